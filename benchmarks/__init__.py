@@ -1,0 +1,1 @@
+"""Measurements against peers. `python -m benchmarks [NAME...]` rewrites the files in results/."""

@@ -1,0 +1,84 @@
+"""Timing, and writing results with the method and machine that gave them."""
+
+import json
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from floorwise.threads import thread_count
+
+RESULTS = Path(__file__).parent / "results"
+T = TypeVar("T")
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    """Return the seconds that one call takes, and its result."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def best_times(*works: Callable[[], object], repeats: int = 5) -> list[float]:
+    """Time rivals in turns, after a warm-up, and return the best time of each."""
+    rounds = [[timed(work)[0] for work in works] for _ in range(repeats + 1)]
+    return [min(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def in_own_process(module: str, function: str, *arguments: object) -> tuple[Any, float]:
+    """Call a function in a fresh interpreter. Return its JSON result, and the peak resident memory in GiB."""
+    code = (
+        f"import json, re, {module} as m; result = m.{function}(*{arguments!r}); "
+        "peak = re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1]; "
+        "print(json.dumps([result, int(peak) / 2**20]))"
+    )
+    output = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True).stdout
+    result, peak = json.loads(output.splitlines()[-1])
+    return result, peak
+
+
+class Results:
+    """One Markdown page: a benchmark's docstring as its method, then its tables and targets."""
+
+    def __init__(self, name: str, method: str) -> None:
+        self._name = name
+        self._parts = [f"# {method.strip()}"]
+        self._targets: list[Sequence[str]] = []
+
+    def text(self, text: str) -> None:
+        """Add a paragraph."""
+        print(text, end="\n\n", flush=True)
+        self._parts.append(text)
+
+    def table(self, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Add a table."""
+        lines = [header, ["---"] * len(header), *rows]
+        self.text(f"## {title}\n\n" + "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
+
+    def at_most(self, what: str, measured: float, limit: float) -> None:
+        """Record a target that is a ceiling."""
+        self._targets.append((what, f"{measured:.3g}", f"at most {limit:g}", "met" if measured <= limit else "**missed**"))
+
+    def at_least(self, what: str, measured: float, limit: float) -> None:
+        """Record a target that is a floor."""
+        self._targets.append((what, f"{measured:.3g}", f"at least {limit:g}", "met" if measured >= limit else "**missed**"))
+
+    def write(self) -> None:
+        """Write the page."""
+        self.table("Targets", ("", "measured", "target", ""), self._targets)
+        packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "lightgbm", "duckdb"))
+        self.text(
+            f"Written by `make bench ONLY={self._name}` on {thread_count()} cores of {_processor()}, with Python "
+            f"{platform.python_version()}, {packages}."
+        )
+        (RESULTS / f"{self._name}.md").write_text("\n\n".join(self._parts) + "\n", encoding="utf-8")
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.partition(":")[2].strip() for line in lines if "model name" in line), platform.machine())

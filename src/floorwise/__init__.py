@@ -1,0 +1,51 @@
+"""Reserve prices learned from auction logs, with an honest verdict.
+
+The names here and in ``floorwise.bounds`` are the public interface; the subpackages are not. Each is imported
+on first use, so that the command line starts quickly and loading a model needs no numba, scikit-learn or DuckDB.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from floorwise.auction.losses import revenue as revenue
+    from floorwise.auction.sweep import best_reserve as best_reserve
+    from floorwise.errors import InputError as InputError
+    from floorwise.evidence.backtest import backtest as backtest
+    from floorwise.jobs.fit import fit as fit
+    from floorwise.learn.constant import ConstantReserve as ConstantReserve
+    from floorwise.learn.linear.estimator import LinearReserve as LinearReserve
+    from floorwise.learn.linear.kernel import KernelReserve as KernelReserve
+    from floorwise.logs.reading import read_log as read_log
+    from floorwise.policies.policy import Policy as Policy
+    from floorwise.policies.policy import load as load
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "ConstantReserve": "learn.constant",
+    "InputError": "errors",
+    "KernelReserve": "learn.linear.kernel",
+    "LinearReserve": "learn.linear.estimator",
+    "Policy": "policies.policy",
+    "backtest": "evidence.backtest",
+    "best_reserve": "auction.sweep",
+    "fit": "jobs.fit",
+    "load": "policies.policy",
+    "read_log": "logs.reading",
+    "revenue": "auction.losses",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'floorwise' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"floorwise.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+"""``python -m floorwise``."""
+
+from floorwise.cli.main import main
+
+main()

@@ -1,0 +1,38 @@
+"""Array types, declared once, and the seeded hash that every split and sample draws on."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Codes = NDArray[np.int32]
+Keys = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
+Times = NDArray[np.datetime64]
+
+
+def mix(keys: Keys, salt: Keys | int = 0) -> Keys:
+    """Scramble 64-bit keys with a salt (the SplitMix64 finaliser). Model files depend on these values."""
+    if isinstance(salt, int):
+        salt = np.array([salt % 2**64], dtype=np.uint64)
+    z = keys + (salt + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def uniform(keys: Keys, seed: int) -> Floats:
+    """Return one draw from [0, 1) for each key: the same for the same key and seed, in any order."""
+    return (mix(keys, seed) >> np.uint64(11)) * 2.0**-53
+
+
+def float_bits(values: Floats) -> Keys:
+    """Return the bits of each float, with one pattern for every zero and one for every NaN."""
+    return np.where(np.isnan(values), -np.inf, values + 0.0).view(np.uint64)
+
+
+def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
+    """Return the lowest value at or below which lies at least ``share`` of the weight."""
+    return float(np.quantile(values, share, weights=weight, method="inverted_cdf"))

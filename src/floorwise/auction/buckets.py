@@ -1,0 +1,115 @@
+"""Narrow down where the best reserve can lie, in two passes and without sorting.
+
+Non-negative floats order like their bits, so the leading bits make buckets of equal relative width. Counts
+and sums per bucket give the gain of a reserve exactly at each bucket's lower edge, and a bound on it inside.
+Only buckets whose bound reaches the best edge can hold the answer.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from floorwise.arrays import Floats, Ints
+from floorwise.auction.bids import checked_bids
+from floorwise.compiled import chunks, in_threads, kernel
+
+_CHUNK = 1 << 21
+_MOST_BUCKETS = 1 << 15
+_SIGN_OFF = 0x7FFFFFFFFFFFFFFF  # so that -0.0 is bucketed as 0.0
+
+
+class Window(NamedTuple):
+    """The bids within a range of prices that ends before ``end``, and the sums of what lies below it."""
+
+    tops: Floats
+    top_weights: Floats | None
+    seconds: Floats
+    second_weights: Floats | None
+    binding: float  # the weight of auctions whose second bid is below the range and whose top bid is not
+    paid: float  # the sum of the second bids below the range
+    second_sum: float  # the sum of all second bids
+    end: float
+
+
+def promising_window(
+    top: Floats, second: Floats, weight: Floats | None, cap: float, chunk: int = _CHUNK
+) -> Window:
+    """Return a range of prices that holds the best reserve of at most ``cap``. Checks the bids on the way."""
+    shift, first, count = _layout(top)
+    parts = chunks(len(top), chunk)
+
+    def tally(part: slice) -> Floats:
+        sums = np.zeros((count, 4))
+        if not _tally(top[part], second[part], None if weight is None else weight[part], shift, first, sums):
+            checked_bids(top, second)
+        return sums
+
+    sums = np.sum(in_threads(tally, parts), axis=0)
+    edges = ((first + np.arange(count + 1)) << shift).view(np.float64)
+    edges[0], edges[-1] = 0.0, np.inf
+    tops_below, seconds_below, paid_below = (np.append(0.0, np.cumsum(sums[:, k])) for k in range(3))
+    binding = seconds_below - tops_below
+
+    # In [lo, hi), an auction whose top is at least lo gains at most hi - second, if its second is below hi.
+    lo, hi = edges[:-1], np.minimum(edges[1:], cap)
+    allowed = lo <= cap
+    best_edge = np.max((lo * binding[:-1] - paid_below[:-1])[allowed])
+    with np.errstate(invalid="ignore", over="ignore"):
+        rounding = 1e-9 * hi * seconds_below[1:]
+        bound = hi * binding[:-1] - paid_below[:-1] + (hi - lo) * sums[:, 1] + rounding
+    # The answer is a top bid or the cap, so a bucket with neither is of no use.
+    useful = allowed & ((sums[:, 0] > 0) | (cap < edges[1:]))
+    kept = np.flatnonzero(useful & ~(bound < best_edge))
+    start, stop = kept[0], kept[-1] + 1
+
+    def within(values: Floats) -> tuple[Floats, Floats | None]:
+        found = in_threads(lambda part: _between(values[part], edges[start], edges[stop]) + part.start, parts)
+        rows = np.concatenate(found)
+        return values[rows], None if weight is None else weight[rows]
+
+    return Window(*within(top), *within(second), binding[start], paid_below[start], paid_below[-1], edges[stop])
+
+
+def _layout(top: Floats) -> tuple[int, int, int]:
+    """Return the bits to drop, the first bucket and the number of buckets, judged from a sample.
+
+    The first and last bucket are open-ended, so a poor sample costs time and never the answer.
+    """
+    sample = top[:: max(1, len(top) // 4096)]
+    sample = sample[(sample > 0) & (sample < 1e300)]
+    lowest, highest = (sample.min(), sample.max()) if len(sample) else (1.0, 1.0)
+    low, high = (int(bits) for bits in np.array([lowest / 2, highest * 64]).view(np.int64))
+    shift = 42  # 1,024 buckets an octave
+    while (high >> shift) - (low >> shift) >= _MOST_BUCKETS:
+        shift += 1
+    return shift, low >> shift, (high >> shift) - (low >> shift) + 1
+
+
+@kernel
+def _tally(top: Floats, second: Floats, weight: Floats | None, shift: int, first: int, sums: Floats) -> bool:
+    """Add up, per bucket, the weight of tops, the weight of seconds and their sum. False on a bad bid."""
+    top_bits, second_bits = top.view(np.int64), second.view(np.int64)
+    last = len(sums) - 1
+    valid = True
+    for i in range(len(top)):
+        w = 1.0 if weight is None else weight[i]
+        valid &= (second[i] >= 0) & (second[i] <= top[i]) & (top[i] < np.inf)
+        a = np.uint64(min(max(((top_bits[i] & _SIGN_OFF) >> shift) - first, 0), last))
+        b = np.uint64(min(max(((second_bits[i] & _SIGN_OFF) >> shift) - first, 0), last))
+        sums[a, 0] += w
+        sums[b, 1] += w
+        sums[b, 2] += w * second[i]
+    return valid
+
+
+@kernel
+def _between(values: Floats, low: float, high: float) -> Ints:
+    """Return the positions of the values in [low, high), without a branch to mispredict."""
+    rows = np.empty(len(values) + 1, dtype=np.int64)
+    found = 0
+    for i in range(len(values)):
+        rows[np.uint64(found)] = i
+        found += (values[i] >= low) & (values[i] < high)
+    return rows[:found]

@@ -1,0 +1,70 @@
+"""Second-price revenue, its loss, and the surrogate of Mohri and Muñoz Medina (2014).
+
+Every function broadcasts its arguments and gives one value per auction. A reserve equal to the top bid
+sells.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from floorwise.arrays import Floats
+from floorwise.auction.bids import as_floats, checked_bids
+from floorwise.errors import InputError
+
+Reserve = Floats | float
+
+
+def revenue(reserve: ArrayLike, top: ArrayLike, second: ArrayLike) -> Floats:
+    """Return what each auction earns: ``max(reserve, second)`` if ``reserve <= top``, else 0.
+
+    Parameters
+    ----------
+    reserve : float or array of shape (n,)
+    top, second : arrays of shape (n,)
+        The two highest bids. A missing bid is 0.
+    """
+    high, low = checked_bids(top, second)
+    floors = as_floats(reserve, "reserve")
+    if np.isnan(floors).any():
+        raise InputError("bad-reserve", "A reserve is NaN. Use 0 for no reserve.")
+    if floors.size > 1 and high.size > 1 and floors.shape != high.shape:
+        raise InputError(
+            "bad-reserve",
+            f"reserve has shape {floors.shape} and the bids {high.shape}. Give one number or one per auction.",
+        )
+    return payoff(floors, high, low)
+
+
+def payoff(reserve: Reserve, top: Floats, second: Floats, unsold: Reserve = 0.0) -> Floats:
+    """Return the price paid where the item sells, and ``unsold`` where it does not. Checks nothing."""
+    return np.where(sells(reserve, top), np.maximum(reserve, second), unsold)
+
+
+def sells(reserve: Reserve, top: Floats) -> np.typing.NDArray[np.bool_]:
+    """Return whether each auction sells: there is a bid, and it meets the reserve."""
+    return (top >= reserve) & (top > 0)
+
+
+def loss(reserve: Reserve, top: Floats, second: Floats) -> Floats:
+    """Return L, which is minus revenue."""
+    return -payoff(reserve, top, second)
+
+
+def loss_parts(reserve: Reserve, top: Floats, second: Floats) -> tuple[Floats, Floats]:
+    """Return l1 and l2, whose sum is L: a 1-Lipschitz part, and the cliff at the top bid."""
+    return -np.clip(reserve, second, top), np.where(reserve > top, top, 0.0)
+
+
+def surrogate(reserve: Reserve, top: Floats, second: Floats, gamma: float) -> Floats:
+    """Return L_gamma: L with the cliff replaced by a ramp from ``top`` to ``(1 + gamma) top``."""
+    ramp = np.minimum((reserve - top) / gamma - top, 0.0)
+    return np.where(reserve <= top, -np.maximum(reserve, second), ramp)
+
+
+def surrogate_parts(reserve: Reserve, top: Floats, second: Floats, gamma: float) -> tuple[Floats, Floats]:
+    """Return u and v, both convex in the reserve, with L_gamma = u - v."""
+    u = -reserve + (1 + 1 / gamma) * np.maximum(reserve - top, 0.0)
+    v = np.maximum(np.maximum(second - reserve, 0.0), (reserve - top) / gamma - top)
+    return u, v

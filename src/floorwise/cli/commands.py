@@ -1,0 +1,192 @@
+"""The commands."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import floorwise
+from floorwise.cli import show
+from floorwise.cli.options import Against, Json, Logs, PolicyName, Seed, output, reads_logs, takes_limits
+from floorwise.cli.terminal import print_json, print_warnings, say, showing_progress
+from floorwise.errors import InputError, Notice
+from floorwise.logs.options import LogOptions
+from floorwise.logs.paths import expand
+from floorwise.outputs import check_output
+from floorwise.policies.policy import Policy, as_policy
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"floorwise {floorwise.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Learn reserve prices from auction logs, and say how sure the gain is. Start with `floorwise demo`."""
+
+
+@app.command()
+def demo(as_json: Json = False) -> None:
+    """Run the main job on bundled data: real timber sales, then a simulated exchange."""
+    from floorwise.jobs.demo import run_demo
+
+    with showing_progress():
+        runs = list(run_demo())
+    if as_json:
+        documents = {
+            run.name: {"title": run.title, "about": run.about, "simulated": run.simulated}
+            | {"audit": run.audit.to_dict(), "fit": run.result.to_dict()}
+            for run in runs
+        }
+        print_json(documents)
+    else:
+        show.demo(runs)
+
+
+@app.command()
+@reads_logs()
+def audit(logs: Logs, *, options: LogOptions, as_json: Json = False) -> None:
+    """Show what a log holds, what was left out, and why."""
+    from floorwise.logs.reading import read_with
+
+    with showing_progress():
+        found = read_with(logs, options).audit
+    print_json(found.to_dict()) if as_json else show.audit(found)
+    print_warnings(found.warnings)
+
+
+@app.command()
+@reads_logs()
+@takes_limits
+def fit(
+    context: typer.Context,
+    logs: Logs,
+    *,
+    options: LogOptions,
+    limits: dict[str, Any],
+    model: Annotated[Path | None, output("Where to save the model.")] = None,
+    method: Annotated[str, typer.Option(help="auto, constant, linear or kernel.")] = "auto",
+    against: Against = None,
+    holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
+    half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
+    refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Learn floors, test them on held-out auctions, and advise."""
+    from floorwise.logs.reading import read_with
+
+    if model:
+        check_output(model, [*expand(logs), *filter(None, [against, context.params["settings"]])])
+    baseline = None if against is None else as_policy(against)
+    with showing_progress():
+        log = read_with(logs, options, _categories(baseline))
+        result = floorwise.fit(
+            log, method, against=baseline, holdout=holdout, refit=refit, seed=seed, half_life=half_life, **limits
+        )
+    if model:
+        result.policy.save(model)
+    print_json(result.to_dict()) if as_json else show.fit(result, log.audit, model)
+    print_warnings(result.backtest.warnings)
+
+
+@app.command()
+@reads_logs()
+@takes_limits
+def backtest(
+    policy: PolicyName,
+    logs: Logs,
+    *,
+    options: LogOptions,
+    limits: dict[str, Any],
+    against: Against = None,
+    as_json: Json = False,
+) -> None:
+    """Score a policy on a log, against what runs today."""
+    from floorwise.logs.reading import read_with
+
+    chosen, baseline = as_policy(policy), None if against is None else as_policy(against)
+    with showing_progress():
+        log = read_with(logs, options, _categories(chosen, baseline))
+        result = floorwise.backtest(chosen, log, against=baseline, **limits)
+    print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")
+    print_warnings(result.warnings)
+
+
+@app.command()
+@reads_logs(only=("decimal", "date_order"))
+def predict(
+    context: typer.Context,
+    policy: PolicyName,
+    rows: Annotated[list[str], typer.Argument(metavar="ROWS...", help="Files of rows to price.")],
+    *,
+    options: LogOptions,
+    priced: Annotated[Path, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
+    as_json: Json = False,
+) -> None:
+    """Write the rows with a `reserve` column added."""
+    from floorwise.logs.rows import price_rows
+
+    check_output(priced, [policy, *expand(rows), *filter(None, [context.params["settings"]])])
+    chosen = as_policy(policy)
+    with showing_progress():
+        count = price_rows(chosen, rows, priced, options)
+    notices = []
+    if chosen.advice and not chosen.advice.advised:
+        verdict = f"{chosen.advice.verdict} ({chosen.advice.reason})"
+        notices.append(Notice("not-advised", f"This model is not advised: its verdict was {verdict}."))
+    if as_json:
+        print_json({"rows": count, "output": str(priced), "warnings": [*map(asdict, notices)]})
+    else:
+        say(f"Wrote {count:,} rows to {priced}.")
+    print_warnings(notices)
+
+
+@app.command()
+def simulate(
+    market: Annotated[str, typer.Argument(help="exchange, level, campaigns, linear, heavy, drift or uniform.")],
+    *,
+    log: Annotated[Path, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
+    auctions: Annotated[int, typer.Option("--auctions", "-n", min=1, help="How many auctions.")] = 50_000,
+    days: Annotated[int, typer.Option(min=1, max=36_500, help="How many days they span.")] = 28,
+    first_day: Annotated[int, typer.Option(min=0, max=36_500, help="Days from 2026-01-01 to the first.")] = 0,
+    truth: Annotated[Path | None, typer.Option(help="Where to write each auction's best reserve.")] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Write a synthetic log from a market whose best reserve is known."""
+    from floorwise.jobs.simulate import write_simulation
+    from floorwise.logs.rows import copy_options
+    from floorwise.simulate.sample import draw
+
+    for path in filter(None, [log, truth]):
+        check_output(path)
+        copy_options(path)
+    if truth and truth.resolve() == log.resolve():
+        raise InputError("bad-output", f"--truth and --output are both {log}. Give two files.")
+    with showing_progress():
+        written = write_simulation(draw(market, auctions, seed, days, first_day), log, truth)
+    if as_json:
+        print_json({"market": market, "output": str(log)} | asdict(written))
+    else:
+        show.simulation(written, log)
+
+
+def _categories(*policies: Policy | None) -> list[str]:
+    """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
+    features = (feature for policy in policies if policy for feature in policy.model.features)
+    return [feature.column for feature in features if feature.kind == "category"]

@@ -1,0 +1,80 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from floorwise.logs.options import LogOptions, log_options
+
+Command = Callable[..., None]
+
+Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help="Files, folders or quoted patterns.")]
+PolicyName = Annotated[str, typer.Argument(metavar="POLICY", help="A model file, or one floor for all.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
+Against = Annotated[
+    str | None, typer.Option(metavar="POLICY", help="What runs today. Default: the logged floors, else none.")
+]
+
+_LIMITS: dict[str, tuple[Any, str]] = {
+    "unsold_value": (float, "What an item is worth to you if it does not sell."),
+    "unsold_value_column": (str, "The column that holds that worth for each item."),
+    "min_sell_rate": (float, "The share of all auctions that must sell, such as 0.8."),
+    "min_floor": (float, "The lowest floor allowed."),
+    "max_floor": (float, "The highest floor allowed."),
+}
+
+
+def output(help: str) -> Any:
+    """Return the option ``-o``."""
+    return typer.Option("--output", "-o", metavar="FILE", help=help)
+
+
+def _gathered(
+    command: Command, name: str, panel: str, options: dict[str, tuple[Any, str]], build: Callable[..., Any]
+) -> Command:
+    """Show Typer ``options`` in place of the command's parameter ``name``, which gets ``build`` of them."""
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        values = {option: given.pop(option) for option in options}
+        command(**given, **{name: build(values)})
+
+    own = inspect.signature(command, eval_str=True).parameters
+    added = [
+        inspect.Parameter(
+            option,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=panel)],
+        )
+        for option, (kind, text) in options.items()
+    ]
+    parameters = [*(each for each in own.values() if each.name != name), *added]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
+
+
+def reads_logs(only: Iterable[str] = LogOptions.model_fields) -> Callable[[Command], Command]:
+    """Give a command the log options. It gets them validated, as ``options``."""
+    kinds = {"rate": list[str], "increment": float}
+    options = {name: (kinds.get(name, str), LogOptions.model_fields[name].description or "") for name in only}
+    options["settings"] = (Path, "A TOML file of these options.")
+
+    def build(values: dict[str, Any]) -> LogOptions:
+        settings = values.pop("settings")
+        return log_options(values | {"rate": values.get("rate") or None}, settings)
+
+    return lambda command: _gathered(command, "options", "Reading the log", options, build)
+
+
+def takes_limits(command: Command) -> Command:
+    """Give a command the seller's limits. It gets them as the dict ``limits``."""
+    return _gathered(command, "limits", "The seller's limits", _LIMITS, dict)

@@ -1,0 +1,116 @@
+"""Results as people read them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from floorwise.cli.terminal import print_table, say
+
+if TYPE_CHECKING:
+    from floorwise.evidence.backtest import Backtest
+    from floorwise.jobs.demo import DemoRun
+    from floorwise.jobs.fit import FitResult
+    from floorwise.jobs.simulate import Simulation
+    from floorwise.logs.log import Audit
+
+_BASELINES = {"no-reserve": "no reserve", "logged-floors": "the logged floors", "against": "the --against policy"}
+
+
+def price(value: float) -> str:
+    """Write a price with four or more telling digits."""
+    return f"{value:,.0f}" if value >= 1000 else f"{value:#.4g}" if value else "0"
+
+
+def _unit(currency: str | None, price_unit: str | None) -> str:
+    words = [currency, "CPM" if price_unit == "cpm" else None]
+    return " ".join(filter(None, words)) or "the log's unit"
+
+
+def audit(found: Audit) -> None:
+    """Print an audit."""
+    rows = [
+        ("Files", len(found.files)),
+        ("Rows", f"{found.rows:,}"),
+        *((f"  left out: {reason}", f"{count:,}") for reason, count in found.dropped.items()),
+        *([("  beaten by the same bidder", f"{found.repeat_bids:,}")] if found.repeat_bids else []),
+        ("Auctions", f"{found.auctions:,}"),
+        ("  with no bid", f"{found.no_bid_auctions:,}"),
+        ("  with one bid", f"{found.one_bid_auctions:,}"),
+        ("Auction type", found.auction or "not stated"),
+        ("Prices in", _unit(found.currency, found.price_unit)),
+        ("Sum of top bids", price(found.top_sum)),
+        ("Sum of second bids", price(found.second_sum)),
+        ("Period", f"{found.first_time} to {found.last_time}" if found.first_time else "no time column"),
+        ("Features", ", ".join(found.features) or "none"),
+        *((f"  not {name}", why) for name, why in found.not_features.items()),
+    ]
+    print_table(("", ""), rows, numeric=False)
+
+
+def _lift(lift: float | None, interval: tuple[float, float] | None) -> str:
+    if lift is None or interval is None:
+        return "not a percentage, since the baseline earns nothing"
+    return f"{lift:+.1%} (95% interval {interval[0]:+.1%} to {interval[1]:+.1%})"
+
+
+def backtest(result: Backtest, constant: str) -> None:
+    """Print a backtest. ``constant`` says where the best constant came from."""
+    from floorwise.evidence.verdict import REASONS
+
+    base, baseline = result.baseline_revenue, _BASELINES[result.baseline]
+    span = f", {result.first_time[:10]} to {result.last_time[:10]}" if result.first_time and result.last_time else ""
+    say(f"Scored on {result.test_auctions:,} {result.auction} auctions{span}.")
+    say()
+    rows = [
+        (f"baseline: {baseline}", base, result.baseline_sell_rate),
+        (f"{constant}: {price(result.constant_reserve)}", result.constant_revenue, result.constant_sell_rate),
+        ("these floors", result.revenue, result.sell_rate),
+        ("ceiling: every top bid", result.ceiling_revenue, None),
+    ]
+    print_table(
+        ("", f"per auction, in {_unit(result.currency, result.price_unit)}", "lift", "sell rate"),
+        (
+            (name, price(earned), f"{earned / base - 1:+.1%}" if base else "", "" if rate is None else f"{rate:.1%}")
+            for name, earned, rate in rows
+        ),
+    )
+    say()
+    say(f"Lift over {baseline}: {_lift(result.lift, result.lift_interval)}")
+    say(f"Verdict: {result.verdict}. {REASONS[result.reason]}", "bold")
+
+
+def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
+    """Print a fit."""
+    policy = result.policy
+    assert policy.training is not None and policy.advice is not None
+    say(f"Read {found.auctions:,} auctions from {found.rows:,} rows.")
+    say(f"Learned {policy.method} floors from {policy.training.auctions:,} of them.")
+    say(f"Features used: {', '.join(policy.features) or 'none'}")
+    backtest(result.backtest, "best constant")
+    if policy.advice.refit:
+        say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
+    if saved:
+        say(f"Saved {saved}{'' if policy.advice.advised else ', marked as not advised'}.")
+
+
+def simulation(written: Simulation, path: Path) -> None:
+    """Print what a simulation wrote."""
+    say(f"Wrote {written.auctions:,} simulated auctions in {written.rows:,} rows to {path}.")
+    say(
+        f"No reserve earns {price(written.no_reserve_revenue)} per auction, and the best reserves "
+        f"{price(written.best_revenue)} ({written.attainable_lift:+.1%})."
+    )
+
+
+def demo(runs: list[DemoRun]) -> None:
+    """Print the demo. Warnings stay beside the run that they belong to."""
+    for run in runs:
+        say(run.title, "bold underline")
+        say(run.about)
+        say()
+        fit(run.result, run.audit, None)
+        for notice in run.result.backtest.warnings:
+            say(f"Warning: {notice.message}", "yellow")
+        say()
+    say("Now your own log: floorwise fit bids.csv --auction second-price -o model.json")

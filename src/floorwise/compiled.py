@@ -1,0 +1,43 @@
+"""How numba kernels are compiled and spread over cores."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
+
+import numba
+
+from floorwise.threads import thread_count
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile on first call, without the GIL, and cache on disk where there is a place to write."""
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=not os.environ.get("FLOORWISE_NO_CACHE"), **options)(function)
+    except RuntimeError:
+        return numba.njit(**options)(function)
+
+
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map over ``items`` on all cores, in order. The items must not depend on the number of cores."""
+    work = list(items)
+    workers = min(thread_count(), len(work))
+    if workers <= 1:
+        return [function(item) for item in work]
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(function, work))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def chunks(length: int, size: int) -> list[slice]:
+    """Cut ``range(length)`` into slices of at most ``size``."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

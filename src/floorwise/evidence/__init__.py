@@ -1,0 +1,1 @@
+"""Backtests, bounds and the verdict."""

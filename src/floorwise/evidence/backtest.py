@@ -1,0 +1,212 @@
+"""Scoring a policy on a log."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from floorwise.arrays import Floats
+from floorwise.auction.losses import sells
+from floorwise.errors import InputError, Notice
+from floorwise.evidence.matching import check_terms, floors_for, seen_before
+from floorwise.evidence.replay import Replay
+from floorwise.evidence.verdict import Estimate, decide
+from floorwise.learn.auctions import Auctions
+from floorwise.learn.constant import best_constant
+from floorwise.logs.log import AuctionLog, period
+from floorwise.outputs import PathLike
+from floorwise.policies.limits import Limits
+from floorwise.policies.policy import Policy, as_policy
+from floorwise.policies.provenance import AuctionType, Verdict
+from floorwise.policies.table import Table
+from floorwise.stats.lift import MIN_DAYS
+
+PolicyLike = Policy | PathLike | float
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """How a policy did on held-out auctions. Revenues are means per auction, unsold ones included.
+
+    Attributes
+    ----------
+    verdict : {"adopt", "keep", "experiment"}
+    reason : str
+        Why, such as ``gain``, ``no-gain`` or ``not-enough-data``.
+    baseline : {"no-reserve", "logged-floors", "against"}
+    lift, lift_interval
+        Over the baseline, 0.05 being 5%, with its 95% interval. None if the baseline earns nothing.
+    constant_reserve, constant_revenue : float
+        The best single floor: the training auctions' in a fit, and with hindsight in a backtest.
+    ceiling_revenue : float
+        What knowing each top bid in advance would earn.
+    blind_share : float
+        The share of auctions in which a bid hidden by the logged floor could change the result.
+    """
+
+    verdict: Verdict
+    reason: str
+    auction: AuctionType
+    baseline: str
+    revenue: float
+    baseline_revenue: float
+    lift: float | None
+    lift_interval: tuple[float, float] | None
+    sell_rate: float
+    baseline_sell_rate: float
+    constant_reserve: float
+    constant_revenue: float
+    constant_sell_rate: float
+    ceiling_revenue: float
+    blind_share: float
+    currency: str | None
+    price_unit: str | None
+    test_auctions: int
+    test_days: int | None
+    first_time: str | None
+    last_time: str | None
+    features: list[str]
+    warnings: list[Notice]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``backtest --json`` prints."""
+        return asdict(self)
+
+
+def backtest(
+    policy: PolicyLike,
+    log: AuctionLog,
+    *,
+    against: PolicyLike | None = None,
+    unsold_value: float | None = None,
+    unsold_value_column: str | None = None,
+    min_sell_rate: float | None = None,
+    min_floor: float | None = None,
+    max_floor: float | None = None,
+) -> Backtest:
+    """Score a policy on a log, and say whether to adopt it.
+
+    Parameters
+    ----------
+    policy : Policy, path of a model file, or one floor for all
+    log : AuctionLog
+        Auctions that the policy was not fitted on. If it was, the verdict cannot be ``adopt``.
+    against : as ``policy``, optional
+        What runs today. The default is the logged floors if there are any, else no reserve.
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
+        The seller's limits, in place of those that the policy was fitted under.
+    """
+    chosen = as_policy(policy)
+    limits = chosen.limits.overridden_by(
+        Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor)
+    )
+    check_usable(log)
+    notices = check_terms(chosen, log)
+    seen = seen_before(chosen, log)
+    return score(
+        chosen.model_copy(update={"limits": limits}),
+        log,
+        None if against is None else as_policy(against),
+        blocker=seen.code if seen else None,
+        notices=[*notices, seen] if seen else notices,
+    )
+
+
+def check_usable(log: AuctionLog) -> None:
+    """Refuse a log that cannot be fitted or scored."""
+    if not isinstance(log, AuctionLog):
+        raise InputError("bad-option", f"Expected a log, not {type(log).__name__}. Pass it through read_log first.")
+    if log.need_auction_type() == "first-price":
+        raise InputError(
+            "first-price",
+            "First-price logs can be audited, but not fitted or scored: bidders shade their bids, so a replay "
+            "always favours lower floors and the second-price formula invents a gain.",
+        )
+    if not len(log):
+        raise InputError("empty-log", f"No auction is left in {log.audit.files[0]}. `floorwise audit` shows why.")
+
+
+def score(
+    policy: Policy,
+    log: AuctionLog,
+    against: Policy | None,
+    blocker: str | None,
+    notices: list[Notice],
+    constant: float | None = None,
+) -> Backtest:
+    """Compare the policy with the baseline on every auction of the log."""
+    limits = policy.limits
+    logged = np.zeros(len(log)) if log.floor is None else log.floor
+    replay = Replay(log.top, log.second_price, logged, limits.unsold(log.columns), log.weights)
+    floors = floors_for(policy, log)
+    if against is None:
+        name, baseline = "logged-floors" if logged.any() else "no-reserve", logged
+    else:
+        notices = [*notices, *check_terms(against, log)]
+        name, baseline = "against", floors_for(against, log)
+    pairs = replay.compare(floors, baseline)
+    estimate = Estimate.of(pairs, log.day)
+    if constant is None:
+        everything = Auctions(Table(len(log)), log.top, replay.second, replay.weight, logged, replay.unsold, log.keys)
+        constant = best_constant(everything, limits)
+
+    days = None if log.day is None else len(np.unique(log.day))
+    blind = replay.mean(replay.blind(floors) | replay.blind(baseline))
+    unmet = _unmet_sell_rate(replay, floors, limits)
+    verdict, reason = decide(estimate, len(log), blocker or (unmet.code if unmet else None))
+    first_time, last_time = period(log.time)
+    total = float(replay.weight.sum())
+    return Backtest(
+        verdict=verdict,
+        reason=reason,
+        auction=log.need_auction_type(),
+        baseline=name,
+        revenue=float(pairs.earned.sum()) / total,
+        baseline_revenue=estimate.baseline / total,
+        lift=estimate.lift,
+        lift_interval=estimate.interval,
+        sell_rate=replay.mean(sells(floors, log.top)),
+        baseline_sell_rate=replay.mean(sells(baseline, log.top)),
+        constant_reserve=constant,
+        constant_revenue=replay.mean(replay.earned(constant)),
+        constant_sell_rate=replay.mean(sells(constant, log.top)),
+        ceiling_revenue=replay.mean(np.maximum(log.top, replay.unsold)),
+        blind_share=blind,
+        currency=log.currency,
+        price_unit=log.price_unit,
+        test_auctions=len(log),
+        test_days=days,
+        first_time=first_time,
+        last_time=last_time,
+        features=policy.features,
+        warnings=[*log.audit.warnings, *notices, *filter(None, [unmet]), *_caveats(days, blind)],
+    )
+
+
+def _unmet_sell_rate(replay: Replay, floors: Floats, limits: Limits) -> Notice | None:
+    """Return a warning if the sell rate is under the limit by more than chance explains."""
+    wanted, found = limits.min_sell_rate or 0.0, replay.mean(sells(floors, replay.top))
+    error = math.sqrt(wanted * (1 - wanted) * (replay.weight**2).sum()) / replay.weight.sum()
+    if found >= wanted - 2 * error - 1e-12:
+        return None
+    return Notice("limit-not-met", f"Only {found:.1%} of these auctions sell, under --min-sell-rate {wanted:g}.")
+
+
+def _caveats(days: int | None, blind: float) -> Iterator[Notice]:
+    if days is not None and days < MIN_DAYS:
+        yield Notice(
+            "few-days",
+            f"The scored auctions span {days} day{'s' * (days > 1)}, so the interval speaks for those days only. "
+            f"From {MIN_DAYS} days on, it allows for changes from day to day.",
+        )
+    if blind:
+        yield Notice(
+            "blind-traffic",
+            f"In {blind:.1%} of the scored auctions a floor lies under the logged one, where the log may not show "
+            "the bids. The worst case was assumed there. To learn whether lower floors pay, run a slice of "
+            "traffic with no floor.",
+        )

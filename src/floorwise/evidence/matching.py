@@ -1,0 +1,87 @@
+"""Whether a policy and a log belong together, and whether the policy has seen the log before."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from floorwise.arrays import Floats
+from floorwise.errors import InputError, Notice
+from floorwise.logs.log import AuctionLog, period
+from floorwise.policies.policy import Policy
+from floorwise.policies.provenance import bid_digest
+
+
+def floors_for(policy: Policy, log: AuctionLog) -> Floats:
+    """Return the policy's floor for each auction. The log's time column serves whatever it is called."""
+    table = log.columns
+    for name in policy.features:
+        if log.audit.not_features.get(name) == "varies within an auction":
+            raise InputError(
+                "bad-feature",
+                f"The model needs the column {name!r}, which varies within an auction in {log.audit.files[0]}. "
+                "Check --auction-id.",
+            )
+    for feature in policy.model.features:
+        if feature.is_clock and log.time is not None and feature.column not in table.columns:
+            table = table.with_columns({feature.column: log.time})
+    try:
+        return policy.predict(table)
+    except InputError as error:
+        raise InputError(error.code, f"{log.audit.files[0]}: {error}") from None
+
+
+def check_terms(policy: Policy, log: AuctionLog) -> list[Notice]:
+    """Refuse a log of another auction type, currency or price unit. Warn where only one side says."""
+    notices = []
+    for option in ("auction", "currency", "price_unit") if policy.training else ():
+        fitted, found, words = getattr(policy.training, option), getattr(log, option), option.replace("_", " ")
+        words = "auction type" if option == "auction" else words
+        flag = f"--{option.replace('_', '-')}"
+        if fitted and found and fitted != found:
+            raise InputError(
+                f"{words.replace(' ', '-')}-mismatch",
+                f"The model's {words} is {fitted}, but that of {log.audit.files[0]} is {found}. Check {flag}"
+                f"{', convert with --rate,' if option == 'currency' else ''} or fit a model on this log.",
+            )
+        if fitted != found:
+            notices.append(
+                Notice(
+                    f"{words.replace(' ', '-')}-unstated",
+                    f"Only the {'model' if fitted else 'log'} states a {words} ({fitted or found}), so the two "
+                    f"could not be checked against each other. Pass {flag} when fitting and when scoring.",
+                )
+            )
+    return notices
+
+
+def seen_before(policy: Policy, log: AuctionLog) -> Notice | None:
+    """Return a warning if the policy was fitted on some of these auctions, or may have been."""
+    training = policy.training
+    if training is None:
+        return None
+    share = training.fingerprint.seen_share(log.marks, bid_digest(log.top, log.second))
+    if share is None:
+        first, last = period(log.time)
+        if not (first and last and training.first_time and training.last_time):
+            return None
+        if first > training.last_time or last < training.first_time:
+            return None
+        cause = "This log falls within the model's training period, and is too small to tell from its training data"
+    elif share > _chance_matches(log):
+        cause = f"The model was fitted on {'these' if share > 0.99 else 'some of these'} auctions"
+    else:
+        return None
+    return Notice("seen-in-training", f"{cause}, so this lift flatters it. Backtest on later auctions.")
+
+
+def _chance_matches(log: AuctionLog) -> float:
+    """Return a share of marks that an unrelated log could match: without times, round bids repeat."""
+    if log.time is not None:
+        return 0.0
+    bid = log.top > 0
+    _, counts = np.unique(log.top[bid] + 1j * log.second[bid], return_counts=True)
+    if not len(counts):
+        return 0.0
+    if log.id_hash is None:
+        return min(3 * float(counts[counts > 1].sum() / counts.sum()), 0.99)
+    return min(3 * float((counts * (counts - 1)).sum() / counts.sum() ** 2), 0.5)

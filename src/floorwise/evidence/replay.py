@@ -1,0 +1,68 @@
+"""What floors would have earned on a log's auctions, claiming nothing that the log cannot show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from floorwise.arrays import Floats, Mask
+from floorwise.auction.losses import payoff, sells
+from floorwise.stats.lift import Paired
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Auctions to try floors on. Bids under ``floor`` may be missing; at first price, ``second`` is the top."""
+
+    top: Floats
+    second: Floats
+    floor: Floats
+    unsold: Floats
+    weight: Floats
+
+    def mean(self, values: Floats | Mask) -> float:
+        """Return a weighted mean over the auctions."""
+        return float((values * self.weight).sum() / self.weight.sum())
+
+    def earned(self, floors: Floats | float) -> Floats:
+        """Return each auction's payoff from the bids in the log."""
+        return payoff(floors, self.top, self.second, self.unsold)
+
+    def blind(self, floors: Floats) -> Mask:
+        """Return where a missing bid could change what these floors earn."""
+        return (floors < self.floor) & (self.second < self.floor)
+
+    def compare(self, floors: Floats, baseline: Floats) -> Paired:
+        """Pair two policies' payoffs, under whichever missing bids would be worst for ``floors``.
+
+        Payoffs are piecewise linear in a missing bid, so the worst case puts it at a breakpoint: at either
+        policy's floor or just under it, or just under the logged floor.
+        """
+        top, second = self.top, self.second
+        unsure = self.blind(floors) | self.blind(baseline)
+        if unsure.any():
+            top, second = top.copy(), second.copy()
+            top[unsure], second[unsure] = self._worst_bids(unsure, floors[unsure], baseline[unsure])
+        earned, other = (payoff(each, top, second, self.unsold) for each in (floors, baseline))
+        # A lost sale was worth less than the floor that lost it, and on average what a sale is worth now.
+        at_risk = np.where(floors > baseline, np.maximum(np.minimum(floors, top) - self.unsold, 0.0), 0.0)
+        at_hand = np.where(floors < baseline, np.maximum(np.minimum(baseline, top) - self.unsold, 0.0), 0.0)
+        flipped = sells(floors, top) != sells(baseline, top)
+        weight = self.weight
+        return Paired(weight * earned, weight * other, flipped, weight * at_risk, weight * at_hand)
+
+    def _worst_bids(self, rows: Mask, floors: Floats, baseline: Floats) -> tuple[Floats, Floats]:
+        top, second, unsold = self.top[rows], self.second[rows], self.unsold[rows]
+        ceiling = np.nextafter(self.floor[rows], 0)
+        points = [np.zeros(len(top)), ceiling, floors, baseline, np.nextafter(floors, 0), np.nextafter(baseline, 0)]
+        hidden = [np.minimum(point, ceiling) for point in points]
+        worst, worst_top, worst_second = np.full(len(top), np.inf), top, second
+        for first in hidden:
+            for rival in (hidden[0], first):
+                bids = np.sort([top, second, first, rival], axis=0)
+                edge = payoff(floors, bids[3], bids[2], unsold) - payoff(baseline, bids[3], bids[2], unsold)
+                worse = edge < worst
+                worst = np.where(worse, edge, worst)
+                worst_top, worst_second = np.where(worse, bids[3], worst_top), np.where(worse, bids[2], worst_second)
+        return worst_top, worst_second

@@ -1,0 +1,67 @@
+"""From a lift and its interval to advice."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from floorwise.arrays import Ints
+from floorwise.policies.provenance import Verdict
+from floorwise.stats.lift import Paired, gain_interval
+
+#: The interval's error rates are measured from this many held-out auctions up.
+MIN_AUCTIONS = 200
+
+#: What each reason means to the reader.
+REASONS = {
+    "gain": "The whole interval lies above zero.",
+    "no-gain": "These floors show no gain over what runs today.",
+    "not-enough-data": "There is not enough data to tell a gain from luck. Come back with a longer log.",
+    "possible-leak": "A column seems to give away the outcome. Name it in --features or --exclude, and fit again.",
+    "seen-in-training": "The model has seen these auctions. Backtest on later ones.",
+    "limit-not-met": "These floors do not meet the seller's limits.",
+}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A total gain over a baseline's total, with the ends of its 95% interval."""
+
+    gain: float
+    low: float
+    high: float
+    baseline: float
+
+    @classmethod
+    def of(cls, pairs: Paired, day: Ints | None) -> Estimate:
+        """Estimate from paired auctions."""
+        return cls(*gain_interval(pairs, day), float(pairs.baseline.sum()))
+
+    @property
+    def lift(self) -> float | None:
+        """The gain as a share of the baseline, None if that earns nothing."""
+        return self.gain / self.baseline if self.baseline > 0 else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The lift's interval. No policy can lose more than everything."""
+        return (max(self.low / self.baseline, -1.0), self.high / self.baseline) if self.baseline > 0 else None
+
+
+class Decision(NamedTuple):
+    """A verdict, and a key of ``REASONS``."""
+
+    verdict: Verdict
+    reason: str
+
+
+def decide(estimate: Estimate, auctions: int, blocker: str | None = None) -> Decision:
+    """Advise ``adopt`` only if the whole interval lies above zero and nothing stands in the way."""
+    if auctions < MIN_AUCTIONS and blocker != "seen-in-training":
+        return Decision("keep", "not-enough-data")
+    if blocker:
+        return Decision("keep", blocker)
+    if estimate.low > 0:
+        return Decision("adopt", "gain")
+    promising = estimate.gain > 0.01 * estimate.baseline
+    return Decision("keep", "not-enough-data" if promising else "no-gain")

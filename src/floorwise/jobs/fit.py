@@ -1,0 +1,151 @@
+"""Fit and advise: hold auctions out, learn on the rest, and judge on those held out."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from floorwise.arrays import Mask, uniform
+from floorwise.auction.bids import dominant_bids
+from floorwise.errors import InputError, suggestion
+from floorwise.evidence.backtest import Backtest, PolicyLike, check_usable, score
+from floorwise.learn.auctions import Auctions
+from floorwise.learn.base import ReserveEstimator
+from floorwise.learn.constant import ConstantReserve, best_constant
+from floorwise.learn.linear.estimator import LinearReserve
+from floorwise.learn.linear.kernel import KernelReserve
+from floorwise.logs.log import AuctionLog, period
+from floorwise.policies.limits import Limits
+from floorwise.policies.policy import Policy, as_policy
+from floorwise.policies.provenance import Advice, Fingerprint, Training, bid_digest
+from floorwise.progress import step
+
+METHODS: dict[str, type[ReserveEstimator]] = {
+    "auto": LinearReserve,
+    "constant": ConstantReserve,
+    "linear": LinearReserve,
+    "kernel": KernelReserve,
+}
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A policy, and how it did on auctions that played no part in fitting or choosing it."""
+
+    policy: Policy
+    backtest: Backtest
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``fit --json`` prints."""
+        training, advice = self.policy.training, self.policy.advice
+        assert training is not None and advice is not None
+        extra = {"method": self.policy.method, "train_auctions": training.auctions, "refit": advice.refit}
+        return self.backtest.to_dict() | extra
+
+
+def fit(
+    log: AuctionLog,
+    method: str | ReserveEstimator = "auto",
+    *,
+    against: PolicyLike | None = None,
+    holdout: float = 0.25,
+    refit: bool = False,
+    seed: int = 0,
+    unsold_value: float | None = None,
+    unsold_value_column: str | None = None,
+    min_sell_rate: float | None = None,
+    min_floor: float | None = None,
+    max_floor: float | None = None,
+    half_life: str | timedelta | None = None,
+) -> FitResult:
+    """Learn floors from a log, and say whether to adopt them.
+
+    Parameters
+    ----------
+    log : AuctionLog
+    method : str or estimator
+        ``auto``, ``constant``, ``linear`` or ``kernel``; or an estimator with arguments of your own.
+    against : Policy, path of a model file, or one floor for all; optional
+        What runs today. The default is the logged floors if there are any, else no reserve.
+    holdout : float
+        The share of auctions kept for the verdict: the latest, or random ones if the log has no times.
+    refit : bool
+        Whether to fit again on every auction after scoring. The policy is then not the one that was scored.
+    seed : int
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life
+        The seller's limits, as in the estimators.
+    """
+    check_usable(log)
+    given = asdict(Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor))
+    learner = _learner(method, given | {"half_life": half_life}, seed)
+    baseline = None if against is None else as_policy(against)
+    held = held_out(log, holdout, seed)
+    # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
+    train, test = (log.take(~held), log.take(held)) if held.any() else (log, log)
+
+    step(f"Learning floors from {len(train):,} auctions")
+    auctions = _auctions(train, learner)
+    policy = learner.fit_auctions(auctions)
+    constant = best_constant(replace(auctions, unsold=policy.limits.unsold(auctions.features)), policy.limits)
+    step(f"Scoring on {len(test):,} held-out auctions")
+    result = score(policy, test, baseline, "possible-leak" if log.suspects else None, [], constant)
+    if refit:
+        step(f"Fitting again on all {len(log):,} auctions")
+        train, policy = log, learner.fit_auctions(_auctions(log, learner))
+
+    first_time, last_time = period(train.time)
+    training = Training(
+        auction=log.need_auction_type(),
+        currency=log.currency,
+        price_unit=log.price_unit,
+        auctions=len(train),
+        first_time=first_time,
+        last_time=last_time,
+        fingerprint=Fingerprint.of(train.marks, bid_digest(log.top, log.second)),
+    )
+    advice = Advice(
+        advised=result.verdict == "adopt",
+        verdict=result.verdict,
+        reason=result.reason,
+        lift=result.lift,
+        lift_interval=result.lift_interval,
+        refit=refit,
+    )
+    return FitResult(policy.model_copy(update={"training": training, "advice": advice}), result)
+
+
+def held_out(log: AuctionLog, share: float, seed: int) -> Mask:
+    """Mark the latest auctions, never parting equal times; or a random share, if times do not differ."""
+    if not 0 < share < 1:
+        raise InputError("bad-option", f"--holdout is {share}. Give a fraction between 0 and 1, such as 0.25.")
+    count = len(log)
+    kept = min(max(round(count * (1 - share)), 1), max(count - 1, 1))
+    if log.time is not None and log.time[0] != log.time[-1]:
+        starts = np.flatnonzero(log.time[1:] != log.time[:-1]) + 1
+        return np.arange(count) >= starts[np.argmin(np.abs(starts - kept))]
+    return np.argsort(np.argsort(uniform(log.keys, seed), kind="stable")) >= kept
+
+
+def _learner(method: str | ReserveEstimator, arguments: dict[str, Any], seed: int) -> ReserveEstimator:
+    if isinstance(method, ReserveEstimator):
+        learner = clone(method)
+    elif method in METHODS:
+        learner = METHODS[method]()
+    else:
+        raise InputError("bad-option", f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
+    arguments = arguments | {"random_state": seed if learner.random_state is None else None}
+    return learner.set_params(**{name: value for name, value in arguments.items() if value is not None})
+
+
+def _auctions(log: AuctionLog, learner: ReserveEstimator) -> Auctions:
+    """Return what a learner may know of the log. A freak bid is cut down, or the best floor would chase it."""
+    names = [*log.audit.features, *filter(None, [learner.unsold_value_column])]
+    nothing = np.zeros(len(log))
+    floor = nothing if log.floor is None else log.floor
+    top = np.minimum(log.top, log.top[~dominant_bids(log.top)].max())
+    second = np.minimum(log.second_price, top)
+    return Auctions(log.columns.only(names), top, second, log.weights, floor, nothing, log.keys, log.time)

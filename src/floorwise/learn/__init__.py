@@ -1,0 +1,1 @@
+"""Estimators and their solvers: auctions in, a policy out."""

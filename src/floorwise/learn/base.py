@@ -1,0 +1,163 @@
+"""What every estimator shares: scikit-learn's conventions, and the seller's limits."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
+
+from floorwise.arrays import Floats, mix
+from floorwise.auction.bids import checked_weights
+from floorwise.auction.losses import payoff
+from floorwise.errors import InputError
+from floorwise.learn.auctions import Auctions, from_arrays, split_bids
+from floorwise.policies.frames import as_table
+from floorwise.policies.limits import Limits
+from floorwise.policies.policy import Model, Policy
+from floorwise.policies.provenance import Fingerprint, Training, bid_digest
+from floorwise.policies.table import Table
+from floorwise.spans import seconds
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ReserveEstimator(BaseEstimator):
+    """A learner of second-price reserves.
+
+    Parameters
+    ----------
+    unsold_value : float
+        What an item is worth to the seller if it does not sell.
+    unsold_value_column : str
+        The column of X that holds that worth for each item.
+    min_sell_rate : float
+        The share of all auctions that must sell.
+    min_floor, max_floor : float
+        The range that every floor lies in.
+    half_life : str or timedelta
+        The age, such as ``"7d"``, at which an auction counts half. Needs times.
+    random_state : int
+        Seeds the hash that holds auctions out. None means 0: a fit always repeats.
+
+    Attributes
+    ----------
+    policy_ : Policy
+        The fitted floors as plain data, which can be saved.
+    """
+
+    unsold_value: float | None = None
+    unsold_value_column: str | None = None
+    min_sell_rate: float | None = None
+    min_floor: float | None = None
+    max_floor: float | None = None
+    half_life: str | timedelta | None = None
+    random_state: int | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, floor: Any = None, time: Any = None) -> Self:
+        """Learn floors.
+
+        Parameters
+        ----------
+        X : dataframe, 2-D array or sparse matrix, or None for no features
+            What is known before each auction. Text columns are categories.
+        y : array of shape (n, 2)
+            The top bid, then the second; 0 where there is none.
+        sample_weight : array of shape (n,), optional
+        floor : float or array of shape (n,), optional
+            The floor in force, under which bids may be missing from the log.
+        time : array of shape (n,), optional
+            When each auction ran. The default is X's first column of times, if it has one.
+        """
+        table = Table(len(split_bids(y)[0])) if X is None else as_table(X)
+        self.fit_auctions(from_arrays(table, y, sample_weight, floor, time, 0))
+        self.n_features_in_ = len(table.columns) if table.sparse is None else table.sparse.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.array(list(table.columns), dtype=object)
+        top, second = split_bids(y)
+        seen = Fingerprint.of(np.empty(0, np.uint64), bid_digest(top, second))
+        self.policy_: Policy = self.policy_.model_copy(
+            update={
+                "positions": list(table.columns) or None,
+                "training": Training(auctions=len(top), fingerprint=seen),
+            }
+        )
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return a floor for each row of X."""
+        check_is_fitted(self)
+        return self.policy_.predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return mean revenue per auction, counting an unsold item at its worth."""
+        check_is_fitted(self)
+        table = Table(len(y)) if X is None else as_table(X, positions=self.policy_.positions)
+        top, second = split_bids(y, len(table))
+        weight = None if sample_weight is None else checked_weights(sample_weight, len(top))
+        earned = payoff(self.policy_.predict(table), top, second, self.policy_.limits.unsold(table))
+        return float(np.average(earned, weights=weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = tags.target_tags.positive_only = True
+        tags.target_tags.single_output = False
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit_auctions(self, auctions: Auctions) -> Policy:
+        """Learn from auctions that are already checked and in order. For floorwise's own use."""
+        limits = Limits(
+            self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor
+        )
+        weight = auctions.weight * self._recency(auctions)
+        auctions = replace(
+            auctions,
+            weight=weight / weight.mean(),
+            unsold=limits.unsold(auctions.features),
+            keys=mix(auctions.keys, self._seed()),
+        )
+        _check_reachable(auctions, limits)
+        # BLAS adds up in an order that depends on its threads, and these objectives amplify any difference.
+        with ThreadpoolController().limit(limits=1, user_api="blas"):
+            method, model = self._learn(auctions, limits)
+        self.policy_ = Policy(method=method, model=model, limits=limits)
+        return self.policy_
+
+    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, Model]:
+        """Return the method's name and its model."""
+        raise NotImplementedError
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        if not isinstance(self.random_state, numbers.Integral | None):
+            raise InputError("bad-option", f"random_state is {self.random_state!r}. Give a whole number.")
+        return int(self.random_state or 0)
+
+    def _recency(self, auctions: Auctions) -> Floats | float:
+        if self.half_life is None:
+            return 1.0
+        span = self.half_life
+        half = seconds(f"{span.total_seconds():f}s" if isinstance(span, timedelta) else span, "--half-life")
+        if auctions.time is None:
+            raise InputError("missing-column", "--half-life needs each auction's time. Name it with --time.")
+        age = (auctions.time.max() - auctions.time) / np.timedelta64(1, "s")
+        return np.exp2(-np.minimum(age / half, 40))
+
+
+def _check_reachable(auctions: Auctions, limits: Limits) -> None:
+    most = auctions.sell_rate(limits.lowest)
+    if most < (limits.min_sell_rate or 0) - 1e-12:
+        cause = f"at --min-floor {limits.lowest:g}" if limits.lowest else "with no floor"
+        raise InputError(
+            "limits-conflict",
+            f"--min-sell-rate {limits.min_sell_rate:g} cannot be met: even {cause}, only {most:.1%} of these "
+            f"auctions sell. Lower --min-sell-rate{' or --min-floor' if limits.lowest else ''}.",
+        )

@@ -1,0 +1,1 @@
+"""Floors that are linear in the features, or in a kernel's."""

@@ -1,0 +1,108 @@
+"""The last step of a fit: how high to set floors of a given shape, judged on held-out auctions."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from floorwise.arrays import Floats, weighted_quantile
+from floorwise.auction.curves import revenue_curve
+from floorwise.auction.losses import payoff
+from floorwise.auction.sweep import best_reserve
+from floorwise.learn.auctions import Auctions
+from floorwise.policies.limits import Limits
+
+#: A floor that should equal a bid can land just above it after rounding, and lose the sale.
+SHADE = 1 - 1e-6
+
+
+def exact_scale(shape: Floats, top: Floats, second: Floats, weight: Floats, gamma: float = 0.0) -> float:
+    """Return the t >= 0 for which the floors ``t * shape`` earn most.
+
+    Revenue and its surrogate are homogeneous, so this is the best single reserve for the bids divided by
+    the shape, weighted by the shape. Where the shape is not positive, t makes no difference.
+    """
+    used = (shape > 1e-100) & (top > 0)
+    if not used.any():
+        return 0.0
+    size = shape[used]
+    return best_reserve(top[used] / size, second[used] / size, gamma, sample_weight=weight[used] * size).reserve
+
+
+def steady_scale(shape: Floats, top: Floats, second: Floats, weight: Floats) -> float:
+    """Return the peak of the smoothed revenue curve, unless the exact peak is clearly better.
+
+    The exact peak sits right under some held-out bid, which is luck; a cliff that many bids share is not.
+    """
+    used = (shape > 1e-100) & (top > 0)
+    if used.sum() < 20:
+        return exact_scale(shape, top, second, weight) * SHADE
+    size, stake = shape[used], weight[used] * shape[used]
+    ratio = top[used] / size
+    most = float(np.partition(ratio, -5)[-5])  # a scale must not rest on a few freak bids
+    exact = best_reserve(ratio, second[used] / size, sample_weight=stake, cap=most).reserve * SHADE
+    low, high = np.quantile(np.log(ratio), [0.1, 0.5])
+    width = 0.5 * (high - low) * (stake.sum() ** 2 / (stake**2).sum()) ** -0.2
+    if width < 1e-6:
+        return exact
+    scales = np.minimum(exact * np.exp(np.arange(-64, 65) * width / 4), most * SHADE)
+    curve = gaussian_filter1d(revenue_curve(scales, ratio, second[used] / size, stake), 4, mode="nearest")
+    smooth = float(scales[np.argmax(curve)])
+    edge = weight * (payoff(exact * shape, top, second) - payoff(smooth * shape, top, second))
+    return exact if edge.sum() > 2.5 * math.sqrt((edge**2).sum()) else smooth
+
+
+class Scaling(NamedTuple):
+    """floor = min(cap, unsold_share * unsold value + scale * shape), before the seller's range."""
+
+    scale: float
+    unsold_share: float = 1.0
+    cap: float = math.inf
+
+    def floors(self, shape: Floats, unsold: Floats) -> Floats:
+        """Return the floors for a shape."""
+        return np.minimum(self.unsold_share * unsold + self.scale * shape, self.cap)
+
+
+def wanted_sell_rate(auctions: Auctions, limits: Limits) -> float:
+    """Return the sell rate to aim for here, so that new auctions meet the limit too."""
+    rate = limits.min_sell_rate or 0.0
+    margin = 1.5 * math.sqrt(rate * (1 - rate) / auctions.effective_size)
+    return min(rate + margin, auctions.sell_rate(limits.lowest))
+
+
+def within_limits(shape: Floats, auctions: Auctions, limits: Limits, scale: float) -> Scaling:
+    """Adjust the best free ``scale`` for the seller's range and sell rate.
+
+    Lowering all floors by one factor gives up revenue on dear auctions to win sales on cheap ones. So a cap
+    is searched too, and floors go under the unsold value if nothing else sells enough.
+    """
+    rate = wanted_sell_rate(auctions, limits)
+    free = Scaling(scale).floors(shape, auctions.unsold)
+    if (limits.clip(free) == free).all() and auctions.sell_rate(free) >= rate:
+        return Scaling(scale)
+    caps = [math.inf, *np.quantile(free, [0.98, 0.9, 0.7, 0.4, 0.1])] if rate else [math.inf]
+    shares = [1.0, 0.8, 0.6, 0.3, 0.0] if rate and auctions.unsold.any() else [1.0]
+    options = [Scaling(0.0, 0.0)]
+    for share in shares:
+        for cap in caps:
+            most = _highest_scale(shape, auctions, limits, Scaling(0.0, share, float(cap)), rate)
+            if most >= 0:
+                tried = np.unique(np.minimum(scale * np.geomspace(0.25, 4, 41), most))
+                options += [Scaling(float(each), share, float(cap)) for each in tried]
+    earned = [auctions.mean(auctions.payoff(limits.clip(each.floors(shape, auctions.unsold)))) for each in options]
+    return options[int(np.argmax(earned))]
+
+
+def _highest_scale(shape: Floats, auctions: Auctions, limits: Limits, base: Scaling, rate: float) -> float:
+    """Return the highest scale at which ``rate`` of the auctions sell, negative if there is none."""
+    if not rate:
+        return math.inf
+    top = auctions.top
+    room = (top - base.unsold_share * auctions.unsold) / np.maximum(shape, 1e-100)
+    room = np.where(min(base.cap, limits.highest) <= top, math.inf, room)
+    room = np.where((top > 0) & (top >= limits.lowest), room, -1.0)
+    return -weighted_quantile(-room, auctions.weight, rate * (1 - 1e-12)) * SHADE

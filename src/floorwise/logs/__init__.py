@@ -1,0 +1,1 @@
+"""Log files to one row per auction, with an audit."""

@@ -1,0 +1,56 @@
+"""Warnings about a log's bids: what would mislead a fit if nobody looked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from floorwise.arrays import Floats
+from floorwise.auction.bids import dominant_bids
+from floorwise.errors import Notice
+
+_ENOUGH = 30
+
+
+def check_bids(top: Floats, second: Floats, name_of: Callable[[int], str]) -> Iterator[Notice]:
+    """Yield the warnings that apply. ``name_of`` names an auction by its position."""
+    yield from _outliers(top, name_of)
+    contested = second > 0
+    if contested.sum() >= _ENOUGH and _one_step_apart(top[contested], second[contested]):
+        yield Notice(
+            "hidden-top-bid",
+            "The top bid is nearly always one step above the second, as in a proxy or ascending auction. The "
+            "winner's true maximum is hidden, so the gain from a higher floor is understated. Export the "
+            "bidders' maximum bids if you can.",
+        )
+    if (top > 0).sum() >= _ENOUGH and not contested.any():
+        yield Notice(
+            "no-second-bids",
+            "No auction has a second bid. If these are the prices paid, or the winning bids alone, any gain "
+            "shown is not real: export the losing bids too.",
+        )
+
+
+def _outliers(top: Floats, name_of: Callable[[int], str]) -> Iterator[Notice]:
+    large = np.flatnonzero(dominant_bids(top))
+    for at in large[np.argsort(-top[large], kind="stable")]:
+        yield Notice(
+            "outlier",
+            f"Auction {name_of(int(at))} has a top bid of {top[at]:.3g}, which is {top[at] / top.sum():.0%} of "
+            "the sum of all top bids, and dominates the totals. If it is a mistake, remove it from the log.",
+        )
+
+
+def _one_step_apart(top: Floats, second: Floats) -> bool:
+    """Return whether 80% of gaps are one fixed step, a small step from a short ladder, or tiny."""
+    gap = top - second
+    _, counts = np.unique(np.round(np.log(gap[gap > 0]), 3), return_counts=True)
+    shares = np.sort(counts)[::-1] / len(gap)
+    _, ratios = np.unique(np.round(gap / top, 3), return_counts=True)
+    small = float(np.mean(gap <= 0.1 * top))
+    return bool(
+        shares[:1].sum() >= 0.8
+        or (small >= 0.8 and (shares[:10].sum() >= 0.8 or ratios.max() >= 0.8 * len(gap)))
+        or np.mean(gap <= 0.01 * top) >= 0.9
+    )

@@ -1,0 +1,62 @@
+"""Where a CSV or TSV file's table starts, and what separates its cells."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from floorwise.errors import InputError
+
+_DELIMITERS = ",\t;|^"
+_SAMPLE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A file's delimiter, its header's cells, and the number of records before its first row of data."""
+
+    delimiter: str
+    header: tuple[str, ...]
+    skip: int
+
+
+def sniff(path: Path, name: str) -> Dialect:
+    """Find the header, below any title rows. ``name`` is what to call the file in an error."""
+    with path.open(encoding="utf-8", newline="") as file:
+        sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
+    if "\0" in sample:
+        raise InputError("bad-file", f"{name} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
+    try:
+        return max((_try(sample, delimiter) for delimiter in _DELIMITERS), key=lambda found: found[0])[1]
+    except csv.Error as error:
+        raise InputError("bad-file", f"{name} cannot be read as a table: {error}. Export it again.") from None
+
+
+def _try(sample: str, delimiter: str) -> tuple[tuple[bool, bool, float, int], Dialect]:
+    """Return how well a delimiter explains the sample, and the dialect that goes with it."""
+    records = list(csv.reader(io.StringIO(sample), delimiter=delimiter))[:200]
+    body = [cells for cells in records if any(cell.strip() for cell in cells) and not _is_hint(cells)]
+    if not body:
+        return (False, False, 0.0, 0), Dialect(delimiter, (), 0)
+    width, count = max(Counter(map(len, body)).items(), key=lambda pair: (pair[1], pair[0]))
+
+    def filled(cells: list[str]) -> int:
+        return sum(bool(cell.strip()) for cell in cells)
+
+    # A spreadsheet pads its title rows to the table's width, but leaves most of their cells empty.
+    fullest = max(map(filled, body[:30]))
+    header = next((cells for cells in body if filled(cells) >= max(min(fullest, 2), 0.6 * fullest)), body[0])
+    if len(header) != width:
+        header = next(cells for cells in body if len(cells) == width and filled(cells))
+    # Decimal commas split every row of data evenly, but not the header.
+    wordy = not any(cell.strip().replace(".", "").isdecimal() for cell in header)
+    dialect = Dialect(delimiter, tuple(header), records.index(header) + 1)
+    return (width > 1, wordy, count / len(body), width), dialect
+
+
+def _is_hint(cells: list[str]) -> bool:
+    """Return whether a record is Excel's ``sep=;`` line."""
+    return cells[0].lower().startswith("sep=") and len(cells) <= 2

@@ -1,0 +1,113 @@
+"""``clean`` to ``auctions``: one row per auction, in an order that the files' order cannot change."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from floorwise.logs.options import LogOptions
+from floorwise.logs.roles import Roles
+from floorwise.logs.staging import Field, Staged
+from floorwise.policies.table import DAY
+from floorwise.spans import seconds
+
+#: Bids this close belong together even if midnight falls between them.
+_OVER_MIDNIGHT = 600 * 10**6
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """What grouping found out."""
+
+    dropped: dict[str, int]
+    varying: set[str]  # the SQL names of the columns that vary within an auction
+    repeat_bids: int
+    reused_ids: int
+
+
+def group(staged: Staged, roles: Roles, options: LogOptions, columns: list[Field]) -> Grouping:
+    """Create the table ``auctions``.
+
+    Its columns: ``id``, ``time``, ``top``, ``second``, ``floor``, ``weight``, ``bids`` (each bidder's best,
+    highest first), and the raw cells of ``columns`` under their SQL names.
+    """
+    db = staged.db
+    cells = "".join(f", {each.sql if each.is_numeric or each.untyped else _orderable(each)}" for each in columns)
+    db.run(
+        f"CREATE VIEW usable AS SELECT clean.*{cells} FROM clean POSITIONAL JOIN raw WHERE clean.dropped IS NULL"
+    )
+    varying = _group_bids(staged, roles, options, columns) if roles.bid else _keep_rows(staged, roles, columns)
+    dropped = dict(db.rows("SELECT dropped, count(*) FROM clean WHERE dropped IS NOT NULL GROUP BY 1"))
+    timed = "time IS NOT NULL" if roles.time else "true"
+    untimed, repeats, reused = db.row(
+        f"SELECT sum(row_count) FILTER (NOT {timed}), sum(repeats), count(id) - count(DISTINCT id) FROM grouped"
+    )
+    duplicates = 0 if roles.bid else repeats
+    dropped |= {reason: count for reason, count in (("missing-time", untimed), ("duplicate-row", duplicates)) if count}
+    constant = "".join(f", {each.sql}" for each in columns if each.sql not in varying)
+    order = f"time, id, top, second, floor, weight{constant}"
+    db.run(f"CREATE TABLE auctions AS SELECT {order}, bids FROM grouped WHERE {timed} ORDER BY ALL")
+    return Grouping(dict(sorted(dropped.items())), varying, (repeats or 0) if roles.bid else 0, reused)
+
+
+def _orderable(column: Field) -> str:
+    """Return SQL for a typed column that can be compared: nested values become text."""
+    return column.sql if column.type.startswith(("TIMESTAMP", "DATE")) else f"{column.sql}::VARCHAR AS {column.sql}"
+
+
+def _keep_rows(staged: Staged, roles: Roles, columns: list[Field]) -> set[str]:
+    """Take one row per auction as it is. A row that repeats another in full, id included, is a duplicate."""
+    cells = "".join(f", {each.sql}" for each in columns)
+    staged.db.run(
+        f"CREATE TABLE grouped AS SELECT id, time, top, second, floor, weight{cells}, NULL::DOUBLE[] AS bids, "
+        + (
+            "count(*) AS row_count, CASE WHEN time IS NULL AND "
+            f"{bool(roles.time)} THEN 0 ELSE count(*) - 1 END AS repeats FROM usable "
+            f"GROUP BY id, time, top, second, floor, weight{cells}, CASE WHEN id IS NULL THEN at_row END"
+            if roles.ids
+            else "1 AS row_count, 0 AS repeats FROM usable"
+        )
+    )
+    return set()
+
+
+def _group_bids(staged: Staged, roles: Roles, options: LogOptions, columns: list[Field]) -> set[str]:
+    """Take each bidder's best bid, then each auction's top two. A bid with no bidder is its own bidder's."""
+    db = staged.db
+    rows = _with_runs(staged, roles, options)
+    cells = "".join(
+        f", min({c}) AS {c}, max({c}) AS high_{c}, count({c}) AS known_{c}" for c in (each.sql for each in columns)
+    )
+    offers = "list({'bid': top, 'bidder': bidder}) FILTER (top > 0)"
+    best = (
+        "list_transform(list_filter(offers, lambda offer, i: offer.bidder IS NULL OR "
+        "list_position(names, offer.bidder) = i), lambda offer: offer.bid)"
+    )
+    db.run(
+        "CREATE TABLE grouped AS SELECT * EXCLUDE (offers, names), coalesce(bids[1], 0) AS top, "
+        "coalesce(bids[2], 0) AS second, coalesce(len(offers) - len(bids), 0) AS repeats FROM ("
+        f"SELECT *, {best} AS bids FROM (SELECT *, list_transform(offers, lambda offer: offer.bidder) AS names "
+        f"FROM (SELECT id, min(time) AS time, max(floor) AS floor, max(weight) AS weight, count(*) AS row_count, "
+        f"list_reverse_sort({offers}) AS offers{cells} FROM {rows} GROUP BY id, run)))"
+    )
+    if not columns:
+        return set()
+    tests = ", ".join(
+        f"bool_or({c} <> high_{c} OR known_{c} NOT IN (0, row_count))" for c in (each.sql for each in columns)
+    )
+    return {each.sql for each, varies in zip(columns, db.row(f"SELECT {tests} FROM grouped"), strict=True) if varies}
+
+
+def _with_runs(staged: Staged, roles: Roles, options: LogOptions) -> str:
+    """Return the usable rows with a column ``run``, which tells apart the auctions that share an id."""
+    if options.auction_span:
+        gap, apart = round(seconds(options.auction_span, "--auction-span") * 1e6), "true"
+    else:
+        gap, apart = _OVER_MIDNIGHT, f"floor(time / {DAY}) <> floor(before / {DAY})"
+    spread = f"SELECT 1 FROM usable GROUP BY id HAVING max(time) - min(time) > {gap} LIMIT 1"
+    if roles.time is None or not staged.db.row(spread):
+        return "(SELECT *, 0 AS run FROM usable)"
+    window = "OVER (PARTITION BY id ORDER BY time NULLS FIRST)"
+    return (
+        f"(SELECT *, count_if(coalesce(time - before > {gap} AND {apart}, false)) {window} AS run "
+        f"FROM (SELECT *, lag(time) {window} AS before FROM usable))"
+    )

@@ -1,0 +1,149 @@
+"""A log once read: one row per auction, and the audit of how it got there."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from floorwise.arrays import Floats, Ints, Keys, Mask, Times, mix
+from floorwise.errors import InputError, Notice
+from floorwise.policies.provenance import AuctionType, bid_hashes
+from floorwise.policies.table import DAY, Table
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What a log holds, and what was left out of it.
+
+    Attributes
+    ----------
+    rows : int
+        Every row of data read. Each is used, or counted in ``dropped``.
+    auctions, no_bid_auctions, one_bid_auctions : int
+    top_sum, second_sum : float
+        The sums of the top and the second bids, unweighted.
+    dropped : dict
+        How many rows were left out for each reason.
+    repeat_bids : int
+        Bids that lost to the same bidder's best. They are not counted as dropped.
+    features : list of str
+        The columns that a model may use.
+    not_features : dict
+        Why each other column without a role may not.
+    """
+
+    files: list[str]
+    rows: int
+    auctions: int
+    no_bid_auctions: int
+    one_bid_auctions: int
+    top_sum: float
+    second_sum: float
+    dropped: dict[str, int]
+    repeat_bids: int
+    auction: AuctionType | None
+    currency: str | None
+    price_unit: str | None
+    first_time: str | None
+    last_time: str | None
+    features: list[str]
+    not_features: dict[str, str]
+    warnings: list[Notice]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``audit --json`` prints."""
+        return asdict(self)
+
+
+@dataclass(frozen=True, repr=False)
+class AuctionLog:
+    """Auctions in order of time. ``read_log`` makes one.
+
+    Attributes
+    ----------
+    top, second : arrays of shape (n,)
+        The two highest bids from distinct bidders, 0 where there is none.
+    time, floor, weight : arrays of shape (n,), or None
+    auction, currency, price_unit : str or None
+    audit : Audit
+    """
+
+    top: Floats
+    second: Floats
+    time: Times | None
+    floor: Floats | None
+    weight: Floats | None
+    auction: AuctionType | None
+    currency: str | None
+    price_unit: str | None
+    audit: Audit
+    # The rest is for floorwise's own use.
+    columns: Table  # every column that is constant within an auction, be it a feature or not
+    id_hash: Keys | None
+    time_column: str | None
+    increment: float
+    suspects: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.top)
+
+    def __repr__(self) -> str:
+        return f"AuctionLog({len(self):,} auctions, {self.auction}, features={self.audit.features})"
+
+    def take(self, rows: Ints | Mask) -> AuctionLog:
+        """Return those auctions. The audit still describes the whole log."""
+        arrays = ("top", "second", "time", "floor", "weight", "id_hash")
+        parts = {name: getattr(self, name)[rows] for name in arrays if getattr(self, name) is not None}
+        return replace(self, columns=self.columns.take(rows), **parts)
+
+    @property
+    def weights(self) -> Floats:
+        """Each auction's weight, 1 if the log has none."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def second_price(self) -> Floats:
+        """What each winner pays with no reserve: the second bid and the increment, up to the top bid."""
+        return np.where(self.second > 0, np.minimum(self.second + self.increment, self.top), 0.0)
+
+    @property
+    def day(self) -> Ints | None:
+        """Each auction's day, in UTC."""
+        return None if self.time is None else self.time.view(np.int64) // DAY
+
+    @property
+    def keys(self) -> Keys:
+        """What splits and samples hash: the id and time, or without ids the place in the sorted log."""
+        if self.id_hash is None:
+            return mix(np.arange(len(self), dtype=np.uint64))
+        return self.id_hash if self.time is None else mix(self.id_hash, self.time.view(np.uint64))
+
+    @property
+    def marks(self) -> Keys:
+        """A hash of each auction that had a bid, by which a model recognises its training data."""
+        marks = bid_hashes(self.top, self.second)
+        if self.id_hash is not None:
+            marks = mix(marks, self.id_hash)
+        if self.time is not None:
+            marks = mix(marks, (self.time.view(np.int64) // 10**6).view(np.uint64))
+        return marks[self.top > 0]
+
+    def need_auction_type(self) -> AuctionType:
+        """Return the auction type, which fitting and scoring cannot do without."""
+        if self.auction is None:
+            raise InputError(
+                "missing-auction-type",
+                f"{self.audit.files[0]} does not say how its auctions were priced, and a wrong guess invents "
+                "revenue. Pass --auction second-price (the winner pays the second bid) or --auction first-price "
+                "(the winner pays its own).",
+            )
+        return self.auction
+
+
+def period(time: Times | None) -> tuple[str | None, str | None]:
+    """Return the first and last time as ISO 8601 text."""
+    if time is None or not len(time):
+        return None, None
+    return f"{time.min().astype('M8[s]')}Z", f"{time.max().astype('M8[s]')}Z"

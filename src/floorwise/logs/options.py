@@ -1,0 +1,110 @@
+"""How to read a log: the options that the command line, a settings file and ``read_log`` share."""
+
+from __future__ import annotations
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from floorwise.errors import InputError, suggestion
+from floorwise.logs.text import decode
+from floorwise.outputs import PathLike
+from floorwise.policies.provenance import AuctionType
+
+PriceUnit = Literal["cpm", "micros", "impression", "impression-micros", "item"]
+
+#: For each unit that a log may use: the unit of the results, and how many of the log's make one.
+PRICE_UNITS: dict[str | None, tuple[str | None, float]] = {
+    None: (None, 1.0),
+    "item": ("item", 1.0),
+    "cpm": ("cpm", 1.0),
+    "micros": ("cpm", 1e6),
+    "impression": ("cpm", 1e-3),
+    "impression-micros": ("cpm", 1e3),
+}
+
+
+def _split(value: Any) -> Any:
+    return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str] | None, BeforeValidator(_split)]
+
+
+class LogOptions(BaseModel):
+    """Every option for reading a log. The descriptions are the command line's help."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    auction: AuctionType | None = Field(None, description="second-price or first-price. Never guessed.")
+    format: Literal["table"] | None = Field(None, description="table: CSV, TSV, Parquet or JSON Lines.")
+    auction_id: Names = Field(None, description="The column, or columns A,B, that identify an auction.")
+    bid: str | None = Field(None, description="The bid column, with one row per bid.")
+    bidder: str | None = Field(None, description="The bidder column. The top two come from distinct bidders.")
+    top: str | None = Field(None, description="The top bid column, with one row per auction.")
+    second: str | None = Field(None, description="The second bid column, with one row per auction.")
+    time: str | None = Field(None, description="The time column.")
+    floor: str | None = Field(None, description="The column of floors that were in force.")
+    weight: str | None = Field(None, description="The column of how many auctions each stands for.")
+    currency_column: str | None = Field(None, description="The column of each row's currency.")
+    currency: str | None = Field(None, description="The currency of the results, such as USD.")
+    rate: dict[str, Annotated[float, Field(gt=0)]] = Field(
+        default_factory=dict, description="Another currency's worth, such as EUR=1.08. Repeatable."
+    )
+    price_unit: PriceUnit | None = Field(
+        None, description="cpm, micros (of a CPM), impression, impression-micros, or item."
+    )
+    features: Names = Field(None, description="Columns A,B known before the auction. Default: all that can be.")
+    exclude: Names = Field(None, description="Columns A,B that are not features.")
+    categorical: Names = Field(None, description="Columns A,B whose numbers are codes.")
+    increment: float = Field(0.0, ge=0, description="What a second-price winner pays above the second bid.")
+    auction_span: str | None = Field(
+        None, description="How long an auction can last, such as 7d. Default: it ends with its day."
+    )
+    decimal: Literal["point", "comma"] | None = Field(None, description="point or comma, if 1,234 is unclear.")
+    date_order: Literal["dmy", "mdy"] | None = Field(None, description="dmy or mdy, if 03/04/2026 is unclear.")
+
+    @field_validator("currency")
+    @classmethod
+    def _upper(cls, value: str | None) -> str | None:
+        return value.strip().upper() if value else None
+
+    @field_validator("rate", mode="before")
+    @classmethod
+    def _rates(cls, value: Any) -> Any:
+        if isinstance(value, str | list | tuple):
+            pairs = _split(value if isinstance(value, str) else ",".join(map(str, value)))
+            if not all("=" in pair for pair in pairs):
+                raise ValueError("write it like EUR=1.08")
+            value = dict(pair.split("=", 1) for pair in pairs)
+        return {str(code).strip().upper(): rate for code, rate in value.items()} if isinstance(value, dict) else value
+
+
+def log_options(given: dict[str, Any], settings: PathLike | None = None) -> LogOptions:
+    """Validate the options. Those ``given``, unless None, win over the TOML file ``settings``."""
+    stored = {} if settings is None else _read_settings(settings)
+    chosen = {name: value for name, value in given.items() if value is not None}
+    try:
+        return LogOptions(**stored | chosen)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        place = f"--{name.replace('_', '-')}" if name in chosen else f"{settings}: {name}"
+        if fault["type"] == "extra_forbidden":
+            raise InputError(
+                "bad-option", f"{place} is not an option. {suggestion(name, LogOptions.model_fields)}"
+            ) from None
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise InputError("bad-option", f"{place} is {fault['input']!r}: {cause}.") from None
+
+
+def _read_settings(path: PathLike) -> dict[str, Any]:
+    try:
+        stored = tomllib.loads("\n".join(decode(Path(path).read_bytes()).splitlines()))
+    except OSError as error:
+        raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError("bad-option", f'{path} is not valid TOML: {error}. Write lines like bid = "cpm".') from None
+    return {name.replace("-", "_"): value for name, value in stored.items()}

@@ -1,0 +1,43 @@
+"""Names, folders and patterns to a list of files, each once."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from floorwise.errors import InputError
+from floorwise.outputs import PathLike
+
+
+def expand(sources: PathLike | Iterable[PathLike]) -> list[Path]:
+    """Return the files that ``sources`` name, sorted. A file that several of them match is listed once."""
+    names = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    found: dict[object, Path] = {}
+    for name in names:
+        for path in _matches(Path(name).expanduser(), os.fspath(name)):
+            if not os.access(path, os.R_OK):
+                raise InputError("missing-file", f"Cannot read {path}: permission denied.")
+            status = path.stat()
+            found.setdefault((status.st_dev, status.st_ino) if status.st_ino else path.resolve(), path)
+    if not found:
+        raise InputError("missing-file", "No log was named. Give one or more files, or a pattern.")
+    return sorted(found.values())
+
+
+def _matches(path: Path, name: str) -> list[Path]:
+    if "://" in name:
+        raise InputError("missing-file", f"{name} is not a local file. Download it first.")
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        candidates = [each for each in path.rglob("*") if not each.name.startswith((".", "_"))]
+    elif path.exists():
+        raise InputError("bad-file", f"{name} is a pipe or a device. Save the log to a file first.")
+    else:
+        candidates = [Path(each) for each in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    files = [each for each in candidates if each.is_file()]
+    if not files:
+        raise InputError("missing-file", f"No file matches {name}. Check the path.")
+    return files

@@ -1,0 +1,119 @@
+"""Bytes to text: compression, encodings and line ends."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import shutil
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from floorwise.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_BLOCK = 1 << 20
+_MAGIC = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"BZh": "bzip2",
+    b"\xfd7zXZ": "xz",
+    b"PK\x03\x04": "zip",
+}
+
+
+def compression_of(path: Path) -> str:
+    """Name the file's compression from its first bytes, whatever it is called."""
+    with path.open("rb") as file:
+        head = file.read(8)
+    return next((name for magic, name in _MAGIC.items() if head.startswith(magic)), "none")
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file's uncompressed bytes. A damaged archive is an error wherever the reading reaches it."""
+    openers: dict[str, Any] = {
+        "gzip": gzip.open,
+        "zstd": zstd.open,
+        "bzip2": bz2.open,
+        "xz": lzma.open,
+        "zip": _open_zip,
+        "none": open,
+    }
+    kind = compression_of(path)
+    try:
+        with openers[kind](path, "rb") as stream:
+            yield stream
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, zstd.ZstdError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise InputError(
+            "bad-file", f"{path} is cut short or damaged ({kind}: {error}). Fetch or export it again."
+        ) from None
+
+
+def _open_zip(path: Path, _mode: str) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+        if "[Content_Types].xml" in names:
+            raise InputError("bad-file", f"{path} is a spreadsheet or document. Save it as CSV.")
+        if len(names) != 1:
+            raise InputError("bad-file", f"{path} holds {len(names)} files. Unpack it, and name the logs.")
+        return archive.open(names[0])
+
+
+def _encoding_of(head: bytes) -> str:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig"
+
+
+def decode(data: bytes) -> str:
+    """Decode a small file."""
+    try:
+        return data.decode(_encoding_of(data))
+    except UnicodeDecodeError:
+        return data.decode("cp1252")
+
+
+def as_utf8(path: Path, scratch: Path) -> Path:
+    """Return the file as plain UTF-8 with Unix line ends: itself if it is that, else a copy at ``scratch``.
+
+    Text that is neither UTF-8 nor marked as UTF-16 is read as Windows-1252.
+    """
+    if compression_of(path) == "none" and _is_plain(path):
+        return path
+    with open_bytes(path) as stream:
+        first_try = _encoding_of(stream.read(2))
+    for encoding in (first_try, "cp1252") if first_try != "utf-16" else (first_try,):
+        try:
+            with open_bytes(path) as stream, scratch.open("w", encoding="utf-8", newline="\n") as copy:
+                shutil.copyfileobj(io.TextIOWrapper(stream, encoding), copy, _BLOCK)
+            return scratch
+        except UnicodeError:
+            continue
+    raise InputError("bad-file", f"{path} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
+
+
+def _is_plain(path: Path) -> bool:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with path.open("rb") as file:
+        try:
+            while block := file.read(_BLOCK):
+                if b"\r" in block or decoder.decode(block).startswith("\ufeff"):
+                    return False
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError:
+            return False
+    return True

@@ -1,0 +1,68 @@
+"""What a model reads from a row: a number, a category, or the hour or weekday of a time."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from floorwise.arrays import Codes, Floats
+from floorwise.policies.schema import Record
+from floorwise.policies.table import DAY, Categories, Table
+
+Kind = Literal["number", "category", "hour", "weekday"]
+
+
+class Feature(Record):
+    """One input of a model. Hours (0-23) and weekdays (Monday is 0) are in UTC."""
+
+    column: str
+    kind: Kind
+
+    @property
+    def name(self) -> str:
+        """What users see it called."""
+        return f"{self.kind}({self.column})" if self.is_clock else self.column
+
+    @property
+    def is_clock(self) -> bool:
+        """Whether it comes from a time."""
+        return self.kind in ("hour", "weekday")
+
+    def numbers(self, table: Table) -> Floats:
+        """Read it as numbers, with NaN where missing."""
+        if not self.is_clock:
+            return table.numbers(self.column)
+        times = table.times(self.column)
+        ticks = times.view(np.int64)
+        part = ticks % DAY // (DAY // 24) if self.kind == "hour" else (ticks // DAY + 3) % 7
+        return np.where(np.isnat(times), np.nan, part)
+
+    def categories(self, table: Table) -> Categories:
+        """Read it as categories."""
+        if not self.is_clock:
+            return table.categories(self.column)
+        return Categories.from_codes(np.nan_to_num(self.numbers(table), nan=-1).astype(np.int32), range(24))
+
+
+class Vocabulary(Record):
+    """The levels of a feature that a model tells apart. Two more slots follow: any other level, and missing."""
+
+    feature: Feature
+    levels: list[str]
+
+    @property
+    def size(self) -> int:
+        """The number of slots."""
+        return len(self.levels) + 2
+
+    @cached_property
+    def _slot(self) -> dict[str, int]:
+        return {level: index for index, level in enumerate(self.levels)}
+
+    def slots(self, table: Table) -> Codes:
+        """Return each row's slot."""
+        column, other, known = self.feature.categories(table), len(self.levels), self._slot
+        lookup = [known.get(level, other) for level in column.levels]
+        return np.array([*lookup, other + 1], np.int32)[column.codes]

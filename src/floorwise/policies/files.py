@@ -1,0 +1,71 @@
+"""The model file's envelope: its name, version and checksum."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from floorwise.errors import InputError
+from floorwise.outputs import PathLike, atomic
+from floorwise.policies.schema import Record
+
+FORMAT = "floorwise-model"
+VERSION = 1
+R = TypeVar("R", bound=Record)
+
+
+def checksum(body: dict[str, Any]) -> str:
+    """Hash the content, so that indenting, reordering keys or writing 1.0 as 1 changes nothing."""
+    plain = json.loads(json.dumps(body), parse_int=float, parse_float=lambda text: float(text) + 0.0)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
+
+
+def write_model_file(record: Record, path: PathLike) -> None:
+    """Write a record in its envelope, atomically."""
+    body = record.model_dump(mode="json")
+    document = {"format": FORMAT, "version": VERSION, "checksum": checksum(body), **body}
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read_model_file(schema: type[R], path: PathLike) -> R:
+    """Read and validate what ``write_model_file`` wrote."""
+
+    def damaged(cause: str) -> InputError:
+        return InputError("bad-model", f"{path} is damaged: {cause}. Restore it from a copy, or fit again.")
+
+    try:
+        body = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except json.JSONDecodeError as error:
+        if FORMAT in error.doc[:200]:
+            raise damaged(f"its JSON breaks at line {error.lineno}, column {error.colno}") from None
+        body = None
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict) or body.pop("format", None) != FORMAT:
+        raise InputError(
+            "bad-model", f"{path} is not a floorwise model file, or is damaged. `floorwise fit -o` writes one."
+        )
+    version, expected = body.pop("version", None), body.pop("checksum", None)
+    if type(version) is not int or version < 1:
+        raise damaged("it has no valid version")
+    if version > VERSION:
+        raise InputError(
+            "newer-model",
+            f"{path} has format version {version}, which is newer than the {VERSION} that this floorwise "
+            "reads. Upgrade floorwise.",
+        )
+    try:
+        record = schema.model_validate(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise damaged(f"at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if checksum(body) != expected:
+        raise damaged("its content has changed since it was saved")
+    return record

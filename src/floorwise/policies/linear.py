@@ -1,0 +1,108 @@
+"""Floors that are one number, or linear in the features."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from floorwise.arrays import Floats
+from floorwise.policies.encoding import Encoder
+from floorwise.policies.features import Feature
+from floorwise.policies.schema import PackedFloats, Price, Record, Vector, require
+from floorwise.policies.table import Table
+
+Link = Literal["identity", "log"]
+Kernel = Literal["rbf", "laplacian"]
+_KERNEL_ROWS = 8192
+
+
+class ConstantModel(Record):
+    """The same floor for every auction."""
+
+    kind: Literal["constant"] = "constant"
+    reserve: Price
+
+    @property
+    def features(self) -> list[Feature]:
+        """What it reads: nothing."""
+        return []
+
+    def floors(self, table: Table, unsold: Floats) -> Floats:
+        """Return each row's floor."""
+        return np.full(len(table), self.reserve)
+
+
+def through_link(score: Floats, link: Link) -> Floats:
+    """Turn linear scores into prices."""
+    return np.maximum(score, 0.0) if link == "identity" else np.exp(np.minimum(score, 100.0))
+
+
+class Landmarks(Record):
+    """Encoded training rows. A kernel model's columns are a row's similarities to them."""
+
+    kernel: Kernel
+    bandwidth: float = Field(gt=0)
+    points: PackedFloats
+
+    def similarities(self, matrix: object) -> Floats:
+        """Return exp(-d^2 / 2h^2) for ``rbf``, or exp(-d / h) for ``laplacian``, at Euclidean distance d."""
+        squared = squared_distances(matrix, self.points) / self.bandwidth**2
+        return np.exp(-squared / 2 if self.kernel == "rbf" else -np.sqrt(squared))
+
+
+def squared_distances(matrix: object, points: Floats) -> Floats:
+    """Return the squared distance from each row of a dense or sparse matrix to each point."""
+    from scipy import sparse
+
+    rows = sparse.csr_array(matrix)  # its products add up row by row, whatever the threads or batch
+    lengths = rows.multiply(rows).sum(axis=1)[:, None]
+    return np.maximum(lengths - 2 * (rows @ points.T) + (points**2).sum(axis=1), 0.0)
+
+
+class LinearModel(Record):
+    """floor = min(cap, unsold_share * unsold value + scale * link(intercept + coef . columns)).
+
+    The columns are the encoder's or, in a kernel model, the similarities to the ``landmarks``.
+    """
+
+    kind: Literal["linear"] = "linear"
+    link: Link
+    encoder: Encoder
+    landmarks: Landmarks | None = None
+    intercept: float
+    coef: Vector
+    scale: Price
+    unsold_share: Price = 1.0
+    cap: Price | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.landmarks is None:
+            require(len(self.coef) == self.encoder.width, "coef must have one number for each column")
+        else:
+            points = self.landmarks.points
+            fits = points.shape == (len(self.coef), self.encoder.width) and np.isfinite(points).all()
+            require(fits, "the landmarks must match coef and the encoder")
+        return self
+
+    @property
+    def features(self) -> list[Feature]:
+        """What it reads."""
+        return self.encoder.features
+
+    def floors(self, table: Table, unsold: Floats) -> Floats:
+        """Return each row's floor."""
+        markup = self.scale * through_link(self.intercept + self._scores(table), self.link)
+        return np.minimum(self.unsold_share * unsold + markup, np.inf if self.cap is None else self.cap)
+
+    def _scores(self, table: Table) -> Floats:
+        if self.landmarks is None:
+            return self.encoder.dot(table, self.coef)
+        scores = np.empty(len(table))
+        for start in range(0, len(table), _KERNEL_ROWS):
+            rows = slice(start, start + _KERNEL_ROWS)
+            similar = self.landmarks.similarities(self.encoder.matrix(table.take(rows)))
+            scores[rows] = (np.ascontiguousarray(similar) * self.coef).sum(axis=1)
+        return scores

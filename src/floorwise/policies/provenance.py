@@ -1,0 +1,81 @@
+"""What a model remembers of the log that it was fitted on, and the advice that it was given."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from floorwise.arrays import Floats, Keys, float_bits, mix
+from floorwise.policies.schema import PackedKeys, Record, require
+
+AuctionType = Literal["second-price", "first-price"]
+Verdict = Literal["adopt", "keep", "experiment"]
+_KEPT = 2048
+
+
+class Fingerprint(Record):
+    """Enough to recognise the training auctions in another log, in any order or format, and no more.
+
+    ``marks`` are the lowest hashes of the auctions that had a bid. Another log's hashes up to the last of
+    them are a fair sample of it, for which membership is known exactly. ``digest`` sums hashes of the bids
+    alone over the whole source log, which recognises that log even when read without its ids or times.
+    """
+
+    marks: PackedKeys
+    complete: bool
+    digest: str
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.marks.ndim == 1 and (self.complete or len(self.marks)), "marks must be a flat array")
+        return self
+
+    @classmethod
+    def of(cls, marks: Keys, digest: str) -> Fingerprint:
+        """Keep the lowest of the training auctions' marks."""
+        distinct = np.unique(marks)
+        return cls(marks=distinct[:_KEPT], complete=len(distinct) <= _KEPT, digest=digest)
+
+    def seen_share(self, marks: Keys, digest: str) -> float | None:
+        """Estimate the share of a log that was trained on. None if the log is too small to tell."""
+        if digest == self.digest:
+            return 1.0
+        testable = marks if self.complete else marks[marks <= self.marks[-1]]
+        return float(np.isin(testable, self.marks).mean()) if len(testable) else None
+
+
+def bid_hashes(top: Floats, second: Floats) -> Keys:
+    """Hash each auction's bids, at single precision so that a change of file format does not matter."""
+    with np.errstate(over="ignore"):
+        high, low = (float_bits(bids.astype(np.float32).astype(np.float64)) for bids in (top, second))
+    return mix(mix(high), mix(low, 1))
+
+
+def bid_digest(top: Floats, second: Floats) -> str:
+    """Hash all the bids together, whatever their order."""
+    return f"{int(bid_hashes(top, second).sum()):016x}"
+
+
+class Training(Record):
+    """The auctions that a model was fitted on. Times are ISO 8601, in UTC."""
+
+    auction: AuctionType = "second-price"
+    currency: str | None = None
+    price_unit: str | None = None
+    auctions: int = Field(ge=0)
+    first_time: str | None = None
+    last_time: str | None = None
+    fingerprint: Fingerprint
+
+
+class Advice(Record):
+    """The verdict of the fit. ``refit`` says that the model was then fitted again on every auction."""
+
+    advised: bool
+    verdict: Verdict
+    reason: str
+    lift: float | None
+    lift_interval: tuple[float, float] | None
+    refit: bool = False

@@ -1,0 +1,189 @@
+"""The one form that features take inside floorwise: named columns of numbers, categories or times."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any
+
+import numpy as np
+
+from floorwise.arrays import Codes, Floats, Ints, Mask, Times
+from floorwise.errors import InputError, suggestion
+
+Rows = Ints | Mask | slice
+DAY = 86_400_000_000  # in microseconds, the unit of every time
+
+#: What files write where a number is missing. A category keeps these as text: NA is Namibia.
+MISSING_NUMBER = ("", "na", "n/a", "#n/a", "null", "none", "\\n", "-")
+
+
+@dataclass(frozen=True)
+class Categories:
+    """A column of labels. ``codes`` index the sorted ``levels``, and -1 is a missing value."""
+
+    codes: Codes
+    levels: list[str]
+
+    @classmethod
+    def from_codes(cls, codes: Any, values: Iterable[object]) -> Categories:
+        """Build from codes into any values. Values with the same label merge, so 3 and "3" are one."""
+        labels = [label(value) for value in values]
+        levels = sorted({each for each in labels if each is not None})
+        position: dict[str | None, int] = {each: index for index, each in enumerate(levels)}
+        return cls(np.array([*(position.get(each, -1) for each in labels), -1], np.int32)[codes], levels)
+
+    @classmethod
+    def from_values(cls, values: Sequence[object]) -> Categories:
+        """Build from one value per row."""
+        seen: dict[object, int] = {}
+        codes = np.fromiter((seen.setdefault(value, len(seen)) for value in values), np.int32, len(values))
+        return cls.from_codes(codes, seen)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Rows) -> Categories:
+        return Categories(self.codes[rows], self.levels)
+
+
+Column = Floats | Times | Categories
+
+
+def label(value: object) -> str | None:
+    """Return the text that a category is known by, whichever type a file or dataframe gave it."""
+    if isinstance(value, str):
+        text = value.strip()
+        return text.lower() if text.lower() in ("true", "false") else text or None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if is_missing(value):
+        return None
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def is_missing(value: object) -> bool:
+    """Return whether a cell is None, NaN, NaT or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def is_times(column: Column) -> bool:
+    """Return whether a column holds times."""
+    return not isinstance(column, Categories) and column.dtype.kind == "M"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of equal length, or else one SciPy CSR matrix in ``sparse``."""
+
+    length: int
+    columns: dict[str, Column] = field(default_factory=dict)
+    sparse: Any = None
+
+    def __len__(self) -> int:
+        return self.length
+
+    def take(self, rows: Rows) -> Table:
+        """Return those rows."""
+        length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(np.arange(self.length)[rows])
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Table(length, columns, None if self.sparse is None else self.sparse[rows])
+
+    def with_columns(self, columns: dict[str, Column]) -> Table:
+        """Return the table with these columns added or replaced."""
+        return Table(self.length, self.columns | columns, self.sparse)
+
+    def only(self, names: Iterable[str]) -> Table:
+        """Return the table with just these columns."""
+        return Table(self.length, {name: self.column(name) for name in names}, self.sparse)
+
+    def column(self, name: str) -> Column:
+        """Return a column, matching its name whatever the case."""
+        if name in self.columns:
+            return self.columns[name]
+        for each, column in self.columns.items():
+            if each.strip().casefold() == name.strip().casefold():
+                return column
+        raise InputError(
+            "missing-column",
+            f"The column {name!r} is needed, and these rows lack it. {suggestion(name, self.columns)}",
+        )
+
+    def numbers(self, name: str) -> Floats:
+        """Return a column as numbers, with NaN where one is missing or infinite."""
+        column = self.column(name)
+        if isinstance(column, Categories):
+            return np.array([*(_number(level, name) for level in column.levels), np.nan])[column.codes]
+        if is_times(column):
+            raise InputError("bad-feature", f"The column {name!r} holds times, where numbers are needed.")
+        values = np.asarray(column, np.float64)
+        return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+
+    def categories(self, name: str) -> Categories:
+        """Return a column as categories."""
+        column = self.column(name)
+        if isinstance(column, Categories):
+            return column
+        values, codes = np.unique(column, return_inverse=True)
+        return Categories.from_codes(codes, values.tolist())
+
+    def times(self, name: str) -> Times:
+        """Return a column as UTC times, with NaT where one is missing."""
+        column = self.column(name)
+        if isinstance(column, Categories):
+            return as_times([*column.levels, None], name)[column.codes]
+        if is_times(column):
+            return np.asarray(column, "M8[us]")
+        return from_epoch(np.asarray(column, np.float64))
+
+
+def _number(text: str, name: str) -> float:
+    if text in ("true", "false"):
+        return float(text == "true")
+    try:
+        value = np.nan if text.lower() in MISSING_NUMBER else float(text)
+    except ValueError:
+        raise InputError(
+            "bad-feature", f"The column {name!r} must hold numbers, but has {text!r}. Mend or empty that cell."
+        ) from None
+    return value if np.isfinite(value) else np.nan
+
+
+def epoch_unit(typical: float) -> float:
+    """Return the microseconds in one unit of an epoch count: seconds, milli-, micro- or nanoseconds."""
+    return next((unit for limit, unit in ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0)) if typical < limit), 1e-3)
+
+
+def from_epoch(counts: Floats) -> Times:
+    """Read counts since 1970, in whichever unit their size implies."""
+    known = np.isfinite(counts)
+    times = np.full(len(counts), "NaT", "M8[us]")
+    if known.any():
+        unit = epoch_unit(float(np.median(np.abs(counts[known]))))
+        times[known] = np.round(counts[known] * unit).astype(np.int64).view("M8[us]")
+    return times
+
+
+def as_times(values: Sequence[object], name: str) -> Times:
+    """Read datetimes, dates and ISO 8601 text as UTC. A time without a zone is taken to be UTC."""
+
+    def one(value: object) -> object:
+        if is_missing(value):
+            return None
+        if isinstance(value, numbers.Real) or (isinstance(value, str) and value.isdecimal() and len(value) > 8):
+            return from_epoch(np.array([float(value)]))[0]
+        try:
+            moment = value if isinstance(value, date) else datetime.fromisoformat(str(value))
+        except ValueError:
+            raise InputError(
+                "bad-feature", f"The column {name!r} has {value!r}. Write times like 2026-03-04T15:00:00Z."
+            ) from None
+        if isinstance(moment, datetime) and moment.tzinfo:
+            return moment.astimezone(UTC).replace(tzinfo=None)
+        return moment
+
+    return np.array([one(value) for value in values], "M8[us]")

@@ -1,0 +1,1 @@
+"""Markets whose best reserve is known."""

@@ -1,0 +1,79 @@
+"""Drawing a log from a market."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from floorwise.arrays import Floats, Ints, Times
+from floorwise.errors import InputError, suggestion
+from floorwise.policies.table import DAY, Categories, Column, Table
+from floorwise.simulate.demand import Demand
+from floorwise.simulate.markets import MARKETS, Market, Setting
+
+START = np.datetime64("2026-01-01", "us")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Simulated auctions in order of time, with the truth behind them.
+
+    ``auction`` and ``value`` have an entry for each bidder, by auction and then from the highest value down.
+    """
+
+    ids: Ints
+    time: Times
+    features: Table
+    demand: Demand
+    auction: Ints
+    value: Floats
+
+    @property
+    def rank(self) -> Ints:
+        """Each bidder's place in its auction, from 0."""
+        return np.arange(len(self.auction)) - np.searchsorted(self.auction, self.auction)
+
+    @property
+    def bids(self) -> Floats:
+        """The top two values of each auction, as an (n, 2) array."""
+        pairs, rank = np.zeros((len(self.ids), 2)), self.rank
+        pairs[self.auction[rank < 2], rank[rank < 2]] = self.value[rank < 2]
+        return pairs
+
+    def rows(self) -> Table:
+        """Return the log as a seller would have it: a row per bid, and an empty one where nobody bid."""
+        silent = np.setdiff1d(np.arange(len(self.ids)), self.auction)
+        auction = np.concatenate([self.auction, silent])
+        order = np.argsort(auction, kind="stable")
+        rank = np.concatenate([self.rank, np.full(len(silent), -1)])[order]
+        seats = int(rank.max()) + 1
+        seat = np.where(rank < 0, -1, (rank + auction[order]) % max(seats, 1))
+        head: dict[str, Column] = {"auction_id": self.ids, "time": self.time}  # type: ignore[dict-item]
+        table = Table(len(self.ids), head | self.features.columns).take(auction[order])
+        return table.with_columns(
+            {
+                "bidder": Categories.from_codes(seat, (f"buyer-{index}" for index in range(seats))),
+                "bid": np.concatenate([self.value, np.full(len(silent), np.nan)])[order],
+            }
+        )
+
+
+def draw(market: str | Market, auctions: int, seed: int = 0, days: float = 28, first_day: float = 0) -> Sample:
+    """Draw auctions spread over ``days``, from ``first_day`` days after the start of 2026."""
+    if isinstance(market, str):
+        if market not in MARKETS:
+            raise InputError("bad-option", f"There is no market {market!r}. {suggestion(market, MARKETS)}")
+        market = MARKETS[market]
+    rng = np.random.default_rng([seed, round(first_day * 1440)])
+    seconds = np.sort(np.floor((first_day + days * rng.random(auctions)) * 86_400))
+    world = np.random.default_rng(zlib.crc32(market.__name__.encode()))
+    columns, demand = market(Setting(world, rng, seconds / 86_400))
+    drawn = [buyers.draw(rng) for buyers in demand.buyers]
+    auction, value = (np.concatenate(part) for part in zip(*drawn, strict=True))
+    value = np.maximum(value.round(6), 1e-6)
+    order = np.lexsort((-value, auction))
+    ids = int(rng.integers(1, 9000)) * 10**11 + np.arange(auctions)
+    time = START + (seconds.astype(np.int64) * (DAY // 86_400)).astype("m8[us]")
+    return Sample(ids, time, Table(auctions, columns), demand, auction[order], value[order])
