@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.harness import Results
 
-NAMES = ("sweep", "dc", "intervals")
+NAMES = ("sweep", "dc", "intervals", "paper", "sparse")
 
 
 def main(names: list[str]) -> None:

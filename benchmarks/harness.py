@@ -61,11 +61,15 @@ class Results:
 
     def at_most(self, what: str, measured: float, limit: float) -> None:
         """Record a target that is a ceiling."""
-        self._targets.append((what, f"{measured:.3g}", f"at most {limit:g}", "met" if measured <= limit else "**missed**"))
+        self._targets.append(
+            (what, f"{measured:.3g}", f"at most {limit:g}", "met" if measured <= limit else "**missed**")
+        )
 
     def at_least(self, what: str, measured: float, limit: float) -> None:
         """Record a target that is a floor."""
-        self._targets.append((what, f"{measured:.3g}", f"at least {limit:g}", "met" if measured >= limit else "**missed**"))
+        self._targets.append(
+            (what, f"{measured:.3g}", f"at least {limit:g}", "met" if measured >= limit else "**missed**")
+        )
 
     def write(self) -> None:
         """Write the page."""

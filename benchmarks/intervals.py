@@ -45,6 +45,11 @@ def market(
     return top, second, floor * level, day if shock else None
 
 
+def one_floor(rng: np.random.Generator, count: int) -> tuple[Floats, Floats, Floats, Ints | None]:
+    """Draw auctions whose levels have sd 2, under a floor of 1 that ignores them."""
+    return *market(rng, count, 1.0, levels=2.0)[:2], np.ones(count), None
+
+
 def rare_loss(
     rng: np.random.Generator, count: int, rate: float, levels: float = 0.0
 ) -> tuple[Floats, Floats, Floats, Ints | None]:
@@ -60,7 +65,7 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
     for _ in range(runs):
         top, second, floors, day = draw(rng)
         nothing = np.zeros(len(top))
-        pairs = Replay(top, second, nothing, nothing, nothing + 1).compare(floors, nothing)
+        pairs = Replay(top, second, nothing, nothing, nothing + 1, day).compare(floors, nothing)
         found = Estimate.of(pairs, day)
         difference = pairs.earned - pairs.baseline
         half = 1.96 * np.sqrt(len(top)) * (difference - found.lift * pairs.baseline).std()
@@ -87,11 +92,20 @@ def run(results: Results) -> None:
         name: rates(partial(market, floor=0.8, **case), true_lift(0.8, case.get("shock", 0.0)))
         for name, case in cases.items()
     }
+    for n in (2000, 20_000):
+        level = np.linspace(-7, 9, 400)
+        demand = Demand([_buyers(np.exp(2 * level))])
+        plain, earned = np.exp(-(level**2) / 2) @ demand.revenue(np.tile([0.0, 1.0], (400, 1)))
+        cover[f"price levels of sd 2 under one floor, {n:,}"] = rates(partial(one_floor, count=n), earned / plain - 1)
     header = ("held-out auctions", "floorwise", "plain interval")
-    results.table("How often the 95% interval covers", header, ((k, f"{v[0]:.1%}", f"{v[2]:.1%}") for k, v in cover.items()))
+    results.table(
+        "How often the 95% interval covers", header, ((k, f"{v[0]:.1%}", f"{v[2]:.1%}") for k, v in cover.items())
+    )
 
     false = {
-        f"{rate:.1%} of sales lost, levels of sd {sd}, {n:,}": rates(partial(rare_loss, count=n, rate=rate, levels=sd), 0)
+        f"{rate:.1%} of sales lost, levels of sd {sd}, {n:,}": rates(
+            partial(rare_loss, count=n, rate=rate, levels=sd), 0
+        )
         for rate, sd in ((0.005, 0), (0.001, 0), (0.02, 0), (0.005, 1), (0.02, 2))
         for n in (200, 1000, 3000, 20_000)
     }
@@ -99,10 +113,14 @@ def run(results: Results) -> None:
 
     floors = {"a low floor": (0.01, 0.7), "a floor past the peak": (0.9, 3.0)}
     power = {
-        f"{name}, 20,000": rates(partial(market, count=20_000, floor=brentq(lambda r: true_lift(r) - 0.05, *ends)), 0.05)
+        f"{name}, 20,000": rates(
+            partial(market, count=20_000, floor=brentq(lambda r: true_lift(r) - 0.05, *ends)), 0.05
+        )
         for name, ends in floors.items()
     }
-    results.table("Adopt, with a true lift of 5%", header, ((k, f"{v[1]:.1%}", f"{v[3]:.1%}") for k, v in power.items()))
+    results.table(
+        "Adopt, with a true lift of 5%", header, ((k, f"{v[1]:.1%}", f"{v[3]:.1%}") for k, v in power.items())
+    )
     results.at_least("Coverage, worst case", min(row[0] for row in cover.values()), 0.93)
     results.at_most("False adoption, worst case", max(row[1] for row in false.values()), 0.05)
     results.at_least("Adoption of a 5% lift, worst case", min(row[1] for row in power.values()), 0.9)

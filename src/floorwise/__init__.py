@@ -41,6 +41,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "bounds":
+        return importlib.import_module("floorwise.bounds")
     if name not in _HOMES:
         raise AttributeError(f"module 'floorwise' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"floorwise.{_HOMES[name]}"), name)
@@ -48,4 +50,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "bounds"]

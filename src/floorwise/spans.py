@@ -13,7 +13,5 @@ def seconds(span: str, option: str) -> float:
     """Return the length of ``span`` in seconds; ``option`` names it in the error."""
     found = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*([smhdw])\s*", str(span).lower())
     if not found or float(found[1]) == 0:
-        raise InputError(
-            "bad-option", f"{option} is {span!r}. Write a positive number and a unit: 90m, 12h, 7d or 2w."
-        )
+        raise InputError("bad-option", f"{option} is {span!r}. Write a positive number and a unit: 90m, 12h, 7d or 2w.")
     return float(found[1]) * _SECONDS[found[2]]

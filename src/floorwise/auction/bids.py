@@ -36,9 +36,7 @@ def checked_bids(top: ArrayLike, second: ArrayLike) -> tuple[Floats, Floats]:
     def refuse(faulty: Mask, cause: str) -> None:
         if faulty.any():
             at = int(np.argmax(faulty))
-            raise InputError(
-                "bad-bids", f"Auction {at} has top {high.flat[at]} and second {low.flat[at]}: {cause}"
-            )
+            raise InputError("bad-bids", f"Auction {at} has top {high.flat[at]} and second {low.flat[at]}: {cause}")
 
     refuse(~(np.isfinite(high) & np.isfinite(low)), "a bid cannot be NaN or inf. Use 0 for no bid.")
     refuse((low < 0) | (high < 0), "a bid cannot be negative.")

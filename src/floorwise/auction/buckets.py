@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints
+from floorwise.arrays import Floats
 from floorwise.auction.bids import checked_bids
 from floorwise.compiled import chunks, in_threads, kernel
 
-_CHUNK = 1 << 21
+_CHUNK = 1 << 20
+_BLOCK = 1024
 _MOST_BUCKETS = 1 << 15
 _SIGN_OFF = 0x7FFFFFFFFFFFFFFF  # so that -0.0 is bucketed as 0.0
 
@@ -33,20 +34,18 @@ class Window(NamedTuple):
     end: float
 
 
-def promising_window(
-    top: Floats, second: Floats, weight: Floats | None, cap: float, chunk: int = _CHUNK
-) -> Window:
+def promising_window(top: Floats, second: Floats, weight: Floats | None, cap: float, chunk: int = _CHUNK) -> Window:
     """Return a range of prices that holds the best reserve of at most ``cap``. Checks the bids on the way."""
     shift, first, count = _layout(top)
-    parts = chunks(len(top), chunk)
+    size = max(chunk, -(-len(top) // 4))  # at most four parts, since each has sums of its own
 
     def tally(part: slice) -> Floats:
-        sums = np.zeros((count, 4))
+        sums = np.zeros((count, 3))
         if not _tally(top[part], second[part], None if weight is None else weight[part], shift, first, sums):
             checked_bids(top, second)
         return sums
 
-    sums = np.sum(in_threads(tally, parts), axis=0)
+    sums = np.sum(in_threads(tally, chunks(len(top), size)), axis=0)
     edges = ((first + np.arange(count + 1)) << shift).view(np.float64)
     edges[0], edges[-1] = 0.0, np.inf
     tops_below, seconds_below, paid_below = (np.append(0.0, np.cumsum(sums[:, k])) for k in range(3))
@@ -65,11 +64,13 @@ def promising_window(
     start, stop = kept[0], kept[-1] + 1
 
     def within(values: Floats) -> tuple[Floats, Floats | None]:
-        found = in_threads(lambda part: _between(values[part], edges[start], edges[stop]) + part.start, parts)
-        rows = np.concatenate(found)
-        return values[rows], None if weight is None else weight[rows]
+        def pick(source: Floats) -> Floats:
+            return _between(values, edges[start], edges[stop], source)
 
-    return Window(*within(top), *within(second), binding[start], paid_below[start], paid_below[-1], edges[stop])
+        return pick(values), None if weight is None else pick(weight)
+
+    tops, seconds = in_threads(within, (top, second))
+    return Window(*tops, *seconds, binding[start], paid_below[start], paid_below[-1], edges[stop])
 
 
 def _layout(top: Floats) -> tuple[int, int, int]:
@@ -79,8 +80,8 @@ def _layout(top: Floats) -> tuple[int, int, int]:
     """
     sample = top[:: max(1, len(top) // 4096)]
     sample = sample[(sample > 0) & (sample < 1e300)]
-    lowest, highest = (sample.min(), sample.max()) if len(sample) else (1.0, 1.0)
-    low, high = (int(bits) for bits in np.array([lowest / 2, highest * 64]).view(np.int64))
+    lowest, highest = (np.quantile(sample, 0.01), sample.max()) if len(sample) else (1.0, 1.0)
+    low, high = (int(bits) for bits in np.array([lowest, highest * 8]).view(np.int64))
     shift = 42  # 1,024 buckets an octave
     while (high >> shift) - (low >> shift) >= _MOST_BUCKETS:
         shift += 1
@@ -90,26 +91,33 @@ def _layout(top: Floats) -> tuple[int, int, int]:
 @kernel
 def _tally(top: Floats, second: Floats, weight: Floats | None, shift: int, first: int, sums: Floats) -> bool:
     """Add up, per bucket, the weight of tops, the weight of seconds and their sum. False on a bad bid."""
-    top_bits, second_bits = top.view(np.int64), second.view(np.int64)
-    last = len(sums) - 1
-    valid = True
-    for i in range(len(top)):
-        w = 1.0 if weight is None else weight[i]
-        valid &= (second[i] >= 0) & (second[i] <= top[i]) & (top[i] < np.inf)
-        a = np.uint64(min(max(((top_bits[i] & _SIGN_OFF) >> shift) - first, 0), last))
-        b = np.uint64(min(max(((second_bits[i] & _SIGN_OFF) >> shift) - first, 0), last))
-        sums[a, 0] += w
-        sums[b, 1] += w
-        sums[b, 2] += w * second[i]
-    return valid
+    last, faults = len(sums) - 1, 0
+    a, b = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(top), _BLOCK):
+        high, low = top[start : start + _BLOCK], second[start : start + _BLOCK]
+        high_bits, low_bits = high.view(np.int64), low.view(np.int64)
+        for i in range(len(high)):  # apart from the adding, so that it runs on vector instructions
+            faults += not ((low[i] >= 0) & (low[i] <= high[i]) & (high[i] < np.inf))
+            a[i] = min(max(((high_bits[i] & _SIGN_OFF) >> shift) - first, 0), last)
+            b[i] = min(max(((low_bits[i] & _SIGN_OFF) >> shift) - first, 0), last)
+        for i in range(len(high)):
+            w = 1.0 if weight is None else weight[start + i]
+            sums[a[i], 0] += w
+            sums[b[i], 1] += w
+            sums[b[i], 2] += w * low[i]
+    return faults == 0
 
 
 @kernel
-def _between(values: Floats, low: float, high: float) -> Ints:
-    """Return the positions of the values in [low, high), without a branch to mispredict."""
-    rows = np.empty(len(values) + 1, dtype=np.int64)
+def _between(values: Floats, low: float, high: float, source: Floats) -> Floats:
+    """Return ``source`` where the values lie in [low, high), without a branch to mispredict."""
+    picked = np.empty(1 << 16)
     found = 0
-    for i in range(len(values)):
-        rows[np.uint64(found)] = i
-        found += (values[i] >= low) & (values[i] < high)
-    return rows[:found]
+    for start in range(0, len(values), 1 << 15):
+        if len(picked) - found <= 1 << 15:
+            picked = np.concatenate((picked, np.empty(len(picked))))
+        block, taken = values[start : start + (1 << 15)], source[start : start + (1 << 15)]
+        for i in range(len(block)):
+            picked[np.uint64(found)] = taken[i]
+            found += (block[i] >= low) & (block[i] < high)
+    return picked[:found]

@@ -12,7 +12,7 @@ from floorwise.arrays import Floats
 from floorwise.auction.bids import checked_bids, checked_weights, paired
 from floorwise.auction.buckets import Window, promising_window
 from floorwise.auction.losses import payoff
-from floorwise.compiled import kernel
+from floorwise.compiled import in_threads, kernel
 from floorwise.errors import InputError
 
 #: Below this many auctions, sorting them all is quicker than setting up buckets.
@@ -84,8 +84,9 @@ def best_reserve(
 
 def sweep_window(window: Window, gamma: float, cap: float) -> tuple[float, float]:
     """Return the best reserve within the window, and its total gain over no reserve."""
-    tops, top_weights = _in_order(window.tops, window.top_weights)
-    seconds, second_weights = _in_order(window.seconds, window.second_weights)
+    sides = [(window.tops, window.top_weights), (window.seconds, window.second_weights)]
+    each = in_threads if len(window.tops) >= _PRUNE_FROM else map
+    (tops, top_weights), (seconds, second_weights) = each(lambda side: _in_order(*side), sides)
     try_cap = cap < window.end
     return _sweep(tops, top_weights, seconds, second_weights, window.binding, window.paid, gamma, cap, try_cap)
 

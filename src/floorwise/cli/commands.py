@@ -114,6 +114,7 @@ def backtest(
     options: LogOptions,
     limits: dict[str, Any],
     against: Against = None,
+    max_bid: Annotated[float | None, typer.Option(help="A limit that no bid can pass. Adds a revenue bound.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score a policy on a log, against what runs today."""
@@ -122,7 +123,7 @@ def backtest(
     chosen, baseline = as_policy(policy), None if against is None else as_policy(against)
     with showing_progress():
         log = read_with(logs, options, _categories(chosen, baseline))
-        result = floorwise.backtest(chosen, log, against=baseline, **limits)
+        result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **limits)
     print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")
     print_warnings(result.warnings)
 

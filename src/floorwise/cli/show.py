@@ -77,6 +77,15 @@ def backtest(result: Backtest, constant: str) -> None:
     )
     say()
     say(f"Lift over {baseline}: {_lift(result.lift, result.lift_interval)}")
+    if result.bound and result.bound.vacuous:
+        say(
+            f"The best bound that applies ({result.bound.name}) says nothing: there are too few auctions for --max-bid."
+        )
+    elif result.bound:
+        say(
+            f"With {1 - result.bound.delta:.0%} confidence, independent auctions like these earn at least "
+            f"{price(result.bound.value)} each ({result.bound.name})."
+        )
     say(f"Verdict: {result.verdict}. {REASONS[result.reason]}", "bold")
 
 

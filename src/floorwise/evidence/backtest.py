@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ import numpy as np
 from floorwise.arrays import Floats
 from floorwise.auction.losses import sells
 from floorwise.errors import InputError, Notice
+from floorwise.evidence.guarantee import revenue_bound
 from floorwise.evidence.matching import check_terms, floors_for, seen_before
 from floorwise.evidence.replay import Replay
+from floorwise.evidence.theory import Bound
 from floorwise.evidence.verdict import Estimate, decide
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.constant import best_constant
@@ -46,6 +48,8 @@ class Backtest:
         What knowing each top bid in advance would earn.
     blind_share : float
         The share of auctions in which a bid hidden by the logged floor could change the result.
+    bound : Bound or None
+        With ``max_bid``, a lower bound on expected revenue per auction, if one applies.
     """
 
     verdict: Verdict
@@ -71,6 +75,7 @@ class Backtest:
     last_time: str | None
     features: list[str]
     warnings: list[Notice]
+    bound: Bound | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``backtest --json`` prints."""
@@ -82,6 +87,7 @@ def backtest(
     log: AuctionLog,
     *,
     against: PolicyLike | None = None,
+    max_bid: float | None = None,
     unsold_value: float | None = None,
     unsold_value_column: str | None = None,
     min_sell_rate: float | None = None,
@@ -97,23 +103,21 @@ def backtest(
         Auctions that the policy was not fitted on. If it was, the verdict cannot be ``adopt``.
     against : as ``policy``, optional
         What runs today. The default is the logged floors if there are any, else no reserve.
+    max_bid : float, optional
+        A limit that no bid can pass, known beforehand. With it, the result has a ``bound``.
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
         The seller's limits, in place of those that the policy was fitted under.
     """
     chosen = as_policy(policy)
-    limits = chosen.limits.overridden_by(
-        Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor)
-    )
+    limits = chosen.limits.overridden_by(Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor))
     check_usable(log)
     notices = check_terms(chosen, log)
     seen = seen_before(chosen, log)
-    return score(
-        chosen.model_copy(update={"limits": limits}),
-        log,
-        None if against is None else as_policy(against),
-        blocker=seen.code if seen else None,
-        notices=[*notices, seen] if seen else notices,
-    )
+    chosen = chosen.model_copy(update={"limits": limits})
+    bound = None if max_bid is None else revenue_bound(chosen, log, max_bid, seen is not None)
+    notices += [each for each in (seen, bound) if isinstance(each, Notice)]
+    result = score(chosen, log, None if against is None else as_policy(against), seen.code if seen else None, notices)
+    return replace(result, bound=bound if isinstance(bound, Bound) else None)
 
 
 def check_usable(log: AuctionLog) -> None:
@@ -141,7 +145,7 @@ def score(
     """Compare the policy with the baseline on every auction of the log."""
     limits = policy.limits
     logged = np.zeros(len(log)) if log.floor is None else log.floor
-    replay = Replay(log.top, log.second_price, logged, limits.unsold(log.columns), log.weights)
+    replay = Replay(log.top, log.second_price, logged, limits.unsold(log.columns), log.weights, log.day)
     floors = floors_for(policy, log)
     if against is None:
         name, baseline = "logged-floors" if logged.any() else "no-reserve", logged

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.arrays import Floats, Mask
+from floorwise.arrays import Floats, Ints, Mask
 from floorwise.auction.losses import payoff, sells
-from floorwise.stats.lift import Paired
+from floorwise.stats.lift import Paired, daily_spread
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Replay:
     floor: Floats
     unsold: Floats
     weight: Floats
+    day: Ints | None = None
 
     def mean(self, values: Floats | Mask) -> float:
         """Return a weighted mean over the auctions."""
@@ -50,7 +51,21 @@ class Replay:
         at_hand = np.where(floors < baseline, np.maximum(np.minimum(baseline, top) - self.unsold, 0.0), 0.0)
         flipped = sells(floors, top) != sells(baseline, top)
         weight = self.weight
-        return Paired(weight * earned, weight * other, flipped, weight * at_risk, weight * at_hand)
+        pairs = Paired(weight * earned, weight * other, flipped, weight * at_risk, weight * at_hand)
+        return replace(pairs, slump=self._slump(pairs, floors, baseline, top, second))
+
+    def _slump(self, pairs: Paired, floors: Floats, baseline: Floats, top: Floats, second: Floats) -> float:
+        """Replay with all bids 2.5 sds of the daily price level lower or higher. Return the gain that goes missing."""
+        level = np.maximum(floors, baseline)
+        priced = (top > 0) & (level > 0)
+        if self.day is None or not priced.any() or not pairs.baseline.any():
+            return 0.0
+        shock = 2.5 * daily_spread(np.log(top[priced] / level[priced]), self.day[priced])
+        ratio, missing = pairs.earned.sum() / pairs.baseline.sum(), [0.0]
+        for factor in np.exp([-shock, shock]):
+            earned, other = (payoff(each, factor * top, factor * second, self.unsold) for each in (floors, baseline))
+            missing.append(float((self.weight * (ratio * other - earned)).sum()))
+        return max(missing)
 
     def _worst_bids(self, rows: Mask, floors: Floats, baseline: Floats) -> tuple[Floats, Floats]:
         top, second, unsold = self.top[rows], self.second[rows], self.unsold[rows]

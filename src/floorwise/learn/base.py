@@ -113,9 +113,7 @@ class ReserveEstimator(BaseEstimator):
 
     def fit_auctions(self, auctions: Auctions) -> Policy:
         """Learn from auctions that are already checked and in order. For floorwise's own use."""
-        limits = Limits(
-            self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor
-        )
+        limits = Limits(self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor)
         weight = auctions.weight * self._recency(auctions)
         auctions = replace(
             auctions,

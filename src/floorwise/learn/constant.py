@@ -39,7 +39,9 @@ def best_constant(auctions: Auctions, limits: Limits) -> float:
     if not (limits.lowest or limits.min_sell_rate or auctions.unsold.any()):
         return best_reserve(top, auctions.second, sample_weight=weight, cap=limits.highest).reserve
     # Between top bids the payoff only rises. Just above one, it can jump up, if the item is better kept.
-    prices = np.unique(limits.clip(np.concatenate([[0.0], top, auctions.unsold, np.nextafter(top[top < auctions.unsold], np.inf)])))
+    prices = np.unique(
+        limits.clip(np.concatenate([[0.0], top, auctions.unsold, np.nextafter(top[top < auctions.unsold], np.inf)]))
+    )
     allowed = sell_rate_curve(prices, top, weight) >= (limits.min_sell_rate or 0) - 1e-12
     allowed[0] = True
     return float(prices[allowed][np.argmax(payoff_curve(prices[allowed], auctions))])

@@ -1,7 +1,8 @@
-"""Warnings about a log's bids: what would mislead a fit if nobody looked."""
+"""Warnings about a log's content: what would mislead a fit if nobody looked."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from floorwise.arrays import Floats
 from floorwise.auction.bids import dominant_bids
 from floorwise.errors import Notice
+from floorwise.policies.table import Categories, Column
 
 _ENOUGH = 30
+_NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)
 
 
 def check_bids(top: Floats, second: Floats, name_of: Callable[[int], str]) -> Iterator[Notice]:
@@ -54,3 +57,15 @@ def _one_step_apart(top: Floats, second: Floats) -> bool:
         or (small >= 0.8 and (shares[:10].sum() >= 0.8 or ratios.max() >= 0.8 * len(gap)))
         or np.mean(gap <= 0.01 * top) >= 0.9
     )
+
+
+def check_stray_text(name: str, column: Column) -> Iterator[Notice]:
+    """Warn of a measure that a few cells of text have turned into categories."""
+    if isinstance(column, Categories) and len(column.levels) > 20:
+        words = [level for level in column.levels if not _NUMBER.fullmatch(level)]
+        if 0 < len(words) <= 0.05 * len(column.levels):
+            yield Notice(
+                "text-among-numbers",
+                f"The column {name!r} holds numbers but also text, such as {words[0]!r}, so it was read as "
+                "categories. If it is a measure, mend or empty those cells.",
+            )

@@ -122,7 +122,9 @@ def _refuse_unreadable(staged: Staged, roles: Roles) -> None:
     ):
         if column is None:
             continue
-        faulty, total, rowid = db.row(f"SELECT count(*) FILTER ({unread}), count(*), min(at_row) FILTER ({unread}) FROM clean")
+        faulty, total, rowid = db.row(
+            f"SELECT count(*) FILTER ({unread}), count(*), min(at_row) FILTER ({unread}) FROM clean"
+        )
         if total and faulty > max(total / 2, min(total - 1, 20)):
             (cell,) = db.row(f"SELECT {column.text} FROM raw WHERE rowid = {rowid}")
             raise InputError(

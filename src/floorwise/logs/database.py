@@ -24,15 +24,15 @@ class Database:
 
     def run(self, sql: str) -> None:
         """Run a statement."""
-        self.connection.execute(sql)
+        self.rows(sql)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         """Return every row of a query."""
         return self.connection.execute(sql).fetchall()
 
     def row(self, sql: str) -> tuple[Any, ...]:
-        """Return a query's first row, or an empty tuple."""
-        return self.connection.execute(sql).fetchone() or ()
+        """Return a query's one row, or an empty tuple."""
+        return next(iter(self.rows(sql)), ())
 
     def array(self, sql: str, missing: Any = np.nan) -> Any:
         """Return a query's one column, with ``missing`` for NULL."""

@@ -19,7 +19,7 @@ class Grouping:
     """What grouping found out."""
 
     dropped: dict[str, int]
-    varying: set[str]  # the SQL names of the columns that vary within an auction
+    varying: dict[str, int]  # by a column's SQL name, in how many auctions it varies, if in any
     repeat_bids: int
     reused_ids: int
 
@@ -32,9 +32,7 @@ def group(staged: Staged, roles: Roles, options: LogOptions, columns: list[Field
     """
     db = staged.db
     cells = "".join(f", {each.sql if each.is_numeric or each.untyped else _orderable(each)}" for each in columns)
-    db.run(
-        f"CREATE VIEW usable AS SELECT clean.*{cells} FROM clean POSITIONAL JOIN raw WHERE clean.dropped IS NULL"
-    )
+    db.run(f"CREATE VIEW usable AS SELECT clean.*{cells} FROM clean POSITIONAL JOIN raw WHERE clean.dropped IS NULL")
     varying = _group_bids(staged, roles, options, columns) if roles.bid else _keep_rows(staged, roles, columns)
     dropped = dict(db.rows("SELECT dropped, count(*) FROM clean WHERE dropped IS NOT NULL GROUP BY 1"))
     timed = "time IS NOT NULL" if roles.time else "true"
@@ -54,7 +52,7 @@ def _orderable(column: Field) -> str:
     return column.sql if column.type.startswith(("TIMESTAMP", "DATE")) else f"{column.sql}::VARCHAR AS {column.sql}"
 
 
-def _keep_rows(staged: Staged, roles: Roles, columns: list[Field]) -> set[str]:
+def _keep_rows(staged: Staged, roles: Roles, columns: list[Field]) -> dict[str, int]:
     """Take one row per auction as it is. A row that repeats another in full, id included, is a duplicate."""
     cells = "".join(f", {each.sql}" for each in columns)
     staged.db.run(
@@ -67,10 +65,10 @@ def _keep_rows(staged: Staged, roles: Roles, columns: list[Field]) -> set[str]:
             else "1 AS row_count, 0 AS repeats FROM usable"
         )
     )
-    return set()
+    return {}
 
 
-def _group_bids(staged: Staged, roles: Roles, options: LogOptions, columns: list[Field]) -> set[str]:
+def _group_bids(staged: Staged, roles: Roles, options: LogOptions, columns: list[Field]) -> dict[str, int]:
     """Take each bidder's best bid, then each auction's top two. A bid with no bidder is its own bidder's."""
     db = staged.db
     rows = _with_runs(staged, roles, options)
@@ -90,11 +88,12 @@ def _group_bids(staged: Staged, roles: Roles, options: LogOptions, columns: list
         f"list_reverse_sort({offers}) AS offers{cells} FROM {rows} GROUP BY id, run)))"
     )
     if not columns:
-        return set()
+        return {}
     tests = ", ".join(
-        f"bool_or({c} <> high_{c} OR known_{c} NOT IN (0, row_count))" for c in (each.sql for each in columns)
+        f"count(*) FILTER ({c} <> high_{c} OR known_{c} NOT IN (0, row_count))" for c in (each.sql for each in columns)
     )
-    return {each.sql for each, varies in zip(columns, db.row(f"SELECT {tests} FROM grouped"), strict=True) if varies}
+    counts = db.row(f"SELECT {tests} FROM grouped")
+    return {each.sql: count for each, count in zip(columns, counts, strict=True) if count}
 
 
 def _with_runs(staged: Staged, roles: Roles, options: LogOptions) -> str:

@@ -72,8 +72,8 @@ class NumberReader:
             return self._decimal
         bare = _bare(column)
         points, commas, unclear, rowid = self._staged.db.row(
-            "SELECT count(*) FILTER (p AND NOT c), count(*) FILTER (c AND NOT p), arg_min(cell, at_row) FILTER (both_ways), "
-            "min(at_row) FILTER (both_ways) FROM ("
+            "SELECT count(*) FILTER (p AND NOT c), count(*) FILTER (c AND NOT p), "
+            "arg_min(cell, at_row) FILTER (both_ways), min(at_row) FILTER (both_ways) FROM ("
             f"SELECT rowid AS at_row, {column.text} AS cell, regexp_full_match({bare}, {_POINT}) AS p, "
             f"regexp_full_match({bare}, {_COMMA}) AS c, p AND c AND contains(cell, ',') AS both_ways FROM raw)"
         )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from floorwise.errors import InputError, Notice
-from floorwise.logs.checks import check_bids
+from floorwise.logs.checks import check_bids, check_stray_text
 from floorwise.logs.cleaning import clean
 from floorwise.logs.columns import fetch_feature
 from floorwise.logs.database import database
@@ -137,6 +137,13 @@ def _assemble(
         warnings=[],
     )
     warnings = [*_reading_notices(staged, roles, grouping, audit, suspects), *check_bids(top, second, name_of)]
+    for column in others:
+        if column.name in features:
+            warnings += check_stray_text(column.name, columns[column.name])
+        elif 0 < (count := grouping.varying.get(column.sql, 0)) <= 0.05 * (second > 0).sum() + (len(top) > 30):
+            remedy = "If it should be one, mend those rows or check --auction-id."
+            message = f"The column {column.name!r} is no feature because it varies within {count:,} auctions."
+            warnings.append(Notice("nearly-a-feature", f"{message} {remedy}"))
     return AuctionLog(
         top=top,
         second=second,
@@ -176,7 +183,9 @@ def _not_features(
             reasons[column.name] = "varies within an auction"
         elif options.features is not None and column not in named:
             reasons[column.name] = "not named in --features"
-        elif column not in named and isinstance(values, Categories) and len(values.levels) > max(50, 0.95 * len(values)):
+        elif (
+            column not in named and isinstance(values, Categories) and len(values.levels) > max(50, 0.95 * len(values))
+        ):
             reasons[column.name] = "different in nearly every auction"
     return reasons
 

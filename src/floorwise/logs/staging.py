@@ -157,6 +157,8 @@ def _file(db: Database, path: Path) -> Relation:
         opening = file.read(4096)
     if re.match(r"\s*(\[\s*)?\{", opening):
         return _json(db, text, "array" if opening.lstrip().startswith("[") else "newline_delimited")
+    if re.search(r'^\{".*\}$', opening, re.MULTILINE):
+        raise InputError("bad-file", f"{path} has other text above its JSON lines. Remove it, from line 1.")
     dialect = sniff(text, str(path))
     if not dialect.header:
         return "(SELECT 1 WHERE false)", [], True

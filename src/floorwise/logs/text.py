@@ -7,7 +7,7 @@ import codecs
 import gzip
 import io
 import lzma
-import shutil
+import re
 import sys
 import zipfile
 import zlib
@@ -24,6 +24,7 @@ else:
     from backports import zstd
 
 _BLOCK = 1 << 20
+_SPACES_ONLY = re.compile("^ +$", re.MULTILINE)
 _MAGIC = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
@@ -99,7 +100,9 @@ def as_utf8(path: Path, scratch: Path) -> Path:
     for encoding in (first_try, "cp1252") if first_try != "utf-16" else (first_try,):
         try:
             with open_bytes(path) as stream, scratch.open("w", encoding="utf-8", newline="\n") as copy:
-                shutil.copyfileobj(io.TextIOWrapper(stream, encoding), copy, _BLOCK)
+                text = io.TextIOWrapper(stream, encoding)
+                while block := text.read(_BLOCK) + text.readline(_BLOCK):
+                    copy.write(_SPACES_ONLY.sub("", block))
             return scratch
         except UnicodeError:
             continue
@@ -110,8 +113,13 @@ def _is_plain(path: Path) -> bool:
     decoder = codecs.getincrementaldecoder("utf-8")()
     with path.open("rb") as file:
         try:
-            while block := file.read(_BLOCK):
-                if b"\r" in block or decoder.decode(block).startswith("\ufeff"):
+            while block := file.read(_BLOCK) + file.readline(_BLOCK):
+                if (
+                    b"\r" in block
+                    or b" \n" in block
+                    or block.endswith(b" ")
+                    or decoder.decode(block).startswith("\ufeff")
+                ):
                     return False
             decoder.decode(b"", final=True)
         except UnicodeDecodeError:

@@ -24,9 +24,9 @@ class NumberTerm(Record):
     column: str
     low: float | None = None
     high: float | None = None
-    knee: float | None = Field(None, gt=0)
+    knee: float | None = Field(default=None, gt=0)
     center: float = 0.0
-    spread: float = Field(1.0, gt=0)
+    spread: float = Field(default=1.0, gt=0)
 
     def bent(self, values: Floats) -> Floats:
         """Return the values clipped and compressed, before standardising."""

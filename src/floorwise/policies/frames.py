@@ -15,7 +15,9 @@ from floorwise.errors import InputError
 from floorwise.policies.table import Categories, Column, Table, as_times, is_missing
 
 
-def as_table(rows: Any, wanted: Collection[str] | None = None, positions: list[str] | None = None) -> Table:
+def as_table(
+    rows: Any, wanted: Collection[str] | None = None, positions: list[str] | None = None, count_only: bool = False
+) -> Table:
     """Convert rows of features.
 
     Parameters
@@ -25,6 +27,8 @@ def as_table(rows: Any, wanted: Collection[str] | None = None, positions: list[s
         The only columns worth converting, provided that all of them are there.
     positions : names, optional
         What to call the columns of an array. The default is x0, x1, ...
+    count_only : bool
+        Whether the number of rows is all that is needed.
     """
     if isinstance(rows, Table):
         return rows
@@ -35,7 +39,9 @@ def as_table(rows: Any, wanted: Collection[str] | None = None, positions: list[s
             raise InputError("bad-feature", "A sparse matrix cannot hold NaN or inf. Use a dataframe.")
         return Table(matrix.shape[0], sparse=matrix)
     length, raw = _columns_of(rows, positions)
-    if wanted is not None and all(name in raw for name in wanted):
+    if count_only:
+        return Table(length)
+    if wanted and all(name in raw for name in wanted):
         raw = {name: raw[name] for name in wanted}
     return Table(length, {name: as_column(values, name) for name, values in raw.items()})
 
@@ -65,8 +71,7 @@ def _columns_of(rows: Any, positions: list[str] | None) -> tuple[int, dict[str, 
     if array.ndim != 2:
         raise InputError(
             "bad-feature",
-            f"The features have shape {array.shape}. Reshape your data to one row per auction, or give a "
-            "dataframe.",
+            f"The features have shape {array.shape}. Reshape your data to one row per auction, or give a dataframe.",
         )
     return len(array), _by_position(list(array.T), positions)
 

@@ -56,7 +56,7 @@ class Policy(Record):
         rows : dataframe, 2-D array, sparse matrix, dict of columns, dict for one row, or list of such dicts
             Other columns are ignored. Missing values and unseen categories get a fallback.
         """
-        table = as_table(rows, self.features, self.positions)
+        table = as_table(rows, self.features, self.positions, count_only=self.model.kind == "constant")
         terms = Limits() if self.model.kind == "constant" else self.limits
         return self.limits.clip(self.model.floors(table, terms.unsold(table)))
 

@@ -39,9 +39,7 @@ def _packed(dtype: str) -> PlainValidator:
         if not isinstance(value, np.ndarray):
             require(isinstance(value, dict) and value.get("dtype") == dtype, f"must be an array of {dtype}")
             try:
-                value = np.frombuffer(base64.b64decode(value["base64"], validate=True), dtype).reshape(
-                    value["shape"]
-                )
+                value = np.frombuffer(base64.b64decode(value["base64"], validate=True), dtype).reshape(value["shape"])
             except (KeyError, TypeError):
                 raise ValueError("must have a shape and base64 data") from None
         require(not np.isnan(value).any(), "must not hold NaN")

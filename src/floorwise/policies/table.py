@@ -17,7 +17,7 @@ Rows = Ints | Mask | slice
 DAY = 86_400_000_000  # in microseconds, the unit of every time
 
 #: What files write where a number is missing. A category keeps these as text: NA is Namibia.
-MISSING_NUMBER = ("", "na", "n/a", "#n/a", "null", "none", "\\n", "-")
+MISSING_NUMBER = ("", "na", "n/a", "null", "none", "\\n", "-", "#n/a", "#div/0!", "#value!", "#ref!", "#num!")
 
 
 @dataclass(frozen=True)

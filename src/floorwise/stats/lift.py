@@ -34,6 +34,8 @@ class Paired:
         What the policy could have lost by missing this sale, 0 where it does not raise the floor.
     at_hand : array of shape (n,)
         What it could have won by making a sale that the baseline misses, 0 where it does not lower the floor.
+    slump : float
+        How far the total gain would fall short of the lift seen, were every day an unusual one.
     """
 
     earned: Floats
@@ -41,6 +43,7 @@ class Paired:
     flipped: np.typing.NDArray[np.bool_]
     at_risk: Floats
     at_hand: Floats
+    slump: float = 0.0
 
 
 def gain_interval(pairs: Paired, day: Ints | None = None) -> tuple[float, float, float]:
@@ -50,25 +53,36 @@ def gain_interval(pairs: Paired, day: Ints | None = None) -> tuple[float, float,
     allowed for. ``day`` numbers each auction's day; with ``MIN_DAYS`` or more, days are blocks.
     """
     difference = pairs.earned - pairs.baseline
-    gain, base = float(difference.sum()), float(pairs.baseline.sum())
-    residual = difference - (gain / base if base > 0 else 0.0) * pairs.baseline
-    if base <= 0:
-        residual = residual - residual.mean()
+    gain, shares = float(difference.sum()), _shares(pairs.baseline)
+    plain = difference - gain * shares
+    residual = plain / np.maximum(1 - shares, 0.1)  # a huge auction drags the lift to its own, hiding its residual
 
     lost, won = pairs.flipped & (residual < 0), pairs.flipped & (residual > 0)
-    falls = [(-residual[lost], _typical(pairs.at_risk)), (-residual[~lost & (residual < 0)], 0.0)]
-    rises = [(residual[won], _typical(pairs.at_hand)), (residual[~won & (residual > 0)], 0.0)]
+    raised, lowered = _typical(pairs.at_risk), _typical(pairs.at_hand)
+    falls = [(-residual[lost], raised), (-residual[~lost & (residual < 0)], lowered)]
+    rises = [(residual[won], lowered), (residual[~won & (residual > 0)], raised)]
     below = sum(_excess(*kind) ** 2 for kind in falls) + sum(_shortfall(sizes) ** 2 for sizes, _ in rises)
     above = sum(_excess(*kind) ** 2 for kind in rises) + sum(_shortfall(sizes) ** 2 for sizes, _ in falls)
 
-    between_days = 0.0 if day is None else _between_days(residual, pairs.baseline, day)
-    return gain, gain - math.sqrt(below + between_days), gain + math.sqrt(above + between_days)
+    days = 0 if day is None else len(np.unique(day))
+    if day is not None and days >= MIN_DAYS:
+        t = float(stdtrit(days - 1, 1 - _TAIL))
+        between = _between_days(plain, shares, day, t)
+        # Floors suit an ordinary day best, so surprises are mostly bad: allow for one not yet seen.
+        below += between + (t * pairs.slump / days) ** 2
+        above += between
+    return gain, gain - math.sqrt(below), gain + math.sqrt(above)
+
+
+def _shares(baseline: Floats) -> Floats:
+    """Return each auction's share of the baseline, or equal shares if that earns nothing."""
+    return baseline / baseline.sum() if baseline.any() else np.full(len(baseline), 1 / len(baseline))
 
 
 def _typical(stakes: Floats) -> float:
-    """Return the size of the next unseen event, when the larger stakes are the likelier to be lost."""
-    total = stakes.sum()
-    return float((stakes**2).sum() / total) if total > 0 else 0.0
+    """Return the size of the next unseen event, leaning to the stakes that make up the variance."""
+    squares = stakes**2
+    return float((squares / squares.sum() * stakes).sum()) if squares.any() else 0.0
 
 
 def _excess(sizes: Floats, unseen: float) -> float:
@@ -90,14 +104,21 @@ def _gamma_quantile(mean: float, variance: float, level: float) -> float:
     return float(gammaincinv(mean**2 / variance, level)) * variance / mean
 
 
-def _between_days(residual: Floats, baseline: Floats, day: Ints) -> float:
+def _between_days(residual: Floats, shares: Floats, day: Ints, t: float) -> float:
     """Return the squared half-width that leaving out one day at a time shows, beyond that within days."""
     _, index = np.unique(day, return_inverse=True)
-    totals, base = np.bincount(index, residual), np.bincount(index, baseline)
+    totals = np.bincount(index, residual)
     days = len(totals)
-    if days < MIN_DAYS:
+    jackknife = float(((totals / np.maximum(1 - np.bincount(index, shares), 0.1)) ** 2).sum()) * (days - 1) / days
+    return max(t**2 * jackknife - float(ndtri(1 - _TAIL)) ** 2 * float((residual**2).sum()), 0.0)
+
+
+def daily_spread(values: Floats, day: Ints) -> float:
+    """Return the sd of the daily means of ``values``, less the part that is sampling noise."""
+    _, index, counts = np.unique(day, return_inverse=True, return_counts=True)
+    if len(counts) < 2 or len(values) <= len(counts):
         return 0.0
-    rest = np.maximum(1 - base / base.sum(), 1 / days) if base.sum() > 0 else 1 - 1 / days
-    jackknife = float(((totals / rest) ** 2).sum()) * (days - 1) / days
-    within = float(ndtri(1 - _TAIL)) ** 2 * float((residual**2).sum())
-    return max(float(stdtrit(days - 1, 1 - _TAIL)) ** 2 * jackknife - within, 0.0)
+    means = np.bincount(index, values) / counts
+    within = ((values - means[index]) ** 2).sum() / (len(values) - len(counts))
+    between = (counts * (means - values.mean()) ** 2).sum() / (len(counts) - 1)
+    return math.sqrt(max(between - within, 0.0) / counts.mean())

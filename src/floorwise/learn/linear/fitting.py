@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from floorwise.arrays import Floats, Mask
+from floorwise.auction.losses import payoff
 from floorwise.learn.auctions import Auctions, in_units
 from floorwise.learn.linear.design import Problem, fit_encoder
 from floorwise.learn.linear.ridge import solve_ridge
-from floorwise.learn.linear.search import Search, Settings, Solver, Trial, anchor_of, solve
-from floorwise.learn.scaling import SHADE, steady_scale, within_limits
+from floorwise.learn.linear.search import CONVEX_START, Search, Settings, Solver, Trial, anchor_of, solve
+from floorwise.learn.scaling import SHADE, exact_scale, steady_scale, within_limits
 from floorwise.policies.encoding import Encoder
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import Landmarks, LinearModel, Link, through_link
@@ -67,7 +68,7 @@ class Basis:
     def columns(self, table: Table) -> object:
         """Return the matrix of those rows."""
         matrix = self.encoder.matrix(table)
-        if self.landmarks is None:
+        if self.landmarks is None or self.whitening is None:
             return matrix
         parts = (matrix[start : start + 8192] for start in range(0, len(table), 8192))
         return np.vstack([self.landmarks.similarities(part) @ self.whitening for part in parts])
@@ -157,8 +158,11 @@ def _choose(auctions: Auctions, bases: list[Basis], request: Request) -> tuple[B
         search = Search(_problem(basis, sample), basis.link, folds, request.calibrate)
         solvers: list[Solver] = [request.solver] if request.solver else ["ridge", "smooth"]
         if not request.solver and basis.link == "identity" and width <= 64:
-            solvers += ["dc", "convex"]  # each of their steps costs the square of the width
-        trials = [search.best(solver, request.alpha, request.shape(solver)) for solver in solvers]
+            solvers += ["convex", "dc"]  # each of their steps costs the square of the width
+        trials: list[Trial] = []
+        for solver in solvers:
+            leader = max(trials, key=lambda trial: trial.total) if solver == "dc" and trials else None
+            trials.append(search.best(solver, request.alpha, request.shape(solver), leader))
         found.append((basis, search, max(trials, key=lambda trial: trial.total)))
     return max(found, key=lambda option: option[2].total)
 
@@ -169,8 +173,13 @@ def _solve_afresh(
     """Solve on all of ``problem``, from whichever of the folds' fits does best on it."""
     anchor = anchor_of(problem, link, solve_ridge(problem, link, [ridge_alpha])[0])
 
+    if settings.solver == "dc" and not starts:
+        both = (anchor, solve(problem, link, CONVEX_START, anchor, anchor)[0])
+        return min((solve(problem, link, settings, anchor, start) for start in both), key=lambda fit: fit[1][-1])
+
     def earned(coef: Floats) -> float:
-        floors = through_link(problem.matrix @ coef, link)
-        return float(problem.weight @ np.where(floors <= problem.top, np.maximum(floors, problem.second), 0.0))
+        shape = through_link(problem.matrix @ coef, link)
+        scale = SHADE * exact_scale(shape, problem.top, problem.second, problem.weight)
+        return float(problem.weight @ payoff(scale * shape, problem.top, problem.second))
 
     return solve(problem, link, settings, anchor, max(starts, key=earned) if starts else anchor)

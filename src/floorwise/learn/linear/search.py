@@ -22,7 +22,7 @@ from floorwise.policies.linear import Link, through_link
 Solver = Literal["dc", "smooth", "convex", "ridge"]
 _RIDGE_ALPHAS = tuple(10.0 ** np.arange(4, -3.5, -0.5))
 _GAMMAS = (0.3, 0.1, 0.03, 0.01)
-_MIXES = (0.9, 0.5, 0.2)
+_MIXES = (0.1, 0.3, 0.6, 0.9)
 _SIGMAS = (1.0, 0.5, 0.25, 0.1, 0.04, 0.015, 0.005)  # as shares of the ridge fit's typical error
 
 
@@ -33,6 +33,9 @@ class Settings:
     solver: Solver
     alpha: float
     shape: float = 0.0
+
+
+CONVEX_START = Settings("convex", 1.0, 0.2)
 
 
 @dataclass(frozen=True)
@@ -87,18 +90,22 @@ class Search:
         self._ridge = self._score(Settings("ridge", self.ridge_alpha), ridges)
         self._anchors = [anchor_of(fit, link, ridge) for fit, ridge in zip(self._fits, ridges, strict=True)]
 
-    def best(self, solver: Solver, alpha: float | None, shape: float | None) -> Trial:
-        """Return the solver's best trial. An argument that is given stays as it is."""
+    def best(self, solver: Solver, alpha: float | None, shape: float | None, after: Trial | None = None) -> Trial:
+        """Return the solver's best trial. An argument that is given stays as it is.
+
+        DC only finds the nearest optimum, so it starts from ``after``, or the better of two convex fits.
+        """
         if solver == "ridge":
             return self._ridge if alpha is None else self._run(Settings("ridge", alpha))
         if solver == "smooth":
             return self._best_smooth(alpha)
+        if solver == "dc" and after is None:
+            after = max(self._ridge, self._run(CONVEX_START), key=lambda trial: trial.total)
         shapes = (_GAMMAS if solver == "dc" else _MIXES) if shape is None else (shape,)
-        best = _climb(shapes, lambda each, _: self._run(Settings(solver, 1.0 if alpha is None else alpha, each)))
+        best = _climb(shapes, lambda each, _: self._run(Settings(solver, 1.0 if alpha is None else alpha, each), after))
         if alpha is None:
-            best = _climb(
-                (30.0, 1000.0), lambda each, _: self._run(replace(best.settings, alpha=each)), best, patience=1
-            )
+            found = best.settings
+            best = _climb((30.0, 1000.0), lambda each, _: self._run(replace(found, alpha=each), after), best, 1)
         return best
 
     def _best_smooth(self, alpha: float | None) -> Trial:

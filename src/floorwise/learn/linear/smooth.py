@@ -24,12 +24,12 @@ def solve_smooth(
     matrix, top, second, weight = problem.matrix, problem.top, problem.second, problem.weight
     penalty, slope = problem.penalty(alpha), np.empty(len(problem))
     unit = 1 / np.sqrt(problem.column_mass * 0.3 / sigma + 2 * penalty)
-    bids = (top, second) if link == "identity" else tuple(np.log(np.maximum(b, 1e-300)) for b in (top, second))
+    high, low = (bids if link == "identity" else np.log(np.maximum(bids, 1e-300)) for bids in (top, second))
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         shift = scaled * unit - anchor
-        earned = smoothed_revenue(matrix @ (scaled * unit), top, second, *bids, weight, sigma, link == "log", slope)
-        return penalty @ shift**2 - earned, unit * (2 * penalty * shift - matrix.T @ slope)
+        earned = smoothed_revenue(matrix @ (scaled * unit), top, second, high, low, weight, sigma, link == "log", slope)
+        return float(penalty @ shift**2) - earned, unit * (2 * penalty * shift - matrix.T @ slope)
 
     found = minimize(objective, start / unit, method="L-BFGS-B", jac=True, options={"maxiter": rounds, "ftol": 1e-7})
     return found.x * unit, float(found.fun)

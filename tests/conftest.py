@@ -1,0 +1,69 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+from floorwise.cli.main import run
+from floorwise.policies.table import Categories
+from floorwise.simulate.sample import draw
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+def as_frame(table):
+    return pd.DataFrame(
+        {
+            name: np.array([*column.levels, None], dtype=object)[column.codes]
+            if isinstance(column, Categories)
+            else column
+            for name, column in table.columns.items()
+        }
+    )
+
+
+@pytest.fixture(scope="session")
+def frame_of():
+    return as_frame
+
+
+@pytest.fixture(scope="session")
+def exchange():
+    """A simulated log, one row per bid. Copy it before changing it."""
+    return as_frame(draw("exchange", 8000, seed=1).rows())
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command line in a scratch folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FLOORWISE_DEBUG", raising=False)
+
+    def call(line, *more):
+        status = run([*line.split(), *map(str, more)])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err, json=json.loads(out) if "--json" in line else None)
+
+    return call
+
+
+@pytest.fixture
+def write(tmp_path):
+    def file(name, content):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return file
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real sample files are not beside this checkout")
+    return folder

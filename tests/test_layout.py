@@ -1,0 +1,25 @@
+import ast
+from pathlib import Path
+
+import floorwise
+
+LAYERS = ["auction", "stats", "policies", "logs", "simulate", "learn", "evidence", "deploy", "jobs", "cli"]
+ROOT = Path(floorwise.__file__).parent
+DOORS = {"__init__.py", "__main__.py", "bounds.py"}
+
+
+def depth(name):
+    return LAYERS.index(name) if name in LAYERS else -1
+
+
+def test_imports_run_one_way():
+    assert {path.parent.name for path in ROOT.glob("*/__init__.py")} <= set(LAYERS)
+    for path in ROOT.rglob("*.py"):
+        home = path.relative_to(ROOT).parts[0]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if home not in DOORS and isinstance(node, ast.ImportFrom) and node.module.startswith("floorwise."):
+                assert depth(node.module.split(".")[1]) <= depth(home), f"{path} imports {node.module}"
+
+
+def test_every_public_name_exists_and_is_documented():
+    assert all(getattr(floorwise, name).__doc__ for name in floorwise.__all__)
