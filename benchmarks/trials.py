@@ -1,0 +1,55 @@
+"""A simulated training log, the week after it, and the exact worth of any floors in that week."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from floorwise.arrays import Floats
+from floorwise.policies.table import Categories, Table
+from floorwise.simulate.markets import Market
+from floorwise.simulate.sample import Sample, draw
+
+
+def frame_of(table: Table) -> pd.DataFrame:
+    """Return a table as a dataframe, with categorical columns."""
+    return pd.DataFrame(
+        {
+            name: pd.Categorical.from_codes(column.codes, column.levels) if isinstance(column, Categories) else column
+            for name, column in table.columns.items()
+        }
+    )
+
+
+def features_of(sample: Sample) -> pd.DataFrame:
+    """Return what is known before each auction, the time included."""
+    return frame_of(sample.features).assign(time=sample.time)
+
+
+@dataclass(frozen=True)
+class Week:
+    """20,000 auctions from the week after the training log."""
+
+    sample: Sample
+
+    @classmethod
+    def of(cls, market: str | Market) -> "Week":
+        """Draw the week."""
+        return cls(draw(market, 20_000, seed=999, days=7, first_day=28))
+
+    @cached_property
+    def x(self) -> pd.DataFrame:
+        """The features."""
+        return features_of(self.sample)
+
+    @cached_property
+    def ends(self) -> Floats:
+        """Expected revenue with no reserve, and with the best."""
+        best = self.sample.demand.best_reserves()
+        return self.sample.demand.revenue(np.column_stack([0 * best, best])).mean(axis=0)
+
+    def regrets(self, floors: list[Floats]) -> Floats:
+        """Return the share of the attainable lift that each set of floors leaves behind."""
+        plain, best = self.ends
+        return (best - self.sample.demand.revenue(np.column_stack(floors)).mean(axis=0)) / (best - plain)
