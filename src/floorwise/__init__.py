@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from floorwise.auction.sweep import best_reserve as best_reserve
     from floorwise.errors import InputError as InputError
     from floorwise.evidence.backtest import backtest as backtest
+    from floorwise.evidence.explain import explain as explain
     from floorwise.jobs.fit import fit as fit
+    from floorwise.learn.auto import AutoReserve as AutoReserve
     from floorwise.learn.constant import ConstantReserve as ConstantReserve
+    from floorwise.learn.forest.estimator import ForestReserve as ForestReserve
     from floorwise.learn.linear.estimator import LinearReserve as LinearReserve
     from floorwise.learn.linear.kernel import KernelReserve as KernelReserve
     from floorwise.logs.reading import read_log as read_log
@@ -25,13 +28,16 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "AutoReserve": "learn.auto",
     "ConstantReserve": "learn.constant",
+    "ForestReserve": "learn.forest.estimator",
     "InputError": "errors",
     "KernelReserve": "learn.linear.kernel",
     "LinearReserve": "learn.linear.estimator",
     "Policy": "policies.policy",
     "backtest": "evidence.backtest",
     "best_reserve": "auction.sweep",
+    "explain": "evidence.explain",
     "fit": "jobs.fit",
     "load": "policies.policy",
     "read_log": "logs.reading",

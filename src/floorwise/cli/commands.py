@@ -79,7 +79,7 @@ def fit(
     options: LogOptions,
     limits: dict[str, Any],
     model: Annotated[Path | None, output("Where to save the model.")] = None,
-    method: Annotated[str, typer.Option(help="auto, constant, linear or kernel.")] = "auto",
+    method: Annotated[str, typer.Option(help="auto, constant, linear, kernel or forest.")] = "auto",
     against: Against = None,
     holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
     half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
@@ -155,6 +155,21 @@ def predict(
     else:
         say(f"Wrote {count:,} rows to {priced}.")
     print_warnings(notices)
+
+
+@app.command()
+def explain(
+    policy: PolicyName,
+    pairs: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="A context.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show why a context gets its floor, or with no context, which features earn the money."""
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InputError("usage", f"{pair!r} is not a feature and its value. Write it like site=example.com.")
+    found = floorwise.explain(policy, dict(pair.split("=", 1) for pair in pairs or ()))
+    print_json(found.to_dict()) if as_json else show.explanation(found)
+    print_warnings(found.warnings)
 
 
 @app.command()

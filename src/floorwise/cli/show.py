@@ -9,6 +9,7 @@ from floorwise.cli.terminal import print_table, say
 
 if TYPE_CHECKING:
     from floorwise.evidence.backtest import Backtest
+    from floorwise.evidence.explain import Explanation
     from floorwise.jobs.demo import DemoRun
     from floorwise.jobs.fit import FitResult
     from floorwise.jobs.simulate import Simulation
@@ -37,6 +38,7 @@ def audit(found: Audit) -> None:
         ("Auctions", f"{found.auctions:,}"),
         ("  with no bid", f"{found.no_bid_auctions:,}"),
         ("  with one bid", f"{found.one_bid_auctions:,}"),
+        *([("  blind under a floor", f"{found.blind_auctions:,}")] if found.blind_auctions else []),
         ("Auction type", found.auction or "not stated"),
         ("Prices in", _unit(found.currency, found.price_unit)),
         ("Sum of top bids", price(found.top_sum)),
@@ -94,13 +96,35 @@ def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
     policy = result.policy
     assert policy.training is not None and policy.advice is not None
     say(f"Read {found.auctions:,} auctions from {found.rows:,} rows.")
-    say(f"Learned {policy.method} floors from {policy.training.auctions:,} of them.")
+    learned = "that no reserve does best" if policy.method == "none" else f"{policy.method} floors"
+    say(f"Learned {learned} from {policy.training.auctions:,} of them.")
     say(f"Features used: {', '.join(policy.features) or 'none'}")
     backtest(result.backtest, "best constant")
     if policy.advice.refit:
         say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
     if saved:
         say(f"Saved {saved}{'' if policy.advice.advised else ', marked as not advised'}.")
+
+
+def explanation(found: Explanation) -> None:
+    """Print an explanation."""
+    if found.floor is None:
+        say(f"What each feature of this {found.method} model earns, on held-out auctions:")
+        print_table(("feature", "revenue lost if shuffled"), ((k, f"{v:.2%}") for k, v in found.earnings.items()))
+        return
+    say(f"Floor: {price(found.floor)}", "bold")
+    if found.revenue is not None:
+        say(f"Expect {found.sell_rate:.1%} to sell, and {price(found.revenue)} per auction.")
+    if found.moves:
+        say()
+        rows = ((name, f"{'-' if move < 0 else '+'}{price(abs(move))}") for name, move in found.moves.items())
+        print_table(("feature", f"moved it from the typical {price(found.typical_floor or 0)} by"), rows)
+    if found.curve:
+        say()
+        if found.curve_of == "all-auctions":
+            say("The average curve of the held-out auctions, scaled to this floor:")
+        points = ((price(each["floor"]), price(each["revenue"]), f"{each['sell_rate']:.1%}") for each in found.curve)
+        print_table(("floor", "revenue", "sell rate"), points)
 
 
 def simulation(written: Simulation, path: Path) -> None:

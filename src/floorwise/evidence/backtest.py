@@ -12,22 +12,19 @@ import numpy as np
 from floorwise.arrays import Floats
 from floorwise.auction.losses import sells
 from floorwise.errors import InputError, Notice
+from floorwise.evidence.auctions import auctions_of
 from floorwise.evidence.guarantee import revenue_bound
 from floorwise.evidence.matching import check_terms, floors_for, seen_before
 from floorwise.evidence.replay import Replay
+from floorwise.evidence.slices import find_slice
 from floorwise.evidence.theory import Bound
 from floorwise.evidence.verdict import Estimate, decide
-from floorwise.learn.auctions import Auctions
 from floorwise.learn.constant import best_constant
 from floorwise.logs.log import AuctionLog, period
-from floorwise.outputs import PathLike
 from floorwise.policies.limits import Limits
-from floorwise.policies.policy import Policy, as_policy
+from floorwise.policies.policy import Policy, PolicyLike, as_policy
 from floorwise.policies.provenance import AuctionType, Verdict
-from floorwise.policies.table import Table
 from floorwise.stats.lift import MIN_DAYS
-
-PolicyLike = Policy | PathLike | float
 
 
 @dataclass(frozen=True)
@@ -48,6 +45,8 @@ class Backtest:
         What knowing each top bid in advance would earn.
     blind_share : float
         The share of auctions in which a bid hidden by the logged floor could change the result.
+    floored_share : float
+        The share that ran under a logged floor.
     bound : Bound or None
         With ``max_bid``, a lower bound on expected revenue per auction, if one applies.
     """
@@ -67,6 +66,7 @@ class Backtest:
     constant_sell_rate: float
     ceiling_revenue: float
     blind_share: float
+    floored_share: float
     currency: str | None
     price_unit: str | None
     test_auctions: int
@@ -144,19 +144,21 @@ def score(
 ) -> Backtest:
     """Compare the policy with the baseline on every auction of the log."""
     limits = policy.limits
-    logged = np.zeros(len(log)) if log.floor is None else log.floor
-    replay = Replay(log.top, log.second_price, logged, limits.unsold(log.columns), log.weights, log.day)
-    floors = floors_for(policy, log)
+    auctions, floors = auctions_of(log, limits), floors_for(policy, log)
+    logged, weight = auctions.floor, auctions.weight
+    free = find_slice(auctions)
     if against is None:
-        name, baseline = "logged-floors" if logged.any() else "no-reserve", logged
+        name, baseline = "logged-floors" if logged.any() else "no-reserve", free.usual_floor if free else logged
     else:
         notices = [*notices, *check_terms(against, log)]
         name, baseline = "against", floors_for(against, log)
+    if free:
+        weight = weight * free.weights(logged, np.minimum(floors, baseline))
+        notices = [*notices, free.notice(against is None)]
+    replay = Replay(log.top, auctions.second, logged, auctions.unsold, weight, log.day)
     pairs = replay.compare(floors, baseline)
     estimate = Estimate.of(pairs, log.day)
-    if constant is None:
-        everything = Auctions(Table(len(log)), log.top, replay.second, replay.weight, logged, replay.unsold, log.keys)
-        constant = best_constant(everything, limits)
+    constant = best_constant(auctions, limits) if constant is None else constant
 
     days = None if log.day is None else len(np.unique(log.day))
     blind = replay.mean(replay.blind(floors) | replay.blind(baseline))
@@ -180,6 +182,7 @@ def score(
         constant_sell_rate=replay.mean(sells(constant, log.top)),
         ceiling_revenue=replay.mean(np.maximum(log.top, replay.unsold)),
         blind_share=blind,
+        floored_share=auctions.mean(logged > 0),
         currency=log.currency,
         price_unit=log.price_unit,
         test_auctions=len(log),

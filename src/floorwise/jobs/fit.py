@@ -12,23 +12,28 @@ from sklearn.base import clone
 from floorwise.arrays import Mask, uniform
 from floorwise.auction.bids import dominant_bids
 from floorwise.errors import InputError, suggestion
-from floorwise.evidence.backtest import Backtest, PolicyLike, check_usable, score
+from floorwise.evidence.auctions import auctions_of
+from floorwise.evidence.backtest import Backtest, check_usable, score
+from floorwise.evidence.explain import profile_of
 from floorwise.learn.auctions import Auctions
+from floorwise.learn.auto import AutoReserve
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import ConstantReserve, best_constant
+from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.linear.estimator import LinearReserve
 from floorwise.learn.linear.kernel import KernelReserve
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.limits import Limits
-from floorwise.policies.policy import Policy, as_policy
+from floorwise.policies.policy import Policy, PolicyLike, as_policy
 from floorwise.policies.provenance import Advice, Fingerprint, Training, bid_digest
 from floorwise.progress import step
 
 METHODS: dict[str, type[ReserveEstimator]] = {
-    "auto": LinearReserve,
+    "auto": AutoReserve,
     "constant": ConstantReserve,
     "linear": LinearReserve,
     "kernel": KernelReserve,
+    "forest": ForestReserve,
 }
 
 
@@ -68,7 +73,7 @@ def fit(
     ----------
     log : AuctionLog
     method : str or estimator
-        ``auto``, ``constant``, ``linear`` or ``kernel``; or an estimator with arguments of your own.
+        ``auto``, ``constant``, ``linear``, ``kernel`` or ``forest``; or an estimator with arguments of your own.
     against : Policy, path of a model file, or one floor for all; optional
         What runs today. The default is the logged floors if there are any, else no reserve.
     holdout : float
@@ -90,9 +95,10 @@ def fit(
     step(f"Learning floors from {len(train):,} auctions")
     auctions = _auctions(train, learner)
     policy = learner.fit_auctions(auctions)
-    constant = best_constant(replace(auctions, unsold=policy.limits.unsold(auctions.features)), policy.limits)
+    constant = best_constant(auctions, policy.limits)
     step(f"Scoring on {len(test):,} held-out auctions")
     result = score(policy, test, baseline, "possible-leak" if log.suspects else None, [], constant)
+    profile = profile_of(policy, auctions_of(test, policy.limits))
     if refit:
         step(f"Fitting again on all {len(log):,} auctions")
         train, policy = log, learner.fit_auctions(_auctions(log, learner))
@@ -115,7 +121,7 @@ def fit(
         lift_interval=result.lift_interval,
         refit=refit,
     )
-    return FitResult(policy.model_copy(update={"training": training, "advice": advice}), result)
+    return FitResult(policy.model_copy(update={"training": training, "advice": advice, "profile": profile}), result)
 
 
 def held_out(log: AuctionLog, share: float, seed: int) -> Mask:
@@ -143,9 +149,6 @@ def _learner(method: str | ReserveEstimator, arguments: dict[str, Any], seed: in
 
 def _auctions(log: AuctionLog, learner: ReserveEstimator) -> Auctions:
     """Return what a learner may know of the log. A freak bid is cut down, or the best floor would chase it."""
-    names = [*log.audit.features, *filter(None, [learner.unsold_value_column])]
-    nothing = np.zeros(len(log))
-    floor = nothing if log.floor is None else log.floor
-    top = np.minimum(log.top, log.top[~dominant_bids(log.top)].max())
-    second = np.minimum(log.second_price, top)
-    return Auctions(log.columns.only(names), top, second, log.weights, floor, nothing, log.keys, log.time)
+    auctions = auctions_of(log, learner.limits())
+    top = np.minimum(auctions.top, auctions.top[~dominant_bids(auctions.top)].max())
+    return replace(auctions, top=top, second=np.minimum(auctions.second, top))

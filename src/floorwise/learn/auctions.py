@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats, Keys, Mask, Times, float_bits, mix, uniform, weighted_quantile
+from floorwise.arrays import Floats, Ints, Keys, Mask, Times, float_bits, mix, uniform, weighted_quantile
 from floorwise.auction.bids import as_floats, checked_bids, checked_weights
 from floorwise.auction.losses import payoff, sells
 from floorwise.errors import InputError
@@ -85,6 +85,13 @@ class Auctions:
         """
         top, second = (np.maximum(bids - self.unsold, 0.0) for bids in (self.top, self.second))
         return replace(self, top=top, second=second, unsold=np.zeros(len(self)))
+
+
+class HeldOut(NamedTuple):
+    """Some of the training auctions, and floors for them from fits that did not see them."""
+
+    rows: Ints
+    floors: Floats
 
 
 def in_units(prices: Floats, unit: float) -> Floats:

@@ -17,6 +17,7 @@ from floorwise.auction.bids import checked_weights
 from floorwise.auction.losses import payoff
 from floorwise.errors import InputError
 from floorwise.learn.auctions import Auctions, from_arrays, split_bids
+from floorwise.learn.censoring import with_hidden_bids
 from floorwise.policies.frames import as_table
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Model, Policy
@@ -111,9 +112,13 @@ class ReserveEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def limits(self) -> Limits:
+        """Return the seller's limits, checked. For floorwise's own use."""
+        return Limits(self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor)
+
     def fit_auctions(self, auctions: Auctions) -> Policy:
         """Learn from auctions that are already checked and in order. For floorwise's own use."""
-        limits = Limits(self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor)
+        limits = self.limits()
         weight = auctions.weight * self._recency(auctions)
         auctions = replace(
             auctions,
@@ -121,9 +126,10 @@ class ReserveEstimator(BaseEstimator):
             unsold=limits.unsold(auctions.features),
             keys=mix(auctions.keys, self._seed()),
         )
-        _check_reachable(auctions, limits)
         # BLAS adds up in an order that depends on its threads, and these objectives amplify any difference.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
+            auctions = with_hidden_bids(auctions)
+            _check_reachable(auctions, limits)
             method, model = self._learn(auctions, limits)
         self.policy_ = Policy(method=method, model=model, limits=limits)
         return self.policy_

@@ -35,6 +35,17 @@ def check_bids(top: Floats, second: Floats, name_of: Callable[[int], str]) -> It
         )
 
 
+def check_floors(second: Floats, floor: Floats) -> Iterator[Notice]:
+    """Say how much of the traffic a logged floor may have blinded."""
+    if (blind := (floor > 0) & (second == 0)).any():
+        yield Notice(
+            "logged-floors",
+            f"{np.mean(floor > 0):.1%} of the auctions ran under a floor, and {blind.mean():.1%} of all are blind "
+            "below it: they show fewer than two bids, so lower ones may be missing. Only floor-free auctions can "
+            "show what lower floors would earn.",
+        )
+
+
 def _outliers(top: Floats, name_of: Callable[[int], str]) -> Iterator[Notice]:
     large = np.flatnonzero(dominant_bids(top))
     for at in large[np.argsort(-top[large], kind="stable")]:

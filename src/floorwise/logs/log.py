@@ -22,6 +22,8 @@ class Audit:
     rows : int
         Every row of data read. Each is used, or counted in ``dropped``.
     auctions, no_bid_auctions, one_bid_auctions : int
+    blind_auctions : int
+        Those under a logged floor with fewer than two bids, where lower bids may be missing.
     top_sum, second_sum : float
         The sums of the top and the second bids, unweighted.
     dropped : dict
@@ -39,6 +41,7 @@ class Audit:
     auctions: int
     no_bid_auctions: int
     one_bid_auctions: int
+    blind_auctions: int
     top_sum: float
     second_sum: float
     dropped: dict[str, int]

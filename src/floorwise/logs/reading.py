@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from floorwise.errors import InputError, Notice
-from floorwise.logs.checks import check_bids, check_stray_text
+from floorwise.logs.checks import check_bids, check_floors, check_stray_text
 from floorwise.logs.cleaning import clean
 from floorwise.logs.columns import fetch_feature
 from floorwise.logs.database import database
@@ -123,6 +123,7 @@ def _assemble(
         auctions=len(top),
         no_bid_auctions=int((top == 0).sum()),
         one_bid_auctions=int(((top > 0) & (second == 0)).sum()),
+        blind_auctions=0 if floor is None else int(((floor > 0) & (second == 0)).sum()),
         top_sum=float(top.sum()),
         second_sum=float(second.sum()),
         dropped=dropped,
@@ -137,6 +138,7 @@ def _assemble(
         warnings=[],
     )
     warnings = [*_reading_notices(staged, roles, grouping, audit, suspects), *check_bids(top, second, name_of)]
+    warnings += [] if floor is None else check_floors(second, floor)
     for column in others:
         if column.name in features:
             warnings += check_stray_text(column.name, columns[column.name])

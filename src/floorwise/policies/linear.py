@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from floorwise.arrays import Floats
 from floorwise.policies.encoding import Encoder
 from floorwise.policies.features import Feature
+from floorwise.policies.limits import Limits
 from floorwise.policies.schema import PackedFloats, Price, Record, Vector, require
 from floorwise.policies.table import Table
 
@@ -29,7 +30,7 @@ class ConstantModel(Record):
         """What it reads: nothing."""
         return []
 
-    def floors(self, table: Table, unsold: Floats) -> Floats:
+    def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
         return np.full(len(table), self.reserve)
 
@@ -92,7 +93,7 @@ class LinearModel(Record):
         """What it reads."""
         return self.encoder.features
 
-    def floors(self, table: Table, unsold: Floats) -> Floats:
+    def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
         markup = self.scale * through_link(self.intercept + self._scores(table), self.link)
         return np.minimum(self.unsold_share * unsold + markup, np.inf if self.cap is None else self.cap)

@@ -10,14 +10,17 @@ from pydantic import Field
 from floorwise.arrays import Floats
 from floorwise.errors import InputError
 from floorwise.outputs import PathLike
+from floorwise.policies.blend import BlendModel
 from floorwise.policies.files import read_model_file, write_model_file
+from floorwise.policies.forest import ForestModel
 from floorwise.policies.frames import as_table
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel, LinearModel
+from floorwise.policies.profile import Profile
 from floorwise.policies.provenance import Advice, Training
 from floorwise.policies.schema import Record
 
-Model = Annotated[ConstantModel | LinearModel, Field(discriminator="kind")]
+Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel, Field(discriminator="kind")]
 
 
 class Policy(Record):
@@ -38,6 +41,7 @@ class Policy(Record):
     limits: Limits = Limits()
     positions: list[str] | None = None  # the names that an array's columns stand for
     model: Model
+    profile: Profile | None = None
     training: Training | None = None
 
     @property
@@ -58,7 +62,7 @@ class Policy(Record):
         """
         table = as_table(rows, self.features, self.positions, count_only=self.model.kind == "constant")
         terms = Limits() if self.model.kind == "constant" else self.limits
-        return self.limits.clip(self.model.floors(table, terms.unsold(table)))
+        return self.limits.clip(self.model.floors(table, terms.unsold(table), self.limits))
 
     def save(self, path: PathLike) -> None:
         """Write the model file. If that fails, a file already at ``path`` stays as it was."""
@@ -74,6 +78,9 @@ class Policy(Record):
         return isinstance(other, Policy) and self.model_dump() == other.model_dump()
 
 
+PolicyLike = Policy | PathLike | float
+
+
 def load(path: PathLike) -> Policy:
     """Read a model file, and check all of it.
 
@@ -85,7 +92,7 @@ def load(path: PathLike) -> Policy:
     return read_model_file(Policy, path)
 
 
-def as_policy(source: Policy | PathLike | float) -> Policy:
+def as_policy(source: PolicyLike) -> Policy:
     """Return the policy that a user named: itself, a fitted estimator, a model file, or one floor for all."""
     source = getattr(source, "policy_", source)
     if isinstance(source, Policy):

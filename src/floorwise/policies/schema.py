@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
-from floorwise.arrays import Codes, Floats, Keys
+from floorwise.arrays import Bytes, Codes, Floats, Keys, Singles
 
 Price = Annotated[float, Field(ge=0)]
 
@@ -59,6 +59,7 @@ _PACK = PlainSerializer(
 #: Short arrays that a person may want to read are JSON lists; long ones are little-endian bytes in base64.
 Vector = Annotated[Floats, PlainValidator(_vector), PlainSerializer(lambda array: array.tolist())]
 PackedFloats = Annotated[Floats, _packed("<f8"), _PACK]
-PackedSingles = Annotated[np.typing.NDArray[np.float32], _packed("<f4"), _PACK]
+PackedSingles = Annotated[Singles, _packed("<f4"), _PACK]
+PackedBytes = Annotated[Bytes, _packed("|u1"), _PACK]
 PackedCodes = Annotated[Codes, _packed("<i4"), _PACK]
 PackedKeys = Annotated[Keys, _packed("<u8"), _PACK]

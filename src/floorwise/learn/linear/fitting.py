@@ -10,7 +10,7 @@ import numpy as np
 
 from floorwise.arrays import Floats, Mask
 from floorwise.auction.losses import payoff
-from floorwise.learn.auctions import Auctions, in_units
+from floorwise.learn.auctions import Auctions, HeldOut, in_units
 from floorwise.learn.linear.design import Problem, fit_encoder
 from floorwise.learn.linear.ridge import solve_ridge
 from floorwise.learn.linear.search import CONVEX_START, Search, Settings, Solver, Trial, anchor_of, solve
@@ -24,7 +24,7 @@ from floorwise.policies.table import Table
 _FEWEST = 30
 #: Up to this many auctions, each is held out once. Beyond, one held-out part says enough.
 _CROSS_VALIDATE = 20_000
-_FOLDS, _SAMPLE = 11, 12  # purposes of the random draws
+_FOLDS, _SAMPLE, _PARTS = 11, 12, 13  # purposes of the random draws
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Request:
     gamma: float | None = None
     convex_mix: float | None = None
     calibrate: bool = True
+    quick: bool = False  # for comparing with other learners: search less, and keep the held-out floors fair
 
     def shape(self, solver: Solver) -> float | None:
         """Return the fixed gamma or mix, where the solver has one."""
@@ -81,6 +82,7 @@ class LinearFit:
     model: LinearModel
     settings: Settings
     history: list[float]
+    held_out: HeldOut
 
 
 Bases = Callable[[Auctions, Link, bool], list[Basis]]
@@ -133,7 +135,18 @@ def fit_linear(auctions: Auctions, limits: Limits, request: Request, bases: Base
         unsold_share=scaling.unsold_share,
         cap=None if math.isinf(scaling.cap) else scaling.cap,
     )
-    return LinearFit(model, settings, history)
+    if request.quick:
+        floors = floors * _cross_scales(floors, scaled.take(held)) / max(scale, 1e-300)
+    floors = limits.clip(scaling.floors(floors * unit, auctions.unsold[held]))
+    return LinearFit(model, settings, history, HeldOut(held, floors))
+
+
+def _cross_scales(shape: Floats, auctions: Auctions) -> Floats:
+    """Return for each auction the scale that the others choose, so that comparing with a rival is fair."""
+    part = (auctions.draw(_PARTS) * 4).astype(np.int64)
+    rests = (part != index for index in range(4))
+    scales = [steady_scale(shape[r], auctions.top[r], auctions.second[r], auctions.weight[r]) for r in rests]
+    return SHADE * np.array(scales)[part]
 
 
 def _problem(basis: Basis, auctions: Auctions) -> Problem:
@@ -151,13 +164,18 @@ def _folds(auctions: Auctions) -> list[Mask]:
 def _choose(auctions: Auctions, bases: list[Basis], request: Request) -> tuple[Basis, Search, Trial]:
     """Return the best basis, with its search and best trial. The earlier wins a tie."""
     width = max(len(each.whitening) if each.whitening is not None else each.encoder.width for each in bases)
-    sample = auctions.at_most(min(max(50_000, 30 * width), 300_000), _SAMPLE)
+    sample = auctions.at_most(40_000 if request.quick else min(max(50_000, 30 * width), 300_000), _SAMPLE)
     folds = _folds(sample)
     found = []
     for basis in bases:
         search = Search(_problem(basis, sample), basis.link, folds, request.calibrate)
         solvers: list[Solver] = [request.solver] if request.solver else ["ridge", "smooth"]
-        if not request.solver and basis.link == "identity" and width <= 64:
+        if (
+            not request.solver
+            and basis.link == "identity"
+            and width <= 64
+            and not (request.quick and len(sample) > 5000)
+        ):
             solvers += ["convex", "dc"]  # each of their steps costs the square of the width
         trials: list[Trial] = []
         for solver in solvers:

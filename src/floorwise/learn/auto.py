@@ -1,0 +1,100 @@
+"""``AutoReserve``: the simplest floors that earn as much as any on held-out auctions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from floorwise.arrays import Floats, Ints
+from floorwise.learn.auctions import Auctions
+from floorwise.learn.base import ReserveEstimator
+from floorwise.learn.constant import best_constant
+from floorwise.learn.features import usable_features
+from floorwise.learn.forest.fitting import fit_forest
+from floorwise.learn.linear.fitting import Request, fit_linear
+from floorwise.learn.scaling import wanted_sell_rate
+from floorwise.policies.blend import BlendModel
+from floorwise.policies.limits import Limits
+from floorwise.policies.linear import ConstantModel
+from floorwise.policies.policy import Model
+from floorwise.progress import step
+
+_FOLDS = 41  # the purpose of the random draw
+_FEWEST = 60  # with fewer auctions, features are not tried
+
+
+class _Candidate(NamedTuple):
+    name: str
+    model: Model
+    floors: Floats  # for the common held-out auctions, from fits that did not see them
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoReserve(ReserveEstimator):
+    """Chooses among no reserve, a constant, linear floors, the forest, and a blend of the last two.
+
+    All are scored on the same auctions, by fits that did not see them, and the simpler wins a tie. It takes
+    the seller's limits and the ``random_state`` that every estimator does.
+
+    Attributes
+    ----------
+    method_ : {"none", "constant", "linear", "forest", "blend"}
+    scores_ : dict
+        Each candidate's held-out revenue per auction.
+    policy_ : Policy
+    """
+
+    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, Model]:
+        rows, learned = _with_features(auctions, limits)
+        held = auctions.take(rows)
+        plain = [
+            _Candidate("none", ConstantModel(reserve=limits.lowest), np.full(len(rows), limits.lowest)),
+            _constant(auctions, limits, rows),
+        ]
+        self.scores_ = {each.name: held.mean(held.payoff(each.floors)) for each in (*plain, *learned)}
+        best = _unless_beaten(plain[0], plain[1], held, 1.0)
+        if learned:
+            leader = learned[0]
+            for rival in learned[1:]:
+                leader = _unless_beaten(leader, rival, held, 0.0 if rival.name == "forest" else 0.5)
+            # The best of several, with settings chosen on these same auctions, flatters a little.
+            best = _unless_beaten(best, leader, held, 1.0 if best.name == "constant" else 1.5)
+        self.method_ = best.name
+        return best.name, best.model
+
+
+def _with_features(auctions: Auctions, limits: Limits) -> tuple[Ints, list[_Candidate]]:
+    """Return the auctions to compare on, and the candidates that use features, simplest first."""
+    is_sparse = auctions.features.sparse is not None
+    if len(auctions) < _FEWEST or not (is_sparse or usable_features(auctions)):
+        return np.arange(len(auctions)), []
+    step("Fitting linear floors")
+    linear = fit_linear(auctions, limits, Request(quick=not is_sparse))
+    rows, floors = linear.held_out
+    found = [_Candidate("linear", linear.model, floors)]
+    if not is_sparse:
+        forest, held = fit_forest(auctions, limits), auctions.take(rows)
+        found.append(_Candidate("forest", forest.model, forest.held_out(auctions, limits, rows).floors))
+        blend = (floors + found[1].floors) / 2
+        if not limits.min_sell_rate or held.sell_rate(blend) >= wanted_sell_rate(held, limits):
+            found.append(_Candidate("blend", BlendModel(linear=linear.model, forest=forest.model), blend))
+    return rows, found
+
+
+def _constant(auctions: Auctions, limits: Limits, rows: Ints) -> _Candidate:
+    sample = auctions.at_most(100_000, _FOLDS + 1)
+    fold, own = ((each.draw(_FOLDS) * 5).astype(np.int64) for each in (sample, auctions.take(rows)))
+    rests = [sample.take(fold != index) for index in range(5)]
+    reserves = np.array([best_constant(rest, limits) if len(rest) else limits.lowest for rest in rests])
+    return _Candidate("constant", ConstantModel(reserve=best_constant(auctions, limits)), reserves[own])
+
+
+def _unless_beaten(simple: _Candidate, rival: _Candidate, held: Auctions, errors: float) -> _Candidate:
+    """Keep the simple one unless the rival leads by that many standard errors, with one more lost sale allowed for."""
+    edge = held.weight * (held.payoff(rival.floors) - held.payoff(simple.floors))
+    stake = held.mean(np.minimum(rival.floors, held.top)) if (rival.floors > simple.floors).any() else 0.0
+    doubt = math.sqrt(((edge - edge.mean()) ** 2).sum() + stake**2)
+    return rival if edge.sum() > errors * (doubt + stake) + 1e-5 * (held.weight * held.top).sum() else simple

@@ -1,0 +1,1 @@
+"""A price level, then a forest of revenue curves."""

@@ -1,0 +1,109 @@
+"""The forest: trees that split on revenue curves, and keep revenue and sell-rate curves in their leaves."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from floorwise.arrays import Bytes, Codes, Floats, Singles
+from floorwise.compiled import in_threads
+from floorwise.learn.forest.additive import FOLDS
+from floorwise.learn.forest.prices import Grid
+from floorwise.learn.forest.trees import LANES, Tree, grow_tree, join_trees, shrunk_leaves
+from floorwise.policies.forest import Trees
+from floorwise.policies.forest_kernels import leaves_of
+
+_STRENGTHS = (10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0, 100_000.0)
+_MOST_ROWS = 300_000  # to grow one tree on; its leaves are filled from all
+
+
+def grow_forest(bins: Bytes, grid: Grid, fold: Codes, seed: int) -> tuple[Trees, list[Trees]]:
+    """Return the forest and, for each fold, the trees that never saw it."""
+    count = len(bins)
+    everyone = np.arange(count, dtype=np.int32)
+    overall = grid.sums(everyone, np.zeros(count, np.int32), 1)[0]
+    mean = overall[:-1] / overall[-1]
+    directions = _directions(bins, grid, mean)
+    targets = np.column_stack([np.ones(count, np.float32), grid.projected(directions)])
+    targets[:, 1:] -= (mean[: len(directions)] @ directions).astype(np.float32)
+    targets *= grid.weight[:, None]
+
+    tree_count = 20 if count > 50_000 else 30
+    size = min(int(count * 0.4) + 1, _MOST_ROWS)
+    min_leaf = max(int(size**0.5 * 0.6), 10)
+    inside = [np.flatnonzero(fold != index).astype(np.int32) for index in range(FOLDS)]
+    outside = [np.flatnonzero(fold == index)[:: 1 + count // 150_000] for index in range(FOLDS)]
+
+    def grow(index: int) -> tuple[Tree, Floats, Codes]:
+        rows = inside[index % FOLDS]
+        chosen = rows[np.random.default_rng([seed, index]).random(len(rows)) * len(rows) < size]
+        tree = grow_tree(bins, targets, chosen, min_leaf, max(int(bins.shape[1] * 0.3), 1), seed + index)
+        leaf = leaves_of(bins, tree.root, tree.nodes, tree.sides)[:, 0]
+        return tree, grid.sums(rows, leaf[rows], len(tree.values)), leaf[outside[index % FOLDS]]
+
+    grown = in_threads(grow, range(tree_count))
+    strength = _best_strength(grown, directions, [targets[rows] for rows in outside])
+    wide = _smoother(grid, 1.5)
+    base = _smoother(grid, min(30 * count ** (-0.4), 3.0), linear=True) @ mean
+    trees = [
+        tree._replace(values=(base + shrunk_leaves(tree.nodes, sums, strength) @ wide.T).astype(np.float32))
+        for tree, sums, _ in grown
+    ]
+
+    def average(some: list[Tree]) -> Trees:
+        return join_trees(some, len(mean), 1 / len(some))
+
+    return average(trees), [average(trees[index::FOLDS]) for index in range(FOLDS)]
+
+
+def _directions(bins: Bytes, grid: Grid, mean: Floats) -> Floats:
+    """Return the few ways in which gain curves differ between contexts, where that could move the best price.
+
+    Trees that split on these see nearly all of the curves' signal, and little of their noise.
+    """
+    prices = len(grid.multiples)
+    rows = np.arange(0, len(bins), 1 + len(bins) // 100_000, dtype=np.int32)
+    sample = bins[rows]
+    sums = np.vstack([grid.sums(rows, np.minimum(column >> 3, 7).astype(np.int32), 8) for column in sample.T])
+    sums = sums[sums[:, -1] > 0]
+    smoother = _smoother(grid, 2.0)[:prices, :prices]
+    curves, mass = sums[:, :prices] / sums[:, -1:] @ smoother.T, sums[:, -1]
+    near_peak = curves >= curves.max(axis=1, keepdims=True) - 0.3 * np.abs(curves.max(axis=1, keepdims=True))
+    relevance = (mass @ near_peak / mass.sum()) ** 0.25 + 0.02
+    # Lifting a whole curve moves no price, so curves are measured from their own level near the peak.
+    focus = relevance[:, None] * (np.eye(prices) - 0.8 * relevance**2 / (relevance**2).sum())
+    spread = np.sqrt(mass)[:, None] * (curves - smoother @ mean[:prices]) @ focus.T
+    axes = np.linalg.svd(spread, full_matrices=False)[2]
+    kept = axes[: LANES - 1].T
+    return np.pad(smoother.T @ focus.T @ kept, ((0, 0), (0, LANES - 1 - kept.shape[1])))
+
+
+def _best_strength(grown: list[tuple[Tree, Floats, Codes]], directions: Floats, held: list[Singles]) -> float:
+    """Return the shrinkage under which the trees best predict the curves of auctions that they did not see."""
+    projected = [np.column_stack([sums[:, : len(directions)] @ directions, sums[:, -1]]) for _, sums, _ in grown]
+
+    def error(strength: float) -> float:
+        total = 0.0
+        for index, seen in enumerate(held):
+            guesses = [
+                shrunk_leaves(tree.nodes, sums, strength).astype(np.float32)[leaf]
+                for (tree, _, leaf), sums in zip(grown[index::FOLDS], projected[index::FOLDS], strict=True)
+            ]
+            guess = np.mean(guesses, axis=0)
+            total += float((guess * (seen[:, :1] * guess - 2 * seen[:, 1:])).sum(dtype=np.float64))
+        return total
+
+    return _STRENGTHS[int(np.argmin(in_threads(error, _STRENGTHS)))]
+
+
+def _smoother(grid: Grid, width: float, linear: bool = False) -> Floats:
+    """Return the matrix that smooths curves along the level's multiples. Fixed prices keep their cliffs."""
+    prices, count = len(grid.multiples), grid.smooth - 1
+    steps = np.arange(count)
+    kernel = np.exp(-0.5 * (np.subtract.outer(steps, steps) / width) ** 2)
+    kernel /= kernel.sum(axis=1, keepdims=True)
+    if linear:
+        kernel = 2 * kernel - kernel @ kernel  # smoothing the remainder again undoes most of the flattening
+    matrix = np.eye(2 * prices + 1)
+    for start in (1, prices + 1):
+        matrix[start : start + count, start : start + count] = kernel
+    return matrix

@@ -1,0 +1,149 @@
+"""A whole forest fit. Whatever a later stage learns from is out of fold in the earlier ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from floorwise.arrays import Bytes, Codes, Floats, Singles, weighted_quantile
+from floorwise.auction.losses import sells
+from floorwise.compiled import chunks, in_threads
+from floorwise.learn.auctions import Auctions, HeldOut, in_units
+from floorwise.learn.forest.additive import fold_of
+from floorwise.learn.forest.bands import fit_bands
+from floorwise.learn.forest.booster import fit_booster
+from floorwise.learn.forest.curves import grow_forest
+from floorwise.learn.forest.inputs import NUMBER_BINS, make_inputs
+from floorwise.learn.forest.level import fit_level
+from floorwise.learn.forest.prices import Grid, find_anchor
+from floorwise.learn.scaling import wanted_sell_rate
+from floorwise.policies.forest import Curves, ForestModel, Trees, bases_of, level_from
+from floorwise.policies.forest_kernels import describe, to_bins
+from floorwise.policies.limits import Limits
+from floorwise.progress import step
+
+_HALVES = 32  # the purpose of the random draw
+
+
+@dataclass(frozen=True)
+class ForestFit:
+    """The model, and floors for training auctions from trees that did not see them."""
+
+    model: ForestModel
+    bins: Bytes
+    bases: Floats
+    fold: Codes
+    unseen: list[Trees]
+
+    def curves(self, rows: np.ndarray) -> Curves:
+        """Return those auctions' held-out curves."""
+        values = np.empty((len(rows), self.model.forest.values.shape[1]), np.float32)
+        for index, trees in enumerate(self.unseen):
+            own = self.fold[rows] == index
+            values[own] = trees.total(self.bins[rows[own]])
+        return Curves(self.bases[rows], values)
+
+    def held_out(self, auctions: Auctions, limits: Limits, rows: np.ndarray) -> HeldOut:
+        """Return those auctions' held-out floors."""
+        return HeldOut(rows, self.model.peaks(self.curves(rows), auctions.unsold[rows], limits))
+
+
+def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
+    """Fit the level, the bands and the trees, in that order."""
+    unit = auctions.price_unit()
+    top, second, floor = (in_units(each, unit) for each in (auctions.top, auctions.second, auctions.floor))
+    scaled = replace(auctions, top=top, second=second, floor=floor)
+    fold, inputs = fold_of(auctions), make_inputs(auctions)
+    raw = len(inputs)
+
+    step("Fitting the price level")
+    additive = fit_level(scaled, inputs, fold)
+    level_edges = _edges(additive.held_out[:, None])
+    bins = np.empty((len(auctions), raw + 1), np.uint8)
+    for index, each in enumerate(inputs):
+        bins[:, index] = each.bin_of[each.slots]
+    to_bins(additive.held_out[:, None].copy(), level_edges, bins, raw)
+    categories = [index for index, each in enumerate(inputs) if each.is_category]
+    booster, boosted = fit_booster(bins, categories, additive.residual, additive.weight, auctions.draw(_HALVES))
+    level = level_from(additive.held_out + boosted)
+
+    step("Fitting the chance of a bid at each price")
+    bands = fit_bands(scaled, inputs, level, fold)
+    numbers = [each.coding.feature.column for each in inputs if each.coding.feature.kind == "number"]
+    anchor, anchor_unit = find_anchor(scaled, numbers, level) or (None, 1.0)
+    bases = bases_of(level, None if anchor is None else auctions.features.numbers(anchor) / anchor_unit)
+
+    def guides(rows: slice) -> Singles:
+        logits = np.ascontiguousarray(bands.held_out[rows])
+        return describe(bases[rows, 0].copy(), bases[rows, 2].copy(), logits, bands.cuts, bands.absolute)
+
+    edges = _edges(guides(slice(None, None, 1 + len(auctions) // 20_000)))
+    bins = np.hstack([bins[:, :raw], np.empty((len(auctions), len(edges)), np.uint8)])
+    in_threads(lambda rows: to_bins(guides(rows), edges, bins[rows], raw), chunks(len(auctions), 16_384))
+
+    step("Growing the forest")
+    grid = Grid.of(scaled, bases, anchor is not None)
+    forest, unseen = grow_forest(bins, grid, fold, int(auctions.keys[0] >> np.uint64(33)))
+    model = ForestModel(
+        unit=unit,
+        inputs=[each.coding for each in inputs],
+        bin_of=np.concatenate([*(each.bin_of for each in inputs), np.zeros(1, np.uint8)]),
+        level_of=np.concatenate(additive.tables)[:, None].astype(np.float32),
+        level_edges=level_edges,
+        booster=booster,
+        band_row=bands.row_of,
+        band_logits=bands.logits,
+        cuts=bands.cuts,
+        absolute_cuts=bands.absolute,
+        anchor=anchor,
+        anchor_unit=anchor_unit,
+        edges=edges,
+        forest=forest,
+        base_of=grid.base_of,
+        multiples=grid.multiples,
+    )
+    fit = ForestFit(model, bins, bases, fold, unseen)
+    return replace(fit, model=_meet_sell_rate(fit, auctions, limits)) if limits.min_sell_rate else fit
+
+
+def _edges(values: Singles) -> Singles:
+    """Return each column's quantiles, a row per column."""
+    ranks = np.arange(1, NUMBER_BINS + 1) / (NUMBER_BINS + 1)
+    return np.ascontiguousarray(np.quantile(values[:: 1 + len(values) // 20_000], ranks, axis=0).T, np.float32)
+
+
+def _meet_sell_rate(fit: ForestFit, auctions: Auctions, limits: Limits) -> ForestModel:
+    """Pay the least bonus per sale that sells enough held-out auctions.
+
+    One bonus for all contexts is the Lagrange multiplier: it buys sales where they cost least. But where floors
+    jump between price clusters it can overshoot, so smaller bonuses under a cap are tried too.
+    """
+    rows = np.flatnonzero(auctions.draw(_HALVES) < 60_000 / len(auctions))
+    sample, curves = auctions.take(rows), fit.curves(rows)
+    wanted = wanted_sell_rate(sample, limits)
+
+    def floors(bonus: float, cap: float | None = None) -> Floats:
+        return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap}).peaks(curves, sample.unsold, limits)
+
+    free = floors(0.0)
+    if sample.sell_rate(free) >= wanted:
+        return fit.model
+    unit = fit.model.unit
+    low, high = -12.0, 14.0
+    for _ in range(20):
+        middle = (low + high) / 2
+        low, high = (low, middle) if sample.sell_rate(floors(unit * np.exp(middle))) >= wanted else (middle, high)
+    bonus = unit * float(np.exp(high))
+    options: list[tuple[float, float | None]] = [(bonus, None)] if sample.sell_rate(floors(bonus)) >= wanted else []
+    for smaller in (0.0, bonus / 2, bonus * 0.99):
+        options.append((smaller, highest_cap(floors(smaller), sample, limits, wanted)))
+    options = [each for each in options if sample.sell_rate(floors(*each)) >= wanted] or [(0.0, limits.lowest)]
+    bonus, cap = max(options, key=lambda each: sample.mean(sample.payoff(floors(*each))))
+    return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap})
+
+
+def highest_cap(floors: Floats, auctions: Auctions, limits: Limits, rate: float) -> float:
+    """Return the highest cap on these floors under which ``rate`` of the auctions sell."""
+    room = np.where(sells(floors, auctions.top), max(floors.max(), auctions.top.max()), auctions.top)
+    return max(-weighted_quantile(-room, auctions.weight, rate * (1 - 1e-12)), limits.lowest)

@@ -1,0 +1,136 @@
+"""The price level: an additive model of the log bids, then LightGBM on what that misses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from floorwise.arrays import Codes, Floats, Singles
+from floorwise.learn.auctions import Auctions
+from floorwise.learn.forest.additive import Additive, Part, Term
+from floorwise.learn.forest.inputs import Input
+from floorwise.policies.table import DAY
+
+_PERIODS = (2, 4, 8)  # moves at several time scales add up to something like a random walk
+_TREND_STEPS = 64
+
+
+@dataclass(frozen=True)
+class Level:
+    """The additive part of the log level.
+
+    Attributes
+    ----------
+    tables : list of arrays
+        One for each input, and a last one of a single entry. They describe the days just after the log.
+    held_out : array of shape (n,)
+        Each auction's out-of-fold log level, at its own time.
+    residual, weight : arrays of shape (n,)
+        What that leaves unexplained, with outliers cut short; and 0 weight where nobody bid.
+    """
+
+    tables: list[Floats]
+    held_out: Singles
+    residual: Floats
+    weight: Floats
+
+
+def fit_level(auctions: Auctions, inputs: list[Input], fold: Codes) -> Level:
+    """Fit the additive level."""
+    bid, contested = auctions.top > 0, auctions.second > 0
+    top, second = (np.log(np.where(bids > 0, bids, 1.0)) for bids in (auctions.top, auctions.second))
+    weight = auctions.weight * bid * (auctions.effective_size / len(auctions))
+    constant = Term(np.zeros(len(auctions), np.int32), 1, [Part()])
+    drifting, drift_terms = _drift_terms(auctions, inputs)
+    model = Additive([constant, *(each.level_term() for each in inputs), *drift_terms], 1)
+
+    def quadratic(target: Floats, weight: Floats, robust: bool = True) -> tuple[Singles, Singles, Floats]:
+        residual = target - model.fitted[:, 0]
+        limit = _reach(residual[bid]) if robust else np.inf
+        residual = np.clip(residual, -limit, limit)
+        precision = weight / max(float((weight * residual**2).sum()) / max(float(auctions.weight @ bid), 1e-9), 1e-8)
+        precision *= auctions.effective_size / len(auctions)
+        return (precision * residual).astype(np.float32)[:, None], precision.astype(np.float32)[:, None], residual
+
+    for robust in (False, False, True):
+        model.sweep(*quadratic(top, weight, robust)[:2])
+    target, weight = _with_second_bids(top, second, model.fitted[:, 0].astype(np.float64), weight, bid, contested)
+    for _ in range(4):
+        slope, curvature, _ = quadratic(target, weight)
+        model.sweep(slope, curvature)
+    held_out = model.out_of_fold(slope, curvature, fold)[:, 0]
+
+    tables = [model.table(index)[:, 0] for index in range(len(model.terms))]
+    own = [*tables[1 : len(inputs) + 1], tables[0]]
+    paths: dict[int, Floats] = {}
+    for index, table in zip(drifting, tables[len(inputs) + 1 :], strict=True):
+        moves = table.reshape(-1, len(own[index]))
+        steps = _TREND_STEPS if index == len(inputs) else _PERIODS[-1]
+        paths[index] = paths.get(index, 0) + np.repeat(moves, steps // len(moves), axis=0)
+    for index, path in paths.items():
+        own[index] = own[index] + _ahead(path)
+    residual = target - held_out
+    limit = _reach(residual[bid])
+    return Level(own, held_out, np.clip(residual, -limit, limit), weight)
+
+
+def _ahead(path: Floats) -> Floats:
+    """Return where each column of a path over time will be shortly after the log, when the floors will run.
+
+    The slope is carried on for a tenth of the log's span, but only as far as the paths are straighter than
+    random walks, of whose variance a line explains about 60%.
+    """
+    time = (np.arange(len(path)) + 0.5) / len(path) - 0.5
+    slope = time @ path / (time @ time)
+    straight = (slope**2).sum() * time.var() / (path.var(axis=0).sum() + 1e-12)
+    return path[-1] + np.clip((straight - 0.6) / 0.3, 0, 1) * slope * (0.6 - time[-1])
+
+
+def _reach(residual: Floats) -> float:
+    """Return the size past which a residual counts no more."""
+    sample = np.abs(residual[:: 1 + len(residual) // 20_000])
+    return max(2 * float(np.quantile(sample, 0.85)), 1e-3) if len(sample) else 1.0
+
+
+def _with_second_bids(
+    top: Floats, second: Floats, level: Floats, weight: Floats, bid: np.ndarray, contested: np.ndarray
+) -> tuple[Floats, Floats]:
+    """Return a less noisy target and its weights, if second bids rise in step with the level.
+
+    Two bids are mixed in the proportion that varies least, and a lone bid is centred on its own.
+    """
+    if contested.sum() < 100 or level[contested].std() < 1e-3:
+        return top, weight
+    if not 0.75 < np.polyfit(level[contested], second[contested], 1)[0] < 1.3:
+        return top, weight
+    high, gap = (top - level)[contested], (top - second)[contested]
+    mix = float(np.clip(np.cov(high, gap)[0, 1] / max(gap.var(), 1e-12), 0, 0.6))
+    target, precision = np.where(contested, top - mix * (top - second), top), np.ones(len(top))
+    for group in (contested, bid & ~contested):
+        if group.sum() >= 30:
+            target[group] -= (target - level)[group].mean()
+            precision[group] = np.clip((top - level)[bid].var() / max((target - level)[group].var(), 1e-12), 0.3, 3)
+    return target, weight * precision
+
+
+def _drift_terms(auctions: Auctions, inputs: list[Input]) -> tuple[list[int], list[Term]]:
+    """Return terms for a slow trend and for each category's moves between periods, and the table that each joins.
+
+    Their forecasts are folded into the tables, so the model prices the days after the log without a clock.
+    """
+    if auctions.time is None or np.ptp(ticks := auctions.time.view(np.int64)) < 6.5 * DAY:
+        return [], []
+    progress = (ticks - ticks.min()) / (np.ptp(ticks) + 1.0)
+    at = (np.arange(_TREND_STEPS) + 0.5) / _TREND_STEPS
+    bends = int(min(np.ptp(ticks) / DAY / 7, 6))
+    waves = [np.cos(np.pi * order * at) / order for order in range(2, bends + 1)]
+    parts = [Part((3.5 * at - 1.75)[:, None], 0.01), *([Part(np.column_stack(waves), 0.001)] if waves else [])]
+    joins, terms = [len(inputs)], [Term((progress * _TREND_STEPS).astype(np.int32), _TREND_STEPS, parts)]
+    for index, each in enumerate(inputs):
+        if each.coding.feature.kind == "category":
+            for periods in _PERIODS if each.coding.size < 10_000 else _PERIODS[1:2]:
+                codes = (progress * periods).astype(np.int32) * each.coding.size + each.slots
+                joins.append(index)
+                terms.append(Term(codes, periods * each.coding.size, [Part(None, 0.001)]))
+    return joins, terms

@@ -1,0 +1,158 @@
+"""The prices at which the forest keeps its curves, and the curves of any group of auctions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from floorwise.arrays import Codes, Floats, Singles
+from floorwise.auction.losses import payoff
+from floorwise.compiled import kernel
+from floorwise.learn.auctions import Auctions
+from floorwise.learn.forest.bands import fixed_prices
+from floorwise.learn.scaling import SHADE, steady_scale
+
+_MULTIPLES = 44
+
+
+def find_anchor(auctions: Auctions, names: list[str], level: Floats) -> tuple[str, float] | None:
+    """Return a column, such as an appraisal, that makes nearly as good a floor as the level does; and its unit."""
+    rows = slice(None, None, 1 + len(auctions) // 30_000)
+    sample, level = auctions.take(rows), level[rows]
+    weight = sample.weight / level
+
+    def gain(shape: Floats) -> float:
+        floors = steady_scale(shape, sample.top, sample.second, weight) * shape
+        return float(weight @ (payoff(floors, sample.top, sample.second) - sample.second))
+
+    best, found = 0.85 * gain(level), None
+    for name in names:
+        values = sample.features.numbers(name)
+        known = values > 0
+        if known.mean() > 0.5 and np.log(values[known] / level[known]).std() < np.log(level[known]).std():
+            unit = float(np.median(values[known] / level[known]))
+            if (earned := gain(np.where(known, values / unit, level))) > best:
+                best, found = earned, (name, float(np.median(values[known]) / np.median(level[known])))
+    return found
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Price k is ``multiples[k]`` times base ``base_of[k]``: 0 the level, 1 the unit (a fixed price), 2 the anchor.
+
+    For each base in use, every auction has: the first price above its top bid and above its second
+    (``cells``), and the base over the level (``stakes``). ``paid`` is its second bid over the level.
+    """
+
+    base_of: Codes
+    multiples: Floats
+    cells: np.typing.NDArray[np.int16]
+    stakes: Singles
+    paid: Singles
+    weight: Singles
+
+    @classmethod
+    def of(cls, auctions: Auctions, bases: Floats, anchored: bool) -> Grid:
+        """Choose the prices from where the top bids fall."""
+        bid = auctions.top > 0
+        ratios = [(auctions.top[bid] / bases[bid, base])[:: 1 + len(auctions) // 200_000] for base in range(3)]
+        lists = {0: np.append(0.0, _smooth_multiples(ratios[0])), 1: fixed_prices(ratios[1], 24)[0] * SHADE}
+        if anchored:
+            lists[2] = _anchor_multiples(auctions, bases)
+        lists = {base: multiples for base, multiples in lists.items() if len(multiples)}
+        cells, start = np.empty((len(auctions), len(lists), 2), np.int16), 0
+        for index, (base, multiples) in enumerate(lists.items()):
+            for side, bids in enumerate((auctions.top, auctions.second)):
+                cells[:, index, side] = start + bid * np.searchsorted(multiples, bids / bases[:, base], side="right")
+            start += len(multiples) + 1
+        return cls(
+            np.repeat(list(lists), [len(each) for each in lists.values()]).astype(np.int32),
+            np.concatenate(list(lists.values())),
+            cells,
+            np.ascontiguousarray(bases[:, list(lists)] / bases[:, :1], np.float32),
+            np.minimum(auctions.second / bases[:, 0], 1e6).astype(np.float32),
+            auctions.weight.astype(np.float32),
+        )
+
+    @property
+    def smooth(self) -> int:
+        """How many prices are multiples of the level."""
+        return int((self.base_of == 0).sum())
+
+    def _blocks(self) -> list[tuple[slice, slice]]:
+        """Return each base's prices, and its cells, of which it has one more."""
+        stops = np.cumsum(np.unique(self.base_of, return_counts=True)[1]).tolist()
+        return [
+            (slice(a, b), slice(a + k, b + k + 1)) for k, (a, b) in enumerate(zip([0, *stops], stops, strict=False))
+        ]
+
+    def sums(self, rows: Codes, group: Codes, groups: int) -> Floats:
+        """Return each group's weighted sums: gains, then sales, then no-reserve revenue, then weight."""
+        count = len(self.multiples)
+        tally = _tally(
+            rows, group, groups, count + self.cells.shape[1], self.cells, self.stakes, self.paid, self.weight
+        )
+        sums = np.empty((groups, 2 * count + 2))
+        for prices, cells in self._blocks():
+            binding, paid, unsold = np.moveaxis(np.cumsum(tally[:, cells], axis=1), 2, 0)
+            sums[:, prices] = self.multiples[prices] * binding[:, :-1] - paid[:, :-1]
+            sums[:, count + prices.start : count + prices.stop] = unsold[:, -1:] - unsold[:, :-1]
+            sums[:, -2], sums[:, -1] = paid[:, -1], unsold[:, -1]
+        return sums
+
+    def projected(self, directions: Floats) -> Singles:
+        """Return each auction's own gain curve times ``directions``, without ever forming the curves."""
+        total = np.zeros((len(self.paid), directions.shape[1]), np.float32)
+        for index, (prices, cells) in enumerate(self._blocks()):
+            ends = np.zeros((1, directions.shape[1]))
+            per_price, flat = (
+                np.vstack([np.cumsum(each[::-1], axis=0)[::-1], ends]).astype(np.float32)
+                for each in (directions[prices] * self.multiples[prices, None], directions[prices])
+            )
+            top, second = (self.cells[:, index, side] - cells.start for side in (0, 1))
+            total += self.stakes[:, index, None] * (per_price[second] - per_price[top])
+            total -= self.paid[:, None] * flat[second]
+        return total
+
+
+def _smooth_multiples(ratios: Floats) -> Floats:
+    """Space the multiples partly by the bids' ranks and partly evenly in logs, so that cliffs and tails both show."""
+    if not len(ratios):
+        return np.ones(1)
+    ranks = np.linspace(0.002, 1 - max(0.003, min(5 / len(ratios), 0.3)), 400)
+    logs = np.quantile(np.log(ratios), ranks)
+    logs = np.append(logs[0] - 0.1 * np.ptp(logs) - 0.01, logs)
+    position = 0.55 * np.append(0, ranks) + 0.45 * (logs - logs[0]) / np.ptp(logs)
+    return np.unique(np.exp(np.interp(np.linspace(0, position[-1], _MULTIPLES), position, logs)) * SHADE)
+
+
+def _anchor_multiples(auctions: Auctions, bases: Floats) -> Floats:
+    """Return the anchor's best multiple, exactly; any at which bids bunch; and a few above and below."""
+    best = steady_scale(bases[:, 2], auctions.top, auctions.second, auctions.weight / bases[:, 0])
+    bunched = fixed_prices((auctions.top / bases[:, 2]).round(6), 4)[0] * (1 - 1e-5)
+    return np.unique(np.append(best * np.array([0.8, 0.93, 1, 1.1, 1.25, 1.5]), bunched))
+
+
+@kernel
+def _tally(
+    rows: Codes,
+    group: Codes,
+    groups: int,
+    width: int,
+    cells: np.typing.NDArray[np.int16],
+    stakes: Singles,
+    paid: Singles,
+    weight: Singles,
+) -> Floats:
+    """Record where each auction's floor starts to bind and where it loses the sale. Running sums give curves."""
+    tally = np.zeros((groups, width, 3))
+    for at in range(len(rows)):
+        i, into = rows[at], tally[group[at]]
+        for base in range(cells.shape[1]):
+            top, second = cells[i, base, 0], cells[i, base, 1]
+            into[second, 0] += weight[i] * stakes[i, base]
+            into[second, 1] += weight[i] * paid[i]
+            into[top, 0] -= weight[i] * stakes[i, base]
+            into[top, 2] += weight[i]
+    return tally

@@ -1,0 +1,142 @@
+"""Growing one tree on several targets by histograms."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from floorwise.arrays import Bytes, Codes, Floats, Singles
+from floorwise.compiled import kernel
+from floorwise.policies.forest import Trees
+
+#: A histogram cell holds a weight and seven weighted targets: one vector register.
+LANES = 8
+BINS = 64
+
+
+class Tree(NamedTuple):
+    """One tree in the layout of ``Trees``. With no nodes, it is a single leaf."""
+
+    nodes: Codes
+    sides: Bytes
+    values: Singles
+
+    @property
+    def root(self) -> Codes:
+        """The root, as a list of one."""
+        return np.array([0 if len(self.nodes) else -1], np.int32)
+
+
+def join_trees(trees: list[Tree], width: int, scale: float = 1.0) -> Trees:
+    """Number the trees' nodes and leaves through, and scale their values."""
+    roots, nodes, node_count, leaf_count = [], [np.empty((0, 3), np.int32)], 0, 0
+    for tree in trees:
+        shifted = np.where(tree.nodes >= 0, tree.nodes + node_count, tree.nodes - leaf_count)
+        shifted[:, 0] = tree.nodes[:, 0]
+        roots.append(node_count if len(tree.nodes) else ~leaf_count)
+        nodes.append(shifted)
+        node_count, leaf_count = node_count + len(tree.nodes), leaf_count + len(tree.values)
+    return Trees(
+        roots=np.array(roots, np.int32),
+        nodes=np.vstack(nodes),
+        sides=np.vstack([np.empty((0, 32), np.uint8), *(tree.sides for tree in trees)]),
+        values=np.vstack([np.empty((0, width), np.float32), *(tree.values for tree in trees)]) * np.float32(scale),
+    )
+
+
+def grow_tree(bins: Bytes, targets: Singles, rows: Codes, min_leaf: int, tried: int, seed: int) -> Tree:
+    """Grow a tree on ``rows``, trying ``tried`` random columns at each node. Its leaves have no values yet.
+
+    ``targets`` has ``LANES`` columns: the weight, then weighted targets. Bins past ``BINS`` count as the last.
+    """
+    most = 2 * (len(rows) // min_leaf) + 1
+    columns = np.argsort(np.random.default_rng(seed).random((most, bins.shape[1])), axis=1)[:, :tried]
+    nodes, thresholds = _grow(bins[rows], targets[rows], min_leaf, np.ascontiguousarray(columns, np.int32))
+    sides = np.packbits(np.arange(256) > thresholds[:, None], axis=1, bitorder="little")
+    return Tree(nodes, sides, np.empty((len(nodes) + 1, 0), np.float32))
+
+
+@kernel
+def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_leaf: int) -> tuple[int, int]:
+    """Return the column, and the last bin to go left, that lower the squared error most; or (-1, -1)."""
+    sums, counts = np.zeros((len(columns), BINS, LANES), np.float32), np.zeros((len(columns), BINS), np.int32)
+    for row in rows:
+        i = np.uint32(row)
+        for j in range(len(columns)):
+            found = np.uint32(min(bins[i, np.uint32(columns[j])], BINS - 1))
+            counts[j, found] += 1
+            for lane in range(LANES):
+                sums[j, found, lane] += targets[i, lane]
+    total, left = sums[0].astype(np.float64).sum(axis=0), np.empty(LANES)
+    best, best_column, best_bin = (total[1:] ** 2).sum() / total[0] * (1 + 1e-6) + 1e-12, -1, -1
+    for j in range(len(columns)):
+        left[:] = 0.0
+        count = 0
+        for last in range(BINS - 1):
+            count += counts[j, last]
+            for lane in range(LANES):
+                left[lane] += sums[j, last, lane]
+            if counts[j, last] and min_leaf <= count <= len(rows) - min_leaf and 1e-4 < left[0] / total[0] < 1 - 1e-4:
+                ours = theirs = 0.0
+                for lane in range(1, LANES):
+                    ours += left[lane] ** 2
+                    theirs += (total[lane] - left[lane]) ** 2
+                score = ours / left[0] + theirs / (total[0] - left[0])
+                if score > best:
+                    best, best_column, best_bin = score, columns[j], last
+    return best_column, best_bin
+
+
+@kernel
+def _grow(bins: Bytes, targets: Singles, min_leaf: int, columns: Codes) -> tuple[Codes, Codes]:
+    """Split depth first. Each pending entry is a range of ``rows``, its parent, and which child it is."""
+    rows, spare = np.arange(len(bins), dtype=np.int32), np.empty(len(bins), np.int32)
+    nodes, thresholds = np.empty((len(columns), 3), np.int32), np.empty(len(columns), np.int32)
+    pending = [(0, len(rows), -1, 0)]
+    node_count = leaf_count = 0
+    while pending:
+        start, stop, parent, side = pending.pop()
+        column = last = -1
+        if stop - start >= 2 * min_leaf:
+            column, last = best_split(bins, targets, rows[start:stop], columns[node_count + leaf_count], min_leaf)
+        if parent >= 0:
+            nodes[parent, side] = ~leaf_count if column < 0 else node_count
+        if column < 0:
+            leaf_count += 1
+            continue
+        middle, moved = start, 0
+        for at in range(start, stop):
+            row = rows[at]
+            rows[middle] = spare[moved] = row
+            goes_left = bins[row, column] <= last
+            middle, moved = middle + goes_left, moved + 1 - goes_left
+        rows[middle:stop] = spare[:moved]
+        nodes[node_count, 0], thresholds[node_count] = column, last
+        pending.append((middle, stop, node_count, 2))
+        pending.append((start, middle, node_count, 1))
+        node_count += 1
+    return nodes[:node_count].copy(), thresholds[:node_count].copy()
+
+
+@kernel
+def shrunk_leaves(nodes: Codes, sums: Floats, strength: float) -> Floats:
+    """Return each leaf's mean less the root's, with every step down the tree shrunk.
+
+    ``sums`` has a row per leaf, whose last entry is the weight. A step between children of weights a and b is
+    kept in the proportion n / (n + strength), for n = ab / (a + b), as is the precision of their difference.
+    """
+    count, width = len(nodes), sums.shape[1] - 1
+    totals = np.concatenate((np.zeros((count, width + 1)), sums))
+    children = np.where(nodes[:, 1:] < 0, count + ~nodes[:, 1:], nodes[:, 1:])
+    for node in range(count - 1, -1, -1):
+        totals[node] = totals[children[node, 0]] + totals[children[node, 1]]
+    values = np.zeros((len(totals), width))
+    for node in range(count):
+        a, b = totals[children[node, 0], width], totals[children[node, 1], width]
+        kept = a * b / (a * b + strength * (a + b) + 1e-300)
+        for child in children[node]:
+            for k in range(width):
+                step = totals[child, k] / totals[child, width] - totals[node, k] / (a + b) if kept > 0 else 0.0
+                values[child, k] = values[node, k] + kept * step
+    return values[count:]

@@ -1,0 +1,143 @@
+"""The loops of a forest's prediction. Training uses the same ones, so the two cannot drift apart."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from floorwise.arrays import Bytes, Codes, Floats, Singles
+from floorwise.compiled import kernel
+
+
+@kernel
+def add_up(slots: Codes, row_of: Codes, table: Singles) -> Singles:
+    """Sum, for each auction, the table's rows that its slots point to."""
+    total = np.zeros((len(slots), table.shape[1]), np.float32)
+    for i in range(len(slots)):
+        for slot in slots[i]:
+            row = np.uint32(row_of[slot])
+            for k in range(table.shape[1]):
+                total[i, k] += table[row, k]
+    return total
+
+
+@kernel
+def to_bins(values: Singles, edges: Singles, bins: Bytes, start: int) -> None:
+    """Write into ``bins[:, start:]`` how many of each column's sorted edges lie below the value."""
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            count = 0
+            for k in range(edges.shape[1]):
+                count += edges[j, k] < values[i, j]
+            bins[i, start + j] = count
+
+
+@kernel
+def describe(level: Floats, anchor: Floats, logits: Singles, cuts: Floats, absolute: bool) -> Singles:
+    """Return what the forest splits on besides the raw features.
+
+    The logits give the chance of a bid in each band of prices, from ``cuts[k]`` up to the next. Were the bands
+    independent, the gain of a floor at each cut would follow by formula A.1. That rough curve makes a far
+    better guide than the logits alone. Columns: the log level, the anchor against it, the chance of no bid,
+    the rough best cut (sharply, then softly chosen), the logits, and how far each cut falls short of the best.
+    """
+    bands = len(cuts)
+    out = np.empty((len(level), 5 + 2 * bands), np.float32)
+    reach, contested, gain = np.empty((3, bands))
+    for i in range(len(level)):
+        none, odds = 1.0, 0.0
+        for k in range(bands - 1, -1, -1):
+            band_odds = math.exp(min(logits[i, k], 12.0))
+            none, odds = none / (1 + band_odds), odds + band_odds
+            reach[k], contested[k] = 1 - none, 1 - none * (1 + odds)
+        paid, best = 0.0, 1e-12
+        for k in range(bands):
+            if k:
+                paid += (cuts[k] - cuts[k - 1]) * (contested[k] + contested[k if absolute else k - 1]) / 2
+            gain[k] = cuts[k] * reach[k] - paid
+            best = max(best, gain[k])
+        sharp = soft = sharp_sum = soft_sum = 0.0
+        for k in range(bands):
+            near = max(gain[k] / best, 0.0) ** 4 + 1e-9
+            nearer = near**8
+            soft, soft_sum, sharp, sharp_sum = soft + k * near, soft_sum + near, sharp + k * nearer, sharp_sum + nearer
+            out[i, 5 + k], out[i, 5 + bands + k] = logits[i, k], gain[k] / best
+        out[i, 0], out[i, 1], out[i, 2] = math.log(level[i]), anchor[i] / level[i], none
+        out[i, 3], out[i, 4] = sharp / sharp_sum, soft / soft_sum
+    return out
+
+
+@kernel
+def leaves_of(bins: Bytes, roots: Codes, nodes: Codes, sides: Bytes) -> Codes:
+    """Return the leaf that each auction reaches in each tree.
+
+    A node is (column, left, right); a negative child c is the leaf ~c. Bit b of a node's ``sides`` is set if
+    the bin b goes right, which serves numbers, categories and missing values alike.
+    """
+    leaves = np.empty((len(bins), len(roots)), np.int32)
+    for start in range(0, len(bins), 64):
+        stop = min(start + 64, len(bins))
+        for tree in range(len(roots)):
+            leaves[start:stop, tree] = roots[tree]
+            moving = roots[tree] >= 0
+            while moving:  # a step for each auction in turn, so that their memory reads overlap
+                moving = False
+                for i in range(start, stop):
+                    node = leaves[i, tree]
+                    at = np.uint32(max(node, 0))
+                    found = bins[i, np.uint32(nodes[at, 0])]
+                    child = nodes[at, np.uint32(1 + ((sides[at, found >> 3] >> (found & 7)) & 1))]
+                    leaves[i, tree] = child if node >= 0 else node
+                    moving |= (node >= 0) & (child >= 0)
+    return ~leaves
+
+
+@kernel
+def leaf_sums(leaves: Codes, values: Singles) -> Singles:
+    """Sum the rows of ``values`` that each auction's leaves point to."""
+    total = np.zeros((len(leaves), values.shape[1]), np.float32)
+    for i in range(len(leaves)):
+        for leaf in leaves[i]:
+            for k in range(values.shape[1]):
+                total[i, k] += values[np.uint32(leaf), k]
+    return total
+
+
+@kernel
+def best_prices(
+    curves: Singles,
+    bases: Floats,
+    base_of: Codes,
+    multiples: Floats,
+    keep: Floats,
+    lowest: float,
+    highest: float,
+) -> Floats:
+    """Return the price with the highest payoff, between ``lowest`` and ``highest``.
+
+    ``curves`` hold the gain at each price in units of the level, then the sell rates. Price k is
+    ``multiples[k] * bases[base_of[k]]``, and each sale forgoes ``keep``. The level's own multiples come first,
+    from 0, and lie on a smooth curve: the limits are read off it, and its peak is refined by a parabola.
+    """
+    count, smooth = len(multiples), (base_of == 0).sum()
+    floors, value = np.empty(len(curves)), np.empty(count)
+    for i in range(len(curves)):
+        level = bases[i, 0]
+        for k in range(count):
+            value[k] = curves[i, k] - keep[i] / level * curves[i, count + k]
+        start = min(max(lowest, keep[i]), highest)  # a floor under the worth of keeping the item never pays
+        price, best, at = start, np.interp(start / level, multiples[:smooth], value[:smooth]), -1
+        for k in range(count):
+            if value[k] > best and start <= multiples[k] * bases[i, base_of[k]] <= highest:
+                price, best, at = multiples[k] * bases[i, base_of[k]], value[k], k
+        capped = highest < level * multiples[smooth - 1]
+        if capped and np.interp(highest / level, multiples[:smooth], value[:smooth]) > best:
+            price, at = highest, -1
+        if 1 < at < smooth - 1 and value[at] >= max(value[at - 1], value[at + 1]):
+            left, right = multiples[at] - multiples[at - 1], multiples[at + 1] - multiples[at]
+            rise, fall = (value[at] - value[at - 1]) / left, (value[at] - value[at + 1]) / right
+            if rise + fall > 0:
+                price += level * ((left + right) * rise / (rise + fall) - left) / 2
+        floors[i] = min(max(price, start), highest)
+    return floors
