@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.harness import Results
 
-NAMES = ("sweep", "dc", "intervals", "paper", "sparse")
+NAMES = ("sweep", "dc", "intervals", "paper", "sparse", "forest", "scale")
 
 
 def main(names: list[str]) -> None:

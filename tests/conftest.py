@@ -2,39 +2,21 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import settings
 
+from benchmarks.trials import frame_of
 from floorwise.cli.main import run
-from floorwise.policies.table import Categories
 from floorwise.simulate.sample import draw
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
 
-def as_frame(table):
-    return pd.DataFrame(
-        {
-            name: np.array([*column.levels, None], dtype=object)[column.codes]
-            if isinstance(column, Categories)
-            else column
-            for name, column in table.columns.items()
-        }
-    )
-
-
-@pytest.fixture(scope="session")
-def frame_of():
-    return as_frame
-
-
 @pytest.fixture(scope="session")
 def exchange():
     """A simulated log, one row per bid. Copy it before changing it."""
-    return as_frame(draw("exchange", 8000, seed=1).rows())
+    return frame_of(draw("exchange", 8000, seed=1).rows())
 
 
 @pytest.fixture

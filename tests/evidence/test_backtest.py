@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
+from benchmarks.trials import frame_of
 from floorwise.auction.losses import payoff
 from floorwise.evidence.replay import Replay
 from floorwise.simulate.sample import draw
@@ -69,7 +70,7 @@ def fitted(exchange):
     return fw.fit(fw.read_log(exchange, auction="second-price", currency="USD", price_unit="cpm"), "linear").policy
 
 
-def test_training_auctions_cannot_say_adopt(fitted, exchange, frame_of):
+def test_training_auctions_cannot_say_adopt(fitted, exchange):
     later = frame_of(draw("exchange", 6000, seed=2, first_day=28).rows())
     early = exchange[exchange.time < "2026-01-08"]
     seen = [

@@ -17,6 +17,8 @@ LEARNERS = [
     fw.LinearReserve(),
     fw.LinearReserve(solver="dc"),
     fw.KernelReserve(solver="smooth", rank=40),
+    fw.ForestReserve(),
+    fw.AutoReserve(),
 ]
 every_learner = pytest.mark.parametrize("learner", LEARNERS, ids=repr)
 
@@ -87,7 +89,8 @@ def test_strange_rows_get_a_sane_floor(learner):
 @pytest.mark.parametrize("bid", [(0, 0), (2, 2), (2, 0)])
 def test_degenerate_bids(learner, count, bid):
     x, bids = raw_table(count)[0], np.tile(bid, (count, 1))
-    assert clone(learner).fit(x, bids).score(x, bids) == pytest.approx(bid[0], rel=0.05)
+    too_few = isinstance(learner, fw.AutoReserve) and count == 1  # nothing can be held out, so it sets no floor
+    assert clone(learner).fit(x, bids).score(x, bids) == pytest.approx(bid[too_few], rel=0.05)
 
 
 def test_pipeline_and_grid_search():

@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 
 import floorwise as fw
+from benchmarks.trials import frame_of
 from floorwise.simulate.sample import draw
 
 
@@ -15,7 +16,7 @@ def share(model, x, bids):
 
 
 @pytest.mark.parametrize("solver", ["auto", "dc", "smooth", "convex", "ridge"])
-def test_every_solver_comes_near_the_best_on_a_linear_market(solver, frame_of):
+def test_every_solver_comes_near_the_best_on_a_linear_market(solver):
     train, test = draw("linear", 3000), draw("linear", 1000, seed=1)
     model = fw.LinearReserve(solver=solver).fit(frame_of(train.features), train.bids)
     floors = np.column_stack([np.zeros(1000), model.predict(frame_of(test.features)), test.demand.best_reserves()])

@@ -257,7 +257,7 @@ def test_real_header_bidding_crawl(shared_data):
 
 
 def test_one_bad_cell_does_not_spoil_a_feature_in_silence(exchange, write):
-    rows = exchange[:600].astype({"viewability": object})
+    rows = exchange[:600].astype({"viewability": object, "site": object})
     alone = rows.index[~rows.auction_id.duplicated(keep=False)]
     rows.loc[rows.index[rows.auction_id.duplicated()][0], "site"] = "typo"
     rows.loc[alone[0], "viewability"] = "#DIV/0!"

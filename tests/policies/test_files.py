@@ -74,3 +74,14 @@ def test_a_failed_save_keeps_the_old_file(write, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         fw.load(LINEAR).save(path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("array", "at", "value"), [("nodes", (0, 1), 0), ("nodes", (0, 0), 999), ("roots", 0, -(10**6))]
+)
+def test_trees_that_would_loop_or_read_out_of_bounds_are_refused(tmp_path, array, at, value):
+    policy = fw.load(FIXTURES / "v1" / "forest.json")
+    getattr(policy.model.forest, array)[at] = value
+    policy.save(tmp_path / "model.json")
+    with pytest.raises(fw.InputError, match="a tree"):
+        fw.load(tmp_path / "model.json")

@@ -59,9 +59,9 @@ class AutoReserve(ReserveEstimator):
         if learned:
             leader = learned[0]
             for rival in learned[1:]:
-                leader = _unless_beaten(leader, rival, held, 0.0 if rival.name == "forest" else 0.5)
+                leader = _unless_beaten(leader, rival, held, 0.3 if rival.name == "forest" else 0.7)
             # The best of several, with settings chosen on these same auctions, flatters a little.
-            best = _unless_beaten(best, leader, held, 1.0 if best.name == "constant" else 1.5)
+            best = _unless_beaten(best, leader, held, 1.5)
         self.method_ = best.name
         return best.name, best.model
 

@@ -184,7 +184,10 @@ class ForestModel(Record):
             known = self.multiples * bases[self.base_of] * self.unit
             order = np.argsort(known, kind="stable")
             earned = np.maximum(values[:count] + values[-1], 0.0) * bases[0] * self.unit
-            sold = np.minimum.accumulate(np.clip(values[count:-1][order], 0, 1))
+            sold = np.clip(values[count:-1][order], 0, 1)
+            # The level's multiples blur the cliff at a fixed price. They must not drag that price's rate down.
+            fixed = np.maximum.accumulate(np.where(self.base_of[order] > 0, sold, 0.0)[::-1])[::-1]
+            sold = np.minimum.accumulate(np.maximum(sold, fixed))
             # Past the dearest known price, both fall to nothing by twice that price.
             known, asked = np.append(known[order], 2 * known.max()), prices[row] * (1 - 2e-6)
             revenue[row] = np.interp(asked, known, np.append(earned[order], 0.0))

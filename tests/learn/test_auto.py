@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import floorwise as fw
+from benchmarks.trials import Week, features_of
+from floorwise.simulate.sample import draw
+
+
+@pytest.mark.parametrize(("market", "method"), [("uniform", "constant"), ("linear", "linear"), ("campaigns", "forest")])
+def test_it_chooses_what_suits_the_market(market, method):
+    sample = draw(market, 8000)
+    x = features_of(sample).assign(noise=np.random.default_rng(0).random(8000))
+    assert fw.AutoReserve().fit(x, sample.bids).method_ == method
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_200_auctions_with_nothing_to_gain_get_no_harmful_floor(seed):
+    rng = np.random.default_rng(seed)
+    x, bids = (
+        rng.normal(size=(2200, 8)),
+        np.sort(rng.lognormal(0, 1, (2200, 1)) * rng.uniform(0.9, 1, (2200, 2)))[:, ::-1],
+    )
+    assert fw.AutoReserve().fit(x[:200], bids[:200]).score(x[200:], bids[200:]) > 0.995 * bids[200:, 1].mean()
+
+
+def test_200_auctions_with_something_to_gain_do_gain():
+    week, samples = Week(draw("exchange", 500, 99)), [draw("exchange", 200, seed) for seed in range(5)]
+    regrets = week.regrets([fw.AutoReserve().fit(features_of(each), each.bids).predict(week.x) for each in samples])
+    assert regrets.max() < 1.001
+    assert regrets.mean() < 0.8

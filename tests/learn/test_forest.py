@@ -1,0 +1,155 @@
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import floorwise as fw
+from benchmarks.forest import thin_timber
+from benchmarks.trials import Week, features_of
+from floorwise.learn.auctions import from_arrays
+from floorwise.learn.forest.additive import Additive, Part, Term
+from floorwise.learn.forest.booster import _convert
+from floorwise.learn.forest.prices import Grid
+from floorwise.learn.forest.trees import LANES, best_split, grow_tree, join_trees, shrunk_leaves
+from floorwise.policies.forest import bases_of
+from floorwise.policies.forest_kernels import leaves_of
+from floorwise.policies.table import Table
+from floorwise.simulate.sample import draw
+
+
+def random_rows(seed, count=80):
+    rng = np.random.default_rng(seed)
+    weight = rng.uniform(0.5, 2, (count, 1))
+    targets = np.hstack([weight, weight * rng.normal(size=(count, LANES - 1))]).astype(np.float32)
+    return rng.integers(0, 9, (count, 3)).astype(np.uint8), targets
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6), st.integers(1, 30))
+def test_histogram_split_matches_trying_every_split(seed, min_leaf):
+    bins, targets = random_rows(seed)
+
+    def error(left):
+        values, weight = targets[:, 1:] / targets[:, :1], targets[:, 0]
+        return sum(weight[s] @ ((values[s] - np.average(values[s], 0, weight[s])) ** 2).sum(1) for s in (left, ~left))
+
+    splits = [bins[:, j] <= last for j in range(3) for last in range(9)]
+    best = min(error(left) for left in splits if min_leaf <= left.sum() <= 80 - min_leaf)
+    column, last = best_split(bins, targets, np.arange(80, dtype=np.int32), np.arange(3, dtype=np.int32), min_leaf)
+    assert error(bins[:, column] <= last) == pytest.approx(best, rel=1e-5)
+
+
+def test_leaves_match_a_naive_walk_and_unshrunk_leaves_are_means():
+    bins, targets = random_rows(0, 500)
+    tree = grow_tree(bins, targets, np.arange(500, dtype=np.int32), 20, 2, 0)
+
+    def walk(row, node=0):
+        while node >= 0:
+            right = np.unpackbits(tree.sides[node], bitorder="little")[row[tree.nodes[node, 0]]]
+            node = tree.nodes[node, 1 + right]
+        return ~node
+
+    leaf = leaves_of(bins, tree.root, tree.nodes, tree.sides)[:, 0]
+    assert leaf.tolist() == [walk(row) for row in bins]
+    assert np.bincount(leaf).min() >= 20
+    sums = np.column_stack([np.bincount(leaf, targets[:, 1]), np.bincount(leaf, targets[:, 0])])
+    means = sums[:, 0] / sums[:, 1] - sums[:, 0].sum() / sums[:, 1].sum()
+    assert shrunk_leaves(tree.nodes, sums, 0.0)[:, 0] == pytest.approx(means)
+    assert shrunk_leaves(tree.nodes, sums, 1e12) == pytest.approx(0, abs=1e-8)
+
+
+def test_converted_trees_predict_what_lightgbm_does():
+    rng = np.random.default_rng(0)
+    bins = rng.integers(0, 40, (3000, 3)).astype(np.uint8)
+    target = rng.normal(size=40)[bins[:, 0]] * (bins[:, 1] > 20) + bins[:, 2] / 40
+    model = lightgbm.train({"verbose": -1}, lightgbm.Dataset(bins.astype(float), target, categorical_feature=[0]), 10)
+    trees = join_trees([_convert(tree["tree_structure"]) for tree in model.dump_model()["tree_info"]], 1)
+    new = rng.integers(0, 60, (500, 3)).astype(np.uint8)
+    assert trees.total(new)[:, 0] == pytest.approx(model.predict(new.astype(float)), abs=1e-5)
+
+
+def test_group_curves_match_direct_averaging():
+    rng = np.random.default_rng(0)
+    auctions = from_arrays(Table(900), draw("campaigns", 900).bids, rng.uniform(0.5, 2, 900), None, None, 0)
+    bases = bases_of(rng.uniform(0.5, 2, 900), rng.uniform(0.5, 2, 900))
+    grid, group = Grid.of(auctions, bases, anchored=True), rng.integers(0, 3, 900).astype(np.int32)
+    assert set(grid.base_of) == {0, 1, 2}
+    prices = grid.multiples * bases[:, grid.base_of]
+    gains = np.array([auctions.payoff(each) - auctions.second for each in prices.T]).T / bases[:, :1]
+    sold = (prices <= auctions.top[:, None]) & (auctions.top[:, None] > 0)
+    direct = np.column_stack([gains, sold, auctions.second / bases[:, 0], np.ones(900)]) * auctions.weight[:, None]
+    expected = np.array([direct[group == each].sum(axis=0) for each in range(3)])
+    assert grid.sums(np.arange(900, dtype=np.int32), group, 3) == pytest.approx(expected, abs=1e-3)
+    directions = rng.normal(size=(len(grid.multiples), 2))
+    assert grid.projected(directions) == pytest.approx(gains @ directions, abs=1e-3)
+
+
+def test_additive_model_learns_the_spread_of_effects_and_does_not_leak():
+    rng = np.random.default_rng(0)
+    real, useless = rng.integers(0, 300, (2, 3000)).astype(np.int32)
+    effect, noise = rng.normal(0, 0.5, 300), rng.normal(size=3000)
+    model = Additive([Term(real, 300, [Part()]), Term(useless, 300, [Part()])], 1)
+    slope, curvature = (effect[real] + noise).astype(np.float32)[:, None], np.ones((3000, 1), np.float32)
+    for _ in range(8):
+        model.sweep(slope, curvature)
+    assert model.terms[0].parts[0].scale == pytest.approx(0.25, rel=0.25)
+    assert model.terms[1].parts[0].scale < 0.02
+    held_out = model.out_of_fold(slope, curvature, (np.arange(3000) % 5).astype(np.int32))[:, 0]
+    assert np.corrcoef(model.fitted[:, 0] - effect[real], noise)[0, 1] > 0.2
+    assert abs(np.corrcoef(held_out - effect[real], noise)[0, 1]) < 0.06
+
+
+@pytest.fixture(scope="module")
+def campaigns():
+    sample = draw("campaigns", 15_000)
+    return fw.ForestReserve().fit(features_of(sample), sample.bids), Week(draw("campaigns", 1500, 1, first_day=28))
+
+
+def test_floors_sit_just_under_fixed_prices(campaigns):
+    model, week = campaigns
+    floors = model.predict(week.x)
+    assert week.regrets([floors])[0] < 0.08
+    assert np.isin(floors.round(4), [0.6, 0.85, 1.2, 1.75, 2.5, 3.2, 4.5, 7.0]).mean() > 0.9
+
+
+def test_curves_match_the_truth(campaigns):
+    model, week = campaigns
+    prices = np.array([0, 0.3, 1.2, 2.5, 1000])
+    revenue, sell_rate = model.predict_curve(week.x, prices)
+    table = np.tile(prices, (len(week.x), 1))
+    assert revenue.mean(axis=0) == pytest.approx(week.sample.demand.revenue(table).mean(axis=0), abs=0.06)
+    assert sell_rate.mean(axis=0)[1:] == pytest.approx(week.sample.demand.reach(table)[0].mean(axis=0)[1:], abs=0.03)
+    assert (np.diff(sell_rate) <= 1e-9).all()
+    assert np.corrcoef(revenue[:, 3], week.sample.demand.revenue(table)[:, 3])[0, 1] > 0.9
+
+
+def test_an_appraisal_becomes_the_floor():
+    _, appraisal, forest, auto = thin_timber(0)
+    assert min(forest, auto) > appraisal - 0.003
+
+
+def test_hour_and_weekday_come_from_a_time_column():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"at": pd.Timestamp("2026-01-05") + pd.to_timedelta(rng.uniform(0, 28, 5000), "D")})
+    top = (1 + (x["at"].dt.hour >= 12)) * (1 + 2 * (x["at"].dt.weekday == 6)) * rng.uniform(1, 1.1, 5000)
+    model = fw.ForestReserve().fit(x, np.column_stack([top, 0 * top]))
+    floors = model.predict({"at": ["2026-03-02T03:00Z", "2026-03-02T18:00Z", "2026-03-08T18:00Z"]})
+    assert floors == pytest.approx([1, 2, 6], rel=0.12)
+
+
+def test_ids_that_mean_nothing_leak_nothing():
+    sample = draw("uniform", 20_000)
+    x = pd.DataFrame({"id": np.random.default_rng(0).integers(0, 100_000, 20_000).astype(str)})
+    floors = fw.ForestReserve().fit(x, sample.bids).predict(x)
+    assert (floors.mean(), floors.std()) == (pytest.approx(0.5, abs=0.08), pytest.approx(0, abs=0.03))
+
+
+def test_weights_move_the_floors():
+    rng = np.random.default_rng(0)
+    top = np.where(np.arange(2000) % 2, 1.0, 1.5) * rng.uniform(1, 1.05, 2000)
+    x, bids = rng.random((2000, 1)), np.column_stack([top, 0 * top])
+    assert fw.ForestReserve().fit(x, bids).predict(x).mean() == pytest.approx(1, abs=0.06)
+    heavy = fw.ForestReserve().fit(x, bids, sample_weight=np.where(top > 1.2, 9, 1))
+    assert heavy.predict(x).mean() == pytest.approx(1.5, abs=0.08)
