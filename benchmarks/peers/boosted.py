@@ -26,7 +26,7 @@ def prepared(frame: pd.DataFrame) -> pd.DataFrame:
     if "time" not in frame:
         return frame
     time = frame["time"].dt
-    return frame.drop(columns="time").assign(hour=time.hour, weekday=time.weekday, day=time.dayofyear)
+    return frame.drop(columns="time").assign(hour=time.hour, weekday=time.day_of_week, day=time.day_of_year)
 
 
 def held_out(count: int) -> np.ndarray:

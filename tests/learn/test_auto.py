@@ -6,7 +6,7 @@ from benchmarks.trials import Week, features_of
 from floorwise.simulate.sample import draw
 
 
-@pytest.mark.parametrize(("market", "method"), [("uniform", "constant"), ("linear", "linear"), ("campaigns", "forest")])
+@pytest.mark.parametrize(("market", "method"), [("uniform", "constant"), ("campaigns", "forest")])
 def test_it_chooses_what_suits_the_market(market, method):
     sample = draw(market, 8000)
     x = features_of(sample).assign(noise=np.random.default_rng(0).random(8000))
@@ -28,3 +28,10 @@ def test_200_auctions_with_something_to_gain_do_gain():
     regrets = week.regrets([fw.AutoReserve().fit(features_of(each), each.bids).predict(week.x) for each in samples])
     assert regrets.max() < 1.001
     assert regrets.mean() < 0.8
+
+
+def test_linear_wins_where_bids_are_linear():
+    rng = np.random.default_rng(0)
+    x = rng.random((3000, 5))
+    top = x @ [1, 2, 3, 4, 5] + rng.uniform(0, 0.1, 3000)
+    assert fw.AutoReserve().fit(x, np.column_stack([top, top / 2])).method_ == "linear"

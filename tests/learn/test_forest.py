@@ -133,7 +133,7 @@ def test_an_appraisal_becomes_the_floor():
 def test_hour_and_weekday_come_from_a_time_column():
     rng = np.random.default_rng(0)
     x = pd.DataFrame({"at": pd.Timestamp("2026-01-05") + pd.to_timedelta(rng.uniform(0, 28, 5000), "D")})
-    top = (1 + (x["at"].dt.hour >= 12)) * (1 + 2 * (x["at"].dt.weekday == 6)) * rng.uniform(1, 1.1, 5000)
+    top = (1 + (x["at"].dt.hour >= 12)) * (1 + 2 * (x["at"].dt.day_of_week == 6)) * rng.uniform(1, 1.1, 5000)
     model = fw.ForestReserve().fit(x, np.column_stack([top, 0 * top]))
     floors = model.predict({"at": ["2026-03-02T03:00Z", "2026-03-02T18:00Z", "2026-03-08T18:00Z"]})
     assert floors == pytest.approx([1, 2, 6], rel=0.12)
@@ -153,3 +153,9 @@ def test_weights_move_the_floors():
     assert fw.ForestReserve().fit(x, bids).predict(x).mean() == pytest.approx(1, abs=0.06)
     heavy = fw.ForestReserve().fit(x, bids, sample_weight=np.where(top > 1.2, 9, 1))
     assert heavy.predict(x).mean() == pytest.approx(1.5, abs=0.08)
+
+
+def test_bands_fitted_on_a_sample_serve_all_auctions(campaigns, monkeypatch):
+    monkeypatch.setattr("floorwise.learn.forest.bands._MOST_ROWS", 8000)
+    sample, week = draw("campaigns", 15_000), campaigns[1]
+    assert week.regrets([fw.ForestReserve().fit(features_of(sample), sample.bids).predict(week.x)])[0] < 0.12

@@ -15,7 +15,7 @@ from floorwise.learn.constant import best_constant
 from floorwise.learn.features import usable_features
 from floorwise.learn.forest.fitting import fit_forest
 from floorwise.learn.linear.fitting import Request, fit_linear
-from floorwise.learn.scaling import wanted_sell_rate
+from floorwise.learn.scaling import steady_scale, wanted_sell_rate
 from floorwise.policies.blend import BlendModel
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel
@@ -88,8 +88,15 @@ def _constant(auctions: Auctions, limits: Limits, rows: Ints) -> _Candidate:
     sample = auctions.at_most(100_000, _FOLDS + 1)
     fold, own = ((each.draw(_FOLDS) * 5).astype(np.int64) for each in (sample, auctions.take(rows)))
     rests = [sample.take(fold != index) for index in range(5)]
-    reserves = np.array([best_constant(rest, limits) if len(rest) else limits.lowest for rest in rests])
-    return _Candidate("constant", ConstantModel(reserve=best_constant(auctions, limits)), reserves[own])
+    reserves = np.array([_steady_constant(rest, limits) if len(rest) else limits.lowest for rest in rests])
+    return _Candidate("constant", ConstantModel(reserve=_steady_constant(auctions, limits)), reserves[own])
+
+
+def _steady_constant(auctions: Auctions, limits: Limits) -> float:
+    """Return the peak of the smoothed curve where no limit binds. The exact peak is noisier on new auctions."""
+    if limits != Limits():
+        return best_constant(auctions, limits)
+    return steady_scale(np.ones(len(auctions)), auctions.top, auctions.second, auctions.weight)
 
 
 def _unless_beaten(simple: _Candidate, rival: _Candidate, held: Auctions, errors: float) -> _Candidate:

@@ -6,19 +6,22 @@ hides the bands under it, so missing low bids are not mistaken for weak demand.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from floorwise.arrays import Codes, Floats, Singles
-from floorwise.compiled import kernel
+from floorwise.compiled import chunks, kernel
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.forest.additive import Additive, Part, Term
 from floorwise.learn.forest.inputs import Input
+from floorwise.policies.forest_kernels import add_up
+from floorwise.policies.table import Table
 
 _SHARES = (0.06, 0.17, 0.32, 0.5, 0.68, 0.83, 0.94)
 _MOST_BANDS = 16
 _MOST_ROWS = 1_000_000
+_SAMPLE = 33  # the purpose of the random draw
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,23 @@ def fixed_prices(values: Floats, most: int) -> tuple[Floats, float]:
 
 
 def fit_bands(auctions: Auctions, inputs: list[Input], level: Floats, fold: Codes) -> Bands:
-    """Fit the logits by a few Newton steps."""
+    """Fit the logits on up to a million auctions. The others are held out already."""
+    if len(auctions) <= _MOST_ROWS:
+        return _fit(auctions, inputs, level, fold)
+    rows = np.flatnonzero(auctions.draw(_SAMPLE) < _MOST_ROWS / len(auctions))
+    sample = replace(auctions, features=Table(len(auctions))).take(rows)
+    bands = _fit(sample, [replace(each, slots=each.slots[rows]) for each in inputs], level[rows], fold[rows])
+    starts = np.cumsum([0, *(each.coding.size for each in inputs)])
+    logits = np.empty((len(auctions), len(bands.cuts)), np.float32)
+    for part in chunks(len(auctions), 1 << 17):
+        slots = np.column_stack([*(each.slots[part] for each in inputs), 0 * fold[part]]) + starts
+        logits[part] = add_up(slots.astype(np.int32), bands.row_of, bands.logits)
+    logits[rows] = bands.held_out
+    return replace(bands, held_out=logits)
+
+
+def _fit(auctions: Auctions, inputs: list[Input], level: Floats, fold: Codes) -> Bands:
+    """Take a few Newton steps."""
     prices, share = fixed_prices(auctions.top, _MOST_BANDS - 4)
     absolute = share > 0.3
     base = np.ones(len(auctions)) if absolute else level
