@@ -59,7 +59,8 @@ def test_users_text_is_not_obeyed_by_the_terminal(cli, write):
     ("line", "code"),
     [
         ("fit log.csv", "missing-auction-type"),
-        ("fit log.csv --auction first-price", "first-price"),
+        ("fit log.csv --auction first-price --rivals known", "bad-option"),
+        ("simulate campaigns --auction first-price -o out.csv", "bad-option"),
         ("fit *.csv --auction second-price -o ./log.csv", "output-is-input"),
         ("fit log.csv --auction second-price -o no/model.json", "bad-output"),
         ("fit log.csv --auction second-price --method liner", "bad-option"),

@@ -78,7 +78,7 @@ def test_tiny_logs_say_so(exchange, count):
 
 
 def test_timber_read_as_second_price_leaves_nothing_to_gain():
-    log = timber_log("second-price")
+    log = timber_log(auction="second-price")
     assert (len(log), log.audit.rows) == (16_469, 60_758)
     assert "7203" in log.audit.warnings[0].message
     backtest = fw.fit(log).backtest

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -17,6 +17,7 @@ from floorwise.logs.options import LogOptions
 from floorwise.logs.paths import expand
 from floorwise.outputs import check_output
 from floorwise.policies.policy import Policy, as_policy
+from floorwise.policies.provenance import AuctionType
 
 app = typer.Typer(
     add_completion=False,
@@ -180,6 +181,12 @@ def simulate(
     auctions: Annotated[int, typer.Option("--auctions", "-n", min=1, help="How many auctions.")] = 50_000,
     days: Annotated[int, typer.Option(min=1, max=36_500, help="How many days they span.")] = 28,
     first_day: Annotated[int, typer.Option(min=0, max=36_500, help="Days from 2026-01-01 to the first.")] = 0,
+    auction: Annotated[AuctionType, typer.Option(help="How the winner pays.")] = "second-price",
+    floor: Annotated[float, typer.Option(min=0, help="A floor in force. Bids under it are not logged.")] = 0.0,
+    bidders: Annotated[
+        Literal["adjust", "ignore", "partial"], typer.Option(help="How first-price bidders meet the floor.")
+    ] = "adjust",
+    shock: Annotated[float, typer.Option(min=0, max=3, help="The sd of a price shock that only bidders see.")] = 0.0,
     truth: Annotated[Path | None, typer.Option(help="Where to write each auction's best reserve.")] = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -187,6 +194,7 @@ def simulate(
     """Write a synthetic log from a market whose best reserve is known."""
     from floorwise.jobs.simulate import write_simulation
     from floorwise.logs.rows import copy_options
+    from floorwise.simulate.bidding import as_logged
     from floorwise.simulate.sample import draw
 
     for path in filter(None, [log, truth]):
@@ -195,7 +203,8 @@ def simulate(
     if truth and truth.resolve() == log.resolve():
         raise InputError("bad-output", f"--truth and --output are both {log}. Give two files.")
     with showing_progress():
-        written = write_simulation(draw(market, auctions, seed, days, first_day), log, truth)
+        sample = draw(market, auctions, seed, days, first_day, shock)
+        written = write_simulation(as_logged(sample, floor, bidders if auction == "first-price" else None), log, truth)
     if as_json:
         print_json({"market": market, "output": str(log)} | asdict(written))
     else:

@@ -70,6 +70,15 @@ def backtest(result: Backtest, constant: str) -> None:
         ("these floors", result.revenue, result.sell_rate),
         ("ceiling: every top bid", result.ceiling_revenue, None),
     ]
+    if result.revenue_if_bidders_adjust is not None:  # with bids as they were, the top bid is no ceiling
+        rows[1:] = [
+            ("these floors, if bidders don't react", result.revenue, result.sell_rate),
+            (
+                "these floors, if they fully adjust",
+                result.revenue_if_bidders_adjust,
+                result.sell_rate_if_bidders_adjust,
+            ),
+        ]
     print_table(
         ("", f"per auction, in {_unit(result.currency, result.price_unit)}", "lift", "sell rate"),
         (
@@ -78,7 +87,12 @@ def backtest(result: Backtest, constant: str) -> None:
         ),
     )
     say()
-    say(f"Lift over {baseline}: {_lift(result.lift, result.lift_interval)}")
+    if result.auction == "first-price":
+        adjusted = _lift(result.lift_if_bidders_adjust, result.lift_if_bidders_adjust_interval)
+        say(f"Lift over {baseline} if bidders don't react: {_lift(result.lift, result.lift_interval)}")
+        say(f"Lift if bidders fully adjust: {adjusted}")
+    else:
+        say(f"Lift over {baseline}: {_lift(result.lift, result.lift_interval)}")
     if result.bound and result.bound.vacuous:
         say(
             f"The best bound that applies ({result.bound.name}) says nothing: there are too few auctions for --max-bid."

@@ -12,7 +12,8 @@ import numpy as np
 from floorwise.arrays import Floats
 from floorwise.auction.losses import sells
 from floorwise.errors import InputError, Notice
-from floorwise.evidence.auctions import auctions_of
+from floorwise.evidence.adjusted import if_bidders_adjust
+from floorwise.evidence.auctions import auctions_of, recovery_of
 from floorwise.evidence.guarantee import revenue_bound
 from floorwise.evidence.matching import check_terms, floors_for, seen_before
 from floorwise.evidence.replay import Replay
@@ -20,6 +21,7 @@ from floorwise.evidence.slices import find_slice
 from floorwise.evidence.theory import Bound
 from floorwise.evidence.verdict import Estimate, decide
 from floorwise.learn.constant import best_constant
+from floorwise.learn.values import Recovery
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, PolicyLike, as_policy
@@ -39,6 +41,8 @@ class Backtest:
     baseline : {"no-reserve", "logged-floors", "against"}
     lift, lift_interval
         Over the baseline, 0.05 being 5%, with its 95% interval. None if the baseline earns nothing.
+    lift_if_bidders_adjust, lift_if_bidders_adjust_interval, revenue_if_bidders_adjust, sell_rate_if_bidders_adjust
+        At first price, the same once bidders have fully adjusted; the plain figures suppose that they don't react.
     constant_reserve, constant_revenue : float
         The best single floor: the training auctions' in a fit, and with hindsight in a backtest.
     ceiling_revenue : float
@@ -75,6 +79,10 @@ class Backtest:
     last_time: str | None
     features: list[str]
     warnings: list[Notice]
+    lift_if_bidders_adjust: float | None
+    lift_if_bidders_adjust_interval: tuple[float, float] | None
+    revenue_if_bidders_adjust: float | None
+    sell_rate_if_bidders_adjust: float | None
     bound: Bound | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -124,12 +132,7 @@ def check_usable(log: AuctionLog) -> None:
     """Refuse a log that cannot be fitted or scored."""
     if not isinstance(log, AuctionLog):
         raise InputError("bad-option", f"Expected a log, not {type(log).__name__}. Pass it through read_log first.")
-    if log.need_auction_type() == "first-price":
-        raise InputError(
-            "first-price",
-            "First-price logs can be audited, but not fitted or scored: bidders shade their bids, so a replay "
-            "always favours lower floors and the second-price formula invents a gain.",
-        )
+    log.need_auction_type()
     if not len(log):
         raise InputError("empty-log", f"No auction is left in {log.audit.files[0]}. `floorwise audit` shows why.")
 
@@ -141,6 +144,7 @@ def score(
     blocker: str | None,
     notices: list[Notice],
     constant: float | None = None,
+    recovery: Recovery | None = None,
 ) -> Backtest:
     """Compare the policy with the baseline on every auction of the log."""
     limits = policy.limits
@@ -158,12 +162,22 @@ def score(
     replay = Replay(log.top, auctions.second, logged, auctions.unsold, weight, log.day)
     pairs = replay.compare(floors, baseline)
     estimate = Estimate.of(pairs, log.day)
-    constant = best_constant(auctions, limits) if constant is None else constant
+    adjusted, values = None, auctions
+    if log.auction == "first-price":
+        recovery = recovery or recovery_of(log, limits)
+        values = recovery.values()
+        adjusted = if_bidders_adjust(recovery, values, replay, floors, baseline)
+        notices = [*notices, *recovery.warnings()]
+    constant = best_constant(values, limits) if constant is None else constant
 
     days = None if log.day is None else len(np.unique(log.day))
     blind = replay.mean(replay.blind(floors) | replay.blind(baseline))
     unmet = _unmet_sell_rate(replay, floors, limits)
-    verdict, reason = decide(estimate, len(log), blocker or (unmet.code if unmet else None))
+    if unmet and not (adjusted and _unmet_sell_rate(adjusted.replay, floors, limits) is None):
+        blocker = blocker or unmet.code
+    verdict, reason = decide(estimate, len(log), blocker, adjusted.estimate if adjusted else None)
+    if verdict == "adopt" and unmet:
+        verdict, reason = "experiment", "gain-if-bidders-adjust"
     first_time, last_time = period(log.time)
     total = float(replay.weight.sum())
     return Backtest(
@@ -191,6 +205,10 @@ def score(
         last_time=last_time,
         features=policy.features,
         warnings=[*log.audit.warnings, *notices, *filter(None, [unmet]), *_caveats(days, blind)],
+        lift_if_bidders_adjust=adjusted.estimate.lift if adjusted else None,
+        lift_if_bidders_adjust_interval=adjusted.estimate.interval if adjusted else None,
+        revenue_if_bidders_adjust=adjusted.revenue if adjusted else None,
+        sell_rate_if_bidders_adjust=adjusted.sell_rate if adjusted else None,
     )
 
 

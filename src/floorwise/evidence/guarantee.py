@@ -28,7 +28,7 @@ def revenue_bound(policy: Policy, log: AuctionLog, max_bid: float, seen: bool) -
             "that no bid can pass, chosen without looking at this log.",
         )
     floors = floors_for(policy, log)
-    earned = payoff(floors, log.top, log.second_price)
+    earned = payoff(floors, log.top, log.price_paid)
     if log.auction != "second-price":
         cause = "first-price bids change with the floor"
     elif np.ptp(log.weights) > 0:

@@ -15,6 +15,8 @@ MIN_AUCTIONS = 200
 #: What each reason means to the reader.
 REASONS = {
     "gain": "The whole interval lies above zero.",
+    "gain-if-bidders-adjust": "These floors pay only if bidders adjust to them. Only a live test can tell.",
+    "gain-if-bidders-ignore": "These floors pay only if bidders don't react to them. Only a live test can tell.",
     "no-gain": "These floors show no gain over what runs today.",
     "not-enough-data": "There is not enough data to tell a gain from luck. Come back with a longer log.",
     "possible-leak": "A column seems to give away the outcome. Name it in --features or --exclude, and fit again.",
@@ -55,13 +57,19 @@ class Decision(NamedTuple):
     reason: str
 
 
-def decide(estimate: Estimate, auctions: int, blocker: str | None = None) -> Decision:
-    """Advise ``adopt`` only if the whole interval lies above zero and nothing stands in the way."""
+def decide(estimate: Estimate, auctions: int, blocker: str | None = None, adjusted: Estimate | None = None) -> Decision:
+    """Advise ``adopt`` only if the whole interval lies above zero and nothing stands in the way.
+
+    At first price, ``adjusted`` is the second scenario. Both must show a gain; one alone calls for a live test.
+    """
     if auctions < MIN_AUCTIONS and blocker != "seen-in-training":
         return Decision("keep", "not-enough-data")
     if blocker:
         return Decision("keep", blocker)
-    if estimate.low > 0:
+    scenarios = [estimate] if adjusted is None else [estimate, adjusted]
+    if all(each.low > 0 for each in scenarios):
         return Decision("adopt", "gain")
-    promising = estimate.gain > 0.01 * estimate.baseline
+    if any(each.low > 0 for each in scenarios):
+        return Decision("experiment", "gain-if-bidders-ignore" if estimate.low > 0 else "gain-if-bidders-adjust")
+    promising = any(each.gain > 0.01 * each.baseline for each in scenarios)
     return Decision("keep", "not-enough-data" if promising else "no-gain")

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from floorwise.arrays import Mask, uniform
 from floorwise.auction.bids import dominant_bids
 from floorwise.errors import InputError, suggestion
-from floorwise.evidence.auctions import auctions_of
+from floorwise.evidence.auctions import auctions_of, bids_of, recovery_of
 from floorwise.evidence.backtest import Backtest, check_usable, score
 from floorwise.evidence.explain import profile_of
 from floorwise.learn.auctions import Auctions
@@ -22,6 +22,7 @@ from floorwise.learn.constant import ConstantReserve, best_constant
 from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.linear.estimator import LinearReserve
 from floorwise.learn.linear.kernel import KernelReserve
+from floorwise.learn.values import context_of
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, PolicyLike, as_policy
@@ -97,8 +98,13 @@ def fit(
     policy = learner.fit_auctions(auctions)
     constant = best_constant(auctions, policy.limits)
     step(f"Scoring on {len(test):,} held-out auctions")
-    result = score(policy, test, baseline, "possible-leak" if log.suspects else None, [], constant)
-    profile = profile_of(policy, auctions_of(test, policy.limits))
+    scored, recovery = auctions_of(test, policy.limits), None
+    if log.auction == "first-price":
+        context = context_of(auctions_of(log, policy.limits), bids_of(log))
+        recovery = recovery_of(test, policy.limits, context.take(held) if held.any() else context)
+        scored = recovery.values()
+    result = score(policy, test, baseline, "possible-leak" if log.suspects else None, [], constant, recovery)
+    profile = profile_of(policy, scored)
     if refit:
         step(f"Fitting again on all {len(log):,} auctions")
         train, policy = log, learner.fit_auctions(_auctions(log, learner))
@@ -148,7 +154,11 @@ def _learner(method: str | ReserveEstimator, arguments: dict[str, Any], seed: in
 
 
 def _auctions(log: AuctionLog, learner: ReserveEstimator) -> Auctions:
-    """Return what a learner may know of the log. A freak bid is cut down, or the best floor would chase it."""
-    auctions = auctions_of(log, learner.limits())
+    """Return what a learner may know of the log: at first price the values, never the bids.
+
+    A freak bid is cut down, or the best floor would chase it.
+    """
+    limits = learner.limits()
+    auctions = recovery_of(log, limits).values() if log.auction == "first-price" else auctions_of(log, limits)
     top = np.minimum(auctions.top, auctions.top[~dominant_bids(auctions.top)].max())
     return replace(auctions, top=top, second=np.minimum(auctions.second, top))

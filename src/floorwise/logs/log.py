@@ -87,6 +87,8 @@ class AuctionLog:
     id_hash: Keys | None
     time_column: str | None
     increment: float
+    bids: tuple[Floats, Ints] | None  # at first price: every bidder's bid, highest first, and its auction
+    rivals_known: bool
     suspects: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -95,10 +97,13 @@ class AuctionLog:
     def __repr__(self) -> str:
         return f"AuctionLog({len(self):,} auctions, {self.auction}, features={self.audit.features})"
 
-    def take(self, rows: Ints | Mask) -> AuctionLog:
+    def take(self, rows: Mask) -> AuctionLog:
         """Return those auctions. The audit still describes the whole log."""
         arrays = ("top", "second", "time", "floor", "weight", "id_hash")
         parts = {name: getattr(self, name)[rows] for name in arrays if getattr(self, name) is not None}
+        if self.bids is not None:
+            kept = rows[self.bids[1]]
+            parts["bids"] = self.bids[0][kept], (np.cumsum(rows) - 1)[self.bids[1][kept]]
         return replace(self, columns=self.columns.take(rows), **parts)
 
     @property
@@ -107,8 +112,10 @@ class AuctionLog:
         return np.ones(len(self)) if self.weight is None else self.weight
 
     @property
-    def second_price(self) -> Floats:
-        """What each winner pays with no reserve: the second bid and the increment, up to the top bid."""
+    def price_paid(self) -> Floats:
+        """What each winner pays with no reserve: its own bid, or the second bid and the increment."""
+        if self.auction == "first-price":
+            return self.top
         return np.where(self.second > 0, np.minimum(self.second + self.increment, self.top), 0.0)
 
     @property

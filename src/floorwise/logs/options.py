@@ -60,6 +60,9 @@ class LogOptions(BaseModel):
     exclude: Names = Field(None, description="Columns A,B that are not features.")
     categorical: Names = Field(None, description="Columns A,B whose numbers are codes.")
     increment: float = Field(0.0, ge=0, description="What a second-price winner pays above the second bid.")
+    rivals: Literal["hidden", "known"] = Field(
+        "hidden", description="hidden or known: whether first-price bidders see how many rivals they have."
+    )
     auction_span: str | None = Field(
         None, description="How long an auction can last, such as 7d. Default: it ends with its day."
     )

@@ -160,6 +160,10 @@ def _assemble(
         id_hash=fetch("md5_number_lower(coalesce(id, rowid::VARCHAR))", roles.ids),
         time_column=roles.time.name if roles.time else None,
         increment=options.increment,
+        bids=(fetch("unnest(bids)"), np.repeat(np.arange(len(top)), fetch("coalesce(len(bids), 0)")))
+        if roles.bid and options.auction == "first-price"
+        else None,
+        rivals_known=options.rivals == "known",
         suspects=list(suspects),
     )
 

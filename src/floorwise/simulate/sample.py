@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,8 +60,13 @@ class Sample:
         )
 
 
-def draw(market: str | Market, auctions: int, seed: int = 0, days: float = 28, first_day: float = 0) -> Sample:
-    """Draw auctions spread over ``days``, from ``first_day`` days after the start of 2026."""
+def draw(
+    market: str | Market, auctions: int, seed: int = 0, days: float = 28, first_day: float = 0, shock: float = 0.0
+) -> Sample:
+    """Draw auctions spread over ``days``, from ``first_day`` days after the start of 2026.
+
+    ``shock`` is the sd, in logs, of a factor on each auction's values that its bidders see and the log does not.
+    """
     if isinstance(market, str):
         if market not in MARKETS:
             raise InputError("bad-option", f"There is no market {market!r}. {suggestion(market, MARKETS)}")
@@ -70,6 +75,9 @@ def draw(market: str | Market, auctions: int, seed: int = 0, days: float = 28, f
     seconds = np.sort(np.floor((first_day + days * rng.random(auctions)) * 86_400))
     world = np.random.default_rng(zlib.crc32(market.__name__.encode()))
     columns, demand = market(Setting(world, rng, seconds / 86_400))
+    if shock:
+        factor = rng.lognormal(0, shock, auctions)
+        demand = Demand([replace(each, price=each.price * factor) for each in demand.buyers])
     drawn = [buyers.draw(rng) for buyers in demand.buyers]
     auction, value = (np.concatenate(part) for part in zip(*drawn, strict=True))
     value = np.maximum(value.round(6), 1e-6)

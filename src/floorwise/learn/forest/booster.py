@@ -2,19 +2,45 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Bytes, Floats, Mask
+from floorwise.arrays import Bytes, Floats, Mask, Singles
 from floorwise.compiled import in_threads
+from floorwise.learn.auctions import Auctions
+from floorwise.learn.forest.inputs import Input, quantile_edges
+from floorwise.learn.forest.level import Level
 from floorwise.learn.forest.trees import Tree, join_trees
-from floorwise.policies.forest import Trees
+from floorwise.policies.forest import Trees, level_from
+from floorwise.policies.forest_kernels import to_bins
 
 _MOST_ROWS = 500_000
+_HALVES = 32  # the purpose of the random draw
 
 
-def fit_booster(
+class BoostedLevel(NamedTuple):
+    """The trees, the bins that they split on (the inputs', then the additive level's), and the out-of-fold level."""
+
+    trees: Trees
+    level_edges: Singles
+    bins: Bytes
+    held_out: Floats
+
+
+def boost_level(auctions: Auctions, inputs: list[Input], additive: Level) -> BoostedLevel:
+    """Finish the price level."""
+    edges = quantile_edges(additive.held_out[:, None])
+    bins = np.empty((len(auctions), len(inputs) + 1), np.uint8)
+    for index, each in enumerate(inputs):
+        bins[:, index] = each.bin_of[each.slots]
+    to_bins(additive.held_out[:, None].copy(), edges, bins, len(inputs))
+    categories = [index for index, each in enumerate(inputs) if each.is_category]
+    trees, boosted = _fit_halves(bins, categories, additive.residual, additive.weight, auctions.draw(_HALVES))
+    return BoostedLevel(trees, edges, bins, level_from(additive.held_out + boosted))
+
+
+def _fit_halves(
     bins: Bytes, categories: list[int], residual: Floats, weight: Floats, draw: Floats
 ) -> tuple[Trees, Floats]:
     """Fit a model on each half, stopped on the other. Return their average, and out-of-fold predictions."""

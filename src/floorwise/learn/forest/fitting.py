@@ -12,18 +12,18 @@ from floorwise.compiled import chunks, in_threads
 from floorwise.learn.auctions import Auctions, HeldOut, in_units
 from floorwise.learn.forest.additive import fold_of
 from floorwise.learn.forest.bands import fit_bands
-from floorwise.learn.forest.booster import fit_booster
+from floorwise.learn.forest.booster import boost_level
 from floorwise.learn.forest.curves import grow_forest
-from floorwise.learn.forest.inputs import NUMBER_BINS, make_inputs
+from floorwise.learn.forest.inputs import make_inputs, quantile_edges
 from floorwise.learn.forest.level import fit_level
 from floorwise.learn.forest.prices import Grid, find_anchor
 from floorwise.learn.scaling import wanted_sell_rate
-from floorwise.policies.forest import Curves, ForestModel, Trees, bases_of, level_from
+from floorwise.policies.forest import Curves, ForestModel, Trees, bases_of
 from floorwise.policies.forest_kernels import describe, to_bins
 from floorwise.policies.limits import Limits
 from floorwise.progress import step
 
-_HALVES = 32  # the purpose of the random draw
+_SAMPLE = 34  # the purpose of the random draw
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,7 @@ def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
 
     step("Fitting the price level")
     additive = fit_level(scaled, inputs, fold)
-    level_edges = _edges(additive.held_out[:, None])
-    bins = np.empty((len(auctions), raw + 1), np.uint8)
-    for index, each in enumerate(inputs):
-        bins[:, index] = each.bin_of[each.slots]
-    to_bins(additive.held_out[:, None].copy(), level_edges, bins, raw)
-    categories = [index for index, each in enumerate(inputs) if each.is_category]
-    booster, boosted = fit_booster(bins, categories, additive.residual, additive.weight, auctions.draw(_HALVES))
-    level = level_from(additive.held_out + boosted)
+    booster, level_edges, bins, level = boost_level(scaled, inputs, additive)
 
     step("Fitting the chance of a bid at each price")
     bands = fit_bands(scaled, inputs, level, fold)
@@ -78,7 +71,7 @@ def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
         logits = np.ascontiguousarray(bands.held_out[rows])
         return describe(bases[rows, 0].copy(), bases[rows, 2].copy(), logits, bands.cuts, bands.absolute)
 
-    edges = _edges(guides(slice(None, None, 1 + len(auctions) // 20_000)))
+    edges = quantile_edges(guides(slice(None, None, 1 + len(auctions) // 20_000)))
     bins = np.hstack([bins[:, :raw], np.empty((len(auctions), len(edges)), np.uint8)])
     in_threads(lambda rows: to_bins(guides(rows), edges, bins[rows], raw), chunks(len(auctions), 16_384))
 
@@ -107,19 +100,13 @@ def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
     return replace(fit, model=_meet_sell_rate(fit, auctions, limits)) if limits.min_sell_rate else fit
 
 
-def _edges(values: Singles) -> Singles:
-    """Return each column's quantiles, a row per column."""
-    ranks = np.arange(1, NUMBER_BINS + 1) / (NUMBER_BINS + 1)
-    return np.ascontiguousarray(np.quantile(values[:: 1 + len(values) // 20_000], ranks, axis=0).T, np.float32)
-
-
 def _meet_sell_rate(fit: ForestFit, auctions: Auctions, limits: Limits) -> ForestModel:
     """Pay the least bonus per sale that sells enough held-out auctions.
 
     One bonus for all contexts is the Lagrange multiplier: it buys sales where they cost least. But where floors
     jump between price clusters it can overshoot, so smaller bonuses under a cap are tried too.
     """
-    rows = np.flatnonzero(auctions.draw(_HALVES) < 60_000 / len(auctions))
+    rows = np.flatnonzero(auctions.draw(_SAMPLE) < 60_000 / len(auctions))
     sample, curves = auctions.take(rows), fit.curves(rows)
     wanted = wanted_sell_rate(sample, limits)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Bytes, Codes, Floats
+from floorwise.arrays import Bytes, Codes, Floats, Singles
 from floorwise.compiled import in_threads
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.features import usable_features
@@ -53,6 +53,12 @@ def make_inputs(auctions: Auctions) -> list[Input]:
         lambda feature: (_category if feature.kind in ("category", "weekday") else _number)(feature, table),
         usable_features(auctions),
     )
+
+
+def quantile_edges(values: Singles) -> Singles:
+    """Return the edges that cut each column into bins of equal size, a row per column."""
+    ranks = np.arange(1, NUMBER_BINS + 1) / (NUMBER_BINS + 1)
+    return np.ascontiguousarray(np.quantile(values[:: 1 + len(values) // 20_000], ranks, axis=0).T, np.float32)
 
 
 def _pooled(size: int, most: int) -> Codes:
