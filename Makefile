@@ -10,7 +10,12 @@ demo: .venv/.product
 test: setup
 	$(BIN)/pytest -q -n 2
 
-setup: .venv/.dev
+# Real Prebid.js is the tests' oracle, where there is Node to run it.
+setup: .venv/.dev $(if $(shell command -v npm),tests/prebid/node_modules)
+
+tests/prebid/node_modules: tests/prebid/package.json
+	cd tests/prebid && npm install --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel=error
+	touch $@
 
 lint: setup
 	$(BIN)/ruff check .

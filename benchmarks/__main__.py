@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.harness import Results
 
-NAMES = ("sweep", "dc", "intervals", "paper", "sparse", "forest", "scale", "first_price")
+NAMES = ("sweep", "dc", "intervals", "paper", "sparse", "forest", "scale", "first_price", "rules")
 
 
 def main(names: list[str]) -> None:

@@ -3,7 +3,20 @@ from pathlib import Path
 
 import floorwise
 
-LAYERS = ["auction", "stats", "policies", "logs", "simulate", "learn", "evidence", "deploy", "jobs", "cli"]
+LAYERS = [
+    "files",
+    "auction",
+    "stats",
+    "policies",
+    "logs",
+    "simulate",
+    "learn",
+    "evidence",
+    "deploy",
+    "report",
+    "jobs",
+    "cli",
+]
 ROOT = Path(floorwise.__file__).parent
 DOORS = {"__init__.py", "__main__.py", "bounds.py"}
 

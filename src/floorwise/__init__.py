@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from floorwise.auction.losses import revenue as revenue
     from floorwise.auction.sweep import best_reserve as best_reserve
+    from floorwise.deploy.export import export as export
+    from floorwise.deploy.lint import lint as lint
     from floorwise.errors import InputError as InputError
     from floorwise.evidence.backtest import backtest as backtest
     from floorwise.evidence.explain import explain as explain
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from floorwise.learn.forest.estimator import ForestReserve as ForestReserve
     from floorwise.learn.linear.estimator import LinearReserve as LinearReserve
     from floorwise.learn.linear.kernel import KernelReserve as KernelReserve
+    from floorwise.learn.rules.estimator import RuleReserve as RuleReserve
     from floorwise.logs.reading import read_log as read_log
     from floorwise.policies.policy import Policy as Policy
     from floorwise.policies.policy import load as load
@@ -35,6 +38,9 @@ _HOMES = {
     "KernelReserve": "learn.linear.kernel",
     "LinearReserve": "learn.linear.estimator",
     "Policy": "policies.policy",
+    "RuleReserve": "learn.rules.estimator",
+    "export": "deploy.export",
+    "lint": "deploy.lint",
     "backtest": "evidence.backtest",
     "best_reserve": "auction.sweep",
     "explain": "evidence.explain",

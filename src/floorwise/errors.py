@@ -25,6 +25,10 @@ class InputError(ValueError):
         return self.message
 
 
+class CheckFailed(InputError):
+    """The input was understood, and a guard refused it. The command line exits with 1."""
+
+
 @dataclass(frozen=True)
 class Notice:
     """A warning: a stable ``code`` for scripts, and a ``message`` for people."""

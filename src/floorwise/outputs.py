@@ -42,3 +42,9 @@ def atomic(path: PathLike) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Write UTF-8 text, atomically, with its line ends as they are."""
+    with atomic(path) as scratch:
+        scratch.write_bytes(text.encode())

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import floorwise as fw
-from floorwise.logs.text import zstd
+from floorwise.files.text import zstd
 
 CLEAN = """auction_id,time,site,area,bidder,bid
 1,2026-03-13 10:00:00,café,1200.5,a,1500.25

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import floorwise as fw
-from floorwise.policies.files import VERSION, checksum
+from floorwise.policies.model_file import VERSION, checksum
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 LINEAR = FIXTURES / "v1" / "linear.json"

@@ -10,14 +10,30 @@ import typer
 
 import floorwise
 from floorwise.cli import show
-from floorwise.cli.options import Against, Json, Logs, PolicyName, Seed, output, reads_logs, takes_limits
+from floorwise.cli.options import (
+    Against,
+    CustomFields,
+    FieldMap,
+    For,
+    Json,
+    Logs,
+    PolicyName,
+    Seed,
+    code_columns,
+    output,
+    reads_logs,
+    takes_limits,
+    takes_table,
+)
 from floorwise.cli.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.errors import InputError, Notice
 from floorwise.logs.options import LogOptions
 from floorwise.logs.paths import expand
 from floorwise.outputs import check_output
-from floorwise.policies.policy import Policy, as_policy
+from floorwise.policies.policy import as_policy
 from floorwise.policies.provenance import AuctionType
+from floorwise.policies.rules import RulesModel
+from floorwise.policies.targets import as_field_map, as_names
 
 app = typer.Typer(
     add_completion=False,
@@ -73,15 +89,23 @@ def audit(logs: Logs, *, options: LogOptions, as_json: Json = False) -> None:
 @app.command()
 @reads_logs()
 @takes_limits
+@takes_table
 def fit(
     context: typer.Context,
     logs: Logs,
     *,
     options: LogOptions,
     limits: dict[str, Any],
+    table: dict[str, Any],
     model: Annotated[Path | None, output("Where to save the model.")] = None,
-    method: Annotated[str, typer.Option(help="auto, constant, linear, kernel or forest.")] = "auto",
+    method: Annotated[str, typer.Option(help="auto, constant, linear, kernel, forest or rules.")] = "auto",
+    target: Annotated[
+        str | None,
+        typer.Option("--for", metavar="TARGET", help="Learn rules for prebid-js, prebid-server, csv or sql."),
+    ] = None,
     against: Against = None,
+    field_map: FieldMap = None,
+    custom_fields: CustomFields = None,
     holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
     half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
     refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
@@ -93,11 +117,22 @@ def fit(
 
     if model:
         check_output(model, [*expand(logs), *filter(None, [against, context.params["settings"]])])
-    baseline = None if against is None else as_policy(against)
+    baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
-        log = read_with(logs, options, _categories(baseline))
+        log = read_with(logs, options, [*code_columns(baseline), *as_names(table["fields"]), *as_field_map(field_map)])
         result = floorwise.fit(
-            log, method, against=baseline, holdout=holdout, refit=refit, seed=seed, half_life=half_life, **limits
+            log,
+            method,
+            against=baseline,
+            holdout=holdout,
+            refit=refit,
+            seed=seed,
+            half_life=half_life,
+            target=target,
+            field_map=field_map,
+            custom_fields=custom_fields,
+            **table,
+            **limits,
         )
     if model:
         result.policy.save(model)
@@ -115,15 +150,16 @@ def backtest(
     options: LogOptions,
     limits: dict[str, Any],
     against: Against = None,
+    field_map: FieldMap = None,
     max_bid: Annotated[float | None, typer.Option(help="A limit that no bid can pass. Adds a revenue bound.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score a policy on a log, against what runs today."""
     from floorwise.logs.reading import read_with
 
-    chosen, baseline = as_policy(policy), None if against is None else as_policy(against)
+    chosen, baseline = as_policy(policy, field_map), None if against is None else as_policy(against, field_map)
     with showing_progress():
-        log = read_with(logs, options, _categories(chosen, baseline))
+        log = read_with(logs, options, code_columns(chosen, baseline))
         result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **limits)
     print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")
     print_warnings(result.warnings)
@@ -138,16 +174,17 @@ def predict(
     *,
     options: LogOptions,
     priced: Annotated[Path, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
+    field_map: FieldMap = None,
     as_json: Json = False,
 ) -> None:
     """Write the rows with a `reserve` column added."""
     from floorwise.logs.rows import price_rows
 
     check_output(priced, [policy, *expand(rows), *filter(None, [context.params["settings"]])])
-    chosen = as_policy(policy)
+    chosen = as_policy(policy, field_map)
     with showing_progress():
         count = price_rows(chosen, rows, priced, options)
-    notices = []
+    notices = chosen.model.caveats() if isinstance(chosen.model, RulesModel) else []
     if chosen.advice and not chosen.advice.advised:
         verdict = f"{chosen.advice.verdict} ({chosen.advice.reason})"
         notices.append(Notice("not-advised", f"This model is not advised: its verdict was {verdict}."))
@@ -171,6 +208,53 @@ def explain(
     found = floorwise.explain(policy, dict(pair.split("=", 1) for pair in pairs or ()))
     print_json(found.to_dict()) if as_json else show.explanation(found)
     print_warnings(found.warnings)
+
+
+@app.command()
+def export(
+    policy: PolicyName,
+    *,
+    target: For,
+    floors: Annotated[Path, output("Where to write the floors.")],
+    field_map: FieldMap = None,
+    custom_fields: CustomFields = None,
+    currency: Annotated[str | None, typer.Option(help="The floors' currency, if the model does not know it.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Export even if the verdict was not adopt.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a table of rules in the form that an ad stack runs."""
+    notices = floorwise.export(
+        policy, floors, target=target, field_map=field_map, custom_fields=custom_fields, currency=currency, force=force
+    )
+    if as_json:
+        print_json({"output": str(floors), "target": target, "warnings": [*map(asdict, notices)]})
+    else:
+        say(f"Wrote {floors} for {target}.")
+    print_warnings(notices)
+
+
+@app.command()
+def lint(
+    floors: Annotated[Path, typer.Argument(metavar="FLOORS.json", help="A Prebid floors file.")],
+    *,
+    target: Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js or prebid-server.")],
+    custom_fields: CustomFields = None,
+    as_json: Json = False,
+) -> None:
+    """Find what Prebid would drop or misread in a floors file. Exit 1 if there is any."""
+    findings = floorwise.lint(floors, target=target, custom_fields=custom_fields)
+    errors, warnings = (
+        [{"code": each.code, "message": each.message} for each in findings if each.level == level]
+        for level in ("error", "warning")
+    )
+    if as_json:
+        print_json({"ok": not errors, "errors": errors, "warnings": warnings})
+    else:
+        for each in findings:
+            say(f"{each.level}: {each.message} [{each.code}]", "red" if each.level == "error" else "yellow")
+        say(f"{target} would drop or misread {'some of' if errors else 'nothing in'} {floors}.", "bold")
+    if errors:
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -209,9 +293,3 @@ def simulate(
         print_json({"market": market, "output": str(log)} | asdict(written))
     else:
         show.simulation(written, log)
-
-
-def _categories(*policies: Policy | None) -> list[str]:
-    """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
-    features = (feature for policy in policies if policy for feature in policy.model.features)
-    return [feature.column for feature in features if feature.kind == "category"]

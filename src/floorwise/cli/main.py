@@ -11,7 +11,7 @@ import typer
 
 from floorwise.cli.commands import app
 from floorwise.cli.terminal import print_error
-from floorwise.errors import InputError
+from floorwise.errors import CheckFailed, InputError
 
 
 def run(arguments: list[str]) -> int:
@@ -24,7 +24,7 @@ def run(arguments: list[str]) -> int:
         return status or 0
     except InputError as error:
         print_error(error.code, error.message, as_json)
-        return 2
+        return 1 if isinstance(error, CheckFailed) else 2
     except (KeyboardInterrupt, typer.Abort):
         print_error("interrupted", "Interrupted. No output was left half written.", as_json)
         return 130

@@ -10,18 +10,39 @@ from typing import Annotated, Any
 
 import typer
 
+from floorwise.errors import InputError
 from floorwise.logs.options import LogOptions, log_options
+from floorwise.policies.policy import Policy
+from floorwise.policies.targets import as_names
 
 Command = Callable[..., None]
 
 Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help="Files, folders or quoted patterns.")]
-PolicyName = Annotated[str, typer.Argument(metavar="POLICY", help="A model file, or one floor for all.")]
+PolicyName = Annotated[
+    str,
+    typer.Argument(metavar="POLICY", help="A model file, a Prebid floors file, a floors CSV, or one floor for all."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
 Against = Annotated[
     str | None, typer.Option(metavar="POLICY", help="What runs today. Default: the logged floors, else none.")
 ]
 
+FieldMap = Annotated[
+    str | None, typer.Option(metavar="COLUMN=FIELD,...", help="What Prebid calls a column, such as site=domain.")
+]
+CustomFields = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Fields that the page declares in additionalSchemaFields.")
+]
+For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, csv or sql.")]
+
+_TABLE: dict[str, tuple[Any, str]] = {
+    "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),
+    "max_rules": (int, "How many rules, the catch-all included. Default: 100."),
+    "max_change": (float, "How far any floor may move from --against, such as 0.2."),
+    "price_step": (float, "Make every floor a multiple of this."),
+    "price_ladder": (str, "Make every floor one of these, such as 0.1,0.25,0.5."),
+}
 _LIMITS: dict[str, tuple[Any, str]] = {
     "unsold_value": (float, "What an item is worth to you if it does not sell."),
     "unsold_value_column": (str, "The column that holds that worth for each item."),
@@ -78,3 +99,21 @@ def reads_logs(only: Iterable[str] = LogOptions.model_fields) -> Callable[[Comma
 def takes_limits(command: Command) -> Command:
     """Give a command the seller's limits. It gets them as the dict ``limits``."""
     return _gathered(command, "limits", "The seller's limits", _LIMITS, dict)
+
+
+def takes_table(command: Command) -> Command:
+    """Give a command the options of a table of rules. It gets them as the dict ``table``."""
+
+    def build(values: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return values | {"price_ladder": [*map(float, as_names(values["price_ladder"]))] or None}
+        except ValueError:
+            raise InputError("bad-option", "--price-ladder must list numbers, like 0.1,0.25,0.5.") from None
+
+    return _gathered(command, "table", "A table of rules", _TABLE, build)
+
+
+def code_columns(*policies: Policy | None) -> list[str]:
+    """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
+    features = (feature for policy in policies if policy for feature in policy.model.features)
+    return [feature.column for feature in features if feature.kind == "category"]

@@ -43,11 +43,43 @@ def audit(found: Audit) -> None:
         ("Prices in", _unit(found.currency, found.price_unit)),
         ("Sum of top bids", price(found.top_sum)),
         ("Sum of second bids", price(found.second_sum)),
+        *_booked(found.booked),
         ("Period", f"{found.first_time} to {found.last_time}" if found.first_time else "no time column"),
         ("Features", ", ".join(found.features) or "none"),
         *((f"  not {name}", why) for name, why in found.not_features.items()),
     ]
     print_table(("", ""), rows, numeric=False)
+
+
+def _booked(check: dict[str, float] | None) -> list[tuple[str, str]]:
+    if check is None:
+        return []
+    share = f"{check['replayed'] / check['booked']:.1%} of it; " if check["booked"] else ""
+    detail = f"{price(check['replayed'])} ({share}{check['within_1_percent']:.1%} of auctions within 1%)"
+    return [("Booked revenue", price(check["booked"])), ("  by replay", detail)]
+
+
+def _rules(result: Backtest) -> None:
+    largest = sorted(result.rules, key=lambda each: -each.revenue_share)[:10]
+    several = len({each.group for each in result.rules}) > 1
+    print_table(
+        ("rule", "floor", "traffic", "revenue"),
+        (
+            (
+                f"{each.group}: " * several + each.rule,
+                price(each.floor),
+                f"{each.traffic_share:.1%}",
+                f"{each.revenue_share:.1%}",
+            )
+            for each in largest
+        ),
+    )
+    dead = ", ".join(result.dead_rules[:3]) + ", ..." * (len(result.dead_rules) > 3)
+    more = f"These earn most, of {len(result.rules):,} rules; --json and --report list all. " * (len(result.rules) > 10)
+    say(f"{more}The default takes {result.default_share:.1%} of traffic.")
+    if dead:
+        say(f"Dead rules, which won no auction: {len(result.dead_rules):,} ({dead}).")
+    say()
 
 
 def _lift(lift: float | None, interval: tuple[float, float] | None) -> str:
@@ -87,6 +119,8 @@ def backtest(result: Backtest, constant: str) -> None:
         ),
     )
     say()
+    if result.rules:
+        _rules(result)
     if result.auction == "first-price":
         adjusted = _lift(result.lift_if_bidders_adjust, result.lift_if_bidders_adjust_interval)
         say(f"Lift over {baseline} if bidders don't react: {_lift(result.lift, result.lift_interval)}")
@@ -114,6 +148,9 @@ def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
     say(f"Learned {learned} from {policy.training.auctions:,} of them.")
     say(f"Features used: {', '.join(policy.features) or 'none'}")
     backtest(result.backtest, "best constant")
+    lifts = {each.method: each.lift for each in result.methods}
+    if lifts.get("rules") is not None and lifts.get("forest") is not None:
+        say(f"The rule budget's cost: this table gains {lifts['rules']:+.1%}, and the forest {lifts['forest']:+.1%}.")
     if policy.advice.refit:
         say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
     if saved:
@@ -127,6 +164,8 @@ def explanation(found: Explanation) -> None:
         print_table(("feature", "revenue lost if shuffled"), ((k, f"{v:.2%}") for k, v in found.earnings.items()))
         return
     say(f"Floor: {price(found.floor)}", "bold")
+    if found.rule is not None:
+        say(f"The rule that wins: {found.rule}")
     if found.revenue is not None:
         say(f"Expect {found.sell_rate:.1%} to sell, and {price(found.revenue)} per auction.")
     if found.moves:

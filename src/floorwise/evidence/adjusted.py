@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.arrays import Floats, uniform
-from floorwise.auction.losses import sells
 from floorwise.compiled import in_threads
-from floorwise.evidence.replay import Replay
+from floorwise.evidence.replay import Mixture, Replay
 from floorwise.evidence.verdict import Estimate
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.values import Recovery
@@ -31,13 +30,14 @@ class Adjusted(NamedTuple):
 
 
 def if_bidders_adjust(
-    recovery: Recovery, values: Auctions, as_bid: Replay, floors: Floats, baseline: Floats
+    recovery: Recovery, values: Auctions, as_bid: Replay, floors: Mixture, baseline: Mixture
 ) -> Adjusted:
     """Compare the floors on recovered values, with an interval that includes the error of recovering them.
 
     Only differences are taken from the values, and added to what the log really earned. A floor's effect depends
     on values up to that floor, so the highest values, which are the least sure, drop out.
     """
+    floors, baseline = ([each._replace(paid=None) for each in mixture] for mixture in (floors, baseline))
     replay = replace(as_bid, top=values.top, second=values.second)
     pairs = replay.compare(floors, baseline)
     shift = replay.weight * (as_bid.earned(as_bid.floor) - replay.earned(replay.floor))
@@ -61,4 +61,4 @@ def if_bidders_adjust(
     low = found.gain - math.sqrt((found.gain - found.low) ** 2 + extra)
     high = found.gain + math.sqrt((found.high - found.gain) ** 2 + extra)
     revenue = (found.baseline + found.gain) / float(replay.weight.sum())
-    return Adjusted(replace(found, low=low, high=high), revenue, replay.mean(sells(floors, values.top)), replay)
+    return Adjusted(replace(found, low=low, high=high), revenue, replay.sell_rate(floors), replay)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.arrays import Floats
 from floorwise.auction.losses import sells
 from floorwise.errors import InputError, Notice
 from floorwise.evidence.adjusted import if_bidders_adjust
 from floorwise.evidence.auctions import auctions_of, recovery_of
 from floorwise.evidence.guarantee import revenue_bound
-from floorwise.evidence.matching import check_terms, floors_for, seen_before
-from floorwise.evidence.replay import Replay
+from floorwise.evidence.matching import check_terms, seen_before
+from floorwise.evidence.pricing import RuleUse, as_logged, priced, rule_shares, rule_use
+from floorwise.evidence.replay import Mixture, Replay, lowest
 from floorwise.evidence.slices import find_slice
 from floorwise.evidence.theory import Bound
 from floorwise.evidence.verdict import Estimate, decide
@@ -26,6 +26,8 @@ from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, PolicyLike, as_policy
 from floorwise.policies.provenance import AuctionType, Verdict
+from floorwise.policies.rules import DEFAULT, WILDCARD, RulesModel
+from floorwise.policies.targets import FieldMap
 from floorwise.stats.lift import MIN_DAYS
 
 
@@ -51,6 +53,9 @@ class Backtest:
         The share of auctions in which a bid hidden by the logged floor could change the result.
     floored_share : float
         The share that ran under a logged floor.
+    rules, dead_rules, default_share
+        For a table: each rule's ``traffic_share`` and ``revenue_share``; the rules that won no auction; and the
+        share of traffic that fell to the catch-all or the default.
     bound : Bound or None
         With ``max_bid``, a lower bound on expected revenue per auction, if one applies.
     """
@@ -83,6 +88,9 @@ class Backtest:
     lift_if_bidders_adjust_interval: tuple[float, float] | None
     revenue_if_bidders_adjust: float | None
     sell_rate_if_bidders_adjust: float | None
+    rules: list[RuleUse]
+    dead_rules: list[str]
+    default_share: float | None
     bound: Bound | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -95,6 +103,7 @@ def backtest(
     log: AuctionLog,
     *,
     against: PolicyLike | None = None,
+    field_map: FieldMap = None,
     max_bid: float | None = None,
     unsold_value: float | None = None,
     unsold_value_column: str | None = None,
@@ -106,17 +115,19 @@ def backtest(
 
     Parameters
     ----------
-    policy : Policy, path of a model file, or one floor for all
+    policy : Policy, path of a model or floors file, or one floor for all
     log : AuctionLog
         Auctions that the policy was not fitted on. If it was, the verdict cannot be ``adopt``.
     against : as ``policy``, optional
         What runs today. The default is the logged floors if there are any, else no reserve.
+    field_map : dict, optional
+        Which column holds each field of a floors file, such as ``{"site": "domain"}``.
     max_bid : float, optional
         A limit that no bid can pass, known beforehand. With it, the result has a ``bound``.
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
         The seller's limits, in place of those that the policy was fitted under.
     """
-    chosen = as_policy(policy)
+    chosen = as_policy(policy, field_map)
     limits = chosen.limits.overridden_by(Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor))
     check_usable(log)
     notices = check_terms(chosen, log)
@@ -124,7 +135,9 @@ def backtest(
     chosen = chosen.model_copy(update={"limits": limits})
     bound = None if max_bid is None else revenue_bound(chosen, log, max_bid, seen is not None)
     notices += [each for each in (seen, bound) if isinstance(each, Notice)]
-    result = score(chosen, log, None if against is None else as_policy(against), seen.code if seen else None, notices)
+    result = score(
+        chosen, log, None if against is None else as_policy(against, field_map), seen.code if seen else None, notices
+    )
     return replace(result, bound=bound if isinstance(bound, Bound) else None)
 
 
@@ -148,16 +161,17 @@ def score(
 ) -> Backtest:
     """Compare the policy with the baseline on every auction of the log."""
     limits = policy.limits
-    auctions, floors = auctions_of(log, limits), floors_for(policy, log)
+    auctions, floors = auctions_of(log, limits), priced(policy, log)
     logged, weight = auctions.floor, auctions.weight
     free = find_slice(auctions)
     if against is None:
-        name, baseline = "logged-floors" if logged.any() else "no-reserve", free.usual_floor if free else logged
+        name = "logged-floors" if logged.any() else "no-reserve"
+        baseline = as_logged(log, free.usual_floor if free else logged)
     else:
         notices = [*notices, *check_terms(against, log)]
-        name, baseline = "against", floors_for(against, log)
+        name, baseline = "against", priced(against, log)
     if free:
-        weight = weight * free.weights(logged, np.minimum(floors, baseline))
+        weight = weight * free.weights(logged, lowest(floors, baseline))
         notices = [*notices, free.notice(against is None)]
     replay = Replay(log.top, auctions.second, logged, auctions.unsold, weight, log.day)
     pairs = replay.compare(floors, baseline)
@@ -171,7 +185,7 @@ def score(
     constant = best_constant(values, limits) if constant is None else constant
 
     days = None if log.day is None else len(np.unique(log.day))
-    blind = replay.mean(replay.blind(floors) | replay.blind(baseline))
+    blind = replay.mean(replay.blind(lowest(floors, baseline)))
     unmet = _unmet_sell_rate(replay, floors, limits)
     if unmet and not (adjusted and _unmet_sell_rate(adjusted.replay, floors, limits) is None):
         blocker = blocker or unmet.code
@@ -180,7 +194,15 @@ def score(
         verdict, reason = "experiment", "gain-if-bidders-adjust"
     first_time, last_time = period(log.time)
     total = float(replay.weight.sum())
+    rules = []
+    if isinstance(policy.model, RulesModel):
+        earned = sum(each.share * replay.mean(each.earned(replay.top, replay.second, replay.unsold)) for each in floors)
+        rules = rule_shares(policy.model, rule_use(policy, log, replay), total, earned * total)
+    fallback = [each.traffic_share for each in rules if each.rule == DEFAULT or set(each.rule.split("|")) == {WILDCARD}]
     return Backtest(
+        rules=[each for each in rules if each.rule != DEFAULT or each.traffic_share],
+        dead_rules=[each.rule for each in rules if each.rule != DEFAULT and not each.traffic_share],
+        default_share=sum(fallback) if rules else None,
         verdict=verdict,
         reason=reason,
         auction=log.need_auction_type(),
@@ -189,8 +211,8 @@ def score(
         baseline_revenue=estimate.baseline / total,
         lift=estimate.lift,
         lift_interval=estimate.interval,
-        sell_rate=replay.mean(sells(floors, log.top)),
-        baseline_sell_rate=replay.mean(sells(baseline, log.top)),
+        sell_rate=replay.sell_rate(floors),
+        baseline_sell_rate=replay.sell_rate(baseline),
         constant_reserve=constant,
         constant_revenue=replay.mean(replay.earned(constant)),
         constant_sell_rate=replay.mean(sells(constant, log.top)),
@@ -212,9 +234,9 @@ def score(
     )
 
 
-def _unmet_sell_rate(replay: Replay, floors: Floats, limits: Limits) -> Notice | None:
+def _unmet_sell_rate(replay: Replay, floors: Mixture, limits: Limits) -> Notice | None:
     """Return a warning if the sell rate is under the limit by more than chance explains."""
-    wanted, found = limits.min_sell_rate or 0.0, replay.mean(sells(floors, replay.top))
+    wanted, found = limits.min_sell_rate or 0.0, replay.sell_rate(floors)
     error = math.sqrt(wanted * (1 - wanted) * (replay.weight**2).sum()) / replay.weight.sum()
     if found >= wanted - 2 * error - 1e-12:
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from floorwise.policies.forest import ForestModel
 from floorwise.policies.frames import as_table
 from floorwise.policies.policy import Policy, PolicyLike, as_policy
 from floorwise.policies.profile import Profile
+from floorwise.policies.rules import RulesModel
 from floorwise.policies.table import Categories, Table, is_times
 
 _MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2])
@@ -41,6 +42,8 @@ class Explanation:
         ``floor``, ``revenue`` and ``sell_rate`` around the floor.
     curve_of : {"this-context", "all-auctions"}
         A forest knows each context's curve. Other models show the average one, scaled to this floor.
+    rule : str
+        For a table, the rule that wins.
     """
 
     method: str
@@ -53,6 +56,7 @@ class Explanation:
     curve: list[dict[str, float]] = field(default_factory=list)
     curve_of: str | None = None
     warnings: list[Notice] = field(default_factory=list)
+    rule: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``explain --json`` prints."""
@@ -62,6 +66,15 @@ class Explanation:
 def explain(policy: PolicyLike, context: Mapping[str, Any] | None = None) -> Explanation:
     """Explain the floor for a ``context``, such as ``{"site": "a.com"}``; or, without one, the whole model."""
     chosen = as_policy(policy)
+    found = _explained(chosen, context)
+    if found.floor is None or not isinstance(chosen.model, RulesModel):
+        return found
+    table, (row, _) = chosen.model.main, _checked(chosen, context or {})
+    rule = table.names[table.match(as_table([row or {"": 0}]))[0]]
+    return replace(found, rule=rule, warnings=[*found.warnings, *chosen.model.caveats()])
+
+
+def _explained(chosen: Policy, context: Mapping[str, Any] | None) -> Explanation:
     profile, names = chosen.profile, chosen.features
     earnings = {} if profile is None else _largest_first(profile.earnings)
     if not context and names:

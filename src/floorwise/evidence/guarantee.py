@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
-from floorwise.auction.losses import payoff
 from floorwise.errors import InputError, Notice
-from floorwise.evidence.matching import floors_for
+from floorwise.evidence.pricing import priced
 from floorwise.evidence.theory import Bound, empirical_bernstein, hoeffding, theorem_1
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.policy import Policy
@@ -27,8 +26,8 @@ def revenue_bound(policy: Policy, log: AuctionLog, max_bid: float, seen: bool) -
             f"--max-bid is {max_bid:g}, but {log.audit.files[0]} has a bid of {log.top.max():g}. Give a finite limit "
             "that no bid can pass, chosen without looking at this log.",
         )
-    floors = floors_for(policy, log)
-    earned = payoff(floors, log.top, log.price_paid)
+    floors = priced(policy, log)
+    earned = np.sum([each.share * each.earned(log.top, log.price_paid, 0 * log.top) for each in floors], axis=0)
     if log.auction != "second-price":
         cause = "first-price bids change with the floor"
     elif np.ptp(log.weights) > 0:
@@ -39,7 +38,7 @@ def revenue_bound(policy: Policy, log: AuctionLog, max_bid: float, seen: bool) -
         both = [bound(earned, max_bid=max_bid, delta=DELTA / 2) for bound in (empirical_bernstein, hoeffding)]
         best = max(both, key=lambda bound: bound.value)
         return Bound(best.name, max(best.value, 0.0), DELTA, best.vacuous)
-    elif policy.model.kind == "constant" and floors[0] <= max_bid:
+    elif policy.model.kind == "constant" and floors[0].floors[0] <= max_bid:
         # The class is [0, M], so R = M E (sum of signs)+ / m <= M / (2 sqrt m), whatever the sample.
         loss = theorem_1(
             -float(earned.mean()),

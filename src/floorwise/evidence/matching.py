@@ -4,35 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from floorwise.arrays import Floats
 from floorwise.errors import InputError, Notice
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.policy import Policy
 from floorwise.policies.provenance import bid_digest
-
-
-def floors_for(policy: Policy, log: AuctionLog) -> Floats:
-    """Return the policy's floor for each auction. The log's time column serves whatever it is called."""
-    table = log.columns
-    for name in policy.features:
-        if log.audit.not_features.get(name) == "varies within an auction":
-            raise InputError(
-                "bad-feature",
-                f"The model needs the column {name!r}, which varies within an auction in {log.audit.files[0]}. "
-                "Check --auction-id.",
-            )
-    for feature in policy.model.features:
-        if feature.is_clock and log.time is not None and feature.column not in table.columns:
-            table = table.with_columns({feature.column: log.time})
-    try:
-        return policy.predict(table)
-    except InputError as error:
-        raise InputError(error.code, f"{log.audit.files[0]}: {error}") from None
+from floorwise.policies.rules import RulesModel
 
 
 def check_terms(policy: Policy, log: AuctionLog) -> list[Notice]:
     """Refuse a log of another auction type, currency or price unit. Warn where only one side says."""
-    notices = []
+    notices = _check_file(policy.model, log) if isinstance(policy.model, RulesModel) else []
     for option in ("auction", "currency", "price_unit") if policy.training else ():
         fitted, found, words = getattr(policy.training, option), getattr(log, option), option.replace("_", " ")
         words = "auction type" if option == "auction" else words
@@ -51,6 +32,20 @@ def check_terms(policy: Policy, log: AuctionLog) -> list[Notice]:
                     f"could not be checked against each other. Pass {flag} when fitting and when scoring.",
                 )
             )
+    return notices
+
+
+def _check_file(rules: RulesModel, log: AuctionLog) -> list[Notice]:
+    """Check a floors file's currency against the log's."""
+    notices = [Notice("floors-file", note) for note in rules.notes]
+    if rules.currency and log.currency is None:
+        notices.append(Notice("currency-unstated", f"The floors are in {rules.currency}. Pass the log's --currency."))
+    elif rules.currency not in (None, log.currency, *log.rates):
+        raise InputError(
+            "currency-mismatch",
+            f"The floors are in {rules.currency}, and {log.audit.files[0]} is in {log.currency}. Pass --currency "
+            f"{log.currency} --rate {rules.currency}=<its worth in {log.currency}>.",
+        )
     return notices
 
 

@@ -3,12 +3,43 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from floorwise.arrays import Floats, Ints, Mask
 from floorwise.auction.losses import payoff, sells
 from floorwise.stats.lift import Paired, daily_spread
+
+
+class Priced(NamedTuple):
+    """Floors for each auction, and the share of traffic that draws them.
+
+    Where floors differ by bid, ``floors`` are the top bids'. ``paid`` is then the price of each sale that a rival's
+    floor changes, and NaN elsewhere.
+    """
+
+    floors: Floats
+    share: float = 1.0
+    paid: Floats | None = None
+
+    def sold(self, top: Floats) -> Mask:
+        """Return whether each auction sells."""
+        return sells(self.floors, top) | (False if self.paid is None else ~np.isnan(self.paid))
+
+    def earned(self, top: Floats, second: Floats, unsold: Floats) -> Floats:
+        """Return each auction's payoff."""
+        plain = payoff(self.floors, top, second, unsold)
+        return plain if self.paid is None else np.where(np.isnan(self.paid), plain, self.paid)
+
+
+#: A policy on a log. The shares sum to 1.
+Mixture = list[Priced]
+
+
+def lowest(*mixtures: Mixture) -> Floats:
+    """Return the lowest floor that each auction can draw."""
+    return np.min([each.floors for mixture in mixtures for each in mixture], axis=0)
 
 
 @dataclass(frozen=True)
@@ -34,22 +65,35 @@ class Replay:
         """Return where a missing bid could change what these floors earn."""
         return (floors < self.floor) & (self.second < self.floor)
 
-    def compare(self, floors: Floats, baseline: Floats) -> Paired:
-        """Pair two policies' payoffs, under whichever missing bids would be worst for ``floors``.
+    def sell_rate(self, policy: Mixture) -> float:
+        """Return the share of auctions that sell."""
+        return sum(each.share * self.mean(each.sold(self.top)) for each in policy)
+
+    def compare(self, policy: Mixture, baseline: Mixture) -> Paired:
+        """Pair two policies' expected payoffs."""
+        parts = [(ours.share * theirs.share, self._pair(ours, theirs)) for ours in policy for theirs in baseline]
+        if len(parts) == 1:
+            return parts[0][1]
+        names = ("earned", "baseline", "at_risk", "at_hand", "slump")
+        means: dict[str, Any] = {name: sum(share * getattr(each, name) for share, each in parts) for name in names}
+        return Paired(flipped=np.any([each.flipped for _, each in parts], axis=0), **means)
+
+    def _pair(self, ours: Priced, theirs: Priced) -> Paired:
+        """Pair two sets of floors' payoffs, under whichever missing bids would be worst for ``ours``.
 
         Payoffs are piecewise linear in a missing bid, so the worst case puts it at a breakpoint: at either
         policy's floor or just under it, or just under the logged floor.
         """
-        top, second = self.top, self.second
+        top, second, floors, baseline = self.top, self.second, ours.floors, theirs.floors
         unsure = self.blind(floors) | self.blind(baseline)
         if unsure.any():
             top, second = top.copy(), second.copy()
             top[unsure], second[unsure] = self._worst_bids(unsure, floors[unsure], baseline[unsure])
-        earned, other = (payoff(each, top, second, self.unsold) for each in (floors, baseline))
+        earned, other = (each.earned(top, second, self.unsold) for each in (ours, theirs))
         # A lost sale was worth less than the floor that lost it, and on average what a sale is worth now.
         at_risk = np.where(floors > baseline, np.maximum(np.minimum(floors, top) - self.unsold, 0.0), 0.0)
         at_hand = np.where(floors < baseline, np.maximum(np.minimum(baseline, top) - self.unsold, 0.0), 0.0)
-        flipped = sells(floors, top) != sells(baseline, top)
+        flipped = ours.sold(top) != theirs.sold(top)
         weight = self.weight
         pairs = Paired(weight * earned, weight * other, flipped, weight * at_risk, weight * at_hand)
         return replace(pairs, slump=self._slump(pairs, floors, baseline, top, second))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -15,6 +16,10 @@ from floorwise.errors import InputError, suggestion
 from floorwise.evidence.auctions import auctions_of, bids_of, recovery_of
 from floorwise.evidence.backtest import Backtest, check_usable, score
 from floorwise.evidence.explain import profile_of
+from floorwise.evidence.matching import check_terms
+from floorwise.evidence.methods import Method, compare_methods
+from floorwise.evidence.verdict import MIN_AUCTIONS
+from floorwise.jobs.tables import Destination, in_log_currency
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.auto import AutoReserve
 from floorwise.learn.base import ReserveEstimator
@@ -22,11 +27,13 @@ from floorwise.learn.constant import ConstantReserve, best_constant
 from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.linear.estimator import LinearReserve
 from floorwise.learn.linear.kernel import KernelReserve
+from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.learn.values import context_of
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, PolicyLike, as_policy
 from floorwise.policies.provenance import Advice, Fingerprint, Training, bid_digest
+from floorwise.policies.targets import FieldMap, as_field_map, as_names, target_named
 from floorwise.progress import step
 
 METHODS: dict[str, type[ReserveEstimator]] = {
@@ -35,22 +42,33 @@ METHODS: dict[str, type[ReserveEstimator]] = {
     "linear": LinearReserve,
     "kernel": KernelReserve,
     "forest": ForestReserve,
+    "rules": RuleReserve,
 }
 
 
 @dataclass(frozen=True)
 class FitResult:
-    """A policy, and how it did on auctions that played no part in fitting or choosing it."""
+    """A policy, and how it did on auctions that played no part in fitting or choosing it.
+
+    Attributes
+    ----------
+    policy : Policy
+    backtest : Backtest
+    methods : list
+        The ``method``, ``revenue`` and ``lift`` of the policy and its rivals on those auctions. A table's rival is
+        the forest, which shows what the rule budget costs. At first price, these suppose that bidders adjust.
+    """
 
     policy: Policy
     backtest: Backtest
+    methods: list[Method]
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``fit --json`` prints."""
         training, advice = self.policy.training, self.policy.advice
         assert training is not None and advice is not None
         extra = {"method": self.policy.method, "train_auctions": training.auctions, "refit": advice.refit}
-        return self.backtest.to_dict() | extra
+        return self.backtest.to_dict() | extra | {"methods": [*map(asdict, self.methods)]}
 
 
 def fit(
@@ -67,6 +85,14 @@ def fit(
     min_floor: float | None = None,
     max_floor: float | None = None,
     half_life: str | timedelta | None = None,
+    target: str | None = None,
+    fields: Sequence[str] | str | None = None,
+    max_rules: int | None = None,
+    max_change: float | None = None,
+    price_step: float | None = None,
+    price_ladder: Sequence[float] | None = None,
+    field_map: FieldMap = None,
+    custom_fields: Iterable[str] | str | None = None,
 ) -> FitResult:
     """Learn floors from a log, and say whether to adopt them.
 
@@ -74,8 +100,8 @@ def fit(
     ----------
     log : AuctionLog
     method : str or estimator
-        ``auto``, ``constant``, ``linear``, ``kernel`` or ``forest``; or an estimator with arguments of your own.
-    against : Policy, path of a model file, or one floor for all; optional
+        ``auto``, ``constant``, ``linear``, ``kernel``, ``forest`` or ``rules``; or an estimator with arguments of your own.
+    against : Policy, path of a model or floors file, or one floor for all; optional
         What runs today. The default is the logged floors if there are any, else no reserve.
     holdout : float
         The share of auctions kept for the verdict: the latest, or random ones if the log has no times.
@@ -84,18 +110,48 @@ def fit(
     seed : int
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life
         The seller's limits, as in the estimators.
+    target : {"prebid-js", "prebid-server", "csv", "sql"}, optional
+        Learn rules within that target's fields and limits.
+    fields, max_rules, max_change, price_step, price_ladder
+        As in ``RuleReserve``, with ``against`` as the current table. Any of them turns ``auto`` into ``rules``.
+    field_map, custom_fields
+        As in ``export``. The model remembers them.
     """
     check_usable(log)
+    place = Destination(target_named(target) if target else None, as_field_map(field_map), as_names(custom_fields))
+    baseline = None if against is None else as_policy(against, place.field_map)
+    if baseline:
+        check_terms(baseline, log)
     given = asdict(Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor))
-    learner = _learner(method, given | {"half_life": half_life}, seed)
-    baseline = None if against is None else as_policy(against)
+    given |= {"half_life": half_life}
+    table = {"fields": fields, "max_rules": max_rules, "max_change": max_change, "price_step": price_step}
+    table |= {
+        "price_ladder": price_ladder,
+        "current": in_log_currency(baseline, log) if baseline and max_change is not None else None,
+    }
+    wants_rules = target is not None or any(value is not None for value in table.values())
+    learner = _learner("rules" if wants_rules and method == "auto" else method, given, seed)
+    if isinstance(learner, RuleReserve):
+        learner.set_params(**{name: value for name, value in table.items() if value is not None})
+        place.check(learner, log)
+    elif wants_rules:
+        raise InputError("bad-option", "--for, --fields and the other options of a table need --method rules.")
+
+    def learn(part: AuctionLog, auctions: Auctions) -> Policy:
+        if isinstance(learner, RuleReserve):
+            auctions = place.with_bid_fields(auctions, part)
+            place.choose(learner, auctions)
+        return place.labelled(learner.fit_auctions(auctions))
+
     held = held_out(log, holdout, seed)
     # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
     train, test = (log.take(~held), log.take(held)) if held.any() else (log, log)
-
     step(f"Learning floors from {len(train):,} auctions")
     auctions = _auctions(train, learner)
-    policy = learner.fit_auctions(auctions)
+    policy = learn(train, auctions)
+    rivals = learner.rivals() if isinstance(learner, AutoReserve) else []
+    if isinstance(learner, RuleReserve) and len(train) >= MIN_AUCTIONS:
+        rivals = [_learner("forest", given, seed).fit_auctions(auctions)]
     constant = best_constant(auctions, policy.limits)
     step(f"Scoring on {len(test):,} held-out auctions")
     scored, recovery = auctions_of(test, policy.limits), None
@@ -104,10 +160,11 @@ def fit(
         recovery = recovery_of(test, policy.limits, context.take(held) if held.any() else context)
         scored = recovery.values()
     result = score(policy, test, baseline, "possible-leak" if log.suspects else None, [], constant, recovery)
-    profile = profile_of(policy, scored)
+    methods = compare_methods([as_policy(constant), *rivals], policy, test, scored, result)
+    profile = profile_of(policy, place.with_bid_fields(scored, test))
     if refit:
         step(f"Fitting again on all {len(log):,} auctions")
-        train, policy = log, learner.fit_auctions(_auctions(log, learner))
+        train, policy = log, learn(log, _auctions(log, learner))
 
     first_time, last_time = period(train.time)
     training = Training(
@@ -127,7 +184,9 @@ def fit(
         lift_interval=result.lift_interval,
         refit=refit,
     )
-    return FitResult(policy.model_copy(update={"training": training, "advice": advice, "profile": profile}), result)
+    return FitResult(
+        policy.model_copy(update={"training": training, "advice": advice, "profile": profile}), result, methods
+    )
 
 
 def held_out(log: AuctionLog, share: float, seed: int) -> Mask:

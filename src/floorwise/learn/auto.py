@@ -19,7 +19,7 @@ from floorwise.learn.scaling import steady_scale, wanted_sell_rate
 from floorwise.policies.blend import BlendModel
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel
-from floorwise.policies.policy import Model
+from floorwise.policies.policy import Model, Policy
 from floorwise.progress import step
 
 _FOLDS = 41  # the purpose of the random draw
@@ -55,6 +55,7 @@ class AutoReserve(ReserveEstimator):
             _constant(auctions, limits, rows),
         ]
         self.scores_ = {each.name: held.mean(held.payoff(each.floors)) for each in (*plain, *learned)}
+        self._tried = {each.name: each.model for each in learned}
         best = _unless_beaten(plain[0], plain[1], held, 1.0)
         if learned:
             leader = learned[0]
@@ -64,6 +65,10 @@ class AutoReserve(ReserveEstimator):
             best = _unless_beaten(best, leader, held, 1.5)
         self.method_ = best.name
         return best.name, best.model
+
+    def rivals(self) -> list[Policy]:
+        """Return the models with features that were compared. For floorwise's own use."""
+        return [Policy(method=name, model=model, limits=self.limits()) for name, model in self._tried.items()]
 
 
 def _with_features(auctions: Auctions, limits: Limits) -> tuple[Ints, list[_Candidate]]:

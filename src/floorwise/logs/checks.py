@@ -9,7 +9,9 @@ import numpy as np
 
 from floorwise.arrays import Floats
 from floorwise.auction.bids import dominant_bids
+from floorwise.auction.losses import payoff
 from floorwise.errors import Notice
+from floorwise.logs.log import AuctionLog
 from floorwise.policies.table import Categories, Column
 
 _ENOUGH = 30
@@ -80,3 +82,20 @@ def check_stray_text(name: str, column: Column) -> Iterator[Notice]:
                 f"The column {name!r} holds numbers but also text, such as {words[0]!r}, so it was read as "
                 "categories. If it is a measure, mend or empty those cells.",
             )
+
+
+def check_booked(log: AuctionLog) -> tuple[dict[str, float] | None, list[Notice]]:
+    """Say how closely replaying the bids under the logged floors reproduces the booked revenue, if there is any."""
+    if log.revenue is None or not len(log):
+        return None, []
+    if log.auction is None:
+        return None, [Notice("revenue-not-checked", "Pass --auction, to check the booked revenue against a replay.")]
+    replayed = payoff(0.0 if log.floor is None else log.floor, log.top, log.price_paid)
+    booked, total = float(log.revenue @ log.weights), float(replayed @ log.weights)
+    close = float(np.mean(np.abs(replayed - log.revenue) <= 0.01 * log.revenue))
+    message = (
+        f"Replay gives {total:,.6g} where {booked:,.6g} was booked, so lifts may be off. Check the auction type, the "
+        "price unit, fees, and whether other demand takes some of these sales."
+    )
+    notices = [Notice("replay-mismatch", message)] * (abs(total - booked) > 0.05 * booked)
+    return {"booked": booked, "replayed": total, "within_1_percent": close}, notices

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from floorwise.errors import InputError
 from floorwise.logs.database import literal
+from floorwise.logs.formats.events import READERS
+from floorwise.logs.layouts import Layout
 from floorwise.logs.numbers import NumberReader, is_empty
-from floorwise.logs.options import PRICE_UNITS, LogOptions
+from floorwise.logs.options import PRICE_UNITS
 from floorwise.logs.roles import Roles
 from floorwise.logs.staging import Field, Staged
 from floorwise.logs.times import time_sql
@@ -14,43 +16,56 @@ _TOTAL = literal(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt):?")
 _HIGHEST = 1e100  # beyond this a price is a placeholder for infinity, and its square would overflow
 
 
-def clean(staged: Staged, roles: Roles, options: LogOptions, numbers: NumberReader) -> str | None:
+#: Such a bid is no demand, but its auction did take place.
+NOT_DEMAND = "('deal', 'ineligible-bid')"
+
+
+def clean(staged: Staged, roles: Roles, layout: Layout, numbers: NumberReader) -> str | None:
     """Create the table ``clean``, and return the currency of its prices.
 
-    Its columns: ``at_row`` (the rowid in ``raw``), ``id``, ``bidder``, ``top`` (the bid, with one row per
-    bid), ``second``, ``floor``, ``weight``, ``time``, and ``dropped``, which is NULL for a row that is used.
+    Its columns: ``at_row`` (the rowid in ``raw``), ``id``, ``bidder``, ``top`` (the bid, with one row per bid),
+    ``second``, ``floor``, ``revenue``, ``weight``, ``time``, ``arm``, and ``dropped``, which is NULL for a row in use.
     """
-    prices = {"top": roles.bid or roles.top, "second": roles.second, "floor": roles.floor}
+    options = layout.options
+    prices = {"top": roles.bid or roles.top, "second": roles.second, "floor": roles.floor, "revenue": roles.revenue}
     read = {name: numbers.sql(column) for name, column in prices.items() if column}
-    currency, rate = _conversion(staged, roles, options, numbers)
+    left_out = layout.left_out
+    if options.deals == "leave-out":
+        left_out = f"coalesce({left_out}::VARCHAR, CASE WHEN {layout.deal} THEN 'deal' END)"
+    currency, rate, floor_rate = _conversion(staged, roles, layout, numbers, left_out)
     per_unit = PRICE_UNITS[options.price_unit][1]
     selected = [
-        f"coalesce({read.get(name, 'NULL')}, 0)::DOUBLE * {rate} / {per_unit!r}::DOUBLE + 0 AS {name}"
+        f"coalesce({read.get(name, 'NULL')}, {'NULL' if name == 'floor' else 0})::DOUBLE * {floor_rate if name == 'floor' else rate} "
+        f"/ {per_unit!r}::DOUBLE + 0 AS {name}"
         for name in prices
     ]
     weight = numbers.sql(roles.weight) if roles.weight else "1"
     time = time_sql(staged, roles.time, options.date_order) if roles.time else "NULL"
 
-    reasons = filler_rows(staged)
+    reasons = filler_rows(staged) if staged.format not in READERS else []
+    first = [f"WHEN {left_out} NOT IN {NOT_DEMAND} THEN {left_out}"]
     if roles.bid:
         reasons.append((f"{_id_sql(roles.ids)} IS NULL", "missing-auction-id"))
+    before = len(reasons)
     for name, column in prices.items():
         if column:
-            what = "floor" if name == "floor" else "bid"
+            what = name if name in ("floor", "revenue") else "bid"
             reasons += [
                 (f"({read[name]} IS NULL AND NOT {is_empty(column)}) OR isnan({read[name]})", f"{what}-not-a-number"),
                 (f"abs({read[name]}) > {_HIGHEST}", f"infinite-{what}"),
                 (f"{read[name]} < 0", f"negative-{what}"),
             ]
     if roles.currency:
-        priced = " OR ".join(f"{sql} > 0" for sql in read.values())
-        reasons.append((f"{rate} = 0 AND ({priced})", "missing-currency"))
+        unknown = (f"({sql} > 0 AND {floor_rate if name == 'floor' else rate} = 0)" for name, sql in read.items())
+        reasons.append((" OR ".join(unknown), "missing-currency"))
     if roles.weight:
         reasons.append((f"NOT coalesce({weight} > 0 AND {weight} < {_HIGHEST}, false)", "bad-weight"))
-    cases = " ".join(f"WHEN {condition} THEN {literal(reason)}" for condition, reason in reasons)
+    tests = [f"WHEN {condition} THEN {literal(reason)}" for condition, reason in reasons]
+    cases = " ".join([*first, *tests[:before], f"WHEN {left_out} IS NOT NULL THEN {left_out}", *tests[before:]])
     staged.db.run(
         f"CREATE TABLE clean AS SELECT rowid AS at_row, {_id_sql(roles.ids)}::VARCHAR AS id, "
         f"{roles.bidder.text if roles.bidder else 'NULL'}::VARCHAR AS bidder, "
+        f"{roles.arm.text if roles.arm else 'NULL'}::VARCHAR AS arm, "
         f"({weight})::DOUBLE AS weight, ({time})::BIGINT AS time, CASE {cases} END AS dropped, "
         f"{', '.join(selected)} FROM raw"
     )
@@ -77,14 +92,13 @@ def _id_sql(ids: list[Field]) -> str:
     return "(" + " || chr(31) || ".join(column.text for column in ids) + ")" if ids else "NULL"
 
 
-def _conversion(staged: Staged, roles: Roles, options: LogOptions, numbers: NumberReader) -> tuple[str | None, str]:
-    """Return the currency of the results, and SQL for each row's rate, which is 0 where it is unknown."""
-    if options.rate and not (options.currency and roles.currency):
-        raise InputError(
-            "bad-option",
-            "--rate needs --currency, to say what the rates convert to, and a column of each row's currency "
-            "(--currency-column).",
-        )
+def _conversion(
+    staged: Staged, roles: Roles, layout: Layout, numbers: NumberReader, left_out: str
+) -> tuple[str | None, str, str]:
+    """Return the currency of the results, and SQL for the rate of each row's bid and floor: 0 where unknown."""
+    options = layout.options
+    if options.rate and not options.currency:
+        raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
     if roles.currency is None:
         signs = set().union(*(numbers.currency_signs(each) for each in (roles.bid, roles.top, roles.second) if each))
         if len(signs) > 1:
@@ -93,10 +107,13 @@ def _conversion(staged: Staged, roles: Roles, options: LogOptions, numbers: Numb
                 f"The prices in {staged.name} carry different currency signs ({', '.join(sorted(signs))}). Put "
                 "each row's currency in a column, and pass --currency and --rate.",
             )
-        return options.currency, "1"
+        return options.currency, "1", "1"
     code = f"upper({roles.currency.text})"
-    query = f"SELECT DISTINCT {code} FROM raw WHERE {code} <> upper({literal(roles.currency.name)}) ORDER BY 1"
-    found = [each for (each,) in staged.db.rows(query)]
+    floor_code = f"coalesce(upper({layout.floor_currency.text}), {code})" if layout.floor_currency else code
+    query = (
+        f"SELECT DISTINCT unnest([{code}, {floor_code}]) FROM (SELECT * FROM raw WHERE {left_out} IS NULL) ORDER BY 1"
+    )
+    found = [each for (each,) in staged.db.rows(query) if each not in (None, roles.currency.name.upper())]
     currency = options.currency or (found[0] if found else None)
     rates = options.rate | {currency: 1.0}
     unknown = [each for each in found if each not in rates]
@@ -108,9 +125,10 @@ def _conversion(staged: Staged, roles: Roles, options: LogOptions, numbers: Numb
             f"is ever guessed. Pass --currency {currency} {flags}.",
         )
     if len(found) <= 1:
-        return currency, f"{rates[found[0]] if found else 1.0!r}::DOUBLE"
+        rate = f"{rates[found[0]] if found else 1.0!r}::DOUBLE"
+        return currency, rate, rate
     cases = " ".join(f"WHEN {literal(each)} THEN {rates[each]!r}::DOUBLE" for each in found)
-    return currency, f"(CASE {code} {cases} ELSE 0 END)"
+    return currency, f"(CASE {code} {cases} ELSE 0 END)", f"(CASE {floor_code} {cases} ELSE 0 END)"
 
 
 def _refuse_unreadable(staged: Staged, roles: Roles) -> None:
@@ -118,7 +136,11 @@ def _refuse_unreadable(staged: Staged, roles: Roles) -> None:
     db = staged.db
     for column, unread, remedy in (
         (roles.bid or roles.top, "dropped = 'bid-not-a-number'", "numbers. Check --bid, or --top and --second"),
-        (roles.time, "time IS NULL", "times. Write them like 2026-03-04T15:00:00Z, or --exclude the column"),
+        (
+            roles.time,
+            "time IS NULL AND dropped IS NULL",
+            "times. Write them like 2026-03-04T15:00:00Z, or --exclude the column",
+        ),
     ):
         if column is None:
             continue

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from floorwise.logs.log import Offers
 from floorwise.logs.numbers import NumberReader
 from floorwise.logs.staging import Field, Staged
 from floorwise.logs.times import time_sql
-from floorwise.policies.table import Categories, Column
+from floorwise.policies.table import Categories, Column, Table
 
 _NOT_A_TIME = np.iinfo(np.int64).min
 
@@ -26,7 +27,12 @@ def fetch_feature(
             return db.array(f"SELECT ({numbers.sql(column)})::DOUBLE FROM {table}")
     # A code that a dataframe turned into a float, because some are missing, comes back as 12.0.
     text = f"regexp_replace({column.text}, '^(\\d+)\\.0$', '\\1')"
-    labels = f"labels_{column.sql}"
+    return fetch_labels(staged, table, text, column.sql)
+
+
+def fetch_labels(staged: Staged, table: str, text: str, name: str) -> Categories:
+    """Read the SQL ``text`` of each row as categories. ``name`` is used once for each table."""
+    db, labels = staged.db, f"labels_{table}_{name}"
     db.run(f"CREATE TYPE {labels} AS ENUM (SELECT DISTINCT {text} AS label FROM {table} WHERE label IS NOT NULL)")
     (levels,) = db.row(f"SELECT enum_range(NULL::{labels})")
     if not levels:
@@ -38,3 +44,18 @@ def fetch_times(staged: Staged, table: str, column: Field, date_order: str | Non
     """Read a column of ``table`` as times."""
     ticks = staged.db.array(f"SELECT ({time_sql(staged, column, date_order)})::BIGINT FROM {table}", _NOT_A_TIME)
     return ticks.view("M8[us]")
+
+
+def fetch_offers(staged: Staged, columns: list[Field], bidder: Field | None, numbers: NumberReader) -> Offers:
+    """Read every bid, with the ``columns`` that describe it."""
+    db = staged.db
+    db.run(
+        "CREATE TABLE offers AS SELECT rowid AS auction, floor AS usual, unnest(offers, recursive := true) FROM auctions"
+    )
+    amount, names = db.array("SELECT bid FROM offers"), fetch_labels(staged, "offers", "bidder", "bidder")
+    cells = {
+        each.name: names if each is bidder else fetch_feature(staged, "offers", each, numbers, True) for each in columns
+    }
+    own = np.where(names.codes < 0, -1 - np.arange(len(amount)), names.codes)  # a bid with no bidder is its own
+    floor = db.array("SELECT coalesce(floor, usual) FROM offers")
+    return Offers(amount, db.array("SELECT auction FROM offers"), own, floor, Table(len(amount), cells))

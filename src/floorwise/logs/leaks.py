@@ -1,4 +1,4 @@
-"""Columns that seem to give away an auction's outcome, and so cannot be known when its floor is set."""
+"""Columns that must not reach a model: those that give away an auction's outcome, and personal data."""
 
 from __future__ import annotations
 
@@ -15,6 +15,10 @@ _OUTCOME_NAME = re.compile(
     r"(top|max|highest|second)_?(bid|price))($|_)|^(sold|filled|revenue|bids|bidders)$"
 )
 _HISTORY = re.compile(r"(^|_)(prev|previous|last|past|prior|hist|historical|avg|mean|expected|predicted|lag)")
+_PERSONAL = re.compile(
+    r"(hashed)?(user|visitor|cookie|device|session|buyer|advertising)u?id(64)?|(user|client|device|remote)?ip(v[46])?"
+    r"(addr(ess)?)?|uid|ifa|idfa|gaid|ppid|e?mail(address)?|ua|useragent|adm|markup"
+)
 _ENOUGH = 30
 _SAMPLE = 50_000
 
@@ -79,3 +83,8 @@ def _separates(values: Floats, outcome: Mask) -> bool:
     index = np.where(counts[index] >= 10, index, len(counts))
     yes, no = np.bincount(index, outcome), np.bincount(index, ~outcome)
     return bool(np.minimum(yes, no).sum() <= 0.01 * rarer)
+
+
+def is_personal(name: str) -> bool:
+    """Return whether a column's name speaks of a person's id or address, or of an ad's markup."""
+    return bool(_PERSONAL.fullmatch(re.sub(r"[^a-z0-9]", "", name.lower())))

@@ -10,7 +10,7 @@ import numpy as np
 from floorwise.arrays import Floats, Ints, Keys, Mask, Times, mix
 from floorwise.errors import InputError, Notice
 from floorwise.policies.provenance import AuctionType, bid_hashes
-from floorwise.policies.table import DAY, Table
+from floorwise.policies.table import DAY, Categories, Column, Table
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Audit:
         The columns that a model may use.
     not_features : dict
         Why each other column without a role may not.
+    booked : dict or None
+        With ``--revenue``: the ``booked`` total, the ``replayed`` one, and the share of auctions ``within_1_percent``.
     """
 
     files: list[str]
@@ -54,10 +56,41 @@ class Audit:
     features: list[str]
     not_features: dict[str, str]
     warnings: list[Notice]
+    booked: dict[str, float] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``audit --json`` prints."""
         return asdict(self)
+
+
+@dataclass(frozen=True)
+class Offers:
+    """Every bid, repeats included, by auction and then from the highest down; for floors that differ by bid.
+
+    ``bidder`` numbers the bidders, and ``columns`` has what describes a bid, such as its size.
+    """
+
+    amount: Floats
+    auction: Ints
+    bidder: Ints
+    floor: Floats
+    columns: Table
+
+    def of(self, rows: Mask) -> Offers:
+        """Return the bids of those auctions."""
+        kept = rows[self.auction]
+        auction = (np.cumsum(rows) - 1)[self.auction[kept]]
+        return Offers(self.amount[kept], auction, self.bidder[kept], self.floor[kept], self.columns.take(kept))
+
+    def top_columns(self, auctions: int) -> dict[str, Column]:
+        """Return each auction's top bid's values."""
+        first = np.flatnonzero(np.diff(self.auction, prepend=-1))
+        found: dict[str, Column] = {}
+        for name in self.columns.columns:
+            column, codes = self.columns.categories(name), np.full(auctions, -1, np.int32)
+            codes[self.auction[first]] = column.codes[first]
+            found[name] = Categories(codes, column.levels)
+        return found
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,6 +122,10 @@ class AuctionLog:
     increment: float
     bids: tuple[Floats, Ints] | None  # at first price: every bidder's bid, highest first, and its auction
     rivals_known: bool
+    offers: Offers | None
+    arm: Categories | None
+    revenue: Floats | None
+    rates: dict[str, float]
     suspects: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -99,12 +136,12 @@ class AuctionLog:
 
     def take(self, rows: Mask) -> AuctionLog:
         """Return those auctions. The audit still describes the whole log."""
-        arrays = ("top", "second", "time", "floor", "weight", "id_hash")
+        arrays = ("top", "second", "time", "floor", "weight", "id_hash", "arm", "revenue")
         parts = {name: getattr(self, name)[rows] for name in arrays if getattr(self, name) is not None}
         if self.bids is not None:
             kept = rows[self.bids[1]]
             parts["bids"] = self.bids[0][kept], (np.cumsum(rows) - 1)[self.bids[1][kept]]
-        return replace(self, columns=self.columns.take(rows), **parts)
+        return replace(self, columns=self.columns.take(rows), offers=self.offers and self.offers.of(rows), **parts)
 
     @property
     def weights(self) -> Floats:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from floorwise.errors import InputError
+from floorwise.files.spelling import COMMA, POINT
 from floorwise.logs.database import literal
 from floorwise.logs.staging import Field, Staged
 from floorwise.policies.table import MISSING_NUMBER
 
 _SIGN = r"(?:[A-Z]{0,2}\p{Sc}|\b[A-Z]{3}\b)"
 _DECORATION = literal(rf"{_SIGN}|[\s\p{{Zs}}'\x{{2019}}]")
-_POINT = literal(r"[+-]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][+-]?\d+)?")
-_COMMA = literal(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?")
+_POINT, _COMMA = literal(POINT), literal(COMMA)
 
 
 def is_empty(column: Field) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import tomllib
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from floorwise.errors import InputError, suggestion
-from floorwise.logs.text import decode
+from floorwise.files.text import read_small
 from floorwise.outputs import PathLike
 from floorwise.policies.provenance import AuctionType
 
@@ -39,7 +38,9 @@ class LogOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     auction: AuctionType | None = Field(None, description="second-price or first-price. Never guessed.")
-    format: Literal["table"] | None = Field(None, description="table: CSV, TSV, Parquet or JSON Lines.")
+    format: Literal["table", "prebid-js", "prebid-server", "openrtb", "gam"] | None = Field(
+        None, description="table, prebid-js, prebid-server, openrtb or gam. Detected where certain."
+    )
     auction_id: Names = Field(None, description="The column, or columns A,B, that identify an auction.")
     bid: str | None = Field(None, description="The bid column, with one row per bid.")
     bidder: str | None = Field(None, description="The bidder column. The top two come from distinct bidders.")
@@ -48,6 +49,10 @@ class LogOptions(BaseModel):
     time: str | None = Field(None, description="The time column.")
     floor: str | None = Field(None, description="The column of floors that were in force.")
     weight: str | None = Field(None, description="The column of how many auctions each stands for.")
+    arm: str | None = Field(None, description="The column of each auction's experiment arm.")
+    revenue: str | None = Field(None, description="The column of each auction's booked revenue.")
+    deal: str | None = Field(None, description="The column that marks a deal's bids.")
+    deals: Literal["leave-out", "keep"] = Field("leave-out", description="leave-out or keep: what to do with deals.")
     currency_column: str | None = Field(None, description="The column of each row's currency.")
     currency: str | None = Field(None, description="The currency of the results, such as USD.")
     rate: dict[str, Annotated[float, Field(gt=0)]] = Field(
@@ -87,7 +92,7 @@ class LogOptions(BaseModel):
 
 def log_options(given: dict[str, Any], settings: PathLike | None = None) -> LogOptions:
     """Validate the options. Those ``given``, unless None, win over the TOML file ``settings``."""
-    stored = {} if settings is None else _read_settings(settings)
+    stored = {} if settings is None else read_toml(settings)
     chosen = {name: value for name, value in given.items() if value is not None}
     try:
         return LogOptions(**stored | chosen)
@@ -103,11 +108,11 @@ def log_options(given: dict[str, Any], settings: PathLike | None = None) -> LogO
         raise InputError("bad-option", f"{place} is {fault['input']!r}: {cause}.") from None
 
 
-def _read_settings(path: PathLike) -> dict[str, Any]:
+def read_toml(path: PathLike) -> dict[str, Any]:
+    """Read a settings file, in which a key may be written with hyphens or underscores."""
+    text = read_small(path)
     try:
-        stored = tomllib.loads("\n".join(decode(Path(path).read_bytes()).splitlines()))
-    except OSError as error:
-        raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        stored = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError("bad-option", f'{path} is not valid TOML: {error}. Write lines like bid = "cpm".') from None
     return {name.replace("-", "_"): value for name, value in stored.items()}

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from floorwise.errors import InputError, Notice
-from floorwise.logs.checks import check_bids, check_floors, check_stray_text
+from floorwise.logs.checks import check_bids, check_booked, check_floors, check_stray_text
 from floorwise.logs.cleaning import clean
-from floorwise.logs.columns import fetch_feature
+from floorwise.logs.columns import fetch_feature, fetch_labels, fetch_offers
 from floorwise.logs.database import database
+from floorwise.logs.formats.events import READERS
 from floorwise.logs.grouping import Grouping, group
-from floorwise.logs.leaks import gives_away
+from floorwise.logs.layouts import layout_of
+from floorwise.logs.leaks import gives_away, is_personal
 from floorwise.logs.log import AuctionLog, Audit, period
 from floorwise.logs.numbers import NumberReader
 from floorwise.logs.options import PRICE_UNITS, LogOptions, log_options
@@ -23,6 +25,7 @@ from floorwise.logs.roles import Roles, assign_roles, looks_like_price_paid, pri
 from floorwise.logs.staging import Field, Staged, stage
 from floorwise.outputs import PathLike
 from floorwise.policies.table import Categories, Column, Table
+from floorwise.policies.targets import BID_FIELDS, SERVER_FIELDS
 from floorwise.progress import step
 
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
@@ -34,7 +37,7 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
     Parameters
     ----------
     source : path, pattern, folder, a list of them, or a pandas, Polars or Arrow table
-        CSV, TSV, Parquet or JSON Lines, compressed or not.
+        Tables (CSV, TSV, Parquet, JSON Lines) or an ad stack's own logs, compressed or not.
     settings : path, optional
         A TOML file of options.
     **options
@@ -46,13 +49,15 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
 def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog:
     """Read a log. ``codes`` name further columns to read as categories, if they are there."""
     with database() as db:
-        staged = stage(db, source)
+        staged = stage(db, source, options.format)
         if not sum(staged.counts):
             raise InputError("empty-log", f"{staged.name} has no rows of data. Check the export.")
+        layout = layout_of(staged, options)
+        options = layout.options
         roles = assign_roles(staged, options)
         named = [staged.need(name, "--features") for name in options.features or ()]
         categorical = [staged.need(name, "--categorical") for name in options.categorical or ()]
-        categorical += filter(None, map(staged.get, codes))
+        categorical += filter(None, map(staged.get, (*codes, *(SERVER_FIELDS if staged.format in READERS else ()))))
         taken = roles.taken()
         for column in named:
             if column in taken and column not in (*roles.ids, roles.time, roles.floor, roles.currency):
@@ -62,20 +67,31 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
         others = [
             column
             for column in staged.fields.values()
-            if (column not in taken or (column is not roles.time and column in (*named, *categorical)))
+            if (column not in taken or (column not in (roles.time, roles.bidder) and column in (*named, *categorical)))
             and not _UNNAMED.fullmatch(column.name)
         ]
 
         step("Grouping bids into auctions")
         numbers = NumberReader(staged, options.decimal)
-        currency = clean(staged, roles, options, numbers)
-        grouping = group(staged, roles, options, others)
+        currency = clean(staged, roles, layout, numbers)
+        described = [*filter(None, map(staged.get, BID_FIELDS)), *categorical] if roles.bid else []
+        per_bid = [column for column in (*others, roles.bidder) if column in described]
+        grouping = group(staged, roles, options, others, per_bid)
+        for column in filter(None, map(staged.get, layout.per_bid)):
+            grouping.varying[column.sql] = sum(staged.counts)
+        per_bid = [column for column in per_bid if column.sql in grouping.varying or column is roles.bidder]
         columns = {
             column.name: fetch_feature(staged, "auctions", column, numbers, column in categorical)
             for column in others
             if column.sql not in grouping.varying
         }
-        return _assemble(staged, roles, options, grouping, currency, others, columns)
+        log = _assemble(staged, roles, options, grouping, currency, others, columns)
+        if per_bid or "floor" in grouping.varying:
+            log = replace(log, offers=fetch_offers(staged, per_bid, roles.bidder, numbers))
+        booked, notices = check_booked(log)
+        return replace(
+            log, audit=replace(log.audit, booked=booked, warnings=[*log.audit.warnings, *layout.notices, *notices])
+        )
 
 
 def _assemble(
@@ -164,6 +180,10 @@ def _assemble(
         if roles.bid and options.auction == "first-price"
         else None,
         rivals_known=options.rivals == "known",
+        offers=None,
+        arm=fetch_labels(staged, "auctions", "arm", "arm") if roles.arm else None,
+        revenue=fetch("revenue", roles.revenue),
+        rates=options.rate,
         suspects=list(suspects),
     )
 
@@ -179,6 +199,8 @@ def _not_features(
         values = columns.get(column.name)
         if column in excluded:
             reasons[column.name] = "excluded"
+        elif column not in named and is_personal(column.name):
+            reasons[column.name] = "looks like personal data or markup"
         elif values is None and column in named:
             raise InputError(
                 "bad-feature",

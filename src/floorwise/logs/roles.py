@@ -25,6 +25,8 @@ class Roles:
     floor: Field | None
     weight: Field | None
     currency: Field | None
+    arm: Field | None
+    revenue: Field | None
 
     def taken(self) -> list[Field]:
         """Return every column that has a role."""
@@ -69,6 +71,8 @@ def assign_roles(staged: Staged, options: LogOptions) -> Roles:
         find(options.floor, "floor", "floor"),
         find(options.weight, None, "weight"),  # never by its name alone: a lot's weight is a feature
         find(options.currency_column, "currency", "currency-column"),
+        find(options.arm, "arm", "arm"),
+        find(options.revenue, None, "revenue"),
     )
 
 

@@ -17,6 +17,7 @@ from floorwise.logs.options import LogOptions
 from floorwise.logs.staging import stage
 from floorwise.outputs import PathLike, atomic
 from floorwise.policies.policy import Policy
+from floorwise.policies.rules import RulesModel
 from floorwise.policies.table import Categories, Table
 
 _FORMATS = {
@@ -32,7 +33,7 @@ def price_rows(policy: Policy, source: Any, output: PathLike, options: LogOption
     """Write the rows of ``source``, in order and as they came, with a column ``reserve``. Return their count."""
     copy_options(output)
     with database() as db:
-        staged = stage(db, source, skip_copies=False)
+        staged = stage(db, source, "table", skip_copies=False)
         if not staged.fields:
             raise InputError("empty-log", f"{staged.name} is empty. It needs a header row.")
         if staged.get("reserve"):
@@ -50,9 +51,17 @@ def price_rows(policy: Policy, source: Any, output: PathLike, options: LogOption
                 columns[name] = fetch_times(staged, "raw", column, options.date_order)
             else:
                 columns[name] = fetch_feature(staged, "raw", column, numbers, kind == "category")
-        db.connection.register("priced", {"reserve": policy.predict(Table(length, columns))})
-        cells = [(each.name, each.sql, each.type == "VARCHAR") for each in staged.fields.values()]
-        _write(db, [*cells, ("reserve", "reserve", False)], "raw POSITIONAL JOIN priced", output)
+        table, model = Table(length, columns), policy.model
+        added: dict[str, Any] = {"reserve": policy.predict(table)}
+        cells = [
+            *((each.name, each.sql, each.type == "VARCHAR") for each in staged.fields.values()),
+            ("reserve", "reserve", False),
+        ]
+        if isinstance(model, RulesModel):
+            added["rule"] = np.array(model.main.names, object)[model.main.match(table)]
+            cells.append(("reserve_rule" if staged.get("rule") else "rule", "rule", True))
+        db.connection.register("priced", added)
+        _write(db, cells, "raw POSITIONAL JOIN priced", output)
         return int(length)
 
 

@@ -14,10 +14,13 @@ from typing import Any
 import duckdb
 
 from floorwise.errors import InputError, suggestion
+from floorwise.files.delimited import Dialect, sniff
+from floorwise.files.text import as_utf8, compression_of, open_bytes
 from floorwise.logs.database import Database, file_literal, identifier, literal
-from floorwise.logs.delimited import sniff
+from floorwise.logs.formats.events import READERS, detect
+from floorwise.logs.formats.flat import COLUMNS, write_rows
 from floorwise.logs.paths import expand
-from floorwise.logs.text import as_utf8, compression_of, open_bytes
+from floorwise.policies.table import fold
 from floorwise.progress import step
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
@@ -55,6 +58,7 @@ class Staged:
     fields: dict[str, Field] = field(default_factory=dict)
     counts: list[int] = field(default_factory=list)
     copies: dict[str, int] = field(default_factory=dict)  # files left out, and the file that each repeats
+    format: str | None = None
 
     @property
     def name(self) -> str:
@@ -64,7 +68,8 @@ class Staged:
 
     def get(self, name: str) -> Field | None:
         """Return the column of that name, whatever its case or padding."""
-        return self.fields.get(_fold(name))
+        alike = (each for each in self.fields.values() if fold(each.name) == fold(name))
+        return self.fields.get(_fold(name)) or next(alike, None)
 
     def need(self, name: str, purpose: str) -> Field:
         """Return a column that every file with rows must have."""
@@ -81,6 +86,10 @@ class Staged:
                 )
         return found
 
+    def forget(self, column: Field) -> None:
+        """Keep a column from every later stage. Its SQL still works."""
+        del self.fields[_fold(column.name)]
+
     def place(self, rowid: int) -> str:
         """Name the file and the row of data, counted from 1, that a row of ``raw`` came from."""
         for name, count in zip(self.files, self.counts, strict=True):
@@ -94,7 +103,7 @@ def _fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def stage(db: Database, source: Any, skip_copies: bool = True) -> Staged:
+def stage(db: Database, source: Any, format: str | None = None, skip_copies: bool = True) -> Staged:
     """Load paths, or a pandas, Polars or Arrow table. Files may differ in format and in their columns."""
     staged = Staged(db)
     db.run("CREATE TABLE raw (file INTEGER)")
@@ -111,7 +120,7 @@ def stage(db: Database, source: Any, skip_copies: bool = True) -> Staged:
         alike.append((path, len(staged.files)))
         step(f"Reading {path}")
         try:
-            _append(staged, str(path), *_file(db, path))
+            _append(staged, str(path), *_file(staged, path, format))
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
             raise InputError("bad-file", f"{path} cannot be read: {_cause(error)}") from None
     return staged
@@ -141,7 +150,8 @@ def _dataframe(db: Database, frame: Any) -> Relation:
     return "frame", _described(db, "frame"), False
 
 
-def _file(db: Database, path: Path) -> Relation:
+def _file(staged: Staged, path: Path, format: str | None) -> Relation:
+    db = staged.db
     copy = db.scratch / "copy"
     with open_bytes(path) as stream:
         is_parquet = stream.read(4) == b"PAR1"
@@ -150,11 +160,18 @@ def _file(db: Database, path: Path) -> Relation:
             with open_bytes(path) as stream, copy.open("wb") as plain:
                 shutil.copyfileobj(stream, plain)
             path = copy
+        _note_format(staged, path, "table")
         source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
         return source, _described(db, source), False
     text = as_utf8(path, copy)
     with text.open(encoding="utf-8") as file:
-        opening = file.read(4096)
+        opening = file.read(1 << 18)
+    if opening.strip() in ("", "[]"):
+        return "(SELECT 1 WHERE false)", [], True
+    format = _note_format(staged, path, format or detect(text, str(path), opening))
+    if format in READERS:
+        write_rows(READERS[format](text, str(path)), db.scratch / "flat", len(staged.files))
+        return _csv(db.scratch / "flat", Dialect(",", COLUMNS, 0))
     if re.match(r"\s*(\[\s*)?\{", opening):
         return _json(db, text, "array" if opening.lstrip().startswith("[") else "newline_delimited")
     if re.search(r'^\{".*\}$', opening, re.MULTILINE):
@@ -162,9 +179,22 @@ def _file(db: Database, path: Path) -> Relation:
     dialect = sniff(text, str(path))
     if not dialect.header:
         return "(SELECT 1 WHERE false)", [], True
+    return _csv(text, dialect)
+
+
+def _note_format(staged: Staged, path: Path, format: str) -> str:
+    if staged.format not in (None, format):
+        raise InputError(
+            "bad-file", f"{path} is a {format} log, and {staged.files[-1]} a {staged.format} one. Read them apart."
+        )
+    staged.format = format
+    return format
+
+
+def _csv(path: Path, dialect: Dialect) -> Relation:
     columns = [(name, f"f{index}", "VARCHAR") for index, name in enumerate(dialect.header)]
     source = (
-        f"read_csv({file_literal(text)}, auto_detect = false, header = false, skip = {dialect.skip}, "
+        f"read_csv({file_literal(path)}, auto_detect = false, header = false, skip = {dialect.skip}, "
         f"delim = {literal(dialect.delimiter)}, quote = '\"', escape = '\"', compression = 'none', "
         f"hive_partitioning = false, columns = {_text_columns(sql for _, sql, _ in columns)})"
     )
@@ -196,7 +226,7 @@ def _append(staged: Staged, name: str, source: str, columns: list[tuple[str, str
     for position, (title, sql, kind) in enumerate(columns, 1):
         title = title.strip() or f"Unnamed: {position - 1}"
         kind = "VARCHAR" if kind.startswith("ENUM") or kind == '"NULL"' else kind
-        column = staged.get(title)
+        column = staged.fields.get(_fold(title))
         if column is None:
             column = staged.fields[_fold(title)] = Field(title, f"c{len(staged.fields)}", kind, untyped)
             db.run(f"ALTER TABLE raw ADD COLUMN {column.sql} {kind}")

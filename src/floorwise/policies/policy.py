@@ -9,18 +9,25 @@ from pydantic import Field
 
 from floorwise.arrays import Floats
 from floorwise.errors import InputError
+from floorwise.files import caps
+from floorwise.files.documents import dig, parse
+from floorwise.files.text import read_small
 from floorwise.outputs import PathLike
 from floorwise.policies.blend import BlendModel
-from floorwise.policies.files import read_model_file, write_model_file
+from floorwise.policies.csv_file import rules_from_csv
 from floorwise.policies.forest import ForestModel
 from floorwise.policies.frames import as_table
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel, LinearModel
+from floorwise.policies.model_file import FORMAT, read_model, write_model_file
+from floorwise.policies.prebid_file import layers_of, rules_from_prebid
 from floorwise.policies.profile import Profile
 from floorwise.policies.provenance import Advice, Training
+from floorwise.policies.rules import RulesModel, RuleTable
 from floorwise.policies.schema import Record
+from floorwise.policies.targets import FieldMap, as_field_map
 
-Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel, Field(discriminator="kind")]
+Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel, Field(discriminator="kind")]
 
 
 class Policy(Record):
@@ -48,7 +55,7 @@ class Policy(Record):
     def features(self) -> list[str]:
         """The columns that ``predict`` needs."""
         names = [feature.column for feature in self.model.features]
-        if self.limits.unsold_value_column is not None and self.model.kind != "constant":
+        if self.limits.unsold_value_column is not None and self.model.kind not in ("constant", "rules"):
             names.append(self.limits.unsold_value_column)
         return list(dict.fromkeys(names))
 
@@ -61,7 +68,7 @@ class Policy(Record):
             Other columns are ignored. Missing values and unseen categories get a fallback.
         """
         table = as_table(rows, self.features, self.positions, count_only=self.model.kind == "constant")
-        terms = Limits() if self.model.kind == "constant" else self.limits
+        terms = Limits() if self.model.kind in ("constant", "rules") else self.limits
         return self.limits.clip(self.model.floors(table, terms.unsold(table), self.limits))
 
     def save(self, path: PathLike) -> None:
@@ -82,25 +89,66 @@ PolicyLike = Policy | PathLike | float
 
 
 def load(path: PathLike) -> Policy:
-    """Read a model file, and check all of it.
+    """Read a model file, a Prebid floors file or a floors CSV, and check all of it.
 
     Raises
     ------
     InputError
         If the file is missing, damaged, or from a newer floorwise.
     """
-    return read_model_file(Policy, path)
+    text = read_small(path, caps.MODEL_BYTES)
+    is_model = FORMAT in text[:200]
+    if not is_model and len(text) > caps.SMALL_FILE_BYTES and FORMAT not in text:
+        raise InputError("too-large", f"{path} is no model, and is over the limit of a floors file. Check the path.")
+    if text.lstrip().startswith(("{", "[")):
+        document = parse(text, path, "bad-model" if is_model else "bad-floors")
+        if dig(document, "format") == FORMAT:
+            return read_model(Policy, document, path)
+        layers = layers_of(document)
+        rules = None if layers is None else rules_from_prebid(layers, path)
+    else:
+        rules = None if "\0" in text else rules_from_csv(text, path)
+    if rules is None:
+        raise InputError(
+            "bad-model",
+            f"{path} is not a floorwise model file, a Prebid floors file, or a CSV with a column 'floor'; or it is "
+            "damaged. `floorwise fit -o` writes a model.",
+        )
+    return Policy(method="rules", model=rules)
 
 
-def as_policy(source: PolicyLike) -> Policy:
-    """Return the policy that a user named: itself, a fitted estimator, a model file, or one floor for all."""
-    source = getattr(source, "policy_", source)
-    if isinstance(source, Policy):
-        return source
-    try:
-        reserve = float(source)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return load(source)  # type: ignore[arg-type]
-    if not 0 <= reserve < math.inf:
-        raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a model file.")
-    return Policy(method="constant", model=ConstantModel(reserve=reserve))
+def as_policy(source: PolicyLike, field_map: FieldMap = None) -> Policy:
+    """Return the policy that a user named: itself, a fitted estimator, a file, or one floor for all.
+
+    ``field_map`` says which column holds each field of a floors file.
+    """
+    policy = getattr(source, "policy_", source)
+    if not isinstance(policy, Policy):
+        try:
+            reserve = float(policy)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            policy = load(policy)  # type: ignore[arg-type]
+        else:
+            if not 0 <= reserve < math.inf:
+                raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a file.")
+            policy = Policy(method="constant", model=ConstantModel(reserve=reserve))
+    if field_map and isinstance(policy.model, RulesModel):
+        return policy.model_copy(update={"model": policy.model.on_columns(as_field_map(field_map))})
+    return policy
+
+
+def as_rules(policy: Policy, purpose: str) -> RulesModel:
+    """Return a policy as tables with its limits applied, or say how to fit one that ``purpose`` can use."""
+    model = policy.model
+    if isinstance(model, ConstantModel):
+        model = RulesModel(tables=[RuleTable.constant(model.reserve)])
+    if not isinstance(model, RulesModel):
+        raise InputError(
+            "not-a-table",
+            f"{purpose} needs a table of rules, and this is a {policy.method} model. Fit a table with "
+            "`floorwise fit --for TARGET` or `--method rules`; or price rows with `floorwise predict`.",
+        )
+    clipped = ((table, policy.limits.clip(table.prices).tolist()) for table in model.tables)
+    tables = [table.changed(floors=prices[:-1], default=prices[-1]) for table, prices in clipped]
+    currency = model.currency or (policy.training.currency if policy.training else None)
+    return model.model_copy(update={"tables": tables, "currency": currency})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -66,6 +67,11 @@ def label(value: object) -> str | None:
     return str(value)
 
 
+def fold(name: str) -> str:
+    """Return what is compared of a column's name, so that ``Ad Unit Code`` and ``ad_unit_code`` are ``adUnitCode``."""
+    return re.sub(r"[\s_-]+", "", name.casefold()) or name
+
+
 def is_missing(value: object) -> bool:
     """Return whether a cell is None, NaN, NaT or pandas' NA."""
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
@@ -106,7 +112,7 @@ class Table:
         if name in self.columns:
             return self.columns[name]
         for each, column in self.columns.items():
-            if each.strip().casefold() == name.strip().casefold():
+            if fold(each) == fold(name):
                 return column
         raise InputError(
             "missing-column",

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from floorwise.errors import InputError
-from floorwise.outputs import PathLike, atomic
+from floorwise.outputs import PathLike, write_text
 from floorwise.policies.schema import Record
 
 FORMAT = "floorwise-model"
@@ -28,30 +27,16 @@ def write_model_file(record: Record, path: PathLike) -> None:
     """Write a record in its envelope, atomically."""
     body = record.model_dump(mode="json")
     document = {"format": FORMAT, "version": VERSION, "checksum": checksum(body), **body}
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
 
 
-def read_model_file(schema: type[R], path: PathLike) -> R:
-    """Read and validate what ``write_model_file`` wrote."""
+def read_model(schema: type[R], body: dict[str, Any], path: PathLike) -> R:
+    """Validate the document that ``write_model_file`` wrote to ``path``."""
 
     def damaged(cause: str) -> InputError:
         return InputError("bad-model", f"{path} is damaged: {cause}. Restore it from a copy, or fit again.")
 
-    try:
-        body = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except json.JSONDecodeError as error:
-        if FORMAT in error.doc[:200]:
-            raise damaged(f"its JSON breaks at line {error.lineno}, column {error.colno}") from None
-        body = None
-    except (ValueError, RecursionError):
-        body = None
-    if not isinstance(body, dict) or body.pop("format", None) != FORMAT:
-        raise InputError(
-            "bad-model", f"{path} is not a floorwise model file, or is damaged. `floorwise fit -o` writes one."
-        )
+    del body["format"]
     version, expected = body.pop("version", None), body.pop("checksum", None)
     if type(version) is not int or version < 1:
         raise damaged("it has no valid version")

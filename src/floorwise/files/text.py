@@ -12,11 +12,14 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from floorwise.errors import InputError
+from floorwise.files import caps
+from floorwise.outputs import PathLike
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -80,14 +83,6 @@ def _encoding_of(head: bytes) -> str:
     return "utf-8-sig"
 
 
-def decode(data: bytes) -> str:
-    """Decode a small file."""
-    try:
-        return data.decode(_encoding_of(data))
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
-
-
 def as_utf8(path: Path, scratch: Path) -> Path:
     """Return the file as plain UTF-8 with Unix line ends: itself if it is that, else a copy at ``scratch``.
 
@@ -125,3 +120,20 @@ def _is_plain(path: Path) -> bool:
         except UnicodeDecodeError:
             return False
     return True
+
+
+def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES) -> str:
+    """Return the whole text of a file of at most ``most`` bytes, with Unix line ends."""
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            raise InputError("missing-file", f"{path} is a folder or a device. Give the name of a file.")
+        with open_bytes(Path(path)) as stream:
+            data = b"".join(islice(iter(lambda: stream.read(_BLOCK), b""), most // _BLOCK + 1))
+    except OSError as error:
+        raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(data) > most:
+        raise InputError("too-large", f"{path} is over the limit of {most >> 20} MiB. Check that it is the right file.")
+    for encoding in (_encoding_of(data), "cp1252"):
+        with suppress(UnicodeError):
+            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    raise InputError("bad-file", f"{path} is not text, or is damaged. Check that it is the right file.")

@@ -27,6 +27,11 @@ def sniff(path: Path, name: str) -> Dialect:
     """Find the header, below any title rows. ``name`` is what to call the file in an error."""
     with path.open(encoding="utf-8", newline="") as file:
         sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
+    return dialect_of(sample, name)
+
+
+def dialect_of(sample: str, name: str) -> Dialect:
+    """Find the header in a file's opening text."""
     if "\0" in sample:
         raise InputError("bad-file", f"{name} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
     try:

@@ -1,0 +1,1 @@
+"""Export and lint for each target."""

@@ -1,0 +1,1 @@
+"""Bytes to text, cells and JSON, however the file was saved."""

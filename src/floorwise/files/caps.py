@@ -1,0 +1,11 @@
+"""How large an input may be. Each cap is far above real use, and stops a wrong or damaged file from filling memory."""
+
+from __future__ import annotations
+
+LINE_BYTES = 16 << 20  # one line of a log, or one JSON entry
+NESTING = 100  # JSON levels
+COLUMNS = 2000
+RULES = 200_000  # in one floors file
+FIELDS = 12
+MODEL_BYTES = 256 << 20
+SMALL_FILE_BYTES = 32 << 20  # floors files, plans and settings

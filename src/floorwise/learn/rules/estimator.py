@@ -1,0 +1,115 @@
+"""``RuleReserve``."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from floorwise.errors import InputError, suggestion
+from floorwise.learn.auctions import Auctions
+from floorwise.learn.base import ReserveEstimator
+from floorwise.learn.rules.curves import Menu
+from floorwise.learn.rules.fitting import Request, choose_fields, field_columns, fit_table
+from floorwise.learn.rules.steps import Step
+from floorwise.policies.limits import Limits
+from floorwise.policies.policy import PolicyLike, as_policy, as_rules
+from floorwise.policies.rules import RulesModel
+from floorwise.policies.table import fold, is_times
+from floorwise.policies.targets import as_names
+
+_MOST_FIELDS = 6
+CHOSEN_FIELDS = 3
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RuleReserve(ReserveEstimator):
+    """A small table of rules with wildcards, matched as Prebid matches them.
+
+    It takes the seller's limits and the ``random_state`` that every estimator does.
+
+    Parameters
+    ----------
+    fields : list of str, optional
+        The columns that rules may name, in the table's order. By default, the best three or fewer.
+    max_rules : int
+        The budget, catch-all included.
+    current, max_change : policy and float, optional
+        A table in force, and the share by which any context's floor may move from it.
+    price_step : float, optional
+        Every floor is a multiple of this.
+    price_ladder : list of float, optional
+        Every floor is one of these, or 0.
+
+    Attributes
+    ----------
+    fields_ : list of str
+    policy_ : Policy
+    """
+
+    fields: Sequence[str] | str | None = None
+    max_rules: int = 100
+    current: PolicyLike | None = None
+    max_change: float | None = None
+    price_step: float | None = None
+    price_ladder: Sequence[float] | None = None
+
+    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, RulesModel]:
+        request = self.request(auctions, limits)
+        if self.fields is None:
+            self.fields_ = choose_fields(auctions, field_columns(auctions), CHOSEN_FIELDS, request)
+        else:
+            self.fields_ = self._named_fields(auctions, request.step.current.used if request.step else [])
+        return "rules", RulesModel(tables=[fit_table(auctions, self.fields_, request)])
+
+    def request(self, auctions: Auctions, limits: Limits) -> Request:
+        """Return the arguments, checked. For floorwise's own use."""
+        if auctions.features.sparse is not None:
+            raise InputError("bad-feature", "Rules do not take sparse input. Give them the raw categories.")
+        if not isinstance(self.max_rules, numbers.Integral) or self.max_rules < 1:
+            raise InputError("bad-option", f"--max-rules is {self.max_rules!r}. Give a whole number, at least 1.")
+        amounts = [("max-change", self.max_change), ("price-step", self.price_step)]
+        for option, value in [*amounts, *(("price-ladder", each) for each in self.price_ladder or ())]:
+            if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+                raise InputError("bad-option", f"--{option} has {value!r}. It must be a number, at least 0.")
+        if self.price_step and self.price_ladder:
+            raise InputError("bad-option", "Give --price-step or --price-ladder, but not both.")
+        step = None
+        if self.max_change is not None:
+            if self.current is None:
+                raise InputError("bad-option", "--max-change needs the current floors. Name them with --against.")
+            table = as_rules(as_policy(self.current), "--max-change").main
+            names = [_column(auctions, field) if field in table.used else field for field in table.fields]
+            step = Step(table.changed(fields=names), self.max_change)
+        menu = Menu.of(limits, self.price_step, self.price_ladder or None, auctions.price_unit())
+        return Request(menu, int(self.max_rules), step)
+
+    def _named_fields(self, auctions: Auctions, current: list[str]) -> list[str]:
+        fields = list(dict.fromkeys(_column(auctions, name) for name in as_names(self.fields)))
+        if len(fields) > _MOST_FIELDS:
+            raise InputError("bad-option", f"--fields names {len(fields)} columns. Name at most {_MOST_FIELDS}.")
+        if [field for field in fields if field in current] != current:
+            raise InputError(
+                "limits-conflict",
+                f"With --max-change, --fields must include the current table's, in its order: {','.join(current)}.",
+            )
+        return fields
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+
+def _column(auctions: Auctions, name: str) -> str:
+    """Return the feature of that name."""
+    names = [each for each, column in auctions.features.columns.items() if not is_times(column)]
+    for each in names:
+        if fold(each) == fold(name):
+            return each
+    raise InputError(
+        "missing-column",
+        f"The field {name!r} is not among the features. {suggestion(name, names)} `floorwise audit` says why not.",
+    )

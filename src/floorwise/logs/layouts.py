@@ -1,0 +1,149 @@
+"""What a log's format says of its columns, so that the user need not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from floorwise.errors import InputError, Notice
+from floorwise.logs.formats.events import READERS
+from floorwise.logs.formats.flat import BOOKKEEPING, COLUMNS
+from floorwise.logs.options import LogOptions
+from floorwise.logs.staging import Field, Staged
+from floorwise.policies.provenance import AuctionType
+from floorwise.policies.table import fold
+from floorwise.policies.targets import BID_FIELDS
+
+_AUCTION_TYPES: dict[str | None, AuctionType] = {"1": "first-price", "2": "second-price"}
+_GAM_DEMAND = "('winner', 'outbid', 'floor', 'optimized pricing')"
+_GAM_NO_DEAL = "('', '0', 'none', 'open auction', 'open_auction')"
+_GAM_FEATURES = ("AdUnitId", "Country", "MobileAppId", "Domain", "DeviceCategory", "Browser", "OS", "Region", "Metro")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The options with the format's defaults filled in, and what no option says.
+
+    Attributes
+    ----------
+    left_out, deal : str
+        SQL on ``raw``: why a row is not demand, or NULL; and whether it is a deal.
+    per_bid : tuple of str
+        Columns that describe a bid even where they happen not to vary within an auction.
+    """
+
+    options: LogOptions
+    left_out: str = "NULL"
+    deal: str = "false"
+    floor_currency: Field | None = None
+    per_bid: tuple[str, ...] = ()
+    notices: list[Notice] = field(default_factory=list)
+
+
+def layout_of(staged: Staged, options: LogOptions) -> Layout:
+    """Work out the layout. Columns that the format keeps from models are taken out of ``staged``."""
+    if staged.format in READERS:
+        return _events(staged, options)
+    if options.format == "gam" or (options.format is None and all(map(staged.get, ("BidPrice", "BidRejectionReason")))):
+        return _ad_manager(staged, options)
+    if options.deal is None:
+        return Layout(options)
+    column = staged.need(options.deal, "--deal")
+    staged.forget(column)
+    return Layout(options, deal=f"coalesce(lower({column.text}), '') NOT IN ('', '0', 'false', 'no', 'none', 'null')")
+
+
+def _with_defaults(options: LogOptions, **defaults: object) -> LogOptions:
+    return options.model_copy(update={key: value for key, value in defaults.items() if getattr(options, key) is None})
+
+
+def _events(staged: Staged, options: LogOptions) -> Layout:
+    db, c = staged.db, {name: staged.need(name, "the format").sql for name in COLUMNS}
+    if options.price_unit not in (None, "cpm"):
+        raise InputError("bad-option", f"Prices in a {staged.format} log are CPM. Leave out --price-unit.")
+    db.run(
+        f"UPDATE raw SET {c['left_out']} = 'duplicate-event' FROM (SELECT {c['event']} AS event, min({c['delivery']}) AS "
+        f"first FROM raw GROUP BY 1 HAVING first <> max({c['delivery']})) WHERE {c['event']} = event AND {c['delivery']} <> first"
+    )
+    auction = _auction_type(staged, c["at"], c["left_out"], options.auction)
+    if staged.format == "prebid-js":
+        _fill_floors(staged, c)
+    notices = []
+    if gross := db.row(f"SELECT count({c['gross']}) FROM raw WHERE {c['left_out']} IS NULL")[0]:
+        remedy = "Set a bidCpmAdjustment for those bidders, if you have not, so that all prices are net."
+        notices.append(Notice("gross-prices", f"{gross:,} bids say that their price is gross of fees. {remedy}"))
+    floor_currency = staged.need("floor_currency", "the format")
+    counts = db.row(f"SELECT {', '.join(f'count({sql})' for sql in c.values())} FROM raw")
+    for name, count in zip(c, counts, strict=True):
+        if name in BOOKKEEPING or not (count or name in ("auction_id", "bid")):
+            staged.forget(staged.need(name, "the format"))
+    per_bid = BID_FIELDS if staged.format == "prebid-js" else ()
+    chosen = _with_defaults(options, price_unit="cpm", auction=auction)
+    return Layout(chosen, c["left_out"], f"{c['deal']} IS NOT NULL", floor_currency, per_bid, notices)
+
+
+def _auction_type(staged: Staged, at: str, left_out: str, given: AuctionType | None) -> AuctionType | None:
+    """Return the type that every request states. With one ``given``, requests that state another are left out."""
+    stated = [each for (each,) in staged.db.rows(f"SELECT DISTINCT {at} FROM raw WHERE {left_out} IS NULL")]
+    kinds = {_AUCTION_TYPES.get(each) for each in stated}
+    if given is None:
+        return kinds.pop() if len(kinds) == 1 else None
+    if kinds and not kinds & {given, None}:
+        raise InputError(
+            "auction-type-mismatch", f"{staged.name} states that its auctions are {kinds.pop()}. Leave out --auction."
+        )
+    other = "2" if given == "first-price" else "1"
+    staged.db.run(f"UPDATE raw SET {left_out} = 'other-auction-type' WHERE {left_out} IS NULL AND {at} = '{other}'")
+    return given
+
+
+def _fill_floors(staged: Staged, c: dict[str, str]) -> None:
+    """Give a floored slot that drew no bid the middle floor of like slots, or it would pass for floor-free."""
+    day = f"floor(TRY_CAST({c['time']} AS DOUBLE) / 864e5)"
+    for keys in ([c["arm"], c["adUnitCode"], c["domain"], day], [c["arm"], c["adUnitCode"]], [c["arm"]]):
+        same = " AND ".join(f"{key} IS NOT DISTINCT FROM k{index}" for index, key in enumerate(keys))
+        named = ", ".join(f"{key} AS k{index}" for index, key in enumerate(keys))
+        staged.db.run(
+            f"UPDATE raw SET {c['floor']} = usual::VARCHAR, {c['floor_currency']} = unit FROM (SELECT {named}, "
+            f"quantile_disc(TRY_CAST({c['floor']} AS DOUBLE), 0.5) AS usual, min({c['floor_currency']}) AS unit FROM raw "
+            f"WHERE {c['left_out']} IS NULL AND {c['bid']} IS NOT NULL GROUP BY ALL) WHERE {c['floor']} IS NULL AND {same}"
+        )
+
+
+def _ad_manager(staged: Staged, options: LogOptions) -> Layout:
+    if options.price_unit is None:
+        raise InputError(
+            "missing-price-unit",
+            f"{staged.name} is an Ad Manager bid file, which does not say whether BidPrice is per thousand or per "
+            "impression. Compare a few with your reports, and pass --price-unit cpm or --price-unit impression.",
+        )
+
+    def present(name: str) -> str | None:
+        return name if staged.get(name) else None
+
+    def lower(name: str) -> str:
+        column = staged.get(name)
+        return "''" if column is None else f"coalesce(lower({column.text}), '')"
+
+    chosen = _with_defaults(
+        options,
+        auction_id=["KeyPart", "TimeUsec2"],
+        bid="BidPrice",
+        bidder=present("BidBuyer") or present("BidBidder") or present("AdxAccountId"),
+        time=present("TimeUsec2"),
+        floor=present("BidSellerReservePrice"),
+    )
+    codes = [*(options.categorical or ()), *filter(present, _GAM_FEATURES)]
+    staged.need("BidRejectionReason", "telling demand from blocked bids")
+    left_out = f"CASE WHEN {lower('BidRejectionReason')} NOT IN {_GAM_DEMAND} THEN 'ineligible-bid' END"
+    deal = f"({lower('BidDealId')} NOT IN {_GAM_NO_DEAL} OR {lower('BidDealType')} NOT IN {_GAM_NO_DEAL})"
+    notices = [Notice("no-bid-auctions-missing", "Ad Manager lists no request without a bid, so sell rates read high.")]
+    if not staged.get("BidSourceType"):
+        notices.append(
+            Notice("rounded-winners", "This kind of bid file rounds the winning bid, which blurs the floors.")
+        )
+    named = [each for each in dict(chosen).values() if isinstance(each, str | list)]
+    kept = {fold(name) for each in (*named, codes) for name in ([each] if isinstance(each, str) else each)}
+    for column in list(staged.fields.values()):
+        if fold(column.name) not in kept:
+            staged.forget(column)
+    return Layout(chosen.model_copy(update={"categorical": codes}), left_out, deal, notices=notices)
