@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 
 from benchmarks.harness import Results
 from floorwise.arrays import Floats, Ints
-from floorwise.evidence.replay import Replay
+from floorwise.evidence.replay import Priced, Replay
 from floorwise.evidence.verdict import Estimate, decide
 from floorwise.simulate.demand import Buyers, Demand
 
@@ -65,7 +65,7 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
     for _ in range(runs):
         top, second, floors, day = draw(rng)
         nothing = np.zeros(len(top))
-        pairs = Replay(top, second, nothing, nothing, nothing + 1, day).compare(floors, nothing)
+        pairs = Replay(top, second, nothing, nothing, nothing + 1, day).compare([Priced(floors)], [Priced(nothing)])
         found = Estimate.of(pairs, day)
         difference = pairs.earned - pairs.baseline
         half = 1.96 * np.sqrt(len(top)) * (difference - found.lift * pairs.baseline).std()

@@ -5,7 +5,7 @@ import pytest
 import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.auction.losses import payoff
-from floorwise.evidence.replay import Replay
+from floorwise.evidence.replay import Priced, Replay
 from floorwise.simulate.sample import draw
 
 
@@ -59,7 +59,7 @@ def test_hidden_bids_never_make_the_real_gain_smaller_than_the_claimed():
     floor, ours, theirs, unsold, *bids = rng.integers(0, 7, (6, 50_000)).astype(float)
     top, second = np.max(bids, axis=0), np.min(bids, axis=0)
     shown = Replay(top * (top >= floor), second * (second >= floor), floor, unsold, np.ones(len(top)))
-    pairs = shown.compare(ours, theirs)
+    pairs = shown.compare([Priced(ours)], [Priced(theirs)])
     slack = payoff(ours, top, second, unsold) - payoff(theirs, top, second, unsold) - (pairs.earned - pairs.baseline)
     assert slack.min() > -1e-9
     assert not slack[np.minimum(ours, theirs) >= floor].any()

@@ -100,7 +100,8 @@ def fit(
     ----------
     log : AuctionLog
     method : str or estimator
-        ``auto``, ``constant``, ``linear``, ``kernel``, ``forest`` or ``rules``; or an estimator with arguments of your own.
+        ``auto``, ``constant``, ``linear``, ``kernel``, ``forest`` or ``rules``; or an estimator with arguments of
+        your own.
     against : Policy, path of a model or floors file, or one floor for all; optional
         What runs today. The default is the logged floors if there are any, else no reserve.
     holdout : float
@@ -124,7 +125,12 @@ def fit(
         check_terms(baseline, log)
     given = asdict(Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor))
     given |= {"half_life": half_life}
-    table = {"fields": fields, "max_rules": max_rules, "max_change": max_change, "price_step": price_step}
+    table: dict[str, Any] = {
+        "fields": fields,
+        "max_rules": max_rules,
+        "max_change": max_change,
+        "price_step": price_step,
+    }
     table |= {
         "price_ladder": price_ladder,
         "current": in_log_currency(baseline, log) if baseline and max_change is not None else None,

@@ -60,7 +60,7 @@ class Destination:
         return policy.model_copy(update={"model": policy.model.model_copy(update=names)})
 
     def with_bid_fields(self, auctions: Auctions, log: AuctionLog) -> Auctions:
-        """Let rules name a bid's size and media type. An auction is learned under its top bid's, which decide the sale."""
+        """Let rules name a bid's size and media type. An auction is learned under its top bid's."""
         columns = log.offers.top_columns(len(log)) if log.offers else {}
         wanted = {fold(name) for name in BID_FIELDS}
         own = {

@@ -35,7 +35,8 @@ def clean(staged: Staged, roles: Roles, layout: Layout, numbers: NumberReader) -
     currency, rate, floor_rate = _conversion(staged, roles, layout, numbers, left_out)
     per_unit = PRICE_UNITS[options.price_unit][1]
     selected = [
-        f"coalesce({read.get(name, 'NULL')}, {'NULL' if name == 'floor' else 0})::DOUBLE * {floor_rate if name == 'floor' else rate} "
+        f"coalesce({read.get(name, 'NULL')}, {'NULL' if name == 'floor' else 0})::DOUBLE * "
+        f"{floor_rate if name == 'floor' else rate} "
         f"/ {per_unit!r}::DOUBLE + 0 AS {name}"
         for name in prices
     ]

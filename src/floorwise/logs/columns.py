@@ -50,7 +50,8 @@ def fetch_offers(staged: Staged, columns: list[Field], bidder: Field | None, num
     """Read every bid, with the ``columns`` that describe it."""
     db = staged.db
     db.run(
-        "CREATE TABLE offers AS SELECT rowid AS auction, floor AS usual, unnest(offers, recursive := true) FROM auctions"
+        "CREATE TABLE offers AS SELECT rowid AS auction, floor AS usual, unnest(offers, recursive := true) FROM "
+        "auctions"
     )
     amount, names = db.array("SELECT bid FROM offers"), fetch_labels(staged, "offers", "bidder", "bidder")
     cells = {

@@ -36,8 +36,10 @@ def group(staged: Staged, roles: Roles, options: LogOptions, columns: list[Field
     db = staged.db
     cells = "".join(f", {each.sql if each.is_numeric or each.untyped else _orderable(each)}" for each in columns)
     db.run(
-        "CREATE VIEW usable AS SELECT clean.* REPLACE (if(dropped IS NULL, top, 0) AS top, if(dropped IS NULL, second, 0) "
-        f"AS second, if(isfinite(floor) AND floor >= 0, floor, {'NULL' if roles.bid else 0}) AS floor){cells} FROM clean POSITIONAL JOIN raw "
+        "CREATE VIEW usable AS SELECT clean.* REPLACE (if(dropped IS NULL, top, 0) AS top, if(dropped IS NULL, "
+        "second, 0) "
+        f"AS second, if(isfinite(floor) AND floor >= 0, floor, {'NULL' if roles.bid else 0}) AS floor){cells} FROM "
+        f"clean POSITIONAL JOIN raw "
         f"WHERE dropped IS NULL OR dropped IN {NOT_DEMAND}"
     )
     varying = _group_bids(staged, roles, options, columns, per_bid) if roles.bid else _keep_rows(staged, roles, columns)
@@ -64,7 +66,8 @@ def _keep_rows(staged: Staged, roles: Roles, columns: list[Field]) -> dict[str, 
     """Take one row per auction as it is. A row that repeats another in full, id included, is a duplicate."""
     cells = "".join(f", {each.sql}" for each in columns)
     staged.db.run(
-        f"CREATE TABLE grouped AS SELECT id, time, top, second, floor, weight, revenue, arm{cells}, NULL::DOUBLE[] AS bids, "
+        f"CREATE TABLE grouped AS SELECT id, time, top, second, floor, weight, revenue, arm{cells}, NULL::DOUBLE[] "
+        f"AS bids, "
         + (
             "count(*) FILTER (dropped IS NULL) AS row_count, CASE WHEN time IS NULL AND "
             f"{bool(roles.time)} THEN 0 ELSE count(*) - 1 END AS repeats FROM usable "
@@ -94,7 +97,8 @@ def _group_bids(
     # Some logs write the floor on one row only, so a bid with none has its auction's.
     db.run(
         "CREATE TABLE grouped AS SELECT * EXCLUDE (names), coalesce(bids[1], 0) AS top, coalesce(offers[1].floor, "
-        "high_floor, 0) AS floor, coalesce(bids[2], 0) AS second, coalesce(len(offers) - len(bids), 0) AS repeats FROM ("
+        "high_floor, 0) AS floor, coalesce(bids[2], 0) AS second, coalesce(len(offers) - len(bids), 0) AS repeats "
+        "FROM ("
         f"SELECT *, {best} AS bids FROM (SELECT *, list_transform(offers, lambda offer: offer.bidder) AS names "
         "FROM (SELECT id, min(time) AS time, max(floor) AS high_floor, max(weight) AS weight, max(revenue) AS revenue, "
         "min(arm) AS arm, count(*) AS all_rows, count(*) FILTER (dropped IS NULL) AS row_count, "

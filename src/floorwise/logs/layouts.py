@@ -61,8 +61,10 @@ def _events(staged: Staged, options: LogOptions) -> Layout:
     if options.price_unit not in (None, "cpm"):
         raise InputError("bad-option", f"Prices in a {staged.format} log are CPM. Leave out --price-unit.")
     db.run(
-        f"UPDATE raw SET {c['left_out']} = 'duplicate-event' FROM (SELECT {c['event']} AS event, min({c['delivery']}) AS "
-        f"first FROM raw GROUP BY 1 HAVING first <> max({c['delivery']})) WHERE {c['event']} = event AND {c['delivery']} <> first"
+        f"UPDATE raw SET {c['left_out']} = 'duplicate-event' FROM (SELECT {c['event']} AS event, "
+        f"min({c['delivery']}) AS "
+        f"first FROM raw GROUP BY 1 HAVING first <> max({c['delivery']})) WHERE {c['event']} = event AND "
+        f"{c['delivery']} <> first"
     )
     auction = _auction_type(staged, c["at"], c["left_out"], options.auction)
     if staged.format == "prebid-js":
@@ -104,8 +106,10 @@ def _fill_floors(staged: Staged, c: dict[str, str]) -> None:
         named = ", ".join(f"{key} AS k{index}" for index, key in enumerate(keys))
         staged.db.run(
             f"UPDATE raw SET {c['floor']} = usual::VARCHAR, {c['floor_currency']} = unit FROM (SELECT {named}, "
-            f"quantile_disc(TRY_CAST({c['floor']} AS DOUBLE), 0.5) AS usual, min({c['floor_currency']}) AS unit FROM raw "
-            f"WHERE {c['left_out']} IS NULL AND {c['bid']} IS NOT NULL GROUP BY ALL) WHERE {c['floor']} IS NULL AND {same}"
+            f"quantile_disc(TRY_CAST({c['floor']} AS DOUBLE), 0.5) AS usual, min({c['floor_currency']}) AS unit FROM "
+            f"raw "
+            f"WHERE {c['left_out']} IS NULL AND {c['bid']} IS NOT NULL GROUP BY ALL) WHERE {c['floor']} IS NULL AND "
+            f"{same}"
         )
 
 

@@ -89,6 +89,7 @@ def _table(group: Json, fields: list[str], values: Json, least: float) -> tuple[
         key = tuple(part.lower() for part in text.split(delimiter_of(group)))
         if len(key) != len(fields) or not (price is None or is_number(price)):
             dropped.append(text)
+            default = 0.0 if key == everything else default  # the browser keeps the default in the catch-all
         elif price is not None:
             rules[key] = max(price, least)
         else:  # null is no floor, whatever floorMin says; but the browser puts the default in a null catch-all

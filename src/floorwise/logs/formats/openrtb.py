@@ -51,12 +51,13 @@ def auction_rows(
     strays = []
     for response in responses:
         currency = text(dig(response, "cur")) or (None if dig(response, "seatbid") else text(dig(request, "cur", 0)))
-        for imp, row in _bids(response, currency or "USD", bidder):
-            if text(dig(response, "id")) not in (None, text(request.get("id"))) or imp not in imps:
+        for key, row in _bids(response, currency or "USD", bidder):
+            if text(dig(response, "id")) not in (None, text(request.get("id"))) or key not in imps:
                 strays.append({"left_out": "unmatched-bid"})
             else:
-                bids[imp].append(row)
-    page, rows = _page(request) | {"time": time}, []
+                bids[key].append(row)
+    page = _page(request) | {"time": time}
+    rows: list[Row] = []
     for key, imp in imps.items():
         slot = page | _slot(imp) | {"auction_id": f"{request['id']} {key}" if text(request.get("id")) else None}
         if strays and not bids[key]:  # somebody may have bid on it, so it is not known to have drawn none
@@ -118,7 +119,7 @@ def _slot(imp: dict[str, Any]) -> Row:
     data = dig(imp, "ext", "data")
     kinds = [kind for kind in ("banner", "video", "native", "audio") if imp.get(kind) is not None]
     kind = kinds[0] if len(kinds) == 1 else None
-    shapes = objects(imp, "banner", "format") or [imp.get("banner") or imp.get("video")]
+    shapes = objects(imp, "banner", "format") or [imp.get("banner") or imp.get("video") or {}]
     names = (
         dig(imp, "ext", "gpid"),
         imp.get("tagid"),
