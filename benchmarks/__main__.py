@@ -5,7 +5,19 @@ import sys
 
 from benchmarks.harness import Results
 
-NAMES = ("sweep", "dc", "intervals", "paper", "sparse", "forest", "scale", "first_price", "rules")
+NAMES = (
+    "sweep",
+    "dc",
+    "intervals",
+    "paper",
+    "sparse",
+    "forest",
+    "scale",
+    "first_price",
+    "rules",
+    "experiments",
+    "nightly",
+)
 
 
 def main(names: list[str]) -> None:

@@ -1,12 +1,14 @@
 """A simulated training log, the week after it, and the exact worth of any floors in that week."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+import floorwise as fw
 from floorwise.arrays import Floats
+from floorwise.logs.log import AuctionLog
 from floorwise.policies.table import Categories, Table
 from floorwise.simulate.markets import Market
 from floorwise.simulate.sample import Sample, draw
@@ -53,3 +55,21 @@ class Week:
         """Return the share of the attainable lift that each set of floors leaves behind."""
         plain, best = self.ends
         return (best - self.sample.demand.revenue(np.column_stack(floors)).mean(axis=0)) / (best - plain)
+
+
+def log_of(sample: Sample, auction: str) -> AuctionLog:
+    """Return what reading the sample's rows would give, without the cost of reading them all."""
+    count, columns = len(sample.ids), dict(sample.features.columns)
+    few = frame_of(replace(sample, auction=sample.auction[:50], value=sample.value[:50]).rows().take(slice(50)))
+    floor, arm, (top, second) = columns.pop("floor", None), columns.pop("arm", None), sample.bids.T.copy()
+    return replace(
+        fw.read_log(few, auction=auction, currency="USD", price_unit="cpm", features=[*columns]),
+        top=top,
+        second=second,
+        time=sample.time,
+        floor=floor,
+        arm=arm,
+        columns=Table(count, columns),
+        id_hash=sample.ids.astype(np.uint64),
+        bids=(sample.value, sample.auction) if auction == "first-price" else None,
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import secrets
 import shutil
@@ -32,7 +33,7 @@ def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path beside ``path``, which takes its place only once the block has succeeded."""
     check_output(path)
     target = Path(path).resolve()
-    scratch = target.with_name(f".{secrets.token_hex(6)}.part")
+    scratch = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.part")
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -48,3 +49,10 @@ def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text, atomically, with its line ends as they are."""
     with atomic(path) as scratch:
         scratch.write_bytes(text.encode())
+
+
+def remove_leftovers(path: Path) -> None:
+    """Remove the scratch files of writers of ``path`` that were killed. No other writer may be at work."""
+    target = path.resolve()
+    for scratch in target.parent.glob(f".{glob.escape(target.name[:50])}.*.part"):
+        scratch.unlink(missing_ok=True)

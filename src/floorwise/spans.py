@@ -15,3 +15,8 @@ def seconds(span: str, option: str) -> float:
     if not found or float(found[1]) == 0:
         raise InputError("bad-option", f"{option} is {span!r}. Write a positive number and a unit: 90m, 12h, 7d or 2w.")
     return float(found[1]) * _SECONDS[found[2]]
+
+
+def microseconds(span: str) -> int:
+    """Return the length of a span that is known to be valid, in the unit of a log's times."""
+    return round(seconds(span, "A span") * 1e6)

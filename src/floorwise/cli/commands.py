@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 import floorwise
-from floorwise.cli import show
+from floorwise.cli import live, show
 from floorwise.cli.options import (
     Against,
     CustomFields,
@@ -19,6 +19,7 @@ from floorwise.cli.options import (
     Logs,
     PolicyName,
     Seed,
+    check_outputs,
     code_columns,
     output,
     reads_logs,
@@ -28,9 +29,7 @@ from floorwise.cli.options import (
 from floorwise.cli.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.errors import InputError, Notice
 from floorwise.logs.options import LogOptions
-from floorwise.logs.paths import expand
-from floorwise.outputs import check_output
-from floorwise.policies.policy import as_policy
+from floorwise.policies.policy import as_policy, as_rules
 from floorwise.policies.provenance import AuctionType
 from floorwise.policies.rules import RulesModel
 from floorwise.policies.targets import as_field_map, as_names
@@ -115,8 +114,7 @@ def fit(
     """Learn floors, test them on held-out auctions, and advise."""
     from floorwise.logs.reading import read_with
 
-    if model:
-        check_output(model, [*expand(logs), *filter(None, [against, context.params["settings"]])])
+    check_outputs(context, model)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
         log = read_with(logs, options, [*code_columns(baseline), *as_names(table["fields"]), *as_field_map(field_map)])
@@ -180,7 +178,7 @@ def predict(
     """Write the rows with a `reserve` column added."""
     from floorwise.logs.rows import price_rows
 
-    check_output(priced, [policy, *expand(rows), *filter(None, [context.params["settings"]])])
+    check_outputs(context, priced)
     chosen = as_policy(policy, field_map)
     with showing_progress():
         count = price_rows(chosen, rows, priced, options)
@@ -257,8 +255,13 @@ def lint(
         raise typer.Exit(1)
 
 
+app.add_typer(live.experiment, name="experiment")
+app.command()(live.run)
+
+
 @app.command()
 def simulate(
+    context: typer.Context,
     market: Annotated[str, typer.Argument(help="exchange, level, campaigns, linear, heavy, drift or uniform.")],
     *,
     log: Annotated[Path, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
@@ -267,6 +270,10 @@ def simulate(
     first_day: Annotated[int, typer.Option(min=0, max=36_500, help="Days from 2026-01-01 to the first.")] = 0,
     auction: Annotated[AuctionType, typer.Option(help="How the winner pays.")] = "second-price",
     floor: Annotated[float, typer.Option(min=0, help="A floor in force. Bids under it are not logged.")] = 0.0,
+    under: Annotated[
+        str | None, typer.Option(metavar="POLICY", help="Floors in force. Each auction draws an arm, which is logged.")
+    ] = None,
+    field_map: FieldMap = None,
     bidders: Annotated[
         Literal["adjust", "ignore", "partial"], typer.Option(help="How first-price bidders meet the floor.")
     ] = "adjust",
@@ -278,17 +285,20 @@ def simulate(
     """Write a synthetic log from a market whose best reserve is known."""
     from floorwise.jobs.simulate import write_simulation
     from floorwise.logs.rows import copy_options
-    from floorwise.simulate.bidding import as_logged
+    from floorwise.simulate.bidding import as_logged, served
     from floorwise.simulate.sample import draw
 
+    check_outputs(context, log, truth)
     for path in filter(None, [log, truth]):
-        check_output(path)
         copy_options(path)
-    if truth and truth.resolve() == log.resolve():
-        raise InputError("bad-output", f"--truth and --output are both {log}. Give two files.")
     with showing_progress():
         sample = draw(market, auctions, seed, days, first_day, shock)
-        written = write_simulation(as_logged(sample, floor, bidders if auction == "first-price" else None), log, truth)
+        behaviour = bidders if auction == "first-price" else None
+        if under is None:
+            logged = as_logged(sample, floor, behaviour)
+        else:
+            logged = served(sample, as_rules(as_policy(under, field_map), "--under").tables, behaviour)
+        written = write_simulation(logged, log, truth)
     if as_json:
         print_json({"market": market, "output": str(log)} | asdict(written))
     else:

@@ -12,6 +12,8 @@ import typer
 
 from floorwise.errors import InputError
 from floorwise.logs.options import LogOptions, log_options
+from floorwise.logs.paths import expand
+from floorwise.outputs import check_output
 from floorwise.policies.policy import Policy
 from floorwise.policies.targets import as_names
 
@@ -105,10 +107,7 @@ def takes_table(command: Command) -> Command:
     """Give a command the options of a table of rules. It gets them as the dict ``table``."""
 
     def build(values: dict[str, Any]) -> dict[str, Any]:
-        try:
-            return values | {"price_ladder": [*map(float, as_names(values["price_ladder"]))] or None}
-        except ValueError:
-            raise InputError("bad-option", "--price-ladder must list numbers, like 0.1,0.25,0.5.") from None
+        return values | {"price_ladder": number_list(values["price_ladder"], "--price-ladder") or None}
 
     return _gathered(command, "table", "A table of rules", _TABLE, build)
 
@@ -117,3 +116,24 @@ def code_columns(*policies: Policy | None) -> list[str]:
     """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
     features = (feature for policy in policies if policy for feature in policy.model.features)
     return [feature.column for feature in features if feature.kind == "category"]
+
+
+def number_list(given: str | None, option: str) -> list[float]:
+    """Read numbers that are separated by commas."""
+    try:
+        return [float(each) for each in as_names(given)]
+    except ValueError:
+        raise InputError("bad-option", f"{option} is {given!r}. List numbers, like 0.5,1.25.") from None
+
+
+def check_outputs(context: typer.Context, *outputs: Path | None) -> None:
+    """Refuse, before any work, outputs that cannot be written, or would replace an input or each other."""
+    given = context.params
+    named = [Path(each) for each in (*outputs, given.get("rejects")) if each]
+    tables = given.get("logs") or given.get("rows")
+    others = filter(None, map(given.get, ("policy", "against", "plan", "settings")))
+    inputs = [*(expand(tables) if tables and named else ()), *others]
+    for index, path in enumerate(named):
+        check_output(path, inputs)
+        if path.resolve() in (each.resolve() for each in named[:index]):
+            raise InputError("bad-output", f"{path} is named for two outputs. Give two files.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from floorwise.cli.terminal import print_table, say
+from floorwise.words import BASELINES, lift_text, price, unit
 
 if TYPE_CHECKING:
     from floorwise.evidence.backtest import Backtest
@@ -14,18 +15,6 @@ if TYPE_CHECKING:
     from floorwise.jobs.fit import FitResult
     from floorwise.jobs.simulate import Simulation
     from floorwise.logs.log import Audit
-
-_BASELINES = {"no-reserve": "no reserve", "logged-floors": "the logged floors", "against": "the --against policy"}
-
-
-def price(value: float) -> str:
-    """Write a price with four or more telling digits."""
-    return f"{value:,.0f}" if value >= 1000 else f"{value:#.4g}" if value else "0"
-
-
-def _unit(currency: str | None, price_unit: str | None) -> str:
-    words = [currency, "CPM" if price_unit == "cpm" else None]
-    return " ".join(filter(None, words)) or "the log's unit"
 
 
 def audit(found: Audit) -> None:
@@ -40,7 +29,7 @@ def audit(found: Audit) -> None:
         ("  with one bid", f"{found.one_bid_auctions:,}"),
         *([("  blind under a floor", f"{found.blind_auctions:,}")] if found.blind_auctions else []),
         ("Auction type", found.auction or "not stated"),
-        ("Prices in", _unit(found.currency, found.price_unit)),
+        ("Prices in", unit(found.currency, found.price_unit)),
         ("Sum of top bids", price(found.top_sum)),
         ("Sum of second bids", price(found.second_sum)),
         *_booked(found.booked),
@@ -82,17 +71,11 @@ def _rules(result: Backtest) -> None:
     say()
 
 
-def _lift(lift: float | None, interval: tuple[float, float] | None) -> str:
-    if lift is None or interval is None:
-        return "not a percentage, since the baseline earns nothing"
-    return f"{lift:+.1%} (95% interval {interval[0]:+.1%} to {interval[1]:+.1%})"
-
-
 def backtest(result: Backtest, constant: str) -> None:
     """Print a backtest. ``constant`` says where the best constant came from."""
     from floorwise.evidence.verdict import REASONS
 
-    base, baseline = result.baseline_revenue, _BASELINES[result.baseline]
+    base, baseline = result.baseline_revenue, BASELINES[result.baseline]
     span = f", {result.first_time[:10]} to {result.last_time[:10]}" if result.first_time and result.last_time else ""
     say(f"Scored on {result.test_auctions:,} {result.auction} auctions{span}.")
     say()
@@ -112,7 +95,7 @@ def backtest(result: Backtest, constant: str) -> None:
             ),
         ]
     print_table(
-        ("", f"per auction, in {_unit(result.currency, result.price_unit)}", "lift", "sell rate"),
+        ("", f"per auction, in {unit(result.currency, result.price_unit)}", "lift", "sell rate"),
         (
             (name, price(earned), f"{earned / base - 1:+.1%}" if base else "", "" if rate is None else f"{rate:.1%}")
             for name, earned, rate in rows
@@ -122,11 +105,11 @@ def backtest(result: Backtest, constant: str) -> None:
     if result.rules:
         _rules(result)
     if result.auction == "first-price":
-        adjusted = _lift(result.lift_if_bidders_adjust, result.lift_if_bidders_adjust_interval)
-        say(f"Lift over {baseline} if bidders don't react: {_lift(result.lift, result.lift_interval)}")
+        adjusted = lift_text(result.lift_if_bidders_adjust, result.lift_if_bidders_adjust_interval)
+        say(f"Lift over {baseline} if bidders don't react: {lift_text(result.lift, result.lift_interval)}")
         say(f"Lift if bidders fully adjust: {adjusted}")
     else:
-        say(f"Lift over {baseline}: {_lift(result.lift, result.lift_interval)}")
+        say(f"Lift over {baseline}, with its 95% interval: {lift_text(result.lift, result.lift_interval)}")
     if result.bound and result.bound.vacuous:
         say(
             f"The best bound that applies ({result.bound.name}) says nothing: there are too few auctions for --max-bid."

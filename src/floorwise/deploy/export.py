@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 
 from floorwise.deploy.lint import lint_text
-from floorwise.deploy.writers import csv_text, prebid_text, sql_text
+from floorwise.deploy.writers import arms_csv_text, csv_text, prebid_text, sql_text
 from floorwise.errors import CheckFailed, InputError, Notice
 from floorwise.outputs import PathLike, check_output, write_text
 from floorwise.policies.policy import Policy, PolicyLike, as_policy, as_rules
@@ -14,7 +14,7 @@ from floorwise.policies.rules import RulesModel
 from floorwise.policies.targets import FieldMap, Target, as_field_map, as_names, target_named
 
 _INSTEAD = {
-    "experiment": "Test it live first: `floorwise experiment plan`.",
+    "experiment": "It needs a live test first: see `floorwise experiment plan` and `experiment read`.",
     "keep": "Keep the floors that you have, or fit again on more auctions.",
 }
 
@@ -90,13 +90,15 @@ def shippable(
 def render(rules: RulesModel, target: Target) -> tuple[str, list[Notice]]:
     """Return the file's text, and whatever lint has to say of it."""
     if not target.is_prebid:
-        if len(rules.tables) > 1 or rules.main.share < 1:
-            raise InputError(
-                "several-groups", f"These floors have several groups or a skip rate, which {target.name} cannot hold."
-            )
-        table = rules.main.with_catch_all()
-        table = table.changed(fields=target.need_fields(table.fields, rules.field_map))
-        return (csv_text if target.name == "csv" else sql_text)(table, rules.currency), []
+        tables = [
+            table.with_catch_all().changed(fields=target.need_fields(table.fields, rules.field_map))
+            for table in rules.tables
+        ]
+        if not rules.is_split:
+            return (csv_text if target.name == "csv" else sql_text)(tables[0], rules.currency), []
+        if target.name == "sql":
+            raise InputError("several-groups", "SQL cannot hold several groups or a skip rate. Pass --for csv.")
+        return arms_csv_text(tables, rules.currency), []
     text = prebid_text(rules, target)
     if target.max_bytes and len(text.encode()) > target.max_bytes:
         raise InputError(

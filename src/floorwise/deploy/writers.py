@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from floorwise.errors import InputError
+from floorwise.policies.arms import CONTROL, whole_percents
 from floorwise.policies.csv_file import as_csv
 from floorwise.policies.prices import round_down
 from floorwise.policies.rules import WILDCARD, Key, RulesModel, RuleTable, precedence
@@ -22,23 +23,15 @@ def ranked(table: RuleTable) -> list[tuple[Key, float]]:
 
 def prebid_text(rules: RulesModel, target: Target) -> str:
     """Return a bare data object in schema 2, which the browser and both servers read alike."""
-    shares = np.array([table.share for table in rules.tables])
-    weights = whole_percents(shares if shares.any() else shares + 1)
+    weights, skip = whole_percents([table.share for table in rules.tables])
     document: dict[str, Any] = {"floorsSchemaVersion": 2, "floorProvider": "floorwise", "currency": rules.currency}
-    if skip := round(100 * (1 - shares.sum())):
+    if skip:
         document["skipRate"] = skip
     document["modelGroups"] = [
         {"modelVersion": table.name or "floorwise", "modelWeight": weight} | _group(table, rules, target)
         for table, weight in zip(rules.tables, weights, strict=True)
     ]
     return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
-
-
-def whole_percents(shares: np.ndarray) -> list[int]:
-    """Return weights of at least 1 that sum to 100, as near to the shares as can be."""
-    weights = np.maximum(np.rint(100 * shares / shares.sum()), 1).astype(int)
-    weights[weights.argmax()] += 100 - weights.sum()
-    return np.maximum(weights, 1).tolist()
 
 
 def _group(table: RuleTable, rules: RulesModel, target: Target) -> dict[str, Any]:
@@ -69,6 +62,23 @@ def csv_text(table: RuleTable, currency: str | None) -> str:
     """Return a row for each rule. The last is the catch-all."""
     rows = ([*key, plain_number(floor), currency or ""] for key, floor in ranked(table))
     return as_csv([[*table.fields, "floor", "currency"], *rows])
+
+
+def arms_csv_text(tables: list[RuleTable], currency: str | None) -> str:
+    """Return each arm's rules, after its name and share. The control is an arm with a floor of 0."""
+    fields = max((table.fields for table in tables), key=len)
+    fields = list(dict.fromkeys([*fields, *(field for table in tables for field in table.fields)]))
+    if any([field for field in fields if field in table.fields] != table.fields for table in tables):
+        raise InputError("several-groups", "These groups order their fields differently, which one CSV cannot hold.")
+    control = RuleTable.constant(0.0).changed(name=CONTROL, share=max(1 - sum(each.share for each in tables), 0.0))
+    rows = [["arm", "share", *fields, "floor", "currency"]]
+    for number, table in enumerate([*tables, control][: len(tables) + (control.share > 1e-9)], 1):
+        for key, floor in ranked(table):
+            named = dict(zip(table.fields, key, strict=True))
+            values = [named.get(field, WILDCARD) for field in fields]
+            share = plain_number(round(table.share, 10))
+            rows.append([table.name or f"group-{number}", share, *values, plain_number(floor), currency or ""])
+    return as_csv(rows)
 
 
 def sql_text(table: RuleTable, currency: str | None) -> str:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from floorwise.auction.bids import dominant_bids
 from floorwise.errors import InputError
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.values import Bids, Context, Recovery, context_of
@@ -41,3 +44,13 @@ def recovery_of(log: AuctionLog, limits: Limits, context: Context | None = None)
     step("Recovering bidders' values")
     auctions, bids = auctions_of(log, limits), bids_of(log)
     return Recovery(auctions, bids, context_of(auctions, bids) if context is None else context)
+
+
+def to_learn_from(log: AuctionLog, limits: Limits) -> Auctions:
+    """Return what a learner may know of the log: at first price the values, never the bids.
+
+    A freak bid is cut down, or the best floor would chase it.
+    """
+    auctions = recovery_of(log, limits).values() if log.auction == "first-price" else auctions_of(log, limits)
+    top = np.minimum(auctions.top, auctions.top[~dominant_bids(auctions.top)].max())
+    return replace(auctions, top=top, second=np.minimum(auctions.second, top))

@@ -17,7 +17,7 @@ from floorwise.evidence.guarantee import revenue_bound
 from floorwise.evidence.matching import check_terms, seen_before
 from floorwise.evidence.pricing import RuleUse, as_logged, priced, rule_shares, rule_use
 from floorwise.evidence.replay import Mixture, Replay, lowest
-from floorwise.evidence.slices import find_slice
+from floorwise.evidence.slices import Slice, find_slice
 from floorwise.evidence.theory import Bound
 from floorwise.evidence.verdict import Estimate, decide
 from floorwise.learn.constant import best_constant
@@ -158,20 +158,22 @@ def score(
     notices: list[Notice],
     constant: float | None = None,
     recovery: Recovery | None = None,
+    free: Slice | None = None,
 ) -> Backtest:
     """Compare the policy with the baseline on every auction of the log."""
     limits = policy.limits
     auctions, floors = auctions_of(log, limits), priced(policy, log)
     logged, weight = auctions.floor, auctions.weight
-    free = find_slice(auctions)
+    free = free or find_slice(log)
+    usual = free.usual_floors(log) if free else logged
     if against is None:
         name = "logged-floors" if logged.any() else "no-reserve"
-        baseline = as_logged(log, free.usual_floor if free else logged)
+        baseline = as_logged(log, usual)
     else:
         notices = [*notices, *check_terms(against, log)]
         name, baseline = "against", priced(against, log)
     if free:
-        weight = weight * free.weights(logged, lowest(floors, baseline))
+        weight = weight * free.weights(logged, usual, lowest(floors, baseline))
         notices = [*notices, free.notice(against is None)]
     replay = Replay(log.top, auctions.second, logged, auctions.unsold, weight, log.day)
     pairs = replay.compare(floors, baseline)

@@ -41,6 +41,16 @@ def priced(policy: Policy, log: AuctionLog) -> Mixture:
     return [each for each in (*mixture, Priced(np.zeros(len(log)), skipped)) if each.share > 1e-9]
 
 
+def priced_by(table: RuleTable, log: AuctionLog) -> Priced:
+    """Return one table's floors for every auction. They are taken to be in the log's currency."""
+    return priced(Policy.of_table(table), log)[0]
+
+
+def winning_rules(table: RuleTable, log: AuctionLog) -> Ints:
+    """Return the rule that each auction's top bid met."""
+    return _by_rules(Policy.of_table(table), table, log)[1]
+
+
 def as_logged(log: AuctionLog, floors: Floats) -> Mixture:
     """Return the floors that were in force, given each auction's."""
     offers = log.offers

@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from floorwise.arrays import Floats
 from floorwise.errors import Notice
+from floorwise.evidence.auctions import auctions_of
+from floorwise.evidence.pricing import priced
 from floorwise.evidence.verdict import MIN_AUCTIONS
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.censoring import depends_on, hides_low_bids
 from floorwise.learn.forest.inputs import make_inputs
+from floorwise.logs.log import AuctionLog
+from floorwise.policies.limits import Limits
+from floorwise.policies.policy import Policy
 from floorwise.policies.table import DAY
 
 _MOST_ROWS = 200_000
 
 
 class Slice(NamedTuple):
-    """A random floor-free share of the traffic, and the floor that each auction had or would have had."""
+    """A random floor-free share of the traffic, and what gives the floor that each auction had or would have had."""
 
     share: float
-    usual_floor: Floats
+    usual_floors: Callable[[AuctionLog], Floats]
 
-    def weights(self, floor: Floats, lowest: Floats) -> Floats:
+    @classmethod
+    def given(cls, share: float, policy: Policy) -> Slice:
+        """Return the slice of traffic that otherwise runs on a known policy."""
+        return cls(float(share), lambda log: priced(policy, log)[0].floors)
+
+    def weights(self, floor: Floats, usual: Floats, lowest: Floats) -> Floats:
         """Return how much each auction counts when the ``lowest`` floor tried on it is compared.
 
         Where that is under the usual floor, the slice stands in for everyone. Elsewhere all auctions count alike.
         """
-        return np.where(lowest < self.usual_floor, (floor == 0) / self.share, 1.0)
+        return np.where(lowest < usual, (floor == 0) / self.share, 1.0)
 
     def notice(self, is_baseline: bool) -> Notice:
         """Say how the slice was used."""
@@ -40,31 +51,39 @@ class Slice(NamedTuple):
         )
 
 
-def find_slice(auctions: Auctions) -> Slice | None:
+def find_slice(log: AuctionLog) -> Slice | None:
     """Return the slice, if there is one, it looks random, and the features tell what its floors would have been."""
+    auctions = auctions_of(log, Limits())
     free = auctions.floor == 0
-    if min(free.sum(), (~free).sum()) < MIN_AUCTIONS or not hides_low_bids(
-        auctions.top, auctions.second, auctions.floor
-    ):
+    if min(free.sum(), (~free).sum()) < MIN_AUCTIONS or not hides_low_bids(log.top, auctions.second, auctions.floor):
         return None
     inputs = make_inputs(auctions)
+    codings, start = [each.coding for each in inputs], None if log.time is None else log.ticks[0]
+
+    def coded(part: AuctionLog) -> list[np.ndarray]:
+        hours = [] if start is None else [np.maximum(part.ticks - start, 0) // (DAY // 24)]
+        return [*(coding.slots(part.columns) for coding in codings), *hours]
+
     groups = [each.bin_of[each.slots].astype(np.int64) for each in inputs]
-    columns = [each.slots for each in inputs]
-    if auctions.time is not None:
-        hours = (auctions.time - auctions.time.min()).view(np.int64) // (DAY // 24)
-        groups, columns = [*groups, hours // 24], [*columns, hours]
-    if any(depends_on(free, each) for each in groups):
+    columns = coded(log)
+    if any(depends_on(free, each) for each in [*groups, *(hours // 24 for hours in columns[len(inputs) :])]):
         return None
-    usual = _usual_floors(auctions, columns)
-    if usual is None:
+    guess = _floor_guesser(auctions, columns)
+    if guess is None:
         return None
+
+    def usual_floors(part: AuctionLog) -> Floats:
+        assert part.floor is not None
+        return np.where(part.floor > 0, part.floor, guess(coded(part), len(part)))
+
     # Above the floor the two kinds of auction see the same bids, if chance alone set them apart.
+    usual = usual_floors(log)
     if depends_on(free, (auctions.top >= usual).astype(np.int64) + (auctions.second >= usual)):
         return None
-    return Slice(auctions.mean(free), usual)
+    return Slice(auctions.mean(free), usual_floors)
 
 
-def _usual_floors(auctions: Auctions, columns: list[np.ndarray]) -> Floats | None:
+def _floor_guesser(auctions: Auctions, columns: list[np.ndarray]) -> Callable[[list[np.ndarray], int], Floats] | None:
     """Learn the floors in force from the auctions that had one. None unless 90% of them can be reproduced."""
     from sklearn.tree import DecisionTreeRegressor
 
@@ -74,14 +93,17 @@ def _usual_floors(auctions: Auctions, columns: list[np.ndarray]) -> Floats | Non
     means = [
         np.bincount(each[floored], logs, each.max() + 1) / np.maximum(np.bincount(each, floored), 1) for each in columns
     ]
-    x = np.column_stack(
-        [np.zeros(len(floored)), *columns, *(mean[each] for mean, each in zip(means, columns, strict=True))]
-    )
-    draw = auctions.draw(0)
+
+    def matrix(coded: list[np.ndarray], length: int) -> Floats:
+        usual = (mean.take(each, mode="clip") for mean, each in zip(means, coded, strict=True))
+        return np.column_stack([np.zeros(length), *coded, *usual])
+
+    def guess(coded: list[np.ndarray], length: int) -> Floats:
+        return known[np.rint(tree.predict(matrix(coded, length))).astype(np.int64)]
+
+    draw, known = auctions.draw(0), np.unique(auctions.floor[floored])
     check, learn = floored & (draw < 0.1), floored & (draw >= 0.1) & (draw < 0.1 + _MOST_ROWS / len(draw))
-    known = np.unique(auctions.floor[floored])
-    tree = DecisionTreeRegressor(random_state=0).fit(x[learn], np.searchsorted(known, auctions.floor[learn]))
-    guess = known[np.rint(tree.predict(x)).astype(np.int64)]
-    if np.mean(np.abs(guess[check] / auctions.floor[check] - 1) < 0.02) < 0.9:
-        return None
-    return np.where(floored, auctions.floor, guess)
+    tree = DecisionTreeRegressor(random_state=0)
+    tree.fit(matrix([each[learn] for each in columns], learn.sum()), np.searchsorted(known, auctions.floor[learn]))
+    checked = guess([each[check] for each in columns], check.sum())
+    return guess if np.mean(np.abs(checked / auctions.floor[check] - 1) < 0.02) >= 0.9 else None

@@ -21,6 +21,10 @@ REASONS = {
     "not-enough-data": "There is not enough data to tell a gain from luck. Come back with a longer log.",
     "possible-leak": "A column seems to give away the outcome. Name it in --features or --exclude, and fit again.",
     "seen-in-training": "The model has seen these auctions. Backtest on later ones.",
+    "live-gain": "In the live test, an arm earns more than what runs today.",
+    "live-loss": "In the live test, no arm can gain even half a percent over what runs today. End it.",
+    "undecided": "The live test has no winner yet. Let it run: it may be read as often as you like.",
+    "split-mismatch": "The arms did not get their planned traffic, so they may differ in more than floors.",
     "limit-not-met": "These floors do not meet the seller's limits.",
 }
 
@@ -35,7 +39,7 @@ class Estimate:
     baseline: float
 
     @classmethod
-    def of(cls, pairs: Paired, day: Ints | None) -> Estimate:
+    def of(cls, pairs: Paired, day: Ints | None = None) -> Estimate:
         """Estimate from paired auctions."""
         return cls(*gain_interval(pairs, day), float(pairs.baseline.sum()))
 

@@ -8,4 +8,5 @@ COLUMNS = 2000
 RULES = 200_000  # in one floors file
 FIELDS = 12
 MODEL_BYTES = 256 << 20
-SMALL_FILE_BYTES = 32 << 20  # floors files, plans and settings
+SMALL_FILE_BYTES = 32 << 20  # floors files and plans
+SETTINGS_BYTES = 1 << 20

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -11,15 +11,14 @@ import numpy as np
 from sklearn.base import clone
 
 from floorwise.arrays import Mask, uniform
-from floorwise.auction.bids import dominant_bids
 from floorwise.errors import InputError, suggestion
-from floorwise.evidence.auctions import auctions_of, bids_of, recovery_of
+from floorwise.evidence.auctions import auctions_of, bids_of, recovery_of, to_learn_from
 from floorwise.evidence.backtest import Backtest, check_usable, score
 from floorwise.evidence.explain import profile_of
 from floorwise.evidence.matching import check_terms
 from floorwise.evidence.methods import Method, compare_methods
 from floorwise.evidence.verdict import MIN_AUCTIONS
-from floorwise.jobs.tables import Destination, in_log_currency
+from floorwise.jobs.tables import Destination, tables_for
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.auto import AutoReserve
 from floorwise.learn.base import ReserveEstimator
@@ -133,7 +132,9 @@ def fit(
     }
     table |= {
         "price_ladder": price_ladder,
-        "current": in_log_currency(baseline, log) if baseline and max_change is not None else None,
+        "current": Policy.of_table(tables_for(baseline, log, "--max-change").main)
+        if baseline and max_change is not None
+        else None,
     }
     wants_rules = target is not None or any(value is not None for value in table.values())
     learner = _learner("rules" if wants_rules and method == "auto" else method, given, seed)
@@ -144,16 +145,15 @@ def fit(
         raise InputError("bad-option", "--for, --fields and the other options of a table need --method rules.")
 
     def learn(part: AuctionLog, auctions: Auctions) -> Policy:
-        if isinstance(learner, RuleReserve):
-            auctions = place.with_bid_fields(auctions, part)
-            place.choose(learner, auctions)
-        return place.labelled(learner.fit_auctions(auctions))
+        return (
+            place.learn(learner, auctions, part) if isinstance(learner, RuleReserve) else learner.fit_auctions(auctions)
+        )
 
     held = held_out(log, holdout, seed)
     # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
     train, test = (log.take(~held), log.take(held)) if held.any() else (log, log)
     step(f"Learning floors from {len(train):,} auctions")
-    auctions = _auctions(train, learner)
+    auctions = to_learn_from(train, learner.limits())
     policy = learn(train, auctions)
     rivals = learner.rivals() if isinstance(learner, AutoReserve) else []
     if isinstance(learner, RuleReserve) and len(train) >= MIN_AUCTIONS:
@@ -170,7 +170,7 @@ def fit(
     profile = profile_of(policy, place.with_bid_fields(scored, test))
     if refit:
         step(f"Fitting again on all {len(log):,} auctions")
-        train, policy = log, learn(log, _auctions(log, learner))
+        train, policy = log, learn(log, to_learn_from(log, learner.limits()))
 
     first_time, last_time = period(train.time)
     training = Training(
@@ -216,14 +216,3 @@ def _learner(method: str | ReserveEstimator, arguments: dict[str, Any], seed: in
         raise InputError("bad-option", f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
     arguments = arguments | {"random_state": seed if learner.random_state is None else None}
     return learner.set_params(**{name: value for name, value in arguments.items() if value is not None})
-
-
-def _auctions(log: AuctionLog, learner: ReserveEstimator) -> Auctions:
-    """Return what a learner may know of the log: at first price the values, never the bids.
-
-    A freak bid is cut down, or the best floor would chase it.
-    """
-    limits = learner.limits()
-    auctions = recovery_of(log, limits).values() if log.auction == "first-price" else auctions_of(log, limits)
-    top = np.minimum(auctions.top, auctions.top[~dominant_bids(auctions.top)].max())
-    return replace(auctions, top=top, second=np.minimum(auctions.second, top))

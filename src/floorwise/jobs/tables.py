@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from floorwise.errors import InputError
+from floorwise.deploy.export import render, shippable
+from floorwise.errors import InputError, Notice
+from floorwise.evidence.matching import check_terms
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.rules.estimator import CHOSEN_FIELDS, RuleReserve
 from floorwise.learn.rules.fitting import choose_fields, field_columns
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.policy import Policy, as_rules
 from floorwise.policies.prices import PREBID_STEP, round_down
-from floorwise.policies.rules import RulesModel
+from floorwise.policies.rules import RulesModel, RuleTable
 from floorwise.policies.table import fold
 from floorwise.policies.targets import BID_FIELDS, Target, as_names
 
@@ -42,22 +44,24 @@ class Destination:
                 raise InputError("bad-option", "Prebid keeps four decimals. Give a coarser price step or ladder.")
             learner.price_step = learner.price_step or (None if learner.price_ladder else PREBID_STEP)
 
-    def choose(self, learner: RuleReserve, auctions: Auctions) -> None:
-        """Give the learner the best of the fields that the target can see, unless it has been told its fields."""
-        if learner.fields is not None or self.target is None:
-            return
-        columns = field_columns(auctions)
-        seen = [name for name in columns if self.target.field_for(name, self.field_map, self.custom_fields)]
-        if columns and not seen:
-            self.target.need_fields(columns, self.field_map, self.custom_fields)
-        learner.fields = choose_fields(auctions, seen, CHOSEN_FIELDS, learner.request(auctions, learner.limits()))
-
-    def labelled(self, policy: Policy) -> Policy:
-        """Return a fitted table that remembers what its fields are called."""
-        if not isinstance(policy.model, RulesModel):
-            return policy
+    def learn(self, learner: RuleReserve, auctions: Auctions, log: AuctionLog) -> Policy:
+        """Fit a table that remembers what its fields are called. Untold, it takes the best that the target can see."""
+        auctions = self.with_bid_fields(auctions, log)
+        if learner.fields is None and self.target is not None:
+            columns = field_columns(auctions)
+            seen = [name for name in columns if self.target.field_for(name, self.field_map, self.custom_fields)]
+            if columns and not seen:
+                self.target.need_fields(columns, self.field_map, self.custom_fields)
+            learner.fields = choose_fields(auctions, seen, CHOSEN_FIELDS, learner.request(auctions, learner.limits()))
+        policy = learner.fit_auctions(auctions)
         names = {"field_map": self.field_map, "custom_fields": list(self.custom_fields)}
         return policy.model_copy(update={"model": policy.model.model_copy(update=names)})
+
+    def text(self, tables: list[RuleTable], currency: str | None) -> tuple[str, list[Notice]]:
+        """Return the file that runs these tables, and lint's warnings."""
+        assert self.target is not None
+        policy = Policy(method="rules", model=RulesModel(tables=tables))
+        return render(shippable(policy, self.target, self.field_map, self.custom_fields, currency), self.target)
 
     def with_bid_fields(self, auctions: Auctions, log: AuctionLog) -> Auctions:
         """Let rules name a bid's size and media type. An auction is learned under its top bid's."""
@@ -71,9 +75,10 @@ class Destination:
         return replace(auctions, features=auctions.features.with_columns(own))
 
 
-def in_log_currency(policy: Policy, log: AuctionLog) -> Policy:
-    """Return a table's floors in the log's currency."""
-    rules = as_rules(policy, "--max-change")
+def tables_for(policy: Policy, log: AuctionLog, purpose: str) -> RulesModel:
+    """Return a policy's tables, in the log's currency. ``purpose`` is what needs them."""
+    rules = as_rules(policy, purpose)
+    check_terms(policy, log)
     rate = 1.0 if rules.currency == log.currency else log.rates.get(rules.currency or "", 1.0)
     tables = [t.changed(floors=[rate * each for each in t.floors], default=rate * t.default) for t in rules.tables]
-    return Policy(method="rules", model=RulesModel(tables=tables))
+    return rules.model_copy(update={"tables": tables, "currency": log.currency or rules.currency})

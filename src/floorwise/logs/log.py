@@ -10,7 +10,9 @@ import numpy as np
 from floorwise.arrays import Floats, Ints, Keys, Mask, Times, mix
 from floorwise.errors import InputError, Notice
 from floorwise.policies.provenance import AuctionType, bid_hashes
-from floorwise.policies.table import DAY, Categories, Column, Table
+from floorwise.policies.table import DAY, Categories, Column, Table, join_columns, join_tables
+
+_ARRAYS = ("top", "second", "time", "floor", "weight", "id_hash", "arm", "revenue")
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class AuctionLog:
     revenue: Floats | None
     rates: dict[str, float]
     suspects: list[str] = field(default_factory=list)
+    sample_share: float = 1.0
 
     def __len__(self) -> int:
         return len(self.top)
@@ -136,12 +139,29 @@ class AuctionLog:
 
     def take(self, rows: Mask) -> AuctionLog:
         """Return those auctions. The audit still describes the whole log."""
-        arrays = ("top", "second", "time", "floor", "weight", "id_hash", "arm", "revenue")
-        parts = {name: getattr(self, name)[rows] for name in arrays if getattr(self, name) is not None}
+        parts = {name: getattr(self, name)[rows] for name in _ARRAYS if getattr(self, name) is not None}
         if self.bids is not None:
             kept = rows[self.bids[1]]
             parts["bids"] = self.bids[0][kept], (np.cumsum(rows) - 1)[self.bids[1][kept]]
         return replace(self, columns=self.columns.take(rows), offers=self.offers and self.offers.of(rows), **parts)
+
+    @classmethod
+    def joined(cls, parts: list[AuctionLog]) -> AuctionLog:
+        """Return the parts' auctions, one part after another, with the first one's audit."""
+        first, starts = parts[0], np.cumsum([0, *map(len, parts)])
+        present = (name for name in _ARRAYS if getattr(first, name) is not None)
+        whole: dict[str, Any] = {name: join_columns([getattr(part, name) for part in parts]) for name in present}
+        if bids := [(part.bids[0], part.bids[1] + at) for part, at in zip(parts, starts, strict=False) if part.bids]:
+            whole["bids"] = tuple(map(np.concatenate, zip(*bids, strict=True)))
+        if offers := [
+            replace(p.offers, auction=p.offers.auction + at) for p, at in zip(parts, starts, strict=False) if p.offers
+        ]:
+            arrays = (
+                np.concatenate([getattr(each, name) for each in offers])
+                for name in ("amount", "auction", "bidder", "floor")
+            )
+            whole["offers"] = Offers(*arrays, join_tables([each.columns for each in offers]))  # type: ignore[call-arg,arg-type]
+        return replace(first, columns=join_tables([part.columns for part in parts]), **whole)
 
     @property
     def weights(self) -> Floats:
@@ -154,6 +174,12 @@ class AuctionLog:
         if self.auction == "first-price":
             return self.top
         return np.where(self.second > 0, np.minimum(self.second + self.increment, self.top), 0.0)
+
+    @property
+    def ticks(self) -> Ints:
+        """Each auction's time, in microseconds since 1970."""
+        assert self.time is not None
+        return self.time.view(np.int64)
 
     @property
     def day(self) -> Ints | None:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import tomllib
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from floorwise.errors import InputError, suggestion
-from floorwise.files.text import read_small
+from floorwise.files.settings import read_toml, validated
 from floorwise.outputs import PathLike
 from floorwise.policies.provenance import AuctionType
 
@@ -93,26 +91,6 @@ class LogOptions(BaseModel):
 def log_options(given: dict[str, Any], settings: PathLike | None = None) -> LogOptions:
     """Validate the options. Those ``given``, unless None, win over the TOML file ``settings``."""
     stored = {} if settings is None else read_toml(settings)
+    stored = stored["log"] if isinstance(stored.get("log"), dict) else stored  # the nightly job's file serves too
     chosen = {name: value for name, value in given.items() if value is not None}
-    try:
-        return LogOptions(**stored | chosen)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        name = str(fault["loc"][0])
-        place = f"--{name.replace('_', '-')}" if name in chosen else f"{settings}: {name}"
-        if fault["type"] == "extra_forbidden":
-            raise InputError(
-                "bad-option", f"{place} is not an option. {suggestion(name, LogOptions.model_fields)}"
-            ) from None
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise InputError("bad-option", f"{place} is {fault['input']!r}: {cause}.") from None
-
-
-def read_toml(path: PathLike) -> dict[str, Any]:
-    """Read a settings file, in which a key may be written with hyphens or underscores."""
-    text = read_small(path)
-    try:
-        stored = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError("bad-option", f'{path} is not valid TOML: {error}. Write lines like bid = "cpm".') from None
-    return {name.replace("-", "_"): value for name, value in stored.items()}
+    return validated(LogOptions, stored | chosen, settings, chosen)

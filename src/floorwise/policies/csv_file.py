@@ -1,4 +1,4 @@
-"""A floors CSV: a column for each field, then ``floor``, and perhaps ``currency``."""
+"""A floors CSV: a column for each field, then ``floor``, and perhaps ``currency``, or ``arm`` and ``share``."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from floorwise.errors import InputError
 from floorwise.files import caps
 from floorwise.files.delimited import dialect_of
 from floorwise.files.spelling import decimal_mark, read_number
+from floorwise.policies.arms import CONTROL
 from floorwise.policies.rules import WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policies.table import fold
 
@@ -38,7 +39,9 @@ def rules_from_csv(text: str, name: object) -> RulesModel | None:
     folded = [fold(cell) for cell in header]
     if "floor" not in folded:
         return None
-    at = [index for index, cell in enumerate(folded) if cell and cell not in ("floor", "currency")]
+    has_arms = {"arm", "share"} <= set(folded)
+    roles = ("", "floor", "currency", *(("arm", "share") * has_arms))
+    at = [index for index, cell in enumerate(folded) if cell not in roles]
 
     def refuse(line: int, cause: str) -> InputError:
         return InputError("bad-floors", f"{name}, line {line}: {cause}.")
@@ -61,24 +64,29 @@ def rules_from_csv(text: str, name: object) -> RulesModel | None:
     for line, cells in rows:
         if len(cells) != len(header):
             raise refuse(line, f"it has {len(cells)} cells, and the header {len(header)}. Mend that row")
-    mark = decimal_mark(cells[folded.index("floor")] for _, cells in rows)
-    rules: dict[Key, float] = {}
+    records = [(line, cells, dict(zip(folded, cells, strict=True))) for line, cells in rows]
+    mark = decimal_mark(row[role] for _, _, row in records for role in ("floor", "share")[: 1 + has_arms])
+    arms: dict[tuple[str, float], dict[Key, float]] = {}
     currencies = set()
-    for line, cells in rows:
-        cell = cells[folded.index("floor")]
-        floor = read_number(cell, mark)
+    for line, cells, row in records:
+        floor, share = read_number(row["floor"], mark), read_number(row["share"], mark) if has_arms else 1.0
         if floor is None or floor < 0:
-            raise refuse(line, f"the floor {cell!r} is not clearly a number, at least 0. Write it like 1234.5")
+            raise refuse(line, f"the floor {row['floor']!r} is not clearly a number, at least 0. Write it like 1234.5")
+        rules = arms.setdefault((_unguarded(row["arm"]) if has_arms else "", share or 0.0), {})
+        if share is None or share < 0 or (not rules and sum(each for _, each in arms) > 1 + 1e-9):
+            raise refuse(line, "each arm needs one share, and the shares must add up to at most 1")
         key = tuple(_unguarded(cells[index]).lower() or WILDCARD for index in at)
         if rules.setdefault(key, floor) != floor:
             raise refuse(line, f"the rule {'|'.join(key)} already has another floor. Remove one")
-        currencies |= {cells[folded.index("currency")].upper()} - {""} if "currency" in folded else set()
+        currencies |= {row.get("currency", "").upper()} - {""}
         if len(currencies) > 1:
             raise refuse(line, "the floors are in different currencies. Convert them to one")
-    table = RuleTable(
-        fields=[header[index] for index in at],
-        keys=list(rules),
-        floors=list(rules.values()),
-        default=rules.get((WILDCARD,) * len(at), 0.0),
-    )
-    return RulesModel(tables=[table], currency=min(currencies, default=None))
+    fields, everything = [header[index] for index in at], (WILDCARD,) * len(at)
+    tables = [
+        RuleTable(
+            fields=fields, keys=list(rules), floors=list(rules.values()), default=rules.get(everything, 0.0)
+        ).changed(name=arm, share=min(share, 1.0))
+        for (arm, share), rules in arms.items()
+        if arm != CONTROL or len(arms) == 1
+    ]
+    return RulesModel(tables=tables, currency=min(currencies, default=None))

@@ -1,4 +1,4 @@
-"""The model file's envelope: its name, version and checksum."""
+"""The envelope of a model file or the nightly state: its name, version and checksum."""
 
 from __future__ import annotations
 
@@ -23,27 +23,27 @@ def checksum(body: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 
-def write_model_file(record: Record, path: PathLike) -> None:
+def write_model_file(record: Record, path: PathLike, format: str = FORMAT, version: int = VERSION) -> None:
     """Write a record in its envelope, atomically."""
     body = record.model_dump(mode="json")
-    document = {"format": FORMAT, "version": VERSION, "checksum": checksum(body), **body}
+    document = {"format": format, "version": version, "checksum": checksum(body), **body}
     write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
 
 
-def read_model(schema: type[R], body: dict[str, Any], path: PathLike) -> R:
+def read_model(schema: type[R], body: dict[str, Any], path: PathLike, newest: int = VERSION) -> R:
     """Validate the document that ``write_model_file`` wrote to ``path``."""
 
     def damaged(cause: str) -> InputError:
-        return InputError("bad-model", f"{path} is damaged: {cause}. Restore it from a copy, or fit again.")
+        return InputError("bad-model", f"{path} is damaged: {cause}. Restore it from a copy, or make it anew.")
 
     del body["format"]
     version, expected = body.pop("version", None), body.pop("checksum", None)
     if type(version) is not int or version < 1:
         raise damaged("it has no valid version")
-    if version > VERSION:
+    if version > newest:
         raise InputError(
             "newer-model",
-            f"{path} has format version {version}, which is newer than the {VERSION} that this floorwise "
+            f"{path} has format version {version}, which is newer than the {newest} that this floorwise "
             "reads. Upgrade floorwise.",
         )
     try:

@@ -51,6 +51,11 @@ class Policy(Record):
     profile: Profile | None = None
     training: Training | None = None
 
+    @classmethod
+    def of_table(cls, table: RuleTable) -> Policy:
+        """Return the policy that runs one table on all traffic. For floorwise's own use."""
+        return cls(method="rules", model=RulesModel(tables=[table.changed(share=1.0)]))
+
     @property
     def features(self) -> list[str]:
         """The columns that ``predict`` needs."""

@@ -1,4 +1,4 @@
-"""Rounding floors. They round down, since a floor just above a bid loses the sale."""
+"""Prices. Floors round down, since a floor just above a bid loses the sale."""
 
 from __future__ import annotations
 
@@ -16,3 +16,8 @@ def round_down(price: float, step: float = PREBID_STEP) -> float:
 def round_up(price: float, step: float = PREBID_STEP) -> float:
     """Return the lowest multiple of ``step`` that is at least the price."""
     return float(f"{math.ceil(price / step * (1 - 1e-14)) * step:.14g}")
+
+
+def as_money(price: float, price_unit: str | None) -> float:
+    """Return what a price brings in: a CPM is per thousand."""
+    return price / 1000 if price_unit == "cpm" else price

@@ -78,6 +78,12 @@ class RuleTable(Record):
         """Each rule's floor, and then the default."""
         return np.array([*self.floors, self.default])
 
+    @property
+    def own_contexts(self) -> Table:
+        """For each rule, the context with just the values that it names."""
+        values = ([None if key[at] == WILDCARD else key[at] for key in self.keys] for at in range(len(self.fields)))
+        return Table(len(self.keys), dict(zip(self.fields, map(Categories.from_values, values), strict=True)))
+
     def changed(self, **changes: Any) -> RuleTable:
         """Return a copy with these attributes changed."""
         return RuleTable(**{name: getattr(self, name) for name in RuleTable.model_fields} | changes)
@@ -190,6 +196,11 @@ class RulesModel(Record):
         return max(self.tables, key=lambda table: table.share)
 
     @property
+    def is_split(self) -> bool:
+        """Whether the traffic is split among groups, or some is skipped."""
+        return len(self.tables) > 1 or self.main.share < 1
+
+    @property
     def features(self) -> list[Feature]:
         """What it reads."""
         names = dict.fromkeys(field for table in self.tables for field in table.used)
@@ -202,8 +213,10 @@ class RulesModel(Record):
     def caveats(self) -> list[Notice]:
         """Return what someone who prices single rows should know."""
         several = f"These floors have several groups or a skip rate. The largest group ({self.main.name}) was used."
-        is_split = len(self.tables) > 1 or self.main.share < 1
-        return [*(Notice("floors-file", note) for note in self.notes), *[Notice("several-groups", several)] * is_split]
+        return [
+            *(Notice("floors-file", note) for note in self.notes),
+            *[Notice("several-groups", several)] * self.is_split,
+        ]
 
     def on_columns(self, field_map: Mapping[str, str]) -> RulesModel:
         """Return the model reading each mapped field from its column."""

@@ -147,6 +147,22 @@ class Table:
         return from_epoch(np.asarray(column, np.float64))
 
 
+def join_columns(parts: list[Any]) -> Any:
+    """Return columns of one kind, end to end."""
+    if not isinstance(parts[0], Categories):
+        return np.concatenate(parts)
+    levels = sorted({level for part in parts for level in part.levels})
+    place = {level: index for index, level in enumerate(levels)}
+    codes = [np.array([*map(place.get, part.levels), -1], np.int32)[part.codes] for part in parts]
+    return Categories(np.concatenate(codes), levels)
+
+
+def join_tables(parts: list[Table]) -> Table:
+    """Return tables with the same columns, end to end."""
+    columns = {name: join_columns([part.columns[name] for part in parts]) for name in parts[0].columns}
+    return Table(sum(map(len, parts)), columns)
+
+
 def _number(text: str, name: str) -> float:
     if text in ("true", "false"):
         return float(text == "true")

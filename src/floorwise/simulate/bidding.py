@@ -7,8 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from floorwise.arrays import Floats
+from floorwise.arrays import Floats, uniform
 from floorwise.errors import InputError
+from floorwise.policies.arms import CONTROL
+from floorwise.policies.rules import RuleTable
+from floorwise.policies.table import Categories
 from floorwise.simulate.demand import Demand
 from floorwise.simulate.sample import Sample
 
@@ -73,3 +76,15 @@ def as_logged(
     order = order[rejected_too | (bids >= floors[sample.auction])[order]]
     features = sample.features.with_columns({"floor": floors}) if floors.any() else sample.features
     return replace(sample, features=features, auction=sample.auction[order], value=bids[order])
+
+
+def served(sample: Sample, tables: list[RuleTable], behaviour: Behaviour | None = None) -> Sample:
+    """Return the sample as logged under a floors file: each auction draws a table, or else the control."""
+    count = len(sample.ids)
+    arm = np.searchsorted(
+        np.cumsum([table.share for table in tables]), uniform(sample.ids.astype(np.uint64), 0), "right"
+    )
+    floors = np.stack([*(table.predict(sample.features) for table in tables), np.zeros(count)])[arm, np.arange(count)]
+    logged = as_logged(sample, floors, behaviour)
+    names = Categories.from_codes(arm, [*(table.name or "(unnamed)" for table in tables), CONTROL])
+    return replace(logged, features=logged.features.with_columns({"floor": floors, "arm": names}))

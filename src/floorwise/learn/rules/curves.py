@@ -45,6 +45,13 @@ class Menu:
             )
         return found
 
+    def lowest_from(self, least: float, most: float) -> float:
+        """Return the lowest allowed price from ``least`` up, or ``most`` if none is under that."""
+        least = max(least, self.limits.lowest)
+        return min(
+            [most, *(each for each in self.ladder or [round_up(least, self.step)] if each >= least * (1 - 1e-12))]
+        )
+
 
 @dataclass(frozen=True)
 class Grid:

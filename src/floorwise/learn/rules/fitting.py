@@ -17,8 +17,8 @@ from floorwise.learn.rules.curves import Grid, Menu
 from floorwise.learn.rules.search import Search
 from floorwise.learn.rules.steps import Step
 from floorwise.learn.scaling import wanted_sell_rate
-from floorwise.policies.rules import WILDCARD, RuleTable
-from floorwise.policies.table import Categories, Table, is_times
+from floorwise.policies.rules import RuleTable
+from floorwise.policies.table import Categories, is_times
 from floorwise.progress import step as announce
 
 _HELD, _SAMPLE = 71, 72  # purposes of the random draws
@@ -178,7 +178,7 @@ def _priced(table: RuleTable, auctions: Auctions, request: Request, tally: Tally
     else:
         gains, sales = tally(table, grid)
     if step:  # a current rule with too few auctions to judge by stays where it is
-        thin, today = count < FEWEST, (step.current.predict(_own_contexts(table)))
+        thin, today = count < FEWEST, step.current.predict(table.own_contexts)
         nearest = np.where(allowed, np.abs(prices - today[:, None]), np.inf).argmin(axis=1)
         allowed[thin] = np.arange(len(prices)) == nearest[thin, None]
     wanted = wanted_sell_rate(auctions, menu.limits) * auctions.weight.sum() if menu.limits.min_sell_rate else 0.0
@@ -190,13 +190,6 @@ def _priced(table: RuleTable, auctions: Auctions, request: Request, tally: Tally
             "limits-conflict", "--min-sell-rate cannot be met within --max-change or the ladder. Ease one."
         )
     return table.changed(floors=prices[chosen].tolist()).with_catch_all(), bonus
-
-
-def _own_contexts(table: RuleTable) -> Table:
-    """Return, for each rule, the context with just the values that it names."""
-    columns = zip(table.fields, zip(*table.keys, strict=True), strict=True)
-    named = {field: Categories.from_values([None if v == WILDCARD else v for v in values]) for field, values in columns}
-    return Table(len(table.keys), dict(named))
 
 
 def _check_possible(table: RuleTable, allowed: np.ndarray, low: Floats, high: Floats, request: Request) -> None:

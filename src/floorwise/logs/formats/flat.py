@@ -13,9 +13,6 @@ from floorwise.policies.targets import SERVER_FIELDS
 
 Row = dict[str, Any]
 
-#: The arm of auctions that Prebid skipped at random, and of those that ran with no floors for any other reason.
-CONTROL, NOT_FLOORED = "(control)", "(not floored)"
-
 #: ``event`` is the same for two deliveries of one event, and ``delivery`` tells them apart. ``at`` is OpenRTB's.
 BOOKKEEPING = ("floor_currency", "left_out", "deal", "event", "delivery", "at", "gross")
 COLUMNS = ("auction_id", "time", "bidder", "bid", "currency", "floor", "arm", *BOOKKEEPING, *SERVER_FIELDS)

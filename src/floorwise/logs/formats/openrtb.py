@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from floorwise.files.documents import dig, entries, objects
-from floorwise.logs.formats.flat import CONTROL, NOT_FLOORED, Row, digest, price, size, slot_rows, text
+from floorwise.logs.formats.flat import Row, digest, price, size, slot_rows, text
+from floorwise.policies.arms import CONTROL, NOT_FLOORED
 from floorwise.policies.table import fold
 
 _UNDER_FLOOR, _UNDER_DEAL_FLOOR = 301, 304

@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from floorwise.files.documents import dig, entries, objects
-from floorwise.logs.formats.flat import CONTROL, NOT_FLOORED, Row, price, size, slot_rows, text
+from floorwise.logs.formats.flat import Row, price, size, slot_rows, text
+from floorwise.policies.arms import CONTROL, NOT_FLOORED
 
 _UNDER_FLOOR = "Bid does not meet price floor"
 _KEYS = {"adUnitCodes", "adUnits", "bidsReceived", "bidderRequests"}

@@ -1,0 +1,21 @@
+"""Simpler ways to keep floors up. Each takes last night's log, and returns the tables to run next."""
+
+import numpy as np
+
+import floorwise as fw
+from floorwise.arrays import Floats
+from floorwise.evidence.auctions import to_learn_from
+from floorwise.logs.log import AuctionLog
+from floorwise.policies.limits import Limits
+from floorwise.policies.rules import RuleTable
+
+
+def refit(log: AuctionLog, running: list[RuleTable], fields: list[str], max_change: float) -> list[RuleTable]:
+    """Fit our own table on the log, and publish it untested, with no exploring slice."""
+    step = {"current": fw.Policy.of_table(running[0]), "max_change": max_change} if running else {}
+    return fw.RuleReserve(fields=fields, **step).fit_auctions(to_learn_from(log, Limits())).model.tables
+
+
+def steer(floors: Floats, sell_rate: Floats, target: float, gain: float, max_change: float) -> Floats:
+    """Raise each segment's floor if more than the target sold yesterday, and else lower it."""
+    return floors * (1 + np.clip(gain * (sell_rate - target), -max_change, max_change))

@@ -1,0 +1,1 @@
+"""Live tests: planning one, reading it, and what to try next."""

@@ -1,0 +1,90 @@
+"""What each auction of a live test earned, and what its features led one to expect."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from floorwise.arrays import Floats, Ints, Mask
+from floorwise.evidence.auctions import auctions_of
+from floorwise.learn.censoring import depends_on
+from floorwise.learn.forest.additive import Additive, Part, Term, fold_of
+from floorwise.learn.forest.inputs import make_inputs
+from floorwise.logs.log import AuctionLog
+from floorwise.policies.limits import Limits
+from floorwise.policies.table import DAY
+from floorwise.stats.arms import ArmDays
+
+#: Intervals are tightest after this many times the first day's auctions; or without times, at this many auctions.
+TIGHTEST_DAYS, _TIGHTEST_UNTIMED = 7, 100_000
+_LARGEST_PAGE = 20  # with more auctions at each time, the clock is too coarse to tell which shared a page
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Each auction's arm, day (from 0) and revenue. Slots of one page share a ``moment``, and draw one arm."""
+
+    arm: Ints
+    arms: int
+    day: Ints
+    moment: Ints
+    revenue: Floats
+    expected: Floats
+    weight: Floats
+    progress: float
+
+    @classmethod
+    def of(cls, log: AuctionLog, arm: Ints, arms: int, revenue: Floats) -> Outcomes:
+        """Lay out a log."""
+        day, moment, tightest = np.zeros(len(log), np.int64), np.arange(len(log)), _TIGHTEST_UNTIMED
+        if log.time is not None:
+            ticks = log.time.view(np.int64)
+            day = np.cumsum(np.diff(ticks // DAY, prepend=ticks[0] // DAY) > 0)
+            tightest = TIGHTEST_DAYS * int(np.searchsorted(ticks, ticks[0] + DAY))
+            same = np.cumsum(np.diff(ticks, prepend=ticks[0]) > 0, dtype=np.int64)
+            moment = same if same[-1] * _LARGEST_PAGE >= len(log) else moment
+        expected = expected_revenue(log, revenue, arm)
+        return cls(arm, arms, day, moment, revenue, expected, log.weights, len(log) / tightest)
+
+    def summary(self, rows: Mask | slice = slice(None)) -> ArmDays:
+        """Summarise those auctions."""
+        arm = self.arm[rows]
+        cluster = np.unique(self.moment[rows] * self.arms + arm, return_inverse=True)[1]
+        parts = (self.revenue[rows], self.expected[rows], self.weight[rows], self.day[rows])
+        return ArmDays.of(*parts, arm, self.arms, cluster)
+
+    @property
+    def variance_removed(self) -> float:
+        """The share of revenue's variance that the features explain."""
+        return (
+            max(float(1 - (self.revenue - self.expected).var() / self.revenue.var()), 0.0)
+            if self.revenue.var()
+            else 0.0
+        )
+
+
+def expected_revenue(log: AuctionLog, revenue: Floats, arm: Ints | None = None) -> Floats:
+    """Predict revenue from the features, out of fold, by Poisson regression.
+
+    A column that goes with the arm, such as a rule's name, would explain the lift away, and is left out.
+    """
+    if len(log) < 500 or not revenue.std():
+        return np.zeros(len(log))
+    auctions = auctions_of(log, Limits())
+    members = [] if arm is None else [mask for each in np.unique(arm) if not (mask := arm == each).all()]
+    inputs = [
+        each
+        for each in make_inputs(auctions)
+        if not any(depends_on(mask, each.bin_of[each.slots].astype(np.int64)) for mask in members)
+    ]
+    target = np.minimum(revenue, np.quantile(revenue[revenue > 0], 0.995))
+    target = (target / target.mean()).astype(np.float32)[:, None]
+    model = Additive([Term(np.zeros(len(log), np.int32), 1, [Part()]), *(each.level_term() for each in inputs)], 1)
+    for _ in range(4):
+        mean = np.exp(np.clip(model.fitted, -10, 10))
+        noise = max(((target - mean) ** 2).sum() / mean.sum(), 1e-3)
+        slope, curvature = (target - mean) / noise, (mean + target) / (2 * noise)  # this curvature never overshoots
+        model.sweep(slope, curvature)
+    guess = np.exp(np.clip(model.out_of_fold(slope, curvature, fold_of(auctions))[:, 0], -10, 10), dtype=np.float64)
+    return guess * max(np.cov(guess, revenue)[0, 1] / guess.var(), 0.0) if guess.std() > 1e-3 else np.zeros(len(log))

@@ -1,0 +1,129 @@
+"""Sizing the arms of a live test."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from floorwise.arrays import Floats
+from floorwise.errors import InputError, Notice
+from floorwise.evidence.experiment.outcomes import TIGHTEST_DAYS, expected_revenue
+from floorwise.evidence.pricing import priced_by
+from floorwise.evidence.replay import Replay
+from floorwise.evidence.verdict import MIN_AUCTIONS, Estimate
+from floorwise.logs.log import AuctionLog
+from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, as_arm, draws
+from floorwise.policies.prices import as_money
+from floorwise.policies.rules import RuleTable
+from floorwise.policies.table import DAY
+from floorwise.stats.arms import ALPHA, auctions_to_see
+
+MULTIPLES = (0.75, 1.25)
+
+
+@dataclass(frozen=True)
+class PlannedArm:
+    """An arm's share of traffic, and the most of its revenue that it is likely to lose if nobody reacts."""
+
+    name: str
+    share: float
+    worst_loss: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A live test.
+
+    Attributes
+    ----------
+    auctions_needed, days_needed
+        In all arms together, to see the candidate gain ``lift`` four times in five.
+    worst_loss, worst_cost
+        The likely most that the test loses if nobody reacts: as a share of all revenue, and in money over its length.
+    """
+
+    tables: list[RuleTable]
+    arms: list[PlannedArm]
+    lift: float
+    auctions_needed: int
+    days_needed: int | None
+    worst_loss: float
+    worst_cost: float
+    currency: str | None
+    warnings: list[Notice]
+
+
+def plan_test(
+    candidate: RuleTable,
+    current: RuleTable | None,
+    log: AuctionLog,
+    max_loss: float,
+    lift: float,
+    multiples: Sequence[float] = MULTIPLES,
+    least_control: float = 0.01,
+) -> Plan:
+    """Give the arms as much traffic as ``max_loss`` allows. With no ``current`` floors, the control keeps the rest."""
+    tests = [as_arm(candidate, CANDIDATE, each) for each in dict.fromkeys([1.0, *multiples])]
+    kept = [] if current is None else [as_arm(current, CURRENT)]
+    (*losses, control_loss), revenue = _losses([*tests, RuleTable.constant(0.0)], kept, log)
+    warnings = []
+    while (shares := _shares(losses, control_loss if kept else None, max_loss, least_control)) is None:
+        if len(tests) == 1:
+            raise InputError(
+                "limits-conflict",
+                f"If nobody reacts, these floors may lose {losses[0]:.0%} of their arm's revenue, and the control "
+                f"{control_loss:.0%} of its own. Even the smallest arms then lose over {max_loss:g}. Raise --max-loss.",
+            )
+        dearest = 1 + int(np.argmax(losses[1:]))
+        warnings.append(Notice("arm-dropped", f"{tests.pop(dearest).name} does not fit within --max-loss."))
+        losses.pop(dearest)
+
+    tables = [table.changed(share=share) for table, share in zip([*tests, *kept], shares.tolist(), strict=False)]
+    costs = [*losses, *[0.0] * len(kept), control_loss]
+    names = [*(table.name for table in tables), CONTROL]
+    mean = float(revenue.mean())
+    variance = (revenue - expected_revenue(log, revenue)).var() / mean**2 * (1 / shares[0] + 1 / shares[len(tests)])
+    span = 0.0 if log.time is None else float(np.ptp(log.time.view(np.int64))) / DAY
+    daily = len(log) / log.sample_share / max(span, 1 / 24) if span else None
+    alpha = ALPHA / (len(tables) + len(tests) * len(kept))
+    needed = auctions_to_see(lift, variance, TIGHTEST_DAYS * daily if daily else len(log), alpha)
+    needed = math.ceil(max(needed, MIN_AUCTIONS / shares[[0, len(tests)]].min()))
+    days, worst = math.ceil(needed / daily) if daily else None, float(shares @ costs)
+    if days and days > 60:
+        warnings.append(Notice("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples."))
+    cost = worst * as_money(mean * log.weights.mean(), log.price_unit) * (days * daily if days and daily else needed)
+    arms = [PlannedArm(*each) for each in zip(names, shares.round(6).tolist(), costs, strict=True)]
+    return Plan(tables, arms, lift, needed, days, worst, float(cost), log.currency, warnings)
+
+
+def _losses(tables: list[RuleTable], kept: list[RuleTable], log: AuctionLog) -> tuple[list[float], Floats]:
+    """Return the low end of each table's lift as a loss, and then what each auction earns today."""
+    today = priced_by(kept[0] if kept else RuleTable.constant(0.0), log)
+    logged = np.zeros(len(log)) if log.floor is None else log.floor
+    usual = np.isclose(logged, today.floors, rtol=1e-3)  # bids made under other floors are no guide
+    weight = log.weights * (usual if usual.sum() >= MIN_AUCTIONS else 1)
+    replay = Replay(log.top, log.price_paid, logged, np.zeros(len(log)), weight)
+    found = [Estimate.of(replay.compare([priced_by(table, log)], [today])).interval for table in tables]
+    if None in found:
+        raise InputError("empty-log", f"The current floors earn nothing in {log.audit.files[0]}. Check --against.")
+    return [max(-each[0], 0.0) for each in found if each], today.earned(replay.top, replay.second, replay.unsold)
+
+
+def _shares(losses: list[float], control_loss: float | None, budget: float, least_control: float) -> Floats | None:
+    """Return the largest shares that Prebid can draw within the budget: the tests', the current's, the control's.
+
+    For a given cost, variance is least with shares in inverse proportion to the root of each arm's loss.
+    """
+    costs = np.array([*losses, 0.0] if control_loss is None else [*losses, 0.0, control_loss])
+    appetite = np.array([2.0, *[1.0] * (len(losses) - 1), 0.5]) / np.sqrt(np.append(losses, costs[-1]) + 0.02)
+    for scale in np.geomspace(0.2, 1e-4, 300):
+        *tests, control = np.maximum(scale * appetite, 0.002)
+        rest = sum(tests) + (0.0 if control_loss is None else max(min(control, 0.1), least_control))
+        if 1 - rest >= tests[0] and rest >= 0.005:
+            real = draws(tests if control_loss is None else [*tests, 1 - rest])
+            if (real @ costs).max() <= budget:
+                return real[0]
+    return None

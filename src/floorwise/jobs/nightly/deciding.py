@@ -1,0 +1,228 @@
+"""One night's decision. It touches no file."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from floorwise.arrays import Mask, uniform
+from floorwise.errors import InputError
+from floorwise.evidence.auctions import to_learn_from
+from floorwise.evidence.backtest import Backtest, score
+from floorwise.evidence.experiment.plan import plan_test
+from floorwise.evidence.experiment.reading import Reading, read_test
+from floorwise.evidence.pricing import priced_by
+from floorwise.evidence.slices import Slice
+from floorwise.evidence.verdict import MIN_AUCTIONS, REASONS
+from floorwise.jobs.nightly.settings import Settings
+from floorwise.jobs.nightly.store import Memory
+from floorwise.jobs.tables import Destination
+from floorwise.learn.censoring import hides_low_bids
+from floorwise.learn.rules.curves import Menu
+from floorwise.learn.rules.estimator import RuleReserve
+from floorwise.logs.log import AuctionLog
+from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, NOT_FLOORED, as_arm
+from floorwise.policies.policy import Policy, as_rules
+from floorwise.policies.prices import PREBID_STEP
+from floorwise.policies.rules import RuleTable
+from floorwise.policies.table import DAY
+from floorwise.policies.targets import TARGETS
+from floorwise.progress import step
+from floorwise.spans import microseconds
+
+_JUMP = math.log(1.3)  # a larger move in prices from one day to the next makes earlier days useless
+_WORTH_A_TEST = 0.005
+_REST_DAYS = (7, 14, 28, 56)  # after each test lost in a row
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The tables that should run, what to remember, why, and the evidence: a backtest or a live test."""
+
+    action: str
+    why: str
+    tables: list[RuleTable]
+    memory: Memory
+    evidence: Backtest | Reading | None = None
+
+
+def destination(settings: Settings) -> Destination:
+    """Return where the job's tables go."""
+    return Destination(TARGETS[settings.target], settings.field_map, settings.custom_fields or ())
+
+
+def decide(log: AuctionLog, running: list[RuleTable], memory: Memory, settings: Settings) -> Decision:
+    """Choose the next step, given the window's auctions and the live file's tables."""
+    return _Night(log, running, memory, settings).decide()
+
+
+class _Night:
+    def __init__(self, log: AuctionLog, running: list[RuleTable], memory: Memory, settings: Settings) -> None:
+        self.running, self.memory, self.settings, self.now = running, memory, settings, int(log.ticks[-1])
+        on_trial = [each for each in running if each.name.startswith(CANDIDATE) and memory.test_since is not None]
+        others = [each for each in running if each not in on_trial and each.prices.any()]
+        self.trial, self.current = next(iter(on_trial), None), max(others, key=lambda t: t.share, default=None)
+        if log.floor is None and self.current is not None:
+            floors = np.where(_in_arms(log, CONTROL, NOT_FLOORED), 0.0, priced_by(self.current, log).floors)
+            log = replace(log, floor=floors) if hides_low_bids(log.top, log.second, floors) else log
+        self.jump = _last_jump(log, _floor_free(log))
+        self.log = log if self.jump is None else log.take(log.ticks > self.jump)
+
+    def decide(self) -> Decision:
+        if self.trial is not None:
+            return self._follow_test()
+        if self.log.auction == "first-price" and (retreat := self._retreat()):
+            return retreat
+        candidate, result = self._backtested()
+        if candidate is None or result is None:
+            return self._steady("keep", REASONS["not-enough-data"], self.current)
+        if result.verdict == "adopt":
+            return self._steady("publish", "New floors gain on held-out auctions.", candidate, result)
+        promising = result.reason in ("gain-if-bidders-adjust", "gain-if-bidders-ignore", "not-enough-data", "no-gain")
+        if not promising or (result.lift_if_bidders_adjust or 0.0) < _WORTH_A_TEST:
+            return self._steady("keep", REASONS[result.reason], self.current, result)
+        if self.now < (self.memory.rest_until or self.now):
+            return self._steady("keep", "The last live test lost, so the next one waits.", self.current, result)
+        if self.log.arm is None and self.running:
+            raise InputError("missing-column", "First-price floors need live tests. Name the arms' column: [log] arm.")
+        most = self.settings
+        plan = plan_test(candidate, self.current, self.log, most.max_loss, _WORTH_A_TEST, (), most.explore)
+        memory = self.memory.model_copy(update={"test_since": self.now})
+        return Decision("start-test", REASONS["gain-if-bidders-adjust"], plan.tables, memory, result)
+
+    def _steady(
+        self,
+        action: str,
+        why: str,
+        table: RuleTable | None,
+        evidence: Backtest | Reading | None = None,
+        **notes: object,
+    ) -> Decision:
+        """Run one table beside the exploring slice, or no floors at all."""
+        share = 1 - round(self.settings.explore, 2)
+        tables = [] if table is None else [as_arm(table, CURRENT).changed(share=share)]
+        return Decision(action, why, tables, self.memory.model_copy(update={"test_since": None, **notes}), evidence)
+
+    def _follow_test(self) -> Decision:
+        assert self.trial is not None and self.memory.test_since is not None
+        if self.jump is not None and self.jump > self.memory.test_since - DAY // 2:
+            night = _Night(
+                self.log, [each for each in self.running if each is not self.trial], self.memory, self.settings
+            )
+            found = night.decide()
+            return (
+                found
+                if found.action != "keep"
+                else self._steady("end-test", "Prices jumped during the test.", self.current)
+            )
+        if self.log.arm is None:
+            raise InputError("missing-column", "The logs do not name the running test's arms. Set [log] arm.")
+        log = self.log.take(self.log.ticks > self.memory.test_since)
+        is_over = self.now - self.memory.test_since >= microseconds(self.settings.window) - DAY // 2
+        if min(_in_arms(log, self.trial.name).sum(), _in_arms(log, CONTROL).sum()) < MIN_AUCTIONS:
+            why = "The logs show too few auctions in the test's arms. Check that the live file is being served."
+            return (
+                self._steady("end-test", why, self.current)
+                if is_over
+                else Decision("wait", why, self.running, self.memory)
+            )
+        reading = read_test(log, self.running, CONTROL, in_detail=self.settings.report is not None)
+        arm = reading.arm(self.trial.name)
+        low, high = (arm.lift_over_current_interval if self.current else arm.lift_interval) or (-1.0, 1.0)
+        if reading.reason == "split-mismatch":
+            return self._steady("end-test", REASONS[reading.reason], self.current, reading, rest_until=self.now + DAY)
+        if low > 0:
+            return self._steady("publish", "New floors won their live test.", self.trial, reading, lost_tests=0)
+        if high < 0:
+            lost = self.memory.lost_tests
+            rest = {"lost_tests": lost + 1, "rest_until": self.now + _REST_DAYS[min(lost, len(_REST_DAYS) - 1)] * DAY}
+            return self._steady("end-test", "New floors lost their live test.", self.current, reading, **rest)
+        if is_over:
+            return self._steady(
+                "end-test", "The live test ran for a whole window with no winner.", self.current, reading
+            )
+        return Decision("wait", REASONS["undecided"], self.running, self.memory, reading)
+
+    def _retreat(self) -> Decision | None:
+        """Step down floors that earn less than the exploring slice, whatever a model of the bidders says of them."""
+        if self.current is None:
+            return None
+        own, control = _in_arms(self.log, self.current.name), _in_arms(self.log, CONTROL)
+        if min(own.sum(), control.sum()) < MIN_AUCTIONS:
+            return None
+        log = self.log.take(_thinned(self.log, own, 100_000) | (control & (self.log.ticks >= self.log.ticks[own][0])))
+        reading = read_test(log, control=CONTROL, in_detail=False)
+        if (reading.arm(self.current.name).lift_interval or (0.0, 0.0))[1] >= 0:
+            return None
+        settings = self.settings
+        menu = Menu(settings.limits, settings.price_step or PREBID_STEP, settings.price_ladder)
+        floors = [menu.lowest_from(floor * (1 - settings.max_change), floor) for floor in self.current.floors]
+        if floors == self.current.floors:
+            return None
+        memory = {"rest_until": self.now + DAY}
+        why = "The floors earn less than the exploring slice, so they step down."
+        return self._steady("publish", why, self.current.changed(floors=floors), reading, **memory)
+
+    def _backtested(self) -> tuple[RuleTable | None, Backtest | None]:
+        """Fit a table within reach of the current one, and score it on the latest auctions."""
+        log, settings, most = self.log, self.settings, max(150_000, 1500 * self.settings.max_rules)
+        free, span = _floor_free(log), self.now - int(log.ticks[0])
+        held = log.ticks > self.now - (span // 3 if log.auction == "first-price" else min(span // 3, DAY))
+        # First-price bids are easiest to read where no floor bends them.
+        used = free if log.auction == "first-price" and free.sum() >= 10 * MIN_AUCTIONS else np.ones(len(log), np.bool_)
+        train = log.take(_thinned(log, used & ~held & free, most) | _thinned(log, used & ~held & ~free, most))
+        test = log.take(_thinned(log, used & held, 60_000 if log.auction == "first-price" else len(log)))
+        if min(len(train), len(test)) < MIN_AUCTIONS:
+            return None, None
+        step(f"Learning floors from {len(train):,} auctions")
+        current, place = Policy.of_table(self.current or RuleTable.constant(0.0)), destination(settings)
+        names = RuleReserve().get_params().keys() & Settings.model_fields.keys()
+        learner = RuleReserve(**{name: getattr(settings, name) for name in names}, current=current)
+        learner.max_change = settings.max_change if self.current else None
+        place.check(learner, log)
+        policy = place.learn(learner, to_learn_from(train, settings.limits), train)
+        control, known = _in_arms(test, CONTROL), None
+        if (
+            test.floor is not None
+            and control.sum() >= MIN_AUCTIONS
+            and hides_low_bids(test.top, test.second, test.floor)
+        ):
+            known = Slice.given(control.mean(), current)
+        blocker = "possible-leak" if log.suspects and settings.fields is None else None
+        return as_rules(policy, "The nightly job").main, score(policy, test, current, blocker, [], free=known)
+
+
+def _in_arms(log: AuctionLog, *names: str) -> Mask:
+    if log.arm is None:
+        return np.zeros(len(log), np.bool_)
+    return np.array([*(level in names for level in log.arm.levels), False])[log.arm.codes]
+
+
+def _floor_free(log: AuctionLog) -> Mask:
+    """Mark the auctions that ran with no floor, and not merely under a rule of 0."""
+    if log.floor is None:
+        return np.ones(len(log), np.bool_)
+    groups = [name for name in (log.arm.levels if log.arm else ()) if name.startswith((CURRENT, CANDIDATE))]
+    return (log.floor == 0) & ~_in_arms(log, *groups)
+
+
+def _thinned(log: AuctionLog, rows: Mask, most: int) -> Mask:
+    return rows if rows.sum() <= most else rows & (uniform(log.keys, 81) < most / rows.sum())
+
+
+def _last_jump(log: AuctionLog, free: Mask) -> int | None:
+    """Return the latest time, in whole days back from the end, at which the level of top bids jumped."""
+    age = (log.ticks[-1] - log.ticks) // DAY
+    rows = free if np.bincount(age, free).min() >= MIN_AUCTIONS else np.ones(len(log), np.bool_)
+    top, age = np.minimum(log.top[rows], np.quantile(log.top[rows], 0.99)), age[rows]
+    counts = np.bincount(age)
+    means = np.bincount(age, top) / np.maximum(counts, 1)
+    for day in range(len(counts) - 1):
+        pair = slice(day, day + 2)
+        if counts[pair].min() >= MIN_AUCTIONS and means[pair].all():
+            noise = top.std() / top.mean() * math.sqrt((1 / counts[pair]).sum())
+            if abs(math.log(means[day] / means[day + 1])) > _JUMP + 3 * noise:
+                return int(log.ticks[-1]) - (day + 1) * DAY
+    return None

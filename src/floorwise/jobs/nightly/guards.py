@@ -1,0 +1,123 @@
+"""Reading the night's logs, and refusing any that would mislead."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from floorwise.errors import CheckFailed, InputError
+from floorwise.files.text import compression_of
+from floorwise.jobs.nightly.settings import Settings
+from floorwise.jobs.nightly.store import Norms
+from floorwise.logs.log import AuctionLog
+from floorwise.logs.paths import expand
+from floorwise.logs.reading import read_with
+from floorwise.policies.table import DAY, Categories
+from floorwise.spans import microseconds
+
+_CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
+_MEANT = (
+    "deal",
+    "ineligible-bid",
+    "not-an-auction",
+    "blank-row",
+    "repeated-header",
+    "test-request",
+    "other-auction-type",
+)
+_RESUME = "If that is right, run once with --resume."
+
+
+def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection[str]) -> AuctionLog:
+    """Return the window's auctions. ``is_replay`` says that ``now`` is a time past, after which nothing counts."""
+    window, max_age = microseconds(settings.window), microseconds(settings.max_age)
+    try:
+        files = {path: path.stat() for path in expand(settings.logs)}
+        recent = [path for path, status in files.items() if status.st_mtime * 1e6 > now - window - max_age]
+        for path in recent:
+            _check_whole(path)
+        log = read_with(recent, settings.log, codes) if recent else None
+    except InputError as error:
+        if error.code == "bad-option":
+            raise
+        raise CheckFailed(error.code, error.message) from None
+    for path in recent:
+        if path.stat().st_size != files[path].st_size:
+            raise CheckFailed("half-written", f"{path} grew while it was read. Run the job once the logs are whole.")
+    if log is not None and log.time is None:
+        raise CheckFailed("missing-column", f"{log.audit.files[0]} has no times. Name their column: [log] time.")
+    ticks = np.empty(0, np.int64) if log is None else log.ticks
+    past = ticks[ticks <= now + _CLOCK_SLACK * (not is_replay)]
+    if log is None or not len(past) or past[-1] < now - max_age:
+        last = f"end at {past[-1].astype('M8[us]').astype('M8[s]')}Z" if len(past) else "have no recent auction"
+        raise CheckFailed(
+            "stale-logs",
+            f"The logs {last}, and max_age is {settings.max_age}. Check their delivery, or pass --as-of for old logs.",
+        )
+    faulty = sum(count for why, count in log.audit.dropped.items() if why not in _MEANT and "duplicate" not in why)
+    if faulty > 0.05 * log.audit.rows:
+        raise CheckFailed(
+            "many-rows-dropped", f"{faulty:,} rows of the logs cannot be used. `floorwise audit` says why."
+        )
+    return log.take((ticks > past[-1] - window) & (ticks <= past[-1]))
+
+
+def _check_whole(path: Path) -> None:
+    """Refuse plain text that stops in mid-line. Other formats show a cut when they are read."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4, 0))
+        tail = file.read()
+    ends_well = tail == b"PAR1" or tail.rstrip(b"\0").endswith((b"\n", b"\r", b"}", b"]"))
+    if path.suffix in (".part", ".tmp", ".crdownload") or not (ends_well or compression_of(path) != "none"):
+        raise InputError(
+            "half-written", f"{path} seems half written. Run the job once it is whole, with a last line end."
+        )
+
+
+def norms_of(log: AuctionLog, start: int, stop: int) -> Norms | None:
+    """Describe the auctions after ``start`` and up to ``stop``, if there are any."""
+    part = log.take((log.ticks > start) & (log.ticks <= stop))
+    if not len(part):
+        return None
+    filled = [name for name in ("floor", "weight") if getattr(part, name) is not None]
+    for name, column in [*part.columns.columns.items(), ("arm", part.arm)]:
+        if (
+            column is not None
+            and (column.codes >= 0 if isinstance(column, Categories) else column == column).mean() > 0.5
+        ):
+            filled.append(name)
+    days = max(min(stop - start, stop - log.ticks[0]) / DAY, 1 / 24)
+    bids = part.top[part.top > 0]
+    return Norms(
+        daily_auctions=float(part.weights.sum() / log.sample_share / days),
+        typical_bid=float(np.median(bids)) if len(bids) else 0.0,
+        currency=log.currency,
+        columns=filled,
+    )
+
+
+def check_norms(log: AuctionLog, remembered: Norms | None, settings: Settings, needed: Collection[str]) -> None:
+    """Compare the last 24 hours with the days before them, and with the last good night."""
+    last = int(log.ticks[-1])
+    today = norms_of(log, last - DAY, last)
+    assert today is not None
+    earlier = norms_of(log, last - 100 * DAY, last - DAY) if log.ticks[0] < last - 1.5 * DAY else None
+    for usual in filter(None, (remembered, earlier)):
+        shift = today.typical_bid / usual.typical_bid if usual.typical_bid else 1.0
+        lost = [name for name in usual.columns if name not in today.columns and (not needed or name in needed)]
+        if today.currency != usual.currency:
+            code, cause = "new-currency", f"is in {today.currency}, where it was in {usual.currency}"
+        elif today.daily_auctions < settings.min_volume * usual.daily_auctions:
+            code, cause = (
+                "volume-collapse",
+                f"has {today.daily_auctions:,.0f} auctions, where {usual.daily_auctions:,.0f} are usual",
+            )
+        elif not 1 / settings.max_price_shift <= shift <= settings.max_price_shift:
+            code, cause = "price-shift", f"has bids {shift:.3g} times the usual. Check their unit"
+        elif lost:
+            code, cause = "missing-column", f"lacks the column {lost[0]!r}, or has it mostly empty"
+        else:
+            continue
+        raise CheckFailed(code, f"The last day of the logs {cause}. {_RESUME}")

@@ -1,0 +1,85 @@
+"""The nightly job's settings file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from floorwise.errors import InputError
+from floorwise.files.settings import read_toml, validated
+from floorwise.logs.options import LogOptions, Names
+from floorwise.policies.limits import Limits
+from floorwise.policies.schema import Price
+from floorwise.policies.targets import as_field_map
+from floorwise.spans import seconds
+
+
+def _span(text: str) -> str:
+    try:
+        seconds(text, "")
+    except InputError:
+        raise ValueError("write a number and a unit, like 12h or 7d") from None
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _field_map(value: Any) -> Any:
+    return as_field_map(value) if isinstance(value, str | list) else value
+
+
+Span = Annotated[str, AfterValidator(_span)]
+Name = Annotated[str, Field(min_length=1, max_length=4000, pattern=r"^[^\x00]*$")]
+
+
+class Settings(BaseModel):
+    """Every setting. Paths are relative to the file's folder."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    logs: Annotated[list[Name], BeforeValidator(_listed)] = Field(description="The logs: files, folders or patterns.")
+    live: Name = Field(description="The floors file that your auctions run on.")
+    target: Literal["prebid-js", "prebid-server", "csv"] = Field(description="prebid-js, prebid-server or csv.")
+    state: Name = Field("floorwise-state", description="The folder for the job's state, diffs and earlier files.")
+    report: Name | None = Field(None, description="Where to write each night's HTML report.")
+    window: Span = Field("7d", description="How far back to read, and how long a live test may run.")
+    half_life: Span = Field("3d", description="The age at which an auction counts half.")
+    max_change: float = Field(0.2, gt=0, le=1, description="How far any floor may move in one night.")
+    explore: float = Field(0.05, ge=0.01, le=0.5, description="The share of traffic that runs with no floor.")
+    max_loss: float = Field(0.02, gt=0, le=1, description="What a live test may lose if nobody reacts.")
+    max_age: Span = Field("2d", description="Logs whose last auction is older are stale.")
+    min_volume: float = Field(0.4, ge=0, le=1, description="The least share of a usual day's auctions.")
+    max_price_shift: float = Field(5.0, gt=1, description="The factor by which typical bids may move overnight.")
+    fields: Names = Field(None, description="As in fit.")
+    max_rules: int = Field(100, ge=1, description="As in fit.")
+    price_step: Price | None = Field(None, description="As in fit.")
+    price_ladder: list[Price] | None = Field(None, description="As in fit.")
+    field_map: Annotated[dict[str, str], BeforeValidator(_field_map)] = Field({}, description="As in fit.")
+    custom_fields: Names = Field(None, description="As in fit.")
+    unsold_value: Price | None = Field(None, description="As in fit.")
+    unsold_value_column: str | None = Field(None, description="As in fit.")
+    min_sell_rate: float | None = Field(None, ge=0, le=1, description="As in fit.")
+    min_floor: Price | None = Field(None, description="As in fit.")
+    max_floor: Price | None = Field(None, description="As in fit.")
+    log: LogOptions = Field(LogOptions.model_validate({}), description="A table of the options for reading a log.")
+
+    @property
+    def limits(self) -> Limits:
+        """The seller's limits."""
+        return Limits(self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor)
+
+
+def read_settings(path: Path) -> Settings:
+    """Read the file, and resolve its paths."""
+    found = validated(Settings, read_toml(path), path)
+
+    def resolved(name: str) -> str:
+        return name if "://" in name else str(path.parent / os.path.expanduser(name))  # noqa: PTH111
+
+    paths = {name: resolved(value) for name in ("live", "state", "report") if (value := getattr(found, name))}
+    return found.model_copy(update=paths | {"logs": [*map(resolved, found.logs)]})

@@ -1,0 +1,146 @@
+"""The live file, its earlier versions, and what the job remembers.
+
+The live file and the state cannot be replaced in one step. So the state first records what it is about to become. If
+the job dies in between, the next run sees from the live file's hash whether that came to pass.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import Field
+
+from floorwise.errors import CheckFailed, InputError
+from floorwise.files.documents import dig, parse
+from floorwise.files.text import read_small
+from floorwise.outputs import atomic, remove_leftovers, write_text
+from floorwise.policies.model_file import read_model, write_model_file
+from floorwise.policies.schema import Record
+
+FORMAT, VERSION = "floorwise-nightly", 1
+
+
+class Norms(Record):
+    """What the logs were like on the last good night."""
+
+    daily_auctions: float
+    typical_bid: float
+    currency: str | None
+    columns: list[str]
+
+
+class Memory(Record):
+    """What one night leaves for the next. Times are microseconds since 1970, on the logs' clock.
+
+    Attributes
+    ----------
+    live_hash : str or None
+        Of the live file as the job left it.
+    releases : list of int
+        The numbers of the files that a rollback goes back through. The last is live; 0 stands for no file.
+    seen_until, test_since, rest_until : int
+        The last auction read; when the running test began; and until when no new one may.
+    """
+
+    live_hash: str | None = None
+    releases: list[int] = Field(default_factory=list)
+    last_release: int = 0
+    held: bool = False
+    norms: Norms | None = None
+    seen_until: int | None = None
+    test_since: int | None = None
+    rest_until: int | None = None
+    lost_tests: int = 0
+
+
+class State(Record):
+    """The state file."""
+
+    memory: Memory = Memory()
+    pending: Memory | None = None
+
+
+class Store:
+    """A live file, and the folder that goes with it."""
+
+    def __init__(self, live: Path, folder: Path) -> None:
+        self.live, self.folder, self._state = live, folder, folder / "state.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep any other run out. The system frees the lock if this one dies."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.folder / "lock").acquire(blocking=False)
+        except Timeout:
+            raise CheckFailed("already-running", f"Another run holds {self.folder / 'lock'}. Let it finish.") from None
+        with lock:
+            remove_leftovers(self.live)
+            for scratch in self.folder.glob(".*.part"):
+                scratch.unlink()
+            yield
+
+    def live_hash(self) -> str | None:
+        """Return the hash of the live file, or None if there is none."""
+        return _hash(self.live.read_bytes()) if self.live.is_file() else None
+
+    def memory(self) -> Memory:
+        """Return the state that goes with the live file."""
+        if not self._state.exists():
+            return Memory()
+        document = parse(read_small(self._state), self._state, "bad-model")
+        if dig(document, "format") != FORMAT:
+            raise InputError(
+                "bad-model", f"{self._state} is not the nightly job's state. Set `state` to another folder."
+            )
+        state = read_model(State, document, self._state, VERSION)
+        return state.pending if state.pending and state.pending.live_hash == self.live_hash() else state.memory
+
+    def remember(self, memory: Memory) -> None:
+        """Save the state, leaving the live file alone."""
+        write_model_file(State(memory=memory), self._state, FORMAT, VERSION)
+
+    def kept(self, number: int) -> Path:
+        """Return where a release's copy is."""
+        return self.folder / f"{number:05}{self.live.suffix}"
+
+    def taken_over(self, memory: Memory) -> Memory:
+        """Keep a copy of a live file that the job did not write, and return the state that knows it as a release."""
+        if not self.live.is_file():
+            return memory.model_copy(update={"live_hash": None, "releases": [*memory.releases, 0]})
+        return self._released(memory, self.live.read_bytes())
+
+    def publish(self, before: Memory, after: Memory, text: str, diff: str) -> Path:
+        """Make the text live, and return where its diff is."""
+        after = self._released(after, text.encode())
+        path = self.folder / f"{after.last_release:05}-diff.csv"
+        write_text(path, diff)
+        self.switch(before, after, text.encode())
+        return path
+
+    def switch(self, before: Memory, after: Memory, content: bytes) -> None:
+        """Replace the live file and the state together."""
+        after = after.model_copy(update={"live_hash": _hash(content)})
+        write_model_file(State(memory=before, pending=after), self._state, FORMAT, VERSION)
+        _write(self.live, content)
+        with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
+            self.remember(after)
+
+    def _released(self, memory: Memory, content: bytes) -> Memory:
+        number = memory.last_release + 1
+        _write(self.kept(number), content)
+        update = {"live_hash": _hash(content), "releases": [*memory.releases, number], "last_release": number}
+        return memory.model_copy(update=update)
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)

@@ -1,0 +1,227 @@
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import floorwise as fw
+from benchmarks.trials import frame_of
+from floorwise.jobs.nightly.store import VERSION, Store
+from floorwise.policies.rules import contexts_between
+from floorwise.simulate.bidding import served
+from floorwise.simulate.sample import draw
+
+SETTINGS = """
+logs = "logs/*.csv"
+live = "floors.json"
+target = "prebid-js"
+fields = "size"
+explore = 0.2
+max_loss = 0.1
+
+[log]
+auction = "{}"
+price_unit = "cpm"
+"""
+
+
+class Seller:
+    def __init__(self, cli, behaviour=None):
+        self.cli, self.behaviour, self.day = cli, behaviour, 0
+        Path("logs").mkdir()
+        Path("floorwise.toml").write_text(SETTINGS.format("first-price" if behaviour else "second-price"))
+
+    @property
+    def tables(self):
+        return fw.load("floors.json").model.tables if Path("floors.json").exists() else []
+
+    def trade(self, scale=1.0, spoil=lambda rows: rows, auctions=6000):
+        sample = draw("level", auctions, days=1, first_day=self.day)
+        sample.value[:] *= scale
+        rows = frame_of(served(sample, self.tables, self.behaviour).rows()).assign(currency="USD")
+        spoil(rows.drop(columns=["site", "country", "visits"])).to_csv(f"logs/{self.day}.csv", index=False)
+        self.day += 1
+        return self
+
+    @property
+    def line(self):
+        return f"run floorwise.toml --json --as-of {np.datetime64('2026-01-01') + self.day}"
+
+    def run(self, *more):
+        return self.cli(self.line, *more)
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def seller(cli):
+    found = Seller(cli).trade()
+    assert found.run().json["action"] == "publish"
+    return found
+
+
+def test_floors_follow_a_crash_down_within_max_change(seller):
+    first = seller.tables[0]
+    for _ in range(2):
+        (before,) = seller.tables
+        night = seller.trade(0.4).run().json
+        (after,) = seller.tables
+        contexts = contexts_between(before, after)
+        assert (night["action"], after.share) == ("publish", 0.8)
+        assert np.abs(after.predict(contexts) / before.predict(contexts) - 1).max() <= 0.2 + 1e-9
+        assert "changed" in set(pd.read_csv(night["diff"]).change)
+    assert after.default < 0.7 * first.default
+    assert not fw.lint("floors.json", target="prebid-js")
+
+
+def test_a_rerun_and_a_dry_run_write_nothing(seller):
+    before = files()
+    assert (seller.run().json["action"], files()) == ("nothing-new", before)
+    before = seller.trade(0.4) and files()
+    assert (seller.run("--dry-run").json["changed"], files()) == (True, before)
+
+
+def test_a_rollback_holds_until_it_is_lifted(seller):
+    first = Path("floors.json").read_bytes()
+    seller.trade(0.4).run()
+    assert seller.run("--rollback").status == 0
+    assert (seller.trade(0.4).run().json["action"], Path("floors.json").read_bytes()) == ("held", first)
+    assert seller.run("--resume").json["action"] == "publish"
+    seller.run("--rollback")
+    seller.run("--rollback")
+    assert not seller.tables[0].prices.any()
+    assert seller.run("--rollback").json["error"]["code"] == "nothing-to-roll-back"
+
+
+def cut(path, keep):
+    Path(path).write_bytes(Path(path).read_bytes()[:keep])
+
+
+@pytest.mark.parametrize(
+    ("code", "trouble"),
+    [
+        ("volume-collapse", lambda s: s.trade(auctions=600)),
+        ("price-shift", lambda s: s.trade(100)),
+        ("price-shift", lambda s: Path("logs/0.csv").unlink() or s.trade(100)),
+        ("mixed-currencies", lambda s: s.trade(spoil=lambda rows: rows.assign(currency="EUR"))),
+        (
+            "new-currency",
+            lambda s: Path("logs/0.csv").unlink() or s.trade(spoil=lambda rows: rows.assign(currency="EUR")),
+        ),
+        ("stale-logs", lambda s: setattr(s, "day", 5)),
+        ("half-written", lambda s: s.trade() and cut("logs/1.csv", -2)),
+        ("missing-column", lambda s: s.trade(spoil=lambda rows: rows.drop(columns="size"))),
+        ("missing-column", lambda s: s.trade(spoil=lambda rows: rows.drop(columns="floor"))),
+        ("live-file-edited", lambda s: s.trade() and cut("floors.json", -1)),
+    ],
+)
+def test_guards_leave_everything_as_it_was(seller, code, trouble):
+    trouble(seller)
+    before, result = files(), seller.run()
+    assert (result.status, result.json["error"]["code"], files()) == (1, code, before)
+
+
+def test_resume_takes_over_an_edited_file_and_keeps_a_copy(seller):
+    fw.export(0.01, "floors.json", target="prebid-js", currency="USD")
+    edited = Path("floors.json").read_bytes()
+    assert seller.trade().run("--resume").status == 0
+    assert seller.tables[0].prices.max() <= 0.012
+    seller.run("--rollback")
+    assert Path("floors.json").read_bytes() == edited
+
+
+def test_a_second_run_at_once_is_refused(seller):
+    with Store(Path("floors.json"), Path("floorwise-state")).locked():
+        second = subprocess.run(
+            [sys.executable, "-m", "floorwise", *seller.line.split()], capture_output=True, text=True
+        )
+    assert (second.returncode, "already-running" in second.stdout) == (1, True)
+
+
+KILLED = """
+import os, signal, sys
+from floorwise.cli.main import run
+left, replace = int(sys.argv[1]), os.replace
+def dying(*paths):
+    global left
+    left -= 1
+    left or os.kill(os.getpid(), signal.SIGKILL)
+    replace(*paths)
+os.replace = dying
+run(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize(("how", "write"), [*(("disk", each) for each in range(1, 6)), ("kill", 4), ("kill", 5)])
+def test_failing_at_any_write_leaves_a_whole_file_and_a_job_that_goes_on(seller, monkeypatch, how, write):
+    old = Path("floors.json").read_bytes()
+    planned = seller.trade(0.4).run("--dry-run").json["arms"]
+    if how == "kill":
+        assert (
+            subprocess.run([sys.executable, "-c", KILLED, str(write), *seller.line.split()]).returncode
+            == -signal.SIGKILL
+        )
+    else:
+        calls = iter(range(1, 99))
+
+        def full(_):
+            if next(calls) >= write:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", full)
+            assert seller.run().status == (3 if write < 5 else 0)
+    assert (Path("floors.json").read_bytes() == old) == (write < 5)
+    assert seller.run().json["action"] == ("publish" if write < 5 else "nothing-new")
+    assert seller.tables[0].name in planned
+    assert not list(Path().rglob("*.part"))
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "second", "third"), [("adjust", "publish", None), ("ignore", "end-test", "keep")]
+)
+def test_first_price_floors_go_live_only_through_a_test(cli, behaviour, second, third):
+    seller = Seller(cli, behaviour)
+    assert seller.trade(auctions=40_000).run().json["action"] == "start-test"
+    assert seller.tables[0].share < 0.5
+    assert seller.trade(auctions=40_000).run().json["action"] == second
+    assert seller.tables[0].prices.any() == (behaviour == "adjust")
+    assert third is None or seller.trade(auctions=40_000).run().json["action"] == third
+
+
+def test_first_price_floors_that_lose_to_the_slice_step_down(cli):
+    seller = Seller(cli, "ignore")
+    fw.export(1.0, "floors.json", target="prebid-js", currency="USD")
+    seller.trade().run()
+    assert seller.trade().run().json["changes"][0]["after"] == 0.8
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("explore", "explor", "Did you mean 'explore'"),
+        ("0.2", '"a fifth"', "explore is 'a fifth'"),
+        ("price_unit", "price_units", "[log] price_units"),
+        ("[log]", "", "It belongs under [log]"),
+        ('live = "floors.json"', "", "live is missing"),
+    ],
+)
+def test_a_mistyped_setting_is_named(cli, write, old, new, words):
+    write("floorwise.toml", SETTINGS.format("second-price").replace(old, new))
+    result = cli("run floorwise.toml")
+    assert (result.status, words in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_stored_state_and_settings_still_work(cli, version):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / f"nightly-v{version}", ".", dirs_exist_ok=True)
+    assert cli("run floorwise.toml --rollback").status == 0
+    assert Path("floors.json").read_bytes() == Path("floorwise-state/00001.json").read_bytes()
