@@ -15,7 +15,8 @@ from scipy.optimize import brentq
 from benchmarks.harness import Results
 from floorwise.arrays import Floats, Ints
 from floorwise.evidence.replay import Priced, Replay
-from floorwise.evidence.verdict import Estimate, decide
+from floorwise.evidence.trial import Estimate, Trial
+from floorwise.evidence.verdict import decide
 from floorwise.simulate.demand import Buyers, Demand
 
 RUNS = 2000
@@ -65,8 +66,9 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
     for _ in range(runs):
         top, second, floors, day = draw(rng)
         nothing = np.zeros(len(top))
-        pairs = Replay(top, second, nothing, nothing, nothing + 1, day).compare([Priced(floors)], [Priced(nothing)])
-        found = Estimate.of(pairs, day)
+        replay, days = Replay(top, second, nothing, nothing, nothing + 1), 1 if day is None else day.max() + 1
+        trial = Trial(replay, [Priced(floors)], [Priced(nothing)], day, days)
+        found, pairs = Estimate.of(trial), trial.pairs
         difference = pairs.earned - pairs.baseline
         half = 1.96 * np.sqrt(len(top)) * (difference - found.lift * pairs.baseline).std()
         outcomes.append(

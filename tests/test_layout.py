@@ -18,7 +18,7 @@ LAYERS = [
     "cli",
 ]
 ROOT = Path(floorwise.__file__).parent
-DOORS = {"__init__.py", "__main__.py", "bounds.py"}
+DOORS = {"__init__.py", "__main__.py", "bounds.py", "spark.py"}
 
 
 def depth(name):

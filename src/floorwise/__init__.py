@@ -1,7 +1,8 @@
 """Reserve prices learned from auction logs, with an honest verdict.
 
-The names here and in ``floorwise.bounds`` are the public interface; the subpackages are not. Each is imported
-on first use, so that the command line starts quickly and loading a model needs no numba, scikit-learn or DuckDB.
+The names here, in ``floorwise.bounds`` and in ``floorwise.spark`` are the public interface; the rest is not. Each is
+imported on first use, so that the command line starts quickly and loading a model needs no numba, scikit-learn or
+DuckDB.
 """
 
 from __future__ import annotations
@@ -53,8 +54,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "bounds":
-        return importlib.import_module("floorwise.bounds")
+    if name in ("bounds", "spark"):
+        return importlib.import_module(f"floorwise.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'floorwise' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"floorwise.{_HOMES[name]}"), name)

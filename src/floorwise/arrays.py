@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,8 @@ Codes = NDArray[np.int32]
 Keys = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 Times = NDArray[np.datetime64]
+#: Numbers and arrays by name, which add up across the parts of a log.
+Sums = dict[str, Any]
 
 
 def mix(keys: Keys, salt: Keys | int = 0) -> Keys:

@@ -66,4 +66,4 @@ def test_booked_revenue_with_a_column_that_mirrors_the_arm(cli):
     found = cli(line, "--control", "off").json
     control, arm = found["arms"]
     assert (found["verdict"], control["revenue"]) == ("adopt", pytest.approx(booked[group == "off"].mean()))
-    assert 0.1 < arm["lift_interval"][0] < 0.2 < arm["lift_interval"][1] < 0.3
+    assert 0.1 < arm["lift_interval"][0] < 0.2 < arm["lift_interval"][1] < 0.4

@@ -60,7 +60,8 @@ def test_without_ids_or_times_the_split_still_repeats():
 
 def test_equal_times_stay_together():
     days = ["2026-01-01"] * 6 + ["2026-01-02"] * 4
-    assert held_out(read(pd.DataFrame({"top": 1, "second": 0, "time": days})), 0.25, 0).sum() == 4
+    log = read(pd.DataFrame({"top": 1, "second": 0, "time": days}))
+    assert held_out(log, 0.25, 0)(log).sum() == 4
     assert held_out(read(pd.DataFrame({"top": 1, "second": 0, "time": days[:1] * 8})), 0.25, 0).sum() == 2
 
 

@@ -72,7 +72,7 @@ def test_floors_follow_a_crash_down_within_max_change(seller):
     first = seller.tables[0]
     for _ in range(2):
         (before,) = seller.tables
-        night = seller.trade(0.4).run().json
+        night = seller.trade(0.4, auctions=20_000).run().json
         (after,) = seller.tables
         contexts = contexts_between(before, after)
         assert (night["action"], after.share) == ("publish", 0.8)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.intervals import market, rare_loss, rates, true_lift
-from floorwise.stats.lift import Paired, gain_interval
+from floorwise.stats.lift import Paired, gain_interval, spreads, totals
 
 
 def pairs(earned, baseline):
@@ -12,15 +12,21 @@ def pairs(earned, baseline):
     return Paired(earned, baseline, nothing > 0, nothing, nothing)
 
 
+def interval(found, day=None):
+    day = np.zeros(len(found.earned), int) if day is None else day
+    whole = totals(found, day, day.max() + 1)
+    return gain_interval(whole, spreads(found, whole))
+
+
 def test_with_plenty_of_light_data_it_is_the_normal_interval():
     difference = np.random.default_rng(0).normal(0.1, 1, 100_000)
-    gain, low, high = gain_interval(pairs(5 + difference, np.full(100_000, 5.0)))
+    gain, low, high = interval(pairs(5 + difference, np.full(100_000, 5.0)))
     assert [gain - low, high - gain] == pytest.approx([1.96 * np.sqrt(100_000)] * 2, rel=0.02)
 
 
 def test_equal_policies_have_no_gain_and_no_doubt():
     earned = np.arange(10.0)
-    assert gain_interval(pairs(earned, earned), np.arange(10)) == (0, 0, 0)
+    assert interval(pairs(earned, earned), np.arange(10)) == (0, 0, 0)
 
 
 def test_unseen_lost_sales_are_not_taken_for_a_gain():

@@ -56,7 +56,10 @@ def checked_weights(weight: ArrayLike, length: int) -> Floats:
     return np.ascontiguousarray(values)
 
 
-def dominant_bids(top: Floats) -> Mask:
-    """Mark the top bids that each hold over 5% of the sum, and over 20 times the mean of the other bids."""
-    total, others = top.sum(), int((top > 0).sum()) - 1
-    return (top > 0.05 * total) & (top * others > 20 * (total - top))
+def dominant_bids(top: Floats, total: float | None = None, count: int | None = None) -> Mask:
+    """Mark the top bids that each hold over 5% of the sum, and over 20 times the mean of the other bids.
+
+    If these are only the largest, give the ``total`` and the ``count`` of all the positive ones.
+    """
+    total, count = top.sum() if total is None else total, int((top > 0).sum()) if count is None else count
+    return (top > 0.05 * total) & (top * (count - 1) > 20 * (total - top))

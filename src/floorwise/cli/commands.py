@@ -164,24 +164,29 @@ def backtest(
 
 
 @app.command()
-@reads_logs(only=("decimal", "date_order"))
+@reads_logs(only=("decimal", "date_order", "sheet", "memory_limit", "engine"))
 def predict(
     context: typer.Context,
     policy: PolicyName,
     rows: Annotated[list[str], typer.Argument(metavar="ROWS...", help="Files of rows to price.")],
     *,
     options: LogOptions,
-    priced: Annotated[Path, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
+    priced: Annotated[str, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
     field_map: FieldMap = None,
     as_json: Json = False,
 ) -> None:
     """Write the rows with a `reserve` column added."""
-    from floorwise.logs.rows import price_rows
+    from floorwise.logs.pricing import price_rows
 
-    check_outputs(context, priced)
+    check_outputs(context, None if options.engine == "spark" else Path(priced))
     chosen = as_policy(policy, field_map)
     with showing_progress():
-        count = price_rows(chosen, rows, priced, options)
+        if options.engine == "spark":
+            from floorwise.logs.cluster.pricing import price_on_spark
+
+            count = price_on_spark(chosen, rows, priced, options)
+        else:
+            count = price_rows(chosen, rows, priced, options)
     notices = chosen.model.caveats() if isinstance(chosen.model, RulesModel) else []
     if chosen.advice and not chosen.advice.advised:
         verdict = f"{chosen.advice.verdict} ({chosen.advice.reason})"

@@ -130,7 +130,7 @@ def check_outputs(context: typer.Context, *outputs: Path | None) -> None:
     """Refuse, before any work, outputs that cannot be written, or would replace an input or each other."""
     given = context.params
     named = [Path(each) for each in (*outputs, given.get("rejects")) if each]
-    tables = given.get("logs") or given.get("rows")
+    tables = [each for each in given.get("logs") or given.get("rows") or () if "://" not in each]
     others = filter(None, map(given.get, ("policy", "against", "plan", "settings")))
     inputs = [*(expand(tables) if tables and named else ()), *others]
     for index, path in enumerate(named):

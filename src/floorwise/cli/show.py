@@ -6,46 +6,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from floorwise.cli.terminal import print_table, say
+from floorwise.logs.audit import audit_facts
 from floorwise.words import BASELINES, lift_text, price, unit
 
 if TYPE_CHECKING:
-    from floorwise.evidence.backtest import Backtest
     from floorwise.evidence.explain import Explanation
+    from floorwise.evidence.result import Backtest
     from floorwise.jobs.demo import DemoRun
     from floorwise.jobs.fit import FitResult
     from floorwise.jobs.simulate import Simulation
-    from floorwise.logs.log import Audit
+    from floorwise.logs.audit import Audit
 
 
 def audit(found: Audit) -> None:
     """Print an audit."""
-    rows = [
-        ("Files", len(found.files)),
-        ("Rows", f"{found.rows:,}"),
-        *((f"  left out: {reason}", f"{count:,}") for reason, count in found.dropped.items()),
-        *([("  beaten by the same bidder", f"{found.repeat_bids:,}")] if found.repeat_bids else []),
-        ("Auctions", f"{found.auctions:,}"),
-        ("  with no bid", f"{found.no_bid_auctions:,}"),
-        ("  with one bid", f"{found.one_bid_auctions:,}"),
-        *([("  blind under a floor", f"{found.blind_auctions:,}")] if found.blind_auctions else []),
-        ("Auction type", found.auction or "not stated"),
-        ("Prices in", unit(found.currency, found.price_unit)),
-        ("Sum of top bids", price(found.top_sum)),
-        ("Sum of second bids", price(found.second_sum)),
-        *_booked(found.booked),
-        ("Period", f"{found.first_time} to {found.last_time}" if found.first_time else "no time column"),
-        ("Features", ", ".join(found.features) or "none"),
-        *((f"  not {name}", why) for name, why in found.not_features.items()),
-    ]
-    print_table(("", ""), rows, numeric=False)
-
-
-def _booked(check: dict[str, float] | None) -> list[tuple[str, str]]:
-    if check is None:
-        return []
-    share = f"{check['replayed'] / check['booked']:.1%} of it; " if check["booked"] else ""
-    detail = f"{price(check['replayed'])} ({share}{check['within_1_percent']:.1%} of auctions within 1%)"
-    return [("Booked revenue", price(check["booked"])), ("  by replay", detail)]
+    print_table(("", ""), audit_facts(found), numeric=False)
 
 
 def _rules(result: Backtest) -> None:

@@ -70,7 +70,10 @@ def night(found: Night) -> None:
     """Print what a night did."""
     _changes(found.changes, "Floors that change", "before")
     if found.evidence:
-        say(f"Measured lift: {lift_text(found.evidence.lift, found.evidence.lift_interval)}")
+        say(
+            f"Lift of {getattr(found.evidence, 'best', 'the candidate')}: "
+            f"{lift_text(found.evidence.lift, found.evidence.lift_interval)}"
+        )
     if found.arms:
         say("Traffic: " + ", ".join(f"{name} {share:.1%}" for name, share in found.arms.items()))
     say(f"{found.action}: {found.message}", "bold")

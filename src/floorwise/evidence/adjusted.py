@@ -10,8 +10,7 @@ import numpy as np
 
 from floorwise.arrays import Floats, uniform
 from floorwise.compiled import in_threads
-from floorwise.evidence.replay import Mixture, Replay
-from floorwise.evidence.verdict import Estimate
+from floorwise.evidence.trial import Estimate, Trial
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.values import Recovery
 
@@ -21,30 +20,27 @@ _RESAMPLE_DRAW = 7000  # the first purpose of the random draws
 
 
 class Adjusted(NamedTuple):
-    """The scenario's estimate, and the replay on values that gave it."""
+    """The scenario's estimate, its revenue per auction, and its sell rate."""
 
     estimate: Estimate
     revenue: float
     sell_rate: float
-    replay: Replay
 
 
-def if_bidders_adjust(
-    recovery: Recovery, values: Auctions, as_bid: Replay, floors: Mixture, baseline: Mixture
-) -> Adjusted:
+def if_bidders_adjust(recovery: Recovery, values: Auctions, trial: Trial) -> Adjusted:
     """Compare the floors on recovered values, with an interval that includes the error of recovering them.
 
     Only differences are taken from the values, and added to what the log really earned. A floor's effect depends
     on values up to that floor, so the highest values, which are the least sure, drop out.
     """
-    floors, baseline = ([each._replace(paid=None) for each in mixture] for mixture in (floors, baseline))
-    replay = replace(as_bid, top=values.top, second=values.second)
-    pairs = replay.compare(floors, baseline)
+    floors, baseline = ([each._replace(paid=None) for each in side] for side in (trial.floors, trial.baseline))
+    as_bid, replay = trial.replay, replace(trial.replay, top=values.top, second=values.second)
     shift = replay.weight * (as_bid.earned(as_bid.floor) - replay.earned(replay.floor))
-    found = Estimate.of(replace(pairs, earned=pairs.earned + shift, baseline=pairs.baseline + shift), replay.day)
+    trial = replace(trial, replay=replay, floors=floors, baseline=baseline, shift=shift)
+    found, pairs, weight = Estimate.of(trial), trial.pairs, float(replay.weight.sum())
 
     def edges(other: Auctions) -> Floats:
-        again = replace(replay, top=other.top, second=other.second, day=None).compare(floors, baseline)
+        again = replace(replay, top=other.top, second=other.second).compare(floors, baseline)
         return again.earned - again.baseline
 
     plain = pairs.earned - pairs.baseline
@@ -60,5 +56,6 @@ def if_bidders_adjust(
     extra = _T**2 * max(whole - sampling, 0.0) + sway**2
     low = found.gain - math.sqrt((found.gain - found.low) ** 2 + extra)
     high = found.gain + math.sqrt((found.high - found.gain) ** 2 + extra)
-    revenue = (found.baseline + found.gain) / float(replay.weight.sum())
-    return Adjusted(replace(found, low=low, high=high), revenue, replay.sell_rate(floors), replay)
+    return Adjusted(
+        replace(found, low=low, high=high), (found.baseline + found.gain) / weight, trial.sold(floors) / weight
+    )

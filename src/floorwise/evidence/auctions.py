@@ -6,13 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from floorwise.arrays import Floats, Mask, uniform
 from floorwise.auction.bids import dominant_bids
 from floorwise.errors import InputError
-from floorwise.learn.auctions import Auctions
+from floorwise.learn.auctions import Auctions, Whole
 from floorwise.learn.values import Bids, Context, Recovery, context_of
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 from floorwise.progress import step
+
+_BY_REVENUE = 92  # the purpose of the random draw
 
 
 def auctions_of(log: AuctionLog, limits: Limits) -> Auctions:
@@ -51,6 +54,31 @@ def to_learn_from(log: AuctionLog, limits: Limits) -> Auctions:
 
     A freak bid is cut down, or the best floor would chase it.
     """
+    if log.parts is not None and log.auction != "first-price":
+        return _by_revenue(log, limits)
     auctions = recovery_of(log, limits).values() if log.auction == "first-price" else auctions_of(log, limits)
-    top = np.minimum(auctions.top, auctions.top[~dominant_bids(auctions.top)].max())
-    return replace(auctions, top=top, second=np.minimum(auctions.second, top))
+    return _capped(auctions, auctions.top[~dominant_bids(auctions.top)].max())
+
+
+def _capped(auctions: Auctions, cap: float) -> Auctions:
+    return replace(auctions, top=np.minimum(auctions.top, cap), second=np.minimum(auctions.second, cap))
+
+
+def _by_revenue(log: AuctionLog, limits: Limits) -> Auctions:
+    """Draw a sample of a large log: half of it evenly, and half in proportion to the top bid. Weights undo that."""
+    share, cap = log.sample_share, log.highest_sane_bid
+    usual = float((np.minimum(log.top, cap) * log.weights).mean()) or 1.0
+
+    def chance(part: AuctionLog) -> Floats:
+        return np.minimum(share * (1 + np.minimum(part.top, cap) * part.weights / usual) / 2, 1.0)
+
+    def is_drawn(part: AuctionLog) -> Mask:
+        return uniform(part.keys, _BY_REVENUE) < chance(part)
+
+    def prepare(part: AuctionLog) -> Auctions:
+        return _capped(auctions_of(part, limits), cap)
+
+    step("Sampling the auctions that carry the revenue")
+    sample = AuctionLog.joined(log.gather(lambda part: part.take(is_drawn(part)).compacted()))
+    whole = Whole(log, sample, prepare, chance(sample), is_drawn)
+    return replace(prepare(sample), weight=sample.weights / whole.chance, whole=whole)

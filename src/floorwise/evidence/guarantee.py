@@ -20,10 +20,11 @@ def revenue_bound(policy: Policy, log: AuctionLog, max_bid: float, seen: bool) -
 
     Bids hidden under a logged floor could only add revenue, so they leave the bound valid.
     """
-    if not log.top.max() <= max_bid < math.inf or max_bid <= 0:
+    highest = log.highest_bid if log.parts else log.top.max()  # a bound from a random sample is still a bound
+    if not highest <= max_bid < math.inf or max_bid <= 0:
         raise InputError(
             "bound-refused",
-            f"--max-bid is {max_bid:g}, but {log.audit.files[0]} has a bid of {log.top.max():g}. Give a finite limit "
+            f"--max-bid is {max_bid:g}, but {log.audit.files[0]} has a bid of {highest:g}. Give a finite limit "
             "that no bid can pass, chosen without looking at this log.",
         )
     floors = priced(policy, log)

@@ -7,7 +7,7 @@ import numpy as np
 from floorwise.errors import InputError, Notice
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.policy import Policy
-from floorwise.policies.provenance import bid_digest
+from floorwise.policies.provenance import Fingerprint, Training, bid_digest, lowest_marks
 from floorwise.policies.rules import RulesModel
 
 
@@ -49,12 +49,35 @@ def _check_file(rules: RulesModel, log: AuctionLog) -> list[Notice]:
     return notices
 
 
+def digest_of(log: AuctionLog) -> str:
+    """Hash all the log's bids together."""
+    return f"{sum(log.gather(lambda part: int(bid_digest(part.top, part.second), 16))) % 2**64:016x}"
+
+
+def training_record(train: AuctionLog, source: AuctionLog) -> Training:
+    """Return what a model remembers of the auctions that it was fitted on, and of the log that they came from."""
+    count, ends = train.extent()
+    first_time, last_time = period(ends)
+    marks = np.concatenate(train.gather(lambda part: lowest_marks(part.marks)))
+    return Training(
+        auction=source.need_auction_type(),
+        currency=source.currency,
+        price_unit=source.price_unit,
+        auctions=count,
+        first_time=first_time,
+        last_time=last_time,
+        fingerprint=Fingerprint.of(marks, digest_of(source)),
+    )
+
+
 def seen_before(policy: Policy, log: AuctionLog) -> Notice | None:
     """Return a warning if the policy was fitted on some of these auctions, or may have been."""
     training = policy.training
     if training is None:
         return None
-    share = training.fingerprint.seen_share(log.marks, bid_digest(log.top, log.second))
+    known = training.fingerprint
+    seen, testable = log.total(lambda part: {"marks": np.array(known.overlap(part.marks))})["marks"]
+    share = 1.0 if digest_of(log) == known.digest else seen / testable if testable else None
     if share is None:
         first, last = period(log.time)
         if not (first and last and training.first_time and training.last_time):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from floorwise.evidence.backtest import Backtest
 from floorwise.evidence.pricing import priced
+from floorwise.evidence.result import Backtest
 from floorwise.learn.auctions import Auctions
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.policy import Policy

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Mask
+from floorwise.arrays import Floats, Mask
 from floorwise.auction.losses import payoff, sells
-from floorwise.stats.lift import Paired, daily_spread
+from floorwise.stats.lift import Paired
 
 
 class Priced(NamedTuple):
@@ -51,7 +51,6 @@ class Replay:
     floor: Floats
     unsold: Floats
     weight: Floats
-    day: Ints | None = None
 
     def mean(self, values: Floats | Mask) -> float:
         """Return a weighted mean over the auctions."""
@@ -65,16 +64,12 @@ class Replay:
         """Return where a missing bid could change what these floors earn."""
         return (floors < self.floor) & (self.second < self.floor)
 
-    def sell_rate(self, policy: Mixture) -> float:
-        """Return the share of auctions that sell."""
-        return sum(each.share * self.mean(each.sold(self.top)) for each in policy)
-
     def compare(self, policy: Mixture, baseline: Mixture) -> Paired:
         """Pair two policies' expected payoffs."""
         parts = [(ours.share * theirs.share, self._pair(ours, theirs)) for ours in policy for theirs in baseline]
         if len(parts) == 1:
             return parts[0][1]
-        names = ("earned", "baseline", "at_risk", "at_hand", "slump")
+        names = ("earned", "baseline", "at_risk", "at_hand")
         means: dict[str, Any] = {name: sum(share * getattr(each, name) for share, each in parts) for name in names}
         return Paired(flipped=np.any([each.flipped for _, each in parts], axis=0), **means)
 
@@ -84,32 +79,23 @@ class Replay:
         Payoffs are piecewise linear in a missing bid, so the worst case puts it at a breakpoint: at either
         policy's floor or just under it, or just under the logged floor.
         """
-        top, second, floors, baseline = self.top, self.second, ours.floors, theirs.floors
-        unsure = self.blind(floors) | self.blind(baseline)
-        if unsure.any():
-            top, second = top.copy(), second.copy()
-            top[unsure], second[unsure] = self._worst_bids(unsure, floors[unsure], baseline[unsure])
+        floors, baseline = ours.floors, theirs.floors
+        top, second = self.worst_bids(floors, baseline)
         earned, other = (each.earned(top, second, self.unsold) for each in (ours, theirs))
         # A lost sale was worth less than the floor that lost it, and on average what a sale is worth now.
         at_risk = np.where(floors > baseline, np.maximum(np.minimum(floors, top) - self.unsold, 0.0), 0.0)
         at_hand = np.where(floors < baseline, np.maximum(np.minimum(baseline, top) - self.unsold, 0.0), 0.0)
         flipped = ours.sold(top) != theirs.sold(top)
         weight = self.weight
-        pairs = Paired(weight * earned, weight * other, flipped, weight * at_risk, weight * at_hand)
-        return replace(pairs, slump=self._slump(pairs, floors, baseline, top, second))
+        return Paired(weight * earned, weight * other, flipped, weight * at_risk, weight * at_hand)
 
-    def _slump(self, pairs: Paired, floors: Floats, baseline: Floats, top: Floats, second: Floats) -> float:
-        """Replay with all bids 2.5 sds of the daily price level lower or higher. Return the gain that goes missing."""
-        level = np.maximum(floors, baseline)
-        priced = (top > 0) & (level > 0)
-        if self.day is None or not priced.any() or not pairs.baseline.any():
-            return 0.0
-        shock = 2.5 * daily_spread(np.log(top[priced] / level[priced]), self.day[priced])
-        ratio, missing = pairs.earned.sum() / pairs.baseline.sum(), [0.0]
-        for factor in np.exp([-shock, shock]):
-            earned, other = (payoff(each, factor * top, factor * second, self.unsold) for each in (floors, baseline))
-            missing.append(float((self.weight * (ratio * other - earned)).sum()))
-        return max(missing)
+    def worst_bids(self, floors: Floats, baseline: Floats) -> tuple[Floats, Floats]:
+        """Return the top two bids, with any that may be missing set where they are worst for ``floors``."""
+        top, second, unsure = self.top, self.second, self.blind(floors) | self.blind(baseline)
+        if unsure.any():
+            top, second = top.copy(), second.copy()
+            top[unsure], second[unsure] = self._worst_bids(unsure, floors[unsure], baseline[unsure])
+        return top, second
 
     def _worst_bids(self, rows: Mask, floors: Floats, baseline: Floats) -> tuple[Floats, Floats]:
         top, second, unsold = self.top[rows], self.second[rows], self.unsold[rows]

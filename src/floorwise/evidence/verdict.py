@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from floorwise.arrays import Ints
+from floorwise.evidence.trial import Estimate
 from floorwise.policies.provenance import Verdict
-from floorwise.stats.lift import Paired, gain_interval
 
 #: The interval's error rates are measured from this many held-out auctions up.
 MIN_AUCTIONS = 200
@@ -27,31 +25,6 @@ REASONS = {
     "split-mismatch": "The arms did not get their planned traffic, so they may differ in more than floors.",
     "limit-not-met": "These floors do not meet the seller's limits.",
 }
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A total gain over a baseline's total, with the ends of its 95% interval."""
-
-    gain: float
-    low: float
-    high: float
-    baseline: float
-
-    @classmethod
-    def of(cls, pairs: Paired, day: Ints | None = None) -> Estimate:
-        """Estimate from paired auctions."""
-        return cls(*gain_interval(pairs, day), float(pairs.baseline.sum()))
-
-    @property
-    def lift(self) -> float | None:
-        """The gain as a share of the baseline, None if that earns nothing."""
-        return self.gain / self.baseline if self.baseline > 0 else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """The lift's interval. No policy can lose more than everything."""
-        return (max(self.low / self.baseline, -1.0), self.high / self.baseline) if self.baseline > 0 else None
 
 
 class Decision(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-LINE_BYTES = 16 << 20  # one line of a log, or one JSON entry
+LINE_BYTES = 16 << 20  # one JSON entry
 NESTING = 100  # JSON levels
 COLUMNS = 2000
 RULES = 200_000  # in one floors file
@@ -10,3 +10,6 @@ FIELDS = 12
 MODEL_BYTES = 256 << 20
 SMALL_FILE_BYTES = 32 << 20  # floors files and plans
 SETTINGS_BYTES = 1 << 20
+CSV_LINE_BYTES = 2 << 20
+SHEET_BYTES = 1 << 30  # a spreadsheet, unpacked
+SHEET_CELLS = 30_000_000

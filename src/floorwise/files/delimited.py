@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from floorwise.errors import InputError
+from floorwise.files import caps
 
 _DELIMITERS = ",\t;|^"
 _SAMPLE = 1 << 18
@@ -34,6 +35,7 @@ def dialect_of(sample: str, name: str) -> Dialect:
     """Find the header in a file's opening text."""
     if "\0" in sample:
         raise InputError("bad-file", f"{name} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
+    csv.field_size_limit(max(csv.field_size_limit(), caps.CSV_LINE_BYTES))
     try:
         return max((_try(sample, delimiter) for delimiter in _DELIMITERS), key=lambda found: found[0])[1]
     except csv.Error as error:

@@ -17,8 +17,11 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from floorwise.errors import InputError
 from floorwise.files import caps
+from floorwise.files.spreadsheet import is_spreadsheet, write_sheet
 from floorwise.outputs import PathLike
 
 if sys.version_info >= (3, 14):
@@ -71,7 +74,7 @@ def _open_zip(path: Path, _mode: str) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
         if "[Content_Types].xml" in names:
-            raise InputError("bad-file", f"{path} is a spreadsheet or document. Save it as CSV.")
+            raise InputError("bad-file", f"{path} is a document, and no table. Give CSV or xlsx.")
         if len(names) != 1:
             raise InputError("bad-file", f"{path} holds {len(names)} files. Unpack it, and name the logs.")
         return archive.open(names[0])
@@ -83,11 +86,15 @@ def _encoding_of(head: bytes) -> str:
     return "utf-8-sig"
 
 
-def as_utf8(path: Path, scratch: Path) -> Path:
+def as_utf8(path: Path, scratch: Path, sheet: str | None = None) -> Path:
     """Return the file as plain UTF-8 with Unix line ends: itself if it is that, else a copy at ``scratch``.
 
-    Text that is neither UTF-8 nor marked as UTF-16 is read as Windows-1252.
+    Text that is neither UTF-8 nor marked as UTF-16 is read as Windows-1252. A spreadsheet becomes CSV.
     """
+    if is_spreadsheet(path):
+        with scratch.open("w", encoding="utf-8", newline="") as copy:
+            write_sheet(path, sheet, copy)
+        return scratch
     if compression_of(path) == "none" and _is_plain(path):
         return path
     with open_bytes(path) as stream:
@@ -105,21 +112,21 @@ def as_utf8(path: Path, scratch: Path) -> Path:
 
 
 def _is_plain(path: Path) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
     with path.open("rb") as file:
-        try:
-            while block := file.read(_BLOCK) + file.readline(_BLOCK):
-                if (
-                    b"\r" in block
-                    or b" \n" in block
-                    or block.endswith(b" ")
-                    or decoder.decode(block).startswith("\ufeff")
-                ):
+        while block := file.read(_BLOCK) + file.readline(caps.LINE_BYTES):
+            if b"\r" in block or block.endswith(b" ") or (b" " in block and _ends_in_space(block)):
+                return False
+            try:
+                if not block.isascii() and block.decode().startswith("\ufeff"):
                     return False
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return False
+            except UnicodeDecodeError:
+                return False
     return True
+
+
+def _ends_in_space(block: bytes) -> bool:
+    codes = np.frombuffer(block, np.uint8)
+    return bool(((codes[:-1] == ord(" ")) & (codes[1:] == ord("\n"))).any())
 
 
 def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES) -> str:
@@ -127,6 +134,9 @@ def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES) -> str:
     try:
         if Path(path).exists() and not Path(path).is_file():
             raise InputError("missing-file", f"{path} is a folder or a device. Give the name of a file.")
+        if is_spreadsheet(Path(path)):
+            write_sheet(Path(path), None, text := io.StringIO())
+            return text.getvalue()
         with open_bytes(Path(path)) as stream:
             data = b"".join(islice(iter(lambda: stream.read(_BLOCK), b""), most // _BLOCK + 1))
     except OSError as error:

@@ -9,7 +9,8 @@ from importlib import resources
 from pathlib import Path
 
 from floorwise.jobs.fit import FitResult, fit
-from floorwise.logs.log import AuctionLog, Audit
+from floorwise.logs.audit import Audit
+from floorwise.logs.log import AuctionLog
 from floorwise.logs.reading import read_log
 from floorwise.logs.rows import write_table
 from floorwise.simulate.sample import draw

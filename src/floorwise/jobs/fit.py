@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -13,10 +13,12 @@ from sklearn.base import clone
 from floorwise.arrays import Mask, uniform
 from floorwise.errors import InputError, suggestion
 from floorwise.evidence.auctions import auctions_of, bids_of, recovery_of, to_learn_from
-from floorwise.evidence.backtest import Backtest, check_usable, score
+from floorwise.evidence.backtest import check_usable
 from floorwise.evidence.explain import profile_of
-from floorwise.evidence.matching import check_terms
+from floorwise.evidence.matching import check_terms, training_record
 from floorwise.evidence.methods import Method, compare_methods
+from floorwise.evidence.result import Backtest
+from floorwise.evidence.scoring import score
 from floorwise.evidence.verdict import MIN_AUCTIONS
 from floorwise.jobs.tables import Destination, tables_for
 from floorwise.learn.auctions import Auctions
@@ -28,12 +30,14 @@ from floorwise.learn.linear.estimator import LinearReserve
 from floorwise.learn.linear.kernel import KernelReserve
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.learn.values import context_of
-from floorwise.logs.log import AuctionLog, period
+from floorwise.logs.log import AuctionLog
+from floorwise.notebook import as_frame, summary_html
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, PolicyLike, as_policy
-from floorwise.policies.provenance import Advice, Fingerprint, Training, bid_digest
+from floorwise.policies.provenance import Advice
 from floorwise.policies.targets import FieldMap, as_field_map, as_names, target_named
 from floorwise.progress import step
+from floorwise.words import price
 
 METHODS: dict[str, type[ReserveEstimator]] = {
     "auto": AutoReserve,
@@ -68,6 +72,20 @@ class FitResult:
         assert training is not None and advice is not None
         extra = {"method": self.policy.method, "train_auctions": training.auctions, "refit": advice.refit}
         return self.backtest.to_dict() | extra | {"methods": [*map(asdict, self.methods)]}
+
+    def to_frame(self, table: str, library: str | None = None) -> Any:
+        """Return ``methods``, or a table of the backtest, as a pandas or else Polars dataframe."""
+        return (
+            as_frame({table: self.methods}, table, library)
+            if table == "methods"
+            else self.backtest.to_frame(table, library)
+        )
+
+    def _repr_html_(self) -> str:
+        methods = summary_html(
+            "Revenue per auction, by method", {each.method: price(each.revenue) for each in self.methods}
+        )
+        return self.backtest._repr_html_() + methods + self.policy._repr_html_()
 
 
 def fit(
@@ -149,17 +167,21 @@ def fit(
             place.learn(learner, auctions, part) if isinstance(learner, RuleReserve) else learner.fit_auctions(auctions)
         )
 
-    held = held_out(log, holdout, seed)
+    is_held = held_out(log, holdout, seed)
+    held = is_held(log)
     # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
-    train, test = (log.take(~held), log.take(held)) if held.any() else (log, log)
-    step(f"Learning floors from {len(train):,} auctions")
+    train, test = (log.where(lambda part: ~is_held(part)), log.where(is_held)) if held.any() else (log, log)
+    training = training_record(log if refit else train, log)
+    step("Learning floors")
     auctions = to_learn_from(train, learner.limits())
     policy = learn(train, auctions)
+    auctions = replace(auctions, whole=None)  # a sample will do for the rivals
     rivals = learner.rivals() if isinstance(learner, AutoReserve) else []
     if isinstance(learner, RuleReserve) and len(train) >= MIN_AUCTIONS:
         rivals = [_learner("forest", given, seed).fit_auctions(auctions)]
     constant = best_constant(auctions, policy.limits)
-    step(f"Scoring on {len(test):,} held-out auctions")
+    del auctions
+    step("Scoring on the held-out auctions")
     scored, recovery = auctions_of(test, policy.limits), None
     if log.auction == "first-price":
         context = context_of(auctions_of(log, policy.limits), bids_of(log))
@@ -169,19 +191,8 @@ def fit(
     methods = compare_methods([as_policy(constant), *rivals], policy, test, scored, result)
     profile = profile_of(policy, place.with_bid_fields(scored, test))
     if refit:
-        step(f"Fitting again on all {len(log):,} auctions")
-        train, policy = log, learn(log, to_learn_from(log, learner.limits()))
-
-    first_time, last_time = period(train.time)
-    training = Training(
-        auction=log.need_auction_type(),
-        currency=log.currency,
-        price_unit=log.price_unit,
-        auctions=len(train),
-        first_time=first_time,
-        last_time=last_time,
-        fingerprint=Fingerprint.of(train.marks, bid_digest(log.top, log.second)),
-    )
+        step("Fitting again on every auction")
+        policy = learn(log, to_learn_from(log, learner.limits()))
     advice = Advice(
         advised=result.verdict == "adopt",
         verdict=result.verdict,
@@ -195,16 +206,17 @@ def fit(
     )
 
 
-def held_out(log: AuctionLog, share: float, seed: int) -> Mask:
-    """Mark the latest auctions, never parting equal times; or a random share, if times do not differ."""
+def held_out(log: AuctionLog, share: float, seed: int) -> Callable[[AuctionLog], Mask]:
+    """Return what marks the latest auctions, never parting equal times; or a random share, if times do not differ."""
     if not 0 < share < 1:
         raise InputError("bad-option", f"--holdout is {share}. Give a fraction between 0 and 1, such as 0.25.")
-    count = len(log)
-    kept = min(max(round(count * (1 - share)), 1), max(count - 1, 1))
+    kept = min(max(round(len(log) * (1 - share)), 1), max(len(log) - 1, 1))
     if log.time is not None and log.time[0] != log.time[-1]:
         starts = np.flatnonzero(log.time[1:] != log.time[:-1]) + 1
-        return np.arange(count) >= starts[np.argmin(np.abs(starts - kept))]
-    return np.argsort(np.argsort(uniform(log.keys, seed), kind="stable")) >= kept
+        first = log.ticks[starts[np.argmin(np.abs(starts - kept))]]
+        return lambda part: part.ticks >= first
+    last = np.partition(uniform(log.keys, seed), kept - 1)[kept - 1]
+    return lambda part: uniform(part.keys, seed) > last
 
 
 def _learner(method: str | ReserveEstimator, arguments: dict[str, Any], seed: int) -> ReserveEstimator:

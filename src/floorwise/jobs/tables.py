@@ -65,6 +65,7 @@ class Destination:
 
     def with_bid_fields(self, auctions: Auctions, log: AuctionLog) -> Auctions:
         """Let rules name a bid's size and media type. An auction is learned under its top bid's."""
+        log = auctions.whole.sample if auctions.whole else log
         columns = log.offers.top_columns(len(log)) if log.offers else {}
         wanted = {fold(name) for name in BID_FIELDS}
         own = {
@@ -72,7 +73,11 @@ class Destination:
             for name, column in columns.items()
             if fold(self.field_map.get(name, name)) in wanted and log.audit.not_features.get(name) != "excluded"
         }
-        return replace(auctions, features=auctions.features.with_columns(own))
+        whole = auctions.whole
+        if whole is not None and own:
+            prepare = whole.prepare
+            whole = replace(whole, prepare=lambda part: self.with_bid_fields(prepare(part), part))
+        return replace(auctions, features=auctions.features.with_columns(own), whole=whole)
 
 
 def tables_for(policy: Policy, log: AuctionLog, purpose: str) -> RulesModel:

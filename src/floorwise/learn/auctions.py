@@ -2,17 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Keys, Mask, Times, float_bits, mix, uniform, weighted_quantile
+from floorwise.arrays import Floats, Ints, Keys, Mask, Sums, Times, mix, uniform, weighted_quantile
 from floorwise.auction.bids import as_floats, checked_bids, checked_weights
 from floorwise.auction.losses import payoff, sells
 from floorwise.errors import InputError
 from floorwise.policies.frames import as_column
-from floorwise.policies.table import Categories, Rows, Table, is_times
+from floorwise.policies.table import Rows, Table, is_times
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Whole:
+    """Every auction of a log, of which a learner holds a sample.
+
+    Attributes
+    ----------
+    log, sample : AuctionLog
+        ``prepare`` makes auctions of either, or of any part.
+    chance : array
+        How likely each auction of the sample was to be drawn. Its weight is divided by that.
+    is_drawn : function
+        Marks a part's auctions that are in the sample.
+    """
+
+    log: Any
+    sample: Any
+    prepare: Callable[[Any], Auctions]
+    chance: Floats
+    is_drawn: Callable[[Any], Mask]
+
+    def total(self, work: Callable[[Auctions], Sums], but_the_sample: bool = False) -> Sums:
+        """Return the sums that ``work`` makes of each part, added up."""
+        prepare, is_drawn = self.prepare, self.is_drawn
+        return self.log.total(lambda part: work(prepare(part.take(~is_drawn(part)) if but_the_sample else part)))
+
+    def gather(self, work: Callable[[Auctions], T]) -> list[T]:
+        """Return what ``work`` makes of each part."""
+        prepare = self.prepare
+        return self.log.gather(lambda part: work(prepare(part)))
+
+    def then(self, change: Callable[[Auctions], Auctions]) -> Whole:
+        """Return the auctions as changed."""
+        prepare = self.prepare
+        return replace(self, prepare=lambda part: change(prepare(part)))
 
 
 @dataclass(frozen=True)
@@ -27,6 +66,8 @@ class Auctions:
         What the item is worth to the seller if it does not sell.
     keys : array
         What splits and samples hash. The seed is already mixed in.
+    whole : Whole or None
+        If these are a sample of a larger log, the way to all of it.
     """
 
     features: Table
@@ -37,12 +78,13 @@ class Auctions:
     unsold: Floats
     keys: Keys
     time: Times | None = None
+    whole: Whole | None = None
 
     def __len__(self) -> int:
         return len(self.top)
 
     def take(self, rows: Rows) -> Auctions:
-        """Return those auctions."""
+        """Return those auctions, apart from any whole log."""
         arrays = (self.top, self.second, self.weight, self.floor, self.unsold)
         top, second, weight, floor, unsold = (array[rows] for array in arrays)
         time = None if self.time is None else self.time[rows]
@@ -145,15 +187,5 @@ def _content_order(auctions: Auctions) -> np.typing.NDArray[np.int64]:
         part = auctions.take(order[tied])
         keys: list[Any] = [part.weight, part.floor]
         keys += [] if part.time is None else [part.time]
-        order[tied] = order[tied][np.lexsort((*keys, _row_hashes(part.features), part.second, part.top))]
+        order[tied] = order[tied][np.lexsort((*keys, part.features.row_hashes(), part.second, part.top))]
     return order
-
-
-def _row_hashes(table: Table) -> Keys:
-    hashes = np.zeros(len(table), np.uint64)
-    if table.sparse is not None:
-        return float_bits(table.sparse @ uniform(np.arange(table.sparse.shape[1], dtype=np.uint64), 0))
-    for column in table.columns.values():
-        values = column.codes if isinstance(column, Categories) else column
-        hashes = mix(hashes, float_bits(values.astype(np.float64)))
-    return hashes

@@ -99,7 +99,7 @@ def _constant(auctions: Auctions, limits: Limits, rows: Ints) -> _Candidate:
 
 def _steady_constant(auctions: Auctions, limits: Limits) -> float:
     """Return the peak of the smoothed curve where no limit binds. The exact peak is noisier on new auctions."""
-    if limits != Limits():
+    if limits != Limits() or auctions.whole:
         return best_constant(auctions, limits)
     return steady_scale(np.ones(len(auctions)), auctions.top, auctions.second, auctions.weight)
 

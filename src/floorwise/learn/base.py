@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Self
@@ -119,13 +120,14 @@ class ReserveEstimator(BaseEstimator):
     def fit_auctions(self, auctions: Auctions) -> Policy:
         """Learn from auctions that are already checked and in order. For floorwise's own use."""
         limits = self.limits()
-        weight = auctions.weight * self._recency(auctions)
-        auctions = replace(
-            auctions,
-            weight=weight / weight.mean(),
-            unsold=limits.unsold(auctions.features),
-            keys=mix(auctions.keys, self._seed()),
-        )
+        seed, recency = self._seed(), self._recency(auctions)
+        mean = (auctions.weight * recency(auctions)).mean()
+
+        def weighed(part: Auctions) -> Auctions:
+            weight, unsold = part.weight * recency(part) / mean, limits.unsold(part.features)
+            return replace(part, weight=weight, unsold=unsold, keys=mix(part.keys, seed))
+
+        auctions = replace(weighed(auctions), whole=auctions.whole and auctions.whole.then(weighed))
         # BLAS adds up in an order that depends on its threads, and these objectives amplify any difference.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             auctions = with_hidden_bids(auctions)
@@ -145,15 +147,15 @@ class ReserveEstimator(BaseEstimator):
             raise InputError("bad-option", f"random_state is {self.random_state!r}. Give a whole number.")
         return int(self.random_state or 0)
 
-    def _recency(self, auctions: Auctions) -> Floats | float:
+    def _recency(self, auctions: Auctions) -> Callable[[Auctions], Floats | float]:
         if self.half_life is None:
-            return 1.0
+            return lambda _: 1.0
         span = self.half_life
         half = seconds(f"{span.total_seconds():f}s" if isinstance(span, timedelta) else span, "--half-life")
         if auctions.time is None:
             raise InputError("missing-column", "--half-life needs each auction's time. Name it with --time.")
-        age = (auctions.time.max() - auctions.time) / np.timedelta64(1, "s")
-        return np.exp2(-np.minimum(age / half, 40))
+        now = auctions.time.max()
+        return lambda part: np.exp2(-np.clip((now - part.time) / np.timedelta64(1, "s") / half, 0, 40))
 
 
 def _check_reachable(auctions: Auctions, limits: Limits) -> None:

@@ -57,6 +57,7 @@ def with_hidden_bids(auctions: Auctions) -> Auctions:
     free = auctions.floor == 0
     if free.sum() < FEWEST_FREE or not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return auctions
+    auctions = replace(auctions, whole=None)  # only those in memory get their bids filled in
     inputs, unit = make_inputs(auctions), auctions.price_unit()
     blind = ~free & (auctions.second == 0) & covered_by(free, inputs)
     filled = replace(auctions, top=np.where(blind & (auctions.top == 0), auctions.floor / 2, auctions.top))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from floorwise.arrays import Floats
+from floorwise.arrays import Floats, Mask, Sums
 from floorwise.auction.curves import revenue_curve, sell_rate_curve, weight_at_or_above
 from floorwise.auction.sweep import best_reserve
-from floorwise.learn.auctions import Auctions
+from floorwise.learn.auctions import Auctions, Whole
 from floorwise.learn.base import ReserveEstimator
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel
@@ -36,15 +37,62 @@ class ConstantReserve(ReserveEstimator):
 def best_constant(auctions: Auctions, limits: Limits) -> float:
     """Return the best single floor that meets the limits."""
     top, weight = auctions.top, auctions.weight
+    if auctions.whole is not None:
+        return _best_of_whole(auctions.whole, _thinned(_candidates(auctions, limits)), limits)
     if not (limits.lowest or limits.min_sell_rate or auctions.unsold.any()):
         return best_reserve(top, auctions.second, sample_weight=weight, cap=limits.highest).reserve
-    # Between top bids the payoff only rises. Just above one, it can jump up, if the item is better kept.
-    prices = np.unique(
-        limits.clip(np.concatenate([[0.0], top, auctions.unsold, np.nextafter(top[top < auctions.unsold], np.inf)]))
-    )
+    prices = _candidates(auctions, limits)
     allowed = sell_rate_curve(prices, top, weight) >= (limits.min_sell_rate or 0) - 1e-12
     allowed[0] = True
     return float(prices[allowed][np.argmax(payoff_curve(prices[allowed], auctions))])
+
+
+def _candidates(auctions: Auctions, limits: Limits) -> Floats:
+    """Between top bids the payoff only rises. Just above one, it can jump up, if the item is better kept."""
+    top, unsold = auctions.top, auctions.unsold
+    return np.unique(
+        limits.clip(np.concatenate([[0.0], top, unsold[unsold > 0], np.nextafter(top[top < unsold], np.inf)]))
+    )
+
+
+def _thinned(prices: Floats, most: int = 30_000) -> Floats:
+    return np.append(prices[:: 1 + len(prices) // most], prices[-1:])
+
+
+def _best_of_whole(whole: Whole, prices: Floats, limits: Limits) -> float:
+    """Find the exact best floor from sums: score some prices, and look only into the gaps that could hold a better."""
+    while True:
+        prices = np.unique(prices)
+        weight, sold, outbid, paid, kept, rebound = whole.total(partial(_price_sums, prices))["sums"]
+        earned = paid + prices * (sold - outbid) + kept
+        earned[1:][sold[1:] < weight[1:] * ((limits.min_sell_rate or 0) - 1e-12)] = -np.inf
+        # Across a gap, at most the auctions that sell at its start, less those outbid at its end, pay the rise.
+        bound = np.append(earned[:-1] + np.diff(prices) * (sold[:-1] - outbid[1:]) + rebound[:-1], np.inf)
+        found = np.unique(np.concatenate(whole.gather(partial(_inside, prices, bound >= earned.max(), limits))))
+        if not len(found):
+            return float(prices[np.argmax(earned)])
+        prices = np.append(prices, _thinned(found))
+
+
+def _price_sums(prices: Floats, part: Auctions) -> Sums:
+    """Return, at each price: all weight; that of top bids, and of second bids, that reach it; the sum of those second
+    bids; the worth of what is unsold; and the most that losing the sales of the next gap could add."""
+    weight, size = part.weight, len(prices) + 1
+    top, second = (np.searchsorted(prices, bids, "right") * (part.top > 0) for bids in (part.top, part.second))
+
+    def reaching(place: np.ndarray, values: Floats) -> np.ndarray:
+        return np.cumsum(np.bincount(place, values, size)[::-1])[::-1][1:]
+
+    worth = weight * part.unsold
+    rebound = np.bincount(top, weight * np.maximum(part.unsold - prices[top - 1], 0.0), size)[1:]
+    sums = [reaching(top, weight), reaching(second, weight), reaching(second, weight * part.second)]
+    return {"sums": np.array([np.full(len(prices), weight.sum()), *sums, worth.sum() - reaching(top, worth), rebound])}
+
+
+def _inside(prices: Floats, is_open: Mask, limits: Limits, part: Auctions) -> Floats:
+    found = _candidates(part, limits)
+    gap = np.searchsorted(prices, found, "right") - 1
+    return _thinned(found[is_open[gap] & (found > prices[gap])], 1000)
 
 
 def payoff_curve(prices: Floats, auctions: Auctions) -> Floats:

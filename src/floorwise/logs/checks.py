@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from floorwise.arrays import Floats
-from floorwise.auction.bids import dominant_bids
+from floorwise.arrays import Floats, Sums
 from floorwise.auction.losses import payoff
 from floorwise.errors import Notice
 from floorwise.logs.log import AuctionLog
@@ -18,9 +17,8 @@ _ENOUGH = 30
 _NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)
 
 
-def check_bids(top: Floats, second: Floats, name_of: Callable[[int], str]) -> Iterator[Notice]:
-    """Yield the warnings that apply. ``name_of`` names an auction by its position."""
-    yield from _outliers(top, name_of)
+def check_bids(top: Floats, second: Floats) -> Iterator[Notice]:
+    """Yield the warnings that apply."""
     contested = second > 0
     if contested.sum() >= _ENOUGH and _one_step_apart(top[contested], second[contested]):
         yield Notice(
@@ -48,14 +46,13 @@ def check_floors(second: Floats, floor: Floats) -> Iterator[Notice]:
         )
 
 
-def _outliers(top: Floats, name_of: Callable[[int], str]) -> Iterator[Notice]:
-    large = np.flatnonzero(dominant_bids(top))
-    for at in large[np.argsort(-top[large], kind="stable")]:
-        yield Notice(
-            "outlier",
-            f"Auction {name_of(int(at))} has a top bid of {top[at]:.3g}, which is {top[at] / top.sum():.0%} of "
-            "the sum of all top bids, and dominates the totals. If it is a mistake, remove it from the log.",
-        )
+def outlier(name: str, bid: float, total: float) -> Notice:
+    """Warn of a top bid that dominates the totals."""
+    return Notice(
+        "outlier",
+        f"Auction {name} has a top bid of {bid:.3g}, which is {bid / total:.0%} of the sum of all top bids, and "
+        "dominates the totals. If it is a mistake, remove it from the log.",
+    )
 
 
 def _one_step_apart(top: Floats, second: Floats) -> bool:
@@ -90,9 +87,15 @@ def check_booked(log: AuctionLog) -> tuple[dict[str, float] | None, list[Notice]
         return None, []
     if log.auction is None:
         return None, [Notice("revenue-not-checked", "Pass --auction, to check the booked revenue against a replay.")]
-    replayed = payoff(0.0 if log.floor is None else log.floor, log.top, log.price_paid)
-    booked, total = float(log.revenue @ log.weights), float(replayed @ log.weights)
-    close = float(np.mean(np.abs(replayed - log.revenue) <= 0.01 * log.revenue))
+
+    def compared(part: AuctionLog) -> Sums:
+        assert part.revenue is not None
+        replayed = payoff(0.0 if part.floor is None else part.floor, part.top, part.price_paid)
+        close = np.abs(replayed - part.revenue) <= 0.01 * part.revenue
+        return {"sums": np.array([part.revenue @ part.weights, replayed @ part.weights, close.sum() / auctions])}
+
+    auctions = log.audit.auctions
+    booked, total, close = log.total(compared)["sums"].tolist()
     message = (
         f"Replay gives {total:,.6g} where {booked:,.6g} was booked, so lifts may be off. Check the auction type, the "
         "price unit, fees, and whether other demand takes some of these sales."

@@ -1,142 +1,182 @@
-"""``raw`` to ``clean``: each row's prices and time, or the reason why it is left out."""
+"""The query that turns cells into prices, times and features, or gives the reason why a row is left out."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from itertools import accumulate
+
 from floorwise.errors import InputError
+from floorwise.logs.columns import Reading, label_sql
+from floorwise.logs.currencies import conversion
 from floorwise.logs.database import literal
 from floorwise.logs.formats.events import READERS
 from floorwise.logs.layouts import Layout
 from floorwise.logs.numbers import NumberReader, is_empty
 from floorwise.logs.options import PRICE_UNITS
-from floorwise.logs.roles import Roles
+from floorwise.logs.roles import Roles, is_list
+from floorwise.logs.sources import TOTAL
 from floorwise.logs.staging import Field, Staged
-from floorwise.logs.times import time_sql
+from floorwise.logs.times import in_range, time_sql
 
-_TOTAL = literal(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt):?")
 _HIGHEST = 1e100  # beyond this a price is a placeholder for infinity, and its square would overflow
-
+_SIGNED = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 
 #: Such a bid is no demand, but its auction did take place.
-NOT_DEMAND = "('deal', 'ineligible-bid')"
+NOT_DEMAND = ("deal", "ineligible-bid")
 
 
-def clean(staged: Staged, roles: Roles, layout: Layout, numbers: NumberReader) -> str | None:
-    """Create the table ``clean``, and return the currency of its prices.
+@dataclass(frozen=True)
+class Cleaning:
+    """A query on ``raw``, with a row for each of its rows, and the currency of its prices.
 
-    Its columns: ``at_row`` (the rowid in ``raw``), ``id``, ``bidder``, ``top`` (the bid, with one row per bid),
-    ``second``, ``floor``, ``revenue``, ``weight``, ``time``, ``arm``, and ``dropped``, which is NULL for a row in use.
+    Its columns: ``id0`` and so on; ``top`` (the bid, with one row per bid); those of ``second``, ``bids``, ``floor``,
+    ``revenue``, ``weight``, ``time``, ``bidder`` and ``arm`` that the log has; the features, by their SQL names; and
+    ``dropped``, which is NULL for a row in use. A row that might change how the log is read has a number in ``doubt``,
+    and the text of the columns ``kept`` in ``cells``.
     """
-    options = layout.options
-    prices = {"top": roles.bid or roles.top, "second": roles.second, "floor": roles.floor, "revenue": roles.revenue}
-    read = {name: numbers.sql(column) for name, column in prices.items() if column}
-    left_out = layout.left_out
+
+    sql: str
+    currency: str | None
+    kept: list[str]
+
+
+def cleaning(
+    staged: Staged, roles: Roles, layout: Layout, numbers: NumberReader, features: dict[str, Reading]
+) -> Cleaning:
+    """Write the query."""
+    options, left_out = layout.options, layout.left_out
     if options.deals == "leave-out":
         left_out = f"coalesce({left_out}::VARCHAR, CASE WHEN {layout.deal} THEN 'deal' END)"
-    currency, rate, floor_rate = _conversion(staged, roles, layout, numbers, left_out)
-    per_unit = PRICE_UNITS[options.price_unit][1]
-    selected = [
-        f"coalesce({read.get(name, 'NULL')}, {'NULL' if name == 'floor' else 0})::DOUBLE * "
-        f"{floor_rate if name == 'floor' else rate} "
-        f"/ {per_unit!r}::DOUBLE + 0 AS {name}"
-        for name in prices
-    ]
-    weight = numbers.sql(roles.weight) if roles.weight else "1"
-    time = time_sql(staged, roles.time, options.date_order) if roles.time else "NULL"
-
-    reasons = filler_rows(staged) if staged.format not in READERS else []
-    first = [f"WHEN {left_out} NOT IN {NOT_DEMAND} THEN {left_out}"]
-    if roles.bid:
-        reasons.append((f"{_id_sql(roles.ids)} IS NULL", "missing-auction-id"))
-    before = len(reasons)
-    for name, column in prices.items():
-        if column:
-            what = name if name in ("floor", "revenue") else "bid"
-            reasons += [
-                (f"({read[name]} IS NULL AND NOT {is_empty(column)}) OR isnan({read[name]})", f"{what}-not-a-number"),
-                (f"abs({read[name]}) > {_HIGHEST}", f"infinite-{what}"),
-                (f"{read[name]} < 0", f"negative-{what}"),
-            ]
-    if roles.currency:
-        unknown = (f"({sql} > 0 AND {floor_rate if name == 'floor' else rate} = 0)" for name, sql in read.items())
-        reasons.append((" OR ".join(unknown), "missing-currency"))
+    given = {"top": roles.bid or roles.top, "second": roles.second, "floor": roles.floor, "revenue": roles.revenue}
+    prices = {name: column for name, column in given.items() if column}
+    read = {name: numbers.sql(column) for name, column in prices.items()}
+    if roles.bids:
+        read["bids"] = f"list_reverse_sort({_bid_lists(staged, roles.bids, numbers)})"
+        read |= {"top": "read_bids[1]", "second": "read_bids[2]"}
+    money = conversion(staged, roles, layout, numbers, left_out)
+    rates = {name: money.floor_rate if name == "floor" else money.rate for name in read if name != "bids"}
     if roles.weight:
-        reasons.append((f"NOT coalesce({weight} > 0 AND {weight} < {_HIGHEST}, false)", "bad-weight"))
-    tests = [f"WHEN {condition} THEN {literal(reason)}" for condition, reason in reasons]
-    cases = " ".join([*first, *tests[:before], f"WHEN {left_out} IS NOT NULL THEN {left_out}", *tests[before:]])
-    staged.db.run(
-        f"CREATE TABLE clean AS SELECT rowid AS at_row, {_id_sql(roles.ids)}::VARCHAR AS id, "
-        f"{roles.bidder.text if roles.bidder else 'NULL'}::VARCHAR AS bidder, "
-        f"{roles.arm.text if roles.arm else 'NULL'}::VARCHAR AS arm, "
-        f"({weight})::DOUBLE AS weight, ({time})::BIGINT AS time, CASE {cases} END AS dropped, "
-        f"{', '.join(selected)} FROM raw"
+        read["weight"] = numbers.sql(roles.weight)
+    if roles.time:
+        read["time"] = f"({time_sql(staged, roles.time, options.date_order)})::BIGINT"
+    read |= {name: each.sql for name, each in features.items()}
+
+    def converted(price: str, rate: str) -> str:
+        return f"{price}::DOUBLE * {rate} / {PRICE_UNITS[options.price_unit][1]!r}::DOUBLE + 0"
+
+    selected = {f"id{at}": each.sql if each.type in _SIGNED else label_sql(each) for at, each in enumerate(roles.ids)}
+    for name, rate in rates.items():
+        selected[name] = converted(f"read_{name}" if name == "floor" else f"coalesce(read_{name}, 0)", rate)
+    if roles.bids:
+        selected["bids"] = (
+            f"list_transform(list_filter(read_bids, lambda b: b > 0), lambda b: {converted('b', money.rate)})"
+        )
+    selected |= {name: f"read_{name}" for name in read if name not in selected}
+    selected |= {
+        name: in_range(f"read_{name}")
+        for name in read
+        if name == "time" or (name in features and features[name].kind == "time")
+    }
+    selected |= {name: label_sql(column) for name, column in (("bidder", roles.bidder), ("arm", roles.arm)) if column}
+    selected["dropped"] = _reasons(staged, roles, prices, rates, left_out)
+
+    measures = {
+        **prices,
+        **({"weight": roles.weight} if roles.weight else {}),
+        **({"time": roles.time} if roles.time else {}),
+    }
+    doubts = [f"read_{name} IS NULL AND NOT {is_empty(column)}" for name, column in measures.items()]
+    doubts += [money.doubt, *map(numbers.doubt, [*prices.values()]), *map(_is_rounded, roles.ids)]
+    doubts += ["read_second > read_top"] * ("second" in read) + ["isnan(read_top)"] * bool(roles.bids)
+    doubts += [each.doubt.replace("VALUE", f"read_{name}") for name, each in features.items()]
+    tests = " ".join(
+        f"WHEN {each} THEN {at}" for at, each in enumerate(doubts) if each != "false" and not staged.complete
     )
-    _refuse_unreadable(staged, roles)
-    return currency
+    kept = list(dict.fromkeys([*(each.sql for each in roles.taken()), *features]))
+    cells = ", ".join(f"{name}::VARCHAR" for name in kept)
+    inner = ", ".join(f"{sql} AS read_{name}" for name, sql in read.items())
+    outer = ", ".join(f"{sql} AS out_{name}" for name, sql in selected.items())
+    sql = (
+        f"SELECT {', '.join(f'out_{name} AS {name}' for name in selected)}, doubt, CASE WHEN doubt IS NOT NULL THEN "
+        f"[{cells}] END AS cells FROM (SELECT *, {outer}, CASE WHEN false THEN 0 {tests} END AS doubt FROM "
+        f"(SELECT *, {'rowid' if staged.complete else 'NULL'} AS at_row, {inner} FROM raw))"
+    )
+    _refuse_unreadable(staged, roles, sql)
+    return Cleaning(sql, money.currency, kept)
 
 
-def filler_rows(staged: Staged) -> list[tuple[str, str]]:
-    """Return the conditions and names of rows that hold no data: blanks, totals and repeated headers."""
+def _bid_lists(staged: Staged, columns: list[Field], numbers: NumberReader) -> str:
+    """Return SQL for each row's bids as a list, with NaN for one that is no number."""
+    if len(columns) == 1 and (is_list(staged, columns[0]) or not columns[0].is_numeric):
+        return numbers.lists(columns[0])
+    cells = (
+        f"CASE WHEN NOT {is_empty(each)} THEN coalesce({numbers.sql(each)}, 'nan'::DOUBLE) END" for each in columns
+    )
+    # In a dataframe, NaN is how a shorter row is padded.
+    padding = " AND NOT isnan(bid)" * all(each.is_numeric for each in columns)
+    return f"list_filter([{', '.join(cells)}], lambda bid: bid IS NOT NULL{padding})"
+
+
+def _reasons(staged: Staged, roles: Roles, prices: dict[str, Field], rates: dict[str, str], left_out: str) -> str:
+    """Return SQL for why a row is left out."""
+    blank, header, total = filler_rows(staged, "at_row")
+    no_bid = "(read_top IS NULL OR isnan(read_top))"  # true of blanks and headers, and quick to test
+    reasons = [
+        (f"{no_bid} AND {blank}", "blank-row"),
+        (f"{no_bid} AND {header}", "repeated-header"),
+        (total, "totals-row"),
+    ]
+    tests = [f"WHEN {condition} THEN '{reason}'" for condition, reason in reasons if staged.format not in READERS]
+    reasons = [("read_bids[-1] < 0", "negative-bid")] * bool(roles.bids)
+    for name in rates:
+        what, value = name if name in ("floor", "revenue") else "bid", f"read_{name}"
+        unread = f"({value} IS NULL AND NOT {is_empty(prices[name])}) OR " if name in prices else ""
+        reasons += [
+            (f"{unread}isnan({value})", f"{what}-not-a-number"),
+            (f"abs({value}) > {_HIGHEST}", f"infinite-{what}"),
+            (f"{value} < 0", f"negative-{what}"),
+        ]
+    if roles.currency:
+        reasons.append(
+            (" OR ".join(f"(read_{name} > 0 AND {rate} = 0)" for name, rate in rates.items()), "missing-currency")
+        )
+    if roles.weight:
+        reasons.append((f"NOT coalesce(read_weight > 0 AND read_weight < {_HIGHEST}, false)", "bad-weight"))
+    tests += [f"WHEN {left_out} IS NOT NULL THEN {left_out}", *(f"WHEN {test} THEN '{why}'" for test, why in reasons)]
+    return f"CASE {' '.join(tests)} END"
+
+
+def filler_rows(staged: Staged, rowid: str = "rowid") -> tuple[str, str, str]:
+    """Return the conditions for rows that hold no data: blanks, repeated headers and totals."""
     columns = list(staged.fields.values())
     blank = " AND ".join(f"{column.text} IS NULL" for column in columns)
     words = [column for column in columns if column.type == "VARCHAR" and column.untyped]
     if not words:
-        return [(blank, "blank-row")]
+        return blank, "false", "false"
     header = " AND ".join(f"lower({each.text}) = lower({literal(each.name)})" for each in columns[-2:])
-    ends = ", ".join(str(sum(staged.counts[: index + 1]) - 1) for index in range(len(staged.counts)))
-    near_end = f"(rowid IN ({ends}) OR rowid + 1 IN ({ends}) OR {' OR '.join(f'{c.sql} IS NULL' for c in words)})"
-    total = f"{near_end} AND regexp_full_match(coalesce({', '.join(each.text for each in words[:3])}), {_TOTAL})"
-    return [(blank, "blank-row"), (header, "repeated-header"), (total, "totals-row")]
+    ends = ", ".join(str(end - back) for end in accumulate(staged.counts) for back in (1, 2))
+    # A site may be called Total, so the row must also end its file or have an empty cell.
+    likely = " OR ".join([*[f"{rowid} IN ({ends})"] * staged.complete, *(f"{each.sql} IS NULL" for each in words)])
+    first = f"coalesce({', '.join(each.text for each in words[:3])})"
+    return blank, header, f"CASE WHEN {likely} THEN regexp_full_match({first}, {literal(TOTAL)}) ELSE false END"
 
 
-def _id_sql(ids: list[Field]) -> str:
-    """Return SQL for the auction's id as text, NULL if a part is missing. Parts are joined by a control code."""
-    return "(" + " || chr(31) || ".join(column.text for column in ids) + ")" if ids else "NULL"
+def _is_rounded(column: Field) -> str:
+    """Return SQL that is true for an id that has lost digits to a floating-point number."""
+    if column.type in ("FLOAT", "DOUBLE"):
+        return f"abs({column.sql}) > {2**24 if column.type == 'FLOAT' else 2**53}"
+    return f"(contains({column.sql}, '+') AND {column.sql} ILIKE '_.%E+1_')" if column.untyped else "false"
 
 
-def _conversion(
-    staged: Staged, roles: Roles, layout: Layout, numbers: NumberReader, left_out: str
-) -> tuple[str | None, str, str]:
-    """Return the currency of the results, and SQL for the rate of each row's bid and floor: 0 where unknown."""
-    options = layout.options
-    if options.rate and not options.currency:
-        raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
-    if roles.currency is None:
-        signs = set().union(*(numbers.currency_signs(each) for each in (roles.bid, roles.top, roles.second) if each))
-        if len(signs) > 1:
-            raise InputError(
-                "mixed-currencies",
-                f"The prices in {staged.name} carry different currency signs ({', '.join(sorted(signs))}). Put "
-                "each row's currency in a column, and pass --currency and --rate.",
-            )
-        return options.currency, "1", "1"
-    code = f"upper({roles.currency.text})"
-    floor_code = f"coalesce(upper({layout.floor_currency.text}), {code})" if layout.floor_currency else code
-    query = (
-        f"SELECT DISTINCT unnest([{code}, {floor_code}]) FROM (SELECT * FROM raw WHERE {left_out} IS NULL) ORDER BY 1"
-    )
-    found = [each for (each,) in staged.db.rows(query) if each not in (None, roles.currency.name.upper())]
-    currency = options.currency or (found[0] if found else None)
-    rates = options.rate | {currency: 1.0}
-    unknown = [each for each in found if each not in rates]
-    if unknown:
-        flags = " ".join(f"--rate {each}=<its worth in {currency}>" for each in unknown[:5])
-        raise InputError(
-            "mixed-currencies",
-            f"{staged.name} has prices in {', '.join(found[:10])} (column {roles.currency.name!r}), and no rate "
-            f"is ever guessed. Pass --currency {currency} {flags}.",
-        )
-    if len(found) <= 1:
-        rate = f"{rates[found[0]] if found else 1.0!r}::DOUBLE"
-        return currency, rate, rate
-    cases = " ".join(f"WHEN {literal(each)} THEN {rates[each]!r}::DOUBLE" for each in found)
-    return currency, f"(CASE {code} {cases} ELSE 0 END)", f"(CASE {floor_code} {cases} ELSE 0 END)"
-
-
-def _refuse_unreadable(staged: Staged, roles: Roles) -> None:
+def _refuse_unreadable(staged: Staged, roles: Roles, sql: str) -> None:
     """Stop where the fault lies with a whole column, or with what the columns mean, and not with a few rows."""
-    db = staged.db
+    db, clean = staged.db, f"(SELECT row_number() OVER () - 1 AS at_row, * FROM ({sql}))"
     for column, unread, remedy in (
-        (roles.bid or roles.top, "dropped = 'bid-not-a-number'", "numbers. Check --bid, or --top and --second"),
+        (
+            roles.bid or roles.top or roles.bids[0],
+            "dropped = 'bid-not-a-number'",
+            "numbers. Check --bid, or --top and --second",
+        ),
         (
             roles.time,
             "time IS NULL AND dropped IS NULL",
@@ -146,7 +186,7 @@ def _refuse_unreadable(staged: Staged, roles: Roles) -> None:
         if column is None:
             continue
         faulty, total, rowid = db.row(
-            f"SELECT count(*) FILTER ({unread}), count(*), min(at_row) FILTER ({unread}) FROM clean"
+            f"SELECT count(*) FILTER ({unread}), count(*), min(at_row) FILTER ({unread}) FROM {clean}"
         )
         if total and faulty > max(total / 2, min(total - 1, 20)):
             (cell,) = db.row(f"SELECT {column.text} FROM raw WHERE rowid = {rowid}")
@@ -156,17 +196,14 @@ def _refuse_unreadable(staged: Staged, roles: Roles) -> None:
                 f"as {remedy}.",
             )
     for column in roles.ids:
-        if column.type in ("FLOAT", "DOUBLE") or column.untyped:
-            limit = 2**24 if column.type == "FLOAT" else 2**53
-            rounded = f"abs({column.sql}) > {limit}" if column.is_numeric else f"{column.sql} LIKE '_.%E+1_'"
-            for (rowid,) in db.rows(f"SELECT rowid FROM raw WHERE {rounded} LIMIT 1"):
-                raise InputError(
-                    "bad-column",
-                    f"{staged.place(rowid)}: {column.name} was rounded to a floating-point number, so different "
-                    "auctions may share it. Export the ids as text or 64-bit integers.",
-                )
+        for (rowid,) in db.rows(f"SELECT rowid FROM raw WHERE {_is_rounded(column)} LIMIT 1"):
+            raise InputError(
+                "bad-column",
+                f"{staged.place(rowid)}: {column.name} was rounded to a floating-point number, so different "
+                "auctions may share it. Export the ids as text or 64-bit integers.",
+            )
     if roles.top and roles.second:
-        query = "SELECT at_row, top, second FROM clean WHERE dropped IS NULL AND second > top ORDER BY 1 LIMIT 1"
+        query = f"SELECT at_row, top, second FROM {clean} WHERE dropped IS NULL AND second > top ORDER BY 1 LIMIT 1"
         for rowid, top, second in db.rows(query):
             raise InputError(
                 "second-above-top",

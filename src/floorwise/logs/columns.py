@@ -1,62 +1,65 @@
-"""A staged column as a feature: numbers, categories or times."""
+"""Columns on their way from SQL, through Arrow, to a table."""
 
 from __future__ import annotations
 
-import numpy as np
+import re
+from typing import Literal, NamedTuple
 
-from floorwise.logs.log import Offers
-from floorwise.logs.numbers import NumberReader
+import numpy as np
+import pyarrow as pa
+
+from floorwise.logs.numbers import NumberReader, is_code, is_empty
 from floorwise.logs.staging import Field, Staged
 from floorwise.logs.times import time_sql
-from floorwise.policies.table import Categories, Column, Table
+from floorwise.policies.table import Categories, Column
 
-_NOT_A_TIME = np.iinfo(np.int64).min
-
-
-def fetch_feature(
-    staged: Staged, table: str, column: Field, numbers: NumberReader, categorical: bool = False
-) -> Column:
-    """Read a column of ``table``, as numbers if every cell is one and it is not ``categorical``."""
-    db = staged.db
-    if not categorical:
-        if column.type.startswith(("TIMESTAMP", "DATE")):
-            return fetch_times(staged, table, column, None)
-        is_id = "INT" in column.type and column.is_numeric
-        is_id = is_id and bool(db.row(f"SELECT 1 FROM {table} WHERE abs({column.sql}::DOUBLE) >= 1e15 LIMIT 1"))
-        if (column.is_numeric and not is_id) or (column.untyped and numbers.holds_numbers(column)):
-            return db.array(f"SELECT ({numbers.sql(column)})::DOUBLE FROM {table}")
-    # A code that a dataframe turned into a float, because some are missing, comes back as 12.0.
-    text = f"regexp_replace({column.text}, '^(\\d+)\\.0$', '\\1')"
-    return fetch_labels(staged, table, text, column.sql)
+Kind = Literal["number", "category", "time"]
+NOT_A_TIME = np.iinfo(np.int64).min
+#: A code that a dataframe turned into a float, because some are missing, comes back as 12.0.
+_FLOATED = re.compile(r"^(\s*\d+)\.0\s*$")
 
 
-def fetch_labels(staged: Staged, table: str, text: str, name: str) -> Categories:
-    """Read the SQL ``text`` of each row as categories. ``name`` is used once for each table."""
-    db, labels = staged.db, f"labels_{table}_{name}"
-    db.run(f"CREATE TYPE {labels} AS ENUM (SELECT DISTINCT {text} AS label FROM {table} WHERE label IS NOT NULL)")
-    (levels,) = db.row(f"SELECT enum_range(NULL::{labels})")
-    if not levels:
-        return Categories(np.full(db.row(f"SELECT count(*) FROM {table}")[0], -1, np.int32), [])
-    return Categories.from_codes(db.array(f"SELECT enum_code({text}::{labels})::INTEGER FROM {table}", -1), levels)
+class Reading(NamedTuple):
+    """A column's kind and SQL; and SQL, in which ``VALUE`` is the result, for a cell that puts the kind in doubt."""
+
+    kind: Kind
+    sql: str
+    doubt: str = "false"
 
 
-def fetch_times(staged: Staged, table: str, column: Field, date_order: str | None) -> Column:
-    """Read a column of ``table`` as times."""
-    ticks = staged.db.array(f"SELECT ({time_sql(staged, column, date_order)})::BIGINT FROM {table}", _NOT_A_TIME)
-    return ticks.view("M8[us]")
+def reading_of(staged: Staged, column: Field, numbers: NumberReader, kind: Kind | None = None) -> Reading:
+    """Read a column as that ``kind``; or else as numbers if every cell is one."""
+    if kind == "time" or (kind is None and column.type.startswith(("TIMESTAMP", "DATE"))):
+        return Reading("time", f"({time_sql(staged, column, staged.options.date_order)})::BIGINT")
+    if kind is None and column.is_numeric:
+        is_id = f"abs({column.sql}::DOUBLE) >= 1e15" if "INT" in column.type else "false"
+        if not staged.db.row(f"SELECT 1 FROM raw WHERE {is_id} LIMIT 1"):
+            return Reading("number", numbers.sql(column), is_id)
+    elif kind is None and column.untyped:
+        if numbers.holds_numbers(column):
+            value = numbers.sql(column)
+            unread = f"(VALUE IS NULL AND NOT {is_empty(column)})"
+            return Reading("number", value, f"({unread} OR {is_code(column)} OR {numbers.doubt(column)})")
+        if not staged.db.row(f"SELECT 1 FROM raw WHERE NOT {is_empty(column)} LIMIT 1"):
+            return Reading("category", label_sql(column), f"NOT {is_empty(column)}")
+    return Reading("category", label_sql(column))
 
 
-def fetch_offers(staged: Staged, columns: list[Field], bidder: Field | None, numbers: NumberReader) -> Offers:
-    """Read every bid, with the ``columns`` that describe it."""
-    db = staged.db
-    db.run(
-        "CREATE TABLE offers AS SELECT rowid AS auction, floor AS usual, unnest(offers, recursive := true) FROM "
-        "auctions"
-    )
-    amount, names = db.array("SELECT bid FROM offers"), fetch_labels(staged, "offers", "bidder", "bidder")
-    cells = {
-        each.name: names if each is bidder else fetch_feature(staged, "offers", each, numbers, True) for each in columns
-    }
-    own = np.where(names.codes < 0, -1 - np.arange(len(amount)), names.codes)  # a bid with no bidder is its own
-    floor = db.array("SELECT coalesce(floor, usual) FROM offers")
-    return Offers(amount, db.array("SELECT auction FROM offers"), own, floor, Table(len(amount), cells))
+def label_sql(column: Field) -> str:
+    """Return SQL for a category's text. It is trimmed later, once for each distinct value."""
+    return column.sql if column.type == "VARCHAR" else column.text
+
+
+def as_column(chunks: list[pa.Array], kind: Kind) -> Column:
+    """Join a column's chunks."""
+    if kind == "category":
+        return as_labels(chunks)
+    whole = pa.chunked_array(chunks)
+    return whole.fill_null(NOT_A_TIME).to_numpy().view("M8[us]") if kind == "time" else whole.to_numpy()
+
+
+def as_labels(chunks: list[pa.Array]) -> Categories:
+    """Join chunks of text, be they dictionary-encoded or not."""
+    coded = pa.chunked_array([chunk.dictionary_encode() for chunk in chunks]).unify_dictionaries().combine_chunks()
+    labels = (_FLOATED.sub(r"\1", text) if ".0" in text else text for text in coded.dictionary.to_pylist())
+    return Categories.from_codes(coded.indices.fill_null(-1).to_numpy(), labels)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import numpy as np
+import pyarrow as pa
 
+from floorwise.errors import InputError
+from floorwise.logs.spill import scratch_folder
 from floorwise.threads import thread_count
+
+_LEAST_PER_THREAD = 200 * 10**6
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Database:
 
     connection: duckdb.DuckDBPyConnection
     scratch: Path
+    frame: list[Any] = field(default_factory=list)
 
     def run(self, sql: str) -> None:
         """Run a statement."""
@@ -34,26 +38,44 @@ class Database:
         """Return a query's one row, or an empty tuple."""
         return next(iter(self.rows(sql)), ())
 
-    def array(self, sql: str, missing: Any = np.nan) -> Any:
-        """Return a query's one column, with ``missing`` for NULL."""
-        (values,) = self.connection.execute(sql).fetchnumpy().values()
-        return values.filled(missing) if isinstance(values, np.ma.MaskedArray) else values
+    def batches(self, sql: str, rows: int) -> Iterator[pa.RecordBatch]:
+        """Yield a query's rows in order, while the connection stays free for others."""
+        with self.connection.cursor() as cursor:
+            cursor.execute("SET streaming_buffer_size = '32MB'; SET enable_progress_bar = false")
+            if self.frame:
+                cursor.register("frame", self.frame[0])
+            try:
+                yield from cursor.sql(sql).to_arrow_reader(rows)
+            except OSError as error:  # Arrow passes on DuckDB's errors as text
+                kinds = {"INTERRUPT": KeyboardInterrupt, "Out of Memory": MemoryError, "No space left": OSError}
+                kind = next((kind for words, kind in kinds.items() if words in str(error)), duckdb.IOException)
+                raise kind(str(error)) from None
+
+    def hold(self, frame: Any) -> None:
+        """Let queries read a pandas or Arrow table as ``frame``."""
+        self.frame[:] = [frame]
+        self.connection.register("frame", frame)
 
 
 @contextmanager
-def database() -> Iterator[Database]:
-    """Open an empty database."""
-    with tempfile.TemporaryDirectory(prefix="floorwise-") as scratch:
+def database(memory_limit: int = 4 * 10**9) -> Iterator[Database]:
+    """Open an empty database, which may take a quarter of the memory."""
+    with scratch_folder() as scratch:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
-            "temp_directory": str(Path(scratch) / "spill"),
-            "threads": thread_count(),
+            "temp_directory": str(scratch / "spill"),
+            "memory_limit": f"{max(memory_limit // 4, _LEAST_PER_THREAD * min(thread_count(), 2))}B",
+            "threads": min(thread_count(), max(memory_limit // 4 // _LEAST_PER_THREAD, 2)),
         }
         with duckdb.connect(config=config) as connection:
-            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
             try:
-                yield Database(connection, Path(scratch))
+                yield Database(connection, scratch)
+            except duckdb.OutOfMemoryException:
+                raise InputError(
+                    "out-of-memory", "These rows are too wide for the memory. Raise --memory-limit."
+                ) from None
             except RuntimeError as error:
                 if isinstance(error.__cause__, KeyboardInterrupt) or "Query interrupted" in str(error):
                     raise KeyboardInterrupt from None

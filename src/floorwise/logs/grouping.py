@@ -1,126 +1,252 @@
-"""``clean`` to ``auctions``: one row per auction, in an order that the files' order cannot change."""
+"""Cleaned rows to auctions, in an order that the rows' order cannot change. Each auction's rows must all be here."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
 
-from floorwise.logs.cleaning import NOT_DEMAND
-from floorwise.logs.options import LogOptions
-from floorwise.logs.roles import Roles
-from floorwise.logs.staging import Field, Staged
-from floorwise.policies.table import DAY
+import numpy as np
+import pyarrow as pa
+
+from floorwise.arrays import Floats, Ints, Keys, Mask, float_bits, mix
+from floorwise.compiled import kernel
+from floorwise.logs.columns import NOT_A_TIME, as_column, as_labels
+from floorwise.logs.hashing import hash_labels
+from floorwise.logs.log import AuctionLog, Offers
+from floorwise.logs.options import PRICE_UNITS
+from floorwise.logs.recipe import Recipe
+from floorwise.policies.table import DAY, Categories, Column, Table
 from floorwise.spans import seconds
 
 #: Bids this close belong together even if midnight falls between them.
 _OVER_MIDNIGHT = 600 * 10**6
+_SHORT = 32  # up to this many bids, the simplest loops are the quickest
 
 
-@dataclass(frozen=True)
+@dataclass
 class Grouping:
-    """What grouping found out."""
+    """What grouping found.
 
-    dropped: dict[str, int]
-    varying: dict[str, int]  # by a column's SQL name, in how many auctions it varies, if in any
-    repeat_bids: int
-    reused_ids: int
-    has_offers: bool
-
-
-def group(staged: Staged, roles: Roles, options: LogOptions, columns: list[Field], per_bid: list[Field]) -> Grouping:
-    """Create the table ``auctions``.
-
-    Its columns: ``id``, ``time``, ``top``, ``second``, ``floor`` (the top bid's), ``weight``, ``revenue``, ``arm``,
-    ``bids`` (each bidder's best, highest first), and the raw cells of ``columns`` under their SQL names. If the floor
-    or a column of ``per_bid`` varies within an auction, ``offers`` lists every bid with those.
+    Attributes
+    ----------
+    varying : Counter
+        In how many auctions each column varies, by its SQL name, and the ``floor``.
+    by_bid : set
+        Those of them that ``offers`` was made for.
+    rejected : list
+        With ``--rejects``: each reason, and the numbers of its rows.
     """
-    db = staged.db
-    cells = "".join(f", {each.sql if each.is_numeric or each.untyped else _orderable(each)}" for each in columns)
-    db.run(
-        "CREATE VIEW usable AS SELECT clean.* REPLACE (if(dropped IS NULL, top, 0) AS top, if(dropped IS NULL, "
-        "second, 0) "
-        f"AS second, if(isfinite(floor) AND floor >= 0, floor, {'NULL' if roles.bid else 0}) AS floor){cells} FROM "
-        f"clean POSITIONAL JOIN raw "
-        f"WHERE dropped IS NULL OR dropped IN {NOT_DEMAND}"
-    )
-    varying = _group_bids(staged, roles, options, columns, per_bid) if roles.bid else _keep_rows(staged, roles, columns)
-    dropped = dict(db.rows("SELECT dropped, count(*) FROM clean WHERE dropped IS NOT NULL GROUP BY 1"))
-    timed = "time IS NOT NULL" if roles.time else "true"
-    untimed, repeats, reused = db.row(
-        f"SELECT sum(row_count) FILTER (NOT {timed}), sum(repeats), count(id) - count(DISTINCT id) FROM grouped"
-    )
-    duplicates = 0 if roles.bid else repeats
-    dropped |= {reason: count for reason, count in (("missing-time", untimed), ("duplicate-row", duplicates)) if count}
-    constant = "".join(f", {each.sql}" for each in columns if each.sql not in varying)
-    order = f"time, id, top, second, floor, weight{constant}, revenue, arm, bids"
-    has_offers = bool(roles.bid and ("floor" in varying or per_bid))
-    db.run(f"CREATE TABLE auctions AS SELECT {order}{', offers' * has_offers} FROM grouped WHERE {timed} ORDER BY ALL")
-    return Grouping(dict(sorted(dropped.items())), varying, (repeats or 0) if roles.bid else 0, reused, has_offers)
+
+    dropped: Counter[str] = field(default_factory=Counter)
+    varying: Counter[str] = field(default_factory=Counter)
+    by_bid: frozenset[str] = frozenset()
+    repeat_bids: int = 0
+    reused_ids: int = 0
+    rejected: list[tuple[str, Ints]] = field(default_factory=list)
 
 
-def _orderable(column: Field) -> str:
-    """Return SQL for a typed column that can be compared: nested values become text."""
-    return column.sql if column.type.startswith(("TIMESTAMP", "DATE")) else f"{column.sql}::VARCHAR AS {column.sql}"
+class _Rows:
+    """Batches as whole columns."""
+
+    def __init__(self, batches: list[pa.RecordBatch], recipe: Recipe) -> None:
+        self._batches = batches
+        self.ids, self.top = self.get("id").view(np.uint64), self.get("top")
+        self.time = as_column(self.chunks("time"), "time").view(np.int64) if recipe.roles.time else None  # type: ignore[union-attr]
+        self.features = {column.sql: as_column(self.chunks(column.sql), kind) for column, kind in recipe.columns}
+        self.arm = as_labels(self.chunks("arm")) if recipe.roles.arm else None
+        floor = self.get("floor")
+        self.floor = None if floor is None else np.where(np.isfinite(floor) & (floor >= 0), floor, np.nan)
+
+    def chunks(self, name: str) -> list[pa.Array]:
+        return [batch[name] for batch in self._batches]
+
+    def get(self, name: str) -> Any:
+        return pa.chunked_array(self.chunks(name)).to_numpy() if name in self._batches[0].schema.names else None
+
+    def drop(self, found: Grouping, rows: Ints, reason: str) -> None:
+        rows = rows[self.get("counted")[rows]] if len(rows) else rows
+        found.dropped += Counter({reason: len(rows)})
+        if len(rows) and (numbers := self.get("number")) is not None:
+            found.rejected.append((reason, numbers[rows]))
 
 
-def _keep_rows(staged: Staged, roles: Roles, columns: list[Field]) -> dict[str, int]:
+def group(batches: list[pa.RecordBatch], recipe: Recipe, by_bid: Collection[str] = ()) -> tuple[AuctionLog, Grouping]:
+    """Return the auctions in order of their ids' hashes, as yet with no audit.
+
+    ``by_bid`` names columns that vary within auctions elsewhere, and so must be kept for each bid here too.
+    """
+    rows, found, options, roles = _Rows(batches, recipe), Grouping(), recipe.options, recipe.roles
+    first, arrays = _from_bids(rows, recipe, found, by_bid) if roles.bid else _from_auctions(rows, recipe, found)
+    ids = rows.ids[first]
+    found.reused_ids = int((ids[1:] == ids[:-1]).sum()) if roles.bid else found.reused_ids
+    columns = {column.name: rows.features[column.sql][first] for column, _ in recipe.columns}
+    if roles.time:
+        columns[roles.time.name] = arrays["time"] = arrays["time"].view("M8[us]")
+    if roles.floor:
+        arrays["floor"] = np.nan_to_num(arrays["floor"])
+    if not roles.ids:  # equal rows are told apart by counting them off
+        arrays["serial"] = mix(ids, (np.arange(len(ids)) - np.searchsorted(ids, ids)).astype(np.uint64))
+    return AuctionLog(
+        **arrays,
+        auction=options.auction,
+        currency=recipe.cleaning.currency,
+        price_unit=PRICE_UNITS[options.price_unit][0],
+        audit=None,  # type: ignore[arg-type]
+        columns=Table(len(ids), columns),
+        id_hash=ids if roles.ids else None,
+        increment=options.increment,
+        rivals_known=options.rivals == "known",
+        rates=options.rate,
+    ), found
+
+
+def _from_auctions(rows: _Rows, recipe: Recipe, found: Grouping) -> tuple[Ints, dict[str, Any]]:
     """Take one row per auction as it is. A row that repeats another in full, id included, is a duplicate."""
-    cells = "".join(f", {each.sql}" for each in columns)
-    staged.db.run(
-        f"CREATE TABLE grouped AS SELECT id, time, top, second, floor, weight, revenue, arm{cells}, NULL::DOUBLE[] "
-        f"AS bids, "
-        + (
-            "count(*) FILTER (dropped IS NULL) AS row_count, CASE WHEN time IS NULL AND "
-            f"{bool(roles.time)} THEN 0 ELSE count(*) - 1 END AS repeats FROM usable "
-            f"GROUP BY id, time, top, second, floor, weight, revenue, arm{cells}, CASE WHEN id IS NULL THEN at_row END"
-            if roles.ids
-            else "1 AS row_count, 0 AS repeats FROM usable"
-        )
-    )
-    return {}
+    given = {"top": rows.top, "time": rows.time, "floor": rows.floor, "arm": rows.arm}
+    given |= {name: rows.get(name) for name in ("second", "weight", "revenue")}
+    arrays = {name: values for name, values in given.items() if values is not None}
+    content = np.zeros(len(rows.ids), np.uint64)
+    for values in (*arrays.values(), *rows.features.values()):
+        content = mix(content, _hashes(values))
+    order = np.lexsort((content, rows.ids))
+    if rows.time is not None:
+        rows.drop(found, order[rows.time[order] == NOT_A_TIME], "missing-time")
+        order = order[rows.time[order] != NOT_A_TIME]
+    same_id = np.append(False, np.diff(rows.ids[order]) == 0)[: len(order)] & rows.get("named")[order]
+    repeated = same_id & np.append(False, np.diff(content[order]) == 0)[: len(order)]
+    rows.drop(found, order[repeated], "duplicate-row")
+    found.reused_ids, order = int((same_id & ~repeated).sum()), order[~repeated]
+    kept: dict[str, Any] = {name: values[order] for name, values in arrays.items()}
+    if recipe.roles.bids and recipe.options.auction == "first-price":
+        lists = pa.concat_arrays(rows.chunks("bids")).take(pa.array(order, mask=kept["top"] == 0))
+        kept["bids"] = lists.flatten().to_numpy(), lists.value_parent_indices().to_numpy().astype(np.int64)
+    return order, kept
 
 
-def _group_bids(
-    staged: Staged, roles: Roles, options: LogOptions, columns: list[Field], per_bid: list[Field]
-) -> dict[str, int]:
+def _from_bids(rows: _Rows, recipe: Recipe, found: Grouping, by_bid: Collection[str]) -> tuple[Ints, dict[str, Any]]:
     """Take each bidder's best bid, then each auction's top two. A bid with no bidder is its own bidder's."""
-    db = staged.db
-    rows = _with_runs(staged, roles, options)
-    cells = "".join(
-        f", min({c}) AS {c}, max({c}) AS high_{c}, count({c}) AS known_{c}" for c in (each.sql for each in columns)
+    order, starts, time = _runs(rows, recipe, found)
+    names = (
+        as_labels(rows.chunks("bidder"))
+        if recipe.roles.bidder
+        else Categories(np.full(len(rows.top), -1, np.int32), [])
     )
-    own = "".join(f", '{each.sql}': {each.sql}" for each in per_bid if each in columns)
-    offers = f"list({{'bid': top, 'bidder': bidder, 'floor': floor{own}}}) FILTER (top > 0)"
-    best = (
-        "list_transform(list_filter(offers, lambda offer, i: offer.bidder IS NULL OR "
-        "list_position(names, offer.bidder) = i), lambda offer: offer.bid)"
-    )
-    # Some logs write the floor on one row only, so a bid with none has its auction's.
-    db.run(
-        "CREATE TABLE grouped AS SELECT * EXCLUDE (names), coalesce(bids[1], 0) AS top, coalesce(offers[1].floor, "
-        "high_floor, 0) AS floor, coalesce(bids[2], 0) AS second, coalesce(len(offers) - len(bids), 0) AS repeats "
-        "FROM ("
-        f"SELECT *, {best} AS bids FROM (SELECT *, list_transform(offers, lambda offer: offer.bidder) AS names "
-        "FROM (SELECT id, min(time) AS time, max(floor) AS high_floor, max(weight) AS weight, max(revenue) AS revenue, "
-        "min(arm) AS arm, count(*) AS all_rows, count(*) FILTER (dropped IS NULL) AS row_count, "
-        f"list_reverse_sort({offers}) AS offers{cells} FROM {rows} GROUP BY id, run)))"
-    )
-    tests = {each.sql: f"{each.sql} <> high_{each.sql} OR known_{each.sql} NOT IN (0, all_rows)" for each in columns}
-    tests["floor"] = "list_any_value(list_filter(offers, lambda offer: offer.floor <> offers[1].floor)) IS NOT NULL"
-    counts = db.row(f"SELECT {', '.join(f'count(*) FILTER ({test})' for test in tests.values())} FROM grouped")
-    return {name: count for name, count in zip(tests, counts, strict=True) if count}
+    for name, values in rows.features.items():
+        found.varying[name] = _count_varying(_comparable(values), order, starts)
+    found.varying += Counter({column.sql: len(rows.top) for column in recipe.always_per_bid})
+    own = {c: rows.features.get(c, names) for c in (each.sql for each in recipe.per_bid)}
+    found.by_bid = frozenset(c for c, values in own.items() if c in by_bid or found.varying[c] or values is names)
+
+    ties = np.zeros(len(rows.top), np.uint64)  # equal bids are ranked by what sets them apart
+    if found.by_bid or rows.floor is not None:
+        for each in (names, *(own[c] for c in sorted(found.by_bid)), *([] if rows.floor is None else [rows.floor])):
+            ties = mix(ties, _hashes(each))
+    top, second, best = rank_bids(order, starts, rows.top, names.codes, ties)
+    first, bid = order[starts[:-1]], rows.top[order] > 0
+    found.repeat_bids = int(bid.sum() - best.sum())
+
+    def highest(values: np.ndarray) -> np.ndarray:
+        return np.fmax.reduceat(values[order], starts[:-1]) if len(order) else values[:0]
+
+    def auction_of(places: Mask) -> Ints:
+        return np.repeat(np.arange(len(first)), np.diff(starts))[places]
+
+    arrays: dict[str, Any] = {"top": top, "second": second, "time": time}
+    arrays |= {name: highest(values) for name in ("weight", "revenue") if (values := rows.get(name)) is not None}
+    arrays["arm"] = None if rows.arm is None else Categories(highest(rows.arm.codes), rows.arm.levels)
+    if recipe.options.auction == "first-price":
+        arrays["bids"] = rows.top[order[best]], auction_of(best)
+    floors = np.zeros(int(bid.sum()))
+    if rows.floor is not None:  # some logs write the floor on one row only, so a bid with none has its auction's
+        usual = np.nan_to_num(
+            np.where((top > 0) & ~np.isnan(rows.floor[first]), rows.floor[first], highest(rows.floor))
+        )
+        arrays["floor"], floors, usual = usual, rows.floor[order[bid]], usual[auction_of(bid)]
+        floors = np.where(np.isnan(floors), usual, floors)
+        found.by_bid |= {"floor"} if "floor" in by_bid or (floors != usual).any() else set()
+    if found.by_bid:
+        bids = order[bid]
+        cells = Table(
+            len(bids), {each.name: own[each.sql][bids] for each in recipe.per_bid if each.sql in found.by_bid}
+        )
+        bidders = np.where(names.codes[bids] < 0, -1 - np.arange(len(bids)), names.codes[bids])
+        labels: dict[str, Column] = {name: cells.categories(name) for name in cells.columns}
+        arrays["offers"] = Offers(rows.top[bids], auction_of(bid), bidders, floors, Table(len(bids), labels))
+    return first, arrays
 
 
-def _with_runs(staged: Staged, roles: Roles, options: LogOptions) -> str:
-    """Return the usable rows with a column ``run``, which tells apart the auctions that share an id."""
-    if options.auction_span:
-        gap, apart = round(seconds(options.auction_span, "--auction-span") * 1e6), "true"
-    else:
-        gap, apart = _OVER_MIDNIGHT, f"floor(time / {DAY}) <> floor(before / {DAY})"
-    spread = f"SELECT 1 FROM usable GROUP BY id HAVING max(time) - min(time) > {gap} LIMIT 1"
-    if roles.time is None or not staged.db.row(spread):
-        return "(SELECT *, 0 AS run FROM usable)"
-    window = "OVER (PARTITION BY id ORDER BY time NULLS FIRST)"
-    return (
-        f"(SELECT *, count_if(coalesce(time - before > {gap} AND {apart}, false)) {window} AS run "
-        f"FROM (SELECT *, lag(time) {window} AS before FROM usable))"
-    )
+def _runs(rows: _Rows, recipe: Recipe, found: Grouping) -> tuple[Ints, Ints, Ints | None]:
+    """Return the rows by auction, where each auction starts and the last one ends, and each one's time.
+
+    Rows with one id are one auction, unless a long gap or a new day parts them.
+    """
+    order, time, span = np.argsort(rows.ids), rows.time, recipe.options.auction_span
+    ids = rows.ids[order]
+    is_first = np.ones(len(ids) + 1, np.bool_)
+    is_first[1:-1] = ids[1:] != ids[:-1]
+    starts = np.flatnonzero(is_first)
+    if time is None:
+        return order, starts, None
+    if not _count_varying(time, order, starts) and not (time == NOT_A_TIME).any():
+        return order, starts, time[order[starts[:-1]]]
+    never = np.iinfo(np.int64).max
+    ticks = np.where(time == NOT_A_TIME, never, time)[order]
+    by_time = np.lexsort((ticks, ids))
+    order, ticks = order[by_time], ticks[by_time]
+    is_apart = np.diff(ticks.astype(np.float64)) > (seconds(span, "--auction-span") * 1e6 if span else _OVER_MIDNIGHT)
+    is_first[1:-1] |= is_apart & (ticks[1:] != never) & (bool(span) | (np.diff(ticks // DAY) != 0))
+    starts = np.flatnonzero(is_first)
+    times, sizes = ticks[starts[:-1]], np.diff(starts)
+    timed = np.repeat(times != never, sizes)
+    rows.drop(found, order[~timed], "missing-time")
+    return order[timed], np.append(0, np.cumsum(sizes[times != never])), times[times != never]
+
+
+def _comparable(values: Column) -> np.ndarray:
+    """Return integers that are equal where the values are, missing ones included."""
+    if isinstance(values, Categories):
+        return values.codes
+    return float_bits(values).view(np.int64) if values.dtype.kind == "f" else values.view(np.int64)  # type: ignore[arg-type]
+
+
+def _hashes(values: Column) -> Keys:
+    return hash_labels(values) if isinstance(values, Categories) else _comparable(values).view(np.uint64)
+
+
+@kernel
+def _count_varying(values: np.ndarray, order: Ints, starts: Ints) -> int:
+    count = 0
+    for run in range(len(starts) - 1):
+        differs = False
+        for at in range(starts[run] + 1, starts[run + 1]):
+            differs |= values[order[at]] != values[order[starts[run]]]
+        count += differs
+    return count
+
+
+@kernel
+def rank_bids(order: Ints, starts: Ints, bid: Floats, bidder: np.ndarray, ties: Keys) -> tuple[Floats, Floats, Mask]:
+    """Sort each run of ``order`` from the highest bid down. Return its top two, and mark each bidder's best bid."""
+    top, second, best = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1), np.zeros(len(order), np.bool_)
+    last_run = np.full(bidder.max() + 2 if len(bidder) else 0, -1)  # the last auction in which each bidder was seen
+    for run in range(len(starts) - 1):
+        start, stop = starts[run], starts[run + 1]
+        if stop - start > _SHORT:
+            rows = order[start:stop][np.argsort(ties[order[start:stop]], kind="mergesort")]
+            order[start:stop] = rows[np.argsort(-bid[rows], kind="mergesort")]
+        for at in range(start + 1, stop):
+            row, to = order[at], at
+            while to > start and (bid[order[to - 1]], ties[row]) < (bid[row], ties[order[to - 1]]):
+                order[to], to = order[to - 1], to - 1
+            order[to] = row
+        for at in range(start, stop):
+            row = order[at]
+            if bid[row] > 0 and (bidder[row] < 0 or last_run[bidder[row]] != run):
+                best[at], last_run[bidder[row]] = True, run
+                if at == start:
+                    top[run] = bid[row]
+                elif second[run] == 0:
+                    second[run] = bid[row]
+    return top, second, best

@@ -12,7 +12,7 @@ from floorwise.policies.table import Categories, Column, is_times
 _OUTCOME_NAME = re.compile(
     r"(^|_)(clearing|clear_?price|winner|winning|win_?(price|bid|cpm)|won|paid|pay_?price|hammer|is_sold|"
     r"(final|sale|sold|settlement)_price|(n|num|number_of)_?bid(s|ders)|bid(s|der)?_count|"
-    r"(top|max|highest|second)_?(bid|price))($|_)|^(sold|filled|revenue|bids|bidders)$"
+    r"(top|max|highest|second)_?(bid|price))($|_)|^(sold|filled|revenue|bids|bidders|bid_?\d+)$"
 )
 _HISTORY = re.compile(r"(^|_)(prev|previous|last|past|prior|hist|historical|avg|mean|expected|predicted|lag)")
 _PERSONAL = re.compile(

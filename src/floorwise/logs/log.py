@@ -2,67 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Keys, Mask, Times, mix
-from floorwise.errors import InputError, Notice
+from floorwise.arrays import Floats, Ints, Keys, Mask, Sums, Times, mix
+from floorwise.errors import InputError
+from floorwise.logs.audit import Audit, audit_facts
+from floorwise.logs.parts import Parts
+from floorwise.notebook import summary_html
 from floorwise.policies.provenance import AuctionType, bid_hashes
 from floorwise.policies.table import DAY, Categories, Column, Table, join_columns, join_tables
 
-_ARRAYS = ("top", "second", "time", "floor", "weight", "id_hash", "arm", "revenue")
-
-
-@dataclass(frozen=True)
-class Audit:
-    """What a log holds, and what was left out of it.
-
-    Attributes
-    ----------
-    rows : int
-        Every row of data read. Each is used, or counted in ``dropped``.
-    auctions, no_bid_auctions, one_bid_auctions : int
-    blind_auctions : int
-        Those under a logged floor with fewer than two bids, where lower bids may be missing.
-    top_sum, second_sum : float
-        The sums of the top and the second bids, unweighted.
-    dropped : dict
-        How many rows were left out for each reason.
-    repeat_bids : int
-        Bids that lost to the same bidder's best. They are not counted as dropped.
-    features : list of str
-        The columns that a model may use.
-    not_features : dict
-        Why each other column without a role may not.
-    booked : dict or None
-        With ``--revenue``: the ``booked`` total, the ``replayed`` one, and the share of auctions ``within_1_percent``.
-    """
-
-    files: list[str]
-    rows: int
-    auctions: int
-    no_bid_auctions: int
-    one_bid_auctions: int
-    blind_auctions: int
-    top_sum: float
-    second_sum: float
-    dropped: dict[str, int]
-    repeat_bids: int
-    auction: AuctionType | None
-    currency: str | None
-    price_unit: str | None
-    first_time: str | None
-    last_time: str | None
-    features: list[str]
-    not_features: dict[str, str]
-    warnings: list[Notice]
-    booked: dict[str, float] | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what ``audit --json`` prints."""
-        return asdict(self)
+T = TypeVar("T")
+_ARRAYS = ("top", "second", "time", "floor", "weight", "id_hash", "serial", "arm", "revenue")
 
 
 @dataclass(frozen=True)
@@ -78,12 +34,6 @@ class Offers:
     floor: Floats
     columns: Table
 
-    def of(self, rows: Mask) -> Offers:
-        """Return the bids of those auctions."""
-        kept = rows[self.auction]
-        auction = (np.cumsum(rows) - 1)[self.auction[kept]]
-        return Offers(self.amount[kept], auction, self.bidder[kept], self.floor[kept], self.columns.take(kept))
-
     def top_columns(self, auctions: int) -> dict[str, Column]:
         """Return each auction's top bid's values."""
         first = np.flatnonzero(np.diff(self.auction, prepend=-1))
@@ -95,7 +45,7 @@ class Offers:
         return found
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class AuctionLog:
     """Auctions in order of time. ``read_log`` makes one.
 
@@ -106,30 +56,37 @@ class AuctionLog:
     time, floor, weight : arrays of shape (n,), or None
     auction, currency, price_unit : str or None
     audit : Audit
+    sample_share : float
+        Under 1 if the log is too large for its memory limit. The arrays are then a random sample of that share, and
+        ``fit`` and ``backtest`` reach the other auctions on disk or in Spark.
     """
 
     top: Floats
     second: Floats
-    time: Times | None
-    floor: Floats | None
-    weight: Floats | None
     auction: AuctionType | None
     currency: str | None
     price_unit: str | None
     audit: Audit
+    time: Times | None = None
+    floor: Floats | None = None
+    weight: Floats | None = None
+    sample_share: float = 1.0
     # The rest is for floorwise's own use.
     columns: Table  # every column that is constant within an auction, be it a feature or not
     id_hash: Keys | None
-    time_column: str | None
+    serial: Keys | None = None  # stands in for ids in a log that has none and lies in parts
     increment: float
-    bids: tuple[Floats, Ints] | None  # at first price: every bidder's bid, highest first, and its auction
+    bids: tuple[Floats, Ints] | None = None  # at first price: every bidder's bid, highest first, and its auction
     rivals_known: bool
-    offers: Offers | None
-    arm: Categories | None
-    revenue: Floats | None
+    offers: Offers | None = None
+    arm: Categories | None = None
+    revenue: Floats | None = None
     rates: dict[str, float]
     suspects: list[str] = field(default_factory=list)
-    sample_share: float = 1.0
+    highest_bid: float = 0.0
+    highest_sane_bid: float = math.inf  # with freak bids, the highest of the others
+    parts: Parts | None = None
+    prepare: Callable[[AuctionLog], AuctionLog] | None = None  # what makes a part match the sample
 
     def __len__(self) -> int:
         return len(self.top)
@@ -137,13 +94,66 @@ class AuctionLog:
     def __repr__(self) -> str:
         return f"AuctionLog({len(self):,} auctions, {self.auction}, features={self.audit.features})"
 
-    def take(self, rows: Mask) -> AuctionLog:
-        """Return those auctions. The audit still describes the whole log."""
-        parts = {name: getattr(self, name)[rows] for name in _ARRAYS if getattr(self, name) is not None}
+    def _repr_html_(self) -> str:
+        return summary_html(
+            "Auction log", dict(audit_facts(self.audit)), (each.message for each in self.audit.warnings)
+        )
+
+    def take(self, rows: Mask | Ints) -> AuctionLog:
+        """Return those of the auctions in memory, each at most once. The audit still describes the whole log."""
+        changes = {name: getattr(self, name)[rows] for name in _ARRAYS if getattr(self, name) is not None}
         if self.bids is not None:
-            kept = rows[self.bids[1]]
-            parts["bids"] = self.bids[0][kept], (np.cumsum(rows) - 1)[self.bids[1][kept]]
-        return replace(self, columns=self.columns.take(rows), offers=self.offers and self.offers.of(rows), **parts)
+            kept, auction = _following(self.bids[1], rows, len(self))
+            changes["bids"] = self.bids[0][kept], auction
+        if (offers := self.offers) is not None:
+            kept, auction = _following(offers.auction, rows, len(self))
+            changes["offers"] = Offers(
+                offers.amount[kept], auction, offers.bidder[kept], offers.floor[kept], offers.columns.take(kept)
+            )
+        times = [name for name, column in self.columns.columns.items() if column is self.time]
+        columns = Table(
+            len(changes["top"]),
+            {n: changes["time"] if n in times else c[rows] for n, c in self.columns.columns.items()},
+        )
+        return replace(self, columns=columns, parts=None, prepare=None, **changes)
+
+    def compacted(self) -> AuctionLog:
+        """Return the log without the labels that none of its auctions has."""
+        labels = {name: each.compacted() for name, each in self.columns.columns.items() if isinstance(each, Categories)}
+        return replace(self, columns=self.columns.with_columns(dict(labels)))
+
+    def where(self, test: Callable[[AuctionLog], Mask]) -> AuctionLog:
+        """Return the auctions that pass a test, in memory and beyond."""
+        before = self.prepare
+
+        def prepare(part: AuctionLog) -> AuctionLog:
+            part = before(part) if before else part
+            return part.take(test(part))
+
+        return replace(self.take(test(self)), parts=self.parts, prepare=prepare if self.parts else None)
+
+    def gather(self, work: Callable[[AuctionLog], T]) -> list[T]:
+        """Return what ``work`` makes of each part of the whole log. It must not hold on to this one."""
+        prepare = self.prepare
+        if self.parts is None or prepare is None:
+            return [work(self)]
+        found = self.parts.gather(lambda part: [work(ready)] if len(ready := prepare(part)) else [])
+        return [result for some in found for result in some]
+
+    def total(self, work: Callable[[AuctionLog], Sums]) -> Sums:
+        """Return the sums that ``work`` makes, over the whole log. It must not hold on to this one."""
+        prepare = self.prepare
+        if self.parts is None or prepare is None:
+            return work(self)
+        return self.parts.total(lambda part: work(ready) if len(ready := prepare(part)) else {})
+
+    def extent(self) -> tuple[int, Times | None]:
+        """Return the whole log's number of auctions, and times that include its first and last."""
+        found = self.gather(
+            lambda part: (len(part), [] if part.time is None or not len(part) else [part.time.min(), part.time.max()])
+        )
+        ends = [each for _, pair in found for each in pair]
+        return sum(count for count, _ in found), np.array(ends) if ends else None
 
     @classmethod
     def joined(cls, parts: list[AuctionLog]) -> AuctionLog:
@@ -161,7 +171,12 @@ class AuctionLog:
                 for name in ("amount", "auction", "bidder", "floor")
             )
             whole["offers"] = Offers(*arrays, join_tables([each.columns for each in offers]))  # type: ignore[call-arg,arg-type]
-        return replace(first, columns=join_tables([part.columns for part in parts]), **whole)
+        names = first.columns.columns.items()
+        columns = {
+            n: whole["time"] if c is first.time else join_columns([p.columns.columns[n] for p in parts])
+            for n, c in names
+        }
+        return replace(first, columns=Table(int(starts[-1]), columns), **whole)
 
     @property
     def weights(self) -> Floats:
@@ -190,7 +205,7 @@ class AuctionLog:
     def keys(self) -> Keys:
         """What splits and samples hash: the id and time, or without ids the place in the sorted log."""
         if self.id_hash is None:
-            return mix(np.arange(len(self), dtype=np.uint64))
+            return mix(np.arange(len(self), dtype=np.uint64)) if self.serial is None else self.serial
         return self.id_hash if self.time is None else mix(self.id_hash, self.time.view(np.uint64))
 
     @property
@@ -213,6 +228,15 @@ class AuctionLog:
                 "(the winner pays its own).",
             )
         return self.auction
+
+
+def _following(auction: Ints, rows: Mask | Ints, auctions: int) -> tuple[Ints, Ints]:
+    """Return the bids of the auctions ``rows``, in their order, and each one's auction among those."""
+    place, chosen = np.full(auctions, -1), np.arange(auctions)[rows]
+    place[chosen] = np.arange(len(chosen))
+    kept = np.flatnonzero(place[auction] >= 0)
+    kept = kept if rows.dtype == np.bool_ else kept[np.argsort(place[auction[kept]], kind="stable")]
+    return kept, place[auction[kept]]
 
 
 def period(time: Times | None) -> tuple[str | None, str | None]:

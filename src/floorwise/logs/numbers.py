@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 from floorwise.errors import InputError
-from floorwise.files.spelling import COMMA, POINT
+from floorwise.files.spelling import COMMA, POINT, decimal_mark
 from floorwise.logs.database import literal
 from floorwise.logs.staging import Field, Staged
 from floorwise.policies.table import MISSING_NUMBER
 
 _SIGN = r"(?:[A-Z]{0,2}\p{Sc}|\b[A-Z]{3}\b)"
 _DECORATION = literal(rf"{_SIGN}|[\s\p{{Zs}}'\x{{2019}}]")
+_BRACKETS = "[](){}\"'"
 _POINT, _COMMA = literal(POINT), literal(COMMA)
 
 
@@ -29,23 +32,42 @@ class NumberReader:
 
     def sql(self, column: Field) -> str:
         """Return SQL for the column as DOUBLE, NULL where a cell is empty or no number."""
-        plain = f"TRY_CAST({column.sql if column.is_numeric else column.text} AS DOUBLE)"
         if column.type == "FLOAT":  # by its shortest decimal, so that 0.1 equals the 0.1 of a CSV file
             return f"{column.sql}::VARCHAR::DOUBLE"
         if column.is_numeric or (self._decimal != "comma" and not self._decorated(column)):
-            return plain
-        bare = _bare(column)
-        as_point = f"CASE WHEN regexp_full_match({bare}, {_POINT}) THEN replace({bare}, ',', '') END"
-        as_comma = f"CASE WHEN regexp_full_match({bare}, {_COMMA}) THEN translate({bare}, ',.', '.') END"
-        order = (as_comma, as_point) if self._mark(column) == "comma" else (as_point, as_comma)
-        return f"coalesce(TRY_CAST(coalesce({order[0]}, {order[1]}) AS DOUBLE), {plain})"
+            return f"TRY_CAST({column.sql if column.is_numeric or column.type == 'VARCHAR' else column.text} AS DOUBLE)"
+        return spelled_sql(column.text, self.mark(column))
+
+    def doubt(self, column: Field) -> str:
+        """Return SQL that is true for a cell that can be read, but is unlike any in ``raw``."""
+        if column.is_numeric or not self._decorated(column):
+            return "false"
+        signs = ", ".join(map(literal, ["", *sorted(self.currency_signs(column))]))
+        commas = f" OR contains({column.text}, ',')" * (self._decimal is None)
+        return f"(regexp_extract({column.text}, {literal(_SIGN)}) NOT IN ({signs}){commas})"
+
+    def lists(self, column: Field) -> str:
+        """Return SQL for cells like [3, 2.5] or 3;2,5 as lists of numbers, with NaN for what is none."""
+        if column.type.endswith("]"):
+            parts, mark = f"{column.sql}::VARCHAR[]", "point"
+        else:
+            cells = [cell for (cell,) in self._staged.db.rows(f"SELECT {column.text} FROM raw LIMIT 50000") if cell]
+            is_marked = any(";" in cell or "|" in cell for cell in cells)
+            between = "[;|]" if is_marked else r"\s+" if self._decimal == "comma" else r"[,\s]+"
+            pieces = (piece.strip(_BRACKETS + " ") for cell in cells for piece in re.split(between, cell))
+            mark = self._decimal or decimal_mark(pieces) or "point"
+            parts = f"regexp_split_to_array(translate({column.text}, {literal(_BRACKETS)}, ''), {literal(between)})"
+        filled = (
+            f"list_filter({parts}, lambda part: lower(trim(part)) NOT IN ({', '.join(map(literal, MISSING_NUMBER))}))"
+        )
+        return f"list_transform({filled}, lambda part: coalesce({spelled_sql('trim(part)', mark)}, 'nan'::DOUBLE))"
 
     def holds_numbers(self, column: Field) -> bool:
         """Return whether a text column is a measure. Codes (007) and 64-bit ids are not."""
         bare = f"regexp_replace({column.text}, '\\p{{Sc}}|[\\s\\p{{Zs}}]', '', 'g')"
         spelled = f"regexp_full_match({bare}, {_POINT}) OR regexp_full_match({bare}, {_COMMA})"
         number = f"TRY_CAST({column.sql} AS DOUBLE) IS NOT NULL OR (regexp_matches({bare}, '\\d') AND ({spelled}))"
-        code = f"regexp_full_match({column.text}, '0\\d+|-?\\d{{16,}}|\\d+(_\\d+)+')"
+        code = is_code(column)
         present = f"FROM raw WHERE NOT {is_empty(column)}"
         db = self._staged.db
         return not db.row(f"SELECT 1 {present} AND ({code} OR NOT ({number})) LIMIT 1") and bool(
@@ -63,14 +85,14 @@ class NumberReader:
         return {sign for (sign,) in found if sign}
 
     def _decorated(self, column: Field) -> bool:
-        unread = f"TRY_CAST({column.sql} AS DOUBLE) IS NULL AND regexp_matches({column.text}, '\\d')"
+        unread = f"TRY_CAST({column.sql}::VARCHAR AS DOUBLE) IS NULL AND regexp_matches({column.text}, '\\d')"
         return bool(self._staged.db.row(f"SELECT 1 FROM raw WHERE {unread} LIMIT 1"))
 
-    def _mark(self, column: Field) -> str:
+    def mark(self, column: Field) -> str:
         """Return the decimal mark: the one stated, or that most of the telling cells use."""
         if self._decimal:
             return self._decimal
-        bare = _bare(column)
+        bare = _bare(column.text)
         points, commas, unclear, rowid = self._staged.db.row(
             "SELECT count(*) FILTER (p AND NOT c), count(*) FILTER (c AND NOT p), "
             "arg_min(cell, at_row) FILTER (both_ways), min(at_row) FILTER (both_ways) FROM ("
@@ -89,5 +111,21 @@ class NumberReader:
         return "point"
 
 
-def _bare(column: Field) -> str:
-    return f"replace(regexp_replace({column.text}, {_DECORATION}, '', 'g'), '\N{MINUS SIGN}', '-')"
+def is_code(column: Field) -> str:
+    """Return SQL that is true for a cell like 007 or a 64-bit id. The pattern is slow, so plain tests come first."""
+    cell = column.sql
+    likely = f"(({cell} < '1' AND NOT starts_with({cell}, '0.')) OR strlen({cell}) > 15 OR contains({cell}, '_'))"
+    return f"CASE WHEN {likely} THEN regexp_full_match({column.text}, '0\\d+|-?\\d{{16,}}|\\d+(_\\d+)+') ELSE false END"
+
+
+def spelled_sql(text: str, mark: str) -> str:
+    """Return SQL that reads text as a number, by that decimal mark where it could be read either way."""
+    bare = _bare(text)
+    as_point = f"CASE WHEN regexp_full_match({bare}, {_POINT}) THEN replace({bare}, ',', '') END"
+    as_comma = f"CASE WHEN regexp_full_match({bare}, {_COMMA}) THEN translate({bare}, ',.', '.') END"
+    order = (as_comma, as_point) if mark == "comma" else (as_point, as_comma)
+    return f"coalesce(TRY_CAST(coalesce({order[0]}, {order[1]}) AS DOUBLE), TRY_CAST({text} AS DOUBLE))"
+
+
+def _bare(text: str) -> str:
+    return f"replace(regexp_replace({text}, {_DECORATION}, '', 'g'), '\N{MINUS SIGN}', '-')"

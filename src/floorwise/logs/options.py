@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
 
 from floorwise.files.settings import read_toml, validated
 from floorwise.outputs import PathLike
@@ -27,6 +28,10 @@ def _split(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 Names = Annotated[list[str] | None, BeforeValidator(_split)]
 
 
@@ -41,6 +46,7 @@ class LogOptions(BaseModel):
     )
     auction_id: Names = Field(None, description="The column, or columns A,B, that identify an auction.")
     bid: str | None = Field(None, description="The bid column, with one row per bid.")
+    bids: Names = Field(None, description="With one row per auction: a column that lists its bids, or columns A,B,C.")
     bidder: str | None = Field(None, description="The bidder column. The top two come from distinct bidders.")
     top: str | None = Field(None, description="The top bid column, with one row per auction.")
     second: str | None = Field(None, description="The second bid column, with one row per auction.")
@@ -71,6 +77,14 @@ class LogOptions(BaseModel):
     )
     decimal: Literal["point", "comma"] | None = Field(None, description="point or comma, if 1,234 is unclear.")
     date_order: Literal["dmy", "mdy"] | None = Field(None, description="dmy or mdy, if 03/04/2026 is unclear.")
+    sheet: str | None = Field(None, description="The sheet of an xlsx file, if several have data.")
+    rejects: Annotated[str | None, BeforeValidator(_path)] = Field(
+        None, description="Where to write the rows left out, with reasons."
+    )
+    memory_limit: Annotated[ByteSize, Field(ge=10**6)] = Field(
+        ByteSize(4 * 10**9), description="The memory for data, such as 2GB. Past it, work spills to disk. Default: 4GB."
+    )
+    engine: Literal["local", "spark"] = Field("local", description="local or spark.")
 
     @field_validator("currency")
     @classmethod

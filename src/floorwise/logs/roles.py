@@ -8,15 +8,17 @@ from dataclasses import dataclass, fields
 from floorwise.errors import InputError, suggestion
 from floorwise.logs.options import LogOptions
 from floorwise.logs.staging import Field, Staged
+from floorwise.policies.table import fold
 
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns with a part to play. Either ``bid`` is set, or ``top`` and ``second`` are."""
+    """The columns with a part to play. Either ``bid`` is set, or ``bids``, or ``top`` and ``second``."""
 
     ids: list[Field]
+    bids: list[Field]
     bid: Field | None
     bidder: Field | None
     top: Field | None
@@ -30,8 +32,8 @@ class Roles:
 
     def taken(self) -> list[Field]:
         """Return every column that has a role."""
-        singles = (getattr(self, each.name) for each in fields(self)[1:])
-        return [*self.ids, *(column for column in singles if column)]
+        singles = (getattr(self, each.name) for each in fields(self)[2:])
+        return [*self.ids, *self.bids, *(column for column in singles if column)]
 
 
 def assign_roles(staged: Staged, options: LogOptions) -> Roles:
@@ -43,26 +45,27 @@ def assign_roles(staged: Staged, options: LogOptions) -> Roles:
             return None
         return staged.need(given or plain or "", f"--{option}")
 
-    if options.bid and (options.top or options.second):
+    if sum(map(bool, (options.bid, options.bids, options.top or options.second))) > 1:
         raise InputError(
-            "bad-option",
-            "Give --bid for one row per bid, or --top and --second for one row per auction, but not both.",
+            "bad-option", "Give --bid for one row per bid; or for one row per auction, --bids, or --top and --second."
         )
     ids = [staged.need(name, "--auction-id") for name in options.auction_id or ()]
     ids = ids or [column for column in [find(None, "auction_id", "auction-id")] if column]
     per_bid = not (options.top or options.second) and bool(options.bid or staged.get("bid"))
     bid = bidder = top = second = None
-    if per_bid:
+    bids = _listed_bids(staged, options)
+    if per_bid and not bids:
         bid, bidder = find(options.bid, "bid", "bid"), find(options.bidder, "bidder", "bidder")
         if not ids and bid and looks_like_price_paid(bid.name):
             raise prices_paid_only(staged, bid.name)
         ids = ids or [staged.need("auction_id", "the auction's id (name it with --auction-id)")]
-    else:
+    elif not bids:
         top, second = find(options.top, "top", "top"), find(options.second, "second", "second")
         if top is None or second is None or top is second:
             raise _no_bids(staged, top)
     return Roles(
         ids,
+        bids,
         bid,
         bidder,
         top,
@@ -74,6 +77,30 @@ def assign_roles(staged: Staged, options: LogOptions) -> Roles:
         find(options.arm, "arm", "arm"),
         find(options.revenue, None, "revenue"),
     )
+
+
+def _listed_bids(staged: Staged, options: LogOptions) -> list[Field]:
+    """Return the column that lists each auction's bids, or the columns bid_1 to bid_n, if the log has such."""
+    if options.bids or options.top or options.second:
+        return [staged.need(name, "--bids") for name in options.bids or ()]
+    column = staged.get(options.bid or "bid") or (None if options.bid else staged.get("bids"))
+    if column and is_list(staged, column):
+        return [staged.need(column.name, "--bids")]
+    if options.bid or staged.get("bid") or staged.get("top"):
+        return []
+    numbered = [each for each in staged.fields.values() if re.fullmatch(r"bid\d+", fold(each.name))]
+    return numbered if len(numbered) > 1 else []
+
+
+def is_list(staged: Staged, column: Field) -> bool:
+    """Return whether a column's cells are lists. A bare 1,5 could be one number, so it does not count."""
+    if column.type != "VARCHAR":
+        return column.type.endswith("]")
+    listed = r"'^[\[{]|\d\s*[;|]\s*\D?\d|\.\d+[, ] ?\d+\.\d|\d, \d'"
+    lists, cells = staged.db.row(
+        f"SELECT count_if(regexp_matches({column.text}, {listed})), count({column.text}) FROM raw"
+    )
+    return bool(lists and lists >= 0.02 * cells)
 
 
 def looks_like_price_paid(name: str) -> bool:
@@ -99,6 +126,6 @@ def _no_bids(staged: Staged, top: Field | None) -> InputError:
         return prices_paid_only(staged, paid)
     return InputError(
         "missing-column",
-        f"{staged.name} has no column 'bid'. Name it with --bid, or, with one row per auction, give --top and "
-        f"--second. {suggestion(bids[0] if bids else 'bid', names)}",
+        f"{staged.name} has no column 'bid'. Name it with --bid, or, with one row per auction, give --bids, "
+        f"or --top and --second. {suggestion(bids[0] if bids else 'bid', names)}",
     )

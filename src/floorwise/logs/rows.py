@@ -1,23 +1,18 @@
-"""Rows in and out: pricing a file of contexts, and writing a table."""
+"""Writing rows, in the format that a file's name implies."""
 
 from __future__ import annotations
 
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import numpy as np
 
 from floorwise.errors import InputError
-from floorwise.logs.cleaning import filler_rows
-from floorwise.logs.columns import fetch_feature, fetch_times
 from floorwise.logs.database import Database, database, identifier, literal
-from floorwise.logs.numbers import NumberReader
-from floorwise.logs.options import LogOptions
-from floorwise.logs.staging import stage
+from floorwise.logs.leaks import is_personal
+from floorwise.logs.staging import Staged
 from floorwise.outputs import PathLike, atomic
-from floorwise.policies.policy import Policy
-from floorwise.policies.rules import RulesModel
 from floorwise.policies.table import Categories, Table
 
 _FORMATS = {
@@ -29,40 +24,20 @@ _FORMATS = {
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 
-def price_rows(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> int:
-    """Write the rows of ``source``, in order and as they came, with a column ``reserve``. Return their count."""
-    copy_options(output)
-    with database() as db:
-        staged = stage(db, source, "table", skip_copies=False)
-        if not staged.fields:
-            raise InputError("empty-log", f"{staged.name} is empty. It needs a header row.")
-        if staged.get("reserve"):
-            raise InputError("bad-file", f"{staged.name} already has a column 'reserve'. Rename or remove it.")
-        if len(staged.fields) > 1:  # with one column, a blank row is a missing value
-            filler = " OR ".join(f"({condition})" for condition, _ in filler_rows(staged)[1:]) or "false"
-            db.run(f"DELETE FROM raw WHERE {filler}")
-        (length,) = db.row("SELECT count(*) FROM raw")
-        numbers = NumberReader(staged, options.decimal)
-        kinds = {feature.column: feature.kind for feature in policy.model.features}
-        columns = {}
-        for name in policy.features:
-            column, kind = staged.need(name, "the model"), kinds.get(name, "number")
-            if kind in ("hour", "weekday"):
-                columns[name] = fetch_times(staged, "raw", column, options.date_order)
-            else:
-                columns[name] = fetch_feature(staged, "raw", column, numbers, kind == "category")
-        table, model = Table(length, columns), policy.model
-        added: dict[str, Any] = {"reserve": policy.predict(table)}
-        cells = [
-            *((each.name, each.sql, each.type == "VARCHAR") for each in staged.fields.values()),
-            ("reserve", "reserve", False),
-        ]
-        if isinstance(model, RulesModel):
-            added["rule"] = np.array(model.main.names, object)[model.main.match(table)]
-            cells.append(("reserve_rule" if staged.get("rule") else "rule", "rule", True))
-        db.connection.register("priced", added)
-        _write(db, cells, "raw POSITIONAL JOIN priced", output)
-        return int(length)
+def write_rejects(staged: Staged, output: PathLike) -> None:
+    """Write the rows that the table ``rejected`` numbers, and those of files that were copies."""
+    starts, names = [0, *accumulate(staged.counts)], ", ".join(map(literal, staged.files))
+    row = f"raw.rowid - {starts}[file + 1] + 1 AS source_row, raw.*"
+    parts = [f"SELECT [{names}][file + 1] AS source_file, reason, {row} FROM raw JOIN rejected ON raw.rowid = number"]
+    parts += [
+        f"SELECT {literal(copy)}, 'duplicate-file', {row} FROM raw WHERE file = {at}"
+        for copy, at in staged.copies.items()
+    ]
+    cells = [(name, name, name == "source_file") for name in ("source_file", "source_row", "reason")]
+    cells += [
+        (each.name, each.sql, each.type == "VARCHAR") for each in staged.fields.values() if not is_personal(each.name)
+    ]
+    write_query(staged.db, cells, f"({' UNION ALL '.join(parts)}) ORDER BY source_file, source_row", output)
 
 
 def write_table(table: Table, output: PathLike) -> None:
@@ -77,7 +52,7 @@ def write_table(table: Table, output: PathLike) -> None:
                 arrays[f"c{index}"] = np.ascontiguousarray(column)
             cells.append((name, f"c{index}", is_text))
         db.connection.register("source", arrays)
-        _write(db, cells, "source", output)
+        write_query(db, cells, "source", output)
 
 
 def copy_options(output: PathLike) -> str:
@@ -92,7 +67,7 @@ def copy_options(output: PathLike) -> str:
     return _FORMATS[suffix] + (f", COMPRESSION {compression}" if compression else "")
 
 
-def _write(db: Database, cells: list[tuple[str, str, bool]], source: str, output: PathLike) -> None:
+def write_query(db: Database, cells: list[tuple[str, str, bool]], source: str, output: PathLike) -> None:
     """Write columns given as (name, SQL, is text). In CSV, text that would run as a formula gets a quote."""
     options = copy_options(output)
     selected = []

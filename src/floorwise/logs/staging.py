@@ -1,28 +1,32 @@
-"""Files or a dataframe to one DuckDB table, ``raw``, with nothing interpreted yet."""
+"""The DuckDB table ``raw``: a log's cells, with nothing interpreted yet.
+
+How to read the cells is decided from ``raw``. For a small log it holds every row. For a large one it holds the first
+rows, and then any that surprise those decisions, while the log itself streams by.
+"""
 
 from __future__ import annotations
 
 import filecmp
 import os
 import re
-import shutil
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import duckdb
+import pyarrow as pa
 
 from floorwise.errors import InputError, suggestion
-from floorwise.files.delimited import Dialect, sniff
-from floorwise.files.text import as_utf8, compression_of, open_bytes
-from floorwise.logs.database import Database, file_literal, identifier, literal
-from floorwise.logs.formats.events import READERS, detect
-from floorwise.logs.formats.flat import COLUMNS, write_rows
+from floorwise.files import caps
+from floorwise.logs.database import Database
+from floorwise.logs.formats.events import READERS
+from floorwise.logs.options import LogOptions
 from floorwise.logs.paths import expand
+from floorwise.logs.sources import Relation, open_file, open_frame, reading, rows_at_most
 from floorwise.policies.table import fold
 from floorwise.progress import step
 
+HEAD_ROWS = 50_000
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
@@ -34,7 +38,7 @@ class Field:
     sql: str
     type: str
     untyped: bool
-    files: set[int] = field(default_factory=set)
+    files: set[int] = field(default_factory=set, compare=False)
 
     @property
     def is_numeric(self) -> bool:
@@ -49,16 +53,41 @@ class Field:
         return f"nullif(trim({self.sql}::VARCHAR), '')"
 
 
+class NeedsEveryRow(Exception):
+    """The first rows cannot settle how to read this log."""
+
+
 @dataclass
 class Staged:
-    """What ``raw`` holds. It also has a column ``file``, which indexes ``files``."""
+    """What ``raw`` holds.
+
+    Attributes
+    ----------
+    sources : list
+        For each of ``files``, its path or dataframe; kept only while ``raw`` lacks some rows.
+    counts : list of int
+        Each file's rows, as far as it has been read.
+    blocks : list
+        The runs of rows in ``raw``: their file, their first row in it, and their number.
+    copies : dict
+        Files left out, and the file that each repeats.
+    """
 
     db: Database
+    options: LogOptions
     files: list[str] = field(default_factory=list)
+    sources: list[Any] = field(default_factory=list)
     fields: dict[str, Field] = field(default_factory=dict)
     counts: list[int] = field(default_factory=list)
-    copies: dict[str, int] = field(default_factory=dict)  # files left out, and the file that each repeats
+    blocks: list[tuple[int, int, int]] = field(default_factory=list)
+    copies: dict[str, int] = field(default_factory=dict)
     format: str | None = None
+    expected_rows: int = 0
+
+    @property
+    def complete(self) -> bool:
+        """Whether ``raw`` has every row."""
+        return not self.sources
 
     @property
     def name(self) -> str:
@@ -90,154 +119,127 @@ class Staged:
         """Keep a column from every later stage. Its SQL still works."""
         del self.fields[_fold(column.name)]
 
+    def view(self) -> Staged:
+        """Return a copy that can forget columns."""
+        return replace(self, fields=dict(self.fields))
+
     def place(self, rowid: int) -> str:
         """Name the file and the row of data, counted from 1, that a row of ``raw`` came from."""
-        for name, count in zip(self.files, self.counts, strict=True):
+        for file, first, count in self.blocks:
             if rowid < count:
-                return f"{name}, row {rowid + 1}"
+                return f"{self.files[file]}, row {first + rowid + 1}" if first >= 0 else self.files[file]
             rowid -= count
         return self.name
+
+    def streams(self) -> Iterator[tuple[int, str]]:
+        """Yield the index of each file that is not all in ``raw``, and a query for its rows."""
+        for index, source in enumerate(self.sources):
+            known = {key: (each.type, each.untyped) for key, each in self.fields.items()}
+            query = self.query(index, source)
+            if known != {key: (each.type, each.untyped) for key, each in self.fields.items()}:
+                raise NeedsEveryRow
+            yield index, query
+
+    def add_rows(self, columns: list[str], rows: list[tuple[int, int, list[str | None]]]) -> None:
+        """Add rows, each given as its file, its row there (-1 if unknown), and its cells in ``columns`` as text."""
+        types = {each.sql: each.type for each in self.fields.values()}
+        self.db.connection.register(
+            "added", pa.table({"cells": pa.array([row[2] for row in rows], pa.list_(pa.string()))})
+        )
+        cells = ", ".join(f"TRY_CAST(cells[{at}] AS {types[name]}) AS {name}" for at, name in enumerate(columns, 1))
+        self.db.run(f"INSERT INTO raw BY NAME SELECT {cells} FROM added")
+        self.blocks += [(file, row, 1) for file, row, _ in rows]
+
+    def load(self, index: int, source: Any, most: int | None = None) -> None:
+        """Put a file's rows in ``raw``, or its first ``most``."""
+        query = self.query(index, source)
+        with reading(self.files[index]):
+            (self.counts[index],) = self.db.row(f"INSERT INTO raw BY NAME {query} LIMIT {most or 'ALL'}")
+        self.blocks.append((index, 0, self.counts[index]))
+
+    def query(self, index: int, source: Any) -> str:
+        """Open a file or dataframe, and return a query for its rows with the columns of ``raw``."""
+        return self._select(index, self._open(index, source))
+
+    def _open(self, index: int, source: Any) -> Relation:
+        step(f"Reading {self.files[index]}")
+        with reading(self.files[index]):
+            found = (
+                open_file(self.db, source, index, self.options)
+                if isinstance(source, Path)
+                else open_frame(self.db, source)
+            )
+        if found.format and self.format not in (None, found.format):
+            raise InputError(
+                "bad-file",
+                f"{source} is a {found.format} log, and {self.files[0]} a {self.format} one. Read them apart.",
+            )
+        self.format = self.format or found.format
+        if not self.complete and (found.format in READERS or found.ends_in_total):
+            raise NeedsEveryRow
+        return found
+
+    def _select(self, index: int, relation: Relation) -> str:
+        """Give ``raw`` any columns that it lacks, and return the query for a file's cells under their SQL names."""
+        selected: dict[str, str] = {}
+        if (
+            len(self.fields.keys() | {_fold(title) for title, _, _ in relation.columns}) > caps.COLUMNS
+            or len(relation.columns) > caps.COLUMNS
+        ):
+            raise InputError(
+                "too-large", f"{self.files[index]} is over the limit of {caps.COLUMNS:,} columns. Drop some."
+            )
+        for position, (title, sql, kind) in enumerate(relation.columns):
+            title = title.strip() or f"Unnamed: {position}"
+            kind = "VARCHAR" if kind.startswith("ENUM") or kind == '"NULL"' else kind
+            column = self.fields.get(_fold(title))
+            if column is None:
+                column = self.fields[_fold(title)] = Field(title, f"c{len(self.fields)}", kind, relation.untyped)
+                self.db.run(f"ALTER TABLE raw ADD COLUMN {column.sql} {kind}")
+            elif column.sql in selected:
+                raise InputError("bad-file", f"{self.files[index]} has two columns called {title!r}. Rename one.")
+            elif column.type != kind:
+                if column.type != "VARCHAR":
+                    self.db.run(f"ALTER TABLE raw ALTER {column.sql} TYPE VARCHAR USING {column.text}")
+                column.type, column.untyped = "VARCHAR", True
+                sql = Field(title, sql, kind, relation.untyped).text
+            column.files.add(index)
+            selected[column.sql] = sql
+        cells = "".join(
+            f", {selected.get(each.sql, 'NULL')}::{each.type} AS {each.sql}" for each in self.fields.values()
+        )
+        return f"SELECT {index} AS file{cells} FROM {relation.sql}"
 
 
 def _fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def stage(db: Database, source: Any, format: str | None = None, skip_copies: bool = True) -> Staged:
-    """Load paths, or a pandas, Polars or Arrow table. Files may differ in format and in their columns."""
-    staged = Staged(db)
-    db.run("CREATE TABLE raw (file INTEGER)")
+def stage(db: Database, source: Any, options: LogOptions, whole: bool = True, skip_copies: bool = True) -> Staged:
+    """Load paths, or a pandas, Polars or Arrow table: ``whole``, or only the start if it is large.
+
+    Files may differ in format and in their columns.
+    """
+    staged, sources = Staged(db, options), [source]
+    db.run("CREATE OR REPLACE TABLE raw (file INTEGER)")
     if not isinstance(source, str | os.PathLike | list | tuple) and hasattr(source, "columns"):
-        _append(staged, "the dataframe", *_dataframe(db, source))
-        return staged
-    by_size: dict[int, list[tuple[Path, int]]] = {}
-    for path in expand(source):
-        alike = by_size.setdefault(path.stat().st_size, [])
-        original = next((index for other, index in alike if filecmp.cmp(other, path, shallow=False)), None)
-        if skip_copies and original is not None:
-            staged.copies[str(path)] = original
-            continue
-        alike.append((path, len(staged.files)))
-        step(f"Reading {path}")
-        try:
-            _append(staged, str(path), *_file(staged, path, format))
-        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException) as error:
-            raise InputError("bad-file", f"{path} cannot be read: {_cause(error)}") from None
+        staged.files, staged.expected_rows = ["the dataframe"], len(source) if hasattr(source, "__len__") else 0
+    else:
+        sources = []
+        by_size: dict[int, list[int]] = {}
+        for path in expand(source):
+            alike = by_size.setdefault(path.stat().st_size, [])
+            original = next((index for index in alike if filecmp.cmp(sources[index], path, shallow=False)), None)
+            if skip_copies and original is not None:
+                staged.copies[str(path)] = original
+            else:
+                alike.append(len(sources))
+                sources.append(path)
+        staged.files, staged.expected_rows = [*map(str, sources)], sum(rows_at_most(db, path) for path in sources)
+    staged.counts = [0] * len(sources)
+    staged.sources = [] if whole or staged.expected_rows <= 2 * HEAD_ROWS else sources
+    for index, each in enumerate(sources):
+        if staged.complete or sum(staged.counts) < HEAD_ROWS:
+            staged.load(index, each, None if staged.complete else HEAD_ROWS)
+    staged.expected_rows = sum(staged.counts) if staged.complete else staged.expected_rows
     return staged
-
-
-def _cause(error: Exception) -> str:
-    """Keep what DuckDB says of the place and the fault, without its advice on its own options."""
-    text = re.sub(r"^[A-Za-z ]*Error: | in file \"[^\"]*\"", "", str(error))
-    lines = [line.strip().rstrip(".") for line in re.split(r"Possible|Try |\n\n", text)[0].splitlines()]
-    cause = "; ".join(line[:160] for line in lines if line and not line.startswith("Original Line"))
-    return f"{cause}. It may be cut short or damaged: mend that place, or export it again."
-
-
-Relation = tuple[str, list[tuple[str, str, str]], bool]  # FROM what; each column's name, SQL and type; untyped
-
-
-def _described(db: Database, source: str) -> list[tuple[str, str, str]]:
-    return [(name, identifier(name), kind) for name, kind, *_ in db.rows(f"DESCRIBE SELECT * FROM {source}")]
-
-
-def _dataframe(db: Database, frame: Any) -> Relation:
-    if type(frame).__module__.startswith("pandas"):
-        db.connection.register("frame", frame)
-    else:  # through the Arrow C interface, which needs no pyarrow but can be read only once
-        eager = frame.collect() if hasattr(frame, "collect") else frame
-        db.connection.from_arrow(eager.__arrow_c_stream__()).create("frame")
-    return "frame", _described(db, "frame"), False
-
-
-def _file(staged: Staged, path: Path, format: str | None) -> Relation:
-    db = staged.db
-    copy = db.scratch / "copy"
-    with open_bytes(path) as stream:
-        is_parquet = stream.read(4) == b"PAR1"
-    if is_parquet:
-        if compression_of(path) != "none":
-            with open_bytes(path) as stream, copy.open("wb") as plain:
-                shutil.copyfileobj(stream, plain)
-            path = copy
-        _note_format(staged, path, "table")
-        source = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
-        return source, _described(db, source), False
-    text = as_utf8(path, copy)
-    with text.open(encoding="utf-8") as file:
-        opening = file.read(1 << 18)
-    if opening.strip() in ("", "[]"):
-        return "(SELECT 1 WHERE false)", [], True
-    format = _note_format(staged, path, format or detect(text, str(path), opening))
-    if format in READERS:
-        write_rows(READERS[format](text, str(path)), db.scratch / "flat", len(staged.files))
-        return _csv(db.scratch / "flat", Dialect(",", COLUMNS, 0))
-    if re.match(r"\s*(\[\s*)?\{", opening):
-        return _json(db, text, "array" if opening.lstrip().startswith("[") else "newline_delimited")
-    if re.search(r'^\{".*\}$', opening, re.MULTILINE):
-        raise InputError("bad-file", f"{path} has other text above its JSON lines. Remove it, from line 1.")
-    dialect = sniff(text, str(path))
-    if not dialect.header:
-        return "(SELECT 1 WHERE false)", [], True
-    return _csv(text, dialect)
-
-
-def _note_format(staged: Staged, path: Path, format: str) -> str:
-    if staged.format not in (None, format):
-        raise InputError(
-            "bad-file", f"{path} is a {format} log, and {staged.files[-1]} a {staged.format} one. Read them apart."
-        )
-    staged.format = format
-    return format
-
-
-def _csv(path: Path, dialect: Dialect) -> Relation:
-    columns = [(name, f"f{index}", "VARCHAR") for index, name in enumerate(dialect.header)]
-    source = (
-        f"read_csv({file_literal(path)}, auto_detect = false, header = false, skip = {dialect.skip}, "
-        f"delim = {literal(dialect.delimiter)}, quote = '\"', escape = '\"', compression = 'none', "
-        f"hive_partitioning = false, columns = {_text_columns(sql for _, sql, _ in columns)})"
-    )
-    return source, columns, True
-
-
-def _json(db: Database, path: Path, layout: str) -> Relation:
-    """Read every key of every line as text, so that no type is guessed from the first lines."""
-    common = f"{file_literal(path)}, format = '{layout}', compression = 'uncompressed', hive_partitioning = false"
-    found = db.rows(
-        f"SELECT key FROM (SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place "
-        f"FROM (SELECT DISTINCT json_keys(json) AS keys FROM read_json_objects({common}))) "
-        "GROUP BY key ORDER BY min(place), key"
-    )
-    keys = [key for (key,) in found if key]
-    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
-    cells = f"json_extract_string(json, [{pointers}])" if keys else "NULL"
-    columns = [(key, f"cells[{index}]", "VARCHAR") for index, key in enumerate(keys, 1)]
-    return f"(SELECT {cells} AS cells FROM read_json_objects({common}))", columns, True
-
-
-def _text_columns(names: Iterable[str]) -> str:
-    return "{" + ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names) + "}"
-
-
-def _append(staged: Staged, name: str, source: str, columns: list[tuple[str, str, str]], untyped: bool) -> None:
-    index, db = len(staged.files), staged.db
-    selected = [f"{index} AS file"]
-    for position, (title, sql, kind) in enumerate(columns, 1):
-        title = title.strip() or f"Unnamed: {position - 1}"
-        kind = "VARCHAR" if kind.startswith("ENUM") or kind == '"NULL"' else kind
-        column = staged.fields.get(_fold(title))
-        if column is None:
-            column = staged.fields[_fold(title)] = Field(title, f"c{len(staged.fields)}", kind, untyped)
-            db.run(f"ALTER TABLE raw ADD COLUMN {column.sql} {kind}")
-        elif index in column.files:
-            raise InputError("bad-file", f"{name} has two columns called {title!r}. Rename one.")
-        elif column.type != kind:
-            db.run(f"ALTER TABLE raw ALTER {column.sql} TYPE VARCHAR USING {column.text}")
-            column.type, column.untyped = "VARCHAR", True
-            sql = Field(title, sql, kind, untyped).text
-        column.files.add(index)
-        selected.append(f"{sql} AS {column.sql}")
-    (count,) = db.row(f"INSERT INTO raw BY NAME SELECT {', '.join(selected)} FROM {source}")
-    staged.files.append(name)
-    staged.counts.append(count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from floorwise.errors import InputError
 from floorwise.logs.database import literal
 from floorwise.logs.numbers import is_empty
-from floorwise.logs.staging import Field, Staged
+from floorwise.logs.staging import Field, NeedsEveryRow, Staged
 from floorwise.policies.table import epoch_unit
 
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", " %H:%M:%S%z")
@@ -14,24 +14,30 @@ _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S
 _EARLIEST, _LATEST = -5 * 10**15, 10**16  # about the years 1811 and 2286
 
 
-def time_sql(staged: Staged, column: Field, date_order: str | None) -> str:
-    """Return SQL for the column as BIGINT, NULL where a cell is empty or no time."""
-    ticks = _ticks(staged, column, date_order)
+def in_range(ticks: str) -> str:
+    """Return SQL that is NULL for a time that no log could have."""
     return f"CASE WHEN {ticks} BETWEEN {_EARLIEST} AND {_LATEST} THEN {ticks} END"
 
 
-def _ticks(staged: Staged, column: Field, date_order: str | None) -> str:
+def time_sql(staged: Staged, column: Field, date_order: str | None) -> str:
+    """Return SQL for the column as BIGINT, NULL where a cell is empty or no time."""
     if column.type.startswith(("TIMESTAMP", "DATE")):
         return f"epoch_us({column.sql}::TIMESTAMP)"
     db, text = staged.db, column.text
     count = f"TRY_CAST({text} AS DOUBLE)"
+    direct = column.sql if column.is_numeric or column.type == "VARCHAR" else text
     numeric, present, typical = db.row(
         f"SELECT count({count}), count(*), median(abs({count})) FROM raw WHERE NOT {is_empty(column)}"
     )
-    counted = _from_count(text, typical) if numeric else "NULL"
+    counted = _from_count(text, f"TRY_CAST({direct} AS DOUBLE)", typical) if numeric else "NULL"
     if numeric == present:
         return counted
-    iso = f"CASE WHEN regexp_matches({text}, '^\\d{{4}}[-/]') THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)) END"
+    # Only a time with an offset needs the slow cast that knows time zones.
+    in_utc = f"({direct} LIKE '____-__-_____:__:__' OR {direct} LIKE '____-__-_____:__:%Z')"
+    iso = (
+        f"CASE WHEN {in_utc} THEN epoch_us(TRY_CAST({direct} AS TIMESTAMP)) "
+        f"WHEN regexp_matches({text}, '^\\d{{4}}[-/]') THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)) END"
+    )
     if not numeric and not db.row(f"SELECT 1 FROM raw WHERE {text} IS NOT NULL AND {iso} IS NULL LIMIT 1"):
         return iso
     # 4.3.2026 and 4-3-2026 become 4/3/2026, commas go, and a zone's name for UTC is dropped.
@@ -43,12 +49,11 @@ def _ticks(staged: Staged, column: Field, date_order: str | None) -> str:
     return f"coalesce({iso}, {spelled}, {counted})"
 
 
-def _from_count(text: str, typical: float) -> str:
+def _from_count(text: str, count: str, typical: float) -> str:
     """Return SQL for a time written as digits: 20260304, a spreadsheet's day number, or an epoch count."""
     digits = f"{typical:.0f}"
     if len(digits) in _COMPACT and 1970 <= int(digits[:4]) <= 2100 and 1 <= int(digits[4:6]) <= 12:
         return f"epoch_us(try_strptime({text}, {literal(_COMPACT[len(digits)])}))"
-    count = f"TRY_CAST({text} AS DOUBLE)"
     if 36_526 <= typical < 55_000:  # the years 2000 to 2050
         return f"TRY_CAST(round(({count} - 25569) * 86400) * 1e6 AS BIGINT)"
     return f"TRY_CAST({count} * {epoch_unit(typical)} AS BIGINT)"
@@ -58,13 +63,15 @@ def _month_first(staged: Staged, column: Field, tidy: str, date_order: str | Non
     if date_order:
         return date_order == "mdy"
     pattern = literal(r"^(\d{1,2})/(\d{1,2})/\d")
-    days_lead, months_lead, cell, rowid = staged.db.row(
-        "SELECT count_if(a > 12), count_if(b > 12), arg_min(cell, at_row) FILTER (unclear), "
+    slashed, days_lead, months_lead, cell, rowid = staged.db.row(
+        "SELECT count(a), count_if(a > 12), count_if(b > 12), arg_min(cell, at_row) FILTER (unclear), "
         f"min(at_row) FILTER (unclear) FROM (SELECT rowid AS at_row, {column.text} AS cell, "
         f"TRY_CAST(regexp_extract({tidy}, {pattern}, 1) AS INTEGER) AS a, "
         f"TRY_CAST(regexp_extract({tidy}, {pattern}, 2) AS INTEGER) AS b, "
         "a <> b AND NOT regexp_matches(cell, '^\\d+\\.\\d+\\.') AS unclear FROM raw)"
     )
+    if slashed and not (days_lead or months_lead or staged.complete):
+        raise NeedsEveryRow
     if cell and bool(days_lead) == bool(months_lead):
         raise InputError(
             "ambiguous-date",

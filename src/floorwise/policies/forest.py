@@ -200,7 +200,15 @@ class ForestModel(Record):
             slots[:, index] = each.slots(table) + self.offsets[index]
         return slots, None if self.anchor is None else table.numbers(self.anchor) / self.anchor_unit
 
+    def placed(self, table: Table, shift: Floats | float = 0.0) -> tuple[Bytes, Floats]:
+        """Return each row's bins for the trees, and its bases. ``shift`` is added to the log of its level."""
+        return self._placed(*self._read(table), shift)
+
     def _curves(self, slots: Codes, anchor: Floats | None) -> Curves:
+        bins, bases = self._placed(slots, anchor, 0.0)
+        return Curves(bases, self.forest.total(bins))
+
+    def _placed(self, slots: Codes, anchor: Floats | None, shift: Floats | float) -> tuple[Bytes, Floats]:
         from floorwise.policies.forest_kernels import add_up, describe, leaf_sums, to_bins
 
         raw = len(self.inputs)
@@ -208,11 +216,11 @@ class ForestModel(Record):
         bins[:, :raw] = self.bin_of[slots[:, :raw]]
         additive = leaf_sums(slots, self.level_of)
         to_bins(additive, self.level_edges, bins, raw)
-        bases = bases_of(level_from(additive[:, 0] + self.booster.total(bins)[:, 0]), anchor)
+        bases = bases_of(level_from(additive[:, 0] + self.booster.total(bins)[:, 0] + shift), anchor)
         logits = add_up(slots, self.band_row, self.band_logits)
         guides = describe(bases[:, 0].copy(), bases[:, 2].copy(), logits, self.cuts, self.absolute_cuts)
         to_bins(guides, self.edges, bins, raw)
-        return Curves(bases, self.forest.total(bins))
+        return bins, bases
 
 
 def level_from(score: Singles | Floats) -> Floats:

@@ -12,6 +12,7 @@ from floorwise.errors import InputError
 from floorwise.files import caps
 from floorwise.files.documents import dig, parse
 from floorwise.files.text import read_small
+from floorwise.notebook import as_frame, summary_html
 from floorwise.outputs import PathLike
 from floorwise.policies.blend import BlendModel
 from floorwise.policies.csv_file import rules_from_csv
@@ -26,6 +27,7 @@ from floorwise.policies.provenance import Advice, Training
 from floorwise.policies.rules import RulesModel, RuleTable
 from floorwise.policies.schema import Record
 from floorwise.policies.targets import FieldMap, as_field_map
+from floorwise.words import lift_text, price
 
 Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel, Field(discriminator="kind")]
 
@@ -79,6 +81,27 @@ class Policy(Record):
     def save(self, path: PathLike) -> None:
         """Write the model file. If that fails, a file already at ``path`` stays as it was."""
         write_model_file(self, path)
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """Return a table's rules, a column for each field and then ``floor``, as a pandas or else Polars dataframe."""
+        table = as_rules(self, "A dataframe").main.with_catch_all()
+        rows = [
+            dict(zip(table.fields, key, strict=True)) | {"floor": floor}
+            for key, floor in zip(table.keys, table.floors, strict=True)
+        ]
+        return as_frame({"rules": rows}, "rules", library)
+
+    def _repr_html_(self) -> str:
+        facts: dict[str, object] = {"Features": ", ".join(self.features) or "none"}
+        if isinstance(self.model, ConstantModel):
+            facts["Floor"] = price(self.model.reserve)
+        if isinstance(self.model, RulesModel):
+            facts["Rules"] = len(self.model.main.keys)
+        if self.training:
+            facts["Fitted on"] = f"{self.training.auctions:,} {self.training.auction} auctions"
+        if self.advice:
+            facts["Verdict"] = f"{self.advice.verdict}, lift {lift_text(self.advice.lift, self.advice.lift_interval)}"
+        return summary_html(f"Policy: {self.method}", facts)
 
     def __repr__(self) -> str:
         verdict = self.advice.verdict if self.advice else None

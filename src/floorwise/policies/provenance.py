@@ -35,15 +35,18 @@ class Fingerprint(Record):
     @classmethod
     def of(cls, marks: Keys, digest: str) -> Fingerprint:
         """Keep the lowest of the training auctions' marks."""
-        distinct = np.unique(marks)
+        distinct = lowest_marks(marks)
         return cls(marks=distinct[:_KEPT], complete=len(distinct) <= _KEPT, digest=digest)
 
-    def seen_share(self, marks: Keys, digest: str) -> float | None:
-        """Estimate the share of a log that was trained on. None if the log is too small to tell."""
-        if digest == self.digest:
-            return 1.0
+    def overlap(self, marks: Keys) -> tuple[int, int]:
+        """Return how many of a log's marks were trained on, of how many that can be told for."""
         testable = marks if self.complete else marks[marks <= self.marks[-1]]
-        return float(np.isin(testable, self.marks).mean()) if len(testable) else None
+        return int(np.isin(testable, self.marks).sum()), len(testable)
+
+
+def lowest_marks(marks: Keys) -> Keys:
+    """Return as many of the lowest marks as a fingerprint needs to see."""
+    return np.unique(marks)[: _KEPT + 1].copy()
 
 
 def bid_hashes(top: Floats, second: Floats) -> Keys:

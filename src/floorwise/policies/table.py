@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.arrays import Codes, Floats, Ints, Mask, Times
+from floorwise.arrays import Codes, Floats, Ints, Keys, Mask, Times, float_bits, mix, uniform
 from floorwise.errors import InputError, suggestion
 
 Rows = Ints | Mask | slice
@@ -42,6 +42,12 @@ class Categories:
         seen: dict[object, int] = {}
         codes = np.fromiter((seen.setdefault(value, len(seen)) for value in values), np.int32, len(values))
         return cls.from_codes(codes, seen)
+
+    def compacted(self) -> Categories:
+        """Return the column without the levels that no row has."""
+        used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
+        codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)
+        return self if used.all() else Categories(codes[self.codes], [self.levels[at] for at in np.flatnonzero(used)])
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -106,6 +112,16 @@ class Table:
     def only(self, names: Iterable[str]) -> Table:
         """Return the table with just these columns."""
         return Table(self.length, {name: self.column(name) for name in names}, self.sparse)
+
+    def row_hashes(self) -> Keys:
+        """Hash each row's content."""
+        if self.sparse is not None:
+            return float_bits(self.sparse @ uniform(np.arange(self.sparse.shape[1], dtype=np.uint64), 0))
+        hashes = np.zeros(self.length, np.uint64)
+        for column in self.columns.values():
+            values = column.codes if isinstance(column, Categories) else column
+            hashes = mix(hashes, float_bits(values.astype(np.float64)))
+        return hashes
 
     def column(self, name: str) -> Column:
         """Return a column, matching its name whatever the case."""

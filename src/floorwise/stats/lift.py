@@ -4,6 +4,8 @@ A floor gains a little often and loses a lot rarely, and a plain paired interval
 losses happen not to be in the sample. So the paired differences are split into kinds, and each kind's total
 is treated as a weighted Poisson count, with the gamma limits of Fay and Feuer (1997). The limits are then
 joined in quadrature. With plenty of light-tailed data this is the usual normal interval.
+
+It takes two passes over the auctions, ``totals`` and then ``spreads``, whose results add up across parts of a log.
 """
 
 from __future__ import annotations
@@ -14,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaincinv, ndtri, stdtrit
 
-from floorwise.arrays import Floats, Ints
+from floorwise.arrays import Floats, Ints, Sums
 
 #: With fewer days than this, the spread between days cannot be told from luck.
 MIN_DAYS = 7
@@ -34,8 +36,6 @@ class Paired:
         What the policy could have lost by missing this sale, 0 where it does not raise the floor.
     at_hand : array of shape (n,)
         What it could have won by making a sale that the baseline misses, 0 where it does not lower the floor.
-    slump : float
-        How far the total gain would fall short of the lift seen, were every day an unusual one.
     """
 
     earned: Floats
@@ -43,59 +43,73 @@ class Paired:
     flipped: np.typing.NDArray[np.bool_]
     at_risk: Floats
     at_hand: Floats
-    slump: float = 0.0
 
 
-def gain_interval(pairs: Paired, day: Ints | None = None) -> tuple[float, float, float]:
+def totals(pairs: Paired, day: Ints, days: int) -> Sums:
+    """Return each day's count and earnings. ``day`` numbers each auction's day, from 0 to under ``days``."""
+    parts = {"count": None, "earned": pairs.earned, "baseline": pairs.baseline}
+    return {name: np.bincount(day, values, days) for name, values in parts.items()}
+
+
+def spreads(pairs: Paired, whole: Sums) -> Sums:
+    """Return the first three moments of each kind of gain and loss, given the ``totals`` of all the auctions."""
+    gain, base, scale = _gain(whole)
+    shares = pairs.baseline / base if base else 1 / whole["count"].sum()
+    plain = (pairs.earned - pairs.baseline - gain * shares) / scale
+    residual = plain / np.maximum(1 - shares, 0.1)  # a huge auction drags the lift to its own, hiding its residual
+    down, up, flipped = residual < 0, residual > 0, pairs.flipped
+    kinds = [np.abs(residual[rows]) for rows in (down & flipped, down & ~flipped, up & flipped, up & ~flipped)]
+    kinds += [pairs.at_risk / scale, pairs.at_hand / scale]
+    moments = [(sizes.sum(), (squares := sizes**2).sum(), (squares * sizes).sum()) for sizes in kinds]
+    return {"moments": np.array(moments), "squares": (plain**2).sum()}
+
+
+def gain_interval(whole: Sums, spread: Sums, slump: float = 0.0) -> tuple[float, float, float]:
     """Return the total gain over the baseline, and the ends of its interval.
 
-    Dividing all three by the baseline's total gives the lift and its interval: the noise of that total is
-    allowed for. ``day`` numbers each auction's day; with ``MIN_DAYS`` or more, days are blocks.
+    Dividing all three by the baseline's total gives the lift and its interval: the noise of that total is allowed
+    for. With ``MIN_DAYS`` or more, days are blocks. ``slump`` is how far the total gain would fall short of the lift
+    seen, were every day an unusual one.
     """
-    difference = pairs.earned - pairs.baseline
-    gain, shares = float(difference.sum()), _shares(pairs.baseline)
-    plain = difference - gain * shares
-    residual = plain / np.maximum(1 - shares, 0.1)  # a huge auction drags the lift to its own, hiding its residual
+    gain, base, scale = _gain(whole)
+    lost, fell, won, rose, at_risk, at_hand = spread["moments"]
+    raised, lowered = _typical(at_risk), _typical(at_hand)
+    below = _excess(lost, raised) ** 2 + _excess(fell, lowered) ** 2 + _shortfall(won) ** 2 + _shortfall(rose) ** 2
+    above = _excess(won, lowered) ** 2 + _excess(rose, raised) ** 2 + _shortfall(lost) ** 2 + _shortfall(fell) ** 2
 
-    lost, won = pairs.flipped & (residual < 0), pairs.flipped & (residual > 0)
-    raised, lowered = _typical(pairs.at_risk), _typical(pairs.at_hand)
-    falls = [(-residual[lost], raised), (-residual[~lost & (residual < 0)], lowered)]
-    rises = [(residual[won], lowered), (residual[~won & (residual > 0)], raised)]
-    below = sum(_excess(*kind) ** 2 for kind in falls) + sum(_shortfall(sizes) ** 2 for sizes, _ in rises)
-    above = sum(_excess(*kind) ** 2 for kind in rises) + sum(_shortfall(sizes) ** 2 for sizes, _ in falls)
-
-    days = 0 if day is None else len(np.unique(day))
-    if day is not None and days >= MIN_DAYS:
+    days = np.count_nonzero(whole["count"])
+    if days >= MIN_DAYS:
         t = float(stdtrit(days - 1, 1 - _TAIL))
-        between = _between_days(plain, shares, day, t)
+        shares = whole["baseline"] / base if base else whole["count"] / whole["count"].sum()
+        left_out = (whole["earned"] - whole["baseline"] - gain * shares) / scale / np.maximum(1 - shares, 0.1)
+        jackknife = float((left_out**2).sum()) * (days - 1) / days
+        between = max(t**2 * jackknife - float(ndtri(1 - _TAIL)) ** 2 * float(spread["squares"]), 0.0)
         # Floors suit an ordinary day best, so surprises are mostly bad: allow for one not yet seen.
-        below += between + (t * pairs.slump / days) ** 2
+        below += between + (t * slump / scale / days) ** 2
         above += between
-    return gain, gain - math.sqrt(below), gain + math.sqrt(above)
+    return gain, gain - scale * math.sqrt(below), gain + scale * math.sqrt(above)
 
 
-def _shares(baseline: Floats) -> Floats:
-    """Return each auction's share of the baseline, or equal shares if that earns nothing."""
-    return baseline / baseline.sum() if baseline.any() else np.full(len(baseline), 1 / len(baseline))
+def _gain(whole: Sums) -> tuple[float, float, float]:
+    """Return the gain, the baseline's total, and a unit in which cubes cannot overflow."""
+    earned, base = float(whole["earned"].sum()), float(whole["baseline"].sum())
+    return earned - base, base, max(earned, base) or 1.0
 
 
-def _typical(stakes: Floats) -> float:
+def _typical(moments: Floats) -> float:
     """Return the size of the next unseen event, leaning to the stakes that make up the variance."""
-    squares = stakes**2
-    return float((squares / squares.sum() * stakes).sum()) if squares.any() else 0.0
+    return float(moments[2] / moments[1]) if moments[1] else 0.0
 
 
-def _excess(sizes: Floats, unseen: float) -> float:
+def _excess(moments: Floats, unseen: float) -> float:
     """Return how far the expected total of such events may lie above the total seen."""
-    unseen = max(unseen, _typical(sizes))
-    seen = float(sizes.sum())
-    return _gamma_quantile(seen + unseen, float((sizes**2).sum()) + unseen**2, 1 - _TAIL) - seen
+    unseen, (seen, squares, _) = max(unseen, _typical(moments)), moments.tolist()
+    return _gamma_quantile(seen + unseen, squares + unseen**2, 1 - _TAIL) - seen
 
 
-def _shortfall(sizes: Floats) -> float:
+def _shortfall(moments: Floats) -> float:
     """Return how far the expected total of such events may lie below the total seen."""
-    seen = float(sizes.sum())
-    return seen - _gamma_quantile(seen, float((sizes**2).sum()), _TAIL)
+    return float(moments[0]) - _gamma_quantile(float(moments[0]), float(moments[1]), _TAIL)
 
 
 def _gamma_quantile(mean: float, variance: float, level: float) -> float:
@@ -104,21 +118,11 @@ def _gamma_quantile(mean: float, variance: float, level: float) -> float:
     return float(gammaincinv(mean**2 / variance, level)) * variance / mean
 
 
-def _between_days(residual: Floats, shares: Floats, day: Ints, t: float) -> float:
-    """Return the squared half-width that leaving out one day at a time shows, beyond that within days."""
-    _, index = np.unique(day, return_inverse=True)
-    totals = np.bincount(index, residual)
-    days = len(totals)
-    jackknife = float(((totals / np.maximum(1 - np.bincount(index, shares), 0.1)) ** 2).sum()) * (days - 1) / days
-    return max(t**2 * jackknife - float(ndtri(1 - _TAIL)) ** 2 * float((residual**2).sum()), 0.0)
-
-
-def daily_spread(values: Floats, day: Ints) -> float:
-    """Return the sd of the daily means of ``values``, less the part that is sampling noise."""
-    _, index, counts = np.unique(day, return_inverse=True, return_counts=True)
-    if len(counts) < 2 or len(values) <= len(counts):
+def daily_spread(counts: Floats, sums: Floats, squares: Floats) -> float:
+    """Return the sd of some values' daily means, less the part that is sampling noise, from each day's sums."""
+    counts, sums = counts[counts > 0], sums[counts > 0]
+    if len(counts) < 2 or counts.sum() <= len(counts):
         return 0.0
-    means = np.bincount(index, values) / counts
-    within = ((values - means[index]) ** 2).sum() / (len(values) - len(counts))
-    between = (counts * (means - values.mean()) ** 2).sum() / (len(counts) - 1)
+    within = (squares.sum() - (sums**2 / counts).sum()) / (counts.sum() - len(counts))
+    between = (counts * (sums / counts - sums.sum() / counts.sum()) ** 2).sum() / (len(counts) - 1)
     return math.sqrt(max(between - within, 0.0) / counts.mean())

@@ -13,7 +13,8 @@ from floorwise.errors import InputError, Notice
 from floorwise.evidence.experiment.outcomes import TIGHTEST_DAYS, expected_revenue
 from floorwise.evidence.pricing import priced_by
 from floorwise.evidence.replay import Replay
-from floorwise.evidence.verdict import MIN_AUCTIONS, Estimate
+from floorwise.evidence.trial import Estimate, Trial
+from floorwise.evidence.verdict import MIN_AUCTIONS
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, as_arm, draws
 from floorwise.policies.prices import as_money
@@ -106,7 +107,7 @@ def _losses(tables: list[RuleTable], kept: list[RuleTable], log: AuctionLog) -> 
     usual = np.isclose(logged, today.floors, rtol=1e-3)  # bids made under other floors are no guide
     weight = log.weights * (usual if usual.sum() >= MIN_AUCTIONS else 1)
     replay = Replay(log.top, log.price_paid, logged, np.zeros(len(log)), weight)
-    found = [Estimate.of(replay.compare([priced_by(table, log)], [today])).interval for table in tables]
+    found = [Estimate.of(Trial(replay, [priced_by(table, log)], [today])).interval for table in tables]
     if None in found:
         raise InputError("empty-log", f"The current floors earn nothing in {log.audit.files[0]}. Check --against.")
     return [max(-each[0], 0.0) for each in found if each], today.earned(replay.top, replay.second, replay.unsold)

@@ -10,10 +10,11 @@ import numpy as np
 from floorwise.arrays import Mask, uniform
 from floorwise.errors import InputError
 from floorwise.evidence.auctions import to_learn_from
-from floorwise.evidence.backtest import Backtest, score
 from floorwise.evidence.experiment.plan import plan_test
 from floorwise.evidence.experiment.reading import Reading, read_test
 from floorwise.evidence.pricing import priced_by
+from floorwise.evidence.result import Backtest
+from floorwise.evidence.scoring import score
 from floorwise.evidence.slices import Slice
 from floorwise.evidence.verdict import MIN_AUCTIONS, REASONS
 from floorwise.jobs.nightly.settings import Settings
@@ -71,10 +72,10 @@ class _Night:
         self.log = log if self.jump is None else log.take(log.ticks > self.jump)
 
     def decide(self) -> Decision:
-        if self.trial is not None:
-            return self._follow_test()
         if self.log.auction == "first-price" and (retreat := self._retreat()):
             return retreat
+        if self.trial is not None:
+            return self._follow_test()
         candidate, result = self._backtested()
         if candidate is None or result is None:
             return self._steady("keep", REASONS["not-enough-data"], self.current)
@@ -82,7 +83,8 @@ class _Night:
             return self._steady("publish", "New floors gain on held-out auctions.", candidate, result)
         promising = result.reason in ("gain-if-bidders-adjust", "gain-if-bidders-ignore", "not-enough-data", "no-gain")
         if not promising or (result.lift_if_bidders_adjust or 0.0) < _WORTH_A_TEST:
-            return self._steady("keep", REASONS[result.reason], self.current, result)
+            why = REASONS["no-gain" if result.verdict == "experiment" else result.reason]
+            return self._steady("keep", why, self.current, result)
         if self.now < (self.memory.rest_until or self.now):
             return self._steady("keep", "The last live test lost, so the next one waits.", self.current, result)
         if self.log.arm is None and self.running:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from floorwise.errors import CheckFailed, InputError, Notice
-from floorwise.evidence.backtest import Backtest
 from floorwise.evidence.experiment.reading import Reading
+from floorwise.evidence.result import Backtest
 from floorwise.files.documents import parse
 from floorwise.files.text import read_small
 from floorwise.jobs.nightly.deciding import decide, destination

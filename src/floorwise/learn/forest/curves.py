@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from floorwise.arrays import Bytes, Codes, Floats, Singles
@@ -16,8 +18,46 @@ _STRENGTHS = (10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0, 100_000.0)
 _MOST_ROWS = 300_000  # to grow one tree on; its leaves are filled from all
 
 
-def grow_forest(bins: Bytes, grid: Grid, fold: Codes, seed: int) -> tuple[Trees, list[Trees]]:
-    """Return the forest and, for each fold, the trees that never saw it."""
+class Grown(NamedTuple):
+    """The forest; for each fold, the trees that never saw it; and the trees one by one, with their shrinkage."""
+
+    forest: Trees
+    unseen: list[Trees]
+    trees: list[Tree]
+    strength: float
+
+
+def leaf_totals(trees: list[Tree], bins: Bytes, grid: Grid) -> Floats:
+    """Return the sums of these auctions in each leaf, tree after tree."""
+    everyone = np.arange(len(bins), dtype=np.int32)
+    leaves = (leaves_of(bins, tree.root, tree.nodes, tree.sides)[:, 0] for tree in trees)
+    return np.vstack([grid.sums(everyone, leaf, len(tree.values)) for tree, leaf in zip(trees, leaves, strict=True)])
+
+
+def refilled(grown: Grown, grid: Grid, totals: Floats, count: float) -> Trees:
+    """Return the forest with its leaves filled from the ``leaf_totals`` of that many auctions."""
+    sums = np.split(totals, np.cumsum([len(tree.values) for tree in grown.trees])[:-1])
+    overall = sums[0].sum(axis=0)
+    return _average(_filled(grown.trees, sums, grid, overall[:-1] / overall[-1], count, grown.strength))
+
+
+def _filled(
+    trees: list[Tree], sums: list[Floats], grid: Grid, mean: Floats, count: float, strength: float
+) -> list[Tree]:
+    wide = _smoother(grid, 1.5)
+    base = _smoother(grid, min(30 * count ** (-0.4), 3.0), linear=True) @ mean
+    return [
+        tree._replace(values=(base + shrunk_leaves(tree.nodes, own, strength) @ wide.T).astype(np.float32))
+        for tree, own in zip(trees, sums, strict=True)
+    ]
+
+
+def _average(trees: list[Tree]) -> Trees:
+    return join_trees(trees, trees[0].values.shape[1], 1 / len(trees))
+
+
+def grow_forest(bins: Bytes, grid: Grid, fold: Codes, seed: int) -> Grown:
+    """Grow the trees, each on a sample of all folds but one."""
     count = len(bins)
     everyone = np.arange(count, dtype=np.int32)
     overall = grid.sums(everyone, np.zeros(count, np.int32), 1)[0]
@@ -42,17 +82,8 @@ def grow_forest(bins: Bytes, grid: Grid, fold: Codes, seed: int) -> tuple[Trees,
 
     grown = in_threads(grow, range(tree_count))
     strength = _best_strength(grown, directions, [targets[rows] for rows in outside])
-    wide = _smoother(grid, 1.5)
-    base = _smoother(grid, min(30 * count ** (-0.4), 3.0), linear=True) @ mean
-    trees = [
-        tree._replace(values=(base + shrunk_leaves(tree.nodes, sums, strength) @ wide.T).astype(np.float32))
-        for tree, sums, _ in grown
-    ]
-
-    def average(some: list[Tree]) -> Trees:
-        return join_trees(some, len(mean), 1 / len(some))
-
-    return average(trees), [average(trees[index::FOLDS]) for index in range(FOLDS)]
+    trees = _filled([tree for tree, _, _ in grown], [sums for _, sums, _ in grown], grid, mean, count, strength)
+    return Grown(_average(trees), [_average(trees[index::FOLDS]) for index in range(FOLDS)], trees, strength)
 
 
 def _directions(bins: Bytes, grid: Grid, mean: Floats) -> Floats:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.arrays import Bytes, Codes, Floats, Singles, weighted_quantile
+from floorwise.arrays import Bytes, Codes, Floats, Singles, Sums, weighted_quantile
 from floorwise.auction.losses import sells
 from floorwise.compiled import chunks, in_threads
 from floorwise.learn.auctions import Auctions, HeldOut, in_units
 from floorwise.learn.forest.additive import fold_of
 from floorwise.learn.forest.bands import fit_bands
 from floorwise.learn.forest.booster import boost_level
-from floorwise.learn.forest.curves import grow_forest
+from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refilled
 from floorwise.learn.forest.inputs import make_inputs, quantile_edges
 from floorwise.learn.forest.level import fit_level
 from floorwise.learn.forest.prices import Grid, find_anchor
@@ -60,6 +60,8 @@ def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
     step("Fitting the price level")
     additive = fit_level(scaled, inputs, fold)
     booster, level_edges, bins, level = boost_level(scaled, inputs, additive)
+    level_of = np.concatenate(additive.tables)[:, None].astype(np.float32)
+    del additive
 
     step("Fitting the chance of a bid at each price")
     bands = fit_bands(scaled, inputs, level, fold)
@@ -76,13 +78,15 @@ def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
     in_threads(lambda rows: to_bins(guides(rows), edges, bins[rows], raw), chunks(len(auctions), 16_384))
 
     step("Growing the forest")
+    codings, bin_of = [each.coding for each in inputs], [each.bin_of for each in inputs]
+    bands, inputs = replace(bands, held_out=bands.held_out[:0].copy()), []  # the largest arrays so far
     grid = Grid.of(scaled, bases, anchor is not None)
-    forest, unseen = grow_forest(bins, grid, fold, int(auctions.keys[0] >> np.uint64(33)))
+    grown = grow_forest(bins, grid, fold, int(auctions.keys[0] >> np.uint64(33)))
     model = ForestModel(
         unit=unit,
-        inputs=[each.coding for each in inputs],
-        bin_of=np.concatenate([*(each.bin_of for each in inputs), np.zeros(1, np.uint8)]),
-        level_of=np.concatenate(additive.tables)[:, None].astype(np.float32),
+        inputs=codings,
+        bin_of=np.concatenate([*bin_of, np.zeros(1, np.uint8)]),
+        level_of=level_of,
         level_edges=level_edges,
         booster=booster,
         band_row=bands.row_of,
@@ -92,12 +96,44 @@ def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
         anchor=anchor,
         anchor_unit=anchor_unit,
         edges=edges,
-        forest=forest,
+        forest=grown.forest,
         base_of=grid.base_of,
         multiples=grid.multiples,
     )
-    fit = ForestFit(model, bins, bases, fold, unseen)
+    if auctions.whole is not None:
+        step("Filling the forest's leaves from every auction")
+        model = model.model_copy(update={"forest": _from_every_auction(model, grown, grid, bins, level, auctions)})
+    fit = ForestFit(model, bins, bases, fold, grown.unseen)
     return replace(fit, model=_meet_sell_rate(fit, auctions, limits)) if limits.min_sell_rate else fit
+
+
+def _from_every_auction(
+    model: ForestModel, grown: Grown, grid: Grid, bins: Bytes, level: Floats, sample: Auctions
+) -> Trees:
+    """Fill the leaves from the sample, out of fold, and from all other auctions, which the model has never seen."""
+    assert sample.whole is not None
+    chance, lists, trees = sample.whole.chance, grid.lists, grown.trees
+    scale = float((1 / chance).mean())  # so that an auction weighs about 1, as the shrinkage supposes
+    ticks, shifts = np.zeros(1), np.zeros(1)
+    if sample.time is not None:  # the model's level is that of the days ahead, and each auction needs its own day's
+        rows = np.arange(0, len(sample), 1 + len(sample) // 200_000)
+        rows = rows[np.argsort(sample.time[rows], kind="stable")]
+        gaps = np.log(level[rows] / model.placed(sample.features.take(rows))[1][:, 0])
+        pieces = (np.array_split(each, min(32, len(rows))) for each in (sample.time[rows].astype(np.float64), gaps))
+        ticks, shifts = (np.array([piece.mean() for piece in each]) for each in pieces)
+
+    def tally(part: Auctions) -> Sums:
+        if not len(part):
+            return {}
+        own, bases = model.placed(
+            part.features, 0.0 if part.time is None else np.interp(part.time.astype(np.float64), ticks, shifts)
+        )
+        scaled = replace(part, top=in_units(part.top, model.unit), second=in_units(part.second, model.unit))
+        return {"leaves": leaf_totals(trees, own, Grid.at(lists, scaled, bases))}
+
+    drawn = leaf_totals(trees, bins, replace(grid, weight=(grid.weight * chance).astype(np.float32)))
+    rest = sample.whole.total(tally, but_the_sample=True).get("leaves", 0.0)
+    return refilled(grown, grid, (drawn + rest) * scale, len(sample) * scale)
 
 
 def _meet_sell_rate(fit: ForestFit, auctions: Auctions, limits: Limits) -> ForestModel:

@@ -60,7 +60,17 @@ class Grid:
         lists = {0: np.append(0.0, _smooth_multiples(ratios[0])), 1: fixed_prices(ratios[1], 24)[0] * SHADE}
         if anchored:
             lists[2] = _anchor_multiples(auctions, bases)
-        lists = {base: multiples for base, multiples in lists.items() if len(multiples)}
+        return cls.at({base: multiples for base, multiples in lists.items() if len(multiples)}, auctions, bases)
+
+    @property
+    def lists(self) -> dict[int, Floats]:
+        """The multiples of each base in use."""
+        return {base: self.multiples[self.base_of == base] for base in np.unique(self.base_of).tolist()}
+
+    @classmethod
+    def at(cls, lists: dict[int, Floats], auctions: Auctions, bases: Floats) -> Grid:
+        """Place auctions among those multiples."""
+        bid = auctions.top > 0
         cells, start = np.empty((len(auctions), len(lists), 2), np.int16), 0
         for index, (base, multiples) in enumerate(lists.items()):
             for side, bids in enumerate((auctions.top, auctions.second)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from floorwise.arrays import Codes, Floats, Ints
 from floorwise.policies.rules import WILDCARD, Key, number_rows, precedence
-from floorwise.policies.table import Categories, Table
+from floorwise.policies.table import Categories, Table, join_columns
 
 #: A rule must win this many auctions with a bid. Thinner segments stay pooled under a wider rule.
 FEWEST = 30
@@ -47,6 +47,15 @@ class Cells:
         example = np.empty(of.max(initial=-1) + 1, np.int64)
         example[of] = np.arange(length)
         return cls(Table(length, dict(columns)).take(example), of)
+
+    @staticmethod
+    def find(cells: Table, rows: Table) -> Ints:
+        """Return each row's place in a table of cells, or -1."""
+        both = [join_columns([own, as_values(rows.categories(name))]).codes for name, own in cells.columns.items()]
+        numbers = number_rows(both, len(cells) + len(rows))
+        place = np.full(len(numbers), -1)
+        place[numbers[: len(cells)]] = np.arange(len(cells))
+        return place[numbers[len(cells) :]]
 
     def __len__(self) -> int:
         return len(self.table)

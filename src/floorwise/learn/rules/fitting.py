@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Singles
+from floorwise.arrays import Floats, Ints, Singles, Sums
 from floorwise.errors import InputError
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.rules.cells import FEWEST, Candidates, Cells, as_values
@@ -23,10 +23,8 @@ from floorwise.progress import step as announce
 
 _HELD, _SAMPLE = 71, 72  # purposes of the random draws
 _HELD_SHARE = 0.25
+_MOST_CELLS = 200_000  # with more, a large log's rules are found on its sample, and only priced on every auction
 _SEARCH_PRICES, _FINAL_PRICES = 48, 240
-
-#: Given a table and a grid, returns each rule's curves of gain and of sales over more auctions than are in memory.
-Tally = Callable[[RuleTable, Grid], tuple[Singles, Singles]]
 
 
 @dataclass(frozen=True)
@@ -76,12 +74,12 @@ def choose_fields(auctions: Auctions, options: Sequence[str], most: int, request
     )
 
 
-def fit_table(auctions: Auctions, fields: list[str], request: Request, tally: Tally | None = None) -> RuleTable:
+def fit_table(auctions: Auctions, fields: list[str], request: Request) -> RuleTable:
     """Return the best table over these fields."""
     announce("Searching for rules")
-    table, bonus = _priced(_searched(auctions, fields, request, 0.0), auctions, request, tally)
+    table, bonus = _priced(_searched(auctions, fields, request, 0.0), auctions, request)
     if bonus:  # the sell rate binds, so other rules may be the best
-        other, _ = _priced(_searched(auctions, fields, request, bonus), auctions, request, tally)
+        other, _ = _priced(_searched(auctions, fields, request, bonus), auctions, request)
         table = max((table, other), key=lambda each: auctions.mean(auctions.payoff(each.predict(auctions.features))))
     return table
 
@@ -103,13 +101,19 @@ def _searched(auctions: Auctions, fields: list[str], request: Request, bonus: fl
     cells = Cells.over({name: as_values(auctions.features.categories(name)) for name in fields}, len(auctions))
     step, bid = request.step, auctions.top > 0
     extra: Iterable[float] = np.quantile(step.current.prices, np.linspace(0, 1, 12), method="nearest") if step else []
-    grid = Grid.of(
-        auctions, request.menu, _SEARCH_PRICES, _blur(auctions, cells.of, bid.sum() / request.max_rules), extra
-    )
-    held = auctions.draw(_HELD) < _HELD_SHARE
-    sides = [replace(auctions, weight=auctions.weight * rows) for rows in (~held, held)]
-    curves, held_curves = (grid.curves(side, cells.of, len(cells), bonus) for side in sides)
-    count, held_count = (np.bincount(cells.of, bid & rows, len(cells)).astype(np.float64) for rows in (~held, held))
+    whole = auctions.whole if len(cells) <= _MOST_CELLS else None
+    more = float((1 / whole.chance).mean()) if whole else 1.0  # how many auctions each one in memory stands for
+    blur = _blur(auctions, cells.of, more * bid.sum() / request.max_rules)
+    grid, known = Grid.of(auctions, request.menu, _SEARCH_PRICES, blur, extra), cells.table
+    if whole is None:
+        sums = _cell_sums(auctions, cells.of, len(cells), grid, bonus)
+    else:
+        sums = whole.total(lambda part: _cell_sums(part, Cells.find(known, part.features), len(known), grid, bonus))
+    scale, held = np.float32(auctions.weight.sum() / sums["weight"]), auctions.draw(_HELD) < _HELD_SHARE
+    curves, held_curves = (sums.pop(name).astype(np.float32, copy=False) for name in ("curves", "held_curves"))
+    curves *= scale
+    held_curves *= scale
+    count, held_count = sums["count"], sums["held_count"]
     candidates = Candidates.over(cells, count)
 
     allowed = np.tile(np.array([0, len(grid.prices) - 1], np.int32), (len(cells), 1))
@@ -127,7 +131,7 @@ def _searched(auctions: Auctions, fields: list[str], request: Request, bonus: fl
         loose = ~np.array([key in kept for key in step.current_keys(fields)])[winners]
         allowed[loose] = (0, len(grid.prices) - 1)
 
-    typical = float((auctions.weight**2).sum() / auctions.weight.sum())
+    typical = float(scale * sums["squares"] / sums["weight"])
     search = Search(
         candidates, curves, count, allowed, typical * np.maximum(grid.prices, auctions.price_unit() / 4), price
     )
@@ -154,7 +158,17 @@ def _searched(auctions: Auctions, fields: list[str], request: Request, bonus: fl
     return RuleTable(fields=fields, keys=[candidates.key(each) for each in rules], floors=floors)
 
 
-def _priced(table: RuleTable, auctions: Auctions, request: Request, tally: Tally | None) -> tuple[RuleTable, float]:
+def _cell_sums(auctions: Auctions, cell: Ints, cells: int, grid: Grid, bonus: float) -> Sums:
+    """Return each cell's curves and count, on the auctions searched and on those held out. Cell -1 is left out."""
+    sums: Sums = {"weight": auctions.weight.sum(), "squares": (auctions.weight**2).sum()}
+    held, known, cell = auctions.draw(_HELD) < _HELD_SHARE, cell >= 0, np.maximum(cell, 0)
+    for side, rows in (("", known & ~held), ("held_", known & held)):
+        sums[f"{side}curves"] = grid.curves(replace(auctions, weight=auctions.weight * rows), cell, cells, bonus)
+        sums[f"{side}count"] = np.bincount(cell, rows & (auctions.top > 0), cells).astype(np.float64)
+    return sums
+
+
+def _priced(table: RuleTable, auctions: Auctions, request: Request) -> tuple[RuleTable, float]:
     """Price the rules finely, within the step and the sell rate. Also return the bonus per sale that this took."""
     menu, step, extra = request.menu, request.step, []
     if step:
@@ -172,11 +186,20 @@ def _priced(table: RuleTable, auctions: Auctions, request: Request, tally: Tally
     _check_possible(table, allowed, low, high, request)
 
     count = np.bincount(winner, auctions.top > 0, len(table.keys))
-    grid = replace(grid, blur=0.8 * _blur(auctions, winner, float(np.median(count))))
-    if tally is None:
-        gains, sales = (grid.curves(auctions, winner, len(count), sales=each) for each in (False, True))
-    else:
-        gains, sales = tally(table, grid)
+    per_rule = float(np.median(count)) * (float((1 / auctions.whole.chance).mean()) if auctions.whole else 1.0)
+    grid = replace(grid, blur=0.8 * _blur(auctions, winner, per_rule))
+
+    def tally(part: Auctions) -> Sums:
+        rule = table.match(part.features)
+        return {
+            "curves": np.array(
+                [grid.curves(part, rule, len(table.keys), sales=each) for each in (False, True)], np.float64
+            ),
+            "weight": part.weight.sum(),
+        }
+
+    sums = auctions.whole.total(tally) if auctions.whole else tally(auctions)
+    gains, sales = sums["curves"] * (auctions.weight.sum() / sums["weight"])
     if step:  # a current rule with too few auctions to judge by stays where it is
         thin, today = count < FEWEST, step.current.predict(table.own_contexts)
         nearest = np.where(allowed, np.abs(prices - today[:, None]), np.inf).argmin(axis=1)

@@ -1,0 +1,98 @@
+"""A backtest by day and by segment, and the curves that a report draws."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from floorwise.arrays import Floats, Ints, Mask, uniform
+from floorwise.auction.curves import sell_rate_curve
+from floorwise.evidence.trial import Trial
+from floorwise.learn.auctions import Auctions
+from floorwise.learn.constant import payoff_curve
+from floorwise.logs.audit import Audit
+from floorwise.policies.changes import Change
+
+_DRAWN = 60_000  # auctions enough for any curve
+
+
+@dataclass(frozen=True)
+class Group:
+    """A day or a segment: its mean revenues, and their ratio less one."""
+
+    name: str
+    auctions: int
+    revenue: float
+    baseline_revenue: float
+    lift: float | None
+
+
+def group_sums(trial: Trial, index: Ints, size: int) -> Floats:
+    """Return each group's count, weight, and earnings under the policy and the baseline."""
+    values = (None, trial.replay.weight, trial.pairs.earned, trial.pairs.baseline)
+    return np.column_stack([np.bincount(index, each, size) for each in values])
+
+
+def groups(names: Iterable[object], sums: Floats) -> list[Group]:
+    """Name the rows of ``group_sums`` that have auctions."""
+    return [
+        Group(str(name), round(count), earned / weight, base / weight, earned / base - 1 if base else None)
+        for name, (count, weight, earned, base) in zip(names, sums.tolist(), strict=True)
+        if weight
+    ]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What one floor for all of a segment would earn and sell; at first price, also once bidders adjust.
+
+    ``today`` and ``proposed`` each hold a policy's median floor, revenue and sell rate there. Under ``logged``, the
+    median floor in force, the log may lack bids.
+    """
+
+    name: str
+    prices: list[float]
+    revenue: list[float]
+    sell_rate: list[float]
+    revenue_if_adjusted: list[float] | None
+    sell_rate_if_adjusted: list[float] | None
+    today: tuple[float, float, float]
+    proposed: tuple[float, float, float]
+    logged: float
+
+
+@dataclass(frozen=True)
+class Detail:
+    """What a report shows beyond the backtest's figures. ``changes`` are from the current table, if any."""
+
+    audit: Audit
+    method: str
+    curves: list[Curve]
+    changes: list[Change]
+
+
+def curves_of(trial: Trial, bids: Auctions, values: Auctions | None, segments: dict[str, Mask]) -> list[Curve]:
+    """Return a curve for all auctions, and then one for each segment."""
+    drawn, replay, found = uniform(bids.keys, 53) < _DRAWN / len(bids), trial.replay, []
+    mains = (max(side, key=lambda each: each.share) for side in (trial.baseline, trial.floors))
+    sides = [
+        (each.floors, each.earned(replay.top, replay.second, replay.unsold), each.sold(replay.top)) for each in mains
+    ]
+    for name, members in [("All auctions", drawn), *segments.items()]:
+        rows = np.flatnonzero(members & drawn)
+        if not bids.top[rows].any():
+            continue
+        own, adjusted = bids.take(rows), None if values is None else values.take(rows)
+        today, proposed = [(float(np.median(a[rows])), own.mean(b[rows]), own.mean(c[rows])) for a, b, c in sides]
+        prices = np.linspace(0, max(np.quantile(own.top[own.top > 0], 0.9), 1.2 * today[0], 1.2 * proposed[0]), 81)
+        moved = (None, None) if adjusted is None else _lines(prices, adjusted)
+        found.append(
+            Curve(name, prices.tolist(), *_lines(prices, own), *moved, today, proposed, float(np.median(own.floor)))
+        )
+    return found
+
+
+def _lines(prices: Floats, auctions: Auctions) -> tuple[list[float], list[float]]:
+    return payoff_curve(prices, auctions).tolist(), sell_rate_curve(prices, auctions.top, auctions.weight).tolist()

@@ -1,0 +1,115 @@
+"""What a backtest found."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from floorwise.errors import Notice
+from floorwise.evidence.breakdown import Detail, Group
+from floorwise.evidence.pricing import RuleUse
+from floorwise.evidence.theory import Bound
+from floorwise.evidence.verdict import REASONS
+from floorwise.notebook import as_frame, summary_html
+from floorwise.policies.provenance import AuctionType, Verdict
+from floorwise.words import BASELINES, lift_text, price, unit
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """How a policy did on held-out auctions. Revenues are means per auction, unsold ones included.
+
+    Attributes
+    ----------
+    verdict : {"adopt", "keep", "experiment"}
+    reason : str
+        Why, such as ``gain``, ``no-gain`` or ``not-enough-data``.
+    baseline : {"no-reserve", "logged-floors", "against"}
+    lift, lift_interval
+        Over the baseline, 0.05 being 5%, with its 95% interval. None if the baseline earns nothing.
+    lift_if_bidders_adjust, lift_if_bidders_adjust_interval, revenue_if_bidders_adjust, sell_rate_if_bidders_adjust
+        At first price, the same once bidders have fully adjusted; the plain figures suppose that they don't react.
+    constant_reserve, constant_revenue : float
+        The best single floor: the training auctions' in a fit, and with hindsight in a backtest.
+    ceiling_revenue : float
+        What knowing each top bid in advance would earn.
+    blind_share : float
+        The share of auctions in which a bid hidden by the logged floor could change the result.
+    floored_share : float
+        The share that ran under a logged floor.
+    rules, dead_rules, default_share
+        For a table: each rule's ``traffic_share`` and ``revenue_share``; the rules that won no auction; and the
+        share of traffic that fell to the catch-all or the default.
+    baseline_money : float
+        What the baseline brings in over all the scored auctions, a CPM being per thousand.
+    days, segments, segment_column
+        The ``name``, ``auctions``, ``revenue``, ``baseline_revenue`` and ``lift`` of each day, and of the largest
+        values of one feature.
+    bound : Bound or None
+        With ``max_bid``, a lower bound on expected revenue per auction, if one applies.
+    """
+
+    verdict: Verdict
+    reason: str
+    auction: AuctionType
+    baseline: str
+    revenue: float
+    baseline_revenue: float
+    lift: float | None
+    lift_interval: tuple[float, float] | None
+    sell_rate: float
+    baseline_sell_rate: float
+    constant_reserve: float
+    constant_revenue: float
+    constant_sell_rate: float
+    ceiling_revenue: float
+    blind_share: float
+    floored_share: float
+    currency: str | None
+    price_unit: str | None
+    test_auctions: int
+    test_days: int | None
+    first_time: str | None
+    last_time: str | None
+    features: list[str]
+    warnings: list[Notice]
+    lift_if_bidders_adjust: float | None
+    lift_if_bidders_adjust_interval: tuple[float, float] | None
+    revenue_if_bidders_adjust: float | None
+    sell_rate_if_bidders_adjust: float | None
+    rules: list[RuleUse]
+    dead_rules: list[str]
+    default_share: float | None
+    baseline_money: float
+    days: list[Group]
+    segment_column: str | None
+    segments: list[Group]
+    bound: Bound | None = None
+    _detail: Detail | None = field(default=None, repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``backtest --json`` prints."""
+        return {name: value for name, value in asdict(replace(self, _detail=None)).items() if name != "_detail"}
+
+    def to_frame(self, table: str, library: str | None = None) -> Any:
+        """Return ``days``, ``segments``, ``rules`` or ``warnings`` as a pandas or else Polars dataframe."""
+        return as_frame(
+            {name: getattr(self, name) for name in ("days", "segments", "rules", "warnings")}, table, library
+        )
+
+    def __repr__(self) -> str:
+        return f"Backtest({self.verdict}: {self.reason}, lift {lift_text(self.lift, self.lift_interval)})"
+
+    def _repr_html_(self) -> str:
+        facts = {f"Lift over {BASELINES[self.baseline]}": lift_text(self.lift, self.lift_interval)}
+        if self.auction == "first-price":
+            facts["If bidders adjust"] = lift_text(self.lift_if_bidders_adjust, self.lift_if_bidders_adjust_interval)
+        facts |= {
+            "Revenue per auction": f"{price(self.revenue)}, from {price(self.baseline_revenue)}",
+            "Prices in": unit(self.currency, self.price_unit),
+            "Sell rate": f"{self.sell_rate:.1%}, from {self.baseline_sell_rate:.1%}",
+            "Scored on": f"{self.test_auctions:,} {self.auction} auctions",
+        }
+        return summary_html(
+            f"Verdict: {self.verdict}. {REASONS[self.reason]}", facts, (n.message for n in self.warnings)
+        )

@@ -1,0 +1,54 @@
+"""Room on disk that is always given back. It lies where ``TMPDIR`` says."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+_PREFIX, _LOCK = "floorwise-scratch-", "in-use"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield an empty folder. Those of processes that were killed outright go now."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCK}"):
+        with suppress(OSError):  # it is in use, or somebody else's
+            if lock.stat().st_mtime < time.time() - 2 and not lock.parent.is_symlink():
+                with FileLock(lock).acquire(blocking=False):
+                    shutil.rmtree(lock.parent)
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, FileLock(Path(folder) / _LOCK):
+        yield Path(folder)
+
+
+class Spill:
+    """Blocks of bytes under numbered headings, in a file that has no name and so cannot outlive the process."""
+
+    def __init__(self, headings: int) -> None:
+        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._blocks: list[list[tuple[int, int]]] = [[] for _ in range(headings)]
+        weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def add(self, heading: int, block: bytes) -> None:
+        """Store a block."""
+        with self._lock:
+            self._blocks[heading].append((self._file.seek(0, 2), self._file.write(block)))
+
+    def read(self, heading: int) -> list[bytes]:
+        """Return a heading's blocks."""
+        found = []
+        with self._lock:
+            for start, size in self._blocks[heading]:
+                self._file.seek(start)
+                found.append(self._file.read(size))
+        return found

@@ -1,0 +1,49 @@
+"""The four jobs on a Spark DataFrame. They need the ``spark`` extra, on the driver and on every executor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import floorwise
+from floorwise.evidence.result import Backtest
+from floorwise.jobs.fit import FitResult
+from floorwise.logs.audit import Audit
+from floorwise.logs.cluster.pricing import priced_frame
+from floorwise.logs.log import AuctionLog
+from floorwise.logs.options import LogOptions, log_options
+from floorwise.policies.policy import PolicyLike, as_policy
+from floorwise.policies.targets import FieldMap
+
+__all__ = ["audit", "backtest", "fit", "predict", "read_log"]
+
+
+def read_log(frame: Any, **options: Any) -> AuctionLog:
+    """Read a DataFrame as ``floorwise.read_log`` reads a file. The log serves any number of fits and backtests."""
+    return floorwise.read_log(frame, **options | {"engine": "spark"})
+
+
+def audit(frame: Any, **options: Any) -> Audit:
+    """Return what a DataFrame holds, and what is left out of it."""
+    return read_log(frame, **options).audit
+
+
+def fit(frame: Any, method: Any = "auto", **options: Any) -> FitResult:
+    """Do ``floorwise.fit`` on a DataFrame. It takes that function's options, and those of ``read_log``."""
+    log, rest = _read(frame, options)
+    return floorwise.fit(log, method, **rest)
+
+
+def backtest(policy: PolicyLike, frame: Any, **options: Any) -> Backtest:
+    """Do ``floorwise.backtest`` on a DataFrame. It takes that function's options, and those of ``read_log``."""
+    log, rest = _read(frame, options)
+    return floorwise.backtest(policy, log, **rest)
+
+
+def predict(policy: PolicyLike, frame: Any, *, field_map: FieldMap = None, **options: Any) -> Any:
+    """Return the DataFrame with a column ``reserve``, and for a table of rules a column ``rule``."""
+    return priced_frame(as_policy(policy, field_map), frame, log_options(options))
+
+
+def _read(frame: Any, options: dict[str, Any]) -> tuple[AuctionLog, dict[str, Any]]:
+    own = {name: value for name, value in options.items() if name in (*LogOptions.model_fields, "settings")}
+    return read_log(frame, **own), {name: value for name, value in options.items() if name not in own}
