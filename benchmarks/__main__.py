@@ -17,6 +17,8 @@ NAMES = (
     "rules",
     "experiments",
     "nightly",
+    "reading",
+    "large",
 )
 
 

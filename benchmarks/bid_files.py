@@ -6,7 +6,7 @@ import duckdb
 
 
 def write_bids(path: Path, rows: int, timed: bool = False) -> None:
-    """Write about 2.5 lognormal bids an auction, from 20 bidders who may bid twice, on 200 sites, in order of auction."""
+    """Write about 2.5 lognormal bids an auction, from 20 bidders who may bid twice, on 200 sites."""
 
     def draw(key: str, salt: int) -> str:
         return f"((hash(hash({key}) + {salt}) >> 11) + 0.5) / 2 ** 53"

@@ -42,3 +42,18 @@ def float_bits(values: Floats) -> Keys:
 def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
     """Return the lowest value at or below which lies at least ``share`` of the weight."""
     return float(np.quantile(values, share, weights=weight, method="inverted_cdf"))
+
+
+def quick_order(keys: Ints) -> Ints:
+    """Return the stable order of keys that are at least 0, and use them up.
+
+    Sorting plain numbers is many times quicker than finding an order, so each carries its position in its low bits.
+    """
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)) >> (63 - bits):
+        return np.argsort(keys, kind="stable").astype(np.int64)
+    keys <<= bits
+    keys |= np.arange(len(keys))
+    keys.sort()
+    keys &= (1 << bits) - 1
+    return keys

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
 import numba
@@ -34,6 +35,21 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     pool = ThreadPoolExecutor(workers)
     try:
         return list(pool.map(function, work))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_order(function: Callable[[T], R], items: Iterable[T], most: int) -> Iterator[R]:
+    """Yield results in order, with work going on for only the next ``most`` items, so that few are in memory."""
+    workers, waiting = min(thread_count(), most), deque[Future[R]]()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > workers:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -89,7 +89,16 @@ def curves_of(trial: Trial, bids: Auctions, values: Auctions | None, segments: d
         prices = np.linspace(0, max(np.quantile(own.top[own.top > 0], 0.9), 1.2 * today[0], 1.2 * proposed[0]), 81)
         moved = (None, None) if adjusted is None else _lines(prices, adjusted)
         found.append(
-            Curve(name, prices.tolist(), *_lines(prices, own), *moved, today, proposed, float(np.median(own.floor)))
+            Curve(
+                name,
+                prices.tolist(),
+                *_lines(prices, own),
+                moved[0],
+                moved[1],
+                today,
+                proposed,
+                float(np.median(own.floor)),
+            )
         )
     return found
 

@@ -6,6 +6,7 @@ import csv
 import io
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from floorwise.errors import InputError
@@ -44,7 +45,7 @@ def dialect_of(sample: str, name: str) -> Dialect:
 
 def _try(sample: str, delimiter: str) -> tuple[tuple[bool, bool, float, int], Dialect]:
     """Return how well a delimiter explains the sample, and the dialect that goes with it."""
-    records = list(csv.reader(io.StringIO(sample), delimiter=delimiter))[:200]
+    records = list(islice(csv.reader(io.StringIO(sample), delimiter=delimiter), 200))
     body = [cells for cells in records if any(cell.strip() for cell in cells) and not _is_hint(cells)]
     if not body:
         return (False, False, 0.0, 0), Dialect(delimiter, (), 0)

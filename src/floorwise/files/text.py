@@ -13,6 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -95,7 +96,7 @@ def as_utf8(path: Path, scratch: Path, sheet: str | None = None) -> Path:
         with scratch.open("w", encoding="utf-8", newline="") as copy:
             write_sheet(path, sheet, copy)
         return scratch
-    if compression_of(path) == "none" and _is_plain(path):
+    if compression_of(path) == "none" and _is_plain(path, path.stat().st_size, path.stat().st_ctime_ns):
         return path
     with open_bytes(path) as stream:
         first_try = _encoding_of(stream.read(2))
@@ -111,7 +112,8 @@ def as_utf8(path: Path, scratch: Path, sheet: str | None = None) -> Path:
     raise InputError("bad-file", f"{path} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
 
 
-def _is_plain(path: Path) -> bool:
+@lru_cache(maxsize=1)  # a large file is opened for its first rows, and then again for all
+def _is_plain(path: Path, _size: int, _changed: int) -> bool:
     with path.open("rb") as file:
         while block := file.read(_BLOCK) + file.readline(caps.LINE_BYTES):
             if b"\r" in block or block.endswith(b" ") or (b" " in block and _ends_in_space(block)):

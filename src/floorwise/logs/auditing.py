@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from floorwise.arrays import Sums
 from floorwise.auction.bids import dominant_bids
 from floorwise.errors import InputError, Notice
 from floorwise.logs.audit import Audit
@@ -25,22 +24,9 @@ from floorwise.policies.table import Categories
 _CHECKED = 300_000  # auctions enough for any warning
 
 
-def count_auctions(part: AuctionLog) -> Sums:
-    """Return the sums that an audit needs."""
-    bids, rivals = np.count_nonzero(part.top), np.count_nonzero(part.second)
-    blind = 0 if part.floor is None else np.count_nonzero((part.floor > 0) & (part.second == 0))
-    return {
-        "auctions": len(part),
-        "bid": bids,
-        "contested": rivals,
-        "blind": blind,
-        "top": part.top.sum(),
-        "second": part.second.sum(),
-    }
-
-
-def audited(log: AuctionLog, staged: Staged, recipe: Recipe, scan: Scan, grouping: Grouping, sums: Sums) -> AuctionLog:
+def audited(log: AuctionLog, staged: Staged, recipe: Recipe, scan: Scan, grouping: Grouping) -> AuctionLog:
     """Return the log with its audit."""
+    sums = grouping.sums
     roles, options, count, top, second = recipe.roles, recipe.options, int(sums["auctions"]), log.top, log.second
     if roles.bid and looks_like_price_paid(roles.bid.name) and 1 < count == scan.rows:
         raise prices_paid_only(staged, roles.bid.name)

@@ -60,6 +60,15 @@ def as_column(chunks: list[pa.Array], kind: Kind) -> Column:
 
 def as_labels(chunks: list[pa.Array]) -> Categories:
     """Join chunks of text, be they dictionary-encoded or not."""
-    coded = pa.chunked_array([chunk.dictionary_encode() for chunk in chunks]).unify_dictionaries().combine_chunks()
-    labels = (_FLOATED.sub(r"\1", text) if ".0" in text else text for text in coded.dictionary.to_pylist())
-    return Categories.from_codes(coded.indices.fill_null(-1).to_numpy(), labels)
+    coded = [chunk.dictionary_encode() for chunk in chunks]
+    texts = pa.concat_arrays([each.dictionary for each in coded]).dictionary_encode()
+    labels = (_FLOATED.sub(r"\1", text) if ".0" in text else text for text in texts.dictionary.to_pylist())
+    known = Categories.from_codes(texts.indices.to_numpy(), labels)
+    codes, start, at = np.empty(sum(map(len, coded)), np.int32), 0, 0
+    for each in coded:
+        own, indices = known.codes[start : start + len(each.dictionary)], each.indices
+        codes[at : at + len(each)] = np.append(own, -1)[
+            (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+        ]
+        start, at = start + len(own), at + len(each)
+    return Categories(codes, known.levels)

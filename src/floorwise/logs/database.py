@@ -41,7 +41,7 @@ class Database:
     def batches(self, sql: str, rows: int) -> Iterator[pa.RecordBatch]:
         """Yield a query's rows in order, while the connection stays free for others."""
         with self.connection.cursor() as cursor:
-            cursor.execute("SET streaming_buffer_size = '32MB'; SET enable_progress_bar = false")
+            cursor.execute("SET streaming_buffer_size = '16MB'; SET enable_progress_bar = false")
             if self.frame:
                 cursor.register("frame", self.frame[0])
             try:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from floorwise.arrays import Floats, Ints, Keys, Mask, float_bits, mix
+from floorwise.arrays import Floats, Ints, Keys, Mask, Sums, float_bits, mix, quick_order
 from floorwise.compiled import kernel
 from floorwise.logs.columns import NOT_A_TIME, as_column, as_labels
 from floorwise.logs.hashing import hash_labels
@@ -35,6 +35,8 @@ class Grouping:
         In how many auctions each column varies, by its SQL name, and the ``floor``.
     by_bid : set
         Those of them that ``offers`` was made for.
+    sums : dict
+        What an audit counts.
     rejected : list
         With ``--rejects``: each reason, and the numbers of its rows.
     """
@@ -42,6 +44,7 @@ class Grouping:
     dropped: Counter[str] = field(default_factory=Counter)
     varying: Counter[str] = field(default_factory=Counter)
     by_bid: frozenset[str] = frozenset()
+    sums: Sums = field(default_factory=dict)
     repeat_bids: int = 0
     reused_ids: int = 0
     rejected: list[tuple[str, Ints]] = field(default_factory=list)
@@ -88,6 +91,10 @@ def group(batches: list[pa.RecordBatch], recipe: Recipe, by_bid: Collection[str]
         arrays["floor"] = np.nan_to_num(arrays["floor"])
     if not roles.ids:  # equal rows are told apart by counting them off
         arrays["serial"] = mix(ids, (np.arange(len(ids)) - np.searchsorted(ids, ids)).astype(np.uint64))
+    top, second = arrays["top"], arrays["second"]
+    found.sums = {"auctions": len(ids), "bid": np.count_nonzero(top), "contested": np.count_nonzero(second)}
+    found.sums["blind"] = np.count_nonzero((arrays["floor"] > 0) & (second == 0)) if roles.floor else 0
+    found.sums |= {"top": top.sum(), "second": second.sum()}
     return AuctionLog(
         **arrays,
         auction=options.auction,
@@ -144,8 +151,7 @@ def _from_bids(rows: _Rows, recipe: Recipe, found: Grouping, by_bid: Collection[
         for each in (names, *(own[c] for c in sorted(found.by_bid)), *([] if rows.floor is None else [rows.floor])):
             ties = mix(ties, _hashes(each))
     top, second, best = rank_bids(order, starts, rows.top, names.codes, ties)
-    first, bid = order[starts[:-1]], rows.top[order] > 0
-    found.repeat_bids = int(bid.sum() - best.sum())
+    first, found.repeat_bids = order[starts[:-1]], int(np.count_nonzero(rows.top) - np.count_nonzero(best))
 
     def highest(values: np.ndarray) -> np.ndarray:
         return np.fmax.reduceat(values[order], starts[:-1]) if len(order) else values[:0]
@@ -158,6 +164,9 @@ def _from_bids(rows: _Rows, recipe: Recipe, found: Grouping, by_bid: Collection[
     arrays["arm"] = None if rows.arm is None else Categories(highest(rows.arm.codes), rows.arm.levels)
     if recipe.options.auction == "first-price":
         arrays["bids"] = rows.top[order[best]], auction_of(best)
+    if rows.floor is None and not found.by_bid:
+        return first, arrays
+    bid = rows.top[order] > 0
     floors = np.zeros(int(bid.sum()))
     if rows.floor is not None:  # some logs write the floor on one row only, so a bid with none has its auction's
         usual = np.nan_to_num(
@@ -182,8 +191,7 @@ def _runs(rows: _Rows, recipe: Recipe, found: Grouping) -> tuple[Ints, Ints, Int
 
     Rows with one id are one auction, unless a long gap or a new day parts them.
     """
-    order, time, span = np.argsort(rows.ids), rows.time, recipe.options.auction_span
-    ids = rows.ids[order]
+    (order, ids), time, span = _by_id(rows.ids), rows.time, recipe.options.auction_span
     is_first = np.ones(len(ids) + 1, np.bool_)
     is_first[1:-1] = ids[1:] != ids[:-1]
     starts = np.flatnonzero(is_first)
@@ -202,6 +210,16 @@ def _runs(rows: _Rows, recipe: Recipe, found: Grouping) -> tuple[Ints, Ints, Int
     timed = np.repeat(times != never, sizes)
     rows.drop(found, order[~timed], "missing-time")
     return order[timed], np.append(0, np.cumsum(sizes[times != never])), times[times != never]
+
+
+def _by_id(ids: Keys) -> tuple[Ints, Keys]:
+    """Return the order of the ids, and the ids in it. Their leading bits settle all but a rare pair."""
+    order = quick_order((ids >> np.uint64(len(ids).bit_length() + 1)).view(np.int64))
+    ordered = ids[order]
+    if (ordered[1:] < ordered[:-1]).any():
+        order = order[np.argsort(ordered, kind="stable")]
+        ordered = ids[order]
+    return order, ordered
 
 
 def _comparable(values: Column) -> np.ndarray:
@@ -231,22 +249,29 @@ def rank_bids(order: Ints, starts: Ints, bid: Floats, bidder: np.ndarray, ties: 
     """Sort each run of ``order`` from the highest bid down. Return its top two, and mark each bidder's best bid."""
     top, second, best = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1), np.zeros(len(order), np.bool_)
     last_run = np.full(bidder.max() + 2 if len(bidder) else 0, -1)  # the last auction in which each bidder was seen
+    bids, bidders = bid[order], bidder[order]  # in one go, the cache misses overlap
     for run in range(len(starts) - 1):
         start, stop = starts[run], starts[run + 1]
         if stop - start > _SHORT:
-            rows = order[start:stop][np.argsort(ties[order[start:stop]], kind="mergesort")]
-            order[start:stop] = rows[np.argsort(-bid[rows], kind="mergesort")]
+            _sort_long(order[start:stop], bids[start:stop], bidders[start:stop], bid, bidder, ties)
         for at in range(start + 1, stop):
-            row, to = order[at], at
-            while to > start and (bid[order[to - 1]], ties[row]) < (bid[row], ties[order[to - 1]]):
-                order[to], to = order[to - 1], to - 1
-            order[to] = row
+            row, own, name, to = order[at], bids[at], bidders[at], at
+            while to > start and (bids[to - 1] < own or (bids[to - 1] == own and ties[row] < ties[order[to - 1]])):
+                order[to], bids[to], bidders[to] = order[to - 1], bids[to - 1], bidders[to - 1]
+                to -= 1
+            order[to], bids[to], bidders[to] = row, own, name
+        top[run] = bids[start]
         for at in range(start, stop):
-            row = order[at]
-            if bid[row] > 0 and (bidder[row] < 0 or last_run[bidder[row]] != run):
-                best[at], last_run[bidder[row]] = True, run
-                if at == start:
-                    top[run] = bid[row]
-                elif second[run] == 0:
-                    second[run] = bid[row]
+            if bids[at] > 0 and (bidders[at] < 0 or last_run[bidders[at]] != run):
+                best[at], last_run[bidders[at]] = True, run
+                second[run] = max(second[run], bids[at] * (at > start))
     return top, second, best
+
+
+@kernel
+def _sort_long(rows: Ints, bids: Floats, bidders: np.ndarray, bid: Floats, bidder: np.ndarray, ties: Keys) -> None:
+    tied = rows[np.argsort(ties[rows], kind="mergesort")]
+    ranks = np.argsort(-bid[tied], kind="mergesort")
+    for at in range(len(rows)):
+        row = tied[ranks[at]]
+        rows[at], bids[at], bidders[at] = row, bid[row], bidder[row]

@@ -13,9 +13,8 @@ from floorwise.policies.table import Categories
 def hash_array(array: pa.Array) -> Keys:
     """Hash each cell. One that is missing or blank gives 0."""
     if pa.types.is_string(array.type):
-        _, offsets, data = array.buffers()
-        starts = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
-        hashes = _hash_texts(starts, np.frombuffer(data or b"", np.uint8))
+        digests, blank = _digests(*_buffers(array))
+        hashes = mix(digests) * ~blank
     elif pa.types.is_integer(array.type):
         hashes = mix(array.fill_null(0).to_numpy().astype(np.int64, copy=False).view(np.uint64))
     else:
@@ -30,9 +29,39 @@ def hash_labels(column: Categories) -> Keys:
     return hash_array(pa.array([*column.levels, None], pa.string()))[column.codes]
 
 
-def _hash_texts(starts: Codes, data: Bytes) -> Keys:
-    digests, blank = _digests(starts, data)
-    return mix(digests) * ~blank
+def few_labels(array: pa.Array) -> pa.Array | None:
+    """Return text as a dictionary with two-byte codes, unless it has over a thousand or so labels."""
+    codes, firsts = _encode(*_buffers(array))
+    if not len(firsts):
+        return None
+    return pa.DictionaryArray.from_arrays(codes, array.take(firsts).fill_null(""), safe=False)
+
+
+def _buffers(array: pa.Array) -> tuple[Codes, Bytes]:
+    _, offsets, data = array.fill_null("").buffers() if array.null_count else array.buffers()
+    return np.frombuffer(offsets, np.int32, len(array) + 1, 0 if array.null_count else 4 * array.offset), np.frombuffer(
+        data or b"", np.uint8
+    )
+
+
+@kernel
+def _encode(starts: Codes, data: Bytes) -> tuple[np.ndarray, Codes]:
+    """Return each text's code, and each code's first row, or none if there are too many. It goes by hashes."""
+    codes, firsts, count = np.empty(len(starts) - 1, np.int16), np.empty(1024, np.int32), 0
+    slots, keys = np.full(8192, -1, np.int16), np.empty(8192, np.uint64)
+    for row in range(len(codes)):
+        key = np.uint64(0xCBF29CE484222325)
+        for at in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
+            key = (key ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+        slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(51)
+        while slots[slot] >= 0 and keys[slot] != key:
+            slot = (slot + np.uint64(1)) & np.uint64(8191)
+        if slots[slot] < 0:
+            if count == len(firsts):
+                return codes, firsts[:0]
+            slots[slot], keys[slot], firsts[count], count = count, key, row, count + 1
+        codes[row] = slots[slot]
+    return codes, firsts[:count]
 
 
 @kernel

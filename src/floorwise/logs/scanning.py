@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from floorwise.arrays import Keys, mix
+from floorwise.arrays import Codes, Ints, Keys, mix
+from floorwise.compiled import kernel
 from floorwise.logs.cleaning import NOT_DEMAND
 from floorwise.logs.hashing import hash_array
 from floorwise.logs.recipe import Recipe
@@ -95,6 +96,15 @@ def _joined(hashes: list[Keys], length: int, needs_all: bool) -> Keys:
     return joined
 
 
-def part_of(ids: Keys, parts: int) -> np.ndarray:
-    """Return each id's part. Parts are ranges of ids, so their number does not change the order of auctions."""
-    return ((ids >> np.uint64(32)) * np.uint64(parts)) >> np.uint64(32)
+@kernel
+def by_part(ids: Keys, parts: int) -> tuple[Codes, Ints]:
+    """Return the rows part by part, and where each starts. A part is a range of ids, so auctions keep their order."""
+    part = ((ids >> np.uint64(32)) * np.uint64(parts)) >> np.uint64(32)
+    starts, order = np.zeros(parts + 2, np.int64), np.empty(len(ids), np.int32)
+    for each in part:
+        starts[np.int64(each) + 2] += 1
+    starts = np.cumsum(starts)
+    for row in range(len(ids)):
+        order[starts[np.int64(part[row]) + 1]] = row
+        starts[np.int64(part[row]) + 1] += 1
+    return order, starts[:-1]

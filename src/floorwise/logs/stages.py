@@ -10,15 +10,15 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from floorwise.arrays import Ints, uniform
+from floorwise.arrays import Ints, quick_order, uniform
 from floorwise.errors import InputError
 from floorwise.logs.audit import Audit
-from floorwise.logs.auditing import audited, count_auctions
+from floorwise.logs.auditing import audited
 from floorwise.logs.checks import check_booked
 from floorwise.logs.engine import Engine, note_rejects
 from floorwise.logs.grouping import Grouping, group
 from floorwise.logs.log import AuctionLog
-from floorwise.logs.parts import Parts
+from floorwise.logs.parts import Parts, add_sums
 from floorwise.logs.recipe import Recipe, recipe_of
 from floorwise.logs.rows import write_rejects
 from floorwise.logs.scanning import Scan
@@ -38,9 +38,9 @@ def read_staged(staged: Staged, engine: Engine, codes: Collection[str]) -> Aucti
             note_rejects(staged, numbers, pa.repeat(reason, len(numbers)))
         write_rejects(staged, staged.options.rejects)
     staged.db.run("DROP TABLE raw")
+    pa.default_memory_pool().release_unused()
     varying = {column.name for column, _ in recipe.columns if grouping.varying[column.sql]}
-    sums = parts.total(count_auctions)
-    share = min(capacity(recipe) / max(sums["auctions"], 1), 1.0)
+    share = min(capacity(recipe) / max(grouping.sums["auctions"], 1), 1.0)
     log = AuctionLog.joined(list(parts.gather(partial(_sampled, varying=varying, share=share))))
     if share < 1:
         log = replace(
@@ -49,8 +49,8 @@ def read_staged(staged: Staged, engine: Engine, codes: Collection[str]) -> Aucti
     else:
         del parts
         log = replace(log, serial=None)
-        log = log.take(_in_time(log))
-    log = audited(log, staged, recipe, scan, grouping, sums)
+        log = log if log.time is None and log.id_hash is not None else log.take(_in_time(log))
+    log = audited(log, staged, recipe, scan, grouping)
     if log.parts:
         log = replace(log, prepare=partial(_prepared, varying=varying, audit=log.audit))
     booked, notices = check_booked(log)
@@ -89,6 +89,7 @@ def _grouped(engine: Engine, recipe: Recipe) -> tuple[Parts, Grouping]:
         sum((each.dropped for each in found), Counter()),
         sum((each.varying for each in found), Counter()),
         by_bid,
+        add_sums(each.sums for each in found),
         sum(each.repeat_bids for each in found),
         sum(each.reused_ids for each in found),
         [pair for each in found for pair in each.rejected],
@@ -115,16 +116,8 @@ def _in_time(log: AuctionLog) -> Ints:
             if isinstance(each, np.ndarray)
         ]
         return np.lexsort((*rest, log.columns.row_hashes(), log.second, log.top, ticks))
-    # Sorting plain numbers is many times quicker than finding an order, so each carries its position in its low bits.
-    bits, keys = len(log).bit_length(), ticks - ticks.min(initial=2**62)
-    unit = next(
+    keys = ticks - ticks.min(initial=2**62)
+    keys //= next(
         each for each in (10**6, 10**3, 1) if each == 1 or not ((keys[:99] % each).any() or (keys % each).any())
     )
-    if int(keys.max(initial=0)) // unit >= 2 ** (63 - bits):
-        return np.argsort(ticks, kind="stable")
-    keys //= unit
-    keys <<= bits
-    keys |= np.arange(len(log))
-    keys.sort()
-    keys &= (1 << bits) - 1
-    return keys
+    return quick_order(keys)

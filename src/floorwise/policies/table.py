@@ -169,7 +169,10 @@ def join_columns(parts: list[Any]) -> Any:
         return np.concatenate(parts)
     levels = sorted({level for part in parts for level in part.levels})
     place = {level: index for index, level in enumerate(levels)}
-    codes = [np.array([*map(place.get, part.levels), -1], np.int32)[part.codes] for part in parts]
+    codes = [
+        part.codes if part.levels == levels else np.array([*map(place.get, part.levels), -1], np.int32)[part.codes]
+        for part in parts
+    ]
     return Categories(np.concatenate(codes), levels)
 
 

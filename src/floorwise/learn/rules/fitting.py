@@ -142,10 +142,11 @@ def _searched(auctions: Auctions, fields: list[str], request: Request, bonus: fl
         return check.weight * replace(check, unsold=check.unsold - bonus).payoff(floors)
 
     # The first few rules are judged before the held-out auctions have had any say, so noise cannot pass for them.
-    plain = held_out_payoff()
-    search.grow(min(request.max_rules, 2 + int(bid.sum()) // 2000))
+    plain, plain_total = held_out_payoff(), search.total(held_curves)
+    search.grow(min(request.max_rules, 2 + int(more * bid.sum()) // 2000))
     edge = held_out_payoff() - plain
-    if step or edge.sum() > math.sqrt((edge**2).sum()):
+    gain = edge.sum() if whole is None else search.total(held_curves) - plain_total
+    if step or gain > math.sqrt((edge**2).sum() / more):
         search.run(request.max_rules, held_curves, held_count, rounds)
     else:
         search.drop(search.rules[:-1])

@@ -59,6 +59,10 @@ class Search:
     def _state(self) -> tuple[Codes, Codes, Singles, Floats, Codes]:
         return self.winner, self.price, self.curves, self.count, self.allowed
 
+    def total(self, curves: Singles) -> float:
+        """Return what the table earns on these curves."""
+        return float(curves[np.arange(len(curves)), self.price[self.winner]].sum(dtype=np.float64))
+
     def worth(self, curves: Singles, count: Floats) -> tuple[Floats, Floats]:
         """Return what each rule in use earns on these curves over those beneath it, and the auctions that it wins."""
         found = _worth(self.candidates.covering, self.winner, self.price, curves, count, self.allowed)
