@@ -8,7 +8,7 @@ demo: .venv/.product
 	$(BIN)/floorwise demo
 
 test: setup
-	$(BIN)/pytest -q -n 2
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
 
 # Real Prebid.js is the tests' oracle, where there is Node to run it.
 setup: .venv/.dev $(if $(shell command -v npm),tests/prebid/node_modules)

@@ -3,6 +3,7 @@
 The same loop, start and stopping rule on 6,400 simulated auctions with 21 coefficients, once with floorwise's
 interior-point step and once with cvxpy and Clarabel. The peer is also timed by Clarabel's own clock, without cvxpy's
 modelling, which is the most that reusing a compiled problem could save. The target is judged on that lower time.
+A whole untuned linear fit is timed on 6,000 auctions with 50 features.
 """
 
 from unittest.mock import patch
@@ -11,8 +12,9 @@ import cvxpy as cp
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import floorwise as fw
 from benchmarks.harness import Results, best_times, timed
-from benchmarks.paper_sets import PAPER, Draw
+from benchmarks.paper_sets import HUCHETTE, PAPER, Draw
 from benchmarks.peers.cvxpy_step import cvxpy_step
 from floorwise.learn.linear.dc import solve_dc
 from floorwise.learn.linear.design import Problem
@@ -44,3 +46,6 @@ def run(results: Results) -> None:
     )
     results.at_least("Times faster, worst case", min(row[3] / row[1] for row in found.values()), 30)
     results.at_most("Relative gap in the objective, worst case", max(row[4] for row in found.values()), 0.001)
+    logs = [draw(np.random.default_rng(1), 6000) for draw in HUCHETTE.values()]
+    fits = best_times(*(lambda log=log: fw.LinearReserve().fit(*log) for log in logs), repeats=2)
+    results.at_most("Seconds for `LinearReserve()`, slowest Huchette setting", max(fits), 3)

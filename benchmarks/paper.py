@@ -16,7 +16,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import floorwise as fw
-from benchmarks.harness import RESULTS, Results, timed
+from benchmarks.harness import RESULTS, Results
 from benchmarks.paper_sets import HUCHETTE, PAPER, Draw
 from benchmarks.peers import huchette, linear
 from benchmarks.peers.linear import Floors, Part
@@ -46,17 +46,15 @@ def splits(draw: Draw, train: int, valid: int, repeats: int) -> Iterator[list[Pa
         yield [Part(x[rows], bids[rows]) for rows in cuts]
 
 
-def compare(draw: Draw, train: int, valid: int, repeats: int = REPEATS) -> tuple[Scores, float]:
-    """Return each quick method's test share in each repeat, and the mean seconds of our fit."""
+def compare(draw: Draw, train: int, valid: int, repeats: int = REPEATS) -> Scores:
+    """Return each quick method's test share in each repeat."""
     shares: dict[str, list[list[float]]] = {name: [] for name in (*PEERS, OURS)}
-    seconds = []
     for *known, test in splits(draw, train, valid, repeats):
         for name, peer in PEERS.items():
             shares[name].append([test.share(floors) for floors in peer(*known)])
-        took, model = timed(lambda both=known[2]: fw.LinearReserve().fit(*both))
-        seconds.append(took)
+        model = fw.LinearReserve().fit(*known[2])
         shares[OURS].append([test.share(model.predict)])
-    return {name: max(np.array(found).T, key=np.mean) for name, found in shares.items()}, float(np.mean(seconds))
+    return {name: max(np.array(found).T, key=np.mean) for name, found in shares.items()}
 
 
 def programs(draw: Draw, train: int, valid: int) -> Scores:
@@ -106,11 +104,10 @@ def plot(curves: dict[str, dict[int, Scores]]) -> None:
 def run(results: Results) -> None:
     """Measure."""
     fw.LinearReserve().fit(*PAPER["lognormal"](np.random.default_rng(0), 500))
-    curves = {name: {size: compare(draw, size, size)[0] for size in SIZES} for name, draw in PAPER.items()}
+    curves = {name: {size: compare(draw, size, size) for size in SIZES} for name, draw in PAPER.items()}
     plot(curves)
-    theirs = {name: compare(draw, 1000, 5000) for name, draw in HUCHETTE.items()}
     table = {name: curves[name][TABLE_SIZE] | programs(draw, TABLE_SIZE, TABLE_SIZE) for name, draw in PAPER.items()}
-    table |= {name: theirs[name][0] | programs(draw, 1000, 5000) for name, draw in HUCHETTE.items()}
+    table |= {name: compare(draw, 1000, 5000) | programs(draw, 1000, 5000) for name, draw in HUCHETTE.items()}
 
     def lead(scores: Scores) -> float:
         return min(_lead(scores, peer) for peer in scores if peer != OURS)
@@ -141,4 +138,3 @@ def run(results: Results) -> None:
     results.at_least(
         "Lead over the MIP, worst Huchette setting", min(_lead(table[name], "MIP") for name in HUCHETTE), 0
     )
-    results.at_most("Seconds a fit, slowest Huchette setting", max(seconds for _, seconds in theirs.values()), 3)

@@ -7,13 +7,14 @@ from floorwise.arrays import Floats
 from floorwise.evidence.auctions import to_learn_from
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
+from floorwise.policies.policy import table_policy
 from floorwise.policies.rules import RuleTable
 
 
 def refit(log: AuctionLog, running: list[RuleTable], fields: list[str], max_change: float) -> list[RuleTable]:
     """Fit our own table on the log, and publish it untested, with no exploring slice."""
-    step = {"current": fw.Policy.of_table(running[0]), "max_change": max_change} if running else {}
-    return fw.RuleReserve(fields=fields, **step).fit_auctions(to_learn_from(log, Limits())).model.tables
+    step = {"current": table_policy(running[0]), "max_change": max_change} if running else {}
+    return fw.RuleReserve(fields=fields, **step)._fit_auctions(to_learn_from(log, Limits())).model.tables
 
 
 def steer(floors: Floats, sell_rate: Floats, target: float, gain: float, max_change: float) -> Floats:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from floorwise.evidence.backtest import backtest as backtest
     from floorwise.evidence.explain import explain as explain
     from floorwise.jobs.fit import fit as fit
+    from floorwise.jobs.reporting import write_report as write_report
     from floorwise.learn.auto import AutoReserve as AutoReserve
     from floorwise.learn.constant import ConstantReserve as ConstantReserve
     from floorwise.learn.forest.estimator import ForestReserve as ForestReserve
@@ -49,6 +50,7 @@ _HOMES = {
     "load": "policies.policy",
     "read_log": "logs.reading",
     "revenue": "auction.losses",
+    "write_report": "jobs.reporting",
 }
 __all__ = list(_HOMES)
 

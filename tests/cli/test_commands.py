@@ -33,6 +33,7 @@ def test_the_whole_job(cli):
 
 def test_demo(cli):
     found = cli("demo --json").json
+    assert Path(found["report"]).stat().st_size < 3e6
     assert (found["timber"]["fit"]["verdict"], found["timber"]["simulated"]) == ("keep", False)
     assert (found["exchange"]["fit"]["verdict"], found["exchange"]["simulated"]) == ("adopt", True)
 

@@ -18,6 +18,7 @@ from floorwise.cli.options import (
     Json,
     Logs,
     PolicyName,
+    Report,
     Seed,
     check_outputs,
     code_columns,
@@ -56,29 +57,32 @@ def _root(
 
 
 @app.command()
-def demo(as_json: Json = False) -> None:
+def demo(context: typer.Context, report: Report = None, as_json: Json = False) -> None:
     """Run the main job on bundled data: real timber sales, then a simulated exchange."""
-    from floorwise.jobs.demo import run_demo
+    from floorwise.jobs.demo import default_report, run_demo
 
+    check_outputs(context, report)
     with showing_progress():
-        runs = list(run_demo())
+        runs, report = list(run_demo()), report or default_report()
+        floorwise.write_report(runs[-1].result, report)
     if as_json:
         documents = {
             run.name: {"title": run.title, "about": run.about, "simulated": run.simulated}
             | {"audit": run.audit.to_dict(), "fit": run.result.to_dict()}
             for run in runs
         }
-        print_json(documents)
+        print_json(documents | {"report": str(report)})
     else:
-        show.demo(runs)
+        show.demo(runs, report)
 
 
 @app.command()
 @reads_logs()
-def audit(logs: Logs, *, options: LogOptions, as_json: Json = False) -> None:
+def audit(context: typer.Context, logs: Logs, *, options: LogOptions, as_json: Json = False) -> None:
     """Show what a log holds, what was left out, and why."""
     from floorwise.logs.reading import read_with
 
+    check_outputs(context)
     with showing_progress():
         found = read_with(logs, options).audit
     print_json(found.to_dict()) if as_json else show.audit(found)
@@ -108,13 +112,14 @@ def fit(
     holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
     half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
     refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
+    report: Report = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Learn floors, test them on held-out auctions, and advise."""
     from floorwise.logs.reading import read_with
 
-    check_outputs(context, model)
+    check_outputs(context, model, report)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
         log = read_with(logs, options, [*code_columns(baseline), *as_names(table["fields"]), *as_field_map(field_map)])
@@ -134,6 +139,7 @@ def fit(
         )
     if model:
         result.policy.save(model)
+    show.report(result, report)
     print_json(result.to_dict()) if as_json else show.fit(result, log.audit, model)
     print_warnings(result.backtest.warnings)
 
@@ -142,6 +148,7 @@ def fit(
 @reads_logs()
 @takes_limits
 def backtest(
+    context: typer.Context,
     policy: PolicyName,
     logs: Logs,
     *,
@@ -150,15 +157,18 @@ def backtest(
     against: Against = None,
     field_map: FieldMap = None,
     max_bid: Annotated[float | None, typer.Option(help="A limit that no bid can pass. Adds a revenue bound.")] = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Score a policy on a log, against what runs today."""
     from floorwise.logs.reading import read_with
 
+    check_outputs(context, report)
     chosen, baseline = as_policy(policy, field_map), None if against is None else as_policy(against, field_map)
     with showing_progress():
         log = read_with(logs, options, code_columns(chosen, baseline))
         result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **limits)
+    show.report(result, report)
     print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")
     print_warnings(result.warnings)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from floorwise.cli import show_live
+from floorwise.cli import show, show_live
 from floorwise.cli.options import (
     Against,
     CustomFields,
@@ -17,6 +17,7 @@ from floorwise.cli.options import (
     Json,
     Logs,
     PolicyName,
+    Report,
     check_outputs,
     code_columns,
     number_list,
@@ -95,6 +96,7 @@ def read(
     next_plan: Annotated[
         Path | None, typer.Option("--next", metavar="FILE", help="With --plan: where to write the next test.")
     ] = None,
+    report: Report = None,
     target: Where = None,
     max_loss: MaxLoss = 0.02,
     multiples: Multiples = "0.75,1.25",
@@ -109,7 +111,7 @@ def read(
     from floorwise.jobs.tables import Destination, tables_for
     from floorwise.logs.reading import read_with
 
-    check_outputs(context, model, next_plan)
+    check_outputs(context, model, next_plan, report)
     if plan is None and (model or next_plan):
         raise InputError("usage", "--output and --next need the arms' floors. Name the file that ran with --plan.")
     design = Design(max_loss, multiples=number_list(multiples, "--multiples"))
@@ -123,6 +125,7 @@ def read(
             following = write_next_plan(reading, rules, log, design, place, {next_plan: target_for(next_plan, target)})
     if rules and model:
         leader(reading, rules).save(model)
+    show.report(reading, report)
     if as_json:
         print_json(reading.to_dict() | {"next_plan": following and _document(following)})
     else:

@@ -25,6 +25,7 @@ PolicyName = Annotated[
     typer.Argument(metavar="POLICY", help="A model file, a Prebid floors file, a floors CSV, or one floor for all."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write an HTML report.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
 Against = Annotated[
     str | None, typer.Option(metavar="POLICY", help="What runs today. Default: the logged floors, else none.")

@@ -5,11 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import floorwise
 from floorwise.cli.terminal import print_table, say
 from floorwise.logs.audit import audit_facts
 from floorwise.words import BASELINES, lift_text, price, unit
 
 if TYPE_CHECKING:
+    from floorwise.evidence.experiment.reading import Reading
     from floorwise.evidence.explain import Explanation
     from floorwise.evidence.result import Backtest
     from floorwise.jobs.demo import DemoRun
@@ -147,7 +149,7 @@ def simulation(written: Simulation, path: Path) -> None:
     )
 
 
-def demo(runs: list[DemoRun]) -> None:
+def demo(runs: list[DemoRun], report: Path) -> None:
     """Print the demo. Warnings stay beside the run that they belong to."""
     for run in runs:
         say(run.title, "bold underline")
@@ -158,3 +160,11 @@ def demo(runs: list[DemoRun]) -> None:
             say(f"Warning: {notice.message}", "yellow")
         say()
     say("Now your own log: floorwise fit bids.csv --auction second-price -o model.json")
+    say(f"Open the simulated exchange's report: {report}", "bold")
+
+
+def report(result: FitResult | Backtest | Reading, path: Path | None) -> None:
+    """Write the HTML report, if one is wanted, and say so."""
+    if path:
+        floorwise.write_report(result, path)
+        say(f"Wrote the report {path}.", stderr=True)

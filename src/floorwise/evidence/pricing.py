@@ -11,7 +11,7 @@ from floorwise.auction.losses import payoff
 from floorwise.errors import InputError
 from floorwise.evidence.replay import Mixture, Priced, Replay
 from floorwise.logs.log import AuctionLog
-from floorwise.policies.policy import Policy
+from floorwise.policies.policy import Policy, table_policy
 from floorwise.policies.rules import RulesModel, RuleTable
 from floorwise.policies.table import Table, fold
 
@@ -43,12 +43,12 @@ def priced(policy: Policy, log: AuctionLog) -> Mixture:
 
 def priced_by(table: RuleTable, log: AuctionLog) -> Priced:
     """Return one table's floors for every auction. They are taken to be in the log's currency."""
-    return priced(Policy.of_table(table), log)[0]
+    return priced(table_policy(table), log)[0]
 
 
 def winning_rules(table: RuleTable, log: AuctionLog) -> Ints:
     """Return the rule that each auction's top bid met."""
-    return _by_rules(Policy.of_table(table), table, log)[1]
+    return _by_rules(table_policy(table), table, log)[1]
 
 
 def as_logged(log: AuctionLog, floors: Floats) -> Mixture:

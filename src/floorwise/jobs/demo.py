@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -60,3 +61,9 @@ def run_demo() -> Iterator[DemoRun]:
         log.audit,
         fit(log),
     )
+
+
+def default_report() -> Path:
+    """Return where the demo's report goes: here, or in a temporary folder if nothing can be written here."""
+    folder = Path.cwd() if os.access(Path.cwd(), os.W_OK) else Path(tempfile.mkdtemp(prefix="floorwise-"))
+    return folder / "floorwise-demo.html"

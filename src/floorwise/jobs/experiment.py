@@ -15,7 +15,7 @@ from floorwise.evidence.verdict import REASONS
 from floorwise.jobs.tables import Destination, tables_for
 from floorwise.logs.log import AuctionLog
 from floorwise.outputs import write_text
-from floorwise.policies.policy import Policy
+from floorwise.policies.policy import Policy, table_policy
 from floorwise.policies.provenance import Advice
 from floorwise.policies.rules import RulesModel, RuleTable
 from floorwise.policies.targets import TARGETS, Target
@@ -103,4 +103,4 @@ def write_next_plan(
     name = reading.best if reading.verdict == "adopt" else reading.baseline
     current = next((each for each in plan.tables if each.name == name), RuleTable.constant(0.0))
     proposal = Policy(method="rules", model=plan.model_copy(update={"tables": [reading.proposal]}))
-    return write_plan(proposal, log, Policy.of_table(current), design, place, outputs)
+    return write_plan(proposal, log, table_policy(current), design, place, outputs)

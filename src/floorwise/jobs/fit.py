@@ -33,7 +33,7 @@ from floorwise.learn.values import context_of
 from floorwise.logs.log import AuctionLog
 from floorwise.notebook import as_frame, summary_html
 from floorwise.policies.limits import Limits
-from floorwise.policies.policy import Policy, PolicyLike, as_policy
+from floorwise.policies.policy import Policy, PolicyLike, as_policy, table_policy
 from floorwise.policies.provenance import Advice
 from floorwise.policies.targets import FieldMap, as_field_map, as_names, target_named
 from floorwise.progress import step
@@ -150,7 +150,7 @@ def fit(
     }
     table |= {
         "price_ladder": price_ladder,
-        "current": Policy.of_table(tables_for(baseline, log, "--max-change").main)
+        "current": table_policy(tables_for(baseline, log, "--max-change").main)
         if baseline and max_change is not None
         else None,
     }
@@ -164,7 +164,9 @@ def fit(
 
     def learn(part: AuctionLog, auctions: Auctions) -> Policy:
         return (
-            place.learn(learner, auctions, part) if isinstance(learner, RuleReserve) else learner.fit_auctions(auctions)
+            place.learn(learner, auctions, part)
+            if isinstance(learner, RuleReserve)
+            else learner._fit_auctions(auctions)
         )
 
     is_held = held_out(log, holdout, seed)
@@ -173,12 +175,12 @@ def fit(
     train, test = (log.where(lambda part: ~is_held(part)), log.where(is_held)) if held.any() else (log, log)
     training = training_record(log if refit else train, log)
     step("Learning floors")
-    auctions = to_learn_from(train, learner.limits())
+    auctions = to_learn_from(train, learner._limits())
     policy = learn(train, auctions)
     auctions = replace(auctions, whole=None)  # a sample will do for the rivals
-    rivals = learner.rivals() if isinstance(learner, AutoReserve) else []
+    rivals = learner._rivals() if isinstance(learner, AutoReserve) else []
     if isinstance(learner, RuleReserve) and len(train) >= MIN_AUCTIONS:
-        rivals = [_learner("forest", given, seed).fit_auctions(auctions)]
+        rivals = [_learner("forest", given, seed)._fit_auctions(auctions)]
     constant = best_constant(auctions, policy.limits)
     del auctions
     step("Scoring on the held-out auctions")
@@ -192,7 +194,7 @@ def fit(
     profile = profile_of(policy, place.with_bid_fields(scored, test))
     if refit:
         step("Fitting again on every auction")
-        policy = learn(log, to_learn_from(log, learner.limits()))
+        policy = learn(log, to_learn_from(log, learner._limits()))
     advice = Advice(
         advised=result.verdict == "adopt",
         verdict=result.verdict,

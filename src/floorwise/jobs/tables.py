@@ -52,8 +52,8 @@ class Destination:
             seen = [name for name in columns if self.target.field_for(name, self.field_map, self.custom_fields)]
             if columns and not seen:
                 self.target.need_fields(columns, self.field_map, self.custom_fields)
-            learner.fields = choose_fields(auctions, seen, CHOSEN_FIELDS, learner.request(auctions, learner.limits()))
-        policy = learner.fit_auctions(auctions)
+            learner.fields = choose_fields(auctions, seen, CHOSEN_FIELDS, learner._request(auctions, learner._limits()))
+        policy = learner._fit_auctions(auctions)
         names = {"field_map": self.field_map, "custom_fields": list(self.custom_fields)}
         return policy.model_copy(update={"model": policy.model.model_copy(update=names)})
 

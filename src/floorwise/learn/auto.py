@@ -66,9 +66,9 @@ class AutoReserve(ReserveEstimator):
         self.method_ = best.name
         return best.name, best.model
 
-    def rivals(self) -> list[Policy]:
-        """Return the models with features that were compared. For floorwise's own use."""
-        return [Policy(method=name, model=model, limits=self.limits()) for name, model in self._tried.items()]
+    def _rivals(self) -> list[Policy]:
+        """Return the models with features that were compared."""
+        return [Policy(method=name, model=model, limits=self._limits()) for name, model in self._tried.items()]
 
 
 def _with_features(auctions: Auctions, limits: Limits) -> tuple[Ints, list[_Candidate]]:

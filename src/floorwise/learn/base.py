@@ -76,7 +76,7 @@ class ReserveEstimator(BaseEstimator):
             When each auction ran. The default is X's first column of times, if it has one.
         """
         table = Table(len(split_bids(y)[0])) if X is None else as_table(X)
-        self.fit_auctions(from_arrays(table, y, sample_weight, floor, time, 0))
+        self._fit_auctions(from_arrays(table, y, sample_weight, floor, time, 0))
         self.n_features_in_ = len(table.columns) if table.sparse is None else table.sparse.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
@@ -113,13 +113,13 @@ class ReserveEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def limits(self) -> Limits:
-        """Return the seller's limits, checked. For floorwise's own use."""
+    def _limits(self) -> Limits:
+        """Return the seller's limits, checked."""
         return Limits(self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor)
 
-    def fit_auctions(self, auctions: Auctions) -> Policy:
-        """Learn from auctions that are already checked and in order. For floorwise's own use."""
-        limits = self.limits()
+    def _fit_auctions(self, auctions: Auctions) -> Policy:
+        """Learn from auctions that are already checked and in order."""
+        limits = self._limits()
         seed, recency = self._seed(), self._recency(auctions)
         mean = (auctions.weight * recency(auctions)).mean()
 

@@ -53,11 +53,6 @@ class Policy(Record):
     profile: Profile | None = None
     training: Training | None = None
 
-    @classmethod
-    def of_table(cls, table: RuleTable) -> Policy:
-        """Return the policy that runs one table on all traffic. For floorwise's own use."""
-        return cls(method="rules", model=RulesModel(tables=[table.changed(share=1.0)]))
-
     @property
     def features(self) -> list[str]:
         """The columns that ``predict`` needs."""
@@ -143,6 +138,11 @@ def load(path: PathLike) -> Policy:
             "damaged. `floorwise fit -o` writes a model.",
         )
     return Policy(method="rules", model=rules)
+
+
+def table_policy(table: RuleTable) -> Policy:
+    """Return the policy that runs one table on all traffic."""
+    return Policy(method="rules", model=RulesModel(tables=[table.changed(share=1.0)]))
 
 
 def as_policy(source: PolicyLike, field_map: FieldMap = None) -> Policy:

@@ -14,9 +14,11 @@ from floorwise.evidence.experiment.response import next_floors
 from floorwise.evidence.pricing import as_logged, priced_by
 from floorwise.evidence.segments import Segments
 from floorwise.evidence.verdict import MIN_AUCTIONS
+from floorwise.logs.audit import Audit
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.arms import CONTROL, CURRENT, NOT_FLOORED, draws
 from floorwise.policies.changes import Change, changes
+from floorwise.policies.prices import as_money
 from floorwise.policies.provenance import Verdict
 from floorwise.policies.rules import RuleTable
 from floorwise.stats.arms import ALPHA, ArmDays, boundary, split_fits
@@ -51,6 +53,8 @@ class Reading:
         Of ``best`` over ``baseline``.
     segments, days : lists of dicts
         The arms in each of the largest segments, and as they stood after each day.
+    baseline_money : float
+        What all these auctions would have brought in under ``baseline``.
     next_floors : list
         With a plan: the floors that the measured response points to, beside the candidate's.
     """
@@ -75,11 +79,13 @@ class Reading:
     segments: list[dict[str, Any]] = field(default_factory=list)
     days: list[dict[str, Any]] = field(default_factory=list)
     next_floors: list[Change] = field(default_factory=list)
+    baseline_money: float = 0.0
     proposal: RuleTable | None = None
+    audit: Audit | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``experiment read --json`` prints."""
-        return {name: value for name, value in asdict(self).items() if name != "proposal"}
+        return {name: value for name, value in asdict(self).items() if name not in ("proposal", "audit")}
 
     def arm(self, name: str) -> Arm:
         """Return the arm of that name."""
@@ -127,6 +133,8 @@ def read_test(
         *(verdict, reason, names[0], names[base], best.name, *edge(best), arms[base].revenue, arms, len(log)),
         *(outcomes.variance_removed, log.currency, log.price_unit, *period(log.time), [*log.audit.warnings, *notices]),
     )
+    money = as_money(arms[base].revenue * float(log.weights.sum()) / log.sample_share, log.price_unit)
+    result = replace(result, baseline_money=money, audit=log.audit)
     if not in_detail:
         return result
     segments = Segments.of(log, by, [field for table in plan or () for field in table.used])
@@ -181,6 +189,10 @@ def _arms(
         rows &= (log.time >= times[0]) & (log.time <= times[-1]) if len(times) else True
     message = f"{(~rows).sum():,} auctions were left out: they had no arm or no floors, or ran under another file."
     notices = [Notice("outside-experiment", message)] * bool((~rows).any())
+    if log.sample_share < 1:
+        notices.append(
+            Notice("sampled", f"A random {log.sample_share:.1%} of the auctions was read. Raise --memory-limit.")
+        )
     return log.take(rows), names, arm[rows], notices
 
 

@@ -25,7 +25,7 @@ from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, NOT_FLOORED, as_arm
-from floorwise.policies.policy import Policy, as_rules
+from floorwise.policies.policy import as_rules, table_policy
 from floorwise.policies.prices import PREBID_STEP
 from floorwise.policies.rules import RuleTable
 from floorwise.policies.table import DAY
@@ -179,7 +179,7 @@ class _Night:
         if min(len(train), len(test)) < MIN_AUCTIONS:
             return None, None
         step(f"Learning floors from {len(train):,} auctions")
-        current, place = Policy.of_table(self.current or RuleTable.constant(0.0)), destination(settings)
+        current, place = table_policy(self.current or RuleTable.constant(0.0)), destination(settings)
         names = RuleReserve().get_params().keys() & Settings.model_fields.keys()
         learner = RuleReserve(**{name: getattr(settings, name) for name in names}, current=current)
         learner.max_change = settings.max_change if self.current else None

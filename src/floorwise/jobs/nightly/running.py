@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from floorwise.jobs.nightly.deciding import decide, destination
 from floorwise.jobs.nightly.guards import check_norms, norms_of, read_window
 from floorwise.jobs.nightly.settings import Settings, read_settings
 from floorwise.jobs.nightly.store import Memory, Store
+from floorwise.jobs.reporting import view_of
 from floorwise.jobs.tables import tables_for
 from floorwise.outputs import check_output
 from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT
@@ -27,7 +28,15 @@ from floorwise.policies.policy import Policy, as_policy, as_rules
 from floorwise.policies.prebid_file import layers_of
 from floorwise.policies.rules import RuleTable
 from floorwise.policies.table import DAY
+from floorwise.report.page import write_page
 
+_HEADLINES = {
+    "publish": ("adopt", "New floors are live"),
+    "keep": ("keep", "The floors stay as they are"),
+    "start-test": ("experiment", "A live test has started"),
+    "wait": ("experiment", "The live test goes on"),
+    "end-test": ("keep", "The live test has ended, with no change of floors"),
+}
 _NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
 
 
@@ -75,7 +84,19 @@ def run_night(
                 f"{store.live} is not as the job left it. To go on from the file as it is now, run once with --resume. "
                 f"The job's own version is {store.kept(memory.releases[-1])}.",
             )
-        return _advance(store, memory, settings, dry_run, resume, as_of)
+        night = _advance(store, memory, settings, dry_run, resume, as_of)
+        return _reported(night, settings.report) if settings.report and night.arms and not dry_run else night
+
+
+def _reported(night: Night, path: str) -> Night:
+    """Write the night's report. The floors are already live, so a failure here is only a warning."""
+    view = view_of(night.evidence) if night.evidence else {}
+    verdict, advice = _HEADLINES[night.action]
+    try:
+        write_page(view | {"verdict": verdict, "advice": advice, "why": night.message, "note": "the nightly job"}, path)
+    except OSError as error:
+        return replace(night, warnings=[*night.warnings, Notice("no-report", f"Cannot write {path}: {error}.")])
+    return replace(night, report=path)
 
 
 def _advance(

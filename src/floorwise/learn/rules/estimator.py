@@ -57,15 +57,15 @@ class RuleReserve(ReserveEstimator):
     price_ladder: Sequence[float] | None = None
 
     def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, RulesModel]:
-        request = self.request(auctions, limits)
+        request = self._request(auctions, limits)
         if self.fields is None:
             self.fields_ = choose_fields(auctions, field_columns(auctions), CHOSEN_FIELDS, request)
         else:
             self.fields_ = self._named_fields(auctions, request.step.current.used if request.step else [])
         return "rules", RulesModel(tables=[fit_table(auctions, self.fields_, request)])
 
-    def request(self, auctions: Auctions, limits: Limits) -> Request:
-        """Return the arguments, checked. For floorwise's own use."""
+    def _request(self, auctions: Auctions, limits: Limits) -> Request:
+        """Return the arguments, checked."""
         if auctions.features.sparse is not None:
             raise InputError("bad-feature", "Rules do not take sparse input. Give them the raw categories.")
         if not isinstance(self.max_rules, numbers.Integral) or self.max_rules < 1:

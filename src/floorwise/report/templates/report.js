@@ -1,0 +1,108 @@
+"use strict";
+const $ = (id) => document.getElementById(id);
+const figures = JSON.parse($("figures").textContent);
+const [INK, SOFT, BLUE, RUST] = ["#1b2430", "#7b8593", "#1f5fa8", "#b4491c"];
+// Lines and marks differ in shape as well as colour, so that they read in black and white.
+const STYLES = [[BLUE, "solid", "circle"], [RUST, "dash", "square"], ["#16704a", "dot", "diamond"], [SOFT, "dashdot", "x"]];
+
+// Plotly reads a few HTML tags in labels, so users' text is escaped once more.
+const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const axis = (text, more) => ({ title: { text }, automargin: true, fixedrange: true, gridcolor: "#eceff3", ...more });
+const lifts = (text, more) => axis(text, { tickformat: "+.1~%", hoverformat: "+.1%", zerolinecolor: INK, ...more });
+const dates = (days) => axis("", { type: "date", tickformat: "%b %e", dtick: 864e5 * Math.ceil(days.length / 7) });
+
+function draw(id, traces, layout) {
+  const look = { font: { family: "system-ui, sans-serif", color: INK }, margin: { t: 10, r: 10, b: 40, l: 50 } };
+  const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom" };
+  return Plotly.react(id, traces, { ...look, legend, ...layout }, { displayModeBar: false, responsive: true });
+}
+
+function drawCurves() {
+  const curve = figures.curves[$("segment")?.value ?? 0];
+  const unit = label(figures.unit);
+  const adjusts = curve.revenue_if_adjusted !== null;
+  const quantities = {
+    floor: { at: 0, values: [curve.prices, curve.prices], axis: axis(`Floor, in ${unit}`, { hoverformat: ".4~g" }) },
+    revenue: { at: 1, values: [curve.revenue, curve.revenue_if_adjusted], axis: axis("Revenue per auction", { hoverformat: ".4~g" }) },
+    sold: { at: 2, values: [curve.sell_rate, curve.sell_rate_if_adjusted], axis: axis("Sell rate", { tickformat: ".0%", hoverformat: ".1%" }) },
+  };
+  const plot = (id, x, y) => {
+    const lines = (adjusts ? ["Bidders don't react", "Bidders adjust"] : ["One floor for all"]).map((name, at) => ({
+      name, x: x.values[at], y: y.values[at], mode: "lines", line: { color: STYLES[at][0], dash: STYLES[at][1] },
+    }));
+    const marks = [["Today", curve.today, "circle-open"], ["Proposed", curve.proposed, "star"]].map(([name, point, symbol]) => ({
+      name, x: [point[x.at]], y: [point[y.at]], mode: "markers", cliponaxis: false,
+      marker: { symbol, size: 13, color: INK, line: { width: symbol === "star" ? 0 : 2 } },
+    }));
+    const blind = { type: "rect", x0: 0, x1: curve.logged, yref: "paper", y0: 0, y1: 1, fillcolor: SOFT, opacity: 0.15,
+      line: { width: 0 }, name: "Bids may be missing", showlegend: true };
+    const shapes = x.at === 0 && curve.logged > 0 ? [blind] : [];
+    return draw(id, [...lines, ...marks], { xaxis: { ...x.axis }, yaxis: { ...y.axis }, shapes });
+  };
+  const { floor, revenue, sold } = quantities;
+  return Promise.all([plot("revenue", floor, revenue), plot("sell-rate", floor, sold), plot("trade", sold, revenue)]);
+}
+
+const bars = (values) => ({ color: values.map((lift) => (lift < 0 ? RUST : BLUE)) });
+
+function drawDays() {
+  const [x, y] = [figures.days.map((day) => day.name), figures.days.map((day) => day.lift)];
+  return draw("days", [{ type: "bar", name: "", x, y, marker: bars(y) }], { xaxis: dates(x), yaxis: lifts("Lift"), bargap: 0.35 });
+}
+
+function drawSegments() {
+  const segments = [...figures.segments].sort((a, b) => a.lift - b.lift);
+  const [x, y] = [segments.map((each) => each.lift), segments.map((_, at) => at)];
+  const ticktext = segments.map(({ name }) => label(name.length > 22 ? `${name.slice(0, 21)}…` : name));
+  const hovertext = segments.map((each) => `${label(each.name)}<br>${each.auctions.toLocaleString("en")} auctions`);
+  const trace = { type: "bar", orientation: "h", name: "", x, y, marker: bars(x), hovertext, hoverinfo: "x+text" };
+  return draw("segments", [trace], { xaxis: lifts("Lift"), yaxis: axis("", { tickvals: y, ticktext, showgrid: false, zeroline: false, ticklabelstandoff: 6 }) });
+}
+
+function drawArms() {
+  const x = figures.arm_days.map((each) => each.day);
+  const traces = figures.arm_days[0].arms.map(({ name }, at) => {
+    const arms = figures.arm_days.map((each) => each.arms[at]);
+    const [color, dash, symbol] = STYLES[at % STYLES.length];
+    const reach = (end) => arms.map((arm) => (arm.lift_interval ? Math.abs(arm.lift_interval[end] - arm.lift) : null));
+    return {
+      name: label(name), x, y: arms.map((arm) => arm.lift), mode: "lines+markers", line: { color, dash },
+      marker: { symbol, size: 8 }, offsetgroup: at, error_y: { array: reach(1), arrayminus: reach(0), thickness: 1, color },
+    };
+  });
+  return draw("arm-days", traces, { xaxis: dates(x), yaxis: lifts("Lift over the control"), scattermode: "group", scattergap: 0.7, showlegend: true });
+}
+
+function workRules() {
+  const body = $("rules").tBodies[0];
+  const heads = [...$("rules").tHead.rows[0].cells];
+  $("search").addEventListener("input", ({ target }) => {
+    for (const row of body.rows) row.hidden = !row.textContent.toLowerCase().includes(target.value.toLowerCase());
+  });
+  heads.forEach((head, column) => head.addEventListener("click", () => {
+    const sign = head.ariaSort === "ascending" ? -1 : 1;
+    heads.forEach((each) => each.removeAttribute("aria-sort"));
+    head.ariaSort = sign > 0 ? "ascending" : "descending";
+    const text = (row) => row.cells[column].textContent;
+    const number = (row) => (column && parseFloat(text(row).replaceAll(",", ""))) || 0;
+    body.append(...[...body.rows].sort((a, b) => sign * (number(a) - number(b) || text(a).localeCompare(text(b)))));
+  }));
+}
+
+async function start() {
+  if ($("rules")) workRules();
+  const packed = Uint8Array.from(atob($("plotly").textContent), (char) => char.charCodeAt(0));
+  const script = document.createElement("script");
+  script.textContent = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+  document.head.append(script);
+  $("segment")?.addEventListener("change", drawCurves);
+  const charts = { revenue: drawCurves, days: drawDays, segments: drawSegments, "arm-days": drawArms };
+  await Promise.all(Object.entries(charts).filter(([id]) => $(id)).map(([, chart]) => chart()));
+  // Plotly resizes after a delay, which printing does not wait for.
+  matchMedia("print").addEventListener("change", () => document.querySelectorAll(".chart").forEach((chart) => {
+    Plotly.relayout(chart, { autosize: true });
+  }));
+  document.body.dataset.ready = "true";
+}
+
+start();
