@@ -58,7 +58,7 @@ def test_booked_revenue_with_a_column_that_mirrors_the_arm(cli):
     rng = np.random.default_rng(0)
     group, sold = rng.choice(["off", "on", "(not floored)"], 30_000), rng.random(30_000) < 0.7
     booked = sold * rng.exponential(size=30_000) * np.where(group == "on", 1.2, 1)
-    columns = {"group": group, "version": np.char.add(group, "-1"), "top": 50, "second": 0, "booked": booked}
+    columns = {"group": group, "version": np.char.add(group, "-1"), "booked": booked}
     pd.DataFrame(columns).to_csv("log.csv", index=False)
     line = "experiment read log.csv --arm group --revenue booked --json"
     assert cli(line).json["error"]["code"] == "missing-control"

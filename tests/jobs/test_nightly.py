@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import shutil
 import signal
@@ -120,6 +121,7 @@ def cut(path, keep):
         ("half-written", lambda s: s.trade() and cut("logs/1.csv", -2)),
         ("missing-column", lambda s: s.trade(spoil=lambda rows: rows.drop(columns="size"))),
         ("missing-column", lambda s: s.trade(spoil=lambda rows: rows.drop(columns="floor"))),
+        ("missing-column", lambda s: s.trade(spoil=lambda rows: rows.drop_duplicates("auction_id"))),
         ("live-file-edited", lambda s: s.trade() and cut("floors.json", -1)),
     ],
 )
@@ -136,6 +138,25 @@ def test_resume_takes_over_an_edited_file_and_keeps_a_copy(seller):
     assert seller.tables[0].prices.max() <= 0.012
     seller.run("--rollback")
     assert Path("floors.json").read_bytes() == edited
+
+
+def test_one_resume_accepts_a_lasting_change(seller):
+    assert seller.trade().trade().trade(100).run().status == 1
+    assert seller.run("--resume").status == seller.trade(100).run().status == 0
+
+
+def test_no_floors_gain_traffic_without_evidence(cli, write):
+    seller = Seller(cli, "ignore")
+    for name, shares in [("candidate-abc", [0]), ("mine", [0.03])]:
+        group = {"modelVersion": name, "modelWeight": 100, "schema": {"fields": ["size"]}, "values": {"*": 9}}
+        write("floors.json", json.dumps({"floorsSchemaVersion": 2, "skipRate": 97, "modelGroups": [group]}))
+        assert seller.trade(auctions=300).run("--resume").status == 0
+        assert [each.share * each.prices.any() for each in seller.tables] == pytest.approx(shares)
+
+
+def test_two_jobs_cannot_share_their_state(seller, write):
+    write("other.toml", Path("floorwise.toml").read_text().replace("floors.json", "other.json"))
+    assert "of its own" in seller.cli("run other.toml --rollback").err
 
 
 def test_a_second_run_at_once_is_refused(seller):

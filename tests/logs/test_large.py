@@ -86,9 +86,11 @@ def test_a_log_without_ids_in_any_order():
         ("9001,2026-01-05 10:00:00,many,USD,2.5", {}),
         ('9001,2026-01-05 10:00:00,7,USD,"$1,234.50"', {}),
         ("9001,25/01/2026 10:00,7,USD,oops\n9002,25/01/2026 10:00,7,USD,3", {}),
+        ("9001,2026-01-05 10:00:00,7,USD,ERR\n" * 300 + "9002,2026-01-05 10:00:00,7,USD,$5", {}),
         ("9001,2026-01-05T10:00:00+02:00,7,EUR,2", {"currency": "USD", "rate": "EUR=2"}),
         (",,,,\nauction_id,time,slot,currency,bid\nTotal,x,y,USD,99", {}),
     ],
+    ids=lambda value: str(value)[-20:],
 )
 def test_a_surprise_long_after_the_first_rows(write, monkeypatch, last, options):
     body = "".join(f"{index // 2},2026-01-01 10:00:00,{index // 2 % 5},USD,{index % 7 + 1}\n" for index in range(3000))

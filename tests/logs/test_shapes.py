@@ -31,7 +31,10 @@ def seen(log):
         ("site,x,y,z\na,2.5,4,1\nb,3.5,,\na,,,\nb,1.5,1.25,", {"bids": "x,y,z"}),
         ("\n".join(json.dumps({"site": site, "bids": bids}) for site, bids in zip("abab", BIDS, strict=True)), {}),
         (pd.DataFrame({"site": list("abab"), "bids": BIDS}), {}),
-        (pd.DataFrame(BIDS, columns=["bid_1", "bid_2", "bid_3"]).assign(site=list("abab")), {}),
+        (
+            pd.DataFrame([{f"bid_{at}": bid for at, bid in enumerate(row)} for row in BIDS]).assign(site=list("abab")),
+            {},
+        ),
     ],
 )
 def test_all_of_an_auctions_bids_in_one_row(write, content, options):
@@ -132,3 +135,49 @@ def test_past_a_limit_is_a_quick_and_clear_refusal(write, tmp_path):
     assert done.returncode == 0, done.stderr
     for line, words in zip(done.stdout.splitlines(), cases.values(), strict=True):
         assert words in json.loads(line)["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "tops"),
+    [
+        ("auction_id;bid;floor\n1;1.250;100,50\n2;990;80,25", {}, [990, 1250]),
+        ("top;second;area\n1.250;1;2,5\n2.5;1;3,5", {}, [1.25, 2.5]),
+        ("site;all\na;1,50 2,75", {"bids": "all"}, [2.75]),
+        ('site,bids\na,"$1,250.00, $990.00"', {}, [1250]),
+        ("top,second\n€2,€1", {"currency": "USD", "rate": "EUR=2"}, [4]),
+        ("site,top,second\na,3,1\nb,2,1\nTotal (2 rows),5,2", {}, [2, 3]),
+        ("site,top,second\na,3,1\nb,2,1\nTotal,5", {}, [2, 3]),
+        ("auction_id,bid,deal,n\n1,2,,1\n2,9,d,", {"deal": "deal", "weight": "n"}, [2]),
+    ],
+)
+def test_prices_that_are_easily_misread(write, content, options, tops):
+    assert sorted(fw.read_log(write("log.csv", content), **options).top) == tops
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("site;bids\na;1,250|990", "--decimal"),
+        ("top,second\n€2,€1", "--rate EUR"),
+        ("top,second,floor\n$2,$1,£1", "signs"),
+    ],
+)
+def test_prices_that_cannot_be_settled(write, content, words):
+    with pytest.raises(fw.InputError, match=words):
+        fw.read_log(write("log.csv", content), currency="USD")
+
+
+def test_a_folder_of_mixed_files(write, tmp_path):
+    write("a.csv", "top,second,time,city\n2,1,1767225600,Köln\n".encode() + b"3,1,1767225600,Caf\xe9\n")
+    write("b.csv", "top,second,time,city\n4,1,1767225600000,Köln\n")
+    (tmp_path / ".checkpoints").mkdir()
+    write(".checkpoints/a.csv", "top,second,time,city\n9,1,1767225600,Bonn\n")
+    log = fw.read_log(tmp_path)
+    assert (log.columns.column("city").levels, set(log.time.astype(str))) == (
+        ["Café", "Köln"],
+        {"2026-01-01T00:00:00.000000"},
+    )
+
+
+def test_seconds_of_the_day_are_no_spreadsheet_dates():
+    assert fw.read_log(pd.DataFrame({"top": 2, "second": 1, "time": range(0, 86_400, 60)})).audit.last_time < "1971"

@@ -59,12 +59,12 @@ def _root(
 @app.command()
 def demo(context: typer.Context, report: Report = None, as_json: Json = False) -> None:
     """Run the main job on bundled data: real timber sales, then a simulated exchange."""
-    from floorwise.jobs.demo import default_report, run_demo
+    from floorwise.jobs.demo import run_demo, write_demo_report
 
     check_outputs(context, report)
     with showing_progress():
-        runs, report = list(run_demo()), report or default_report()
-        floorwise.write_report(runs[-1].result, report)
+        runs = list(run_demo())
+        report = write_demo_report(runs[-1], report)
     if as_json:
         documents = {
             run.name: {"title": run.title, "about": run.about, "simulated": run.simulated}

@@ -107,7 +107,7 @@ def read(
 ) -> None:
     """Compare a live test's arms. It may be read every day."""
     from floorwise.evidence.experiment.reading import read_test
-    from floorwise.jobs.experiment import Design, leader, target_for, write_next_plan
+    from floorwise.jobs.experiment import Design, leader, read_outcomes, target_for, write_next_plan
     from floorwise.jobs.tables import Destination, tables_for
     from floorwise.logs.reading import read_with
 
@@ -117,7 +117,7 @@ def read(
     design = Design(max_loss, multiples=number_list(multiples, "--multiples"))
     ran, following = None if plan is None else as_policy(plan, field_map), None
     with showing_progress():
-        log = read_with(logs, options, [*code_columns(ran), *filter(None, [by])])
+        log = (read_with if next_plan else read_outcomes)(logs, options, [*code_columns(ran), *filter(None, [by])])
         rules = None if ran is None else tables_for(ran, log, "--plan")
         reading = read_test(log, rules.tables if rules else None, control, current, by)
         if rules and next_plan:

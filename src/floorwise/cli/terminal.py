@@ -72,10 +72,13 @@ def showing_progress() -> Iterator[None]:
     status = console.status("Starting")
 
     class Steps(logging.Handler):
+        last = ""
+
         def emit(self, record: logging.LogRecord) -> None:
             if console.is_terminal:
                 status.update(plain(record.getMessage()))
-            elif time.monotonic() - started > 3:
+            elif time.monotonic() - started > 3 and record.getMessage() != self.last:
+                self.last = record.getMessage()
                 say(f"{record.getMessage()} ...", stderr=True)
 
     handler, level = Steps(), LOGGER.level

@@ -32,6 +32,8 @@ from floorwise.policies.prices import as_money
 from floorwise.policies.rules import DEFAULT, WILDCARD, RulesModel
 from floorwise.stats.lift import MIN_DAYS
 
+_SEGMENTS, _WITH_CURVES = 50, 12
+
 
 @dataclass(frozen=True)
 class _Contest:
@@ -106,7 +108,7 @@ def score(
     days = (
         np.zeros(1, "M8[D]") if ends is None else np.arange(ends.min().astype("M8[D]"), ends.max().astype("M8[D]") + 1)
     )
-    segments = Segments.of(log, None, policy.features)
+    segments = Segments.of(log, _SEGMENTS, None, policy.features)
     contest = _Contest(policy, against, free, segments, constant, int(days[0].astype(np.int64)), len(days))
     sample = contest.trial(log)
 
@@ -128,11 +130,8 @@ def score(
     rules = rule_shares(model, sums["by_rule"], weight, sums["seen"]) if isinstance(model, RulesModel) else []
     fallback = [each.traffic_share for each in rules if each.rule == DEFAULT or set(each.rule.split("|")) == {WILDCARD}]
     test_days = None if ends is None else int(np.count_nonzero(sums["count"]))
-    members = (
-        {}
-        if segments is None
-        else dict(zip(segments.names, segments.index(log) == np.arange(len(segments.names))[:, None], strict=True))
-    )
+    index = segments.index(log) if segments else np.empty(0)
+    members = {name: index == at for at, name in enumerate(segments.values[:_WITH_CURVES] if segments else ())}
     return Backtest(
         verdict=verdict,
         reason=reason,

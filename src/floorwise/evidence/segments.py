@@ -11,8 +11,6 @@ from floorwise.arrays import Ints
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.table import Categories, fold
 
-_MOST = 12
-
 
 @dataclass(frozen=True)
 class Segments:
@@ -22,7 +20,9 @@ class Segments:
     values: list[str]
 
     @classmethod
-    def of(cls, log: AuctionLog, column: str | None = None, preferred: Iterable[str] = ()) -> Segments | None:
+    def of(
+        cls, log: AuctionLog, most: int, column: str | None = None, preferred: Iterable[str] = ()
+    ) -> Segments | None:
         """Segment by ``column``, else by the first ``preferred`` feature that is a category, else by any that is."""
         known = {fold(name): name for name in log.audit.features if isinstance(log.columns.column(name), Categories)}
         column = column or next((known[name] for name in (*map(fold, preferred), *known) if name in known), None)
@@ -30,7 +30,7 @@ class Segments:
             return None
         found = log.columns.categories(column)
         worth = np.bincount(found.codes + 1, log.top * log.weights, len(found.levels) + 1)[1:]
-        return cls(column, [found.levels[at] for at in np.argsort(-worth, kind="stable")[:_MOST] if worth[at]])
+        return cls(column, [found.levels[at] for at in np.argsort(-worth, kind="stable")[:most] if worth[at]])
 
     @property
     def names(self) -> list[str]:

@@ -12,7 +12,7 @@ MIN_AUCTIONS = 200
 
 #: What each reason means to the reader.
 REASONS = {
-    "gain": "The whole interval lies above zero.",
+    "gain": "These floors earn more than what runs today, by more than luck can explain.",
     "gain-if-bidders-adjust": "These floors pay only if bidders adjust to them. Only a live test can tell.",
     "gain-if-bidders-ignore": "These floors pay only if bidders don't react to them. Only a live test can tell.",
     "no-gain": "These floors show no gain over what runs today.",

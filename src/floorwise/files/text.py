@@ -81,16 +81,23 @@ def _open_zip(path: Path, _mode: str) -> IO[bytes]:
         return archive.open(names[0])
 
 
-def _encoding_of(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return "utf-8-sig"
+def _as_windows(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252"), error.end
+
+
+codecs.register_error("floorwise-cp1252", _as_windows)
+
+
+def _encoding_of(head: bytes) -> tuple[str, str]:
+    """Return the encoding, and what to do with bytes that it has no meaning for."""
+    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return ("utf-16", "strict") if is_wide else ("utf-8-sig", "floorwise-cp1252")
 
 
 def as_utf8(path: Path, scratch: Path, sheet: str | None = None) -> Path:
     """Return the file as plain UTF-8 with Unix line ends: itself if it is that, else a copy at ``scratch``.
 
-    Text that is neither UTF-8 nor marked as UTF-16 is read as Windows-1252. A spreadsheet becomes CSV.
+    Unless the text is marked as UTF-16, bytes that are not UTF-8 are read as Windows-1252. A spreadsheet becomes CSV.
     """
     if is_spreadsheet(path):
         with scratch.open("w", encoding="utf-8", newline="") as copy:
@@ -99,17 +106,17 @@ def as_utf8(path: Path, scratch: Path, sheet: str | None = None) -> Path:
     if compression_of(path) == "none" and _is_plain(path, path.stat().st_size, path.stat().st_ctime_ns):
         return path
     with open_bytes(path) as stream:
-        first_try = _encoding_of(stream.read(2))
-    for encoding in (first_try, "cp1252") if first_try != "utf-16" else (first_try,):
-        try:
-            with open_bytes(path) as stream, scratch.open("w", encoding="utf-8", newline="\n") as copy:
-                text = io.TextIOWrapper(stream, encoding)
-                while block := text.read(_BLOCK) + text.readline(_BLOCK):
-                    copy.write(_SPACES_ONLY.sub("", block))
-            return scratch
-        except UnicodeError:
-            continue
-    raise InputError("bad-file", f"{path} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
+        encoding = _encoding_of(stream.read(2))
+    try:
+        with open_bytes(path) as stream, scratch.open("w", encoding="utf-8", newline="\n") as copy:
+            text = io.TextIOWrapper(stream, *encoding)
+            while block := text.read(_BLOCK) + text.readline(_BLOCK):
+                copy.write(_SPACES_ONLY.sub("", block))
+    except UnicodeError:
+        raise InputError(
+            "bad-file", f"{path} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines."
+        ) from None
+    return scratch
 
 
 @lru_cache(maxsize=1)  # a large file is opened for its first rows, and then again for all
@@ -145,7 +152,6 @@ def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES) -> str:
         raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > most:
         raise InputError("too-large", f"{path} is over the limit of {most >> 20} MiB. Check that it is the right file.")
-    for encoding in (_encoding_of(data), "cp1252"):
-        with suppress(UnicodeError):
-            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    with suppress(UnicodeError):
+        return data.decode(*_encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
     raise InputError("bad-file", f"{path} is not text, or is damaged. Check that it is the right file.")

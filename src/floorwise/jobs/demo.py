@@ -10,10 +10,12 @@ from importlib import resources
 from pathlib import Path
 
 from floorwise.jobs.fit import FitResult, fit
+from floorwise.jobs.reporting import view_of
 from floorwise.logs.audit import Audit
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.reading import read_log
 from floorwise.logs.rows import write_table
+from floorwise.report.page import write_page
 from floorwise.simulate.sample import draw
 
 
@@ -63,7 +65,10 @@ def run_demo() -> Iterator[DemoRun]:
     )
 
 
-def default_report() -> Path:
-    """Return where the demo's report goes: here, or in a temporary folder if nothing can be written here."""
-    folder = Path.cwd() if os.access(Path.cwd(), os.W_OK) else Path(tempfile.mkdtemp(prefix="floorwise-"))
-    return folder / "floorwise-demo.html"
+def write_demo_report(run: DemoRun, path: Path | None) -> Path:
+    """Write a run's report: by default here, or in a temporary folder if nothing can be written here."""
+    if path is None:
+        folder = Path.cwd() if os.access(Path.cwd(), os.W_OK) else Path(tempfile.mkdtemp(prefix="floorwise-"))
+        path = folder / "floorwise-demo.html"
+    write_page(view_of(run.result) | {"note": run.title}, path)
+    return path

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from floorwise.errors import CheckFailed, InputError
 from floorwise.evidence.backtest import check_usable
@@ -14,7 +15,10 @@ from floorwise.evidence.experiment.reading import Reading
 from floorwise.evidence.verdict import REASONS
 from floorwise.jobs.tables import Destination, tables_for
 from floorwise.logs.log import AuctionLog
+from floorwise.logs.options import LogOptions
+from floorwise.logs.reading import read_with
 from floorwise.outputs import write_text
+from floorwise.policies.arms import CURRENT, as_arm
 from floorwise.policies.policy import Policy, table_policy
 from floorwise.policies.provenance import Advice
 from floorwise.policies.rules import RulesModel, RuleTable
@@ -81,6 +85,19 @@ def target_for(path: Path, name: str | None) -> Target:
     return TARGETS[name]
 
 
+def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
+    """Read a test's log, which needs no bids if it has each auction's booked revenue."""
+    try:
+        return read_with(source, options, codes)
+    except InputError as error:
+        has_no_bids = error.code == "prices-paid-only" or "has no column 'bid'" in error.message
+        if not (options.revenue and has_no_bids):
+            raise
+    log = read_with(source, options.model_copy(update={"bids": [options.revenue]}), codes)
+    kept = [each for each in log.audit.warnings if each.code in ("rows-dropped", "duplicate-file", "outlier")]
+    return replace(log, audit=replace(log.audit, warnings=kept, booked=None))
+
+
 def leader(reading: Reading, plan: RulesModel) -> Policy:
     """Return the floors of the best challenger, as a model that carries the test's verdict."""
     table = next((each for each in plan.tables if each.name == reading.best), RuleTable.constant(0.0))
@@ -91,7 +108,11 @@ def leader(reading: Reading, plan: RulesModel) -> Policy:
         lift=reading.lift,
         lift_interval=reading.lift_interval,
     )
-    return Policy(method="rules", model=plan.model_copy(update={"tables": [table.changed(share=1.0)]}), advice=advice)
+    return Policy(
+        method="rules",
+        model=plan.model_copy(update={"tables": [as_arm(table, CURRENT).changed(share=1.0)]}),
+        advice=advice,
+    )
 
 
 def write_next_plan(

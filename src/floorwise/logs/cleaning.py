@@ -31,7 +31,7 @@ class Cleaning:
 
     Its columns: ``id0`` and so on; ``top`` (the bid, with one row per bid); those of ``second``, ``bids``, ``floor``,
     ``revenue``, ``weight``, ``time``, ``bidder`` and ``arm`` that the log has; the features, by their SQL names; and
-    ``dropped``, which is NULL for a row in use. A row that might change how the log is read has a number in ``doubt``,
+    ``dropped``, which is NULL for a row in use. A row that might change how the log is read has its kind in ``doubt``,
     and the text of the columns ``kept`` in ``cells``.
     """
 
@@ -51,7 +51,7 @@ def cleaning(
     prices = {name: column for name, column in given.items() if column}
     read = {name: numbers.sql(column) for name, column in prices.items()}
     if roles.bids:
-        read["bids"] = f"list_reverse_sort({_bid_lists(staged, roles.bids, numbers)})"
+        read["bids"] = f"list_reverse_sort({_bid_lists(staged, roles, numbers)})"
         read |= {"top": "read_bids[1]", "second": "read_bids[2]"}
     money = conversion(staged, roles, layout, numbers, left_out)
     rates = {name: money.floor_rate if name == "floor" else money.rate for name in read if name != "bids"}
@@ -85,12 +85,20 @@ def cleaning(
         **({"weight": roles.weight} if roles.weight else {}),
         **({"time": roles.time} if roles.time else {}),
     }
-    doubts = [f"read_{name} IS NULL AND NOT {is_empty(column)}" for name, column in measures.items()]
-    doubts += [money.doubt, *map(numbers.doubt, [*prices.values()]), *map(_is_rounded, roles.ids)]
-    doubts += ["read_second > read_top"] * ("second" in read) + ["isnan(read_top)"] * bool(roles.bids)
-    doubts += [each.doubt.replace("VALUE", f"read_{name}") for name, each in features.items()]
+    doubts = [
+        (f"read_{name} IS NULL AND NOT {is_empty(column)}", _shape(column.sql)) for name, column in measures.items()
+    ]
+    doubts += [(numbers.doubt(column), _shape(column.sql)) for column in prices.values()]
+    doubts += [(money.doubt, f"{roles.currency.sql}::VARCHAR")] if roles.currency else []
+    doubts += [
+        (test, "''") for test in (*map(_is_rounded, roles.ids), *["read_second > read_top"] * ("second" in read))
+    ]
+    doubts += [("isnan(read_top)", _shape(roles.bids[0].sql))] if roles.bids else []
+    doubts += [(each.doubt.replace("VALUE", f"read_{name}"), _shape(name)) for name, each in features.items()]
     tests = " ".join(
-        f"WHEN {each} THEN {at}" for at, each in enumerate(doubts) if each != "false" and not staged.complete
+        f"WHEN {test} THEN '{at} ' || coalesce({shape}, '')"
+        for at, (test, shape) in enumerate(doubts)
+        if test != "false" and not staged.complete
     )
     kept = list(dict.fromkeys([*(each.sql for each in roles.taken()), *features]))
     cells = ", ".join(f"{name}::VARCHAR" for name in kept)
@@ -98,16 +106,26 @@ def cleaning(
     outer = ", ".join(f"{sql} AS out_{name}" for name, sql in selected.items())
     sql = (
         f"SELECT {', '.join(f'out_{name} AS {name}' for name in selected)}, doubt, CASE WHEN doubt IS NOT NULL THEN "
-        f"[{cells}] END AS cells FROM (SELECT *, {outer}, CASE WHEN false THEN 0 {tests} END AS doubt FROM "
+        f"[{cells}] END AS cells FROM (SELECT *, {outer}, CASE WHEN false THEN '' {tests} END AS doubt FROM "
         f"(SELECT *, {'rowid' if staged.complete else 'NULL'} AS at_row, {inner} FROM raw))"
     )
     _refuse_unreadable(staged, roles, sql)
     return Cleaning(sql, money.currency, kept)
 
 
-def _bid_lists(staged: Staged, columns: list[Field], numbers: NumberReader) -> str:
+def _shape(cell: str) -> str:
+    """Return SQL for what a cell looks like, so that many faults of one kind cannot crowd out another."""
+    return f"regexp_replace(regexp_replace(left({cell}::VARCHAR, 40), '\\d+', '9', 'g'), '\\pL+', 'a', 'g')"
+
+
+def _bid_lists(staged: Staged, roles: Roles, numbers: NumberReader) -> str:
     """Return SQL for each row's bids as a list, with NaN for one that is no number."""
-    if len(columns) == 1 and (is_list(staged, columns[0]) or not columns[0].is_numeric):
+    columns = roles.bids
+    if (
+        len(columns) == 1
+        and columns[0] is not roles.revenue
+        and (is_list(staged, columns[0]) or not columns[0].is_numeric)
+    ):
         return numbers.lists(columns[0])
     cells = (
         f"CASE WHEN NOT {is_empty(each)} THEN coalesce({numbers.sql(each)}, 'nan'::DOUBLE) END" for each in columns
@@ -140,8 +158,11 @@ def _reasons(staged: Staged, roles: Roles, prices: dict[str, Field], rates: dict
         reasons.append(
             (" OR ".join(f"(read_{name} > 0 AND {rate} = 0)" for name, rate in rates.items()), "missing-currency")
         )
-    if roles.weight:
-        reasons.append((f"NOT coalesce(read_weight > 0 AND read_weight < {_HIGHEST}, false)", "bad-weight"))
+    if roles.weight:  # a deal's auction stays, so it needs a weight too
+        stays = f"coalesce({left_out}::VARCHAR, 'deal') IN {NOT_DEMAND}"
+        tests.append(
+            f"WHEN NOT coalesce(read_weight > 0 AND read_weight < {_HIGHEST}, false) AND {stays} THEN 'bad-weight'"
+        )
     tests += [f"WHEN {left_out} IS NOT NULL THEN {left_out}", *(f"WHEN {test} THEN '{why}'" for test, why in reasons)]
     return f"CASE {' '.join(tests)} END"
 

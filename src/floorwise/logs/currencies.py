@@ -11,6 +11,8 @@ from floorwise.logs.numbers import NumberReader
 from floorwise.logs.roles import Roles
 from floorwise.logs.staging import Staged
 
+_CODES = {"€": "EUR", "£": "GBP", "₹": "INR"}  # signs that, unlike $, name one currency
+
 
 class Conversion(NamedTuple):
     """The results' currency; SQL for the rates of a row's bid and floor, 0 where unknown; and SQL for a new code."""
@@ -27,14 +29,22 @@ def conversion(staged: Staged, roles: Roles, layout: Layout, numbers: NumberRead
     if options.rate and not options.currency:
         raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
     if roles.currency is None:
-        signs = set().union(*(numbers.currency_signs(each) for each in (roles.bid, roles.top, roles.second) if each))
+        prices = filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue))
+        signs = {_CODES.get(sign, sign) for each in prices for sign in numbers.currency_signs(each)}
         if len(signs) > 1:
             raise InputError(
                 "mixed-currencies",
                 f"The prices in {staged.name} carry different currency signs ({', '.join(sorted(signs))}). Put "
                 "each row's currency in a column, and pass --currency and --rate.",
             )
-        return Conversion(options.currency)
+        sign = signs.pop() if signs else ""
+        is_foreign = sign != options.currency if sign.isalpha() else bool(sign) and options.currency in _CODES.values()
+        if not (options.currency and is_foreign):
+            return Conversion(options.currency)
+        if sign not in options.rate:
+            remedy = f"Pass --rate {sign}=<its worth in {options.currency}>, or check --currency."
+            raise InputError("mixed-currencies", f"The prices in {staged.name} are marked {sign}. {remedy}")
+        return Conversion(options.currency, *[f"{options.rate[sign]!r}::DOUBLE"] * 2)
     code = f"upper({roles.currency.text})"
     floor_code = f"coalesce(upper({layout.floor_currency.text}), {code})" if layout.floor_currency else code
     query = (

@@ -24,11 +24,11 @@ def is_empty(column: Field) -> str:
 
 
 class NumberReader:
-    """Reads the number columns of one log, which are taken to share a decimal mark."""
+    """Reads the number columns of one log. One whose own cells show no decimal mark has that of the others."""
 
     def __init__(self, staged: Staged, decimal: str | None) -> None:
         self._staged = staged
-        self._decimal = decimal
+        self._stated = self._decimal = decimal
 
     def sql(self, column: Field) -> str:
         """Return SQL for the column as DOUBLE, NULL where a cell is empty or no number."""
@@ -52,10 +52,11 @@ class NumberReader:
             parts, mark = f"{column.sql}::VARCHAR[]", "point"
         else:
             cells = [cell for (cell,) in self._staged.db.rows(f"SELECT {column.text} FROM raw LIMIT 50000") if cell]
-            is_marked = any(";" in cell or "|" in cell for cell in cells)
-            between = "[;|]" if is_marked else r"\s+" if self._decimal == "comma" else r"[,\s]+"
-            pieces = (piece.strip(_BRACKETS + " ") for cell in cells for piece in re.split(between, cell))
-            mark = self._decimal or decimal_mark(pieces) or "point"
+            between = _separator(cells, self._stated)
+            pieces = [piece.strip(_BRACKETS + " ") for cell in cells for piece in re.split(between, cell)]
+            mark = self._stated or decimal_mark(pieces) or self._decimal or ""
+            if not mark and (unclear := next((piece for piece in pieces if re.search(r"\d,\d", piece)), None)):
+                raise _unclear(f"{self._staged.name}: {column.name} lists {unclear!r}")
             parts = f"regexp_split_to_array(translate({column.text}, {literal(_BRACKETS)}, ''), {literal(between)})"
         filled = (
             f"list_filter({parts}, lambda part: lower(trim(part)) NOT IN ({', '.join(map(literal, MISSING_NUMBER))}))"
@@ -90,8 +91,8 @@ class NumberReader:
 
     def mark(self, column: Field) -> str:
         """Return the decimal mark: the one stated, or that most of the telling cells use."""
-        if self._decimal:
-            return self._decimal
+        if self._stated:
+            return self._stated
         bare = _bare(column.text)
         points, commas, unclear, rowid = self._staged.db.row(
             "SELECT count(*) FILTER (p AND NOT c), count(*) FILTER (c AND NOT p), "
@@ -100,15 +101,27 @@ class NumberReader:
             f"regexp_full_match({bare}, {_COMMA}) AS c, p AND c AND contains(cell, ',') AS both_ways FROM raw)"
         )
         if points or commas:
-            self._decimal = "comma" if commas > points else "point"
-            return self._decimal
-        if unclear:
-            raise InputError(
-                "ambiguous-number",
-                f"{self._staged.place(rowid)}: {column.name} is {unclear!r}, and no other cell shows whether "
-                "the comma marks decimals or thousands. Pass --decimal comma or --decimal point.",
-            )
-        return "point"
+            own = "comma" if commas > points else "point"
+            self._decimal = self._decimal or own
+            return own
+        if unclear and not self._decimal:
+            raise _unclear(f"{self._staged.place(rowid)}: {column.name} is {unclear!r}")
+        return self._decimal or "point"
+
+
+def _unclear(place: str) -> InputError:
+    cause = "no other cell shows whether the comma marks decimals or thousands"
+    return InputError("ambiguous-number", f"{place}, and {cause}. Pass --decimal comma or --decimal point.")
+
+
+def _separator(cells: list[str], decimal: str | None) -> str:
+    """Return the pattern between a list's numbers. Commas are part of the numbers if something else parts them."""
+    text = "\n".join(cell for cell in cells if not cell.startswith(("[", "{")))
+    if re.search("[;|]", "".join(cells)):
+        return "[;|]"
+    if re.search(r"\d,\d", text) and (decimal == "comma" or re.search(r"\d,? +\D?\d", text)):
+        return r",?\s+"
+    return r"[,\s]+"
 
 
 def is_code(column: Field) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import glob
 import os
 from collections.abc import Iterable
@@ -32,7 +33,8 @@ def _matches(path: Path, name: str) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        candidates = [each for each in path.rglob("*") if not each.name.startswith((".", "_"))]
+        inside = ((each, each.relative_to(path).parts) for each in path.rglob("*"))
+        candidates = [each for each, parts in inside if not any(part.startswith((".", "_")) for part in parts)]
     elif path.exists():
         raise InputError("bad-file", f"{name} is a pipe or a device. Save the log to a file first.")
     else:
@@ -41,3 +43,19 @@ def _matches(path: Path, name: str) -> list[Path]:
     if not files:
         raise InputError("missing-file", f"No file matches {name}. Check the path.")
     return files
+
+
+def without_copies(paths: list[Path]) -> tuple[list[Path], dict[str, int]]:
+    """Return the distinct files; and for each other one, the place among those of the file that it repeats."""
+    kept: list[Path] = []
+    by_size: dict[int, list[int]] = {}
+    copies = {}
+    for path in paths:
+        alike = by_size.setdefault(path.stat().st_size, [])
+        original = next((index for index in alike if filecmp.cmp(kept[index], path, shallow=False)), None)
+        if original is None:
+            alike.append(len(kept))
+            kept.append(path)
+        else:
+            copies[str(path)] = original
+    return kept, copies

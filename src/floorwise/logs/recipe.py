@@ -73,7 +73,7 @@ def recipe_of(staged: Staged, codes: Collection[str]) -> Recipe:
         and not _UNNAMED.fullmatch(column.name)
     ]
     numbers, readings, unwanted = NumberReader(staged, options.decimal), {}, {}
-    for column in filter(None, (roles.bid, roles.top, roles.second)):
+    for column in filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.weight)):
         numbers.sql(column)  # prices have the first say on the decimal mark
     for column in others:
         is_asked = column in (*named, *categorical)
@@ -81,7 +81,7 @@ def recipe_of(staged: Staged, codes: Collection[str]) -> Recipe:
             unwanted[column.name] = "looks like personal data or markup"
         if is_asked or column.name not in unwanted:
             found = reading_of(staged, column, numbers, "category" if column in categorical else None)
-            if found.kind == "category" and not is_asked and _is_nearly_unique(staged, column):
+            if found.kind == "category" and not is_asked and _is_nearly_unique(staged, column, roles.ids):
                 unwanted[column.name] = NEARLY_UNIQUE  # its labels alone could fill memory
             else:
                 readings[column.sql] = found
@@ -102,10 +102,11 @@ def recipe_of(staged: Staged, codes: Collection[str]) -> Recipe:
     )
 
 
-def _is_nearly_unique(staged: Staged, column: Field) -> bool:
-    """Return whether each label is in one run of neighbouring rows only, among a large log's first."""
-    rows, labels, runs = staged.db.row(
-        f"SELECT count(label), count(DISTINCT label), count_if(label IS DISTINCT FROM before) FROM (SELECT label, "
-        f"lag(label) OVER () AS before FROM (SELECT {column.text} AS label FROM raw LIMIT {HEAD_ROWS}))"
+def _is_nearly_unique(staged: Staged, column: Field, ids: list[Field]) -> bool:
+    """Return whether, among a large log's first rows, nearly every auction has a label of its own."""
+    auction = f"hash({', '.join(each.sql for each in ids) or 'rowid'})"
+    rows, labels, auctions = staged.db.row(
+        f"SELECT count(*), count(DISTINCT {column.sql}::VARCHAR), count(DISTINCT {auction}) FROM raw "
+        f"WHERE rowid < {HEAD_ROWS} AND {column.sql} IS NOT NULL"
     )
-    return bool(rows >= HEAD_ROWS // 2 and labels > max(0.95 * runs, rows / 10))
+    return bool(rows >= HEAD_ROWS // 2 and labels > max(0.95 * auctions, 1000))

@@ -15,7 +15,7 @@ from floorwise.logs.cleaning import NOT_DEMAND
 from floorwise.logs.hashing import hash_array
 from floorwise.logs.recipe import Recipe
 
-_DOUBTS_KEPT = 200  # of each kind
+_KINDS_KEPT, _DOUBTS_KEPT = 1000, 20  # kinds of doubt, and rows of each
 _LARGEST_KEPT = 40
 
 
@@ -33,7 +33,7 @@ class Scan:
 
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
-    doubts: dict[int, list[tuple[int, int, list[str | None]]]] = field(default_factory=dict)
+    doubts: dict[str, list[tuple[int, int, list[str | None]]]] = field(default_factory=dict)
     largest: list[tuple[float, int, str | int]] = field(default_factory=list)
 
     def add(self, other: Scan) -> Scan:
@@ -41,7 +41,8 @@ class Scan:
         self.rows += other.rows
         self.dropped += other.dropped
         for kind, rows in other.doubts.items():
-            self.doubts[kind] = [*self.doubts.get(kind, ()), *rows][:_DOUBTS_KEPT]
+            if kind in self.doubts or len(self.doubts) < _KINDS_KEPT:
+                self.doubts[kind] = [*self.doubts.get(kind, ()), *rows][:_DOUBTS_KEPT]
         self.largest = sorted([*self.largest, *other.largest], key=lambda each: each[:2], reverse=True)[:_LARGEST_KEPT]
         return self
 
@@ -77,7 +78,7 @@ def scan(
     found = Scan(
         len(batch), Counter({each["values"]: each["counts"] for each in dropped.drop_null().value_counts().to_pylist()})
     )
-    for kind in doubt.drop_null().unique().to_pylist():
+    for kind in doubt.drop_null().unique().to_pylist()[:_KINDS_KEPT]:
         rows = pc.indices_nonzero(pc.equal(doubt, kind))[:_DOUBTS_KEPT].to_pylist()
         found.doubts[kind] = [(file, row + at if row >= 0 else -1, cells[at].as_py()) for at in rows]
     top = columns["top"].to_numpy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 import shutil
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ import pyarrow as pa
 from floorwise.errors import InputError
 from floorwise.files import caps
 from floorwise.files.delimited import Dialect, sniff
+from floorwise.files.spreadsheet import is_spreadsheet
 from floorwise.files.text import as_utf8, compression_of, open_bytes
 from floorwise.logs.database import Database, file_literal, identifier, literal
 from floorwise.logs.formats.events import READERS, detect
@@ -22,7 +24,7 @@ from floorwise.logs.formats.flat import COLUMNS, write_rows
 from floorwise.logs.options import LogOptions
 
 #: What starts a row of totals.
-TOTAL = r"(?i)(grand |sub)?(totals?|sum|summe|gesamt):?"
+TOTAL = r"(?i)(grand |sub)?(totals?|sum|summe|gesamt)( \(.*\))?:?"
 _NOTHING = "(SELECT 1 WHERE false)"
 
 
@@ -63,9 +65,7 @@ def open_frame(db: Database, frame: Any) -> Relation:
 def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Relation:
     """Open the ``index``-th file. A copy that this takes lasts until the next file is opened."""
     copy = db.scratch / "copy"
-    with open_bytes(path) as stream:
-        is_parquet = stream.read(4) == b"PAR1"
-    if is_parquet:
+    if _is_parquet(path):
         if compression_of(path) != "none":
             with open_bytes(path) as stream, copy.open("wb") as plain:
                 shutil.copyfileobj(stream, plain)
@@ -74,8 +74,6 @@ def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Rela
     text = as_utf8(path, copy, options.sheet)
     with text.open("rb") as file:
         opening = file.read(1 << 18).decode(errors="ignore")
-        file.seek(max(text.stat().st_size - 4096, 0))
-        ending = file.read().decode(errors="ignore").rstrip().splitlines()[-3:]
     if opening.strip() in ("", "[]") and text.stat().st_size < 1 << 18:
         return Relation(_NOTHING, [], True, None)
     format = options.format or detect(text, str(path), opening)
@@ -88,8 +86,27 @@ def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Rela
         raise InputError("bad-file", f"{path} has other text above its JSON lines. Remove it, from line 1.")
     else:
         dialect = sniff(text, str(path))
-        found = _csv(text, dialect) if dialect.header else Relation(_NOTHING, [], True)
-    return found._replace(ends_in_total=any(re.match(TOTAL + r"\b", line.lstrip("\"' ,;|\t")) for line in ending))
+        if not dialect.header:
+            return Relation(_NOTHING, [], True)
+        totals = totals_at_end(text, dialect.delimiter)
+        if totals and (missing := len(dialect.header) - len(totals)) > 0:  # such a row is often written short
+            content = text.read_bytes().rstrip() if text.stat().st_size < caps.SMALL_FILE_BYTES else None
+            if content and copy.write_bytes(content + dialect.delimiter.encode() * missing):
+                text = copy
+        found = _csv(text, dialect)._replace(ends_in_total=totals is not None)
+    return found
+
+
+def totals_at_end(path: Path, delimiter: str) -> list[str] | None:
+    """Return a plain file's last row if it holds totals, an empty list if the row before does, and else None."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        lines = file.read().decode(errors="ignore").rstrip().splitlines()[-2:]
+    for back, line in enumerate(lines[::-1]):
+        cells = next(csv.reader([line], delimiter=delimiter), [])
+        if re.fullmatch(TOTAL, next(filter(None, map(str.strip, cells)), "")):
+            return [] if back else cells
+    return None
 
 
 def rows_at_most(db: Database, path: Path) -> int:
@@ -99,6 +116,13 @@ def rows_at_most(db: Database, path: Path) -> int:
             with reading(str(path)):
                 return db.row(f"SELECT sum(num_rows) FROM parquet_file_metadata({file_literal(path)})")[0] or 0
     return path.stat().st_size // (35 if compression_of(path) == "none" else 4)
+
+
+def _is_parquet(path: Path) -> bool:
+    if is_spreadsheet(path):
+        return False
+    with open_bytes(path) as stream:
+        return stream.read(4) == b"PAR1"
 
 
 def _typed(db: Database, sql: str) -> Relation:

@@ -6,7 +6,6 @@ rows, and then any that surprise those decisions, while the log itself streams b
 
 from __future__ import annotations
 
-import filecmp
 import os
 import re
 from collections.abc import Iterator
@@ -21,7 +20,7 @@ from floorwise.files import caps
 from floorwise.logs.database import Database
 from floorwise.logs.formats.events import READERS
 from floorwise.logs.options import LogOptions
-from floorwise.logs.paths import expand
+from floorwise.logs.paths import expand, without_copies
 from floorwise.logs.sources import Relation, open_file, open_frame, reading, rows_at_most
 from floorwise.policies.table import fold
 from floorwise.progress import step
@@ -225,16 +224,7 @@ def stage(db: Database, source: Any, options: LogOptions, whole: bool = True, sk
     if not isinstance(source, str | os.PathLike | list | tuple) and hasattr(source, "columns"):
         staged.files, staged.expected_rows = ["the dataframe"], len(source) if hasattr(source, "__len__") else 0
     else:
-        sources = []
-        by_size: dict[int, list[int]] = {}
-        for path in expand(source):
-            alike = by_size.setdefault(path.stat().st_size, [])
-            original = next((index for index in alike if filecmp.cmp(sources[index], path, shallow=False)), None)
-            if skip_copies and original is not None:
-                staged.copies[str(path)] = original
-            else:
-                alike.append(len(sources))
-                sources.append(path)
+        sources, staged.copies = without_copies(expand(source)) if skip_copies else (expand(source), {})
         staged.files, staged.expected_rows = [*map(str, sources)], sum(rows_at_most(db, path) for path in sources)
     staged.counts = [0] * len(sources)
     staged.sources = [] if whole or staged.expected_rows <= 2 * HEAD_ROWS else sources

@@ -6,7 +6,7 @@ from floorwise.errors import InputError
 from floorwise.logs.database import literal
 from floorwise.logs.numbers import is_empty
 from floorwise.logs.staging import Field, NeedsEveryRow, Staged
-from floorwise.policies.table import epoch_unit
+from floorwise.policies.table import EPOCH_UNITS
 
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", " %H:%M:%S%z")
 _NAMED = ("%d/%b/%y", "%d/%b/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%Y/%m/%d")
@@ -26,10 +26,11 @@ def time_sql(staged: Staged, column: Field, date_order: str | None) -> str:
     db, text = staged.db, column.text
     count = f"TRY_CAST({text} AS DOUBLE)"
     direct = column.sql if column.is_numeric or column.type == "VARCHAR" else text
-    numeric, present, typical = db.row(
-        f"SELECT count({count}), count(*), median(abs({count})) FROM raw WHERE NOT {is_empty(column)}"
+    numeric, present, typical, ends = db.row(
+        f"SELECT count({count}), count(*), median(abs({count})), quantile_disc({count}, [0.05, 0.95]) FROM raw WHERE "
+        f"NOT {is_empty(column)}"
     )
-    counted = _from_count(text, f"TRY_CAST({direct} AS DOUBLE)", typical) if numeric else "NULL"
+    counted = _from_count(text, f"TRY_CAST({direct} AS DOUBLE)", typical, ends) if numeric else "NULL"
     if numeric == present:
         return counted
     # Only a time with an offset needs the slow cast that knows time zones.
@@ -49,14 +50,16 @@ def time_sql(staged: Staged, column: Field, date_order: str | None) -> str:
     return f"coalesce({iso}, {spelled}, {counted})"
 
 
-def _from_count(text: str, count: str, typical: float) -> str:
+def _from_count(text: str, count: str, typical: float, ends: list[float]) -> str:
     """Return SQL for a time written as digits: 20260304, a spreadsheet's day number, or an epoch count."""
     digits = f"{typical:.0f}"
     if len(digits) in _COMPACT and 1970 <= int(digits[:4]) <= 2100 and 1 <= int(digits[4:6]) <= 12:
         return f"epoch_us(try_strptime({text}, {literal(_COMPACT[len(digits)])}))"
-    if 36_526 <= typical < 55_000:  # the years 2000 to 2050
+    if ends[0] >= 36_526 and ends[1] < 55_000:  # the years 2000 to 2050
         return f"TRY_CAST(round(({count} - 25569) * 86400) * 1e6 AS BIGINT)"
-    return f"TRY_CAST({count} * {epoch_unit(typical)} AS BIGINT)"
+    # Files may differ in their unit, so each cell's size settles its own.
+    unit = " ".join(f"WHEN abs({count}) < {limit} THEN {each}" for limit, each in EPOCH_UNITS)
+    return f"TRY_CAST({count} * CASE {unit} ELSE 1e-3 END AS BIGINT)"
 
 
 def _month_first(staged: Staged, column: Field, tidy: str, date_order: str | None) -> bool:

@@ -44,3 +44,11 @@ def draws(shares: Sequence[float]) -> Floats:
     tilted[tilted.argmin()] += 1
     fair = np.append(np.array(weights) / sum(weights) * (1 - skip / 100), skip / 100)
     return np.array([fair, np.append(tilted / tilted.sum() * (1 - skipped), skipped)])
+
+
+def in_force(tables: Sequence[RuleTable]) -> RuleTable | None:
+    """Return the floors that most traffic runs on. A candidate's small arm is on trial, and never counts."""
+    settled = (
+        each for each in tables if each.prices.any() and (each.share > 0.5 or not each.name.startswith(CANDIDATE))
+    )
+    return max(settled, key=lambda table: table.share, default=None)

@@ -16,6 +16,8 @@ from floorwise.errors import InputError, suggestion
 
 Rows = Ints | Mask | slice
 DAY = 86_400_000_000  # in microseconds, the unit of every time
+#: The microseconds in one unit of an epoch count under each size. Larger counts are nanoseconds.
+EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0))
 
 #: What files write where a number is missing. A category keeps these as text: NA is Namibia.
 MISSING_NUMBER = ("", "na", "n/a", "null", "none", "\\n", "-", "#n/a", "#div/0!", "#value!", "#ref!", "#num!")
@@ -194,17 +196,14 @@ def _number(text: str, name: str) -> float:
     return value if np.isfinite(value) else np.nan
 
 
-def epoch_unit(typical: float) -> float:
-    """Return the microseconds in one unit of an epoch count: seconds, milli-, micro- or nanoseconds."""
-    return next((unit for limit, unit in ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0)) if typical < limit), 1e-3)
-
-
 def from_epoch(counts: Floats) -> Times:
     """Read counts since 1970, in whichever unit their size implies."""
     known = np.isfinite(counts)
     times = np.full(len(counts), "NaT", "M8[us]")
     if known.any():
-        unit = epoch_unit(float(np.median(np.abs(counts[known]))))
+        unit = np.select(
+            [np.abs(counts[known]) < limit for limit, _ in EPOCH_UNITS], [each for _, each in EPOCH_UNITS], 1e-3
+        )
         times[known] = np.round(counts[known] * unit).astype(np.int64).view("M8[us]")
     return times
 

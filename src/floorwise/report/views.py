@@ -62,9 +62,12 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     rules += [
         {"rule": each.rule, "floor": each.after} | _change(each) for each in detail.changes if each.change == "removed"
     ]
+    ranked = [each for each in result.segments if each.lift is not None]
+    ranked.sort(key=lambda each: (each.revenue - each.baseline_revenue) * each.auctions)
     audit = [*audit_facts(detail.audit), ("Scored auctions that are blind", f"{result.blind_share:.1%}")]
     return _common(result, _ADVICE[result.verdict], lifts, rests_on, audit) | {
         "methods": methods,
+        "segments_note": f"The large segments that gain most and least money{', if nobody reacts' * is_first}.",
         "is_first_price": is_first,
         "rules": rules,
         "rules_title": "The rules",
@@ -72,8 +75,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
             "unit": unit(result.currency, result.price_unit),
             "curves": [asdict(each) for each in detail.curves],
             "days": [asdict(each) for each in result.days[-_MOST_DAYS:]],
-            "segments": [asdict(each) for each in result.segments if each.lift is not None],
-            "lift": result.lift,
+            "segments": [asdict(each) for each in (ranked if len(ranked) <= 14 else [*ranked[:7], *ranked[-7:]])],
         },
     }
 
@@ -95,7 +97,7 @@ def experiment_view(result: Reading) -> View:
     return _common(result, advice, lifts, rests_on, audit_facts(result.audit)) | {
         "arms": result.arms,
         "control": result.control,
-        "segments_note": f"{result.best} over the control.",
+        "segments_note": f"{result.best} over the control, in the largest segments.",
         "rules": [{"rule": each.rule, "floor": each.after} | _change(each) for each in result.next_floors],
         "rules_title": "The floors to test next",
         "charts": {

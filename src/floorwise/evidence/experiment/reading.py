@@ -21,10 +21,12 @@ from floorwise.policies.changes import Change, changes
 from floorwise.policies.prices import as_money
 from floorwise.policies.provenance import Verdict
 from floorwise.policies.rules import RuleTable
+from floorwise.policies.table import DAY
 from floorwise.stats.arms import ALPHA, ArmDays, boundary, split_fits
 
 Interval = tuple[float, float]
 _WORTHWHILE = 0.005
+_SEGMENTS = 12
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ def read_test(
     result = replace(result, baseline_money=money, audit=log.audit)
     if not in_detail:
         return result
-    segments = Segments.of(log, by, [field for table in plan or () for field in table.used])
+    segments = Segments.of(log, _SEGMENTS, by, [field for table in plan or () for field in table.used])
     details: dict[str, Any] = {"days": _days(log, outcomes, summary, names, alpha)}
     if segments:
         errors, index = boundary(outcomes.progress, alpha / len(segments.names)), segments.index(log)
@@ -180,13 +182,11 @@ def _arms(
     names = [control, *tested]
     arm = np.array([*(names.index(each) if each in names else -1 for each in log.arm.levels), -1])[log.arm.codes]
     rows = arm >= 0
-    if (
-        log.time is not None and plan is not None and (arm > 0).any()
-    ):  # other files, before and after, have controls too
-        times = log.time[
-            np.isin(arm, [at for at, name in enumerate(names) if at and not name.startswith(CURRENT)] or 1)
-        ]
-        rows &= (log.time >= times[0]) & (log.time <= times[-1]) if len(times) else True
+    on_trial = np.isin(arm, [at for at, name in enumerate(names) if at and not name.startswith(CURRENT)])
+    if log.time is not None and plan is not None and on_trial.any():  # files before and after have controls too
+        ticks = log.ticks[on_trial]
+        slack = min(10 * np.ptp(ticks) // len(ticks), DAY // 24)  # ten usual gaps between such auctions
+        rows &= (log.ticks >= ticks[0] - slack) & (log.ticks <= ticks[-1] + slack)
     message = f"{(~rows).sum():,} auctions were left out: they had no arm or no floors, or ran under another file."
     notices = [Notice("outside-experiment", message)] * bool((~rows).any())
     if log.sample_share < 1:

@@ -24,7 +24,7 @@ from floorwise.learn.censoring import hides_low_bids
 from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.logs.log import AuctionLog
-from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, NOT_FLOORED, as_arm
+from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, NOT_FLOORED, as_arm, in_force
 from floorwise.policies.policy import as_rules, table_policy
 from floorwise.policies.prices import PREBID_STEP
 from floorwise.policies.rules import RuleTable
@@ -63,8 +63,7 @@ class _Night:
     def __init__(self, log: AuctionLog, running: list[RuleTable], memory: Memory, settings: Settings) -> None:
         self.running, self.memory, self.settings, self.now = running, memory, settings, int(log.ticks[-1])
         on_trial = [each for each in running if each.name.startswith(CANDIDATE) and memory.test_since is not None]
-        others = [each for each in running if each not in on_trial and each.prices.any()]
-        self.trial, self.current = next(iter(on_trial), None), max(others, key=lambda t: t.share, default=None)
+        self.trial, self.current = next(iter(on_trial), None), in_force(running)
         if log.floor is None and self.current is not None:
             floors = np.where(_in_arms(log, CONTROL, NOT_FLOORED), 0.0, priced_by(self.current, log).floors)
             log = replace(log, floor=floors) if hides_low_bids(log.top, log.second, floors) else log
@@ -104,6 +103,8 @@ class _Night:
     ) -> Decision:
         """Run one table beside the exploring slice, or no floors at all."""
         share = 1 - round(self.settings.explore, 2)
+        if table is self.current and self.trial is None:  # with no evidence, floors get no more traffic than they had
+            share = min(share, sum(each.share for each in self.running))
         tables = [] if table is None else [as_arm(table, CURRENT).changed(share=share)]
         return Decision(action, why, tables, self.memory.model_copy(update={"test_since": None, **notes}), evidence)
 

@@ -10,11 +10,11 @@ import numpy as np
 from floorwise.errors import CheckFailed, InputError
 from floorwise.files.text import compression_of
 from floorwise.jobs.nightly.settings import Settings
-from floorwise.jobs.nightly.store import Norms
+from floorwise.jobs.nightly.store import Memory, Norms
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.paths import expand
 from floorwise.logs.reading import read_with
-from floorwise.policies.table import DAY, Categories
+from floorwise.policies.table import DAY, Categories, fold
 from floorwise.spans import microseconds
 
 _CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
@@ -36,8 +36,10 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
     try:
         files = {path: path.stat() for path in expand(settings.logs)}
         recent = [path for path, status in files.items() if status.st_mtime * 1e6 > now - window - max_age]
+        newest = max((files[path].st_mtime for path in recent if not path.name.startswith("_")), default=0)
         for path in recent:
-            _check_whole(path)
+            if files[path].st_size or (files[path].st_mtime == newest and not path.name.startswith("_")):
+                _check_whole(path)  # an older empty file is a quiet hour, or a marker
         log = read_with(recent, settings.log, codes) if recent else None
     except InputError as error:
         if error.code == "bad-option":
@@ -81,32 +83,33 @@ def norms_of(log: AuctionLog, start: int, stop: int) -> Norms | None:
     part = log.take((log.ticks > start) & (log.ticks <= stop))
     if not len(part):
         return None
-    filled = [name for name in ("floor", "weight") if getattr(part, name) is not None]
-    for name, column in [*part.columns.columns.items(), ("arm", part.arm)]:
-        if (
-            column is not None
-            and (column.codes >= 0 if isinstance(column, Categories) else column == column).mean() > 0.5
-        ):
-            filled.append(name)
+    present = {"second bid": part.second > 0, "floor": part.top < 0 if part.floor is None else part.floor > 0}
+    for name, column in [*part.columns.columns.items(), *([("arm", part.arm)] if part.arm else [])]:
+        present[name] = column.codes >= 0 if isinstance(column, Categories) else column == column
     days = max(min(stop - start, stop - log.ticks[0]) / DAY, 1 / 24)
     bids = part.top[part.top > 0]
     return Norms(
         daily_auctions=float(part.weights.sum() / log.sample_share / days),
         typical_bid=float(np.median(bids)) if len(bids) else 0.0,
         currency=log.currency,
-        columns=filled,
+        filled={name: float(rows.mean()) for name, rows in present.items()},
     )
 
 
-def check_norms(log: AuctionLog, remembered: Norms | None, settings: Settings, needed: Collection[str]) -> None:
+def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Collection[str]) -> None:
     """Compare the last 24 hours with the days before them, and with the last good night."""
     last = int(log.ticks[-1])
     today = norms_of(log, last - DAY, last)
     assert today is not None
-    earlier = norms_of(log, last - 100 * DAY, last - DAY) if log.ticks[0] < last - 1.5 * DAY else None
-    for usual in filter(None, (remembered, earlier)):
+    first = max(int(log.ticks[0]) - 1, memory.usual_since or int(log.ticks[0]) - 1)
+    earlier = norms_of(log, first, last - DAY) if first < last - 1.5 * DAY else None
+    for usual in filter(None, (memory.norms, earlier)):
         shift = today.typical_bid / usual.typical_bid if usual.typical_bid else 1.0
-        lost = [name for name in usual.columns if name not in today.columns and (not needed or name in needed)]
+        lost = [
+            name
+            for name, share in usual.filled.items()
+            if fold(name) in map(fold, needed) and share > 0.05 and today.filled.get(name, 0.0) < share / 10
+        ]
         if today.currency != usual.currency:
             code, cause = "new-currency", f"is in {today.currency}, where it was in {usual.currency}"
         elif today.daily_auctions < settings.min_volume * usual.daily_auctions:
@@ -117,7 +120,7 @@ def check_norms(log: AuctionLog, remembered: Norms | None, settings: Settings, n
         elif not 1 / settings.max_price_shift <= shift <= settings.max_price_shift:
             code, cause = "price-shift", f"has bids {shift:.3g} times the usual. Check their unit"
         elif lost:
-            code, cause = "missing-column", f"lacks the column {lost[0]!r}, or has it mostly empty"
+            code, cause = "missing-column", f"has hardly any {lost[0]}, where earlier days do"
         else:
             continue
         raise CheckFailed(code, f"The last day of the logs {cause}. {_RESUME}")

@@ -21,7 +21,7 @@ from floorwise.jobs.nightly.store import Memory, Store
 from floorwise.jobs.reporting import view_of
 from floorwise.jobs.tables import tables_for
 from floorwise.outputs import check_output
-from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT
+from floorwise.policies.arms import CONTROL, CURRENT, in_force
 from floorwise.policies.changes import Change, changes
 from floorwise.policies.csv_file import as_csv
 from floorwise.policies.policy import Policy, as_policy, as_rules
@@ -71,6 +71,8 @@ def run_night(
         raise InputError("bad-option", f"{path}: report and live are one file. Give two.")
     if rollback and resume:
         raise InputError("usage", "Give --rollback or --resume, but not both.")
+    if dry_run:
+        settings = settings.model_copy(update={"log": settings.log.model_copy(update={"rejects": None})})
     store = Store(Path(settings.live), Path(settings.state))
     with nullcontext() if dry_run else store.locked():
         memory = store.memory()
@@ -113,8 +115,11 @@ def _advance(
     def taken_over(state: Memory) -> Memory:
         return store.taken_over(state) if is_foreign else state
 
-    if not resume:
-        check_norms(log, memory.norms, settings, [*needed, "floor", "arm", "weight"])
+    if resume:
+        memory = memory.model_copy(update={"usual_since": last - DAY, "norms": norms_of(log, last - DAY, last)})
+    else:
+        floored = live is not None and in_force(as_rules(live, "The nightly job").tables) is not None
+        check_norms(log, memory, settings, [*needed, "second bid", "arm", *["floor"] * floored])
     if memory.seen_until is not None and last <= memory.seen_until:
         if (memory != stored or is_foreign) and not dry_run:
             store.remember(taken_over(memory))
@@ -129,7 +134,7 @@ def _advance(
     text, notices = place.text(decision.tables or [_NO_FLOORS], currency)
     changed = text != place.text(running, currency)[0] if running else bool(decision.tables)
     memory = decision.memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})
-    moved = changes(_main(running), _main(decision.tables))
+    moved = changes(in_force(running) or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
     diff = None
     if not dry_run and changed:
         diff = str(store.publish(stored, taken_over(memory), text, _diff(running, decision.tables)))
@@ -157,10 +162,6 @@ def _live_policy(path: Path, settings: Settings) -> Policy | None:
     return policy
 
 
-def _main(tables: list[RuleTable]) -> RuleTable:
-    return max((t for t in tables if not t.name.startswith(CANDIDATE)), key=lambda t: t.share, default=_NO_FLOORS)
-
-
 def _arms(tables: list[RuleTable]) -> dict[str, float]:
     return {table.name: round(table.share, 6) for table in tables} | {
         CONTROL: round(1 - sum(t.share for t in tables), 6)
@@ -173,7 +174,7 @@ def _diff(old: list[RuleTable], new: list[RuleTable]) -> str:
     rows: list[list[object]] = [["arm", "rule", "change", "before", "after"]]
     rows += [[name, "", "share", before.get(name, 0), after.get(name, 0)] for name in before | after]
     for table in new:
-        found = (each for each in changes(_main(old), table) if each.change != "same")
+        found = (each for each in changes(in_force(old) or _NO_FLOORS, table) if each.change != "same")
         rows += [[table.name, each.rule, each.change, each.before, each.after] for each in found]
     return as_csv(rows)
 

@@ -82,4 +82,5 @@ def read_settings(path: Path) -> Settings:
         return name if "://" in name else str(path.parent / os.path.expanduser(name))  # noqa: PTH111
 
     paths = {name: resolved(value) for name in ("live", "state", "report") if (value := getattr(found, name))}
-    return found.model_copy(update=paths | {"logs": [*map(resolved, found.logs)]})
+    log = found.log.model_copy(update={"rejects": found.log.rejects and resolved(found.log.rejects)})
+    return found.model_copy(update=paths | {"log": log, "logs": [*map(resolved, found.logs)]})

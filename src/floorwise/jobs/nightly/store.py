@@ -7,6 +7,7 @@ the job dies in between, the next run sees from the live file's hash whether tha
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,7 +31,7 @@ class Norms(Record):
     daily_auctions: float
     typical_bid: float
     currency: str | None
-    columns: list[str]
+    filled: dict[str, float]  # the share of auctions that have each column
 
 
 class Memory(Record):
@@ -42,8 +43,9 @@ class Memory(Record):
         Of the live file as the job left it.
     releases : list of int
         The numbers of the files that a rollback goes back through. The last is live; 0 stands for no file.
-    seen_until, test_since, rest_until : int
-        The last auction read; when the running test began; and until when no new one may.
+    seen_until, usual_since, test_since, rest_until : int
+        The last auction read; from when on ``--resume`` accepted the logs; when the running test began; and until
+        when no new one may.
     """
 
     live_hash: str | None = None
@@ -52,14 +54,16 @@ class Memory(Record):
     held: bool = False
     norms: Norms | None = None
     seen_until: int | None = None
+    usual_since: int | None = None
     test_since: int | None = None
     rest_until: int | None = None
     lost_tests: int = 0
 
 
 class State(Record):
-    """The state file."""
+    """The state file. ``live`` names the file that it belongs to."""
 
+    live: str
     memory: Memory = Memory()
     pending: Memory | None = None
 
@@ -69,6 +73,7 @@ class Store:
 
     def __init__(self, live: Path, folder: Path) -> None:
         self.live, self.folder, self._state = live, folder, folder / "state.json"
+        self._name = Path(os.path.relpath(live, folder)).as_posix()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -98,11 +103,16 @@ class Store:
                 "bad-model", f"{self._state} is not the nightly job's state. Set `state` to another folder."
             )
         state = read_model(State, document, self._state, VERSION)
+        if state.live != self._name:
+            remedy = "Give each job a `state` folder of its own."
+            raise InputError(
+                "bad-option", f"{self.folder} belongs to the live file {state.live}, not {self._name}. {remedy}"
+            )
         return state.pending if state.pending and state.pending.live_hash == self.live_hash() else state.memory
 
     def remember(self, memory: Memory) -> None:
         """Save the state, leaving the live file alone."""
-        write_model_file(State(memory=memory), self._state, FORMAT, VERSION)
+        write_model_file(State(live=self._name, memory=memory), self._state, FORMAT, VERSION)
 
     def kept(self, number: int) -> Path:
         """Return where a release's copy is."""
@@ -125,7 +135,7 @@ class Store:
     def switch(self, before: Memory, after: Memory, content: bytes) -> None:
         """Replace the live file and the state together."""
         after = after.model_copy(update={"live_hash": _hash(content)})
-        write_model_file(State(memory=before, pending=after), self._state, FORMAT, VERSION)
+        write_model_file(State(live=self._name, memory=before, pending=after), self._state, FORMAT, VERSION)
         _write(self.live, content)
         with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
             self.remember(after)

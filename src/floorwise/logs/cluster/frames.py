@@ -18,7 +18,8 @@ from floorwise.files.delimited import dialect_of
 from floorwise.files.text import open_bytes
 from floorwise.logs.database import Database, database
 from floorwise.logs.options import LogOptions
-from floorwise.logs.paths import expand
+from floorwise.logs.paths import expand, without_copies
+from floorwise.logs.sources import totals_at_end
 from floorwise.logs.staging import HEAD_ROWS, NeedsEveryRow, Staged, stage
 
 try:
@@ -97,7 +98,11 @@ def _open(paths: list[str]) -> tuple[Any, bool]:
     spark = SparkSession.builder.getOrCreate()
     spark.conf.set("spark.sql.csv.parser.columnPruning.enabled", "false")  # or a cut line would pass
     local = [each for each in paths if "://" not in each]
-    names = [*(each for each in paths if each not in local), *(map(str, expand(local)) if local else ())]
+    distinct, copies = without_copies(expand(local) if local else [])
+    for copy, index in copies.items():
+        if _first_line(spark, copy) and distinct[index].stat().st_size > len(_first_line(spark, copy)) + 5:
+            raise InputError("bad-file", f"{copy} is a copy of {distinct[index]}. Leave it out.")
+    names = [*(each for each in paths if each not in local), *map(str, distinct)]
     alike: dict[str, list[str]] = {}
     for name in names:
         if header := _first_line(spark, name):
@@ -134,4 +139,6 @@ def _first_line(spark: Any, name: str) -> str:
         return lines[0][:4] if lines else ""
     if "\ufffd" in "".join(lines) or dialect_of("\n".join(lines), name).skip > 1:
         raise InputError("bad-file", f"{name} is not UTF-8, or has rows above its header. {_LOCALLY}")
+    if "://" not in name and totals_at_end(Path(name), dialect_of(lines[0], name).delimiter) is not None:
+        raise InputError("bad-file", f"{name} ends in a row of totals. Remove it, or leave out --engine spark.")
     return lines[0]

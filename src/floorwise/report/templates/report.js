@@ -9,7 +9,7 @@ const STYLES = [[BLUE, "solid", "circle"], [RUST, "dash", "square"], ["#16704a",
 const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const axis = (text, more) => ({ title: { text }, automargin: true, fixedrange: true, gridcolor: "#eceff3", ...more });
 const lifts = (text, more) => axis(text, { tickformat: "+.1~%", hoverformat: "+.1%", zerolinecolor: INK, ...more });
-const dates = (days) => axis("", { type: "date", tickformat: "%b %e", dtick: 864e5 * Math.ceil(days.length / 7) });
+const dates = (days) => axis("", { type: "date", tickformat: "%b %e", dtick: 864e5 * Math.ceil(days.length / (innerWidth < 600 ? 4 : 10)) });
 
 function draw(id, traces, layout) {
   const look = { font: { family: "system-ui, sans-serif", color: INK }, margin: { t: 10, r: 10, b: 40, l: 50 } };
