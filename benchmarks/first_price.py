@@ -77,8 +77,8 @@ def measure(case: Case, count: int = AUCTIONS, seed: int = 0) -> dict:
     log, x, later = case.log(sample), features_of(sample), features_of(week)
     result = fw.fit(log, "forest")
     train = slice(result.policy.training.auctions)
-    bids = np.column_stack([log.top, log.second])
-    rivals = [fw.ForestReserve().fit(x[train], each[train]).predict(later) for each in (sample.bids, bids)]
+    as_bid = frame_of(log.columns.only(x.columns)), np.column_stack([log.top, log.second])
+    rivals = [fw.ForestReserve().fit(a[train], b[train]).predict(later) for a, b in ((x, sample.bids), as_bid)]
     fractions = np.outer(np.ones(len(later)), np.linspace(0.2, 1.6, 15) * log.top[log.top > 0].mean())
     floors = np.column_stack(
         [np.full(len(later), case.floor), 0 * rivals[0], result.policy.predict(later), *rivals, fractions]

@@ -5,6 +5,7 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import features_of, frame_of
+from floorwise.arrays import mix
 from floorwise.evidence.auctions import recovery_of
 from floorwise.policies.limits import Limits
 from floorwise.simulate.bidding import as_logged, equilibrium_bids
@@ -62,8 +63,9 @@ def test_recovered_values_are_near_the_true_ones(sample, case):
     else:
         found = read(bids, rivals="known" if case == "known" else "hidden")
     recovery = recovery_of(found, Limits())
+    truth = sample.bids[np.lexsort((mix(sample.ids.astype(np.uint64)), sample.time)), 1]  # in the log's order
     contested = found.second > 0
-    assert np.median(recovery.values().second[contested] / sample.bids[contested, 1]) == pytest.approx(1, abs=0.07)
+    assert np.median(recovery.values().second[contested] / truth[contested]) == pytest.approx(1, abs=0.07)
     assert ("top-two-only" in {notice.code for notice in recovery.warnings()}) == (case == "top-two")
 
 

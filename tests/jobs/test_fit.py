@@ -62,7 +62,8 @@ def test_equal_times_stay_together():
     days = ["2026-01-01"] * 6 + ["2026-01-02"] * 4
     log = read(pd.DataFrame({"top": 1, "second": 0, "time": days}))
     assert held_out(log, 0.25, 0)(log).sum() == 4
-    assert held_out(read(pd.DataFrame({"top": 1, "second": 0, "time": days[:1] * 8})), 0.25, 0).sum() == 2
+    log = read(pd.DataFrame({"top": 1, "second": 0, "time": days[:1] * 8}))
+    assert held_out(log, 0.25, 0)(log).sum() == 2
 
 
 def test_a_suspected_leak_blocks_adopt_until_the_user_decides(exchange):

@@ -61,7 +61,7 @@ def test_prices_keep_to_the_step_the_ladder_and_the_limits():
 
     assert floors(price_step=0.5) == {1, 4, 9}
     assert floors(price_ladder=[0.9, 3.9, 6.1, 20]) == {0.9, 3.9, 6.1}
-    assert floors(price_step=0.25, min_floor=1.2, max_floor=5.2) == {1.25, 4, 5}
+    assert floors(price_step=0.4, min_floor=1.1, max_floor=5.3) == {1.2, 4, 5.2}
     assert fw.RuleReserve(unsold_value=2).fit(x, bids).predict(EVERYWHERE).min() >= 1.45
     bids[:, 0] *= np.random.default_rng(1).random(len(bids))
     assert 0.9 <= np.mean(fw.RuleReserve(min_sell_rate=0.9).fit(x, bids).predict(x) <= bids[:, 0]) < 0.92

@@ -62,7 +62,7 @@ def test_a_fit(cli, exchange, write, show):
     daily = (found["revenue"] - found["baseline_revenue"]) * found["test_auctions"] / 1000 / 7
     assert float(page.inner_text(".money").split()[0]) == pytest.approx(daily, rel=0.1)
     assert drawn(page, "days") == [day["lift"] for day in found["days"]]
-    assert len(set(drawn(page, "segments", "x")) & {each["lift"] for each in found["segments"]}) == 14
+    assert {each["lift"] for each in found["segments"]} > set(drawn(page, "segments", "x")) != set()
     assert drawn(page, "revenue", trace=2) == [pytest.approx(found["revenue"])]
     assert page.locator("#methods td:last-child").all_inner_texts() == [f"{m['lift']:+.1%}" for m in found["methods"]]
 

@@ -59,7 +59,7 @@ def reading(found: Reading) -> None:
 def _changes(changes: list[Change], title: str, before: str) -> None:
     moved = [each for each in changes if each.change != "same"]
     if moved:
-        say(f"{title} ({len(moved):,} rules{', of which the first 10' * (len(moved) > 10)}):")
+        say(f"{title} ({len(moved):,} rule{'s' * (len(moved) > 1)}{', of which the first 10' * (len(moved) > 10)}):")
         print_table(
             ("rule", before, "new"), ((each.rule, price(each.before), price(each.after)) for each in moved[:10])
         )

@@ -96,7 +96,7 @@ def is_list(staged: Staged, column: Field) -> bool:
     """Return whether a column's cells are lists. A bare 1,5 could be one number, so it does not count."""
     if column.type != "VARCHAR":
         return column.type.endswith("]")
-    listed = r"'^[\[{]|\d\s*[;|]\s*\D?\d|\.\d+[, ] ?\d+\.\d|\d, \D?\d'"
+    listed = r"'^[\[{]|\d\D{0,4}[;|]\D{0,4}\d|\.\d+[, ] ?\d+\.\d|\d, \D?\d'"
     lists, cells = staged.db.row(
         f"SELECT count_if(regexp_matches({column.text}, {listed})), count({column.text}) FROM raw"
     )

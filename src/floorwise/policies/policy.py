@@ -69,8 +69,9 @@ class Policy(Record):
         rows : dataframe, 2-D array, sparse matrix, dict of columns, dict for one row, or list of such dicts
             Other columns are ignored. Missing values and unseen categories get a fallback.
         """
-        table = as_table(rows, self.features, self.positions, count_only=self.model.kind == "constant")
-        terms = Limits() if self.model.kind in ("constant", "rules") else self.limits
+        is_table = self.model.kind in ("constant", "rules")
+        table = as_table(rows, self.features, self.positions, count_only=is_table and not self.features)
+        terms = Limits() if is_table else self.limits
         return self.limits.clip(self.model.floors(table, terms.unsold(table), self.limits))
 
     def save(self, path: PathLike) -> None:

@@ -9,7 +9,6 @@ from importlib import resources
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
-from markupsafe import Markup
 
 import floorwise
 from floorwise.outputs import PathLike, write_text
@@ -37,10 +36,10 @@ def write_page(view: View, path: PathLike) -> None:
 
 
 @cache
-def _plotly() -> Markup:
+def _plotly() -> str:
     """Return plotly.js, packed to a third of its size. The page unpacks it."""
     script = (resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    return Markup(base64.b64encode(gzip.compress(script, 6, mtime=0)).decode())
+    return base64.b64encode(gzip.compress(script, 6, mtime=0)).decode()
 
 
 def _clipped(value: Any) -> Any:

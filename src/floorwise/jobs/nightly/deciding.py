@@ -89,7 +89,10 @@ class _Night:
         if self.log.arm is None and self.running:
             raise InputError("missing-column", "First-price floors need live tests. Name the arms' column: [log] arm.")
         most = self.settings
-        plan = plan_test(candidate, self.current, self.log, most.max_loss, _WORTH_A_TEST, (), most.explore)
+        try:
+            plan = plan_test(candidate, self.current, self.log, most.max_loss, _WORTH_A_TEST, (), most.explore)
+        except InputError as error:
+            return self._steady("keep", f"New floors need a live test, and none fits. {error}", self.current, result)
         memory = self.memory.model_copy(update={"test_since": self.now})
         return Decision("start-test", REASONS["gain-if-bidders-adjust"], plan.tables, memory, result)
 
