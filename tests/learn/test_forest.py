@@ -10,6 +10,7 @@ from benchmarks.forest import thin_timber
 from benchmarks.trials import Week, features_of
 from floorwise.learn.auctions import from_arrays
 from floorwise.learn.forest.additive import Additive, Part, Term
+from floorwise.learn.forest.bands import fixed_prices
 from floorwise.learn.forest.booster import _convert
 from floorwise.learn.forest.prices import Grid
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, join_trees, shrunk_leaves
@@ -159,3 +160,9 @@ def test_bands_fitted_on_a_sample_serve_all_auctions(campaigns, monkeypatch):
     monkeypatch.setattr("floorwise.learn.forest.bands._MOST_ROWS", 8000)
     sample, week = draw("campaigns", 15_000), campaigns[1]
     assert week.regrets([fw.ForestReserve().fit(features_of(sample), sample.bids).predict(week.x)])[0] < 0.12
+
+
+def test_fixed_prices_with_no_other_bids_between_them_are_found():
+    loose, fixed = np.random.default_rng(0).uniform(0.1, 0.5, 200), [1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 9.0]
+    assert fixed_prices(np.append(loose, np.repeat(fixed, 50)), 12)[0].tolist() == fixed
+    assert not len(fixed_prices(np.random.default_rng(0).uniform(1, 3, 20_000).round(2), 12)[0])
