@@ -181,3 +181,13 @@ def test_a_folder_of_mixed_files(write, tmp_path):
 
 def test_seconds_of_the_day_are_no_spreadsheet_dates():
     assert fw.read_log(pd.DataFrame({"top": 2, "second": 1, "time": range(0, 86_400, 60)})).audit.last_time < "1971"
+
+
+def test_a_spreadsheets_error_is_an_unknown_bid(write):
+    audit = fw.read_log(write("log.csv", "auction_id,bid\n1,2\n2,#DIV/0!\n3,NA")).audit
+    assert (audit.no_bid_auctions, audit.dropped) == (1, {"bid-not-a-number": 1})
+
+
+def test_slots_merged_by_a_pages_id_are_noticed(write):
+    audit = fw.read_log(write("log.csv", "auctionId,adUnitCode,bid\n1,top,2\n1,side,3")).audit
+    assert "--auction-id auctionId,adUnitCode" in audit.warnings[0].message

@@ -33,7 +33,7 @@ from floorwise.policies.targets import as_field_map, as_names
 if TYPE_CHECKING:
     from floorwise.evidence.experiment.plan import Plan
 
-experiment = typer.Typer(help="Plan a live test of floors, and read its result.", no_args_is_help=True)
+experiment = typer.Typer(help="Plan a live test of floors, and read its result.")
 
 Where = Annotated[
     str | None, typer.Option("--for", metavar="TARGET", help="prebid-js (the default), prebid-server or csv.")

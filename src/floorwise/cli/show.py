@@ -104,7 +104,8 @@ def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
     policy = result.policy
     assert policy.training is not None and policy.advice is not None
     say(f"Read {found.auctions:,} auctions from {found.rows:,} rows.")
-    learned = "that no reserve does best" if policy.method == "none" else f"{policy.method} floors"
+    special = {"none": "that no reserve does best", "rules": "a table of rules", "constant": "one floor for all"}
+    learned = special.get(policy.method, f"{policy.method} floors")
     say(f"Learned {learned} from {policy.training.auctions:,} of them.")
     say(f"Features used: {', '.join(policy.features) or 'none'}")
     backtest(result.backtest, "best constant")

@@ -19,7 +19,7 @@ from floorwise.logs.recipe import NEARLY_UNIQUE, Recipe
 from floorwise.logs.roles import Roles, looks_like_price_paid, prices_paid_only
 from floorwise.logs.scanning import Scan
 from floorwise.logs.staging import Staged
-from floorwise.policies.table import Categories
+from floorwise.policies.table import Categories, fold
 
 _CHECKED = 300_000  # auctions enough for any warning
 
@@ -78,6 +78,10 @@ def audited(log: AuctionLog, staged: Staged, recipe: Recipe, scan: Scan, groupin
     for column, _ in recipe.columns:
         if column.name in features:
             warnings += check_stray_text(column.name, columns[column.name])
+        elif fold(column.name) == "adunitcode" and grouping.varying[column.sql]:
+            flag = f"--auction-id {','.join(each.name for each in (*roles.ids, column))}"
+            message = f"Auctions here span several values of {column.name}. If each slot is sold apart, pass {flag}."
+            warnings.append(Notice("several-slots", message))
         elif 0 < (varying := grouping.varying[column.sql]) <= 0.05 * sums["contested"] + (count > 30):
             remedy = "If it should be one, mend those rows or check --auction-id."
             message = f"The column {column.name!r} is no feature because it varies within {varying:,} auctions."

@@ -11,7 +11,7 @@ from floorwise.logs.currencies import conversion
 from floorwise.logs.database import literal
 from floorwise.logs.formats.events import READERS
 from floorwise.logs.layouts import Layout
-from floorwise.logs.numbers import NumberReader, is_empty
+from floorwise.logs.numbers import NO_PRICE, NumberReader, is_empty
 from floorwise.logs.options import PRICE_UNITS
 from floorwise.logs.roles import Roles, is_list
 from floorwise.logs.sources import TOTAL
@@ -128,7 +128,8 @@ def _bid_lists(staged: Staged, roles: Roles, numbers: NumberReader) -> str:
     ):
         return numbers.lists(columns[0])
     cells = (
-        f"CASE WHEN NOT {is_empty(each)} THEN coalesce({numbers.sql(each)}, 'nan'::DOUBLE) END" for each in columns
+        f"CASE WHEN NOT {is_empty(each, NO_PRICE)} THEN coalesce({numbers.sql(each)}, 'nan'::DOUBLE) END"
+        for each in columns
     )
     # In a dataframe, NaN is how a shorter row is padded.
     padding = " AND NOT isnan(bid)" * all(each.is_numeric for each in columns)
@@ -148,7 +149,7 @@ def _reasons(staged: Staged, roles: Roles, prices: dict[str, Field], rates: dict
     reasons = [("read_bids[-1] < 0", "negative-bid")] * bool(roles.bids)
     for name in rates:
         what, value = name if name in ("floor", "revenue") else "bid", f"read_{name}"
-        unread = f"({value} IS NULL AND NOT {is_empty(prices[name])}) OR " if name in prices else ""
+        unread = f"({value} IS NULL AND NOT {is_empty(prices[name], NO_PRICE)}) OR " if name in prices else ""
         reasons += [
             (f"{unread}isnan({value})", f"{what}-not-a-number"),
             (f"abs({value}) > {_HIGHEST}", f"infinite-{what}"),

@@ -47,9 +47,8 @@ def conversion(staged: Staged, roles: Roles, layout: Layout, numbers: NumberRead
         return Conversion(options.currency, *[f"{options.rate[sign]!r}::DOUBLE"] * 2)
     code = f"upper({roles.currency.text})"
     floor_code = f"coalesce(upper({layout.floor_currency.text}), {code})" if layout.floor_currency else code
-    query = (
-        f"SELECT DISTINCT unnest([{code}, {floor_code}]) FROM (SELECT * FROM raw WHERE {left_out} IS NULL) ORDER BY 1"
-    )
+    codes = f"SELECT unnest([{code}, {floor_code}]) AS code FROM (SELECT * FROM raw WHERE {left_out} IS NULL)"
+    query = f"SELECT code FROM ({codes}) GROUP BY code ORDER BY count(*) DESC, code"
     found = [each for (each,) in staged.db.rows(query) if each not in (None, roles.currency.name.upper())]
     currency = options.currency or (found[0] if found else None)
     rates = options.rate | {currency: 1.0}
@@ -61,10 +60,10 @@ def conversion(staged: Staged, roles: Roles, layout: Layout, numbers: NumberRead
             f"{staged.name} has prices in {', '.join(found[:10])} (column {roles.currency.name!r}), and no rate "
             f"is ever guessed. Pass --currency {currency} {flags}.",
         )
-    known = ", ".join(map(literal, ["", *found]))
+    known = ", ".join(map(literal, ["", *sorted(found)]))
     doubt = f"({roles.currency.sql}::VARCHAR NOT IN ({known}) AND {code} NOT IN ({known}))"
     if len(found) <= 1:
         rate = f"{rates[found[0]] if found else 1.0!r}::DOUBLE"
         return Conversion(currency, rate, rate, doubt)
-    cases = " ".join(f"WHEN {literal(each)} THEN {rates[each]!r}::DOUBLE" for each in found)
+    cases = " ".join(f"WHEN {literal(each)} THEN {rates[each]!r}::DOUBLE" for each in sorted(found))
     return Conversion(currency, f"(CASE {code} {cases} ELSE 0 END)", f"(CASE {floor_code} {cases} ELSE 0 END)", doubt)

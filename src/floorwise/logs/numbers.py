@@ -16,11 +16,15 @@ _BRACKETS = "[](){}\"'"
 _POINT, _COMMA = literal(POINT), literal(COMMA)
 
 
-def is_empty(column: Field) -> str:
-    """Return SQL that is true where a number's cell is empty, or says that it is."""
+#: A spreadsheet's error is a missing measure; but as a price it is unknown, which is not the same as no bid.
+NO_PRICE = tuple(each for each in MISSING_NUMBER if not each.endswith("!"))
+
+
+def is_empty(column: Field, words: tuple[str, ...] = MISSING_NUMBER) -> str:
+    """Return SQL that is true where a number's cell is empty, or says so in one of these words."""
     if column.is_numeric:
         return f"{column.sql} IS NULL"
-    return f"coalesce(lower({column.text}), '') IN ({', '.join(map(literal, MISSING_NUMBER))})"
+    return f"coalesce(lower({column.text}), '') IN ({', '.join(map(literal, words))})"
 
 
 class NumberReader:
@@ -58,9 +62,7 @@ class NumberReader:
             if not mark and (unclear := next((piece for piece in pieces if re.search(r"\d,\d", piece)), None)):
                 raise _unclear(f"{self._staged.name}: {column.name} lists {unclear!r}")
             parts = f"regexp_split_to_array(translate({column.text}, {literal(_BRACKETS)}, ''), {literal(between)})"
-        filled = (
-            f"list_filter({parts}, lambda part: lower(trim(part)) NOT IN ({', '.join(map(literal, MISSING_NUMBER))}))"
-        )
+        filled = f"list_filter({parts}, lambda part: lower(trim(part)) NOT IN ({', '.join(map(literal, NO_PRICE))}))"
         return f"list_transform({filled}, lambda part: coalesce({spelled_sql('trim(part)', mark)}, 'nan'::DOUBLE))"
 
     def holds_numbers(self, column: Field) -> bool:

@@ -80,6 +80,9 @@ def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Rela
     if format in READERS:
         write_rows(READERS[format](text, str(path)), db.scratch / "flat", index)
         return _csv(db.scratch / "flat", Dialect(",", COLUMNS, 0))._replace(format=format)
+    if re.match(r"\s*\{ *\n", opening):
+        remedy = "A JSON table has one object a line, or is an array. Check the path, or pass --format."
+        raise InputError("bad-file", f"{path} is a JSON document, but no log that floorwise knows. {remedy}")
     if re.match(r"\s*(\[\s*)?\{", opening):
         found = _json(db, text, "array" if opening.lstrip().startswith("[") else "newline_delimited")
     elif re.search(r'^\{".*\}$', opening, re.MULTILINE):
