@@ -9,6 +9,7 @@ import numpy as np
 
 from floorwise.arrays import Floats, Ints, Mask, uniform
 from floorwise.auction.curves import sell_rate_curve
+from floorwise.evidence.replay import largest
 from floorwise.evidence.trial import Trial
 from floorwise.learn.auctions import Auctions
 from floorwise.learn.constant import payoff_curve
@@ -76,7 +77,7 @@ class Detail:
 def curves_of(trial: Trial, bids: Auctions, values: Auctions | None, segments: dict[str, Mask]) -> list[Curve]:
     """Return a curve for all auctions, and then one for each segment."""
     drawn, replay, found = uniform(bids.keys, 53) < _DRAWN / len(bids), trial.replay, []
-    mains = (max(side, key=lambda each: each.share) for side in (trial.baseline, trial.floors))
+    mains = (largest(side) for side in (trial.baseline, trial.floors))
     sides = [
         (each.floors, each.earned(replay.top, replay.second, replay.unsold), each.sold(replay.top)) for each in mains
     ]

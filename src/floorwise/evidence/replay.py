@@ -37,6 +37,11 @@ class Priced(NamedTuple):
 Mixture = list[Priced]
 
 
+def largest(mixture: Mixture) -> Priced:
+    """Return the floors that most traffic draws."""
+    return max(mixture, key=lambda each: each.share)
+
+
 def lowest(*mixtures: Mixture) -> Floats:
     """Return the lowest floor that each auction can draw."""
     return np.min([each.floors for mixture in mixtures for each in mixture], axis=0)

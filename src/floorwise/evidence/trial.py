@@ -10,7 +10,7 @@ import numpy as np
 
 from floorwise.arrays import Floats, Ints, Sums
 from floorwise.auction.losses import payoff
-from floorwise.evidence.replay import Mixture, Replay
+from floorwise.evidence.replay import Mixture, Replay, largest
 from floorwise.stats.lift import MIN_DAYS, Paired, daily_spread, gain_interval, spreads, totals
 
 
@@ -38,7 +38,7 @@ class Trial:
     @cached_property
     def _main(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The floors of each side's largest group, and the top two bids that they meet."""
-        floors, baseline = (max(side, key=lambda each: each.share).floors for side in (self.floors, self.baseline))
+        floors, baseline = (largest(side).floors for side in (self.floors, self.baseline))
         return floors, baseline, *self.replay.worst_bids(floors, baseline)
 
     def first_pass(self) -> Sums:

@@ -101,13 +101,7 @@ def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> A
 def leader(reading: Reading, plan: RulesModel) -> Policy:
     """Return the floors of the best challenger, as a model that carries the test's verdict."""
     table = next((each for each in plan.tables if each.name == reading.best), RuleTable.constant(0.0))
-    advice = Advice(
-        advised=reading.verdict == "adopt",
-        verdict=reading.verdict,
-        reason=reading.reason,
-        lift=reading.lift,
-        lift_interval=reading.lift_interval,
-    )
+    advice = Advice.of(reading.verdict, reading.reason, reading.lift, reading.lift_interval)
     return Policy(
         method="rules",
         model=plan.model_copy(update={"tables": [as_arm(table, CURRENT).changed(share=1.0)]}),

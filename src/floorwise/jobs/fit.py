@@ -195,14 +195,7 @@ def fit(
     if refit:
         step("Fitting again on every auction")
         policy = learn(log, to_learn_from(log, learner._limits()))
-    advice = Advice(
-        advised=result.verdict == "adopt",
-        verdict=result.verdict,
-        reason=result.reason,
-        lift=result.lift,
-        lift_interval=result.lift_interval,
-        refit=refit,
-    )
+    advice = Advice.of(result.verdict, result.reason, result.lift, result.lift_interval, refit)
     return FitResult(
         policy.model_copy(update={"training": training, "advice": advice, "profile": profile}), result, methods
     )

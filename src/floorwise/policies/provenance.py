@@ -82,3 +82,17 @@ class Advice(Record):
     lift: float | None
     lift_interval: tuple[float, float] | None
     refit: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        verdict: Verdict,
+        reason: str,
+        lift: float | None,
+        interval: tuple[float, float] | None,
+        refit: bool = False,
+    ) -> Advice:
+        """Record a verdict. Only ``adopt`` advises the model."""
+        return cls(
+            advised=verdict == "adopt", verdict=verdict, reason=reason, lift=lift, lift_interval=interval, refit=refit
+        )
