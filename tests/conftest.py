@@ -13,6 +13,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="Store new golden results.")
+
+
 @pytest.fixture(scope="session")
 def exchange():
     """A simulated log, one row per bid. Copy it before changing it."""
