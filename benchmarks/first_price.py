@@ -17,7 +17,7 @@ import floorwise as fw
 from benchmarks.harness import Results, timed
 from benchmarks.peers import boosted
 from benchmarks.trials import features_of, frame_of
-from floorwise.evidence.auctions import recovery_of
+from floorwise.infer.training import recovery_of
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 from floorwise.simulate.bidding import as_logged

@@ -20,7 +20,7 @@ from benchmarks.harness import Results, best_times, timed
 from benchmarks.later_markets import LATER
 from benchmarks.peers import boosted
 from benchmarks.trials import Week, features_of
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 from floorwise.simulate.markets import MARKETS, Market
 from floorwise.simulate.sample import draw
 

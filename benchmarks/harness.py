@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from floorwise.threads import thread_count
+from floorwise.core.threads import thread_count
 
 RESULTS = Path(__file__).parent / "results"
 T = TypeVar("T")

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from benchmarks.harness import Results
-from floorwise.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints
 from floorwise.evidence.replay import Priced, Replay
 from floorwise.evidence.trial import Estimate, Trial
 from floorwise.evidence.verdict import decide

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from floorwise.policies.table import Column
+from floorwise.core.columns import Column
 from floorwise.simulate.demand import Demand
 from floorwise.simulate.markets import Setting, named
 

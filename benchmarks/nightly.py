@@ -19,13 +19,13 @@ import numpy as np
 from benchmarks.harness import Results
 from benchmarks.peers import nightly as peers
 from benchmarks.trials import log_of
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table
 from floorwise.jobs.nightly.deciding import decide
 from floorwise.jobs.nightly.settings import Settings
 from floorwise.jobs.nightly.store import Memory
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.rules import RuleTable
-from floorwise.policies.table import Table
 from floorwise.simulate.bidding import as_logged, served
 from floorwise.simulate.sample import Sample, draw
 

@@ -20,7 +20,7 @@ from benchmarks.harness import RESULTS, Results
 from benchmarks.paper_sets import HUCHETTE, PAPER, Draw
 from benchmarks.peers import huchette, linear
 from benchmarks.peers.linear import Floors, Part
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 
 REPEATS, MIP_REPEATS, TEST = 10, 3, 5000
 SIZES = (100, 400, 1600, 6400)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 
 Draw = Callable[[np.random.Generator, int], tuple[Floats, Floats]]
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 import floorwise as fw
 from benchmarks.harness import Results, in_own_process, timed
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 
 
 def _draw(count: int) -> tuple[pd.DataFrame, Floats]:

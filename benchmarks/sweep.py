@@ -12,7 +12,7 @@ import numpy as np
 
 import floorwise as fw
 from benchmarks.harness import Results, best_times
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 
 AUCTIONS = 10_000_000
 GAMMA = 0.1

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 import floorwise as fw
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Categories, Table
 from floorwise.logs.log import AuctionLog
-from floorwise.policies.table import Categories, Table
 from floorwise.simulate.markets import Market
 from floorwise.simulate.sample import Sample, draw
 

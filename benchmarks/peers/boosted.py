@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import floorwise as fw
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 from floorwise.learn.scaling import exact_scale
 
 OBJECTIVES: dict[str, dict[str, object]] = {

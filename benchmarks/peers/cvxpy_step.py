@@ -2,7 +2,7 @@
 
 import cvxpy as cp
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 from floorwise.learn.linear.design import Problem
 
 

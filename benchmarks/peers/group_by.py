@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import floorwise as fw
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 
 
 def tables(x: pd.DataFrame, bids: Floats, fields: list[str], rules: int) -> Iterator[tuple[str, Callable]]:

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import sparse
 
 import floorwise as fw
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 
 
 def solve(x: Floats, bids: Floats, box: float, integer: bool, seconds: float = 30) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 import floorwise as fw
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 from floorwise.learn.scaling import exact_scale
 
 Floors = Callable[[Floats], Floats]

@@ -3,8 +3,8 @@
 import numpy as np
 
 import floorwise as fw
-from floorwise.arrays import Floats
-from floorwise.evidence.auctions import to_learn_from
+from floorwise.core.arrays import Floats
+from floorwise.infer.training import to_learn_from
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import table_policy

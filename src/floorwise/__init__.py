@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from floorwise.auction.losses import revenue as revenue
     from floorwise.auction.sweep import best_reserve as best_reserve
+    from floorwise.core.errors import InputError as InputError
     from floorwise.deploy.export import export as export
     from floorwise.deploy.lint import lint as lint
-    from floorwise.errors import InputError as InputError
     from floorwise.evidence.backtest import backtest as backtest
     from floorwise.evidence.explain import explain as explain
     from floorwise.jobs.fit import fit as fit
@@ -36,7 +36,7 @@ _HOMES = {
     "AutoReserve": "learn.auto",
     "ConstantReserve": "learn.constant",
     "ForestReserve": "learn.forest.estimator",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "KernelReserve": "learn.linear.kernel",
     "LinearReserve": "learn.linear.estimator",
     "Policy": "policies.policy",

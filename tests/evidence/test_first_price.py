@@ -5,8 +5,8 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import features_of, frame_of
-from floorwise.arrays import mix
-from floorwise.evidence.auctions import recovery_of
+from floorwise.core.arrays import mix
+from floorwise.infer.training import recovery_of
 from floorwise.policies.limits import Limits
 from floorwise.simulate.bidding import as_logged, equilibrium_bids
 from floorwise.simulate.sample import draw

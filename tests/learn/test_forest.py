@@ -8,15 +8,16 @@ from hypothesis import strategies as st
 import floorwise as fw
 from benchmarks.forest import thin_timber
 from benchmarks.trials import Week, features_of
-from floorwise.learn.auctions import from_arrays
-from floorwise.learn.forest.additive import Additive, Part, Term
-from floorwise.learn.forest.bands import fixed_prices
-from floorwise.learn.forest.booster import _convert
+from floorwise.auction.fixed_prices import fixed_prices
+from floorwise.core.columns import Table
+from floorwise.infer.level.additive import Additive, Part, Term
+from floorwise.infer.level.booster import _convert
+from floorwise.learn.arrays import from_arrays
 from floorwise.learn.forest.prices import Grid
-from floorwise.learn.forest.trees import LANES, best_split, grow_tree, join_trees, shrunk_leaves
+from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
 from floorwise.policies.forest import bases_of
 from floorwise.policies.forest_kernels import leaves_of
-from floorwise.policies.table import Table
+from floorwise.policies.trees import join_trees
 from floorwise.simulate.sample import draw
 
 

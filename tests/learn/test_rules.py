@@ -6,10 +6,10 @@ import pytest
 
 import floorwise as fw
 from floorwise.auction.losses import payoff
-from floorwise.learn.auctions import from_arrays
+from floorwise.core.columns import Table
+from floorwise.learn.arrays import from_arrays
 from floorwise.learn.rules.curves import Grid
 from floorwise.policies.rules import RulesModel, RuleTable
-from floorwise.policies.table import Table
 
 LEVELS = {"site": ["a", "b", "c", "d"], "size": ["s", "l"], "noise": ["p", "q", "r"]}
 EVERYWHERE = pd.DataFrame(product(*([*each, "unseen"] for each in LEVELS.values())), columns=list(LEVELS))

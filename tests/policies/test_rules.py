@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import floorwise as fw
-from floorwise.policies.frames import as_table
+from floorwise.core.frames import as_table
 from floorwise.policies.rules import RuleTable, contexts_between
 
 FIELDS = ["a", "b", "c"]

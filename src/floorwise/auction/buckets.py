@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats
-from floorwise.auction.bids import checked_bids
-from floorwise.compiled import chunks, in_threads, kernel
+from floorwise.auction.pairs import checked_bids
+from floorwise.core.arrays import Floats
+from floorwise.core.compiled import chunks, in_threads, kernel
 
 _CHUNK = 1 << 20
 _BLOCK = 1024

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 
 
 def weight_at_or_above(values: Floats, weight: Floats, prices: Floats) -> Floats:

@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floorwise.arrays import Floats
-from floorwise.auction.bids import as_floats, checked_bids
-from floorwise.errors import InputError
+from floorwise.auction.pairs import as_floats, checked_bids
+from floorwise.core.arrays import Floats
+from floorwise.core.errors import InputError
 
 Reserve = Floats | float
 

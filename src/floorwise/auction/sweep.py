@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floorwise.arrays import Floats
-from floorwise.auction.bids import checked_bids, checked_weights, paired
 from floorwise.auction.buckets import Window, promising_window
 from floorwise.auction.losses import payoff
-from floorwise.compiled import in_threads, kernel
-from floorwise.errors import InputError
+from floorwise.auction.pairs import checked_bids, checked_weights, paired
+from floorwise.core.arrays import Floats
+from floorwise.core.compiled import in_threads, kernel
+from floorwise.core.errors import InputError
 
 #: Below this many auctions, sorting them all is quicker than setting up buckets.
 _PRUNE_FROM = 20_000

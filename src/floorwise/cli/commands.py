@@ -28,7 +28,7 @@ from floorwise.cli.options import (
     takes_table,
 )
 from floorwise.cli.terminal import print_json, print_warnings, say, showing_progress
-from floorwise.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice
 from floorwise.logs.options import LogOptions
 from floorwise.policies.policy import as_policy, as_rules
 from floorwise.policies.provenance import AuctionType

@@ -25,7 +25,7 @@ from floorwise.cli.options import (
     reads_logs,
 )
 from floorwise.cli.terminal import print_json, print_warnings, say, showing_progress
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.logs.options import LogOptions
 from floorwise.policies.policy import as_policy
 from floorwise.policies.targets import as_field_map, as_names

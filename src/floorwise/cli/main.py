@@ -11,7 +11,7 @@ import typer
 
 from floorwise.cli.commands import app
 from floorwise.cli.terminal import print_error
-from floorwise.errors import CheckFailed, InputError
+from floorwise.core.errors import CheckFailed, InputError
 
 
 def run(arguments: list[str]) -> int:

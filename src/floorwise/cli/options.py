@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import check_output
 from floorwise.logs.options import LogOptions, log_options
 from floorwise.logs.paths import expand
-from floorwise.outputs import check_output
 from floorwise.policies.policy import Policy
 from floorwise.policies.targets import as_names
 

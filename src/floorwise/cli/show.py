@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import floorwise
 from floorwise.cli.terminal import print_table, say
+from floorwise.core.words import BASELINES, lift_text, price, unit
 from floorwise.logs.audit import audit_facts
-from floorwise.words import BASELINES, lift_text, price, unit
 
 if TYPE_CHECKING:
     from floorwise.evidence.experiment.reading import Reading

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from floorwise.cli.terminal import print_table, say
-from floorwise.words import amount, lift_text, price
+from floorwise.core.words import amount, lift_text, price
 
 if TYPE_CHECKING:
     from floorwise.evidence.experiment.plan import Plan

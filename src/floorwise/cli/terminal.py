@@ -16,8 +16,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from floorwise.errors import Notice
-from floorwise.progress import LOGGER
+from floorwise.core.errors import Notice
+from floorwise.core.progress import LOGGER
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
+from floorwise.core.errors import CheckFailed, InputError, Notice
+from floorwise.core.outputs import PathLike, check_output, write_text
 from floorwise.deploy.lint import lint_text
 from floorwise.deploy.writers import arms_csv_text, csv_text, prebid_text, sql_text
-from floorwise.errors import CheckFailed, InputError, Notice
-from floorwise.outputs import PathLike, check_output, write_text
 from floorwise.policies.policy import Policy, PolicyLike, as_policy, as_rules
 from floorwise.policies.rules import RulesModel
 from floorwise.policies.targets import FieldMap, Target, as_field_map, as_names, target_named

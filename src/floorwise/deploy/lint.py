@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike
 from floorwise.files.documents import dig, is_number, parse
 from floorwise.files.text import read_small
-from floorwise.outputs import PathLike
 from floorwise.policies.prebid_file import Json, Layers, delimiter_of, fields_of, layers_of
 from floorwise.policies.rules import WILDCARD
 from floorwise.policies.targets import Target, as_names, target_named

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.policies.arms import CONTROL, whole_percents
 from floorwise.policies.csv_file import as_csv
 from floorwise.policies.prices import round_down

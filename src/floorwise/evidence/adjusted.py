@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats, uniform
-from floorwise.compiled import in_threads
+from floorwise.core.arrays import Floats, uniform
+from floorwise.core.compiled import in_threads
 from floorwise.evidence.trial import Estimate, Trial
-from floorwise.learn.auctions import Auctions
-from floorwise.learn.values import Recovery
+from floorwise.infer.values import Recovery
+from floorwise.learn.arrays import Auctions
 
 _RESAMPLES = 40
 _T = 2.02  # Student's t at 97.5% for that many

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from floorwise.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice
 from floorwise.evidence.guarantee import revenue_bound
 from floorwise.evidence.matching import check_terms, seen_before
 from floorwise.evidence.result import Backtest

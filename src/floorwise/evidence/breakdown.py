@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Mask, uniform
 from floorwise.auction.curves import sell_rate_curve
+from floorwise.core.arrays import Floats, Ints, Mask, uniform
 from floorwise.evidence.replay import largest
 from floorwise.evidence.trial import Trial
-from floorwise.learn.auctions import Auctions
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.constant import payoff_curve
 from floorwise.logs.audit import Audit
 from floorwise.policies.changes import Change

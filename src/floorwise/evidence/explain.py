@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.arrays import Floats, uniform
 from floorwise.auction.curves import revenue_curve, sell_rate_curve
-from floorwise.errors import InputError, Notice, suggestion
-from floorwise.learn.auctions import Auctions
+from floorwise.core.arrays import Floats, uniform
+from floorwise.core.columns import Categories, Table, is_times
+from floorwise.core.errors import InputError, Notice, suggestion
+from floorwise.core.frames import as_table
+from floorwise.learn.arrays import Auctions
 from floorwise.policies.blend import BlendModel
 from floorwise.policies.forest import ForestModel
-from floorwise.policies.frames import as_table
 from floorwise.policies.policy import Policy, PolicyLike, as_policy
 from floorwise.policies.profile import Profile
 from floorwise.policies.rules import RulesModel
-from floorwise.policies.table import Categories, Table, is_times
 
 _MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2])
 _CONTEXTS = 32

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from floorwise.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice
 from floorwise.evidence.pricing import priced
 from floorwise.evidence.theory import Bound, empirical_bernstein, hoeffding, theorem_1
 from floorwise.logs.log import AuctionLog

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from floorwise.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.policy import Policy
 from floorwise.policies.provenance import Fingerprint, Training, bid_digest, lowest_marks

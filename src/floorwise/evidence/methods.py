@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from floorwise.evidence.pricing import priced
 from floorwise.evidence.result import Backtest
-from floorwise.learn.auctions import Auctions
+from floorwise.learn.arrays import Auctions
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.policy import Policy
 

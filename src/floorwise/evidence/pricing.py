@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints
 from floorwise.auction.losses import payoff
-from floorwise.errors import InputError
+from floorwise.core.arrays import Floats, Ints
+from floorwise.core.columns import Table, fold
+from floorwise.core.errors import InputError
 from floorwise.evidence.replay import Mixture, Priced, Replay
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.policy import Policy, table_policy
 from floorwise.policies.rules import RulesModel, RuleTable
-from floorwise.policies.table import Table, fold
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats, Mask
 from floorwise.auction.losses import payoff, sells
+from floorwise.core.arrays import Floats, Mask
 from floorwise.stats.lift import Paired
 
 

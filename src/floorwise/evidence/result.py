@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from floorwise.errors import Notice
+from floorwise.core.errors import Notice
+from floorwise.core.notebook import as_frame, summary_html
+from floorwise.core.words import BASELINES, lift_text, price, unit
 from floorwise.evidence.breakdown import Detail, Group
 from floorwise.evidence.pricing import RuleUse
 from floorwise.evidence.theory import Bound
 from floorwise.evidence.verdict import REASONS
-from floorwise.notebook import as_frame, summary_html
 from floorwise.policies.provenance import AuctionType, Verdict
-from floorwise.words import BASELINES, lift_text, price, unit
 
 
 @dataclass(frozen=True)

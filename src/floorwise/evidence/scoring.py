@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Sums
 from floorwise.auction.losses import sells
-from floorwise.errors import Notice
+from floorwise.core.arrays import Sums
+from floorwise.core.errors import Notice
 from floorwise.evidence.adjusted import if_bidders_adjust
-from floorwise.evidence.auctions import auctions_of, recovery_of
 from floorwise.evidence.breakdown import Detail, curves_of, group_sums, groups
 from floorwise.evidence.matching import check_terms
 from floorwise.evidence.pricing import as_logged, priced, rule_shares, rule_use
@@ -22,8 +21,9 @@ from floorwise.evidence.segments import Segments
 from floorwise.evidence.slices import Slice, find_slice
 from floorwise.evidence.trial import Estimate, Trial
 from floorwise.evidence.verdict import decide
+from floorwise.infer.training import auctions_of, recovery_of
+from floorwise.infer.values import Recovery
 from floorwise.learn.constant import best_constant
-from floorwise.learn.values import Recovery
 from floorwise.logs.log import AuctionLog, period
 from floorwise.policies.changes import Change, changes
 from floorwise.policies.limits import Limits

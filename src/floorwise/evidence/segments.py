@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Ints
+from floorwise.core.arrays import Ints
+from floorwise.core.columns import Categories, fold
 from floorwise.logs.log import AuctionLog
-from floorwise.policies.table import Categories, fold
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats
-from floorwise.errors import Notice
-from floorwise.evidence.auctions import auctions_of
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import DAY
+from floorwise.core.errors import Notice
 from floorwise.evidence.pricing import priced
 from floorwise.evidence.verdict import MIN_AUCTIONS
-from floorwise.learn.auctions import Auctions
-from floorwise.learn.censoring import depends_on, hides_low_bids
-from floorwise.learn.forest.inputs import make_inputs
+from floorwise.infer.hidden_bids import depends_on, hides_low_bids
+from floorwise.infer.level.inputs import make_inputs
+from floorwise.infer.training import auctions_of
+from floorwise.learn.arrays import Auctions
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy
-from floorwise.policies.table import DAY
 
 _MOST_ROWS = 200_000
 

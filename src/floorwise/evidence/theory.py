@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Sums
 from floorwise.auction.losses import payoff
+from floorwise.core.arrays import Floats, Ints, Sums
 from floorwise.evidence.replay import Mixture, Replay, largest
 from floorwise.stats.lift import MIN_DAYS, Paired, daily_spread, gain_interval, spreads, totals
 

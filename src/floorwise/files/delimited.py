@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.files import caps
 
 _DELIMITERS = ",\t;|^"

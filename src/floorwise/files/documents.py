@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.files import caps
 
 _BLOCK = 1 << 20

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from floorwise.errors import InputError, suggestion
+from floorwise.core.errors import InputError, suggestion
+from floorwise.core.outputs import PathLike
 from floorwise.files import caps
 from floorwise.files.text import read_small
-from floorwise.outputs import PathLike
 
 M = TypeVar("M", bound=BaseModel)
 

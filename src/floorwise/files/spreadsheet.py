@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
-from floorwise.errors import InputError, suggestion
+from floorwise.core.errors import InputError, suggestion
 from floorwise.files import caps
 
 _CELL = re.compile(rb'\br="([A-Z]{1,3})(\d{1,9})"')

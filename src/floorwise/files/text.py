@@ -20,10 +20,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike
 from floorwise.files import caps
 from floorwise.files.spreadsheet import is_spreadsheet, write_sheet
-from floorwise.outputs import PathLike
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from floorwise.errors import CheckFailed, InputError
+from floorwise.core.errors import CheckFailed, InputError
+from floorwise.core.outputs import write_text
 from floorwise.evidence.backtest import check_usable
 from floorwise.evidence.experiment.plan import MULTIPLES, Plan, plan_test
 from floorwise.evidence.experiment.reading import Reading
@@ -17,7 +18,6 @@ from floorwise.jobs.tables import Destination, tables_for
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.options import LogOptions
 from floorwise.logs.reading import read_with
-from floorwise.outputs import write_text
 from floorwise.policies.arms import CURRENT, as_arm
 from floorwise.policies.policy import Policy, table_policy
 from floorwise.policies.provenance import Advice

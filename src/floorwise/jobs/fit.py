@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from floorwise.arrays import Mask, uniform
-from floorwise.errors import InputError, suggestion
-from floorwise.evidence.auctions import auctions_of, bids_of, recovery_of, to_learn_from
+from floorwise.core.arrays import Mask, uniform
+from floorwise.core.errors import InputError, suggestion
+from floorwise.core.notebook import as_frame, summary_html
+from floorwise.core.progress import step
+from floorwise.core.words import price
 from floorwise.evidence.backtest import check_usable
 from floorwise.evidence.explain import profile_of
 from floorwise.evidence.matching import check_terms, training_record
@@ -20,8 +22,10 @@ from floorwise.evidence.methods import Method, compare_methods
 from floorwise.evidence.result import Backtest
 from floorwise.evidence.scoring import score
 from floorwise.evidence.verdict import MIN_AUCTIONS
+from floorwise.infer.training import auctions_of, bids_of, recovery_of, to_learn_from
+from floorwise.infer.values import context_of
 from floorwise.jobs.tables import Destination, tables_for
-from floorwise.learn.auctions import Auctions
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.auto import AutoReserve
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import ConstantReserve, best_constant
@@ -29,15 +33,11 @@ from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.linear.estimator import LinearReserve
 from floorwise.learn.linear.kernel import KernelReserve
 from floorwise.learn.rules.estimator import RuleReserve
-from floorwise.learn.values import context_of
 from floorwise.logs.log import AuctionLog
-from floorwise.notebook import as_frame, summary_html
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, PolicyLike, as_policy, table_policy
 from floorwise.policies.provenance import Advice
 from floorwise.policies.targets import FieldMap, as_field_map, as_names, target_named
-from floorwise.progress import step
-from floorwise.words import price
 
 METHODS: dict[str, type[ReserveEstimator]] = {
     "auto": AutoReserve,

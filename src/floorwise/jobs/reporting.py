@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike
 from floorwise.evidence.experiment.reading import Reading
 from floorwise.evidence.result import Backtest
 from floorwise.jobs.fit import FitResult
-from floorwise.outputs import PathLike
 from floorwise.report.page import write_page
 from floorwise.report.views import View, backtest_view, experiment_view
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floorwise.core.columns import Table
+from floorwise.core.outputs import PathLike
+from floorwise.core.progress import step
 from floorwise.logs.rows import write_table
-from floorwise.outputs import PathLike
-from floorwise.policies.table import Table
-from floorwise.progress import step
 from floorwise.simulate.sample import Sample
 
 

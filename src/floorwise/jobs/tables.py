@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, Notice
 from floorwise.deploy.export import render, shippable
-from floorwise.errors import InputError, Notice
 from floorwise.evidence.matching import check_terms
-from floorwise.learn.auctions import Auctions
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.rules.estimator import CHOSEN_FIELDS, RuleReserve
 from floorwise.learn.rules.fitting import choose_fields, field_columns
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.policy import Policy, as_rules
 from floorwise.policies.prices import PREBID_STEP, round_down
 from floorwise.policies.rules import RulesModel, RuleTable
-from floorwise.policies.table import fold
 from floorwise.policies.targets import BID_FIELDS, Target, as_names
 
 

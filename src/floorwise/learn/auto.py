@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints
-from floorwise.learn.auctions import Auctions
+from floorwise.core.arrays import Floats, Ints
+from floorwise.core.progress import step
+from floorwise.infer.level.features import usable_features
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
-from floorwise.learn.features import usable_features
 from floorwise.learn.forest.fitting import fit_forest
 from floorwise.learn.linear.fitting import Request, fit_linear
 from floorwise.learn.scaling import steady_scale, wanted_sell_rate
@@ -20,7 +21,6 @@ from floorwise.policies.blend import BlendModel
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel
 from floorwise.policies.policy import Model, Policy
-from floorwise.progress import step
 
 _FOLDS = 41  # the purpose of the random draw
 _FEWEST = 60  # with fewer auctions, features are not tried

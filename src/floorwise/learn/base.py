@@ -13,18 +13,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
-from floorwise.arrays import Floats, mix
-from floorwise.auction.bids import checked_weights
 from floorwise.auction.losses import payoff
-from floorwise.errors import InputError
-from floorwise.learn.auctions import Auctions, from_arrays, split_bids
-from floorwise.learn.censoring import with_hidden_bids
-from floorwise.policies.frames import as_table
+from floorwise.auction.pairs import checked_weights
+from floorwise.core.arrays import Floats, mix
+from floorwise.core.columns import Table
+from floorwise.core.errors import InputError
+from floorwise.core.frames import as_table
+from floorwise.core.spans import seconds
+from floorwise.infer.hidden_bids import with_hidden_bids
+from floorwise.learn.arrays import Auctions, from_arrays, split_bids
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Model, Policy
 from floorwise.policies.provenance import Fingerprint, Training, bid_digest
-from floorwise.policies.table import Table
-from floorwise.spans import seconds
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from floorwise.arrays import Floats, Mask, Sums
 from floorwise.auction.curves import revenue_curve, sell_rate_curve, weight_at_or_above
 from floorwise.auction.sweep import best_reserve
-from floorwise.learn.auctions import Auctions, Whole
+from floorwise.core.arrays import Floats, Mask, Sums
+from floorwise.learn.arrays import Auctions, Whole
 from floorwise.learn.base import ReserveEstimator
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from floorwise.arrays import Floats, weighted_quantile
 from floorwise.auction.curves import revenue_curve
 from floorwise.auction.losses import payoff
 from floorwise.auction.sweep import best_reserve
-from floorwise.learn.auctions import Auctions
+from floorwise.core.arrays import Floats, weighted_quantile
+from floorwise.learn.arrays import Auctions
 from floorwise.policies.limits import Limits
 
 #: A floor that should equal a bid can land just above it after rounding, and lose the sale.

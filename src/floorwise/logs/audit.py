@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from floorwise.errors import Notice
+from floorwise.core.errors import Notice
+from floorwise.core.words import price, unit
 from floorwise.policies.provenance import AuctionType
-from floorwise.words import price, unit
 
 
 @dataclass(frozen=True)

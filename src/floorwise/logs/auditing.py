@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from floorwise.auction.bids import dominant_bids
-from floorwise.errors import InputError, Notice
+from floorwise.auction.pairs import dominant_bids
+from floorwise.core.columns import Categories, fold
+from floorwise.core.errors import InputError, Notice
 from floorwise.logs.audit import Audit
 from floorwise.logs.checks import check_bids, check_floors, check_stray_text, outlier
 from floorwise.logs.grouping import Grouping
@@ -19,7 +20,6 @@ from floorwise.logs.recipe import NEARLY_UNIQUE, Recipe
 from floorwise.logs.roles import Roles, looks_like_price_paid, prices_paid_only
 from floorwise.logs.scanning import Scan
 from floorwise.logs.staging import Staged
-from floorwise.policies.table import Categories, fold
 
 _CHECKED = 300_000  # auctions enough for any warning
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from floorwise.arrays import Floats, Sums
 from floorwise.auction.losses import payoff
-from floorwise.errors import Notice
+from floorwise.core.arrays import Floats, Sums
+from floorwise.core.columns import Categories, Column
+from floorwise.core.errors import Notice
 from floorwise.logs.log import AuctionLog
-from floorwise.policies.table import Categories, Column
 
 _ENOUGH = 30
 _NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import accumulate
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.logs.columns import Reading, label_sql
 from floorwise.logs.currencies import conversion
 from floorwise.logs.database import literal

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from floorwise.core.columns import Categories, Column
 from floorwise.logs.numbers import NumberReader, is_code, is_empty
 from floorwise.logs.staging import Field, Staged
 from floorwise.logs.times import time_sql
-from floorwise.policies.table import Categories, Column
 
 Kind = Literal["number", "category", "time"]
 NOT_A_TIME = np.iinfo(np.int64).min

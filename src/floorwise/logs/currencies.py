@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.logs.database import literal
 from floorwise.logs.layouts import Layout
 from floorwise.logs.numbers import NumberReader

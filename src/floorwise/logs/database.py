@@ -11,9 +11,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
+from floorwise.core.threads import thread_count
 from floorwise.logs.spill import scratch_folder
-from floorwise.threads import thread_count
 
 _LEAST_PER_THREAD = 200 * 10**6
 

@@ -10,8 +10,9 @@ from typing import Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from floorwise.arrays import Sums
-from floorwise.compiled import in_order
+from floorwise.core.arrays import Sums
+from floorwise.core.compiled import in_order
+from floorwise.core.progress import step
 from floorwise.logs.grouping import Grouping
 from floorwise.logs.hashing import few_labels
 from floorwise.logs.log import AuctionLog
@@ -21,7 +22,6 @@ from floorwise.logs.scanning import Scan, by_part, scan
 from floorwise.logs.sources import reading
 from floorwise.logs.spill import Spill
 from floorwise.logs.staging import Staged
-from floorwise.progress import step
 
 T = TypeVar("T")
 Grouper = Callable[[list[pa.RecordBatch]], tuple[AuctionLog, Grouping]]

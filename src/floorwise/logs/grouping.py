@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from floorwise.arrays import Floats, Ints, Keys, Mask, Sums, float_bits, mix, quick_order
-from floorwise.compiled import kernel
+from floorwise.core.arrays import Floats, Ints, Keys, Mask, Sums, float_bits, mix, quick_order
+from floorwise.core.columns import DAY, Categories, Column, Table
+from floorwise.core.compiled import kernel
+from floorwise.core.spans import seconds
 from floorwise.logs.columns import NOT_A_TIME, as_column, as_labels
 from floorwise.logs.hashing import hash_labels
 from floorwise.logs.log import AuctionLog, Offers
 from floorwise.logs.options import PRICE_UNITS
 from floorwise.logs.recipe import Recipe
-from floorwise.policies.table import DAY, Categories, Column, Table
-from floorwise.spans import seconds
 
 #: Bids this close belong together even if midnight falls between them.
 _OVER_MIDNIGHT = 600 * 10**6

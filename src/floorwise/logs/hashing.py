@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from floorwise.arrays import Bytes, Codes, Keys, float_bits, mix
-from floorwise.compiled import kernel
-from floorwise.policies.table import Categories
+from floorwise.core.arrays import Bytes, Codes, Keys, float_bits, mix
+from floorwise.core.columns import Categories
+from floorwise.core.compiled import kernel
 
 
 def hash_array(array: pa.Array) -> Keys:

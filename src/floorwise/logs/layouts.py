@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from floorwise.errors import InputError, Notice
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, Notice
 from floorwise.logs.formats.events import READERS
 from floorwise.logs.formats.flat import BOOKKEEPING, COLUMNS
 from floorwise.logs.options import LogOptions
 from floorwise.logs.staging import Field, Staged
 from floorwise.policies.provenance import AuctionType
-from floorwise.policies.table import fold
 from floorwise.policies.targets import BID_FIELDS
 
 _AUCTION_TYPES: dict[str | None, AuctionType] = {"1": "first-price", "2": "second-price"}

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from floorwise.arrays import Floats, Mask
-from floorwise.policies.table import Categories, Column, is_times
+from floorwise.core.arrays import Floats, Mask
+from floorwise.core.columns import Categories, Column, is_times
 
 _OUTCOME_NAME = re.compile(
     r"(^|_)(clearing|clear_?price|winner|winning|win_?(price|bid|cpm)|won|paid|pay_?price|hammer|is_sold|"

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Keys, Mask, Sums, Times, mix
-from floorwise.errors import InputError
+from floorwise.core.arrays import Floats, Ints, Keys, Mask, Sums, Times, mix
+from floorwise.core.columns import DAY, Categories, Column, Table, join_columns, join_tables
+from floorwise.core.errors import InputError
+from floorwise.core.notebook import summary_html
 from floorwise.logs.audit import Audit, audit_facts
 from floorwise.logs.parts import Parts
-from floorwise.notebook import summary_html
 from floorwise.policies.provenance import AuctionType, bid_hashes
-from floorwise.policies.table import DAY, Categories, Column, Table, join_columns, join_tables
 
 T = TypeVar("T")
 _ARRAYS = ("top", "second", "time", "floor", "weight", "id_hash", "serial", "arm", "revenue")

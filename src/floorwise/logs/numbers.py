@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from floorwise.errors import InputError
+from floorwise.core.columns import MISSING_NUMBER
+from floorwise.core.errors import InputError
 from floorwise.files.spelling import COMMA, POINT, decimal_mark
 from floorwise.logs.database import literal
 from floorwise.logs.staging import Field, Staged
-from floorwise.policies.table import MISSING_NUMBER
 
 _SIGN = r"(?:[A-Z]{0,2}\p{Sc}|\b[A-Z]{3}\b)"
 _DECORATION = literal(rf"{_SIGN}|[\s\p{{Zs}}'\x{{2019}}]")

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
 
+from floorwise.core.outputs import PathLike
 from floorwise.files.settings import read_toml, validated
-from floorwise.outputs import PathLike
 from floorwise.policies.provenance import AuctionType
 
 PriceUnit = Literal["cpm", "micros", "impression", "impression-micros", "item"]

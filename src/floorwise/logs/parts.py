@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from floorwise.arrays import Sums
+from floorwise.core.arrays import Sums
 
 if TYPE_CHECKING:
     from floorwise.logs.log import AuctionLog

@@ -8,8 +8,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from floorwise.errors import InputError
-from floorwise.outputs import PathLike
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike
 
 
 def expand(sources: PathLike | Iterable[PathLike]) -> list[Path]:

@@ -8,7 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from floorwise.errors import InputError
+from floorwise.core.columns import Table
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike
+from floorwise.core.progress import step
 from floorwise.logs.cleaning import filler_rows
 from floorwise.logs.columns import Kind, Reading, as_column, reading_of
 from floorwise.logs.database import database, file_literal
@@ -16,11 +19,8 @@ from floorwise.logs.numbers import NumberReader, spelled_sql
 from floorwise.logs.options import LogOptions
 from floorwise.logs.rows import copy_options, write_query
 from floorwise.logs.staging import Staged, stage
-from floorwise.outputs import PathLike
 from floorwise.policies.policy import Policy
 from floorwise.policies.rules import RulesModel
-from floorwise.policies.table import Table
-from floorwise.progress import step
 
 
 def price_rows(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> int:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection
 from typing import Any
 
+from floorwise.core.outputs import PathLike, check_output
 from floorwise.logs.database import database
 from floorwise.logs.engine import LocalEngine
 from floorwise.logs.log import AuctionLog
@@ -14,7 +15,6 @@ from floorwise.logs.paths import expand
 from floorwise.logs.rows import copy_options
 from floorwise.logs.stages import read_staged
 from floorwise.logs.staging import NeedsEveryRow, stage
-from floorwise.outputs import PathLike, check_output
 
 
 def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -> AuctionLog:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from floorwise.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice
 from floorwise.logs.cleaning import Cleaning, cleaning
 from floorwise.logs.columns import Kind, reading_of
 from floorwise.logs.formats.events import READERS

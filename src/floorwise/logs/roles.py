@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, fields
 
-from floorwise.errors import InputError, suggestion
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, suggestion
 from floorwise.logs.options import LogOptions
 from floorwise.logs.staging import Field, Staged
-from floorwise.policies.table import fold
 
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import duckdb
 import numpy as np
 
-from floorwise.errors import InputError
+from floorwise.core.columns import Categories, Table
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike, atomic
 from floorwise.logs.database import Database, database, identifier, literal
 from floorwise.logs.leaks import is_personal
 from floorwise.logs.staging import Staged
-from floorwise.outputs import PathLike, atomic
-from floorwise.policies.table import Categories, Table
 
 _FORMATS = {
     ".csv": "FORMAT csv, HEADER",

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from floorwise.arrays import Codes, Ints, Keys, mix
-from floorwise.compiled import kernel
+from floorwise.core.arrays import Codes, Ints, Keys, mix
+from floorwise.core.compiled import kernel
 from floorwise.logs.cleaning import NOT_DEMAND
 from floorwise.logs.hashing import hash_array
 from floorwise.logs.recipe import Recipe

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.files import caps
 from floorwise.files.delimited import Dialect, sniff
 from floorwise.files.spreadsheet import is_spreadsheet

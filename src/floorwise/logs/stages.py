@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from floorwise.arrays import Ints, quick_order, uniform
-from floorwise.errors import InputError
+from floorwise.core.arrays import Ints, quick_order, uniform
+from floorwise.core.columns import Table
+from floorwise.core.errors import InputError
 from floorwise.logs.audit import Audit
 from floorwise.logs.auditing import audited
 from floorwise.logs.checks import check_booked
@@ -23,7 +24,6 @@ from floorwise.logs.recipe import Recipe, recipe_of
 from floorwise.logs.rows import write_rejects
 from floorwise.logs.scanning import Scan
 from floorwise.logs.staging import NeedsEveryRow, Staged
-from floorwise.policies.table import Table
 
 _SAMPLE = 91  # the purpose of the random draw
 

@@ -15,15 +15,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from floorwise.errors import InputError, suggestion
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, suggestion
+from floorwise.core.progress import step
 from floorwise.files import caps
 from floorwise.logs.database import Database
 from floorwise.logs.formats.events import READERS
 from floorwise.logs.options import LogOptions
 from floorwise.logs.paths import expand, without_copies
 from floorwise.logs.sources import Relation, open_file, open_frame, reading, rows_at_most
-from floorwise.policies.table import fold
-from floorwise.progress import step
 
 HEAD_ROWS = 50_000
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from floorwise.errors import InputError
+from floorwise.core.columns import EPOCH_UNITS
+from floorwise.core.errors import InputError
 from floorwise.logs.database import literal
 from floorwise.logs.numbers import is_empty
 from floorwise.logs.staging import Field, NeedsEveryRow, Staged
-from floorwise.policies.table import EPOCH_UNITS
 
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", " %H:%M:%S%z")
 _NAMED = ("%d/%b/%y", "%d/%b/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%Y/%m/%d")

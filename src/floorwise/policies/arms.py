@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 from floorwise.policies.prices import round_down
 from floorwise.policies.rules import RuleTable
 

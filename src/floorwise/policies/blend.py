@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Literal
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table
+from floorwise.core.records import Record
 from floorwise.policies.features import Feature
 from floorwise.policies.forest import ForestModel
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import LinearModel
-from floorwise.policies.schema import Record
-from floorwise.policies.table import Table
 
 
 class BlendModel(Record):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floorwise.core.columns import Categories, fold
 from floorwise.policies.rules import WILDCARD, RuleTable
-from floorwise.policies.table import Categories, fold
 
 
 @dataclass(frozen=True)

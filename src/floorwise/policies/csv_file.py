@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from floorwise.errors import InputError
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError
 from floorwise.files import caps
 from floorwise.files.delimited import dialect_of
 from floorwise.files.spelling import decimal_mark, read_number
 from floorwise.policies.arms import CONTROL
 from floorwise.policies.rules import WILDCARD, Key, RulesModel, RuleTable
-from floorwise.policies.table import fold
 
 _RUNS = re.compile("'*[=+@\t\r-]")  # what a spreadsheet would run as a formula, or what looks like our guard for it
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")

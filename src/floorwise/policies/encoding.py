@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from floorwise.arrays import Floats
-from floorwise.errors import InputError
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table
+from floorwise.core.errors import InputError
+from floorwise.core.records import Record, Vector, require
 from floorwise.policies.features import Feature, Vocabulary
-from floorwise.policies.schema import Record, Vector, require
-from floorwise.policies.table import Table
 
 
 class NumberTerm(Record):

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from floorwise.arrays import Codes, Floats
-from floorwise.policies.schema import Record
-from floorwise.policies.table import DAY, Categories, Table
+from floorwise.core.arrays import Codes, Floats
+from floorwise.core.columns import DAY, Categories, Table
+from floorwise.core.records import Record
 
 Kind = Literal["number", "category", "hour", "weekday"]
 

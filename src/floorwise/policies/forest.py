@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from floorwise.arrays import Bytes, Codes, Floats, Singles
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles
+from floorwise.core.columns import Table
+from floorwise.core.records import PackedBytes, PackedCodes, PackedSingles, Price, Record, Vector, require
 from floorwise.policies.features import Feature, Vocabulary
 from floorwise.policies.limits import Limits
-from floorwise.policies.schema import PackedBytes, PackedCodes, PackedSingles, Price, Record, Vector, require
-from floorwise.policies.table import Table
+from floorwise.policies.trees import Trees
 
 RULER_STEPS = 1024
 _CHUNK = 4096
@@ -43,32 +44,6 @@ class Ruler(Record):
         inside = np.minimum(np.maximum(values, self.low), self.high)
         steps = (inside - self.low) * ((RULER_STEPS - 1) / (self.high - self.low)) + 0.5
         return np.where(np.isnan(steps), RULER_STEPS, steps).astype(np.int32)
-
-
-class Trees(Record):
-    """Trees over binned columns, in the layout of ``leaves_of``, with a row of ``values`` for each leaf."""
-
-    roots: PackedCodes
-    nodes: PackedCodes
-    sides: PackedBytes
-    values: PackedSingles
-
-    def check(self, columns: int, width: int) -> None:
-        """Refuse arrays that would send the compiled loops out of bounds, or round in circles."""
-        nodes, count = self.nodes, len(self.nodes)
-        shapes = nodes.shape == (count, 3) and self.sides.shape == (count, 32) and self.roots.ndim == 1
-        require(shapes and self.values.shape == (len(self.values), width), "the trees' arrays have the wrong shapes")
-        require(np.isfinite(self.values).all(), "a leaf is not finite")
-        links = np.append(nodes[:, 1:], self.roots)
-        require(((links < count) & (~links < len(self.values))).all(), "a tree points outside itself")
-        require(((nodes[:, 1:] < 0) | (nodes[:, 1:] > np.arange(count)[:, None])).all(), "a tree has a loop")
-        require(((nodes[:, 0] >= 0) & (nodes[:, 0] < columns)).all(), "a tree splits on a missing column")
-
-    def total(self, bins: Bytes) -> Singles:
-        """Return the sum of the leaves that each row reaches."""
-        from floorwise.policies.forest_kernels import leaf_sums, leaves_of
-
-        return leaf_sums(leaves_of(bins, self.roots, self.nodes, self.sides), self.values)
 
 
 class Curves(NamedTuple):
@@ -155,7 +130,7 @@ class ForestModel(Record):
 
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
-        from floorwise.compiled import chunks, in_threads
+        from floorwise.core.compiled import chunks, in_threads
 
         slots, anchor = self._read(table)
 

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from floorwise.arrays import Bytes, Codes, Floats, Singles
-from floorwise.compiled import kernel
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles
+from floorwise.core.compiled import kernel
 
 
 @kernel

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from floorwise.arrays import Floats
-from floorwise.errors import InputError
-from floorwise.policies.table import Table
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table
+from floorwise.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table
+from floorwise.core.records import PackedFloats, Price, Record, Vector, require
 from floorwise.policies.encoding import Encoder
 from floorwise.policies.features import Feature
 from floorwise.policies.limits import Limits
-from floorwise.policies.schema import PackedFloats, Price, Record, Vector, require
-from floorwise.policies.table import Table
 
 Link = Literal["identity", "log"]
 Kernel = Literal["rbf", "laplacian"]

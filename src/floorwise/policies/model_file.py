@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from floorwise.errors import InputError
-from floorwise.outputs import PathLike, write_text
-from floorwise.policies.schema import Record
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike, write_text
+from floorwise.core.records import Record
 
 FORMAT = "floorwise-model"
 VERSION = 1

@@ -7,17 +7,19 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from floorwise.arrays import Floats
-from floorwise.errors import InputError
+from floorwise.core.arrays import Floats
+from floorwise.core.errors import InputError
+from floorwise.core.frames import as_table
+from floorwise.core.notebook import as_frame, summary_html
+from floorwise.core.outputs import PathLike
+from floorwise.core.records import Record
+from floorwise.core.words import lift_text, price
 from floorwise.files import caps
 from floorwise.files.documents import dig, parse
 from floorwise.files.text import read_small
-from floorwise.notebook import as_frame, summary_html
-from floorwise.outputs import PathLike
 from floorwise.policies.blend import BlendModel
 from floorwise.policies.csv_file import rules_from_csv
 from floorwise.policies.forest import ForestModel
-from floorwise.policies.frames import as_table
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel, LinearModel
 from floorwise.policies.model_file import FORMAT, read_model, write_model_file
@@ -25,9 +27,7 @@ from floorwise.policies.prebid_file import layers_of, rules_from_prebid
 from floorwise.policies.profile import Profile
 from floorwise.policies.provenance import Advice, Training
 from floorwise.policies.rules import RulesModel, RuleTable
-from floorwise.policies.schema import Record
 from floorwise.policies.targets import FieldMap, as_field_map
-from floorwise.words import lift_text, price
 
 Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel, Field(discriminator="kind")]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.files import caps
 from floorwise.files.documents import dig, is_number
 from floorwise.policies.rules import WILDCARD, Key, RulesModel, RuleTable

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from floorwise.policies.schema import Record, Vector, require
+from floorwise.core.records import Record, Vector, require
 
 
 class Profile(Record):

@@ -7,8 +7,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from floorwise.arrays import Floats, Keys, float_bits, mix
-from floorwise.policies.schema import PackedKeys, Record, require
+from floorwise.core.arrays import Floats, Keys, float_bits, mix
+from floorwise.core.records import PackedKeys, Record, require
 
 AuctionType = Literal["second-price", "first-price"]
 Verdict = Literal["adopt", "keep", "experiment"]

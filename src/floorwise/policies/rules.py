@@ -9,13 +9,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from floorwise.arrays import Codes, Floats, Ints, mix
-from floorwise.errors import Notice
+from floorwise.core.arrays import Codes, Floats, Ints, mix
+from floorwise.core.columns import Categories, Table
+from floorwise.core.errors import Notice
+from floorwise.core.records import Price, Record, require
 from floorwise.files import caps
 from floorwise.policies.features import Feature
 from floorwise.policies.limits import Limits
-from floorwise.policies.schema import Price, Record, require
-from floorwise.policies.table import Categories, Table
 
 WILDCARD = "*"
 DEFAULT = "(default)"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from floorwise.errors import InputError, suggestion
-from floorwise.policies.table import fold
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, suggestion
 
 SHARED_FIELDS = ("adUnitCode", "gptSlot", "domain", "mediaType", "size")
 SERVER_FIELDS = (*SHARED_FIELDS, "siteDomain", "pubDomain", "bundle", "channel", "country", "deviceType")

@@ -11,9 +11,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 import floorwise
-from floorwise.outputs import PathLike, write_text
+from floorwise.core.outputs import PathLike, write_text
+from floorwise.core.words import lift_text, price
 from floorwise.report.views import View
-from floorwise.words import lift_text, price
 
 _MOST_BYTES = 2_900_000
 _LONGEST = 600  # characters of any one text

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from floorwise.core.words import BASELINES, amount, price, unit
 from floorwise.evidence.experiment.reading import Reading
 from floorwise.evidence.methods import Method
 from floorwise.evidence.result import Backtest
 from floorwise.evidence.verdict import REASONS
 from floorwise.logs.audit import audit_facts
 from floorwise.policies.changes import Change
-from floorwise.words import BASELINES, amount, price, unit
 
 View = dict[str, Any]
 _ADVICE = {

@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
-from floorwise.arrays import Floats, uniform
-from floorwise.errors import InputError
+from floorwise.core.arrays import Floats, uniform
+from floorwise.core.columns import Categories
+from floorwise.core.errors import InputError
 from floorwise.policies.arms import CONTROL
 from floorwise.policies.rules import RuleTable
-from floorwise.policies.table import Categories
 from floorwise.simulate.demand import Demand
 from floorwise.simulate.sample import Sample
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from floorwise.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints
 
 _MULTIPLES = np.geomspace(0.004, 250, 140)
 _GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit
 
-from floorwise.arrays import Floats, Ints
-from floorwise.policies.table import Categories, Column
+from floorwise.core.arrays import Floats, Ints
+from floorwise.core.columns import Categories, Column
 from floorwise.simulate.demand import Buyers, Demand
 
 

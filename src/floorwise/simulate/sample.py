@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Times
-from floorwise.errors import InputError, suggestion
-from floorwise.policies.table import DAY, Categories, Column, Table
+from floorwise.core.arrays import Floats, Ints, Times
+from floorwise.core.columns import DAY, Categories, Column, Table
+from floorwise.core.errors import InputError, suggestion
 from floorwise.simulate.demand import Demand
 from floorwise.simulate.markets import MARKETS, Market, Setting
 

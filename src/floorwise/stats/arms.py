@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints
 
 ALPHA = 0.05
 _POWER = 0.84  # the normal quantile at 80%

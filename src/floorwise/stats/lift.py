@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaincinv, ndtri, stdtrit
 
-from floorwise.arrays import Floats, Ints, Sums
+from floorwise.core.arrays import Floats, Ints, Sums
 
 #: With fewer days than this, the spread between days cannot be told from luck.
 MIN_DAYS = 7

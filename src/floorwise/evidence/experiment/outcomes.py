@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Mask
-from floorwise.evidence.auctions import auctions_of
-from floorwise.learn.censoring import depends_on
-from floorwise.learn.forest.additive import Additive, Part, Term, fold_of
-from floorwise.learn.forest.inputs import make_inputs
+from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.columns import DAY
+from floorwise.infer.hidden_bids import depends_on
+from floorwise.infer.level.additive import Additive, Part, Term, fold_of
+from floorwise.infer.level.inputs import make_inputs
+from floorwise.infer.training import auctions_of
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
-from floorwise.policies.table import DAY
 from floorwise.stats.arms import ArmDays
 
 #: Intervals are tightest after this many times the first day's auctions; or without times, at this many auctions.

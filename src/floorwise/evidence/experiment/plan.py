@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Floats
-from floorwise.errors import InputError, Notice
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import DAY
+from floorwise.core.errors import InputError, Notice
 from floorwise.evidence.experiment.outcomes import TIGHTEST_DAYS, expected_revenue
 from floorwise.evidence.pricing import priced_by
 from floorwise.evidence.replay import Replay
@@ -19,7 +20,6 @@ from floorwise.logs.log import AuctionLog
 from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, as_arm, draws
 from floorwise.policies.prices import as_money
 from floorwise.policies.rules import RuleTable
-from floorwise.policies.table import DAY
 from floorwise.stats.arms import ALPHA, auctions_to_see
 
 MULTIPLES = (0.75, 1.25)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints
-from floorwise.errors import InputError, Notice, suggestion
+from floorwise.core.arrays import Floats, Ints
+from floorwise.core.columns import DAY
+from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.evidence.experiment.outcomes import Outcomes
 from floorwise.evidence.experiment.response import next_floors
 from floorwise.evidence.pricing import as_logged, priced_by
@@ -21,7 +22,6 @@ from floorwise.policies.changes import Change, changes
 from floorwise.policies.prices import as_money
 from floorwise.policies.provenance import Verdict
 from floorwise.policies.rules import RuleTable
-from floorwise.policies.table import DAY
 from floorwise.stats.arms import ALPHA, ArmDays, boundary, split_fits
 
 Interval = tuple[float, float]

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.arrays import Mask, uniform
-from floorwise.errors import InputError
-from floorwise.evidence.auctions import to_learn_from
+from floorwise.core.arrays import Mask, uniform
+from floorwise.core.columns import DAY
+from floorwise.core.errors import InputError
+from floorwise.core.progress import step
+from floorwise.core.spans import microseconds
 from floorwise.evidence.experiment.plan import plan_test
 from floorwise.evidence.experiment.reading import Reading, read_test
 from floorwise.evidence.pricing import priced_by
@@ -17,10 +19,11 @@ from floorwise.evidence.result import Backtest
 from floorwise.evidence.scoring import score
 from floorwise.evidence.slices import Slice
 from floorwise.evidence.verdict import MIN_AUCTIONS, REASONS
+from floorwise.infer.hidden_bids import hides_low_bids
+from floorwise.infer.training import to_learn_from
 from floorwise.jobs.nightly.settings import Settings
 from floorwise.jobs.nightly.store import Memory
 from floorwise.jobs.tables import Destination
-from floorwise.learn.censoring import hides_low_bids
 from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.logs.log import AuctionLog
@@ -28,10 +31,7 @@ from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, NOT_FLOORED, as
 from floorwise.policies.policy import as_rules, table_policy
 from floorwise.policies.prices import PREBID_STEP
 from floorwise.policies.rules import RuleTable
-from floorwise.policies.table import DAY
 from floorwise.policies.targets import TARGETS
-from floorwise.progress import step
-from floorwise.spans import microseconds
 
 _JUMP = math.log(1.3)  # a larger move in prices from one day to the next makes earlier days useless
 _WORTH_A_TEST = 0.005

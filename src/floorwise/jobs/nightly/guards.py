@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from floorwise.errors import CheckFailed, InputError
+from floorwise.core.columns import DAY, Categories, fold
+from floorwise.core.errors import CheckFailed, InputError
+from floorwise.core.spans import microseconds
 from floorwise.files.text import compression_of
 from floorwise.jobs.nightly.settings import Settings
 from floorwise.jobs.nightly.store import Memory, Norms
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.paths import expand
 from floorwise.logs.reading import read_with
-from floorwise.policies.table import DAY, Categories, fold
-from floorwise.spans import microseconds
 
 _CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
 _MEANT = (

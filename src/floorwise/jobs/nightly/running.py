@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from floorwise.errors import CheckFailed, InputError, Notice
+from floorwise.core.columns import DAY
+from floorwise.core.errors import CheckFailed, InputError, Notice
+from floorwise.core.outputs import check_output
 from floorwise.evidence.experiment.reading import Reading
 from floorwise.evidence.result import Backtest
 from floorwise.files.documents import parse
@@ -20,14 +22,12 @@ from floorwise.jobs.nightly.settings import Settings, read_settings
 from floorwise.jobs.nightly.store import Memory, Store
 from floorwise.jobs.reporting import view_of
 from floorwise.jobs.tables import tables_for
-from floorwise.outputs import check_output
 from floorwise.policies.arms import CONTROL, CURRENT, in_force
 from floorwise.policies.changes import Change, changes
 from floorwise.policies.csv_file import as_csv
 from floorwise.policies.policy import Policy, as_policy, as_rules
 from floorwise.policies.prebid_file import layers_of
 from floorwise.policies.rules import RuleTable
-from floorwise.policies.table import DAY
 from floorwise.report.page import write_page
 
 _HEADLINES = {

@@ -15,12 +15,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from floorwise.errors import CheckFailed, InputError
+from floorwise.core.errors import CheckFailed, InputError
+from floorwise.core.outputs import atomic, remove_leftovers, write_text
+from floorwise.core.records import Record
 from floorwise.files.documents import dig, parse
 from floorwise.files.text import read_small
-from floorwise.outputs import atomic, remove_leftovers, write_text
 from floorwise.policies.model_file import read_model, write_model_file
-from floorwise.policies.schema import Record
 
 FORMAT, VERSION = "floorwise-nightly", 1
 

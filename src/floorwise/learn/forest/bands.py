@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.arrays import Codes, Floats, Singles
-from floorwise.compiled import chunks, kernel
-from floorwise.learn.auctions import Auctions
-from floorwise.learn.forest.additive import Additive, Part, Term
-from floorwise.learn.forest.inputs import Input
+from floorwise.auction.fixed_prices import fixed_prices
+from floorwise.core.arrays import Codes, Floats, Singles
+from floorwise.core.columns import Table
+from floorwise.core.compiled import chunks, kernel
+from floorwise.infer.level.additive import Additive, Part, Term
+from floorwise.infer.level.inputs import Input
+from floorwise.learn.arrays import Auctions
 from floorwise.policies.forest_kernels import add_up
-from floorwise.policies.table import Table
 
 _SHARES = (0.06, 0.17, 0.32, 0.5, 0.68, 0.83, 0.94)
 _MOST_BANDS = 16
@@ -36,22 +37,6 @@ class Bands:
     row_of: Codes
     logits: Singles
     held_out: Singles
-
-
-def fixed_prices(values: Floats, most: int) -> tuple[Floats, float]:
-    """Return the exact values that recur far more than their neighbours do, and the share of all that they hold."""
-    values = values[values > 0]
-    distinct, counts = np.unique(values[:: 1 + len(values) // 200_000], return_counts=True)
-    if not len(distinct):
-        return distinct, 0.0
-    common = np.flatnonzero(counts >= max(8, 0.002 * counts.sum()))
-    if len(distinct) > most:  # prices in whole cents recur too, but so do those beside them
-        windows = ((at, slice(max(at - 5, 0), at + 6)) for at in common)
-        # A far neighbour is another fixed price, with only prices that nobody bids in between.
-        around = [np.median(np.where(np.abs(distinct[w] / distinct[at] - 1) < 0.15, counts[w], 0)) for at, w in windows]
-        common = common[counts[common] > 4 * np.array(around)]
-    kept = np.sort(common[np.argsort(-(counts * distinct)[common], kind="stable")[:most]])
-    return distinct[kept], float(counts[kept].sum() / counts.sum())
 
 
 def fit_bands(auctions: Auctions, inputs: list[Input], level: Floats, fold: Codes) -> Bands:

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from floorwise.arrays import Floats
-from floorwise.auction.bids import as_floats
-from floorwise.errors import InputError
-from floorwise.learn.auctions import Auctions
+from floorwise.auction.pairs import as_floats
+from floorwise.core.arrays import Floats
+from floorwise.core.errors import InputError
+from floorwise.core.frames import as_table
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.forest.fitting import fit_forest
 from floorwise.policies.forest import ForestModel
-from floorwise.policies.frames import as_table
 from floorwise.policies.limits import Limits
 
 

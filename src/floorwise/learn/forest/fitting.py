@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.arrays import Bytes, Codes, Floats, Singles, Sums, weighted_quantile
 from floorwise.auction.losses import sells
-from floorwise.compiled import chunks, in_threads
-from floorwise.learn.auctions import Auctions, HeldOut, in_units
-from floorwise.learn.forest.additive import fold_of
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums, weighted_quantile
+from floorwise.core.compiled import chunks, in_threads
+from floorwise.core.progress import step
+from floorwise.infer.level.additive import fold_of
+from floorwise.infer.level.booster import boost_level
+from floorwise.infer.level.fitting import fit_level
+from floorwise.infer.level.inputs import make_inputs, quantile_edges
+from floorwise.learn.arrays import Auctions, HeldOut, in_units
 from floorwise.learn.forest.bands import fit_bands
-from floorwise.learn.forest.booster import boost_level
 from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refilled
-from floorwise.learn.forest.inputs import make_inputs, quantile_edges
-from floorwise.learn.forest.level import fit_level
 from floorwise.learn.forest.prices import Grid, find_anchor
 from floorwise.learn.scaling import wanted_sell_rate
-from floorwise.policies.forest import Curves, ForestModel, Trees, bases_of
+from floorwise.policies.forest import Curves, ForestModel, bases_of
 from floorwise.policies.forest_kernels import describe, to_bins
 from floorwise.policies.limits import Limits
-from floorwise.progress import step
+from floorwise.policies.trees import Trees
 
 _SAMPLE = 34  # the purpose of the random draw
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Codes, Floats, Singles
+from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.losses import payoff
-from floorwise.compiled import kernel
-from floorwise.learn.auctions import Auctions
-from floorwise.learn.forest.bands import fixed_prices
+from floorwise.core.arrays import Codes, Floats, Singles
+from floorwise.core.compiled import kernel
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.scaling import SHADE, steady_scale
 
 _MULTIPLES = 44

@@ -2,47 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
-from floorwise.arrays import Bytes, Codes, Floats, Singles
-from floorwise.compiled import kernel
-from floorwise.policies.forest import Trees
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles
+from floorwise.core.compiled import kernel
+from floorwise.policies.trees import Tree
 
 #: A histogram cell holds a weight and seven weighted targets: one vector register.
 LANES = 8
 BINS = 64
-
-
-class Tree(NamedTuple):
-    """One tree in the layout of ``Trees``. With no nodes, it is a single leaf."""
-
-    nodes: Codes
-    sides: Bytes
-    values: Singles
-
-    @property
-    def root(self) -> Codes:
-        """The root, as a list of one."""
-        return np.array([0 if len(self.nodes) else -1], np.int32)
-
-
-def join_trees(trees: list[Tree], width: int, scale: float = 1.0) -> Trees:
-    """Number the trees' nodes and leaves through, and scale their values."""
-    roots, nodes, node_count, leaf_count = [], [np.empty((0, 3), np.int32)], 0, 0
-    for tree in trees:
-        shifted = np.where(tree.nodes >= 0, tree.nodes + node_count, tree.nodes - leaf_count)
-        shifted[:, 0] = tree.nodes[:, 0]
-        roots.append(node_count if len(tree.nodes) else ~leaf_count)
-        nodes.append(shifted)
-        node_count, leaf_count = node_count + len(tree.nodes), leaf_count + len(tree.values)
-    return Trees(
-        roots=np.array(roots, np.int32),
-        nodes=np.vstack(nodes),
-        sides=np.vstack([np.empty((0, 32), np.uint8), *(tree.sides for tree in trees)]),
-        values=np.vstack([np.empty((0, width), np.float32), *(tree.values for tree in trees)]) * np.float32(scale),
-    )
 
 
 def grow_tree(bins: Bytes, targets: Singles, rows: Codes, min_leaf: int, tried: int, seed: int) -> Tree:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 from floorwise.learn.linear.design import Problem
 from floorwise.learn.linear.pinball import solve_pinball
 

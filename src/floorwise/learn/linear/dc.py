@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from floorwise.arrays import Floats
 from floorwise.auction.losses import surrogate
+from floorwise.core.arrays import Floats
 from floorwise.learn.linear.design import Problem
 from floorwise.learn.linear.pinball import solve_pinball
 from floorwise.learn.scaling import exact_scale

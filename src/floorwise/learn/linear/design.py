@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from floorwise.arrays import Floats
-from floorwise.learn.auctions import Auctions
-from floorwise.learn.features import usable_features
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Rows, Table
+from floorwise.infer.level.features import usable_features
+from floorwise.learn.arrays import Auctions
 from floorwise.policies.encoding import Encoder, NumberTerm
 from floorwise.policies.features import Feature, Vocabulary
 from floorwise.policies.linear import Link
-from floorwise.policies.table import Rows, Table
 
 #: A level seen fewer times than this shares the slot of the unseen ones, which is how that slot is learned.
 _RARE = 3

@@ -7,8 +7,8 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from floorwise.errors import InputError
-from floorwise.learn.auctions import Auctions
+from floorwise.core.errors import InputError
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.linear.fitting import Bases, Request, fit_linear, linear_bases
 from floorwise.learn.linear.search import Solver

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.arrays import Floats, Mask
 from floorwise.auction.losses import payoff
-from floorwise.learn.auctions import Auctions, HeldOut, in_units
+from floorwise.core.arrays import Floats, Mask
+from floorwise.core.columns import Table
+from floorwise.learn.arrays import Auctions, HeldOut, in_units
 from floorwise.learn.linear.design import Problem, fit_encoder
 from floorwise.learn.linear.ridge import solve_ridge
 from floorwise.learn.linear.search import CONVEX_START, Search, Settings, Solver, Trial, anchor_of, solve
@@ -18,7 +19,6 @@ from floorwise.learn.scaling import SHADE, exact_scale, steady_scale, within_lim
 from floorwise.policies.encoding import Encoder
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import Landmarks, LinearModel, Link, through_link
-from floorwise.policies.table import Table
 
 #: With fewer auctions than this, nothing is held out and the settings are the usual ones.
 _FEWEST = 30

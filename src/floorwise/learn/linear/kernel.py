@@ -8,8 +8,8 @@ from typing import get_args
 import numpy as np
 from scipy import sparse
 
-from floorwise.errors import InputError
-from floorwise.learn.auctions import Auctions
+from floorwise.core.errors import InputError
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.linear.design import fit_encoder
 from floorwise.learn.linear.estimator import LinearReserve, one_of, positive
 from floorwise.learn.linear.fitting import Basis

@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import minimize
 
-from floorwise.arrays import Floats
-from floorwise.compiled import kernel
+from floorwise.core.arrays import Floats
+from floorwise.core.compiled import kernel
 from floorwise.learn.linear.design import Problem
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
 from floorwise.learn.linear.design import NARROW, Problem
 from floorwise.policies.linear import Link
 

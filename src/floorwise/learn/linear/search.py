@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from floorwise.arrays import Floats, Mask
 from floorwise.auction.losses import payoff
-from floorwise.compiled import in_threads
+from floorwise.core.arrays import Floats, Mask
+from floorwise.core.compiled import in_threads
 from floorwise.learn.linear.convex import solve_convex
 from floorwise.learn.linear.dc import solve_dc
 from floorwise.learn.linear.design import Problem

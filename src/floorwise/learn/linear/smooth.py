@@ -7,8 +7,8 @@ import math
 import numpy as np
 from scipy.optimize import minimize
 
-from floorwise.arrays import Floats
-from floorwise.compiled import kernel
+from floorwise.core.arrays import Floats
+from floorwise.core.compiled import kernel
 from floorwise.learn.linear.design import Problem
 from floorwise.policies.linear import Link
 

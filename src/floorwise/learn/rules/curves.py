@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Singles
-from floorwise.compiled import chunks, kernel
-from floorwise.errors import InputError
-from floorwise.learn.auctions import Auctions
+from floorwise.core.arrays import Floats, Ints, Singles
+from floorwise.core.compiled import chunks, kernel
+from floorwise.core.errors import InputError
+from floorwise.learn.arrays import Auctions
 from floorwise.policies.limits import Limits
 from floorwise.policies.prices import PREBID_STEP, round_down, round_up
 

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from floorwise.errors import InputError, suggestion
-from floorwise.learn.auctions import Auctions
+from floorwise.core.columns import fold, is_times
+from floorwise.core.errors import InputError, suggestion
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.fitting import Request, choose_fields, field_columns, fit_table
@@ -17,7 +18,6 @@ from floorwise.learn.rules.steps import Step
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import PolicyLike, as_policy, as_rules
 from floorwise.policies.rules import RulesModel
-from floorwise.policies.table import fold, is_times
 from floorwise.policies.targets import as_names
 
 _MOST_FIELDS = 6

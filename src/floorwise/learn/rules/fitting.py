@@ -9,17 +9,17 @@ from itertools import permutations
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Singles, Sums
-from floorwise.errors import InputError
-from floorwise.learn.auctions import Auctions
+from floorwise.core.arrays import Floats, Ints, Singles, Sums
+from floorwise.core.columns import Categories, is_times
+from floorwise.core.errors import InputError
+from floorwise.core.progress import step as announce
+from floorwise.learn.arrays import Auctions
 from floorwise.learn.rules.cells import FEWEST, Candidates, Cells, as_values
 from floorwise.learn.rules.curves import Grid, Menu
 from floorwise.learn.rules.search import Search
 from floorwise.learn.rules.steps import Step
 from floorwise.learn.scaling import wanted_sell_rate
 from floorwise.policies.rules import RuleTable
-from floorwise.policies.table import Categories, is_times
-from floorwise.progress import step as announce
 
 _HELD, _SAMPLE = 71, 72  # purposes of the random draws
 _HELD_SHARE = 0.25

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Codes, Floats, Ints, Singles
-from floorwise.compiled import kernel
+from floorwise.core.arrays import Codes, Floats, Ints, Singles
+from floorwise.core.compiled import kernel
 from floorwise.learn.rules.cells import FEWEST, Candidates
 
 _ROUNDS = 4

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Floats
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table
 from floorwise.policies.rules import WILDCARD, Key, RuleTable, contexts_between
-from floorwise.policies.table import Table
 
 
 @dataclass(frozen=True)

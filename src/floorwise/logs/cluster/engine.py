@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from floorwise.arrays import Sums
+from floorwise.core.arrays import Sums
+from floorwise.core.progress import step
 from floorwise.logs.cluster.frames import Cells, plain_errors, staged_frame
 from floorwise.logs.database import database
 from floorwise.logs.engine import Grouper, in_memory, rows_per_part
@@ -24,7 +25,6 @@ from floorwise.logs.recipe import Recipe
 from floorwise.logs.scanning import Scan, scan
 from floorwise.logs.stages import read_staged
 from floorwise.logs.staging import Staged
-from floorwise.progress import step
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.files.delimited import dialect_of
 from floorwise.files.text import open_bytes
 from floorwise.logs.database import Database, database

@@ -9,12 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike
 from floorwise.logs.cluster.frames import plain_errors, staged_frame
 from floorwise.logs.database import database
 from floorwise.logs.options import LogOptions
 from floorwise.logs.pricing import Pricing
-from floorwise.outputs import PathLike
 from floorwise.policies.policy import Policy
 
 

@@ -6,7 +6,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.files.documents import dig, entries
 from floorwise.logs.formats import openrtb, prebid_js, prebid_server
 

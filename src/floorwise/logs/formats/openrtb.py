@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from floorwise.core.columns import fold
 from floorwise.files.documents import dig, entries, objects
 from floorwise.logs.formats.flat import Row, digest, price, size, slot_rows, text
 from floorwise.policies.arms import CONTROL, NOT_FLOORED
-from floorwise.policies.table import fold
 
 _UNDER_FLOOR, _UNDER_DEAL_FLOOR = 301, 304
 _PHONE = re.compile("(?i)phone|android.*mobile|mobile.*android")

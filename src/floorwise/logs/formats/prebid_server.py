@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 from floorwise.files import caps
 from floorwise.files.documents import dig, parse
 from floorwise.logs.formats.flat import Row, text

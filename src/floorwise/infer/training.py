@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from floorwise.arrays import Floats, Mask, uniform
-from floorwise.auction.bids import dominant_bids
-from floorwise.errors import InputError
-from floorwise.learn.auctions import Auctions, Whole
-from floorwise.learn.values import Bids, Context, Recovery, context_of
+from floorwise.auction.pairs import dominant_bids
+from floorwise.core.arrays import Floats, Mask, uniform
+from floorwise.core.errors import InputError
+from floorwise.core.progress import step
+from floorwise.infer.values import Bids, Context, Recovery, context_of
+from floorwise.learn.arrays import Auctions, Whole
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
-from floorwise.progress import step
 
 _BY_REVENUE = 92  # the purpose of the random draw
 

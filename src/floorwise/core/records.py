@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
-from floorwise.arrays import Bytes, Codes, Floats, Keys, Singles
+from floorwise.core.arrays import Bytes, Codes, Floats, Keys, Singles
 
 Price = Annotated[float, Field(ge=0)]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Codes, Floats, Singles
-from floorwise.learn.auctions import Auctions
-from floorwise.learn.forest.additive import Additive, Part, Term
-from floorwise.learn.forest.inputs import Input
-from floorwise.policies.table import DAY
+from floorwise.core.arrays import Codes, Floats, Singles
+from floorwise.core.columns import DAY
+from floorwise.infer.level.additive import Additive, Part, Term
+from floorwise.infer.level.inputs import Input
+from floorwise.learn.arrays import Auctions
 
 _PERIODS = (2, 4, 8)  # moves at several time scales add up to something like a random walk
 _TREND_STEPS = 64

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.errors import InputError
-from floorwise.policies.table import Categories, Column, Table, as_times, is_missing
+from floorwise.core.columns import Categories, Column, Table, as_times, is_missing
+from floorwise.core.errors import InputError
 
 
 def as_table(

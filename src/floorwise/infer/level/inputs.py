@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.arrays import Bytes, Codes, Floats, Singles
-from floorwise.compiled import in_threads
-from floorwise.learn.auctions import Auctions
-from floorwise.learn.features import usable_features
-from floorwise.learn.forest.additive import Part, Term
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles
+from floorwise.core.columns import Table
+from floorwise.core.compiled import in_threads
+from floorwise.infer.level.additive import Part, Term
+from floorwise.infer.level.features import usable_features
+from floorwise.learn.arrays import Auctions
 from floorwise.policies.features import Feature, Vocabulary
 from floorwise.policies.forest import RULER_STEPS, Ruler
-from floorwise.policies.table import Table
 
 NUMBER_BINS = 63
 _CATEGORY_BINS = 254

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 

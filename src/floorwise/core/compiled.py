@@ -10,7 +10,7 @@ from typing import ParamSpec, TypeVar
 
 import numba
 
-from floorwise.threads import thread_count
+from floorwise.core.threads import thread_count
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.optimize import isotonic_regression
 
-from floorwise.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints
 
 _BINS = 160
 

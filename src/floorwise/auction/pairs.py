@@ -1,12 +1,12 @@
-"""What valid bids and weights are."""
+"""Checks on the arrays that users pass: pairs of top and second bids, and weights."""
 
 from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floorwise.arrays import Floats, Mask
-from floorwise.errors import InputError
+from floorwise.core.arrays import Floats, Mask
+from floorwise.core.errors import InputError
 
 
 def as_floats(values: ArrayLike, name: str) -> Floats:

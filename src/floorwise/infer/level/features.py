@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import chdtri
 
-from floorwise.arrays import Floats
-from floorwise.learn.auctions import Auctions
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import DAY, Categories, is_times
+from floorwise.learn.arrays import Auctions
 from floorwise.policies.features import Feature
-from floorwise.policies.table import DAY, Categories, is_times
 
 
 def usable_features(auctions: Auctions) -> list[Feature]:

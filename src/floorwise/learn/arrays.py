@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from floorwise.arrays import Floats, Ints, Keys, Mask, Sums, Times, mix, uniform, weighted_quantile
-from floorwise.auction.bids import as_floats, checked_bids, checked_weights
 from floorwise.auction.losses import payoff, sells
-from floorwise.errors import InputError
-from floorwise.policies.frames import as_column
-from floorwise.policies.table import Rows, Table, is_times
+from floorwise.auction.pairs import as_floats, checked_bids, checked_weights
+from floorwise.core.arrays import Floats, Ints, Keys, Mask, Sums, Times, mix, uniform, weighted_quantile
+from floorwise.core.columns import Rows, Table, is_times
+from floorwise.core.errors import InputError
+from floorwise.core.frames import as_column
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from html import escape
 from importlib.util import find_spec
 from typing import Any
 
-from floorwise.errors import InputError, suggestion
+from floorwise.core.errors import InputError, suggestion
 
 
 def summary_html(title: str, facts: Mapping[str, object], notes: Iterable[str] = ()) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from floorwise.errors import InputError
+from floorwise.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.arrays import Codes, Floats, Singles
-from floorwise.compiled import in_threads, kernel
-from floorwise.learn.auctions import Auctions
+from floorwise.core.arrays import Codes, Floats, Singles
+from floorwise.core.compiled import in_threads, kernel
+from floorwise.learn.arrays import Auctions
 
 FOLDS = 5
 _LEVELS_FOR_PRIOR = 300

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from floorwise.arrays import Bytes, Floats, Mask, Singles
-from floorwise.compiled import in_threads
-from floorwise.learn.auctions import Auctions
-from floorwise.learn.forest.inputs import Input, quantile_edges
-from floorwise.learn.forest.level import Level
-from floorwise.learn.forest.trees import Tree, join_trees
-from floorwise.policies.forest import Trees, level_from
+from floorwise.core.arrays import Bytes, Floats, Mask, Singles
+from floorwise.core.compiled import in_threads
+from floorwise.infer.level.fitting import Level
+from floorwise.infer.level.inputs import Input, quantile_edges
+from floorwise.learn.arrays import Auctions
+from floorwise.policies.forest import level_from
 from floorwise.policies.forest_kernels import to_bins
+from floorwise.policies.trees import Tree, Trees, join_trees
 
 _MOST_ROWS = 500_000
 _HALVES = 32  # the purpose of the random draw

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
-from floorwise.arrays import Floats, Mask, uniform
-from floorwise.learn.auctions import Auctions, in_units
-from floorwise.learn.forest.additive import fold_of
-from floorwise.learn.forest.inputs import Input, make_inputs
-from floorwise.learn.forest.level import fit_level
+from floorwise.core.arrays import Floats, Mask, uniform
+from floorwise.infer.level.additive import fold_of
+from floorwise.infer.level.fitting import fit_level
+from floorwise.infer.level.inputs import Input, make_inputs
+from floorwise.learn.arrays import Auctions, in_units
 
 FEWEST_FREE = 100
 _DONORS, _TRIES = 1000, 40  # the first purpose of the random draws, and how many follow

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from floorwise.arrays import Floats, Ints, mix, uniform
-from floorwise.auction.first_price import Rivalry, read_off, rising_values, shared_movement
-from floorwise.errors import Notice
-from floorwise.learn.auctions import Auctions, in_units
-from floorwise.learn.forest.additive import fold_of
-from floorwise.learn.forest.booster import boost_level
-from floorwise.learn.forest.inputs import make_inputs
-from floorwise.learn.forest.level import fit_level
+from floorwise.core.arrays import Floats, Ints, mix, uniform
+from floorwise.core.errors import Notice
+from floorwise.infer.level.additive import fold_of
+from floorwise.infer.level.booster import boost_level
+from floorwise.infer.level.fitting import fit_level
+from floorwise.infer.level.inputs import make_inputs
+from floorwise.infer.rivalry import Rivalry, read_off, rising_values, shared_movement
+from floorwise.learn.arrays import Auctions, in_units
 
 _FEWEST = 40  # contested auctions in a group; with fewer, a bid is taken for its value
 _GROUP_SIZE = 1200  # contested auctions, at least

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.arrays import Codes, Floats, Ints, Keys, Mask, Times, float_bits, mix, uniform
-from floorwise.errors import InputError, suggestion
+from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, Times, float_bits, mix, uniform
+from floorwise.core.errors import InputError, suggestion
 
 Rows = Ints | Mask | slice
 DAY = 86_400_000_000  # in microseconds, the unit of every time

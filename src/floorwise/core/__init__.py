@@ -1,0 +1,1 @@
+"""What every other folder uses: errors, columns, datasets, atomic outputs and compiled kernels."""

@@ -1,0 +1,1 @@
+"""What a log hides: the price level, bids under a floor, and the values behind shaded bids."""

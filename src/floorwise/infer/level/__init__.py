@@ -1,0 +1,1 @@
+"""The price level of each auction, as its features tell it."""
