@@ -19,7 +19,6 @@ from benchmarks.peers import boosted
 from benchmarks.trials import features_of, frame_of
 from floorwise.infer.training import recovery_of
 from floorwise.logs.log import AuctionLog
-from floorwise.policies.limits import Limits
 from floorwise.simulate.bidding import as_logged
 from floorwise.simulate.demand import Demand
 from floorwise.simulate.markets import Market, Setting, level
@@ -93,8 +92,7 @@ def measure(case: Case, count: int = AUCTIONS, seed: int = 0) -> dict:
         "shares": [(each - today) / (ideal - today) for each in (ours, none, raw, max(fraction))],
         "truth": after / before - 1,
         "backtest": result.backtest,
-        "time": timed(lambda: recovery_of(log, Limits()).values())[0]
-        / timed(lambda: boosted.boost(spelled, log.top, "q0.5"))[0],
+        "time": timed(lambda: recovery_of(log).values())[0] / timed(lambda: boosted.boost(spelled, log.top, "q0.5"))[0],
     }
 
 

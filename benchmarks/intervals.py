@@ -13,8 +13,14 @@ import numpy as np
 from scipy.optimize import brentq
 
 from benchmarks.harness import Results
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.bids import Bids
+from floorwise.auction.payoff import Payoff
+from floorwise.auction.second_price import SecondPrice
 from floorwise.core.arrays import Floats, Ints
-from floorwise.evidence.replay import Priced, Replay
+from floorwise.core.columns import Table
+from floorwise.evidence.replay import Replay, for_all
+from floorwise.evidence.shocks import unseen_shock
 from floorwise.evidence.trial import Estimate, Trial
 from floorwise.evidence.verdict import decide
 from floorwise.simulate.demand import Buyers, Demand
@@ -65,9 +71,12 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
     rng, outcomes = np.random.default_rng(0), []
     for _ in range(runs):
         top, second, floors, day = draw(rng)
-        nothing = np.zeros(len(top))
-        replay, days = Replay(top, second, nothing, nothing, nothing + 1), 1 if day is None else day.max() + 1
-        trial = Trial(replay, [Priced(floors)], [Priced(nothing)], day, days)
+        nothing, bids, days = np.zeros(len(top)), Bids.from_top_two(top, second), 1 if day is None else day.max() + 1
+        auctions = Auctions(
+            bids=bids, columns=Table(len(top)), time=None if day is None else day.astype("M8[D]").astype("M8[us]")
+        )
+        replay = Replay(SecondPrice(), bids, nothing, Payoff(nothing), nothing + 1)
+        trial = Trial(replay, for_all(floors), for_all(nothing), day, days, unseen_shock(auctions, auctions))
         found, pairs = Estimate.of(trial), trial.pairs
         difference = pairs.earned - pairs.baseline
         half = 1.96 * np.sqrt(len(top)) * (difference - found.lift * pairs.baseline).std()
@@ -80,6 +89,17 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
             )
         )
     return np.mean(outcomes, axis=0)
+
+
+def short_log_rates(days: int, runs: int = RUNS) -> tuple[float, float, float]:
+    """Return how often a useless floor is adopted, by us and by the peer; and how often we adopt the best floor."""
+    useless = brentq(true_lift, 0.9, 3.0, args=(0.3,))
+    best = max(np.linspace(0.5, 1.2, 15), key=lambda floor: true_lift(floor, 0.1))
+    false, good = (
+        rates(partial(market, count=9000, floor=floor, shock=shock, days=days), 0, runs)
+        for floor, shock in ((useless, 0.3), (best, 0.1))
+    )
+    return false[1], false[3], good[1]
 
 
 def run(results: Results) -> None:
@@ -123,6 +143,17 @@ def run(results: Results) -> None:
     results.table(
         "Adopt, with a true lift of 5%", header, ((k, f"{v[1]:.1%}", f"{v[3]:.1%}") for k, v in power.items())
     )
+    short = {days: short_log_rates(days) for days in (1, 2, 3, 4, 5, 6, 7, 14)}
+    results.table(
+        "Adopt, by the length of the log (9,000 auctions)",
+        ("days", "no true lift, shocks of sd 0.3", "the same, plain interval", "the best floor, shocks of sd 0.1"),
+        ((days, *(f"{each:.1%}" for each in row)) for days, row in short.items()),
+    )
+    results.at_most("False adoption on 1 to 6 days, worst case", max(short[days][0] for days in range(1, 7)), 0.05)
+    results.at_least(
+        "Adoption of the best floor on 2 to 6 days, worst case", min(short[days][2] for days in range(2, 7)), 0.8
+    )
+    results.at_least("Adoption of the best floor on 1 day", short[1][2], 0.8)
     results.at_least("Coverage, worst case", min(row[0] for row in cover.values()), 0.93)
     results.at_most("False adoption, worst case", max(row[1] for row in false.values()), 0.05)
     results.at_least("Adoption of a 5% lift, worst case", min(row[1] for row in power.values()), 0.9)

@@ -14,7 +14,7 @@ import floorwise as fw
 from benchmarks.bid_files import write_bids
 from benchmarks.harness import Results, in_own_process, timed
 from benchmarks.trials import Week, features_of
-from floorwise.logs.rows import write_table
+from floorwise.logs.writers import write_table
 from floorwise.simulate.sample import draw
 
 

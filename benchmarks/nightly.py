@@ -19,12 +19,12 @@ import numpy as np
 from benchmarks.harness import Results
 from benchmarks.peers import nightly as peers
 from benchmarks.trials import log_of
+from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.jobs.nightly.deciding import decide
 from floorwise.jobs.nightly.settings import Settings
 from floorwise.jobs.nightly.store import Memory
-from floorwise.logs.log import AuctionLog
 from floorwise.policies.rules import RuleTable
 from floorwise.simulate.bidding import as_logged, served
 from floorwise.simulate.sample import Sample, draw
@@ -113,7 +113,9 @@ def simulate(world: World, behaviour: str | None) -> dict[str, float]:
             for name in ("floorwise", "refit nightly")
         )
         window = [*window[-6:], ours]
-        decision = decide(AuctionLog.joined(window), tables["floorwise"], memory, SETTINGS)
+        decision = decide(
+            ours.holder()(Auctions.joined([each.auctions for each in window])), tables["floorwise"], memory, SETTINGS
+        )
         tables["floorwise"], memory = decision.tables, decision.memory
         tables["refit nightly"] = peers.refit(theirs, tables["refit nightly"], FIELDS, most)
         tables["fit once"] = tables["fit once"] or tables["refit nightly"]

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 import floorwise as fw
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.bids import Bids
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Table
+from floorwise.core.ragged import starts_of
 from floorwise.logs.log import AuctionLog
 from floorwise.simulate.markets import Market
 from floorwise.simulate.sample import Sample, draw
@@ -61,15 +64,13 @@ def log_of(sample: Sample, auction: str) -> AuctionLog:
     """Return what reading the sample's rows would give, without the cost of reading them all."""
     count, columns = len(sample.ids), dict(sample.features.columns)
     few = frame_of(replace(sample, auction=sample.auction[:50], value=sample.value[:50]).rows().take(slice(50)))
-    floor, arm, (top, second) = columns.pop("floor", None), columns.pop("arm", None), sample.bids.T.copy()
-    return replace(
-        fw.read_log(few, auction=auction, currency="USD", price_unit="cpm", features=[*columns]),
-        top=top,
-        second=second,
+    floor, arm = columns.pop("floor", None), columns.pop("arm", None)
+    auctions = Auctions(
+        bids=Bids(sample.value, starts_of(np.bincount(sample.auction, minlength=count))),
+        columns=Table(count, columns),
         time=sample.time,
         floor=floor,
         arm=arm,
-        columns=Table(count, columns),
         id_hash=sample.ids.astype(np.uint64),
-        bids=(sample.value, sample.auction) if auction == "first-price" else None,
     )
+    return fw.read_log(few, auction=auction, currency="USD", price_unit="cpm", features=[*columns]).holder()(auctions)

@@ -2,6 +2,8 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 
@@ -53,3 +55,32 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real sample files are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def by_bid():
+    """Lay out an array of bids, a row for each auction and NaN for none, as a log with a row for each bid."""
+
+    def frame(bids, named=True, **columns):
+        kept = ~np.isnan(bids)
+        kept[~kept.any(axis=1), 0] = True
+        auction, seat = np.nonzero(kept)
+        rest = {
+            name: values[kept] if np.ndim(values) == 2 else np.broadcast_to(values, len(bids))[auction]
+            for name, values in columns.items()
+        }
+        return pd.DataFrame(
+            {
+                "auction_id": auction,
+                "bid": bids[kept],
+                **({"bidder": [f"b{each}" for each in seat]} if named else {}),
+                **rest,
+            }
+        )
+
+    return frame
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

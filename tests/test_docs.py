@@ -12,7 +12,7 @@ import pytest
 import typer
 
 import floorwise as fw
-from floorwise.cli.commands import app
+from floorwise.cli.app import app
 from floorwise.jobs.nightly.settings import Settings
 
 ROOT = Path(__file__).parents[1]

@@ -3,20 +3,7 @@ from pathlib import Path
 
 import floorwise
 
-LAYERS = [
-    "files",
-    "auction",
-    "stats",
-    "policies",
-    "logs",
-    "simulate",
-    "learn",
-    "evidence",
-    "deploy",
-    "report",
-    "jobs",
-    "cli",
-]
+LAYERS = ("core files auction stats checks policies deploy logs infer simulate learn evidence report jobs cli").split()  # noqa: SIM905
 ROOT = Path(floorwise.__file__).parent
 DOORS = {"__init__.py", "__main__.py", "bounds.py", "spark.py"}
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from floorwise.core.errors import InputError as InputError
     from floorwise.deploy.export import export as export
     from floorwise.deploy.lint import lint as lint
+    from floorwise.deploy.loading import load as load
     from floorwise.evidence.backtest import backtest as backtest
     from floorwise.evidence.explain import explain as explain
     from floorwise.jobs.fit import fit as fit
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from floorwise.learn.rules.estimator import RuleReserve as RuleReserve
     from floorwise.logs.reading import read_log as read_log
     from floorwise.policies.policy import Policy as Policy
-    from floorwise.policies.policy import load as load
 
 __version__ = "0.1.0"
 
@@ -47,7 +47,7 @@ _HOMES = {
     "best_reserve": "auction.sweep",
     "explain": "evidence.explain",
     "fit": "jobs.fit",
-    "load": "policies.policy",
+    "load": "deploy.loading",
     "read_log": "logs.reading",
     "revenue": "auction.losses",
     "write_report": "jobs.reporting",

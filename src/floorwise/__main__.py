@@ -1,5 +1,5 @@
 """``python -m floorwise``."""
 
-from floorwise.cli.main import main
+from floorwise.cli.entry import main
 
 main()

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import floorwise
+from floorwise.core.names import FieldMap
+from floorwise.deploy.loading import PolicyLike, as_policy
 from floorwise.evidence.result import Backtest
 from floorwise.jobs.fit import FitResult
 from floorwise.logs.audit import Audit
-from floorwise.logs.cluster.pricing import priced_frame
+from floorwise.logs.cluster.priced_frames import priced_frame
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.options import LogOptions, log_options
-from floorwise.policies.policy import PolicyLike, as_policy
-from floorwise.policies.targets import FieldMap
 
 __all__ = ["audit", "backtest", "fit", "predict", "read_log"]
 

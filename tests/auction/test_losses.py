@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import floorwise as fw
-from floorwise.auction.curves import revenue_curve, sell_rate_curve
+from floorwise.auction.curves import GainCurves, revenue_curve
 from floorwise.auction.losses import loss, loss_parts, surrogate, surrogate_parts
 
 price = st.integers(0, 8).map(float) | st.floats(1e-3, 100)
@@ -54,4 +54,4 @@ def test_formula_a1_equals_direct_averaging(rows):
     direct = [np.average(fw.revenue(r, top, second), weights=weight) for r in prices]
     sold = [np.average((top >= r) & (top > 0), weights=weight) for r in prices]
     assert revenue_curve(prices, top, second, weight) == pytest.approx(direct, abs=1e-9)
-    assert sell_rate_curve(prices, top, weight) == pytest.approx(sold)
+    assert GainCurves(top, second).total_sold(prices, weight) / weight.sum() == pytest.approx(sold)

@@ -4,8 +4,10 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.auction.losses import payoff
-from floorwise.evidence.replay import Priced, Replay
+from floorwise.auction.bids import Bids
+from floorwise.auction.payoff import Payoff
+from floorwise.auction.second_price import SecondPrice
+from floorwise.evidence.replay import Replay, for_all
 from floorwise.simulate.sample import draw
 
 
@@ -24,7 +26,7 @@ def test_figures_by_hand():
     assert (result.baseline, result.revenue, result.baseline_revenue) == ("no-reserve", 7 / 4, 5 / 4)
     assert (result.lift, result.sell_rate, result.baseline_sell_rate) == (0.4, 0.5, 0.75)
     assert (result.constant_reserve, result.constant_revenue, result.ceiling_revenue) == (2, 2, 11 / 4)
-    assert (result.verdict, result.test_auctions) == ("adopt", 400)
+    assert (result.lift_interval[0] > 0, result.test_auctions) == (True, 400)
 
 
 def test_weights_increment_and_against():
@@ -40,7 +42,7 @@ def test_logged_floors_are_the_baseline():
 
 def test_a_baseline_that_earns_nothing_has_no_lift():
     result = fw.backtest(1, log_of(top=[5, 4], second=[0, 0]))
-    assert (result.lift, result.lift_interval, result.verdict) == (None, None, "adopt")
+    assert (result.lift, result.lift_interval, result.verdict) == (None, None, "keep")
 
 
 def test_too_little_data_is_keep():
@@ -58,9 +60,12 @@ def test_hidden_bids_never_make_the_real_gain_smaller_than_the_claimed():
     rng = np.random.default_rng(0)
     floor, ours, theirs, unsold, *bids = rng.integers(0, 7, (6, 50_000)).astype(float)
     top, second = np.max(bids, axis=0), np.min(bids, axis=0)
-    shown = Replay(top * (top >= floor), second * (second >= floor), floor, unsold, np.ones(len(top)))
-    pairs = shown.compare([Priced(ours)], [Priced(theirs)])
-    slack = payoff(ours, top, second, unsold) - payoff(theirs, top, second, unsold) - (pairs.earned - pairs.baseline)
+    seen = Bids.from_top_two(top * (top >= floor), second * (second >= floor))
+    pairs = Replay(SecondPrice(), seen, floor, Payoff(unsold), np.ones(len(top))).compare(
+        for_all(ours), for_all(theirs)
+    )
+    own, other = (np.where((r <= top) & (top > 0), np.maximum(r, second), unsold) for r in (ours, theirs))
+    slack = own - other - (pairs.earned - pairs.baseline)
     assert slack.min() > -1e-9
     assert not slack[np.minimum(ours, theirs) >= floor].any()
 

@@ -7,7 +7,6 @@ import floorwise as fw
 from benchmarks.trials import features_of, frame_of
 from floorwise.core.arrays import mix
 from floorwise.infer.training import recovery_of
-from floorwise.policies.limits import Limits
 from floorwise.simulate.bidding import as_logged, equilibrium_bids
 from floorwise.simulate.sample import draw
 
@@ -48,7 +47,7 @@ def test_simulated_bidders_ignore_adjust_or_catch_on_late():
 @pytest.mark.parametrize("rivals", ["hidden", "known"])
 def test_two_uniform_bidders_values_are_twice_their_bids(rivals):
     found = read(as_logged(draw("uniform", 10_000), 0.0, "adjust"), rivals=rivals)
-    ratio = recovery_of(found, Limits()).values().top / found.top
+    ratio = recovery_of(found).values().top / found.top
     assert np.quantile(ratio, [0.1, 0.9]) == pytest.approx([2, 2], rel=0.06)
 
 
@@ -62,7 +61,7 @@ def test_recovered_values_are_near_the_true_ones(sample, case):
         found = fw.read_log(rows, auction="first-price")
     else:
         found = read(bids, rivals="known" if case == "known" else "hidden")
-    recovery = recovery_of(found, Limits())
+    recovery = recovery_of(found)
     truth = sample.bids[np.lexsort((mix(sample.ids.astype(np.uint64)), sample.time)), 1]  # in the log's order
     contested = found.second > 0
     assert np.median(recovery.values().second[contested] / truth[contested]) == pytest.approx(1, abs=0.07)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from floorwise.policies.arms import draws
+from floorwise.deploy.prebid.traffic import draws
 
 FIRST = "--auction first-price --currency USD --price-unit cpm --json"
 SIMULATE = "simulate level --auction first-price --days 4"

@@ -61,9 +61,9 @@ def test_without_ids_or_times_the_split_still_repeats():
 def test_equal_times_stay_together():
     days = ["2026-01-01"] * 6 + ["2026-01-02"] * 4
     log = read(pd.DataFrame({"top": 1, "second": 0, "time": days}))
-    assert held_out(log, 0.25, 0)(log).sum() == 4
+    assert held_out(log, 0.25, 0)(log.auctions).sum() == 4
     log = read(pd.DataFrame({"top": 1, "second": 0, "time": days[:1] * 8}))
-    assert held_out(log, 0.25, 0)(log).sum() == 2
+    assert held_out(log, 0.25, 0)(log.auctions).sum() == 2
 
 
 def test_a_suspected_leak_blocks_adopt_until_the_user_decides(exchange):

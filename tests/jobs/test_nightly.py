@@ -246,3 +246,17 @@ def test_stored_state_and_settings_still_work(cli, version):
     shutil.copytree(Path(__file__).parents[1] / "fixtures" / f"nightly-v{version}", ".", dirs_exist_ok=True)
     assert cli("run floorwise.toml --rollback").status == 0
     assert Path("floors.json").read_bytes() == Path("floorwise-state/00001.json").read_bytes()
+
+
+def test_a_replay_that_does_not_reproduce_the_log_is_a_guard(cli):
+    seller = Seller(cli).trade(spoil=lambda rows: rows.assign(paid=rows.groupby("auction_id").bid.transform("max")))
+    assert (seller.run().json["error"]["code"], seller.tables) == ("replay-mismatch", [])
+
+
+def test_floors_that_pay_through_the_fallback_do_not_step_down(cli):
+    seller = Seller(cli, "ignore")
+    Path("floorwise.toml").write_text("unsold_value = 0.8\n" + Path("floorwise.toml").read_text())
+    fw.export(0.8, "floors.json", target="prebid-js", currency="USD")
+    for _ in range(3):
+        assert seller.trade().run().status == 0
+    assert max(seller.tables, key=lambda table: table.share).default >= 0.8

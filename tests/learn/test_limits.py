@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import floorwise as fw
-from floorwise.auction.losses import payoff
 
 every_learner = pytest.mark.parametrize(
     "learner", [fw.ConstantReserve, fw.LinearReserve, fw.ForestReserve, fw.AutoReserve], ids=lambda each: each.__name__
@@ -31,7 +30,7 @@ def test_constant_is_exact_under_every_limit(seed, rate, lowest, highest):
     prices = np.arange(lowest or 0, (highest or 11) + 0.01, 0.25)
     allowed = [r for r in prices if np.mean((top >= r) & (top > 0)) >= (rate or 0)]
     assert model.fit(x, bids).score(x, bids) == pytest.approx(
-        max(payoff(r, top, second, x["worth"]).mean() for r in allowed)
+        max(np.where((top >= r) & (top > 0), np.maximum(r, second), x["worth"]).mean() for r in allowed)
     )
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from floorwise.auction.losses import payoff
+from floorwise.auction.losses import second_price_revenue
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
 from floorwise.learn.rules.curves import Grid
@@ -27,7 +27,10 @@ def test_curves_equal_direct_sums():
     rng = np.random.default_rng(0)
     auctions = from_arrays(Table(300), np.sort(rng.integers(0, 9, (300, 2)))[:, ::-1], rng.random(300), None, None, 0)
     group, prices = rng.integers(0, 4, 300), np.arange(10.0)
-    gains = [auctions.weight * (payoff(price, auctions.top, auctions.second) - auctions.second) for price in prices]
+    gains = [
+        auctions.weight * (second_price_revenue(price, auctions.top, auctions.second) - auctions.second)
+        for price in prices
+    ]
     naive = np.transpose([np.bincount(group, each) for each in gains])
     assert Grid(prices, np.array([3.0]), 0.0).curves(auctions, group, 4) == pytest.approx(naive, abs=1e-4)
 
@@ -75,4 +78,4 @@ def test_max_change_holds_in_every_context_seen_or_not(seed):
     current = fw.Policy(method="rules", model=RulesModel(tables=[table]))
     model = fw.RuleReserve(fields=list(LEVELS), current=current, max_change=0.2).fit(x, bids)
     assert np.abs(model.predict(EVERYWHERE) / current.predict(EVERYWHERE) - 1).max() <= 0.2 + 1e-9
-    assert model.score(x, bids) > payoff(current.predict(x), *bids.T).mean()
+    assert model.score(x, bids) > second_price_revenue(current.predict(x), *bids.T).mean()

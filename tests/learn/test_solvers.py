@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.paper_sets import lognormal
 from benchmarks.peers.cvxpy_step import cvxpy_step
-from floorwise.auction.losses import payoff, surrogate
+from floorwise.auction.losses import second_price_revenue, surrogate
 from floorwise.learn.linear.dc import solve_dc
 from floorwise.learn.linear.design import Problem
 from floorwise.learn.linear.pinball import solve_pinball
@@ -96,6 +96,6 @@ def test_smoothed_revenue_and_its_slope(in_logs):
         return smoothed_revenue(at, top, second, *scores, weight, 0.3, in_logs, np.empty(4) if into is None else into)
 
     noisy = score + 0.3 * np.random.default_rng(0).normal(size=(400_000, 1))
-    averaged = payoff(np.exp(noisy) if in_logs else noisy, top, second).mean(axis=0) @ weight
+    averaged = second_price_revenue(np.exp(noisy) if in_logs else noisy, top, second).mean(axis=0) @ weight
     assert total(score, slope) == pytest.approx(averaged, rel=3e-3)
     assert slope == pytest.approx(approx_fprime(score, total), abs=1e-5)

@@ -92,7 +92,7 @@ def test_prebid_server_log(write):
         {"type": "/cookie_sync"},
     ]
     log = fw.read_log(write("log", "".join(f"2026/03/04 10:00:00 {lines(each)}" for each in entries)), **RATES)
-    assert (pairs(log), log.auction, log.arm.levels) == ([(0.4, 0), (4, 3)], "first-price", ["m"])
+    assert (pairs(log), log.auction, log.auctions.arm.levels) == ([(0.4, 0), (4, 3)], "first-price", ["m"])
     assert log.audit.dropped == {"failed-request": 1, "ineligible-bid": 1, "not-an-auction": 1}
 
 
@@ -114,7 +114,7 @@ def test_ad_manager(write):
 
 def test_real_events(shared_data):
     floored = fw.read_log(shared_data / "prebid-events" / "v11-floor-rejection.json")
-    assert (floored.offers.amount.tolist(), floored.floor.tolist()) == ([1.5, 1.49], [1.5])
+    assert (floored.auctions.bids.amount.tolist(), floored.floor.tolist()) == ([1.5, 1.49], [1.5])
     old = shared_data / "prebid-events" / "2019-two-currencies.json"
     with pytest.raises(fw.InputError, match="--rate"):
         fw.read_log(old)

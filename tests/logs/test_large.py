@@ -12,7 +12,7 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import Week, frame_of
-from floorwise.logs import staging
+from floorwise.logs import raw_table
 from floorwise.simulate.sample import draw
 
 SMALL = {"auction": "second-price", "memory_limit": "6MB"}
@@ -20,7 +20,7 @@ SMALL = {"auction": "second-price", "memory_limit": "6MB"}
 
 @pytest.fixture(autouse=True)
 def short_head(monkeypatch):
-    monkeypatch.setattr(staging, "HEAD_ROWS", 100)
+    monkeypatch.setattr(raw_table, "HEAD_ROWS", 100)
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_a_surprise_long_after_the_first_rows(write, monkeypatch, last, options)
     body = "".join(f"{index // 2},2026-01-01 10:00:00,{index // 2 % 5},USD,{index % 7 + 1}\n" for index in range(3000))
     path = write("log.csv", f"auction_id,time,slot,currency,bid\n{body}{last}\n")
     streamed = fw.read_log(path, **options)
-    monkeypatch.setattr(staging, "HEAD_ROWS", 10**6)
+    monkeypatch.setattr(raw_table, "HEAD_ROWS", 10**6)
     whole = fw.read_log(path, **options)
     assert streamed.audit == whole.audit
     assert streamed.columns.row_hashes().tolist() == whole.columns.row_hashes().tolist()

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import floorwise as fw
-from floorwise.files.text import zstd
+from floorwise.files import text
 
 CLEAN = """auction_id,time,site,area,bidder,bid
 1,2026-03-13 10:00:00,café,1200.5,a,1500.25
@@ -92,7 +92,7 @@ SAVED_AS = {
     "epoch ms": lambda: clean_frame().assign(time=lambda f: f.time.astype("M8[ms]").astype(int)).to_csv(index=False),
     "jsonl": lambda: clean_frame().to_json(orient="records", lines=True, date_format="iso"),
     "gzip": lambda: gzip.compress(CLEAN.encode()),
-    "zstd": lambda: zstd.compress(CLEAN.encode()),
+    "zstd": lambda: text.zstd.compress(CLEAN.encode()),
     "bzip2": lambda: bz2.compress(CLEAN.encode()),
     "xz": lambda: lzma.compress(CLEAN.encode()),
     "zip": lambda: zipped(CLEAN),
@@ -194,7 +194,7 @@ def test_ambiguity_names_the_option_that_settles_it(write):
         ("auction_id,bid,site\n1,2,a\n2,3,a\n1,2", {}, "bad-file", "Line: 4"),
         ('{"top": 1, "second": 0}\n{"top": 1, "sec', {}, "bad-file", "cut short"),
         (gzip.compress(CLEAN.encode())[:-20], {}, "bad-file", "cut short"),
-        (zstd.compress(CLEAN.encode())[:-20], {}, "bad-file", "cut short"),
+        (text.zstd.compress(CLEAN.encode())[:-20], {}, "bad-file", "cut short"),
         (b"PAR1 and no more", {}, "bad-file", "log.csv"),
         (bytes(range(256)), {}, "bad-file", "not text"),
         ("", {}, "empty-log", "no rows"),
@@ -261,6 +261,8 @@ def test_one_bad_cell_does_not_spoil_a_feature_in_silence(exchange, write):
     alone = rows.index[~rows.auction_id.duplicated(keep=False)]
     rows.loc[rows.index[rows.auction_id.duplicated()][0], "site"] = "typo"
     rows.loc[alone[0], "viewability"] = "#DIV/0!"
-    assert codes(fw.read_log(write("a.csv", rows.to_csv()))) == ["nearly-a-feature"]
+    log = fw.read_log(write("a.csv", rows.to_csv()))
+    assert (codes(log), {"site", "viewability"} <= set(log.audit.features)) == (["uneven-feature"], True)
     rows.loc[alone[0], "viewability"] = "about 0.5"
-    assert "text-among-numbers" in codes(fw.read_log(write("b.csv", rows.to_csv())))
+    log = fw.read_log(write("b.csv", rows.to_csv()))
+    assert ("text-among-numbers" in codes(log), log.columns.column("viewability").dtype) == (True, float)

@@ -17,7 +17,11 @@ BIDS = [[2.5, 4, 1], [3.5], [], [1.5, 1.25]]
 
 
 def seen(log):
-    return sorted(zip(log.top.tolist(), log.second.tolist(), strict=True)), sorted(log.bids[0]), log.audit.features
+    return (
+        sorted(zip(log.top.tolist(), log.second.tolist(), strict=True)),
+        sorted(log.auctions.bids.amount),
+        log.audit.features,
+    )
 
 
 @pytest.mark.parametrize(

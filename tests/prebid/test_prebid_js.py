@@ -123,7 +123,7 @@ def test_events_read_back_to_the_bids_that_went_in(prebid, write, collector):
 
     expected = sorted(top_two(slot) for slots in auctions for slot in slots)
     assert sorted(zip(log.top.tolist(), log.second.tolist(), strict=True)) == expected
-    assert (log.arm.levels, log.columns.categories("domain").levels) == (["m"], ["www.example.com"])
+    assert (log.auctions.arm.levels, log.columns.categories("domain").levels) == (["m"], ["www.example.com"])
     winners = [
         max((bid["cpm"] for bid in event["bidsReceived"] if bid["adUnitCode"] == code), default=0)
         for event in events

@@ -1,10 +1,24 @@
-"""Whole revenue and sell-rate curves."""
+"""Gain curves: what each auction earns and sells, as a function of its reserve r.
+
+Any curve of straight pieces that ends at 0 is a sum over *knots* of (level + slope r) [r <= at]. A second-price
+auction needs only two: r [r <= top] + (second - r) [r <= second]. That pair is the fast path, on which the paper's
+algorithms work.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
 import numpy as np
 
-from floorwise.core.arrays import Floats
+from floorwise.auction.losses import second_price_revenue, sells
+from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.columns import Rows
+from floorwise.core.ragged import owners, starts_of, take_runs
 
 
 def weight_at_or_above(values: Floats, weight: Floats, prices: Floats) -> Floats:
@@ -27,7 +41,160 @@ def revenue_curve(prices: Floats, top: Floats, second: Floats, weight: Floats | 
     return (excess + prices * weight_at_or_above(top, weight, prices)) / weight.sum()
 
 
-def sell_rate_curve(prices: Floats, top: Floats, weight: Floats | None = None) -> Floats:
-    """Return the share of auctions that sell at each reserve in ``prices``. One with no bid never does."""
-    weight = np.ones(len(top)) if weight is None else weight
-    return weight_at_or_above(top, weight * (top > 0), prices) / weight.sum()
+def in_units(prices: Floats, unit: float) -> Floats:
+    """Divide by the unit and round to single precision, so that a rescaled log gives the very same numbers."""
+    return np.minimum(prices / unit, 1e30).astype(np.float32).astype(np.float64)
+
+
+class Knots(NamedTuple):
+    """Up to the reserve ``at``, a knot adds ``level + slope * reserve`` to its auction's revenue, and ``sales`` to
+    the share sold. The knots of auction i lie from ``starts[i]`` up to ``starts[i + 1]``."""
+
+    starts: Ints
+    at: Floats
+    level: Floats
+    slope: Floats
+    sales: Floats
+
+
+@dataclass(frozen=True)
+class GainCurves:
+    """The curves of second-price auctions with these two bids."""
+
+    top: Floats
+    second: Floats
+
+    def earned(self, floors: Floats | float) -> Floats:
+        """Return each auction's revenue under its floor."""
+        return second_price_revenue(floors, self.top, self.second)
+
+    def sold(self, floors: Floats | float) -> Floats | Mask:
+        """Return the share of each auction's offer that sells under its floor."""
+        return sells(floors, self.top)
+
+    def mean_earned(self, prices: Floats, weight: Floats) -> Floats:
+        """Return the mean revenue at each of these single floors."""
+        return revenue_curve(prices, self.top, self.second, weight)
+
+    def total_sold(self, prices: Floats, weight: Floats) -> Floats:
+        """Return the weight that sells at each of these single floors."""
+        auction, at, share = self.sale_points()
+        return weight_at_or_above(at, weight[auction] * share, prices)
+
+    def sale_points(self) -> tuple[Rows, Floats, Floats | Mask]:
+        """Return the points past which sales are lost: each one's auction, its reserve, and the share at stake."""
+        return slice(None), self.top, self.top > 0
+
+    @property
+    def peaks(self) -> Floats:
+        """The most that any reserve earns in each auction."""
+        return self.top
+
+    def at_stake(self, floors: Floats) -> Floats:
+        """Return about what each auction would lose if its floor just missed the sale."""
+        return np.minimum(floors, self.top)
+
+    def take(self, rows: Rows) -> GainCurves:
+        """Return the curves of those auctions."""
+        return GainCurves(self.top[rows], self.second[rows])
+
+    def over(self, size: Floats) -> GainCurves:
+        """Return the curves with each auction's prices divided by its ``size``."""
+        return GainCurves(self.top / size, self.second / size)
+
+    def in_units(self, unit: float) -> GainCurves:
+        """Return the curves with prices as ``in_units`` gives them."""
+        return GainCurves(in_units(self.top, unit), in_units(self.second, unit))
+
+    def capped(self, cap: float) -> GainCurves:
+        """Return the curves with nothing to gain from a reserve above ``cap``."""
+        return GainCurves(np.minimum(self.top, cap), np.minimum(self.second, cap))
+
+    def above(self, worth: Floats) -> GainCurves:
+        """Return what a reserve of ``worth + x`` earns beyond the worth of what it sells, as a curve in x."""
+        return GainCurves(np.maximum(self.top - worth, 0.0), np.maximum(self.second - worth, 0.0))
+
+
+@dataclass(frozen=True)
+class KnottedCurves(GainCurves):
+    """Curves of any shape. ``top`` and ``second`` are then only a summary, from which price levels are judged."""
+
+    knots: Knots
+
+    @classmethod
+    def traced(
+        cls, top: Floats, second: Floats, kinks: list[Floats], outcome: Callable[[Floats], tuple[Floats, Floats]]
+    ) -> KnottedCurves:
+        """Find the curves by trying two reserves between each kink and the next. Above the highest, nothing sells.
+
+        ``outcome`` gives each auction's revenue and its share sold, under a reserve for each.
+        """
+        points = -np.sort(-np.column_stack([*kinks, np.zeros(len(top))]), axis=1)
+        line, steps = np.zeros((3, len(top))), list[Floats]()
+        for high, low in pairwise(points.T):
+            is_wide, gap = high > low * (1 + 1e-9), (high - low) / 4
+            (upper, sold), (lower, _) = outcome(high - gap), outcome(low + gap)
+            slope = (upper - lower) / np.where(is_wide, 2 * gap, 1.0)
+            below = np.where(is_wide, [upper - slope * (high - gap), slope, sold], line)
+            line, steps = below, [*steps, below - line]
+        changes = np.stack(steps, axis=2)
+        used = changes.any(axis=0)
+        level, slope, sales = changes[:, used]
+        return cls(top, second, Knots(starts_of(used.sum(axis=1)), points[:, :-1][used], level, slope, sales))
+
+    @cached_property
+    def auction(self) -> Ints:
+        """Each knot's auction."""
+        return owners(self.knots.starts)
+
+    def earned(self, floors: Floats | float) -> Floats:
+        own = np.maximum(np.broadcast_to(floors, len(self.top))[self.auction], 0.0)
+        return self._summed(self.knots.level + self.knots.slope * own, own)
+
+    def sold(self, floors: Floats | float) -> Floats:
+        return self._summed(self.knots.sales, np.broadcast_to(floors, len(self.top))[self.auction])
+
+    def mean_earned(self, prices: Floats, weight: Floats) -> Floats:
+        knots, own = self.knots, weight[self.auction] / weight.sum()
+        level, slope = (weight_at_or_above(knots.at, own * each, prices) for each in (knots.level, knots.slope))
+        return level + slope * prices
+
+    def sale_points(self) -> tuple[Rows, Floats, Floats]:
+        return self.auction, self.knots.at, self.knots.sales
+
+    @property
+    def peaks(self) -> Floats:
+        knots, peaks = self.knots, self.earned(0.0)
+        for rank in range(int(np.diff(knots.starts).max(initial=0))):
+            peaks = np.maximum(peaks, self.earned(knots.at.take(knots.starts[:-1] + rank, mode="clip")))
+        return peaks
+
+    def at_stake(self, floors: Floats) -> Floats:
+        return self.earned(np.minimum(floors, self.top))
+
+    def take(self, rows: Rows) -> KnottedCurves:
+        positions, starts = take_runs(self.knots.starts, rows)
+        return self._with(super().take(rows), Knots(starts, *(each[positions] for each in self.knots[1:])))
+
+    def over(self, size: Floats) -> KnottedCurves:
+        knots, own = self.knots, size[self.auction]
+        return self._with(super().over(size), knots._replace(at=knots.at / own, level=knots.level / own))
+
+    def in_units(self, unit: float) -> KnottedCurves:
+        knots = self.knots._replace(at=in_units(self.knots.at, unit), level=self.knots.level / unit)
+        return self._with(super().in_units(unit), knots)
+
+    def capped(self, cap: float) -> KnottedCurves:
+        return self._with(super().capped(cap), self.knots._replace(at=np.minimum(self.knots.at, cap)))
+
+    def above(self, worth: Floats) -> KnottedCurves:
+        knots, own = self.knots, worth[self.auction]
+        level = knots.level + (knots.slope - knots.sales) * own
+        return self._with(super().above(worth), knots._replace(at=knots.at - own, level=level))
+
+    def _summed(self, values: Floats, reserves: Floats) -> Floats:
+        return np.bincount(self.auction, values * (reserves <= self.knots.at), len(self.top)).astype(np.float64)
+
+    @staticmethod
+    def _with(summary: GainCurves, knots: Knots) -> KnottedCurves:
+        return KnottedCurves(summary.top, summary.second, knots)

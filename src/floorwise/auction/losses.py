@@ -34,12 +34,12 @@ def revenue(reserve: ArrayLike, top: ArrayLike, second: ArrayLike) -> Floats:
             "bad-reserve",
             f"reserve has shape {floors.shape} and the bids {high.shape}. Give one number or one per auction.",
         )
-    return payoff(floors, high, low)
+    return second_price_revenue(floors, high, low)
 
 
-def payoff(reserve: Reserve, top: Floats, second: Floats, unsold: Reserve = 0.0) -> Floats:
-    """Return the price paid where the item sells, and ``unsold`` where it does not. Checks nothing."""
-    return np.where(sells(reserve, top), np.maximum(reserve, second), unsold)
+def second_price_revenue(reserve: Reserve, top: Floats, second: Floats) -> Floats:
+    """Return ``revenue`` without checking the arguments."""
+    return np.where(sells(reserve, top), np.maximum(reserve, second), 0.0)
 
 
 def sells(reserve: Reserve, top: Floats) -> np.typing.NDArray[np.bool_]:
@@ -49,7 +49,7 @@ def sells(reserve: Reserve, top: Floats) -> np.typing.NDArray[np.bool_]:
 
 def loss(reserve: Reserve, top: Floats, second: Floats) -> Floats:
     """Return L, which is minus revenue."""
-    return -payoff(reserve, top, second)
+    return -second_price_revenue(reserve, top, second)
 
 
 def loss_parts(reserve: Reserve, top: Floats, second: Floats) -> tuple[Floats, Floats]:

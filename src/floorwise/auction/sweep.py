@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from floorwise.auction.buckets import Window, promising_window
-from floorwise.auction.losses import payoff
+from floorwise.auction.losses import second_price_revenue
 from floorwise.auction.pairs import checked_bids, checked_weights, paired
 from floorwise.core.arrays import Floats
 from floorwise.core.compiled import in_threads, kernel
@@ -78,7 +78,7 @@ def best_reserve(
         window = Window(high, weight, low, weight, 0.0, 0.0, second_sum, math.inf)
     reserve, gain = sweep_window(window, float(gamma), limit)
     objective = (window.second_sum + gain) / total
-    real = objective if gamma == 0 else float(np.average(payoff(reserve, high, low), weights=weight))
+    real = objective if gamma == 0 else float(np.average(second_price_revenue(reserve, high, low), weights=weight))
     return BestReserve(reserve + 0.0, float(real), float(objective))
 
 

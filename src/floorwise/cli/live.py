@@ -23,12 +23,14 @@ from floorwise.cli.options import (
     number_list,
     output,
     reads_logs,
+    takes_fallback,
 )
 from floorwise.cli.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.core.errors import InputError
+from floorwise.core.names import as_field_map, as_names
+from floorwise.deploy.loading import as_policy
 from floorwise.logs.options import LogOptions
-from floorwise.policies.policy import as_policy
-from floorwise.policies.targets import as_field_map, as_names
+from floorwise.policies.limits import Limits
 
 if TYPE_CHECKING:
     from floorwise.evidence.experiment.plan import Plan
@@ -48,11 +50,13 @@ def _document(plan: Plan) -> dict[str, Any]:
 
 @experiment.command()
 @reads_logs()
+@takes_fallback
 def plan(
     policy: PolicyName,
     logs: Logs,
     *,
     options: LogOptions,
+    limits: Limits,
     floors: Annotated[Path, output("Where to write the floors file with its arms.")],
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the arms as CSV too.")] = None,
     target: Where = None,
@@ -66,12 +70,13 @@ def plan(
     context: typer.Context,
 ) -> None:
     """Write a floors file with arms and a control, and say how long the test will take and what it may cost."""
-    from floorwise.jobs.experiment import Design, target_for, write_plan
+    from floorwise.evidence.experiment.plan import Design
+    from floorwise.jobs.experiment import target_for, write_plan
     from floorwise.jobs.tables import Destination
     from floorwise.logs.reading import read_with
 
     check_outputs(context, floors, csv)
-    design = Design(max_loss, lift, number_list(multiples, "--multiples"))
+    design = Design(max_loss, lift, number_list(multiples, "--multiples"), limits=limits)
     outputs = {floors: target_for(floors, target)} | ({csv: target_for(csv, "csv")} if csv else {})
     chosen, baseline = as_policy(policy, field_map), None if against is None else as_policy(against, field_map)
     with showing_progress():
@@ -84,10 +89,12 @@ def plan(
 
 @experiment.command()
 @reads_logs()
+@takes_fallback
 def read(
     logs: Logs,
     *,
     options: LogOptions,
+    limits: Limits,
     plan: Annotated[str | None, typer.Option(metavar="FILE", help="The floors file that ran.")] = None,
     control: Annotated[str | None, typer.Option(help="The arm of auctions chosen at random to have no floor.")] = None,
     current: Annotated[str | None, typer.Option(help="The arm of the floors in force, which others must beat.")] = None,
@@ -106,20 +113,21 @@ def read(
     context: typer.Context,
 ) -> None:
     """Compare a live test's arms. It may be read every day."""
+    from floorwise.evidence.experiment.plan import Design
     from floorwise.evidence.experiment.reading import read_test
-    from floorwise.jobs.experiment import Design, leader, read_outcomes, target_for, write_next_plan
+    from floorwise.jobs.experiment import leader, read_outcomes, target_for, write_next_plan
     from floorwise.jobs.tables import Destination, tables_for
     from floorwise.logs.reading import read_with
 
     check_outputs(context, model, next_plan, report)
     if plan is None and (model or next_plan):
         raise InputError("usage", "--output and --next need the arms' floors. Name the file that ran with --plan.")
-    design = Design(max_loss, multiples=number_list(multiples, "--multiples"))
+    design = Design(max_loss, multiples=number_list(multiples, "--multiples"), limits=limits)
     ran, following = None if plan is None else as_policy(plan, field_map), None
     with showing_progress():
         log = (read_with if next_plan else read_outcomes)(logs, options, [*code_columns(ran), *filter(None, [by])])
         rules = None if ran is None else tables_for(ran, log, "--plan")
-        reading = read_test(log, rules.tables if rules else None, control, current, by)
+        reading = read_test(log, rules.tables if rules else None, control, current, by, limits=limits)
         if rules and next_plan:
             place = Destination(None, as_field_map(field_map), as_names(custom_fields))
             following = write_next_plan(reading, rules, log, design, place, {next_plan: target_for(next_plan, target)})

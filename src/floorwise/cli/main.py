@@ -1,15 +1,13 @@
-"""The entry point: turns every failure into a message and an exit status."""
+"""Running a command: every failure becomes a message and an exit status."""
 
 from __future__ import annotations
 
 import os
-import signal
 import sys
-from typing import NoReturn
 
 import typer
 
-from floorwise.cli.commands import app
+from floorwise.cli.app import app
 from floorwise.cli.terminal import print_error
 from floorwise.core.errors import CheckFailed, InputError
 
@@ -43,9 +41,3 @@ def run(arguments: list[str]) -> int:
             cause = f"{type(error).__name__}: {error}"
             print_error("internal", f"{cause}. This is a bug; set FLOORWISE_DEBUG=1 to see where.", as_json)
         return 3
-
-
-def main() -> NoReturn:
-    """Run the command line. Being told to stop cleans up as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))

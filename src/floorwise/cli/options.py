@@ -11,11 +11,12 @@ from typing import Annotated, Any
 import typer
 
 from floorwise.core.errors import InputError
+from floorwise.core.names import as_names
 from floorwise.core.outputs import check_output
 from floorwise.logs.options import LogOptions, log_options
 from floorwise.logs.paths import expand
+from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy
-from floorwise.policies.targets import as_names
 
 Command = Callable[..., None]
 
@@ -102,6 +103,12 @@ def reads_logs(only: Iterable[str] = LogOptions.model_fields) -> Callable[[Comma
 def takes_limits(command: Command) -> Command:
     """Give a command the seller's limits. It gets them as the dict ``limits``."""
     return _gathered(command, "limits", "The seller's limits", _LIMITS, dict)
+
+
+def takes_fallback(command: Command) -> Command:
+    """Give a command the options for what an unsold item is worth. It gets them as ``limits``."""
+    options = {name: _LIMITS[name] for name in ("unsold_value", "unsold_value_column")}
+    return _gathered(command, "limits", "The seller's limits", options, lambda values: Limits(**values))
 
 
 def takes_table(command: Command) -> Command:

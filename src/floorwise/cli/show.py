@@ -50,8 +50,6 @@ def _rules(result: Backtest) -> None:
 
 def backtest(result: Backtest, constant: str) -> None:
     """Print a backtest. ``constant`` says where the best constant came from."""
-    from floorwise.evidence.verdict import REASONS
-
     base, baseline = result.baseline_revenue, BASELINES[result.baseline]
     span = f", {result.first_time[:10]} to {result.last_time[:10]}" if result.first_time and result.last_time else ""
     say(f"Scored on {result.test_auctions:,} {result.auction} auctions{span}.")
@@ -81,7 +79,12 @@ def backtest(result: Backtest, constant: str) -> None:
     say()
     if result.rules:
         _rules(result)
-    if result.auction == "first-price":
+    if result.replay_check:
+        say(f"The replay {result.replay_check}.")
+    if result.buyers and result.buyers[0].share:
+        shares = (f"{each.name} {each.share:.0%}" for each in result.buyers[:5] if each.share >= 0.005)
+        say(f"Who pays the gain: {', '.join(shares)}.")
+    if result.revenue_if_bidders_adjust is not None:
         adjusted = lift_text(result.lift_if_bidders_adjust, result.lift_if_bidders_adjust_interval)
         say(f"Lift over {baseline} if bidders don't react: {lift_text(result.lift, result.lift_interval)}")
         say(f"Lift if bidders fully adjust: {adjusted}")
@@ -96,7 +99,7 @@ def backtest(result: Backtest, constant: str) -> None:
             f"With {1 - result.bound.delta:.0%} confidence, independent auctions like these earn at least "
             f"{price(result.bound.value)} each ({result.bound.name})."
         )
-    say(f"Verdict: {result.verdict}. {REASONS[result.reason]}", "bold")
+    say(f"Verdict: {result.verdict}. {result.why}", "bold")
 
 
 def fit(result: FitResult, found: Audit, saved: Path | None) -> None:

@@ -31,8 +31,6 @@ def plan(found: Plan, path: Path) -> None:
 
 def reading(found: Reading) -> None:
     """Print a live test so far."""
-    from floorwise.evidence.verdict import REASONS
-
     say(f"Read {found.auctions:,} auctions. The features removed {found.variance_removed:.0%} of the variance.")
     rows = (
         (
@@ -53,7 +51,7 @@ def reading(found: Reading) -> None:
     say()
     _changes(found.next_floors, "The measured response points to these next floors", "candidate")
     say(f"{found.best} over {found.baseline}: {lift_text(found.lift, found.lift_interval)}")
-    say(f"Verdict: {found.verdict}. {REASONS[found.reason]}", "bold")
+    say(f"Verdict: {found.verdict}. {found.why}", "bold")
 
 
 def _changes(changes: list[Change], title: str, before: str) -> None:

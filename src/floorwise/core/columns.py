@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Any
@@ -73,6 +73,17 @@ def label(value: object) -> str | None:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def respelled(text: str) -> str:
+    """Return the other way in which files write a whole number: 7.0 for 7, and 7 for 7.0. Other text stays as it is."""
+    whole = text.removesuffix(".0")
+    return text if not whole.removeprefix("-").isdecimal() else whole if whole != text else f"{text}.0"
+
+
+def look_up(known: Mapping[str, int], text: str, absent: int) -> int:
+    """Return what a label is known as, under its own spelling or else the other."""
+    return known[text] if text in known else known.get(respelled(text), absent)
 
 
 def fold(name: str) -> str:
@@ -178,10 +189,11 @@ def join_columns(parts: list[Any]) -> Any:
     return Categories(np.concatenate(codes), levels)
 
 
-def join_tables(parts: list[Table]) -> Table:
-    """Return tables with the same columns, end to end."""
-    columns = {name: join_columns([part.columns[name] for part in parts]) for name in parts[0].columns}
-    return Table(sum(map(len, parts)), columns)
+def take_or_missing(column: Any, rows: Ints) -> Any:
+    """Return those rows of a column. The row -1 is a missing label, NaN or false."""
+    if isinstance(column, Categories):
+        return Categories(np.append(column.codes, np.int32(-1))[rows], column.levels)
+    return np.append(column, np.nan if column.dtype.kind == "f" else False)[rows]
 
 
 def _number(text: str, name: str) -> float:
@@ -227,3 +239,10 @@ def as_times(values: Sequence[object], name: str) -> Times:
         return moment
 
     return np.array([one(value) for value in values], "M8[us]")
+
+
+def period(time: Times | None) -> tuple[str | None, str | None]:
+    """Return the first and last time as ISO 8601 text."""
+    if time is None or not len(time):
+        return None, None
+    return f"{time.min().astype('M8[s]')}Z", f"{time.max().astype('M8[s]')}Z"

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import ParamSpec, TypeVar
+from contextlib import suppress
+from typing import Any, ParamSpec, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
 
 from floorwise.core.threads import thread_count
 
@@ -17,13 +20,29 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """numba's cache on disk, for which a damaged or unwritable file only means compiling again."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile on first call, without the GIL, and cache on disk where there is a place to write."""
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=not os.environ.get("FLOORWISE_NO_CACHE"), **options)(function)
-    except RuntimeError:
-        return numba.njit(**options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    if not os.environ.get("FLOORWISE_NO_CACHE"):
+        with suppress(RuntimeError):
+            compiled._cache = _ForgivingCache(function)
+    return compiled
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

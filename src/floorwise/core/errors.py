@@ -43,6 +43,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     folded = {each.casefold(): each for each in names}
     wanted = name.casefold()
     near = difflib.get_close_matches(wanted, folded, n=1) or [each for each in folded if wanted in each]
-    listing = ", ".join(names[:25]) + (", ..." if len(names) > 25 else "")
+    listing = ", ".join(each[:60] for each in names[:25]) + (", ..." if len(names) > 25 else "")
     hint = f"Did you mean {folded[near[0]]!r}? " if near else ""
     return f"{hint}There are: {listing or 'none'}."

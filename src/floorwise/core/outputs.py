@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import secrets
 import shutil
+import tempfile
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from floorwise.core.errors import InputError
@@ -22,6 +25,10 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError("bad-output", f"{target} is a folder or a device. Give the name of a file to write.")
     if not target.parent.is_dir():
         raise InputError("bad-output", f"Cannot write {target}: create the folder {target.parent} first.")
+    try:
+        tempfile.TemporaryFile(dir=target.resolve().parent).close()
+    except OSError as error:
+        raise InputError("bad-output", f"Cannot write {target}: {error.strerror}. Choose another place.") from None
     if target.exists() and any(Path(each).exists() and target.samefile(each) for each in inputs):
         raise InputError(
             "output-is-input", f"{target} is also an input, and would be overwritten. Choose another output."
@@ -33,7 +40,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path beside ``path``, which takes its place only once the block has succeeded."""
     check_output(path)
     target = Path(path).resolve()
-    scratch = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.part")
+    remove_leftovers(target)
+    scratch = target.with_name(f".{target.name[:50]}.{os.getpid()}-{secrets.token_hex(4)}.part")
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -45,14 +53,33 @@ def atomic(path: PathLike) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_bytes(path: PathLike, content: bytes) -> None:
+    """Write a file atomically."""
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
 def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text, atomically, with its line ends as they are."""
-    with atomic(path) as scratch:
-        scratch.write_bytes(text.encode())
+    write_bytes(path, text.encode())
 
 
 def remove_leftovers(path: Path) -> None:
-    """Remove the scratch files of writers of ``path`` that were killed. No other writer may be at work."""
+    """Remove the scratch files of writers of ``path`` that were killed. Each has its writer's process in its name."""
     target = path.resolve()
     for scratch in target.parent.glob(f".{glob.escape(target.name[:50])}.*.part"):
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            if not _is_written(scratch):
+                scratch.unlink()
+
+
+def _is_written(scratch: Path) -> bool:
+    """Return whether a scratch file's writer may still be at work."""
+    found = re.search(r"\.(\d{1,9})-\w+\.part$", scratch.name)
+    if found is None or os.name != "posix":
+        return found is not None and scratch.stat().st_mtime > time.time() - 86_400
+    try:
+        os.kill(int(found[1]), 0)  # sends nothing
+    except ProcessLookupError:
+        return False
+    return True

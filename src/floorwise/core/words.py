@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 BASELINES = {"no-reserve": "no reserve", "logged-floors": "the logged floors", "against": "the current floors"}
 
 
@@ -26,3 +28,8 @@ def lift_text(lift: float | None, interval: tuple[float, float] | None) -> str:
     if lift is None:
         return "none, as there is no revenue to compare with"
     return f"{lift:+.1%} ({f'{interval[0]:+.1%} to {interval[1]:+.1%}' if interval else 'too few auctions to say'})"
+
+
+def plain_number(value: float) -> str:
+    """Write a price in full, with no exponent."""
+    return np.format_float_positional(value, trim="-")

@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 
 from floorwise.core.errors import InputError, Notice
+from floorwise.core.names import FieldMap
+from floorwise.deploy.loading import PolicyLike, as_policy
 from floorwise.evidence.guarantee import revenue_bound
 from floorwise.evidence.matching import check_terms, seen_before
 from floorwise.evidence.result import Backtest
-from floorwise.evidence.scoring import score
+from floorwise.evidence.scoring import Setup, score
+from floorwise.evidence.shocks import unseen_shock
 from floorwise.evidence.theory import Bound
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
-from floorwise.policies.policy import PolicyLike, as_policy
-from floorwise.policies.targets import FieldMap
 
 
 def backtest(
@@ -53,8 +54,16 @@ def backtest(
     chosen = chosen.model_copy(update={"limits": limits})
     bound = None if max_bid is None else revenue_bound(chosen, log, max_bid, seen is not None)
     notices += [each for each in (seen, bound) if isinstance(each, Notice)]
+    baseline = None if against is None else as_policy(against, field_map)
     result = score(
-        chosen, log, None if against is None else as_policy(against, field_map), seen.code if seen else None, notices
+        chosen,
+        log,
+        Setup(
+            against=baseline,
+            blocker=seen.code if seen else None,
+            notices=notices,
+            shock=unseen_shock(log.auctions, log.auctions),
+        ),
     )
     return replace(result, bound=bound if isinstance(bound, Bound) else None)
 
@@ -63,6 +72,6 @@ def check_usable(log: AuctionLog) -> None:
     """Refuse a log that cannot be fitted or scored."""
     if not isinstance(log, AuctionLog):
         raise InputError("bad-option", f"Expected a log, not {type(log).__name__}. Pass it through read_log first.")
-    log.need_auction_type()
+    log.need_mechanism()
     if not len(log):
-        raise InputError("empty-log", f"No auction is left in {log.audit.files[0]}. `floorwise audit` shows why.")
+        raise InputError("empty-log", f"No auction is left in {log.name}. `floorwise audit` shows why.")

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.auction.curves import sell_rate_curve
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Mask, uniform
 from floorwise.evidence.replay import largest
 from floorwise.evidence.trial import Trial
-from floorwise.learn.arrays import Auctions
-from floorwise.learn.constant import payoff_curve
 from floorwise.logs.audit import Audit
 from floorwise.policies.changes import Change
 
@@ -27,6 +25,15 @@ class Group:
     auctions: int
     revenue: float
     baseline_revenue: float
+    lift: float | None
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method's revenue per auction, and its lift over the baseline."""
+
+    method: str
+    revenue: float
     lift: float | None
 
 
@@ -72,15 +79,14 @@ class Detail:
     method: str
     curves: list[Curve]
     changes: list[Change]
+    methods: list[Method]
 
 
-def curves_of(trial: Trial, bids: Auctions, values: Auctions | None, segments: dict[str, Mask]) -> list[Curve]:
+def curves_of(trial: Trial, bids: TrainingSet, values: TrainingSet | None, segments: dict[str, Mask]) -> list[Curve]:
     """Return a curve for all auctions, and then one for each segment."""
     drawn, replay, found = uniform(bids.keys, 53) < _DRAWN / len(bids), trial.replay, []
-    mains = (largest(side) for side in (trial.baseline, trial.floors))
-    sides = [
-        (each.floors, each.earned(replay.top, replay.second, replay.unsold), each.sold(replay.top)) for each in mains
-    ]
+    mains = [largest(side).reserves for side in (trial.baseline, trial.floors)]
+    sides = [(each.floors, *replay.outcome(each)) for each in mains]
     for name, members in [("All auctions", drawn), *segments.items()]:
         rows = np.flatnonzero(members & drawn)
         if not bids.top[rows].any():
@@ -104,5 +110,5 @@ def curves_of(trial: Trial, bids: Auctions, values: Auctions | None, segments: d
     return found
 
 
-def _lines(prices: Floats, auctions: Auctions) -> tuple[list[float], list[float]]:
-    return payoff_curve(prices, auctions).tolist(), sell_rate_curve(prices, auctions.top, auctions.weight).tolist()
+def _lines(prices: Floats, auctions: TrainingSet) -> tuple[list[float], list[float]]:
+    return auctions.payoff_curve(prices).tolist(), auctions.sell_rate_curve(prices).tolist()

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.auction.curves import revenue_curve, sell_rate_curve
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, uniform
 from floorwise.core.columns import Categories, Table, is_times
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.core.frames import as_table
-from floorwise.learn.arrays import Auctions
+from floorwise.deploy.loading import PolicyLike, as_policy
 from floorwise.policies.blend import BlendModel
 from floorwise.policies.forest import ForestModel
-from floorwise.policies.policy import Policy, PolicyLike, as_policy
+from floorwise.policies.policy import Policy
 from floorwise.policies.profile import Profile
 from floorwise.policies.rules import RulesModel
 
@@ -150,7 +150,7 @@ def _moves(policy: Policy, row: dict[str, Any], contexts: list[dict[str, Any]]) 
     return float(floors[:, 0].mean()), _largest_first(dict(zip(names, moves.tolist(), strict=True)))
 
 
-def profile_of(policy: Policy, auctions: Auctions) -> Profile:
+def profile_of(policy: Policy, auctions: TrainingSet) -> Profile:
     """Measure what ``explain`` needs, on held-out auctions."""
     sample = auctions.at_most(30_000, 51)
     table = sample.features.only(policy.features)
@@ -162,14 +162,14 @@ def profile_of(policy: Policy, auctions: Auctions) -> Profile:
         return 1 - sample.mean(sample.payoff(shuffled)) / earned if earned > 0 else 0.0
 
     scale: Floats = np.where(floors > 0, floors, sample.price_unit())
-    top, second = sample.top / scale, sample.second / scale
+    curves = sample.curves.over(scale)
     return Profile(
         contexts=_records(table.take(order[:_CONTEXTS])),
         earnings={name: loss_without(name) for name in policy.features},
         typical_price=sample.price_unit(),
         multiples=_MULTIPLES,
-        revenue=revenue_curve(_MULTIPLES, top, second, sample.weight * scale),
-        sell_rate=sell_rate_curve(_MULTIPLES, top, sample.weight),
+        revenue=curves.mean_earned(_MULTIPLES, sample.weight * scale),
+        sell_rate=curves.total_sold(_MULTIPLES, sample.weight) / sample.weight.sum(),
     )
 
 

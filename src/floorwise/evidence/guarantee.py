@@ -6,10 +6,13 @@ import math
 
 import numpy as np
 
+from floorwise.auction.second_price import SecondPrice
 from floorwise.core.errors import InputError, Notice
-from floorwise.evidence.pricing import priced
+from floorwise.evidence.floors import priced
+from floorwise.evidence.replay import Replay
 from floorwise.evidence.theory import Bound, empirical_bernstein, hoeffding, theorem_1
 from floorwise.logs.log import AuctionLog
+from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy
 
 DELTA = 0.05
@@ -20,18 +23,23 @@ def revenue_bound(policy: Policy, log: AuctionLog, max_bid: float, seen: bool) -
 
     Bids hidden under a logged floor could only add revenue, so they leave the bound valid.
     """
-    highest = log.highest_bid if log.parts else log.top.max()  # a bound from a random sample is still a bound
+    highest = (
+        log.audit.highest_bid if log.dataset.parts else log.top.max()
+    )  # a bound from a random sample is still a bound
     if not highest <= max_bid < math.inf or max_bid <= 0:
         raise InputError(
             "bound-refused",
-            f"--max-bid is {max_bid:g}, but {log.audit.files[0]} has a bid of {highest:g}. Give a finite limit "
+            f"--max-bid is {max_bid:g}, but {log.name} has a bid of {highest:g}. Give a finite limit "
             "that no bid can pass, chosen without looking at this log.",
         )
     floors = priced(policy, log)
-    earned = np.sum([each.share * each.earned(log.top, log.price_paid, 0 * log.top) for each in floors], axis=0)
-    if log.auction != "second-price":
-        cause = "first-price bids change with the floor"
-    elif np.ptp(log.weights) > 0:
+    replay = Replay.of(log, Limits())
+    earned = np.sum([each.share * replay.outcome(each.reserves).earned for each in floors], axis=0)
+    if replay.mechanism.once_adjusted:
+        cause = f"{log.auction} bids change with the floor"
+    elif earned.max() > max_bid:
+        cause = "an auction can bring in more than --max-bid"
+    elif np.ptp(log.auctions.weights) > 0:
         cause = "the bounds need every auction to count alike, and this log has weights"
     elif len(log) < 2:
         cause = "there is only one auction"
@@ -39,7 +47,9 @@ def revenue_bound(policy: Policy, log: AuctionLog, max_bid: float, seen: bool) -
         both = [bound(earned, max_bid=max_bid, delta=DELTA / 2) for bound in (empirical_bernstein, hoeffding)]
         best = max(both, key=lambda bound: bound.value)
         return Bound(best.name, max(best.value, 0.0), DELTA, best.vacuous)
-    elif policy.model.kind == "constant" and floors[0].floors[0] <= max_bid:
+    elif (
+        isinstance(replay.mechanism, SecondPrice) and policy.model.kind == "constant" and floors[0].floors[0] <= max_bid
+    ):
         # The class is [0, M], so R = M E (sum of signs)+ / m <= M / (2 sqrt m), whatever the sample.
         loss = theorem_1(
             -float(earned.mean()),

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import json
+from dataclasses import asdict
+
 import numpy as np
 
+from floorwise.auction.auctions import Auctions
+from floorwise.core.arrays import Keys, mix
+from floorwise.core.columns import period
 from floorwise.core.errors import InputError, Notice
-from floorwise.logs.log import AuctionLog, period
+from floorwise.logs.log import AuctionLog
 from floorwise.policies.policy import Policy
-from floorwise.policies.provenance import Fingerprint, Training, bid_digest, lowest_marks
+from floorwise.policies.provenance import Fingerprint, Training, bid_digest, bid_hashes, lowest_marks
 from floorwise.policies.rules import RulesModel
 
 
@@ -21,7 +27,7 @@ def check_terms(policy: Policy, log: AuctionLog) -> list[Notice]:
         if fitted and found and fitted != found:
             raise InputError(
                 f"{words.replace(' ', '-')}-mismatch",
-                f"The model's {words} is {fitted}, but that of {log.audit.files[0]} is {found}. Check {flag}"
+                f"The model's {words} is {fitted}, but that of {log.name} is {found}. Check {flag}"
                 f"{', convert with --rate,' if option == 'currency' else ''} or fit a model on this log.",
             )
         if fitted != found:
@@ -40,10 +46,10 @@ def _check_file(rules: RulesModel, log: AuctionLog) -> list[Notice]:
     notices = [Notice("floors-file", note) for note in rules.notes]
     if rules.currency and log.currency is None:
         notices.append(Notice("currency-unstated", f"The floors are in {rules.currency}. Pass the log's --currency."))
-    elif rules.currency not in (None, log.currency, *log.rates):
+    elif rules.currency not in (None, log.currency, *log.terms.rates):
         raise InputError(
             "currency-mismatch",
-            f"The floors are in {rules.currency}, and {log.audit.files[0]} is in {log.currency}. Pass --currency "
+            f"The floors are in {rules.currency}, and {log.name} is in {log.currency}. Pass --currency "
             f"{log.currency} --rate {rules.currency}=<its worth in {log.currency}>.",
         )
     return notices
@@ -51,16 +57,18 @@ def _check_file(rules: RulesModel, log: AuctionLog) -> list[Notice]:
 
 def digest_of(log: AuctionLog) -> str:
     """Hash all the log's bids together."""
-    return f"{sum(log.gather(lambda part: int(bid_digest(part.top, part.second), 16))) % 2**64:016x}"
+    return f"{sum(log.dataset.map(lambda part: int(bid_digest(part.bids.top, part.bids.second), 16))) % 2**64:016x}"
 
 
 def training_record(train: AuctionLog, source: AuctionLog) -> Training:
     """Return what a model remembers of the auctions that it was fitted on, and of the log that they came from."""
     count, ends = train.extent()
     first_time, last_time = period(ends)
-    marks = np.concatenate(train.gather(lambda part: lowest_marks(part.marks)))
+    marks = np.concatenate(train.dataset.map(lambda part: lowest_marks(_marks(part)[0])))
     return Training(
-        auction=source.need_auction_type(),
+        auction=source.need_mechanism().name,
+        mechanism=json.loads(json.dumps(asdict(source.need_mechanism()), default=str)),
+        spelling=source.terms.spelling,
         currency=source.currency,
         price_unit=source.price_unit,
         auctions=count,
@@ -76,8 +84,17 @@ def seen_before(policy: Policy, log: AuctionLog) -> Notice | None:
     if training is None:
         return None
     known = training.fingerprint
-    seen, testable = log.total(lambda part: {"marks": np.array(known.overlap(part.marks))})["marks"]
-    share = 1.0 if digest_of(log) == known.digest else seen / testable if testable else None
+    seen, testable = log.dataset.total(lambda part: {"marks": np.array([*map(known.overlap, _marks(part))])})["marks"].T
+    by_bids_alone = seen[1] > 0 and seen[1] / testable[1] > _chance_matches(log, False)
+    share = (
+        1.0
+        if digest_of(log) == known.digest
+        else seen[1] / testable[1]
+        if by_bids_alone
+        else seen[0] / testable[0]
+        if testable[0]
+        else None
+    )
     if share is None:
         first, last = period(log.time)
         if not (first and last and training.first_time and training.last_time):
@@ -85,21 +102,32 @@ def seen_before(policy: Policy, log: AuctionLog) -> Notice | None:
         if first > training.last_time or last < training.first_time:
             return None
         cause = "This log falls within the model's training period, and is too small to tell from its training data"
-    elif share > _chance_matches(log):
+    elif share > _chance_matches(log, True):
         cause = f"The model was fitted on {'these' if share > 0.99 else 'some of these'} auctions"
     else:
         return None
     return Notice("seen-in-training", f"{cause}, so this lift flatters it. Backtest on later auctions.")
 
 
-def _chance_matches(log: AuctionLog) -> float:
+def _marks(part: Auctions) -> tuple[Keys, Keys]:
+    """Hash each auction that had a bid: with its id and time, and by its bids alone, which is all an estimator sees."""
+    top = part.bids.top
+    plain = full = bid_hashes(top, part.bids.second)
+    if part.id_hash is not None:
+        full = mix(full, part.id_hash)
+    if part.time is not None:
+        full = mix(full, (part.ticks // 10**6).view(np.uint64))
+    return full[top > 0], plain[top > 0]
+
+
+def _chance_matches(log: AuctionLog, in_full: bool) -> float:
     """Return a share of marks that an unrelated log could match: without times, round bids repeat."""
-    if log.time is not None:
+    if in_full and log.time is not None:
         return 0.0
     bid = log.top > 0
     _, counts = np.unique(log.top[bid] + 1j * log.second[bid], return_counts=True)
     if not len(counts):
         return 0.0
-    if log.id_hash is None:
-        return min(3 * float(counts[counts > 1].sum() / counts.sum()), 0.99)
+    if log.auctions.id_hash is None or not in_full:
+        return min(3 * float(counts[counts > 1].sum() / counts.sum()) + 0.02 * (not in_full), 0.99)
     return min(3 * float((counts * (counts - 1)).sum() / counts.sum() ** 2), 0.5)

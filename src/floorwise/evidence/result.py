@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from floorwise.checks.agreement import Agreement
+from floorwise.checks.gain_sources import BuyerGain
 from floorwise.core.errors import Notice
 from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.words import BASELINES, lift_text, price, unit
 from floorwise.evidence.breakdown import Detail, Group
-from floorwise.evidence.pricing import RuleUse
+from floorwise.evidence.floors import RuleUse
 from floorwise.evidence.theory import Bound
-from floorwise.evidence.verdict import REASONS
-from floorwise.policies.provenance import AuctionType, Verdict
+from floorwise.policies.provenance import Verdict
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Backtest:
     ----------
     verdict : {"adopt", "keep", "experiment"}
     reason : str
-        Why, such as ``gain``, ``no-gain`` or ``not-enough-data``.
+        Why, such as ``gain``, ``no-gain`` or ``not-enough-data``. ``why`` says it in words.
     baseline : {"no-reserve", "logged-floors", "against"}
     lift, lift_interval
         Over the baseline, 0.05 being 5%, with its 95% interval. None if the baseline earns nothing.
@@ -45,13 +46,18 @@ class Backtest:
     days, segments, segment_column
         The ``name``, ``auctions``, ``revenue``, ``baseline_revenue`` and ``lift`` of each day, and of the largest
         values of one feature.
+    replay_check : Agreement or None
+        How well a replay reproduces the winners and prices that the log records, if it records any.
+    buyers : list
+        The buyers whose payments change most: each one's ``name``, and its ``share`` of the gain.
     bound : Bound or None
         With ``max_bid``, a lower bound on expected revenue per auction, if one applies.
     """
 
     verdict: Verdict
     reason: str
-    auction: AuctionType
+    why: str
+    auction: str
     baseline: str
     revenue: float
     baseline_revenue: float
@@ -84,6 +90,8 @@ class Backtest:
     days: list[Group]
     segment_column: str | None
     segments: list[Group]
+    replay_check: Agreement | None
+    buyers: list[BuyerGain]
     bound: Bound | None = None
     _detail: Detail | None = field(default=None, repr=False, compare=False)
 
@@ -92,9 +100,9 @@ class Backtest:
         return {name: value for name, value in asdict(replace(self, _detail=None)).items() if name != "_detail"}
 
     def to_frame(self, table: str, library: str | None = None) -> Any:
-        """Return ``days``, ``segments``, ``rules`` or ``warnings`` as a pandas or else Polars dataframe."""
+        """Return ``days``, ``segments``, ``rules``, ``buyers`` or ``warnings`` as a pandas or else Polars dataframe."""
         return as_frame(
-            {name: getattr(self, name) for name in ("days", "segments", "rules", "warnings")}, table, library
+            {name: getattr(self, name) for name in ("days", "segments", "rules", "buyers", "warnings")}, table, library
         )
 
     def __repr__(self) -> str:
@@ -102,7 +110,7 @@ class Backtest:
 
     def _repr_html_(self) -> str:
         facts = {f"Lift over {BASELINES[self.baseline]}": lift_text(self.lift, self.lift_interval)}
-        if self.auction == "first-price":
+        if self.revenue_if_bidders_adjust is not None:
             facts["If bidders adjust"] = lift_text(self.lift_if_bidders_adjust, self.lift_if_bidders_adjust_interval)
         facts |= {
             "Revenue per auction": f"{price(self.revenue)}, from {price(self.baseline_revenue)}",
@@ -110,6 +118,4 @@ class Backtest:
             "Sell rate": f"{self.sell_rate:.1%}, from {self.baseline_sell_rate:.1%}",
             "Scored on": f"{self.test_auctions:,} {self.auction} auctions",
         }
-        return summary_html(
-            f"Verdict: {self.verdict}. {REASONS[self.reason]}", facts, (n.message for n in self.warnings)
-        )
+        return summary_html(f"Verdict: {self.verdict}. {self.why}", facts, (n.message for n in self.warnings))

@@ -1,30 +1,34 @@
-"""Comparing a policy with a baseline on every auction of a log, through sums that merge."""
+"""Comparing a policy with a baseline on every auction of a log, and giving the verdict."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from floorwise.auction.losses import sells
+from floorwise.auction.bids import Bids
+from floorwise.checks.gain_sources import gain_by_buyer, narrow_source
 from floorwise.core.arrays import Sums
+from floorwise.core.columns import period
 from floorwise.core.errors import Notice
-from floorwise.evidence.adjusted import if_bidders_adjust
-from floorwise.evidence.breakdown import Detail, curves_of, group_sums, groups
+from floorwise.evidence.adjusted import if_bidders_adjust, on_values
+from floorwise.evidence.breakdown import Detail, Method, curves_of, groups
+from floorwise.evidence.contest import Contest
+from floorwise.evidence.floors import rule_shares
 from floorwise.evidence.matching import check_terms
-from floorwise.evidence.pricing import as_logged, priced, rule_shares, rule_use
-from floorwise.evidence.replay import Replay, lowest
 from floorwise.evidence.result import Backtest
 from floorwise.evidence.segments import Segments
+from floorwise.evidence.shocks import Shock
 from floorwise.evidence.slices import Slice, find_slice
 from floorwise.evidence.trial import Estimate, Trial
-from floorwise.evidence.verdict import decide
-from floorwise.infer.training import auctions_of, recovery_of
+from floorwise.evidence.verdict import Decision, decide, obstacle
+from floorwise.infer.training import as_bid, as_valued, expects_adjusting, recovery_of
 from floorwise.infer.values import Recovery
 from floorwise.learn.constant import best_constant
-from floorwise.logs.log import AuctionLog, period
+from floorwise.logs.log import AuctionLog
 from floorwise.policies.changes import Change, changes
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, as_rules
@@ -35,97 +39,75 @@ from floorwise.stats.lift import MIN_DAYS
 _SEGMENTS, _WITH_CURVES = 50, 12
 
 
-@dataclass(frozen=True)
-class _Contest:
-    """All that it takes to score any part of the log."""
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What a caller knows beyond the policy and the log.
 
-    policy: Policy
-    against: Policy | None
-    free: Slice | None
-    segments: Segments | None
-    constant: float
-    first_day: int
-    days: int
+    Attributes
+    ----------
+    against : Policy or None
+        The baseline, if it is not the logged floors.
+    blocker : str or None
+        A reason why the verdict cannot be adopt.
+    shock : Shock or None
+        The shift of prices that a gain must survive. ``unseen_shock`` gives it.
+    rivals : list of Policy
+        Other methods to score in the same way.
+    """
 
-    def trial(self, part: AuctionLog) -> Trial:
-        auctions, floors = auctions_of(part, self.policy.limits), priced(self.policy, part)
-        usual = self.free.usual_floors(part) if self.free else auctions.floor
-        baseline = as_logged(part, usual) if self.against is None else priced(self.against, part)
-        weight = auctions.weight * (
-            self.free.weights(auctions.floor, usual, lowest(floors, baseline)) if self.free else 1
-        )
-        day = np.zeros(len(part), np.int64) if part.day is None else part.day - self.first_day
-        return Trial(
-            Replay(part.top, auctions.second, auctions.floor, auctions.unsold, weight), floors, baseline, day, self.days
-        )
-
-    def sums(self, part: AuctionLog, trial: Trial) -> Sums:
-        replay, weight = trial.replay, trial.replay.weight
-        means: Sums = {
-            "weight": 1.0,
-            "squared_weight": weight,
-            "constant": replay.earned(self.constant),
-            "constant_sold": sells(self.constant, replay.top),
-            "ceiling": np.maximum(replay.top, replay.unsold),
-            "blind": replay.blind(lowest(trial.floors, trial.baseline)),
-        }
-        assert trial.day is not None
-        sums: Sums = {name: float((weight * values).sum()) for name, values in means.items()}
-        sums |= {"sold": trial.sold(trial.floors), "baseline_sold": trial.sold(trial.baseline)}
-        sums |= {"traffic": part.weights.sum(), "floored": part.weights[replay.floor > 0].sum()}
-        sums["by_day"] = group_sums(trial, trial.day, self.days)
-        if self.segments:
-            sums["by_segment"] = group_sums(trial, self.segments.index(part), len(self.segments.names))
-        if isinstance(self.policy.model, RulesModel):
-            earned = (each.share * each.earned(replay.top, replay.second, replay.unsold) for each in trial.floors)
-            sums |= {
-                "by_rule": rule_use(self.policy, part, replay),
-                "seen": sum((weight * each).sum() for each in earned),
-            }
-        return sums | trial.first_pass()
+    against: Policy | None = None
+    blocker: str | None = None
+    notices: Sequence[Notice] = ()
+    constant: float | None = None
+    recovery: Recovery | None = None
+    free: Slice | None = None
+    shock: Shock | None = None
+    rivals: Sequence[Policy] = ()
 
 
-def score(
-    policy: Policy,
-    log: AuctionLog,
-    against: Policy | None,
-    blocker: str | None,
-    notices: list[Notice],
-    constant: float | None = None,
-    recovery: Recovery | None = None,
-    free: Slice | None = None,
-) -> Backtest:
-    """Compare the policy with the baseline. ``blocker`` is a reason why the verdict cannot be adopt."""
-    limits, bids, values = policy.limits, auctions_of(log, policy.limits), None
-    notices, free = [*notices, *([] if against is None else check_terms(against, log))], free or find_slice(log)
+def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
+    """Compare the policy with the baseline."""
+    limits, against, free = policy.limits, setup.against, setup.free or find_slice(log)
+    notices = [*setup.notices, *([] if against is None else check_terms(against, log))]
     notices += [free.notice(against is None)] if free else []
-    if log.auction == "first-price":
-        recovery = recovery or recovery_of(log, limits)
-        values = recovery.values()
-        notices += recovery.warnings()
-    constant = best_constant(bids if values is None else values, limits) if constant is None else constant
+    recovery = setup.recovery or recovery_of(log) if log.need_mechanism().once_adjusted else None
+    values = recovery.values() if recovery else None
+    notices += recovery.warnings() if recovery else []
+    bids, valued = as_bid(log, limits), None if values is None else as_valued(log, limits, values)
+    constant = setup.constant
+    if constant is None:
+        constant = best_constant(valued if valued is not None and expects_adjusting(log) else bids, limits)
     count, ends = log.extent()
     days = (
         np.zeros(1, "M8[D]") if ends is None else np.arange(ends.min().astype("M8[D]"), ends.max().astype("M8[D]") + 1)
     )
-    segments = Segments.of(log, _SEGMENTS, None, policy.features)
-    contest = _Contest(policy, against, free, segments, constant, int(days[0].astype(np.int64)), len(days))
+    segments, shock = Segments.of(log, _SEGMENTS, None, policy.features), setup.shock
+    bidder = log.auctions.bids.bidder
+    contest = Contest(policy, against, free, segments, shock, constant, days, bidder.levels if bidder else [])
     sample = contest.trial(log)
-
-    def total(work: Callable[[AuctionLog, Trial], Sums]) -> Sums:
-        return work(log, sample) if log.parts is None else log.total(lambda part: work(part, contest.trial(part)))
-
-    sums = total(contest.sums)
-    estimate, weight = Estimate.over(sums, lambda work: total(lambda _, trial: work(trial))), sums["weight"]
-    adjusted = None if recovery is None or values is None else if_bidders_adjust(recovery, values, sample)
-
+    sums, estimate = _estimated(contest, log, sample)
+    weight, adjusted = sums["weight"], None
+    if recovery and values is not None:  # a gain that only a live test can confirm need not survive a shock first
+        on_paper = replace(on_values(sample, values), shock=shock if estimate.gain > 0 else None)
+        adjusted = if_bidders_adjust(recovery, on_paper, log.auctions.keys)
+    believed = adjusted if expects_adjusting(log) else None
     effective = weight**2 / sums["squared_weight"]
-    unmet = _unmet_sell_rate(sums["sold"] / weight, effective, limits)
-    if unmet and not (adjusted and _unmet_sell_rate(adjusted.sell_rate, effective * log.sample_share, limits) is None):
+    unmet, blocker = _unmet_sell_rate(sums["sold"] / weight, effective, limits), setup.blocker
+    if unmet and not (believed and _unmet_sell_rate(believed.sell_rate, effective * log.sample_share, limits) is None):
         blocker = blocker or unmet.code
-    verdict, reason = decide(estimate, count, blocker, adjusted.estimate if adjusted else None)
-    if verdict == "adopt" and unmet:
-        verdict, reason = "experiment", "gain-if-bidders-adjust"
+    decision = decide(estimate, count, blocker, believed.estimate if believed else None)
+    buyers = gain_by_buyer(contest.buyers, sums["by_buyer"] / weight) if contest.buyers else []
+    narrow = narrow_source(sample.replay.bids, sample.pairs.earned - sample.pairs.baseline, buyers)
+    if stop := obstacle(log.audit, limits):
+        decision = Decision("keep", stop.code, stop.message)
+    elif decision.verdict == "adopt" and unmet:
+        decision = Decision.of("experiment", "gain-if-bidders-adjust")
+    elif decision.verdict == "adopt" and narrow:
+        decision, notices = Decision("experiment", narrow.code, narrow.message), [*notices, narrow]
+    own = Method(policy.method, (estimate.baseline + estimate.gain) / weight, estimate.lift)
+    if believed:
+        own = Method(policy.method, believed.revenue, believed.estimate.lift)
+    methods = _methods(contest, log, setup.rivals, own, values if believed else None)
     model, (first_time, last_time) = policy.model, period(ends)
     rules = rule_shares(model, sums["by_rule"], weight, sums["seen"]) if isinstance(model, RulesModel) else []
     fallback = [each.traffic_share for each in rules if each.rule == DEFAULT or set(each.rule.split("|")) == {WILDCARD}]
@@ -133,9 +115,10 @@ def score(
     index = segments.index(log) if segments else np.empty(0)
     members = {name: index == at for at, name in enumerate(segments.values[:_WITH_CURVES] if segments else ())}
     return Backtest(
-        verdict=verdict,
-        reason=reason,
-        auction=log.need_auction_type(),
+        verdict=decision.verdict,
+        reason=decision.reason,
+        why=decision.why,
+        auction=log.need_mechanism().name,
         baseline="against" if against else "logged-floors" if sums["floored"] else "no-reserve",
         revenue=(estimate.baseline + estimate.gain) / weight,
         baseline_revenue=estimate.baseline / weight,
@@ -173,8 +156,49 @@ def score(
         days=[] if ends is None else groups(days, sums["by_day"]),
         segment_column=segments.column if segments else None,
         segments=groups(segments.names, sums["by_segment"]) if segments else [],
-        _detail=Detail(log.audit, policy.method, curves_of(sample, bids, values, members), _changes(policy, against)),
+        replay_check=log.audit.replay_check,
+        buyers=buyers,
+        _detail=Detail(
+            log.audit, policy.method, curves_of(sample, bids, valued, members), _changes(policy, against), methods
+        ),
     )
+
+
+def _estimated(contest: Contest, log: AuctionLog, sample: Trial) -> tuple[Sums, Estimate]:
+    """Go through every auction. ``sample`` is the trial on those in memory."""
+    parts, holding = log.dataset.parts, log.holder()
+
+    def total(work: Callable[[AuctionLog, Trial], Sums]) -> Sums:
+        if parts is None:
+            return work(log, sample)
+        return parts.then(holding).total(partial(_on_part, contest, work))
+
+    sums = total(contest.sums)
+    return sums, Estimate.over(sums, lambda work: total(lambda _, trial: work(trial)))
+
+
+def _on_part(contest: Contest, work: Callable[[AuctionLog, Trial], Sums], part: AuctionLog) -> Sums:
+    return work(part, contest.trial(part))
+
+
+def _methods(
+    contest: Contest, log: AuctionLog, rivals: Sequence[Policy], own: Method, values: Bids | None
+) -> list[Method]:
+    """Score the rivals as the policy was scored, on the auctions in memory, and list them before it."""
+
+    def lift_of(policy: Policy) -> tuple[float, float]:
+        trial = replace(contest, policy=policy.model_copy(update={"limits": contest.policy.limits})).trial(log)
+        pairs = (trial if values is None else on_values(trial, values)).pairs
+        return pairs.earned.sum() / trial.replay.weight.sum(), pairs.earned.sum() / (
+            pairs.baseline.sum() or math.inf
+        ) - 1
+
+    others = {each.method: lift_of(each) for each in rivals if each.method != own.method}
+    if own.lift is None or own.lift <= -1 or not others:
+        return [*(Method(name, float(revenue), None) for name, (revenue, _) in others.items()), own]
+    base, offset = own.revenue / (1 + own.lift), own.lift - lift_of(contest.policy)[1]
+    lifts = {name: max(float(lift + offset), -1.0) for name, (_, lift) in others.items()}
+    return [*(Method(name, base * (1 + lift), lift) for name, lift in lifts.items()), own]
 
 
 def _changes(policy: Policy, against: Policy | None) -> list[Change]:
@@ -192,14 +216,14 @@ def _unmet_sell_rate(found: float, auctions: float, limits: Limits) -> Notice | 
 
 
 def _caveats(log: AuctionLog, days: int | None, blind: float) -> Iterator[Notice]:
-    if log.sample_share < 1 and log.auction == "first-price":
+    if log.sample_share < 1 and log.need_mechanism().once_adjusted:
         remedy = "Raise --memory-limit to use more."
         yield Notice("sampled", f"Bidders' values come from a random {log.sample_share:.1%} of the auctions. {remedy}")
     if days is not None and days < MIN_DAYS:
         yield Notice(
             "few-days",
-            f"The scored auctions span {days} day{'s' * (days > 1)}, so the interval speaks for those days only. "
-            f"From {MIN_DAYS} days on, it allows for changes from day to day.",
+            f"The scored auctions span {days} day{'s' * (days > 1)}, too few to show how the gain varies. So the "
+            f"interval allows for a shift of all prices. From {MIN_DAYS} days on, it is usually narrower.",
         )
     if blind:
         yield Notice(

@@ -29,7 +29,7 @@ class Segments:
         if column is None:
             return None
         found = log.columns.categories(column)
-        worth = np.bincount(found.codes + 1, log.top * log.weights, len(found.levels) + 1)[1:]
+        worth = np.bincount(found.codes + 1, log.top * log.auctions.weights, len(found.levels) + 1)[1:]
         return cls(column, [found.levels[at] for at in np.argsort(-worth, kind="stable")[:most] if worth[at]])
 
     @property

@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import DAY
 from floorwise.core.errors import Notice
-from floorwise.evidence.pricing import priced
+from floorwise.evidence.floors import priced
 from floorwise.evidence.verdict import MIN_AUCTIONS
 from floorwise.infer.hidden_bids import depends_on, hides_low_bids
 from floorwise.infer.level.inputs import make_inputs
-from floorwise.infer.training import auctions_of
-from floorwise.learn.arrays import Auctions
+from floorwise.infer.training import as_bid
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy
 
 _MOST_ROWS = 200_000
+_CHECK = 54  # the purpose of the random draw
 
 
 class Slice(NamedTuple):
@@ -53,15 +54,16 @@ class Slice(NamedTuple):
 
 def find_slice(log: AuctionLog) -> Slice | None:
     """Return the slice, if there is one, it looks random, and the features tell what its floors would have been."""
-    auctions = auctions_of(log, Limits())
-    free = auctions.floor == 0
-    if min(free.sum(), (~free).sum()) < MIN_AUCTIONS or not hides_low_bids(log.top, auctions.second, auctions.floor):
+    if log.floor is None or min((free := log.floor == 0).sum(), (~free).sum()) < MIN_AUCTIONS:
+        return None
+    auctions = as_bid(log, Limits())
+    if not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return None
     inputs = make_inputs(auctions)
-    codings, start = [each.coding for each in inputs], None if log.time is None else log.ticks[0]
+    codings, start = [each.coding for each in inputs], None if log.time is None else log.auctions.ticks[0]
 
     def coded(part: AuctionLog) -> list[np.ndarray]:
-        hours = [] if start is None else [np.maximum(part.ticks - start, 0) // (DAY // 24)]
+        hours = [] if start is None else [np.maximum(part.auctions.ticks - start, 0) // (DAY // 24)]
         return [*(coding.slots(part.columns) for coding in codings), *hours]
 
     groups = [each.bin_of[each.slots].astype(np.int64) for each in inputs]
@@ -83,7 +85,9 @@ def find_slice(log: AuctionLog) -> Slice | None:
     return Slice(auctions.mean(free), usual_floors)
 
 
-def _floor_guesser(auctions: Auctions, columns: list[np.ndarray]) -> Callable[[list[np.ndarray], int], Floats] | None:
+def _floor_guesser(
+    auctions: TrainingSet, columns: list[np.ndarray]
+) -> Callable[[list[np.ndarray], int], Floats] | None:
     """Learn the floors in force from the auctions that had one. None unless 90% of them can be reproduced."""
     from sklearn.tree import DecisionTreeRegressor
 
@@ -101,7 +105,7 @@ def _floor_guesser(auctions: Auctions, columns: list[np.ndarray]) -> Callable[[l
     def guess(coded: list[np.ndarray], length: int) -> Floats:
         return known[np.rint(tree.predict(matrix(coded, length))).astype(np.int64)]
 
-    draw, known = auctions.draw(0), np.unique(auctions.floor[floored])
+    draw, known = auctions.draw(_CHECK), np.unique(auctions.floor[floored])
     check, learn = floored & (draw < 0.1), floored & (draw >= 0.1) & (draw < 0.1 + _MOST_ROWS / len(draw))
     tree = DecisionTreeRegressor(random_state=0)
     tree.fit(matrix([each[learn] for each in columns], learn.sum()), np.searchsorted(known, auctions.floor[learn]))

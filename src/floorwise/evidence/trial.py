@@ -2,67 +2,77 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from floorwise.auction.losses import payoff
+from floorwise.auction.mechanism import Reserves
 from floorwise.core.arrays import Floats, Ints, Sums
 from floorwise.evidence.replay import Mixture, Replay, largest
+from floorwise.evidence.shocks import Shock
 from floorwise.stats.lift import MIN_DAYS, Paired, daily_spread, gain_interval, spreads, totals
 
 
 @dataclass(frozen=True)
 class Trial:
-    """``day`` numbers each auction's day, from 0 to under ``days``. ``shift`` is added to what both sides earn."""
+    """Two policies on the same auctions.
+
+    Attributes
+    ----------
+    day, days
+        Each auction's day, numbered from 0 to under ``days``.
+    shock : Shock or None
+        With few days, a shift of prices that the gain must survive.
+    offset : array
+        What is added to the earnings of both sides.
+    """
 
     replay: Replay
     floors: Mixture
     baseline: Mixture
     day: Ints | None = None
     days: int = 1
-    shift: Floats | float = 0.0
+    shock: Shock | None = None
+    offset: Floats | float = 0.0
 
     @cached_property
     def pairs(self) -> Paired:
         """What each side earns on each auction."""
         found = self.replay.compare(self.floors, self.baseline)
-        return replace(found, earned=found.earned + self.shift, baseline=found.baseline + self.shift)
+        return replace(found, earned=found.earned + self.offset, baseline=found.baseline + self.offset)
 
     def sold(self, side: Mixture) -> float:
         """Return the weight of the auctions that sell."""
-        return sum(each.share * float(self.replay.weight[each.sold(self.replay.top)].sum()) for each in side)
+        return sum(each.share * float(self.replay.weight @ self.replay.outcome(each.reserves).sold) for each in side)
 
     @cached_property
-    def _main(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """The floors of each side's largest group, and the top two bids that they meet."""
-        floors, baseline = (largest(side).floors for side in (self.floors, self.baseline))
-        return floors, baseline, *self.replay.worst_bids(floors, baseline)
+    def _main(self) -> tuple[Replay, Reserves, Reserves]:
+        """The bids at their worst, and the floors of each side's largest group."""
+        return self.replay.at_worst(Reserves(largest(self.floors).floors), Reserves(largest(self.baseline).floors))
 
     def first_pass(self) -> Sums:
         """Return each day's earnings, and its level of bids beside the floors."""
-        if self.day is None or self.days < MIN_DAYS:
-            return totals(
-                self.pairs, np.zeros(len(self.replay.top), np.int64) if self.day is None else self.day, self.days
-            )
-        floors, baseline, top, _ = self._main
-        level = np.maximum(floors, baseline)
+        day = np.zeros(len(self.replay.bids), np.int64) if self.day is None else self.day
+        if self.days < MIN_DAYS or self.shock:
+            return totals(self.pairs, day, self.days)
+        worst, ours, theirs = self._main
+        top, level = worst.bids.top, np.maximum(ours.floors, theirs.floors)
         priced = (top > 0) & (level > 0)
         logs = np.log(top[priced] / level[priced])
-        levels = np.array([np.bincount(self.day[priced], logs**power, self.days) for power in range(3)], np.float64)
-        return totals(self.pairs, self.day, self.days) | {"levels": levels}
+        levels = np.array([np.bincount(day[priced], logs**power, self.days) for power in range(3)], np.float64)
+        return totals(self.pairs, day, self.days) | {"levels": levels}
 
     def second_pass(self, whole: Sums) -> Sums:
-        """Return the gains' spread; and each side's earnings with bids 2.5 daily sds lower, unmoved, and higher."""
-        if "levels" not in whole:
+        """Return the gains' spread; and each side's earnings with prices lower, unmoved, and higher."""
+        shock = Shock(2.5 * daily_spread(*whole["levels"]), np.empty(0)) if "levels" in whole else self.shock
+        if shock is None:
             return spreads(self.pairs, whole)
-        (*sides, top, second), replay = self._main, self.replay
-        factors = np.exp(2.5 * daily_spread(*whole["levels"]) * np.array([-1, 0, 1]))
-        shocked = [
-            [(replay.weight * payoff(s, f * top, f * second, replay.unsold)).sum() for f in factors] for s in sides
-        ]
+        worst, *sides = self._main
+        moved = [replace(worst, bids=shock.moved(worst.bids.distinct, sign)) for sign in (-1, 0, 1)]
+        shocked = [[each.weight @ each.outcome(side).earned for each in moved] for side in sides]
         return spreads(self.pairs, whole) | {"shocked": np.array(shocked)}
 
 
@@ -83,11 +93,21 @@ class Estimate:
     @classmethod
     def over(cls, whole: Sums, total: Callable[[Callable[[Trial], Sums]], Sums]) -> Estimate:
         """Estimate from the first pass's sums, and a way to add up the second's."""
-        spread, slump = total(lambda trial: trial.second_pass(whole)), 0.0
-        if "shocked" in spread and spread["shocked"][1, 1]:
-            earned, other = spread["shocked"]
+        spread, base = total(lambda trial: trial.second_pass(whole)), float(whole["baseline"].sum())
+        if "shocked" not in spread or not spread["shocked"][1, 1]:
+            return cls(*gain_interval(whole, spread), base)
+        earned, other = spread["shocked"]
+        if "levels" in whole:
             slump = max(float((earned[1] / other[1] * other - earned).max()), 0.0)
-        return cls(*gain_interval(whole, spread, slump), float(whole["baseline"].sum()))
+            return cls(*gain_interval(whole, spread, slump), base)
+        gain, low, high = gain_interval(whole, spread)
+        moved = gain + base * ((earned - other) / np.maximum(other, other[1] / 100) - (earned[1] / other[1] - 1))
+        return cls(gain, min(low, float(moved.min())), max(high, float(moved.max())), base)
+
+    def widened(self, below: float, above: float) -> Estimate:
+        """Return the estimate with a further, independent error on each side."""
+        low, high = math.hypot(self.gain - self.low, below), math.hypot(self.high - self.gain, above)
+        return replace(self, low=self.gain - low, high=self.gain + high)
 
     @property
     def lift(self) -> float | None:

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from floorwise.checks.agreement import MISMATCH, NOT_ENFORCED, OTHER_DEMAND
+from floorwise.core.errors import Notice
 from floorwise.evidence.trial import Estimate
+from floorwise.logs.audit import Audit
+from floorwise.policies.limits import Limits
 from floorwise.policies.provenance import Verdict
 
 #: The interval's error rates are measured from this many held-out auctions up.
@@ -24,14 +28,32 @@ REASONS = {
     "undecided": "The live test has no winner yet. Let it run: it may be read as often as you like.",
     "split-mismatch": "The arms did not get their planned traffic, so they may differ in more than floors.",
     "limit-not-met": "These floors do not meet the seller's limits.",
+    "one-buyer": "The gain rests on one buyer, who can take it away. Only a live test can tell.",
+    "one-price": "The gain rests on one repeated price, which its buyer can lower. Only a live test can tell.",
 }
+#: Warnings of a log that no replay of it can get past, the gravest first. Each is also a reason for ``keep``.
+OBSTACLES = (MISMATCH, "hidden-top-bid", "another-unit", "no-second-bids", NOT_ENFORCED, OTHER_DEMAND)
 
 
 class Decision(NamedTuple):
-    """A verdict, and a key of ``REASONS``."""
+    """A verdict, the code of its reason, and that reason in words."""
 
     verdict: Verdict
     reason: str
+    why: str
+
+    @classmethod
+    def of(cls, verdict: Verdict, reason: str) -> Decision:
+        """Give a verdict for one of the ``REASONS``."""
+        return cls(verdict, reason, REASONS[reason])
+
+
+def obstacle(audit: Audit, limits: Limits) -> Notice | None:
+    """Return the gravest warning that says that a replay does not describe this log."""
+    has_fallback = limits.unsold_value is not None or limits.unsold_value_column is not None
+    return next(
+        filter(None, (audit.warning(code) for code in OBSTACLES if code != OTHER_DEMAND or not has_fallback)), None
+    )
 
 
 def decide(estimate: Estimate, auctions: int, blocker: str | None = None, adjusted: Estimate | None = None) -> Decision:
@@ -40,13 +62,13 @@ def decide(estimate: Estimate, auctions: int, blocker: str | None = None, adjust
     At first price, ``adjusted`` is the second scenario. Both must show a gain; one alone calls for a live test.
     """
     if auctions < MIN_AUCTIONS and blocker != "seen-in-training":
-        return Decision("keep", "not-enough-data")
+        return Decision.of("keep", "not-enough-data")
     if blocker:
-        return Decision("keep", blocker)
+        return Decision.of("keep", blocker)
     scenarios = [estimate] if adjusted is None else [estimate, adjusted]
     if all(each.low > 0 for each in scenarios):
-        return Decision("adopt", "gain")
+        return Decision.of("adopt", "gain")
     if any(each.low > 0 for each in scenarios):
-        return Decision("experiment", "gain-if-bidders-ignore" if estimate.low > 0 else "gain-if-bidders-adjust")
+        return Decision.of("experiment", "gain-if-bidders-ignore" if estimate.low > 0 else "gain-if-bidders-adjust")
     promising = any(each.gain > 0.01 * each.baseline for each in scenarios)
-    return Decision("keep", "not-enough-data" if promising else "no-gain")
+    return Decision.of("keep", "not-enough-data" if promising else "no-gain")

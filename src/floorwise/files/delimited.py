@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -25,11 +27,34 @@ class Dialect:
     skip: int
 
 
-def sniff(path: Path, name: str) -> Dialect:
-    """Find the header, below any title rows. ``name`` is what to call the file in an error."""
+def sniff(path: Path, name: str, names: Sequence[str] | None = None) -> Dialect:
+    """Find the header, below any title rows. ``name`` is what to call the file in an error.
+
+    ``names`` are those of the columns, if the file has no header.
+    """
     with path.open(encoding="utf-8", newline="") as file:
         sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
-    return dialect_of(sample, name)
+    found = dialect_of(sample, name)
+    if names and found.header:
+        if len(names) != len(found.header):
+            raise InputError(
+                "bad-option",
+                f"--columns has {len(names)} names, and {name} has {len(found.header)} columns. Name each.",
+            )
+        return Dialect(found.delimiter, tuple(names), found.skip - 1)
+    following = next(islice(csv.reader(io.StringIO(sample), delimiter=found.delimiter), found.skip, None), [])
+    above = [own for own, below in zip(found.header, following, strict=False) if _is_number(below)]
+    if above and all(map(_is_number, above)) and found.header != tuple(map(str, range(len(found.header)))):
+        raise InputError(
+            "no-header",
+            f"{name} has no header: its first row holds numbers, as the next does. Name its {len(found.header)} "
+            f"columns, like --columns auction_id,bidder,bid.",
+        )
+    return found
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"\s*-?[\d.,]*\d\s*", cell))
 
 
 def dialect_of(sample: str, name: str) -> Dialect:

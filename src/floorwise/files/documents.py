@@ -87,6 +87,8 @@ def entries(path: Path, name: str) -> Iterator[tuple[int, Any]]:
                 except (RecursionError, ValueError):
                     raise damaged(f"an entry has over {caps.NESTING} levels or an endless number", at) from None
                 else:
+                    if end - at > caps.LINE_BYTES:
+                        raise damaged(f"an entry is over the limit of {caps.LINE_BYTES >> 20} MiB", at)
                     yield line, value
                     line, at = line + text.count("\n", at, end), end
         if depth:

@@ -155,3 +155,17 @@ def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES) -> str:
     with suppress(UnicodeError):
         return data.decode(*_encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
     raise InputError("bad-file", f"{path} is not text, or is damaged. Check that it is the right file.")
+
+
+def check_last_line(path: Path, name: str, most: int) -> None:
+    """Refuse a last line of over ``most`` bytes.
+
+    DuckDB refuses any other so long, but passes over that one in silence.
+    """
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        for length in (min(1 << 12, most), most + 2):
+            file.seek(max(size - length, 0))
+            if size <= length or b"\n" in file.read().rstrip():
+                return
+    raise InputError("too-large", f"{name} ends in a line over the limit of {most >> 20} MiB. Mend or remove it.")

@@ -11,11 +11,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
+from floorwise.auction.curves import GainCurves, KnottedCurves
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Mask, uniform
 from floorwise.infer.level.additive import fold_of
 from floorwise.infer.level.fitting import fit_level
 from floorwise.infer.level.inputs import Input, make_inputs
-from floorwise.learn.arrays import Auctions, in_units
 
 FEWEST_FREE = 100
 _DONORS, _TRIES = 1000, 40  # the first purpose of the random draws, and how many follow
@@ -48,26 +49,29 @@ def covered_by(free: Mask, inputs: list[Input]) -> Mask:
     return covered
 
 
-def with_hidden_bids(auctions: Auctions) -> Auctions:
+def with_hidden_bids(auctions: TrainingSet) -> TrainingSet:
     """Fill in the hidden bids from floor-free auctions of a like price level, if there are enough of those.
 
     Each auction borrows from a donor that would have looked the same under its floor. The level is first judged
     from what is visible, and then again from the filled-in bids.
     """
     free = auctions.floor == 0
+    if isinstance(auctions.curves, KnottedCurves):  # two borrowed bids would not make their curves
+        return auctions
     if free.sum() < FEWEST_FREE or not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return auctions
     auctions = replace(auctions, whole=None)  # only those in memory get their bids filled in
     inputs, unit = make_inputs(auctions), auctions.price_unit()
     blind = ~free & (auctions.second == 0) & covered_by(free, inputs)
-    filled = replace(auctions, top=np.where(blind & (auctions.top == 0), auctions.floor / 2, auctions.top))
+    top = np.where(blind & (auctions.top == 0), auctions.floor / 2, auctions.top)
+    filled = replace(auctions, curves=GainCurves(top, auctions.second))
     for _ in range(2):
-        scaled = replace(filled, top=in_units(filled.top, unit), second=in_units(filled.second, unit))
+        scaled = replace(filled, curves=filled.curves.in_units(unit))
         filled = _borrow(auctions, blind, free, fit_level(scaled, inputs, fold_of(auctions)).held_out)
     return filled
 
 
-def _borrow(auctions: Auctions, blind: Mask, free: Mask, level: np.ndarray) -> Auctions:
+def _borrow(auctions: TrainingSet, blind: Mask, free: Mask, level: np.ndarray) -> TrainingSet:
     order = np.lexsort((auctions.draw(_DONORS), level))
     donors, place = order[free[order]], np.empty(len(order), np.int64)
     place[order] = np.cumsum(free[order])
@@ -83,4 +87,4 @@ def _borrow(auctions: Auctions, blind: Mask, free: Mask, level: np.ndarray) -> A
         top[rows] = np.where(sold[alike], top[rows], auctions.top[donor])
         second[rows], floor[rows] = np.minimum(auctions.second[donor], top[rows]), 0.0
         waiting = waiting[~alike]
-    return replace(auctions, top=top, second=second, floor=floor)
+    return replace(auctions, curves=GainCurves(top, second), floor=floor)

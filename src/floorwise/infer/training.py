@@ -1,84 +1,118 @@
-"""A log as learners see it."""
+"""From a log to what a learner may know of it."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.bids import Bids
+from floorwise.auction.curves import GainCurves
 from floorwise.auction.pairs import dominant_bids
+from floorwise.auction.training import TrainingSet, Whole
+from floorwise.checks.signs import IGNORED
 from floorwise.core.arrays import Floats, Mask, uniform
 from floorwise.core.errors import InputError
 from floorwise.core.progress import step
-from floorwise.infer.values import Bids, Context, Recovery, context_of
-from floorwise.learn.arrays import Auctions, Whole
+from floorwise.infer.values import Context, Recovery, context_of
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 
 _BY_REVENUE = 92  # the purpose of the random draw
 
 
-def auctions_of(log: AuctionLog, limits: Limits) -> Auctions:
-    """Return the log's auctions, with only the columns that are known before each one.
-
-    At first price the winner pays its own bid, so that stands as the second: a floor can only lose sales.
-    """
-    table = log.columns.only([*log.audit.features, *filter(None, [limits.unsold_value_column])])
-    floor = np.zeros(len(log)) if log.floor is None else log.floor
-    return Auctions(table, log.top, log.price_paid, log.weights, floor, limits.unsold(table), log.keys, log.time)
+def as_bid(log: AuctionLog, limits: Limits) -> TrainingSet:
+    """Return the log's auctions with the bids as they were, and only the columns that are known beforehand."""
+    return _with_curves(log, limits, log.need_mechanism().gain_curves(log.auctions.demand.distinct))
 
 
-def bids_of(log: AuctionLog) -> Bids:
-    """Return all the bids of a first-price log, or the top two if it has no more."""
-    if log.bids is not None:
-        return Bids(*log.bids, complete=True, rivals_known=log.rivals_known)
-    if log.rivals_known:
+def as_valued(log: AuctionLog, limits: Limits, values: Bids) -> TrainingSet:
+    """Return the log's auctions as they would run on these values, once bidders have adjusted."""
+    mechanism = log.need_mechanism().once_adjusted
+    assert mechanism is not None
+    return _with_curves(log, limits, mechanism.gain_curves(values))
+
+
+def top_two(log: AuctionLog) -> TrainingSet:
+    """Return the log's auctions for a model of their prices, which needs no mechanism."""
+    return _with_curves(log, Limits(), GainCurves(log.top, log.second))
+
+
+def _with_curves(log: AuctionLog, limits: Limits, curves: GainCurves) -> TrainingSet:
+    auctions = log.auctions
+    table = auctions.columns.only([*log.audit.features, *filter(None, [limits.unsold_value_column])])
+    return TrainingSet(
+        table, curves, auctions.weights, auctions.floors, limits.unsold(table), auctions.keys, auctions.time
+    )
+
+
+def expects_adjusting(log: AuctionLog) -> bool:
+    """Return whether bidders shade their bids, and the log does not show that they ignore floors."""
+    return log.need_mechanism().once_adjusted is not None and not log.audit.warning(IGNORED)
+
+
+def bidding_context(log: AuctionLog) -> Context:
+    """Return what the features say of each auction's price level and crowd."""
+    bids, rivals_known = log.auctions.demand.distinct, log.need_mechanism().rivals_known
+    if rivals_known and not bids.complete:
         raise InputError(
             "bad-option",
-            f"--rivals known needs each auction's number of bidders, and {log.audit.files[0]} has only the top two "
-            "bids. Export one row per bid, or leave the option out.",
+            f"--rivals known needs each auction's number of bidders, and {log.name} has only the top two bids. "
+            "Export one row per bid, or leave the option out.",
         )
-    pairs = np.column_stack([log.top, log.second])
-    return Bids(pairs[pairs > 0], np.nonzero(pairs > 0)[0], complete=False)
+    return context_of(as_bid(log, Limits()), bids, rivals_known)
 
 
-def recovery_of(log: AuctionLog, limits: Limits, context: Context | None = None) -> Recovery:
-    """Recover a first-price log's values. A ``context`` fitted on a longer log has less noise than its own."""
+def recovery_of(log: AuctionLog, context: Context | None = None) -> Recovery:
+    """Recover the values behind shaded bids. A ``context`` fitted on a longer log has less noise than its own."""
     step("Recovering bidders' values")
-    auctions, bids = auctions_of(log, limits), bids_of(log)
-    return Recovery(auctions, bids, context_of(auctions, bids) if context is None else context)
+    bids, rivals_known = log.auctions.demand.distinct, log.need_mechanism().rivals_known
+    return Recovery(as_bid(log, Limits()), bids, context or bidding_context(log), rivals_known)
 
 
-def to_learn_from(log: AuctionLog, limits: Limits) -> Auctions:
-    """Return what a learner may know of the log: at first price the values, never the bids.
+def to_learn_from(log: AuctionLog, limits: Limits, bid_columns: Collection[str] = ()) -> TrainingSet:
+    """Return what a learner may know of the log. Where bidders adjust to floors, that is their values.
 
-    A freak bid is cut down, or the best floor would chase it.
+    A freak bid is cut down, or the best floor would chase it. ``bid_columns`` name columns that describe a bid, of
+    which each auction takes its top bid's value as a feature.
     """
-    if log.parts is not None and log.auction != "first-price":
-        return _by_revenue(log, limits)
-    auctions = recovery_of(log, limits).values() if log.auction == "first-price" else auctions_of(log, limits)
-    return _capped(auctions, auctions.top[~dominant_bids(auctions.top)].max())
+    if expects_adjusting(log):
+        found = as_valued(log, limits, recovery_of(log).values())
+    elif log.dataset.parts is None:
+        found = as_bid(log, limits)
+    else:
+        return _by_revenue(log, limits, bid_columns)
+    found = with_bid_columns(found, log.auctions.bids, bid_columns)
+    return replace(found, curves=found.curves.capped(found.top[~dominant_bids(found.top)].max()))
 
 
-def _capped(auctions: Auctions, cap: float) -> Auctions:
-    return replace(auctions, top=np.minimum(auctions.top, cap), second=np.minimum(auctions.second, cap))
+def with_bid_columns(auctions: TrainingSet, bids: Bids, names: Collection[str]) -> TrainingSet:
+    """Add, as features, the values that each auction's top bid has in these columns."""
+    return replace(auctions, features=auctions.features.with_columns(bids.top_columns(names)))
 
 
-def _by_revenue(log: AuctionLog, limits: Limits) -> Auctions:
+def _by_revenue(log: AuctionLog, limits: Limits, bid_columns: Collection[str]) -> TrainingSet:
     """Draw a sample of a large log: half of it evenly, and half in proportion to the top bid. Weights undo that."""
-    share, cap = log.sample_share, log.highest_sane_bid
-    usual = float((np.minimum(log.top, cap) * log.weights).mean()) or 1.0
+    share, cap, holding = log.sample_share, log.audit.highest_sane_bid or math.inf, log.holder()
+    usual = float((np.minimum(log.top, cap) * log.auctions.weights).mean()) or 1.0
 
-    def chance(part: AuctionLog) -> Floats:
-        return np.minimum(share * (1 + np.minimum(part.top, cap) * part.weights / usual) / 2, 1.0)
+    def chance(part: Auctions) -> Floats:
+        return np.minimum(share * (1 + np.minimum(part.bids.top, cap) * part.weights / usual) / 2, 1.0)
 
-    def is_drawn(part: AuctionLog) -> Mask:
+    def is_drawn(part: Auctions) -> Mask:
         return uniform(part.keys, _BY_REVENUE) < chance(part)
 
-    def prepare(part: AuctionLog) -> Auctions:
-        return _capped(auctions_of(part, limits), cap)
+    def prepared(part: Auctions) -> TrainingSet:
+        found = with_bid_columns(as_bid(holding(part), limits), part.bids, bid_columns)
+        return replace(found, curves=found.curves.capped(cap))
 
     step("Sampling the auctions that carry the revenue")
-    sample = AuctionLog.joined(log.gather(lambda part: part.take(is_drawn(part)).compacted()))
-    whole = Whole(log, sample, prepare, chance(sample), is_drawn)
-    return replace(prepare(sample), weight=sample.weights / whole.chance, whole=whole)
+    parts = log.dataset.parts
+    assert parts is not None
+    sample = Auctions.joined(parts.map(lambda part: part.take(is_drawn(part)).compacted()))
+    undrawn = parts.then(lambda part: part.take(~is_drawn(part)))
+    whole = Whole(parts.then(prepared), undrawn.then(prepared), chance(sample))
+    return replace(prepared(sample), weight=sample.weights / whole.chance, whole=whole)

@@ -11,6 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from floorwise.auction.bids import Bids
+from floorwise.auction.curves import GainCurves, in_units
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, mix, uniform
 from floorwise.core.errors import Notice
 from floorwise.infer.level.additive import fold_of
@@ -18,25 +21,10 @@ from floorwise.infer.level.booster import boost_level
 from floorwise.infer.level.fitting import fit_level
 from floorwise.infer.level.inputs import make_inputs
 from floorwise.infer.rivalry import Rivalry, read_off, rising_values, shared_movement
-from floorwise.learn.arrays import Auctions, in_units
 
 _FEWEST = 40  # contested auctions in a group; with fewer, a bid is taken for its value
 _GROUP_SIZE = 1200  # contested auctions, at least
 _DITHER, _BORROW = 61, 62  # purposes of the random draws
-
-
-class Bids(NamedTuple):
-    """Every bidder's bid, by auction and from the highest down. ``complete`` is false if only the top two are known."""
-
-    amount: Floats
-    auction: Ints
-    complete: bool
-    rivals_known: bool = False
-
-    @property
-    def rank(self) -> Ints:
-        """Each bid's place in its auction, from 0."""
-        return np.arange(len(self.auction)) - np.searchsorted(self.auction, self.auction)
 
 
 class Context(NamedTuple):
@@ -50,19 +38,19 @@ class Context(NamedTuple):
         return Context(self.level[rows], self.crowd[rows])
 
 
-def context_of(auctions: Auctions, bids: Bids) -> Context:
+def context_of(auctions: TrainingSet, bids: Bids, rivals_known: bool) -> Context:
     """Fit the level on the mean log of all an auction's bids, and the crowd on their number."""
     count, unit = np.bincount(bids.auction, minlength=len(auctions)), auctions.price_unit()
     mean = np.bincount(bids.auction, np.log(in_units(bids.amount, unit) + 1e-30), len(auctions)) / np.maximum(count, 1)
     weight = auctions.weight * np.maximum(count, 1)
-    if bids.rivals_known:  # bids then rise with the number of bidders, which is no feature; a lone bid says nothing
+    if rivals_known:  # bids then rise with the number of bidders, which is no feature; a lone bid says nothing
         sizes = np.minimum(count, 8)
         mean = mean - (np.bincount(sizes, mean) / np.maximum(np.bincount(sizes), 1))[sizes]
-    telling = count > bids.rivals_known
+    telling = count > rivals_known
     nothing, inputs, fold = np.zeros(len(auctions)), make_inputs(auctions), fold_of(auctions)
-    means = replace(auctions, top=np.exp(mean) * telling, second=nothing, weight=weight / weight.mean())
+    means = replace(auctions, curves=GainCurves(np.exp(mean) * telling, nothing), weight=weight / weight.mean())
     level = boost_level(means, inputs, fit_level(means, inputs, fold)).held_out
-    crowds = replace(auctions, top=np.exp(np.minimum(count, 30.0)), second=nothing, time=None)
+    crowds = replace(auctions, curves=GainCurves(np.exp(np.minimum(count, 30.0)), nothing), time=None)
     return Context(level * unit, fit_level(crowds, inputs, fold).held_out.astype(np.float64))
 
 
@@ -82,7 +70,8 @@ class Recovery:
     have a like floor and crowd. A bid at or under the floor is taken for its value.
     """
 
-    def __init__(self, auctions: Auctions, bids: Bids, context: Context) -> None:
+    def __init__(self, auctions: TrainingSet, bids: Bids, context: Context, rivals_known: bool) -> None:
+        self._rivals_known = rivals_known
         self._auctions, self._bids, self._level, self._rank = auctions, bids, context.level, bids.rank
         floor = auctions.floor[bids.auction]
         live = bids.amount > floor * (1 + 1e-9)
@@ -98,7 +87,7 @@ class Recovery:
 
     def _groups_of(self, context: Context) -> Ints:
         floor, count = self._auctions.floor, self._count
-        if self._bids.rivals_known:
+        if self._rivals_known:
             sizes = np.bincount(count)
             common = np.flatnonzero(sizes >= 5 * _FEWEST)
             crowd = np.minimum(count, max(common[-1], 2) if len(common) else 2)
@@ -122,7 +111,7 @@ class Recovery:
         top, second = np.maximum(top, second), np.minimum(top, second)
         if np.isfinite(second).sum() < _FEWEST or np.ptp(second[np.isfinite(second)]) < 1e-9:
             return None
-        if bids.rivals_known:  # H = G^(n - 1), so every bid is evidence on G
+        if self._rivals_known:  # H = G^(n - 1), so every bid is evidence on G
             rivalry = Rivalry.of(u, np.full(len(u), np.inf), np.ones(len(u)), auction)
         elif bids.complete:  # the winner's best rival is the second bid, and everyone else's the top
             sizes = np.stack([np.maximum(self._count[own] - 1, 0), self._count[own] > 0]).ravel().astype(np.float64)
@@ -131,11 +120,11 @@ class Recovery:
         else:  # for any number of independent bidders, H / h = P[second < b <= top] / the second bid's density
             rivalry = Rivalry.of(second, top, np.ones(len(top)), own)
         priced = members[(rank < 2) & self._live[members]]
-        rivals = np.maximum(self._count[bids.auction[priced]] - 1, 1) if bids.rivals_known else np.ones_like(priced)
+        rivals = np.maximum(self._count[bids.auction[priced]] - 1, 1) if self._rivals_known else np.ones_like(priced)
         return _Group(rivalry, priced, rivals) if len(rivalry.edges) > 2 else None
 
-    def values(self, resampled: Floats | float = 1.0, detail: float = 1.0) -> Auctions:
-        """Return the auctions with values in place of bids. ``resampled`` reweights the evidence, for a bootstrap."""
+    def values(self, resampled: Floats | float = 1.0, detail: float = 1.0) -> Bids:
+        """Return each auction's top two values. ``resampled`` reweights the evidence, for a bootstrap."""
         auctions, bids = self._auctions, self._bids
         value = bids.amount.copy()
         for group in self._groups:
@@ -150,9 +139,9 @@ class Recovery:
         pair = np.zeros((2, len(auctions)))
         pair[self._rank[self._rank < 2], bids.auction[self._rank < 2]] = value[self._rank < 2]
         top, second = pair.max(axis=0), pair.min(axis=0)
-        if bids.rivals_known:
+        if self._rivals_known:
             top = self._with_lone_bidders(top, second)
-        return replace(auctions, top=top, second=second)
+        return Bids.from_top_two(top, second)
 
     def _with_lone_bidders(self, top: Floats, second: Floats) -> Floats:
         """A bidder who knows that it is alone bids the floor. Give it the value of someone in a two-bidder auction."""
@@ -167,7 +156,7 @@ class Recovery:
     @property
     def recovered_share(self) -> float:
         """The share of the top two bids above the floor that could be inverted."""
-        wanted = self._live & (self._rank < 2) & (self._count[self._bids.auction] > self._bids.rivals_known)
+        wanted = self._live & (self._rank < 2) & (self._count[self._bids.auction] > self._rivals_known)
         return sum(len(group.bids) for group in self._groups) / max(int(wanted.sum()), 1)
 
     def warnings(self) -> Iterator[Notice]:

@@ -14,7 +14,7 @@ from floorwise.jobs.reporting import view_of
 from floorwise.logs.audit import Audit
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.reading import read_log
-from floorwise.logs.rows import write_table
+from floorwise.logs.writers import write_table
 from floorwise.report.page import write_page
 from floorwise.simulate.sample import draw
 

@@ -10,22 +10,34 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Mask, uniform
 from floorwise.core.errors import InputError, suggestion
+from floorwise.core.names import FieldMap, as_field_map, as_names
 from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.progress import step
 from floorwise.core.words import price
+from floorwise.deploy.loading import PolicyLike, as_policy
+from floorwise.deploy.targets import target_named
 from floorwise.evidence.backtest import check_usable
+from floorwise.evidence.breakdown import Method
 from floorwise.evidence.explain import profile_of
 from floorwise.evidence.matching import check_terms, training_record
-from floorwise.evidence.methods import Method, compare_methods
 from floorwise.evidence.result import Backtest
-from floorwise.evidence.scoring import score
+from floorwise.evidence.scoring import Setup, score
+from floorwise.evidence.shocks import unseen_shock
 from floorwise.evidence.verdict import MIN_AUCTIONS
-from floorwise.infer.training import auctions_of, bids_of, recovery_of, to_learn_from
-from floorwise.infer.values import context_of
+from floorwise.infer.training import (
+    as_bid,
+    as_valued,
+    bidding_context,
+    expects_adjusting,
+    recovery_of,
+    to_learn_from,
+    with_bid_columns,
+)
 from floorwise.jobs.tables import Destination, tables_for
-from floorwise.learn.arrays import Auctions
 from floorwise.learn.auto import AutoReserve
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import ConstantReserve, best_constant
@@ -35,9 +47,9 @@ from floorwise.learn.linear.kernel import KernelReserve
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
-from floorwise.policies.policy import Policy, PolicyLike, as_policy, table_policy
+from floorwise.policies.policy import Policy, table_policy
 from floorwise.policies.provenance import Advice
-from floorwise.policies.targets import FieldMap, as_field_map, as_names, target_named
+from floorwise.policies.rules import RulesModel
 
 METHODS: dict[str, type[ReserveEstimator]] = {
     "auto": AutoReserve,
@@ -140,6 +152,7 @@ def fit(
     baseline = None if against is None else as_policy(against, place.field_map)
     if baseline:
         check_terms(baseline, log)
+        place = replace(place, extras=baseline.model.extras) if isinstance(baseline.model, RulesModel) else place
     given = asdict(Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor))
     given |= {"half_life": half_life}
     table: dict[str, Any] = {
@@ -162,56 +175,89 @@ def fit(
     elif wants_rules:
         raise InputError("bad-option", "--for, --fields and the other options of a table need --method rules.")
 
-    def learn(part: AuctionLog, auctions: Auctions) -> Policy:
-        return (
-            place.learn(learner, auctions, part)
-            if isinstance(learner, RuleReserve)
-            else learner._fit_auctions(auctions)
-        )
-
-    is_held = held_out(log, holdout, seed)
-    held = is_held(log)
-    # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
-    train, test = (log.where(lambda part: ~is_held(part)), log.where(is_held)) if held.any() else (log, log)
-    training = training_record(log if refit else train, log)
-    step("Learning floors")
-    auctions = to_learn_from(train, learner._limits())
-    policy = learn(train, auctions)
-    auctions = replace(auctions, whole=None)  # a sample will do for the rivals
-    rivals = learner._rivals() if isinstance(learner, AutoReserve) else []
-    if isinstance(learner, RuleReserve) and len(train) >= MIN_AUCTIONS:
-        rivals = [_learner("forest", given, seed)._fit_auctions(auctions)]
-    constant = best_constant(auctions, policy.limits)
-    del auctions
-    step("Scoring on the held-out auctions")
-    scored, recovery = auctions_of(test, policy.limits), None
-    if log.auction == "first-price":
-        context = context_of(auctions_of(log, policy.limits), bids_of(log))
-        recovery = recovery_of(test, policy.limits, context.take(held) if held.any() else context)
-        scored = recovery.values()
-    result = score(policy, test, baseline, "possible-leak" if log.suspects else None, [], constant, recovery)
-    methods = compare_methods([as_policy(constant), *rivals], policy, test, scored, result)
-    profile = profile_of(policy, place.with_bid_fields(scored, test))
-    if refit:
-        step("Fitting again on every auction")
-        policy = learn(log, to_learn_from(log, learner._limits()))
-    advice = Advice.of(result.verdict, result.reason, result.lift, result.lift_interval, refit)
-    return FitResult(
-        policy.model_copy(update={"training": training, "advice": advice, "profile": profile}), result, methods
+    return _fit(
+        log, _Learning(learner, place, _learner("forest", given, seed), refit), baseline, held_out(log, holdout, seed)
     )
 
 
-def held_out(log: AuctionLog, share: float, seed: int) -> Callable[[AuctionLog], Mask]:
+@dataclass(frozen=True)
+class _Learning:
+    """The learner, where its table would go, the forest that a table is measured against, and whether to refit."""
+
+    learner: ReserveEstimator
+    place: Destination
+    forest: ReserveEstimator
+    refit: bool
+
+    def on(self, log: AuctionLog) -> tuple[Policy, TrainingSet]:
+        """Return the policy, and what it was learned from."""
+        if not isinstance(self.learner, RuleReserve):
+            auctions = to_learn_from(log, self.learner._limits())
+            return self.learner._fit_auctions(auctions), auctions
+        auctions = to_learn_from(log, self.learner._limits(), self.place.bid_columns(log))
+        return self.place.learn(self.learner, auctions), auctions
+
+    def rivals(self, auctions: TrainingSet, log: AuctionLog) -> list[Policy]:
+        """Return the other models to compare with. A sample of the auctions will do for them."""
+        if isinstance(self.learner, RuleReserve) and len(log) >= MIN_AUCTIONS:
+            known = auctions.features.only(name for name in auctions.features.columns if name in log.columns.columns)
+            return [self.forest._fit_auctions(replace(auctions, features=known, whole=None))]
+        return self.learner._rivals() if isinstance(self.learner, AutoReserve) else []
+
+
+def _fit(
+    log: AuctionLog, learning: _Learning, baseline: Policy | None, is_held: Callable[[Auctions], Mask]
+) -> FitResult:
+    held = is_held(log.auctions)
+    # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
+    train, test = (log.where(lambda part: ~is_held(part)), log.where(is_held)) if held.any() else (log, log)
+    training = training_record(log if learning.refit else train, log)
+    step("Learning floors")
+    policy, auctions = learning.on(train)
+    constant = best_constant(replace(auctions, whole=None), policy.limits)
+    rivals = [as_policy(constant), *learning.rivals(auctions, train)]
+    del auctions
+    step("Scoring on the held-out auctions")
+    scored, recovery = as_bid(test, policy.limits), None
+    if log.need_mechanism().once_adjusted:
+        context = bidding_context(log)
+        recovery = recovery_of(test, context.take(held) if held.any() else context)
+        scored = as_valued(test, policy.limits, recovery.values()) if expects_adjusting(log) else scored
+    leak = log.audit.warning("possible-leak")
+    setup = Setup(
+        against=baseline,
+        blocker=leak.code if leak else None,
+        constant=constant,
+        recovery=recovery,
+        shock=unseen_shock(test.auctions, log.auctions),
+        rivals=rivals,
+    )
+    result = score(policy, test, setup)
+    profile = profile_of(policy, with_bid_columns(scored, test.auctions.bids, learning.place.bid_columns(test)))
+    if learning.refit:
+        step("Fitting again on every auction")
+        policy = learning.on(log)[0]
+    advice = Advice.of(result.verdict, result.reason, result.lift, result.lift_interval, learning.refit)
+    assert result._detail is not None
+    return FitResult(
+        policy.model_copy(update={"training": training, "advice": advice, "profile": profile}),
+        result,
+        result._detail.methods,
+    )
+
+
+def held_out(log: AuctionLog, share: float, seed: int) -> Callable[[Auctions], Mask]:
     """Return what marks the latest auctions, never parting equal times; or a random share, if times do not differ."""
     if not 0 < share < 1:
         raise InputError("bad-option", f"--holdout is {share}. Give a fraction between 0 and 1, such as 0.25.")
     kept = min(max(round(len(log) * (1 - share)), 1), max(len(log) - 1, 1))
     if log.time is not None and log.time[0] != log.time[-1]:
         starts = np.flatnonzero(log.time[1:] != log.time[:-1]) + 1
-        first = log.ticks[starts[np.argmin(np.abs(starts - kept))]]
+        first = log.auctions.ticks[starts[np.argmin(np.abs(starts - kept))]]
         return lambda part: part.ticks >= first
-    last = np.partition(uniform(log.keys, seed), kept - 1)[kept - 1]
-    return lambda part: uniform(part.keys, seed) > last
+    salt = seed << 32  # every other draw has a small purpose of its own, and none has 0
+    last = np.partition(uniform(log.auctions.keys, salt), kept - 1)[kept - 1]
+    return lambda part: uniform(part.keys, salt) > last
 
 
 def _learner(method: str | ReserveEstimator, arguments: dict[str, Any], seed: int) -> ReserveEstimator:

@@ -9,7 +9,7 @@ import numpy as np
 from floorwise.core.columns import Table
 from floorwise.core.outputs import PathLike
 from floorwise.core.progress import step
-from floorwise.logs.rows import write_table
+from floorwise.logs.writers import write_table
 from floorwise.simulate.sample import Sample
 
 

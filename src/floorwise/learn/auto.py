@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.progress import step
 from floorwise.infer.level.features import usable_features
-from floorwise.learn.arrays import Auctions
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
 from floorwise.learn.forest.fitting import fit_forest
@@ -47,7 +47,7 @@ class AutoReserve(ReserveEstimator):
     policy_ : Policy
     """
 
-    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, Model]:
+    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, Model]:
         rows, learned = _with_features(auctions, limits)
         held = auctions.take(rows)
         plain = [
@@ -71,7 +71,7 @@ class AutoReserve(ReserveEstimator):
         return [Policy(method=name, model=model, limits=self._limits()) for name, model in self._tried.items()]
 
 
-def _with_features(auctions: Auctions, limits: Limits) -> tuple[Ints, list[_Candidate]]:
+def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[_Candidate]]:
     """Return the auctions to compare on, and the candidates that use features, simplest first."""
     is_sparse = auctions.features.sparse is not None
     if len(auctions) < _FEWEST or not (is_sparse or usable_features(auctions)):
@@ -89,7 +89,7 @@ def _with_features(auctions: Auctions, limits: Limits) -> tuple[Ints, list[_Cand
     return rows, found
 
 
-def _constant(auctions: Auctions, limits: Limits, rows: Ints) -> _Candidate:
+def _constant(auctions: TrainingSet, limits: Limits, rows: Ints) -> _Candidate:
     sample = auctions.at_most(100_000, _FOLDS + 1)
     fold, own = ((each.draw(_FOLDS) * 5).astype(np.int64) for each in (sample, auctions.take(rows)))
     rests = [sample.take(fold != index) for index in range(5)]
@@ -97,16 +97,18 @@ def _constant(auctions: Auctions, limits: Limits, rows: Ints) -> _Candidate:
     return _Candidate("constant", ConstantModel(reserve=_steady_constant(auctions, limits)), reserves[own])
 
 
-def _steady_constant(auctions: Auctions, limits: Limits) -> float:
+def _steady_constant(auctions: TrainingSet, limits: Limits) -> float:
     """Return the peak of the smoothed curve where no limit binds. The exact peak is noisier on new auctions."""
     if limits != Limits() or auctions.whole:
         return best_constant(auctions, limits)
-    return steady_scale(np.ones(len(auctions)), auctions.top, auctions.second, auctions.weight)
+    return steady_scale(np.ones(len(auctions)), auctions.curves, auctions.weight)
 
 
-def _unless_beaten(simple: _Candidate, rival: _Candidate, held: Auctions, errors: float) -> _Candidate:
+def _unless_beaten(simple: _Candidate, rival: _Candidate, held: TrainingSet, errors: float) -> _Candidate:
     """Keep the simple one unless the rival leads by that many standard errors, with one more lost sale allowed for."""
     edge = held.weight * (held.payoff(rival.floors) - held.payoff(simple.floors))
-    stake = held.mean(np.minimum(rival.floors, held.top)) if (rival.floors > simple.floors).any() else 0.0
+    stake = held.mean(held.curves.at_stake(rival.floors)) if (rival.floors > simple.floors).any() else 0.0
     doubt = math.sqrt(((edge - edge.mean()) ** 2).sum() + stake**2)
-    return rival if edge.sum() > errors * (doubt + stake) + 1e-5 * (held.weight * held.top).sum() else simple
+    return (
+        rival if edge.sum() > errors * (doubt + stake) + 1e-5 * held.weight @ held.curves.at_stake(held.top) else simple
+    )

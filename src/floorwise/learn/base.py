@@ -13,18 +13,19 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
-from floorwise.auction.losses import payoff
+from floorwise.auction.curves import GainCurves
 from floorwise.auction.pairs import checked_weights
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, mix
-from floorwise.core.columns import Table
+from floorwise.core.columns import Table, period
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.core.spans import seconds
 from floorwise.infer.hidden_bids import with_hidden_bids
-from floorwise.learn.arrays import Auctions, from_arrays, split_bids
+from floorwise.learn.arrays import from_arrays, split_bids
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Model, Policy
-from floorwise.policies.provenance import Fingerprint, Training, bid_digest
+from floorwise.policies.provenance import Fingerprint, Training, bid_digest, bid_hashes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -76,17 +77,19 @@ class ReserveEstimator(BaseEstimator):
             When each auction ran. The default is X's first column of times, if it has one.
         """
         table = Table(len(split_bids(y)[0])) if X is None else as_table(X)
-        self._fit_auctions(from_arrays(table, y, sample_weight, floor, time, 0))
+        auctions = from_arrays(table, y, sample_weight, floor, time, 0)
+        self._fit_auctions(auctions)
         self.n_features_in_ = len(table.columns) if table.sparse is None else table.sparse.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(list(table.columns), dtype=object)
         top, second = split_bids(y)
-        seen = Fingerprint.of(np.empty(0, np.uint64), bid_digest(top, second))
+        seen = Fingerprint.of(bid_hashes(top, second)[top > 0], bid_digest(top, second))
+        first_time, last_time = period(auctions.time)
         self.policy_: Policy = self.policy_.model_copy(
             update={
                 "positions": list(table.columns) or None,
-                "training": Training(auctions=len(top), fingerprint=seen),
+                "training": Training(auctions=len(top), first_time=first_time, last_time=last_time, fingerprint=seen),
             }
         )
         return self
@@ -102,7 +105,8 @@ class ReserveEstimator(BaseEstimator):
         table = Table(len(y)) if X is None else as_table(X, positions=self.policy_.positions)
         top, second = split_bids(y, len(table))
         weight = None if sample_weight is None else checked_weights(sample_weight, len(top))
-        earned = payoff(self.policy_.predict(table), top, second, self.policy_.limits.unsold(table))
+        curves, floors = GainCurves(top, second), self.policy_.predict(table)
+        earned = self.policy_.limits.payoff(table).of(curves.earned(floors), curves.sold(floors))
         return float(np.average(earned, weights=weight))
 
     def __sklearn_tags__(self) -> Any:
@@ -117,13 +121,13 @@ class ReserveEstimator(BaseEstimator):
         """Return the seller's limits, checked."""
         return Limits(self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor)
 
-    def _fit_auctions(self, auctions: Auctions) -> Policy:
+    def _fit_auctions(self, auctions: TrainingSet) -> Policy:
         """Learn from auctions that are already checked and in order."""
         limits = self._limits()
         seed, recency = self._seed(), self._recency(auctions)
         mean = (auctions.weight * recency(auctions)).mean()
 
-        def weighed(part: Auctions) -> Auctions:
+        def weighed(part: TrainingSet) -> TrainingSet:
             weight, unsold = part.weight * recency(part) / mean, limits.unsold(part.features)
             return replace(part, weight=weight, unsold=unsold, keys=mix(part.keys, seed))
 
@@ -136,7 +140,7 @@ class ReserveEstimator(BaseEstimator):
         self.policy_ = Policy(method=method, model=model, limits=limits)
         return self.policy_
 
-    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, Model]:
+    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, Model]:
         """Return the method's name and its model."""
         raise NotImplementedError
 
@@ -147,7 +151,7 @@ class ReserveEstimator(BaseEstimator):
             raise InputError("bad-option", f"random_state is {self.random_state!r}. Give a whole number.")
         return int(self.random_state or 0)
 
-    def _recency(self, auctions: Auctions) -> Callable[[Auctions], Floats | float]:
+    def _recency(self, auctions: TrainingSet) -> Callable[[TrainingSet], Floats | float]:
         if self.half_life is None:
             return lambda _: 1.0
         span = self.half_life
@@ -158,7 +162,7 @@ class ReserveEstimator(BaseEstimator):
         return lambda part: np.exp2(-np.clip((now - part.time) / np.timedelta64(1, "s") / half, 0, 40))
 
 
-def _check_reachable(auctions: Auctions, limits: Limits) -> None:
+def _check_reachable(auctions: TrainingSet, limits: Limits) -> None:
     most = auctions.sell_rate(limits.lowest)
     if most < (limits.min_sell_rate or 0) - 1e-12:
         cause = f"at --min-floor {limits.lowest:g}" if limits.lowest else "with no floor"

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from floorwise.auction.curves import revenue_curve, sell_rate_curve, weight_at_or_above
-from floorwise.auction.sweep import best_reserve
+from floorwise.auction.curves import KnottedCurves
+from floorwise.auction.training import TrainingSet, Whole
 from floorwise.core.arrays import Floats, Mask, Sums
-from floorwise.learn.arrays import Auctions, Whole
 from floorwise.learn.base import ReserveEstimator
+from floorwise.learn.scaling import exact_peak
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel
 
@@ -29,52 +29,63 @@ class ConstantReserve(ReserveEstimator):
     policy_ : Policy
     """
 
-    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, ConstantModel]:
+    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, ConstantModel]:
         self.reserve_ = best_constant(auctions, limits)
         return "constant", ConstantModel(reserve=self.reserve_)
 
 
-def best_constant(auctions: Auctions, limits: Limits) -> float:
+def best_constant(auctions: TrainingSet, limits: Limits) -> float:
     """Return the best single floor that meets the limits."""
-    top, weight = auctions.top, auctions.weight
     if auctions.whole is not None:
-        return _best_of_whole(auctions.whole, _thinned(_candidates(auctions, limits)), limits)
+        search = _best_of_these if isinstance(auctions.curves, KnottedCurves) else _best_of_whole
+        return search(auctions.whole, _thinned(_candidates(auctions, limits)), limits)
     if not (limits.lowest or limits.min_sell_rate or auctions.unsold.any()):
-        return best_reserve(top, auctions.second, sample_weight=weight, cap=limits.highest).reserve
+        return exact_peak(auctions.curves, auctions.weight, limits.highest)
     prices = _candidates(auctions, limits)
-    allowed = sell_rate_curve(prices, top, weight) >= (limits.min_sell_rate or 0) - 1e-12
+    allowed = auctions.sell_rate_curve(prices) >= (limits.min_sell_rate or 0) - 1e-12
     allowed[0] = True
-    return float(prices[allowed][np.argmax(payoff_curve(prices[allowed], auctions))])
+    return float(prices[allowed][np.argmax(auctions.payoff_curve(prices[allowed]))])
 
 
-def _candidates(auctions: Auctions, limits: Limits) -> Floats:
+def _candidates(auctions: TrainingSet, limits: Limits) -> Floats:
     """Between top bids the payoff only rises. Just above one, it can jump up, if the item is better kept."""
-    top, unsold = auctions.top, auctions.unsold
-    return np.unique(
-        limits.clip(np.concatenate([[0.0], top, unsold[unsold > 0], np.nextafter(top[top < unsold], np.inf)]))
-    )
+    (auction, at, _), unsold = auctions.curves.sale_points(), auctions.unsold
+    kept = np.nextafter(at[at < unsold[auction]], np.inf)
+    return np.unique(limits.clip(np.concatenate([[0.0], at, unsold[unsold > 0], kept])))
 
 
 def _thinned(prices: Floats, most: int = 30_000) -> Floats:
     return np.append(prices[:: 1 + len(prices) // most], prices[-1:])
 
 
+def _best_of_these(whole: Whole, prices: Floats, limits: Limits) -> float:
+    """Return whichever of these prices earns most over every auction. This serves curves of any shape."""
+
+    def tally(part: TrainingSet) -> Sums:
+        means = [np.ones(len(prices)), part.payoff_curve(prices), part.sell_rate_curve(prices)]
+        return {"sums": part.weight.sum() * np.array(means)}
+
+    weight, earned, sold = whole.parts.total(tally)["sums"]
+    earned[1:][sold[1:] < weight[1:] * ((limits.min_sell_rate or 0) - 1e-12)] = -np.inf
+    return float(prices[np.argmax(earned)])
+
+
 def _best_of_whole(whole: Whole, prices: Floats, limits: Limits) -> float:
     """Find the exact best floor from sums: score some prices, and look only into the gaps that could hold a better."""
     while True:
         prices = np.unique(prices)
-        weight, sold, outbid, paid, kept, rebound = whole.total(partial(_price_sums, prices))["sums"]
+        weight, sold, outbid, paid, kept, rebound = whole.parts.total(partial(_price_sums, prices))["sums"]
         earned = paid + prices * (sold - outbid) + kept
         earned[1:][sold[1:] < weight[1:] * ((limits.min_sell_rate or 0) - 1e-12)] = -np.inf
         # Across a gap, at most the auctions that sell at its start, less those outbid at its end, pay the rise.
         bound = np.append(earned[:-1] + np.diff(prices) * (sold[:-1] - outbid[1:]) + rebound[:-1], np.inf)
-        found = np.unique(np.concatenate(whole.gather(partial(_inside, prices, bound >= earned.max(), limits))))
+        found = np.unique(np.concatenate(whole.parts.map(partial(_inside, prices, bound >= earned.max(), limits))))
         if not len(found):
             return float(prices[np.argmax(earned)])
         prices = np.append(prices, _thinned(found))
 
 
-def _price_sums(prices: Floats, part: Auctions) -> Sums:
+def _price_sums(prices: Floats, part: TrainingSet) -> Sums:
     """Return, at each price: all weight; that of top bids, and of second bids, that reach it; the sum of those second
     bids; the worth of what is unsold; and the most that losing the sales of the next gap could add."""
     weight, size = part.weight, len(prices) + 1
@@ -89,15 +100,7 @@ def _price_sums(prices: Floats, part: Auctions) -> Sums:
     return {"sums": np.array([np.full(len(prices), weight.sum()), *sums, worth.sum() - reaching(top, worth), rebound])}
 
 
-def _inside(prices: Floats, is_open: Mask, limits: Limits, part: Auctions) -> Floats:
+def _inside(prices: Floats, is_open: Mask, limits: Limits, part: TrainingSet) -> Floats:
     found = _candidates(part, limits)
     gap = np.searchsorted(prices, found, "right") - 1
     return _thinned(found[is_open[gap] & (found > prices[gap])], 1000)
-
-
-def payoff_curve(prices: Floats, auctions: Auctions) -> Floats:
-    """Return the seller's mean payoff at each single floor."""
-    top, weight = auctions.top, auctions.weight
-    worth = weight * auctions.unsold
-    kept = worth.sum() - weight_at_or_above(top, worth * (top > 0), prices)
-    return revenue_curve(prices, top, auctions.second, weight) + kept / weight.sum()

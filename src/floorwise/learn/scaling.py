@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from floorwise.auction.curves import revenue_curve
-from floorwise.auction.losses import payoff
+from floorwise.auction.curves import GainCurves, KnottedCurves, weight_at_or_above
 from floorwise.auction.sweep import best_reserve
-from floorwise.core.arrays import Floats, weighted_quantile
-from floorwise.learn.arrays import Auctions
+from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import Floats, Ints
 from floorwise.policies.limits import Limits
 
 #: A floor that should equal a bid can land just above it after rounding, and lose the sale.
@@ -32,27 +31,46 @@ def exact_scale(shape: Floats, top: Floats, second: Floats, weight: Floats, gamm
     return best_reserve(top[used] / size, second[used] / size, gamma, sample_weight=weight[used] * size).reserve
 
 
-def steady_scale(shape: Floats, top: Floats, second: Floats, weight: Floats) -> float:
+def steady_scale(shape: Floats, curves: GainCurves, weight: Floats) -> float:
     """Return the peak of the smoothed revenue curve, unless the exact peak is clearly better.
 
     The exact peak sits right under some held-out bid, which is luck; a cliff that many bids share is not.
     """
-    used = (shape > 1e-100) & (top > 0)
+    used = (shape > 1e-100) & (curves.top > 0)
+    if not used.any():
+        return 0.0
+    ratios, stake = curves.take(used).over(shape[used]), weight[used] * shape[used]
     if used.sum() < 20:
-        return exact_scale(shape, top, second, weight) * SHADE
-    size, stake = shape[used], weight[used] * shape[used]
-    ratio = top[used] / size
-    most = float(np.partition(ratio, -5)[-5])  # a scale must not rest on a few freak bids
-    exact = best_reserve(ratio, second[used] / size, sample_weight=stake, cap=most).reserve * SHADE
-    low, high = np.quantile(np.log(ratio), [0.1, 0.5])
+        return exact_peak(ratios, stake) * SHADE
+    most = float(np.partition(ratios.top, -5)[-5])  # a scale must not rest on a few freak bids
+    exact = exact_peak(ratios, stake, most) * SHADE
+    low, high = np.quantile(np.log(ratios.top), [0.1, 0.5])
     width = 0.5 * (high - low) * (stake.sum() ** 2 / (stake**2).sum()) ** -0.2
     if width < 1e-6:
         return exact
     scales = np.minimum(exact * np.exp(np.arange(-64, 65) * width / 4), most * SHADE)
-    curve = gaussian_filter1d(revenue_curve(scales, ratio, second[used] / size, stake), 4, mode="nearest")
-    smooth = float(scales[np.argmax(curve)])
-    edge = weight * (payoff(exact * shape, top, second) - payoff(smooth * shape, top, second))
+    smooth = float(scales[np.argmax(gaussian_filter1d(ratios.mean_earned(scales, stake), 4, mode="nearest"))])
+    edge = weight * (curves.earned(exact * shape) - curves.earned(smooth * shape))
     return exact if edge.sum() > 2.5 * math.sqrt((edge**2).sum()) else smooth
+
+
+def exact_peak(curves: GainCurves, weight: Floats, cap: float = math.inf) -> float:
+    """Return the single reserve, of at most ``cap``, that earns most."""
+    if not isinstance(curves, KnottedCurves):
+        return best_reserve(curves.top, curves.second, sample_weight=weight, cap=cap).reserve
+    prices = np.unique(np.clip(np.append(curves.knots.at, 0.0), 0.0, cap))
+    return float(prices[np.argmax(curves.mean_earned(prices, weight))])
+
+
+def highest_that_sells(auctions: TrainingSet, room: Floats, rate: float) -> float:
+    """Return the highest setting at which ``rate`` of the auctions sell, or -1 if there is none.
+
+    ``room`` has, for each of the curves' sale points, the highest setting at which that sale is still made.
+    """
+    auction, _, share = auctions.curves.sale_points()
+    settings = np.unique(room[room >= 0])
+    sold = weight_at_or_above(room, auctions.weight[auction] * share, settings)
+    return float(settings[sold >= rate * (1 - 1e-12) * auctions.weight.sum()].max(initial=-1.0))
 
 
 class Scaling(NamedTuple):
@@ -67,14 +85,14 @@ class Scaling(NamedTuple):
         return np.minimum(self.unsold_share * unsold + self.scale * shape, self.cap)
 
 
-def wanted_sell_rate(auctions: Auctions, limits: Limits) -> float:
+def wanted_sell_rate(auctions: TrainingSet, limits: Limits) -> float:
     """Return the sell rate to aim for here, so that new auctions meet the limit too."""
     rate = limits.min_sell_rate or 0.0
     margin = 1.5 * math.sqrt(rate * (1 - rate) / auctions.effective_size)
     return min(rate + margin, auctions.sell_rate(limits.lowest))
 
 
-def within_limits(shape: Floats, auctions: Auctions, limits: Limits, scale: float) -> Scaling:
+def within_limits(shape: Floats, auctions: TrainingSet, limits: Limits, scale: float) -> Scaling:
     """Adjust the best free ``scale`` for the seller's range and sell rate.
 
     Lowering all floors by one factor gives up revenue on dear auctions to win sales on cheap ones. So a cap
@@ -97,12 +115,18 @@ def within_limits(shape: Floats, auctions: Auctions, limits: Limits, scale: floa
     return options[int(np.argmax(earned))]
 
 
-def _highest_scale(shape: Floats, auctions: Auctions, limits: Limits, base: Scaling, rate: float) -> float:
+def _highest_scale(shape: Floats, auctions: TrainingSet, limits: Limits, base: Scaling, rate: float) -> float:
     """Return the highest scale at which ``rate`` of the auctions sell, negative if there is none."""
     if not rate:
         return math.inf
-    top = auctions.top
-    room = (top - base.unsold_share * auctions.unsold) / np.maximum(shape, 1e-100)
-    room = np.where(min(base.cap, limits.highest) <= top, math.inf, room)
-    room = np.where((top > 0) & (top >= limits.lowest), room, -1.0)
-    return -weighted_quantile(-room, auctions.weight, rate * (1 - 1e-12)) * SHADE
+    auction, at, _ = auctions.curves.sale_points()
+    room = (at - base.unsold_share * auctions.unsold[auction]) / np.maximum(shape[auction], 1e-100)
+    room = np.where(min(base.cap, limits.highest) <= at, math.inf, room)
+    return highest_that_sells(auctions, np.where(at >= limits.lowest, room, -1.0), rate) * SHADE
+
+
+class HeldOut(NamedTuple):
+    """Some of the training auctions, and floors for them from fits that did not see them."""
+
+    rows: Ints
+    floors: Floats

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from floorwise.checks.agreement import Agreement
 from floorwise.core.errors import Notice
 from floorwise.core.words import price, unit
-from floorwise.policies.provenance import AuctionType
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class Audit:
         Why each other column without a role may not.
     booked : dict or None
         With ``--revenue``: the ``booked`` total, the ``replayed`` one, and the share of auctions ``within_1_percent``.
+    replay_check : Agreement or None
+        How well a replay reproduces the winners, prices and revenue that the log records, if it records any.
+    highest_bid, highest_sane_bid : float
+        The second is the highest once freak bids are set aside, and None if there are none.
     """
 
     files: list[str]
@@ -45,7 +49,7 @@ class Audit:
     second_sum: float
     dropped: dict[str, int]
     repeat_bids: int
-    auction: AuctionType | None
+    auction: str | None
     currency: str | None
     price_unit: str | None
     first_time: str | None
@@ -54,6 +58,13 @@ class Audit:
     not_features: dict[str, str]
     warnings: list[Notice]
     booked: dict[str, float] | None = None
+    replay_check: Agreement | None = None
+    highest_bid: float = 0.0
+    highest_sane_bid: float | None = None
+
+    def warning(self, code: str) -> Notice | None:
+        """Return the first warning with this code."""
+        return next((each for each in self.warnings if each.code == code), None)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``audit --json`` prints."""
@@ -76,6 +87,7 @@ def audit_facts(found: Audit) -> list[tuple[str, object]]:
         ("Sum of top bids", price(found.top_sum)),
         ("Sum of second bids", price(found.second_sum)),
         *_booked(found.booked),
+        ("Replay check", found.replay_check or "not possible, since the log records no winners or prices"),
         ("Period", f"{found.first_time} to {found.last_time}" if found.first_time else "no time column"),
         ("Features", ", ".join(found.features) or "none"),
         *((f"  not {name}", why) for name, why in found.not_features.items()),

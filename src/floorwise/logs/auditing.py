@@ -1,140 +1,168 @@
-"""The audit: counts over the whole log, which columns are features, and warnings."""
+"""The audit: counts over the whole log, and every check of its content."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from floorwise.auction.auctions import Auctions, extent_of
 from floorwise.auction.pairs import dominant_bids
-from floorwise.core.columns import Categories, fold
-from floorwise.core.errors import InputError, Notice
+from floorwise.checks.agreement import MISMATCH, check_replay
+from floorwise.checks.minimum import find_ceiling, find_minimum
+from floorwise.checks.signs import signs_in
+from floorwise.core.arrays import Mask, Sums
+from floorwise.core.columns import period
+from floorwise.core.dataset import Dataset
+from floorwise.core.errors import Notice
 from floorwise.logs.audit import Audit
-from floorwise.logs.checks import check_bids, check_floors, check_stray_text, outlier
+from floorwise.logs.batches import Scan
+from floorwise.logs.features import features_of
 from floorwise.logs.grouping import Grouping
-from floorwise.logs.leaks import gives_away
-from floorwise.logs.log import AuctionLog, period
-from floorwise.logs.recipe import NEARLY_UNIQUE, Recipe
-from floorwise.logs.roles import Roles, looks_like_price_paid, prices_paid_only
-from floorwise.logs.scanning import Scan
-from floorwise.logs.staging import Staged
+from floorwise.logs.log import AuctionLog, Terms
+from floorwise.logs.options import PRICE_UNITS
+from floorwise.logs.raw_table import RawTable
+from floorwise.logs.roles import OFF, Roles, looks_like_price_paid, prices_paid_only
+from floorwise.logs.schema import LogSchema
 
-_CHECKED = 300_000  # auctions enough for any warning
+_CHECKED = 200_000  # auctions enough for any warning
 
 
-def audited(log: AuctionLog, staged: Staged, recipe: Recipe, scan: Scan, grouping: Grouping) -> AuctionLog:
-    """Return the log with its audit."""
-    sums = grouping.sums
-    roles, options, count, top, second = recipe.roles, recipe.options, int(sums["auctions"]), log.top, log.second
+def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: Scan, grouping: Grouping) -> AuctionLog:
+    """Check the auctions, and return them as a log."""
+    sums, roles, options, mechanism = grouping.sums, schema.roles, schema.options, schema.options.mechanism
+    count, (price_unit, per_unit) = int(sums["auctions"]), PRICE_UNITS[options.price_unit]
     if roles.bid and looks_like_price_paid(roles.bid.name) and 1 < count == scan.rows:
-        raise prices_paid_only(staged, roles.bid.name)
-    columns, not_features = log.columns.columns, _not_features(staged, recipe, log)
-    features = [column.name for column, _ in recipe.columns if column.name not in not_features]
-    leaks = (
-        {} if options.features else {name: gives_away(name, columns[name], top, second, log.floor) for name in features}
-    )
-    suspects = {name: why for name, why in leaks.items() if why}
-    not_features |= dict.fromkeys(suspects, "seems to give away the outcome")
-    features = [name for name in features if name not in suspects]
-    if roles.time and (options.features is None or roles.time in recipe.named):
-        features.append(roles.time.name)
-
-    copied = sum(staged.counts[index] for index in staged.copies.values())
-    first_time, last_time = period(log.extent()[1])
+        raise prices_paid_only(raw, roles.bid.name)
+    minimum = None if roles.floor or options.floor == OFF else find_minimum(_thinned(dataset.sample, 10_000), per_unit)
+    if minimum:
+        dataset = dataset.then(partial(_under_floor, minimum, per_unit))
+    some = _thinned(dataset.sample, _CHECKED)
+    features = features_of(dataset.sample, schema, grouping, minimum)
+    replay = check_replay(dataset, mechanism, schema.layout.slack)
+    copied = sum(raw.counts[index] for index in raw.copies.values())
+    first_time, last_time = period(extent_of(dataset)[1])
+    highest, highest_sane, outliers = _largest_bids(raw, scan, sums)
     audit = Audit(
-        files=staged.files,
+        files=raw.files,
         rows=scan.rows + copied,
         auctions=count,
         no_bid_auctions=count - int(sums["bid"]),
         one_bid_auctions=int(sums["bid"] - sums["contested"]),
-        blind_auctions=int(sums["blind"]),
+        blind_auctions=int(dataset.total(lambda part: {"blind": _blind(part).sum()})["blind"])
+        if some.floor is not None
+        else 0,
         top_sum=float(sums["top"]),
         second_sum=float(sums["second"]),
         dropped=dict(sorted((scan.dropped + grouping.dropped).items()))
         | ({"duplicate-file": copied} if copied else {}),
         repeat_bids=grouping.repeat_bids,
-        auction=log.auction,
-        currency=log.currency,
-        price_unit=log.price_unit,
+        auction=mechanism.name if mechanism else None,
+        currency=schema.query.currency,
+        price_unit=price_unit,
         first_time=first_time,
         last_time=last_time,
-        features=features,
-        not_features=not_features,
+        features=features.names,
+        not_features=features.left_out,
         warnings=[],
+        booked=replay.booked,
+        replay_check=replay.agreement,
+        highest_bid=highest,
+        highest_sane_bid=highest_sane,
     )
+    warnings = [*_reading_notices(raw, roles, grouping, audit), *outliers, *signs_in(some, mechanism)]
+    warnings += [*replay.notices, *_floor_notices(some, minimum, per_unit), *features.notices, *schema.layout.notices]
+    if schema.placeholders:
+        ids = ", ".join(repr(each[:40]) for each in schema.placeholders.values())
+        warnings.append(
+            Notice(
+                "placeholder-id",
+                f"{audit.dropped['placeholder-id']:,} rows share the auction id {ids}, which is too many for one "
+                f"auction. They were left out. Give them real ids, or check --auction-id.",
+            )
+        )
+    terms = Terms(audit.currency, price_unit, options.rate, replay.slack, raw.spelling)
+    return AuctionLog(dataset, mechanism, terms, replace(audit, warnings=warnings))
+
+
+def _thinned(auctions: Auctions, most: int) -> Auctions:
+    return auctions if len(auctions) <= most else auctions.take(slice(None, None, 1 + len(auctions) // most))
+
+
+def _under_floor(column: str, per_unit: float, part: Auctions) -> Auctions:
+    return replace(part, floor=np.maximum(np.nan_to_num(part.columns.numbers(column)), 0.0) / per_unit)
+
+
+def _blind(part: Auctions) -> Mask:
+    return (part.floors > 0) & (part.bids.distinct.counts < 2)
+
+
+def _floor_notices(auctions: Auctions, minimum: str | None, per_unit: float) -> Iterator[Notice]:
+    if minimum:
+        yield Notice(
+            "floor-found",
+            f"Bids do not go under the column {minimum!r}, so it was taken for the floor in force, and lifts are "
+            f"measured "
+            f"against it. Pass --floor {minimum} to confirm that, or --floor none if it is no minimum.",
+        )
+    if ceiling := find_ceiling(_thinned(auctions, 10_000), per_unit):
+        yield Notice(
+            MISMATCH,
+            f"Bids crowd under the column {ceiling!r} and do not pass it. This looks like another kind of auction: a "
+            "tender, in which a buyer looks for the lowest price.",
+        )
+    if (blind := _blind(auctions)).any():
+        yield Notice(
+            "logged-floors",
+            f"{np.mean(auctions.floors > 0):.1%} of the auctions ran under a floor, and {blind.mean():.1%} of all "
+            f"are blind "
+            "below it: they show fewer than two bids, so lower ones may be missing. Only floor-free auctions can "
+            "show what lower floors would earn.",
+        )
+
+
+def _largest_bids(raw: RawTable, scan: Scan, sums: Sums) -> tuple[float, float | None, list[Notice]]:
+    """Return the highest bid; the highest that is no freak, if some are; and a warning for each freak."""
     largest = sorted({key: (bid, name) for bid, key, name in scan.largest[::-1]}.values(), key=lambda pair: -pair[0])
-    bids = np.array([bid for bid, _ in largest])
-    freak = dominant_bids(bids, audit.top_sum, int(sums["bid"])) & (bids <= audit.top_sum)
-    warnings = list(_reading_notices(staged, roles, grouping, audit, suspects))
-    warnings += [
-        outlier(_named(staged, name), bid, audit.top_sum)
-        for (bid, name), each in zip(largest, freak, strict=True)
-        if each
+    bids, total = np.array([bid for bid, _ in largest]), float(sums["top"])
+    freak = dominant_bids(bids, total, int(sums["bid"])) & (bids <= total)
+    notices = [
+        Notice(
+            "outlier",
+            f"Auction {_named(raw, name)} has a top bid of {bid:.3g}, which is {bid / total:.0%} of the sum of "
+            f"all top "
+            "bids, and dominates the totals. If it is a mistake, remove it from the log.",
+        )
+        for (bid, name), is_freak in zip(largest, freak, strict=True)
+        if is_freak
     ]
-    some = slice(None, None, 1 + len(top) // _CHECKED)
-    warnings += [*check_bids(top[some], second[some]), *([] if log.floor is None else check_floors(second, log.floor))]
-    for column, _ in recipe.columns:
-        if column.name in features:
-            warnings += check_stray_text(column.name, columns[column.name])
-        elif fold(column.name) == "adunitcode" and grouping.varying[column.sql]:
-            flag = f"--auction-id {','.join(each.name for each in (*roles.ids, column))}"
-            message = f"Auctions here span several values of {column.name}. If each slot is sold apart, pass {flag}."
-            warnings.append(Notice("several-slots", message))
-        elif 0 < (varying := grouping.varying[column.sql]) <= 0.05 * sums["contested"] + (count > 30):
-            remedy = "If it should be one, mend those rows or check --auction-id."
-            message = f"The column {column.name!r} is no feature because it varies within {varying:,} auctions."
-            warnings.append(Notice("nearly-a-feature", f"{message} {remedy}"))
-    return replace(
-        log,
-        audit=replace(audit, warnings=[*warnings, *recipe.notices]),
-        suspects=list(suspects),
-        highest_bid=float(bids.max(initial=0)),
-        highest_sane_bid=float(bids[~freak].max()) if freak.any() and not freak.all() else math.inf,
-    )
+    return float(bids.max(initial=0)), float(bids[~freak].max()) if freak.any() and not freak.all() else None, notices
 
 
-def _named(staged: Staged, name: str | int) -> str:
+def _named(raw: RawTable, name: str | int) -> str:
     """Name an auction by its id, or else by its row's number among all."""
-    for file, count in zip(staged.files, staged.counts, strict=True):
+    for file, count in zip(raw.files, raw.counts, strict=True):
         if isinstance(name, int) and 0 <= name < count:
             return f"at {file}, row {name + 1}"
         name = name - count if isinstance(name, int) else name
-    return name if isinstance(name, str) else f"in {staged.name}"
+    return name if isinstance(name, str) else f"in {raw.name}"
 
 
-def _not_features(staged: Staged, recipe: Recipe, log: AuctionLog) -> dict[str, str]:
-    """Say why each column without a role is no feature."""
-    reasons = dict(recipe.unwanted)
-    for column in (column for column, _ in recipe.columns if column.name not in reasons):
-        values, is_named = log.columns.columns.get(column.name), column in recipe.named
-        if values is None and is_named:
-            raise InputError(
-                "bad-feature",
-                f"{column.name!r} varies within an auction in {staged.name}, so it cannot be known when the floor "
-                "is set. Remove it from --features, or add it to --auction-id if each value is its own auction.",
-            )
-        if values is None:
-            reasons[column.name] = "varies within an auction"
-        elif recipe.options.features is not None and not is_named:
-            reasons[column.name] = "not named in --features"
-        elif not is_named and isinstance(values, Categories) and len(values.levels) > max(50, 0.95 * len(values)):
-            reasons[column.name] = NEARLY_UNIQUE
-    return reasons
-
-
-def _reading_notices(
-    staged: Staged, roles: Roles, grouping: Grouping, audit: Audit, suspects: dict[str, str]
-) -> Iterator[Notice]:
+def _reading_notices(raw: RawTable, roles: Roles, grouping: Grouping, audit: Audit) -> Iterator[Notice]:
     if audit.dropped:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in audit.dropped.items())
         yield Notice("rows-dropped", f"{sum(audit.dropped.values()):,} of {audit.rows:,} rows were left out: {counts}.")
-    for copy, index in staged.copies.items():
-        if staged.counts[index]:
-            yield Notice("duplicate-file", f"{copy} is a copy of {staged.files[index]}, and was not read again.")
+    for copy, index in raw.copies.items():
+        if raw.counts[index]:
+            yield Notice("duplicate-file", f"{copy} is a copy of {raw.files[index]}, and was not read again.")
     if grouping.reused_ids:
-        remedy = "If an auction can last days, pass --auction-span 7d." if roles.bid else "Check --auction-id."
+        remedy = (
+            "If an auction can last days, pass --auction-span 7d." * (raw.format == "table")
+            if roles.bid
+            else "Check --auction-id."
+        )
         yield Notice(
             "reused-ids",
             f"{grouping.reused_ids:,} auctions reuse the id of another, and were kept apart from it. {remedy}",
@@ -144,11 +172,4 @@ def _reading_notices(
             "times-not-dates",
             f"The column {roles.time.name!r} holds small numbers, which were read as seconds. They put the "
             "auctions in order, but give dates if the interval is to allow for changes from day to day.",
-        )
-    for name, why in suspects.items():
-        yield Notice(
-            "possible-leak",
-            f"The column {name!r} seems to give away the outcome: {why}. It was not used, and the verdict cannot "
-            f"be adopt until you decide. If it is known before the auction, name it in --features; if not, pass "
-            f"--exclude {name}.",
         )

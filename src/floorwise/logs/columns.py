@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,13 +9,11 @@ import pyarrow as pa
 
 from floorwise.core.columns import Categories, Column
 from floorwise.logs.numbers import NumberReader, is_code, is_empty
-from floorwise.logs.staging import Field, Staged
+from floorwise.logs.raw_table import Field, RawTable
 from floorwise.logs.times import time_sql
 
 Kind = Literal["number", "category", "time"]
 NOT_A_TIME = np.iinfo(np.int64).min
-#: A code that a dataframe turned into a float, because some are missing, comes back as 12.0.
-_FLOATED = re.compile(r"^(\s*\d+)\.0\s*$")
 
 
 class Reading(NamedTuple):
@@ -27,22 +24,33 @@ class Reading(NamedTuple):
     doubt: str = "false"
 
 
-def reading_of(staged: Staged, column: Field, numbers: NumberReader, kind: Kind | None = None) -> Reading:
+def reading_of(raw: RawTable, column: Field, numbers: NumberReader, kind: Kind | None = None) -> Reading:
     """Read a column as that ``kind``; or else as numbers if every cell is one."""
     if kind == "time" or (kind is None and column.type.startswith(("TIMESTAMP", "DATE"))):
-        return Reading("time", f"({time_sql(staged, column, staged.options.date_order)})::BIGINT")
+        return Reading("time", f"({time_sql(raw, column, raw.options.date_order)})::BIGINT")
     if kind is None and column.is_numeric:
         is_id = f"abs({column.sql}::DOUBLE) >= 1e15" if "INT" in column.type else "false"
-        if not staged.db.row(f"SELECT 1 FROM raw WHERE {is_id} LIMIT 1"):
+        if not raw.db.row(f"SELECT 1 FROM raw WHERE {is_id} LIMIT 1"):
             return Reading("number", numbers.sql(column), is_id)
     elif kind is None and column.untyped:
         if numbers.holds_numbers(column):
             value = numbers.sql(column)
             unread = f"(VALUE IS NULL AND NOT {is_empty(column)})"
             return Reading("number", value, f"({unread} OR {is_code(column)} OR {numbers.doubt(column)})")
-        if not staged.db.row(f"SELECT 1 FROM raw WHERE NOT {is_empty(column)} LIMIT 1"):
+        if not raw.db.row(f"SELECT 1 FROM raw WHERE NOT {is_empty(column)} LIMIT 1"):
             return Reading("category", label_sql(column), f"NOT {is_empty(column)}")
-    return Reading("category", label_sql(column))
+    return Reading("category", _code_sql(raw, column))
+
+
+def _code_sql(raw: RawTable, column: Field) -> str:
+    """Labels keep their text, but whole numbers lose the .0 that a dataframe adds when some are missing."""
+    db, cell = raw.db, column.text
+    if column.type != "VARCHAR" or db.row(
+        f"SELECT 1 FROM raw WHERE NOT regexp_full_match({cell}, '\\d+(\\.0)?') LIMIT 1"
+    ):
+        return label_sql(column)
+    is_floated = db.row(f"SELECT 1 FROM raw WHERE {cell} IS NULL OR NOT ends_with({cell}, '.0') LIMIT 1")
+    return f"regexp_replace({cell}, '\\.0$', '')" if is_floated else label_sql(column)
 
 
 def label_sql(column: Field) -> str:
@@ -62,8 +70,7 @@ def as_labels(chunks: list[pa.Array]) -> Categories:
     """Join chunks of text, be they dictionary-encoded or not."""
     coded = [chunk.dictionary_encode() for chunk in chunks]
     texts = pa.concat_arrays([each.dictionary for each in coded]).dictionary_encode()
-    labels = (_FLOATED.sub(r"\1", text) if ".0" in text else text for text in texts.dictionary.to_pylist())
-    known = Categories.from_codes(texts.indices.to_numpy(), labels)
+    known = Categories.from_codes(texts.indices.to_numpy(), texts.dictionary.to_pylist())
     codes, start, at = np.empty(sum(map(len, coded)), np.int32), 0, 0
     for each in coded:
         own, indices = known.codes[start : start + len(each.dictionary)], each.indices

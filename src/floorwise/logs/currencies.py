@@ -8,8 +8,8 @@ from floorwise.core.errors import InputError
 from floorwise.logs.database import literal
 from floorwise.logs.layouts import Layout
 from floorwise.logs.numbers import NumberReader
+from floorwise.logs.raw_table import RawTable
 from floorwise.logs.roles import Roles
-from floorwise.logs.staging import Staged
 
 _CODES = {"€": "EUR", "£": "GBP", "₹": "INR"}  # signs that, unlike $, name one currency
 
@@ -23,7 +23,7 @@ class Conversion(NamedTuple):
     doubt: str = "false"
 
 
-def conversion(staged: Staged, roles: Roles, layout: Layout, numbers: NumberReader, left_out: str) -> Conversion:
+def conversion(raw: RawTable, roles: Roles, layout: Layout, numbers: NumberReader, left_out: str) -> Conversion:
     """Find the log's currencies, among the rows for which the SQL ``left_out`` is NULL."""
     options = layout.options
     if options.rate and not options.currency:
@@ -34,7 +34,7 @@ def conversion(staged: Staged, roles: Roles, layout: Layout, numbers: NumberRead
         if len(signs) > 1:
             raise InputError(
                 "mixed-currencies",
-                f"The prices in {staged.name} carry different currency signs ({', '.join(sorted(signs))}). Put "
+                f"The prices in {raw.name} carry different currency signs ({', '.join(sorted(signs))}). Put "
                 "each row's currency in a column, and pass --currency and --rate.",
             )
         sign = signs.pop() if signs else ""
@@ -43,13 +43,13 @@ def conversion(staged: Staged, roles: Roles, layout: Layout, numbers: NumberRead
             return Conversion(options.currency)
         if sign not in options.rate:
             remedy = f"Pass --rate {sign}=<its worth in {options.currency}>, or check --currency."
-            raise InputError("mixed-currencies", f"The prices in {staged.name} are marked {sign}. {remedy}")
+            raise InputError("mixed-currencies", f"The prices in {raw.name} are marked {sign}. {remedy}")
         return Conversion(options.currency, *[f"{options.rate[sign]!r}::DOUBLE"] * 2)
     code = f"upper({roles.currency.text})"
     floor_code = f"coalesce(upper({layout.floor_currency.text}), {code})" if layout.floor_currency else code
     codes = f"SELECT unnest([{code}, {floor_code}]) AS code FROM (SELECT * FROM raw WHERE {left_out} IS NULL)"
     query = f"SELECT code FROM ({codes}) GROUP BY code ORDER BY count(*) DESC, code"
-    found = [each for (each,) in staged.db.rows(query) if each not in (None, roles.currency.name.upper())]
+    found = [each for (each,) in raw.db.rows(query) if each not in (None, roles.currency.name.upper())]
     currency = options.currency or (found[0] if found else None)
     rates = options.rate | {currency: 1.0}
     unknown = [each for each in found if each not in rates]
@@ -57,7 +57,7 @@ def conversion(staged: Staged, roles: Roles, layout: Layout, numbers: NumberRead
         flags = " ".join(f"--rate {each}=<its worth in {currency}>" for each in unknown[:5])
         raise InputError(
             "mixed-currencies",
-            f"{staged.name} has prices in {', '.join(found[:10])} (column {roles.currency.name!r}), and no rate "
+            f"{raw.name} has prices in {', '.join(found[:10])} (column {roles.currency.name!r}), and no rate "
             f"is ever guessed. Pass --currency {currency} {flags}.",
         )
     known = ", ".join(map(literal, ["", *sorted(found)]))

@@ -10,64 +10,66 @@ from typing import Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Sums
 from floorwise.core.compiled import in_order
+from floorwise.core.dataset import Store, add_sums
 from floorwise.core.progress import step
+from floorwise.logs.batches import Scan, by_part, scan
 from floorwise.logs.grouping import Grouping
 from floorwise.logs.hashing import few_labels
-from floorwise.logs.log import AuctionLog
-from floorwise.logs.parts import Parts, add_sums
-from floorwise.logs.recipe import Recipe
-from floorwise.logs.scanning import Scan, by_part, scan
+from floorwise.logs.raw_table import RawTable
+from floorwise.logs.schema import LogSchema
 from floorwise.logs.sources import reading
 from floorwise.logs.spill import Spill
-from floorwise.logs.staging import Staged
 
 T = TypeVar("T")
-Grouper = Callable[[list[pa.RecordBatch]], tuple[AuctionLog, Grouping]]
+Grouper = Callable[[list[pa.RecordBatch]], tuple[Auctions, Grouping]]
 
 
 class Engine(Protocol):
     """The two passes of reading."""
 
-    def scan(self, staged: Staged, recipe: Recipe) -> Scan:
+    def scan(self, raw: RawTable, schema: LogSchema) -> Scan:
         """Clean every row, and keep the results."""
 
-    def group(self, grouper: Grouper) -> tuple[Parts, list[Grouping]]:
+    def group(self, grouper: Grouper) -> tuple[Store, list[Grouping]]:
         """Bring together the rows of each range of ids, and keep what ``grouper`` makes of them."""
 
 
-def rows_per_part(recipe: Recipe) -> int:
+def rows_per_part(schema: LogSchema) -> int:
     """Return how many rows to group at once."""
-    return int(np.clip(recipe.options.memory_limit // (1500 + 60 * len(recipe.columns)), 2000, 1 << 20))
+    return int(np.clip(schema.options.memory_limit // (1500 + 60 * len(schema.columns)), 2000, 1 << 20))
 
 
 class LocalEngine:
     """One machine. A log of one part stays in memory."""
 
-    def scan(self, staged: Staged, recipe: Recipe) -> Scan:
-        size, tally = rows_per_part(recipe), Scan()
+    def scan(self, raw: RawTable, schema: LogSchema) -> Scan:
+        size, tally = rows_per_part(schema), Scan()
         # Small parts are quicker to group, as long as each batch still gives each of them a good many rows.
-        parts = max(staged.expected_rows // size, min(staged.expected_rows >> 18, 48))
-        self._spill, self._workers = Spill(parts + 1) if parts else None, max(recipe.options.memory_limit // 10**9, 2)
+        parts = max(raw.expected_rows // size, min(raw.expected_rows >> 18, 48))
+        self._spill, self._workers = Spill(parts + 1) if parts else None, max(schema.options.memory_limit // 10**9, 2)
         self._batches: dict[int, pa.RecordBatch] = {}
-        if recipe.options.rejects:
-            staged.db.run("CREATE OR REPLACE TABLE rejected (number BIGINT, reason VARCHAR)")
-        for file, query in [(0, None)] if staged.complete else staged.streams():
-            before, sql = tally.rows, f"WITH raw AS ({query}) " * bool(query) + recipe.cleaning.sql
-            with reading(staged.files[file]):
-                batches = _numbered(staged.db.batches(sql, min(size, 1 << 18)))
-                for dropped, found in in_order(partial(self._take, recipe, file, before), batches, self._workers):
-                    if recipe.options.rejects:
-                        note_rejects(staged, tally.rows + np.arange(found.rows), dropped)
+        if schema.options.rejects:
+            raw.db.run("CREATE OR REPLACE TABLE rejected (number BIGINT, reason VARCHAR)")
+        for file, query in [(0, None)] if raw.complete else raw.streams():
+            before, sql = tally.rows, f"WITH raw AS ({query}) " * bool(query) + schema.query.sql
+            with reading(raw.files[file]):
+                batches = _numbered(raw.db.batches(sql, min(size, 1 << 18)))
+                for dropped, found in in_order(partial(self._take, schema, file, before), batches, self._workers):
+                    if schema.options.rejects:
+                        note_rejects(raw, tally.rows + np.arange(found.rows), dropped)
                     if tally.add(found).rows >> 23 > (tally.rows - found.rows) >> 23:
                         step(f"Read {tally.rows:,} rows")
             if query:
-                staged.counts[file] = tally.rows - before
+                raw.counts[file] = tally.rows - before
         return tally
 
-    def _take(self, recipe: Recipe, file: int, before: int, item: tuple[int, pa.RecordBatch]) -> tuple[pa.Array, Scan]:
-        rows, dropped, found = scan(item[1], recipe, file, item[0], before + item[0])
+    def _take(
+        self, schema: LogSchema, file: int, before: int, item: tuple[int, pa.RecordBatch]
+    ) -> tuple[pa.Array, Scan]:
+        rows, dropped, found = scan(item[1], schema, file, item[0], before + item[0])
         if self._spill is None:
             self._batches[before + item[0]] = rows
             return dropped, found
@@ -84,33 +86,33 @@ class LocalEngine:
             self._spill.add(index, sink.getvalue())
         return dropped, found
 
-    def group(self, grouper: Grouper) -> tuple[Parts, list[Grouping]]:
+    def group(self, grouper: Grouper) -> tuple[Store, list[Grouping]]:
         rows = self._spill
         if rows is None:
-            log, found = grouper([self._batches[first] for first in sorted(self._batches)])
-            return in_memory(log), [found]
+            part, found = grouper([self._batches[first] for first in sorted(self._batches)])
+            return in_memory(part), [found]
         kept = Spill(len(rows))
 
         def one(index: int) -> Grouping:
-            log, found = grouper(
+            part, found = grouper(
                 [pa.ipc.open_stream(each).read_next_batch() for each in rows.read(index)] or [self._batches[0]]
             )
-            kept.add(index, pickle.dumps(log, 5))
+            kept.add(index, pickle.dumps(part, 5))
             return found
 
         groupings = list(_each_part(one, len(rows), self._workers, "Grouping bids into auctions"))
-        return _LocalParts(lambda index: pickle.loads(kept.read(index)[0]), len(kept), self._workers), groupings
+        return _LocalStore(lambda index: pickle.loads(kept.read(index)[0]), len(kept), self._workers), groupings
 
 
-def in_memory(log: AuctionLog) -> Parts:
-    """Return a log as its own single part."""
-    return _LocalParts(lambda _: log, 1, 1)
+def in_memory(part: Auctions) -> Store:
+    """Return a store of one part."""
+    return _LocalStore(lambda _: part, 1, 1)
 
 
-def note_rejects(staged: Staged, numbers: np.ndarray, reasons: pa.Array) -> None:
+def note_rejects(raw: RawTable, numbers: np.ndarray, reasons: pa.Array) -> None:
     """Add to the table ``rejected`` the rows that have a reason."""
-    staged.db.connection.register("noted", pa.table({"number": numbers, "reason": reasons}).drop_null())
-    staged.db.run("INSERT INTO rejected SELECT * FROM noted")
+    raw.db.connection.register("noted", pa.table({"number": numbers, "reason": reasons}).drop_null())
+    raw.db.run("INSERT INTO rejected SELECT * FROM noted")
 
 
 def _each_part(work: Callable[[int], T], count: int, workers: int, what: str) -> Iterator[T]:
@@ -128,14 +130,14 @@ def _numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.Recor
         first += len(batch)
 
 
-class _LocalParts:
-    def __init__(self, load: Callable[[int], AuctionLog], count: int, workers: int) -> None:
+class _LocalStore:
+    def __init__(self, load: Callable[[int], Auctions], count: int, workers: int) -> None:
         self._load, self._count, self._workers = load, count, workers
 
-    def gather(self, work: Callable[[AuctionLog], T]) -> Iterator[T]:
+    def map(self, work: Callable[[Auctions], T]) -> Iterator[T]:
         return _each_part(
             lambda index: work(self._load(index)), self._count, self._workers, "Going through the auctions"
         )
 
-    def total(self, work: Callable[[AuctionLog], Sums]) -> Sums:
-        return add_sums(self.gather(work))
+    def total(self, work: Callable[[Auctions], Sums]) -> Sums:
+        return add_sums(self.map(work))

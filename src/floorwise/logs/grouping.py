@@ -4,25 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from floorwise.core.arrays import Floats, Ints, Keys, Mask, Sums, float_bits, mix, quick_order
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.bids import Bids
+from floorwise.auction.enforcement import floor_of_each_bid
+from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, Sums, float_bits, mix, quick_order
 from floorwise.core.columns import DAY, Categories, Column, Table
-from floorwise.core.compiled import kernel
+from floorwise.core.ragged import owners, starts_of
 from floorwise.core.spans import seconds
 from floorwise.logs.columns import NOT_A_TIME, as_column, as_labels
 from floorwise.logs.hashing import hash_labels
-from floorwise.logs.log import AuctionLog, Offers
-from floorwise.logs.options import PRICE_UNITS
-from floorwise.logs.recipe import Recipe
+from floorwise.logs.ranking import count_varying, rank_bids
+from floorwise.logs.schema import LogSchema
 
 #: Bids this close belong together even if midnight falls between them.
 _OVER_MIDNIGHT = 600 * 10**6
-_SHORT = 32  # up to this many bids, the simplest loops are the quickest
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Grouping:
     varying : Counter
         In how many auctions each column varies, by its SQL name, and the ``floor``.
     by_bid : set
-        Those of them that ``offers`` was made for.
+        Those of them that are kept for each bid.
     sums : dict
         What an audit counts.
     rejected : list
@@ -53,12 +55,12 @@ class Grouping:
 class _Rows:
     """Batches as whole columns."""
 
-    def __init__(self, batches: list[pa.RecordBatch], recipe: Recipe) -> None:
+    def __init__(self, batches: list[pa.RecordBatch], schema: LogSchema) -> None:
         self._batches = batches
         self.ids, self.top = self.get("id").view(np.uint64), self.get("top")
-        self.time = as_column(self.chunks("time"), "time").view(np.int64) if recipe.roles.time else None  # type: ignore[union-attr]
-        self.features = {column.sql: as_column(self.chunks(column.sql), kind) for column, kind in recipe.columns}
-        self.arm = as_labels(self.chunks("arm")) if recipe.roles.arm else None
+        self.time = as_column(self.chunks("time"), "time").view(np.int64) if schema.roles.time else None  # type: ignore[union-attr]
+        self.features = {column.sql: as_column(self.chunks(column.sql), kind) for column, kind in schema.columns}
+        self.arm = as_labels(self.chunks("arm")) if schema.roles.arm else None
         floor = self.get("floor")
         self.floor = None if floor is None else np.where(np.isfinite(floor) & (floor >= 0), floor, np.nan)
 
@@ -75,47 +77,34 @@ class _Rows:
             found.rejected.append((reason, numbers[rows]))
 
 
-def group(batches: list[pa.RecordBatch], recipe: Recipe, by_bid: Collection[str] = ()) -> tuple[AuctionLog, Grouping]:
-    """Return the auctions in order of their ids' hashes, as yet with no audit.
+def group(batches: list[pa.RecordBatch], schema: LogSchema, by_bid: Collection[str] = ()) -> tuple[Auctions, Grouping]:
+    """Return the auctions in order of their ids' hashes.
 
     ``by_bid`` names columns that vary within auctions elsewhere, and so must be kept for each bid here too.
     """
-    rows, found, options, roles = _Rows(batches, recipe), Grouping(), recipe.options, recipe.roles
-    first, arrays = _from_bids(rows, recipe, found, by_bid) if roles.bid else _from_auctions(rows, recipe, found)
-    ids = rows.ids[first]
+    rows, found, roles = _Rows(batches, schema), Grouping(), schema.roles
+    first, auctions = _from_bids(rows, schema, found, by_bid) if roles.bid else _from_auctions(rows, schema, found)
+    ids, counts = rows.ids[first], auctions.bids.distinct.counts
     found.reused_ids = int((ids[1:] == ids[:-1]).sum()) if roles.bid else found.reused_ids
-    columns = {column.name: rows.features[column.sql][first] for column, _ in recipe.columns}
-    if roles.time:
-        columns[roles.time.name] = arrays["time"] = arrays["time"].view("M8[us]")
-    if roles.floor:
-        arrays["floor"] = np.nan_to_num(arrays["floor"])
-    if not roles.ids:  # equal rows are told apart by counting them off
-        arrays["serial"] = mix(ids, (np.arange(len(ids)) - np.searchsorted(ids, ids)).astype(np.uint64))
-    top, second = arrays["top"], arrays["second"]
-    found.sums = {"auctions": len(ids), "bid": np.count_nonzero(top), "contested": np.count_nonzero(second)}
-    found.sums["blind"] = np.count_nonzero((arrays["floor"] > 0) & (second == 0)) if roles.floor else 0
-    found.sums |= {"top": top.sum(), "second": second.sum()}
-    return AuctionLog(
-        **arrays,
-        auction=options.auction,
-        currency=recipe.cleaning.currency,
-        price_unit=PRICE_UNITS[options.price_unit][0],
-        audit=None,  # type: ignore[arg-type]
-        columns=Table(len(ids), columns),
-        id_hash=ids if roles.ids else None,
-        increment=options.increment,
-        rivals_known=options.rivals == "known",
-        rates=options.rate,
-    ), found
+    columns = {column.name: rows.features[column.sql][first] for column, _ in schema.columns}
+    if roles.time and auctions.time is not None:
+        columns[roles.time.name] = auctions.time
+    top, second = auctions.bids.top, auctions.bids.second
+    found.sums |= {"auctions": len(ids), "bid": np.count_nonzero(counts), "contested": np.count_nonzero(counts > 1)}
+    found.sums |= {"top": top.sum(), "second": second.sum(), "bids": len(auctions.bids.amount)}
+    auctions = replace(auctions, bids=replace(auctions.bids), columns=Table(len(ids), columns))  # with nothing cached
+    if roles.ids:
+        return replace(auctions, id_hash=ids), found
+    repeat = (np.arange(len(ids)) - np.searchsorted(ids, ids)).astype(np.uint64)  # tells equal rows apart
+    return replace(auctions, row_hash=mix(ids, repeat)), found
 
 
-def _from_auctions(rows: _Rows, recipe: Recipe, found: Grouping) -> tuple[Ints, dict[str, Any]]:
+def _from_auctions(rows: _Rows, schema: LogSchema, found: Grouping) -> tuple[Ints, Auctions]:
     """Take one row per auction as it is. A row that repeats another in full, id included, is a duplicate."""
     given = {"top": rows.top, "time": rows.time, "floor": rows.floor, "arm": rows.arm}
-    given |= {name: rows.get(name) for name in ("second", "weight", "revenue")}
-    arrays = {name: values for name, values in given.items() if values is not None}
+    given |= {name: rows.get(name) for name in ("second", "weight", "revenue", "paid")}
     content = np.zeros(len(rows.ids), np.uint64)
-    for values in (*arrays.values(), *rows.features.values()):
+    for values in (*(each for each in given.values() if each is not None), *rows.features.values()):
         content = mix(content, _hashes(values))
     order = np.lexsort((content, rows.ids))
     if rows.time is not None:
@@ -125,79 +114,125 @@ def _from_auctions(rows: _Rows, recipe: Recipe, found: Grouping) -> tuple[Ints, 
     repeated = same_id & np.append(False, np.diff(content[order]) == 0)[: len(order)]
     rows.drop(found, order[repeated], "duplicate-row")
     found.reused_ids, order = int((same_id & ~repeated).sum()), order[~repeated]
-    kept: dict[str, Any] = {name: values[order] for name, values in arrays.items()}
-    if recipe.roles.bids and recipe.options.auction == "first-price":
+    kept: dict[str, Any] = {name: None if values is None else values[order] for name, values in given.items()}
+    if schema.roles.bids:
         lists = pa.concat_arrays(rows.chunks("bids")).take(pa.array(order, mask=kept["top"] == 0))
-        kept["bids"] = lists.flatten().to_numpy(), lists.value_parent_indices().to_numpy().astype(np.int64)
-    return order, kept
-
-
-def _from_bids(rows: _Rows, recipe: Recipe, found: Grouping, by_bid: Collection[str]) -> tuple[Ints, dict[str, Any]]:
-    """Take each bidder's best bid, then each auction's top two. A bid with no bidder is its own bidder's."""
-    order, starts, time = _runs(rows, recipe, found)
-    names = (
-        as_labels(rows.chunks("bidder"))
-        if recipe.roles.bidder
-        else Categories(np.full(len(rows.top), -1, np.int32), [])
+        bids = Bids(lists.flatten().to_numpy(), starts_of(lists.value_lengths().fill_null(0).to_numpy()))
+    else:
+        bids = Bids.from_top_two(kept["top"], kept["second"])
+    if (won := rows.get("won")) is not None:
+        bids = replace(bids, won=won[order][bids.auction] & (bids.rank == 0))
+    return order, Auctions(
+        bids=bids,
+        columns=Table(len(order)),
+        time=None if rows.time is None else kept["time"].view("M8[us]"),
+        floor=None if rows.floor is None else np.nan_to_num(kept["floor"]),
+        weight=kept["weight"],
+        arm=kept["arm"],
+        booked=kept["revenue"],
+        paid=kept["paid"],
     )
+
+
+def _from_bids(rows: _Rows, schema: LogSchema, found: Grouping, by_bid: Collection[str]) -> tuple[Ints, Auctions]:
+    """Gather each auction's bids, from the highest down. Also return the row of each one's top bid."""
+    order, starts, time = _runs(rows, schema, found)
     for name, values in rows.features.items():
-        found.varying[name] = _count_varying(_comparable(values), order, starts)
-    found.varying += Counter({column.sql: len(rows.top) for column in recipe.always_per_bid})
-    own = {c: rows.features.get(c, names) for c in (each.sql for each in recipe.per_bid)}
-    found.by_bid = frozenset(c for c, values in own.items() if c in by_bid or found.varying[c] or values is names)
+        found.varying[name] = count_varying(_comparable(values), order, starts)
+    found.varying += Counter({column.sql: len(rows.top) for column in schema.always_per_bid})
+    found.sums["several_rows"] = np.count_nonzero(np.diff(starts) > 1)
+    varying = (
+        each.sql
+        for each in schema.per_bid
+        if each.sql in by_bid or found.varying[each.sql] or each is schema.roles.bidder
+    )
+    found.by_bid = frozenset(varying) | ({"floor"} & set(by_bid))
 
-    ties = np.zeros(len(rows.top), np.uint64)  # equal bids are ranked by what sets them apart
-    if found.by_bid or rows.floor is not None:
-        for each in (names, *(own[c] for c in sorted(found.by_bid)), *([] if rows.floor is None else [rows.floor])):
-            ties = mix(ties, _hashes(each))
-    top, second, best = rank_bids(order, starts, rows.top, names.codes, ties)
-    first, found.repeat_bids = order[starts[:-1]], int(np.count_nonzero(rows.top) - np.count_nonzero(best))
+    def highest(values: Any) -> Any:
+        return values if values is None else np.fmax.reduceat(values[order], starts[:-1]) if len(order) else values[:0]
 
-    def highest(values: np.ndarray) -> np.ndarray:
-        return np.fmax.reduceat(values[order], starts[:-1]) if len(order) else values[:0]
-
-    def auction_of(places: Mask) -> Ints:
-        return np.repeat(np.arange(len(first)), np.diff(starts))[places]
-
-    arrays: dict[str, Any] = {"top": top, "second": second, "time": time}
-    arrays |= {name: highest(values) for name in ("weight", "revenue") if (values := rows.get(name)) is not None}
-    arrays["arm"] = None if rows.arm is None else Categories(highest(rows.arm.codes), rows.arm.levels)
-    if recipe.options.auction == "first-price":
-        arrays["bids"] = rows.top[order[best]], auction_of(best)
-    if rows.floor is None and not found.by_bid:
-        return first, arrays
-    bid = rows.top[order] > 0
-    floors = np.zeros(int(bid.sum()))
-    if rows.floor is not None:  # some logs write the floor on one row only, so a bid with none has its auction's
-        usual = np.nan_to_num(
-            np.where((top > 0) & ~np.isnan(rows.floor[first]), rows.floor[first], highest(rows.floor))
+    bids, floor = _ranked_bids(rows, schema, found, (order, starts), highest(rows.floor))
+    auctions = Auctions(
+        bids=bids,
+        columns=Table(len(bids)),
+        time=None if time is None else time.view("M8[us]"),
+        floor=floor,
+        weight=highest(rows.get("weight")),
+        arm=None if rows.arm is None else Categories(highest(rows.arm.codes), rows.arm.levels),
+        booked=highest(rows.get("revenue")),
+        paid=highest(rows.get("paid")),
+    )
+    if schema.layout.won and bids.won is not None:
+        cleared, won = (
+            np.bincount(bids.auction, each, len(bids)) > 0
+            for each in (bids.amount >= floor_of_each_bid(bids, auctions.floors), bids.won)
         )
-        arrays["floor"], floors, usual = usual, rows.floor[order[bid]], usual[auction_of(bid)]
-        floors = np.where(np.isnan(floors), usual, floors)
-        found.by_bid |= {"floor"} if "floor" in by_bid or (floors != usual).any() else set()
-    if found.by_bid:
-        bids = order[bid]
-        cells = Table(
-            len(bids), {each.name: own[each.sql][bids] for each in recipe.per_bid if each.sql in found.by_bid}
+        auctions = replace(auctions, sold_elsewhere=cleared & ~won)
+    return order[starts[:-1]], auctions
+
+
+def _ranked_bids(
+    rows: _Rows, schema: LogSchema, found: Grouping, runs: tuple[Ints, Ints], highest_floor: Floats | None
+) -> tuple[Bids, Floats | None]:
+    """Sort each auction's rows in place, and return its bids and its floor. A bid with no bidder is its own bidder's.
+
+    A bidder's lesser bids are kept only where floors differ by bid, since only then can one of them win.
+    """
+    (order, starts), won, accepted = runs, rows.get("won"), rows.get("accepted")
+    names = as_labels(rows.chunks("bidder")) if schema.roles.bidder else None
+    codes = np.full(len(rows.top), -1, np.int32) if names is None else names.codes
+    described: dict[str, Any] = {
+        each.name: rows.features.get(each.sql, names) for each in schema.per_bid if each.sql in found.by_bid
+    }
+    ties = (codes + 1).astype(np.uint64)  # equal bids are ranked by what sets them apart, and a winner comes first
+    if apart := [each for each in (*described.values(), rows.floor, accepted) if each is not None]:
+        ties = reduce(mix, map(_hashes, [*apart, *filter(None, [names])])) >> np.uint64(1)
+    if won is not None:
+        ties |= (~won).astype(np.uint64) << np.uint64(63)
+    best = rank_bids(order, starts, rows.top, codes, ties)
+    found.repeat_bids = int(np.count_nonzero(rows.top) - np.count_nonzero(best))
+    floor = own = None
+    if rows.floor is not None and highest_floor is not None:  # some logs write the floor on one row only
+        first = order[starts[:-1]]
+        floor = np.nan_to_num(
+            np.where((rows.top[first] > 0) & ~np.isnan(rows.floor[first]), rows.floor[first], highest_floor)
         )
-        bidders = np.where(names.codes[bids] < 0, -1 - np.arange(len(bids)), names.codes[bids])
-        labels: dict[str, Column] = {name: cells.categories(name) for name in cells.columns}
-        arrays["offers"] = Offers(rows.top[bids], auction_of(bid), bidders, floors, Table(len(bids), labels))
-    return first, arrays
+        usual = floor[owners(starts)]
+        own = np.where(np.isnan(rows.floor[order]), usual, rows.floor[order])
+        found.by_bid |= {"floor"} if ((own != usual) & (rows.top[order] > 0)).any() else set()
+    kept = rows.top[order] > 0 if found.by_bid else best
+    chosen = order[kept]
+    table = Table(len(rows.top), described).take(chosen) if described else Table(0)
+    return Bids(
+        rows.top[chosen],
+        starts_of(kept)[starts],
+        None if names is None else names[chosen],
+        None if won is None else (_won_by_bidder(won[order], codes[order], starts) & best)[kept],
+        None if accepted is None else accepted[chosen],
+        own[kept] if own is not None and "floor" in found.by_bid else None,
+        {name: table.categories(name) for name in described},
+        has_repeats=bool(found.by_bid),
+    ), floor
 
 
-def _runs(rows: _Rows, recipe: Recipe, found: Grouping) -> tuple[Ints, Ints, Ints | None]:
+def _won_by_bidder(won: Mask, bidder: Codes, starts: Ints) -> Mask:
+    """Mark every bid of a bidder who won. Logs differ in which of its rows they mark."""
+    pair = owners(starts) * (int(bidder.max(initial=0)) + 2) + bidder
+    return np.where(bidder < 0, won, np.isin(pair, pair[won]))
+
+
+def _runs(rows: _Rows, schema: LogSchema, found: Grouping) -> tuple[Ints, Ints, Ints | None]:
     """Return the rows by auction, where each auction starts and the last one ends, and each one's time.
 
     Rows with one id are one auction, unless a long gap or a new day parts them.
     """
-    (order, ids), time, span = _by_id(rows.ids), rows.time, recipe.options.auction_span
+    (order, ids), time, span = _by_id(rows.ids), rows.time, schema.options.auction_span
     is_first = np.ones(len(ids) + 1, np.bool_)
     is_first[1:-1] = ids[1:] != ids[:-1]
     starts = np.flatnonzero(is_first)
     if time is None:
         return order, starts, None
-    if not _count_varying(time, order, starts) and not (time == NOT_A_TIME).any():
+    if not count_varying(time, order, starts) and not (time == NOT_A_TIME).any():
         return order, starts, time[order[starts[:-1]]]
     never = np.iinfo(np.int64).max
     ticks = np.where(time == NOT_A_TIME, never, time)[order]
@@ -226,52 +261,10 @@ def _comparable(values: Column) -> np.ndarray:
     """Return integers that are equal where the values are, missing ones included."""
     if isinstance(values, Categories):
         return values.codes
-    return float_bits(values).view(np.int64) if values.dtype.kind == "f" else values.view(np.int64)  # type: ignore[arg-type]
+    if values.dtype.kind == "f":
+        return float_bits(np.asarray(values, np.float64)).view(np.int64)
+    return values.astype(np.int64, copy=False)
 
 
 def _hashes(values: Column) -> Keys:
     return hash_labels(values) if isinstance(values, Categories) else _comparable(values).view(np.uint64)
-
-
-@kernel
-def _count_varying(values: np.ndarray, order: Ints, starts: Ints) -> int:
-    count = 0
-    for run in range(len(starts) - 1):
-        differs = False
-        for at in range(starts[run] + 1, starts[run + 1]):
-            differs |= values[order[at]] != values[order[starts[run]]]
-        count += differs
-    return count
-
-
-@kernel
-def rank_bids(order: Ints, starts: Ints, bid: Floats, bidder: np.ndarray, ties: Keys) -> tuple[Floats, Floats, Mask]:
-    """Sort each run of ``order`` from the highest bid down. Return its top two, and mark each bidder's best bid."""
-    top, second, best = np.zeros(len(starts) - 1), np.zeros(len(starts) - 1), np.zeros(len(order), np.bool_)
-    last_run = np.full(bidder.max() + 2 if len(bidder) else 0, -1)  # the last auction in which each bidder was seen
-    bids, bidders = bid[order], bidder[order]  # in one go, the cache misses overlap
-    for run in range(len(starts) - 1):
-        start, stop = starts[run], starts[run + 1]
-        if stop - start > _SHORT:
-            _sort_long(order[start:stop], bids[start:stop], bidders[start:stop], bid, bidder, ties)
-        for at in range(start + 1, stop):
-            row, own, name, to = order[at], bids[at], bidders[at], at
-            while to > start and (bids[to - 1] < own or (bids[to - 1] == own and ties[row] < ties[order[to - 1]])):
-                order[to], bids[to], bidders[to] = order[to - 1], bids[to - 1], bidders[to - 1]
-                to -= 1
-            order[to], bids[to], bidders[to] = row, own, name
-        top[run] = bids[start]
-        for at in range(start, stop):
-            if bids[at] > 0 and (bidders[at] < 0 or last_run[bidders[at]] != run):
-                best[at], last_run[bidders[at]] = True, run
-                second[run] = max(second[run], bids[at] * (at > start))
-    return top, second, best
-
-
-@kernel
-def _sort_long(rows: Ints, bids: Floats, bidders: np.ndarray, bid: Floats, bidder: np.ndarray, ties: Keys) -> None:
-    tied = rows[np.argsort(ties[rows], kind="mergesort")]
-    ranks = np.argsort(-bid[tied], kind="mergesort")
-    for at in range(len(rows)):
-        row = tied[ranks[at]]
-        rows[at], bids[at], bidders[at] = row, bid[row], bidder[row]

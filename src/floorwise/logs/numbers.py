@@ -6,12 +6,13 @@ import re
 
 from floorwise.core.columns import MISSING_NUMBER
 from floorwise.core.errors import InputError
-from floorwise.files.spelling import COMMA, POINT, decimal_mark
+from floorwise.files.spelling import COMMA, CURRENCY_CODE, POINT, decimal_mark
 from floorwise.logs.database import literal
-from floorwise.logs.staging import Field, Staged
+from floorwise.logs.raw_table import Field, RawTable
 
-_SIGN = r"(?:[A-Z]{0,2}\p{Sc}|\b[A-Z]{3}\b)"
+_SIGN = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY_CODE})"
 _DECORATION = literal(rf"{_SIGN}|[\s\p{{Zs}}'\x{{2019}}]")
+_STRAY = 0.02  # the share of a measure's cells that may hold words
 _BRACKETS = "[](){}\"'"
 _POINT, _COMMA = literal(POINT), literal(COMMA)
 
@@ -30,9 +31,11 @@ def is_empty(column: Field, words: tuple[str, ...] = MISSING_NUMBER) -> str:
 class NumberReader:
     """Reads the number columns of one log. One whose own cells show no decimal mark has that of the others."""
 
-    def __init__(self, staged: Staged, decimal: str | None) -> None:
-        self._staged = staged
+    def __init__(self, raw: RawTable, decimal: str | None) -> None:
+        self._staged, self.strays = raw, dict[str, int]()
         self._stated = self._decimal = decimal
+        self._usual, self._decorations = raw.spelling.get("decimal"), dict[str, bool]()
+        raw.spelling |= {"decimal": decimal} if decimal else {}
 
     def sql(self, column: Field) -> str:
         """Return SQL for the column as DOUBLE, NULL where a cell is empty or no number."""
@@ -66,16 +69,28 @@ class NumberReader:
         return f"list_transform({filled}, lambda part: coalesce({spelled_sql('trim(part)', mark)}, 'nan'::DOUBLE))"
 
     def holds_numbers(self, column: Field) -> bool:
-        """Return whether a text column is a measure. Codes (007) and 64-bit ids are not."""
+        """Return whether a text column is a measure. Codes (007) and 64-bit ids are not.
+
+        A few stray words among many numbers are missing values.
+        """
         bare = f"regexp_replace({column.text}, '\\p{{Sc}}|[\\s\\p{{Zs}}]', '', 'g')"
         spelled = f"regexp_full_match({bare}, {_POINT}) OR regexp_full_match({bare}, {_COMMA})"
-        number = f"TRY_CAST({column.sql} AS DOUBLE) IS NOT NULL OR (regexp_matches({bare}, '\\d') AND ({spelled}))"
-        code = is_code(column)
-        present = f"FROM raw WHERE NOT {is_empty(column)}"
-        db = self._staged.db
-        return not db.row(f"SELECT 1 {present} AND ({code} OR NOT ({number})) LIMIT 1") and bool(
-            db.row(f"SELECT 1 {present} LIMIT 1")
+        number = f"(regexp_matches({bare}, '\\d') AND ({spelled}))"
+        cells = (
+            f"SELECT {is_code(column)} AS code, CASE WHEN TRY_CAST({column.sql} AS DOUBLE) IS NULL THEN NOT "
+            f"({number}) END AS word FROM raw WHERE NOT {is_empty(column)}"
         )
+        for some in (f"{cells} LIMIT 200", cells):  # most columns of labels give themselves away at once
+            count, codes, words = self._staged.db.row(f"SELECT count(*), count_if(code), count_if(word) FROM ({some})")
+            if (
+                not count
+                or codes
+                or (words or 0) > (0.5 * count if some != cells else max(_STRAY * count, count >= 20))
+            ):
+                return False
+        if words:
+            self.strays[column.name] = words
+        return True
 
     def currency_signs(self, column: Field) -> set[str]:
         """Return the currency signs and codes that the column's cells carry."""
@@ -88,8 +103,22 @@ class NumberReader:
         return {sign for (sign,) in found if sign}
 
     def _decorated(self, column: Field) -> bool:
-        unread = f"TRY_CAST({column.sql}::VARCHAR AS DOUBLE) IS NULL AND regexp_matches({column.text}, '\\d')"
-        return bool(self._staged.db.row(f"SELECT 1 FROM raw WHERE {unread} LIMIT 1"))
+        """Return whether a plain cast would misread some cell."""
+        if column.sql not in self._decorations:
+            unread = f"TRY_CAST({column.sql}::VARCHAR AS DOUBLE) IS NULL AND regexp_matches({column.text}, '\\d')"
+            found = bool(self._staged.db.row(f"SELECT 1 FROM raw WHERE {unread} LIMIT 1"))
+            self._decorations[column.sql] = found or self._grouped_by_points(column) is not None
+        return self._decorations[column.sql]
+
+    def _grouped_by_points(self, column: Field) -> int | None:
+        """Return a row whose point may part thousands, as in 1.250 beside 990 or 1.250 €, if no cell rules that out."""
+        db, cell = self._staged.db, column.text
+        pointed = f"SELECT rowid FROM raw WHERE contains({cell}, '.') AND"
+        if db.row(f"{pointed} NOT regexp_full_match({_bare(cell)}, '[1-9]\\d{{0,2}}(\\.\\d{{3}})+') LIMIT 1"):
+            return None
+        has_whole = db.row(f"SELECT 1 FROM raw WHERE regexp_full_match({_bare(cell)}, '[1-9]\\d*') LIMIT 1")
+        telling = "0\\D*$|\\d\\s*€" if has_whole else "\\d\\s*€"  # who writes 990 does not write 1.25 with a last 0
+        return next(iter(db.row(f"{pointed} regexp_matches({cell}, '{telling}') LIMIT 1")), None)
 
     def mark(self, column: Field) -> str:
         """Return the decimal mark: the one stated, or that most of the telling cells use."""
@@ -104,15 +133,18 @@ class NumberReader:
         )
         if points or commas:
             own = "comma" if commas > points else "point"
-            self._decimal = self._decimal or own
+            self._decimal = self._staged.spelling["decimal"] = self._decimal or own
             return own
+        self._decimal = self._decimal or self._usual
+        if not unclear and (rowid := self._grouped_by_points(column)) is not None:
+            (unclear,) = self._staged.db.row(f"SELECT {column.text} FROM raw WHERE rowid = {rowid}")
         if unclear and not self._decimal:
             raise _unclear(f"{self._staged.place(rowid)}: {column.name} is {unclear!r}")
         return self._decimal or "point"
 
 
 def _unclear(place: str) -> InputError:
-    cause = "no other cell shows whether the comma marks decimals or thousands"
+    cause = "no other cell shows whether that mark parts decimals or thousands"
     return InputError("ambiguous-number", f"{place}, and {cause}. Pass --decimal comma or --decimal point.")
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, InstanceOf, field_validator
 
+from floorwise.auction.mechanism import Mechanism
+from floorwise.auction.mechanisms import MECHANISMS, mechanism_named
 from floorwise.core.outputs import PathLike
 from floorwise.files.settings import read_toml, validated
-from floorwise.policies.provenance import AuctionType
 
 PriceUnit = Literal["cpm", "micros", "impression", "impression-micros", "item"]
 
@@ -40,7 +41,7 @@ class LogOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    auction: AuctionType | None = Field(None, description="second-price or first-price. Never guessed.")
+    auction: InstanceOf[Mechanism] | str | None = Field(None, description="second-price or first-price. Never guessed.")
     format: Literal["table", "prebid-js", "prebid-server", "openrtb", "gam"] | None = Field(
         None, description="table, prebid-js, prebid-server, openrtb or gam. Detected where certain."
     )
@@ -51,7 +52,9 @@ class LogOptions(BaseModel):
     top: str | None = Field(None, description="The top bid column, with one row per auction.")
     second: str | None = Field(None, description="The second bid column, with one row per auction.")
     time: str | None = Field(None, description="The time column.")
-    floor: str | None = Field(None, description="The column of floors that were in force.")
+    floor: str | None = Field(None, description="The column of floors that were in force, or none.")
+    won: str | None = Field(None, description="The column that shows which bids won, or none.")
+    paid: str | None = Field(None, description="The column of prices paid, or none.")
     weight: str | None = Field(None, description="The column of how many auctions each stands for.")
     arm: str | None = Field(None, description="The column of each auction's experiment arm.")
     revenue: str | None = Field(None, description="The column of each auction's booked revenue.")
@@ -77,6 +80,7 @@ class LogOptions(BaseModel):
     )
     decimal: Literal["point", "comma"] | None = Field(None, description="point or comma, if 1,234 is unclear.")
     date_order: Literal["dmy", "mdy"] | None = Field(None, description="dmy or mdy, if 03/04/2026 is unclear.")
+    columns: Names = Field(None, description="The names A,B,C of the columns, for a file with no header.")
     sheet: str | None = Field(None, description="The sheet of an xlsx file, if several have data.")
     rejects: Annotated[str | None, BeforeValidator(_path)] = Field(
         None, description="Where to write the rows left out, with reasons."
@@ -85,6 +89,18 @@ class LogOptions(BaseModel):
         ByteSize(4 * 10**9), description="The memory for data, such as 2GB. Past it, work spills to disk. Default: 4GB."
     )
     engine: Literal["local", "spark"] = Field("local", description="local or spark.")
+
+    @property
+    def mechanism(self) -> Mechanism | None:
+        """The auction's rules, if they are stated."""
+        return mechanism_named(self.auction, dict(self)) if isinstance(self.auction, str) else self.auction
+
+    @field_validator("auction", mode="before")
+    @classmethod
+    def _known(cls, value: Any) -> Any:
+        if not (value is None or isinstance(value, Mechanism) or value in list(MECHANISMS)):
+            raise ValueError(f"it should be one of {', '.join(MECHANISMS)}")
+        return value
 
     @field_validator("currency")
     @classmethod

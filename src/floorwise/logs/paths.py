@@ -5,8 +5,10 @@ from __future__ import annotations
 import filecmp
 import glob
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote
 
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
@@ -48,10 +50,10 @@ def _matches(path: Path, name: str) -> list[Path]:
 def without_copies(paths: list[Path]) -> tuple[list[Path], dict[str, int]]:
     """Return the distinct files; and for each other one, the place among those of the file that it repeats."""
     kept: list[Path] = []
-    by_size: dict[int, list[int]] = {}
+    by_size: dict[object, list[int]] = {}
     copies = {}
     for path in paths:
-        alike = by_size.setdefault(path.stat().st_size, [])
+        alike = by_size.setdefault((path.stat().st_size, *partition_of(path).items()), [])
         original = next((index for index in alike if filecmp.cmp(kept[index], path, shallow=False)), None)
         if original is None:
             alike.append(len(kept))
@@ -59,3 +61,9 @@ def without_copies(paths: list[Path]) -> tuple[list[Path], dict[str, int]]:
         else:
             copies[str(path)] = original
     return kept, copies
+
+
+def partition_of(path: Path) -> dict[str, str | None]:
+    """Return the columns that Hive folders, such as geo=de, give to a file in them."""
+    pairs = (re.fullmatch(r"(\w[\w .-]*)=([^=]*)", part) for part in path.parts[:-1])
+    return {each[1]: None if each[2] == "__HIVE_DEFAULT_PARTITION__" else unquote(each[2]) for each in pairs if each}

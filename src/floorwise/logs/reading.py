@@ -7,14 +7,14 @@ from collections.abc import Collection
 from typing import Any
 
 from floorwise.core.outputs import PathLike, check_output
+from floorwise.logs.assembly import assemble
 from floorwise.logs.database import database
 from floorwise.logs.engine import LocalEngine
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.options import LogOptions, log_options
 from floorwise.logs.paths import expand
-from floorwise.logs.rows import copy_options
-from floorwise.logs.stages import read_staged
-from floorwise.logs.staging import NeedsEveryRow, stage
+from floorwise.logs.raw_table import NeedsEveryRow, load_raw
+from floorwise.logs.writers import copy_options
 
 
 def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -> AuctionLog:
@@ -43,6 +43,6 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
         copy_options(options.rejects)
     with database(options.memory_limit) as db:
         try:
-            return read_staged(stage(db, source, options, whole=bool(options.rejects)), LocalEngine(), codes)
+            return assemble(load_raw(db, source, options, whole=bool(options.rejects)), LocalEngine(), codes)
         except NeedsEveryRow:
-            return read_staged(stage(db, source, options), LocalEngine(), codes)
+            return assemble(load_raw(db, source, options), LocalEngine(), codes)

@@ -8,9 +8,16 @@ from dataclasses import dataclass, fields
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.logs.options import LogOptions
-from floorwise.logs.staging import Field, Staged
+from floorwise.logs.raw_table import Field, RawTable
 
+#: Given in place of a column's name, this turns off the search for that column.
+OFF = "none"
+_TIME_NAMES = ("timestamp", "datetime", "eventtime", "auctiontime", "createdat", "ts", "date")
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
+
+
+class NoBids(InputError):
+    """The log has no column of bids."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,8 @@ class Roles:
     currency: Field | None
     arm: Field | None
     revenue: Field | None
+    won: Field | None = None
+    paid: Field | None = None
 
     def taken(self) -> list[Field]:
         """Return every column that has a role."""
@@ -36,33 +45,33 @@ class Roles:
         return [*self.ids, *self.bids, *(column for column in singles if column)]
 
 
-def assign_roles(staged: Staged, options: LogOptions) -> Roles:
+def assign_roles(raw: RawTable, options: LogOptions) -> Roles:
     """Find the columns that the options name, and those whose plain names need no option."""
-    excluded = [staged.need(name, "--exclude") for name in options.exclude or ()]
+    excluded = [raw.need(name, "--exclude") for name in options.exclude or ()]
 
     def find(given: str | None, plain: str | None, option: str) -> Field | None:
-        if given is None and (plain is None or staged.get(plain) is None or staged.get(plain) in excluded):
+        if given is None and (plain is None or raw.get(plain) is None or raw.get(plain) in excluded):
             return None
-        return staged.need(given or plain or "", f"--{option}")
+        return raw.need(given or plain or "", f"--{option}")
 
     if sum(map(bool, (options.bid, options.bids, options.top or options.second))) > 1:
         raise InputError(
             "bad-option", "Give --bid for one row per bid; or for one row per auction, --bids, or --top and --second."
         )
-    ids = [staged.need(name, "--auction-id") for name in options.auction_id or ()]
+    ids = [raw.need(name, "--auction-id") for name in options.auction_id or ()]
     ids = ids or [column for column in [find(None, "auction_id", "auction-id")] if column]
-    per_bid = not (options.top or options.second) and bool(options.bid or staged.get("bid"))
+    per_bid = not (options.top or options.second) and bool(options.bid or raw.get("bid"))
     bid = bidder = top = second = None
-    bids = _listed_bids(staged, options)
+    bids = _listed_bids(raw, options)
     if per_bid and not bids:
         bid, bidder = find(options.bid, "bid", "bid"), find(options.bidder, "bidder", "bidder")
         if not ids and bid and looks_like_price_paid(bid.name):
-            raise prices_paid_only(staged, bid.name)
-        ids = ids or [staged.need("auction_id", "the auction's id (name it with --auction-id)")]
+            raise prices_paid_only(raw, bid.name)
+        ids = ids or [raw.need("auction_id", "the auction's id (name it with --auction-id)")]
     elif not bids:
         top, second = find(options.top, "top", "top"), find(options.second, "second", "second")
         if top is None or second is None or top is second:
-            raise _no_bids(staged, top)
+            raise _no_bids(raw, top)
     return Roles(
         ids,
         bids,
@@ -70,8 +79,8 @@ def assign_roles(staged: Staged, options: LogOptions) -> Roles:
         bidder,
         top,
         second,
-        find(options.time, "time", "time"),
-        find(options.floor, "floor", "floor"),
+        find(options.time, _time_name(raw), "time"),
+        None if options.floor == OFF else find(options.floor, "floor", "floor"),
         find(options.weight, None, "weight"),  # never by its name alone: a lot's weight is a feature
         find(options.currency_column, "currency", "currency-column"),
         find(options.arm, "arm", "arm"),
@@ -79,25 +88,38 @@ def assign_roles(staged: Staged, options: LogOptions) -> Roles:
     )
 
 
-def _listed_bids(staged: Staged, options: LogOptions) -> list[Field]:
+def _time_name(raw: RawTable) -> str:
+    """Return ``time``, or if there is no such column, one with a like name in which every cell is clearly a time."""
+    for column in filter(None, map(raw.get, () if raw.get("time") else _TIME_NAMES)):
+        unclear = (
+            f"NOT regexp_matches(coalesce({column.text}, ''), "
+            f"'^(\\d{{4}}[-/]\\d\\d[-/]\\d\\d|[12]\\d{{7,18}}(\\.\\d+)?$)')"
+        )
+        (faulty,) = raw.db.row(f"SELECT avg(({unclear})::INT) FROM raw")
+        if faulty <= 0.01 and len(column.files) >= sum(map(bool, raw.counts)):
+            return column.name
+    return "time"
+
+
+def _listed_bids(raw: RawTable, options: LogOptions) -> list[Field]:
     """Return the column that lists each auction's bids, or the columns bid_1 to bid_n, if the log has such."""
     if options.bids or options.top or options.second:
-        return [staged.need(name, "--bids") for name in options.bids or ()]
-    column = staged.get(options.bid or "bid") or (None if options.bid else staged.get("bids"))
-    if column and is_list(staged, column):
-        return [staged.need(column.name, "--bids")]
-    if options.bid or staged.get("bid") or staged.get("top"):
+        return [raw.need(name, "--bids") for name in options.bids or ()]
+    column = raw.get(options.bid or "bid") or (None if options.bid else raw.get("bids"))
+    if column and is_list(raw, column):
+        return [raw.need(column.name, "--bids")]
+    if options.bid or raw.get("bid") or raw.get("top"):
         return []
-    numbered = [each for each in staged.fields.values() if re.fullmatch(r"bid\d+", fold(each.name))]
+    numbered = [each for each in raw.fields.values() if re.fullmatch(r"bid\d+", fold(each.name))]
     return numbered if len(numbered) > 1 else []
 
 
-def is_list(staged: Staged, column: Field) -> bool:
+def is_list(raw: RawTable, column: Field) -> bool:
     """Return whether a column's cells are lists. A bare 1,5 could be one number, so it does not count."""
     if column.type != "VARCHAR":
         return column.type.endswith("]")
     listed = r"'^[\[{]|\d\D{0,4}[;|]\D{0,4}\d|\.\d+[, ] ?\d+\.\d|\d, \D?\d'"
-    lists, cells = staged.db.row(
+    lists, cells = raw.db.row(
         f"SELECT count_if(regexp_matches({column.text}, {listed})), count({column.text}) FROM raw"
     )
     return bool(lists and lists >= 0.02 * cells)
@@ -108,24 +130,24 @@ def looks_like_price_paid(name: str) -> bool:
     return bool(_PAID.search(name)) or name.casefold() == "price"
 
 
-def prices_paid_only(staged: Staged, name: str) -> InputError:
+def prices_paid_only(raw: RawTable, name: str) -> InputError:
     """Return the error for a log with one price per auction."""
-    return InputError(
+    return NoBids(
         "prices-paid-only",
-        f"{staged.name} seems to hold one price per auction ({name!r}). Prices paid alone cannot show what a "
+        f"{raw.name} seems to hold one price per auction ({name!r}). Prices paid alone cannot show what a "
         "higher floor would earn: that takes the winner's own bid and the second bid. Export one row per bid "
         "and name it with --bid, or name both bids with --top and --second.",
     )
 
 
-def _no_bids(staged: Staged, top: Field | None) -> InputError:
-    names = [column.name for column in staged.fields.values()]
+def _no_bids(raw: RawTable, top: Field | None) -> InputError:
+    names = [column.name for column in raw.fields.values()]
     bids = [name for name in names if re.search("bid(?!der)|cpm", name, re.IGNORECASE) and not _PAID.search(name)]
     paid = top.name if top else next(filter(looks_like_price_paid, names), None)
-    if paid and (top or not (bids or staged.get("bidder"))):
-        return prices_paid_only(staged, paid)
-    return InputError(
+    if paid and (top or not (bids or raw.get("bidder"))):
+        return prices_paid_only(raw, paid)
+    return NoBids(
         "missing-column",
-        f"{staged.name} has no column 'bid'. Name it with --bid, or, with one row per auction, give --bids, "
+        f"{raw.name} has no column 'bid'. Name it with --bid, or, with one row per auction, give --bids, "
         f"or --top and --second. {suggestion(bids[0] if bids else 'bid', names)}",
     )

@@ -17,7 +17,7 @@ from floorwise.core.errors import InputError
 from floorwise.files import caps
 from floorwise.files.delimited import Dialect, sniff
 from floorwise.files.spreadsheet import is_spreadsheet
-from floorwise.files.text import as_utf8, compression_of, open_bytes
+from floorwise.files.text import as_utf8, check_last_line, compression_of, open_bytes
 from floorwise.logs.database import Database, file_literal, identifier, literal
 from floorwise.logs.formats.events import READERS, detect
 from floorwise.logs.formats.flat import COLUMNS, write_rows
@@ -25,6 +25,7 @@ from floorwise.logs.options import LogOptions
 
 #: What starts a row of totals.
 TOTAL = r"(?i)(grand |sub)?(totals?|sum|summe|gesamt)( \(.*\))?:?"
+_DEEPEST = 5  # levels of nested objects that become columns
 _NOTHING = "(SELECT 1 WHERE false)"
 
 
@@ -36,6 +37,7 @@ class Relation(NamedTuple):
     untyped: bool
     format: str | None = "table"
     ends_in_total: bool = False
+    nested: frozenset[str] = frozenset()  # the columns that hold objects, whose keys follow as name.key
 
 
 @contextmanager
@@ -84,11 +86,12 @@ def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Rela
         remedy = "A JSON table has one object a line, or is an array. Check the path, or pass --format."
         raise InputError("bad-file", f"{path} is a JSON document, but no log that floorwise knows. {remedy}")
     if re.match(r"\s*(\[\s*)?\{", opening):
-        found = _json(db, text, "array" if opening.lstrip().startswith("[") else "newline_delimited")
+        found = _json(db, text, str(path), opening.lstrip().startswith("["))
     elif re.search(r'^\{".*\}$', opening, re.MULTILINE):
         raise InputError("bad-file", f"{path} has other text above its JSON lines. Remove it, from line 1.")
     else:
-        dialect = sniff(text, str(path))
+        check_last_line(text, str(path), caps.CSV_LINE_BYTES)
+        dialect = sniff(text, str(path), options.columns)
         if not dialect.header:
             return Relation(_NOTHING, [], True)
         totals = totals_at_end(text, dialect.delimiter)
@@ -129,8 +132,17 @@ def _is_parquet(path: Path) -> bool:
 
 
 def _typed(db: Database, sql: str) -> Relation:
-    described = db.rows(f"DESCRIBE SELECT * FROM {sql}")
-    return Relation(sql, [(name, identifier(name), kind) for name, kind, *_ in described], False)
+    columns, nested, level = [], set(), {"": ""}
+    while level:
+        inner = {}
+        for prefix, parent in level.items():
+            for name, kind, *_ in db.rows(f"DESCRIBE SELECT {f'unnest({parent})' if parent else '*'} FROM {sql}"):
+                columns.append((prefix + name, f"({parent}).{identifier(name)}" if parent else identifier(name), kind))
+                if kind.startswith("STRUCT(") and kind.endswith(")"):
+                    nested.add(prefix + name)
+                    inner[f"{prefix}{name}."] = columns[-1][1]
+        level = inner
+    return Relation(sql, columns, False, nested=frozenset(nested))
 
 
 def _csv(path: Path, dialect: Dialect) -> Relation:
@@ -144,16 +156,53 @@ def _csv(path: Path, dialect: Dialect) -> Relation:
     return Relation(source, columns, True)
 
 
-def _json(db: Database, path: Path, layout: str) -> Relation:
+def _json(db: Database, path: Path, name: str, is_array: bool) -> Relation:
     """Read every key of every line as text, so that no type is guessed from the first lines."""
-    common = f"{file_literal(path)}, format = '{layout}', compression = 'uncompressed', hive_partitioning = false"
-    found = db.rows(
-        f"SELECT key FROM (SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place "
-        f"FROM (SELECT DISTINCT json_keys(json) AS keys FROM read_json_objects({common}))) "
-        f"GROUP BY key ORDER BY min(place), key LIMIT {caps.COLUMNS + 1}"
+    if not is_array:
+        check_last_line(path, name, caps.LINE_BYTES)
+    entries = (
+        f"read_json_objects({file_literal(path)}, format = '{'array' if is_array else 'newline_delimited'}', "
+        f"compression = 'uncompressed', hive_partitioning = false, maximum_object_size = {caps.LINE_BYTES})"
     )
-    keys = [key for (key,) in found if key]
-    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
-    cells = f"json_extract_string(json, [{pointers}])" if keys else "NULL"
-    columns = [(key, f"cells[{index}]", "VARCHAR") for index, key in enumerate(keys, 1)]
-    return Relation(f"(SELECT {cells} AS cells FROM read_json_objects({common}))", columns, True)
+    pointers, nested, level = dict[str, str](), set[str](), {"": ""}
+    while level and len(pointers) <= caps.COLUMNS:
+        found = [
+            (prefix + key, f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}")
+            for prefix, pointer in level.items()
+            for key in _keys(db, entries, pointer, name)
+        ]
+        pointers |= dict(found)
+        tests = ", ".join(f"bool_or(json_type(json, {literal(pointer)}) = 'OBJECT')" for _, pointer in found) or "false"
+        are_objects = db.row(f"SELECT {tests} FROM (FROM {entries} LIMIT 1000)")
+        level = {
+            f"{key}.": pointer
+            for (key, pointer), is_object in zip(found, are_objects, strict=False)
+            if is_object and pointer.count("/") < _DEEPEST
+        }
+        nested |= {key[:-1] for key in level}
+    cells = f"json_extract_string(json, [{', '.join(map(literal, pointers.values()))}])" if pointers else "NULL"
+    columns = [(key, f"cells[{index}]", "VARCHAR") for index, key in enumerate(pointers, 1)]
+    return Relation(f"(SELECT {cells} AS cells FROM {entries})", columns, True, nested=frozenset(nested))
+
+
+def _keys(db: Database, entries: str, pointer: str, name: str) -> list[str]:
+    """Return the keys that the objects at a JSON pointer have, and refuse an entry that is over a limit."""
+    deep = literal(rf"([\[{{][^\]}}]*){{{caps.NESTING + 1}}}")
+    bare = "regexp_replace(json, '\"([^\"\\\\]|\\\\.)*\"', '', 'g')"
+    is_over = (
+        f"CASE WHEN strlen(json) > {caps.LINE_BYTES} THEN true WHEN regexp_matches(json, {deep}) THEN "
+        f"regexp_matches({bare}, {deep}) END"
+    )
+    found = db.rows(
+        f"SELECT key, bool_or(is_over) FROM (SELECT unnest(keys) AS key, generate_subscripts(keys, 1) AS place, "
+        f"is_over FROM "
+        f"(SELECT DISTINCT list_append(json_keys(json, {literal(pointer)}), '') AS keys, {is_over} AS is_over FROM "
+        f"{entries})) "
+        f"GROUP BY key ORDER BY min(place), key LIMIT {caps.COLUMNS + 2}"
+    )
+    if any(is_over for _, is_over in found):
+        limits = f"{caps.LINE_BYTES >> 20} MiB or {caps.NESTING} levels"
+        raise InputError(
+            "too-large", f"{name} has an entry over the limit of {limits}. Check that it is the right file."
+        )
+    return [key for key, _ in found if key]

@@ -6,7 +6,7 @@ from floorwise.core.columns import EPOCH_UNITS
 from floorwise.core.errors import InputError
 from floorwise.logs.database import literal
 from floorwise.logs.numbers import is_empty
-from floorwise.logs.staging import Field, NeedsEveryRow, Staged
+from floorwise.logs.raw_table import Field, NeedsEveryRow, RawTable
 
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", " %H:%M:%S%z")
 _NAMED = ("%d/%b/%y", "%d/%b/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%Y/%m/%d")
@@ -19,11 +19,11 @@ def in_range(ticks: str) -> str:
     return f"CASE WHEN {ticks} BETWEEN {_EARLIEST} AND {_LATEST} THEN {ticks} END"
 
 
-def time_sql(staged: Staged, column: Field, date_order: str | None) -> str:
+def time_sql(raw: RawTable, column: Field, date_order: str | None) -> str:
     """Return SQL for the column as BIGINT, NULL where a cell is empty or no time."""
     if column.type.startswith(("TIMESTAMP", "DATE")):
         return f"epoch_us({column.sql}::TIMESTAMP)"
-    db, text = staged.db, column.text
+    db, text = raw.db, column.text
     count = f"TRY_CAST({text} AS DOUBLE)"
     direct = column.sql if column.is_numeric or column.type == "VARCHAR" else text
     numeric, present, typical, ends = db.row(
@@ -44,7 +44,7 @@ def time_sql(staged: Staged, column: Field, date_order: str | None) -> str:
     # 4.3.2026 and 4-3-2026 become 4/3/2026, commas go, and a zone's name for UTC is dropped.
     tidy = f"regexp_replace({text}, '^(\\d+)[.-](\\w+)[.-](\\d+)[-T]?', '\\1/\\2/\\3 ')"
     tidy = f"trim(regexp_replace(regexp_replace({tidy}, '( GMT| UTC|Z)$', ''), '[,\\s\\p{{Zs}}]+', ' ', 'g'))"
-    first = ("%d/%m", "%m/%d")[_month_first(staged, column, tidy, date_order)]
+    first = ("%d/%m", "%m/%d")[_month_first(raw, column, tidy, date_order)]
     formats = [day + clock for day in (f"{first}/%y", f"{first}/%Y", *_NAMED) for clock in _CLOCKS]
     spelled = f"epoch_us(try_strptime({tidy}, [{', '.join(map(literal, formats))}]))"
     return f"coalesce({iso}, {spelled}, {counted})"
@@ -62,23 +62,28 @@ def _from_count(text: str, count: str, typical: float, ends: list[float]) -> str
     return f"TRY_CAST({count} * CASE {unit} ELSE 1e-3 END AS BIGINT)"
 
 
-def _month_first(staged: Staged, column: Field, tidy: str, date_order: str | None) -> bool:
+def _month_first(raw: RawTable, column: Field, tidy: str, date_order: str | None) -> bool:
     if date_order:
+        raw.spelling["date_order"] = date_order
         return date_order == "mdy"
     pattern = literal(r"^(\d{1,2})/(\d{1,2})/\d")
-    slashed, days_lead, months_lead, cell, rowid = staged.db.row(
+    slashed, days_lead, months_lead, cell, rowid = raw.db.row(
         "SELECT count(a), count_if(a > 12), count_if(b > 12), arg_min(cell, at_row) FILTER (unclear), "
         f"min(at_row) FILTER (unclear) FROM (SELECT rowid AS at_row, {column.text} AS cell, "
         f"TRY_CAST(regexp_extract({tidy}, {pattern}, 1) AS INTEGER) AS a, "
         f"TRY_CAST(regexp_extract({tidy}, {pattern}, 2) AS INTEGER) AS b, "
         "a <> b AND NOT regexp_matches(cell, '^\\d+\\.\\d+\\.') AS unclear FROM raw)"
     )
-    if slashed and not (days_lead or months_lead or staged.complete):
+    if bool(days_lead) != bool(months_lead):
+        raw.spelling["date_order"] = "mdy" if months_lead else "dmy"
+    elif slashed and "date_order" in raw.spelling and not days_lead:
+        return raw.spelling["date_order"] == "mdy"
+    if slashed and not (days_lead or months_lead or raw.complete):
         raise NeedsEveryRow
     if cell and bool(days_lead) == bool(months_lead):
         raise InputError(
             "ambiguous-date",
-            f"{staged.place(rowid)}: {column.name} is {cell!r}, and the other cells do not settle whether the "
+            f"{raw.place(rowid)}: {column.name} is {cell!r}, and the other cells do not settle whether the "
             "day or the month comes first. Pass --date-order dmy or --date-order mdy.",
         )
     return bool(months_lead)

@@ -1,18 +1,13 @@
-"""Tables as the arms of a live test: their names, and the shares of traffic that Prebid can give them."""
+"""Tables as the arms of a live test."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
 
-import numpy as np
-
-from floorwise.core.arrays import Floats
 from floorwise.policies.prices import round_down
 from floorwise.policies.rules import RuleTable
 
-#: The arm of auctions that Prebid skipped at random, and of those that ran with no floors for any other reason.
-CONTROL, NOT_FLOORED = "(control)", "(not floored)"
 #: How the names of the floors in force, and of those on trial, begin.
 CURRENT, CANDIDATE = "current", "candidate"
 
@@ -24,26 +19,6 @@ def as_arm(table: RuleTable, role: str, multiple: float = 1.0) -> RuleTable:
     mark = hashlib.sha256(repr(sorted(zip(table.keys, floors, strict=True))).encode()).hexdigest()[:6]
     name = f"{role}-{mark}" if multiple == 1 else f"{role}-x{multiple:g}-{mark}"
     return table.changed(floors=floors, default=default, name=name)
-
-
-def whole_percents(shares: Sequence[float]) -> tuple[list[int], int]:
-    """Return group weights of at least 1 that sum to 100, and a skip rate, as near to the shares as can be."""
-    total = sum(shares)
-    weights = np.maximum(np.rint(100 * np.array(shares) / total) if total else np.ones(len(shares)), 1).astype(int)
-    weights[weights.argmax()] += 100 - weights.sum()
-    return np.maximum(weights, 1).tolist(), round(100 * (1 - total))
-
-
-def draws(shares: Sequence[float]) -> Floats:
-    """Return the groups' real shares and then the control's: one row for a fair draw, and one for Prebid Server Go.
-
-    Go skips with chance (s + 1) / 101, and gives the lightest group one more than its weight.
-    """
-    weights, skip = whole_percents(shares)
-    tilted, skipped = np.array(weights), (skip + 1) / 101 * (skip > 0)
-    tilted[tilted.argmin()] += 1
-    fair = np.append(np.array(weights) / sum(weights) * (1 - skip / 100), skip / 100)
-    return np.array([fair, np.append(tilted / tilted.sum() * (1 - skipped), skipped)])
 
 
 def in_force(tables: Sequence[RuleTable]) -> RuleTable | None:

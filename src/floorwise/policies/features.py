@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from floorwise.core.arrays import Codes, Floats
-from floorwise.core.columns import DAY, Categories, Table
+from floorwise.core.columns import DAY, Categories, Table, look_up
 from floorwise.core.records import Record
 
 Kind = Literal["number", "category", "hour", "weekday"]
@@ -64,5 +64,5 @@ class Vocabulary(Record):
     def slots(self, table: Table) -> Codes:
         """Return each row's slot."""
         column, other, known = self.feature.categories(table), len(self.levels), self._slot
-        lookup = [known.get(level, other) for level in column.levels]
+        lookup = [look_up(known, level, other) for level in column.levels]
         return np.array([*lookup, other + 1], np.int32)[column.codes]

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from floorwise.auction.payoff import Payoff
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError
@@ -71,6 +72,10 @@ class Limits:
     def clip(self, floors: Floats) -> Floats:
         """Bring floors into the allowed range."""
         return np.minimum(np.maximum(floors, self.lowest), self.highest)
+
+    def payoff(self, table: Table) -> Payoff:
+        """Return what outcomes are worth to the seller in these auctions."""
+        return Payoff(self.unsold(table))
 
     def unsold(self, table: Table) -> Floats:
         """Return each row's worth if unsold."""

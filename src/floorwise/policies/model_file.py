@@ -13,7 +13,7 @@ from floorwise.core.outputs import PathLike, write_text
 from floorwise.core.records import Record
 
 FORMAT = "floorwise-model"
-VERSION = 1
+VERSION = 2  # version 1 lacks only keys that have defaults
 R = TypeVar("R", bound=Record)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -14,20 +13,14 @@ from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.outputs import PathLike
 from floorwise.core.records import Record
 from floorwise.core.words import lift_text, price
-from floorwise.files import caps
-from floorwise.files.documents import dig, parse
-from floorwise.files.text import read_small
 from floorwise.policies.blend import BlendModel
-from floorwise.policies.csv_file import rules_from_csv
 from floorwise.policies.forest import ForestModel
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel, LinearModel
-from floorwise.policies.model_file import FORMAT, read_model, write_model_file
-from floorwise.policies.prebid_file import layers_of, rules_from_prebid
+from floorwise.policies.model_file import write_model_file
 from floorwise.policies.profile import Profile
 from floorwise.policies.provenance import Advice, Training
 from floorwise.policies.rules import RulesModel, RuleTable
-from floorwise.policies.targets import FieldMap, as_field_map
 
 Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel, Field(discriminator="kind")]
 
@@ -109,61 +102,9 @@ class Policy(Record):
         return isinstance(other, Policy) and self.model_dump() == other.model_dump()
 
 
-PolicyLike = Policy | PathLike | float
-
-
-def load(path: PathLike) -> Policy:
-    """Read a model file, a Prebid floors file or a floors CSV, and check all of it.
-
-    Raises
-    ------
-    InputError
-        If the file is missing, damaged, or from a newer floorwise.
-    """
-    text = read_small(path, caps.MODEL_BYTES)
-    is_model = FORMAT in text[:200]
-    if not is_model and len(text) > caps.SMALL_FILE_BYTES and FORMAT not in text:
-        raise InputError("too-large", f"{path} is no model, and is over the limit of a floors file. Check the path.")
-    if text.lstrip().startswith(("{", "[")):
-        document = parse(text, path, "bad-model" if is_model else "bad-floors")
-        if dig(document, "format") == FORMAT:
-            return read_model(Policy, document, path)
-        layers = layers_of(document)
-        rules = None if layers is None else rules_from_prebid(layers, path)
-    else:
-        rules = None if "\0" in text else rules_from_csv(text, path)
-    if rules is None:
-        raise InputError(
-            "bad-model",
-            f"{path} is not a floorwise model file, a Prebid floors file, or a CSV with a column 'floor'; or it is "
-            "damaged. `floorwise fit -o` writes a model.",
-        )
-    return Policy(method="rules", model=rules)
-
-
 def table_policy(table: RuleTable) -> Policy:
     """Return the policy that runs one table on all traffic."""
     return Policy(method="rules", model=RulesModel(tables=[table.changed(share=1.0)]))
-
-
-def as_policy(source: PolicyLike, field_map: FieldMap = None) -> Policy:
-    """Return the policy that a user named: itself, a fitted estimator, a file, or one floor for all.
-
-    ``field_map`` says which column holds each field of a floors file.
-    """
-    policy = getattr(source, "policy_", source)
-    if not isinstance(policy, Policy):
-        try:
-            reserve = float(policy)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
-            policy = load(policy)  # type: ignore[arg-type]
-        else:
-            if not 0 <= reserve < math.inf:
-                raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a file.")
-            policy = Policy(method="constant", model=ConstantModel(reserve=reserve))
-    if field_map and isinstance(policy.model, RulesModel):
-        return policy.model_copy(update={"model": policy.model.on_columns(as_field_map(field_map))})
-    return policy
 
 
 def as_rules(policy: Policy, purpose: str) -> RulesModel:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 
-#: Prebid keeps four decimals.
-PREBID_STEP = 0.0001
+#: Floors keep four decimals, which is the most that every target does.
+PRICE_STEP = 0.0001
 
 
-def round_down(price: float, step: float = PREBID_STEP) -> float:
+def round_down(price: float, step: float = PRICE_STEP) -> float:
     """Return the highest multiple of ``step`` that is at most the price, give or take the error of a float."""
     return float(f"{math.floor(price / step * (1 + 1e-14)) * step:.14g}")
 
 
-def round_up(price: float, step: float = PREBID_STEP) -> float:
+def round_up(price: float, step: float = PRICE_STEP) -> float:
     """Return the lowest multiple of ``step`` that is at least the price."""
     return float(f"{math.ceil(price / step * (1 - 1e-14)) * step:.14g}")
 

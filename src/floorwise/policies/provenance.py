@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from floorwise.core.arrays import Floats, Keys, float_bits, mix
 from floorwise.core.records import PackedKeys, Record, require
 
-AuctionType = Literal["second-price", "first-price"]
 Verdict = Literal["adopt", "keep", "experiment"]
 _KEPT = 2048
 
@@ -62,9 +61,15 @@ def bid_digest(top: Floats, second: Floats) -> str:
 
 
 class Training(Record):
-    """The auctions that a model was fitted on. Times are ISO 8601, in UTC."""
+    """The auctions that a model was fitted on. Times are ISO 8601, in UTC.
 
-    auction: AuctionType = "second-price"
+    ``mechanism`` has the options of the kind of ``auction``. ``spelling`` has how the log wrote numbers and dates
+    (``decimal``, ``date_order``), which settles them in a later file that leaves them unclear.
+    """
+
+    auction: str = "second-price"
+    mechanism: dict[str, JsonValue] = Field(default_factory=dict)
+    spelling: dict[str, str] = Field(default_factory=dict)
     currency: str | None = None
     price_unit: str | None = None
     auctions: int = Field(ge=0)

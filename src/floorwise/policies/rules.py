@@ -1,4 +1,4 @@
-"""Floors as tables of rules, matched as Prebid matches them."""
+"""Floors as tables of rules with wildcards."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from floorwise.core.arrays import Codes, Floats, Ints, mix
-from floorwise.core.columns import Categories, Table
+from floorwise.core.columns import Categories, Table, look_up
 from floorwise.core.errors import Notice
 from floorwise.core.records import Price, Record, require
 from floorwise.files import caps
@@ -51,6 +51,7 @@ class RuleTable(Record):
     default: Price = 0.0
     name: str = ""
     share: float = Field(default=1.0, ge=0, le=1)
+    extras: dict[str, JsonValue] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -88,6 +89,11 @@ class RuleTable(Record):
         """Return a copy with these attributes changed."""
         return RuleTable(**{name: getattr(self, name) for name in RuleTable.model_fields} | changes)
 
+    def ranked(self) -> list[tuple[Key, float]]:
+        """Return the rules in the order in which they win."""
+        rules = zip(self.keys, self.floors, strict=True)
+        return sorted(rules, key=lambda rule: (precedence([part == WILDCARD for part in rule[0]]), rule[0]))
+
     def with_catch_all(self) -> RuleTable:
         """Return the same floors with an all-wildcard rule, which the default equals."""
         rules = dict(zip(self.keys, self.floors, strict=True))
@@ -115,7 +121,7 @@ class RuleTable(Record):
         (codes, lookups), columns = self._lookup, {}
         for at in {at for exact, _, _ in lookups for at in exact}:
             column = table.categories(self.fields[at])
-            columns[at] = np.array([*(codes[at].get(each.lower(), 0) for each in column.levels), 0], np.uint64)[
+            columns[at] = np.array([*(look_up(codes[at], each.lower(), 0) for each in column.levels), 0], np.uint64)[
                 column.codes
             ]
         winner = np.full(len(table), -1)
@@ -173,9 +179,11 @@ class RulesModel(Record):
     field_map : dict
         What a target calls each column, if not the same.
     custom_fields : list of str
-        Fields that the page declares to Prebid.js.
+        Fields that the user has declared to the target.
     notes : list of str
         What was passed over in reading a floors file.
+    extras : dict
+        Keys of a floors file that floorwise does not manage, and writes back as they were. A table has its own.
     """
 
     kind: Literal["rules"] = "rules"
@@ -184,6 +192,7 @@ class RulesModel(Record):
     field_map: dict[str, str] = Field(default_factory=dict)
     custom_fields: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
+    extras: dict[str, JsonValue] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

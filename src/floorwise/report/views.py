@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from floorwise.core.words import BASELINES, amount, price, unit
+from floorwise.evidence.breakdown import Method
 from floorwise.evidence.experiment.reading import Reading
-from floorwise.evidence.methods import Method
 from floorwise.evidence.result import Backtest
-from floorwise.evidence.verdict import REASONS
 from floorwise.logs.audit import audit_facts
 from floorwise.policies.changes import Change
 
@@ -27,7 +26,11 @@ _MOST_DAYS = 400
 
 def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     """Describe a backtest, and the methods that its fit compared."""
-    detail, baseline, is_first = result._detail, BASELINES[result.baseline], result.auction == "first-price"
+    detail, baseline, is_first = (
+        result._detail,
+        BASELINES[result.baseline],
+        result.revenue_if_bidders_adjust is not None,
+    )
     assert detail is not None
     lifts = [
         _lift(
@@ -49,6 +52,8 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
         f"{unit(result.currency, result.price_unit)}, and the share sold from {result.baseline_sell_rate:.1%} to "
         f"{result.sell_rate:.1%}{', if nobody reacts' * is_first}.",
     ]
+    if result.replay_check:
+        rests_on.append(f"Under the logged floors, the replay {result.replay_check}.")
     if not methods and not is_first:
         methods = [
             Method("best constant, with hindsight", result.constant_revenue, _over(result.constant_revenue, result)),
@@ -67,6 +72,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     audit = [*audit_facts(detail.audit), ("Scored auctions that are blind", f"{result.blind_share:.1%}")]
     return _common(result, _ADVICE[result.verdict], lifts, rests_on, audit) | {
         "methods": methods,
+        "buyers": result.buyers,
         "segments_note": f"The large segments that gain most and least money{', if nobody reacts' * is_first}.",
         "is_first_price": is_first,
         "rules": rules,
@@ -113,7 +119,7 @@ def _common(result: Backtest | Reading, advice: str, lifts: list[View], rests_on
     return {
         "verdict": result.verdict,
         "advice": advice,
-        "why": REASONS[result.reason],
+        "why": result.why,
         "lifts": lifts,
         "rests_on": rests_on,
         "unit": unit(result.currency, result.price_unit),

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
+from floorwise.auction.auctions import CONTROL
 from floorwise.core.arrays import Floats, uniform
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
-from floorwise.policies.arms import CONTROL
 from floorwise.policies.rules import RuleTable
 from floorwise.simulate.demand import Demand
 from floorwise.simulate.sample import Sample

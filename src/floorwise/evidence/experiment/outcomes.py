@@ -8,12 +8,12 @@ import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import DAY
+from floorwise.evidence.replay import Outcome
 from floorwise.infer.hidden_bids import depends_on
 from floorwise.infer.level.additive import Additive, Part, Term, fold_of
 from floorwise.infer.level.inputs import make_inputs
-from floorwise.infer.training import auctions_of
+from floorwise.infer.training import top_two
 from floorwise.logs.log import AuctionLog
-from floorwise.policies.limits import Limits
 from floorwise.stats.arms import ArmDays
 
 #: Intervals are tightest after this many times the first day's auctions; or without times, at this many auctions.
@@ -30,12 +30,13 @@ class Outcomes:
     day: Ints
     moment: Ints
     revenue: Floats
+    sold: Floats
     expected: Floats
     weight: Floats
     progress: float
 
     @classmethod
-    def of(cls, log: AuctionLog, arm: Ints, arms: int, revenue: Floats) -> Outcomes:
+    def of(cls, log: AuctionLog, arm: Ints, arms: int, outcome: Outcome) -> Outcomes:
         """Lay out a log."""
         day, moment, tightest = np.zeros(len(log), np.int64), np.arange(len(log)), _TIGHTEST_UNTIMED
         if log.time is not None:
@@ -44,8 +45,8 @@ class Outcomes:
             tightest = TIGHTEST_DAYS * int(np.searchsorted(ticks, ticks[0] + DAY))
             same = np.cumsum(np.diff(ticks, prepend=ticks[0]) > 0, dtype=np.int64)
             moment = same if same[-1] * _LARGEST_PAGE >= len(log) else moment
-        expected = expected_revenue(log, revenue, arm)
-        return cls(arm, arms, day, moment, revenue, expected, log.weights, len(log) / tightest)
+        expected = expected_revenue(log, outcome.earned, arm)
+        return cls(arm, arms, day, moment, *outcome, expected, log.auctions.weights, len(log) / tightest)
 
     def summary(self, rows: Mask | slice = slice(None)) -> ArmDays:
         """Summarise those auctions."""
@@ -71,7 +72,7 @@ def expected_revenue(log: AuctionLog, revenue: Floats, arm: Ints | None = None) 
     """
     if len(log) < 500 or not revenue.std():
         return np.zeros(len(log))
-    auctions = auctions_of(log, Limits())
+    auctions = top_two(log)
     members = [] if arm is None else [mask for each in np.unique(arm) if not (mask := arm == each).all()]
     inputs = [
         each

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from floorwise.auction.auctions import CONTROL
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import DAY
 from floorwise.core.errors import InputError, Notice
+from floorwise.deploy.prebid.traffic import draws
 from floorwise.evidence.experiment.outcomes import TIGHTEST_DAYS, expected_revenue
-from floorwise.evidence.pricing import priced_by
+from floorwise.evidence.floors import priced_by
 from floorwise.evidence.replay import Replay
 from floorwise.evidence.trial import Estimate, Trial
 from floorwise.evidence.verdict import MIN_AUCTIONS
 from floorwise.logs.log import AuctionLog
-from floorwise.policies.arms import CANDIDATE, CONTROL, CURRENT, as_arm, draws
+from floorwise.policies.arms import CANDIDATE, CURRENT, as_arm
+from floorwise.policies.limits import Limits
 from floorwise.policies.prices import as_money
 from floorwise.policies.rules import RuleTable
 from floorwise.stats.arms import ALPHA, auctions_to_see
@@ -57,21 +60,42 @@ class Plan:
     warnings: list[Notice]
 
 
-def plan_test(
-    candidate: RuleTable,
-    current: RuleTable | None,
-    log: AuctionLog,
-    max_loss: float,
-    lift: float,
-    multiples: Sequence[float] = MULTIPLES,
-    least_control: float = 0.01,
-) -> Plan:
+@dataclass(frozen=True)
+class Design:
+    """What a user asks of a test.
+
+    Attributes
+    ----------
+    max_loss, lift : float
+        The most that it may lose, and the lift that it should be able to see.
+    multiples : list of float
+        The multiples of the candidate to try too.
+    limits : Limits
+        Of these, only what an unsold item is worth counts.
+    """
+
+    max_loss: float = 0.02
+    lift: float = 0.03
+    multiples: Sequence[float] = MULTIPLES
+    limits: Limits = field(default_factory=Limits)
+    least_control: float = 0.01
+
+    def __post_init__(self) -> None:
+        for option, value in (("max-loss", self.max_loss), ("lift", self.lift)):
+            if not 1e-5 <= value <= 1:
+                raise InputError("bad-option", f"--{option} is {value}. Write a fraction, such as 0.02 for 2%.")
+        if len(self.multiples) > 8 or not all(0 < each < math.inf for each in self.multiples):
+            raise InputError("bad-option", "--multiples takes up to 8 numbers above 0, such as 0.75,1.25.")
+
+
+def plan_test(candidate: RuleTable, current: RuleTable | None, log: AuctionLog, design: Design) -> Plan:
     """Give the arms as much traffic as ``max_loss`` allows. With no ``current`` floors, the control keeps the rest."""
-    tests = [as_arm(candidate, CANDIDATE, each) for each in dict.fromkeys([1.0, *multiples])]
+    max_loss, lift = design.max_loss, design.lift
+    tests = [as_arm(candidate, CANDIDATE, each) for each in dict.fromkeys([1.0, *design.multiples])]
     kept = [] if current is None else [as_arm(current, CURRENT)]
-    (*losses, control_loss), revenue = _losses([*tests, RuleTable.constant(0.0)], kept, log)
+    (*losses, control_loss), revenue = _losses([*tests, RuleTable.constant(0.0)], kept, log, design.limits)
     warnings = []
-    while (shares := _shares(losses, control_loss if kept else None, max_loss, least_control)) is None:
+    while (shares := _shares(losses, control_loss if kept else None, max_loss, design.least_control)) is None:
         if len(tests) == 1:
             raise InputError(
                 "limits-conflict",
@@ -95,22 +119,27 @@ def plan_test(
     days, worst = math.ceil(needed / daily) if daily else None, float(shares @ costs)
     if days and days > 60:
         warnings.append(Notice("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples."))
-    cost = worst * as_money(mean * log.weights.mean(), log.price_unit) * (days * daily if days and daily else needed)
+    cost = (
+        worst
+        * as_money(mean * log.auctions.weights.mean(), log.price_unit)
+        * (days * daily if days and daily else needed)
+    )
     arms = [PlannedArm(*each) for each in zip(names, shares.round(6).tolist(), costs, strict=True)]
     return Plan(tables, arms, lift, needed, days, worst, float(cost), log.currency, warnings)
 
 
-def _losses(tables: list[RuleTable], kept: list[RuleTable], log: AuctionLog) -> tuple[list[float], Floats]:
+def _losses(
+    tables: list[RuleTable], kept: list[RuleTable], log: AuctionLog, limits: Limits
+) -> tuple[list[float], Floats]:
     """Return the low end of each table's lift as a loss, and then what each auction earns today."""
     today = priced_by(kept[0] if kept else RuleTable.constant(0.0), log)
-    logged = np.zeros(len(log)) if log.floor is None else log.floor
-    usual = np.isclose(logged, today.floors, rtol=1e-3)  # bids made under other floors are no guide
-    weight = log.weights * (usual if usual.sum() >= MIN_AUCTIONS else 1)
-    replay = Replay(log.top, log.price_paid, logged, np.zeros(len(log)), weight)
+    replay = Replay.of(log, limits)
+    usual = np.isclose(log.auctions.floors, today.floors, rtol=1e-3)  # bids made under other floors are no guide
+    replay = replace(replay, weight=replay.weight * (usual if usual.sum() >= MIN_AUCTIONS else 1))
     found = [Estimate.of(Trial(replay, [priced_by(table, log)], [today])).interval for table in tables]
     if None in found:
-        raise InputError("empty-log", f"The current floors earn nothing in {log.audit.files[0]}. Check --against.")
-    return [max(-each[0], 0.0) for each in found if each], today.earned(replay.top, replay.second, replay.unsold)
+        raise InputError("empty-log", f"The current floors earn nothing in {log.name}. Check --against.")
+    return [max(-each[0], 0.0) for each in found if each], replay.outcome(today.reserves).earned
 
 
 def _shares(losses: list[float], control_loss: float | None, budget: float, least_control: float) -> Floats | None:

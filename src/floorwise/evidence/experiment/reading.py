@@ -7,18 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.core.arrays import Floats, Ints
-from floorwise.core.columns import DAY
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.auction.enforcement import as_enforced
+from floorwise.checks.agreement import MISMATCH
+from floorwise.core.arrays import Ints
+from floorwise.core.columns import DAY, period
 from floorwise.core.errors import InputError, Notice, suggestion
+from floorwise.deploy.prebid.traffic import draws
 from floorwise.evidence.experiment.outcomes import Outcomes
 from floorwise.evidence.experiment.response import next_floors
-from floorwise.evidence.pricing import as_logged, priced_by
+from floorwise.evidence.floors import priced_by
+from floorwise.evidence.replay import Outcome, Replay
 from floorwise.evidence.segments import Segments
-from floorwise.evidence.verdict import MIN_AUCTIONS
+from floorwise.evidence.verdict import MIN_AUCTIONS, REASONS
 from floorwise.logs.audit import Audit
-from floorwise.logs.log import AuctionLog, period
-from floorwise.policies.arms import CONTROL, CURRENT, NOT_FLOORED, draws
+from floorwise.logs.log import AuctionLog
+from floorwise.policies.arms import CURRENT
 from floorwise.policies.changes import Change, changes
+from floorwise.policies.limits import Limits
 from floorwise.policies.prices import as_money
 from floorwise.policies.provenance import Verdict
 from floorwise.policies.rules import RuleTable
@@ -87,7 +93,14 @@ class Reading:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``experiment read --json`` prints."""
-        return {name: value for name, value in asdict(self).items() if name not in ("proposal", "audit")}
+        return {name: value for name, value in asdict(self).items() if name not in ("proposal", "audit")} | {
+            "why": self.why
+        }
+
+    @property
+    def why(self) -> str:
+        """The reason in words."""
+        return REASONS.get(self.reason) or next(each.message for each in self.warnings if each.code == self.reason)
 
     def arm(self, name: str) -> Arm:
         """Return the arm of that name."""
@@ -101,6 +114,7 @@ def read_test(
     current: str | None = None,
     by: str | None = None,
     in_detail: bool = True,
+    limits: Limits | None = None,
 ) -> Reading:
     """Compare a log's arms. ``plan`` has the tables that were meant to run, in the log's currency."""
     log, names, arm, notices = _arms(log, plan, control)
@@ -109,10 +123,8 @@ def read_test(
     named = [name for name in names[1:] if name.startswith(CURRENT)]
     base = names.index(current or (named[0] if len(named) == 1 else names[0]))
     if len(names) < 2:
-        raise InputError(
-            "one-arm", f"{log.audit.files[0]} has only the arm {names[0]!r}. Give the logs of a live test."
-        )
-    outcomes = Outcomes.of(log, arm, len(names), _revenue(log, arm, plan, notices))
+        raise InputError("one-arm", f"{log.name} has only the arm {names[0]!r}. Give the logs of a live test.")
+    outcomes = Outcomes.of(log, arm, len(names), _outcome(log, arm, plan, limits or Limits(), notices))
     alpha = ALPHA / (len(names) - 1 + max(len(names) - 2, 0) * (base > 0))
     summary = outcomes.summary()
     arms = _compared(outcomes, summary, names, base, boundary(outcomes.progress, alpha), slice(None))
@@ -127,6 +139,8 @@ def read_test(
     reason = "undecided"
     if plan is not None and (mismatch := _mismatch(outcomes, names, plan)):
         verdict, reason, notices = "keep", mismatch.code, [*notices, mismatch]
+    elif log.auctions.booked is None and (stop := log.audit.warning(MISMATCH)):  # the arms' revenue is a replay's
+        verdict, reason = "keep", stop.code
     elif max(low for low, _ in ends) > 0:
         verdict, reason = "adopt", "live-gain"
     elif max(high for _, high in ends) < _WORTHWHILE:
@@ -135,7 +149,7 @@ def read_test(
         *(verdict, reason, names[0], names[base], best.name, *edge(best), arms[base].revenue, arms, len(log)),
         *(outcomes.variance_removed, log.currency, log.price_unit, *period(log.time), [*log.audit.warnings, *notices]),
     )
-    money = as_money(arms[base].revenue * float(log.weights.sum()) / log.sample_share, log.price_unit)
+    money = as_money(arms[base].revenue * float(log.auctions.weights.sum()) / log.sample_share, log.price_unit)
     result = replace(result, baseline_money=money, audit=log.audit)
     if not in_detail:
         return result
@@ -161,10 +175,10 @@ def _arms(
     log: AuctionLog, plan: list[RuleTable] | None, control: str | None
 ) -> tuple[AuctionLog, list[str], Ints, list[Notice]]:
     """Return the auctions that took part, the arms' names (the control's first), each auction's arm, and warnings."""
-    source = log.audit.files[0]
-    if log.arm is None:
+    source = log.name
+    if log.auctions.arm is None:
         raise InputError("missing-column", f"{source} does not say which arm each auction ran in. Pass --arm COLUMN.")
-    found = [log.arm.levels[code] for code in np.unique(log.arm.codes) if code >= 0]
+    found = [log.auctions.arm.levels[code] for code in np.unique(log.auctions.arm.codes) if code >= 0]
     if control == NOT_FLOORED:
         raise InputError(
             "bad-option", "Auctions whose floors failed to load were not chosen at random, so are no control."
@@ -180,13 +194,15 @@ def _arms(
         )
     tested = [name for name in found if name not in (control, NOT_FLOORED)] if plan is None else [t.name for t in plan]
     names = [control, *tested]
-    arm = np.array([*(names.index(each) if each in names else -1 for each in log.arm.levels), -1])[log.arm.codes]
+    arm = np.array([*(names.index(each) if each in names else -1 for each in log.auctions.arm.levels), -1])[
+        log.auctions.arm.codes
+    ]
     rows = arm >= 0
     on_trial = np.isin(arm, [at for at, name in enumerate(names) if at and not name.startswith(CURRENT)])
     if log.time is not None and plan is not None and on_trial.any():  # files before and after have controls too
-        ticks = log.ticks[on_trial]
+        ticks = log.auctions.ticks[on_trial]
         slack = min(10 * np.ptp(ticks) // len(ticks), DAY // 24)  # ten usual gaps between such auctions
-        rows &= (log.ticks >= ticks[0] - slack) & (log.ticks <= ticks[-1] + slack)
+        rows &= (log.auctions.ticks >= ticks[0] - slack) & (log.auctions.ticks <= ticks[-1] + slack)
     message = f"{(~rows).sum():,} auctions were left out: they had no arm or no floors, or ran under another file."
     notices = [Notice("outside-experiment", message)] * bool((~rows).any())
     if log.sample_share < 1:
@@ -196,29 +212,42 @@ def _arms(
     return log.take(rows), names, arm[rows], notices
 
 
-def _revenue(log: AuctionLog, arm: Ints, plan: list[RuleTable] | None, notices: list[Notice]) -> Floats:
-    """Return what was booked, or else what the bids brought under the floors in force."""
-    if log.revenue is not None:
-        return log.revenue
-    log.need_auction_type()
-    bids = log.top, log.price_paid, np.zeros(len(log))
-    if log.floor is not None:
-        return as_logged(log, log.floor)[0].earned(*bids)
-    if plan is not None:
-        return np.stack([log.price_paid, *(priced_by(t, log).earned(*bids) for t in plan)])[arm, np.arange(len(log))]
-    if log.auction == "second-price":
-        raise InputError(
-            "missing-column",
-            f"{log.audit.files[0]} has no floors, so what winners paid is unknown. Pass --floor, --revenue or --plan.",
+def _outcome(
+    log: AuctionLog, arm: Ints, plan: list[RuleTable] | None, limits: Limits, notices: list[Notice]
+) -> Outcome:
+    """Return what was booked, or else what the bids brought. An auction that earned nothing has the unsold value."""
+    booked, payoff = log.auctions.booked, limits.payoff(log.columns)
+    if booked is not None:
+        has_rules = log.mechanism is not None and (log.floor is not None or plan is not None)
+        sold = _replayed(log, arm, plan, limits).sold if has_rules else (booked > 0).astype(np.float64)
+        return Outcome(payoff.of(booked, booked > 0), sold)
+    if log.floor is None and plan is None:
+        if not log.need_mechanism().once_adjusted:
+            raise InputError(
+                "missing-column",
+                f"{log.name} has no floors, so what winners paid is unknown. Pass --floor, --revenue or --plan.",
+            )
+        notices.append(
+            Notice("floors-unknown", "The log has no floors, so every top bid counts as paid. Pass --floor.")
         )
-    notices.append(Notice("floors-unknown", "The log has no floors, so every top bid counts as paid. Pass --floor."))
-    return log.top
+    return _replayed(log, arm, plan, limits)
+
+
+def _replayed(log: AuctionLog, arm: Ints, plan: list[RuleTable] | None, limits: Limits) -> Outcome:
+    """Clear the bids under the logged floors, or else under each arm's table."""
+    replay = Replay.of(log, limits)
+    if log.floor is not None or plan is None:
+        return replay.outcome(as_enforced(replay.bids, log.auctions.floors))
+    arms = [replay.outcome(priced_by(table, log).reserves) for table in (RuleTable.constant(0.0), *plan)]
+    return Outcome(*np.array(arms)[arm, :, np.arange(len(log))].T)
 
 
 def _compared(outcomes: Outcomes, summary: ArmDays, names: list[str], base: int, errors: float, rows: Any) -> list[Arm]:
     arm, weight, revenue = outcomes.arm[rows], outcomes.weight[rows], outcomes.revenue[rows]
     counts, total = np.bincount(arm, minlength=len(names)), np.maximum(np.bincount(arm, weight, len(names)), 1e-300)
-    earned, sold = ((np.bincount(arm, weight * each, len(names)) / total).tolist() for each in (revenue, revenue > 0))
+    earned, sold = (
+        (np.bincount(arm, weight * each, len(names)) / total).tolist() for each in (revenue, outcomes.sold[rows])
+    )
 
     def over(index: int, other: int) -> tuple[float | None, Interval | None]:
         found = summary.contrast(index, other)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from floorwise.evidence.experiment.outcomes import Outcomes
-from floorwise.evidence.pricing import priced_by, winning_rules
+from floorwise.evidence.floors import priced_by, winning_rules
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.arms import CURRENT
 from floorwise.policies.prices import round_down

@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Singles
 from floorwise.core.compiled import in_threads, kernel
-from floorwise.learn.arrays import Auctions
 
 FOLDS = 5
 _LEVELS_FOR_PRIOR = 300
 _FOLD_DRAW = 31
 
 
-def fold_of(auctions: Auctions) -> Codes:
+def fold_of(auctions: TrainingSet) -> Codes:
     """Return each auction's fold."""
     return (auctions.draw(_FOLD_DRAW) * FOLDS).astype(np.int32)
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Bytes, Floats, Mask, Singles
 from floorwise.core.compiled import in_threads
 from floorwise.infer.level.fitting import Level
 from floorwise.infer.level.inputs import Input, quantile_edges
-from floorwise.learn.arrays import Auctions
 from floorwise.policies.forest import level_from
 from floorwise.policies.forest_kernels import to_bins
 from floorwise.policies.trees import Tree, Trees, join_trees
@@ -28,7 +28,7 @@ class BoostedLevel(NamedTuple):
     held_out: Floats
 
 
-def boost_level(auctions: Auctions, inputs: list[Input], additive: Level) -> BoostedLevel:
+def boost_level(auctions: TrainingSet, inputs: list[Input], additive: Level) -> BoostedLevel:
     """Finish the price level."""
     edges = quantile_edges(additive.held_out[:, None])
     bins = np.empty((len(auctions), len(inputs) + 1), np.uint8)

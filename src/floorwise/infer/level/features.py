@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import chdtri
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import DAY, Categories, is_times
-from floorwise.learn.arrays import Auctions
 from floorwise.policies.features import Feature
 
 
-def usable_features(auctions: Auctions) -> list[Feature]:
+def usable_features(auctions: TrainingSet) -> list[Feature]:
     """Return a feature for each column that varies; for a column of times, its hour and weekday."""
     found = []
     for name, column in auctions.features.columns.items():
@@ -28,7 +28,7 @@ def usable_features(auctions: Auctions) -> list[Feature]:
     return found
 
 
-def _clock_features(name: str, auctions: Auctions) -> list[Feature]:
+def _clock_features(name: str, auctions: TrainingSet) -> list[Feature]:
     """Keep the hour and the weekday if the log has gone round them twice and the bids move with them.
 
     A model that uses them needs a time for every row that it prices, so they must earn their place.

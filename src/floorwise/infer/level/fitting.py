@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Singles
 from floorwise.core.columns import DAY
 from floorwise.infer.level.additive import Additive, Part, Term
 from floorwise.infer.level.inputs import Input
-from floorwise.learn.arrays import Auctions
 
 _PERIODS = (2, 4, 8)  # moves at several time scales add up to something like a random walk
 _TREND_STEPS = 64
@@ -36,7 +36,7 @@ class Level:
     weight: Floats
 
 
-def fit_level(auctions: Auctions, inputs: list[Input], fold: Codes) -> Level:
+def fit_level(auctions: TrainingSet, inputs: list[Input], fold: Codes) -> Level:
     """Fit the additive level."""
     bid, contested = auctions.top > 0, auctions.second > 0
     top, second = (np.log(np.where(bids > 0, bids, 1.0)) for bids in (auctions.top, auctions.second))
@@ -114,7 +114,7 @@ def _with_second_bids(
     return target, weight * precision
 
 
-def _drift_terms(auctions: Auctions, inputs: list[Input]) -> tuple[list[int], list[Term]]:
+def _drift_terms(auctions: TrainingSet, inputs: list[Input]) -> tuple[list[int], list[Term]]:
     """Return terms for a slow trend and for each category's moves between periods, and the table that each joins.
 
     Their forecasts are folded into the tables, so the model prices the days after the log without a clock.

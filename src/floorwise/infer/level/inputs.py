@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.columns import Table
 from floorwise.core.compiled import in_threads
 from floorwise.infer.level.additive import Part, Term
 from floorwise.infer.level.features import usable_features
-from floorwise.learn.arrays import Auctions
 from floorwise.policies.features import Feature, Vocabulary
 from floorwise.policies.forest import RULER_STEPS, Ruler
 
@@ -46,7 +46,7 @@ class Input:
         return Term(codes, size, [Part()] if self.is_category else _number_parts(codes, size, 4)), code_of
 
 
-def make_inputs(auctions: Auctions) -> list[Input]:
+def make_inputs(auctions: TrainingSet) -> list[Input]:
     """Code every usable feature."""
     table = auctions.features
     return in_threads(

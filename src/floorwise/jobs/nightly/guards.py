@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from floorwise.checks.agreement import MISMATCH
 from floorwise.core.columns import DAY, Categories, fold
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.core.spans import microseconds
@@ -49,8 +50,8 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
         if path.stat().st_size != files[path].st_size:
             raise CheckFailed("half-written", f"{path} grew while it was read. Run the job once the logs are whole.")
     if log is not None and log.time is None:
-        raise CheckFailed("missing-column", f"{log.audit.files[0]} has no times. Name their column: [log] time.")
-    ticks = np.empty(0, np.int64) if log is None else log.ticks
+        raise CheckFailed("missing-column", f"{log.name} has no times. Name their column: [log] time.")
+    ticks = np.empty(0, np.int64) if log is None else log.auctions.ticks
     past = ticks[ticks <= now + _CLOCK_SLACK * (not is_replay)]
     if log is None or not len(past) or past[-1] < now - max_age:
         last = f"end at {past[-1].astype('M8[us]').astype('M8[s]')}Z" if len(past) else "have no recent auction"
@@ -63,6 +64,8 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
         raise CheckFailed(
             "many-rows-dropped", f"{faulty:,} rows of the logs cannot be used. `floorwise audit` says why."
         )
+    if stop := log.audit.warning(MISMATCH) or log.audit.warning("another-unit"):
+        raise CheckFailed(stop.code, stop.message)
     return log.take((ticks > past[-1] - window) & (ticks <= past[-1]))
 
 
@@ -80,16 +83,16 @@ def _check_whole(path: Path) -> None:
 
 def norms_of(log: AuctionLog, start: int, stop: int) -> Norms | None:
     """Describe the auctions after ``start`` and up to ``stop``, if there are any."""
-    part = log.take((log.ticks > start) & (log.ticks <= stop))
+    part = log.take((log.auctions.ticks > start) & (log.auctions.ticks <= stop))
     if not len(part):
         return None
     present = {"second bid": part.second > 0, "floor": part.top < 0 if part.floor is None else part.floor > 0}
-    for name, column in [*part.columns.columns.items(), *([("arm", part.arm)] if part.arm else [])]:
+    for name, column in [*part.columns.columns.items(), *([("arm", part.auctions.arm)] if part.auctions.arm else [])]:
         present[name] = column.codes >= 0 if isinstance(column, Categories) else column == column
-    days = max(min(stop - start, stop - log.ticks[0]) / DAY, 1 / 24)
+    days = max(min(stop - start, stop - log.auctions.ticks[0]) / DAY, 1 / 24)
     bids = part.top[part.top > 0]
     return Norms(
-        daily_auctions=float(part.weights.sum() / log.sample_share / days),
+        daily_auctions=float(part.auctions.weights.sum() / log.sample_share / days),
         typical_bid=float(np.median(bids)) if len(bids) else 0.0,
         currency=log.currency,
         filled={name: float(rows.mean()) for name, rows in present.items()},
@@ -98,10 +101,10 @@ def norms_of(log: AuctionLog, start: int, stop: int) -> Norms | None:
 
 def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Collection[str]) -> None:
     """Compare the last 24 hours with the days before them, and with the last good night."""
-    last = int(log.ticks[-1])
+    last = int(log.auctions.ticks[-1])
     today = norms_of(log, last - DAY, last)
     assert today is not None
-    first = max(int(log.ticks[0]) - 1, memory.usual_since or int(log.ticks[0]) - 1)
+    first = max(int(log.auctions.ticks[0]) - 1, memory.usual_since or int(log.auctions.ticks[0]) - 1)
     earlier = norms_of(log, first, last - DAY) if first < last - 1.5 * DAY else None
     for usual in filter(None, (memory.norms, earlier)):
         shift = today.typical_bid / usual.typical_bid if usual.typical_bid else 1.0

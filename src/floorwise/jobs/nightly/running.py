@@ -9,9 +9,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from floorwise.auction.auctions import CONTROL
 from floorwise.core.columns import DAY
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.outputs import check_output
+from floorwise.deploy.csv_table import as_csv
+from floorwise.deploy.loading import as_policy
+from floorwise.deploy.prebid.reader import layers_of
 from floorwise.evidence.experiment.reading import Reading
 from floorwise.evidence.result import Backtest
 from floorwise.files.documents import parse
@@ -22,12 +26,10 @@ from floorwise.jobs.nightly.settings import Settings, read_settings
 from floorwise.jobs.nightly.store import Memory, Store
 from floorwise.jobs.reporting import view_of
 from floorwise.jobs.tables import tables_for
-from floorwise.policies.arms import CONTROL, CURRENT, in_force
+from floorwise.policies.arms import CURRENT, in_force
 from floorwise.policies.changes import Change, changes
-from floorwise.policies.csv_file import as_csv
-from floorwise.policies.policy import Policy, as_policy, as_rules
-from floorwise.policies.prebid_file import layers_of
-from floorwise.policies.rules import RuleTable
+from floorwise.policies.policy import Policy, as_rules
+from floorwise.policies.rules import RulesModel, RuleTable
 from floorwise.report.page import write_page
 
 _HEADLINES = {
@@ -108,8 +110,8 @@ def _advance(
     needed = [*(settings.fields or ()), *(live.features if live else ())]
     now = time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()
     log = read_window(settings, round(now * 1e6), as_of is not None, [*needed, *settings.field_map])
-    log.need_auction_type()
-    last, is_foreign = int(log.ticks[-1]), not stored.releases or stored.live_hash != store.live_hash()
+    log.need_mechanism()
+    last, is_foreign = int(log.auctions.ticks[-1]), not stored.releases or stored.live_hash != store.live_hash()
     memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
 
     def taken_over(state: Memory) -> Memory:
@@ -130,7 +132,8 @@ def _advance(
     except InputError as error:
         raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
 
-    place, currency = destination(settings), log.currency or (as_rules(live, "").currency if live else None)
+    held = as_rules(live, "The nightly job") if live else RulesModel(tables=[_NO_FLOORS])
+    place, currency = replace(destination(settings), extras=held.extras), log.currency or held.currency
     text, notices = place.text(decision.tables or [_NO_FLOORS], currency)
     changed = text != place.text(running, currency)[0] if running else bool(decision.tables)
     memory = decision.memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from floorwise.core.errors import InputError
+from floorwise.core.names import as_field_map
 from floorwise.core.records import Price
 from floorwise.core.spans import seconds
 from floorwise.files.settings import read_toml, validated
 from floorwise.logs.options import LogOptions, Names
 from floorwise.policies.limits import Limits
-from floorwise.policies.targets import as_field_map
 
 
 def _span(text: str) -> str:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from floorwise.core.errors import CheckFailed, InputError
-from floorwise.core.outputs import atomic, remove_leftovers, write_text
+from floorwise.core.outputs import remove_leftovers, write_bytes, write_text
 from floorwise.core.records import Record
 from floorwise.files.documents import dig, parse
 from floorwise.files.text import read_small
@@ -136,21 +136,16 @@ class Store:
         """Replace the live file and the state together."""
         after = after.model_copy(update={"live_hash": _hash(content)})
         write_model_file(State(live=self._name, memory=before, pending=after), self._state, FORMAT, VERSION)
-        _write(self.live, content)
+        write_bytes(self.live, content)
         with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
             self.remember(after)
 
     def _released(self, memory: Memory, content: bytes) -> Memory:
         number = memory.last_release + 1
-        _write(self.kept(number), content)
+        write_bytes(self.kept(number), content)
         update = {"live_hash": _hash(content), "releases": [*memory.releases, number], "last_release": number}
         return memory.model_copy(update=update)
 
 
 def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from floorwise.auction.fixed_prices import fixed_prices
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Singles
 from floorwise.core.columns import Table
 from floorwise.core.compiled import chunks, kernel
 from floorwise.infer.level.additive import Additive, Part, Term
 from floorwise.infer.level.inputs import Input
-from floorwise.learn.arrays import Auctions
 from floorwise.policies.forest_kernels import add_up
 
 _SHARES = (0.06, 0.17, 0.32, 0.5, 0.68, 0.83, 0.94)
@@ -39,7 +39,7 @@ class Bands:
     held_out: Singles
 
 
-def fit_bands(auctions: Auctions, inputs: list[Input], level: Floats, fold: Codes) -> Bands:
+def fit_bands(auctions: TrainingSet, inputs: list[Input], level: Floats, fold: Codes) -> Bands:
     """Fit the logits on up to a million auctions. The others are held out already."""
     if len(auctions) <= _MOST_ROWS:
         return _fit(auctions, inputs, level, fold)
@@ -55,7 +55,7 @@ def fit_bands(auctions: Auctions, inputs: list[Input], level: Floats, fold: Code
     return replace(bands, held_out=logits)
 
 
-def _fit(auctions: Auctions, inputs: list[Input], level: Floats, fold: Codes) -> Bands:
+def _fit(auctions: TrainingSet, inputs: list[Input], level: Floats, fold: Codes) -> Bands:
     """Take a few Newton steps."""
     prices, share = fixed_prices(auctions.top, _MOST_BANDS - 4)
     absolute = share > 0.3

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from floorwise.auction.pairs import as_floats
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
-from floorwise.learn.arrays import Auctions
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.forest.fitting import fit_forest
 from floorwise.policies.forest import ForestModel
@@ -31,7 +31,7 @@ class ForestReserve(ReserveEstimator):
     policy_ : Policy
     """
 
-    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, ForestModel]:
+    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, ForestModel]:
         if auctions.features.sparse is not None:
             raise InputError(
                 "bad-feature",

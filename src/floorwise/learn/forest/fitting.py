@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.auction.losses import sells
-from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums, weighted_quantile
+from floorwise.auction.curves import in_units
+from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
 from floorwise.core.compiled import chunks, in_threads
 from floorwise.core.progress import step
 from floorwise.infer.level.additive import fold_of
 from floorwise.infer.level.booster import boost_level
 from floorwise.infer.level.fitting import fit_level
 from floorwise.infer.level.inputs import make_inputs, quantile_edges
-from floorwise.learn.arrays import Auctions, HeldOut, in_units
 from floorwise.learn.forest.bands import fit_bands
 from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refilled
 from floorwise.learn.forest.prices import Grid, find_anchor
-from floorwise.learn.scaling import wanted_sell_rate
+from floorwise.learn.scaling import HeldOut, highest_that_sells, wanted_sell_rate
 from floorwise.policies.forest import Curves, ForestModel, bases_of
 from floorwise.policies.forest_kernels import describe, to_bins
 from floorwise.policies.limits import Limits
@@ -45,16 +45,15 @@ class ForestFit:
             values[own] = trees.total(self.bins[rows[own]])
         return Curves(self.bases[rows], values)
 
-    def held_out(self, auctions: Auctions, limits: Limits, rows: np.ndarray) -> HeldOut:
+    def held_out(self, auctions: TrainingSet, limits: Limits, rows: np.ndarray) -> HeldOut:
         """Return those auctions' held-out floors."""
         return HeldOut(rows, self.model.peaks(self.curves(rows), auctions.unsold[rows], limits))
 
 
-def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
+def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
     """Fit the level, the bands and the trees, in that order."""
     unit = auctions.price_unit()
-    top, second, floor = (in_units(each, unit) for each in (auctions.top, auctions.second, auctions.floor))
-    scaled = replace(auctions, top=top, second=second, floor=floor)
+    scaled = replace(auctions, curves=auctions.curves.in_units(unit), floor=in_units(auctions.floor, unit))
     fold, inputs = fold_of(auctions), make_inputs(auctions)
     raw = len(inputs)
 
@@ -109,7 +108,7 @@ def fit_forest(auctions: Auctions, limits: Limits) -> ForestFit:
 
 
 def _from_every_auction(
-    model: ForestModel, grown: Grown, grid: Grid, bins: Bytes, level: Floats, sample: Auctions
+    model: ForestModel, grown: Grown, grid: Grid, bins: Bytes, level: Floats, sample: TrainingSet
 ) -> Trees:
     """Fill the leaves from the sample, out of fold, and from all other auctions, which the model has never seen."""
     assert sample.whole is not None
@@ -123,21 +122,19 @@ def _from_every_auction(
         pieces = (np.array_split(each, min(32, len(rows))) for each in (sample.time[rows].astype(np.float64), gaps))
         ticks, shifts = (np.array([piece.mean() for piece in each]) for each in pieces)
 
-    def tally(part: Auctions) -> Sums:
-        if not len(part):
-            return {}
+    def tally(part: TrainingSet) -> Sums:
         own, bases = model.placed(
             part.features, 0.0 if part.time is None else np.interp(part.time.astype(np.float64), ticks, shifts)
         )
-        scaled = replace(part, top=in_units(part.top, model.unit), second=in_units(part.second, model.unit))
+        scaled = replace(part, curves=part.curves.in_units(model.unit))
         return {"leaves": leaf_totals(trees, own, Grid.at(lists, scaled, bases))}
 
     drawn = leaf_totals(trees, bins, replace(grid, weight=(grid.weight * chance).astype(np.float32)))
-    rest = sample.whole.total(tally, but_the_sample=True).get("leaves", 0.0)
+    rest = sample.whole.undrawn.total(tally).get("leaves", 0.0)
     return refilled(grown, grid, (drawn + rest) * scale, len(sample) * scale)
 
 
-def _meet_sell_rate(fit: ForestFit, auctions: Auctions, limits: Limits) -> ForestModel:
+def _meet_sell_rate(fit: ForestFit, auctions: TrainingSet, limits: Limits) -> ForestModel:
     """Pay the least bonus per sale that sells enough held-out auctions.
 
     One bonus for all contexts is the Lagrange multiplier: it buys sales where they cost least. But where floors
@@ -167,7 +164,8 @@ def _meet_sell_rate(fit: ForestFit, auctions: Auctions, limits: Limits) -> Fores
     return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap})
 
 
-def highest_cap(floors: Floats, auctions: Auctions, limits: Limits, rate: float) -> float:
+def highest_cap(floors: Floats, auctions: TrainingSet, limits: Limits, rate: float) -> float:
     """Return the highest cap on these floors under which ``rate`` of the auctions sell."""
-    room = np.where(sells(floors, auctions.top), max(floors.max(), auctions.top.max()), auctions.top)
-    return max(-weighted_quantile(-room, auctions.weight, rate * (1 - 1e-12)), limits.lowest)
+    auction, at, _ = auctions.curves.sale_points()
+    room = np.where(floors[auction] <= at, max(floors.max(), auctions.top.max()), at)
+    return max(highest_that_sells(auctions, room, rate), limits.lowest)

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floorwise.auction.curves import Knots, KnottedCurves
 from floorwise.auction.fixed_prices import fixed_prices
-from floorwise.auction.losses import payoff
-from floorwise.core.arrays import Codes, Floats, Singles
+from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import Codes, Floats, Ints, Singles
 from floorwise.core.compiled import kernel
-from floorwise.learn.arrays import Auctions
 from floorwise.learn.scaling import SHADE, steady_scale
 
 _MULTIPLES = 44
 
 
-def find_anchor(auctions: Auctions, names: list[str], level: Floats) -> tuple[str, float] | None:
+def find_anchor(auctions: TrainingSet, names: list[str], level: Floats) -> tuple[str, float] | None:
     """Return a column, such as an appraisal, that makes nearly as good a floor as the level does; and its unit."""
     rows = slice(None, None, 1 + len(auctions) // 30_000)
     sample, level = auctions.take(rows), level[rows]
     weight = sample.weight / level
 
     def gain(shape: Floats) -> float:
-        floors = steady_scale(shape, sample.top, sample.second, weight) * shape
-        return float(weight @ (payoff(floors, sample.top, sample.second) - sample.second))
+        floors = steady_scale(shape, sample.curves, weight) * shape
+        return float(weight @ (sample.curves.earned(floors) - sample.curves.earned(0.0)))
 
     best, found = 0.85 * gain(level), None
     for name in names:
@@ -41,8 +41,9 @@ def find_anchor(auctions: Auctions, names: list[str], level: Floats) -> tuple[st
 class Grid:
     """Price k is ``multiples[k]`` times base ``base_of[k]``: 0 the level, 1 the unit (a fixed price), 2 the anchor.
 
-    For each base in use, every auction has: the first price above its top bid and above its second
-    (``cells``), and the base over the level (``stakes``). ``paid`` is its second bid over the level.
+    For each base in use, every auction has the first price above its top bid and above its second (``cells``), and
+    the base over the level (``stakes``). ``paid`` is its second bid over the level. With curves of another shape,
+    ``cells`` and ``paid`` have a row for each of the ``knots`` instead: the first price above it, and its level.
     """
 
     base_of: Codes
@@ -51,9 +52,10 @@ class Grid:
     stakes: Singles
     paid: Singles
     weight: Singles
+    knots: Knots | None = None
 
     @classmethod
-    def of(cls, auctions: Auctions, bases: Floats, anchored: bool) -> Grid:
+    def of(cls, auctions: TrainingSet, bases: Floats, anchored: bool) -> Grid:
         """Choose the prices from where the top bids fall."""
         bid = auctions.top > 0
         ratios = [(auctions.top[bid] / bases[bid, base])[:: 1 + len(auctions) // 200_000] for base in range(3)]
@@ -68,21 +70,26 @@ class Grid:
         return {base: self.multiples[self.base_of == base] for base in np.unique(self.base_of).tolist()}
 
     @classmethod
-    def at(cls, lists: dict[int, Floats], auctions: Auctions, bases: Floats) -> Grid:
+    def at(cls, lists: dict[int, Floats], auctions: TrainingSet, bases: Floats) -> Grid:
         """Place auctions among those multiples."""
-        bid = auctions.top > 0
-        cells, start = np.empty((len(auctions), len(lists), 2), np.int16), 0
+        curves, knots = auctions.curves, None
+        points, paid, own, bid = [curves.top, curves.second], curves.second, bases, curves.top > 0
+        if isinstance(curves, KnottedCurves):
+            knots, own = curves.knots, bases[curves.auction]
+            points, paid, bid = [knots.at], knots.level, knots.at > 0
+        cells, start = np.empty((len(paid), len(lists), len(points)), np.int16), 0
         for index, (base, multiples) in enumerate(lists.items()):
-            for side, bids in enumerate((auctions.top, auctions.second)):
-                cells[:, index, side] = start + bid * np.searchsorted(multiples, bids / bases[:, base], side="right")
+            for side, prices in enumerate(points):
+                cells[:, index, side] = start + bid * np.searchsorted(multiples, prices / own[:, base], side="right")
             start += len(multiples) + 1
         return cls(
             np.repeat(list(lists), [len(each) for each in lists.values()]).astype(np.int32),
             np.concatenate(list(lists.values())),
             cells,
             np.ascontiguousarray(bases[:, list(lists)] / bases[:, :1], np.float32),
-            np.minimum(auctions.second / bases[:, 0], 1e6).astype(np.float32),
+            np.clip(paid / own[:, 0], -1e6, 1e6).astype(np.float32),
             auctions.weight.astype(np.float32),
+            knots,
         )
 
     @property
@@ -100,9 +107,13 @@ class Grid:
     def sums(self, rows: Codes, group: Codes, groups: int) -> Floats:
         """Return each group's weighted sums: gains, then sales, then no-reserve revenue, then weight."""
         count = len(self.multiples)
-        tally = _tally(
-            rows, group, groups, count + self.cells.shape[1], self.cells, self.stakes, self.paid, self.weight
-        )
+        tally = np.zeros((groups, count + self.cells.shape[1], 3))
+        arrays = (rows, group, self.cells, self.stakes, self.paid, self.weight)
+        if self.knots is None:
+            _tally_pairs(*arrays, tally)
+        else:
+            firsts = np.array([cells.start for _, cells in self._blocks()])
+            _tally_knots(*arrays, self.knots.starts, self.knots.slope, self.knots.sales, firsts, tally)
         sums = np.empty((groups, 2 * count + 2))
         for prices, cells in self._blocks():
             binding, paid, unsold = np.moveaxis(np.cumsum(tally[:, cells], axis=1), 2, 0)
@@ -113,16 +124,21 @@ class Grid:
 
     def projected(self, directions: Floats) -> Singles:
         """Return each auction's own gain curve times ``directions``, without ever forming the curves."""
-        total = np.zeros((len(self.paid), directions.shape[1]), np.float32)
+        total = np.zeros((len(self.weight), directions.shape[1]), np.float32)
         for index, (prices, cells) in enumerate(self._blocks()):
             ends = np.zeros((1, directions.shape[1]))
             per_price, flat = (
                 np.vstack([np.cumsum(each[::-1], axis=0)[::-1], ends]).astype(np.float32)
                 for each in (directions[prices] * self.multiples[prices, None], directions[prices])
             )
-            top, second = (self.cells[:, index, side] - cells.start for side in (0, 1))
-            total += self.stakes[:, index, None] * (per_price[second] - per_price[top])
-            total -= self.paid[:, None] * flat[second]
+            places, stakes = self.cells[:, index] - cells.start, self.stakes[:, index]
+            if self.knots is None:
+                total += stakes[:, None] * (per_price[places[:, 1]] - per_price[places[:, 0]])
+                total -= self.paid[:, None] * flat[places[:, 1]]
+            else:
+                _project_knots(
+                    self.knots.starts, places[:, 0], self.knots.slope, self.paid, stakes, per_price, flat, total
+                )
         return total
 
 
@@ -137,26 +153,24 @@ def _smooth_multiples(ratios: Floats) -> Floats:
     return np.unique(np.exp(np.interp(np.linspace(0, position[-1], _MULTIPLES), position, logs)) * SHADE)
 
 
-def _anchor_multiples(auctions: Auctions, bases: Floats) -> Floats:
+def _anchor_multiples(auctions: TrainingSet, bases: Floats) -> Floats:
     """Return the anchor's best multiple, exactly; any at which bids bunch; and a few above and below."""
-    best = steady_scale(bases[:, 2], auctions.top, auctions.second, auctions.weight / bases[:, 0])
+    best = steady_scale(bases[:, 2], auctions.curves, auctions.weight / bases[:, 0])
     bunched = fixed_prices((auctions.top / bases[:, 2]).round(6), 4)[0] * (1 - 1e-5)
     return np.unique(np.append(best * np.array([0.8, 0.93, 1, 1.1, 1.25, 1.5]), bunched))
 
 
 @kernel
-def _tally(
+def _tally_pairs(
     rows: Codes,
     group: Codes,
-    groups: int,
-    width: int,
     cells: np.typing.NDArray[np.int16],
     stakes: Singles,
     paid: Singles,
     weight: Singles,
-) -> Floats:
+    tally: Floats,
+) -> None:
     """Record where each auction's floor starts to bind and where it loses the sale. Running sums give curves."""
-    tally = np.zeros((groups, width, 3))
     for at in range(len(rows)):
         i, into = rows[at], tally[group[at]]
         for base in range(cells.shape[1]):
@@ -165,4 +179,53 @@ def _tally(
             into[second, 1] += weight[i] * paid[i]
             into[top, 0] -= weight[i] * stakes[i, base]
             into[top, 2] += weight[i]
-    return tally
+
+
+@kernel
+def _tally_knots(
+    rows: Codes,
+    group: Codes,
+    cells: np.typing.NDArray[np.int16],
+    stakes: Singles,
+    level: Singles,
+    weight: Singles,
+    starts: Ints,
+    slope: Floats,
+    sales: Floats,
+    firsts: Ints,
+    tally: Floats,
+) -> None:
+    """Record the same for curves of any shape. A knot counts from its base's first cell up to its own.
+
+    The share that never sells is lost in the first cell, so that the last running sum is the whole weight.
+    """
+    for at in range(len(rows)):
+        i, into = rows[at], tally[group[at]]
+        for base in range(cells.shape[1]):
+            w, rising, unsold = np.float64(weight[i]), 0.0, 1.0
+            for j in range(starts[i], starts[i + 1]):
+                cell = cells[j, base, 0]
+                into[cell, 0] -= w * stakes[i, base] * slope[j]
+                into[cell, 1] += w * level[j]
+                into[cell, 2] += w * sales[j]
+                rising, unsold = rising + slope[j], unsold - sales[j]
+            into[firsts[base], 0] += w * stakes[i, base] * rising
+            into[firsts[base], 2] += w * unsold
+
+
+@kernel
+def _project_knots(
+    starts: Ints,
+    place: np.ndarray,
+    slope: Floats,
+    level: Singles,
+    stakes: Singles,
+    per_price: Singles,
+    flat: Singles,
+    total: Singles,
+) -> None:
+    for i in range(len(total)):
+        for j in range(starts[i], starts[i + 1]):
+            for k in range(total.shape[1]):
+                rise = per_price[0, k] - per_price[place[j], k]
+                total[i, k] += stakes[i] * slope[j] * rise - level[j] * flat[place[j], k]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Rows, Table
 from floorwise.infer.level.features import usable_features
-from floorwise.learn.arrays import Auctions
 from floorwise.policies.encoding import Encoder, NumberTerm
 from floorwise.policies.features import Feature, Vocabulary
 from floorwise.policies.linear import Link
@@ -72,7 +72,7 @@ class Problem:
         return self.matrix.toarray() if sparse.issparse(self.matrix) else self.matrix
 
 
-def fit_encoder(auctions: Auctions, link: Link, plain: bool = False) -> Encoder:
+def fit_encoder(auctions: TrainingSet, link: Link, plain: bool = False) -> Encoder:
     """Choose the columns. ``plain`` only standardises numbers, so that floors are linear in X itself."""
     table = auctions.features
     if table.sparse is not None:

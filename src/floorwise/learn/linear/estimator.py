@@ -7,8 +7,8 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.errors import InputError
-from floorwise.learn.arrays import Auctions
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.linear.fitting import Bases, Request, fit_linear, linear_bases
 from floorwise.learn.linear.search import Solver
@@ -56,10 +56,10 @@ class LinearReserve(ReserveEstimator):
     convex_mix: float | None = None
     calibrate: bool = True
 
-    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, LinearModel]:
+    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, LinearModel]:
         return "linear", self._fit_on(auctions, limits, linear_bases)
 
-    def _fit_on(self, auctions: Auctions, limits: Limits, bases: Bases) -> LinearModel:
+    def _fit_on(self, auctions: TrainingSet, limits: Limits, bases: Bases) -> LinearModel:
         fit = fit_linear(auctions, limits, self._request(), bases)
         self.solver_, self.link_, self.alpha_ = fit.settings.solver, fit.model.link, fit.settings.alpha
         self.gamma_ = fit.settings.shape if self.solver_ == "dc" else None

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.auction.losses import payoff
+from floorwise.auction.losses import second_price_revenue
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Table
-from floorwise.learn.arrays import Auctions, HeldOut, in_units
 from floorwise.learn.linear.design import Problem, fit_encoder
 from floorwise.learn.linear.ridge import solve_ridge
 from floorwise.learn.linear.search import CONVEX_START, Search, Settings, Solver, Trial, anchor_of, solve
-from floorwise.learn.scaling import SHADE, exact_scale, steady_scale, within_limits
+from floorwise.learn.scaling import SHADE, HeldOut, exact_scale, steady_scale, within_limits
 from floorwise.policies.encoding import Encoder
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import Landmarks, LinearModel, Link, through_link
@@ -85,21 +85,24 @@ class LinearFit:
     held_out: HeldOut
 
 
-Bases = Callable[[Auctions, Link, bool], list[Basis]]
+Bases = Callable[[TrainingSet, Link, bool], list[Basis]]
 
 
-def linear_bases(auctions: Auctions, link: Link, plain: bool) -> list[Basis]:
+def linear_bases(auctions: TrainingSet, link: Link, plain: bool) -> list[Basis]:
     """Return the one basis of a linear model."""
     return [Basis(link, fit_encoder(auctions, link, plain))]
 
 
-def fit_linear(auctions: Auctions, limits: Limits, request: Request, bases: Bases = linear_bases) -> LinearFit:
-    """Fit floors of the form  unsold value + scale * link(w . columns)."""
+def fit_linear(auctions: TrainingSet, limits: Limits, request: Request, bases: Bases = linear_bases) -> LinearFit:
+    """Fit floors of the form  unsold value + scale * link(w . columns).
+
+    The solvers work on each auction's top two bids. The scale is then chosen on its whole gain curve.
+    """
     margins = auctions.above_unsold()
     unit = margins.price_unit()
-    top = in_units(margins.top, unit)
-    top = np.minimum(top, 100 * max(float(np.quantile(top, 0.99)), 1.0))  # no floor will reach such a bid
-    scaled = replace(margins, top=top, second=np.minimum(in_units(margins.second, unit), top))
+    curves = margins.curves.in_units(unit)
+    reach = 100 * max(float(np.quantile(curves.top, 0.99)), 1.0)  # no floor will reach a higher bid
+    scaled = replace(margins, curves=curves.capped(reach))
     options = [basis for link in request.links for basis in bases(scaled, link, request.is_fixed)]
 
     if request.is_fixed or len(auctions) < _FEWEST:
@@ -123,7 +126,7 @@ def fit_linear(auctions: Auctions, limits: Limits, request: Request, bases: Base
 
     scale = SHADE
     if request.calibrate:
-        scale = SHADE * steady_scale(floors, scaled.top[held], scaled.second[held], scaled.weight[held])
+        scale = SHADE * steady_scale(floors, scaled.curves.take(held), scaled.weight[held])
     scaling = within_limits(floors * unit, auctions.take(held), limits, scale)
     model = LinearModel(
         link=basis.link,
@@ -141,19 +144,19 @@ def fit_linear(auctions: Auctions, limits: Limits, request: Request, bases: Base
     return LinearFit(model, settings, history, HeldOut(held, floors))
 
 
-def _cross_scales(shape: Floats, auctions: Auctions) -> Floats:
+def _cross_scales(shape: Floats, auctions: TrainingSet) -> Floats:
     """Return for each auction the scale that the others choose, so that comparing with a rival is fair."""
     part = (auctions.draw(_PARTS) * 4).astype(np.int64)
     rests = (part != index for index in range(4))
-    scales = [steady_scale(shape[r], auctions.top[r], auctions.second[r], auctions.weight[r]) for r in rests]
+    scales = [steady_scale(shape[r], auctions.curves.take(r), auctions.weight[r]) for r in rests]
     return SHADE * np.array(scales)[part]
 
 
-def _problem(basis: Basis, auctions: Auctions) -> Problem:
+def _problem(basis: Basis, auctions: TrainingSet) -> Problem:
     return Problem.of(basis.columns(auctions.features), auctions.top, auctions.second, auctions.weight)
 
 
-def _folds(auctions: Auctions) -> list[Mask]:
+def _folds(auctions: TrainingSet) -> list[Mask]:
     draw = auctions.draw(_FOLDS)
     if len(auctions) > _CROSS_VALIDATE:
         return [draw < 0.35]
@@ -161,7 +164,7 @@ def _folds(auctions: Auctions) -> list[Mask]:
     return [fold == index for index in range(4)]
 
 
-def _choose(auctions: Auctions, bases: list[Basis], request: Request) -> tuple[Basis, Search, Trial]:
+def _choose(auctions: TrainingSet, bases: list[Basis], request: Request) -> tuple[Basis, Search, Trial]:
     """Return the best basis, with its search and best trial. The earlier wins a tie."""
     width = max(len(each.whitening) if each.whitening is not None else each.encoder.width for each in bases)
     sample = auctions.at_most(40_000 if request.quick else min(max(50_000, 30 * width), 300_000), _SAMPLE)
@@ -198,6 +201,6 @@ def _solve_afresh(
     def earned(coef: Floats) -> float:
         shape = through_link(problem.matrix @ coef, link)
         scale = SHADE * exact_scale(shape, problem.top, problem.second, problem.weight)
-        return float(problem.weight @ payoff(scale * shape, problem.top, problem.second))
+        return float(problem.weight @ second_price_revenue(scale * shape, problem.top, problem.second))
 
     return solve(problem, link, settings, anchor, max(starts, key=earned) if starts else anchor)

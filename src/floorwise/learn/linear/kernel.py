@@ -8,8 +8,8 @@ from typing import get_args
 import numpy as np
 from scipy import sparse
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.errors import InputError
-from floorwise.learn.arrays import Auctions
 from floorwise.learn.linear.design import fit_encoder
 from floorwise.learn.linear.estimator import LinearReserve, one_of, positive
 from floorwise.learn.linear.fitting import Basis
@@ -42,13 +42,13 @@ class KernelReserve(LinearReserve):
     bandwidth: float | None = None
     rank: int | None = None
 
-    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, LinearModel]:
+    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, LinearModel]:
         model = self._fit_on(auctions, limits, self._bases)
         assert model.landmarks is not None
         self.bandwidth_, self.rank_ = model.landmarks.bandwidth, len(model.landmarks.points)
         return "kernel", model
 
-    def _bases(self, auctions: Auctions, link: Link, plain: bool) -> list[Basis]:
+    def _bases(self, auctions: TrainingSet, link: Link, plain: bool) -> list[Basis]:
         kernel = one_of(self.kernel, "kernel", get_args(Kernel))
         rank = positive(self.rank, "rank", most=10_000) or min(max(len(auctions) // 10, 20), 200)
         if rank != int(rank):

@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from floorwise.auction.losses import payoff
+from floorwise.auction.curves import GainCurves
+from floorwise.auction.losses import second_price_revenue
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.compiled import in_threads
 from floorwise.learn.linear.convex import solve_convex
@@ -147,8 +148,10 @@ class Search:
     def _score(self, settings: Settings, coefs: list[Floats]) -> Trial:
         scores = [test.matrix @ coef for test, coef in zip(self._tests, coefs, strict=True)]
         shape = through_link(np.concatenate(scores), self.link)
-        scale = steady_scale(shape, self._top, self._second, self._weight) if self._calibrate else SHADE
-        return Trial(settings, coefs, shape, scale, self._weight * payoff(scale * shape, self._top, self._second))
+        scale = steady_scale(shape, GainCurves(self._top, self._second), self._weight) if self._calibrate else SHADE
+        return Trial(
+            settings, coefs, shape, scale, self._weight * second_price_revenue(scale * shape, self._top, self._second)
+        )
 
 
 def _climb(

@@ -16,13 +16,10 @@ FEWEST = 30
 
 
 def as_values(column: Categories) -> Categories:
-    """Return a column as Prebid sees it, in lower case. A value that no key can hold safely counts as missing."""
-
-    def safe(level: str) -> str | None:
-        lower = level.lower()  # languages lower a dotted capital I and a final sigma differently
-        return None if {"|", WILDCARD, "\u0307", "\u03c2"} & set(lower) or not lower.isprintable() else lower
-
-    return Categories.from_codes(column.codes, map(safe, column.levels))
+    """Return a column as rules see it, in lower case. A value that could pass for a wildcard counts as missing."""
+    return Categories.from_codes(
+        column.codes, (each.lower() if WILDCARD not in each and each.isprintable() else None for each in column.levels)
+    )
 
 
 @dataclass(frozen=True)

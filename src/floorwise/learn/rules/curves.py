@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.core.arrays import Floats, Ints, Singles
+from floorwise.auction.curves import KnottedCurves
+from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import Floats, Ints, Mask, Singles
 from floorwise.core.compiled import chunks, kernel
 from floorwise.core.errors import InputError
-from floorwise.learn.arrays import Auctions
 from floorwise.policies.limits import Limits
-from floorwise.policies.prices import PREBID_STEP, round_down, round_up
+from floorwise.policies.prices import PRICE_STEP, round_down, round_up
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Menu:
     @classmethod
     def of(cls, limits: Limits, step: float | None, ladder: Sequence[float] | None, unit: float) -> Menu:
         """Return the menu. With no step given it is Prebid's, or finer where a typical bid of ``unit`` is tiny."""
-        return cls(limits, step or min(PREBID_STEP, 10.0 ** (math.floor(math.log10(unit)) - 2)), ladder)
+        return cls(limits, step or min(PRICE_STEP, 10.0 ** (math.floor(math.log10(unit)) - 2)), ladder)
 
     def near(self, prices: Iterable[float]) -> Floats:
         """Return the allowed price at or under each of these, and the lowest allowed, in order."""
@@ -62,7 +63,7 @@ class Grid:
     blur: float
 
     @classmethod
-    def of(cls, auctions: Auctions, menu: Menu, size: int, blur: float, extra: Iterable[float] = ()) -> Grid:
+    def of(cls, auctions: TrainingSet, menu: Menu, size: int, blur: float, extra: Iterable[float] = ()) -> Grid:
         """Spread about ``size`` round prices over the top bids, more closely where the bids are."""
         top = auctions.top[:: 1 + len(auctions) // 200_000]
         top = top[top > 0] if top.any() else np.ones(1)
@@ -75,7 +76,9 @@ class Grid:
         worth = np.quantile(auctions.unsold, np.linspace(0, 1, 5))
         return cls(menu.near([*(float(f"{each:.3g}") for each in spread), *fixed, *worth, *extra]), fixed, blur)
 
-    def curves(self, auctions: Auctions, group: Ints, groups: int, bonus: float = 0.0, sales: bool = False) -> Singles:
+    def curves(
+        self, auctions: TrainingSet, group: Ints, groups: int, bonus: float = 0.0, sales: bool = False
+    ) -> Singles:
         """Return, for each group and price, the gain over no floor; or with ``sales``, the weight that sells.
 
         ``bonus`` is what a sale is deemed to be worth beyond its price. Gains leave out the second bids, which are
@@ -83,13 +86,21 @@ class Grid:
         """
         sums = np.zeros((groups, len(self.prices)), np.float64 if groups < 20_000 else np.float32)
         sharp = np.isin(auctions.top, self.fixed) | sales
-        arrays = (group, auctions.top, auctions.second, auctions.unsold - bonus, auctions.weight)
-        _add_curves(*arrays, ~sharp, self.prices, sales, sums)
+        curves, terms = auctions.curves, (group, auctions.unsold - bonus, auctions.weight)
+
+        def add(chosen: Mask) -> None:
+            if isinstance(curves, KnottedCurves):
+                starts, at, level, slope, share = curves.knots
+                _add_knots(*terms, starts, at, level, slope, share, chosen, self.prices, sales, sums)
+            else:
+                _add_pairs(*terms, curves.top, curves.second, chosen, self.prices, sales, sums)
+
+        add(~sharp)
         if self.blur and not sales:
             smoother = self._smoother().astype(sums.dtype)
             for rows in chunks(groups, 1 << 16):
                 sums[rows] = sums[rows] @ smoother
-        _add_curves(*arrays, sharp, self.prices, sales, sums)
+        add(sharp)
         return sums.astype(np.float32, copy=False)
 
     def _smoother(self) -> Floats:
@@ -105,12 +116,12 @@ class Grid:
 
 
 @kernel
-def _add_curves(
+def _add_pairs(
     group: Ints,
-    top: Floats,
-    second: Floats,
     worth: Floats,
     weight: Floats,
+    top: Floats,
+    second: Floats,
     chosen: np.ndarray,
     prices: Floats,
     sales: bool,
@@ -126,3 +137,30 @@ def _add_curves(
                 lost = worth[i] - low
                 for k in range(len(prices)):
                     row[k] += w * (max(prices[k] - low, 0.0) if prices[k] <= high else lost)
+
+
+@kernel
+def _add_knots(
+    group: Ints,
+    worth: Floats,
+    weight: Floats,
+    starts: Ints,
+    at: Floats,
+    level: Floats,
+    slope: Floats,
+    share: Floats,
+    chosen: np.ndarray,
+    prices: Floats,
+    sales: bool,
+    sums: np.ndarray,
+) -> None:
+    for i in range(len(group)):
+        row, w = sums[group[i]], weight[i]
+        for j in range(starts[i], starts[i + 1] if chosen[i] else 0):
+            if sales:
+                for k in range(len(prices)):
+                    row[k] += w * share[j] * (prices[k] <= at[j])
+            else:
+                lost = worth[i] * share[j] - level[j]
+                for k in range(len(prices)):
+                    row[k] += w * (slope[j] * prices[k] if prices[k] <= at[j] else lost)

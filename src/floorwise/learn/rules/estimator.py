@@ -8,17 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.columns import fold, is_times
 from floorwise.core.errors import InputError, suggestion
-from floorwise.learn.arrays import Auctions
+from floorwise.core.names import as_names
+from floorwise.deploy.loading import PolicyLike, as_policy
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.fitting import Request, choose_fields, field_columns, fit_table
 from floorwise.learn.rules.steps import Step
 from floorwise.policies.limits import Limits
-from floorwise.policies.policy import PolicyLike, as_policy, as_rules
+from floorwise.policies.policy import as_rules
 from floorwise.policies.rules import RulesModel
-from floorwise.policies.targets import as_names
 
 _MOST_FIELDS = 6
 CHOSEN_FIELDS = 3
@@ -56,7 +57,7 @@ class RuleReserve(ReserveEstimator):
     price_step: float | None = None
     price_ladder: Sequence[float] | None = None
 
-    def _learn(self, auctions: Auctions, limits: Limits) -> tuple[str, RulesModel]:
+    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, RulesModel]:
         request = self._request(auctions, limits)
         if self.fields is None:
             self.fields_ = choose_fields(auctions, field_columns(auctions), CHOSEN_FIELDS, request)
@@ -64,7 +65,7 @@ class RuleReserve(ReserveEstimator):
             self.fields_ = self._named_fields(auctions, request.step.current.used if request.step else [])
         return "rules", RulesModel(tables=[fit_table(auctions, self.fields_, request)])
 
-    def _request(self, auctions: Auctions, limits: Limits) -> Request:
+    def _request(self, auctions: TrainingSet, limits: Limits) -> Request:
         """Return the arguments, checked."""
         if auctions.features.sparse is not None:
             raise InputError("bad-feature", "Rules do not take sparse input. Give them the raw categories.")
@@ -86,7 +87,7 @@ class RuleReserve(ReserveEstimator):
         menu = Menu.of(limits, self.price_step, self.price_ladder or None, auctions.price_unit())
         return Request(menu, int(self.max_rules), step)
 
-    def _named_fields(self, auctions: Auctions, current: list[str]) -> list[str]:
+    def _named_fields(self, auctions: TrainingSet, current: list[str]) -> list[str]:
         fields = list(dict.fromkeys(_column(auctions, name) for name in as_names(self.fields)))
         if len(fields) > _MOST_FIELDS:
             raise InputError("bad-option", f"--fields names {len(fields)} columns. Name at most {_MOST_FIELDS}.")
@@ -103,7 +104,7 @@ class RuleReserve(ReserveEstimator):
         return tags
 
 
-def _column(auctions: Auctions, name: str) -> str:
+def _column(auctions: TrainingSet, name: str) -> str:
     """Return the feature of that name."""
     names = [each for each, column in auctions.features.columns.items() if not is_times(column)]
     for each in names:

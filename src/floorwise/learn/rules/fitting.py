@@ -9,11 +9,11 @@ from itertools import permutations
 
 import numpy as np
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Singles, Sums
 from floorwise.core.columns import Categories, is_times
 from floorwise.core.errors import InputError
 from floorwise.core.progress import step as announce
-from floorwise.learn.arrays import Auctions
 from floorwise.learn.rules.cells import FEWEST, Candidates, Cells, as_values
 from floorwise.learn.rules.curves import Grid, Menu
 from floorwise.learn.rules.search import Search
@@ -36,7 +36,7 @@ class Request:
     step: Step | None = None
 
 
-def field_columns(auctions: Auctions) -> list[str]:
+def field_columns(auctions: TrainingSet) -> list[str]:
     """Return the columns that could be fields: categories, and whole numbers with few values."""
     found = []
     for name, column in auctions.features.columns.items():
@@ -49,7 +49,7 @@ def field_columns(auctions: Auctions) -> list[str]:
     return found
 
 
-def choose_fields(auctions: Auctions, options: Sequence[str], most: int, request: Request) -> list[str]:
+def choose_fields(auctions: TrainingSet, options: Sequence[str], most: int, request: Request) -> list[str]:
     """Add the field that earns most on held-out auctions while one helps, and then find their best order."""
     sample = auctions.at_most(80_000, _SAMPLE)
     held = sample.draw(_SAMPLE + 1) < 0.35
@@ -74,7 +74,7 @@ def choose_fields(auctions: Auctions, options: Sequence[str], most: int, request
     )
 
 
-def fit_table(auctions: Auctions, fields: list[str], request: Request) -> RuleTable:
+def fit_table(auctions: TrainingSet, fields: list[str], request: Request) -> RuleTable:
     """Return the best table over these fields."""
     announce("Searching for rules")
     table, bonus = _priced(_searched(auctions, fields, request, 0.0), auctions, request)
@@ -84,7 +84,7 @@ def fit_table(auctions: Auctions, fields: list[str], request: Request) -> RuleTa
     return table
 
 
-def _blur(auctions: Auctions, group: Ints, per_rule: float) -> float:
+def _blur(auctions: TrainingSet, group: Ints, per_rule: float) -> float:
     """Return how far to smooth curves: less where a group's bids are alike, and where rules have many auctions."""
     bid = auctions.top > 0
     logs, group = np.log(auctions.top[bid]), group[bid]
@@ -96,7 +96,7 @@ def _blur(auctions: Auctions, group: Ints, per_rule: float) -> float:
     return float(0.9 * spread * max(per_rule, FEWEST) ** -0.2)
 
 
-def _searched(auctions: Auctions, fields: list[str], request: Request, bonus: float, rounds: int = 4) -> RuleTable:
+def _searched(auctions: TrainingSet, fields: list[str], request: Request, bonus: float, rounds: int = 4) -> RuleTable:
     """Return the rules, most valuable first, at coarse prices."""
     cells = Cells.over({name: as_values(auctions.features.categories(name)) for name in fields}, len(auctions))
     step, bid = request.step, auctions.top > 0
@@ -108,7 +108,9 @@ def _searched(auctions: Auctions, fields: list[str], request: Request, bonus: fl
     if whole is None:
         sums = _cell_sums(auctions, cells.of, len(cells), grid, bonus)
     else:
-        sums = whole.total(lambda part: _cell_sums(part, Cells.find(known, part.features), len(known), grid, bonus))
+        sums = whole.parts.total(
+            lambda part: _cell_sums(part, Cells.find(known, part.features), len(known), grid, bonus)
+        )
     scale, held = np.float32(auctions.weight.sum() / sums["weight"]), auctions.draw(_HELD) < _HELD_SHARE
     curves, held_curves = (sums.pop(name).astype(np.float32, copy=False) for name in ("curves", "held_curves"))
     curves *= scale
@@ -159,7 +161,7 @@ def _searched(auctions: Auctions, fields: list[str], request: Request, bonus: fl
     return RuleTable(fields=fields, keys=[candidates.key(each) for each in rules], floors=floors)
 
 
-def _cell_sums(auctions: Auctions, cell: Ints, cells: int, grid: Grid, bonus: float) -> Sums:
+def _cell_sums(auctions: TrainingSet, cell: Ints, cells: int, grid: Grid, bonus: float) -> Sums:
     """Return each cell's curves and count, on the auctions searched and on those held out. Cell -1 is left out."""
     sums: Sums = {"weight": auctions.weight.sum(), "squares": (auctions.weight**2).sum()}
     held, known, cell = auctions.draw(_HELD) < _HELD_SHARE, cell >= 0, np.maximum(cell, 0)
@@ -169,7 +171,7 @@ def _cell_sums(auctions: Auctions, cell: Ints, cells: int, grid: Grid, bonus: fl
     return sums
 
 
-def _priced(table: RuleTable, auctions: Auctions, request: Request) -> tuple[RuleTable, float]:
+def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[RuleTable, float]:
     """Price the rules finely, within the step and the sell rate. Also return the bonus per sale that this took."""
     menu, step, extra = request.menu, request.step, []
     if step:
@@ -190,7 +192,7 @@ def _priced(table: RuleTable, auctions: Auctions, request: Request) -> tuple[Rul
     per_rule = float(np.median(count)) * (float((1 / auctions.whole.chance).mean()) if auctions.whole else 1.0)
     grid = replace(grid, blur=0.8 * _blur(auctions, winner, per_rule))
 
-    def tally(part: Auctions) -> Sums:
+    def tally(part: TrainingSet) -> Sums:
         rule = table.match(part.features)
         return {
             "curves": np.array(
@@ -199,7 +201,7 @@ def _priced(table: RuleTable, auctions: Auctions, request: Request) -> tuple[Rul
             "weight": part.weight.sum(),
         }
 
-    sums = auctions.whole.total(tally) if auctions.whole else tally(auctions)
+    sums = auctions.whole.parts.total(tally) if auctions.whole else tally(auctions)
     gains, sales = sums["curves"] * (auctions.weight.sum() / sums["weight"])
     if step:  # a current rule with too few auctions to judge by stays where it is
         thin, today = count < FEWEST, step.current.predict(table.own_contexts)

@@ -12,19 +12,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Sums
+from floorwise.core.dataset import Store, add_sums
 from floorwise.core.progress import step
-from floorwise.logs.cluster.frames import Cells, plain_errors, staged_frame
+from floorwise.logs.assembly import assemble
+from floorwise.logs.batches import Scan, scan
+from floorwise.logs.cluster.frames import Cells, load_frame, plain_errors
 from floorwise.logs.database import database
 from floorwise.logs.engine import Grouper, in_memory, rows_per_part
 from floorwise.logs.grouping import Grouping
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.options import LogOptions
-from floorwise.logs.parts import Parts, add_sums
-from floorwise.logs.recipe import Recipe
-from floorwise.logs.scanning import Scan, scan
-from floorwise.logs.stages import read_staged
-from floorwise.logs.staging import Staged
+from floorwise.logs.raw_table import RawTable
+from floorwise.logs.schema import LogSchema
 
 T = TypeVar("T")
 
@@ -32,8 +33,8 @@ T = TypeVar("T")
 def read_on_spark(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
     """Read a DataFrame or paths."""
     with database(options.memory_limit) as db, plain_errors():
-        frame, staged, cells = staged_frame(db, source, options)
-        return read_staged(staged, SparkEngine(frame, cells), codes)
+        frame, raw, cells = load_frame(db, source, options)
+        return assemble(raw, SparkEngine(frame, cells), codes)
 
 
 def _kept(owner: object, frame: Any) -> Any:
@@ -54,29 +55,29 @@ class SparkEngine:
     def __init__(self, frame: Any, cells: Cells) -> None:
         self._frame, self._cells = frame, cells
 
-    def scan(self, staged: Staged, recipe: Recipe) -> Scan:
+    def scan(self, raw: RawTable, schema: LogSchema) -> Scan:
         from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-        step("Cleaning the rows on Spark")
-        self._empty = scan(next(staged.db.batches(recipe.cleaning.sql, 1)), recipe, 0, -1, 0)[0].slice(0, 0)
-        schema = from_arrow_schema(self._empty.schema.append(pa.field("tally", pa.binary())))
-        cells, layout = self._cells, to_arrow_schema(schema)
+        step("RowQuery the rows on Spark")
+        self._empty = scan(next(raw.db.batches(schema.query.sql, 1)), schema, 0, -1, 0)[0].slice(0, 0)
+        columns = from_arrow_schema(self._empty.schema.append(pa.field("tally", pa.binary())))
+        cells, layout = self._cells, to_arrow_schema(columns)
 
         def clean(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             tally = Scan()
-            for _, batch in cells.select(batches, recipe.cleaning.sql):
-                rows, _, found = scan(batch, recipe, 0, -1, -len(batch))
+            for _, batch in cells.select(batches, schema.query.sql):
+                rows, _, found = scan(batch, schema, 0, -1, -len(batch))
                 tally.add(found)
                 yield rows.append_column("tally", pa.nulls(len(rows), pa.binary())).cast(layout)
             yield pa.RecordBatch.from_pylist([{"tally": pickle.dumps(tally)}], layout)
 
-        self._rows = _kept(self, self._frame.mapInArrow(clean, schema))
+        self._rows = _kept(self, self._frame.mapInArrow(clean, columns))
         tallies = self._rows.where("tally IS NOT NULL").select("tally").rdd.map(lambda row: pickle.loads(row.tally))
         tally: Scan = tallies.treeAggregate(Scan(), Scan.add, Scan.add)
-        staged.counts[0], self._parts = tally.rows, 1 + tally.rows // rows_per_part(recipe)
+        raw.counts[0], self._parts = tally.rows, 1 + tally.rows // rows_per_part(schema)
         return tally
 
-    def group(self, grouper: Grouper) -> tuple[Parts, list[Grouping]]:
+    def group(self, grouper: Grouper) -> tuple[Store, list[Grouping]]:
         from pyspark.sql.functions import expr
 
         def grouped(key: tuple[pa.Scalar, ...], rows: pa.Table) -> pa.Table:
@@ -87,7 +88,7 @@ class SparkEngine:
         part = expr(f"shiftrightunsigned(shiftrightunsigned(id, 32) * {self._parts}, 32)")
         rows = self._rows.where("tally IS NULL").drop("tally").withColumn("part", part).repartition(self._parts, "part")
         grouped.__annotations__ = {}  # Spark would take them for a request to iterate
-        parts = _SparkParts(rows.groupBy("part").applyInArrow(grouped, "part long, log binary, found binary"))
+        parts = _SparkStore(rows.groupBy("part").applyInArrow(grouped, "part long, log binary, found binary"))
         found = [pickle.loads(row.found) for row in parts.frame.select("found").collect()]
         if found:
             return parts, found
@@ -95,11 +96,11 @@ class SparkEngine:
         return in_memory(log), [nothing]
 
 
-class _SparkParts:
+class _SparkStore:
     def __init__(self, frame: Any) -> None:
         self.frame = _kept(self, frame)
 
-    def gather(self, work: Callable[[AuctionLog], T]) -> list[T]:
+    def map(self, work: Callable[[Auctions], T]) -> list[T]:
         def each(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for part, log in _logs(batches):
                 yield pa.record_batch({"part": [part], "result": [pickle.dumps(work(log), 5)]})
@@ -108,7 +109,7 @@ class _SparkParts:
             found = self.frame.mapInArrow(each, "part long, result binary").collect()
         return [pickle.loads(row.result) for row in sorted(found, key=lambda row: row.part)]
 
-    def total(self, work: Callable[[AuctionLog], Sums]) -> Sums:
+    def total(self, work: Callable[[Auctions], Sums]) -> Sums:
         def each(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for name, value in add_sums(work(log) for _, log in _logs(batches)).items():
                 flat = np.ravel(value).astype(np.float64)
@@ -129,7 +130,7 @@ class _SparkParts:
         return sums
 
 
-def _logs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, AuctionLog]]:
+def _logs(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, Auctions]]:
     for batch in batches:
         for part, log in zip(batch["part"], batch["log"], strict=True):
             yield part.as_py(), pickle.loads(log.as_buffer())

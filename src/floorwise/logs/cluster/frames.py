@@ -18,14 +18,15 @@ from floorwise.files.delimited import dialect_of
 from floorwise.files.text import open_bytes
 from floorwise.logs.database import Database, database
 from floorwise.logs.options import LogOptions
-from floorwise.logs.paths import expand, without_copies
+from floorwise.logs.paths import expand, partition_of, without_copies
+from floorwise.logs.raw_table import HEAD_ROWS, NeedsEveryRow, RawTable, load_raw
 from floorwise.logs.sources import totals_at_end
-from floorwise.logs.staging import HEAD_ROWS, NeedsEveryRow, Staged, stage
 
 try:
     from py4j.protocol import Py4JJavaError
     from pyspark.errors import PySparkException
     from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.functions import lit
 except ImportError:
     raise InputError("missing-extra", "Spark needs the extra: install floorwise[spark], and Java 17.") from None
 
@@ -52,8 +53,8 @@ class Cells:
                     yield rows, pa.concat_batches(list(db.batches(f"WITH raw AS ({self.query}) {sql}", count)))
 
 
-def staged_frame(db: Database, source: Any, options: LogOptions) -> tuple[Any, Staged, Cells]:
-    """Return the DataFrame under plain column names, its first rows staged, and how executors read the rest."""
+def load_frame(db: Database, source: Any, options: LogOptions) -> tuple[Any, RawTable, Cells]:
+    """Return the DataFrame under plain column names, its first rows raw, and how executors read the rest."""
     if options.rejects or options.format not in (None, "table", "gam"):
         raise InputError(
             "bad-option", "On Spark, logs are tables, and --rejects is not written. Leave out --engine spark."
@@ -64,12 +65,12 @@ def staged_frame(db: Database, source: Any, options: LogOptions) -> tuple[Any, S
         name, (source, is_text) = paths[0], _open(paths)
     frame = source.toDF(*(f"c{index}" for index in range(len(source.columns))))
     head = frame.limit(HEAD_ROWS).toArrow().rename_columns(source.columns)
-    staged = stage(db, head, options)
-    cells = Cells(source.columns, staged.query(0, head))
-    staged.files, staged.sources = [name], [frame]
-    for column in staged.fields.values():
+    raw = load_raw(db, head, options)
+    cells = Cells(source.columns, raw.query(0, head))
+    raw.files, raw.sources = [name], [frame]
+    for column in raw.fields.values():
         column.untyped = is_text and column.type == "VARCHAR"
-    return frame, staged, cells
+    return frame, raw, cells
 
 
 @contextmanager
@@ -103,14 +104,14 @@ def _open(paths: list[str]) -> tuple[Any, bool]:
         if _first_line(spark, copy) and distinct[index].stat().st_size > len(_first_line(spark, copy)) + 5:
             raise InputError("bad-file", f"{copy} is a copy of {distinct[index]}. Leave it out.")
     names = [*(each for each in paths if each not in local), *map(str, distinct)]
-    alike: dict[str, list[str]] = {}
+    alike: dict[tuple[str, tuple[tuple[str, str | None], ...]], list[str]] = {}
     for name in names:
         if header := _first_line(spark, name):
-            alike.setdefault("{" if header.startswith("{") else header, []).append(
-                name if "://" in name else f"file:{Path(name).resolve()}"
-            )
+            alike.setdefault(
+                ("{" if header.startswith("{") else header, tuple(partition_of(Path(name)).items())), []
+            ).append(name if "://" in name else f"file:{Path(name).resolve()}")
     frames = []
-    for header, files in alike.items():
+    for (header, partition), files in alike.items():
         reader = spark.read.option("mode", "FAILFAST")
         if header == "PAR1":
             frames.append(reader.option("mergeSchema", True).parquet(*files))
@@ -123,9 +124,13 @@ def _open(paths: list[str]) -> tuple[Any, bool]:
                 )
             )
         frames[-1] = frames[-1].toDF(*(name.strip() for name in frames[-1].columns))
-    if not frames or ("PAR1" in alike and len(alike) > 1):
+        frames[-1] = frames[-1].withColumns(
+            {key: lit(value).cast("string") for key, value in partition if key not in frames[-1].columns}
+        )
+    are_text = {header != "PAR1" for header, _ in alike}
+    if len(are_text) != 1:
         raise InputError("bad-file", f"{paths[0]} has no rows, or mixes Parquet with text. {_LOCALLY}")
-    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames), "PAR1" not in alike
+    return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames), are_text.pop()
 
 
 def _first_line(spark: Any, name: str) -> str:

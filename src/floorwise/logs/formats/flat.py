@@ -9,12 +9,23 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from floorwise.policies.targets import SERVER_FIELDS
+from floorwise.deploy.prebid.fields import SERVER_FIELDS
 
 Row = dict[str, Any]
 
 #: ``event`` is the same for two deliveries of one event, and ``delivery`` tells them apart. ``at`` is OpenRTB's.
-BOOKKEEPING = ("floor_currency", "left_out", "deal", "event", "delivery", "at", "gross")
+BOOKKEEPING = (
+    "floor_currency",
+    "left_out",
+    "deal",
+    "event",
+    "delivery",
+    "at",
+    "gross",
+    "alias",
+    "accepted",
+    "signalled",
+)
 COLUMNS = ("auction_id", "time", "bidder", "bid", "currency", "floor", "arm", *BOOKKEEPING, *SERVER_FIELDS)
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.core.columns import fold
 from floorwise.files.documents import dig, entries, objects
 from floorwise.logs.formats.flat import Row, digest, price, size, slot_rows, text
-from floorwise.policies.arms import CONTROL, NOT_FLOORED
 
 _UNDER_FLOOR, _UNDER_DEAL_FLOOR = 301, 304
 _PHONE = re.compile("(?i)phone|android.*mobile|mobile.*android")
@@ -50,9 +50,11 @@ def auction_rows(
     imps = {text(imp.get("id")): imp for imp in objects(request, "imp")}
     bids: dict[str | None, list[Row]] = {key: [] for key in imps}
     strays = []
-    for response in responses:
+    for number, response in enumerate(responses):
         currency = text(dig(response, "cur")) or (None if dig(response, "seatbid") else text(dig(request, "cur", 0)))
-        for key, row in _bids(response, currency or "USD", bidder):
+        for key, row in _bids(
+            response, currency or "USD", _owner(response, number if len(responses) > 1 else None, bidder)
+        ):
             if text(dig(response, "id")) not in (None, text(request.get("id"))) or key not in imps:
                 strays.append({"left_out": "unmatched-bid"})
             else:
@@ -67,16 +69,25 @@ def auction_rows(
     return [row | {"left_out": "test-request"} for row in rows + strays] if request.get("test") == 1 else rows + strays
 
 
+def _owner(response: Any, number: int | None, bidder: str | None) -> str | None:
+    """Name the bidder that a response came from.
+
+    Seats are named within one bidder, so equal seats of two are rivals.
+    """
+    return text(any_of(response, "bidder")) or bidder or (None if number is None else f"response-{number + 1}")
+
+
 def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[str | None, Row]]:
     def row(seat: dict[str, Any], bid: Any) -> Row:
-        found = {"bidder": text(seat.get("seat")) or bidder, "bid": price(dig(bid, "price")), "currency": currency}
+        name = "/".join(dict.fromkeys(filter(None, (bidder, text(seat.get("seat"))))))
+        found = {"bidder": name or None, "bid": price(dig(bid, "price")), "currency": currency}
         floors = dig(bid, "ext", "prebid", "floors")
         if text(dig(floors, "floorValue")):
             found |= {"floor": text(floors["floorValue"]), "floor_currency": text(floors.get("floorCurrency")) or "USD"}
         return found | {"deal": "true" if dig(bid, "dealid") else None}
 
     for seat in objects(response, "seatbid"):
-        yield from ((text(bid.get("impid")), row(seat, bid)) for bid in objects(seat, "bid"))
+        yield from ((text(bid.get("impid")), row(seat, bid) | {"accepted": "true"}) for bid in objects(seat, "bid"))
     for seat in objects(response, "ext", "prebid", "seatnonbid") or objects(response, "ext", "seatnonbid"):
         for refusal in objects(seat, "nonbid"):
             bid, status = dig(refusal, "ext", "prebid", "bid"), refusal.get("statuscode")

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.files.documents import dig, entries, objects
 from floorwise.logs.formats.flat import Row, price, size, slot_rows, text
-from floorwise.policies.arms import CONTROL, NOT_FLOORED
 
 _UNDER_FLOOR = "Bid does not meet price floor"
 _KEYS = {"adUnitCodes", "adUnits", "bidsReceived", "bidderRequests"}
@@ -85,8 +85,12 @@ def _arm(floors: Any) -> str:
 
 def _bid(bid: dict[str, Any], rejected: bool) -> Row:
     floors = bid.get("floorData")
+    name, origin = text(bid.get("bidderCode")) or text(bid.get("bidder")), text(bid.get("originalBidder"))
     row = {
-        "bidder": text(bid.get("bidderCode")) or text(bid.get("bidder")),
+        "bidder": origin or name,
+        "alias": "true" if origin not in (None, name) else None,
+        "accepted": None if rejected or bid.get("status") == "bidRejected" else "true",
+        "signalled": "true" if dig(floors, "enforcements", "enforceJS") is False else None,
         "bid": price(bid.get("cpm")),
         "currency": text(bid.get("currency")) or "USD",
         "mediaType": text(bid.get("mediaType")) or "banner",

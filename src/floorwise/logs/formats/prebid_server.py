@@ -8,7 +8,7 @@ from pathlib import Path
 from floorwise.core.errors import InputError
 from floorwise.files import caps
 from floorwise.files.documents import dig, parse
-from floorwise.logs.formats.flat import Row, text
+from floorwise.logs.formats.flat import Row, digest, text
 from floorwise.logs.formats.openrtb import any_of, auction_rows, request_of
 
 
@@ -16,6 +16,10 @@ def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
     """Yield each entry's name and rows."""
     with path.open(encoding="utf-8") as file:
         for number, line in enumerate(iter(lambda: file.readline(caps.LINE_BYTES), ""), 1):
+            if len(line) == caps.LINE_BYTES:
+                raise InputError(
+                    "too-large", f"{name}, line {number} is over the limit of {caps.LINE_BYTES >> 20} MiB. Remove it."
+                )
             if "{" not in line:  # the logger writes plain text when it cannot serialise an entry
                 if line.strip() and not line.endswith("\n"):
                     raise InputError("bad-file", f"{name}, line {number} is cut short. Copy the file once it is whole.")
@@ -29,4 +33,6 @@ def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
                 yield "", [{"left_out": "failed-request"}]
             else:
                 time = text(any_of(entry, "starttime"))
+                if any_of(entry, "type") == "/openrtb2/amp":  # every such request has the stored request's id
+                    request, response = (each and each | {"id": digest(entry)} for each in (request, response or {}))
                 yield f"{text(request.get('id'))} {time}", auction_rows(request, [response], time)

@@ -1,0 +1,131 @@
+"""Auctions as plain columns, with a row for each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from floorwise.auction.bids import Bids
+from floorwise.core.arrays import Floats, Ints, Keys, Mask, Times, mix
+from floorwise.core.columns import DAY, Categories, Rows, Table, join_columns
+from floorwise.core.dataset import Dataset
+
+#: The arm of auctions that were left without a floor at random, and of those that had none for any other reason.
+CONTROL, NOT_FLOORED = "(control)", "(not floored)"
+_PER_AUCTION = ("time", "floor", "weight", "arm", "booked", "paid", "sold_elsewhere", "id_hash", "row_hash")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auctions:
+    """What a log says of some auctions. An attribute is None if the log has no such column.
+
+    Attributes
+    ----------
+    columns : Table
+        Every column that is constant within an auction, be it a feature or not. The times are among them.
+    floor : array
+        The floor in force. Bids under it may be missing.
+    weight : array
+        How many auctions each one stands for.
+    arm : Categories
+        The arm of a live test that each ran in.
+    booked, paid : arrays
+        The revenue that was booked; and the highest price that a winner paid, 0 if there was none.
+    sold_elsewhere : array
+        Whether demand that the log does not show beat all of these bids.
+    id_hash, row_hash : arrays
+        A hash of the auction's id; or, in a log that has no ids and lies in parts, of its row.
+    """
+
+    bids: Bids
+    columns: Table
+    time: Times | None = None
+    floor: Floats | None = None
+    weight: Floats | None = None
+    arm: Categories | None = None
+    booked: Floats | None = None
+    paid: Floats | None = None
+    sold_elsewhere: Mask | None = None
+    id_hash: Keys | None = None
+    row_hash: Keys | None = None
+
+    @classmethod
+    def joined(cls, parts: list[Auctions]) -> Auctions:
+        """Return the parts' auctions, one part after another."""
+        first = parts[0]
+        arrays = {name: join_columns([getattr(part, name) for part in parts]) for name in first._arrays()}
+        columns = {
+            name: arrays["time"] if column is first.time else join_columns([p.columns.columns[name] for p in parts])
+            for name, column in first.columns.columns.items()
+        }
+        bids = Bids.joined([part.bids for part in parts])
+        return cls(bids=bids, columns=Table(len(bids), columns), **arrays)
+
+    def __len__(self) -> int:
+        return len(self.bids)
+
+    def take(self, rows: Rows) -> Auctions:
+        """Return those auctions."""
+        bids, arrays = self.bids.take(rows), {name: values[rows] for name, values in self._arrays().items()}
+        columns = {n: arrays["time"] if c is self.time else c[rows] for n, c in self.columns.columns.items()}
+        return Auctions(bids=bids, columns=Table(len(bids), columns), **arrays)
+
+    def compacted(self) -> Auctions:
+        """Return the auctions without the labels that none of them has."""
+        labels = {name: each.compacted() for name, each in self.columns.columns.items() if isinstance(each, Categories)}
+        bids = self.bids if self.bids.bidder is None else replace(self.bids, bidder=self.bids.bidder.compacted())
+        return replace(self, bids=bids, columns=self.columns.with_columns(dict(labels)))
+
+    def in_arms(self, *names: str) -> Mask:
+        """Return which auctions ran in one of these arms."""
+        if self.arm is None:
+            return np.zeros(len(self), np.bool_)
+        return np.array([*(level in names for level in self.arm.levels), False])[self.arm.codes]
+
+    @cached_property
+    def demand(self) -> Bids:
+        """The bids that a floor could have turned into a sale: all but those of auctions that were sold elsewhere."""
+        return self.bids if self.sold_elsewhere is None else self.bids.where(~self.sold_elsewhere[self.bids.auction])
+
+    @property
+    def floors(self) -> Floats:
+        """Each auction's floor in force, 0 if the log has none."""
+        return np.zeros(len(self)) if self.floor is None else self.floor
+
+    @property
+    def weights(self) -> Floats:
+        """Each auction's weight, 1 if the log has none."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    @property
+    def ticks(self) -> Ints:
+        """Each auction's time, in microseconds since 1970."""
+        assert self.time is not None
+        return self.time.view(np.int64)
+
+    @property
+    def day(self) -> Ints | None:
+        """Each auction's day, in UTC."""
+        return None if self.time is None else self.ticks // DAY
+
+    @property
+    def keys(self) -> Keys:
+        """What random splits and samples are drawn from: the id and time, or without ids the row or its place."""
+        if self.id_hash is None:
+            return mix(np.arange(len(self), dtype=np.uint64)) if self.row_hash is None else self.row_hash
+        return self.id_hash if self.time is None else mix(self.id_hash, self.time.view(np.uint64))
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: values for name in _PER_AUCTION if (values := getattr(self, name)) is not None}
+
+
+def extent_of(dataset: Dataset[Auctions]) -> tuple[int, Times | None]:
+    """Return a dataset's number of auctions, and times that include its first and last."""
+    found = dataset.map(
+        lambda part: (len(part), [] if part.time is None or not len(part) else [part.time.min(), part.time.max()])
+    )
+    ends = [each for _, pair in found for each in pair]
+    return sum(count for count, _ in found), np.array(ends) if ends else None

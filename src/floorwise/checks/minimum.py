@@ -1,0 +1,61 @@
+"""Finding the floor in force among the columns, when no option names it."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from floorwise.auction.auctions import Auctions
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Categories, fold, is_times
+
+_FLOOR_NAME = re.compile(r"floor|reserve|minimum|^min(bid|price|cpm)|(open|opening|start|starting)(bid|price)")
+_CEILING_NAME = re.compile(r"reserve|ceiling|budget")
+_ENOUGH = 30
+
+
+def find_minimum(auctions: Auctions, per_unit: float = 1.0) -> str | None:
+    """Return the column of prices that bids crowd above and do not undercut. Of several, it is the highest."""
+    found = {
+        name: gaps for name, gaps in _gaps(auctions, per_unit) if _is_edge(gaps, bool(_FLOOR_NAME.search(fold(name))))
+    }
+    return min(found, key=lambda name: np.median(found[name]), default=None)
+
+
+def find_ceiling(auctions: Auctions, per_unit: float = 1.0) -> str | None:
+    """Return a column that is named like a buyer's limit, and that bids crowd under and do not pass."""
+    named = (each for each in _gaps(auctions, per_unit) if _CEILING_NAME.search(fold(each[0])))
+    return next((name for name, gaps in named if _is_edge(-gaps, False)), None)
+
+
+def _gaps(auctions: Auctions, per_unit: float = 1.0) -> Iterator[tuple[str, Floats]]:
+    """Yield, for each column that could hold prices, how far above it each bid lies, in logs.
+
+    ``per_unit`` of the column's units make one of the bids'.
+    """
+    bids = auctions.bids
+    lowest = bids.amount.take(bids.starts[1:] - 1, mode="clip") if len(bids.amount) else bids.top
+    for name, column in auctions.columns.columns.items():
+        if isinstance(column, Categories) or is_times(column):
+            continue
+        prices = auctions.columns.numbers(name) / per_unit
+        known = (prices > 0) & (bids.top > 0)
+        if known.sum() < max(_ENOUGH, 0.3 * np.count_nonzero(bids.top)):
+            continue
+        is_a_bid = np.isclose(prices, lowest) | np.isclose(prices, bids.top) | np.isclose(prices, bids.second)
+        if is_a_bid[known].mean() < 0.9:  # or else it is an outcome, such as the price paid
+            own = known[bids.auction]
+            yield name, np.log(bids.amount[own] / prices[bids.auction][own])
+
+
+def _is_edge(gaps: Floats, is_named: bool) -> bool:
+    """Return whether the gaps stop short at 0. The thin tail of bids that merely tend to lie higher does not."""
+    width = min(0.2, float(gaps.std()) / 2)
+    under = gaps < -1e-6
+    just_under, just_over = np.count_nonzero(under & (gaps > -width)), np.count_nonzero(~under & (gaps <= width))
+    if is_named:
+        return bool(under.mean() <= 0.05 and np.median(gaps) < math.log(100))
+    return bool(under.mean() <= 0.02 and just_over >= max(0.015 * len(gaps), 20.0, 15.0 * int(just_under)))

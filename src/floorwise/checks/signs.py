@@ -1,0 +1,91 @@
+"""Signs, in the bids alone, that a log is not what it is taken for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.bids import Bids
+from floorwise.auction.enforcement import floor_of_each_bid
+from floorwise.auction.mechanism import Mechanism
+from floorwise.core.arrays import Floats
+from floorwise.core.errors import Notice
+
+IGNORED = "bidders-ignore-floors"
+_ENOUGH = 30
+_OTHER_UNIT = 20  # times a rival's bid; without bidders' names, ten times that
+
+
+def signs_in(auctions: Auctions, mechanism: Mechanism | None) -> Iterator[Notice]:
+    """Yield a warning for each sign."""
+    bids = auctions.bids.distinct
+    contested, bid_on = bids.second > 0, np.count_nonzero(bids.top)
+    if contested.sum() >= _ENOUGH and _one_step_apart(bids.top[contested], bids.second[contested]):
+        yield Notice(
+            "hidden-top-bid",
+            "This looks like another kind of auction: an ascending or proxy one. The top bid is nearly always one step "
+            "above the second, so the winner's true maximum is hidden, and a replay cannot show what a higher floor "
+            "would earn. Export the bidders' maximum bids if you can.",
+        )
+    if bid_on >= _ENOUGH and contested.sum() < 0.01 * bid_on:
+        yield Notice(
+            "no-second-bids",
+            "No losing bid is seen: hardly any auction has a second bid. If these are the prices paid, or the winning "
+            "bids alone, any gain shown is not real. Export the losing bids too.",
+        )
+    if contested.sum() >= _ENOUGH and (who := _in_another_unit(bids)):
+        yield Notice(
+            "another-unit",
+            f"{who}, so some prices are probably in another unit or currency. Convert them, and fit again.",
+        )
+    if mechanism and mechanism.once_adjusted and _ignore_floors(bids, auctions.floors):
+        yield Notice(
+            IGNORED,
+            "These bidders ignore floors: as many bids fall just under the floor as just above it. That contradicts "
+            "the scenario in which bidders adjust, so the verdict rests on the replay alone.",
+        )
+
+
+def _one_step_apart(top: Floats, second: Floats) -> bool:
+    """Return whether 80% of gaps are one fixed step, a small step from a short ladder, or tiny."""
+    gap = top - second
+    _, counts = np.unique(np.round(np.log(gap[gap > 0]), 3), return_counts=True)
+    shares = np.sort(counts)[::-1] / len(gap)
+    _, ratios = np.unique(np.round(gap / top, 3), return_counts=True)
+    small = float(np.mean(gap <= 0.1 * top))
+    return bool(
+        shares[:1].sum() >= 0.8
+        or (small >= 0.8 and (shares[:10].sum() >= 0.8 or ratios.max() >= 0.8 * len(gap)))
+        or np.mean(gap <= 0.01 * top) >= 0.9
+    )
+
+
+def _in_another_unit(bids: Bids) -> str | None:
+    """Describe bids that are out of all proportion to their rivals', if they hold much of the money."""
+    if bids.bidder is None or not bids.bidder.levels:
+        far = (bids.second > 0) & (bids.top > 10 * _OTHER_UNIT * bids.second)
+        is_common = far.sum() >= max(_ENOUGH, 0.02 * len(bids)) and bids.top[far].sum() > 0.75 * bids.top.sum()
+        return f"In {far.mean():.0%} of auctions the top bid is hundreds of times the second" if is_common else None
+    logs, rivals = np.log(bids.amount), bids.counts[bids.auction] - 1
+    known = (rivals > 0) & (bids.bidder.codes >= 0)
+    over_rivals = (logs - (np.bincount(bids.auction, logs)[bids.auction] - logs) / np.maximum(rivals, 1))[known]
+    codes, size = bids.bidder.codes[known], len(bids.bidder.levels)
+    counts = np.bincount(codes, minlength=size)
+    effect = np.bincount(codes, over_rivals, size) / np.maximum(counts, 1) * (counts >= 10)
+    is_high = np.append(effect > math.log(_OTHER_UNIT), False)
+    if bids.top[is_high[bids.of_top(bids.bidder).codes]].sum() < 0.25 * bids.top.sum():
+        return None
+    odd = int(np.argmax(np.abs(effect) * np.where(effect > 0, 1.1, 1.0)))
+    factor = f"{math.exp(effect[odd]):,.0f}" if effect[odd] > 0 else f"1/{math.exp(-effect[odd]):,.0f}"
+    return f"The bidder {bids.bidder.levels[odd]!r} bids about {factor} times what its rivals do"
+
+
+def _ignore_floors(bids: Bids, floors: Floats) -> bool:
+    """Bidders who see a floor and shade their bids pile up just above it. Return whether there is clearly no pile."""
+    own = floor_of_each_bid(bids, floors)
+    ratio = bids.amount[own > 0] / own[own > 0]
+    below, above = (np.count_nonzero((ratio >= low) & (ratio < high)) for low, high in ((1 / 1.1, 1), (1, 1.1)))
+    return bool(below >= _ENOUGH and (ratio < 1).mean() >= 0.05 and above + 2 * math.sqrt(above + below) < 1.5 * below)

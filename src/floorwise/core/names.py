@@ -1,0 +1,25 @@
+"""Lists and maps of names, as options give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from floorwise.core.errors import InputError
+
+FieldMap = Mapping[str, str] | Iterable[str] | str | None
+
+
+def as_field_map(given: FieldMap) -> dict[str, str]:
+    """Read ``{"site": "domain"}``, ``"site=domain,slot=adUnitCode"`` or a list of such pairs."""
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    pairs = [pair.partition("=") for pair in as_names(given)]
+    if not all(column.strip() and field.strip() for column, _, field in pairs):
+        raise InputError("bad-option", f"--field-map is {given!r}. Write it like site=domain.")
+    return {column.strip(): field.strip() for column, _, field in pairs}
+
+
+def as_names(given: Iterable[str] | str | None) -> list[str]:
+    """Read ``"a,b"`` or a list of names."""
+    parts = given.split(",") if isinstance(given, str) else given or ()
+    return [str(part).strip() for part in parts if str(part).strip()]

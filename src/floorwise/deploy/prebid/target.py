@@ -1,0 +1,125 @@
+"""Prebid.js and Prebid Server as places to send floors."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, Notice
+from floorwise.deploy.prebid.fields import SERVER_FIELDS, SHARED_FIELDS
+from floorwise.deploy.prebid.lint import Capacity, Finding, Program, lint_text
+from floorwise.deploy.prebid.reader import Json
+from floorwise.deploy.prebid.traffic import whole_percents
+from floorwise.deploy.target import Naming, Target
+from floorwise.policies.policy import Policy
+from floorwise.policies.prices import round_down
+from floorwise.policies.rules import WILDCARD, RulesModel, RuleTable
+
+_DELIMITERS = "|^~;#"
+
+
+@dataclass(frozen=True)
+class PrebidTarget(Target):
+    """The fields that a Prebid program can see, and its default limits."""
+
+    reads_cpm: ClassVar[bool] = True
+    fields: tuple[str, ...] = ()
+    limits: Capacity = field(default_factory=Capacity)
+
+    @property
+    def is_browser(self) -> bool:
+        """Whether it is Prebid.js."""
+        return self.fields is SHARED_FIELDS
+
+    def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
+        name, known = (
+            super().field_for(column, field_map) or column,
+            [*self.fields, *(custom if self.is_browser else ())],
+        )
+        return next((field for field in known if fold(field) == fold(name)), None)
+
+    def why_unseen(self, column: str, field: str) -> str:
+        declared = "If your page declares it in additionalSchemaFields, pass --custom-fields. " * self.is_browser
+        return (
+            f"{self.name} cannot see the field {field!r}, and would ignore the whole file. It sees "
+            f"{', '.join(self.fields)}. "
+            f"If the column is one of those, pass --field-map {column}=FIELD. {declared}Otherwise fit without it: "
+            f"`floorwise fit --for {self.name}`."
+        )
+
+    def can_name(self, label: str) -> bool:
+        return _DELIMITERS[0] not in label
+
+    def check_size(self, fields: int, rules: int) -> None:
+        for count, most, what in ((fields, self.limits.fields, "fields"), (rules, self.limits.rules, "rules")):
+            if most is not None and count > most:
+                raise InputError(
+                    "over-target-limit",
+                    f"{self.name} rejects a table with over {most} {what}, and this has {count:,}. "
+                    f"`floorwise fit --for {self.name}` keeps within its limits.",
+                )
+
+    def export(self, policy: Policy, naming: Naming) -> tuple[bytes, list[Notice]]:
+        content, notices = super().export(policy, naming)
+        if policy.training and policy.training.price_unit is None:
+            notices.append(
+                Notice("price-unit-unstated", "Prebid reads floors as CPM. Confirm with `fit --price-unit cpm`.")
+            )
+        return content, notices
+
+    def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
+        """Write a bare data object in schema 2, which the browser and both servers read alike."""
+        if rules.currency is None:
+            raise InputError("missing-currency", "Prebid takes floors with no currency for dollars. Pass --currency.")
+        weights, skip = whole_percents([table.share for table in rules.tables])
+        document: Json = {
+            "floorsSchemaVersion": 2,
+            "floorProvider": "floorwise",
+            "currency": rules.currency,
+            **rules.extras,
+        }
+        if skip:
+            document["skipRate"] = skip
+        document["modelGroups"] = [
+            {"modelVersion": table.name or "floorwise", "modelWeight": weight}
+            | table.extras
+            | self._group(table, rules)
+            for table, weight in zip(rules.tables, weights, strict=True)
+        ]
+        text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+        findings = self.lint(text, "the file", rules.custom_fields)
+        if too_large := next((each for each in findings if each.code == "file-too-large"), None):
+            raise InputError("over-target-limit", f"{too_large.message} Lower --max-rules.")
+        return text, [Notice(each.code, each.message) for each in findings]
+
+    def lint(self, text: str, name: str, custom: Collection[str]) -> list[Finding]:
+        """Check a file's text."""
+        return lint_text(text, name, Program(self.name, self.is_browser, self.fields, self.limits), custom)
+
+    def _group(self, table: RuleTable, rules: RulesModel) -> Json:
+        table = table.with_catch_all()
+        # A field that no rule uses is kept only if the target knows it. Dropping it changes no rule's precedence.
+        known = [field for field in table.fields if self.field_for(field, rules.field_map, rules.custom_fields)]
+        kept = [at for at, field in enumerate(table.fields) if field in known or field in table.used]
+        fields = self.need_fields([table.fields[at] for at in kept], rules.field_map, rules.custom_fields)
+        self.check_size(len(fields), len(table.keys))
+        parts = {part for key in table.keys for part in key} - {WILDCARD}
+        delimiter = next((each for each in _DELIMITERS if not any(each in part for part in parts)), _DELIMITERS[0])
+        for part in sorted(parts):
+            if delimiter in part or WILDCARD in part:
+                raise InputError(
+                    "bad-floors", f"Prebid cannot match the value {part!r}, which holds | or *. Remove its rule."
+                )
+        values = {
+            delimiter.join(key[at] for at in kept) or WILDCARD: round_down(floor) for key, floor in table.ranked()
+        }
+        schema = {"fields": fields or ["mediaType"], "delimiter": delimiter}
+        return {"schema": schema, "values": values, "default": round_down(table.default)}
+
+
+BROWSER = PrebidTarget("prebid-js", SHARED_FIELDS)
+#: The limits are the tighter of Go's and Java's.
+SERVER = PrebidTarget("prebid-server", SERVER_FIELDS, Capacity(fields=3, rules=100, size=100 * 1024))

@@ -1,0 +1,18 @@
+"""The places that ``--for`` can name."""
+
+from __future__ import annotations
+
+from floorwise.core.errors import InputError, suggestion
+from floorwise.deploy.csv_table import CsvTarget
+from floorwise.deploy.prebid.target import BROWSER, SERVER
+from floorwise.deploy.sql import SqlTarget
+from floorwise.deploy.target import Target
+
+TARGETS: dict[str, Target] = {each.name: each for each in (BROWSER, SERVER, CsvTarget("csv"), SqlTarget("sql"))}
+
+
+def target_named(name: str) -> Target:
+    """Return a target."""
+    if name not in TARGETS:
+        raise InputError("bad-option", f"There is no target {name!r}. {suggestion(str(name), TARGETS)}")
+    return TARGETS[name]

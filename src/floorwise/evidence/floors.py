@@ -1,0 +1,131 @@
+"""A policy's floors on a log: by group, and for size and media-type rules by bid."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from floorwise.auction.enforcement import as_enforced, eased
+from floorwise.auction.mechanism import Reserves
+from floorwise.core.arrays import Floats, Ints
+from floorwise.core.columns import Table, fold
+from floorwise.core.errors import InputError
+from floorwise.evidence.replay import Mixture, Priced, Replay, for_all
+from floorwise.logs.features import VARIES
+from floorwise.logs.log import AuctionLog
+from floorwise.policies.policy import Policy, table_policy
+from floorwise.policies.rules import RulesModel, RuleTable
+
+
+@dataclass(frozen=True)
+class RuleUse:
+    """A rule, and its shares of all auctions and all revenue. An auction counts for the rule that its winner met."""
+
+    group: str
+    rule: str
+    floor: float
+    traffic_share: float
+    revenue_share: float
+
+
+def priced(policy: Policy, log: AuctionLog) -> Mixture:
+    """Return the policy's floors for each auction: in the log's currency, and as its stack would enforce them."""
+    model = policy.model
+    try:
+        if isinstance(model, RulesModel):
+            mixture = [Priced(_by_rules(policy, table, log).reserves, table.share) for table in model.tables]
+        else:
+            mixture = for_all(policy.predict(_columns(policy, log)))
+    except InputError as error:
+        remedy = " If a column holds that field, pass --field-map COLUMN=FIELD." * (policy.training is None)
+        raise InputError(error.code, f"{log.name}: {error}{remedy}") from None
+    mixture.append(Priced(Reserves(np.zeros(len(log))), 1 - sum(each.share for each in mixture)))
+    bids, slack = log.auctions.demand, log.terms.slack
+    return [Priced(eased(each.reserves, bids, slack), each.share) for each in mixture if each.share > 1e-9]
+
+
+def priced_by(table: RuleTable, log: AuctionLog) -> Priced:
+    """Return one table's floors for every auction. They are taken to be in the log's currency."""
+    return priced(table_policy(table), log)[0]
+
+
+def winning_rules(table: RuleTable, log: AuctionLog) -> Ints:
+    """Return the rule that each auction's top bid met."""
+    return _by_rules(table_policy(table), table, log).rule
+
+
+def as_logged(log: AuctionLog, floors: Floats) -> Mixture:
+    """Return the floors that were in force. Where ``floors`` are not the logged ones, they take their place."""
+    auctions, bids = log.auctions, log.auctions.demand
+    found = as_enforced(bids, auctions.floors)
+    if found.by_bid is None:
+        return for_all(floors)
+    by_bid = np.where((floors == auctions.floors)[bids.auction], found.by_bid, floors[bids.auction])
+    return [Priced(Reserves(np.where(bids.top > 0, bids.at_rank(0, by_bid), floors), by_bid))]
+
+
+def rule_use(policy: Policy, log: AuctionLog, replay: Replay) -> Floats:
+    """Return the weight and the revenue under each rule and default, table after table, as two columns."""
+    assert isinstance(policy.model, RulesModel)
+    parts = []
+    for table in policy.model.tables:
+        reserves, rule, bid_rules = _by_rules(policy, table, log)
+        reserves, bids, size = eased(reserves, replay.bids, log.terms.slack), replay.bids, len(table.keys) + 1
+        if reserves.by_bid is not None and bid_rules is not None:
+            passed = bids.amount >= reserves.by_bid
+            left = bids.where(passed)
+            rule = np.where(left.counts > 0, left.at_rank(0, bid_rules[passed]), rule)
+        sums = [np.bincount(rule % size, replay.weight * each, size) for each in (1.0, replay.outcome(reserves).earned)]
+        parts.append(table.share * np.column_stack(sums))
+    return np.concatenate(parts)
+
+
+def rule_shares(model: RulesModel, use: Floats, weight: float, revenue: float) -> list[RuleUse]:
+    """Name the rows of ``rule_use``, as shares of these totals."""
+    rules = [
+        (table.name, *rule) for table in model.tables for rule in zip(table.names, table.prices.tolist(), strict=True)
+    ]
+    shares = (use / [weight, revenue or 1.0]).tolist()
+    return [RuleUse(*rule, *share) for rule, share in zip(rules, shares, strict=True)]
+
+
+def _columns(policy: Policy, log: AuctionLog) -> Table:
+    """Return what the policy reads. The log's time column serves whatever it is called."""
+    table = log.columns
+    per_bid = log.auctions.bids.columns if isinstance(policy.model, RulesModel) else {}
+    varying = {fold(name) for name, why in log.audit.not_features.items() if why == VARIES}
+    for name in policy.features:
+        if fold(name) in varying - set(map(fold, per_bid)):
+            raise InputError(
+                "bad-feature",
+                f"The model needs the column {name!r}, which varies within an auction. Check --auction-id.",
+            )
+    for feature in policy.model.features:
+        if feature.is_clock and log.time is not None and feature.column not in table.columns:
+            table = table.with_columns({feature.column: log.time})
+    return table
+
+
+class _Matched(NamedTuple):
+    """A table's reserves, the rule that each auction's top bid met, and each bid's if rules tell bids apart."""
+
+    reserves: Reserves
+    rule: Ints
+    bid_rules: Ints | None = None
+
+
+def _by_rules(policy: Policy, table: RuleTable, log: AuctionLog) -> _Matched:
+    assert isinstance(policy.model, RulesModel)
+    currency, columns, bids = policy.model.currency, _columns(policy, log), log.auctions.demand
+    prices = policy.limits.clip(
+        table.prices * (log.terms.rates.get(currency or "", 1.0) if currency != log.currency else 1.0)
+    )
+    if not set(map(fold, table.used)) & set(map(fold, bids.columns)):
+        rule = table.match(columns)
+        return _Matched(Reserves(prices[rule]), rule)
+    rule = table.match(columns.with_columns(bids.top_columns(bids.columns)))
+    shared = columns.only(name for name in columns.columns if fold(name) in map(fold, table.used))
+    own = table.match(shared.take(bids.auction).with_columns(bids.columns))
+    return _Matched(Reserves(prices[rule], prices[own]), rule, own)
