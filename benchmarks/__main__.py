@@ -17,7 +17,10 @@ NAMES = (
     "rules",
     "experiments",
     "nightly",
+    "small_seller",
+    "serving",
     "reading",
+    "growth",
     "large",
 )
 

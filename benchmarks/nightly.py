@@ -22,7 +22,7 @@ from benchmarks.trials import log_of
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
-from floorwise.jobs.nightly.deciding import decide
+from floorwise.jobs.nightly.deciding import next_move
 from floorwise.jobs.nightly.settings import Settings
 from floorwise.jobs.nightly.store import Memory
 from floorwise.policies.rules import RuleTable
@@ -113,7 +113,7 @@ def simulate(world: World, behaviour: str | None) -> dict[str, float]:
             for name in ("floorwise", "refit nightly")
         )
         window = [*window[-6:], ours]
-        decision = decide(
+        decision = next_move(
             ours.holder()(Auctions.joined([each.auctions for each in window])), tables["floorwise"], memory, SETTINGS
         )
         tables["floorwise"], memory = decision.tables, decision.memory

@@ -86,3 +86,10 @@ def test_timber_read_as_second_price_leaves_nothing_to_gain():
     backtest = fw.fit(log).backtest
     assert (backtest.verdict, backtest.reason) == ("keep", "no-gain")
     assert backtest.constant_reserve < 1e7  # it does not chase the freak bid
+
+
+def test_a_very_wide_log_is_fitted_on_the_columns_that_matter(rng):
+    x = pd.DataFrame(rng.random((1500, 150))).add_prefix("x")
+    top = rng.lognormal(x.x149, 0.3)
+    features = fw.fit(read(x.assign(top=top, second=top / 3)), "linear").policy.features
+    assert (len(features) <= 100, "x149" in features) == (True, True)

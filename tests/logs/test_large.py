@@ -144,3 +144,18 @@ def test_nothing_is_left_behind(rows, tmp_path, stop):
         rows[:9].to_parquet(tmp_path / "log.parquet")
         subprocess.run(line, **options, check=True)
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet"])
+def test_many_small_files_read_like_one(rows, logs, tmp_path, suffix):
+    for index in range(30):
+        some, path = rows[index::30], tmp_path / f"{index:02}.{suffix}"
+        some.to_parquet(path, index=False) if suffix == "parquet" else some.to_csv(path, index=False)
+    assert same(
+        *(each.audit.to_dict() | {"files": []} for each in (fw.read_log(tmp_path, auction="second-price"), logs[0]))
+    )
+    if suffix == "csv":
+        with (tmp_path / "17.csv").open("a") as file:
+            file.write("1," * 30 + "\n")
+        with pytest.raises(fw.InputError, match=r"17\.csv"):
+            fw.read_log(tmp_path)

@@ -133,4 +133,4 @@ def test_events_read_back_to_the_bids_that_went_in(prebid, write, collector):
     assert sum(each.revenue_share for each in result.rules) == pytest.approx(1)
     assert (result.revenue, result.baseline_revenue) == pytest.approx((sum(winners) / len(winners),) * 2, rel=0.02)
     assert ("an ad" in json.dumps(events)) != collector
-    assert fw.read_log(write("skipped.json", json.dumps(skipped))).arm.levels == ["(control)"]
+    assert fw.read_log(write("skipped.json", json.dumps(skipped))).auctions.arm.levels == ["(control)"]

@@ -98,6 +98,10 @@ class GainCurves:
         """Return the curves of those auctions."""
         return GainCurves(self.top[rows], self.second[rows])
 
+    def where(self, chosen: Mask, other: GainCurves) -> GainCurves:
+        """Return these curves for the chosen auctions, and ``other`` ones of the same kind for the rest."""
+        return GainCurves(np.where(chosen, self.top, other.top), np.where(chosen, self.second, other.second))
+
     def over(self, size: Floats) -> GainCurves:
         """Return the curves with each auction's prices divided by its ``size``."""
         return GainCurves(self.top / size, self.second / size)
@@ -175,6 +179,14 @@ class KnottedCurves(GainCurves):
     def take(self, rows: Rows) -> KnottedCurves:
         positions, starts = take_runs(self.knots.starts, rows)
         return self._with(super().take(rows), Knots(starts, *(each[positions] for each in self.knots[1:])))
+
+    def where(self, chosen: Mask, other: GainCurves) -> GainCurves:
+        assert isinstance(other, KnottedCurves)
+        ours, theirs, count = self.knots, other.knots, len(self.top)
+        both = np.append(ours.starts[:-1], theirs.starts + ours.starts[-1])
+        positions, starts = take_runs(both, np.arange(count) + count * ~chosen)
+        arrays = (np.append(a, b)[positions] for a, b in zip(ours[1:], theirs[1:], strict=True))
+        return self._with(super().where(chosen, other), Knots(starts, *arrays))
 
     def over(self, size: Floats) -> KnottedCurves:
         knots, own = self.knots, size[self.auction]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import floorwise
-from floorwise.cli import applying, fitting, live, simulating
+from floorwise.cli import applying, fitting, live, loop, simulating
 from floorwise.cli.terminal import say
 
 app = typer.Typer(
@@ -31,6 +32,7 @@ def _root(
     """Learn reserve prices from auction logs, and say how sure the gain is. Start with `floorwise demo`."""
 
 
+command: Callable[..., None]
 for command in (
     fitting.demo,
     fitting.audit,
@@ -43,5 +45,5 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(live.experiment, name="experiment")
-app.command()(live.run)
-app.command()(simulating.simulate)
+for command in (loop.init, loop.run, loop.serve, simulating.simulate):
+    app.command()(command)

@@ -1,9 +1,8 @@
-"""The commands for floors that are live: tests, and the nightly job."""
+"""The commands for live tests."""
 
 from __future__ import annotations
 
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -143,29 +142,3 @@ def read(
         if following and next_plan:
             show_live.plan(following, next_plan)
     print_warnings([*reading.warnings, *(following.warnings if following else ())])
-
-
-def run(
-    settings: Annotated[Path, typer.Argument(metavar="floorwise.toml", help="The job's settings.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and write nothing.")] = False,
-    rollback: Annotated[bool, typer.Option("--rollback", help="Restore the file before, and hold it.")] = False,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Lift a rollback, and accept the live file and logs as they are now.")
-    ] = False,
-    as_of: Annotated[
-        datetime | None,
-        typer.Option(
-            formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"],
-            metavar="TIME",
-            help="Run as if it were this time, in UTC.",
-        ),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """The nightly job: read recent logs, check them, and change the live floors only on evidence."""
-    from floorwise.jobs.nightly.running import run_night
-
-    with showing_progress():
-        night = run_night(settings, dry_run, rollback, resume, as_of)
-    print_json(night.to_dict()) if as_json else show_live.night(night)
-    print_warnings(night.warnings)

@@ -66,6 +66,27 @@ def _changes(changes: list[Change], title: str, before: str) -> None:
 
 def night(found: Night) -> None:
     """Print what a night did."""
+    if found.ledger and found.ledger["days"]:
+        ledger, currency = found.ledger, found.ledger["currency"]
+        lines = [
+            *((each["day"], each) for each in ledger["days"][-3:]),
+            (f"all {len(ledger['days'])} days", ledger["total"]),
+        ]
+        print_table(
+            ("", "earned over the control", "lift (95%)", "exploring cost"),
+            (
+                (
+                    name,
+                    amount(each["gain"], currency),
+                    lift_text(each["lift"], each["lift_interval"]),
+                    amount(each["exploring_cost"], currency),
+                )
+                for name, each in lines
+            ),
+        )
+        say()
+    if found.reaction:
+        say("Bidders go {likely:.0%} of the way to fully adjusting ({low:.0%} to {high:.0%}).".format(**found.reaction))
     _changes(found.changes, "Floors that change", "before")
     if found.evidence:
         say(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,7 @@ def look_up(known: Mapping[str, int], text: str, absent: int) -> int:
     return known[text] if text in known else known.get(respelled(text), absent)
 
 
+@lru_cache(maxsize=8192)
 def fold(name: str) -> str:
     """Return what is compared of a column's name, so that ``Ad Unit Code`` and ``ad_unit_code`` are ``adUnitCode``."""
     return re.sub(r"[\s_-]+", "", name.casefold()) or name

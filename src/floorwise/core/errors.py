@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 
 class InputError(ValueError):
@@ -46,3 +47,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     listing = ", ".join(each[:60] for each in names[:25]) + (", ..." if len(names) > 25 else "")
     hint = f"Did you mean {folded[near[0]]!r}? " if near else ""
     return f"{hint}There are: {listing or 'none'}."
+
+
+def need_extra(extra: str, *modules: str) -> None:
+    """Say how to install an optional part of floorwise, if any of its modules is missing."""
+    if not all(map(find_spec, modules)):
+        raise InputError(
+            "missing-extra", f"This needs the extra {extra!r}. Install it with: pip install 'floorwise[{extra}]'"
+        )

@@ -14,7 +14,9 @@ def price(value: float) -> str:
 
 def amount(value: float, currency: str | None) -> str:
     """Write a sum of money."""
-    digits = f"{value:,.0f}" if abs(value) >= 100 else f"{value:,.2f}" if abs(value) >= 0.1 else f"{value:.2g}"
+    digits = (
+        f"{value:,.0f}" if abs(value) >= 100 else f"{value:,.2f}" if abs(value) >= 0.1 or not value else f"{value:.2g}"
+    )
     return f"{digits} {currency or 'in the unit of the log'}"
 
 

@@ -63,7 +63,10 @@ def dialect_of(sample: str, name: str) -> Dialect:
         raise InputError("bad-file", f"{name} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
     csv.field_size_limit(max(csv.field_size_limit(), caps.CSV_LINE_BYTES))
     try:
-        return max((_try(sample, delimiter) for delimiter in _DELIMITERS), key=lambda found: found[0])[1]
+        return max(
+            (_try(sample, delimiter) for delimiter in _DELIMITERS if delimiter in sample or delimiter == ","),
+            key=lambda found: found[0],
+        )[1]
     except csv.Error as error:
         raise InputError("bad-file", f"{name} cannot be read as a table: {error}. Export it again.") from None
 

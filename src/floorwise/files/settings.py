@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -34,7 +34,7 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         return found
 
     return {
-        name: plain(value) if name == "log" and isinstance(value, dict) else value
+        name: plain(value) if name in ("log", "serve", "revenue") and isinstance(value, dict) else value
         for name, value in plain(stored).items()
     }
 
@@ -46,7 +46,8 @@ def validated(schema: type[M], values: dict[str, Any], source: PathLike | None, 
     except ValidationError as error:
         fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")  # a typo also causes a gap
     path = [str(each) for each in fault["loc"]]
-    inner = schema.model_fields[path[0]].annotation if path[0] in schema.model_fields else None
+    kind = schema.model_fields[path[0]].annotation if path[0] in schema.model_fields else None
+    inner = next(iter(get_args(kind)), kind)  # a table may be optional
     if len(path) > 1 and isinstance(inner, type) and issubclass(inner, BaseModel):
         known, name, place = inner.model_fields, path[1], f"{source}: [{path[0]}] {path[1]}"
     else:

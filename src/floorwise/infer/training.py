@@ -21,7 +21,7 @@ from floorwise.infer.values import Context, Recovery, context_of
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 
-_BY_REVENUE = 92  # the purpose of the random draw
+_BY_REVENUE, _ADJUSTS = 92, 93  # purposes of the random draws
 
 
 def as_bid(log: AuctionLog, limits: Limits) -> TrainingSet:
@@ -73,14 +73,20 @@ def recovery_of(log: AuctionLog, context: Context | None = None) -> Recovery:
     return Recovery(as_bid(log, Limits()), bids, context or bidding_context(log), rivals_known)
 
 
-def to_learn_from(log: AuctionLog, limits: Limits, bid_columns: Collection[str] = ()) -> TrainingSet:
+def to_learn_from(
+    log: AuctionLog, limits: Limits, bid_columns: Collection[str] = (), reaction: float = 1.0
+) -> TrainingSet:
     """Return what a learner may know of the log. Where bidders adjust to floors, that is their values.
 
     A freak bid is cut down, or the best floor would chase it. ``bid_columns`` name columns that describe a bid, of
-    which each auction takes its top bid's value as a feature.
+    which each auction takes its top bid's value as a feature. If bidders adjust only in part, ``reaction`` is the share
+    of auctions in which they do.
     """
     if expects_adjusting(log):
         found = as_valued(log, limits, recovery_of(log).values())
+        if reaction < 1:
+            curves, adjusts = (found.curves, as_bid(log, limits).curves), found.draw(_ADJUSTS) < reaction
+            found = replace(found, curves=curves[0].where(adjusts, curves[1]))
     elif log.dataset.parts is None:
         found = as_bid(log, limits)
     else:

@@ -28,6 +28,7 @@ from floorwise.evidence.result import Backtest
 from floorwise.evidence.scoring import Setup, score
 from floorwise.evidence.shocks import unseen_shock
 from floorwise.evidence.verdict import MIN_AUCTIONS
+from floorwise.infer.screening import telling_features
 from floorwise.infer.training import (
     as_bid,
     as_valued,
@@ -189,6 +190,11 @@ class _Learning:
     forest: ReserveEstimator
     refit: bool
 
+    @property
+    def screens(self) -> bool:
+        """Whether the learner may be kept from columns that say little. Fields that were named must stay."""
+        return not (isinstance(self.learner, RuleReserve) and (self.learner.fields or self.learner.current))
+
     def on(self, log: AuctionLog) -> tuple[Policy, TrainingSet]:
         """Return the policy, and what it was learned from."""
         if not isinstance(self.learner, RuleReserve):
@@ -211,6 +217,9 @@ def _fit(
     held = is_held(log.auctions)
     # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
     train, test = (log.where(lambda part: ~is_held(part)), log.where(is_held)) if held.any() else (log, log)
+    if learning.screens:
+        features = telling_features(train)
+        log, train, test = (replace(each, audit=replace(each.audit, features=features)) for each in (log, train, test))
     training = training_record(log if learning.refit else train, log)
     step("Learning floors")
     policy, auctions = learning.on(train)

@@ -61,6 +61,7 @@ class Audit:
     replay_check: Agreement | None = None
     highest_bid: float = 0.0
     highest_sane_bid: float | None = None
+    format: str | None = None
 
     def warning(self, code: str) -> Notice | None:
         """Return the first warning with this code."""

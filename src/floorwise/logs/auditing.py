@@ -69,6 +69,7 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: 
         warnings=[],
         booked=replay.booked,
         replay_check=replay.agreement,
+        format=raw.format,
         highest_bid=highest,
         highest_sane_bid=highest_sane,
     )

@@ -35,6 +35,7 @@ class Scan:
     """
 
     rows: int = 0
+    by_file: Counter[int] = field(default_factory=Counter)
     dropped: Counter[str] = field(default_factory=Counter)
     doubts: dict[str, list[tuple[int, int, list[str | None]]]] = field(default_factory=dict)
     largest: list[tuple[float, int, str | int]] = field(default_factory=list)
@@ -48,6 +49,7 @@ class Scan:
     def add(self, other: Scan) -> Scan:
         """Take in another tally, and return this one."""
         self.rows += other.rows
+        self.by_file += other.by_file
         self.dropped += other.dropped
         self.crowded += other.crowded
         for kind, rows in other.doubts.items():
@@ -57,16 +59,14 @@ class Scan:
         return self
 
 
-def scan(
-    batch: pa.RecordBatch, schema: LogSchema, file: int, row: int, number: int
-) -> tuple[pa.RecordBatch, pa.Array, Scan]:
+def scan(batch: pa.RecordBatch, schema: LogSchema, row: int, number: int) -> tuple[pa.RecordBatch, pa.Array, Scan]:
     """Return the rows to group, every row's reason to be dropped, and the tally.
 
-    The batch starts at ``row`` of ``file`` (-1 if unknown), and at ``number`` among all rows. The rows to group have
+    The batch starts at ``row`` of its file (-1 if unknown), and at ``number`` among all rows. The rows to group have
     a hash ``id``: of the auction's id, or of the whole row if there is none. ``counted`` marks those not dropped.
     """
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-    dropped, doubt, cells = (columns.pop(name) for name in ("dropped", "doubt", "cells"))
+    dropped, doubt, cells, files = (columns.pop(name) for name in ("dropped", "doubt", "cells", "file"))
     parts = [columns.pop(f"id{at}") for at in range(len(schema.roles.ids))]
     ids = _joined([*map(hash_array, parts)], len(batch), True)
     used = np.ones(len(batch), np.bool_)
@@ -93,11 +93,16 @@ def scan(
         columns["number"] = pa.array(number + np.arange(len(batch)))
 
     found = Scan(
-        len(batch), Counter({each["values"]: each["counts"] for each in dropped.drop_null().value_counts().to_pylist()})
+        len(batch),
+        dropped=Counter({each["values"]: each["counts"] for each in dropped.drop_null().value_counts().to_pylist()}),
+    )
+    first, last = (files[at].as_py() for at in (0, -1)) if len(batch) else (0, 0)
+    found.by_file.update(
+        {first: len(batch)} if first == last else dict(enumerate(np.bincount(files.to_numpy()).tolist()))
     )
     for kind in doubt.drop_null().unique().to_pylist()[:_KINDS_KEPT]:
         rows = pc.indices_nonzero(pc.equal(doubt, kind))[:_DOUBTS_KEPT].to_pylist()
-        found.doubts[kind] = [(file, row + at if row >= 0 else -1, cells[at].as_py()) for at in rows]
+        found.doubts[kind] = [(files[at].as_py(), row + at if row >= 0 else -1, cells[at].as_py()) for at in rows]
     stride = 1 + len(ids) // 2000
     some, firsts, counts = np.unique(ids[::stride], return_index=True, return_counts=True)
     for at in np.flatnonzero((counts > 20 * np.median(counts)) & (some != 0)) if schema.roles.bid and len(ids) else ():

@@ -16,7 +16,7 @@ Kind = Literal["number", "category", "time"]
 NOT_A_TIME = np.iinfo(np.int64).min
 
 
-class Reading(NamedTuple):
+class ColumnReader(NamedTuple):
     """A column's kind and SQL; and SQL, in which ``VALUE`` is the result, for a cell that puts the kind in doubt."""
 
     kind: Kind
@@ -24,22 +24,22 @@ class Reading(NamedTuple):
     doubt: str = "false"
 
 
-def reading_of(raw: RawTable, column: Field, numbers: NumberReader, kind: Kind | None = None) -> Reading:
+def reading_of(raw: RawTable, column: Field, numbers: NumberReader, kind: Kind | None = None) -> ColumnReader:
     """Read a column as that ``kind``; or else as numbers if every cell is one."""
     if kind == "time" or (kind is None and column.type.startswith(("TIMESTAMP", "DATE"))):
-        return Reading("time", f"({time_sql(raw, column, raw.options.date_order)})::BIGINT")
+        return ColumnReader("time", f"({time_sql(raw, column, raw.options.date_order)})::BIGINT")
     if kind is None and column.is_numeric:
         is_id = f"abs({column.sql}::DOUBLE) >= 1e15" if "INT" in column.type else "false"
         if not raw.db.row(f"SELECT 1 FROM raw WHERE {is_id} LIMIT 1"):
-            return Reading("number", numbers.sql(column), is_id)
+            return ColumnReader("number", numbers.sql(column), is_id)
     elif kind is None and column.untyped:
         if numbers.holds_numbers(column):
             value = numbers.sql(column)
             unread = f"(VALUE IS NULL AND NOT {is_empty(column)})"
-            return Reading("number", value, f"({unread} OR {is_code(column)} OR {numbers.doubt(column)})")
+            return ColumnReader("number", value, f"({unread} OR {is_code(column)} OR {numbers.doubt(column)})")
         if not raw.db.row(f"SELECT 1 FROM raw WHERE NOT {is_empty(column)} LIMIT 1"):
-            return Reading("category", label_sql(column), f"NOT {is_empty(column)}")
-    return Reading("category", _code_sql(raw, column))
+            return ColumnReader("category", label_sql(column), f"NOT {is_empty(column)}")
+    return ColumnReader("category", _code_sql(raw, column))
 
 
 def _code_sql(raw: RawTable, column: Field) -> str:

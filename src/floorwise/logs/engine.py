@@ -20,7 +20,6 @@ from floorwise.logs.grouping import Grouping
 from floorwise.logs.hashing import few_labels
 from floorwise.logs.raw_table import RawTable
 from floorwise.logs.schema import LogSchema
-from floorwise.logs.sources import reading
 from floorwise.logs.spill import Spill
 
 T = TypeVar("T")
@@ -53,23 +52,25 @@ class LocalEngine:
         self._batches: dict[int, pa.RecordBatch] = {}
         if schema.options.rejects:
             raw.db.run("CREATE OR REPLACE TABLE rejected (number BIGINT, reason VARCHAR)")
-        for file, query in [(0, None)] if raw.complete else raw.streams():
+        for files, query in [([0], None)] if raw.complete else raw.streams():
             before, sql = tally.rows, f"WITH raw AS ({query}) " * bool(query) + schema.query.sql
-            with reading(raw.files[file]):
+            with raw.blaming(files):
                 batches = _numbered(raw.db.batches(sql, min(size, 1 << 18)))
-                for dropped, found in in_order(partial(self._take, schema, file, before), batches, self._workers):
+                for dropped, found in in_order(
+                    partial(self._take, schema, len(files) == 1, before), batches, self._workers
+                ):
                     if schema.options.rejects:
                         note_rejects(raw, tally.rows + np.arange(found.rows), dropped)
                     if tally.add(found).rows >> 23 > (tally.rows - found.rows) >> 23:
                         step(f"Read {tally.rows:,} rows")
-            if query:
-                raw.counts[file] = tally.rows - before
+            for file in files if query else ():
+                raw.counts[file] = tally.by_file[file]
         return tally
 
     def _take(
-        self, schema: LogSchema, file: int, before: int, item: tuple[int, pa.RecordBatch]
+        self, schema: LogSchema, is_one_file: bool, before: int, item: tuple[int, pa.RecordBatch]
     ) -> tuple[pa.Array, Scan]:
-        rows, dropped, found = scan(item[1], schema, file, item[0], before + item[0])
+        rows, dropped, found = scan(item[1], schema, item[0] if is_one_file else -1, before + item[0])
         if self._spill is None:
             self._batches[before + item[0]] = rows
             return dropped, found

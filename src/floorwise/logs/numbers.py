@@ -32,10 +32,25 @@ class NumberReader:
     """Reads the number columns of one log. One whose own cells show no decimal mark has that of the others."""
 
     def __init__(self, raw: RawTable, decimal: str | None) -> None:
-        self._staged, self.strays = raw, dict[str, int]()
+        self._raw, self.strays = raw, dict[str, int]()
         self._stated = self._decimal = decimal
+        self._plain: set[str] = set()
         self._usual, self._decorations = raw.spelling.get("decimal"), dict[str, bool]()
         raw.spelling |= {"decimal": decimal} if decimal else {}
+
+    def survey(self, columns: list[Field]) -> None:
+        """Find, in a few queries, the text columns that hold only plain numbers. A wide log has many."""
+        texts = [each for each in columns if each.untyped and each.type == "VARCHAR"]
+        for some in (texts[at : at + 200] for at in range(0, len(texts), 200)):
+            tests = (
+                f"bool_and(regexp_full_match({c}, '-?(0|[1-9]\\d{{0,13}})(\\.\\d+)?')) AND coalesce(bool_or(CASE "
+                f"WHEN contains({c}, '.') "
+                f"THEN NOT regexp_full_match({c}, '[1-9]\\d{{0,2}}\\.\\d{{3}}') END), true)"
+                for c in (each.sql for each in some)
+            )
+            found = self._raw.db.row(f"SELECT {', '.join(tests)} FROM raw")
+            self._plain |= {each.sql for each, is_plain in zip(some, found, strict=True) if is_plain}
+        self._decorations |= dict.fromkeys(self._plain, False)
 
     def sql(self, column: Field) -> str:
         """Return SQL for the column as DOUBLE, NULL where a cell is empty or no number."""
@@ -58,12 +73,12 @@ class NumberReader:
         if column.type.endswith("]"):
             parts, mark = f"{column.sql}::VARCHAR[]", "point"
         else:
-            cells = [cell for (cell,) in self._staged.db.rows(f"SELECT {column.text} FROM raw LIMIT 50000") if cell]
+            cells = [cell for (cell,) in self._raw.db.rows(f"SELECT {column.text} FROM raw LIMIT 50000") if cell]
             between = _separator(cells, self._stated)
             pieces = [piece.strip(_BRACKETS + " ") for cell in cells for piece in re.split(between, cell)]
             mark = self._stated or decimal_mark(pieces) or self._decimal or ""
             if not mark and (unclear := next((piece for piece in pieces if re.search(r"\d,\d", piece)), None)):
-                raise _unclear(f"{self._staged.name}: {column.name} lists {unclear!r}")
+                raise _unclear(f"{self._raw.name}: {column.name} lists {unclear!r}")
             parts = f"regexp_split_to_array(translate({column.text}, {literal(_BRACKETS)}, ''), {literal(between)})"
         filled = f"list_filter({parts}, lambda part: lower(trim(part)) NOT IN ({', '.join(map(literal, NO_PRICE))}))"
         return f"list_transform({filled}, lambda part: coalesce({spelled_sql('trim(part)', mark)}, 'nan'::DOUBLE))"
@@ -73,6 +88,8 @@ class NumberReader:
 
         A few stray words among many numbers are missing values.
         """
+        if column.sql in self._plain:
+            return True
         bare = f"regexp_replace({column.text}, '\\p{{Sc}}|[\\s\\p{{Zs}}]', '', 'g')"
         spelled = f"regexp_full_match({bare}, {_POINT}) OR regexp_full_match({bare}, {_COMMA})"
         number = f"(regexp_matches({bare}, '\\d') AND ({spelled}))"
@@ -81,7 +98,7 @@ class NumberReader:
             f"({number}) END AS word FROM raw WHERE NOT {is_empty(column)}"
         )
         for some in (f"{cells} LIMIT 200", cells):  # most columns of labels give themselves away at once
-            count, codes, words = self._staged.db.row(f"SELECT count(*), count_if(code), count_if(word) FROM ({some})")
+            count, codes, words = self._raw.db.row(f"SELECT count(*), count_if(code), count_if(word) FROM ({some})")
             if (
                 not count
                 or codes
@@ -96,7 +113,7 @@ class NumberReader:
         """Return the currency signs and codes that the column's cells carry."""
         if column.is_numeric or not self._decorated(column):
             return set()
-        found = self._staged.db.rows(
+        found = self._raw.db.rows(
             f"SELECT DISTINCT regexp_extract({column.text}, {literal(_SIGN)}) FROM raw "
             f"WHERE {self.sql(column)} IS NOT NULL AND TRY_CAST({column.sql} AS DOUBLE) IS NULL"
         )
@@ -106,13 +123,13 @@ class NumberReader:
         """Return whether a plain cast would misread some cell."""
         if column.sql not in self._decorations:
             unread = f"TRY_CAST({column.sql}::VARCHAR AS DOUBLE) IS NULL AND regexp_matches({column.text}, '\\d')"
-            found = bool(self._staged.db.row(f"SELECT 1 FROM raw WHERE {unread} LIMIT 1"))
+            found = bool(self._raw.db.row(f"SELECT 1 FROM raw WHERE {unread} LIMIT 1"))
             self._decorations[column.sql] = found or self._grouped_by_points(column) is not None
         return self._decorations[column.sql]
 
     def _grouped_by_points(self, column: Field) -> int | None:
         """Return a row whose point may part thousands, as in 1.250 beside 990 or 1.250 €, if no cell rules that out."""
-        db, cell = self._staged.db, column.text
+        db, cell = self._raw.db, column.text
         pointed = f"SELECT rowid FROM raw WHERE contains({cell}, '.') AND"
         if db.row(f"{pointed} NOT regexp_full_match({_bare(cell)}, '[1-9]\\d{{0,2}}(\\.\\d{{3}})+') LIMIT 1"):
             return None
@@ -125,7 +142,7 @@ class NumberReader:
         if self._stated:
             return self._stated
         bare = _bare(column.text)
-        points, commas, unclear, rowid = self._staged.db.row(
+        points, commas, unclear, rowid = self._raw.db.row(
             "SELECT count(*) FILTER (p AND NOT c), count(*) FILTER (c AND NOT p), "
             "arg_min(cell, at_row) FILTER (both_ways), min(at_row) FILTER (both_ways) FROM ("
             f"SELECT rowid AS at_row, {column.text} AS cell, regexp_full_match({bare}, {_POINT}) AS p, "
@@ -133,13 +150,13 @@ class NumberReader:
         )
         if points or commas:
             own = "comma" if commas > points else "point"
-            self._decimal = self._staged.spelling["decimal"] = self._decimal or own
+            self._decimal = self._raw.spelling["decimal"] = self._decimal or own
             return own
         self._decimal = self._decimal or self._usual
         if not unclear and (rowid := self._grouped_by_points(column)) is not None:
-            (unclear,) = self._staged.db.row(f"SELECT {column.text} FROM raw WHERE rowid = {rowid}")
+            (unclear,) = self._raw.db.row(f"SELECT {column.text} FROM raw WHERE rowid = {rowid}")
         if unclear and not self._decimal:
-            raise _unclear(f"{self._staged.place(rowid)}: {column.name} is {unclear!r}")
+            raise _unclear(f"{self._raw.place(rowid)}: {column.name} is {unclear!r}")
         return self._decimal or "point"
 
 

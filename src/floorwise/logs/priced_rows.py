@@ -12,7 +12,7 @@ from floorwise.core.columns import Table
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
 from floorwise.core.progress import step
-from floorwise.logs.columns import Kind, Reading, as_column, reading_of
+from floorwise.logs.columns import ColumnReader, Kind, as_column, reading_of
 from floorwise.logs.database import database, file_literal
 from floorwise.logs.numbers import NumberReader, spelled_sql
 from floorwise.logs.options import LogOptions
@@ -49,7 +49,7 @@ class Pricing:
     """How to read a policy's features from ``raw``, and the names of the columns that it adds."""
 
     policy: Policy
-    readings: dict[str, Reading]
+    readings: dict[str, ColumnReader]
     added: list[str]
 
     @classmethod
@@ -71,7 +71,7 @@ class Pricing:
             is_unsure = readings[name].kind == "category" or (column.untyped and not raw.complete)
             if is_unsure and kinds.get(name) is None:  # as text, so that the model can name a stray word
                 value = spelled_sql(column.text, numbers.mark(column))
-                readings[name] = Reading("category", f"coalesce({value}::VARCHAR, {column.text})")
+                readings[name] = ColumnReader("category", f"coalesce({value}::VARCHAR, {column.text})")
         rule = ["reserve_rule" if raw.get("rule") else "rule"] * isinstance(policy.model, RulesModel)
         return cls(policy, readings, ["reserve", *rule])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from floorwise.core.errors import InputError
-from floorwise.logs.columns import Reading, label_sql
+from floorwise.logs.columns import ColumnReader, label_sql
 from floorwise.logs.currencies import conversion
 from floorwise.logs.database import literal
 from floorwise.logs.formats.events import READERS
@@ -31,10 +31,10 @@ NOT_DEMAND = ("deal", "ineligible-bid")
 class RowQuery:
     """A query on ``raw``, with a row for each of its rows, and the currency of its prices.
 
-    Its columns: ``id0`` and so on; ``top`` (the bid, with one row per bid); those of ``second``, ``bids``, ``floor``,
-    ``revenue``, ``paid``, ``won``, ``accepted``, ``weight``, ``time``, ``bidder`` and ``arm`` that the log has; the
-    features, by their SQL names; and ``dropped``, which is NULL for a row in use. A row that might change how the log
-    is read has its kind in ``doubt``, and the text of the columns ``kept`` in ``cells``.
+    Its columns: ``file``; ``id0`` and so on; ``top`` (the bid, with one row per bid); those of ``second``, ``bids``,
+    ``floor``, ``revenue``, ``paid``, ``won``, ``accepted``, ``weight``, ``time``, ``bidder`` and ``arm`` that the log
+    has; the features, by their SQL names; and ``dropped``, which is NULL for a row in use. A row that might change how
+    the log is read has its kind in ``doubt``, and the text of the columns ``kept`` in ``cells``.
     """
 
     sql: str
@@ -43,7 +43,7 @@ class RowQuery:
 
 
 def row_query(
-    raw: RawTable, roles: Roles, layout: Layout, numbers: NumberReader, features: dict[str, Reading]
+    raw: RawTable, roles: Roles, layout: Layout, numbers: NumberReader, features: dict[str, ColumnReader]
 ) -> RowQuery:
     """Write the query."""
     options, left_out = layout.options, layout.left_out
@@ -113,7 +113,8 @@ def row_query(
     inner = ", ".join(f"{sql} AS read_{name}" for name, sql in read.items())
     outer = ", ".join(f"{sql} AS out_{name}" for name, sql in selected.items())
     sql = (
-        f"SELECT {', '.join(f'out_{name} AS {name}' for name in selected)}, doubt, CASE WHEN doubt IS NOT NULL THEN "
+        f"SELECT {', '.join(f'out_{name} AS {name}' for name in selected)}, file, doubt, CASE WHEN doubt IS NOT NULL "
+        f"THEN "
         f"[{cells}] END AS cells FROM (SELECT *, {outer}, CASE WHEN false THEN '' {tests} END AS doubt FROM "
         f"(SELECT *, {'rowid' if raw.complete else 'NULL'} AS at_row, {inner} FROM raw))"
     )

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,14 @@ from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.progress import step
 from floorwise.files import caps
-from floorwise.logs.database import Database, literal
+from floorwise.logs.database import Database, file_literal, literal
 from floorwise.logs.formats.events import READERS
 from floorwise.logs.options import LogOptions
 from floorwise.logs.paths import expand, partition_of, without_copies
-from floorwise.logs.sources import Relation, open_file, open_frame, reading, rows_at_most
+from floorwise.logs.sources import Relation, open_file, open_frame, reading, release, rows_at_most
 
 HEAD_ROWS = 50_000
+_SMALL_FILE, _AT_ONCE = 4 << 20, 100
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
@@ -101,7 +103,8 @@ class RawTable:
 
     def get(self, name: str) -> Field | None:
         """Return the column of that name, whatever its case or padding."""
-        alike = (each for each in self.fields.values() if fold(each.name) == fold(name))
+        wanted = fold(name)
+        alike = (each for each in self.fields.values() if fold(each.name) == wanted)
         return self.fields.get(_fold(name)) or next(alike, None)
 
     def need(self, name: str, purpose: str) -> Field:
@@ -135,14 +138,44 @@ class RawTable:
             rowid -= count
         return self.name
 
-    def streams(self) -> Iterator[tuple[int, str]]:
-        """Yield the index of each file that is not all in ``raw``, and a query for its rows."""
+    def streams(self) -> Iterator[tuple[list[int], str]]:
+        """Yield the indices of some files, and a query for their rows. Small files that are alike share one query."""
+        indices: list[int] = []
+        paths: list[Path] = []
+        first, query = Relation("", [], True), ""
         for index, source in enumerate(self.sources):
-            known = {key: (each.type, each.untyped) for key, each in self.fields.items()}
-            query = self.query(index, source)
-            if known != {key: (each.type, each.untyped) for key, each in self.fields.items()}:
+            known = [(each.type, each.untyped) for each in self.fields.values()]
+            found = self._open(index, source)
+            own = self._select(index, found)
+            if known != [(each.type, each.untyped) for each in self.fields.values()]:
                 raise NeedsEveryRow
-            yield index, query
+            is_small = found.path is not None and found.path.stat().st_size < _SMALL_FILE
+            if not (is_small and paths and len(paths) < _AT_ONCE and _layout(found) == _layout(first)):
+                yield from self._stream(indices, paths, query)
+                indices, paths, first, query = [], [], found, own
+            indices.append(index)
+            paths += [found.path] if found.path and is_small else []
+        yield from self._stream(indices, paths, query)
+
+    def _stream(self, indices: list[int], paths: list[Path], query: str) -> Iterator[tuple[list[int], str]]:
+        if len(paths) > 1:
+            query = query.replace(file_literal(paths[0]), f"[{', '.join(map(file_literal, paths))}]")
+            query = query.replace(" AS file", " + file_index::INTEGER AS file", 1)
+        if indices:
+            yield indices, query
+        release(self.db, indices)
+
+    @contextmanager
+    def blaming(self, indices: list[int]) -> Iterator[None]:
+        """Say which of these files a fault lies in."""
+        try:
+            with reading(self.files[indices[0]]):
+                yield
+        except InputError:
+            for index in indices[: len(indices) * (len(indices) > 1)]:
+                with reading(self.files[index]):
+                    self.db.run(f"SELECT max(COLUMNS(*)) FROM ({self.query(index, self.sources[index])})")
+            raise
 
     def add_rows(self, columns: list[str], rows: list[tuple[int, int, list[str | None]]]) -> None:
         """Add rows, each given as its file, its row there (-1 if unknown), and its cells in ``columns`` as text."""
@@ -160,6 +193,7 @@ class RawTable:
         with reading(self.files[index]):
             (self.counts[index],) = self.db.row(f"INSERT INTO raw BY NAME {query} LIMIT {most or 'ALL'}")
         self.blocks.append((index, 0, self.counts[index]))
+        release(self.db, [index])
 
     def query(self, index: int, source: Any) -> str:
         """Open a file or dataframe, and return a query for its rows with the columns of ``raw``."""
@@ -193,7 +227,7 @@ class RawTable:
 
     def _select(self, index: int, relation: Relation) -> str:
         """Give ``raw`` any columns that it lacks, and return the query for a file's cells under their SQL names."""
-        selected: dict[str, str] = {}
+        selected, added = dict[str, str](), list[str]()
         if (
             len(self.fields.keys() | {_fold(title) for title, _, _ in relation.columns}) > caps.COLUMNS
             or len(relation.columns) > caps.COLUMNS
@@ -207,7 +241,7 @@ class RawTable:
             column = self.fields.get(_fold(title))
             if column is None:
                 column = self.fields[_fold(title)] = Field(title, f"c{len(self.fields)}", kind, relation.untyped)
-                self.db.run(f"ALTER TABLE raw ADD COLUMN {column.sql} {kind}")
+                added.append(f"NULL::{kind} AS {column.sql}")
             elif column.sql in selected:
                 raise InputError("bad-file", f"{self.files[index]} has two columns called {title!r}. Rename one.")
             elif column.type != kind:
@@ -219,10 +253,16 @@ class RawTable:
             column.holds_objects |= title in relation.nested
             column.is_inner |= title.rpartition(".")[0] in relation.nested
             selected[column.sql] = sql
+        if added:
+            self.db.run(f"CREATE OR REPLACE TABLE raw AS SELECT *, {', '.join(added)} FROM raw")
         cells = "".join(
             f", {selected.get(each.sql, 'NULL')}::{each.type} AS {each.sql}" for each in self.fields.values()
         )
         return f"SELECT {index} AS file{cells} FROM {relation.sql}"
+
+
+def _layout(relation: Relation) -> Relation:
+    return relation._replace(sql=relation.sql.replace(file_literal(relation.path or Path()), ""), path=None)
 
 
 def _fold(name: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from floorwise.checks.leaks import is_personal
@@ -79,8 +80,10 @@ def schema_of(raw: RawTable, codes: Collection[str]) -> LogSchema:
         and not _UNNAMED.fullmatch(column.name)
     ]
     numbers, readings, unwanted = NumberReader(raw, options.decimal), {}, {}
+    numbers.survey(others)
     for column in filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.weight)):
-        numbers.sql(column)  # prices have the first say on the decimal mark
+        with suppress(InputError):  # prices have the first say on the decimal mark, and one may settle it for another
+            numbers.sql(column)
     for column in others:
         is_asked = column in (*named, *categorical)
         if column not in named and is_personal(column.name):

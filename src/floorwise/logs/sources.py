@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,6 +38,7 @@ class Relation(NamedTuple):
     format: str | None = "table"
     ends_in_total: bool = False
     nested: frozenset[str] = frozenset()  # the columns that hold objects, whose keys follow as name.key
+    path: Path | None = None  # the file that ``sql`` reads, if a list of files could stand in its place
 
 
 @contextmanager
@@ -65,14 +66,14 @@ def open_frame(db: Database, frame: Any) -> Relation:
 
 
 def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Relation:
-    """Open the ``index``-th file. A copy that this takes lasts until the next file is opened."""
-    copy = db.scratch / "copy"
+    """Open the ``index``-th file. If that takes a copy, it lasts until ``release`` is called."""
+    copy = db.scratch / f"copy-{index}"
     if _is_parquet(path):
         if compression_of(path) != "none":
             with open_bytes(path) as stream, copy.open("wb") as plain:
                 shutil.copyfileobj(stream, plain)
             path = copy
-        return _typed(db, f"read_parquet({file_literal(path)}, hive_partitioning = false)")
+        return _typed(db, f"read_parquet({file_literal(path)}, hive_partitioning = false)")._replace(path=path)
     text = as_utf8(path, copy, options.sheet)
     with text.open("rb") as file:
         opening = file.read(1 << 18).decode(errors="ignore")
@@ -99,8 +100,14 @@ def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Rela
             content = text.read_bytes().rstrip() if text.stat().st_size < caps.SMALL_FILE_BYTES else None
             if content and copy.write_bytes(content + dialect.delimiter.encode() * missing):
                 text = copy
-        found = _csv(text, dialect)._replace(ends_in_total=totals is not None)
+        found = _csv(text, dialect)._replace(ends_in_total=totals is not None, path=text)
     return found
+
+
+def release(db: Database, indices: Iterable[int]) -> None:
+    """Remove any copies of these files."""
+    for index in indices:
+        (db.scratch / f"copy-{index}").unlink(missing_ok=True)
 
 
 def totals_at_end(path: Path, delimiter: str) -> list[str] | None:

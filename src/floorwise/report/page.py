@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader
 
 import floorwise
 from floorwise.core.outputs import PathLike, write_text
-from floorwise.core.words import lift_text, price
+from floorwise.core.words import amount, lift_text, price
 from floorwise.report.views import View
 
 _MOST_BYTES = 2_900_000
@@ -22,7 +22,13 @@ _LONGEST = 600  # characters of any one text
 def write_page(view: View, path: PathLike) -> None:
     """Write the report, atomically. If it would be too large, the rules that earn least are left out."""
     environment = Environment(loader=PackageLoader("floorwise.report"), autoescape=True, finalize=_clipped)
-    environment.filters |= {"price": price, "lift": lift_text, "percent": "{:+.1%}".format, "share": "{:.1%}".format}
+    environment.filters |= {
+        "price": price,
+        "amount": amount,
+        "lift": lift_text,
+        "percent": "{:+.1%}".format,
+        "share": "{:.1%}".format,
+    }
     template, rules = environment.get_template("report.html"), view.get("rules", [])
     view = view | {
         "charts": _clipped(view.get("charts", {})),

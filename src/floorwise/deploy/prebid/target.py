@@ -68,6 +68,13 @@ class PrebidTarget(Target):
             notices.append(
                 Notice("price-unit-unstated", "Prebid reads floors as CPM. Confirm with `fit --price-unit cpm`.")
             )
+        if self.is_browser:
+            notices.append(
+                Notice(
+                    "replaces-ad-unit-floors",
+                    "A fetched floors file replaces any floors set on the ad units themselves. They are not merged.",
+                )
+            )
         return content, notices
 
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
@@ -93,7 +100,16 @@ class PrebidTarget(Target):
         findings = self.lint(text, "the file", rules.custom_fields)
         if too_large := next((each for each in findings if each.code == "file-too-large"), None):
             raise InputError("over-target-limit", f"{too_large.message} Lower --max-rules.")
-        return text, [Notice(each.code, each.message) for each in findings]
+        notices = [Notice(each.code, each.message) for each in findings]
+        if any(self.field_for(name, rules.field_map) == "size" for table in rules.tables for name in table.used):
+            notices.append(
+                Notice(
+                    "size-rules",
+                    "Bidders see size rules unevenly. One that asks for a slot with several sizes is told the "
+                    "wildcard floor, so it may not adjust to the rule that its bid then meets.",
+                )
+            )
+        return text, notices
 
     def lint(self, text: str, name: str, custom: Collection[str]) -> list[Finding]:
         """Check a file's text."""

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from floorwise.auction.enforcement import as_enforced
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import DAY
-from floorwise.evidence.replay import Outcome
+from floorwise.evidence.floors import priced_by
+from floorwise.evidence.replay import Outcome, Replay
 from floorwise.infer.hidden_bids import depends_on
 from floorwise.infer.level.additive import Additive, Part, Term, fold_of
 from floorwise.infer.level.inputs import make_inputs
 from floorwise.infer.training import top_two
 from floorwise.logs.log import AuctionLog
+from floorwise.policies.limits import Limits
+from floorwise.policies.rules import RuleTable
 from floorwise.stats.arms import ArmDays
 
 #: Intervals are tightest after this many times the first day's auctions; or without times, at this many auctions.
@@ -89,3 +93,24 @@ def expected_revenue(log: AuctionLog, revenue: Floats, arm: Ints | None = None) 
         model.sweep(slope, curvature)
     guess = np.exp(np.clip(model.out_of_fold(slope, curvature, fold_of(auctions))[:, 0], -10, 10), dtype=np.float64)
     return guess * max(np.cov(guess, revenue)[0, 1] / guess.var(), 0.0) if guess.std() > 1e-3 else np.zeros(len(log))
+
+
+def outcome_of(log: AuctionLog, limits: Limits, planned: tuple[list[RuleTable], Ints] | None = None) -> Outcome:
+    """Return what was booked, or else what the bids brought. An auction that earned nothing has the unsold value.
+
+    If the log has no floors, ``planned`` can give the tables that ran, and each auction's arm, with 0 for the control.
+    """
+    booked = log.auctions.booked
+    if booked is None:
+        return _replayed(log, limits, planned)
+    has_rules = log.mechanism is not None and (log.floor is not None or planned is not None)
+    sold = _replayed(log, limits, planned).sold if has_rules else (booked > 0).astype(np.float64)
+    return Outcome(limits.payoff(log.columns).of(booked, booked > 0), sold)
+
+
+def _replayed(log: AuctionLog, limits: Limits, planned: tuple[list[RuleTable], Ints] | None) -> Outcome:
+    replay = Replay.of(log, limits)
+    if log.floor is not None or planned is None:
+        return replay.outcome(as_enforced(replay.bids, log.auctions.floors))
+    arms = [replay.outcome(priced_by(table, log).reserves) for table in (RuleTable.constant(0.0), *planned[0])]
+    return Outcome(*np.array(arms)[planned[1], :, np.arange(len(log))].T)

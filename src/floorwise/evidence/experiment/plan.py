@@ -72,13 +72,15 @@ class Design:
         The multiples of the candidate to try too.
     limits : Limits
         Of these, only what an unsold item is worth counts.
+    control : float
+        The share with no floor, beside current floors. It is smaller only if it would cost too much.
     """
 
     max_loss: float = 0.02
     lift: float = 0.03
     multiples: Sequence[float] = MULTIPLES
     limits: Limits = field(default_factory=Limits)
-    least_control: float = 0.01
+    control: float = 0.05
 
     def __post_init__(self) -> None:
         for option, value in (("max-loss", self.max_loss), ("lift", self.lift)):
@@ -95,7 +97,7 @@ def plan_test(candidate: RuleTable, current: RuleTable | None, log: AuctionLog, 
     kept = [] if current is None else [as_arm(current, CURRENT)]
     (*losses, control_loss), revenue = _losses([*tests, RuleTable.constant(0.0)], kept, log, design.limits)
     warnings = []
-    while (shares := _shares(losses, control_loss if kept else None, max_loss, design.least_control)) is None:
+    while (shares := _shares(losses, control_loss if kept else None, max_loss, design.control)) is None:
         if len(tests) == 1:
             raise InputError(
                 "limits-conflict",
@@ -142,16 +144,17 @@ def _losses(
     return [max(-each[0], 0.0) for each in found if each], replay.outcome(today.reserves).earned
 
 
-def _shares(losses: list[float], control_loss: float | None, budget: float, least_control: float) -> Floats | None:
+def _shares(losses: list[float], control_loss: float | None, budget: float, control: float) -> Floats | None:
     """Return the largest shares that Prebid can draw within the budget: the tests', the current's, the control's.
 
     For a given cost, variance is least with shares in inverse proportion to the root of each arm's loss.
     """
     costs = np.array([*losses, 0.0] if control_loss is None else [*losses, 0.0, control_loss])
-    appetite = np.array([2.0, *[1.0] * (len(losses) - 1), 0.5]) / np.sqrt(np.append(losses, costs[-1]) + 0.02)
+    appetite = np.array([2.0, *[1.0] * (len(losses) - 1)]) / np.sqrt(np.array(losses) + 0.02)
+    control = 0.0 if control_loss is None else max(min(control, budget / 2 / (control_loss or 1e-9)), 0.01)
     for scale in np.geomspace(0.2, 1e-4, 300):
-        *tests, control = np.maximum(scale * appetite, 0.002)
-        rest = sum(tests) + (0.0 if control_loss is None else max(min(control, 0.1), least_control))
+        tests = np.maximum(scale * appetite, 0.002).tolist()
+        rest = sum(tests) + control
         if 1 - rest >= tests[0] and rest >= 0.005:
             real = draws(tests if control_loss is None else [*tests, 1 - rest])
             if (real @ costs).max() <= budget:

@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
-from floorwise.auction.enforcement import as_enforced
 from floorwise.checks.agreement import MISMATCH
 from floorwise.core.arrays import Ints
 from floorwise.core.columns import DAY, period
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.deploy.prebid.traffic import draws
-from floorwise.evidence.experiment.outcomes import Outcomes
+from floorwise.evidence.experiment.outcomes import Outcomes, outcome_of
 from floorwise.evidence.experiment.response import next_floors
-from floorwise.evidence.floors import priced_by
-from floorwise.evidence.replay import Outcome, Replay
 from floorwise.evidence.segments import Segments
 from floorwise.evidence.verdict import MIN_AUCTIONS, REASONS
 from floorwise.logs.audit import Audit
@@ -124,7 +121,18 @@ def read_test(
     base = names.index(current or (named[0] if len(named) == 1 else names[0]))
     if len(names) < 2:
         raise InputError("one-arm", f"{log.name} has only the arm {names[0]!r}. Give the logs of a live test.")
-    outcomes = Outcomes.of(log, arm, len(names), _outcome(log, arm, plan, limits or Limits(), notices))
+    if log.floor is None and plan is None and log.auctions.booked is None:
+        if not log.need_mechanism().once_adjusted:
+            raise InputError(
+                "missing-column",
+                f"{log.name} has no floors, so what winners paid is unknown. Pass --floor, --revenue or --plan.",
+            )
+        notices.append(
+            Notice("floors-unknown", "The log has no floors, so every top bid counts as paid. Pass --floor.")
+        )
+    outcomes = Outcomes.of(
+        log, arm, len(names), outcome_of(log, limits or Limits(), None if plan is None else (plan, arm))
+    )
     alpha = ALPHA / (len(names) - 1 + max(len(names) - 2, 0) * (base > 0))
     summary = outcomes.summary()
     arms = _compared(outcomes, summary, names, base, boundary(outcomes.progress, alpha), slice(None))
@@ -210,36 +218,6 @@ def _arms(
             Notice("sampled", f"A random {log.sample_share:.1%} of the auctions was read. Raise --memory-limit.")
         )
     return log.take(rows), names, arm[rows], notices
-
-
-def _outcome(
-    log: AuctionLog, arm: Ints, plan: list[RuleTable] | None, limits: Limits, notices: list[Notice]
-) -> Outcome:
-    """Return what was booked, or else what the bids brought. An auction that earned nothing has the unsold value."""
-    booked, payoff = log.auctions.booked, limits.payoff(log.columns)
-    if booked is not None:
-        has_rules = log.mechanism is not None and (log.floor is not None or plan is not None)
-        sold = _replayed(log, arm, plan, limits).sold if has_rules else (booked > 0).astype(np.float64)
-        return Outcome(payoff.of(booked, booked > 0), sold)
-    if log.floor is None and plan is None:
-        if not log.need_mechanism().once_adjusted:
-            raise InputError(
-                "missing-column",
-                f"{log.name} has no floors, so what winners paid is unknown. Pass --floor, --revenue or --plan.",
-            )
-        notices.append(
-            Notice("floors-unknown", "The log has no floors, so every top bid counts as paid. Pass --floor.")
-        )
-    return _replayed(log, arm, plan, limits)
-
-
-def _replayed(log: AuctionLog, arm: Ints, plan: list[RuleTable] | None, limits: Limits) -> Outcome:
-    """Clear the bids under the logged floors, or else under each arm's table."""
-    replay = Replay.of(log, limits)
-    if log.floor is not None or plan is None:
-        return replay.outcome(as_enforced(replay.bids, log.auctions.floors))
-    arms = [replay.outcome(priced_by(table, log).reserves) for table in (RuleTable.constant(0.0), *plan)]
-    return Outcome(*np.array(arms)[arm, :, np.arange(len(log))].T)
 
 
 def _compared(outcomes: Outcomes, summary: ArmDays, names: list[str], base: int, errors: float, rows: Any) -> list[Arm]:

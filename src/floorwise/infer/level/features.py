@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtrc
 
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
@@ -41,14 +41,15 @@ def _clock_features(name: str, auctions: TrainingSet) -> list[Feature]:
         if span >= needed * DAY:
             groups = np.nan_to_num(feature.numbers(auctions.features), nan=24).astype(np.int64)
             unit = auctions.price_unit()
-            if any(_differs(bids / (bids + unit), groups) for bids in (auctions.top, auctions.second)):
+            if any(chance_of_spread(bids / (bids + unit), groups) < 1e-3 for bids in (auctions.top, auctions.second)):
                 kept.append(feature)
     return kept
 
 
-def _differs(values: Floats, groups: np.typing.NDArray[np.int64]) -> bool:
-    """Test at the 0.1% level whether the groups' means differ."""
+def chance_of_spread(values: Floats, groups: np.ndarray) -> float:
+    """Return the chance that the groups' means would differ this much if the groups meant nothing."""
     counts, sums = np.bincount(groups), np.bincount(groups, values - values.mean())
     seen = counts > 0
-    between = (sums[seen] ** 2 / counts[seen]).sum()
-    return bool(seen.sum() > 1 and between > chdtri(seen.sum() - 1, 1e-3) * values.var() > 0)
+    if seen.sum() < 2 or not values.var():
+        return 1.0
+    return float(chdtrc(seen.sum() - 1, (sums[seen] ** 2 / counts[seen]).sum() / values.var()))

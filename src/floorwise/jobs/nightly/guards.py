@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from floorwise.checks.agreement import MISMATCH
+from floorwise.core.arrays import Ints
 from floorwise.core.columns import DAY, Categories, fold
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.core.spans import microseconds
@@ -18,6 +19,7 @@ from floorwise.logs.log import AuctionLog
 from floorwise.logs.paths import expand
 from floorwise.logs.reading import read_with
 
+_SPELL = DAY // 144
 _CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
 _MEANT = (
     "deal",
@@ -104,6 +106,10 @@ def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Col
     last = int(log.auctions.ticks[-1])
     today = norms_of(log, last - DAY, last)
     assert today is not None
+    _check_burst(
+        log.auctions.ticks[log.auctions.ticks > max(memory.seen_until or 0, memory.usual_since or 0)],
+        log.auctions.ticks,
+    )
     first = max(int(log.auctions.ticks[0]) - 1, memory.usual_since or int(log.auctions.ticks[0]) - 1)
     earlier = norms_of(log, first, last - DAY) if first < last - 1.5 * DAY else None
     for usual in filter(None, (memory.norms, earlier)):
@@ -127,3 +133,19 @@ def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Col
         else:
             continue
         raise CheckFailed(code, f"The last day of the logs {cause}. {_RESUME}")
+
+
+def _check_burst(new: Ints, window: Ints) -> None:
+    """Refuse ten minutes with ten times the auctions of a busy spell, as forged events would bring."""
+    usual, (starts, counts) = (
+        np.unique(window // _SPELL, return_counts=True)[1],
+        np.unique(new // _SPELL, return_counts=True),
+    )
+    if len(usual) >= 48 and len(counts) and counts.max() > max(10 * np.quantile(usual, 0.9), 0.02 * len(new), 100):
+        when = np.datetime64(int(starts[counts.argmax()]) * _SPELL, "us").astype("M8[m]")
+        raise CheckFailed(
+            "burst",
+            f"{counts.max():,} auctions came in the ten minutes from {when}Z, where {np.median(usual):,.0f} are "
+            f"usual. They may be "
+            f"forged: move their file away. {_RESUME}",
+        )

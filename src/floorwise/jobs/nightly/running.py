@@ -20,8 +20,11 @@ from floorwise.evidence.experiment.reading import Reading
 from floorwise.evidence.result import Backtest
 from floorwise.files.documents import parse
 from floorwise.files.text import read_small
-from floorwise.jobs.nightly.deciding import decide, destination
+from floorwise.jobs.nightly.ad_server import read_report
+from floorwise.jobs.nightly.candidates import destination
+from floorwise.jobs.nightly.deciding import next_move
 from floorwise.jobs.nightly.guards import check_norms, norms_of, read_window
+from floorwise.jobs.nightly.ledger import statement
 from floorwise.jobs.nightly.settings import Settings, read_settings
 from floorwise.jobs.nightly.store import Memory, Store
 from floorwise.jobs.reporting import view_of
@@ -56,10 +59,12 @@ class Night:
     changes: list[Change] = field(default_factory=list)
     evidence: Backtest | Reading | None = None
     warnings: list[Notice] = field(default_factory=list)
+    ledger: dict[str, Any] | None = None
+    reaction: dict[str, float] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``run --json`` prints."""
-        return asdict(self) | {"evidence": self.evidence and self.evidence.to_dict()}
+        return {"ledger": self.ledger} | asdict(self) | {"evidence": self.evidence and self.evidence.to_dict()}
 
 
 def run_night(
@@ -97,7 +102,17 @@ def _reported(night: Night, path: str) -> Night:
     view = view_of(night.evidence) if night.evidence else {}
     verdict, advice = _HEADLINES[night.action]
     try:
-        write_page(view | {"verdict": verdict, "advice": advice, "why": night.message, "note": "the nightly job"}, path)
+        write_page(
+            view
+            | {
+                "verdict": verdict,
+                "advice": advice,
+                "why": night.message,
+                "note": "the nightly job",
+                "ledger": night.ledger,
+            },
+            path,
+        )
     except OSError as error:
         return replace(night, warnings=[*night.warnings, Notice("no-report", f"Cannot write {path}: {error}.")])
     return replace(night, report=path)
@@ -125,10 +140,17 @@ def _advance(
     if memory.seen_until is not None and last <= memory.seen_until:
         if (memory != stored or is_foreign) and not dry_run:
             store.remember(taken_over(memory))
-        return Night("nothing-new", "The logs have no auction that the last run did not see.", dry_run=dry_run)
+        return Night(
+            "nothing-new",
+            "The logs have no auction that the last run did not see.",
+            dry_run=dry_run,
+            ledger=statement(memory.ledger, log.currency),
+        )
     try:
         running = tables_for(live, log, "The nightly job").tables if live else []
-        decision = decide(log, running, memory, settings)
+        decision = next_move(
+            log, running, memory, settings, read_report(settings.revenue, settings.log) if settings.revenue else None
+        )
     except InputError as error:
         raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
 
@@ -143,11 +165,29 @@ def _advance(
         diff = str(store.publish(stored, taken_over(memory), text, _diff(running, decision.tables)))
     elif not dry_run:
         store.remember(taken_over(memory))
+    if settings.revenue and memory.ledger and memory.ledger[-1].day < last // DAY - 2:
+        notices.append(
+            Notice(
+                "stale-revenue",
+                "The revenue report lacks the last days, so nothing is learned from them. Check its delivery.",
+            )
+        )
     why = decision.why + " The file gains an exploring slice." * (changed and decision.action == "keep")
     warnings = [*(decision.evidence or log.audit).warnings, *notices]
     moved = [each for each in moved if each.change != "same"]
     return Night(
-        decision.action, why, changed, dry_run, diff, None, _arms(decision.tables), moved, decision.evidence, warnings
+        decision.action,
+        why,
+        changed,
+        dry_run,
+        diff,
+        None,
+        _arms(decision.tables),
+        moved,
+        decision.evidence,
+        warnings,
+        statement(memory.ledger, currency),
+        decision.reaction and decision.reaction._asdict(),
     )
 
 

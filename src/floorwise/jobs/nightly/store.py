@@ -20,9 +20,10 @@ from floorwise.core.outputs import remove_leftovers, write_bytes, write_text
 from floorwise.core.records import Record
 from floorwise.files.documents import dig, parse
 from floorwise.files.text import read_small
+from floorwise.jobs.nightly.ledger import Day
 from floorwise.policies.model_file import read_model, write_model_file
 
-FORMAT, VERSION = "floorwise-nightly", 1
+FORMAT, VERSION = "floorwise-nightly", 2  # version 1 lacks only keys that have defaults
 
 
 class Norms(Record):
@@ -46,6 +47,10 @@ class Memory(Record):
     seen_until, usual_since, test_since, rest_until : int
         The last auction read; from when on ``--resume`` accepted the logs; when the running test began; and until
         when no new one may.
+    test_resized, stepped_down
+        Whether the running test's shares have changed; and the day on which floors last stepped down.
+    ledger : list
+        What the floors earned on each day. All running estimates are worked out from it.
     """
 
     live_hash: str | None = None
@@ -58,6 +63,9 @@ class Memory(Record):
     test_since: int | None = None
     rest_until: int | None = None
     lost_tests: int = 0
+    test_resized: bool = False
+    stepped_down: int | None = None
+    ledger: list[Day] = Field(default_factory=list)
 
 
 class State(Record):

@@ -14,7 +14,7 @@ from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Table
 from floorwise.learn.linear.design import Problem, fit_encoder
 from floorwise.learn.linear.ridge import solve_ridge
-from floorwise.learn.linear.search import CONVEX_START, Search, Settings, Solver, Trial, anchor_of, solve
+from floorwise.learn.linear.search import CONVEX_START, Attempt, Search, Solver, Tuning, anchor_of, solve
 from floorwise.learn.scaling import SHADE, HeldOut, exact_scale, steady_scale, within_limits
 from floorwise.policies.encoding import Encoder
 from floorwise.policies.limits import Limits
@@ -80,7 +80,7 @@ class LinearFit:
     """The model, and what was chosen on the way."""
 
     model: LinearModel
-    settings: Settings
+    settings: Tuning
     history: list[float]
     held_out: HeldOut
 
@@ -109,7 +109,7 @@ def fit_linear(auctions: TrainingSet, limits: Limits, request: Request, bases: B
         basis, solver = options[0], request.solver or "dc"
         solver = "ridge" if basis.link == "log" and solver == "dc" else solver
         shape, alpha = request.shape(solver), 1.0 if request.alpha is None else request.alpha
-        settings = Settings(solver, alpha, (0.5 if solver == "convex" else 0.1) if shape is None else shape)
+        settings = Tuning(solver, alpha, (0.5 if solver == "convex" else 0.1) if shape is None else shape)
         problem = _problem(basis, scaled)
         coef, history = _solve_afresh(problem, basis.link, settings, alpha, [])
         held, floors = np.arange(len(auctions)), through_link(problem.matrix @ coef, basis.link)
@@ -164,7 +164,7 @@ def _folds(auctions: TrainingSet) -> list[Mask]:
     return [fold == index for index in range(4)]
 
 
-def _choose(auctions: TrainingSet, bases: list[Basis], request: Request) -> tuple[Basis, Search, Trial]:
+def _choose(auctions: TrainingSet, bases: list[Basis], request: Request) -> tuple[Basis, Search, Attempt]:
     """Return the best basis, with its search and best trial. The earlier wins a tie."""
     width = max(len(each.whitening) if each.whitening is not None else each.encoder.width for each in bases)
     sample = auctions.at_most(40_000 if request.quick else min(max(50_000, 30 * width), 300_000), _SAMPLE)
@@ -180,7 +180,7 @@ def _choose(auctions: TrainingSet, bases: list[Basis], request: Request) -> tupl
             and not (request.quick and len(sample) > 5000)
         ):
             solvers += ["convex", "dc"]  # each of their steps costs the square of the width
-        trials: list[Trial] = []
+        trials: list[Attempt] = []
         for solver in solvers:
             leader = max(trials, key=lambda trial: trial.total) if solver == "dc" and trials else None
             trials.append(search.best(solver, request.alpha, request.shape(solver), leader))
@@ -189,7 +189,7 @@ def _choose(auctions: TrainingSet, bases: list[Basis], request: Request) -> tupl
 
 
 def _solve_afresh(
-    problem: Problem, link: Link, settings: Settings, ridge_alpha: float, starts: list[Floats]
+    problem: Problem, link: Link, settings: Tuning, ridge_alpha: float, starts: list[Floats]
 ) -> tuple[Floats, list[float]]:
     """Solve on all of ``problem``, from whichever of the folds' fits does best on it."""
     anchor = anchor_of(problem, link, solve_ridge(problem, link, [ridge_alpha])[0])

@@ -28,7 +28,7 @@ _SIGMAS = (1.0, 0.5, 0.25, 0.1, 0.04, 0.015, 0.005)  # as shares of the ridge fi
 
 
 @dataclass(frozen=True)
-class Settings:
+class Tuning:
     """A solver and its arguments. ``shape`` is gamma, the convex mix or the smoothing's sigma."""
 
     solver: Solver
@@ -36,14 +36,14 @@ class Settings:
     shape: float = 0.0
 
 
-CONVEX_START = Settings("convex", 1.0, 0.2)
+CONVEX_START = Tuning("convex", 1.0, 0.2)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Settings, the coefficients that they gave on each fold, and how those did on the held-out auctions."""
+class Attempt:
+    """Tuning, the coefficients that they gave on each fold, and how those did on the held-out auctions."""
 
-    settings: Settings
+    settings: Tuning
     coefs: list[Floats]
     shape: Floats  # the held-out floors, before scaling
     scale: float
@@ -63,7 +63,7 @@ def anchor_of(problem: Problem, link: Link, ridge: Floats) -> Floats:
 
 
 def solve(
-    problem: Problem, link: Link, settings: Settings, anchor: Floats, start: Floats, quick: bool = False
+    problem: Problem, link: Link, settings: Tuning, anchor: Floats, start: Floats, quick: bool = False
 ) -> tuple[Floats, list[float]]:
     """Run a solver. Return the coefficients, and the objective after each round where there is one."""
     if settings.solver == "dc":
@@ -88,33 +88,33 @@ class Search:
             np.concatenate([getattr(test, name) for test in self._tests]) for name in ("top", "second", "weight")
         )
         self.ridge_alpha, ridges, self._error = self._best_ridge()
-        self._ridge = self._score(Settings("ridge", self.ridge_alpha), ridges)
+        self._ridge = self._score(Tuning("ridge", self.ridge_alpha), ridges)
         self._anchors = [anchor_of(fit, link, ridge) for fit, ridge in zip(self._fits, ridges, strict=True)]
 
-    def best(self, solver: Solver, alpha: float | None, shape: float | None, after: Trial | None = None) -> Trial:
+    def best(self, solver: Solver, alpha: float | None, shape: float | None, after: Attempt | None = None) -> Attempt:
         """Return the solver's best trial. An argument that is given stays as it is.
 
         DC only finds the nearest optimum, so it starts from ``after``, or the better of two convex fits.
         """
         if solver == "ridge":
-            return self._ridge if alpha is None else self._run(Settings("ridge", alpha))
+            return self._ridge if alpha is None else self._run(Tuning("ridge", alpha))
         if solver == "smooth":
             return self._best_smooth(alpha)
         if solver == "dc" and after is None:
             after = max(self._ridge, self._run(CONVEX_START), key=lambda trial: trial.total)
         shapes = (_GAMMAS if solver == "dc" else _MIXES) if shape is None else (shape,)
-        best = _climb(shapes, lambda each, _: self._run(Settings(solver, 1.0 if alpha is None else alpha, each), after))
+        best = _climb(shapes, lambda each, _: self._run(Tuning(solver, 1.0 if alpha is None else alpha, each), after))
         if alpha is None:
             found = best.settings
             best = _climb((30.0, 1000.0), lambda each, _: self._run(replace(found, alpha=each), after), best, 1)
         return best
 
-    def _best_smooth(self, alpha: float | None) -> Trial:
+    def _best_smooth(self, alpha: float | None) -> Attempt:
         """Sharpen the smoothing step by step, each fit starting from the last, under a light and a heavy pull."""
 
-        def path(pull: float) -> Trial:
-            def step(share: float, last: Trial | None) -> Trial:
-                return self._run(Settings("smooth", pull, share * self._error), last)
+        def path(pull: float) -> Attempt:
+            def step(share: float, last: Attempt | None) -> Attempt:
+                return self._run(Tuning("smooth", pull, share * self._error), last)
 
             return _climb(_SIGMAS, step)
 
@@ -137,7 +137,7 @@ class Search:
         typical = 1.48 * float(np.median(np.abs(error[weight > 0, at]))) if weight.any() else 1.0
         return _RIDGE_ALPHAS[at], [path[at] for path in paths], max(typical, 1e-4)
 
-    def _run(self, settings: Settings, after: Trial | None = None) -> Trial:
+    def _run(self, settings: Tuning, after: Attempt | None = None) -> Attempt:
         def fit(fold: int) -> Floats:
             anchor = self._anchors[fold]
             start = anchor if after is None else after.coefs[fold]
@@ -145,21 +145,21 @@ class Search:
 
         return self._score(settings, in_threads(fit, range(len(self._fits))))
 
-    def _score(self, settings: Settings, coefs: list[Floats]) -> Trial:
+    def _score(self, settings: Tuning, coefs: list[Floats]) -> Attempt:
         scores = [test.matrix @ coef for test, coef in zip(self._tests, coefs, strict=True)]
         shape = through_link(np.concatenate(scores), self.link)
         scale = steady_scale(shape, GainCurves(self._top, self._second), self._weight) if self._calibrate else SHADE
-        return Trial(
+        return Attempt(
             settings, coefs, shape, scale, self._weight * second_price_revenue(scale * shape, self._top, self._second)
         )
 
 
 def _climb(
     values: Sequence[float],
-    attempt: Callable[[float, Trial | None], Trial],
-    best: Trial | None = None,
+    attempt: Callable[[float, Attempt | None], Attempt],
+    best: Attempt | None = None,
     patience: int = 2,
-) -> Trial:
+) -> Attempt:
     """Try the values in order, each knowing the last trial, until ``patience`` in a row fail to improve."""
     last, misses = best, 0
     for value in values:

@@ -59,14 +59,14 @@ class SparkEngine:
         from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
         step("RowQuery the rows on Spark")
-        self._empty = scan(next(raw.db.batches(schema.query.sql, 1)), schema, 0, -1, 0)[0].slice(0, 0)
+        self._empty = scan(next(raw.db.batches(schema.query.sql, 1)), schema, -1, 0)[0].slice(0, 0)
         columns = from_arrow_schema(self._empty.schema.append(pa.field("tally", pa.binary())))
         cells, layout = self._cells, to_arrow_schema(columns)
 
         def clean(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             tally = Scan()
             for _, batch in cells.select(batches, schema.query.sql):
-                rows, _, found = scan(batch, schema, 0, -1, -len(batch))
+                rows, _, found = scan(batch, schema, -1, -len(batch))
                 tally.add(found)
                 yield rows.append_column("tally", pa.nulls(len(rows), pa.binary())).cast(layout)
             yield pa.RecordBatch.from_pylist([{"tally": pickle.dumps(tally)}], layout)

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.files.documents import dig, entries, objects
-from floorwise.logs.formats.flat import Row, price, size, slot_rows, text
+from floorwise.logs.formats.flat import Row, digest, price, size, slot_rows, text
 
 _UNDER_FLOOR = "Bid does not meet price floor"
 _KEYS = {"adUnitCodes", "adUnits", "bidsReceived", "bidderRequests"}
@@ -29,8 +29,13 @@ def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
         if event is None or event.get("auctionStatus", "completed") != "completed":
             yield "", [{"left_out": "not-an-auction"}]
         else:
+            # The collector may get a large event in pieces, each with some of its ad units.
             rows = list(_rows(event)) or [{"left_out": "not-an-auction"}]
-            yield f"{text(event['auctionId'])} {text(event.get('timestamp'))}", rows
+            yield (
+                f"{text(event['auctionId'])} {text(event.get('timestamp'))} "
+                f"{digest(event.get('adUnitCodes')) * ('received' in event)}",
+                rows,
+            )
 
 
 def _rows(event: dict[str, Any]) -> Iterator[Row]:
@@ -46,7 +51,7 @@ def _rows(event: dict[str, Any]) -> Iterator[Row]:
     listed = event.get("adUnitCodes")
     silent = (text(each.get("adUnitCode")) for each in objects(event, "noBids"))
     page = {
-        "time": text(event.get("timestamp")) or text(event.get("auctionEnd")),
+        "time": text(event.get("received")) or text(event.get("timestamp")) or text(event.get("auctionEnd")),
         "domain": text(event.get("domain")) or _hostname(dig(event, "bidderRequests", 0, "refererInfo")),
         "country": text(event.get("country")),
         "deviceType": text(event.get("deviceType")),
