@@ -138,6 +138,6 @@ def run(results: Results) -> None:
         list(losses),
         [[f"{each:.2%}" for each in losses.values()]],
     )
-    results.at_least("Second price, worst market", min(each["floorwise"] for each in shares[:2]), 0.8)
-    results.at_least("First price, bidders adjust", shares[2]["floorwise"], 0.6)
+    results.at_least("Second price, worst market", min(each["floorwise"] for each in shares[:2]), 0.97)
+    results.at_least("First price, bidders adjust", shares[2]["floorwise"], 0.95)
     results.at_most("Share lost, bidders ignore floors", losses["floorwise"], 0.005)

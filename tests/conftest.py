@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -6,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from benchmarks.trials import frame_of
 from floorwise.cli.main import run
@@ -84,3 +87,23 @@ def by_bid():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Find an outside program by any of its names. Without it a test skips, except in CI."""
+
+    def find(*names):
+        if path := next(filter(None, map(shutil.which, names)), None):
+            return path
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+
+    return find
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    path = program("chromium", "chromium-browser", "google-chrome")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=quiet) as running:
+        yield running

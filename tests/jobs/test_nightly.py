@@ -13,6 +13,7 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
+from floorwise.jobs.nightly.belief import Running
 from floorwise.jobs.nightly.store import VERSION, Store
 from floorwise.policies.rules import contexts_between
 from floorwise.simulate.bidding import served
@@ -260,3 +261,75 @@ def test_floors_that_pay_through_the_fallback_do_not_step_down(cli):
     for _ in range(3):
         assert seller.trade().run().status == 0
     assert max(seller.tables, key=lambda table: table.share).default >= 0.8
+
+
+def test_the_ledger_holds_the_true_gain_and_comes_first(cli):
+    seller = Seller(cli)
+    Path("floorwise.toml").write_text('report = "night.html"\n' + Path("floorwise.toml").read_text())
+    seller.trade(auctions=20_000).run()
+    (table,), sample = seller.tables, draw("level", 20_000, days=1, first_day=1)
+    top, second = sample.bids.T
+    floors = table.predict(sample.features)
+    truth = table.share * (np.where(top >= floors, np.maximum(floors, second), 0) - second).sum() / 1000
+    night = seller.trade(auctions=20_000).run().json
+    (day,) = night["ledger"]["days"]
+    assert (next(iter(night)), day["day"]) == ("ledger", "2026-01-02")
+    assert 0 < day["gain_interval"][0] < truth < day["gain_interval"][1]
+    assert day["exploring_cost"] == pytest.approx(day["gain"] / 4, rel=0.1)
+    assert "over the control" in Path("night.html").read_text()
+
+
+def test_floors_that_lose_in_the_ad_server_step_down(seller):
+    Path("floorwise.toml").write_text(Path("floorwise.toml").read_text() + '[revenue]\nfiles = "report.csv"')
+    (before,), arms = seller.tables, pd.read_csv(f"logs/{seller.trade(auctions=30_000).day - 1}.csv").groupby("arm")
+    money = {
+        name.strip("()"): count * (2.0 if "control" in name else 1.0) / 1000
+        for name, count in arms.auction_id.nunique().items()
+    }
+    pd.DataFrame({"date": "2026-01-02", "fw_arm": [*money], "revenue": [*money.values()]}).to_csv("report.csv")
+    night = seller.run().json
+    assert (night["ledger"]["days"][0]["source"], night["ledger"]["total"]["lift"]) == (
+        "ad-server",
+        pytest.approx(-0.4, abs=0.03),
+    )
+    assert seller.tables[0].prices.sum() < 0.85 * before.prices.sum()
+
+
+def test_forged_events_are_refused_or_move_floors_by_at_most_max_change(seller):
+    (before,) = seller.tables
+    real = pd.read_csv(f"logs/{seller.trade().day - 1}.csv")
+    forged = real.assign(auction_id=real.auction_id + 10**9, bid=real.bid * 3)
+    forged.assign(time=real.time.iloc[100]).to_csv("logs/forged.csv", index=False)
+    assert seller.run().json["error"]["code"] == "burst"
+    forged.to_csv("logs/forged.csv", index=False)  # spread over the day, they look like real traffic
+    assert seller.run().status == 0
+    contexts = contexts_between(before, seller.tables[0])
+    assert np.abs(seller.tables[0].predict(contexts) / before.predict(contexts) - 1).max() <= 0.2 + 1e-9
+
+
+def test_a_running_estimate_may_be_looked_at_every_night(rng):
+    wrong = 0
+    for errors in rng.uniform(0.01, 0.2, (400, 30)):  # as the arms' shares change
+        values = rng.normal(0, errors)
+        looks = (Running.of(zip(range(k, 0, -1), values, errors, strict=False), 14) for k in range(1, 31))
+        wrong += any(each.interval[0] > 0 for each in looks)
+    assert wrong <= 0.06 * 400
+    assert Running.of([(age, 0.05, 0.02) for age in range(10)], 14).interval[0] > 0
+
+
+def test_a_test_that_cannot_finish_is_not_started(cli):
+    seller = Seller(cli, "adjust")
+    Path("floorwise.toml").write_text(
+        'window = "2d"\n' + Path("floorwise.toml").read_text().replace("max_loss = 0.1", "max_loss = 0.005")
+    )
+    night = seller.trade(auctions=8000).run().json
+    assert (night["action"], seller.tables) == ("keep", [])
+    assert "auctions a day" in night["message"]
+
+
+def test_init_writes_settings_that_run(cli):
+    seller = Seller(cli).trade()
+    assert "exists" in cli("init logs/0.csv --auction second-price").err
+    Path("floorwise.toml").unlink()
+    assert cli("init logs/0.csv --auction second-price --price-unit cpm --for prebid-js").status == 0
+    assert seller.run().json["action"] == "publish"

@@ -1,16 +1,14 @@
 """floorwise beside real Prebid.js."""
 
 import json
-import os
 import random
-import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 import floorwise as fw
+from floorwise.jobs.serve.events import kept_of
 from floorwise.policies.rules import RulesModel, RuleTable
 
 HERE = Path(__file__).parent
@@ -24,13 +22,12 @@ VALUES = {
 
 
 @pytest.fixture(scope="module")
-def prebid():
-    if not shutil.which("node") and not os.environ.get("CI"):
-        pytest.skip("Node is not installed, so real Prebid.js cannot run")
+def prebid(program):
+    node = program("node")
     assert (HERE / "node_modules").is_dir(), "run `make setup`"
 
     def visit(pages):
-        done = subprocess.run(["node", HERE / "auctions.js"], input=json.dumps(pages), capture_output=True, text=True)
+        done = subprocess.run([node, HERE / "auctions.js"], input=json.dumps(pages), capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
@@ -107,11 +104,10 @@ def test_events_read_back_to_the_bids_that_went_in(prebid, write, collector):
     floors = {"data": {"floorsSchemaVersion": 2, "skipRate": 0, "modelGroups": [group]}}
     auctions = [random_slots(rng) for _ in range(20)]
     page = {"url": "https://www.example.com/a", "floors": floors, "auctions": auctions, "adjustment": 0.5}
-    if collector:
-        guide = (HERE.parents[1] / "docs" / "prebid.md").read_text(encoding="utf-8")
-        page["script"] = re.search(r"```js\n(.*?)```", guide, re.DOTALL)[1]
     skipping = page | {"floors": {"data": floors["data"] | {"skipRate": 100}}}
     events, skipped = prebid([page, skipping])
+    if collector:
+        events = [kept_of(each) | {"domain": "www.example.com"} for each in events]
     log = fw.read_log(write("events.jsonl", "\n".join(map(json.dumps, events))), auction="first-price")
 
     def net(bid):

@@ -1,29 +1,16 @@
 """The report in real Chromium."""
 
-import os
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import floorwise as fw
 from floorwise.policies.policy import table_policy
 from floorwise.policies.rules import RuleTable
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 TERMS = "--currency USD --price-unit cpm --report report.html --json"
 pytestmark = pytest.mark.xdist_group("report")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not path and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as running:
-        yield running
 
 
 @pytest.fixture
