@@ -15,7 +15,7 @@ from floorwise.core.dataset import Dataset
 
 #: The arm of auctions that were left without a floor at random, and of those that had none for any other reason.
 CONTROL, NOT_FLOORED = "(control)", "(not floored)"
-_PER_AUCTION = ("time", "floor", "weight", "arm", "booked", "paid", "sold_elsewhere", "id_hash", "row_hash")
+_PER_AUCTION = ("time", "floor", "weight", "arm", "booked", "paid", "sold_elsewhere", "pivot", "id_hash", "row_hash")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,8 @@ class Auctions:
         The revenue that was booked; and the highest price that a winner paid, 0 if there was none.
     sold_elsewhere : array
         Whether demand that the log does not show beat all of these bids.
+    pivot : array
+        For tenders that have been turned into sales, the cost of buying elsewhere. Bids and floors are savings on it.
     id_hash, row_hash : arrays
         A hash of the auction's id; or, in a log that has no ids and lies in parts, of its row.
     """
@@ -49,6 +51,7 @@ class Auctions:
     booked: Floats | None = None
     paid: Floats | None = None
     sold_elsewhere: Mask | None = None
+    pivot: Floats | None = None
     id_hash: Keys | None = None
     row_hash: Keys | None = None
 
@@ -84,6 +87,10 @@ class Auctions:
         if self.arm is None:
             return np.zeros(len(self), np.bool_)
         return np.array([*(level in names for level in self.arm.levels), False])[self.arm.codes]
+
+    def mirrored(self, prices: Floats) -> Floats:
+        """Return a reserve for each auction in the terms of its bids. A ceiling of 0 or NaN is none."""
+        return prices if self.pivot is None else np.where(prices > 0, np.maximum(self.pivot - prices, 0.0), 0.0)
 
     @cached_property
     def demand(self) -> Bids:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.core.columns import Categories, Column, Rows, Table, join_columns, take_or_missing
+from floorwise.core.columns import BIDDER, Categories, Column, Rows, Table, join_columns, take_or_missing
 from floorwise.core.ragged import owners, starts_of, take_runs
 
-_PER_BID = ("amount", "bidder", "won", "accepted", "floor")
+_PER_BID = ("amount", "bidder", "won", "accepted", "floor", "quality", "slots")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Bids:
         Whether a bidder may have several bids in one auction. ``distinct`` keeps only its best.
     complete : bool
         False if the log has only the top two bids.
+    quality, slots : arrays or None
+        In a position auction: each ad's click rate in a slot of weight 1, and how many slots its auction has.
     """
 
     amount: Floats
@@ -47,6 +49,8 @@ class Bids:
     columns: dict[str, Column] = field(default_factory=dict)
     has_repeats: bool = False
     complete: bool = True
+    quality: Floats | None = None
+    slots: Floats | None = None
 
     @classmethod
     def from_top_two(cls, top: Floats, second: Floats) -> Bids:
@@ -115,9 +119,14 @@ class Bids:
         """Return, of labels given for each bid, that of each auction's top bid."""
         return Categories(self.at_rank(0, column.codes, -1), column.levels)
 
+    @property
+    def described(self) -> dict[str, Column]:
+        """All that a floor for one bid may depend on: ``columns``, and the bidder."""
+        return self.columns if self.bidder is None else {BIDDER: self.bidder} | self.columns
+
     def top_columns(self, names: Iterable[str]) -> dict[str, Column]:
-        """Return what these of ``columns`` say of each auction's top bid."""
-        return {name: self.of_top(Table(len(self.amount), self.columns).categories(name)) for name in names}
+        """Return what these of the ``described`` columns say of each auction's top bid."""
+        return {name: self.of_top(Table(len(self.amount), self.described).categories(name)) for name in names}
 
     def take(self, rows: Rows) -> Bids:
         """Return the bids of those auctions."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ import numpy as np
 from floorwise.auction.losses import second_price_revenue, sells
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import Rows
+from floorwise.core.compiled import kernel
 from floorwise.core.ragged import owners, starts_of, take_runs
 
 
@@ -85,6 +86,10 @@ class GainCurves:
         """Return the points past which sales are lost: each one's auction, its reserve, and the share at stake."""
         return slice(None), self.top, self.top > 0
 
+    def kinks(self) -> list[Floats]:
+        """Return, for each auction, the reserves at which its curve may jump or bend."""
+        return [self.top, self.second]
+
     @property
     def peaks(self) -> Floats:
         """The most that any reserve earns in each auction."""
@@ -141,10 +146,13 @@ class KnottedCurves(GainCurves):
             slope = (upper - lower) / np.where(is_wide, 2 * gap, 1.0)
             below = np.where(is_wide, [upper - slope * (high - gap), slope, sold], line)
             line, steps = below, [*steps, below - line]
-        changes = np.stack(steps, axis=2)
-        used = changes.any(axis=0)
-        level, slope, sales = changes[:, used]
-        return cls(top, second, Knots(starts_of(used.sum(axis=1)), points[:, :-1][used], level, slope, sales))
+        return cls.of_rows(top, second, points[:, :-1], *np.stack(steps, axis=2))
+
+    @classmethod
+    def of_rows(cls, top: Floats, second: Floats, *columns: Floats) -> KnottedCurves:
+        """Build from the knots' ``at``, ``level``, ``slope`` and ``sales``, each with a row for each auction."""
+        used = (columns[0] > 0) & np.any(columns[1:], axis=0)
+        return cls(top, second, Knots(starts_of(used.sum(axis=1)), *(each[used] for each in columns)))
 
     @cached_property
     def auction(self) -> Ints:
@@ -152,26 +160,35 @@ class KnottedCurves(GainCurves):
         return owners(self.knots.starts)
 
     def earned(self, floors: Floats | float) -> Floats:
-        own = np.maximum(np.broadcast_to(floors, len(self.top))[self.auction], 0.0)
-        return self._summed(self.knots.level + self.knots.slope * own, own)
+        return self._summed(self.knots.level, self.knots.slope, floors)
 
     def sold(self, floors: Floats | float) -> Floats:
-        return self._summed(self.knots.sales, np.broadcast_to(floors, len(self.top))[self.auction])
+        return self._summed(self.knots.sales, np.empty(0), floors)
 
     def mean_earned(self, prices: Floats, weight: Floats) -> Floats:
-        knots, own = self.knots, weight[self.auction] / weight.sum()
-        level, slope = (weight_at_or_above(knots.at, own * each, prices) for each in (knots.level, knots.slope))
-        return level + slope * prices
+        level, slope = self._reaching(prices, weight, self.knots.level, self.knots.slope)
+        return (level + slope * prices) / weight.sum()
+
+    def total_sold(self, prices: Floats, weight: Floats) -> Floats:
+        return self._reaching(prices, weight, self.knots.sales)[0]
+
+    def _reaching(self, prices: Floats, weight: Floats, *values: Floats) -> list[Floats]:
+        """Return, for each price, the weighted sums of these values over the knots at or above it."""
+        ordered, own = np.sort(prices), weight[self.auction]
+        place, asked = np.searchsorted(ordered, self.knots.at, "right"), np.searchsorted(ordered, prices, "right")
+        return [np.cumsum(np.bincount(place, own * each, len(prices) + 1)[::-1])[::-1][asked] for each in values]
 
     def sale_points(self) -> tuple[Rows, Floats, Floats]:
         return self.auction, self.knots.at, self.knots.sales
 
+    def kinks(self) -> list[Floats]:
+        at, starts, counts = self.knots.at, self.knots.starts[:-1], np.diff(self.knots.starts)
+        ranks = np.arange(counts.max(initial=0))[:, None]
+        return list(at[np.minimum(starts + ranks, len(at) - 1)] * (ranks < counts))
+
     @property
     def peaks(self) -> Floats:
-        knots, peaks = self.knots, self.earned(0.0)
-        for rank in range(int(np.diff(knots.starts).max(initial=0))):
-            peaks = np.maximum(peaks, self.earned(knots.at.take(knots.starts[:-1] + rank, mode="clip")))
-        return peaks
+        return reduce(np.maximum, map(self.earned, self.kinks()), self.earned(0.0))
 
     def at_stake(self, floors: Floats) -> Floats:
         return self.earned(np.minimum(floors, self.top))
@@ -204,9 +221,20 @@ class KnottedCurves(GainCurves):
         level = knots.level + (knots.slope - knots.sales) * own
         return self._with(super().above(worth), knots._replace(at=knots.at - own, level=level))
 
-    def _summed(self, values: Floats, reserves: Floats) -> Floats:
-        return np.bincount(self.auction, values * (reserves <= self.knots.at), len(self.top)).astype(np.float64)
+    def _summed(self, level: Floats, slope: Floats, floors: Floats | float) -> Floats:
+        reserves = np.maximum(floors, np.zeros(len(self.top)))
+        return _sum_knots(self.knots.starts, self.knots.at, level, slope, reserves)
 
     @staticmethod
     def _with(summary: GainCurves, knots: Knots) -> KnottedCurves:
         return KnottedCurves(summary.top, summary.second, knots)
+
+
+@kernel
+def _sum_knots(starts: Ints, at: Floats, level: Floats, slope: Floats, reserves: Floats) -> Floats:
+    """Add up the knots that each auction's reserve does not pass. An empty ``slope`` is 0."""
+    total = np.zeros(len(reserves))
+    for i in range(len(reserves)):
+        for j in range(starts[i], starts[i + 1]):
+            total[i] += (level[j] + (slope[j] * reserves[i] if len(slope) else 0.0)) * (reserves[i] <= at[j])
+    return total

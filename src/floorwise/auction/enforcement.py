@@ -40,16 +40,16 @@ def let_in(bids: Bids) -> Mask | None:
     return np.any(shown, axis=0) if shown else None
 
 
-def as_enforced(bids: Bids, floors: Floats) -> Reserves:
+def as_enforced(bids: Bids, floors: Floats, mechanism: Mechanism) -> Reserves:
     """Return the reserves that were really in force. A bid that was accepted under its floor had none."""
     accepted = let_in(bids)
     if accepted is None:
         return Reserves(floors, bids.floor)
     own = floor_of_each_bid(bids, floors)
-    excused = accepted & (bids.amount < own)
+    excused = accepted & ~mechanism.admits(bids.amount, own)
     return Reserves(floors, np.where(excused, 0.0, own) if excused.any() else bids.floor)
 
 
 def as_it_ran(auctions: Auctions, mechanism: Mechanism) -> Sales:
     """Clear each auction under the floor that was really in force."""
-    return mechanism.sell(auctions.demand, as_enforced(auctions.demand, auctions.floors))
+    return mechanism.sell(auctions.demand, as_enforced(auctions.demand, auctions.floors, mechanism))

@@ -29,7 +29,7 @@ class FirstPrice(Mechanism):
         return 1
 
     @property
-    def once_adjusted(self) -> Mechanism:
+    def given_values(self) -> Mechanism:
         return SecondPrice()
 
     @property

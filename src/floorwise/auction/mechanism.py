@@ -6,16 +6,17 @@ A new kind of auction subclasses ``Mechanism`` and writes ``clear``. Everything 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves, KnottedCurves
 from floorwise.auction.losses import sells
-from floorwise.core.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import Rows, take_or_missing
 from floorwise.core.ragged import take_runs
 
@@ -32,6 +33,8 @@ class Sales:
         What each winner pays for one unit.
     units, share : arrays or numbers
         How many units each winner buys, and what share that is of all that its auction has on offer.
+    quoted : array or None
+        The price as a log would record it, if that is in another unit than ``price``.
     """
 
     bids: Bids
@@ -39,6 +42,7 @@ class Sales:
     price: Floats
     units: Floats | float = 1.0
     share: Floats | float = 1.0
+    quoted: Floats | None = None
 
     @cached_property
     def auction(self) -> Ints:
@@ -91,6 +95,10 @@ class Mechanism(ABC):
 
     #: What ``--auction`` and a model file call it.
     name: ClassVar[str]
+    #: Whether the log shows only what the winner had to bid, and never what it would have.
+    hides_top_bid: ClassVar[bool] = False
+    #: Whether the bids are offers to a buyer, and the reserve is a ceiling.
+    lowest_wins: ClassVar[bool] = False
 
     @abstractmethod
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
@@ -102,13 +110,39 @@ class Mechanism(ABC):
         return 2
 
     @property
-    def once_adjusted(self) -> Mechanism | None:
-        """None if bidders bid the same under any reserve.
+    def given_values(self) -> Mechanism | None:
+        """None if the logged bids are all that a replay needs.
 
-        If they shade their bids instead, the log hides their values. This is then the mechanism that earns, on those
-        values, what this one does once bidders have adjusted to a reserve.
+        Otherwise the log hides the bidders' values, because they shade their bids or the winner never shows its own.
+        This is then the mechanism that earns, on those values, what this one does in the long run.
         """
         return None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options of ``read_log`` that give this mechanism."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def curve_bytes(self) -> int:
+        """The memory that a fit needs for each bid, beyond what a second-price fit does."""
+        return 0
+
+    def merit(self, amount: Floats, quality: Floats | None) -> Floats:
+        """Return what ranks one bidder's several bids: above 0 for a real bid, and highest for its best."""
+        return amount
+
+    def admits(self, amount: Floats, reserves: Floats) -> Mask:
+        """Return which bids meet their reserve. A tie does."""
+        return amount >= reserves
+
+    def prepared(self, auctions: Auctions) -> Auctions:
+        """Return auctions that were just read, with their bids as ``clear`` takes them."""
+        return auctions
+
+    def measures(self, sales: Sales) -> dict[str, Floats]:
+        """Return, for each auction, what else than revenue such a seller watches."""
+        return {}
 
     @property
     def rivals_known(self) -> bool:
@@ -130,7 +164,7 @@ class Mechanism(ABC):
 
     def clear_by_bid(self, bids: Bids, reserves: Floats) -> Sales:
         """Run each auction with a reserve for each bid. Bids under their own leave, and the highest left sets it."""
-        passed = bids.amount >= reserves
+        passed = self.admits(bids.amount, reserves)
         left = bids.where(passed)
         return self.clear(left.distinct, left.at_rank(0, reserves[passed]))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Rows
@@ -10,14 +10,19 @@ from floorwise.core.columns import Rows
 
 @dataclass(frozen=True)
 class Payoff:
-    """The seller gets what the winners pay, and keeps what is not sold. ``unsold`` is that worth, for each auction."""
+    """The seller gets a ``share`` of what the winners pay, keeps what is not sold, and pays a ``fee`` either way.
+
+    ``unsold`` is the worth of what is kept, for each auction.
+    """
 
     unsold: Floats
+    share: float = 1.0
+    fee: float = 0.0
 
     def of(self, revenue: Floats, sold: Floats | Mask) -> Floats:
         """Return each auction's payoff, given its revenue and the share of its offer that was sold."""
-        return revenue + self.unsold * (1.0 - sold)
+        return self.share * revenue + self.unsold * (1.0 - sold) - self.fee
 
     def take(self, rows: Rows) -> Payoff:
         """Return the payoff in those auctions."""
-        return Payoff(self.unsold[rows])
+        return replace(self, unsold=self.unsold[rows])

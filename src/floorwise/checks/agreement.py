@@ -141,7 +141,9 @@ def _compared(mechanism: Mechanism, slack: float, part: Auctions) -> Sums:
     shown = np.zeros(len(part), np.bool_) if accepted is None else bids.at_rank(0, accepted)
     if part.paid is not None:
         shown |= part.paid > 0
-    under = bid_on & (bids.top + slack < part.floors * (1 - 1e-9)) & ~part.in_arms(CONTROL, NOT_FLOORED)
+    best = bids.amount.take(bids.starts[1:] - 1, mode="clip") if mechanism.lowest_wins and bid_on.any() else bids.top
+    under = bid_on & ~(mechanism.admits(best + slack, part.floors) | np.isclose(best + slack, part.floors, 1e-9, 0))
+    under &= ~part.in_arms(CONTROL, NOT_FLOORED)
     under &= accepted is not None or part.paid is not None
     sums: Sums = {
         "auctions": len(part),

@@ -16,7 +16,7 @@ from floorwise.core.arrays import Floats
 def highest_prices(sales: Sales) -> Floats:
     """Return the highest price that a winner pays in each auction, or 0."""
     prices = np.zeros(len(sales.bids))
-    np.maximum.at(prices, sales.auction, sales.price)
+    np.maximum.at(prices, sales.auction, sales.price if sales.quoted is None else sales.quoted)
     return prices
 
 
@@ -30,15 +30,27 @@ def why_winners_differ(auctions: Auctions, mechanism: Mechanism) -> tuple[str, s
     other_column = "If the column does not mark winners, pass --won none."
     if several.sum() > max(upset.sum(), fewer.sum()):
         cause = f"in {several.sum() / bid_on:.0%} of auctions several bids win, more than these rules allow"
-        return cause, f"This is another kind of auction, with several slots or items. {other_column}"
+        return (
+            cause,
+            "This is another kind of auction, with several slots or items: see --auction position and --slots. "
+            f"{other_column}",
+        )
     if fewer.sum() > upset.sum():
         cause = f"in {fewer.sum() / bid_on:.0%} of auctions a bid that should have won did not"
         return cause, f"Name the floor in force with --floor, or leave out what other demand took. {other_column}"
     if bids.won[bids.starts[1:][upset] - 1].sum() > 0.7 * upset.sum() > 0.35 * np.count_nonzero(bids.second):
         cause = "the marked winner is not the top bid, but the lowest"
-        return cause, "This is another kind of auction: a tender, in which a buyer looks for the lowest price."
+        return (
+            cause,
+            "This is another kind of auction: a tender, in which a buyer looks for the lowest price. Pass "
+            "--winner lowest.",
+        )
     cause = "the marked winner is often not the top bid, so bids are ranked by something besides their price"
-    return cause, f"Give as --bid the net price that they are ranked by. {other_column}"
+    return (
+        cause,
+        "Give as --bid the net price that they are ranked by, or for ads, pass --auction position and "
+        f"--quality. {other_column}",
+    )
 
 
 def why_prices_differ(

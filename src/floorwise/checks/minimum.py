@@ -12,7 +12,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, fold, is_times
 
-_FLOOR_NAME = re.compile(r"floor|reserve|minimum|^min(bid|price|cpm)|(open|opening|start|starting)(bid|price)")
+_FLOOR_NAME = re.compile(r"floor|reserve|minimum|^min(bid|price|cpm)|(open|opening|start|starting)(bid|price|$)")
 _CEILING_NAME = re.compile(r"reserve|ceiling|budget")
 _ENOUGH = 30
 

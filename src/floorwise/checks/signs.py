@@ -14,7 +14,7 @@ from floorwise.auction.mechanism import Mechanism
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import Notice
 
-IGNORED = "bidders-ignore-floors"
+IGNORED, NO_UNSOLD = "bidders-ignore-floors", "no-unsold-lots"
 _ENOUGH = 30
 _OTHER_UNIT = 20  # times a rival's bid; without bidders' names, ten times that
 
@@ -23,12 +23,23 @@ def signs_in(auctions: Auctions, mechanism: Mechanism | None) -> Iterator[Notice
     """Yield a warning for each sign."""
     bids = auctions.bids.distinct
     contested, bid_on = bids.second > 0, np.count_nonzero(bids.top)
-    if contested.sum() >= _ENOUGH and _one_step_apart(bids.top[contested], bids.second[contested]):
+    is_open, is_tender = (mechanism.hides_top_bid, mechanism.lowest_wins) if mechanism else (False, False)
+    if is_open and bid_on == len(bids):
+        yield Notice(
+            NO_UNSOLD,
+            "Every lot in this log drew a bid, so the lots that did not sell seem to be missing. Without them, "
+            "it cannot show what an opening price costs in lost sales. Export the unsold lots too.",
+        )
+    if (
+        not (is_open or is_tender)
+        and contested.sum() >= _ENOUGH
+        and _one_step_apart(bids.top[contested], bids.second[contested])
+    ):
         yield Notice(
             "hidden-top-bid",
             "This looks like another kind of auction: an ascending or proxy one. The top bid is nearly always one step "
             "above the second, so the winner's true maximum is hidden, and a replay cannot show what a higher floor "
-            "would earn. Export the bidders' maximum bids if you can.",
+            "would earn. Pass --auction ascending, or export the bidders' maximum bids.",
         )
     if bid_on >= _ENOUGH and contested.sum() < 0.01 * bid_on:
         yield Notice(
@@ -41,7 +52,7 @@ def signs_in(auctions: Auctions, mechanism: Mechanism | None) -> Iterator[Notice
             "another-unit",
             f"{who}, so some prices are probably in another unit or currency. Convert them, and fit again.",
         )
-    if mechanism and mechanism.once_adjusted and _ignore_floors(bids, auctions.floors):
+    if mechanism and mechanism.given_values and not (is_open or is_tender) and _ignore_floors(bids, auctions.floors):
         yield Notice(
             IGNORED,
             "These bidders ignore floors: as many bids fall just under the floor as just above it. That contradicts "

@@ -18,6 +18,7 @@ from floorwise.cli.options import (
     PolicyName,
     Report,
     Seed,
+    as_fitted,
     check_outputs,
     code_columns,
     output,
@@ -137,7 +138,7 @@ def backtest(
     check_outputs(context, report)
     chosen, baseline = as_policy(policy, field_map), None if against is None else as_policy(against, field_map)
     with showing_progress():
-        log = read_with(logs, options, code_columns(chosen, baseline))
+        log = read_with(logs, as_fitted(options, chosen), code_columns(chosen, baseline))
         result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **limits)
     show.report(result, report)
     print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")

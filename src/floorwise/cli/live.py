@@ -17,6 +17,7 @@ from floorwise.cli.options import (
     Logs,
     PolicyName,
     Report,
+    as_fitted,
     check_outputs,
     code_columns,
     number_list,
@@ -79,7 +80,7 @@ def plan(
     outputs = {floors: target_for(floors, target)} | ({csv: target_for(csv, "csv")} if csv else {})
     chosen, baseline = as_policy(policy, field_map), None if against is None else as_policy(against, field_map)
     with showing_progress():
-        log = read_with(logs, options, code_columns(chosen, baseline))
+        log = read_with(logs, as_fitted(options, chosen), code_columns(chosen, baseline))
         place = Destination(None, as_field_map(field_map), as_names(custom_fields))
         found = write_plan(chosen, log, baseline, design, place, outputs)
     print_json(_document(found) | {"output": str(floors)}) if as_json else show_live.plan(found, floors)

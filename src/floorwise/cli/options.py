@@ -48,11 +48,21 @@ _TABLE: dict[str, tuple[Any, str]] = {
     "price_ladder": (str, "Make every floor one of these, such as 0.1,0.25,0.5."),
 }
 _LIMITS: dict[str, tuple[Any, str]] = {
-    "unsold_value": (float, "What an item is worth to you if it does not sell."),
+    "unsold_value": (
+        float,
+        "What an item is worth to you if it does not sell. In tenders, the cost of buying elsewhere.",
+    ),
     "unsold_value_column": (str, "The column that holds that worth for each item."),
     "min_sell_rate": (float, "The share of all auctions that must sell, such as 0.8."),
+    "min_click_share": (float, "In a position auction, the share of the clicks that must remain."),
     "min_floor": (float, "The lowest floor allowed."),
     "max_floor": (float, "The highest floor allowed."),
+    "multiple_of": (str, "Make floors multiples of this column, such as an estimate."),
+    "max_floor_column": (str, "The column that no floor may exceed, such as the low estimate."),
+    "commission": (float, "The share of each price that you give up, such as 0.1."),
+    "buyers_premium": (float, "The share of each price that you get on top of it."),
+    "listing_fee": (float, "What you pay for each auction, sold or not."),
+    "relist": (float, "What listing an unsold lot again is worth, as a share of listing it today, such as 0.8."),
 }
 
 
@@ -89,7 +99,7 @@ def _gathered(
 
 def reads_logs(only: Iterable[str] = LogOptions.model_fields) -> Callable[[Command], Command]:
     """Give a command the log options. It gets them validated, as ``options``."""
-    kinds = {"rate": list[str], "increment": float}
+    kinds: dict[str, Any] = {"rate": list[str]}
     options = {name: (kinds.get(name, str), LogOptions.model_fields[name].description or "") for name in only}
     options["settings"] = (Path, "A TOML file of these options.")
 
@@ -106,8 +116,11 @@ def takes_limits(command: Command) -> Command:
 
 
 def takes_fallback(command: Command) -> Command:
-    """Give a command the options for what an unsold item is worth. It gets them as ``limits``."""
-    options = {name: _LIMITS[name] for name in ("unsold_value", "unsold_value_column")}
+    """Give a command the options for what a sale and an unsold item are worth. It gets them as ``limits``."""
+    options = {
+        name: _LIMITS[name]
+        for name in ("unsold_value", "unsold_value_column", "commission", "buyers_premium", "listing_fee")
+    }
     return _gathered(command, "limits", "The seller's limits", options, lambda values: Limits(**values))
 
 
@@ -145,3 +158,12 @@ def check_outputs(context: typer.Context, *outputs: Path | None) -> None:
         check_output(path, inputs)
         if path.resolve() in (each.resolve() for each in named[:index]):
             raise InputError("bad-output", f"{path} is named for two outputs. Give two files.")
+
+
+def as_fitted(options: LogOptions, policy: Policy) -> LogOptions:
+    """Return the options with the rules of the auction that a model was fitted for, unless they give others."""
+    return (
+        options.remembering(policy.training.auction, policy.training.mechanism)
+        if policy.training and policy.training.mechanism
+        else options
+    )

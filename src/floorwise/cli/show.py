@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import floorwise
 from floorwise.cli.terminal import print_table, say
-from floorwise.core.words import BASELINES, lift_text, price, unit
+from floorwise.core.words import BASELINES, NEXT_STEPS, SCENARIOS, in_terms, lift_text, price, unit
 from floorwise.logs.audit import audit_facts
 
 if TYPE_CHECKING:
@@ -25,11 +27,11 @@ def audit(found: Audit) -> None:
     print_table(("", ""), audit_facts(found), numeric=False)
 
 
-def _rules(result: Backtest) -> None:
+def _rules(result: Backtest, own: Callable[[str], str]) -> None:
     largest = sorted(result.rules, key=lambda each: -each.revenue_share)[:10]
     several = len({each.group for each in result.rules}) > 1
     print_table(
-        ("rule", "floor", "traffic", "revenue"),
+        ("rule", own("floor") + f", times {result.multiple_of}" * bool(result.multiple_of), "traffic", own("revenue")),
         (
             (
                 f"{each.group}: " * several + each.rule,
@@ -41,55 +43,78 @@ def _rules(result: Backtest) -> None:
         ),
     )
     dead = ", ".join(result.dead_rules[:3]) + ", ..." * (len(result.dead_rules) > 3)
-    more = f"These earn most, of {len(result.rules):,} rules; --json and --report list all. " * (len(result.rules) > 10)
+    more = f"These are the largest of {len(result.rules):,} rules. --json and --report list all. " * (
+        len(result.rules) > 10
+    )
     say(f"{more}The default takes {result.default_share:.1%} of traffic.")
     if dead:
-        say(f"Dead rules, which won no auction: {len(result.dead_rules):,} ({dead}).")
+        say(f"{len(result.dead_rules):,} rules never applied ({dead}).")
     say()
 
 
-def backtest(result: Backtest, constant: str) -> None:
-    """Print a backtest. ``constant`` says where the best constant came from."""
-    base, baseline = result.baseline_revenue, BASELINES[result.baseline]
-    span = f", {result.first_time[:10]} to {result.last_time[:10]}" if result.first_time and result.last_time else ""
-    say(f"Scored on {result.test_auctions:,} {result.auction} auctions{span}.")
+def advice(verdict: str, why: str, is_tender: bool, step: str | None = None) -> None:
+    """Open a result with what to do next, and why."""
+    say(f"Verdict: {verdict}. {in_terms(step or NEXT_STEPS[verdict], is_tender)}", "bold")
+    say(why)
     say()
-    rows = [
-        (f"baseline: {baseline}", base, result.baseline_sell_rate),
-        (f"{constant}: {price(result.constant_reserve)}", result.constant_revenue, result.constant_sell_rate),
+
+
+def backtest(result: Backtest, constant: str, facts: Sequence[str] = ()) -> None:
+    """Print a backtest. ``constant`` says where the best constant came from, and ``facts`` what was learned."""
+    base, baseline, own = (
+        result.baseline_revenue,
+        BASELINES[result.baseline],
+        partial(in_terms, is_tender=result.winner == "lowest"),
+    )
+    advice(result.verdict, result.why, result.winner == "lowest")
+    for each in result.scenarios:
+        say(own(f"Lift over {baseline} {SCENARIOS[each.name]}: ") + lift_text(each.lift, each.lift_interval))
+    if not result.scenarios:
+        say(own(f"Lift over {baseline}, with its 95% interval: ") + lift_text(result.lift, result.lift_interval))
+    say()
+    span = (
+        f", from {result.first_time[:10]} to {result.last_time[:10]}" if result.first_time and result.last_time else ""
+    )
+    for line in (*facts, own(f"Scored on {result.test_auctions:,} {result.auction} auctions{span}.")):
+        say(line)
+    say()
+    single = f"{constant}: {price(result.constant_reserve)}" + f" times '{result.multiple_of}'" * bool(
+        result.multiple_of
+    )
+    rows: list[tuple[str, float, float | None]] = [(f"baseline: {baseline}", base, result.baseline_sell_rate)]
+    rows += [(f"these floors, {SCENARIOS[each.name]}", each.revenue, each.sell_rate) for each in result.scenarios] or [
+        (single, result.constant_revenue, result.constant_sell_rate),
         ("these floors", result.revenue, result.sell_rate),
-        ("ceiling: every top bid", result.ceiling_revenue, None),
+        ("the most possible: every top bid", result.ceiling_revenue, None),
     ]
-    if result.revenue_if_bidders_adjust is not None:  # with bids as they were, the top bid is no ceiling
-        rows[1:] = [
-            ("these floors, if bidders don't react", result.revenue, result.sell_rate),
-            (
-                "these floors, if they fully adjust",
-                result.revenue_if_bidders_adjust,
-                result.sell_rate_if_bidders_adjust,
-            ),
-        ]
     print_table(
-        ("", f"per auction, in {unit(result.currency, result.price_unit)}", "lift", "sell rate"),
+        ("", own("revenue per auction") + f", in {unit(result.currency, result.price_unit)}", "lift", own("sell rate")),
         (
-            (name, price(earned), f"{earned / base - 1:+.1%}" if base else "", "" if rate is None else f"{rate:.1%}")
+            (
+                own(name),
+                price(earned),
+                f"{earned / base - 1:+.1%}" if base else "",
+                "" if rate is None else f"{rate:.1%}",
+            )
             for name, earned, rate in rows
         ),
     )
     say()
+    if result.outcomes:
+        changes = (
+            (each.name.replace("_", " "), price(each.baseline_value), price(each.value)) for each in result.outcomes
+        )
+        print_table((own("per auction"), "baseline", own("these floors")), changes)
+        say()
     if result.rules:
-        _rules(result)
+        _rules(result, own)
     if result.replay_check:
-        say(f"The replay {result.replay_check}.")
+        say(own(f"The replay {result.replay_check}."))
     if result.buyers and result.buyers[0].share:
         shares = (f"{each.name} {each.share:.0%}" for each in result.buyers[:5] if each.share >= 0.005)
         say(f"Who pays the gain: {', '.join(shares)}.")
-    if result.revenue_if_bidders_adjust is not None:
-        adjusted = lift_text(result.lift_if_bidders_adjust, result.lift_if_bidders_adjust_interval)
-        say(f"Lift over {baseline} if bidders don't react: {lift_text(result.lift, result.lift_interval)}")
-        say(f"Lift if bidders fully adjust: {adjusted}")
-    else:
-        say(f"Lift over {baseline}, with its 95% interval: {lift_text(result.lift, result.lift_interval)}")
+    if gone := [each.name for each in result.buyers if not each.wins]:
+        say(f"Who no longer wins anything: {', '.join(gone)}.")
     if result.bound and result.bound.vacuous:
         say(
             f"The best bound that applies ({result.bound.name}) says nothing: there are too few auctions for --max-bid."
@@ -99,19 +124,23 @@ def backtest(result: Backtest, constant: str) -> None:
             f"With {1 - result.bound.delta:.0%} confidence, independent auctions like these earn at least "
             f"{price(result.bound.value)} each ({result.bound.name})."
         )
-    say(f"Verdict: {result.verdict}. {result.why}", "bold")
 
 
 def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
     """Print a fit."""
     policy = result.policy
     assert policy.training is not None and policy.advice is not None
-    say(f"Read {found.auctions:,} auctions from {found.rows:,} rows.")
+    own = partial(in_terms, is_tender=found.winner == "lowest")
     special = {"none": "that no reserve does best", "rules": "a table of rules", "constant": "one floor for all"}
     learned = special.get(policy.method, f"{policy.method} floors")
-    say(f"Learned {learned} from {policy.training.auctions:,} of them.")
-    say(f"Features used: {', '.join(policy.features) or 'none'}")
-    backtest(result.backtest, "best constant")
+    facts = [
+        own(
+            f"Read {found.auctions:,} auctions from {found.rows:,} rows, and learned {learned} from "
+            f"{policy.training.auctions:,} of them."
+        ),
+        f"Features used: {', '.join(policy.features) or 'none'}.",
+    ]
+    backtest(result.backtest, "best constant", facts)
     lifts = {each.method: each.lift for each in result.methods}
     if lifts.get("rules") is not None and lifts.get("forest") is not None:
         say(f"The rule budget's cost: this table gains {lifts['rules']:+.1%}, and the forest {lifts['forest']:+.1%}.")
@@ -127,11 +156,12 @@ def explanation(found: Explanation) -> None:
         say(f"What each feature of this {found.method} model earns, on held-out auctions:")
         print_table(("feature", "revenue lost if shuffled"), ((k, f"{v:.2%}") for k, v in found.earnings.items()))
         return
-    say(f"Floor: {price(found.floor)}", "bold")
+    own = partial(in_terms, is_tender=found.winner == "lowest")
+    say(own(f"Floor: {price(found.floor)}"), "bold")
     if found.rule is not None:
         say(f"The rule that wins: {found.rule}")
     if found.revenue is not None:
-        say(f"Expect {found.sell_rate:.1%} to sell, and {price(found.revenue)} per auction.")
+        say(own(f"Expect {found.sell_rate:.1%} to sell, and a revenue of {price(found.revenue)} per auction."))
     if found.moves:
         say()
         rows = ((name, f"{'-' if move < 0 else '+'}{price(abs(move))}") for name, move in found.moves.items())
@@ -139,9 +169,9 @@ def explanation(found: Explanation) -> None:
     if found.curve:
         say()
         if found.curve_of == "all-auctions":
-            say("The average curve of the held-out auctions, scaled to this floor:")
+            say(own("The average curve of the held-out auctions, scaled to this floor:"))
         points = ((price(each["floor"]), price(each["revenue"]), f"{each['sell_rate']:.1%}") for each in found.curve)
-        print_table(("floor", "revenue", "sell rate"), points)
+        print_table([*map(own, ("floor", "revenue", "sell rate"))], points)
 
 
 def simulation(written: Simulation, path: Path) -> None:
@@ -151,6 +181,7 @@ def simulation(written: Simulation, path: Path) -> None:
         f"No reserve earns {price(written.no_reserve_revenue)} per auction, and the best reserves "
         f"{price(written.best_revenue)} ({written.attainable_lift:+.1%})."
     )
+    say(f"To learn from it: floorwise fit {path} {written.fit_options}")
 
 
 def demo(runs: list[DemoRun], report: Path) -> None:

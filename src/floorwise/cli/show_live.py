@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from floorwise.cli.show import advice
 from floorwise.cli.terminal import print_table, say
-from floorwise.core.words import amount, lift_text, price
+from floorwise.core.words import amount, in_terms, lift_text, price
 
 if TYPE_CHECKING:
     from floorwise.evidence.experiment.plan import Plan
@@ -31,7 +33,12 @@ def plan(found: Plan, path: Path) -> None:
 
 def reading(found: Reading) -> None:
     """Print a live test so far."""
-    say(f"Read {found.auctions:,} auctions. The features removed {found.variance_removed:.0%} of the variance.")
+    own = partial(in_terms, is_tender=found.is_tender)
+    steps = {"adopt": f"Roll out the arm '{found.best}'.", "experiment": "Let the test run."}
+    advice(found.verdict, found.why, found.is_tender, steps.get(found.verdict))
+    say(f"{found.best} over {found.baseline}: {lift_text(found.lift, found.lift_interval)}")
+    say(own(f"Read {found.auctions:,} auctions. The features removed {found.variance_removed:.0%} of the variance."))
+    say()
     rows = (
         (
             a.name,
@@ -42,16 +49,14 @@ def reading(found: Reading) -> None:
         )
         for a in found.arms
     )
-    print_table(("arm", "auctions", "revenue each", "sell rate", "lift over the control (95%)"), rows)
+    print_table([*map(own, ("arm", "auctions", "revenue each", "sell rate", "lift over the control (95%)"))], rows)
     if found.segments:
         say()
         best = ((each["segment"], next(a for a in each["arms"] if a.name == found.best)) for each in found.segments)
         lifts = ((name, lift_text(arm.lift, arm.lift_interval)) for name, arm in best)
         print_table((found.segment_column or "", f"{found.best} over the control"), lifts)
     say()
-    _changes(found.next_floors, "The measured response points to these next floors", "candidate")
-    say(f"{found.best} over {found.baseline}: {lift_text(found.lift, found.lift_interval)}")
-    say(f"Verdict: {found.verdict}. {found.why}", "bold")
+    _changes(found.next_floors, own("The measured response points to these next floors"), "candidate")
 
 
 def _changes(changes: list[Change], title: str, before: str) -> None:
@@ -66,6 +71,8 @@ def _changes(changes: list[Change], title: str, before: str) -> None:
 
 def night(found: Night) -> None:
     """Print what a night did."""
+    say(f"{found.action}: {found.message}", "bold")
+    say()
     if found.ledger and found.ledger["days"]:
         ledger, currency = found.ledger, found.ledger["currency"]
         lines = [
@@ -95,7 +102,6 @@ def night(found: Night) -> None:
         )
     if found.arms:
         say("Traffic: " + ", ".join(f"{name} {share:.1%}" for name, share in found.arms.items()))
-    say(f"{found.action}: {found.message}", "bold")
     if found.dry_run:
         say(f"A dry run: nothing was written. The live file would {'change' if found.changed else 'stay as it is'}.")
     else:

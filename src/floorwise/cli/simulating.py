@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from floorwise.auction.mechanisms import MECHANISMS
 from floorwise.cli import show
 from floorwise.cli.options import FieldMap, Json, Seed, check_outputs, output
 from floorwise.cli.terminal import print_json, showing_progress
@@ -18,15 +17,22 @@ from floorwise.policies.policy import as_rules
 
 def simulate(
     context: typer.Context,
-    market: Annotated[str, typer.Argument(help="exchange, level, campaigns, linear, heavy, drift or uniform.")],
+    market: Annotated[
+        str,
+        typer.Argument(
+            help="exchange, level, campaigns, linear, heavy, drift, uniform, buyers, listings, lots or tenders."
+        ),
+    ],
     *,
     log: Annotated[Path, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
     auctions: Annotated[int, typer.Option("--auctions", "-n", min=1, help="How many auctions.")] = 50_000,
     days: Annotated[int, typer.Option(min=1, max=36_500, help="How many days they span.")] = 28,
     first_day: Annotated[int, typer.Option(min=0, max=36_500, help="Days from 2026-01-01 to the first.")] = 0,
     auction: Annotated[
-        Literal["second-price", "first-price"], typer.Option(help="How the winner pays.")
-    ] = "second-price",
+        str | None, typer.Option(help="second-price, first-price, position or ascending. Default: the market's own.")
+    ] = None,
+    winner: Annotated[str | None, typer.Option(help="highest, or lowest for tenders.")] = None,
+    slots: Annotated[str | None, typer.Option(help="A position auction's click weights. Default: 1,0.55,0.3.")] = None,
     floor: Annotated[float, typer.Option(min=0, help="A floor in force. Bids under it are not logged.")] = 0.0,
     under: Annotated[
         str | None, typer.Option(metavar="POLICY", help="Floors in force. Each auction draws an arm, which is logged.")
@@ -43,20 +49,17 @@ def simulate(
     """Write a synthetic log from a market whose best reserve is known."""
     from floorwise.jobs.simulate import write_simulation
     from floorwise.logs.writers import copy_options
-    from floorwise.simulate.bidding import as_logged, served
     from floorwise.simulate.sample import draw
+    from floorwise.simulate.venues import venue_for
 
     check_outputs(context, log, truth)
     for path in filter(None, [log, truth]):
         copy_options(path)
     with showing_progress():
         sample = draw(market, auctions, seed, days, first_day, shock)
-        behaviour = bidders if MECHANISMS[auction]().once_adjusted else None
-        if under is None:
-            logged = as_logged(sample, floor, behaviour)
-        else:
-            logged = served(sample, as_rules(as_policy(under, field_map), "--under").tables, behaviour)
-        written = write_simulation(logged, log, truth)
+        venue = venue_for(market, {"auction": auction, "winner": winner, "slots": slots})
+        tables = None if under is None else as_rules(as_policy(under, field_map), "--under").tables
+        written = write_simulation(venue.logged(sample, floor, tables, bidders), venue, log, truth)
     if as_json:
         print_json({"market": market, "output": str(log)} | asdict(written))
     else:

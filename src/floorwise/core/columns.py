@@ -17,6 +17,8 @@ from floorwise.core.errors import InputError, suggestion
 
 Rows = Ints | Mask | slice
 DAY = 86_400_000_000  # in microseconds, the unit of every time
+#: The column that names the buyer, in rows that are priced for each buyer.
+BIDDER = "bidder"
 #: The microseconds in one unit of an epoch count under each size. Larger counts are nanoseconds.
 EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0))
 
@@ -51,6 +53,12 @@ class Categories:
         used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
         codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)
         return self if used.all() else Categories(codes[self.codes], [self.levels[at] for at in np.flatnonzero(used)])
+
+    def keeping(self, labels: Iterable[str]) -> Categories:
+        """Return the column with every other label counted as missing."""
+        known = dict.fromkeys(labels, 1)
+        kept = [at if look_up(known, each, 0) else -1 for at, each in enumerate(self.levels)]
+        return Categories(np.array([*kept, -1], np.int32)[self.codes], self.levels)
 
     def __len__(self) -> int:
         return len(self.codes)

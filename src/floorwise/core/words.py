@@ -2,9 +2,49 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 BASELINES = {"no-reserve": "no reserve", "logged-floors": "the logged floors", "against": "the current floors"}
+NEXT_STEPS = {
+    "adopt": "Adopt these floors: `floorwise export` writes them for your auction.",
+    "keep": "Keep the floors that you have.",
+    "experiment": "Test these floors live first: `floorwise experiment plan` sets that up.",
+}
+SCENARIOS = {
+    "bidders-ignore": "if bidders don't react",
+    "bidders-adjust": "if bidders fully adjust",
+    "model": "if the model of bidders holds",
+    "hidden-shock": "if lots differ in hidden ways",
+    "worst-case": "if no winner would have bid more",
+}
+#: What a buyer calls the things that a seller does.
+_FOR_BUYERS = {
+    "no reserve": "no ceiling",
+    "floor": "ceiling",
+    "revenue": "saving",
+    "sell rate": "award rate",
+    "share sold": "share awarded",
+    "sold": "awarded",
+    "unsold": "failed",
+    "sell": "be awarded",
+    "earn": "save",
+    "auction": "tender",
+    "seller": "buyer",
+    "top bid": "lowest bid",
+}
+_SELLERS_WORD = re.compile(rf"(?<!\w)'[^']*'|--[\w-]+|`[^`]*`|\b({'|'.join(_FOR_BUYERS)})(?=s?\b)", re.IGNORECASE)
+
+
+def in_terms(text: str, is_tender: bool) -> str:
+    """Return one of our sentences as a buyer would put it, if need be. Options and quoted names stay as they are."""
+
+    def swapped(found: re.Match[str]) -> str:
+        word = _FOR_BUYERS[found[1].lower()] if found[1] else found[0]
+        return word.capitalize() if found[0][0].isupper() else word
+
+    return _SELLERS_WORD.sub(swapped, text) if is_tender else text
 
 
 def price(value: float) -> str:

@@ -46,6 +46,14 @@ def export(
     chosen, place = as_policy(policy), target_named(target)
     check_output(path, [policy] if isinstance(policy, str | os.PathLike) else [])
     content, notices = place.export(chosen, Naming(as_field_map(field_map), as_names(custom_fields), currency))
+    if chosen.training and chosen.training.mechanism.get("per_buyer") == "lazy" and place.reads_cpm:
+        notices.append(
+            Notice(
+                "lazy-run-eagerly",
+                f"These reserves were fitted for the lazy rule, but {target} rejects every bid under its own "
+                "floor. Fit with --per-buyer eager.",
+            )
+        )
     advice = chosen.advice
     if advice and not advice.advised:
         verdict = f"This model's verdict was {advice.verdict} ({advice.reason})"

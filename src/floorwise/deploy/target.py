@@ -48,6 +48,11 @@ class Target(ABC):
                 f"These floors are in {rules.currency}, not {currency}. Fit again with --rate to convert.",
             )
         self.check_unit(policy.training.price_unit if policy.training else None)
+        if self.reads_cpm and any(each.scale for each in rules.tables):
+            raise InputError(
+                "not-plain-floors",
+                f"{self.name} takes only plain floors, not ceilings or multiples of a column. Pass --for csv or sql.",
+            )
         names = {**(rules.field_map if self.reads_cpm else {}), **naming.field_map}
         custom = [*rules.custom_fields, *naming.custom_fields]
         return rules.model_copy(

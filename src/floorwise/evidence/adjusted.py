@@ -1,9 +1,9 @@
-"""What floors would earn once bidders who shade their bids have adjusted to them."""
+"""What floors would earn on bidders' inferred values: once they adjust their bids, or if their maximum were known."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ from floorwise.core.arrays import Floats, Keys, uniform
 from floorwise.core.compiled import in_threads
 from floorwise.evidence.replay import Priced
 from floorwise.evidence.trial import Estimate, Trial
-from floorwise.infer.values import Recovery
+from floorwise.infer.top_values import TopValues
+from floorwise.infer.training import Inference
 
 _RESAMPLES = 40
 _T = 2.02  # Student's t at 97.5% for that many
@@ -35,7 +36,7 @@ def on_values(trial: Trial, values: Bids) -> Trial:
     Only differences are taken from the values, and added to what the log really earned. A floor's effect depends
     on values up to that floor, so the highest values, which are the least sure, drop out.
     """
-    as_bid, mechanism, logged = trial.replay, trial.replay.mechanism.once_adjusted, Reserves(trial.replay.floor)
+    as_bid, mechanism, logged = trial.replay, trial.replay.mechanism.given_values, Reserves(trial.replay.floor)
     assert mechanism is not None
     floors, baseline = (
         [Priced(Reserves(each.floors), each.share) for each in side] for side in (trial.floors, trial.baseline)
@@ -45,7 +46,7 @@ def on_values(trial: Trial, values: Bids) -> Trial:
     return replace(trial, replay=replay, floors=floors, baseline=baseline, offset=offset)
 
 
-def if_bidders_adjust(recovery: Recovery, trial: Trial, keys: Keys) -> Adjusted:
+def if_bidders_adjust(recovery: Inference, trial: Trial, keys: Keys) -> Adjusted:
     """Estimate from a trial ``on_values``, with an interval that includes the error of recovering them."""
     found, weight, plain = (
         Estimate.of(trial),
@@ -69,3 +70,30 @@ def if_bidders_adjust(recovery: Recovery, trial: Trial, keys: Keys) -> Adjusted:
     return Adjusted(
         found.widened(extra, extra), (found.baseline + found.gain) / weight, trial.sold(trial.floors) / weight
     )
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What the floors come to under one supposition about bidders."""
+
+    name: str
+    lift: float | None
+    lift_interval: tuple[float, float] | None
+    revenue: float
+    sell_rate: float
+
+    @classmethod
+    def of(cls, name: str, found: Adjusted) -> Scenario:
+        """Name a result."""
+        return cls(name, found.estimate.lift, found.estimate.interval, found.revenue, found.sell_rate)
+
+
+def scenarios_of(
+    replayed: Adjusted, inferred: Adjusted, recovery: Inference, trial: Trial, keys: Keys
+) -> list[Scenario]:
+    """List the scenarios, given the results on the logged bids and on the inferred values."""
+    if not isinstance(recovery, TopValues):
+        return [Scenario.of("bidders-ignore", replayed), Scenario.of("bidders-adjust", inferred)]
+    cautious = recovery.under_shock()
+    shocked = if_bidders_adjust(cautious, replace(on_values(trial, cautious.values()), shock=None), keys)
+    return [Scenario.of("model", inferred), Scenario.of("hidden-shock", shocked), Scenario.of("worst-case", replayed)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import cast
 
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import FieldMap
@@ -13,6 +14,7 @@ from floorwise.evidence.result import Backtest
 from floorwise.evidence.scoring import Setup, score
 from floorwise.evidence.shocks import unseen_shock
 from floorwise.evidence.theory import Bound
+from floorwise.infer.posing import posed
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 
@@ -29,6 +31,13 @@ def backtest(
     min_sell_rate: float | None = None,
     min_floor: float | None = None,
     max_floor: float | None = None,
+    min_click_share: float | None = None,
+    multiple_of: str | None = None,
+    max_floor_column: str | None = None,
+    commission: float | None = None,
+    buyers_premium: float | None = None,
+    listing_fee: float | None = None,
+    relist: float | None = None,
 ) -> Backtest:
     """Score a policy on a log, and say whether to adopt it.
 
@@ -44,14 +53,33 @@ def backtest(
     max_bid : float, optional
         A limit that no bid can pass, known beforehand. With it, the result has a ``bound``.
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
+    min_click_share, multiple_of, max_floor_column, commission, buyers_premium, listing_fee, relist
         The seller's limits, in place of those that the policy was fitted under.
     """
     chosen = as_policy(policy, field_map)
-    limits = chosen.limits.overridden_by(Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor))
+    limits = chosen.limits.overridden_by(
+        Limits(
+            unsold_value,
+            unsold_value_column,
+            min_sell_rate,
+            min_floor,
+            max_floor,
+            min_click_share,
+            multiple_of,
+            max_floor_column,
+            commission,
+            buyers_premium,
+            listing_fee,
+            relist,
+        )
+    )
     check_usable(log)
     notices = check_terms(chosen, log)
     seen = seen_before(chosen, log)
-    chosen = chosen.model_copy(update={"limits": limits})
+    if chosen.training and not log.need_mechanism().options.get("per_buyer"):
+        log = log.per_buyer(cast(str | None, chosen.training.mechanism.get("per_buyer")))
+    log, limits = posed(log, limits)
+    chosen = chosen.under(limits)
     bound = None if max_bid is None else revenue_bound(chosen, log, max_bid, seen is not None)
     notices += [each for each in (seen, bound) if isinstance(each, Notice)]
     baseline = None if against is None else as_policy(against, field_map)

@@ -11,8 +11,11 @@ from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Mask, uniform
 from floorwise.evidence.replay import largest
 from floorwise.evidence.trial import Trial
+from floorwise.learn.rescaling import on_scale
 from floorwise.logs.audit import Audit
 from floorwise.policies.changes import Change
+from floorwise.policies.limits import Limits
+from floorwise.policies.scale import Scale
 
 _DRAWN = 60_000  # auctions enough for any curve
 
@@ -82,33 +85,38 @@ class Detail:
     methods: list[Method]
 
 
-def curves_of(trial: Trial, bids: TrainingSet, values: TrainingSet | None, segments: dict[str, Mask]) -> list[Curve]:
-    """Return a curve for all auctions, and then one for each segment."""
+def curves_of(
+    trial: Trial, bids: TrainingSet, values: TrainingSet | None, segments: dict[str, Mask], limits: Limits
+) -> list[Curve]:
+    """Return a curve for all auctions, and then one for each segment. On a scale, its prices are a table's numbers."""
     drawn, replay, found = uniform(bids.keys, 53) < _DRAWN / len(bids), trial.replay, []
     mains = [largest(side).reserves for side in (trial.baseline, trial.floors)]
-    sides = [(each.floors, *replay.outcome(each)) for each in mains]
+    scale, elsewhere = limits.scale or Scale(), limits.unsold(bids.features)
+    base = scale.base(bids.features)
+
+    def numbers(floors: Floats) -> Floats:
+        return (elsewhere - floors if scale.is_ceiling else floors) / np.where(base > 0, base, np.inf)
+
+    def lines(prices: Floats, auctions: TrainingSet) -> tuple[list[float], list[float]]:
+        kept = 0.0
+        if limits.scale:
+            kept = auctions.mean(limits.payoff(auctions.features).of(*np.zeros((2, len(auctions)))))
+            auctions, prices = on_scale(auctions, limits), scale.inverted(prices)
+        return (kept + auctions.payoff_curve(prices)).tolist(), auctions.sell_rate_curve(prices).tolist()
+
+    sides, best = [(numbers(each.floors), *replay.outcome(each)) for each in mains], numbers(bids.top)
     for name, members in [("All auctions", drawn), *segments.items()]:
         rows = np.flatnonzero(members & drawn)
         if not bids.top[rows].any():
             continue
         own, adjusted = bids.take(rows), None if values is None else values.take(rows)
         today, proposed = [(float(np.median(a[rows])), own.mean(b[rows]), own.mean(c[rows])) for a, b, c in sides]
-        prices = np.linspace(0, max(np.quantile(own.top[own.top > 0], 0.9), 1.2 * today[0], 1.2 * proposed[0]), 81)
-        moved = (None, None) if adjusted is None else _lines(prices, adjusted)
-        found.append(
-            Curve(
-                name,
-                prices.tolist(),
-                *_lines(prices, own),
-                moved[0],
-                moved[1],
-                today,
-                proposed,
-                float(np.median(own.floor)),
-            )
+        low, high = np.quantile(best[rows][own.top > 0], [0.05, 0.9])
+        room = 1.02 if scale.is_ceiling else 1.2
+        prices = np.linspace(
+            min(low, proposed[0]) * scale.is_ceiling, max(high, room * today[0], room * proposed[0]), 81
         )
+        moved = (None, None) if adjusted is None else lines(prices, adjusted)
+        logged = 0.0 if scale.is_ceiling else float(np.median(numbers(bids.floor)[rows]))
+        found.append(Curve(name, prices.tolist(), *lines(prices, own), moved[0], moved[1], today, proposed, logged))
     return found
-
-
-def _lines(prices: Floats, auctions: TrainingSet) -> tuple[list[float], list[float]]:
-    return auctions.payoff_curve(prices).tolist(), auctions.sell_rate_curve(prices).tolist()

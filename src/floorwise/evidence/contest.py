@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.auction.mechanism import Reserves
 from floorwise.checks.gain_sources import buyer_sums
 from floorwise.core.arrays import Sums, Times
 from floorwise.evidence.breakdown import group_sums
@@ -27,7 +26,7 @@ class Contest:
 
     Attributes
     ----------
-    constant : float
+    constant : Policy
         The best single floor, which is scored too.
     days : array
         Every day from the log's first to its last.
@@ -38,7 +37,7 @@ class Contest:
     free: Slice | None
     segments: Segments | None
     shock: Shock | None
-    constant: float
+    constant: Policy
     days: Times
     buyers: list[str]
 
@@ -56,7 +55,7 @@ class Contest:
     def sums(self, part: AuctionLog, trial: Trial) -> Sums:
         """Return what a backtest reports, and the first pass of its interval."""
         replay, weight, traffic = trial.replay, trial.replay.weight, part.auctions.weights
-        constant = replay.outcome(Reserves(np.full(len(part), self.constant)))
+        constant = replay.outcome(priced(self.constant, part)[0].reserves)
         sales = replay.mechanism.clear(replay.bids.distinct, np.zeros(len(part)))
         as_bid = sales.by_auction(sales.bids.amount[sales.winners] * sales.units)
         means: Sums = {
@@ -74,10 +73,18 @@ class Contest:
         sums["by_day"] = group_sums(trial, trial.day, len(self.days))
         if self.segments:
             sums["by_segment"] = group_sums(trial, self.segments.index(part), len(self.segments.names))
+        if part.auctions.pivot is not None:
+            sums["elsewhere"] = weight @ part.auctions.pivot
+        watched = replay.mechanism.measures(sales)
+        sides = [
+            replay.mechanism.sell(replay.bids, largest(side).reserves)
+            for side in (trial.floors, trial.baseline)
+            if watched or self.buyers
+        ]
+        if watched:
+            measured = [replay.mechanism.measures(side) | {"paid": side.revenue} for side in (*sides, sales)]
+            sums |= {f"watched {name}": np.array([weight @ each[name] for each in measured]) for name in measured[0]}
         if self.buyers:
-            sides = (
-                replay.mechanism.sell(replay.bids, largest(side).reserves) for side in (trial.floors, trial.baseline)
-            )
             sums["by_buyer"] = np.array([buyer_sums(sales, weight, self.buyers) for sales in sides])
         if isinstance(self.policy.model, RulesModel):
             sums["by_rule"] = rule_use(self.policy, part, replay)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats, uniform
+from floorwise.core.arrays import Floats, Mask, uniform
 from floorwise.core.columns import Categories, Table, is_times
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.core.frames import as_table
@@ -57,6 +58,7 @@ class Explanation:
     curve_of: str | None = None
     warnings: list[Notice] = field(default_factory=list)
     rule: str | None = None
+    winner: str = "highest"
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``explain --json`` prints."""
@@ -66,7 +68,7 @@ class Explanation:
 def explain(policy: PolicyLike, context: Mapping[str, Any] | None = None) -> Explanation:
     """Explain the floor for a ``context``, such as ``{"site": "a.com"}``; or, without one, the whole model."""
     chosen = as_policy(policy)
-    found = _explained(chosen, context)
+    found = replace(_explained(chosen, context), winner="lowest" if chosen.limits.lowest_wins else "highest")
     if found.floor is None or not isinstance(chosen.model, RulesModel):
         return found
     table, (row, _) = chosen.model.main, _checked(chosen, context or {})
@@ -88,10 +90,20 @@ def _explained(chosen: Policy, context: Mapping[str, Any] | None) -> Explanation
 
     row, warnings = _checked(chosen, context or {})
     floor = float(chosen.predict([row or {"": 0}])[0])
+    if math.isnan(floor):
+        raise InputError(
+            "missing-column",
+            f"A ceiling needs the cost of buying elsewhere. Give {chosen.limits.unsold_value_column}=AMOUNT.",
+        )
     typical, moves = _moves(chosen, row, [{}] if profile is None else profile.contexts) if names else (floor, {})
     prices = _MULTIPLES * (floor or (profile.typical_price if profile else 1.0))
     model = chosen.model.forest if isinstance(chosen.model, BlendModel) else chosen.model
-    if isinstance(model, ForestModel):
+    if (
+        isinstance(model, ForestModel)
+        and chosen.limits.scale is None
+        and chosen.buyers is None
+        and not chosen.limits.min_click_share
+    ):
         curve_of, (revenue, sold) = (
             "this-context",
             (each[0] for each in model.curve(as_table([row or {"": 0}]), prices[None])),
@@ -155,21 +167,27 @@ def profile_of(policy: Policy, auctions: TrainingSet) -> Profile:
     sample = auctions.at_most(30_000, 51)
     table = sample.features.only(policy.features)
     floors, order = policy.predict(table), np.argsort(uniform(sample.keys, 52))
-    earned = sample.mean(sample.payoff(floors))
+    payoff, elsewhere = policy.limits.payoff(sample.features), policy.limits.unsold(sample.features)
+
+    def outcome(prices: Floats) -> tuple[Floats, Floats | Mask]:
+        reserves = np.maximum(elsewhere - prices, 0.0) if policy.limits.lowest_wins else prices
+        return sample.curves.earned(reserves), sample.curves.sold(reserves)
+
+    earned = sample.mean(payoff.of(*outcome(floors)))
 
     def loss_without(name: str) -> float:
         shuffled = policy.predict(table.with_columns({name: table.column(name)[order]}))
-        return 1 - sample.mean(sample.payoff(shuffled)) / earned if earned > 0 else 0.0
+        return 1 - sample.mean(payoff.of(*outcome(shuffled))) / earned if earned > 0 else 0.0
 
     scale: Floats = np.where(floors > 0, floors, sample.price_unit())
-    curves = sample.curves.over(scale)
+    tried = [outcome(each * scale) for each in _MULTIPLES]
     return Profile(
         contexts=_records(table.take(order[:_CONTEXTS])),
         earnings={name: loss_without(name) for name in policy.features},
         typical_price=sample.price_unit(),
         multiples=_MULTIPLES,
-        revenue=curves.mean_earned(_MULTIPLES, sample.weight * scale),
-        sell_rate=curves.total_sold(_MULTIPLES, sample.weight) / sample.weight.sum(),
+        revenue=np.array([sample.mean(revenue) for revenue, _ in tried]) / sample.mean(scale),
+        sell_rate=np.array([sample.mean(sold) for _, sold in tried]),
     )
 
 

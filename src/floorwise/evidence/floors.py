@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from floorwise.auction.bids import Bids
 from floorwise.auction.enforcement import as_enforced, eased
 from floorwise.auction.mechanism import Reserves
 from floorwise.core.arrays import Floats, Ints
-from floorwise.core.columns import Table, fold
+from floorwise.core.columns import BIDDER, Table, fold
 from floorwise.core.errors import InputError
 from floorwise.evidence.replay import Mixture, Priced, Replay, for_all
 from floorwise.logs.features import VARIES
@@ -37,7 +38,7 @@ def priced(policy: Policy, log: AuctionLog) -> Mixture:
         if isinstance(model, RulesModel):
             mixture = [Priced(_by_rules(policy, table, log).reserves, table.share) for table in model.tables]
         else:
-            mixture = for_all(policy.predict(_columns(policy, log)))
+            mixture = [Priced(_by_model(policy, log))]
     except InputError as error:
         remedy = " If a column holds that field, pass --field-map COLUMN=FIELD." * (policy.training is None)
         raise InputError(error.code, f"{log.name}: {error}{remedy}") from None
@@ -59,7 +60,7 @@ def winning_rules(table: RuleTable, log: AuctionLog) -> Ints:
 def as_logged(log: AuctionLog, floors: Floats) -> Mixture:
     """Return the floors that were in force. Where ``floors`` are not the logged ones, they take their place."""
     auctions, bids = log.auctions, log.auctions.demand
-    found = as_enforced(bids, auctions.floors)
+    found = as_enforced(bids, auctions.floors, log.need_mechanism())
     if found.by_bid is None:
         return for_all(floors)
     by_bid = np.where((floors == auctions.floors)[bids.auction], found.by_bid, floors[bids.auction])
@@ -94,7 +95,7 @@ def rule_shares(model: RulesModel, use: Floats, weight: float, revenue: float) -
 def _columns(policy: Policy, log: AuctionLog) -> Table:
     """Return what the policy reads. The log's time column serves whatever it is called."""
     table = log.columns
-    per_bid = log.auctions.bids.columns if isinstance(policy.model, RulesModel) else {}
+    per_bid = log.auctions.bids.described if isinstance(policy.model, RulesModel) else {BIDDER: None}
     varying = {fold(name) for name, why in log.audit.not_features.items() if why == VARIES}
     for name in policy.features:
         if fold(name) in varying - set(map(fold, per_bid)):
@@ -116,16 +117,35 @@ class _Matched(NamedTuple):
     bid_rules: Ints | None = None
 
 
+def _by_model(policy: Policy, log: AuctionLog) -> Reserves:
+    columns, bids = _columns(policy, log), log.auctions.demand
+    if policy.buyers is None or bids.bidder is None:
+        return Reserves(log.auctions.mirrored(policy.predict(columns)))
+    for_top, for_each = _contexts(columns, bids, policy.features, [BIDDER])
+    return Reserves(policy.predict(for_top), policy.predict(for_each))
+
+
 def _by_rules(policy: Policy, table: RuleTable, log: AuctionLog) -> _Matched:
     assert isinstance(policy.model, RulesModel)
-    currency, columns, bids = policy.model.currency, _columns(policy, log), log.auctions.demand
-    prices = policy.limits.clip(
-        table.prices * (log.terms.rates.get(currency or "", 1.0) if currency != log.currency else 1.0)
-    )
-    if not set(map(fold, table.used)) & set(map(fold, bids.columns)):
-        rule = table.match(columns)
-        return _Matched(Reserves(prices[rule]), rule)
-    rule = table.match(columns.with_columns(bids.top_columns(bids.columns)))
-    shared = columns.only(name for name in columns.columns if fold(name) in map(fold, table.used))
-    own = table.match(shared.take(bids.auction).with_columns(bids.columns))
-    return _Matched(Reserves(prices[rule], prices[own]), rule, own)
+    currency, columns, bids, scale = policy.model.currency, _columns(policy, log), log.auctions.demand, table.scale
+    is_converted = currency != log.currency and not (scale and scale.multiple_of)
+    numbers = table.prices * (log.terms.rates.get(currency or "", 1.0) if is_converted else 1.0)
+
+    def matched(rows: Table) -> tuple[Floats, Ints]:
+        rule = table.match(rows)
+        return policy.limits.clip(numbers[rule] if scale is None else scale.prices(numbers[rule], rows)), rule
+
+    by_bid = [name for name in bids.described if fold(name) in map(fold, table.used)]
+    if not by_bid:
+        floors, rule = matched(columns)
+        return _Matched(Reserves(log.auctions.mirrored(floors)), rule)
+    used = [*table.used, *(scale.columns if scale else ())]
+    (floors, rule), (own, own_rule) = map(matched, _contexts(columns, bids, used, by_bid))
+    return _Matched(Reserves(floors, own), rule, own_rule)
+
+
+def _contexts(columns: Table, bids: Bids, used: list[str], by_bid: list[str]) -> tuple[Table, Table]:
+    """Return the columns that are ``used``, for each auction's top bid and for every bid."""
+    shared = columns.only(name for name in used if fold(name) not in map(fold, by_bid))
+    own = {name: bids.described[name] for name in by_bid}
+    return shared.with_columns(bids.top_columns(by_bid)), shared.take(bids.auction).with_columns(own)

@@ -35,8 +35,10 @@ def revenue_bound(policy: Policy, log: AuctionLog, max_bid: float, seen: bool) -
     floors = priced(policy, log)
     replay = Replay.of(log, Limits())
     earned = np.sum([each.share * replay.outcome(each.reserves).earned for each in floors], axis=0)
-    if replay.mechanism.once_adjusted:
-        cause = f"{log.auction} bids change with the floor"
+    if replay.mechanism.given_values:
+        cause = f"{log.auction} bids do not show the bidders' values"
+    elif log.is_tender:
+        cause = "the bounds are for sales, not for tenders"
     elif earned.max() > max_bid:
         cause = "an auction can bring in more than --max-bid"
     elif np.ptp(log.auctions.weights) > 0:

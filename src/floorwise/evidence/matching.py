@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
 
 import numpy as np
 
@@ -20,6 +19,13 @@ from floorwise.policies.rules import RulesModel
 def check_terms(policy: Policy, log: AuctionLog) -> list[Notice]:
     """Refuse a log of another auction type, currency or price unit. Warn where only one side says."""
     notices = _check_file(policy.model, log) if isinstance(policy.model, RulesModel) else []
+    has_ceilings = policy.limits.lowest_wins or (isinstance(policy.model, RulesModel) and policy.model.main.is_ceiling)
+    if (has_ceilings or policy.training) and bool(has_ceilings) != log.is_tender:
+        raise InputError(
+            "auction-type-mismatch",
+            f"These are {'ceilings for a buyer' if has_ceilings else 'floors for a seller'}, but {log.name} was "
+            f"read with --winner {log.audit.winner}. Check that option.",
+        )
     for option in ("auction", "currency", "price_unit") if policy.training else ():
         fitted, found, words = getattr(policy.training, option), getattr(log, option), option.replace("_", " ")
         words = "auction type" if option == "auction" else words
@@ -67,7 +73,7 @@ def training_record(train: AuctionLog, source: AuctionLog) -> Training:
     marks = np.concatenate(train.dataset.map(lambda part: lowest_marks(_marks(part)[0])))
     return Training(
         auction=source.need_mechanism().name,
-        mechanism=json.loads(json.dumps(asdict(source.need_mechanism()), default=str)),
+        mechanism=json.loads(json.dumps(source.need_mechanism().options, default=str)),
         spelling=source.terms.spelling,
         currency=source.currency,
         price_unit=source.price_unit,

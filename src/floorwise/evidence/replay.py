@@ -103,7 +103,9 @@ class Replay:
         # A lost sale was worth less than the floor that lost it, and on average what a sale is worth now.
         higher = np.minimum(np.maximum(ours.floors, theirs.floors), worst.bids.top)
         sales = self.mechanism.clear(worst.bids.distinct, higher)
-        stake = self.weight * np.maximum(higher * sales.by_auction(sales.units) - self.payoff.unsold * sales.sold, 0.0)
+        stake = self.weight * np.maximum(
+            self.payoff.share * higher * sales.by_auction(sales.units) - self.payoff.unsold * sales.sold, 0.0
+        )
         at_risk, at_hand = stake * (ours.floors > theirs.floors), stake * (ours.floors < theirs.floors)
         return Paired(self.weight * own.earned, self.weight * other.earned, own.sold != other.sold, at_risk, at_hand)
 

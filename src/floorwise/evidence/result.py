@@ -9,10 +9,12 @@ from floorwise.checks.agreement import Agreement
 from floorwise.checks.gain_sources import BuyerGain
 from floorwise.core.errors import Notice
 from floorwise.core.notebook import as_frame, summary_html
-from floorwise.core.words import BASELINES, lift_text, price, unit
+from floorwise.core.words import BASELINES, SCENARIOS, in_terms, lift_text, price, unit
+from floorwise.evidence.adjusted import Scenario
 from floorwise.evidence.breakdown import Detail, Group
 from floorwise.evidence.floors import RuleUse
 from floorwise.evidence.theory import Bound
+from floorwise.evidence.watched import Watched
 from floorwise.policies.provenance import Verdict
 
 
@@ -50,6 +52,16 @@ class Backtest:
         How well a replay reproduces the winners and prices that the log records, if it records any.
     buyers : list
         The buyers whose payments change most: each one's ``name``, and its ``share`` of the gain.
+    scenarios : list
+        Where bidders' values are inferred: each scenario's ``name``, ``lift``, ``lift_interval``, ``revenue`` and
+        ``sell_rate``. For an ascending auction, the plain figures are those of the worst case.
+    outcomes : list
+        Other means, each with a ``name``, ``value`` and ``baseline_value``: filled slots, clicks and the price per
+        click; or a buyer's cost and failed tenders.
+    winner : {"highest", "lowest"}
+        With ``lowest``, floors are ceilings, and revenue is the saving over buying elsewhere.
+    multiple_of : str or None
+        The column that ``constant_reserve`` and the rules' floors are multiples of.
     bound : Bound or None
         With ``max_bid``, a lower bound on expected revenue per auction, if one applies.
     """
@@ -93,6 +105,10 @@ class Backtest:
     replay_check: Agreement | None
     buyers: list[BuyerGain]
     bound: Bound | None = None
+    scenarios: list[Scenario] = field(default_factory=list)
+    outcomes: list[Watched] = field(default_factory=list)
+    winner: str = "highest"
+    multiple_of: str | None = None
     _detail: Detail | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -100,9 +116,14 @@ class Backtest:
         return {name: value for name, value in asdict(replace(self, _detail=None)).items() if name != "_detail"}
 
     def to_frame(self, table: str, library: str | None = None) -> Any:
-        """Return ``days``, ``segments``, ``rules``, ``buyers`` or ``warnings`` as a pandas or else Polars dataframe."""
+        """Return a list, such as ``days``, ``segments`` or ``rules``, as a pandas or else Polars dataframe."""
         return as_frame(
-            {name: getattr(self, name) for name in ("days", "segments", "rules", "buyers", "warnings")}, table, library
+            {
+                name: getattr(self, name)
+                for name in ("days", "segments", "rules", "buyers", "scenarios", "outcomes", "warnings")
+            },
+            table,
+            library,
         )
 
     def __repr__(self) -> str:
@@ -110,12 +131,14 @@ class Backtest:
 
     def _repr_html_(self) -> str:
         facts = {f"Lift over {BASELINES[self.baseline]}": lift_text(self.lift, self.lift_interval)}
-        if self.revenue_if_bidders_adjust is not None:
-            facts["If bidders adjust"] = lift_text(self.lift_if_bidders_adjust, self.lift_if_bidders_adjust_interval)
+        facts |= {
+            SCENARIOS[each.name].capitalize(): lift_text(each.lift, each.lift_interval) for each in self.scenarios
+        }
         facts |= {
             "Revenue per auction": f"{price(self.revenue)}, from {price(self.baseline_revenue)}",
             "Prices in": unit(self.currency, self.price_unit),
             "Sell rate": f"{self.sell_rate:.1%}, from {self.baseline_sell_rate:.1%}",
             "Scored on": f"{self.test_auctions:,} {self.auction} auctions",
         }
+        facts = {in_terms(name, self.winner == "lowest"): value for name, value in facts.items()}
         return summary_html(f"Verdict: {self.verdict}. {self.why}", facts, (n.message for n in self.warnings))

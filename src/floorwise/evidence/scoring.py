@@ -10,11 +10,13 @@ from functools import partial
 import numpy as np
 
 from floorwise.auction.bids import Bids
+from floorwise.auction.position import Position
 from floorwise.checks.gain_sources import gain_by_buyer, narrow_source
 from floorwise.core.arrays import Sums
-from floorwise.core.columns import period
+from floorwise.core.columns import BIDDER, period
 from floorwise.core.errors import Notice
-from floorwise.evidence.adjusted import if_bidders_adjust, on_values
+from floorwise.core.words import in_terms
+from floorwise.evidence.adjusted import Adjusted, if_bidders_adjust, on_values, scenarios_of
 from floorwise.evidence.breakdown import Detail, Method, curves_of, groups
 from floorwise.evidence.contest import Contest
 from floorwise.evidence.floors import rule_shares
@@ -24,13 +26,12 @@ from floorwise.evidence.segments import Segments
 from floorwise.evidence.shocks import Shock
 from floorwise.evidence.slices import Slice, find_slice
 from floorwise.evidence.trial import Estimate, Trial
-from floorwise.evidence.verdict import Decision, decide, obstacle
-from floorwise.infer.training import as_bid, as_valued, expects_adjusting, recovery_of
-from floorwise.infer.values import Recovery
-from floorwise.learn.constant import best_constant
+from floorwise.evidence.verdict import Decision, decide, obstacle, within_reach
+from floorwise.evidence.watched import unmet_clicks, unmet_sell_rate, watched_in
+from floorwise.infer.training import Inference, as_bid, as_valued, expects_adjusting, recovery_of
+from floorwise.learn.rescaling import single_floor
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.changes import Change, changes
-from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, as_rules
 from floorwise.policies.prices import as_money
 from floorwise.policies.rules import DEFAULT, WILDCARD, RulesModel
@@ -58,44 +59,48 @@ class Setup:
     against: Policy | None = None
     blocker: str | None = None
     notices: Sequence[Notice] = ()
-    constant: float | None = None
-    recovery: Recovery | None = None
+    constant: Policy | None = None
+    recovery: Inference | None = None
     free: Slice | None = None
     shock: Shock | None = None
     rivals: Sequence[Policy] = ()
 
 
 def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
-    """Compare the policy with the baseline."""
+    """Compare the policy with the baseline, on a log that has been ``posed``."""
     limits, against, free = policy.limits, setup.against, setup.free or find_slice(log)
     notices = [*setup.notices, *([] if against is None else check_terms(against, log))]
     notices += [free.notice(against is None)] if free else []
-    recovery = setup.recovery or recovery_of(log) if log.need_mechanism().once_adjusted else None
+    recovery = setup.recovery or recovery_of(log) if log.need_mechanism().given_values else None
     values = recovery.values() if recovery else None
     notices += recovery.warnings() if recovery else []
     bids, valued = as_bid(log, limits), None if values is None else as_valued(log, limits, values)
     constant = setup.constant
     if constant is None:
-        constant = best_constant(valued if valued is not None and expects_adjusting(log) else bids, limits)
+        constant = single_floor(valued if valued is not None and expects_adjusting(log) else bids, limits)
     count, ends = log.extent()
     days = (
         np.zeros(1, "M8[D]") if ends is None else np.arange(ends.min().astype("M8[D]"), ends.max().astype("M8[D]") + 1)
     )
     segments, shock = Segments.of(log, _SEGMENTS, None, policy.features), setup.shock
-    bidder = log.auctions.bids.bidder
+    bidder = None if log.is_tender else log.auctions.bids.bidder
     contest = Contest(policy, against, free, segments, shock, constant, days, bidder.levels if bidder else [])
     sample = contest.trial(log)
     sums, estimate = _estimated(contest, log, sample)
-    weight, adjusted = sums["weight"], None
+    weight, adjusted, scenarios = sums["weight"], None, []
     if recovery and values is not None:  # a gain that only a live test can confirm need not survive a shock first
         on_paper = replace(on_values(sample, values), shock=shock if estimate.gain > 0 else None)
         adjusted = if_bidders_adjust(recovery, on_paper, log.auctions.keys)
+        replayed = Adjusted(estimate, (estimate.baseline + estimate.gain) / weight, sums["sold"] / weight)
+        scenarios = scenarios_of(replayed, adjusted, recovery, sample, log.auctions.keys)
     believed = adjusted if expects_adjusting(log) else None
     effective = weight**2 / sums["squared_weight"]
-    unmet, blocker = _unmet_sell_rate(sums["sold"] / weight, effective, limits), setup.blocker
-    if unmet and not (believed and _unmet_sell_rate(believed.sell_rate, effective * log.sample_share, limits) is None):
+    unmet, blocker = unmet_sell_rate(sums["sold"] / weight, effective, limits), setup.blocker
+    if unmet and not (believed and unmet_sell_rate(believed.sell_rate, effective * log.sample_share, limits) is None):
         blocker = blocker or unmet.code
-    decision = decide(estimate, count, blocker, believed.estimate if believed else None)
+    if not unmet and (unmet := unmet_clicks(sums, effective, limits)):
+        blocker = blocker or unmet.code
+    decision = within_reach(decide(estimate, count, blocker, believed.estimate if believed else None), log)
     buyers = gain_by_buyer(contest.buyers, sums["by_buyer"] / weight) if contest.buyers else []
     narrow = narrow_source(sample.replay.bids, sample.pairs.earned - sample.pairs.baseline, buyers)
     if stop := obstacle(log.audit, limits):
@@ -114,10 +119,17 @@ def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
     test_days = None if ends is None else int(np.count_nonzero(sums["count"]))
     index = segments.index(log) if segments else np.empty(0)
     members = {name: index == at for at, name in enumerate(segments.values[:_WITH_CURVES] if segments else ())}
+    shaded = None if log.need_mechanism().hides_top_bid else adjusted
+    notices = [
+        *log.audit.warnings,
+        *notices,
+        *filter(None, [unmet]),
+        *_caveats(log, policy, test_days, sums["blind"] / weight),
+    ]
     return Backtest(
         verdict=decision.verdict,
         reason=decision.reason,
-        why=decision.why,
+        why=in_terms(decision.why, log.is_tender),
         auction=log.need_mechanism().name,
         baseline="against" if against else "logged-floors" if sums["floored"] else "no-reserve",
         revenue=(estimate.baseline + estimate.gain) / weight,
@@ -126,7 +138,7 @@ def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
         lift_interval=estimate.interval,
         sell_rate=sums["sold"] / weight,
         baseline_sell_rate=sums["baseline_sold"] / weight,
-        constant_reserve=constant,
+        constant_reserve=as_rules(constant, "One floor").main.default,
         constant_revenue=sums["constant"] / weight,
         constant_sell_rate=sums["constant_sold"] / weight,
         ceiling_revenue=sums["ceiling"] / weight,
@@ -139,16 +151,11 @@ def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
         first_time=first_time,
         last_time=last_time,
         features=policy.features,
-        warnings=[
-            *log.audit.warnings,
-            *notices,
-            *filter(None, [unmet]),
-            *_caveats(log, test_days, sums["blind"] / weight),
-        ],
-        lift_if_bidders_adjust=adjusted.estimate.lift if adjusted else None,
-        lift_if_bidders_adjust_interval=adjusted.estimate.interval if adjusted else None,
-        revenue_if_bidders_adjust=adjusted.revenue if adjusted else None,
-        sell_rate_if_bidders_adjust=adjusted.sell_rate if adjusted else None,
+        warnings=[Notice(each.code, in_terms(each.message, log.is_tender)) for each in notices],
+        lift_if_bidders_adjust=shaded.estimate.lift if shaded else None,
+        lift_if_bidders_adjust_interval=shaded.estimate.interval if shaded else None,
+        revenue_if_bidders_adjust=shaded.revenue if shaded else None,
+        sell_rate_if_bidders_adjust=shaded.sell_rate if shaded else None,
         rules=[each for each in rules if each.rule != DEFAULT or each.traffic_share],
         dead_rules=[each.rule for each in rules if each.rule != DEFAULT and not each.traffic_share],
         default_share=sum(fallback) if rules else None,
@@ -158,8 +165,16 @@ def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
         segments=groups(segments.names, sums["by_segment"]) if segments else [],
         replay_check=log.audit.replay_check,
         buyers=buyers,
+        scenarios=scenarios,
+        outcomes=watched_in(sums, (estimate.baseline + estimate.gain) / weight, estimate.baseline / weight),
+        winner=log.audit.winner,
+        multiple_of=limits.scale.multiple_of if limits.scale else None,
         _detail=Detail(
-            log.audit, policy.method, curves_of(sample, bids, valued, members), _changes(policy, against), methods
+            log.audit,
+            policy.method,
+            curves_of(sample, bids, valued, members, limits),
+            _changes(policy, against),
+            methods,
         ),
     )
 
@@ -207,16 +222,20 @@ def _changes(policy: Policy, against: Policy | None) -> list[Change]:
     return changes(*(as_rules(each, "A comparison").main for each in (against, policy)))
 
 
-def _unmet_sell_rate(found: float, auctions: float, limits: Limits) -> Notice | None:
-    """Return a warning if the sell rate is under the limit by more than chance explains."""
-    wanted = limits.min_sell_rate or 0.0
-    if found >= wanted - 2 * math.sqrt(wanted * (1 - wanted) / auctions) - 1e-12:
-        return None
-    return Notice("limit-not-met", f"Only {found:.1%} of these auctions sell, under --min-sell-rate {wanted:g}.")
-
-
-def _caveats(log: AuctionLog, days: int | None, blind: float) -> Iterator[Notice]:
-    if log.sample_share < 1 and log.need_mechanism().once_adjusted:
+def _caveats(log: AuctionLog, policy: Policy, days: int | None, blind: float) -> Iterator[Notice]:
+    if isinstance(log.mechanism, Position):
+        yield Notice(
+            "short-run",
+            "Advertisers have budgets, and change their bids when prices rise. The replay leaves both out, so "
+            "it shows the short-run effect. Keep a slice of traffic without these floors to see the rest.",
+        )
+    if BIDDER in policy.features:
+        yield Notice(
+            "priced-on-own-bids",
+            "A buyer whose reserve follows its own past bids has a reason to lower them. The replay supposes "
+            "that none does.",
+        )
+    if log.sample_share < 1 and log.need_mechanism().given_values:
         remedy = "Raise --memory-limit to use more."
         yield Notice("sampled", f"Bidders' values come from a random {log.sample_share:.1%} of the auctions. {remedy}")
     if days is not None and days < MIN_DAYS:
@@ -226,9 +245,17 @@ def _caveats(log: AuctionLog, days: int | None, blind: float) -> Iterator[Notice
             f"interval allows for a shift of all prices. From {MIN_DAYS} days on, it is usually narrower.",
         )
     if blind:
-        yield Notice(
-            "blind-traffic",
-            f"In {blind:.1%} of the scored auctions a floor lies under the logged one, where the log may not show "
-            "the bids. The worst case was assumed there. To learn whether lower floors pay, run a slice of "
-            "traffic with no floor.",
+        yield (
+            Notice(
+                "blind-traffic",
+                f"In {blind:.1%} of the scored auctions a floor lies under the logged one, where the log may not show "
+                "the bids. The worst case was assumed there. To learn whether lower floors pay, run a slice of "
+                "traffic with no floor.",
+            )
+            if not log.is_tender
+            else Notice(
+                "blind-traffic",
+                f"In {blind:.1%} of the scored tenders a ceiling lies above the logged one, where the log may "
+                "not show the bids. The worst case was assumed there.",
+            )
         )

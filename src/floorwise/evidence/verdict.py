@@ -8,6 +8,7 @@ from floorwise.checks.agreement import MISMATCH, NOT_ENFORCED, OTHER_DEMAND
 from floorwise.core.errors import Notice
 from floorwise.evidence.trial import Estimate
 from floorwise.logs.audit import Audit
+from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 from floorwise.policies.provenance import Verdict
 
@@ -19,6 +20,7 @@ REASONS = {
     "gain": "These floors earn more than what runs today, by more than luck can explain.",
     "gain-if-bidders-adjust": "These floors pay only if bidders adjust to them. Only a live test can tell.",
     "gain-if-bidders-ignore": "These floors pay only if bidders don't react to them. Only a live test can tell.",
+    "gain-if-model-holds": "These floors pay if bidders behave as the model supposes. Only a live test can tell.",
     "no-gain": "These floors show no gain over what runs today.",
     "not-enough-data": "There is not enough data to tell a gain from luck. Come back with a longer log.",
     "possible-leak": "A column seems to give away the outcome. Name it in --features or --exclude, and fit again.",
@@ -72,3 +74,14 @@ def decide(estimate: Estimate, auctions: int, blocker: str | None = None, adjust
         return Decision.of("experiment", "gain-if-bidders-ignore" if estimate.low > 0 else "gain-if-bidders-adjust")
     promising = any(each.gain > 0.01 * each.baseline for each in scenarios)
     return Decision.of("keep", "not-enough-data" if promising else "no-gain")
+
+
+def within_reach(decision: Decision, log: AuctionLog) -> Decision:
+    """Ask for a live test where a replay cannot prove a gain: winners' values are hidden, or tenders are
+    first-price."""
+    mechanism = log.need_mechanism()
+    if decision.reason.startswith("gain") and (
+        mechanism.hides_top_bid or (log.is_tender and mechanism.given_values and decision.verdict == "adopt")
+    ):
+        return Decision.of("experiment", "gain-if-model-holds")
+    return decision

@@ -12,16 +12,23 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.pairs import dominant_bids
+from floorwise.auction.position import Position
 from floorwise.auction.training import TrainingSet, Whole
 from floorwise.checks.signs import IGNORED
 from floorwise.core.arrays import Floats, Mask, uniform
+from floorwise.core.columns import Rows
 from floorwise.core.errors import InputError
 from floorwise.core.progress import step
-from floorwise.infer.values import Context, Recovery, context_of
+from floorwise.infer.slot_values import SlotValues
+from floorwise.infer.top_values import TopValues, lots_of
+from floorwise.infer.values import Recovery, context_of
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
 
 _BY_REVENUE, _ADJUSTS = 92, 93  # purposes of the random draws
+
+
+Inference = Recovery | SlotValues | TopValues
 
 
 def as_bid(log: AuctionLog, limits: Limits) -> TrainingSet:
@@ -31,7 +38,7 @@ def as_bid(log: AuctionLog, limits: Limits) -> TrainingSet:
 
 def as_valued(log: AuctionLog, limits: Limits, values: Bids) -> TrainingSet:
     """Return the log's auctions as they would run on these values, once bidders have adjusted."""
-    mechanism = log.need_mechanism().once_adjusted
+    mechanism = log.need_mechanism().given_values
     assert mechanism is not None
     return _with_curves(log, limits, mechanism.gain_curves(values))
 
@@ -43,34 +50,37 @@ def top_two(log: AuctionLog) -> TrainingSet:
 
 def _with_curves(log: AuctionLog, limits: Limits, curves: GainCurves) -> TrainingSet:
     auctions = log.auctions
-    table = auctions.columns.only([*log.audit.features, *filter(None, [limits.unsold_value_column])])
+    table = auctions.columns.only([*log.audit.features, *limits.columns])
     return TrainingSet(
-        table, curves, auctions.weights, auctions.floors, limits.unsold(table), auctions.keys, auctions.time
+        table, curves, auctions.weights, auctions.floors, limits.payoff(table).unsold, auctions.keys, auctions.time
     )
 
 
 def expects_adjusting(log: AuctionLog) -> bool:
-    """Return whether bidders shade their bids, and the log does not show that they ignore floors."""
-    return log.need_mechanism().once_adjusted is not None and not log.audit.warning(IGNORED)
+    """Return whether inferred values are a better guide than the bids: not if bidders are seen to ignore floors."""
+    return log.need_mechanism().given_values is not None and not log.audit.warning(IGNORED)
 
 
-def bidding_context(log: AuctionLog) -> Context:
-    """Return what the features say of each auction's price level and crowd."""
-    bids, rivals_known = log.auctions.demand.distinct, log.need_mechanism().rivals_known
-    if rivals_known and not bids.complete:
+def recovery_of(log: AuctionLog, whole: AuctionLog | None = None, rows: Rows = slice(None)) -> Inference:
+    """Infer the values that the log hides.
+
+    If it is these ``rows`` of a ``whole`` log, price levels are judged on all of that, which has less noise.
+    """
+    step("Inferring bidders' values")
+    mechanism, whole = log.need_mechanism(), log if whole is None else whole
+    auctions, bids = as_bid(log, Limits()), log.auctions.demand.distinct
+    if mechanism.hides_top_bid:
+        return TopValues(auctions, bids.second, lots_of(as_bid(whole, Limits())).take(rows))
+    if mechanism.rivals_known and not bids.complete:
         raise InputError(
             "bad-option",
             f"--rivals known needs each auction's number of bidders, and {log.name} has only the top two bids. "
             "Export one row per bid, or leave the option out.",
         )
-    return context_of(as_bid(log, Limits()), bids, rivals_known)
-
-
-def recovery_of(log: AuctionLog, context: Context | None = None) -> Recovery:
-    """Recover the values behind shaded bids. A ``context`` fitted on a longer log has less noise than its own."""
-    step("Recovering bidders' values")
-    bids, rivals_known = log.auctions.demand.distinct, log.need_mechanism().rivals_known
-    return Recovery(as_bid(log, Limits()), bids, context or bidding_context(log), rivals_known)
+    context = context_of(as_bid(whole, Limits()), whole.auctions.demand.distinct, mechanism.rivals_known).take(rows)
+    if isinstance(mechanism, Position):
+        return SlotValues(auctions, bids, context.level, mechanism)
+    return Recovery(auctions, bids, context, mechanism.rivals_known)
 
 
 def to_learn_from(
@@ -83,7 +93,10 @@ def to_learn_from(
     of auctions in which they do.
     """
     if expects_adjusting(log):
-        found = as_valued(log, limits, recovery_of(log).values())
+        inferred = recovery_of(log)
+        found = as_valued(log, limits, inferred.values())
+        if isinstance(inferred, TopValues):
+            found = replace(found, curves=inferred.expected_curves())
         if reaction < 1:
             curves, adjusts = (found.curves, as_bid(log, limits).curves), found.draw(_ADJUSTS) < reaction
             found = replace(found, curves=curves[0].where(adjusts, curves[1]))

@@ -15,6 +15,7 @@ from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves, in_units
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, mix, uniform
+from floorwise.core.columns import Rows
 from floorwise.core.errors import Notice
 from floorwise.infer.level.additive import fold_of
 from floorwise.infer.level.booster import boost_level
@@ -33,7 +34,7 @@ class Context(NamedTuple):
     level: Floats
     crowd: Floats
 
-    def take(self, rows: np.ndarray) -> Context:
+    def take(self, rows: Rows) -> Context:
         """Return that of those auctions."""
         return Context(self.level[rows], self.crowd[rows])
 

@@ -13,8 +13,10 @@ from floorwise.core.progress import step
 from floorwise.deploy.target import Target
 from floorwise.deploy.targets import TARGETS
 from floorwise.evidence.backtest import check_usable
+from floorwise.evidence.experiment.outcomes import has_few
 from floorwise.evidence.experiment.plan import Design, Plan, plan_test
 from floorwise.evidence.experiment.reading import Reading
+from floorwise.infer.posing import posed
 from floorwise.jobs.tables import Destination, tables_for
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.options import LogOptions
@@ -37,7 +39,8 @@ def write_plan(
     """Plan a test of ``policy`` beside what runs today, and write it for each target."""
     check_usable(log)
     rules = tables_for(policy, log, "A live test")
-    if against is None and log.floor is not None and log.floor.any():
+    log, limits = posed(log, policy.limits.overridden_by(design.limits))
+    if against is None and log.floor is not None and log.floor.any() and not has_few(log):
         raise InputError(
             "missing-against",
             f"{log.name} ran under floors, which most traffic should keep during a test. Name them with "
@@ -55,7 +58,7 @@ def write_plan(
         target.check_unit(log.price_unit)
         each.text([table.changed(share=0.5) for table in filter(None, (rules.main, current))], rules.currency)
     step("Sizing the arms")
-    design = replace(design, limits=policy.limits.overridden_by(design.limits))
+    design = replace(design, limits=limits)
     plan = plan_test(rules.main, current, log, design)
     texts = {path: each.text(plan.tables, rules.currency) for path, each in places.items()}
     for path, (text, _) in texts.items():

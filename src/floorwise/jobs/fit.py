@@ -28,23 +28,24 @@ from floorwise.evidence.result import Backtest
 from floorwise.evidence.scoring import Setup, score
 from floorwise.evidence.shocks import unseen_shock
 from floorwise.evidence.verdict import MIN_AUCTIONS
+from floorwise.infer.posing import posed
 from floorwise.infer.screening import telling_features
 from floorwise.infer.training import (
     as_bid,
     as_valued,
-    bidding_context,
     expects_adjusting,
     recovery_of,
-    to_learn_from,
     with_bid_columns,
 )
+from floorwise.jobs.learning import Learning
 from floorwise.jobs.tables import Destination, tables_for
 from floorwise.learn.auto import AutoReserve
 from floorwise.learn.base import ReserveEstimator
-from floorwise.learn.constant import ConstantReserve, best_constant
+from floorwise.learn.constant import ConstantReserve
 from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.linear.estimator import LinearReserve
 from floorwise.learn.linear.kernel import KernelReserve
+from floorwise.learn.rescaling import single_floor
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.limits import Limits
@@ -114,6 +115,14 @@ def fit(
     min_sell_rate: float | None = None,
     min_floor: float | None = None,
     max_floor: float | None = None,
+    min_click_share: float | None = None,
+    multiple_of: str | None = None,
+    max_floor_column: str | None = None,
+    commission: float | None = None,
+    buyers_premium: float | None = None,
+    listing_fee: float | None = None,
+    relist: float | None = None,
+    per_buyer: str | None = None,
     half_life: str | timedelta | None = None,
     target: str | None = None,
     fields: Sequence[str] | str | None = None,
@@ -141,6 +150,16 @@ def fit(
     seed : int
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life
         The seller's limits, as in the estimators.
+    min_click_share : float, optional
+        In a position auction, the share of the clicks with no reserve that must remain.
+    multiple_of, max_floor_column : str, optional
+        A column, such as an estimate, that floors are multiples of; and a column that they may not exceed.
+    commission, buyers_premium, listing_fee : float, optional
+        The share of the price that the seller gives up, the share that it gets on top, and its fee for each auction.
+    relist : float, optional
+        What listing an unsold lot again is worth, as a share of the same listing today.
+    per_buyer : {"lazy", "eager"}, optional
+        Learn a reserve for each bidder, as the same option of ``read_log`` does.
     target : {"prebid-js", "prebid-server", "csv", "sql"}, optional
         Learn rules within that target's fields and limits.
     fields, max_rules, max_change, price_step, price_ladder
@@ -149,13 +168,13 @@ def fit(
         As in ``export``. The model remembers them.
     """
     check_usable(log)
+    log = log.per_buyer(per_buyer)
     place = Destination(target_named(target) if target else None, as_field_map(field_map), as_names(custom_fields))
     baseline = None if against is None else as_policy(against, place.field_map)
     if baseline:
         check_terms(baseline, log)
         place = replace(place, extras=baseline.model.extras) if isinstance(baseline.model, RulesModel) else place
-    given = asdict(Limits(unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor))
-    given |= {"half_life": half_life}
+    given: dict[str, Any] = {"half_life": half_life}
     table: dict[str, Any] = {
         "fields": fields,
         "max_rules": max_rules,
@@ -176,62 +195,66 @@ def fit(
     elif wants_rules:
         raise InputError("bad-option", "--for, --fields and the other options of a table need --method rules.")
 
+    limits = learner._limits().overridden_by(
+        Limits(
+            unsold_value,
+            unsold_value_column,
+            min_sell_rate,
+            min_floor,
+            max_floor,
+            min_click_share,
+            multiple_of,
+            max_floor_column,
+            commission,
+            buyers_premium,
+            listing_fee,
+            relist,
+        )
+    )
     return _fit(
-        log, _Learning(learner, place, _learner("forest", given, seed), refit), baseline, held_out(log, holdout, seed)
+        log,
+        Learning(learner, limits, place),
+        _learner("forest", given, seed),
+        baseline,
+        held_out(log, holdout, seed),
+        refit,
     )
 
 
-@dataclass(frozen=True)
-class _Learning:
-    """The learner, where its table would go, the forest that a table is measured against, and whether to refit."""
-
-    learner: ReserveEstimator
-    place: Destination
-    forest: ReserveEstimator
-    refit: bool
-
-    @property
-    def screens(self) -> bool:
-        """Whether the learner may be kept from columns that say little. Fields that were named must stay."""
-        return not (isinstance(self.learner, RuleReserve) and (self.learner.fields or self.learner.current))
-
-    def on(self, log: AuctionLog) -> tuple[Policy, TrainingSet]:
-        """Return the policy, and what it was learned from."""
-        if not isinstance(self.learner, RuleReserve):
-            auctions = to_learn_from(log, self.learner._limits())
-            return self.learner._fit_auctions(auctions), auctions
-        auctions = to_learn_from(log, self.learner._limits(), self.place.bid_columns(log))
-        return self.place.learn(self.learner, auctions), auctions
-
-    def rivals(self, auctions: TrainingSet, log: AuctionLog) -> list[Policy]:
-        """Return the other models to compare with. A sample of the auctions will do for them."""
-        if isinstance(self.learner, RuleReserve) and len(log) >= MIN_AUCTIONS:
-            known = auctions.features.only(name for name in auctions.features.columns if name in log.columns.columns)
-            return [self.forest._fit_auctions(replace(auctions, features=known, whole=None))]
-        return self.learner._rivals() if isinstance(self.learner, AutoReserve) else []
-
-
 def _fit(
-    log: AuctionLog, learning: _Learning, baseline: Policy | None, is_held: Callable[[Auctions], Mask]
+    source: AuctionLog,
+    learning: Learning,
+    forest: ReserveEstimator,
+    baseline: Policy | None,
+    is_held: Callable[[Auctions], Mask],
+    refit: bool,
 ) -> FitResult:
-    held = is_held(log.auctions)
-    # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
-    train, test = (log.where(lambda part: ~is_held(part)), log.where(is_held)) if held.any() else (log, log)
-    if learning.screens:
+    held, learner = is_held(source.auctions), learning.learner
+
+    def training_part(log: AuctionLog) -> AuctionLog:
+        # One auction cannot be split. It is scored on itself, and the verdict is that the data is too little.
+        return log.where(lambda part: ~is_held(part)) if held.any() else log
+
+    log, limits = posed(source, learning.limits)
+    learning, train, test = (
+        replace(learning, limits=limits),
+        training_part(log),
+        log.where(is_held) if held.any() else log,
+    )
+    if not (isinstance(learner, RuleReserve) and (learner.fields or learner.current)):  # named fields must stay
         features = telling_features(train)
         log, train, test = (replace(each, audit=replace(each.audit, features=features)) for each in (log, train, test))
-    training = training_record(log if learning.refit else train, log)
+    training = training_record(source if refit else training_part(source) if source.is_tender else train, source)
     step("Learning floors")
-    policy, auctions = learning.on(train)
-    constant = best_constant(replace(auctions, whole=None), policy.limits)
-    rivals = [as_policy(constant), *learning.rivals(auctions, train)]
+    auctions = learning.auctions_of(train)
+    policy, constant = learning.policy(train, auctions), single_floor(auctions, limits)
+    rivals = [constant, *_rivals(learning, forest, auctions, train, policy)]
     del auctions
     step("Scoring on the held-out auctions")
-    scored, recovery = as_bid(test, policy.limits), None
-    if log.need_mechanism().once_adjusted:
-        context = bidding_context(log)
-        recovery = recovery_of(test, context.take(held) if held.any() else context)
-        scored = as_valued(test, policy.limits, recovery.values()) if expects_adjusting(log) else scored
+    scored, recovery = as_bid(test, limits), None
+    if log.need_mechanism().given_values:
+        recovery = recovery_of(test, log, held if held.any() else slice(None))
+        scored = as_valued(test, limits, recovery.values()) if expects_adjusting(log) else scored
     leak = log.audit.warning("possible-leak")
     setup = Setup(
         against=baseline,
@@ -242,17 +265,29 @@ def _fit(
         rivals=rivals,
     )
     result = score(policy, test, setup)
-    profile = profile_of(policy, with_bid_columns(scored, test.auctions.bids, learning.place.bid_columns(test)))
-    if learning.refit:
+    by_bid = [name for name in policy.features if name in test.auctions.bids.described]
+    profile = profile_of(policy, with_bid_columns(scored, test.auctions.bids, by_bid))
+    if refit:
         step("Fitting again on every auction")
-        policy = learning.on(log)[0]
-    advice = Advice.of(result.verdict, result.reason, result.lift, result.lift_interval, learning.refit)
+        policy = learning.policy(log, learning.auctions_of(log))
+    advice = Advice.of(result.verdict, result.reason, result.lift, result.lift_interval, refit)
     assert result._detail is not None
     return FitResult(
         policy.model_copy(update={"training": training, "advice": advice, "profile": profile}),
         result,
         result._detail.methods,
     )
+
+
+def _rivals(
+    learning: Learning, forest: ReserveEstimator, auctions: TrainingSet, log: AuctionLog, chosen: Policy
+) -> list[Policy]:
+    """Return the other models to compare with. A table's is the forest, for which a sample of the auctions will do."""
+    if isinstance(learning.learner, RuleReserve) and len(log) >= MIN_AUCTIONS:
+        known = auctions.features.only(name for name in auctions.features.columns if name in log.columns.columns)
+        return [replace(learning, learner=forest).common(replace(auctions, features=known, whole=None))]
+    tried = getattr(learning.learner, "_tried", {})
+    return [chosen.model_copy(update={"method": name, "model": model}) for name, model in tried.items()]
 
 
 def held_out(log: AuctionLog, share: float, seed: int) -> Callable[[Auctions], Mask]:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from floorwise.core.columns import Table
 from floorwise.core.outputs import PathLike
 from floorwise.core.progress import step
 from floorwise.logs.writers import write_table
 from floorwise.simulate.sample import Sample
+from floorwise.simulate.venues import Venue
 
 
 @dataclass(frozen=True)
@@ -22,17 +21,17 @@ class Simulation:
     no_reserve_revenue: float
     best_revenue: float
     attainable_lift: float
+    fit_options: str
 
 
-def write_simulation(sample: Sample, output: PathLike, truth: PathLike | None = None) -> Simulation:
+def write_simulation(sample: Sample, venue: Venue, output: PathLike, truth: PathLike | None = None) -> Simulation:
     """Write a row per bid; and to ``truth``, apart so that no fit can see it, each auction's best reserve."""
-    rows = sample.rows()
+    rows = venue.rows(sample)
     step(f"Writing {len(rows):,} rows")
     write_table(rows, output)
     step("Working out the best reserves")
     if truth is not None:
-        columns = {"auction_id": sample.ids, "best_reserve": sample.demand.best_reserves().round(6)}
+        columns = {"auction_id": sample.ids, "best_reserve": venue.best_reserves(sample).round(6)}
         write_table(Table(len(sample.ids), columns), truth)  # type: ignore[arg-type]
-    demand = sample.demand.take(slice(None, None, 1 + len(sample.ids) // 5001))
-    plain, best = demand.revenue(np.column_stack([np.zeros(len(demand)), demand.best_reserves()])).mean(axis=0)
-    return Simulation(len(sample.ids), len(rows), float(plain), float(best), float(best / plain - 1))
+    plain, best = venue.revenues(sample)
+    return Simulation(len(sample.ids), len(rows), plain, best, best / plain - 1 if plain else 0.0, venue.flags)

@@ -20,7 +20,7 @@ from floorwise.learn.scaling import steady_scale, wanted_sell_rate
 from floorwise.policies.blend import BlendModel
 from floorwise.policies.limits import Limits
 from floorwise.policies.linear import ConstantModel
-from floorwise.policies.policy import Model, Policy
+from floorwise.policies.policy import Model
 
 _FOLDS = 41  # the purpose of the random draw
 _FEWEST = 60  # with fewer auctions, features are not tried
@@ -65,10 +65,6 @@ class AutoReserve(ReserveEstimator):
             best = _unless_beaten(best, leader, held, 1.5)
         self.method_ = best.name
         return best.name, best.model
-
-    def _rivals(self) -> list[Policy]:
-        """Return the models with features that were compared."""
-        return [Policy(method=name, model=model, limits=self._limits()) for name, model in self._tried.items()]
 
 
 def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[_Candidate]]:

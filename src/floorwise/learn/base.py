@@ -124,14 +124,7 @@ class ReserveEstimator(BaseEstimator):
     def _fit_auctions(self, auctions: TrainingSet) -> Policy:
         """Learn from auctions that are already checked and in order."""
         limits = self._limits()
-        seed, recency = self._seed(), self._recency(auctions)
-        mean = (auctions.weight * recency(auctions)).mean()
-
-        def weighed(part: TrainingSet) -> TrainingSet:
-            weight, unsold = part.weight * recency(part) / mean, limits.unsold(part.features)
-            return replace(part, weight=weight, unsold=unsold, keys=mix(part.keys, seed))
-
-        auctions = replace(weighed(auctions), whole=auctions.whole and auctions.whole.then(weighed))
+        auctions = self._weighed(auctions, limits)
         # BLAS adds up in an order that depends on its threads, and these objectives amplify any difference.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             auctions = with_hidden_bids(auctions)
@@ -139,6 +132,17 @@ class ReserveEstimator(BaseEstimator):
             method, model = self._learn(auctions, limits)
         self.policy_ = Policy(method=method, model=model, limits=limits)
         return self.policy_
+
+    def _weighed(self, auctions: TrainingSet, limits: Limits) -> TrainingSet:
+        """Return the auctions with their age, their unsold worth and the seed worked in."""
+        seed, recency = self._seed(), self._recency(auctions)
+        mean = (auctions.weight * recency(auctions)).mean()
+
+        def weighed(part: TrainingSet) -> TrainingSet:
+            weight, unsold = part.weight * recency(part) / mean, limits.unsold(part.features)
+            return replace(part, weight=weight, unsold=unsold, keys=mix(part.keys, seed))
+
+        return replace(weighed(auctions), whole=auctions.whole and auctions.whole.then(weighed))
 
     def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, Model]:
         """Return the method's name and its model."""

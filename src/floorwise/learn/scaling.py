@@ -16,6 +16,7 @@ from floorwise.policies.limits import Limits
 
 #: A floor that should equal a bid can land just above it after rounding, and lose the sale.
 SHADE = 1 - 1e-6
+_MOST_KNOTS = 200_000
 
 
 def exact_scale(shape: Floats, top: Floats, second: Floats, weight: Floats, gamma: float = 0.0) -> float:
@@ -58,7 +59,14 @@ def exact_peak(curves: GainCurves, weight: Floats, cap: float = math.inf) -> flo
     """Return the single reserve, of at most ``cap``, that earns most."""
     if not isinstance(curves, KnottedCurves):
         return best_reserve(curves.top, curves.second, sample_weight=weight, cap=cap).reserve
-    prices = np.unique(np.clip(np.append(curves.knots.at, 0.0), 0.0, cap))
+    prices = np.append(0.0, np.clip(curves.knots.at, 0.0, cap))
+    if len(prices) > _MOST_KNOTS:  # so many that the curve is smooth: look closely only around its few best points
+        grid = np.unique(prices[:: len(prices) // 500])
+        is_near = np.zeros(len(grid) + 1, np.bool_)
+        for best in np.argsort(-curves.mean_earned(grid, weight))[:5]:
+            is_near[best : best + 2] = True
+        prices = prices[is_near[np.searchsorted(grid, prices)]]
+    prices = np.unique(prices)
     return float(prices[np.argmax(curves.mean_earned(prices, weight))])
 
 

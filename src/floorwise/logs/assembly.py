@@ -49,8 +49,9 @@ def capacity(schema: LogSchema, bids_each: float) -> int:
     """Return how many auctions a fit can hold within the memory limit. It does not depend on the machine."""
     mechanism = schema.options.mechanism
     size = (
-        700 + 40 * len(schema.columns) + 500 * bool(mechanism and mechanism.once_adjusted) + 200 * bool(schema.per_bid)
+        700 + 40 * len(schema.columns) + 500 * bool(mechanism and mechanism.given_values) + 200 * bool(schema.per_bid)
     )
+    size += round(bids_each * mechanism.curve_bytes) if mechanism else 0
     return schema.options.memory_limit // (size + 60 * max(round(bids_each) - 4, 0))
 
 

@@ -62,6 +62,7 @@ class Audit:
     highest_bid: float = 0.0
     highest_sane_bid: float | None = None
     format: str | None = None
+    winner: str = "highest"
 
     def warning(self, code: str) -> Notice | None:
         """Return the first warning with this code."""
@@ -83,7 +84,7 @@ def audit_facts(found: Audit) -> list[tuple[str, object]]:
         ("  with no bid", f"{found.no_bid_auctions:,}"),
         ("  with one bid", f"{found.one_bid_auctions:,}"),
         *([("  blind under a floor", f"{found.blind_auctions:,}")] if found.blind_auctions else []),
-        ("Auction type", found.auction or "not stated"),
+        ("Auction type", (found.auction or "not stated") + ", and the lowest bid wins" * (found.winner == "lowest")),
         ("Prices in", unit(found.currency, found.price_unit)),
         ("Sum of top bids", price(found.top_sum)),
         ("Sum of second bids", price(found.second_sum)),

@@ -36,9 +36,13 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: 
     count, (price_unit, per_unit) = int(sums["auctions"]), PRICE_UNITS[options.price_unit]
     if roles.bid and looks_like_price_paid(roles.bid.name) and 1 < count == scan.rows:
         raise prices_paid_only(raw, roles.bid.name)
-    minimum = None if roles.floor or options.floor == OFF else find_minimum(_thinned(dataset.sample, 10_000), per_unit)
+    is_tender = mechanism is not None and mechanism.lowest_wins
+    find = find_ceiling if is_tender else find_minimum
+    minimum = None if roles.floor or options.floor == OFF else find(_thinned(dataset.sample, 10_000), per_unit)
     if minimum:
         dataset = dataset.then(partial(_under_floor, minimum, per_unit))
+    if mechanism:
+        dataset = dataset.then(mechanism.prepared)
     some = _thinned(dataset.sample, _CHECKED)
     features = features_of(dataset.sample, schema, grouping, minimum)
     replay = check_replay(dataset, mechanism, schema.layout.slack)
@@ -60,6 +64,7 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: 
         | ({"duplicate-file": copied} if copied else {}),
         repeat_bids=grouping.repeat_bids,
         auction=mechanism.name if mechanism else None,
+        winner="lowest" if is_tender else "highest",
         currency=schema.query.currency,
         price_unit=price_unit,
         first_time=first_time,
@@ -73,8 +78,13 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: 
         highest_bid=highest,
         highest_sane_bid=highest_sane,
     )
+    if is_tender:
+        void = int(sums["bids"] - dataset.total(lambda part: {"bids": len(part.bids.amount)})["bids"])
+        floor_notices = _ceiling_notices(minimum, void)
+    else:
+        floor_notices = _floor_notices(some, minimum, per_unit)
     warnings = [*_reading_notices(raw, roles, grouping, audit), *outliers, *signs_in(some, mechanism)]
-    warnings += [*replay.notices, *_floor_notices(some, minimum, per_unit), *features.notices, *schema.layout.notices]
+    warnings += [*replay.notices, *floor_notices, *features.notices, *schema.layout.notices]
     if schema.placeholders:
         ids = ", ".join(repr(each[:40]) for each in schema.placeholders.values())
         warnings.append(
@@ -85,7 +95,7 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: 
             )
         )
     terms = Terms(audit.currency, price_unit, options.rate, replay.slack, raw.spelling)
-    return AuctionLog(dataset, mechanism, terms, replace(audit, warnings=warnings))
+    return AuctionLog(dataset, mechanism, terms, replace(audit, warnings=warnings)).per_buyer(options.per_buyer)
 
 
 def _thinned(auctions: Auctions, most: int) -> Auctions:
@@ -112,7 +122,7 @@ def _floor_notices(auctions: Auctions, minimum: str | None, per_unit: float) -> 
         yield Notice(
             MISMATCH,
             f"Bids crowd under the column {ceiling!r} and do not pass it. This looks like another kind of auction: a "
-            "tender, in which a buyer looks for the lowest price.",
+            "tender, in which a buyer looks for the lowest price. If so, pass --winner lowest.",
         )
     if (blind := _blind(auctions)).any():
         yield Notice(
@@ -121,6 +131,21 @@ def _floor_notices(auctions: Auctions, minimum: str | None, per_unit: float) -> 
             f"are blind "
             "below it: they show fewer than two bids, so lower ones may be missing. Only floor-free auctions can "
             "show what lower floors would earn.",
+        )
+
+
+def _ceiling_notices(ceiling: str | None, void: int) -> Iterator[Notice]:
+    if ceiling:
+        yield Notice(
+            "floor-found",
+            f"Bids do not pass the column {ceiling!r}, so it was taken for the ceiling in force. Pass --floor "
+            f"{ceiling} to confirm that, or --floor none if it is no limit.",
+        )
+    if void:
+        yield Notice(
+            "void-bids",
+            f"{void:,} bids lie under their tender's lower limit, and were left out as void. If the log has no "
+            "such limit, pass --lower-limit none.",
         )
 
 

@@ -89,6 +89,8 @@ def group(batches: list[pa.RecordBatch], schema: LogSchema, by_bid: Collection[s
     columns = {column.name: rows.features[column.sql][first] for column, _ in schema.columns}
     if roles.time and auctions.time is not None:
         columns[roles.time.name] = auctions.time
+    if roles.floor and auctions.floor is not None:  # no feature, but a limit may name it
+        columns.setdefault(roles.floor.name, auctions.floor)
     top, second = auctions.bids.top, auctions.bids.second
     found.sums |= {"auctions": len(ids), "bid": np.count_nonzero(counts), "contested": np.count_nonzero(counts > 1)}
     found.sums |= {"top": top.sum(), "second": second.sum(), "bids": len(auctions.bids.amount)}
@@ -178,18 +180,24 @@ def _ranked_bids(
 
     A bidder's lesser bids are kept only where floors differ by bid, since only then can one of them win.
     """
-    (order, starts), won, accepted = runs, rows.get("won"), rows.get("accepted")
+    (order, starts), won, accepted, quality = runs, rows.get("won"), rows.get("accepted"), rows.get("quality")
     names = as_labels(rows.chunks("bidder")) if schema.roles.bidder else None
     codes = np.full(len(rows.top), -1, np.int32) if names is None else names.codes
     described: dict[str, Any] = {
         each.name: rows.features.get(each.sql, names) for each in schema.per_bid if each.sql in found.by_bid
     }
     ties = (codes + 1).astype(np.uint64)  # equal bids are ranked by what sets them apart, and a winner comes first
-    if apart := [each for each in (*described.values(), rows.floor, accepted) if each is not None]:
+    if apart := [each for each in (*described.values(), rows.floor, accepted, quality) if each is not None]:
         ties = reduce(mix, map(_hashes, [*apart, *filter(None, [names])])) >> np.uint64(1)
     if won is not None:
         ties |= (~won).astype(np.uint64) << np.uint64(63)
-    best = rank_bids(order, starts, rows.top, codes, ties)
+    mechanism = schema.options.mechanism
+    merit = mechanism.merit(rows.top, quality) if mechanism else rows.top
+    best = rank_bids(order, starts, merit, codes, ties)
+    if merit is not rows.top:
+        by_merit = order.copy()
+        rank_bids(order, starts, rows.top, codes, ties)
+        best = np.isin(order, by_merit[best], kind="table")
     found.repeat_bids = int(np.count_nonzero(rows.top) - np.count_nonzero(best))
     floor = own = None
     if rows.floor is not None and highest_floor is not None:  # some logs write the floor on one row only
@@ -212,6 +220,7 @@ def _ranked_bids(
         own[kept] if own is not None and "floor" in found.by_bid else None,
         {name: table.categories(name) for name in described},
         has_repeats=bool(found.by_bid),
+        quality=None if quality is None else quality[chosen],
     ), floor
 
 

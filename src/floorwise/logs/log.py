@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from floorwise.auction.auctions import Auctions, extent_of
 from floorwise.auction.mechanism import Mechanism
+from floorwise.auction.mechanisms import mechanism_named
 from floorwise.core.arrays import Floats, Mask, Times
 from floorwise.core.columns import Rows, Table
 from floorwise.core.dataset import Dataset
@@ -111,6 +112,11 @@ class AuctionLog:
         return self.terms.currency
 
     @property
+    def is_tender(self) -> bool:
+        """Whether the lowest bid wins."""
+        return self.audit.winner == "lowest"
+
+    @property
     def price_unit(self) -> str | None:
         return self.terms.price_unit
 
@@ -124,10 +130,26 @@ class AuctionLog:
             raise InputError(
                 "missing-auction-type",
                 f"{self.name} does not say how its auctions were priced, and a wrong guess invents revenue. Pass "
-                "--auction second-price (the winner pays the second bid) or --auction first-price (the winner pays "
-                "its own).",
+                "--auction second-price (the winner pays the second bid), first-price (it pays its own), "
+                "position (several slots, paid by the click) or ascending (an English auction).",
             )
         return self.mechanism
+
+    def per_buyer(self, rule: str | None) -> AuctionLog:
+        """Return the log with reserves for each buyer applied by that rule, or as it is for None."""
+        if rule is None:
+            return self
+        if rule not in ("lazy", "eager"):
+            raise InputError("bad-option", f"--per-buyer is {rule!r}. Choose lazy or eager.")
+        if self.auctions.bids.bidder is None:
+            raise InputError(
+                "missing-column",
+                f"--per-buyer needs to know who made each bid, and {self.name} has no column 'bidder'. Export "
+                "one row for each bid, and name the column with --bidder.",
+            )
+        mechanism = self.need_mechanism()
+        given = mechanism.options | {"per_buyer": rule}
+        return replace(self, mechanism=mechanism_named(mechanism.name, given))
 
     def holder(self) -> Callable[[Auctions], AuctionLog]:
         """Return a function that makes a log like this one of other auctions. It holds none, so it can be sent away."""

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, InstanceOf, field_validator
 
+from floorwise.auction.increments import increments
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import MECHANISMS, mechanism_named
 from floorwise.core.outputs import PathLike
@@ -41,7 +44,9 @@ class LogOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    auction: InstanceOf[Mechanism] | str | None = Field(None, description="second-price or first-price. Never guessed.")
+    auction: InstanceOf[Mechanism] | str | None = Field(
+        None, description="second-price, first-price, position or ascending. Never guessed."
+    )
     format: Literal["table", "prebid-js", "prebid-server", "openrtb", "gam"] | None = Field(
         None, description="table, prebid-js, prebid-server, openrtb or gam. Detected where certain."
     )
@@ -71,7 +76,28 @@ class LogOptions(BaseModel):
     features: Names = Field(None, description="Columns A,B known before the auction. Default: all that can be.")
     exclude: Names = Field(None, description="Columns A,B that are not features.")
     categorical: Names = Field(None, description="Columns A,B whose numbers are codes.")
-    increment: float = Field(0.0, ge=0, description="What a second-price winner pays above the second bid.")
+    increment: float | str = Field(
+        0.0, description="What a winner pays above the second bid: 0.01, 5%, or a ladder such as 0:1,100:5."
+    )
+    winner: Literal["highest", "lowest"] | None = Field(
+        None, description="highest (the default), or lowest for a buyer's tenders."
+    )
+    lower_limit: str | None = Field(None, description="In tenders, the column under which a bid is void, or none.")
+    per_buyer: Literal["lazy", "eager"] | None = Field(
+        None, description="lazy or eager: learn a reserve for each bidder."
+    )
+    slots: Annotated[list[float] | None, BeforeValidator(_split)] = Field(
+        None, description="The slots' click weights, best first, such as 1,0.55,0.3."
+    )
+    quality: str | None = Field(None, description="The column of each ad's click rate. Default: all alike.")
+    slot_count: str | None = Field(None, description="The column of how many slots each auction has. Default: all.")
+    reserve_on: Literal["bid", "score"] | None = Field(
+        None, description="bid (the default) or score: what a position auction's reserve applies to."
+    )
+    pricing: Literal["next", "own"] | None = Field(
+        None, description="next (the default) or own: whose bid sets a slot's price."
+    )
+    clicks: str | None = Field(None, description="The column of each ad's clicks, from which to estimate slot weights.")
     rivals: Literal["hidden", "known"] = Field(
         "hidden", description="hidden or known: whether first-price bidders see how many rivals they have."
     )
@@ -94,6 +120,26 @@ class LogOptions(BaseModel):
     def mechanism(self) -> Mechanism | None:
         """The auction's rules, if they are stated."""
         return mechanism_named(self.auction, dict(self)) if isinstance(self.auction, str) else self.auction
+
+    def remembering(self, auction: str, stored: Mapping[str, Any]) -> LogOptions:
+        """Return the options, with those that are unset as a model of the same kind of auction had them."""
+        if self.auction != auction:
+            return self
+        unset = {name: value for name, value in stored.items() if name not in self.model_fields_set}
+        return self.model_copy(update=unset)
+
+    @field_validator("increment")
+    @classmethod
+    def _step(cls, value: float | str) -> float | str:
+        increments(value, np.zeros(0))
+        return value if isinstance(value, str) and ("%" in value or ":" in value) else float(value)
+
+    @field_validator("slots")
+    @classmethod
+    def _falling(cls, value: list[float] | None) -> list[float] | None:
+        if value is not None and not (value and value[-1] > 0 and value == sorted(value, reverse=True)):
+            raise ValueError("the weights must be above 0 and must not rise. List the best slot first, like 1,0.55,0.3")
+        return value
 
     @field_validator("auction", mode="before")
     @classmethod

@@ -23,8 +23,8 @@ _PAID = (
     "hammerprice",
     "finalprice",
 )
-_YES = "('1', '1.0', 'true', 't', 'yes', 'y', 'x', 'won', 'win', 'winner', 'awarded')"
-_NO = "('', '0', '0.0', 'false', 'f', 'no', 'n', 'lost', 'loss', 'lose', 'loser', 'outbid')"
+_YES = "('1', '1.0', 'true', 't', 'yes', 'y', 'x', 'won', 'win', 'winner', 'awarded', 'sold')"
+_NO = "('', '0', '0.0', 'false', 'f', 'no', 'n', 'lost', 'loss', 'lose', 'loser', 'outbid', 'unsold', 'passed')"
 _LOOKED_AT = "(SELECT * FROM raw LIMIT 5000)"
 
 
@@ -36,8 +36,10 @@ def with_outcomes(raw: RawTable, roles: Roles, options: LogOptions) -> Roles:
         raw.need(name, f"--{option}") if name not in (None, OFF) else None
         for option, name in (("won", options.won), ("paid", options.paid))
     )
+    is_open = options.mechanism is not None and options.mechanism.hides_top_bid
     if options.won is None:
-        named = (each for each in free if fold(each.name) in _WON + _POSITION and won_sql(raw, roles, each))
+        words = _WON + _POSITION + ("sold", "issold") * (is_open and not roles.bid)
+        named = (each for each in free if fold(each.name) in words and won_sql(raw, roles, each))
         won = next(named, None) or _marks_an_end(raw, roles, free)
     elif won and not won_sql(raw, roles, won):
         raise InputError(
@@ -47,8 +49,11 @@ def with_outcomes(raw: RawTable, roles: Roles, options: LogOptions) -> Roles:
             "the winning bidder's name, or each winner's position.",
         )
     if options.paid is None:
-        paid = next((each for each in free if fold(each.name) in _PAID and _holds_prices(raw, each)), None)
-    return replace(roles, won=won, paid=paid)
+        paid = next(
+            (each for each in free if fold(each.name) in _PAID + ("price",) * is_open and _holds_prices(raw, each)),
+            None,
+        )
+    return replace(roles, won=won, paid=None if paid is roles.top else paid)
 
 
 def won_sql(raw: RawTable, roles: Roles, column: Field) -> str | None:

@@ -32,9 +32,9 @@ class RowQuery:
     """A query on ``raw``, with a row for each of its rows, and the currency of its prices.
 
     Its columns: ``file``; ``id0`` and so on; ``top`` (the bid, with one row per bid); those of ``second``, ``bids``,
-    ``floor``, ``revenue``, ``paid``, ``won``, ``accepted``, ``weight``, ``time``, ``bidder`` and ``arm`` that the log
-    has; the features, by their SQL names; and ``dropped``, which is NULL for a row in use. A row that might change how
-    the log is read has its kind in ``doubt``, and the text of the columns ``kept`` in ``cells``.
+    ``floor``, ``revenue``, ``paid``, ``won``, ``accepted``, ``quality``, ``weight``, ``time``, ``bidder`` and ``arm``
+    that the log has; the features, by their SQL names; and ``dropped``, which is NULL for a row in use. A row that
+    might change how the log is read has its kind in ``doubt``, and the text of the columns ``kept`` in ``cells``.
     """
 
     sql: str
@@ -59,6 +59,8 @@ def row_query(
     rates = {name: money.floor_rate if name == "floor" else money.rate for name in read if name != "bids"}
     if roles.paid:
         read["paid"] = numbers.sql(roles.paid)
+    if roles.quality:
+        read["quality"] = f"({numbers.sql(roles.quality)})::DOUBLE"
     if roles.weight:
         read["weight"] = numbers.sql(roles.weight)
     if roles.time:
@@ -101,6 +103,7 @@ def row_query(
     doubts += [
         (test, "''") for test in (*map(_is_rounded, roles.ids), *["read_second > read_top"] * ("second" in read))
     ]
+    doubts += [(f"read_top > 0 AND {_unusable('read_quality')}", "''")] * bool(roles.quality)
     doubts += [("isnan(read_top)", _shape(roles.bids[0].sql))] if roles.bids else []
     doubts += [(each.doubt.replace("VALUE", f"read_{name}"), _shape(name)) for name, each in features.items()]
     tests = " ".join(
@@ -125,6 +128,10 @@ def row_query(
 def _shape(cell: str) -> str:
     """Return SQL for what a cell looks like, so that many faults of one kind cannot crowd out another."""
     return f"regexp_replace(regexp_replace(left({cell}::VARCHAR, 40), '\\d+', '9', 'g'), '\\pL+', 'a', 'g')"
+
+
+def _unusable(quality: str) -> str:
+    return f"NOT coalesce({quality} BETWEEN 0 AND {_HIGHEST}, false)"
 
 
 def _bid_lists(raw: RawTable, roles: Roles, numbers: NumberReader) -> str:
@@ -249,6 +256,17 @@ def _refuse_unreadable(raw: RawTable, roles: Roles, sql: str) -> None:
                 "bad-column",
                 f"{raw.place(rowid)}: {column.name} was rounded to a floating-point number, so different "
                 "auctions may share it. Export the ids as text or 64-bit integers.",
+            )
+    if roles.quality:
+        for (rowid,) in db.rows(
+            f"SELECT at_row FROM {clean} WHERE dropped IS NULL AND top > 0 AND {_unusable('quality')} ORDER BY 1 "
+            "LIMIT 1"
+        ):
+            (cell,) = db.row(f"SELECT {roles.quality.text} FROM raw WHERE rowid = {rowid}")
+            raise InputError(
+                "bad-column",
+                f"{raw.place(rowid)}: {roles.quality.name} is {repr(cell[:60]) if cell else 'missing'}. Every "
+                "bid needs a quality of at least 0. Mend that row, or pass --quality none.",
             )
     if roles.top and roles.second:
         query = f"SELECT at_row, top, second FROM {clean} WHERE dropped IS NULL AND second > top ORDER BY 1 LIMIT 1"

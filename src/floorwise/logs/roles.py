@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, fields
 
+from floorwise.auction.position import Position
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.logs.options import LogOptions
@@ -13,6 +14,7 @@ from floorwise.logs.raw_table import Field, RawTable
 #: Given in place of a column's name, this turns off the search for that column.
 OFF = "none"
 _TIME_NAMES = ("timestamp", "datetime", "eventtime", "auctiontime", "createdat", "ts", "date")
+_HAMMER_NAMES = ("hammer", "hammerprice", "price", "finalprice", "saleprice", "soldprice", "pricepaid", "paid")
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
 
 
@@ -38,6 +40,8 @@ class Roles:
     revenue: Field | None
     won: Field | None = None
     paid: Field | None = None
+    quality: Field | None = None
+    clicks: Field | None = None
 
     def taken(self) -> list[Field]:
         """Return every column that has a role."""
@@ -63,7 +67,11 @@ def assign_roles(raw: RawTable, options: LogOptions) -> Roles:
     per_bid = not (options.top or options.second) and bool(options.bid or raw.get("bid"))
     bid = bidder = top = second = None
     bids = _listed_bids(raw, options)
-    if per_bid and not bids:
+    mechanism = options.mechanism
+    if mechanism and mechanism.hides_top_bid and not (per_bid or bids or options.second or raw.get("second")):
+        plain = next(filter(raw.get, _HAMMER_NAMES), "hammer")
+        top = second = raw.need(options.top or options.paid or plain, "the hammer price (name it with --paid)")
+    elif per_bid and not bids:
         bid, bidder = find(options.bid, "bid", "bid"), find(options.bidder, "bidder", "bidder")
         if not ids and bid and looks_like_price_paid(bid.name):
             raise prices_paid_only(raw, bid.name)
@@ -72,6 +80,12 @@ def assign_roles(raw: RawTable, options: LogOptions) -> Roles:
         top, second = find(options.top, "top", "top"), find(options.second, "second", "second")
         if top is None or second is None or top is second:
             raise _no_bids(raw, top)
+    if options.quality and bid is None:
+        raise InputError(
+            "missing-column",
+            f"--quality needs one row for each bid, and {raw.name} has one for each auction. Export it that way.",
+        )
+    has_slots = bid is not None and isinstance(mechanism, Position)
     return Roles(
         ids,
         bids,
@@ -85,6 +99,10 @@ def assign_roles(raw: RawTable, options: LogOptions) -> Roles:
         find(options.currency_column, "currency", "currency-column"),
         find(options.arm, "arm", "arm"),
         find(options.revenue, None, "revenue"),
+        quality=find(options.quality, "quality", "quality") if has_slots and options.quality != OFF else None,
+        clicks=find(
+            options.clicks, next(filter(raw.get, ("clicks", "click", "clicked")), None) if has_slots else None, "clicks"
+        ),
     )
 
 
@@ -136,7 +154,8 @@ def prices_paid_only(raw: RawTable, name: str) -> InputError:
         "prices-paid-only",
         f"{raw.name} seems to hold one price per auction ({name!r}). Prices paid alone cannot show what a "
         "higher floor would earn: that takes the winner's own bid and the second bid. Export one row per bid "
-        "and name it with --bid, or name both bids with --top and --second.",
+        "and name it with --bid, or name both bids with --top and --second. For an English auction, pass "
+        "--auction ascending and name the price with --paid.",
     )
 
 

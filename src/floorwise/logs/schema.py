@@ -19,6 +19,7 @@ from floorwise.logs.outcomes import with_outcomes
 from floorwise.logs.query import RowQuery, row_query
 from floorwise.logs.raw_table import HEAD_ROWS, Field, RawTable
 from floorwise.logs.roles import Roles, assign_roles
+from floorwise.logs.slot_weights import slot_notices
 
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 NEARLY_UNIQUE = "different in nearly every auction"
@@ -64,6 +65,7 @@ def schema_of(raw: RawTable, codes: Collection[str]) -> LogSchema:
     layout = layout_of(raw, raw.options)
     options = layout.options
     roles = with_outcomes(raw, assign_roles(raw, options), options)
+    layout = replace(layout, notices=[*layout.notices, *slot_notices(raw, roles, options)])
     named = [raw.need(name, "--features") for name in options.features or ()]
     categorical = [raw.need(name, "--categorical") for name in options.categorical or ()]
     categorical += filter(None, map(raw.get, (*codes, *(SERVER_FIELDS if raw.format in READERS else ()))))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 
-from floorwise.policies.prices import round_down
 from floorwise.policies.rules import RuleTable
 
 #: How the names of the floors in force, and of those on trial, begin.
@@ -15,7 +14,7 @@ CURRENT, CANDIDATE = "current", "candidate"
 def as_arm(table: RuleTable, role: str, multiple: float = 1.0) -> RuleTable:
     """Return a multiple of a table, named for its floors, so that logs never mix up two arms."""
     table = table.with_catch_all()
-    *floors, default = (round_down(multiple * price) for price in table.prices.tolist())
+    *floors, default = (table.rounded(multiple * price) for price in table.prices.tolist())
     mark = hashlib.sha256(repr(sorted(zip(table.keys, floors, strict=True))).encode()).hexdigest()[:6]
     name = f"{role}-{mark}" if multiple == 1 else f"{role}-x{multiple:g}-{mark}"
     return table.changed(floors=floors, default=default, name=name)

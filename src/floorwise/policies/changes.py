@@ -28,6 +28,8 @@ def changes(old: RuleTable, new: RuleTable) -> list[Change]:
         pairs = (zip(map(fold, table.fields), key, strict=True) for key in table.keys)
         return [frozenset(pair for pair in each if pair[1] != WILDCARD) for each in pairs]
 
+    old, new = (each.changed(scale=None) for each in (old, new))  # their own numbers are compared
+
     def listed(own: RuleTable, other: RuleTable) -> list[tuple[str, bool, float, float]]:
         nothing, known = Categories(np.full(len(own.keys), -1, np.int32), []), set(meanings(other))
         absent = [field for field in other.fields if fold(field) not in map(fold, own.fields)]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from floorwise.core.arrays import Floats
+from floorwise.core.columns import BIDDER
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.core.notebook import as_frame, summary_html
@@ -21,6 +23,7 @@ from floorwise.policies.model_file import write_model_file
 from floorwise.policies.profile import Profile
 from floorwise.policies.provenance import Advice, Training
 from floorwise.policies.rules import RulesModel, RuleTable
+from floorwise.policies.scale import Scale
 
 Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel, Field(discriminator="kind")]
 
@@ -36,6 +39,8 @@ class Policy(Record):
         The fit's verdict (``advised``, ``verdict``, ``reason``), or None if it was never backtested.
     training
         What it was fitted on (``auction``, ``currency``, ``price_unit``, ``first_time``, ``last_time``).
+    buyers : list of str, or None
+        With a reserve for each buyer: those who have their own. Any other gets the common floor.
     """
 
     method: str
@@ -45,14 +50,20 @@ class Policy(Record):
     model: Model
     profile: Profile | None = None
     training: Training | None = None
+    buyers: list[str] | None = None
 
     @property
     def features(self) -> list[str]:
         """The columns that ``predict`` needs."""
         names = [feature.column for feature in self.model.features]
-        if self.limits.unsold_value_column is not None and self.model.kind not in ("constant", "rules"):
-            names.append(self.limits.unsold_value_column)
+        if not self.is_table:
+            names += self.limits.scale.columns if self.limits.scale else self.limits.columns
         return list(dict.fromkeys(names))
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the floors are a table of rules, or one for all."""
+        return self.model.kind in ("constant", "rules")
 
     def predict(self, rows: Any) -> Floats:
         """Return a floor for each row.
@@ -62,10 +73,30 @@ class Policy(Record):
         rows : dataframe, 2-D array, sparse matrix, dict of columns, dict for one row, or list of such dicts
             Other columns are ignored. Missing values and unseen categories get a fallback.
         """
-        is_table = self.model.kind in ("constant", "rules")
-        table = as_table(rows, self.features, self.positions, count_only=is_table and not self.features)
-        terms = Limits() if is_table else self.limits
-        return self.limits.clip(self.model.floors(table, terms.unsold(table), self.limits))
+        table = as_table(rows, self.features, self.positions, count_only=self.is_table and not self.features)
+        if self.is_table:
+            return self.limits.clip(self.model.floors(table, np.zeros(len(table)), self.limits))
+        if self.buyers is not None and BIDDER in self.features:
+            table = table.with_columns({BIDDER: table.categories(BIDDER).keeping(self.buyers)})
+        scale, limits = self.limits.scale, self.limits.for_learner
+        found = self.model.floors(table, limits.unsold(table), limits)
+        return limits.clip(found) if scale is None else scale.prices(scale.inverted(found), table)
+
+    def under(self, limits: Limits) -> Policy:
+        """Return the policy under other limits. One floor for all, or a table of plain numbers, takes on their
+        scale."""
+        scale, own = limits.scale, self.limits.scale
+        if self.is_table and own is None and scale and (limits.multiple_of or limits.max_floor_column):
+            rules = as_rules(self, "A table")
+            scale = scale.model_copy(update={"multiple_of": limits.multiple_of})
+            tables = [each.changed(scale=each.scale or scale) for each in rules.tables]
+            return self.model_copy(update={"limits": limits, "model": rules.model_copy(update={"tables": tables})})
+        if not self.is_table and (scale or Scale()).multiple_of != (own or Scale()).multiple_of:
+            raise InputError(
+                "bad-option",
+                "This model's floors are not multiples of that column. Leave the option out, or fit again with it.",
+            )
+        return self.model_copy(update={"limits": limits})
 
     def save(self, path: PathLike) -> None:
         """Write the model file. If that fails, a file already at ``path`` stays as it was."""
@@ -118,7 +149,18 @@ def as_rules(policy: Policy, purpose: str) -> RulesModel:
             f"{purpose} needs a table of rules, and this is a {policy.method} model. Fit a table with "
             "`floorwise fit --for TARGET` or `--method rules`; or price rows with `floorwise predict`.",
         )
-    clipped = ((table, policy.limits.clip(table.prices).tolist()) for table in model.tables)
-    tables = [table.changed(floors=prices[:-1], default=prices[-1]) for table, prices in clipped]
+    tables = [_within(table, policy.limits) for table in model.tables]
     currency = model.currency or (policy.training.currency if policy.training else None)
     return model.model_copy(update={"tables": tables, "currency": currency})
+
+
+def _within(table: RuleTable, limits: Limits) -> RuleTable:
+    """Return a table that keeps to the seller's range by itself."""
+    if table.scale is not None and table.scale.columns:
+        own = table.scale
+        highest = limits.max_floor if own.highest is None else min(own.highest, limits.highest)
+        return table.changed(
+            scale=own.model_copy(update={"lowest": max(own.lowest, limits.lowest), "highest": highest})
+        )
+    *floors, default = limits.clip(table.prices).tolist()
+    return table.changed(floors=floors, default=default)

@@ -16,6 +16,8 @@ from floorwise.core.records import Price, Record, require
 from floorwise.files import caps
 from floorwise.policies.features import Feature
 from floorwise.policies.limits import Limits
+from floorwise.policies.prices import round_down, round_up
+from floorwise.policies.scale import Scale
 
 WILDCARD = "*"
 DEFAULT = "(default)"
@@ -42,7 +44,8 @@ def number_rows(columns: Sequence[Codes | Ints], length: int) -> Ints:
 class RuleTable(Record):
     """Rules over some fields, and the share of traffic that runs on them.
 
-    A key has a lower-case value or ``*`` for each field. ``default`` serves where no rule matches.
+    A key has a lower-case value or ``*`` for each field. ``default`` serves where no rule matches. With a ``scale``,
+    the numbers in the table are turned into prices by it.
     """
 
     fields: list[str] = Field(max_length=caps.FIELDS)
@@ -51,6 +54,7 @@ class RuleTable(Record):
     default: Price = 0.0
     name: str = ""
     share: float = Field(default=1.0, ge=0, le=1)
+    scale: Scale | None = None
     extras: dict[str, JsonValue] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -133,7 +137,17 @@ class RuleTable(Record):
 
     def predict(self, table: Table) -> Floats:
         """Return each row's floor."""
-        return self.prices[self.match(table)]
+        numbers = self.prices[self.match(table)]
+        return numbers if self.scale is None else self.scale.prices(numbers, table)
+
+    @property
+    def is_ceiling(self) -> bool:
+        """Whether its prices are the most that a buyer pays."""
+        return self.scale is not None and self.scale.is_ceiling
+
+    def rounded(self, price: float) -> float:
+        """Round a price in the way that cannot lose a sale."""
+        return round_up(price) if self.is_ceiling else round_down(price)
 
 
 def _hashes(columns: list[np.ndarray], length: int) -> np.ndarray:
@@ -213,7 +227,11 @@ class RulesModel(Record):
     def features(self) -> list[Feature]:
         """What it reads."""
         names = dict.fromkeys(field for table in self.tables for field in table.used)
-        return [Feature(column=name, kind="category") for name in names]
+        numbers = dict.fromkeys(name for table in self.tables if table.scale for name in table.scale.columns)
+        return [
+            *(Feature(column=name, kind="category") for name in names),
+            *(Feature(column=name, kind="number") for name in numbers),
+        ]
 
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import gzip
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from typing import Any
 
@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader
 
 import floorwise
 from floorwise.core.outputs import PathLike, write_text
-from floorwise.core.words import amount, lift_text, price
+from floorwise.core.words import amount, in_terms, lift_text, price
 from floorwise.report.views import View
 
 _MOST_BYTES = 2_900_000
@@ -24,6 +24,7 @@ def write_page(view: View, path: PathLike) -> None:
     environment = Environment(loader=PackageLoader("floorwise.report"), autoescape=True, finalize=_clipped)
     environment.filters |= {
         "price": price,
+        "own": partial(in_terms, is_tender=view.get("is_tender", False)),
         "amount": amount,
         "lift": lift_text,
         "percent": "{:+.1%}".format,

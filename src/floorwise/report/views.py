@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.core.words import BASELINES, amount, price, unit
+from floorwise.core.words import BASELINES, SCENARIOS, amount, in_terms, price, unit
 from floorwise.evidence.breakdown import Method
 from floorwise.evidence.experiment.reading import Reading
 from floorwise.evidence.result import Backtest
@@ -26,35 +26,34 @@ _MOST_DAYS = 400
 
 def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     """Describe a backtest, and the methods that its fit compared."""
-    detail, baseline, is_first = (
-        result._detail,
-        BASELINES[result.baseline],
-        result.revenue_if_bidders_adjust is not None,
-    )
+    detail, baseline, scenarios = result._detail, BASELINES[result.baseline], [each.name for each in result.scenarios]
     assert detail is not None
     lifts = [
-        _lift(
-            "If bidders don't react" if is_first else f"Lift over {baseline}", result.lift, result.lift_interval, result
-        )
+        _lift(SCENARIOS[each.name].capitalize(), each.lift, each.lift_interval, result) for each in result.scenarios
     ]
-    if is_first:
-        lifts.append(
-            _lift(
-                "If bidders fully adjust", result.lift_if_bidders_adjust, result.lift_if_bidders_adjust_interval, result
-            )
-        )
+    lifts = lifts or [_lift(f"Lift over {baseline}", result.lift, result.lift_interval, result)]
+    is_open = "model" in scenarios
+    replayed, inferred = (
+        SCENARIOS[each] if scenarios else ""
+        for each in (("worst-case", "model") if is_open else ("bidders-ignore", "bidders-adjust"))
+    )
     rests_on = [
         f"A replay of {result.test_auctions:,} {result.auction} auctions{_period(result)}, against {baseline}.",
-        "Two scenarios, which are not bounds: only a live test shows how bidders react."
-        if is_first
+        "Winners' maximum bids are estimated, not seen, so only a live test can confirm a gain."
+        if is_open
+        else "Two scenarios, which are not bounds: only a live test shows how bidders react."
+        if scenarios
         else "It supposes that bidders keep bidding as they did.",
-        f"Revenue per auction goes from {price(result.baseline_revenue)} to {price(result.revenue)}, in "
-        f"{unit(result.currency, result.price_unit)}, and the share sold from {result.baseline_sell_rate:.1%} to "
-        f"{result.sell_rate:.1%}{', if nobody reacts' * is_first}.",
     ]
+    shown = result.scenarios[0] if scenarios else result
+    rests_on.append(
+        f"Revenue per auction goes from {price(result.baseline_revenue)} to {price(shown.revenue)}, in "
+        f"{unit(result.currency, result.price_unit)}, and the share sold from {result.baseline_sell_rate:.1%} to "
+        f"{shown.sell_rate:.1%}{f', {SCENARIOS[scenarios[0]]}' if scenarios else ''}."
+    )
     if result.replay_check:
         rests_on.append(f"Under the logged floors, the replay {result.replay_check}.")
-    if not methods and not is_first:
+    if not methods and not scenarios:
         methods = [
             Method("best constant, with hindsight", result.constant_revenue, _over(result.constant_revenue, result)),
             Method("these floors", result.revenue, result.lift),
@@ -73,12 +72,26 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     return _common(result, _ADVICE[result.verdict], lifts, rests_on, audit) | {
         "methods": methods,
         "buyers": result.buyers,
-        "segments_note": f"The large segments that gain most and least money{', if nobody reacts' * is_first}.",
-        "is_first_price": is_first,
+        "segments_note": f"The large segments that gain most and least money{f', {replayed}' * bool(scenarios)}.",
+        "replayed": replayed,
+        "inferred": inferred,
+        "outcomes": result.outcomes,
+        "multiple_of": result.multiple_of,
         "rules": rules,
         "rules_title": "The rules",
         "charts": {
-            "unit": unit(result.currency, result.price_unit),
+            "labels": [
+                in_terms(each, result.winner == "lowest")
+                for each in (
+                    f"Floor, as a multiple of '{result.multiple_of}'"
+                    if result.multiple_of
+                    else f"Floor, in {unit(result.currency, result.price_unit)}",
+                    "Revenue per auction",
+                    "Sell rate",
+                    replayed.capitalize() or "One floor for all",
+                    inferred.capitalize(),
+                )
+            ],
             "curves": [asdict(each) for each in detail.curves],
             "days": [asdict(each) for each in result.days[-_MOST_DAYS:]],
             "segments": [asdict(each) for each in (ranked if len(ranked) <= 14 else [*ranked[:7], *ranked[-7:]])],
@@ -116,15 +129,19 @@ def experiment_view(result: Reading) -> View:
 
 
 def _common(result: Backtest | Reading, advice: str, lifts: list[View], rests_on: list[str], audit: list[Any]) -> View:
+    is_tender = result.is_tender if isinstance(result, Reading) else result.winner == "lowest"
     return {
+        "is_tender": is_tender,
         "verdict": result.verdict,
-        "advice": advice,
+        "advice": in_terms(advice, is_tender),
         "why": result.why,
         "lifts": lifts,
         "rests_on": rests_on,
         "unit": unit(result.currency, result.price_unit),
         "segment_column": result.segment_column,
-        "audit": audit[:100],
+        "audit": [
+            (name if name.startswith("  not ") else in_terms(name, is_tender), value) for name, value in audit[:100]
+        ],
         "warnings": result.warnings[:50],
     }
 
@@ -144,9 +161,10 @@ def _lift(title: str, lift: float | None, interval: tuple[float, float] | None, 
         "title": title,
         "lift": lift,
         "interval": interval,
-        "money": f"{money(lift)} {'a day' if days > 0.9 else 'over these auctions'}",
+        "money": f"{money(lift)} {'a day' if days > 0.9 else 'in all'}",
         "money_interval": interval and f"{money(interval[0])} to {money(interval[1])}",
-        "unit_note": result.price_unit is None,
+        "unit_note": result.price_unit is None
+        and not (isinstance(result, Backtest) and (result.outcomes or len(result.scenarios) > 2)),
     }
 
 

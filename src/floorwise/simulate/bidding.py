@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from floorwise.auction.auctions import CONTROL
-from floorwise.core.arrays import Floats, uniform
-from floorwise.core.columns import Categories
+from floorwise.core.arrays import Floats, Ints, uniform
+from floorwise.core.columns import BIDDER, Categories, Table
 from floorwise.core.errors import InputError
 from floorwise.policies.rules import RuleTable
 from floorwise.simulate.demand import Demand
@@ -59,10 +59,12 @@ def as_logged(
     behaviour: Behaviour | None = None,
     rivals_known: bool = False,
     rejected_too: bool = False,
+    by_bid: Floats | None = None,
 ) -> Sample:
     """Return the sample with bids for values: at second price, or with a ``behaviour`` at first price.
 
-    Bids under the floor are left out, as most logs leave them, unless ``rejected_too``.
+    Bids under the floor are left out, as most logs leave them, unless ``rejected_too``. ``by_bid`` gives each bidder a
+    floor of its own.
     """
     floors = np.full(len(sample.ids), floor, np.float64)
     bids = sample.value
@@ -73,18 +75,32 @@ def as_logged(
         aware = np.random.default_rng(sample.ids[0]).random(len(bids)) < PARTIAL_SHARE * -np.expm1(-days / PARTIAL_DAYS)
         bids = np.where(aware, bids, equilibrium_bids(sample, 0 * floors, rivals_known))
     order = np.lexsort((-bids, sample.auction))
-    order = order[rejected_too | (bids >= floors[sample.auction])[order]]
+    order = order[rejected_too | (bids >= (floors[sample.auction] if by_bid is None else by_bid))[order]]
     features = sample.features.with_columns({"floor": floors}) if floors.any() else sample.features
-    return replace(sample, features=features, auction=sample.auction[order], value=bids[order])
+    per_bid = {
+        name: column[order] for name, column in (sample.per_bid | ({} if by_bid is None else {"floor": by_bid})).items()
+    }
+    return replace(sample, features=features, auction=sample.auction[order], value=bids[order], per_bid=per_bid)
 
 
-def served(sample: Sample, tables: list[RuleTable], behaviour: Behaviour | None = None) -> Sample:
-    """Return the sample as logged under a floors file: each auction draws a table, or else the control."""
-    count = len(sample.ids)
+def served(
+    sample: Sample, tables: list[RuleTable], behaviour: Behaviour | None = None, pivot: Floats | None = None
+) -> Sample:
+    """Return the sample as logged under a floors file: each auction draws a table, or else the control.
+
+    With a ``pivot``, the tables hold ceilings, and the values are savings on it.
+    """
     arm = np.searchsorted(
         np.cumsum([table.share for table in tables]), uniform(sample.ids.astype(np.uint64), 0), "right"
     )
-    floors = np.stack([*(table.predict(sample.features) for table in tables), np.zeros(count)])[arm, np.arange(count)]
-    logged = as_logged(sample, floors, behaviour)
+
+    def drawn(rows: Table, arm: Ints) -> Floats:
+        return np.stack([*(table.predict(rows) for table in tables), np.zeros(len(arm))])[arm, np.arange(len(arm))]
+
+    floors, by_bid = drawn(sample.features.with_columns({BIDDER: np.full(len(arm), np.nan)}), arm), None
+    if any(BIDDER in table.used for table in tables):
+        by_bid = drawn(sample.features.take(sample.auction).with_columns(sample.per_bid), arm[sample.auction])
+    floors = floors if pivot is None else np.where(floors > 0, np.maximum(pivot - floors, 0.0), 0.0)
+    logged = as_logged(sample, floors, behaviour, by_bid=by_bid)
     names = Categories.from_codes(arm, [*(table.name or "(unnamed)" for table in tables), CONTROL])
     return replace(logged, features=logged.features.with_columns({"floor": floors, "arm": names}))

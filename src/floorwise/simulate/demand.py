@@ -27,6 +27,8 @@ class Buyers:
         1 / ``spread``) or ``fixed``.
     presence : array
         The mean of a Poisson number of such buyers; or, with ``seats``, the chance that each seat is filled.
+    name : str or None
+        What the log calls this buyer, if it is one that comes again and again.
     """
 
     law: Literal["lognormal", "uniform", "lomax", "fixed"]
@@ -34,6 +36,7 @@ class Buyers:
     spread: Floats
     presence: Floats
     seats: int | None = None
+    name: str | None = None
 
     def take(self, rows: slice | Ints) -> Buyers:
         """Return the buyers of those auctions."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -157,6 +157,42 @@ def drift(s: Setting) -> tuple[dict[str, Column], Demand]:
     return t.columns(), Demand([s.buyers("lognormal", np.exp(t.level + wander + trend), 0.4, 1.8)])
 
 
+def buyers(s: Setting) -> tuple[dict[str, Column], Demand]:
+    """Eight named buyers of very unequal means, on three devices."""
+    device = s.zipf(3, 0.7)
+    level = np.exp(s.effect(device, 3, 0.3))
+    traits = zip(np.geomspace(0.4, 5, 8), s.world.uniform(0.2, 0.5, 8), np.linspace(0.45, 0.1, 8), strict=True)
+    kinds = [s.buyers("lognormal", price * level, spread, presence, seats=1) for price, spread, presence in traits]
+    columns: dict[str, Column] = {"device": Categories.from_codes(device, ("phone", "desktop", "tablet"))}
+    return columns, Demand([replace(each, name=f"buyer-{index}") for index, each in enumerate(kinds)])
+
+
+def listings(s: Setting) -> tuple[dict[str, Column], Demand]:
+    """Sponsored listings in twelve categories, which differ in their price per click and in competition."""
+    category = s.zipf(12, 0.6)
+    price, spread, crowd = (
+        usual * np.exp(s.effect(category, 12, sd)) for usual, sd in ((0.6, 0.6), (0.45, 0.25), (4, 0.35))
+    )
+    return {"category": named(category, "category", 12)}, Demand([s.buyers("lognormal", price, spread, crowd)])
+
+
+def lots(s: Setting) -> tuple[dict[str, Column], Demand]:
+    """An auction house's lots, with an estimate, in four departments that differ in how many bidders come."""
+    department, estimate = s.zipf(4, 0.3), np.maximum(s.rng.lognormal(6, 0.8, len(s)).round(-1), 10.0)
+    worth, spread, crowd = np.array([[1.0, 0.45, 1.5], [0.8, 0.3, 2.5], [1.2, 0.6, 1.2], [0.9, 0.4, 3.5]])[department].T
+    names = Categories.from_codes(department, ("furniture", "jewellery", "paintings", "wine"))
+    return {"department": names, "estimate": estimate}, Demand([s.buyers("lognormal", worth * estimate, spread, crowd)])
+
+
+def tenders(s: Setting) -> tuple[dict[str, Column], Demand]:
+    """Three kinds of public work. A bidder's value is what its cost saves on ``outside_cost``."""
+    kind, cost = s.zipf(3, 0.3), s.rng.lognormal(11, 0.7, len(s)).round(-2)
+    saving, spread, crowd = np.array([[0.2, 0.9, 1.8], [0.3, 0.5, 2.5], [0.25, 0.7, 1.3]])[kind].T
+    names = Categories.from_codes(kind, ("roads", "water", "buildings"))
+    return {"kind": names, "outside_cost": cost}, Demand([s.buyers("uniform", saving * cost, spread, crowd)])
+
+
 MARKETS: dict[str, Market] = {
-    market.__name__: market for market in (exchange, level, campaigns, linear, heavy, drift, uniform)
+    market.__name__: market
+    for market in (exchange, level, campaigns, linear, heavy, drift, uniform, buyers, listings, lots, tenders)
 }

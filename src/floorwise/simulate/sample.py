@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, Times
-from floorwise.core.columns import DAY, Categories, Column, Table
+from floorwise.core.columns import BIDDER, DAY, Categories, Column, Table, take_or_missing
 from floorwise.core.errors import InputError, suggestion
 from floorwise.simulate.demand import Demand
 from floorwise.simulate.markets import MARKETS, Market, Setting
@@ -20,7 +20,8 @@ START = np.datetime64("2026-01-01", "us")
 class Sample:
     """Simulated auctions in order of time, with the truth behind them.
 
-    ``auction`` and ``value`` have an entry for each bidder, by auction and then from the highest value down.
+    ``auction``, ``value`` and the columns ``per_bid`` have an entry for each bidder, by auction and then from the
+    highest value down.
     """
 
     ids: Ints
@@ -29,6 +30,7 @@ class Sample:
     demand: Demand
     auction: Ints
     value: Floats
+    per_bid: dict[str, Column] = field(default_factory=dict)
 
     @property
     def rank(self) -> Ints:
@@ -52,12 +54,10 @@ class Sample:
         seat = np.where(rank < 0, -1, (rank + auction[order]) % max(seats, 1))
         head: dict[str, Column] = {"auction_id": self.ids, "time": self.time}  # type: ignore[dict-item]
         table = Table(len(self.ids), head | self.features.columns).take(auction[order])
-        return table.with_columns(
-            {
-                "bidder": Categories.from_codes(seat, (f"buyer-{index}" for index in range(seats))),
-                "bid": np.concatenate([self.value, np.full(len(silent), np.nan)])[order],
-            }
-        )
+        bid = np.append(np.arange(len(self.value)), np.full(len(silent), -1))[order]
+        seats_named = Categories.from_codes(seat, (f"buyer-{index}" for index in range(seats)))
+        own = {name: take_or_missing(column, bid) for name, column in (self.per_bid | {"bid": self.value}).items()}
+        return table.with_columns({BIDDER: seats_named} | own)
 
 
 def draw(
@@ -84,4 +84,9 @@ def draw(
     order = np.lexsort((-value, auction))
     ids = int(rng.integers(1, 9000)) * 10**11 + np.arange(auctions)
     time = START + (seconds.astype(np.int64) * (DAY // 86_400)).astype("m8[us]")
-    return Sample(ids, time, Table(auctions, columns), demand, auction[order], value[order])
+    kind, names = (
+        np.repeat(np.arange(len(drawn)), [len(each) for each, _ in drawn]),
+        [each.name for each in demand.buyers],
+    )
+    per_bid: dict[str, Column] = {BIDDER: Categories.from_codes(kind[order], names)} if any(names) else {}
+    return Sample(ids, time, Table(auctions, columns), demand, auction[order], value[order], per_bid)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from floorwise.core.columns import fold
+from floorwise.core.columns import BIDDER, fold
 from floorwise.core.errors import InputError, Notice
 from floorwise.deploy.prebid.fields import SERVER_FIELDS, SHARED_FIELDS
 from floorwise.deploy.prebid.lint import Capacity, Finding, Program, lint_text
@@ -37,12 +37,17 @@ class PrebidTarget(Target):
     def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
         name, known = (
             super().field_for(column, field_map) or column,
-            [*self.fields, *(custom if self.is_browser else ())],
+            [*self.fields, *(each for each in custom if self.is_browser or each == BIDDER)],
         )
         return next((field for field in known if fold(field) == fold(name)), None)
 
     def why_unseen(self, column: str, field: str) -> str:
         declared = "If your page declares it in additionalSchemaFields, pass --custom-fields. " * self.is_browser
+        if field == BIDDER and not self.is_browser:
+            return (
+                "Only the Java Prebid Server has the field 'bidder'. The Go server would ignore the whole file. If "
+                "your host runs Java, pass --custom-fields bidder. Otherwise fit without --per-buyer."
+            )
         return (
             f"{self.name} cannot see the field {field!r}, and would ignore the whole file. It sees "
             f"{', '.join(self.fields)}. "

@@ -11,6 +11,7 @@ from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import DAY
 from floorwise.evidence.floors import priced_by
 from floorwise.evidence.replay import Outcome, Replay
+from floorwise.evidence.verdict import MIN_AUCTIONS
 from floorwise.infer.hidden_bids import depends_on
 from floorwise.infer.level.additive import Additive, Part, Term, fold_of
 from floorwise.infer.level.inputs import make_inputs
@@ -23,6 +24,17 @@ from floorwise.stats.arms import ArmDays
 #: Intervals are tightest after this many times the first day's auctions; or without times, at this many auctions.
 TIGHTEST_DAYS, _TIGHTEST_UNTIMED = 7, 100_000
 _LARGEST_PAGE = 20  # with more auctions at each time, the clock is too coarse to tell which shared a page
+_TIGHTEST_FEW, _FEWEST_LOTS, _BLOCK = 500, 50, 40
+
+
+def has_few(log: AuctionLog) -> bool:
+    """Return whether such auctions come in hundreds, as lots and tenders do, and not in millions."""
+    return log.is_tender or (log.mechanism is not None and log.mechanism.hides_top_bid)
+
+
+def fewest_in_arm(log: AuctionLog) -> int:
+    """Return how many auctions an arm needs before it has an interval."""
+    return _FEWEST_LOTS if has_few(log) else MIN_AUCTIONS
 
 
 @dataclass(frozen=True)
@@ -38,19 +50,31 @@ class Outcomes:
     expected: Floats
     weight: Floats
     progress: float
+    fewest: int
 
     @classmethod
     def of(cls, log: AuctionLog, arm: Ints, arms: int, outcome: Outcome) -> Outcomes:
         """Lay out a log."""
-        day, moment, tightest = np.zeros(len(log), np.int64), np.arange(len(log)), _TIGHTEST_UNTIMED
+        day, moment, tightest = (
+            np.zeros(len(log), np.int64),
+            np.arange(len(log)),
+            _TIGHTEST_FEW if has_few(log) else _TIGHTEST_UNTIMED,
+        )
         if log.time is not None:
             ticks = log.time.view(np.int64)
             day = np.cumsum(np.diff(ticks // DAY, prepend=ticks[0] // DAY) > 0)
-            tightest = TIGHTEST_DAYS * int(np.searchsorted(ticks, ticks[0] + DAY))
+            tightest = max(TIGHTEST_DAYS * int(np.searchsorted(ticks, ticks[0] + DAY)), _TIGHTEST_FEW)
+            if len(log) < _BLOCK * arms * (day[-1] + 1):  # a day with a few lots in each arm cannot show their spread
+                blocks = np.minimum(
+                    np.searchsorted(day, day) // (_BLOCK * arms), max(len(log) // (_BLOCK * arms) - 1, 0)
+                )
+                day = np.unique(blocks, return_inverse=True)[1]
             same = np.cumsum(np.diff(ticks, prepend=ticks[0]) > 0, dtype=np.int64)
             moment = same if same[-1] * _LARGEST_PAGE >= len(log) else moment
         expected = expected_revenue(log, outcome.earned, arm)
-        return cls(arm, arms, day, moment, *outcome, expected, log.auctions.weights, len(log) / tightest)
+        return cls(
+            arm, arms, day, moment, *outcome, expected, log.auctions.weights, len(log) / tightest, fewest_in_arm(log)
+        )
 
     def summary(self, rows: Mask | slice = slice(None)) -> ArmDays:
         """Summarise those auctions."""
@@ -74,7 +98,7 @@ def expected_revenue(log: AuctionLog, revenue: Floats, arm: Ints | None = None) 
 
     A column that goes with the arm, such as a rule's name, would explain the lift away, and is left out.
     """
-    if len(log) < 500 or not revenue.std():
+    if len(log) < 2.5 * fewest_in_arm(log) or not revenue.std():
         return np.zeros(len(log))
     auctions = top_two(log)
     members = [] if arm is None else [mask for each in np.unique(arm) if not (mask := arm == each).all()]
@@ -83,7 +107,8 @@ def expected_revenue(log: AuctionLog, revenue: Floats, arm: Ints | None = None) 
         for each in make_inputs(auctions)
         if not any(depends_on(mask, each.bin_of[each.slots].astype(np.int64)) for mask in members)
     ]
-    target = np.minimum(revenue, np.quantile(revenue[revenue > 0], 0.995))
+    target = revenue - min(revenue.min(), 0.0)  # a fee can make it negative
+    target = np.minimum(target, np.quantile(target[target > 0], 0.995))
     target = (target / target.mean()).astype(np.float32)[:, None]
     model = Additive([Term(np.zeros(len(log), np.int32), 1, [Part()]), *(each.level_term() for each in inputs)], 1)
     for _ in range(4):
@@ -111,6 +136,6 @@ def outcome_of(log: AuctionLog, limits: Limits, planned: tuple[list[RuleTable], 
 def _replayed(log: AuctionLog, limits: Limits, planned: tuple[list[RuleTable], Ints] | None) -> Outcome:
     replay = Replay.of(log, limits)
     if log.floor is not None or planned is None:
-        return replay.outcome(as_enforced(replay.bids, log.auctions.floors))
+        return replay.outcome(as_enforced(replay.bids, log.auctions.floors, replay.mechanism))
     arms = [replay.outcome(priced_by(table, log).reserves) for table in (RuleTable.constant(0.0), *planned[0])]
     return Outcome(*np.array(arms)[planned[1], :, np.arange(len(log))].T)

@@ -13,9 +13,9 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import DAY
 from floorwise.core.errors import InputError, Notice
 from floorwise.deploy.prebid.traffic import draws
-from floorwise.evidence.experiment.outcomes import TIGHTEST_DAYS, expected_revenue
+from floorwise.evidence.experiment.outcomes import TIGHTEST_DAYS, expected_revenue, fewest_in_arm, has_few
 from floorwise.evidence.floors import priced_by
-from floorwise.evidence.replay import Replay
+from floorwise.evidence.replay import Replay, for_all
 from floorwise.evidence.trial import Estimate, Trial
 from floorwise.evidence.verdict import MIN_AUCTIONS
 from floorwise.logs.log import AuctionLog
@@ -93,10 +93,20 @@ class Design:
 def plan_test(candidate: RuleTable, current: RuleTable | None, log: AuctionLog, design: Design) -> Plan:
     """Give the arms as much traffic as ``max_loss`` allows. With no ``current`` floors, the control keeps the rest."""
     max_loss, lift = design.max_loss, design.lift
-    tests = [as_arm(candidate, CANDIDATE, each) for each in dict.fromkeys([1.0, *design.multiples])]
+    multiples = () if has_few(log) and tuple(design.multiples) == MULTIPLES else design.multiples
+    tests = [as_arm(candidate, CANDIDATE, each) for each in dict.fromkeys([1.0, *multiples])]
     kept = [] if current is None else [as_arm(current, CURRENT)]
     (*losses, control_loss), revenue = _losses([*tests, RuleTable.constant(0.0)], kept, log, design.limits)
     warnings = []
+    if has_few(log) and not kept and log.auctions.floors.any():
+        control_loss = 0.0
+        warnings.append(
+            Notice(
+                "control-as-today",
+                "Give the auctions in the control the reserve that they would have had anyway. The file's 0 "
+                "stands for that.",
+            )
+        )
     while (shares := _shares(losses, control_loss if kept else None, max_loss, design.control)) is None:
         if len(tests) == 1:
             raise InputError(
@@ -116,8 +126,8 @@ def plan_test(candidate: RuleTable, current: RuleTable | None, log: AuctionLog, 
     span = 0.0 if log.time is None else float(np.ptp(log.time.view(np.int64))) / DAY
     daily = len(log) / log.sample_share / max(span, 1 / 24) if span else None
     alpha = ALPHA / (len(tables) + len(tests) * len(kept))
-    needed = auctions_to_see(lift, variance, TIGHTEST_DAYS * daily if daily else len(log), alpha)
-    needed = math.ceil(max(needed, MIN_AUCTIONS / shares[[0, len(tests)]].min()))
+    needed = auctions_to_see(lift, variance, max(TIGHTEST_DAYS * daily, 500) if daily else len(log), alpha)
+    needed = math.ceil(max(needed, fewest_in_arm(log) / shares[[0, len(tests)]].min()))
     days, worst = math.ceil(needed / daily) if daily else None, float(shares @ costs)
     if days and days > 60:
         warnings.append(Notice("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples."))
@@ -135,6 +145,7 @@ def _losses(
 ) -> tuple[list[float], Floats]:
     """Return the low end of each table's lift as a loss, and then what each auction earns today."""
     today = priced_by(kept[0] if kept else RuleTable.constant(0.0), log)
+    today = for_all(log.auctions.floors)[0] if has_few(log) and not kept else today
     replay = Replay.of(log, limits)
     usual = np.isclose(log.auctions.floors, today.floors, rtol=1e-3)  # bids made under other floors are no guide
     replay = replace(replay, weight=replay.weight * (usual if usual.sum() >= MIN_AUCTIONS else 1))

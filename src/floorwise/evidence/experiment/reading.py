@@ -12,11 +12,13 @@ from floorwise.checks.agreement import MISMATCH
 from floorwise.core.arrays import Ints
 from floorwise.core.columns import DAY, period
 from floorwise.core.errors import InputError, Notice, suggestion
+from floorwise.core.words import in_terms
 from floorwise.deploy.prebid.traffic import draws
 from floorwise.evidence.experiment.outcomes import Outcomes, outcome_of
 from floorwise.evidence.experiment.response import next_floors
 from floorwise.evidence.segments import Segments
-from floorwise.evidence.verdict import MIN_AUCTIONS, REASONS
+from floorwise.evidence.verdict import REASONS
+from floorwise.infer.posing import posed
 from floorwise.logs.audit import Audit
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.arms import CURRENT
@@ -97,7 +99,13 @@ class Reading:
     @property
     def why(self) -> str:
         """The reason in words."""
-        return REASONS.get(self.reason) or next(each.message for each in self.warnings if each.code == self.reason)
+        found = REASONS.get(self.reason) or next(each.message for each in self.warnings if each.code == self.reason)
+        return in_terms(found, self.is_tender)
+
+    @property
+    def is_tender(self) -> bool:
+        """Whether the lowest bid wins, so that revenue is a saving."""
+        return self.audit is not None and self.audit.winner == "lowest"
 
     def arm(self, name: str) -> Arm:
         """Return the arm of that name."""
@@ -114,6 +122,7 @@ def read_test(
     limits: Limits | None = None,
 ) -> Reading:
     """Compare a log's arms. ``plan`` has the tables that were meant to run, in the log's currency."""
+    log, limits = posed(log, limits or Limits())
     log, names, arm, notices = _arms(log, plan, control)
     if current is not None and current not in names:
         raise InputError("bad-option", f"There is no arm {current!r}. {suggestion(current, names)}")
@@ -122,7 +131,7 @@ def read_test(
     if len(names) < 2:
         raise InputError("one-arm", f"{log.name} has only the arm {names[0]!r}. Give the logs of a live test.")
     if log.floor is None and plan is None and log.auctions.booked is None:
-        if not log.need_mechanism().once_adjusted:
+        if not log.need_mechanism().given_values:
             raise InputError(
                 "missing-column",
                 f"{log.name} has no floors, so what winners paid is unknown. Pass --floor, --revenue or --plan.",
@@ -130,9 +139,7 @@ def read_test(
         notices.append(
             Notice("floors-unknown", "The log has no floors, so every top bid counts as paid. Pass --floor.")
         )
-    outcomes = Outcomes.of(
-        log, arm, len(names), outcome_of(log, limits or Limits(), None if plan is None else (plan, arm))
-    )
+    outcomes = Outcomes.of(log, arm, len(names), outcome_of(log, limits, None if plan is None else (plan, arm)))
     alpha = ALPHA / (len(names) - 1 + max(len(names) - 2, 0) * (base > 0))
     summary = outcomes.summary()
     arms = _compared(outcomes, summary, names, base, boundary(outcomes.progress, alpha), slice(None))
@@ -231,7 +238,7 @@ def _compared(outcomes: Outcomes, summary: ArmDays, names: list[str], base: int,
         found = summary.contrast(index, other)
         if found is None or index == other:
             return (None, None) if found is None else (0.0, (0.0, 0.0))
-        return found.lift, found.interval(errors) if counts[[index, other]].min() >= MIN_AUCTIONS else None
+        return found.lift, found.interval(errors) if counts[[index, other]].min() >= outcomes.fewest else None
 
     return [
         Arm(name, int(counts[at]), earned[at], sold[at], *over(at, 0), *(over(at, base) if base else (None, None)))

@@ -8,7 +8,6 @@ from floorwise.evidence.experiment.outcomes import Outcomes
 from floorwise.evidence.floors import priced_by, winning_rules
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.arms import CURRENT
-from floorwise.policies.prices import round_down
 from floorwise.policies.rules import RuleTable
 from floorwise.stats.arms import pooled
 
@@ -43,6 +42,20 @@ def next_floors(plan: list[RuleTable], log: AuctionLog, outcomes: Outcomes) -> t
 
     unseen = np.bincount(rule, minlength=shape[0]) == 0
     tried = [np.where(unseen, table.floors, rule_means(priced_by(each, log).floors)[:, 0]) for each in plan]
-    chosen = np.array([np.min(tried, axis=0) / 2, *tried])[scores.argmax(axis=0), np.arange(shape[0])]
-    floors = [round_down(each * (1 + 1e-9)) for each in np.where(unseen, table.floors, chosen).tolist()]
+    loosest = np.min(tried, axis=0) / 2
+    if table.scale:  # the rules' own numbers are no prices, and the control keeps the reserves that it always had
+        tried, loosest = (
+            [
+                each.changed(scale=None).predict(table.own_contexts)
+                if set(each.used) <= set(table.fields)
+                else np.array(table.floors)
+                for each in plan
+            ],
+            np.array(table.floors),
+        )
+    chosen = np.array([loosest, *tried])[scores.argmax(axis=0), np.arange(shape[0])]
+    floors = [
+        table.rounded(each if table.is_ceiling else each * (1 + 1e-9))
+        for each in np.where(unseen, table.floors, chosen).tolist()
+    ]
     return table, table.changed(floors=floors, name="", share=1.0).with_catch_all()

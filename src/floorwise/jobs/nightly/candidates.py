@@ -22,7 +22,9 @@ from floorwise.evidence.slices import Slice
 from floorwise.evidence.trial import Trial
 from floorwise.evidence.verdict import MIN_AUCTIONS
 from floorwise.infer.hidden_bids import hides_low_bids
-from floorwise.infer.training import recovery_of, to_learn_from
+from floorwise.infer.posing import posed
+from floorwise.infer.training import recovery_of
+from floorwise.jobs.learning import Learning
 from floorwise.jobs.nightly.ledger import Scenarios
 from floorwise.jobs.nightly.settings import Settings
 from floorwise.jobs.nightly.window import floor_free, thinned
@@ -60,7 +62,7 @@ def learn_candidate(
     ``reaction`` is how far bidders who shade their bids seem to adjust, if that has been measured. If prices have just
     fallen, the table need not survive their return: floors that followed them down lose little.
     """
-    ticks, free, shades = log.auctions.ticks, floor_free(log), log.need_mechanism().once_adjusted is not None
+    ticks, free, shades = log.auctions.ticks, floor_free(log), log.need_mechanism().given_values is not None
     most, span = max(150_000, 1500 * settings.max_rules), int(ticks[-1] - ticks[0])
     held = ticks > ticks[-1] - (span // 3 if shades else min(span // 3, DAY))
     # Shaded bids are easiest to read where no floor bends them, unless bidders are known to bend them as theory says.
@@ -85,7 +87,8 @@ def learn_candidate(
     learner.max_change = settings.max_change if current else None
     place.check(learner, log)
     share = 1.0 if reaction is None or is_sure else reaction
-    policy = place.learn(learner, to_learn_from(train, settings.limits, place.bid_columns(train), share))
+    learning = Learning(learner, posed(log, settings.limits)[1], place)
+    policy = learning.policy(train, learning.auctions_of(train, share))
     control, known = test.auctions.in_arms(CONTROL), None
     if test.floor is not None and control.sum() >= MIN_AUCTIONS and hides_low_bids(test.top, test.second, test.floor):
         known = Slice.given(control.mean(), baseline)
@@ -106,7 +109,7 @@ class Forecast:
     def of(cls, log: AuctionLog, limits: Limits) -> Forecast | None:
         """Return None if bidders do not shade their bids, or too few auctions had no floor."""
         free = floor_free(log)
-        if log.need_mechanism().once_adjusted is None or free.sum() < MIN_AUCTIONS:
+        if log.need_mechanism().given_values is None or free.sum() < MIN_AUCTIONS:
             return None
         return cls(log.take(thinned(log, free, 40_000)), limits)
 

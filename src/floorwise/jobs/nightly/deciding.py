@@ -253,7 +253,7 @@ class _Night:
     def _retreat(self) -> Move | None:
         """Move down floors that earn less than the control, whatever a model of the bidders says of them."""
         settings, today = self.settings, self.now // DAY
-        if self.current is None or not (self.has_report or self.log.need_mechanism().once_adjusted):
+        if self.current is None or not (self.has_report or self.log.need_mechanism().given_values):
             return None
         if (
             lift_of_floors(self.memory.ledger, self.memory.stepped_down or 0, today, 2 * self.window_days).interval[1]

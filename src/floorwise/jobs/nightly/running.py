@@ -125,7 +125,12 @@ def _advance(
     needed = [*(settings.fields or ()), *(live.features if live else ())]
     now = time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()
     log = read_window(settings, round(now * 1e6), as_of is not None, [*needed, *settings.field_map])
-    log.need_mechanism()
+    if log.need_mechanism().hides_top_bid or log.is_tender:
+        raise InputError(
+            "bad-option",
+            "The nightly job does not run ascending auctions or tenders, which are too few to judge each night. "
+            "Use `floorwise fit` and `floorwise experiment`.",
+        )
     last, is_foreign = int(log.auctions.ticks[-1]), not stored.releases or stored.live_hash != store.live_hash()
     memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
 

@@ -97,6 +97,7 @@ class Settings(BaseModel):
     unsold_value: Price | None = Field(None, description="As in fit.")
     unsold_value_column: str | None = Field(None, description="As in fit.")
     min_sell_rate: float | None = Field(None, ge=0, le=1, description="As in fit.")
+    min_click_share: float | None = Field(None, ge=0, le=1, description="As in fit.")
     min_floor: Price | None = Field(None, description="As in fit.")
     max_floor: Price | None = Field(None, description="As in fit.")
     log: LogOptions = Field(LogOptions.model_validate({}), description="A table of the options for reading a log.")
@@ -106,7 +107,14 @@ class Settings(BaseModel):
     @property
     def limits(self) -> Limits:
         """The seller's limits."""
-        return Limits(self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor)
+        return Limits(
+            self.unsold_value,
+            self.unsold_value_column,
+            self.min_sell_rate,
+            self.min_floor,
+            self.max_floor,
+            self.min_click_share,
+        )
 
 
 def read_settings(path: Path) -> Settings:

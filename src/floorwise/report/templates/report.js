@@ -19,15 +19,15 @@ function draw(id, traces, layout) {
 
 function drawCurves() {
   const curve = figures.curves[$("segment")?.value ?? 0];
-  const unit = label(figures.unit);
+  const [floorName, revenueName, soldName, ...lineNames] = figures.labels.map(label);
   const adjusts = curve.revenue_if_adjusted !== null;
   const quantities = {
-    floor: { at: 0, values: [curve.prices, curve.prices], axis: axis(`Floor, in ${unit}`, { hoverformat: ".4~g" }) },
-    revenue: { at: 1, values: [curve.revenue, curve.revenue_if_adjusted], axis: axis("Revenue per auction", { hoverformat: ".4~g" }) },
-    sold: { at: 2, values: [curve.sell_rate, curve.sell_rate_if_adjusted], axis: axis("Sell rate", { tickformat: ".0%", hoverformat: ".1%" }) },
+    floor: { at: 0, values: [curve.prices, curve.prices], axis: axis(floorName, { hoverformat: ".4~g" }) },
+    revenue: { at: 1, values: [curve.revenue, curve.revenue_if_adjusted], axis: axis(revenueName, { hoverformat: ".4~g" }) },
+    sold: { at: 2, values: [curve.sell_rate, curve.sell_rate_if_adjusted], axis: axis(soldName, { tickformat: ".0%", hoverformat: ".1%" }) },
   };
   const plot = (id, x, y) => {
-    const lines = (adjusts ? ["Bidders don't react", "Bidders adjust"] : ["One floor for all"]).map((name, at) => ({
+    const lines = lineNames.slice(0, adjusts ? 2 : 1).map((name, at) => ({
       name, x: x.values[at], y: y.values[at], mode: "lines", line: { color: STYLES[at][0], dash: STYLES[at][1] },
     }));
     const marks = [["Today", curve.today, "circle-open"], ["Proposed", curve.proposed, "star"]].map(([name, point, symbol]) => ({
@@ -54,7 +54,7 @@ function drawSegments() {
   const segments = [...figures.segments].sort((a, b) => a.lift - b.lift);
   const [x, y] = [segments.map((each) => each.lift), segments.map((_, at) => at)];
   const ticktext = segments.map(({ name }) => label(name.length > 22 ? `${name.slice(0, 21)}…` : name));
-  const hovertext = segments.map((each) => `${label(each.name)}<br>${each.auctions.toLocaleString("en")} auctions`);
+  const hovertext = segments.map((each) => `${label(each.name)}<br>${each.auctions.toLocaleString("en")} in the log`);
   const trace = { type: "bar", orientation: "h", name: "", x, y, marker: bars(x), hovertext, hoverinfo: "x+text" };
   return draw("segments", [trace], { xaxis: lifts("Lift"), yaxis: axis("", { tickvals: y, ticktext, showgrid: false, zeroline: false, ticklabelstandoff: 6 }) });
 }

@@ -1,0 +1,105 @@
+"""Ascending auctions: their rules, the hidden top value, and the seller's terms."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import floorwise as fw
+from benchmarks.trials import frame_of
+from floorwise.auction.increments import increments
+from floorwise.evidence.experiment.reading import read_test
+from floorwise.infer.training import recovery_of
+from floorwise.policies.rules import RuleTable
+from floorwise.policies.scale import Scale
+from floorwise.simulate.sample import draw
+from floorwise.simulate.venues import venue_for
+
+
+def results(count, **options):
+    sample, venue = draw("lots", count, **options), venue_for("lots", {})
+    return sample, frame_of(venue.rows(venue.logged(sample, 0.0, None, "adjust")))
+
+
+@pytest.fixture(scope="module")
+def frame():
+    return results(4000)[1]
+
+
+@pytest.mark.parametrize(("rule", "steps"), [(2, [2, 2, 2]), ("5%", [0.5, 5, 10]), ("0:1,100:5", [1, 5, 5])])
+def test_increments(rule, steps):
+    assert increments(rule, np.array([10.0, 100, 200])) == pytest.approx(steps)
+
+
+def test_a_history_is_replayed_with_a_ladder():
+    rows = [
+        (1, "a", 20, 10, 125),
+        (1, "b", 120, 10, 125),
+        (1, "a", 125, 10, 125),
+        (2, "c", 80, 30, 30),
+        (2, "c", 90, 30, 30),
+    ]
+    frame = pd.DataFrame(rows, columns=["auction_id", "bidder", "bid", "opening", "price"])
+    for increment in (0, "0:1,100:5"):
+        log = fw.read_log(frame, auction="ascending", floor="opening", increment=increment)
+        assert log.audit.replay_check.prices == 1
+    assert log.audit.warning("no-unsold-lots")
+
+
+@pytest.mark.parametrize("sold_only", [False, True])
+def test_inferred_top_values_give_the_true_revenue_curve(sold_only):
+    sample, frame = results(15_000)
+    kept = frame.sold.to_numpy() >= sold_only
+    log = fw.read_log(frame[kept], auction="ascending")
+    curves, estimate = recovery_of(log).expected_curves(), log.columns.numbers("estimate")
+    for multiple in (0.6, 0.9, 1.2):
+        truth = fw.revenue(multiple * frame.estimate, *sample.bids.T)[kept].mean()
+        assert curves.earned(multiple * estimate).mean() == pytest.approx(truth, rel=0.03)
+
+
+def test_the_verdict_is_at_best_a_test_and_the_scenarios_are_in_order(frame):
+    result = fw.fit(fw.read_log(frame, auction="ascending"), "constant", multiple_of="estimate", holdout=0.6).backtest
+    model, shocked, worst = (each.lift for each in result.scenarios)
+    assert (result.verdict, result.reason) == ("experiment", "gain-if-model-holds")
+    assert model > shocked > 0 > worst == result.lift
+
+
+@pytest.mark.parametrize("method", ["constant", "linear", "forest", "rules"])
+def test_a_cap_holds_for_every_method(frame, method):
+    frame = frame.assign(low=0.5 * frame.estimate)
+    policy = fw.fit(
+        fw.read_log(frame, auction="ascending"), method, multiple_of="estimate", max_floor_column="low"
+    ).policy
+    share = policy.predict(frame) / frame.low
+    assert share.max() <= 1 and share.mean() > 0.95
+
+
+def test_fees_change_the_payoff_and_relisting_raises_the_reserve(frame):
+    log = fw.read_log(frame, auction="ascending")
+    plain, net = (
+        fw.backtest(100, log, **terms).revenue
+        for terms in ({}, {"commission": 0.15, "buyers_premium": 0.05, "listing_fee": 4})
+    )
+    assert net == pytest.approx(0.9 * plain - 4)
+    once, again = (fw.fit(log, "constant", multiple_of="estimate", relist=each) for each in (None, 0.8))
+    assert again.backtest.constant_reserve > 1.2 * once.backtest.constant_reserve
+    worth = again.policy.limits.next_sale * frame.estimate.mean()
+    assert again.backtest.scenarios[0].revenue == pytest.approx(worth, rel=0.1)
+
+
+def test_live_tests_of_hundreds_of_lots_find_a_large_gain_and_no_false_one():
+    def verdicts(multiple, runs):
+        table = RuleTable.constant(multiple).changed(scale=Scale(multiple_of="estimate"), name="candidate", share=0.5)
+        for seed in range(runs):
+            sample, venue = draw("lots", 800, seed, days=200), venue_for("lots", {})
+            rows = venue.rows(venue.logged(sample, 0.0, [table], "adjust"))
+            reading = read_test(fw.read_log(frame_of(rows), auction="ascending", floor="opening_price"), [table])
+            yield reading.verdict, reading.lift_interval
+
+    assert all(verdict == "experiment" and low < 0 < high for verdict, (low, high) in verdicts(0.3, 8))
+    assert all(verdict == "keep" for verdict, _ in verdicts(2.0, 2))
+
+
+def test_real_proxy_bids_go_from_the_file_to_a_report(cli, shared_data):
+    found = cli("fit --auction ascending --report report.html --json", shared_data / "ebay-proxy" / "bids.csv").json
+    assert found["verdict"] != "adopt" and found["replay_check"]["prices"] > 0.99
+    assert "no-unsold-lots" in [each["code"] for each in found["warnings"]]
