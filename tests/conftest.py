@@ -13,7 +13,9 @@ from playwright.sync_api import sync_playwright
 from benchmarks.trials import frame_of
 from floorwise.cli.main import run
 from floorwise.simulate.sample import draw
+from tests.servers import postgres_server
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -107,3 +109,9 @@ def browser(program):
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=quiet) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def postgres(program):
+    with postgres_server(program("initdb", *map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")))) as url:
+        yield url

@@ -10,6 +10,8 @@ import pytest
 import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.simulate.sample import draw
+from floorwise.simulate.venues import venue_for
+from tests.deploy.test_sql import ROWS, check
 from tests.logs.test_large import same
 
 OPTIONS = {"auction": "second-price", "memory_limit": "18MB"}
@@ -82,3 +84,27 @@ def test_the_command_line_takes_paths(spark, rows, cli, write):
     assert set(pd.read_parquet("priced.parquet").rule) == {"phone", "*"}
     write("cut.csv", "auction_id,site,bid\n1,a,2\n2,b")
     assert cli("audit cut.csv --engine spark --json").json["error"]["code"] == "bad-file"
+
+
+def test_exported_sql_runs_on_spark(spark, tmp_path):
+    spark.createDataFrame(ROWS.rename_columns(list("abcd"))).toDF(*ROWS.column_names).createOrReplaceTempView(
+        "contexts"
+    )
+    check("spark", lambda sql: spark.sql(sql).collect(), tmp_path)
+
+
+def test_slots_and_buyers_score_as_on_one_machine(spark):
+    frame = frame_of(venue_for("buyers", {"auction": "position"}).rows(draw("buyers", 6000)))
+    for options in (
+        {"auction": "position", "slots": [1, 0.55, 0.3]},
+        {"auction": "second-price", "per_buyer": "eager", "won": "none", "exclude": "position,clicks,quality"},
+    ):
+        there = fw.spark.fit(spark.createDataFrame(frame), "constant", memory_limit="4MB", **options)
+        here = fw.fit(fw.read_log(frame, memory_limit="4MB", **options), "constant")
+        assert there.backtest.revenue == pytest.approx(here.backtest.revenue)
+
+
+def test_spark_connect_is_refused(monkeypatch):
+    monkeypatch.setenv("SPARK_REMOTE", "sc://127.0.0.1:1")
+    with pytest.raises(fw.InputError, match="Spark Connect is not supported"):
+        fw.read_log("bids.parquet", engine="spark")

@@ -176,7 +176,10 @@ class KnottedCurves(GainCurves):
         """Return, for each price, the weighted sums of these values over the knots at or above it."""
         ordered, own = np.sort(prices), weight[self.auction]
         place, asked = np.searchsorted(ordered, self.knots.at, "right"), np.searchsorted(ordered, prices, "right")
-        return [np.cumsum(np.bincount(place, own * each, len(prices) + 1)[::-1])[::-1][asked] for each in values]
+        return [
+            np.cumsum(np.bincount(place, own * each, len(prices) + 1)[::-1], dtype=float)[::-1][asked]
+            for each in values
+        ]
 
     def sale_points(self) -> tuple[Rows, Floats, Floats]:
         return self.auction, self.knots.at, self.knots.sales

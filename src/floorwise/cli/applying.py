@@ -12,13 +12,13 @@ import floorwise
 from floorwise.cli import show
 from floorwise.cli.options import CustomFields, FieldMap, For, Json, PolicyName, check_outputs, output, reads_logs
 from floorwise.cli.terminal import print_json, print_warnings, say, showing_progress
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice, redacted
 from floorwise.deploy.loading import as_policy
 from floorwise.logs.options import LogOptions
 from floorwise.policies.rules import RulesModel
 
 
-@reads_logs(only=("decimal", "date_order", "columns", "sheet", "memory_limit", "engine"))
+@reads_logs(only=("decimal", "date_order", "columns", "sheet", "table", "query", "memory_limit", "engine"))
 def predict(
     context: typer.Context,
     policy: PolicyName,
@@ -70,21 +70,35 @@ def export(
     policy: PolicyName,
     *,
     target: For,
-    floors: Annotated[Path, output("Where to write the floors.")],
+    floors: Annotated[str, output("Where to write the floors: a file, or a URL such as s3://bucket/floors.json.")],
+    dialect: Annotated[
+        str | None, typer.Option(help="For SQL: duckdb, postgres, sqlite, spark, bigquery, snowflake, mysql or trino.")
+    ] = None,
+    join: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="For SQL: write a query that prices this table by joins.")
+    ] = None,
     field_map: FieldMap = None,
     custom_fields: CustomFields = None,
     currency: Annotated[str | None, typer.Option(help="The floors' currency, if the model does not know it.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Export even if the verdict was not adopt.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Write a table of rules in the form that an ad stack runs."""
+    """Write floors in the form that your auction runs."""
     notices = floorwise.export(
-        policy, floors, target=target, field_map=field_map, custom_fields=custom_fields, currency=currency, force=force
+        policy,
+        floors,
+        target=target,
+        field_map=field_map,
+        custom_fields=custom_fields,
+        currency=currency,
+        force=force,
+        dialect=dialect,
+        join=join,
     )
     if as_json:
-        print_json({"output": str(floors), "target": target, "warnings": [*map(asdict, notices)]})
+        print_json({"output": redacted(floors), "target": target, "warnings": [*map(asdict, notices)]})
     else:
-        say(f"Wrote {floors} for {target}.")
+        say(f"Wrote {redacted(floors)} for {target}.")
     print_warnings(notices)
 
 

@@ -14,13 +14,16 @@ from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
 from floorwise.core.outputs import check_output
 from floorwise.logs.options import LogOptions, log_options
-from floorwise.logs.paths import expand
+from floorwise.logs.paths import expand, is_local
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy
 
 Command = Callable[..., None]
 
-Logs = Annotated[list[str], typer.Argument(metavar="LOG...", help="Files, folders or quoted patterns.")]
+Logs = Annotated[
+    list[str],
+    typer.Argument(metavar="LOG...", help="Files, folders, quoted patterns or URLs, or - for standard input."),
+]
 PolicyName = Annotated[
     str,
     typer.Argument(metavar="POLICY", help="A model file, a Prebid floors file, a floors CSV, or one floor for all."),
@@ -38,7 +41,7 @@ FieldMap = Annotated[
 CustomFields = Annotated[
     str | None, typer.Option(metavar="A,B", help="Fields that the page declares in additionalSchemaFields.")
 ]
-For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, csv or sql.")]
+For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, csv, sql or onnx.")]
 
 _TABLE: dict[str, tuple[Any, str]] = {
     "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),
@@ -151,7 +154,7 @@ def check_outputs(context: typer.Context, *outputs: Path | None) -> None:
     """Refuse, before any work, outputs that cannot be written, or would replace an input or each other."""
     given = context.params
     named = [Path(each) for each in (*outputs, given.get("rejects")) if each]
-    tables = [each for each in given.get("logs") or given.get("rows") or () if "://" not in each]
+    tables = [each for each in given.get("logs") or given.get("rows") or () if is_local(each)]
     others = filter(None, map(given.get, ("policy", "against", "plan", "settings")))
     inputs = [*(expand(tables) if tables and named else ()), *others]
     for index, path in enumerate(named):

@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from floorwise.core.errors import Notice
+from floorwise.core.errors import Notice, redacted
 from floorwise.core.progress import LOGGER
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -60,6 +60,7 @@ def print_warnings(notices: Iterable[Notice]) -> None:
 
 def print_error(code: str, message: str, as_json: bool) -> None:
     """Print a failure on standard error and, for scripts, as JSON."""
+    message = redacted(message)
     say(f"Error: {message}", "red", stderr=True)
     if as_json:
         print_json({"error": {"code": code, "message": message}})

@@ -3,9 +3,27 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
+from urllib.parse import unquote
+
+_SECRET = re.compile(
+    r"(://[^/:@\s]*:)\S*(?=@)|([?&][\w-]*(?:password|secret|token|sig|key)[\w-]*=)[^&\s]*", re.IGNORECASE
+)
+
+
+def redacted(text: str, mark: str = "***") -> str:
+    """Return text with the password of any URL in it replaced."""
+    return _SECRET.sub(lambda found: (found[1] or found[2]) + mark, text)
+
+
+def secrets_in(url: str) -> list[str]:
+    """Return the passwords in a URL: as written, decoded, and in the pieces that a parser might cut them into."""
+    whole = [found[0][len(found[1] or found[2]) :] for found in _SECRET.finditer(url)]
+    pieces = [piece for each in whole for piece in re.split("[@/:?#]", each) if len(piece) > 2]
+    return [*filter(None, [*whole, *map(unquote, whole), *pieces])]
 
 
 class InputError(ValueError):
@@ -18,6 +36,7 @@ class InputError(ValueError):
     """
 
     def __init__(self, code: str, message: str) -> None:
+        message = redacted(message)
         super().__init__(code, message)
         self.code = code
         self.message = message

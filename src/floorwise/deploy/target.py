@@ -29,6 +29,8 @@ class Target(ABC):
     name: str
     #: Whether its prices are CPM in a stated currency, with at most four decimals.
     reads_cpm: ClassVar[bool] = False
+    #: Whether it runs only tables of rules.
+    needs_table: ClassVar[bool] = True
 
     @abstractmethod
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from floorwise.core.errors import InputError, suggestion
 from floorwise.deploy.csv_table import CsvTarget
+from floorwise.deploy.onnx.target import OnnxTarget
 from floorwise.deploy.prebid.target import BROWSER, SERVER
 from floorwise.deploy.sql import SqlTarget
 from floorwise.deploy.target import Target
 
-TARGETS: dict[str, Target] = {each.name: each for each in (BROWSER, SERVER, CsvTarget("csv"), SqlTarget("sql"))}
+TARGETS: dict[str, Target] = {
+    each.name: each for each in (BROWSER, SERVER, CsvTarget("csv"), SqlTarget("sql"), OnnxTarget("onnx"))
+}
 
 
 def target_named(name: str) -> Target:

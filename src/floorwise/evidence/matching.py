@@ -74,6 +74,7 @@ def training_record(train: AuctionLog, source: AuctionLog) -> Training:
     return Training(
         auction=source.need_mechanism().name,
         mechanism=json.loads(json.dumps(source.need_mechanism().options, default=str)),
+        log_format=source.audit.format,
         spelling=source.terms.spelling,
         currency=source.currency,
         price_unit=source.price_unit,

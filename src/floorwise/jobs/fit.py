@@ -169,6 +169,7 @@ def fit(
     """
     check_usable(log)
     log = log.per_buyer(per_buyer)
+    target = target if target and target_named(target).needs_table else None
     place = Destination(target_named(target) if target else None, as_field_map(field_map), as_names(custom_fields))
     baseline = None if against is None else as_policy(against, place.field_map)
     if baseline:

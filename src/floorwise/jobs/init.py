@@ -9,9 +9,10 @@ from typing import Any
 
 from floorwise.auction.first_price import FirstPrice
 from floorwise.core.columns import Categories
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice, redacted
 from floorwise.deploy.targets import TARGETS, target_named
 from floorwise.logs.options import LogOptions
+from floorwise.logs.paths import is_local
 from floorwise.logs.reading import read_with
 
 
@@ -76,8 +77,8 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
 
 def _relative(name: str, settings: Path) -> str:
     """Return a log's name as seen from the settings file. One file stands for all that are like it in its folder."""
-    if "://" in name:
-        return name
+    if not is_local(name):
+        return redacted(name, "")
     path = Path(os.path.relpath(name, settings.parent))
     return (
         path.with_name("*" + "".join(path.suffixes[-2:])) if Path(name).is_file() and path.parent.name else path

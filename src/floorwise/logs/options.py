@@ -107,6 +107,8 @@ class LogOptions(BaseModel):
     decimal: Literal["point", "comma"] | None = Field(None, description="point or comma, if 1,234 is unclear.")
     date_order: Literal["dmy", "mdy"] | None = Field(None, description="dmy or mdy, if 03/04/2026 is unclear.")
     columns: Names = Field(None, description="The names A,B,C of the columns, for a file with no header.")
+    table: str | None = Field(None, description="With a database URL: the table to read.")
+    query: str | None = Field(None, description="With a database URL: the query whose rows to read.")
     sheet: str | None = Field(None, description="The sheet of an xlsx file, if several have data.")
     rejects: Annotated[str | None, BeforeValidator(_path)] = Field(
         None, description="Where to write the rows left out, with reasons."

@@ -14,6 +14,11 @@ from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
 
 
+def is_local(name: object) -> bool:
+    """Return whether a log's name is a path or a pattern, and not a URL or standard input."""
+    return not isinstance(name, str) or (name != "-" and "://" not in name)
+
+
 def expand(sources: PathLike | Iterable[PathLike]) -> list[Path]:
     """Return the files that ``sources`` name, sorted. A file that several of them match is listed once."""
     names = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
@@ -30,15 +35,16 @@ def expand(sources: PathLike | Iterable[PathLike]) -> list[Path]:
 
 
 def _matches(path: Path, name: str) -> list[Path]:
-    if "://" in name:
-        raise InputError("missing-file", f"{name} is not a local file. Download it first.")
+
     if path.is_file():
         return [path]
     if path.is_dir():
         inside = ((each, each.relative_to(path).parts) for each in path.rglob("*"))
         candidates = [each for each, parts in inside if not any(part.startswith((".", "_")) for part in parts)]
     elif path.exists():
-        raise InputError("bad-file", f"{name} is a pipe or a device. Save the log to a file first.")
+        raise InputError(
+            "bad-file", f"{name} is a pipe or a device. Name - to read standard input, or save the log to a file first."
+        )
     else:
         candidates = [Path(each) for each in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     files = [each for each in candidates if each.is_file()]

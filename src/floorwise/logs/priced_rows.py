@@ -18,6 +18,7 @@ from floorwise.logs.numbers import NumberReader, spelled_sql
 from floorwise.logs.options import LogOptions
 from floorwise.logs.query import filler_rows
 from floorwise.logs.raw_table import RawTable, load_raw
+from floorwise.logs.remote import fetched
 from floorwise.logs.writers import copy_options, write_query
 from floorwise.policies.policy import Policy
 from floorwise.policies.rules import RulesModel
@@ -26,8 +27,8 @@ from floorwise.policies.rules import RulesModel
 def price_rows(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> int:
     """Write the rows of ``source``, in order and as they came, with a column ``reserve``. Return their count."""
     copy_options(output)
-    with database(options.memory_limit) as db:
-        raw = load_raw(db, source, options.model_copy(update={"format": "table"}), skip_copies=False)
+    with fetched(source, options) as local, database(options.memory_limit) as db:
+        raw = load_raw(db, local, options.model_copy(update={"format": "table"}), skip_copies=False)
         pricing = Pricing.of(raw, policy)
         cells = [(each.name, each.sql, each.type == "VARCHAR") for each in raw.fields.values() if not each.is_inner]
         cells += [(name, f"added{at}", at > 0) for at, name in enumerate(pricing.added)]

@@ -24,6 +24,7 @@ from floorwise.logs.database import Database, file_literal, literal
 from floorwise.logs.formats.events import READERS
 from floorwise.logs.options import LogOptions
 from floorwise.logs.paths import expand, partition_of, without_copies
+from floorwise.logs.remote import Fetched
 from floorwise.logs.sources import Relation, open_file, open_frame, reading, release, rows_at_most
 
 HEAD_ROWS = 50_000
@@ -269,18 +270,22 @@ def _fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def load_raw(db: Database, source: Any, options: LogOptions, whole: bool = True, skip_copies: bool = True) -> RawTable:
+def load_raw(
+    db: Database, local: Fetched, options: LogOptions, whole: bool = True, skip_copies: bool = True
+) -> RawTable:
     """Load paths, or a pandas, Polars or Arrow table: ``whole``, or only the start if it is large.
 
     Files may differ in format and in their columns.
     """
+    source = local.source
     raw, sources = RawTable(db, options), [source]
     db.run("CREATE OR REPLACE TABLE raw (file INTEGER)")
     if not isinstance(source, str | os.PathLike | list | tuple) and hasattr(source, "columns"):
         raw.files, raw.expected_rows = ["the dataframe"], len(source) if hasattr(source, "__len__") else 0
     else:
         sources, raw.copies = without_copies(expand(source)) if skip_copies else (expand(source), {})
-        raw.files, raw.expected_rows = [*map(str, sources)], sum(rows_at_most(db, path) for path in sources)
+        raw.copies = {local.named(name): index for name, index in raw.copies.items()}
+        raw.files, raw.expected_rows = [*map(local.named, sources)], sum(rows_at_most(db, path) for path in sources)
     raw.counts = [0] * len(sources)
     raw.sources = [] if whole or raw.expected_rows <= 2 * HEAD_ROWS else sources
     for index, each in enumerate(sources):

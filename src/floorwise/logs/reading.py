@@ -14,6 +14,7 @@ from floorwise.logs.log import AuctionLog
 from floorwise.logs.options import LogOptions, log_options
 from floorwise.logs.paths import expand
 from floorwise.logs.raw_table import NeedsEveryRow, load_raw
+from floorwise.logs.remote import Fetched, fetched
 from floorwise.logs.writers import copy_options
 
 
@@ -22,7 +23,7 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
 
     Parameters
     ----------
-    source : path, pattern, folder, a list of them, or a pandas, Polars or Arrow table
+    source : path, pattern, folder or URL, a list of them, a pandas, Polars or Arrow table, or an Arrow stream
         Tables (CSV, TSV, Parquet, JSON Lines) or an ad stack's own logs, compressed or not.
     settings : path, optional
         A TOML file of options.
@@ -37,12 +38,15 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
     if options.engine == "spark":
         from floorwise.logs.cluster.engine import read_on_spark
 
-        return read_on_spark(source, options, codes)
-    if options.rejects:
-        check_output(options.rejects, expand(source) if isinstance(source, str | os.PathLike | list | tuple) else ())
-        copy_options(options.rejects)
-    with database(options.memory_limit) as db:
+        return read_on_spark(source.source if isinstance(source, Fetched) else source, options, codes)
+    with fetched(source, options) as local, database(options.memory_limit) as db:
+        if options.rejects:
+            check_output(
+                options.rejects,
+                expand(local.source) if isinstance(local.source, str | os.PathLike | list | tuple) else (),
+            )
+            copy_options(options.rejects)
         try:
-            return assemble(load_raw(db, source, options, whole=bool(options.rejects)), LocalEngine(), codes)
+            return assemble(load_raw(db, local, options, whole=bool(options.rejects)), LocalEngine(), codes)
         except NeedsEveryRow:
-            return assemble(load_raw(db, source, options), LocalEngine(), codes)
+            return assemble(load_raw(db, local, options), LocalEngine(), codes)

@@ -70,6 +70,7 @@ class Training(Record):
     auction: str = "second-price"
     mechanism: dict[str, JsonValue] = Field(default_factory=dict)
     spelling: dict[str, str] = Field(default_factory=dict)
+    log_format: str | None = None
     currency: str | None = None
     price_unit: str | None = None
     auctions: int = Field(ge=0)

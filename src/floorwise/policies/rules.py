@@ -68,7 +68,7 @@ class RuleTable(Record):
         """Return the table that gives every auction one floor."""
         return cls(fields=[], keys=[()], floors=[floor], default=floor)
 
-    @property
+    @cached_property
     def used(self) -> list[str]:
         """The fields in which some rule names a value. The others need no column."""
         return [field for at, field in enumerate(self.fields) if any(key[at] != WILDCARD for key in self.keys)]
@@ -78,7 +78,7 @@ class RuleTable(Record):
         """What each rule is called, and then the default."""
         return [*("|".join(key) or WILDCARD for key in self.keys), DEFAULT]
 
-    @property
+    @cached_property
     def prices(self) -> Floats:
         """Each rule's floor, and then the default."""
         return np.array([*self.floors, self.default])
@@ -92,6 +92,9 @@ class RuleTable(Record):
     def changed(self, **changes: Any) -> RuleTable:
         """Return a copy with these attributes changed."""
         return RuleTable(**{name: getattr(self, name) for name in RuleTable.model_fields} | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RuleTable) and self.model_dump() == other.model_dump()
 
     def ranked(self) -> list[tuple[Key, float]]:
         """Return the rules in the order in which they win."""

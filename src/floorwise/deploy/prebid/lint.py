@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from floorwise.core.columns import BIDDER
 from floorwise.core.errors import InputError
 from floorwise.deploy.prebid.reader import Json, Layers, delimiter_of, fields_of, layers_of
 from floorwise.files.documents import dig, is_number, parse
@@ -17,6 +19,7 @@ _MEDIA = {
     "prebid-js": "banner|video|native|audio",
     "prebid-server": "banner|video|video-outstream|video-instream|native|audio",
 }
+_MOST_FETCHED = 100 * 1024
 _GROUP_KEYS = ("modelVersion", "modelWeight", "schema", "values", "default", "currency", "skipRate")
 _DATA_KEYS = ("floorsSchemaVersion", "modelGroups", "modelTimestamp", "floorProvider", "floorMin", "useFetchDataRate")
 
@@ -74,8 +77,15 @@ def lint_text(text: str, name: str, target: Program, custom: Collection[str] = (
     findings = [*_file(layers, target), *_weights(layers, target), *_skip_rates(layers, target)]
     findings += _some(_error, "bad-json", "values are not JSON, so the whole file fails to parse", literals)
     findings += _some(_error, "duplicate-key", "keys are written twice, and only the last counts", repeated)
-    if target.limits.size and len(text.encode()) > target.limits.size:
-        findings.append(_error("file-too-large", f"Go rejects a file over {target.limits.size >> 10} KiB. Cut rules."))
+    compact = len(json.dumps(layers.data, separators=(",", ":"), ensure_ascii=False).encode())
+    if target.limits.size and (compact > target.limits.size or len(text.encode()) > _MOST_FETCHED):
+        findings.append(
+            _error(
+                "file-too-large",
+                f"Go ignores floors over about {target.limits.size >> 10} KiB of compact JSON, and fetches at "
+                f"most {_MOST_FETCHED >> 10} KiB. Cut rules.",
+            )
+        )
     for number, group in enumerate(layers.groups, 1):
         where = f"Group {number}: " if len(layers.groups) > 1 else ""
         findings += [
@@ -90,9 +100,15 @@ def _some(level: Any, code: str, what: str, found: list[str]) -> list[Finding]:
 
 
 def _file(layers: Layers, target: Program) -> Iterator[Finding]:
-    wrapper, data, groups = layers
+    wrapper, data, groups, miscased = layers
     browser, version = target.is_browser, data.get("floorsSchemaVersion")
     is_second = "modelGroups" in data
+    yield from _some(
+        _error if browser else _warning,
+        "key-case",
+        "keys are in another letter case, which only the Go server reads",
+        list(miscased),
+    )
     if wrapper:
         yield _warning("wrapped", "The rules are wrapped in settings. A floors URL must return the bare data object.")
     if wrapper.get("enabled") is False:
@@ -160,7 +176,8 @@ def _group(group: Any, layers: Layers, target: Program, custom: Collection[str])
         yield _error("bad-group", "It needs schema.fields and one or more values, or it is discarded.")
         return
     tiers = dig(layers.wrapper, "userIds")
-    declared = [*custom, *(f"userId.{tier}" for tier in (tiers if isinstance(tiers, dict) else ()))] if browser else []
+    declared = [*custom, *(f"userId.{tier}" for tier in (tiers if isinstance(tiers, dict) else ()))]
+    declared = declared if browser else [each for each in custom if each == BIDDER]  # Java has that field
     unknown = [field for field in fields if field not in (*target.fields, *declared)]
     fate = "the browser discards the whole file, unless the page declares them" if browser else "Go discards the group"
     yield from _some(_error, "unknown-field", f"fields are unknown, so {fate}", unknown)
@@ -175,7 +192,10 @@ def _group(group: Any, layers: Layers, target: Program, custom: Collection[str])
     if not browser and len(fields) >= 6:
         yield _error("precedence", "From six fields up, Go breaks ties between rules wrongly.")
     if not browser and "deviceType" in fields:
-        yield _warning("device-type", "Prebid Server Java appears to take ordinary phones for desktop. Check yours.")
+        yield _warning(
+            "device-type",
+            "With no user agent, only * matches deviceType in Go. Java appears to take ordinary phones for desktop.",
+        )
     currency = group.get("currency", layers.data.get("currency"))
     if currency is None:
         yield _warning("no-currency", "No currency is stated, so these floors are US dollars.")
@@ -219,6 +239,13 @@ def _keys(keys: list[str], fields: list[str], delimiter: str, target: Program) -
     if not target.is_browser:
         short = [key for key, field, part in cells if field == "country" and len(part) != 3]
         yield from _some(_warning, "country-code", "rules need three-letter countries, like usa", short)
+        video = [key for key, field, part in cells if field == "mediaType" and part in ("video", "video-outstream")]
+        yield from _some(
+            _warning,
+            "video-placement",
+            "rules differ for video with no placement, which is video-outstream in Go and video in Java",
+            video,
+        )
         java = [key for key, _, part in cells if part == "video-instream"]
         yield from _some(_warning, "java-only", "rules match only in Java; Go calls it video", java)
     elif fields and fields[-1] in ("adUnitCode", "gptSlot"):
@@ -239,6 +266,9 @@ def _prices(values: Json, has_minimum: bool, browser: bool) -> Iterator[Finding]
     yield from _some(_error, "negative-price", "rules' prices are negative", [k for k, p in numbers.items() if p < 0])
     fine = [key for key, price in numbers.items() if round(price, 4) != price]
     yield from _some(_error, "too-many-decimals", "rules' prices get rounded to four decimals, perhaps up", fine)
-    if has_minimum and not browser:
-        zeros = [key for key, price in numbers.items() if price == 0]
-        yield from _some(_error, "zero-price", "rules are 0, for which Go does not apply floorMin", zeros)
+    zeros = [key for key, price in numbers.items() if price == 0 and not browser]
+    what = (
+        "rules are 0, for which Go leaves the request's own floor in force"
+        + ", and does not apply floorMin" * has_minimum
+    )
+    yield from _some(_error if has_minimum else _warning, "zero-price", what, zeros)

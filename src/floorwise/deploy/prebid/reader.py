@@ -25,6 +25,7 @@ _MANAGED = {
     "values",
     "default",
 }
+_CASES = {each.lower(): each for each in (*_MANAGED, "data", "enabled", "fields", "delimiter", "floorMinCur")}
 
 
 class Layers(NamedTuple):
@@ -33,18 +34,35 @@ class Layers(NamedTuple):
     wrapper: Json
     data: Json
     groups: list[Any]
+    miscased: tuple[str, ...] = ()  # keys in another letter case, which only Go reads
 
 
 def layers_of(document: Any) -> Layers | None:
     """Find the layers, or return None if this is no floors file."""
+    miscased: list[str] = []
+    document = _recased(document, miscased)
     for path in ((), ("floors",), ("prebid", "floors"), ("ext", "prebid", "floors")):
         outer = dig(document, *path)
         for wrapper, data in (({}, outer), (outer, dig(outer, "data"))):
             if isinstance(data, dict) and data.keys() & {"modelGroups", "values", "schema", "default"}:
                 groups = data.get("modelGroups")
                 is_first = "modelGroups" not in data or ("values" in data and data.get("floorsSchemaVersion") != 2)
-                return Layers(wrapper, data, [data] if is_first else groups if isinstance(groups, list) else [])
+                return Layers(
+                    wrapper,
+                    data,
+                    [data] if is_first else groups if isinstance(groups, list) else [],
+                    tuple(dict.fromkeys(miscased)),
+                )
     return None
+
+
+def _recased(node: Any, miscased: list[str]) -> Any:
+    """Return a document with Prebid's keys in their usual case, and note those that were not."""
+    if not isinstance(node, dict):
+        return [_recased(each, miscased) for each in node] if isinstance(node, list) else node
+    usual = {key: _CASES.get(key.lower(), key) for key in node}
+    miscased += [key for key in node if usual[key] != key]
+    return {usual[key]: each if usual[key] == "values" else _recased(each, miscased) for key, each in node.items()}
 
 
 def fields_of(group: Any) -> list[str] | None:
@@ -60,7 +78,7 @@ def delimiter_of(group: Any) -> str:
 
 def rules_from_prebid(layers: Layers, name: object) -> RulesModel:
     """Return the floors that the file sets."""
-    wrapper, data, groups = layers
+    wrapper, data, groups, miscased = layers
 
     def refuse(cause: str) -> InputError:
         return InputError("bad-floors", f"{name} cannot be scored: {cause}. `floorwise lint` shows every fault.")
@@ -93,6 +111,10 @@ def rules_from_prebid(layers: Layers, name: object) -> RulesModel:
         )
         if dropped:
             notes.append(f"{name} has {len(dropped):,} rules that Prebid drops, such as {dropped[0]!r}. So did we.")
+    if miscased:
+        notes.append(
+            f"{name} has keys in another letter case, such as {miscased[0]!r}. Only the Go server reads those."
+        )
     if wrapper.get("enabled") is False:
         notes.append(f"{name} has enabled set to false, so it sets no floors.")
     if dig(wrapper, "enforcement", "enforceJS") is False:

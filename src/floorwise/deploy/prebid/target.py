@@ -19,6 +19,12 @@ from floorwise.policies.prices import round_down
 from floorwise.policies.rules import WILDCARD, RulesModel, RuleTable
 
 _DELIMITERS = "|^~;#"
+_MEANINGS = {
+    "adUnitCode": "In the browser, adUnitCode is the ad unit's code. On a server it is the gpid, or else the tag id.",
+    "domain": (
+        "In the browser, domain is the page's host name, www included. On a server it is the request's site.domain."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,17 @@ class PrebidTarget(Target):
             notices.append(
                 Notice("price-unit-unstated", "Prebid reads floors as CPM. Confirm with `fit --price-unit cpm`.")
             )
+        source, rules = policy.training and policy.training.log_format, self.named(policy, naming)
+        fields = {self.field_for(name, rules.field_map) for table in rules.tables for name in table.used}
+        if source in (("prebid-server", "openrtb") if self.is_browser else ("prebid-js",)):
+            notices += [
+                Notice(
+                    "field-meaning",
+                    f"These rules were learned from a {source} log, and may never match in {self.name}. {why}",
+                )
+                for field, why in _MEANINGS.items()
+                if field in fields
+            ]
         if self.is_browser:
             notices.append(
                 Notice(
@@ -143,4 +160,4 @@ class PrebidTarget(Target):
 
 BROWSER = PrebidTarget("prebid-js", SHARED_FIELDS)
 #: The limits are the tighter of Go's and Java's.
-SERVER = PrebidTarget("prebid-server", SERVER_FIELDS, Capacity(fields=3, rules=100, size=100 * 1024))
+SERVER = PrebidTarget("prebid-server", SERVER_FIELDS, Capacity(fields=3, rules=100, size=63 * 1024))

@@ -19,6 +19,7 @@ from floorwise.logs.numbers import NO_PRICE, NumberReader, is_empty
 from floorwise.logs.options import LogOptions, log_options
 from floorwise.logs.query import filler_rows
 from floorwise.logs.raw_table import load_raw
+from floorwise.logs.remote import fetched
 from floorwise.logs.times import time_sql
 from floorwise.policies.prices import as_money
 from floorwise.policies.rules import number_rows
@@ -80,8 +81,8 @@ def _key_value(arm: str) -> str:
 def read_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
     """Read the report, and add it up by day, arm and ad unit."""
     plain = log_options({"decimal": options.decimal, "date_order": options.date_order, "format": "table"})
-    with database(options.memory_limit) as db:
-        raw = load_raw(db, settings.files, plain)
+    with fetched(settings.files, plain) as local, database(options.memory_limit) as db:
+        raw = load_raw(db, local, plain)
         day, arm, revenue = (
             raw.need(getattr(settings, name), f"[revenue] {name}") for name in ("day", "arm", "revenue")
         )

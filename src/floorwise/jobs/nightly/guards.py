@@ -18,6 +18,7 @@ from floorwise.jobs.nightly.store import Memory, Norms
 from floorwise.logs.log import AuctionLog
 from floorwise.logs.paths import expand
 from floorwise.logs.reading import read_with
+from floorwise.logs.remote import Fetched, fetched
 
 _SPELL = DAY // 144
 _CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
@@ -37,20 +38,13 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
     """Return the window's auctions. ``is_replay`` says that ``now`` is a time past, after which nothing counts."""
     window, max_age = microseconds(settings.window), microseconds(settings.max_age)
     try:
-        files = {path: path.stat() for path in expand(settings.logs)}
-        recent = [path for path, status in files.items() if status.st_mtime * 1e6 > now - window - max_age]
-        newest = max((files[path].st_mtime for path in recent if not path.name.startswith("_")), default=0)
-        for path in recent:
-            if files[path].st_size or (files[path].st_mtime == newest and not path.name.startswith("_")):
-                _check_whole(path)  # an older empty file is a quiet hour, or a marker
-        log = read_with(recent, settings.log, codes) if recent else None
+        with fetched(settings.logs, settings.log, (now - window - max_age) / 1e6) as local:
+            log = _read_recent(local, settings, now - window - max_age, codes)
     except InputError as error:
         if error.code == "bad-option":
             raise
         raise CheckFailed(error.code, error.message) from None
-    for path in recent:
-        if path.stat().st_size != files[path].st_size:
-            raise CheckFailed("half-written", f"{path} grew while it was read. Run the job once the logs are whole.")
+
     if log is not None and log.time is None:
         raise CheckFailed("missing-column", f"{log.name} has no times. Name their column: [log] time.")
     ticks = np.empty(0, np.int64) if log is None else log.auctions.ticks
@@ -69,6 +63,21 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
     if stop := log.audit.warning(MISMATCH) or log.audit.warning("another-unit"):
         raise CheckFailed(stop.code, stop.message)
     return log.take((ticks > past[-1] - window) & (ticks <= past[-1]))
+
+
+def _read_recent(local: Fetched, settings: Settings, since: int, codes: Collection[str]) -> AuctionLog | None:
+    """Read the files that have changed since then, and refuse any that is still being written."""
+    files = {path: path.stat() for path in (expand(local.source) if local.source else ())}
+    recent = [path for path, status in files.items() if status.st_mtime * 1e6 > since]
+    newest = max((files[path].st_mtime for path in recent if not path.name.startswith("_")), default=0)
+    for path in recent:
+        if files[path].st_size or (files[path].st_mtime == newest and not path.name.startswith("_")):
+            _check_whole(path)  # an older empty file is a quiet hour, or a marker
+    log = read_with(local._replace(source=recent), settings.log, codes) if recent else None
+    for path in recent:
+        if path.stat().st_size != files[path].st_size:
+            raise CheckFailed("half-written", f"{path} grew while it was read. Run the job once the logs are whole.")
+    return log
 
 
 def _check_whole(path: Path) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +18,7 @@ from floorwise.deploy.prebid.reader import layers_of
 from floorwise.evidence.experiment.reading import Reading
 from floorwise.evidence.result import Backtest
 from floorwise.files.documents import parse
+from floorwise.files.stores import in_store
 from floorwise.files.text import read_small
 from floorwise.jobs.nightly.ad_server import read_report
 from floorwise.jobs.nightly.candidates import destination
@@ -72,7 +72,7 @@ def run_night(
 ) -> Night:
     """Run the job that a settings file describes."""
     settings = read_settings(path)
-    for output in filter(None, (settings.live, settings.report)):
+    for output in filter(None, (None if in_store(settings.live) else settings.live, settings.report)):
         check_output(output, [path])
     if settings.report and Path(settings.report).resolve() == Path(settings.live).resolve():
         raise InputError("bad-option", f"{path}: report and live are one file. Give two.")
@@ -80,8 +80,7 @@ def run_night(
         raise InputError("usage", "Give --rollback or --resume, but not both.")
     if dry_run:
         settings = settings.model_copy(update={"log": settings.log.model_copy(update={"rejects": None})})
-    store = Store(Path(settings.live), Path(settings.state))
-    with nullcontext() if dry_run else store.locked():
+    with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
         memory = store.memory()
         if rollback:
             return _roll_back(store, memory, settings, dry_run)

@@ -76,7 +76,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
     logs: Annotated[list[Name], BeforeValidator(_listed)] = Field(description="The logs: files, folders or patterns.")
-    live: Name = Field(description="The floors file that your auctions run on.")
+    live: Name = Field(description="The floors file that your auctions run on: a path, or a URL in an object store.")
     target: Literal["prebid-js", "prebid-server", "csv"] = Field(description="prebid-js, prebid-server or csv.")
     state: Name = Field("floorwise-state", description="The folder for the job's state, diffs and earlier files.")
     report: Name | None = Field(None, description="Where to write each night's HTML report.")

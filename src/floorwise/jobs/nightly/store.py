@@ -9,18 +9,20 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from floorwise.core.errors import CheckFailed, InputError
+from floorwise.core.errors import CheckFailed, InputError, redacted
 from floorwise.core.outputs import remove_leftovers, write_bytes, write_text
 from floorwise.core.records import Record
 from floorwise.files.documents import dig, parse
+from floorwise.files.stores import get, in_store, put
 from floorwise.files.text import read_small
 from floorwise.jobs.nightly.ledger import Day
+from floorwise.logs.spill import scratch_folder
 from floorwise.policies.model_file import read_model, write_model_file
 
 FORMAT, VERSION = "floorwise-nightly", 2  # version 1 lacks only keys that have defaults
@@ -77,11 +79,26 @@ class State(Record):
 
 
 class Store:
-    """A live file, and the folder that goes with it."""
+    """A live file, and the folder that goes with it. If the file lives at a ``url``, ``live`` is a scratch copy."""
 
-    def __init__(self, live: Path, folder: Path) -> None:
+    def __init__(self, live: Path, folder: Path, url: str | None = None) -> None:
         self.live, self.folder, self._state = live, folder, folder / "state.json"
-        self._name = Path(os.path.relpath(live, folder)).as_posix()
+        self._url, self._name = url, redacted(url) if url else Path(os.path.relpath(live, folder)).as_posix()
+
+    @classmethod
+    @contextmanager
+    def opened(cls, live: str, folder: Path, lock: bool) -> Iterator[Store]:
+        """Yield the store of a live file or URL. With ``lock``, no other run can open it meanwhile."""
+        with scratch_folder() as scratch:
+            url = live if in_store(live) else None
+            store = cls(scratch / Path(live.partition("?")[0]).name if url else Path(live), folder, url)
+            with store.locked() if lock else nullcontext():
+                if url and (content := get(url)) is not None:
+                    store.live.write_bytes(content)
+                try:
+                    yield store
+                except InputError as error:
+                    raise type(error)(error.code, error.message.replace(str(store.live), live)) from None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -144,7 +161,7 @@ class Store:
         """Replace the live file and the state together."""
         after = after.model_copy(update={"live_hash": _hash(content)})
         write_model_file(State(live=self._name, memory=before, pending=after), self._state, FORMAT, VERSION)
-        write_bytes(self.live, content)
+        put(self._url, content) if self._url else write_bytes(self.live, content)
         with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
             self.remember(after)
 

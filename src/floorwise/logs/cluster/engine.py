@@ -58,7 +58,7 @@ class SparkEngine:
     def scan(self, raw: RawTable, schema: LogSchema) -> Scan:
         from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-        step("RowQuery the rows on Spark")
+        step("Cleaning the rows on Spark")
         self._empty = scan(next(raw.db.batches(schema.query.sql, 1)), schema, -1, 0)[0].slice(0, 0)
         columns = from_arrow_schema(self._empty.schema.append(pa.field("tally", pa.binary())))
         cells, layout = self._cells, to_arrow_schema(columns)

@@ -13,13 +13,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from floorwise.core.errors import InputError
+from floorwise.core.errors import InputError, redacted
 from floorwise.files.delimited import dialect_of
 from floorwise.files.text import open_bytes
 from floorwise.logs.database import Database, database
 from floorwise.logs.options import LogOptions
 from floorwise.logs.paths import expand, partition_of, without_copies
 from floorwise.logs.raw_table import HEAD_ROWS, NeedsEveryRow, RawTable, load_raw
+from floorwise.logs.remote import Fetched
 from floorwise.logs.sources import totals_at_end
 
 try:
@@ -28,7 +29,9 @@ try:
     from pyspark.sql import DataFrame, SparkSession
     from pyspark.sql.functions import lit
 except ImportError:
-    raise InputError("missing-extra", "Spark needs the extra: install floorwise[spark], and Java 17.") from None
+    raise InputError(
+        "missing-extra", "Spark needs the extra: pip install 'floorwise[spark]'. It also needs Java 17."
+    ) from None
 
 _BATCH = 1 << 18
 _LOCALLY = "Convert it to Parquet or plain UTF-8 CSV, or leave out --engine spark."
@@ -59,13 +62,21 @@ def load_frame(db: Database, source: Any, options: LogOptions) -> tuple[Any, Raw
         raise InputError(
             "bad-option", "On Spark, logs are tables, and --rejects is not written. Leave out --engine spark."
         )
+    if type(source).__module__.startswith("pyspark.sql.connect") or (
+        not isinstance(source, DataFrame) and os.environ.get("SPARK_REMOTE")
+    ):
+        raise InputError(
+            "spark-connect",
+            "Spark Connect is not supported: floorwise merges its tallies through the classic driver. Use a "
+            "classic session, or pass the DataFrame's toArrow() or its Parquet files to floorwise.read_log.",
+        )
     name, is_text = "the DataFrame", False
     if not isinstance(source, DataFrame):
         paths = [os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
-        name, (source, is_text) = paths[0], _open(paths)
+        name, (source, is_text) = redacted(paths[0]), _open(paths)
     frame = source.toDF(*(f"c{index}" for index in range(len(source.columns))))
     head = frame.limit(HEAD_ROWS).toArrow().rename_columns(source.columns)
-    raw = load_raw(db, head, options)
+    raw = load_raw(db, Fetched(head, {}), options)
     cells = Cells(source.columns, raw.query(0, head))
     raw.files, raw.sources = [name], [frame]
     for column in raw.fields.values():
