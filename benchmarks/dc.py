@@ -22,7 +22,7 @@ from floorwise.learn.linear.ridge import solve_ridge
 
 
 def _measure(draw: Draw, gamma: float) -> tuple[int, float, float, float, float]:
-    x, bids = draw(np.random.default_rng(1), 6400)
+    x, bids = draw(6400, random_state=np.random.default_rng(1))
     top, second = bids.T / np.median(bids[:, 0])
     problem = Problem.of(x, top.copy(), second.copy(), np.ones(len(x)))
     start = solve_ridge(problem, "identity", [1.0])[0]
@@ -44,8 +44,8 @@ def run(results: Results) -> None:
         ("set", "gamma", "rounds", "floorwise", "cvxpy", "Clarabel alone", "objectives differ by"),
         ([*key, row[0], *(f"{each:.3f}" for each in row[1:4]), f"{row[4]:.1e}"] for key, row in found.items()),
     )
-    results.at_least("Times faster, worst case", min(row[3] / row[1] for row in found.values()), 30)
+    results.at_least("Times faster, worst case", min(row[3] / row[1] for row in found.values()), 100)
     results.at_most("Relative gap in the objective, worst case", max(row[4] for row in found.values()), 0.001)
-    logs = [draw(np.random.default_rng(1), 6000) for draw in HUCHETTE.values()]
+    logs = [draw(6000, random_state=np.random.default_rng(1)) for draw in HUCHETTE.values()]
     fits = best_times(*(lambda log=log: fw.LinearReserve().fit(*log) for log in logs), repeats=2)
     results.at_most("Seconds for `LinearReserve()`, slowest Huchette setting", max(fits), 3)

@@ -1,31 +1,33 @@
 """Revenue and time against LightGBM
 
 Regret is the share of the attainable lift that floors leave behind, computed exactly for 20,000 auctions of the week
-after a four-week training log. All markets are simulated; `used_cars` and `apps` were written after tuning ended. The
-peer is whichever of ten early-stopped LightGBM recipes does best on that test week, given the hour, weekday and day.
-Smaller logs are averaged over several draws. Times are warm, on all cores, from the same dataframe.
+after a four-week training log. The ten markets are simulated, and drawn at random from a wide family. The learner was
+tuned on twelve other markets of that family, and never on these. The peer is whichever of twelve early-stopped LightGBM
+recipes does best on the test week, given the hour, weekday and day. Intervals are 95% bootstrap ones over the markets.
+Times are warm, on all cores, from the same dataframe.
 
 Thin timber is real data: the timber sales without those whose top bid is over 10 times the appraisal, each bid kept
 with probability 0.5, and read as second-price. Five random splits hold out 30% each.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 
 import floorwise as fw
 from benchmarks.harness import Results, best_times, timed
-from benchmarks.later_markets import LATER
 from benchmarks.peers import boosted
+from benchmarks.random_markets import UNSEEN, random_market
 from benchmarks.trials import Week, features_of
 from floorwise.core.arrays import Floats
-from floorwise.simulate.markets import MARKETS, Market
+from floorwise.simulate.markets import Market
 from floorwise.simulate.sample import draw
 
-FIRST = tuple(MARKETS[name] for name in ("level", "exchange", "campaigns", "linear", "heavy", "drift"))
-DRAWS = {2000: 5, 20_000: 2, 200_000: 1}
+DRAWS = {2000: 3, 20_000: 1, 200_000: 1}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ def trial(market: Market, week: Week, count: int, seed: int) -> Trial:
     recipes = {}
     for name, (_, model) in fits.items():
         recipes |= boosted.recipes(spelled, bids, name, model)
+    for relative in (False, True):
+        recipes |= boosted.gain_recipes(spelled, bids, fits["mean"][1], relative)
     forest_seconds, forest = timed(lambda: fw.ForestReserve().fit(x, bids))
     auto_seconds, auto = timed(lambda: fw.AutoReserve().fit(x, bids))
     regrets = week.regrets([auto.predict(week.x), forest.predict(week.x), *(each(later) for each in recipes.values())])
@@ -83,9 +87,17 @@ def thin_timber(seed: int) -> Floats:
     return np.array(earned) / bids[test, 0].sum()
 
 
+def _with_interval(values: list[float], summary: Callable[..., Floats]) -> str:
+    low, high = np.quantile(
+        summary(np.random.default_rng(0).choice(values, (2000, len(values))), axis=1), [0.025, 0.975]
+    )
+    return f"{summary(values):.2f} ({low:.2f} to {high:.2f})"
+
+
 def run(results: Results) -> None:
     """Measure."""
-    weeks = {market: Week.of(market) for market in (*FIRST, *LATER)}
+    weeks = {market: Week.of(market) for market in map(random_market, UNSEEN)}
+    fw.AutoReserve().fit(next(iter(weeks.values())).x[:3000], next(iter(weeks.values())).sample.bids[:3000])
     ratios: dict[int, list[float]] = {}
     for count, draws in DRAWS.items():
         rows, times = [], []
@@ -112,14 +124,17 @@ def run(results: Results) -> None:
         "Thin timber: share of the top bids", ("no reserve", "the appraisal", "forest", "auto"), [timber.round(4)]
     )
 
-    large = np.array(ratios[200_000])
-    results.at_most(
-        "Regret / peer's at 200,000: geometric mean of the first six", np.exp(np.log(large[:6]).mean()), 0.5
+    results.table(
+        "Our regret over the best recipe's",
+        ("auctions", "geometric mean", "median", "worst"),
+        (
+            (f"{count:,}", _with_interval(found, gmean), _with_interval(found, np.median), f"{max(found):.2f}")
+            for count, found in ratios.items()
+        ),
     )
-    results.at_most("The same, of the two later markets", np.exp(np.log(large[6:]).mean()), 0.5)
-    results.at_most("The same, worst market", large.max(), 0.8)
-    for count in (2000, 20_000):
-        results.at_most(f"Regret / peer's at {count:,}, worst market", max(ratios[count]), 1)
+    results.at_most("Regret / peer's at 200,000, geometric mean", gmean(ratios[200_000]), 0.333)
+    for count, limit in ((200_000, 0.45), (20_000, 1), (2000, 0.8)):
+        results.at_most(f"Regret / peer's at {count:,}, worst market", max(ratios[count]), limit)
     results.at_least("Thin timber: auto less the appraisal", timber[3] - timber[1], -0.002)
-    for kind, worst, limit in zip(kinds, np.max(times, axis=0), (2, 1, 2, 2), strict=True):
+    for kind, worst, limit in zip(kinds, np.max(times, axis=0), (1.5, 1, 2, 2), strict=True):
         results.at_most(f"Time: {kind}, worst market", worst, limit)

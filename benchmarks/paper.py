@@ -40,7 +40,7 @@ Scores = dict[str, Floats]
 def splits(draw: Draw, train: int, valid: int, repeats: int) -> Iterator[list[Part]]:
     """Yield the training, validation, joint and test auctions of each repeat."""
     for repeat in range(repeats):
-        x, bids = draw(np.random.default_rng([repeat, train]), train + valid + TEST)
+        x, bids = draw(train + valid + TEST, random_state=np.random.default_rng([repeat, train]))
         bids = bids / bids[:train, 0].mean()
         cuts = (slice(train), slice(train, train + valid), slice(train + valid), slice(train + valid, None))
         yield [Part(x[rows], bids[rows]) for rows in cuts]

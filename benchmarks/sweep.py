@@ -1,7 +1,7 @@
 """The best single reserve
 
 `best_reserve` on 10 million simulated auctions, its input checks included, beside NumPy's sorts. Rivals take turns,
-and each time is the best of five warm runs. NumPy sorts on one thread, so the one-thread time is shown too.
+and each time is the best of five warm runs. NumPy sorts on one thread, so the target is judged on one thread too.
 """
 
 import os
@@ -48,5 +48,7 @@ def run(results: Results) -> None:
         ("bids", "two sorts", "best_reserve", "on one thread", "argsort of 3m", f"gamma = {GAMMA}"),
         ([name, *(f"{each:.3f}" for each in row)] for name, row in times.items()),
     )
-    results.at_most("True loss / two sorts, worst case", max(row[1] / row[0] for row in times.values()), 0.3)
+    results.at_most(
+        "True loss on one thread / two sorts, worst case", max(row[2] / row[0] for row in times.values()), 0.2
+    )
     results.at_most("Surrogate / argsort, worst case", max(row[4] / row[3] for row in times.values()), 0.5)

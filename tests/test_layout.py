@@ -5,7 +5,7 @@ import floorwise
 
 LAYERS = ("core files auction stats checks policies deploy logs infer simulate learn evidence report jobs cli").split()  # noqa: SIM905
 ROOT = Path(floorwise.__file__).parent
-DOORS = {"__init__.py", "__main__.py", "bounds.py", "spark.py"}
+DOORS = {"__init__.py", "__main__.py", "bounds.py", "datasets.py", "spark.py"}
 
 
 def depth(name):

@@ -1,8 +1,8 @@
 """Reserve prices learned from auction logs, with an honest verdict.
 
-The names here, in ``floorwise.bounds`` and in ``floorwise.spark`` are the public interface; the rest is not. Each is
-imported on first use, so that the command line starts quickly and loading a model needs no numba, scikit-learn or
-DuckDB.
+The names here, in ``floorwise.bounds``, in ``floorwise.datasets`` and in ``floorwise.spark`` are the public interface;
+the rest is not. Each is imported on first use, so that the command line starts quickly and loading a model needs no
+numba, scikit-learn or DuckDB.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from floorwise.auction.losses import revenue as revenue
+    from floorwise.auction.losses import surrogate_loss as surrogate_loss
     from floorwise.auction.sweep import best_reserve as best_reserve
     from floorwise.core.errors import InputError as InputError
     from floorwise.deploy.export import export as export
@@ -50,13 +51,14 @@ _HOMES = {
     "load": "deploy.loading",
     "read_log": "logs.reading",
     "revenue": "auction.losses",
+    "surrogate_loss": "auction.losses",
     "write_report": "jobs.reporting",
 }
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("bounds", "spark"):
+    if name in ("bounds", "datasets", "spark"):
         return importlib.import_module(f"floorwise.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'floorwise' has no attribute {name!r}")
@@ -65,4 +67,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "bounds"]
+    return [*__all__, "__version__", "bounds", "datasets"]

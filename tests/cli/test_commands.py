@@ -103,3 +103,12 @@ def test_help_and_loading_stay_light():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("kind", "verdict"), [("position", "adopt"), ("ascending", "experiment"), ("procurement", "adopt")]
+)
+def test_the_demo_of_each_kind(cli, kind, verdict):
+    *runs, report = cli(f"demo {kind} --json").json.values()
+    assert runs[-1]["fit"]["verdict"] == verdict and Path(report).is_file()
+    assert all(each["fit"]["verdict"] != "adopt" for each in runs if not each["simulated"])

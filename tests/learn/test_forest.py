@@ -13,8 +13,10 @@ from floorwise.core.columns import Table
 from floorwise.infer.level.additive import Additive, Part, Term
 from floorwise.infer.level.booster import _convert
 from floorwise.learn.arrays import from_arrays
-from floorwise.learn.forest.prices import Grid
+from floorwise.learn.forest.demand import campaign_prices
+from floorwise.learn.forest.prices import Grid, price_lists
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
+from floorwise.policies.demand import DemandModel
 from floorwise.policies.forest import bases_of
 from floorwise.policies.forest_kernels import leaves_of
 from floorwise.policies.trees import join_trees
@@ -76,7 +78,10 @@ def test_group_curves_match_direct_averaging():
     rng = np.random.default_rng(0)
     auctions = from_arrays(Table(900), draw("campaigns", 900).bids, rng.uniform(0.5, 2, 900), None, None, 0)
     bases = bases_of(rng.uniform(0.5, 2, 900), rng.uniform(0.5, 2, 900))
-    grid, group = Grid.of(auctions, bases, anchored=True), rng.integers(0, 3, 900).astype(np.int32)
+    grid, group = (
+        Grid.at(price_lists(auctions, auctions.top, bases, campaign_prices(auctions), True), auctions, bases),
+        rng.integers(0, 3, 900).astype(np.int32),
+    )
     assert set(grid.base_of) == {0, 1, 2}
     prices = grid.multiples * bases[:, grid.base_of]
     gains = np.array([auctions.payoff(each) - auctions.second for each in prices.T]).T / bases[:, :1]
@@ -157,8 +162,8 @@ def test_weights_move_the_floors():
     assert heavy.predict(x).mean() == pytest.approx(1.5, abs=0.08)
 
 
-def test_bands_fitted_on_a_sample_serve_all_auctions(campaigns, monkeypatch):
-    monkeypatch.setattr("floorwise.learn.forest.bands._MOST_ROWS", 8000)
+def test_demand_fitted_on_a_sample_serves_all_auctions(campaigns, monkeypatch):
+    monkeypatch.setattr("floorwise.learn.forest.demand._MOST_ROWS", 8000)
     sample, week = draw("campaigns", 15_000), campaigns[1]
     assert week.regrets([fw.ForestReserve().fit(features_of(sample), sample.bids).predict(week.x)])[0] < 0.12
 
@@ -167,3 +172,30 @@ def test_fixed_prices_with_no_other_bids_between_them_are_found():
     loose, fixed = np.random.default_rng(0).uniform(0.1, 0.5, 200), [1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 9.0]
     assert fixed_prices(np.append(loose, np.repeat(fixed, 50)), 12)[0].tolist() == fixed
     assert not len(fixed_prices(np.random.default_rng(0).uniform(1, 3, 20_000).round(2), 12)[0])
+
+
+def test_the_demand_model_gives_the_curves_of_auctions_drawn_from_it(rng):
+    edges, rates, fixed, chances = np.linspace(0, 3, 31), np.full(31, 0.06), np.array([1.25, 4.1]), np.array([0.5, 0.2])
+    demand = DemandModel(rates=rates, knots=2, prices=fixed, coarse_of=np.zeros(1, np.uint8))
+    logits, base_of = (
+        np.array([[0, 0, *np.log(chances / (1 - chances))]], np.float32),
+        np.repeat([0, 1], [31, 2]).astype(np.int32),
+    )
+    (curves,) = demand.curves(logits, np.array([[2.0, 1, 2]]), base_of, np.append(edges, fixed))
+    cell = rng.integers(0, 31, (200_000, 12))
+    loose = 2 * np.where(cell < 30, (cell + rng.random(cell.shape)) / 10, rng.uniform(3, 6, cell.shape))
+    loose *= np.arange(12) < rng.poisson(rates.sum(), (200_000, 1))
+    second, top = np.sort(np.hstack([loose, fixed * (rng.random((200_000, 2)) < chances)]))[:, -2:].T
+    gains = [(fw.revenue(price, top, second) - second).mean() / 2 for price in np.append(2 * edges, fixed)]
+    assert curves[:33] == pytest.approx(gains, abs=0.006)
+    assert curves[64:66] == pytest.approx([(top >= each).mean() for each in fixed], abs=0.005)
+
+
+def test_a_campaign_that_targets_pairs_of_values_is_found(rng):
+    x = pd.DataFrame({"site": rng.integers(0, 12, 20_000), "country": rng.integers(0, 12, 20_000)})
+    wanted = ((x.site + x.country) % 2 == 0).to_numpy()
+    bids = np.sort(np.column_stack([rng.lognormal(0, 0.3, 20_000), 4.0 * (rng.random(20_000) < 0.05 + 0.7 * wanted)]))[
+        :, ::-1
+    ]
+    floors = fw.ForestReserve().fit(x.astype(str), bids).predict(x.astype(str))
+    assert floors[wanted] == pytest.approx(4, rel=1e-4) and floors[~wanted].max() < 1.2

@@ -57,3 +57,17 @@ def test_sparse_input(model, tmp_path):
     model.fit(x[:3000], bids[:3000]).policy_.save(tmp_path / "model.json")
     assert share(model, x[3000:], bids[3000:]) > share(fw.ConstantReserve().fit(x, bids), x, bids) + 0.05
     assert (fw.load(tmp_path / "model.json").predict(x[:50].toarray()) == model.predict(x[:50])).all()
+
+
+def test_coefficients_are_in_the_datas_own_units():
+    x, bids = fw.datasets.make_absolute_sum(800)
+    x = x * np.arange(1, 21) + 5
+    paper = fw.LinearReserve(solver="dc", gamma=0.1, alpha=1.0, calibrate=False).fit(x, 100 * bids)
+    assert np.maximum(paper.intercept_ + x @ paper.coef_, 0) == pytest.approx(paper.predict(x))
+    logged = fw.LinearReserve(solver="ridge", link="log").fit(x[:, :3] - 9, bids)
+    assert np.exp(logged.intercept_ + (x[:, :3] - 9) @ logged.coef_) == pytest.approx(logged.predict(x[:, :3] - 9))
+
+
+def test_the_public_surrogate_loss():
+    assert fw.surrogate_loss([1, 3, 4, 5, 7], [4] * 5, [2] * 5, 0.5).tolist() == [-2, -3, -4, -2, 0]
+    assert fw.surrogate_loss(5, [4], [2], 0).tolist() == [0]

@@ -6,9 +6,9 @@ from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import Ridge
 
-from benchmarks.paper_sets import lognormal
 from benchmarks.peers.cvxpy_step import cvxpy_step
 from floorwise.auction.losses import second_price_revenue, surrogate
+from floorwise.datasets import make_lognormal
 from floorwise.learn.linear.dc import solve_dc
 from floorwise.learn.linear.design import Problem
 from floorwise.learn.linear.pinball import solve_pinball
@@ -19,7 +19,7 @@ from floorwise.learn.scaling import exact_scale
 
 def problem_of(seed, rows, width=5):
     rng = np.random.default_rng(seed)
-    x, bids = lognormal(rng, rows)
+    x, bids = make_lognormal(rows, rng)
     return Problem.of(x[:, :width], bids[:, 0].copy(), bids[:, 1].copy(), rng.uniform(0.5, 2, rows))
 
 

@@ -18,7 +18,6 @@ import numpy as np
 from floorwise.auction.losses import second_price_revenue, sells
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import Rows
-from floorwise.core.compiled import kernel
 from floorwise.core.ragged import owners, starts_of, take_runs
 
 
@@ -225,19 +224,11 @@ class KnottedCurves(GainCurves):
         return self._with(super().above(worth), knots._replace(at=knots.at - own, level=level))
 
     def _summed(self, level: Floats, slope: Floats, floors: Floats | float) -> Floats:
+        from floorwise.auction.knot_sums import sum_knots
+
         reserves = np.maximum(floors, np.zeros(len(self.top)))
-        return _sum_knots(self.knots.starts, self.knots.at, level, slope, reserves)
+        return sum_knots(self.knots.starts, self.knots.at, level, slope, reserves)
 
     @staticmethod
     def _with(summary: GainCurves, knots: Knots) -> KnottedCurves:
         return KnottedCurves(summary.top, summary.second, knots)
-
-
-@kernel
-def _sum_knots(starts: Ints, at: Floats, level: Floats, slope: Floats, reserves: Floats) -> Floats:
-    """Add up the knots that each auction's reserve does not pass. An empty ``slope`` is 0."""
-    total = np.zeros(len(reserves))
-    for i in range(len(reserves)):
-        for j in range(starts[i], starts[i + 1]):
-            total[i] += (level[j] + (slope[j] * reserves[i] if len(slope) else 0.0)) * (reserves[i] <= at[j])
-    return total

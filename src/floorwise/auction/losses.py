@@ -6,6 +6,8 @@ sells.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -35,6 +37,17 @@ def revenue(reserve: ArrayLike, top: ArrayLike, second: ArrayLike) -> Floats:
             f"reserve has shape {floors.shape} and the bids {high.shape}. Give one number or one per auction.",
         )
     return second_price_revenue(floors, high, low)
+
+
+def surrogate_loss(reserve: ArrayLike, top: ArrayLike, second: ArrayLike, gamma: float) -> Floats:
+    """Return each auction's surrogate loss: minus revenue, with the cliff at the top bid replaced by a ramp.
+
+    The ramp ends at ``(1 + gamma) top``, and a ``gamma`` of 0 gives the true loss. The rest is as in ``revenue``.
+    """
+    if not 0 <= gamma < math.inf:
+        raise InputError("bad-option", f"gamma is {gamma}. It must be finite and at least 0.")
+    earned = revenue(reserve, top, second)
+    return surrogate(as_floats(reserve, "reserve"), *checked_bids(top, second), gamma) if gamma else -earned
 
 
 def second_price_revenue(reserve: Reserve, top: Floats, second: Floats) -> Floats:

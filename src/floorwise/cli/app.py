@@ -32,18 +32,24 @@ def _root(
     """Learn reserve prices from auction logs, and say how sure the gain is. Start with `floorwise demo`."""
 
 
-command: Callable[..., None]
-for command in (
-    fitting.demo,
-    fitting.audit,
-    fitting.fit,
-    fitting.backtest,
-    applying.predict,
-    applying.explain,
-    applying.export,
-    applying.lint,
-):
-    app.command()(command)
-app.add_typer(live.experiment, name="experiment")
-for command in (loop.init, loop.run, loop.serve, simulating.simulate):
-    app.command()(command)
+def _add(group: typer.Typer, command: Callable[..., None], purpose: str | None, example: str) -> None:
+    group.command(rich_help_panel=purpose, epilog=f"Example: `floorwise {example}`")(command)
+
+
+_LEARN, _USE, _KEEP = "Learn floors", "Put them to use", "Test them live, and keep them fresh"
+experiment = typer.Typer(help="Plan a live test of floors, and read its result.")
+_add(app, fitting.demo, _LEARN, "demo position")
+_add(app, simulating.simulate, _LEARN, "simulate exchange -n 20000 -o bids.csv")
+_add(app, fitting.audit, _LEARN, "audit bids.csv --rejects left-out.csv")
+_add(app, fitting.fit, _LEARN, "fit bids.csv --auction second-price --for csv -o model.json --report report.html")
+_add(app, fitting.backtest, _LEARN, "backtest model.json later.csv --auction second-price")
+_add(app, applying.explain, _USE, "explain model.json site=example.com device=phone")
+_add(app, applying.predict, _USE, "predict model.json rows.csv -o priced.csv")
+_add(app, applying.export, _USE, "export model.json --for sql --dialect postgres -o floors.sql")
+_add(app, applying.lint, _USE, "lint floors.json --for prebid-js")
+_add(experiment, live.plan, None, "experiment plan model.json bids.csv --auction first-price -o plan.csv")
+_add(experiment, live.read, None, "experiment read live.csv --auction first-price --plan plan.csv")
+app.add_typer(experiment, name="experiment", rich_help_panel=_KEEP)
+_add(app, loop.init, _KEEP, "init logs --auction first-price --currency USD")
+_add(app, loop.run, _KEEP, "run floorwise.toml --dry-run")
+_add(app, loop.serve, _KEEP, "serve floorwise.toml --port 8080")

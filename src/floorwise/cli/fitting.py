@@ -32,13 +32,20 @@ from floorwise.deploy.loading import as_policy
 from floorwise.logs.options import LogOptions
 
 
-def demo(context: typer.Context, report: Report = None, as_json: Json = False) -> None:
-    """Run the main job on bundled data: real timber sales, then a simulated exchange."""
+def demo(
+    context: typer.Context,
+    kind: Annotated[
+        str, typer.Argument(help="second-price, first-price, position, per-buyer, ascending or procurement.")
+    ] = "second-price",
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Learn floors from bundled data, real and simulated, and write a report."""
     from floorwise.jobs.demo import run_demo, write_demo_report
 
     check_outputs(context, report)
     with showing_progress():
-        runs = list(run_demo())
+        runs = run_demo(kind)
         report = write_demo_report(runs[-1], report)
     if as_json:
         documents = {
@@ -77,7 +84,11 @@ def fit(
     method: Annotated[str, typer.Option(help="auto, constant, linear, kernel, forest or rules.")] = "auto",
     target: Annotated[
         str | None,
-        typer.Option("--for", metavar="TARGET", help="Learn rules for prebid-js, prebid-server, csv or sql."),
+        typer.Option(
+            "--for",
+            metavar="TARGET",
+            help="Learn what this target can run: prebid-js, prebid-server, csv, sql or onnx.",
+        ),
     ] = None,
     against: Against = None,
     field_map: FieldMap = None,

@@ -35,7 +35,6 @@ from floorwise.policies.limits import Limits
 if TYPE_CHECKING:
     from floorwise.evidence.experiment.plan import Plan
 
-experiment = typer.Typer(help="Plan a live test of floors, and read its result.")
 
 Where = Annotated[
     str | None, typer.Option("--for", metavar="TARGET", help="prebid-js (the default), prebid-server or csv.")
@@ -48,7 +47,6 @@ def _document(plan: Plan) -> dict[str, Any]:
     return {name: value for name, value in asdict(plan).items() if name != "tables"}
 
 
-@experiment.command()
 @reads_logs()
 @takes_fallback
 def plan(
@@ -87,7 +85,6 @@ def plan(
     print_warnings(found.warnings)
 
 
-@experiment.command()
 @reads_logs()
 @takes_fallback
 def read(

@@ -69,6 +69,16 @@ _LIMITS: dict[str, tuple[Any, str]] = {
 }
 
 
+_GROUPS = {
+    "The auction's rules": "auction winner increment rivals per_buyer lower_limit",
+    "Position auctions": "slots quality slot_count reserve_on pricing clicks",
+    "Which column is what": "auction_id bid bids bidder top second time floor won paid weight arm revenue deal deals",
+    "Money": "currency currency_column rate price_unit",
+    "What floors may depend on": "features exclude categorical",
+}
+_PANELS = {option: panel for panel, options in _GROUPS.items() for option in options.split()}
+
+
 def output(help: str) -> Any:
     """Return the option ``-o``."""
     return typer.Option("--output", "-o", metavar="FILE", help=help)
@@ -90,9 +100,9 @@ def _gathered(
             option,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=panel)],
+            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=_PANELS.get(option, panel))],
         )
-        for option, (kind, text) in options.items()
+        for option, (kind, text) in sorted(options.items(), key=lambda pair: [*_PANELS, pair[0]].index(pair[0]))
     ]
     parameters = [*(each for each in own.values() if each.name != name), *added]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -110,7 +120,7 @@ def reads_logs(only: Iterable[str] = LogOptions.model_fields) -> Callable[[Comma
         settings = values.pop("settings")
         return log_options(values | {"rate": values.get("rate") or None}, settings)
 
-    return lambda command: _gathered(command, "options", "Reading the log", options, build)
+    return lambda command: _gathered(command, "options", "Reading the files", options, build)
 
 
 def takes_limits(command: Command) -> Command:

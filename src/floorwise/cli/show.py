@@ -194,8 +194,8 @@ def demo(runs: list[DemoRun], report: Path) -> None:
         for notice in run.result.backtest.warnings:
             say(f"Warning: {notice.message}", "yellow")
         say()
-    say("Now your own log: floorwise fit bids.csv --auction second-price -o model.json")
-    say(f"Open the simulated exchange's report: {report}", "bold")
+    say("To try your own log: floorwise fit bids.csv --auction second-price --report report.html")
+    say(f"Open the report on these last bids: {report}", "bold")
 
 
 def report(result: FitResult | Backtest | Reading, path: Path | None) -> None:

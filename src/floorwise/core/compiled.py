@@ -37,7 +37,11 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile on first call, without the GIL, and cache on disk where there is a place to write."""
+    """Compile on first call, without the GIL, and cache on disk where there is a place to write.
+
+    Plain loops compile in a fraction of a second. Assigning to a slice, sorting, or most NumPy functions add seconds to
+    a user's first run, so those belong outside the kernel.
+    """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     if not os.environ.get("FLOORWISE_NO_CACHE"):
         with suppress(RuntimeError):

@@ -36,8 +36,8 @@ class _Candidate(NamedTuple):
 class AutoReserve(ReserveEstimator):
     """Chooses among no reserve, a constant, linear floors, the forest, and a blend of the last two.
 
-    All are scored on the same auctions, by fits that did not see them, and the simpler wins a tie. It takes
-    the seller's limits and the ``random_state`` that every estimator does.
+    All are scored on the same auctions, by fits that did not see them, and a plain floor wins a tie. Among the others,
+    the forest does. It takes the seller's limits and the ``random_state`` that every estimator does.
 
     Attributes
     ----------
@@ -58,9 +58,9 @@ class AutoReserve(ReserveEstimator):
         self._tried = {each.name: each.model for each in learned}
         best = _unless_beaten(plain[0], plain[1], held, 1.0)
         if learned:
-            leader = learned[0]
-            for rival in learned[1:]:
-                leader = _unless_beaten(leader, rival, held, 0.3 if rival.name == "forest" else 0.7)
+            leader, *rivals = sorted(learned, key=lambda each: each.name != "forest")
+            for rival in rivals[::-1]:
+                leader = _unless_beaten(leader, rival, held, 0.7)
             # The best of several, with settings chosen on these same auctions, flatters a little.
             best = _unless_beaten(best, leader, held, 1.5)
         self.method_ = best.name

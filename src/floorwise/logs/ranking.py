@@ -6,6 +6,7 @@ import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, Keys, Mask
 from floorwise.core.compiled import kernel
+from floorwise.core.ragged import owners, take_runs
 
 _SHORT = 32  # up to this many bids, the simplest loops are the quickest
 
@@ -22,16 +23,23 @@ def count_varying(values: np.ndarray, order: Ints, starts: Ints) -> int:
     return count
 
 
-@kernel
 def rank_bids(order: Ints, starts: Ints, bid: Floats, bidder: np.ndarray, ties: Keys) -> Mask:
     """Sort each auction's rows from the highest bid down, in place, and mark each bidder's best bid."""
-    best = np.zeros(len(order), np.bool_)
-    last_run = np.full(bidder.max() + 2 if len(bidder) else 0, -1)  # the last auction in which each bidder was seen
-    bids, bidders = bid[order], bidder[order]  # in one go, the cache misses overlap
+    places, long_starts = take_runs(starts, np.diff(starts) > _SHORT)
+    rows = order[places]
+    order[places] = rows[np.lexsort((ties[rows], -bid[rows], owners(long_starts)))]
+    best, last_run = np.zeros(len(order), np.bool_), np.full(bidder.max(initial=0) + 2, -1)
+    _insert_and_mark(order, starts, bid[order], bidder[order], ties, last_run, best)
+    return best
+
+
+@kernel
+def _insert_and_mark(
+    order: Ints, starts: Ints, bids: Floats, bidders: np.ndarray, ties: Keys, last_run: Ints, best: Mask
+) -> None:
+    """``last_run`` keeps the last auction in which each bidder was seen."""
     for run in range(len(starts) - 1):
         start, stop = starts[run], starts[run + 1]
-        if stop - start > _SHORT:
-            _sort_long(order[start:stop], bids[start:stop], bidders[start:stop], bid, bidder, ties)
         for at in range(start + 1, stop):
             row, own, name, to = order[at], bids[at], bidders[at], at
             while to > start and (bids[to - 1] < own or (bids[to - 1] == own and ties[row] < ties[order[to - 1]])):
@@ -41,14 +49,3 @@ def rank_bids(order: Ints, starts: Ints, bid: Floats, bidder: np.ndarray, ties: 
         for at in range(start, stop):
             if bids[at] > 0 and (bidders[at] < 0 or last_run[bidders[at]] != run):
                 best[at], last_run[bidders[at]] = True, run
-
-    return best
-
-
-@kernel
-def _sort_long(rows: Ints, bids: Floats, bidders: np.ndarray, bid: Floats, bidder: np.ndarray, ties: Keys) -> None:
-    tied = rows[np.argsort(ties[rows], kind="mergesort")]
-    ranks = np.argsort(-bid[tied], kind="mergesort")
-    for at in range(len(rows)):
-        row = tied[ranks[at]]
-        rows[at], bids[at], bidders[at] = row, bid[row], bidder[row]

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.columns import Table
 from floorwise.core.records import PackedBytes, PackedCodes, PackedSingles, Price, Record, Vector, require
+from floorwise.policies.demand import COARSE, DemandModel
 from floorwise.policies.features import Feature, Vocabulary
 from floorwise.policies.limits import Limits
 from floorwise.policies.trees import Trees
@@ -70,6 +71,8 @@ class ForestModel(Record):
         The price that counts as 1 inside the model.
     bin_of, level_of, band_row : arrays with an entry for each slot of each input, and a last one for all rows
         Its bin for the trees, its term in the log level, and its row of ``band_logits``.
+    demand : DemandModel or None
+        What the logits mean. Files of version 1 have none: their logits are those of the bands between the ``cuts``.
     anchor : str or None
         A column, such as an appraisal, whose multiples (of it over ``anchor_unit``) are prices too.
     base_of, multiples : arrays
@@ -87,8 +90,9 @@ class ForestModel(Record):
     booster: Trees
     band_row: PackedCodes
     band_logits: PackedSingles
-    cuts: Vector
-    absolute_cuts: bool
+    demand: DemandModel | None = None
+    cuts: Vector = Field(default_factory=lambda: np.empty(0))
+    absolute_cuts: bool = False
     anchor: str | None = None
     anchor_unit: float = Field(default=1.0, gt=0)
     edges: PackedSingles
@@ -101,14 +105,27 @@ class ForestModel(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         slots, bands, prices = self.offsets[-1] + 1, len(self.cuts), len(self.multiples)
+        guides, cells = 5 + 2 * bands, 0
+        if self.demand:
+            bands = self.demand.knots + len(self.demand.prices)
+            guides, sizes = 2 + 2 * bands, [(self.base_of == base).sum() for base in (0, 1)]
+            require(
+                sizes == [len(self.demand.rates), len(self.demand.prices)] and sizes[0] > 1,
+                "demand does not fit the prices",
+            )
+            cells, coarse = COARSE**2 * len(self.demand.pairs), self.demand.coarse_of
+            require(coarse.shape == (slots,) and coarse.max() < COARSE, "coarse_of is not valid")
+            require(
+                all(0 <= at < len(self.inputs) for pair in self.demand.pairs for at in pair), "a pair names no input"
+            )
         shapes = (self.bin_of.shape, self.band_row.shape, self.level_of.shape, self.base_of.shape)
-        require(shapes == ((slots,), (slots,), (slots, 1), (prices,)), "the tables have the wrong shapes")
+        require(shapes == ((slots,), (slots + cells,), (slots, 1), (prices,)), "the tables have the wrong shapes")
         require(
             self.band_logits.ndim == 2 and self.band_logits.shape[1] == bands > 0, "band_logits has the wrong shape"
         )
         require(((self.band_row >= 0) & (self.band_row < len(self.band_logits))).all(), "band_row is out of range")
         require(np.isfinite(self.level_of).all() and np.isfinite(self.band_logits).all(), "a table is not finite")
-        for edges, rows in ((self.level_edges, 1), (self.edges, 5 + 2 * bands)):
+        for edges, rows in ((self.level_edges, 1), (self.edges, guides)):
             require(edges.ndim == 2 and len(edges) == rows and edges.shape[1] < 256, "edges has the wrong shape")
         ordered = prices and self.base_of[0] == 0 and (np.diff(self.base_of) >= 0).all() and self.base_of[-1] <= 2
         require(ordered and (self.multiples >= 0).all(), "the prices are not valid")
@@ -175,15 +192,20 @@ class ForestModel(Record):
             slots[:, index] = each.slots(table) + self.offsets[index]
         return slots, None if self.anchor is None else table.numbers(self.anchor) / self.anchor_unit
 
-    def placed(self, table: Table, shift: Floats | float = 0.0) -> tuple[Bytes, Floats]:
-        """Return each row's bins for the trees, and its bases. ``shift`` is added to the log of its level."""
+    def placed(self, table: Table, shift: Floats | float = 0.0) -> tuple[Bytes, Floats, Singles | None]:
+        """Return each row's bins for the trees, its bases, and the curves that the trees add to.
+
+        ``shift`` is added to the log of its level.
+        """
         return self._placed(*self._read(table), shift)
 
     def _curves(self, slots: Codes, anchor: Floats | None) -> Curves:
-        bins, bases = self._placed(slots, anchor, 0.0)
-        return Curves(bases, self.forest.total(bins))
+        bins, bases, guess = self._placed(slots, anchor, 0.0)
+        return Curves(bases, self.forest.total(bins) if guess is None else self.forest.total(bins) + guess)
 
-    def _placed(self, slots: Codes, anchor: Floats | None, shift: Floats | float) -> tuple[Bytes, Floats]:
+    def _placed(
+        self, slots: Codes, anchor: Floats | None, shift: Floats | float
+    ) -> tuple[Bytes, Floats, Singles | None]:
         from floorwise.policies.forest_kernels import add_up, describe, leaf_sums, to_bins
 
         raw = len(self.inputs)
@@ -192,10 +214,18 @@ class ForestModel(Record):
         additive = leaf_sums(slots, self.level_of)
         to_bins(additive, self.level_edges, bins, raw)
         bases = bases_of(level_from(additive[:, 0] + self.booster.total(bins)[:, 0] + shift), anchor)
-        logits = add_up(slots, self.band_row, self.band_logits)
-        guides = describe(bases[:, 0].copy(), bases[:, 2].copy(), logits, self.cuts, self.absolute_cuts)
-        to_bins(guides, self.edges, bins, raw)
-        return bins, bases
+        logits = add_up(self.demand.crossed(slots) if self.demand else slots, self.band_row, self.band_logits)
+        if self.demand is None:
+            to_bins(
+                describe(bases[:, 0].copy(), bases[:, 2].copy(), logits, self.cuts, self.absolute_cuts),
+                self.edges,
+                bins,
+                raw,
+            )
+            return bins, bases, None
+        guess = self.demand.curves(logits, bases, self.base_of, self.multiples)
+        to_bins(self.demand.guides(logits, bases, guess), self.edges, bins, raw)
+        return bins, bases, guess * np.float32(self.demand.trust)
 
 
 def level_from(score: Singles | Floats) -> Floats:

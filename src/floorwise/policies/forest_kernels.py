@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from floorwise.core.arrays import Bytes, Codes, Floats, Singles
+from floorwise.core.arrays import Bytes, Codes, Floats, Ints, Singles
 from floorwise.core.compiled import kernel
 
 
@@ -35,7 +35,7 @@ def to_bins(values: Singles, edges: Singles, bins: Bytes, start: int) -> None:
 
 @kernel
 def describe(level: Floats, anchor: Floats, logits: Singles, cuts: Floats, absolute: bool) -> Singles:
-    """Return what the forest splits on besides the raw features.
+    """Return what a forest with no ``DemandModel``, as in model files of version 1, splits on besides the raw features.
 
     The logits give the chance of a bid in each band of prices, from ``cuts[k]`` up to the next. Were the bands
     independent, the gain of a floor at each cut would follow by formula A.1. That rough curve makes a far
@@ -65,6 +65,58 @@ def describe(level: Floats, anchor: Floats, logits: Singles, cuts: Floats, absol
             out[i, 5 + k], out[i, 5 + bands + k] = logits[i, k], gain[k] / best
         out[i, 0], out[i, 1], out[i, 2] = math.log(level[i]), anchor[i] / level[i], none
         out[i, 3], out[i, 4] = sharp / sharp_sum, soft / soft_sum
+    return out
+
+
+@kernel
+def demand_curves(
+    logits: Singles, knot: Ints, share: Floats, rates: Floats, bases: Floats, base_of: Codes, multiples: Floats
+) -> Singles:
+    """Return each row's gain at each price over its level, then its sell rates, then its revenue with no reserve.
+
+    With Λ other bids expected at or above a price, and campaigns above it with the chances q, no bid reaches it with
+    the chance exp(-Λ) times the product of (1 - q), and one does with that times (Λ + the sum of their odds).
+    Revenue follows by formula A.1, in one walk down the prices.
+    """
+    count, cells, knots = len(multiples), len(rates), knot[-1] + 2
+    out = np.empty((len(logits), 2 * count + 1), np.float32)
+    factors, above, price, order = (
+        np.empty(logits.shape[1]),
+        np.zeros(cells + 1),
+        np.empty(count),
+        np.empty(count, np.int64),
+    )
+    earned = np.empty(count)
+    for i in range(len(logits)):
+        for k in range(len(factors)):
+            factors[k] = math.exp(min(np.float64(logits[i, k]), 6.0))
+        for cell in range(cells - 1, -1, -1):
+            k = knot[cell]
+            above[cell] = above[cell + 1] + rates[cell] * (
+                (1 - share[cell]) * factors[k] + share[cell] * factors[k + 1]
+            )
+        for k in range(count):  # the level's multiples come first, and in order already
+            price[k], at = multiples[k] * (bases[i, base_of[k]] / bases[i, 0]), k
+            while at and price[order[at - 1]] > price[k]:
+                order[at], at = order[at - 1], at - 1
+            order[at] = k
+        absent, odds, paid, several, before, cell = 1.0, 0.0, 0.0, 0.0, price[order[-1]], cells - 1
+        for k in order[::-1]:
+            while cell and multiples[cell] > price[k]:
+                cell -= 1
+            end = multiples[cell + 1] if cell + 1 < cells else 2 * multiples[cell]
+            reach = above[cell] + min((price[k] - multiples[cell]) / (end - multiples[cell]), 1.0) * (
+                above[cell + 1] - above[cell]
+            )
+            none = math.exp(-reach)
+            paid += (before - price[k]) * (several + 1 - none * absent * (1 + reach + odds)) / 2
+            if base_of[k] == 1:
+                absent, odds = absent / (1 + factors[knots + k - cells]), odds + factors[knots + k - cells]
+            several, before = 1 - none * absent * (1 + reach + odds), price[k]
+            earned[k], out[i, count + k] = paid + price[k] * (1 - none * absent), 1 - none * absent
+        for k in range(count):
+            out[i, k] = earned[k] - paid
+        out[i, -1] = paid
     return out
 
 
@@ -120,19 +172,21 @@ def best_prices(
     ``multiples[k] * bases[base_of[k]]``, and each sale forgoes ``keep``. The level's own multiples come first,
     from 0, and lie on a smooth curve: the limits are read off it, and its peak is refined by a parabola.
     """
-    count, smooth = len(multiples), (base_of == 0).sum()
+    count, smooth = len(multiples), 0
+    for base in base_of:
+        smooth += base == 0
     floors, value = np.empty(len(curves)), np.empty(count)
     for i in range(len(curves)):
         level = bases[i, 0]
         for k in range(count):
             value[k] = curves[i, k] - keep[i] / level * curves[i, count + k]
         start = min(max(lowest, keep[i]), highest)  # a floor under the worth of keeping the item never pays
-        price, best, at = start, np.interp(start / level, multiples[:smooth], value[:smooth]), -1
+        price, best, at = start, _between(start / level, multiples, value, smooth), -1
         for k in range(count):
             if value[k] > best and start <= multiples[k] * bases[i, base_of[k]] <= highest:
                 price, best, at = multiples[k] * bases[i, base_of[k]], value[k], k
         capped = highest < level * multiples[smooth - 1]
-        if capped and np.interp(highest / level, multiples[:smooth], value[:smooth]) > best:
+        if capped and _between(highest / level, multiples, value, smooth) > best:
             price, at = highest, -1
         if 1 < at < smooth - 1 and value[at] >= max(value[at - 1], value[at + 1]):
             left, right = multiples[at] - multiples[at - 1], multiples[at + 1] - multiples[at]
@@ -141,3 +195,12 @@ def best_prices(
                 price += level * ((left + right) * rise / (rise + fall) - left) / 2
         floors[i] = min(max(price, start), highest)
     return floors
+
+
+@kernel
+def _between(at: float, places: Floats, values: Floats, count: int) -> float:
+    """Read a value off the line through the first ``count`` points, which is flat after the last."""
+    for k in range(1, count):
+        if at < places[k]:
+            return values[k - 1] + (at - places[k - 1]) * ((values[k] - values[k - 1]) / (places[k] - places[k - 1]))
+    return values[count - 1]

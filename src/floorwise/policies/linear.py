@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal, Self
 
 import numpy as np
@@ -97,6 +98,26 @@ class LinearModel(Record):
         """Return each row's floor."""
         markup = self.scale * through_link(self.intercept + self._scores(table), self.link)
         return np.minimum(self.unsold_share * unsold + markup, np.inf if self.cap is None else self.cap)
+
+    def in_own_units(self, first: list[str]) -> tuple[float, dict[str, float]]:
+        """Return the intercept and each column's coefficient by name, with no standardising. The ``first`` lead."""
+        encoder, factor = self.encoder, self.scale if self.link == "identity" else 1.0
+        coef, intercept = (
+            self.coef * factor,
+            self.intercept * factor + (math.log(max(self.scale, 1e-300)) if self.link == "log" else 0.0),
+        )
+        if encoder.sparse_spread is not None:
+            return intercept, {f"x{at}": each for at, each in enumerate((coef / encoder.sparse_spread).tolist())}
+        named, centred, values = dict.fromkeys(first, 0.0), dict.fromkeys(encoder.gaps, 0.0), iter(coef.tolist())
+        for term, value in zip(encoder.numbers, values, strict=False):
+            named[term.column if term.knee is None else f"asinh({term.column} / {term.knee!r})"] = value / term.spread
+            centred[term.column] = centred.get(term.column, 0.0) + value / term.spread * term.center
+        named |= {f"{name} is missing": next(values) + centred[name] for name in encoder.gaps}
+        for each in encoder.categories:
+            named |= {
+                f"{each.feature.name} = {level}": next(values) for level in (*each.levels, "(other)", "(missing)")
+            }
+        return intercept - sum(centred.values()), named
 
     def _scores(self, table: Table) -> Floats:
         if self.landmarks is None:

@@ -11,6 +11,7 @@ from onnx import numpy_helper
 from floorwise.core.arrays import Singles
 from floorwise.deploy.onnx.columns import Columns
 from floorwise.deploy.onnx.graph import DOUBLE, FLOAT, INT, Value
+from floorwise.policies.demand import COARSE, DemandModel
 from floorwise.policies.features import Vocabulary
 from floorwise.policies.forest import ForestModel, Ruler
 from floorwise.policies.limits import Limits
@@ -32,8 +33,9 @@ def forest_floors(model: ForestModel, columns: Columns, unsold: Value | float, l
     first, *rest = [*parts, rows.to(INT) + model.offsets[-1]]
     slots = first.beside(*rest).then("Gather", np.argsort(made), axis=1)
 
-    sums = slots.pick(np.hstack([model.level_of, model.band_logits[model.band_row]])).added_in_order()
-    additive, logits = sums.columns(0, 1), sums.columns(1, 1 + len(model.cuts))
+    additive, demand = slots.pick(model.level_of).added_in_order(), model.demand
+    cells = slots.beside(_crossed(demand, slots)) if demand and demand.pairs else slots
+    logits = cells.pick(model.band_logits[model.band_row]).added_in_order().to(DOUBLE)
     bins, raw = slots.columns(0, len(model.inputs)).pick(model.bin_of.astype(np.float32)), len(model.inputs)
     if len(model.booster.roots):
         additive = additive + _walked(model.booster, bins.beside(additive), raw, model.level_edges, summed=True)
@@ -42,17 +44,23 @@ def forest_floors(model: ForestModel, columns: Columns, unsold: Value | float, l
     if model.anchor is not None:
         own = columns.numbers(model.anchor) / model.anchor_unit
         anchor = (own > 0.0).choose(own.at_most(1e30), level)
-    guides = _described(model, log_level.beside(anchor / level), logits.to(DOUBLE)).to(FLOAT)
+    bases, levels, count = level.beside(rows + 1.0, anchor), log_level.beside(anchor / level), len(model.multiples)
+    if demand is None:
+        guides = _described(model, levels, logits).to(FLOAT)
+    else:
+        gains, sold = _guessed(model, demand, logits, bases / level)
+        shares = gains.then("Gather", demand.watched, axis=1) / gains.then("ReduceMax", [1]).at_least(np.float32(1e-12))
+        guides = levels.beside(logits).to(FLOAT).beside(shares)
     leaves = _walked(model.forest, bins.beside(guides), raw, model.edges, summed=False).to(INT)
 
     keep = unsold - model.sale_bonus
     is_free = not isinstance(keep, Value) and keep == 0
-    count = len(model.multiples)
-    curves = (
-        leaves.pick(np.ascontiguousarray(model.forest.values[:, : count if is_free else 2 * count]))
-        .added_in_order()
-        .to(DOUBLE)
-    )
+    curves = leaves.pick(
+        np.ascontiguousarray(model.forest.values[:, : count if is_free else 2 * count])
+    ).added_in_order()
+    if demand is not None:
+        curves = curves + (gains if is_free else gains.beside(sold)) * np.float32(demand.trust)
+    curves = curves.to(DOUBLE)
     highest = limits.highest if model.cap is None else max(min(limits.highest, model.cap), limits.lowest)
     low, high = limits.lowest / model.unit, highest / model.unit
     start = None if is_free and not low else ((rows + keep) / model.unit).then("Clip", low, high)
@@ -61,10 +69,54 @@ def forest_floors(model: ForestModel, columns: Columns, unsold: Value | float, l
         if is_free
         else curves.columns(0, count) - (rows + keep) / model.unit / level * curves.columns(count, 2 * count)
     )
-    price = _peak(model, value, level, level.beside(rows + 1.0, anchor), start, high)
+    price = _peak(model, value, level, bases, start, high)
     floors = price * model.unit
     floors = price.equals(low).choose(float(limits.lowest), floors) if low else floors
     return floors if math.isinf(high) else price.equals(high).choose(float(highest), floors)
+
+
+def _crossed(demand: DemandModel, slots: Value) -> Value:
+    weights = np.zeros((max(map(max, demand.pairs)) + 1, len(demand.pairs)))
+    for index, pair in enumerate(demand.pairs):
+        weights[pair, index] = COARSE, 1
+    bins = slots.columns(0, len(weights)).pick(demand.coarse_of.astype(np.float64))
+    return (bins @ weights).to(INT) + (len(demand.coarse_of) + COARSE**2 * np.arange(len(demand.pairs)))
+
+
+def _guessed(model: ForestModel, demand: DemandModel, logits: Value, bases: Value) -> tuple[Value, Value]:
+    """Return the gains and the sell rates of ``demand_curves``. The bases are over the level."""
+    cells, count, (knot, share) = len(demand.rates), len(model.multiples), demand.between
+    grid, above = model.multiples[:cells], np.tril(np.ones((cells, cells)))
+    rates = np.zeros((demand.knots + len(demand.prices), cells))
+    rates[knot, np.arange(cells)], rates[knot + 1, np.arange(cells)] = demand.rates * (1 - share), demand.rates * share
+    factors = logits.at_most(6.0).then("Exp")
+    reach, halves = factors @ (rates @ above), np.diff(grid, append=grid[-1])[:, None] / 2
+    if count == cells:  # the prices are the same for all rows, so the integral is a fixed sum
+        none = reach.then("Neg").then("Exp")
+        before = np.triu(np.ones((cells, cells)), 1) * halves
+        sold = 1.0 - none
+        return (sold * grid - (sold - none * reach) @ (before + np.roll(before, 1, axis=0))).to(FLOAT), sold.to(FLOAT)
+    prices = bases.then("Gather", model.base_of.astype(np.int64), axis=1) * model.multiples
+    ahead = (
+        (np.append(grid[1:], 2 * grid[-1]) - prices.columns(cells, count).then("Unsqueeze", [2]))
+        / np.diff(grid, append=2 * grid[-1])
+    ).then("Clip", 0.0, 1.0)
+    reach = reach.beside((ahead @ (factors @ rates).then("Unsqueeze", [2])).then("Squeeze", [2]))
+    order = prices.then("TopK", [count], outputs=2, largest=0).second
+    campaigns = np.eye(len(rates), count, cells - demand.knots) * (model.base_of == 1)
+    prices, reach, odds = (each.then("GatherElements", order, axis=1) for each in (prices, reach, factors @ campaigns))
+    none = ((odds + 1.0).then("Log").then("CumSum", 1, reverse=1) + reach).then("Neg").then("Exp")
+    bids = reach + odds.then("CumSum", 1, reverse=1) + 1.0
+    # Over each gap, the mean chance of several bids: just above its lower end, and at its upper end.
+    few = (none * (odds + 1.0) * (bids - odds)).columns(0, count - 1) + (none * bids).columns(1, count)
+    paid = (
+        ((1.0 - few * 0.5) * (prices.columns(1, count) - prices.columns(0, count - 1)))
+        .then("CumSum", 1)
+        .then("Pad", [0, 1, 0, 0])
+    )
+    sold = 1.0 - none
+    gains, sold = (each.then("ScatterElements", order, each, axis=1).to(FLOAT) for each in (prices * sold - paid, sold))
+    return gains, sold
 
 
 def _described(model: ForestModel, levels: Value, logits: Value) -> Value:

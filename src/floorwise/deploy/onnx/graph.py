@@ -90,6 +90,11 @@ class Value:
     def __init__(self, graph: Graph, name: str) -> None:
         self.graph, self.name = graph, name
 
+    @property
+    def second(self) -> Value:
+        """The second output of the node that this is the first of."""
+        return Value(self.graph, self.name.removesuffix("0") + "1")
+
     def then(self, kind: str, *others: Any, **attributes: Any) -> Value:
         """Apply an operator."""
         return self.graph.op(kind, self, *others, **attributes)

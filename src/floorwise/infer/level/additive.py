@@ -34,12 +34,13 @@ class Part:
     basis: Floats | None = None
     scale: float = 0.05
     shape: Floats = field(default_factory=lambda: np.empty(0))
+    kinship: float = 0.6  # the correlation that is assumed at first between targets next to each other
 
     def solve(self, score: Floats, information: Floats, learn: int) -> Floats:
         """Return the posterior mean of each code's effect, after ``learn`` updates of the prior."""
         targets = score.shape[1]
         if not self.shape.size:
-            self.shape = _neighbourly(targets)
+            self.shape = _neighbourly(targets, self.kinship)
         for _ in range(learn):
             used = slice(_LEVELS_FOR_PRIOR if self.basis is None and targets > 1 else None)
             self._learn(*self._posterior(score[used], information[used])[1:])
@@ -76,14 +77,14 @@ class Part:
         settled = max(count * targets - float((doubt * inverse).sum()) / self.scale, 0.0)
         size = float(((effects @ inverse) * effects).sum())
         if targets > 1:
-            shape = (effects.T @ effects + doubt) / self.scale + 4 * _neighbourly(targets)
+            shape = (effects.T @ effects + doubt) / self.scale + 4 * _neighbourly(targets, self.kinship)
             self.shape = shape / np.diag(shape).mean()
         self.scale = float(np.clip((size + 1e-4 * self.scale) / (settled + 1e-4), 1e-7, 100))
 
 
-def _neighbourly(targets: int) -> Floats:
+def _neighbourly(targets: int, kinship: float) -> Floats:
     """Return the correlation assumed at first: targets next to each other move together."""
-    return 0.6 ** np.abs(np.subtract.outer(np.arange(targets), np.arange(targets)))
+    return kinship ** np.abs(np.subtract.outer(np.arange(targets), np.arange(targets)))
 
 
 @dataclass
@@ -106,6 +107,11 @@ class Additive:
     def table(self, index: int) -> Floats:
         """Return a term's whole table."""
         return np.sum(self.tables[index], axis=0)
+
+    def add(self, term: Term) -> None:
+        """Add a term, which starts at 0."""
+        self.terms.append(term)
+        self.tables.append([np.zeros((term.size, self.fitted.shape[1])) for _ in term.parts])
 
     def sweep(self, slope: Singles, curvature: Singles, learn: int = 3) -> None:
         """Refit each term in turn, updating ``slope`` and ``fitted`` in place."""
@@ -131,7 +137,7 @@ def _sweep(
     terms: list[Term], tables: list[list[Floats]], slope: Singles, curvature: Singles, fitted: Singles, learn: int
 ) -> None:
     for term, own in zip(terms, tables, strict=True):
-        score, information = _totals(term.codes, term.size, slope, curvature)
+        score, information = totals_by_code(term.codes, term.size, slope, curvature)
         change = np.zeros_like(score)
         for index, part in enumerate(term.parts):
             table = part.solve(score + information * (own[index] - change), information, learn)
@@ -141,7 +147,8 @@ def _sweep(
 
 
 @kernel
-def _totals(codes: Codes, size: int, slope: Singles, curvature: Singles) -> tuple[Floats, Floats]:
+def totals_by_code(codes: Codes, size: int, slope: Singles, curvature: Singles) -> tuple[Floats, Floats]:
+    """Add up both arrays' rows by code."""
     targets = slope.shape[1]
     score, information = np.zeros((size, targets)), np.zeros((size, targets))
     for i in range(len(codes)):

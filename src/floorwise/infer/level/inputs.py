@@ -39,11 +39,19 @@ class Input:
             return Term(self.slots, self.coding.size, [Part()])
         return Term(self.slots, self.coding.size, _number_parts(self.slots, self.coding.size, 12))
 
-    def band_term(self) -> tuple[Term, Codes]:
-        """Return its coarser term in the band logits, and each slot's code in it."""
-        code_of = (_pooled(self.coding.size, _BAND_LEVELS) if self.is_category else self.bin_of).astype(np.int32)
-        codes, size = code_of[self.slots], int(code_of.max()) + 1
-        return Term(codes, size, [Part()] if self.is_category else _number_parts(codes, size, 4)), code_of
+    @property
+    def band_codes(self) -> Codes:
+        """Each slot's code in the coarser ``band_term``."""
+        return (_pooled(self.coding.size, _BAND_LEVELS) if self.is_category else self.bin_of).astype(np.int32)
+
+    def band_term(self) -> Term:
+        """Return its term in the model of demand."""
+        codes, size = self.band_codes[self.slots], int(self.band_codes.max()) + 1
+        return Term(
+            codes,
+            size,
+            [Part()] if self.is_category else _number_parts(codes, size, 6),
+        )
 
 
 def make_inputs(auctions: TrainingSet) -> list[Input]:

@@ -58,9 +58,15 @@ def kept_of(value: Any, shape: Any = SHAPE) -> Any:
         return None
     if kind is list:
         return [kept for each in value if (kept := kept_of(each, shape[0])) is not None]
-    return {
-        key: kept for key, each in value.items() if key in shape and (kept := kept_of(each, shape[key])) is not None
-    }
+    found = {}
+    for key, each in value.items():
+        if (inner := shape.get(key)) is None:
+            continue
+        if inner == 1 and type(each) is str:  # most values are text, which needs no further call
+            found[key] = each[:_LONGEST]
+        elif (kept := kept_of(each, inner)) is not None:
+            found[key] = kept
+    return found
 
 
 def event_lines(body: bytes, received: int) -> list[str]:

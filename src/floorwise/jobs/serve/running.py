@@ -10,6 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from floorwise.core.errors import InputError, need_extra
+from floorwise.files.stores import in_store
 from floorwise.jobs.nightly.settings import Settings
 from floorwise.jobs.serve.journal import Journal, file_name
 
@@ -17,6 +18,11 @@ from floorwise.jobs.serve.journal import Journal, file_name
 def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
     """Serve until told to stop. ``on_start`` gets the address, once it is listening."""
     need_extra("serve", "starlette", "uvicorn")
+    if in_store(settings.live):
+        raise InputError(
+            "bad-option",
+            f"The server hands out a local file, and live is {settings.live}. Give it settings with a path there.",
+        )
     import uvicorn
 
     from floorwise.jobs.serve.app import make_app

@@ -29,9 +29,8 @@ class Grown(NamedTuple):
 
 def leaf_totals(trees: list[Tree], bins: Bytes, grid: Grid) -> Floats:
     """Return the sums of these auctions in each leaf, tree after tree."""
-    everyone = np.arange(len(bins), dtype=np.int32)
-    leaves = (leaves_of(bins, tree.root, tree.nodes, tree.sides)[:, 0] for tree in trees)
-    return np.vstack([grid.sums(everyone, leaf, len(tree.values)) for tree, leaf in zip(trees, leaves, strict=True)])
+    groupings = [(leaves_of(bins, tree.root, tree.nodes, tree.sides)[:, 0], len(tree.values)) for tree in trees]
+    return np.vstack(grid.left_over(groupings))
 
 
 def refilled(grown: Grown, grid: Grid, totals: Floats, count: float) -> Trees:
@@ -56,37 +55,38 @@ def _average(trees: list[Tree]) -> Trees:
     return join_trees(trees, trees[0].values.shape[1], 1 / len(trees))
 
 
-def grow_forest(bins: Bytes, grid: Grid, fold: Codes, seed: int) -> Grown:
+def grow_forest(bins: Bytes, grid: Grid, directions: Floats, fold: Codes, seed: int) -> Grown:
     """Grow the trees, each on a sample of all folds but one."""
     count = len(bins)
-    everyone = np.arange(count, dtype=np.int32)
-    overall = grid.sums(everyone, np.zeros(count, np.int32), 1)[0]
-    mean = overall[:-1] / overall[-1]
-    directions = _directions(bins, grid, mean)
     targets = np.column_stack([np.ones(count, np.float32), grid.projected(directions)])
-    targets[:, 1:] -= (mean[: len(directions)] @ directions).astype(np.float32)
+    targets[:, 1:] -= np.average(targets[:, 1:], 0, grid.weight.astype(np.float64)).astype(np.float32)
     targets *= grid.weight[:, None]
 
-    tree_count = 20 if count > 50_000 else 30
+    tree_count = (20 if count > 50_000 else 30) // (2 if grid.guess else 1)  # a good guess leaves less to learn
     size = min(int(count * 0.4) + 1, _MOST_ROWS)
-    min_leaf = max(int(size**0.5 * 0.6), 10)
+    min_leaf = max(int(size**0.5 * (1.5 if grid.guess else 0.6)), 10)
     inside = [np.flatnonzero(fold != index).astype(np.int32) for index in range(FOLDS)]
     outside = [np.flatnonzero(fold == index)[:: 1 + count // 150_000] for index in range(FOLDS)]
 
-    def grow(index: int) -> tuple[Tree, Floats, Codes]:
+    def grow(index: int) -> tuple[Tree, Codes, Codes]:
         rows = inside[index % FOLDS]
         chosen = rows[np.random.default_rng([seed, index]).random(len(rows)) * len(rows) < size]
-        tree = grow_tree(bins, targets, chosen, min_leaf, max(int(bins.shape[1] * 0.3), 1), seed + index)
+        tree = grow_tree(bins, targets, chosen, min_leaf, max(int(bins.shape[1] * 0.4), 1), seed + index)
         leaf = leaves_of(bins, tree.root, tree.nodes, tree.sides)[:, 0]
-        return tree, grid.sums(rows, leaf[rows], len(tree.values)), leaf[outside[index % FOLDS]]
+        return tree, np.where(fold == index % FOLDS, np.int32(-1), leaf), leaf[outside[index % FOLDS]]
 
-    grown = in_threads(grow, range(tree_count))
+    bare = in_threads(grow, range(tree_count))
+    (overall,), *sums = grid.left_over([(0 * fold, 1), *((leaf, len(tree.values)) for tree, leaf, _ in bare)])
+    grown, mean = (
+        [(tree, own, held) for (tree, _, held), own in zip(bare, sums, strict=True)],
+        overall[:-1] / overall[-1],
+    )
     strength = _best_strength(grown, directions, [targets[rows] for rows in outside])
     trees = _filled([tree for tree, _, _ in grown], [sums for _, sums, _ in grown], grid, mean, count, strength)
     return Grown(_average(trees), [_average(trees[index::FOLDS]) for index in range(FOLDS)], trees, strength)
 
 
-def _directions(bins: Bytes, grid: Grid, mean: Floats) -> Floats:
+def telling_directions(bins: Bytes, grid: Grid) -> Floats:
     """Return the few ways in which gain curves differ between contexts, where that could move the best price.
 
     Trees that split on these see nearly all of the curves' signal, and little of their noise.
@@ -96,6 +96,7 @@ def _directions(bins: Bytes, grid: Grid, mean: Floats) -> Floats:
     sample = bins[rows]
     sums = np.vstack([grid.sums(rows, np.minimum(column >> 3, 7).astype(np.int32), 8) for column in sample.T])
     sums = sums[sums[:, -1] > 0]
+    mean = sums[:, :-1].sum(axis=0) / sums[:, -1].sum()
     smoother = _smoother(grid, 2.0)[:prices, :prices]
     curves, mass = sums[:, :prices] / sums[:, -1:] @ smoother.T, sums[:, -1]
     near_peak = curves >= curves.max(axis=1, keepdims=True) - 0.3 * np.abs(curves.max(axis=1, keepdims=True))

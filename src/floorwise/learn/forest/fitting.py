@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,18 +10,19 @@ import numpy as np
 from floorwise.auction.curves import in_units
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
+from floorwise.core.columns import Rows
 from floorwise.core.compiled import chunks, in_threads
 from floorwise.core.progress import step
 from floorwise.infer.level.additive import fold_of
 from floorwise.infer.level.booster import boost_level
 from floorwise.infer.level.fitting import fit_level
 from floorwise.infer.level.inputs import make_inputs, quantile_edges
-from floorwise.learn.forest.bands import fit_bands
-from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refilled
-from floorwise.learn.forest.prices import Grid, find_anchor
+from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refilled, telling_directions
+from floorwise.learn.forest.demand import campaign_prices, fit_demand, without_prices
+from floorwise.learn.forest.prices import Grid, find_anchor, flattened, price_lists
 from floorwise.learn.scaling import HeldOut, highest_that_sells, wanted_sell_rate
 from floorwise.policies.forest import Curves, ForestModel, bases_of
-from floorwise.policies.forest_kernels import describe, to_bins
+from floorwise.policies.forest_kernels import to_bins
 from floorwise.policies.limits import Limits
 from floorwise.policies.trees import Trees
 
@@ -34,15 +36,20 @@ class ForestFit:
     model: ForestModel
     bins: Bytes
     bases: Floats
+    logits: Singles
     fold: Codes
     unseen: list[Trees]
 
     def curves(self, rows: np.ndarray) -> Curves:
         """Return those auctions' held-out curves."""
-        values = np.empty((len(rows), self.model.forest.values.shape[1]), np.float32)
+        model = self.model
+        assert model.demand is not None
+        values = model.demand.curves(self.logits[rows], self.bases[rows], model.base_of, model.multiples) * np.float32(
+            model.demand.trust
+        )
         for index, trees in enumerate(self.unseen):
             own = self.fold[rows] == index
-            values[own] = trees.total(self.bins[rows[own]])
+            values[own] += trees.total(self.bins[rows[own]])
         return Curves(self.bases[rows], values)
 
     def held_out(self, auctions: TrainingSet, limits: Limits, rows: np.ndarray) -> HeldOut:
@@ -51,37 +58,47 @@ class ForestFit:
 
 
 def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
-    """Fit the level, the bands and the trees, in that order."""
+    """Fit the level, the demand and the trees, in that order."""
     unit = auctions.price_unit()
     scaled = replace(auctions, curves=auctions.curves.in_units(unit), floor=in_units(auctions.floor, unit))
     fold, inputs = fold_of(auctions), make_inputs(auctions)
     raw = len(inputs)
 
     step("Fitting the price level")
-    additive = fit_level(scaled, inputs, fold)
-    booster, level_edges, bins, level = boost_level(scaled, inputs, additive)
+    fixed = campaign_prices(scaled)
+    loose = without_prices(scaled, fixed)
+    additive = fit_level(loose, inputs, fold)
+    booster, level_edges, bins, level = boost_level(loose, inputs, additive)
     level_of = np.concatenate(additive.tables)[:, None].astype(np.float32)
     del additive
 
     step("Fitting the chance of a bid at each price")
-    bands = fit_bands(scaled, inputs, level, fold)
     numbers = [each.coding.feature.column for each in inputs if each.coding.feature.kind == "number"]
     anchor, anchor_unit = find_anchor(scaled, numbers, level) or (None, 1.0)
     bases = bases_of(level, None if anchor is None else auctions.features.numbers(anchor) / anchor_unit)
 
+    lists = price_lists(scaled, loose.top, bases, fixed, anchor is not None)
+    demand, band_row, band_logits, logits = fit_demand(scaled, inputs, level, fold, lists[0], fixed)
+    codings, bin_of = [each.coding for each in inputs], [each.bin_of for each in inputs]
+    del inputs, loose
+
+    def guessed(rows: Rows) -> Singles:
+        return demand.curves(np.ascontiguousarray(logits[rows]), np.ascontiguousarray(bases[rows]), *flattened(lists))
+
     def guides(rows: slice) -> Singles:
-        logits = np.ascontiguousarray(bands.held_out[rows])
-        return describe(bases[rows, 0].copy(), bases[rows, 2].copy(), logits, bands.cuts, bands.absolute)
+        return demand.guides(logits[rows], bases[rows], guessed(rows))
 
     edges = quantile_edges(guides(slice(None, None, 1 + len(auctions) // 20_000)))
     bins = np.hstack([bins[:, :raw], np.empty((len(auctions), len(edges)), np.uint8)])
     in_threads(lambda rows: to_bins(guides(rows), edges, bins[rows], raw), chunks(len(auctions), 16_384))
 
     step("Growing the forest")
-    codings, bin_of = [each.coding for each in inputs], [each.bin_of for each in inputs]
-    bands, inputs = replace(bands, held_out=bands.held_out[:0].copy()), []  # the largest arrays so far
-    grid = Grid.of(scaled, bases, anchor is not None)
-    grown = grow_forest(bins, grid, fold, int(auctions.keys[0] >> np.uint64(33)))
+    grid = Grid.at(lists, scaled, bases)
+    directions = telling_directions(bins, grid)
+    trust = _trust(grid, guessed, directions)
+    demand = demand.model_copy(update={"trust": trust})
+    grid = replace(grid, guess=(lambda rows: guessed(rows) * np.float32(trust)) if trust else None)
+    grown = grow_forest(bins, grid, directions, fold, int(auctions.keys[0] >> np.uint64(33)))
     model = ForestModel(
         unit=unit,
         inputs=codings,
@@ -89,10 +106,9 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
         level_of=level_of,
         level_edges=level_edges,
         booster=booster,
-        band_row=bands.row_of,
-        band_logits=bands.logits,
-        cuts=bands.cuts,
-        absolute_cuts=bands.absolute,
+        band_row=band_row,
+        band_logits=band_logits,
+        demand=demand,
         anchor=anchor,
         anchor_unit=anchor_unit,
         edges=edges,
@@ -103,8 +119,25 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
     if auctions.whole is not None:
         step("Filling the forest's leaves from every auction")
         model = model.model_copy(update={"forest": _from_every_auction(model, grown, grid, bins, level, auctions)})
-    fit = ForestFit(model, bins, bases, fold, grown.unseen)
+    fit = ForestFit(model, bins, bases, logits, fold, grown.unseen)
     return replace(fit, model=_meet_sell_rate(fit, auctions, limits)) if limits.min_sell_rate else fit
+
+
+def _trust(grid: Grid, guessed: Callable[[Rows], Singles], directions: Floats) -> float:
+    """Return how far the auctions' own curves follow their out-of-fold guesses: the slope of a regression.
+
+    The guess is a second-price auction's, so curves of another shape get none.
+    """
+    if grid.knots is not None:
+        return 0.0
+    rows = slice(None, None, 1 + len(grid.weight) // 50_000)
+    some = replace(
+        grid, cells=grid.cells[rows], stakes=grid.stakes[rows], paid=grid.paid[rows], weight=grid.weight[rows]
+    )
+    guess, weight = guessed(rows)[:, : len(directions)] @ directions, some.weight[:, None].astype(np.float64)
+    guess -= (weight * guess).sum(axis=0) / weight.sum()
+    slope = float((weight * guess * some.projected(directions)).sum() / ((weight * guess**2).sum() + 1e-300))
+    return min(slope, 1.0) if slope > 0.3 else 0.0
 
 
 def _from_every_auction(
@@ -123,11 +156,15 @@ def _from_every_auction(
         ticks, shifts = (np.array([piece.mean() for piece in each]) for each in pieces)
 
     def tally(part: TrainingSet) -> Sums:
-        own, bases = model.placed(
+        own, bases, guess = model.placed(
             part.features, 0.0 if part.time is None else np.interp(part.time.astype(np.float64), ticks, shifts)
         )
         scaled = replace(part, curves=part.curves.in_units(model.unit))
-        return {"leaves": leaf_totals(trees, own, Grid.at(lists, scaled, bases))}
+        return {
+            "leaves": leaf_totals(
+                trees, own, replace(Grid.at(lists, scaled, bases), guess=None if guess is None else guess.__getitem__)
+            )
+        }
 
     drawn = leaf_totals(trees, bins, replace(grid, weight=(grid.weight * chance).astype(np.float32)))
     rest = sample.whole.undrawn.total(tally).get("leaves", 0.0)

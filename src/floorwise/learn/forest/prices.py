@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,11 @@ from floorwise.auction.curves import Knots, KnottedCurves
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Ints, Singles
-from floorwise.core.compiled import kernel
+from floorwise.core.compiled import chunks, in_order, in_threads, kernel
 from floorwise.learn.scaling import SHADE, steady_scale
 
 _MULTIPLES = 44
+_CHUNK = 16_384
 
 
 def find_anchor(auctions: TrainingSet, names: list[str], level: Floats) -> tuple[str, float] | None:
@@ -37,6 +39,26 @@ def find_anchor(auctions: TrainingSet, names: list[str], level: Floats) -> tuple
     return found
 
 
+def price_lists(
+    auctions: TrainingSet, loose: Floats, bases: Floats, fixed: Floats, anchored: bool
+) -> dict[int, Floats]:
+    """Return the multiples of each base in use. The level's follow the top bids that are ``loose``, and not fixed."""
+    lists = {
+        0: np.append(0.0, _smooth_multiples((loose / bases[:, 0])[loose > 0][:: 1 + len(auctions) // 200_000])),
+        1: fixed * SHADE,
+    }
+    if anchored:
+        lists[2] = _anchor_multiples(auctions, bases)
+    return {base: multiples for base, multiples in lists.items() if len(multiples)}
+
+
+def flattened(lists: dict[int, Floats]) -> tuple[Codes, Floats]:
+    """Return each price's base and multiple."""
+    return np.repeat(list(lists), [len(each) for each in lists.values()]).astype(np.int32), np.concatenate(
+        list(lists.values())
+    )
+
+
 @dataclass(frozen=True)
 class Grid:
     """Price k is ``multiples[k]`` times base ``base_of[k]``: 0 the level, 1 the unit (a fixed price), 2 the anchor.
@@ -44,6 +66,8 @@ class Grid:
     For each base in use, every auction has the first price above its top bid and above its second (``cells``), and
     the base over the level (``stakes``). ``paid`` is its second bid over the level. With curves of another shape,
     ``cells`` and ``paid`` have a row for each of the ``knots`` instead: the first price above it, and its level.
+
+    ``guess`` gives a first guess at some auctions' curves. Trees then learn what is left of them.
     """
 
     base_of: Codes
@@ -53,16 +77,7 @@ class Grid:
     paid: Singles
     weight: Singles
     knots: Knots | None = None
-
-    @classmethod
-    def of(cls, auctions: TrainingSet, bases: Floats, anchored: bool) -> Grid:
-        """Choose the prices from where the top bids fall."""
-        bid = auctions.top > 0
-        ratios = [(auctions.top[bid] / bases[bid, base])[:: 1 + len(auctions) // 200_000] for base in range(3)]
-        lists = {0: np.append(0.0, _smooth_multiples(ratios[0])), 1: fixed_prices(ratios[1], 24)[0] * SHADE}
-        if anchored:
-            lists[2] = _anchor_multiples(auctions, bases)
-        return cls.at({base: multiples for base, multiples in lists.items() if len(multiples)}, auctions, bases)
+    guess: Callable[[slice], Singles] | None = None
 
     @property
     def lists(self) -> dict[int, Floats]:
@@ -83,8 +98,7 @@ class Grid:
                 cells[:, index, side] = start + bid * np.searchsorted(multiples, prices / own[:, base], side="right")
             start += len(multiples) + 1
         return cls(
-            np.repeat(list(lists), [len(each) for each in lists.values()]).astype(np.int32),
-            np.concatenate(list(lists.values())),
+            *flattened(lists),
             cells,
             np.ascontiguousarray(bases[:, list(lists)] / bases[:, :1], np.float32),
             np.clip(paid / own[:, 0], -1e6, 1e6).astype(np.float32),
@@ -122,6 +136,22 @@ class Grid:
             sums[:, -2], sums[:, -1] = paid[:, -1], unsold[:, -1]
         return sums
 
+    def left_over(self, groupings: list[tuple[Codes, int]]) -> list[Floats]:
+        """Return ``sums`` less the guess, for each of several groupings: each auction's group or -1, and their
+        number."""
+
+        def observed(grouping: tuple[Codes, int]) -> Floats:
+            rows = np.flatnonzero(grouping[0] >= 0).astype(np.int32)
+            return self.sums(rows, grouping[0][rows], grouping[1])
+
+        found, guess = in_threads(observed, groupings), self.guess
+        if guess is not None:
+            parts = chunks(len(self.weight), _CHUNK)
+            for rows, curves in zip(parts, in_order(guess, parts, 2), strict=True):
+                for (group, _), sums in zip(groupings, found, strict=True):
+                    _take_off(group[rows], self.weight[rows], curves, sums)
+        return found
+
     def projected(self, directions: Floats) -> Singles:
         """Return each auction's own gain curve times ``directions``, without ever forming the curves."""
         total = np.zeros((len(self.weight), directions.shape[1]), np.float32)
@@ -139,6 +169,9 @@ class Grid:
                 _project_knots(
                     self.knots.starts, places[:, 0], self.knots.slope, self.paid, stakes, per_price, flat, total
                 )
+        if (guess := self.guess) is not None:
+            axes = directions.astype(np.float32)
+            total -= np.vstack(in_threads(lambda rows: guess(rows)[:, : len(axes)] @ axes, chunks(len(total), _CHUNK)))
         return total
 
 
@@ -229,3 +262,12 @@ def _project_knots(
             for k in range(total.shape[1]):
                 rise = per_price[0, k] - per_price[place[j], k]
                 total[i, k] += stakes[i] * slope[j] * rise - level[j] * flat[place[j], k]
+
+
+@kernel
+def _take_off(group: Codes, weight: Singles, curves: Singles, sums: Floats) -> None:
+    for i in range(len(group)):
+        if group[i] >= 0:
+            own, into, w = curves[i], sums[group[i]], weight[i]
+            for k in range(len(own)):
+                into[k] -= w * own[k]

@@ -20,7 +20,15 @@ def grow_tree(bins: Bytes, targets: Singles, rows: Codes, min_leaf: int, tried: 
     """
     most = 2 * (len(rows) // min_leaf) + 1
     columns = np.argsort(np.random.default_rng(seed).random((most, bins.shape[1])), axis=1)[:, :tried]
-    nodes, thresholds = _grow(bins[rows], targets[rows], min_leaf, np.ascontiguousarray(columns, np.int32))
+    nodes, thresholds, order = (
+        np.empty((most, 3), np.int32),
+        np.empty(most, np.int32),
+        np.arange(len(rows), dtype=np.int32),
+    )
+    count = _grow(
+        bins[rows], targets[rows], order, min_leaf, np.ascontiguousarray(columns, np.int32), nodes, thresholds
+    )
+    nodes, thresholds = nodes[:count].copy(), thresholds[:count]
     sides = np.packbits(np.arange(256) > thresholds[:, None], axis=1, bitorder="little")
     return Tree(nodes, sides, np.empty((len(nodes) + 1, 0), np.float32))
 
@@ -36,8 +44,12 @@ def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_l
             counts[j, found] += 1
             for lane in range(LANES):
                 sums[j, found, lane] += targets[i, lane]
-    total, left = sums[0].astype(np.float64).sum(axis=0), np.empty(LANES)
-    best, best_column, best_bin = (total[1:] ** 2).sum() / total[0] * (1 + 1e-6) + 1e-12, -1, -1
+    total, left, whole = np.zeros(LANES), np.empty(LANES), 0.0
+    for lane in range(LANES):
+        for each in range(BINS):
+            total[lane] += sums[0, each, lane]
+        whole += total[lane] * total[lane] * (lane > 0)
+    best, best_column, best_bin = whole / total[0] * (1 + 1e-6) + 1e-12, -1, -1
     for j in range(len(columns)):
         left[:] = 0.0
         count = 0
@@ -57,11 +69,14 @@ def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_l
 
 
 @kernel
-def _grow(bins: Bytes, targets: Singles, min_leaf: int, columns: Codes) -> tuple[Codes, Codes]:
-    """Split depth first. Each pending entry is a range of ``rows``, its parent, and which child it is."""
-    rows, spare = np.arange(len(bins), dtype=np.int32), np.empty(len(bins), np.int32)
-    nodes, thresholds = np.empty((len(columns), 3), np.int32), np.empty(len(columns), np.int32)
-    pending = [(0, len(rows), -1, 0)]
+def _grow(
+    bins: Bytes, targets: Singles, rows: Codes, min_leaf: int, columns: Codes, nodes: Codes, thresholds: Codes
+) -> int:
+    """Split depth first, and return the number of nodes.
+
+    Each pending entry is a range of ``rows``, its parent, and which child it is.
+    """
+    spare, pending = np.empty(len(bins), np.int32), [(0, len(rows), -1, 0)]
     node_count = leaf_count = 0
     while pending:
         start, stop, parent, side = pending.pop()
@@ -79,15 +94,15 @@ def _grow(bins: Bytes, targets: Singles, min_leaf: int, columns: Codes) -> tuple
             rows[middle] = spare[moved] = row
             goes_left = bins[row, column] <= last
             middle, moved = middle + goes_left, moved + 1 - goes_left
-        rows[middle:stop] = spare[:moved]
+        for at in range(moved):
+            rows[middle + at] = spare[at]
         nodes[node_count, 0], thresholds[node_count] = column, last
         pending.append((middle, stop, node_count, 2))
         pending.append((start, middle, node_count, 1))
         node_count += 1
-    return nodes[:node_count].copy(), thresholds[:node_count].copy()
+    return node_count
 
 
-@kernel
 def shrunk_leaves(nodes: Codes, sums: Floats, strength: float) -> Floats:
     """Return each leaf's mean less the root's, with every step down the tree shrunk.
 
@@ -97,14 +112,21 @@ def shrunk_leaves(nodes: Codes, sums: Floats, strength: float) -> Floats:
     count, width = len(nodes), sums.shape[1] - 1
     totals = np.concatenate((np.zeros((count, width + 1)), sums))
     children = np.where(nodes[:, 1:] < 0, count + ~nodes[:, 1:], nodes[:, 1:])
-    for node in range(count - 1, -1, -1):
-        totals[node] = totals[children[node, 0]] + totals[children[node, 1]]
     values = np.zeros((len(totals), width))
-    for node in range(count):
+    _step_down(children, totals, strength, values)
+    return values[count:]
+
+
+@kernel
+def _step_down(children: Codes, totals: Floats, strength: float, values: Floats) -> None:
+    width = values.shape[1]
+    for node in range(len(children) - 1, -1, -1):
+        for k in range(width + 1):
+            totals[node, k] = totals[children[node, 0], k] + totals[children[node, 1], k]
+    for node in range(len(children)):
         a, b = totals[children[node, 0], width], totals[children[node, 1], width]
         kept = a * b / (a * b + strength * (a + b) + 1e-300)
         for child in children[node]:
             for k in range(width):
                 step = totals[child, k] / totals[child, width] - totals[node, k] / (a + b) if kept > 0 else 0.0
                 values[child, k] = values[node, k] + kept * step
-    return values[count:]

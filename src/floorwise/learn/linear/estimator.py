@@ -7,7 +7,10 @@ import numbers
 from dataclasses import dataclass
 from typing import Any, get_args
 
+import numpy as np
+
 from floorwise.auction.training import TrainingSet
+from floorwise.core.columns import Categories, is_times
 from floorwise.core.errors import InputError
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.linear.fitting import Bases, Request, fit_linear, linear_bases
@@ -44,6 +47,9 @@ class LinearReserve(ReserveEstimator):
     ----------
     solver_, link_, alpha_, gamma_, convex_mix_
         What was used; None for an argument that the solver does not have.
+    coef_, intercept_, coef_names_
+        The floor, or with the log link its logarithm, is ``intercept_ + columns @ coef_`` in the data's own units,
+        before any limits. X's numeric columns come first. ``coef_names_`` names them, and any that the fit added.
     objective_history_ : list of float
         For ``dc``, the objective at the start and after each round.
     policy_ : Policy
@@ -57,7 +63,14 @@ class LinearReserve(ReserveEstimator):
     calibrate: bool = True
 
     def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, LinearModel]:
-        return "linear", self._fit_on(auctions, limits, linear_bases)
+        model = self._fit_on(auctions, limits, linear_bases)
+        table = auctions.features
+        numeric = [
+            name for name, column in table.columns.items() if not (isinstance(column, Categories) or is_times(column))
+        ]
+        self.intercept_, named = model.in_own_units(numeric)
+        self.coef_names_, self.coef_ = list(named), np.array(list(named.values()))
+        return "linear", model
 
     def _fit_on(self, auctions: TrainingSet, limits: Limits, bases: Bases) -> LinearModel:
         fit = fit_linear(auctions, limits, self._request(), bases)

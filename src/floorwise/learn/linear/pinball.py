@@ -32,7 +32,7 @@ def _on_working_set(matrix: Floats, knee: Floats, jump: Floats, pull: Floats, pe
     """
     rows, width = matrix.shape
     error = matrix @ w - knee
-    size = int(2 * np.sqrt(rows * width)) + width
+    size = int(0.7 * np.sqrt(rows * width)) + width
     near = np.zeros(rows, dtype=np.bool_)
     while 2 * size < rows:
         near[np.argpartition(np.abs(error), size)[:size]] = True

@@ -1,4 +1,4 @@
-"""Two markets written after the forest was tuned, and never used to tune it."""
+"""Two markets that are unlike display advertising."""
 
 import numpy as np
 
@@ -46,4 +46,4 @@ def apps(s: Setting) -> tuple[dict[str, Column], Demand]:
     return columns, Demand([market, s.buyers("fixed", 2.0, 0.0, 0.5 * (country < 3) * (session < 4), seats=1)])
 
 
-LATER = (used_cars, apps)
+OTHERS = (used_cars, apps)

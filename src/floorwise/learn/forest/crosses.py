@@ -1,0 +1,56 @@
+"""Pairs of features that say more together than their sum does."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+
+from floorwise.core.arrays import Bytes, Floats, Singles
+from floorwise.infer.level.additive import Part, Term, totals_by_code
+from floorwise.infer.level.inputs import Input
+from floorwise.policies.demand import COARSE
+
+_MOST_INPUTS, _MOST_ROWS = 16, 100_000
+
+
+def coarse_of(each: Input) -> Bytes:
+    """Return each slot's coarse bin: a category's commonest levels and the rest, or eighths of a number."""
+    bins = each.bin_of.astype(np.int64)
+    return (np.minimum(bins, COARSE - 1) if each.is_category else 8 * bins // (bins.max() + 1)).astype(np.uint8)
+
+
+def cross_term(inputs: list[Input], pair: tuple[int, int], kinship: float) -> Term:
+    """Return the term with a code for each pair of coarse bins."""
+    first, second = (coarse_of(inputs[at])[inputs[at].slots].astype(np.int32) for at in pair)
+    return Term(first * COARSE + second, COARSE**2, [Part(scale=0.01, kinship=kinship)])
+
+
+def telling_pairs(inputs: list[Input], strength: Floats, slope: Singles, most: int) -> list[tuple[int, int]]:
+    """Return the pairs in whose cells the residuals clearly add up to more than chance, best first.
+
+    Of many inputs, only those of the greatest ``strength`` are tried.
+    """
+    rows, tried = (
+        slice(None, None, 1 + len(slope) // _MOST_ROWS),
+        sorted(np.argsort(-strength, kind="stable")[:_MOST_INPUTS].tolist()),
+    )
+    slope = np.ascontiguousarray(slope[rows])
+    bins, noise = {at: coarse_of(inputs[at])[inputs[at].slots[rows]].astype(np.int32) for at in tried}, slope**2
+
+    largest = 3 * np.quantile(noise, 0.995, axis=0)
+
+    def excess(pair: tuple[int, int]) -> float:
+        score, spread = totals_by_code(bins[pair[0]] * COARSE + bins[pair[1]], COARSE**2, slope, noise)
+        score, spread = (each.reshape(COARSE, COARSE, -1) for each in (score, spread))
+        for axis in (0, 1):  # what one feature explains alone is no cross
+            score = score - spread * score.sum(axis, keepdims=True) / (spread.sum(axis, keepdims=True) + 1e-30)
+        damped = spread + largest + 1e-30
+        # Each target's chi-squared, in its own standard deviations above what chance gives.
+        surprise = ((score**2 - spread) / damped).sum(axis=(0, 1)) / np.sqrt(
+            2 * ((spread / damped) ** 2).sum(axis=(0, 1)) + 1e-9
+        )
+        return float(np.maximum(surprise - 2, 0).sum())
+
+    found = {pair: excess(pair) for pair in combinations(tried, 2)}
+    return [pair for pair in sorted(found, key=found.__getitem__, reverse=True)[:most] if found[pair] > 1]

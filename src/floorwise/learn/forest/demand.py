@@ -1,0 +1,205 @@
+"""Who bids, as additive models of the features: how many bids come at each multiple of the price level, and the
+chance that a campaign bids each fixed price.
+
+Read from the top down, an auction shows every bid until its second. So each price at or above the second bid, and
+above any logged floor, is an observation, and missing low bids are not mistaken for weak demand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from floorwise.auction.curves import GainCurves
+from floorwise.auction.fixed_prices import fixed_prices
+from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import Codes, Floats, Ints, Singles
+from floorwise.core.columns import Table
+from floorwise.core.compiled import chunks, in_threads, kernel
+from floorwise.infer.level.additive import Additive, Part, Term
+from floorwise.infer.level.inputs import Input
+from floorwise.learn.forest.crosses import coarse_of, cross_term, telling_pairs
+from floorwise.policies.demand import COARSE, DemandModel
+from floorwise.policies.forest_kernels import add_up
+
+_MOST_FIXED, _KNOTS, _MOST_PAIRS, _STEPS = 24, 10, 8, 7
+_MOST_ROWS = 1_000_000
+_SAMPLE = 33  # the purpose of the random draw
+
+
+def campaign_prices(auctions: TrainingSet) -> Floats:
+    """Return the prices that campaigns bid, unless hardly any bid would be left from which to judge a level."""
+    prices, share = fixed_prices(np.append(auctions.top, auctions.second), _MOST_FIXED)
+    return prices if share < 0.97 else prices[:0]
+
+
+def without_prices(auctions: TrainingSet, prices: Floats) -> TrainingSet:
+    """Return the auctions with only those of their top two bids that are not at these prices."""
+    top, second = (np.where(np.isin(bids, prices), 0.0, bids) for bids in (auctions.top, auctions.second))
+    return replace(auctions, curves=GainCurves(np.maximum(top, second), np.minimum(top, second)))
+
+
+class DemandFit(NamedTuple):
+    """The model; each slot's row of ``logits``; and each auction's out-of-fold sum of those rows."""
+
+    demand: DemandModel
+    row_of: Codes
+    logits: Singles
+    held_out: Singles
+
+
+def fit_demand(
+    auctions: TrainingSet, inputs: list[Input], level: Floats, fold: Codes, multiples: Floats, prices: Floats
+) -> DemandFit:
+    """Fit on up to a million auctions. The others are held out already."""
+    if len(auctions) <= _MOST_ROWS:
+        return _fit(auctions, inputs, level, fold, multiples, prices)
+    rows = np.flatnonzero(auctions.draw(_SAMPLE) < _MOST_ROWS / len(auctions))
+    sample = replace(auctions, features=Table(len(auctions))).take(rows)
+    found = _fit(
+        sample, [replace(each, slots=each.slots[rows]) for each in inputs], level[rows], fold[rows], multiples, prices
+    )
+    starts = np.cumsum([0, *(each.coding.size for each in inputs)])
+    logits = np.empty((len(auctions), found.logits.shape[1]), np.float32)
+    for part in chunks(len(auctions), 1 << 17):
+        slots = np.column_stack([*(each.slots[part] for each in inputs), 0 * fold[part]]) + starts
+        logits[part] = add_up(found.demand.crossed(slots.astype(np.int32)), found.row_of, found.logits)
+    logits[rows] = found.held_out
+    return found._replace(held_out=logits)
+
+
+def _fit(
+    auctions: TrainingSet, inputs: list[Input], level: Floats, fold: Codes, multiples: Floats, prices: Floats
+) -> DemandFit:
+    weight = (auctions.weight * (auctions.effective_size / len(auctions))).astype(np.float32)
+    seen_from, bids = np.maximum(auctions.second, auctions.floor), np.column_stack([auctions.top, auctions.second])
+    is_loose = (bids > 0) & (bids >= seen_from[:, None]) & ~np.isin(bids, prices)
+    cells = np.where(is_loose, np.searchsorted(multiples, bids / level[:, None], "right") - 1, -1).astype(np.int32)
+    start = np.interp(
+        seen_from / level,
+        np.append(multiples, 2 * multiples[-1]),
+        np.append(np.arange(len(multiples)), len(multiples) - 0.1),
+    )
+    events = np.bincount(cells[is_loose], np.broadcast_to(weight[:, None], cells.shape)[is_loose], len(multiples))
+    demand = DemandModel(
+        rates=np.ones(len(multiples)),
+        knots=min(_KNOTS, len(multiples)),
+        prices=prices,
+        coarse_of=np.concatenate([*map(coarse_of, inputs), np.zeros(1, np.uint8)]),
+    )
+    rates, blur = np.ones(len(multiples)), min(25 * len(auctions) ** -0.3, 3.0)
+
+    def arrivals(logits: Singles) -> tuple[Singles, Singles]:
+        for _ in range(1 + (not logits.any())):
+            slope, curvature, expected = _arrivals(
+                np.exp(np.clip(logits, -6, 6)), *demand.between, rates, cells, start, weight
+            )
+            rates[:] *= (gaussian_filter1d(events, blur, mode="nearest") + 1e-3) / (
+                gaussian_filter1d(expected, blur, mode="nearest") + 1e-3
+            )
+        return (
+            (slope, curvature)
+            if logits.any()
+            else _arrivals(np.exp(logits), *demand.between, rates, cells, start, weight)[:2]
+        )
+
+    def campaigns(logits: Singles) -> tuple[Singles, Singles]:
+        chance = 1 / (1 + np.exp(-np.clip(logits, -15, 15)))
+        error = (has_bid - chance) * is_seen
+        # The curvature is never far below the slope, which keeps a surprise from throwing a logit far off.
+        return error, np.maximum(chance * (1 - chance) * is_seen, 0.2 * np.abs(error))
+
+    has_bid, is_seen = (
+        (bids[:, :1] == prices) | (bids[:, 1:] == prices),
+        (prices >= seen_from[:, None]) * weight[:, None],
+    )
+    made = (has_bid * is_seen).sum(axis=0, dtype=np.float64)
+    usual = np.log((made + 0.5) / (is_seen.sum(axis=0, dtype=np.float64) - made + 0.5))
+    jobs = [(arrivals, np.zeros(demand.knots), 0.6), *[(campaigns, usual, 0.0)] * bool(len(prices))]
+    fits = in_threads(lambda job: _additive(inputs, fold, *job), jobs)
+    pairs = sorted({pair for _, crosses, _ in fits for pair in crosses})
+    tables = np.hstack(
+        [
+            np.vstack([own, *(crosses.get(pair, np.zeros((COARSE**2, own.shape[1]))) for pair in pairs)])
+            for own, crosses, _ in fits
+        ]
+    )
+    codes = [each.band_codes for each in inputs]
+    starts = np.cumsum([0, *(each.max() + 1 for each in codes)])
+    row_of = np.concatenate(
+        [*(each + at for each, at in zip(codes, starts, strict=False)), np.arange(starts[-1], len(tables))]
+    )
+    held_out = np.hstack([each for _, _, each in fits])
+    return DemandFit(
+        demand.model_copy(update={"rates": rates, "pairs": pairs}),
+        row_of.astype(np.int32),
+        tables.astype(np.float32),
+        held_out,
+    )
+
+
+def _additive(
+    inputs: list[Input],
+    fold: Codes,
+    newton: Callable[[Singles], tuple[Singles, Singles]],
+    start: Floats,
+    kinship: float,
+) -> tuple[Floats, dict[tuple[int, int], Floats], Singles]:
+    """Take a few Newton steps. Return the inputs' tables one under another, those of pairs of inputs, and the
+    out-of-fold sums."""
+    terms = [*(each.band_term() for each in inputs), Term(np.zeros(len(fold), np.int32), 1, [Part()])]
+    for term in terms:
+        term.parts = [replace(each, kinship=kinship) for each in term.parts]
+    model = Additive(terms, len(start))
+    model.fitted += start.astype(np.float32)
+    plain, pairs = len(terms), []
+    for turn in range(_STEPS):
+        slope, curvature = newton(model.fitted)
+        if turn == _STEPS // 2:
+            strength = np.array(
+                [
+                    np.abs(model.table(at)[terms[at].codes[:: 1 + len(fold) // 2000]].std(axis=0)).sum()
+                    for at in range(len(inputs))
+                ]
+            )
+            pairs = telling_pairs(inputs, strength, slope, _MOST_PAIRS)
+            for pair in pairs:
+                model.add(cross_term(inputs, pair, kinship))
+        model.sweep(slope, curvature, learn=2)
+    tables = [model.table(index) for index in range(len(model.terms))]
+    tables[plain - 1] += start
+    return (
+        np.vstack(tables[:plain]),
+        dict(zip(pairs, tables[plain:], strict=True)),
+        model.out_of_fold(slope, curvature, fold),
+    )
+
+
+@kernel
+def _arrivals(
+    factors: Singles, knot: Ints, share: Floats, rates: Floats, cells: Codes, start: Floats, weight: Singles
+) -> tuple[Singles, Singles, Floats]:
+    """Return the slope and curvature of the Poisson log-likelihood in each log factor, and the bids expected in each
+    cell. An auction is watched from ``start`` up, which is a cell and a fraction of it."""
+    slope, curvature, expected = np.zeros_like(factors), np.zeros_like(factors), np.zeros(len(rates))
+    for i in range(len(factors)):
+        for cell in range(int(start[i]), len(rates)):
+            k, exposed = knot[cell], weight[i] * rates[cell] * min(cell + 1 - start[i], 1.0)
+            low, high = exposed * (1 - share[cell]) * factors[i, k], exposed * share[cell] * factors[i, k + 1]
+            curvature[i, k] += low
+            curvature[i, k + 1] += high
+            expected[cell] += low + high
+        for cell in cells[i]:
+            if cell >= 0:
+                k = knot[cell]
+                low, high = (1 - share[cell]) * factors[i, k], share[cell] * factors[i, k + 1]
+                slope[i, k] += weight[i] * low / (low + high)
+                slope[i, k + 1] += weight[i] * high / (low + high)
+        for k in range(factors.shape[1]):
+            slope[i, k] -= curvature[i, k]
+            curvature[i, k] = max(curvature[i, k], 0.2 * abs(slope[i, k]))
+    return slope, curvature, expected
