@@ -1,5 +1,6 @@
-"""The manual's commands and code run, its links lead somewhere, and it names every option."""
+"""The manual's examples run and print what it shows, its links lead somewhere, and its reference is complete."""
 
+import dataclasses
 import os
 import re
 import shlex
@@ -9,19 +10,38 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 import floorwise as fw
-from floorwise.cli.app import app
-from floorwise.jobs.nightly.settings import Settings
+from floorwise.checks.agreement import Agreement
+from floorwise.checks.gain_sources import BuyerGain
+from floorwise.evidence.adjusted import Scenario
+from floorwise.evidence.breakdown import Group, Method
+from floorwise.evidence.experiment.plan import Plan, PlannedArm
+from floorwise.evidence.experiment.reading import Arm, Reading
+from floorwise.evidence.explain import Explanation
+from floorwise.evidence.floors import RuleUse
+from floorwise.evidence.result import Backtest
+from floorwise.evidence.theory import Bound
+from floorwise.evidence.verdict import OBSTACLES, REASONS
+from floorwise.evidence.watched import Watched
+from floorwise.jobs.nightly.running import Night
+from floorwise.jobs.simulate import Simulation
+from floorwise.logs.audit import Audit
+from floorwise.policies.changes import Change
+from tests.manual import options_page
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 
 
+def wording(text):
+    return re.findall(r"[A-Za-z]+", re.sub(r"candidate-\w+", "", text))
+
+
 @pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if re.search("```(sh|python)", text)])
-def test_what_a_page_shows_runs(cli, page):
+def test_what_a_page_shows_runs(cli, page, request):
+    done = None
     for language, block in re.findall(r"```(\w+)\n(.*?)```", TEXTS[page], re.DOTALL):
         if language in ("toml", "csv"):  # its first line names the file
             name, content = block.split("\n", 1)
@@ -34,6 +54,14 @@ def test_what_a_page_shows_runs(cli, page):
             subprocess.run([sys.executable, "-c", block], check=True, env=os.environ | local)
         elif language == "python":
             exec(block, {})
+        elif language == "text":  # the start of what the last command printed; figures may differ between machines
+            printed = "".join(f"{line.rstrip()}\n" for line in done.out.splitlines()[: block.count("\n")])
+            if request.config.getoption("--update-golden"):
+                PAGES[page].write_text(
+                    PAGES[page].read_text("utf-8").replace(f"```text\n{block}```", f"```text\n{printed}```", 1), "utf-8"
+                )
+            else:
+                assert wording(printed) == wording(block)
         elif language == "sh":
             for program, *arguments in map(shlex.split, block.replace("\\\n", "").splitlines()):
                 if program == "floorwise":
@@ -52,10 +80,48 @@ def test_links(page):
         assert heading in [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles]
 
 
-def test_every_option_setting_and_public_name_is_in_the_manual():
-    def flags(command):
-        own = [flag for option in command.params for flag in option.opts if flag.startswith("--")]
-        return own + [flag for each in getattr(command, "commands", {}).values() for flag in flags(each)]
+def test_the_options_page_is_current(request):
+    if request.config.getoption("--update-golden"):
+        (ROOT / "docs" / "options.md").write_text(options_page(), "utf-8")
+    assert (ROOT / "docs" / "options.md").read_text("utf-8") == options_page()
 
-    words = set(re.findall(r"[\w-]+", "".join(TEXTS.values())))
-    assert {*flags(typer.main.get_command(app)), *Settings.model_fields, *fw.__all__} - words == set()
+
+def named_in(page):
+    return set(re.findall(r"`([\w-]+)", TEXTS[page]))
+
+
+def test_every_public_name_and_reason_is_explained():
+    assert set(fw.__all__) <= named_in("reference.md")
+    assert {*REASONS, *OBSTACLES} <= named_in("evidence.md") | named_in("live-tests.md")
+
+
+def test_every_json_key_is_explained():
+    results = (
+        Audit,
+        Agreement,
+        Backtest,
+        Scenario,
+        Watched,
+        BuyerGain,
+        RuleUse,
+        Group,
+        Method,
+        Bound,
+        Explanation,
+        Plan,
+        PlannedArm,
+        Reading,
+        Arm,
+        Change,
+        Night,
+        Simulation,
+    )
+    keys = {each.name for result in results for each in dataclasses.fields(result)}
+    assert keys - named_in("json.md") == {"_detail", "tables", "proposal"}  # which are never printed
+
+
+def test_every_message_code_is_explained():
+    makers = "InputError|CheckFailed|NoBids|Notice|print_error|_error|_warning|level|refusal"
+    source = "".join(path.read_text("utf-8") for path in Path(fw.__file__).parent.rglob("*.py"))
+    codes = set(re.findall(rf'\b(?:{makers})[(,]\s*"([a-z-]+)",', source))
+    assert len(codes) > 150 and codes - named_in("messages.md") == set()

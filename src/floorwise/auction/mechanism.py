@@ -132,6 +132,10 @@ class Mechanism(ABC):
         """Return what ranks one bidder's several bids: above 0 for a real bid, and highest for its best."""
         return amount
 
+    def role_of(self, column: str) -> str | None:
+        """Return what a column is to these rules, if that keeps it from being a feature."""
+        return None
+
     def admits(self, amount: Floats, reserves: Floats) -> Mask:
         """Return which bids meet their reserve. A tie does."""
         return amount >= reserves

@@ -48,11 +48,18 @@ class Procurement(Mechanism):
     def merit(self, amount: Floats, quality: Floats | None) -> Floats:
         return np.divide(1.0, amount, out=np.zeros(len(amount)), where=amount > 0)
 
+    def role_of(self, column: str) -> str | None:
+        return (
+            "the lower limit"
+            if fold(column) in ([fold(self.lower_limit)] if self.lower_limit else _LOWER_LIMITS)
+            else None
+        )
+
     def admits(self, amount: Floats, reserves: Floats) -> Mask:
         return (amount <= reserves) | (reserves == 0)
 
     def prepared(self, auctions: Auctions) -> Auctions:
-        plain = (name for name in auctions.columns.columns if fold(name) in _LOWER_LIMITS)
+        plain = filter(self.role_of, auctions.columns.columns)
         name, bids = self.lower_limit or next(plain, "none"), auctions.bids
         if name == "none":
             return auctions

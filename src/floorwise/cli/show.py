@@ -113,7 +113,9 @@ def backtest(result: Backtest, constant: str, facts: Sequence[str] = ()) -> None
     if result.buyers and result.buyers[0].share:
         shares = (f"{each.name} {each.share:.0%}" for each in result.buyers[:5] if each.share >= 0.005)
         say(f"Who pays the gain: {', '.join(shares)}.")
-    if gone := [each.name for each in result.buyers if not each.wins]:
+    if gone := [
+        each.name for each in result.buyers if not each.wins and each.baseline_wins * result.test_auctions >= 10
+    ]:
         say(f"Who no longer wins anything: {', '.join(gone)}.")
     if result.bound and result.bound.vacuous:
         say(
@@ -131,7 +133,7 @@ def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
     policy = result.policy
     assert policy.training is not None and policy.advice is not None
     own = partial(in_terms, is_tender=found.winner == "lowest")
-    special = {"none": "that no reserve does best", "rules": "a table of rules", "constant": "one floor for all"}
+    special = {"none": "that it is best to have no floor", "rules": "a table of rules", "constant": "one floor for all"}
     learned = special.get(policy.method, f"{policy.method} floors")
     facts = [
         own(
@@ -178,7 +180,7 @@ def simulation(written: Simulation, path: Path) -> None:
     """Print what a simulation wrote."""
     say(f"Wrote {written.auctions:,} simulated auctions in {written.rows:,} rows to {path}.")
     say(
-        f"No reserve earns {price(written.no_reserve_revenue)} per auction, and the best reserves "
+        f"No floor earns {price(written.no_reserve_revenue)} per auction, and the best floors "
         f"{price(written.best_revenue)} ({written.attainable_lift:+.1%})."
     )
     say(f"To learn from it: floorwise fit {path} {written.fit_options}")

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-BASELINES = {"no-reserve": "no reserve", "logged-floors": "the logged floors", "against": "the current floors"}
+BASELINES = {"no-reserve": "no floor", "logged-floors": "the logged floors", "against": "the current floors"}
 NEXT_STEPS = {
     "adopt": "Adopt these floors: `floorwise export` writes them for your auction.",
     "keep": "Keep the floors that you have.",
@@ -21,7 +21,6 @@ SCENARIOS = {
 }
 #: What a buyer calls the things that a seller does.
 _FOR_BUYERS = {
-    "no reserve": "no ceiling",
     "floor": "ceiling",
     "revenue": "saving",
     "sell rate": "award rate",

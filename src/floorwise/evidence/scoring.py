@@ -131,7 +131,11 @@ def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
         reason=decision.reason,
         why=in_terms(decision.why, log.is_tender),
         auction=log.need_mechanism().name,
-        baseline="against" if against else "logged-floors" if sums["floored"] else "no-reserve",
+        baseline="against"
+        if against
+        else "logged-floors"
+        if sums["floored"] or (log.is_tender and log.floor is not None)
+        else "no-reserve",
         revenue=(estimate.baseline + estimate.gain) / weight,
         baseline_revenue=estimate.baseline / weight,
         lift=estimate.lift,

@@ -157,9 +157,8 @@ def _largest_bids(raw: RawTable, scan: Scan, sums: Sums) -> tuple[float, float |
     notices = [
         Notice(
             "outlier",
-            f"Auction {_named(raw, name)} has a top bid of {bid:.3g}, which is {bid / total:.0%} of the sum of "
-            f"all top "
-            "bids, and dominates the totals. If it is a mistake, remove it from the log.",
+            f"Auction {_named(raw, name)} has a bid of {bid:.3g}, which is {bid / total:.0%} of the sum of "
+            "all highest bids, and dominates the totals. If it is a mistake, remove it from the log.",
         )
         for (bid, name), is_freak in zip(largest, freak, strict=True)
         if is_freak

@@ -85,6 +85,8 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
 def _unfit(name: str, values: Column, top: Floats, schema: LogSchema, minimum: str | None) -> str | None:
     if name == minimum:
         return "the floor in force"
+    if schema.options.mechanism and (role := schema.options.mechanism.role_of(name)):
+        return role
     if schema.options.features is not None:
         return "not named in --features"
     if isinstance(values, Categories) and len(values.levels) > max(50, 0.95 * len(values)):

@@ -1,0 +1,63 @@
+"""The page of options, written from the command line and the settings."""
+
+import re
+
+import typer
+from pydantic import BaseModel
+
+from floorwise.cli.app import app
+from floorwise.jobs.nightly.settings import ReportSettings, ServerSettings, Settings
+
+
+def commands(group=None, prefix=""):
+    for name, command in (group or typer.main.get_command(app)).commands.items():
+        yield from commands(command, f"{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
+
+
+def _table(rows):
+    return "\n".join(["| Name | Meaning |", "| --- | --- |", *(f"| {name} | {meaning} |" for name, meaning in rows)])
+
+
+def _meaning(text, default):
+    return text + (f" Default: `{default}`." if default not in (None, False, "", [], {}) else "")
+
+
+def _options(options):
+    return _table((", ".join(f"`{flag}`" for flag in each.opts), _meaning(each.help, each.default)) for each in options)
+
+
+def options_page():
+    parts, panels = ["# Options\n\nThis page is written from the code. `floorwise COMMAND --help` shows the same."], {}
+    for name, command in commands():
+        options = [each for each in command.params if each.opts[0].startswith("-") and each.name != "as_json"]
+        shared = [each for each in options if each.rich_help_panel]
+        for each in shared:
+            panels.setdefault(each.rich_help_panel, {})[each.name] = each
+        links = (
+            f"[{panel.lower()}](#{re.sub('[^a-z-]', '', panel.lower().replace(' ', '-'))})"
+            for panel in dict.fromkeys(each.rich_help_panel for each in shared)
+        )
+        parts += [f"## {name}", f"{command.help}\n{command.epilog}"]
+        parts += [_options(own)] if (own := [each for each in options if each not in shared]) else []
+        parts += [f"It also takes options from these groups: {'; '.join(links)}."] * bool(shared)
+    for panel, options in panels.items():
+        parts += [f"## {panel}", _options(options.values())]
+    parts += [
+        "## Nightly settings",
+        "Paths are relative to the settings file. The table `[log]` takes the options above for reading a log.",
+    ]
+    for table, model in (("", Settings), ("[revenue] ", ReportSettings), ("[serve] ", ServerSettings)):
+        fields = model.model_fields.items()
+        parts.append(
+            _table(
+                (
+                    f"`{table}{name}`",
+                    _meaning(
+                        each.description,
+                        None if each.is_required() or isinstance(each.default, BaseModel) else each.default,
+                    ),
+                )
+                for name, each in fields
+            )
+        )
+    return "\n\n".join(parts) + "\n"
