@@ -121,7 +121,7 @@ def test_every_json_key_is_explained():
 
 
 def test_every_message_code_is_explained():
-    makers = "InputError|CheckFailed|NoBids|Notice|print_error|_error|_warning|refusal"
+    makers = "InputError|CheckFailed|NoBids|Notice|print_error|_error|_warning"
     source = "".join(path.read_text("utf-8") for path in Path(fw.__file__).parent.rglob("*.py"))
     codes = set(re.findall(rf'\b(?:{makers})[(,]\s*"([a-z-]+)",', source))
     assert len(codes) > 150 and codes - named_in("messages.md") == set()

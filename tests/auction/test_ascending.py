@@ -1,5 +1,6 @@
 """Ascending auctions: their rules, the hidden top value, and the seller's terms."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -103,3 +104,26 @@ def test_real_proxy_bids_go_from_the_file_to_a_report(cli, shared_data):
     found = cli("fit --auction ascending --report report.html --json", shared_data / "ebay-proxy" / "bids.csv").json
     assert found["verdict"] != "adopt" and found["replay_check"]["prices"] > 0.99
     assert "no-unsold-lots" in [each["code"] for each in found["warnings"]]
+
+
+def test_a_cap_outranks_the_lowest_floor_wherever_floors_are_worked_out(frame, tmp_path):
+    frame = frame.assign(cap=0.8 * frame.estimate)
+    policy = fw.fit(
+        fw.read_log(frame, auction="ascending"), "rules", multiple_of="estimate", max_floor_column="cap", min_floor=150
+    ).policy
+    for target in ("csv", "sql", "onnx"):
+        fw.export(policy, tmp_path / target, target=target, force=True)
+    expected = policy.predict(frame)
+    assert (expected <= frame.cap).all() and (expected >= np.minimum(frame.cap, 150)).all()
+    assert fw.load(tmp_path / "csv").predict(frame) == pytest.approx(expected)
+    assert duckdb.sql(f"SELECT {(tmp_path / 'sql').read_text()} AS r FROM frame").df().r.to_numpy() == pytest.approx(
+        expected
+    )
+
+
+def test_a_backtest_with_fees_keeps_the_floors_and_one_with_a_cap_obeys_it(frame):
+    log = fw.read_log(frame.assign(cap=1.0), auction="ascending")
+    model = fw.fit(log, "linear", unsold_value=200).policy
+    assert fw.backtest(model, log, commission=0.1).sell_rate == fw.backtest(model, log).sell_rate
+    table = fw.fit(log, "constant", multiple_of="estimate").policy
+    assert fw.backtest(table, log, max_floor_column="cap").sell_rate == pytest.approx(frame.sold.mean())

@@ -73,3 +73,28 @@ def test_real_tenders_go_from_the_file_to_a_report_in_a_buyers_words(cli, tmp_pa
     page = re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", (tmp_path / "report.html").read_text())
     for text in (shown.out + shown.err, page):
         assert not re.findall(r"(?i)(?<![-\w])(?:floors?|revenue|sell rate)\b", text)
+
+
+def test_a_ceiling_above_the_cost_of_buying_elsewhere_is_never_adopted(costs, by_bid):
+    log = fw.read_log(by_bid(costs * 1.3), **TERMS)
+    assert fw.backtest(250, log, against=70, unsold_value=100).reason == "ceiling-above-cost"
+    for prices in ({"price_ladder": [70, 150]}, {"price_step": 70}):
+        assert fw.fit(log, unsold_value=100, **prices).policy.predict({}) == [70]
+
+
+def test_ceilings_for_each_bidder_are_refused(costs, by_bid, write):
+    with pytest.raises(fw.InputError, match="cannot be scored"):
+        fw.backtest(
+            write("own.csv", "bidder,ceiling\nb0,30\n*,30\n"), fw.read_log(by_bid(costs), **TERMS), unsold_value=100
+        )
+
+
+@pytest.mark.parametrize(("options", "cost"), [("--revenue cost", 90), ("--floor limit --bid cost", 130)])
+def test_a_live_test_does_not_adopt_the_dearer_arm(cli, rng, options, cost):
+    is_new = np.arange(1000) % 2 == 1
+    rows = {"auction_id": range(1000), "arm": np.where(is_new, "new", "control"), "limit": 200}
+    pd.DataFrame(rows | {"cost": rng.normal(np.where(is_new, cost, 70), 3)}).to_csv("live.csv", index=False)
+    found = cli(
+        f"experiment read live.csv --auction first-price --winner lowest --unsold-value 100 {options} --json"
+    ).json
+    assert found["verdict"] == "keep" and found["arms"][1]["revenue"] == pytest.approx(100 - cost, abs=1)

@@ -6,6 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
+from floorwise.core.errors import redacted, without_secrets
+
 SWEEP = "import numpy as np, floorwise as fw; print(fw.best_reserve(np.arange(9.0), np.zeros(9)).reserve)"
 
 
@@ -46,3 +50,20 @@ def test_ctrl_c_during_the_first_imports_prints_no_traceback():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (130, False)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "s3://KEY:hunter2@b/m",
+        "s3://KEY:hunter2/x+y@b/m",
+        "pg://me@corp.com:hunter2@db/x",
+        "pg://me:a hunter2@db/x",
+        "pg://db/x?password=hunter2",
+    ],
+)
+def test_a_password_is_never_printed(cli, url):
+    assert "hunter2" not in redacted(f"Cannot read {url}.") + without_secrets("Cannot parse hunter2", url)
+    for arguments in (["simulate", "level", "-o", url], ["audit", url.replace("s3", "other")]):
+        found = cli("", *arguments)
+        assert found.status == 2 and "hunter2" not in found.out + found.err

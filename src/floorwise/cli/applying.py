@@ -46,9 +46,9 @@ def predict(
         verdict = f"{chosen.advice.verdict} ({chosen.advice.reason})"
         notices.append(Notice("not-advised", f"This model is not advised: its verdict was {verdict}."))
     if as_json:
-        print_json({"rows": count, "output": str(priced), "warnings": [*map(asdict, notices)]})
+        print_json({"rows": count, "output": redacted(priced), "warnings": [*map(asdict, notices)]})
     else:
-        say(f"Wrote {count:,} rows to {priced}.")
+        say(f"Wrote {count:,} rows to {redacted(priced)}.")
     print_warnings(notices)
 
 

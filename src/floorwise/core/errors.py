@@ -6,11 +6,13 @@ import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from importlib.util import find_spec
 from urllib.parse import unquote
 
 _SECRET = re.compile(
-    r"(://[^/:@\s]*:)\S*(?=@)|([?&][\w-]*(?:password|secret|token|sig|key)[\w-]*=)[^&\s]*", re.IGNORECASE
+    r"(\w:/{1,2}[^/:\s]*:)(?:\S+ ){0,3}?\S*(?=@)|([?&][\w-]*(?:password|secret|token|sig|key)[\w-]*=)[^&\s]*",
+    re.IGNORECASE,
 )
 
 
@@ -19,11 +21,13 @@ def redacted(text: str, mark: str = "***") -> str:
     return _SECRET.sub(lambda found: (found[1] or found[2]) + mark, text)
 
 
-def secrets_in(url: str) -> list[str]:
-    """Return the passwords in a URL: as written, decoded, and in the pieces that a parser might cut them into."""
+def without_secrets(text: str, url: str) -> str:
+    """Remove a URL's password from a library's message, which may quote it decoded, or cut into pieces."""
     whole = [found[0][len(found[1] or found[2]) :] for found in _SECRET.finditer(url)]
-    pieces = [piece for each in whole for piece in re.split("[@/:?#]", each) if len(piece) > 2]
-    return [*filter(None, [*whole, *map(unquote, whole), *pieces])]
+    pieces = [piece for each in whole for piece in re.split("[@/:?# ]", each) if len(piece) > 2]
+    return reduce(
+        lambda left, secret: left.replace(secret, "***"), filter(None, [*whole, *map(unquote, whole), *pieces]), text
+    )
 
 
 class InputError(ValueError):

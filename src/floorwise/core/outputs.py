@@ -21,6 +21,8 @@ PathLike = str | os.PathLike[str]
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or would replace an input."""
     target = Path(path)
+    if re.match(r"\w\w+:/", os.fspath(path)):
+        raise InputError("bad-output", f"Cannot write {path}: only floors can be written to a URL. Name a local file.")
     if target.exists() and not target.is_file():
         raise InputError("bad-output", f"{target} is a folder or a device. Give the name of a file to write.")
     if not target.parent.is_dir():

@@ -60,14 +60,12 @@ def export(
     if not in_store(path):
         check_output(path, [policy] if isinstance(policy, str | os.PathLike) else [])
     content, notices = place.export(chosen, Naming(as_field_map(field_map), as_names(custom_fields), currency))
-    if chosen.training and chosen.training.mechanism.get("per_buyer") == "lazy" and place.reads_cpm:
-        notices.append(
-            Notice(
-                "lazy-run-eagerly",
-                f"These reserves were fitted for the lazy rule, but {target} rejects every bid under its own "
-                "floor. Fit with --per-buyer eager.",
-            )
+    if chosen.training and chosen.training.mechanism.get("per_buyer") == "lazy":
+        message = (
+            "These floors were fitted for the lazy rule, in which only the top bidder's floor counts. If your "
+            "auction rejects every bid under its own floor, as Prebid does, fit with --per-buyer eager."
         )
+        notices.append(Notice("lazy-floors", message))
     advice = chosen.advice
     if advice and not advice.advised:
         verdict = f"This model's verdict was {advice.verdict} ({advice.reason})"

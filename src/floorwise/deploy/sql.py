@@ -168,7 +168,7 @@ def _query(table: RuleTable, words: _Standard, source: str) -> str:
 
 def _priced(number: str, scale: Scale | None, column: Callable[[str], str]) -> str:
     """Apply a scale. LEAST and GREATEST are avoided, since engines disagree on what they make of NULL."""
-    if scale is None or not scale.columns:
+    if scale is None:
         return number
     found = number if scale.multiple_of is None else f"{number} * COALESCE({column(scale.multiple_of)}, 0)"
     found = f"NULLIF({found}, 0)" if scale.is_ceiling else found

@@ -50,6 +50,11 @@ class Target(ABC):
                 f"These floors are in {rules.currency}, not {currency}. Fit again with --rate to convert.",
             )
         self.check_unit(policy.training.price_unit if policy.training else None)
+        if self.reads_cpm and policy.training and policy.training.mechanism.get("slots"):
+            raise InputError(
+                "price-unit-mismatch",
+                f"{self.name} reads floors as CPM, and these are for clicks on ad slots. Pass --for csv, sql or onnx.",
+            )
         if self.reads_cpm and any(each.scale for each in rules.tables):
             raise InputError(
                 "not-plain-floors",

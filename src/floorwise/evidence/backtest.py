@@ -59,18 +59,18 @@ def backtest(
     chosen = as_policy(policy, field_map)
     limits = chosen.limits.overridden_by(
         Limits(
-            unsold_value,
-            unsold_value_column,
-            min_sell_rate,
-            min_floor,
-            max_floor,
-            min_click_share,
-            multiple_of,
-            max_floor_column,
-            commission,
-            buyers_premium,
-            listing_fee,
-            relist,
+            unsold_value=unsold_value,
+            unsold_value_column=unsold_value_column,
+            min_sell_rate=min_sell_rate,
+            min_floor=min_floor,
+            max_floor=max_floor,
+            min_click_share=min_click_share,
+            multiple_of=multiple_of,
+            max_floor_column=max_floor_column,
+            commission=commission,
+            buyers_premium=buyers_premium,
+            listing_fee=listing_fee,
+            relist=relist,
         )
     )
     check_usable(log)
@@ -88,6 +88,7 @@ def backtest(
         log,
         Setup(
             against=baseline,
+            limits=limits,
             blocker=seen.code if seen else None,
             notices=notices,
             shock=unseen_shock(log.auctions, log.auctions),

@@ -16,6 +16,7 @@ from floorwise.evidence.shocks import Shock
 from floorwise.evidence.slices import Slice
 from floorwise.evidence.trial import Trial
 from floorwise.logs.log import AuctionLog
+from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy
 from floorwise.policies.rules import RulesModel
 
@@ -33,6 +34,7 @@ class Contest:
     """
 
     policy: Policy
+    limits: Limits
     against: Policy | None
     free: Slice | None
     segments: Segments | None
@@ -43,7 +45,7 @@ class Contest:
 
     def trial(self, part: AuctionLog) -> Trial:
         """Set the two policies against each other on these auctions."""
-        replay, floors, logged = Replay.of(part, self.policy.limits), priced(self.policy, part), part.auctions.floors
+        replay, floors, logged = Replay.of(part, self.limits), priced(self.policy, part), part.auctions.floors
         usual = self.free.usual_floors(part) if self.free else logged
         baseline = as_logged(part, usual) if self.against is None else priced(self.against, part)
         if self.free:

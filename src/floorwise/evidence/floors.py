@@ -12,7 +12,7 @@ from floorwise.auction.enforcement import as_enforced, eased
 from floorwise.auction.mechanism import Reserves
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import BIDDER, Table, fold
-from floorwise.core.errors import InputError
+from floorwise.core.errors import InputError, Notice
 from floorwise.evidence.replay import Mixture, Priced, Replay, for_all
 from floorwise.logs.features import VARIES
 from floorwise.logs.log import AuctionLog
@@ -50,6 +50,22 @@ def priced(policy: Policy, log: AuctionLog) -> Mixture:
 def priced_by(table: RuleTable, log: AuctionLog) -> Priced:
     """Return one table's floors for every auction. They are taken to be in the log's currency."""
     return priced(table_policy(table), log)[0]
+
+
+def ceilings_too_high(policy: Policy, log: AuctionLog) -> Notice | None:
+    """Warn of ceilings above the cost of buying elsewhere. A replay takes them for that cost, which flatters them."""
+    if log.auctions.pivot is None:
+        return None
+    parts = [table_policy(each) for each in policy.model.tables] if isinstance(policy.model, RulesModel) else [policy]
+    ceilings = np.array(
+        [each.model_copy(update={"limits": policy.limits}).predict(_columns(policy, log)) for each in parts]
+    )
+    share = float(np.mean(~((ceilings > 0) & (ceilings <= log.auctions.pivot * (1 + 1e-9))).all(axis=0)))
+    message = (
+        f"In {share:.1%} of the tenders the ceiling is missing or above the cost of buying elsewhere, so they would "
+        "cost more than is shown. Lower those ceilings to that cost."
+    )
+    return Notice("ceiling-above-cost", message) if share else None
 
 
 def winning_rules(table: RuleTable, log: AuctionLog) -> Ints:
@@ -133,12 +149,16 @@ def _by_rules(policy: Policy, table: RuleTable, log: AuctionLog) -> _Matched:
 
     def matched(rows: Table) -> tuple[Floats, Ints]:
         rule = table.match(rows)
-        return policy.limits.clip(numbers[rule] if scale is None else scale.prices(numbers[rule], rows)), rule
+        return table.within(numbers[rule] if scale is None else scale.prices(numbers[rule], rows), policy.limits), rule
 
     by_bid = [name for name in bids.described if fold(name) in map(fold, table.used)]
     if not by_bid:
         floors, rule = matched(columns)
         return _Matched(Reserves(log.auctions.mirrored(floors)), rule)
+    if log.is_tender:
+        raise InputError(
+            "bad-floors", f"Ceilings that differ by {by_bid[0]} within one tender cannot be scored. Remove that field."
+        )
     used = [*table.used, *(scale.columns if scale else ())]
     (floors, rule), (own, own_rule) = map(matched, _contexts(columns, bids, used, by_bid))
     return _Matched(Reserves(floors, own), rule, own_rule)

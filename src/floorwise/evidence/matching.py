@@ -26,6 +26,15 @@ def check_terms(policy: Policy, log: AuctionLog) -> list[Notice]:
             f"These are {'ceilings for a buyer' if has_ceilings else 'floors for a seller'}, but {log.name} was "
             f"read with --winner {log.audit.winner}. Check that option.",
         )
+    fitted_on, read_on = (
+        (policy.training.mechanism if policy.training else {}).get("reserve_on"),
+        log.mechanism and log.mechanism.options.get("reserve_on"),
+    )
+    if fitted_on and read_on and fitted_on != read_on:
+        raise InputError(
+            "auction-type-mismatch",
+            f"These floors apply to the {fitted_on}, not the {read_on}. Pass --reserve-on {fitted_on}.",
+        )
     for option in ("auction", "currency", "price_unit") if policy.training else ():
         fitted, found, words = getattr(policy.training, option), getattr(log, option), option.replace("_", " ")
         words = "auction type" if option == "auction" else words

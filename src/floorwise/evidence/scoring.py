@@ -19,7 +19,7 @@ from floorwise.core.words import in_terms
 from floorwise.evidence.adjusted import Adjusted, if_bidders_adjust, on_values, scenarios_of
 from floorwise.evidence.breakdown import Detail, Method, curves_of, groups
 from floorwise.evidence.contest import Contest
-from floorwise.evidence.floors import rule_shares
+from floorwise.evidence.floors import ceilings_too_high, rule_shares
 from floorwise.evidence.matching import check_terms
 from floorwise.evidence.result import Backtest
 from floorwise.evidence.segments import Segments
@@ -32,6 +32,7 @@ from floorwise.infer.training import Inference, as_bid, as_valued, expects_adjus
 from floorwise.learn.rescaling import single_floor
 from floorwise.logs.log import AuctionLog
 from floorwise.policies.changes import Change, changes
+from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, as_rules
 from floorwise.policies.prices import as_money
 from floorwise.policies.rules import DEFAULT, WILDCARD, RulesModel
@@ -48,6 +49,8 @@ class Setup:
     ----------
     against : Policy or None
         The baseline, if it is not the logged floors.
+    limits : Limits or None
+        What outcomes are worth, if not as the policy was fitted.
     blocker : str or None
         A reason why the verdict cannot be adopt.
     shock : Shock or None
@@ -57,6 +60,7 @@ class Setup:
     """
 
     against: Policy | None = None
+    limits: Limits | None = None
     blocker: str | None = None
     notices: Sequence[Notice] = ()
     constant: Policy | None = None
@@ -68,7 +72,7 @@ class Setup:
 
 def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
     """Compare the policy with the baseline, on a log that has been ``posed``."""
-    limits, against, free = policy.limits, setup.against, setup.free or find_slice(log)
+    limits, against, free = setup.limits or policy.limits, setup.against, setup.free or find_slice(log)
     notices = [*setup.notices, *([] if against is None else check_terms(against, log))]
     notices += [free.notice(against is None)] if free else []
     recovery = setup.recovery or recovery_of(log) if log.need_mechanism().given_values else None
@@ -84,7 +88,7 @@ def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
     )
     segments, shock = Segments.of(log, _SEGMENTS, None, policy.features), setup.shock
     bidder = None if log.is_tender else log.auctions.bids.bidder
-    contest = Contest(policy, against, free, segments, shock, constant, days, bidder.levels if bidder else [])
+    contest = Contest(policy, limits, against, free, segments, shock, constant, days, bidder.levels if bidder else [])
     sample = contest.trial(log)
     sums, estimate = _estimated(contest, log, sample)
     weight, adjusted, scenarios = sums["weight"], None, []
@@ -103,7 +107,9 @@ def score(policy: Policy, log: AuctionLog, setup: Setup) -> Backtest:
     decision = within_reach(decide(estimate, count, blocker, believed.estimate if believed else None), log)
     buyers = gain_by_buyer(contest.buyers, sums["by_buyer"] / weight) if contest.buyers else []
     narrow = narrow_source(sample.replay.bids, sample.pairs.earned - sample.pairs.baseline, buyers)
-    if stop := obstacle(log.audit, limits):
+    too_high = ceilings_too_high(policy, log)
+    notices += filter(None, [too_high])
+    if stop := obstacle(log.audit, limits) or too_high:
         decision = Decision("keep", stop.code, stop.message)
     elif decision.verdict == "adopt" and unmet:
         decision = Decision.of("experiment", "gain-if-bidders-adjust")

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from floorwise.core.errors import InputError
+from floorwise.core.errors import InputError, without_secrets
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem
@@ -80,7 +80,8 @@ def _opened(url: str) -> Iterator[tuple[FileSystem, str]]:
     except (OSError, ValueError) as error:
         raise InputError(
             "bad-source",
-            f"Cannot reach {url}: {str(error)[:400].rstrip('.')}. Check the bucket, your credentials and the "
+            f"Cannot reach {url}: {without_secrets(str(error), url)[:400].rstrip('.')}. Check the bucket, your "
+            "credentials and the "
             "connection.",
         ) from None
 

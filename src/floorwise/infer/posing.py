@@ -34,9 +34,9 @@ def posed(log: AuctionLog, limits: Limits) -> tuple[AuctionLog, Limits]:
                 "bad-option", "Commission, premium, fee and relisting are a seller's terms. Leave them out of tenders."
             )
         limits = replace(limits, lowest_wins=True)
-    if isinstance(mechanism, Procurement):
+    if log.is_tender and log.auctions.pivot is None:
         turned = log.dataset.then(partial(_as_sales, log.name, limits))
-        log = replace(log, dataset=turned, mechanism=mechanism.sale)
+        log = replace(log, dataset=turned, mechanism=mechanism.sale if isinstance(mechanism, Procurement) else None)
     if limits.relist and limits.next_sale is None:
         limits = replace(limits, next_sale=_next_sale(log, limits))
     return log, limits

@@ -38,8 +38,8 @@ def write_plan(
 ) -> Plan:
     """Plan a test of ``policy`` beside what runs today, and write it for each target."""
     check_usable(log)
-    rules = tables_for(policy, log, "A live test")
     log, limits = posed(log, policy.limits.overridden_by(design.limits))
+    rules = tables_for(policy.under(limits) if log.is_tender else policy, log, "A live test")
     if against is None and log.floor is not None and log.floor.any() and not has_few(log):
         raise InputError(
             "missing-against",

@@ -15,12 +15,13 @@ from floorwise.auction.curves import KnottedCurves
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
+from floorwise.core.errors import InputError
 from floorwise.deploy.loading import as_policy
 from floorwise.infer.hidden_bids import with_hidden_bids
 from floorwise.learn.constant import best_constant
 from floorwise.policies.limits import Limits
 from floorwise.policies.policy import Policy, as_rules
-from floorwise.policies.prices import round_up
+from floorwise.policies.prices import round_down, round_up
 from floorwise.policies.scale import Scale
 
 
@@ -85,18 +86,33 @@ def in_prices(
     if policy.is_table:
         rules = as_rules(policy, "A table")
         numbers = scale.inverted(rules.main.prices)
+        most = math.inf if scale.multiple_of or scale.highest is None else scale.highest
         if not scale.columns:
             numbers, scale = scale.prices(numbers, Table(len(numbers))), Scale(is_ceiling=scale.is_ceiling)
         if scale.is_ceiling:
-            rungs = np.sort([0.0, *(ladder or ())])
-            tidy = [
-                round_up(each, step or 10.0 ** (math.floor(math.log10(each or 1)) - 4)) for each in numbers.tolist()
-            ]
-            numbers = rungs[np.minimum(np.searchsorted(rungs, numbers), len(rungs) - 1)] if ladder else np.array(tidy)
+            numbers = _rounded_up(numbers, most, step, ladder)
         *floors, default = numbers.tolist()
         table = rules.main.changed(floors=floors, default=default, scale=None if scale == Scale() else scale)
         model = rules.model_copy(update={"tables": [table]})
     return policy.model_copy(update={"model": model, "limits": limits})
+
+
+def _rounded_up(numbers: Floats, most: float, step: float | None, ladder: Sequence[float] | None) -> Floats:
+    """Raise each ceiling to the next allowed one, but never past ``most``."""
+    if ladder:
+        rungs = np.sort([each for each in ladder if 0 < each <= most])
+        found = rungs[np.minimum(np.searchsorted(rungs, numbers), len(rungs) - 1)] if len(rungs) else 0 * numbers
+    else:
+        highest = round_down(most, step) if step and math.isfinite(most) else most
+        found = np.minimum(
+            [round_up(each, step or 10.0 ** (math.floor(math.log10(each or 1)) - 4)) for each in numbers], highest
+        )
+    if not found.any() and numbers.any():
+        raise InputError(
+            "limits-conflict",
+            f"No price on the ladder or step is as low as {most:g}, the highest ceiling allowed. Add one.",
+        )
+    return found * (numbers > 0)
 
 
 def single_floor(auctions: TrainingSet, limits: Limits) -> Policy:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, In
 from floorwise.auction.increments import increments
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import MECHANISMS, mechanism_named
+from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
 from floorwise.files.settings import read_toml, validated
 
@@ -121,6 +122,10 @@ class LogOptions(BaseModel):
     @property
     def mechanism(self) -> Mechanism | None:
         """The auction's rules, if they are stated."""
+        if self.auction is None and self.winner == "lowest":
+            raise InputError(
+                "missing-auction-type", "--winner lowest also needs --auction first-price or second-price."
+            )
         return mechanism_named(self.auction, dict(self)) if isinstance(self.auction, str) else self.auction
 
     def remembering(self, auction: str, stored: Mapping[str, Any]) -> LogOptions:

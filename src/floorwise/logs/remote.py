@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from floorwise.core.errors import InputError, need_extra, redacted, secrets_in
+from floorwise.core.errors import InputError, need_extra, redacted, without_secrets
 from floorwise.core.progress import step
 from floorwise.files.stores import download, in_store
 from floorwise.logs.database import identifier
@@ -113,9 +113,7 @@ def _query(url: str, copy: Path, options: LogOptions) -> None:
             cursor.execute(sql.rstrip("; \n"))
             _write(cursor.fetch_record_batch(), copy)
     except (driver.Error, pa.ArrowException, OSError) as error:
-        cause = " ".join(str(error).split())
-        for secret in secrets_in(url):  # a driver may quote the part of a URL that it cannot parse
-            cause = cause.replace(secret, "***")
+        cause = " ".join(without_secrets(str(error), url).split())
         raise InputError(
             "bad-source",
             f"Cannot read {url}: {cause[:400].rstrip('.')}. Check the address, your credentials and the query.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -75,7 +76,12 @@ class Policy(Record):
         """
         table = as_table(rows, self.features, self.positions, count_only=self.is_table and not self.features)
         if self.is_table:
-            return self.limits.clip(self.model.floors(table, np.zeros(len(table)), self.limits))
+            floors = self.model.floors(table, np.zeros(len(table)), self.limits)
+            return (
+                self.model.main.within(floors, self.limits)
+                if isinstance(self.model, RulesModel)
+                else self.limits.clip(floors)
+            )
         if self.buyers is not None and BIDDER in self.features:
             table = table.with_columns({BIDDER: table.categories(BIDDER).keeping(self.buyers)})
         scale, limits = self.limits.scale, self.limits.for_learner
@@ -83,20 +89,36 @@ class Policy(Record):
         return limits.clip(found) if scale is None else scale.prices(scale.inverted(found), table)
 
     def under(self, limits: Limits) -> Policy:
-        """Return the policy under other limits. One floor for all, or a table of plain numbers, takes on their
-        scale."""
-        scale, own = limits.scale, self.limits.scale
-        if self.is_table and own is None and scale and (limits.multiple_of or limits.max_floor_column):
-            rules = as_rules(self, "A table")
-            scale = scale.model_copy(update={"multiple_of": limits.multiple_of})
-            tables = [each.changed(scale=each.scale or scale) for each in rules.tables]
-            return self.model_copy(update={"limits": limits, "model": rules.model_copy(update={"tables": tables})})
-        if not self.is_table and (scale or Scale()).multiple_of != (own or Scale()).multiple_of:
+        """Return the policy with its floors kept to other limits. Fees change what floors earn, and never the
+        floors."""
+        own = self.limits
+        limits = replace(
+            limits, commission=own.commission, buyers_premium=own.buyers_premium, listing_fee=own.listing_fee
+        )
+        scale = limits.scale
+        takes_any = self.is_table and own.scale is None
+        if not takes_any and (
+            (scale is None) != (own.scale is None)
+            or (scale and own.scale and scale.multiple_of != own.scale.multiple_of)
+        ):
             raise InputError(
                 "bad-option",
-                "This model's floors are not multiples of that column. Leave the option out, or fit again with it.",
+                "This model was not fitted with that --multiple-of, cap or cost column. Leave the option out, "
+                "or fit again with it.",
             )
-        return self.model_copy(update={"limits": limits})
+        if not self.is_table or scale is None:
+            return self.model_copy(update={"limits": limits})
+        rules = as_rules(self.model_copy(update={"limits": Limits()}), "A table")
+
+        def scaled(table: RuleTable) -> RuleTable:
+            found = table.scale or Scale(is_ceiling=scale.is_ceiling)
+            caps = list(dict.fromkeys([*found.capped_by, *filter(None, [limits.max_floor_column])]))
+            found = found.model_copy(update={"multiple_of": found.multiple_of or limits.multiple_of, "capped_by": caps})
+            return _within(table.changed(scale=None if found == Scale() else found), limits)
+
+        return self.model_copy(
+            update={"limits": limits, "model": rules.model_copy(update={"tables": [*map(scaled, rules.tables)]})}
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the model file. If that fails, a file already at ``path`` stays as it was."""
@@ -106,7 +128,7 @@ class Policy(Record):
         """Return a table's rules, a column for each field and then ``floor``, as a pandas or else Polars dataframe."""
         table = as_rules(self, "A dataframe").main.with_catch_all()
         rows = [
-            dict(zip(table.fields, key, strict=True)) | {"floor": floor}
+            dict(zip(table.fields, key, strict=True)) | {"ceiling" if table.is_ceiling else "floor": floor}
             for key, floor in zip(table.keys, table.floors, strict=True)
         ]
         return as_frame({"rules": rows}, "rules", library)

@@ -143,6 +143,10 @@ class RuleTable(Record):
         numbers = self.prices[self.match(table)]
         return numbers if self.scale is None else self.scale.prices(numbers, table)
 
+    def within(self, floors: Floats, limits: Limits) -> Floats:
+        """Bring this table's floors into the seller's range. A scale on columns has its own, which its caps outrank."""
+        return floors if self.scale and self.scale.columns else limits.clip(floors)
+
     @property
     def is_ceiling(self) -> bool:
         """Whether its prices are the most that a buyer pays."""

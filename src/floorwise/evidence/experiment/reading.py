@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.auction.enforcement import as_it_ran
 from floorwise.checks.agreement import MISMATCH
 from floorwise.core.arrays import Ints
 from floorwise.core.columns import DAY, period
@@ -122,6 +123,11 @@ def read_test(
     limits: Limits | None = None,
 ) -> Reading:
     """Compare a log's arms. ``plan`` has the tables that were meant to run, in the log's currency."""
+    is_replayed = log.auctions.booked is None
+    if (
+        is_replayed and log.is_tender and log.floor is not None
+    ):  # an arm's ceiling may exceed the cost of going elsewhere
+        log = log.holder()(replace(log.auctions, booked=as_it_ran(log.auctions, log.need_mechanism()).revenue))
     log, limits = posed(log, limits or Limits())
     log, names, arm, notices = _arms(log, plan, control)
     if current is not None and current not in names:
@@ -154,7 +160,7 @@ def read_test(
     reason = "undecided"
     if plan is not None and (mismatch := _mismatch(outcomes, names, plan)):
         verdict, reason, notices = "keep", mismatch.code, [*notices, mismatch]
-    elif log.auctions.booked is None and (stop := log.audit.warning(MISMATCH)):  # the arms' revenue is a replay's
+    elif is_replayed and (stop := log.audit.warning(MISMATCH)):  # the arms' revenue is a replay's
         verdict, reason = "keep", stop.code
     elif max(low for low, _ in ends) > 0:
         verdict, reason = "adopt", "live-gain"
