@@ -56,7 +56,7 @@ def amount(value: float, currency: str | None) -> str:
     digits = (
         f"{value:,.0f}" if abs(value) >= 100 else f"{value:,.2f}" if abs(value) >= 0.1 or not value else f"{value:.2g}"
     )
-    return f"{digits} {currency or 'in the unit of the log'}"
+    return f"{digits} {currency}" if currency else digits
 
 
 def unit(currency: str | None, price_unit: str | None) -> str:
