@@ -127,3 +127,21 @@ def test_a_backtest_with_fees_keeps_the_floors_and_one_with_a_cap_obeys_it(frame
     assert fw.backtest(model, log, commission=0.1).sell_rate == fw.backtest(model, log).sell_rate
     table = fw.fit(log, "constant", multiple_of="estimate").policy
     assert fw.backtest(table, log, max_floor_column="cap").sell_rate == pytest.approx(frame.sold.mean())
+
+
+def test_a_results_table_as_a_saleroom_writes_it(frame, tmp_path):
+    worded = frame.assign(
+        hammer=frame.hammer.astype(object).fillna("Unsold"), sold=np.where(frame.sold, "Sold", "Bought In")
+    )
+    worded.rename(columns={"sold": "Status", "time": "Sale Date"}).to_csv(tmp_path / "lots.csv", index=False)
+    audit = fw.read_log(tmp_path / "lots.csv", auction="ascending").audit
+    assert (audit.dropped, audit.no_bid_auctions, audit.features) == (
+        {},
+        (frame.sold == 0).sum(),
+        ["department", "estimate", "Sale Date"],
+    )
+
+
+def test_a_history_with_other_names_is_not_read_as_results(frame):
+    with pytest.raises(fw.InputError, match="looks like a bid history"):
+        fw.read_log(frame.loc[frame.index.repeat(4)].assign(offer=1.0), auction="ascending")

@@ -113,9 +113,11 @@ def backtest(result: Backtest, constant: str, facts: Sequence[str] = ()) -> None
     if result.buyers and result.buyers[0].share:
         shares = (f"{each.name} {each.share:.0%}" for each in result.buyers[:5] if each.share >= 0.005)
         say(f"Who pays the gain: {', '.join(shares)}.")
-    if gone := [
-        each.name for each in result.buyers if not each.wins and each.baseline_wins * result.test_auctions >= 10
-    ]:
+    if not result.scenarios and (
+        gone := [
+            each.name for each in result.buyers if not each.wins and each.baseline_wins * result.test_auctions >= 10
+        ]
+    ):
         say(f"Who no longer wins anything: {', '.join(gone)}.")
     if result.bound and result.bound.vacuous:
         say(
@@ -145,11 +147,14 @@ def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
     backtest(result.backtest, "best constant", facts)
     lifts = {each.method: each.lift for each in result.methods}
     if lifts.get("rules") is not None and lifts.get("forest") is not None:
-        say(f"The rule budget's cost: this table gains {lifts['rules']:+.1%}, and the forest {lifts['forest']:+.1%}.")
+        say(
+            f"This table gains {lifts['rules']:+.1%}. The forest, which is not limited to rules, gains "
+            f"{lifts['forest']:+.1%}."
+        )
     if policy.advice.refit:
         say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
     if saved:
-        say(f"Saved {saved}{'' if policy.advice.advised else ', marked as not advised'}.")
+        say(f"Saved {saved}{', marked as not advised' * (policy.advice.verdict == 'keep')}.")
 
 
 def explanation(found: Explanation) -> None:

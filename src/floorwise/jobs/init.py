@@ -39,6 +39,7 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
     if place.reads_cpm and "currency" not in given:
         raise InputError("missing-currency", "Prebid takes floors with no currency for dollars. Pass --currency.")
     names = [name for name in log.audit.features if isinstance(log.columns.column(name), Categories)] if log else []
+    seen = [name for name in names if place.field_for(name, {})]
     lines = [
         "# Settings for `floorwise run` and `floorwise serve`. Paths are relative to this file.",
         f"logs = {_toml([_relative(each, path) for each in logs] or 'logs')}",
@@ -47,7 +48,9 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
         'report = "last-night.html"',
         "",
         "# What rules may name. By default, the job picks the best three.",
-        f"# fields = {_toml([name for name in names if place.field_for(name, {})] or ['adUnitCode', 'domain'])}",
+        f"# fields = {_toml(seen or ['adUnitCode', 'domain'])}"
+        if seen or not names
+        else "fields = []  # the target can see none of your columns. Set field_map, and then remove this line",
         "# What an unsold impression earns elsewhere, in the unit of the bids. Floors depend on it.",
         "# unsold_value = 0.3",
         "max_change = 0.2  # how far any floor may move in a night",
@@ -65,7 +68,7 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
         '# files = "reports/*.csv"',
     ]
     notices = list(log.audit.warnings) if log else []
-    if unseen := [name for name in names if not place.field_for(name, {})]:
+    if unseen := [name for name in names if name not in seen]:
         notices.append(
             Notice(
                 "unknown-field",

@@ -87,6 +87,7 @@ def in_prices(
         rules = as_rules(policy, "A table")
         numbers = scale.inverted(rules.main.prices)
         most = math.inf if scale.multiple_of or scale.highest is None else scale.highest
+        most = 1.0 if scale.multiple_of in scale.capped_by else most
         if not scale.columns:
             numbers, scale = scale.prices(numbers, Table(len(numbers))), Scale(is_ceiling=scale.is_ceiling)
         if scale.is_ceiling:

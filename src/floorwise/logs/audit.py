@@ -90,7 +90,12 @@ def audit_facts(found: Audit) -> list[tuple[str, object]]:
         ("Sum of second bids", price(found.second_sum)),
         *_booked(found.booked),
         ("Replay check", found.replay_check or "not possible, since the log records no winners or prices"),
-        ("Period", f"{found.first_time} to {found.last_time}" if found.first_time else "no time column"),
+        (
+            "Period",
+            f"{found.first_time} to {found.last_time}"
+            if found.first_time
+            else "unknown. If a column holds times, name it with --time",
+        ),
         ("Features", ", ".join(found.features) or "none"),
         *((f"  not {name}", why) for name, why in found.not_features.items()),
     ]

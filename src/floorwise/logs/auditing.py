@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -116,7 +117,7 @@ def _floor_notices(auctions: Auctions, minimum: str | None, per_unit: float) -> 
             "floor-found",
             f"Bids do not go under the column {minimum!r}, so it was taken for the floor in force, and lifts are "
             f"measured "
-            f"against it. Pass --floor {minimum} to confirm that, or --floor none if it is no minimum.",
+            f"against it. Pass --floor {shlex.quote(minimum)} to confirm that, or --floor none if it is no minimum.",
         )
     if ceiling := find_ceiling(_thinned(auctions, 10_000), per_unit):
         yield Notice(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,10 +63,9 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
                 Notice(
                     "possible-leak",
                     f"The column {name!r} seems to give away the outcome: {why}. It was not used, and the verdict "
-                    f"cannot "
-                    f"be adopt until you decide. If it is known before the auction, name it in --features; if not, "
+                    f"will be keep until you decide. If it is known before the auction, name it in --features; if not, "
                     f"pass "
-                    f"--exclude {name}.",
+                    f"--exclude {shlex.quote(name)}.",
                 )
             )
         else:

@@ -18,7 +18,7 @@ _POINT, _COMMA = literal(POINT), literal(COMMA)
 
 
 #: A spreadsheet's error is a missing measure; but as a price it is unknown, which is not the same as no bid.
-NO_PRICE = tuple(each for each in MISSING_NUMBER if not each.endswith("!"))
+NO_PRICE = (*(each for each in MISSING_NUMBER if not each.endswith("!")), "unsold", "not sold", "passed", "bought in")
 
 
 def is_empty(column: Field, words: tuple[str, ...] = MISSING_NUMBER) -> str:

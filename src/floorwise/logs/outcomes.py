@@ -24,7 +24,10 @@ _PAID = (
     "finalprice",
 )
 _YES = "('1', '1.0', 'true', 't', 'yes', 'y', 'x', 'won', 'win', 'winner', 'awarded', 'sold')"
-_NO = "('', '0', '0.0', 'false', 'f', 'no', 'n', 'lost', 'loss', 'lose', 'loser', 'outbid', 'unsold', 'passed')"
+_NO = (
+    "('', '0', '0.0', 'false', 'f', 'no', 'n', 'lost', 'loss', 'lose', 'loser', 'outbid', 'unsold', 'not sold', "
+    "'passed', 'bought in')"
+)
 _LOOKED_AT = "(SELECT * FROM raw LIMIT 5000)"
 
 
@@ -38,7 +41,7 @@ def with_outcomes(raw: RawTable, roles: Roles, options: LogOptions) -> Roles:
     )
     is_open = options.mechanism is not None and options.mechanism.hides_top_bid
     if options.won is None:
-        words = _WON + _POSITION + ("sold", "issold") * (is_open and not roles.bid)
+        words = _WON + _POSITION + ("sold", "issold", "status", "result") * (is_open and not roles.bid)
         named = (each for each in free if fold(each.name) in words and won_sql(raw, roles, each))
         won = next(named, None) or _marks_an_end(raw, roles, free)
     elif won and not won_sql(raw, roles, won):

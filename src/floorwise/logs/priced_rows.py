@@ -85,7 +85,7 @@ class Pricing:
         """Return the added columns for rows so selected."""
         columns = {name: as_column([batch[at]], each.kind) for at, (name, each) in enumerate(self.readings.items())}
         table, model = Table(len(batch), columns), self.policy.model
-        added = [pa.array(self.policy.predict(table))]
+        added = [pa.array(self.policy.predict(table), from_pandas=True)]
         if isinstance(model, RulesModel):
             added.append(pa.array(model.main.names).take(model.main.match(table) % len(model.main.names)))
         return added

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import dataclass, fields
 
 from floorwise.auction.position import Position
@@ -13,7 +14,18 @@ from floorwise.logs.raw_table import Field, RawTable
 
 #: Given in place of a column's name, this turns off the search for that column.
 OFF = "none"
-_TIME_NAMES = ("timestamp", "datetime", "eventtime", "auctiontime", "createdat", "ts", "date")
+_TIME_NAMES = (
+    "timestamp",
+    "datetime",
+    "eventtime",
+    "auctiontime",
+    "createdat",
+    "ts",
+    "date",
+    "saledate",
+    "closingdate",
+    "auctiondate",
+)
 _HAMMER_NAMES = ("hammer", "hammerprice", "price", "finalprice", "saleprice", "soldprice", "pricepaid", "paid")
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
 
@@ -71,6 +83,8 @@ def assign_roles(raw: RawTable, options: LogOptions) -> Roles:
     if mechanism and mechanism.hides_top_bid and not (per_bid or bids or options.second or raw.get("second")):
         plain = next(filter(raw.get, _HAMMER_NAMES), "hammer")
         top = second = raw.need(options.top or options.paid or plain, "the hammer price (name it with --paid)")
+        if not options.top:
+            _refuse_history(raw, top)
     elif per_bid and not bids:
         bid, bidder = find(options.bid, "bid", "bid"), find(options.bidder, "bidder", "bidder")
         if not ids and bid and looks_like_price_paid(bid.name):
@@ -119,6 +133,22 @@ def _time_name(raw: RawTable) -> str:
     return "time"
 
 
+def _refuse_history(raw: RawTable, hammer: Field) -> None:
+    """A bid history repeats each lot's price on all its rows. Read as results, every bid would count as a lot."""
+    priced = f"SELECT {hammer.text} AS price, rowid AS place FROM raw WHERE regexp_matches({hammer.text}, '[1-9]')"
+    count, repeats = raw.db.row(
+        "SELECT count(*), count_if(same) FROM (SELECT price = lag(price) OVER (ORDER BY place) AS same FROM "
+        f"({priced}))"
+    )
+    if count >= 20 and repeats > 0.6 * count:
+        raise InputError(
+            "missing-column",
+            f"{raw.name} looks like a bid history, since most rows repeat the {hammer.name!r} of the row before. "
+            "Name its columns with --auction-id, --bid and --bidder. If each row really is one lot, pass --top "
+            f"{shlex.quote(hammer.name)}.",
+        )
+
+
 def _listed_bids(raw: RawTable, options: LogOptions) -> list[Field]:
     """Return the column that lists each auction's bids, or the columns bid_1 to bid_n, if the log has such."""
     if options.bids or options.top or options.second:
@@ -161,12 +191,17 @@ def prices_paid_only(raw: RawTable, name: str) -> InputError:
 
 def _no_bids(raw: RawTable, top: Field | None) -> InputError:
     names = [column.name for column in raw.fields.values()]
-    bids = [name for name in names if re.search("bid(?!der)|cpm", name, re.IGNORECASE) and not _PAID.search(name)]
+    bids = [
+        name
+        for name in names
+        if re.search("bid(?!der)|cpm|cpc|quote|offer", name, re.IGNORECASE) and not _PAID.search(name)
+    ]
     paid = top.name if top else next(filter(looks_like_price_paid, names), None)
     if paid and (top or not (bids or raw.get("bidder"))):
         return prices_paid_only(raw, paid)
     return NoBids(
         "missing-column",
-        f"{raw.name} has no column 'bid'. Name it with --bid, or, with one row per auction, give --bids, "
+        f"{raw.name} has no column 'bid'. Name it with --bid, and the auction's id with --auction-id. Or, with "
+        "one row per auction, give --bids, "
         f"or --top and --second. {suggestion(bids[0] if bids else 'bid', names)}",
     )

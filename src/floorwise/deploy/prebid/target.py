@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -57,8 +58,9 @@ class PrebidTarget(Target):
         return (
             f"{self.name} cannot see the field {field!r}, and would ignore the whole file. It sees "
             f"{', '.join(self.fields)}. "
-            f"If the column is one of those, pass --field-map {column}=FIELD. {declared}Otherwise fit without it: "
-            f"`floorwise fit --for {self.name}`."
+            f"If the column is one of those, pass --field-map {shlex.quote(f'{column}=FIELD')}, or set field_map "
+            "in a settings file. "
+            f"{declared}Otherwise fit a table without it, using --exclude or --fields."
         )
 
     def can_name(self, label: str) -> bool:
