@@ -69,7 +69,7 @@ def test_openrtb_pairs(write):
 
     log = read(REQUEST)
     assert (pairs(log), sorted(log.floor), log.auction) == ([(0, 0), (4, 3)], [0, 2], None)
-    assert set(log.columns.columns) == {"adUnitCode", "domain", "siteDomain", "country"}
+    assert set(log.columns.columns) == {"adUnitCode", "domain", "siteDomain", "country", "floor"}
     assert read(REQUEST | {"at": 1}).auction == "first-price"
     assert read(REQUEST | {"test": 1}).audit.dropped == {"test-request": 4}
     with pytest.raises(fw.InputError, match="states"):

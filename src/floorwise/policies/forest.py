@@ -168,9 +168,13 @@ class ForestModel(Record):
         # Dividing by the unit and multiplying again must not lift a limit over a bid that equals it.
         return np.where(prices == high, highest, np.where(prices == low, limits.lowest, prices * self.unit))
 
+    def curves(self, table: Table) -> Curves:
+        """Return each row's curves."""
+        return self._curves(*self._read(table))
+
     def curve(self, table: Table, prices: Floats) -> tuple[Floats, Floats]:
         """Return expected revenue and sell rate, for a row of prices per row of the table."""
-        curves, count = self._curves(*self._read(table)), len(self.multiples)
+        curves, count = self.curves(table), len(self.multiples)
         revenue, sell_rate = np.empty(prices.shape), np.empty(prices.shape)
         for row, (bases, values) in enumerate(zip(curves.bases, curves.values.astype(np.float64), strict=True)):
             known = self.multiples * bases[self.base_of] * self.unit

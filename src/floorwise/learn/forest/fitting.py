@@ -181,22 +181,29 @@ def _meet_sell_rate(fit: ForestFit, auctions: TrainingSet, limits: Limits) -> Fo
     sample, curves = auctions.take(rows), fit.curves(rows)
     wanted = wanted_sell_rate(sample, limits)
 
-    def floors(bonus: float, cap: float | None = None) -> Floats:
-        return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap}).peaks(curves, sample.unsold, limits)
+    # The limit must hold out of fold, and for the whole forest, whose floors can lie nearer to a cliff.
+    both = (curves, fit.model.curves(sample.features))
 
-    free = floors(0.0)
-    if sample.sell_rate(free) >= wanted:
+    def floors(bonus: float, cap: float | None = None, of: Curves = curves) -> Floats:
+        return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap}).peaks(of, sample.unsold, limits)
+
+    def sells_enough(bonus: float, cap: float | None = None) -> bool:
+        return all(sample.sell_rate(floors(bonus, cap, each)) >= wanted for each in both)
+
+    if sells_enough(0.0):
         return fit.model
     unit = fit.model.unit
     low, high = -12.0, 14.0
     for _ in range(20):
         middle = (low + high) / 2
-        low, high = (low, middle) if sample.sell_rate(floors(unit * np.exp(middle))) >= wanted else (middle, high)
+        low, high = (low, middle) if sells_enough(unit * np.exp(middle)) else (middle, high)
     bonus = unit * float(np.exp(high))
-    options: list[tuple[float, float | None]] = [(bonus, None)] if sample.sell_rate(floors(bonus)) >= wanted else []
+    options: list[tuple[float, float | None]] = [(bonus, None)] if sells_enough(bonus) else []
     for smaller in (0.0, bonus / 2, bonus * 0.99):
-        options.append((smaller, highest_cap(floors(smaller), sample, limits, wanted)))
-    options = [each for each in options if sample.sell_rate(floors(*each)) >= wanted] or [(0.0, limits.lowest)]
+        options.append(
+            (smaller, min(highest_cap(floors(smaller, None, each), sample, limits, wanted) for each in both))
+        )
+    options = [each for each in options if sells_enough(*each)] or [(0.0, limits.lowest)]
     bonus, cap = max(options, key=lambda each: sample.mean(sample.payoff(floors(*each))))
     return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap})
 
