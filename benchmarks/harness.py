@@ -34,7 +34,7 @@ def in_own_process(module: str, function: str, *arguments: object) -> tuple[Any,
     code = (
         f"import json, re, {module} as m; result = m.{function}(*{arguments!r}); "
         "peak = re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1]; "
-        "print(json.dumps([result, int(peak) / 2**20]))"
+        "print(); print(json.dumps([result, int(peak) / 2**20]))"  # DuckDB may leave a progress bar on the line
     )
     output = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True).stdout
     result, peak = json.loads(output.splitlines()[-1])
