@@ -31,7 +31,7 @@ def market(seed, count, draw, shock, fixed):
     values = rng.lognormal(
         (worth[department] + rng.normal(0, shock, count))[:, None], spread[department, None], (count, 14)
     )
-    values *= np.arange(14) < (np.rint(crowd)[department] if fixed else rng.poisson(crowd[department]))[:, None]
+    values *= np.arange(14) < (np.ceil(crowd)[department] if fixed else rng.poisson(crowd[department]))[:, None]
     second, top = np.sort(values * (values >= OPENING), axis=1)[:, -2:].T
     return department, estimate, top * estimate, second * estimate
 

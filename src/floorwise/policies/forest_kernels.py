@@ -8,6 +8,7 @@ import numpy as np
 
 from floorwise.core.arrays import Bytes, Codes, Floats, Ints, Singles
 from floorwise.core.compiled import kernel
+from floorwise.core.lanes import add_row
 
 
 @kernel
@@ -16,9 +17,7 @@ def add_up(slots: Codes, row_of: Codes, table: Singles) -> Singles:
     total = np.zeros((len(slots), table.shape[1]), np.float32)
     for i in range(len(slots)):
         for slot in slots[i]:
-            row = np.uint32(row_of[slot])
-            for k in range(table.shape[1]):
-                total[i, k] += table[row, k]
+            add_row(total, i, table, row_of[slot], 1.0)
     return total
 
 
@@ -127,22 +126,23 @@ def leaves_of(bins: Bytes, roots: Codes, nodes: Codes, sides: Bytes) -> Codes:
     A node is (column, left, right); a negative child c is the leaf ~c. Bit b of a node's ``sides`` is set if
     the bin b goes right, which serves numbers, categories and missing values alike.
     """
-    leaves = np.empty((len(bins), len(roots)), np.int32)
-    for start in range(0, len(bins), 64):
-        stop = min(start + 64, len(bins))
+    leaves, moving = np.empty((len(bins), len(roots)), np.int32), np.empty((2, 256), np.uint32)
+    for start in range(0, len(bins), 256):
+        size = min(256, len(bins) - start)
         for tree in range(len(roots)):
-            leaves[start:stop, tree] = roots[tree]
-            moving = roots[tree] >= 0
-            while moving:  # a step for each auction in turn, so that their memory reads overlap
-                moving = False
-                for i in range(start, stop):
-                    node = leaves[i, tree]
-                    at = np.uint32(max(node, 0))
-                    found = bins[i, np.uint32(nodes[at, 0])]
-                    child = nodes[at, np.uint32(1 + ((sides[at, found >> 3] >> (found & 7)) & 1))]
-                    leaves[i, tree] = child if node >= 0 else node
-                    moving |= (node >= 0) & (child >= 0)
-    return ~leaves
+            for at in range(size):
+                moving[0, at], moving[1, at], leaves[start + at, tree] = start + at, roots[tree], ~roots[tree]
+            count = size if roots[tree] >= 0 else 0
+            while count:  # a step for each auction in turn, so that their memory reads overlap
+                left = np.uint64(0)
+                for at in range(count):
+                    i, node = moving[0, at], moving[1, at]
+                    found = bins[i, np.uint32(nodes[node, 0])]
+                    child = nodes[node, np.uint32(1 + ((sides[node, found >> 3] >> (found & 7)) & 1))]
+                    leaves[i, tree], moving[0, left], moving[1, left] = ~child, i, child
+                    left += np.uint64(child >= 0)
+                count = np.int64(left)
+    return leaves
 
 
 @kernel
@@ -151,8 +151,7 @@ def leaf_sums(leaves: Codes, values: Singles) -> Singles:
     total = np.zeros((len(leaves), values.shape[1]), np.float32)
     for i in range(len(leaves)):
         for leaf in leaves[i]:
-            for k in range(values.shape[1]):
-                total[i, k] += values[np.uint32(leaf), k]
+            add_row(total, i, values, leaf, 1.0)
     return total
 
 

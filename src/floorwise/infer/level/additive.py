@@ -8,7 +8,7 @@ model of the log-likelihood: ``slope`` and ``curvature``, with a row per auction
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Singles
 from floorwise.core.compiled import in_threads, kernel
+from floorwise.core.lanes import add_product, add_row
 
 FOLDS = 5
 _LEVELS_FOR_PRIOR = 300
@@ -43,10 +44,10 @@ class Part:
             self.shape = _neighbourly(targets, self.kinship)
         for _ in range(learn):
             used = slice(_LEVELS_FOR_PRIOR if self.basis is None and targets > 1 else None)
-            self._learn(*self._posterior(score[used], information[used])[1:])
-        return self._posterior(score, information)[0]
+            self._learn(*self._posterior(score[used], information[used], with_spread=True)[1:])
+        return self._posterior(score, information, with_spread=False)[0]
 
-    def _posterior(self, score: Floats, information: Floats) -> tuple[Floats, Floats, Floats]:
+    def _posterior(self, score: Floats, information: Floats, with_spread: bool) -> tuple[Floats, Floats, Floats]:
         """Return the table, and the effects' means and covariances. A free constant is fitted beside them."""
         targets = score.shape[1]
         prior = self.scale * self.shape
@@ -54,9 +55,12 @@ class Part:
         if self.basis is None:
             share = 1 / (1 + information * np.diag(prior))
             mean = (share * score).sum(axis=0) / ((share * information).sum(axis=0) + 1e-3)
-            total = precision + information[:, :, None] * np.eye(targets)
-            spread: Any = 1 / total if targets == 1 else np.linalg.inv(total)
-            effects = np.einsum("lij,lj->li", spread, score - information * mean)
+            total, known = precision + information[:, :, None] * np.eye(targets), score - information * mean
+            if with_spread or targets == 1:
+                spread: Any = 1 / total if targets == 1 else np.linalg.inv(total)
+                effects = np.einsum("lij,lj->li", spread, known)
+            else:
+                spread, effects = np.empty(0), np.linalg.solve(total, known[:, :, None])[:, :, 0]
             return effects + mean, effects, spread
         basis = np.column_stack([np.ones(len(self.basis)), self.basis])
         count = basis.shape[1]
@@ -65,9 +69,10 @@ class Part:
         normal[:, each, :, each] = (basis.T * information.T[:, None, :]) @ basis
         normal[0, :, 0, :] += 1e-3 * np.eye(targets)
         normal[free, :, free, :] += precision
-        inverse: Floats = np.linalg.inv(normal.reshape(count * targets, -1)).astype(np.float64)
-        effects = (inverse @ (basis.T @ score).ravel()).reshape(count, targets)
-        return basis @ effects, effects[1:], inverse.reshape(normal.shape)[free, :, free, :]
+        square, known = normal.reshape(count * targets, -1), (basis.T @ score).ravel()
+        effects = np.linalg.solve(square, known).reshape(count, targets)
+        spread = np.linalg.inv(square).reshape(normal.shape)[free, :, free, :] if with_spread else np.empty(0)
+        return basis @ effects, effects[1:], spread
 
     def _learn(self, effects: Floats, spread: Floats) -> None:
         """Update the prior: its size by MacKay's rule, which is quick near zero, and its shape by EM."""
@@ -115,27 +120,33 @@ class Additive:
 
     def sweep(self, slope: Singles, curvature: Singles, learn: int = 3) -> None:
         """Refit each term in turn, updating ``slope`` and ``fitted`` in place."""
-        _sweep(self.terms, self.tables, slope, curvature, self.fitted, learn)
+        changes = _sweep(self.terms, self.tables, slope, curvature, learn)
+        for term, change in zip(self.terms, changes, strict=True):
+            _add_by_code(self.fitted, term.codes, change)
 
-    def out_of_fold(self, slope: Singles, curvature: Singles, fold: Codes) -> Singles:
-        """Return each auction's prediction from a refit without its fold."""
+    def out_of_fold(self, slope: Singles, curvature: Singles, fold: Codes, passes: int = 2) -> Singles:
+        """Return each auction's prediction from a refit without its fold, in that many ``passes`` over the terms."""
         result = np.empty_like(self.fitted)
 
         def refit(index: int) -> None:
-            held = fold == index
-            tables, fitted = [list(parts) for parts in self.tables], self.fitted.copy()
-            kept_slope, kept_curvature = slope * ~held[:, None], curvature * ~held[:, None]
-            for _ in range(2):
-                _sweep(self.terms, tables, kept_slope, kept_curvature, fitted, 0)
-            result[held] = fitted[held]
+            held, kept = np.flatnonzero(fold == index), np.flatnonzero(fold != index)
+            tables, fitted = [list(parts) for parts in self.tables], self.fitted.take(held, axis=0)
+            terms = [replace(term, codes=term.codes.take(kept)) for term in self.terms]
+            kept_slope, kept_curvature = slope.take(kept, axis=0), curvature.take(kept, axis=0)
+            sweeps = [_sweep(terms, tables, kept_slope, kept_curvature, 0) for _ in range(passes)]
+            for term, *changes in zip(self.terms, *sweeps, strict=True):
+                _add_by_code(fitted, term.codes.take(held), np.sum(changes, axis=0))
+            result[held] = fitted
 
         in_threads(refit, range(FOLDS))
         return result
 
 
 def _sweep(
-    terms: list[Term], tables: list[list[Floats]], slope: Singles, curvature: Singles, fitted: Singles, learn: int
-) -> None:
+    terms: list[Term], tables: list[list[Floats]], slope: Singles, curvature: Singles, learn: int
+) -> list[Singles]:
+    """Refit the tables and update ``slope``, in place. Return how each term's table changed."""
+    changes = []
     for term, own in zip(terms, tables, strict=True):
         score, information = totals_by_code(term.codes, term.size, slope, curvature)
         change = np.zeros_like(score)
@@ -143,26 +154,28 @@ def _sweep(
             table = part.solve(score + information * (own[index] - change), information, learn)
             change += table - own[index]
             own[index] = table
-        _apply(term.codes, change.astype(np.float32), slope, curvature, fitted)
+        changes.append(change.astype(np.float32))
+        _add_weighted(slope, curvature, term.codes, -changes[-1])
+    return changes
 
 
 @kernel
 def totals_by_code(codes: Codes, size: int, slope: Singles, curvature: Singles) -> tuple[Floats, Floats]:
     """Add up both arrays' rows by code."""
-    targets = slope.shape[1]
-    score, information = np.zeros((size, targets)), np.zeros((size, targets))
+    score, information = np.zeros((size, slope.shape[1])), np.zeros((size, slope.shape[1]))
     for i in range(len(codes)):
-        code = np.uint32(codes[i])
-        for k in range(targets):
-            score[code, k] += slope[i, k]
-            information[code, k] += curvature[i, k]
+        add_row(score, codes[i], slope, i, 1.0)
+        add_row(information, codes[i], curvature, i, 1.0)
     return score, information
 
 
 @kernel
-def _apply(codes: Codes, change: Singles, slope: Singles, curvature: Singles, fitted: Singles) -> None:
+def _add_weighted(total: Singles, weight: Singles, codes: Codes, table: Singles) -> None:
     for i in range(len(codes)):
-        code = np.uint32(codes[i])
-        for k in range(slope.shape[1]):
-            slope[i, k] -= curvature[i, k] * change[code, k]
-            fitted[i, k] += change[code, k]
+        add_product(total, i, weight, i, table, codes[i])
+
+
+@kernel
+def _add_by_code(total: Singles, codes: Codes, table: Singles) -> None:
+    for i in range(len(codes)):
+        add_row(total, i, table, codes[i], 1.0)

@@ -20,6 +20,7 @@ from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Ints, Singles
 from floorwise.core.columns import Table
 from floorwise.core.compiled import chunks, in_threads, kernel
+from floorwise.core.lanes import add_row
 from floorwise.infer.level.additive import Additive, Part, Term
 from floorwise.infer.level.inputs import Input
 from floorwise.learn.forest.crosses import coarse_of, cross_term, telling_pairs
@@ -175,7 +176,7 @@ def _additive(
     return (
         np.vstack(tables[:plain]),
         dict(zip(pairs, tables[plain:], strict=True)),
-        model.out_of_fold(slope, curvature, fold),
+        model.out_of_fold(slope, curvature, fold, passes=1),
     )
 
 
@@ -185,21 +186,33 @@ def _arrivals(
 ) -> tuple[Singles, Singles, Floats]:
     """Return the slope and curvature of the Poisson log-likelihood in each log factor, and the bids expected in each
     cell. An auction is watched from ``start`` up, which is a cell and a fraction of it."""
-    slope, curvature, expected = np.zeros_like(factors), np.zeros_like(factors), np.zeros(len(rates))
+    cell_count, knots = len(rates), factors.shape[1]
+    # What a factor of 1 at each knot adds to the bids expected in each cell, and from that cell up.
+    inside, onwards = np.zeros((cell_count, knots)), np.zeros((cell_count + 1, knots))
+    for cell in range(cell_count - 1, -1, -1):
+        inside[cell, knot[cell]] = rates[cell] * (1 - share[cell])
+        inside[cell, knot[cell] + 1] = rates[cell] * share[cell]
+        for k in range(knots):
+            onwards[cell, k] = onwards[cell + 1, k] + inside[cell, k]
+    slope, curvature = np.zeros_like(factors), np.empty_like(factors)
+    joining, missed = np.zeros((cell_count, knots)), np.zeros((cell_count, knots))
     for i in range(len(factors)):
-        for cell in range(int(start[i]), len(rates)):
-            k, exposed = knot[cell], weight[i] * rates[cell] * min(cell + 1 - start[i], 1.0)
-            low, high = exposed * (1 - share[cell]) * factors[i, k], exposed * share[cell] * factors[i, k + 1]
-            curvature[i, k] += low
-            curvature[i, k + 1] += high
-            expected[cell] += low + high
+        first = int(start[i])
+        add_row(joining, first, factors, i, weight[i])
+        add_row(missed, first, factors, i, weight[i] * (start[i] - first))
         for cell in cells[i]:
             if cell >= 0:
                 k = knot[cell]
                 low, high = (1 - share[cell]) * factors[i, k], share[cell] * factors[i, k + 1]
                 slope[i, k] += weight[i] * low / (low + high)
                 slope[i, k + 1] += weight[i] * high / (low + high)
-        for k in range(factors.shape[1]):
-            slope[i, k] -= curvature[i, k]
-            curvature[i, k] = max(curvature[i, k], 0.2 * abs(slope[i, k]))
+        for k in range(knots):
+            exposed = weight[i] * factors[i, k] * (onwards[first, k] - (start[i] - first) * inside[first, k])
+            slope[i, k] -= exposed
+            curvature[i, k] = max(exposed, 0.2 * abs(slope[i, k]))
+    expected, watching = np.zeros(cell_count), np.zeros(knots)
+    for cell in range(cell_count):
+        for k in range(knots):
+            watching[k] += joining[cell, k]
+            expected[cell] += inside[cell, k] * (watching[k] - missed[cell, k])
     return slope, curvature, expected

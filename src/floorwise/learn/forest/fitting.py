@@ -21,11 +21,13 @@ from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refil
 from floorwise.learn.forest.demand import campaign_prices, fit_demand, without_prices
 from floorwise.learn.forest.prices import Grid, find_anchor, flattened, price_lists
 from floorwise.learn.scaling import HeldOut, highest_that_sells, wanted_sell_rate
+from floorwise.policies.demand import DemandModel
 from floorwise.policies.forest import Curves, ForestModel, bases_of
 from floorwise.policies.forest_kernels import to_bins
 from floorwise.policies.limits import Limits
 from floorwise.policies.trees import Trees
 
+_MOST_KEPT = 300_000
 _SAMPLE = 34  # the purpose of the random draw
 
 
@@ -82,8 +84,7 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
     codings, bin_of = [each.coding for each in inputs], [each.bin_of for each in inputs]
     del inputs, loose
 
-    def guessed(rows: Rows) -> Singles:
-        return demand.curves(np.ascontiguousarray(logits[rows]), np.ascontiguousarray(bases[rows]), *flattened(lists))
+    guessed = _guesses(demand, logits, bases, lists)
 
     def guides(rows: slice) -> Singles:
         return demand.guides(logits[rows], bases[rows], guessed(rows))
@@ -121,6 +122,22 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
         model = model.model_copy(update={"forest": _from_every_auction(model, grown, grid, bins, level, auctions)})
     fit = ForestFit(model, bins, bases, logits, fold, grown.unseen)
     return replace(fit, model=_meet_sell_rate(fit, auctions, limits)) if limits.min_sell_rate else fit
+
+
+def _guesses(
+    demand: DemandModel, logits: Singles, bases: Floats, lists: dict[int, Floats]
+) -> Callable[[Rows], Singles]:
+    """Return what gives some auctions' curves by the demand model. They are asked for three times, so those of a
+    modest log are kept."""
+
+    def guess(rows: Rows) -> Singles:
+        return demand.curves(np.ascontiguousarray(logits[rows]), np.ascontiguousarray(bases[rows]), *flattened(lists))
+
+    if len(logits) > _MOST_KEPT:
+        return guess
+    kept = np.empty((len(logits), guess(slice(1)).shape[1]), np.float32)
+    in_threads(lambda rows: np.copyto(kept[rows], guess(rows)), chunks(len(logits), 16_384))
+    return kept.__getitem__
 
 
 def _trust(grid: Grid, guessed: Callable[[Rows], Singles], directions: Floats) -> float:

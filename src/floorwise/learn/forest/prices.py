@@ -12,6 +12,7 @@ from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Ints, Singles
 from floorwise.core.compiled import chunks, in_order, in_threads, kernel
+from floorwise.core.lanes import add_row
 from floorwise.learn.scaling import SHADE, steady_scale
 
 _MULTIPLES = 44
@@ -268,6 +269,4 @@ def _project_knots(
 def _take_off(group: Codes, weight: Singles, curves: Singles, sums: Floats) -> None:
     for i in range(len(group)):
         if group[i] >= 0:
-            own, into, w = curves[i], sums[group[i]], weight[i]
-            for k in range(len(own)):
-                into[k] -= w * own[k]
+            add_row(sums, group[i], curves, i, -weight[i])

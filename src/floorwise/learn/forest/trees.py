@@ -6,6 +6,7 @@ import numpy as np
 
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.compiled import kernel
+from floorwise.core.lanes import add_row
 from floorwise.policies.trees import Tree
 
 #: A histogram cell holds a weight and seven weighted targets: one vector register.
@@ -36,28 +37,31 @@ def grow_tree(bins: Bytes, targets: Singles, rows: Codes, min_leaf: int, tried: 
 @kernel
 def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_leaf: int) -> tuple[int, int]:
     """Return the column, and the last bin to go left, that lower the squared error most; or (-1, -1)."""
-    sums, counts = np.zeros((len(columns), BINS, LANES), np.float32), np.zeros((len(columns), BINS), np.int32)
+    cells, counts = np.zeros((len(columns) * BINS, LANES), np.float32), np.zeros(len(columns) * BINS, np.int32)
     for row in rows:
         i = np.uint32(row)
         for j in range(len(columns)):
-            found = np.uint32(min(bins[i, np.uint32(columns[j])], BINS - 1))
-            counts[j, found] += 1
-            for lane in range(LANES):
-                sums[j, found, lane] += targets[i, lane]
+            cell = np.uint32(j * BINS + min(bins[i, np.uint32(columns[j])], BINS - 1))
+            counts[cell] += 1
+            add_row(cells, cell, targets, i, 1.0)
     total, left, whole = np.zeros(LANES), np.empty(LANES), 0.0
     for lane in range(LANES):
         for each in range(BINS):
-            total[lane] += sums[0, each, lane]
+            total[lane] += cells[each, lane]
         whole += total[lane] * total[lane] * (lane > 0)
     best, best_column, best_bin = whole / total[0] * (1 + 1e-6) + 1e-12, -1, -1
     for j in range(len(columns)):
         left[:] = 0.0
         count = 0
         for last in range(BINS - 1):
-            count += counts[j, last]
+            count += counts[j * BINS + last]
             for lane in range(LANES):
-                left[lane] += sums[j, last, lane]
-            if counts[j, last] and min_leaf <= count <= len(rows) - min_leaf and 1e-4 < left[0] / total[0] < 1 - 1e-4:
+                left[lane] += cells[j * BINS + last, lane]
+            if (
+                counts[j * BINS + last]
+                and min_leaf <= count <= len(rows) - min_leaf
+                and 1e-4 < left[0] / total[0] < 1 - 1e-4
+            ):
                 ours = theirs = 0.0
                 for lane in range(1, LANES):
                     ours += left[lane] ** 2
