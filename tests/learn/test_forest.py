@@ -103,7 +103,7 @@ def test_additive_model_learns_the_spread_of_effects_and_does_not_leak():
         model.sweep(slope, curvature)
     assert model.terms[0].parts[0].scale == pytest.approx(0.25, rel=0.25)
     assert model.terms[1].parts[0].scale < 0.02
-    held_out = model.out_of_fold(slope, curvature, (np.arange(3000) % 5).astype(np.int32))[:, 0]
+    held_out = model.out_of_fold(slope, curvature, (np.arange(3000) % 5).astype(np.int32)).fitted[:, 0]
     assert np.corrcoef(model.fitted[:, 0] - effect[real], noise)[0, 1] > 0.2
     assert abs(np.corrcoef(held_out - effect[real], noise)[0, 1]) < 0.06
 
@@ -199,3 +199,19 @@ def test_a_campaign_that_targets_pairs_of_values_is_found(rng):
     ]
     floors = fw.ForestReserve().fit(x.astype(str), bids).predict(x.astype(str))
     assert floors[wanted] == pytest.approx(4, rel=1e-4) and floors[~wanted].max() < 1.2
+
+
+def test_an_interaction_is_learned_for_the_rare_levels_of_a_large_category():
+    rng = np.random.default_rng(0)
+    effect = rng.normal(0, 0.5, 1500)
+
+    def auctions(count):
+        site, device, news = rng.integers(0, 1500, count), rng.integers(0, 2, count), rng.normal(size=count)
+        level = np.exp(effect[site] * (0.4 + 1.2 * device) + news)
+        x = pd.DataFrame(
+            {"site": [f"s{each}" for each in site], "device": np.array(["tv", "phone"])[device], "n": news}
+        )
+        return x, np.column_stack([level * rng.lognormal(0, 0.05, count), np.zeros(count)])
+
+    model, (x, bids) = fw.ForestReserve().fit(*auctions(30_000)), auctions(5000)
+    assert fw.revenue(model.predict(x), *bids.T).sum() > 0.83 * bids.sum()  # 0.80 without the effects

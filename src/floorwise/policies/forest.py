@@ -70,7 +70,8 @@ class ForestModel(Record):
     unit : float
         The price that counts as 1 inside the model.
     bin_of, level_of, band_row : arrays with an entry for each slot of each input, and a last one for all rows
-        Its bin for the trees, its term in the log level, and its row of ``band_logits``.
+        Its bin for the trees; its terms in the log level and in any further scores that the booster splits on; and its
+        row of ``band_logits``.
     demand : DemandModel or None
         What the logits mean. Files of version 1 have none: their logits are those of the bands between the ``cuts``.
     anchor : str or None
@@ -118,19 +119,21 @@ class ForestModel(Record):
             require(
                 all(0 <= at < len(self.inputs) for pair in self.demand.pairs for at in pair), "a pair names no input"
             )
+        scores = self.level_of.shape[-1] if self.level_of.ndim == 2 else 0
+        require(0 < scores <= guides, "level_of has the wrong shape")
         shapes = (self.bin_of.shape, self.band_row.shape, self.level_of.shape, self.base_of.shape)
-        require(shapes == ((slots,), (slots + cells,), (slots, 1), (prices,)), "the tables have the wrong shapes")
+        require(shapes == ((slots,), (slots + cells,), (slots, scores), (prices,)), "the tables have the wrong shapes")
         require(
             self.band_logits.ndim == 2 and self.band_logits.shape[1] == bands > 0, "band_logits has the wrong shape"
         )
         require(((self.band_row >= 0) & (self.band_row < len(self.band_logits))).all(), "band_row is out of range")
         require(np.isfinite(self.level_of).all() and np.isfinite(self.band_logits).all(), "a table is not finite")
-        for edges, rows in ((self.level_edges, 1), (self.edges, guides)):
+        for edges, rows in ((self.level_edges, scores), (self.edges, guides)):
             require(edges.ndim == 2 and len(edges) == rows and edges.shape[1] < 256, "edges has the wrong shape")
         ordered = prices and self.base_of[0] == 0 and (np.diff(self.base_of) >= 0).all() and self.base_of[-1] <= 2
         require(ordered and (self.multiples >= 0).all(), "the prices are not valid")
         require((np.diff(self.multiples[self.base_of == 0]) > 0).all(), "the multiples must rise")
-        self.booster.check(len(self.inputs) + 1, 1)
+        self.booster.check(len(self.inputs) + scores, 1)
         self.forest.check(len(self.inputs) + len(self.edges), 2 * prices + 1)
         return self
 

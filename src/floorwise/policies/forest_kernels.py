@@ -141,7 +141,7 @@ def leaves_of(bins: Bytes, roots: Codes, nodes: Codes, sides: Bytes) -> Codes:
                     child = nodes[node, np.uint32(1 + ((sides[node, found >> 3] >> (found & 7)) & 1))]
                     leaves[i, tree], moving[0, left], moving[1, left] = ~child, i, child
                     left += np.uint64(child >= 0)
-                count = np.int64(left)
+                count = int(np.int64(left))
     return leaves
 
 

@@ -33,12 +33,13 @@ def forest_floors(model: ForestModel, columns: Columns, unsold: Value | float, l
     first, *rest = [*parts, rows.to(INT) + model.offsets[-1]]
     slots = first.beside(*rest).then("Gather", np.argsort(made), axis=1)
 
-    additive, demand = slots.pick(model.level_of).added_in_order(), model.demand
+    scores, demand = slots.pick(model.level_of).added_in_order(), model.demand
     cells = slots.beside(_crossed(demand, slots)) if demand and demand.pairs else slots
     logits = cells.pick(model.band_logits[model.band_row]).added_in_order().to(DOUBLE)
     bins, raw = slots.columns(0, len(model.inputs)).pick(model.bin_of.astype(np.float32)), len(model.inputs)
+    additive = scores.columns(0, 1) if len(model.level_edges) > 1 else scores
     if len(model.booster.roots):
-        additive = additive + _walked(model.booster, bins.beside(additive), raw, model.level_edges, summed=True)
+        additive = additive + _walked(model.booster, bins.beside(scores), raw, model.level_edges, summed=True)
     log_level = additive.to(DOUBLE).then("Clip", -40.0, 40.0)
     anchor = level = log_level.then("Exp")
     if model.anchor is not None:

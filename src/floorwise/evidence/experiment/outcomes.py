@@ -116,7 +116,9 @@ def expected_revenue(log: AuctionLog, revenue: Floats, arm: Ints | None = None) 
         noise = max(((target - mean) ** 2).sum() / mean.sum(), 1e-3)
         slope, curvature = (target - mean) / noise, (mean + target) / (2 * noise)  # this curvature never overshoots
         model.sweep(slope, curvature)
-    guess = np.exp(np.clip(model.out_of_fold(slope, curvature, fold_of(auctions))[:, 0], -10, 10), dtype=np.float64)
+    guess = np.exp(
+        np.clip(model.out_of_fold(slope, curvature, fold_of(auctions)).fitted[:, 0], -10, 10), dtype=np.float64
+    )
     return guess * max(np.cov(guess, revenue)[0, 1] / guess.var(), 0.0) if guess.std() > 1e-3 else np.zeros(len(log))
 
 

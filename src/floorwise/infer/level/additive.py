@@ -9,7 +9,7 @@ model of the log-likelihood: ``slope`` and ``curvature``, with a row per auction
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -101,6 +101,13 @@ class Term:
     parts: list[Part]
 
 
+class OutOfFold(NamedTuple):
+    """Each auction's prediction from a refit without its fold; and each term's tables from those refits, by fold."""
+
+    fitted: Singles
+    tables: list[Floats]
+
+
 class Additive:
     """The fit so far. ``tables[term][part]`` has a row per code and a column per target."""
 
@@ -124,11 +131,11 @@ class Additive:
         for term, change in zip(self.terms, changes, strict=True):
             _add_by_code(self.fitted, term.codes, change)
 
-    def out_of_fold(self, slope: Singles, curvature: Singles, fold: Codes, passes: int = 2) -> Singles:
-        """Return each auction's prediction from a refit without its fold, in that many ``passes`` over the terms."""
+    def out_of_fold(self, slope: Singles, curvature: Singles, fold: Codes, passes: int = 2) -> OutOfFold:
+        """Refit without each fold in turn, in that many ``passes`` over the terms."""
         result = np.empty_like(self.fitted)
 
-        def refit(index: int) -> None:
+        def refit(index: int) -> list[Floats]:
             held, kept = np.flatnonzero(fold == index), np.flatnonzero(fold != index)
             tables, fitted = [list(parts) for parts in self.tables], self.fitted.take(held, axis=0)
             terms = [replace(term, codes=term.codes.take(kept)) for term in self.terms]
@@ -137,9 +144,9 @@ class Additive:
             for term, *changes in zip(self.terms, *sweeps, strict=True):
                 _add_by_code(fitted, term.codes.take(held), np.sum(changes, axis=0))
             result[held] = fitted
+            return [np.sum(parts, axis=0) for parts in tables]
 
-        in_threads(refit, range(FOLDS))
-        return result
+        return OutOfFold(result, [np.array(each) for each in zip(*in_threads(refit, range(FOLDS)), strict=True)])
 
 
 def _sweep(

@@ -20,7 +20,7 @@ _HALVES = 32  # the purpose of the random draw
 
 
 class BoostedLevel(NamedTuple):
-    """The trees, the bins that they split on (the inputs', then the additive level's), and the out-of-fold level."""
+    """The trees, the bins that they split on (the inputs', then the additive scores'), and the out-of-fold level."""
 
     trees: Trees
     level_edges: Singles
@@ -30,11 +30,11 @@ class BoostedLevel(NamedTuple):
 
 def boost_level(auctions: TrainingSet, inputs: list[Input], additive: Level) -> BoostedLevel:
     """Finish the price level."""
-    edges = quantile_edges(additive.held_out[:, None])
-    bins = np.empty((len(auctions), len(inputs) + 1), np.uint8)
+    edges = quantile_edges(additive.scores)
+    bins = np.empty((len(auctions), len(inputs) + len(edges)), np.uint8)
     for index, each in enumerate(inputs):
         bins[:, index] = each.bin_of[each.slots]
-    to_bins(additive.held_out[:, None].copy(), edges, bins, len(inputs))
+    to_bins(additive.scores, edges, bins, len(inputs))
     categories = [index for index, each in enumerate(inputs) if each.is_category]
     trees, boosted = _fit_halves(bins, categories, additive.residual, additive.weight, auctions.draw(_HALVES))
     return BoostedLevel(trees, edges, bins, level_from(additive.held_out + boosted))

@@ -14,6 +14,7 @@ from floorwise.infer.level.inputs import Input
 
 _PERIODS = (2, 4, 8)  # moves at several time scales add up to something like a random walk
 _TREND_STEPS = 64
+_MANY_LEVELS, _MOST_EFFECTS = 16, 4
 
 
 @dataclass(frozen=True)
@@ -22,18 +23,25 @@ class Level:
 
     Attributes
     ----------
-    tables : list of arrays
-        One for each input, and a last one of a single entry. They describe the days just after the log.
-    held_out : array of shape (n,)
-        Each auction's out-of-fold log level, at its own time.
+    scores_of : array of shape (slots, 1 + k)
+        What each slot of each input, and a last slot for all auctions, adds to the scores. The first score is the log
+        level in the days just after the log. The others are the effects of k large categories, each on its own, by
+        which trees can tell dear levels from cheap ones without having seen much of either.
+    scores : array of shape (n, 1 + k)
+        Each auction's scores out of fold, and at its own time.
     residual, weight : arrays of shape (n,)
         What that leaves unexplained, with outliers cut short; and 0 weight where nobody bid.
     """
 
-    tables: list[Floats]
-    held_out: Singles
+    scores_of: Singles
+    scores: Singles
     residual: Floats
     weight: Floats
+
+    @property
+    def held_out(self) -> Singles:
+        """Each auction's out-of-fold log level."""
+        return self.scores[:, 0]
 
 
 def fit_level(auctions: TrainingSet, inputs: list[Input], fold: Codes) -> Level:
@@ -59,7 +67,7 @@ def fit_level(auctions: TrainingSet, inputs: list[Input], fold: Codes) -> Level:
     for _ in range(4):
         slope, curvature, _ = quadratic(target, weight)
         model.sweep(slope, curvature)
-    held_out = model.out_of_fold(slope, curvature, fold)[:, 0]
+    held_out, by_fold = model.out_of_fold(slope, curvature, fold)
 
     tables = [model.table(index)[:, 0] for index in range(len(model.terms))]
     own = [*tables[1 : len(inputs) + 1], tables[0]]
@@ -70,9 +78,28 @@ def fit_level(auctions: TrainingSet, inputs: list[Input], fold: Codes) -> Level:
         paths[index] = paths.get(index, 0) + np.repeat(moves, steps // len(moves), axis=0)
     for index, path in paths.items():
         own[index] = own[index] + _ahead(path)
-    residual = target - held_out
+    scores_of, scores = [np.concatenate(own)], [held_out[:, 0].astype(np.float64)]
+    for index in _large_categories(inputs, tables[1:]):
+        table, refits, slots = tables[index + 1], by_fold[index + 1][:, :, 0], inputs[index].slots
+        scores_of.append(np.concatenate([table if at == index else 0 * each for at, each in enumerate(own)]))
+        # A refit may move a constant from one term to another.
+        scores.append(
+            (refits - np.average(refits - table, 1, np.bincount(slots, minlength=len(table)))[:, None])[fold, slots]
+        )
+    residual = target - scores[0]
     limit = _reach(residual[bid])
-    return Level(own, held_out, np.clip(residual, -limit, limit), weight)
+    return Level(
+        np.stack(scores_of, axis=1, dtype=np.float32),
+        np.stack(scores, axis=1, dtype=np.float32),
+        np.clip(residual, -limit, limit),
+        weight,
+    )
+
+
+def _large_categories(inputs: list[Input], tables: list[Floats]) -> list[int]:
+    """Return those of the categories with many levels that move the price most."""
+    large = [index for index, each in enumerate(inputs) if each.is_category and each.coding.size > _MANY_LEVELS]
+    return sorted(large, key=lambda index: -tables[index][inputs[index].slots].std())[:_MOST_EFFECTS]
 
 
 def _ahead(path: Floats) -> Floats:

@@ -176,7 +176,7 @@ def _additive(
     return (
         np.vstack(tables[:plain]),
         dict(zip(pairs, tables[plain:], strict=True)),
-        model.out_of_fold(slope, curvature, fold, passes=1),
+        model.out_of_fold(slope, curvature, fold, passes=1).fitted,
     )
 
 

@@ -71,7 +71,7 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
     loose = without_prices(scaled, fixed)
     additive = fit_level(loose, inputs, fold)
     booster, level_edges, bins, level = boost_level(loose, inputs, additive)
-    level_of = np.concatenate(additive.tables)[:, None].astype(np.float32)
+    level_of = additive.scores_of
     del additive
 
     step("Fitting the chance of a bid at each price")
