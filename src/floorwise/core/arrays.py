@@ -24,9 +24,11 @@ def mix(keys: Keys, salt: Keys | int = 0) -> Keys:
     if isinstance(salt, int):
         salt = np.array([salt % 2**64], dtype=np.uint64)
     z = keys + (salt + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        z ^= z >> np.uint64(shift)
+        z *= np.uint64(factor)
+    z ^= z >> np.uint64(31)
+    return z
 
 
 def uniform(keys: Keys, seed: int) -> Floats:

@@ -127,12 +127,14 @@ def _joined(hashes: list[Keys], length: int, needs_all: bool) -> Keys:
 @kernel
 def by_part(ids: Keys, parts: int) -> tuple[Codes, Ints]:
     """Return the rows part by part, and where each starts. A part is a range of ids, so auctions keep their order."""
-    part = ((ids >> np.uint64(32)) * np.uint64(parts)) >> np.uint64(32)
-    starts, order = np.zeros(parts + 2, np.int64), np.empty(len(ids), np.int32)
-    for each in part:
-        starts[np.int64(each) + 2] += 1
-    starts = np.cumsum(starts)
+    part, order = np.empty(len(ids), np.uint32), np.empty(len(ids), np.int32)
+    starts = np.zeros(parts + 2, np.int64)
     for row in range(len(ids)):
-        order[starts[np.int64(part[row]) + 1]] = row
-        starts[np.int64(part[row]) + 1] += 1
+        part[row] = ((ids[row] >> np.uint64(32)) * np.uint64(parts)) >> np.uint64(32)
+        starts[part[row] + 2] += 1
+    for index in range(2, len(starts)):
+        starts[index] += starts[index - 1]
+    for row in range(len(ids)):
+        order[starts[part[row] + 1]] = row
+        starts[part[row] + 1] += 1
     return order, starts[:-1]

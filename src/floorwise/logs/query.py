@@ -213,7 +213,9 @@ def filler_rows(raw: RawTable, rowid: str = "rowid", ids: Sequence[Field] = ()) 
             else []
         )
         gaps += [f"{rowid} = {each}" for (each,) in alone]
-    return blank, header, f"CASE WHEN {' OR '.join(gaps)} THEN {is_total} ELSE false END"
+    start = f"ascii({words[0].sql})"  # most rows start with an id, and no word for a total starts with 0-9 or a-f
+    is_id = f"{start} BETWEEN 48 AND 70 OR {start} BETWEEN 97 AND 102"
+    return blank, header, f"CASE WHEN {is_id} THEN false WHEN {' OR '.join(gaps)} THEN {is_total} ELSE false END"
 
 
 def _is_rounded(column: Field) -> str:

@@ -88,7 +88,7 @@ def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Rela
         raise InputError("bad-file", f"{path} is a JSON document, but no log that floorwise knows. {remedy}")
     if re.match(r"\s*(\[\s*)?\{", opening):
         found = _json(db, text, str(path), opening.lstrip().startswith("["))
-    elif re.search(r'^\{".*\}$', opening, re.MULTILINE):
+    elif '{"' in opening and re.search(r'^\{".*\}$', opening, re.MULTILINE):
         raise InputError("bad-file", f"{path} has other text above its JSON lines. Remove it, from line 1.")
     else:
         check_last_line(text, str(path), caps.CSV_LINE_BYTES)

@@ -17,7 +17,7 @@ _SERVER_ENTRY = re.compile(r'^[^{\n]*\{.*"type": ?"/(openrtb2/\w+|cookie_sync|se
 
 def detect(path: Path, name: str, opening: str) -> str:
     """Return the format of a UTF-8 file that starts with ``opening``: ``table``, unless it is certainly another."""
-    if _SERVER_ENTRY.search(opening):
+    if '"type":' in opening and _SERVER_ENTRY.search(opening):
         return "prebid-server"
     for _, entry in islice(entries(path, name), 200) if re.match(r"\s*(\[\s*)?\{", opening) else ():
         if prebid_js.event_of(entry) or dig(entry, "eventType") == "auctionInit":
