@@ -35,8 +35,25 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs"
 TEXTS = {name: path.read_text(encoding="utf-8") for name, path in PAGES.items()}
 
 
-def wording(text):
-    return re.findall(r"[A-Za-z]+", re.sub(r"candidate-\w+", "", text))
+NUMBER = r"[+-]?\d[\d,]*(?:\.\d+)?"
+
+
+def says_the_same(printed, shown):
+    """Compare words exactly, and numbers with their signs. Another processor may move a number's last digit."""
+    ours, theirs = (re.findall(rf"{NUMBER}|[A-Za-z]+", re.sub(r"candidate-\S+", "", text)) for text in (printed, shown))
+
+    def is_close(one, other):
+        if not (re.fullmatch(NUMBER, one) and re.fullmatch(NUMBER, other) and "." in other):
+            return one == other
+        last_digit = 10.0 ** -len(other.partition(".")[2])
+        return abs(float(one.replace(",", "")) - float(other.replace(",", ""))) <= 1.5 * last_digit
+
+    return len(ours) == len(theirs) and all(map(is_close, ours, theirs))
+
+
+def test_a_figure_that_moved_is_noticed():
+    assert says_the_same("Lift: +81.4%", "Lift:  +81.3%")
+    assert not any(says_the_same(f"Lift: {lift}", "Lift: +81.3%") for lift in ("-8.3%", "-81.3%", "+82.3%", ""))
 
 
 @pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if re.search("```(sh|python)", text)])
@@ -54,14 +71,14 @@ def test_what_a_page_shows_runs(cli, page, request):
             subprocess.run([sys.executable, "-c", block], check=True, env=os.environ | local)
         elif language == "python":
             exec(block, {})
-        elif language == "text":  # the start of what the last command printed; figures may differ between machines
+        elif language == "text":  # the start of what the last command printed
             printed = "".join(f"{line.rstrip()}\n" for line in done.out.splitlines()[: block.count("\n")])
             if request.config.getoption("--update-golden"):
                 PAGES[page].write_text(
                     PAGES[page].read_text("utf-8").replace(f"```text\n{block}```", f"```text\n{printed}```", 1), "utf-8"
                 )
             else:
-                assert wording(printed) == wording(block)
+                assert says_the_same(printed, block), printed
         elif language == "sh":
             for program, *arguments in map(shlex.split, block.replace("\\\n", "").splitlines()):
                 if program == "floorwise":

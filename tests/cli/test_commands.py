@@ -106,9 +106,14 @@ def test_help_and_loading_stay_light():
 
 
 @pytest.mark.parametrize(
-    ("kind", "verdict"), [("position", "adopt"), ("ascending", "experiment"), ("procurement", "adopt")]
+    ("kind", "verdicts"),
+    [
+        ("position", {"listings": (True, "adopt")}),
+        ("ascending", {"lots": (True, "experiment")}),
+        ("procurement", {"tsuchiura": (False, "keep"), "tenders": (True, "adopt")}),
+    ],
 )
-def test_the_demo_of_each_kind(cli, kind, verdict):
-    *runs, report = cli(f"demo {kind} --json").json.values()
-    assert runs[-1]["fit"]["verdict"] == verdict and Path(report).is_file()
-    assert all(each["fit"]["verdict"] != "adopt" for each in runs if not each["simulated"])
+def test_the_demo_of_each_kind(cli, kind, verdicts):
+    runs = cli(f"demo {kind} --json").json
+    assert Path(runs.pop("report")).is_file()
+    assert {name: (run["simulated"], run["fit"]["verdict"]) for name, run in runs.items()} == verdicts

@@ -12,9 +12,10 @@ from floorwise.core.errors import InputError
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """Return ``values`` as float64, or say that ``name`` holds something else."""
     try:
-        if np.iscomplexobj(values):
+        array = np.asarray(values)
+        if np.iscomplexobj(array):
             raise TypeError("Complex data not supported")
-        return np.asarray(values, dtype=np.float64)
+        return array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError("bad-bids", f"{name} must hold numbers: {error}") from None
 

@@ -96,12 +96,12 @@ class ReserveEstimator(BaseEstimator):
 
     def predict(self, X: Any) -> Floats:
         """Return a floor for each row of X."""
-        check_is_fitted(self)
+        self._check_width(X)
         return self.policy_.predict(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return mean revenue per auction, counting an unsold item at its worth."""
-        check_is_fitted(self)
+        self._check_width(X)
         table = Table(len(y)) if X is None else as_table(X, positions=self.policy_.positions)
         top, second = split_bids(y, len(table))
         weight = None if sample_weight is None else checked_weights(sample_weight, len(top))
@@ -116,6 +116,18 @@ class ReserveEstimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
         tags.input_tags.sparse = True
         return tags
+
+    def _check_width(self, X: Any) -> None:
+        """Refuse an array that is not as wide as the one that was fitted. Dataframes are matched by name."""
+        check_is_fitted(self)
+        has_names = any(isinstance(name, str) for name in getattr(X, "columns", ()))
+        shape = getattr(X, "shape", ())
+        if not has_names and len(shape) == 2 and self.n_features_in_ and shape[1] != self.n_features_in_:
+            raise InputError(
+                "bad-feature",
+                f"X has {shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} features "
+                "as input.",
+            )
 
     def _limits(self) -> Limits:
         """Return the seller's limits, checked."""
