@@ -14,23 +14,23 @@ import floorwise as fw
 from benchmarks.other_markets import OTHERS
 from benchmarks.random_markets import TUNING, random_market
 from benchmarks.trials import Week, features_of
-from floorwise.learn.forest import fitting
-from floorwise.simulate.sample import draw
+from floorwise.apps.simulate.sample import draw
+from floorwise.learn.forest import stages
 
 
-def _no_trees(*arguments, grow=fitting.grow_forest):
+def _no_trees(*arguments, grow=stages.grow_forest):
     grown = grow(*arguments)
     return grown._replace(forest=grown.forest.model_copy(update={"values": 0 * grown.forest.values}))
 
 
 PARTS = {
-    "nothing": ("learn.forest.fitting.fit_level", fitting.fit_level),
-    "campaigns' fixed prices": ("learn.forest.fitting.campaign_prices", lambda _: np.empty(0)),
-    "the demand model's curves": ("learn.forest.fitting._trust", lambda *_: 0.0),
+    "nothing": ("learn.forest.stages.fit_level", stages.fit_level),
+    "campaigns' fixed prices": ("learn.forest.stages.campaign_prices", lambda _: np.empty(0)),
+    "the demand model's curves": ("learn.forest.stages._trust", lambda *_: 0.0),
     "pairs of features": ("learn.forest.demand.telling_pairs", lambda *_: []),
-    "the trees": ("learn.forest.fitting.grow_forest", _no_trees),
-    "the level's booster": ("infer.level.booster._boost", lambda *_: []),
-    "drift": ("infer.level.fitting._drift_terms", lambda *_: ([], [])),
+    "the trees": ("learn.forest.stages.grow_forest", _no_trees),
+    "the level's booster": ("bidders.level.booster._boost", lambda *_: []),
+    "drift": ("bidders.level.estimate._drift_terms", lambda *_: ([], [])),
 }
 
 

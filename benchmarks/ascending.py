@@ -17,9 +17,9 @@ from scipy.stats import norm
 
 import floorwise as fw
 from benchmarks.trials import frame_of
+from floorwise.apps.demo import timber_log
 from floorwise.auction.curves import GainCurves
-from floorwise.infer.training import recovery_of
-from floorwise.jobs.demo import timber_log
+from floorwise.learn.training import recovery_of
 
 OPENING, MULTIPLES = 0.2, np.geomspace(0.2, 3, 150)
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.harness import Results
 from benchmarks.trials import log_of
-from floorwise.evidence.experiment.outcomes import TIGHTEST_DAYS, expected_revenue
-from floorwise.simulate.sample import draw
-from floorwise.stats.arms import ALPHA, ArmDays, boundary
+from floorwise.apps.simulate.sample import draw
+from floorwise.evaluate.live.outcomes import TIGHTEST_DAYS, expected_revenue
+from floorwise.evaluate.live.sequences import ALPHA, ArmDays, boundary
 
 DAYS, RUNS = 30, 500
 CASES = [

@@ -23,15 +23,15 @@ from benchmarks.harness import Results, best_times, timed
 from benchmarks.peers import boosted
 from benchmarks.random_markets import UNSEEN, random_market
 from benchmarks.trials import Week, features_of
+from floorwise.apps.simulate.markets import Market
+from floorwise.apps.simulate.sample import draw
 from floorwise.core.arrays import Floats
-from floorwise.simulate.markets import Market
-from floorwise.simulate.sample import draw
 
 DRAWS = {2000: 3, 20_000: 1, 200_000: 1}
 
 
 @dataclass(frozen=True)
-class Trial:
+class PairedReplay:
     """Regrets, and our times over the peer's: forest fit, auto fit, batch prediction, one row."""
 
     auto: float
@@ -41,7 +41,7 @@ class Trial:
     times: tuple[float, ...]
 
 
-def trial(market: Market, week: Week, count: int, seed: int) -> Trial:
+def trial(market: Market, week: Week, count: int, seed: int) -> PairedReplay:
     """Fit everyone on one log."""
     sample = draw(market, count, seed)
     x, bids = features_of(sample), sample.bids
@@ -68,7 +68,7 @@ def trial(market: Market, week: Week, count: int, seed: int) -> Trial:
             batch[0] / batch[1],
             single[0] / single[1],
         )
-    return Trial(regrets[0], regrets[1], dict(zip(recipes, regrets[2:], strict=True)), auto.method_, times)
+    return PairedReplay(regrets[0], regrets[1], dict(zip(recipes, regrets[2:], strict=True)), auto.method_, times)
 
 
 def thin_timber(seed: int) -> Floats:

@@ -13,17 +13,17 @@ import numpy as np
 from scipy.optimize import brentq
 
 from benchmarks.harness import Results
+from floorwise.apps.simulate.demand import Buyers, Demand
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.payoff import Payoff
 from floorwise.auction.second_price import SecondPrice
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Table
-from floorwise.evidence.replay import Replay, for_all
-from floorwise.evidence.shocks import unseen_shock
-from floorwise.evidence.trial import Estimate, Trial
-from floorwise.evidence.verdict import decide
-from floorwise.simulate.demand import Buyers, Demand
+from floorwise.decide.verdict import decide
+from floorwise.replay.paired import Estimate, PairedReplay
+from floorwise.replay.replay import Replay, for_all
+from floorwise.replay.shocks import unseen_shock
 
 RUNS = 2000
 Draw = Callable[[np.random.Generator], tuple[Floats, Floats, Floats, Ints | None]]  # top, second, floors, day
@@ -76,7 +76,7 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
             bids=bids, columns=Table(len(top)), time=None if day is None else day.astype("M8[D]").astype("M8[us]")
         )
         replay = Replay(SecondPrice(), bids, nothing, Payoff(nothing), nothing + 1)
-        trial = Trial(replay, for_all(floors), for_all(nothing), day, days, unseen_shock(auctions, auctions))
+        trial = PairedReplay(replay, for_all(floors), for_all(nothing), day, days, unseen_shock(auctions, auctions))
         found, pairs = Estimate.of(trial), trial.pairs
         difference = pairs.earned - pairs.baseline
         half = 1.96 * np.sqrt(len(top)) * (difference - found.lift * pairs.baseline).std()

@@ -19,15 +19,15 @@ import numpy as np
 from benchmarks.harness import Results
 from benchmarks.peers import nightly as peers
 from benchmarks.trials import log_of
+from floorwise.apps.nightly.deciding import next_move
+from floorwise.apps.nightly.settings import Settings
+from floorwise.apps.nightly.store import Memory
+from floorwise.apps.simulate.bidding import as_logged, served
+from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
-from floorwise.jobs.nightly.deciding import next_move
-from floorwise.jobs.nightly.settings import Settings
-from floorwise.jobs.nightly.store import Memory
-from floorwise.policies.rules import RuleTable
-from floorwise.simulate.bidding import as_logged, served
-from floorwise.simulate.sample import Sample, draw
+from floorwise.policy.rules import RuleTable
 
 NIGHTS, AUCTIONS, FIELDS = 60, 200_000, ["country", "device"]
 SETTINGS = Settings(logs=[], live="-", target="prebid-server", fields=FIELDS, field_map={"device": "deviceType"})

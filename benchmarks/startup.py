@@ -14,8 +14,8 @@ from importlib import metadata
 from packaging.requirements import Requirement
 
 from benchmarks.harness import timed
-from floorwise.logs.writers import write_table
-from floorwise.simulate.sample import draw
+from floorwise.apps.simulate.sample import draw
+from floorwise.read.writers import write_table
 
 
 def _sizes(name, found):

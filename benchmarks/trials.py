@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 import floorwise as fw
+from floorwise.apps.simulate.markets import Market
+from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Table
 from floorwise.core.ragged import starts_of
-from floorwise.logs.log import AuctionLog
-from floorwise.simulate.markets import Market
-from floorwise.simulate.sample import Sample, draw
+from floorwise.read.log import AuctionLog
 
 
 def frame_of(table: Table) -> pd.DataFrame:

@@ -12,22 +12,22 @@ from pathlib import Path
 import pytest
 
 import floorwise as fw
-from floorwise.checks.agreement import Agreement
-from floorwise.checks.gain_sources import BuyerGain
-from floorwise.evidence.adjusted import Scenario
-from floorwise.evidence.breakdown import Group, Method
-from floorwise.evidence.experiment.plan import Plan, PlannedArm
-from floorwise.evidence.experiment.reading import Arm, Reading
-from floorwise.evidence.explain import Explanation
-from floorwise.evidence.floors import RuleUse
-from floorwise.evidence.result import Backtest
-from floorwise.evidence.theory import Bound
-from floorwise.evidence.verdict import OBSTACLES, REASONS
-from floorwise.evidence.watched import Watched
-from floorwise.jobs.nightly.running import Night
-from floorwise.jobs.simulate import Simulation
-from floorwise.logs.audit import Audit
-from floorwise.policies.changes import Change
+from floorwise.apps.nightly.running import Night
+from floorwise.apps.simulate.writing import Simulation
+from floorwise.bidders.inferred import Scenario
+from floorwise.decide.verdict import OBSTACLES, REASONS
+from floorwise.evaluate.breakdown import Group, Method
+from floorwise.evaluate.explain import Explanation
+from floorwise.evaluate.gain_sources import BuyerGain
+from floorwise.evaluate.limits_met import Watched
+from floorwise.evaluate.live.plan import Plan, PlannedArm
+from floorwise.evaluate.live.reading import Arm, Reading
+from floorwise.evaluate.theory import Bound
+from floorwise.pipeline.results import Backtest
+from floorwise.policy.changes import Change
+from floorwise.read.audit import Audit
+from floorwise.read.checks.agreement import Agreement
+from floorwise.replay.pricing import RuleUse
 from tests.manual import options_page
 
 ROOT = Path(__file__).parents[1]

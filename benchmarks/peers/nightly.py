@@ -4,11 +4,11 @@ import numpy as np
 
 import floorwise as fw
 from floorwise.core.arrays import Floats
-from floorwise.infer.training import to_learn_from
-from floorwise.logs.log import AuctionLog
-from floorwise.policies.limits import Limits
-from floorwise.policies.policy import table_policy
-from floorwise.policies.rules import RuleTable
+from floorwise.learn.training import to_learn_from
+from floorwise.policy.policy import table_policy
+from floorwise.policy.rules import RuleTable
+from floorwise.policy.seller import Limits
+from floorwise.read.log import AuctionLog
 
 
 def refit(log: AuctionLog, running: list[RuleTable], fields: list[str], max_change: float) -> list[RuleTable]:

@@ -15,21 +15,21 @@ if TYPE_CHECKING:
     from floorwise.auction.losses import surrogate_loss as surrogate_loss
     from floorwise.auction.sweep import best_reserve as best_reserve
     from floorwise.core.errors import InputError as InputError
-    from floorwise.deploy.export import export as export
-    from floorwise.deploy.lint import lint as lint
-    from floorwise.deploy.loading import load as load
-    from floorwise.evidence.backtest import backtest as backtest
-    from floorwise.evidence.explain import explain as explain
-    from floorwise.jobs.fit import fit as fit
-    from floorwise.jobs.reporting import write_report as write_report
+    from floorwise.evaluate.explain import explain as explain
+    from floorwise.exports.export import export as export
+    from floorwise.exports.lint import lint as lint
     from floorwise.learn.auto import AutoReserve as AutoReserve
     from floorwise.learn.constant import ConstantReserve as ConstantReserve
     from floorwise.learn.forest.estimator import ForestReserve as ForestReserve
     from floorwise.learn.linear.estimator import LinearReserve as LinearReserve
     from floorwise.learn.linear.kernel import KernelReserve as KernelReserve
     from floorwise.learn.rules.estimator import RuleReserve as RuleReserve
-    from floorwise.logs.reading import read_log as read_log
-    from floorwise.policies.policy import Policy as Policy
+    from floorwise.pipeline.backtest import backtest as backtest
+    from floorwise.pipeline.fit import fit as fit
+    from floorwise.policy.loading import load as load
+    from floorwise.policy.policy import Policy as Policy
+    from floorwise.present.report.writing import write_report as write_report
+    from floorwise.read.reading import read_log as read_log
 
 __version__ = "0.1.0"
 
@@ -40,19 +40,19 @@ _HOMES = {
     "InputError": "core.errors",
     "KernelReserve": "learn.linear.kernel",
     "LinearReserve": "learn.linear.estimator",
-    "Policy": "policies.policy",
+    "Policy": "policy.policy",
     "RuleReserve": "learn.rules.estimator",
-    "export": "deploy.export",
-    "lint": "deploy.lint",
-    "backtest": "evidence.backtest",
+    "export": "exports.export",
+    "lint": "exports.lint",
+    "backtest": "pipeline.backtest",
     "best_reserve": "auction.sweep",
-    "explain": "evidence.explain",
-    "fit": "jobs.fit",
-    "load": "deploy.loading",
-    "read_log": "logs.reading",
+    "explain": "evaluate.explain",
+    "fit": "pipeline.fit",
+    "load": "policy.loading",
+    "read_log": "read.reading",
     "revenue": "auction.losses",
     "surrogate_loss": "auction.losses",
-    "write_report": "jobs.reporting",
+    "write_report": "present.report.writing",
 }
 __all__ = list(_HOMES)
 

@@ -1,6 +1,6 @@
 """Learning guarantees: the paper's, and two that hold for any policy on held-out auctions."""
 
-from floorwise.evidence.theory import (
+from floorwise.evaluate.theory import (
     Bound,
     auctions_needed,
     empirical_bernstein,

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import floorwise
+from floorwise.apps.predict.spark import priced_frame
 from floorwise.core.names import FieldMap
-from floorwise.deploy.loading import PolicyLike, as_policy
-from floorwise.evidence.result import Backtest
-from floorwise.jobs.fit import FitResult
-from floorwise.logs.audit import Audit
-from floorwise.logs.cluster.priced_frames import priced_frame
-from floorwise.logs.log import AuctionLog
-from floorwise.logs.options import LogOptions, log_options
+from floorwise.pipeline.fit import FitResult
+from floorwise.pipeline.results import Backtest
+from floorwise.policy.loading import PolicyLike, as_policy
+from floorwise.read.audit import Audit
+from floorwise.read.log import AuctionLog
+from floorwise.read.options import LogOptions, log_options
 
 __all__ = ["audit", "backtest", "fit", "predict", "read_log"]
 

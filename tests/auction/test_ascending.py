@@ -7,13 +7,13 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
+from floorwise.apps.simulate.sample import draw
+from floorwise.apps.simulate.venues import venue_for
 from floorwise.auction.increments import increments
-from floorwise.evidence.experiment.reading import read_test
-from floorwise.infer.training import recovery_of
-from floorwise.policies.rules import RuleTable
-from floorwise.policies.scale import Scale
-from floorwise.simulate.sample import draw
-from floorwise.simulate.venues import venue_for
+from floorwise.evaluate.live.reading import read_test
+from floorwise.learn.training import recovery_of
+from floorwise.policy.rules import RuleTable
+from floorwise.policy.scale import Scale
 
 
 def results(count, **options):

@@ -9,13 +9,13 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
+from floorwise.apps.simulate.sample import draw
 from floorwise.auction.bids import Bids
 from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.mechanism import Mechanism, top_bid_wins
 from floorwise.auction.mechanisms import MECHANISMS
 from floorwise.auction.second_price import SecondPrice
-from floorwise.jobs.fit import METHODS
-from floorwise.simulate.sample import draw
+from floorwise.pipeline.fit import METHODS
 
 
 @dataclass(frozen=True)

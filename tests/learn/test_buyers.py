@@ -7,16 +7,16 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
+from floorwise.apps.simulate.sample import draw
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.training import TrainingSet
 from floorwise.core.columns import Categories, Table
 from floorwise.core.ragged import starts_of
-from floorwise.jobs.fit import METHODS
 from floorwise.learn.buyers import best_table, own_curves
-from floorwise.policies.limits import Limits
-from floorwise.simulate.sample import draw
+from floorwise.pipeline.fit import METHODS
+from floorwise.policy.seller import Limits
 
 
 def naive(bids, reserves, rule):

@@ -8,19 +8,19 @@ from hypothesis import strategies as st
 import floorwise as fw
 from benchmarks.forest import thin_timber
 from benchmarks.trials import Week, features_of
+from floorwise.apps.simulate.sample import draw
 from floorwise.auction.fixed_prices import fixed_prices
+from floorwise.bidders.level.additive import Additive, Part, Term
+from floorwise.bidders.level.booster import _convert
 from floorwise.core.columns import Table
-from floorwise.infer.level.additive import Additive, Part, Term
-from floorwise.infer.level.booster import _convert
 from floorwise.learn.arrays import from_arrays
 from floorwise.learn.forest.demand import campaign_prices
 from floorwise.learn.forest.prices import Grid, price_lists
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
-from floorwise.policies.demand import DemandModel
-from floorwise.policies.forest import bases_of
-from floorwise.policies.forest_kernels import leaves_of
-from floorwise.policies.trees import join_trees
-from floorwise.simulate.sample import draw
+from floorwise.policy.demand import DemandModel
+from floorwise.policy.forest import bases_of
+from floorwise.policy.forest_kernels import leaves_of
+from floorwise.policy.trees import join_trees
 
 
 def random_rows(seed, count=80):

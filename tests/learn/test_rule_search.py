@@ -6,7 +6,7 @@ import pytest
 from floorwise.core.columns import Categories
 from floorwise.learn.rules.cells import FEWEST, Candidates, Cells
 from floorwise.learn.rules.search import Search
-from floorwise.policies.rules import precedence
+from floorwise.policy.rules import precedence
 
 PRICES = 6
 

@@ -9,7 +9,7 @@ from floorwise.auction.losses import second_price_revenue
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
 from floorwise.learn.rules.curves import Grid
-from floorwise.policies.rules import RulesModel, RuleTable
+from floorwise.policy.rules import RulesModel, RuleTable
 
 LEVELS = {"site": ["a", "b", "c", "d"], "size": ["s", "l"], "noise": ["p", "q", "r"]}
 EVERYWHERE = pd.DataFrame(product(*([*each, "unseen"] for each in LEVELS.values())), columns=list(LEVELS))

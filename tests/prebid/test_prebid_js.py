@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import floorwise as fw
-from floorwise.jobs.serve.events import kept_of
-from floorwise.policies.rules import RulesModel, RuleTable
+from floorwise.apps.serve.events import kept_of
+from floorwise.policy.rules import RulesModel, RuleTable
 
 HERE = Path(__file__).parent
 VALUES = {

@@ -15,7 +15,7 @@ from floorwise.core.dataset import Parts
 
 
 @dataclass(frozen=True)
-class Whole:
+class FullLog:
     """Every auction of a log that is too large for memory, of which a learner holds a sample.
 
     Attributes
@@ -30,9 +30,9 @@ class Whole:
     undrawn: Parts[TrainingSet]
     chance: Floats
 
-    def then(self, step: Callable[[TrainingSet], TrainingSet]) -> Whole:
+    def then(self, step: Callable[[TrainingSet], TrainingSet]) -> FullLog:
         """Return the auctions with each part put through ``step``."""
-        return Whole(self.parts.then(step), self.undrawn.then(step), self.chance)
+        return FullLog(self.parts.then(step), self.undrawn.then(step), self.chance)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class TrainingSet:
         What the item is worth to the seller if it does not sell.
     keys : array
         What random splits and samples are drawn from. The seed is already mixed in.
-    whole : Whole or None
+    whole : FullLog or None
         If these are a sample of a larger log, the way to all of it.
     """
 
@@ -58,7 +58,7 @@ class TrainingSet:
     unsold: Floats
     keys: Keys
     time: Times | None = None
-    whole: Whole | None = None
+    whole: FullLog | None = None
 
     def __len__(self) -> int:
         return len(self.top)

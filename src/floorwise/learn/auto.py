@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
+from floorwise.bidders.level.features import usable_features
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.progress import step
-from floorwise.infer.level.features import usable_features
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
-from floorwise.learn.forest.fitting import fit_forest
-from floorwise.learn.linear.fitting import Request, fit_linear
+from floorwise.learn.forest.stages import fit_forest
+from floorwise.learn.linear.selection import Request, fit_linear
 from floorwise.learn.scaling import steady_scale, wanted_sell_rate
-from floorwise.policies.blend import BlendModel
-from floorwise.policies.limits import Limits
-from floorwise.policies.linear import ConstantModel
-from floorwise.policies.policy import Model
+from floorwise.policy.blend import BlendModel
+from floorwise.policy.linear import ConstantModel
+from floorwise.policy.policy import Model
+from floorwise.policy.seller import Limits
 
 _FOLDS = 41  # the purpose of the random draw
 _FEWEST = 60  # with fewer auctions, features are not tried

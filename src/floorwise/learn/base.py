@@ -16,16 +16,16 @@ from threadpoolctl import ThreadpoolController
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.pairs import checked_weights
 from floorwise.auction.training import TrainingSet
+from floorwise.bidders.hidden_bids import with_hidden_bids
 from floorwise.core.arrays import Floats, mix
 from floorwise.core.columns import Table, period
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.core.spans import seconds
-from floorwise.infer.hidden_bids import with_hidden_bids
 from floorwise.learn.arrays import from_arrays, split_bids
-from floorwise.policies.limits import Limits
-from floorwise.policies.policy import Model, Policy
-from floorwise.policies.provenance import Fingerprint, Training, bid_digest, bid_hashes
+from floorwise.policy.policy import Model, Policy
+from floorwise.policy.provenance import Fingerprint, Training, bid_digest, bid_hashes
+from floorwise.policy.seller import Limits
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

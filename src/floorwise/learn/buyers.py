@@ -22,9 +22,9 @@ from floorwise.core.ragged import take_runs
 from floorwise.learn.constant import best_constant
 from floorwise.learn.rules.cells import as_values
 from floorwise.learn.scaling import wanted_sell_rate
-from floorwise.policies.limits import Limits
-from floorwise.policies.policy import Policy
-from floorwise.policies.rules import WILDCARD, Key, RuleTable
+from floorwise.policy.policy import Policy
+from floorwise.policy.rules import WILDCARD, Key, RuleTable
+from floorwise.policy.seller import Limits
 
 #: A buyer has a reserve of its own from this many bids among the top two.
 FEWEST = 50

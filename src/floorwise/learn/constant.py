@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from floorwise.auction.curves import KnottedCurves
-from floorwise.auction.training import TrainingSet, Whole
+from floorwise.auction.training import FullLog, TrainingSet
 from floorwise.core.arrays import Floats, Mask, Sums
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.scaling import exact_peak
-from floorwise.policies.limits import Limits
-from floorwise.policies.linear import ConstantModel
+from floorwise.policy.linear import ConstantModel
+from floorwise.policy.seller import Limits
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -58,7 +58,7 @@ def _thinned(prices: Floats, most: int = 30_000) -> Floats:
     return np.append(prices[:: 1 + len(prices) // most], prices[-1:])
 
 
-def _best_of_these(whole: Whole, prices: Floats, limits: Limits) -> float:
+def _best_of_these(whole: FullLog, prices: Floats, limits: Limits) -> float:
     """Return whichever of these prices earns most over every auction. This serves curves of any shape."""
 
     def tally(part: TrainingSet) -> Sums:
@@ -70,7 +70,7 @@ def _best_of_these(whole: Whole, prices: Floats, limits: Limits) -> float:
     return float(prices[np.argmax(earned)])
 
 
-def _best_of_whole(whole: Whole, prices: Floats, limits: Limits) -> float:
+def _best_of_whole(whole: FullLog, prices: Floats, limits: Limits) -> float:
     """Find the exact best floor from sums: score some prices, and look only into the gaps that could hold a better."""
     while True:
         prices = np.unique(prices)

@@ -12,7 +12,7 @@ from floorwise.auction.curves import GainCurves, KnottedCurves, weight_at_or_abo
 from floorwise.auction.sweep import best_reserve
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints
-from floorwise.policies.limits import Limits
+from floorwise.policy.seller import Limits
 
 #: A floor that should equal a bid can land just above it after rounding, and lose the sale.
 SHADE = 1 - 1e-6

@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
+from floorwise.bidders.level.additive import Part, Term, totals_by_code
+from floorwise.bidders.level.inputs import Input
 from floorwise.core.arrays import Bytes, Floats, Singles
-from floorwise.infer.level.additive import Part, Term, totals_by_code
-from floorwise.infer.level.inputs import Input
-from floorwise.policies.demand import COARSE
+from floorwise.policy.demand import COARSE
 
 _MOST_INPUTS, _MOST_ROWS = 16, 100_000
 
@@ -20,10 +20,10 @@ def coarse_of(each: Input) -> Bytes:
     return (np.minimum(bins, COARSE - 1) if each.is_category else 8 * bins // (bins.max() + 1)).astype(np.uint8)
 
 
-def cross_term(inputs: list[Input], pair: tuple[int, int], kinship: float) -> Term:
+def cross_term(inputs: list[Input], pair: tuple[int, int], correlation: float) -> Term:
     """Return the term with a code for each pair of coarse bins."""
     first, second = (coarse_of(inputs[at])[inputs[at].slots].astype(np.int32) for at in pair)
-    return Term(first * COARSE + second, COARSE**2, [Part(scale=0.01, kinship=kinship)])
+    return Term(first * COARSE + second, COARSE**2, [Part(scale=0.01, correlation=correlation)])
 
 
 def telling_pairs(inputs: list[Input], strength: Floats, slope: Singles, most: int) -> list[tuple[int, int]]:

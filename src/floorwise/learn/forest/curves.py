@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from floorwise.bidders.level.additive import FOLDS
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.compiled import in_threads
-from floorwise.infer.level.additive import FOLDS
 from floorwise.learn.forest.prices import Grid
 from floorwise.learn.forest.trees import LANES, grow_tree, shrunk_leaves
-from floorwise.policies.forest_kernels import leaves_of
-from floorwise.policies.trees import Tree, Trees, join_trees
+from floorwise.policy.forest_kernels import leaves_of
+from floorwise.policy.trees import Tree, Trees, join_trees
 
 _STRENGTHS = (10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0, 100_000.0)
 _MOST_ROWS = 300_000  # to grow one tree on; its leaves are filled from all

@@ -17,15 +17,15 @@ from scipy.ndimage import gaussian_filter1d
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.training import TrainingSet
+from floorwise.bidders.level.additive import Additive, Part, Term
+from floorwise.bidders.level.inputs import Input
 from floorwise.core.arrays import Codes, Floats, Ints, Singles
 from floorwise.core.columns import Table
 from floorwise.core.compiled import chunks, in_threads, kernel
-from floorwise.core.lanes import add_row
-from floorwise.infer.level.additive import Additive, Part, Term
-from floorwise.infer.level.inputs import Input
+from floorwise.core.simd import add_row
 from floorwise.learn.forest.crosses import coarse_of, cross_term, telling_pairs
-from floorwise.policies.demand import COARSE, DemandModel
-from floorwise.policies.forest_kernels import add_up
+from floorwise.policy.demand import COARSE, DemandModel
+from floorwise.policy.forest_kernels import add_up
 
 _MOST_FIXED, _KNOTS, _MOST_PAIRS, _STEPS = 24, 10, 8, 7
 _MOST_ROWS = 1_000_000
@@ -148,13 +148,13 @@ def _additive(
     fold: Codes,
     newton: Callable[[Singles], tuple[Singles, Singles]],
     start: Floats,
-    kinship: float,
+    correlation: float,
 ) -> tuple[Floats, dict[tuple[int, int], Floats], Singles]:
     """Take a few Newton steps. Return the inputs' tables one under another, those of pairs of inputs, and the
     out-of-fold sums."""
     terms = [*(each.band_term() for each in inputs), Term(np.zeros(len(fold), np.int32), 1, [Part()])]
     for term in terms:
-        term.parts = [replace(each, kinship=kinship) for each in term.parts]
+        term.parts = [replace(each, correlation=correlation) for each in term.parts]
     model = Additive(terms, len(start))
     model.fitted += start.astype(np.float32)
     plain, pairs = len(terms), []
@@ -169,7 +169,7 @@ def _additive(
             )
             pairs = telling_pairs(inputs, strength, slope, _MOST_PAIRS)
             for pair in pairs:
-                model.add(cross_term(inputs, pair, kinship))
+                model.add(cross_term(inputs, pair, correlation))
         model.sweep(slope, curvature, learn=2)
     tables = [model.table(index) for index in range(len(model.terms))]
     tables[plain - 1] += start

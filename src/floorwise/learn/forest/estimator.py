@@ -15,9 +15,9 @@ from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.learn.base import ReserveEstimator
-from floorwise.learn.forest.fitting import fit_forest
-from floorwise.policies.forest import ForestModel
-from floorwise.policies.limits import Limits
+from floorwise.learn.forest.stages import fit_forest
+from floorwise.policy.forest import ForestModel
+from floorwise.policy.seller import Limits
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -6,8 +6,8 @@ import numpy as np
 
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.compiled import kernel
-from floorwise.core.lanes import add_row
-from floorwise.policies.trees import Tree
+from floorwise.core.simd import add_row
+from floorwise.policy.trees import Tree
 
 #: A histogram cell holds a weight and seven weighted targets: one vector register.
 LANES = 8

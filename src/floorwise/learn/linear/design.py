@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from floorwise.auction.training import TrainingSet
+from floorwise.bidders.level.features import usable_features
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Rows, Table
-from floorwise.infer.level.features import usable_features
-from floorwise.policies.encoding import Encoder, NumberTerm
-from floorwise.policies.features import Feature, Vocabulary
-from floorwise.policies.linear import Link
+from floorwise.policy.encoding import Encoder, NumberTerm
+from floorwise.policy.features import Feature, Vocabulary
+from floorwise.policy.linear import Link
 
 #: A level seen fewer times than this shares the slot of the unseen ones, which is how that slot is learned.
 _RARE = 3

@@ -13,10 +13,10 @@ from floorwise.auction.training import TrainingSet
 from floorwise.core.columns import Categories, is_times
 from floorwise.core.errors import InputError
 from floorwise.learn.base import ReserveEstimator
-from floorwise.learn.linear.fitting import Bases, Request, fit_linear, linear_bases
 from floorwise.learn.linear.search import Solver
-from floorwise.policies.limits import Limits
-from floorwise.policies.linear import LinearModel, Link
+from floorwise.learn.linear.selection import Bases, Request, fit_linear, linear_bases
+from floorwise.policy.linear import LinearModel, Link
+from floorwise.policy.seller import Limits
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -12,9 +12,9 @@ from floorwise.auction.training import TrainingSet
 from floorwise.core.errors import InputError
 from floorwise.learn.linear.design import fit_encoder
 from floorwise.learn.linear.estimator import LinearReserve, one_of, positive
-from floorwise.learn.linear.fitting import Basis
-from floorwise.policies.limits import Limits
-from floorwise.policies.linear import Kernel, Landmarks, LinearModel, Link, squared_distances
+from floorwise.learn.linear.selection import Basis
+from floorwise.policy.linear import Kernel, Landmarks, LinearModel, Link, squared_distances
+from floorwise.policy.seller import Limits
 
 _LANDMARKS = 21  # the purpose of the random draw
 

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from floorwise.core.arrays import Floats
 from floorwise.learn.linear.design import NARROW, Problem
-from floorwise.policies.linear import Link
+from floorwise.policy.linear import Link
 
 
 def ridge_target(problem: Problem, link: Link) -> tuple[Floats, Floats]:

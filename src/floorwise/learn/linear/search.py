@@ -18,7 +18,7 @@ from floorwise.learn.linear.design import Problem
 from floorwise.learn.linear.ridge import ridge_target, solve_ridge
 from floorwise.learn.linear.smooth import solve_smooth
 from floorwise.learn.scaling import SHADE, exact_scale, steady_scale
-from floorwise.policies.linear import Link, through_link
+from floorwise.policy.linear import Link, through_link
 
 Solver = Literal["dc", "smooth", "convex", "ridge"]
 _RIDGE_ALPHAS = tuple(10.0 ** np.arange(4, -3.5, -0.5))

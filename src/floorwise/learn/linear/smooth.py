@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from floorwise.core.arrays import Floats
 from floorwise.core.compiled import kernel
 from floorwise.learn.linear.design import Problem
-from floorwise.policies.linear import Link
+from floorwise.policy.linear import Link
 
 
 def solve_smooth(

@@ -13,8 +13,8 @@ from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Mask, Singles
 from floorwise.core.compiled import chunks, kernel
 from floorwise.core.errors import InputError
-from floorwise.policies.limits import Limits
-from floorwise.policies.prices import PRICE_STEP, round_down, round_up
+from floorwise.core.prices import PRICE_STEP, round_down, round_up
+from floorwise.policy.seller import Limits
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from floorwise.auction.training import TrainingSet
 from floorwise.core.columns import fold, is_times
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import as_names
-from floorwise.deploy.loading import PolicyLike, as_policy
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.rules.curves import Menu
-from floorwise.learn.rules.fitting import Request, choose_fields, field_columns, fit_table
 from floorwise.learn.rules.steps import Step
-from floorwise.policies.limits import Limits
-from floorwise.policies.policy import as_rules
-from floorwise.policies.rules import RulesModel
+from floorwise.learn.rules.table import Request, choose_fields, field_columns, fit_table
+from floorwise.policy.loading import PolicyLike, as_policy
+from floorwise.policy.policy import as_rules
+from floorwise.policy.rules import RulesModel
+from floorwise.policy.seller import Limits
 
 _MOST_FIELDS = 6
 CHOSEN_FIELDS = 3

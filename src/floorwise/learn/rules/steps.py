@@ -8,7 +8,7 @@ import numpy as np
 
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
-from floorwise.policies.rules import WILDCARD, Key, RuleTable, contexts_between
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between
 
 
 @dataclass(frozen=True)

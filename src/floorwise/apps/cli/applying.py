@@ -1,0 +1,125 @@
+"""The commands that put floors to use."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import floorwise
+from floorwise.apps.cli.options import CustomFields, FieldMap, For, Json, PolicyName, check_outputs, output, reads_logs
+from floorwise.core.errors import InputError, Notice, redacted
+from floorwise.policy.loading import as_policy
+from floorwise.policy.rules import RulesModel
+from floorwise.present import show
+from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
+from floorwise.read.options import LogOptions
+
+
+@reads_logs(only=("decimal", "date_order", "columns", "sheet", "table", "query", "memory_limit", "engine"))
+def predict(
+    context: typer.Context,
+    policy: PolicyName,
+    rows: Annotated[list[str], typer.Argument(metavar="ROWS...", help="Files of rows to price.")],
+    *,
+    options: LogOptions,
+    priced: Annotated[str, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
+    field_map: FieldMap = None,
+    as_json: Json = False,
+) -> None:
+    """Write the rows with a `reserve` column added."""
+    from floorwise.apps.predict.files import price_rows
+
+    check_outputs(context, None if options.engine == "spark" else Path(priced))
+    chosen = as_policy(policy, field_map)
+    with showing_progress():
+        if options.engine == "spark":
+            from floorwise.apps.predict.spark import price_on_spark
+
+            count = price_on_spark(chosen, rows, priced, options)
+        else:
+            count = price_rows(chosen, rows, priced, options)
+    notices = chosen.model.caveats() if isinstance(chosen.model, RulesModel) else []
+    if chosen.advice and not chosen.advice.advised:
+        verdict = f"{chosen.advice.verdict} ({chosen.advice.reason})"
+        notices.append(Notice("not-advised", f"This model is not advised: its verdict was {verdict}."))
+    if as_json:
+        print_json({"rows": count, "output": redacted(priced), "warnings": [*map(asdict, notices)]})
+    else:
+        say(f"Wrote {count:,} rows to {redacted(priced)}.")
+    print_warnings(notices)
+
+
+def explain(
+    policy: PolicyName,
+    pairs: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="A context.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show why a context gets its floor, or with no context, which features earn the money."""
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InputError("usage", f"{pair!r} is not a feature and its value. Write it like site=example.com.")
+    found = floorwise.explain(policy, dict(pair.split("=", 1) for pair in pairs or ()))
+    print_json(found.to_dict()) if as_json else show.explanation(found)
+    print_warnings(found.warnings)
+
+
+def export(
+    policy: PolicyName,
+    *,
+    target: For,
+    floors: Annotated[str, output("Where to write the floors: a file, or a URL such as s3://bucket/floors.json.")],
+    dialect: Annotated[
+        str | None, typer.Option(help="For SQL: duckdb, postgres, sqlite, spark, bigquery, snowflake, mysql or trino.")
+    ] = None,
+    join: Annotated[
+        str | None, typer.Option(metavar="TABLE", help="For SQL: write a query that prices this table by joins.")
+    ] = None,
+    field_map: FieldMap = None,
+    custom_fields: CustomFields = None,
+    currency: Annotated[str | None, typer.Option(help="The floors' currency, if the model does not know it.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Export even if the verdict was not adopt.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Write floors in the form that your auction runs."""
+    notices = floorwise.export(
+        policy,
+        floors,
+        target=target,
+        field_map=field_map,
+        custom_fields=custom_fields,
+        currency=currency,
+        force=force,
+        dialect=dialect,
+        join=join,
+    )
+    if as_json:
+        print_json({"output": redacted(floors), "target": target, "warnings": [*map(asdict, notices)]})
+    else:
+        say(f"Wrote {redacted(floors)} for {target}.")
+    print_warnings(notices)
+
+
+def lint(
+    floors: Annotated[Path, typer.Argument(metavar="FLOORS.json", help="A Prebid floors file.")],
+    *,
+    target: Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js or prebid-server.")],
+    custom_fields: CustomFields = None,
+    as_json: Json = False,
+) -> None:
+    """Find what Prebid would drop or misread in a floors file. Exit 1 if there is any."""
+    findings = floorwise.lint(floors, target=target, custom_fields=custom_fields)
+    errors, warnings = (
+        [{"code": each.code, "message": each.message} for each in findings if each.level == level]
+        for level in ("error", "warning")
+    )
+    if as_json:
+        print_json({"ok": not errors, "errors": errors, "warnings": warnings})
+    else:
+        for each in findings:
+            say(f"{each.level}: {each.message} [{each.code}]", "red" if each.level == "error" else "yellow")
+        say(f"{target} would drop or misread {'some of' if errors else 'nothing in'} {floors}.", "bold")
+    if errors:
+        raise typer.Exit(1)

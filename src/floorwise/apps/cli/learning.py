@@ -1,0 +1,156 @@
+"""The commands that learn and judge floors."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import floorwise
+from floorwise.apps.cli.options import (
+    Against,
+    CustomFields,
+    FieldMap,
+    Json,
+    Logs,
+    PolicyName,
+    Report,
+    Seed,
+    as_fitted,
+    check_outputs,
+    code_columns,
+    output,
+    reads_logs,
+    takes_limits,
+    takes_table,
+)
+from floorwise.core.names import as_field_map, as_names
+from floorwise.policy.loading import as_policy
+from floorwise.present import show
+from floorwise.present.terminal import print_json, print_warnings, showing_progress
+from floorwise.read.options import LogOptions
+
+
+def demo(
+    context: typer.Context,
+    kind: Annotated[
+        str, typer.Argument(help="second-price, first-price, position, per-buyer, ascending or procurement.")
+    ] = "second-price",
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Learn floors from bundled data, real and simulated, and write a report."""
+    from floorwise.apps.demo import run_demo, write_demo_report
+
+    check_outputs(context, report)
+    with showing_progress():
+        runs = run_demo(kind)
+        report = write_demo_report(runs[-1], report)
+    if as_json:
+        documents = {
+            run.name: {"title": run.title, "about": run.about, "simulated": run.simulated}
+            | {"audit": run.audit.to_dict(), "fit": run.result.to_dict()}
+            for run in runs
+        }
+        print_json(documents | {"report": str(report)})
+    else:
+        show.demo(runs, report)
+
+
+@reads_logs()
+def audit(context: typer.Context, logs: Logs, *, options: LogOptions, as_json: Json = False) -> None:
+    """Show what a log holds, what was left out, and why."""
+    from floorwise.read.reading import read_with
+
+    check_outputs(context)
+    with showing_progress():
+        found = read_with(logs, options).audit
+    print_json(found.to_dict()) if as_json else show.audit(found)
+    print_warnings(found.warnings)
+
+
+@reads_logs()
+@takes_limits
+@takes_table
+def fit(
+    context: typer.Context,
+    logs: Logs,
+    *,
+    options: LogOptions,
+    limits: dict[str, Any],
+    table: dict[str, Any],
+    model: Annotated[Path | None, output("Where to save the model.")] = None,
+    method: Annotated[str, typer.Option(help="auto, constant, linear, kernel, forest or rules.")] = "auto",
+    target: Annotated[
+        str | None,
+        typer.Option(
+            "--for",
+            metavar="TARGET",
+            help="Learn what this target can run: prebid-js, prebid-server, csv, sql or onnx.",
+        ),
+    ] = None,
+    against: Against = None,
+    field_map: FieldMap = None,
+    custom_fields: CustomFields = None,
+    holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
+    half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
+    refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
+    report: Report = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Learn floors, test them on held-out auctions, and advise."""
+    from floorwise.read.reading import read_with
+
+    check_outputs(context, model, report)
+    baseline = None if against is None else as_policy(against, field_map)
+    with showing_progress():
+        log = read_with(logs, options, [*code_columns(baseline), *as_names(table["fields"]), *as_field_map(field_map)])
+        result = floorwise.fit(
+            log,
+            method,
+            against=baseline,
+            holdout=holdout,
+            refit=refit,
+            seed=seed,
+            half_life=half_life,
+            target=target,
+            field_map=field_map,
+            custom_fields=custom_fields,
+            **table,
+            **limits,
+        )
+    if model:
+        result.policy.save(model)
+    show.report(result, report)
+    print_json(result.to_dict()) if as_json else show.fit(result, log.audit, model)
+    print_warnings(result.backtest.warnings)
+
+
+@reads_logs()
+@takes_limits
+def backtest(
+    context: typer.Context,
+    policy: PolicyName,
+    logs: Logs,
+    *,
+    options: LogOptions,
+    limits: dict[str, Any],
+    against: Against = None,
+    field_map: FieldMap = None,
+    max_bid: Annotated[float | None, typer.Option(help="A limit that no bid can pass. Adds a revenue bound.")] = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Score a policy on a log, against what runs today."""
+    from floorwise.read.reading import read_with
+
+    check_outputs(context, report)
+    chosen, baseline = as_policy(policy, field_map), None if against is None else as_policy(against, field_map)
+    with showing_progress():
+        log = read_with(logs, as_fitted(options, chosen), code_columns(chosen, baseline))
+        result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **limits)
+    show.report(result, report)
+    print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")
+    print_warnings(result.warnings)

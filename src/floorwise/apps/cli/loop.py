@@ -1,0 +1,101 @@
+"""The commands of the loop that keeps floors up by itself."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from floorwise.apps.cli.options import Json, check_outputs, output, reads_logs
+from floorwise.core.errors import InputError, Notice
+from floorwise.core.outputs import write_text
+from floorwise.present import show_live
+from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
+from floorwise.read.options import LogOptions
+
+SettingsFile = Annotated[Path, typer.Argument(metavar="floorwise.toml", help="The job's settings.")]
+
+
+@reads_logs()
+def init(
+    context: typer.Context,
+    logs: Annotated[
+        list[str] | None, typer.Argument(metavar="[LOG]...", help="Your logs, if you have any yet.")
+    ] = None,
+    *,
+    options: LogOptions,
+    path: Annotated[Path, output("Where to write the settings.")] = Path("floorwise.toml"),
+    target: Annotated[
+        str | None, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server or csv.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a commented settings file for `run` and `serve`, from a look at your logs."""
+    from floorwise.apps.init import first_settings
+
+    check_outputs(context, path)
+    if path.exists():
+        raise InputError("bad-output", f"{path} exists, and was left as it is. Edit it, or name another file with -o.")
+    with showing_progress():
+        text, notices = first_settings(logs or [], options, path, target)
+    write_text(path, text)
+    if as_json:
+        print_json({"output": str(path), "warnings": [*map(asdict, notices)]})
+    else:
+        say(f"Wrote {path}. Read it over, then start `floorwise serve {path}`, and add this line to cron:")
+        say(f"30 3 * * * floorwise run {path.resolve()}")
+    print_warnings(notices)
+
+
+def run(
+    settings: SettingsFile,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and write nothing.")] = False,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Restore the file before, and hold it.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Lift a rollback, and accept the live file and logs as they are now.")
+    ] = False,
+    as_of: Annotated[
+        datetime | None,
+        typer.Option(
+            formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"],
+            metavar="TIME",
+            help="Run as if it were this time, in UTC.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """The nightly job: read recent logs, check them, and change the live floors only on evidence."""
+    from floorwise.apps.nightly.running import run_night
+
+    with showing_progress():
+        night = run_night(settings, dry_run, rollback, resume, as_of)
+    print_json(night.to_dict()) if as_json else show_live.night(night)
+    print_warnings(night.warnings)
+
+
+def serve(
+    settings: SettingsFile,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65_535, help="The port. Default: 8080.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Serve the live floors file and the page's script, and collect auction events."""
+    from floorwise.apps.nightly.settings import read_settings
+    from floorwise.apps.serve import running
+
+    found = read_settings(settings)
+    own = found.serve.model_copy(
+        update={name: value for name, value in (("host", host), ("port", port)) if value is not None}
+    )
+
+    def announce(url: str) -> None:
+        print_json({"url": url}) if as_json else say(f"Serving on {url}. Load {url}/floorwise.js in your page.")
+        sys.stdout.flush()
+        if not own.origins:
+            print_warnings([Notice("any-origin", "Any site may post events. List yours in [serve] origins.")])
+
+    running.serve(found.model_copy(update={"serve": own}), announce)

@@ -1,0 +1,182 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from floorwise.core.errors import InputError
+from floorwise.core.names import as_names
+from floorwise.core.outputs import check_output
+from floorwise.policy.policy import Policy
+from floorwise.policy.seller import Limits
+from floorwise.read.options import LogOptions, log_options
+from floorwise.read.paths import expand, is_local
+
+Command = Callable[..., None]
+
+Logs = Annotated[
+    list[str],
+    typer.Argument(metavar="LOG...", help="Files, folders, quoted patterns or URLs, or - for standard input."),
+]
+PolicyName = Annotated[
+    str,
+    typer.Argument(metavar="POLICY", help="A model file, a Prebid floors file, a floors CSV, or one floor for all."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write an HTML report.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
+Against = Annotated[
+    str | None, typer.Option(metavar="POLICY", help="What runs today. Default: the logged floors, else none.")
+]
+
+FieldMap = Annotated[
+    str | None, typer.Option(metavar="COLUMN=FIELD,...", help="What Prebid calls a column, such as site=domain.")
+]
+CustomFields = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Fields that the page declares in additionalSchemaFields.")
+]
+For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, csv, sql or onnx.")]
+
+_TABLE: dict[str, tuple[Any, str]] = {
+    "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),
+    "max_rules": (int, "How many rules, the catch-all included. Default: 100."),
+    "max_change": (float, "How far any floor may move from --against, such as 0.2."),
+    "price_step": (float, "Make every floor a multiple of this."),
+    "price_ladder": (str, "Make every floor one of these, such as 0.1,0.25,0.5."),
+}
+_LIMITS: dict[str, tuple[Any, str]] = {
+    "unsold_value": (
+        float,
+        "What an item is worth to you if it does not sell. In tenders, the cost of buying elsewhere.",
+    ),
+    "unsold_value_column": (str, "The column that holds that worth for each item."),
+    "min_sell_rate": (float, "The share of all auctions that must sell, such as 0.8."),
+    "min_click_share": (float, "In a position auction, the share of the clicks that must remain."),
+    "min_floor": (float, "The lowest floor allowed."),
+    "max_floor": (float, "The highest floor allowed."),
+    "multiple_of": (str, "Make floors multiples of this column, such as an estimate."),
+    "max_floor_column": (str, "The column that no floor may exceed, such as the low estimate."),
+    "commission": (float, "The share of each price that you give up, such as 0.1."),
+    "buyers_premium": (float, "The share of each price that you get on top of it."),
+    "listing_fee": (float, "What you pay for each auction, sold or not."),
+    "relist": (float, "What listing an unsold lot again is worth, as a share of listing it today, such as 0.8."),
+}
+
+
+_GROUPS = {
+    "The auction's rules": "auction winner increment rivals per_buyer lower_limit",
+    "Position auctions": "slots quality slot_count reserve_on pricing clicks",
+    "Which column is what": "auction_id bid bids bidder top second time floor won paid weight arm revenue deal deals",
+    "Money": "currency currency_column rate price_unit",
+    "What floors may depend on": "features exclude categorical",
+}
+_PANELS = {option: panel for panel, options in _GROUPS.items() for option in options.split()}
+
+
+def output(help: str) -> Any:
+    """Return the option ``-o``."""
+    return typer.Option("--output", "-o", metavar="FILE", help=help)
+
+
+def _gathered(
+    command: Command, name: str, panel: str, options: dict[str, tuple[Any, str]], build: Callable[..., Any]
+) -> Command:
+    """Show Typer ``options`` in place of the command's parameter ``name``, which gets ``build`` of them."""
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        values = {option: given.pop(option) for option in options}
+        command(**given, **{name: build(values)})
+
+    own = inspect.signature(command, eval_str=True).parameters
+    added = [
+        inspect.Parameter(
+            option,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=_PANELS.get(option, panel))],
+        )
+        for option, (kind, text) in sorted(options.items(), key=lambda pair: [*_PANELS, pair[0]].index(pair[0]))
+    ]
+    parameters = [*(each for each in own.values() if each.name != name), *added]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
+
+
+def reads_logs(only: Iterable[str] = LogOptions.model_fields) -> Callable[[Command], Command]:
+    """Give a command the log options. It gets them validated, as ``options``."""
+    kinds: dict[str, Any] = {"rate": list[str]}
+    options = {name: (kinds.get(name, str), LogOptions.model_fields[name].description or "") for name in only}
+    options["settings"] = (Path, "A TOML file of these options.")
+
+    def build(values: dict[str, Any]) -> LogOptions:
+        settings = values.pop("settings")
+        return log_options(values | {"rate": values.get("rate") or None}, settings)
+
+    return lambda command: _gathered(command, "options", "Reading the files", options, build)
+
+
+def takes_limits(command: Command) -> Command:
+    """Give a command the seller's limits. It gets them as the dict ``limits``."""
+    return _gathered(command, "limits", "The seller's limits", _LIMITS, dict)
+
+
+def takes_fallback(command: Command) -> Command:
+    """Give a command the options for what a sale and an unsold item are worth. It gets them as ``limits``."""
+    options = {
+        name: _LIMITS[name]
+        for name in ("unsold_value", "unsold_value_column", "commission", "buyers_premium", "listing_fee")
+    }
+    return _gathered(command, "limits", "The seller's limits", options, lambda values: Limits(**values))
+
+
+def takes_table(command: Command) -> Command:
+    """Give a command the options of a table of rules. It gets them as the dict ``table``."""
+
+    def build(values: dict[str, Any]) -> dict[str, Any]:
+        return values | {"price_ladder": number_list(values["price_ladder"], "--price-ladder") or None}
+
+    return _gathered(command, "table", "A table of rules", _TABLE, build)
+
+
+def code_columns(*policies: Policy | None) -> list[str]:
+    """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
+    features = (feature for policy in policies if policy for feature in policy.model.features)
+    return [feature.column for feature in features if feature.kind == "category"]
+
+
+def number_list(given: str | None, option: str) -> list[float]:
+    """Read numbers that are separated by commas."""
+    try:
+        return [float(each) for each in as_names(given)]
+    except ValueError:
+        raise InputError("bad-option", f"{option} is {given!r}. List numbers, like 0.5,1.25.") from None
+
+
+def check_outputs(context: typer.Context, *outputs: Path | None) -> None:
+    """Refuse, before any work, outputs that cannot be written, or would replace an input or each other."""
+    given = context.params
+    named = [Path(each) for each in (*outputs, given.get("rejects")) if each]
+    tables = [each for each in given.get("logs") or given.get("rows") or () if is_local(each)]
+    others = filter(None, map(given.get, ("policy", "against", "plan", "settings")))
+    inputs = [*(expand(tables) if tables and named else ()), *others]
+    for index, path in enumerate(named):
+        check_output(path, inputs)
+        if path.resolve() in (each.resolve() for each in named[:index]):
+            raise InputError("bad-output", f"{path} is named for two outputs. Give two files.")
+
+
+def as_fitted(options: LogOptions, policy: Policy) -> LogOptions:
+    """Return the options with the rules of the auction that a model was fitted for, unless they give others."""
+    return (
+        options.remembering(policy.training.auction, policy.training.mechanism)
+        if policy.training and policy.training.mechanism
+        else options
+    )

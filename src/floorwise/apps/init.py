@@ -1,0 +1,94 @@
+"""``floorwise init``: a first settings file for the nightly job and the server."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from floorwise.auction.first_price import FirstPrice
+from floorwise.core.columns import Categories
+from floorwise.core.errors import InputError, Notice, redacted
+from floorwise.exports.targets import TARGETS, target_named
+from floorwise.read.options import LogOptions
+from floorwise.read.paths import is_local
+from floorwise.read.reading import read_with
+
+
+def first_settings(logs: list[str], options: LogOptions, path: Path, target: str | None) -> tuple[str, list[Notice]]:
+    """Return the file's text, and warnings. With no ``logs``, it is for a page whose events are yet to be collected."""
+    log = read_with(logs, options) if logs else None
+    given = options.model_dump(mode="json", exclude_defaults=True, exclude={"rejects"})
+    if log is None:
+        given = {"format": "prebid-js", "auction": FirstPrice.name, "currency": "USD"} | given
+    else:
+        found = {
+            "auction": log.need_mechanism().name,
+            "currency": log.currency,
+            "price_unit": options.price_unit or log.price_unit,
+        }
+        given |= {name: value for name, value in found.items() if value}
+        if log.time is None:
+            raise InputError(
+                "missing-column",
+                f"The nightly job needs times, and {log.name} has none. Name their column with --time.",
+            )
+    format = log.audit.format if log else "prebid-js"
+    place = target_named(target or (format if format in TARGETS else "csv"))
+    if place.reads_cpm and "currency" not in given:
+        raise InputError("missing-currency", "Prebid takes floors with no currency for dollars. Pass --currency.")
+    names = [name for name in log.audit.features if isinstance(log.columns.column(name), Categories)] if log else []
+    seen = [name for name in names if place.field_for(name, {})]
+    lines = [
+        "# Settings for `floorwise run` and `floorwise serve`. Paths are relative to this file.",
+        f"logs = {_toml([_relative(each, path) for each in logs] or 'logs')}",
+        f"live = {_toml('floors.json' if place.reads_cpm else 'floors.csv')}  # the file that your auctions run on",
+        f"target = {_toml(place.name)}",
+        'report = "last-night.html"',
+        "",
+        "# What rules may name. By default, the job picks the best three.",
+        f"# fields = {_toml(seen or ['adUnitCode', 'domain'])}"
+        if seen or not names
+        else "fields = []  # the target can see none of your columns. Set field_map, and then remove this line",
+        "# What an unsold impression earns elsewhere, in the unit of the bids. Floors depend on it.",
+        "# unsold_value = 0.3",
+        "max_change = 0.2  # how far any floor may move in a night",
+        "max_loss = 0.02  # the share of revenue that a live test may lose",
+        "",
+        "[log]",
+        *(f"{name} = {_toml(value)}" for name, value in given.items()),
+        "",
+        "[serve]",
+        '# origins = ["https://www.example.com"]  # the sites that may post events',
+        "port = 8080",
+        "",
+        "# To judge floors on the ad server's money, name its report by day and by the key-value fw_arm.",
+        "# [revenue]",
+        '# files = "reports/*.csv"',
+    ]
+    notices = list(log.audit.warnings) if log else []
+    if unseen := [name for name in names if name not in seen]:
+        notices.append(
+            Notice(
+                "unknown-field",
+                f"{place.name} cannot see {', '.join(unseen[:10])}. To use one, set field_map or custom_fields.",
+            )
+        )
+    return "\n".join(lines) + "\n", notices
+
+
+def _relative(name: str, settings: Path) -> str:
+    """Return a log's name as seen from the settings file. One file stands for all that are like it in its folder."""
+    if not is_local(name):
+        return redacted(name, "")
+    path = Path(os.path.relpath(name, settings.parent))
+    return (
+        path.with_name("*" + "".join(path.suffixes[-2:])) if Path(name).is_file() and path.parent.name else path
+    ).as_posix()
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,160 @@
+"""What the floors earned over the control, day by day.
+
+Arms are compared within each day, so neither a change of shares nor one of prices can pass for a gain.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from floorwise.apps.nightly.ad_server import RevenueReport
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.core.columns import DAY
+from floorwise.core.prices import as_money
+from floorwise.core.records import Record
+from floorwise.evaluate.live.outcomes import Outcomes, outcome_of
+from floorwise.policy.arms import CURRENT
+from floorwise.policy.seller import Limits
+from floorwise.read.log import AuctionLog
+
+_Z = 1.96
+_FEWEST = 30  # auctions of an arm on a day
+
+
+class Scenarios(Record):
+    """A table's lift over no floor, if bidders ignore it and if they fully adjust, with the standard error of each."""
+
+    ignore: float
+    adjust: float
+    error: float
+
+    def at(self, reaction: float) -> float:
+        """Return the lift if bidders go this share of the way from ignoring to adjusting."""
+        return self.ignore + reaction * (self.adjust - self.ignore)
+
+
+class ArmDay(Record):
+    """An arm's lift over the control on one day, its standard error, and what was expected of it."""
+
+    name: str
+    lift: float
+    error: float
+    own_error: float  # the part of that error which is not the control's
+    expected: Scenarios | None = None
+
+
+class Day(Record):
+    """One day, counted from 1970. All sums are money.
+
+    Attributes
+    ----------
+    baseline : float
+        What all its auctions would have earned with no floor.
+    gain, error : float
+        What they earned beyond that, and its standard error.
+    exploring_cost : float
+        What the control and any test arm would have earned more under the floors in force.
+    source : {"bids", "ad-server"}
+    """
+
+    day: int
+    auctions: int
+    baseline: float
+    gain: float
+    error: float
+    exploring_cost: float
+    source: str
+    arms: list[ArmDay]
+
+
+def updated(
+    ledger: list[Day], log: AuctionLog, limits: Limits, report: RevenueReport | None, expected: Mapping[str, Scenarios]
+) -> list[Day]:
+    """Return the ledger with the log's new days, and with any day for which more auctions have come in since.
+
+    ``expected`` is by the name of each arm that is running. With a ``report``, a day waits until it is in the report.
+    """
+    auctions, known = log.auctions, {each.day: each for each in ledger}
+    if auctions.arm is None or not auctions.in_arms(CONTROL).any():
+        return ledger
+    day = (auctions.ticks + (report.offset if report else 0)) // DAY
+    used = (auctions.arm.codes >= 0) & ~auctions.in_arms(NOT_FLOORED)
+    for each, count in zip(*(array.tolist() for array in np.unique(day[used], return_counts=True)), strict=True):
+        is_whole = each in known and round(count / log.sample_share) <= known[each].auctions
+        if (is_whole and not (report and each > day[0])) or (report and each not in report.days):
+            continue
+        earlier = {arm.name: arm.expected for arm in known[each].arms if arm.expected} if each in known else {}
+        if found := _day(log.take(used & (day == each)), each, limits, report, {**expected, **earlier}):
+            known[each] = found
+    return [known[each] for each in sorted(known)]
+
+
+def _day(
+    log: AuctionLog, day: int, limits: Limits, report: RevenueReport | None, expected: Mapping[str, Scenarios]
+) -> Day | None:
+    assert log.auctions.arm is not None
+    arm, outcome, doubt = log.auctions.arm.compacted(), outcome_of(log, limits), 1.0
+    counts = np.bincount(arm.codes)
+    if CONTROL not in arm.levels or len(counts) < 2 or counts[control := arm.levels.index(CONTROL)] < _FEWEST:
+        return None
+    if report:
+        outcome, doubt = report.shared_out(log, day, outcome)
+    outcomes = Outcomes.of(log, arm.codes.astype(np.int64), len(counts), outcome)
+    summary = replace(outcomes, day=0 * outcomes.day).summary()
+    mean, variance = summary.mean[0], summary.variance[0] * doubt
+    if mean[control] <= 0:
+        return None
+    worth = summary.weight[0] * as_money(1 / log.sample_share, log.price_unit)
+    floored = worth * (np.arange(len(worth)) != control)
+    in_force = max(range(len(worth)), key=lambda at: (arm.levels[at].startswith(CURRENT), worth[at]))
+    lifts, errors = (
+        mean / mean[control] - 1,
+        np.sqrt(variance + np.maximum(mean / mean[control], 1) ** 2 * variance[control]) / mean[control],
+    )
+    return Day(
+        day=day,
+        auctions=round(len(log) / log.sample_share),
+        baseline=worth.sum() * mean[control],
+        gain=floored @ (mean - mean[control]),
+        error=math.sqrt(floored**2 @ variance + floored.sum() ** 2 * variance[control]),
+        exploring_cost=worth @ (mean[in_force] - mean),
+        source="ad-server" if report else "bids",
+        arms=[
+            ArmDay(
+                name=name,
+                lift=lifts[at],
+                error=errors[at],
+                own_error=math.sqrt(variance[at]) / mean[control],
+                expected=expected.get(name),
+            )
+            for at, name in enumerate(arm.levels)
+            if at != control and counts[at] >= _FEWEST
+        ],
+    )
+
+
+def statement(ledger: list[Day], currency: str | None) -> dict[str, Any]:
+    """Return the ledger as ``run --json`` prints it: the total, and then each day."""
+
+    def line(days: list[Day]) -> dict[str, Any]:
+        gain, base, half = (
+            sum(each.gain for each in days),
+            sum(each.baseline for each in days),
+            _Z * math.hypot(*(each.error for each in days)),
+        )
+        return {
+            "auctions": sum(each.auctions for each in days),
+            "gain": gain,
+            "gain_interval": (gain - half, gain + half),
+            "lift": gain / base if base else None,
+            "lift_interval": ((gain - half) / base, (gain + half) / base) if base else None,
+            "exploring_cost": sum(each.exploring_cost for each in days),
+        }
+
+    days = [{"day": str(np.datetime64(each.day, "D")), "source": each.source} | line([each]) for each in ledger]
+    return {"currency": currency, "total": line(ledger), "days": days}

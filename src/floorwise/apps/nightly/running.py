@@ -1,0 +1,244 @@
+"""A night from start to end, and a rollback."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from floorwise.apps.nightly.ad_server import read_report
+from floorwise.apps.nightly.candidates import destination
+from floorwise.apps.nightly.deciding import next_move
+from floorwise.apps.nightly.guards import check_norms, norms_of, read_window
+from floorwise.apps.nightly.ledger import statement
+from floorwise.apps.nightly.settings import Settings, read_settings
+from floorwise.apps.nightly.store import Memory, Store
+from floorwise.auction.auctions import CONTROL
+from floorwise.core.columns import DAY
+from floorwise.core.errors import CheckFailed, InputError, Notice
+from floorwise.core.outputs import check_output
+from floorwise.evaluate.live.reading import Reading
+from floorwise.exports.csv_table import as_csv
+from floorwise.exports.destination import tables_for
+from floorwise.pipeline.results import Backtest
+from floorwise.policy.arms import CURRENT, in_force
+from floorwise.policy.changes import Change, changes
+from floorwise.policy.loading import as_policy
+from floorwise.policy.policy import Policy, as_rules
+from floorwise.policy.prebid_file import layers_of
+from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.present.report.page import write_page
+from floorwise.present.report.writing import view_of
+from floorwise.read.files.documents import parse
+from floorwise.read.files.stores import in_store
+from floorwise.read.files.text import read_small
+
+_HEADLINES = {
+    "publish": ("adopt", "New floors are live"),
+    "keep": ("keep", "The floors stay as they are"),
+    "start-test": ("experiment", "A live test has started"),
+    "wait": ("experiment", "The live test goes on"),
+    "end-test": ("keep", "The live test has ended, with no change of floors"),
+}
+_NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
+
+
+@dataclass(frozen=True)
+class Night:
+    """What a run did: its ``action``, whether that ``changed`` the live file, and why."""
+
+    action: str
+    message: str
+    changed: bool = False
+    dry_run: bool = False
+    diff: str | None = None
+    report: str | None = None
+    arms: dict[str, float] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    evidence: Backtest | Reading | None = None
+    warnings: list[Notice] = field(default_factory=list)
+    ledger: dict[str, Any] | None = None
+    reaction: dict[str, float] | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``run --json`` prints."""
+        return {"ledger": self.ledger} | asdict(self) | {"evidence": self.evidence and self.evidence.to_dict()}
+
+
+def run_night(
+    path: Path, dry_run: bool = False, rollback: bool = False, resume: bool = False, as_of: datetime | None = None
+) -> Night:
+    """Run the job that a settings file describes."""
+    settings = read_settings(path)
+    for output in filter(None, (None if in_store(settings.live) else settings.live, settings.report)):
+        check_output(output, [path])
+    if settings.report and Path(settings.report).resolve() == Path(settings.live).resolve():
+        raise InputError("bad-option", f"{path}: report and live are one file. Give two.")
+    if rollback and resume:
+        raise InputError("usage", "Give --rollback or --resume, but not both.")
+    if dry_run:
+        settings = settings.model_copy(update={"log": settings.log.model_copy(update={"rejects": None})})
+    with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
+        memory = store.memory()
+        if rollback:
+            return _roll_back(store, memory, settings, dry_run)
+        if memory.held and not resume:
+            return Night("held", "A rollback holds, so nothing was read or changed. Lift it with --resume.")
+        if memory.releases and memory.live_hash != store.live_hash() and not resume:
+            raise CheckFailed(
+                "live-file-edited",
+                f"{store.live} is not as the job left it. To go on from the file as it is now, run once with --resume. "
+                f"The job's own version is {store.kept(memory.releases[-1])}.",
+            )
+        night = _advance(store, memory, settings, dry_run, resume, as_of)
+        return _reported(night, settings.report) if settings.report and night.arms and not dry_run else night
+
+
+def _reported(night: Night, path: str) -> Night:
+    """Write the night's report. The floors are already live, so a failure here is only a warning."""
+    view = view_of(night.evidence) if night.evidence else {}
+    verdict, advice = _HEADLINES[night.action]
+    try:
+        write_page(
+            view
+            | {
+                "verdict": verdict,
+                "advice": advice,
+                "why": night.message,
+                "note": "the nightly job",
+                "ledger": night.ledger,
+            },
+            path,
+        )
+    except OSError as error:
+        return replace(night, warnings=[*night.warnings, Notice("no-report", f"Cannot write {path}: {error}.")])
+    return replace(night, report=path)
+
+
+def _advance(
+    store: Store, stored: Memory, settings: Settings, dry_run: bool, resume: bool, as_of: datetime | None
+) -> Night:
+    live = _live_policy(store.live, settings)
+    needed = [*(settings.fields or ()), *(live.features if live else ())]
+    now = time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()
+    log = read_window(settings, round(now * 1e6), as_of is not None, [*needed, *settings.field_map])
+    if log.need_mechanism().hides_top_bid or log.is_tender:
+        raise InputError(
+            "bad-option",
+            "The nightly job does not run ascending auctions or tenders, which are too few to judge each night. "
+            "Use `floorwise fit` and `floorwise experiment`.",
+        )
+    last, is_foreign = int(log.auctions.ticks[-1]), not stored.releases or stored.live_hash != store.live_hash()
+    memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
+
+    def taken_over(state: Memory) -> Memory:
+        return store.taken_over(state) if is_foreign else state
+
+    if resume:
+        memory = memory.model_copy(update={"usual_since": last - DAY, "norms": norms_of(log, last - DAY, last)})
+    else:
+        floored = live is not None and in_force(as_rules(live, "The nightly job").tables) is not None
+        check_norms(log, memory, settings, [*needed, "second bid", "arm", *["floor"] * floored])
+    if memory.seen_until is not None and last <= memory.seen_until:
+        if (memory != stored or is_foreign) and not dry_run:
+            store.remember(taken_over(memory))
+        return Night(
+            "nothing-new",
+            "The logs have no auction that the last run did not see.",
+            dry_run=dry_run,
+            ledger=statement(memory.ledger, log.currency),
+        )
+    try:
+        running = tables_for(live, log, "The nightly job").tables if live else []
+        decision = next_move(
+            log, running, memory, settings, read_report(settings.revenue, settings.log) if settings.revenue else None
+        )
+    except InputError as error:
+        raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
+
+    held = as_rules(live, "The nightly job") if live else RulesModel(tables=[_NO_FLOORS])
+    place, currency = replace(destination(settings), extras=held.extras), log.currency or held.currency
+    text, notices = place.text(decision.tables or [_NO_FLOORS], currency)
+    changed = text != place.text(running, currency)[0] if running else bool(decision.tables)
+    memory = decision.memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})
+    moved = changes(in_force(running) or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
+    diff = None
+    if not dry_run and changed:
+        diff = str(store.publish(stored, taken_over(memory), text, _diff(running, decision.tables)))
+    elif not dry_run:
+        store.remember(taken_over(memory))
+    if settings.revenue and memory.ledger and memory.ledger[-1].day < last // DAY - 2:
+        notices.append(
+            Notice(
+                "stale-revenue",
+                "The revenue report lacks the last days, so nothing is learned from them. Check its delivery.",
+            )
+        )
+    why = decision.why + " The file gains an exploring slice." * (changed and decision.action == "keep")
+    warnings = [*(decision.evidence or log.audit).warnings, *notices]
+    moved = [each for each in moved if each.change != "same"]
+    return Night(
+        decision.action,
+        why,
+        changed,
+        dry_run,
+        diff,
+        None,
+        _arms(decision.tables),
+        moved,
+        decision.evidence,
+        warnings,
+        statement(memory.ledger, currency),
+        decision.reaction and decision.reaction._asdict(),
+    )
+
+
+def _live_policy(path: Path, settings: Settings) -> Policy | None:
+    if not path.exists():
+        return None
+    policy, text = as_policy(path, settings.field_map), read_small(path)
+    layers = layers_of(parse(text, path)) if text.lstrip().startswith("{") else None
+    if policy.training or (layers and layers.wrapper):
+        raise CheckFailed(
+            "live-file-layout",
+            f"{path} is a model, or has settings around its rules, and the job writes bare rules. Make the live file "
+            f"with `floorwise export {path} --for {settings.target}`, and keep the settings in your page or request.",
+        )
+    return policy
+
+
+def _arms(tables: list[RuleTable]) -> dict[str, float]:
+    return {table.name: round(table.share, 6) for table in tables} | {
+        CONTROL: round(1 - sum(t.share for t in tables), 6)
+    }
+
+
+def _diff(old: list[RuleTable], new: list[RuleTable]) -> str:
+    """List each arm's share before and after, and then how each new arm's rules differ from the floors in force."""
+    before, after = _arms(old), _arms(new)
+    rows: list[list[object]] = [["arm", "rule", "change", "before", "after"]]
+    rows += [[name, "", "share", before.get(name, 0), after.get(name, 0)] for name in before | after]
+    for table in new:
+        found = (each for each in changes(in_force(old) or _NO_FLOORS, table) if each.change != "same")
+        rows += [[table.name, each.rule, each.change, each.before, each.after] for each in found]
+    return as_csv(rows)
+
+
+def _roll_back(store: Store, memory: Memory, settings: Settings, dry_run: bool) -> Night:
+    """Restore the release before the live one; or, if the live file was edited by hand, the job's last."""
+    is_edited = memory.live_hash != store.live_hash()
+    releases = memory.releases if is_edited else memory.releases[:-1]
+    if not releases:
+        raise CheckFailed("nothing-to-roll-back", f"{store.folder} holds no earlier version of {store.live}.")
+    currency = memory.norms.currency if memory.norms else None
+    if releases[-1]:
+        as_policy(store.kept(releases[-1]))  # a damaged copy must not go live
+        content, what = store.kept(releases[-1]).read_bytes(), str(store.kept(releases[-1]))
+    else:
+        content, what = destination(settings).text([_NO_FLOORS], currency)[0].encode(), "a file with no floors"
+    if not dry_run:
+        after = store.taken_over(memory) if is_edited else memory
+        store.switch(memory, after.model_copy(update={"releases": releases, "held": True, "test_since": None}), content)
+    return Night("rollback", f"Went back to {what}. That holds until you run with --resume.", True, dry_run)

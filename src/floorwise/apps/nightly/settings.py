@@ -1,0 +1,133 @@
+"""The nightly job's settings file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from floorwise.core.errors import InputError
+from floorwise.core.names import as_field_map
+from floorwise.core.records import Price
+from floorwise.core.spans import seconds
+from floorwise.policy.seller import Limits
+from floorwise.read.files.settings import read_toml, validated
+from floorwise.read.options import LogOptions, Names
+
+
+def _span(text: str) -> str:
+    try:
+        seconds(text, "")
+    except InputError:
+        raise ValueError("write a number and a unit, like 12h or 7d") from None
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _field_map(value: Any) -> Any:
+    return as_field_map(value) if isinstance(value, str | list) else value
+
+
+Span = Annotated[str, AfterValidator(_span)]
+Name = Annotated[str, Field(min_length=1, max_length=4000, pattern=r"^[^\x00]*$")]
+
+
+class ReportSettings(BaseModel):
+    """The table ``[revenue]``.
+
+    A report with a row for each day, ad unit and arm, or a log with one for each impression.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    files: str = Field(description="The report: a file, folder or pattern.")
+    day: str = Field("date", description="Its column of days or times.")
+    arm: str = Field("fw_arm", description="Its column of the arm's key-value.")
+    revenue: str = Field("revenue", description="Its column of money, in the log's currency.")
+    ad_unit: str | None = Field(None, description="Its column of ad units, if it has one.")
+    utc_offset: float = Field(0.0, ge=-14, le=14, description="The hours by which its days are ahead of UTC.")
+
+
+class ServerSettings(BaseModel):
+    """The table ``[serve]``."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8080, ge=0, le=65_535, description="The port. With 0, the system picks one.")
+    origins: Annotated[list[str], BeforeValidator(_listed)] = Field(
+        [], description="The sites that may post events. Default: any."
+    )
+    events: Name | None = Field(None, description="The folder for events. Default: that of the first of the logs.")
+    rotate: Span = Field("10m", description="How often collected events become a file that the job reads.")
+    max_event_bytes: int = Field(1 << 18, ge=1000, le=1 << 24, description="The largest post.")
+    max_rate: int = Field(1000, ge=1, description="The posts a second from one address.")
+    cache: Span = Field("10m", description="How long others may keep the floors file.")
+
+
+class Settings(BaseModel):
+    """Every setting. Paths are relative to the file's folder."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    logs: Annotated[list[Name], BeforeValidator(_listed)] = Field(description="The logs: files, folders or patterns.")
+    live: Name = Field(description="The floors file that your auctions run on: a path, or a URL in an object store.")
+    target: Literal["prebid-js", "prebid-server", "csv"] = Field(description="prebid-js, prebid-server or csv.")
+    state: Name = Field("floorwise-state", description="The folder for the job's state, diffs and earlier files.")
+    report: Name | None = Field(None, description="Where to write each night's HTML report.")
+    window: Span = Field("7d", description="How far back to read, and how long a live test may run.")
+    half_life: Span = Field("3d", description="The age at which an auction counts half.")
+    max_change: float = Field(0.2, gt=0, le=1, description="How far any floor may move in one night.")
+    explore: float | None = Field(None, ge=0.01, le=0.5, description="The share of traffic that runs with no floor.")
+    max_loss: float = Field(0.02, gt=0, le=1, description="What a live test may lose if nobody reacts.")
+    max_age: Span = Field("2d", description="Logs whose last auction is older are stale.")
+    min_volume: float = Field(0.4, ge=0, le=1, description="The least share of a usual day's auctions.")
+    max_price_shift: float = Field(5.0, gt=1, description="The factor by which typical bids may move overnight.")
+    fields: Names = Field(None, description="As in fit.")
+    max_rules: int = Field(100, ge=1, description="As in fit.")
+    price_step: Price | None = Field(None, description="As in fit.")
+    price_ladder: list[Price] | None = Field(None, description="As in fit.")
+    field_map: Annotated[dict[str, str], BeforeValidator(_field_map)] = Field({}, description="As in fit.")
+    custom_fields: Names = Field(None, description="As in fit.")
+    unsold_value: Price | None = Field(None, description="As in fit.")
+    unsold_value_column: str | None = Field(None, description="As in fit.")
+    min_sell_rate: float | None = Field(None, ge=0, le=1, description="As in fit.")
+    min_click_share: float | None = Field(None, ge=0, le=1, description="As in fit.")
+    min_floor: Price | None = Field(None, description="As in fit.")
+    max_floor: Price | None = Field(None, description="As in fit.")
+    log: LogOptions = Field(LogOptions.model_validate({}), description="A table of the options for reading a log.")
+    revenue: ReportSettings | None = Field(None, description="A table that names the ad server's revenue report.")
+    serve: ServerSettings = Field(ServerSettings.model_validate({}), description="A table of the server's settings.")
+
+    @property
+    def limits(self) -> Limits:
+        """The seller's limits."""
+        return Limits(
+            self.unsold_value,
+            self.unsold_value_column,
+            self.min_sell_rate,
+            self.min_floor,
+            self.max_floor,
+            self.min_click_share,
+        )
+
+
+def read_settings(path: Path) -> Settings:
+    """Read the file, and resolve its paths."""
+    found = validated(Settings, read_toml(path), path)
+
+    def resolved(name: str) -> str:
+        return name if "://" in name else str(path.parent / os.path.expanduser(name))  # noqa: PTH111
+
+    paths = {name: resolved(value) for name in ("live", "state", "report") if (value := getattr(found, name))}
+    log = found.log.model_copy(update={"rejects": found.log.rejects and resolved(found.log.rejects)})
+    serve = found.serve.model_copy(update={"events": found.serve.events and resolved(found.serve.events)})
+    revenue = found.revenue and found.revenue.model_copy(update={"files": resolved(found.revenue.files)})
+    return found.model_copy(
+        update=paths | {"serve": serve, "revenue": revenue, "log": log, "logs": [*map(resolved, found.logs)]}
+    )

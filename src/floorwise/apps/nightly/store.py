@@ -1,0 +1,176 @@
+"""The live file, its earlier versions, and what the job remembers.
+
+The live file and the state cannot be replaced in one step. So the state first records what it is about to become. If
+the job dies in between, the next run sees from the live file's hash whether that came to pass.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import Field
+
+from floorwise.apps.nightly.ledger import Day
+from floorwise.core.errors import CheckFailed, InputError, redacted
+from floorwise.core.outputs import remove_leftovers, write_bytes, write_text
+from floorwise.core.records import Record
+from floorwise.policy.stored_file import read_model, write_model_file
+from floorwise.read.files.documents import dig, parse
+from floorwise.read.files.stores import get, in_store, put
+from floorwise.read.files.text import read_small
+from floorwise.read.spill import scratch_folder
+
+FORMAT, VERSION = "floorwise-nightly", 2  # version 1 lacks only keys that have defaults
+
+
+class Norms(Record):
+    """What the logs were like on the last good night."""
+
+    daily_auctions: float
+    typical_bid: float
+    currency: str | None
+    filled: dict[str, float]  # the share of auctions that have each column
+
+
+class Memory(Record):
+    """What one night leaves for the next. Times are microseconds since 1970, on the logs' clock.
+
+    Attributes
+    ----------
+    live_hash : str or None
+        Of the live file as the job left it.
+    releases : list of int
+        The numbers of the files that a rollback goes back through. The last is live; 0 stands for no file.
+    seen_until, usual_since, test_since, rest_until : int
+        The last auction read; from when on ``--resume`` accepted the logs; when the running test began; and until
+        when no new one may.
+    test_resized, stepped_down
+        Whether the running test's shares have changed; and the day on which floors last stepped down.
+    ledger : list
+        What the floors earned on each day. All running estimates are worked out from it.
+    """
+
+    live_hash: str | None = None
+    releases: list[int] = Field(default_factory=list)
+    last_release: int = 0
+    held: bool = False
+    norms: Norms | None = None
+    seen_until: int | None = None
+    usual_since: int | None = None
+    test_since: int | None = None
+    rest_until: int | None = None
+    lost_tests: int = 0
+    test_resized: bool = False
+    stepped_down: int | None = None
+    ledger: list[Day] = Field(default_factory=list)
+
+
+class State(Record):
+    """The state file. ``live`` names the file that it belongs to."""
+
+    live: str
+    memory: Memory = Memory()
+    pending: Memory | None = None
+
+
+class Store:
+    """A live file, and the folder that goes with it. If the file lives at a ``url``, ``live`` is a scratch copy."""
+
+    def __init__(self, live: Path, folder: Path, url: str | None = None) -> None:
+        self.live, self.folder, self._state = live, folder, folder / "state.json"
+        self._url, self._name = url, redacted(url) if url else Path(os.path.relpath(live, folder)).as_posix()
+
+    @classmethod
+    @contextmanager
+    def opened(cls, live: str, folder: Path, lock: bool) -> Iterator[Store]:
+        """Yield the store of a live file or URL. With ``lock``, no other run can open it meanwhile."""
+        with scratch_folder() as scratch:
+            url = live if in_store(live) else None
+            store = cls(scratch / Path(live.partition("?")[0]).name if url else Path(live), folder, url)
+            with store.locked() if lock else nullcontext():
+                if url and (content := get(url)) is not None:
+                    store.live.write_bytes(content)
+                try:
+                    yield store
+                except InputError as error:
+                    raise type(error)(error.code, error.message.replace(str(store.live), live)) from None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep any other run out. The system frees the lock if this one dies."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.folder / "lock").acquire(blocking=False)
+        except Timeout:
+            raise CheckFailed("already-running", f"Another run holds {self.folder / 'lock'}. Let it finish.") from None
+        with lock:
+            remove_leftovers(self.live)
+            for scratch in self.folder.glob(".*.part"):
+                scratch.unlink()
+            yield
+
+    def live_hash(self) -> str | None:
+        """Return the hash of the live file, or None if there is none."""
+        return _hash(self.live.read_bytes()) if self.live.is_file() else None
+
+    def memory(self) -> Memory:
+        """Return the state that goes with the live file."""
+        if not self._state.exists():
+            return Memory()
+        document = parse(read_small(self._state), self._state, "bad-model")
+        if dig(document, "format") != FORMAT:
+            raise InputError(
+                "bad-model", f"{self._state} is not the nightly job's state. Set `state` to another folder."
+            )
+        state = read_model(State, document, self._state, VERSION)
+        if state.live != self._name:
+            remedy = "Give each job a `state` folder of its own."
+            raise InputError(
+                "bad-option", f"{self.folder} belongs to the live file {state.live}, not {self._name}. {remedy}"
+            )
+        return state.pending if state.pending and state.pending.live_hash == self.live_hash() else state.memory
+
+    def remember(self, memory: Memory) -> None:
+        """Save the state, leaving the live file alone."""
+        write_model_file(State(live=self._name, memory=memory), self._state, FORMAT, VERSION)
+
+    def kept(self, number: int) -> Path:
+        """Return where a release's copy is."""
+        return self.folder / f"{number:05}{self.live.suffix}"
+
+    def taken_over(self, memory: Memory) -> Memory:
+        """Keep a copy of a live file that the job did not write, and return the state that knows it as a release."""
+        if not self.live.is_file():
+            return memory.model_copy(update={"live_hash": None, "releases": [*memory.releases, 0]})
+        return self._released(memory, self.live.read_bytes())
+
+    def publish(self, before: Memory, after: Memory, text: str, diff: str) -> Path:
+        """Make the text live, and return where its diff is."""
+        after = self._released(after, text.encode())
+        path = self.folder / f"{after.last_release:05}-diff.csv"
+        write_text(path, diff)
+        self.switch(before, after, text.encode())
+        return path
+
+    def switch(self, before: Memory, after: Memory, content: bytes) -> None:
+        """Replace the live file and the state together."""
+        after = after.model_copy(update={"live_hash": _hash(content)})
+        write_model_file(State(live=self._name, memory=before, pending=after), self._state, FORMAT, VERSION)
+        put(self._url, content) if self._url else write_bytes(self.live, content)
+        with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
+            self.remember(after)
+
+    def _released(self, memory: Memory, content: bytes) -> Memory:
+        number = memory.last_release + 1
+        write_bytes(self.kept(number), content)
+        update = {"live_hash": _hash(content), "releases": [*memory.releases, number], "last_release": number}
+        return memory.model_copy(update=update)
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,59 @@
+"""The auctions that a night learns from."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.bidders.hidden_bids import hides_low_bids
+from floorwise.core.arrays import Mask, uniform
+from floorwise.core.columns import DAY
+from floorwise.decide.verdict import MIN_AUCTIONS
+from floorwise.policy.arms import CANDIDATE, CURRENT
+from floorwise.policy.rules import RuleTable
+from floorwise.read.log import AuctionLog
+from floorwise.replay.pricing import priced_by
+
+_JUMP = math.log(1.3)  # a larger move in prices from one day to the next makes earlier days useless
+
+
+def with_floors(log: AuctionLog, current: RuleTable | None) -> AuctionLog:
+    """Give a log that names no floors those of the live table, if it seems to have been made under them."""
+    if log.floor is not None or current is None:
+        return log
+    floors = np.where(log.auctions.in_arms(CONTROL, NOT_FLOORED), 0.0, priced_by(current, log).floors)
+    return log.holder()(replace(log.auctions, floor=floors)) if hides_low_bids(log.top, log.second, floors) else log
+
+
+def floor_free(log: AuctionLog) -> Mask:
+    """Mark the auctions that ran with no floor, and not merely under a rule of 0."""
+    if log.floor is None:
+        return np.ones(len(log), np.bool_)
+    groups = [
+        name for name in (log.auctions.arm.levels if log.auctions.arm else ()) if name.startswith((CURRENT, CANDIDATE))
+    ]
+    return (log.floor == 0) & ~log.auctions.in_arms(*groups)
+
+
+def thinned(log: AuctionLog, rows: Mask, most: int) -> Mask:
+    return rows if rows.sum() <= most else rows & (uniform(log.auctions.keys, 81) < most / rows.sum())
+
+
+def last_jump(log: AuctionLog) -> int | None:
+    """Return the latest time, in whole days back from the end, at which the level of top bids jumped."""
+    free = floor_free(log)
+    age = (log.auctions.ticks[-1] - log.auctions.ticks) // DAY
+    rows = free if np.bincount(age, free).min() >= MIN_AUCTIONS else np.ones(len(log), np.bool_)
+    top, age = np.minimum(log.top[rows], np.quantile(log.top[rows], 0.99)), age[rows]
+    counts = np.bincount(age)
+    means = np.bincount(age, top) / np.maximum(counts, 1)
+    for day in range(len(counts) - 1):
+        pair = slice(day, day + 2)
+        if counts[pair].min() >= MIN_AUCTIONS and means[pair].all():
+            noise = top.std() / top.mean() * math.sqrt((1 / counts[pair]).sum())
+            if abs(math.log(means[day] / means[day + 1])) > _JUMP + 3 * noise:
+                return int(log.auctions.ticks[-1]) - (day + 1) * DAY
+    return None

@@ -1,0 +1,1 @@
+"""Adding floors to files of rows."""

@@ -1,0 +1,49 @@
+"""Adding floors to a DataFrame."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from floorwise.apps.predict.files import Pricing
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import PathLike
+from floorwise.policy.policy import Policy
+from floorwise.read.cluster.frames import load_frame, plain_errors
+from floorwise.read.database import database
+from floorwise.read.options import LogOptions
+
+
+def priced_frame(policy: Policy, source: Any, options: LogOptions) -> Any:
+    """Return the rows of a DataFrame or paths, with a column ``reserve``, and for a table ``rule``."""
+    with database(options.memory_limit) as db, plain_errors():
+        frame, raw, cells = load_frame(db, source, options)
+        pricing = Pricing.of(raw, policy)
+
+    def price(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for rows, features in cells.select(batches, f"SELECT {pricing.selected} FROM raw"):
+            for name, column in zip(pricing.added, pricing.price(features), strict=True):
+                rows = rows.append_column(name, column)
+            yield from rows.to_batches()
+
+    schema = type(frame.schema)([*frame.schema.fields])
+    for name, kind in zip(pricing.added, ("double", "string"), strict=False):
+        schema = schema.add(name, kind)
+    return frame.mapInArrow(price, schema).toDF(*cells.names, *pricing.added)
+
+
+def price_on_spark(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> int:
+    """Write the priced rows as a folder of Parquet files, which Spark commits as a whole. Return their count."""
+    path = os.fspath(output)
+    if not path.rstrip("/").endswith(".parquet") or Path(path).exists():
+        raise InputError(
+            "bad-output", f"Spark writes a new folder of Parquet files. In place of {path}, name one *.parquet."
+        )
+    frame, path = priced_frame(policy, source, options), path if "://" in path else f"file:{Path(path).resolve()}"
+    with plain_errors():
+        frame.write.parquet(path)
+        return int(frame.sparkSession.read.parquet(path).count())

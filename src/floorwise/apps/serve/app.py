@@ -1,0 +1,194 @@
+"""The routes. Nothing in a request ever names a file: only the live file and the page's script are served."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from importlib import resources
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from floorwise.apps.nightly.settings import ServerSettings, Settings
+from floorwise.apps.serve.events import SHAPE, event_lines
+from floorwise.apps.serve.journal import Journal
+from floorwise.core.errors import InputError
+from floorwise.core.progress import LOGGER
+from floorwise.core.spans import seconds
+from floorwise.policy.prebid_file import layers_of
+from floorwise.read.files.documents import parse
+
+_PATIENCE = 10  # seconds for a post to arrive
+_PREFLIGHT = {
+    "Access-Control-Allow-Methods": "GET, POST",
+    "Access-Control-Allow-Headers": "Content-Type, If-None-Match",
+    "Access-Control-Max-Age": "86400",
+}
+
+
+class Collector:
+    """Takes posts of events, and counts what becomes of them."""
+
+    def __init__(self, settings: ServerSettings, journal: Journal) -> None:
+        self._settings, self._journal = settings, journal
+        self._origins = {each.rstrip("/").lower() for each in settings.origins}
+        self._second, self._posts = 0, Counter[str]()  # by address, which is kept for this second only
+        self.events, self.refused, self.is_storing = 0, Counter[str](), True
+
+    async def post(self, request: Request) -> Response:
+        """Store a post's events, and only then answer 204."""
+        origin, most, now = request.headers.get("origin", ""), self._settings.max_event_bytes, time.time()
+        if self._origins and origin.lower() not in self._origins:
+            return self._refusal(403, "origin", "This origin is not in [serve] origins.")
+        if request.method == "OPTIONS":
+            return Response(status_code=204, headers=_PREFLIGHT | _cors(origin))
+        if self._is_too_fast(request.client.host if request.client else "", int(now)):
+            return self._refusal(429, "rate", "Too many posts from this address.", origin)
+        if int(request.headers.get("content-length", 0)) > most:
+            return self._refusal(413, "size", f"A post may have {most:,} bytes.", origin)
+        body = bytearray()
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > most:
+                        return self._refusal(413, "size", f"A post may have {most:,} bytes.", origin)
+        except (TimeoutError, ClientDisconnect):
+            return self._refusal(408, "unfinished", "The post did not arrive whole.", origin)
+        try:
+            self._journal.append(lines := event_lines(bytes(body), int(now * 1000)))
+        except InputError as error:
+            return self._refusal(400, "content", error.message, origin)
+        except OSError as error:
+            self.cannot_store(error)
+            return self._refusal(507, "storage", "The event could not be stored.", origin)
+        self.events, self.is_storing = self.events + len(lines), True
+        return Response(status_code=204, headers=_cors(origin))
+
+    def cannot_store(self, error: OSError) -> None:
+        """Say once that the disk refuses events. The health route says so until it takes one again."""
+        if self.is_storing:
+            LOGGER.error("Events cannot be stored: %s. They are refused until there is room.", error.strerror)
+        self.is_storing = False
+
+    def _is_too_fast(self, address: str, second: int) -> bool:
+        if second != self._second:
+            self._second, self._posts = second, Counter()
+        self._posts[address] += 1
+        return self._posts[address] > self._settings.max_rate
+
+    def _refusal(self, status: int, reason: str, message: str, origin: str = "") -> Response:
+        self.refused[reason] += 1
+        return PlainTextResponse(message, status, _cors(origin) | {"Connection": "close"})
+
+
+def _cors(origin: str) -> dict[str, str]:
+    return (
+        {"Access-Control-Allow-Origin": origin, "Access-Control-Allow-Credentials": "true", "Vary": "Origin"}
+        if origin
+        else {}
+    )
+
+
+def make_app(settings: Settings, journal: Journal) -> Starlette:
+    """Return the application. It closes the journal when it stops."""
+    collector, live, age = (
+        Collector(settings.serve, journal),
+        Path(settings.live),
+        round(seconds(settings.serve.cache, "cache")),
+    )
+    script = (
+        (resources.files(__package__) / "floorwise.js")
+        .read_text(encoding="utf-8")
+        .replace("SHAPE_OF_AN_EVENT", json.dumps(SHAPE))
+        .replace("LARGEST_POST", str(settings.serve.max_event_bytes))
+    )
+
+    def served(request: Request, content: bytes, kind: str) -> Response:
+        # Go reads a header that is named max-age, and Java reads Cache-Control. Neither takes under ten minutes.
+        headers = {
+            "ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"',
+            "Cache-Control": f"public, max-age={age}",
+            "max-age": str(age),
+            "Access-Control-Allow-Origin": "*",
+        }
+        if request.method == "OPTIONS":
+            return Response(status_code=204, headers=headers | _PREFLIGHT)
+        is_known = headers["ETag"] in request.headers.get("if-none-match", "")
+        return Response(status_code=304, headers=headers) if is_known else Response(content, 200, headers, kind)
+
+    async def floors(request: Request) -> Response:
+        try:
+            content = live.read_bytes()  # the job replaces the file in one step, but a person may not
+            is_whole = _is_whole(content, settings.target)
+        except OSError:
+            return PlainTextResponse("There are no floors yet.", 404, {"Access-Control-Allow-Origin": "*"})
+        if not is_whole:
+            return PlainTextResponse(
+                "The floors file is being written, or is damaged.", 503, {"Access-Control-Allow-Origin": "*"}
+            )
+        return served(request, content, "text/csv" if settings.target == "csv" else "application/json")
+
+    async def page_script(request: Request) -> Response:
+        return served(request, script.encode(), "text/javascript")
+
+    async def health(_: Request) -> Response:
+        facts = {
+            "ok": collector.is_storing,
+            "floors": live.is_file(),
+            "events": collector.events,
+            "refused": collector.refused,
+        }
+        return JSONResponse(facts, 200 if collector.is_storing else 503)
+
+    async def keep_files() -> None:
+        period = seconds(settings.serve.rotate, "rotate")
+        due = time.monotonic() + period
+        while True:
+            await asyncio.sleep(min(period, 1.0))
+            try:
+                journal.sync()
+                if time.monotonic() >= due:
+                    due = time.monotonic() + period
+                    journal.rotate()
+            except OSError as error:
+                collector.cannot_store(error)
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        task = asyncio.create_task(keep_files())
+        yield
+        task.cancel()
+        journal.close()
+
+    routes = [
+        Route("/events", collector.post, methods=["POST", "OPTIONS"]),
+        *(
+            Route(path, floors, methods=["GET", "OPTIONS"])
+            for path in ("/floors", "/floors.csv" if settings.target == "csv" else "/floors.json")
+        ),
+        Route("/floorwise.js", page_script),
+        Route("/health", health),
+    ]
+    return Starlette(routes=routes, lifespan=lifespan)
+
+
+@lru_cache(maxsize=2)
+def _is_whole(content: bytes, target: str) -> bool:
+    try:
+        return (
+            content.endswith(b"\n")
+            if target == "csv"
+            else layers_of(parse(content.decode("utf-8-sig"), "")) is not None
+        )
+    except (InputError, UnicodeError):
+        return False

@@ -1,0 +1,187 @@
+"""How each kind of auction turns simulated values into a log, and what its best reserves are."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from floorwise.apps.simulate.bidding import Behaviour, as_logged, served
+from floorwise.apps.simulate.sample import Sample
+from floorwise.auction.bids import Bids
+from floorwise.auction.mechanism import Mechanism
+from floorwise.auction.position import Position
+from floorwise.auction.second_price import SecondPrice
+from floorwise.core.arrays import Floats, Ints
+from floorwise.core.columns import Table
+from floorwise.core.errors import InputError
+from floorwise.core.ragged import starts_of
+from floorwise.policy.rules import RuleTable
+from floorwise.read.options import log_options
+
+#: The kind of auction that a market is made for, if that is not second price.
+USUAL: dict[str, dict[str, Any]] = {
+    "listings": {"auction": "position"},
+    "lots": {"auction": "ascending"},
+    "tenders": {"winner": "lowest"},
+}
+SLOTS = (1.0, 0.55, 0.3)
+_CLICK_RATE, _QUALITY_SPREAD = 0.04, 0.4
+
+
+@dataclass(frozen=True)
+class Venue:
+    """A sealed auction of one item."""
+
+    mechanism: Mechanism
+
+    @property
+    def flags(self) -> str:
+        """The options with which to fit its log."""
+        return f"--auction {self.mechanism.name}"
+
+    def logged(self, sample: Sample, floor: float, tables: list[RuleTable] | None, bidders: Behaviour) -> Sample:
+        """Return the sample as it runs under one floor, or under tables."""
+        shades = self.mechanism.given_values is not None and not self.mechanism.hides_top_bid
+        behaviour = bidders if shades else None
+        return (
+            as_logged(sample, floor, behaviour)
+            if tables is None
+            else served(sample, tables, behaviour, self._pivot(sample))
+        )
+
+    def rows(self, sample: Sample) -> Table:
+        """Return the log."""
+        return sample.rows()
+
+    def best_reserves(self, sample: Sample) -> Floats:
+        """Return each auction's best single reserve."""
+        return sample.demand.best_reserves()
+
+    def revenues(self, sample: Sample) -> tuple[float, float]:
+        """Return the expected revenue per auction with no reserve, and with the best."""
+        demand = sample.demand.take(slice(None, None, 1 + len(sample.ids) // 5001))
+        return tuple(
+            demand.revenue(np.column_stack([np.zeros(len(demand)), demand.best_reserves()])).mean(axis=0).tolist()
+        )
+
+    def _pivot(self, sample: Sample) -> Floats | None:
+        return None
+
+
+class Saleroom(Venue):
+    """An ascending auction, of which the log is a results table. With no floor given, lots open at a fraction of their
+    usual value."""
+
+    def logged(self, sample: Sample, floor: float, tables: list[RuleTable] | None, bidders: Behaviour) -> Sample:
+        found = super().logged(sample, floor, tables, bidders)
+        has_estimate = "estimate" in sample.features.columns
+        usual = 0.3 * (sample.features.numbers("estimate") if has_estimate else np.median(sample.value))
+        own = found.features.numbers("floor") if "floor" in found.features.columns else np.zeros(len(sample.ids))
+        return as_logged(replace(sample, features=found.features), np.where(own > 0, own, usual).round(2))
+
+    def rows(self, sample: Sample) -> Table:
+        (top, second), columns = sample.bids.T, dict(sample.features.columns)
+        opening = columns.pop("floor")
+        hammer = np.where(top > 0, np.maximum(second.round(2), sample.features.numbers("floor")), np.nan)
+        head: dict[str, Any] = {"auction_id": sample.ids, "time": sample.time}
+        return Table(
+            len(top), head | columns | {"opening_price": opening, "hammer": hammer, "sold": (top > 0).astype(np.int64)}
+        )
+
+
+class Tendering(Venue):
+    """Tenders, whose bids are the cost of buying elsewhere less what each bidder would save the buyer."""
+
+    @property
+    def flags(self) -> str:
+        return f"{super().flags} --winner lowest --unsold-value-column outside_cost"
+
+    def logged(self, sample: Sample, floor: float, tables: list[RuleTable] | None, bidders: Behaviour) -> Sample:
+        found = super().logged(sample, 0.0, tables or [RuleTable.constant(floor)], bidders)
+        return found if tables else replace(found, features=found.features.only([*sample.features.columns, "floor"]))
+
+    def rows(self, sample: Sample) -> Table:
+        rows = sample.rows()
+        cost = rows.numbers("outside_cost")
+        return rows.with_columns({name: (cost - rows.numbers(name)).round(2) for name in ("bid", "floor")})
+
+    def best_reserves(self, sample: Sample) -> Floats:
+        return self._pivot(sample) - super().best_reserves(sample)
+
+    def _pivot(self, sample: Sample) -> Floats:
+        if "outside_cost" not in sample.features.columns:
+            raise InputError(
+                "bad-option", "--winner lowest needs a market with a cost of buying elsewhere. Choose tenders."
+            )
+        return sample.features.numbers("outside_cost")
+
+
+@dataclass(frozen=True)
+class Listings(Venue):
+    """A position auction in which advertisers bid their value for a click. Its best reserves are found by trial."""
+
+    mechanism: Position
+
+    @property
+    def flags(self) -> str:
+        return f"{super().flags} --slots {','.join(f'{each:g}' for each in self.mechanism.slots)} --quality quality"
+
+    def rows(self, sample: Sample) -> Table:
+        rng = np.random.default_rng(sample.ids[0])
+        bids = _with_qualities(sample.auction, sample.value, len(sample.ids), rng)
+        assert bids.quality is not None
+        sales, position = self.mechanism.clear(bids, np.zeros(len(bids))), np.zeros(len(bids.amount))
+        position[sales.winners] = 1 + np.arange(len(sales.winners)) - np.searchsorted(sales.auction, sales.auction)
+        chance = bids.quality * np.array([0.0, *self.mechanism.slots])[position.astype(np.int64)]
+        shown = {"quality": bids.quality, "position": position, "clicks": (rng.random(len(chance)) < chance) * 1.0}
+        return replace(sample, per_bid=sample.per_bid | shown).rows()
+
+    def best_reserves(self, sample: Sample) -> Floats:
+        return self._searched(sample)[0]
+
+    def revenues(self, sample: Sample) -> tuple[float, float]:
+        return self._searched(sample)[1:]
+
+    def _searched(self, sample: Sample, trials: int = 200_000) -> tuple[Floats, float, float]:
+        """Try multiples of the best reserve for one item on fresh auctions: for each context, if there are few."""
+        rng, rows = np.random.default_rng(0), np.resize(np.arange(len(sample.ids)), trials)
+        auction, value = map(
+            np.concatenate, zip(*(each.draw(rng) for each in sample.demand.take(rows).buyers), strict=True)
+        )
+        order, start = np.lexsort((-value, auction)), sample.demand.best_reserves()
+        curves = self.mechanism.gain_curves(_with_qualities(auction[order], value[order], trials, rng))
+        context = np.unique(start, return_inverse=True)[1]
+        context, multiples = context * (context.max() < 50), np.append(0.0, np.geomspace(0.5, 2, 71))
+        earned = (
+            np.array(
+                [np.bincount(context[rows], curves.earned(each * start[rows]), context.max() + 1) for each in multiples]
+            )
+            / trials
+        )
+        return (
+            start * multiples[earned.argmax(axis=0)][context],
+            float(earned[0].sum()),
+            float(earned.max(axis=0).sum()),
+        )
+
+
+def _with_qualities(auction: Ints, value: Floats, count: int, rng: np.random.Generator) -> Bids:
+    quality = (_CLICK_RATE * rng.lognormal(0, _QUALITY_SPREAD, len(value))).round(5)
+    return Bids(value, starts_of(np.bincount(auction, minlength=count)), quality=quality)
+
+
+def venue_for(market: str, given: Mapping[str, Any]) -> Venue:
+    """Return the venue that these options of ``read_log`` describe. Those that are None follow the market."""
+    chosen = (
+        {"auction": SecondPrice.name}
+        | USUAL.get(market, {})
+        | {name: value for name, value in given.items() if value is not None}
+    )
+    mechanism = log_options(chosen).mechanism
+    assert mechanism is not None
+    if isinstance(mechanism, Position):
+        return Listings(replace(mechanism, slots=mechanism.slots or SLOTS))
+    return (Tendering if mechanism.lowest_wins else Saleroom if mechanism.hides_top_bid else Venue)(mechanism)

@@ -1,0 +1,1 @@
+"""What a log hides about bidders, and the scenarios for how they behave."""

@@ -1,0 +1,1 @@
+"""From forecasts and findings to a verdict."""

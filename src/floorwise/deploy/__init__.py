@@ -1,1 +1,0 @@
-"""Export and lint for each target."""

@@ -1,0 +1,1 @@
+"""From a policy and a problem to forecasts and findings."""

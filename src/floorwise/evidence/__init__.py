@@ -1,1 +1,0 @@
-"""Backtests, bounds and the verdict."""

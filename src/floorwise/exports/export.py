@@ -1,0 +1,77 @@
+"""``export``: floors, in the form that a target runs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from floorwise.core.errors import CheckFailed, InputError, Notice
+from floorwise.core.names import FieldMap, as_field_map, as_names
+from floorwise.core.outputs import PathLike, check_output, write_bytes
+from floorwise.exports.sql import SqlTarget
+from floorwise.exports.target import Naming
+from floorwise.exports.targets import target_named
+from floorwise.policy.loading import PolicyLike, as_policy
+from floorwise.read.files.stores import in_store, put
+
+_INSTEAD = {
+    "experiment": "It needs a live test first: see `floorwise experiment plan` and `experiment read`.",
+    "keep": "Keep the floors that you have, or fit again on more auctions.",
+}
+
+
+def export(
+    policy: PolicyLike,
+    path: PathLike,
+    *,
+    target: str,
+    field_map: FieldMap = None,
+    custom_fields: Iterable[str] | str | None = None,
+    currency: str | None = None,
+    force: bool = False,
+    dialect: str | None = None,
+    join: str | None = None,
+) -> list[Notice]:
+    """Write floors for a target, atomically, and return any warnings.
+
+    Parameters
+    ----------
+    policy : Policy, path of a model or floors file, or one floor for all
+    path : path, or a URL in an object store
+    target : {"prebid-js", "prebid-server", "csv", "sql", "onnx"}
+        All but ONNX take only a table of rules.
+    field_map : dict, optional
+        What the target calls each column, such as ``{"site": "domain"}``.
+    custom_fields : names, optional
+        Fields that the page declares to Prebid.js in ``additionalSchemaFields``.
+    currency : str, optional
+        The floors' currency, if the policy does not know it.
+    force : bool
+        Whether to export a model whose verdict was not ``adopt``.
+    dialect, join : str, optional
+        For SQL: the engine, such as ``postgres``; and a table to price by a query that joins, in place of a CASE.
+    """
+    chosen, place = as_policy(policy), target_named(target)
+    if isinstance(place, SqlTarget):
+        place = replace(place, dialect=dialect, join=join)
+    elif dialect or join:
+        raise InputError("bad-option", "--dialect and --join need --for sql. Leave them out.")
+    if not in_store(path):
+        check_output(path, [policy] if isinstance(policy, str | os.PathLike) else [])
+    content, notices = place.export(chosen, Naming(as_field_map(field_map), as_names(custom_fields), currency))
+    if chosen.training and chosen.training.mechanism.get("per_buyer") == "lazy":
+        message = (
+            "These floors were fitted for the lazy rule, in which only the top bidder's floor counts. If your "
+            "auction rejects every bid under its own floor, as Prebid does, fit with --per-buyer eager."
+        )
+        notices.append(Notice("lazy-floors", message))
+    advice = chosen.advice
+    if advice and not advice.advised:
+        verdict = f"This model's verdict was {advice.verdict} ({advice.reason})"
+        if not force:
+            instead = _INSTEAD[advice.verdict]
+            raise CheckFailed("not-advised", f"{verdict}, so it was not exported. {instead} Or pass --force.")
+        notices.append(Notice("not-advised", f"{verdict}."))
+    put(str(path), content) if in_store(path) else write_bytes(path, content)
+    return notices

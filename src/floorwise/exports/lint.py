@@ -1,0 +1,38 @@
+"""``lint``: checking a floors file before it goes live."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from floorwise.core.errors import InputError
+from floorwise.core.names import as_names
+from floorwise.core.outputs import PathLike
+from floorwise.exports.prebid.lint import Finding
+from floorwise.exports.prebid.target import PrebidTarget
+from floorwise.exports.targets import target_named
+from floorwise.read.files.text import read_small
+
+
+def lint(path: PathLike, *, target: str, custom_fields: Iterable[str] | str | None = None) -> list[Finding]:
+    """Return what ``prebid-js`` or ``prebid-server`` would drop or misread in a floors file, errors first.
+
+    ``custom_fields`` are those that the page declares to Prebid.js in ``additionalSchemaFields``.
+    """
+    place = target_named(target)
+    if not isinstance(place, PrebidTarget):
+        raise InputError("bad-option", "Lint checks Prebid files. Pass --for prebid-js or --for prebid-server.")
+    text = read_small(path)
+    findings = place.lint(text, str(path), as_names(custom_fields))
+    with open(path, "rb") as file:  # noqa: PTH123
+        data = file.read(len(text) * 4 + 4)
+    if data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n") != text:
+        # A browser strips a UTF-8 byte-order mark, and Go's parser does not.
+        is_harmless = place.is_browser and data.startswith(b"\xef\xbb\xbf")
+        findings.append(
+            Finding(
+                "warning" if is_harmless else "error",
+                "encoding",
+                "The file is not plain UTF-8. Save it so, with no byte-order mark.",
+            )
+        )
+    return sorted(findings, key=lambda each: each.level)

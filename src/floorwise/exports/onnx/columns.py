@@ -1,0 +1,82 @@
+"""Raw columns inside a graph: missing values, times, and labels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from floorwise.core.columns import BIDDER, respelled
+from floorwise.exports.onnx.graph import DOUBLE, INT, STRING, Graph, Value
+from floorwise.policy.features import Feature, Vocabulary
+from floorwise.policy.forest import NUMERIC_SLOTS, NumericBinner
+
+
+class Columns:
+    """Reads each input as a model's features do. Every result has a row for each auction, and one column."""
+
+    def __init__(self, graph: Graph, buyers: list[str] | None) -> None:
+        self.graph, self._buyers = graph, buyers
+        self._read: dict[tuple[str, ...], Value] = {}
+
+    def numbers(self, *names: str) -> Value:
+        """Return these columns side by side, with NaN for what is missing or infinite."""
+        if names not in self._read:
+            first, *rest = (self.graph.input(name, DOUBLE).then("Unsqueeze", [1]) for name in names)
+            joined = first.beside(*rest)
+            self._read[names] = joined.then("IsInf").choose(np.nan, joined)
+        return self._read[names]
+
+    def clock(self, feature: Feature) -> Value:
+        """Return the hour or the weekday of a time in seconds, or 24 if it is missing."""
+        length, start, count = (3600.0, 0.0, 24) if feature.kind == "hour" else (86_400.0, 3.0, 7)
+        steps = (self.numbers(feature.column) / length + start).then("Floor")
+        return steps.then("IsNaN").choose(24, steps.otherwise(0.0).to(INT).then("Mod", count))
+
+    def coded(self, name: str, codes: Mapping[str, int], other: int, lowered: bool = False) -> Value:
+        """Return the code of each label, once the spaces around it are gone."""
+        # Splitting at most 0 times trims. The extra label keeps an empty batch, or an all-empty one, in shape.
+        padded = self.graph.input(name, STRING).then("Concat", np.array(["x"], object), axis=0)
+        if lowered:
+            padded = padded.then("StringNormalizer", case_change_action="LOWER", is_case_sensitive=1, locale="C")
+        labels = padded.then("StringSplit", outputs=2, maxsplit=0).then("Slice", [0], [-1])
+        return labels.then(
+            "LabelEncoder", keys_strings=list(codes), values_int64s=list(codes.values()), default_int64=other
+        )
+
+    def slots(self, vocabulary: Vocabulary, offset: int = 0) -> Value:
+        """Return each row's slot in a vocabulary, plus ``offset``."""
+        feature, other = vocabulary.feature, len(vocabulary.levels)
+        known = {level: index for index, level in enumerate(vocabulary.levels)}
+        if feature.is_clock:
+            return self.clock(feature).pick(
+                offset + np.array([*(known.get(str(each), other) for each in range(24)), other + 1])
+            )
+        if feature.column == BIDDER and self._buyers is not None:
+            known, other = {each: known.get(each, other) for each in self._buyers}, other + 1
+        variants = {respelled(label): slot for label, slot in known.items()}
+        variants |= {
+            each: known[word] for word in ("true", "false") if word in known for each in (word.title(), word.upper())
+        }
+        codes = variants | known | {"": len(vocabulary.levels) + 1}
+        return self.coded(feature.column, {label: offset + slot for label, slot in codes.items()}, offset + other)
+
+    def binners(self, binners: list[NumericBinner], offsets: list[int]) -> Value:
+        """Return each row's slot in each of these binners, plus its offset."""
+        plain = [each.feature.column for each in binners if not each.feature.is_clock]
+        hours = [
+            self.clock(each.feature).pick(np.append(np.arange(24.0), np.nan))
+            for each in binners
+            if each.feature.is_clock
+        ]
+        first, *rest = [*([self.numbers(*plain)] if plain else []), *hours]
+        values, (low, high, knee) = (
+            first.beside(*rest),
+            np.array([(each.low, each.high, each.knee or 0.0) for each in binners]).T,
+        )
+        is_missing = values.then("IsNaN")
+        if knee.any():
+            bent = (values.then("Clip", -1e100, 1e100) / np.where(knee > 0, knee, 1.0)).asinh()
+            values = self.graph.op("Where", knee > 0, bent, values)
+        steps = ((values - low) * ((NUMERIC_SLOTS - 1) / (high - low)) + 0.5).then("Clip", 0.0, NUMERIC_SLOTS - 0.5)
+        return is_missing.choose(float(NUMERIC_SLOTS), steps).to(INT) + np.array(offsets)

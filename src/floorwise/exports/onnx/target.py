@@ -1,0 +1,100 @@
+"""Writing an ONNX file, and checking it before it leaves."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+
+from floorwise.core.columns import Table
+from floorwise.core.errors import CheckFailed, InputError, Notice, need_extra
+from floorwise.core.frames import as_table
+from floorwise.exports.target import Naming, Target
+from floorwise.policy.policy import Policy
+from floorwise.policy.rules import RulesModel
+
+_TOLERANCE = 1e-6
+
+
+class OnnxTarget(Target):
+    """Any program with an ONNX runtime."""
+
+    needs_table: ClassVar[bool] = False
+
+    def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
+        raise InputError("several-groups", "An ONNX file cannot hold several groups or a skip rate. Pass --for csv.")
+
+    def export(self, policy: Policy, naming: Naming) -> tuple[bytes, list[Notice]]:
+        need_extra("onnx", "onnx", "onnxruntime")
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # the check must not use the network
+        import onnxruntime
+
+        from floorwise.exports.onnx.graph import Graph
+        from floorwise.exports.onnx.models import reserves_of
+
+        if isinstance(policy.model, RulesModel) and policy.model.is_split:
+            self.render(policy.model)
+        graph = Graph()
+        content = graph.model(reserves_of(policy, graph), _metadata(policy, naming))
+        rows = _samples(policy)
+        (found,) = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(
+            None, inputs_of(policy, rows)
+        )
+        expected = policy.predict(rows)[: len(found)]
+        for row in np.flatnonzero(~np.isclose(found, expected, _TOLERANCE, 0, equal_nan=True))[:1]:
+            raise CheckFailed(
+                "onnx-mismatch",
+                f"ONNX Runtime {onnxruntime.__version__} gives {found[row]:.8g} where the model gives "
+                f"{expected[row]:.8g}, so nothing was written. Upgrade onnxruntime, or export a table with --for "
+                "csv.",
+            )
+        return content, []
+
+
+def inputs_of(policy: Policy, rows: Table) -> dict[str, Any]:
+    """Return rows as a policy's ONNX file takes them."""
+    from floorwise.exports.onnx.models import labelled, sparse_width
+
+    if sparse_width(policy):
+        return {"X": np.column_stack([*map(rows.numbers, rows.columns)])}
+    texts, times = labelled(policy), {each.column for each in policy.model.features if each.is_clock}
+
+    def column(name: str) -> Any:
+        if name in texts:
+            return np.array([*rows.categories(name).levels, ""], object)[rows.categories(name).codes]
+        return (
+            (rows.times(name) - np.datetime64(0, "s")) / np.timedelta64(1, "s") if name in times else rows.numbers(name)
+        )
+
+    return {name: column(name) for name in policy.features}
+
+
+def _samples(policy: Policy) -> Table:
+    """Return the contexts that the model keeps, one in which all is missing, and for a table some of its rules'."""
+    from floorwise.exports.onnx.models import sparse_width
+
+    if width := sparse_width(policy):
+        return as_table(np.random.default_rng(0).random((4, width)))
+    contexts: list[Any] = [{}, *(policy.profile.contexts if policy.profile else ())]
+    if isinstance(policy.model, RulesModel):
+        table = policy.model.main
+        contexts += [
+            contexts[-1] | dict(zip(table.fields, key, strict=True))
+            for key in table.keys[:: 1 + len(table.keys) // 500]
+        ]
+    return as_table([dict.fromkeys(policy.features or [""]) | each for each in contexts])
+
+
+def _metadata(policy: Policy, naming: Naming) -> dict[str, str]:
+    training, known = policy.training, getattr(policy.model, "currency", None)
+    facts = {
+        "currency": known or (training and training.currency) or naming.currency,
+        "price_unit": training and training.price_unit,
+        "auction": training and training.auction,
+        "mechanism": training and json.dumps(training.mechanism),
+        "winner": "lowest" if policy.limits.lowest_wins else "highest",
+        "verdict": policy.advice and policy.advice.verdict,
+    }
+    return {name: str(value or "") for name, value in facts.items()}

@@ -1,0 +1,165 @@
+"""Prebid.js and Prebid Server as places to send floors."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from floorwise.core.columns import BIDDER, fold
+from floorwise.core.errors import InputError, Notice
+from floorwise.core.prebid_fields import SERVER_FIELDS, SHARED_FIELDS
+from floorwise.core.prices import round_down
+from floorwise.exports.prebid.lint import Capacity, Finding, Program, lint_text
+from floorwise.exports.target import Naming, Target
+from floorwise.policy.policy import Policy
+from floorwise.policy.prebid_file import Json
+from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
+from floorwise.policy.traffic import whole_percents
+
+_DELIMITERS = "|^~;#"
+_MEANINGS = {
+    "adUnitCode": "In the browser, adUnitCode is the ad unit's code. On a server it is the gpid, or else the tag id.",
+    "domain": (
+        "In the browser, domain is the page's host name, www included. On a server it is the request's site.domain."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class PrebidTarget(Target):
+    """The fields that a Prebid program can see, and its default limits."""
+
+    reads_cpm: ClassVar[bool] = True
+    fields: tuple[str, ...] = ()
+    limits: Capacity = field(default_factory=Capacity)
+
+    @property
+    def is_browser(self) -> bool:
+        """Whether it is Prebid.js."""
+        return self.fields is SHARED_FIELDS
+
+    def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
+        name, known = (
+            super().field_for(column, field_map) or column,
+            [*self.fields, *(each for each in custom if self.is_browser or each == BIDDER)],
+        )
+        return next((field for field in known if fold(field) == fold(name)), None)
+
+    def why_unseen(self, column: str, field: str) -> str:
+        declared = "If your page declares it in additionalSchemaFields, pass --custom-fields. " * self.is_browser
+        if field == BIDDER and not self.is_browser:
+            return (
+                "Only the Java Prebid Server has the field 'bidder'. The Go server would ignore the whole file. If "
+                "your host runs Java, pass --custom-fields bidder. Otherwise fit without --per-buyer."
+            )
+        return (
+            f"{self.name} cannot see the field {field!r}, and would ignore the whole file. It sees "
+            f"{', '.join(self.fields)}. "
+            f"If the column is one of those, pass --field-map {shlex.quote(f'{column}=FIELD')}, or set field_map "
+            "in a settings file. "
+            f"{declared}Otherwise fit a table without it, using --exclude or --fields."
+        )
+
+    def can_name(self, label: str) -> bool:
+        return _DELIMITERS[0] not in label
+
+    def check_size(self, fields: int, rules: int) -> None:
+        for count, most, what in ((fields, self.limits.fields, "fields"), (rules, self.limits.rules, "rules")):
+            if most is not None and count > most:
+                raise InputError(
+                    "over-target-limit",
+                    f"{self.name} rejects a table with over {most} {what}, and this has {count:,}. "
+                    f"`floorwise fit --for {self.name}` keeps within its limits.",
+                )
+
+    def export(self, policy: Policy, naming: Naming) -> tuple[bytes, list[Notice]]:
+        content, notices = super().export(policy, naming)
+        if policy.training and policy.training.price_unit is None:
+            notices.append(
+                Notice("price-unit-unstated", "Prebid reads floors as CPM. Confirm with `fit --price-unit cpm`.")
+            )
+        source, rules = policy.training and policy.training.log_format, self.named(policy, naming)
+        fields = {self.field_for(name, rules.field_map) for table in rules.tables for name in table.used}
+        if source in (("prebid-server", "openrtb") if self.is_browser else ("prebid-js",)):
+            notices += [
+                Notice(
+                    "field-meaning",
+                    f"These rules were learned from a {source} log, and may never match in {self.name}. {why}",
+                )
+                for field, why in _MEANINGS.items()
+                if field in fields
+            ]
+        if self.is_browser:
+            notices.append(
+                Notice(
+                    "replaces-ad-unit-floors",
+                    "A fetched floors file replaces any floors set on the ad units themselves. They are not merged.",
+                )
+            )
+        return content, notices
+
+    def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
+        """Write a bare data object in schema 2, which the browser and both servers read alike."""
+        if rules.currency is None:
+            raise InputError("missing-currency", "Prebid takes floors with no currency for dollars. Pass --currency.")
+        weights, skip = whole_percents([table.share for table in rules.tables])
+        document: Json = {
+            "floorsSchemaVersion": 2,
+            "floorProvider": "floorwise",
+            "currency": rules.currency,
+            **rules.extras,
+        }
+        if skip:
+            document["skipRate"] = skip
+        document["modelGroups"] = [
+            {"modelVersion": table.name or "floorwise", "modelWeight": weight}
+            | table.extras
+            | self._group(table, rules)
+            for table, weight in zip(rules.tables, weights, strict=True)
+        ]
+        text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+        findings = self.lint(text, "the file", rules.custom_fields)
+        if too_large := next((each for each in findings if each.code == "file-too-large"), None):
+            raise InputError("over-target-limit", f"{too_large.message} Lower --max-rules.")
+        notices = [Notice(each.code, each.message) for each in findings]
+        if any(self.field_for(name, rules.field_map) == "size" for table in rules.tables for name in table.used):
+            notices.append(
+                Notice(
+                    "size-rules",
+                    "Bidders see size rules unevenly. One that asks for a slot with several sizes is told the "
+                    "wildcard floor, so it may not adjust to the rule that its bid then meets.",
+                )
+            )
+        return text, notices
+
+    def lint(self, text: str, name: str, custom: Collection[str]) -> list[Finding]:
+        """Check a file's text."""
+        return lint_text(text, name, Program(self.name, self.is_browser, self.fields, self.limits), custom)
+
+    def _group(self, table: RuleTable, rules: RulesModel) -> Json:
+        table = table.with_catch_all()
+        # A field that no rule uses is kept only if the target knows it. Dropping it changes no rule's precedence.
+        known = [field for field in table.fields if self.field_for(field, rules.field_map, rules.custom_fields)]
+        kept = [at for at, field in enumerate(table.fields) if field in known or field in table.used]
+        fields = self.need_fields([table.fields[at] for at in kept], rules.field_map, rules.custom_fields)
+        self.check_size(len(fields), len(table.keys))
+        parts = {part for key in table.keys for part in key} - {WILDCARD}
+        delimiter = next((each for each in _DELIMITERS if not any(each in part for part in parts)), _DELIMITERS[0])
+        for part in sorted(parts):
+            if delimiter in part or WILDCARD in part:
+                raise InputError(
+                    "bad-floors", f"Prebid cannot match the value {part!r}, which holds | or *. Remove its rule."
+                )
+        values = {
+            delimiter.join(key[at] for at in kept) or WILDCARD: round_down(floor) for key, floor in table.ranked()
+        }
+        schema = {"fields": fields or ["mediaType"], "delimiter": delimiter}
+        return {"schema": schema, "values": values, "default": round_down(table.default)}
+
+
+BROWSER = PrebidTarget("prebid-js", SHARED_FIELDS)
+#: The limits are the tighter of Go's and Java's.
+SERVER = PrebidTarget("prebid-server", SERVER_FIELDS, Capacity(fields=3, rules=100, size=63 * 1024))

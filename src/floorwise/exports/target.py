@@ -1,0 +1,110 @@
+"""A place where floors run. A new one subclasses ``Target``, writes ``render``, and is named in ``targets.py``."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, Notice
+from floorwise.policy.policy import Policy, as_rules
+from floorwise.policy.rules import RulesModel, RuleTable
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What a target calls each column, if not the same; fields that the user declared to it; and the currency."""
+
+    field_map: Mapping[str, str] = field(default_factory=dict)
+    custom_fields: Sequence[str] = ()
+    currency: str | None = None
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    """By default, a target takes a table of any size over any columns, with prices in any unit."""
+
+    name: str
+    #: Whether its prices are CPM in a stated currency, with at most four decimals.
+    reads_cpm: ClassVar[bool] = False
+    #: Whether it runs only tables of rules.
+    needs_table: ClassVar[bool] = True
+
+    @abstractmethod
+    def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
+        """Return the text of the file that runs these tables, and any warnings."""
+
+    def export(self, policy: Policy, naming: Naming) -> tuple[bytes, list[Notice]]:
+        """Return the file that runs a policy, and any warnings."""
+        text, notices = self.render(self.named(policy, naming))
+        return text.encode(), notices
+
+    def named(self, policy: Policy, naming: Naming) -> RulesModel:
+        """Return a policy's tables with the names and the currency that they will be written with."""
+        rules, currency = as_rules(policy, f"An export for {self.name}"), naming.currency and naming.currency.upper()
+        if currency and rules.currency and currency != rules.currency:
+            raise InputError(
+                "currency-mismatch",
+                f"These floors are in {rules.currency}, not {currency}. Fit again with --rate to convert.",
+            )
+        self.check_unit(policy.training.price_unit if policy.training else None)
+        if self.reads_cpm and policy.training and policy.training.mechanism.get("slots"):
+            raise InputError(
+                "price-unit-mismatch",
+                f"{self.name} reads floors as CPM, and these are for clicks on ad slots. Pass --for csv, sql or onnx.",
+            )
+        if self.reads_cpm and any(each.scale for each in rules.tables):
+            raise InputError(
+                "not-plain-floors",
+                f"{self.name} takes only plain floors, not ceilings or multiples of a column. Pass --for csv or sql.",
+            )
+        names = {**(rules.field_map if self.reads_cpm else {}), **naming.field_map}
+        custom = [*rules.custom_fields, *naming.custom_fields]
+        return rules.model_copy(
+            update={"currency": rules.currency or currency, "field_map": names, "custom_fields": custom}
+        )
+
+    def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
+        """Return what the target calls a column, or None if it cannot see it."""
+        return next((field for each, field in field_map.items() if fold(each) == fold(column)), column)
+
+    def need_fields(
+        self, columns: Iterable[str], field_map: Mapping[str, str], custom: Collection[str] = ()
+    ) -> list[str]:
+        """Return what the target calls each column, or say how to mend the first that it cannot see."""
+        found = []
+        for column in columns:
+            field = self.field_for(column, field_map, custom)
+            if field is None:
+                raise InputError("unknown-field", self.why_unseen(column, field_map.get(column, column)))
+            if field in found:
+                raise InputError("bad-option", f"Two columns stand for the field {field!r}. Check --field-map.")
+            found.append(field)
+        return found
+
+    def why_unseen(self, column: str, field: str) -> str:
+        """Say that the target has no such field, and what to do."""
+        return f"{self.name} cannot see the field {field!r}. Fit without the column {column!r}."
+
+    def can_name(self, label: str) -> bool:
+        """Return whether a rule can safely name this value."""
+        return True
+
+    def check_size(self, fields: int, rules: int) -> None:  # noqa: B027
+        """Refuse a table that the target would reject."""
+
+    def check_unit(self, price_unit: str | None) -> None:
+        """Refuse prices that the target would misread."""
+        if self.reads_cpm and price_unit == "item":
+            raise InputError(
+                "price-unit-mismatch", f"{self.name} reads floors as CPM, and these are per item. Pass --for csv."
+            )
+
+    def renamed(self, rules: RulesModel) -> list[RuleTable]:
+        """Return the tables, each with a catch-all, under the target's names for their fields."""
+        return [
+            each.with_catch_all().changed(fields=self.need_fields(each.fields, rules.field_map))
+            for each in rules.tables
+        ]

@@ -1,1 +1,0 @@
-"""What a log hides: the price level, bids under a floor, and the values behind shaded bids."""

@@ -1,1 +1,0 @@
-"""Whole tasks, composed of the layers above."""

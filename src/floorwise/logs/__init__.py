@@ -1,1 +1,0 @@
-"""Log files to one row per auction, with an audit."""

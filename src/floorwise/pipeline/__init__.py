@@ -1,0 +1,1 @@
+"""The steps from a log to a verdict, joined into fit, backtest and live tests."""

@@ -1,0 +1,1 @@
+"""Fitted floors as plain data, which can predict, be saved and be loaded."""

@@ -1,0 +1,30 @@
+"""The mean of two models' floors."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table
+from floorwise.core.records import Record
+from floorwise.policy.features import Feature
+from floorwise.policy.forest import ForestModel
+from floorwise.policy.linear import LinearModel
+from floorwise.policy.seller import Limits
+
+
+class BlendModel(Record):
+    """Halfway between a linear model's floor and a forest's."""
+
+    kind: Literal["blend"] = "blend"
+    linear: LinearModel
+    forest: ForestModel
+
+    @property
+    def features(self) -> list[Feature]:
+        """What it reads."""
+        return [*self.forest.features, *self.linear.features]
+
+    def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
+        """Return each row's floor."""
+        return (limits.clip(self.linear.floors(table, unsold, limits)) + self.forest.floors(table, unsold, limits)) / 2

@@ -1,0 +1,69 @@
+"""Policies from what users name: a model file, a floors file in any target's form, or a number."""
+
+from __future__ import annotations
+
+import math
+
+from floorwise.core.errors import InputError
+from floorwise.core.names import FieldMap, as_field_map
+from floorwise.core.outputs import PathLike
+from floorwise.exports.csv_table import rules_from_csv
+from floorwise.policy.linear import ConstantModel
+from floorwise.policy.policy import Policy
+from floorwise.policy.prebid_file import layers_of, rules_from_prebid
+from floorwise.policy.rules import RulesModel
+from floorwise.policy.stored_file import FORMAT, read_model
+from floorwise.read.files import caps
+from floorwise.read.files.documents import dig, parse
+from floorwise.read.files.text import read_small
+
+PolicyLike = Policy | PathLike | float
+
+
+def load(path: PathLike) -> Policy:
+    """Read a model file, a Prebid floors file or a floors CSV, and check all of it.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, or from a newer floorwise.
+    """
+    text = read_small(path, caps.MODEL_BYTES)
+    is_model = FORMAT in text[:200]
+    if not is_model and len(text) > caps.SMALL_FILE_BYTES and FORMAT not in text:
+        raise InputError("too-large", f"{path} is no model, and is over the limit of a floors file. Check the path.")
+    if text.lstrip().startswith(("{", "[")):
+        document = parse(text, path, "bad-model" if is_model else "bad-floors")
+        if dig(document, "format") == FORMAT:
+            return read_model(Policy, document, path)
+        layers = layers_of(document)
+        rules = None if layers is None else rules_from_prebid(layers, path)
+    else:
+        rules = None if "\0" in text else rules_from_csv(text, path)
+    if rules is None:
+        raise InputError(
+            "bad-model",
+            f"{path} is not a floorwise model file, a Prebid floors file, or a CSV with a column 'floor'; or it is "
+            "damaged. `floorwise fit -o` writes a model.",
+        )
+    return Policy(method="rules", model=rules)
+
+
+def as_policy(source: PolicyLike, field_map: FieldMap = None) -> Policy:
+    """Return the policy that a user named: itself, a fitted estimator, a file, or one floor for all.
+
+    ``field_map`` says which column holds each field of a floors file.
+    """
+    policy = getattr(source, "policy_", source)
+    if not isinstance(policy, Policy):
+        try:
+            reserve = float(policy)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            policy = load(policy)  # type: ignore[arg-type]
+        else:
+            if not 0 <= reserve < math.inf:
+                raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a file.")
+            policy = Policy(method="constant", model=ConstantModel(reserve=reserve))
+    if field_map and isinstance(policy.model, RulesModel):
+        return policy.model_copy(update={"model": policy.model.on_columns(as_field_map(field_map))})
+    return policy

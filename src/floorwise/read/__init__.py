@@ -1,0 +1,1 @@
+"""From sources to auctions, with an audit of what was read."""

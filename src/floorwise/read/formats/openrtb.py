@@ -1,0 +1,149 @@
+"""OpenRTB requests with their responses. Each impression of a request is an auction."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.core.columns import fold
+from floorwise.read.files.documents import dig, entries, objects
+from floorwise.read.formats.flat import Row, digest, price, size, slot_rows, text
+
+_UNDER_FLOOR, _UNDER_DEAL_FLOOR = 301, 304
+_PHONE = re.compile("(?i)phone|android.*mobile|mobile.*android")
+_TABLET = re.compile("(?i)tablet|ipad|touch.*windows nt|windows nt.*touch|android")
+_DEVICES = {"2": "desktop", "4": "phone", "5": "tablet"}
+
+
+def any_of(entry: Any, *names: str) -> Any:
+    """Return the first of these keys that an object has, whatever its case or underscores."""
+    found = {fold(key): value for key, value in entry.items()} if isinstance(entry, dict) else {}
+    return next((found[name] for name in names if name in found), None)
+
+
+def request_of(entry: Any) -> dict[str, Any] | None:
+    """Return the request of a pair."""
+    request = any_of(entry, "request", "bidrequest", "req")
+    return request if objects(request, "imp") else None
+
+
+def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
+    """Yield each pair's name and rows. A request that is logged once for each bidder joins up by its id."""
+    for _, entry in entries(path, name):
+        request = request_of(entry)
+        if request is None:
+            yield "", [{"left_out": "no-request"}]
+            continue
+        answer = any_of(entry, "response", "responses", "bidresponse", "bidresponses", "resp")
+        time, bidder = text(any_of(entry, "time", "timestamp", "ts")), text(any_of(entry, "bidder", "seat"))
+        rows = auction_rows(request, answer if isinstance(answer, list) else [answer], time, bidder)
+        yield digest([request.get("id"), request["imp"], answer, time, bidder]), rows
+
+
+def auction_rows(
+    request: dict[str, Any], responses: list[Any], time: str | None, bidder: str | None = None
+) -> list[Row]:
+    """Return the rows of a request's impressions."""
+    imps = {text(imp.get("id")): imp for imp in objects(request, "imp")}
+    bids: dict[str | None, list[Row]] = {key: [] for key in imps}
+    strays = []
+    for number, response in enumerate(responses):
+        currency = text(dig(response, "cur")) or (None if dig(response, "seatbid") else text(dig(request, "cur", 0)))
+        for key, row in _bids(
+            response, currency or "USD", _owner(response, number if len(responses) > 1 else None, bidder)
+        ):
+            if text(dig(response, "id")) not in (None, text(request.get("id"))) or key not in imps:
+                strays.append({"left_out": "unmatched-bid"})
+            else:
+                bids[key].append(row)
+    page = _page(request) | {"time": time}
+    rows: list[Row] = []
+    for key, imp in imps.items():
+        slot = page | _slot(imp) | {"auction_id": f"{request['id']} {key}" if text(request.get("id")) else None}
+        if strays and not bids[key]:  # somebody may have bid on it, so it is not known to have drawn none
+            slot["left_out"] = "unmatched-bid"
+        rows += slot_rows(slot, bids[key])
+    return [row | {"left_out": "test-request"} for row in rows + strays] if request.get("test") == 1 else rows + strays
+
+
+def _owner(response: Any, number: int | None, bidder: str | None) -> str | None:
+    """Name the bidder that a response came from.
+
+    Seats are named within one bidder, so equal seats of two are rivals.
+    """
+    return text(any_of(response, "bidder")) or bidder or (None if number is None else f"response-{number + 1}")
+
+
+def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[str | None, Row]]:
+    def row(seat: dict[str, Any], bid: Any) -> Row:
+        name = "/".join(dict.fromkeys(filter(None, (bidder, text(seat.get("seat"))))))
+        found = {"bidder": name or None, "bid": price(dig(bid, "price")), "currency": currency}
+        floors = dig(bid, "ext", "prebid", "floors")
+        if text(dig(floors, "floorValue")):
+            found |= {"floor": text(floors["floorValue"]), "floor_currency": text(floors.get("floorCurrency")) or "USD"}
+        return found | {"deal": "true" if dig(bid, "dealid") else None}
+
+    for seat in objects(response, "seatbid"):
+        yield from ((text(bid.get("impid")), row(seat, bid) | {"accepted": "true"}) for bid in objects(seat, "bid"))
+    for seat in objects(response, "ext", "prebid", "seatnonbid") or objects(response, "ext", "seatnonbid"):
+        for refusal in objects(seat, "nonbid"):
+            bid, status = dig(refusal, "ext", "prebid", "bid"), refusal.get("statuscode")
+            if status == _UNDER_FLOOR:
+                yield text(refusal.get("impid")), row(seat, bid)
+            elif status == _UNDER_DEAL_FLOOR:
+                yield text(refusal.get("impid")), row(seat, bid) | {"deal": "true"}
+            elif dig(bid, "price"):
+                yield text(refusal.get("impid")), row(seat, bid) | {"left_out": "ineligible-bid"}
+
+
+def _page(request: dict[str, Any]) -> Row:
+    """Return the request's fields, as Prebid Server Go works them out."""
+    place = request.get("site") or request.get("app")
+    own, publisher = text(dig(place, "domain")), text(dig(place, "publisher", "domain"))
+    agent = (text(dig(request, "device", "ua")) or "")[:1000]
+    device = "phone" if _PHONE.search(agent) else "tablet" if _TABLET.search(agent) else "desktop"
+    return {
+        "domain": own or publisher,
+        "siteDomain": own,
+        "pubDomain": publisher,
+        "bundle": text(dig(request, "app", "bundle")),
+        "channel": text(dig(request, "ext", "prebid", "channel", "name")),
+        "country": text(dig(request, "device", "geo", "country")),
+        "deviceType": device if agent else _DEVICES.get(text(dig(request, "device", "devicetype")) or ""),
+        "at": text(request.get("at")),
+        "arm": _arm(dig(request, "ext", "prebid", "floors")),
+    }
+
+
+def _arm(floors: Any) -> str:
+    groups = any_of(any_of(floors, "data"), "modelgroups")
+    if not groups or any_of(floors, "enabled") is False:
+        return NOT_FLOORED
+    if any_of(floors, "skipped"):  # with rules at hand, a server skips only by the skip rate
+        return CONTROL
+    return text(any_of(dig(groups, 0), "modelversion")) or "(unnamed)"
+
+
+def _slot(imp: dict[str, Any]) -> Row:
+    data = dig(imp, "ext", "data")
+    kinds = [kind for kind in ("banner", "video", "native", "audio") if imp.get(kind) is not None]
+    kind = kinds[0] if len(kinds) == 1 else None
+    shapes = objects(imp, "banner", "format") or [imp.get("banner") or imp.get("video") or {}]
+    names = (
+        dig(imp, "ext", "gpid"),
+        imp.get("tagid"),
+        dig(data, "pbadslot"),
+        dig(imp, "ext", "prebid", "storedrequest", "id"),
+    )
+    is_gam = dig(data, "adserver", "name") == "gam"
+    return {
+        "adUnitCode": next(filter(None, map(text, names)), None),
+        "gptSlot": text(dig(data, "adserver", "adslot") if is_gam else dig(data, "pbadslot")),
+        "mediaType": "video-outstream" if kind == "video" and dig(imp, "video", "placement") != 1 else kind,
+        "size": size(dig(shapes[0], "w"), dig(shapes[0], "h")) if len(shapes) == 1 else None,
+        "floor": text(imp.get("bidfloor")) or 0,
+        "floor_currency": (text(imp.get("bidfloorcur")) or "USD") if imp.get("bidfloor") else None,
+    }

@@ -1,0 +1,114 @@
+"""Prebid.js ``auctionEnd`` events. Each ad unit of an event is an auction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.read.files.documents import dig, entries, objects
+from floorwise.read.formats.flat import Row, digest, price, size, slot_rows, text
+
+_UNDER_FLOOR = "Bid does not meet price floor"
+_KEYS = {"adUnitCodes", "adUnits", "bidsReceived", "bidderRequests"}
+
+
+def event_of(entry: Any) -> dict[str, Any] | None:
+    """Return the event in an entry, be it bare or as ``pbjs.getEvents()`` wraps it."""
+    event = dig(entry, "args") if dig(entry, "eventType") == "auctionEnd" else entry
+    return event if isinstance(event, dict) and "auctionId" in event and event.keys() & _KEYS else None
+
+
+def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
+    """Yield each event's name and rows."""
+    for _, entry in entries(path, name):
+        event = event_of(entry)
+        if event is None or event.get("auctionStatus", "completed") != "completed":
+            yield "", [{"left_out": "not-an-auction"}]
+        else:
+            # The collector may get a large event in pieces, each with some of its ad units.
+            rows = list(_rows(event)) or [{"left_out": "not-an-auction"}]
+            yield (
+                f"{text(event['auctionId'])} {text(event.get('timestamp'))} "
+                f"{digest(event.get('adUnitCodes')) * ('received' in event)}",
+                rows,
+            )
+
+
+def _rows(event: dict[str, Any]) -> Iterator[Row]:
+    units = {text(unit.get("code")): unit for unit in objects(event, "adUnits")}
+    asked: dict[str | None, dict[str, Any]] = {}
+    for request in objects(event, "bidderRequests"):
+        for each in objects(request, "bids"):
+            asked.setdefault(text(each.get("adUnitCode")), each)
+    bids: dict[str | None, list[Row]] = {}
+    for key in ("bidsReceived", "bidsRejected"):
+        for bid in objects(event, key):
+            bids.setdefault(text(bid.get("adUnitCode")), []).append(_bid(bid, key == "bidsRejected"))
+    listed = event.get("adUnitCodes")
+    silent = (text(each.get("adUnitCode")) for each in objects(event, "noBids"))
+    page = {
+        "time": text(event.get("received")) or text(event.get("timestamp")) or text(event.get("auctionEnd")),
+        "domain": text(event.get("domain")) or _hostname(dig(event, "bidderRequests", 0, "refererInfo")),
+        "country": text(event.get("country")),
+        "deviceType": text(event.get("deviceType")),
+    }
+    for code in dict.fromkeys([*map(text, listed if isinstance(listed, list) else ()), *units, *asked, *silent, *bids]):
+        server = dig(units.get(code), "ortb2Imp", "ext", "data", "adserver") or dig(
+            asked.get(code), "ortb2Imp", "ext", "data", "adserver"
+        )
+        arm = _arm(dig(asked.get(code), "floorData"))
+        slot = page | {
+            "auction_id": f"{event['auctionId']} {code}" if code and text(event["auctionId"]) else None,
+            "adUnitCode": code,
+            "gptSlot": text(dig(server, "adslot")) if dig(server, "name") == "gam" else None,
+            "arm": arm,
+            # Only a bid says which floor it met. For a slot with none, the floor is filled in from like slots.
+            "floor": 0 if arm in (CONTROL, NOT_FLOORED) else None,
+        }
+        yield from slot_rows(slot, bids.get(code, []))
+
+
+def _hostname(referer: Any) -> str | None:
+    for key in ("topmostLocation", "referer", "page"):
+        with suppress(ValueError):
+            if host := urlsplit(text(dig(referer, key)) or "").hostname:
+                return host
+    return text(dig(referer, "domain"))
+
+
+def _arm(floors: Any) -> str:
+    if not isinstance(floors, dict) or floors.get("location") == "noData":
+        return NOT_FLOORED
+    if floors.get("skipped"):
+        return CONTROL if floors.get("skippedReason") == "random" else NOT_FLOORED
+    return text(floors.get("modelVersion")) or "(unnamed)"
+
+
+def _bid(bid: dict[str, Any], rejected: bool) -> Row:
+    floors = bid.get("floorData")
+    name, origin = text(bid.get("bidderCode")) or text(bid.get("bidder")), text(bid.get("originalBidder"))
+    row = {
+        "bidder": origin or name,
+        "alias": "true" if origin not in (None, name) else None,
+        "accepted": None if rejected or bid.get("status") == "bidRejected" else "true",
+        "signalled": "true" if dig(floors, "enforcements", "enforceJS") is False else None,
+        "bid": price(bid.get("cpm")),
+        "currency": text(bid.get("currency")) or "USD",
+        "mediaType": text(bid.get("mediaType")) or "banner",
+        "size": size(bid.get("width"), bid.get("height")) or text(bid.get("size")),
+        "deal": "true" if bid.get("dealId") else None,
+        "gross": "true" if bid.get("netRevenue") is False else None,
+        "floor": text(dig(floors, "floorValue")) or 0,
+        "floor_currency": text(dig(floors, "floorCurrency")),
+    }
+    if rejected and bid.get("rejectionReason") != _UNDER_FLOOR:
+        del row["floor"]
+        return row | {"left_out": "ineligible-bid"}
+    # A floored bid's cpm is before adjustment, or before version 8 is 0. What met the floor is in the floor's currency.
+    if (rejected or bid.get("status") == "bidRejected") and dig(floors, "cpmAfterAdjustments") is not None:
+        row |= {"bid": price(dig(floors, "cpmAfterAdjustments")), "currency": row["floor_currency"] or row["currency"]}
+    return row

@@ -1,0 +1,38 @@
+"""Prebid Server's file log: a JSON object on each line, after the logger's prefix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from floorwise.core.errors import InputError
+from floorwise.read.files import caps
+from floorwise.read.files.documents import dig, parse
+from floorwise.read.formats.flat import Row, digest, text
+from floorwise.read.formats.openrtb import any_of, auction_rows, request_of
+
+
+def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
+    """Yield each entry's name and rows."""
+    with path.open(encoding="utf-8") as file:
+        for number, line in enumerate(iter(lambda: file.readline(caps.LINE_BYTES), ""), 1):
+            if len(line) == caps.LINE_BYTES:
+                raise InputError(
+                    "too-large", f"{name}, line {number} is over the limit of {caps.LINE_BYTES >> 20} MiB. Remove it."
+                )
+            if "{" not in line:  # the logger writes plain text when it cannot serialise an entry
+                if line.strip() and not line.endswith("\n"):
+                    raise InputError("bad-file", f"{name}, line {number} is cut short. Copy the file once it is whole.")
+                yield "", [{"left_out": "unreadable-entry"}] * bool(line.strip())
+                continue
+            entry = parse(line[line.index("{") :], f"{name}, line {number},")
+            request, response = request_of(entry), any_of(entry, "response", "auctionresponse")
+            if any_of(entry, "type") not in ("/openrtb2/auction", "/openrtb2/amp"):
+                yield "", [{"left_out": "not-an-auction"}]
+            elif request is None or (response is None and dig(entry, "Status") not in (200, 204)):
+                yield "", [{"left_out": "failed-request"}]
+            else:
+                time = text(any_of(entry, "starttime"))
+                if any_of(entry, "type") == "/openrtb2/amp":  # every such request has the stored request's id
+                    request, response = (each and each | {"id": digest(entry)} for each in (request, response or {}))
+                yield f"{text(request.get('id'))} {time}", auction_rows(request, [response], time)

@@ -1,0 +1,52 @@
+"""``read_log``: choosing the engine, and how much of a log to stage."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from typing import Any
+
+from floorwise.core.outputs import PathLike, check_output
+from floorwise.read.assembly import assemble
+from floorwise.read.database import database
+from floorwise.read.engine import LocalEngine
+from floorwise.read.log import AuctionLog
+from floorwise.read.options import LogOptions, log_options
+from floorwise.read.paths import expand
+from floorwise.read.raw_table import NeedsEveryRow, load_raw
+from floorwise.read.remote import Fetched, fetched
+from floorwise.read.writers import copy_options
+
+
+def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -> AuctionLog:
+    """Read auction logs into one row per auction.
+
+    Parameters
+    ----------
+    source : path, pattern, folder or URL, a list of them, a pandas, Polars or Arrow table, or an Arrow stream
+        Tables (CSV, TSV, Parquet, JSON Lines) or an ad stack's own logs, compressed or not.
+    settings : path, optional
+        A TOML file of options.
+    **options
+        The command line's log options, with underscores: ``auction="second-price", bid="cpm"``.
+    """
+    return read_with(source, log_options(options, settings))
+
+
+def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog:
+    """Read a log. ``codes`` name further columns to read as categories, if they are there."""
+    if options.engine == "spark":
+        from floorwise.read.cluster.engine import read_on_spark
+
+        return read_on_spark(source.source if isinstance(source, Fetched) else source, options, codes)
+    with fetched(source, options) as local, database(options.memory_limit) as db:
+        if options.rejects:
+            check_output(
+                options.rejects,
+                expand(local.source) if isinstance(local.source, str | os.PathLike | list | tuple) else (),
+            )
+            copy_options(options.rejects)
+        try:
+            return assemble(load_raw(db, local, options, whole=bool(options.rejects)), LocalEngine(), codes)
+        except NeedsEveryRow:
+            return assemble(load_raw(db, local, options), LocalEngine(), codes)

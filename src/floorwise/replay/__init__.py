@@ -1,0 +1,1 @@
+"""What floors would have earned on the bids that a log shows."""

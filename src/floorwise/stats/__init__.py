@@ -1,1 +1,0 @@
-"""Intervals and tests on per-auction differences."""

@@ -1,0 +1,81 @@
+"""SQL exports on real engines, against ``predict``."""
+
+import itertools
+import sqlite3
+from contextlib import closing
+
+import adbc_driver_postgresql.dbapi
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+import sqlglot
+
+import floorwise as fw
+from floorwise.policy.policy import table_policy
+from floorwise.policy.rules import RuleTable
+from floorwise.policy.scale import Scale
+
+NAMES = ["o'neil", 'a"b', "back\\", "a\\nb", "*/ 1 --", "é", "москва", "東京", "`x`", "100%", "007"]
+ODD = 'odd "`name'
+TABLE = RuleTable(
+    fields=["site", ODD],
+    keys=[*((each, "*") for each in NAMES), ("é", "7"), ("*", "7"), ("*", "12000000")],
+    floors=[0.01 * each for each in range(1, len(NAMES) + 4)],
+    default=0.25,
+)
+CELLS = list(itertools.product([*NAMES, "É", "Москва", "\té ", "e", "7", None], [7.0, 7.5, 12e6, None]))
+ROWS = pa.table(
+    {
+        "id": range(len(CELLS)),
+        "site": [a for a, _ in CELLS],
+        ODD: [b for _, b in CELLS],
+        "estimate": [100.0, None, 3.0, 900.0] * (len(CELLS) // 4),
+    }
+)
+
+
+def check(dialect, query, folder):
+    """Run both forms, with plain floors and with capped multiples. ``query`` gives rows of an id and a reserve."""
+    scales = (
+        None,
+        Scale(multiple_of="estimate", lowest=1, highest=50),
+        Scale(multiple_of="estimate", capped_by=["estimate"], is_ceiling=True),
+    )
+    for scale, join in itertools.product(scales, (None, "contexts")):
+        policy = table_policy(TABLE.changed(scale=scale))
+        fw.export(policy, folder / "out.sql", target="sql", dialect=dialect, join=join)
+        text = (folder / "out.sql").read_bytes().decode()
+        found = query(
+            f"SELECT id, reserve FROM ({text}) AS found ORDER BY id"
+            if join
+            else f"SELECT id, {text} FROM contexts ORDER BY id"
+        )
+        assert np.array([each for _, each in found], float) == pytest.approx(policy.predict(ROWS), nan_ok=True)
+
+
+def test_duckdb(tmp_path):
+    with duckdb.connect() as connection:
+        connection.register("contexts", ROWS)
+        check("duckdb", lambda sql: connection.execute(sql).fetchall(), tmp_path)
+
+
+def test_sqlite(tmp_path):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        ROWS.to_pandas().to_sql("contexts", connection)
+        check("sqlite", lambda sql: connection.execute(sql).fetchall(), tmp_path)
+
+
+def test_postgres(postgres, tmp_path):
+    with adbc_driver_postgresql.dbapi.connect(postgres) as connection, connection.cursor() as cursor:
+        cursor.adbc_ingest("contexts", ROWS)
+        check("postgres", lambda sql: (cursor.execute(sql), cursor.fetchall())[1], tmp_path)
+
+
+@pytest.mark.parametrize("join", [None, "shop.contexts"])
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "mysql", "trino"])
+def test_other_dialects_parse_with_their_names_and_labels_whole(dialect, join, tmp_path):
+    fw.export(table_policy(TABLE), tmp_path / "out.sql", target="sql", dialect=dialect, join=join)
+    tree = sqlglot.parse_one((tmp_path / "out.sql").read_bytes().decode(), dialect)
+    assert {"site", ODD} <= {each.name for each in tree.find_all(sqlglot.exp.Column)}
+    assert set(NAMES) <= {each.this for each in tree.find_all(sqlglot.exp.Literal)}

@@ -1,0 +1,110 @@
+"""Real executor processes on loopback give what one machine does."""
+
+import os
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+from tests.deploy.test_sql import ROWS, check
+from tests.logs.test_large import same
+
+import floorwise as fw
+from benchmarks.trials import frame_of
+from floorwise.apps.simulate.sample import draw
+from floorwise.apps.simulate.venues import venue_for
+
+OPTIONS = {"auction": "second-price", "memory_limit": "18MB"}
+pytestmark = pytest.mark.xdist_group("spark")
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    if not shutil.which("java") and not os.environ.get("CI"):
+        pytest.skip("Java is not installed, so Spark cannot run")
+    import pyspark
+
+    with pytest.MonkeyPatch.context() as patch:
+        settings = {"PYSPARK_PYTHON": sys.executable, "SPARK_HOME": pyspark.__path__[0], "SPARK_SCALA_VERSION": "2.13"}
+        for name, value in (settings | {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}).items():
+            patch.setenv(name, value)
+        config = {"spark.ui.enabled": False, "spark.sql.shuffle.partitions": 2, "spark.ui.showConsoleProgress": False}
+        config |= dict.fromkeys(
+            ("spark.executor.extraJavaOptions", "spark.driver.extraJavaOptions"), "-XX:TieredStopAtLevel=1"
+        )
+        config["spark.sql.warehouse.dir"] = str(tmp_path_factory.mktemp("warehouse"))
+        session = pyspark.sql.SparkSession.builder.master("local-cluster[2,1,1024]").config(map=config).getOrCreate()
+        yield session
+        session.stop()
+
+
+@pytest.fixture(scope="module")
+def rows():
+    """One auction has thousands of bids, and some rows are faulty."""
+    plain = frame_of(draw("exchange", 25_000).rows()).drop(columns=["visits", "viewability", "country"])
+    skewed = plain.iloc[[0] * 9000].assign(bid=[index / 9000 for index in range(9000)], bidder=None)
+    return pd.concat([plain, skewed, plain[:5].assign(bid=-1.0)]).sample(frac=1, random_state=0)
+
+
+def test_results_equal_the_local_ones(spark, rows, tmp_path):
+    rows.to_parquet(tmp_path / "log.parquet", index=False)
+    mark = str(tmp_path / "failed")
+
+    def fails_once(batches):
+        from pyspark import TaskContext
+
+        for batch in batches:
+            if TaskContext.get().attemptNumber() == 0 and not os.path.exists(mark):  # noqa: PTH110
+                os.mkdir(mark)  # noqa: PTH102
+                raise OSError("a passing fault")
+            yield batch
+
+    frame = spark.read.parquet(f"file:{tmp_path}/log.parquet").repartition(
+        6, "device"
+    )  # three devices, so some are empty
+    there, here = fw.spark.read_log(frame.mapInArrow(fails_once, frame.schema), **OPTIONS), fw.read_log(rows, **OPTIONS)
+    assert (tmp_path / "failed").exists()
+    assert there.sample_share < 0.9
+    assert same(there.audit.to_dict() | {"files": []}, here.audit.to_dict() | {"files": []})
+    for method, more in [("rules", {"fields": "site,size"}), ("forest", {})]:
+        ours, theirs = (fw.fit(log, method, **more) for log in (there, here))
+        assert ours.backtest.lift_interval == pytest.approx(theirs.backtest.lift_interval, rel=1e-4)
+        assert ours.policy.predict(rows) == pytest.approx(theirs.policy.predict(rows), rel=1e-3)
+    priced = fw.spark.predict(ours.policy, frame).toPandas()
+    assert (len(priced), priced.reserve.tolist()) == (len(rows), ours.policy.predict(priced).tolist())
+
+
+def test_the_command_line_takes_paths(spark, rows, cli, write):
+    rows[:4000].to_csv("a.csv", index=False, sep=";", decimal=",")
+    rows[4000:6000].iloc[:, ::-1].to_csv("b.csv.gz", index=False, sep=";", decimal=",")
+    write("floors.csv", "device,floor\nphone,1.2\n*,0.7\n")
+    line = "backtest floors.csv a.csv b.csv.gz --auction second-price --json"
+    assert same(cli(line, "--engine", "spark").json, cli(line).json)
+    assert cli("predict floors.csv a.csv -o priced.parquet --engine spark --json").json["rows"] == 4000
+    assert set(pd.read_parquet("priced.parquet").rule) == {"phone", "*"}
+    write("cut.csv", "auction_id,site,bid\n1,a,2\n2,b")
+    assert cli("audit cut.csv --engine spark --json").json["error"]["code"] == "bad-file"
+
+
+def test_exported_sql_runs_on_spark(spark, tmp_path):
+    spark.createDataFrame(ROWS.rename_columns(list("abcd"))).toDF(*ROWS.column_names).createOrReplaceTempView(
+        "contexts"
+    )
+    check("spark", lambda sql: spark.sql(sql).collect(), tmp_path)
+
+
+def test_slots_and_buyers_score_as_on_one_machine(spark):
+    frame = frame_of(venue_for("buyers", {"auction": "position"}).rows(draw("buyers", 6000)))
+    for options in (
+        {"auction": "position", "slots": [1, 0.55, 0.3]},
+        {"auction": "second-price", "per_buyer": "eager", "won": "none", "exclude": "position,clicks,quality"},
+    ):
+        there = fw.spark.fit(spark.createDataFrame(frame), "constant", memory_limit="4MB", **options)
+        here = fw.fit(fw.read_log(frame, memory_limit="4MB", **options), "constant")
+        assert there.backtest.revenue == pytest.approx(here.backtest.revenue)
+
+
+def test_spark_connect_is_refused(monkeypatch):
+    monkeypatch.setenv("SPARK_REMOTE", "sc://127.0.0.1:1")
+    with pytest.raises(fw.InputError, match="Spark Connect is not supported"):
+        fw.read_log("bids.parquet", engine="spark")
