@@ -19,7 +19,9 @@ import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.apps.demo import timber_log
 from floorwise.auction.curves import GainCurves
-from floorwise.learn.training import recovery_of
+from floorwise.bidders.registry import scenarios_of
+from floorwise.policy.seller import Seller
+from floorwise.pose.problem import pose
 
 OPENING, MULTIPLES = 0.2, np.geomspace(0.2, 3, 150)
 
@@ -81,8 +83,9 @@ def timber(results):
     kept = real.second > real.floor
     table, top, second = frame_of(real.columns.take(kept)), real.top[kept], real.second[kept]
     log = fw.read_log(table.assign(hammer=second), auction="ascending", floor="adv_value", features=real.audit.features)
-    inferred, rows, inside, errors = recovery_of(log), [], [], []
-    curves = [inferred.expected_curves(), inferred.under_shock().expected_curves(), GainCurves(log.top, log.top)]
+    model, shocked, _ = scenarios_of(pose(log, Seller())).all
+    rows, inside, errors = [], [], []
+    curves = [model.inference.expected_curves(), shocked.inference.expected_curves(), GainCurves(log.top, log.top)]
     for multiple in (1.1, 1.25, 1.5, 2, 3):
         truth = fw.revenue(multiple * real.floor[kept], top, second).sum() / second.sum() - 1
         model, shocked, worst = (each.earned(multiple * log.floor).sum() / second.sum() - 1 for each in curves)

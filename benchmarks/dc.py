@@ -17,14 +17,14 @@ from benchmarks.harness import Results, best_times, timed
 from benchmarks.paper_sets import HUCHETTE, PAPER, Draw
 from benchmarks.peers.cvxpy_step import cvxpy_step
 from floorwise.learn.linear.dc import solve_dc
-from floorwise.learn.linear.design import Problem
+from floorwise.learn.linear.design import LinearProblem
 from floorwise.learn.linear.ridge import solve_ridge
 
 
 def _measure(draw: Draw, gamma: float) -> tuple[int, float, float, float, float]:
     x, bids = draw(6400, random_state=np.random.default_rng(1))
     top, second = bids.T / np.median(bids[:, 0])
-    problem = Problem.of(x, top.copy(), second.copy(), np.ones(len(x)))
+    problem = LinearProblem.of(x, top.copy(), second.copy(), np.ones(len(x)))
     start = solve_ridge(problem, "identity", [1.0])[0]
     with threadpool_limits(1):
         (ours,) = best_times(lambda: solve_dc(problem, gamma, 1.0, start), repeats=3)

@@ -13,6 +13,8 @@ from benchmarks.trials import log_of
 from floorwise.apps.simulate.sample import draw
 from floorwise.evaluate.live.outcomes import TIGHTEST_DAYS, expected_revenue
 from floorwise.evaluate.live.sequences import ALPHA, ArmDays, boundary
+from floorwise.policy.seller import Seller
+from floorwise.pose.problem import pose
 
 DAYS, RUNS = 30, 500
 CASES = [
@@ -26,7 +28,7 @@ CASES = [
 def measure(market: str, daily: int, shares: tuple[float, ...]) -> list[float]:
     """Return our false winners and the peer's; then the power for a 5% lift, with the features and without."""
     log = log_of(draw(market, 400_000), "second-price")
-    expected, rng, found = expected_revenue(log, log.second), np.random.default_rng(0), []
+    expected, rng, found = expected_revenue(pose(log, Seller()), log.second), np.random.default_rng(0), []
     day, count, arms = np.repeat(np.arange(DAYS), daily), DAYS * daily, len(shares)
     ours = [boundary((each + 1) / TIGHTEST_DAYS, ALPHA / (arms - 1)) for each in range(DAYS)]
 

@@ -16,12 +16,11 @@ import numpy as np
 import floorwise as fw
 from benchmarks.harness import Results, timed
 from benchmarks.peers import boosted
-from benchmarks.trials import features_of, frame_of
+from benchmarks.trials import features_of, frame_of, inference_of
 from floorwise.apps.simulate.bidding import as_logged
 from floorwise.apps.simulate.demand import Demand
 from floorwise.apps.simulate.markets import Market, Setting, level
 from floorwise.apps.simulate.sample import Sample, draw
-from floorwise.learn.training import recovery_of
 from floorwise.read.log import AuctionLog
 
 AUCTIONS = 200_000
@@ -92,7 +91,8 @@ def measure(case: Case, count: int = AUCTIONS, seed: int = 0) -> dict:
         "shares": [(each - today) / (ideal - today) for each in (ours, none, raw, max(fraction))],
         "truth": after / before - 1,
         "backtest": result.backtest,
-        "time": timed(lambda: recovery_of(log).values())[0] / timed(lambda: boosted.boost(spelled, log.top, "q0.5"))[0],
+        "time": timed(lambda: inference_of(log).values())[0]
+        / timed(lambda: boosted.boost(spelled, log.top, "q0.5"))[0],
     }
 
 

@@ -31,7 +31,7 @@ DRAWS = {2000: 3, 20_000: 1, 200_000: 1}
 
 
 @dataclass(frozen=True)
-class PairedReplay:
+class Trial:
     """Regrets, and our times over the peer's: forest fit, auto fit, batch prediction, one row."""
 
     auto: float
@@ -41,7 +41,7 @@ class PairedReplay:
     times: tuple[float, ...]
 
 
-def trial(market: Market, week: Week, count: int, seed: int) -> PairedReplay:
+def trial(market: Market, week: Week, count: int, seed: int) -> Trial:
     """Fit everyone on one log."""
     sample = draw(market, count, seed)
     x, bids = features_of(sample), sample.bids
@@ -68,7 +68,7 @@ def trial(market: Market, week: Week, count: int, seed: int) -> PairedReplay:
             batch[0] / batch[1],
             single[0] / single[1],
         )
-    return PairedReplay(regrets[0], regrets[1], dict(zip(recipes, regrets[2:], strict=True)), auto.method_, times)
+    return Trial(regrets[0], regrets[1], dict(zip(recipes, regrets[2:], strict=True)), auto.method_, times)
 
 
 def thin_timber(seed: int) -> Floats:

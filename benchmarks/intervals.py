@@ -20,7 +20,9 @@ from floorwise.auction.payoff import Payoff
 from floorwise.auction.second_price import SecondPrice
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Table
-from floorwise.decide.verdict import decide
+from floorwise.core.words import Words
+from floorwise.decide.verdict import GAIN, decide
+from floorwise.evaluate.evidence import Evidence, Outlook
 from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.replay import Replay, for_all
 from floorwise.replay.shocks import unseen_shock
@@ -83,7 +85,7 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
         outcomes.append(
             (
                 found.low <= truth * found.baseline <= found.high,
-                decide(found, len(top)).verdict == "adopt",
+                decide(Evidence([], len(top), [Outlook(found, GAIN)]), Words()).verdict == "adopt",
                 abs(found.gain - truth * found.baseline) <= half,
                 found.gain > half,
             )

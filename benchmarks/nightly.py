@@ -28,6 +28,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.policy.rules import RuleTable
+from floorwise.pose.problem import pose
 
 NIGHTS, AUCTIONS, FIELDS = 60, 200_000, ["country", "device"]
 SETTINGS = Settings(logs=[], live="-", target="prebid-server", fields=FIELDS, field_map={"device": "deviceType"})
@@ -114,7 +115,10 @@ def simulate(world: World, behaviour: str | None) -> dict[str, float]:
         )
         window = [*window[-6:], ours]
         decision = next_move(
-            ours.holder()(Auctions.joined([each.auctions for each in window])), tables["floorwise"], memory, SETTINGS
+            pose(ours.with_auctions(Auctions.joined([each.auctions for each in window])), SETTINGS.seller),
+            tables["floorwise"],
+            memory,
+            SETTINGS,
         )
         tables["floorwise"], memory = decision.tables, decision.memory
         tables["refit nightly"] = peers.refit(theirs, tables["refit nightly"], FIELDS, most)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,12 @@ from floorwise.apps.simulate.markets import Market
 from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
+from floorwise.bidders.registry import scenarios_of
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Table
 from floorwise.core.ragged import starts_of
+from floorwise.policy.seller import Seller
+from floorwise.pose.problem import pose
 from floorwise.read.log import AuctionLog
 
 
@@ -73,4 +77,11 @@ def log_of(sample: Sample, auction: str) -> AuctionLog:
         arm=arm,
         id_hash=sample.ids.astype(np.uint64),
     )
-    return fw.read_log(few, auction=auction, currency="USD", price_unit="cpm", features=[*columns]).holder()(auctions)
+    return fw.read_log(few, auction=auction, currency="USD", price_unit="cpm", features=[*columns]).with_auctions(
+        auctions
+    )
+
+
+def inference_of(log: AuctionLog) -> Any:
+    """Return the bidders' values as a fit would infer them."""
+    return scenarios_of(pose(log, Seller())).inferred.inference

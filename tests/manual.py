@@ -39,7 +39,8 @@ def options_page():
         )
         parts += [f"## {name}", f"{command.help}\n{command.epilog}"]
         parts += [_options(own)] if (own := [each for each in options if each not in shared]) else []
-        parts += [f"It also takes options from these groups: {'; '.join(links)}."] * bool(shared)
+        if shared:
+            parts.append(f"It also takes options from these groups: {'; '.join(links)}.")
     for panel, options in panels.items():
         parts += [f"## {panel}", _options(options.values())]
     parts += [
@@ -54,7 +55,9 @@ def options_page():
                     f"`{table}{name}`",
                     _meaning(
                         each.description,
-                        None if each.is_required() or isinstance(each.default, BaseModel) else each.default,
+                        None
+                        if each.is_required() or each.default_factory or isinstance(each.default, BaseModel)
+                        else each.default,
                     ),
                 )
                 for name, each in fields

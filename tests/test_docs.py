@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import pytest
@@ -14,20 +15,22 @@ import pytest
 import floorwise as fw
 from floorwise.apps.nightly.running import Night
 from floorwise.apps.simulate.writing import Simulation
-from floorwise.bidders.inferred import Scenario
-from floorwise.decide.verdict import OBSTACLES, REASONS
-from floorwise.evaluate.breakdown import Group, Method
+from floorwise.core.findings import Finding
+from floorwise.core.results import PART, UNLISTED
+from floorwise.decide import verdict
+from floorwise.evaluate.breakdown import OtherMean, RuleUse, ScenarioResult
 from floorwise.evaluate.explain import Explanation
 from floorwise.evaluate.gain_sources import BuyerGain
-from floorwise.evaluate.limits_met import Watched
 from floorwise.evaluate.live.plan import Plan, PlannedArm
-from floorwise.evaluate.live.reading import Arm, Reading
+from floorwise.evaluate.live.reading import Arm
+from floorwise.evaluate.rivals import Method
+from floorwise.evaluate.segments import Group
 from floorwise.evaluate.theory import Bound
+from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
 from floorwise.policy.changes import Change
 from floorwise.read.audit import Audit
 from floorwise.read.checks.agreement import Agreement
-from floorwise.replay.pricing import RuleUse
 from tests.manual import options_page
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +60,8 @@ def test_a_figure_that_moved_is_noticed():
 
 
 @pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if re.search("```(sh|python)", text)])
-def test_what_a_page_shows_runs(cli, page, request):
+def test_what_a_page_shows_runs(cli, page, request, monkeypatch):
+    monkeypatch.setattr("floorwise.bidders.registry.FOR_EVERY_AUCTION", [])  # a page adds to it
     done = None
     for language, block in re.findall(r"```(\w+)\n(.*?)```", TEXTS[page], re.DOTALL):
         if language in ("toml", "csv"):  # its first line names the file
@@ -109,36 +113,31 @@ def named_in(page):
 
 def test_every_public_name_and_reason_is_explained():
     assert set(fw.__all__) <= named_in("reference.md")
-    assert {*REASONS, *OBSTACLES} <= named_in("evidence.md") | named_in("live-tests.md")
+    reasons = {reason.code for reason in vars(verdict).values() if isinstance(reason, Finding)} | set(verdict.GRAVEST)
+    assert reasons <= named_in("evidence.md") | named_in("live-tests.md")
+
+
+def printed_keys(record):
+    for member in dataclasses.fields(record):
+        if member.metadata == PART:
+            yield from printed_keys(typing.get_type_hints(record)[member.name])
+        elif member.metadata != UNLISTED:
+            yield member.name
 
 
 def test_every_json_key_is_explained():
-    results = (
-        Audit,
-        Agreement,
-        Backtest,
-        Scenario,
-        Watched,
-        BuyerGain,
-        RuleUse,
-        Group,
-        Method,
-        Bound,
-        Explanation,
-        Plan,
-        PlannedArm,
-        Reading,
-        Arm,
-        Change,
-        Night,
-        Simulation,
-    )
-    keys = {each.name for result in results for each in dataclasses.fields(result)}
-    assert keys - named_in("json.md") == {"_detail", "tables", "proposal"}  # which are never printed
+    of_logs = (Audit, Agreement, Simulation)
+    of_backtests = (Backtest, ScenarioResult, OtherMean, BuyerGain, RuleUse, Group, Method, Bound, Explanation)
+    of_tests = (Plan, PlannedArm, Reading, Arm, Change, Night)
+    keys = {key for record in (*of_logs, *of_backtests, *of_tests) for key in printed_keys(record)}
+    assert keys - named_in("json.md") == {"tables"}  # which a plan writes to its file
 
 
 def test_every_message_code_is_explained():
-    makers = "InputError|CheckFailed|NoBids|Notice|print_error|_error|_warning"
+    makers = "Finding|InputError|CheckFailed|NoBids|Notice|print_error|_error|_warning"
     source = "".join(path.read_text("utf-8") for path in Path(fw.__file__).parent.rglob("*.py"))
     codes = set(re.findall(rf'\b(?:{makers})[(,]\s*"([a-z-]+)",', source))
-    assert len(codes) > 150 and codes - named_in("messages.md") == set()
+    assert (
+        len(codes) > 150
+        and codes - named_in("messages.md") - named_in("evidence.md") - named_in("live-tests.md") == set()
+    )

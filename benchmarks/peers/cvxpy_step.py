@@ -3,10 +3,12 @@
 import cvxpy as cp
 
 from floorwise.core.arrays import Floats
-from floorwise.learn.linear.design import Problem
+from floorwise.learn.linear.design import LinearProblem
 
 
-def cvxpy_step(problem: Problem, knee: Floats, left: Floats, right: Floats, penalty: Floats, start: Floats) -> Floats:
+def cvxpy_step(
+    problem: LinearProblem, knee: Floats, left: Floats, right: Floats, penalty: Floats, start: Floats
+) -> Floats:
     """Solve what `solve_pinball` does, with one slack a row: the smallest form of the problem."""
     w = cp.Variable(problem.width)
     objective = (

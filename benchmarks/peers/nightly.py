@@ -4,17 +4,19 @@ import numpy as np
 
 import floorwise as fw
 from floorwise.core.arrays import Floats
-from floorwise.learn.training import to_learn_from
+from floorwise.learn.learning import learn_policy
+from floorwise.policy.destination import Destination
 from floorwise.policy.policy import table_policy
 from floorwise.policy.rules import RuleTable
-from floorwise.policy.seller import Limits
+from floorwise.policy.seller import Seller
+from floorwise.pose.problem import pose
 from floorwise.read.log import AuctionLog
 
 
 def refit(log: AuctionLog, running: list[RuleTable], fields: list[str], max_change: float) -> list[RuleTable]:
     """Fit our own table on the log, and publish it untested, with no exploring slice."""
     step = {"current": table_policy(running[0]), "max_change": max_change} if running else {}
-    return fw.RuleReserve(fields=fields, **step)._fit_auctions(to_learn_from(log, Limits())).model.tables
+    return learn_policy(pose(log, Seller()), fw.RuleReserve(fields=fields, **step), Destination()).model.tables
 
 
 def steer(floors: Floats, sell_rate: Floats, target: float, gain: float, max_change: float) -> Floats:

@@ -7,12 +7,11 @@ from typing import Any
 import floorwise
 from floorwise.apps.predict.spark import priced_frame
 from floorwise.core.names import FieldMap
-from floorwise.pipeline.fit import FitResult
-from floorwise.pipeline.results import Backtest
+from floorwise.pipeline.results import Backtest, FitResult
 from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
-from floorwise.read.options import LogOptions, log_options
+from floorwise.read.options import GROUP_OF, log_options
 
 __all__ = ["audit", "backtest", "fit", "predict", "read_log"]
 
@@ -45,5 +44,5 @@ def predict(policy: PolicyLike, frame: Any, *, field_map: FieldMap = None, **opt
 
 
 def _read(frame: Any, options: dict[str, Any]) -> tuple[AuctionLog, dict[str, Any]]:
-    own = {name: value for name, value in options.items() if name in (*LogOptions.model_fields, "settings")}
+    own = {name: value for name, value in options.items() if name in (*GROUP_OF, "settings")}
     return read_log(frame, **own), {name: value for name, value in options.items() if name not in own}

@@ -14,7 +14,7 @@ import pytest
 import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.apps.nightly.belief import Running
-from floorwise.apps.nightly.store import VERSION, Store
+from floorwise.apps.nightly.store import STATE_FILE, Store
 from floorwise.apps.simulate.bidding import served
 from floorwise.apps.simulate.sample import draw
 from floorwise.policy.rules import contexts_between
@@ -242,7 +242,7 @@ def test_a_mistyped_setting_is_named(cli, write, old, new, words):
     assert (result.status, words in result.err) == (2, True)
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", range(1, STATE_FILE.version + 1))
 def test_stored_state_and_settings_still_work(cli, version):
     shutil.copytree(Path(__file__).parents[1] / "fixtures" / f"nightly-v{version}", ".", dirs_exist_ok=True)
     assert cli("run floorwise.toml --rollback").status == 0

@@ -6,14 +6,16 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from benchmarks.trials import frame_of
+from benchmarks.trials import frame_of, inference_of
 from floorwise.apps.simulate.sample import draw
 from floorwise.apps.simulate.venues import venue_for
 from floorwise.auction.increments import increments
-from floorwise.evaluate.live.reading import read_test
-from floorwise.learn.training import recovery_of
+from floorwise.evaluate.live.arms import ArmNaming
+from floorwise.pipeline.live import read_test
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.scale import Scale
+from floorwise.policy.seller import Seller
+from floorwise.pose.problem import pose
 
 
 def results(count, **options):
@@ -51,7 +53,7 @@ def test_inferred_top_values_give_the_true_revenue_curve(sold_only):
     sample, frame = results(15_000)
     kept = frame.sold.to_numpy() >= sold_only
     log = fw.read_log(frame[kept], auction="ascending")
-    curves, estimate = recovery_of(log).expected_curves(), log.columns.numbers("estimate")
+    curves, estimate = inference_of(log).expected_curves(), log.columns.numbers("estimate")
     for multiple in (0.6, 0.9, 1.2):
         truth = fw.revenue(multiple * frame.estimate, *sample.bids.T)[kept].mean()
         assert curves.earned(multiple * estimate).mean() == pytest.approx(truth, rel=0.03)
@@ -84,7 +86,7 @@ def test_fees_change_the_payoff_and_relisting_raises_the_reserve(frame):
     assert net == pytest.approx(0.9 * plain - 4)
     once, again = (fw.fit(log, "constant", multiple_of="estimate", relist=each) for each in (None, 0.8))
     assert again.backtest.constant_reserve > 1.2 * once.backtest.constant_reserve
-    worth = again.policy.limits.next_sale * frame.estimate.mean()
+    worth = again.policy.seller.fallback.next_sale * frame.estimate.mean()
     assert again.backtest.scenarios[0].revenue == pytest.approx(worth, rel=0.15)
 
 
@@ -94,7 +96,8 @@ def test_live_tests_of_hundreds_of_lots_find_a_large_gain_and_no_false_one():
         for seed in range(runs):
             sample, venue = draw("lots", 800, seed, days=200), venue_for("lots", {})
             rows = venue.rows(venue.logged(sample, 0.0, [table], "adjust"))
-            reading = read_test(fw.read_log(frame_of(rows), auction="ascending", floor="opening_price"), [table])
+            log = fw.read_log(frame_of(rows), auction="ascending", floor="opening_price")
+            reading = read_test(pose(log, Seller()), ArmNaming([table]))
             yield reading.verdict, reading.lift_interval
 
     assert all(verdict == "experiment" and low < 0 < high for verdict, (low, high) in verdicts(0.3, 8))

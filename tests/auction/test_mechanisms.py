@@ -1,8 +1,6 @@
 """Only a mechanism knows its rules: one that is defined here works everywhere."""
 
-import ast
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,10 +10,10 @@ from benchmarks.trials import frame_of
 from floorwise.apps.simulate.sample import draw
 from floorwise.auction.bids import Bids
 from floorwise.auction.first_price import FirstPrice
-from floorwise.auction.mechanism import Mechanism, top_bid_wins
-from floorwise.auction.mechanisms import MECHANISMS
+from floorwise.auction.mechanism import BidColumn, Mechanism
+from floorwise.auction.sales import Sales, top_bid_wins
 from floorwise.auction.second_price import SecondPrice
-from floorwise.pipeline.fit import METHODS
+from floorwise.pipeline.learners import METHODS
 
 
 @dataclass(frozen=True)
@@ -69,8 +67,87 @@ def test_gain_curves_equal_clearing(rng, mechanism):
         )
 
 
-def test_only_mechanisms_name_a_kind_of_auction():
-    for path in Path(fw.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Compare):
-                assert not any(getattr(each, "value", None) in list(MECHANISMS) for each in ast.walk(node)), path
+@dataclass(frozen=True)
+class UniformPrice(Mechanism):
+    """So many units go to the highest bids, each for its quantity. All pay the best bid that is not filled in full."""
+
+    name = "uniform-price"
+    supply: float = 10.0
+
+    def bid_columns(self):
+        return [BidColumn("quantity", "quantity")]
+
+    def merit(self, amount, numbers):
+        return None  # all of a bidder's bids count
+
+    @property
+    def depth(self):
+        return int(self.supply) + 1
+
+    def clear(self, bids, reserves):
+        wanted = np.nan_to_num(bids.numbers["quantity"], nan=self.supply) * (bids.amount >= reserves[bids.auction])
+        before = np.append(0.0, np.cumsum(wanted))
+        units = np.clip(self.supply - (before[:-1] - before[bids.starts[bids.auction]]), 0, wanted)
+        price = reserves.copy()
+        np.maximum.at(price, bids.auction[units < wanted], bids.amount[units < wanted])
+        winners = np.flatnonzero(units)
+        return Sales(bids, winners, price[bids.auction[winners]], units[winners], units[winners] / self.supply)
+
+
+def uniform_price_by_hand(offers, reserve, supply=10):
+    left, price = supply, reserve
+    for bid, quantity in sorted(offers, reverse=True):
+        if bid >= reserve:
+            price = max(price, bid) if quantity > left else price
+            left -= min(quantity, left)
+    return price * (supply - left)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_sale_of_many_units_in_which_a_bidder_has_several_bids(rng, by_bid, method):
+    size = rng.integers(0, 2, 3000)
+    bids, quantity = rng.lognormal(size[:, None], 0.4, (3000, 4)), rng.integers(1, 4, (3000, 4))
+    frame = by_bid(bids, False, quantity=quantity, size=np.array(["small", "large"])[size])
+    log = fw.read_log(frame.assign(bidder=np.tile(list("aabb"), 3000)), auction=UniformPrice())
+    result = fw.fit(log, method)
+    floors = result.policy.predict(frame.groupby("auction_id")[["size"]].first())
+    earned = [
+        uniform_price_by_hand(zip(*offers, strict=True), floor)
+        for *offers, floor in zip(bids, quantity, floors, strict=True)
+    ]
+    assert fw.backtest(result.policy, log).revenue == pytest.approx(np.mean(earned))
+    assert (result.backtest.verdict, log.audit.repeat_bids) == ("adopt", 0)
+
+
+@dataclass(frozen=True)
+class LearnedSoftFloor(Mechanism):
+    """The reserve is the soft floor. Every item sells, and a winner under it pays a share of its own bid."""
+
+    name = "learned-soft-floor"
+
+    def clear(self, bids, reserves):
+        price = np.where(bids.top >= reserves, np.maximum(reserves, bids.second), 0.4 * bids.top)
+        return top_bid_wins(bids, np.zeros(len(bids)), price)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_soft_floor_that_is_itself_learned(exchange, method):
+    log = fw.read_log(exchange, auction=LearnedSoftFloor())
+
+    def earned(floors):
+        return np.where(log.top >= floors, np.maximum(floors, log.second), 0.4 * log.top).mean()
+
+    policy = fw.fit(log, method, refit=True).policy
+    scored = fw.backtest(policy, log)
+    assert scored.revenue == pytest.approx(earned(policy.predict(log.columns)))
+    assert scored.revenue >= 0.995 * max(map(earned, log.top[::10]))
+    assert scored.sell_rate == scored.baseline_sell_rate
+
+
+def test_a_mechanism_whose_curves_are_wrong_is_refused(exchange):
+    class Forgetful(SoftFloor):
+        def kinks(self, bids):
+            return [bids.top]
+
+    with pytest.raises(fw.InputError, match="gain curves of Forgetful differ from its clear"):
+        fw.fit(fw.read_log(exchange, auction=Forgetful(0.2)))

@@ -5,7 +5,7 @@ import pytest
 
 import floorwise as fw
 from floorwise.auction.bids import Bids
-from floorwise.auction.position import Position
+from floorwise.auction.position import Position, VickreySlots
 from floorwise.auction.second_price import SecondPrice
 from floorwise.core.ragged import starts_of
 
@@ -16,15 +16,11 @@ def random_bids(rng, count=200, equal=False, varying=False):
     sizes = rng.integers(0, 8, count)
     amount = np.concatenate([-np.sort(-rng.integers(1, 9, size)) for size in sizes]) / 2
     quality = np.ones(len(amount)) if equal else rng.integers(1, 5, len(amount)) / 4
-    return Bids(
-        amount,
-        starts_of(sizes),
-        quality=quality,
-        slots=np.repeat(rng.integers(0, 4, count), sizes) * 1.0 if varying else None,
-    )
+    slots = {"slots": np.repeat(rng.integers(0, 4, count), sizes) * 1.0} if varying else {}
+    return Bids(amount, starts_of(sizes), numbers={"quality": quality, **slots})
 
 
-def naive(ads, reserve, weights, pricing):
+def naive(ads, reserve, weights, pricing, step=lambda price: 0.0):
     ranked = sorted((ad for ad in ads if ad[0] >= reserve), key=lambda ad: -ad[0] * ad[1])
     scores, total = [bid * quality for bid, quality in ranked] + [0.0] * 4, 0.0
     for slot, ((bid, quality), weight) in enumerate(zip(ranked, weights, strict=False)):
@@ -32,22 +28,35 @@ def naive(ads, reserve, weights, pricing):
             drops = -np.diff([*weights, 0])
             total += sum(drops[k] * max(reserve * quality, scores[k + 1]) for k in range(slot, len(weights)))
         else:
-            total += weight * quality * (bid if pricing == "own" else max(reserve, scores[slot + 1] / quality))
+            to_keep_slot = scores[slot + 1] / quality
+            raised = min(to_keep_slot + step(to_keep_slot), bid) if to_keep_slot else 0.0
+            total += weight * quality * (bid if pricing == "own" else max(reserve, raised))
     return total
 
 
 @pytest.mark.parametrize("varying", [False, True])
-@pytest.mark.parametrize("pricing", ["next", "own", "truthful"])
-def test_clearing_and_curves_equal_a_naive_loop(rng, pricing, varying):
-    bids, mechanism = random_bids(rng, varying=varying), Position(WEIGHTS, pricing=pricing)
+@pytest.mark.parametrize(
+    ("mechanism", "pricing", "step"),
+    [
+        (Position(WEIGHTS), "next", lambda price: 0.0),
+        (Position(WEIGHTS, increment=0.3), "next", lambda price: 0.3),
+        (Position(WEIGHTS, increment="10%"), "next", lambda price: price / 10),
+        (Position(WEIGHTS, increment="0:0.1,2.1:0.7"), "next", lambda price: 0.1 if price < 2.1 else 0.7),
+        (Position(WEIGHTS, pricing="own"), "own", lambda price: 0.0),
+        (VickreySlots(WEIGHTS), "truthful", None),
+    ],
+)
+def test_clearing_and_curves_equal_a_naive_loop(rng, mechanism, pricing, step, varying):
+    bids = random_bids(rng, varying=varying)
     curves = mechanism.gain_curves(bids)
     for reserves in rng.integers(0, 20, (8, len(bids))) / 4:
         expected = [
             naive(
-                list(zip(bids.amount[a:b], bids.quality[a:b], strict=False)),
+                list(zip(bids.amount[a:b], bids.numbers["quality"][a:b], strict=False)),
                 r,
-                WEIGHTS[: int(bids.slots[a]) if varying and b > a else 3],
+                WEIGHTS[: int(bids.numbers["slots"][a]) if varying and b > a else 3],
                 pricing,
+                step,
             )
             for a, b, r in zip(bids.starts, bids.starts[1:], reserves, strict=False)
         ]
@@ -101,6 +110,11 @@ def test_a_bad_quality_is_an_error_with_its_place(ads, tmp_path, cell):
         ({"auction": "position"}, "--slots"),
         ({"auction": "second-price", "slots": "1,0.5"}, "needs --auction position"),
         ({"auction": "position", "slots": "1,0.5", "slot_count": "shown"}, "count slots"),
+        ({"auction": "position", "slots": "1,0.5", "pricing": "own", "increment": 0.1}, "Leave out --increment"),
+        ({"auction": "first-price", "increment": 0.1}, "--increment needs --auction second-price or position or asc"),
+        ({"auction": "second-price", "rivals": "known"}, "--rivals needs --auction first-price"),
+        ({"auction": "second-price", "lower_limit": "ctr"}, "--lower-limit needs --winner lowest"),
+        ({"increment": 0.1}, "--increment needs --auction"),
     ],
 )
 def test_bad_options(ads, options, words):

@@ -82,19 +82,15 @@ def test_a_ceiling_above_the_cost_of_buying_elsewhere_is_never_adopted(costs, by
         assert fw.fit(log, unsold_value=100, **prices).policy.predict({}) == [70]
 
 
-def test_ceilings_for_each_bidder_are_refused(costs, by_bid, write):
-    with pytest.raises(fw.InputError, match="cannot be scored"):
-        fw.backtest(
-            write("own.csv", "bidder,ceiling\nb0,30\n*,30\n"), fw.read_log(by_bid(costs), **TERMS), unsold_value=100
-        )
+def test_equal_ceilings_for_each_bidder_save_what_one_does(costs, by_bid, write):
+    log = fw.read_log(by_bid(costs), **TERMS)
+    tables = (write("own.csv", "bidder,ceiling\nb0,30\n*,30\n"), 30)
+    by_bidder, for_all = (fw.backtest(table, log, unsold_value=100).revenue for table in tables)
+    assert by_bidder == pytest.approx(for_all)
 
 
-@pytest.mark.parametrize(("options", "cost"), [("--revenue cost", 90), ("--floor limit --bid cost", 130)])
-def test_a_live_test_does_not_adopt_the_dearer_arm(cli, rng, options, cost):
-    is_new = np.arange(1000) % 2 == 1
-    rows = {"auction_id": range(1000), "arm": np.where(is_new, "new", "control"), "limit": 200}
-    pd.DataFrame(rows | {"cost": rng.normal(np.where(is_new, cost, 70), 3)}).to_csv("live.csv", index=False)
-    found = cli(
-        f"experiment read live.csv --auction first-price --winner lowest --unsold-value 100 {options} --json"
-    ).json
-    assert found["verdict"] == "keep" and found["arms"][1]["revenue"] == pytest.approx(100 - cost, abs=1)
+def test_of_a_firms_two_offers_the_cheaper_counts(write):
+    rows = "auction_id,bidder,bid,size,outside_cost\n1,A,80,big,200\n1,A,100,small,200\n1,B,120,big,200\n"
+    log = fw.read_log(write("offers.csv", rows), auction="first-price", winner="lowest")
+    assert (log.audit.top_sum, log.audit.second_sum) == (80, 120)
+    assert fw.backtest(200, log, unsold_value_column="outside_cost").revenue == 120

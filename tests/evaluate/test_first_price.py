@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import floorwise as fw
-from benchmarks.trials import features_of, frame_of
+from benchmarks.trials import features_of, frame_of, inference_of
 from floorwise.apps.simulate.bidding import as_logged, equilibrium_bids
 from floorwise.apps.simulate.sample import draw
 from floorwise.core.arrays import mix
-from floorwise.learn.training import recovery_of
 
 
 def read(sample, **options):
@@ -47,7 +46,7 @@ def test_simulated_bidders_ignore_adjust_or_catch_on_late():
 @pytest.mark.parametrize("rivals", ["hidden", "known"])
 def test_two_uniform_bidders_values_are_twice_their_bids(rivals):
     found = read(as_logged(draw("uniform", 10_000), 0.0, "adjust"), rivals=rivals)
-    ratio = recovery_of(found).values().top / found.top
+    ratio = inference_of(found).values().top / found.top
     assert np.quantile(ratio, [0.1, 0.9]) == pytest.approx([2, 2], rel=0.06)
 
 
@@ -61,11 +60,11 @@ def test_recovered_values_are_near_the_true_ones(sample, case):
         found = fw.read_log(rows, auction="first-price")
     else:
         found = read(bids, rivals="known" if case == "known" else "hidden")
-    recovery = recovery_of(found)
+    recovery = inference_of(found)
     truth = sample.bids[np.lexsort((mix(sample.ids.astype(np.uint64)), sample.time)), 1]  # in the log's order
     contested = found.second > 0
     assert np.median(recovery.values().second[contested] / truth[contested]) == pytest.approx(1, abs=0.07)
-    assert ("top-two-only" in {notice.code for notice in recovery.warnings()}) == (case == "top-two")
+    assert ("top-two-only" in {notice.code for notice in recovery.findings()}) == (case == "top-two")
 
 
 @pytest.mark.parametrize("method", ["constant", "linear", "kernel", "forest", "auto"])
@@ -77,7 +76,7 @@ def test_every_learner_is_told_apart_by_the_two_scenarios(sample, log, method):
     assert test.lift < 0 < test.lift_if_bidders_adjust
     assert test.lift_if_bidders_adjust == pytest.approx(after / before - 1, abs=0.04)
     assert (test.verdict, test.reason) == ("experiment", "gain-if-bidders-adjust")
-    assert not result.policy.advice.advised
+    assert result.policy.advice.verdict == "experiment"
     assert "bids-move-together" not in codes(test)
 
 

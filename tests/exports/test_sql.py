@@ -40,7 +40,7 @@ def check(dialect, query, folder):
     scales = (
         None,
         Scale(multiple_of="estimate", lowest=1, highest=50),
-        Scale(multiple_of="estimate", capped_by=["estimate"], is_ceiling=True),
+        Scale(multiple_of="estimate", capped_by=["estimate"], winner="lowest"),
     )
     for scale, join in itertools.product(scales, (None, "contexts")):
         policy = table_policy(TABLE.changed(scale=scale))

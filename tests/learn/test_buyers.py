@@ -9,13 +9,14 @@ import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.apps.simulate.sample import draw
 from floorwise.auction.bids import Bids
+from floorwise.auction.buyer_rules import BUYER_RULES
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.training import TrainingSet
 from floorwise.core.columns import Categories, Table
 from floorwise.core.ragged import starts_of
-from floorwise.learn.buyers import best_table, own_curves
-from floorwise.pipeline.fit import METHODS
+from floorwise.learn.buyers import best_table
+from floorwise.pipeline.learners import METHODS
 from floorwise.policy.seller import Limits
 
 
@@ -55,7 +56,7 @@ def test_clearing_and_each_bids_curve_equal_a_naive_loop(rng, rule):
     assert mechanism.clear_by_bid(bids, own * 0 + 1.2).revenue == pytest.approx(
         mechanism.clear(bids, np.full(300, 1.2)).revenue
     )
-    curves = own_curves(bids, own if rule == "eager" else None).take(bids.bidder.codes == 1)
+    curves = BUYER_RULES[rule].own_curves(bids, own).take(bids.bidder.codes == 1)
     change = naive(table, [0.8, 2.0, 2.4], rule) - naive(table, reserves, rule)
     assert (curves.earned(2.0) - curves.earned(1.5)).sum() / 300 == pytest.approx(change)
 
@@ -69,7 +70,7 @@ def test_the_search_against_brute_force(rng, rule):
         auctions = TrainingSet(
             Table(6), GainCurves(bids.top, bids.second), ones, 0 * ones, 0 * ones, np.arange(6, dtype=np.uint64)
         )
-        found = naive(table, best_table(auctions, bids, rule == "eager", Limits()).floors, rule)
+        found = naive(table, best_table(auctions, bids, BUYER_RULES[rule], Limits()).floors, rule)
         choices = ([*np.unique(column), np.inf] for column in table.T)
         shares.append(found / max(naive(table, each, rule) for each in itertools.product(*choices)))
     assert (
@@ -93,7 +94,7 @@ def test_every_method_beats_one_reserve_and_falls_back_for_strangers(frame, meth
     assert result.backtest.revenue > 1.2 * result.backtest.constant_revenue
     result.policy.save(tmp_path / "model.json")
     poor, rich, new, unnamed = fw.load(tmp_path / "model.json").predict(
-        {"device": ["phone"] * 4, "bidder": ["buyer-1", "buyer-7", "new", None]}
+        {"device": ["phone"] * 4, "time": ["2026-02-01"] * 4, "bidder": ["buyer-1", "buyer-7", "new", None]}
     )
     assert poor < rich and new == unnamed
 

@@ -10,7 +10,7 @@ from benchmarks.peers.cvxpy_step import cvxpy_step
 from floorwise.auction.losses import second_price_revenue, surrogate
 from floorwise.datasets import make_lognormal
 from floorwise.learn.linear.dc import solve_dc
-from floorwise.learn.linear.design import Problem
+from floorwise.learn.linear.design import LinearProblem
 from floorwise.learn.linear.pinball import solve_pinball
 from floorwise.learn.linear.ridge import solve_ridge
 from floorwise.learn.linear.smooth import smoothed_revenue
@@ -20,13 +20,13 @@ from floorwise.learn.scaling import exact_scale
 def problem_of(seed, rows, width=5):
     rng = np.random.default_rng(seed)
     x, bids = make_lognormal(rows, rng)
-    return Problem.of(x[:, :width], bids[:, 0].copy(), bids[:, 1].copy(), rng.uniform(0.5, 2, rows))
+    return LinearProblem.of(x[:, :width], bids[:, 0].copy(), bids[:, 1].copy(), rng.uniform(0.5, 2, rows))
 
 
 def wide_problem(rows=1500, width=450):
     base = problem_of(0, rows)
     matrix = sparse.random_array((rows, width), density=0.01, rng=np.random.default_rng(0), format="csr")
-    return Problem.of(matrix, base.top, base.second, base.weight)
+    return LinearProblem.of(matrix, base.top, base.second, base.weight)
 
 
 def pinball_gap(problem, gamma, alpha):
@@ -49,7 +49,7 @@ def test_convex_step_matches_cvxpy(rows, gamma, alpha):
 
 def test_convex_step_with_repeated_columns():
     base = problem_of(0, 500)
-    twice = Problem.of(np.hstack([base.matrix, base.matrix]), base.top, base.second, base.weight)
+    twice = LinearProblem.of(np.hstack([base.matrix, base.matrix]), base.top, base.second, base.weight)
     assert pinball_gap(twice, 0.1, 0) < 1e-5
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import floorwise as fw
 from floorwise.apps.demo import timber_log
-from floorwise.pipeline.fit import held_out
+from floorwise.pose.holdout import held_out
 
 
 def read(rows, **options):
@@ -21,7 +21,7 @@ def test_the_latest_auctions_are_held_out(result):
     assert training.last_time < backtest.first_time
     assert (training.auctions, backtest.test_auctions) == (6000, 2000)
     assert backtest.baseline_revenue < backtest.constant_revenue < backtest.revenue < backtest.ceiling_revenue
-    assert result.policy.advice.advised
+    assert result.policy.advice.verdict == "adopt"
 
 
 def test_the_saved_model_is_the_one_scored(result, exchange):
@@ -41,7 +41,7 @@ def test_held_out_bids_play_no_part_in_the_model(result, exchange):
     late = exchange.time >= result.backtest.first_time[:-1]
     changed = fw.fit(read(exchange.assign(bid=exchange.bid * np.where(late, 0.1, 1))))
     assert changed.policy.model.model_dump() == result.policy.model.model_dump()
-    assert (changed.backtest.verdict, changed.policy.advice.advised) == ("keep", False)
+    assert (changed.backtest.verdict, changed.policy.advice.verdict) == ("keep", "keep")
 
 
 def test_shuffled_rows_and_other_thread_counts_give_the_same(result, exchange, monkeypatch):

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import floorwise as fw
-from floorwise.policy.stored_file import VERSION, checksum
+from floorwise.policy.migrations import MODEL_FILE
+from floorwise.policy.stored_file import checksum
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 LINEAR = FIXTURES / "v1" / "linear.json"
@@ -18,7 +19,7 @@ def test_stored_models_still_give_their_floors(path):
 
 
 def test_every_format_version_has_fixtures():
-    assert all(any(FIXTURES.glob(f"v{version}/*.json")) for version in range(1, VERSION + 1))
+    assert all(any(FIXTURES.glob(f"v{version}/*.json")) for version in range(1, MODEL_FILE.version + 1))
 
 
 def test_reformatting_is_no_damage(write):
@@ -39,7 +40,7 @@ def resigned(change):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda d: d.update(version=VERSION + 1), "Upgrade"),
+        (lambda d: d.update(version=MODEL_FILE.version + 1), "Upgrade"),
         (lambda d: d.update(version="1"), "version"),
         (lambda d: d.pop("format"), "not a floorwise model"),
         (lambda d: d["model"].update(intercept=9), "has changed"),

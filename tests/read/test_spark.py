@@ -6,13 +6,13 @@ import sys
 
 import pandas as pd
 import pytest
-from tests.deploy.test_sql import ROWS, check
-from tests.logs.test_large import same
 
 import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.apps.simulate.sample import draw
 from floorwise.apps.simulate.venues import venue_for
+from tests.exports.test_sql import ROWS, check
+from tests.read.test_large import same
 
 OPTIONS = {"auction": "second-price", "memory_limit": "18MB"}
 pytestmark = pytest.mark.xdist_group("spark")

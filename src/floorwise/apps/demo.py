@@ -16,7 +16,8 @@ import numpy as np
 from floorwise.apps.simulate.sample import draw
 from floorwise.apps.simulate.venues import venue_for
 from floorwise.core.errors import InputError, suggestion
-from floorwise.pipeline.fit import FitResult, fit
+from floorwise.pipeline.fit import fit
+from floorwise.pipeline.results import FitResult
 from floorwise.present.report.page import write_page
 from floorwise.present.report.writing import view_of
 from floorwise.read.audit import Audit
@@ -75,15 +76,17 @@ def _tsuchiura() -> DemoRun:
 
 def _simulated(market: str, title: str, count: int, stands_for: int, reading: dict[str, Any], **limits: Any) -> DemoRun:
     """Fit a simulated log in which each auction is one drawn from ``stands_for``."""
-    venue, sample = venue_for(market, {}), draw(market, count)
+    venue = venue_for(market, {})
+    sample = draw(market, count)
     rows = venue.rows(venue.logged(sample, 0.0, None, "adjust"))
     with tempfile.TemporaryDirectory(prefix="floorwise-") as folder:
         path = Path(folder) / f"{market}.parquet"
         write_table(rows.with_columns({"stands_for": np.full(len(rows), float(stands_for))}), path)
         options = {"auction": venue.mechanism.name, **venue.mechanism.options, "price_unit": "item"} | reading
         log = read_log(path, currency="USD", weight="stands_for", **options)
-    about = f"Each auction stands for {stands_for:,}, as in a sampled log. " * (stands_for > 1)
-    about += f"`floorwise simulate {market} -o bids.csv` writes a log like it."
+    about = f"`floorwise simulate {market} -o bids.csv` writes a log like it."
+    if stands_for > 1:
+        about = f"Each auction stands for {stands_for:,}, as in a sampled log. {about}"
     return DemoRun(market, f"Simulated bids: four weeks of {title}", about, True, log.audit, fit(log, **limits))
 
 

@@ -7,7 +7,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from floorwise.auction.first_price import FirstPrice
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError, Notice, redacted
 from floorwise.exports.targets import TARGETS, target_named
@@ -19,16 +18,16 @@ from floorwise.read.reading import read_with
 def first_settings(logs: list[str], options: LogOptions, path: Path, target: str | None) -> tuple[str, list[Notice]]:
     """Return the file's text, and warnings. With no ``logs``, it is for a page whose events are yet to be collected."""
     log = read_with(logs, options) if logs else None
-    given = options.model_dump(mode="json", exclude_defaults=True, exclude={"rejects"})
+    given = options.changed(rejects=None).given
     if log is None:
-        given = {"format": "prebid-js", "auction": FirstPrice.name, "currency": "USD"} | given
+        given = {"format": "prebid-js", "auction": "first-price", "currency": "USD"} | given
     else:
-        found = {
+        detected = {
             "auction": log.need_mechanism().name,
             "currency": log.currency,
-            "price_unit": options.price_unit or log.price_unit,
+            "price_unit": options.money.price_unit or log.price_unit,
         }
-        given |= {name: value for name, value in found.items() if value}
+        given |= {name: value for name, value in detected.items() if value}
         if log.time is None:
             raise InputError(
                 "missing-column",
@@ -42,7 +41,7 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
     seen = [name for name in names if place.field_for(name, {})]
     lines = [
         "# Settings for `floorwise run` and `floorwise serve`. Paths are relative to this file.",
-        f"logs = {_toml([_relative(each, path) for each in logs] or 'logs')}",
+        f"logs = {_toml([_relative(log, path) for log in logs] or 'logs')}",
         f"live = {_toml('floors.json' if place.reads_cpm else 'floors.csv')}  # the file that your auctions run on",
         f"target = {_toml(place.name)}",
         'report = "last-night.html"',
@@ -90,5 +89,5 @@ def _relative(name: str, settings: Path) -> str:
 
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + " }"
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + " }"
     return json.dumps(value, ensure_ascii=False)

@@ -14,8 +14,21 @@ from floorwise.core.columns import DAY, Categories, Rows, Table, join_columns
 from floorwise.core.dataset import Dataset
 
 #: The arm of auctions that were left without a floor at random, and of those that had none for any other reason.
-CONTROL, NOT_FLOORED = "(control)", "(not floored)"
-_PER_AUCTION = ("time", "floor", "weight", "arm", "booked", "paid", "sold_elsewhere", "pivot", "id_hash", "row_hash")
+CONTROL = "(control)"
+NOT_FLOORED = "(not floored)"
+_PER_AUCTION = (
+    "time",
+    "floor",
+    "weight",
+    "arm",
+    "booked",
+    "paid",
+    "sold_elsewhere",
+    "stated_floor",
+    "cleared",
+    "id_hash",
+    "row_hash",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +49,9 @@ class Auctions:
         The revenue that was booked; and the highest price that a winner paid, 0 if there was none.
     sold_elsewhere : array
         Whether demand that the log does not show beat all of these bids.
-    pivot : array
-        For tenders that have been turned into sales, the cost of buying elsewhere. Bids and floors are savings on it.
+    stated_floor, cleared : arrays
+        For auctions that have been translated into sales: the reserve as the log states it, and what each earned under
+        that reserve. Translation loses a reserve that is worse than none, so a replay could not tell.
     id_hash, row_hash : arrays
         A hash of the auction's id; or, in a log that has no ids and lies in parts, of its row.
     """
@@ -51,7 +65,8 @@ class Auctions:
     booked: Floats | None = None
     paid: Floats | None = None
     sold_elsewhere: Mask | None = None
-    pivot: Floats | None = None
+    stated_floor: Floats | None = None
+    cleared: Floats | None = None
     id_hash: Keys | None = None
     row_hash: Keys | None = None
 
@@ -72,13 +87,16 @@ class Auctions:
 
     def take(self, rows: Rows) -> Auctions:
         """Return those auctions."""
-        bids, arrays = self.bids.take(rows), {name: values[rows] for name, values in self._arrays().items()}
+        bids = self.bids.take(rows)
+        arrays = {name: values[rows] for name, values in self._arrays().items()}
         columns = {n: arrays["time"] if c is self.time else c[rows] for n, c in self.columns.columns.items()}
         return Auctions(bids=bids, columns=Table(len(bids), columns), **arrays)
 
     def compacted(self) -> Auctions:
         """Return the auctions without the labels that none of them has."""
-        labels = {name: each.compacted() for name, each in self.columns.columns.items() if isinstance(each, Categories)}
+        labels = {
+            name: column.compacted() for name, column in self.columns.columns.items() if isinstance(column, Categories)
+        }
         bids = self.bids if self.bids.bidder is None else replace(self.bids, bidder=self.bids.bidder.compacted())
         return replace(self, bids=bids, columns=self.columns.with_columns(dict(labels)))
 
@@ -87,10 +105,6 @@ class Auctions:
         if self.arm is None:
             return np.zeros(len(self), np.bool_)
         return np.array([*(level in names for level in self.arm.levels), False])[self.arm.codes]
-
-    def mirrored(self, prices: Floats) -> Floats:
-        """Return a reserve for each auction in the terms of its bids. A ceiling of 0 or NaN is none."""
-        return prices if self.pivot is None else np.where(prices > 0, np.maximum(self.pivot - prices, 0.0), 0.0)
 
     @cached_property
     def demand(self) -> Bids:
@@ -101,6 +115,11 @@ class Auctions:
     def floors(self) -> Floats:
         """Each auction's floor in force, 0 if the log has none."""
         return np.zeros(len(self)) if self.floor is None else self.floor
+
+    @property
+    def had_reserve(self) -> Mask:
+        """Whether the log states a reserve for each auction."""
+        return (self.floors if self.stated_floor is None else self.stated_floor) > 0
 
     @property
     def weights(self) -> Floats:
@@ -131,8 +150,10 @@ class Auctions:
 
 def extent_of(dataset: Dataset[Auctions]) -> tuple[int, Times | None]:
     """Return a dataset's number of auctions, and times that include its first and last."""
-    found = dataset.map(
-        lambda part: (len(part), [] if part.time is None or not len(part) else [part.time.min(), part.time.max()])
-    )
-    ends = [each for _, pair in found for each in pair]
-    return sum(count for count, _ in found), np.array(ends) if ends else None
+
+    def extent(part: Auctions) -> tuple[int, list[np.datetime64]]:
+        return len(part), [] if part.time is None or not len(part) else [part.time.min(), part.time.max()]
+
+    extents = dataset.map(extent)
+    ends = [end for _, pair in extents for end in pair]
+    return sum(count for count, _ in extents), np.array(ends) if ends else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,12 +13,12 @@ from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import BIDDER, Categories, Column, Rows, Table, join_columns, take_or_missing
 from floorwise.core.ragged import owners, starts_of, take_runs
 
-_PER_BID = ("amount", "bidder", "won", "accepted", "floor", "quality", "slots")
+_PER_BID = ("amount", "bidder", "won", "accepted", "floor", "merit")
 
 
 @dataclass(frozen=True)
 class Bids:
-    """Bids by auction, and within an auction from the highest down. Its length is the number of auctions.
+    """Bids by auction, and within an auction from the best down. Its length is the number of auctions.
 
     Attributes
     ----------
@@ -31,13 +31,15 @@ class Bids:
     floor : array or None
         The floor in force for each bid, if that differs within auctions.
     columns : dict
-        Whatever else describes a bid, such as its size.
+        Labels that describe a bid, such as its size.
+    numbers : dict
+        What the mechanism needs to know of each bid, such as its quality. A bid that is only supposed has NaN.
     has_repeats : bool
         Whether a bidder may have several bids in one auction. ``distinct`` keeps only its best.
+    merit : array or None
+        What makes a bid its bidder's best, if that is not coming first.
     complete : bool
         False if the log has only the top two bids.
-    quality, slots : arrays or None
-        In a position auction: each ad's click rate in a slot of weight 1, and how many slots its auction has.
     """
 
     amount: Floats
@@ -49,8 +51,8 @@ class Bids:
     columns: dict[str, Column] = field(default_factory=dict)
     has_repeats: bool = False
     complete: bool = True
-    quality: Floats | None = None
-    slots: Floats | None = None
+    numbers: dict[str, Floats] = field(default_factory=dict)
+    merit: Floats | None = None
 
     @classmethod
     def from_top_two(cls, top: Floats, second: Floats) -> Bids:
@@ -62,9 +64,11 @@ class Bids:
     def joined(cls, parts: list[Bids]) -> Bids:
         """Return the parts' auctions, one part after another."""
         first = parts[0]
-        arrays = {n: join_columns([getattr(p, n) for p in parts]) for n in _PER_BID if getattr(first, n) is not None}
+        arrays = {name: join_columns([getattr(part, name) for part in parts]) for name in first._arrays()}
         columns = {name: join_columns([part.columns[name] for part in parts]) for name in first.columns}
-        return replace(first, starts=starts_of(np.concatenate([p.counts for p in parts])), columns=columns, **arrays)
+        numbers = {name: join_columns([part.numbers[name] for part in parts]) for name in first.numbers}
+        starts = starts_of(np.concatenate([part.counts for part in parts]))
+        return replace(first, starts=starts, columns=columns, numbers=numbers, **arrays)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -86,12 +90,12 @@ class Bids:
 
     @cached_property
     def top(self) -> Floats:
-        """Each auction's highest bid, or 0."""
+        """Each auction's best bid, or 0."""
         return self.at_rank(0, self.amount)
 
     @cached_property
     def second(self) -> Floats:
-        """Each auction's highest bid from another bidder than the top one, or 0."""
+        """Each auction's best bid from another bidder than the top one, or 0."""
         return self.distinct.at_rank(1, self.distinct.amount)
 
     @property
@@ -103,17 +107,32 @@ class Bids:
     def _without_repeats(self) -> Bids:
         assert self.bidder is not None
         codes = self.bidder.codes
+        order = np.arange(len(codes)) if self.merit is None else np.argsort(-self.merit, kind="stable")
+        pair = self.auction * (len(self.bidder.levels) + 1) + codes + 1
         is_best = codes < 0
-        is_best[np.unique(self.auction * (len(self.bidder.levels) + 1) + codes + 1, return_index=True)[1]] = True
-        return replace(self.where(is_best), has_repeats=False)
+        is_best[order[np.unique(pair[order], return_index=True)[1]]] = True
+        return replace(self.where(is_best), has_repeats=False, merit=None)
+
+    @property
+    def by_amount(self) -> Bids:
+        """The same bids from the highest down, whichever is best."""
+        return self.with_amounts(self.amount)[0]
+
+    def reversed(self) -> Bids:
+        """Return each auction's bids in the opposite order."""
+        return self._picked(self.starts[1:][self.auction] - 1 - self.rank, self.starts)
 
     def at_rank(self, rank: int, values: np.ndarray, absent: float = 0) -> Any:
         """Return, of values given for each bid, that of each auction's bid in this place, or else ``absent``."""
         if not len(values):
             return np.full(len(self), absent, values.dtype)
-        found = values.take(self.starts[:-1] + rank, mode="clip")
-        found[self.counts <= rank] = absent
-        return found
+        picked = values.take(self.starts[:-1] + rank, mode="clip")
+        picked[self.counts <= rank] = absent
+        return picked
+
+    def floors_in_force(self, floors: Floats) -> Floats:
+        """Return the floor in force for each bid, given each auction's."""
+        return floors[self.auction] if self.floor is None else self.floor
 
     def of_top(self, column: Categories) -> Categories:
         """Return, of labels given for each bid, that of each auction's top bid."""
@@ -149,14 +168,22 @@ class Bids:
         above = np.bincount(self.auction[self.amount >= amount[self.auction]], minlength=len(self))
         places = np.repeat(self.starts[:-1] + above, count)
         before = np.insert(np.arange(len(self.amount)), places, -1)
-        arrays = {name: take_or_missing(values, before) for name, values in self._arrays().items()}
-        arrays["amount"][before < 0] = np.repeat(amount, count)
-        columns = {name: take_or_missing(values, before) for name, values in self.columns.items()}
-        return replace(self, starts=self.starts + starts_of(count), columns=columns, **arrays), before
+        bids = self._mapped(lambda values: take_or_missing(values, before), self.starts + starts_of(count))
+        bids.amount[before < 0] = np.repeat(amount, count)
+        return bids, before
 
     def _arrays(self) -> dict[str, Any]:
         return {name: values for name in _PER_BID if (values := getattr(self, name)) is not None}
 
     def _picked(self, positions: Ints | Mask, starts: Ints) -> Bids:
-        arrays = {name: values[positions] for name, values in self._arrays().items()}
-        return replace(self, starts=starts, columns={n: c[positions] for n, c in self.columns.items()}, **arrays)
+        return self._mapped(lambda values: values[positions], starts)
+
+    def _mapped(self, change: Callable[[Any], Any], starts: Ints) -> Bids:
+        """Return the bids with everything that is given for each of them put through ``change``."""
+        return replace(
+            self,
+            starts=starts,
+            columns={name: change(values) for name, values in self.columns.items()},
+            numbers={name: change(values) for name, values in self.numbers.items()},
+            **{name: change(values) for name, values in self._arrays().items()},
+        )

@@ -47,12 +47,14 @@ def promising_window(top: Floats, second: Floats, weight: Floats | None, cap: fl
 
     sums = np.sum(in_threads(tally, chunks(len(top), size)), axis=0)
     edges = ((first + np.arange(count + 1)) << shift).view(np.float64)
-    edges[0], edges[-1] = 0.0, np.inf
+    edges[0] = 0.0
+    edges[-1] = np.inf
     tops_below, seconds_below, paid_below = (np.append(0.0, np.cumsum(sums[:, k])) for k in range(3))
     binding = seconds_below - tops_below
 
     # In [lo, hi), an auction whose top is at least lo gains at most hi - second, if its second is below hi.
-    lo, hi = edges[:-1], np.minimum(edges[1:], cap)
+    lo = edges[:-1]
+    hi = np.minimum(edges[1:], cap)
     allowed = lo <= cap
     best_edge = np.max((lo * binding[:-1] - paid_below[:-1])[allowed])
     with np.errstate(invalid="ignore", over="ignore"):
@@ -61,7 +63,8 @@ def promising_window(top: Floats, second: Floats, weight: Floats | None, cap: fl
     # The answer is a top bid or the cap, so a bucket with neither is of no use.
     useful = allowed & ((sums[:, 0] > 0) | (cap < edges[1:]))
     kept = np.flatnonzero(useful & ~(bound < best_edge))
-    start, stop = kept[0], kept[-1] + 1
+    start = kept[0]
+    stop = kept[-1] + 1
 
     def within(values: Floats) -> tuple[Floats, Floats | None]:
         def pick(source: Floats) -> Floats:
@@ -91,11 +94,15 @@ def _layout(top: Floats) -> tuple[int, int, int]:
 @kernel
 def _tally(top: Floats, second: Floats, weight: Floats | None, shift: int, first: int, sums: Floats) -> bool:
     """Add up, per bucket, the weight of tops, the weight of seconds and their sum. False on a bad bid."""
-    last, faults = len(sums) - 1, 0
-    a, b = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    last = len(sums) - 1
+    faults = 0
+    a = np.empty(_BLOCK, np.uint32)
+    b = np.empty(_BLOCK, np.uint32)
     for start in range(0, len(top), _BLOCK):
-        high, low = top[start : start + _BLOCK], second[start : start + _BLOCK]
-        high_bits, low_bits = high.view(np.int64), low.view(np.int64)
+        high = top[start : start + _BLOCK]
+        low = second[start : start + _BLOCK]
+        high_bits = high.view(np.int64)
+        low_bits = low.view(np.int64)
         for i in range(len(high)):  # apart from the adding, so that it runs on vector instructions
             faults += not ((low[i] >= 0) & (low[i] <= high[i]) & (high[i] < np.inf))
             a[i] = min(max(((high_bits[i] & _SIGN_OFF) >> shift) - first, 0), last)
@@ -112,12 +119,13 @@ def _tally(top: Floats, second: Floats, weight: Floats | None, shift: int, first
 def _between(values: Floats, low: float, high: float, source: Floats) -> Floats:
     """Return ``source`` where the values lie in [low, high), without a branch to mispredict."""
     picked = np.empty(1 << 16)
-    found = 0
+    filled = 0
     for start in range(0, len(values), 1 << 15):
-        if len(picked) - found <= 1 << 15:
+        if len(picked) - filled <= 1 << 15:
             picked = np.concatenate((picked, np.empty(len(picked))))
-        block, taken = values[start : start + (1 << 15)], source[start : start + (1 << 15)]
+        block = values[start : start + (1 << 15)]
+        taken = source[start : start + (1 << 15)]
         for i in range(len(block)):
-            picked[np.uint64(found)] = taken[i]
-            found += (block[i] >= low) & (block[i] < high)
-    return picked[:found]
+            picked[np.uint64(filled)] = taken[i]
+            filled += (block[i] >= low) & (block[i] < high)
+    return picked[:filled]

@@ -1,6 +1,6 @@
 """Gain curves: what each auction earns and sells, as a function of its reserve r.
 
-Any curve of straight pieces that ends at 0 is a sum over *knots* of (level + slope r) [r <= at]. A second-price
+Any curve of straight pieces is a sum over *knots* of (level + slope r) [r <= at]. A second-price
 auction needs only two: r [r <= top] + (second - r) [r <= second]. That pair is the fast path, on which the paper's
 algorithms work.
 """
@@ -8,7 +8,7 @@ algorithms work.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,6 +19,9 @@ from floorwise.auction.losses import second_price_revenue, sells
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import Rows
 from floorwise.core.ragged import owners, starts_of, take_runs
+
+#: Where a knot lies that holds at any reserve, however high. It is the most that ``in_units`` keeps.
+ENDLESS = 1e30
 
 
 def weight_at_or_above(values: Floats, weight: Floats, prices: Floats) -> Floats:
@@ -43,7 +46,7 @@ def revenue_curve(prices: Floats, top: Floats, second: Floats, weight: Floats | 
 
 def in_units(prices: Floats, unit: float) -> Floats:
     """Divide by the unit and round to single precision, so that a rescaled log gives the very same numbers."""
-    return np.minimum(prices / unit, 1e30).astype(np.float32).astype(np.float64)
+    return np.minimum(prices / unit, ENDLESS).astype(np.float32).astype(np.float64)
 
 
 class Knots(NamedTuple):
@@ -118,6 +121,10 @@ class GainCurves:
         """Return the curves with nothing to gain from a reserve above ``cap``."""
         return GainCurves(np.minimum(self.top, cap), np.minimum(self.second, cap))
 
+    def within_bids(self) -> GainCurves:
+        """Return the curves up to the highest reserve at which any of them bends. Some rules sell at any reserve."""
+        return self
+
     def above(self, worth: Floats) -> GainCurves:
         """Return what a reserve of ``worth + x`` earns beyond the worth of what it sells, as a curve in x."""
         return GainCurves(np.maximum(self.top - worth, 0.0), np.maximum(self.second - worth, 0.0))
@@ -138,10 +145,13 @@ class KnottedCurves(GainCurves):
         ``outcome`` gives each auction's revenue and its share sold, under a reserve for each.
         """
         points = -np.sort(-np.column_stack([*kinks, np.zeros(len(top))]), axis=1)
-        line, steps = np.zeros((3, len(top))), list[Floats]()
+        line = np.zeros((3, len(top)))
+        steps = list[Floats]()
         for high, low in pairwise(points.T):
-            is_wide, gap = high > low * (1 + 1e-9), (high - low) / 4
-            (upper, sold), (lower, _) = outcome(high - gap), outcome(low + gap)
+            is_wide = high > low * (1 + 1e-9)
+            gap = (high - low) / 4
+            upper, sold = outcome(high - gap)
+            lower, _ = outcome(low + gap)
             slope = (upper - lower) / np.where(is_wide, 2 * gap, 1.0)
             below = np.where(is_wide, [upper - slope * (high - gap), slope, sold], line)
             line, steps = below, [*steps, below - line]
@@ -151,7 +161,7 @@ class KnottedCurves(GainCurves):
     def of_rows(cls, top: Floats, second: Floats, *columns: Floats) -> KnottedCurves:
         """Build from the knots' ``at``, ``level``, ``slope`` and ``sales``, each with a row for each auction."""
         used = (columns[0] > 0) & np.any(columns[1:], axis=0)
-        return cls(top, second, Knots(starts_of(used.sum(axis=1)), *(each[used] for each in columns)))
+        return cls(top, second, Knots(starts_of(used.sum(axis=1)), *(column[used] for column in columns)))
 
     @cached_property
     def auction(self) -> Ints:
@@ -173,18 +183,22 @@ class KnottedCurves(GainCurves):
 
     def _reaching(self, prices: Floats, weight: Floats, *values: Floats) -> list[Floats]:
         """Return, for each price, the weighted sums of these values over the knots at or above it."""
-        ordered, own = np.sort(prices), weight[self.auction]
-        place, asked = np.searchsorted(ordered, self.knots.at, "right"), np.searchsorted(ordered, prices, "right")
+        ordered = np.sort(prices)
+        own = weight[self.auction]
+        place = np.searchsorted(ordered, self.knots.at, "right")
+        asked = np.searchsorted(ordered, prices, "right")
         return [
-            np.cumsum(np.bincount(place, own * each, len(prices) + 1)[::-1], dtype=float)[::-1][asked]
-            for each in values
+            np.cumsum(np.bincount(place, own * value, len(prices) + 1)[::-1], dtype=float)[::-1][asked]
+            for value in values
         ]
 
     def sale_points(self) -> tuple[Rows, Floats, Floats]:
         return self.auction, self.knots.at, self.knots.sales
 
     def kinks(self) -> list[Floats]:
-        at, starts, counts = self.knots.at, self.knots.starts[:-1], np.diff(self.knots.starts)
+        at = self.knots.at
+        starts = self.knots.starts[:-1]
+        counts = np.diff(self.knots.starts)
         ranks = np.arange(counts.max(initial=0))[:, None]
         return list(at[np.minimum(starts + ranks, len(at) - 1)] * (ranks < counts))
 
@@ -197,18 +211,21 @@ class KnottedCurves(GainCurves):
 
     def take(self, rows: Rows) -> KnottedCurves:
         positions, starts = take_runs(self.knots.starts, rows)
-        return self._with(super().take(rows), Knots(starts, *(each[positions] for each in self.knots[1:])))
+        return self._with(super().take(rows), Knots(starts, *(knot[positions] for knot in self.knots[1:])))
 
     def where(self, chosen: Mask, other: GainCurves) -> GainCurves:
         assert isinstance(other, KnottedCurves)
-        ours, theirs, count = self.knots, other.knots, len(self.top)
+        ours = self.knots
+        theirs = other.knots
+        count = len(self.top)
         both = np.append(ours.starts[:-1], theirs.starts + ours.starts[-1])
         positions, starts = take_runs(both, np.arange(count) + count * ~chosen)
         arrays = (np.append(a, b)[positions] for a, b in zip(ours[1:], theirs[1:], strict=True))
         return self._with(super().where(chosen, other), Knots(starts, *arrays))
 
     def over(self, size: Floats) -> KnottedCurves:
-        knots, own = self.knots, size[self.auction]
+        knots = self.knots
+        own = size[self.auction]
         return self._with(super().over(size), knots._replace(at=knots.at / own, level=knots.level / own))
 
     def in_units(self, unit: float) -> KnottedCurves:
@@ -218,10 +235,19 @@ class KnottedCurves(GainCurves):
     def capped(self, cap: float) -> KnottedCurves:
         return self._with(super().capped(cap), self.knots._replace(at=np.minimum(self.knots.at, cap)))
 
+    def within_bids(self) -> KnottedCurves:
+        return self.capped(self.knots.at[self.knots.at < ENDLESS].max(initial=0))
+
     def above(self, worth: Floats) -> KnottedCurves:
-        knots, own = self.knots, worth[self.auction]
+        knots = self.knots
+        own = worth[self.auction]
         level = knots.level + (knots.slope - knots.sales) * own
         return self._with(super().above(worth), knots._replace(at=knots.at - own, level=level))
+
+    def gains_over(self, size: Floats) -> KnottedCurves:
+        """Return the curves with what each auction earns divided by its ``size``, at the same reserves."""
+        sizes = size[self.auction]
+        return replace(self, knots=self.knots._replace(level=self.knots.level / sizes, slope=self.knots.slope / sizes))
 
     def _summed(self, level: Floats, slope: Floats, floors: Floats | float) -> Floats:
         from floorwise.auction.knot_sums import sum_knots

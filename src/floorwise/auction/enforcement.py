@@ -11,7 +11,8 @@ import numpy as np
 
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
-from floorwise.auction.mechanism import Mechanism, Reserves, Sales
+from floorwise.auction.mechanism import Mechanism
+from floorwise.auction.sales import Reserves, Sales
 from floorwise.core.arrays import Floats, Mask
 
 
@@ -29,14 +30,9 @@ def eased(reserves: Reserves, bids: Bids, slack: float) -> Reserves:
     return Reserves(met(reserves.floors, bids.top), by_bid)
 
 
-def floor_of_each_bid(bids: Bids, floors: Floats) -> Floats:
-    """Return the floor in force for each bid, given each auction's."""
-    return floors[bids.auction] if bids.floor is None else bids.floor
-
-
 def let_in(bids: Bids) -> Mask | None:
     """Return which bids the log shows as accepted or as winners, or None if it shows neither."""
-    shown = [each for each in (bids.accepted, bids.won) if each is not None]
+    shown = [marks for marks in (bids.accepted, bids.won) if marks is not None]
     return np.any(shown, axis=0) if shown else None
 
 
@@ -45,7 +41,7 @@ def as_enforced(bids: Bids, floors: Floats, mechanism: Mechanism) -> Reserves:
     accepted = let_in(bids)
     if accepted is None:
         return Reserves(floors, bids.floor)
-    own = floor_of_each_bid(bids, floors)
+    own = bids.floors_in_force(floors)
     excused = accepted & ~mechanism.admits(bids.amount, own)
     return Reserves(floors, np.where(excused, 0.0, own) if excused.any() else bids.floor)
 

@@ -2,42 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar, Literal
 
+from pydantic import Field
+
+from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves
-from floorwise.auction.mechanism import Mechanism, Sales, top_bid_wins
-from floorwise.auction.second_price import SecondPrice
+from floorwise.auction.mechanism import INFERENCE_BYTES, Mechanism
+from floorwise.auction.sales import Sales, top_bid_wins
+from floorwise.auction.sanity_checks import check_shading
 from floorwise.core.arrays import Floats
+from floorwise.core.findings import Finding
 
 
 @dataclass(frozen=True)
 class FirstPrice(Mechanism):
-    """With bids as they were, a reserve can only lose sales. It pays by making bidders shade less.
-
-    With independent private values, a reserve earns what it would at second price on those values (Myerson, 1981).
-    ``rivals`` is ``known`` if bidders see how many rivals they have.
-    """
+    """With bids as they were, a reserve can only lose sales. It pays by making bidders shade less."""
 
     name: ClassVar[str] = "first-price"
+    rivals: Annotated[
+        Literal["hidden", "known"],
+        Field(description="hidden (the default) or known: whether first-price bidders see how many rivals they have."),
+    ] = "hidden"
 
-    rivals: str = "hidden"
+    def clear(self, bids: Bids, reserves: Floats) -> Sales:
+        return top_bid_wins(bids, reserves, bids.top)
 
     @property
     def depth(self) -> int:
         return 1
 
-    @property
-    def given_values(self) -> Mechanism:
-        return SecondPrice()
-
-    @property
-    def rivals_known(self) -> bool:
-        return self.rivals == "known"
-
-    def clear(self, bids: Bids, reserves: Floats) -> Sales:
-        return top_bid_wins(bids, reserves, bids.top)
-
     def gain_curves(self, bids: Bids) -> GainCurves:
         return GainCurves(bids.top, bids.top)
+
+    def fit_bytes(self, bids_each: float) -> int:
+        return INFERENCE_BYTES
+
+    def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
+        yield from super().sanity_checks(auctions)
+        yield from check_shading(auctions.bids.distinct, auctions.floors)
+
+    def why_no_bound(self) -> str:
+        return "first-price bids do not show the bidders' values"

@@ -1,92 +1,54 @@
 """The rules of an auction: who wins, and what they pay.
 
-A new kind of auction subclasses ``Mechanism`` and writes ``clear``. Everything else has a default that follows from it.
+A new kind of auction subclasses ``Mechanism`` and writes ``clear``. Every other method has a default that suits a
+sealed sale, and is how the rest of floorwise lets the rules decide without asking which ones they are.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
-from floorwise.auction.curves import GainCurves, KnottedCurves
-from floorwise.auction.losses import sells
-from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.core.columns import Rows, take_or_missing
-from floorwise.core.ragged import take_runs
+from floorwise.auction.buyer_rules import BuyerRule
+from floorwise.auction.curves import ENDLESS, GainCurves, KnottedCurves
+from floorwise.auction.reserve_columns import check_no_ceiling, find_floor
+from floorwise.auction.sales import Reserves, Sales
+from floorwise.auction.sanity_checks import check_rivals, check_sealed
+from floorwise.auction.sides import SELLING, Side
+from floorwise.auction.volume import Volume
+from floorwise.core.arrays import Floats, Mask
+from floorwise.core.columns import Table
+from floorwise.core.errors import InputError, Notice
+from floorwise.core.findings import Finding
+from floorwise.core.words import Words
+
+#: What inferring bidders' values adds to a fit's memory, for each auction.
+INFERENCE_BYTES = 500
 
 
-@dataclass(frozen=True)
-class Sales:
-    """What some auctions came to, with an entry for each winner.
+class BidColumn(NamedTuple):
+    """A column of numbers that the rules need for each bid.
 
     Attributes
     ----------
-    winners : array
-        The positions of the winning bids among ``bids``.
-    price : array
-        What each winner pays for one unit.
-    units, share : arrays or numbers
-        How many units each winner buys, and what share that is of all that its auction has on offer.
-    quoted : array or None
-        The price as a log would record it, if that is in another unit than ``price``.
+    role : str
+        Its key in ``Bids.numbers``, and the name of the option that names it.
+    named : str or None
+        The column that the user named. If there is none, the first of the ``usual_names`` that the log has is taken.
+    is_outcome : bool
+        Whether it says what happened. Such a column is only shown to ``review``, and its cells may be empty.
     """
 
-    bids: Bids
-    winners: Ints
-    price: Floats
-    units: Floats | float = 1.0
-    share: Floats | float = 1.0
-    quoted: Floats | None = None
-
-    @cached_property
-    def auction(self) -> Ints:
-        """Each winner's auction."""
-        return self.bids.auction[self.winners]
-
-    @property
-    def revenue(self) -> Floats:
-        """What each auction brings in."""
-        return self.by_auction(self.price * self.units)
-
-    @property
-    def sold(self) -> Floats:
-        """The share of each auction's offer that is sold: 0 or 1 if it is one item."""
-        return self.by_auction(self.share)
-
-    def by_auction(self, values: Floats | float) -> Floats:
-        """Add up, for each auction, values that are given for each winner."""
-        sums = np.bincount(self.auction, np.broadcast_to(values, self.winners.shape), len(self.bids))
-        return sums.astype(np.float64, copy=False)
-
-
-class Reserves(NamedTuple):
-    """A reserve for each auction.
-
-    If they differ within auctions, ``by_bid`` has each bid's, and ``floors`` the top bids'.
-    """
-
-    floors: Floats
-    by_bid: Floats | None = None
-
-    def following(self, bids: Bids, before: Ints) -> Reserves:
-        """Return the reserves for bids that had these positions ``before``. A new bid, at -1, gets its auction's."""
-        if self.by_bid is None:
-            return self
-        return Reserves(
-            self.floors, np.where(before < 0, self.floors[bids.auction], take_or_missing(self.by_bid, before))
-        )
-
-    def take(self, bids: Bids, rows: Rows) -> Reserves:
-        """Return the reserves of those of the auctions that ``bids`` describes."""
-        return Reserves(
-            self.floors[rows], None if self.by_bid is None else self.by_bid[take_runs(bids.starts, rows)[0]]
-        )
+    role: str
+    named: str | None
+    usual_names: tuple[str, ...] = ()
+    is_outcome: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,63 +57,52 @@ class Mechanism(ABC):
 
     #: What ``--auction`` and a model file call it.
     name: ClassVar[str]
-    #: Whether the log shows only what the winner had to bid, and never what it would have.
-    hides_top_bid: ClassVar[bool] = False
-    #: Whether the bids are offers to a buyer, and the reserve is a ceiling.
-    lowest_wins: ClassVar[bool] = False
+    side: ClassVar[Side] = SELLING
+    volume: ClassVar[Volume] = Volume()
+    #: Columns of prices that stand in for the bids in a log with a row for each auction, and columns of what sold.
+    price_columns: ClassVar[tuple[str, ...]] = ()
+    sold_columns: ClassVar[tuple[str, ...]] = ()
+    #: That of single reserves, where the paper's Theorem 1 covers these rules.
+    pseudo_dimension: ClassVar[int | None] = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options of ``read_log`` that give this mechanism."""
+        return {option.name: getattr(self, option.name) for option in fields(self)}
+
+    @property
+    def words(self) -> Words:
+        """What the people who run such auctions call things."""
+        return self.side.words
+
+    # Clearing
 
     @abstractmethod
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
-        """Run each auction under its reserve. No bidder has two bids in one auction."""
+        """Run each auction under its reserve, on the bids that count."""
 
     @property
     def depth(self) -> int:
         """How many bids must meet the reserve before no lower one can change the outcome."""
         return 2
 
-    @property
-    def given_values(self) -> Mechanism | None:
-        """None if the logged bids are all that a replay needs.
-
-        Otherwise the log hides the bidders' values, because they shade their bids or the winner never shows its own.
-        This is then the mechanism that earns, on those values, what this one does in the long run.
-        """
-        return None
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """The options of ``read_log`` that give this mechanism."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
-
-    @property
-    def curve_bytes(self) -> int:
-        """The memory that a fit needs for each bid, beyond what a second-price fit does."""
-        return 0
-
-    def merit(self, amount: Floats, quality: Floats | None) -> Floats:
-        """Return what ranks one bidder's several bids: above 0 for a real bid, and highest for its best."""
-        return amount
-
-    def role_of(self, column: str) -> str | None:
-        """Return what a column is to these rules, if that keeps it from being a feature."""
-        return None
-
     def admits(self, amount: Floats, reserves: Floats) -> Mask:
         """Return which bids meet their reserve. A tie does."""
         return amount >= reserves
 
-    def prepared(self, auctions: Auctions) -> Auctions:
-        """Return auctions that were just read, with their bids as ``clear`` takes them."""
-        return auctions
+    def clear_by_bid(self, bids: Bids, reserves: Floats) -> Sales:
+        """Run each auction with a reserve for each bid. Bids under their own leave, and the best one left sets it."""
+        passed = self.admits(bids.amount, reserves)
+        left = bids.where(passed)
+        return self.clear(left.distinct, left.at_rank(0, reserves[passed]))
 
-    def measures(self, sales: Sales) -> dict[str, Floats]:
-        """Return, for each auction, what else than revenue such a seller watches."""
-        return {}
+    def sell(self, bids: Bids, reserves: Reserves) -> Sales:
+        """Run each auction on a log's bids, under either kind of reserves."""
+        if reserves.by_bid is None:
+            return self.clear(bids.distinct, reserves.floors)
+        return self.clear_by_bid(bids, reserves.by_bid)
 
-    @property
-    def rivals_known(self) -> bool:
-        """Whether bidders see how many rivals they have, which changes how far they shade."""
-        return False
+    # Learning
 
     def kinks(self, bids: Bids) -> list[Floats]:
         """Return, for each auction, the reserves at which its revenue may jump or bend."""
@@ -164,22 +115,104 @@ class Mechanism(ABC):
             sales = self.clear(bids, reserves)
             return sales.revenue, sales.sold
 
-        return KnottedCurves.traced(bids.top, bids.second, self.kinks(bids), outcome)
+        kinks = [*self.kinks(bids), np.full(len(bids), ENDLESS)]
+        return KnottedCurves.traced(bids.top, bids.second, kinks, outcome)
 
-    def clear_by_bid(self, bids: Bids, reserves: Floats) -> Sales:
-        """Run each auction with a reserve for each bid. Bids under their own leave, and the highest left sets it."""
-        passed = self.admits(bids.amount, reserves)
-        left = bids.where(passed)
-        return self.clear(left.distinct, left.at_rank(0, reserves[passed]))
+    def fit_bytes(self, bids_each: float) -> int:
+        """Return the memory that a fit needs for an auction with so many bids, beyond what a second-price fit does."""
+        return 0
 
-    def sell(self, bids: Bids, reserves: Reserves) -> Sales:
-        """Run each auction on a log's bids, under either kind of reserves."""
-        if reserves.by_bid is None:
-            return self.clear(bids.distinct, reserves.floors)
-        return self.clear_by_bid(bids, reserves.by_bid)
+    @property
+    def buyer_rule(self) -> BuyerRule | None:
+        """How a reserve for each bidder applies, or None if all bidders get the same."""
+        return None
 
+    def counting_clicks(self, auctions: Auctions) -> Mechanism:
+        """Return these rules with clicks as what counts as sold, so that a limit on sales becomes one on clicks."""
+        raise InputError("bad-option", "--min-click-share needs --auction position. For one item, use --min-sell-rate.")
 
-def top_bid_wins(bids: Bids, reserves: Floats, price: Floats) -> Sales:
-    """Sell each auction's one item at this price, if its top bid meets the reserve. A tie sells."""
-    sold = sells(reserves, bids.top)
-    return Sales(bids, bids.starts[:-1][sold], price[sold])
+    def as_sale(self, outside: Callable[[Table], Floats]) -> tuple[Mechanism, Callable[[Auctions], Auctions]]:
+        """Return the rules of the sale that these auctions amount to, and what turns them into such sales."""
+        return self, lambda auctions: auctions
+
+    # Reading a log
+
+    def bid_columns(self) -> list[BidColumn]:
+        """Return the columns of numbers that the rules need for each bid."""
+        return []
+
+    def merit(self, amount: Floats, numbers: Mapping[str, Floats]) -> Floats | None:
+        """Return what ranks one bidder's several bids, of which only the best counts; or None if all of them count.
+
+        It must be above 0 for a real bid.
+        """
+        return amount
+
+    def role_of(self, column: str) -> str | None:
+        """Return what a column is to these rules, if that keeps it from being a feature."""
+        return None
+
+    def review(self, first_rows: Mapping[str, Floats]) -> Iterator[Finding]:
+        """Check the options against a log's first rows: its ``bid_columns`` by role, and its winners' ``place``."""
+        yield from ()
+
+    def ranked(self, auctions: Auctions) -> Auctions:
+        """Given bids from the highest down, return those that are valid, with the best first.
+
+        The audit counts these.
+        """
+        return auctions
+
+    def prepared(self, auctions: Auctions) -> Auctions:
+        """Return auctions that have been counted, with their bids as ``clear`` takes them."""
+        return auctions
+
+    def find_reserve(self, auctions: Auctions, per_unit: float) -> tuple[str | None, list[Finding]]:
+        """Look for the reserve in force among the columns, of which ``per_unit`` make one unit of the bids."""
+        return find_floor(auctions, per_unit)
+
+    def check_columns(self, auctions: Auctions, per_unit: float) -> Iterator[Finding]:
+        """Yield the signs, among the columns, that a log is of the other side's auctions."""
+        return check_no_ceiling(auctions, per_unit)
+
+    def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
+        """Yield the signs that a log is not of such auctions, or not all of it."""
+        yield from check_sealed(auctions.bids.distinct)
+        yield from check_rivals(auctions.bids.distinct)
+
+    # Reporting
+
+    def measures(self, sales: Sales) -> dict[str, Floats]:
+        """Return, for each auction, what else than revenue such a seller watches."""
+        return {}
+
+    def outcomes(self, means: Mapping[str, Floats]) -> dict[str, Floats]:
+        """Return what a result lists beside revenue, given the means of the ``measures`` and of a few more.
+
+        Those are ``paid``, ``earned``, ``sold`` and ``outside``. Each has two entries: the policy's and the baseline's.
+        """
+        return {}
+
+    def payers(self, bids: Bids) -> list[str]:
+        """Return the bidders whose payments a result breaks the gain down by."""
+        return bids.bidder.levels if bids.bidder else []
+
+    def caveats(self) -> Iterator[Finding]:
+        """Yield what any replay of these rules leaves out."""
+        yield from ()
+
+    def why_no_bound(self) -> str | None:
+        """Return why the guarantees on revenue say nothing of such auctions, if that is so."""
+        return None
+
+    # Using a model that was fitted under these rules
+
+    def check_scored_under(self, other: Mechanism) -> None:
+        """Refuse other options of these rules under which the model's numbers would mean something else."""
+
+    def check_cpm(self, target: str) -> None:
+        """Refuse a target that reads floors as prices for a thousand impressions."""
+
+    def export_notices(self) -> list[Notice]:
+        """Return what whoever runs the floors must know."""
+        return []

@@ -1,41 +1,102 @@
-"""The kinds of auction that ``--auction`` can name."""
+"""The kinds of auction that ``--auction`` can name, and the options that each accepts."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any
+from typing import Annotated, Any, cast, get_type_hints
+
+from pydantic import BeforeValidator, ConfigDict, Field, InstanceOf, create_model
+from pydantic.fields import FieldInfo
 
 from floorwise.auction.ascending import Ascending
+from floorwise.auction.buyer_rules import BUYER_RULES
 from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.position import Position
 from floorwise.auction.procurement import Procurement
 from floorwise.auction.second_price import SecondPrice
+from floorwise.auction.sides import Winner
 from floorwise.core.errors import InputError
 
-MECHANISMS: dict[str, type[Mechanism]] = {each.name: each for each in (SecondPrice, FirstPrice, Position, Ascending)}
-_NEEDS = dict.fromkeys(Position().options, "--auction position") | {
-    "per_buyer": "--auction second-price",
-    "lower_limit": "--winner lowest",
+MECHANISMS: dict[str, type[Mechanism]] = {kind.name: kind for kind in (SecondPrice, FirstPrice, Position, Ascending)}
+#: What a log is checked against while its rules are unknown. Every sealed sale agrees with it on who wins.
+PLAIN_SALE = SecondPrice()
+#: Values that are true of every auction that lacks the option, and so are never refused.
+_NEUTRAL = {"winner": "highest", "increment": 0.0, "rivals": "hidden"}
+
+
+def _known(auction: Any) -> Any:
+    if not (isinstance(auction, Mechanism) or auction in list(MECHANISMS)):
+        raise ValueError(f"it should be one of {', '.join(MECHANISMS)}")
+    return auction
+
+
+def _declared_options() -> dict[str, Any]:
+    """Return the type of each option of any mechanism, annotated with its checks and its description."""
+    *others, last = MECHANISMS
+    options: dict[str, Any] = {
+        "auction": Annotated[
+            InstanceOf[Mechanism] | str,
+            BeforeValidator(_known),
+            Field(description=f"{', '.join(others)} or {last}. Never guessed."),
+        ],
+        "winner": Annotated[Winner, Field(description="highest (the default), or lowest for a buyer's tenders.")],
+    }
+    kinds: list[type[Mechanism]] = [*MECHANISMS.values(), Procurement]
+    for kind in kinds:
+        hints = get_type_hints(kind, include_extras=True)
+        options |= {option.name: hints[option.name] for option in fields(kind) if option.name != "sale"}
+    return options
+
+
+_OPTIONS: dict[str, Any] = {
+    name: (hint | None, Field(None, description=FieldInfo.from_annotation(hint).description))
+    for name, hint in _declared_options().items()
 }
+#: Checks the value of every option that states an auction's rules.
+RuleOptions = create_model("RuleOptions", __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **_OPTIONS)
 
 
-def mechanism_named(name: str, options: Mapping[str, Any]) -> Mechanism:
-    """Return the mechanism of that name. Refuse an option that only other mechanisms have, since it would be
-    ignored."""
-    kind, given = MECHANISMS[name], {key: value for key, value in options.items() if value is not None}
-    found = kind(**{each.name: given[each.name] for each in fields(kind) if each.name in given})
-    if given.get("winner") == "lowest":
-        if kind not in (SecondPrice, FirstPrice) or given.get("increment") or given.get("per_buyer"):
-            raise InputError(
-                "bad-option",
-                "--winner lowest takes --auction first-price or second-price, with no --increment or --per-buyer.",
-            )
-        found = Procurement(found, given.get("lower_limit"))
-    for option, needs in _NEEDS.items():
-        if option in given and option not in found.options:
-            raise InputError(
-                "bad-option", f"--{option.replace('_', '-')} needs {needs}. Pass that, or leave the option out."
-            )
-    return found
+def mechanism_of(options: Mapping[str, Any]) -> Mechanism | None:
+    """Return the rules that these options state, or None if they name no auction.
+
+    An option that the mechanism does not declare is refused, since it would be ignored.
+    """
+    given = {name: value for name, value in options.items() if value is not None and value != _NEUTRAL.get(name)}
+    auction = given.pop("auction", None)
+    mechanism = auction
+    if isinstance(auction, str):
+        kind = MECHANISMS[auction]
+        mechanism = kind(**{option.name: given.pop(option.name) for option in fields(kind) if option.name in given})
+    if given.pop("winner", None):
+        mechanism = Procurement.priced_as(mechanism, given.pop("lower_limit", None))
+    for name in given:
+        raise InputError(
+            "bad-option", f"--{name.replace('_', '-')} needs {_who_takes(name)}. Pass that, or leave the option out."
+        )
+    return mechanism
+
+
+def _who_takes(option: str) -> str:
+    names = [name for name, kind in MECHANISMS.items() if option in (own.name for own in fields(kind))]
+    return f"--auction {' or '.join(names)}" if names else "--winner lowest"
+
+
+def stored_mechanism(name: str, options: Mapping[str, Any]) -> Mechanism | None:
+    """Return the rules that a model file records, or None if they came from a mechanism that is not listed here."""
+    return mechanism_of({**options, "auction": name}) if name in MECHANISMS else None
+
+
+def with_buyer_rule(mechanism: Mechanism, rule: str) -> Mechanism:
+    """Return the mechanism with a reserve for each bidder, which apply by the rule ``lazy`` or ``eager``."""
+    if rule not in BUYER_RULES:
+        raise InputError("bad-option", f"--per-buyer is {rule!r}. Choose lazy or eager.")
+    auction = mechanism.name if mechanism.name in MECHANISMS else mechanism
+    return cast(Mechanism, mechanism_of({**mechanism.options, "auction": auction, "per_buyer": rule}))
+
+
+def remembering(mechanism: Mechanism, fitted_under: Mechanism | None) -> Mechanism:
+    """Return a log's rules with the buyers' rule that a model was fitted under, unless the log states its own."""
+    rule = fitted_under.options.get("per_buyer") if fitted_under else None
+    return with_buyer_rule(mechanism, rule) if rule and not mechanism.buyer_rule else mechanism

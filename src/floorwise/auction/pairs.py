@@ -22,7 +22,8 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
 
 def paired(top: ArrayLike, second: ArrayLike) -> tuple[Floats, Floats]:
     """Return both bids as float64 arrays of one shape, without looking at their values."""
-    high, low = as_floats(top, "top"), as_floats(second, "second")
+    high = as_floats(top, "top")
+    low = as_floats(second, "second")
     if high.shape != low.shape:
         raise InputError(
             "bad-bids", f"top has shape {high.shape} and second {low.shape}. Give one of each per auction."
@@ -62,5 +63,6 @@ def dominant_bids(top: Floats, total: float | None = None, count: int | None = N
 
     If these are only the largest, give the ``total`` and the ``count`` of all the positive ones.
     """
-    total, count = top.sum() if total is None else total, int((top > 0).sum()) if count is None else count
+    total = top.sum() if total is None else total
+    count = int((top > 0).sum()) if count is None else count
     return (top > 0.05 * total) & (top * (count - 1) > 20 * (total - top))

@@ -2,57 +2,150 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from enum import IntEnum
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves, Knots, KnottedCurves
-from floorwise.auction.mechanism import Mechanism, Sales
+from floorwise.auction.increments import Increment, ladder_of
+from floorwise.auction.mechanism import INFERENCE_BYTES, BidColumn, Mechanism
+from floorwise.auction.sales import Sales
+from floorwise.auction.sanity_checks import check_shading
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
+from floorwise.core.names import split_names
 
-_PRICINGS = ("next", "own", "truthful")
+_CURVE_BYTES = 120  # for each bid, since every ad that enters or leaves adds knots to its auction's curve
+_LOWEST_PLACE = 100  # a higher number in a column of positions is a code for "not shown"
+
+
+class Pricing(IntEnum):
+    """What a winner pays: enough to keep its slot, its own bid, or what it costs those below it (Vickrey's rule)."""
+
+    NEXT = 0
+    OWN = 1
+    VICKREY = 2
+
+
+def _falling(weights: Sequence[float]) -> Sequence[float]:
+    if not (weights and weights[-1] > 0 and list(weights) == sorted(weights, reverse=True)):
+        raise ValueError("the weights must be above 0 and must not rise. List the best slot first, like 1,0.55,0.3")
+    return weights
 
 
 @dataclass(frozen=True)
 class Position(Mechanism):
     """The ad in slot k gets ``slots[k]`` times its quality in clicks.
 
-    Attributes
-    ----------
-    quality, slot_count : str or None
-        The columns of each ad's click rate, and of how many of the slots each auction has.
-    reserve_on : {"bid", "score"}
-        With ``score``, the bids' amounts are their scores, so that they can be compared with reserves.
-    pricing : {"next", "own", "truthful"}
-        A winner pays what it takes to keep its slot; or its own bid; or what it costs those below (Vickrey's rule).
+    With the reserve on the score, the bids' amounts are their scores, so that they can be compared with reserves. The
+    ``increment`` is added to the price of a click that would just keep the slot, up to the ad's own bid.
     """
 
     name: ClassVar[str] = "position"
-    slots: Sequence[float] = ()
-    quality: str | None = None
-    slot_count: str | None = None
-    reserve_on: str = "bid"
-    pricing: str = "next"
+    slots: Annotated[
+        Sequence[float],
+        BeforeValidator(split_names),
+        AfterValidator(_falling),
+        Field(description="The slots' click weights, best first, such as 1,0.55,0.3."),
+    ] = ()
+    quality: Annotated[str | None, Field(description="The column of each ad's click rate. Default: all alike.")] = None
+    slot_count: Annotated[
+        str | None, Field(description="The column of how many slots each auction has. Default: all.")
+    ] = None
+    reserve_on: Annotated[
+        Literal["bid", "score"],
+        Field(description="bid (the default) or score: what a position auction's reserve applies to."),
+    ] = "bid"
+    pricing: Annotated[
+        Literal["next", "own"], Field(description="next (the default) or own: whose bid sets a slot's price.")
+    ] = "next"
+    increment: Increment = 0.0
+    clicks: Annotated[
+        str | None, Field(description="The column of each ad's clicks, from which to estimate slot weights.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.increment and self.pricing == "own":
+            raise InputError("bad-option", "With --pricing own, winners pay their own bid. Leave out --increment.")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The column of clicks plays no part in clearing, so a model does not ask later logs for it."""
+        return {name: value for name, value in super().options.items() if name != "clicks"}
+
+    def clear(self, bids: Bids, reserves: Floats) -> Sales:
+        return self.clear_by_bid(bids, reserves[bids.auction])
 
     @property
     def depth(self) -> int:
         return len(self.slots) + 1
 
-    @property
-    def given_values(self) -> Mechanism | None:
-        return replace(self, pricing="truthful") if self.pricing == "own" else None
+    def clear_by_bid(self, bids: Bids, reserves: Floats) -> Sales:
+        from floorwise.auction.position_loops import clear_slots
 
-    @property
-    def curve_bytes(self) -> int:
-        return 120
+        if bids.has_repeats:
+            bids = replace(bids, floor=reserves).distinct
+            reserves = cast(Floats, bids.floor)
+        ads, slots = self._arrays(bids)
+        winners, slot, paid = clear_slots(ads, slots, reserves)
+        units = slots.weights[slot] * ads.factor[winners]
+        clicks = slots.weights[slot] * ads.quality[winners]
+        return Sales(bids, winners, paid / units, units, 1 / slots.offered[bids.auction[winners]], paid / clicks)
 
-    def merit(self, amount: Floats, quality: Floats | None) -> Floats:
-        return amount if quality is None else amount * np.maximum(np.nan_to_num(quality), 1e-100)
+    def gain_curves(self, bids: Bids) -> GainCurves:
+        return self._curves(bids, 0.0)
+
+    def fit_bytes(self, bids_each: float) -> int:
+        return round(bids_each * _CURVE_BYTES) + (INFERENCE_BYTES if self.pricing == "own" else 0)
+
+    def counting_clicks(self, auctions: Auctions) -> Mechanism:
+        clicks = self.measures(self.clear(auctions.demand.distinct, np.zeros(len(auctions))))["clicks"]
+        return CountingClicks(**self.options, usual_clicks=float(np.average(clicks, weights=auctions.weights)) or 1.0)
+
+    def scores(self, bids: Bids) -> Floats:
+        """Return what each ad is ranked by."""
+        return bids.amount * self._factor(bids)
+
+    def weights_won(self, bids: Bids, reserves: Floats) -> Floats:
+        """Return the weight of the slot that each ad wins, or 0."""
+        sales = self.clear(bids, reserves)
+        won = np.zeros(len(bids.amount))
+        won[sales.winners] = sales.units / self._factor(bids)[sales.winners]
+        return won
+
+    def bid_columns(self) -> list[BidColumn]:
+        return [
+            BidColumn("quality", self.quality, ("quality",)),
+            BidColumn("clicks", self.clicks, ("clicks", "click", "clicked"), is_outcome=True),
+        ]
+
+    def merit(self, amount: Floats, numbers: Mapping[str, Floats]) -> Floats:
+        if "quality" not in numbers:
+            return amount
+        return amount * np.maximum(np.nan_to_num(numbers["quality"]), 1e-100)
+
+    def review(self, first_rows: Mapping[str, Floats]) -> Iterator[Finding]:
+        weights = _weights_from_clicks(first_rows)
+        offer = Finding(
+            "slot-weights",
+            "The clicks in the log's first rows suggest --slots {weights}. Better ads win higher slots, so whatever "
+            "--quality misses of that makes lower slots look worse than they are. Only showing ads in a random order "
+            "removes that bias.",
+            {"weights": ",".join(f"{weight:.2g}" for weight in weights)},
+        )
+        if not self.slots:
+            remedy = "List them from the best slot down, like --slots 1,0.55,0.3."
+            remedy = offer.notice(self.words).message if weights else remedy
+            raise InputError("missing-slots", f"A position auction needs each slot's share of the clicks. {remedy}")
+        if len(weights) > 1:
+            yield offer
 
     def prepared(self, auctions: Auctions) -> Auctions:
         bids = auctions.bids
@@ -69,65 +162,82 @@ class Position(Mechanism):
                     f"The column {self.slot_count!r} has {fault:g}. It must count slots, from 0 to the "
                     f"{len(self.slots)} that --slots lists.",
                 )
-            bids = replace(bids, slots=counts)
-        if bids.quality is not None:
-            scores = bids.amount * bids.quality
+            bids = replace(bids, numbers=bids.numbers | {"slots": counts})
+        if "quality" in bids.numbers:
+            scores = bids.amount * bids.numbers["quality"]
             if self.reserve_on == "score":
                 bids, order = bids.with_amounts(scores)
                 scores = scores[order]
             bids = bids.where(scores > 0)
         return replace(auctions, bids=bids)
 
-    def clear(self, bids: Bids, reserves: Floats) -> Sales:
-        return self.clear_by_bid(bids, reserves[bids.auction])
-
-    def clear_by_bid(self, bids: Bids, reserves: Floats) -> Sales:
-        from floorwise.auction.position_loops import clear_slots
-
-        if bids.has_repeats:
-            reserves, bids = replace(bids, floor=reserves).distinct.floor, bids.distinct  # type: ignore[assignment]
-        rules = self._rules(bids)
-        winners, slot, paid = clear_slots(*rules, reserves)
-        units, auction = rules.weights[slot] * rules.factor[winners], bids.auction[winners]
-        clicks = rules.weights[slot] * _quality(bids)[winners]
-        return Sales(bids, winners, paid / units, units, 1 / rules.offered[auction], paid / clicks)
+    def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
+        yield from super().sanity_checks(auctions)
+        if self.pricing == "own":
+            yield from check_shading(auctions.bids.distinct, auctions.floors)
 
     def measures(self, sales: Sales) -> dict[str, Floats]:
         rate = _quality(sales.bids)[sales.winners] if self.reserve_on == "score" else 1.0
         return {"filled_slots": sales.by_auction(1.0), "clicks": sales.by_auction(sales.units * rate)}
 
-    def gain_curves(self, bids: Bids) -> GainCurves:
-        return self._curves(bids, 0.0)
+    def outcomes(self, means: Mapping[str, Floats]) -> dict[str, Floats]:
+        price = means["paid"] / np.maximum(means["clicks"], 1e-300)
+        return {"filled_slots": means["filled_slots"], "clicks": means["clicks"], "price_per_click": price}
+
+    def caveats(self) -> Iterator[Finding]:
+        yield Finding(
+            "short-run",
+            "Advertisers have budgets, and change their bids when prices rise. The replay leaves both out, so "
+            "it shows the short-run effect. Keep a slice of traffic without these floors to see the rest.",
+        )
+
+    def why_no_bound(self) -> str | None:
+        return "bids that are paid as they stand do not show the bidders' values" if self.pricing == "own" else None
+
+    def check_scored_under(self, other: Mechanism) -> None:
+        if isinstance(other, Position) and other.reserve_on != self.reserve_on:
+            raise InputError(
+                "auction-type-mismatch",
+                f"These floors apply to the {self.reserve_on}, not the {other.reserve_on}. Pass --reserve-on "
+                f"{self.reserve_on}.",
+            )
+
+    def check_cpm(self, target: str) -> None:
+        raise InputError(
+            "price-unit-mismatch",
+            f"{target} reads floors as CPM, and these are for clicks on ad slots. Pass --for csv, sql or onnx.",
+        )
+
+    @property
+    def _pricing(self) -> Pricing:
+        return Pricing[self.pricing.upper()]
+
+    def _factor(self, bids: Bids) -> Floats:
+        return np.ones(len(bids.amount)) if self.reserve_on == "score" else _quality(bids)
 
     def _curves(self, bids: Bids, click_worth: float) -> KnottedCurves:
         """With a ``click_worth``, that much is sold for each click, in place of a share for each slot."""
         from floorwise.auction.position_loops import trace_knots
 
-        arguments = (*self._rules(bids), _quality(bids) * click_worth if click_worth else np.empty(0))
-        starts = trace_knots(*arguments, np.empty((4, 0)))
-        found = np.empty((4, starts[-1]))
-        trace_knots(*arguments, found)
+        ads, slots = self._arrays(bids)
+        starts = trace_knots(ads, slots, click_worth, np.empty((4, 0)))
+        knots = np.empty((4, starts[-1]))
+        trace_knots(ads, slots, click_worth, knots)
         # The reserve is a trade around the last slot that can be filled, so those bids stand for the price level.
         last = bids.starts[:-1] + np.minimum(bids.counts, max(len(self.slots) - 1, 1)) - 1
         amounts = np.append(bids.amount, 0.0)
         top = np.sqrt(bids.top * amounts[last])
-        return KnottedCurves(top, np.where(last + 1 < bids.starts[1:], amounts[last + 1], 0.0), Knots(starts, *found))
+        second = np.where(last + 1 < bids.starts[1:], amounts[last + 1], 0.0)
+        return KnottedCurves(top, second, Knots(starts, *knots))
 
-    def _rules(self, bids: Bids) -> _Rules:
+    def _arrays(self, bids: Bids) -> tuple[Ads, Slots]:
         offered = np.full(len(bids), len(self.slots))
-        if bids.slots is not None:
-            known = ~np.isnan(bids.slots)
-            offered[bids.auction[known]] = bids.slots[known]
-        factor = np.ones(len(bids.amount)) if self.reserve_on == "score" else _quality(bids)
-        weights = np.array(self.slots, np.float64)
-        return _Rules(
-            bids.starts,
-            np.require(bids.amount, requirements=["C", "W"]),
-            factor,
-            weights,
-            offered,
-            _PRICINGS.index(self.pricing),
-        )
+        if "slots" in bids.numbers:
+            known = ~np.isnan(bids.numbers["slots"])
+            offered[bids.auction[known]] = bids.numbers["slots"][known]
+        numbers = (bids.amount, self._factor(bids), _quality(bids))
+        ads = Ads(bids.starts, *(np.require(array, requirements=["C", "W"]) for array in numbers))
+        return ads, Slots(np.array(self.slots, np.float64), offered, int(self._pricing), *ladder_of(self.increment))
 
 
 @dataclass(frozen=True)
@@ -140,20 +250,55 @@ class CountingClicks(Position):
         return self._curves(bids, 1 / self.usual_clicks)
 
 
-class _Rules(NamedTuple):
-    """What the loops take. A score is ``amount * factor``, and ``offered`` has each auction's number of slots."""
+@dataclass(frozen=True)
+class VickreySlots(Position):
+    """The same slots at Vickrey's prices.
+
+    On bidders' values, it earns what paying one's own bid does in equilibrium.
+    """
+
+    @property
+    def _pricing(self) -> Pricing:
+        return Pricing.VICKREY
+
+
+class Ads(NamedTuple):
+    """The bids as the compiled loops take them. An ad's score is ``amount * factor``."""
 
     starts: Ints
     amount: Floats
     factor: Floats
+    quality: Floats
+
+
+class Slots(NamedTuple):
+    """The rules as the compiled loops take them: each auction's number of slots, and the increments' ``Ladder``."""
+
     weights: Floats
     offered: Ints
     pricing: int
+    step_starts: Floats
+    step_amounts: Floats
+    step_shares: Floats
 
 
 def _quality(bids: Bids) -> Floats:
     """Return each ad's click rate. A bid that is only supposed has the best rate of all."""
-    if bids.quality is None:
+    if "quality" not in bids.numbers:
         return np.ones(len(bids.amount))
-    unknown = np.isnan(bids.quality)
-    return np.where(unknown, bids.quality[~unknown].max(initial=1e-9), bids.quality) if unknown.any() else bids.quality
+    quality = bids.numbers["quality"]
+    unknown = np.isnan(quality)
+    return np.where(unknown, quality[~unknown].max(initial=1e-9), quality) if unknown.any() else quality
+
+
+def _weights_from_clicks(rows: Mapping[str, Floats]) -> list[float]:
+    """Return each slot's clicks over what its ads' qualities promised, as shares of the first slot's, never rising."""
+    if "place" not in rows or "clicks" not in rows:
+        return []
+    shown = (rows["place"] >= 1) & (rows["place"] <= _LOWEST_PLACE)
+    slot = np.unique(rows["place"][shown], return_inverse=True)[1]
+    clicks = np.bincount(slot, np.nan_to_num(rows["clicks"][shown]))
+    promised = np.bincount(slot, np.nan_to_num(rows["quality"][shown]) if "quality" in rows else None)
+    used = (clicks > 0) & (promised > 0)
+    rates = np.minimum.accumulate(clicks[used] / promised[used])
+    return (rates / rates[:1]).tolist()

@@ -1,23 +1,44 @@
 """The compiled loops of a position auction.
 
 Under every pricing rule, a winner's payment is a weighted sum of max(reserve x its quality, a score), over its own
-score and those below. ``_weight`` holds the rules, numbered as ``Position`` lists them, and both loops serve them all.
+score and those below. ``_weight`` and ``_score_to_beat`` hold the rules, and both loops serve them all.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from floorwise.auction.position import Ads, Slots
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.compiled import kernel
 
+# The values of ``position.Pricing``. They are repeated here because numba's cache does not see edits in other files.
+_OWN = 1
+_VICKREY = 2
+
 
 @kernel
-def _weight(pricing: int, weights: Floats, offered: int, slot: int, other: int) -> float:
+def _weight(slots: Slots, offered: int, slot: int, other: int) -> float:
     """Return how much the score in the place ``other`` counts in the payment for ``slot``."""
-    if pricing == 2:
-        return weights[other - 1] - (weights[other] if other < offered else 0.0) if other > slot else 0.0
-    return weights[slot] if other == slot + 1 - pricing else 0.0
+    weights = slots.weights
+    if slots.pricing == _VICKREY:
+        if other == slot:
+            return 0.0
+        return weights[other - 1] - (weights[other] if other < offered else 0.0)
+    setter = slot if slots.pricing == _OWN else slot + 1
+    return weights[slot] if other == setter else 0.0
+
+
+@kernel
+def _score_to_beat(slots: Slots, rival: float, own: float, quality: float) -> float:
+    """Return a rival's score plus the increment on the price of a click, up to the winner's own score."""
+    if rival == 0:
+        return 0.0
+    price = rival / quality
+    rung = 0
+    while rung + 1 < len(slots.step_starts) and slots.step_starts[rung + 1] <= price:
+        rung += 1
+    return min(rival + quality * (slots.step_amounts[rung] + slots.step_shares[rung] * price), own)
 
 
 @kernel
@@ -27,95 +48,101 @@ def _enter(bid: int, score: float, places: Ints, scores: Floats, offered: int) -
         return False
     at = offered
     while at and scores[at - 1] < score:
-        places[at], scores[at] = places[at - 1], scores[at - 1]
+        places[at] = places[at - 1]
+        scores[at] = scores[at - 1]
         at -= 1
-    places[at], scores[at] = bid, score
+    places[at] = bid
+    scores[at] = score
     return True
 
 
 @kernel
-def clear_slots(
-    starts: Ints, amount: Floats, factor: Floats, weights: Floats, offered: Ints, pricing: int, reserves: Floats
-) -> tuple[Ints, Ints, Floats]:
+def clear_slots(ads: Ads, slots: Slots, reserves: Floats) -> tuple[Ints, Ints, Floats]:
     """Return each winner's bid, its slot, and what it pays for all its clicks."""
-    most, found = min(len(amount), len(offered) * len(weights)), 0
-    winners, slots, paid = np.empty(most, np.int64), np.empty(most, np.int64), np.zeros(most)
-    places, scores = np.empty(len(weights) + 1, np.int64), np.empty(len(weights) + 1)
-    for i in range(len(offered)):
+    most = min(len(ads.amount), len(slots.offered) * len(slots.weights))
+    winners = np.empty(most, np.int64)
+    won_slots = np.empty(most, np.int64)
+    paid = np.zeros(most)
+    places = np.empty(len(slots.weights) + 1, np.int64)
+    scores = np.empty(len(slots.weights) + 1)
+    count = 0
+    for auction, offered in enumerate(slots.offered):
         scores[:] = 0.0
-        for bid in range(starts[i], starts[i + 1]):
-            if amount[bid] >= reserves[bid]:
-                _enter(bid, amount[bid] * factor[bid], places, scores, offered[i])
-        for slot in range(offered[i]):
-            if scores[slot] > 0:
-                bid = places[slot]
-                winners[found], slots[found] = bid, slot
-                for other in range(slot, offered[i] + 1):
-                    paid[found] += _weight(pricing, weights, offered[i], slot, other) * max(
-                        reserves[bid] * factor[bid], scores[other]
-                    )
-                found += 1
-    return winners[:found], slots[:found], paid[:found]
+        for bid in range(ads.starts[auction], ads.starts[auction + 1]):
+            if ads.amount[bid] >= reserves[bid]:
+                _enter(bid, ads.amount[bid] * ads.factor[bid], places, scores, offered)
+        for slot in range(offered):
+            if scores[slot] == 0:
+                break
+            bid = places[slot]
+            winners[count] = bid
+            won_slots[count] = slot
+            for other in range(slot, offered + 1):
+                weight = _weight(slots, offered, slot, other)
+                if weight:
+                    rival = _score_to_beat(slots, scores[other], scores[slot], ads.quality[bid])
+                    paid[count] += weight * max(reserves[bid] * ads.factor[bid], rival)
+            count += 1
+    return winners[:count], won_slots[:count], paid[:count]
 
 
 @kernel
-def trace_knots(
-    starts: Ints,
-    amount: Floats,
-    factor: Floats,
-    weights: Floats,
-    offered: Ints,
-    pricing: int,
-    clicks: Floats,
-    knots: Floats,
-) -> Ints:
+def _write(knots: Floats, index: int, at: float, level: float, slope: float, sales: float) -> None:
+    if knots.shape[1]:
+        knots[0, index] = at
+        knots[1, index] = level
+        knots[2, index] = slope
+        knots[3, index] = sales
+
+
+@kernel
+def trace_knots(ads: Ads, slots: Slots, click_worth: float, knots: Floats) -> Ints:
     """Lower each auction's reserve from its top bid to 0, and note every change in its revenue.
 
-    An ad enters at its bid, and a payment stops falling where a score takes over from the reserve. The knots are
-    written if there is room for them. Return where each auction's start.
+    An ad enters at its bid, and a payment stops falling where a rival's score takes over from the reserve. The knots
+    are written if there is room for them. Return where each auction's knots start.
     """
-    first, found, writes = np.zeros(len(offered) + 1, np.int64), 0, knots.shape[1] > 0
-    places, scores = np.empty(len(weights) + 1, np.int64), np.empty(len(weights) + 1)
-    for i in range(len(offered)):
+    starts = np.zeros(len(slots.offered) + 1, np.int64)
+    places = np.empty(len(slots.weights) + 1, np.int64)
+    scores = np.empty(len(slots.weights) + 1)
+    count = 0
+    for auction, offered in enumerate(slots.offered):
         scores[:] = 0.0
-        level = slope = sold = 0.0
-        for bid in range(starts[i], starts[i + 1]):
-            high, low = amount[bid], amount[bid + 1] if bid + 1 < starts[i + 1] else 0.0
-            entry = found
-            has_entered = _enter(bid, high * factor[bid], places, scores, offered[i])
-            found += has_entered
-            flat = rising = filled = bent_level = bent_slope = 0.0
-            for slot in range(offered[i]):
+        level = slope = sold = 0.0  # of the curve just above the next bid
+        end = ads.starts[auction + 1]
+        for bid in range(ads.starts[auction], end):
+            high = ads.amount[bid]
+            low = ads.amount[bid + 1] if bid + 1 < end else 0.0
+            entry = count
+            has_entered = _enter(bid, high * ads.factor[bid], places, scores, offered)
+            count += has_entered
+            flat = rising = filled = 0.0  # of the curve just under this bid
+            bent_level = bent_slope = 0.0  # what the bends between this bid and the next add
+            for slot in range(offered):
                 if scores[slot] == 0:
                     break
-                own = factor[places[slot]]
-                filled += weights[slot] * clicks[places[slot]] if len(clicks) else 1 / offered[i]
-                for other in range(slot, offered[i] + 1):
-                    weight = _weight(pricing, weights, offered[i], slot, other)
+                factor = ads.factor[places[slot]]
+                quality = ads.quality[places[slot]]
+                filled += slots.weights[slot] * quality * click_worth if click_worth else 1 / offered
+                for other in range(slot, offered + 1):
+                    weight = _weight(slots, offered, slot, other)
                     if weight == 0:
                         continue
-                    bend = scores[other] / own
+                    rival = _score_to_beat(slots, scores[other], scores[slot], quality)
+                    bend = rival / factor
                     if bend >= high * (1 - 1e-12):
-                        flat += weight * scores[other]
+                        flat += weight * rival
                         continue
-                    rising += weight * own
+                    rising += weight * factor
                     if bend >= low * (1 - 1e-12) and bend > 0:
-                        bent_level, bent_slope = bent_level + weight * scores[other], bent_slope - weight * own
-                        if writes:
-                            knots[0, found], knots[1, found], knots[2, found], knots[3, found] = (
-                                bend,
-                                weight * scores[other],
-                                -weight * own,
-                                0.0,
-                            )
-                        found += 1
-            if has_entered and writes:
-                knots[0, entry], knots[1, entry], knots[2, entry], knots[3, entry] = (
-                    high,
-                    flat - level,
-                    rising - slope,
-                    filled - sold,
-                )
-            level, slope, sold = flat + bent_level, rising + bent_slope, filled
-        first[i + 1] = found
-    return first
+                        bent_level += weight * rival
+                        bent_slope -= weight * factor
+                        _write(knots, count, bend, weight * rival, -weight * factor, 0.0)
+                        count += 1
+            if has_entered:
+                _write(knots, entry, high, flat - level, rising - slope, filled - sold)
+            level = flat + bent_level
+            slope = rising + bent_slope
+            sold = filled
+        starts[auction + 1] = count
+    return starts

@@ -7,54 +7,53 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
-from floorwise.auction.enforcement import floor_of_each_bid
-from floorwise.auction.mechanism import Mechanism
 from floorwise.core.arrays import Floats
-from floorwise.core.errors import Notice
+from floorwise.core.findings import Finding
 
-IGNORED, NO_UNSOLD = "bidders-ignore-floors", "no-unsold-lots"
-_ENOUGH = 30
+BIDDERS_IGNORE_FLOORS = "bidders-ignore-floors"
+_ENOUGH = 30  # auctions; in fewer, any of these signs could be chance
 _OTHER_UNIT = 20  # times a rival's bid; without bidders' names, ten times that
 
 
-def signs_in(auctions: Auctions, mechanism: Mechanism | None) -> Iterator[Notice]:
-    """Yield a warning for each sign."""
-    bids = auctions.bids.distinct
-    contested, bid_on = bids.second > 0, np.count_nonzero(bids.top)
-    is_open, is_tender = (mechanism.hides_top_bid, mechanism.lowest_wins) if mechanism else (False, False)
-    if is_open and bid_on == len(bids):
-        yield Notice(
-            NO_UNSOLD,
-            "Every lot in this log drew a bid, so the lots that did not sell seem to be missing. Without them, "
-            "it cannot show what an opening price costs in lost sales. Export the unsold lots too.",
-        )
-    if (
-        not (is_open or is_tender)
-        and contested.sum() >= _ENOUGH
-        and _one_step_apart(bids.top[contested], bids.second[contested])
-    ):
-        yield Notice(
+def check_sealed(bids: Bids) -> Iterator[Finding]:
+    """Yield a finding if the top bids are not sealed ones, but were raised a step at a time."""
+    contested = bids.second > 0
+    if contested.sum() >= _ENOUGH and _one_step_apart(bids.top[contested], bids.second[contested]):
+        yield Finding(
             "hidden-top-bid",
             "This looks like another kind of auction: an ascending or proxy one. The top bid is nearly always one step "
             "above the second, so the winner's true maximum is hidden, and a replay cannot show what a higher floor "
             "would earn. Pass --auction ascending, or export the bidders' maximum bids.",
+            allows="keep",
         )
-    if bid_on >= _ENOUGH and contested.sum() < 0.01 * bid_on:
-        yield Notice(
+
+
+def check_rivals(bids: Bids) -> Iterator[Finding]:
+    """Yield a finding if the losing bids are missing, or cannot be compared with the winning ones."""
+    contested = np.count_nonzero(bids.second)
+    bid_on = np.count_nonzero(bids.top)
+    if bid_on >= _ENOUGH and contested < 0.01 * bid_on:
+        yield Finding(
             "no-second-bids",
-            "No losing bid is seen: hardly any auction has a second bid. If these are the prices paid, or the winning "
-            "bids alone, any gain shown is not real. Export the losing bids too.",
+            "No losing bid is seen: hardly any {auction} has a second bid. If these are the prices paid, or the "
+            "winning bids alone, any gain shown is not real. Export the losing bids too.",
+            allows="keep",
         )
-    if contested.sum() >= _ENOUGH and (who := _in_another_unit(bids)):
-        yield Notice(
+    if contested >= _ENOUGH and (sign := _in_another_unit(bids)):
+        yield Finding(
             "another-unit",
-            f"{who}, so some prices are probably in another unit or currency. Convert them, and fit again.",
+            "{sign}, so some prices are probably in another unit or currency. Convert them, and fit again.",
+            {"sign": sign},
+            allows="keep",
         )
-    if mechanism and mechanism.given_values and not (is_open or is_tender) and _ignore_floors(bids, auctions.floors):
-        yield Notice(
-            IGNORED,
+
+
+def check_shading(bids: Bids, floors: Floats) -> Iterator[Finding]:
+    """Yield a finding if bidders who pay their own bid clearly take no notice of floors."""
+    if _ignore_floors(bids, floors):
+        yield Finding(
+            BIDDERS_IGNORE_FLOORS,
             "These bidders ignore floors: as many bids fall just under the floor as just above it. That contradicts "
             "the scenario in which bidders adjust, so the verdict rests on the replay alone.",
         )
@@ -79,11 +78,13 @@ def _in_another_unit(bids: Bids) -> str | None:
     if bids.bidder is None or not bids.bidder.levels:
         far = (bids.second > 0) & (bids.top > 10 * _OTHER_UNIT * bids.second)
         is_common = far.sum() >= max(_ENOUGH, 0.02 * len(bids)) and bids.top[far].sum() > 0.75 * bids.top.sum()
-        return f"In {far.mean():.0%} of auctions the top bid is hundreds of times the second" if is_common else None
-    logs, rivals = np.log(bids.amount), bids.counts[bids.auction] - 1
+        return f"In {far.mean():.0%} of cases the highest bid is hundreds of times the next" if is_common else None
+    logs = np.log(bids.amount)
+    rivals = bids.counts[bids.auction] - 1
     known = (rivals > 0) & (bids.bidder.codes >= 0)
     over_rivals = (logs - (np.bincount(bids.auction, logs)[bids.auction] - logs) / np.maximum(rivals, 1))[known]
-    codes, size = bids.bidder.codes[known], len(bids.bidder.levels)
+    codes = bids.bidder.codes[known]
+    size = len(bids.bidder.levels)
     counts = np.bincount(codes, minlength=size)
     effect = np.bincount(codes, over_rivals, size) / np.maximum(counts, 1) * (counts >= 10)
     is_high = np.append(effect > math.log(_OTHER_UNIT), False)
@@ -96,7 +97,7 @@ def _in_another_unit(bids: Bids) -> str | None:
 
 def _ignore_floors(bids: Bids, floors: Floats) -> bool:
     """Bidders who see a floor and shade their bids pile up just above it. Return whether there is clearly no pile."""
-    own = floor_of_each_bid(bids, floors)
+    own = bids.floors_in_force(floors)
     ratio = bids.amount[own > 0] / own[own > 0]
     below, above = (np.count_nonzero((ratio >= low) & (ratio < high)) for low, high in ((1 / 1.1, 1), (1, 1.1)))
     return bool(below >= _ENOUGH and (ratio < 1).mean() >= 0.05 and above + 2 * math.sqrt(above + below) < 1.5 * below)

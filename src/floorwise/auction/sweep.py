@@ -85,8 +85,8 @@ def best_reserve(
 def sweep_window(window: Window, gamma: float, cap: float) -> tuple[float, float]:
     """Return the best reserve within the window, and its total gain over no reserve."""
     sides = [(window.tops, window.top_weights), (window.seconds, window.second_weights)]
-    each = in_threads if len(window.tops) >= _PRUNE_FROM else map
-    (tops, top_weights), (seconds, second_weights) = each(lambda side: _in_order(*side), sides)
+    part = in_threads if len(window.tops) >= _PRUNE_FROM else map
+    (tops, top_weights), (seconds, second_weights) = part(lambda side: _in_order(*side), sides)
     try_cap = cap < window.end
     return _sweep(tops, top_weights, seconds, second_weights, window.binding, window.paid, gamma, cap, try_cap)
 
@@ -131,7 +131,8 @@ def _sweep(
     weighted = len(top_weights) > 0
     binding_error = paid_error = ramp = ramp_error = excess = previous = 0.0
     passed = next_second = off_ramp = 0
-    best, best_gain = 0.0, -np.inf
+    best = 0.0
+    best_gain = -np.inf
     for candidate in range(len(tops) + 1):
         at_cap = candidate == len(tops) or tops[candidate] > cap
         if at_cap and not try_cap:
@@ -163,7 +164,8 @@ def _sweep(
         if off_ramp < passed:
             gain += r * (ramp + ramp_error) - excess - excess / gamma
         if gain > best_gain:
-            best, best_gain = r, gain
+            best = r
+            best_gain = gain
         if at_cap:
             break
         previous = r

@@ -9,9 +9,10 @@ import numpy as np
 
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.payoff import Payoff
-from floorwise.core.arrays import Floats, Keys, Mask, Times, uniform, weighted_quantile
+from floorwise.core.arrays import Floats, Keys, Mask, Times, weighted_quantile
 from floorwise.core.columns import Rows, Table
 from floorwise.core.dataset import Parts
+from floorwise.core.draws import Draw
 
 
 @dataclass(frozen=True)
@@ -81,13 +82,13 @@ class TrainingSet:
             self.features.take(rows), self.curves.take(rows), weight, floor, unsold, self.keys[rows], time
         )
 
-    def draw(self, purpose: int) -> Floats:
-        """Return a uniform draw for each auction. Draws for different purposes are independent."""
-        return uniform(self.keys, purpose)
+    def draw(self, draw: Draw) -> Floats:
+        """Return a number from [0, 1) for each auction. Those of different draws are independent."""
+        return draw.of(self.keys)
 
-    def at_most(self, count: int, purpose: int) -> TrainingSet:
+    def at_most(self, count: int, draw: Draw) -> TrainingSet:
         """Return about ``count`` of the auctions, or all of them if there are no more."""
-        return self if len(self) <= count else self.take(self.draw(purpose) < count / len(self))
+        return self if len(self) <= count else self.take(self.draw(draw) < count / len(self))
 
     def payoff(self, floors: Floats | float) -> Floats:
         """Return what the seller gets from each auction under these floors."""

@@ -46,9 +46,11 @@ class Arrivals:
         nodes, chances = np.polynomial.hermite_e.hermegauss(9 if shock else 1)
         chances = chances / chances.sum()
         edges = np.clip(np.arange(STEPS + 1) - np.rint(shock * nodes).astype(np.int64)[:, None], 0, STEPS)
-        at, order = (np.arange(STEPS) + 0.5) / STEPS, np.arange(3, _WAVES + 3)
+        at = (np.arange(STEPS) + 0.5) / STEPS
+        order = np.arange(3, _WAVES + 3)
         basis = np.column_stack([np.ones(STEPS), 4 * at - 2, (4 * at - 2) ** 2, np.cos(np.pi * np.outer(at, order))])
-        penalty, total = np.append([0.01] * 3, (order / 2) ** 4 / detail**2), float(np.sum(tally[:3])) + 1
+        penalty = np.append([0.01] * 3, (order / 2) ** 4 / detail**2)
+        total = float(np.sum(tally[:3])) + 1
 
         def reach_of(coef: Floats) -> tuple[Floats, Floats]:
             density = np.exp(np.minimum(basis @ coef, 5.0))
@@ -56,7 +58,7 @@ class Arrivals:
 
         def objective(coef: Floats) -> tuple[float, Floats]:
             density, reach = reach_of(coef)
-            none, one, several = (each[:, :-1] for each in _chances(reach))
+            none, one, several = (chance[:, :-1] for chance in _chances(reach))
             above = np.append(chances @ several, 0.0)
             seen = np.maximum([chances @ none, chances @ one, -np.diff(above), 1 - chances @ none], 1e-14)
             counts = np.array([*tally[:3], -tally.sold_only])
@@ -77,14 +79,16 @@ class Arrivals:
         ``place`` is the second bid, or a lone bidder's opening price. It says how large the lot's shock was likely to
         be. The ``draws`` are uniform, for that shock and for the value.
         """
-        step, grid = place.astype(np.int64), np.arange(STEPS + 1.0)
+        step = place.astype(np.int64)
+        grid = np.arange(STEPS + 1.0)
         _, one, several = _chances(self.reach)
         odds = np.cumsum(self.chances[:, None] * np.where(is_lone, one[:, step], -np.diff(several)[:, step]), axis=0)
-        shock, found = (odds[:-1] < draws[0] * odds[-1]).sum(axis=0), np.empty(len(place))
+        shock = (odds[:-1] < draws[0] * odds[-1]).sum(axis=0)
+        result = np.empty(len(place))
         for index, reach in enumerate(self.reach):
             own = shock == index
-            found[own] = np.interp(-np.interp(known[own], grid, reach) * draws[1][own], -reach, grid)
-        return found
+            result[own] = np.interp(-np.interp(known[own], grid, reach) * draws[1][own], -reach, grid)
+        return result
 
 
 def _chances(reach: Floats) -> tuple[Floats, Floats, Floats]:

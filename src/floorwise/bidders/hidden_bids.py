@@ -16,10 +16,11 @@ from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.additive import fold_of
 from floorwise.bidders.level.estimate import fit_level
 from floorwise.bidders.level.inputs import Input, make_inputs
-from floorwise.core.arrays import Floats, Mask, uniform
+from floorwise.core.arrays import Floats, Mask
+from floorwise.core.draws import Draw
 
 FEWEST_FREE = 100
-_DONORS, _TRIES = 1000, 40  # the first purpose of the random draws, and how many follow
+_TRIES = 40  # donors for each auction; one that finds none alike keeps its bids hidden
 
 
 def hides_low_bids(top: Floats, second: Floats, floor: Floats) -> bool:
@@ -31,19 +32,21 @@ def hides_low_bids(top: Floats, second: Floats, floor: Floats) -> bool:
 
 def depends_on(free: Mask, groups: np.ndarray) -> bool:
     """Test, at the 0.01% level, whether being floor-free goes with the group. Thin groups are pooled."""
-    rate, sizes = free.mean(), np.bincount(groups)
+    rate = free.mean()
+    sizes = np.bincount(groups)
     groups = np.where(sizes[groups] * min(rate, 1 - rate) >= 5, groups + 1, 0)
-    sizes, found = np.bincount(groups), np.bincount(groups, free)
+    sizes = np.bincount(groups)
+    free_counts = np.bincount(groups, free)
     used = sizes > 0
-    statistic = ((found - rate * sizes)[used] ** 2 / (sizes[used] * rate * (1 - rate))).sum()
+    statistic = ((free_counts - rate * sizes)[used] ** 2 / (sizes[used] * rate * (1 - rate))).sum()
     return bool(used.sum() > 1 and chdtrc(used.sum() - 1, statistic) < 1e-4)
 
 
 def covered_by(free: Mask, inputs: list[Input]) -> Mask:
     """Mark the auctions that the floor-free ones speak for: all, if those are spread over every feature alike."""
     covered = np.ones(len(free), np.bool_)
-    for each in inputs:
-        groups = each.bin_of[each.slots].astype(np.int64)
+    for feature in inputs:
+        groups = feature.bin_of[feature.slots].astype(np.int64)
         if depends_on(free, groups):
             covered &= np.bincount(groups, free)[groups] >= 20
     return covered
@@ -61,7 +64,8 @@ def with_hidden_bids(auctions: TrainingSet) -> TrainingSet:
     if free.sum() < FEWEST_FREE or not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return auctions
     auctions = replace(auctions, whole=None)  # only those in memory get their bids filled in
-    inputs, unit = make_inputs(auctions), auctions.price_unit()
+    inputs = make_inputs(auctions)
+    unit = auctions.price_unit()
     blind = ~free & (auctions.second == 0) & covered_by(free, inputs)
     top = np.where(blind & (auctions.top == 0), auctions.floor / 2, auctions.top)
     filled = replace(auctions, curves=GainCurves(top, auctions.second))
@@ -72,19 +76,25 @@ def with_hidden_bids(auctions: TrainingSet) -> TrainingSet:
 
 
 def _borrow(auctions: TrainingSet, blind: Mask, free: Mask, level: np.ndarray) -> TrainingSet:
-    order = np.lexsort((auctions.draw(_DONORS), level))
-    donors, place = order[free[order]], np.empty(len(order), np.int64)
+    order = np.lexsort((auctions.draw(Draw.DONORS), level))
+    donors = order[free[order]]
+    place = np.empty(len(order), np.int64)
     place[order] = np.cumsum(free[order])
     window = min(len(donors), max(50, int(3 * len(donors) ** 0.5)))
-    top, second, floor = auctions.top.copy(), auctions.second.copy(), auctions.floor.copy()
+    top = auctions.top.copy()
+    second = auctions.second.copy()
+    floor = auctions.floor.copy()
     waiting = np.flatnonzero(blind)
     for attempt in range(1, _TRIES + 1):
         start = np.clip(place[waiting] - window // 2, 0, len(donors) - window)
-        donor = donors[start + (uniform(auctions.keys[waiting], _DONORS + attempt) * window).astype(np.int64)]
-        sold, limit = auctions.top[waiting] > 0, auctions.floor[waiting]
+        donor = donors[start + (Draw.DONORS.of(auctions.keys[waiting], attempt) * window).astype(np.int64)]
+        sold = auctions.top[waiting] > 0
+        limit = auctions.floor[waiting]
         alike = ((auctions.top[donor] >= limit) == sold) & (auctions.second[donor] < limit)
-        rows, donor = waiting[alike], donor[alike]
+        rows = waiting[alike]
+        donor = donor[alike]
         top[rows] = np.where(sold[alike], top[rows], auctions.top[donor])
-        second[rows], floor[rows] = np.minimum(auctions.second[donor], top[rows]), 0.0
+        second[rows] = np.minimum(auctions.second[donor], top[rows])
+        floor[rows] = 0.0
         waiting = waiting[~alike]
     return replace(auctions, curves=GainCurves(top, second), floor=floor)

@@ -52,7 +52,8 @@ class Rivalry:
 
     def log_rates(self, auction_weight: Floats, detail: float = 1.0) -> Floats:
         """Return log(h / H) per unit of u, at ``centers``. ``detail`` scales the number of the spline's pieces."""
-        size, weight = len(self.edges) + 1, self.weight * auction_weight[self.auction]
+        size = len(self.edges) + 1
+        weight = self.weight * auction_weight[self.auction]
         starts, stops = (np.bincount(cells, weight, size) for cells in self.cells)
         partial = np.subtract(*(np.bincount(c, weight * r, size) for c, r in zip(self.cells, self.rests, strict=True)))
         exposure = np.cumsum(starts - stops)[:-2] * np.diff(self.edges) + partial[1:-1]
@@ -93,13 +94,14 @@ def read_off(u: Floats, centers: Floats, log_values: Floats) -> Floats:
     floors that nobody meets. So the upper tail starts at the top eighth, which understates the values in it.
     """
     kept = max(len(centers) * 7 // 8, 1)
-    centers, log_values = centers[:kept], log_values[:kept]
+    centers = centers[:kept]
+    log_values = log_values[:kept]
     return np.maximum(np.interp(u, centers, log_values) + (u - np.clip(u, centers[0], centers[-1])), u)
 
 
 def shared_movement(scores: Floats, auction: Ints) -> tuple[float, float]:
     """Return the correlation between two bids of one auction, and its standard error. ``scores`` are standardised."""
-    sums, squares, counts = (np.bincount(auction, each) for each in (scores, scores**2, None))
+    sums, squares, counts = (np.bincount(auction, values) for values in (scores, scores**2, None))
     products = ((sums**2 - squares) / np.maximum(counts * (counts - 1), 1))[counts > 1]
     if len(products) < 30:
         return 0.0, 1.0

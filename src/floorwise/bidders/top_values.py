@@ -17,14 +17,12 @@ from floorwise.bidders.level.estimate import fit_level
 from floorwise.bidders.level.inputs import Input, make_inputs
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Rows, Table
-from floorwise.core.errors import Notice
+from floorwise.core.draws import Draw
+from floorwise.core.findings import Finding
 from floorwise.policy.forest import level_from
 
-#: The sd, in logs, of the differences between lots that the cautious scenario supposes bidders to see and the log not.
-HIDDEN_SHOCK = 0.2
 _FEWEST = 300  # lots with a bid in a group that has its own arrivals
 _DRAWS = 12  # values for each lot in an expected curve
-_SHOCK, _VALUE = 61, 62  # purposes of the random draws
 
 
 class Lots(NamedTuple):
@@ -44,13 +42,14 @@ def lots_of(auctions: TrainingSet) -> Lots:
     The opening price joins the features only if it says much more than they do. A little is to be expected anyway,
     since a high opening price leaves only high prices to be seen.
     """
-    unit, contested = auctions.price_unit(), auctions.second > 0
+    unit = auctions.price_unit()
+    contested = auctions.second > 0
     prices = replace(auctions, curves=GainCurves(auctions.second / unit, np.zeros(len(auctions))))
     inputs = make_inputs(auctions)
     if contested.sum() < 5:
         return Lots(np.full(len(auctions), unit), np.zeros(len(auctions), np.int64))
     opening = make_inputs(replace(prices, features=Table(len(prices), {"opening": auctions.floor})))
-    plain, informed = (fit_level(prices, each, fold_of(prices)) for each in (inputs, inputs + opening))
+    plain, informed = (fit_level(prices, columns, fold_of(prices)) for columns in (inputs, inputs + opening))
     is_informative = informed.residual[contested].var() < 0.65 * plain.residual[contested].var()
     level = unit * level_from((informed if is_informative else plain).held_out)
     ratio = auctions.second / level
@@ -76,7 +75,7 @@ def _groups(inputs: list[Input], outcome: Ints) -> Ints:
 
     group = np.zeros(len(outcome), np.int64)
     for _ in range(2):
-        group = max([group, *(parted(group, each) for each in inputs)], key=merit)
+        group = max([group, *(parted(group, feature) for feature in inputs)], key=merit)
     return group
 
 
@@ -93,7 +92,8 @@ class TopValues:
         logs = np.log(seen[runner_up > 0]) if runner_up.any() else np.zeros(1)
         low, high = np.quantile(logs, [0.002, 0.998])
         span = max(high - low, 0.1)
-        self._low, self._step = low - 0.15 * span, 1.65 * span / STEPS
+        self._low = low - 0.15 * span
+        self._step = 1.65 * span / STEPS
         self._shock, self._place, self._known = (
             shock / self._step,
             self._in_steps(seen),
@@ -103,40 +103,39 @@ class TopValues:
         # Index 0 is for all lots together, which a thin group falls back on.
         self._group = np.where(sizes[lots.group] >= _FEWEST / 4, lots.group + 1, 0)
         self._fitted = {
-            each: Arrivals.fitted(self._tally(each, auctions.weight), self._shock)
-            for each in np.unique(self._group).tolist()
+            label: Arrivals.fitted(self._tally(label, auctions.weight), self._shock)
+            for label in np.unique(self._group).tolist()
         }
-
-    def under_shock(self) -> TopValues:
-        """Return the same inference if lots differ in a way that bidders see and the log does not."""
-        return TopValues(*self._given, HIDDEN_SHOCK)
 
     def values(self, resampled: Floats | None = None, detail: float = 1.0) -> Bids:
         """Return one draw of each lot's top value, with its price as the second bid."""
-        auctions, fitted = self._given[0], self._fitted
+        auctions = self._given[0]
+        fitted = self._fitted
         if resampled is not None or detail != 1:
             weight = auctions.weight * (1.0 if resampled is None else resampled)
             fitted = {
                 g: Arrivals.fitted(self._tally(g, weight), self._shock, detail**2, own.coef)
                 for g, own in fitted.items()
             }
-        return Bids.from_top_two(self._drawn(fitted, auctions.draw(_VALUE)), auctions.second)
+        return Bids.from_top_two(self._drawn(fitted, auctions.draw(Draw.TOP_VALUE)), auctions.second)
 
     def expected_curves(self) -> KnottedCurves:
         """Return each lot's gain curve, averaged over evenly spread draws of its top value."""
         auctions = self._given[0]
-        draw, price = auctions.draw(_VALUE), auctions.second
+        draw = auctions.draw(Draw.TOP_VALUE)
+        price = auctions.second
         tops = [self._drawn(self._fitted, (draw + index / _DRAWS) % 1) for index in range(_DRAWS)]
-        at, share = np.column_stack([*tops, price]), np.append(np.full(_DRAWS, 1 / _DRAWS), 0.0)
+        at = np.column_stack([*tops, price])
+        share = np.append(np.full(_DRAWS, 1 / _DRAWS), 0.0)
         level, slope, sales = (
-            np.broadcast_to(each, at.shape) for each in (at * (share == 0), share - (share == 0), share)
+            np.broadcast_to(array, at.shape) for array in (at * (share == 0), share - (share == 0), share)
         )
         return KnottedCurves.of_rows(tops[0], price, at, level, slope, sales)
 
-    def warnings(self) -> list[Notice]:
+    def findings(self) -> list[Finding]:
         """Say what the values rest on."""
         return [
-            Notice(
+            Finding(
                 "top-values-inferred",
                 "The log never shows a winner's maximum. It was estimated from prices, supposing that bidders "
                 "come independently, each with a value of its own, and that a higher opening price puts nobody "
@@ -150,7 +149,8 @@ class TopValues:
     def _tally(self, group: int, weight: Floats) -> Tally:
         auctions, runner_up, lots = self._given
         weight = weight * ((self._group == group) | (group == 0)) * (auctions.effective_size / auctions.weight.sum())
-        opening, sold = np.rint(self._in_steps(auctions.floor / lots.level)).astype(np.int64), auctions.top > 0
+        opening = np.rint(self._in_steps(auctions.floor / lots.level)).astype(np.int64)
+        sold = auctions.top > 0
         places = (opening, opening, self._place.astype(np.int64), opening)
         kinds = (~sold, sold & (runner_up == 0), runner_up > 0, sold.all())
         return Tally(
@@ -159,7 +159,8 @@ class TopValues:
 
     def _drawn(self, fitted: dict[int, Arrivals], draw: Floats) -> Floats:
         auctions, runner_up, lots = self._given
-        steps, shock = np.empty(len(auctions)), auctions.draw(_SHOCK)
+        steps = np.empty(len(auctions))
+        shock = auctions.draw(Draw.LOT_SHOCK)
         for group, arrivals in fitted.items():
             own = self._group == group
             steps[own] = arrivals.top_values(

@@ -19,13 +19,13 @@ from floorwise.bidders.level.booster import boost_level
 from floorwise.bidders.level.estimate import fit_level
 from floorwise.bidders.level.inputs import make_inputs
 from floorwise.bidders.rivalry import Rivalry, read_off, rising_values, shared_movement
-from floorwise.core.arrays import Floats, Ints, mix, uniform
+from floorwise.core.arrays import Floats, Ints, mix
 from floorwise.core.columns import Rows
-from floorwise.core.errors import Notice
+from floorwise.core.draws import Draw
+from floorwise.core.findings import Finding
 
 _FEWEST = 40  # contested auctions in a group; with fewer, a bid is taken for its value
 _GROUP_SIZE = 1200  # contested auctions, at least
-_DITHER, _BORROW = 61, 62  # purposes of the random draws
 
 
 class Context(NamedTuple):
@@ -39,17 +39,20 @@ class Context(NamedTuple):
         return Context(self.level[rows], self.crowd[rows])
 
 
-def context_of(auctions: TrainingSet, bids: Bids, rivals_known: bool) -> Context:
+def context_of(auctions: TrainingSet, bids: Bids, sees_rivals: bool) -> Context:
     """Fit the level on the mean log of all an auction's bids, and the crowd on their number."""
-    count, unit = np.bincount(bids.auction, minlength=len(auctions)), auctions.price_unit()
+    count = np.bincount(bids.auction, minlength=len(auctions))
+    unit = auctions.price_unit()
     mean = np.bincount(bids.auction, np.log(in_units(bids.amount, unit) + 1e-30), len(auctions)) / np.maximum(count, 1)
     weight = auctions.weight * np.maximum(count, 1)
-    if rivals_known:  # bids then rise with the number of bidders, which is no feature; a lone bid says nothing
+    if sees_rivals:  # bids then rise with the number of bidders, which is no feature; a lone bid says nothing
         sizes = np.minimum(count, 8)
         mean = mean - (np.bincount(sizes, mean) / np.maximum(np.bincount(sizes), 1))[sizes]
-    telling = count > rivals_known
-    nothing, inputs, fold = np.zeros(len(auctions)), make_inputs(auctions), fold_of(auctions)
-    means = replace(auctions, curves=GainCurves(np.exp(mean) * telling, nothing), weight=weight / weight.mean())
+    informative = count > sees_rivals
+    nothing = np.zeros(len(auctions))
+    inputs = make_inputs(auctions)
+    fold = fold_of(auctions)
+    means = replace(auctions, curves=GainCurves(np.exp(mean) * informative, nothing), weight=weight / weight.mean())
     level = boost_level(means, inputs, fit_level(means, inputs, fold)).held_out
     crowds = replace(auctions, curves=GainCurves(np.exp(np.minimum(count, 30.0)), nothing), time=None)
     return Context(level * unit, fit_level(crowds, inputs, fold).held_out.astype(np.float64))
@@ -71,48 +74,58 @@ class Recovery:
     have a like floor and crowd. A bid at or under the floor is taken for its value.
     """
 
-    def __init__(self, auctions: TrainingSet, bids: Bids, context: Context, rivals_known: bool) -> None:
-        self._rivals_known = rivals_known
-        self._auctions, self._bids, self._level, self._rank = auctions, bids, context.level, bids.rank
+    def __init__(self, auctions: TrainingSet, bids: Bids, context: Context, sees_rivals: bool) -> None:
+        self._sees_rivals = sees_rivals
+        self._auctions = auctions
+        self._bids = bids
+        self._level = context.level
+        self._rank = bids.rank
         floor = auctions.floor[bids.auction]
         live = bids.amount > floor * (1 + 1e-9)
         self._count = np.bincount(bids.auction, bids.amount >= floor, len(auctions)).astype(np.int64)
         keys = mix(auctions.keys[bids.auction], self._rank.astype(np.uint64))
-        margin = np.maximum(_spread_ties(bids.amount, uniform(keys, _DITHER)) - floor, (bids.amount - floor) / 100)
+        margin = np.maximum(_spread_ties(bids.amount, Draw.TIED_BIDS.of(keys)) - floor, (bids.amount - floor) / 100)
         group = self._groups_of(context)
         u = np.where(live, np.log(np.where(live, margin, 1.0) / context.level[bids.auction]), -np.inf)
         trend = _trend(u, bids.auction, auctions.floor / context.level)
-        self._scale, self._u = context.level * np.exp(trend), u - trend[bids.auction]
-        self._group, self._live = group[bids.auction], live
-        self._groups = [found for index in np.unique(group) if (found := self._gather(index))]
+        self._scale = context.level * np.exp(trend)
+        self._u = u - trend[bids.auction]
+        self._group = group[bids.auction]
+        self._live = live
+        self._groups = [gathered for index in np.unique(group) if (gathered := self._gather(index))]
 
     def _groups_of(self, context: Context) -> Ints:
-        floor, count = self._auctions.floor, self._count
-        if self._rivals_known:
+        floor = self._auctions.floor
+        count = self._count
+        if self._sees_rivals:
             sizes = np.bincount(count)
             common = np.flatnonzero(sizes >= 5 * _FEWEST)
             crowd = np.minimum(count, max(common[-1], 2) if len(common) else 2)
         else:
             crowd = _alike(np.log(np.maximum(context.crowd, 0.1)) / 0.2, count > 1)
         group = crowd * 100
-        for each in np.unique(crowd[floor > 0]):
-            rows = (crowd == each) & (floor > 0)
+        for size in np.unique(crowd[floor > 0]):
+            rows = (crowd == size) & (floor > 0)
             parts = min(int((count[rows] > 1).sum()) // _GROUP_SIZE, 16)
             group[rows] += 1 + _ranked((floor / context.level)[rows], parts)
         return group
 
     def _gather(self, index: int) -> _Group | None:
         """Lay out a group's cases, in whichever of three ways uses most of what the log shows."""
-        bids, members = self._bids, np.flatnonzero(self._group == index)
-        u, rank, auction = self._u[members], self._rank[members], bids.auction[members]
+        bids = self._bids
+        members = np.flatnonzero(self._group == index)
+        u = self._u[members]
+        rank = self._rank[members]
+        auction = bids.auction[members]
         first = rank == 0
-        top, own = u[first], auction[first]
+        top = u[first]
+        own = auction[first]
         second = np.full(len(top), -np.inf)
         second[np.searchsorted(own, auction[rank == 1])] = u[rank == 1]
         top, second = np.maximum(top, second), np.minimum(top, second)
         if np.isfinite(second).sum() < _FEWEST or np.ptp(second[np.isfinite(second)]) < 1e-9:
             return None
-        if self._rivals_known:  # H = G^(n - 1), so every bid is evidence on G
+        if self._sees_rivals:  # H = G^(n - 1), so every bid is evidence on G
             rivalry = Rivalry.of(u, np.full(len(u), np.inf), np.ones(len(u)), auction)
         elif bids.complete:  # the winner's best rival is the second bid, and everyone else's the top
             sizes = np.stack([np.maximum(self._count[own] - 1, 0), self._count[own] > 0]).ravel().astype(np.float64)
@@ -121,68 +134,72 @@ class Recovery:
         else:  # for any number of independent bidders, H / h = P[second < b <= top] / the second bid's density
             rivalry = Rivalry.of(second, top, np.ones(len(top)), own)
         priced = members[(rank < 2) & self._live[members]]
-        rivals = np.maximum(self._count[bids.auction[priced]] - 1, 1) if self._rivals_known else np.ones_like(priced)
+        rivals = np.maximum(self._count[bids.auction[priced]] - 1, 1) if self._sees_rivals else np.ones_like(priced)
         return _Group(rivalry, priced, rivals) if len(rivalry.edges) > 2 else None
 
-    def values(self, resampled: Floats | float = 1.0, detail: float = 1.0) -> Bids:
+    def values(self, resampled: Floats | None = None, detail: float = 1.0) -> Bids:
         """Return each auction's top two values. ``resampled`` reweights the evidence, for a bootstrap."""
-        auctions, bids = self._auctions, self._bids
+        auctions = self._auctions
+        bids = self._bids
         value = bids.amount.copy()
+        weight = auctions.weight if resampled is None else auctions.weight * resampled
         for group in self._groups:
-            centers, rates = group.rivalry.centers, group.rivalry.log_rates(auctions.weight * resampled, detail)
+            centers = group.rivalry.centers
+            rates = group.rivalry.log_rates(weight, detail)
             for rivals in np.unique(group.rivals):
                 rows = group.bids[group.rivals == rivals]
-                log_margin, at = (
-                    read_off(self._u[rows], centers, rising_values(centers, rates, rivals)[0]),
-                    bids.auction[rows],
-                )
+                log_margin = read_off(self._u[rows], centers, rising_values(centers, rates, rivals)[0])
+                at = bids.auction[rows]
                 value[rows] = np.maximum(auctions.floor[at] + self._scale[at] * np.exp(log_margin), value[rows])
         pair = np.zeros((2, len(auctions)))
         pair[self._rank[self._rank < 2], bids.auction[self._rank < 2]] = value[self._rank < 2]
-        top, second = pair.max(axis=0), pair.min(axis=0)
-        if self._rivals_known:
+        top = pair.max(axis=0)
+        second = pair.min(axis=0)
+        if self._sees_rivals:
             top = self._with_lone_bidders(top, second)
         return Bids.from_top_two(top, second)
 
     def _with_lone_bidders(self, top: Floats, second: Floats) -> Floats:
         """A bidder who knows that it is alone bids the floor. Give it the value of someone in a two-bidder auction."""
-        alone, pairs = self._count == 1, self._count == 2
+        alone = self._count == 1
+        pairs = self._count == 2
         if not pairs.any():
             return top
         floor = self._auctions.floor
-        pool = np.sort(np.concatenate([((each - floor) / self._scale)[pairs] for each in (top, second)]))
-        borrowed = floor + self._scale * pool[(self._auctions.draw(_BORROW) * len(pool)).astype(np.int64)]
+        pool = np.sort(np.concatenate([((amounts - floor) / self._scale)[pairs] for amounts in (top, second)]))
+        borrowed = floor + self._scale * pool[(self._auctions.draw(Draw.LONE_BIDDER) * len(pool)).astype(np.int64)]
         return np.where(alone, np.maximum(top, borrowed), top)
 
     @property
     def recovered_share(self) -> float:
         """The share of the top two bids above the floor that could be inverted."""
-        wanted = self._live & (self._rank < 2) & (self._count[self._bids.auction] > self._rivals_known)
+        wanted = self._live & (self._rank < 2) & (self._count[self._bids.auction] > self._sees_rivals)
         return sum(len(group.bids) for group in self._groups) / max(int(wanted.sum()), 1)
 
-    def warnings(self) -> Iterator[Notice]:
+    def findings(self) -> Iterator[Finding]:
         """Check the assumptions, as far as the log allows."""
         if self.recovered_share < 0.8:
-            yield Notice(
+            yield Finding(
                 "values-not-recovered",
-                f"Too few auctions have rival bids above the floor to show how far bidders shade, so "
-                f"{1 - self.recovered_share:.0%} of bids were taken at face value. That understates the values.",
+                "Too few {auctions} have rival bids that meet the {floor} to show how far bidders shade, so "
+                "{share:.0%} of bids were taken at face value. That understates what a {floor} can gain.",
+                {"share": 1 - self.recovered_share},
             )
         moved = [
             rising_values(
-                each.rivalry.centers, each.rivalry.log_rates(self._auctions.weight), float(np.median(each.rivals))
+                group.rivalry.centers, group.rivalry.log_rates(self._auctions.weight), float(np.median(group.rivals))
             )[1]
-            for each in self._groups
-            if len(each.bids)
+            for group in self._groups
+            if len(group.bids)
         ]
-        if moved and np.average(moved, weights=[len(each.bids) for each in self._groups if len(each.bids)]) > 0.1:
-            yield Notice(
+        if moved and np.average(moved, weights=[len(group.bids) for group in self._groups if len(group.bids)]) > 0.1:
+            yield Finding(
                 "values-not-rising",
                 "Over a range of prices, higher bids imply lower values, so these bidders are not all bidding their "
                 "best against each other. The lift if bidders adjust is a rough guide only: confirm it by a live test.",
             )
         if not self._bids.complete:
-            yield Notice(
+            yield Finding(
                 "top-two-only",
                 "The log has only the top two bids. Values can still be recovered, but less precisely, most of all the "
                 "high ones, and whether rivals' bids move together cannot be checked. Export every bid if you can.",
@@ -194,11 +211,12 @@ class Recovery:
             scores[rows] = ndtri((np.argsort(np.argsort(self._u[rows])) + 0.5) / len(rows))
         correlation, error = shared_movement(scores[self._live], self._bids.auction[self._live])
         if correlation > max(0.05, 3 * error):
-            yield Notice(
+            yield Finding(
                 "bids-move-together",
-                f"Rivals' bids move together beyond what the features explain (correlation {correlation:.2f}): bidders "
+                "Rivals' bids move together beyond what the features explain (correlation {correlation:.2f}): bidders "
                 "know something that the log does not show. The recovered values are then too spread out, and the "
                 "lift if bidders adjust may be far off. Add the missing feature, or confirm by a live test.",
+                {"correlation": correlation},
             )
 
 
@@ -211,11 +229,15 @@ def _alike(values: Floats, contested: np.ndarray) -> Ints:
     """Group values by steps of 1 around their median, joining neighbours until each group is large enough."""
     _, step = np.unique(np.rint(values - np.median(values)), return_inverse=True)
     sizes = np.bincount(step, contested)
-    group, index, filled = np.zeros(len(sizes), np.int64), 0, 0.0
+    group = np.zeros(len(sizes), np.int64)
+    index = 0
+    filled = 0.0
     for at, size in enumerate(sizes):
         if min(filled, sizes[at:].sum()) >= _GROUP_SIZE:
-            index, filled = index + 1, 0.0
-        group[at], filled = index, filled + size
+            index = index + 1
+            filled = 0.0
+        group[at] = index
+        filled = filled + size
     return group[step]
 
 
@@ -236,7 +258,8 @@ def _trend(u: Floats, auction: Ints, pressure: Floats) -> Floats:
     used = np.isfinite(u) & (pressure[auction] > 0)
     if used.sum() < 10 * _FEWEST:
         return np.zeros(len(pressure))
-    x, y = pressure[auction][used], u[used]
+    x = pressure[auction][used]
+    y = u[used]
     part = _ranked(x, min(len(x) // (5 * _FEWEST), 20))
-    knots = np.array([(np.median(x[part == each]), np.median(y[part == each])) for each in np.unique(part)])
+    knots = np.array([(np.median(x[part == label]), np.median(y[part == label])) for label in np.unique(part)])
     return np.where(pressure > 0, np.interp(pressure, *knots.T), 0.0)

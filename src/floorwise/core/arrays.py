@@ -31,9 +31,9 @@ def mix(keys: Keys, salt: Keys | int = 0) -> Keys:
     return z
 
 
-def uniform(keys: Keys, seed: int) -> Floats:
-    """Return one draw from [0, 1) for each key: the same for the same key and seed, in any order."""
-    return (mix(keys, seed) >> np.uint64(11)) * 2.0**-53
+def uniform(keys: Keys, salt: int) -> Floats:
+    """Return one draw from [0, 1) for each key: the same for the same key and salt, in any order."""
+    return (mix(keys, salt) >> np.uint64(11)) * 2.0**-53
 
 
 def float_bits(values: Floats) -> Keys:

@@ -37,9 +37,9 @@ class Categories:
     def from_codes(cls, codes: Any, values: Iterable[object]) -> Categories:
         """Build from codes into any values. Values with the same label merge, so 3 and "3" are one."""
         labels = [label(value) for value in values]
-        levels = sorted({each for each in labels if each is not None})
-        position: dict[str | None, int] = {each: index for index, each in enumerate(levels)}
-        return cls(np.array([*(position.get(each, -1) for each in labels), -1], np.int32)[codes], levels)
+        levels = sorted({label for label in labels if label is not None})
+        position: dict[str | None, int] = {level: index for index, level in enumerate(levels)}
+        return cls(np.array([*(position.get(label, -1) for label in labels), -1], np.int32)[codes], levels)
 
     @classmethod
     def from_values(cls, values: Sequence[object]) -> Categories:
@@ -57,7 +57,7 @@ class Categories:
     def keeping(self, labels: Iterable[str]) -> Categories:
         """Return the column with every other label counted as missing."""
         known = dict.fromkeys(labels, 1)
-        kept = [at if look_up(known, each, 0) else -1 for at, each in enumerate(self.levels)]
+        kept = [at if look_up(known, level, 0) else -1 for at, level in enumerate(self.levels)]
         return Categories(np.array([*kept, -1], np.int32)[self.codes], self.levels)
 
     def __len__(self) -> int:
@@ -150,8 +150,8 @@ class Table:
         """Return a column, matching its name whatever the case."""
         if name in self.columns:
             return self.columns[name]
-        for each, column in self.columns.items():
-            if fold(each) == fold(name):
+        for values, column in self.columns.items():
+            if fold(values) == fold(name):
                 return column
         raise InputError(
             "missing-column",
@@ -224,7 +224,7 @@ def from_epoch(counts: Floats) -> Times:
     times = np.full(len(counts), "NaT", "M8[us]")
     if known.any():
         unit = np.select(
-            [np.abs(counts[known]) < limit for limit, _ in EPOCH_UNITS], [each for _, each in EPOCH_UNITS], 1e-3
+            [np.abs(counts[known]) < limit for limit, _ in EPOCH_UNITS], [unit for _, unit in EPOCH_UNITS], 1e-3
         )
         times[known] = np.round(counts[known] * unit).astype(np.int64).view("M8[us]")
     return times

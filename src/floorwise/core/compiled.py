@@ -64,7 +64,8 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 def in_order(function: Callable[[T], R], items: Iterable[T], most: int) -> Iterator[R]:
     """Yield results in order, with work going on for only the next ``most`` items, so that few are in memory."""
-    workers, waiting = min(thread_count(), most), deque[Future[R]]()
+    workers = min(thread_count(), most)
+    waiting = deque[Future[R]]()
     pool = ThreadPoolExecutor(workers)
     try:
         for item in items:

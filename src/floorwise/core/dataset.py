@@ -40,7 +40,11 @@ class Parts(Generic[T]):
     def map(self, work: Callable[[T], R]) -> list[R]:
         """Call ``work`` on each part, and return the results in order."""
         steps = self.steps
-        return [each for found in self.store.map(lambda part: [*map(work, _prepared(part, steps))]) for each in found]
+        return [
+            result
+            for results in self.store.map(lambda part: [*map(work, _prepared(part, steps))])
+            for result in results
+        ]
 
     def total(self, work: Callable[[T], Sums]) -> Sums:
         """Call ``work`` on each part, and add up the sums that it returns."""

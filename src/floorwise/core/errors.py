@@ -18,13 +18,13 @@ _SECRET = re.compile(
 
 def redacted(text: str, mark: str = "***") -> str:
     """Return text with the password of any URL in it replaced."""
-    return _SECRET.sub(lambda found: (found[1] or found[2]) + mark, text)
+    return _SECRET.sub(lambda match: (match[1] or match[2]) + mark, text)
 
 
 def without_secrets(text: str, url: str) -> str:
     """Remove a URL's password from a library's message, which may quote it decoded, or cut into pieces."""
-    whole = [found[0][len(found[1] or found[2]) :] for found in _SECRET.finditer(url)]
-    pieces = [piece for each in whole for piece in re.split("[@/:?# ]", each) if len(piece) > 2]
+    whole = [match[0][len(match[1] or match[2]) :] for match in _SECRET.finditer(url)]
+    pieces = [piece for secret in whole for piece in re.split("[@/:?# ]", secret) if len(piece) > 2]
     return reduce(
         lambda left, secret: left.replace(secret, "***"), filter(None, [*whole, *map(unquote, whole), *pieces]), text
     )
@@ -55,7 +55,7 @@ class CheckFailed(InputError):
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning: a stable ``code`` for scripts, and a ``message`` for people."""
+    """A warning as results show it: a stable ``code`` for scripts, and a ``message`` for people."""
 
     code: str
     message: str
@@ -64,10 +64,12 @@ class Notice:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of the ``known`` names, and lists them."""
     names = list(known)
-    folded = {each.casefold(): each for each in names}
+    folded = {name.casefold(): name for name in names}
     wanted = name.casefold()
-    near = difflib.get_close_matches(wanted, folded, n=1) or [each for each in folded if wanted in each]
-    listing = ", ".join(each[:60] for each in names[:25]) + (", ..." if len(names) > 25 else "")
+    near = difflib.get_close_matches(wanted, folded, n=1) or [
+        known_name for known_name in folded if wanted in known_name
+    ]
+    listing = ", ".join(name[:60] for name in names[:25]) + (", ..." if len(names) > 25 else "")
     hint = f"Did you mean {folded[near[0]]!r}? " if near else ""
     return f"{hint}There are: {listing or 'none'}."
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from floorwise.core.errors import InputError
 
@@ -23,3 +24,8 @@ def as_names(given: Iterable[str] | str | None) -> list[str]:
     """Read ``"a,b"`` or a list of names."""
     parts = given.split(",") if isinstance(given, str) else given or ()
     return [str(part).strip() for part in parts if str(part).strip()]
+
+
+def split_names(value: Any) -> Any:
+    """Read ``"a,b"`` as a list for an option's validator, and leave any other value to it."""
+    return as_names(value) if isinstance(value, str) else value

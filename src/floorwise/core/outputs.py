@@ -31,7 +31,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         tempfile.TemporaryFile(dir=target.resolve().parent).close()
     except OSError as error:
         raise InputError("bad-output", f"Cannot write {target}: {error.strerror}. Choose another place.") from None
-    if target.exists() and any(Path(each).exists() and target.samefile(each) for each in inputs):
+    if target.exists() and any(Path(feature).exists() and target.samefile(feature) for feature in inputs):
         raise InputError(
             "output-is-input", f"{target} is also an input, and would be overwritten. Choose another output."
         )
@@ -77,11 +77,11 @@ def remove_leftovers(path: Path) -> None:
 
 def _is_written(scratch: Path) -> bool:
     """Return whether a scratch file's writer may still be at work."""
-    found = re.search(r"\.(\d{1,9})-\w+\.part$", scratch.name)
-    if found is None or os.name != "posix":
-        return found is not None and scratch.stat().st_mtime > time.time() - 86_400
+    match = re.search(r"\.(\d{1,9})-\w+\.part$", scratch.name)
+    if match is None or os.name != "posix":
+        return match is not None and scratch.stat().st_mtime > time.time() - 86_400
     try:
-        os.kill(int(found[1]), 0)  # sends nothing
+        os.kill(int(match[1]), 0)  # sends nothing
     except ProcessLookupError:
         return False
     return True

@@ -39,14 +39,15 @@ def add_product(_: Any, into: Any, row: Any, first: Any, i: Any, second: Any, j:
 
 
 def _are_tables(into: Any, *sources: Any) -> bool:
-    is_laid_out = all(each.ndim == 2 and each.layout == "C" for each in (into, *sources))
-    return is_laid_out and into.dtype in types.real_domain and all(each.dtype == types.float32 for each in sources)
+    is_laid_out = all(kind.ndim == 2 and kind.layout == "C" for kind in (into, *sources))
+    return is_laid_out and into.dtype in types.real_domain and all(source.dtype == types.float32 for source in sources)
 
 
 def _emit_sum(context: Any, builder: Any, kinds: Any, arguments: Any, scale: Any) -> None:
     """Add to the first row the second, times the third or else ``scale``. Tables and row numbers come in turns."""
     tables = [
-        context.make_array(kind)(context, builder, each) for kind, each in zip(kinds[::2], arguments[::2], strict=True)
+        context.make_array(kind)(context, builder, argument)
+        for kind, argument in zip(kinds[::2], arguments[::2], strict=True)
     ]
     lengths = [builder.extract_value(table.shape, 1) for table in tables]
     length = reduce(lambda a, b: builder.select(builder.icmp_signed("<", a, b), a, b), lengths)

@@ -2,60 +2,61 @@
 
 from __future__ import annotations
 
-import re
+from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import numpy as np
 
-BASELINES = {"no-reserve": "no floor", "logged-floors": "the logged floors", "against": "the current floors"}
-NEXT_STEPS = {
-    "adopt": "Adopt these floors: `floorwise export` writes them for your auction.",
-    "keep": "Keep the floors that you have.",
-    "experiment": "Test these floors live first: `floorwise experiment plan` sets that up.",
-}
-SCENARIOS = {
-    "bidders-ignore": "if bidders don't react",
-    "bidders-adjust": "if bidders fully adjust",
-    "model": "if the model of bidders holds",
-    "hidden-shock": "if lots differ in hidden ways",
-    "worst-case": "if no winner would have bid more",
-}
-#: What a buyer calls the things that a seller does.
-_FOR_BUYERS = {
-    "floor": "ceiling",
-    "revenue": "saving",
-    "sell rate": "award rate",
-    "share sold": "share awarded",
-    "sold": "awarded",
-    "unsold": "failed",
-    "sell": "be awarded",
-    "earn": "save",
-    "auction": "tender",
-    "seller": "buyer",
-    "top bid": "lowest bid",
-}
-_SELLERS_WORD = re.compile(rf"(?<!\w)'[^']*'|--[\w-]+|`[^`]*`|\b({'|'.join(_FOR_BUYERS)})(?=s?\b)", re.IGNORECASE)
+
+@dataclass(frozen=True)
+class Words:
+    """What some people call the parts of an auction. These are a seller's terms.
+
+    A template names a term in braces, where it may also have a capital or a final s: ``{Floors}``, ``{earns}``.
+    """
+
+    floor: str = "floor"
+    revenue: str = "revenue"
+    earn: str = "earn"
+    auction: str = "auction"
+    seller: str = "seller"
+    sell: str = "sell"
+    sold: str = "sold"
+    unsold: str = "unsold"
+    sell_rate: str = "sell rate"
+    top_bid: str = "top bid"
+    under: str = "under"
+    lower: str = "lower"
+
+    @cached_property
+    def terms(self) -> dict[str, str]:
+        """Every form of every term."""
+        forms = {name + end: word + end for name, word in asdict(self).items() for end in ("", "s")}
+        return forms | {name.capitalize(): word.capitalize() for name, word in forms.items()}
+
+    def say(self, template: str, /, **values: object) -> str:
+        """Fill a template with these terms and with ``values``, which stay as they are."""
+        return template.format_map(self.terms | values)
 
 
-def in_terms(text: str, is_tender: bool) -> str:
-    """Return one of our sentences as a buyer would put it, if need be. Options and quoted names stay as they are."""
-
-    def swapped(found: re.Match[str]) -> str:
-        word = _FOR_BUYERS[found[1].lower()] if found[1] else found[0]
-        return word.capitalize() if found[0][0].isupper() else word
-
-    return _SELLERS_WORD.sub(swapped, text) if is_tender else text
+def counted(count: int, noun: str) -> str:
+    """Write ``1 day`` or ``1,200 days``."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def price(value: float) -> str:
-    """Write a price with four or more telling digits."""
+    """Write a price with four or more significant digits."""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}" if value else "0"
 
 
 def amount(value: float, currency: str | None) -> str:
     """Write a sum of money."""
-    digits = (
-        f"{value:,.0f}" if abs(value) >= 100 else f"{value:,.2f}" if abs(value) >= 0.1 or not value else f"{value:.2g}"
-    )
+    if abs(value) >= 100:
+        digits = f"{value:,.0f}"
+    elif abs(value) >= 0.1 or not value:
+        digits = f"{value:,.2f}"
+    else:
+        digits = f"{value:.2g}"
     return f"{digits} {currency}" if currency else digits
 
 
@@ -69,6 +70,11 @@ def lift_text(lift: float | None, interval: tuple[float, float] | None) -> str:
     if lift is None:
         return "none, as there is no revenue to compare with"
     return f"{lift:+.1%} ({f'{interval[0]:+.1%} to {interval[1]:+.1%}' if interval else 'too few auctions to say'})"
+
+
+def period_text(first_time: str | None, last_time: str | None) -> str:
+    """Write the days between two ISO times as the end of a sentence, or nothing if they are unknown."""
+    return f", from {first_time[:10]} to {last_time[:10]}" if first_time and last_time else ""
 
 
 def plain_number(value: float) -> str:

@@ -1,87 +1,108 @@
-"""From a lift and its interval to advice."""
+"""``decide``: from evidence to advice. ``RULES`` is all that there is, and nothing changes its answer afterwards."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
-from floorwise.core.errors import Notice
-from floorwise.policy.provenance import Verdict
-from floorwise.policy.seller import Limits
-from floorwise.read.audit import Audit
-from floorwise.read.checks.agreement import MISMATCH, NOT_ENFORCED, OTHER_DEMAND
-from floorwise.read.log import AuctionLog
-from floorwise.replay.paired import Estimate
+from floorwise.core.findings import Finding, Verdict
+from floorwise.core.words import Words
+from floorwise.evaluate.evidence import Evidence
+from floorwise.replay.paired import MIN_AUCTIONS
 
-#: The interval's error rates are measured from this many held-out auctions up.
-MIN_AUCTIONS = 200
+#: Findings that no amount of data gets past, the gravest first. Each makes any other reason beside the point.
+GRAVEST = (
+    "split-mismatch",
+    "replay-mismatch",
+    "hidden-top-bid",
+    "another-unit",
+    "no-second-bids",
+    "floors-not-enforced",
+    "other-demand",
+    "ceiling-above-cost",
+    "seen-in-training",
+)
+_PROMISING = 0.01  # a lift that more data might show to be real
+_WORTHWHILE = 0.005  # the least lift for which a live test should go on
 
-#: What each reason means to the reader.
-REASONS = {
-    "gain": "These floors earn more than what runs today, by more than luck can explain.",
-    "gain-if-bidders-adjust": "These floors pay only if bidders adjust to them. Only a live test can tell.",
-    "gain-if-bidders-ignore": "These floors pay only if bidders don't react to them. Only a live test can tell.",
-    "gain-if-model-holds": "These floors pay if bidders behave as the model supposes. Only a live test can tell.",
-    "no-gain": "These floors show no gain over what runs today.",
-    "not-enough-data": "There is not enough data to tell a gain from luck. Come back with a longer log.",
-    "possible-leak": "A column seems to give away the outcome. Name it in --features or --exclude, and fit again.",
-    "seen-in-training": "The model has seen these auctions. Backtest on later ones.",
-    "live-gain": "In the live test, an arm earns more than what runs today.",
-    "live-loss": "In the live test, no arm can gain even half a percent over what runs today. End it.",
-    "undecided": "The live test has no winner yet. Let it run: it may be read as often as you like.",
-    "split-mismatch": "The arms did not get their planned traffic, so they may differ in more than floors.",
-    "limit-not-met": "These floors do not meet the seller's limits.",
-    "one-buyer": "The gain rests on one buyer, who can take it away. Only a live test can tell.",
-    "one-price": "The gain rests on one repeated price, which its buyer can lower. Only a live test can tell.",
-}
-#: Warnings of a log that no replay of it can get past, the gravest first. Each is also a reason for ``keep``.
-OBSTACLES = (MISMATCH, "hidden-top-bid", "another-unit", "no-second-bids", NOT_ENFORCED, OTHER_DEMAND)
+GAIN = Finding("gain", "These {floors} {earn} more than what runs today, by more than luck can explain.")
+NO_GAIN = Finding("no-gain", "These {floors} show no gain over what runs today.")
+NOT_ENOUGH_DATA = Finding(
+    "not-enough-data", "There is not enough data to tell a gain from luck. Come back with a longer log."
+)
+LIVE_GAIN = Finding("live-gain", "In the live test, an arm {earns} more than what runs today.")
+LIVE_LOSS = Finding("live-loss", "In the live test, no arm can gain even half a percent over what runs today. End it.")
+UNDECIDED = Finding("undecided", "The live test has no winner yet. Let it run: it may be read as often as you like.")
 
 
-class Decision(NamedTuple):
-    """A verdict, the code of its reason, and that reason in words."""
+@dataclass(frozen=True)
+class Decision:
+    """A verdict, the code of its reason, and that reason in the user's words."""
 
     verdict: Verdict
     reason: str
     why: str
 
-    @classmethod
-    def of(cls, verdict: Verdict, reason: str) -> Decision:
-        """Give a verdict for one of the ``REASONS``."""
-        return cls(verdict, reason, REASONS[reason])
+
+def decide(evidence: Evidence, words: Words) -> Decision:
+    """Return the verdict of the first rule that finds a reason."""
+    verdict, reason = next((verdict, reason) for verdict, rule in RULES if (reason := rule(evidence)))
+    return Decision(verdict, reason.code, reason.notice(words).message)
 
 
-def obstacle(audit: Audit, limits: Limits) -> Notice | None:
-    """Return the gravest warning that says that a replay does not describe this log."""
-    has_fallback = limits.unsold_value is not None or limits.unsold_value_column is not None
-    return next(
-        filter(None, (audit.warning(code) for code in OBSTACLES if code != OTHER_DEMAND or not has_fallback)), None
-    )
+def _grave_finding(evidence: Evidence) -> Finding | None:
+    grave = [finding for finding in evidence.findings if finding.allows == "keep" and finding.code in GRAVEST]
+    return min(grave, key=lambda finding: GRAVEST.index(finding.code), default=None)
 
 
-def decide(estimate: Estimate, auctions: int, blocker: str | None = None, adjusted: Estimate | None = None) -> Decision:
-    """Advise ``adopt`` only if the whole interval lies above zero and nothing stands in the way.
-
-    At first price, ``adjusted`` is the second scenario. Both must show a gain; one alone calls for a live test.
-    """
-    if auctions < MIN_AUCTIONS and blocker != "seen-in-training":
-        return Decision.of("keep", "not-enough-data")
-    if blocker:
-        return Decision.of("keep", blocker)
-    scenarios = [estimate] if adjusted is None else [estimate, adjusted]
-    if all(each.low > 0 for each in scenarios):
-        return Decision.of("adopt", "gain")
-    if any(each.low > 0 for each in scenarios):
-        return Decision.of("experiment", "gain-if-bidders-ignore" if estimate.low > 0 else "gain-if-bidders-adjust")
-    promising = any(each.gain > 0.01 * each.baseline for each in scenarios)
-    return Decision.of("keep", "not-enough-data" if promising else "no-gain")
+def _too_few_replayed(evidence: Evidence) -> Finding | None:
+    return NOT_ENOUGH_DATA if evidence.outlooks and evidence.auctions < MIN_AUCTIONS else None
 
 
-def within_reach(decision: Decision, log: AuctionLog) -> Decision:
-    """Ask for a live test where a replay cannot prove a gain: winners' values are hidden, or tenders are
-    first-price."""
-    mechanism = log.need_mechanism()
-    if decision.reason.startswith("gain") and (
-        mechanism.hides_top_bid or (log.is_tender and mechanism.given_values and decision.verdict == "adopt")
-    ):
-        return Decision.of("experiment", "gain-if-model-holds")
-    return decision
+def _finding_that_allows(verdict: Verdict, evidence: Evidence) -> Finding | None:
+    return next((finding for finding in evidence.findings if finding.allows == verdict), None)
+
+
+def _no_scenario_gains(evidence: Evidence) -> Finding | None:
+    estimates = [outlook.estimate for outlook in evidence.outlooks]
+    if not estimates or any(estimate.low > 0 for estimate in estimates):
+        return None
+    is_promising = any(estimate.gain > _PROMISING * estimate.baseline for estimate in estimates)
+    return NOT_ENOUGH_DATA if is_promising else NO_GAIN
+
+
+def _no_arm_can_gain(evidence: Evidence) -> Finding | None:
+    return LIVE_LOSS if evidence.arms and all(low <= 0 and high < _WORTHWHILE for low, high in evidence.arms) else None
+
+
+def _no_arm_gains_yet(evidence: Evidence) -> Finding | None:
+    return UNDECIDED if evidence.arms and all(low <= 0 for low, _ in evidence.arms) else None
+
+
+def _not_every_scenario_gains(evidence: Evidence) -> Finding | None:
+    gaining = [outlook for outlook in evidence.outlooks if outlook.estimate.low > 0]
+    return gaining[0].if_only_here if 0 < len(gaining) < len(evidence.outlooks) else None
+
+
+def _replay_cannot_prove(evidence: Evidence) -> Finding | None:
+    return evidence.unproven
+
+
+def _otherwise(evidence: Evidence) -> Finding:
+    return LIVE_GAIN if evidence.arms else GAIN
+
+
+#: A scenario or an arm "gains" if its whole 95% interval lies above zero.
+RULES: tuple[tuple[Verdict, Callable[[Evidence], Finding | None]], ...] = (
+    ("keep", _grave_finding),
+    ("keep", _too_few_replayed),
+    ("keep", partial(_finding_that_allows, "keep")),
+    ("keep", _no_scenario_gains),
+    ("keep", _no_arm_can_gain),
+    ("experiment", _no_arm_gains_yet),
+    ("experiment", _not_every_scenario_gains),
+    ("experiment", _replay_cannot_prove),
+    ("experiment", partial(_finding_that_allows, "experiment")),
+    ("adopt", _otherwise),
+)

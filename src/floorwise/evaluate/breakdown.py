@@ -1,122 +1,235 @@
-"""A backtest by day and by segment, and the curves that a report draws."""
+"""The figures of a backtest, as small records. Each field is a key of its JSON, and docs/json.md says what it means.
+
+Revenues are means for an auction, unsold ones included.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats, Ints, Mask, uniform
-from floorwise.policy.changes import Change
+from floorwise.bidders.scenario import Scenario
+from floorwise.core.columns import period
+from floorwise.core.prices import as_money
+from floorwise.core.results import UNLISTED
+from floorwise.evaluate.evaluation import Evaluation
+from floorwise.evaluate.gain_sources import BuyerGain
+from floorwise.evaluate.segments import Group, groups
+from floorwise.policy.policy import as_rules
+from floorwise.policy.rules import DEFAULT, WILDCARD
 from floorwise.policy.scale import Scale
-from floorwise.policy.seller import Limits
-from floorwise.pose.rescaling import on_scale
-from floorwise.read.audit import Audit
-from floorwise.replay.paired import PairedReplay
-from floorwise.replay.replay import largest
-
-_DRAWN = 60_000  # auctions enough for any curve
+from floorwise.read.checks.agreement import Agreement
 
 
 @dataclass(frozen=True)
-class Group:
-    """A day or a segment: its mean revenues, and their ratio less one."""
+class Gain:
+    """The policy against its baseline, with the bids as they were."""
 
-    name: str
-    auctions: int
+    baseline: str
     revenue: float
     baseline_revenue: float
     lift: float | None
+    lift_interval: tuple[float, float] | None
+    sell_rate: float
+    baseline_sell_rate: float
+    baseline_money: float
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> Gain:
+        """Take the figures from an evaluation."""
+        replayed = evaluation.replayed
+        tally = evaluation.tally
+        baseline_revenue = replayed.estimate.baseline / evaluation.weight
+        return cls(
+            baseline=_baseline_name(evaluation),
+            revenue=replayed.revenue,
+            baseline_revenue=baseline_revenue,
+            lift=replayed.estimate.lift,
+            lift_interval=replayed.estimate.interval,
+            sell_rate=replayed.sell_rate,
+            baseline_sell_rate=tally.baseline_sold / evaluation.weight,
+            baseline_money=as_money(baseline_revenue * tally.traffic, evaluation.problem.price_unit),
+        )
+
+
+def _baseline_name(evaluation: Evaluation) -> str:
+    if evaluation.comparison.pairing.against:
+        return "against"
+    if evaluation.tally.had_reserve:
+        return "logged-floors"
+    return "no-reserve"
 
 
 @dataclass(frozen=True)
-class Method:
-    """A method's revenue per auction, and its lift over the baseline."""
+class Yardsticks:
+    """The best single floor, and the most that any floors could earn."""
 
-    method: str
-    revenue: float
-    lift: float | None
+    constant_reserve: float
+    constant_revenue: float
+    constant_sell_rate: float
+    ceiling_revenue: float
+    multiple_of: str | None
 
-
-def group_sums(trial: PairedReplay, index: Ints, size: int) -> Floats:
-    """Return each group's count, weight, and earnings under the policy and the baseline."""
-    values = (None, trial.replay.weight, trial.pairs.earned, trial.pairs.baseline)
-    return np.column_stack([np.bincount(index, each, size) for each in values])
-
-
-def groups(names: Iterable[object], sums: Floats) -> list[Group]:
-    """Name the rows of ``group_sums`` that have auctions."""
-    return [
-        Group(str(name), round(count), earned / weight, base / weight, earned / base - 1 if base else None)
-        for name, (count, weight, earned, base) in zip(names, sums.tolist(), strict=True)
-        if weight
-    ]
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> Yardsticks:
+        """Take the figures from an evaluation."""
+        tally = evaluation.tally
+        return cls(
+            constant_reserve=as_rules(evaluation.tallier.constant, "One floor").main.default,
+            constant_revenue=tally.constant / evaluation.weight,
+            constant_sell_rate=tally.constant_sold / evaluation.weight,
+            ceiling_revenue=tally.most_possible / evaluation.weight,
+            multiple_of=(evaluation.problem.seller.scale or Scale()).multiple_of,
+        )
 
 
 @dataclass(frozen=True)
-class Curve:
-    """What one floor for all of a segment would earn and sell; at first price, also once bidders adjust.
+class Scope:
+    """What was scored, and how well the log shows it."""
 
-    ``today`` and ``proposed`` each hold a policy's median floor, revenue and sell rate there. Under ``logged``, the
-    median floor in force, the log may lack bids.
-    """
+    auction: str
+    winner: str
+    currency: str | None
+    price_unit: str | None
+    test_auctions: int
+    test_days: int | None
+    first_time: str | None
+    last_time: str | None
+    features: list[str]
+    blind_share: float
+    floored_share: float
+    replay_check: Agreement | None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> Scope:
+        """Take the figures from an evaluation."""
+        problem = evaluation.problem
+        count, ends = evaluation.extent
+        first_time, last_time = period(ends)
+        return cls(
+            auction=problem.stated.name,
+            winner=problem.stated.side.winner,
+            currency=problem.currency,
+            price_unit=problem.price_unit,
+            test_auctions=count,
+            test_days=evaluation.days,
+            first_time=first_time,
+            last_time=last_time,
+            features=evaluation.policy.features,
+            blind_share=evaluation.tally.blind / evaluation.weight,
+            floored_share=evaluation.tally.floored / evaluation.tally.traffic,
+            replay_check=problem.audit.replay_check,
+        )
+
+
+@dataclass(frozen=True)
+class ScenarioResult:
+    """What the floors come to in one scenario. Its ``phrase`` and ``basis`` are in the user's words."""
 
     name: str
-    prices: list[float]
-    revenue: list[float]
-    sell_rate: list[float]
-    revenue_if_adjusted: list[float] | None
-    sell_rate_if_adjusted: list[float] | None
-    today: tuple[float, float, float]
-    proposed: tuple[float, float, float]
-    logged: float
+    lift: float | None
+    lift_interval: tuple[float, float] | None
+    revenue: float
+    sell_rate: float
+    phrase: str = field(metadata=UNLISTED, repr=False)
+    basis: str = field(metadata=UNLISTED, repr=False)
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, scenario: Scenario) -> ScenarioResult:
+        """Take the figures from an evaluation."""
+        estimate, revenue, sell_rate, _ = evaluation.forecasts[scenario.name]
+        say = evaluation.problem.words.say
+        return cls(
+            scenario.name,
+            estimate.lift,
+            estimate.interval,
+            revenue,
+            sell_rate,
+            say(scenario.phrase),
+            say(scenario.basis),
+        )
 
 
 @dataclass(frozen=True)
-class Detail:
-    """What a report shows beyond the backtest's figures. ``changes`` are from the current table, if any."""
+class OtherMean:
+    """A mean over the auctions of something besides revenue, such as ``clicks``, on both sides."""
 
-    audit: Audit
-    method: str
-    curves: list[Curve]
-    changes: list[Change]
-    methods: list[Method]
+    name: str
+    value: float
+    baseline_value: float
 
 
-def curves_of(
-    trial: PairedReplay, bids: TrainingSet, values: TrainingSet | None, segments: dict[str, Mask], limits: Limits
-) -> list[Curve]:
-    """Return a curve for all auctions, and then one for each segment. On a scale, its prices are a table's numbers."""
-    drawn, replay, found = uniform(bids.keys, 53) < _DRAWN / len(bids), trial.replay, []
-    mains = [largest(side).reserves for side in (trial.baseline, trial.floors)]
-    scale, elsewhere = limits.scale or Scale(), limits.unsold(bids.features)
-    base = scale.base(bids.features)
+@dataclass(frozen=True)
+class Breakdown:
+    """The gain by day, by segment and by buyer, and what else changes."""
 
-    def numbers(floors: Floats) -> Floats:
-        return (elsewhere - floors if scale.is_ceiling else floors) / np.where(base > 0, base, np.inf)
+    days: list[Group]
+    segment_column: str | None
+    segments: list[Group]
+    buyers: list[BuyerGain]
+    outcomes: list[OtherMean]
 
-    def lines(prices: Floats, auctions: TrainingSet) -> tuple[list[float], list[float]]:
-        kept = 0.0
-        if limits.scale:
-            kept = auctions.mean(limits.payoff(auctions.features).of(*np.zeros((2, len(auctions)))))
-            auctions, prices = on_scale(auctions, limits), scale.inverted(prices)
-        return (kept + auctions.payoff_curve(prices)).tolist(), auctions.sell_rate_curve(prices).tolist()
-
-    sides, best = [(numbers(each.floors), *replay.outcome(each)) for each in mains], numbers(bids.top)
-    for name, members in [("All auctions", drawn), *segments.items()]:
-        rows = np.flatnonzero(members & drawn)
-        if not bids.top[rows].any():
-            continue
-        own, adjusted = bids.take(rows), None if values is None else values.take(rows)
-        today, proposed = [(float(np.median(a[rows])), own.mean(b[rows]), own.mean(c[rows])) for a, b, c in sides]
-        low, high = np.quantile(best[rows][own.top > 0], [0.05, 0.9])
-        room = 1.02 if scale.is_ceiling else 1.2
-        prices = np.linspace(
-            min(low, proposed[0]) * scale.is_ceiling, max(high, room * today[0], room * proposed[0]), 81
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> Breakdown:
+        """Take the figures from an evaluation."""
+        tally = evaluation.tally
+        segments = evaluation.tallier.segments
+        return cls(
+            days=[] if evaluation.days is None else groups(evaluation.comparison.pairing.days, tally.by_day),
+            segment_column=segments.column if segments else None,
+            segments=groups(segments.names, tally.by_segment) if segments and tally.by_segment is not None else [],
+            buyers=evaluation.buyers,
+            outcomes=_other_means(evaluation),
         )
-        moved = (None, None) if adjusted is None else lines(prices, adjusted)
-        logged = 0.0 if scale.is_ceiling else float(np.median(numbers(bids.floor)[rows]))
-        found.append(Curve(name, prices.tolist(), *lines(prices, own), moved[0], moved[1], today, proposed, logged))
-    return found
+
+
+def _other_means(evaluation: Evaluation) -> list[OtherMean]:
+    gain = Gain.of(evaluation)
+    means = {name: sides[:2] for name, sides in evaluation.measures.items()} | {
+        "earned": np.array([gain.revenue, gain.baseline_revenue]),
+        "sold": np.array([gain.sell_rate, gain.baseline_sell_rate]),
+        "outside": np.full(2, evaluation.tally.outside / evaluation.weight),
+    }
+    return [OtherMean(name, *sides.tolist()) for name, sides in evaluation.problem.stated.outcomes(means).items()]
+
+
+@dataclass(frozen=True)
+class RuleUse:
+    """A rule, and its shares of all auctions and all revenue."""
+
+    group: str
+    rule: str
+    floor: float
+    traffic_share: float
+    revenue_share: float
+
+
+@dataclass(frozen=True)
+class TableUse:
+    """How a table's rules were used. For any other model it is empty."""
+
+    rules: list[RuleUse] = field(default_factory=list)
+    dead_rules: list[str] = field(default_factory=list)
+    default_share: float | None = None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> TableUse:
+        """Take the figures from an evaluation."""
+        model = evaluation.policy.rules
+        tally = evaluation.tally
+        if model is None or tally.by_rule is None:
+            return cls()
+        rules = [
+            (table.name, name, floor)
+            for table in model.tables
+            for name, floor in zip(table.names, table.prices.tolist(), strict=True)
+        ]
+        shares = (tally.by_rule / [evaluation.weight, tally.by_rules_total or 1.0]).tolist()
+        uses = [RuleUse(*rule, *share) for rule, share in zip(rules, shares, strict=True)]
+        defaults = [use for use in uses if use.rule == DEFAULT or set(use.rule.split("|")) == {WILDCARD}]
+        return cls(
+            rules=[use for use in uses if use.rule != DEFAULT or use.traffic_share],
+            dead_rules=[use.rule for use in uses if use.rule != DEFAULT and not use.traffic_share],
+            default_share=sum(use.traffic_share for use in defaults),
+        )

@@ -9,20 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats, Mask, uniform
-from floorwise.core.columns import Categories, Table, is_times
+from floorwise.core.columns import Table
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.core.frames import as_table
-from floorwise.policy.blend import BlendModel
-from floorwise.policy.forest import ForestModel
+from floorwise.evaluate.profile import CURVE_MULTIPLES
 from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.policy.policy import Policy
-from floorwise.policy.profile import Profile
-from floorwise.policy.rules import RulesModel
-
-_MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2])
-_CONTEXTS = 32
 
 
 @dataclass(frozen=True)
@@ -68,60 +60,56 @@ class Explanation:
 def explain(policy: PolicyLike, context: Mapping[str, Any] | None = None) -> Explanation:
     """Explain the floor for a ``context``, such as ``{"site": "a.com"}``; or, without one, the whole model."""
     chosen = as_policy(policy)
-    found = replace(_explained(chosen, context), winner="lowest" if chosen.limits.lowest_wins else "highest")
-    if found.floor is None or not isinstance(chosen.model, RulesModel):
-        return found
-    table, (row, _) = chosen.model.main, _checked(chosen, context or {})
-    rule = table.names[table.match(as_table([row or {"": 0}]))[0]]
-    return replace(found, rule=rule, warnings=[*found.warnings, *chosen.model.caveats()])
-
-
-def _explained(chosen: Policy, context: Mapping[str, Any] | None) -> Explanation:
-    profile, names = chosen.profile, chosen.features
-    earnings = {} if profile is None else _largest_first(profile.earnings)
-    if not context and names:
-        if profile is None:
-            raise InputError(
-                "not-profiled",
-                "This model was never scored on held-out auctions, so what its features earn is unknown. Fit it "
-                "with `floorwise fit` or floorwise.fit, or give a context to explain.",
-            )
-        return Explanation(chosen.method, earnings)
-
-    row, warnings = _checked(chosen, context or {})
-    floor = float(chosen.predict([row or {"": 0}])[0])
-    if math.isnan(floor):
+    earnings = _largest_first(chosen.profile.earnings) if chosen.profile else {}
+    whole = Explanation(chosen.method, earnings, winner=(chosen.side or chosen.seller.side).winner)
+    if context or not chosen.features:
+        return _for_context(whole, chosen, context or {})
+    if chosen.profile is None:
         raise InputError(
-            "missing-column",
-            f"A ceiling needs the cost of buying elsewhere. Give {chosen.limits.unsold_value_column}=AMOUNT.",
+            "not-profiled",
+            "This model was never scored on held-out auctions, so what its features earn is unknown. Fit it "
+            "with `floorwise fit` or floorwise.fit, or give a context to explain.",
         )
-    typical, moves = _moves(chosen, row, [{}] if profile is None else profile.contexts) if names else (floor, {})
-    prices = _MULTIPLES * (floor or (profile.typical_price if profile else 1.0))
-    model = chosen.model.forest if isinstance(chosen.model, BlendModel) else chosen.model
-    if (
-        isinstance(model, ForestModel)
-        and chosen.limits.scale is None
-        and chosen.buyers is None
-        and not chosen.limits.min_click_share
-    ):
-        curve_of, (revenue, sold) = (
-            "this-context",
-            (each[0] for each in model.curve(as_table([row or {"": 0}]), prices[None])),
-        )
-    elif profile is not None:
+    return whole
+
+
+def _for_context(whole: Explanation, policy: Policy, context: Mapping[str, Any]) -> Explanation:
+    row, warnings = _checked(policy, context)
+    table = as_table([row or {"": 0}])
+    floor = float(policy.predict(table)[0])
+    if math.isnan(floor):
+        column = policy.seller.fallback.unsold_value_column
+        raise InputError("missing-column", f"A ceiling needs the cost of buying elsewhere. Give {column}=AMOUNT.")
+    typical, moves = _moves(policy, row, policy.profile.contexts if policy.profile else [{}]) if row else (floor, {})
+    explanation = replace(
+        whole, floor=floor, typical_floor=typical, moves=moves, warnings=[*warnings, *policy.model.caveats()]
+    )
+    if policy.rules:
+        rules = policy.rules.main
+        explanation = replace(explanation, rule=rules.names[rules.match(table)[0]])
+    return _with_curve(explanation, policy, table, floor)
+
+
+def _with_curve(explanation: Explanation, policy: Policy, table: Table, floor: float) -> Explanation:
+    """Add the context's own curve if the model knows it in plain prices, and else the average one."""
+    profile = policy.profile
+    prices = CURVE_MULTIPLES * (floor or (profile.typical_price if profile else 1.0))
+    is_plain = policy.seller.scale is None and policy.buyers is None and not policy.seller.limits.min_click_share
+    if is_plain and (own_curve := policy.model.curve(table, prices[None])):
+        curve_of = "this-context"
+        revenue, sold = (rows[0] for rows in own_curve)
+    elif profile:
         curve_of = "all-auctions"
-        revenue = np.interp(_MULTIPLES, profile.multiples, profile.revenue) * (floor or profile.typical_price)
-        sold = np.interp(_MULTIPLES, profile.multiples, profile.sell_rate)
+        revenue = np.interp(CURVE_MULTIPLES, profile.multiples, profile.revenue) * (floor or profile.typical_price)
+        sold = np.interp(CURVE_MULTIPLES, profile.multiples, profile.sell_rate)
     else:
-        return Explanation(chosen.method, earnings, floor, None, None, typical, moves, warnings=warnings)
+        return explanation
     curve = [
         {"floor": price, "revenue": earned, "sell_rate": rate}
         for price, earned, rate in zip(prices.tolist(), revenue.tolist(), sold.tolist(), strict=True)
     ]
-    at = next(point for point in curve if point["floor"] == floor)
-    return Explanation(
-        chosen.method, earnings, floor, at["revenue"], at["sell_rate"], typical, moves, curve, curve_of, warnings
-    )
+    point = next(point for point in curve if point["floor"] == floor)
+    return replace(explanation, revenue=point["revenue"], sell_rate=point["sell_rate"], curve=curve, curve_of=curve_of)
 
 
 def _largest_first(values: dict[str, float]) -> dict[str, float]:
@@ -131,7 +119,8 @@ def _largest_first(values: dict[str, float]) -> dict[str, float]:
 def _checked(policy: Policy, context: Mapping[str, Any]) -> tuple[dict[str, Any], list[Notice]]:
     """Return a value for every feature, with warnings of those not given, not used, or never seen."""
     names = {name.casefold(): name for name in policy.features}
-    row, warnings = dict.fromkeys(policy.features), []
+    row = dict.fromkeys(policy.features)
+    warnings = []
     for key, value in context.items():
         if key.casefold() in names:
             row[names[key.casefold()]] = value
@@ -146,8 +135,10 @@ def _checked(policy: Policy, context: Mapping[str, Any]) -> tuple[dict[str, Any]
 
 def _moves(policy: Policy, row: dict[str, Any], contexts: list[dict[str, Any]]) -> tuple[float, dict[str, float]]:
     """Turn each typical context into this one, a feature at a time, in a random order and its reverse."""
-    names, rng = list(row), np.random.default_rng(0)
-    orders, steps = [], []
+    names = list(row)
+    rng = np.random.default_rng(0)
+    orders = []
+    steps = []
     for start in contexts:
         forward = rng.permutation(len(names))
         for order in (forward, forward[::-1]):
@@ -160,44 +151,3 @@ def _moves(policy: Policy, row: dict[str, Any], contexts: list[dict[str, Any]]) 
     floors = policy.predict(steps).reshape(len(orders), -1)
     moves = np.bincount(np.concatenate(orders), np.diff(floors).ravel()) / len(orders)
     return float(floors[:, 0].mean()), _largest_first(dict(zip(names, moves.tolist(), strict=True)))
-
-
-def profile_of(policy: Policy, auctions: TrainingSet) -> Profile:
-    """Measure what ``explain`` needs, on held-out auctions."""
-    sample = auctions.at_most(30_000, 51)
-    table = sample.features.only(policy.features)
-    floors, order = policy.predict(table), np.argsort(uniform(sample.keys, 52))
-    payoff, elsewhere = policy.limits.payoff(sample.features), policy.limits.unsold(sample.features)
-
-    def outcome(prices: Floats) -> tuple[Floats, Floats | Mask]:
-        reserves = np.maximum(elsewhere - prices, 0.0) if policy.limits.lowest_wins else prices
-        return sample.curves.earned(reserves), sample.curves.sold(reserves)
-
-    earned = sample.mean(payoff.of(*outcome(floors)))
-
-    def loss_without(name: str) -> float:
-        shuffled = policy.predict(table.with_columns({name: table.column(name)[order]}))
-        return 1 - sample.mean(payoff.of(*outcome(shuffled))) / earned if earned > 0 else 0.0
-
-    scale: Floats = np.where(floors > 0, floors, sample.price_unit())
-    tried = [outcome(each * scale) for each in _MULTIPLES]
-    return Profile(
-        contexts=_records(table.take(order[:_CONTEXTS])),
-        earnings={name: loss_without(name) for name in policy.features},
-        typical_price=sample.price_unit(),
-        multiples=_MULTIPLES,
-        revenue=np.array([sample.mean(revenue) for revenue, _ in tried]) / sample.mean(scale),
-        sell_rate=np.array([sample.mean(sold) for _, sold in tried]),
-    )
-
-
-def _records(table: Table) -> list[dict[str, float | str | None]]:
-    cells: dict[str, list[Any]] = {}
-    for name, column in table.columns.items():
-        if isinstance(column, Categories):
-            cells[name] = [column.levels[code] if code >= 0 else None for code in column.codes]
-        elif is_times(column):
-            cells[name] = [None if np.isnat(each) else f"{each.astype('M8[h]')}:00" for each in column]
-        else:
-            cells[name] = [float(each) if np.isfinite(each) else None for each in column]
-    return [{name: values[index] for name, values in cells.items()} for index in range(len(table))]

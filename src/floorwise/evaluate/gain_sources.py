@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from floorwise.auction.bids import Bids
-from floorwise.auction.mechanism import Sales
+from floorwise.auction.sales import Sales
 from floorwise.core.arrays import Floats
-from floorwise.core.errors import Notice
+from floorwise.core.findings import Finding
 
 _DOMINANT = 0.75
 _LISTED = 20
@@ -34,10 +35,11 @@ def buyer_sums(sales: Sales, weight: Floats, names: list[str]) -> Floats:
     """Return two rows, of what each named buyer pays and of how often it wins. The last column is everyone else's."""
     assert sales.bids.bidder is not None
     place = {name: at for at, name in enumerate(names)}
-    places = np.array([*(place.get(each, len(names)) for each in sales.bids.bidder.levels), len(names)])
-    buyer, own = places[sales.bids.bidder.codes[sales.winners]], weight[sales.auction]
+    places = np.array([*(place.get(level, len(names)) for level in sales.bids.bidder.levels), len(names)])
+    buyer = places[sales.bids.bidder.codes[sales.winners]]
+    own = weight[sales.auction]
     return np.array(
-        [np.bincount(buyer, own * each, len(names) + 1) for each in (sales.price * sales.units, 1.0)], np.float64
+        [np.bincount(buyer, own * amount, len(names) + 1) for amount in (sales.price * sales.units, 1.0)], np.float64
     )
 
 
@@ -47,19 +49,20 @@ def gain_by_buyer(names: list[str], means: Floats) -> list[BuyerGain]:
     ``means`` has their ``buyer_sums`` per auction, under the policy and then under the baseline.
     """
     (paid, wins), (before, won_before) = means
-    change, rise = (paid - before)[:-1], np.maximum(paid - before, 0.0)
+    change = (paid - before)[:-1]
+    rise = np.maximum(paid - before, 0.0)
     table = np.column_stack([rise / (rise.sum() or 1.0), paid, before, wins, won_before])
     largest = sorted(np.argsort(-np.abs(change), kind="stable")[:_LISTED], key=lambda at: -change[at])
     return [BuyerGain(names[at], *table[at].tolist()) for at in largest if abs(change[at]) > 1e-12 * paid.sum()]
 
 
-def narrow_source(bids: Bids, gain: Floats, buyers: list[BuyerGain]) -> Notice | None:
-    """Return a warning if most of the ``gain``, which is given for each auction, has a single source."""
-    advice = "That buyer can take it away by bidding less, so test these floors live first."
+def narrow_source(bids: Bids, gain: Floats, buyers: list[BuyerGain]) -> Iterator[Finding]:
+    """Yield a finding if most of the ``gain``, which is given for each auction, has a single source."""
+    advice = "That bidder can take it away by changing its bids, so test these {floors} live first."
     if buyers and buyers[0].share >= _DOMINANT:
-        return Notice(
-            "one-buyer", f"The gain rests on one buyer: {buyers[0].name!r} pays {buyers[0].share:.0%} of it. {advice}"
-        )
+        template = "The gain rests on one buyer: {name!r} pays {share:.0%} of it. " + advice
+        yield Finding("one-buyer", template, {"name": buyers[0].name, "share": buyers[0].share}, allows="experiment")
+        return
     prices, index, counts = np.unique(bids.top, return_inverse=True, return_counts=True)
     shares = np.bincount(index, np.maximum(gain, 0.0)) / (np.maximum(gain, 0.0).sum() or 1.0) * (counts >= 10)
     order = np.argsort(-shares, kind="stable")[:3]
@@ -67,11 +70,15 @@ def narrow_source(bids: Bids, gain: Floats, buyers: list[BuyerGain]) -> Notice |
     unbeaten = order[~np.isin(prices[order], bids.second[bids.second < bids.top]) & (shares[order] > 0)]
     for chosen in (order[:1], unbeaten[: 0 if buyers else None]):
         if shares[chosen].sum() >= _DOMINANT:
-            what = "one price" if len(chosen) == 1 else "a few prices"
-            listed = " or ".join(f"{each:g}" for each in prices[chosen])
-            return Notice(
+            yield Finding(
                 "one-price",
-                f"The gain rests on {what}: {shares[chosen].sum():.0%} of it comes from a top bid of exactly {listed}. "
-                f"This may be one buyer's own log. {advice}",
+                "The gain rests on {what}: {share:.0%} of it comes from a best bid worth exactly {listed}. This may be "
+                "one bidder's own log. " + advice,
+                {
+                    "what": "one price" if len(chosen) == 1 else "a few prices",
+                    "share": shares[chosen].sum(),
+                    "listed": " or ".join(f"{price:g}" for price in prices[chosen]),
+                },
+                allows="experiment",
             )
-    return None
+            return

@@ -3,76 +3,82 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 
 import numpy as np
 
 from floorwise.auction.auctions import Auctions
-from floorwise.core.arrays import Keys, mix
+from floorwise.auction.sides import SIDES
+from floorwise.core.arrays import Floats, Keys, mix
 from floorwise.core.columns import period
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
 from floorwise.policy.policy import Policy
 from floorwise.policy.provenance import Fingerprint, Training, bid_digest, bid_hashes, lowest_marks
 from floorwise.policy.rules import RulesModel
 from floorwise.read.log import AuctionLog
 
+SEEN_IN_TRAINING = "seen-in-training"
+#: What a model and a log must agree on: the attribute of both, what it is called, and the codes' first word.
+_TERMS = (
+    ("auction", "auction type", "auction-type"),
+    ("currency", "currency", "currency"),
+    ("price_unit", "price unit", "price-unit"),
+)
 
-def check_terms(policy: Policy, log: AuctionLog) -> list[Notice]:
-    """Refuse a log of another auction type, currency or price unit. Warn where only one side says."""
-    notices = _check_file(policy.model, log) if isinstance(policy.model, RulesModel) else []
-    has_ceilings = policy.limits.lowest_wins or (isinstance(policy.model, RulesModel) and policy.model.main.is_ceiling)
-    if (has_ceilings or policy.training) and bool(has_ceilings) != log.is_tender:
+
+def check_terms(policy: Policy, log: AuctionLog) -> list[Finding]:
+    """Refuse a log of another auction type, currency or price unit. Return findings where only one side says."""
+    findings = _check_file(policy.rules, log) if policy.rules else []
+    if policy.side and policy.side != SIDES[log.audit.winner]:
         raise InputError(
             "auction-type-mismatch",
-            f"These are {'ceilings for a buyer' if has_ceilings else 'floors for a seller'}, but {log.name} was "
-            f"read with --winner {log.audit.winner}. Check that option.",
+            f"These are {policy.side.words.say('{floors} for a {seller}')}, but {log.name} was read with "
+            f"--winner {log.audit.winner}. Check that option.",
         )
-    fitted_on, read_on = (
-        (policy.training.mechanism if policy.training else {}).get("reserve_on"),
-        log.mechanism and log.mechanism.options.get("reserve_on"),
-    )
-    if fitted_on and read_on and fitted_on != read_on:
-        raise InputError(
-            "auction-type-mismatch",
-            f"These floors apply to the {fitted_on}, not the {read_on}. Pass --reserve-on {fitted_on}.",
-        )
-    for option in ("auction", "currency", "price_unit") if policy.training else ():
-        fitted, found, words = getattr(policy.training, option), getattr(log, option), option.replace("_", " ")
-        words = "auction type" if option == "auction" else words
+    if policy.training is None:
+        return findings
+    if policy.training.rules and log.mechanism:
+        policy.training.rules.check_scored_under(log.mechanism)
+    for option, term, code in _TERMS:
+        fitted = getattr(policy.training, option)
+        logged = getattr(log, option)
         flag = f"--{option.replace('_', '-')}"
-        if fitted and found and fitted != found:
+        if fitted and logged and fitted != logged:
+            convert = ", convert with --rate," if option == "currency" else ""
             raise InputError(
-                f"{words.replace(' ', '-')}-mismatch",
-                f"The model's {words} is {fitted}, but that of {log.name} is {found}. Check {flag}"
-                f"{', convert with --rate,' if option == 'currency' else ''} or fit a model on this log.",
+                f"{code}-mismatch",
+                f"The model's {term} is {fitted}, but that of {log.name} is {logged}. Check {flag}{convert} or fit a "
+                "model on this log.",
             )
-        if fitted != found:
-            notices.append(
-                Notice(
-                    f"{words.replace(' ', '-')}-unstated",
-                    f"Only the {'model' if fitted else 'log'} states a {words} ({fitted or found}), so the two "
-                    f"could not be checked against each other. Pass {flag} when fitting and when scoring.",
-                )
+        if fitted != logged:
+            template = (
+                "Only the {who} states a {term} ({value}), so the two could not be checked against each other. Pass "
+                "{flag} when fitting and when scoring."
             )
-    return notices
+            values = {"who": "model" if fitted else "log", "term": term, "value": fitted or logged, "flag": flag}
+            findings.append(Finding(f"{code}-unstated", template, values))
+    return findings
 
 
-def _check_file(rules: RulesModel, log: AuctionLog) -> list[Notice]:
+def _check_file(rules: RulesModel, log: AuctionLog) -> list[Finding]:
     """Check a floors file's currency against the log's."""
-    notices = [Notice("floors-file", note) for note in rules.notes]
+    findings = [Finding("floors-file", "{note}", {"note": note}) for note in rules.notes]
     if rules.currency and log.currency is None:
-        notices.append(Notice("currency-unstated", f"The floors are in {rules.currency}. Pass the log's --currency."))
+        template = "The {floors} are in {currency}. Pass the log's --currency."
+        findings.append(Finding("currency-unstated", template, {"currency": rules.currency}))
     elif rules.currency not in (None, log.currency, *log.terms.rates):
         raise InputError(
             "currency-mismatch",
             f"The floors are in {rules.currency}, and {log.name} is in {log.currency}. Pass --currency "
             f"{log.currency} --rate {rules.currency}=<its worth in {log.currency}>.",
         )
-    return notices
+    return findings
 
 
 def digest_of(log: AuctionLog) -> str:
     """Hash all the log's bids together."""
-    return f"{sum(log.dataset.map(lambda part: int(bid_digest(part.bids.top, part.bids.second), 16))) % 2**64:016x}"
+    return f"{sum(log.dataset.map(lambda part: int(bid_digest(*_highest_two(part)), 16))) % 2**64:016x}"
 
 
 def training_record(train: AuctionLog, source: AuctionLog) -> Training:
@@ -94,41 +100,52 @@ def training_record(train: AuctionLog, source: AuctionLog) -> Training:
     )
 
 
-def seen_before(policy: Policy, log: AuctionLog) -> Notice | None:
-    """Return a warning if the policy was fitted on some of these auctions, or may have been."""
-    training = policy.training
-    if training is None:
-        return None
-    known = training.fingerprint
-    seen, testable = log.dataset.total(lambda part: {"marks": np.array([*map(known.overlap, _marks(part))])})["marks"].T
-    by_bids_alone = seen[1] > 0 and seen[1] / testable[1] > _chance_matches(log, False)
-    share = (
-        1.0
-        if digest_of(log) == known.digest
-        else seen[1] / testable[1]
-        if by_bids_alone
-        else seen[0] / testable[0]
-        if testable[0]
-        else None
-    )
-    if share is None:
-        first, last = period(log.time)
-        if not (first and last and training.first_time and training.last_time):
-            return None
-        if first > training.last_time or last < training.first_time:
-            return None
+def seen_before(policy: Policy, log: AuctionLog) -> Iterator[Finding]:
+    """Yield a finding if the policy was fitted on some of these auctions, or may have been."""
+    if policy.training is None:
+        return
+    share = _share_seen(policy.training.fingerprint, log)
+    if share is None and _overlaps(policy.training, log):
         cause = "This log falls within the model's training period, and is too small to tell from its training data"
-    elif share > _chance_matches(log, True):
-        cause = f"The model was fitted on {'these' if share > 0.99 else 'some of these'} auctions"
+    elif share is not None and share > _chance_matches(log, True):
+        cause = (
+            "The model was fitted on these {auctions}"
+            if share > 0.99
+            else "The model was fitted on some of these {auctions}"
+        )
     else:
-        return None
-    return Notice("seen-in-training", f"{cause}, so this lift flatters it. Backtest on later auctions.")
+        return
+    yield Finding(SEEN_IN_TRAINING, cause + ", so this lift flatters it. Backtest on later {auctions}.", allows="keep")
+
+
+def _share_seen(known: Fingerprint, log: AuctionLog) -> float | None:
+    """Return the share of the log's auctions that were trained on, or None if the fingerprint cannot tell for any."""
+    if digest_of(log) == known.digest:
+        return 1.0
+    sums = log.dataset.total(lambda part: {"marks": np.array([*map(known.overlap, _marks(part))])})
+    (seen, testable), (seen_by_bids, testable_by_bids) = sums["marks"]
+    if seen_by_bids and seen_by_bids / testable_by_bids > _chance_matches(log, False):
+        return float(seen_by_bids / testable_by_bids)
+    return float(seen / testable) if testable else None
+
+
+def _overlaps(training: Training, log: AuctionLog) -> bool:
+    first, last = period(log.time)
+    if not (first and last and training.first_time and training.last_time):
+        return False
+    return first <= training.last_time and last >= training.first_time
+
+
+def _highest_two(part: Auctions) -> tuple[Floats, Floats]:
+    """Return the bids that a fingerprint is made of, which are the same whichever bid wins."""
+    bids = part.bids.distinct.by_amount
+    return bids.top, bids.second
 
 
 def _marks(part: Auctions) -> tuple[Keys, Keys]:
     """Hash each auction that had a bid: with its id and time, and by its bids alone, which is all an estimator sees."""
-    top = part.bids.top
-    plain = full = bid_hashes(top, part.bids.second)
+    top, second = _highest_two(part)
+    plain = full = bid_hashes(top, second)
     if part.id_hash is not None:
         full = mix(full, part.id_hash)
     if part.time is not None:

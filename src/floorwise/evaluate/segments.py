@@ -1,4 +1,4 @@
-"""The few largest segments of a log, by which results are broken down."""
+"""The groups by which results are broken down: days, and the few largest segments of a log."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.core.arrays import Ints
+from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Categories, fold
 from floorwise.read.log import AuctionLog
+from floorwise.replay.paired import PairedReplay
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class Segments:
         column = column or next((known[name] for name in (*map(fold, preferred), *known) if name in known), None)
         if column is None:
             return None
-        found = log.columns.categories(column)
-        worth = np.bincount(found.codes + 1, log.top * log.auctions.weights, len(found.levels) + 1)[1:]
-        return cls(column, [found.levels[at] for at in np.argsort(-worth, kind="stable")[:most] if worth[at]])
+        labels = log.columns.categories(column)
+        worth = np.bincount(labels.codes + 1, log.top * log.auctions.weights, len(labels.levels) + 1)[1:]
+        return cls(column, [labels.levels[at] for at in np.argsort(-worth, kind="stable")[:most] if worth[at]])
 
     @property
     def names(self) -> list[str]:
@@ -39,9 +40,33 @@ class Segments:
 
     def index(self, log: AuctionLog) -> Ints:
         """Return each auction's segment."""
-        found, place, rest = (
-            log.columns.categories(self.column),
-            {v: at for at, v in enumerate(self.values)},
-            len(self.values),
-        )
-        return np.array([*(place.get(level, rest) for level in found.levels), rest])[found.codes]
+        labels = log.columns.categories(self.column)
+        place = {v: at for at, v in enumerate(self.values)}
+        rest = len(self.values)
+        return np.array([*(place.get(level, rest) for level in labels.levels), rest])[labels.codes]
+
+
+@dataclass(frozen=True)
+class Group:
+    """A day or a segment: its mean revenues, and their ratio less one."""
+
+    name: str
+    auctions: int
+    revenue: float
+    baseline_revenue: float
+    lift: float | None
+
+
+def group_sums(paired: PairedReplay, index: Ints, size: int) -> Floats:
+    """Return each group's count, weight, and earnings under the policy and the baseline."""
+    values = (None, paired.replay.weight, paired.pairs.earned, paired.pairs.baseline)
+    return np.column_stack([np.bincount(index, value, size) for value in values])
+
+
+def groups(names: Iterable[object], sums: Floats) -> list[Group]:
+    """Name the rows of ``group_sums`` that have auctions."""
+    return [
+        Group(str(name), round(count), earned / weight, base / weight, earned / base - 1 if base else None)
+        for name, (count, weight, earned, base) in zip(names, sums.tolist(), strict=True)
+        if weight
+    ]

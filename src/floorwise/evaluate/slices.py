@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,77 +11,46 @@ from floorwise.bidders.hidden_bids import depends_on, hides_low_bids
 from floorwise.bidders.level.inputs import make_inputs
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import DAY
-from floorwise.core.errors import Notice
-from floorwise.decide.verdict import MIN_AUCTIONS
-from floorwise.learn.training import as_bid
-from floorwise.policy.policy import Policy
-from floorwise.policy.seller import Limits
-from floorwise.read.log import AuctionLog
-from floorwise.replay.pricing import priced
+from floorwise.core.draws import Draw
+from floorwise.pose.problem import Problem, as_logged_for_prices
+from floorwise.replay.comparison import FreeSlice
+from floorwise.replay.paired import MIN_AUCTIONS
 
 _MOST_ROWS = 200_000
-_CHECK = 54  # the purpose of the random draw
 
 
-class Slice(NamedTuple):
-    """A random floor-free share of the traffic, and what gives the floor that each auction had or would have had."""
-
-    share: float
-    usual_floors: Callable[[AuctionLog], Floats]
-
-    @classmethod
-    def given(cls, share: float, policy: Policy) -> Slice:
-        """Return the slice of traffic that otherwise runs on a known policy."""
-        return cls(float(share), lambda log: priced(policy, log)[0].floors)
-
-    def weights(self, floor: Floats, usual: Floats, lowest: Floats) -> Floats:
-        """Return how much each auction counts when the ``lowest`` floor tried on it is compared.
-
-        Where that is under the usual floor, the slice stands in for everyone. Elsewhere all auctions count alike.
-        """
-        return np.where(lowest < usual, (floor == 0) / self.share, 1.0)
-
-    def notice(self, is_baseline: bool) -> Notice:
-        """Say how the slice was used."""
-        also = " On those auctions the baseline is the floor that like auctions had." if is_baseline else ""
-        return Notice(
-            "floor-free-slice",
-            f"{self.share:.1%} of the scored auctions ran with no floor and look like a random slice, so floors under "
-            f"the logged ones were scored on them alone.{also}",
-        )
-
-
-def find_slice(log: AuctionLog) -> Slice | None:
+def find_slice(problem: Problem) -> FreeSlice | None:
     """Return the slice, if there is one, it looks random, and the features tell what its floors would have been."""
-    if log.floor is None or min((free := log.floor == 0).sum(), (~free).sum()) < MIN_AUCTIONS:
+    if problem.floor is None or min((free := problem.floor == 0).sum(), (~free).sum()) < MIN_AUCTIONS:
         return None
-    auctions = as_bid(log, Limits())
+    auctions = as_logged_for_prices(problem)
     if not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return None
     inputs = make_inputs(auctions)
-    codings, start = [each.coding for each in inputs], None if log.time is None else log.auctions.ticks[0]
+    codings = [feature.coding for feature in inputs]
+    start = None if problem.time is None else problem.auctions.ticks[0]
 
-    def coded(part: AuctionLog) -> list[np.ndarray]:
+    def coded(part: Problem) -> list[np.ndarray]:
         hours = [] if start is None else [np.maximum(part.auctions.ticks - start, 0) // (DAY // 24)]
         return [*(coding.slots(part.columns) for coding in codings), *hours]
 
-    groups = [each.bin_of[each.slots].astype(np.int64) for each in inputs]
-    columns = coded(log)
-    if any(depends_on(free, each) for each in [*groups, *(hours // 24 for hours in columns[len(inputs) :])]):
+    groups = [feature.bin_of[feature.slots].astype(np.int64) for feature in inputs]
+    columns = coded(problem)
+    if any(depends_on(free, grouping) for grouping in [*groups, *(hours // 24 for hours in columns[len(inputs) :])]):
         return None
     guess = _floor_guesser(auctions, columns)
     if guess is None:
         return None
 
-    def usual_floors(part: AuctionLog) -> Floats:
+    def usual_floors(part: Problem) -> Floats:
         assert part.floor is not None
         return np.where(part.floor > 0, part.floor, guess(coded(part), len(part)))
 
     # Above the floor the two kinds of auction see the same bids, if chance alone set them apart.
-    usual = usual_floors(log)
+    usual = usual_floors(problem)
     if depends_on(free, (auctions.top >= usual).astype(np.int64) + (auctions.second >= usual)):
         return None
-    return Slice(auctions.mean(free), usual_floors)
+    return FreeSlice(auctions.mean(free), usual_floors)
 
 
 def _floor_guesser(
@@ -95,19 +63,22 @@ def _floor_guesser(
     logs = np.log(auctions.floor[floored])
     # A level's mean floor puts levels with like floors side by side, so the tree needs few splits.
     means = [
-        np.bincount(each[floored], logs, each.max() + 1) / np.maximum(np.bincount(each, floored), 1) for each in columns
+        np.bincount(column[floored], logs, column.max() + 1) / np.maximum(np.bincount(column, floored), 1)
+        for column in columns
     ]
 
     def matrix(coded: list[np.ndarray], length: int) -> Floats:
-        usual = (mean.take(each, mode="clip") for mean, each in zip(means, coded, strict=True))
+        usual = (mean.take(codes, mode="clip") for mean, codes in zip(means, coded, strict=True))
         return np.column_stack([np.zeros(length), *coded, *usual])
 
     def guess(coded: list[np.ndarray], length: int) -> Floats:
         return known[np.rint(tree.predict(matrix(coded, length))).astype(np.int64)]
 
-    draw, known = auctions.draw(_CHECK), np.unique(auctions.floor[floored])
-    check, learn = floored & (draw < 0.1), floored & (draw >= 0.1) & (draw < 0.1 + _MOST_ROWS / len(draw))
+    draw = auctions.draw(Draw.SLICE_CHECK)
+    known = np.unique(auctions.floor[floored])
+    check = floored & (draw < 0.1)
+    learn = floored & (draw >= 0.1) & (draw < 0.1 + _MOST_ROWS / len(draw))
     tree = DecisionTreeRegressor(random_state=0)
-    tree.fit(matrix([each[learn] for each in columns], learn.sum()), np.searchsorted(known, auctions.floor[learn]))
-    checked = guess([each[check] for each in columns], check.sum())
+    tree.fit(matrix([column[learn] for column in columns], learn.sum()), np.searchsorted(known, auctions.floor[learn]))
+    checked = guess([column[check] for column in columns], check.sum())
     return guess if np.mean(np.abs(checked / auctions.floor[check] - 1) < 0.02) >= 0.9 else None

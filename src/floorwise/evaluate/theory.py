@@ -178,7 +178,7 @@ def theorem_11(
     ramp, share = _per_gamma(gamma, all_gammas)
     value = (2 + 2 / ramp) * proposition_9(rademacher) + gamma * max_bid
     value += 2 * proposition_10(auctions, pseudo_dimension, max_bid)
-    value += sum(_deviation(auctions, max_bid, each, empirical) for each in (delta / 2, delta * share / 2))
+    value += sum(_deviation(auctions, max_bid, chance, empirical) for chance in (delta / 2, delta * share / 2))
     return Bound("Theorem 11", value, delta, value >= max_bid)
 
 
@@ -213,9 +213,11 @@ def auctions_needed(
         )
         return bound.value <= accuracy
 
-    low, high = pseudo_dimension - 1, pseudo_dimension
+    low = pseudo_dimension - 1
+    high = pseudo_dimension
     while not enough(high):
-        low, high = high, 2 * high
+        low = high
+        high = 2 * high
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if enough(middle) else (middle, high)
@@ -237,7 +239,8 @@ def empirical_bernstein(revenue: ArrayLike, *, max_bid: float, delta: float = 0.
     (Maurer and Pontil, 2009).
     """
     values = _held_out(revenue, max_bid, delta)
-    count, risk = len(values), math.log(2 / delta)
+    count = len(values)
+    risk = math.log(2 / delta)
     slack = math.sqrt(2 * values.var(ddof=1) * risk / count) + 7 * max_bid * risk / (3 * (count - 1))
     value = float(values.mean()) - slack
     return Bound("held-out empirical Bernstein", value, delta, value <= 0)

@@ -52,7 +52,8 @@ def export(
     dialect, join : str, optional
         For SQL: the engine, such as ``postgres``; and a table to price by a query that joins, in place of a CASE.
     """
-    chosen, place = as_policy(policy), target_named(target)
+    chosen = as_policy(policy)
+    place = target_named(target)
     if isinstance(place, SqlTarget):
         place = replace(place, dialect=dialect, join=join)
     elif dialect or join:
@@ -60,14 +61,10 @@ def export(
     if not in_store(path):
         check_output(path, [policy] if isinstance(policy, str | os.PathLike) else [])
     content, notices = place.export(chosen, Naming(as_field_map(field_map), as_names(custom_fields), currency))
-    if chosen.training and chosen.training.mechanism.get("per_buyer") == "lazy":
-        message = (
-            "These floors were fitted for the lazy rule, in which only the top bidder's floor counts. If your "
-            "auction rejects every bid under its own floor, as Prebid does, fit with --per-buyer eager."
-        )
-        notices.append(Notice("lazy-floors", message))
+    if chosen.training and chosen.training.rules:
+        notices += chosen.training.rules.export_notices()
     advice = chosen.advice
-    if advice and not advice.advised:
+    if advice and advice.verdict != "adopt":
         verdict = f"This model's verdict was {advice.verdict} ({advice.reason})"
         if not force:
             instead = _INSTEAD[advice.verdict]

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
 from floorwise.core.outputs import PathLike
-from floorwise.exports.prebid.lint import Finding
+from floorwise.exports.prebid.lint import LintFinding
 from floorwise.exports.prebid.target import PrebidTarget
 from floorwise.exports.targets import target_named
 from floorwise.read.files.text import read_small
 
 
-def lint(path: PathLike, *, target: str, custom_fields: Iterable[str] | str | None = None) -> list[Finding]:
+def lint(path: PathLike, *, target: str, custom_fields: Iterable[str] | str | None = None) -> list[LintFinding]:
     """Return what ``prebid-js`` or ``prebid-server`` would drop or misread in a floors file, errors first.
 
     ``custom_fields`` are those that the page declares to Prebid.js in ``additionalSchemaFields``.
@@ -29,10 +29,10 @@ def lint(path: PathLike, *, target: str, custom_fields: Iterable[str] | str | No
         # A browser strips a UTF-8 byte-order mark, and Go's parser does not.
         is_harmless = place.is_browser and data.startswith(b"\xef\xbb\xbf")
         findings.append(
-            Finding(
+            LintFinding(
                 "warning" if is_harmless else "error",
                 "encoding",
                 "The file is not plain UTF-8. Save it so, with no byte-order mark.",
             )
         )
-    return sorted(findings, key=lambda each: each.level)
+    return sorted(findings, key=lambda finding: finding.level)

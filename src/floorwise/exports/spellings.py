@@ -19,13 +19,15 @@ def spellings(label: str, others: Collection[str], lowers_only_ascii: bool = Fal
     Programs lower İ and a final Σ differently, and write 7 as 7.0. A spelling that is among the ``others`` is theirs.
     """
     plain = label.replace("i\u0307", "i")
-    found = [plain.replace("\u03c2", "\u03c3"), plain, respelled(label)]
+    variants = [plain.replace("\u03c2", "\u03c3"), plain, respelled(label)]
     if re.fullmatch(r"-?[1-9]\d{7,14}", label):
-        found.append(re.sub(r"\.e", ".0e", np.format_float_scientific(float(label), exp_digits=1)).replace("+", ""))
+        variants.append(re.sub(r"\.e", ".0e", np.format_float_scientific(float(label), exp_digits=1)).replace("+", ""))
     if lowers_only_ascii and not label.isascii():
         cases = [label.upper(), label.title(), label.capitalize()]
-        if sum(not each.isascii() for each in label) <= _MOST_LETTERS:
-            cases += map("".join, product(*({each, each if each.isascii() else each.upper()} for each in label)))
-        cases += [each.replace("I\u0307", "\u0130") for each in cases]
-        found += sorted(each.encode().lower().decode() for each in cases if each.lower() == label)
-    return list(dict.fromkeys([label, *(each for each in found if each not in others)]))
+        if sum(not letter.isascii() for letter in label) <= _MOST_LETTERS:
+            cases += map(
+                "".join, product(*({letter, letter if letter.isascii() else letter.upper()} for letter in label))
+            )
+        cases += [case.replace("I\u0307", "\u0130") for case in cases]
+        variants += sorted(case.encode().lower().decode() for case in cases if case.lower() == label)
+    return list(dict.fromkeys([label, *(variant for variant in variants if variant not in others)]))

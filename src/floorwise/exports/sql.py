@@ -5,6 +5,7 @@ sqlglot writes the names, text and casts of each dialect. The shape around them 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, product
@@ -37,15 +38,16 @@ class SqlTarget(Target):
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
         if rules.is_split:
             raise InputError("several-groups", "SQL cannot hold several groups or a skip rate. Pass --for csv.")
-        table, words = self.renamed(rules)[0], _Dialect(self.dialect) if self.dialect else _Standard()
+        table = self.renamed(rules)[0]
+        words = _Dialect(self.dialect) if self.dialect else _Standard()
         unit = "".join(filter(str.isalnum, rules.currency or "")) or "the currency of the log"
         body = _expression(table, words) if self.join is None else _query(table, words, self.join)
         slow = (
             f"A CASE of {len(table.keys):,} rules is slow, and some engines refuse it. Pass --join TABLE for a query "
             "that joins."
         )
-        notices = [Notice("large-case", slow)] * (self.join is None and len(table.keys) > _MOST_CASES)
-        return f"/* {'ceilings' if table.is_ceiling else 'floors'} in {unit} */\n{body}\n", notices
+        notices = [Notice("large-case", slow)] if self.join is None and len(table.keys) > _MOST_CASES else []
+        return f"/* {table.side.words.say('{floors}')} in {unit} */\n{body}\n", notices
 
 
 class _Standard:
@@ -69,14 +71,16 @@ class _Standard:
 
     def rows(self, name: str, columns: list[str], rows: list[str]) -> str:
         """Return a named table of constants, for a WITH clause."""
-        return f"{name}({', '.join(columns)}) AS (VALUES\n  " + ",\n  ".join(f"({each})" for each in rows) + "\n)"
+        return f"{name}({', '.join(columns)}) AS (VALUES\n  " + ",\n  ".join(f"({row})" for row in rows) + "\n)"
 
 
 class _Dialect(_Standard):
     def __init__(self, dialect: str) -> None:
         import sqlglot
 
-        self._dialect, self._exp, self._writer = dialect, sqlglot.exp, sqlglot.Dialect.get_or_raise(dialect).generator()
+        self._dialect = dialect
+        self._exp = sqlglot.exp
+        self._writer = sqlglot.Dialect.get_or_raise(dialect).generator()
         self.lowers_only_ascii = dialect in ("sqlite", "postgres")  # PostgreSQL does under the C locale
 
     def name(self, text: str) -> str:
@@ -101,10 +105,10 @@ class _Dialect(_Standard):
 
     def rows(self, name: str, columns: list[str], rows: list[str]) -> str:
         if self._dialect == "bigquery":
-            fields = ", ".join(f"{each} {'FLOAT64' if each == columns[-1] else 'STRING'}" for each in columns)
+            fields = ", ".join(f"{column} {'FLOAT64' if column == columns[-1] else 'STRING'}" for column in columns)
             return (
                 f"{name} AS (SELECT * FROM UNNEST(ARRAY<STRUCT<{fields}>>[\n  "
-                + ",\n  ".join(f"({each})" for each in rows)
+                + ",\n  ".join(f"({row})" for row in rows)
                 + "\n]))"
             )
         text = super().rows(name, columns, rows)
@@ -120,15 +124,16 @@ def _spelled(table: RuleTable, words: _Standard) -> Iterator[tuple[dict[int, lis
         parts = {
             at: spellings(part, labels[at], words.lowers_only_ascii) for at, part in enumerate(key) if part != WILDCARD
         }
-        yield {at: [*map(words.literal, each)] for at, each in parts.items()}, plain_number(floor)
+        yield {at: [*map(words.literal, part)] for at, part in parts.items()}, plain_number(floor)
 
 
 def _expression(table: RuleTable, words: _Standard) -> str:
-    labels, lines = [words.label(words.name(each)) for each in table.fields], []
+    labels = [words.label(words.name(column)) for column in table.fields]
+    lines = []
     for parts, floor in _spelled(table, words):
         tests = (
-            f"{labels[at]} = {each[0]}" if len(each) == 1 else f"{labels[at]} IN ({', '.join(each)})"
-            for at, each in parts.items()
+            f"{labels[at]} = {part[0]}" if len(part) == 1 else f"{labels[at]} IN ({', '.join(part)})"
+            for at, part in parts.items()
         )
         lines.append(f"  WHEN {' AND '.join(tests)} THEN {floor}")
     body = "\n".join(lines) or "  WHEN 1 = 0 THEN 0"
@@ -141,7 +146,9 @@ def _query(table: RuleTable, words: _Standard, source: str) -> str:
     def column(name: str) -> str:
         return f"priced.{words.name(name)}"
 
-    tables, joins, prices = [], [], []
+    tables = []
+    joins = []
+    prices = []
     for index, (exact, rules) in enumerate(groupby(_spelled(table, words), lambda rule: list(rule[0]))):
         rows = {keys: floor for parts, floor in rules for keys in product(*parts.values())}
         tables.append(
@@ -170,10 +177,10 @@ def _priced(number: str, scale: Scale | None, column: Callable[[str], str]) -> s
     """Apply a scale. LEAST and GREATEST are avoided, since engines disagree on what they make of NULL."""
     if scale is None:
         return number
-    found = number if scale.multiple_of is None else f"{number} * COALESCE({column(scale.multiple_of)}, 0)"
-    found = f"NULLIF({found}, 0)" if scale.is_ceiling else found
+    price = number if scale.multiple_of is None else f"{number} * COALESCE({column(scale.multiple_of)}, 0)"
+    price = f"NULLIF({price}, 0)" if math.isinf(scale.side.no_reserve) else price
     if scale.lowest:
-        found = f"CASE WHEN {found} < {plain_number(scale.lowest)} THEN {plain_number(scale.lowest)} ELSE {found} END"
+        price = f"CASE WHEN {price} < {plain_number(scale.lowest)} THEN {plain_number(scale.lowest)} ELSE {price} END"
     for cap in [*([] if scale.highest is None else [plain_number(scale.highest)]), *map(column, scale.capped_by)]:
-        found = f"CASE WHEN {found} <= {cap} OR {cap} IS NULL THEN {found} ELSE {cap} END"
-    return found
+        price = f"CASE WHEN {price} <= {cap} OR {cap} IS NULL THEN {price} ELSE {cap} END"
+    return price

@@ -43,19 +43,17 @@ class Target(ABC):
 
     def named(self, policy: Policy, naming: Naming) -> RulesModel:
         """Return a policy's tables with the names and the currency that they will be written with."""
-        rules, currency = as_rules(policy, f"An export for {self.name}"), naming.currency and naming.currency.upper()
+        rules = as_rules(policy, f"An export for {self.name}")
+        currency = naming.currency and naming.currency.upper()
         if currency and rules.currency and currency != rules.currency:
             raise InputError(
                 "currency-mismatch",
                 f"These floors are in {rules.currency}, not {currency}. Fit again with --rate to convert.",
             )
         self.check_unit(policy.training.price_unit if policy.training else None)
-        if self.reads_cpm and policy.training and policy.training.mechanism.get("slots"):
-            raise InputError(
-                "price-unit-mismatch",
-                f"{self.name} reads floors as CPM, and these are for clicks on ad slots. Pass --for csv, sql or onnx.",
-            )
-        if self.reads_cpm and any(each.scale for each in rules.tables):
+        if self.reads_cpm and policy.training and policy.training.rules:
+            policy.training.rules.check_cpm(self.name)
+        if self.reads_cpm and any(table.scale for table in rules.tables):
             raise InputError(
                 "not-plain-floors",
                 f"{self.name} takes only plain floors, not ceilings or multiples of a column. Pass --for csv or sql.",
@@ -68,21 +66,21 @@ class Target(ABC):
 
     def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
         """Return what the target calls a column, or None if it cannot see it."""
-        return next((field for each, field in field_map.items() if fold(each) == fold(column)), column)
+        return next((field for mapped, field in field_map.items() if fold(mapped) == fold(column)), column)
 
     def need_fields(
         self, columns: Iterable[str], field_map: Mapping[str, str], custom: Collection[str] = ()
     ) -> list[str]:
         """Return what the target calls each column, or say how to mend the first that it cannot see."""
-        found = []
+        named = []
         for column in columns:
             field = self.field_for(column, field_map, custom)
             if field is None:
                 raise InputError("unknown-field", self.why_unseen(column, field_map.get(column, column)))
-            if field in found:
+            if field in named:
                 raise InputError("bad-option", f"Two columns stand for the field {field!r}. Check --field-map.")
-            found.append(field)
-        return found
+            named.append(field)
+        return named
 
     def why_unseen(self, column: str, field: str) -> str:
         """Say that the target has no such field, and what to do."""
@@ -92,7 +90,7 @@ class Target(ABC):
         """Return whether a rule can safely name this value."""
         return True
 
-    def check_size(self, fields: int, rules: int) -> None:  # noqa: B027
+    def check_size(self, fields: int, rules: int) -> None:
         """Refuse a table that the target would reject."""
 
     def check_unit(self, price_unit: str | None) -> None:
@@ -105,6 +103,6 @@ class Target(ABC):
     def renamed(self, rules: RulesModel) -> list[RuleTable]:
         """Return the tables, each with a catch-all, under the target's names for their fields."""
         return [
-            each.with_catch_all().changed(fields=self.need_fields(each.fields, rules.field_map))
-            for each in rules.tables
+            table.with_catch_all().changed(fields=self.need_fields(table.fields, rules.field_map))
+            for table in rules.tables
         ]

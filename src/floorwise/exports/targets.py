@@ -10,7 +10,7 @@ from floorwise.exports.sql import SqlTarget
 from floorwise.exports.target import Target
 
 TARGETS: dict[str, Target] = {
-    each.name: each for each in (BROWSER, SERVER, CsvTarget("csv"), SqlTarget("sql"), OnnxTarget("onnx"))
+    target.name: target for target in (BROWSER, SERVER, CsvTarget("csv"), SqlTarget("sql"), OnnxTarget("onnx"))
 }
 
 

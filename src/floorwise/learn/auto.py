@@ -11,18 +11,20 @@ import numpy as np
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.features import usable_features
 from floorwise.core.arrays import Floats, Ints
+from floorwise.core.draws import Draw
 from floorwise.core.progress import step
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
 from floorwise.learn.forest.stages import fit_forest
 from floorwise.learn.linear.selection import Request, fit_linear
 from floorwise.learn.scaling import steady_scale, wanted_sell_rate
+from floorwise.learn.screening import says_something
+from floorwise.learn.task import Solution, Task
 from floorwise.policy.blend import BlendModel
 from floorwise.policy.linear import ConstantModel
 from floorwise.policy.policy import Model
 from floorwise.policy.seller import Limits
 
-_FOLDS = 41  # the purpose of the random draw
 _FEWEST = 60  # with fewer auctions, features are not tried
 
 
@@ -47,24 +49,28 @@ class AutoReserve(ReserveEstimator):
     policy_ : Policy
     """
 
-    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, Model]:
+    def uses_features(self, auctions: TrainingSet) -> bool:
+        return says_something(auctions)
+
+    def _solve(self, task: Task) -> Solution:
+        auctions = task.auctions
+        limits = task.limits
         rows, learned = _with_features(auctions, limits)
         held = auctions.take(rows)
         plain = [
             _Candidate("none", ConstantModel(reserve=limits.lowest), np.full(len(rows), limits.lowest)),
             _constant(auctions, limits, rows),
         ]
-        self.scores_ = {each.name: held.mean(held.payoff(each.floors)) for each in (*plain, *learned)}
-        self._tried = {each.name: each.model for each in learned}
+        self.scores_ = {candidate.name: held.mean(held.payoff(candidate.floors)) for candidate in (*plain, *learned)}
         best = _unless_beaten(plain[0], plain[1], held, 1.0)
         if learned:
-            leader, *rivals = sorted(learned, key=lambda each: each.name != "forest")
+            leader, *rivals = sorted(learned, key=lambda candidate: candidate.name != "forest")
             for rival in rivals[::-1]:
                 leader = _unless_beaten(leader, rival, held, 0.7)
             # The best of several, with settings chosen on these same auctions, flatters a little.
             best = _unless_beaten(best, leader, held, 1.5)
         self.method_ = best.name
-        return best.name, best.model
+        return Solution(best.name, best.model, {candidate.name: candidate.model for candidate in learned})
 
 
 def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[_Candidate]]:
@@ -75,19 +81,20 @@ def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[_C
     step("Fitting linear floors")
     linear = fit_linear(auctions, limits, Request(quick=not is_sparse))
     rows, floors = linear.held_out
-    found = [_Candidate("linear", linear.model, floors)]
+    candidates = [_Candidate("linear", linear.model, floors)]
     if not is_sparse:
-        forest, held = fit_forest(auctions, limits), auctions.take(rows)
-        found.append(_Candidate("forest", forest.model, forest.held_out(auctions, limits, rows).floors))
-        blend = (floors + found[1].floors) / 2
+        forest = fit_forest(auctions, limits)
+        held = auctions.take(rows)
+        candidates.append(_Candidate("forest", forest.model, forest.held_out(auctions, limits, rows).floors))
+        blend = (floors + candidates[1].floors) / 2
         if not limits.min_sell_rate or held.sell_rate(blend) >= wanted_sell_rate(held, limits):
-            found.append(_Candidate("blend", BlendModel(linear=linear.model, forest=forest.model), blend))
-    return rows, found
+            candidates.append(_Candidate("blend", BlendModel(linear=linear.model, forest=forest.model), blend))
+    return rows, candidates
 
 
 def _constant(auctions: TrainingSet, limits: Limits, rows: Ints) -> _Candidate:
-    sample = auctions.at_most(100_000, _FOLDS + 1)
-    fold, own = ((each.draw(_FOLDS) * 5).astype(np.int64) for each in (sample, auctions.take(rows)))
+    sample = auctions.at_most(100_000, Draw.CONSTANT_SAMPLE)
+    fold, own = ((part.draw(Draw.CONSTANT_FOLDS) * 5).astype(np.int64) for part in (sample, auctions.take(rows)))
     rests = [sample.take(fold != index) for index in range(5)]
     reserves = np.array([_steady_constant(rest, limits) if len(rest) else limits.lowest for rest in rests])
     return _Candidate("constant", ConstantModel(reserve=_steady_constant(auctions, limits)), reserves[own])
@@ -95,7 +102,7 @@ def _constant(auctions: TrainingSet, limits: Limits, rows: Ints) -> _Candidate:
 
 def _steady_constant(auctions: TrainingSet, limits: Limits) -> float:
     """Return the peak of the smoothed curve where no limit binds. The exact peak is noisier on new auctions."""
-    if limits != Limits() or auctions.whole:
+    if limits != Limits() or auctions.unsold.any() or auctions.whole:
         return best_constant(auctions, limits)
     return steady_scale(np.ones(len(auctions)), auctions.curves, auctions.weight)
 
@@ -104,7 +111,9 @@ def _unless_beaten(simple: _Candidate, rival: _Candidate, held: TrainingSet, err
     """Keep the simple one unless the rival leads by that many standard errors, with one more lost sale allowed for."""
     edge = held.weight * (held.payoff(rival.floors) - held.payoff(simple.floors))
     stake = held.mean(held.curves.at_stake(rival.floors)) if (rival.floors > simple.floors).any() else 0.0
-    doubt = math.sqrt(((edge - edge.mean()) ** 2).sum() + stake**2)
+    uncertainty = math.sqrt(((edge - edge.mean()) ** 2).sum() + stake**2)
     return (
-        rival if edge.sum() > errors * (doubt + stake) + 1e-5 * held.weight @ held.curves.at_stake(held.top) else simple
+        rival
+        if edge.sum() > errors * (uncertainty + stake) + 1e-5 * held.weight @ held.curves.at_stake(held.top)
+        else simple
     )

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -21,11 +21,14 @@ from floorwise.core.arrays import Floats, mix
 from floorwise.core.columns import Table, period
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
+from floorwise.core.prices import PriceMenu
 from floorwise.core.spans import seconds
 from floorwise.learn.arrays import from_arrays, split_bids
+from floorwise.learn.task import Learned, Solution, Task
 from floorwise.policy.policy import Model, Policy
 from floorwise.policy.provenance import Fingerprint, Training, bid_digest, bid_hashes
-from floorwise.policy.seller import Limits
+from floorwise.policy.seller import Fallback, Limits, Seller
+from floorwise.pose.rescaling import for_learning, in_prices
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,6 +56,11 @@ class ReserveEstimator(BaseEstimator):
         The fitted floors as plain data, which can be saved.
     """
 
+    #: Whether it can give lots of different sizes different multiples of their size.
+    tells_sizes_apart: ClassVar[bool] = True
+    #: Whether its floors may differ between the bids of one auction, by columns such as a bid's size.
+    can_price_each_bid: ClassVar[bool] = False
+
     unsold_value: float | None = None
     unsold_value_column: str | None = None
     min_sell_rate: float | None = None
@@ -78,7 +86,7 @@ class ReserveEstimator(BaseEstimator):
         """
         table = Table(len(split_bids(y)[0])) if X is None else as_table(X)
         auctions = from_arrays(table, y, sample_weight, floor, time, 0)
-        self._fit_auctions(auctions)
+        policy = self.learn(Task(auctions, self.terms())).policy
         self.n_features_in_ = len(table.columns) if table.sparse is None else table.sparse.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
@@ -86,7 +94,7 @@ class ReserveEstimator(BaseEstimator):
         top, second = split_bids(y)
         seen = Fingerprint.of(bid_hashes(top, second)[top > 0], bid_digest(top, second))
         first_time, last_time = period(auctions.time)
-        self.policy_: Policy = self.policy_.model_copy(
+        self.policy_: Policy = policy.model_copy(
             update={
                 "positions": list(table.columns) or None,
                 "training": Training(auctions=len(top), first_time=first_time, last_time=last_time, fingerprint=seen),
@@ -105,8 +113,9 @@ class ReserveEstimator(BaseEstimator):
         table = Table(len(y)) if X is None else as_table(X, positions=self.policy_.positions)
         top, second = split_bids(y, len(table))
         weight = None if sample_weight is None else checked_weights(sample_weight, len(top))
-        curves, floors = GainCurves(top, second), self.policy_.predict(table)
-        earned = self.policy_.limits.payoff(table).of(curves.earned(floors), curves.sold(floors))
+        curves = GainCurves(top, second)
+        floors = self.policy_.predict(table)
+        earned = self.policy_.seller.payoff(table).of(curves.earned(floors), curves.sold(floors))
         return float(np.average(earned, weights=weight))
 
     def __sklearn_tags__(self) -> Any:
@@ -121,7 +130,7 @@ class ReserveEstimator(BaseEstimator):
         """Refuse an array that is not as wide as the one that was fitted. Dataframes are matched by name."""
         check_is_fitted(self)
         has_names = any(isinstance(name, str) for name in getattr(X, "columns", ()))
-        shape = getattr(X, "shape", ())
+        shape: tuple[int, ...] = getattr(X, "shape", ())
         if not has_names and len(shape) == 2 and self.n_features_in_ and shape[1] != self.n_features_in_:
             raise InputError(
                 "bad-feature",
@@ -129,36 +138,67 @@ class ReserveEstimator(BaseEstimator):
                 "as input.",
             )
 
-    def _limits(self) -> Limits:
-        """Return the seller's limits, checked."""
-        return Limits(self.unsold_value, self.unsold_value_column, self.min_sell_rate, self.min_floor, self.max_floor)
+    # What the pipeline asks of an estimator
 
-    def _fit_auctions(self, auctions: TrainingSet) -> Policy:
-        """Learn from auctions that are already checked and in order."""
-        limits = self._limits()
-        auctions = self._weighed(auctions, limits)
+    def terms(self) -> Seller:
+        """Return the seller's terms among the arguments, checked."""
+        limits = Limits(min_sell_rate=self.min_sell_rate, min_floor=self.min_floor, max_floor=self.max_floor)
+        return Seller(limits, Fallback(self.unsold_value, self.unsold_value_column))
+
+    def learn(self, task: Task) -> Learned:
+        """Learn floors under the task's terms, which take the place of the estimator's own."""
+        seller = task.seller
+        auctions = task.auctions
+        if seller.scale:
+            auctions = for_learning(with_hidden_bids(auctions), seller, self.tells_sizes_apart)
+        auctions = self.weighed(auctions, seller.for_learner)
         # BLAS adds up in an order that depends on its threads, and these objectives amplify any difference.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             auctions = with_hidden_bids(auctions)
-            _check_reachable(auctions, limits)
-            method, model = self._learn(auctions, limits)
-        self.policy_ = Policy(method=method, model=model, limits=limits)
-        return self.policy_
+            _check_reachable(auctions, task.limits)
+            solution = self._solve(replace(task, auctions=auctions))
 
-    def _weighed(self, auctions: TrainingSet, limits: Limits) -> TrainingSet:
+        def as_policy(method: str, model: Model) -> Policy:
+            return in_prices(
+                Policy(method=method, model=model, seller=seller.for_learner), seller, self._rounding(task)
+            )
+
+        rivals = [as_policy(method, model) for method, model in solution.tried.items()]
+        return Learned(as_policy(solution.method, solution.model), rivals)
+
+    def weighed(self, auctions: TrainingSet, seller: Seller) -> TrainingSet:
         """Return the auctions with their age, their unsold worth and the seed worked in."""
-        seed, recency = self._seed(), self._recency(auctions)
+        seed = self._seed()
+        recency = self._recency(auctions)
         mean = (auctions.weight * recency(auctions)).mean()
 
         def weighed(part: TrainingSet) -> TrainingSet:
-            weight, unsold = part.weight * recency(part) / mean, limits.unsold(part.features)
-            return replace(part, weight=weight, unsold=unsold, keys=mix(part.keys, seed))
+            weight = part.weight * recency(part) / mean
+            return replace(part, weight=weight, unsold=seller.fallback.values(part.features), keys=mix(part.keys, seed))
 
         return replace(weighed(auctions), whole=auctions.whole and auctions.whole.then(weighed))
 
-    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, Model]:
-        """Return the method's name and its model."""
+    def uses_features(self, auctions: TrainingSet) -> bool:
+        """Return whether its floors for these auctions may depend on their features."""
+        return True
+
+    def names_features(self) -> bool:
+        """Return whether its arguments name features, so that none may be screened out beforehand."""
+        return False
+
+    def yardstick(self) -> ReserveEstimator | None:
+        """Return a freer method, whose result shows what this one's restrictions cost."""
+        return None
+
+    # What a method writes
+
+    def _solve(self, task: Task) -> Solution:
+        """Climb the gain curves of the task's auctions, within ``task.limits``."""
         raise NotImplementedError
+
+    def _rounding(self, task: Task) -> PriceMenu:
+        """Return the prices that a table is still to be rounded to, once its numbers are prices."""
+        return PriceMenu()
 
     def _seed(self) -> int:
         if isinstance(self.random_state, np.random.RandomState):

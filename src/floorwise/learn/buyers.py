@@ -1,35 +1,58 @@
-"""A reserve for each buyer.
-
-With the other buyers' reserves fixed, each bid has a gain curve in its own reserve, which any learner can climb. Under
-the lazy rule those curves do not depend on the other reserves, so one pass is exact. Under the eager rule they do, and
-passes are repeated from the lazy reserves.
-"""
+"""Learning a reserve for each buyer, from the curves that a ``BuyerRule`` gives each bid in its own reserve."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import compress
+from typing import cast
 
 import numpy as np
 
 from floorwise.auction.bids import Bids
+from floorwise.auction.buyer_rules import BuyerRule, lazy_curves
 from floorwise.auction.curves import KnottedCurves
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats
-from floorwise.core.columns import BIDDER, Table, take_or_missing
+from floorwise.core.columns import BIDDER, Categories, Table, take_or_missing
+from floorwise.core.draws import Draw
+from floorwise.core.errors import InputError
 from floorwise.core.ragged import take_runs
+from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
 from floorwise.learn.rules.cells import as_values
 from floorwise.learn.scaling import wanted_sell_rate
+from floorwise.learn.task import Learned, Task
 from floorwise.policy.policy import Policy
-from floorwise.policy.rules import WILDCARD, Key, RuleTable
+from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policy.seller import Limits
 
 #: A buyer has a reserve of its own from this many bids among the top two.
 FEWEST = 50
-_COMMON, _COMMON_SHARE = 81, 0.3  # the purpose of the draw, and the share of auctions that also teach the common floor
-_PASSES, _MOST_PASSES = 2, 20
+_COMMON_SHARE = 0.3  # of the auctions, which also teach the floor for a buyer that has none of its own
+_FITS = 2  # after the first, of a model with features, each of which costs a whole fit
+_SWEEPS = 20  # after the first, at most, over a table of buyers alone
+
+
+def learn_for_buyers(task: Task, estimator: ReserveEstimator, bids: Bids, rule: BuyerRule) -> Learned:
+    """Learn floors that depend on the bidder, and on the features too if the estimator would use them."""
+    seller = task.seller
+    if seller.scale:
+        raise InputError(
+            "bad-option", "--per-buyer cannot be combined with multiples, a cap column, or fees. Leave those out."
+        )
+    bids = known_buyers(bids.distinct)
+    bids = replace(bids, amount=np.minimum(bids.amount, task.auctions.top.max()))
+    if not estimator.uses_features(task.auctions):
+        table = best_table(estimator.weighed(task.auctions, seller), bids, rule, seller.limits)
+        return Learned(Policy(method="rules", model=RulesModel(tables=[table]), seller=seller))
+    if seller.limits.min_sell_rate:  # reserves that sell enough under the lazy rule sell as much under the eager one
+        among_bids = min(seller.limits.min_sell_rate / (task.auctions.sell_rate(0.0) or 1.0), 1.0)
+        task = replace(task, seller=replace(seller, limits=replace(seller.limits, min_sell_rate=among_bids)))
+        rule = BuyerRule()
+    learned = _by_context(replace(task, needed=(BIDDER,)), estimator, bids, rule)
+    terms = {"seller": seller, "buyers": cast(Categories, bids.bidder).levels}
+    return Learned(
+        learned.policy.model_copy(update=terms), [rival.model_copy(update=terms) for rival in learned.rivals]
+    )
 
 
 def known_buyers(bids: Bids) -> Bids:
@@ -39,81 +62,57 @@ def known_buyers(bids: Bids) -> Bids:
     return replace(bids, bidder=bids.bidder.keeping(compress(bids.bidder.levels, counts >= FEWEST)).compacted())
 
 
-def own_curves(bids: Bids, reserves: Floats | None) -> KnottedCurves:
-    """Return, for each bid, what it adds to its auction as a curve in its own reserve.
-
-    ``reserves`` are every bid's under the eager rule, and None under the lazy one.
-    """
-    place, auction = np.arange(len(bids.amount)), bids.auction
-    if reserves is None:
-        rival, is_top, without, other = bids.second[auction], bids.rank == 0, np.zeros(len(place)), np.zeros(len(place))
-        is_alone = is_top
-    else:
-        passed = bids.amount >= reserves
-        left, amounts = bids.where(passed), np.append(bids.amount, 0.0)
-        first, second, third = (left.at_rank(rank, place[passed], len(place))[auction] for rank in range(3))
-        leader, follower = (
-            np.where(first == place, second, first),
-            np.where((first == place) | (second == place), third, second),
-        )
-        rival, is_top, is_alone = amounts[leader], place < leader, leader == len(place)
-        without = np.maximum(np.append(reserves, 0.0)[leader], amounts[follower])
-        other = np.maximum(bids.amount - without, 0.0)  # a runner-up adds what it drives the price up by
-    nothing = np.zeros(len(place))
-    own = (bids.amount, np.where(is_top, -without, other), is_top, is_alone)
-    beaten = (rival * is_top, rival, -np.ones(len(place)), nothing)
-    second_bid = np.where(is_top, rival, bids.amount)
-    return KnottedCurves.of_rows(
-        bids.amount, second_bid, *(np.column_stack(pair) for pair in zip(own, beaten, strict=True))
-    )
-
-
-def best_table(auctions: TrainingSet, bids: Bids, is_eager: bool, limits: Limits) -> RuleTable:
+def best_table(auctions: TrainingSet, bids: Bids, rule: BuyerRule, limits: Limits) -> RuleTable:
     """Return a reserve for each buyer, by exact sweeps of one buyer at a time, and the common floor for the rest."""
     assert bids.bidder is not None
-    names, common = as_values(bids.bidder), best_constant(auctions, limits)
-    floors, plain = np.full(len(names.levels) + 1, common), replace(auctions, features=Table(len(auctions)))
-    spare = (auctions.sell_rate(common) - wanted_sell_rate(auctions, limits)) * auctions.weight.sum()
-    met = [np.unique(bids.auction[names.codes == buyer]) for buyer in range(len(names.levels))]
-    for turn in range(1 + _MOST_PASSES * is_eager):
+    names = as_values(bids.bidder)
+    common = best_constant(auctions, limits)
+    floors = np.full(len(names.levels) + 1, common)
+    plain = replace(auctions, features=Table(len(auctions)))
+    spare_sales = (auctions.sell_rate(common) - wanted_sell_rate(auctions, limits)) * auctions.weight.sum()
+    entered = [np.unique(bids.auction[names.codes == buyer]) for buyer in range(len(names.levels))]
+    for sweep, sweep_rule in enumerate([BuyerRule(), *(rule for _ in rule.passes(_SWEEPS))]):
         before = floors.copy()
-        for buyer, rows in enumerate(met):
-            present, codes = bids.take(rows), names.codes[take_runs(bids.starts, rows)[0]]
-            curves = own_curves(present, floors[codes] if turn else None).take(codes == buyer)
-            own = replace(plain.take(rows[present.auction[codes == buyer]]), curves=curves)
-            now, total = own.sell_rate(floors[buyer]), own.weight.sum()
-            needed = max(now - max(spare, 0.0) / total, 0.0) if limits.min_sell_rate else None
+        for buyer, rows in enumerate(entered):
+            present = bids.take(rows)
+            codes = names.codes[take_runs(bids.starts, rows)[0]]
+            curves = sweep_rule.own_curves(present, floors[codes]).take(codes == buyer)
+            its_bids = replace(plain.take(rows[present.auction[codes == buyer]]), curves=curves)
+            sell_rate = its_bids.sell_rate(floors[buyer])
+            weight = its_bids.weight.sum()
+            needed = max(sell_rate - max(spare_sales, 0.0) / weight, 0.0) if limits.min_sell_rate else None
             if len(curves.knots.at):
-                floors[buyer] = best_constant(own, replace(limits, min_sell_rate=needed))
-            spare += (own.sell_rate(floors[buyer]) - now) * total
-        if turn and (floors == before).all():
+                floors[buyer] = best_constant(its_bids, replace(limits, min_sell_rate=needed))
+            spare_sales += (its_bids.sell_rate(floors[buyer]) - sell_rate) * weight
+        if sweep and (floors == before).all():
             break
-    keys: list[Key] = [(each,) for each in (*names.levels, WILDCARD)]
+    keys: list[Key] = [(name,) for name in (*names.levels, WILDCARD)]
     return RuleTable(fields=[BIDDER], keys=keys, floors=floors.tolist(), default=common)
 
 
-def by_context(learn: Callable[[TrainingSet], Policy], auctions: TrainingSet, bids: Bids, is_eager: bool) -> Policy:
-    """Learn floors from the buyer and the features together.
+def _by_context(task: Task, estimator: ReserveEstimator, bids: Bids, rule: BuyerRule) -> Learned:
+    """Learn floors from the buyer and the features together, with a row for each bid.
 
     Some auctions are given again with no bidder, from which the model learns the common floor.
     """
     assert bids.bidder is not None
-    pairs = auctions.take(bids.auction)
-    pairs = replace(pairs, features=pairs.features.with_columns({BIDDER: bids.bidder}))
-    common = bids.starts[:-1][(auctions.draw(_COMMON) < _COMMON_SHARE) & (bids.counts > 0)]
-    lazy = own_curves(bids, None)
+    by_bid = task.auctions.take(bids.auction)
+    by_bid = replace(by_bid, features=by_bid.features.with_columns({BIDDER: bids.bidder}))
+    common = bids.starts[:-1][(task.auctions.draw(Draw.COMMON_FLOOR) < _COMMON_SHARE) & (bids.counts > 0)]
+    lazy = lazy_curves(bids)
 
-    def fitted(curves: KnottedCurves) -> Policy:
+    def fitted(curves: KnottedCurves) -> Learned:
         used = np.flatnonzero(np.diff(curves.knots.starts) > 0)
-        rows, is_own = np.append(used, common), np.arange(len(used) + len(common)) < len(used)
-        found = pairs.take(rows)
-        bidder = take_or_missing(bids.bidder, np.where(is_own, rows, -1))
-        mixed = curves.take(rows).where(is_own, lazy.take(rows))
-        return learn(replace(found, features=found.features.with_columns({BIDDER: bidder}), curves=mixed))
+        rows = np.append(used, common)
+        is_named = np.arange(len(rows)) < len(used)
+        auctions = by_bid.take(rows)
+        features = auctions.features.with_columns({BIDDER: take_or_missing(bids.bidder, np.where(is_named, rows, -1))})
+        auctions = replace(auctions, features=features, curves=curves.take(rows).where(is_named, lazy.take(rows)))
+        return estimator.learn(replace(task, auctions=auctions))
 
-    policy = fitted(lazy)
-    reserves = policy.predict(pairs.features)
-    for _ in range(_PASSES * is_eager):
-        policy = fitted(own_curves(bids, reserves))
-        reserves = (reserves + policy.predict(pairs.features)) / 2  # all buyers move at once, so each goes halfway
-    return policy.model_copy(update={"buyers": bids.bidder.levels})
+    learned = fitted(lazy)
+    reserves = learned.policy.predict(by_bid.features)
+    for _ in rule.passes(_FITS):
+        learned = fitted(rule.own_curves(bids, reserves))
+        reserves = (reserves + learned.policy.predict(by_bid.features)) / 2  # all move at once, so each goes halfway
+    return learned

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
 from floorwise.auction.curves import KnottedCurves
 from floorwise.auction.training import FullLog, TrainingSet
 from floorwise.core.arrays import Floats, Mask, Sums
+from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.scaling import exact_peak
+from floorwise.learn.task import Solution, Task
 from floorwise.policy.linear import ConstantModel
-from floorwise.policy.seller import Limits
+from floorwise.policy.policy import Policy
+from floorwise.policy.seller import Limits, Seller
+from floorwise.pose.rescaling import in_prices, on_scale
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -29,9 +34,23 @@ class ConstantReserve(ReserveEstimator):
     policy_ : Policy
     """
 
-    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, ConstantModel]:
-        self.reserve_ = best_constant(auctions, limits)
-        return "constant", ConstantModel(reserve=self.reserve_)
+    tells_sizes_apart: ClassVar[bool] = False
+
+    def uses_features(self, auctions: TrainingSet) -> bool:
+        return False
+
+    def _solve(self, task: Task) -> Solution:
+        self.reserve_ = best_constant(task.auctions, task.limits)
+        return Solution("constant", ConstantModel(reserve=self.reserve_))
+
+
+def single_floor(auctions: TrainingSet, seller: Seller) -> Policy:
+    """Return the best single floor for the auctions in memory, or on a scale the best single number."""
+    auctions = replace(auctions, curves=auctions.curves.within_bids(), whole=None)
+    if seller.scale:
+        auctions = on_scale(auctions, seller)
+    model = ConstantModel(reserve=best_constant(auctions, seller.for_learner.limits))
+    return in_prices(Policy(method="constant", model=model), seller, PriceMenu())
 
 
 def best_constant(auctions: TrainingSet, limits: Limits) -> float:
@@ -49,7 +68,8 @@ def best_constant(auctions: TrainingSet, limits: Limits) -> float:
 
 def _candidates(auctions: TrainingSet, limits: Limits) -> Floats:
     """Between top bids the payoff only rises. Just above one, it can jump up, if the item is better kept."""
-    (auction, at, _), unsold = auctions.curves.sale_points(), auctions.unsold
+    auction, at, _ = auctions.curves.sale_points()
+    unsold = auctions.unsold
     kept = np.nextafter(at[at < unsold[auction]], np.inf)
     return np.unique(limits.clip(np.concatenate([[0.0], at, unsold[unsold > 0], kept])))
 
@@ -79,16 +99,17 @@ def _best_of_whole(whole: FullLog, prices: Floats, limits: Limits) -> float:
         earned[1:][sold[1:] < weight[1:] * ((limits.min_sell_rate or 0) - 1e-12)] = -np.inf
         # Across a gap, at most the auctions that sell at its start, less those outbid at its end, pay the rise.
         bound = np.append(earned[:-1] + np.diff(prices) * (sold[:-1] - outbid[1:]) + rebound[:-1], np.inf)
-        found = np.unique(np.concatenate(whole.parts.map(partial(_inside, prices, bound >= earned.max(), limits))))
-        if not len(found):
+        candidates = np.unique(np.concatenate(whole.parts.map(partial(_inside, prices, bound >= earned.max(), limits))))
+        if not len(candidates):
             return float(prices[np.argmax(earned)])
-        prices = np.append(prices, _thinned(found))
+        prices = np.append(prices, _thinned(candidates))
 
 
 def _price_sums(prices: Floats, part: TrainingSet) -> Sums:
     """Return, at each price: all weight; that of top bids, and of second bids, that reach it; the sum of those second
     bids; the worth of what is unsold; and the most that losing the sales of the next gap could add."""
-    weight, size = part.weight, len(prices) + 1
+    weight = part.weight
+    size = len(prices) + 1
     top, second = (np.searchsorted(prices, bids, "right") * (part.top > 0) for bids in (part.top, part.second))
 
     def reaching(place: np.ndarray, values: Floats) -> np.ndarray:
@@ -101,6 +122,6 @@ def _price_sums(prices: Floats, part: TrainingSet) -> Sums:
 
 
 def _inside(prices: Floats, is_open: Mask, limits: Limits, part: TrainingSet) -> Floats:
-    found = _candidates(part, limits)
-    gap = np.searchsorted(prices, found, "right") - 1
-    return _thinned(found[is_open[gap] & (found > prices[gap])], 1000)
+    candidates = _candidates(part, limits)
+    gap = np.searchsorted(prices, candidates, "right") - 1
+    return _thinned(candidates[is_open[gap] & (candidates > prices[gap])], 1000)

@@ -40,7 +40,8 @@ def steady_scale(shape: Floats, curves: GainCurves, weight: Floats) -> float:
     used = (shape > 1e-100) & (curves.top > 0)
     if not used.any():
         return 0.0
-    ratios, stake = curves.take(used).over(shape[used]), weight[used] * shape[used]
+    ratios = curves.take(used).over(shape[used])
+    stake = weight[used] * shape[used]
     if used.sum() < 20:
         return exact_peak(ratios, stake) * SHADE
     most = float(np.partition(ratios.top, -5)[-5])  # a scale must not rest on a few freak bids
@@ -118,8 +119,8 @@ def within_limits(shape: Floats, auctions: TrainingSet, limits: Limits, scale: f
             most = _highest_scale(shape, auctions, limits, Scaling(0.0, share, float(cap)), rate)
             if most >= 0:
                 tried = np.unique(np.minimum(scale * np.geomspace(0.25, 4, 41), most))
-                options += [Scaling(float(each), share, float(cap)) for each in tried]
-    earned = [auctions.mean(auctions.payoff(limits.clip(each.floors(shape, auctions.unsold)))) for each in options]
+                options += [Scaling(float(multiple), share, float(cap)) for multiple in tried]
+    earned = [auctions.mean(auctions.payoff(limits.clip(option.floors(shape, auctions.unsold)))) for option in options]
     return options[int(np.argmax(earned))]
 
 

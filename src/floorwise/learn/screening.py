@@ -25,8 +25,8 @@ def informative_features(log: AuctionLog) -> list[str]:
 
 def says_something(auctions: TrainingSet) -> bool:
     """Return whether any feature clearly moves prices."""
-    untimed = auctions.features.only(name for name, each in auctions.features.columns.items() if not is_times(each))
-    has_clock = any(each.is_clock for each in usable_features(auctions))
+    untimed = auctions.features.only(name for name, column in auctions.features.columns.items() if not is_times(column))
+    has_clock = any(feature.is_clock for feature in usable_features(auctions))
     return has_clock or bool((_chances(untimed, auctions.top, auctions.second) < 1e-3).any())
 
 
@@ -44,6 +44,6 @@ def _chances(table: Table, top: Floats, second: Floats) -> Floats:
         else:
             values = np.nan_to_num(np.asarray(column, np.float64), nan=-np.inf)
             groups = np.searchsorted(np.quantile(values, np.linspace(0.1, 0.9, 9), method="nearest"), values)
-        return min(chance_of_spread(each, groups) for each in prices)
+        return min(chance_of_spread(price, groups) for price in prices)
 
     return np.array([chance(column[rows]) for column in table.columns.values()])

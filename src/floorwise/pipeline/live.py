@@ -2,70 +2,152 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from floorwise.core.errors import CheckFailed, InputError
+from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.outputs import write_text
 from floorwise.core.progress import step
-from floorwise.evaluate.live.outcomes import has_few
+from floorwise.core.results import PART, UNLISTED, FlatResult
+from floorwise.core.words import Words
+from floorwise.decide.verdict import Decision, decide
+from floorwise.evaluate.live.arms import ArmNaming
 from floorwise.evaluate.live.plan import Design, Plan, plan_test
-from floorwise.evaluate.live.reading import Reading
-from floorwise.exports.destination import Destination, tables_for
+from floorwise.evaluate.live.reading import Arm, LiveDetail, LiveTest, detail_of, measure_arms
+from floorwise.evaluate.matching import check_terms
+from floorwise.exports.destination import TargetDestination
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS
-from floorwise.pipeline.backtest import check_usable
+from floorwise.pipeline.steps import advice_of, check_usable, problem_of, tables_for
 from floorwise.policy.arms import CURRENT, as_arm
+from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy, table_policy
-from floorwise.policy.provenance import Advice
 from floorwise.policy.rules import RulesModel, RuleTable
-from floorwise.pose.problem import posed
+from floorwise.policy.seller import Seller
+from floorwise.pose.problem import Problem
+from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions
 from floorwise.read.reading import read_with
 from floorwise.read.roles import NoBids
 
+#: What is still worth saying of a log that has no bids.
+_WITHOUT_BIDS = ("rows-dropped", "duplicate-file", "outlier")
 
-def write_plan(
-    policy: Policy,
-    log: AuctionLog,
-    against: Policy | None,
-    design: Design,
-    place: Destination,
-    outputs: dict[Path, Target],
-) -> Plan:
+
+@dataclass(frozen=True, repr=False)
+class Reading(FlatResult):
+    """A live test so far, and the verdict on it. Every key of its JSON is an attribute."""
+
+    decision: Decision = field(metadata=PART)
+    test: LiveTest = field(metadata=PART)
+    detail: LiveDetail = field(metadata=PART)
+    warnings: list[Notice]
+    audit: Audit = field(metadata=UNLISTED)
+    words: Words = field(metadata=UNLISTED)
+
+    @property
+    def best_by_segment(self) -> list[tuple[str, Arm]]:
+        """Each segment's name, and how the best challenger does there."""
+        segments = self.detail.segments
+        return [(part["segment"], arm) for part in segments for arm in part["arms"] if arm.name == self.test.best]
+
+
+def read_test(problem: Problem, naming: ArmNaming, by: str | None = None, in_detail: bool = True) -> Reading:
+    """Compare a log's arms and give the verdict. ``by`` names the column to break the result down by."""
+    measured = measure_arms(problem, naming)
+    evidence = measured.evidence
+    return Reading(
+        decide(evidence, problem.words),
+        measured.test,
+        detail_of(measured, naming.plan, by) if in_detail else LiveDetail(),
+        [finding.notice(problem.words) for finding in evidence.findings],
+        problem.audit,
+        problem.words,
+    )
+
+
+def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
+    """Read a test's log, which needs no bids if it has each auction's booked revenue."""
+    try:
+        return read_with(source, options, codes)
+    except NoBids:
+        if not options.columns.revenue:
+            raise
+    log = read_with(source, options.changed(bids=[options.columns.revenue]), codes)
+    return replace(
+        log,
+        terms=replace(log.terms, has_bids=False),
+        audit=replace(log.audit, booked=None, replay_check=None),
+        findings=[finding for finding in log.findings if finding.code in _WITHOUT_BIDS],
+    )
+
+
+def leader(reading: Reading, plan: RulesModel) -> Policy:
+    """Return the floors of the best challenger, as a model that carries the test's verdict."""
+    table = as_arm(_table_named(reading.test.best, plan), CURRENT).changed(share=1.0)
+    return Policy(method="rules", model=plan.model_copy(update={"tables": [table]}), advice=advice_of(reading))
+
+
+def _table_named(name: str, plan: RulesModel) -> RuleTable:
+    """Return an arm's table. The control has none in the plan, and runs with no floor."""
+    return next((table for table in plan.tables if table.name == name), RuleTable.constant(0.0))
+
+
+@dataclass(frozen=True)
+class PlanRequest:
+    """What a user asks of a plan: its design, the seller's terms, the fields' names, and the file for each target."""
+
+    design: Design
+    seller: Seller
+    naming: Destination
+    outputs: Mapping[Path, Target]
+
+
+def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request: PlanRequest) -> Plan:
     """Plan a test of ``policy`` beside what runs today, and write it for each target."""
     check_usable(log)
-    log, limits = posed(log, policy.limits.overridden_by(design.limits))
-    rules = tables_for(policy.under(limits) if log.is_tender else policy, log, "A live test")
-    if against is None and log.floor is not None and log.floor.any() and not has_few(log):
+    check_terms(policy, log)
+    problem = problem_of(log, policy.seller.overridden_by(request.seller))
+    rules = tables_for(policy.under(problem.seller), log, "A live test")
+    current = _current_table(against, problem)
+    extras = (against.rules.extras if against and against.rules else {}) | rules.extras
+    places = {path: _destination(target, rules, request.naming, extras) for path, target in request.outputs.items()}
+    for place in places.values():  # refuse now what cannot be written later
+        place.target.check_unit(log.price_unit)
+        place.text([table.changed(share=0.5) for table in filter(None, (rules.main, current))], rules.currency)
+    step("Sizing the arms")
+    plan = plan_test(rules.main, current, problem, request.design)
+    warnings = list(plan.warnings)
+    for path, (text, notices) in {
+        path: place.text(plan.tables, rules.currency) for path, place in places.items()
+    }.items():
+        write_text(path, text)
+        warnings += notices
+    return replace(plan, warnings=list(dict.fromkeys(warnings)))
+
+
+def _current_table(against: Policy | None, problem: Problem) -> RuleTable | None:
+    """Return the floors that most traffic keeps during the test, or None if it has none."""
+    if against is not None:
+        table = tables_for(against, problem, "--against").main
+        return table if table.prices.any() else None
+    logged = problem.auctions.floors
+    if (problem.stated.volume.control_floors(logged) != logged).any():
         raise InputError(
             "missing-against",
-            f"{log.name} ran under floors, which most traffic should keep during a test. Name them with "
+            f"{problem.name} ran under floors, which most traffic should keep during a test. Name them with "
             "--against floors.json, or pass --against 0 to leave that traffic with none.",
         )
-    current = None if against is None else tables_for(against, log, "--against").main
-    current = current if current is not None and current.prices.any() else None
-    names, custom = rules.field_map | place.field_map, [*rules.custom_fields, *place.custom_fields]
-    extras = (against.model.extras if against and isinstance(against.model, RulesModel) else {}) | rules.extras
-    places = {
-        path: Destination(target, names if target.reads_cpm else place.field_map, custom, extras)
-        for path, target in outputs.items()
-    }
-    for target, each in zip(outputs.values(), places.values(), strict=True):  # refuse now what cannot be written later
-        target.check_unit(log.price_unit)
-        each.text([table.changed(share=0.5) for table in filter(None, (rules.main, current))], rules.currency)
-    step("Sizing the arms")
-    design = replace(design, limits=limits)
-    plan = plan_test(rules.main, current, log, design)
-    texts = {path: each.text(plan.tables, rules.currency) for path, each in places.items()}
-    for path, (text, _) in texts.items():
-        write_text(path, text)
-    return replace(
-        plan, warnings=list(dict.fromkeys([*plan.warnings, *(n for _, some in texts.values() for n in some)]))
-    )
+    return None
+
+
+def _destination(target: Target, rules: RulesModel, naming: Destination, extras: dict[str, Any]) -> TargetDestination:
+    """The names that a model remembers are Prebid's, so only such a target gets them."""
+    field_map = rules.field_map | naming.field_map if target.reads_cpm else naming.field_map
+    return TargetDestination(field_map, [*rules.custom_fields, *naming.custom_fields], extras, target=target)
 
 
 def target_for(path: Path, name: str | None) -> Target:
@@ -76,36 +158,11 @@ def target_for(path: Path, name: str | None) -> Target:
     return TARGETS[name]
 
 
-def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
-    """Read a test's log, which needs no bids if it has each auction's booked revenue."""
-    try:
-        return read_with(source, options, codes)
-    except NoBids:
-        if not options.revenue:
-            raise
-    log = read_with(source, options.model_copy(update={"bids": [options.revenue]}), codes)
-    kept = [each for each in log.audit.warnings if each.code in ("rows-dropped", "duplicate-file", "outlier")]
-    return replace(log, mechanism=None, audit=replace(log.audit, warnings=kept, booked=None, replay_check=None))
-
-
-def leader(reading: Reading, plan: RulesModel) -> Policy:
-    """Return the floors of the best challenger, as a model that carries the test's verdict."""
-    table = next((each for each in plan.tables if each.name == reading.best), RuleTable.constant(0.0))
-    advice = Advice.of(reading.verdict, reading.reason, reading.lift, reading.lift_interval)
-    return Policy(
-        method="rules",
-        model=plan.model_copy(update={"tables": [as_arm(table, CURRENT).changed(share=1.0)]}),
-        advice=advice,
-    )
-
-
-def write_next_plan(
-    reading: Reading, plan: RulesModel, log: AuctionLog, design: Design, place: Destination, outputs: dict[Path, Target]
-) -> Plan:
+def write_next_plan(reading: Reading, plan: RulesModel, log: AuctionLog, request: PlanRequest) -> Plan:
     """Plan a test of the proposed floors, beside the winner if there is one, and else the same baseline."""
-    if reading.proposal is None:
-        raise CheckFailed(reading.reason, f"No next test was planned. {reading.why}")
-    name = reading.best if reading.verdict == "adopt" else reading.baseline
-    current = next((each for each in plan.tables if each.name == name), RuleTable.constant(0.0))
-    proposal = Policy(method="rules", model=plan.model_copy(update={"tables": [reading.proposal]}))
-    return write_plan(proposal, log, table_policy(current), design, place, outputs)
+    decision = reading.decision
+    if reading.detail.proposal is None:
+        raise CheckFailed(decision.reason, f"No next test was planned. {decision.why}")
+    current = _table_named(reading.test.best if decision.verdict == "adopt" else reading.test.baseline, plan)
+    proposal = Policy(method="rules", model=plan.model_copy(update={"tables": [reading.detail.proposal]}))
+    return write_plan(proposal, log, table_policy(current), request)

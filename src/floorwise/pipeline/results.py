@@ -1,144 +1,194 @@
-"""What a backtest found."""
+"""What ``fit`` and ``backtest`` return."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from floorwise.bidders.inferred import Scenario
+from floorwise.bidders.bidders_adjust import BiddersAdjust
 from floorwise.core.errors import Notice
 from floorwise.core.notebook import as_frame, summary_html
-from floorwise.core.words import BASELINES, SCENARIOS, in_terms, lift_text, price, unit
-from floorwise.evaluate.breakdown import Detail, Group
-from floorwise.evaluate.gain_sources import BuyerGain
-from floorwise.evaluate.limits_met import Watched
+from floorwise.core.results import PART, UNLISTED, FlatResult
+from floorwise.core.words import Words, lift_text, price, unit
+from floorwise.decide.verdict import Decision
+from floorwise.evaluate.breakdown import Breakdown, Gain, ScenarioResult, Scope, TableUse, Yardsticks
+from floorwise.evaluate.curves import Curve, curves_of
+from floorwise.evaluate.evaluation import Evaluation
+from floorwise.evaluate.evidence import Evidence
+from floorwise.evaluate.rivals import Method
 from floorwise.evaluate.theory import Bound
-from floorwise.policy.provenance import Verdict
-from floorwise.read.checks.agreement import Agreement
-from floorwise.replay.pricing import RuleUse
+from floorwise.policy.changes import Change, changes
+from floorwise.policy.policy import Policy, as_rules
+from floorwise.read.audit import Audit
+
+#: The JSON's keys for the first-price scenario, and the figure of its entry in ``scenarios`` that each repeats.
+_IF_BIDDERS_ADJUST = {
+    "lift_if_bidders_adjust": "lift",
+    "lift_if_bidders_adjust_interval": "lift_interval",
+    "revenue_if_bidders_adjust": "revenue",
+    "sell_rate_if_bidders_adjust": "sell_rate",
+}
+_BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
+_TABLES = ("days", "segments", "rules", "buyers", "scenarios", "outcomes", "warnings")
 
 
 @dataclass(frozen=True)
-class Backtest:
-    """How a policy did on held-out auctions. Revenues are means per auction, unsold ones included.
+class Detail:
+    """What showing a backtest takes beyond its keys.
+
+    Attributes
+    ----------
+    replayed, inferred : ScenarioResult
+        The scenario in which bids stay, and the first that infers values if there is one.
+    believed : ScenarioResult
+        The one that floors are learned from.
+    changes : list
+        How a table differs from the current one, if there is one.
+    """
+
+    audit: Audit
+    words: Words
+    replayed: ScenarioResult
+    inferred: ScenarioResult | None
+    believed: ScenarioResult
+    curves: list[Curve]
+    changes: list[Change]
+
+
+@dataclass(frozen=True, repr=False)
+class Backtest(FlatResult):
+    """How a policy did on held-out auctions. Every key of its JSON is an attribute; docs/json.md lists them all.
 
     Attributes
     ----------
     verdict : {"adopt", "keep", "experiment"}
-    reason : str
-        Why, such as ``gain``, ``no-gain`` or ``not-enough-data``. ``why`` says it in words.
-    baseline : {"no-reserve", "logged-floors", "against"}
+    reason, why : str
+        A code such as ``gain``, ``no-gain`` or ``not-enough-data``, and the same in words.
     lift, lift_interval
-        Over the baseline, 0.05 being 5%, with its 95% interval. None if the baseline earns nothing.
-    lift_if_bidders_adjust, lift_if_bidders_adjust_interval, revenue_if_bidders_adjust, sell_rate_if_bidders_adjust
-        At first price, the same once bidders have fully adjusted; the plain figures suppose that they don't react.
-    constant_reserve, constant_revenue : float
-        The best single floor: the training auctions' in a fit, and with hindsight in a backtest.
-    ceiling_revenue : float
-        What knowing each top bid in advance would earn.
-    blind_share : float
-        The share of auctions in which a bid hidden by the logged floor could change the result.
-    floored_share : float
-        The share that ran under a logged floor.
-    rules, dead_rules, default_share
-        For a table: each rule's ``traffic_share`` and ``revenue_share``; the rules that won no auction; and the
-        share of traffic that fell to the catch-all or the default.
-    baseline_money : float
-        What the baseline brings in over all the scored auctions, a CPM being per thousand.
-    days, segments, segment_column
-        The ``name``, ``auctions``, ``revenue``, ``baseline_revenue`` and ``lift`` of each day, and of the largest
-        values of one feature.
-    replay_check : Agreement or None
-        How well a replay reproduces the winners and prices that the log records, if it records any.
-    buyers : list
-        The buyers whose payments change most: each one's ``name``, and its ``share`` of the gain.
+        Over the ``baseline``, 0.05 being 5%, with its 95% interval. None if the baseline earns nothing.
+    revenue, baseline_revenue, sell_rate, baseline_sell_rate : float
+        Means for an auction, unsold ones included, with the bids as they were.
     scenarios : list
-        Where bidders' values are inferred: each scenario's ``name``, ``lift``, ``lift_interval``, ``revenue`` and
-        ``sell_rate``. For an ascending auction, the plain figures are those of the worst case.
-    outcomes : list
-        Other means, each with a ``name``, ``value`` and ``baseline_value``: filled slots, clicks and the price per
-        click; or a buyer's cost and failed tenders.
-    winner : {"highest", "lowest"}
-        With ``lowest``, floors are ceilings, and revenue is the saving over buying elsewhere.
-    multiple_of : str or None
-        The column that ``constant_reserve`` and the rules' floors are multiples of.
-    bound : Bound or None
-        With ``max_bid``, a lower bound on expected revenue per auction, if one applies.
+        Where bidders may not keep their bids: each scenario's ``name``, ``lift``, ``lift_interval``, ``revenue`` and
+        ``sell_rate``.
+    days, segments, buyers, rules, outcomes : lists
+        The result broken down. ``to_frame`` gives each as a dataframe.
+    warnings : list
+        Each has a ``code`` and a ``message``.
     """
 
-    verdict: Verdict
-    reason: str
-    why: str
-    auction: str
-    baseline: str
-    revenue: float
-    baseline_revenue: float
-    lift: float | None
-    lift_interval: tuple[float, float] | None
-    sell_rate: float
-    baseline_sell_rate: float
-    constant_reserve: float
-    constant_revenue: float
-    constant_sell_rate: float
-    ceiling_revenue: float
-    blind_share: float
-    floored_share: float
-    currency: str | None
-    price_unit: str | None
-    test_auctions: int
-    test_days: int | None
-    first_time: str | None
-    last_time: str | None
-    features: list[str]
+    decision: Decision = field(metadata=PART)
+    gain: Gain = field(metadata=PART)
+    yardsticks: Yardsticks = field(metadata=PART)
+    scope: Scope = field(metadata=PART)
+    breakdown: Breakdown = field(metadata=PART)
+    table_use: TableUse = field(metadata=PART)
+    scenarios: list[ScenarioResult]
     warnings: list[Notice]
-    lift_if_bidders_adjust: float | None
-    lift_if_bidders_adjust_interval: tuple[float, float] | None
-    revenue_if_bidders_adjust: float | None
-    sell_rate_if_bidders_adjust: float | None
-    rules: list[RuleUse]
-    dead_rules: list[str]
-    default_share: float | None
-    baseline_money: float
-    days: list[Group]
-    segment_column: str | None
-    segments: list[Group]
-    replay_check: Agreement | None
-    buyers: list[BuyerGain]
+    detail: Detail = field(metadata=UNLISTED, compare=False)
     bound: Bound | None = None
-    scenarios: list[Scenario] = field(default_factory=list)
-    outcomes: list[Watched] = field(default_factory=list)
-    winner: str = "highest"
-    multiple_of: str | None = None
-    _detail: Detail | None = field(default=None, repr=False, compare=False)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return what ``backtest --json`` prints."""
-        return {name: value for name, value in asdict(replace(self, _detail=None)).items() if name != "_detail"}
+    @classmethod
+    def of(cls, evaluation: Evaluation, evidence: Evidence, decision: Decision) -> Backtest:
+        """Put the figures, the warnings and the verdict together, in the user's terms."""
+        problem = evaluation.problem
+        scenarios = evaluation.scenarios
+        results = {scenario.name: ScenarioResult.of(evaluation, scenario) for scenario in scenarios.all}
+        detail = Detail(
+            audit=problem.audit,
+            words=problem.words,
+            replayed=results[scenarios.replay.name],
+            inferred=results[scenarios.inferred.name] if scenarios.inferred else None,
+            believed=results[scenarios.guide.name],
+            curves=curves_of(evaluation),
+            changes=_changes(evaluation.policy, evaluation.comparison.pairing.against),
+        )
+        return cls(
+            decision,
+            Gain.of(evaluation),
+            Yardsticks.of(evaluation),
+            Scope.of(evaluation),
+            Breakdown.of(evaluation),
+            TableUse.of(evaluation),
+            scenarios=list(results.values()) if len(results) > 1 else [],
+            warnings=[finding.notice(problem.words) for finding in evidence.findings],
+            detail=detail,
+        )
+
+    @property
+    def baseline_in_words(self) -> str:
+        """What the floors were compared with."""
+        return self.detail.words.say(_BASELINES[self.gain.baseline])
 
     def to_frame(self, table: str, library: str | None = None) -> Any:
         """Return a list, such as ``days``, ``segments`` or ``rules``, as a pandas or else Polars dataframe."""
-        return as_frame(
-            {
-                name: getattr(self, name)
-                for name in ("days", "segments", "rules", "buyers", "scenarios", "outcomes", "warnings")
-            },
-            table,
-            library,
-        )
+        keys = self.to_dict()
+        return as_frame({name: keys[name] for name in _TABLES}, table, library)
+
+    def _keys(self) -> dict[str, Any]:
+        adjusted = next((result for result in self.scenarios if result.name == BiddersAdjust.name), None)
+        return super()._keys() | {key: getattr(adjusted, figure, None) for key, figure in _IF_BIDDERS_ADJUST.items()}
 
     def __repr__(self) -> str:
-        return f"Backtest({self.verdict}: {self.reason}, lift {lift_text(self.lift, self.lift_interval)})"
+        lift = lift_text(self.gain.lift, self.gain.lift_interval)
+        return f"Backtest({self.decision.verdict}: {self.decision.reason}, lift {lift})"
 
     def _repr_html_(self) -> str:
-        facts = {f"Lift over {BASELINES[self.baseline]}": lift_text(self.lift, self.lift_interval)}
+        say = self.detail.words.say
+        gain = self.gain
+        scope = self.scope
+        facts = {f"Lift over {self.baseline_in_words}": lift_text(gain.lift, gain.lift_interval)}
+        facts |= {result.phrase.capitalize(): lift_text(result.lift, result.lift_interval) for result in self.scenarios}
         facts |= {
-            SCENARIOS[each.name].capitalize(): lift_text(each.lift, each.lift_interval) for each in self.scenarios
+            say("{Revenue} per {auction}"): f"{price(gain.revenue)}, from {price(gain.baseline_revenue)}",
+            "Prices in": unit(scope.currency, scope.price_unit),
+            say("{Sell_rate}"): f"{gain.sell_rate:.1%}, from {gain.baseline_sell_rate:.1%}",
+            "Scored on": say("{count:,} {kind} {auctions}", count=scope.test_auctions, kind=scope.auction),
         }
-        facts |= {
-            "Revenue per auction": f"{price(self.revenue)}, from {price(self.baseline_revenue)}",
-            "Prices in": unit(self.currency, self.price_unit),
-            "Sell rate": f"{self.sell_rate:.1%}, from {self.baseline_sell_rate:.1%}",
-            "Scored on": f"{self.test_auctions:,} {self.auction} auctions",
+        title = f"Verdict: {self.decision.verdict}. {self.decision.why}"
+        return summary_html(title, facts, (warning.message for warning in self.warnings))
+
+
+def _changes(policy: Policy, against: Policy | None) -> list[Change]:
+    if against is None or not (policy.rules and against.is_table):
+        return []
+    return changes(as_rules(against, "A comparison").main, as_rules(policy, "A comparison").main)
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A policy, and how it did on auctions that played no part in fitting or choosing it.
+
+    Attributes
+    ----------
+    policy : Policy
+    backtest : Backtest
+    methods : list
+        The ``method``, ``revenue`` and ``lift`` of the policy and its rivals on those auctions. A table's rival is
+        the forest, which shows what the rule budget costs. At first price, these suppose that bidders adjust.
+    """
+
+    policy: Policy
+    backtest: Backtest
+    methods: list[Method]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``fit --json`` prints."""
+        assert self.policy.training is not None and self.policy.advice is not None
+        return self.backtest.to_dict() | {
+            "method": self.policy.method,
+            "train_auctions": self.policy.training.auctions,
+            "refit": self.policy.advice.refit,
+            "methods": [asdict(method) for method in self.methods],
         }
-        facts = {in_terms(name, self.winner == "lowest"): value for name, value in facts.items()}
-        return summary_html(f"Verdict: {self.verdict}. {self.why}", facts, (n.message for n in self.warnings))
+
+    def to_frame(self, table: str, library: str | None = None) -> Any:
+        """Return ``methods``, or a table of the backtest, as a pandas or else Polars dataframe."""
+        if table == "methods":
+            return as_frame({table: self.methods}, table, library)
+        return self.backtest.to_frame(table, library)
+
+    def _repr_html_(self) -> str:
+        title = self.backtest.detail.words.say("{Revenue} per {auction}, by method")
+        methods = summary_html(title, {method.method: price(method.revenue) for method in self.methods})
+        return self.backtest._repr_html_() + methods + self.policy._repr_html_()

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from floorwise.policy.rules import RuleTable
 
 #: How the names of the floors in force, and of those on trial, begin.
-CURRENT, CANDIDATE = "current", "candidate"
+CURRENT = "current"
+CANDIDATE = "candidate"
 
 
 def as_arm(table: RuleTable, role: str, multiple: float = 1.0) -> RuleTable:
     """Return a multiple of a table, named for its floors, so that logs never mix up two arms."""
     table = table.with_catch_all()
-    *floors, default = (table.rounded(multiple * price) for price in table.prices.tolist())
+    *floors, default = (table.side.rounded(multiple * price) for price in table.prices.tolist())
     mark = hashlib.sha256(repr(sorted(zip(table.keys, floors, strict=True))).encode()).hexdigest()[:6]
     name = f"{role}-{mark}" if multiple == 1 else f"{role}-x{multiple:g}-{mark}"
     return table.changed(floors=floors, default=default, name=name)
@@ -23,6 +24,6 @@ def as_arm(table: RuleTable, role: str, multiple: float = 1.0) -> RuleTable:
 def in_force(tables: Sequence[RuleTable]) -> RuleTable | None:
     """Return the floors that most traffic runs on. A candidate's small arm is on trial, and never counts."""
     settled = (
-        each for each in tables if each.prices.any() and (each.share > 0.5 or not each.name.startswith(CANDIDATE))
+        table for table in tables if table.prices.any() and (table.share > 0.5 or not table.name.startswith(CANDIDATE))
     )
     return max(settled, key=lambda table: table.share, default=None)

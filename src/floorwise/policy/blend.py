@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
-from floorwise.core.records import Record
 from floorwise.policy.features import Feature
 from floorwise.policy.forest import ForestModel
+from floorwise.policy.frozen_forest import FrozenForest
 from floorwise.policy.linear import LinearModel
+from floorwise.policy.model import FloorModel
 from floorwise.policy.seller import Limits
 
 
-class BlendModel(Record):
+class BlendModel(FloorModel):
     """Halfway between a linear model's floor and a forest's."""
 
     kind: Literal["blend"] = "blend"
     linear: LinearModel
-    forest: ForestModel
+    forest: Annotated[ForestModel | FrozenForest, Field(discriminator="kind")]
 
     @property
     def features(self) -> list[Feature]:
@@ -28,3 +31,6 @@ class BlendModel(Record):
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
         return (limits.clip(self.linear.floors(table, unsold, limits)) + self.forest.floors(table, unsold, limits)) / 2
+
+    def curve(self, table: Table, prices: Floats) -> tuple[Floats, Floats]:
+        return self.forest.curve(table, prices)

@@ -22,22 +22,24 @@ class Change:
 
 def changes(old: RuleTable, new: RuleTable) -> list[Change]:
     """List the new table's rules, and then the old ones that it lacks."""
-    old, new = old.with_catch_all(), new.with_catch_all()
+    old = old.with_catch_all()
+    new = new.with_catch_all()
 
     def meanings(table: RuleTable) -> list[frozenset[tuple[str, str]]]:
         pairs = (zip(map(fold, table.fields), key, strict=True) for key in table.keys)
-        return [frozenset(pair for pair in each if pair[1] != WILDCARD) for each in pairs]
+        return [frozenset(pair for pair in overlap if pair[1] != WILDCARD) for overlap in pairs]
 
-    old, new = (each.changed(scale=None) for each in (old, new))  # their own numbers are compared
+    old, new = (table.changed(scale=None) for table in (old, new))  # their own numbers are compared
 
     def listed(own: RuleTable, other: RuleTable) -> list[tuple[str, bool, float, float]]:
-        nothing, known = Categories(np.full(len(own.keys), -1, np.int32), []), set(meanings(other))
+        nothing = Categories(np.full(len(own.keys), -1, np.int32), [])
+        known = set(meanings(other))
         absent = [field for field in other.fields if fold(field) not in map(fold, own.fields)]
         theirs = other.predict(own.own_contexts.with_columns(dict.fromkeys(absent, nothing))).tolist()
-        return list(zip(own.names, (each in known for each in meanings(own)), own.floors, theirs, strict=False))
+        return list(zip(own.names, (meaning in known for meaning in meanings(own)), own.floors, theirs, strict=False))
 
-    found = [
+    result = [
         Change(rule, "added" if not shared else "same" if before == after else "changed", before, after)
         for rule, shared, after, before in listed(new, old)
     ]
-    return found + [Change(rule, "removed", *floors) for rule, shared, *floors in listed(old, new) if not shared]
+    return result + [Change(rule, "removed", *floors) for rule, shared, *floors in listed(old, new) if not shared]

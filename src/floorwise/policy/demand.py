@@ -48,7 +48,8 @@ class DemandModel(Record):
         """Return the rows' slots, and after them the cell of each pair."""
         if not self.pairs:
             return slots
-        bins, (first, second) = self.coarse_of[slots].astype(np.int32), np.array(self.pairs).T
+        bins = self.coarse_of[slots].astype(np.int32)
+        first, second = np.array(self.pairs).T
         cells = bins[:, first] * COARSE + bins[:, second] + len(self.coarse_of) + COARSE**2 * np.arange(len(self.pairs))
         return np.hstack([slots, cells.astype(np.int32)])
 
@@ -65,11 +66,11 @@ class DemandModel(Record):
         fixed price compares with the best.
         """
         gains = curves[:, : curves.shape[1] // 2]
-        shares = gains[:, self.watched] / np.maximum(gains.max(axis=1, keepdims=True), np.float32(1e-12))
+        shares = gains[:, self.guiding_prices] / np.maximum(gains.max(axis=1, keepdims=True), np.float32(1e-12))
         return np.column_stack([np.log(bases[:, 0]), bases[:, 2] / bases[:, 0], logits, shares]).astype(np.float32)
 
     @cached_property
-    def watched(self) -> Ints:
+    def guiding_prices(self) -> Ints:
         """The prices whose gains are guides."""
         cells = len(self.rates)
         return np.append(

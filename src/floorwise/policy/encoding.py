@@ -62,7 +62,7 @@ class Encoder(Record):
         """The number of columns."""
         if self.sparse_spread is not None:
             return len(self.sparse_spread)
-        return len(self.numbers) + len(self.gaps) + sum(each.size for each in self.categories)
+        return len(self.numbers) + len(self.gaps) + sum(category.size for category in self.categories)
 
     @property
     def features(self) -> list[Feature]:
@@ -70,19 +70,20 @@ class Encoder(Record):
         numeric = dict.fromkeys([*(term.column for term in self.numbers), *self.gaps])
         return [
             *(Feature(column=name, kind="number") for name in numeric),
-            *(each.feature for each in self.categories),
+            *(category.feature for category in self.categories),
         ]
 
     def dot(self, table: Table, coef: Floats) -> Floats:
         """Return ``matrix(table) @ coef``. A row's result does not depend on the rows around it."""
         if self.sparse_spread is not None:
             return self._sparse(table) @ coef
-        total, at = np.zeros(len(table)), 0
+        total = np.zeros(len(table))
+        at = 0
         for at, column in enumerate(self._dense_columns(table), 1):
             total += coef[at - 1] * column
-        for each in self.categories:
-            total += coef[at + each.slots(table)]
-            at += each.size
+        for category in self.categories:
+            total += coef[at + category.slots(table)]
+            at += category.size
         return total
 
     def matrix(self, table: Table) -> Any:
@@ -97,8 +98,8 @@ class Encoder(Record):
             return dense
         pointers = np.arange(rows + 1, dtype=np.int32)
         one_hot = [
-            sparse.csr_array((np.ones(rows), each.slots(table), pointers), shape=(rows, each.size))
-            for each in self.categories
+            sparse.csr_array((np.ones(rows), category.slots(table), pointers), shape=(rows, category.size))
+            for category in self.categories
         ]
         return sparse.hstack([sparse.csr_array(dense), *one_hot], format="csr")
 

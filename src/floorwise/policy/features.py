@@ -63,6 +63,8 @@ class Vocabulary(Record):
 
     def slots(self, table: Table) -> Codes:
         """Return each row's slot."""
-        column, other, known = self.feature.categories(table), len(self.levels), self._slot
+        column = self.feature.categories(table)
+        other = len(self.levels)
+        known = self._slot
         lookup = [look_up(known, level, other) for level in column.levels]
         return np.array([*lookup, other + 1], np.int32)[column.codes]

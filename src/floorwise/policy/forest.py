@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -13,6 +14,7 @@ from floorwise.core.columns import Table
 from floorwise.core.records import PackedBytes, PackedCodes, PackedSingles, Price, Record, Vector, require
 from floorwise.policy.demand import COARSE, DemandModel
 from floorwise.policy.features import Feature, Vocabulary
+from floorwise.policy.model import FloorModel
 from floorwise.policy.seller import Limits
 from floorwise.policy.trees import Trees
 
@@ -62,7 +64,7 @@ def bases_of(level: Floats, anchor: Floats | None) -> Floats:
     return bases
 
 
-class ForestModel(Record):
+class BaseForest(FloorModel):
     """Features become slots; slots give a price level and band logits; trees on all these give curves.
 
     Attributes
@@ -72,8 +74,6 @@ class ForestModel(Record):
     bin_of, level_of, band_row : arrays with an entry for each slot of each input, and a last one for all rows
         Its bin for the trees; its terms in the log level and in any further scores that the booster splits on; and its
         row of ``band_logits``.
-    demand : DemandModel or None
-        What the logits mean. Files of version 1 have none: their logits are those of the bands between the ``cuts``.
     anchor : str or None
         A column, such as an appraisal, whose multiples (of it over ``anchor_unit``) are prices too.
     base_of, multiples : arrays
@@ -82,7 +82,6 @@ class ForestModel(Record):
         What a sale is deemed to be worth beyond its price, to meet a minimum sell rate.
     """
 
-    kind: Literal["forest"] = "forest"
     unit: float = Field(gt=0)
     inputs: list[NumericBinner | Vocabulary]
     bin_of: PackedBytes
@@ -91,9 +90,6 @@ class ForestModel(Record):
     booster: Trees
     band_row: PackedCodes
     band_logits: PackedSingles
-    demand: DemandModel | None = None
-    cuts: Vector = Field(default_factory=lambda: np.empty(0))
-    absolute_cuts: bool = False
     anchor: str | None = None
     anchor_unit: float = Field(default=1.0, gt=0)
     edges: PackedSingles
@@ -105,20 +101,9 @@ class ForestModel(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        slots, bands, prices = self.offsets[-1] + 1, len(self.cuts), len(self.multiples)
-        guides, cells = 5 + 2 * bands, 0
-        if self.demand:
-            bands = self.demand.knots + len(self.demand.prices)
-            guides, sizes = 2 + 2 * bands, [(self.base_of == base).sum() for base in (0, 1)]
-            require(
-                sizes == [len(self.demand.rates), len(self.demand.prices)] and sizes[0] > 1,
-                "demand does not fit the prices",
-            )
-            cells, coarse = COARSE**2 * len(self.demand.pairs), self.demand.coarse_of
-            require(coarse.shape == (slots,) and coarse.max() < COARSE, "coarse_of is not valid")
-            require(
-                all(0 <= at < len(self.inputs) for pair in self.demand.pairs for at in pair), "a pair names no input"
-            )
+        slots = self.offsets[-1] + 1
+        prices = len(self.multiples)
+        bands, guides, cells = self._sizes()
         scores = self.level_of.shape[-1] if self.level_of.ndim == 2 else 0
         require(0 < scores <= guides, "level_of has the wrong shape")
         shapes = (self.bin_of.shape, self.band_row.shape, self.level_of.shape, self.base_of.shape)
@@ -137,16 +122,24 @@ class ForestModel(Record):
         self.forest.check(len(self.inputs) + len(self.edges), 2 * prices + 1)
         return self
 
+    @abstractmethod
+    def _sizes(self) -> tuple[int, int, int]:
+        """Check what only this kind has, and return its numbers of logits, of guides, and of crossed cells."""
+
+    @abstractmethod
+    def _guides(self, slots: Codes, bases: Floats) -> tuple[Singles, Singles | None]:
+        """Return what the trees split on besides the raw features, and any curves that they add to."""
+
     @cached_property
     def offsets(self) -> list[int]:
         """Where each input's slots start, and then where the slot of all rows is."""
-        return np.cumsum([0, *(each.size for each in self.inputs)]).tolist()
+        return np.cumsum([0, *(feature.size for feature in self.inputs)]).tolist()
 
     @property
     def features(self) -> list[Feature]:
         """What it reads."""
         anchor = [] if self.anchor is None else [Feature(column=self.anchor, kind="number")]
-        return [*(each.feature for each in self.inputs), *anchor]
+        return [*(feature.feature for feature in self.inputs), *anchor]
 
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
@@ -166,7 +159,9 @@ class ForestModel(Record):
         from floorwise.policy.forest_kernels import best_prices
 
         highest = limits.highest if self.cap is None else max(min(limits.highest, self.cap), limits.lowest)
-        keep, low, high = (unsold - self.sale_bonus) / self.unit, limits.lowest / self.unit, highest / self.unit
+        keep = (unsold - self.sale_bonus) / self.unit
+        low = limits.lowest / self.unit
+        high = highest / self.unit
         prices = best_prices(curves.values, curves.bases, self.base_of, self.multiples, keep, low, high)
         # Dividing by the unit and multiplying again must not lift a limit over a bid that equals it.
         return np.where(prices == high, highest, np.where(prices == low, limits.lowest, prices * self.unit))
@@ -177,8 +172,10 @@ class ForestModel(Record):
 
     def curve(self, table: Table, prices: Floats) -> tuple[Floats, Floats]:
         """Return expected revenue and sell rate, for a row of prices per row of the table."""
-        curves, count = self.curves(table), len(self.multiples)
-        revenue, sell_rate = np.empty(prices.shape), np.empty(prices.shape)
+        curves = self.curves(table)
+        count = len(self.multiples)
+        revenue = np.empty(prices.shape)
+        sell_rate = np.empty(prices.shape)
         for row, (bases, values) in enumerate(zip(curves.bases, curves.values.astype(np.float64), strict=True)):
             known = self.multiples * bases[self.base_of] * self.unit
             order = np.argsort(known, kind="stable")
@@ -188,15 +185,16 @@ class ForestModel(Record):
             fixed = np.maximum.accumulate(np.where(self.base_of[order] > 0, sold, 0.0)[::-1])[::-1]
             sold = np.minimum.accumulate(np.maximum(sold, fixed))
             # Past the dearest known price, both fall to nothing by twice that price.
-            known, asked = np.append(known[order], 2 * known.max()), prices[row] * (1 - 2e-6)
+            known = np.append(known[order], 2 * known.max())
+            asked = prices[row] * (1 - 2e-6)
             revenue[row] = np.interp(asked, known, np.append(earned[order], 0.0))
             sell_rate[row] = np.interp(asked, known, np.append(sold, 0.0))
         return revenue, sell_rate
 
     def _read(self, table: Table) -> tuple[Codes, Floats | None]:
         slots = np.full((len(table), len(self.inputs) + 1), self.offsets[-1], np.int32)
-        for index, each in enumerate(self.inputs):
-            slots[:, index] = each.slots(table) + self.offsets[index]
+        for index, feature in enumerate(self.inputs):
+            slots[:, index] = feature.slots(table) + self.offsets[index]
         return slots, None if self.anchor is None else table.numbers(self.anchor) / self.anchor_unit
 
     def placed(self, table: Table, shift: Floats | float = 0.0) -> tuple[Bytes, Floats, Singles | None]:
@@ -213,7 +211,7 @@ class ForestModel(Record):
     def _placed(
         self, slots: Codes, anchor: Floats | None, shift: Floats | float
     ) -> tuple[Bytes, Floats, Singles | None]:
-        from floorwise.policy.forest_kernels import add_up, describe, leaf_sums, to_bins
+        from floorwise.policy.forest_kernels import leaf_sums, to_bins
 
         raw = len(self.inputs)
         bins = np.empty((len(slots), raw + len(self.edges)), np.uint8)
@@ -221,18 +219,33 @@ class ForestModel(Record):
         additive = leaf_sums(slots, self.level_of)
         to_bins(additive, self.level_edges, bins, raw)
         bases = bases_of(level_from(additive[:, 0] + self.booster.total(bins)[:, 0] + shift), anchor)
-        logits = add_up(self.demand.crossed(slots) if self.demand else slots, self.band_row, self.band_logits)
-        if self.demand is None:
-            to_bins(
-                describe(bases[:, 0].copy(), bases[:, 2].copy(), logits, self.cuts, self.absolute_cuts),
-                self.edges,
-                bins,
-                raw,
-            )
-            return bins, bases, None
+        guides, guess = self._guides(slots, bases)
+        to_bins(guides, self.edges, bins, raw)
+        return bins, bases, guess
+
+
+class ForestModel(BaseForest):
+    """A forest whose logits are those of a model of ``demand``. The trees add to that model's curves."""
+
+    kind: Literal["forest"] = "forest"
+    demand: DemandModel
+
+    def _sizes(self) -> tuple[int, int, int]:
+        demand = self.demand
+        sizes = [(self.base_of == base).sum() for base in (0, 1)]
+        require(sizes == [len(demand.rates), len(demand.prices)] and sizes[0] > 1, "demand does not fit the prices")
+        coarse = demand.coarse_of
+        require(coarse.shape == (self.offsets[-1] + 1,) and coarse.max() < COARSE, "coarse_of is not valid")
+        require(all(0 <= at < len(self.inputs) for pair in demand.pairs for at in pair), "a pair names no input")
+        bands = demand.knots + len(demand.prices)
+        return bands, 2 + 2 * bands, COARSE**2 * len(demand.pairs)
+
+    def _guides(self, slots: Codes, bases: Floats) -> tuple[Singles, Singles]:
+        from floorwise.policy.forest_kernels import add_up
+
+        logits = add_up(self.demand.crossed(slots), self.band_row, self.band_logits)
         guess = self.demand.curves(logits, bases, self.base_of, self.multiples)
-        to_bins(self.demand.guides(logits, bases, guess), self.edges, bins, raw)
-        return bins, bases, guess * np.float32(self.demand.trust)
+        return self.demand.guides(logits, bases, guess), guess * np.float32(self.demand.trust)
 
 
 def level_from(score: Singles | Floats) -> Floats:

@@ -33,41 +33,6 @@ def to_bins(values: Singles, edges: Singles, bins: Bytes, start: int) -> None:
 
 
 @kernel
-def describe(level: Floats, anchor: Floats, logits: Singles, cuts: Floats, absolute: bool) -> Singles:
-    """Return what a forest with no ``DemandModel``, as in model files of version 1, splits on besides the raw features.
-
-    The logits give the chance of a bid in each band of prices, from ``cuts[k]`` up to the next. Were the bands
-    independent, the gain of a floor at each cut would follow by formula A.1. That rough curve makes a far
-    better guide than the logits alone. Columns: the log level, the anchor against it, the chance of no bid,
-    the rough best cut (sharply, then softly chosen), the logits, and how far each cut falls short of the best.
-    """
-    bands = len(cuts)
-    out = np.empty((len(level), 5 + 2 * bands), np.float32)
-    reach, contested, gain = np.empty((3, bands))
-    for i in range(len(level)):
-        none, odds = 1.0, 0.0
-        for k in range(bands - 1, -1, -1):
-            band_odds = math.exp(min(logits[i, k], 12.0))
-            none, odds = none / (1 + band_odds), odds + band_odds
-            reach[k], contested[k] = 1 - none, 1 - none * (1 + odds)
-        paid, best = 0.0, 1e-12
-        for k in range(bands):
-            if k:
-                paid += (cuts[k] - cuts[k - 1]) * (contested[k] + contested[k if absolute else k - 1]) / 2
-            gain[k] = cuts[k] * reach[k] - paid
-            best = max(best, gain[k])
-        sharp = soft = sharp_sum = soft_sum = 0.0
-        for k in range(bands):
-            near = max(gain[k] / best, 0.0) ** 4 + 1e-9
-            nearer = near**8
-            soft, soft_sum, sharp, sharp_sum = soft + k * near, soft_sum + near, sharp + k * nearer, sharp_sum + nearer
-            out[i, 5 + k], out[i, 5 + bands + k] = logits[i, k], gain[k] / best
-        out[i, 0], out[i, 1], out[i, 2] = math.log(level[i]), anchor[i] / level[i], none
-        out[i, 3], out[i, 4] = sharp / sharp_sum, soft / soft_sum
-    return out
-
-
-@kernel
 def demand_curves(
     logits: Singles, knot: Ints, share: Floats, rates: Floats, bases: Floats, base_of: Codes, multiples: Floats
 ) -> Singles:
@@ -77,14 +42,14 @@ def demand_curves(
     the chance exp(-Λ) times the product of (1 - q), and one does with that times (Λ + the sum of their odds).
     Revenue follows by formula A.1, in one walk down the prices.
     """
-    count, cells, knots = len(multiples), len(rates), knot[-1] + 2
+    count = len(multiples)
+    cells = len(rates)
+    knots = knot[-1] + 2
     out = np.empty((len(logits), 2 * count + 1), np.float32)
-    factors, above, price, order = (
-        np.empty(logits.shape[1]),
-        np.zeros(cells + 1),
-        np.empty(count),
-        np.empty(count, np.int64),
-    )
+    factors = np.empty(logits.shape[1])
+    above = np.zeros(cells + 1)
+    price = np.empty(count)
+    order = np.empty(count, np.int64)
     earned = np.empty(count)
     for i in range(len(logits)):
         for k in range(len(factors)):
@@ -95,11 +60,18 @@ def demand_curves(
                 (1 - share[cell]) * factors[k] + share[cell] * factors[k + 1]
             )
         for k in range(count):  # the level's multiples come first, and in order already
-            price[k], at = multiples[k] * (bases[i, base_of[k]] / bases[i, 0]), k
+            price[k] = multiples[k] * (bases[i, base_of[k]] / bases[i, 0])
+            at = k
             while at and price[order[at - 1]] > price[k]:
-                order[at], at = order[at - 1], at - 1
+                order[at] = order[at - 1]
+                at = at - 1
             order[at] = k
-        absent, odds, paid, several, before, cell = 1.0, 0.0, 0.0, 0.0, price[order[-1]], cells - 1
+        absent = 1.0
+        odds = 0.0
+        paid = 0.0
+        several = 0.0
+        before = price[order[-1]]
+        cell = cells - 1
         for k in order[::-1]:
             while cell and multiples[cell] > price[k]:
                 cell -= 1
@@ -110,9 +82,12 @@ def demand_curves(
             none = math.exp(-reach)
             paid += (before - price[k]) * (several + 1 - none * absent * (1 + reach + odds)) / 2
             if base_of[k] == 1:
-                absent, odds = absent / (1 + factors[knots + k - cells]), odds + factors[knots + k - cells]
-            several, before = 1 - none * absent * (1 + reach + odds), price[k]
-            earned[k], out[i, count + k] = paid + price[k] * (1 - none * absent), 1 - none * absent
+                absent = absent / (1 + factors[knots + k - cells])
+                odds = odds + factors[knots + k - cells]
+            several = 1 - none * absent * (1 + reach + odds)
+            before = price[k]
+            earned[k] = paid + price[k] * (1 - none * absent)
+            out[i, count + k] = 1 - none * absent
         for k in range(count):
             out[i, k] = earned[k] - paid
         out[i, -1] = paid
@@ -126,20 +101,26 @@ def leaves_of(bins: Bytes, roots: Codes, nodes: Codes, sides: Bytes) -> Codes:
     A node is (column, left, right); a negative child c is the leaf ~c. Bit b of a node's ``sides`` is set if
     the bin b goes right, which serves numbers, categories and missing values alike.
     """
-    leaves, moving = np.empty((len(bins), len(roots)), np.int32), np.empty((2, 256), np.uint32)
+    leaves = np.empty((len(bins), len(roots)), np.int32)
+    moving = np.empty((2, 256), np.uint32)
     for start in range(0, len(bins), 256):
         size = min(256, len(bins) - start)
         for tree in range(len(roots)):
             for at in range(size):
-                moving[0, at], moving[1, at], leaves[start + at, tree] = start + at, roots[tree], ~roots[tree]
+                moving[0, at] = start + at
+                moving[1, at] = roots[tree]
+                leaves[start + at, tree] = ~roots[tree]
             count = size if roots[tree] >= 0 else 0
             while count:  # a step for each auction in turn, so that their memory reads overlap
                 left = np.uint64(0)
                 for at in range(count):
-                    i, node = moving[0, at], moving[1, at]
-                    found = bins[i, np.uint32(nodes[node, 0])]
-                    child = nodes[node, np.uint32(1 + ((sides[node, found >> 3] >> (found & 7)) & 1))]
-                    leaves[i, tree], moving[0, left], moving[1, left] = ~child, i, child
+                    i = moving[0, at]
+                    node = moving[1, at]
+                    slot = bins[i, np.uint32(nodes[node, 0])]
+                    child = nodes[node, np.uint32(1 + ((sides[node, slot >> 3] >> (slot & 7)) & 1))]
+                    leaves[i, tree] = ~child
+                    moving[0, left] = i
+                    moving[1, left] = child
                     left += np.uint64(child >= 0)
                 count = int(np.int64(left))
     return leaves
@@ -171,25 +152,34 @@ def best_prices(
     ``multiples[k] * bases[base_of[k]]``, and each sale forgoes ``keep``. The level's own multiples come first,
     from 0, and lie on a smooth curve: the limits are read off it, and its peak is refined by a parabola.
     """
-    count, smooth = len(multiples), 0
+    count = len(multiples)
+    smooth = 0
     for base in base_of:
         smooth += base == 0
-    floors, value = np.empty(len(curves)), np.empty(count)
+    floors = np.empty(len(curves))
+    value = np.empty(count)
     for i in range(len(curves)):
         level = bases[i, 0]
         for k in range(count):
             value[k] = curves[i, k] - keep[i] / level * curves[i, count + k]
         start = min(max(lowest, keep[i]), highest)  # a floor under the worth of keeping the item never pays
-        price, best, at = start, _between(start / level, multiples, value, smooth), -1
+        price = start
+        best = _between(start / level, multiples, value, smooth)
+        at = -1
         for k in range(count):
             if value[k] > best and start <= multiples[k] * bases[i, base_of[k]] <= highest:
-                price, best, at = multiples[k] * bases[i, base_of[k]], value[k], k
+                price = multiples[k] * bases[i, base_of[k]]
+                best = value[k]
+                at = k
         capped = highest < level * multiples[smooth - 1]
         if capped and _between(highest / level, multiples, value, smooth) > best:
-            price, at = highest, -1
+            price = highest
+            at = -1
         if 1 < at < smooth - 1 and value[at] >= max(value[at - 1], value[at + 1]):
-            left, right = multiples[at] - multiples[at - 1], multiples[at + 1] - multiples[at]
-            rise, fall = (value[at] - value[at - 1]) / left, (value[at] - value[at + 1]) / right
+            left = multiples[at] - multiples[at - 1]
+            right = multiples[at + 1] - multiples[at]
+            rise = (value[at] - value[at - 1]) / left
+            fall = (value[at] - value[at + 1]) / right
             if rise + fall > 0:
                 price += level * ((left + right) * rise / (rise + fall) - left) / 2
         floors[i] = min(max(price, start), highest)

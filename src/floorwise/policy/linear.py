@@ -13,6 +13,8 @@ from floorwise.core.columns import Table
 from floorwise.core.records import PackedFloats, Price, Record, Vector, require
 from floorwise.policy.encoding import Encoder
 from floorwise.policy.features import Feature
+from floorwise.policy.model import FloorModel
+from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.seller import Limits
 
 Link = Literal["identity", "log"]
@@ -20,7 +22,7 @@ Kernel = Literal["rbf", "laplacian"]
 _KERNEL_ROWS = 8192
 
 
-class ConstantModel(Record):
+class ConstantModel(FloorModel):
     """The same floor for every auction."""
 
     kind: Literal["constant"] = "constant"
@@ -34,6 +36,9 @@ class ConstantModel(Record):
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
         return np.full(len(table), self.reserve)
+
+    def as_tables(self) -> RulesModel:
+        return RulesModel(tables=[RuleTable.constant(self.reserve)])
 
 
 def through_link(score: Floats, link: Link) -> Floats:
@@ -63,7 +68,7 @@ def squared_distances(matrix: object, points: Floats) -> Floats:
     return np.maximum(lengths - 2 * (rows @ points.T) + (points**2).sum(axis=1), 0.0)
 
 
-class LinearModel(Record):
+class LinearModel(FloorModel):
     """floor = min(cap, unsold_share * unsold value + scale * link(intercept + coef . columns)).
 
     The columns are the encoder's or, in a kernel model, the similarities to the ``landmarks``.
@@ -101,21 +106,23 @@ class LinearModel(Record):
 
     def in_own_units(self, first: list[str]) -> tuple[float, dict[str, float]]:
         """Return the intercept and each column's coefficient by name, with no standardising. The ``first`` lead."""
-        encoder, factor = self.encoder, self.scale if self.link == "identity" else 1.0
-        coef, intercept = (
-            self.coef * factor,
-            self.intercept * factor + (math.log(max(self.scale, 1e-300)) if self.link == "log" else 0.0),
-        )
+        encoder = self.encoder
+        factor = self.scale if self.link == "identity" else 1.0
+        coef = self.coef * factor
+        intercept = self.intercept * factor + (math.log(max(self.scale, 1e-300)) if self.link == "log" else 0.0)
         if encoder.sparse_spread is not None:
-            return intercept, {f"x{at}": each for at, each in enumerate((coef / encoder.sparse_spread).tolist())}
-        named, centred, values = dict.fromkeys(first, 0.0), dict.fromkeys(encoder.gaps, 0.0), iter(coef.tolist())
+            return intercept, {f"x{at}": weight for at, weight in enumerate((coef / encoder.sparse_spread).tolist())}
+        named = dict.fromkeys(first, 0.0)
+        centred = dict.fromkeys(encoder.gaps, 0.0)
+        values = iter(coef.tolist())
         for term, value in zip(encoder.numbers, values, strict=False):
             named[term.column if term.knee is None else f"asinh({term.column} / {term.knee!r})"] = value / term.spread
             centred[term.column] = centred.get(term.column, 0.0) + value / term.spread * term.center
         named |= {f"{name} is missing": next(values) + centred[name] for name in encoder.gaps}
-        for each in encoder.categories:
+        for category in encoder.categories:
             named |= {
-                f"{each.feature.name} = {level}": next(values) for level in (*each.levels, "(other)", "(missing)")
+                f"{category.feature.name} = {level}": next(values)
+                for level in (*category.levels, "(other)", "(missing)")
             }
         return intercept - sum(centred.values()), named
 

@@ -7,12 +7,11 @@ import math
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap, as_field_map
 from floorwise.core.outputs import PathLike
-from floorwise.exports.csv_table import rules_from_csv
+from floorwise.policy.csv_file import rules_from_csv
 from floorwise.policy.linear import ConstantModel
+from floorwise.policy.migrations import MODEL_FILE
 from floorwise.policy.policy import Policy
 from floorwise.policy.prebid_file import layers_of, rules_from_prebid
-from floorwise.policy.rules import RulesModel
-from floorwise.policy.stored_file import FORMAT, read_model
 from floorwise.read.files import caps
 from floorwise.read.files.documents import dig, parse
 from floorwise.read.files.text import read_small
@@ -29,13 +28,13 @@ def load(path: PathLike) -> Policy:
         If the file is missing, damaged, or from a newer floorwise.
     """
     text = read_small(path, caps.MODEL_BYTES)
-    is_model = FORMAT in text[:200]
-    if not is_model and len(text) > caps.SMALL_FILE_BYTES and FORMAT not in text:
+    is_model = MODEL_FILE.name in text[:200]
+    if not is_model and len(text) > caps.SMALL_FILE_BYTES and MODEL_FILE.name not in text:
         raise InputError("too-large", f"{path} is no model, and is over the limit of a floors file. Check the path.")
     if text.lstrip().startswith(("{", "[")):
         document = parse(text, path, "bad-model" if is_model else "bad-floors")
-        if dig(document, "format") == FORMAT:
-            return read_model(Policy, document, path)
+        if dig(document, "format") == MODEL_FILE.name:
+            return MODEL_FILE.read(Policy, document, path)
         layers = layers_of(document)
         rules = None if layers is None else rules_from_prebid(layers, path)
     else:
@@ -64,6 +63,6 @@ def as_policy(source: PolicyLike, field_map: FieldMap = None) -> Policy:
             if not 0 <= reserve < math.inf:
                 raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a file.")
             policy = Policy(method="constant", model=ConstantModel(reserve=reserve))
-    if field_map and isinstance(policy.model, RulesModel):
+    if field_map:
         return policy.model_copy(update={"model": policy.model.on_columns(as_field_map(field_map))})
     return policy

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Annotated, Any
 
-import numpy as np
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
+from floorwise.auction.sides import Side
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import BIDDER
 from floorwise.core.errors import InputError
@@ -18,15 +19,18 @@ from floorwise.core.records import Record
 from floorwise.core.words import lift_text, price
 from floorwise.policy.blend import BlendModel
 from floorwise.policy.forest import ForestModel
+from floorwise.policy.frozen_forest import FrozenForest
 from floorwise.policy.linear import ConstantModel, LinearModel
+from floorwise.policy.migrations import MODEL_FILE
 from floorwise.policy.profile import Profile
 from floorwise.policy.provenance import Advice, Training
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
-from floorwise.policy.seller import Limits
-from floorwise.policy.stored_file import write_model_file
+from floorwise.policy.seller import Limits, Seller, StoredSeller
 
-Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel, Field(discriminator="kind")]
+Model = Annotated[
+    ConstantModel | LinearModel | ForestModel | FrozenForest | BlendModel | RulesModel, Field(discriminator="kind")
+]
 
 
 class Policy(Record):
@@ -37,7 +41,7 @@ class Policy(Record):
     method : str
         What kind of floors these are, such as ``constant`` or ``linear``.
     advice
-        The fit's verdict (``advised``, ``verdict``, ``reason``), or None if it was never backtested.
+        The fit's verdict (``verdict``, ``reason``, ``lift``, ``lift_interval``), or None if it was never backtested.
     training
         What it was fitted on (``auction``, ``currency``, ``price_unit``, ``first_time``, ``last_time``).
     buyers : list of str, or None
@@ -46,7 +50,9 @@ class Policy(Record):
 
     method: str
     advice: Advice | None = None
-    limits: Limits = Limits()
+    seller: StoredSeller = Field(
+        default=Seller(), validation_alias=AliasChoices("limits", "seller"), serialization_alias="limits"
+    )
     positions: list[str] | None = None  # the names that an array's columns stand for
     model: Model
     profile: Profile | None = None
@@ -58,13 +64,25 @@ class Policy(Record):
         """The columns that ``predict`` needs."""
         names = [feature.column for feature in self.model.features]
         if not self.is_table:
-            names += self.limits.scale.columns if self.limits.scale else self.limits.columns
+            names += self.seller.scale.columns if self.seller.scale else self.seller.columns
         return list(dict.fromkeys(names))
 
     @property
     def is_table(self) -> bool:
         """Whether the floors are a table of rules, or one for all."""
-        return self.model.kind in ("constant", "rules")
+        return self.model.as_tables() is not None
+
+    @property
+    def rules(self) -> RulesModel | None:
+        """The model, if it was made as rules: by fitting a table, or from a floors file."""
+        return self.model if isinstance(self.model, RulesModel) else None
+
+    @property
+    def side(self) -> Side | None:
+        """Whose reserves these are, or None if they are plain numbers that could be anyone's."""
+        if self.rules and self.rules.main.scale:
+            return self.rules.main.side
+        return self.seller.side if self.training or self.seller.basis.winner else None
 
     def predict(self, rows: Any) -> Floats:
         """Return a floor for each row.
@@ -75,70 +93,50 @@ class Policy(Record):
             Other columns are ignored. Missing values and unseen categories get a fallback.
         """
         table = as_table(rows, self.features, self.positions, count_only=self.is_table and not self.features)
-        if self.is_table:
-            floors = self.model.floors(table, np.zeros(len(table)), self.limits)
-            return (
-                self.model.main.within(floors, self.limits)
-                if isinstance(self.model, RulesModel)
-                else self.limits.clip(floors)
-            )
+        if rules := self.model.as_tables():
+            return rules.main.within(rules.main.predict(table), self.seller.limits)
         if self.buyers is not None and BIDDER in self.features:
             table = table.with_columns({BIDDER: table.categories(BIDDER).keeping(self.buyers)})
-        scale, limits = self.limits.scale, self.limits.for_learner
-        found = self.model.floors(table, limits.unsold(table), limits)
-        return limits.clip(found) if scale is None else scale.prices(scale.inverted(found), table)
+        terms = self.seller.for_learner
+        numbers = self.model.floors(table, terms.fallback.values(table), terms.limits)
+        scale = self.seller.scale
+        return terms.limits.clip(numbers) if scale is None else scale.prices(scale.side.inverted(numbers), table)
 
-    def under(self, limits: Limits) -> Policy:
-        """Return the policy with its floors kept to other limits. Fees change what floors earn, and never the
-        floors."""
-        own = self.limits
-        limits = replace(
-            limits, commission=own.commission, buyers_premium=own.buyers_premium, listing_fee=own.listing_fee
-        )
-        scale = limits.scale
-        takes_any = self.is_table and own.scale is None
-        if not takes_any and (
-            (scale is None) != (own.scale is None)
-            or (scale and own.scale and scale.multiple_of != own.scale.multiple_of)
-        ):
+    def under(self, seller: Seller) -> Policy:
+        """Return the policy with its floors kept to other terms. Fees change what floors earn, and never the floors."""
+        seller = replace(seller, fees=self.seller.fees)
+        old = self.seller.scale
+        new = seller.scale
+        is_plain_table = self.is_table and old is None
+        if not is_plain_table and (old and [old.multiple_of]) != (new and [new.multiple_of]):
             raise InputError(
                 "bad-option",
                 "This model was not fitted with that --multiple-of, cap or cost column. Leave the option out, "
                 "or fit again with it.",
             )
-        if not self.is_table or scale is None:
-            return self.model_copy(update={"limits": limits})
-        rules = as_rules(self.model_copy(update={"limits": Limits()}), "A table")
-
-        def scaled(table: RuleTable) -> RuleTable:
-            found = table.scale or Scale(is_ceiling=scale.is_ceiling)
-            caps = list(dict.fromkeys([*found.capped_by, *filter(None, [limits.max_floor_column])]))
-            found = found.model_copy(update={"multiple_of": found.multiple_of or limits.multiple_of, "capped_by": caps})
-            return _within(table.changed(scale=None if found == Scale() else found), limits)
-
-        return self.model_copy(
-            update={"limits": limits, "model": rules.model_copy(update={"tables": [*map(scaled, rules.tables)]})}
-        )
+        if not self.is_table or new is None:
+            return self.model_copy(update={"seller": seller})
+        rules = as_rules(self.model_copy(update={"seller": Seller()}), "A table")
+        tables = [_within(_on_basis(table, seller), seller.limits) for table in rules.tables]
+        return self.model_copy(update={"seller": seller, "model": rules.model_copy(update={"tables": tables})})
 
     def save(self, path: PathLike) -> None:
         """Write the model file. If that fails, a file already at ``path`` stays as it was."""
-        write_model_file(self, path)
+        MODEL_FILE.write(self, path)
 
     def to_frame(self, library: str | None = None) -> Any:
         """Return a table's rules, a column for each field and then ``floor``, as a pandas or else Polars dataframe."""
         table = as_rules(self, "A dataframe").main.with_catch_all()
         rows = [
-            dict(zip(table.fields, key, strict=True)) | {"ceiling" if table.is_ceiling else "floor": floor}
+            dict(zip(table.fields, key, strict=True)) | {table.side.words.floor: floor}
             for key, floor in zip(table.keys, table.floors, strict=True)
         ]
         return as_frame({"rules": rows}, "rules", library)
 
     def _repr_html_(self) -> str:
         facts: dict[str, object] = {"Features": ", ".join(self.features) or "none"}
-        if isinstance(self.model, ConstantModel):
-            facts["Floor"] = price(self.model.reserve)
-        if isinstance(self.model, RulesModel):
-            facts["Rules"] = len(self.model.main.keys)
+        if rules := self.model.as_tables():
+            facts |= {"Rules": len(rules.main.keys), "Default": price(rules.main.with_catch_all().default)}
         if self.training:
             facts["Fitted on"] = f"{self.training.auctions:,} {self.training.auction} auctions"
         if self.advice:
@@ -160,27 +158,37 @@ def table_policy(table: RuleTable) -> Policy:
     return Policy(method="rules", model=RulesModel(tables=[table.changed(share=1.0)]))
 
 
-def as_rules(policy: Policy, purpose: str) -> RulesModel:
-    """Return a policy as tables with its limits applied, or say how to fit one that ``purpose`` can use."""
-    model = policy.model
-    if isinstance(model, ConstantModel):
-        model = RulesModel(tables=[RuleTable.constant(model.reserve)])
-    if not isinstance(model, RulesModel):
+def as_rules(policy: Policy, needed_by: str) -> RulesModel:
+    """Return a policy as tables with its limits applied, or say how to fit one. ``needed_by`` opens that message."""
+    model = policy.model.as_tables()
+    if model is None:
         raise InputError(
             "not-a-table",
-            f"{purpose} needs a table of rules, and this is a {policy.method} model. Fit a table with "
+            f"{needed_by} needs a table of rules, and this is a {policy.method} model. Fit a table with "
             "`floorwise fit --for TARGET` or `--method rules`; or price rows with `floorwise predict`.",
         )
-    tables = [_within(table, policy.limits) for table in model.tables]
+    tables = [_within(table, policy.seller.limits) for table in model.tables]
     currency = model.currency or (policy.training.currency if policy.training else None)
     return model.model_copy(update={"tables": tables, "currency": currency})
+
+
+def _on_basis(table: RuleTable, seller: Seller) -> RuleTable:
+    """Return a table that also keeps to the seller's cap, and whose plain numbers are on the seller's basis."""
+    scale = table.scale or Scale(winner=seller.side.winner)
+    caps = list(dict.fromkeys(filter(None, [*scale.capped_by, seller.basis.max_floor_column])))
+    scale = scale.model_copy(update={"multiple_of": scale.multiple_of or seller.basis.multiple_of, "capped_by": caps})
+    return table.changed(scale=None if scale == Scale() else scale)
 
 
 def _within(table: RuleTable, limits: Limits) -> RuleTable:
     """Return a table that keeps to the seller's range by itself."""
     if table.scale is not None and table.scale.columns:
         own = table.scale
-        highest = limits.max_floor if own.highest is None else min(own.highest, limits.highest)
+        highest = (
+            own.highest
+            if limits.max_floor is None
+            else min(math.inf if own.highest is None else own.highest, limits.highest)
+        )
         return table.changed(
             scale=own.model_copy(update={"lowest": max(own.lowest, limits.lowest), "highest": highest})
         )

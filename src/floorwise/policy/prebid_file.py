@@ -25,7 +25,7 @@ _MANAGED = {
     "values",
     "default",
 }
-_CASES = {each.lower(): each for each in (*_MANAGED, "data", "enabled", "fields", "delimiter", "floorMinCur")}
+_CASES = {key.lower(): key for key in (*_MANAGED, "data", "enabled", "fields", "delimiter", "floorMinCur")}
 
 
 class Layers(NamedTuple):
@@ -59,16 +59,16 @@ def layers_of(document: Any) -> Layers | None:
 def _recased(node: Any, miscased: list[str]) -> Any:
     """Return a document with Prebid's keys in their usual case, and note those that were not."""
     if not isinstance(node, dict):
-        return [_recased(each, miscased) for each in node] if isinstance(node, list) else node
+        return [_recased(item, miscased) for item in node] if isinstance(node, list) else node
     usual = {key: _CASES.get(key.lower(), key) for key in node}
     miscased += [key for key in node if usual[key] != key]
-    return {usual[key]: each if usual[key] == "values" else _recased(each, miscased) for key, each in node.items()}
+    return {usual[key]: inner if usual[key] == "values" else _recased(inner, miscased) for key, inner in node.items()}
 
 
 def fields_of(group: Any) -> list[str] | None:
     """Return a group's fields, or None if they are not a list of names."""
     fields = dig(group, "schema", "fields") or []
-    return fields if isinstance(fields, list) and all(isinstance(each, str) for each in fields) else None
+    return fields if isinstance(fields, list) and all(isinstance(column, str) for column in fields) else None
 
 
 def delimiter_of(group: Any) -> str:
@@ -88,18 +88,20 @@ def rules_from_prebid(layers: Layers, name: object) -> RulesModel:
     if sum(len(group["values"]) for group in groups if isinstance(group.get("values"), dict)) > caps.RULES:
         raise refuse(f"it is over the limit of {caps.RULES:,} rules")
     weights = [group.get("modelWeight", 1) for group in groups]
-    if not all(is_number(each) and each >= 0 for each in weights) or not sum(weights):
+    if not all(is_number(weight) and weight >= 0 for weight in weights) or not sum(weights):
         raise refuse("each modelWeight must be a number, and not all 0")
     currencies = {str(group.get("currency") or data.get("currency") or "USD").upper() for group in groups}
     if len(currencies | {str(wrapper.get("floorMinCur") or min(currencies)).upper()}) > 1:
         raise refuse("its groups, or its floorMin, are in different currencies")
     least: Any = wrapper.get("floorMin", data.get("floorMin"))
-    tables, notes = [], []
+    tables = []
+    notes = []
     for number, (group, weight) in enumerate(zip(groups, weights, strict=True), 1):
-        fields, values = fields_of(group), group.get("values") or {}
+        fields = fields_of(group)
+        values = group.get("values") or {}
         if fields is None or len(fields) > caps.FIELDS or not isinstance(values, dict):
             raise refuse(f"group {number} needs a list of at most {caps.FIELDS} schema.fields, and an object of values")
-        skip = next((each["skipRate"] for each in (group, data, wrapper) if each.get("skipRate") is not None), 0)
+        skip = next((layer["skipRate"] for layer in (group, data, wrapper) if layer.get("skipRate") is not None), 0)
         if not is_number(skip) or not 0 <= skip <= 100:
             raise refuse(f"skipRate is {skip!r}, and must be a number from 0 to 100")
         table, dropped = _table(group, fields, values, max(least, 0.0) if is_number(least) else 0.0)
@@ -128,7 +130,8 @@ def _extras(layer: Json) -> Json:
 
 def _table(group: Json, fields: list[str], values: Json, least: float) -> tuple[RuleTable, list[str]]:
     rules: dict[Key, float] = {}
-    dropped, everything = [], (WILDCARD,) * len(fields)
+    dropped = []
+    everything = (WILDCARD,) * len(fields)
     default = max(group["default"], least) if is_number(group.get("default")) else 0.0
     for text, price in values.items():
         key = tuple(part.lower() for part in text.split(delimiter_of(group)))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
+from floorwise.auction.mechanism import Mechanism
+from floorwise.auction.mechanisms import stored_mechanism
 from floorwise.core.arrays import Floats, Keys, float_bits, mix
+from floorwise.core.findings import Verdict
 from floorwise.core.records import PackedKeys, Record, require
 
-Verdict = Literal["adopt", "keep", "experiment"]
 _KEPT = 2048
 
 
@@ -78,27 +80,17 @@ class Training(Record):
     last_time: str | None = None
     fingerprint: Fingerprint
 
+    @property
+    def rules(self) -> Mechanism | None:
+        """The auction's rules, unless they were those of a mechanism that only its author's program has."""
+        return stored_mechanism(self.auction, self.mechanism)
+
 
 class Advice(Record):
     """The verdict of the fit. ``refit`` says that the model was then fitted again on every auction."""
 
-    advised: bool
     verdict: Verdict
     reason: str
     lift: float | None
     lift_interval: tuple[float, float] | None
     refit: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        verdict: Verdict,
-        reason: str,
-        lift: float | None,
-        interval: tuple[float, float] | None,
-        refit: bool = False,
-    ) -> Advice:
-        """Record a verdict. Only ``adopt`` advises the model."""
-        return cls(
-            advised=verdict == "adopt", verdict=verdict, reason=reason, lift=lift, lift_interval=interval, refit=refit
-        )

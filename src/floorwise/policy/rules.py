@@ -9,12 +9,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
+from floorwise.auction.sides import Side
 from floorwise.core.arrays import Codes, Floats, Ints, mix
 from floorwise.core.columns import Categories, Table, look_up
 from floorwise.core.errors import Notice
-from floorwise.core.prices import round_down, round_up
 from floorwise.core.records import Price, Record, require
 from floorwise.policy.features import Feature
+from floorwise.policy.model import FloorModel
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Limits
 from floorwise.read.files import caps
@@ -31,13 +32,15 @@ def precedence(wild: Sequence[bool]) -> tuple[int, tuple[bool, ...]]:
 
 def number_rows(columns: Sequence[Codes | Ints], length: int) -> Ints:
     """Number the distinct rows of columns of codes, which start from -1."""
-    numbers, size = np.zeros(length, np.int64), 1
+    numbers = np.zeros(length, np.int64)
+    size = 1
     for column in columns:
         width = int(column.max(initial=0)) + 2
         if size * width >= 2**62:
             distinct, numbers = np.unique(numbers, return_inverse=True)
             size = len(distinct)
-        numbers, size = numbers * width + column + 1, size * width
+        numbers = numbers * width + column + 1
+        size = size * width
     return np.unique(numbers, return_inverse=True)[1]
 
 
@@ -118,17 +121,19 @@ class RuleTable(Record):
             coded[:, index] = [known.setdefault(part, len(known) + 1) for known, part in zip(codes, key, strict=True)]
         lookups = []
         for wild in sorted(patterns, key=precedence, reverse=True):
-            exact, rules = [at for at, each in enumerate(wild) if not each], np.array(patterns[wild])
+            exact = [at for at, is_wild in enumerate(wild) if not is_wild]
+            rules = np.array(patterns[wild])
             hashes = _hashes([coded[at, rules] for at in exact], len(rules))
             lookups.append((exact, np.sort(hashes), rules[np.argsort(hashes)]))
         return codes, lookups
 
     def match(self, table: Table) -> Ints:
         """Return each row's winning rule, or -1 for the default. A missing value matches only ``*``."""
-        (codes, lookups), columns = self._lookup, {}
+        codes, lookups = self._lookup
+        columns = {}
         for at in {at for exact, _, _ in lookups for at in exact}:
             column = table.categories(self.fields[at])
-            columns[at] = np.array([*(look_up(codes[at], each.lower(), 0) for each in column.levels), 0], np.uint64)[
+            columns[at] = np.array([*(look_up(codes[at], level.lower(), 0) for level in column.levels), 0], np.uint64)[
                 column.codes
             ]
         winner = np.full(len(table), -1)
@@ -148,13 +153,9 @@ class RuleTable(Record):
         return floors if self.scale and self.scale.columns else limits.clip(floors)
 
     @property
-    def is_ceiling(self) -> bool:
-        """Whether its prices are the most that a buyer pays."""
-        return self.scale is not None and self.scale.is_ceiling
-
-    def rounded(self, price: float) -> float:
-        """Round a price in the way that cannot lose a sale."""
-        return round_up(price) if self.is_ceiling else round_down(price)
+    def side(self) -> Side:
+        """Whose reserves its prices are."""
+        return (self.scale or Scale()).side
 
 
 def _hashes(columns: list[np.ndarray], length: int) -> np.ndarray:
@@ -190,7 +191,7 @@ def contexts_between(first: RuleTable, second: RuleTable) -> Table:
     return Table(len(joined), {field: Categories(joined[:, at], levels[at]) for at, field in enumerate(fields)})
 
 
-class RulesModel(Record):
+class RulesModel(FloorModel):
     """One table, or several among which each auction draws one. What their shares leave runs with no floor.
 
     Attributes
@@ -244,16 +245,17 @@ class RulesModel(Record):
         """Return each row's floor."""
         return self.main.predict(table)
 
+    def as_tables(self) -> RulesModel:
+        return self
+
     def caveats(self) -> list[Notice]:
-        """Return what someone who prices single rows should know."""
-        several = f"These floors have several groups or a skip rate. The largest group ({self.main.name}) was used."
-        return [
-            *(Notice("floors-file", note) for note in self.notes),
-            *[Notice("several-groups", several)] * self.is_split,
-        ]
+        notices = [Notice("floors-file", note) for note in self.notes]
+        if self.is_split:
+            message = f"These floors have several groups or a skip rate. The largest group ({self.main.name}) was used."
+            notices.append(Notice("several-groups", message))
+        return notices
 
     def on_columns(self, field_map: Mapping[str, str]) -> RulesModel:
-        """Return the model reading each mapped field from its column."""
         column_of = {field.casefold(): column for column, field in field_map.items()}
         tables = [t.changed(fields=[column_of.get(f.casefold(), f) for f in t.fields]) for t in self.tables]
         return self.model_copy(update={"tables": tables, "field_map": self.field_map | dict(field_map)})

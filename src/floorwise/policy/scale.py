@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from pydantic import Field
 
+from floorwise.auction.sides import SIDES, Side, Winner
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.core.records import Price, Record
@@ -19,15 +20,20 @@ class Scale(Record):
         A column, such as an estimate. Where it is empty, there is no reserve.
     capped_by : list of str
         Columns that the price may not exceed. An empty cell is no cap.
-    is_ceiling : bool
-        Whether the price is the most that a buyer pays. The number 0 then means as high as the caps allow.
+    winner : {"highest", "lowest"}
+        With ``lowest``, the price is the most that a buyer pays, and the number 0 means as high as the caps allow.
     """
 
     multiple_of: str | None = None
     capped_by: list[str] = Field(default_factory=list)
     lowest: Price = 0.0
     highest: Price | None = None
-    is_ceiling: bool = False
+    winner: Winner = "highest"
+
+    @property
+    def side(self) -> Side:
+        """Whose reserves its prices are."""
+        return SIDES[self.winner]
 
     @property
     def columns(self) -> list[str]:
@@ -40,18 +46,9 @@ class Scale(Record):
 
     def prices(self, numbers: Floats | float, table: Table) -> Floats:
         """Return each row's reserve. A ceiling that nothing bounds is NaN."""
-        found = numbers * self.base(table)
-        found = np.maximum(np.where(found > 0, found, np.inf) if self.is_ceiling else found, self.lowest)
-        found = np.minimum(found, np.inf if self.highest is None else self.highest)
+        prices = numbers * self.base(table)
+        prices = np.maximum(np.where(prices > 0, prices, self.side.no_reserve), self.lowest)
+        prices = np.minimum(prices, np.inf if self.highest is None else self.highest)
         for name in self.capped_by:
-            found = np.fmin(found, np.maximum(table.numbers(name), 0.0))
-        return np.where(np.isinf(found), np.nan, found)
-
-    def inverted(self, numbers: Floats) -> Floats:
-        """Turn a learner's numbers into a table's, or back.
-
-        A learner takes a higher number to be stricter, so for a ceiling it works with the reciprocal.
-        """
-        return (
-            np.divide(1.0, numbers, out=np.zeros(len(numbers)), where=numbers > 1e-300) if self.is_ceiling else numbers
-        )
+            prices = np.fmin(prices, np.maximum(table.numbers(name), 0.0))
+        return np.where(np.isinf(prices), np.nan, prices)

@@ -1,78 +1,83 @@
-"""What the seller controls."""
+"""The seller's terms: its limits, what outcomes are worth to it, and what its prices are measured against.
+
+Users give them as one flat list of options, and a model file stores them so.
+"""
 
 from __future__ import annotations
 
 import math
 import numbers
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
+from pydantic import PlainSerializer, PlainValidator
 
 from floorwise.auction.payoff import Payoff
+from floorwise.auction.sides import SIDES, Side, Winner
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
-from floorwise.core.errors import InputError
+from floorwise.core.errors import InputError, suggestion
+from floorwise.core.records import require
 from floorwise.policy.scale import Scale
+
+
+class SellerOptions(TypedDict, total=False):
+    """The terms that ``fit`` and ``backtest`` take."""
+
+    unsold_value: float | None
+    unsold_value_column: str | None
+    min_sell_rate: float | None
+    min_click_share: float | None
+    min_floor: float | None
+    max_floor: float | None
+    multiple_of: str | None
+    max_floor_column: str | None
+    commission: float | None
+    buyers_premium: float | None
+    listing_fee: float | None
+    relist: float | None
+
+
+def _check_amounts(record: object, *names: str) -> None:
+    for name in names:
+        value = getattr(record, name)
+        if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+            raise InputError("bad-option", f"--{name.replace('_', '-')} is {value!r}. It must be a number, at least 0.")
+
+
+def _check_shares(record: object, *names: str, may_be_whole: bool = True) -> None:
+    _check_amounts(record, *names)
+    for name in names:
+        value = getattr(record, name) or 0
+        if value > 1 or (value == 1 and not may_be_whole):
+            raise InputError(
+                "bad-option", f"--{name.replace('_', '-')} is {value}. Write it as a fraction: 0.8 for 80%."
+            )
 
 
 @dataclass(frozen=True)
 class Limits:
-    """The seller's terms. A policy keeps those that it was fitted under.
+    """What floors must keep to.
 
     Attributes
     ----------
-    unsold_value : float
-        What an item is worth to the seller if it does not sell.
-    unsold_value_column : str
-        The column that holds that worth for each item. An empty cell falls back on ``unsold_value``.
     min_sell_rate : float
         The share of all auctions that must sell, those without a bid included.
-    min_floor, max_floor : float
-        The range that every floor lies in.
     min_click_share : float
         In a position auction, the share of the clicks with no reserve that must remain.
-    multiple_of, max_floor_column : str
-        The column, such as an estimate, that floors are multiples of; and the column that they may not exceed.
-    commission, buyers_premium : float
-        The share of the price that the seller gives up, and the share that it gets on top.
-    listing_fee : float
-        What the seller pays for each auction, sold or not.
-    relist : float
-        What listing an unsold lot again is worth, as a share of the same listing today.
-    next_sale : float
-        With ``relist``: what a listing brings before its fee, as a multiple of ``multiple_of``. A fit solves for it.
-    lowest_wins : bool
-        Whether the floors are a buyer's ceilings. The unsold value is then the cost of buying elsewhere.
+    min_floor, max_floor : float
+        The range that every floor lies in.
     """
 
-    unsold_value: float | None = None
-    unsold_value_column: str | None = None
     min_sell_rate: float | None = None
+    min_click_share: float | None = None
     min_floor: float | None = None
     max_floor: float | None = None
-    min_click_share: float | None = None
-    multiple_of: str | None = None
-    max_floor_column: str | None = None
-    commission: float | None = None
-    buyers_premium: float | None = None
-    listing_fee: float | None = None
-    relist: float | None = None
-    next_sale: float | None = None
-    lowest_wins: bool | None = None
 
     def __post_init__(self) -> None:
-        shares = ("min_sell_rate", "min_click_share", "commission", "buyers_premium", "relist")
-        for name in ("unsold_value", "min_floor", "max_floor", "listing_fee", *shares):
-            value, option = getattr(self, name), f"--{name.replace('_', '-')}"
-            if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
-                raise InputError("bad-option", f"{option} is {value!r}. It must be a number, at least 0.")
-            if name in shares and (float(value or 0) > 1 or (value == 1 and name in ("commission", "relist"))):
-                raise InputError("bad-option", f"{option} is {value}. Write it as a fraction: 0.8 for 80%.")
-        if self.min_click_share and (self.min_sell_rate or self.unsold_value or self.unsold_value_column):
-            raise InputError(
-                "limits-conflict",
-                "--min-click-share cannot be combined with --min-sell-rate or an unsold value. Give one.",
-            )
+        _check_amounts(self, "min_floor", "max_floor")
+        _check_shares(self, "min_sell_rate", "min_click_share")
         if self.lowest > self.highest:
             raise InputError(
                 "limits-conflict",
@@ -82,67 +87,49 @@ class Limits:
     @property
     def lowest(self) -> float:
         """The lowest floor allowed."""
-        return self.min_floor or 0.0
+        return float(self.min_floor or 0.0)
 
     @property
     def highest(self) -> float:
         """The highest floor allowed."""
-        return math.inf if self.max_floor is None else self.max_floor
-
-    @property
-    def columns(self) -> list[str]:
-        """The columns that the limits name."""
-        return [*dict.fromkeys(filter(None, (self.unsold_value_column, self.multiple_of, self.max_floor_column)))]
-
-    @property
-    def scale(self) -> Scale | None:
-        """How a model's numbers become prices, or None if they are prices already and earn just what is paid."""
-        terms = (self.multiple_of, self.max_floor_column, self.commission, self.buyers_premium, self.listing_fee)
-        if not (self.lowest_wins or any(terms)):
-            return None
-        caps, highest = [self.max_floor_column], self.max_floor
-        if self.lowest_wins and self.unsold_value_column:
-            caps.append(self.unsold_value_column)
-        elif self.lowest_wins and self.unsold_value is not None:
-            highest = min(self.highest, self.unsold_value)
-        return Scale(
-            multiple_of=self.multiple_of or (self.unsold_value_column if self.lowest_wins else None),
-            capped_by=[*filter(None, caps)],
-            lowest=self.lowest,
-            highest=highest,
-            is_ceiling=bool(self.lowest_wins),
-        )
-
-    @property
-    def for_learner(self) -> Limits:
-        """The limits that are left for a learner, once any ``scale`` and the payoff are part of its curves."""
-        left = self if self.scale is None else Limits(min_sell_rate=self.min_sell_rate)
-        return replace(left, min_sell_rate=self.min_click_share, min_click_share=None) if self.min_click_share else left
-
-    def overridden_by(self, other: Limits) -> Limits:
-        """Return these limits, with those that ``other`` sets in their place."""
-        changes = {name: value for name, value in asdict(other).items() if value is not None}
-        if other.unsold_value is not None:
-            changes.setdefault("unsold_value_column", None)
-        if changes.keys() & {"commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}:
-            changes.setdefault("next_sale", None)
-        return Limits(**asdict(self) | changes)
+        return math.inf if self.max_floor is None else float(self.max_floor)
 
     def clip(self, floors: Floats) -> Floats:
         """Bring floors into the allowed range."""
         return np.minimum(np.maximum(floors, self.lowest), self.highest)
 
-    def payoff(self, table: Table) -> Payoff:
-        """Return what outcomes are worth in these auctions. A tender's bids are savings, so a failed one is worth 0."""
-        if self.lowest_wins:
-            return Payoff(np.zeros(len(table)))
-        unsold, fee = self.unsold(table), self.listing_fee or 0.0
-        if self.relist and self.next_sale and self.multiple_of:
-            unsold = np.fmax(unsold, self.relist * (self.next_sale * table.numbers(self.multiple_of) - fee))
-        return Payoff(unsold, 1 - (self.commission or 0.0) + (self.buyers_premium or 0.0), fee)
 
-    def unsold(self, table: Table) -> Floats:
-        """Return each row's worth if unsold."""
+@dataclass(frozen=True)
+class Fallback:
+    """What an auction is worth if it fails. To a buyer, that is the cost of buying elsewhere.
+
+    Attributes
+    ----------
+    unsold_value : float
+    unsold_value_column : str
+        The column that holds that worth for each item. An empty cell falls back on ``unsold_value``.
+    relist : float
+        What listing an unsold lot again is worth, as a share of the same listing today.
+    next_sale : float
+        With ``relist``: what a listing brings before its fee, as a multiple of ``multiple_of``. A fit solves for it.
+    """
+
+    unsold_value: float | None = None
+    unsold_value_column: str | None = None
+    relist: float | None = None
+    next_sale: float | None = None
+
+    def __post_init__(self) -> None:
+        _check_amounts(self, "unsold_value", "next_sale")
+        _check_shares(self, "relist", may_be_whole=False)
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether the user has said what an unsold item is worth, even if that is nothing."""
+        return self.unsold_value is not None or self.unsold_value_column is not None
+
+    def values(self, table: Table) -> Floats:
+        """Return each row's stated worth, leaving relisting aside."""
         default = float(self.unsold_value or 0.0)
         if self.unsold_value_column is None:
             return np.full(len(table), default)
@@ -154,3 +141,141 @@ class Limits:
                 "cannot be negative: write 0.",
             )
         return np.where(np.isnan(values), default, values)
+
+
+@dataclass(frozen=True)
+class Fees:
+    """The share of each price that the seller gives up, the share that it gets on top, and its fee for each auction."""
+
+    commission: float | None = None
+    buyers_premium: float | None = None
+    listing_fee: float | None = None
+
+    def __post_init__(self) -> None:
+        _check_amounts(self, "listing_fee")
+        _check_shares(self, "buyers_premium")
+        _check_shares(self, "commission", may_be_whole=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.commission or self.buyers_premium or self.listing_fee)
+
+
+@dataclass(frozen=True)
+class PriceBasis:
+    """The column that floors are multiples of, the column that they may not exceed, and which bid wins."""
+
+    multiple_of: str | None = None
+    max_floor_column: str | None = None
+    winner: Winner | None = None
+
+
+@dataclass(frozen=True)
+class Seller:
+    """All the terms of whoever sets the reserves. A policy keeps those that it was fitted under."""
+
+    limits: Limits = Limits()
+    fallback: Fallback = Fallback()
+    fees: Fees = Fees()
+    basis: PriceBasis = PriceBasis()
+
+    def __post_init__(self) -> None:
+        has_unsold_value = self.fallback.unsold_value or self.fallback.unsold_value_column
+        if self.limits.min_click_share and (self.limits.min_sell_rate or has_unsold_value):
+            raise InputError(
+                "limits-conflict",
+                "--min-click-share cannot be combined with --min-sell-rate or an unsold value. Give one.",
+            )
+
+    @classmethod
+    def of(cls, **options: Any) -> Seller:
+        """Sort a flat list of options by purpose."""
+        parts: list[Any] = [
+            part(**{term.name: options.pop(term.name, None) for term in fields(part)})
+            for part in (Limits, Fallback, Fees, PriceBasis)
+        ]
+        for name in options:
+            raise InputError(
+                "bad-option", f"{name} is not an option. {suggestion(name, SellerOptions.__annotations__)}"
+            )
+        return cls(*parts)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The terms that are set, as a flat list."""
+        return {name: value for part in asdict(self).values() for name, value in part.items() if value is not None}
+
+    def overridden_by(self, other: Seller) -> Seller:
+        """Return these terms, with those that ``other`` sets in their place."""
+        changes = other.options
+        if "unsold_value" in changes:
+            changes.setdefault("unsold_value_column", None)
+        if changes.keys() & {"commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}:
+            changes.setdefault("next_sale", None)
+        return Seller.of(**self.options | changes)
+
+    @property
+    def side(self) -> Side:
+        """Whether these are a seller's terms or a buyer's."""
+        return SIDES[self.basis.winner or "highest"]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the terms name."""
+        names = (self.fallback.unsold_value_column, self.basis.multiple_of, self.basis.max_floor_column)
+        return list(dict.fromkeys(filter(None, names)))
+
+    @property
+    def scale(self) -> Scale | None:
+        """How a model's numbers become prices, or None if they are prices already and earn just what is paid."""
+        column, amount = self.side.bounds(self.fallback.unsold_value_column, self.fallback.unsold_value)
+        scale = Scale(
+            multiple_of=self.basis.multiple_of or column,
+            capped_by=list(filter(None, (self.basis.max_floor_column, column))),
+            winner=self.side.winner,
+        )
+        if scale == Scale() and not self.fees:
+            return None
+        highest = self.limits.highest if amount is None else min(self.limits.highest, float(amount))
+        return scale.model_copy(
+            update={"lowest": self.limits.lowest, "highest": highest if highest < math.inf else None}
+        )
+
+    @property
+    def for_learner(self) -> Seller:
+        """The terms that are left for a learner, once any ``scale`` and the payoff are part of its curves.
+
+        A share of the clicks is a sell rate there, because clicks are what those curves count as sold.
+        """
+        sell_rate = self.limits.min_click_share or self.limits.min_sell_rate
+        if self.scale:
+            return Seller(Limits(min_sell_rate=sell_rate))
+        return replace(self, limits=replace(self.limits, min_sell_rate=sell_rate, min_click_share=None))
+
+    def payoff(self, table: Table) -> Payoff:
+        """Return what the outcomes of these auctions are worth, once they are sales."""
+        fallback = self.fallback
+        unsold = self.side.kept(fallback.values(table))
+        fee = self.fees.listing_fee or 0.0
+        if fallback.relist and fallback.next_sale and self.basis.multiple_of:
+            relisted = fallback.next_sale * table.numbers(self.basis.multiple_of) - fee
+            unsold = np.fmax(unsold, fallback.relist * relisted)
+        return Payoff(unsold, 1 - (self.fees.commission or 0.0) + (self.fees.buyers_premium or 0.0), fee)
+
+
+def _from_file(value: Any) -> Seller:
+    if isinstance(value, Seller):
+        return value
+    require(isinstance(value, dict) and all(map(_is_stored_term, value.items())), "must list the seller's terms")
+    return Seller.of(**value)
+
+
+def _is_stored_term(term: tuple[str, Any]) -> bool:
+    """Numbers are checked by the records that hold them."""
+    name, value = term
+    if name == "winner":
+        return value in (None, *SIDES)
+    return isinstance(value, str | None) or not name.endswith(("column", "_of"))
+
+
+#: A seller in a stored record.
+StoredSeller = Annotated[Seller, PlainValidator(_from_file), PlainSerializer(lambda seller: seller.options)]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -12,8 +14,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike, write_text
 from floorwise.core.records import Record
 
-FORMAT = "floorwise-model"
-VERSION = 2  # version 1 lacks only keys that have defaults
+Document = dict[str, Any]
 R = TypeVar("R", bound=Record)
 
 
@@ -23,34 +24,49 @@ def checksum(body: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 
 
-def write_model_file(record: Record, path: PathLike, format: str = FORMAT, version: int = VERSION) -> None:
-    """Write a record in its envelope, atomically."""
-    body = record.model_dump(mode="json")
-    document = {"format": format, "version": version, "checksum": checksum(body), **body}
-    write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+@dataclass(frozen=True)
+class StoredFormat:
+    """A kind of stored file. The first of the ``migrations`` turns version 1 into version 2, and so on."""
 
+    name: str
+    migrations: tuple[Callable[[Document], Document], ...]
 
-def read_model(schema: type[R], body: dict[str, Any], path: PathLike, newest: int = VERSION) -> R:
-    """Validate the document that ``write_model_file`` wrote to ``path``."""
+    @property
+    def version(self) -> int:
+        """The version that is written."""
+        return len(self.migrations) + 1
 
-    def damaged(cause: str) -> InputError:
-        return InputError("bad-model", f"{path} is damaged: {cause}. Restore it from a copy, or make it anew.")
+    def write(self, record: Record, path: PathLike) -> None:
+        """Write a record in its envelope, atomically."""
+        body = record.model_dump(mode="json", by_alias=True)
+        document = {"format": self.name, "version": self.version, "checksum": checksum(body), **body}
+        write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
 
-    del body["format"]
-    version, expected = body.pop("version", None), body.pop("checksum", None)
-    if type(version) is not int or version < 1:
-        raise damaged("it has no valid version")
-    if version > newest:
-        raise InputError(
-            "newer-model",
-            f"{path} has format version {version}, which is newer than the {newest} that this floorwise "
-            "reads. Upgrade floorwise.",
-        )
-    try:
-        record = schema.model_validate(body)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise damaged(f"at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    if checksum(body) != expected:
-        raise damaged("its content has changed since it was saved")
-    return record
+    def read(self, schema: type[R], document: Document, path: PathLike) -> R:
+        """Check the document that any release wrote to ``path``, and return it in the present format."""
+
+        def damaged(cause: str) -> InputError:
+            return InputError("bad-model", f"{path} is damaged: {cause}. Restore it from a copy, or make it anew.")
+
+        version = document.get("version")
+        if type(version) is not int or version < 1:
+            raise damaged("it has no valid version")
+        if version > self.version:
+            raise InputError(
+                "newer-model",
+                f"{path} has format version {version}, which is newer than the {self.version} that this floorwise "
+                "reads. Upgrade floorwise.",
+            )
+        body = {key: value for key, value in document.items() if key not in ("format", "version", "checksum")}
+        if checksum(body) != document.get("checksum"):
+            raise damaged("its content has changed since it was saved")
+        try:
+            for migrate in self.migrations[version - 1 :]:
+                body = migrate(body)
+        except (KeyError, TypeError, AttributeError):
+            raise damaged(f"it lacks a part that version {version} has") from None
+        try:
+            return schema.model_validate(body)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise damaged(f"at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

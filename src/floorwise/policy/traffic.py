@@ -23,7 +23,8 @@ def draws(shares: Sequence[float]) -> Floats:
     Go skips with chance (s + 1) / 101, and gives the lightest group one more than its weight.
     """
     weights, skip = whole_percents(shares)
-    tilted, skipped = np.array(weights), (skip + 1) / 101 * (skip > 0)
+    tilted = np.array(weights)
+    skipped = (skip + 1) / 101 * (skip > 0)
     tilted[tilted.argmin()] += 1
     fair = np.append(np.array(weights) / sum(weights) * (1 - skip / 100), skip / 100)
     return np.array([fair, np.append(tilted / tilted.sum() * (1 - skipped), skipped)])

@@ -20,7 +20,8 @@ class Trees(Record):
 
     def check(self, columns: int, width: int) -> None:
         """Refuse arrays that would send the compiled loops out of bounds, or round in circles."""
-        nodes, count = self.nodes, len(self.nodes)
+        nodes = self.nodes
+        count = len(self.nodes)
         shapes = nodes.shape == (count, 3) and self.sides.shape == (count, 32) and self.roots.ndim == 1
         require(shapes and self.values.shape == (len(self.values), width), "the trees' arrays have the wrong shapes")
         require(np.isfinite(self.values).all(), "a leaf is not finite")
@@ -51,13 +52,17 @@ class Tree(NamedTuple):
 
 def join_trees(trees: list[Tree], width: int, scale: float = 1.0) -> Trees:
     """Number the trees' nodes and leaves through, and scale their values."""
-    roots, nodes, node_count, leaf_count = [], [np.empty((0, 3), np.int32)], 0, 0
+    roots = []
+    nodes = [np.empty((0, 3), np.int32)]
+    node_count = 0
+    leaf_count = 0
     for tree in trees:
         shifted = np.where(tree.nodes >= 0, tree.nodes + node_count, tree.nodes - leaf_count)
         shifted[:, 0] = tree.nodes[:, 0]
         roots.append(node_count if len(tree.nodes) else ~leaf_count)
         nodes.append(shifted)
-        node_count, leaf_count = node_count + len(tree.nodes), leaf_count + len(tree.values)
+        node_count = node_count + len(tree.nodes)
+        leaf_count = leaf_count + len(tree.values)
     return Trees(
         roots=np.array(roots, np.int32),
         nodes=np.vstack(nodes),

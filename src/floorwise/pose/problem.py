@@ -1,99 +1,137 @@
-"""Putting a log and the user's limits into the terms in which floors are fitted and scored."""
+"""``pose``: a log and a seller's terms as one sale to the highest bidder, in which floors are fitted and scored."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
-import numpy as np
-
-from floorwise.auction.auctions import Auctions
-from floorwise.auction.position import Position
-from floorwise.auction.procurement import Procurement, as_sales
-from floorwise.core.columns import fold
+from floorwise.auction.curves import GainCurves
+from floorwise.auction.mechanism import Mechanism
+from floorwise.auction.mechanisms import PLAIN_SALE
+from floorwise.auction.sales import Reserves
+from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Rows, fold
 from floorwise.core.errors import InputError
-from floorwise.learn.training import to_learn_from
-from floorwise.policy.seller import Limits
-from floorwise.read.features import LEAKS
+from floorwise.core.findings import Finding
+from floorwise.core.words import Words
+from floorwise.policy.seller import Seller
+from floorwise.read.checks.agreement import OTHER_DEMAND
+from floorwise.read.features import LEAKS, POSSIBLE_LEAK
 from floorwise.read.log import AuctionLog
 
 
-def posed(log: AuctionLog, limits: Limits) -> tuple[AuctionLog, Limits]:
-    """Return the log with any tenders turned into sales, and the limits with all that the log settles filled in."""
-    mechanism = log.mechanism
-    if limits.min_click_share and not isinstance(mechanism, Position):
-        raise InputError("bad-option", "--min-click-share needs --auction position. For one item, use --min-sell-rate.")
-    if limits.relist and not limits.multiple_of:
+@dataclass(frozen=True, repr=False)
+class Problem(AuctionLog):
+    """A log whose auctions are sales, with the terms under which they are sold.
+
+    Attributes
+    ----------
+    seller : Seller
+    stated : Mechanism
+        The rules as the user stated them, where ``mechanism`` has those of the sale. It has the user's words.
+    """
+
+    seller: Seller
+    stated: Mechanism
+
+    @property
+    def words(self) -> Words:
+        """What the user calls things."""
+        return self.stated.words
+
+    @cached_property
+    def outside(self) -> Floats:
+        """What each auction in memory is worth if it fails, in the user's prices."""
+        return self.seller.fallback.values(self.columns)
+
+    def as_reserves(self, prices: Reserves) -> Reserves:
+        """Translate a policy's prices, which are in the user's terms, into the sale's reserves."""
+        side = self.seller.side
+        floors = side.as_reserves(prices.floors, self.outside)
+        if prices.by_bid is None:
+            return Reserves(floors)
+        return Reserves(floors, side.as_reserves(prices.by_bid, self.outside[self.auctions.demand.auction]))
+
+    def training_set(self, curves: GainCurves) -> TrainingSet:
+        """Return the auctions in memory with these curves, and only the columns that are known beforehand."""
+        return _training_set(self, self.seller, curves)
+
+    def price_model_input(self, curves: GainCurves) -> TrainingSet:
+        """Return the same for a model of prices, to which the seller's terms are nothing."""
+        return _training_set(self, Seller(), curves)
+
+    @property
+    def logged_curves(self) -> GainCurves:
+        """What each auction in memory earns at every floor, with the bids as they were."""
+        return self.need_mechanism().gain_curves(self.auctions.demand.distinct)
+
+    def noting(self, findings: Iterable[Finding]) -> Problem:
+        """Return the problem with further findings."""
+        return replace(self, findings=[*self.findings, *findings])
+
+    def waiving(self, *codes: str) -> Problem:
+        """Return the problem in which findings with these codes are shown, but do not hold the verdict back."""
+        findings = [replace(old, allows="adopt") if old.code in codes else old for old in self.findings]
+        return replace(self, findings=findings)
+
+    def with_features(self, features: list[str]) -> Problem:
+        """Return the problem in which floors may depend on just these columns."""
+        return replace(self, audit=replace(self.audit, features=features))
+
+
+def pose(log: AuctionLog, seller: Seller) -> Problem:
+    """Return the log as a sale under these terms. This is the one place where tenders are translated."""
+    stated = log.mechanism or PLAIN_SALE
+    seller = replace(seller, basis=replace(seller.basis, winner=stated.side.winner))
+    _check_terms(seller, stated, log)
+    log = _trusting(log, seller.columns)
+    sale, translate = stated.as_sale(seller.fallback.values)
+    mechanism = sale if log.mechanism else None
+    problem = Problem(log.dataset.then(translate), mechanism, log.terms, log.audit, log.findings, seller, stated)
+    return problem.waiving(OTHER_DEMAND) if seller.fallback.is_stated else problem
+
+
+def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
+    if seller.limits.min_click_share:
+        stated.counting_clicks(log.auctions)
+    if seller.fallback.relist and not seller.basis.multiple_of:
         raise InputError(
             "bad-option", "--relist needs to know how large each lot is. Name its estimate with --multiple-of."
         )
-    log = _trusting(log, limits.columns)
-    if log.is_tender:
-        if limits.commission or limits.buyers_premium or limits.listing_fee or limits.relist:
-            raise InputError(
-                "bad-option", "Commission, premium, fee and relisting are a seller's terms. Leave them out of tenders."
-            )
-        limits = replace(limits, lowest_wins=True)
-    if log.is_tender and log.auctions.pivot is None:
-        turned = log.dataset.then(partial(_as_sales, log.name, limits))
-        log = replace(log, dataset=turned, mechanism=mechanism.sale if isinstance(mechanism, Procurement) else None)
-    if limits.relist and limits.next_sale is None:
-        limits = replace(limits, next_sale=_next_sale(log, limits))
-    return log, limits
+    if seller.fees or seller.fallback.relist:
+        stated.side.check_fees()
 
 
 def _trusting(log: AuctionLog, columns: list[str]) -> AuctionLog:
-    """A column that a limit names is known beforehand, however closely it follows the prices."""
-    audit, named = log.audit, set(map(fold, columns))
-    cleared = [name for name, why in audit.not_features.items() if why == LEAKS and fold(name) in named]
-    suspicions = tuple(f"The column {name!r} " for name in cleared)
-    return replace(
-        log,
-        audit=replace(
-            audit,
-            features=[*audit.features, *cleared],
-            not_features={name: why for name, why in audit.not_features.items() if name not in cleared},
-            warnings=[
-                each
-                for each in audit.warnings
-                if not (each.code == "possible-leak" and each.message.startswith(suspicions))
-            ],
-        ),
+    """A column that the seller's terms name is known beforehand, however closely it follows the prices."""
+    named = set(map(fold, columns))
+    cleared = [name for name, why in log.audit.not_features.items() if why == LEAKS and fold(name) in named]
+    audit = replace(
+        log.audit,
+        features=[*log.audit.features, *cleared],
+        not_features={name: why for name, why in log.audit.not_features.items() if name not in cleared},
     )
+    findings = [old for old in log.findings if not (old.code == POSSIBLE_LEAK and old.values["column"] in cleared)]
+    return replace(log, audit=audit, findings=findings)
 
 
-def _as_sales(name: str, limits: Limits, tenders: Auctions) -> Auctions:
-    elsewhere = limits.unsold(tenders.columns)
-    if not (elsewhere > 0).all():
-        cause = f"Some tenders in {name} have no {limits.unsold_value_column}. " * bool(limits.unsold_value_column)
-        raise InputError(
-            "missing-outside-cost",
-            f"{cause}A ceiling cannot be chosen without the cost of buying elsewhere when a tender fails: buying "
-            "nothing would always look cheapest. Give that cost with --unsold-value-column COLUMN or "
-            "--unsold-value AMOUNT.",
-        )
-    return as_sales(elsewhere, tenders)
+def _training_set(log: AuctionLog, seller: Seller, curves: GainCurves) -> TrainingSet:
+    auctions = log.auctions
+    table = auctions.columns.only([*log.audit.features, *seller.columns])
+    unsold = seller.payoff(table).unsold
+    return TrainingSet(table, curves, auctions.weights, auctions.floors, unsold, auctions.keys, auctions.time)
 
 
-def _next_sale(log: AuctionLog, limits: Limits) -> float:
-    """Solve for what a listing brings, as a multiple of the estimate, if an unsold lot can always be listed again.
+class Excerpt(NamedTuple):
+    """Where some auctions lie in a larger problem, from which price levels can be judged with less noise."""
 
-    The next listing is taken to have the best single multiple as its reserve, and to meet new bidders like these.
-    """
-    assert limits.scale is not None
-    auctions = replace(to_learn_from(log, limits), whole=None).at_most(20_000, 94)
-    base, worth = limits.scale.base(auctions.features), 0.0
-    if not auctions.top[base > 0].any():
-        return 0.0
-    tried = np.quantile(auctions.top[base > 0] / base[base > 0], np.linspace(0, 0.98, 40))
-    floors = [limits.scale.prices(each, auctions.features) for each in (0.0, *tried)]
-    outcomes = [(auctions.curves.earned(each), auctions.curves.sold(each)) for each in floors]
-    for _ in range(200):  # each round shrinks the error by the discount times the share that is unsold
-        payoff = replace(limits, next_sale=worth).payoff(auctions.features)
-        before, worth = (
-            worth,
-            (max(auctions.mean(payoff.of(*each)) for each in outcomes) + payoff.fee) / auctions.mean(base),
-        )
-        if abs(worth - before) <= 1e-6 * worth:
-            break
-    return worth
+    whole: Problem
+    rows: Rows = slice(None)
+
+
+def as_logged_for_prices(problem: Problem) -> TrainingSet:
+    """Return the auctions in memory, with the bids as they were, for a model of prices."""
+    return problem.price_model_input(problem.logged_curves)

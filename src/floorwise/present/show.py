@@ -2,150 +2,178 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import floorwise
-from floorwise.core.words import BASELINES, NEXT_STEPS, SCENARIOS, in_terms, lift_text, price, unit
+from floorwise.auction.sides import SIDES
+from floorwise.core.words import Words, lift_text, period_text, price, unit
 from floorwise.present.terminal import print_table, say
 from floorwise.read.audit import audit_facts
 
 if TYPE_CHECKING:
     from floorwise.apps.demo import DemoRun
     from floorwise.apps.simulate.writing import Simulation
+    from floorwise.decide.verdict import Decision
     from floorwise.evaluate.explain import Explanation
-    from floorwise.evaluate.live.reading import Reading
-    from floorwise.pipeline.fit import FitResult
-    from floorwise.pipeline.results import Backtest
+    from floorwise.pipeline.live import Reading
+    from floorwise.pipeline.results import Backtest, FitResult
     from floorwise.read.audit import Audit
 
 
-def audit(found: Audit) -> None:
+_NEXT_STEPS = {
+    "adopt": "Adopt these {floors}: `floorwise export` writes them for your {auction}.",
+    "keep": "Keep the {floors} that you have.",
+    "experiment": "Test these {floors} live first: `floorwise experiment plan` sets that up.",
+}
+_LEARNED = {
+    "none": "that it is best to have no {floor}",
+    "rules": "a table of rules",
+    "constant": "one {floor} for all",
+}
+_RULES_SHOWN = 10
+_FEW_WINS = 10  # a buyer who won fewer auctions than this may drop out by chance
+
+
+def audit(counts: Audit) -> None:
     """Print an audit."""
-    print_table(("", ""), audit_facts(found), numeric=False)
+    print_table(("", ""), audit_facts(counts), numeric=False)
 
 
-def _rules(result: Backtest, own: Callable[[str], str]) -> None:
-    largest = sorted(result.rules, key=lambda each: -each.revenue_share)[:10]
-    several = len({each.group for each in result.rules}) > 1
-    print_table(
-        ("rule", own("floor") + f", times {result.multiple_of}" * bool(result.multiple_of), "traffic", own("revenue")),
-        (
-            (
-                f"{each.group}: " * several + each.rule,
-                price(each.floor),
-                f"{each.traffic_share:.1%}",
-                f"{each.revenue_share:.1%}",
-            )
-            for each in largest
-        ),
-    )
-    dead = ", ".join(result.dead_rules[:3]) + ", ..." * (len(result.dead_rules) > 3)
-    more = f"These are the largest of {len(result.rules):,} rules. --json and --report list all. " * (
-        len(result.rules) > 10
-    )
-    say(f"{more}The default takes {result.default_share:.1%} of traffic.")
-    if dead:
-        say(f"{len(result.dead_rules):,} rules never applied ({dead}).")
-    say()
-
-
-def advice(verdict: str, why: str, is_tender: bool, step: str | None = None) -> None:
+def advice(decision: Decision, words: Words, step: str | None = None) -> None:
     """Open a result with what to do next, and why."""
-    say(f"Verdict: {verdict}. {in_terms(step or NEXT_STEPS[verdict], is_tender)}", "bold")
-    say(why)
+    say(f"Verdict: {decision.verdict}. {step or words.say(_NEXT_STEPS[decision.verdict])}", "bold")
+    say(decision.why)
     say()
 
 
 def backtest(result: Backtest, constant: str, facts: Sequence[str] = ()) -> None:
     """Print a backtest. ``constant`` says where the best constant came from, and ``facts`` what was learned."""
-    base, baseline, own = (
-        result.baseline_revenue,
-        BASELINES[result.baseline],
-        partial(in_terms, is_tender=result.winner == "lowest"),
-    )
-    advice(result.verdict, result.why, result.winner == "lowest")
-    for each in result.scenarios:
-        say(own(f"Lift over {baseline} {SCENARIOS[each.name]}: ") + lift_text(each.lift, each.lift_interval))
+    words = result.detail.words
+    gain = result.gain
+    scope = result.scope
+    advice(result.decision, words)
+    for scenario in result.scenarios:
+        say(
+            f"Lift over {result.baseline_in_words} {scenario.phrase}: "
+            f"{lift_text(scenario.lift, scenario.lift_interval)}"
+        )
     if not result.scenarios:
-        say(own(f"Lift over {baseline}, with its 95% interval: ") + lift_text(result.lift, result.lift_interval))
+        say(f"Lift over {result.baseline_in_words}, with its 95% interval: {lift_text(gain.lift, gain.lift_interval)}")
     say()
-    span = (
-        f", from {result.first_time[:10]} to {result.last_time[:10]}" if result.first_time and result.last_time else ""
-    )
-    for line in (*facts, own(f"Scored on {result.test_auctions:,} {result.auction} auctions{span}.")):
+    for line in facts:
         say(line)
+    scored = words.say("Scored on {count:,} {kind} {auctions}", count=scope.test_auctions, kind=scope.auction)
+    say(f"{scored}{period_text(scope.first_time, scope.last_time)}.")
     say()
-    single = f"{constant}: {price(result.constant_reserve)}" + f" times '{result.multiple_of}'" * bool(
-        result.multiple_of
-    )
-    rows: list[tuple[str, float, float | None]] = [(f"baseline: {baseline}", base, result.baseline_sell_rate)]
-    rows += [(f"these floors, {SCENARIOS[each.name]}", each.revenue, each.sell_rate) for each in result.scenarios] or [
-        (single, result.constant_revenue, result.constant_sell_rate),
-        ("these floors", result.revenue, result.sell_rate),
-        ("the most possible: every top bid", result.ceiling_revenue, None),
-    ]
-    print_table(
-        ("", own("revenue per auction") + f", in {unit(result.currency, result.price_unit)}", "lift", own("sell rate")),
-        (
-            (
-                own(name),
-                price(earned),
-                f"{earned / base - 1:+.1%}" if base else "",
-                "" if rate is None else f"{rate:.1%}",
-            )
-            for name, earned, rate in rows
-        ),
-    )
+    _revenues(result, constant)
+    _other_means(result)
+    _rules(result)
+    if scope.replay_check:
+        say(f"The replay {scope.replay_check.summary(words)}.")
+    _buyers(result)
+    _bound(result)
+
+
+def _revenues(result: Backtest, constant: str) -> None:
+    words = result.detail.words
+    gain = result.gain
+    yardsticks = result.yardsticks
+    these = words.say("these {floors}")
+
+    def row(name: str, revenue: float, sell_rate: float | None) -> tuple[str, ...]:
+        lift = f"{revenue / gain.baseline_revenue - 1:+.1%}" if gain.baseline_revenue else ""
+        return name, price(revenue), lift, "" if sell_rate is None else f"{sell_rate:.1%}"
+
+    rows = [row(f"baseline: {result.baseline_in_words}", gain.baseline_revenue, gain.baseline_sell_rate)]
+    if result.scenarios:
+        rows += [row(f"{these}, {case.phrase}", case.revenue, case.sell_rate) for case in result.scenarios]
+    else:
+        single = f"{constant}: {price(yardsticks.constant_reserve)}"
+        if yardsticks.multiple_of:
+            single += f" times '{yardsticks.multiple_of}'"
+        rows.append(row(single, yardsticks.constant_revenue, yardsticks.constant_sell_rate))
+        rows.append(row(these, gain.revenue, gain.sell_rate))
+        rows.append(row(words.say("the most possible: every {top_bid}"), yardsticks.ceiling_revenue, None))
+    prices_in = unit(result.scope.currency, result.scope.price_unit)
+    print_table(("", words.say("{revenue} per {auction}, in {unit}", unit=prices_in), "lift", words.sell_rate), rows)
     say()
-    if result.outcomes:
-        changes = (
-            (each.name.replace("_", " "), price(each.baseline_value), price(each.value)) for each in result.outcomes
-        )
-        print_table((own("per auction"), "baseline", own("these floors")), changes)
+
+
+def _other_means(result: Backtest) -> None:
+    words = result.detail.words
+    means = result.breakdown.outcomes
+    if means:
+        rows = ((mean.name.replace("_", " "), price(mean.baseline_value), price(mean.value)) for mean in means)
+        print_table((words.say("per {auction}"), "baseline", words.say("these {floors}")), rows)
         say()
-    if result.rules:
-        _rules(result, own)
-    if result.replay_check:
-        say(own(f"The replay {result.replay_check}."))
-    if result.buyers and result.buyers[0].share:
-        shares = (f"{each.name} {each.share:.0%}" for each in result.buyers[:5] if each.share >= 0.005)
+
+
+def _rules(result: Backtest) -> None:
+    use = result.table_use
+    if not use.rules:
+        return
+    words = result.detail.words
+    has_groups = len({rule.group for rule in use.rules}) > 1
+    rows = (
+        (
+            f"{rule.group}: {rule.rule}" if has_groups else rule.rule,
+            price(rule.floor),
+            f"{rule.traffic_share:.1%}",
+            f"{rule.revenue_share:.1%}",
+        )
+        for rule in sorted(use.rules, key=lambda rule: -rule.revenue_share)[:_RULES_SHOWN]
+    )
+    multiple_of = result.yardsticks.multiple_of
+    floor = f"{words.floor}, times {multiple_of}" if multiple_of else words.floor
+    print_table(("rule", floor, "traffic", words.revenue), rows)
+    summary = f"The default takes {use.default_share:.1%} of traffic."
+    if len(use.rules) > _RULES_SHOWN:
+        summary = f"These are the largest of {len(use.rules):,} rules. --json and --report list all. {summary}"
+    say(summary)
+    if use.dead_rules:
+        more = ", ..." if len(use.dead_rules) > 3 else ""
+        say(f"{len(use.dead_rules):,} rules never applied ({', '.join(use.dead_rules[:3])}{more}).")
+    say()
+
+
+def _buyers(result: Backtest) -> None:
+    buyers = result.breakdown.buyers
+    if buyers and buyers[0].share:
+        shares = (f"{buyer.name} {buyer.share:.0%}" for buyer in buyers[:5] if buyer.share >= 0.005)
         say(f"Who pays the gain: {', '.join(shares)}.")
-    if not result.scenarios and (
-        gone := [
-            each.name for each in result.buyers if not each.wins and each.baseline_wins * result.test_auctions >= 10
-        ]
-    ):
+    auctions = result.scope.test_auctions
+    gone = [buyer.name for buyer in buyers if not buyer.wins and buyer.baseline_wins * auctions >= _FEW_WINS]
+    if gone and not result.scenarios:
         say(f"Who no longer wins anything: {', '.join(gone)}.")
-    if result.bound and result.bound.vacuous:
+
+
+def _bound(result: Backtest) -> None:
+    bound = result.bound
+    if bound and bound.vacuous:
+        say(f"The best bound that applies ({bound.name}) says nothing: there are too few auctions for --max-bid.")
+    elif bound:
         say(
-            f"The best bound that applies ({result.bound.name}) says nothing: there are too few auctions for --max-bid."
-        )
-    elif result.bound:
-        say(
-            f"With {1 - result.bound.delta:.0%} confidence, independent auctions like these earn at least "
-            f"{price(result.bound.value)} each ({result.bound.name})."
+            f"With {1 - bound.delta:.0%} confidence, independent auctions like these earn at least "
+            f"{price(bound.value)} each ({bound.name})."
         )
 
 
-def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
+def fit(result: FitResult, saved: Path | None) -> None:
     """Print a fit."""
     policy = result.policy
     assert policy.training is not None and policy.advice is not None
-    own = partial(in_terms, is_tender=found.winner == "lowest")
-    special = {"none": "that it is best to have no floor", "rules": "a table of rules", "constant": "one floor for all"}
-    learned = special.get(policy.method, f"{policy.method} floors")
+    words = result.backtest.detail.words
+    counts = result.backtest.detail.audit
+    learned = words.say(_LEARNED.get(policy.method, "{method} {floors}"), method=policy.method)
     facts = [
-        own(
-            f"Read {found.auctions:,} auctions from {found.rows:,} rows, and learned {learned} from "
-            f"{policy.training.auctions:,} of them."
-        ),
+        f"Read {counts.auctions:,} {words.auction}s from {counts.rows:,} rows, and learned {learned} from "
+        f"{policy.training.auctions:,} of them.",
         f"Features used: {', '.join(policy.features) or 'none'}.",
     ]
     backtest(result.backtest, "best constant", facts)
-    lifts = {each.method: each.lift for each in result.methods}
+    lifts = {method.method: method.lift for method in result.methods}
     if lifts.get("rules") is not None and lifts.get("forest") is not None:
         say(
             f"This table gains {lifts['rules']:+.1%}. The forest, which is not limited to rules, gains "
@@ -154,31 +182,33 @@ def fit(result: FitResult, found: Audit, saved: Path | None) -> None:
     if policy.advice.refit:
         say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
     if saved:
-        say(f"Saved {saved}{', marked as not advised' * (policy.advice.verdict == 'keep')}.")
+        say(f"Saved {saved}, marked as not advised." if policy.advice.verdict == "keep" else f"Saved {saved}.")
 
 
-def explanation(found: Explanation) -> None:
+def explanation(why: Explanation) -> None:
     """Print an explanation."""
-    if found.floor is None:
-        say(f"What each feature of this {found.method} model earns, on held-out auctions:")
-        print_table(("feature", "revenue lost if shuffled"), ((k, f"{v:.2%}") for k, v in found.earnings.items()))
+    words = SIDES[why.winner].words
+    if why.floor is None:
+        say(f"What each feature of this {why.method} model {words.earn}s, on held-out {words.auction}s:")
+        losses = ((name, f"{loss:.2%}") for name, loss in why.earnings.items())
+        print_table(("feature", words.say("{revenue} lost if shuffled")), losses)
         return
-    own = partial(in_terms, is_tender=found.winner == "lowest")
-    say(own(f"Floor: {price(found.floor)}"), "bold")
-    if found.rule is not None:
-        say(f"The rule that wins: {found.rule}")
-    if found.revenue is not None:
-        say(own(f"Expect {found.sell_rate:.1%} to sell, and a revenue of {price(found.revenue)} per auction."))
-    if found.moves:
+    say(words.say("{Floor}: {price}", price=price(why.floor)), "bold")
+    if why.rule is not None:
+        say(f"The rule that wins: {why.rule}")
+    if why.revenue is not None:
+        template = "Expect {rate:.1%} to {sell}, and a {revenue} of {mean} per {auction}."
+        say(words.say(template, rate=why.sell_rate, mean=price(why.revenue)))
+    if why.moves:
         say()
-        rows = ((name, f"{'-' if move < 0 else '+'}{price(abs(move))}") for name, move in found.moves.items())
-        print_table(("feature", f"moved it from the typical {price(found.typical_floor or 0)} by"), rows)
-    if found.curve:
+        rows = ((name, f"{'-' if move < 0 else '+'}{price(abs(move))}") for name, move in why.moves.items())
+        print_table(("feature", f"moved it from the typical {price(why.typical_floor or 0)} by"), rows)
+    if why.curve:
         say()
-        if found.curve_of == "all-auctions":
-            say(own("The average curve of the held-out auctions, scaled to this floor:"))
-        points = ((price(each["floor"]), price(each["revenue"]), f"{each['sell_rate']:.1%}") for each in found.curve)
-        print_table([*map(own, ("floor", "revenue", "sell rate"))], points)
+        if why.curve_of == "all-auctions":
+            say(words.say("The average curve of the held-out {auctions}, scaled to this {floor}:"))
+        points = ((price(point["floor"]), price(point["revenue"]), f"{point['sell_rate']:.1%}") for point in why.curve)
+        print_table((words.floor, words.revenue, words.sell_rate), points)
 
 
 def simulation(written: Simulation, path: Path) -> None:
@@ -197,7 +227,7 @@ def demo(runs: list[DemoRun], report: Path) -> None:
         say(run.title, "bold underline")
         say(run.about)
         say()
-        fit(run.result, run.audit, None)
+        fit(run.result, None)
         for notice in run.result.backtest.warnings:
             say(f"Warning: {notice.message}", "yellow")
         say()

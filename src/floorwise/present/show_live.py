@@ -2,112 +2,110 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from floorwise.core.words import amount, in_terms, lift_text, price
+from floorwise.core.words import amount, counted, lift_text, price
 from floorwise.present.show import advice
 from floorwise.present.terminal import print_table, say
 
 if TYPE_CHECKING:
     from floorwise.apps.nightly.running import Night
     from floorwise.evaluate.live.plan import Plan
-    from floorwise.evaluate.live.reading import Reading
+    from floorwise.pipeline.live import Reading
     from floorwise.policy.changes import Change
 
 
-def plan(found: Plan, path: Path) -> None:
+_CHANGES_SHOWN = 10
+
+
+def plan(test: Plan, path: Path) -> None:
     """Print a plan."""
-    rows = ((each.name, f"{each.share:.1%}", f"{each.worst_loss:.1%}") for each in found.arms)
+    rows = ((arm.name, f"{arm.share:.1%}", f"{arm.worst_loss:.1%}") for arm in test.arms)
     print_table(("arm", "traffic", "may lose, if nobody reacts"), rows)
     say()
-    days = f", or {found.days_needed:,} day{'s' * (found.days_needed > 1)} like the log's" if found.days_needed else ""
-    say(f"To see a lift of {found.lift:.1%} takes about {found.auctions_needed:,} auctions in all{days}.")
+    days = f", or {counted(test.days_needed, 'day')} like the log's" if test.days_needed else ""
+    say(f"To see a lift of {test.lift:.1%} takes about {test.auctions_needed:,} auctions in all{days}.")
     say(
-        f"Worst likely cost: {found.worst_loss:.2%} of revenue, or {amount(found.worst_cost, found.currency)} over "
-        f"the test."
+        f"Worst likely cost: {test.worst_loss:.2%} of revenue, or {amount(test.worst_cost, test.currency)} "
+        "over the test."
     )
     say(f"Wrote {path}. Serve it, then: floorwise experiment read LOG... --plan {path}")
 
 
-def reading(found: Reading) -> None:
+def reading(result: Reading) -> None:
     """Print a live test so far."""
-    own = partial(in_terms, is_tender=found.is_tender)
-    steps = {"adopt": f"Roll out the arm '{found.best}'.", "experiment": "Let the test run."}
-    advice(found.verdict, found.why, found.is_tender, steps.get(found.verdict))
-    say(f"{found.best} over {found.baseline}: {lift_text(found.lift, found.lift_interval)}")
-    say(own(f"Read {found.auctions:,} auctions. The features removed {found.variance_removed:.0%} of the variance."))
+    words = result.words
+    test = result.test
+    steps = {"adopt": f"Roll out the arm '{test.best}'.", "experiment": "Let the test run."}
+    advice(result.decision, words, steps.get(result.decision.verdict))
+    say(f"{test.best} over {test.baseline}: {lift_text(test.lift, test.lift_interval)}")
+    say(f"Read {test.auctions:,} {words.auction}s. The features removed {test.variance_removed:.0%} of the variance.")
     say()
     rows = (
         (
-            a.name,
-            f"{a.auctions:,}",
-            price(a.revenue),
-            f"{a.sell_rate:.1%}",
-            "" if a.name == found.control else lift_text(a.lift, a.lift_interval),
+            arm.name,
+            f"{arm.auctions:,}",
+            price(arm.revenue),
+            f"{arm.sell_rate:.1%}",
+            "" if arm.name == test.control else lift_text(arm.lift, arm.lift_interval),
         )
-        for a in found.arms
+        for arm in test.arms
     )
-    print_table([*map(own, ("arm", "auctions", "revenue each", "sell rate", "lift over the control (95%)"))], rows)
-    if found.segments:
+    titles = ("arm", "{auctions}", "{revenue} each", "{sell_rate}", "lift over the control (95%)")
+    print_table([words.say(title) for title in titles], rows)
+    if result.detail.segments:
         say()
-        best = ((each["segment"], next(a for a in each["arms"] if a.name == found.best)) for each in found.segments)
-        lifts = ((name, lift_text(arm.lift, arm.lift_interval)) for name, arm in best)
-        print_table((found.segment_column or "", f"{found.best} over the control"), lifts)
+        lifts = ((name, lift_text(arm.lift, arm.lift_interval)) for name, arm in result.best_by_segment)
+        print_table((result.detail.segment_column or "", f"{test.best} over the control"), lifts)
     say()
-    _changes(found.next_floors, own("The measured response points to these next floors"), "candidate")
+    _changes(result.detail.next_floors, words.say("The measured response points to these next {floors}"), "candidate")
 
 
 def _changes(changes: list[Change], title: str, before: str) -> None:
-    moved = [each for each in changes if each.change != "same"]
+    moved = [change for change in changes if change.change != "same"]
     if moved:
-        say(f"{title} ({len(moved):,} rule{'s' * (len(moved) > 1)}{', of which the first 10' * (len(moved) > 10)}):")
-        print_table(
-            ("rule", before, "new"), ((each.rule, price(each.before), price(each.after)) for each in moved[:10])
-        )
+        cut = f", of which the first {_CHANGES_SHOWN}" if len(moved) > _CHANGES_SHOWN else ""
+        say(f"{title} ({counted(len(moved), 'rule')}{cut}):")
+        rows = ((change.rule, price(change.before), price(change.after)) for change in moved[:_CHANGES_SHOWN])
+        print_table(("rule", before, "new"), rows)
         say()
 
 
-def night(found: Night) -> None:
+def night(done: Night) -> None:
     """Print what a night did."""
-    say(f"{found.action}: {found.message}", "bold")
+    say(f"{done.action}: {done.message}", "bold")
     say()
-    if found.ledger and found.ledger["days"]:
-        ledger, currency = found.ledger, found.ledger["currency"]
-        lines = [
-            *((each["day"], each) for each in ledger["days"][-3:]),
-            (f"all {len(ledger['days'])} days", ledger["total"]),
-        ]
-        print_table(
-            ("", "earned over the control", "lift (95%)", "exploring cost"),
-            (
-                (
-                    name,
-                    amount(each["gain"], currency),
-                    lift_text(each["lift"], each["lift_interval"]),
-                    amount(each["exploring_cost"], currency),
-                )
-                for name, each in lines
-            ),
-        )
-        say()
-    if found.reaction:
-        say("Bidders go {likely:.0%} of the way to fully adjusting ({low:.0%} to {high:.0%}).".format(**found.reaction))
-    _changes(found.changes, "Floors that change", "before")
-    if found.evidence:
-        say(
-            f"Lift of {getattr(found.evidence, 'best', 'the candidate')}: "
-            f"{lift_text(found.evidence.lift, found.evidence.lift_interval)}"
-        )
-    if found.arms:
-        say("Traffic: " + ", ".join(f"{name} {share:.1%}" for name, share in found.arms.items()))
-    if found.dry_run:
-        say(f"A dry run: nothing was written. The live file would {'change' if found.changed else 'stay as it is'}.")
+    if done.ledger and done.ledger["days"]:
+        _ledger(done.ledger)
+    if done.reaction:
+        say("Bidders go {likely:.0%} of the way to fully adjusting ({low:.0%} to {high:.0%}).".format(**done.reaction))
+    _changes(done.changes, "Floors that change", "before")
+    if done.evidence:
+        name = getattr(done.evidence, "best", "the candidate")
+        say(f"Lift of {name}: {lift_text(done.evidence.lift, done.evidence.lift_interval)}")
+    if done.arms:
+        say("Traffic: " + ", ".join(f"{name} {share:.1%}" for name, share in done.arms.items()))
+    if done.dry_run:
+        say(f"A dry run: nothing was written. The live file would {'change' if done.changed else 'stay as it is'}.")
     else:
-        say(
-            f"The live file {'was replaced' if found.changed else 'is unchanged'}."
-            + f" Diff: {found.diff}" * bool(found.diff)
+        diff = f" Diff: {done.diff}" if done.diff else ""
+        say(f"The live file {'was replaced' if done.changed else 'is unchanged'}.{diff}")
+    if done.report:
+        say(f"Report: {done.report}")
+
+
+def _ledger(ledger: dict[str, Any]) -> None:
+    currency = ledger["currency"]
+    lines = {line["day"]: line for line in ledger["days"][-3:]} | {f"all {len(ledger['days'])} days": ledger["total"]}
+    rows = (
+        (
+            name,
+            amount(line["gain"], currency),
+            lift_text(line["lift"], line["lift_interval"]),
+            amount(line["exploring_cost"], currency),
         )
-    if found.report:
-        say(f"Report: {found.report}")
+        for name, line in lines.items()
+    )
+    print_table(("", "earned over the control", "lift (95%)", "exploring cost"), rows)
+    say()

@@ -24,7 +24,7 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udff
 
 def plain(value: object, style: str = "") -> Text:
     """Return text that a terminal will show and not obey."""
-    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value))
     encoding = sys.stdout.encoding or "utf-8"
     return Text(text.encode(encoding, "backslashreplace").decode(encoding), style)
 
@@ -69,7 +69,8 @@ def print_error(code: str, message: str, as_json: bool) -> None:
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Show each step on standard error: by a spinner on a terminal, else as lines once the work runs long."""
-    console, started = Console(stderr=True), time.monotonic()
+    console = Console(stderr=True)
+    started = time.monotonic()
     status = console.status("Starting")
 
     class Steps(logging.Handler):
@@ -82,7 +83,8 @@ def showing_progress() -> Iterator[None]:
                 self.last = record.getMessage()
                 say(f"{record.getMessage()} ...", stderr=True)
 
-    handler, level = Steps(), LOGGER.level
+    handler = Steps()
+    level = LOGGER.level
     LOGGER.addHandler(handler)
     LOGGER.setLevel(logging.INFO)
     try:

@@ -11,8 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.auction.auctions import Auctions
-from floorwise.core.arrays import Ints, quick_order, uniform
+from floorwise.auction.mechanisms import PLAIN_SALE
+from floorwise.core.arrays import Ints, quick_order
 from floorwise.core.dataset import Dataset, Parts, Store, add_sums
+from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.read.auditing import audited
 from floorwise.read.batches import Scan
@@ -23,7 +25,6 @@ from floorwise.read.raw_table import NeedsEveryRow, RawTable
 from floorwise.read.schema import LogSchema, schema_of
 from floorwise.read.writers import write_rejects
 
-_SAMPLE = 91  # the purpose of the random draw
 _DIRTY = 0.02  # a feature may vary within this share of auctions
 
 
@@ -35,10 +36,10 @@ def assemble(raw: RawTable, engine: Engine, codes: Collection[str]) -> AuctionLo
         scan = engine.scan(raw, schema)
     store, grouping = _grouped(engine, schema)
     del engine  # and with it the spilled rows
-    if raw.options.rejects:
+    if raw.options.files.rejects:
         for reason, numbers in grouping.rejected:
             note_rejects(raw, numbers, pa.repeat(reason, len(numbers)))
-        write_rejects(raw, raw.options.rejects)
+        write_rejects(raw, raw.options.files.rejects)
     raw.db.run("DROP TABLE raw")
     pa.default_memory_pool().release_unused()
     parts = Parts[Auctions](store).then(partial(_without, _varying(schema, grouping)))
@@ -47,12 +48,10 @@ def assemble(raw: RawTable, engine: Engine, codes: Collection[str]) -> AuctionLo
 
 def capacity(schema: LogSchema, bids_each: float) -> int:
     """Return how many auctions a fit can hold within the memory limit. It does not depend on the machine."""
-    mechanism = schema.options.mechanism
-    size = (
-        700 + 40 * len(schema.columns) + 500 * bool(mechanism and mechanism.given_values) + 200 * bool(schema.per_bid)
+    size = 700 + 40 * len(schema.columns) + 200 * bool(schema.per_bid) + 60 * max(round(bids_each) - 4, 0)
+    return schema.options.resources.memory_limit // (
+        size + (schema.options.mechanism or PLAIN_SALE).fit_bytes(bids_each)
     )
-    size += round(bids_each * mechanism.curve_bytes) if mechanism else 0
-    return schema.options.memory_limit // (size + 60 * max(round(bids_each) - 4, 0))
 
 
 def _varying(schema: LogSchema, grouping: Grouping) -> set[str]:
@@ -76,7 +75,7 @@ def _dataset(parts: Parts[Auctions], schema: LogSchema, grouping: Grouping) -> D
     share = min(capacity(schema, grouping.sums["bids"] / count) / count, 1.0)
 
     def sampled(part: Auctions) -> Auctions:
-        return (part.take(uniform(part.keys, _SAMPLE) < share) if share < 1 else part).compacted()
+        return (part.take(Draw.LOG_SAMPLE.of(part.keys) < share) if share < 1 else part).compacted()
 
     sample = Auctions.joined(parts.map(sampled) or list(parts.store.map(sampled)))
     if share < 1:

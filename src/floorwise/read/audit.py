@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from floorwise.auction.sides import SIDES
 from floorwise.core.errors import Notice
 from floorwise.core.words import price, unit
 from floorwise.read.checks.agreement import Agreement
@@ -22,7 +23,7 @@ class Audit:
     blind_auctions : int
         Those under a logged floor with fewer than two bids, where lower bids may be missing.
     top_sum, second_sum : float
-        The sums of the top and the second bids, unweighted.
+        The sums of the best and the second best bids, unweighted.
     dropped : dict
         How many rows were left out for each reason.
     repeat_bids : int
@@ -66,38 +67,41 @@ class Audit:
 
     def warning(self, code: str) -> Notice | None:
         """Return the first warning with this code."""
-        return next((each for each in self.warnings if each.code == code), None)
+        return next((warning for warning in self.warnings if warning.code == code), None)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``audit --json`` prints."""
         return asdict(self)
 
 
-def audit_facts(found: Audit) -> list[tuple[str, object]]:
+def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     """Return an audit as people read it. An indented line belongs to the one above."""
+    words = SIDES[audit.winner].words
+    say = words.say
+    facts: list[tuple[str, object]] = [("Files", len(audit.files)), ("Rows", f"{audit.rows:,}")]
+    facts += [(f"  left out: {reason}", f"{count:,}") for reason, count in audit.dropped.items()]
+    if audit.repeat_bids:
+        facts.append(("  beaten by the same bidder", f"{audit.repeat_bids:,}"))
+    facts += [
+        (say("{Auctions}"), f"{audit.auctions:,}"),
+        ("  with no bid", f"{audit.no_bid_auctions:,}"),
+        ("  with one bid", f"{audit.one_bid_auctions:,}"),
+    ]
+    if audit.blind_auctions:
+        facts.append((say("  blind {under} a {floor}"), f"{audit.blind_auctions:,}"))
+    period = "unknown. If a column holds times, name it with --time"
+    replay = "not possible, since the log records no winners or prices"
     return [
-        ("Files", len(found.files)),
-        ("Rows", f"{found.rows:,}"),
-        *((f"  left out: {reason}", f"{count:,}") for reason, count in found.dropped.items()),
-        *([("  beaten by the same bidder", f"{found.repeat_bids:,}")] if found.repeat_bids else []),
-        ("Auctions", f"{found.auctions:,}"),
-        ("  with no bid", f"{found.no_bid_auctions:,}"),
-        ("  with one bid", f"{found.one_bid_auctions:,}"),
-        *([("  blind under a floor", f"{found.blind_auctions:,}")] if found.blind_auctions else []),
-        ("Auction type", (found.auction or "not stated") + ", and the lowest bid wins" * (found.winner == "lowest")),
-        ("Prices in", unit(found.currency, found.price_unit)),
-        ("Sum of top bids", price(found.top_sum)),
-        ("Sum of second bids", price(found.second_sum)),
-        *_booked(found.booked),
-        ("Replay check", found.replay_check or "not possible, since the log records no winners or prices"),
-        (
-            "Period",
-            f"{found.first_time} to {found.last_time}"
-            if found.first_time
-            else "unknown. If a column holds times, name it with --time",
-        ),
-        ("Features", ", ".join(found.features) or "none"),
-        *((f"  not {name}", why) for name, why in found.not_features.items()),
+        *facts,
+        (say("{Auction} type"), f"{audit.auction or 'not stated'}; the {audit.winner} bid wins"),
+        ("Prices in", unit(audit.currency, audit.price_unit)),
+        (say("Sum of {top_bids}"), price(audit.top_sum)),
+        ("Sum of second bids", price(audit.second_sum)),
+        *_booked(audit.booked),
+        ("Replay check", audit.replay_check.summary(words) if audit.replay_check else replay),
+        ("Period", f"{audit.first_time} to {audit.last_time}" if audit.first_time else period),
+        ("Features", ", ".join(audit.features) or "none"),
+        *((f"  not {name}", why) for name, why in audit.not_features.items()),
     ]
 
 
@@ -106,4 +110,4 @@ def _booked(check: dict[str, float] | None) -> list[tuple[str, str]]:
         return []
     share = f"{check['replayed'] / check['booked']:.1%} of it; " if check["booked"] else ""
     detail = f"{price(check['replayed'])} ({share}{check['within_1_percent']:.1%} of auctions within 1%)"
-    return [("Booked revenue", price(check["booked"])), ("  by replay", detail)]
+    return [("Booked", price(check["booked"])), ("  by replay", detail)]

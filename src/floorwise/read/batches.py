@@ -15,7 +15,9 @@ from floorwise.read.hashing import hash_array
 from floorwise.read.query import NOT_DEMAND
 from floorwise.read.schema import LogSchema
 
-_KINDS_KEPT, _DOUBTS_KEPT = 1000, 20  # kinds of doubt, and rows of each
+# Kinds of doubt, and rows of each.
+_KINDS_KEPT = 1000
+_DOUBTS_KEPT = 20
 _LARGEST_KEPT = 40
 _CROWD = 1000
 
@@ -74,22 +76,25 @@ def scan(batch: pa.RecordBatch, schema: LogSchema, row: int, number: int) -> tup
         used = pc.is_in(dropped, pa.array([*NOT_DEMAND, None], pa.string())).to_numpy(zero_copy_only=False)
     if schema.placeholders:
         is_filler = used & np.isin(ids, np.array(list(schema.placeholders), np.uint64))
-        dropped, used = pc.if_else(is_filler, "placeholder-id", dropped), used & ~is_filler
+        dropped = pc.if_else(is_filler, "placeholder-id", dropped)
+        used = used & ~is_filler
     if schema.roles.bid and not ids.all():
-        dropped, used = pc.if_else(used & (ids == 0), "missing-auction-id", dropped), used & (ids != 0)
+        dropped = pc.if_else(used & (ids == 0), "missing-auction-id", dropped)
+        used = used & (ids != 0)
     elif not schema.roles.bid:
         content = (
-            [hash_array(each) for name, each in columns.items() if name not in ("bids", "won", "paid")]
+            [hash_array(column) for name, column in columns.items() if name not in ("bids", "won", "paid")]
             if not ids.all()
             else []
         )
-        columns["named"], ids = pa.array(ids != 0), np.where(ids == 0, _joined(content, len(batch), False), ids)
+        columns["named"] = pa.array(ids != 0)
+        ids = np.where(ids == 0, _joined(content, len(batch), False), ids)
     columns |= {"id": pa.array(ids.view(np.int64)), "counted": dropped.is_null()}
     if dropped.null_count < len(batch):
         columns |= {
             name: pc.if_else(columns["counted"], columns[name], 0.0) for name in ("top", "second") if name in columns
         }
-    if schema.options.rejects:
+    if schema.options.files.rejects:
         columns["number"] = pa.array(number + np.arange(len(batch)))
 
     found = Scan(
@@ -106,11 +111,11 @@ def scan(batch: pa.RecordBatch, schema: LogSchema, row: int, number: int) -> tup
     stride = 1 + len(ids) // 2000
     some, firsts, counts = np.unique(ids[::stride], return_index=True, return_counts=True)
     for at in np.flatnonzero((counts > 20 * np.median(counts)) & (some != 0)) if schema.roles.bid and len(ids) else ():
-        text = " / ".join(str(each[int(firsts[at]) * stride]).strip() for each in parts)
+        text = " / ".join(str(part[int(firsts[at]) * stride]).strip() for part in parts)
         found.crowded[int(some[at]), text] = int(np.count_nonzero(ids == some[at]))
     top = columns["top"].to_numpy()
     for at in np.argpartition(top, -min(len(top), _LARGEST_KEPT))[-_LARGEST_KEPT:].tolist() if len(top) else ():
-        name = " / ".join(str(each[at]).strip() for each in parts) or number + at
+        name = " / ".join(str(part[at]).strip() for part in parts) or number + at
         found.largest.append((float(top[at]), int(ids[at]), name))
     rows = pa.record_batch(columns)
     return rows if used.all() else rows.filter(used), dropped, found
@@ -119,15 +124,16 @@ def scan(batch: pa.RecordBatch, schema: LogSchema, row: int, number: int) -> tup
 def _joined(hashes: list[Keys], length: int, needs_all: bool) -> Keys:
     """Hash several columns together. With ``needs_all``, a missing part makes the whole 0."""
     joined = hashes[0] if hashes else np.zeros(length, np.uint64)
-    for each in hashes[1:]:
-        joined = mix(joined, each) * ((joined != 0) & (each != 0) if needs_all else True)
+    for hashe in hashes[1:]:
+        joined = mix(joined, hashe) * ((joined != 0) & (hashe != 0) if needs_all else True)
     return joined
 
 
 @kernel
 def by_part(ids: Keys, parts: int) -> tuple[Codes, Ints]:
     """Return the rows part by part, and where each starts. A part is a range of ids, so auctions keep their order."""
-    part, order = np.empty(len(ids), np.uint32), np.empty(len(ids), np.int32)
+    part = np.empty(len(ids), np.uint32)
+    order = np.empty(len(ids), np.int32)
     starts = np.zeros(parts + 2, np.int64)
     for row in range(len(ids)):
         part[row] = ((ids[row] >> np.uint64(32)) * np.uint64(parts)) >> np.uint64(32)

@@ -27,7 +27,7 @@ class ColumnReader(NamedTuple):
 def reading_of(raw: RawTable, column: Field, numbers: NumberReader, kind: Kind | None = None) -> ColumnReader:
     """Read a column as that ``kind``; or else as numbers if every cell is one."""
     if kind == "time" or (kind is None and column.type.startswith(("TIMESTAMP", "DATE"))):
-        return ColumnReader("time", f"({time_sql(raw, column, raw.options.date_order)})::BIGINT")
+        return ColumnReader("time", f"({time_sql(raw, column, raw.options.files.date_order)})::BIGINT")
     if kind is None and column.is_numeric:
         is_id = f"abs({column.sql}::DOUBLE) >= 1e15" if "INT" in column.type else "false"
         if not raw.db.row(f"SELECT 1 FROM raw WHERE {is_id} LIMIT 1"):
@@ -44,7 +44,8 @@ def reading_of(raw: RawTable, column: Field, numbers: NumberReader, kind: Kind |
 
 def _code_sql(raw: RawTable, column: Field) -> str:
     """Labels keep their text, but whole numbers lose the .0 that a dataframe adds when some are missing."""
-    db, cell = raw.db, column.text
+    db = raw.db
+    cell = column.text
     if column.type != "VARCHAR" or db.row(
         f"SELECT 1 FROM raw WHERE NOT regexp_full_match({cell}, '\\d+(\\.0)?') LIMIT 1"
     ):
@@ -71,11 +72,15 @@ def as_labels(chunks: list[pa.Array]) -> Categories:
     coded = [chunk.dictionary_encode() for chunk in chunks]
     texts = pa.concat_arrays([each.dictionary for each in coded]).dictionary_encode()
     known = Categories.from_codes(texts.indices.to_numpy(), texts.dictionary.to_pylist())
-    codes, start, at = np.empty(sum(map(len, coded)), np.int32), 0, 0
+    codes = np.empty(sum(map(len, coded)), np.int32)
+    start = 0
+    at = 0
     for each in coded:
-        own, indices = known.codes[start : start + len(each.dictionary)], each.indices
+        own = known.codes[start : start + len(each.dictionary)]
+        indices = each.indices
         codes[at : at + len(each)] = np.append(own, -1)[
             (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
         ]
-        start, at = start + len(own), at + len(each)
+        start = start + len(own)
+        at = at + len(each)
     return Categories(codes, known.levels)

@@ -26,11 +26,11 @@ class Conversion(NamedTuple):
 def conversion(raw: RawTable, roles: Roles, layout: Layout, numbers: NumberReader, left_out: str) -> Conversion:
     """Find the log's currencies, among the rows for which the SQL ``left_out`` is NULL."""
     options = layout.options
-    if options.rate and not options.currency:
+    if options.money.rate and not options.money.currency:
         raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
     if roles.currency is None:
         prices = filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue))
-        signs = {_CODES.get(sign, sign) for each in prices for sign in numbers.currency_signs(each)}
+        signs = {_CODES.get(sign, sign) for price in prices for sign in numbers.currency_signs(price)}
         if len(signs) > 1:
             raise InputError(
                 "mixed-currencies",
@@ -38,20 +38,24 @@ def conversion(raw: RawTable, roles: Roles, layout: Layout, numbers: NumberReade
                 "each row's currency in a column, and pass --currency and --rate.",
             )
         sign = signs.pop() if signs else ""
-        is_foreign = sign != options.currency if sign.isalpha() else bool(sign) and options.currency in _CODES.values()
-        if not (options.currency and is_foreign):
-            return Conversion(options.currency)
-        if sign not in options.rate:
-            remedy = f"Pass --rate {sign}=<its worth in {options.currency}>, or check --currency."
+        is_foreign = (
+            sign != options.money.currency
+            if sign.isalpha()
+            else bool(sign) and options.money.currency in _CODES.values()
+        )
+        if not (options.money.currency and is_foreign):
+            return Conversion(options.money.currency)
+        if sign not in options.money.rate:
+            remedy = f"Pass --rate {sign}=<its worth in {options.money.currency}>, or check --currency."
             raise InputError("mixed-currencies", f"The prices in {raw.name} are marked {sign}. {remedy}")
-        return Conversion(options.currency, *[f"{options.rate[sign]!r}::DOUBLE"] * 2)
+        return Conversion(options.money.currency, *[f"{options.money.rate[sign]!r}::DOUBLE"] * 2)
     code = f"upper({roles.currency.text})"
     floor_code = f"coalesce(upper({layout.floor_currency.text}), {code})" if layout.floor_currency else code
     codes = f"SELECT unnest([{code}, {floor_code}]) AS code FROM (SELECT * FROM raw WHERE {left_out} IS NULL)"
     query = f"SELECT code FROM ({codes}) GROUP BY code ORDER BY count(*) DESC, code"
     found = [each for (each,) in raw.db.rows(query) if each not in (None, roles.currency.name.upper())]
-    currency = options.currency or (found[0] if found else None)
-    rates = options.rate | {currency: 1.0}
+    currency = options.money.currency or (found[0] if found else None)
+    rates = options.money.rate | {currency: 1.0}
     unknown = [each for each in found if each not in rates]
     if unknown:
         flags = " ".join(f"--rate {each}=<its worth in {currency}>" for each in unknown[:5])

@@ -38,28 +38,31 @@ class Engine(Protocol):
 
 def rows_per_part(schema: LogSchema) -> int:
     """Return how many rows to group at once."""
-    return int(np.clip(schema.options.memory_limit // (1500 + 60 * len(schema.columns)), 2000, 1 << 20))
+    return int(np.clip(schema.options.resources.memory_limit // (1500 + 60 * len(schema.columns)), 2000, 1 << 20))
 
 
 class LocalEngine:
     """One machine. A log of one part stays in memory."""
 
     def scan(self, raw: RawTable, schema: LogSchema) -> Scan:
-        size, tally = rows_per_part(schema), Scan()
+        size = rows_per_part(schema)
+        tally = Scan()
         # Small parts are quicker to group, as long as each batch still gives each of them a good many rows.
         parts = max(raw.expected_rows // size, min(raw.expected_rows >> 18, 48))
-        self._spill, self._workers = Spill(parts + 1) if parts else None, max(schema.options.memory_limit // 10**9, 2)
+        self._spill = Spill(parts + 1) if parts else None
+        self._workers = max(schema.options.resources.memory_limit // 10**9, 2)
         self._batches: dict[int, pa.RecordBatch] = {}
-        if schema.options.rejects:
+        if schema.options.files.rejects:
             raw.db.run("CREATE OR REPLACE TABLE rejected (number BIGINT, reason VARCHAR)")
         for files, query in [([0], None)] if raw.complete else raw.streams():
-            before, sql = tally.rows, f"WITH raw AS ({query}) " * bool(query) + schema.query.sql
+            before = tally.rows
+            sql = f"WITH raw AS ({query}) " * bool(query) + schema.query.sql
             with raw.blaming(files):
                 batches = _numbered(raw.db.batches(sql, min(size, 1 << 18)))
                 for dropped, found in in_order(
                     partial(self._take, schema, len(files) == 1, before), batches, self._workers
                 ):
-                    if schema.options.rejects:
+                    if schema.options.files.rejects:
                         note_rejects(raw, tally.rows + np.arange(found.rows), dropped)
                     if tally.add(found).rows >> 23 > (tally.rows - found.rows) >> 23:
                         step(f"Read {tally.rows:,} rows")
@@ -133,7 +136,9 @@ def _numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.Recor
 
 class _LocalStore:
     def __init__(self, load: Callable[[int], Auctions], count: int, workers: int) -> None:
-        self._load, self._count, self._workers = load, count, workers
+        self._load = load
+        self._count = count
+        self._workers = workers
 
     def map(self, work: Callable[[Auctions], T]) -> Iterator[T]:
         return _each_part(

@@ -10,13 +10,16 @@ from typing import NamedTuple
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Column, fold
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
 from floorwise.read.checks.leaks import gives_away, holds_ids
 from floorwise.read.grouping import Grouping
 from floorwise.read.schema import NEARLY_UNIQUE, LogSchema
 
 _NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)
-VARIES, LEAKS = "varies within an auction", "seems to give away the outcome"
+VARIES = "varies within an auction"
+LEAKS = "seems to give away the outcome"
+POSSIBLE_LEAK = "possible-leak"
 _ITEM = re.compile(r"adunit|slot|placement|^(imp|tag|lot|item)(id|no|number)?$")
 
 
@@ -25,14 +28,19 @@ class Features(NamedTuple):
 
     names: list[str]
     left_out: dict[str, str]
-    notices: list[Notice]
+    findings: list[Finding]
 
 
 def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minimum: str | None) -> Features:
     """Sort the columns that have no role. ``minimum`` is one that turned out to be the floor in force."""
-    left_out, names, notices, bids = dict(schema.unwanted), [], [], auctions.bids
+    left_out = dict(schema.unwanted)
+    names = []
+    findings = []
+    highest = auctions.bids.by_amount
     for column, _ in schema.columns:
-        name, values, varying = column.name, auctions.columns.columns.get(column.name), grouping.varying[column.sql]
+        name = column.name
+        values = auctions.columns.columns.get(column.name)
+        varying = grouping.varying[column.sql]
         if values is None and column in schema.named:
             raise InputError(
                 "bad-feature",
@@ -40,46 +48,45 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
                 "--features, or add it to --auction-id if each value is its own auction.",
             )
         if values is None and _ITEM.search(fold(name)):
-            flag = f"--auction-id {','.join(each.name for each in (*schema.roles.ids, column))}"
-            message = (
-                f"One id seems to cover several items, since {name} varies within auctions. If each is sold "
-                f"apart, pass {flag}."
+            ids = ",".join(part.name for part in (*schema.roles.ids, column))
+            template = (
+                "One id seems to cover several items, since {column} varies within {auctions}. If each is {sold} "
+                "apart, pass --auction-id {ids}."
             )
-            notices.append(Notice("several-slots", message))
+            findings.append(Finding("several-slots", template, {"column": name, "ids": ids}))
         if name in left_out:
             continue
         if values is None:
             left_out[name] = VARIES
             if varying <= 0.1 * grouping.sums["several_rows"]:
-                message = f"The column {name!r} is no feature because it varies within {varying:,} auctions."
-                notices.append(
-                    Notice("nearly-a-feature", f"{message} If it should be one, mend those rows or check --auction-id.")
+                template = (
+                    "The column {column!r} is no feature because it varies within {count:,} {auctions}. If it should "
+                    "be one, mend those rows or check --auction-id."
                 )
-        elif column not in schema.named and (why := _unfit(name, values, bids.top, schema, minimum)):
+                findings.append(Finding("nearly-a-feature", template, {"column": name, "count": varying}))
+        elif column not in schema.named and (why := _unfit(name, values, highest.top, schema, minimum)):
             left_out[name] = why
-        elif not schema.named and (why := gives_away(name, values, bids.top, bids.second, auctions.floor)):
+        elif not schema.named and (why := gives_away(name, values, highest.top, highest.second, auctions.floor)):
             left_out[name] = LEAKS
-            notices.append(
-                Notice(
-                    "possible-leak",
-                    f"The column {name!r} seems to give away the outcome: {why}. It was not used, and the verdict "
-                    f"will be keep until you decide. If it is known before the auction, name it in --features; if not, "
-                    f"pass "
-                    f"--exclude {shlex.quote(name)}.",
-                )
+            template = (
+                "The column {column!r} seems to give away the outcome: {why}. It was not used, and the verdict will be "
+                "keep until you decide. If it is known before the {auction}, name it in --features; if not, pass "
+                "--exclude {option}."
             )
+            values_of = {"column": name, "why": why, "option": shlex.quote(name)}
+            findings.append(Finding(POSSIBLE_LEAK, template, values_of, allows="keep"))
         else:
             names.append(name)
-            notices += check_stray_text(name, values)
+            findings += check_stray_text(name, values)
             if varying:
-                message = (
-                    f"The column {name!r} differs between the rows of {varying:,} auctions. Their top bid's "
-                    f"value was used."
+                template = (
+                    "The column {column!r} differs between the rows of {count:,} {auctions}. Their highest bid's value "
+                    "was used."
                 )
-                notices.append(Notice("uneven-feature", message))
-    if (time := schema.roles.time) and (schema.options.features is None or time in schema.named):
+                findings.append(Finding("uneven-feature", template, {"column": name, "count": varying}))
+    if (time := schema.roles.time) and (schema.options.inputs.features is None or time in schema.named):
         names.append(time.name)
-    return Features(names, left_out, notices)
+    return Features(names, left_out, findings)
 
 
 def _unfit(name: str, values: Column, top: Floats, schema: LogSchema, minimum: str | None) -> str | None:
@@ -87,20 +94,21 @@ def _unfit(name: str, values: Column, top: Floats, schema: LogSchema, minimum: s
         return "the floor in force"
     if schema.options.mechanism and (role := schema.options.mechanism.role_of(name)):
         return role
-    if schema.options.features is not None:
+    if schema.options.inputs.features is not None:
         return "not named in --features"
     if isinstance(values, Categories) and len(values.levels) > max(50, 0.95 * len(values)):
         return NEARLY_UNIQUE
     return "looks like ids" if holds_ids(name, values, top) else None
 
 
-def check_stray_text(name: str, column: Column) -> Iterator[Notice]:
+def check_stray_text(name: str, column: Column) -> Iterator[Finding]:
     """Warn of a measure that a few cells of text have turned into categories."""
     if isinstance(column, Categories) and len(column.levels) > 20:
         words = [level for level in column.levels if not _NUMBER.fullmatch(level)]
         if 0 < len(words) <= 0.05 * len(column.levels):
-            yield Notice(
+            yield Finding(
                 "text-among-numbers",
-                f"The column {name!r} holds numbers, but also much text, such as {words[0]!r}, so it was read as "
+                "The column {column!r} holds numbers, but also much text, such as {text!r}, so it was read as "
                 "categories. If it is a measure, mend or empty those cells.",
+                {"column": name, "text": words[0]},
             )

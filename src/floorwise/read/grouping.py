@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
-from floorwise.auction.enforcement import floor_of_each_bid
+from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, Sums, float_bits, mix, quick_order
 from floorwise.core.columns import DAY, Categories, Column, Table
 from floorwise.core.ragged import owners, starts_of
@@ -82,19 +82,24 @@ def group(batches: list[pa.RecordBatch], schema: LogSchema, by_bid: Collection[s
 
     ``by_bid`` names columns that vary within auctions elsewhere, and so must be kept for each bid here too.
     """
-    rows, found, roles = _Rows(batches, schema), Grouping(), schema.roles
+    rows = _Rows(batches, schema)
+    found = Grouping()
+    roles = schema.roles
     first, auctions = _from_bids(rows, schema, found, by_bid) if roles.bid else _from_auctions(rows, schema, found)
-    ids, counts = rows.ids[first], auctions.bids.distinct.counts
+    ids = rows.ids[first]
     found.reused_ids = int((ids[1:] == ids[:-1]).sum()) if roles.bid else found.reused_ids
     columns = {column.name: rows.features[column.sql][first] for column, _ in schema.columns}
     if roles.time and auctions.time is not None:
         columns[roles.time.name] = auctions.time
     if roles.floor and auctions.floor is not None:  # no feature, but a limit may name it
         columns.setdefault(roles.floor.name, auctions.floor)
-    top, second = auctions.bids.top, auctions.bids.second
+    found.sums |= {"bids": len(auctions.bids.amount), "highest": auctions.bids.top.sum()}
+    auctions = (schema.options.mechanism or PLAIN_SALE).ranked(replace(auctions, columns=Table(len(ids), columns)))
+    bids = auctions.bids
+    counts = bids.distinct.counts
     found.sums |= {"auctions": len(ids), "bid": np.count_nonzero(counts), "contested": np.count_nonzero(counts > 1)}
-    found.sums |= {"top": top.sum(), "second": second.sum(), "bids": len(auctions.bids.amount)}
-    auctions = replace(auctions, bids=replace(auctions.bids), columns=Table(len(ids), columns))  # with nothing cached
+    found.sums |= {"top": bids.top.sum(), "second": bids.second.sum(), "void": found.sums["bids"] - len(bids.amount)}
+    auctions = replace(auctions, bids=replace(bids))  # with nothing cached
     if roles.ids:
         return replace(auctions, id_hash=ids), found
     repeat = (np.arange(len(ids)) - np.searchsorted(ids, ids)).astype(np.uint64)  # tells equal rows apart
@@ -115,7 +120,8 @@ def _from_auctions(rows: _Rows, schema: LogSchema, found: Grouping) -> tuple[Int
     same_id = np.append(False, np.diff(rows.ids[order]) == 0)[: len(order)] & rows.get("named")[order]
     repeated = same_id & np.append(False, np.diff(content[order]) == 0)[: len(order)]
     rows.drop(found, order[repeated], "duplicate-row")
-    found.reused_ids, order = int((same_id & ~repeated).sum()), order[~repeated]
+    found.reused_ids = int((same_id & ~repeated).sum())
+    order = order[~repeated]
     kept: dict[str, Any] = {name: None if values is None else values[order] for name, values in given.items()}
     if schema.roles.bids:
         lists = pa.concat_arrays(rows.chunks("bids")).take(pa.array(order, mask=kept["top"] == 0))
@@ -167,7 +173,7 @@ def _from_bids(rows: _Rows, schema: LogSchema, found: Grouping, by_bid: Collecti
     if schema.layout.won and bids.won is not None:
         cleared, won = (
             np.bincount(bids.auction, each, len(bids)) > 0
-            for each in (bids.amount >= floor_of_each_bid(bids, auctions.floors), bids.won)
+            for each in (bids.amount >= bids.floors_in_force(auctions.floors), bids.won)
         )
         auctions = replace(auctions, sold_elsewhere=cleared & ~won)
     return order[starts[:-1]], auctions
@@ -180,21 +186,26 @@ def _ranked_bids(
 
     A bidder's lesser bids are kept only where floors differ by bid, since only then can one of them win.
     """
-    (order, starts), won, accepted, quality = runs, rows.get("won"), rows.get("accepted"), rows.get("quality")
+    order, starts = runs
+    won = rows.get("won")
+    accepted = rows.get("accepted")
+    numbers = {role: rows.get(f"number_{role}") for role in schema.roles.numbers}
     names = as_labels(rows.chunks("bidder")) if schema.roles.bidder else None
     codes = np.full(len(rows.top), -1, np.int32) if names is None else names.codes
     described: dict[str, Any] = {
         each.name: rows.features.get(each.sql, names) for each in schema.per_bid if each.sql in found.by_bid
     }
     ties = (codes + 1).astype(np.uint64)  # equal bids are ranked by what sets them apart, and a winner comes first
-    if apart := [each for each in (*described.values(), rows.floor, accepted, quality) if each is not None]:
+    if apart := [each for each in (*described.values(), rows.floor, accepted, *numbers.values()) if each is not None]:
         ties = reduce(mix, map(_hashes, [*apart, *filter(None, [names])])) >> np.uint64(1)
     if won is not None:
         ties |= (~won).astype(np.uint64) << np.uint64(63)
-    mechanism = schema.options.mechanism
-    merit = mechanism.merit(rows.top, quality) if mechanism else rows.top
-    best = rank_bids(order, starts, merit, codes, ties)
-    if merit is not rows.top:
+    merit = (schema.options.mechanism or PLAIN_SALE).merit(rows.top, numbers)
+    best = rank_bids(order, starts, rows.top if merit is None else merit, codes, ties)
+    has_own_order = merit is not None and merit is not rows.top
+    if merit is None:
+        best = rows.top[order] > 0
+    elif has_own_order:
         by_merit = order.copy()
         rank_bids(order, starts, rows.top, codes, ties)
         best = np.isin(order, by_merit[best], kind="table")
@@ -219,8 +230,9 @@ def _ranked_bids(
         None if accepted is None else accepted[chosen],
         own[kept] if own is not None and "floor" in found.by_bid else None,
         {name: table.categories(name) for name in described},
-        has_repeats=bool(found.by_bid),
-        quality=None if quality is None else quality[chosen],
+        has_repeats=bool(found.by_bid) and merit is not None,
+        numbers={role: values[chosen] for role, values in numbers.items()},
+        merit=merit[chosen] if merit is not None and has_own_order and found.by_bid else None,
     ), floor
 
 
@@ -235,7 +247,9 @@ def _runs(rows: _Rows, schema: LogSchema, found: Grouping) -> tuple[Ints, Ints, 
 
     Rows with one id are one auction, unless a long gap or a new day parts them.
     """
-    (order, ids), time, span = _by_id(rows.ids), rows.time, schema.options.auction_span
+    order, ids = _by_id(rows.ids)
+    time = rows.time
+    span = schema.options.columns.auction_span
     is_first = np.ones(len(ids) + 1, np.bool_)
     is_first[1:-1] = ids[1:] != ids[:-1]
     starts = np.flatnonzero(is_first)
@@ -246,11 +260,13 @@ def _runs(rows: _Rows, schema: LogSchema, found: Grouping) -> tuple[Ints, Ints, 
     never = np.iinfo(np.int64).max
     ticks = np.where(time == NOT_A_TIME, never, time)[order]
     by_time = np.lexsort((ticks, ids))
-    order, ticks = order[by_time], ticks[by_time]
+    order = order[by_time]
+    ticks = ticks[by_time]
     is_apart = np.diff(ticks.astype(np.float64)) > (seconds(span, "--auction-span") * 1e6 if span else _OVER_MIDNIGHT)
     is_first[1:-1] |= is_apart & (ticks[1:] != never) & (bool(span) | (np.diff(ticks // DAY) != 0))
     starts = np.flatnonzero(is_first)
-    times, sizes = ticks[starts[:-1]], np.diff(starts)
+    times = ticks[starts[:-1]]
+    sizes = np.diff(starts)
     timed = np.repeat(times != never, sizes)
     rows.drop(found, order[~timed], "missing-time")
     return order[timed], np.append(0, np.cumsum(sizes[times != never])), times[times != never]

@@ -47,8 +47,11 @@ def _buffers(array: pa.Array) -> tuple[Codes, Bytes]:
 @kernel
 def _encode(starts: Codes, data: Bytes) -> tuple[np.ndarray, Codes]:
     """Return each text's code, and each code's first row, or none if there are too many. It goes by hashes."""
-    codes, firsts, count = np.empty(len(starts) - 1, np.int16), np.empty(1024, np.int32), 0
-    slots, keys = np.full(8192, -1, np.int16), np.empty(8192, np.uint64)
+    codes = np.empty(len(starts) - 1, np.int16)
+    firsts = np.empty(1024, np.int32)
+    count = 0
+    slots = np.full(8192, -1, np.int16)
+    keys = np.empty(8192, np.uint64)
     for row in range(len(codes)):
         key = np.uint64(0xCBF29CE484222325)
         for at in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
@@ -59,7 +62,10 @@ def _encode(starts: Codes, data: Bytes) -> tuple[np.ndarray, Codes]:
         if slots[slot] < 0:
             if count == len(firsts):
                 return codes, firsts[:0]
-            slots[slot], keys[slot], firsts[count], count = count, key, row, count + 1
+            slots[slot] = count
+            keys[slot] = key
+            firsts[count] = row
+            count = count + 1
         codes[row] = slots[slot]
     return codes, firsts[:count]
 
@@ -67,9 +73,11 @@ def _encode(starts: Codes, data: Bytes) -> tuple[np.ndarray, Codes]:
 @kernel
 def _digests(starts: Codes, data: Bytes) -> tuple[Keys, np.ndarray]:
     """Return each trimmed text's value if it is a plain integer, else its FNV-1a hash; and whether it is blank."""
-    digests, blank = np.empty(len(starts) - 1, np.uint64), np.empty(len(starts) - 1, np.bool_)
+    digests = np.empty(len(starts) - 1, np.uint64)
+    blank = np.empty(len(starts) - 1, np.bool_)
     for row in range(len(digests)):
-        first, stop = starts[row], starts[row + 1]
+        first = starts[row]
+        stop = starts[row + 1]
         while first < stop and data[first] <= 32:
             first += 1
         while first < stop and data[stop - 1] <= 32:
@@ -77,10 +85,12 @@ def _digests(starts: Codes, data: Bytes) -> tuple[Keys, np.ndarray]:
         blank[row] = first == stop
         digits = first + (first < stop and data[first] == 45)
         plain = 0 < stop - digits <= 19 and (data[digits] != 48 or stop - first == 1)
-        value, at = np.uint64(0), digits
+        value = np.uint64(0)
+        at = digits
         while plain and at < stop:
             plain = 48 <= data[at] <= 57
-            value, at = value * np.uint64(10) + np.uint64(data[at] & 15), at + 1
+            value = value * np.uint64(10) + np.uint64(data[at] & 15)
+            at = at + 1
         if not plain:
             value = np.uint64(0xCBF29CE484222325)
             for at in range(first, stop):

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.mechanism import Mechanism
-from floorwise.auction.second_price import SecondPrice
 from floorwise.core.columns import fold
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
 from floorwise.core.prebid_fields import BID_FIELDS
 from floorwise.read.database import literal
 from floorwise.read.formats.events import READERS
@@ -17,7 +16,7 @@ from floorwise.read.formats.flat import BOOKKEEPING, COLUMNS
 from floorwise.read.options import LogOptions
 from floorwise.read.raw_table import Field, RawTable
 
-_AUCTION_TYPES: dict[str | None, str] = {"1": FirstPrice.name, "2": SecondPrice.name}  # by OpenRTB's ``at``
+_AUCTION_TYPES: dict[str | None, str] = {"1": "first-price", "2": "second-price"}  # by OpenRTB's ``at``
 _GO_SLACK = 0.01  # Prebid Server Go rejects a bid only if it is more than this under the floor
 _GAM_DEMAND = "('winner', 'outbid', 'floor', 'optimized pricing')"
 _GAM_NO_DEAL = "('', '0', 'none', 'open auction', 'open_auction')"
@@ -46,7 +45,7 @@ class Layout:
     deal: str = "false"
     floor_currency: Field | None = None
     per_bid: tuple[str, ...] = ()
-    notices: list[Notice] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     won: str | None = None
     accepted: str | None = None
     slack: float = 0.0
@@ -56,22 +55,21 @@ def layout_of(raw: RawTable, options: LogOptions) -> Layout:
     """Work out the layout. Columns that the format keeps from models are taken out of ``staged``."""
     if raw.format in READERS:
         return _events(raw, options)
-    if options.format == "gam" or (options.format is None and all(map(raw.get, ("BidPrice", "BidRejectionReason")))):
+    if options.files.format == "gam" or (
+        options.files.format is None and all(map(raw.get, ("BidPrice", "BidRejectionReason")))
+    ):
         return _ad_manager(raw, options)
-    if options.deal is None:
+    if options.columns.deal is None:
         return Layout(options)
-    column = raw.need(options.deal, "--deal")
+    column = raw.need(options.columns.deal, "--deal")
     raw.forget(column)
     return Layout(options, deal=f"coalesce(lower({column.text}), '') NOT IN ('', '0', 'false', 'no', 'none', 'null')")
 
 
-def _with_defaults(options: LogOptions, **defaults: object) -> LogOptions:
-    return options.model_copy(update={key: value for key, value in defaults.items() if getattr(options, key) is None})
-
-
 def _events(raw: RawTable, options: LogOptions) -> Layout:
-    db, c = raw.db, {name: raw.need(name, "the format").sql for name in COLUMNS}
-    if options.price_unit not in (None, "cpm"):
+    db = raw.db
+    c = {name: raw.need(name, "the format").sql for name in COLUMNS}
+    if options.money.price_unit not in (None, "cpm"):
         raise InputError("bad-option", f"Prices in a {raw.format} log are CPM. Leave out --price-unit.")
     db.run(
         f"UPDATE raw SET {c['left_out']} = 'duplicate-event' FROM (SELECT {c['event']} AS event, "
@@ -79,18 +77,21 @@ def _events(raw: RawTable, options: LogOptions) -> Layout:
         f"first FROM raw GROUP BY 1 HAVING first <> max({c['delivery']})) WHERE {c['event']} = event AND "
         f"{c['delivery']} <> first"
     )
-    auction = _auction_type(raw, c["at"], c["left_out"], options.mechanism)
+    auction = _auction_type(raw, c["at"], c["left_out"], options.mechanism if "auction" in options.rules else None)
     if raw.format == "prebid-js":
         _fill_floors(raw, c)
-    notices = []
+    findings = []
     if gross := db.row(f"SELECT count({c['gross']}) FROM raw WHERE {c['left_out']} IS NULL")[0]:
-        remedy = "Set a bidCpmAdjustment for those bidders, if you have not, so that all prices are net."
-        notices.append(Notice("gross-prices", f"{gross:,} bids say that their price is gross of fees. {remedy}"))
-    if merged := db.row(f"SELECT count({c['alias']}) FROM raw WHERE {c['left_out']} IS NULL")[0]:
-        message = (
-            f"{merged:,} bids were made under an alias, and count as bids of the bidder behind it (originalBidder)."
+        template = (
+            "{count:,} bids say that their price is gross of fees. Set a bidCpmAdjustment for those bidders, if you "
+            "have not, so that all prices are net."
         )
-        notices.append(Notice("bidders-merged", message))
+        findings.append(Finding("gross-prices", template, {"count": gross}))
+    if merged := db.row(f"SELECT count({c['alias']}) FROM raw WHERE {c['left_out']} IS NULL")[0]:
+        template = (
+            "{count:,} bids were made under an alias, and count as bids of the bidder behind it (originalBidder)."
+        )
+        findings.append(Finding("bidders-merged", template, {"count": merged}))
     (signalled,) = db.row(
         f"SELECT avg(({c['signalled']} IS NOT NULL)::INT) FROM raw WHERE {c['bid']} IS NOT NULL AND "
         f"TRY_CAST({c['floor']} AS DOUBLE) > 0"
@@ -103,10 +104,10 @@ def _events(raw: RawTable, options: LogOptions) -> Layout:
             raw.forget(raw.need(name, "the format"))
     per_bid = BID_FIELDS if raw.format == "prebid-js" else ()
     span = None if raw.format == "openrtb" else "0.0001s"  # elsewhere one event is one auction, whatever its id
-    chosen = _with_defaults(options, price_unit="cpm", auction=auction, auction_span=span)
+    chosen = options.with_defaults(price_unit="cpm", auction=auction, auction_span=span)
     accepted = None if raw.format == "openrtb" else f"{c['accepted']} IS NOT NULL"  # a bidder's answer is no verdict
     return Layout(
-        chosen, c["left_out"], f"{c['deal']} IS NOT NULL", floor_currency, per_bid, notices, None, accepted, slack
+        chosen, c["left_out"], f"{c['deal']} IS NOT NULL", floor_currency, per_bid, findings, None, accepted, slack
     )
 
 
@@ -141,7 +142,7 @@ def _fill_floors(raw: RawTable, c: dict[str, str]) -> None:
 
 
 def _ad_manager(raw: RawTable, options: LogOptions) -> Layout:
-    if options.price_unit is None:
+    if options.money.price_unit is None:
         raise InputError(
             "missing-price-unit",
             f"{raw.name} is an Ad Manager bid file, which does not say whether BidPrice is per thousand or per "
@@ -155,27 +156,28 @@ def _ad_manager(raw: RawTable, options: LogOptions) -> Layout:
         column = raw.get(name)
         return "''" if column is None else f"coalesce(lower({column.text}), '')"
 
-    chosen = _with_defaults(
-        options,
+    chosen = options.with_defaults(
         auction_id=["KeyPart", "TimeUsec2"],
         bid="BidPrice",
         bidder=present("BidBuyer") or present("BidBidder"),
         time=present("TimeUsec2"),
         floor=present("BidSellerReservePrice"),
     )
-    codes = [*(options.categorical or ()), *filter(present, _GAM_FEATURES)]
+    codes = [*(options.inputs.categorical or ()), *filter(present, _GAM_FEATURES)]
     raw.need("BidRejectionReason", "telling demand from blocked bids")
     left_out = f"CASE WHEN {lower('BidRejectionReason')} NOT IN {_GAM_DEMAND} THEN 'ineligible-bid' END"
     deal = f"({lower('BidDealId')} NOT IN {_GAM_NO_DEAL} OR {lower('BidDealType')} NOT IN {_GAM_NO_DEAL})"
     won = f"{lower('BidRejectionReason')} = 'winner'"
-    notices = [Notice("no-bid-auctions-missing", "Ad Manager lists no request without a bid, so sell rates read high.")]
+    findings = [
+        Finding("no-bid-auctions-missing", "Ad Manager lists no request without a bid, so sell rates read high.")
+    ]
     if not raw.get("BidSourceType"):
-        notices.append(
-            Notice("rounded-winners", "This kind of bid file rounds the winning bid, which blurs the floors.")
+        findings.append(
+            Finding("rounded-winners", "This kind of bid file rounds the winning bid, which blurs the floors.")
         )
-    named = [each for each in dict(chosen).values() if isinstance(each, str | list)]
+    named = [each for each in chosen.given.values() if isinstance(each, str | list)]
     kept = {fold(name) for each in (*named, codes) for name in ([each] if isinstance(each, str) else each)}
     for column in list(raw.fields.values()):
         if fold(column.name) not in kept:
             raw.forget(column)
-    return Layout(chosen.model_copy(update={"categorical": codes}), left_out, deal, notices=notices, won=won)
+    return Layout(chosen.changed(categorical=codes), left_out, deal, findings=findings, won=won)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
 
 from floorwise.auction.auctions import Auctions, extent_of
 from floorwise.auction.mechanism import Mechanism
-from floorwise.auction.mechanisms import mechanism_named
 from floorwise.core.arrays import Floats, Mask, Times
 from floorwise.core.columns import Rows, Table
 from floorwise.core.dataset import Dataset
 from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
 from floorwise.core.notebook import summary_html
 from floorwise.read.audit import Audit, audit_facts
 
@@ -28,6 +31,8 @@ class Terms:
         How far under the floor the seller's stack still accepts a bid; infinite if it only signals floors.
     spelling : dict
         The ``decimal`` mark and the ``date_order`` of its cells, where any showed them.
+    has_bids : bool
+        False for a live test's log that has only each auction's revenue, which then stands in for its one bid.
     """
 
     currency: str | None = None
@@ -35,6 +40,7 @@ class Terms:
     rates: dict[str, float] = field(default_factory=dict)
     slack: float = 0.0
     spelling: dict[str, str] = field(default_factory=dict)
+    has_bids: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +50,7 @@ class AuctionLog:
     Attributes
     ----------
     top, second : arrays of shape (n,)
-        The two highest bids from distinct bidders, 0 where there is none.
+        The two best bids from distinct bidders, 0 where there is none. In tenders, those are the lowest.
     time, floor, weight : arrays of shape (n,), or None
     auction, currency, price_unit : str or None
     audit : Audit
@@ -57,6 +63,7 @@ class AuctionLog:
     mechanism: Mechanism | None
     terms: Terms
     audit: Audit
+    findings: list[Finding]
 
     def __len__(self) -> int:
         return len(self.auctions)
@@ -66,7 +73,7 @@ class AuctionLog:
 
     def _repr_html_(self) -> str:
         return summary_html(
-            "Auction log", dict(audit_facts(self.audit)), (each.message for each in self.audit.warnings)
+            "Auction log", dict(audit_facts(self.audit)), (warning.message for warning in self.audit.warnings)
         )
 
     @property
@@ -112,11 +119,6 @@ class AuctionLog:
         return self.terms.currency
 
     @property
-    def is_tender(self) -> bool:
-        """Whether the lowest bid wins."""
-        return self.audit.winner == "lowest"
-
-    @property
     def price_unit(self) -> str | None:
         return self.terms.price_unit
 
@@ -135,32 +137,38 @@ class AuctionLog:
             )
         return self.mechanism
 
-    def per_buyer(self, rule: str | None) -> AuctionLog:
-        """Return the log with reserves for each buyer applied by that rule, or as it is for None."""
-        if rule is None:
-            return self
-        if rule not in ("lazy", "eager"):
-            raise InputError("bad-option", f"--per-buyer is {rule!r}. Choose lazy or eager.")
-        if self.auctions.bids.bidder is None:
+    def finding(self, code: str) -> Finding | None:
+        """Return the first finding with this code."""
+        return next((finding for finding in self.findings if finding.code == code), None)
+
+    def check_bidders(self) -> None:
+        """Refuse reserves for each buyer in a log that names none."""
+        if self.mechanism and self.mechanism.buyer_rule and self.auctions.bids.bidder is None:
             raise InputError(
                 "missing-column",
                 f"--per-buyer needs to know who made each bid, and {self.name} has no column 'bidder'. Export "
                 "one row for each bid, and name the column with --bidder.",
             )
-        mechanism = self.need_mechanism()
-        given = mechanism.options | {"per_buyer": rule}
-        return replace(self, mechanism=mechanism_named(mechanism.name, given))
 
-    def holder(self) -> Callable[[Auctions], AuctionLog]:
-        """Return a function that makes a log like this one of other auctions. It holds none, so it can be sent away."""
-        mechanism, terms, audit, share = self.mechanism, self.terms, self.audit, self.sample_share
-        return lambda auctions: AuctionLog(Dataset(auctions, share), mechanism, terms, audit)
+    def under(self, mechanism: Mechanism) -> Self:
+        """Return the log with other options of its rules."""
+        log = replace(self, mechanism=mechanism)
+        log.check_bidders()
+        return log
 
-    def take(self, rows: Rows) -> AuctionLog:
-        """Return those of the auctions in memory. The audit still describes the whole log."""
-        return self.holder()(self.auctions.take(rows))
+    def with_auctions(self, auctions: Auctions) -> Self:
+        """Return a log like this one of other auctions, all in memory. The audit still describes the whole log."""
+        return replace(self, dataset=Dataset(auctions, self.sample_share))
 
-    def where(self, test: Callable[[Auctions], Mask]) -> AuctionLog:
+    def emptied(self) -> Self:
+        """Return the log with no auctions, which is small enough to send to where its parts lie."""
+        return self.with_auctions(self.auctions.take(np.arange(0)).compacted())
+
+    def take(self, rows: Rows) -> Self:
+        """Return those of the auctions in memory."""
+        return self.with_auctions(self.auctions.take(rows))
+
+    def where(self, test: Callable[[Auctions], Mask]) -> Self:
         """Return the auctions that pass a test, in memory and beyond."""
         return replace(self, dataset=self.dataset.then(lambda part: part.take(test(part))))
 

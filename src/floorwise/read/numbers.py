@@ -14,7 +14,8 @@ _SIGN = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY_CODE})"
 _DECORATION = literal(rf"{_SIGN}|[\s\p{{Zs}}'\x{{2019}}]")
 _STRAY = 0.02  # the share of a measure's cells that may hold words
 _BRACKETS = "[](){}\"'"
-_POINT, _COMMA = literal(POINT), literal(COMMA)
+_POINT = literal(POINT)
+_COMMA = literal(COMMA)
 
 
 #: A spreadsheet's error is a missing measure; but as a price it is unknown, which is not the same as no bid.
@@ -32,15 +33,17 @@ class NumberReader:
     """Reads the number columns of one log. One whose own cells show no decimal mark has that of the others."""
 
     def __init__(self, raw: RawTable, decimal: str | None) -> None:
-        self._raw, self.strays = raw, dict[str, int]()
+        self._raw = raw
+        self.strays = dict[str, int]()
         self._stated = self._decimal = decimal
         self._plain: set[str] = set()
-        self._usual, self._decorations = raw.spelling.get("decimal"), dict[str, bool]()
+        self._usual = raw.spelling.get("decimal")
+        self._decorations = dict[str, bool]()
         raw.spelling |= {"decimal": decimal} if decimal else {}
 
     def survey(self, columns: list[Field]) -> None:
         """Find, in a few queries, the text columns that hold only plain numbers. A wide log has many."""
-        texts = [each for each in columns if each.untyped and each.type == "VARCHAR"]
+        texts = [column for column in columns if column.untyped and column.type == "VARCHAR"]
         for some in (texts[at : at + 200] for at in range(0, len(texts), 200)):
             tests = (
                 f"bool_and(regexp_full_match({c}, '-?(0|[1-9]\\d{{0,13}})(\\.\\d+)?')) AND coalesce(bool_or(CASE "
@@ -71,7 +74,8 @@ class NumberReader:
     def lists(self, column: Field) -> str:
         """Return SQL for cells like [3, 2.5] or 3;2,5 as lists of numbers, with NaN for what is none."""
         if column.type.endswith("]"):
-            parts, mark = f"{column.sql}::VARCHAR[]", "point"
+            parts = f"{column.sql}::VARCHAR[]"
+            mark = "point"
         else:
             cells = [cell for (cell,) in self._raw.db.rows(f"SELECT {column.text} FROM raw LIMIT 50000") if cell]
             between = _separator(cells, self._stated)
@@ -129,7 +133,8 @@ class NumberReader:
 
     def _grouped_by_points(self, column: Field) -> int | None:
         """Return a row whose point may part thousands, as in 1.250 beside 990 or 1.250 €, if no cell rules that out."""
-        db, cell = self._raw.db, column.text
+        db = self._raw.db
+        cell = column.text
         pointed = f"SELECT rowid FROM raw WHERE contains({cell}, '.') AND"
         if db.row(f"{pointed} NOT regexp_full_match({_bare(cell)}, '[1-9]\\d{{0,2}}(\\.\\d{{3}})+') LIMIT 1"):
             return None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from floorwise.auction.mechanisms import PLAIN_SALE
+from floorwise.core.arrays import Floats
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
 from floorwise.read.options import LogOptions
@@ -33,15 +35,15 @@ _LOOKED_AT = "(SELECT * FROM raw LIMIT 5000)"
 
 def with_outcomes(raw: RawTable, roles: Roles, options: LogOptions) -> Roles:
     """Add the columns of winners and of prices paid: as the options name them, or by their names and content."""
-    features = [*map(raw.get, options.features or ())]
-    free = [each for each in raw.fields.values() if each not in (*roles.taken(), *features)]
+    features = [*map(raw.get, options.inputs.features or ())]
+    free = [column for column in raw.fields.values() if column not in (*roles.taken(), *features)]
     won, paid = (
         raw.need(name, f"--{option}") if name not in (None, OFF) else None
-        for option, name in (("won", options.won), ("paid", options.paid))
+        for option, name in (("won", options.columns.won), ("paid", options.columns.paid))
     )
-    is_open = options.mechanism is not None and options.mechanism.hides_top_bid
-    if options.won is None:
-        words = _WON + _POSITION + ("sold", "issold", "status", "result") * (is_open and not roles.bid)
+    mechanism = options.mechanism or PLAIN_SALE
+    if options.columns.won is None:
+        words = _WON + _POSITION + (() if roles.bid else mechanism.sold_columns)
         named = (each for each in free if fold(each.name) in words and won_sql(raw, roles, each))
         won = next(named, None) or _marks_an_end(raw, roles, free)
     elif won and not won_sql(raw, roles, won):
@@ -51,9 +53,9 @@ def with_outcomes(raw: RawTable, roles: Roles, options: LogOptions) -> Roles:
             f"false, "
             "the winning bidder's name, or each winner's position.",
         )
-    if options.paid is None:
+    if options.columns.paid is None:
         paid = next(
-            (each for each in free if fold(each.name) in _PAID + ("price",) * is_open and _holds_prices(raw, each)),
+            (each for each in free if fold(each.name) in _PAID + mechanism.price_columns and _holds_prices(raw, each)),
             None,
         )
     return replace(roles, won=won, paid=None if paid is roles.top else paid)
@@ -64,17 +66,18 @@ def won_sql(raw: RawTable, roles: Roles, column: Field) -> str | None:
 
     It may hold flags, names or places.
     """
-    cell, place = _word(column), f"TRY_CAST({column.text} AS DOUBLE)"
+    cell = _word(column)
+    place = f"TRY_CAST({column.text} AS DOUBLE)"
     is_name = f"{cell} = lower({roles.bidder.text})" if roles.bidder else "false"
     is_listed = f"{cell} IN (SELECT lower({roles.bidder.text}) FROM raw)" if roles.bidder else "false"
     flags, names, places = raw.db.row(
         f"SELECT avg(({cell} IN {_YES} OR {cell} IN {_NO})::INT), avg(coalesce({is_listed}, false)::INT), "
         f"avg(coalesce({place} % 1 = 0 AND {place} < 1000, false)::INT) FROM {_LOOKED_AT} WHERE {cell} <> ''"
     )
-    is_position = fold(column.name) in _POSITION
-    if flags is None or (is_position and not _varies(raw, roles, column)):
+    is_rank = fold(column.name) in _POSITION
+    if flags is None or (is_rank and not _varies(raw, roles, column)):
         return None
-    if is_position:
+    if is_rank:
         return f"coalesce({place} > 0, false)" if places > 0.9 else None
     if flags > 0.98:
         return f"{cell} IN {_YES}"
@@ -110,11 +113,9 @@ def _marks_an_end(raw: RawTable, roles: Roles, columns: list[Field]) -> Field | 
     """Return a column of flags, under any name, that marks each auction's highest bid, or else its lowest."""
     if roles.bid is None or not columns:
         return None
-    tests = ", ".join(f"bool_and({_word(each)} IN {_YES} OR {_word(each)} IN {_NO})" for each in columns)
-    are_flags, bid = (
-        raw.db.row(f"SELECT {tests} FROM (SELECT * FROM raw LIMIT 200)"),
-        f"TRY_CAST({roles.bid.text} AS DOUBLE)",
-    )
+    tests = ", ".join(f"bool_and({_word(column)} IN {_YES} OR {_word(column)} IN {_NO})" for column in columns)
+    are_flags = raw.db.row(f"SELECT {tests} FROM (SELECT * FROM raw LIMIT 200)")
+    bid = f"TRY_CAST({roles.bid.text} AS DOUBLE)"
     for column in (each for each, is_flag in zip(columns, are_flags, strict=True) if is_flag):
         marked = f"{_word(column)} IN {_YES}"
         ends = (
@@ -136,3 +137,15 @@ def _holds_prices(raw: RawTable, column: Field) -> bool:
         f"{_YES} AND NOT {_word(column)} IN {_NO} LIMIT 1"
     )
     return bool(raw.db.row(query))
+
+
+def first_rows(raw: RawTable, roles: Roles) -> dict[str, Floats]:
+    """Return the mechanism's columns and the winners' ``place`` as numbers, for ``Mechanism.review``."""
+    columns = roles.numbers | roles.outcomes
+    if columns and roles.won:
+        columns["place"] = roles.won
+    rows = {}
+    for role, column in columns.items():
+        number = f"coalesce(TRY_CAST({column.text} AS DOUBLE), TRY_CAST({column.text} AS BOOLEAN)::INT, 'nan')"
+        rows[role] = raw.db.connection.execute(f"SELECT {number} AS number FROM raw").fetchnumpy()["number"]
+    return rows

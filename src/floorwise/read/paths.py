@@ -47,7 +47,7 @@ def _matches(path: Path, name: str) -> list[Path]:
         )
     else:
         candidates = [Path(each) for each in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    files = [each for each in candidates if each.is_file()]
+    files = [candidate for candidate in candidates if candidate.is_file()]
     if not files:
         raise InputError("missing-file", f"No file matches {name}. Check the path.")
     return files
@@ -72,4 +72,4 @@ def without_copies(paths: list[Path]) -> tuple[list[Path], dict[str, int]]:
 def partition_of(path: Path) -> dict[str, str | None]:
     """Return the columns that Hive folders, such as geo=de, give to a file in them."""
     pairs = (re.fullmatch(r"(\w[\w .-]*)=([^=]*)", part) for part in path.parts[:-1])
-    return {each[1]: None if each[2] == "__HIVE_DEFAULT_PARTITION__" else unquote(each[2]) for each in pairs if each}
+    return {pair[1]: None if pair[2] == "__HIVE_DEFAULT_PARTITION__" else unquote(pair[2]) for pair in pairs if pair}

@@ -32,7 +32,7 @@ class RowQuery:
     """A query on ``raw``, with a row for each of its rows, and the currency of its prices.
 
     Its columns: ``file``; ``id0`` and so on; ``top`` (the bid, with one row per bid); those of ``second``, ``bids``,
-    ``floor``, ``revenue``, ``paid``, ``won``, ``accepted``, ``quality``, ``weight``, ``time``, ``bidder`` and ``arm``
+    ``floor``, ``revenue``, ``paid``, ``won``, ``accepted``, ``weight``, ``time``, ``bidder`` and ``arm``
     that the log has; the features, by their SQL names; and ``dropped``, which is NULL for a row in use. A row that
     might change how the log is read has its kind in ``doubt``, and the text of the columns ``kept`` in ``cells``.
     """
@@ -46,8 +46,9 @@ def row_query(
     raw: RawTable, roles: Roles, layout: Layout, numbers: NumberReader, features: dict[str, ColumnReader]
 ) -> RowQuery:
     """Write the query."""
-    options, left_out = layout.options, layout.left_out
-    if options.deals == "leave-out":
+    options = layout.options
+    left_out = layout.left_out
+    if options.columns.deals == "leave-out":
         left_out = f"coalesce({left_out}::VARCHAR, CASE WHEN {layout.deal} THEN 'deal' END)"
     given = {"top": roles.bid or roles.top, "second": roles.second, "floor": roles.floor, "revenue": roles.revenue}
     prices = {name: column for name, column in given.items() if column}
@@ -59,16 +60,16 @@ def row_query(
     rates = {name: money.floor_rate if name == "floor" else money.rate for name in read if name != "bids"}
     if roles.paid:
         read["paid"] = numbers.sql(roles.paid)
-    if roles.quality:
-        read["quality"] = f"({numbers.sql(roles.quality)})::DOUBLE"
+    for role, column in roles.numbers.items():
+        read[f"number_{role}"] = f"({numbers.sql(column)})::DOUBLE"
     if roles.weight:
         read["weight"] = numbers.sql(roles.weight)
     if roles.time:
-        read["time"] = f"({time_sql(raw, roles.time, options.date_order)})::BIGINT"
-    read |= {name: each.sql for name, each in features.items()}
+        read["time"] = f"({time_sql(raw, roles.time, options.files.date_order)})::BIGINT"
+    read |= {name: feature.sql for name, feature in features.items()}
 
     def converted(price: str, rate: str) -> str:
-        return f"{price}::DOUBLE * {rate} / {PRICE_UNITS[options.price_unit][1]!r}::DOUBLE + 0"
+        return f"{price}::DOUBLE * {rate} / {PRICE_UNITS[options.money.price_unit][1]!r}::DOUBLE + 0"
 
     selected = {f"id{at}": each.sql if each.type in _SIGNED else label_sql(each) for at, each in enumerate(roles.ids)}
     for name, rate in rates.items():
@@ -103,9 +104,9 @@ def row_query(
     doubts += [
         (test, "''") for test in (*map(_is_rounded, roles.ids), *["read_second > read_top"] * ("second" in read))
     ]
-    doubts += [(f"read_top > 0 AND {_unusable('read_quality')}", "''")] * bool(roles.quality)
+    doubts += [(f"read_top > 0 AND {_unusable(f'read_number_{role}')}", "''") for role in roles.numbers]
     doubts += [("isnan(read_top)", _shape(roles.bids[0].sql))] if roles.bids else []
-    doubts += [(each.doubt.replace("VALUE", f"read_{name}"), _shape(name)) for name, each in features.items()]
+    doubts += [(feature.doubt.replace("VALUE", f"read_{name}"), _shape(name)) for name, feature in features.items()]
     tests = " ".join(
         f"WHEN {test} THEN '{at} ' || coalesce({shape}, '')"
         for at, (test, shape) in enumerate(doubts)
@@ -144,11 +145,11 @@ def _bid_lists(raw: RawTable, roles: Roles, numbers: NumberReader) -> str:
     ):
         return numbers.lists(columns[0])
     cells = (
-        f"CASE WHEN NOT {is_empty(each, NO_PRICE)} THEN coalesce({numbers.sql(each)}, 'nan'::DOUBLE) END"
-        for each in columns
+        f"CASE WHEN NOT {is_empty(column, NO_PRICE)} THEN coalesce({numbers.sql(column)}, 'nan'::DOUBLE) END"
+        for column in columns
     )
     # In a dataframe, NaN is how a shorter row is padded.
-    padding = " AND NOT isnan(bid)" * all(each.is_numeric for each in columns)
+    padding = " AND NOT isnan(bid)" * all(column.is_numeric for column in columns)
     return f"list_filter([{', '.join(cells)}], lambda bid: bid IS NOT NULL{padding})"
 
 
@@ -164,7 +165,8 @@ def _reasons(raw: RawTable, roles: Roles, prices: dict[str, Field], rates: dict[
     tests = [f"WHEN {condition} THEN '{reason}'" for condition, reason in reasons if raw.format not in READERS]
     reasons = [("read_bids[-1] < 0", "negative-bid")] * bool(roles.bids)
     for name in rates:
-        what, value = name if name in ("floor", "revenue") else "bid", f"read_{name}"
+        what = name if name in ("floor", "revenue") else "bid"
+        value = f"read_{name}"
         unread = f"({value} IS NULL AND NOT {is_empty(prices[name], NO_PRICE)}) OR " if name in prices else ""
         reasons += [
             (f"{unread}isnan({value})", f"{what}-not-a-number"),
@@ -191,12 +193,12 @@ def filler_rows(raw: RawTable, rowid: str = "rowid", ids: Sequence[Field] = ()) 
     words = [column for column in columns if column.type == "VARCHAR" and column.untyped]
     if not words:
         return blank, "false", "false"
-    header = " AND ".join(f"lower({each.text}) = lower({literal(each.name)})" for each in columns[-2:])
-    first = f"coalesce({', '.join(each.text for each in words[:3])})"
+    header = " AND ".join(f"lower({column.text}) = lower({literal(column.name)})" for column in columns[-2:])
+    first = f"coalesce({', '.join(word.text for word in words[:3])})"
     is_total = f"regexp_full_match({first}, {literal(TOTAL)})"
     # A site or a bidder may be called Total. So the row must also lack an id, or stand alone at the end of its file.
     gaps = [f"({each.sql} IS NULL OR {each.text} = {first})" for each in ids[:1]] or [
-        f"{each.sql} IS NULL" for each in words
+        f"{word.sql} IS NULL" for word in words
     ]
     if raw.complete:
         ends = ", ".join(str(end - back) for end in accumulate(raw.counts) for back in (1, 2))
@@ -227,7 +229,8 @@ def _is_rounded(column: Field) -> str:
 
 def _refuse_unreadable(raw: RawTable, roles: Roles, sql: str) -> None:
     """Stop where the fault lies with a whole column, or with what the columns mean, and not with a few rows."""
-    db, clean = raw.db, f"(SELECT row_number() OVER () - 1 AS at_row, * FROM ({sql}))"
+    db = raw.db
+    clean = f"(SELECT row_number() OVER () - 1 AS at_row, * FROM ({sql}))"
     for column, unread, remedy in (
         (
             roles.bid or roles.top or roles.bids[0],
@@ -259,16 +262,17 @@ def _refuse_unreadable(raw: RawTable, roles: Roles, sql: str) -> None:
                 f"{raw.place(rowid)}: {column.name} was rounded to a floating-point number, so different "
                 "auctions may share it. Export the ids as text or 64-bit integers.",
             )
-    if roles.quality:
+    for role, column in roles.numbers.items():
         for (rowid,) in db.rows(
-            f"SELECT at_row FROM {clean} WHERE dropped IS NULL AND top > 0 AND {_unusable('quality')} ORDER BY 1 "
+            f"SELECT at_row FROM {clean} WHERE dropped IS NULL AND top > 0 AND {_unusable(f'number_{role}')} "
+            "ORDER BY 1 "
             "LIMIT 1"
         ):
-            (cell,) = db.row(f"SELECT {roles.quality.text} FROM raw WHERE rowid = {rowid}")
+            (cell,) = db.row(f"SELECT {column.text} FROM raw WHERE rowid = {rowid}")
             raise InputError(
                 "bad-column",
-                f"{raw.place(rowid)}: {roles.quality.name} is {repr(cell[:60]) if cell else 'missing'}. Every "
-                "bid needs a quality of at least 0. Mend that row, or pass --quality none.",
+                f"{raw.place(rowid)}: {column.name} is {repr(cell[:60]) if cell else 'missing'}. Every "
+                f"bid needs a {role} of at least 0. Mend that row, or pass --{role} none.",
             )
     if roles.top and roles.second:
         query = f"SELECT at_row, top, second FROM {clean} WHERE dropped IS NULL AND second > top ORDER BY 1 LIMIT 1"

@@ -28,7 +28,8 @@ def rank_bids(order: Ints, starts: Ints, bid: Floats, bidder: np.ndarray, ties: 
     places, long_starts = take_runs(starts, np.diff(starts) > _SHORT)
     rows = order[places]
     order[places] = rows[np.lexsort((ties[rows], -bid[rows], owners(long_starts)))]
-    best, last_run = np.zeros(len(order), np.bool_), np.full(bidder.max(initial=0) + 2, -1)
+    best = np.zeros(len(order), np.bool_)
+    last_run = np.full(bidder.max(initial=0) + 2, -1)
     _insert_and_mark(order, starts, bid[order], bidder[order], ties, last_run, best)
     return best
 
@@ -39,13 +40,22 @@ def _insert_and_mark(
 ) -> None:
     """``last_run`` keeps the last auction in which each bidder was seen."""
     for run in range(len(starts) - 1):
-        start, stop = starts[run], starts[run + 1]
+        start = starts[run]
+        stop = starts[run + 1]
         for at in range(start + 1, stop):
-            row, own, name, to = order[at], bids[at], bidders[at], at
+            row = order[at]
+            own = bids[at]
+            name = bidders[at]
+            to = at
             while to > start and (bids[to - 1] < own or (bids[to - 1] == own and ties[row] < ties[order[to - 1]])):
-                order[to], bids[to], bidders[to] = order[to - 1], bids[to - 1], bidders[to - 1]
+                order[to] = order[to - 1]
+                bids[to] = bids[to - 1]
+                bidders[to] = bidders[to - 1]
                 to -= 1
-            order[to], bids[to], bidders[to] = row, own, name
+            order[to] = row
+            bids[to] = own
+            bidders[to] = name
         for at in range(start, stop):
             if bids[at] > 0 and (bidders[at] < 0 or last_run[bidders[at]] != run):
-                best[at], last_run[bidders[at]] = True, run
+                best[at] = True
+                last_run[bidders[at]] = run

@@ -28,7 +28,8 @@ from floorwise.read.remote import Fetched
 from floorwise.read.sources import Relation, open_file, open_frame, reading, release, rows_at_most
 
 HEAD_ROWS = 50_000
-_SMALL_FILE, _AT_ONCE = 4 << 20, 100
+_SMALL_FILE = 4 << 20
+_AT_ONCE = 100
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
@@ -105,14 +106,14 @@ class RawTable:
     def get(self, name: str) -> Field | None:
         """Return the column of that name, whatever its case or padding."""
         wanted = fold(name)
-        alike = (each for each in self.fields.values() if fold(each.name) == wanted)
+        alike = (column for column in self.fields.values() if fold(column.name) == wanted)
         return self.fields.get(_fold(name)) or next(alike, None)
 
     def need(self, name: str, purpose: str) -> Field:
         """Return a column that every file with rows must have."""
         found = self.get(name)
         if found is None:
-            hint = suggestion(name, (each.name for each in self.fields.values()))
+            hint = suggestion(name, (column.name for column in self.fields.values()))
             raise InputError("missing-column", f"{self.name} has no column {name!r} for {purpose}. {hint}")
         for index, count in enumerate(self.counts):
             if count and index not in found.files:
@@ -143,17 +144,21 @@ class RawTable:
         """Yield the indices of some files, and a query for their rows. Small files that are alike share one query."""
         indices: list[int] = []
         paths: list[Path] = []
-        first, query = Relation("", [], True), ""
+        first = Relation("", [], True)
+        query = ""
         for index, source in enumerate(self.sources):
-            known = [(each.type, each.untyped) for each in self.fields.values()]
+            known = [(column.type, column.untyped) for column in self.fields.values()]
             found = self._open(index, source)
             own = self._select(index, found)
-            if known != [(each.type, each.untyped) for each in self.fields.values()]:
+            if known != [(column.type, column.untyped) for column in self.fields.values()]:
                 raise NeedsEveryRow
             is_small = found.path is not None and found.path.stat().st_size < _SMALL_FILE
             if not (is_small and paths and len(paths) < _AT_ONCE and _layout(found) == _layout(first)):
                 yield from self._stream(indices, paths, query)
-                indices, paths, first, query = [], [], found, own
+                indices = []
+                paths = []
+                first = found
+                query = own
             indices.append(index)
             paths += [found.path] if found.path and is_small else []
         yield from self._stream(indices, paths, query)
@@ -180,7 +185,7 @@ class RawTable:
 
     def add_rows(self, columns: list[str], rows: list[tuple[int, int, list[str | None]]]) -> None:
         """Add rows, each given as its file, its row there (-1 if unknown), and its cells in ``columns`` as text."""
-        types = {each.sql: each.type for each in self.fields.values()}
+        types = {column.sql: column.type for column in self.fields.values()}
         self.db.connection.register(
             "added", pa.table({"cells": pa.array([row[2] for row in rows], pa.list_(pa.string()))})
         )
@@ -228,7 +233,8 @@ class RawTable:
 
     def _select(self, index: int, relation: Relation) -> str:
         """Give ``raw`` any columns that it lacks, and return the query for a file's cells under their SQL names."""
-        selected, added = dict[str, str](), list[str]()
+        selected = dict[str, str]()
+        added = list[str]()
         if (
             len(self.fields.keys() | {_fold(title) for title, _, _ in relation.columns}) > caps.COLUMNS
             or len(relation.columns) > caps.COLUMNS
@@ -248,7 +254,8 @@ class RawTable:
             elif column.type != kind:
                 if column.type != "VARCHAR":
                     self.db.run(f"ALTER TABLE raw ALTER {column.sql} TYPE VARCHAR USING {column.text}")
-                column.type, column.untyped = "VARCHAR", True
+                column.type = "VARCHAR"
+                column.untyped = True
                 sql = Field(title, sql, kind, relation.untyped).text
             column.files.add(index)
             column.holds_objects |= title in relation.nested
@@ -257,7 +264,7 @@ class RawTable:
         if added:
             self.db.run(f"CREATE OR REPLACE TABLE raw AS SELECT *, {', '.join(added)} FROM raw")
         cells = "".join(
-            f", {selected.get(each.sql, 'NULL')}::{each.type} AS {each.sql}" for each in self.fields.values()
+            f", {selected.get(column.sql, 'NULL')}::{column.type} AS {column.sql}" for column in self.fields.values()
         )
         return f"SELECT {index} AS file{cells} FROM {relation.sql}"
 
@@ -278,14 +285,17 @@ def load_raw(
     Files may differ in format and in their columns.
     """
     source = local.source
-    raw, sources = RawTable(db, options), [source]
+    raw = RawTable(db, options)
+    sources = [source]
     db.run("CREATE OR REPLACE TABLE raw (file INTEGER)")
     if not isinstance(source, str | os.PathLike | list | tuple) and hasattr(source, "columns"):
-        raw.files, raw.expected_rows = ["the dataframe"], len(source) if hasattr(source, "__len__") else 0
+        raw.files = ["the dataframe"]
+        raw.expected_rows = len(source) if hasattr(source, "__len__") else 0
     else:
         sources, raw.copies = without_copies(expand(source)) if skip_copies else (expand(source), {})
         raw.copies = {local.named(name): index for name, index in raw.copies.items()}
-        raw.files, raw.expected_rows = [*map(local.named, sources)], sum(rows_at_most(db, path) for path in sources)
+        raw.files = [*map(local.named, sources)]
+        raw.expected_rows = sum(rows_at_most(db, path) for path in sources)
     raw.counts = [0] * len(sources)
     raw.sources = [] if whole or raw.expected_rows <= 2 * HEAD_ROWS else sources
     for index, each in enumerate(sources):

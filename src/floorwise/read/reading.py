@@ -35,18 +35,18 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
 
 def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog:
     """Read a log. ``codes`` name further columns to read as categories, if they are there."""
-    if options.engine == "spark":
+    if options.resources.engine == "spark":
         from floorwise.read.cluster.engine import read_on_spark
 
         return read_on_spark(source.source if isinstance(source, Fetched) else source, options, codes)
-    with fetched(source, options) as local, database(options.memory_limit) as db:
-        if options.rejects:
+    with fetched(source, options) as local, database(options.resources.memory_limit) as db:
+        if options.files.rejects:
             check_output(
-                options.rejects,
+                options.files.rejects,
                 expand(local.source) if isinstance(local.source, str | os.PathLike | list | tuple) else (),
             )
-            copy_options(options.rejects)
+            copy_options(options.files.rejects)
         try:
-            return assemble(load_raw(db, local, options, whole=bool(options.rejects)), LocalEngine(), codes)
+            return assemble(load_raw(db, local, options, whole=bool(options.files.rejects)), LocalEngine(), codes)
         except NeedsEveryRow:
             return assemble(load_raw(db, local, options), LocalEngine(), codes)

@@ -99,11 +99,11 @@ def _query(url: str, copy: Path, options: LogOptions) -> None:
             f"floorwise cannot read {url}. It reads s3://, gs://, az://, postgresql:// and sqlite:// URLs. "
             "Download the log first, or in Python pass an Arrow stream.",
         )
-    if bool(options.table) == bool(options.query):
+    if bool(options.files.table) == bool(options.files.query):
         raise InputError("bad-option", f"Say which rows of {url} to read, with either --table NAME or --query SQL.")
     need_extra("database", "adbc_driver_manager", f"adbc_driver_{_DRIVERS[scheme]}")
     driver = importlib.import_module(f"adbc_driver_{_DRIVERS[scheme]}.dbapi")
-    sql = options.query or f"SELECT * FROM {'.'.join(map(identifier, (options.table or '').split('.')))}"
+    sql = options.files.query or f"SELECT * FROM {'.'.join(map(identifier, (options.files.table or '').split('.')))}"
     step(f"Querying {redacted(url)}")
     try:
         with (

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 import shlex
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
-from floorwise.auction.position import Position
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.read.options import LogOptions
@@ -26,7 +25,6 @@ _TIME_NAMES = (
     "closingdate",
     "auctiondate",
 )
-_HAMMER_NAMES = ("hammer", "hammerprice", "price", "finalprice", "saleprice", "soldprice", "pricepaid", "paid")
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
 
 
@@ -52,54 +50,67 @@ class Roles:
     revenue: Field | None
     won: Field | None = None
     paid: Field | None = None
-    quality: Field | None = None
-    clicks: Field | None = None
+    #: The mechanism's columns, by role: those that clearing needs, and those that only say what happened.
+    numbers: dict[str, Field] = field(default_factory=dict)
+    outcomes: dict[str, Field] = field(default_factory=dict)
 
     def taken(self) -> list[Field]:
         """Return every column that has a role."""
-        singles = (getattr(self, each.name) for each in fields(self)[2:])
-        return [*self.ids, *self.bids, *(column for column in singles if column)]
+        singles = (getattr(self, each.name) for each in fields(self)[2:-2])
+        return [*self.ids, *self.bids, *filter(None, singles), *self.numbers.values(), *self.outcomes.values()]
 
 
 def assign_roles(raw: RawTable, options: LogOptions) -> Roles:
     """Find the columns that the options name, and those whose plain names need no option."""
-    excluded = [raw.need(name, "--exclude") for name in options.exclude or ()]
+    excluded = [raw.need(name, "--exclude") for name in options.inputs.exclude or ()]
 
     def find(given: str | None, plain: str | None, option: str) -> Field | None:
         if given is None and (plain is None or raw.get(plain) is None or raw.get(plain) in excluded):
             return None
         return raw.need(given or plain or "", f"--{option}")
 
-    if sum(map(bool, (options.bid, options.bids, options.top or options.second))) > 1:
+    if sum(map(bool, (options.columns.bid, options.columns.bids, options.columns.top or options.columns.second))) > 1:
         raise InputError(
             "bad-option", "Give --bid for one row per bid; or for one row per auction, --bids, or --top and --second."
         )
-    ids = [raw.need(name, "--auction-id") for name in options.auction_id or ()]
+    ids = [raw.need(name, "--auction-id") for name in options.columns.auction_id or ()]
     ids = ids or [column for column in [find(None, "auction_id", "auction-id")] if column]
-    per_bid = not (options.top or options.second) and bool(options.bid or raw.get("bid"))
+    per_bid = not (options.columns.top or options.columns.second) and bool(options.columns.bid or raw.get("bid"))
     bid = bidder = top = second = None
     bids = _listed_bids(raw, options)
     mechanism = options.mechanism
-    if mechanism and mechanism.hides_top_bid and not (per_bid or bids or options.second or raw.get("second")):
-        plain = next(filter(raw.get, _HAMMER_NAMES), "hammer")
-        top = second = raw.need(options.top or options.paid or plain, "the hammer price (name it with --paid)")
-        if not options.top:
+    if mechanism and mechanism.price_columns and not (per_bid or bids or options.columns.second or raw.get("second")):
+        plain = next(filter(raw.get, mechanism.price_columns), mechanism.price_columns[0])
+        top = second = raw.need(
+            options.columns.top or options.columns.paid or plain, "the hammer price (name it with --paid)"
+        )
+        if not options.columns.top:
             _refuse_history(raw, top)
     elif per_bid and not bids:
-        bid, bidder = find(options.bid, "bid", "bid"), find(options.bidder, "bidder", "bidder")
+        bid = find(options.columns.bid, "bid", "bid")
+        bidder = find(options.columns.bidder, "bidder", "bidder")
         if not ids and bid and looks_like_price_paid(bid.name):
             raise prices_paid_only(raw, bid.name)
         ids = ids or [raw.need("auction_id", "the auction's id (name it with --auction-id)")]
     elif not bids:
-        top, second = find(options.top, "top", "top"), find(options.second, "second", "second")
+        top = find(options.columns.top, "top", "top")
+        second = find(options.columns.second, "second", "second")
         if top is None or second is None or top is second:
             raise _no_bids(raw, top)
-    if options.quality and bid is None:
-        raise InputError(
-            "missing-column",
-            f"--quality needs one row for each bid, and {raw.name} has one for each auction. Export it that way.",
-        )
-    has_slots = bid is not None and isinstance(mechanism, Position)
+    numbers: dict[str, Field] = {}
+    outcomes: dict[str, Field] = {}
+    for wanted in mechanism.bid_columns() if mechanism else ():
+        if wanted.named == OFF:
+            continue
+        if bid is None and wanted.named:
+            raise InputError(
+                "missing-column",
+                f"--{wanted.role} needs one row for each bid, and {raw.name} has one for each auction. Export it "
+                "that way.",
+            )
+        usual = next(filter(raw.get, wanted.usual_names), None) if bid else None
+        if column := find(wanted.named, usual, wanted.role):
+            (outcomes if wanted.is_outcome else numbers)[wanted.role] = column
     return Roles(
         ids,
         bids,
@@ -107,16 +118,14 @@ def assign_roles(raw: RawTable, options: LogOptions) -> Roles:
         bidder,
         top,
         second,
-        find(options.time, _time_name(raw), "time"),
-        None if options.floor == OFF else find(options.floor, "floor", "floor"),
-        find(options.weight, None, "weight"),  # never by its name alone: a lot's weight is a feature
-        find(options.currency_column, "currency", "currency-column"),
-        find(options.arm, "arm", "arm"),
-        find(options.revenue, None, "revenue"),
-        quality=find(options.quality, "quality", "quality") if has_slots and options.quality != OFF else None,
-        clicks=find(
-            options.clicks, next(filter(raw.get, ("clicks", "click", "clicked")), None) if has_slots else None, "clicks"
-        ),
+        find(options.columns.time, _time_name(raw), "time"),
+        None if options.columns.floor == OFF else find(options.columns.floor, "floor", "floor"),
+        find(options.columns.weight, None, "weight"),  # never by its name alone: a lot's weight is a feature
+        find(options.money.currency_column, "currency", "currency-column"),
+        find(options.columns.arm, "arm", "arm"),
+        find(options.columns.revenue, None, "revenue"),
+        numbers=numbers,
+        outcomes=outcomes,
     )
 
 
@@ -151,14 +160,14 @@ def _refuse_history(raw: RawTable, hammer: Field) -> None:
 
 def _listed_bids(raw: RawTable, options: LogOptions) -> list[Field]:
     """Return the column that lists each auction's bids, or the columns bid_1 to bid_n, if the log has such."""
-    if options.bids or options.top or options.second:
-        return [raw.need(name, "--bids") for name in options.bids or ()]
-    column = raw.get(options.bid or "bid") or (None if options.bid else raw.get("bids"))
+    if options.columns.bids or options.columns.top or options.columns.second:
+        return [raw.need(name, "--bids") for name in options.columns.bids or ()]
+    column = raw.get(options.columns.bid or "bid") or (None if options.columns.bid else raw.get("bids"))
     if column and is_list(raw, column):
         return [raw.need(column.name, "--bids")]
-    if options.bid or raw.get("bid") or raw.get("top"):
+    if options.columns.bid or raw.get("bid") or raw.get("top"):
         return []
-    numbered = [each for each in raw.fields.values() if re.fullmatch(r"bid\d+", fold(each.name))]
+    numbered = [column for column in raw.fields.values() if re.fullmatch(r"bid\d+", fold(column.name))]
     return numbered if len(numbered) > 1 else []
 
 

@@ -7,7 +7,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from floorwise.core.errors import InputError, Notice
+from floorwise.auction.mechanisms import PLAIN_SALE
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
 from floorwise.core.prebid_fields import BID_FIELDS, SERVER_FIELDS
 from floorwise.read.checks.leaks import is_personal
 from floorwise.read.columns import Kind, reading_of
@@ -15,11 +17,10 @@ from floorwise.read.formats.events import READERS
 from floorwise.read.layouts import Layout, layout_of
 from floorwise.read.numbers import NumberReader
 from floorwise.read.options import LogOptions
-from floorwise.read.outcomes import with_outcomes
+from floorwise.read.outcomes import first_rows, with_outcomes
 from floorwise.read.query import RowQuery, row_query
 from floorwise.read.raw_table import HEAD_ROWS, Field, RawTable
 from floorwise.read.roles import Roles, assign_roles
-from floorwise.read.slot_weights import slot_notices
 
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 NEARLY_UNIQUE = "different in nearly every auction"
@@ -60,16 +61,17 @@ def schema_of(raw: RawTable, codes: Collection[str]) -> LogSchema:
     if not sum(raw.counts):
         raise InputError("empty-log", f"{raw.name} has no rows of data. Check the export.")
     raw = raw.view()
-    for column in [each for each in raw.fields.values() if each.holds_objects]:
+    for column in [column for column in raw.fields.values() if column.holds_objects]:
         raw.forget(column)
     layout = layout_of(raw, raw.options)
     options = layout.options
     roles = with_outcomes(raw, assign_roles(raw, options), options)
-    layout = replace(layout, notices=[*layout.notices, *slot_notices(raw, roles, options)])
-    named = [raw.need(name, "--features") for name in options.features or ()]
-    categorical = [raw.need(name, "--categorical") for name in options.categorical or ()]
+    findings = [*layout.findings, *(options.mechanism or PLAIN_SALE).review(first_rows(raw, roles))]
+    named = [raw.need(name, "--features") for name in options.inputs.features or ()]
+    categorical = [raw.need(name, "--categorical") for name in options.inputs.categorical or ()]
     categorical += filter(None, map(raw.get, (*codes, *(SERVER_FIELDS if raw.format in READERS else ()))))
-    taken, excluded = roles.taken(), [*map(raw.get, options.exclude or ())]
+    taken = roles.taken()
+    excluded = [*map(raw.get, options.inputs.exclude or ())]
     for column in named:
         if column in taken and column not in (*roles.ids, roles.time, roles.floor, roles.currency):
             raise InputError(
@@ -81,7 +83,9 @@ def schema_of(raw: RawTable, codes: Collection[str]) -> LogSchema:
         if (column not in taken or (column not in (roles.time, roles.bidder) and column in (*named, *categorical)))
         and not _UNNAMED.fullmatch(column.name)
     ]
-    numbers, readings, unwanted = NumberReader(raw, options.decimal), {}, {}
+    numbers = NumberReader(raw, options.files.decimal)
+    readings = {}
+    unwanted = {}
     numbers.survey(others)
     for column in filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.weight)):
         with suppress(InputError):  # prices have the first say on the decimal mark, and one may settle it for another
@@ -98,11 +102,9 @@ def schema_of(raw: RawTable, codes: Collection[str]) -> LogSchema:
                 readings[column.sql] = found
         if column in excluded:
             unwanted[column.name] = "excluded"
-    stray = "The column {!r} holds numbers, and text in a few cells. Those were read as missing values."
-    layout = replace(
-        layout,
-        notices=[*layout.notices, *(Notice("text-among-numbers", stray.format(name)) for name in numbers.strays)],
-    )
+    stray = "The column {column!r} holds numbers, and text in a few cells. Those were read as missing values."
+    findings += [Finding("text-among-numbers", stray, {"column": name}) for name in numbers.strays]
+    layout = replace(layout, findings=findings)
     read = [column for column in others if column.sql in readings]
     described = [*filter(None, map(raw.get, BID_FIELDS)), *categorical] if roles.bid else []
     return LogSchema(

@@ -74,12 +74,12 @@ def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Rela
                 shutil.copyfileobj(stream, plain)
             path = copy
         return _typed(db, f"read_parquet({file_literal(path)}, hive_partitioning = false)")._replace(path=path)
-    text = as_utf8(path, copy, options.sheet)
+    text = as_utf8(path, copy, options.files.sheet)
     with text.open("rb") as file:
         opening = file.read(1 << 18).decode(errors="ignore")
     if opening.strip() in ("", "[]") and text.stat().st_size < 1 << 18:
         return Relation(_NOTHING, [], True, None)
-    format = options.format or detect(text, str(path), opening)
+    format = options.files.format or detect(text, str(path), opening)
     if format in READERS:
         write_rows(READERS[format](text, str(path)), db.scratch / "flat", index)
         return _csv(db.scratch / "flat", Dialect(",", COLUMNS, 0))._replace(format=format)
@@ -92,7 +92,7 @@ def open_file(db: Database, path: Path, index: int, options: LogOptions) -> Rela
         raise InputError("bad-file", f"{path} has other text above its JSON lines. Remove it, from line 1.")
     else:
         check_last_line(text, str(path), caps.CSV_LINE_BYTES)
-        dialect = sniff(text, str(path), options.columns)
+        dialect = sniff(text, str(path), options.files.columns)
         if not dialect.header:
             return Relation(_NOTHING, [], True)
         totals = totals_at_end(text, dialect.delimiter)
@@ -139,7 +139,9 @@ def _is_parquet(path: Path) -> bool:
 
 
 def _typed(db: Database, sql: str) -> Relation:
-    columns, nested, level = [], set(), {"": ""}
+    columns = []
+    nested = set()
+    level = {"": ""}
     while level:
         inner = {}
         for prefix, parent in level.items():
@@ -171,7 +173,9 @@ def _json(db: Database, path: Path, name: str, is_array: bool) -> Relation:
         f"read_json_objects({file_literal(path)}, format = '{'array' if is_array else 'newline_delimited'}', "
         f"compression = 'uncompressed', hive_partitioning = false, maximum_object_size = {caps.LINE_BYTES})"
     )
-    pointers, nested, level = dict[str, str](), set[str](), {"": ""}
+    pointers = dict[str, str]()
+    nested = set[str]()
+    level = {"": ""}
     while level and len(pointers) <= caps.COLUMNS:
         found = [
             (prefix + key, f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}")

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-_PREFIX, _LOCK = "floorwise-scratch-", "in-use"
+_PREFIX = "floorwise-scratch-"
+_LOCK = "in-use"
 
 
 @contextmanager
@@ -32,7 +33,8 @@ class Spill:
     """Blocks of bytes under numbered headings, in a file that has no name and so cannot outlive the process."""
 
     def __init__(self, headings: int) -> None:
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = threading.Lock()
         self._blocks: list[list[tuple[int, int]]] = [[] for _ in range(headings)]
         weakref.finalize(self, self._file.close)
 

@@ -11,7 +11,9 @@ from floorwise.read.raw_table import Field, NeedsEveryRow, RawTable
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", " %H:%M:%S%z")
 _NAMED = ("%d/%b/%y", "%d/%b/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%Y/%m/%d")
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%g"}
-_EARLIEST, _LATEST = -5 * 10**15, 10**16  # about the years 1811 and 2286
+# About the years 1811 and 2286.
+_EARLIEST = -5 * 10**15
+_LATEST = 10**16
 
 
 def in_range(ticks: str) -> str:
@@ -23,7 +25,8 @@ def time_sql(raw: RawTable, column: Field, date_order: str | None) -> str:
     """Return SQL for the column as BIGINT, NULL where a cell is empty or no time."""
     if column.type.startswith(("TIMESTAMP", "DATE")):
         return f"epoch_us({column.sql}::TIMESTAMP)"
-    db, text = raw.db, column.text
+    db = raw.db
+    text = column.text
     count = f"TRY_CAST({text} AS DOUBLE)"
     direct = column.sql if column.is_numeric or column.type == "VARCHAR" else text
     numeric, present, typical, ends = db.row(
@@ -58,7 +61,7 @@ def _from_count(text: str, count: str, typical: float, ends: list[float]) -> str
     if ends[0] >= 36_526 and ends[1] < 55_000:  # the years 2000 to 2050
         return f"TRY_CAST(round(({count} - 25569) * 86400) * 1e6 AS BIGINT)"
     # Files may differ in their unit, so each cell's size settles its own.
-    unit = " ".join(f"WHEN abs({count}) < {limit} THEN {each}" for limit, each in EPOCH_UNITS)
+    unit = " ".join(f"WHEN abs({count}) < {limit} THEN {unit}" for limit, unit in EPOCH_UNITS)
     return f"TRY_CAST({count} * CASE {unit} ELSE 1e-3 END AS BIGINT)"
 
 

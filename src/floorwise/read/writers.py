@@ -26,7 +26,8 @@ _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 def write_rejects(raw: RawTable, output: PathLike) -> None:
     """Write the rows that the table ``rejected`` numbers, and those of files that were copies."""
-    starts, names = [0, *accumulate(raw.counts)], ", ".join(map(literal, raw.files))
+    starts = [0, *accumulate(raw.counts)]
+    names = ", ".join(map(literal, raw.files))
     row = f"raw.rowid - {starts}[file + 1] + 1 AS source_row, raw.*"
     parts = [f"SELECT [{names}][file + 1] AS source_file, reason, {row} FROM raw JOIN rejected ON raw.rowid = number"]
     parts += [
@@ -34,7 +35,9 @@ def write_rejects(raw: RawTable, output: PathLike) -> None:
     ]
     cells = [(name, name, name == "source_file") for name in ("source_file", "source_row", "reason")]
     cells += [
-        (each.name, each.sql, each.type == "VARCHAR") for each in raw.fields.values() if not is_personal(each.name)
+        (column.name, column.sql, column.type == "VARCHAR")
+        for column in raw.fields.values()
+        if not is_personal(column.name)
     ]
     write_query(raw.db, cells, f"({' UNION ALL '.join(parts)}) ORDER BY source_file, source_row", output)
 
@@ -42,7 +45,8 @@ def write_rejects(raw: RawTable, output: PathLike) -> None:
 def write_table(table: Table, output: PathLike) -> None:
     """Write a table in the format that the file's name implies."""
     with database() as db:
-        cells, arrays = [], {}
+        cells = []
+        arrays = {}
         for index, (name, column) in enumerate(table.columns.items()):
             is_text = isinstance(column, Categories)
             if isinstance(column, Categories):

@@ -1,51 +1,70 @@
-"""A policy against its baseline on any part of a log, as sums that merge across the parts."""
+"""A policy against its baseline on every auction of a problem, whether they lie in memory, on disk or in Spark."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.core.arrays import Sums, Times
-from floorwise.evaluate.breakdown import group_sums
-from floorwise.evaluate.gain_sources import buyer_sums
-from floorwise.evaluate.segments import Segments
-from floorwise.evaluate.slices import Slice
+from floorwise.auction.auctions import Auctions
+from floorwise.core.arrays import Floats, Sums, Times
 from floorwise.policy.policy import Policy
-from floorwise.policy.rules import RulesModel
-from floorwise.policy.seller import Limits
-from floorwise.read.log import AuctionLog
-from floorwise.replay.paired import PairedReplay
-from floorwise.replay.pricing import as_logged, priced, rule_use
-from floorwise.replay.replay import Replay, largest, lowest
+from floorwise.pose.problem import Problem
+from floorwise.replay.paired import Estimate, PairedReplay
+from floorwise.replay.pricing import as_logged, priced
+from floorwise.replay.replay import Replay, lowest
 from floorwise.replay.shocks import Shock
+
+#: Work on one part of a problem and its paired replay. It may be sent to another process, so it must not refer to the
+#: whole problem. What it returns is added up over the parts.
+PartWork = Callable[[Problem, PairedReplay], Sums]
+
+
+class FreeSlice(NamedTuple):
+    """A random floor-free share of the traffic, and what gives the floor that each auction had or would have had."""
+
+    share: float
+    usual_floors: Callable[[Problem], Floats]
+
+    @classmethod
+    def given(cls, share: float, policy: Policy) -> FreeSlice:
+        """Return the slice of traffic that otherwise runs on a known policy."""
+        return cls(float(share), lambda part: priced(policy, part)[0].floors)
+
+    def weights(self, floor: Floats, usual: Floats, lowest: Floats) -> Floats:
+        """Return how much each auction counts when the ``lowest`` floor tried on it is compared.
+
+        Where that is under the usual floor, the slice stands in for everyone. Elsewhere all auctions count alike.
+        """
+        return np.where(lowest < usual, (floor == 0) / self.share, 1.0)
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """All that it takes to score a part of the log. It holds no auctions, so it can be sent to where the parts lie.
+class Pairing:
+    """All that it takes to set up the paired replay of any part. It holds no auctions.
 
     Attributes
     ----------
-    constant : Policy
-        The best single floor, which is scored too.
+    against : Policy or None
+        The baseline, if it is not the logged floors.
     days : array
-        Every day from the log's first to its last.
+        Every day from the problem's first to its last.
     """
 
     policy: Policy
-    limits: Limits
     against: Policy | None
-    free: Slice | None
-    segments: Segments | None
+    free: FreeSlice | None
     shock: Shock | None
-    constant: Policy
     days: Times
-    buyers: list[str]
 
-    def trial(self, part: AuctionLog) -> PairedReplay:
+    def on(self, part: Problem) -> PairedReplay:
         """Set the two policies against each other on these auctions."""
-        replay, floors, logged = Replay.of(part, self.limits), priced(self.policy, part), part.auctions.floors
+        replay = Replay.of(part)
+        floors = priced(self.policy, part)
+        logged = part.auctions.floors
         usual = self.free.usual_floors(part) if self.free else logged
         baseline = as_logged(part, usual) if self.against is None else priced(self.against, part)
         if self.free:
@@ -54,41 +73,65 @@ class Comparison:
         index = np.zeros(len(part), np.int64) if day is None else day - self.days[0].astype(np.int64)
         return PairedReplay(replay, floors, baseline, index, len(self.days), self.shock)
 
-    def sums(self, part: AuctionLog, trial: PairedReplay) -> Sums:
-        """Return what a backtest reports, and the first pass of its interval."""
-        replay, weight, traffic = trial.replay, trial.replay.weight, part.auctions.weights
-        constant = replay.outcome(priced(self.constant, part)[0].reserves)
-        sales = replay.mechanism.clear(replay.bids.distinct, np.zeros(len(part)))
-        as_bid = sales.by_auction(sales.bids.amount[sales.winners] * sales.units)
-        means: Sums = {
-            "weight": 1.0,
-            "squared_weight": weight,
-            "constant": constant.earned,
-            "constant_sold": constant.sold,
-            "ceiling": np.maximum(replay.payoff.of(as_bid, sales.sold), replay.payoff.unsold),
-            "blind": replay.blind(lowest(trial.floors, trial.baseline)),
-        }
-        assert trial.day is not None
-        sums: Sums = {name: float((weight * values).sum()) for name, values in means.items()}
-        sums |= {"sold": trial.sold(trial.floors), "baseline_sold": trial.sold(trial.baseline)}
-        sums |= {"traffic": traffic.sum(), "floored": traffic[part.auctions.floors > 0].sum()}
-        sums["by_day"] = group_sums(trial, trial.day, len(self.days))
-        if self.segments:
-            sums["by_segment"] = group_sums(trial, self.segments.index(part), len(self.segments.names))
-        if part.auctions.pivot is not None:
-            sums["elsewhere"] = weight @ part.auctions.pivot
-        watched = replay.mechanism.measures(sales)
-        sides = [
-            replay.mechanism.sell(replay.bids, largest(side).reserves)
-            for side in (trial.floors, trial.baseline)
-            if watched or self.buyers
-        ]
-        if watched:
-            measured = [replay.mechanism.measures(side) | {"paid": side.revenue} for side in (*sides, sales)]
-            sums |= {f"watched {name}": np.array([weight @ each[name] for each in measured]) for name in measured[0]}
-        if self.buyers:
-            sums["by_buyer"] = np.array([buyer_sums(sales, weight, self.buyers) for sales in sides])
-        if isinstance(self.policy.model, RulesModel):
-            sums["by_rule"] = rule_use(self.policy, part, replay)
-            sums["seen"] = sum(each.share * weight @ replay.outcome(each.reserves).earned for each in trial.floors)
-        return sums | trial.first_pass()
+
+class Forecast(NamedTuple):
+    """What a policy comes to in one scenario.
+
+    Attributes
+    ----------
+    estimate : Estimate
+        Its total gain over the baseline.
+    revenue, sell_rate : float
+        Its means for an auction.
+    effective_size : float
+        How many equally weighted auctions those means are worth.
+    """
+
+    estimate: Estimate
+    revenue: float
+    sell_rate: float
+    effective_size: float
+
+    @classmethod
+    def of(cls, estimate: Estimate, sums: Sums) -> Forecast:
+        """Build from the sums of ``PairedReplay.first_pass``."""
+        weight = float(sums["weight"])
+        revenue = (estimate.baseline + estimate.gain) / weight
+        return cls(estimate, revenue, float(sums["sold"]) / weight, weight**2 / float(sums["squared_weight"]))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A pairing on a problem."""
+
+    pairing: Pairing
+    problem: Problem
+
+    @cached_property
+    def sample(self) -> PairedReplay:
+        """The paired replay of the auctions in memory."""
+        return self.pairing.on(self.problem)
+
+    def total(self, work: PartWork) -> Sums:
+        """Make one pass over every auction, a part at a time, and add up what ``work`` returns."""
+        parts = self.problem.dataset.parts
+        if parts is None:
+            return work(self.problem, self.sample)
+        return parts.total(partial(_on_part, self.pairing, self.problem.emptied(), work))
+
+    def forecast(self, adapt: Callable[[Problem, PairedReplay], PairedReplay]) -> Forecast:
+        """Estimate from every auction, with each part's paired replay put through ``adapt`` first."""
+        sums = self.total(lambda part, paired: adapt(part, paired).first_pass())
+        spread = self.total(lambda part, paired: adapt(part, paired).second_pass(sums))
+        return Forecast.of(Estimate.of_passes(sums, spread), sums)
+
+    def replayed(self, also: PartWork) -> tuple[Forecast, Sums]:
+        """Estimate with the bids as they were. ``also`` shares the first pass, and its sums are returned too."""
+        sums = self.total(lambda part, paired: also(part, paired) | paired.first_pass())
+        spread = self.total(lambda _, paired: paired.second_pass(sums))
+        return Forecast.of(Estimate.of_passes(sums, spread), sums), sums
+
+
+def _on_part(pairing: Pairing, empty: Problem, work: PartWork, auctions: Auctions) -> Sums:
+    part = empty.with_auctions(auctions)
+    return work(part, pairing.on(part))

@@ -57,7 +57,9 @@ def spreads(pairs: Paired, whole: Sums) -> Sums:
     shares = pairs.baseline / base if base else 1 / whole["count"].sum()
     plain = (pairs.earned - pairs.baseline - gain * shares) / scale
     residual = plain / np.maximum(1 - shares, 0.1)  # a huge auction drags the lift to its own, hiding its residual
-    down, up, flipped = residual < 0, residual > 0, pairs.flipped
+    down = residual < 0
+    up = residual > 0
+    flipped = pairs.flipped
     kinds = [np.abs(residual[rows]) for rows in (down & flipped, down & ~flipped, up & flipped, up & ~flipped)]
     kinds += [pairs.at_risk / scale, pairs.at_hand / scale]
     moments = [(sizes.sum(), (squares := sizes**2).sum(), (squares * sizes).sum()) for sizes in kinds]
@@ -73,7 +75,8 @@ def gain_interval(whole: Sums, spread: Sums, slump: float = 0.0) -> tuple[float,
     """
     gain, base, scale = _gain(whole)
     lost, fell, won, rose, at_risk, at_hand = spread["moments"]
-    raised, lowered = _typical(at_risk), _typical(at_hand)
+    raised = _typical(at_risk)
+    lowered = _typical(at_hand)
     below = _excess(lost, raised) ** 2 + _excess(fell, lowered) ** 2 + _shortfall(won) ** 2 + _shortfall(rose) ** 2
     above = _excess(won, lowered) ** 2 + _excess(rose, raised) ** 2 + _shortfall(lost) ** 2 + _shortfall(fell) ** 2
 
@@ -92,7 +95,8 @@ def gain_interval(whole: Sums, spread: Sums, slump: float = 0.0) -> tuple[float,
 
 def _gain(whole: Sums) -> tuple[float, float, float]:
     """Return the gain, the baseline's total, and a unit in which cubes cannot overflow."""
-    earned, base = float(whole["earned"].sum()), float(whole["baseline"].sum())
+    earned = float(whole["earned"].sum())
+    base = float(whole["baseline"].sum())
     return earned - base, base, max(earned, base) or 1.0
 
 
@@ -103,7 +107,8 @@ def _typical(moments: Floats) -> float:
 
 def _excess(moments: Floats, unseen: float) -> float:
     """Return how far the expected total of such events may lie above the total seen."""
-    unseen, (seen, squares, _) = max(unseen, _typical(moments)), moments.tolist()
+    unseen = max(unseen, _typical(moments))
+    seen, squares, _ = moments.tolist()
     return _gamma_quantile(seen + unseen, squares + unseen**2, 1 - _TAIL) - seen
 
 

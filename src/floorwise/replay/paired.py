@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from floorwise.auction.mechanism import Reserves
+from floorwise.auction.bids import Bids
+from floorwise.auction.sales import Reserves
 from floorwise.core.arrays import Floats, Ints, Sums
 from floorwise.replay.intervals import MIN_DAYS, Paired, daily_spread, gain_interval, spreads, totals
-from floorwise.replay.replay import Mixture, Replay, largest
+from floorwise.replay.replay import Mixture, Priced, Replay, largest
 from floorwise.replay.shocks import Shock
+
+#: The intervals' error rates are measured from this many auctions up.
+MIN_AUCTIONS = 200
+_BAD_DAY = 2.5  # sds of the daily price level: how far off a day not yet seen may be
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,22 @@ class PairedReplay:
     @cached_property
     def pairs(self) -> Paired:
         """What each side earns on each auction."""
-        found = self.replay.compare(self.floors, self.baseline)
-        return replace(found, earned=found.earned + self.offset, baseline=found.baseline + self.offset)
+        compared = self.replay.compare(self.floors, self.baseline)
+        return replace(compared, earned=compared.earned + self.offset, baseline=compared.baseline + self.offset)
+
+    def with_bids(self, bids: Bids) -> PairedReplay:
+        """Return the same auctions with other bids, which must be in order within each.
+
+        Floors that differ by bid cannot follow them, so each auction's bids all get the floor of its old top bid.
+        """
+        floors, baseline = (
+            [Priced(Reserves(group.floors), group.share) for group in side] for side in (self.floors, self.baseline)
+        )
+        return replace(self, replay=replace(self.replay, bids=bids), floors=floors, baseline=baseline)
 
     def sold(self, side: Mixture) -> float:
         """Return the weight of the auctions that sell."""
-        return sum(each.share * float(self.replay.weight @ self.replay.outcome(each.reserves).sold) for each in side)
+        return sum(group.share * float(self.replay.weight @ self.replay.outcome(group.reserves).sold) for group in side)
 
     @cached_property
     def _main(self) -> tuple[Replay, Reserves, Reserves]:
@@ -54,25 +68,28 @@ class PairedReplay:
         return self.replay.at_worst(Reserves(largest(self.floors).floors), Reserves(largest(self.baseline).floors))
 
     def first_pass(self) -> Sums:
-        """Return each day's earnings, and its level of bids beside the floors."""
-        day = np.zeros(len(self.replay.bids), np.int64) if self.day is None else self.day
-        if self.days < MIN_DAYS or self.shock:
-            return totals(self.pairs, day, self.days)
-        worst, ours, theirs = self._main
-        top, level = worst.bids.top, np.maximum(ours.floors, theirs.floors)
-        priced = (top > 0) & (level > 0)
-        logs = np.log(top[priced] / level[priced])
-        levels = np.array([np.bincount(day[priced], logs**power, self.days) for power in range(3)], np.float64)
-        return totals(self.pairs, day, self.days) | {"levels": levels}
+        """Return the weight, the sales, each day's earnings, and with enough days their levels of bids."""
+        weight = self.replay.weight
+        day = np.zeros(len(weight), np.int64) if self.day is None else self.day
+        sums = totals(self.pairs, day, self.days)
+        sums |= {"weight": weight.sum(), "squared_weight": (weight * weight).sum(), "sold": self.sold(self.floors)}
+        if self.days >= MIN_DAYS and not self.shock:
+            worst, ours, theirs = self._main
+            top = worst.bids.top
+            level = np.maximum(ours.floors, theirs.floors)
+            priced = (top > 0) & (level > 0)
+            logs = np.log(top[priced] / level[priced])
+            sums["levels"] = np.array([np.bincount(day[priced], logs**power, self.days) for power in range(3)], float)
+        return sums
 
     def second_pass(self, whole: Sums) -> Sums:
         """Return the gains' spread; and each side's earnings with prices lower, unmoved, and higher."""
-        shock = Shock(2.5 * daily_spread(*whole["levels"]), np.empty(0)) if "levels" in whole else self.shock
+        shock = Shock(_BAD_DAY * daily_spread(*whole["levels"]), np.empty(0)) if "levels" in whole else self.shock
         if shock is None:
             return spreads(self.pairs, whole)
         worst, *sides = self._main
         moved = [replace(worst, bids=shock.moved(worst.bids.distinct, sign)) for sign in (-1, 0, 1)]
-        shocked = [[each.weight @ each.outcome(side).earned for each in moved] for side in sides]
+        shocked = [[replay.weight @ replay.outcome(side).earned for replay in moved] for side in sides]
         return spreads(self.pairs, whole) | {"shocked": np.array(shocked)}
 
 
@@ -86,14 +103,15 @@ class Estimate:
     baseline: float
 
     @classmethod
-    def of(cls, trial: PairedReplay) -> Estimate:
+    def of(cls, paired: PairedReplay) -> Estimate:
         """Estimate from auctions that are all in memory."""
-        return cls.over(trial.first_pass(), lambda work: work(trial))
+        sums = paired.first_pass()
+        return cls.of_passes(sums, paired.second_pass(sums))
 
     @classmethod
-    def over(cls, whole: Sums, total: Callable[[Callable[[PairedReplay], Sums]], Sums]) -> Estimate:
-        """Estimate from the first pass's sums, and a way to add up the second's."""
-        spread, base = total(lambda trial: trial.second_pass(whole)), float(whole["baseline"].sum())
+    def of_passes(cls, whole: Sums, spread: Sums) -> Estimate:
+        """Estimate from the sums of both passes over all the auctions."""
+        base = float(whole["baseline"].sum())
         if "shocked" not in spread or not spread["shocked"][1, 1]:
             return cls(*gain_interval(whole, spread), base)
         earned, other = spread["shocked"]
@@ -106,7 +124,8 @@ class Estimate:
 
     def widened(self, below: float, above: float) -> Estimate:
         """Return the estimate with a further, independent error on each side."""
-        low, high = math.hypot(self.gain - self.low, below), math.hypot(self.high - self.gain, above)
+        low = math.hypot(self.gain - self.low, below)
+        high = math.hypot(self.high - self.gain, above)
         return replace(self, low=self.gain - low, high=self.gain + high)
 
     @property

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from floorwise.auction.bids import Bids
-from floorwise.auction.mechanism import Mechanism, Reserves
+from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.payoff import Payoff
+from floorwise.auction.sales import Reserves
 from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.policy.seller import Limits
-from floorwise.read.log import AuctionLog
+from floorwise.pose.problem import Problem
 from floorwise.replay.intervals import Paired
 
 
@@ -41,12 +41,12 @@ def for_all(floors: Floats) -> Mixture:
 
 def largest(mixture: Mixture) -> Priced:
     """Return the floors that most traffic draws."""
-    return max(mixture, key=lambda each: each.share)
+    return max(mixture, key=lambda group: group.share)
 
 
 def lowest(*mixtures: Mixture) -> Floats:
     """Return the lowest floor that each auction can draw."""
-    return np.min([each.floors for mixture in mixtures for each in mixture], axis=0)
+    return np.min([group.floors for mixture in mixtures for group in mixture], axis=0)
 
 
 class Outcome(NamedTuple):
@@ -67,11 +67,12 @@ class Replay:
     weight: Floats
 
     @classmethod
-    def of(cls, log: AuctionLog, limits: Limits) -> Replay:
-        """Return the log's auctions that are in memory."""
-        auctions = log.auctions
-        floor = np.maximum(auctions.floors - log.terms.slack, 0.0)
-        return cls(log.need_mechanism(), auctions.demand, floor, limits.payoff(auctions.columns), auctions.weights)
+    def of(cls, problem: Problem) -> Replay:
+        """Return the problem's auctions that are in memory."""
+        auctions = problem.auctions
+        floor = np.maximum(auctions.floors - problem.terms.slack, 0.0)
+        payoff = problem.seller.payoff(auctions.columns)
+        return cls(problem.need_mechanism(), auctions.demand, floor, payoff, auctions.weights)
 
     def outcome(self, reserves: Reserves) -> Outcome:
         """Run the auctions on the bids that the log shows."""
@@ -94,19 +95,21 @@ class Replay:
         if len(parts) == 1:
             return parts[0][1]
         names = ("earned", "baseline", "at_risk", "at_hand")
-        means: dict[str, Any] = {name: sum(share * getattr(each, name) for share, each in parts) for name in names}
-        return Paired(flipped=np.any([each.flipped for _, each in parts], axis=0), **means)
+        means: dict[str, Any] = {name: sum(share * getattr(part, name) for share, part in parts) for name in names}
+        return Paired(flipped=np.any([part.flipped for _, part in parts], axis=0), **means)
 
     def _pair(self, ours: Reserves, theirs: Reserves) -> Paired:
         worst, ours, theirs = self.at_worst(ours, theirs)
-        own, other = worst.outcome(ours), worst.outcome(theirs)
+        own = worst.outcome(ours)
+        other = worst.outcome(theirs)
         # A lost sale was worth less than the floor that lost it, and on average what a sale is worth now.
         higher = np.minimum(np.maximum(ours.floors, theirs.floors), worst.bids.top)
         sales = self.mechanism.clear(worst.bids.distinct, higher)
         stake = self.weight * np.maximum(
             self.payoff.share * higher * sales.by_auction(sales.units) - self.payoff.unsold * sales.sold, 0.0
         )
-        at_risk, at_hand = stake * (ours.floors > theirs.floors), stake * (ours.floors < theirs.floors)
+        at_risk = stake * (ours.floors > theirs.floors)
+        at_hand = stake * (ours.floors < theirs.floors)
         return Paired(self.weight * own.earned, self.weight * other.earned, own.sold != other.sold, at_risk, at_hand)
 
     def at_worst(self, ours: Reserves, theirs: Reserves) -> tuple[Replay, Reserves, Reserves]:
@@ -121,16 +124,20 @@ class Replay:
         unsure = Replay(
             self.mechanism, self.bids.take(rows), self.floor[rows], self.payoff.take(rows), self.weight[rows]
         )
-        sides, ceiling = (ours.take(self.bids, rows), theirs.take(self.bids, rows)), np.nextafter(unsure.floor, 0)
+        sides = (ours.take(self.bids, rows), theirs.take(self.bids, rows))
+        ceiling = np.nextafter(unsure.floor, 0)
         least = unsure.outcome(sides[0]).earned - unsure.outcome(sides[1]).earned
-        amounts, counts = np.zeros(len(self.bids)), np.zeros(len(self.bids), np.int64)
-        points = [ceiling, *(each.floors for each in sides), *(np.nextafter(each.floors, 0) for each in sides)]
+        amounts = np.zeros(len(self.bids))
+        counts = np.zeros(len(self.bids), np.int64)
+        points = [ceiling, *(side.floors for side in sides), *(np.nextafter(side.floors, 0) for side in sides)]
         for point, count in product(points, sorted({1, self.mechanism.depth})):
             amount = np.minimum(point, ceiling)
             tried, own, other = unsure._with_added(amount, count, *sides)
             edge = tried.outcome(own).earned - tried.outcome(other).earned
             worse = edge < least
-            least, amounts[rows[worse]], counts[rows[worse]] = np.minimum(edge, least), amount[worse], count
+            least = np.minimum(edge, least)
+            amounts[rows[worse]] = amount[worse]
+            counts[rows[worse]] = count
         return self._with_added(amounts, counts, ours, theirs)
 
     def _with_added(

@@ -43,9 +43,11 @@ def unseen_shock(scored: Auctions, known: Auctions) -> Shock | None:
     if len(counts) >= MIN_DAYS:
         return None
     top = known.bids.top
-    day, logs = np.unique(known.day[top > 0], return_inverse=True)[1], np.log(top[top > 0])
+    day = np.unique(known.day[top > 0], return_inverse=True)[1]
+    logs = np.log(top[top > 0])
     sizes, sums, squares = (np.bincount(day, logs**power).astype(np.float64) for power in range(3))
-    spread, days = daily_spread(sizes, sums, squares), np.count_nonzero(sizes >= 0.1 * sizes.max(initial=0))
+    spread = daily_spread(sizes, sums, squares)
+    days = np.count_nonzero(sizes >= 0.1 * sizes.max(initial=0))
     size = _ERRORS * max(_FEARED, spread)
     if days > 1:
         size = min(size, float(stdtrit(days - 1, 0.99)) * spread)

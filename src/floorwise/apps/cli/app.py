@@ -32,11 +32,13 @@ def _root(
     """Learn reserve prices from auction logs, and say how sure the gain is. Start with `floorwise demo`."""
 
 
-def _add(group: typer.Typer, command: Callable[..., None], purpose: str | None, example: str) -> None:
-    group.command(rich_help_panel=purpose, epilog=f"Example: `floorwise {example}`")(command)
+def _add(group: typer.Typer, command: Callable[..., None], panel: str | None, example: str) -> None:
+    group.command(rich_help_panel=panel, epilog=f"Example: `floorwise {example}`")(command)
 
 
-_LEARN, _USE, _KEEP = "Learn floors", "Put them to use", "Test them live, and keep them fresh"
+_LEARN = "Learn floors"
+_USE = "Put them to use"
+_KEEP = "Test them live, and keep them fresh"
 experiment = typer.Typer(help="Plan a live test of floors, and read its result.")
 _add(app, learning.demo, _LEARN, "demo position")
 _add(app, simulating.simulate, _LEARN, "simulate exchange -n 20000 -o bids.csv")

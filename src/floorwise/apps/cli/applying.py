@@ -12,7 +12,6 @@ import floorwise
 from floorwise.apps.cli.options import CustomFields, FieldMap, For, Json, PolicyName, check_outputs, output, reads_logs
 from floorwise.core.errors import InputError, Notice, redacted
 from floorwise.policy.loading import as_policy
-from floorwise.policy.rules import RulesModel
 from floorwise.present import show
 from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
@@ -32,17 +31,17 @@ def predict(
     """Write the rows with a `reserve` column added."""
     from floorwise.apps.predict.files import price_rows
 
-    check_outputs(context, None if options.engine == "spark" else Path(priced))
+    check_outputs(context, None if options.resources.engine == "spark" else Path(priced))
     chosen = as_policy(policy, field_map)
     with showing_progress():
-        if options.engine == "spark":
+        if options.resources.engine == "spark":
             from floorwise.apps.predict.spark import price_on_spark
 
             count = price_on_spark(chosen, rows, priced, options)
         else:
             count = price_rows(chosen, rows, priced, options)
-    notices = chosen.model.caveats() if isinstance(chosen.model, RulesModel) else []
-    if chosen.advice and not chosen.advice.advised:
+    notices = chosen.model.caveats()
+    if chosen.advice and chosen.advice.verdict != "adopt":
         verdict = f"{chosen.advice.verdict} ({chosen.advice.reason})"
         notices.append(Notice("not-advised", f"This model is not advised: its verdict was {verdict}."))
     if as_json:
@@ -61,9 +60,9 @@ def explain(
     for pair in pairs or ():
         if "=" not in pair:
             raise InputError("usage", f"{pair!r} is not a feature and its value. Write it like site=example.com.")
-    found = floorwise.explain(policy, dict(pair.split("=", 1) for pair in pairs or ()))
-    print_json(found.to_dict()) if as_json else show.explanation(found)
-    print_warnings(found.warnings)
+    explanation = floorwise.explain(policy, dict(pair.split("=", 1) for pair in pairs or ()))
+    print_json(explanation.to_dict()) if as_json else show.explanation(explanation)
+    print_warnings(explanation.warnings)
 
 
 def export(
@@ -112,14 +111,14 @@ def lint(
     """Find what Prebid would drop or misread in a floors file. Exit 1 if there is any."""
     findings = floorwise.lint(floors, target=target, custom_fields=custom_fields)
     errors, warnings = (
-        [{"code": each.code, "message": each.message} for each in findings if each.level == level]
+        [{"code": finding.code, "message": finding.message} for finding in findings if finding.level == level]
         for level in ("error", "warning")
     )
     if as_json:
         print_json({"ok": not errors, "errors": errors, "warnings": warnings})
     else:
-        for each in findings:
-            say(f"{each.level}: {each.message} [{each.code}]", "red" if each.level == "error" else "yellow")
+        for finding in findings:
+            say(f"{finding.level}: {finding.message} [{finding.code}]", "red" if finding.level == "error" else "yellow")
         say(f"{target} would drop or misread {'some of' if errors else 'nothing in'} {floors}.", "bold")
     if errors:
         raise typer.Exit(1)

@@ -22,8 +22,8 @@ from floorwise.apps.cli.options import (
     code_columns,
     output,
     reads_logs,
-    takes_limits,
     takes_table,
+    takes_terms,
 )
 from floorwise.core.names import as_field_map, as_names
 from floorwise.policy.loading import as_policy
@@ -65,20 +65,20 @@ def audit(context: typer.Context, logs: Logs, *, options: LogOptions, as_json: J
 
     check_outputs(context)
     with showing_progress():
-        found = read_with(logs, options).audit
-    print_json(found.to_dict()) if as_json else show.audit(found)
-    print_warnings(found.warnings)
+        counts = read_with(logs, options).audit
+    print_json(counts.to_dict()) if as_json else show.audit(counts)
+    print_warnings(counts.warnings)
 
 
 @reads_logs()
-@takes_limits
+@takes_terms
 @takes_table
 def fit(
     context: typer.Context,
     logs: Logs,
     *,
     options: LogOptions,
-    limits: dict[str, Any],
+    terms: dict[str, Any],
     table: dict[str, Any],
     model: Annotated[Path | None, output("Where to save the model.")] = None,
     method: Annotated[str, typer.Option(help="auto, constant, linear, kernel, forest or rules.")] = "auto",
@@ -119,24 +119,24 @@ def fit(
             field_map=field_map,
             custom_fields=custom_fields,
             **table,
-            **limits,
+            **terms,
         )
     if model:
         result.policy.save(model)
     show.report(result, report)
-    print_json(result.to_dict()) if as_json else show.fit(result, log.audit, model)
+    print_json(result.to_dict()) if as_json else show.fit(result, model)
     print_warnings(result.backtest.warnings)
 
 
 @reads_logs()
-@takes_limits
+@takes_terms
 def backtest(
     context: typer.Context,
     policy: PolicyName,
     logs: Logs,
     *,
     options: LogOptions,
-    limits: dict[str, Any],
+    terms: dict[str, Any],
     against: Against = None,
     field_map: FieldMap = None,
     max_bid: Annotated[float | None, typer.Option(help="A limit that no bid can pass. Adds a revenue bound.")] = None,
@@ -147,10 +147,11 @@ def backtest(
     from floorwise.read.reading import read_with
 
     check_outputs(context, report)
-    chosen, baseline = as_policy(policy, field_map), None if against is None else as_policy(against, field_map)
+    chosen = as_policy(policy, field_map)
+    baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
         log = read_with(logs, as_fitted(options, chosen), code_columns(chosen, baseline))
-        result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **limits)
+        result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **terms)
     show.report(result, report)
     print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")
     print_warnings(result.warnings)

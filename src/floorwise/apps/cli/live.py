@@ -22,12 +22,13 @@ from floorwise.apps.cli.options import (
     number_list,
     output,
     reads_logs,
-    takes_fallback,
+    takes_payoff,
 )
 from floorwise.core.errors import InputError
 from floorwise.core.names import as_field_map, as_names
+from floorwise.policy.destination import Destination
 from floorwise.policy.loading import as_policy
-from floorwise.policy.seller import Limits
+from floorwise.policy.seller import Seller
 from floorwise.present import show, show_live
 from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
@@ -40,7 +41,18 @@ Where = Annotated[
     str | None, typer.Option("--for", metavar="TARGET", help="prebid-js (the default), prebid-server or csv.")
 ]
 MaxLoss = Annotated[float, typer.Option(help="The share of all revenue that the test may lose if nobody reacts.")]
-Multiples = Annotated[str, typer.Option(metavar="A,B", help="Multiples of the candidate to test too, or '' for none.")]
+Multiples = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B",
+        help="Multiples of the candidate to test too, or '' for none. Default: 0.75,1.25, and none for lots or "
+        "tenders.",
+    ),
+]
+
+
+def _multiples(given: str | None) -> list[float] | None:
+    return None if given is None else number_list(given, "--multiples")
 
 
 def _document(plan: Plan) -> dict[str, Any]:
@@ -48,20 +60,20 @@ def _document(plan: Plan) -> dict[str, Any]:
 
 
 @reads_logs()
-@takes_fallback
+@takes_payoff
 def plan(
     policy: PolicyName,
     logs: Logs,
     *,
     options: LogOptions,
-    limits: Limits,
+    seller: Seller,
     floors: Annotated[Path, output("Where to write the floors file with its arms.")],
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the arms as CSV too.")] = None,
     target: Where = None,
     against: Against = None,
     max_loss: MaxLoss = 0.02,
     lift: Annotated[float, typer.Option(help="The lift that the test should be able to see.")] = 0.03,
-    multiples: Multiples = "0.75,1.25",
+    multiples: Multiples = None,
     field_map: FieldMap = None,
     custom_fields: CustomFields = None,
     as_json: Json = False,
@@ -69,29 +81,31 @@ def plan(
 ) -> None:
     """Write a floors file with arms and a control, and say how long the test will take and what it may cost."""
     from floorwise.evaluate.live.plan import Design
-    from floorwise.exports.destination import Destination
-    from floorwise.pipeline.live import target_for, write_plan
+    from floorwise.pipeline.live import PlanRequest, target_for, write_plan
     from floorwise.read.reading import read_with
 
     check_outputs(context, floors, csv)
-    design = Design(max_loss, lift, number_list(multiples, "--multiples"), limits=limits)
-    outputs = {floors: target_for(floors, target)} | ({csv: target_for(csv, "csv")} if csv else {})
-    chosen, baseline = as_policy(policy, field_map), None if against is None else as_policy(against, field_map)
+    outputs = {floors: target_for(floors, target)}
+    if csv:
+        outputs[csv] = target_for(csv, "csv")
+    naming = Destination(as_field_map(field_map), as_names(custom_fields))
+    request = PlanRequest(Design(max_loss, lift, _multiples(multiples)), seller, naming, outputs)
+    chosen = as_policy(policy, field_map)
+    baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
         log = read_with(logs, as_fitted(options, chosen), code_columns(chosen, baseline))
-        place = Destination(None, as_field_map(field_map), as_names(custom_fields))
-        found = write_plan(chosen, log, baseline, design, place, outputs)
-    print_json(_document(found) | {"output": str(floors)}) if as_json else show_live.plan(found, floors)
-    print_warnings(found.warnings)
+        test = write_plan(chosen, log, baseline, request)
+    print_json(_document(test) | {"output": str(floors)}) if as_json else show_live.plan(test, floors)
+    print_warnings(test.warnings)
 
 
 @reads_logs()
-@takes_fallback
+@takes_payoff
 def read(
     logs: Logs,
     *,
     options: LogOptions,
-    limits: Limits,
+    seller: Seller,
     plan: Annotated[str | None, typer.Option(metavar="FILE", help="The floors file that ran.")] = None,
     control: Annotated[str | None, typer.Option(help="The arm of auctions chosen at random to have no floor.")] = None,
     current: Annotated[str | None, typer.Option(help="The arm of the floors in force, which others must beat.")] = None,
@@ -103,31 +117,33 @@ def read(
     report: Report = None,
     target: Where = None,
     max_loss: MaxLoss = 0.02,
-    multiples: Multiples = "0.75,1.25",
+    multiples: Multiples = None,
     field_map: FieldMap = None,
     custom_fields: CustomFields = None,
     as_json: Json = False,
     context: typer.Context,
 ) -> None:
     """Compare a live test's arms. It may be read every day."""
+    from floorwise.evaluate.live.arms import ArmNaming
     from floorwise.evaluate.live.plan import Design
-    from floorwise.evaluate.live.reading import read_test
-    from floorwise.exports.destination import Destination, tables_for
-    from floorwise.pipeline.live import leader, read_outcomes, target_for, write_next_plan
+    from floorwise.pipeline.live import PlanRequest, leader, read_outcomes, read_test, target_for, write_next_plan
+    from floorwise.pipeline.steps import problem_of, tables_for
     from floorwise.read.reading import read_with
 
     check_outputs(context, model, next_plan, report)
     if plan is None and (model or next_plan):
         raise InputError("usage", "--output and --next need the arms' floors. Name the file that ran with --plan.")
-    design = Design(max_loss, multiples=number_list(multiples, "--multiples"), limits=limits)
-    ran, following = None if plan is None else as_policy(plan, field_map), None
+    design = Design(max_loss, multiples=_multiples(multiples))
+    ran = None if plan is None else as_policy(plan, field_map)
+    following = None
     with showing_progress():
         log = (read_with if next_plan else read_outcomes)(logs, options, [*code_columns(ran), *filter(None, [by])])
         rules = None if ran is None else tables_for(ran, log, "--plan")
-        reading = read_test(log, rules.tables if rules else None, control, current, by, limits=limits)
+        reading = read_test(problem_of(log, seller), ArmNaming(rules.tables if rules else None, control, current), by)
         if rules and next_plan:
-            place = Destination(None, as_field_map(field_map), as_names(custom_fields))
-            following = write_next_plan(reading, rules, log, design, place, {next_plan: target_for(next_plan, target)})
+            naming = Destination(as_field_map(field_map), as_names(custom_fields))
+            request = PlanRequest(design, seller, naming, {next_plan: target_for(next_plan, target)})
+            following = write_next_plan(reading, rules, log, request)
     if rules and model:
         leader(reading, rules).save(model)
     show.report(reading, report)

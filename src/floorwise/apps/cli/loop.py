@@ -87,8 +87,8 @@ def serve(
     from floorwise.apps.nightly.settings import read_settings
     from floorwise.apps.serve import running
 
-    found = read_settings(settings)
-    own = found.serve.model_copy(
+    stored = read_settings(settings)
+    own = stored.serve.model_copy(
         update={name: value for name, value in (("host", host), ("port", port)) if value is not None}
     )
 
@@ -98,4 +98,4 @@ def serve(
         if not own.origins:
             print_warnings([Notice("any-origin", "Any site may post events. List yours in [serve] origins.")])
 
-    running.serve(found.model_copy(update={"serve": own}), announce)
+    running.serve(stored.model_copy(update={"serve": own}), announce)

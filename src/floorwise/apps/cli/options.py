@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -14,8 +14,8 @@ from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
 from floorwise.core.outputs import check_output
 from floorwise.policy.policy import Policy
-from floorwise.policy.seller import Limits
-from floorwise.read.options import LogOptions, log_options
+from floorwise.policy.seller import Seller
+from floorwise.read.options import GROUP_OF, OPTION_GROUPS, LogOptions, log_options
 from floorwise.read.paths import expand, is_local
 
 Command = Callable[..., None]
@@ -69,14 +69,21 @@ _LIMITS: dict[str, tuple[Any, str]] = {
 }
 
 
-_GROUPS = {
-    "The auction's rules": "auction winner increment rivals per_buyer lower_limit",
-    "Position auctions": "slots quality slot_count reserve_on pricing clicks",
-    "Which column is what": "auction_id bid bids bidder top second time floor won paid weight arm revenue deal deals",
-    "Money": "currency currency_column rate price_unit",
-    "What floors may depend on": "features exclude categorical",
+#: The heading of each group of log options in a command's help.
+_PANELS = {
+    "rules": "The auction's rules",
+    "columns": "Which column is what",
+    "money": "Money",
+    "inputs": "What floors may depend on",
+    "files": "Reading the files",
+    "resources": "Reading the files",
 }
-_PANELS = {option: panel for panel, options in _GROUPS.items() for option in options.split()}
+
+
+class _Option(NamedTuple):
+    kind: Any
+    help: str
+    panel: str
 
 
 def output(help: str) -> Any:
@@ -84,9 +91,7 @@ def output(help: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=help)
 
 
-def _gathered(
-    command: Command, name: str, panel: str, options: dict[str, tuple[Any, str]], build: Callable[..., Any]
-) -> Command:
+def _gathered(command: Command, name: str, options: dict[str, _Option], build: Callable[..., Any]) -> Command:
     """Show Typer ``options`` in place of the command's parameter ``name``, which gets ``build`` of them."""
 
     @functools.wraps(command)
@@ -100,41 +105,45 @@ def _gathered(
             option,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=_PANELS.get(option, panel))],
+            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=panel)],
         )
-        for option, (kind, text) in sorted(options.items(), key=lambda pair: [*_PANELS, pair[0]].index(pair[0]))
+        for option, (kind, text, panel) in options.items()
     ]
-    parameters = [*(each for each in own.values() if each.name != name), *added]
+    parameters = [*(parameter for parameter in own.values() if parameter.name != name), *added]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
 
 
-def reads_logs(only: Iterable[str] = LogOptions.model_fields) -> Callable[[Command], Command]:
+def reads_logs(only: Iterable[str] = GROUP_OF) -> Callable[[Command], Command]:
     """Give a command the log options. It gets them validated, as ``options``."""
-    kinds: dict[str, Any] = {"rate": list[str]}
-    options = {name: (kinds.get(name, str), LogOptions.model_fields[name].description or "") for name in only}
-    options["settings"] = (Path, "A TOML file of these options.")
+    options = {}
+    for name in only:
+        group = GROUP_OF[name]
+        description = OPTION_GROUPS[group].model_fields[name].description or ""
+        options[name] = _Option(list[str] if name == "rate" else str, description, _PANELS[group])
+    options["settings"] = _Option(Path, "A TOML file of these options.", _PANELS["files"])
 
     def build(values: dict[str, Any]) -> LogOptions:
         settings = values.pop("settings")
         return log_options(values | {"rate": values.get("rate") or None}, settings)
 
-    return lambda command: _gathered(command, "options", "Reading the files", options, build)
+    return lambda command: _gathered(command, "options", options, build)
 
 
-def takes_limits(command: Command) -> Command:
-    """Give a command the seller's limits. It gets them as the dict ``limits``."""
-    return _gathered(command, "limits", "The seller's limits", _LIMITS, dict)
+def _seller_options(names: Iterable[str]) -> dict[str, _Option]:
+    return {name: _Option(*_LIMITS[name], "The seller's limits") for name in names}
 
 
-def takes_fallback(command: Command) -> Command:
-    """Give a command the options for what a sale and an unsold item are worth. It gets them as ``limits``."""
-    options = {
-        name: _LIMITS[name]
-        for name in ("unsold_value", "unsold_value_column", "commission", "buyers_premium", "listing_fee")
-    }
-    return _gathered(command, "limits", "The seller's limits", options, lambda values: Limits(**values))
+def takes_terms(command: Command) -> Command:
+    """Give a command all the seller's terms. It gets them as the dict ``terms``."""
+    return _gathered(command, "terms", _seller_options(_LIMITS), dict)
+
+
+def takes_payoff(command: Command) -> Command:
+    """Give a command the options for what a sale and an unsold item are worth. It gets them as ``seller``."""
+    names = ("unsold_value", "unsold_value_column", "commission", "buyers_premium", "listing_fee")
+    return _gathered(command, "seller", _seller_options(names), lambda values: Seller.of(**values))
 
 
 def takes_table(command: Command) -> Command:
@@ -143,7 +152,8 @@ def takes_table(command: Command) -> Command:
     def build(values: dict[str, Any]) -> dict[str, Any]:
         return values | {"price_ladder": number_list(values["price_ladder"], "--price-ladder") or None}
 
-    return _gathered(command, "table", "A table of rules", _TABLE, build)
+    options = {name: _Option(*option, "A table of rules") for name, option in _TABLE.items()}
+    return _gathered(command, "table", options, build)
 
 
 def code_columns(*policies: Policy | None) -> list[str]:
@@ -155,7 +165,7 @@ def code_columns(*policies: Policy | None) -> list[str]:
 def number_list(given: str | None, option: str) -> list[float]:
     """Read numbers that are separated by commas."""
     try:
-        return [float(each) for each in as_names(given)]
+        return [float(number) for number in as_names(given)]
     except ValueError:
         raise InputError("bad-option", f"{option} is {given!r}. List numbers, like 0.5,1.25.") from None
 
@@ -163,20 +173,19 @@ def number_list(given: str | None, option: str) -> list[float]:
 def check_outputs(context: typer.Context, *outputs: Path | None) -> None:
     """Refuse, before any work, outputs that cannot be written, or would replace an input or each other."""
     given = context.params
-    named = [Path(each) for each in (*outputs, given.get("rejects")) if each]
-    tables = [each for each in given.get("logs") or given.get("rows") or () if is_local(each)]
+    named = [Path(output) for output in (*outputs, given.get("rejects")) if output]
+    tables = [source for source in given.get("logs") or given.get("rows") or () if is_local(source)]
     others = filter(None, map(given.get, ("policy", "against", "plan", "settings")))
     inputs = [*(expand(tables) if tables and named else ()), *others]
     for index, path in enumerate(named):
         check_output(path, inputs)
-        if path.resolve() in (each.resolve() for each in named[:index]):
+        if path.resolve() in (earlier.resolve() for earlier in named[:index]):
             raise InputError("bad-output", f"{path} is named for two outputs. Give two files.")
 
 
 def as_fitted(options: LogOptions, policy: Policy) -> LogOptions:
     """Return the options with the rules of the auction that a model was fitted for, unless they give others."""
-    return (
-        options.remembering(policy.training.auction, policy.training.mechanism)
-        if policy.training and policy.training.mechanism
-        else options
-    )
+    training = policy.training
+    if training is None or training.auction != options.rules.get("auction"):
+        return options
+    return options.with_defaults(**training.mechanism)

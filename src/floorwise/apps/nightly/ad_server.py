@@ -37,7 +37,9 @@ class RevenueReport:
 
         Also return a factor on the variance, for the luck in the ad server that these shares smooth over.
         """
-        arm, money, weight = log.auctions.arm, self.days[day], log.auctions.weights
+        arm = log.auctions.arm
+        money = self.days[day]
+        weight = log.auctions.weights
         assert arm is not None
         known = {unit for _, unit in money}
         columns = (
@@ -45,7 +47,7 @@ class RevenueReport:
             for name in log.columns.columns
             if fold(name) in ("adunitcode", "gptslot", "adunit")
         )
-        units = next((each for each in columns if known & {level.lower() for level in each.levels}), None)
+        units = next((column for column in columns if known & {level.lower() for level in column.levels}), None)
         sums = defaultdict[tuple[str, str], float](float)
         for (name, unit), amount in money.items():
             sums[name, unit if units else ""] += amount
@@ -80,15 +82,16 @@ def _key_value(arm: str) -> str:
 
 def read_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
     """Read the report, and add it up by day, arm and ad unit."""
-    plain = log_options({"decimal": options.decimal, "date_order": options.date_order, "format": "table"})
-    with fetched(settings.files, plain) as local, database(options.memory_limit) as db:
+    plain = log_options({"decimal": options.files.decimal, "date_order": options.files.date_order, "format": "table"})
+    with fetched(settings.files, plain) as local, database(options.resources.memory_limit) as db:
         raw = load_raw(db, local, plain)
         day, arm, revenue = (
             raw.need(getattr(settings, name), f"[revenue] {name}") for name in ("day", "arm", "revenue")
         )
         unit = raw.need(settings.ad_unit, "[revenue] ad_unit").text if settings.ad_unit else "''"
-        money, ticks = NumberReader(raw, plain.decimal).sql(revenue), time_sql(raw, day, plain.date_order)
-        rows = f"FROM raw WHERE NOT coalesce({' OR '.join(f'({each})' for each in filler_rows(raw))}, false)"
+        money = NumberReader(raw, plain.files.decimal).sql(revenue)
+        ticks = time_sql(raw, day, plain.files.date_order)
+        rows = f"FROM raw WHERE NOT coalesce({' OR '.join(f'({test})' for test in filler_rows(raw))}, false)"
         faulty = f"({ticks} IS NULL OR (NOT coalesce(isfinite({money}), false) AND NOT {is_empty(revenue, NO_PRICE)}))"
         for (rowid,) in db.rows(f"SELECT rowid {rows} AND {faulty} LIMIT 1"):
             raise InputError(

@@ -61,7 +61,7 @@ def reaction_of(ledger: list[Day], today: int, half_life: float) -> Reaction:
     Every arm, segment and past test adds to one estimate.
     """
     gaps = ((today - day.day, arm, arm.expected) for day in ledger for arm in day.arms if arm.expected)
-    found = Running.of(
+    measured = Running.of(
         (
             # Arms of one day share a control, and nearby days share the auctions behind their scenarios.
             (age, (arm.lift - ends.ignore) / gap, math.hypot(arm.error, 2 * ends.error) / gap)
@@ -70,8 +70,8 @@ def reaction_of(ledger: list[Day], today: int, half_life: float) -> Reaction:
         ),
         half_life,
     )
-    likely = (found.mean * found.precision + _PRIOR_PRECISION) / (found.precision + _PRIOR_PRECISION)
-    return Reaction(*np.clip([found.interval[0], likely, found.interval[1]], 0.0, 1.0).tolist())
+    likely = (measured.mean * measured.precision + _PRIOR_PRECISION) / (measured.precision + _PRIOR_PRECISION)
+    return Reaction(*np.clip([measured.interval[0], likely, measured.interval[1]], 0.0, 1.0).tolist())
 
 
 def lift_of_floors(ledger: list[Day], since: int, today: int, half_life: float) -> Running:
@@ -93,4 +93,4 @@ def lift_between(ledger: list[Day], names: tuple[str, str], today: int, half_lif
                 math.hypot(ours.own_error, theirs.own_error) if names[1] != CONTROL else ours.error,
             )
 
-    return Running.of((each for day in ledger for each in observed(day)), half_life)
+    return Running.of((observation for day in ledger for observation in observed(day)), half_life)

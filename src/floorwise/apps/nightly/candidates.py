@@ -7,119 +7,158 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.apps.nightly.ledger import Scenarios
+from floorwise.apps.nightly.ledger import ExpectedLift
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.window import floor_free, thinned
 from floorwise.auction.auctions import CONTROL
 from floorwise.bidders.hidden_bids import hides_low_bids
-from floorwise.bidders.inferred import on_values
-from floorwise.core.arrays import uniform
+from floorwise.bidders.registry import scenarios_of
+from floorwise.bidders.scenario import Scenario
+from floorwise.core.arrays import Mask
 from floorwise.core.columns import DAY
+from floorwise.core.draws import Draw
 from floorwise.core.progress import step
-from floorwise.decide.verdict import MIN_AUCTIONS
-from floorwise.evaluate.evaluation import Setup, score
-from floorwise.evaluate.slices import Slice
-from floorwise.exports.destination import Destination
+from floorwise.decide.verdict import NO_GAIN, NOT_ENOUGH_DATA, Decision
+from floorwise.evaluate.evaluation import Evaluation, Setup, evaluate
+from floorwise.exports.destination import TargetDestination
 from floorwise.exports.targets import TARGETS
-from floorwise.learn.learning import Learning
+from floorwise.learn.learning import learn_policy
 from floorwise.learn.rules.estimator import RuleReserve
-from floorwise.learn.training import recovery_of
 from floorwise.pipeline.results import Backtest
-from floorwise.policy.policy import as_rules, table_policy
+from floorwise.pipeline.steps import judge
+from floorwise.policy.policy import Policy, as_rules, table_policy
 from floorwise.policy.rules import RuleTable
-from floorwise.policy.seller import Limits
-from floorwise.pose.problem import posed
-from floorwise.read.log import AuctionLog
-from floorwise.replay.paired import PairedReplay
+from floorwise.pose.problem import Problem
+from floorwise.read.features import POSSIBLE_LEAK
+from floorwise.replay.comparison import FreeSlice
+from floorwise.replay.paired import MIN_AUCTIONS, PairedReplay
 from floorwise.replay.pricing import priced_by
 from floorwise.replay.replay import Replay, for_all
 from floorwise.replay.shocks import unseen_shock
 
 #: From this reaction up, bids made under floors are read as well as those of the control.
 _FULL_REACTION = 0.85
-_HELD = 82  # the purpose of the random draw
 _ENOUGH_FREE = 10 * MIN_AUCTIONS
+_MOST_LEARNED_FROM = 150_000  # auctions with floors, and as many without; more for a large table
+_AUCTIONS_PER_RULE = 1500
+_MOST_SCORED = 60_000  # of each kind, since inferring their values is slow
+_MOST_FORECAST = 40_000
 
 
-def destination(settings: Settings) -> Destination:
+def destination(settings: Settings) -> TargetDestination:
     """Return where the job's tables go."""
-    return Destination(TARGETS[settings.target], settings.field_map, settings.custom_fields or ())
+    return TargetDestination(settings.field_map, settings.custom_fields or (), target=TARGETS[settings.target])
+
+
+def hides_values(problem: Problem) -> bool:
+    """Return whether bids depend on the floor, so that a replay alone cannot show what floors earn."""
+    return scenarios_of(problem).inferred is not None
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A new table, and its backtest against the floors in force."""
+    """A new table, its backtest against the floors in force, and the lift that a live test might confirm, if any."""
 
     table: RuleTable
     result: Backtest
+    hoped: float | None
 
 
 def learn_candidate(
-    log: AuctionLog, current: RuleTable | None, settings: Settings, reaction: float | None, has_fallen: bool
+    problem: Problem, current: RuleTable | None, settings: Settings, reaction: float | None, has_fallen: bool
 ) -> Candidate | None:
     """Fit a table within reach of the current one, and score it on the latest auctions. None if there are too few.
 
     ``reaction`` is how far bidders who shade their bids seem to adjust, if that has been measured. If prices have just
     fallen, the table need not survive their return: floors that followed them down lose little.
     """
-    ticks, free, shades = log.auctions.ticks, floor_free(log), log.need_mechanism().given_values is not None
-    most, span = max(150_000, 1500 * settings.max_rules), int(ticks[-1] - ticks[0])
-    held = ticks > ticks[-1] - (span // 3 if shades else min(span // 3, DAY))
-    # Shaded bids are easiest to read where no floor bends them, unless bidders are known to bend them as theory says.
+    if settings.fields is not None:  # no column can then leak the outcome unless the user asked for it
+        problem = problem.waiving(POSSIBLE_LEAK)
     is_sure = reaction is not None and reaction >= _FULL_REACTION
-    used = free if shades and free.sum() >= _ENOUGH_FREE and not is_sure else np.ones(len(log), np.bool_)
-    if used is free and (free & held).sum() < MIN_AUCTIONS * 5:  # the control is small, and earlier days had no floors
-        held = uniform(log.auctions.keys, _HELD) < 1 / 3
-    train = log.take(thinned(log, used & ~held & free, most) | thinned(log, used & ~held & ~free, most))
-    test = (
-        log.take(
-            thinned(log, used & held & free, 60_000) | thinned(log, used & held & ~free, 60_000 if shades else len(log))
-        )
-        if shades
-        else log.take(held)
-    )
+    train, test = _split(problem, max(_MOST_LEARNED_FROM, _AUCTIONS_PER_RULE * settings.max_rules), is_sure)
     if min(len(train), len(test)) < MIN_AUCTIONS:
         return None
     step(f"Learning floors from {len(train):,} auctions")
-    baseline, place = table_policy(current or RuleTable.constant(0.0)), destination(settings)
-    names = RuleReserve().get_params().keys() & Settings.model_fields.keys()
-    learner = RuleReserve(**{name: getattr(settings, name) for name in names}, current=baseline)
-    learner.max_change = settings.max_change if current else None
-    place.check(learner, log)
-    share = 1.0 if reaction is None or is_sure else reaction
-    learning = Learning(learner, posed(log, settings.limits)[1], place)
-    policy = learning.policy(train, learning.auctions_of(train, share))
-    control, known = test.auctions.in_arms(CONTROL), None
-    if test.floor is not None and control.sum() >= MIN_AUCTIONS and hides_low_bids(test.top, test.second, test.floor):
-        known = Slice.given(control.mean(), baseline)
-    leak = log.audit.warning("possible-leak") if settings.fields is None else None
-    shock = None if has_fallen else unseen_shock(test.auctions, log.auctions)
-    setup = Setup(against=baseline, blocker=leak.code if leak else None, free=known, shock=shock)
-    return Candidate(as_rules(policy, "The nightly job").main, score(policy, test, setup))
+    baseline = table_policy(current or RuleTable.constant(0.0))
+    estimator = RuleReserve(
+        fields=settings.fields,
+        max_rules=settings.max_rules,
+        current=baseline,
+        max_change=settings.max_change if current else None,
+        price_step=settings.price_step,
+        price_ladder=settings.price_ladder,
+        half_life=settings.half_life,
+    )
+    place = destination(settings)
+    place.check_log(problem)
+    policy = learn_policy(train, estimator, place, 1.0 if reaction is None or is_sure else reaction)
+    shock = None if has_fallen else unseen_shock(test.auctions, problem.auctions)
+    evaluation = evaluate(policy, test, Setup(against=baseline, free=_control_slice(test, baseline), shock=shock))
+    result = judge(evaluation)
+    return Candidate(as_rules(policy, "The nightly job").main, result, _hoped_for(evaluation, result.decision))
 
 
-class Forecast:
+def _split(problem: Problem, most: int, bidders_adjust: bool) -> tuple[Problem, Problem]:
+    """Return the auctions to learn from, and the later ones to score on."""
+    ticks = problem.auctions.ticks
+    third = int(ticks[-1] - ticks[0]) // 3
+    free = floor_free(problem)
+
+    def some(rows: Mask, most: int) -> Problem:
+        return problem.take(thinned(problem, rows & free, most) | thinned(problem, rows & ~free, most))
+
+    if not hides_values(problem):
+        held = ticks > ticks[-1] - min(third, DAY)
+        return some(~held, most), problem.take(held)
+    held = ticks > ticks[-1] - third
+    if bidders_adjust or free.sum() < _ENOUGH_FREE:
+        return some(~held, most), some(held, _MOST_SCORED)
+    # Shaded bids are easiest to read where no floor bends them, unless bidders are known to bend them as theory says.
+    if (free & held).sum() < MIN_AUCTIONS * 5:  # the control is small, and earlier days had no floors
+        held = Draw.NIGHTLY_HOLD_OUT.of(problem.auctions.keys) < 1 / 3
+    return some(free & ~held, most), some(free & held, _MOST_SCORED)
+
+
+def _control_slice(test: Problem, baseline: Policy) -> FreeSlice | None:
+    """Return the control as the floor-free slice, if it is large enough and the other auctions hide their low bids."""
+    control = test.auctions.in_arms(CONTROL)
+    if test.floor is None or control.sum() < MIN_AUCTIONS or not hides_low_bids(test.top, test.second, test.floor):
+        return None
+    return FreeSlice.given(control.mean(), baseline)
+
+
+def _hoped_for(evaluation: Evaluation, decision: Decision) -> float | None:
+    """Return the lift that a live test might confirm. A table that a finding rules out has none."""
+    lift = evaluation.believed.estimate.lift
+    if decision.verdict == "experiment":
+        return lift
+    is_only_unproven = decision.reason in (NO_GAIN.code, NOT_ENOUGH_DATA.code)
+    return lift if is_only_unproven and evaluation.scenarios.guide is evaluation.scenarios.inferred else None
+
+
+class Forecaster:
     """What tables would earn under the two scenarios, judged on the auctions that ran with no floor."""
 
-    def __init__(self, log: AuctionLog, limits: Limits) -> None:
-        self._log, self._limits = log, limits
-        self._values = recovery_of(log).values()
+    def __init__(self, problem: Problem, adjusting: Scenario) -> None:
+        self._problem = problem
+        self._adjusting = adjusting
 
     @classmethod
-    def of(cls, log: AuctionLog, limits: Limits) -> Forecast | None:
+    def of(cls, problem: Problem) -> Forecaster | None:
         """Return None if bidders do not shade their bids, or too few auctions had no floor."""
-        free = floor_free(log)
-        if log.need_mechanism().given_values is None or free.sum() < MIN_AUCTIONS:
-            return None
-        return cls(log.take(thinned(log, free, 40_000)), limits)
+        free = floor_free(problem)
+        sample = problem.take(thinned(problem, free, _MOST_FORECAST))
+        adjusting = scenarios_of(sample).inferred
+        return cls(sample, adjusting) if adjusting and free.sum() >= MIN_AUCTIONS else None
 
-    def scenarios(self, table: RuleTable | None) -> Scenarios:
+    def expected(self, table: RuleTable | None) -> ExpectedLift:
         """Return a table's lift over no floor."""
-        floors = priced_by(table or RuleTable.constant(0.0), self._log)
-        trial = PairedReplay(Replay.of(self._log, self._limits), [floors], for_all(np.zeros(len(self._log))))
-        base = trial.pairs.baseline.sum() or math.inf
-        ignore, adjust = (each.pairs.earned - each.pairs.baseline for each in (trial, on_values(trial, self._values)))
-        return Scenarios(
+        problem = self._problem
+        floors = priced_by(table or RuleTable.constant(0.0), problem)
+        paired = PairedReplay(Replay.of(problem), [floors], for_all(np.zeros(len(problem))))
+        base = paired.pairs.baseline.sum() or math.inf
+        ignore, adjust = (case.pairs.earned - case.pairs.baseline for case in (paired, self._adjusting.adapted(paired)))
+        return ExpectedLift(
             ignore=ignore.sum() / base,
             adjust=adjust.sum() / base,
             error=max(ignore.std(), adjust.std()) * math.sqrt(len(ignore)) / base,

@@ -8,43 +8,40 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from floorwise.apps.nightly.ad_server import RevenueReport
 from floorwise.apps.nightly.belief import Reaction, lift_between, lift_of_floors, reaction_of
-from floorwise.apps.nightly.candidates import Forecast, learn_candidate
+from floorwise.apps.nightly.candidates import Forecaster, hides_values, learn_candidate
 from floorwise.apps.nightly.ledger import updated
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
 from floorwise.apps.nightly.window import last_jump, with_floors
 from floorwise.auction.auctions import CONTROL
+from floorwise.bidders.registry import scenarios_of
 from floorwise.core.columns import DAY
 from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
 from floorwise.core.prices import PRICE_STEP
 from floorwise.core.spans import microseconds
-from floorwise.decide.verdict import MIN_AUCTIONS, REASONS
+from floorwise.decide.verdict import NO_GAIN, NOT_ENOUGH_DATA, UNDECIDED
+from floorwise.evaluate.live.arms import ArmNaming
 from floorwise.evaluate.live.plan import Design, Plan, plan_test
-from floorwise.evaluate.live.reading import Reading, read_test
+from floorwise.evaluate.live.reading import SPLIT_MISMATCH
 from floorwise.learn.rules.curves import Menu
-from floorwise.learn.training import expects_adjusting
+from floorwise.pipeline.live import Reading, read_test
 from floorwise.pipeline.results import Backtest
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm, in_force
 from floorwise.policy.rules import RuleTable
-from floorwise.read.log import AuctionLog
+from floorwise.pose.problem import Problem
+from floorwise.replay.paired import MIN_AUCTIONS
 
-_WORTH_A_CHANGE, _WORTH_A_TEST = 0.001, 0.005
+_WORTH_A_CHANGE = 0.001  # a lift
+_WORTH_A_TEST = 0.005
 _REST_DAYS = (7, 14, 28, 56)  # after each test lost in a row
 _CONTROL_AUCTIONS = 2500  # a day; a larger control costs more than it teaches
-_PROMISING = (
-    "gain",
-    "gain-if-bidders-adjust",
-    "gain-if-bidders-ignore",
-    "not-enough-data",
-    "no-gain",
-    "one-buyer",
-    "one-price",
-)
 
 
 @dataclass(frozen=True)
@@ -60,44 +57,78 @@ class Move:
 
 
 def next_move(
-    log: AuctionLog, running: list[RuleTable], memory: Memory, settings: Settings, report: RevenueReport | None = None
+    problem: Problem, running: list[RuleTable], memory: Memory, settings: Settings, report: RevenueReport | None = None
 ) -> Move:
     """Choose what to do, given the window's auctions and the live file's tables."""
-    night = _Night(log, running, memory, settings, report)
+    window = with_floors(problem, in_force(running))
+    jump = last_jump(window)
+    recent = window if jump is None else window.take(window.auctions.ticks > jump)
+    forecaster = Forecaster.of(recent)
+    expected = {table.name: forecaster.expected(table) for table in running} if forecaster else {}
+    memory = memory.model_copy(update={"ledger": updated(memory.ledger, window, report, expected)})
+    night = _Night(window, recent, jump, running, memory, settings, forecaster, has_report=report is not None)
     return replace(night.decide(), reaction=night.reaction if night.is_measured else None)
 
 
+@dataclass(frozen=True)
 class _Night:
-    def __init__(
-        self,
-        log: AuctionLog,
-        running: list[RuleTable],
-        memory: Memory,
-        settings: Settings,
-        report: RevenueReport | None,
-    ) -> None:
-        self.running, self.settings, self.now, self.current = (
-            running,
-            settings,
-            int(log.auctions.ticks[-1]),
-            in_force(running),
-        )
-        self.trial = next(
-            (each for each in running if each.name.startswith(CANDIDATE) and memory.test_since is not None), None
-        )
-        log = with_floors(log, self.current)
-        self.jump, self.has_report = last_jump(log), report is not None
-        self.log = log if self.jump is None else log.take(log.auctions.ticks > self.jump)
-        self.has_fallen = self.current is not None and self.log.top.mean() < log.top.mean()
-        self.daily = len(log) / log.sample_share / max((self.now - log.auctions.ticks[0]) / DAY, 1 / 24)
-        self.window_days = microseconds(settings.window) / DAY
-        self.forecast = Forecast.of(self.log, settings.limits)
-        expected = {each.name: self.forecast.scenarios(each) for each in running} if self.forecast else {}
-        self.memory = memory.model_copy(
-            update={"ledger": updated(memory.ledger, log, settings.limits, report, expected)}
-        )
-        self.reaction = reaction_of(self.memory.ledger, self.now // DAY, 2 * self.window_days)
-        self.is_measured = self.reaction.high - self.reaction.low < 1
+    """All that a decision rests on.
+
+    Attributes
+    ----------
+    window, recent : Problem
+        The auctions that were read, and those of them since prices last jumped.
+    jump : int or None
+        When that was, if they did.
+    running : list
+        The live file's tables.
+    memory : Memory
+        With the window's days already in its ledger.
+    """
+
+    window: Problem
+    recent: Problem
+    jump: int | None
+    running: list[RuleTable]
+    memory: Memory
+    settings: Settings
+    forecaster: Forecaster | None
+    has_report: bool
+
+    @property
+    def now(self) -> int:
+        """The time of the last auction."""
+        return int(self.window.auctions.ticks[-1])
+
+    @property
+    def window_days(self) -> float:
+        return microseconds(self.settings.window) / DAY
+
+    @property
+    def daily(self) -> float:
+        """The number of auctions in a day."""
+        days = max((self.now - self.window.auctions.ticks[0]) / DAY, 1 / 24)
+        return len(self.window) / self.window.sample_share / days
+
+    @cached_property
+    def current(self) -> RuleTable | None:
+        """The floors in force."""
+        return in_force(self.running)
+
+    @property
+    def trial(self) -> RuleTable | None:
+        """The floors that the job is testing."""
+        candidates = [table for table in self.running if table.name.startswith(CANDIDATE)]
+        return candidates[0] if candidates and self.memory.test_since is not None else None
+
+    @cached_property
+    def reaction(self) -> Reaction:
+        return reaction_of(self.memory.ledger, self.now // DAY, 2 * self.window_days)
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the ledger has narrowed down the bidders' reaction at all."""
+        return self.reaction.high - self.reaction.low < 1
 
     @property
     def explore(self) -> float:
@@ -110,63 +141,62 @@ class _Night:
         has_jumped = self.jump is not None and self.jump > (self.memory.test_since or 0) - DAY // 2
         if self.trial is not None and not has_jumped:
             return self._follow_test(self.trial)
-        found = self._try_new_floors()
-        return (
-            replace(found, action="end-test", why="Prices jumped during the test.")
-            if self.trial and found.action == "keep"
-            else found
-        )
+        move = self._try_new_floors()
+        if self.trial and move.action == "keep":
+            return replace(move, action="end-test", why="Prices jumped during the test.")
+        return move
 
     def _try_new_floors(self) -> Move:
         reaction = self.reaction.likely if self.is_measured else None
-        candidate = learn_candidate(self.log, self.current, self.settings, reaction, self.has_fallen)
+        has_fallen = self.current is not None and self.recent.top.mean() < self.window.top.mean()
+        candidate = learn_candidate(self.recent, self.current, self.settings, reaction, has_fallen)
         if candidate is None:
-            return self._steady("keep", REASONS["not-enough-data"], self.current)
-        table, result = candidate.table, candidate.result
+            return self._steady("keep", self._say(NOT_ENOUGH_DATA), self.current)
+        table = candidate.table
+        result = candidate.result
+        hoped = candidate.hoped
         if result.verdict == "adopt":
             return self._steady("publish", "New floors gain on held-out auctions.", table, result)
-        hoped = (
-            result.lift_if_bidders_adjust
-            if expects_adjusting(self.log)
-            else result.lift
-            if result.verdict == "experiment"
-            else None
-        )
-        if result.reason not in _PROMISING or hoped is None:
+        if hoped is None:
             return self._steady("keep", result.why, self.current, result)
-        if self.forecast and self.is_measured:
+        if self.forecaster and self.is_measured:
             # The backtest judges full adjustment on auctions that the table has not seen. The forecast takes off the
             # rest.
-            least, likely = (hoped + self._edge(table, each) - self._edge(table, 1.0) for each in self.reaction[:2])
+            least, likely = (hoped + self._edge(table, bound) - self._edge(table, 1.0) for bound in self.reaction[:2])
             if likely > _WORTH_A_CHANGE and (self._floors_pay(table) if self.current else least > 0):
                 why = "New floors gain on held-out auctions, given how bidders have been seen to react."
                 return self._steady("publish", why, table, result)
             hoped = likely
         if hoped < _WORTH_A_TEST:
-            return self._steady("keep", REASONS["no-gain"], self.current, result)
+            return self._steady("keep", self._say(NO_GAIN), self.current, result)
         if self.now < (self.memory.rest_until or self.now):
             return self._steady("keep", "The last live test lost, so the next one waits.", self.current, result)
         return self._start_test(table, result, hoped)
 
     def _edge(self, table: RuleTable, reaction: float) -> float:
         """Return a table's lift over the floors in force, at this reaction."""
-        assert self.forecast is not None
-        return (1 + self.forecast.scenarios(table).at(reaction)) / max(
-            1 + self.forecast.scenarios(self.current).at(reaction), 0.01
-        ) - 1
+        assert self.forecaster is not None
+        new = 1 + self.forecaster.expected(table).at(reaction)
+        old = 1 + self.forecaster.expected(self.current).at(reaction)
+        return new / max(old, 0.01) - 1
+
+    def _say(self, reason: Finding) -> str:
+        return reason.notice(self.window.words).message
 
     def _floors_pay(self, table: RuleTable) -> bool:
         """Return whether, at the lowest plausible reaction, a table beats no floors and risks little."""
-        assert self.forecast is not None
+        assert self.forecaster is not None
         edge = self._edge(table, self.reaction.low)
-        return edge > 0 or (self.forecast.scenarios(table).at(self.reaction.low) > 0 and edge > -self.settings.max_loss)
+        return edge > 0 or (
+            self.forecaster.expected(table).at(self.reaction.low) > 0 and edge > -self.settings.max_loss
+        )
 
     def _start_test(self, table: RuleTable, result: Backtest, hoped: float) -> Move:
-        if self.log.auctions.arm is None and self.running:
+        if self.recent.auctions.arm is None and self.running:
             raise InputError("missing-column", "These floors need live tests. Name the arms' column: [log] arm.")
         try:
-            design = Design(self.settings.max_loss, min(hoped, 1.0), (), self.settings.limits, self.explore)
-            plan = plan_test(table, self.current, self.log, design)
+            design = Design(self.settings.max_loss, min(hoped, 1.0), (), self.explore)
+            plan = plan_test(table, self.current, self.recent, design)
         except InputError as error:
             return self._steady("keep", f"New floors need a live test, and none fits. {error}", self.current, result)
         needed = self._auctions_needed(plan, table)
@@ -178,19 +208,17 @@ class _Night:
             )
             return self._steady("keep", why, self.current, result)
         memory = self.memory.model_copy(update={"test_since": self.now, "test_resized": False})
-        return Move(
-            "start-test",
-            result.why if result.verdict == "experiment" else REASONS["gain-if-bidders-adjust"],
-            plan.tables,
-            memory,
-            result,
-        )
+        why = result.why
+        if result.verdict != "experiment":
+            why = self._say(scenarios_of(self.recent).guide.if_gain_is_only_here)
+        return Move("start-test", why, plan.tables, memory, result)
 
     def _auctions_needed(self, plan: Plan, table: RuleTable) -> float:
         """Return what it takes to decide a test: directly, or sooner through what all its arms show of the reaction."""
-        if self.forecast is None or self.current is None:
+        if self.forecaster is None or self.current is None:
             return plan.auctions_needed
-        shares, ends = [each.share for each in plan.arms], self.forecast.scenarios(table)
+        shares = [arm.share for arm in plan.arms]
+        ends = self.forecaster.expected(table)
         pooled = ends.at(self.reaction.likely) ** 2 / (1 / (1 - shares[-1]) + 1 / shares[-1])
         direct = plan.lift**2 / (1 / shares[0] + 1 / shares[1])
         return plan.auctions_needed * min(direct / (pooled or direct), 1.0)
@@ -198,27 +226,19 @@ class _Night:
     def _follow_test(self, trial: RuleTable) -> Move:
         since = self.memory.test_since
         assert since is not None
-        if self.log.auctions.arm is None:
+        if self.recent.auctions.arm is None:
             raise InputError("missing-column", "The logs do not name the running test's arms. Set [log] arm.")
-        log, is_over = (
-            self.log.take(self.log.auctions.ticks > since),
-            (self.now - since) / DAY >= self.window_days - 0.5,
-        )
+        log = self.recent.take(self.recent.auctions.ticks > since)
+        is_over = (self.now - since) / DAY >= self.window_days - 0.5
         if min(log.auctions.in_arms(name).sum() for name in (trial.name, CONTROL)) < MIN_AUCTIONS:
             why = "The logs show too few auctions in the test's arms. Check that the live file is being served."
             return (
                 self._steady("end-test", why, self.current) if is_over else Move("wait", why, self.running, self.memory)
             )
         plan = None if self.memory.test_resized and log.floor is not None else self.running
-        reading = read_test(
-            log,
-            plan,
-            CONTROL,
-            self.current.name if self.current else None,
-            in_detail=self.settings.report is not None,
-            limits=self.settings.limits,
-        )
-        if reading.reason == "split-mismatch" and not self.memory.test_resized:
+        naming = ArmNaming(plan, CONTROL, self.current.name if self.current else None)
+        reading = read_test(log, naming, in_detail=self.settings.report is not None)
+        if reading.reason == SPLIT_MISMATCH and not self.memory.test_resized:
             return self._steady("end-test", reading.why, self.current, reading, rest_until=self.now + DAY)
         low, high = self._trial_interval(trial)
         if high < 0:
@@ -233,7 +253,7 @@ class _Night:
         room = 0.5 if self.current is None else (trial.share + self.current.share) / 2
         share = math.floor(100 * min(self.settings.max_loss / max(-low, 1e-9), room)) / 100
         if share < trial.share + 0.01:
-            return Move("wait", REASONS["undecided"], self.running, self.memory, reading)
+            return Move("wait", self._say(UNDECIDED), self.running, self.memory, reading)
         tables = [trial.changed(share=share), *([self.current.changed(share=2 * room - share)] if self.current else [])]
         why = "The test can lose less than was feared, so its arm gets more traffic."
         return Move("wait", why, tables, self.memory.model_copy(update={"test_resized": True}), reading)
@@ -245,25 +265,24 @@ class _Night:
         """
         base = self.current.name if self.current else CONTROL
         low, high = lift_between(self.memory.ledger, (trial.name, base), self.now // DAY, 2 * self.window_days).interval
-        if self.forecast is None or not self.is_measured or high < 0:
+        if self.forecaster is None or not self.is_measured or high < 0:
             return low, high
-        ends = [self._edge(trial, each) for each in (self.reaction.low, self.reaction.high)]
-        return max(low, min(ends)), high if low > 0 else min(high, max(ends)) if self.reaction.high < 1 else high
+        ends = [self._edge(trial, bound) for bound in (self.reaction.low, self.reaction.high)]
+        if low <= 0 and self.reaction.high < 1:
+            high = min(high, max(ends))
+        return max(low, min(ends)), high
 
     def _retreat(self) -> Move | None:
         """Move down floors that earn less than the control, whatever a model of the bidders says of them."""
-        settings, today = self.settings, self.now // DAY
-        if self.current is None or not (self.has_report or self.log.need_mechanism().given_values):
+        settings = self.settings
+        today = self.now // DAY
+        if self.current is None or not (self.has_report or hides_values(self.recent)):
             return None
-        if (
-            lift_of_floors(self.memory.ledger, self.memory.stepped_down or 0, today, 2 * self.window_days).interval[1]
-            >= 0
-        ):
+        lift = lift_of_floors(self.memory.ledger, self.memory.stepped_down or 0, today, 2 * self.window_days)
+        if lift.interval[1] >= 0:
             return None
-        menu, fallback = (
-            Menu(settings.limits, settings.price_step or PRICE_STEP, settings.price_ladder),
-            settings.unsold_value or 0,
-        )
+        menu = Menu(settings.seller.limits, settings.price_step or PRICE_STEP, settings.price_ladder)
+        fallback = settings.unsold_value or 0
         floors = [
             menu.lowest_from(max(floor * (1 - settings.max_change), fallback), floor) for floor in self.current.floors
         ]
@@ -285,6 +304,6 @@ class _Night:
         """Run one table beside the control, or no floors at all."""
         share = 1 - self.explore
         if table is self.current and self.trial is None:  # with no evidence, floors get no more traffic than they had
-            share = min(share, sum(each.share for each in self.running))
+            share = min(share, sum(arm.share for arm in self.running))
         tables = [] if table is None else [as_arm(table, CURRENT).changed(share=share)]
         return Move(action, why, tables, self.memory.model_copy(update={"test_since": None, **notes}), evidence)

@@ -36,7 +36,8 @@ _RESUME = "If that is right, run once with --resume."
 
 def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection[str]) -> AuctionLog:
     """Return the window's auctions. ``is_replay`` says that ``now`` is a time past, after which nothing counts."""
-    window, max_age = microseconds(settings.window), microseconds(settings.max_age)
+    window = microseconds(settings.window)
+    max_age = microseconds(settings.max_age)
     try:
         with fetched(settings.logs, settings.log, (now - window - max_age) / 1e6) as local:
             log = _read_recent(local, settings, now - window - max_age, codes)
@@ -129,16 +130,17 @@ def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Col
             if fold(name) in map(fold, needed) and share > 0.05 and today.filled.get(name, 0.0) < share / 10
         ]
         if today.currency != usual.currency:
-            code, cause = "new-currency", f"is in {today.currency}, where it was in {usual.currency}"
+            code = "new-currency"
+            cause = f"is in {today.currency}, where it was in {usual.currency}"
         elif today.daily_auctions < settings.min_volume * usual.daily_auctions:
-            code, cause = (
-                "volume-collapse",
-                f"has {today.daily_auctions:,.0f} auctions, where {usual.daily_auctions:,.0f} are usual",
-            )
+            code = "volume-collapse"
+            cause = f"has {today.daily_auctions:,.0f} auctions, where {usual.daily_auctions:,.0f} are usual"
         elif not 1 / settings.max_price_shift <= shift <= settings.max_price_shift:
-            code, cause = "price-shift", f"has bids {shift:.3g} times the usual. Check their unit"
+            code = "price-shift"
+            cause = f"has bids {shift:.3g} times the usual. Check their unit"
         elif lost:
-            code, cause = "missing-column", f"has hardly any {lost[0]}, where earlier days do"
+            code = "missing-column"
+            cause = f"has hardly any {lost[0]}, where earlier days do"
         else:
             continue
         raise CheckFailed(code, f"The last day of the logs {cause}. {_RESUME}")
@@ -146,10 +148,8 @@ def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Col
 
 def _check_burst(new: Ints, window: Ints) -> None:
     """Refuse ten minutes with ten times the auctions of a busy spell, as forged events would bring."""
-    usual, (starts, counts) = (
-        np.unique(window // _SPELL, return_counts=True)[1],
-        np.unique(new // _SPELL, return_counts=True),
-    )
+    usual = np.unique(window // _SPELL, return_counts=True)[1]
+    starts, counts = np.unique(new // _SPELL, return_counts=True)
     if len(usual) >= 48 and len(counts) and counts.max() > max(10 * np.quantile(usual, 0.9), 0.02 * len(new), 100):
         when = np.datetime64(int(starts[counts.argmax()]) * _SPELL, "us").astype("M8[m]")
         raise CheckFailed(

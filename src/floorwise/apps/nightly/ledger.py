@@ -19,14 +19,13 @@ from floorwise.core.prices import as_money
 from floorwise.core.records import Record
 from floorwise.evaluate.live.outcomes import Outcomes, outcome_of
 from floorwise.policy.arms import CURRENT
-from floorwise.policy.seller import Limits
-from floorwise.read.log import AuctionLog
+from floorwise.pose.problem import Problem
 
 _Z = 1.96
 _FEWEST = 30  # auctions of an arm on a day
 
 
-class Scenarios(Record):
+class ExpectedLift(Record):
     """A table's lift over no floor, if bidders ignore it and if they fully adjust, with the standard error of each."""
 
     ignore: float
@@ -45,7 +44,7 @@ class ArmDay(Record):
     lift: float
     error: float
     own_error: float  # the part of that error which is not the control's
-    expected: Scenarios | None = None
+    expected: ExpectedLift | None = None
 
 
 class Day(Record):
@@ -73,49 +72,50 @@ class Day(Record):
 
 
 def updated(
-    ledger: list[Day], log: AuctionLog, limits: Limits, report: RevenueReport | None, expected: Mapping[str, Scenarios]
+    ledger: list[Day], problem: Problem, report: RevenueReport | None, expected: Mapping[str, ExpectedLift]
 ) -> list[Day]:
     """Return the ledger with the log's new days, and with any day for which more auctions have come in since.
 
     ``expected`` is by the name of each arm that is running. With a ``report``, a day waits until it is in the report.
     """
-    auctions, known = log.auctions, {each.day: each for each in ledger}
+    auctions = problem.auctions
     if auctions.arm is None or not auctions.in_arms(CONTROL).any():
         return ledger
-    day = (auctions.ticks + (report.offset if report else 0)) // DAY
+    known = {entry.day: entry for entry in ledger}
+    days = (auctions.ticks + (report.offset if report else 0)) // DAY
     used = (auctions.arm.codes >= 0) & ~auctions.in_arms(NOT_FLOORED)
-    for each, count in zip(*(array.tolist() for array in np.unique(day[used], return_counts=True)), strict=True):
-        is_whole = each in known and round(count / log.sample_share) <= known[each].auctions
-        if (is_whole and not (report and each > day[0])) or (report and each not in report.days):
+    for day, count in zip(*(array.tolist() for array in np.unique(days[used], return_counts=True)), strict=True):
+        is_whole = day in known and round(count / problem.sample_share) <= known[day].auctions
+        may_be_restated = report is not None and day > days[0]
+        if (is_whole and not may_be_restated) or (report and day not in report.days):
             continue
-        earlier = {arm.name: arm.expected for arm in known[each].arms if arm.expected} if each in known else {}
-        if found := _day(log.take(used & (day == each)), each, limits, report, {**expected, **earlier}):
-            known[each] = found
-    return [known[each] for each in sorted(known)]
+        earlier = {arm.name: arm.expected for arm in known[day].arms if arm.expected} if day in known else {}
+        if entry := _day(problem.take(used & (days == day)), day, report, {**expected, **earlier}):
+            known[day] = entry
+    return [known[day] for day in sorted(known)]
 
 
-def _day(
-    log: AuctionLog, day: int, limits: Limits, report: RevenueReport | None, expected: Mapping[str, Scenarios]
-) -> Day | None:
+def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping[str, ExpectedLift]) -> Day | None:
     assert log.auctions.arm is not None
-    arm, outcome, doubt = log.auctions.arm.compacted(), outcome_of(log, limits), 1.0
+    arm = log.auctions.arm.compacted()
+    outcome = outcome_of(log)
+    extra_variance = 1.0
     counts = np.bincount(arm.codes)
     if CONTROL not in arm.levels or len(counts) < 2 or counts[control := arm.levels.index(CONTROL)] < _FEWEST:
         return None
     if report:
-        outcome, doubt = report.shared_out(log, day, outcome)
+        outcome, extra_variance = report.shared_out(log, day, outcome)
     outcomes = Outcomes.of(log, arm.codes.astype(np.int64), len(counts), outcome)
     summary = replace(outcomes, day=0 * outcomes.day).summary()
-    mean, variance = summary.mean[0], summary.variance[0] * doubt
+    mean = summary.mean[0]
+    variance = summary.variance[0] * extra_variance
     if mean[control] <= 0:
         return None
     worth = summary.weight[0] * as_money(1 / log.sample_share, log.price_unit)
     floored = worth * (np.arange(len(worth)) != control)
     in_force = max(range(len(worth)), key=lambda at: (arm.levels[at].startswith(CURRENT), worth[at]))
-    lifts, errors = (
-        mean / mean[control] - 1,
-        np.sqrt(variance + np.maximum(mean / mean[control], 1) ** 2 * variance[control]) / mean[control],
-    )
+    lifts = mean / mean[control] - 1
+    errors = np.sqrt(variance + np.maximum(mean / mean[control], 1) ** 2 * variance[control]) / mean[control]
     return Day(
         day=day,
         auctions=round(len(log) / log.sample_share),
@@ -142,19 +142,17 @@ def statement(ledger: list[Day], currency: str | None) -> dict[str, Any]:
     """Return the ledger as ``run --json`` prints it: the total, and then each day."""
 
     def line(days: list[Day]) -> dict[str, Any]:
-        gain, base, half = (
-            sum(each.gain for each in days),
-            sum(each.baseline for each in days),
-            _Z * math.hypot(*(each.error for each in days)),
-        )
+        gain = sum(day.gain for day in days)
+        base = sum(day.baseline for day in days)
+        half = _Z * math.hypot(*(day.error for day in days))
         return {
-            "auctions": sum(each.auctions for each in days),
+            "auctions": sum(day.auctions for day in days),
             "gain": gain,
             "gain_interval": (gain - half, gain + half),
             "lift": gain / base if base else None,
             "lift_interval": ((gain - half) / base, (gain + half) / base) if base else None,
-            "exploring_cost": sum(each.exploring_cost for each in days),
+            "exploring_cost": sum(day.exploring_cost for day in days),
         }
 
-    days = [{"day": str(np.datetime64(each.day, "D")), "source": each.source} | line([each]) for each in ledger]
+    days = [{"day": str(np.datetime64(entry.day, "D")), "source": entry.source} | line([entry]) for entry in ledger]
     return {"currency": currency, "total": line(ledger), "days": days}

@@ -19,10 +19,10 @@ from floorwise.auction.auctions import CONTROL
 from floorwise.core.columns import DAY
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.outputs import check_output
-from floorwise.evaluate.live.reading import Reading
 from floorwise.exports.csv_table import as_csv
-from floorwise.exports.destination import tables_for
+from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
+from floorwise.pipeline.steps import problem_of, tables_for
 from floorwise.policy.arms import CURRENT, in_force
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.loading import as_policy
@@ -64,7 +64,8 @@ class Night:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``run --json`` prints."""
-        return {"ledger": self.ledger} | asdict(self) | {"evidence": self.evidence and self.evidence.to_dict()}
+        evidence = self.evidence.to_dict() if self.evidence else None
+        return {"ledger": self.ledger} | asdict(replace(self, evidence=None)) | {"evidence": evidence}
 
 
 def run_night(
@@ -79,7 +80,7 @@ def run_night(
     if rollback and resume:
         raise InputError("usage", "Give --rollback or --resume, but not both.")
     if dry_run:
-        settings = settings.model_copy(update={"log": settings.log.model_copy(update={"rejects": None})})
+        settings = settings.model_copy(update={"log": settings.log.changed(rejects=None)})
     with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
         memory = store.memory()
         if rollback:
@@ -124,13 +125,9 @@ def _advance(
     needed = [*(settings.fields or ()), *(live.features if live else ())]
     now = time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()
     log = read_window(settings, round(now * 1e6), as_of is not None, [*needed, *settings.field_map])
-    if log.need_mechanism().hides_top_bid or log.is_tender:
-        raise InputError(
-            "bad-option",
-            "The nightly job does not run ascending auctions or tenders, which are too few to judge each night. "
-            "Use `floorwise fit` and `floorwise experiment`.",
-        )
-    last, is_foreign = int(log.auctions.ticks[-1]), not stored.releases or stored.live_hash != store.live_hash()
+    log.need_mechanism().volume.check_nightly()
+    last = int(log.auctions.ticks[-1])
+    is_foreign = not stored.releases or stored.live_hash != store.live_hash()
     memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
 
     def taken_over(state: Memory) -> Memory:
@@ -139,8 +136,9 @@ def _advance(
     if resume:
         memory = memory.model_copy(update={"usual_since": last - DAY, "norms": norms_of(log, last - DAY, last)})
     else:
-        floored = live is not None and in_force(as_rules(live, "The nightly job").tables) is not None
-        check_norms(log, memory, settings, [*needed, "second bid", "arm", *["floor"] * floored])
+        if live is not None and in_force(as_rules(live, "The nightly job").tables) is not None:
+            needed.append("floor")
+        check_norms(log, memory, settings, [*needed, "second bid", "arm"])
     if memory.seen_until is not None and last <= memory.seen_until:
         if (memory != stored or is_foreign) and not dry_run:
             store.remember(taken_over(memory))
@@ -152,14 +150,14 @@ def _advance(
         )
     try:
         running = tables_for(live, log, "The nightly job").tables if live else []
-        decision = next_move(
-            log, running, memory, settings, read_report(settings.revenue, settings.log) if settings.revenue else None
-        )
+        report = read_report(settings.revenue, settings.log) if settings.revenue else None
+        decision = next_move(problem_of(log, settings.seller), running, memory, settings, report)
     except InputError as error:
         raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
 
     held = as_rules(live, "The nightly job") if live else RulesModel(tables=[_NO_FLOORS])
-    place, currency = replace(destination(settings), extras=held.extras), log.currency or held.currency
+    place = replace(destination(settings), extras=held.extras)
+    currency = log.currency or held.currency
     text, notices = place.text(decision.tables or [_NO_FLOORS], currency)
     changed = text != place.text(running, currency)[0] if running else bool(decision.tables)
     memory = decision.memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})
@@ -176,9 +174,11 @@ def _advance(
                 "The revenue report lacks the last days, so nothing is learned from them. Check its delivery.",
             )
         )
-    why = decision.why + " The file gains an exploring slice." * (changed and decision.action == "keep")
+    why = decision.why
+    if changed and decision.action == "keep":
+        why += " The file gains an exploring slice."
     warnings = [*(decision.evidence or log.audit).warnings, *notices]
-    moved = [each for each in moved if each.change != "same"]
+    moved = [change for change in moved if change.change != "same"]
     return Night(
         decision.action,
         why,
@@ -198,7 +198,8 @@ def _advance(
 def _live_policy(path: Path, settings: Settings) -> Policy | None:
     if not path.exists():
         return None
-    policy, text = as_policy(path, settings.field_map), read_small(path)
+    policy = as_policy(path, settings.field_map)
+    text = read_small(path)
     layers = layers_of(parse(text, path)) if text.lstrip().startswith("{") else None
     if policy.training or (layers and layers.wrapper):
         raise CheckFailed(
@@ -217,12 +218,13 @@ def _arms(tables: list[RuleTable]) -> dict[str, float]:
 
 def _diff(old: list[RuleTable], new: list[RuleTable]) -> str:
     """List each arm's share before and after, and then how each new arm's rules differ from the floors in force."""
-    before, after = _arms(old), _arms(new)
+    before = _arms(old)
+    after = _arms(new)
     rows: list[list[object]] = [["arm", "rule", "change", "before", "after"]]
     rows += [[name, "", "share", before.get(name, 0), after.get(name, 0)] for name in before | after]
     for table in new:
-        found = (each for each in changes(in_force(old) or _NO_FLOORS, table) if each.change != "same")
-        rows += [[table.name, each.rule, each.change, each.before, each.after] for each in found]
+        moved = (change for change in changes(in_force(old) or _NO_FLOORS, table) if change.change != "same")
+        rows += [[table.name, move.rule, move.change, move.before, move.after] for move in moved]
     return as_csv(rows)
 
 
@@ -235,9 +237,11 @@ def _roll_back(store: Store, memory: Memory, settings: Settings, dry_run: bool) 
     currency = memory.norms.currency if memory.norms else None
     if releases[-1]:
         as_policy(store.kept(releases[-1]))  # a damaged copy must not go live
-        content, what = store.kept(releases[-1]).read_bytes(), str(store.kept(releases[-1]))
+        content = store.kept(releases[-1]).read_bytes()
+        what = str(store.kept(releases[-1]))
     else:
-        content, what = destination(settings).text([_NO_FLOORS], currency)[0].encode(), "a file with no floors"
+        content = destination(settings).text([_NO_FLOORS], currency)[0].encode()
+        what = "a file with no floors"
     if not dry_run:
         after = store.taken_over(memory) if is_edited else memory
         store.switch(memory, after.model_copy(update={"releases": releases, "held": True, "test_since": None}), content)

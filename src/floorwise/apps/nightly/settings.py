@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
 from floorwise.core.errors import InputError
 from floorwise.core.names import as_field_map
 from floorwise.core.records import Price
 from floorwise.core.spans import seconds
-from floorwise.policy.seller import Limits
+from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.files.settings import read_toml, validated
-from floorwise.read.options import LogOptions, Names
+from floorwise.read.options import GROUP_OF, LogOptions, Names, log_options, sorted_options
 
 
 def _span(text: str) -> str:
@@ -100,34 +102,56 @@ class Settings(BaseModel):
     min_click_share: float | None = Field(None, ge=0, le=1, description="As in fit.")
     min_floor: Price | None = Field(None, description="As in fit.")
     max_floor: Price | None = Field(None, description="As in fit.")
-    log: LogOptions = Field(LogOptions.model_validate({}), description="A table of the options for reading a log.")
+    log: InstanceOf[LogOptions] = Field(
+        default_factory=partial(log_options, {}), description="A table of the options for reading a log."
+    )
     revenue: ReportSettings | None = Field(None, description="A table that names the ad server's revenue report.")
     serve: ServerSettings = Field(ServerSettings.model_validate({}), description="A table of the server's settings.")
 
     @property
-    def limits(self) -> Limits:
-        """The seller's limits."""
-        return Limits(
-            self.unsold_value,
-            self.unsold_value_column,
-            self.min_sell_rate,
-            self.min_floor,
-            self.max_floor,
-            self.min_click_share,
-        )
+    def seller(self) -> Seller:
+        """The seller's terms."""
+        return Seller.of(**self.model_dump(include=set(SellerOptions.__annotations__)))
+
+
+#: The settings that belong in each table of the file.
+_TABLES: dict[str, Collection[str]] = {
+    "log": GROUP_OF,
+    "serve": ServerSettings.model_fields,
+    "revenue": ReportSettings.model_fields,
+}
 
 
 def read_settings(path: Path) -> Settings:
     """Read the file, and resolve its paths."""
-    found = validated(Settings, read_toml(path), path)
+    settings = settings_of(read_toml(path), f"{path}: ")
 
     def resolved(name: str) -> str:
         return name if "://" in name else str(path.parent / os.path.expanduser(name))  # noqa: PTH111
 
-    paths = {name: resolved(value) for name in ("live", "state", "report") if (value := getattr(found, name))}
-    log = found.log.model_copy(update={"rejects": found.log.rejects and resolved(found.log.rejects)})
-    serve = found.serve.model_copy(update={"events": found.serve.events and resolved(found.serve.events)})
-    revenue = found.revenue and found.revenue.model_copy(update={"files": resolved(found.revenue.files)})
-    return found.model_copy(
-        update=paths | {"serve": serve, "revenue": revenue, "log": log, "logs": [*map(resolved, found.logs)]}
-    )
+    changes: dict[str, Any] = {"logs": [resolved(name) for name in settings.logs]}
+    changes |= {name: resolved(value) for name in ("live", "state", "report") if (value := getattr(settings, name))}
+    if settings.log.files.rejects:
+        changes["log"] = settings.log.changed(rejects=resolved(settings.log.files.rejects))
+    if settings.serve.events:
+        changes["serve"] = settings.serve.model_copy(update={"events": resolved(settings.serve.events)})
+    if settings.revenue:
+        changes["revenue"] = settings.revenue.model_copy(update={"files": resolved(settings.revenue.files)})
+    return settings.model_copy(update=changes)
+
+
+def settings_of(stored: dict[str, Any], place: str) -> Settings:
+    """Check each table of a settings file. An error names the setting after ``place``."""
+    for name in stored.keys() - Settings.model_fields.keys():
+        for table in (table for table, names in _TABLES.items() if name in names):
+            raise InputError("bad-option", f"{place}{name} is not an option. It belongs under [{table}].")
+    checked = dict(stored)
+    for table in _TABLES.keys() & stored.keys():
+        if not isinstance(stored[table], dict):
+            raise InputError("bad-option", f"{place}{table} is {stored[table]!r}. Write it as a table: [{table}].")
+    if "log" in stored:
+        checked["log"] = sorted_options(stored["log"], f"{place}[log] ")
+    for table, schema in (("serve", ServerSettings), ("revenue", ReportSettings)):
+        if table in stored:
+            checked[table] = validated(schema, stored[table], f"{place}[{table}] ")
+    return validated(Settings, checked, place)

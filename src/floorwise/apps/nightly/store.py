@@ -19,13 +19,19 @@ from floorwise.apps.nightly.ledger import Day
 from floorwise.core.errors import CheckFailed, InputError, redacted
 from floorwise.core.outputs import remove_leftovers, write_bytes, write_text
 from floorwise.core.records import Record
-from floorwise.policy.stored_file import read_model, write_model_file
+from floorwise.policy.stored_file import Document, StoredFormat
 from floorwise.read.files.documents import dig, parse
 from floorwise.read.files.stores import get, in_store, put
 from floorwise.read.files.text import read_small
 from floorwise.read.spill import scratch_folder
 
-FORMAT, VERSION = "floorwise-nightly", 2  # version 1 lacks only keys that have defaults
+
+def _from_version_1(state: Document) -> Document:
+    """Version 1 lacks only keys that have defaults."""
+    return state
+
+
+STATE_FILE = StoredFormat("floorwise-nightly", (_from_version_1,))
 
 
 class Norms(Record):
@@ -82,8 +88,11 @@ class Store:
     """A live file, and the folder that goes with it. If the file lives at a ``url``, ``live`` is a scratch copy."""
 
     def __init__(self, live: Path, folder: Path, url: str | None = None) -> None:
-        self.live, self.folder, self._state = live, folder, folder / "state.json"
-        self._url, self._name = url, redacted(url) if url else Path(os.path.relpath(live, folder)).as_posix()
+        self.live = live
+        self.folder = folder
+        self._state = folder / "state.json"
+        self._url = url
+        self._name = redacted(url) if url else Path(os.path.relpath(live, folder)).as_posix()
 
     @classmethod
     @contextmanager
@@ -123,11 +132,11 @@ class Store:
         if not self._state.exists():
             return Memory()
         document = parse(read_small(self._state), self._state, "bad-model")
-        if dig(document, "format") != FORMAT:
+        if dig(document, "format") != STATE_FILE.name:
             raise InputError(
                 "bad-model", f"{self._state} is not the nightly job's state. Set `state` to another folder."
             )
-        state = read_model(State, document, self._state, VERSION)
+        state = STATE_FILE.read(State, document, self._state)
         if state.live != self._name:
             remedy = "Give each job a `state` folder of its own."
             raise InputError(
@@ -137,7 +146,7 @@ class Store:
 
     def remember(self, memory: Memory) -> None:
         """Save the state, leaving the live file alone."""
-        write_model_file(State(live=self._name, memory=memory), self._state, FORMAT, VERSION)
+        STATE_FILE.write(State(live=self._name, memory=memory), self._state)
 
     def kept(self, number: int) -> Path:
         """Return where a release's copy is."""
@@ -160,7 +169,7 @@ class Store:
     def switch(self, before: Memory, after: Memory, content: bytes) -> None:
         """Replace the live file and the state together."""
         after = after.model_copy(update={"live_hash": _hash(content)})
-        write_model_file(State(live=self._name, memory=before, pending=after), self._state, FORMAT, VERSION)
+        STATE_FILE.write(State(live=self._name, memory=before, pending=after), self._state)
         put(self._url, content) if self._url else write_bytes(self.live, content)
         with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
             self.remember(after)

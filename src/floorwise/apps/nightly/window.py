@@ -9,23 +9,27 @@ import numpy as np
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.bidders.hidden_bids import hides_low_bids
-from floorwise.core.arrays import Mask, uniform
+from floorwise.core.arrays import Mask
 from floorwise.core.columns import DAY
-from floorwise.decide.verdict import MIN_AUCTIONS
+from floorwise.core.draws import Draw
 from floorwise.policy.arms import CANDIDATE, CURRENT
 from floorwise.policy.rules import RuleTable
+from floorwise.pose.problem import Problem
 from floorwise.read.log import AuctionLog
+from floorwise.replay.paired import MIN_AUCTIONS
 from floorwise.replay.pricing import priced_by
 
 _JUMP = math.log(1.3)  # a larger move in prices from one day to the next makes earlier days useless
 
 
-def with_floors(log: AuctionLog, current: RuleTable | None) -> AuctionLog:
+def with_floors(problem: Problem, current: RuleTable | None) -> Problem:
     """Give a log that names no floors those of the live table, if it seems to have been made under them."""
-    if log.floor is not None or current is None:
-        return log
-    floors = np.where(log.auctions.in_arms(CONTROL, NOT_FLOORED), 0.0, priced_by(current, log).floors)
-    return log.holder()(replace(log.auctions, floor=floors)) if hides_low_bids(log.top, log.second, floors) else log
+    if problem.floor is not None or current is None:
+        return problem
+    floors = np.where(problem.auctions.in_arms(CONTROL, NOT_FLOORED), 0.0, priced_by(current, problem).floors)
+    if not hides_low_bids(problem.top, problem.second, floors):
+        return problem
+    return problem.with_auctions(replace(problem.auctions, floor=floors))
 
 
 def floor_free(log: AuctionLog) -> Mask:
@@ -39,7 +43,8 @@ def floor_free(log: AuctionLog) -> Mask:
 
 
 def thinned(log: AuctionLog, rows: Mask, most: int) -> Mask:
-    return rows if rows.sum() <= most else rows & (uniform(log.auctions.keys, 81) < most / rows.sum())
+    """Mark about ``most`` of those auctions, or all of them if there are no more."""
+    return rows if rows.sum() <= most else rows & (Draw.NIGHTLY_SAMPLE.of(log.auctions.keys) < most / rows.sum())
 
 
 def last_jump(log: AuctionLog) -> int | None:
@@ -47,7 +52,8 @@ def last_jump(log: AuctionLog) -> int | None:
     free = floor_free(log)
     age = (log.auctions.ticks[-1] - log.auctions.ticks) // DAY
     rows = free if np.bincount(age, free).min() >= MIN_AUCTIONS else np.ones(len(log), np.bool_)
-    top, age = np.minimum(log.top[rows], np.quantile(log.top[rows], 0.99)), age[rows]
+    top = np.minimum(log.top[rows], np.quantile(log.top[rows], 0.99))
+    age = age[rows]
     counts = np.bincount(age)
     means = np.bincount(age, top) / np.maximum(counts, 1)
     for day in range(len(counts) - 1):

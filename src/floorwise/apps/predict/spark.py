@@ -20,7 +20,7 @@ from floorwise.read.options import LogOptions
 
 def priced_frame(policy: Policy, source: Any, options: LogOptions) -> Any:
     """Return the rows of a DataFrame or paths, with a column ``reserve``, and for a table ``rule``."""
-    with database(options.memory_limit) as db, plain_errors():
+    with database(options.resources.memory_limit) as db, plain_errors():
         frame, raw, cells = load_frame(db, source, options)
         pricing = Pricing.of(raw, policy)
 
@@ -43,7 +43,8 @@ def price_on_spark(policy: Policy, source: Any, output: PathLike, options: LogOp
         raise InputError(
             "bad-output", f"Spark writes a new folder of Parquet files. In place of {path}, name one *.parquet."
         )
-    frame, path = priced_frame(policy, source, options), path if "://" in path else f"file:{Path(path).resolve()}"
+    frame = priced_frame(policy, source, options)
+    path = path if "://" in path else f"file:{Path(path).resolve()}"
     with plain_errors():
         frame.write.parquet(path)
         return int(frame.sparkSession.read.parquet(path).count())

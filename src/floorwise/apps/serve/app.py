@@ -39,14 +39,21 @@ class Collector:
     """Takes posts of events, and counts what becomes of them."""
 
     def __init__(self, settings: ServerSettings, journal: Journal) -> None:
-        self._settings, self._journal = settings, journal
-        self._origins = {each.rstrip("/").lower() for each in settings.origins}
-        self._second, self._posts = 0, Counter[str]()  # by address, which is kept for this second only
-        self.events, self.refused, self.is_storing = 0, Counter[str](), True
+        self._settings = settings
+        self._journal = journal
+        self._origins = {origin.rstrip("/").lower() for origin in settings.origins}
+        # By address, which is kept for this second only.
+        self._second = 0
+        self._posts = Counter[str]()
+        self.events = 0
+        self.refused = Counter[str]()
+        self.is_storing = True
 
     async def post(self, request: Request) -> Response:
         """Store a post's events, and only then answer 204."""
-        origin, most, now = request.headers.get("origin", ""), self._settings.max_event_bytes, time.time()
+        origin = request.headers.get("origin", "")
+        most = self._settings.max_event_bytes
+        now = time.time()
         if self._origins and origin.lower() not in self._origins:
             return self._refusal(403, "origin", "This origin is not in [serve] origins.")
         if request.method == "OPTIONS":
@@ -71,7 +78,8 @@ class Collector:
         except OSError as error:
             self.cannot_store(error)
             return self._refusal(507, "storage", "The event could not be stored.", origin)
-        self.events, self.is_storing = self.events + len(lines), True
+        self.events = self.events + len(lines)
+        self.is_storing = True
         return Response(status_code=204, headers=_cors(origin))
 
     def cannot_store(self, error: OSError) -> None:
@@ -82,7 +90,8 @@ class Collector:
 
     def _is_too_fast(self, address: str, second: int) -> bool:
         if second != self._second:
-            self._second, self._posts = second, Counter()
+            self._second = second
+            self._posts = Counter()
         self._posts[address] += 1
         return self._posts[address] > self._settings.max_rate
 
@@ -101,11 +110,9 @@ def _cors(origin: str) -> dict[str, str]:
 
 def make_app(settings: Settings, journal: Journal) -> Starlette:
     """Return the application. It closes the journal when it stops."""
-    collector, live, age = (
-        Collector(settings.serve, journal),
-        Path(settings.live),
-        round(seconds(settings.serve.cache, "cache")),
-    )
+    collector = Collector(settings.serve, journal)
+    live = Path(settings.live)
+    age = round(seconds(settings.serve.cache, "cache"))
     script = (
         (resources.files(__package__) / "floorwise.js")
         .read_text(encoding="utf-8")

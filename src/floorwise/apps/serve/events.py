@@ -57,16 +57,16 @@ def kept_of(value: Any, shape: Any = SHAPE) -> Any:
     if kind is not type(shape):
         return None
     if kind is list:
-        return [kept for each in value if (kept := kept_of(each, shape[0])) is not None]
-    found = {}
-    for key, each in value.items():
+        return [kept for item in value if (kept := kept_of(item, shape[0])) is not None]
+    copied = {}
+    for key, child in value.items():
         if (inner := shape.get(key)) is None:
             continue
-        if inner == 1 and type(each) is str:  # most values are text, which needs no further call
-            found[key] = each[:_LONGEST]
-        elif (kept := kept_of(each, inner)) is not None:
-            found[key] = kept
-    return found
+        if inner == 1 and type(child) is str:  # most values are text, which needs no further call
+            copied[key] = child[:_LONGEST]
+        elif (kept := kept_of(child, inner)) is not None:
+            copied[key] = kept
+    return copied
 
 
 def event_lines(body: bytes, received: int) -> list[str]:
@@ -78,7 +78,7 @@ def event_lines(body: bytes, received: int) -> list[str]:
         If the post is not JSON, is nested too deeply, or holds something else.
     """
     document = parse(body.decode(errors="replace"), "The post", "bad-event")
-    events = [kept_of(each) for each in (document if isinstance(document, list) else [document])]
+    events = [kept_of(event) for event in (document if isinstance(document, list) else [document])]
     if not events or not all(map(event_of, events)):
         raise InputError("bad-event", "The post must hold Prebid.js auctionEnd events.")
-    return [json.dumps(each | {"received": received}, separators=(",", ":")) + "\n" for each in events]
+    return [json.dumps(event | {"received": received}, separators=(",", ":")) + "\n" for event in events]

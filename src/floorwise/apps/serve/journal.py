@@ -16,7 +16,8 @@ from filelock import FileLock, Timeout
 
 from floorwise.core.errors import CheckFailed
 
-_OPEN, _LOCK = ".collecting", ".collector-lock"
+_OPEN = ".collecting"
+_LOCK = ".collector-lock"
 
 
 class Journal:
@@ -65,7 +66,8 @@ class Journal:
             done.replace(self._path)
             raise
         self._file.close()
-        self._file, self._size = following, 0
+        self._file = following
+        self._size = 0
 
     def close(self) -> None:
         """Finish the last file, and free the folder."""

@@ -27,7 +27,9 @@ def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
 
     from floorwise.apps.serve.app import make_app
 
-    host, port, folder = settings.serve.host, settings.serve.port, events_folder(settings)
+    host = settings.serve.host
+    port = settings.serve.port
+    folder = events_folder(settings)
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
@@ -54,7 +56,7 @@ def events_folder(settings: Settings) -> Path:
     """Return where events go, which must be a place that the nightly job reads."""
     if settings.serve.events:
         return Path(settings.serve.events)
-    for name in (Path(each) for each in settings.logs if "://" not in each):
+    for name in (Path(log) for log in settings.logs if "://" not in log):
         if not re.search(r"[*?\[]", str(name)) and not name.suffix:
             return name
         if fnmatch(file_name(), name.name) and not re.search(r"[*?\[]", str(name.parent)):

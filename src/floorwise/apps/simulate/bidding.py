@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -18,7 +19,8 @@ from floorwise.policy.rules import RuleTable
 Behaviour = Literal["adjust", "ignore", "partial"]
 
 #: Under ``partial``, this share of bidders ever adjusts, and they catch on with this time constant in days.
-PARTIAL_SHARE, PARTIAL_DAYS = 0.6, 7.0
+PARTIAL_SHARE = 0.6
+PARTIAL_DAYS = 7.0
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _ROWS = 1 << 15
 
@@ -29,7 +31,7 @@ def equilibrium_bids(sample: Sample, floor: Floats, rivals_known: bool = False) 
     H(t) is the chance that no rival's value reaches t. A bidder whose value is under the floor bids that value.
     """
     buyers = sample.demand.buyers
-    if any(each.law == "fixed" for each in buyers) or (
+    if any(buyer.law == "fixed" for buyer in buyers) or (
         len(buyers) > 1 and (rivals_known or any(b.seats for b in buyers))
     ):
         raise InputError(
@@ -40,13 +42,16 @@ def equilibrium_bids(sample: Sample, floor: Floats, rivals_known: bool = False) 
     bids = np.empty(len(sample.value))
     for start in range(0, len(bids), _ROWS):
         rows = slice(start, start + _ROWS)
-        value, demand = sample.value[rows], sample.demand.take(sample.auction[rows])
+        value = sample.value[rows]
+        demand = sample.demand.take(sample.auction[rows])
         low = np.minimum(floor[sample.auction[rows]], value)
         prices = np.column_stack([low[:, None] + (value - low)[:, None] * share**2, value])
         if rivals_known:
             wins = (1 - demand.buyers[0].survival(prices)) ** rivals[rows, None]
         else:
-            others = [each if each.seats is None else replace(each, seats=each.seats - 1) for each in demand.buyers]
+            others = [
+                buyer if buyer.seats is None else replace(buyer, seats=buyer.seats - 1) for buyer in demand.buyers
+            ]
             wins = 1 - Demand(others).reach(prices)[0]
         losing = 1 - wins[:, :-1] / np.maximum(wins[:, -1:], 1e-300)
         bids[rows] = low + (value - low) * (losing * _WEIGHTS * share).sum(axis=1)
@@ -84,11 +89,14 @@ def as_logged(
 
 
 def served(
-    sample: Sample, tables: list[RuleTable], behaviour: Behaviour | None = None, pivot: Floats | None = None
+    sample: Sample,
+    tables: list[RuleTable],
+    behaviour: Behaviour | None = None,
+    as_reserves: Callable[[Floats], Floats] | None = None,
 ) -> Sample:
     """Return the sample as logged under a floors file: each auction draws a table, or else the control.
 
-    With a ``pivot``, the tables hold ceilings, and the values are savings on it.
+    ``as_reserves`` translates the tables' prices, if those are in other terms than the values.
     """
     arm = np.searchsorted(
         np.cumsum([table.share for table in tables]), uniform(sample.ids.astype(np.uint64), 0), "right"
@@ -97,10 +105,12 @@ def served(
     def drawn(rows: Table, arm: Ints) -> Floats:
         return np.stack([*(table.predict(rows) for table in tables), np.zeros(len(arm))])[arm, np.arange(len(arm))]
 
-    floors, by_bid = drawn(sample.features.with_columns({BIDDER: np.full(len(arm), np.nan)}), arm), None
+    floors = drawn(sample.features.with_columns({BIDDER: np.full(len(arm), np.nan)}), arm)
+    by_bid = None
     if any(BIDDER in table.used for table in tables):
         by_bid = drawn(sample.features.take(sample.auction).with_columns(sample.per_bid), arm[sample.auction])
-    floors = floors if pivot is None else np.where(floors > 0, np.maximum(pivot - floors, 0.0), 0.0)
+    if as_reserves:
+        floors = as_reserves(floors)
     logged = as_logged(sample, floors, behaviour, by_bid=by_bid)
     names = Categories.from_codes(arm, [*(table.name or "(unnamed)" for table in tables), CONTROL])
     return replace(logged, features=logged.features.with_columns({"floor": floors, "arm": names}))

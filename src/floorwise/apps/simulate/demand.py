@@ -44,7 +44,8 @@ class Buyers:
 
     def survival(self, prices: Floats) -> Floats:
         """Return P[value >= price], for a row of prices per auction."""
-        ratio, spread = prices / self.price[:, None], self.spread[:, None]
+        ratio = prices / self.price[:, None]
+        spread = self.spread[:, None]
         if self.law == "lognormal":
             return ndtr(-np.log(np.maximum(ratio, 1e-300)) / spread)
         if self.law == "uniform":
@@ -71,7 +72,9 @@ class Buyers:
         """Return the auction and the value of each buyer who turns up."""
         counts = rng.poisson(self.presence) if self.seats is None else rng.binomial(self.seats, self.presence)
         auction = np.repeat(np.arange(len(counts)), counts)
-        chance, price, spread = 1 - rng.random(len(auction)), self.price[auction], self.spread[auction]
+        chance = 1 - rng.random(len(auction))
+        price = self.price[auction]
+        spread = self.spread[auction]
         if self.law == "lognormal":
             return auction, price * np.exp(-spread * ndtri(chance))
         if self.law == "uniform":
@@ -90,13 +93,14 @@ class Demand:
 
     def take(self, rows: slice | Ints) -> Demand:
         """Return the demand in those auctions."""
-        return Demand([each.take(rows) for each in self.buyers])
+        return Demand([buyer.take(rows) for buyer in self.buyers])
 
     def reach(self, prices: Floats) -> tuple[Floats, Floats]:
         """Return P[top >= price] and P[second >= price], for a row of prices per auction."""
-        none, one = np.ones_like(prices), np.zeros_like(prices)
-        for each in self.buyers:
-            its_none, its_one = each.none_or_one(prices)
+        none = np.ones_like(prices)
+        one = np.zeros_like(prices)
+        for buyer in self.buyers:
+            its_none, its_one = buyer.none_or_one(prices)
             none, one = none * its_none, none * its_one + one * its_none
         return 1 - none, np.maximum(1 - none - one, 0.0)
 
@@ -120,11 +124,11 @@ class _Integral:
     def __init__(self, demand: Demand) -> None:
         self.demand = demand
         level = demand.buyers[0].price
-        knots = [np.zeros(len(level)), *(level * each for each in _MULTIPLES)]
-        for each in demand.buyers:
-            knots += each.kinks()
-            if each.law == "lognormal":  # narrow laws need knots of their own
-                knots += [each.price * np.exp(each.spread * z) for z in np.linspace(-3.5, 3.5, 15)]
+        knots = [np.zeros(len(level)), *(level * multiple for multiple in _MULTIPLES)]
+        for buyer in demand.buyers:
+            knots += buyer.kinks()
+            if buyer.law == "lognormal":  # narrow laws need knots of their own
+                knots += [buyer.price * np.exp(buyer.spread * z) for z in np.linspace(-3.5, 3.5, 15)]
         self.knots = np.sort(np.column_stack(knots), axis=1)
         pieces = self._between(self.knots[:, :-1], self.knots[:, 1:])
         self.above = np.column_stack([np.cumsum(pieces[:, ::-1], axis=1)[:, ::-1], np.zeros(len(level))])
@@ -142,7 +146,8 @@ class _Integral:
 
     def peak(self) -> Floats:
         """Take the best knot, then close in on the best price around it."""
-        prices, earned = self.knots, self.above + self.knots * self.demand.reach(self.knots)[0]
+        prices = self.knots
+        earned = self.above + self.knots * self.demand.reach(self.knots)[0]
         rows = np.arange(len(prices))
         for _ in range(8):
             at = earned.argmax(axis=1)

@@ -43,7 +43,7 @@ class Setting:
         seats: int | None = None,
     ) -> Buyers:
         """Describe a kind of buyer, repeating any single number for every auction."""
-        return Buyers(law, *(np.full(len(self), each, np.float64) for each in (price, spread, presence)), seats)  # type: ignore[call-arg,arg-type]
+        return Buyers(law, *(np.full(len(self), setting, np.float64) for setting in (price, spread, presence)), seats)  # type: ignore[call-arg,arg-type]
 
 
 Market = Callable[[Setting], tuple[dict[str, Column], Demand]]
@@ -59,8 +59,10 @@ class _Traffic:
 
     def __init__(self, s: Setting) -> None:
         self.s = s
-        self.site, self.country = s.zipf(200), s.zipf(30, 1.2)
-        self.device, self.format = s.zipf(3, 0.7), s.zipf(5, 0.8)
+        self.site = s.zipf(200)
+        self.country = s.zipf(30, 1.2)
+        self.device = s.zipf(3, 0.7)
+        self.format = s.zipf(5, 0.8)
         self.viewability = s.rng.beta(3, 2, len(s)).round(2)
         self.visits = np.floor(s.rng.lognormal(1, 1.1, len(s)))
         self.evening = np.sin(2 * np.pi * (s.days - 0.55))
@@ -133,8 +135,10 @@ def linear(s: Setting) -> tuple[dict[str, Column], Demand]:
 
 def heavy(s: Setting) -> tuple[dict[str, Column], Demand]:
     """Lots of very unequal size, 2,000 sellers, missing values, and bids with a power-law tail."""
-    seller, kind = s.zipf(2000, 0.9), s.zipf(12, 0.6)
-    size, quality = s.rng.lognormal(3, 1.1, len(s)).round(1) + 1, s.rng.normal(0, 1, len(s)).round(2)
+    seller = s.zipf(2000, 0.9)
+    kind = s.zipf(12, 0.6)
+    size = s.rng.lognormal(3, 1.1, len(s)).round(1) + 1
+    quality = s.rng.normal(0, 1, len(s)).round(2)
     quality[s.rng.random(len(s)) < 0.2] = np.nan
     worth = size**0.9 * np.exp(
         s.effect(seller, 2000, 0.4) + s.effect(kind, 12, 0.6) + np.where(np.isnan(quality), -0.3, 0.25 * quality)
@@ -164,7 +168,7 @@ def buyers(s: Setting) -> tuple[dict[str, Column], Demand]:
     traits = zip(np.geomspace(0.4, 5, 8), s.world.uniform(0.2, 0.5, 8), np.linspace(0.45, 0.1, 8), strict=True)
     kinds = [s.buyers("lognormal", price * level, spread, presence, seats=1) for price, spread, presence in traits]
     columns: dict[str, Column] = {"device": Categories.from_codes(device, ("phone", "desktop", "tablet"))}
-    return columns, Demand([replace(each, name=f"buyer-{index}") for index, each in enumerate(kinds)])
+    return columns, Demand([replace(kind, name=f"buyer-{index}") for index, kind in enumerate(kinds)])
 
 
 def listings(s: Setting) -> tuple[dict[str, Column], Demand]:
@@ -178,7 +182,8 @@ def listings(s: Setting) -> tuple[dict[str, Column], Demand]:
 
 def lots(s: Setting) -> tuple[dict[str, Column], Demand]:
     """An auction house's lots, with an estimate, in four departments that differ in how many bidders come."""
-    department, estimate = s.zipf(4, 0.3), np.maximum(s.rng.lognormal(6, 0.8, len(s)).round(-1), 10.0)
+    department = s.zipf(4, 0.3)
+    estimate = np.maximum(s.rng.lognormal(6, 0.8, len(s)).round(-1), 10.0)
     worth, spread, crowd = np.array([[1.0, 0.45, 1.5], [0.8, 0.3, 2.5], [1.2, 0.6, 1.2], [0.9, 0.4, 3.5]])[department].T
     names = Categories.from_codes(department, ("furniture", "jewellery", "paintings", "wine"))
     return {"department": names, "estimate": estimate}, Demand([s.buyers("lognormal", worth * estimate, spread, crowd)])
@@ -186,7 +191,8 @@ def lots(s: Setting) -> tuple[dict[str, Column], Demand]:
 
 def tenders(s: Setting) -> tuple[dict[str, Column], Demand]:
     """Three kinds of public work. A bidder's value is what its cost saves on ``outside_cost``."""
-    kind, cost = s.zipf(3, 0.3), s.rng.lognormal(11, 0.7, len(s)).round(-2)
+    kind = s.zipf(3, 0.3)
+    cost = s.rng.lognormal(11, 0.7, len(s)).round(-2)
     saving, spread, crowd = np.array([[0.2, 0.9, 1.8], [0.3, 0.5, 2.5], [0.25, 0.7, 1.3]])[kind].T
     names = Categories.from_codes(kind, ("roads", "water", "buildings"))
     return {"kind": names, "outside_cost": cost}, Demand([s.buyers("uniform", saving * cost, spread, crowd)])

@@ -40,7 +40,8 @@ class Sample:
     @property
     def bids(self) -> Floats:
         """The top two values of each auction, as an (n, 2) array."""
-        pairs, rank = np.zeros((len(self.ids), 2)), self.rank
+        pairs = np.zeros((len(self.ids), 2))
+        rank = self.rank
         pairs[self.auction[rank < 2], rank[rank < 2]] = self.value[rank < 2]
         return pairs
 
@@ -77,16 +78,14 @@ def draw(
     columns, demand = market(Setting(world, rng, seconds / 86_400))
     if shock:
         factor = rng.lognormal(0, shock, auctions)
-        demand = Demand([replace(each, price=each.price * factor) for each in demand.buyers])
+        demand = Demand([replace(buyer, price=buyer.price * factor) for buyer in demand.buyers])
     drawn = [buyers.draw(rng) for buyers in demand.buyers]
     auction, value = (np.concatenate(part) for part in zip(*drawn, strict=True))
     value = np.maximum(value.round(6), 1e-6)
     order = np.lexsort((-value, auction))
     ids = int(rng.integers(1, 9000)) * 10**11 + np.arange(auctions)
     time = START + (seconds.astype(np.int64) * (DAY // 86_400)).astype("m8[us]")
-    kind, names = (
-        np.repeat(np.arange(len(drawn)), [len(each) for each, _ in drawn]),
-        [each.name for each in demand.buyers],
-    )
+    kind = np.repeat(np.arange(len(drawn)), [len(owners) for owners, _ in drawn])
+    names = [buyer.name for buyer in demand.buyers]
     per_bid: dict[str, Column] = {BIDDER: Categories.from_codes(kind[order], names)} if any(names) else {}
     return Sample(ids, time, Table(auctions, columns), demand, auction[order], value[order], per_bid)

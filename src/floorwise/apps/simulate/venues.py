@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from floorwise.apps.simulate.bidding import Behaviour, as_logged, served
 from floorwise.apps.simulate.sample import Sample
+from floorwise.auction.ascending import Ascending
 from floorwise.auction.bids import Bids
+from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.position import Position
+from floorwise.auction.procurement import Procurement
 from floorwise.auction.second_price import SecondPrice
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Table
@@ -28,7 +32,8 @@ USUAL: dict[str, dict[str, Any]] = {
     "tenders": {"winner": "lowest"},
 }
 SLOTS = (1.0, 0.55, 0.3)
-_CLICK_RATE, _QUALITY_SPREAD = 0.04, 0.4
+_CLICK_RATE = 0.04
+_QUALITY_SPREAD = 0.4
 
 
 @dataclass(frozen=True)
@@ -44,13 +49,8 @@ class Venue:
 
     def logged(self, sample: Sample, floor: float, tables: list[RuleTable] | None, bidders: Behaviour) -> Sample:
         """Return the sample as it runs under one floor, or under tables."""
-        shades = self.mechanism.given_values is not None and not self.mechanism.hides_top_bid
-        behaviour = bidders if shades else None
-        return (
-            as_logged(sample, floor, behaviour)
-            if tables is None
-            else served(sample, tables, behaviour, self._pivot(sample))
-        )
+        behaviour = bidders if isinstance(self.mechanism, FirstPrice) else None
+        return as_logged(sample, floor, behaviour) if tables is None else served(sample, tables, behaviour)
 
     def rows(self, sample: Sample) -> Table:
         """Return the log."""
@@ -67,23 +67,21 @@ class Venue:
             demand.revenue(np.column_stack([np.zeros(len(demand)), demand.best_reserves()])).mean(axis=0).tolist()
         )
 
-    def _pivot(self, sample: Sample) -> Floats | None:
-        return None
-
 
 class Saleroom(Venue):
     """An ascending auction, of which the log is a results table. With no floor given, lots open at a fraction of their
     usual value."""
 
     def logged(self, sample: Sample, floor: float, tables: list[RuleTable] | None, bidders: Behaviour) -> Sample:
-        found = super().logged(sample, floor, tables, bidders)
+        ran = super().logged(sample, floor, tables, bidders)
         has_estimate = "estimate" in sample.features.columns
         usual = 0.3 * (sample.features.numbers("estimate") if has_estimate else np.median(sample.value))
-        own = found.features.numbers("floor") if "floor" in found.features.columns else np.zeros(len(sample.ids))
-        return as_logged(replace(sample, features=found.features), np.where(own > 0, own, usual).round(2))
+        own = ran.features.numbers("floor") if "floor" in ran.features.columns else np.zeros(len(sample.ids))
+        return as_logged(replace(sample, features=ran.features), np.where(own > 0, own, usual).round(2))
 
     def rows(self, sample: Sample) -> Table:
-        (top, second), columns = sample.bids.T, dict(sample.features.columns)
+        top, second = sample.bids.T
+        columns = dict(sample.features.columns)
         opening = columns.pop("floor")
         hammer = np.where(top > 0, np.maximum(second.round(2), sample.features.numbers("floor")), np.nan)
         head: dict[str, Any] = {"auction_id": sample.ids, "time": sample.time}
@@ -92,16 +90,21 @@ class Saleroom(Venue):
         )
 
 
+@dataclass(frozen=True)
 class Tendering(Venue):
     """Tenders, whose bids are the cost of buying elsewhere less what each bidder would save the buyer."""
+
+    mechanism: Procurement
 
     @property
     def flags(self) -> str:
         return f"{super().flags} --winner lowest --unsold-value-column outside_cost"
 
     def logged(self, sample: Sample, floor: float, tables: list[RuleTable] | None, bidders: Behaviour) -> Sample:
-        found = super().logged(sample, 0.0, tables or [RuleTable.constant(floor)], bidders)
-        return found if tables else replace(found, features=found.features.only([*sample.features.columns, "floor"]))
+        behaviour = bidders if isinstance(self.mechanism.sale, FirstPrice) else None
+        as_savings = partial(self.mechanism.side.as_reserves, outside=self._outside_cost(sample))
+        ran = served(sample, tables or [RuleTable.constant(floor)], behaviour, as_savings)
+        return ran if tables else replace(ran, features=ran.features.only([*sample.features.columns, "floor"]))
 
     def rows(self, sample: Sample) -> Table:
         rows = sample.rows()
@@ -109,9 +112,9 @@ class Tendering(Venue):
         return rows.with_columns({name: (cost - rows.numbers(name)).round(2) for name in ("bid", "floor")})
 
     def best_reserves(self, sample: Sample) -> Floats:
-        return self._pivot(sample) - super().best_reserves(sample)
+        return self._outside_cost(sample) - super().best_reserves(sample)
 
-    def _pivot(self, sample: Sample) -> Floats:
+    def _outside_cost(self, sample: Sample) -> Floats:
         if "outside_cost" not in sample.features.columns:
             raise InputError(
                 "bad-option", "--winner lowest needs a market with a cost of buying elsewhere. Choose tenders."
@@ -127,16 +130,17 @@ class Listings(Venue):
 
     @property
     def flags(self) -> str:
-        return f"{super().flags} --slots {','.join(f'{each:g}' for each in self.mechanism.slots)} --quality quality"
+        return f"{super().flags} --slots {','.join(f'{slot:g}' for slot in self.mechanism.slots)} --quality quality"
 
     def rows(self, sample: Sample) -> Table:
         rng = np.random.default_rng(sample.ids[0])
         bids = _with_qualities(sample.auction, sample.value, len(sample.ids), rng)
-        assert bids.quality is not None
-        sales, position = self.mechanism.clear(bids, np.zeros(len(bids))), np.zeros(len(bids.amount))
+        quality = bids.numbers["quality"]
+        sales = self.mechanism.clear(bids, np.zeros(len(bids)))
+        position = np.zeros(len(bids.amount))
         position[sales.winners] = 1 + np.arange(len(sales.winners)) - np.searchsorted(sales.auction, sales.auction)
-        chance = bids.quality * np.array([0.0, *self.mechanism.slots])[position.astype(np.int64)]
-        shown = {"quality": bids.quality, "position": position, "clicks": (rng.random(len(chance)) < chance) * 1.0}
+        chance = quality * np.array([0.0, *self.mechanism.slots])[position.astype(np.int64)]
+        shown = {"quality": quality, "position": position, "clicks": (rng.random(len(chance)) < chance) * 1.0}
         return replace(sample, per_bid=sample.per_bid | shown).rows()
 
     def best_reserves(self, sample: Sample) -> Floats:
@@ -147,17 +151,23 @@ class Listings(Venue):
 
     def _searched(self, sample: Sample, trials: int = 200_000) -> tuple[Floats, float, float]:
         """Try multiples of the best reserve for one item on fresh auctions: for each context, if there are few."""
-        rng, rows = np.random.default_rng(0), np.resize(np.arange(len(sample.ids)), trials)
+        rng = np.random.default_rng(0)
+        rows = np.resize(np.arange(len(sample.ids)), trials)
         auction, value = map(
-            np.concatenate, zip(*(each.draw(rng) for each in sample.demand.take(rows).buyers), strict=True)
+            np.concatenate, zip(*(buyer.draw(rng) for buyer in sample.demand.take(rows).buyers), strict=True)
         )
-        order, start = np.lexsort((-value, auction)), sample.demand.best_reserves()
+        order = np.lexsort((-value, auction))
+        start = sample.demand.best_reserves()
         curves = self.mechanism.gain_curves(_with_qualities(auction[order], value[order], trials, rng))
         context = np.unique(start, return_inverse=True)[1]
-        context, multiples = context * (context.max() < 50), np.append(0.0, np.geomspace(0.5, 2, 71))
+        context = context * (context.max() < 50)
+        multiples = np.append(0.0, np.geomspace(0.5, 2, 71))
         earned = (
             np.array(
-                [np.bincount(context[rows], curves.earned(each * start[rows]), context.max() + 1) for each in multiples]
+                [
+                    np.bincount(context[rows], curves.earned(multiple * start[rows]), context.max() + 1)
+                    for multiple in multiples
+                ]
             )
             / trials
         )
@@ -170,7 +180,7 @@ class Listings(Venue):
 
 def _with_qualities(auction: Ints, value: Floats, count: int, rng: np.random.Generator) -> Bids:
     quality = (_CLICK_RATE * rng.lognormal(0, _QUALITY_SPREAD, len(value))).round(5)
-    return Bids(value, starts_of(np.bincount(auction, minlength=count)), quality=quality)
+    return Bids(value, starts_of(np.bincount(auction, minlength=count)), numbers={"quality": quality})
 
 
 def venue_for(market: str, given: Mapping[str, Any]) -> Venue:
@@ -184,4 +194,6 @@ def venue_for(market: str, given: Mapping[str, Any]) -> Venue:
     assert mechanism is not None
     if isinstance(mechanism, Position):
         return Listings(replace(mechanism, slots=mechanism.slots or SLOTS))
-    return (Tendering if mechanism.lowest_wins else Saleroom if mechanism.hides_top_bid else Venue)(mechanism)
+    if isinstance(mechanism, Procurement):
+        return Tendering(mechanism)
+    return Saleroom(mechanism) if isinstance(mechanism, Ascending) else Venue(mechanism)

@@ -16,16 +16,16 @@ import numpy as np
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Singles
 from floorwise.core.compiled import in_threads, kernel
+from floorwise.core.draws import Draw
 from floorwise.core.simd import add_product, add_row
 
 FOLDS = 5
 _LEVELS_FOR_PRIOR = 300
-_FOLD_DRAW = 31
 
 
 def fold_of(auctions: TrainingSet) -> Codes:
     """Return each auction's fold."""
-    return (auctions.draw(_FOLD_DRAW) * FOLDS).astype(np.int32)
+    return (auctions.draw(Draw.LEVEL_FOLDS) * FOLDS).astype(np.int32)
 
 
 @dataclass
@@ -55,21 +55,25 @@ class Part:
         if self.basis is None:
             share = 1 / (1 + information * np.diag(prior))
             mean = (share * score).sum(axis=0) / ((share * information).sum(axis=0) + 1e-3)
-            total, known = precision + information[:, :, None] * np.eye(targets), score - information * mean
+            total = precision + information[:, :, None] * np.eye(targets)
+            known = score - information * mean
             if with_spread or targets == 1:
                 spread: Any = 1 / total if targets == 1 else np.linalg.inv(total)
                 effects = np.einsum("lij,lj->li", spread, known)
             else:
-                spread, effects = np.empty(0), np.linalg.solve(total, known[:, :, None])[:, :, 0]
+                spread = np.empty(0)
+                effects = np.linalg.solve(total, known[:, :, None])[:, :, 0]
             return effects + mean, effects, spread
         basis = np.column_stack([np.ones(len(self.basis)), self.basis])
         count = basis.shape[1]
         normal = np.zeros((count, targets, count, targets))
-        each, free = np.arange(targets), np.arange(1, count)
-        normal[:, each, :, each] = (basis.T * information.T[:, None, :]) @ basis
+        target = np.arange(targets)
+        free = np.arange(1, count)
+        normal[:, target, :, target] = (basis.T * information.T[:, None, :]) @ basis
         normal[0, :, 0, :] += 1e-3 * np.eye(targets)
         normal[free, :, free, :] += precision
-        square, known = normal.reshape(count * targets, -1), (basis.T @ score).ravel()
+        square = normal.reshape(count * targets, -1)
+        known = (basis.T @ score).ravel()
         effects = np.linalg.solve(square, known).reshape(count, targets)
         spread = np.linalg.inv(square).reshape(normal.shape)[free, :, free, :] if with_spread else np.empty(0)
         return basis @ effects, effects[1:], spread
@@ -78,11 +82,11 @@ class Part:
         """Update the prior: its size by MacKay's rule, which is quick near zero, and its shape by EM."""
         count, targets = effects.shape
         inverse = np.linalg.inv(self.shape)
-        doubt = spread.sum(axis=0)
-        settled = max(count * targets - float((doubt * inverse).sum()) / self.scale, 0.0)
+        uncertainty = spread.sum(axis=0)
+        settled = max(count * targets - float((uncertainty * inverse).sum()) / self.scale, 0.0)
         size = float(((effects @ inverse) * effects).sum())
         if targets > 1:
-            shape = (effects.T @ effects + doubt) / self.scale + 4 * _neighbourly(targets, self.correlation)
+            shape = (effects.T @ effects + uncertainty) / self.scale + 4 * _neighbourly(targets, self.correlation)
             self.shape = shape / np.diag(shape).mean()
         self.scale = float(np.clip((size + 1e-4 * self.scale) / (settled + 1e-4), 1e-7, 100))
 
@@ -136,17 +140,20 @@ class Additive:
         result = np.empty_like(self.fitted)
 
         def refit(index: int) -> list[Floats]:
-            held, kept = np.flatnonzero(fold == index), np.flatnonzero(fold != index)
-            tables, fitted = [list(parts) for parts in self.tables], self.fitted.take(held, axis=0)
+            held = np.flatnonzero(fold == index)
+            kept = np.flatnonzero(fold != index)
+            tables = [list(parts) for parts in self.tables]
+            fitted = self.fitted.take(held, axis=0)
             terms = [replace(term, codes=term.codes.take(kept)) for term in self.terms]
-            kept_slope, kept_curvature = slope.take(kept, axis=0), curvature.take(kept, axis=0)
+            kept_slope = slope.take(kept, axis=0)
+            kept_curvature = curvature.take(kept, axis=0)
             sweeps = [_sweep(terms, tables, kept_slope, kept_curvature, 0) for _ in range(passes)]
             for term, *changes in zip(self.terms, *sweeps, strict=True):
                 _add_by_code(fitted, term.codes.take(held), np.sum(changes, axis=0))
             result[held] = fitted
             return [np.sum(parts, axis=0) for parts in tables]
 
-        return OutOfFold(result, [np.array(each) for each in zip(*in_threads(refit, range(FOLDS)), strict=True)])
+        return OutOfFold(result, [np.array(folds) for folds in zip(*in_threads(refit, range(FOLDS)), strict=True)])
 
 
 def _sweep(
@@ -169,7 +176,8 @@ def _sweep(
 @kernel
 def totals_by_code(codes: Codes, size: int, slope: Singles, curvature: Singles) -> tuple[Floats, Floats]:
     """Add up both arrays' rows by code."""
-    score, information = np.zeros((size, slope.shape[1])), np.zeros((size, slope.shape[1]))
+    score = np.zeros((size, slope.shape[1]))
+    information = np.zeros((size, slope.shape[1]))
     for i in range(len(codes)):
         add_row(score, codes[i], slope, i, 1.0)
         add_row(information, codes[i], curvature, i, 1.0)

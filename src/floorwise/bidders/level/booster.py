@@ -11,12 +11,12 @@ from floorwise.bidders.level.estimate import Level
 from floorwise.bidders.level.inputs import Input, quantile_edges
 from floorwise.core.arrays import Bytes, Floats, Mask, Singles
 from floorwise.core.compiled import in_threads
+from floorwise.core.draws import Draw
 from floorwise.policy.forest import level_from
 from floorwise.policy.forest_kernels import to_bins
 from floorwise.policy.trees import Tree, Trees, join_trees
 
 _MOST_ROWS = 500_000
-_HALVES = 32  # the purpose of the random draw
 
 
 class BoostedLevel(NamedTuple):
@@ -32,11 +32,13 @@ def boost_level(auctions: TrainingSet, inputs: list[Input], additive: Level) -> 
     """Finish the price level."""
     edges = quantile_edges(additive.scores)
     bins = np.empty((len(auctions), len(inputs) + len(edges)), np.uint8)
-    for index, each in enumerate(inputs):
-        bins[:, index] = each.bin_of[each.slots]
+    for index, feature in enumerate(inputs):
+        bins[:, index] = feature.bin_of[feature.slots]
     to_bins(additive.scores, edges, bins, len(inputs))
-    categories = [index for index, each in enumerate(inputs) if each.is_category]
-    trees, boosted = _fit_halves(bins, categories, additive.residual, additive.weight, auctions.draw(_HALVES))
+    categories = [index for index, feature in enumerate(inputs) if feature.is_category]
+    trees, boosted = _fit_halves(
+        bins, categories, additive.residual, additive.weight, auctions.draw(Draw.BOOSTER_HALVES)
+    )
     return BoostedLevel(trees, edges, bins, level_from(additive.held_out + boosted))
 
 
@@ -55,7 +57,7 @@ def _fit_halves(
         held_out[~own] = join_trees(trees, 1).total(bins[~own])[:, 0]
         return trees
 
-    trees = [tree for found in in_threads(fit, (half, ~half)) for tree in found]
+    trees = [tree for halves in in_threads(fit, (half, ~half)) for tree in halves]
     return join_trees(trees, 1, 0.5), held_out
 
 
@@ -102,7 +104,7 @@ def _convert(root: dict[str, Any]) -> Tree:
             return ~(len(values) - 1)
         if node["decision_type"] == "==":
             right = np.ones(256, np.bool_)
-            right[[int(each) for each in str(node["threshold"]).split("||")]] = False
+            right[[int(code) for code in str(node["threshold"]).split("||")]] = False
         else:
             right = np.arange(256) > node["threshold"]
         index = len(nodes)

@@ -14,7 +14,8 @@ from floorwise.core.columns import DAY
 
 _PERIODS = (2, 4, 8)  # moves at several time scales add up to something like a random walk
 _TREND_STEPS = 64
-_MANY_LEVELS, _MOST_EFFECTS = 16, 4
+_MANY_LEVELS = 16
+_MOST_EFFECTS = 4
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,13 @@ class Level:
 
 def fit_level(auctions: TrainingSet, inputs: list[Input], fold: Codes) -> Level:
     """Fit the additive level."""
-    bid, contested = auctions.top > 0, auctions.second > 0
+    bid = auctions.top > 0
+    contested = auctions.second > 0
     top, second = (np.log(np.where(bids > 0, bids, 1.0)) for bids in (auctions.top, auctions.second))
     weight = auctions.weight * bid * (auctions.effective_size / len(auctions))
     constant = Term(np.zeros(len(auctions), np.int32), 1, [Part()])
     drifting, drift_terms = _drift_terms(auctions, inputs)
-    model = Additive([constant, *(each.level_term() for each in inputs), *drift_terms], 1)
+    model = Additive([constant, *(feature.level_term() for feature in inputs), *drift_terms], 1)
 
     def quadratic(target: Floats, weight: Floats, robust: bool = True) -> tuple[Singles, Singles, Floats]:
         residual = target - model.fitted[:, 0]
@@ -78,10 +80,13 @@ def fit_level(auctions: TrainingSet, inputs: list[Input], fold: Codes) -> Level:
         paths[index] = paths.get(index, 0) + np.repeat(moves, steps // len(moves), axis=0)
     for index, path in paths.items():
         own[index] = own[index] + _ahead(path)
-    scores_of, scores = [np.concatenate(own)], [held_out[:, 0].astype(np.float64)]
+    scores_of = [np.concatenate(own)]
+    scores = [held_out[:, 0].astype(np.float64)]
     for index in _large_categories(inputs, tables[1:]):
-        table, refits, slots = tables[index + 1], by_fold[index + 1][:, :, 0], inputs[index].slots
-        scores_of.append(np.concatenate([table if at == index else 0 * each for at, each in enumerate(own)]))
+        table = tables[index + 1]
+        refits = by_fold[index + 1][:, :, 0]
+        slots = inputs[index].slots
+        scores_of.append(np.concatenate([table if at == index else 0 * member for at, member in enumerate(own)]))
         # A refit may move a constant from one term to another.
         scores.append(
             (refits - np.average(refits - table, 1, np.bincount(slots, minlength=len(table)))[:, None])[fold, slots]
@@ -98,7 +103,9 @@ def fit_level(auctions: TrainingSet, inputs: list[Input], fold: Codes) -> Level:
 
 def _large_categories(inputs: list[Input], tables: list[Floats]) -> list[int]:
     """Return those of the categories with many levels that move the price most."""
-    large = [index for index, each in enumerate(inputs) if each.is_category and each.coding.size > _MANY_LEVELS]
+    large = [
+        index for index, feature in enumerate(inputs) if feature.is_category and feature.coding.size > _MANY_LEVELS
+    ]
     return sorted(large, key=lambda index: -tables[index][inputs[index].slots].std())[:_MOST_EFFECTS]
 
 
@@ -131,9 +138,11 @@ def _with_second_bids(
         return top, weight
     if not 0.75 < np.polyfit(level[contested], second[contested], 1)[0] < 1.3:
         return top, weight
-    high, gap = (top - level)[contested], (top - second)[contested]
+    high = (top - level)[contested]
+    gap = (top - second)[contested]
     mix = float(np.clip(np.cov(high, gap)[0, 1] / max(gap.var(), 1e-12), 0, 0.6))
-    target, precision = np.where(contested, top - mix * (top - second), top), np.ones(len(top))
+    target = np.where(contested, top - mix * (top - second), top)
+    precision = np.ones(len(top))
     for group in (contested, bid & ~contested):
         if group.sum() >= 30:
             target[group] -= (target - level)[group].mean()
@@ -153,11 +162,12 @@ def _drift_terms(auctions: TrainingSet, inputs: list[Input]) -> tuple[list[int],
     bends = int(min(np.ptp(ticks) / DAY / 7, 6))
     waves = [np.cos(np.pi * order * at) / order for order in range(2, bends + 1)]
     parts = [Part((3.5 * at - 1.75)[:, None], 0.01), *([Part(np.column_stack(waves), 0.001)] if waves else [])]
-    joins, terms = [len(inputs)], [Term((progress * _TREND_STEPS).astype(np.int32), _TREND_STEPS, parts)]
-    for index, each in enumerate(inputs):
-        if each.coding.feature.kind == "category":
-            for periods in _PERIODS if each.coding.size < 10_000 else _PERIODS[1:2]:
-                codes = (progress * periods).astype(np.int32) * each.coding.size + each.slots
+    joins = [len(inputs)]
+    terms = [Term((progress * _TREND_STEPS).astype(np.int32), _TREND_STEPS, parts)]
+    for index, feature in enumerate(inputs):
+        if feature.coding.feature.kind == "category":
+            for periods in _PERIODS if feature.coding.size < 10_000 else _PERIODS[1:2]:
+                codes = (progress * periods).astype(np.int32) * feature.coding.size + feature.slots
                 joins.append(index)
-                terms.append(Term(codes, periods * each.coding.size, [Part(None, 0.001)]))
+                terms.append(Term(codes, periods * feature.coding.size, [Part(None, 0.001)]))
     return joins, terms

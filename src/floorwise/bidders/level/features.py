@@ -13,19 +13,19 @@ from floorwise.policy.features import Feature
 
 def usable_features(auctions: TrainingSet) -> list[Feature]:
     """Return a feature for each column that varies; for a column of times, its hour and weekday."""
-    found = []
+    informative = []
     for name, column in auctions.features.columns.items():
         if isinstance(column, Categories):
             if column.codes.min() != column.codes.max():
-                found.append(Feature(column=name, kind="category"))
+                informative.append(Feature(column=name, kind="category"))
         elif is_times(column):
-            found += _clock_features(name, auctions)
+            informative += _clock_features(name, auctions)
         else:
             values = auctions.features.numbers(name)
             known = ~np.isnan(values)
             if known.any() and (not known.all() or values.min() < values.max()):
-                found.append(Feature(column=name, kind="number"))
-    return found
+                informative.append(Feature(column=name, kind="number"))
+    return informative
 
 
 def _clock_features(name: str, auctions: TrainingSet) -> list[Feature]:
@@ -48,7 +48,8 @@ def _clock_features(name: str, auctions: TrainingSet) -> list[Feature]:
 
 def chance_of_spread(values: Floats, groups: np.ndarray) -> float:
     """Return the chance that the groups' means would differ this much if the groups meant nothing."""
-    counts, sums = np.bincount(groups), np.bincount(groups, values - values.mean())
+    counts = np.bincount(groups)
+    sums = np.bincount(groups, values - values.mean())
     seen = counts > 0
     if seen.sum() < 2 or not values.var():
         return 1.0

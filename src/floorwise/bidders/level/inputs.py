@@ -46,7 +46,8 @@ class Input:
 
     def band_term(self) -> Term:
         """Return its term in the model of demand."""
-        codes, size = self.band_codes[self.slots], int(self.band_codes.max()) + 1
+        codes = self.band_codes[self.slots]
+        size = int(self.band_codes.max()) + 1
         return Term(
             codes,
             size,
@@ -92,7 +93,7 @@ def _number(feature: Feature, table: Table) -> Input:
     knee = None
     if max(high - middle, middle - low) > 3 * min(high - middle, middle - low) and high > low:
         knee = float(low / 4 if low > 0 else np.quantile(np.abs(known[known != 0]), 0.1))
-        known, low, high = (np.arcsinh(each / knee) for each in (known, low, high))
+        known, low, high = (np.arcsinh(array / knee) for array in (known, low, high))
     # Reach a little past the data, but not so far that one absurd value squeezes the rest into a slot.
     span = high - low or np.ptp(known) or 1.0
     coding = NumericBinner(

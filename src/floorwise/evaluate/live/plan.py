@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,20 +12,19 @@ from floorwise.auction.auctions import CONTROL
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import DAY
 from floorwise.core.errors import InputError, Notice
+from floorwise.core.findings import Finding
 from floorwise.core.prices import as_money
-from floorwise.decide.verdict import MIN_AUCTIONS
-from floorwise.evaluate.live.outcomes import TIGHTEST_DAYS, expected_revenue, fewest_in_arm, has_few
+from floorwise.evaluate.live.outcomes import SMALLEST_TEST, TIGHTEST_DAYS, expected_revenue
 from floorwise.evaluate.live.sequences import ALPHA, auctions_to_see
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm
 from floorwise.policy.rules import RuleTable
-from floorwise.policy.seller import Limits
 from floorwise.policy.traffic import draws
-from floorwise.read.log import AuctionLog
-from floorwise.replay.paired import Estimate, PairedReplay
+from floorwise.pose.problem import Problem
+from floorwise.replay.paired import MIN_AUCTIONS, Estimate, PairedReplay
 from floorwise.replay.pricing import priced_by
-from floorwise.replay.replay import Replay, for_all
+from floorwise.replay.replay import Priced, Replay, for_all
 
-MULTIPLES = (0.75, 1.25)
+_SLOW_DAYS = 60
 
 
 @dataclass(frozen=True)
@@ -69,90 +68,102 @@ class Design:
     max_loss, lift : float
         The most that it may lose, and the lift that it should be able to see.
     multiples : list of float
-        The multiples of the candidate to try too.
-    limits : Limits
-        Of these, only what an unsold item is worth counts.
+        The multiples of the candidate to try too. The default depends on how plentiful such auctions are.
     control : float
         The share with no floor, beside current floors. It is smaller only if it would cost too much.
     """
 
     max_loss: float = 0.02
     lift: float = 0.03
-    multiples: Sequence[float] = MULTIPLES
-    limits: Limits = field(default_factory=Limits)
+    multiples: Sequence[float] | None = None
     control: float = 0.05
 
     def __post_init__(self) -> None:
         for option, value in (("max-loss", self.max_loss), ("lift", self.lift)):
             if not 1e-5 <= value <= 1:
                 raise InputError("bad-option", f"--{option} is {value}. Write a fraction, such as 0.02 for 2%.")
-        if len(self.multiples) > 8 or not all(0 < each < math.inf for each in self.multiples):
+        if self.multiples and (len(self.multiples) > 8 or not all(0 < factor < math.inf for factor in self.multiples)):
             raise InputError("bad-option", "--multiples takes up to 8 numbers above 0, such as 0.75,1.25.")
 
 
-def plan_test(candidate: RuleTable, current: RuleTable | None, log: AuctionLog, design: Design) -> Plan:
+def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem, design: Design) -> Plan:
     """Give the arms as much traffic as ``max_loss`` allows. With no ``current`` floors, the control keeps the rest."""
-    max_loss, lift = design.max_loss, design.lift
-    multiples = () if has_few(log) and tuple(design.multiples) == MULTIPLES else design.multiples
-    tests = [as_arm(candidate, CANDIDATE, each) for each in dict.fromkeys([1.0, *multiples])]
+    volume = problem.stated.volume
+    multiples = volume.multiples if design.multiples is None else design.multiples
+    tests = [as_arm(candidate, CANDIDATE, multiple) for multiple in dict.fromkeys([1.0, *multiples])]
     kept = [] if current is None else [as_arm(current, CURRENT)]
-    (*losses, control_loss), revenue = _losses([*tests, RuleTable.constant(0.0)], kept, log, design.limits)
-    warnings = []
-    if has_few(log) and not kept and log.auctions.floors.any():
-        control_loss = 0.0
-        warnings.append(
-            Notice(
-                "control-as-today",
-                "Give the auctions in the control the reserve that they would have had anyway. The file's 0 "
-                "stands for that.",
-            )
+    today = priced_by(kept[0], problem) if kept else for_all(volume.control_floors(problem.auctions.floors))[0]
+    replay = _replay_under(today, problem)
+    losses = [_likely_loss(replay, table, today, problem) for table in tests]
+    control_loss = _likely_loss(replay, RuleTable.constant(0.0), today, problem) if kept else 0.0
+    findings = []
+    if not kept and today.floors.any():
+        template = (
+            "Give the {auctions} in the control the reserve that they would have had anyway. The file's 0 stands for "
+            "that."
         )
-    while (shares := _shares(losses, control_loss if kept else None, max_loss, design.control)) is None:
+        findings.append(Finding("control-as-today", template))
+    while (shares := _shares(losses, control_loss if kept else None, design.max_loss, design.control)) is None:
         if len(tests) == 1:
             raise InputError(
                 "limits-conflict",
                 f"If nobody reacts, these floors may lose {losses[0]:.0%} of their arm's revenue, and the control "
-                f"{control_loss:.0%} of its own. Even the smallest arms then lose over {max_loss:g}. Raise --max-loss.",
+                f"{control_loss:.0%} of its own. Even the smallest arms then lose over {design.max_loss:g}. Raise "
+                "--max-loss.",
             )
         dearest = 1 + int(np.argmax(losses[1:]))
-        warnings.append(Notice("arm-dropped", f"{tests.pop(dearest).name} does not fit within --max-loss."))
+        findings.append(
+            Finding("arm-dropped", "{arm} does not fit within --max-loss.", {"arm": tests.pop(dearest).name})
+        )
         losses.pop(dearest)
-
     tables = [table.changed(share=share) for table, share in zip([*tests, *kept], shares.tolist(), strict=False)]
-    costs = [*losses, *[0.0] * len(kept), control_loss]
+    costs = [*losses, *(0.0 for _ in kept), control_loss]
     names = [*(table.name for table in tables), CONTROL]
-    mean = float(revenue.mean())
-    variance = (revenue - expected_revenue(log, revenue)).var() / mean**2 * (1 / shares[0] + 1 / shares[len(tests)])
-    span = 0.0 if log.time is None else float(np.ptp(log.time.view(np.int64))) / DAY
-    daily = len(log) / log.sample_share / max(span, 1 / 24) if span else None
-    alpha = ALPHA / (len(tables) + len(tests) * len(kept))
-    needed = auctions_to_see(lift, variance, max(TIGHTEST_DAYS * daily, 500) if daily else len(log), alpha)
-    needed = math.ceil(max(needed, fewest_in_arm(log) / shares[[0, len(tests)]].min()))
-    days, worst = math.ceil(needed / daily) if daily else None, float(shares @ costs)
-    if days and days > 60:
-        warnings.append(Notice("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples."))
-    cost = (
-        worst
-        * as_money(mean * log.auctions.weights.mean(), log.price_unit)
-        * (days * daily if days and daily else needed)
-    )
-    arms = [PlannedArm(*each) for each in zip(names, shares.round(6).tolist(), costs, strict=True)]
-    return Plan(tables, arms, lift, needed, days, worst, float(cost), log.currency, warnings)
+    arms = [PlannedArm(*arm) for arm in zip(names, shares.round(6).tolist(), costs, strict=True)]
+
+    revenue = replay.outcome(today.reserves).earned
+    comparisons = len(tables) + len(tests) * len(kept)
+    needed = _auctions_needed(problem, revenue, design.lift, shares[[0, len(tests)]], comparisons)
+    daily = _daily_auctions(problem)
+    days = math.ceil(needed / daily) if daily else None
+    if days and days > _SLOW_DAYS:
+        findings.append(
+            Finding("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples.")
+        )
+    worst_loss = float(shares @ costs)
+    money_each = as_money(float(revenue.mean() * problem.auctions.weights.mean()), problem.price_unit)
+    worst_cost = worst_loss * money_each * (days * daily if days and daily else needed)
+    warnings = [finding.notice(problem.words) for finding in findings]
+    return Plan(tables, arms, design.lift, needed, days, worst_loss, worst_cost, problem.currency, warnings)
 
 
-def _losses(
-    tables: list[RuleTable], kept: list[RuleTable], log: AuctionLog, limits: Limits
-) -> tuple[list[float], Floats]:
-    """Return the low end of each table's lift as a loss, and then what each auction earns today."""
-    today = priced_by(kept[0] if kept else RuleTable.constant(0.0), log)
-    today = for_all(log.auctions.floors)[0] if has_few(log) and not kept else today
-    replay = Replay.of(log, limits)
-    usual = np.isclose(log.auctions.floors, today.floors, rtol=1e-3)  # bids made under other floors are no guide
-    replay = replace(replay, weight=replay.weight * (usual if usual.sum() >= MIN_AUCTIONS else 1))
-    found = [Estimate.of(PairedReplay(replay, [priced_by(table, log)], [today])).interval for table in tables]
-    if None in found:
-        raise InputError("empty-log", f"The current floors earn nothing in {log.name}. Check --against.")
-    return [max(-each[0], 0.0) for each in found if each], replay.outcome(today.reserves).earned
+def _replay_under(today: Priced, problem: Problem) -> Replay:
+    """Return the auctions that ran under today's floors, if those are enough. Bids made under others are no guide."""
+    replay = Replay.of(problem)
+    usual = np.isclose(problem.auctions.floors, today.floors, rtol=1e-3)
+    return replace(replay, weight=replay.weight * usual) if usual.sum() >= MIN_AUCTIONS else replay
+
+
+def _likely_loss(replay: Replay, table: RuleTable, today: Priced, problem: Problem) -> float:
+    """Return the low end of a table's lift over today's floors, as a loss."""
+    interval = Estimate.of(PairedReplay(replay, [priced_by(table, problem)], [today])).interval
+    if interval is None:
+        raise InputError("empty-log", f"The current floors earn nothing in {problem.name}. Check --against.")
+    return max(-interval[0], 0.0)
+
+
+def _daily_auctions(problem: Problem) -> float | None:
+    days = 0.0 if problem.time is None else float(np.ptp(problem.auctions.ticks)) / DAY
+    return len(problem) / problem.sample_share / max(days, 1 / 24) if days else None
+
+
+def _auctions_needed(problem: Problem, revenue: Floats, lift: float, shares: Floats, comparisons: int) -> int:
+    """Return the auctions, in all arms, that show the lift between two arms with these ``shares``."""
+    variance = (revenue - expected_revenue(problem, revenue)).var() / revenue.mean() ** 2 * (1 / shares).sum()
+    daily = _daily_auctions(problem)
+    tightest_at = max(TIGHTEST_DAYS * daily, SMALLEST_TEST) if daily else len(problem)
+    needed = auctions_to_see(lift, variance, tightest_at, ALPHA / comparisons)
+    return math.ceil(max(needed, problem.stated.volume.fewest_in_arm / shares.min()))
 
 
 def _shares(losses: list[float], control_loss: float | None, budget: float, control: float) -> Floats | None:

@@ -1,38 +1,38 @@
-"""Reading a live test."""
+"""Measuring the arms of a live test. All their intervals hold together, at 95%, however often they are read."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from floorwise.auction.auctions import CONTROL, NOT_FLOORED
-from floorwise.auction.enforcement import as_it_ran
-from floorwise.core.arrays import Ints
-from floorwise.core.columns import DAY, period
-from floorwise.core.errors import InputError, Notice, suggestion
+from floorwise.bidders.registry import scenarios_of
+from floorwise.core.arrays import Mask
+from floorwise.core.columns import period
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
 from floorwise.core.prices import as_money
-from floorwise.core.words import in_terms
-from floorwise.decide.verdict import REASONS
+from floorwise.core.results import UNLISTED
+from floorwise.evaluate.evidence import Evidence
+from floorwise.evaluate.live.arms import ArmNaming, Assignment, assign_arms
 from floorwise.evaluate.live.outcomes import Outcomes, outcome_of
 from floorwise.evaluate.live.response import next_floors
 from floorwise.evaluate.live.sequences import ALPHA, ArmDays, boundary, split_fits
 from floorwise.evaluate.segments import Segments
-from floorwise.policy.arms import CURRENT
 from floorwise.policy.changes import Change, changes
-from floorwise.policy.provenance import Verdict
 from floorwise.policy.rules import RuleTable
-from floorwise.policy.seller import Limits
 from floorwise.policy.traffic import draws
-from floorwise.pose.problem import posed
-from floorwise.read.audit import Audit
+from floorwise.pose.problem import Problem
 from floorwise.read.checks.agreement import MISMATCH
-from floorwise.read.log import AuctionLog
 
 Interval = tuple[float, float]
-_WORTHWHILE = 0.005
-_SEGMENTS = 12
+SPLIT_MISMATCH = "split-mismatch"
+_SEGMENTS = 12  # the most that a result lists
+_MOST_DAYS = 100
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A live test so far. All the arms' intervals hold together, at 95%, however often they are read.
+class LiveTest:
+    """A live test's figures so far.
 
     Attributes
     ----------
@@ -59,22 +59,17 @@ class Reading:
         The arm that stands for what runs today, and the challenger that does best.
     lift, lift_interval
         Of ``best`` over ``baseline``.
-    segments, days : lists of dicts
-        The arms in each of the largest segments, and as they stood after each day.
     baseline_money : float
         What all these auctions would have brought in under ``baseline``.
-    next_floors : list
-        With a plan: the floors that the measured response points to, beside the candidate's.
     """
 
-    verdict: Verdict
-    reason: str
     control: str
     baseline: str
     best: str
     lift: float | None
     lift_interval: Interval | None
     baseline_revenue: float
+    baseline_money: float
     arms: list[Arm]
     auctions: int
     variance_removed: float
@@ -82,197 +77,198 @@ class Reading:
     price_unit: str | None
     first_time: str | None
     last_time: str | None
-    warnings: list[Notice]
+
+
+@dataclass(frozen=True)
+class LiveDetail:
+    """A live test broken down, and where it points.
+
+    Attributes
+    ----------
+    segments, days : lists of dicts
+        The arms in each of the largest segments, and as they stood after each day.
+    next_floors, proposal
+        With a plan: the floors that the measured response points to, as changes to the candidate and as a table.
+    """
+
     segment_column: str | None = None
     segments: list[dict[str, Any]] = field(default_factory=list)
     days: list[dict[str, Any]] = field(default_factory=list)
     next_floors: list[Change] = field(default_factory=list)
-    baseline_money: float = 0.0
-    proposal: RuleTable | None = None
-    audit: Audit | None = None
+    proposal: RuleTable | None = field(default=None, metadata=UNLISTED)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return what ``experiment read --json`` prints."""
-        return {name: value for name, value in asdict(self).items() if name not in ("proposal", "audit")} | {
-            "why": self.why
-        }
 
-    @property
-    def why(self) -> str:
-        """The reason in words."""
-        found = REASONS.get(self.reason) or next(each.message for each in self.warnings if each.code == self.reason)
-        return in_terms(found, self.is_tender)
+@dataclass(frozen=True)
+class Measurement:
+    """What the auctions of a test earned, and the findings on it."""
+
+    assignment: Assignment
+    outcomes: Outcomes
+    findings: list[Finding]
 
     @property
-    def is_tender(self) -> bool:
-        """Whether the lowest bid wins, so that revenue is a saving."""
-        return self.audit is not None and self.audit.winner == "lowest"
+    def alpha(self) -> float:
+        """Each interval's share of the chance of being wrong. Arms are compared with the control and with the base."""
+        challengers = len(self.assignment.names) - 1
+        return ALPHA / (2 * challengers - 1 if self.assignment.base else challengers)
 
-    def arm(self, name: str) -> Arm:
-        """Return the arm of that name."""
-        return next(each for each in self.arms if each.name == name)
+    @cached_property
+    def summary(self) -> ArmDays:
+        """Each arm on each day."""
+        return self.outcomes.summary()
 
+    @cached_property
+    def arms(self) -> list[Arm]:
+        """Each arm over the whole test."""
+        return self.compared(self.summary, self.assignment.base, boundary(self.outcomes.progress, self.alpha))
 
-def read_test(
-    log: AuctionLog,
-    plan: list[RuleTable] | None = None,
-    control: str | None = None,
-    current: str | None = None,
-    by: str | None = None,
-    in_detail: bool = True,
-    limits: Limits | None = None,
-) -> Reading:
-    """Compare a log's arms. ``plan`` has the tables that were meant to run, in the log's currency."""
-    is_replayed = log.auctions.booked is None
-    if (
-        is_replayed and log.is_tender and log.floor is not None
-    ):  # an arm's ceiling may exceed the cost of going elsewhere
-        log = log.holder()(replace(log.auctions, booked=as_it_ran(log.auctions, log.need_mechanism()).revenue))
-    log, limits = posed(log, limits or Limits())
-    log, names, arm, notices = _arms(log, plan, control)
-    if current is not None and current not in names:
-        raise InputError("bad-option", f"There is no arm {current!r}. {suggestion(current, names)}")
-    named = [name for name in names[1:] if name.startswith(CURRENT)]
-    base = names.index(current or (named[0] if len(named) == 1 else names[0]))
-    if len(names) < 2:
-        raise InputError("one-arm", f"{log.name} has only the arm {names[0]!r}. Give the logs of a live test.")
-    if log.floor is None and plan is None and log.auctions.booked is None:
-        if not log.need_mechanism().given_values:
-            raise InputError(
-                "missing-column",
-                f"{log.name} has no floors, so what winners paid is unknown. Pass --floor, --revenue or --plan.",
-            )
-        notices.append(
-            Notice("floors-unknown", "The log has no floors, so every top bid counts as paid. Pass --floor.")
+    @property
+    def evidence(self) -> Evidence:
+        """What the verdict rests on."""
+        intervals = [self._over_base(arm)[1] or (-math.inf, math.inf) for arm in self._challengers]
+        return Evidence(self.findings, len(self.assignment.problem), arms=intervals)
+
+    @property
+    def test(self) -> LiveTest:
+        """The figures that a result shows."""
+        problem = self.assignment.problem
+        base = self.arms[self.assignment.base]
+
+        def standing(arm: Arm) -> tuple[bool, float]:
+            lift, interval = self._over_base(arm)
+            return interval is not None and interval[0] > 0, lift or -1.0
+
+        best = max(self._challengers, key=standing)
+        lift, interval = self._over_base(best)
+        first_time, last_time = period(problem.time)
+        traffic = float(problem.auctions.weights.sum()) / problem.sample_share
+        return LiveTest(
+            control=self.arms[0].name,
+            baseline=base.name,
+            best=best.name,
+            lift=lift,
+            lift_interval=interval,
+            baseline_revenue=base.revenue,
+            baseline_money=as_money(base.revenue * traffic, problem.price_unit),
+            arms=self.arms,
+            auctions=len(problem),
+            variance_removed=self.outcomes.variance_removed,
+            currency=problem.currency,
+            price_unit=problem.price_unit,
+            first_time=first_time,
+            last_time=last_time,
         )
-    outcomes = Outcomes.of(log, arm, len(names), outcome_of(log, limits, None if plan is None else (plan, arm)))
-    alpha = ALPHA / (len(names) - 1 + max(len(names) - 2, 0) * (base > 0))
-    summary = outcomes.summary()
-    arms = _compared(outcomes, summary, names, base, boundary(outcomes.progress, alpha), slice(None))
 
-    def edge(each: Arm) -> tuple[float | None, Interval | None]:
-        return (each.lift_over_current, each.lift_over_current_interval) if base else (each.lift, each.lift_interval)
+    def compared(self, summary: ArmDays, base: int, errors: float, rows: Mask | slice = slice(None)) -> list[Arm]:
+        """Compare the arms on those auctions, with intervals that reach so many standard errors."""
+        outcomes = self.outcomes
+        arm = outcomes.arm[rows]
+        weight = outcomes.weight[rows]
+        counts = np.bincount(arm, minlength=outcomes.arms)
+        total = np.maximum(np.bincount(arm, weight, outcomes.arms), 1e-300)
+        revenue = (np.bincount(arm, weight * outcomes.revenue[rows], outcomes.arms) / total).tolist()
+        sold = (np.bincount(arm, weight * outcomes.sold[rows], outcomes.arms) / total).tolist()
 
-    rivals = [each for index, each in enumerate(arms) if index != base]
-    ends = [edge(each)[1] or (-np.inf, np.inf) for each in rivals]
-    best = max(zip(rivals, ends, strict=True), key=lambda pair: (pair[1][0] > 0, edge(pair[0])[0] or -1.0))[0]
-    verdict: Verdict = "experiment"
-    reason = "undecided"
-    if plan is not None and (mismatch := _mismatch(outcomes, names, plan)):
-        verdict, reason, notices = "keep", mismatch.code, [*notices, mismatch]
-    elif is_replayed and (stop := log.audit.warning(MISMATCH)):  # the arms' revenue is a replay's
-        verdict, reason = "keep", stop.code
-    elif max(low for low, _ in ends) > 0:
-        verdict, reason = "adopt", "live-gain"
-    elif max(high for _, high in ends) < _WORTHWHILE:
-        verdict, reason = "keep", "live-loss"
-    result = Reading(
-        *(verdict, reason, names[0], names[base], best.name, *edge(best), arms[base].revenue, arms, len(log)),
-        *(outcomes.variance_removed, log.currency, log.price_unit, *period(log.time), [*log.audit.warnings, *notices]),
-    )
-    money = as_money(arms[base].revenue * float(log.auctions.weights.sum()) / log.sample_share, log.price_unit)
-    result = replace(result, baseline_money=money, audit=log.audit)
-    if not in_detail:
-        return result
-    segments = Segments.of(log, _SEGMENTS, by, [field for table in plan or () for field in table.used])
-    details: dict[str, Any] = {"days": _days(log, outcomes, summary, names, alpha)}
-    if segments:
-        errors, index = boundary(outcomes.progress, alpha / len(segments.names)), segments.index(log)
-        details["segment_column"], details["segments"] = (
-            segments.column,
-            [
-                {"segment": name, "arms": _compared(outcomes, outcomes.summary(rows), names, base, errors, rows)}
-                for at, name in enumerate(segments.names)
-                if (rows := index == at).any()
-            ],
-        )
-    if plan is not None and reason != "split-mismatch":
-        tested, details["proposal"] = next_floors(plan, log, outcomes)
-        details["next_floors"] = changes(tested, details["proposal"])
-    return replace(result, **details)
+        def over(index: int, other: int) -> tuple[float | None, Interval | None]:
+            contrast = summary.contrast(index, other)
+            if contrast is None:
+                return None, None
+            if index == other:
+                return 0.0, (0.0, 0.0)
+            has_enough = counts[[index, other]].min() >= outcomes.fewest
+            return contrast.lift, contrast.interval(errors) if has_enough else None
+
+        return [
+            Arm(name, int(counts[at]), revenue[at], sold[at], *over(at, 0), *(over(at, base) if base else (None, None)))
+            for at, name in enumerate(self.assignment.names)
+        ]
+
+    @property
+    def _challengers(self) -> list[Arm]:
+        return [arm for at, arm in enumerate(self.arms) if at != self.assignment.base]
+
+    def _over_base(self, arm: Arm) -> tuple[float | None, Interval | None]:
+        if self.assignment.base:
+            return arm.lift_over_current, arm.lift_over_current_interval
+        return arm.lift, arm.lift_interval
 
 
-def _arms(
-    log: AuctionLog, plan: list[RuleTable] | None, control: str | None
-) -> tuple[AuctionLog, list[str], Ints, list[Notice]]:
-    """Return the auctions that took part, the arms' names (the control's first), each auction's arm, and warnings."""
-    source = log.name
-    if log.auctions.arm is None:
-        raise InputError("missing-column", f"{source} does not say which arm each auction ran in. Pass --arm COLUMN.")
-    found = [log.auctions.arm.levels[code] for code in np.unique(log.auctions.arm.codes) if code >= 0]
-    if control == NOT_FLOORED:
+def measure_arms(problem: Problem, naming: ArmNaming) -> Measurement:
+    """Work out what each auction of a test earned, and whether the test can be believed."""
+    assignment = assign_arms(problem, naming)
+    problem = assignment.problem
+    plan = naming.plan
+    is_replayed = problem.auctions.booked is None
+    # A test is random, so findings on the replay matter only if the arms' revenue comes from one that fails.
+    harmless = [finding.code for finding in problem.findings if not (is_replayed and finding.code == MISMATCH)]
+    findings = problem.waiving(*harmless).findings
+    if is_replayed and problem.floor is None and plan is None:
+        findings.append(_floors_unknown(problem))
+    outcome = outcome_of(problem, None if plan is None else (plan, assignment.arm))
+    outcomes = Outcomes.of(problem, assignment.arm, len(assignment.names), outcome)
+    if plan is not None:
+        findings += _split_mismatch(outcomes, assignment.names, plan)
+    return Measurement(assignment, outcomes, findings)
+
+
+def _floors_unknown(problem: Problem) -> Finding:
+    if scenarios_of(problem).inferred is None:  # the price then depends on the floor
         raise InputError(
-            "bad-option", "Auctions whose floors failed to load were not chosen at random, so are no control."
+            "missing-column",
+            f"{problem.name} has no floors, so what winners paid is unknown. Pass --floor, --revenue or --plan.",
         )
-    control = control or next(
-        (name for name in (CONTROL, *found) if name in found and name.lower().strip("()") == "control"), None
-    )
-    if control is None or control not in found:
-        raise InputError(
-            "missing-control",
-            f"{source} has no control: auctions chosen at random to run with no floor. Set a skipRate, or name the arm "
-            f"with --control. {suggestion(control or 'control', found)}",
-        )
-    tested = [name for name in found if name not in (control, NOT_FLOORED)] if plan is None else [t.name for t in plan]
-    names = [control, *tested]
-    arm = np.array([*(names.index(each) if each in names else -1 for each in log.auctions.arm.levels), -1])[
-        log.auctions.arm.codes
-    ]
-    rows = arm >= 0
-    on_trial = np.isin(arm, [at for at, name in enumerate(names) if at and not name.startswith(CURRENT)])
-    if log.time is not None and plan is not None and on_trial.any():  # files before and after have controls too
-        ticks = log.auctions.ticks[on_trial]
-        slack = min(10 * np.ptp(ticks) // len(ticks), DAY // 24)  # ten usual gaps between such auctions
-        rows &= (log.auctions.ticks >= ticks[0] - slack) & (log.auctions.ticks <= ticks[-1] + slack)
-    message = f"{(~rows).sum():,} auctions were left out: they had no arm or no floors, or ran under another file."
-    notices = [Notice("outside-experiment", message)] * bool((~rows).any())
-    if log.sample_share < 1:
-        notices.append(
-            Notice("sampled", f"A random {log.sample_share:.1%} of the auctions was read. Raise --memory-limit.")
-        )
-    return log.take(rows), names, arm[rows], notices
+    return Finding("floors-unknown", "The log has no {floors}, so every {top_bid} counts as paid. Pass --floor.")
 
 
-def _compared(outcomes: Outcomes, summary: ArmDays, names: list[str], base: int, errors: float, rows: Any) -> list[Arm]:
-    arm, weight, revenue = outcomes.arm[rows], outcomes.weight[rows], outcomes.revenue[rows]
-    counts, total = np.bincount(arm, minlength=len(names)), np.maximum(np.bincount(arm, weight, len(names)), 1e-300)
-    earned, sold = (
-        (np.bincount(arm, weight * each, len(names)) / total).tolist() for each in (revenue, outcomes.sold[rows])
-    )
-
-    def over(index: int, other: int) -> tuple[float | None, Interval | None]:
-        found = summary.contrast(index, other)
-        if found is None or index == other:
-            return (None, None) if found is None else (0.0, (0.0, 0.0))
-        return found.lift, found.interval(errors) if counts[[index, other]].min() >= outcomes.fewest else None
-
-    return [
-        Arm(name, int(counts[at]), earned[at], sold[at], *over(at, 0), *(over(at, base) if base else (None, None)))
-        for at, name in enumerate(names)
-    ]
-
-
-def _days(
-    log: AuctionLog, outcomes: Outcomes, summary: ArmDays, names: list[str], alpha: float
-) -> list[dict[str, Any]]:
-    """Return each arm's lift over the control as it stood after each day, or after 100 days spread over a long test."""
-    if log.time is None:
-        return []
-    ends = np.flatnonzero(np.diff(outcomes.day, append=-1)).tolist()
-    found = []
-    for end in ends[:: -(1 + len(ends) // 101)][::-1]:
-        errors = boundary(outcomes.progress * (end + 1) / len(log), alpha)
-        arms = _compared(outcomes, summary.until(int(outcomes.day[end])), names, 0, errors, slice(end + 1))
-        found.append({"day": str(log.time[end].astype("M8[D]")), "arms": arms})
-    return found
-
-
-def _mismatch(outcomes: Outcomes, names: list[str], plan: list[RuleTable]) -> Notice | None:
+def _split_mismatch(outcomes: Outcomes, names: list[str], plan: list[RuleTable]) -> Iterator[Finding]:
     shares = [table.share for table in plan]
     meant = np.roll(np.vstack([[*shares, max(1 - sum(shares), 0.0)], draws(shares)]), 1, axis=1)
-    if any(split_fits(outcomes.arm, outcomes.moment, each, outcomes.progress) for each in meant):
-        return None
+    if any(split_fits(outcomes.arm, outcomes.moment, split, outcomes.progress) for split in meant):
+        return
     seen = np.bincount(outcomes.arm, minlength=len(names)) / len(outcomes.arm)
-    listing = "; ".join(f"{name} {a:.1%} for {b:.1%}" for name, a, b in zip(names, seen, meant[0], strict=True))
-    remedy = "Check that this is the file that ran, and that auctions with no bid are logged."
-    return Notice("split-mismatch", f"The arms' shares do not match the plan: {listing}. {remedy}")
+    pairs = zip(names, seen, meant[0], strict=True)
+    yield Finding(
+        SPLIT_MISMATCH,
+        "The arms' shares do not match the plan, so they may differ in more than {floors}: {listing}. Check that this "
+        "is the file that ran, and that {auctions} with no bid are logged.",
+        {"listing": "; ".join(f"{name} {share:.1%} for {planned:.1%}" for name, share, planned in pairs)},
+        allows="keep",
+    )
+
+
+def detail_of(measured: Measurement, plan: list[RuleTable] | None, by: str | None) -> LiveDetail:
+    """Break a test down by day and by segment, and with a plan that really ran, propose the next floors."""
+    problem = measured.assignment.problem
+    detail = LiveDetail(days=_days(measured))
+    if segments := Segments.of(problem, _SEGMENTS, by, [name for table in plan or () for name in table.used]):
+        detail = replace(detail, segment_column=segments.column, segments=_by_segment(measured, segments))
+    if plan is not None and all(finding.code != SPLIT_MISMATCH for finding in measured.findings):
+        tested, proposal = next_floors(plan, problem, measured.outcomes)
+        detail = replace(detail, next_floors=changes(tested, proposal), proposal=proposal)
+    return detail
+
+
+def _by_segment(measured: Measurement, segments: Segments) -> list[dict[str, Any]]:
+    outcomes = measured.outcomes
+    errors = boundary(outcomes.progress, measured.alpha / len(segments.names))
+    index = segments.index(measured.assignment.problem)
+    return [
+        {"segment": name, "arms": measured.compared(outcomes.summary(rows), measured.assignment.base, errors, rows)}
+        for at, name in enumerate(segments.names)
+        if (rows := index == at).any()
+    ]
+
+
+def _days(measured: Measurement) -> list[dict[str, Any]]:
+    """Return each arm's lift over the control as it stood after each day, or after some days of a long test."""
+    time = measured.assignment.problem.time
+    outcomes = measured.outcomes
+    if time is None:
+        return []
+    ends = np.flatnonzero(np.diff(outcomes.day, append=-1)).tolist()
+    days = []
+    for end in reversed(ends[:: -(1 + len(ends) // (_MOST_DAYS + 1))]):
+        errors = boundary(outcomes.progress * (end + 1) / len(time), measured.alpha)
+        arms = measured.compared(measured.summary.until(int(outcomes.day[end])), 0, errors, slice(end + 1))
+        days.append({"day": str(time[end].astype("M8[D]")), "arms": arms})
+    return days

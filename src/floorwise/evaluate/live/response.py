@@ -8,21 +8,23 @@ from floorwise.evaluate.live.outcomes import Outcomes
 from floorwise.evaluate.live.sequences import pooled
 from floorwise.policy.arms import CURRENT
 from floorwise.policy.rules import RuleTable
-from floorwise.read.log import AuctionLog
+from floorwise.pose.problem import Problem
 from floorwise.replay.pricing import priced_by, winning_rules
 
 _FEWEST = 30  # auctions of an arm under a rule; with fewer, it has that arm's overall effect
 
 
-def next_floors(plan: list[RuleTable], log: AuctionLog, outcomes: Outcomes) -> tuple[RuleTable, RuleTable]:
+def next_floors(plan: list[RuleTable], problem: Problem, outcomes: Outcomes) -> tuple[RuleTable, RuleTable]:
     """Return the candidate, and its rules at the floors of whichever arm did best under each.
 
     Each rule's effects are drawn toward the arm's overall one, so a thin rule follows the crowd. Where no floor
     did best, the rule gets half the lowest floor tried, which leaves the next test something to multiply.
     """
-    table = next((each for each in plan if not each.name.startswith(CURRENT)), plan[0]).with_catch_all()
-    rule, shape = winning_rules(table, log), (len(table.keys), outcomes.arms)
-    residual, weight = outcomes.revenue - outcomes.expected, outcomes.weight
+    table = next((planned for planned in plan if not planned.name.startswith(CURRENT)), plan[0]).with_catch_all()
+    rule = winning_rules(table, problem)
+    shape = (len(table.keys), outcomes.arms)
+    residual = outcomes.revenue - outcomes.expected
+    weight = outcomes.weight
 
     def sums(values: np.ndarray) -> np.ndarray:
         return np.bincount(rule * shape[1] + outcomes.arm, values, shape[0] * shape[1]).reshape(shape)
@@ -31,7 +33,8 @@ def next_floors(plan: list[RuleTable], log: AuctionLog, outcomes: Outcomes) -> t
         return (sums(weight * values).sum(axis=1) / np.maximum(sums(weight).sum(axis=1), 1e-300))[:, None]
 
     residual = residual - rule_means(residual)[rule, 0]
-    total, usual = np.maximum(sums(weight), 1e-100), np.maximum(rule_means(outcomes.revenue), 1e-30)
+    total = np.maximum(sums(weight), 1e-100)
+    usual = np.maximum(rule_means(outcomes.revenue), 1e-30)
     effects = sums(weight * residual) / total / usual
     variances = rule_means(residual**2) * sums(weight**2) / (total * usual) ** 2
     variances[sums(np.ones(len(rule))) < _FEWEST] = np.inf
@@ -41,21 +44,19 @@ def next_floors(plan: list[RuleTable], log: AuctionLog, outcomes: Outcomes) -> t
         return table, table
 
     unseen = np.bincount(rule, minlength=shape[0]) == 0
-    tried = [np.where(unseen, table.floors, rule_means(priced_by(each, log).floors)[:, 0]) for each in plan]
+    tried = [np.where(unseen, table.floors, rule_means(priced_by(planned, problem).floors)[:, 0]) for planned in plan]
     loosest = np.min(tried, axis=0) / 2
     if table.scale:  # the rules' own numbers are no prices, and the control keeps the reserves that it always had
-        tried, loosest = (
-            [
-                each.changed(scale=None).predict(table.own_contexts)
-                if set(each.used) <= set(table.fields)
-                else np.array(table.floors)
-                for each in plan
-            ],
-            np.array(table.floors),
-        )
+        tried = [
+            planned.changed(scale=None).predict(table.own_contexts)
+            if set(planned.used) <= set(table.fields)
+            else np.array(table.floors)
+            for planned in plan
+        ]
+        loosest = np.array(table.floors)
     chosen = np.array([loosest, *tried])[scores.argmax(axis=0), np.arange(shape[0])]
     floors = [
-        table.rounded(each if table.is_ceiling else each * (1 + 1e-9))
-        for each in np.where(unseen, table.floors, chosen).tolist()
+        table.side.rounded(floor * (1 + 1e-9 * table.side.exponent))  # so that a mean of equal floors stays as it is
+        for floor in np.where(unseen, table.floors, chosen).tolist()
     ]
     return table, table.changed(floors=floors, name="", share=1.0).with_catch_all()

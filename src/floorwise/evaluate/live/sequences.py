@@ -65,7 +65,8 @@ class ArmDays:
         def over(top: Floats, bottom: Floats) -> Floats:
             return top / np.where(bottom > 0, bottom, 1.0)
 
-        total, squares = sums(weight), sums(weight**2)
+        total = sums(weight)
+        squares = sums(weight**2)
         mean = over(sums(weight * (revenue - expected)), total)
         errors = weight * (revenue - expected - mean.ravel()[cell])
         cluster_cell = np.zeros(int(cluster.max(initial=0)) + 1, np.int64)
@@ -82,9 +83,11 @@ class ArmDays:
 
     def contrast(self, arm: int, base: int) -> Contrast | None:
         """Compare two arms on the days that they share. None if there are none, or the base earned nothing."""
-        ours, theirs = self.weight[:, arm], self.weight[:, base]
+        ours = self.weight[:, arm]
+        theirs = self.weight[:, base]
         counts = ours * theirs / np.maximum(ours + theirs, 1e-300)
-        earned, baseline = float(counts @ self.mean[:, arm]), float(counts @ self.mean[:, base])
+        earned = float(counts @ self.mean[:, arm])
+        baseline = float(counts @ self.mean[:, base])
         if baseline <= 0:
             return None
         ratio = max(earned / baseline, 0.0)
@@ -94,10 +97,12 @@ class ArmDays:
 
 def split_fits(arm: Ints, moment: Ints, shares: Floats, progress: float) -> bool:
     """Test, at the 0.1% level, whether arms were drawn with these shares. One ``moment``'s may be drawn together."""
-    sizes, limit = np.bincount(moment), boundary(progress, 0.001 / len(shares))
+    sizes = np.bincount(moment)
+    limit = boundary(progress, 0.001 / len(shares))
     for index, share in enumerate(shares):
         own = np.bincount(moment, arm == index)
-        plain, seen = len(arm) * share * (1 - share), own.sum() / len(arm)
+        plain = len(arm) * share * (1 - share)
+        seen = own.sum() / len(arm)
         together = ((own - seen * sizes) ** 2).sum() / max(len(arm) * seen * (1 - seen), 1.0)
         if abs(own.sum() - share * len(arm)) > limit * math.sqrt(plain * max(together, 1.0)) + 3:
             return False

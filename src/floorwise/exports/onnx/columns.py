@@ -16,7 +16,8 @@ class Columns:
     """Reads each input as a model's features do. Every result has a row for each auction, and one column."""
 
     def __init__(self, graph: Graph, buyers: list[str] | None) -> None:
-        self.graph, self._buyers = graph, buyers
+        self.graph = graph
+        self._buyers = buyers
         self._read: dict[tuple[str, ...], Value] = {}
 
     def numbers(self, *names: str) -> Value:
@@ -46,34 +47,37 @@ class Columns:
 
     def slots(self, vocabulary: Vocabulary, offset: int = 0) -> Value:
         """Return each row's slot in a vocabulary, plus ``offset``."""
-        feature, other = vocabulary.feature, len(vocabulary.levels)
+        feature = vocabulary.feature
+        other = len(vocabulary.levels)
         known = {level: index for index, level in enumerate(vocabulary.levels)}
         if feature.is_clock:
             return self.clock(feature).pick(
-                offset + np.array([*(known.get(str(each), other) for each in range(24)), other + 1])
+                offset + np.array([*(known.get(str(hour), other) for hour in range(24)), other + 1])
             )
         if feature.column == BIDDER and self._buyers is not None:
-            known, other = {each: known.get(each, other) for each in self._buyers}, other + 1
+            known = {buyer: known.get(buyer, other) for buyer in self._buyers}
+            other = other + 1
         variants = {respelled(label): slot for label, slot in known.items()}
         variants |= {
-            each: known[word] for word in ("true", "false") if word in known for each in (word.title(), word.upper())
+            spelling: known[word]
+            for word in ("true", "false")
+            if word in known
+            for spelling in (word.title(), word.upper())
         }
         codes = variants | known | {"": len(vocabulary.levels) + 1}
         return self.coded(feature.column, {label: offset + slot for label, slot in codes.items()}, offset + other)
 
     def binners(self, binners: list[NumericBinner], offsets: list[int]) -> Value:
         """Return each row's slot in each of these binners, plus its offset."""
-        plain = [each.feature.column for each in binners if not each.feature.is_clock]
+        plain = [binner.feature.column for binner in binners if not binner.feature.is_clock]
         hours = [
-            self.clock(each.feature).pick(np.append(np.arange(24.0), np.nan))
-            for each in binners
-            if each.feature.is_clock
+            self.clock(binner.feature).pick(np.append(np.arange(24.0), np.nan))
+            for binner in binners
+            if binner.feature.is_clock
         ]
         first, *rest = [*([self.numbers(*plain)] if plain else []), *hours]
-        values, (low, high, knee) = (
-            first.beside(*rest),
-            np.array([(each.low, each.high, each.knee or 0.0) for each in binners]).T,
-        )
+        values = first.beside(*rest)
+        low, high, knee = np.array([(binner.low, binner.high, binner.knee or 0.0) for binner in binners]).T
         is_missing = values.then("IsNaN")
         if knee.any():
             bent = (values.then("Clip", -1e100, 1e100) / np.where(knee > 0, knee, 1.0)).asinh()

@@ -13,31 +13,38 @@ from floorwise.exports.onnx.columns import Columns
 from floorwise.exports.onnx.graph import DOUBLE, FLOAT, INT, Value
 from floorwise.policy.demand import COARSE, DemandModel
 from floorwise.policy.features import Vocabulary
-from floorwise.policy.forest import ForestModel, NumericBinner
+from floorwise.policy.forest import BaseForest, ForestModel, NumericBinner
+from floorwise.policy.frozen_forest import FrozenForest
 from floorwise.policy.seller import Limits
 from floorwise.policy.trees import Trees
 
-_AT_MOST, _AMONG = 0, 6  # ONNX's codes for a node's test
+# ONNX's codes for a node's test.
+_AT_MOST = 0
+_AMONG = 6
 
 
-def forest_floors(model: ForestModel, columns: Columns, unsold: Value | float, limits: Limits, rows: Value) -> Value:
+def forest_floors(
+    model: ForestModel | FrozenForest, columns: Columns, unsold: Value | float, limits: Limits, rows: Value
+) -> Value:
     """Return each row's floor. ``rows`` is a column of zeros."""
-    is_numeric = [isinstance(each, NumericBinner) for each in model.inputs]
+    is_numeric = [isinstance(feature, NumericBinner) for feature in model.inputs]
     pairs = list(zip(model.inputs, model.offsets, strict=False))
     binners = sorted(
-        ((each, at) for each, at in pairs if isinstance(each, NumericBinner)), key=lambda pair: pair[0].feature.is_clock
+        ((pair, at) for pair, at in pairs if isinstance(pair, NumericBinner)), key=lambda pair: pair[0].feature.is_clock
     )
-    parts = [columns.slots(each, at) for each, at in pairs if isinstance(each, Vocabulary)]
-    parts += [columns.binners([each for each, _ in binners], [at for _, at in binners])] if any(is_numeric) else []
-    made = [*(at for each, at in pairs if isinstance(each, Vocabulary)), *(at for _, at in binners), model.offsets[-1]]
+    parts = [columns.slots(pair, at) for pair, at in pairs if isinstance(pair, Vocabulary)]
+    parts += [columns.binners([binner for binner, _ in binners], [at for _, at in binners])] if any(is_numeric) else []
+    made = [*(at for pair, at in pairs if isinstance(pair, Vocabulary)), *(at for _, at in binners), model.offsets[-1]]
     first, *rest = [*parts, rows.to(INT) + model.offsets[-1]]
     slots = first.beside(*rest).then("Gather", np.argsort(made), axis=1)
 
-    scores, demand = slots.pick(model.level_of).added_in_order(), model.demand
+    scores = slots.pick(model.level_of).added_in_order()
+    demand = model.demand if isinstance(model, ForestModel) else None
     cells = slots.beside(_crossed(demand, slots)) if demand and demand.pairs else slots
     logits = cells.pick(model.band_logits[model.band_row]).added_in_order().to(DOUBLE)
-    bins, raw = slots.columns(0, len(model.inputs)).pick(model.bin_of.astype(np.float32)), len(model.inputs)
-    additive = scores.columns(0, 1) if len(model.level_edges) > 1 else scores
+    bins = slots.columns(0, len(model.inputs)).pick(model.bin_of.astype(np.float32))
+    raw = len(model.inputs)
+    additive = scores.columns(0, 1)
     if len(model.booster.roots):
         additive = additive + _walked(model.booster, bins.beside(scores), raw, model.level_edges, summed=True)
     log_level = additive.to(DOUBLE).then("Clip", -40.0, 40.0)
@@ -45,12 +52,16 @@ def forest_floors(model: ForestModel, columns: Columns, unsold: Value | float, l
     if model.anchor is not None:
         own = columns.numbers(model.anchor) / model.anchor_unit
         anchor = (own > 0.0).choose(own.at_most(1e30), level)
-    bases, levels, count = level.beside(rows + 1.0, anchor), log_level.beside(anchor / level), len(model.multiples)
-    if demand is None:
+    bases = level.beside(rows + 1.0, anchor)
+    levels = log_level.beside(anchor / level)
+    count = len(model.multiples)
+    if isinstance(model, FrozenForest):
         guides = _described(model, levels, logits).to(FLOAT)
     else:
-        gains, sold = _guessed(model, demand, logits, bases / level)
-        shares = gains.then("Gather", demand.watched, axis=1) / gains.then("ReduceMax", [1]).at_least(np.float32(1e-12))
+        gains, sold = _guessed(model, model.demand, logits, bases / level)
+        shares = gains.then("Gather", model.demand.guiding_prices, axis=1) / gains.then("ReduceMax", [1]).at_least(
+            np.float32(1e-12)
+        )
         guides = levels.beside(logits).to(FLOAT).beside(shares)
     leaves = _walked(model.forest, bins.beside(guides), raw, model.edges, summed=False).to(INT)
 
@@ -63,7 +74,8 @@ def forest_floors(model: ForestModel, columns: Columns, unsold: Value | float, l
         curves = curves + (gains if is_free else gains.beside(sold)) * np.float32(demand.trust)
     curves = curves.to(DOUBLE)
     highest = limits.highest if model.cap is None else max(min(limits.highest, model.cap), limits.lowest)
-    low, high = limits.lowest / model.unit, highest / model.unit
+    low = limits.lowest / model.unit
+    high = highest / model.unit
     start = None if is_free and not low else ((rows + keep) / model.unit).then("Clip", low, high)
     value = (
         curves
@@ -86,12 +98,17 @@ def _crossed(demand: DemandModel, slots: Value) -> Value:
 
 def _guessed(model: ForestModel, demand: DemandModel, logits: Value, bases: Value) -> tuple[Value, Value]:
     """Return the gains and the sell rates of ``demand_curves``. The bases are over the level."""
-    cells, count, (knot, share) = len(demand.rates), len(model.multiples), demand.between
-    grid, above = model.multiples[:cells], np.tril(np.ones((cells, cells)))
+    cells = len(demand.rates)
+    count = len(model.multiples)
+    knot, share = demand.between
+    grid = model.multiples[:cells]
+    above = np.tril(np.ones((cells, cells)))
     rates = np.zeros((demand.knots + len(demand.prices), cells))
-    rates[knot, np.arange(cells)], rates[knot + 1, np.arange(cells)] = demand.rates * (1 - share), demand.rates * share
+    rates[knot, np.arange(cells)] = demand.rates * (1 - share)
+    rates[knot + 1, np.arange(cells)] = demand.rates * share
     factors = logits.at_most(6.0).then("Exp")
-    reach, halves = factors @ (rates @ above), np.diff(grid, append=grid[-1])[:, None] / 2
+    reach = factors @ (rates @ above)
+    halves = np.diff(grid, append=grid[-1])[:, None] / 2
     if count == cells:  # the prices are the same for all rows, so the integral is a fixed sum
         none = reach.then("Neg").then("Exp")
         before = np.triu(np.ones((cells, cells)), 1) * halves
@@ -105,7 +122,9 @@ def _guessed(model: ForestModel, demand: DemandModel, logits: Value, bases: Valu
     reach = reach.beside((ahead @ (factors @ rates).then("Unsqueeze", [2])).then("Squeeze", [2]))
     order = prices.then("TopK", [count], outputs=2, largest=0).second
     campaigns = np.eye(len(rates), count, cells - demand.knots) * (model.base_of == 1)
-    prices, reach, odds = (each.then("GatherElements", order, axis=1) for each in (prices, reach, factors @ campaigns))
+    prices, reach, odds = (
+        value.then("GatherElements", order, axis=1) for value in (prices, reach, factors @ campaigns)
+    )
     none = ((odds + 1.0).then("Log").then("CumSum", 1, reverse=1) + reach).then("Neg").then("Exp")
     bids = reach + odds.then("CumSum", 1, reverse=1) + 1.0
     # Over each gap, the mean chance of several bids: just above its lower end, and at its upper end.
@@ -116,13 +135,17 @@ def _guessed(model: ForestModel, demand: DemandModel, logits: Value, bases: Valu
         .then("Pad", [0, 1, 0, 0])
     )
     sold = 1.0 - none
-    gains, sold = (each.then("ScatterElements", order, each, axis=1).to(FLOAT) for each in (prices * sold - paid, sold))
+    gains, sold = (
+        value.then("ScatterElements", order, value, axis=1).to(FLOAT) for value in (prices * sold - paid, sold)
+    )
     return gains, sold
 
 
-def _described(model: ForestModel, levels: Value, logits: Value) -> Value:
-    cuts, bands = model.cuts, np.arange(len(model.cuts))
-    odds, above = logits.at_most(12.0).then("Exp"), np.tril(np.ones((len(cuts), len(cuts))))
+def _described(model: FrozenForest, levels: Value, logits: Value) -> Value:
+    cuts = model.cuts
+    bands = np.arange(len(model.cuts))
+    odds = logits.at_most(12.0).then("Exp")
+    above = np.tril(np.ones((len(cuts), len(cuts))))
     none = ((odds + 1.0).then("Log") @ -above).then("Exp")
     widths = np.diag(np.diff(cuts, prepend=cuts[0]))
     paid = (widths if model.absolute_cuts else (widths + np.roll(widths, -1, axis=0)) / 2) @ above.T
@@ -143,23 +166,23 @@ def _walked(trees: Trees, values: Value, raw: int, edges: Singles, summed: bool)
     ).astype(np.bool_)
     roots = trees.roots.copy()
     roots[stumps] = len(trees.nodes) + np.arange(len(stumps))
-    last, is_cut = (~right).sum(axis=1) - 1, (right[:, 1:] >= right[:, :-1]).all(axis=1)
+    last = (~right).sum(axis=1) - 1
+    is_cut = (right[:, 1:] >= right[:, :-1]).all(axis=1)
     ends = np.pad(edges, ((0, 0), (0, 256)), constant_values=np.inf)
     splits = np.where(nodes[:, 0] < raw, last, ends[np.maximum(nodes[:, 0] - raw, 0), last])
-    members = [each for row in right[~is_cut] for each in (*np.flatnonzero(~row), np.nan)]
-    owner, pending = np.zeros(len(trees.values), np.int64), [*enumerate(roots.tolist())]
+    members = [code for row in right[~is_cut] for code in (*np.flatnonzero(~row), np.nan)]
+    owner = np.zeros(len(trees.values), np.int64)
+    pending = [*enumerate(roots.tolist())]
     while pending and not summed:
         tree, node = pending.pop()
-        owner[[~each for each in nodes[node, 1:] if each < 0]] = tree
-        pending += [(tree, each) for each in nodes[node, 1:].tolist() if each >= 0]
+        owner[[~child for child in nodes[node, 1:] if child < 0]] = tree
+        pending += [(tree, child) for child in nodes[node, 1:].tolist() if child >= 0]
 
     def tensor(array: Any, kind: type = np.float32) -> Any:
         return numpy_helper.from_array(np.asarray(array, kind))
 
-    children, is_leaf = (
-        np.where(nodes[:, 1:] < 0, ~nodes[:, 1:], nodes[:, 1:]).T.tolist(),
-        (nodes[:, 1:] < 0).T.astype(int).tolist(),
-    )
+    children = np.where(nodes[:, 1:] < 0, ~nodes[:, 1:], nodes[:, 1:]).T.tolist()
+    is_leaf = (nodes[:, 1:] < 0).T.astype(int).tolist()
     return values.then(
         "TreeEnsemble",
         n_targets=1 if summed else len(roots),
@@ -177,10 +200,12 @@ def _walked(trees: Trees, values: Value, raw: int, edges: Singles, summed: bool)
     )
 
 
-def _peak(model: ForestModel, value: Value, level: Value, bases: Value, start: Value | None, highest: float) -> Value:
+def _peak(model: BaseForest, value: Value, level: Value, bases: Value, start: Value | None, highest: float) -> Value:
     """Return the best price from ``start`` to ``highest``, as ``best_prices`` does. No start is 0."""
-    multiples, smooth = model.multiples, int((model.base_of == 0).sum())
-    prices, is_capped = bases.then("Gather", model.base_of.astype(np.int64), axis=1) * multiples, math.isfinite(highest)
+    multiples = model.multiples
+    smooth = int((model.base_of == 0).sum())
+    prices = bases.then("Gather", model.base_of.astype(np.int64), axis=1) * multiples
+    is_capped = math.isfinite(highest)
 
     def on_curve(price: Value) -> Value:
         passed = ((price / level - multiples[: smooth - 1]) / np.diff(multiples[:smooth])).then("Clip", 0.0, 1.0)
@@ -191,13 +216,17 @@ def _peak(model: ForestModel, value: Value, level: Value, bases: Value, start: V
     allowed = value if start is None else (prices >= start).choose(value, -np.inf)
     allowed = (prices <= highest).choose(allowed, -np.inf) if is_capped else allowed
     at = allowed.then("ArgMax", axis=1)
-    price, best = prices.then("GatherElements", at, axis=1), allowed.then("GatherElements", at, axis=1)
+    price = prices.then("GatherElements", at, axis=1)
+    best = allowed.then("GatherElements", at, axis=1)
     if start is not None:
         is_better = best > (at_start := on_curve(start))
-        price, at, best = is_better.choose(price, start), is_better.choose(at, 0), best.at_least(at_start)
+        price = is_better.choose(price, start)
+        at = is_better.choose(at, 0)
+        best = best.at_least(at_start)
     if is_capped:
         is_best = (level * multiples[smooth - 1] > highest) & (on_curve(level * 0.0 + highest) > best)
-        price, at = is_best.choose(highest, price), is_best.choose(0, at)
+        price = is_best.choose(highest, price)
+        at = is_best.choose(0, at)
 
     # A parabola refines a peak among the level's multiples. Any other price is its own neighbour, and so stays.
     places = np.arange(len(multiples))

@@ -11,7 +11,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from floorwise.core.errors import InputError
 
-DOUBLE, FLOAT, INT, STRING = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64, TensorProto.STRING
+DOUBLE = TensorProto.DOUBLE
+FLOAT = TensorProto.FLOAT
+INT = TensorProto.INT64
+STRING = TensorProto.STRING
 _ML = ("LabelEncoder", "TreeEnsemble")
 
 
@@ -40,7 +43,7 @@ class Graph:
 
     def op(self, kind: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Value:
         """Add a node, and return its first output."""
-        names = [(each if isinstance(each, Value) else self.constant(each)).name for each in inputs]
+        names = [(feature if isinstance(feature, Value) else self.constant(feature)).name for feature in inputs]
         made = [f"/{kind}{len(self._nodes)}.{index}" for index in range(outputs)]
         self._nodes.append(
             helper.make_node(kind, names, made, domain="ai.onnx.ml" if kind in _ML else None, **attributes)
@@ -50,7 +53,8 @@ class Graph:
     def model(self, reserve: Value, metadata: dict[str, str]) -> bytes:
         """Return the file, with one output."""
         nodes = [*self._nodes, helper.make_node("Reshape", [reserve.name, self.constant([-1]).name], ["reserve"])]
-        needed, kept = {"reserve"}, []
+        needed = {"reserve"}
+        kept = []
         for node in nodes[::-1]:
             if needed & set(node.output):
                 needed |= set(node.input)
@@ -61,7 +65,7 @@ class Graph:
             "floors",
             list(self.inputs.values()),
             [output],
-            [each for each in self._constants if each.name in needed],
+            [constant for constant in self._constants if constant.name in needed],
         )
         versions = [helper.make_opsetid("", 20), helper.make_opsetid("ai.onnx.ml", 5)]
         model = helper.make_model(graph, opset_imports=versions, ir_version=10, producer_name="floorwise")
@@ -77,18 +81,20 @@ class Value:
     """A tensor in a graph, usually with a row for each auction. Both sides of an operator must have one type."""
 
     __array_ufunc__ = None  # so that an array on the left of an operator leaves the work to this class
-    __add__, __radd__, __sub__, __rsub__ = _operator("Add"), _operator("Add"), _operator("Sub"), _operator("Sub", True)
-    __mul__, __rmul__, __truediv__, __rtruediv__ = (
-        _operator("Mul"),
-        _operator("Mul"),
-        _operator("Div"),
-        _operator("Div", True),
-    )
+    __add__ = _operator("Add")
+    __radd__ = _operator("Add")
+    __sub__ = _operator("Sub")
+    __rsub__ = _operator("Sub", True)
+    __mul__ = _operator("Mul")
+    __rmul__ = _operator("Mul")
+    __truediv__ = _operator("Div")
+    __rtruediv__ = _operator("Div", True)
     __gt__, __ge__, __lt__, __le__ = map(_operator, ("Greater", "GreaterOrEqual", "Less", "LessOrEqual"))
     __and__, __matmul__, equals, at_least, at_most = map(_operator, ("And", "MatMul", "Equal", "Max", "Min"))
 
     def __init__(self, graph: Graph, name: str) -> None:
-        self.graph, self.name = graph, name
+        self.graph = graph
+        self.name = name
 
     @property
     def second(self) -> Value:

@@ -13,7 +13,9 @@ from floorwise.exports.spellings import spellings
 from floorwise.policy.blend import BlendModel
 from floorwise.policy.encoding import NumberTerm
 from floorwise.policy.forest import ForestModel
+from floorwise.policy.frozen_forest import FrozenForest
 from floorwise.policy.linear import LinearModel
+from floorwise.policy.model import FloorModel
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import WILDCARD, RuleTable
 from floorwise.policy.scale import Scale
@@ -21,42 +23,40 @@ from floorwise.policy.scale import Scale
 
 def reserves_of(policy: Policy, graph: Graph) -> Value:
     """Return what ``predict`` gives."""
-    columns, model, limits, scale = (
-        Columns(graph, policy.buyers),
-        policy.model,
-        policy.limits.for_learner,
-        policy.limits.scale,
-    )
+    columns = Columns(graph, policy.buyers)
     rows = _zeros(policy, graph)
     if policy.is_table:
         table = as_rules(policy, "ONNX").main.with_catch_all()
         numbers = _table(table, columns, rows)
         return numbers if table.scale is None else _scaled(table.scale, numbers, columns)
-    unsold: Value | float = float(limits.unsold_value or 0.0)
-    if limits.unsold_value_column:
-        unsold = columns.numbers(limits.unsold_value_column).otherwise(unsold)
+    terms = policy.seller.for_learner
+    unsold: Value | float = float(terms.fallback.unsold_value or 0.0)
+    if terms.fallback.unsold_value_column:
+        unsold = columns.numbers(terms.fallback.unsold_value_column).otherwise(unsold)
 
     def clipped(floors: Value) -> Value:
-        return floors.then("Clip", float(limits.lowest), float(limits.highest))
+        return floors.then("Clip", float(terms.limits.lowest), float(terms.limits.highest))
 
-    if isinstance(model, BlendModel):
-        floors = (
-            clipped(_linear(model.linear, columns, unsold, rows))
-            + forest_floors(model.forest, columns, unsold, limits, rows)
-        ) / 2.0
-    elif isinstance(model, ForestModel):
-        floors = forest_floors(model, columns, unsold, limits, rows)
-    else:
-        assert isinstance(model, LinearModel)
-        floors = _linear(model, columns, unsold, rows)
+    def floors_of(model: FloorModel) -> Value:
+        match model:
+            case BlendModel():
+                return (clipped(floors_of(model.linear)) + floors_of(model.forest)) / 2.0
+            case LinearModel():
+                return _linear(model, columns, unsold, rows)
+            case ForestModel() | FrozenForest():
+                return forest_floors(model, columns, unsold, terms.limits, rows)
+        raise NotImplementedError(f"{type(model).__name__} has no graph")
+
+    floors = floors_of(policy.model)
+    scale = policy.seller.scale
     if scale is None:
         return clipped(floors)
-    return _scaled(scale, (floors > 1e-300).choose(1.0 / floors, 0.0) if scale.is_ceiling else floors, columns)
+    return _scaled(scale, (floors > 1e-300).choose(floors.then("Pow", float(scale.side.exponent)), 0.0), columns)
 
 
 def labelled(policy: Policy) -> set[str]:
     """Return the columns whose inputs are strings."""
-    return {each.column for each in policy.model.features if each.kind == "category"}
+    return {feature.column for feature in policy.model.features if feature.kind == "category"}
 
 
 def sparse_width(policy: Policy) -> int | None:
@@ -77,16 +77,20 @@ def _zeros(policy: Policy, graph: Graph) -> Value:
 def _table(table: RuleTable, columns: Columns, rows: Value) -> Value:
     """Look each pattern of wildcards up, a field at a time. The strongest rule found has the lowest number."""
     keys, floors = zip(*table.ranked(), strict=True)
-    codes, read = {}, {}
+    codes = {}
+    read = {}
     for at, field in enumerate(table.fields):
         if field in table.used:
             codes[at] = {label: code for code, label in enumerate(sorted({key[at] for key in keys} - {WILDCARD}), 1)}
-            spelled = {each: code for label, code in codes[at].items() for each in spellings(label, codes[at], True)}
+            spelled = {
+                spelling: code for label, code in codes[at].items() for spelling in spellings(label, codes[at], True)
+            }
             read[at] = columns.coded(field, spelled, 0, lowered=True)
-    found = rows.to(INT) + (len(keys) - 1)
+    by_rule = rows.to(INT) + (len(keys) - 1)
     for exact, group in groupby(range(len(keys) - 1), lambda rule: [at for at in codes if keys[rule][at] != WILDCARD]):
         rules = list(group)
-        number, known = rows.to(INT), np.zeros(len(rules), np.int64)
+        number = rows.to(INT)
+        known = np.zeros(len(rules), np.int64)
         for at in exact:
             size = len(codes[at]) + 1
             distinct, known = np.unique(
@@ -95,29 +99,26 @@ def _table(table: RuleTable, columns: Columns, rows: Value) -> Value:
             number = (number * size + read[at]).then(
                 "LabelEncoder", keys_int64s=distinct.tolist(), values_int64s=range(len(distinct)), default_int64=-1
             )
-        found = found.at_most(number.pick(np.append(np.array(rules)[np.argsort(known)], len(keys) - 1)))
-    return found.pick(np.array(floors))
+        by_rule = by_rule.at_most(number.pick(np.append(np.array(rules)[np.argsort(known)], len(keys) - 1)))
+    return by_rule.pick(np.array(floors))
 
 
 def _linear(model: LinearModel, columns: Columns, unsold: Value | float, rows: Value) -> Value:
     """With landmarks, a row's squared distance to each is its own length, plus theirs, less twice their product."""
-    encoder, marks = model.encoder, model.landmarks
+    encoder = model.encoder
+    marks = model.landmarks
     weights = model.coef[:, None] if marks is None else marks.points.T
-    dense = [_number(each, columns) for each in encoder.numbers]
+    dense = [_number(number, columns) for number in encoder.numbers]
     dense += [columns.numbers(name).then("IsNaN").to(DOUBLE) for name in encoder.gaps]
     at = len(dense)
     if encoder.sparse_spread is not None:
-        dense, at = (
-            [columns.graph.input("X", DOUBLE, encoder.width).otherwise(0.0) / encoder.sparse_spread],
-            encoder.width,
-        )
+        dense = [columns.graph.input("X", DOUBLE, encoder.width).otherwise(0.0) / encoder.sparse_spread]
+        at = encoder.width
     matrix = dense[0].beside(*dense[1:]) if dense else None
     products = rows if matrix is None else matrix @ weights[:at]
-    for each in encoder.categories:
-        products, at = (
-            products + columns.slots(each).then("Squeeze", [1]).pick(weights[at : at + each.size]),
-            at + each.size,
-        )
+    for category in encoder.categories:
+        products = products + columns.slots(category).then("Squeeze", [1]).pick(weights[at : at + category.size])
+        at = at + category.size
     if marks is not None:
         length = rows if matrix is None else matrix.then("ReduceSumSquare", [1])
         squared = (length - products * 2.0 + (len(encoder.categories) + (marks.points**2).sum(axis=1))).at_least(
@@ -141,13 +142,13 @@ def _number(term: NumberTerm, columns: Columns) -> Value:
 
 
 def _scaled(scale: Scale, numbers: Value, columns: Columns) -> Value:
-    found = (
+    prices = (
         numbers
         if scale.multiple_of is None
         else numbers * columns.numbers(scale.multiple_of).otherwise(0.0).at_least(0.0)
     )
-    found = (found > 0.0).choose(found, np.inf) if scale.is_ceiling else found
-    found = found.at_least(scale.lowest).at_most(np.inf if scale.highest is None else scale.highest)
+    prices = (prices > 0.0).choose(prices, scale.side.no_reserve)
+    prices = prices.at_least(scale.lowest).at_most(np.inf if scale.highest is None else scale.highest)
     for name in scale.capped_by:
-        found = found.at_most(columns.numbers(name).otherwise(np.inf).at_least(0.0))
-    return found.then("IsInf").choose(np.nan, found)
+        prices = prices.at_most(columns.numbers(name).otherwise(np.inf).at_least(0.0))
+    return prices.then("IsInf").choose(np.nan, prices)

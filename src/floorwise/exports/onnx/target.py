@@ -34,19 +34,19 @@ class OnnxTarget(Target):
         from floorwise.exports.onnx.graph import Graph
         from floorwise.exports.onnx.models import reserves_of
 
-        if isinstance(policy.model, RulesModel) and policy.model.is_split:
-            self.render(policy.model)
+        if policy.rules and policy.rules.is_split:
+            self.render(policy.rules)
         graph = Graph()
         content = graph.model(reserves_of(policy, graph), _metadata(policy, naming))
         rows = _samples(policy)
-        (found,) = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(
+        (computed,) = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(
             None, inputs_of(policy, rows)
         )
-        expected = policy.predict(rows)[: len(found)]
-        for row in np.flatnonzero(~np.isclose(found, expected, _TOLERANCE, 0, equal_nan=True))[:1]:
+        expected = policy.predict(rows)[: len(computed)]
+        for row in np.flatnonzero(~np.isclose(computed, expected, _TOLERANCE, 0, equal_nan=True))[:1]:
             raise CheckFailed(
                 "onnx-mismatch",
-                f"ONNX Runtime {onnxruntime.__version__} gives {found[row]:.8g} where the model gives "
+                f"ONNX Runtime {onnxruntime.__version__} gives {computed[row]:.8g} where the model gives "
                 f"{expected[row]:.8g}, so nothing was written. Upgrade onnxruntime, or export a table with --for "
                 "csv.",
             )
@@ -59,7 +59,8 @@ def inputs_of(policy: Policy, rows: Table) -> dict[str, Any]:
 
     if sparse_width(policy):
         return {"X": np.column_stack([*map(rows.numbers, rows.columns)])}
-    texts, times = labelled(policy), {each.column for each in policy.model.features if each.is_clock}
+    texts = labelled(policy)
+    times = {feature.column for feature in policy.model.features if feature.is_clock}
 
     def column(name: str) -> Any:
         if name in texts:
@@ -78,23 +79,24 @@ def _samples(policy: Policy) -> Table:
     if width := sparse_width(policy):
         return as_table(np.random.default_rng(0).random((4, width)))
     contexts: list[Any] = [{}, *(policy.profile.contexts if policy.profile else ())]
-    if isinstance(policy.model, RulesModel):
-        table = policy.model.main
+    if policy.rules:
+        table = policy.rules.main
         contexts += [
             contexts[-1] | dict(zip(table.fields, key, strict=True))
             for key in table.keys[:: 1 + len(table.keys) // 500]
         ]
-    return as_table([dict.fromkeys(policy.features or [""]) | each for each in contexts])
+    return as_table([dict.fromkeys(policy.features or [""]) | context for context in contexts])
 
 
 def _metadata(policy: Policy, naming: Naming) -> dict[str, str]:
-    training, known = policy.training, getattr(policy.model, "currency", None)
+    training = policy.training
+    known = policy.rules and policy.rules.currency
     facts = {
         "currency": known or (training and training.currency) or naming.currency,
         "price_unit": training and training.price_unit,
         "auction": training and training.auction,
         "mechanism": training and json.dumps(training.mechanism),
-        "winner": "lowest" if policy.limits.lowest_wins else "highest",
+        "winner": (policy.side or policy.seller.side).winner,
         "verdict": policy.advice and policy.advice.verdict,
     }
     return {name: str(value or "") for name, value in facts.items()}

@@ -25,7 +25,7 @@ _DATA_KEYS = ("floorsSchemaVersion", "modelGroups", "modelTimestamp", "floorProv
 
 
 @dataclass(frozen=True)
-class Finding:
+class LintFinding:
     """An ``error`` is something that the target drops or misreads. A ``warning`` is a risk."""
 
     level: Literal["error", "warning"]
@@ -51,15 +51,15 @@ class Program(NamedTuple):
     limits: Capacity
 
 
-def _error(code: str, message: str) -> Finding:
-    return Finding("error", code, message)
+def _error(code: str, message: str) -> LintFinding:
+    return LintFinding("error", code, message)
 
 
-def _warning(code: str, message: str) -> Finding:
-    return Finding("warning", code, message)
+def _warning(code: str, message: str) -> LintFinding:
+    return LintFinding("warning", code, message)
 
 
-def lint_text(text: str, name: str, target: Program, custom: Collection[str] = ()) -> list[Finding]:
+def lint_text(text: str, name: str, target: Program, custom: Collection[str] = ()) -> list[LintFinding]:
     """Check a file's text."""
     repeated: list[str] = []
     literals: list[str] = []
@@ -89,19 +89,21 @@ def lint_text(text: str, name: str, target: Program, custom: Collection[str] = (
     for number, group in enumerate(layers.groups, 1):
         where = f"Group {number}: " if len(layers.groups) > 1 else ""
         findings += [
-            Finding(each.level, each.code, where + each.message) for each in _group(group, layers, target, custom)
+            LintFinding(finding.level, finding.code, where + finding.message)
+            for finding in _group(group, layers, target, custom)
         ]
     return findings
 
 
-def _some(level: Any, code: str, what: str, found: list[str]) -> list[Finding]:
-    shown = ", ".join(map(repr, found[:3])) + (f" and {len(found) - 3:,} more" if len(found) > 3 else "")
-    return [level(code, f"These {what}: {shown}.")] if found else []
+def _some(level: Any, code: str, what: str, names: list[str]) -> list[LintFinding]:
+    shown = ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    return [level(code, f"These {what}: {shown}.")] if names else []
 
 
-def _file(layers: Layers, target: Program) -> Iterator[Finding]:
+def _file(layers: Layers, target: Program) -> Iterator[LintFinding]:
     wrapper, data, groups, miscased = layers
-    browser, version = target.is_browser, data.get("floorsSchemaVersion")
+    browser = target.is_browser
+    version = data.get("floorsSchemaVersion")
     is_second = "modelGroups" in data
     yield from _some(
         _error if browser else _warning,
@@ -127,11 +129,11 @@ def _file(layers: Layers, target: Program) -> Iterator[Finding]:
         misplaced: list[str] = [key for key in ("default", "values", "schema") if key in data]
         yield from _some(_error, "outside-group", "keys are ignored outside a group, so move them in", misplaced)
     known = {*_GROUP_KEYS, *_DATA_KEYS, "noFloorSignalBidders"}
-    strange = [key for each in (data, *groups) if isinstance(each, dict) for key in each if key not in known]
+    strange = [key for layer in (data, *groups) if isinstance(layer, dict) for key in layer if key not in known]
     yield from _some(_warning, "unknown-key", "keys mean nothing to Prebid", list(dict.fromkeys(strange)))
     if "floorMin" in data and not browser:
         yield _error("floor-min", "Servers ignore floorMin in the data object. Put it in the request's settings.")
-    if not all(is_number(each.get("floorMin", 0)) for each in (wrapper, data)):
+    if not all(is_number(layer.get("floorMin", 0)) for layer in (wrapper, data)):
         yield _error("floor-min", "floorMin must be a number.")
     if browser and wrapper.get("floorMinCur") not in (None, data.get("currency", "USD")):
         yield _error("floor-min", "The browser ignores floorMinCur, and reads floorMin in the rules' currency.")
@@ -139,24 +141,24 @@ def _file(layers: Layers, target: Program) -> Iterator[Finding]:
         yield _error("timestamp", "modelTimestamp must be a whole number, or Go fails to parse the file.")
 
 
-def _weights(layers: Layers, target: Program) -> Iterator[Finding]:
+def _weights(layers: Layers, target: Program) -> Iterator[LintFinding]:
     weights = [dig(group, "modelWeight") for group in layers.groups] if "modelGroups" in layers.data else []
     if target.is_browser:
         if not all(map(is_number, weights)):
             yield _error("model-weight", "A modelWeight is missing or no number, which turns off every group.")
-        elif any(each < 1 or each % 1 for each in weights):
+        elif any(weight < 1 or weight % 1 for weight in weights):
             yield _error("model-weight", "The browser draws groups fairly only with whole weights of at least 1.")
-    elif not all(each is None or (type(each) is int and 1 <= each <= 100) for each in weights):
+    elif not all(weight is None or (type(weight) is int and 1 <= weight <= 100) for weight in weights):
         yield _error("model-weight", "Servers drop a group whose modelWeight is not a whole number from 1 to 100.")
-    elif len(weights) > 1 and (total := sum(each or 1 for each in weights)) < 100:
+    elif len(weights) > 1 and (total := sum(weight or 1 for weight in weights)) < 100:
         level = _error if total < 20 else _warning
         yield level("uneven-draw", f"The weights sum to {total}, and Go gives the lightest group one more. Sum to 100.")
 
 
-def _skip_rates(layers: Layers, target: Program) -> Iterator[Finding]:
+def _skip_rates(layers: Layers, target: Program) -> Iterator[LintFinding]:
     for group in layers.groups:
         levels = (layers.data, layers.wrapper) if group is layers.data else (group, layers.data, layers.wrapper)
-        rates = [rate for each in levels if (rate := dig(each, "skipRate")) is not None]
+        rates = [rate for level in levels if (rate := dig(level, "skipRate")) is not None]
         whole = target.is_browser or all(type(rate) is int for rate in rates)
         if not (whole and all(is_number(rate) and 0 <= rate <= 100 for rate in rates)):
             yield _error("skip-rate", f"skipRate is {rates!r}. Write a whole percentage from 0 to 100.")
@@ -169,15 +171,17 @@ def _skip_rates(layers: Layers, target: Program) -> Iterator[Finding]:
         return
 
 
-def _group(group: Any, layers: Layers, target: Program, custom: Collection[str]) -> Iterator[Finding]:
-    fields, values, browser = fields_of(group), dig(group, "values") or {}, target.is_browser
+def _group(group: Any, layers: Layers, target: Program, custom: Collection[str]) -> Iterator[LintFinding]:
+    fields = fields_of(group)
+    values = dig(group, "values") or {}
+    browser = target.is_browser
     default = dig(group, "default")
     if fields is None or not isinstance(values, dict) or not ((fields and values) or (browser and is_number(default))):
         yield _error("bad-group", "It needs schema.fields and one or more values, or it is discarded.")
         return
     tiers = dig(layers.wrapper, "userIds")
     declared = [*custom, *(f"userId.{tier}" for tier in (tiers if isinstance(tiers, dict) else ()))]
-    declared = declared if browser else [each for each in custom if each == BIDDER]  # Java has that field
+    declared = declared if browser else [name for name in custom if name == BIDDER]  # Java has that field
     unknown = [field for field in fields if field not in (*target.fields, *declared)]
     fate = "the browser discards the whole file, unless the page declares them" if browser else "Go discards the group"
     yield from _some(_error, "unknown-field", f"fields are unknown, so {fate}", unknown)
@@ -214,7 +218,7 @@ def _group(group: Any, layers: Layers, target: Program, custom: Collection[str])
     yield from _prices(values, bool(layers.wrapper.get("floorMin")), browser)
 
 
-def _keys(keys: list[str], fields: list[str], delimiter: str, target: Program) -> Iterator[Finding]:
+def _keys(keys: list[str], fields: list[str], delimiter: str, target: Program) -> Iterator[LintFinding]:
     parts = {key: key.lower().split(delimiter) for key in keys}
     wrong = [key for key in keys if len(parts[key]) != len(fields)]
     yield from _some(_error, "wrong-parts", f"rules are dropped, as they need {len(fields)} parts", wrong)
@@ -255,7 +259,7 @@ def _keys(keys: list[str], fields: list[str], delimiter: str, target: Program) -
         yield from _some(_warning, "dotted-names", f"slots can {what}", nested)
 
 
-def _prices(values: Json, has_minimum: bool, browser: bool) -> Iterator[Finding]:
+def _prices(values: Json, has_minimum: bool, browser: bool) -> Iterator[LintFinding]:
     numbers = {key: price for key, price in values.items() if is_number(price)}
     fate = "they are dropped" if browser else "Go fails to parse the file"
     words = [key for key, price in values.items() if price is not None and key not in numbers]
@@ -267,8 +271,7 @@ def _prices(values: Json, has_minimum: bool, browser: bool) -> Iterator[Finding]
     fine = [key for key, price in numbers.items() if round(price, 4) != price]
     yield from _some(_error, "too-many-decimals", "rules' prices get rounded to four decimals, perhaps up", fine)
     zeros = [key for key, price in numbers.items() if price == 0 and not browser]
-    what = (
-        "rules are 0, for which Go leaves the request's own floor in force"
-        + ", and does not apply floorMin" * has_minimum
-    )
+    what = "rules are 0, for which Go leaves the request's own floor in force"
+    if has_minimum:
+        what += ", and does not apply floorMin"
     yield from _some(_error if has_minimum else _warning, "zero-price", what, zeros)

@@ -12,7 +12,7 @@ from floorwise.core.columns import BIDDER, fold
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.prebid_fields import SERVER_FIELDS, SHARED_FIELDS
 from floorwise.core.prices import round_down
-from floorwise.exports.prebid.lint import Capacity, Finding, Program, lint_text
+from floorwise.exports.prebid.lint import Capacity, LintFinding, Program, lint_text
 from floorwise.exports.target import Naming, Target
 from floorwise.policy.policy import Policy
 from floorwise.policy.prebid_file import Json
@@ -42,14 +42,14 @@ class PrebidTarget(Target):
         return self.fields is SHARED_FIELDS
 
     def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
-        name, known = (
-            super().field_for(column, field_map) or column,
-            [*self.fields, *(each for each in custom if self.is_browser or each == BIDDER)],
-        )
+        name = super().field_for(column, field_map) or column
+        known = [*self.fields, *(name for name in custom if self.is_browser or name == BIDDER)]
         return next((field for field in known if fold(field) == fold(name)), None)
 
     def why_unseen(self, column: str, field: str) -> str:
-        declared = "If your page declares it in additionalSchemaFields, pass --custom-fields. " * self.is_browser
+        declared = (
+            "If your page declares it in additionalSchemaFields, pass --custom-fields. " if self.is_browser else ""
+        )
         if field == BIDDER and not self.is_browser:
             return (
                 "Only the Java Prebid Server has the field 'bidder'. The Go server would ignore the whole file. If "
@@ -81,7 +81,8 @@ class PrebidTarget(Target):
             notices.append(
                 Notice("price-unit-unstated", "Prebid reads floors as CPM. Confirm with `fit --price-unit cpm`.")
             )
-        source, rules = policy.training and policy.training.log_format, self.named(policy, naming)
+        source = policy.training and policy.training.log_format
+        rules = self.named(policy, naming)
         fields = {self.field_for(name, rules.field_map) for table in rules.tables for name in table.used}
         if source in (("prebid-server", "openrtb") if self.is_browser else ("prebid-js",)):
             notices += [
@@ -122,9 +123,9 @@ class PrebidTarget(Target):
         ]
         text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
         findings = self.lint(text, "the file", rules.custom_fields)
-        if too_large := next((each for each in findings if each.code == "file-too-large"), None):
+        if too_large := next((finding for finding in findings if finding.code == "file-too-large"), None):
             raise InputError("over-target-limit", f"{too_large.message} Lower --max-rules.")
-        notices = [Notice(each.code, each.message) for each in findings]
+        notices = [Notice(finding.code, finding.message) for finding in findings]
         if any(self.field_for(name, rules.field_map) == "size" for table in rules.tables for name in table.used):
             notices.append(
                 Notice(
@@ -135,7 +136,7 @@ class PrebidTarget(Target):
             )
         return text, notices
 
-    def lint(self, text: str, name: str, custom: Collection[str]) -> list[Finding]:
+    def lint(self, text: str, name: str, custom: Collection[str]) -> list[LintFinding]:
         """Check a file's text."""
         return lint_text(text, name, Program(self.name, self.is_browser, self.fields, self.limits), custom)
 
@@ -147,7 +148,9 @@ class PrebidTarget(Target):
         fields = self.need_fields([table.fields[at] for at in kept], rules.field_map, rules.custom_fields)
         self.check_size(len(fields), len(table.keys))
         parts = {part for key in table.keys for part in key} - {WILDCARD}
-        delimiter = next((each for each in _DELIMITERS if not any(each in part for part in parts)), _DELIMITERS[0])
+        delimiter = next(
+            (delimiter for delimiter in _DELIMITERS if not any(delimiter in part for part in parts)), _DELIMITERS[0]
+        )
         for part in sorted(parts):
             if delimiter in part or WILDCARD in part:
                 raise InputError(

@@ -11,13 +11,14 @@ from floorwise.bidders.level.inputs import Input
 from floorwise.core.arrays import Bytes, Floats, Singles
 from floorwise.policy.demand import COARSE
 
-_MOST_INPUTS, _MOST_ROWS = 16, 100_000
+_MOST_INPUTS = 16
+_MOST_ROWS = 100_000
 
 
-def coarse_of(each: Input) -> Bytes:
+def coarse_of(feature: Input) -> Bytes:
     """Return each slot's coarse bin: a category's commonest levels and the rest, or eighths of a number."""
-    bins = each.bin_of.astype(np.int64)
-    return (np.minimum(bins, COARSE - 1) if each.is_category else 8 * bins // (bins.max() + 1)).astype(np.uint8)
+    bins = feature.bin_of.astype(np.int64)
+    return (np.minimum(bins, COARSE - 1) if feature.is_category else 8 * bins // (bins.max() + 1)).astype(np.uint8)
 
 
 def cross_term(inputs: list[Input], pair: tuple[int, int], correlation: float) -> Term:
@@ -31,18 +32,17 @@ def telling_pairs(inputs: list[Input], strength: Floats, slope: Singles, most: i
 
     Of many inputs, only those of the greatest ``strength`` are tried.
     """
-    rows, tried = (
-        slice(None, None, 1 + len(slope) // _MOST_ROWS),
-        sorted(np.argsort(-strength, kind="stable")[:_MOST_INPUTS].tolist()),
-    )
+    rows = slice(None, None, 1 + len(slope) // _MOST_ROWS)
+    tried = sorted(np.argsort(-strength, kind="stable")[:_MOST_INPUTS].tolist())
     slope = np.ascontiguousarray(slope[rows])
-    bins, noise = {at: coarse_of(inputs[at])[inputs[at].slots[rows]].astype(np.int32) for at in tried}, slope**2
+    bins = {at: coarse_of(inputs[at])[inputs[at].slots[rows]].astype(np.int32) for at in tried}
+    noise = slope**2
 
     largest = 3 * np.quantile(noise, 0.995, axis=0)
 
     def excess(pair: tuple[int, int]) -> float:
         score, spread = totals_by_code(bins[pair[0]] * COARSE + bins[pair[1]], COARSE**2, slope, noise)
-        score, spread = (each.reshape(COARSE, COARSE, -1) for each in (score, spread))
+        score, spread = (array.reshape(COARSE, COARSE, -1) for array in (score, spread))
         for axis in (0, 1):  # what one feature explains alone is no cross
             score = score - spread * score.sum(axis, keepdims=True) / (spread.sum(axis, keepdims=True) + 1e-30)
         damped = spread + largest + 1e-30
@@ -52,5 +52,5 @@ def telling_pairs(inputs: list[Input], strength: Floats, slope: Singles, most: i
         )
         return float(np.maximum(surprise - 2, 0).sum())
 
-    found = {pair: excess(pair) for pair in combinations(tried, 2)}
-    return [pair for pair in sorted(found, key=found.__getitem__, reverse=True)[:most] if found[pair] > 1]
+    excesses = {pair: excess(pair) for pair in combinations(tried, 2)}
+    return [pair for pair in sorted(excesses, key=excesses.__getitem__, reverse=True)[:most] if excesses[pair] > 1]

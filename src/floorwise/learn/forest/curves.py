@@ -77,10 +77,8 @@ def grow_forest(bins: Bytes, grid: Grid, directions: Floats, fold: Codes, seed: 
 
     bare = in_threads(grow, range(tree_count))
     (overall,), *sums = grid.left_over([(0 * fold, 1), *((leaf, len(tree.values)) for tree, leaf, _ in bare)])
-    grown, mean = (
-        [(tree, own, held) for (tree, _, held), own in zip(bare, sums, strict=True)],
-        overall[:-1] / overall[-1],
-    )
+    grown = [(tree, own, held) for (tree, _, held), own in zip(bare, sums, strict=True)]
+    mean = overall[:-1] / overall[-1]
     strength = _best_strength(grown, directions, [targets[rows] for rows in outside])
     trees = _filled([tree for tree, _, _ in grown], [sums for _, sums, _ in grown], grid, mean, count, strength)
     return Grown(_average(trees), [_average(trees[index::FOLDS]) for index in range(FOLDS)], trees, strength)
@@ -98,7 +96,8 @@ def telling_directions(bins: Bytes, grid: Grid) -> Floats:
     sums = sums[sums[:, -1] > 0]
     mean = sums[:, :-1].sum(axis=0) / sums[:, -1].sum()
     smoother = _smoother(grid, 2.0)[:prices, :prices]
-    curves, mass = sums[:, :prices] / sums[:, -1:] @ smoother.T, sums[:, -1]
+    curves = sums[:, :prices] / sums[:, -1:] @ smoother.T
+    mass = sums[:, -1]
     near_peak = curves >= curves.max(axis=1, keepdims=True) - 0.3 * np.abs(curves.max(axis=1, keepdims=True))
     relevance = (mass @ near_peak / mass.sum()) ** 0.25 + 0.02
     # Lifting a whole curve moves no price, so curves are measured from their own level near the peak.
@@ -129,7 +128,8 @@ def _best_strength(grown: list[tuple[Tree, Floats, Codes]], directions: Floats, 
 
 def _smoother(grid: Grid, width: float, linear: bool = False) -> Floats:
     """Return the matrix that smooths curves along the level's multiples. Fixed prices keep their cliffs."""
-    prices, count = len(grid.multiples), grid.smooth - 1
+    prices = len(grid.multiples)
+    count = grid.smooth - 1
     steps = np.arange(count)
     kernel = np.exp(-0.5 * (np.subtract.outer(steps, steps) / width) ** 2)
     kernel /= kernel.sum(axis=1, keepdims=True)

@@ -22,14 +22,17 @@ from floorwise.bidders.level.inputs import Input
 from floorwise.core.arrays import Codes, Floats, Ints, Singles
 from floorwise.core.columns import Table
 from floorwise.core.compiled import chunks, in_threads, kernel
+from floorwise.core.draws import Draw
 from floorwise.core.simd import add_row
 from floorwise.learn.forest.crosses import coarse_of, cross_term, telling_pairs
 from floorwise.policy.demand import COARSE, DemandModel
 from floorwise.policy.forest_kernels import add_up
 
-_MOST_FIXED, _KNOTS, _MOST_PAIRS, _STEPS = 24, 10, 8, 7
+_MOST_FIXED = 24
+_KNOTS = 10
+_MOST_PAIRS = 8
+_STEPS = 7
 _MOST_ROWS = 1_000_000
-_SAMPLE = 33  # the purpose of the random draw
 
 
 def campaign_prices(auctions: TrainingSet) -> Floats:
@@ -59,25 +62,31 @@ def fit_demand(
     """Fit on up to a million auctions. The others are held out already."""
     if len(auctions) <= _MOST_ROWS:
         return _fit(auctions, inputs, level, fold, multiples, prices)
-    rows = np.flatnonzero(auctions.draw(_SAMPLE) < _MOST_ROWS / len(auctions))
+    rows = np.flatnonzero(auctions.draw(Draw.DEMAND_SAMPLE) < _MOST_ROWS / len(auctions))
     sample = replace(auctions, features=Table(len(auctions))).take(rows)
-    found = _fit(
-        sample, [replace(each, slots=each.slots[rows]) for each in inputs], level[rows], fold[rows], multiples, prices
+    fitted = _fit(
+        sample,
+        [replace(feature, slots=feature.slots[rows]) for feature in inputs],
+        level[rows],
+        fold[rows],
+        multiples,
+        prices,
     )
-    starts = np.cumsum([0, *(each.coding.size for each in inputs)])
-    logits = np.empty((len(auctions), found.logits.shape[1]), np.float32)
+    starts = np.cumsum([0, *(feature.coding.size for feature in inputs)])
+    logits = np.empty((len(auctions), fitted.logits.shape[1]), np.float32)
     for part in chunks(len(auctions), 1 << 17):
-        slots = np.column_stack([*(each.slots[part] for each in inputs), 0 * fold[part]]) + starts
-        logits[part] = add_up(found.demand.crossed(slots.astype(np.int32)), found.row_of, found.logits)
-    logits[rows] = found.held_out
-    return found._replace(held_out=logits)
+        slots = np.column_stack([*(feature.slots[part] for feature in inputs), 0 * fold[part]]) + starts
+        logits[part] = add_up(fitted.demand.crossed(slots.astype(np.int32)), fitted.row_of, fitted.logits)
+    logits[rows] = fitted.held_out
+    return fitted._replace(held_out=logits)
 
 
 def _fit(
     auctions: TrainingSet, inputs: list[Input], level: Floats, fold: Codes, multiples: Floats, prices: Floats
 ) -> DemandFit:
     weight = (auctions.weight * (auctions.effective_size / len(auctions))).astype(np.float32)
-    seen_from, bids = np.maximum(auctions.second, auctions.floor), np.column_stack([auctions.top, auctions.second])
+    seen_from = np.maximum(auctions.second, auctions.floor)
+    bids = np.column_stack([auctions.top, auctions.second])
     is_loose = (bids > 0) & (bids >= seen_from[:, None]) & ~np.isin(bids, prices)
     cells = np.where(is_loose, np.searchsorted(multiples, bids / level[:, None], "right") - 1, -1).astype(np.int32)
     start = np.interp(
@@ -92,7 +101,8 @@ def _fit(
         prices=prices,
         coarse_of=np.concatenate([*map(coarse_of, inputs), np.zeros(1, np.uint8)]),
     )
-    rates, blur = np.ones(len(multiples)), min(25 * len(auctions) ** -0.3, 3.0)
+    rates = np.ones(len(multiples))
+    blur = min(25 * len(auctions) ** -0.3, 3.0)
 
     def arrivals(logits: Singles) -> tuple[Singles, Singles]:
         for _ in range(1 + (not logits.any())):
@@ -114,13 +124,13 @@ def _fit(
         # The curvature is never far below the slope, which keeps a surprise from throwing a logit far off.
         return error, np.maximum(chance * (1 - chance) * is_seen, 0.2 * np.abs(error))
 
-    has_bid, is_seen = (
-        (bids[:, :1] == prices) | (bids[:, 1:] == prices),
-        (prices >= seen_from[:, None]) * weight[:, None],
-    )
+    has_bid = (bids[:, :1] == prices) | (bids[:, 1:] == prices)
+    is_seen = (prices >= seen_from[:, None]) * weight[:, None]
     made = (has_bid * is_seen).sum(axis=0, dtype=np.float64)
     usual = np.log((made + 0.5) / (is_seen.sum(axis=0, dtype=np.float64) - made + 0.5))
-    jobs = [(arrivals, np.zeros(demand.knots), 0.6), *[(campaigns, usual, 0.0)] * bool(len(prices))]
+    jobs = [(arrivals, np.zeros(demand.knots), 0.6)]
+    if len(prices):
+        jobs.append((campaigns, usual, 0.0))
     fits = in_threads(lambda job: _additive(inputs, fold, *job), jobs)
     pairs = sorted({pair for _, crosses, _ in fits for pair in crosses})
     tables = np.hstack(
@@ -129,12 +139,12 @@ def _fit(
             for own, crosses, _ in fits
         ]
     )
-    codes = [each.band_codes for each in inputs]
-    starts = np.cumsum([0, *(each.max() + 1 for each in codes)])
+    codes = [feature.band_codes for feature in inputs]
+    starts = np.cumsum([0, *(code.max() + 1 for code in codes)])
     row_of = np.concatenate(
-        [*(each + at for each, at in zip(codes, starts, strict=False)), np.arange(starts[-1], len(tables))]
+        [*(coded + at for coded, at in zip(codes, starts, strict=False)), np.arange(starts[-1], len(tables))]
     )
-    held_out = np.hstack([each for _, _, each in fits])
+    held_out = np.hstack([fit for _, _, fit in fits])
     return DemandFit(
         demand.model_copy(update={"rates": rates, "pairs": pairs}),
         row_of.astype(np.int32),
@@ -152,12 +162,13 @@ def _additive(
 ) -> tuple[Floats, dict[tuple[int, int], Floats], Singles]:
     """Take a few Newton steps. Return the inputs' tables one under another, those of pairs of inputs, and the
     out-of-fold sums."""
-    terms = [*(each.band_term() for each in inputs), Term(np.zeros(len(fold), np.int32), 1, [Part()])]
+    terms = [*(feature.band_term() for feature in inputs), Term(np.zeros(len(fold), np.int32), 1, [Part()])]
     for term in terms:
-        term.parts = [replace(each, correlation=correlation) for each in term.parts]
+        term.parts = [replace(part, correlation=correlation) for part in term.parts]
     model = Additive(terms, len(start))
     model.fitted += start.astype(np.float32)
-    plain, pairs = len(terms), []
+    plain = len(terms)
+    pairs = []
     for turn in range(_STEPS):
         slope, curvature = newton(model.fitted)
         if turn == _STEPS // 2:
@@ -185,17 +196,21 @@ def _arrivals(
     factors: Singles, knot: Ints, share: Floats, rates: Floats, cells: Codes, start: Floats, weight: Singles
 ) -> tuple[Singles, Singles, Floats]:
     """Return the slope and curvature of the Poisson log-likelihood in each log factor, and the bids expected in each
-    cell. An auction is watched from ``start`` up, which is a cell and a fraction of it."""
-    cell_count, knots = len(rates), factors.shape[1]
+    cell. An auction is observed from ``start`` up, which is a cell and a fraction of it."""
+    cell_count = len(rates)
+    knots = factors.shape[1]
     # What a factor of 1 at each knot adds to the bids expected in each cell, and from that cell up.
-    inside, onwards = np.zeros((cell_count, knots)), np.zeros((cell_count + 1, knots))
+    inside = np.zeros((cell_count, knots))
+    onwards = np.zeros((cell_count + 1, knots))
     for cell in range(cell_count - 1, -1, -1):
         inside[cell, knot[cell]] = rates[cell] * (1 - share[cell])
         inside[cell, knot[cell] + 1] = rates[cell] * share[cell]
         for k in range(knots):
             onwards[cell, k] = onwards[cell + 1, k] + inside[cell, k]
-    slope, curvature = np.zeros_like(factors), np.empty_like(factors)
-    joining, missed = np.zeros((cell_count, knots)), np.zeros((cell_count, knots))
+    slope = np.zeros_like(factors)
+    curvature = np.empty_like(factors)
+    joining = np.zeros((cell_count, knots))
+    missed = np.zeros((cell_count, knots))
     for i in range(len(factors)):
         first = int(start[i])
         add_row(joining, first, factors, i, weight[i])
@@ -203,14 +218,16 @@ def _arrivals(
         for cell in cells[i]:
             if cell >= 0:
                 k = knot[cell]
-                low, high = (1 - share[cell]) * factors[i, k], share[cell] * factors[i, k + 1]
+                low = (1 - share[cell]) * factors[i, k]
+                high = share[cell] * factors[i, k + 1]
                 slope[i, k] += weight[i] * low / (low + high)
                 slope[i, k + 1] += weight[i] * high / (low + high)
         for k in range(knots):
             exposed = weight[i] * factors[i, k] * (onwards[first, k] - (start[i] - first) * inside[first, k])
             slope[i, k] -= exposed
             curvature[i, k] = max(exposed, 0.2 * abs(slope[i, k]))
-    expected, watching = np.zeros(cell_count), np.zeros(knots)
+    expected = np.zeros(cell_count)
+    watching = np.zeros(knots)
     for cell in range(cell_count):
         for k in range(knots):
             watching[k] += joining[cell, k]

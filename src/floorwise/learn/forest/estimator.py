@@ -10,14 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from floorwise.auction.pairs import as_floats
-from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.forest.stages import fit_forest
+from floorwise.learn.task import Solution, Task
 from floorwise.policy.forest import ForestModel
-from floorwise.policy.seller import Limits
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -31,13 +30,13 @@ class ForestReserve(ReserveEstimator):
     policy_ : Policy
     """
 
-    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, ForestModel]:
-        if auctions.features.sparse is not None:
+    def _solve(self, task: Task) -> Solution:
+        if task.auctions.features.sparse is not None:
             raise InputError(
                 "bad-feature",
                 "The forest does not take sparse input. Give it the raw categories, or use LinearReserve.",
             )
-        return "forest", fit_forest(auctions, limits).model
+        return Solution("forest", fit_forest(task.auctions, task.limits).model)
 
     def predict_curve(self, X: Any, prices: ArrayLike) -> tuple[Floats, Floats]:
         """Return expected revenue and sell rate, each of shape (rows, prices).
@@ -47,7 +46,8 @@ class ForestReserve(ReserveEstimator):
         check_is_fitted(self)
         policy = self.policy_
         assert isinstance(policy.model, ForestModel)
-        table, asked = as_table(X, policy.features, policy.positions), np.atleast_1d(as_floats(prices, "prices"))
+        table = as_table(X, policy.features, policy.positions)
+        asked = np.atleast_1d(as_floats(prices, "prices"))
         if asked.shape[:-1] not in ((), (len(table),)) or not (asked >= 0).all():
             raise InputError("bad-option", "prices must be at least 0: one list for all rows, or one for each row.")
         return policy.model.curve(table, np.broadcast_to(asked, (len(table), asked.shape[-1])))

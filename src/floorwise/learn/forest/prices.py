@@ -22,30 +22,33 @@ _CHUNK = 16_384
 def find_anchor(auctions: TrainingSet, names: list[str], level: Floats) -> tuple[str, float] | None:
     """Return a column, such as an appraisal, that makes nearly as good a floor as the level does; and its unit."""
     rows = slice(None, None, 1 + len(auctions) // 30_000)
-    sample, level = auctions.take(rows), level[rows]
+    sample = auctions.take(rows)
+    level = level[rows]
     weight = sample.weight / level
 
     def gain(shape: Floats) -> float:
         floors = steady_scale(shape, sample.curves, weight) * shape
         return float(weight @ (sample.curves.earned(floors) - sample.curves.earned(0.0)))
 
-    best, found = 0.85 * gain(level), None
+    best = 0.85 * gain(level)
+    chosen = None
     for name in names:
         values = sample.features.numbers(name)
         known = values > 0
         if known.mean() > 0.5 and np.log(values[known] / level[known]).std() < np.log(level[known]).std():
             unit = float(np.median(values[known] / level[known]))
             if (earned := gain(np.where(known, values / unit, level))) > best:
-                best, found = earned, (name, float(np.median(values[known]) / np.median(level[known])))
-    return found
+                best = earned
+                chosen = (name, float(np.median(values[known]) / np.median(level[known])))
+    return chosen
 
 
 def price_lists(
-    auctions: TrainingSet, loose: Floats, bases: Floats, fixed: Floats, anchored: bool
+    auctions: TrainingSet, unfixed: Floats, bases: Floats, fixed: Floats, anchored: bool
 ) -> dict[int, Floats]:
-    """Return the multiples of each base in use. The level's follow the top bids that are ``loose``, and not fixed."""
+    """Return the multiples of each base in use. The level's follow the top bids that are ``unfixed``, and not fixed."""
     lists = {
-        0: np.append(0.0, _smooth_multiples((loose / bases[:, 0])[loose > 0][:: 1 + len(auctions) // 200_000])),
+        0: np.append(0.0, _smooth_multiples((unfixed / bases[:, 0])[unfixed > 0][:: 1 + len(auctions) // 200_000])),
         1: fixed * SHADE,
     }
     if anchored:
@@ -55,7 +58,7 @@ def price_lists(
 
 def flattened(lists: dict[int, Floats]) -> tuple[Codes, Floats]:
     """Return each price's base and multiple."""
-    return np.repeat(list(lists), [len(each) for each in lists.values()]).astype(np.int32), np.concatenate(
+    return np.repeat(list(lists), [len(price_list) for price_list in lists.values()]).astype(np.int32), np.concatenate(
         list(lists.values())
     )
 
@@ -88,12 +91,20 @@ class Grid:
     @classmethod
     def at(cls, lists: dict[int, Floats], auctions: TrainingSet, bases: Floats) -> Grid:
         """Place auctions among those multiples."""
-        curves, knots = auctions.curves, None
-        points, paid, own, bid = [curves.top, curves.second], curves.second, bases, curves.top > 0
+        curves = auctions.curves
+        knots = None
+        points = [curves.top, curves.second]
+        paid = curves.second
+        own = bases
+        bid = curves.top > 0
         if isinstance(curves, KnottedCurves):
-            knots, own = curves.knots, bases[curves.auction]
-            points, paid, bid = [knots.at], knots.level, knots.at > 0
-        cells, start = np.empty((len(paid), len(lists), len(points)), np.int16), 0
+            knots = curves.knots
+            own = bases[curves.auction]
+            points = [knots.at]
+            paid = knots.level
+            bid = knots.at > 0
+        cells = np.empty((len(paid), len(lists), len(points)), np.int16)
+        start = 0
         for index, (base, multiples) in enumerate(lists.items()):
             for side, prices in enumerate(points):
                 cells[:, index, side] = start + bid * np.searchsorted(multiples, prices / own[:, base], side="right")
@@ -134,7 +145,8 @@ class Grid:
             binding, paid, unsold = np.moveaxis(np.cumsum(tally[:, cells], axis=1), 2, 0)
             sums[:, prices] = self.multiples[prices] * binding[:, :-1] - paid[:, :-1]
             sums[:, count + prices.start : count + prices.stop] = unsold[:, -1:] - unsold[:, :-1]
-            sums[:, -2], sums[:, -1] = paid[:, -1], unsold[:, -1]
+            sums[:, -2] = paid[:, -1]
+            sums[:, -1] = unsold[:, -1]
         return sums
 
     def left_over(self, groupings: list[tuple[Codes, int]]) -> list[Floats]:
@@ -145,13 +157,14 @@ class Grid:
             rows = np.flatnonzero(grouping[0] >= 0).astype(np.int32)
             return self.sums(rows, grouping[0][rows], grouping[1])
 
-        found, guess = in_threads(observed, groupings), self.guess
+        observations = in_threads(observed, groupings)
+        guess = self.guess
         if guess is not None:
             parts = chunks(len(self.weight), _CHUNK)
             for rows, curves in zip(parts, in_order(guess, parts, 2), strict=True):
-                for (group, _), sums in zip(groupings, found, strict=True):
+                for (group, _), sums in zip(groupings, observations, strict=True):
                     _take_off(group[rows], self.weight[rows], curves, sums)
-        return found
+        return observations
 
     def projected(self, directions: Floats) -> Singles:
         """Return each auction's own gain curve times ``directions``, without ever forming the curves."""
@@ -159,10 +172,11 @@ class Grid:
         for index, (prices, cells) in enumerate(self._blocks()):
             ends = np.zeros((1, directions.shape[1]))
             per_price, flat = (
-                np.vstack([np.cumsum(each[::-1], axis=0)[::-1], ends]).astype(np.float32)
-                for each in (directions[prices] * self.multiples[prices, None], directions[prices])
+                np.vstack([np.cumsum(term[::-1], axis=0)[::-1], ends]).astype(np.float32)
+                for term in (directions[prices] * self.multiples[prices, None], directions[prices])
             )
-            places, stakes = self.cells[:, index] - cells.start, self.stakes[:, index]
+            places = self.cells[:, index] - cells.start
+            stakes = self.stakes[:, index]
             if self.knots is None:
                 total += stakes[:, None] * (per_price[places[:, 1]] - per_price[places[:, 0]])
                 total -= self.paid[:, None] * flat[places[:, 1]]
@@ -206,9 +220,11 @@ def _tally_pairs(
 ) -> None:
     """Record where each auction's floor starts to bind and where it loses the sale. Running sums give curves."""
     for at in range(len(rows)):
-        i, into = rows[at], tally[group[at]]
+        i = rows[at]
+        into = tally[group[at]]
         for base in range(cells.shape[1]):
-            top, second = cells[i, base, 0], cells[i, base, 1]
+            top = cells[i, base, 0]
+            second = cells[i, base, 1]
             into[second, 0] += weight[i] * stakes[i, base]
             into[second, 1] += weight[i] * paid[i]
             into[top, 0] -= weight[i] * stakes[i, base]
@@ -234,15 +250,19 @@ def _tally_knots(
     The share that never sells is lost in the first cell, so that the last running sum is the whole weight.
     """
     for at in range(len(rows)):
-        i, into = rows[at], tally[group[at]]
+        i = rows[at]
+        into = tally[group[at]]
         for base in range(cells.shape[1]):
-            w, rising, unsold = np.float64(weight[i]), 0.0, 1.0
+            w = np.float64(weight[i])
+            rising = 0.0
+            unsold = 1.0
             for j in range(starts[i], starts[i + 1]):
                 cell = cells[j, base, 0]
                 into[cell, 0] -= w * stakes[i, base] * slope[j]
                 into[cell, 1] += w * level[j]
                 into[cell, 2] += w * sales[j]
-                rising, unsold = rising + slope[j], unsold - sales[j]
+                rising = rising + slope[j]
+                unsold = unsold - sales[j]
             into[firsts[base], 0] += w * stakes[i, base] * rising
             into[firsts[base], 2] += w * unsold
 

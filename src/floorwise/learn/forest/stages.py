@@ -16,6 +16,7 @@ from floorwise.bidders.level.inputs import make_inputs, quantile_edges
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
 from floorwise.core.columns import Rows
 from floorwise.core.compiled import chunks, in_threads
+from floorwise.core.draws import Draw
 from floorwise.core.progress import step
 from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refilled, telling_directions
 from floorwise.learn.forest.demand import campaign_prices, fit_demand, without_prices
@@ -28,7 +29,6 @@ from floorwise.policy.seller import Limits
 from floorwise.policy.trees import Trees
 
 _MOST_KEPT = 300_000
-_SAMPLE = 34  # the purpose of the random draw
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,6 @@ class ForestFit:
     def curves(self, rows: np.ndarray) -> Curves:
         """Return those auctions' held-out curves."""
         model = self.model
-        assert model.demand is not None
         values = model.demand.curves(self.logits[rows], self.bases[rows], model.base_of, model.multiples) * np.float32(
             model.demand.trust
         )
@@ -63,26 +62,28 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
     """Fit the level, the demand and the trees, in that order."""
     unit = auctions.price_unit()
     scaled = replace(auctions, curves=auctions.curves.in_units(unit), floor=in_units(auctions.floor, unit))
-    fold, inputs = fold_of(auctions), make_inputs(auctions)
+    fold = fold_of(auctions)
+    inputs = make_inputs(auctions)
     raw = len(inputs)
 
     step("Fitting the price level")
     fixed = campaign_prices(scaled)
-    loose = without_prices(scaled, fixed)
-    additive = fit_level(loose, inputs, fold)
-    booster, level_edges, bins, level = boost_level(loose, inputs, additive)
+    unfixed = without_prices(scaled, fixed)
+    additive = fit_level(unfixed, inputs, fold)
+    booster, level_edges, bins, level = boost_level(unfixed, inputs, additive)
     level_of = additive.scores_of
     del additive
 
     step("Fitting the chance of a bid at each price")
-    numbers = [each.coding.feature.column for each in inputs if each.coding.feature.kind == "number"]
+    numbers = [feature.coding.feature.column for feature in inputs if feature.coding.feature.kind == "number"]
     anchor, anchor_unit = find_anchor(scaled, numbers, level) or (None, 1.0)
     bases = bases_of(level, None if anchor is None else auctions.features.numbers(anchor) / anchor_unit)
 
-    lists = price_lists(scaled, loose.top, bases, fixed, anchor is not None)
+    lists = price_lists(scaled, unfixed.top, bases, fixed, anchor is not None)
     demand, band_row, band_logits, logits = fit_demand(scaled, inputs, level, fold, lists[0], fixed)
-    codings, bin_of = [each.coding for each in inputs], [each.bin_of for each in inputs]
-    del inputs, loose
+    codings = [feature.coding for feature in inputs]
+    bin_of = [feature.bin_of for feature in inputs]
+    del inputs, unfixed
 
     guessed = _guesses(demand, logits, bases, lists)
 
@@ -151,7 +152,8 @@ def _trust(grid: Grid, guessed: Callable[[Rows], Singles], directions: Floats) -
     some = replace(
         grid, cells=grid.cells[rows], stakes=grid.stakes[rows], paid=grid.paid[rows], weight=grid.weight[rows]
     )
-    guess, weight = guessed(rows)[:, : len(directions)] @ directions, some.weight[:, None].astype(np.float64)
+    guess = guessed(rows)[:, : len(directions)] @ directions
+    weight = some.weight[:, None].astype(np.float64)
     guess -= (weight * guess).sum(axis=0) / weight.sum()
     slope = float((weight * guess * some.projected(directions)).sum() / ((weight * guess**2).sum() + 1e-300))
     return min(slope, 1.0) if slope > 0.3 else 0.0
@@ -162,15 +164,18 @@ def _from_every_auction(
 ) -> Trees:
     """Fill the leaves from the sample, out of fold, and from all other auctions, which the model has never seen."""
     assert sample.whole is not None
-    chance, lists, trees = sample.whole.chance, grid.lists, grown.trees
+    chance = sample.whole.chance
+    lists = grid.lists
+    trees = grown.trees
     scale = float((1 / chance).mean())  # so that an auction weighs about 1, as the shrinkage supposes
-    ticks, shifts = np.zeros(1), np.zeros(1)
+    ticks = np.zeros(1)
+    shifts = np.zeros(1)
     if sample.time is not None:  # the model's level is that of the days ahead, and each auction needs its own day's
         rows = np.arange(0, len(sample), 1 + len(sample) // 200_000)
         rows = rows[np.argsort(sample.time[rows], kind="stable")]
         gaps = np.log(level[rows] / model.placed(sample.features.take(rows))[1][:, 0])
-        pieces = (np.array_split(each, min(32, len(rows))) for each in (sample.time[rows].astype(np.float64), gaps))
-        ticks, shifts = (np.array([piece.mean() for piece in each]) for each in pieces)
+        pieces = (np.array_split(series, min(32, len(rows))) for series in (sample.time[rows].astype(np.float64), gaps))
+        ticks, shifts = (np.array([piece.mean() for piece in stretch]) for stretch in pieces)
 
     def tally(part: TrainingSet) -> Sums:
         own, bases, guess = model.placed(
@@ -194,8 +199,9 @@ def _meet_sell_rate(fit: ForestFit, auctions: TrainingSet, limits: Limits) -> Fo
     One bonus for all contexts is the Lagrange multiplier: it buys sales where they cost least. But where floors
     jump between price clusters it can overshoot, so smaller bonuses under a cap are tried too.
     """
-    rows = np.flatnonzero(auctions.draw(_SAMPLE) < 60_000 / len(auctions))
-    sample, curves = auctions.take(rows), fit.curves(rows)
+    rows = np.flatnonzero(auctions.draw(Draw.FOREST_SAMPLE) < 60_000 / len(auctions))
+    sample = auctions.take(rows)
+    curves = fit.curves(rows)
     wanted = wanted_sell_rate(sample, limits)
 
     # The limit must hold out of fold, and for the whole forest, whose floors can lie nearer to a cliff.
@@ -205,12 +211,13 @@ def _meet_sell_rate(fit: ForestFit, auctions: TrainingSet, limits: Limits) -> Fo
         return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap}).peaks(of, sample.unsold, limits)
 
     def sells_enough(bonus: float, cap: float | None = None) -> bool:
-        return all(sample.sell_rate(floors(bonus, cap, each)) >= wanted for each in both)
+        return all(sample.sell_rate(floors(bonus, cap, half)) >= wanted for half in both)
 
     if sells_enough(0.0):
         return fit.model
     unit = fit.model.unit
-    low, high = -12.0, 14.0
+    low = -12.0
+    high = 14.0
     for _ in range(20):
         middle = (low + high) / 2
         low, high = (low, middle) if sells_enough(unit * np.exp(middle)) else (middle, high)
@@ -218,10 +225,10 @@ def _meet_sell_rate(fit: ForestFit, auctions: TrainingSet, limits: Limits) -> Fo
     options: list[tuple[float, float | None]] = [(bonus, None)] if sells_enough(bonus) else []
     for smaller in (0.0, bonus / 2, bonus * 0.99):
         options.append(
-            (smaller, min(highest_cap(floors(smaller, None, each), sample, limits, wanted) for each in both))
+            (smaller, min(highest_cap(floors(smaller, None, half), sample, limits, wanted) for half in both))
         )
-    options = [each for each in options if sells_enough(*each)] or [(0.0, limits.lowest)]
-    bonus, cap = max(options, key=lambda each: sample.mean(sample.payoff(floors(*each))))
+    options = [option for option in options if sells_enough(*option)] or [(0.0, limits.lowest)]
+    bonus, cap = max(options, key=lambda setting: sample.mean(sample.payoff(floors(*setting))))
     return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap})
 
 

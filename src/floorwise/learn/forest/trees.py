@@ -21,15 +21,14 @@ def grow_tree(bins: Bytes, targets: Singles, rows: Codes, min_leaf: int, tried: 
     """
     most = 2 * (len(rows) // min_leaf) + 1
     columns = np.argsort(np.random.default_rng(seed).random((most, bins.shape[1])), axis=1)[:, :tried]
-    nodes, thresholds, order = (
-        np.empty((most, 3), np.int32),
-        np.empty(most, np.int32),
-        np.arange(len(rows), dtype=np.int32),
-    )
+    nodes = np.empty((most, 3), np.int32)
+    thresholds = np.empty(most, np.int32)
+    order = np.arange(len(rows), dtype=np.int32)
     count = _grow(
         bins[rows], targets[rows], order, min_leaf, np.ascontiguousarray(columns, np.int32), nodes, thresholds
     )
-    nodes, thresholds = nodes[:count].copy(), thresholds[:count]
+    nodes = nodes[:count].copy()
+    thresholds = thresholds[:count]
     sides = np.packbits(np.arange(256) > thresholds[:, None], axis=1, bitorder="little")
     return Tree(nodes, sides, np.empty((len(nodes) + 1, 0), np.float32))
 
@@ -37,19 +36,24 @@ def grow_tree(bins: Bytes, targets: Singles, rows: Codes, min_leaf: int, tried: 
 @kernel
 def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_leaf: int) -> tuple[int, int]:
     """Return the column, and the last bin to go left, that lower the squared error most; or (-1, -1)."""
-    cells, counts = np.zeros((len(columns) * BINS, LANES), np.float32), np.zeros(len(columns) * BINS, np.int32)
+    cells = np.zeros((len(columns) * BINS, LANES), np.float32)
+    counts = np.zeros(len(columns) * BINS, np.int32)
     for row in rows:
         i = np.uint32(row)
         for j in range(len(columns)):
             cell = np.uint32(j * BINS + min(bins[i, np.uint32(columns[j])], BINS - 1))
             counts[cell] += 1
             add_row(cells, cell, targets, i, 1.0)
-    total, left, whole = np.zeros(LANES), np.empty(LANES), 0.0
+    total = np.zeros(LANES)
+    left = np.empty(LANES)
+    whole = 0.0
     for lane in range(LANES):
-        for each in range(BINS):
-            total[lane] += cells[each, lane]
+        for place in range(BINS):
+            total[lane] += cells[place, lane]
         whole += total[lane] * total[lane] * (lane > 0)
-    best, best_column, best_bin = whole / total[0] * (1 + 1e-6) + 1e-12, -1, -1
+    best = whole / total[0] * (1 + 1e-6) + 1e-12
+    best_column = -1
+    best_bin = -1
     for j in range(len(columns)):
         left[:] = 0.0
         count = 0
@@ -68,7 +72,9 @@ def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_l
                     theirs += (total[lane] - left[lane]) ** 2
                 score = ours / left[0] + theirs / (total[0] - left[0])
                 if score > best:
-                    best, best_column, best_bin = score, columns[j], last
+                    best = score
+                    best_column = columns[j]
+                    best_bin = last
     return best_column, best_bin
 
 
@@ -80,7 +86,8 @@ def _grow(
 
     Each pending entry is a range of ``rows``, its parent, and which child it is.
     """
-    spare, pending = np.empty(len(bins), np.int32), [(0, len(rows), -1, 0)]
+    spare = np.empty(len(bins), np.int32)
+    pending = [(0, len(rows), -1, 0)]
     node_count = leaf_count = 0
     while pending:
         start, stop, parent, side = pending.pop()
@@ -92,15 +99,18 @@ def _grow(
         if column < 0:
             leaf_count += 1
             continue
-        middle, moved = start, 0
+        middle = start
+        moved = 0
         for at in range(start, stop):
             row = rows[at]
             rows[middle] = spare[moved] = row
             goes_left = bins[row, column] <= last
-            middle, moved = middle + goes_left, moved + 1 - goes_left
+            middle = middle + goes_left
+            moved = moved + 1 - goes_left
         for at in range(moved):
             rows[middle + at] = spare[at]
-        nodes[node_count, 0], thresholds[node_count] = column, last
+        nodes[node_count, 0] = column
+        thresholds[node_count] = last
         pending.append((middle, stop, node_count, 2))
         pending.append((start, middle, node_count, 1))
         node_count += 1
@@ -113,7 +123,8 @@ def shrunk_leaves(nodes: Codes, sums: Floats, strength: float) -> Floats:
     ``sums`` has a row per leaf, whose last entry is the weight. A step between children of weights a and b is
     kept in the proportion n / (n + strength), for n = ab / (a + b), as is the precision of their difference.
     """
-    count, width = len(nodes), sums.shape[1] - 1
+    count = len(nodes)
+    width = sums.shape[1] - 1
     totals = np.concatenate((np.zeros((count, width + 1)), sums))
     children = np.where(nodes[:, 1:] < 0, count + ~nodes[:, 1:], nodes[:, 1:])
     values = np.zeros((len(totals), width))
@@ -128,7 +139,8 @@ def _step_down(children: Codes, totals: Floats, strength: float, values: Floats)
         for k in range(width + 1):
             totals[node, k] = totals[children[node, 0], k] + totals[children[node, 1], k]
     for node in range(len(children)):
-        a, b = totals[children[node, 0], width], totals[children[node, 1], width]
+        a = totals[children[node, 0], width]
+        b = totals[children[node, 1], width]
         kept = a * b / (a * b + strength * (a + b) + 1e-300)
         for child in children[node]:
             for k in range(width):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from floorwise.core.arrays import Floats
-from floorwise.learn.linear.design import Problem
+from floorwise.learn.linear.design import LinearProblem
 from floorwise.learn.linear.pinball import solve_pinball
 
 
@@ -19,7 +19,7 @@ def convex_pieces(top: Floats, second: Floats, mix: float) -> tuple[Floats, Floa
     return top - drop, (top - drop) / drop
 
 
-def solve_convex(problem: Problem, mix: float, alpha: float, start: Floats) -> Floats:
+def solve_convex(problem: LinearProblem, mix: float, alpha: float, start: Floats) -> Floats:
     """Minimise ``alpha |w|^2`` plus the convex surrogate, over the auctions with a bid."""
     if not (problem.top > 0).all():
         problem = problem.take(problem.top > 0)

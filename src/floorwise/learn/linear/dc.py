@@ -8,15 +8,15 @@ import numpy as np
 
 from floorwise.auction.losses import surrogate
 from floorwise.core.arrays import Floats
-from floorwise.learn.linear.design import Problem
+from floorwise.learn.linear.design import LinearProblem
 from floorwise.learn.linear.pinball import solve_pinball
 from floorwise.learn.scaling import exact_scale
 
-ConvexStep = Callable[[Problem, Floats, Floats, Floats, Floats, Floats], Floats]
+ConvexStep = Callable[[LinearProblem, Floats, Floats, Floats, Floats, Floats], Floats]
 
 
 def solve_dc(
-    problem: Problem,
+    problem: LinearProblem,
     gamma: float,
     alpha: float,
     start: Floats,
@@ -32,7 +32,10 @@ def solve_dc(
     """
     if not (problem.top > 0).all():
         problem = problem.take(problem.top > 0)  # with no bid, the loss is 0 whatever the floor
-    matrix, top, second, weight = problem.matrix, problem.top, problem.second, problem.weight
+    matrix = problem.matrix
+    top = problem.top
+    second = problem.second
+    weight = problem.weight
     penalty = problem.penalty(alpha)
 
     def objective(w: Floats, floors: Floats) -> float:
@@ -53,7 +56,8 @@ def solve_dc(
         new_w, new_floors, value = rescaled(step)
         if not value < history[-1]:
             break
-        w, floors = new_w, new_floors
+        w = new_w
+        floors = new_floors
         history.append(value)
         if history[-2] - value < tolerance * abs(value):
             break

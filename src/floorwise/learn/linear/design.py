@@ -24,7 +24,7 @@ NARROW = 400
 
 
 @dataclass(frozen=True)
-class Problem:
+class LinearProblem:
     """A matrix whose first column is all ones, dense or CSR, and bids in units of a typical top bid."""
 
     matrix: Any
@@ -33,7 +33,7 @@ class Problem:
     weight: Floats
 
     @classmethod
-    def of(cls, columns: Any, top: Floats, second: Floats, weight: Floats) -> Problem:
+    def of(cls, columns: Any, top: Floats, second: Floats, weight: Floats) -> LinearProblem:
         """Put the intercept's column in front, and store the matrix in the form that multiplies quicker."""
         rows, width = columns.shape
         ones = np.ones((rows, 1))
@@ -51,9 +51,9 @@ class Problem:
         """The number of coefficients, the intercept included."""
         return int(self.matrix.shape[1])
 
-    def take(self, rows: Rows) -> Problem:
+    def take(self, rows: Rows) -> LinearProblem:
         """Return those auctions."""
-        return Problem(self.matrix[rows], self.top[rows], self.second[rows], self.weight[rows])
+        return LinearProblem(self.matrix[rows], self.top[rows], self.second[rows], self.weight[rows])
 
     def penalty(self, alpha: float) -> Floats:
         """Return each coefficient's share of the penalty ``alpha |w|^2``. The intercept is all but free."""
@@ -78,7 +78,9 @@ def fit_encoder(auctions: TrainingSet, link: Link, plain: bool = False) -> Encod
     if table.sparse is not None:
         spread = abs(table.sparse).max(axis=0).toarray().ravel()
         return Encoder(sparse_spread=np.where(spread > 0, spread, 1.0))
-    numbers, gaps, categories = [], [], []
+    numbers = []
+    gaps = []
+    categories = []
     for feature in usable_features(auctions):
         if feature.kind != "number":
             categories.append(_vocabulary(feature, table))
@@ -105,7 +107,8 @@ def _forms(name: str, values: Floats, link: Link) -> list[NumberTerm]:
     """Return the ways in which a number enters: as it is, compressed if it spans magnitudes, or both."""
     low, middle, high = np.quantile(values, [0.005, 0.5, 0.995], method="nearest")
     if low == high:
-        low, high = values.min(), values.max()
+        low = values.min()
+        high = values.max()
     # Room to extrapolate, but not so much that one absurd value sets the column's scale or a floor.
     room = 3 * (high - low)
     plain = NumberTerm(column=name, low=float(low - room), high=float(high + room))

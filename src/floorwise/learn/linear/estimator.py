@@ -15,6 +15,7 @@ from floorwise.core.errors import InputError
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.linear.search import Solver
 from floorwise.learn.linear.selection import Bases, Request, fit_linear, linear_bases
+from floorwise.learn.task import Solution, Task
 from floorwise.policy.linear import LinearModel, Link
 from floorwise.policy.seller import Limits
 
@@ -62,19 +63,22 @@ class LinearReserve(ReserveEstimator):
     convex_mix: float | None = None
     calibrate: bool = True
 
-    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, LinearModel]:
-        model = self._fit_on(auctions, limits, linear_bases)
-        table = auctions.features
+    def _solve(self, task: Task) -> Solution:
+        model = self._fit_on(task.auctions, task.limits, linear_bases)
+        table = task.auctions.features
         numeric = [
             name for name, column in table.columns.items() if not (isinstance(column, Categories) or is_times(column))
         ]
         self.intercept_, named = model.in_own_units(numeric)
-        self.coef_names_, self.coef_ = list(named), np.array(list(named.values()))
-        return "linear", model
+        self.coef_names_ = list(named)
+        self.coef_ = np.array(list(named.values()))
+        return Solution("linear", model)
 
     def _fit_on(self, auctions: TrainingSet, limits: Limits, bases: Bases) -> LinearModel:
         fit = fit_linear(auctions, limits, self._request(), bases)
-        self.solver_, self.link_, self.alpha_ = fit.settings.solver, fit.model.link, fit.settings.alpha
+        self.solver_ = fit.settings.solver
+        self.link_ = fit.model.link
+        self.alpha_ = fit.settings.alpha
         self.gamma_ = fit.settings.shape if self.solver_ == "dc" else None
         self.convex_mix_ = fit.settings.shape if self.solver_ == "convex" else None
         self.objective_history_ = fit.history

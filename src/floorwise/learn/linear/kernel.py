@@ -9,14 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from floorwise.auction.training import TrainingSet
+from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.learn.linear.design import fit_encoder
 from floorwise.learn.linear.estimator import LinearReserve, one_of, positive
 from floorwise.learn.linear.selection import Basis
-from floorwise.policy.linear import Kernel, Landmarks, LinearModel, Link, squared_distances
-from floorwise.policy.seller import Limits
-
-_LANDMARKS = 21  # the purpose of the random draw
+from floorwise.learn.task import Solution, Task
+from floorwise.policy.linear import Kernel, Landmarks, Link, squared_distances
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -42,11 +41,12 @@ class KernelReserve(LinearReserve):
     bandwidth: float | None = None
     rank: int | None = None
 
-    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, LinearModel]:
-        model = self._fit_on(auctions, limits, self._bases)
+    def _solve(self, task: Task) -> Solution:
+        model = self._fit_on(task.auctions, task.limits, self._bases)
         assert model.landmarks is not None
-        self.bandwidth_, self.rank_ = model.landmarks.bandwidth, len(model.landmarks.points)
-        return "kernel", model
+        self.bandwidth_ = model.landmarks.bandwidth
+        self.rank_ = len(model.landmarks.points)
+        return Solution("kernel", model)
 
     def _bases(self, auctions: TrainingSet, link: Link, plain: bool) -> list[Basis]:
         kernel = one_of(self.kernel, "kernel", get_args(Kernel))
@@ -54,7 +54,7 @@ class KernelReserve(LinearReserve):
         if rank != int(rank):
             raise InputError("bad-option", f"rank is {self.rank!r}. It must be a whole number.")
         encoder = fit_encoder(auctions, link, plain)
-        chosen = encoder.matrix(auctions.features.take(np.argsort(auctions.draw(_LANDMARKS))[: int(rank)]))
+        chosen = encoder.matrix(auctions.features.take(np.argsort(auctions.draw(Draw.KERNEL_LANDMARKS))[: int(rank)]))
         points = chosen.toarray() if sparse.issparse(chosen) else np.ascontiguousarray(chosen)
         distances = np.sqrt(squared_distances(points, points))
         typical = float(np.median(distances[distances > 1e-6])) if (distances > 1e-6).any() else 1.0

@@ -10,17 +10,18 @@ from scipy.optimize import minimize
 
 from floorwise.core.arrays import Floats
 from floorwise.core.compiled import kernel
-from floorwise.learn.linear.design import Problem
+from floorwise.learn.linear.design import LinearProblem
 
 
 def solve_pinball(
-    problem: Problem, knee: Floats, left: Floats, right: Floats, penalty: Floats, start: Floats
+    problem: LinearProblem, knee: Floats, left: Floats, right: Floats, penalty: Floats, start: Floats
 ) -> Floats:
     """Return the minimiser: exactly for a matrix of few columns, and closely for a wide one."""
     matrix = problem.dense
     if matrix is None:
         return _smoothed(problem, knee, left, right, penalty, start)
-    pull, jump = matrix.T @ left, right - left
+    pull = matrix.T @ left
+    jump = right - left
     return _on_working_set(matrix, knee, jump, pull, penalty, start)
 
 
@@ -40,7 +41,7 @@ def _on_working_set(matrix: Floats, knee: Floats, jump: Floats, pull: Floats, pe
         sums = sides * jump
         totals = sums.sum(axis=1)
         sums = sums[totals > 0] / totals[totals > 0, None]
-        found = _interior_point(
+        solution = _interior_point(
             np.vstack([matrix[near], sums @ matrix]),
             np.append(knee[near], sums @ knee),
             np.append(jump[near], totals[totals > 0]),
@@ -48,10 +49,10 @@ def _on_working_set(matrix: Floats, knee: Floats, jump: Floats, pull: Floats, pe
             penalty,
             w,
         )
-        moved = matrix @ found - knee
+        moved = matrix @ solution - knee
         crossed = (sides[0] & (moved < 0)) | (sides[1] & (moved > 0))
         if not crossed.any():
-            return found
+            return solution
         if crossed.sum() < size:
             near |= crossed
         else:
@@ -71,7 +72,8 @@ def _interior_point(x: Floats, knee: Floats, jump: Floats, pull: Floats, penalty
     w = start.copy()
     error = x @ w - knee
     slack = 0.3 * np.abs(error).mean() + 1e-6
-    over, under = np.maximum(error, 0.0) + slack, np.maximum(-error, 0.0) + slack
+    over = np.maximum(error, 0.0) + slack
+    under = np.maximum(-error, 0.0) + slack
     s = jump * over / (over + under)
     t = jump - s
     tolerance = 1e-9 * (jump * (np.abs(knee) + 1e-3)).sum()
@@ -94,7 +96,8 @@ def _interior_point(x: Floats, knee: Floats, jump: Floats, pull: Floats, penalty
         if not np.isfinite(normal).all():
             break
         error = x @ w - knee
-        dw, step = w, 0.0
+        dw = w
+        step = 0.0
         for corrector in range(2):
             for i in range(rows):
                 q[i] = d[i] * (error[i] - aim_over[i] / t[i] + aim_under[i] / s[i])
@@ -123,9 +126,10 @@ def _interior_point(x: Floats, knee: Floats, jump: Floats, pull: Floats, penalty
     return w
 
 
-def _smoothed(problem: Problem, knee: Floats, left: Floats, right: Floats, penalty: Floats, w: Floats) -> Floats:
+def _smoothed(problem: LinearProblem, knee: Floats, left: Floats, right: Floats, penalty: Floats, w: Floats) -> Floats:
     """Round off each knee, less and less, and descend by L-BFGS. Time and memory follow the non-zeros."""
-    matrix, jump = problem.matrix, right - left
+    matrix = problem.matrix
+    jump = right - left
     spread = float(np.abs(matrix @ w - knee).mean()) + 1e-6
     unit = 1 / np.sqrt(problem.column_mass * jump.mean() / spread + 2 * penalty)
 

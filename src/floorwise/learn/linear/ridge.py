@@ -9,18 +9,18 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from floorwise.core.arrays import Floats
-from floorwise.learn.linear.design import NARROW, Problem
+from floorwise.learn.linear.design import NARROW, LinearProblem
 from floorwise.policy.linear import Link
 
 
-def ridge_target(problem: Problem, link: Link) -> tuple[Floats, Floats]:
+def ridge_target(problem: LinearProblem, link: Link) -> tuple[Floats, Floats]:
     """Return what to regress on, and its weights. A floor makes no difference where nobody bids."""
     bid = problem.top > 0
     target = problem.top if link == "identity" else np.log(np.where(bid, problem.top, 1.0))
     return target, problem.weight * bid
 
 
-def solve_ridge(problem: Problem, link: Link, alphas: Sequence[float]) -> list[Floats]:
+def solve_ridge(problem: LinearProblem, link: Link, alphas: Sequence[float]) -> list[Floats]:
     """Minimise ``alpha |w|^2`` plus the squared errors, for each alpha."""
     matrix = problem.matrix
     target, weight = ridge_target(problem, link)

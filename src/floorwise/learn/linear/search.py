@@ -14,7 +14,7 @@ from floorwise.core.arrays import Floats, Mask
 from floorwise.core.compiled import in_threads
 from floorwise.learn.linear.convex import solve_convex
 from floorwise.learn.linear.dc import solve_dc
-from floorwise.learn.linear.design import Problem
+from floorwise.learn.linear.design import LinearProblem
 from floorwise.learn.linear.ridge import ridge_target, solve_ridge
 from floorwise.learn.linear.smooth import solve_smooth
 from floorwise.learn.scaling import SHADE, exact_scale, steady_scale
@@ -55,7 +55,7 @@ class Attempt:
         return float(self.earned.sum())
 
 
-def anchor_of(problem: Problem, link: Link, ridge: Floats) -> Floats:
+def anchor_of(problem: LinearProblem, link: Link, ridge: Floats) -> Floats:
     """Return the ridge fit at the scale at which it earns most."""
     shape = through_link(problem.matrix @ ridge, link)
     scale = exact_scale(shape, problem.top, problem.second, problem.weight) or 1.0
@@ -63,7 +63,7 @@ def anchor_of(problem: Problem, link: Link, ridge: Floats) -> Floats:
 
 
 def solve(
-    problem: Problem, link: Link, settings: Tuning, anchor: Floats, start: Floats, quick: bool = False
+    problem: LinearProblem, link: Link, settings: Tuning, anchor: Floats, start: Floats, quick: bool = False
 ) -> tuple[Floats, list[float]]:
     """Run a solver. Return the coefficients, and the objective after each round where there is one."""
     if settings.solver == "dc":
@@ -79,7 +79,7 @@ def solve(
 class Search:
     """Cross-validation of one problem. ``folds`` say which auctions each fit holds out."""
 
-    def __init__(self, problem: Problem, link: Link, folds: list[Mask], calibrate: bool) -> None:
+    def __init__(self, problem: LinearProblem, link: Link, folds: list[Mask], calibrate: bool) -> None:
         self.link: Link = link
         self._calibrate = calibrate
         self._fits = [problem.take(~fold) for fold in folds]
@@ -103,10 +103,10 @@ class Search:
         if solver == "dc" and after is None:
             after = max(self._ridge, self._run(CONVEX_START), key=lambda trial: trial.total)
         shapes = (_GAMMAS if solver == "dc" else _MIXES) if shape is None else (shape,)
-        best = _climb(shapes, lambda each, _: self._run(Tuning(solver, 1.0 if alpha is None else alpha, each), after))
+        best = _climb(shapes, lambda width, _: self._run(Tuning(solver, 1.0 if alpha is None else alpha, width), after))
         if alpha is None:
-            found = best.settings
-            best = _climb((30.0, 1000.0), lambda each, _: self._run(replace(found, alpha=each), after), best, 1)
+            chosen = best.settings
+            best = _climb((30.0, 1000.0), lambda penalty, _: self._run(replace(chosen, alpha=penalty), after), best, 1)
         return best
 
     def _best_smooth(self, alpha: float | None) -> Attempt:
@@ -122,17 +122,21 @@ class Search:
             return path(alpha)
         light = path(1 / self._error)
         pulls = np.array([10, 100, 1000, 10_000]) / self._error
-        return _climb(pulls.tolist(), lambda each, last: self._run(replace(light.settings, alpha=each), last), light)
+        return _climb(
+            pulls.tolist(), lambda penalty, last: self._run(replace(light.settings, alpha=penalty), last), light
+        )
 
     def _best_ridge(self) -> tuple[float, list[Floats], float]:
         """Return the penalty with the least held-out squared error, its fits, and their typical error."""
         paths = in_threads(lambda fit: solve_ridge(fit, self.link, _RIDGE_ALPHAS), self._fits)
-        errors, weights = [], []
+        errors = []
+        weights = []
         for test, path in zip(self._tests, paths, strict=True):
             target, weight = ridge_target(test, self.link)
             errors.append(test.matrix @ np.column_stack(path) - target[:, None])
             weights.append(weight)
-        error, weight = np.concatenate(errors), np.concatenate(weights)
+        error = np.concatenate(errors)
+        weight = np.concatenate(weights)
         at = int(np.argmin(weight @ error**2))
         typical = 1.48 * float(np.median(np.abs(error[weight > 0, at]))) if weight.any() else 1.0
         return _RIDGE_ALPHAS[at], [path[at] for path in paths], max(typical, 1e-4)
@@ -161,11 +165,13 @@ def _climb(
     patience: int = 2,
 ) -> Attempt:
     """Try the values in order, each knowing the last trial, until ``patience`` in a row fail to improve."""
-    last, misses = best, 0
+    last = best
+    misses = 0
     for value in values:
         last = attempt(value, last)
         if best is None or last.total > best.total:
-            best, misses = last, 0
+            best = last
+            misses = 0
         elif (misses := misses + 1) == patience:
             break
     assert best is not None

@@ -12,7 +12,8 @@ from floorwise.auction.losses import second_price_revenue
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Table
-from floorwise.learn.linear.design import Problem, fit_encoder
+from floorwise.core.draws import Draw
+from floorwise.learn.linear.design import LinearProblem, fit_encoder
 from floorwise.learn.linear.ridge import solve_ridge
 from floorwise.learn.linear.search import CONVEX_START, Attempt, Search, Solver, Tuning, anchor_of, solve
 from floorwise.learn.scaling import SHADE, HeldOut, exact_scale, steady_scale, within_limits
@@ -24,7 +25,6 @@ from floorwise.policy.seller import Limits
 _FEWEST = 30
 #: Up to this many auctions, each is held out once. Beyond, one held-out part says enough.
 _CROSS_VALIDATE = 20_000
-_FOLDS, _SAMPLE, _PARTS = 11, 12, 13  # purposes of the random draws
 
 
 @dataclass(frozen=True)
@@ -106,23 +106,29 @@ def fit_linear(auctions: TrainingSet, limits: Limits, request: Request, bases: B
     options = [basis for link in request.links for basis in bases(scaled, link, request.is_fixed)]
 
     if request.is_fixed or len(auctions) < _FEWEST:
-        basis, solver = options[0], request.solver or "dc"
+        basis = options[0]
+        solver = request.solver or "dc"
         solver = "ridge" if basis.link == "log" and solver == "dc" else solver
-        shape, alpha = request.shape(solver), 1.0 if request.alpha is None else request.alpha
+        shape = request.shape(solver)
+        alpha = 1.0 if request.alpha is None else request.alpha
         settings = Tuning(solver, alpha, (0.5 if solver == "convex" else 0.1) if shape is None else shape)
         problem = _problem(basis, scaled)
         coef, history = _solve_afresh(problem, basis.link, settings, alpha, [])
-        held, floors = np.arange(len(auctions)), through_link(problem.matrix @ coef, basis.link)
+        held = np.arange(len(auctions))
+        floors = through_link(problem.matrix @ coef, basis.link)
     else:
         basis, search, trial = _choose(scaled, options, request)
-        settings, problem = trial.settings, _problem(basis, scaled)
+        settings = trial.settings
+        problem = _problem(basis, scaled)
         if len(auctions) <= _CROSS_VALIDATE:
-            held, floors = np.concatenate([np.flatnonzero(fold) for fold in _folds(scaled)]), trial.shape
+            held = np.concatenate([np.flatnonzero(fold) for fold in _folds(scaled)])
+            floors = trial.shape
             coef, history = _solve_afresh(problem, basis.link, settings, search.ridge_alpha, trial.coefs)
         else:
-            aside = scaled.draw(_FOLDS) < min(0.15, 100_000 / len(auctions))
+            aside = scaled.draw(Draw.LINEAR_FOLDS) < min(0.15, 100_000 / len(auctions))
             coef, history = _solve_afresh(problem.take(~aside), basis.link, settings, search.ridge_alpha, trial.coefs)
-            held, floors = np.flatnonzero(aside), through_link(problem.matrix[aside] @ coef, basis.link)
+            held = np.flatnonzero(aside)
+            floors = through_link(problem.matrix[aside] @ coef, basis.link)
 
     scale = SHADE
     if request.calibrate:
@@ -146,18 +152,18 @@ def fit_linear(auctions: TrainingSet, limits: Limits, request: Request, bases: B
 
 def _cross_scales(shape: Floats, auctions: TrainingSet) -> Floats:
     """Return for each auction the scale that the others choose, so that comparing with a rival is fair."""
-    part = (auctions.draw(_PARTS) * 4).astype(np.int64)
+    part = (auctions.draw(Draw.LINEAR_SCALE_FOLDS) * 4).astype(np.int64)
     rests = (part != index for index in range(4))
     scales = [steady_scale(shape[r], auctions.curves.take(r), auctions.weight[r]) for r in rests]
     return SHADE * np.array(scales)[part]
 
 
-def _problem(basis: Basis, auctions: TrainingSet) -> Problem:
-    return Problem.of(basis.columns(auctions.features), auctions.top, auctions.second, auctions.weight)
+def _problem(basis: Basis, auctions: TrainingSet) -> LinearProblem:
+    return LinearProblem.of(basis.columns(auctions.features), auctions.top, auctions.second, auctions.weight)
 
 
 def _folds(auctions: TrainingSet) -> list[Mask]:
-    draw = auctions.draw(_FOLDS)
+    draw = auctions.draw(Draw.LINEAR_FOLDS)
     if len(auctions) > _CROSS_VALIDATE:
         return [draw < 0.35]
     fold = np.argsort(np.argsort(draw)) % 4
@@ -166,10 +172,10 @@ def _folds(auctions: TrainingSet) -> list[Mask]:
 
 def _choose(auctions: TrainingSet, bases: list[Basis], request: Request) -> tuple[Basis, Search, Attempt]:
     """Return the best basis, with its search and best trial. The earlier wins a tie."""
-    width = max(len(each.whitening) if each.whitening is not None else each.encoder.width for each in bases)
-    sample = auctions.at_most(40_000 if request.quick else min(max(50_000, 30 * width), 300_000), _SAMPLE)
+    width = max(len(base.whitening) if base.whitening is not None else base.encoder.width for base in bases)
+    sample = auctions.at_most(40_000 if request.quick else min(max(50_000, 30 * width), 300_000), Draw.LINEAR_SAMPLE)
     folds = _folds(sample)
-    found = []
+    tried = []
     for basis in bases:
         search = Search(_problem(basis, sample), basis.link, folds, request.calibrate)
         solvers: list[Solver] = [request.solver] if request.solver else ["ridge", "smooth"]
@@ -184,12 +190,12 @@ def _choose(auctions: TrainingSet, bases: list[Basis], request: Request) -> tupl
         for solver in solvers:
             leader = max(trials, key=lambda trial: trial.total) if solver == "dc" and trials else None
             trials.append(search.best(solver, request.alpha, request.shape(solver), leader))
-        found.append((basis, search, max(trials, key=lambda trial: trial.total)))
-    return max(found, key=lambda option: option[2].total)
+        tried.append((basis, search, max(trials, key=lambda trial: trial.total)))
+    return max(tried, key=lambda option: option[2].total)
 
 
 def _solve_afresh(
-    problem: Problem, link: Link, settings: Tuning, ridge_alpha: float, starts: list[Floats]
+    problem: LinearProblem, link: Link, settings: Tuning, ridge_alpha: float, starts: list[Floats]
 ) -> tuple[Floats, list[float]]:
     """Solve on all of ``problem``, from whichever of the folds' fits does best on it."""
     anchor = anchor_of(problem, link, solve_ridge(problem, link, [ridge_alpha])[0])

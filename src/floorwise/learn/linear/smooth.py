@@ -9,20 +9,24 @@ from scipy.optimize import minimize
 
 from floorwise.core.arrays import Floats
 from floorwise.core.compiled import kernel
-from floorwise.learn.linear.design import Problem
+from floorwise.learn.linear.design import LinearProblem
 from floorwise.policy.linear import Link
 
 
 def solve_smooth(
-    problem: Problem, link: Link, sigma: float, alpha: float, start: Floats, anchor: Floats, rounds: int = 60
+    problem: LinearProblem, link: Link, sigma: float, alpha: float, start: Floats, anchor: Floats, rounds: int = 60
 ) -> tuple[Floats, float]:
     """Minimise ``alpha |w - anchor|^2`` minus smoothed revenue. Return the coefficients and that objective.
 
     The anchor is the ridge fit. Least squares tells how features move the price level far more precisely than
     revenue can, so a heavy penalty falls back on that, not on a constant.
     """
-    matrix, top, second, weight = problem.matrix, problem.top, problem.second, problem.weight
-    penalty, slope = problem.penalty(alpha), np.empty(len(problem))
+    matrix = problem.matrix
+    top = problem.top
+    second = problem.second
+    weight = problem.weight
+    penalty = problem.penalty(alpha)
+    slope = np.empty(len(problem))
     unit = 1 / np.sqrt(problem.column_mass * 0.3 / sigma + 2 * penalty)
     high, low = (bids if link == "identity" else np.log(np.maximum(bids, 1e-300)) for bids in (top, second))
 
@@ -31,8 +35,8 @@ def solve_smooth(
         earned = smoothed_revenue(matrix @ (scaled * unit), top, second, high, low, weight, sigma, link == "log", slope)
         return float(penalty @ shift**2) - earned, unit * (2 * penalty * shift - matrix.T @ slope)
 
-    found = minimize(objective, start / unit, method="L-BFGS-B", jac=True, options={"maxiter": rounds, "ftol": 1e-7})
-    return found.x * unit, float(found.fun)
+    solution = minimize(objective, start / unit, method="L-BFGS-B", jac=True, options={"maxiter": rounds, "ftol": 1e-7})
+    return solution.x * unit, float(solution.fun)
 
 
 @kernel
@@ -67,8 +71,10 @@ def smoothed_revenue(
         if top[i] == 0:
             slope[i] = 0.0
             continue
-        z1, z2 = (top_score[i] - score[i]) / sigma, (second_score[i] - score[i]) / sigma
-        below_second, at_top = _cdf(z2), _pdf(z1)
+        z1 = (top_score[i] - score[i]) / sigma
+        z2 = (second_score[i] - score[i]) / sigma
+        below_second = _cdf(z2)
+        at_top = _pdf(z1)
         if in_logs:
             binding = math.exp(min(score[i] + sigma * sigma / 2, 100.0)) * (_cdf(z1 - sigma) - _cdf(z2 - sigma))
             rise = binding

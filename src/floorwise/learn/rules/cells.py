@@ -18,7 +18,8 @@ FEWEST = 30
 def as_values(column: Categories) -> Categories:
     """Return a column as rules see it, in lower case. A value that could pass for a wildcard counts as missing."""
     return Categories.from_codes(
-        column.codes, (each.lower() if WILDCARD not in each and each.isprintable() else None for each in column.levels)
+        column.codes,
+        (level.lower() if WILDCARD not in level and level.isprintable() else None for level in column.levels),
     )
 
 
@@ -81,7 +82,9 @@ class Candidates:
         """List the rules. ``count`` is each cell's number of auctions with a bid."""
         codes = [cells.table.categories(name).codes for name in cells.table.columns]
         patterns = sorted(product((False, True), repeat=len(codes)), key=precedence)
-        covering, members, sizes = np.full((len(cells), len(patterns)), -1, np.int32), [], []
+        covering = np.full((len(cells), len(patterns)), -1, np.int32)
+        members = []
+        sizes = []
         total = 0
         for index, wild in enumerate(patterns):
             exact = [column for column, is_wild in zip(codes, wild, strict=True) if not is_wild]
@@ -101,7 +104,8 @@ class Candidates:
 
     def key(self, candidate: int) -> Key:
         """Return a candidate's key."""
-        cell, table = self.members[self.starts[candidate]], self.cells.table
+        cell = self.members[self.starts[candidate]]
+        table = self.cells.table
         wild = self.patterns[self.covering[cell].tolist().index(candidate)]
         columns = (table.categories(name) for name in table.columns)
-        return tuple(WILDCARD if each else c.levels[c.codes[cell]] for c, each in zip(columns, wild, strict=True))
+        return tuple(WILDCARD if is_wild else c.levels[c.codes[cell]] for c, is_wild in zip(columns, wild, strict=True))

@@ -32,25 +32,26 @@ class Menu:
 
     def near(self, prices: Iterable[float]) -> Floats:
         """Return the allowed price at or under each of these, and the lowest allowed, in order."""
-        low, high = self.limits.lowest, self.limits.highest
+        low = self.limits.lowest
+        high = self.limits.highest
         wanted = np.minimum(np.fromiter(prices, np.float64), high)
         if self.ladder is None:
-            found = np.array([round_up(low, self.step), *(round_down(each, self.step) for each in wanted)])
+            allowed = np.array([round_up(low, self.step), *(round_down(price, self.step) for price in wanted)])
         else:
             rungs = np.sort([0.0, *self.ladder])
-            found = np.append(rungs[np.searchsorted(rungs, wanted, "right") - 1], rungs[rungs >= low][:1])
-        found = np.unique(found[(found >= low) & (found <= high)])
-        if not len(found):
+            allowed = np.append(rungs[np.searchsorted(rungs, wanted, "right") - 1], rungs[rungs >= low][:1])
+        allowed = np.unique(allowed[(allowed >= low) & (allowed <= high)])
+        if not len(allowed):
             raise InputError(
                 "limits-conflict", "No price on the ladder or step lies from --min-floor to --max-floor. Change one."
             )
-        return found
+        return allowed
 
     def lowest_from(self, least: float, most: float) -> float:
         """Return the lowest allowed price from ``least`` up, or ``most`` if none is under that."""
         least = max(least, self.limits.lowest)
         return min(
-            [most, *(each for each in self.ladder or [round_up(least, self.step)] if each >= least * (1 - 1e-12))]
+            [most, *(rung for rung in self.ladder or [round_up(least, self.step)] if rung >= least * (1 - 1e-12))]
         )
 
 
@@ -74,7 +75,7 @@ class Grid:
         even = np.linspace(math.log(low / 1.5), math.log(high), size)
         spread = np.exp((even + np.quantile(np.log(top), np.linspace(0.001, 0.995, size))) / 2)
         worth = np.quantile(auctions.unsold, np.linspace(0, 1, 5))
-        return cls(menu.near([*(float(f"{each:.3g}") for each in spread), *fixed, *worth, *extra]), fixed, blur)
+        return cls(menu.near([*(float(f"{values:.3g}") for values in spread), *fixed, *worth, *extra]), fixed, blur)
 
     def curves(
         self, auctions: TrainingSet, group: Ints, groups: int, bonus: float = 0.0, sales: bool = False
@@ -86,7 +87,8 @@ class Grid:
         """
         sums = np.zeros((groups, len(self.prices)), np.float64 if groups < 20_000 else np.float32)
         sharp = np.isin(auctions.top, self.fixed) | sales
-        curves, terms = auctions.curves, (group, auctions.unsold - bonus, auctions.weight)
+        curves = auctions.curves
+        terms = (group, auctions.unsold - bonus, auctions.weight)
 
         def add(chosen: Mask) -> None:
             if isinstance(curves, KnottedCurves):
@@ -129,7 +131,10 @@ def _add_pairs(
 ) -> None:
     for i in range(len(top)):
         if chosen[i] and top[i] > 0:
-            row, w, high, low = sums[group[i]], weight[i], top[i], second[i]
+            row = sums[group[i]]
+            w = weight[i]
+            high = top[i]
+            low = second[i]
             if sales:
                 for k in range(len(prices)):
                     row[k] += w * (prices[k] <= high)
@@ -155,7 +160,8 @@ def _add_knots(
     sums: np.ndarray,
 ) -> None:
     for i in range(len(group)):
-        row, w = sums[group[i]], weight[i]
+        row = sums[group[i]]
+        w = weight[i]
         for j in range(starts[i], starts[i + 1] if chosen[i] else 0):
             if sales:
                 for k in range(len(prices)):

@@ -5,24 +5,27 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
 
 from floorwise.auction.training import TrainingSet
-from floorwise.core.columns import fold, is_times
+from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import as_names
+from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
+from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.steps import Step
 from floorwise.learn.rules.table import Request, choose_fields, field_columns, fit_table
+from floorwise.learn.task import Solution, Task
+from floorwise.policy.destination import Destination
 from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.policy.policy import as_rules
-from floorwise.policy.rules import RulesModel
-from floorwise.policy.seller import Limits
 
 _MOST_FIELDS = 6
-CHOSEN_FIELDS = 3
+_CHOSEN_FIELDS = 3  # which is as many as Prebid Server takes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -57,38 +60,68 @@ class RuleReserve(ReserveEstimator):
     price_step: float | None = None
     price_ladder: Sequence[float] | None = None
 
-    def _learn(self, auctions: TrainingSet, limits: Limits) -> tuple[str, RulesModel]:
-        request = self._request(auctions, limits)
-        if self.fields is None:
-            self.fields_ = choose_fields(auctions, field_columns(auctions), CHOSEN_FIELDS, request)
-        else:
-            self.fields_ = self._named_fields(auctions, request.step.current.used if request.step else [])
-        return "rules", RulesModel(tables=[fit_table(auctions, self.fields_, request)])
+    tells_sizes_apart: ClassVar[bool] = False
+    can_price_each_bid: ClassVar[bool] = True
 
-    def _request(self, auctions: TrainingSet, limits: Limits) -> Request:
+    def names_features(self) -> bool:
+        return bool(self.fields or self.current)
+
+    def yardstick(self) -> ReserveEstimator:
+        return ForestReserve(half_life=self.half_life, random_state=self.random_state)
+
+    def _solve(self, task: Task) -> Solution:
+        destination = task.destination
+        request = self._request(task)
+        auctions = _nameable(destination, task.auctions)
+        auctions = replace(auctions, whole=auctions.whole and auctions.whole.then(partial(_nameable, destination)))
+        if self.fields is None:
+            destination.check_table(task.needed, request.max_rules)
+            self.fields_ = choose_fields(
+                auctions, destination.visible(field_columns(auctions)), _CHOSEN_FIELDS, request
+            )
+        else:
+            self.fields_ = self._named_fields(task, request.step.current.used if request.step else [])
+        return Solution("rules", destination.labelled(fit_table(auctions, self.fields_, request)))
+
+    def _rounding(self, task: Task) -> PriceMenu:
+        return self._menus(task)[1]
+
+    def _menus(self, task: Task) -> tuple[PriceMenu, PriceMenu]:
+        menu = task.destination.menu(PriceMenu(self.price_step, self.price_ladder or None))
+        return task.seller.side.split_menu(menu)
+
+    def _request(self, task: Task) -> Request:
         """Return the arguments, checked."""
+        auctions = task.auctions
         if auctions.features.sparse is not None:
             raise InputError("bad-feature", "Rules do not take sparse input. Give them the raw categories.")
         if not isinstance(self.max_rules, numbers.Integral) or self.max_rules < 1:
             raise InputError("bad-option", f"--max-rules is {self.max_rules!r}. Give a whole number, at least 1.")
         amounts = [("max-change", self.max_change), ("price-step", self.price_step)]
-        for option, value in [*amounts, *(("price-ladder", each) for each in self.price_ladder or ())]:
+        for option, value in [*amounts, *(("price-ladder", rung) for rung in self.price_ladder or ())]:
             if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
                 raise InputError("bad-option", f"--{option} has {value!r}. It must be a number, at least 0.")
         if self.price_step and self.price_ladder:
             raise InputError("bad-option", "Give --price-step or --price-ladder, but not both.")
         step = None
         if self.max_change is not None:
+            if task.seller.scale:
+                raise InputError(
+                    "bad-option", "--max-change works only on plain floors, not on multiples or ceilings. Leave it out."
+                )
             if self.current is None:
                 raise InputError("bad-option", "--max-change needs the current floors. Name them with --against.")
             table = as_rules(as_policy(self.current), "--max-change").main
             names = [_column(auctions, field) if field in table.used else field for field in table.fields]
             step = Step(table.changed(fields=names), self.max_change)
-        menu = Menu.of(limits, self.price_step, self.price_ladder or None, auctions.price_unit())
-        return Request(menu, int(self.max_rules), step)
+        menu = Menu.of(task.limits, *self._menus(task)[0], auctions.price_unit())
+        return Request(menu, int(self.max_rules), step, task.needed)
 
-    def _named_fields(self, auctions: TrainingSet, current: list[str]) -> list[str]:
-        fields = list(dict.fromkeys(_column(auctions, name) for name in as_names(self.fields)))
+    def _named_fields(self, task: Task, current: list[str]) -> list[str]:
+        names = as_names(self.fields)
+        names = [*(name for name in task.needed if name not in map(fold, names)), *names]
+        task.destination.check_table(names, int(self.max_rules))
+        fields = list(dict.fromkeys(_column(task.auctions, name) for name in names))
         if len(fields) > _MOST_FIELDS:
             raise InputError("bad-option", f"--fields names {len(fields)} columns. Name at most {_MOST_FIELDS}.")
         if [field for field in fields if field in current] != current:
@@ -104,12 +137,24 @@ class RuleReserve(ReserveEstimator):
         return tags
 
 
+def _nameable(destination: Destination, auctions: TrainingSet) -> TrainingSet:
+    """Count as missing the labels that no rule there can name."""
+    columns: dict[str, Column] = {
+        name: Categories.from_codes(
+            column.codes, (text if destination.can_name(text) else None for text in column.levels)
+        )
+        for name, column in auctions.features.columns.items()
+        if isinstance(column, Categories) and not all(map(destination.can_name, column.levels))
+    }
+    return replace(auctions, features=auctions.features.with_columns(columns))
+
+
 def _column(auctions: TrainingSet, name: str) -> str:
     """Return the feature of that name."""
-    names = [each for each, column in auctions.features.columns.items() if not is_times(column)]
-    for each in names:
-        if fold(each) == fold(name):
-            return each
+    names = [values for values, column in auctions.features.columns.items() if not is_times(column)]
+    for wanted in names:
+        if fold(wanted) == fold(name):
+            return wanted
     raise InputError(
         "missing-column",
         f"The field {name!r} is not among the features. {suggestion(name, names)} `floorwise audit` says why not.",

@@ -65,13 +65,14 @@ class Search:
 
     def worth(self, curves: Singles, count: Floats) -> tuple[Floats, Floats]:
         """Return what each rule in use earns on these curves over those beneath it, and the auctions that it wins."""
-        found = _worth(self.candidates.covering, self.winner, self.price, curves, count, self.allowed)
-        return found[self.rules, 0], found[self.rules, 1]
+        worth = _worth(self.candidates.covering, self.winner, self.price, curves, count, self.allowed)
+        return worth[self.rules, 0], worth[self.rules, 1]
 
     def grow(self, budget: int) -> None:
         """Add rules, in batches that are small beside the table, until the budget or the gains run out."""
         batch = max(budget // 40, 1) if len(self.curves) > 3000 else 1
-        members, starts = self.candidates.members, self.candidates.starts
+        members = self.candidates.members
+        starts = self.candidates.starts
         while (room := budget - len(self.rules)) > 0:
             if not _add_best(min(batch, room), self.banned, _DOUBT * self.stake, members, starts, *self._state()):
                 return
@@ -80,7 +81,8 @@ class Search:
     def shrink(self, budget: int) -> None:
         """Drop the weakest rules until the rest fit the budget, each gains, and none is thin."""
         while True:
-            rules, (worth, count) = self.rules, self.worth(self.curves, self.count)
+            rules = self.rules
+            worth, count = self.worth(self.curves, self.count)
             worth = np.where(
                 (count < FEWEST) & np.isfinite(worth), -np.inf, worth - _DOUBT / 2 * self.stake[self.price[rules]]
             )
@@ -125,7 +127,10 @@ def _best_price(
 ) -> tuple[int, float, float]:
     """Return a rule's best price (-1 if none is allowed), its gain over today, and the auctions that it would win."""
     sums[:] = 0.0
-    today, won, first, last = 0.0, 0.0, 0, len(sums) - 1
+    today = 0.0
+    won = 0.0
+    first = 0
+    last = len(sums) - 1
     for cell in cells:
         if winner[cell] >= rule:
             row = curves[cell]
@@ -133,7 +138,8 @@ def _best_price(
                 sums[k] += row[k]
             today += row[price[winner[cell]]]
             won += count[cell]
-            first, last = max(first, allowed[cell, 0]), min(last, allowed[cell, 1])
+            first = max(first, allowed[cell, 0])
+            last = min(last, allowed[cell, 1])
     if first > last:
         return -1, -np.inf, won
     best = first + int(np.argmax(sums[first : last + 1]))
@@ -163,7 +169,7 @@ def _reprice(
 def _add_best(
     most: int,
     banned: np.ndarray,
-    doubt: Floats,
+    uncertainty: Floats,
     members: Codes,
     starts: Ints,
     winner: Codes,
@@ -173,20 +179,22 @@ def _add_best(
     allowed: Codes,
 ) -> int:
     """Add the best candidates, passing over any whose gain those before it have mostly taken. Return how many."""
-    sums, gains = np.empty(curves.shape[1]), np.zeros(len(price))
+    sums = np.empty(curves.shape[1])
+    gains = np.zeros(len(price))
     for rule in range(len(price)):
         if price[rule] < 0 and not banned[rule]:
             cells = members[starts[rule] : starts[rule + 1]]
             best, gain, won = _best_price(rule, cells, winner, price, curves, count, allowed, sums)
-            gains[rule] = gain - doubt[best] if won >= FEWEST else 0.0
+            gains[rule] = gain - uncertainty[best] if won >= FEWEST else 0.0
     added = 0
     for rule in np.argsort(-gains, kind="mergesort")[: 3 * most]:
         if added == most or gains[rule] <= 0:
             break
         cells = members[starts[rule] : starts[rule + 1]]
         best, gain, won = _best_price(rule, cells, winner, price, curves, count, allowed, sums)
-        if won >= FEWEST and gain - doubt[best] >= 0.8 * gains[rule]:
-            price[rule], added = best, added + 1
+        if won >= FEWEST and gain - uncertainty[best] >= 0.8 * gains[rule]:
+            price[rule] = best
+            added = added + 1
             for cell in cells:
                 winner[cell] = min(winner[cell], rule)
     return added
@@ -195,17 +203,18 @@ def _add_best(
 @kernel
 def _worth(covering: Codes, winner: Codes, price: Codes, curves: Singles, count: Floats, allowed: Codes) -> Floats:
     """A rule that cannot go, being the catch-all or above a price that is not allowed, is worth infinity."""
-    found = np.zeros((len(price), 2))
+    totals = np.zeros((len(price), 2))
     for cell in range(len(covering)):
-        rule, beneath = winner[cell], -1
+        rule = winner[cell]
+        beneath = -1
         for other in covering[cell]:
             if other > rule and price[other] >= 0:
                 beneath = price[other]
                 break
         if allowed[cell, 0] <= beneath <= allowed[cell, 1]:
-            found[rule, 0] += curves[cell, price[rule]] - curves[cell, beneath]
+            totals[rule, 0] += curves[cell, price[rule]] - curves[cell, beneath]
         else:
-            found[rule, 0] = np.inf
-        found[rule, 1] += count[cell]
-    found[-1, 0] = np.inf
-    return found
+            totals[rule, 0] = np.inf
+        totals[rule, 1] += count[cell]
+    totals[-1, 0] = np.inf
+    return totals

@@ -26,8 +26,10 @@ class Step:
     def ranges(self, table: RuleTable) -> tuple[Floats, Floats]:
         """Return the lowest and highest floor allowed for each rule of a table that has a catch-all."""
         contexts = contexts_between(table, self.current)
-        winner, (low, high) = table.match(contexts), self.around(contexts)
-        lowest, highest = np.zeros(len(table.keys)), np.full(len(table.keys), np.inf)
+        winner = table.match(contexts)
+        low, high = self.around(contexts)
+        lowest = np.zeros(len(table.keys))
+        highest = np.full(len(table.keys), np.inf)
         np.maximum.at(lowest, winner, low)
         np.minimum.at(highest, winner, high)
         return lowest, highest
@@ -43,13 +45,14 @@ class Step:
         A rule that spans current floors too far apart gets the current rules within it back, or else goes. The
         current table itself is always feasible, so this ends.
         """
-        old, keys = self.current_keys(fields), list(wanted)
+        old = self.current_keys(fields)
+        keys = list(wanted)
         while True:
             table = RuleTable(fields=fields, keys=keys, floors=[0.0] * len(keys))
             low, high = self.ranges(table)
             stuck = np.searchsorted(prices, low * (1 - 1e-12)) >= np.searchsorted(prices, high * (1 + 1e-12), "right")
-            troubled = [key for key, each in zip(keys, stuck, strict=True) if each]
-            absent = [key for key in old if key not in keys and any(_overlap(key, each) for each in troubled)]
+            troubled = [key for key, is_stuck in zip(keys, stuck, strict=True) if is_stuck]
+            absent = [key for key in old if key not in keys and any(_overlap(key, rule) for rule in troubled)]
             new = [key for key in keys if key not in old]
             if doomed := {key for key in troubled if key not in old}:
                 keys = [key for key in keys if key not in doomed]

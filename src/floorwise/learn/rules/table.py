@@ -12,6 +12,7 @@ import numpy as np
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Singles, Sums
 from floorwise.core.columns import Categories, is_times
+from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.core.progress import step as announce
 from floorwise.learn.rules.cells import FEWEST, Candidates, Cells, as_values
@@ -21,10 +22,10 @@ from floorwise.learn.rules.steps import Step
 from floorwise.learn.scaling import wanted_sell_rate
 from floorwise.policy.rules import RuleTable
 
-_HELD, _SAMPLE = 71, 72  # purposes of the random draws
 _HELD_SHARE = 0.25
 _MOST_CELLS = 200_000  # with more, a large log's rules are found on its sample, and only priced on every auction
-_SEARCH_PRICES, _FINAL_PRICES = 48, 240
+_SEARCH_PRICES = 48
+_FINAL_PRICES = 240
 
 
 @dataclass(frozen=True)
@@ -34,27 +35,32 @@ class Request:
     menu: Menu
     max_rules: int
     step: Step | None = None
+    needed: tuple[str, ...] = ()  # fields that it must have
 
 
 def field_columns(auctions: TrainingSet) -> list[str]:
     """Return the columns that could be fields: categories, and whole numbers with few values."""
-    found = []
+    candidates = []
     for name, column in auctions.features.columns.items():
         if isinstance(column, Categories):
-            found += [name] * bool(column.codes.min() != column.codes.max())
+            if column.codes.min() != column.codes.max():
+                candidates.append(name)
         elif not is_times(column):
             values = np.unique(column[:100_000])
             values = values[~np.isnan(values)]
-            found += [name] * bool(1 < len(values) <= 50 and (values % 1 == 0).all())
-    return found
+            if 1 < len(values) <= 50 and (values % 1 == 0).all():
+                candidates.append(name)
+    return candidates
 
 
 def choose_fields(auctions: TrainingSet, options: Sequence[str], most: int, request: Request) -> list[str]:
     """Add the field that earns most on held-out auctions while one helps, and then find their best order."""
-    sample = auctions.at_most(80_000, _SAMPLE)
-    held = sample.draw(_SAMPLE + 1) < 0.35
-    learn, check = sample.take(~held), sample.take(held)
-    fixed = request.step.current.used if request.step else []
+    sample = auctions.at_most(80_000, Draw.FIELDS_SAMPLE)
+    held = sample.draw(Draw.FIELDS_HOLD_OUT) < 0.35
+    learn = sample.take(~held)
+    check = sample.take(held)
+    current = request.step.current.used if request.step else []
+    fixed = list(dict.fromkeys([*current, *request.needed]))
     if len(learn) < 2 * FEWEST or not len(check):
         return fixed
     quick = replace(request, step=None, max_rules=min(request.max_rules, 100))
@@ -62,15 +68,17 @@ def choose_fields(auctions: TrainingSet, options: Sequence[str], most: int, requ
     def earned(fields: Sequence[str]) -> Floats:
         return check.weight * check.payoff(_searched(learn, list(fields), quick, 0.0, 1).predict(check.features))
 
-    chosen, best = fixed, earned(fixed)
+    chosen = fixed
+    best = earned(fixed)
     while len(chosen) < most and (others := [name for name in options if name not in chosen]):
         announce(f"Choosing field {len(chosen) + 1}")
-        name, found = max(((name, earned([*chosen, name])) for name in others), key=lambda pair: pair[1].sum())
-        if (found - best).sum() <= (0.0 if chosen else 1.0) * math.sqrt(((found - best) ** 2).sum()):
+        name, winner = max(((name, earned([*chosen, name])) for name in others), key=lambda pair: pair[1].sum())
+        if (winner - best).sum() <= (0.0 if chosen else 1.0) * math.sqrt(((winner - best) ** 2).sum()):
             break
-        chosen, best = [*chosen, name], found
+        chosen = [*chosen, name]
+        best = winner
     return (
-        chosen if fixed or len(chosen) > 3 else list(max(permutations(chosen), key=lambda order: earned(order).sum()))
+        chosen if current or len(chosen) > 3 else list(max(permutations(chosen), key=lambda order: earned(order).sum()))
     )
 
 
@@ -80,14 +88,17 @@ def fit_table(auctions: TrainingSet, fields: list[str], request: Request) -> Rul
     table, bonus = _priced(_searched(auctions, fields, request, 0.0), auctions, request)
     if bonus:  # the sell rate binds, so other rules may be the best
         other, _ = _priced(_searched(auctions, fields, request, bonus), auctions, request)
-        table = max((table, other), key=lambda each: auctions.mean(auctions.payoff(each.predict(auctions.features))))
+        table = max(
+            (table, other), key=lambda option: auctions.mean(auctions.payoff(option.predict(auctions.features)))
+        )
     return table
 
 
 def _blur(auctions: TrainingSet, group: Ints, per_rule: float) -> float:
     """Return how far to smooth curves: less where a group's bids are alike, and where rules have many auctions."""
     bid = auctions.top > 0
-    logs, group = np.log(auctions.top[bid]), group[bid]
+    logs = np.log(auctions.top[bid])
+    group = group[bid]
     sizes = np.bincount(group)
     shared = sizes[group] > 3
     if not shared.any():
@@ -99,23 +110,27 @@ def _blur(auctions: TrainingSet, group: Ints, per_rule: float) -> float:
 def _searched(auctions: TrainingSet, fields: list[str], request: Request, bonus: float, rounds: int = 4) -> RuleTable:
     """Return the rules, most valuable first, at coarse prices."""
     cells = Cells.over({name: as_values(auctions.features.categories(name)) for name in fields}, len(auctions))
-    step, bid = request.step, auctions.top > 0
+    step = request.step
+    bid = auctions.top > 0
     extra: Iterable[float] = np.quantile(step.current.prices, np.linspace(0, 1, 12), method="nearest") if step else []
     whole = auctions.whole if len(cells) <= _MOST_CELLS else None
     more = float((1 / whole.chance).mean()) if whole else 1.0  # how many auctions each one in memory stands for
     blur = _blur(auctions, cells.of, more * bid.sum() / request.max_rules)
-    grid, known = Grid.of(auctions, request.menu, _SEARCH_PRICES, blur, extra), cells.table
+    grid = Grid.of(auctions, request.menu, _SEARCH_PRICES, blur, extra)
+    known = cells.table
     if whole is None:
         sums = _cell_sums(auctions, cells.of, len(cells), grid, bonus)
     else:
         sums = whole.parts.total(
             lambda part: _cell_sums(part, Cells.find(known, part.features), len(known), grid, bonus)
         )
-    scale, held = np.float32(auctions.weight.sum() / sums["weight"]), auctions.draw(_HELD) < _HELD_SHARE
+    scale = np.float32(auctions.weight.sum() / sums["weight"])
+    held = auctions.draw(Draw.RULES_HOLD_OUT) < _HELD_SHARE
     curves, held_curves = (sums.pop(name).astype(np.float32, copy=False) for name in ("curves", "held_curves"))
     curves *= scale
     held_curves *= scale
-    count, held_count = sums["count"], sums["held_count"]
+    count = sums["count"]
+    held_count = sums["held_count"]
     candidates = Candidates.over(cells, count)
 
     allowed = np.tile(np.array([0, len(grid.prices) - 1], np.int32), (len(cells), 1))
@@ -126,12 +141,12 @@ def _searched(auctions: TrainingSet, fields: list[str], request: Request, bonus:
         allowed[:, 0] = np.minimum(np.searchsorted(grid.prices, low), len(grid.prices) - 1)
         allowed[:, 1] = np.maximum(np.searchsorted(grid.prices, high, "right") - 1, allowed[:, 0])
         old = set(step.current_keys(fields))
-        price[[each for each in range(len(candidates)) if candidates.key(each) in old]] = 0
+        price[[index for index in range(len(candidates)) if candidates.key(index) in old]] = 0
         # Cells under current rules too thin to be candidates get those rules back later, so they bind nothing here.
         winners = step.current.with_catch_all().match(cells.table)
-        kept = {candidates.key(each) for each in np.flatnonzero(price >= 0).tolist()}
-        loose = ~np.array([key in kept for key in step.current_keys(fields)])[winners]
-        allowed[loose] = (0, len(grid.prices) - 1)
+        kept = {candidates.key(rule) for rule in np.flatnonzero(price >= 0).tolist()}
+        unbound = ~np.array([key in kept for key in step.current_keys(fields)])[winners]
+        allowed[unbound] = (0, len(grid.prices) - 1)
 
     typical = float(scale * sums["squares"] / sums["weight"])
     search = Search(
@@ -144,7 +159,8 @@ def _searched(auctions: TrainingSet, fields: list[str], request: Request, bonus:
         return check.weight * replace(check, unsold=check.unsold - bonus).payoff(floors)
 
     # The first few rules are judged before the held-out auctions have had any say, so noise cannot pass for them.
-    plain, plain_total = held_out_payoff(), search.total(held_curves)
+    plain = held_out_payoff()
+    plain_total = search.total(held_curves)
     search.grow(min(request.max_rules, 2 + int(more * bid.sum()) // 2000))
     edge = held_out_payoff() - plain
     gain = edge.sum() if whole is None else search.total(held_curves) - plain_total
@@ -158,13 +174,15 @@ def _searched(auctions: TrainingSet, fields: list[str], request: Request, bonus:
     search.shrink(request.max_rules)
     rules = search.rules[np.argsort(-search.worth(curves, count)[0], kind="stable")].tolist()
     floors = grid.prices[search.price[rules]].tolist()
-    return RuleTable(fields=fields, keys=[candidates.key(each) for each in rules], floors=floors)
+    return RuleTable(fields=fields, keys=[candidates.key(rule) for rule in rules], floors=floors)
 
 
 def _cell_sums(auctions: TrainingSet, cell: Ints, cells: int, grid: Grid, bonus: float) -> Sums:
     """Return each cell's curves and count, on the auctions searched and on those held out. Cell -1 is left out."""
     sums: Sums = {"weight": auctions.weight.sum(), "squares": (auctions.weight**2).sum()}
-    held, known, cell = auctions.draw(_HELD) < _HELD_SHARE, cell >= 0, np.maximum(cell, 0)
+    held = auctions.draw(Draw.RULES_HOLD_OUT) < _HELD_SHARE
+    known = cell >= 0
+    cell = np.maximum(cell, 0)
     for side, rows in (("", known & ~held), ("held_", known & held)):
         sums[f"{side}curves"] = grid.curves(replace(auctions, weight=auctions.weight * rows), cell, cells, bonus)
         sums[f"{side}count"] = np.bincount(cell, rows & (auctions.top > 0), cells).astype(np.float64)
@@ -173,18 +191,22 @@ def _cell_sums(auctions: TrainingSet, cell: Ints, cells: int, grid: Grid, bonus:
 
 def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[RuleTable, float]:
     """Price the rules finely, within the step and the sell rate. Also return the bonus per sale that this took."""
-    menu, step, extra = request.menu, request.step, []
+    menu = request.menu
+    step = request.step
+    extra = []
     if step:
         today = np.unique(step.current.prices)
         today = today[:: 1 + len(today) // 300]
         extra = [*today, *(today * (1 + step.most)), *(today * max(1 - step.most, 0) + menu.step * 0.999)]
     grid = Grid.of(auctions, menu, _FINAL_PRICES, 0.0, extra)
-    low, high = np.zeros(len(table.keys)), np.full(len(table.keys), np.inf)
+    low = np.zeros(len(table.keys))
+    high = np.full(len(table.keys), np.inf)
     if step:
         keys = step.feasible(table.fields, table.keys, grid.prices, request.max_rules)
         table = table.changed(keys=keys, floors=[0.0] * len(keys))
         low, high = step.ranges(table)
-    winner, prices = table.match(auctions.features), grid.prices
+    winner = table.match(auctions.features)
+    prices = grid.prices
     allowed = (prices >= low[:, None] * (1 - 1e-12)) & (prices <= high[:, None] * (1 + 1e-12))
     _check_possible(table, allowed, low, high, request)
 
@@ -196,7 +218,7 @@ def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[
         rule = table.match(part.features)
         return {
             "curves": np.array(
-                [grid.curves(part, rule, len(table.keys), sales=each) for each in (False, True)], np.float64
+                [grid.curves(part, rule, len(table.keys), sales=choice) for choice in (False, True)], np.float64
             ),
             "weight": part.weight.sum(),
         }
@@ -204,7 +226,8 @@ def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[
     sums = auctions.whole.parts.total(tally) if auctions.whole else tally(auctions)
     gains, sales = sums["curves"] * (auctions.weight.sum() / sums["weight"])
     if step:  # a current rule with too few auctions to judge by stays where it is
-        thin, today = count < FEWEST, step.current.predict(table.own_contexts)
+        thin = count < FEWEST
+        today = step.current.predict(table.own_contexts)
         nearest = np.where(allowed, np.abs(prices - today[:, None]), np.inf).argmin(axis=1)
         allowed[thin] = np.arange(len(prices)) == nearest[thin, None]
     wanted = wanted_sell_rate(auctions, menu.limits) * auctions.weight.sum() if menu.limits.min_sell_rate else 0.0
@@ -245,7 +268,8 @@ def _meet_sales(gains: Floats, sales: Singles, wanted: float, unit: float) -> tu
 
     if sales[rules, at(0.0)].sum() >= wanted:
         return at(0.0), 0.0
-    low, high = -12.0, 16.0
+    low = -12.0
+    high = 16.0
     for _ in range(30):
         middle = (low + high) / 2
         low, high = (low, middle) if sales[rules, at(unit * math.exp(middle))].sum() >= wanted else (middle, high)

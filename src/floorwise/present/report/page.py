@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import gzip
-from functools import cache, partial
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader
 
 import floorwise
 from floorwise.core.outputs import PathLike, write_text
-from floorwise.core.words import amount, in_terms, lift_text, price
+from floorwise.core.words import Words, amount, lift_text, price
 from floorwise.present.report.views import View
 
 _MOST_BYTES = 2_900_000
@@ -24,18 +24,22 @@ def write_page(view: View, path: PathLike) -> None:
     environment = Environment(loader=PackageLoader("floorwise.present.report"), autoescape=True, finalize=_clipped)
     environment.filters |= {
         "price": price,
-        "own": partial(in_terms, is_tender=view.get("is_tender", False)),
         "amount": amount,
         "lift": lift_text,
         "percent": "{:+.1%}".format,
         "share": "{:.1%}".format,
     }
-    template, rules = environment.get_template("report.html"), view.get("rules", [])
-    view = view | {
-        "charts": _clipped(view.get("charts", {})),
-        "rule_count": len(rules),
-        "version": floorwise.__version__,
-    }
+    template = environment.get_template("report.html")
+    rules = view.get("rules", [])
+    view = (
+        {"words": Words().terms}
+        | view
+        | {
+            "charts": _clipped(view.get("charts", {})),
+            "rule_count": len(rules),
+            "version": floorwise.__version__,
+        }
+    )
     shown = min(len(rules), 3000)
     while len((text := template.render(view, rules=rules[:shown], plotly=_plotly())).encode()) > _MOST_BYTES and shown:
         shown = shown * 3 // 4
@@ -52,7 +56,7 @@ def _plotly() -> str:
 def _clipped(value: Any) -> Any:
     """Cut users' text to a length that a page can hold."""
     if isinstance(value, dict):
-        return {key: _clipped(each) for key, each in value.items()}
+        return {key: _clipped(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_clipped(each) for each in value]
+        return [_clipped(inner) for inner in value]
     return value[:_LONGEST] + "..." if type(value) is str and len(value) > _LONGEST else value

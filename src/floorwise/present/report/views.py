@@ -2,146 +2,157 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from floorwise.core.words import BASELINES, SCENARIOS, amount, in_terms, price, unit
-from floorwise.evaluate.breakdown import Method
-from floorwise.evaluate.live.reading import Reading
+from floorwise.core.words import Words, amount, period_text, price, unit
+from floorwise.evaluate.rivals import Method
+from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
 from floorwise.policy.changes import Change
 from floorwise.read.audit import audit_facts
 
 View = dict[str, Any]
 _ADVICE = {
-    "adopt": "Adopt these floors",
-    "keep": "Keep the floors that you have",
-    "experiment": "Test these floors live first",
+    "adopt": "Adopt these {floors}",
+    "keep": "Keep the {floors} that you have",
+    "experiment": "Test these {floors} live first",
 }
 _MOST_DAYS = 400
+_SEGMENTS_AT_EACH_END = 7
 
 
 def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     """Describe a backtest, and the methods that its fit compared."""
-    detail, baseline, scenarios = result._detail, BASELINES[result.baseline], [each.name for each in result.scenarios]
-    assert detail is not None
-    lifts = [
-        _lift(SCENARIOS[each.name].capitalize(), each.lift, each.lift_interval, result) for each in result.scenarios
-    ]
-    lifts = lifts or [_lift(f"Lift over {baseline}", result.lift, result.lift_interval, result)]
-    is_open = "model" in scenarios
-    replayed, inferred = (
-        SCENARIOS[each] if scenarios else ""
-        for each in (("worst-case", "model") if is_open else ("bidders-ignore", "bidders-adjust"))
-    )
-    rests_on = [
-        f"A replay of {result.test_auctions:,} {result.auction} auctions{_period(result)}, against {baseline}.",
-        "Winners' maximum bids are estimated, not seen, so only a live test can confirm a gain."
-        if is_open
-        else "Two scenarios, which are not bounds: only a live test shows how bidders react."
-        if scenarios
-        else "It supposes that bidders keep bidding as they did.",
-    ]
-    shown = result.scenarios[0] if scenarios else result
-    rests_on.append(
-        f"Revenue per auction goes from {price(result.baseline_revenue)} to {price(shown.revenue)}, in "
-        f"{unit(result.currency, result.price_unit)}, and the share sold from {result.baseline_sell_rate:.1%} to "
-        f"{shown.sell_rate:.1%}{f', {SCENARIOS[scenarios[0]]}' if scenarios else ''}."
-    )
-    if result.replay_check:
-        rests_on.append(f"Under the logged floors, the replay {result.replay_check}.")
-    if not methods and not scenarios:
+    detail = result.detail
+    words = detail.words
+    gain = result.gain
+    lifts = [_lift(case.phrase.capitalize(), case.lift, case.lift_interval, result) for case in result.scenarios]
+    if not lifts:
+        lifts = [_lift(f"Lift over {result.baseline_in_words}", gain.lift, gain.lift_interval, result)]
+    if not methods and not result.scenarios:
+        constant = result.yardsticks.constant_revenue
+        constant_lift = constant / gain.baseline_revenue - 1 if gain.baseline_revenue else None
         methods = [
-            Method("best constant, with hindsight", result.constant_revenue, _over(result.constant_revenue, result)),
-            Method("these floors", result.revenue, result.lift),
+            Method("best constant, with hindsight", constant, constant_lift),
+            Method(words.say("these {floors}"), gain.revenue, gain.lift),
         ]
-    moved = {each.rule: each for each in detail.changes}
-    rules = [
-        asdict(each) | _change(moved.get(each.rule))
-        for each in sorted(result.rules, key=lambda each: -each.revenue_share)
-    ]
-    rules += [
-        {"rule": each.rule, "floor": each.after} | _change(each) for each in detail.changes if each.change == "removed"
-    ]
-    ranked = [each for each in result.segments if each.lift is not None]
-    ranked.sort(key=lambda each: (each.revenue - each.baseline_revenue) * each.auctions)
-    audit = [*audit_facts(detail.audit), ("Scored auctions that are blind", f"{result.blind_share:.1%}")]
-    return _common(result, _ADVICE[result.verdict], lifts, rests_on, audit) | {
+    replayed = detail.replayed.phrase if result.scenarios else ""
+    inferred = detail.inferred.phrase if detail.inferred else ""
+    blind = (words.say("Scored {auctions} that are blind"), f"{result.scope.blind_share:.1%}")
+    return _common(result, words, [*audit_facts(detail.audit), blind]) | {
+        "advice": words.say(_ADVICE[result.decision.verdict]),
+        "lifts": lifts,
+        "rests_on": list(_rests_on(result)),
         "methods": methods,
-        "buyers": result.buyers,
-        "segments_note": f"The large segments that gain most and least money{f', {replayed}' * bool(scenarios)}.",
+        "buyers": result.breakdown.buyers,
+        "segments_note": f"The large segments that gain most and least money{', ' if replayed else ''}{replayed}.",
         "replayed": replayed,
         "inferred": inferred,
-        "outcomes": result.outcomes,
-        "multiple_of": result.multiple_of,
-        "rules": rules,
+        "outcomes": result.breakdown.outcomes,
+        "multiple_of": result.yardsticks.multiple_of,
+        "rules": _rules(result),
         "rules_title": "The rules",
-        "charts": {
-            "labels": [
-                in_terms(each, result.winner == "lowest")
-                for each in (
-                    f"Floor, as a multiple of '{result.multiple_of}'"
-                    if result.multiple_of
-                    else f"Floor, in {unit(result.currency, result.price_unit)}",
-                    "Revenue per auction",
-                    "Sell rate",
-                    replayed.capitalize() or "One floor for all",
-                    inferred.capitalize(),
-                )
-            ],
-            "curves": [asdict(each) for each in detail.curves],
-            "days": [asdict(each) for each in result.days[-_MOST_DAYS:]],
-            "segments": [asdict(each) for each in (ranked if len(ranked) <= 14 else [*ranked[:7], *ranked[-7:]])],
-        },
+        "charts": _charts(result, replayed, inferred),
+    }
+
+
+def _rests_on(result: Backtest) -> Iterator[str]:
+    say = result.detail.words.say
+    scope = result.scope
+    gain = result.gain
+    shown = result.scenarios[0] if result.scenarios else result.detail.replayed
+    yield say(
+        "A replay of {count:,} {kind} {auctions}{period}, against {baseline}.",
+        count=scope.test_auctions,
+        kind=scope.auction,
+        period=period_text(scope.first_time, scope.last_time),
+        baseline=result.baseline_in_words,
+    )
+    yield (result.detail.inferred or result.detail.believed).basis
+    yield say(
+        "{Revenue} per {auction} goes from {before} to {after}, in {unit}, and the share {sold} from {old_rate:.1%} to "
+        "{new_rate:.1%}{condition}.",
+        before=price(gain.baseline_revenue),
+        after=price(shown.revenue),
+        unit=unit(scope.currency, scope.price_unit),
+        old_rate=gain.baseline_sell_rate,
+        new_rate=shown.sell_rate,
+        condition=f", {shown.phrase}" if result.scenarios else "",
+    )
+    if scope.replay_check:
+        yield say(
+            "Under the logged {floors}, the replay {agrees}.", agrees=scope.replay_check.summary(result.detail.words)
+        )
+
+
+def _rules(result: Backtest) -> list[View]:
+    """List the rules that earn most first, and at the end those of the current table that are gone."""
+    moved = {change.rule: change for change in result.detail.changes}
+    used = sorted(result.table_use.rules, key=lambda use: -use.revenue_share)
+    removed = [change for change in result.detail.changes if change.change == "removed"]
+    return [*(asdict(use) | _change(moved.get(use.rule)) for use in used), *map(_changed_rule, removed)]
+
+
+def _charts(result: Backtest, replayed: str, inferred: str) -> View:
+    say = result.detail.words.say
+    if multiple_of := result.yardsticks.multiple_of:
+        axis = say("{Floor}, as a multiple of '{column}'", column=multiple_of)
+    else:
+        axis = say("{Floor}, in {unit}", unit=unit(result.scope.currency, result.scope.price_unit))
+    line = replayed.capitalize() or say("One {floor} for all")
+    segments = [segment for segment in result.breakdown.segments if segment.lift is not None]
+    segments.sort(key=lambda segment: (segment.revenue - segment.baseline_revenue) * segment.auctions)
+    if len(segments) > 2 * _SEGMENTS_AT_EACH_END:
+        del segments[_SEGMENTS_AT_EACH_END:-_SEGMENTS_AT_EACH_END]
+    return {
+        "labels": [axis, say("{Revenue} per {auction}"), say("{Sell_rate}"), line, inferred.capitalize()],
+        "curves": [asdict(curve) for curve in result.detail.curves],
+        "days": [asdict(day) for day in result.breakdown.days[-_MOST_DAYS:]],
+        "segments": [asdict(segment) for segment in segments],
     }
 
 
 def experiment_view(result: Reading) -> View:
     """Describe a live test."""
-    advice = {"adopt": f"Roll out {result.best}", "keep": _ADVICE["keep"], "experiment": "Let the test run"}[
-        result.verdict
-    ]
+    say = result.words.say
+    test = result.test
+    advice = {"adopt": f"Roll out {test.best}", "keep": say(_ADVICE["keep"]), "experiment": "Let the test run"}
     rests_on = [
-        f"A live test on {result.auctions:,} auctions{_period(result)}, unsold ones included, so bidders' reactions "
-        f"are in it.",
+        say(
+            "A live test on {count:,} {auctions}{period}, {unsold} ones included, so bidders' reactions are in it.",
+            count=test.auctions,
+            period=period_text(test.first_time, test.last_time),
+        ),
         "The intervals hold for all arms together, however often the test is read.",
         "The money is what that lift comes to on all of this traffic.",
     ]
-    lifts = [_lift(f"{result.best} over {result.baseline}", result.lift, result.lift_interval, result)]
-    assert result.audit is not None
-    best = [(each["segment"], next(arm for arm in each["arms"] if arm.name == result.best)) for each in result.segments]
-    return _common(result, advice, lifts, rests_on, audit_facts(result.audit)) | {
-        "arms": result.arms,
-        "control": result.control,
-        "segments_note": f"{result.best} over the control, in the largest segments.",
-        "rules": [{"rule": each.rule, "floor": each.after} | _change(each) for each in result.next_floors],
-        "rules_title": "The floors to test next",
-        "charts": {
-            "arm_days": [
-                {"day": each["day"], "arms": [asdict(arm) for arm in each["arms"][1:9]]} for each in result.days
-            ],
-            "segments": [asdict(arm) | {"name": name} for name, arm in best if arm.lift is not None],
-        },
+    days = [{"day": day["day"], "arms": [asdict(arm) for arm in day["arms"][1:9]]} for day in result.detail.days]
+    segments = [asdict(arm) | {"name": name} for name, arm in result.best_by_segment if arm.lift is not None]
+    return _common(result, result.words, audit_facts(result.audit)) | {
+        "advice": advice[result.decision.verdict],
+        "lifts": [_lift(f"{test.best} over {test.baseline}", test.lift, test.lift_interval, result)],
+        "rests_on": rests_on,
+        "arms": test.arms,
+        "control": test.control,
+        "segments_note": f"{test.best} over the control, in the largest segments.",
+        "rules": [_changed_rule(change) for change in result.detail.next_floors],
+        "rules_title": say("The {floors} to test next"),
+        "charts": {"arm_days": days, "segments": segments},
     }
 
 
-def _common(result: Backtest | Reading, advice: str, lifts: list[View], rests_on: list[str], audit: list[Any]) -> View:
-    is_tender = result.is_tender if isinstance(result, Reading) else result.winner == "lowest"
+def _common(result: Backtest | Reading, words: Words, audit: list[tuple[str, Any]]) -> View:
     return {
-        "is_tender": is_tender,
-        "verdict": result.verdict,
-        "advice": in_terms(advice, is_tender),
-        "why": result.why,
-        "lifts": lifts,
-        "rests_on": rests_on,
+        "words": words.terms,
+        "verdict": result.decision.verdict,
+        "why": result.decision.why,
         "unit": unit(result.currency, result.price_unit),
         "segment_column": result.segment_column,
-        "audit": [
-            (name if name.startswith("  not ") else in_terms(name, is_tender), value) for name, value in audit[:100]
-        ],
+        "audit": audit[:100],
         "warnings": result.warnings[:50],
     }
 
@@ -150,32 +161,27 @@ def _lift(title: str, lift: float | None, interval: tuple[float, float] | None, 
     """Give a lift in percent and in money: a day's, if the log has a day or more."""
     if lift is None:
         return {"title": title, "lift": None}
-    first, last = (np.datetime64((each or "1970Z")[:-1]) for each in (result.first_time, result.last_time))
+    first, last = (np.datetime64((time or "1970Z")[:-1]) for time in (result.first_time, result.last_time))
     days = float((last - first).astype("m8[s]").astype(float)) / 86_400
+    is_daily = days > 0.9
 
     def money(share: float) -> str:
-        gain = share * result.baseline_money / (days if days > 0.9 else 1)
-        return "+" * (gain >= 0) + amount(gain, result.currency)
+        gain = share * result.baseline_money / (days if is_daily else 1)
+        return f"{'+' if gain >= 0 else ''}{amount(gain, result.currency)}"
 
     return {
         "title": title,
         "lift": lift,
         "interval": interval,
-        "money": f"{money(lift)} {'a day' if days > 0.9 else 'in all'}",
+        "money": f"{money(lift)} {'a day' if is_daily else 'in all'}",
         "money_interval": interval and f"{money(interval[0])} to {money(interval[1])}",
         "unit_note": result.price_unit is None
         and not (isinstance(result, Backtest) and (result.outcomes or len(result.scenarios) > 2)),
     }
 
 
-def _period(result: Backtest | Reading) -> str:
-    return (
-        f", from {result.first_time[:10]} to {result.last_time[:10]}" if result.first_time and result.last_time else ""
-    )
-
-
-def _over(revenue: float, result: Backtest) -> float | None:
-    return revenue / result.baseline_revenue - 1 if result.baseline_revenue else None
+def _changed_rule(change: Change) -> View:
+    return {"rule": change.rule, "floor": change.after} | _change(change)
 
 
 def _change(change: Change | None) -> View:

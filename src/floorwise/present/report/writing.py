@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
-from floorwise.evaluate.live.reading import Reading
-from floorwise.pipeline.fit import FitResult
-from floorwise.pipeline.results import Backtest
+from floorwise.pipeline.live import Reading
+from floorwise.pipeline.results import Backtest, FitResult
 from floorwise.present.report.page import write_page
 from floorwise.present.report.views import View, backtest_view, experiment_view
 

@@ -6,7 +6,7 @@ Every lift rests on a model of the auction. If that model cannot reproduce the p
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -15,13 +15,16 @@ import numpy as np
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED, Auctions
 from floorwise.auction.enforcement import as_it_ran, let_in
 from floorwise.auction.mechanism import Mechanism
-from floorwise.auction.second_price import SecondPrice
+from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.arrays import Sums
 from floorwise.core.dataset import Dataset
-from floorwise.core.errors import Notice
-from floorwise.read.checks.diagnosis import highest_prices, why_prices_differ, why_winners_differ
+from floorwise.core.findings import Finding
+from floorwise.core.words import Words
+from floorwise.read.checks.diagnosis import Diagnosis, highest_prices, why_prices_differ, why_winners_differ
 
-MISMATCH, OTHER_DEMAND, NOT_ENFORCED = "replay-mismatch", "other-demand", "floors-not-enforced"
+MISMATCH = "replay-mismatch"
+OTHER_DEMAND = "other-demand"
+NOT_ENFORCED = "floors-not-enforced"
 #: A disagreement counts from this share of the auctions, or of the money.
 MATERIAL = 0.05
 
@@ -52,19 +55,16 @@ class Agreement:
     revenue_ratio: float | None = None
     accepted_under_floor: float | None = None
 
-    def facts(self) -> list[tuple[str, str]]:
-        """Return the figures as people read them."""
+    def summary(self, words: Words) -> str:
+        """Return what follows "the replay" in a sentence."""
         shares = {
             "the same winners": self.winners,
             "as many winners": self.winner_counts,
             "prices within 1%": self.prices,
-            "of booked revenue": self.revenue_ratio,
-            "of top bids under the floor were accepted": self.accepted_under_floor,
+            "of booked {revenue}": self.revenue_ratio,
+            "of {top_bids} {under} the {floor} were accepted": self.accepted_under_floor,
         }
-        return [(name, f"{share:.1%}") for name, share in shares.items() if share is not None]
-
-    def __str__(self) -> str:
-        figures = ", ".join(f"{share} {name}" for name, share in self.facts())
+        figures = ", ".join(f"{share:.1%} {words.say(name)}" for name, share in shares.items() if share is not None)
         return f"{'agrees' if self.agrees else 'does not agree'} with the log ({figures})"
 
 
@@ -74,75 +74,119 @@ class ReplayCheck(NamedTuple):
     agreement: Agreement | None
     booked: dict[str, float] | None
     slack: float
-    notices: list[Notice]
+    findings: list[Finding]
 
 
 def check_replay(dataset: Dataset[Auctions], mechanism: Mechanism | None, slack: float) -> ReplayCheck:
     """Compare the replay with the log. ``slack`` is how far under a floor the stack is known to accept bids."""
-    sample, rules = dataset.sample, mechanism or SecondPrice()  # every kind of sale agrees on who wins
+    sample = dataset.sample
     has_prices = sample.paid is not None or sample.booked is not None
     if not len(sample) or not (has_prices or let_in(sample.bids) is not None):
         return ReplayCheck(None, None, slack, [])
-    sums, figures = dataset.total(partial(_compared, rules, slack if math.isfinite(slack) else 0.0)), {}
-    notices, booked, bid_on = [], None, max(sums["bid_on"], 1)
-    if sums["under"]:
-        figures["accepted_under_floor"] = share = float(sums["accepted"] / sums["under"])
-        if share >= 0.9 and sums["accepted"] >= 0.01 * bid_on:
-            slack = math.inf
-        elif sums["accepted"] > MATERIAL * bid_on:
-            cause = (
-                f"{share:.0%} of the top bids under the floor were accepted, so floors bind only part of the traffic"
-            )
-            notices.append(_mismatch(cause, "Enforce them on all of it, or read that part alone."))
-    if math.isinf(slack):
-        remedy = "Have the stack enforce them (in Prebid.js, enforceJS), or check --floor."
-        notices.append(Notice(NOT_ENFORCED, f"These floors are only signalled: bids under them still win. {remedy}"))
-    if sample.bids.won is not None:
-        figures |= {name: float(sums[name] / bid_on) for name in ("winners", "winner_counts")}
-        if bid_on - sums["winners"] > MATERIAL * bid_on and sums["bid_on"]:
-            notices.append(_mismatch(*why_winners_differ(sample, rules)))
-    if has_prices and mechanism is None:
-        notices.append(Notice("revenue-not-checked", "Pass --auction, to check the logged prices against a replay."))
-    if sample.paid is not None and mechanism:
-        error = float(sums["price_error"] / (sums["paid"] or sums["price_error"] or 1.0))
-        figures |= {"prices": float(sums["prices"] / bid_on), "price_error": error}
-        if error > MATERIAL:
-            notices.append(_mismatch(*why_prices_differ(sample, mechanism, sample.paid, highest_prices)))
-    if sample.booked is not None and mechanism:
-        total, replayed, elsewhere = (float(sums[name]) for name in ("booked", "replayed", "booked_unsold"))
-        booked = {"booked": total, "replayed": replayed, "within_1_percent": float(sums["close"] / sums["auctions"])}
-        if total > elsewhere:
-            figures["revenue_ratio"] = replayed / (total - elsewhere)
-        if abs(replayed - total + elsewhere) > MATERIAL * total:
-            cause, remedy = why_prices_differ(sample, mechanism, sample.booked, lambda sales: sales.revenue)
-            notices.append(
-                _mismatch(f"it gives {replayed:,.6g} where {total - elsewhere:,.6g} was booked; {cause}", remedy)
-            )
-        elif elsewhere > MATERIAL * total:
-            notices.append(
-                Notice(
-                    OTHER_DEMAND,
-                    f"{elsewhere / total:.0%} of the booked revenue comes from auctions that these bids did not win, "
-                    f"about "
-                    f"{elsewhere / sums['unsold']:.3g} each. Pass that as --unsold-value.",
+    rules = mechanism or PLAIN_SALE
+    check = _Check(sample, rules, dataset.total(partial(_compared, rules, slack if math.isfinite(slack) else 0.0)))
+    slack = check.enforcement(slack)
+    check.winners()
+    booked = None
+    if mechanism:
+        check.prices()
+        booked = check.booked_revenue()
+    elif has_prices:
+        template = "Pass --auction, to check the logged prices against a replay."
+        check.findings.append(Finding("revenue-not-checked", template))
+    agrees = all(finding.code != MISMATCH for finding in check.findings)
+    return ReplayCheck(Agreement(agrees, **check.figures) if check.figures else None, booked, slack, check.findings)
+
+
+@dataclass
+class _Check:
+    """The sums of ``_compared``. Each method looks at one outcome, if the log has it, and notes what it sees."""
+
+    sample: Auctions
+    mechanism: Mechanism
+    sums: Sums
+    figures: dict[str, float] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def bid_on(self) -> float:
+        return max(self.sums["bid_on"], 1)
+
+    def enforcement(self, slack: float) -> float:
+        """Return the slack, which is infinite if bids under the floor are accepted as a rule."""
+        accepted = self.sums["accepted"]
+        if self.sums["under"]:
+            share = self.figures["accepted_under_floor"] = float(accepted / self.sums["under"])
+            if share >= 0.9 and accepted >= 0.01 * self.bid_on:
+                slack = math.inf
+            elif accepted > MATERIAL * self.bid_on:
+                self._mismatch(
+                    Diagnosis(
+                        "{share:.0%} of the {top_bids} {under} the {floor} were accepted, so {floors} bind only part "
+                        "of the traffic. Enforce them on all of it, or read that part alone.",
+                        {"share": share},
+                    )
                 )
+        if math.isinf(slack):
+            template = (
+                "These {floors} are only signalled: bids {under} them still win. Have the stack enforce them (in "
+                "Prebid.js, enforceJS), or check --floor."
             )
-    agrees = all(each.code != MISMATCH for each in notices)
-    return ReplayCheck(Agreement(agrees, **figures) if figures else None, booked, slack, notices)
+            self.findings.append(Finding(NOT_ENFORCED, template, allows="keep"))
+        return slack
 
+    def winners(self) -> None:
+        if self.sample.bids.won is None:
+            return
+        self.figures |= {name: float(self.sums[name] / self.bid_on) for name in ("winners", "winner_counts")}
+        if self.sums["bid_on"] and self.figures["winners"] < 1 - MATERIAL:
+            self._mismatch(why_winners_differ(self.sample, self.mechanism))
 
-def _mismatch(cause: str, remedy: str) -> Notice:
-    return Notice(MISMATCH, f"A replay does not reproduce this log: {cause}. {remedy}")
+    def prices(self) -> None:
+        if self.sample.paid is None:
+            return
+        error = float(self.sums["price_error"] / (self.sums["paid"] or self.sums["price_error"] or 1.0))
+        self.figures |= {"prices": float(self.sums["prices"] / self.bid_on), "price_error": error}
+        if error > MATERIAL:
+            self._mismatch(why_prices_differ(self.sample, self.mechanism, self.sample.paid, highest_prices))
+
+    def booked_revenue(self) -> dict[str, float] | None:
+        """Return the totals that the audit shows."""
+        if self.sample.booked is None:
+            return None
+        total, replayed, elsewhere = (float(self.sums[name]) for name in ("booked", "replayed", "booked_unsold"))
+        if total > elsewhere:
+            self.figures["revenue_ratio"] = replayed / (total - elsewhere)
+        if abs(replayed - total + elsewhere) > MATERIAL * total:
+            why = why_prices_differ(self.sample, self.mechanism, self.sample.booked, lambda sales: sales.revenue)
+            template = "it gives {replayed:,.6g} where {booked:,.6g} was booked; " + why.template
+            self._mismatch(Diagnosis(template, {"replayed": replayed, "booked": total - elsewhere, **why.values}))
+        elif elsewhere > MATERIAL * total:
+            template = (
+                "{share:.0%} of the booked {revenue} comes from {auctions} that these bids did not win, about "
+                "{mean:.3g} each. Pass that as --unsold-value."
+            )
+            values = {"share": elsewhere / total, "mean": elsewhere / self.sums["unsold"]}
+            self.findings.append(Finding(OTHER_DEMAND, template, values, allows="keep"))
+        close = float(self.sums["close"] / self.sums["auctions"])
+        return {"booked": total, "replayed": replayed, "within_1_percent": close}
+
+    def _mismatch(self, why: Diagnosis) -> None:
+        template = "A replay does not reproduce this log: " + why.template
+        self.findings.append(Finding(MISMATCH, template, why.values, allows="keep"))
 
 
 def _compared(mechanism: Mechanism, slack: float, part: Auctions) -> Sums:
-    bids, sales, weights = part.demand, as_it_ran(part, mechanism), part.weights
-    bid_on, accepted = bids.top > 0, let_in(bids)
+    bids = part.demand
+    sales = as_it_ran(part, mechanism)
+    weights = part.weights
+    bid_on = bids.top > 0
+    accepted = let_in(bids)
     shown = np.zeros(len(part), np.bool_) if accepted is None else bids.at_rank(0, accepted)
     if part.paid is not None:
         shown |= part.paid > 0
-    best = bids.amount.take(bids.starts[1:] - 1, mode="clip") if mechanism.lowest_wins and bid_on.any() else bids.top
-    under = bid_on & ~(mechanism.admits(best + slack, part.floors) | np.isclose(best + slack, part.floors, 1e-9, 0))
+    eased = bids.top + slack
+    under = bid_on & ~(mechanism.admits(eased, part.floors) | np.isclose(eased, part.floors, 1e-9, 0))
     under &= ~part.in_arms(CONTROL, NOT_FLOORED)
     under &= accepted is not None or part.paid is not None
     sums: Sums = {
@@ -164,7 +208,8 @@ def _compared(mechanism: Mechanism, slack: float, part: Auctions) -> Sums:
             "prices": (bid_on & (error <= 0.01 * part.paid)).sum(),
         }
     if part.booked is not None:
-        revenue, unsold = sales.revenue, weights * (sales.sold == 0)
+        revenue = sales.revenue
+        unsold = weights * (sales.sold == 0)
         sums |= {"booked": part.booked @ weights, "replayed": revenue @ weights, "booked_unsold": part.booked @ unsold}
         sums |= {"unsold": unsold.sum(), "close": (np.abs(revenue - part.booked) <= 0.01 * part.booked).sum()}
     return sums

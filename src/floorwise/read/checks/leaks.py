@@ -28,7 +28,9 @@ _SAMPLE = 50_000
 def gives_away(name: str, column: Column, top: Floats, second: Floats, floor: Floats | None) -> str | None:
     """Return why a column seems to follow from the bids, or None."""
     rows = slice(None, None, max(1, len(top) // _SAMPLE))
-    column, top, second = column[rows], top[rows], second[rows]
+    column = column[rows]
+    top = top[rows]
+    second = second[rows]
     floors = np.zeros(len(top)) if floor is None else floor[rows]
     if isinstance(column, Categories):
         values = np.where(column.codes < 0, np.nan, column.codes)
@@ -54,7 +56,8 @@ def gives_away(name: str, column: Column, top: Floats, second: Floats, floor: Fl
 def _tracks(values: Floats, price: Floats) -> bool:
     """Return whether values rank auctions as the price does, or are often one fixed multiple of it."""
     known = (values > 0) & (price > 0)
-    values, price = values[known], price[known]
+    values = values[known]
+    price = price[known]
     if len(price) < _ENOUGH or min(len(np.unique(price)), len(np.unique(values))) < 10:
         return False
     ratio = np.round(np.log(values / price), 3)
@@ -83,7 +86,8 @@ def _separates(values: Floats, outcome: Mask) -> bool:
         return False
     _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
     index = np.where(counts[index] >= 10, index, len(counts))
-    yes, no = np.bincount(index, outcome), np.bincount(index, ~outcome)
+    yes = np.bincount(index, outcome)
+    no = np.bincount(index, ~outcome)
     return bool(np.minimum(yes, no).sum() <= 0.01 * rarer)
 
 
@@ -104,7 +108,8 @@ def holds_ids(name: str, column: Column, top: Floats) -> bool:
     if not isinstance(column, Categories) or len(column.levels) < 300:
         return False
     known = (column.codes >= 0) & (top > 0)
-    codes, logs = column.codes[known], np.log(top[known])
+    codes = column.codes[known]
+    logs = np.log(top[known])
     counts = np.bincount(codes, minlength=1)
     labels = np.count_nonzero(counts)
     if labels < 300 or counts.max() > 0.02 * len(codes):

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 def read_on_spark(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
     """Read a DataFrame or paths."""
-    with database(options.memory_limit) as db, plain_errors():
+    with database(options.resources.memory_limit) as db, plain_errors():
         frame, raw, cells = load_frame(db, source, options)
         return assemble(raw, SparkEngine(frame, cells), codes)
 
@@ -53,7 +53,8 @@ class SparkEngine:
     """Cleans each partition where it lies, and shuffles the rows by ranges of their ids' hashes."""
 
     def __init__(self, frame: Any, cells: Cells) -> None:
-        self._frame, self._cells = frame, cells
+        self._frame = frame
+        self._cells = cells
 
     def scan(self, raw: RawTable, schema: LogSchema) -> Scan:
         from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
@@ -61,7 +62,8 @@ class SparkEngine:
         step("Cleaning the rows on Spark")
         self._empty = scan(next(raw.db.batches(schema.query.sql, 1)), schema, -1, 0)[0].slice(0, 0)
         columns = from_arrow_schema(self._empty.schema.append(pa.field("tally", pa.binary())))
-        cells, layout = self._cells, to_arrow_schema(columns)
+        cells = self._cells
+        layout = to_arrow_schema(columns)
 
         def clean(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             tally = Scan()
@@ -74,7 +76,8 @@ class SparkEngine:
         self._rows = _kept(self, self._frame.mapInArrow(clean, columns))
         tallies = self._rows.where("tally IS NOT NULL").select("tally").rdd.map(lambda row: pickle.loads(row.tally))
         tally: Scan = tallies.treeAggregate(Scan(), Scan.add, Scan.add)
-        raw.counts[0], self._parts = tally.rows, 1 + tally.rows // rows_per_part(schema)
+        raw.counts[0] = tally.rows
+        self._parts = 1 + tally.rows // rows_per_part(schema)
         return tally
 
     def group(self, grouper: Grouper) -> tuple[Store, list[Grouping]]:
@@ -123,7 +126,8 @@ class _SparkStore:
             found = terms.groupBy("name", "at").sum("value").toArrow()
         sums: Sums = {}
         for key in found["name"].unique().to_pylist():
-            (name, shape), own = json.loads(key), found.filter(pc.field("name") == key)
+            name, shape = json.loads(key)
+            own = found.filter(pc.field("name") == key)
             values = np.zeros(shape)
             values.flat[own["at"].to_numpy()] = own["sum(value)"].to_numpy()
             sums[name] = values if shape else float(values)

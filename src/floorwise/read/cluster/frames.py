@@ -51,14 +51,15 @@ class Cells:
             for batch in chain(batches, [None]):
                 waiting += [] if batch is None else [batch]
                 if (count := sum(map(len, waiting))) and (batch is None or count >= _BATCH):
-                    rows, waiting = pa.Table.from_batches(waiting), []
+                    rows = pa.Table.from_batches(waiting)
+                    waiting = []
                     db.hold(rows.rename_columns(self.names))
                     yield rows, pa.concat_batches(list(db.batches(f"WITH raw AS ({self.query}) {sql}", count)))
 
 
 def load_frame(db: Database, source: Any, options: LogOptions) -> tuple[Any, RawTable, Cells]:
     """Return the DataFrame under plain column names, its first rows raw, and how executors read the rest."""
-    if options.rejects or options.format not in (None, "table", "gam"):
+    if options.files.rejects or options.files.format not in (None, "table", "gam"):
         raise InputError(
             "bad-option", "On Spark, logs are tables, and --rejects is not written. Leave out --engine spark."
         )
@@ -70,15 +71,18 @@ def load_frame(db: Database, source: Any, options: LogOptions) -> tuple[Any, Raw
             "Spark Connect is not supported: floorwise merges its tallies through the classic driver. Use a "
             "classic session, or pass the DataFrame's toArrow() or its Parquet files to floorwise.read_log.",
         )
-    name, is_text = "the DataFrame", False
+    name = "the DataFrame"
+    is_text = False
     if not isinstance(source, DataFrame):
         paths = [os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
-        name, (source, is_text) = redacted(paths[0]), _open(paths)
+        name = redacted(paths[0])
+        source, is_text = _open(paths)
     frame = source.toDF(*(f"c{index}" for index in range(len(source.columns))))
     head = frame.limit(HEAD_ROWS).toArrow().rename_columns(source.columns)
     raw = load_raw(db, Fetched(head, {}), options)
     cells = Cells(source.columns, raw.query(0, head))
-    raw.files, raw.sources = [name], [frame]
+    raw.files = [name]
+    raw.sources = [frame]
     for column in raw.fields.values():
         column.untyped = is_text and column.type == "VARCHAR"
     return frame, raw, cells
@@ -109,12 +113,12 @@ def _open(paths: list[str]) -> tuple[Any, bool]:
     """Return the files' rows, and whether they were text. A remote path's files must all have one header."""
     spark = SparkSession.builder.getOrCreate()
     spark.conf.set("spark.sql.csv.parser.columnPruning.enabled", "false")  # or a cut line would pass
-    local = [each for each in paths if "://" not in each]
+    local = [path for path in paths if "://" not in path]
     distinct, copies = without_copies(expand(local) if local else [])
     for copy, index in copies.items():
         if _first_line(spark, copy) and distinct[index].stat().st_size > len(_first_line(spark, copy)) + 5:
             raise InputError("bad-file", f"{copy} is a copy of {distinct[index]}. Leave it out.")
-    names = [*(each for each in paths if each not in local), *map(str, distinct)]
+    names = [*(path for path in paths if path not in local), *map(str, distinct)]
     alike: dict[tuple[str, tuple[tuple[str, str | None], ...]], list[str]] = {}
     for name in names:
         if header := _first_line(spark, name):

@@ -56,7 +56,10 @@ def entries(path: Path, name: str) -> Iterator[tuple[int, Any]]:
     An array is not held in memory whole.
     """
     with path.open(encoding="utf-8") as file:
-        text, at, line, depth = file.read(_BLOCK), 0, 1, 0
+        text = file.read(_BLOCK)
+        at = 0
+        line = 1
+        depth = 0
 
         def damaged(cause: str, where: int) -> InputError:
             place = f"{name}, line {line + text.count(chr(10), at, where)}"
@@ -64,13 +67,16 @@ def entries(path: Path, name: str) -> Iterator[tuple[int, Any]]:
 
         while True:
             start = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
-            line, at = line + text.count("\n", at, start), start
+            line = line + text.count("\n", at, start)
+            at = start
             if at == len(text):
-                text, at = file.read(_BLOCK), 0
+                text = file.read(_BLOCK)
+                at = 0
                 if not text:
                     break
             elif text[at] == "[" or (text[at] == "]" and depth):
-                depth, at = depth + (1 if text[at] == "[" else -1), at + 1
+                depth = depth + (1 if text[at] == "[" else -1)
+                at = at + 1
                 if depth > caps.NESTING:
                     raise damaged(f"the JSON is nested over the limit of {caps.NESTING} levels", at)
             else:
@@ -83,14 +89,16 @@ def entries(path: Path, name: str) -> Iterator[tuple[int, Any]]:
                         long = error.pos - at > caps.LINE_BYTES - 20 or "Unterminated" in error.msg
                         limit = f", or an entry is over the limit of {caps.LINE_BYTES >> 20} MiB" if long else ""
                         raise damaged(f"the JSON breaks{limit}", error.pos) from None
-                    text, at = text[at:] + more, 0
+                    text = text[at:] + more
+                    at = 0
                 except (RecursionError, ValueError):
                     raise damaged(f"an entry has over {caps.NESTING} levels or an endless number", at) from None
                 else:
                     if end - at > caps.LINE_BYTES:
                         raise damaged(f"an entry is over the limit of {caps.LINE_BYTES >> 20} MiB", at)
                     yield line, value
-                    line, at = line + text.count("\n", at, end), end
+                    line = line + text.count("\n", at, end)
+                    at = end
         if depth:
             raise damaged("the array never ends", at)
 

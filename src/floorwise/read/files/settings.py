@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import tomllib
-from collections.abc import Collection
-from typing import Any, TypeVar, get_args
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -39,24 +39,21 @@ def read_toml(path: PathLike) -> dict[str, Any]:
     }
 
 
-def validated(schema: type[M], values: dict[str, Any], source: PathLike | None, flags: Collection[str] = ()) -> M:
-    """Check the values, which came from the file ``source``, but for those given as ``flags``."""
+def setting_name(name: str, place: str, flags: Collection[str]) -> str:
+    """Name a setting as the user gave it: as one of the ``flags``, or at a ``place`` such as ``floorwise.toml: ``."""
+    return f"--{name.replace('_', '-')}" if name in flags else f"{place}{name}"
+
+
+def validated(schema: type[M], values: Mapping[str, Any], place: str, flags: Collection[str] = ()) -> M:
+    """Check one table of settings, and name the first that is wrong."""
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")  # a typo also causes a gap
-    path = [str(each) for each in fault["loc"]]
-    kind = schema.model_fields[path[0]].annotation if path[0] in schema.model_fields else None
-    inner = next(iter(get_args(kind)), kind)  # a table may be optional
-    if len(path) > 1 and isinstance(inner, type) and issubclass(inner, BaseModel):
-        known, name, place = inner.model_fields, path[1], f"{source}: [{path[0]}] {path[1]}"
-    else:
-        known, name = schema.model_fields, path[0]
-        place = f"--{path[0].replace('_', '-')}" if path[0] in flags else f"{source}: {path[0]}"
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")  # a typo also causes a gap
+    name = str(fault["loc"][0])
+    setting = setting_name(name, place, flags)
     if fault["type"] == "extra_forbidden":
-        homes = [key for key, each in known.items() if name in getattr(each.annotation, "model_fields", ())]
-        hint = f"It belongs under [{homes[0]}]." if homes else suggestion(name, known)
-        raise InputError("bad-option", f"{place} is not an option. {hint}")
+        raise InputError("bad-option", f"{setting} is not an option. {suggestion(name, schema.model_fields)}")
     if fault["type"] == "missing":
-        raise InputError("bad-option", f"{place} is missing. {known[name].description}")
-    raise InputError("bad-option", f"{place} is {fault['input']!r}: {fault['msg'].removeprefix('Value error, ')}.")
+        raise InputError("bad-option", f"{setting} is missing. {schema.model_fields[name].description}")
+    raise InputError("bad-option", f"{setting} is {fault['input']!r}: {fault['msg'].removeprefix('Value error, ')}.")

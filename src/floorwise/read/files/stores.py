@@ -71,7 +71,8 @@ def _opened(url: str) -> Iterator[tuple[FileSystem, str]]:
         if scheme != "az":
             system, root = fs.FileSystem.from_uri(f"{scheme}://{bucket}{mark}{options}")
         elif account := os.environ.get("AZURE_STORAGE_ACCOUNT_NAME"):
-            system, root = fs.AzureFileSystem(account, os.environ.get("AZURE_STORAGE_ACCOUNT_KEY")), bucket
+            system = fs.AzureFileSystem(account, os.environ.get("AZURE_STORAGE_ACCOUNT_KEY"))
+            root = bucket
         else:
             raise InputError("bad-source", f"{url} names no account. Set AZURE_STORAGE_ACCOUNT_NAME.")
         yield system, f"{root}/{key}".rstrip("/")

@@ -12,7 +12,8 @@ from floorwise.core.columns import fold
 from floorwise.read.files.documents import dig, entries, objects
 from floorwise.read.formats.flat import Row, digest, price, size, slot_rows, text
 
-_UNDER_FLOOR, _UNDER_DEAL_FLOOR = 301, 304
+_UNDER_FLOOR = 301
+_UNDER_DEAL_FLOOR = 304
 _PHONE = re.compile("(?i)phone|android.*mobile|mobile.*android")
 _TABLET = re.compile("(?i)tablet|ipad|touch.*windows nt|windows nt.*touch|android")
 _DEVICES = {"2": "desktop", "4": "phone", "5": "tablet"}
@@ -38,7 +39,8 @@ def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
             yield "", [{"left_out": "no-request"}]
             continue
         answer = any_of(entry, "response", "responses", "bidresponse", "bidresponses", "resp")
-        time, bidder = text(any_of(entry, "time", "timestamp", "ts")), text(any_of(entry, "bidder", "seat"))
+        time = text(any_of(entry, "time", "timestamp", "ts"))
+        bidder = text(any_of(entry, "bidder", "seat"))
         rows = auction_rows(request, answer if isinstance(answer, list) else [answer], time, bidder)
         yield digest([request.get("id"), request["imp"], answer, time, bidder]), rows
 
@@ -90,7 +92,8 @@ def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[st
         yield from ((text(bid.get("impid")), row(seat, bid) | {"accepted": "true"}) for bid in objects(seat, "bid"))
     for seat in objects(response, "ext", "prebid", "seatnonbid") or objects(response, "ext", "seatnonbid"):
         for refusal in objects(seat, "nonbid"):
-            bid, status = dig(refusal, "ext", "prebid", "bid"), refusal.get("statuscode")
+            bid = dig(refusal, "ext", "prebid", "bid")
+            status = refusal.get("statuscode")
             if status == _UNDER_FLOOR:
                 yield text(refusal.get("impid")), row(seat, bid)
             elif status == _UNDER_DEAL_FLOOR:
@@ -102,7 +105,8 @@ def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[st
 def _page(request: dict[str, Any]) -> Row:
     """Return the request's fields, as Prebid Server Go works them out."""
     place = request.get("site") or request.get("app")
-    own, publisher = text(dig(place, "domain")), text(dig(place, "publisher", "domain"))
+    own = text(dig(place, "domain"))
+    publisher = text(dig(place, "publisher", "domain"))
     agent = (text(dig(request, "device", "ua")) or "")[:1000]
     device = "phone" if _PHONE.search(agent) else "tablet" if _TABLET.search(agent) else "desktop"
     return {

@@ -90,7 +90,8 @@ def _arm(floors: Any) -> str:
 
 def _bid(bid: dict[str, Any], rejected: bool) -> Row:
     floors = bid.get("floorData")
-    name, origin = text(bid.get("bidderCode")) or text(bid.get("bidder")), text(bid.get("originalBidder"))
+    name = text(bid.get("bidderCode")) or text(bid.get("bidder"))
+    origin = text(bid.get("originalBidder"))
     row = {
         "bidder": origin or name,
         "alias": "true" if origin not in (None, name) else None,

@@ -26,7 +26,8 @@ def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
                 yield "", [{"left_out": "unreadable-entry"}] * bool(line.strip())
                 continue
             entry = parse(line[line.index("{") :], f"{name}, line {number},")
-            request, response = request_of(entry), any_of(entry, "response", "auctionresponse")
+            request = request_of(entry)
+            response = any_of(entry, "response", "auctionresponse")
             if any_of(entry, "type") not in ("/openrtb2/auction", "/openrtb2/amp"):
                 yield "", [{"left_out": "not-an-auction"}]
             elif request is None or (response is None and dig(entry, "Status") not in (200, 204)):

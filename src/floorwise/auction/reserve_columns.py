@@ -1,9 +1,10 @@
-"""Finding the floor in force among the columns, when no option names it."""
+"""Finding the reserve in force among the columns, when no option names it."""
 
 from __future__ import annotations
 
 import math
 import re
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,32 +12,59 @@ import numpy as np
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, fold, is_times
+from floorwise.core.findings import Finding
 
 _FLOOR_NAME = re.compile(r"floor|reserve|minimum|^min(bid|price|cpm)|(open|opening|start|starting)(bid|price|$)")
 _CEILING_NAME = re.compile(r"reserve|ceiling|budget")
 _ENOUGH = 30
 
 
-def find_minimum(auctions: Auctions, per_unit: float = 1.0) -> str | None:
+def find_floor(auctions: Auctions, per_unit: float) -> tuple[str | None, list[Finding]]:
     """Return the column of prices that bids crowd above and do not undercut. Of several, it is the highest."""
-    found = {
+    edges = {
         name: gaps for name, gaps in _gaps(auctions, per_unit) if _is_edge(gaps, bool(_FLOOR_NAME.search(fold(name))))
     }
-    return min(found, key=lambda name: np.median(found[name]), default=None)
+    if not edges:
+        return None, []
+    column = min(edges, key=lambda name: np.median(edges[name]))
+    template = (
+        "Bids do not go under the column {column!r}, so it was taken for the floor in force, and lifts are measured "
+        "against it. Pass --floor {option} to confirm that, or --floor none if it is no minimum."
+    )
+    return column, [Finding("floor-found", template, {"column": column, "option": shlex.quote(column)})]
 
 
-def find_ceiling(auctions: Auctions, per_unit: float = 1.0) -> str | None:
+def find_ceiling(auctions: Auctions, per_unit: float) -> tuple[str | None, list[Finding]]:
     """Return a column that is named like a buyer's limit, and that bids crowd under and do not pass."""
-    named = (each for each in _gaps(auctions, per_unit) if _CEILING_NAME.search(fold(each[0])))
-    return next((name for name, gaps in named if _is_edge(-gaps, False)), None)
+    template = (
+        "Bids do not pass the column {column!r}, so it was taken for the ceiling in force. Pass --floor {option} to "
+        "confirm that, or --floor none if it is no limit."
+    )
+    for column, gaps in _gaps(auctions, per_unit):
+        if _CEILING_NAME.search(fold(column)) and _is_edge(-gaps, False):
+            return column, [Finding("floor-found", template, {"column": column, "option": shlex.quote(column)})]
+    return None, []
 
 
-def _gaps(auctions: Auctions, per_unit: float = 1.0) -> Iterator[tuple[str, Floats]]:
+def check_no_ceiling(auctions: Auctions, per_unit: float) -> Iterator[Finding]:
+    """Yield a finding if a log that is read as a sale has a buyer's ceiling among its columns."""
+    column, _ = find_ceiling(auctions, per_unit)
+    if column:
+        yield Finding(
+            "replay-mismatch",
+            "Bids crowd under the column {column!r} and do not pass it. This looks like another kind of auction: a "
+            "tender, in which a buyer looks for the lowest price. If so, pass --winner lowest.",
+            {"column": column},
+            allows="keep",
+        )
+
+
+def _gaps(auctions: Auctions, per_unit: float) -> Iterator[tuple[str, Floats]]:
     """Yield, for each column that could hold prices, how far above it each bid lies, in logs.
 
     ``per_unit`` of the column's units make one of the bids'.
     """
-    bids = auctions.bids
+    bids = auctions.bids.by_amount
     lowest = bids.amount.take(bids.starts[1:] - 1, mode="clip") if len(bids.amount) else bids.top
     for name, column in auctions.columns.columns.items():
         if isinstance(column, Categories) or is_times(column):
@@ -55,7 +83,8 @@ def _is_edge(gaps: Floats, is_named: bool) -> bool:
     """Return whether the gaps stop short at 0. The thin tail of bids that merely tend to lie higher does not."""
     width = min(0.2, float(gaps.std()) / 2)
     under = gaps < -1e-6
-    just_under, just_over = np.count_nonzero(under & (gaps > -width)), np.count_nonzero(~under & (gaps <= width))
+    just_under = np.count_nonzero(under & (gaps > -width))
+    just_over = np.count_nonzero(~under & (gaps <= width))
     if is_named:
         return bool(under.mean() <= 0.05 and np.median(gaps) < math.log(100))
     return bool(under.mean() <= 0.02 and just_over >= max(0.015 * len(gaps), 20.0, 15.0 * int(just_under)))

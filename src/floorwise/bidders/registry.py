@@ -1,0 +1,65 @@
+"""Which scenarios go with which rules. Outside ``auction``, only this file asks what kind of auction it has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from floorwise.auction.ascending import Ascending
+from floorwise.auction.first_price import FirstPrice
+from floorwise.auction.position import Position, VickreySlots
+from floorwise.auction.procurement import Procurement
+from floorwise.auction.second_price import SecondPrice
+from floorwise.bidders.bidders_adjust import AdvertisersAdjust, BiddersAdjust
+from floorwise.bidders.bids_stay import BiddersIgnore, BidsStay
+from floorwise.bidders.inferred import InferredValues
+from floorwise.bidders.model_holds import HiddenShock, ModelHolds, WorstCase
+from floorwise.bidders.scenario import Role, Scenario
+from floorwise.pose.problem import Excerpt, Problem
+
+
+def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
+    """Return a problem's scenarios, in the order in which results list them. One must be a ``BidsStay``."""
+    excerpt = excerpt or Excerpt(problem)
+    scenarios: list[Scenario]
+    match problem.need_mechanism():
+        case FirstPrice(rivals=rivals):
+            # Too little is known of how firms meet a ceiling for any replay of tenders to prove a saving.
+            can_prove = not isinstance(problem.stated, Procurement)
+            adjusting = BiddersAdjust(problem, excerpt, SecondPrice(), rivals == "known", can_prove)
+            scenarios = [BiddersIgnore(problem), adjusting]
+        case Position(pricing="own") as rules:
+            truthful = VickreySlots(**rules.options)
+            scenarios = [BiddersIgnore(problem), AdvertisersAdjust(problem, excerpt, truthful, ranking=rules)]
+        case Ascending():
+            model = ModelHolds(problem, excerpt, SecondPrice())
+            scenarios = [model, HiddenShock(problem, excerpt, SecondPrice(), model), WorstCase(problem)]
+        case _:
+            scenarios = [BidsStay(problem)]
+    return Scenarios([*scenarios, *(kind(problem) for kind in FOR_EVERY_AUCTION)])
+
+
+#: Scenarios that apply under any rules.
+FOR_EVERY_AUCTION: list[Callable[[Problem], Scenario]] = []
+
+
+@dataclass(frozen=True)
+class Scenarios:
+    """A problem's scenarios, and the ones among them that a step may ask for."""
+
+    all: list[Scenario]
+
+    @property
+    def replay(self) -> Scenario:
+        """The one in which bids stay as they were."""
+        return next(scenario for scenario in self.all if isinstance(scenario, BidsStay))
+
+    @property
+    def inferred(self) -> Scenario | None:
+        """The first that infers bidders' values, if the log hides them."""
+        return next((scenario for scenario in self.all if isinstance(scenario, InferredValues)), None)
+
+    @property
+    def guide(self) -> Scenario:
+        """The one that floors are learned from."""
+        return next((scenario for scenario in self.all if scenario.role is Role.GUIDES), self.replay)

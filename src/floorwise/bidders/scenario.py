@@ -1,0 +1,79 @@
+"""A scenario is one belief about how bidders behave.
+
+It gives gain curves to learn from, and a forecast for a policy.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from typing import ClassVar
+
+from floorwise.auction.training import TrainingSet
+from floorwise.core.findings import Finding
+from floorwise.pose.problem import Problem
+from floorwise.replay.comparison import Comparison, Forecast
+from floorwise.replay.paired import PairedReplay
+
+
+class Role(Enum):
+    """How much say a scenario has."""
+
+    SHOWN = "Its figures are shown, and that is all."
+    DECIDES = "Floors are adopted only if they gain here too."
+    GUIDES = "It decides, and floors are learned from its curves."
+
+
+@dataclass(frozen=True)
+class Scenario(ABC):
+    """A belief about the bidders of one problem. It should do no work until it is asked, since a step may not need it.
+
+    Its sentences are templates, which may use the terms of ``Words``.
+    """
+
+    #: What the JSON calls it.
+    name: ClassVar[str]
+    #: What follows a figure that holds here, such as "if bidders fully adjust".
+    phrase: ClassVar[str]
+    #: What a report says that the result rests on.
+    basis: ClassVar[str] = "Scenarios are not bounds: only a live test shows how bidders react."
+
+    problem: Problem
+
+    @property
+    def role(self) -> Role:
+        """How much say it has."""
+        return Role.DECIDES
+
+    @abstractmethod
+    def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
+        """Return what the compared policy comes to here. ``replayed`` is its forecast with the bids as they were."""
+
+    def auctions(self) -> TrainingSet:
+        """Return the auctions in memory, each with its gain curve in this scenario."""
+        return self.problem.training_set(self.problem.logged_curves)
+
+    def auctions_to_learn_from(self) -> TrainingSet:
+        """Return the same with whatever noise can be averaged out of the curves."""
+        return self.auctions()
+
+    def adapted(self, paired: PairedReplay) -> PairedReplay:
+        """Return a paired replay of the auctions in memory as it would run here. Rival methods are ranked by it."""
+        return paired
+
+    def findings(self) -> Iterable[Finding]:
+        """Return warnings about what it supposes."""
+        return ()
+
+    @property
+    def if_gain_is_only_here(self) -> Finding:
+        """The reason for a live test if floors gain here, and not in every scenario that decides."""
+        template = f"These {{floors}} pay only {self.phrase}. Only a live test can tell."
+        return Finding(f"gain-if-{self.name}", template, allows="experiment")
+
+    @property
+    def if_gain_is_everywhere(self) -> Finding | None:
+        """The reason for a live test even if floors gain in every scenario, where no replay can prove a gain."""
+        return None

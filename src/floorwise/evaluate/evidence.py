@@ -1,0 +1,38 @@
+"""All that a verdict may rest on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from floorwise.core.findings import Finding
+from floorwise.replay.paired import Estimate
+
+
+class Outlook(NamedTuple):
+    """A policy's gain in one scenario that has a say, and the reason for a live test if it gains only there."""
+
+    estimate: Estimate
+    if_only_here: Finding
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What evaluating floors found. A backtest has ``outlooks``, and a live test has ``arms``.
+
+    Attributes
+    ----------
+    auctions : int
+        How many were scored.
+    arms : list
+        The interval of each challenger's lift over what runs today. It is endless until the arm has enough auctions.
+    unproven : Finding or None
+        Why no replay of such auctions can prove a gain, if that is so.
+    """
+
+    findings: Sequence[Finding]
+    auctions: int
+    outlooks: Sequence[Outlook] = ()
+    arms: Sequence[tuple[float, float]] = ()
+    unproven: Finding | None = None

@@ -1,0 +1,113 @@
+"""What an evaluation shows beyond its figures, and the evidence that it hands to the verdict."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from floorwise.bidders.scenario import Role
+from floorwise.core.columns import BIDDER
+from floorwise.core.findings import Finding
+from floorwise.core.words import counted
+from floorwise.evaluate.evaluation import Evaluation
+from floorwise.evaluate.evidence import Evidence, Outlook
+from floorwise.evaluate.gain_sources import narrow_source
+from floorwise.evaluate.matching import check_terms
+from floorwise.replay.comparison import FreeSlice
+from floorwise.replay.intervals import MIN_DAYS
+from floorwise.replay.pricing import stated_prices
+
+
+def evidence_of(evaluation: Evaluation) -> Evidence:
+    """Return the gain in each scenario that has a say, and everything that may hold the verdict back."""
+    deciding = [scenario for scenario in evaluation.scenarios.all if scenario.role is not Role.SHOWN]
+    return Evidence(
+        findings=list(_findings(evaluation)),
+        auctions=evaluation.extent[0],
+        outlooks=[
+            Outlook(evaluation.forecasts[scenario.name].estimate, scenario.if_gain_is_only_here)
+            for scenario in deciding
+        ],
+        unproven=next(filter(None, (scenario.if_gain_is_everywhere for scenario in deciding)), None),
+    )
+
+
+def _findings(evaluation: Evaluation) -> Iterator[Finding]:
+    """Yield the findings in the order in which a result lists its warnings."""
+    problem = evaluation.problem
+    pairing = evaluation.comparison.pairing
+    yield from problem.findings
+    if pairing.against:
+        yield from check_terms(pairing.against, problem)
+    if pairing.free:
+        yield _free_slice(pairing.free, pairing.against is None)
+    for scenario in evaluation.scenarios.all:
+        yield from scenario.findings()
+    prices = (group.floors for group in stated_prices(evaluation.policy, problem))
+    yield from problem.seller.side.check_reserves(prices, problem.outside)
+    if evaluation.replayed.estimate.low > 0:
+        sample = evaluation.comparison.sample
+        yield from narrow_source(sample.replay.bids, sample.pairs.earned - sample.pairs.baseline, evaluation.buyers)
+    yield from _unmet_limits(evaluation)
+    yield from problem.stated.caveats()
+    yield from _caveats(evaluation)
+
+
+def _free_slice(free: FreeSlice, is_baseline: bool) -> Finding:
+    template = (
+        "{share:.1%} of the scored {auctions} ran with no {floor} and look like a random slice, so {floors} {under} "
+        "the logged ones were scored on them alone."
+    )
+    if is_baseline:
+        template += " On those {auctions} the baseline is the {floor} that like {auctions} had."
+    return Finding("floor-free-slice", template, {"share": free.share})
+
+
+def _unmet_limits(evaluation: Evaluation) -> Iterator[Finding]:
+    """A limit that is missed only if bids stay as they were calls for a live test, and any other for keeping."""
+    limits = evaluation.problem.seller.limits
+    replayed = evaluation.replayed
+    believed = evaluation.believed
+    if not _is_met(replayed.sell_rate, limits.min_sell_rate, replayed.effective_size):
+        may_be_met = _is_met(believed.sell_rate, limits.min_sell_rate, believed.effective_size)
+        yield Finding(
+            "limit-not-met",
+            "The {sell_rate} is only {rate:.1%}, under --min-sell-rate {wanted:g}.",
+            {"rate": replayed.sell_rate, "wanted": limits.min_sell_rate},
+            allows="experiment" if may_be_met else "keep",
+        )
+    if limits.min_click_share:
+        clicks, _, unfloored = evaluation.measures["clicks"]
+        share = clicks / (unfloored or 1.0)
+        if not _is_met(share, limits.min_click_share, replayed.effective_size):
+            template = "Only {share:.1%} of the clicks remain, under --min-click-share {wanted:g}."
+            yield Finding("limit-not-met", template, {"share": share, "wanted": limits.min_click_share}, allows="keep")
+
+
+def _is_met(share: float, wanted: float | None, auctions: float) -> bool:
+    """A share that falls short by under two standard errors may do so by chance."""
+    return not wanted or share >= wanted - 2 * math.sqrt(wanted * (1 - wanted) / auctions) - 1e-12
+
+
+def _caveats(evaluation: Evaluation) -> Iterator[Finding]:
+    if BIDDER in evaluation.policy.features:
+        yield Finding(
+            "priced-on-own-bids",
+            "A bidder whose reserve follows its own past bids has a reason to bid less keenly. The replay supposes "
+            "that none does.",
+        )
+    if evaluation.days is not None and evaluation.days < MIN_DAYS:
+        yield Finding(
+            "few-days",
+            "The scored {auctions} span {span}, too few to show how the gain varies. So the interval allows for a "
+            "shift of all prices. From {enough} days on, it is usually narrower.",
+            {"span": counted(evaluation.days, "day"), "enough": MIN_DAYS},
+        )
+    if evaluation.tally.blind:
+        yield Finding(
+            "blind-traffic",
+            "In {share:.1%} of the scored {auctions} a {floor} lies {under} the logged one, where the log may not show "
+            "the bids. The worst case was assumed there. To learn whether {lower} {floors} pay, run a random share of "
+            "the {auctions} with no {floor}.",
+            {"share": evaluation.tally.blind / evaluation.weight},
+        )

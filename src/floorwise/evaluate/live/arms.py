@@ -1,0 +1,112 @@
+"""Which arm of a live test each auction ran in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.core.arrays import Ints, Mask
+from floorwise.core.columns import DAY
+from floorwise.core.errors import InputError, suggestion
+from floorwise.core.findings import Finding
+from floorwise.policy.arms import CURRENT
+from floorwise.policy.rules import RuleTable
+from floorwise.pose.problem import Problem
+
+
+class ArmNaming(NamedTuple):
+    """What the user says of the arms: the tables that were meant to run, in the log's currency, and two arms' names."""
+
+    plan: list[RuleTable] | None = None
+    control: str | None = None
+    current: str | None = None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The auctions that took part in a test.
+
+    Attributes
+    ----------
+    names : list of str
+        The arms, with the control first.
+    arm : array
+        Each auction's place among them.
+    base : int
+        The arm of what runs today: the current floors if they ran, and else the control.
+    """
+
+    problem: Problem
+    names: list[str]
+    arm: Ints
+    base: int
+
+
+def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
+    """Leave out the auctions that were no part of the test, and note how many those are."""
+    labels = problem.auctions.arm
+    if labels is None:
+        raise InputError(
+            "missing-column", f"{problem.name} does not say which arm each auction ran in. Pass --arm COLUMN."
+        )
+    logged = labels.compacted().levels
+    control = _control(naming.control, logged, problem.name)
+    if naming.plan is None:
+        names = [control, *(name for name in logged if name not in (control, NOT_FLOORED))]
+    else:
+        names = [control, *(table.name for table in naming.plan)]
+    base = _base(naming.current, names)
+    if len(names) < 2:
+        raise InputError("one-arm", f"{problem.name} has only the arm {control!r}. Give the logs of a live test.")
+    arm = np.array([*(names.index(name) if name in names else -1 for name in labels.levels), -1])[labels.codes]
+    took_part = arm >= 0
+    if problem.time is not None and naming.plan is not None:
+        took_part &= _while_on_trial(problem.auctions.ticks, arm, names)
+    return Assignment(problem.take(took_part).noting(_left_out(problem, took_part)), names, arm[took_part], base)
+
+
+def _control(named: str | None, logged: list[str], source: str) -> str:
+    if named == NOT_FLOORED:
+        raise InputError(
+            "bad-option", "Auctions whose floors failed to load were not chosen at random, so are no control."
+        )
+    usual = (name for name in (CONTROL, *logged) if name in logged and name.lower().strip("()") == "control")
+    control = named or next(usual, None)
+    if control is None or control not in logged:
+        raise InputError(
+            "missing-control",
+            f"{source} has no control: auctions chosen at random to run with no floor. Set a skipRate, or name the arm "
+            f"with --control. {suggestion(control or 'control', logged)}",
+        )
+    return control
+
+
+def _base(current: str | None, names: list[str]) -> int:
+    if current is None:
+        in_force = [at for at, name in enumerate(names) if at and name.startswith(CURRENT)]
+        return in_force[0] if len(in_force) == 1 else 0
+    if current not in names:
+        raise InputError("bad-option", f"There is no arm {current!r}. {suggestion(current, names)}")
+    return names.index(current)
+
+
+def _while_on_trial(ticks: Ints, arm: Ints, names: list[str]) -> Mask:
+    """Mark the auctions from the candidates' first to their last. The files before and after have controls too."""
+    trial = ticks[np.isin(arm, [at for at, name in enumerate(names) if at and not name.startswith(CURRENT)])]
+    if not len(trial):
+        return np.ones(len(ticks), np.bool_)
+    slack = min(10 * np.ptp(trial) // len(trial), DAY // 24)  # ten usual gaps between such auctions
+    return (ticks >= trial[0] - slack) & (ticks <= trial[-1] + slack)
+
+
+def _left_out(problem: Problem, took_part: Mask) -> Iterator[Finding]:
+    if not took_part.all():
+        template = "{count:,} {auctions} were left out: they had no arm or no {floors}, or ran under another file."
+        yield Finding("outside-experiment", template, {"count": int((~took_part).sum())})
+    if problem.sample_share < 1:
+        template = "A random {share:.1%} of the {auctions} was read. Raise --memory-limit."
+        yield Finding("sampled", template, {"share": problem.sample_share})

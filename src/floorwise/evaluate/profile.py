@@ -1,0 +1,68 @@
+"""Measuring, on held-out auctions, what a model keeps so that it can be explained without its log."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from floorwise.core.arrays import Floats, Mask
+from floorwise.core.columns import Categories, Table, is_times
+from floorwise.core.draws import Draw
+from floorwise.evaluate.evaluation import Evaluation
+from floorwise.learn.training import with_bid_columns
+from floorwise.policy.profile import Profile
+
+#: The multiples of a floor at which a curve is shown.
+CURVE_MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2])
+_CONTEXTS = 32
+_AUCTIONS = 30_000  # enough to rank the features
+
+
+def profile_of(evaluation: Evaluation) -> Profile:
+    """Measure the evaluated policy in the scenario that it was learned from."""
+    policy = evaluation.policy
+    seller = policy.seller
+    bids = evaluation.problem.auctions.bids
+    by_bid = [name for name in policy.features if name in bids.described]
+    sample = with_bid_columns(evaluation.scenarios.guide.auctions(), bids, by_bid).at_most(
+        _AUCTIONS, Draw.PROFILE_SAMPLE
+    )
+    table = sample.features.only(policy.features)
+    floors = policy.predict(table)
+    shuffle = np.argsort(sample.draw(Draw.PROFILE_SHUFFLE))
+    payoff = seller.payoff(sample.features)
+    outside = seller.fallback.values(sample.features)
+
+    def outcome(prices: Floats) -> tuple[Floats, Floats | Mask]:
+        reserves = seller.side.mirrored(prices, outside)
+        return sample.curves.earned(reserves), sample.curves.sold(reserves)
+
+    earned = sample.mean(payoff.of(*outcome(floors)))
+
+    def loss_without(name: str) -> float:
+        shuffled = policy.predict(table.with_columns({name: table.column(name)[shuffle]}))
+        return 1 - sample.mean(payoff.of(*outcome(shuffled))) / earned if earned > 0 else 0.0
+
+    size: Floats = np.where(floors > 0, floors, sample.price_unit())
+    tried = [outcome(multiple * size) for multiple in CURVE_MULTIPLES]
+    return Profile(
+        contexts=_records(table.take(shuffle[:_CONTEXTS])),
+        earnings={name: loss_without(name) for name in policy.features},
+        typical_price=sample.price_unit(),
+        multiples=CURVE_MULTIPLES,
+        revenue=np.array([sample.mean(revenue) for revenue, _ in tried]) / sample.mean(size),
+        sell_rate=np.array([sample.mean(sold) for _, sold in tried]),
+    )
+
+
+def _records(table: Table) -> list[dict[str, float | str | None]]:
+    cells: dict[str, list[Any]] = {}
+    for name, column in table.columns.items():
+        if isinstance(column, Categories):
+            cells[name] = [column.levels[code] if code >= 0 else None for code in column.codes]
+        elif is_times(column):
+            cells[name] = [None if np.isnat(time) else f"{time.astype('M8[h]')}:00" for time in column]
+        else:
+            cells[name] = [float(number) if np.isfinite(number) else None for number in column]
+    return [{name: values[index] for name, values in cells.items()} for index in range(len(table))]

@@ -1,0 +1,50 @@
+"""What an estimator is asked for, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from floorwise.auction.training import TrainingSet
+from floorwise.policy.destination import Destination
+from floorwise.policy.policy import Model, Policy
+from floorwise.policy.seller import Limits, Seller
+
+
+@dataclass(frozen=True)
+class Task:
+    """Floors to learn.
+
+    Attributes
+    ----------
+    auctions : TrainingSet
+        Checked, and in an order that does not depend on the log's.
+    needed : tuple of str
+        Features that the model must be able to tell apart, even if it picks only a few.
+    """
+
+    auctions: TrainingSet
+    seller: Seller = field(default_factory=Seller)
+    destination: Destination = field(default_factory=Destination)
+    needed: tuple[str, ...] = ()
+
+    @property
+    def limits(self) -> Limits:
+        """The limits on the learner's own numbers. The other terms are already part of the curves."""
+        return self.seller.for_learner.limits
+
+
+class Solution(NamedTuple):
+    """What one method found: its name, its model, and the other models that it tried, by name."""
+
+    method: str
+    model: Model
+    tried: Mapping[str, Model] = {}
+
+
+class Learned(NamedTuple):
+    """A policy, and the rivals that are worth scoring beside it."""
+
+    policy: Policy
+    rivals: Sequence[Policy] = ()

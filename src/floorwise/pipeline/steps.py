@@ -1,0 +1,57 @@
+"""The steps that ``fit``, ``backtest``, a live test and the nightly job all take."""
+
+from __future__ import annotations
+
+from floorwise.core.errors import InputError
+from floorwise.core.results import FlatResult
+from floorwise.decide.verdict import decide
+from floorwise.evaluate.evaluation import Evaluation
+from floorwise.evaluate.findings import evidence_of
+from floorwise.evaluate.matching import check_terms
+from floorwise.learn.relisting import with_next_sale
+from floorwise.pipeline.results import Backtest
+from floorwise.policy.policy import Policy, as_rules
+from floorwise.policy.provenance import Advice
+from floorwise.policy.rules import RulesModel
+from floorwise.policy.seller import Seller
+from floorwise.pose.problem import Problem, pose
+from floorwise.read.log import AuctionLog
+
+
+def check_usable(log: AuctionLog) -> None:
+    """Refuse a log that cannot be fitted or scored."""
+    if not isinstance(log, AuctionLog):
+        raise InputError("bad-option", f"Expected a log, not {type(log).__name__}. Pass it through read_log first.")
+    log.need_mechanism()
+    if not len(log):
+        raise InputError("empty-log", f"No auction is left in {log.name}. `floorwise audit` shows why.")
+
+
+def problem_of(log: AuctionLog, seller: Seller) -> Problem:
+    """Pose the log under the seller's terms, and work out those terms that follow from the log."""
+    return with_next_sale(pose(log, seller))
+
+
+def judge(evaluation: Evaluation) -> Backtest:
+    """Give the verdict on an evaluation, and put the result in the user's terms."""
+    evidence = evidence_of(evaluation)
+    return Backtest.of(evaluation, evidence, decide(evidence, evaluation.problem.words))
+
+
+def tables_for(policy: Policy, log: AuctionLog, needed_by: str) -> RulesModel:
+    """Return a policy's tables in the log's currency, or say that what they are ``needed_by`` takes only tables."""
+    rules = as_rules(policy, needed_by)
+    check_terms(policy, log)
+    rate = 1.0 if rules.currency == log.currency else log.terms.rates.get(rules.currency or "", 1.0)
+    tables = [
+        table.changed(floors=[rate * floor for floor in table.floors], default=rate * table.default)
+        for table in rules.tables
+    ]
+    return rules.model_copy(update={"tables": tables, "currency": log.currency or rules.currency})
+
+
+def advice_of(result: FlatResult, refit: bool = False) -> Advice:
+    """Return what a model remembers of the backtest or the live test that judged it."""
+    return Advice(
+        verdict=result.verdict, reason=result.reason, lift=result.lift, lift_interval=result.lift_interval, refit=refit
+    )

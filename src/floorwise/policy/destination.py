@@ -1,0 +1,70 @@
+"""Where a table of rules is going, as far as a learner must know."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError
+from floorwise.core.prebid_fields import BID_FIELDS
+from floorwise.core.prices import PriceMenu
+from floorwise.policy.rules import RulesModel, RuleTable
+
+if TYPE_CHECKING:
+    from floorwise.read.log import AuctionLog
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Anywhere at all. ``exports.destination`` has the subclass for a target with fields and limits of its own.
+
+    Attributes
+    ----------
+    field_map, custom_fields
+        What each column is called there, if not the same, and the fields that the user has declared there.
+    extras : dict
+        The keys of the floors file that the table replaces, which floorwise does not manage.
+    """
+
+    field_map: dict[str, str] = field(default_factory=dict)
+    custom_fields: Sequence[str] = ()
+    extras: dict[str, Any] = field(default_factory=dict)
+
+    def check_log(self, log: AuctionLog) -> None:
+        """Refuse a log from which no table for this place can be learned."""
+        known = set(map(fold, (*log.audit.features, *log.audit.not_features)))
+        for column in self.field_map:
+            if fold(column) not in known:
+                raise InputError("missing-column", f"--field-map names {column!r}, which {log.name} lacks.")
+
+    def check_table(self, fields: Sequence[str], rules: int) -> None:
+        """Refuse a table on these columns, or with this many rules, if it could not run there."""
+
+    def visible(self, columns: list[str]) -> list[str]:
+        """Return those of the columns that a rule can name there."""
+        return columns
+
+    def can_name(self, label: str) -> bool:
+        """Return whether a rule can safely name this value."""
+        return True
+
+    def menu(self, wanted: PriceMenu) -> PriceMenu:
+        """Return the prices to choose among, given those that the user asked for."""
+        return wanted
+
+    def bid_columns(self, log: AuctionLog) -> list[str]:
+        """Return the columns that describe a bid and that rules may name, such as its size."""
+        wanted = set(map(fold, BID_FIELDS))
+        return [
+            name
+            for name in log.auctions.bids.columns
+            if fold(self.field_map.get(name, name)) in wanted and log.audit.not_features.get(name) != "excluded"
+        ]
+
+    def labelled(self, table: RuleTable) -> RulesModel:
+        """Return a table as a model that remembers what its fields are called there."""
+        return RulesModel(
+            tables=[table], field_map=self.field_map, custom_fields=list(self.custom_fields), extras=self.extras
+        )
