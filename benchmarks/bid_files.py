@@ -6,7 +6,10 @@ import duckdb
 
 
 def write_bids(path: Path, rows: int, timed: bool = False) -> None:
-    """Write about 2.5 lognormal bids an auction, from 20 bidders who may bid twice, on 200 sites."""
+    """Write about 2.5 lognormal bids an auction, from 20 bidders who may bid twice, on 200 sites.
+
+    An auction's rows lie together, but for a few that change places with the next auction's.
+    """
 
     def draw(key: str, salt: int) -> str:
         return f"((hash(hash({key}) + {salt}) >> 11) + 0.5) / 2 ** 53"

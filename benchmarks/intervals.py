@@ -85,7 +85,7 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
         outcomes.append(
             (
                 found.low <= truth * found.baseline <= found.high,
-                decide(Evidence([], len(top), [Outlook(found, GAIN)]), Words()).verdict == "adopt",
+                decide(Evidence([], len(top), [Outlook(found, GAIN, GAIN)]), Words()).verdict == "adopt",
                 abs(found.gain - truth * found.baseline) <= half,
                 found.gain > half,
             )

@@ -4,6 +4,9 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
+from benchmarks.trials import frame_of
+from floorwise.apps.simulate.sample import draw
+from floorwise.bidders.scenario import Scenario
 
 KINDS = {
     "listings": "--auction position --slots 1,0.55,0.3",
@@ -78,3 +81,22 @@ def test_slots_paid_at_their_own_bid_get_two_scenarios_and_clicks_can_be_protect
         clicks = next(each for each in found["outcomes"] if each["name"] == "clicks")
         assert 0.97 < clicks["value"] / clicks["baseline_value"] < 0.995 and found["lift"] > 0.03
     assert "--slots 1,0.5" in cli("audit bids.csv --auction position").err
+
+
+def test_a_scenario_that_changes_nothing_equals_the_replay_and_one_that_loses_is_named(monkeypatch):
+    def scenario(label, factor):
+        class Scaled(Scenario):
+            name = label
+            phrase = f"if bids are {label}"
+
+            def forecast(self, comparison, replayed):
+                return comparison.forecast(lambda _, paired: paired.with_amounts(factor * paired.replay.bids.amount))
+
+        return Scaled
+
+    monkeypatch.setattr("floorwise.bidders.registry.FOR_EVERY_AUCTION", [scenario("same", 1), scenario("tiny", 0.1)])
+    log = fw.read_log(frame_of(draw("buyers", 3000).rows()), auction="second-price", per_buyer="eager")
+    result = fw.fit(log, "constant").backtest
+    stay, same, tiny = result.scenarios
+    assert (same.lift, tiny.baseline_revenue) == pytest.approx((stay.lift, stay.baseline_revenue / 10))
+    assert (result.verdict, result.reason) == ("experiment", "no-gain-if-tiny")

@@ -13,14 +13,14 @@ import pytest
 import floorwise as fw
 from benchmarks.trials import Week, frame_of
 from floorwise.apps.simulate.sample import draw
-from floorwise.read import raw_table
+from floorwise.read import survey
 
 SMALL = {"auction": "second-price", "memory_limit": "6MB"}
 
 
 @pytest.fixture(autouse=True)
 def short_head(monkeypatch):
-    monkeypatch.setattr(raw_table, "HEAD_ROWS", 100)
+    monkeypatch.setattr(survey, "MOST_ROWS", 100)
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_a_surprise_long_after_the_first_rows(write, monkeypatch, last, options)
     body = "".join(f"{index // 2},2026-01-01 10:00:00,{index // 2 % 5},USD,{index % 7 + 1}\n" for index in range(3000))
     path = write("log.csv", f"auction_id,time,slot,currency,bid\n{body}{last}\n")
     streamed = fw.read_log(path, **options)
-    monkeypatch.setattr(raw_table, "HEAD_ROWS", 10**6)
+    monkeypatch.setattr(survey, "MOST_ROWS", 10**6)
     whole = fw.read_log(path, **options)
     assert streamed.audit == whole.audit
     assert streamed.columns.row_hashes().tolist() == whole.columns.row_hashes().tolist()
@@ -152,7 +152,10 @@ def test_many_small_files_read_like_one(rows, logs, tmp_path, suffix):
         some, path = rows[index::30], tmp_path / f"{index:02}.{suffix}"
         some.to_parquet(path, index=False) if suffix == "parquet" else some.to_csv(path, index=False)
     assert same(
-        *(each.audit.to_dict() | {"files": []} for each in (fw.read_log(tmp_path, auction="second-price"), logs[0]))
+        *(
+            each.audit.to_dict() | {"files": [], "encoding": None}
+            for each in (fw.read_log(tmp_path, auction="second-price"), logs[0])
+        )
     )
     if suffix == "csv":
         with (tmp_path / "17.csv").open("a") as file:

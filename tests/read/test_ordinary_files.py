@@ -11,6 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import floorwise as fw
+from floorwise.apps.nightly.ad_server import read_report
+from floorwise.apps.nightly.settings import ReportSettings
+from floorwise.read.options import log_options
 
 
 def audit(path, **options):
@@ -186,3 +189,84 @@ def test_predict_reads_numbers_and_dates_as_the_training_log_wrote_them(cli, wri
     cli("fit a.csv --auction second-price --features area --method linear -o model.json")
     cli("predict model.json -o priced.csv", write("rows.csv", "x;area\na;2,125\n"))
     assert pd.read_csv("priced.csv").reserve[0] == pytest.approx(2.125, rel=0.1)
+
+
+def test_exports_that_overlap_count_each_row_once(write, rng, by_bid):
+    rows = by_bid(rng.integers(1, 4, (300, 3)) * 1.0, named=False)
+    parts = [write(name, part.to_csv(index=False)) for name, part in (("a.csv", rows[:601]), ("b.csv", rows[300:]))]
+    found = audit(parts)
+    assert (found.second_sum, found.dropped) == (audit(rows).second_sum, {"duplicate-row": 301})
+    spread = [write(f"seat-{seat}.csv", rows[seat::3].to_csv(index=False)) for seat in range(3)]
+    assert (audit(spread).second_sum, audit(spread).dropped) == (found.second_sum, {})
+
+
+def test_many_negative_bids_under_one_id(write):
+    rows = "auction_id,bid\n" + "0,-1\n" * 2000 + "".join(f"{1 + at // 2},{at}\n" for at in range(4000))
+    assert audit(write("a.csv", rows)).dropped == {"negative-bid": 2000}
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "json", "parquet"])
+def test_a_nested_list_of_bids(write, kind):
+    rows = [{"id": 1, "Ads": [{"by": "a", "cpm": 3.0}, {"cpm": 2.0}, {"by": "a", "cpm": 2.5}]}, {"id": 2, "Ads": []}]
+    path = write(f"a.{kind}", lines(rows) if kind == "jsonl" else json.dumps(rows))
+    if kind == "parquet":
+        pq.write_table(pa.Table.from_pylist(rows), path)
+    found = audit(path, auction_id="id", bid="Ads.cpm", bidder="Ads.by")
+    assert (found.auctions, found.no_bid_auctions, found.top_sum, found.second_sum) == (2, 1, 3, 2)
+
+
+@pytest.mark.parametrize("packaged", [False, True])
+def test_open_contracting(write, packaged):
+    def bid(firm, amount, lot, status="valid"):
+        value = {"amount": amount, "currency": "EUR"}
+        return {"status": status, "tenderers": [{"id": firm}], "value": value, "relatedLots": [lot]}
+
+    bids = [bid("a", 80, "1"), bid("b", 90, "1"), bid("c", 10, "1", "disqualified"), bid("a", 7, "2")]
+    tender = {"lots": [{"id": "1", "value": {"amount": 100}}, {"id": "2", "value": {"amount": 9}}]}
+    notice = {"ocid": "x-1", "date": "2026-01-01T00:00:00Z", "tender": tender}
+    releases = [notice, notice | {"bids": {"details": bids}}]
+    log = fw.read_log(
+        write("a.json", json.dumps({"releases": releases}, indent=1) if packaged else lines(releases)),
+        auction="first-price",
+    )
+    assert sorted(zip(log.top, log.second, log.columns.numbers("tender_value"), strict=True)) == [
+        (7, 0, 9),
+        (80, 90, 100),
+    ]
+    assert (log.currency, log.audit.dropped) == ("EUR", {"ineligible-bid": 1, "not-an-auction": 1})
+
+
+def test_each_price_may_carry_its_currency(write):
+    path = write("a.csv", 'top,second\n"4,500.00 GBP",\n100 EUR,€50\n8 USD,\n')
+    found = audit(path, currency="USD", rate="EUR=2,GBP=3")
+    assert (found.top_sum, found.second_sum) == (13_708, 100)
+
+
+@pytest.mark.parametrize("cells", ['"a\nb"', '5" disk', ' "a,b"', "a,,"])
+def test_odd_cells_lose_no_row(write, cells):
+    assert audit(write("a.csv", "top,second,note\n" + f"2,1,{cells}\n" + "2,1,x\n" * 5)).auctions == 6
+
+
+def test_an_open_quote_does_not_swallow_rows(write):
+    with pytest.raises(fw.InputError, match="quote"):
+        audit(write("a.csv", 'top,second,note\n2,1,"a\n2,1,x\n2,1,"b\n2,1,x\n'))
+
+
+def test_notes_in_a_floors_table_are_no_field(write):
+    rows = "a.example,2.5,agreed with sales\n*,0.8,\n"
+    assert fw.load(write("a.csv", f"domain,floor,Remarks\n{rows}")).predict({"domain": "a.example"}) == [2.5]
+    with pytest.raises(fw.InputError, match="'Bemerkung' may hold notes"):
+        fw.load(write("b.csv", f"domain,floor,Bemerkung\n{rows}"))
+    assert fw.load(write("c.csv", "domain,floor,size\na.example,2.5,300x250\n*,0.8,*\n")).features == ["domain", "size"]
+
+
+def test_an_unknown_sum_in_a_report_is_not_zero(write):
+    path = write("a.csv", "date,fw_arm,revenue\n2026-01-01,control,5\n2026-01-01,current,n/a\n")
+    with pytest.raises(fw.InputError, match="row 2: revenue is 'n/a'"):
+        read_report(ReportSettings(files=str(path)), log_options({}))
+
+
+def test_audit_takes_the_options_that_fit_reads_with(cli, write):
+    write("a.csv", "auction_id,bid,cost,zone\n1,80,100,7\n1,90,100,7\n")
+    line = "audit a.csv --auction second-price --winner lowest --fields zone --json --unsold-value-column"
+    assert (cli(line, "cost").json["top_sum"], cli(line, "absent").json["error"]["code"]) == (80, "missing-column")

@@ -9,10 +9,10 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import floorwise as fw
-from floorwise.read.files import text
 
 CLEAN = """auction_id,time,site,area,bidder,bid
 1,2026-03-13 10:00:00,café,1200.5,a,1500.25
@@ -44,6 +44,10 @@ def refused(source, code, **options):
 
 def clean_frame():
     return pd.read_csv(io.StringIO(CLEAN), keep_default_na=False, na_values=[""], parse_dates=["time"])
+
+
+def compressed_by_zstd(data):
+    return pa.compress(data, "zstd", asbytes=True)
 
 
 def zipped(data):
@@ -92,7 +96,7 @@ SAVED_AS = {
     "epoch ms": lambda: clean_frame().assign(time=lambda f: f.time.astype("M8[ms]").astype(int)).to_csv(index=False),
     "jsonl": lambda: clean_frame().to_json(orient="records", lines=True, date_format="iso"),
     "gzip": lambda: gzip.compress(CLEAN.encode()),
-    "zstd": lambda: text.zstd.compress(CLEAN.encode()),
+    "zstd": lambda: compressed_by_zstd(CLEAN.encode()),
     "bzip2": lambda: bz2.compress(CLEAN.encode()),
     "xz": lambda: lzma.compress(CLEAN.encode()),
     "zip": lambda: zipped(CLEAN),
@@ -190,11 +194,11 @@ def test_ambiguity_names_the_option_that_settles_it(write):
         ("auction_id,price\n1,2\n2,3\n", {"bid": "price"}, "prices-paid-only", "second bid"),
         ("top\n1\n", {}, "prices-paid-only", "--second"),
         ("top,second\n3,1\n1,2\n", {}, "second-above-top", "log.csv, row 2"),
-        ("auction_id,bid\n1,2\n1,2,3\n1,4\n", {}, "bad-file", "Line: 3"),
-        ("auction_id,bid,site\n1,2,a\n2,3,a\n1,2", {}, "bad-file", "Line: 4"),
+        ("auction_id,bid\n1,2\n1,2,3\n1,4\n", {}, "bad-file", "log.csv, line 3"),
+        ("auction_id,bid,site\n1,2,a\n2,3,a\n1,2", {}, "bad-file", "log.csv, line 4"),
         ('{"top": 1, "second": 0}\n{"top": 1, "sec', {}, "bad-file", "cut short"),
         (gzip.compress(CLEAN.encode())[:-20], {}, "bad-file", "cut short"),
-        (text.zstd.compress(CLEAN.encode())[:-20], {}, "bad-file", "cut short"),
+        (compressed_by_zstd(CLEAN.encode())[:-20], {}, "bad-file", "cut short"),
         (b"PAR1 and no more", {}, "bad-file", "log.csv"),
         (bytes(range(256)), {}, "bad-file", "not text"),
         ("", {}, "empty-log", "no rows"),

@@ -1,7 +1,9 @@
 """Logs in a database, in an object store, in a stream and on standard input."""
 
 import gzip
+import http.server
 import io
+import os
 import select
 import socket
 import socketserver
@@ -174,3 +176,43 @@ def test_streams_sqlite_and_standard_input(cli, exchange, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(exchange.to_csv(index=False).encode()))))
     found = cli("audit - --json").json
     assert (found["files"], found["auctions"]) == (["standard input"], len(expected))
+
+
+def test_postgres_types_read_as_they_would_in_an_export(postgres):
+    query = (
+        "SELECT (9223372036854775800 + g / 2)::numeric(19, 0) AS auction_id, (g + 1.25)::numeric::money AS bid, "
+        "interval '1 day' AS wait, int4range(1, 5) AS span, point(1, 2) AS spot, 1.5::numeric AS size "
+        "FROM generate_series(0, 3) g; -- all of them"
+    )
+    log = fw.read_log(postgres, query=query)
+    assert (sorted(log.top), log.columns.numbers("size").tolist()) == ([2.25, 4.25], [1.5, 1.5])
+    assert (log.columns.column("span").levels, log.columns.column("spot").levels) == (["[1,5)"], ["(1,2)"])
+
+
+def test_sqlite_columns_may_change_their_type_and_the_file_is_never_written(tmp_path):
+    path = tmp_path / "shop #1 100%.db"
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("CREATE TABLE bids (top, second, floor, zip)")
+        connection.executemany("INSERT INTO bids VALUES (?, 1, ?, '12')", [(2, None)] * 2000 + [(2.5, 0.5)])
+    log = fw.read_log(f"sqlite:///{path}", table="bids")
+    assert (log.top.max(), log.floor.max(), log.columns.column("zip").levels) == (2.5, 0.5, ["12"])
+    with pytest.raises(fw.InputError, match="readonly"):
+        fw.read_log(f"sqlite:///{path}", query="DELETE FROM bids RETURNING *")
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_googles_store_gives_up(monkeypatch):
+    class Unavailable(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(503)
+
+    monkeypatch.setattr("floorwise.read.files.stores.RETRY_SECONDS", 1)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with http.server.HTTPServer(("127.0.0.1", 0), Unavailable) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            with pytest.raises(fw.InputError, match="Cannot reach"):
+                fw.read_log(f"gs://anonymous@logs/a.csv?endpoint_override=127.0.0.1:{server.server_port}&scheme=http")
+        finally:
+            server.shutdown()

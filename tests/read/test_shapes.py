@@ -163,7 +163,7 @@ def test_prices_that_are_easily_misread(write, content, options, tops):
     [
         ("site;bids\na;1,250|990", "--decimal"),
         ("top,second\n€2,€1", "--rate EUR"),
-        ("top,second,floor\n$2,$1,£1", "signs"),
+        ("top,second,floor\n$2,$1,£1", "no rate is ever guessed"),
     ],
 )
 def test_prices_that_cannot_be_settled(write, content, words):
@@ -172,7 +172,7 @@ def test_prices_that_cannot_be_settled(write, content, words):
 
 
 def test_a_folder_of_mixed_files(write, tmp_path):
-    write("a.csv", "top,second,time,city\n2,1,1767225600,Köln\n".encode() + b"3,1,1767225600,Caf\xe9\n")
+    write("a.csv", "top,second,time,city\n2,1,1767225600,Köln\n3,1,1767225600,Café\n".encode("cp1252"))
     write("b.csv", "top,second,time,city\n4,1,1767225600000,Köln\n")
     (tmp_path / ".checkpoints").mkdir()
     write(".checkpoints/a.csv", "top,second,time,city\n9,1,1767225600,Bonn\n")

@@ -108,3 +108,11 @@ def test_spark_connect_is_refused(monkeypatch):
     monkeypatch.setenv("SPARK_REMOTE", "sc://127.0.0.1:1")
     with pytest.raises(fw.InputError, match="Spark Connect is not supported"):
         fw.read_log("bids.parquet", engine="spark")
+
+
+def test_nanosecond_times_are_read_and_no_setting_is_left_changed(spark, tmp_path):
+    times = pd.date_range("2026-01-01", periods=3, unit="ns")
+    pd.DataFrame({"top": 2.0, "second": 1.0, "time": times}).to_parquet(tmp_path / "a.parquet")
+    before = dict(spark.conf.getAll)
+    assert (fw.read_log(tmp_path / "a.parquet", engine="spark").time == times).all()
+    assert dict(spark.conf.getAll) == before

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,8 +11,9 @@ import numpy as np
 
 from floorwise.auction.bids import Bids
 from floorwise.core.arrays import Floats, Ints, Keys, Mask, Times, mix
-from floorwise.core.columns import DAY, Categories, Rows, Table, join_columns
+from floorwise.core.columns import Categories, Rows, Table, join_columns
 from floorwise.core.dataset import Dataset
+from floorwise.core.dates import DAY
 
 #: The arm of auctions that were left without a floor at random, and of those that had none for any other reason.
 CONTROL = "(control)"
@@ -74,6 +76,8 @@ class Auctions:
     def joined(cls, parts: list[Auctions]) -> Auctions:
         """Return the parts' auctions, one part after another."""
         first = parts[0]
+        if len(parts) == 1:
+            return first
         arrays = {name: join_columns([getattr(part, name) for part in parts]) for name in first._arrays()}
         columns = {
             name: arrays["time"] if column is first.time else join_columns([p.columns.columns[name] for p in parts])
@@ -87,9 +91,15 @@ class Auctions:
 
     def take(self, rows: Rows) -> Auctions:
         """Return those auctions."""
-        bids = self.bids.take(rows)
-        arrays = {name: values[rows] for name, values in self._arrays().items()}
-        columns = {n: arrays["time"] if c is self.time else c[rows] for n, c in self.columns.columns.items()}
+        return self.mapped(lambda values: values[rows], self.bids.take(rows))
+
+    def mapped(self, change: Callable[[Any], Any], bids: Bids) -> Auctions:
+        """Return auctions with these bids, and with all else that is given for each put through ``change``, in turn."""
+        arrays = {name: change(values) for name, values in self._arrays().items()}
+        columns = {
+            name: arrays["time"] if column is self.time else change(column)
+            for name, column in self.columns.columns.items()
+        }
         return Auctions(bids=bids, columns=Table(len(bids), columns), **arrays)
 
     def compacted(self) -> Auctions:
@@ -97,7 +107,8 @@ class Auctions:
         labels = {
             name: column.compacted() for name, column in self.columns.columns.items() if isinstance(column, Categories)
         }
-        bids = self.bids if self.bids.bidder is None else replace(self.bids, bidder=self.bids.bidder.compacted())
+        bidder = None if self.bids.bidder is None else self.bids.bidder.compacted()
+        bids = self.bids if bidder is self.bids.bidder else replace(self.bids, bidder=bidder)
         return replace(self, bids=bids, columns=self.columns.with_columns(dict(labels)))
 
     def in_arms(self, *names: str) -> Mask:

@@ -12,7 +12,9 @@ import numpy as np
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import BIDDER, Categories, Column, Rows, Table, join_columns, take_or_missing
 from floorwise.core.ragged import owners, starts_of, take_runs
+from floorwise.core.threads import chunks, in_threads
 
+_AT_ONCE = 1 << 18  # auctions for each thread
 _PER_BID = ("amount", "bidder", "won", "accepted", "floor", "merit")
 
 
@@ -116,7 +118,13 @@ class Bids:
     @property
     def by_amount(self) -> Bids:
         """The same bids from the highest down, whichever is best."""
-        return self.with_amounts(self.amount)[0]
+        return self if self._is_falling(self.amount) else self.with_amounts(self.amount)[0]
+
+    def _is_falling(self, amount: Floats) -> bool:
+        rises = np.ones(len(amount) + 1, np.bool_)
+        np.greater(amount[1:], amount[:-1], out=rises[1:-1])
+        rises[self.starts] = False
+        return not rises.any()
 
     def reversed(self) -> Bids:
         """Return each auction's bids in the opposite order."""
@@ -126,8 +134,13 @@ class Bids:
         """Return, of values given for each bid, that of each auction's bid in this place, or else ``absent``."""
         if not len(values):
             return np.full(len(self), absent, values.dtype)
-        picked = values.take(self.starts[:-1] + rank, mode="clip")
-        picked[self.counts <= rank] = absent
+        picked = np.empty(len(self), values.dtype)
+
+        def pick(rows: slice) -> None:
+            places = self.starts[rows] + rank
+            picked[rows] = np.where(places < self.starts[1:][rows], values.take(places, mode="clip"), absent)
+
+        in_threads(pick, chunks(len(self), _AT_ONCE))
         return picked
 
     def floors_in_force(self, floors: Floats) -> Floats:
@@ -149,6 +162,10 @@ class Bids:
 
     def take(self, rows: Rows) -> Bids:
         """Return the bids of those auctions."""
+        if isinstance(rows, slice) and rows.step is None:  # they lie together, so nothing is copied
+            first, stop, _ = rows.indices(len(self))
+            starts = self.starts[first : max(stop, first) + 1]
+            return self._picked(slice(starts[0], starts[-1]), starts - starts[0])
         return self._picked(*take_runs(self.starts, rows))
 
     def where(self, kept: Mask) -> Bids:
@@ -158,7 +175,7 @@ class Bids:
     def with_amounts(self, amount: Floats) -> tuple[Bids, Ints]:
         """Return the bids at other amounts, in order again, and the position that each had before."""
         order = np.arange(len(amount))
-        if ((np.diff(amount) > 0) & (np.diff(self.auction) == 0)).any():
+        if not self._is_falling(amount):
             order = np.lexsort((-amount, self.auction))
         return replace(self, amount=amount)._picked(order, self.starts), order
 
@@ -168,18 +185,18 @@ class Bids:
         above = np.bincount(self.auction[self.amount >= amount[self.auction]], minlength=len(self))
         places = np.repeat(self.starts[:-1] + above, count)
         before = np.insert(np.arange(len(self.amount)), places, -1)
-        bids = self._mapped(lambda values: take_or_missing(values, before), self.starts + starts_of(count))
+        bids = self.mapped(lambda values: take_or_missing(values, before), self.starts + starts_of(count))
         bids.amount[before < 0] = np.repeat(amount, count)
         return bids, before
 
     def _arrays(self) -> dict[str, Any]:
         return {name: values for name in _PER_BID if (values := getattr(self, name)) is not None}
 
-    def _picked(self, positions: Ints | Mask, starts: Ints) -> Bids:
-        return self._mapped(lambda values: values[positions], starts)
+    def _picked(self, positions: Rows, starts: Ints) -> Bids:
+        return self.mapped(lambda values: values[positions], starts)
 
-    def _mapped(self, change: Callable[[Any], Any], starts: Ints) -> Bids:
-        """Return the bids with everything that is given for each of them put through ``change``."""
+    def mapped(self, change: Callable[[Any], Any], starts: Ints) -> Bids:
+        """Return the bids with everything that is given for each of them put through ``change``, in turn."""
         return replace(
             self,
             starts=starts,

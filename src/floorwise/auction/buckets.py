@@ -13,7 +13,8 @@ import numpy as np
 
 from floorwise.auction.pairs import checked_bids
 from floorwise.core.arrays import Floats
-from floorwise.core.compiled import chunks, in_threads, kernel
+from floorwise.core.compiled import kernel
+from floorwise.core.threads import chunks, in_threads
 
 _CHUNK = 1 << 20
 _BLOCK = 1024

@@ -152,8 +152,8 @@ class Mechanism(ABC):
         """Return what a column is to these rules, if that keeps it from being a feature."""
         return None
 
-    def review(self, first_rows: Mapping[str, Floats]) -> Iterator[Finding]:
-        """Check the options against a log's first rows: its ``bid_columns`` by role, and its winners' ``place``."""
+    def review(self, some_rows: Mapping[str, Floats]) -> Iterator[Finding]:
+        """Check the options against some of a log's rows: its ``bid_columns`` by role, and its winners' ``place``."""
         yield from ()
 
     def ranked(self, auctions: Auctions) -> Auctions:

@@ -131,11 +131,11 @@ class Position(Mechanism):
             return amount
         return amount * np.maximum(np.nan_to_num(numbers["quality"]), 1e-100)
 
-    def review(self, first_rows: Mapping[str, Floats]) -> Iterator[Finding]:
-        weights = _weights_from_clicks(first_rows)
+    def review(self, some_rows: Mapping[str, Floats]) -> Iterator[Finding]:
+        weights = _weights_from_clicks(some_rows)
         offer = Finding(
             "slot-weights",
-            "The clicks in the log's first rows suggest --slots {weights}. Better ads win higher slots, so whatever "
+            "The log's clicks suggest --slots {weights}. Better ads win higher slots, so whatever "
             "--quality misses of that makes lower slots look worse than they are. Only showing ads in a random order "
             "removes that bias.",
             {"weights": ",".join(f"{weight:.2g}" for weight in weights)},

@@ -12,8 +12,9 @@ from floorwise.auction.buckets import Window, promising_window
 from floorwise.auction.losses import second_price_revenue
 from floorwise.auction.pairs import checked_bids, checked_weights, paired
 from floorwise.core.arrays import Floats
-from floorwise.core.compiled import in_threads, kernel
+from floorwise.core.compiled import kernel
 from floorwise.core.errors import InputError
+from floorwise.core.threads import in_threads
 
 #: Below this many auctions, sorting them all is quicker than setting up buckets.
 _PRUNE_FROM = 20_000

@@ -33,7 +33,6 @@ class BiddersAdjust(InferredValues):
 
     name: ClassVar[str] = "bidders-adjust"
     phrase: ClassVar[str] = "if bidders fully adjust"
-    basis: ClassVar[str] = "Two scenarios, which are not bounds: only a live test shows how bidders react."
 
     sees_rivals: bool = False
     can_prove: bool = True

@@ -28,6 +28,7 @@ class BiddersIgnore(BidsStay):
 
     name: ClassVar[str] = "bidders-ignore"
     phrase: ClassVar[str] = "if bidders don't react"
+    basis: ClassVar[str] = Scenario.basis
 
     @property
     def if_gain_is_only_here(self) -> Finding:

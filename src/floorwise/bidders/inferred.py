@@ -17,13 +17,14 @@ from floorwise.auction.sales import Reserves
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.arrays import Floats
-from floorwise.core.compiled import in_threads
 from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 from floorwise.core.progress import step
+from floorwise.core.threads import in_threads
 from floorwise.pose.problem import Excerpt
 from floorwise.replay.comparison import Comparison, Forecast
 from floorwise.replay.paired import Estimate, PairedReplay
+from floorwise.replay.replay import Priced
 
 _RESAMPLES = 40
 _T = 2.02  # Student's t at 97.5% for that many
@@ -84,7 +85,10 @@ class InferredValues(Scenario):
         replay = replace(as_bid, mechanism=self.on_values, bids=self.values)
         logged = Reserves(as_bid.floor)
         offset = replay.weight * (as_bid.outcome(logged).earned - replay.outcome(logged).earned)
-        return replace(paired.with_bids(self.values), replay=replay, offset=offset)
+        floors, baseline = (  # a value is nobody's bid, so it meets the floor of its auction's top bid
+            [Priced(Reserves(group.floors), group.share) for group in side] for side in (paired.floors, paired.baseline)
+        )
+        return replace(paired, replay=replay, floors=floors, baseline=baseline, offset=offset)
 
     def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
         paired = self.adapted(comparison.sample)

@@ -63,6 +63,7 @@ class HiddenShock(InferredValues):
 
     name: ClassVar[str] = "hidden-shock"
     phrase: ClassVar[str] = "if lots differ in hidden ways"
+    basis: ClassVar[str] = ModelHolds.basis
 
     model: ModelHolds
 
@@ -87,6 +88,7 @@ class WorstCase(BidsStay):
 
     name: ClassVar[str] = "worst-case"
     phrase: ClassVar[str] = "if no winner would have bid more"
+    basis: ClassVar[str] = ModelHolds.basis
 
     @property
     def if_gain_is_only_here(self) -> Finding:

@@ -61,5 +61,5 @@ class Scenarios:
 
     @property
     def guide(self) -> Scenario:
-        """The one that floors are learned from."""
-        return next((scenario for scenario in self.all if scenario.role is Role.GUIDES), self.replay)
+        """The one that floors are learned from. Of several that would guide, it is the last."""
+        return next((scenario for scenario in reversed(self.all) if scenario.role is Role.GUIDES), self.replay)

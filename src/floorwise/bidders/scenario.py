@@ -69,9 +69,15 @@ class Scenario(ABC):
 
     @property
     def if_gain_is_only_here(self) -> Finding:
-        """The reason for a live test if floors gain here, and not in every scenario that decides."""
+        """The reason for a live test if floors gain here, and in no other scenario that decides."""
         template = f"These {{floors}} pay only {self.phrase}. Only a live test can tell."
         return Finding(f"gain-if-{self.name}", template, allows="experiment")
+
+    @property
+    def if_gain_is_not_here(self) -> Finding:
+        """The reason for a live test if floors gain in several scenarios, and not in this one."""
+        template = f"These {{floors}} show no gain {self.phrase}. Only a live test can tell."
+        return Finding(f"no-gain-if-{self.name}", template, allows="experiment")
 
     @property
     def if_gain_is_everywhere(self) -> Finding | None:

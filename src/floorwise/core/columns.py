@@ -6,24 +6,20 @@ import numbers
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import date
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, Times, float_bits, mix, uniform
+from floorwise.core.dates import NOT_A_TIME, from_counts, read_time, ticks_of
 from floorwise.core.errors import InputError, suggestion
+from floorwise.core.numbers import MISSING_NUMBER, read_number
 
 Rows = Ints | Mask | slice
-DAY = 86_400_000_000  # in microseconds, the unit of every time
 #: The column that names the buyer, in rows that are priced for each buyer.
 BIDDER = "bidder"
-#: The microseconds in one unit of an epoch count under each size. Larger counts are nanoseconds.
-EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0))
-
-#: What files write where a number is missing. A category keeps these as text: NA is Namibia.
-MISSING_NUMBER = ("", "na", "n/a", "null", "none", "\\n", "-", "#n/a", "#div/0!", "#value!", "#ref!", "#num!")
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,9 @@ class Categories:
 
     def compacted(self) -> Categories:
         """Return the column without the levels that no row has."""
-        used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0
+        used = np.zeros(len(self.levels) + 1, np.bool_)
+        used[self.codes] = True
+        used = used[:-1]
         codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)
         return self if used.all() else Categories(codes[self.codes], [self.levels[at] for at in np.flatnonzero(used)])
 
@@ -73,7 +71,7 @@ Column = Floats | Times | Categories
 def label(value: object) -> str | None:
     """Return the text that a category is known by, whichever type a file or dataframe gave it."""
     if isinstance(value, str):
-        text = value.strip()
+        text = value.strip().replace("\N{NO-BREAK SPACE}", " ")
         return text.lower() if text.lower() in ("true", "false") else text or None
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
@@ -150,8 +148,8 @@ class Table:
         """Return a column, matching its name whatever the case."""
         if name in self.columns:
             return self.columns[name]
-        for values, column in self.columns.items():
-            if fold(values) == fold(name):
+        for known, column in self.columns.items():
+            if fold(known) == fold(name):
                 return column
         raise InputError(
             "missing-column",
@@ -183,20 +181,30 @@ class Table:
             return as_times([*column.levels, None], name)[column.codes]
         if is_times(column):
             return np.asarray(column, "M8[us]")
-        return from_epoch(np.asarray(column, np.float64))
+        return from_counts(np.asarray(column, np.float64)).view("M8[us]")
 
 
 def join_columns(parts: list[Any]) -> Any:
     """Return columns of one kind, end to end."""
     if not isinstance(parts[0], Categories):
         return np.concatenate(parts)
+    parts = on_shared_levels(parts)
+    return Categories(np.concatenate([part.codes for part in parts]), parts[0].levels)
+
+
+def on_shared_levels(parts: list[Categories]) -> list[Categories]:
+    """Return the same labels with one list of levels, after which any of their rows are quick to join."""
+    if all(part.levels is parts[0].levels for part in parts):
+        return parts
     levels = sorted({level for part in parts for level in part.levels})
     place = {level: index for index, level in enumerate(levels)}
-    codes = [
-        part.codes if part.levels == levels else np.array([*map(place.get, part.levels), -1], np.int32)[part.codes]
-        for part in parts
-    ]
-    return Categories(np.concatenate(codes), levels)
+
+    def codes(part: Categories) -> Codes:
+        return (
+            part.codes if part.levels == levels else np.array([*map(place.get, part.levels), -1], np.int32)[part.codes]
+        )
+
+    return [Categories(codes(part), levels) for part in parts]
 
 
 def take_or_missing(column: Any, rows: Ints) -> Any:
@@ -209,46 +217,30 @@ def take_or_missing(column: Any, rows: Ints) -> Any:
 def _number(text: str, name: str) -> float:
     if text in ("true", "false"):
         return float(text == "true")
-    try:
-        value = np.nan if text.lower() in MISSING_NUMBER else float(text)
-    except ValueError:
+    value = np.nan if text.lower() in MISSING_NUMBER else read_number(text, None)
+    if value is None:
         raise InputError(
             "bad-feature", f"The column {name!r} must hold numbers, but has {text!r}. Mend or empty that cell."
-        ) from None
+        )
     return value if np.isfinite(value) else np.nan
 
 
-def from_epoch(counts: Floats) -> Times:
-    """Read counts since 1970, in whichever unit their size implies."""
-    known = np.isfinite(counts)
-    times = np.full(len(counts), "NaT", "M8[us]")
-    if known.any():
-        unit = np.select(
-            [np.abs(counts[known]) < limit for limit, _ in EPOCH_UNITS], [unit for _, unit in EPOCH_UNITS], 1e-3
-        )
-        times[known] = np.round(counts[known] * unit).astype(np.int64).view("M8[us]")
-    return times
-
-
 def as_times(values: Sequence[object], name: str) -> Times:
-    """Read datetimes, dates and ISO 8601 text as UTC. A time without a zone is taken to be UTC."""
+    """Read datetimes, dates, counts since 1970 and text as UTC. A time without a zone is taken to be UTC."""
 
-    def one(value: object) -> object:
+    def one(value: object) -> int:
         if is_missing(value):
-            return None
+            return NOT_A_TIME
         if isinstance(value, numbers.Real) or (isinstance(value, str) and value.isdecimal() and len(value) > 8):
-            return from_epoch(np.array([float(value)]))[0]
-        try:
-            moment = value if isinstance(value, date) else datetime.fromisoformat(str(value))
-        except ValueError:
+            return int(from_counts(np.array([float(value)]))[0])
+        ticks = ticks_of(value) if isinstance(value, date) else read_time(str(value), None)
+        if ticks == NOT_A_TIME:
             raise InputError(
                 "bad-feature", f"The column {name!r} has {value!r}. Write times like 2026-03-04T15:00:00Z."
-            ) from None
-        if isinstance(moment, datetime) and moment.tzinfo:
-            return moment.astimezone(UTC).replace(tzinfo=None)
-        return moment
+            )
+        return ticks
 
-    return np.array([one(value) for value in values], "M8[us]")
+    return np.array([one(value) for value in values], np.int64).view("M8[us]")
 
 
 def period(time: Times | None) -> tuple[str | None, str | None]:

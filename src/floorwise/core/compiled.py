@@ -1,23 +1,18 @@
-"""How numba kernels are compiled and spread over cores."""
+"""How numba kernels are compiled."""
 
 from __future__ import annotations
 
 import os
 import pickle
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
 
-from floorwise.core.threads import thread_count
-
 P = ParamSpec("P")
 R = TypeVar("R")
-T = TypeVar("T")
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
@@ -47,37 +42,3 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         with suppress(RuntimeError):
             compiled._cache = _ForgivingCache(function)
     return compiled
-
-
-def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map over ``items`` on all cores, in order. The items must not depend on the number of cores."""
-    work = list(items)
-    workers = min(thread_count(), len(work))
-    if workers <= 1:
-        return [function(item) for item in work]
-    pool = ThreadPoolExecutor(workers)
-    try:
-        return list(pool.map(function, work))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def in_order(function: Callable[[T], R], items: Iterable[T], most: int) -> Iterator[R]:
-    """Yield results in order, with work going on for only the next ``most`` items, so that few are in memory."""
-    workers = min(thread_count(), most)
-    waiting = deque[Future[R]]()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def chunks(length: int, size: int) -> list[slice]:
-    """Cut ``range(length)`` into slices of at most ``size``."""
-    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -6,12 +6,12 @@ would pick the same auctions: a 30% draw among those that a 20% draw had kept wo
 
 from __future__ import annotations
 
-from enum import IntEnum
+from enum import IntEnum, unique
 
 from floorwise.core.arrays import Floats, Keys, uniform
 
 
-# U
+@unique
 class Draw(IntEnum):
     """The salt of each draw. Results depend on these numbers, so give a new draw an unused one and change no other."""
 

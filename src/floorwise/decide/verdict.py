@@ -82,7 +82,10 @@ def _no_arm_gains_yet(evidence: Evidence) -> Finding | None:
 
 def _not_every_scenario_gains(evidence: Evidence) -> Finding | None:
     gaining = [outlook for outlook in evidence.outlooks if outlook.estimate.low > 0]
-    return gaining[0].if_only_here if 0 < len(gaining) < len(evidence.outlooks) else None
+    failing = [outlook for outlook in evidence.outlooks if not outlook.estimate.low > 0]
+    if not (gaining and failing):
+        return None
+    return gaining[0].if_only_here if len(gaining) == 1 else failing[0].if_not_here
 
 
 def _replay_cannot_prove(evidence: Evidence) -> Finding | None:

@@ -131,6 +131,7 @@ class ScenarioResult:
     lift: float | None
     lift_interval: tuple[float, float] | None
     revenue: float
+    baseline_revenue: float
     sell_rate: float
     phrase: str = field(metadata=UNLISTED, repr=False)
     basis: str = field(metadata=UNLISTED, repr=False)
@@ -138,16 +139,17 @@ class ScenarioResult:
     @classmethod
     def of(cls, evaluation: Evaluation, scenario: Scenario) -> ScenarioResult:
         """Take the figures from an evaluation."""
-        estimate, revenue, sell_rate, _ = evaluation.forecasts[scenario.name]
+        forecast = evaluation.forecasts[scenario.name]
         say = evaluation.problem.words.say
         return cls(
-            scenario.name,
-            estimate.lift,
-            estimate.interval,
-            revenue,
-            sell_rate,
-            say(scenario.phrase),
-            say(scenario.basis),
+            name=scenario.name,
+            lift=forecast.estimate.lift,
+            lift_interval=forecast.estimate.interval,
+            revenue=forecast.revenue,
+            baseline_revenue=forecast.baseline_revenue,
+            sell_rate=forecast.sell_rate,
+            phrase=say(scenario.phrase),
+            basis=say(scenario.basis),
         )
 
 

@@ -11,10 +11,13 @@ from floorwise.replay.paired import Estimate
 
 
 class Outlook(NamedTuple):
-    """A policy's gain in one scenario that has a say, and the reason for a live test if it gains only there."""
+    """A policy's gain in one scenario that has a say, and the reasons for a live test: if it gains only there, or
+    in several scenarios but not there.
+    """
 
     estimate: Estimate
     if_only_here: Finding
+    if_not_here: Finding
 
 
 @dataclass(frozen=True)

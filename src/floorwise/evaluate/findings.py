@@ -25,7 +25,11 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
         findings=list(_findings(evaluation)),
         auctions=evaluation.extent[0],
         outlooks=[
-            Outlook(evaluation.forecasts[scenario.name].estimate, scenario.if_gain_is_only_here)
+            Outlook(
+                evaluation.forecasts[scenario.name].estimate,
+                scenario.if_gain_is_only_here,
+                scenario.if_gain_is_not_here,
+            )
             for scenario in deciding
         ],
         unproven=next(filter(None, (scenario.if_gain_is_everywhere for scenario in deciding)), None),

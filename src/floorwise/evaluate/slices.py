@@ -10,7 +10,7 @@ from floorwise.auction.training import TrainingSet
 from floorwise.bidders.hidden_bids import depends_on, hides_low_bids
 from floorwise.bidders.level.inputs import make_inputs
 from floorwise.core.arrays import Floats
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
 from floorwise.pose.problem import Problem, as_logged_for_prices
 from floorwise.replay.comparison import FreeSlice

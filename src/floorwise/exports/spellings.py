@@ -16,10 +16,11 @@ _MOST_LETTERS = 4  # with more letters outside ASCII, not every mix of cases is 
 def spellings(label: str, others: Collection[str], lowers_only_ascii: bool = False) -> list[str]:
     """Return what a lower-case label may come to once a program has turned it to text and lowered it.
 
-    Programs lower İ and a final Σ differently, and write 7 as 7.0. A spelling that is among the ``others`` is theirs.
+    Programs lower İ and a final Σ differently, write 7 as 7.0, and keep no-break spaces. A spelling that is among the
+    ``others`` is theirs.
     """
     plain = label.replace("i\u0307", "i")
-    variants = [plain.replace("\u03c2", "\u03c3"), plain, respelled(label)]
+    variants = [plain.replace("\u03c2", "\u03c3"), plain, respelled(label), label.replace(" ", "\N{NO-BREAK SPACE}")]
     if re.fullmatch(r"-?[1-9]\d{7,14}", label):
         variants.append(re.sub(r"\.e", ".0e", np.format_float_scientific(float(label), exp_digits=1)).replace("+", ""))
     if lowers_only_ascii and not label.isascii():

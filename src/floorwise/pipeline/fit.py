@@ -92,8 +92,12 @@ def fit(
     step("Learning floors")
     lesson = learn(split.train, learner.estimator, learner.destination)
     step("Scoring on the held-out auctions")
-    shock = unseen_shock(split.test.auctions, problem.auctions)
-    setup = Setup(against=baseline, shock=shock, excerpt=split.excerpt, constant=lesson.constant)
+    setup = Setup(
+        against=baseline,
+        shock=unseen_shock(split.test.auctions, problem.auctions),  # a shift of prices that few days could hide
+        excerpt=split.excerpt,  # price levels may be judged from the whole log
+        constant=lesson.constant,  # the best single floor is a yardstick, and must not see the held-out auctions
+    )
     evaluation = evaluate(lesson.policy, split.test, setup)
     result = judge(evaluation)
 

@@ -40,8 +40,6 @@ class Detail:
     ----------
     replayed, inferred : ScenarioResult
         The scenario in which bids stay, and the first that infers values if there is one.
-    believed : ScenarioResult
-        The one that floors are learned from.
     changes : list
         How a table differs from the current one, if there is one.
     """
@@ -50,7 +48,6 @@ class Detail:
     words: Words
     replayed: ScenarioResult
     inferred: ScenarioResult | None
-    believed: ScenarioResult
     curves: list[Curve]
     changes: list[Change]
 
@@ -99,7 +96,6 @@ class Backtest(FlatResult):
             words=problem.words,
             replayed=results[scenarios.replay.name],
             inferred=results[scenarios.inferred.name] if scenarios.inferred else None,
-            believed=results[scenarios.guide.name],
             curves=curves_of(evaluation),
             changes=_changes(evaluation.policy, evaluation.comparison.pairing.against),
         )

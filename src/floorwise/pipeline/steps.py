@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from floorwise.core.errors import InputError
 from floorwise.core.results import FlatResult
 from floorwise.decide.verdict import decide
@@ -15,6 +17,7 @@ from floorwise.policy.provenance import Advice
 from floorwise.policy.rules import RulesModel
 from floorwise.policy.seller import Seller
 from floorwise.pose.problem import Problem, pose
+from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
 
 
@@ -30,6 +33,16 @@ def check_usable(log: AuctionLog) -> None:
 def problem_of(log: AuctionLog, seller: Seller) -> Problem:
     """Pose the log under the seller's terms, and work out those terms that follow from the log."""
     return with_next_sale(pose(log, seller))
+
+
+def audit_under(log: AuctionLog, seller: Seller) -> Audit:
+    """Return the audit as a fit under these terms would see it. With no terms, the log need not be one to fit."""
+    if not seller.options:
+        return log.audit
+    problem = pose(log, seller)
+    for name in seller.columns:
+        problem.columns.numbers(name)
+    return replace(problem.audit, warnings=[finding.notice(problem.words) for finding in problem.findings])
 
 
 def judge(evaluation: Evaluation) -> Backtest:

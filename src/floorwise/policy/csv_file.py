@@ -8,24 +8,28 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import re
+from collections.abc import Iterable, Mapping
 from itertools import islice
+from typing import NamedTuple
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.auction.sides import SIDES
-from floorwise.core.columns import fold
+from floorwise.core.columns import fold, label
 from floorwise.core.errors import InputError
+from floorwise.core.numbers import Mark, decimal_mark, read_number
 from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.read.files import caps
-from floorwise.read.files.delimited import dialect_of
-from floorwise.read.files.spelling import decimal_mark, read_number
+from floorwise.read.files.delimited import Dialect, dialect_of
 
 #: What a spreadsheet would run as a formula, or what looks like our guard for that.
 FORMULA = re.compile("'*[=+@\t\r-]")
 _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
 #: Each heading that prices can have, and whose reserves they are.
 _PRICES = {side.words.floor + end: side for end in ("", "multiple") for side in SIDES.values()}
+_NOTES = re.compile("(note|comment|remark)s?|description|memo|reason|(last)?(updated|modified|changed)(at|on|by)?")
 _SCALE = ("multipleof", "cappedby", "atleast", "atmost")
 
 
@@ -36,78 +40,140 @@ def _unguarded(cell: str) -> str:
 def rules_from_csv(text: str, name: object) -> RulesModel | None:
     """Return the floors, or None if the file has no column ``floor``. An empty cell is a wildcard."""
     dialect = dialect_of(text[: 1 << 18], str(name))
-    header = [_unguarded(cell.strip()) for cell in dialect.header]
-    folded = [fold(cell) for cell in header]
-    price = next((price for price in _PRICES if price in folded), None)
+    titles = {fold(_unguarded(cell.strip())): _unguarded(cell.strip()) for cell in dialect.header if cell.strip()}
+    price = next((price for price in _PRICES if price in titles), None)
     if price is None:
         return None
-    has_arms = {"arm", "share"} <= set(folded)
-    roles = ("", price, "currency", *_SCALE, *(("arm", "share") * has_arms))
-    at = [index for index, cell in enumerate(folded) if cell not in roles]
-
-    def refuse(line: int, cause: str) -> InputError:
-        return InputError("bad-floors", f"{name}, line {line}: {cause}.")
-
-    if len(at) > caps.FIELDS or len(set(filter(None, folded))) < len(list(filter(None, folded))):
-        raise refuse(dialect.skip, f"a floors table has at most {caps.FIELDS} fields, each named once")
-    reader = csv.reader(io.StringIO(text), delimiter=dialect.delimiter, strict=True)
-    try:
-        rows = [
-            (reader.line_num, [cell.strip() for cell in cells])
-            for cells in islice(reader, dialect.skip, dialect.skip + caps.RULES + 1)
-            if any(cell.strip() for cell in cells) and tuple(cells) != dialect.header
-        ]
-    except csv.Error as error:
-        raise refuse(reader.line_num, f"{error}. The file is cut short or damaged") from None
-    if rows and _TOTAL.fullmatch(rows[-1][1][0]) and not any(rows[-1][1][index] for index in at[1:]):
+    rows = _rows(text, dialect, name)
+    has_arms = {"arm", "share"} <= titles.keys()
+    roles = {price, "currency", *_SCALE, *(("arm", "share") if has_arms else ())}
+    notes = [column for column in titles if _NOTES.fullmatch(column)]
+    fields = [column for column in titles if column not in roles and column not in notes]
+    if len(fields) > caps.FIELDS or len(titles) < sum(bool(cell.strip()) for cell in dialect.header):
+        raise _refusal(name, dialect.skip, f"a floors table has at most {caps.FIELDS} fields, each named once")
+    if (
+        fields
+        and _TOTAL.fullmatch(rows[-1].cells[next(iter(titles))])
+        and not any(rows[-1].cells[field] for field in fields[1:])
+    ):
         rows.pop()
     if not 0 < len(rows) <= caps.RULES:
-        raise refuse(reader.line_num, f"a floors table has from 1 to {caps.RULES:,} rules")
-    for line, cells in rows:
-        if len(cells) != len(header):
-            raise refuse(line, f"it has {len(cells)} cells, and the header {len(header)}. Mend that row")
-    records = [(line, cells, dict(zip(folded, cells, strict=True))) for line, cells in rows]
-    mark = decimal_mark(row[role] for _, _, row in records for role in (price, "share")[: 1 + has_arms])
-    arms: dict[tuple[str, float], dict[Key, float]] = {}
+        raise _refusal(name, dialect.skip + len(rows), f"a floors table has from 1 to {caps.RULES:,} rules")
+    _check_fields(rows, titles, fields, price, has_arms)
+    tables = _tables(rows, {column: titles[column] for column in fields}, price, has_arms)
     currencies = set()
-    scales: dict[str, Scale | None] = {}
-    for line, cells, row in records:
-        floor = read_number(row[price], mark)
-        share = read_number(row["share"], mark) if has_arms else 1.0
-        if floor is None or floor < 0:
-            raise refuse(line, f"the floor {row[price]!r} is not clearly a number, at least 0. Write it like 1234.5")
-        rules = arms.setdefault((_unguarded(row["arm"]) if has_arms else "", share or 0.0), {})
-        if share is None or share < 0 or (not rules and sum(arm for _, arm in arms) > 1 + 1e-9):
-            raise refuse(line, "each arm needs one share, and the shares must add up to at most 1")
-        lowest, highest = (read_number(row.get(option, ""), mark) for option in _SCALE[2:])
-        if any(
-            row.get(name) and (bound is None or bound < 0)
-            for name, bound in zip(_SCALE[2:], (lowest, highest), strict=True)
-        ):
-            raise refuse(line, "at_least and at_most must be empty, or numbers of at least 0")
-        scale = Scale(
-            multiple_of=_unguarded(row.get("multipleof", "")) or None,
-            capped_by=[*filter(None, _unguarded(row.get("cappedby", "")).split("|"))],
-            lowest=lowest or 0.0,
-            highest=highest,
-            winner=_PRICES[price].winner,
-        )
-        if price.endswith("multiple") and floor and not scale.multiple_of:
-            raise refuse(line, "a multiple needs the column that it multiplies, under multiple_of")
-        scales[_unguarded(row["arm"]) if has_arms else ""] = None if scale == Scale() else scale
-        key = tuple(_unguarded(cells[index]).lower() or WILDCARD for index in at)
-        if rules.setdefault(key, floor) != floor:
-            raise refuse(line, f"the rule {'|'.join(key)} already has another floor. Remove one")
-        currencies |= {row.get("currency", "").upper()} - {""}
+    for row in rows:
+        currencies |= {row.cells.get("currency", "").upper()} - {""}
         if len(currencies) > 1:
-            raise refuse(line, "the floors are in different currencies. Convert them to one")
-    fields = [header[index] for index in at]
-    everything = (WILDCARD,) * len(at)
-    tables = [
+            raise row.refusal("the floors are in different currencies. Convert them to one")
+    remarks = [f"The column {titles[column]!r} of {name} was taken for notes, and is no field." for column in notes]
+    return RulesModel(tables=tables, currency=min(currencies, default=None), notes=remarks)
+
+
+def _refusal(name: object, line: int, cause: str) -> InputError:
+    return InputError("bad-floors", f"{name}, line {line}: {cause}.")
+
+
+class _Row(NamedTuple):
+    """A rule's cells by their folded headings, and where it stands."""
+
+    cells: dict[str, str]
+    file: object
+    line: int
+
+    def refusal(self, cause: str) -> InputError:
+        return _refusal(self.file, self.line, cause)
+
+    def number(self, column: str, mark: Mark | None) -> float | None:
+        """Return a cell's number, or None unless it is clearly a finite one of at least 0."""
+        number = read_number(self.cells.get(column, ""), mark)
+        return number if number is not None and 0 <= number < math.inf else None
+
+    def key(self, fields: Iterable[str]) -> Key:
+        return tuple((label(_unguarded(self.cells[column])) or WILDCARD).lower() for column in fields)
+
+
+def _rows(text: str, dialect: Dialect, name: object) -> list[_Row]:
+    headings = [fold(_unguarded(cell.strip())) for cell in dialect.header]
+    reader = csv.reader(io.StringIO(text), delimiter=dialect.delimiter, strict=True)
+    rows = []
+    try:
+        for cells in islice(reader, dialect.skip, dialect.skip + caps.RULES + 2):
+            if not any(cell.strip() for cell in cells) or tuple(cells) == dialect.header:
+                continue
+            if len(cells) != len(headings) and not _TOTAL.fullmatch(cells[0].strip()):
+                cause = f"it has {len(cells)} cells, and the header {len(headings)}. Mend that row"
+                raise _refusal(name, reader.line_num, cause)
+            own = dict.fromkeys(headings, "") | dict(zip(headings, map(str.strip, cells), strict=False))
+            rows.append(_Row(own, name, reader.line_num))
+    except csv.Error as error:
+        raise _refusal(name, reader.line_num, f"{error}. The file is cut short or damaged") from None
+    if not rows:
+        raise _refusal(name, dialect.skip, f"a floors table has from 1 to {caps.RULES:,} rules")
+    return rows
+
+
+def _check_fields(rows: list[_Row], titles: Mapping[str, str], fields: list[str], price: str, has_arms: bool) -> None:
+    """Refuse a column that may hold notes, since a rule with a note in its key would never match.
+
+    That is one which stands apart from the fields, beyond the price, and which neither has a wildcard nor tells any
+    two rules apart.
+    """
+    before = list(titles)[: list(titles).index(price)]
+    for column in (column for column in fields if column not in before and set(before) & set(fields)):
+        others = [other for other in (*fields, *(["arm"] if has_arms else [])) if other != column]
+        filled = [row for row in rows if row.cells[column]]
+        is_needed = len({row.key(others) for row in rows}) < len({row.key([*others, column]) for row in rows})
+        if filled and not is_needed and all(row.cells[column] != WILDCARD for row in filled):
+            raise filled[0].refusal(
+                f"the column {titles[column]!r} may hold notes. If so, rename it to notes. If it is a field, move it "
+                f"to the left of {titles[price]!r}"
+            )
+
+
+def _tables(rows: list[_Row], fields: Mapping[str, str], price: str, has_arms: bool) -> list[RuleTable]:
+    """Return a table for each arm but the control. ``fields`` has each field's title by its folded heading."""
+    mark = decimal_mark(row.cells.get(column, "") for row in rows for column in (price, "share"))
+    arms: dict[tuple[str, float], dict[Key, float]] = {}
+    scales: dict[str, Scale | None] = {}
+    for row in rows:
+        floor = row.number(price, mark)
+        if floor is None:
+            raise row.refusal(
+                f"the floor {row.cells[price]!r} is not clearly a number, at least 0. Write it like 1234.5"
+            )
+        arm = _unguarded(row.cells["arm"]) if has_arms else ""
+        share = row.number("share", mark) if has_arms else 1.0
+        rules = arms.setdefault((arm, share or 0.0), {})
+        if share is None or (not rules and sum(own for _, own in arms) > 1 + 1e-9):
+            raise row.refusal("each arm needs one share, and the shares must add up to at most 1")
+        scales[arm] = _scale(row, price, floor, mark)
+        key = row.key(fields)
+        if rules.setdefault(key, floor) != floor:
+            raise row.refusal(f"the rule {'|'.join(key)} already has another floor. Remove one")
+    everything = (WILDCARD,) * len(fields)
+    return [
         RuleTable(
-            fields=fields, keys=list(rules), floors=list(rules.values()), default=rules.get(everything, 0.0)
+            fields=list(fields.values()),
+            keys=list(rules),
+            floors=list(rules.values()),
+            default=rules.get(everything, 0.0),
         ).changed(name=arm, scale=scales[arm], share=min(share, 1.0))
         for (arm, share), rules in arms.items()
         if arm != CONTROL or len(arms) == 1
     ]
-    return RulesModel(tables=tables, currency=min(currencies, default=None))
+
+
+def _scale(row: _Row, price: str, floor: float, mark: Mark | None) -> Scale | None:
+    if any(row.cells.get(column) and row.number(column, mark) is None for column in ("atleast", "atmost")):
+        raise row.refusal("at_least and at_most must be empty, or numbers of at least 0")
+    scale = Scale(
+        multiple_of=_unguarded(row.cells.get("multipleof", "")) or None,
+        capped_by=[*filter(None, _unguarded(row.cells.get("cappedby", "")).split("|"))],
+        lowest=row.number("atleast", mark) or 0.0,
+        highest=row.number("atmost", mark),
+        winner=_PRICES[price].winner,
+    )
+    if price.endswith("multiple") and floor and not scale.multiple_of:
+        raise row.refusal("a multiple needs the column that it multiplies, under multiple_of")
+    return None if scale == Scale() else scale

@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 
 from floorwise.core.arrays import Codes, Floats
-from floorwise.core.columns import DAY, Categories, Table, look_up
+from floorwise.core.columns import Categories, Table, look_up
+from floorwise.core.dates import DAY
 from floorwise.core.records import Record
 
 Kind = Literal["number", "category", "hour", "weekday"]

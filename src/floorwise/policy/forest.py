@@ -143,7 +143,7 @@ class BaseForest(FloorModel):
 
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
-        from floorwise.core.compiled import chunks, in_threads
+        from floorwise.core.threads import chunks, in_threads
 
         slots, anchor = self._read(table)
 

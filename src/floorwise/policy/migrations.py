@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from floorwise.policy.stored_file import Document, StoredFormat
+
+_COLUMN_NAMES = ("column", "fields", "positions", "limits", "scale", "profile", "field_map", "training", "extras")
 
 
 def _from_version_1(policy: Document) -> Document:
@@ -26,7 +30,20 @@ def _from_version_2(policy: Document) -> Document:
     elif forest["kind"] == "forest":
         forest["kind"] = "frozen-forest"
         forest.pop("demand", None)
-    return policy
+    return _with_plain_spaces(policy)
+
+
+def _with_plain_spaces(value: Any) -> Any:
+    """Labels are now read with a plain space for a no-break one.
+
+    Where a list has both spellings, the plain one wins.
+    """
+    if isinstance(value, dict):
+        return {key: inner if key in _COLUMN_NAMES else _with_plain_spaces(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        pairs = ((item, _with_plain_spaces(item)) for item in value)
+        return [item if plain != item and plain in value else plain for item, plain in pairs]
+    return value.replace("\N{NO-BREAK SPACE}", " ") if isinstance(value, str) else value
 
 
 MODEL_FILE = StoredFormat("floorwise-model", (_from_version_1, _from_version_2))

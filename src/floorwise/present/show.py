@@ -82,19 +82,24 @@ def _revenues(result: Backtest, constant: str) -> None:
     yardsticks = result.yardsticks
     these = words.say("these {floors}")
 
-    def row(name: str, revenue: float, sell_rate: float | None) -> tuple[str, ...]:
-        lift = f"{revenue / gain.baseline_revenue - 1:+.1%}" if gain.baseline_revenue else ""
+    def row(
+        name: str, revenue: float, sell_rate: float | None, baseline: float = gain.baseline_revenue
+    ) -> tuple[str, ...]:
+        lift = f"{revenue / baseline - 1:+.1%}" if baseline else ""
         return name, price(revenue), lift, "" if sell_rate is None else f"{sell_rate:.1%}"
 
     rows = [row(f"baseline: {result.baseline_in_words}", gain.baseline_revenue, gain.baseline_sell_rate)]
-    if result.scenarios:
-        rows += [row(f"{these}, {case.phrase}", case.revenue, case.sell_rate) for case in result.scenarios]
-    else:
+    is_replayed = result.detail.inferred is None  # or else a replay says little of any other floors
+    if is_replayed:
         single = f"{constant}: {price(yardsticks.constant_reserve)}"
         if yardsticks.multiple_of:
             single += f" times '{yardsticks.multiple_of}'"
         rows.append(row(single, yardsticks.constant_revenue, yardsticks.constant_sell_rate))
+    for case in result.scenarios:
+        rows.append(row(f"{these}, {case.phrase}", case.revenue, case.sell_rate, case.baseline_revenue))
+    if not result.scenarios:
         rows.append(row(these, gain.revenue, gain.sell_rate))
+    if is_replayed:
         rows.append(row(words.say("the most possible: every {top_bid}"), yardsticks.ceiling_revenue, None))
     prices_in = unit(result.scope.currency, result.scope.price_unit)
     print_table(("", words.say("{revenue} per {auction}, in {unit}", unit=prices_in), "lift", words.sell_rate), rows)
@@ -145,7 +150,7 @@ def _buyers(result: Backtest) -> None:
         say(f"Who pays the gain: {', '.join(shares)}.")
     auctions = result.scope.test_auctions
     gone = [buyer.name for buyer in buyers if not buyer.wins and buyer.baseline_wins * auctions >= _FEW_WINS]
-    if gone and not result.scenarios:
+    if gone and result.detail.inferred is None:
         say(f"Who no longer wins anything: {', '.join(gone)}.")
 
 

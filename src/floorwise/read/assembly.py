@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -11,58 +10,80 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.auction.auctions import Auctions
-from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.arrays import Ints, quick_order
-from floorwise.core.dataset import Dataset, Parts, Store, add_sums
+from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
-from floorwise.read.auditing import audited
-from floorwise.read.batches import Scan
-from floorwise.read.engine import Engine, note_rejects
-from floorwise.read.grouping import Grouping, group
+from floorwise.read.auditing import Counts, Totals, audited
+from floorwise.read.engine import Engine, capacity
+from floorwise.read.formats.ad_manager import ad_manager_layout, is_ad_manager
+from floorwise.read.formats.event_layout import event_layout
+from floorwise.read.formats.events import READERS
+from floorwise.read.grouping import Grouping
+from floorwise.read.layouts import Layout, table_layout
 from floorwise.read.log import AuctionLog
-from floorwise.read.raw_table import NeedsEveryRow, RawTable
+from floorwise.read.raw_table import RawTable
+from floorwise.read.roles import id_columns
+from floorwise.read.scanning import Scanner
 from floorwise.read.schema import LogSchema, schema_of
+from floorwise.read.survey import Sample, sample_of, survey_size
 from floorwise.read.writers import write_rejects
 
 _DIRTY = 0.02  # a feature may vary within this share of auctions
+#: Errors that a log's first rows may raise although all its rows would not.
+_MAY_PASS = ("ambiguous-number", "ambiguous-date", "bad-column", "mixed-currencies")
 
 
 def assemble(raw: RawTable, engine: Engine, codes: Collection[str]) -> AuctionLog:
-    """Clean, group and audit a log whose first rows, at least, are in ``raw``."""
-    schema, scan = _scanned(raw, engine, codes)
-    if scan.placeholders:  # all their rows would be one auction, which no part could hold
-        schema = replace(schema, placeholders=scan.placeholders)
-        scan = engine.scan(raw, schema)
-    store, grouping = _grouped(engine, schema)
-    del engine  # and with it the spilled rows
+    """Read, group and audit a log.
+
+    How to read it is decided from a survey of all its rows. The pass that makes the survey also reads the rows, as the
+    first ones suggest. Only if the survey then decides otherwise are they read a second time.
+    """
+    layout = _layout_of(raw)
+    ids = id_columns(raw, layout)
+    first = sample_of(raw, [engine.first_rows(survey_size(len(raw.columns)))], ids)
+    guess = _guess(first, layout, codes)
+    scan = engine.scan(Scanner(raw.columns, ids, guess))
+    schema = guess if guess and scan.survey.rows == len(first) else schema_of(Sample(raw, scan.survey), layout, codes)
+    if schema != guess:
+        scan = engine.scan(Scanner(raw.columns, ids, schema))
+    if scan.fault:
+        raise InputError(scan.fault.code, f"{raw.place(scan.fault.number)}: {scan.fault.message}")
+    store, groupings = engine.group(schema)
+    grouping = sum(groupings, Grouping())
     if raw.options.files.rejects:
-        for reason, numbers in grouping.rejected:
-            note_rejects(raw, numbers, pa.repeat(reason, len(numbers)))
-        write_rejects(raw, raw.options.files.rejects)
-    raw.db.run("DROP TABLE raw")
+        write_rejects(raw, [*scan.rejected, *grouping.rejected], raw.options.files.rejects)
     pa.default_memory_pool().release_unused()
-    parts = Parts[Auctions](store).then(partial(_without, _varying(schema, grouping)))
-    return audited(_dataset(parts, schema, grouping), raw, schema, scan, grouping)
+    parts = Parts[Auctions](store).then(partial(_without, _varying(grouping)))
+    totals = Totals.of(parts)
+    dataset = _dataset(parts, schema, grouping)
+    del store, parts  # a log that is all in memory needs them no longer
+    return audited(dataset, raw, schema, Counts(scan, grouping, totals))
 
 
-def capacity(schema: LogSchema, bids_each: float) -> int:
-    """Return how many auctions a fit can hold within the memory limit. It does not depend on the machine."""
-    size = 700 + 40 * len(schema.columns) + 200 * bool(schema.per_bid) + 60 * max(round(bids_each) - 4, 0)
-    return schema.options.resources.memory_limit // (
-        size + (schema.options.mechanism or PLAIN_SALE).fit_bytes(bids_each)
-    )
+def _layout_of(raw: RawTable) -> Layout:
+    if not raw.columns:
+        raise InputError("empty-log", f"{raw.name} has no rows of data. Check the export.")
+    if raw.format in READERS:
+        return event_layout(raw)
+    return ad_manager_layout(raw) if is_ad_manager(raw) else table_layout(raw)
 
 
-def _varying(schema: LogSchema, grouping: Grouping) -> set[str]:
+def _guess(first: Sample, layout: Layout, codes: Collection[str]) -> LogSchema | None:
+    """Return the schema that the first rows suggest, or None if they leave it open."""
+    try:
+        return schema_of(first, layout, codes)
+    except InputError as error:
+        if error.code in _MAY_PASS:
+            return None
+        raise
+
+
+def _varying(grouping: Grouping) -> set[str]:
     """Return the columns that describe bids and not auctions. A few dirty cells do not make a column one of them."""
-    several = grouping.sums.get("several_rows", 0)
-    allowed = max(_DIRTY * several, several > 2)
-    return {
-        column.name
-        for column, _ in schema.columns
-        if grouping.varying[column.sql] > allowed * (column.sql not in grouping.by_bid)
-    }
+    dirty = max(_DIRTY * grouping.several_rows, 1) if grouping.several_rows > 2 else 0
+    return {name for name, count in grouping.varying.items() if count > (0 if name in grouping.by_bid else dirty)}
 
 
 def _without(names: set[str], part: Auctions) -> Auctions:
@@ -71,51 +92,18 @@ def _without(names: set[str], part: Auctions) -> Auctions:
 
 def _dataset(parts: Parts[Auctions], schema: LogSchema, grouping: Grouping) -> Dataset[Auctions]:
     """Bring as many of the auctions into memory as fit there, in order of time."""
-    count = max(grouping.sums["auctions"], 1)
-    share = min(capacity(schema, grouping.sums["bids"] / count) / count, 1.0)
+    count = max(grouping.auctions, 1)
+    share = min(capacity(schema, grouping.bids / count) / count, 1.0)
 
     def sampled(part: Auctions) -> Auctions:
         return (part.take(Draw.LOG_SAMPLE.of(part.keys) < share) if share < 1 else part).compacted()
 
     sample = Auctions.joined(parts.map(sampled) or list(parts.store.map(sampled)))
-    if share < 1:
-        return Dataset(sample.take(_in_time(sample)), share, parts)
-    sample = replace(sample, row_hash=None)
-    return Dataset(sample if sample.time is None and sample.id_hash is not None else sample.take(_in_time(sample)))
-
-
-def _scanned(raw: RawTable, engine: Engine, codes: Collection[str]) -> tuple[LogSchema, Scan]:
-    """Scan until no row changes how the log should be read."""
-    try:
-        schema = schema_of(raw, codes)
-        for _ in range(4):
-            scan = engine.scan(raw, schema)
-            doubts = [row for rows in scan.doubts.values() for row in rows]
-            if raw.complete or not doubts:
-                return schema, scan
-            raw.add_rows(schema.query.kept, doubts)
-            if schema == (schema := schema_of(raw, codes)):
-                return schema, scan
-    except InputError as error:
-        if raw.complete or error.code not in ("ambiguous-number", "ambiguous-date"):
-            raise
-    raise NeedsEveryRow
-
-
-def _grouped(engine: Engine, schema: LogSchema) -> tuple[Store, Grouping]:
-    store, found = engine.group(partial(group, schema=schema))
-    by_bid = frozenset().union(*(each.by_bid for each in found))
-    if any(each.by_bid != by_bid for each in found):
-        store, found = engine.group(partial(group, schema=schema, by_bid=by_bid))
-    return store, Grouping(
-        sum((each.dropped for each in found), Counter()),
-        sum((each.varying for each in found), Counter()),
-        by_bid,
-        add_sums(each.sums for each in found),
-        sum(each.repeat_bids for each in found),
-        sum(each.reused_ids for each in found),
-        [pair for each in found for pair in each.rejected],
-    )
+    if share == 1:
+        sample = replace(sample, row_hash=None)
+    if sample.time is not None or sample.id_hash is None:  # or else it is in order already
+        sample = sample.take(_in_time(sample))
+    return Dataset(sample, share, parts if share < 1 else None)
 
 
 def _in_time(auctions: Auctions) -> Ints:
@@ -123,10 +111,8 @@ def _in_time(auctions: Auctions) -> Ints:
     ticks = np.zeros(len(auctions), np.int64) if auctions.time is None else auctions.ticks
     if auctions.id_hash is None:
         rest = (auctions.booked, auctions.arm and auctions.arm.codes, auctions.weight, auctions.floor)
-        given = [each for each in rest if isinstance(each, np.ndarray)]
+        given = [values for values in rest if isinstance(values, np.ndarray)]
         return np.lexsort((*given, auctions.columns.row_hashes(), auctions.bids.second, auctions.bids.top, ticks))
     keys = ticks - ticks.min(initial=2**62)
-    keys //= next(
-        each for each in (10**6, 10**3, 1) if each == 1 or not ((keys[:99] % each).any() or (keys % each).any())
-    )
+    keys //= next(unit for unit in (10**6, 10**3, 1) if not ((keys[:99] % unit).any() or (keys % unit).any()))
     return quick_order(keys)

@@ -36,6 +36,8 @@ class Audit:
         With ``--revenue``: the ``booked`` total, the ``replayed`` one, and the share of auctions ``within_1_percent``.
     replay_check : Agreement or None
         How well a replay reproduces the winners, prices and revenue that the log records, if it records any.
+    encoding : str or None
+        What text files were read as.
     highest_bid, highest_sane_bid : float
         The second is the highest once freak bids are set aside, and None if there are none.
     """
@@ -64,6 +66,7 @@ class Audit:
     highest_sane_bid: float | None = None
     format: str | None = None
     winner: str = "highest"
+    encoding: str | None = None
 
     def warning(self, code: str) -> Notice | None:
         """Return the first warning with this code."""
@@ -78,7 +81,10 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     """Return an audit as people read it. An indented line belongs to the one above."""
     words = SIDES[audit.winner].words
     say = words.say
-    facts: list[tuple[str, object]] = [("Files", len(audit.files)), ("Rows", f"{audit.rows:,}")]
+    facts: list[tuple[str, object]] = [("Files", len(audit.files))]
+    if audit.encoding:
+        facts.append(("  read as", audit.encoding))
+    facts.append(("Rows", f"{audit.rows:,}"))
     facts += [(f"  left out: {reason}", f"{count:,}") for reason, count in audit.dropped.items()]
     if audit.repeat_bids:
         facts.append(("  beaten by the same bidder", f"{audit.repeat_bids:,}"))

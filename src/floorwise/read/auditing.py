@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,9 @@ from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.auction.pairs import dominant_bids
 from floorwise.core.arrays import Mask, Sums
 from floorwise.core.columns import period
-from floorwise.core.dataset import Dataset
+from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.findings import Finding
 from floorwise.read.audit import Audit
-from floorwise.read.batches import Scan
 from floorwise.read.checks.agreement import check_replay
 from floorwise.read.features import features_of
 from floorwise.read.grouping import Grouping
@@ -24,21 +24,60 @@ from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
 from floorwise.read.raw_table import RawTable
 from floorwise.read.roles import OFF, looks_like_price_paid, prices_paid_only
+from floorwise.read.scanning import Scan
 from floorwise.read.schema import LogSchema
 
 _CHECKED = 200_000  # auctions enough for any warning
 _SEARCHED = 10_000  # auctions enough to find a column of floors
 
 
-def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: Scan, grouping: Grouping) -> AuctionLog:
+@dataclass(frozen=True)
+class Totals:
+    """Sums over all of a log's auctions, before the mechanism has prepared their bids.
+
+    Attributes
+    ----------
+    bid_on, contested : int
+        The auctions with a bid, and with bids from two bidders.
+    top, second, highest : float
+        The sums of the best bids, the second best, and the highest, whichever is best.
+    """
+
+    bid_on: int = 0
+    contested: int = 0
+    top: float = 0.0
+    second: float = 0.0
+    highest: float = 0.0
+
+    @classmethod
+    def of(cls, parts: Parts[Auctions]) -> Totals:
+        """Make one pass over the parts."""
+
+        def totals(part: Auctions) -> Sums:
+            bids = part.bids
+            sums = (bids.top.sum(), bids.second.sum(), bids.by_amount.top.sum())
+            return vars(cls(int(np.count_nonzero(bids.top)), int(np.count_nonzero(bids.second)), *sums))
+
+        return cls(**parts.total(totals))
+
+
+class Counts(NamedTuple):
+    """What was counted of a log's rows as they went by, of its auctions as they were made, and of those at the end."""
+
+    scan: Scan
+    grouping: Grouping
+    totals: Totals
+
+
+def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts: Counts) -> AuctionLog:
     """Check the auctions, and return them as a log."""
-    sums = grouping.sums
+    scan, grouping, totals = counts
     roles = schema.roles
     options = schema.options
-    mechanism = schema.options.mechanism
-    count = int(sums["auctions"])
+    mechanism = options.mechanism
+    count = grouping.auctions
     price_unit, per_unit = PRICE_UNITS[options.money.price_unit]
-    if roles.bid and looks_like_price_paid(roles.bid.name) and 1 < count == scan.rows:
+    if roles.bid and looks_like_price_paid(roles.bid.name) and 1 < count == scan.survey.rows:
         raise prices_paid_only(raw, roles.bid.name)
     rules = mechanism or PLAIN_SALE
     minimum = None
@@ -53,24 +92,24 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: 
     replay = check_replay(dataset, mechanism, schema.layout.slack)
     copied = sum(raw.counts[index] for index in raw.copies.values())
     first_time, last_time = period(extent_of(dataset)[1])
-    highest, highest_sane, outliers = _largest_bids(raw, scan, sums)
+    highest, highest_sane, outliers = _largest_bids(raw, scan, totals)
     audit = Audit(
         files=raw.files,
-        rows=scan.rows + copied,
+        rows=scan.survey.rows + copied,
         auctions=count,
-        no_bid_auctions=count - int(sums["bid"]),
-        one_bid_auctions=int(sums["bid"] - sums["contested"]),
+        no_bid_auctions=count - int(totals.bid_on),
+        one_bid_auctions=int(totals.bid_on - totals.contested),
         blind_auctions=int(dataset.total(lambda part: {"blind": _blind(part).sum()})["blind"])
         if some.floor is not None
         else 0,
-        top_sum=float(sums["top"]),
-        second_sum=float(sums["second"]),
+        top_sum=float(totals.top),
+        second_sum=float(totals.second),
         dropped=dict(sorted((scan.dropped + grouping.dropped).items()))
         | ({"duplicate-file": copied} if copied else {}),
         repeat_bids=grouping.repeat_bids,
         auction=mechanism.name if mechanism else None,
         winner=rules.side.winner,
-        currency=schema.query.currency,
+        currency=schema.money.currency,
         price_unit=price_unit,
         first_time=first_time,
         last_time=last_time,
@@ -80,6 +119,7 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: 
         booked=replay.booked,
         replay_check=replay.agreement,
         format=raw.format,
+        encoding=", ".join(sorted({source.encoding for source in raw.sources if source.encoding})) or None,
         highest_bid=highest,
         highest_sane_bid=highest_sane,
     )
@@ -90,12 +130,12 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, scan: 
         *replay.findings,
         *reserve_findings,
         *rules.check_columns(_thinned(some, _SEARCHED), per_unit),
-        *_floor_findings(some, int(sums["void"])),
+        *_floor_findings(some, grouping.void_bids),
         *features.findings,
-        *schema.layout.findings,
+        *schema.findings,
     ]
     audit = replace(audit, warnings=[finding.notice(rules.words) for finding in findings])
-    terms = Terms(audit.currency, price_unit, options.money.rate, replay.slack, raw.spelling)
+    terms = Terms(audit.currency, price_unit, options.money.rate, replay.slack, schema.spelling)
     log = AuctionLog(dataset, mechanism, terms, audit, findings)
     log.check_bidders()
     return log
@@ -131,12 +171,12 @@ def _floor_findings(auctions: Auctions, void_bids: int) -> Iterator[Finding]:
         )
 
 
-def _largest_bids(raw: RawTable, scan: Scan, sums: Sums) -> tuple[float, float | None, list[Finding]]:
+def _largest_bids(raw: RawTable, scan: Scan, totals: Totals) -> tuple[float, float | None, list[Finding]]:
     """Return the highest bid; the highest that is no freak, if some are; and a warning for each freak."""
     largest = sorted({key: (bid, name) for bid, key, name in scan.largest[::-1]}.values(), key=lambda pair: -pair[0])
     bids = np.array([bid for bid, _ in largest])
-    total = float(sums["highest"])
-    freak = dominant_bids(bids, total, int(sums["bid"])) & (bids <= total)
+    total = float(totals.highest)
+    freak = dominant_bids(bids, total, int(totals.bid_on)) & (bids <= total)
     findings = [
         Finding(
             "outlier",
@@ -152,11 +192,7 @@ def _largest_bids(raw: RawTable, scan: Scan, sums: Sums) -> tuple[float, float |
 
 def _named(raw: RawTable, name: str | int) -> str:
     """Name an auction by its id, or else by its row's number among all."""
-    for file, count in zip(raw.files, raw.counts, strict=True):
-        if isinstance(name, int) and 0 <= name < count:
-            return f"at {file}, row {name + 1}"
-        name = name - count if isinstance(name, int) else name
-    return name if isinstance(name, str) else f"in {raw.name}"
+    return name if isinstance(name, str) else f"at {raw.place(name)}"
 
 
 def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audit: Audit) -> Iterator[Finding]:
@@ -179,7 +215,7 @@ def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audi
         elif raw.format == "table":
             template += " If one can last days, pass --auction-span 7d."
         yield Finding("reused-ids", template, {"count": grouping.reused_ids})
-    if schema.placeholders:
+    if "placeholder-id" in audit.dropped:
         ids = ", ".join(repr(text[:40]) for text in schema.placeholders.values())
         yield Finding(
             "placeholder-id",

@@ -1,86 +1,97 @@
-"""Columns on their way from SQL, through Arrow, to a table."""
+"""Columns that have no role: deciding what each holds, and reading it on its way to a table."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+import re
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from floorwise.core.columns import Categories, Column
-from floorwise.read.numbers import NumberReader, is_code, is_empty
-from floorwise.read.raw_table import Field, RawTable
-from floorwise.read.times import time_sql
+from floorwise.core.numbers import Mark
+from floorwise.read.cells import Cells, Field, as_text, decoded, is_time
+from floorwise.read.numbers import NumberSpelling, read_numbers
+from floorwise.read.survey import Sample
+from floorwise.read.times import TimeSpelling, time_spelling
 
 Kind = Literal["number", "category", "time"]
-NOT_A_TIME = np.iinfo(np.int64).min
+_LARGEST_MEASURE = 1e15  # a larger integer is an id
 
 
-class ColumnReader(NamedTuple):
-    """A column's kind and SQL; and SQL, in which ``VALUE`` is the result, for a cell that puts the kind in doubt."""
+@dataclass(frozen=True)
+class ColumnReader:
+    """How to read one column.
 
+    Attributes
+    ----------
+    drops_point_zero : bool
+        Whether its labels are whole numbers to which a dataframe added .0 because some were missing.
+    """
+
+    column: Field
     kind: Kind
-    sql: str
-    doubt: str = "false"
+    mark: Mark = "point"
+    times: TimeSpelling = field(default_factory=TimeSpelling)
+    drops_point_zero: bool = False
+
+    def read(self, cells: Cells) -> pa.Array:
+        """Return the column as floats, as ticks, or as text with a dictionary."""
+        array = cells[self.column]
+        if self.kind == "number":
+            return pa.array(read_numbers(array, self.mark).values)
+        if self.kind == "time":
+            return pa.array(self.times.read(array))
+        if self.drops_point_zero:
+            array = pc.replace_substring_regex(decoded(array), r"\.0\s*$", "")
+        return as_text(array).dictionary_encode()
 
 
-def reading_of(raw: RawTable, column: Field, numbers: NumberReader, kind: Kind | None = None) -> ColumnReader:
-    """Read a column as that ``kind``; or else as numbers if every cell is one."""
-    if kind == "time" or (kind is None and column.type.startswith(("TIMESTAMP", "DATE"))):
-        return ColumnReader("time", f"({time_sql(raw, column, raw.options.files.date_order)})::BIGINT")
-    if kind is None and column.is_numeric:
-        is_id = f"abs({column.sql}::DOUBLE) >= 1e15" if "INT" in column.type else "false"
-        if not raw.db.row(f"SELECT 1 FROM raw WHERE {is_id} LIMIT 1"):
-            return ColumnReader("number", numbers.sql(column), is_id)
-    elif kind is None and column.untyped:
-        if numbers.holds_numbers(column):
-            value = numbers.sql(column)
-            unread = f"(VALUE IS NULL AND NOT {is_empty(column)})"
-            return ColumnReader("number", value, f"({unread} OR {is_code(column)} OR {numbers.doubt(column)})")
-        if not raw.db.row(f"SELECT 1 FROM raw WHERE NOT {is_empty(column)} LIMIT 1"):
-            return ColumnReader("category", label_sql(column), f"NOT {is_empty(column)}")
-    return ColumnReader("category", _code_sql(raw, column))
+def reader_of(sample: Sample, column: Field, numbers: NumberSpelling, kind: Kind | None = None) -> ColumnReader:
+    """Read a column as that ``kind``; or else as what it was stored as, or as numbers if its cells are such."""
+    if kind == "time" or (kind is None and is_time(column.type)):
+        return ColumnReader(column, "time", times=time_spelling(sample, column, sample.raw.options.files.date_order))
+    if kind is None and column.is_numeric and not _holds_ids(sample, column):
+        return ColumnReader(column, "number")
+    if kind is None and column.untyped and numbers.holds_numbers(column):
+        return ColumnReader(column, "number", numbers.mark(column))
+    return ColumnReader(column, "category", drops_point_zero=_was_floated(sample, column))
 
 
-def _code_sql(raw: RawTable, column: Field) -> str:
-    """Labels keep their text, but whole numbers lose the .0 that a dataframe adds when some are missing."""
-    db = raw.db
-    cell = column.text
-    if column.type != "VARCHAR" or db.row(
-        f"SELECT 1 FROM raw WHERE NOT regexp_full_match({cell}, '\\d+(\\.0)?') LIMIT 1"
-    ):
-        return label_sql(column)
-    is_floated = db.row(f"SELECT 1 FROM raw WHERE {cell} IS NULL OR NOT ends_with({cell}, '.0') LIMIT 1")
-    return f"regexp_replace({cell}, '\\.0$', '')" if is_floated else label_sql(column)
+def _holds_ids(sample: Sample, column: Field) -> bool:
+    return pa.types.is_integer(column.type) and bool(
+        (np.abs(read_numbers(sample[column]).values) >= _LARGEST_MEASURE).any()
+    )
 
 
-def label_sql(column: Field) -> str:
-    """Return SQL for a category's text. It is trimmed later, once for each distinct value."""
-    return column.sql if column.type == "VARCHAR" else column.text
+def _was_floated(sample: Sample, column: Field) -> bool:
+    if column.type != pa.string() or not any(text.endswith(".0") for text in sample.examples(column)):
+        return False
+    texts = sample.texts(column)
+    if not all(re.fullmatch(r"\d+(\.0)?", text) for text in texts):
+        return False
+    return texts.total() < len(sample) or not all(text.endswith(".0") for text in texts)
 
 
 def as_column(chunks: list[pa.Array], kind: Kind) -> Column:
-    """Join a column's chunks."""
+    """Join the chunks that a ``ColumnReader`` gave."""
     if kind == "category":
         return as_labels(chunks)
-    whole = pa.chunked_array(chunks)
-    return whole.fill_null(NOT_A_TIME).to_numpy().view("M8[us]") if kind == "time" else whole.to_numpy()
+    values = pa.chunked_array(chunks).to_numpy()
+    return values.view("M8[us]") if kind == "time" else values
 
 
 def as_labels(chunks: list[pa.Array]) -> Categories:
-    """Join chunks of text, be they dictionary-encoded or not."""
+    """Join chunks of text, whether or not they have dictionaries."""
     coded = [chunk.dictionary_encode() for chunk in chunks]
-    texts = pa.concat_arrays([each.dictionary for each in coded]).dictionary_encode()
+    texts = pa.concat_arrays([chunk.dictionary for chunk in coded]).dictionary_encode(null_encoding="encode")
     known = Categories.from_codes(texts.indices.to_numpy(), texts.dictionary.to_pylist())
+    own_codes = np.split(known.codes, np.cumsum([len(chunk.dictionary) for chunk in coded]))
     codes = np.empty(sum(map(len, coded)), np.int32)
-    start = 0
-    at = 0
-    for each in coded:
-        own = known.codes[start : start + len(each.dictionary)]
-        indices = each.indices
-        codes[at : at + len(each)] = np.append(own, -1)[
-            (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-        ]
-        start = start + len(own)
-        at = at + len(each)
+    for chunk, own, start in zip(coded, own_codes, accumulate(map(len, coded), initial=0), strict=False):
+        indices = chunk.indices.fill_null(-1) if chunk.null_count else chunk.indices
+        np.append(own, np.int32(-1)).take(indices.to_numpy(), out=codes[start : start + len(chunk)], mode="wrap")
     return Categories(codes, known.levels)

@@ -2,72 +2,121 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
+import numpy as np
+
+from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
-from floorwise.read.database import literal
+from floorwise.read.cells import Cells, Field, by_text, count_texts
 from floorwise.read.layouts import Layout
-from floorwise.read.numbers import NumberReader
-from floorwise.read.raw_table import RawTable
+from floorwise.read.numbers import NumberSpelling, sign_of_number
+from floorwise.read.options import MoneyOptions
 from floorwise.read.roles import Roles
+from floorwise.read.survey import Sample
 
-_CODES = {"€": "EUR", "£": "GBP", "₹": "INR"}  # signs that, unlike $, name one currency
+_CODES = {"€": "EUR", "£": "GBP", "₹": "INR"}  # symbols that, unlike $, name one currency
 
 
-class Conversion(NamedTuple):
-    """The results' currency; SQL for the rates of a row's bid and floor, 0 where unknown; and SQL for a new code."""
+@dataclass(frozen=True)
+class Conversion:
+    """How each price gets to the results' ``currency``.
+
+    Attributes
+    ----------
+    rates : dict
+        The worth of each currency that is known. The empty code is for a price that names none, and its rate is 0 if
+        the log has several currencies.
+    column, floor_column : Field or None
+        The columns that name each row's currency, and its floor's if that may differ.
+    signed : tuple of Field
+        Without those: the columns of prices whose own cells carry a symbol or a code.
+    """
 
     currency: str | None
-    rate: str = "1"
-    floor_rate: str = "1"
-    doubt: str = "false"
+    rates: Mapping[str, float]
+    column: Field | None = None
+    floor_column: Field | None = None
+    signed: tuple[Field, ...] = ()
+
+    def rates_for(self, cells: Cells, prices: Field | None, is_floor: bool = False) -> Floats | float:
+        """Return each row's rate for a column of prices. It is NaN where the currency has none."""
+        if self.column is None:
+            return (
+                by_text(cells[prices], self._by_sign, np.float64)
+                if prices in self.signed and prices
+                else self.rates[""]
+            )
+        rates = by_text(cells[self.column], self._by_code, np.float64)
+        if is_floor and self.floor_column:
+            own = cells[self.floor_column]
+            return np.where(by_text(own, bool), by_text(own, self._by_code, np.float64), rates)
+        return rates
+
+    def _by_code(self, text: str) -> float:
+        return self.rates.get(text.upper(), math.nan)
+
+    def _by_sign(self, text: str) -> float:
+        sign = sign_of_number(text)
+        return self.rates.get(_CODES.get(sign, sign), math.nan)
 
 
-def conversion(raw: RawTable, roles: Roles, layout: Layout, numbers: NumberReader, left_out: str) -> Conversion:
-    """Find the log's currencies, among the rows for which the SQL ``left_out`` is NULL."""
-    options = layout.options
-    if options.money.rate and not options.money.currency:
+def conversion(sample: Sample, roles: Roles, layout: Layout, numbers: NumberSpelling) -> Conversion:
+    """Find the log's currencies, and refuse any for which the user gave no rate."""
+    money = layout.options.money
+    if money.rate and not money.currency:
         raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
     if roles.currency is None:
-        prices = filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue))
-        signs = {_CODES.get(sign, sign) for price in prices for sign in numbers.currency_signs(price)}
-        if len(signs) > 1:
-            raise InputError(
-                "mixed-currencies",
-                f"The prices in {raw.name} carry different currency signs ({', '.join(sorted(signs))}). Put "
-                "each row's currency in a column, and pass --currency and --rate.",
-            )
-        sign = signs.pop() if signs else ""
-        is_foreign = (
-            sign != options.money.currency
-            if sign.isalpha()
-            else bool(sign) and options.money.currency in _CODES.values()
-        )
-        if not (options.money.currency and is_foreign):
-            return Conversion(options.money.currency)
-        if sign not in options.money.rate:
-            remedy = f"Pass --rate {sign}=<its worth in {options.money.currency}>, or check --currency."
-            raise InputError("mixed-currencies", f"The prices in {raw.name} are marked {sign}. {remedy}")
-        return Conversion(options.money.currency, *[f"{options.money.rate[sign]!r}::DOUBLE"] * 2)
-    code = f"upper({roles.currency.text})"
-    floor_code = f"coalesce(upper({layout.floor_currency.text}), {code})" if layout.floor_currency else code
-    codes = f"SELECT unnest([{code}, {floor_code}]) AS code FROM (SELECT * FROM raw WHERE {left_out} IS NULL)"
-    query = f"SELECT code FROM ({codes}) GROUP BY code ORDER BY count(*) DESC, code"
-    found = [each for (each,) in raw.db.rows(query) if each not in (None, roles.currency.name.upper())]
-    currency = options.money.currency or (found[0] if found else None)
-    rates = options.money.rate | {currency: 1.0}
-    unknown = [each for each in found if each not in rates]
-    if unknown:
-        flags = " ".join(f"--rate {each}=<its worth in {currency}>" for each in unknown[:5])
+        prices = filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.paid))
+        return _from_signs({column: numbers.currency_signs(column) for column in prices}, money, sample.raw.name)
+    used = np.ones(len(sample), np.bool_)
+    for rows in layout.left_out(sample.cells).values():
+        used &= ~rows
+    counts = Counter[str]()
+    for column in filter(None, (roles.currency, layout.floor_currency)):
+        for text, count in count_texts(sample[column].filter(used)).items():
+            counts[text.upper()] += count
+    del counts[roles.currency.name.upper()]  # a repeated header
+    codes = sorted(counts, key=lambda code: (-counts[code], code))
+    currency = money.currency or next(iter(codes), None)
+    rates = money.rate | ({currency: 1.0} if currency else {})
+    if unknown := [code for code in codes if code not in rates]:
+        flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in unknown[:5])
         raise InputError(
             "mixed-currencies",
-            f"{raw.name} has prices in {', '.join(found[:10])} (column {roles.currency.name!r}), and no rate "
+            f"{sample.raw.name} has prices in {', '.join(codes[:10])} (column {roles.currency.name!r}), and no rate "
             f"is ever guessed. Pass --currency {currency} {flags}.",
         )
-    known = ", ".join(map(literal, ["", *sorted(found)]))
-    doubt = f"({roles.currency.sql}::VARCHAR NOT IN ({known}) AND {code} NOT IN ({known}))"
-    if len(found) <= 1:
-        rate = f"{rates[found[0]] if found else 1.0!r}::DOUBLE"
-        return Conversion(currency, rate, rate, doubt)
-    cases = " ".join(f"WHEN {literal(each)} THEN {rates[each]!r}::DOUBLE" for each in sorted(found))
-    return Conversion(currency, f"(CASE {code} {cases} ELSE 0 END)", f"(CASE {floor_code} {cases} ELSE 0 END)", doubt)
+    return Conversion(currency, rates | {"": _unnamed_rate(codes, rates)}, roles.currency, layout.floor_currency)
+
+
+def _unnamed_rate(codes: Collection[str], rates: Mapping[str, float]) -> float:
+    """A price that names no currency is in the log's, if that has only one."""
+    return 0.0 if len(codes) > 1 else next((rates[code] for code in codes), 1.0)
+
+
+def _from_signs(signs: Mapping[Field, set[str]], money: MoneyOptions, name: str) -> Conversion:
+    codes = sorted({_CODES.get(sign, sign) for column in signs.values() for sign in column})
+    rates = money.rate | ({money.currency: 1.0} if money.currency else {})
+    if len(codes) == 1 and not _is_foreign(codes[0], money.currency):
+        rates |= {codes[0]: 1.0}
+    if unknown := [code for code in codes if code not in rates]:
+        currency = money.currency or "<a currency>"
+        flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in unknown[:5])
+        raise InputError(
+            "mixed-currencies",
+            f"The prices in {name} are marked {', '.join(codes[:10])}, and no rate is ever guessed. Pass --currency "
+            f"{currency} {flags}.",
+        )
+    signed = tuple(column for column, own in signs.items() if own)
+    return Conversion(money.currency, rates | {"": _unnamed_rate(codes, rates)}, signed=signed)
+
+
+def _is_foreign(sign: str, currency: str | None) -> bool:
+    """A symbol such as $ may stand for any currency that has none of its own."""
+    if currency is None:
+        return False
+    return sign != currency if sign.isalpha() else currency in _CODES.values()

@@ -37,10 +37,10 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
     names = []
     findings = []
     highest = auctions.bids.by_amount
-    for column, _ in schema.columns:
+    for column in (reader.column for reader in schema.columns):
         name = column.name
         values = auctions.columns.columns.get(column.name)
-        varying = grouping.varying[column.sql]
+        varying = grouping.varying[name]
         if values is None and column in schema.named:
             raise InputError(
                 "bad-feature",
@@ -58,7 +58,7 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
             continue
         if values is None:
             left_out[name] = VARIES
-            if varying <= 0.1 * grouping.sums["several_rows"]:
+            if varying <= 0.1 * grouping.several_rows:
                 template = (
                     "The column {column!r} is no feature because it varies within {count:,} {auctions}. If it should "
                     "be one, mend those rows or check --auction-id."

@@ -2,26 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
 from floorwise.core.arrays import Bytes, Codes, Keys, float_bits, mix
 from floorwise.core.columns import Categories
 from floorwise.core.compiled import kernel
+from floorwise.read.cells import Cells, Field, as_text, text_buffers
 
 
 def hash_array(array: pa.Array) -> Keys:
-    """Hash each cell. One that is missing or blank gives 0."""
+    """Hash each cell's value. One that is missing or blank gives 0."""
+    if pa.types.is_dictionary(array.type):
+        return np.append(hash_array(array.dictionary), np.uint64(0))[array.indices.fill_null(-1).to_numpy()]
     if pa.types.is_string(array.type):
-        digests, blank = _digests(*_buffers(array))
-        hashes = mix(digests) * ~blank
-    elif pa.types.is_integer(array.type):
-        hashes = mix(array.fill_null(0).to_numpy().astype(np.int64, copy=False).view(np.uint64))
-    else:
+        return _hash_texts(*text_buffers(array))
+    if pa.types.is_signed_integer(array.type):
+        filled = array.fill_null(0) if array.null_count else array
+        hashes = _hash_integers(filled.to_numpy().astype(np.int64, copy=False).view(np.uint64))
+    elif pa.types.is_float64(array.type):
         hashes = mix(float_bits(array.to_numpy(zero_copy_only=False)))
+    else:
+        return hash_array(as_text(array))
     if array.null_count:
         hashes[array.is_null().to_numpy(zero_copy_only=False)] = 0
     return hashes
+
+
+def hash_ids(cells: Cells, ids: list[Field]) -> Keys:
+    """Hash each row's auction id, which may have several parts. It is 0 if any part is missing."""
+    parts = [hash_array(as_text(cells[part]) if pa.types.is_floating(part.type) else cells[part]) for part in ids]
+    joined = parts[0] if parts else np.zeros(len(cells), np.uint64)
+    for part in parts[1:]:
+        joined = mix(joined, part) * ((joined != 0) & (part != 0))
+    return joined
+
+
+def hash_together(arrays: Iterable[pa.Array], length: int) -> Keys:
+    """Hash each row of some columns."""
+    hashes = map(hash_array, arrays)
+    return reduce(mix, hashes, next(hashes, np.zeros(length, np.uint64)))
 
 
 def hash_labels(column: Categories) -> Keys:
@@ -29,33 +53,27 @@ def hash_labels(column: Categories) -> Keys:
     return hash_array(pa.array([*column.levels, None], pa.string()))[column.codes]
 
 
-def few_labels(array: pa.Array) -> pa.Array | None:
-    """Return text as a dictionary with two-byte codes, unless it has over a thousand or so labels."""
-    codes, firsts = _encode(*_buffers(array))
+def coded_if_few(array: pa.Array) -> pa.Array:
+    """Give plain text a dictionary if it has few labels, as most columns do. All further work on it is then quick."""
+    if not pa.types.is_string(array.type):
+        return array
+    codes, firsts = _encode(*text_buffers(array))
     if not len(firsts):
-        return None
-    return pa.DictionaryArray.from_arrays(codes, array.take(firsts).fill_null(""), safe=False)
-
-
-def _buffers(array: pa.Array) -> tuple[Codes, Bytes]:
-    _, offsets, data = array.fill_null("").buffers() if array.null_count else array.buffers()
-    return np.frombuffer(offsets, np.int32, len(array) + 1, 0 if array.null_count else 4 * array.offset), np.frombuffer(
-        data or b"", np.uint8
-    )
+        return array
+    missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=missing), array.take(firsts).fill_null(""), safe=False)
 
 
 @kernel
-def _encode(starts: Codes, data: Bytes) -> tuple[np.ndarray, Codes]:
-    """Return each text's code, and each code's first row, or none if there are too many. It goes by hashes."""
-    codes = np.empty(len(starts) - 1, np.int16)
+def _encode(starts: Codes, data: Bytes) -> tuple[Codes, Codes]:
+    """Return each text's code, and each code's first row, or none if there are too many. It goes by 64-bit hashes."""
+    codes = np.empty(len(starts) - 1, np.int32)
     firsts = np.empty(1024, np.int32)
     count = 0
     slots = np.full(8192, -1, np.int16)
     keys = np.empty(8192, np.uint64)
     for row in range(len(codes)):
-        key = np.uint64(0xCBF29CE484222325)
-        for at in range(np.uint32(starts[row]), np.uint32(starts[row + 1])):
-            key = (key ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+        key = _fnv(data, np.uint32(starts[row]), np.uint32(starts[row + 1]))
         slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(51)
         while slots[slot] >= 0 and keys[slot] != key:
             slot = (slot + np.uint64(1)) & np.uint64(8191)
@@ -65,35 +83,62 @@ def _encode(starts: Codes, data: Bytes) -> tuple[np.ndarray, Codes]:
             slots[slot] = count
             keys[slot] = key
             firsts[count] = row
-            count = count + 1
+            count += 1
         codes[row] = slots[slot]
     return codes, firsts[:count]
 
 
 @kernel
-def _digests(starts: Codes, data: Bytes) -> tuple[Keys, np.ndarray]:
-    """Return each trimmed text's value if it is a plain integer, else its FNV-1a hash; and whether it is blank."""
-    digests = np.empty(len(starts) - 1, np.uint64)
-    blank = np.empty(len(starts) - 1, np.bool_)
-    for row in range(len(digests)):
-        first = starts[row]
-        stop = starts[row + 1]
-        while first < stop and data[first] <= 32:
-            first += 1
-        while first < stop and data[stop - 1] <= 32:
-            stop -= 1
-        blank[row] = first == stop
-        digits = first + (first < stop and data[first] == 45)
-        plain = 0 < stop - digits <= 19 and (data[digits] != 48 or stop - first == 1)
+def _fnv(data: Bytes, first: Any, stop: Any) -> np.uint64:
+    """Return the FNV-1a hash of some bytes."""
+    key = np.uint64(0xCBF29CE484222325)
+    for at in range(first, stop):
+        key = (key ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+    return key
+
+
+@kernel
+def _mixed(value: np.uint64) -> np.uint64:
+    """Return what ``mix`` does with no salt."""
+    value += np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@kernel
+def _hash_integers(values: Keys) -> Keys:
+    hashes = np.empty(len(values), np.uint64)
+    for row in range(len(values)):
+        hashes[row] = _mixed(values[row])
+    return hashes
+
+
+@kernel
+def _hash_texts(starts: Codes, data: Bytes) -> Keys:
+    """Hash each trimmed text: by its value if it is a plain integer, and else by its bytes. A blank one gives 0."""
+    hashes = np.zeros(len(starts) - 1, np.uint64)
+    one = np.uint64(1)
+    for row in range(len(hashes)):
+        first = np.uint64(starts[row])
+        stop = np.uint64(starts[row + 1])
+        while first < stop and data[first] <= ord(" "):
+            first += one
+        while first < stop and data[stop - one] <= ord(" "):
+            stop -= one
+        if first == stop:
+            continue
+        digits = first + np.uint64(data[first] == ord("-"))
+        is_plain = 0 < stop - digits <= 19 and (data[digits] != ord("0") or stop - first == 1)
         value = np.uint64(0)
         at = digits
-        while plain and at < stop:
-            plain = 48 <= data[at] <= 57
+        while is_plain and at < stop:
+            is_plain = ord("0") <= data[at] <= ord("9")
             value = value * np.uint64(10) + np.uint64(data[at] & 15)
-            at = at + 1
-        if not plain:
-            value = np.uint64(0xCBF29CE484222325)
-            for at in range(first, stop):
-                value = (value ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
-        digests[row] = np.uint64(0) - value if plain and digits > first else value
-    return digests, blank
+            at += one
+        if not is_plain:
+            value = _fnv(data, first, stop)
+        elif digits > first:
+            value = np.uint64(0) - value
+        hashes[row] = _mixed(value)
+    return hashes

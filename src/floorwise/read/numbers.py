@@ -1,171 +1,225 @@
-"""SQL that reads numbers however they were spelled: 1234.5, 1,234.50, 1.234,50 or $ 1 234.5."""
+"""Columns of numbers: deciding how one is spelled, and reading it."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple, cast
 
-from floorwise.core.columns import MISSING_NUMBER
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.errors import InputError
-from floorwise.read.database import literal
-from floorwise.read.files.spelling import COMMA, CURRENCY_CODE, POINT, decimal_mark
-from floorwise.read.raw_table import Field, RawTable
-
-_SIGN = rf"(?:[A-Z]{{0,2}}\p{{Sc}}|{CURRENCY_CODE})"
-_DECORATION = literal(rf"{_SIGN}|[\s\p{{Zs}}'\x{{2019}}]")
-_STRAY = 0.02  # the share of a measure's cells that may hold words
-_BRACKETS = "[](){}\"'"
-_POINT = literal(POINT)
-_COMMA = literal(COMMA)
-
+from floorwise.core.numbers import (
+    MISSING_NUMBER,
+    Mark,
+    bare,
+    currency_sign,
+    decimal_mark,
+    marks_of,
+    plain_float,
+    read_number,
+)
+from floorwise.read.cells import Field, as_text, by_text, decoded, is_among, is_numeric
+from floorwise.read.nesting import is_list
+from floorwise.read.survey import Sample
 
 #: A spreadsheet's error is a missing measure; but as a price it is unknown, which is not the same as no bid.
-NO_PRICE = (*(each for each in MISSING_NUMBER if not each.endswith("!")), "unsold", "not sold", "passed", "bought in")
+NO_PRICE = (*(word for word in MISSING_NUMBER if not word.endswith("!")), "unsold", "not sold", "passed", "bought in")
+
+_STRAY = 0.02  # the share of a measure's cells that may hold words
+_CODE = re.compile(r"0\d+|-?\d{16,}|\d+(_\d+)+")
+_IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
+_BRACKETS = str.maketrans("", "", "[](){}\"'")
 
 
-def is_empty(column: Field, words: tuple[str, ...] = MISSING_NUMBER) -> str:
-    """Return SQL that is true where a number's cell is empty, or says so in one of these words."""
-    if column.is_numeric:
-        return f"{column.sql} IS NULL"
-    return f"coalesce(lower({column.text}), '') IN ({', '.join(map(literal, words))})"
+class Numbers(NamedTuple):
+    """A column's values, which are NaN where it has none; and which of those cells say that they have none."""
+
+    values: Floats
+    is_empty: Mask
+
+    @property
+    def is_unreadable(self) -> Mask:
+        """Which cells hold something, and yet no number."""
+        return np.isnan(self.values) & ~self.is_empty
 
 
-class NumberReader:
-    """Reads the number columns of one log. One whose own cells show no decimal mark has that of the others."""
+def read_numbers(array: pa.Array, mark: Mark = "point", missing: tuple[str, ...] = MISSING_NUMBER) -> Numbers:
+    """Read a column by that decimal mark. A cell that has one of the ``missing`` words counts as empty."""
+    floats = _as_floats(array, mark, missing)
+    if floats is not None:
+        is_empty = (
+            floats.is_null().to_numpy(zero_copy_only=False) if floats.null_count else np.zeros(len(floats), np.bool_)
+        )
+        return Numbers(floats.to_numpy(zero_copy_only=False), is_empty)
+    coded = as_text(array).dictionary_encode()
+    return Numbers(by_text(coded, partial(read_number, mark=mark), np.float64), is_among(coded, missing))
 
-    def __init__(self, raw: RawTable, decimal: str | None) -> None:
-        self._raw = raw
-        self.strays = dict[str, int]()
-        self._stated = self._decimal = decimal
-        self._plain: set[str] = set()
-        self._usual = raw.spelling.get("decimal")
-        self._decorations = dict[str, bool]()
-        raw.spelling |= {"decimal": decimal} if decimal else {}
 
-    def survey(self, columns: list[Field]) -> None:
-        """Find, in a few queries, the text columns that hold only plain numbers. A wide log has many."""
-        texts = [column for column in columns if column.untyped and column.type == "VARCHAR"]
-        for some in (texts[at : at + 200] for at in range(0, len(texts), 200)):
-            tests = (
-                f"bool_and(regexp_full_match({c}, '-?(0|[1-9]\\d{{0,13}})(\\.\\d+)?')) AND coalesce(bool_or(CASE "
-                f"WHEN contains({c}, '.') "
-                f"THEN NOT regexp_full_match({c}, '[1-9]\\d{{0,2}}\\.\\d{{3}}') END), true)"
-                for c in (each.sql for each in some)
-            )
-            found = self._raw.db.row(f"SELECT {', '.join(tests)} FROM raw")
-            self._plain |= {each.sql for each, is_plain in zip(some, found, strict=True) if is_plain}
-        self._decorations |= dict.fromkeys(self._plain, False)
+def _as_floats(array: pa.Array, mark: Mark, missing: tuple[str, ...] = MISSING_NUMBER) -> pa.Array | None:
+    """Return a column as floats if Arrow alone can read all of it, which is many times quicker than Python."""
+    if pa.types.is_float64(array.type) or pa.types.is_integer(array.type):
+        return array.cast(pa.float64(), safe=False)
+    if pa.types.is_dictionary(array.type):
+        floats = _as_floats(array.dictionary, mark, missing)
+        return None if floats is None else floats.take(array.indices)
+    text = as_text(array)  # so a 32-bit 0.1 is the 0.1 of a CSV file
+    if mark == "comma" and not is_numeric(array.type):
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    for cells in (
+        text.slice(0, 20),
+        text,
+    ):  # Arrow is slow to fail, and most columns of words give themselves away at once
+        try:
+            floats = cells.cast(pa.float64())
+        except pa.ArrowInvalid:
+            is_missing = pc.is_in(pc.ascii_lower(cells), pa.array(missing))
+            try:
+                floats = pc.if_else(is_missing, None, cells).cast(pa.float64())
+            except pa.ArrowInvalid:
+                return None
+    return floats
 
-    def sql(self, column: Field) -> str:
-        """Return SQL for the column as DOUBLE, NULL where a cell is empty or no number."""
-        if column.type == "FLOAT":  # by its shortest decimal, so that 0.1 equals the 0.1 of a CSV file
-            return f"{column.sql}::VARCHAR::DOUBLE"
-        if column.is_numeric or (self._decimal != "comma" and not self._decorated(column)):
-            return f"TRY_CAST({column.sql if column.is_numeric or column.type == 'VARCHAR' else column.text} AS DOUBLE)"
-        return spelled_sql(column.text, self.mark(column))
 
-    def doubt(self, column: Field) -> str:
-        """Return SQL that is true for a cell that can be read, but is unlike any in ``raw``."""
-        if column.is_numeric or not self._decorated(column):
-            return "false"
-        signs = ", ".join(map(literal, ["", *sorted(self.currency_signs(column))]))
-        commas = f" OR contains({column.text}, ',')" * (self._decimal is None)
-        return f"(regexp_extract({column.text}, {literal(_SIGN)}) NOT IN ({signs}){commas})"
+@dataclass(frozen=True)
+class ListSpelling:
+    """How a cell lists numbers, as in [3, 2.5] or 3;2,5: the pattern between them, and their decimal mark."""
 
-    def lists(self, column: Field) -> str:
-        """Return SQL for cells like [3, 2.5] or 3;2,5 as lists of numbers, with NaN for what is none."""
-        if column.type.endswith("]"):
-            parts = f"{column.sql}::VARCHAR[]"
-            mark = "point"
-        else:
-            cells = [cell for (cell,) in self._raw.db.rows(f"SELECT {column.text} FROM raw LIMIT 50000") if cell]
-            between = _separator(cells, self._stated)
-            pieces = [piece.strip(_BRACKETS + " ") for cell in cells for piece in re.split(between, cell)]
-            mark = self._stated or decimal_mark(pieces) or self._decimal or ""
-            if not mark and (unclear := next((piece for piece in pieces if re.search(r"\d,\d", piece)), None)):
-                raise _unclear(f"{self._raw.name}: {column.name} lists {unclear!r}")
-            parts = f"regexp_split_to_array(translate({column.text}, {literal(_BRACKETS)}, ''), {literal(between)})"
-        filled = f"list_filter({parts}, lambda part: lower(trim(part)) NOT IN ({', '.join(map(literal, NO_PRICE))}))"
-        return f"list_transform({filled}, lambda part: coalesce({spelled_sql('trim(part)', mark)}, 'nan'::DOUBLE))"
+    between: str
+    mark: Mark
+
+    def read(self, array: pa.Array) -> tuple[Floats, Ints]:
+        """Return all the numbers, with NaN for what is none, and the row of each."""
+        if not is_list(array.type):
+            bare_lists = pc.replace_substring_regex(decoded(as_text(array)), "[][(){}\"']", "")
+            array = pc.split_pattern_regex(bare_lists, self.between)
+        numbers = read_numbers(array.flatten(), self.mark, NO_PRICE)
+        return numbers.values[~numbers.is_empty], pc.list_parent_indices(array).to_numpy()[~numbers.is_empty]
+
+
+class NumberSpelling:
+    """Decides how a log's columns of numbers are spelled. One whose own cells show no decimal mark has the others'.
+
+    Attributes
+    ----------
+    strays : list of str
+        The columns that were taken for numbers although a few of their cells hold words.
+    """
+
+    def __init__(self, sample: Sample, stated: Mark | None) -> None:
+        self.strays: list[str] = []
+        self._sample = sample
+        self._stated = stated
+        self._shown: Mark | None = None
+        self._is_plain = cache(self._reads_as_it_is)
+        if stated:
+            sample.spelling["decimal"] = stated
+
+    def mark(self, column: Field) -> Mark:
+        """Return a column's decimal mark: the one that was stated, or that its cells show."""
+        if self._stated or column.is_numeric:
+            return self._stated or "point"
+        if self._shown != "comma" and not self._is_decorated(column):
+            return "point"
+        sample = self._sample
+        if own := decimal_mark(sample.texts(column)):
+            self._shown = self._shown or own
+            sample.spelling["decimal"] = self._shown
+            return own
+        if usual := self._shown or sample.spelling.get("decimal"):
+            return cast(Mark, usual)
+        unclear = sample.first(column, lambda text: "," in text and len(marks_of(text)) == 2)
+        if unclear := unclear or self._point_for_thousands(column):
+            raise _ambiguous(f"{unclear[0]}: {column.name} is {unclear[1]!r}")
+        return "point"
+
+    def of_lists(self, column: Field) -> ListSpelling:
+        """Return how a column's cells list numbers."""
+        if is_list(column.type):
+            return ListSpelling("", "point")
+        cells = list(self._sample.texts(column))
+        between = _separator(cells, self._stated)
+        pieces = {piece.strip() for cell in cells for piece in re.split(between, cell.translate(_BRACKETS))}
+        mark = self._stated or decimal_mark(pieces) or self._shown
+        if not mark and (unclear := [piece for piece in pieces if re.search(r"\d,\d", piece)]):
+            raise _ambiguous(f"{self._sample.raw.name}: {column.name} lists {min(unclear)!r}")
+        return ListSpelling(between, mark or "point")
 
     def holds_numbers(self, column: Field) -> bool:
-        """Return whether a text column is a measure. Codes (007) and 64-bit ids are not.
+        """Return whether a column of text is a measure. Codes such as 007, and 64-bit ids, are not.
 
         A few stray words among many numbers are missing values.
         """
-        if column.sql in self._plain:
-            return True
-        bare = f"regexp_replace({column.text}, '\\p{{Sc}}|[\\s\\p{{Zs}}]', '', 'g')"
-        spelled = f"regexp_full_match({bare}, {_POINT}) OR regexp_full_match({bare}, {_COMMA})"
-        number = f"(regexp_matches({bare}, '\\d') AND ({spelled}))"
-        cells = (
-            f"SELECT {is_code(column)} AS code, CASE WHEN TRY_CAST({column.sql} AS DOUBLE) IS NULL THEN NOT "
-            f"({number}) END AS word FROM raw WHERE NOT {is_empty(column)}"
-        )
-        for some in (f"{cells} LIMIT 200", cells):  # most columns of labels give themselves away at once
-            count, codes, words = self._raw.db.row(f"SELECT count(*), count_if(code), count_if(word) FROM ({some})")
-            if (
-                not count
-                or codes
-                or (words or 0) > (0.5 * count if some != cells else max(_STRAY * count, count >= 20))
-            ):
+        filled = [text for text in self._sample.examples(column) if text.lower() not in MISSING_NUMBER]
+        if any(map(_CODE.fullmatch, filled)):
+            return False
+        if self._is_plain(column):
+            return bool(filled)
+        texts = {
+            text: count for text, count in self._sample.texts(column).items() if text.lower() not in MISSING_NUMBER
+        }
+        cells = sum(texts.values())
+        allowed = max(_STRAY * cells, 1) if cells >= 20 else 0
+        words = 0
+        for text, count in texts.items():
+            words += count if _is_word(text) else 0
+            if words > allowed or _CODE.fullmatch(text):
                 return False
         if words:
-            self.strays[column.name] = words
-        return True
+            self.strays.append(column.name)
+        return bool(cells)
 
     def currency_signs(self, column: Field) -> set[str]:
-        """Return the currency signs and codes that the column's cells carry."""
-        if column.is_numeric or not self._decorated(column):
+        """Return the currency symbols and codes that the column's numbers carry."""
+        if column.is_numeric or self._is_plain(column):
             return set()
-        found = self._raw.db.rows(
-            f"SELECT DISTINCT regexp_extract({column.text}, {literal(_SIGN)}) FROM raw "
-            f"WHERE {self.sql(column)} IS NOT NULL AND TRY_CAST({column.sql} AS DOUBLE) IS NULL"
-        )
-        return {sign for (sign,) in found if sign}
+        return {sign_of_number(text) for text in self._sample.texts(column)} - {""}
 
-    def _decorated(self, column: Field) -> bool:
-        """Return whether a plain cast would misread some cell."""
-        if column.sql not in self._decorations:
-            unread = f"TRY_CAST({column.sql}::VARCHAR AS DOUBLE) IS NULL AND regexp_matches({column.text}, '\\d')"
-            found = bool(self._raw.db.row(f"SELECT 1 FROM raw WHERE {unread} LIMIT 1"))
-            self._decorations[column.sql] = found or self._grouped_by_points(column) is not None
-        return self._decorations[column.sql]
+    def _reads_as_it_is(self, column: Field) -> bool:
+        examples = self._sample.examples(column)
+        are_plain = all(plain_float(text) is not None or text.lower() in MISSING_NUMBER for text in examples)
+        return are_plain and _as_floats(self._sample[column], "point") is not None
 
-    def _grouped_by_points(self, column: Field) -> int | None:
-        """Return a row whose point may part thousands, as in 1.250 beside 990 or 1.250 €, if no cell rules that out."""
-        db = self._raw.db
-        cell = column.text
-        pointed = f"SELECT rowid FROM raw WHERE contains({cell}, '.') AND"
-        if db.row(f"{pointed} NOT regexp_full_match({_bare(cell)}, '[1-9]\\d{{0,2}}(\\.\\d{{3}})+') LIMIT 1"):
+    def _is_decorated(self, column: Field) -> bool:
+        """Return whether reading the column as programs write numbers would lose or misread some cell."""
+        if not self._is_plain(column):
+            for text in self._sample.texts(column):
+                if plain_float(text) is None and marks_of(text):
+                    return True
+        return self._point_for_thousands(column) is not None
+
+    def _point_for_thousands(self, column: Field) -> tuple[str, str] | None:
+        """Return a cell whose point may part thousands, as in 1.250 beside 990 or 1.250 €, unless one rules it out."""
+        sample = self._sample
+        pointed = [text for text in sample.examples(column) if "." in text]
+        if not pointed or not all(_IN_THOUSANDS.fullmatch(bare(text)) for text in pointed):
             return None
-        has_whole = db.row(f"SELECT 1 FROM raw WHERE regexp_full_match({_bare(cell)}, '[1-9]\\d*') LIMIT 1")
-        telling = "0\\D*$|\\d\\s*€" if has_whole else "\\d\\s*€"  # who writes 990 does not write 1.25 with a last 0
-        return next(iter(db.row(f"{pointed} regexp_matches({cell}, '{telling}') LIMIT 1")), None)
-
-    def mark(self, column: Field) -> str:
-        """Return the decimal mark: the one stated, or that most of the telling cells use."""
-        if self._stated:
-            return self._stated
-        bare = _bare(column.text)
-        points, commas, unclear, rowid = self._raw.db.row(
-            "SELECT count(*) FILTER (p AND NOT c), count(*) FILTER (c AND NOT p), "
-            "arg_min(cell, at_row) FILTER (both_ways), min(at_row) FILTER (both_ways) FROM ("
-            f"SELECT rowid AS at_row, {column.text} AS cell, regexp_full_match({bare}, {_POINT}) AS p, "
-            f"regexp_full_match({bare}, {_COMMA}) AS c, p AND c AND contains(cell, ',') AS both_ways FROM raw)"
-        )
-        if points or commas:
-            own = "comma" if commas > points else "point"
-            self._decimal = self._raw.spelling["decimal"] = self._decimal or own
-            return own
-        self._decimal = self._decimal or self._usual
-        if not unclear and (rowid := self._grouped_by_points(column)) is not None:
-            (unclear,) = self._raw.db.row(f"SELECT {column.text} FROM raw WHERE rowid = {rowid}")
-        if unclear and not self._decimal:
-            raise _unclear(f"{self._raw.place(rowid)}: {column.name} is {unclear!r}")
-        return self._decimal or "point"
+        texts = sample.texts(column)
+        if not all(_IN_THOUSANDS.fullmatch(bare(text)) for text in texts if "." in text):
+            return None
+        has_whole = any(re.fullmatch(r"[1-9]\d*", bare(text)) for text in texts)
+        giveaway = r"0\D*$|\d\s*€" if has_whole else r"\d\s*€"  # who writes 990 does not write 1.25 with a last 0
+        return sample.first(column, lambda text: "." in text and bool(re.search(giveaway, text)))
 
 
-def _unclear(place: str) -> InputError:
+def sign_of_number(text: str) -> str:
+    """Return the currency symbol or code beside a number, or an empty string."""
+    sign = currency_sign(text)
+    return sign if sign and marks_of(text) else ""
+
+
+def _is_word(text: str) -> bool:
+    """A label such as TOP 10 is no sum of money, though TOP is a currency."""
+    return plain_float(text) is None and (not marks_of(text) or currency_sign(text)[-1:].isalpha())
+
+
+def _ambiguous(place: str) -> InputError:
     cause = "no other cell shows whether that mark parts decimals or thousands"
     return InputError("ambiguous-number", f"{place}, and {cause}. Pass --decimal comma or --decimal point.")
 
@@ -178,23 +232,3 @@ def _separator(cells: list[str], decimal: str | None) -> str:
     if re.search(r"\d,\d", text) and (decimal == "comma" or re.search(r"\d,? +\D?\d", text)):
         return r",?\s+"
     return r"[,\s]+"
-
-
-def is_code(column: Field) -> str:
-    """Return SQL that is true for a cell like 007 or a 64-bit id. The pattern is slow, so plain tests come first."""
-    cell = column.sql
-    likely = f"(({cell} < '1' AND NOT starts_with({cell}, '0.')) OR strlen({cell}) > 15 OR contains({cell}, '_'))"
-    return f"CASE WHEN {likely} THEN regexp_full_match({column.text}, '0\\d+|-?\\d{{16,}}|\\d+(_\\d+)+') ELSE false END"
-
-
-def spelled_sql(text: str, mark: str) -> str:
-    """Return SQL that reads text as a number, by that decimal mark where it could be read either way."""
-    bare = _bare(text)
-    as_point = f"CASE WHEN regexp_full_match({bare}, {_POINT}) THEN replace({bare}, ',', '') END"
-    as_comma = f"CASE WHEN regexp_full_match({bare}, {_COMMA}) THEN translate({bare}, ',.', '.') END"
-    order = (as_comma, as_point) if mark == "comma" else (as_point, as_comma)
-    return f"coalesce(TRY_CAST(coalesce({order[0]}, {order[1]}) AS DOUBLE), TRY_CAST({text} AS DOUBLE))"
-
-
-def _bare(text: str) -> str:
-    return f"replace(regexp_replace({text}, {_DECORATION}, '', 'g'), '\N{MINUS SIGN}', '-')"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, field_validator
 
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import RuleOptions, mechanism_of
@@ -31,6 +31,14 @@ PRICE_UNITS: dict[str | None, tuple[str | None, float]] = {
 
 def _path(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        "a".encode(name or "utf-8")
+    except LookupError:
+        raise ValueError("no encoding has that name. Write it like utf-8, windows-1251 or cp932") from None
+    return name
 
 
 Names = Annotated[list[str] | None, BeforeValidator(split_names)]
@@ -104,8 +112,11 @@ class InputOptions(_Group):
 class FileOptions(_Group):
     """How the files are written, and where rejected rows go."""
 
-    format: Literal["table", "prebid-js", "prebid-server", "openrtb", "gam"] | None = Field(
-        None, description="table, prebid-js, prebid-server, openrtb or gam. Detected where certain."
+    format: Literal["table", "prebid-js", "prebid-server", "openrtb", "gam", "ocds"] | None = Field(
+        None, description="table, prebid-js, prebid-server, openrtb, gam or ocds. Detected where certain."
+    )
+    encoding: Annotated[str | None, AfterValidator(_known_encoding)] = Field(
+        None, description="The encoding of text files, such as utf-8 or windows-1250. Default: detected."
     )
     decimal: Literal["point", "comma"] | None = Field(None, description="point or comma, if 1,234 is unclear.")
     date_order: Literal["dmy", "mdy"] | None = Field(None, description="dmy or mdy, if 03/04/2026 is unclear.")

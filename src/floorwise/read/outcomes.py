@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
 
 from floorwise.auction.mechanisms import PLAIN_SALE
-from floorwise.core.arrays import Floats
+from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
+from floorwise.core.numbers import plain_float, read_number
+from floorwise.read.cells import Cells, Field, as_text, by_text, count_texts, is_among
+from floorwise.read.columns import as_labels
+from floorwise.read.numbers import read_numbers
 from floorwise.read.options import LogOptions
-from floorwise.read.raw_table import Field, RawTable
 from floorwise.read.roles import OFF, Roles
+from floorwise.read.survey import Sample
 
 _WON = ("won", "winner", "win", "iswinner", "iswin", "iswon", "iswinningbid", "winning", "winflag", "awarded")
 _POSITION = ("position", "adposition", "slotposition")
@@ -25,127 +34,134 @@ _PAID = (
     "hammerprice",
     "finalprice",
 )
-_YES = "('1', '1.0', 'true', 't', 'yes', 'y', 'x', 'won', 'win', 'winner', 'awarded', 'sold')"
-_NO = (
-    "('', '0', '0.0', 'false', 'f', 'no', 'n', 'lost', 'loss', 'lose', 'loser', 'outbid', 'unsold', 'not sold', "
-    "'passed', 'bought in')"
-)
-_LOOKED_AT = "(SELECT * FROM raw LIMIT 5000)"
+_YES = {"1", "1.0", "true", "t", "yes", "y", "x", "won", "win", "winner", "awarded", "sold"}
+_NO = {"", "0", "0.0", "false", "f", "no", "n", "lost", "loss", "lose", "loser", "outbid"}
+_NO |= {"unsold", "not sold", "passed", "bought in"}
+_FLAGS = _YES | _NO
+_ENOUGH = 30  # auctions with several bids, in which a column under any name can be seen to mark the winner
 
 
-def with_outcomes(raw: RawTable, roles: Roles, options: LogOptions) -> Roles:
-    """Add the columns of winners and of prices paid: as the options name them, or by their names and content."""
-    features = [*map(raw.get, options.inputs.features or ())]
-    free = [column for column in raw.fields.values() if column not in (*roles.taken(), *features)]
-    won, paid = (
-        raw.need(name, f"--{option}") if name not in (None, OFF) else None
-        for option, name in (("won", options.columns.won), ("paid", options.columns.paid))
-    )
+@dataclass(frozen=True)
+class WinnerColumn:
+    """A column that shows which bids won: by ``flags``, by the winner's ``name``, or by each winner's ``place``."""
+
+    column: Field
+    holds: Literal["flags", "name", "place"]
+    bidder: Field | None = None
+
+    def read(self, cells: Cells) -> Mask:
+        """Return which rows' bids won."""
+        if self.holds == "flags":
+            return is_among(cells[self.column], _YES)
+        if self.holds == "place":
+            return read_numbers(cells[self.column]).values > 0
+        assert self.bidder is not None
+        winner, bidder = (by_text(cells[column], str.lower, object) for column in (self.column, self.bidder))
+        return (winner == bidder) & (bidder != "")
+
+
+def with_outcomes(sample: Sample, roles: Roles, free: list[Field], options: LogOptions) -> Roles:
+    """Add the columns of winners and of prices paid: as the options name them, or else from the ``free`` ones."""
+    raw = sample.raw
+    named = options.columns
     mechanism = options.mechanism or PLAIN_SALE
-    if options.columns.won is None:
+    won = None
+    if named.won is None:
         words = _WON + _POSITION + (() if roles.bid else mechanism.sold_columns)
-        named = (each for each in free if fold(each.name) in words and won_sql(raw, roles, each))
-        won = next(named, None) or _marks_an_end(raw, roles, free)
-    elif won and not won_sql(raw, roles, won):
-        raise InputError(
-            "bad-column",
-            f"{raw.name}: the column {won.name!r} does not show which bids won. --won takes 1 and 0, true and "
-            f"false, "
-            "the winning bidder's name, or each winner's position.",
-        )
-    if options.columns.paid is None:
-        paid = next(
-            (each for each in free if fold(each.name) in _PAID + mechanism.price_columns and _holds_prices(raw, each)),
-            None,
-        )
-    return replace(roles, won=won, paid=None if paid is roles.top else paid)
+        candidates = (column for column in free if fold(column.name) in words and winner_column(sample, roles, column))
+        won = next(candidates, None) or next((column for column in free if _marks_an_end(sample, roles, column)), None)
+    elif named.won != OFF:
+        won = raw.need(named.won, "--won")
+        if not winner_column(sample, roles, won):
+            raise InputError(
+                "bad-column",
+                f"{raw.name}: the column {won.name!r} does not show which bids won. --won takes 1 and 0, true and "
+                "false, the winning bidder's name, or each winner's position.",
+            )
+    paid = None
+    if named.paid is None:
+        words = _PAID + mechanism.price_columns
+        paid = next((column for column in free if fold(column.name) in words and _holds_prices(sample, column)), None)
+    elif named.paid != OFF:
+        paid = raw.need(named.paid, "--paid")
+    return replace(roles, won=won, paid=None if paid == roles.top else paid)
 
 
-def won_sql(raw: RawTable, roles: Roles, column: Field) -> str | None:
-    """Return SQL for whether a row's bid won, or None if the column does not say.
-
-    It may hold flags, names or places.
-    """
-    cell = _word(column)
-    place = f"TRY_CAST({column.text} AS DOUBLE)"
-    is_name = f"{cell} = lower({roles.bidder.text})" if roles.bidder else "false"
-    is_listed = f"{cell} IN (SELECT lower({roles.bidder.text}) FROM raw)" if roles.bidder else "false"
-    flags, names, places = raw.db.row(
-        f"SELECT avg(({cell} IN {_YES} OR {cell} IN {_NO})::INT), avg(coalesce({is_listed}, false)::INT), "
-        f"avg(coalesce({place} % 1 = 0 AND {place} < 1000, false)::INT) FROM {_LOOKED_AT} WHERE {cell} <> ''"
-    )
-    is_rank = fold(column.name) in _POSITION
-    if flags is None or (is_rank and not _varies(raw, roles, column)):
+def winner_column(sample: Sample, roles: Roles, column: Field) -> WinnerColumn | None:
+    """Return how a column shows which bids won, or None if it does not."""
+    texts = sample.texts(column)
+    if not texts:
         return None
-    if is_rank:
-        return f"coalesce({place} > 0, false)" if places > 0.9 else None
-    if flags > 0.98:
-        return f"{cell} IN {_YES}"
-    if names > 0.5 and not _varies(raw, roles, column):
-        return f"coalesce({is_name}, false)"
-    return f"coalesce({place} > 0, false)" if places > 0.9 and roles.bid else None
+
+    def share(test: Callable[[str], bool]) -> float:
+        return sum(count for text, count in texts.items() if test(text.lower())) / texts.total()
+
+    holds_places = share(_is_place) > 0.9
+    if fold(column.name) in _POSITION:
+        return WinnerColumn(column, "place") if holds_places and _describes_bids(sample, roles, column) else None
+    if share(_FLAGS.__contains__) > 0.98:
+        return WinnerColumn(column, "flags")
+    bidders = {name.lower() for name in sample.texts(roles.bidder)} if roles.bidder else set()
+    if share(bidders.__contains__) > 0.5 and not _describes_bids(sample, roles, column):
+        return WinnerColumn(column, "name", roles.bidder)
+    return WinnerColumn(column, "place") if holds_places and roles.bid else None
 
 
-def _word(column: Field) -> str:
-    return f"coalesce(lower({column.text}), '')"
+def _is_place(text: str) -> bool:
+    number = plain_float(text)
+    return number is not None and number.is_integer() and number < 1000
 
 
-def _by_auction(roles: Roles, selected: str) -> str:
-    return (
-        f"(SELECT {selected} FROM {_LOOKED_AT} GROUP BY {', '.join(each.sql for each in roles.ids)} HAVING "
-        f"count(*) > 1)"
-    )
+def _describes_bids(sample: Sample, roles: Roles, column: Field) -> bool:
+    """Return whether a column differs within most auctions. A ``position`` that does not is a place on the page."""
+    has_several = np.bincount(sample.auction) > 1
+    if roles.bid is None or not has_several.any():
+        return False
+    codes = as_labels([as_text(sample[column])]).codes
+    is_filled = codes >= 0
+    pairs = np.unique(np.column_stack([sample.auction, codes])[is_filled], axis=0)
+    differs = np.bincount(pairs[:, 0], minlength=len(has_several)) > 1
+    if fold(column.name) in _POSITION:  # it may be filled in for the winner alone
+        differs |= np.bincount(sample.auction, is_filled) == 1
+    return bool(differs[has_several].mean() > 0.5)
 
 
-def _varies(raw: RawTable, roles: Roles, column: Field) -> bool:
-    """Return whether a column describes bids. A ``position`` that does not is a place on the page."""
-    differs = (
-        f"count(DISTINCT {column.text}) > 1 OR count({column.text}) = 1"
-        if fold(column.name) in _POSITION
-        else f"count(DISTINCT {column.text}) > 1"
-    )
-    return bool(
-        roles.bid and (raw.db.row(f"SELECT avg(own::INT) FROM {_by_auction(roles, f'{differs} AS own')}")[0] or 0) > 0.5
-    )
+def _marks_an_end(sample: Sample, roles: Roles, column: Field) -> bool:
+    """Return whether a column, under any name, has flags that mark each auction's highest bid, or else its lowest."""
+    if roles.bid is None or not all(text.lower() in _FLAGS for text in _some_texts(sample, column)):
+        return False
+    has_several = np.bincount(sample.auction) > 1
+    if has_several.sum() < _ENOUGH or not is_among(sample[column], _FLAGS).all():
+        return False
+    bids = read_numbers(sample[roles.bid]).values
+    is_marked = is_among(sample[column], _YES)
+    has_one = has_several & (np.bincount(sample.auction, is_marked) == 1)
+    for best_of in (np.fmax, np.fmin):
+        best = np.full(len(has_several), np.nan)
+        best_of.at(best, sample.auction, bids)
+        is_best = np.bincount(sample.auction, is_marked & (bids == best[sample.auction])) > 0
+        if (has_one & is_best).sum() >= 0.9 * has_several.sum():
+            return True
+    return False
 
 
-def _marks_an_end(raw: RawTable, roles: Roles, columns: list[Field]) -> Field | None:
-    """Return a column of flags, under any name, that marks each auction's highest bid, or else its lowest."""
-    if roles.bid is None or not columns:
-        return None
-    tests = ", ".join(f"bool_and({_word(column)} IN {_YES} OR {_word(column)} IN {_NO})" for column in columns)
-    are_flags = raw.db.row(f"SELECT {tests} FROM (SELECT * FROM raw LIMIT 200)")
-    bid = f"TRY_CAST({roles.bid.text} AS DOUBLE)"
-    for column in (each for each, is_flag in zip(columns, are_flags, strict=True) if is_flag):
-        marked = f"{_word(column)} IN {_YES}"
-        ends = (
-            f"count_if({marked}) = 1 AS one, max({bid}) FILTER ({marked}) AS own, min({bid}) AS low, max({bid}) AS high"
-        )
-        count, lowest, highest = raw.db.row(
-            f"SELECT count(*), count_if(one AND own = low), count_if(one AND own = high) FROM "
-            f"{_by_auction(roles, ends)}"
-        )
-        if count >= 30 and max(lowest or 0, highest or 0) >= 0.9 * count:
-            return column
-    return None
+def _some_texts(sample: Sample, column: Field) -> list[str]:
+    """Return a few cells, by which most columns are ruled out at once."""
+    return list(count_texts(sample[column].slice(0, 20)))
 
 
-def _holds_prices(raw: RawTable, column: Field) -> bool:
+def _holds_prices(sample: Sample, column: Field) -> bool:
     """A column called ``paid`` may only mark paid traffic."""
-    query = (
-        f"SELECT 1 FROM {_LOOKED_AT} WHERE regexp_matches({column.text}, '\\d') AND NOT {_word(column)} IN "
-        f"{_YES} AND NOT {_word(column)} IN {_NO} LIMIT 1"
-    )
-    return bool(raw.db.row(query))
+    return any(re.search(r"\d", text) and text.lower() not in _FLAGS for text in sample.texts(column))
 
 
-def first_rows(raw: RawTable, roles: Roles) -> dict[str, Floats]:
+def for_review(sample: Sample, roles: Roles) -> dict[str, Floats]:
     """Return the mechanism's columns and the winners' ``place`` as numbers, for ``Mechanism.review``."""
     columns = roles.numbers | roles.outcomes
     if columns and roles.won:
         columns["place"] = roles.won
-    rows = {}
-    for role, column in columns.items():
-        number = f"coalesce(TRY_CAST({column.text} AS DOUBLE), TRY_CAST({column.text} AS BOOLEAN)::INT, 'nan')"
-        rows[role] = raw.db.connection.execute(f"SELECT {number} AS number FROM raw").fetchnumpy()["number"]
-    return rows
+
+    def number(text: str) -> float | None:
+        return {"true": 1.0, "false": 0.0}.get(text.lower(), read_number(text, "point"))
+
+    return {role: by_text(sample[column], number, np.float64) for role, column in columns.items()}

@@ -1,305 +1,214 @@
-"""The DuckDB table ``raw``: a log's cells, with nothing interpreted yet.
-
-How to read the cells is decided from ``raw``. For a small log it holds every row. For a large one it holds the first
-rows, and then any that surprise those decisions, while the log itself streams by.
-"""
+"""A log's files as one table, with nothing interpreted yet."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.progress import step
-from floorwise.read.database import Database, file_literal, literal
+from floorwise.read.cells import Cells, Field, as_text, decoded, is_text
+from floorwise.read.duck import Database
 from floorwise.read.files import caps
-from floorwise.read.formats.events import READERS
+from floorwise.read.nesting import flattened
 from floorwise.read.options import LogOptions
 from floorwise.read.paths import expand, partition_of, without_copies
 from floorwise.read.remote import Fetched
-from floorwise.read.sources import Relation, open_file, open_frame, reading, release, rows_at_most
-
-HEAD_ROWS = 50_000
-_SMALL_FILE = 4 << 20
-_AT_ONCE = 100
-_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
-
-
-@dataclass
-class Field:
-    """A column of ``raw``. ``untyped`` says that it came from a text file, where 12 may be a number."""
-
-    name: str
-    sql: str
-    type: str
-    untyped: bool
-    files: set[int] = field(default_factory=set, compare=False)
-    holds_objects: bool = False
-    is_inner: bool = False  # a key of such an object
-
-    @property
-    def is_numeric(self) -> bool:
-        """Whether the source stored it as numbers."""
-        return bool(_NUMERIC.fullmatch(self.type))
-
-    @property
-    def text(self) -> str:
-        """SQL for the cell as trimmed text, NULL if empty. A float that is whole reads as an integer."""
-        if self.type in ("FLOAT", "DOUBLE"):
-            return f"nullif(regexp_replace({self.sql}::VARCHAR, '\\.0$', ''), 'nan')"
-        return f"nullif(trim({self.sql}::VARCHAR), '')"
-
-
-class NeedsEveryRow(Exception):
-    """The first rows cannot settle how to read this log."""
+from floorwise.read.sources import Source, open_file, open_frame
 
 
 @dataclass
 class RawTable:
-    """What ``raw`` holds.
+    """The columns of some files, and the way to their rows.
 
     Attributes
     ----------
-    sources : list
-        For each of ``files``, its path or dataframe; kept only while ``raw`` lacks some rows.
+    files : list of str
+        What to call each of the ``sources``.
+    columns : list of Field
+        Every column of any file.
     counts : list of int
         Each file's rows, as far as it has been read.
-    blocks : list
-        The runs of rows in ``raw``: their file, their first row in it, and their number.
     copies : dict
-        Files left out, and the file that each repeats.
-    spelling : dict
-        The ``decimal`` mark and the ``date_order``, once known. They settle a column whose own cells do not.
+        Files that were left out, and the file that each repeats.
     """
 
     db: Database
     options: LogOptions
-    files: list[str] = field(default_factory=list)
-    sources: list[Any] = field(default_factory=list)
-    fields: dict[str, Field] = field(default_factory=dict)
-    counts: list[int] = field(default_factory=list)
-    blocks: list[tuple[int, int, int]] = field(default_factory=list)
+    files: list[str]
+    sources: list[Source]
     copies: dict[str, int] = field(default_factory=dict)
-    format: str | None = None
-    expected_rows: int = 0
-    spelling: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def complete(self) -> bool:
-        """Whether ``raw`` has every row."""
-        return not self.sources
+    def __post_init__(self) -> None:
+        self.columns, self._places = _united(self.sources, self.files)
+        self.counts = [0] * len(self.sources)
+        self._by_name = {fold(column.name): column for column in reversed(self.columns)}
+        self._by_name |= {_spaced(column.name): column for column in self.columns}
+        formats = {source.format: name for source, name in zip(self.sources, self.files, strict=True) if source.format}
+        if len(formats) > 1:
+            listing = ", and ".join(f"{name} is a {format} log" for format, name in formats.items())
+            raise InputError("bad-file", f"{listing}. Read them apart.")
+        self.format = next(iter(formats), None)
 
     @property
     def name(self) -> str:
-        """What to call the source in a message."""
+        """What to call the log in a message."""
         others = len(self.files) - 1
-        return self.files[0] + (f" (and {others} more)" if others else "")
+        return f"{self.files[0]} (and {others} more)" if others else self.files[0]
+
+    @property
+    def expected_rows(self) -> int:
+        """A generous guess of the number of rows, known before any is read."""
+        return sum(source.rows for source in self.sources)
 
     def get(self, name: str) -> Field | None:
         """Return the column of that name, whatever its case or padding."""
-        wanted = fold(name)
-        alike = (column for column in self.fields.values() if fold(column.name) == wanted)
-        return self.fields.get(_fold(name)) or next(alike, None)
+        return self._by_name.get(_spaced(name)) or self._by_name.get(fold(name))
 
-    def need(self, name: str, purpose: str) -> Field:
+    def need(self, name: str, role: str) -> Field:
         """Return a column that every file with rows must have."""
-        found = self.get(name)
-        if found is None:
-            hint = suggestion(name, (column.name for column in self.fields.values()))
-            raise InputError("missing-column", f"{self.name} has no column {name!r} for {purpose}. {hint}")
-        for index, count in enumerate(self.counts):
-            if count and index not in found.files:
-                raise InputError(
-                    "missing-column",
-                    f"{self.files[index]} has no column {name!r} for {purpose}, though other files do. "
-                    "Rename the column there, or leave that file out.",
-                )
-        return found
+        column = self.get(name)
+        if column is None:
+            hint = suggestion(name, (known.name for known in self.columns))
+            raise InputError("missing-column", f"{self.name} has no column {name!r} for {role}. {hint}")
+        if lacking := self.files_without(column):
+            raise InputError(
+                "missing-column",
+                f"{lacking[0]} has no column {name!r} for {role}, though other files do. Rename the column there, or "
+                "leave that file out.",
+            )
+        return column
 
-    def forget(self, column: Field) -> None:
-        """Keep a column from every later stage. Its SQL still works."""
-        del self.fields[_fold(column.name)]
+    def files_without(self, column: Field) -> list[str]:
+        """Return the files that have rows, and lack the column."""
+        return [self.files[index] for index, count in enumerate(self.counts) if count and index not in column.files]
 
-    def view(self) -> RawTable:
-        """Return a copy that can forget columns."""
-        return replace(self, fields=dict(self.fields))
-
-    def place(self, rowid: int) -> str:
-        """Name the file and the row of data, counted from 1, that a row of ``raw`` came from."""
-        for file, first, count in self.blocks:
-            if rowid < count:
-                return f"{self.files[file]}, row {first + rowid + 1}" if first >= 0 else self.files[file]
-            rowid -= count
+    def place(self, number: int) -> str:
+        """Name the file and the row of data, counted from 1, of the row with this number among all."""
+        for file, count in zip(self.files, self.counts, strict=True):
+            if 0 <= number < count:
+                return f"{file}, row {number + 1}"
+            number -= count
         return self.name
 
-    def streams(self) -> Iterator[tuple[list[int], str]]:
-        """Yield the indices of some files, and a query for their rows. Small files that are alike share one query."""
-        indices: list[int] = []
-        paths: list[Path] = []
-        first = Relation("", [], True)
-        query = ""
+    def chunks(self, size: int) -> Generator[Cells, None, None]:
+        """Yield all the rows, about ``size`` at a time, and at least once. Small files share a chunk."""
+        waiting: list[Cells] = []
+        number = 0
         for index, source in enumerate(self.sources):
-            known = [(column.type, column.untyped) for column in self.fields.values()]
-            found = self._open(index, source)
-            own = self._select(index, found)
-            if known != [(column.type, column.untyped) for column in self.fields.values()]:
-                raise NeedsEveryRow
-            is_small = found.path is not None and found.path.stat().st_size < _SMALL_FILE
-            if not (is_small and paths and len(paths) < _AT_ONCE and _layout(found) == _layout(first)):
-                yield from self._stream(indices, paths, query)
-                indices = []
-                paths = []
-                first = found
-                query = own
-            indices.append(index)
-            paths += [found.path] if found.path and is_small else []
-        yield from self._stream(indices, paths, query)
+            step(f"Reading {self.files[index]}")
+            first = number
+            for batch in (whole.slice(at, size) for whole in source.batches() for at in range(0, len(whole), size)):
+                if sum(map(len, waiting)) >= 0.75 * size:
+                    yield Cells.joined(waiting)
+                    waiting = []
+                files = np.full(len(batch), index, np.int32) if len(self.sources) > 1 else None
+                waiting.append(Cells(self.conformed(batch, index), np.arange(number, number + len(batch)), files))
+                number += len(batch)
+                self.counts[index] = max(self.counts[index], number - first)
+            if number > first:
+                waiting[-1] = replace(waiting[-1], last=tuple(range(len(waiting[-1]))[-2:]))
+        yield Cells.joined(waiting or [Cells([pa.nulls(0, column.type) for column in self.columns], np.arange(0))])
 
-    def _stream(self, indices: list[int], paths: list[Path], query: str) -> Iterator[tuple[list[int], str]]:
-        if len(paths) > 1:
-            query = query.replace(file_literal(paths[0]), f"[{', '.join(map(file_literal, paths))}]")
-            query = query.replace(" AS file", " + file_index::INTEGER AS file", 1)
-        if indices:
-            yield indices, query
-        release(self.db, indices)
-
-    @contextmanager
-    def blaming(self, indices: list[int]) -> Iterator[None]:
-        """Say which of these files a fault lies in."""
-        try:
-            with reading(self.files[indices[0]]):
-                yield
-        except InputError:
-            for index in indices[: len(indices) * (len(indices) > 1)]:
-                with reading(self.files[index]):
-                    self.db.run(f"SELECT max(COLUMNS(*)) FROM ({self.query(index, self.sources[index])})")
-            raise
-
-    def add_rows(self, columns: list[str], rows: list[tuple[int, int, list[str | None]]]) -> None:
-        """Add rows, each given as its file, its row there (-1 if unknown), and its cells in ``columns`` as text."""
-        types = {column.sql: column.type for column in self.fields.values()}
-        self.db.connection.register(
-            "added", pa.table({"cells": pa.array([row[2] for row in rows], pa.list_(pa.string()))})
-        )
-        cells = ", ".join(f"TRY_CAST(cells[{at}] AS {types[name]}) AS {name}" for at, name in enumerate(columns, 1))
-        self.db.run(f"INSERT INTO raw BY NAME SELECT {cells} FROM added")
-        self.blocks += [(file, row, 1) for file, row, _ in rows]
-
-    def load(self, index: int, source: Any, most: int | None = None) -> None:
-        """Put a file's rows in ``raw``, or its first ``most``."""
-        query = self.query(index, source)
-        with reading(self.files[index]):
-            (self.counts[index],) = self.db.row(f"INSERT INTO raw BY NAME {query} LIMIT {most or 'ALL'}")
-        self.blocks.append((index, 0, self.counts[index]))
-        release(self.db, [index])
-
-    def query(self, index: int, source: Any) -> str:
-        """Open a file or dataframe, and return a query for its rows with the columns of ``raw``."""
-        return self._select(index, self._open(index, source))
-
-    def _open(self, index: int, source: Any) -> Relation:
-        step(f"Reading {self.files[index]}")
-        with reading(self.files[index]):
-            found = (
-                open_file(self.db, source, index, self.options)
-                if isinstance(source, Path)
-                else open_frame(self.db, source)
-            )
-        if isinstance(source, Path) and found.columns:
-            own = {_fold(name) for name, _, _ in found.columns}
-            keys = [
-                (name, "NULL" if value is None else literal(value), "VARCHAR")
-                for name, value in partition_of(source).items()
-                if _fold(name) not in own
-            ]
-            found = found._replace(columns=[*found.columns, *keys])
-        if found.format and self.format not in (None, found.format):
-            raise InputError(
-                "bad-file",
-                f"{source} is a {found.format} log, and {self.files[0]} a {self.format} one. Read them apart.",
-            )
-        self.format = self.format or found.format
-        if not self.complete and (found.format in READERS or found.ends_in_total):
-            raise NeedsEveryRow
-        return found
-
-    def _select(self, index: int, relation: Relation) -> str:
-        """Give ``raw`` any columns that it lacks, and return the query for a file's cells under their SQL names."""
-        selected = dict[str, str]()
-        added = list[str]()
-        if (
-            len(self.fields.keys() | {_fold(title) for title, _, _ in relation.columns}) > caps.COLUMNS
-            or len(relation.columns) > caps.COLUMNS
-        ):
-            raise InputError(
-                "too-large", f"{self.files[index]} is over the limit of {caps.COLUMNS:,} columns. Drop some."
-            )
-        for position, (title, sql, kind) in enumerate(relation.columns):
-            title = title.strip() or f"Unnamed: {position}"
-            kind = "VARCHAR" if kind.startswith("ENUM") or kind == '"NULL"' else kind
-            column = self.fields.get(_fold(title))
-            if column is None:
-                column = self.fields[_fold(title)] = Field(title, f"c{len(self.fields)}", kind, relation.untyped)
-                added.append(f"NULL::{kind} AS {column.sql}")
-            elif column.sql in selected:
-                raise InputError("bad-file", f"{self.files[index]} has two columns called {title!r}. Rename one.")
-            elif column.type != kind:
-                if column.type != "VARCHAR":
-                    self.db.run(f"ALTER TABLE raw ALTER {column.sql} TYPE VARCHAR USING {column.text}")
-                column.type = "VARCHAR"
-                column.untyped = True
-                sql = Field(title, sql, kind, relation.untyped).text
-            column.files.add(index)
-            column.holds_objects |= title in relation.nested
-            column.is_inner |= title.rpartition(".")[0] in relation.nested
-            selected[column.sql] = sql
-        if added:
-            self.db.run(f"CREATE OR REPLACE TABLE raw AS SELECT *, {', '.join(added)} FROM raw")
-        cells = "".join(
-            f", {selected.get(column.sql, 'NULL')}::{column.type} AS {column.sql}" for column in self.fields.values()
-        )
-        return f"SELECT {index} AS file{cells} FROM {relation.sql}"
+    def conformed(self, batch: pa.RecordBatch, index: int) -> list[pa.Array]:
+        """Return a batch of that file with every column of the table, in the table's types."""
+        return conformed(batch, self._places[index], self.columns)
 
 
-def _layout(relation: Relation) -> Relation:
-    return relation._replace(sql=relation.sql.replace(file_literal(relation.path or Path()), ""), path=None)
+def conformed(batch: pa.RecordBatch, places: Mapping[int, int], columns: list[Field]) -> list[pa.Array]:
+    """Return an array for each column. ``places`` says, by a column's index, where the batch has it."""
+    arrays = batch.columns
+
+    def cells(column: Field) -> pa.Array:
+        if column.index not in places:
+            return pa.nulls(len(batch), column.type)
+        array = arrays[places[column.index]]
+        return as_text(array) if column.type == pa.string() else decoded(array)
+
+    return [cells(column) for column in columns]
 
 
-def _fold(name: str) -> str:
+def _spaced(name: str) -> str:
+    """Two columns of a log are one if this is the same for their names."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def load_raw(
-    db: Database, local: Fetched, options: LogOptions, whole: bool = True, skip_copies: bool = True
-) -> RawTable:
-    """Load paths, or a pandas, Polars or Arrow table: ``whole``, or only the start if it is large.
+def _united(sources: list[Source], files: list[str]) -> tuple[list[Field], list[dict[int, int]]]:
+    """Return the columns of all the sources, and for each source where it has each of them."""
+    columns: dict[str, Field] = {}
+    holders = defaultdict[str, set[int]](set)
+    places: list[dict[int, int]] = []
+    for index, source in enumerate(sources):
+        places.append({})
+        untyped = set(source.untyped)
+        objects = {own.name for own in source.schema if pa.types.is_struct(own.type)}
+        for place, own in enumerate(source.schema):
+            title = own.name.strip() or f"Unnamed: {place}"
+            kind = own.type.value_type if pa.types.is_dictionary(own.type) else own.type
+            kind = pa.string() if is_text(kind) or pa.types.is_null(kind) else kind
+            is_inner = own.name.rpartition(".")[0] in objects
+            new = Field(title, len(columns), kind, own.name in untyped and kind == pa.string(), frozenset(), is_inner)
+            column = columns.setdefault(_spaced(title), new)
+            if column.index in places[index]:
+                raise InputError("bad-file", f"{files[index]} has two columns called {title!r}. Rename one.")
+            if column.type != kind or new.untyped:
+                columns[_spaced(title)] = replace(column, type=pa.string(), untyped=True)
+            if len(columns) > caps.COLUMNS:
+                raise InputError(
+                    "too-large", f"{files[index]} is over the limit of {caps.COLUMNS:,} columns. Drop some."
+                )
+            holders[_spaced(title)].add(index)
+            places[index][column.index] = place
+    return [replace(column, files=frozenset(holders[key])) for key, column in columns.items()], places
 
-    Files may differ in format and in their columns.
-    """
-    source = local.source
-    raw = RawTable(db, options)
-    sources = [source]
-    db.run("CREATE OR REPLACE TABLE raw (file INTEGER)")
-    if not isinstance(source, str | os.PathLike | list | tuple) and hasattr(source, "columns"):
-        raw.files = ["the dataframe"]
-        raw.expected_rows = len(source) if hasattr(source, "__len__") else 0
-    else:
-        sources, raw.copies = without_copies(expand(source)) if skip_copies else (expand(source), {})
-        raw.copies = {local.named(name): index for name, index in raw.copies.items()}
-        raw.files = [*map(local.named, sources)]
-        raw.expected_rows = sum(rows_at_most(db, path) for path in sources)
-    raw.counts = [0] * len(sources)
-    raw.sources = [] if whole or raw.expected_rows <= 2 * HEAD_ROWS else sources
-    for index, each in enumerate(sources):
-        if raw.complete or sum(raw.counts) < HEAD_ROWS:
-            raw.load(index, each, None if raw.complete else HEAD_ROWS)
-    raw.expected_rows = sum(raw.counts) if raw.complete else raw.expected_rows
-    return raw
+
+def open_raw(db: Database, local: Fetched, options: LogOptions, skip_copies: bool = True) -> RawTable:
+    """Open paths, or a pandas, Polars or Arrow table. Files may differ in format and in their columns."""
+    given = local.source
+    bid = options.columns.bid or "bids"
+    if not isinstance(given, str | os.PathLike | list | tuple) and hasattr(given, "columns"):
+        return RawTable(db, options, ["the dataframe"], [_flat(open_frame(db, given), bid)])
+    paths, copies = without_copies(expand(given)) if skip_copies else (expand(given), {})
+    sources = [
+        _with_constants(_flat(open_file(db, path, index, options.files), bid), partition_of(path))
+        for index, path in enumerate(paths)
+    ]
+    copies = {local.named(name): index for name, index in copies.items()}
+    return RawTable(db, options, [local.named(path) for path in paths], sources, copies)
+
+
+def _flat(source: Source, bid: str) -> Source:
+    if not any(pa.types.is_nested(column.type) for column in source.schema):
+        return source
+    flatten = partial(flattened, names=source.schema.names, bid=bid)
+    schema = flatten(
+        pa.record_batch([pa.nulls(0, column.type) for column in source.schema], schema=source.schema)
+    ).schema
+    untyped = schema.names if len(source.untyped) == len(source.schema) else source.untyped
+    return replace(source, schema=schema, batches=lambda: map(flatten, source.batches()), untyped=untyped)
+
+
+def _with_constants(source: Source, constants: Mapping[str, str | None]) -> Source:
+    """Add the columns that a file's folders give it, unless it has them itself."""
+    own = set(map(_spaced, source.schema.names)) if constants else set()
+    added = {name: pa.scalar(value, pa.string()) for name, value in constants.items() if _spaced(name) not in own}
+    if not (added and own):
+        return source
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in source.batches():
+            arrays = [*batch.columns, *(pa.repeat(value, len(batch)) for value in added.values())]
+            yield pa.record_batch(arrays, names=[*batch.schema.names, *added])
+
+    schema = pa.schema([*source.schema, *((name, pa.string()) for name in added)])
+    return replace(
+        source, schema=schema, batches=batches, untyped=[*source.untyped, *(added if source.untyped else ())]
+    )

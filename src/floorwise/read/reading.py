@@ -1,19 +1,20 @@
-"""``read_log``: choosing the engine, and how much of a log to stage."""
+"""``read_log``: opening a log, and choosing the engine."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from floorwise.core.outputs import PathLike, check_output
 from floorwise.read.assembly import assemble
-from floorwise.read.database import database
+from floorwise.read.duck import database
 from floorwise.read.engine import LocalEngine
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions, log_options
 from floorwise.read.paths import expand
-from floorwise.read.raw_table import NeedsEveryRow, load_raw
+from floorwise.read.raw_table import RawTable, open_raw
 from floorwise.read.remote import Fetched, fetched
 from floorwise.read.writers import copy_options
 
@@ -39,14 +40,16 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
         from floorwise.read.cluster.engine import read_on_spark
 
         return read_on_spark(source.source if isinstance(source, Fetched) else source, options, codes)
+    with opened(source, options) as raw:
+        return assemble(raw, LocalEngine(raw), codes)
+
+
+@contextmanager
+def opened(source: Any, options: LogOptions, skip_copies: bool = True) -> Iterator[RawTable]:
+    """Yield any source as one table on this machine."""
     with fetched(source, options) as local, database(options.resources.memory_limit) as db:
         if options.files.rejects:
-            check_output(
-                options.files.rejects,
-                expand(local.source) if isinstance(local.source, str | os.PathLike | list | tuple) else (),
-            )
+            is_paths = isinstance(local.source, str | os.PathLike | list | tuple)
+            check_output(options.files.rejects, expand(local.source) if is_paths else ())
             copy_options(options.files.rejects)
-        try:
-            return assemble(load_raw(db, local, options, whole=bool(options.files.rejects)), LocalEngine(), codes)
-        except NeedsEveryRow:
-            return assemble(load_raw(db, local, options), LocalEngine(), codes)
+        yield open_raw(db, local, options, skip_copies)

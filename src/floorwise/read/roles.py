@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import re
 import shlex
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
 
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
-from floorwise.read.options import LogOptions
-from floorwise.read.raw_table import Field, RawTable
+from floorwise.core.numbers import plain_float
+from floorwise.read.cells import Field, by_text
+from floorwise.read.layouts import Layout
+from floorwise.read.nesting import is_list
+from floorwise.read.options import ColumnOptions, LogOptions
+from floorwise.read.raw_table import RawTable
+from floorwise.read.survey import Sample
+from floorwise.read.times import share_of_dates
 
 #: Given in place of a column's name, this turns off the search for that column.
 OFF = "none"
-_TIME_NAMES = (
-    "timestamp",
-    "datetime",
-    "eventtime",
-    "auctiontime",
-    "createdat",
-    "ts",
-    "date",
-    "saledate",
-    "closingdate",
-    "auctiondate",
-)
+_TIME_NAMES: tuple[str, ...] = ("timestamp", "datetime", "eventtime", "auctiontime", "createdat", "ts", "date")
+_TIME_NAMES += ("saledate", "closingdate", "auctiondate")
+_MOSTLY = 0.9  # of the rows must have a date for a column with such a name to be the time
+_LISTED = re.compile(r"^[\[{]|\d\D{0,4}[;|]\D{0,4}\d|\.\d+[, ] ?\d+\.\d|\d, \D?\d")
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
 
 
@@ -37,149 +39,164 @@ class Roles:
     """The columns with a part to play. Either ``bid`` is set, or ``bids``, or ``top`` and ``second``."""
 
     ids: list[Field]
-    bids: list[Field]
-    bid: Field | None
-    bidder: Field | None
-    top: Field | None
-    second: Field | None
-    time: Field | None
-    floor: Field | None
-    weight: Field | None
-    currency: Field | None
-    arm: Field | None
-    revenue: Field | None
+    bids: list[Field] = field(default_factory=list)
+    bid: Field | None = None
+    bidder: Field | None = None
+    top: Field | None = None
+    second: Field | None = None
+    time: Field | None = None
+    floor: Field | None = None
+    weight: Field | None = None
+    currency: Field | None = None
+    arm: Field | None = None
+    revenue: Field | None = None
     won: Field | None = None
     paid: Field | None = None
     #: The mechanism's columns, by role: those that clearing needs, and those that only say what happened.
     numbers: dict[str, Field] = field(default_factory=dict)
     outcomes: dict[str, Field] = field(default_factory=dict)
 
-    def taken(self) -> list[Field]:
+    def taken(self) -> set[Field]:
         """Return every column that has a role."""
-        singles = (getattr(self, each.name) for each in fields(self)[2:-2])
-        return [*self.ids, *self.bids, *filter(None, singles), *self.numbers.values(), *self.outcomes.values()]
+        singles = {column for column in vars(self).values() if isinstance(column, Field)}
+        return {*self.ids, *self.bids, *singles, *self.numbers.values(), *self.outcomes.values()}
 
 
-def assign_roles(raw: RawTable, options: LogOptions) -> Roles:
+@dataclass(frozen=True)
+class _Finder:
+    """Finds the column that an option names, or else one whose plain name needs no option."""
+
+    raw: RawTable
+    hidden: Collection[Field]
+
+    def plain(self, *names: str) -> Field | None:
+        return next((column for column in map(self.raw.get, names) if column and column not in self.hidden), None)
+
+    def __call__(self, given: str | None, option: str, *plain_names: str) -> Field | None:
+        column = self.plain(*plain_names)
+        name = given or (column.name if column else None)
+        return None if name is None else self.raw.need(name, f"--{option}")
+
+
+def _finder(raw: RawTable, layout: Layout) -> _Finder:
+    excluded = {raw.need(name, "--exclude") for name in layout.options.inputs.exclude or ()}
+    return _Finder(raw, excluded | layout.hidden)
+
+
+def id_columns(raw: RawTable, layout: Layout) -> list[Field]:
+    """Return the columns that identify an auction. Names alone settle that, so it is known before any row is read."""
+    named = [raw.need(name, "--auction-id") for name in layout.options.columns.auction_id or ()]
+    return named or list(filter(None, [_finder(raw, layout)(None, "auction-id", "auction_id")]))
+
+
+def assign_roles(sample: Sample, layout: Layout) -> Roles:
     """Find the columns that the options name, and those whose plain names need no option."""
-    excluded = [raw.need(name, "--exclude") for name in options.inputs.exclude or ()]
-
-    def find(given: str | None, plain: str | None, option: str) -> Field | None:
-        if given is None and (plain is None or raw.get(plain) is None or raw.get(plain) in excluded):
-            return None
-        return raw.need(given or plain or "", f"--{option}")
-
-    if sum(map(bool, (options.columns.bid, options.columns.bids, options.columns.top or options.columns.second))) > 1:
-        raise InputError(
-            "bad-option", "Give --bid for one row per bid; or for one row per auction, --bids, or --top and --second."
-        )
-    ids = [raw.need(name, "--auction-id") for name in options.columns.auction_id or ()]
-    ids = ids or [column for column in [find(None, "auction_id", "auction-id")] if column]
-    per_bid = not (options.columns.top or options.columns.second) and bool(options.columns.bid or raw.get("bid"))
-    bid = bidder = top = second = None
-    bids = _listed_bids(raw, options)
-    mechanism = options.mechanism
-    if mechanism and mechanism.price_columns and not (per_bid or bids or options.columns.second or raw.get("second")):
-        plain = next(filter(raw.get, mechanism.price_columns), mechanism.price_columns[0])
-        top = second = raw.need(
-            options.columns.top or options.columns.paid or plain, "the hammer price (name it with --paid)"
-        )
-        if not options.columns.top:
-            _refuse_history(raw, top)
-    elif per_bid and not bids:
-        bid = find(options.columns.bid, "bid", "bid")
-        bidder = find(options.columns.bidder, "bidder", "bidder")
-        if not ids and bid and looks_like_price_paid(bid.name):
-            raise prices_paid_only(raw, bid.name)
-        ids = ids or [raw.need("auction_id", "the auction's id (name it with --auction-id)")]
-    elif not bids:
-        top = find(options.columns.top, "top", "top")
-        second = find(options.columns.second, "second", "second")
-        if top is None or second is None or top is second:
-            raise _no_bids(raw, top)
+    options = layout.options
+    named = options.columns
+    find = _finder(sample.raw, layout)
+    roles = _with_bids(sample, Roles(id_columns(sample.raw, layout)), options, find)
     numbers: dict[str, Field] = {}
     outcomes: dict[str, Field] = {}
-    for wanted in mechanism.bid_columns() if mechanism else ():
+    for wanted in options.mechanism.bid_columns() if options.mechanism else ():
         if wanted.named == OFF:
             continue
-        if bid is None and wanted.named:
+        if roles.bid is None and wanted.named:
             raise InputError(
                 "missing-column",
-                f"--{wanted.role} needs one row for each bid, and {raw.name} has one for each auction. Export it "
-                "that way.",
+                f"--{wanted.role} needs one row for each bid, and {sample.raw.name} has one for each auction. Export "
+                "it that way.",
             )
-        usual = next(filter(raw.get, wanted.usual_names), None) if bid else None
-        if column := find(wanted.named, usual, wanted.role):
+        if roles.bid and (column := find(wanted.named, wanted.role, *wanted.usual_names)):
             (outcomes if wanted.is_outcome else numbers)[wanted.role] = column
-    return Roles(
-        ids,
-        bids,
-        bid,
-        bidder,
-        top,
-        second,
-        find(options.columns.time, _time_name(raw), "time"),
-        None if options.columns.floor == OFF else find(options.columns.floor, "floor", "floor"),
-        find(options.columns.weight, None, "weight"),  # never by its name alone: a lot's weight is a feature
-        find(options.money.currency_column, "currency", "currency-column"),
-        find(options.columns.arm, "arm", "arm"),
-        find(options.columns.revenue, None, "revenue"),
+    return replace(
+        roles,
+        time=find(named.time, "time", "time") or _time_by_content(sample, find),
+        floor=None if named.floor == OFF else find(named.floor, "floor", "floor"),
+        weight=find(named.weight, "weight"),  # never by its name alone: a lot's weight is a feature
+        currency=find(options.money.currency_column, "currency-column", "currency"),
+        arm=find(named.arm, "arm", "arm"),
+        revenue=find(named.revenue, "revenue"),
         numbers=numbers,
         outcomes=outcomes,
     )
 
 
-def _time_name(raw: RawTable) -> str:
-    """Return ``time``, or if there is no such column, one with a like name in which every cell is clearly a time."""
-    for column in filter(None, map(raw.get, () if raw.get("time") else _TIME_NAMES)):
-        unclear = (
-            f"NOT regexp_matches(coalesce({column.text}, ''), "
-            f"'^(\\d{{4}}[-/]\\d\\d[-/]\\d\\d|[12]\\d{{7,18}}(\\.\\d+)?$)')"
+def _with_bids(sample: Sample, roles: Roles, options: LogOptions, find: _Finder) -> Roles:
+    """Add the columns of bids, in whichever layout the log has."""
+    raw = sample.raw
+    named = options.columns
+    if sum(map(bool, (named.bid, named.bids, named.top or named.second))) > 1:
+        raise InputError(
+            "bad-option", "Give --bid for one row per bid; or for one row per auction, --bids, or --top and --second."
         )
-        (faulty,) = raw.db.row(f"SELECT avg(({unclear})::INT) FROM raw")
-        if faulty <= 0.01 and len(column.files) >= sum(map(bool, raw.counts)):
-            return column.name
-    return "time"
+    if listed := _listed_bids(sample, named):
+        return replace(roles, bids=listed)
+    if not (named.top or named.second) and (bid := find(named.bid, "bid", "bid", "bids.bid")):
+        if not roles.ids and looks_like_price_paid(bid.name):
+            raise prices_paid_only(raw, bid.name)
+        ids = roles.ids or [raw.need("auction_id", "the auction's id (name it with --auction-id)")]
+        return replace(roles, ids=ids, bid=bid, bidder=find(named.bidder, "bidder", "bidder", "bids.bidder"))
+    prices = options.mechanism.price_columns if options.mechanism else ()
+    if prices and not (named.second or raw.get("second")):
+        plain = next(filter(raw.get, prices), prices[0])
+        hammer = raw.need(named.top or named.paid or plain, "the hammer price (name it with --paid)")
+        if not named.top:
+            _refuse_history(sample, hammer)
+        return replace(roles, top=hammer, second=hammer)
+    top = find(named.top, "top", "top")
+    second = find(named.second, "second", "second")
+    if top is None or second is None or top == second:
+        raise _no_bids(raw, top)
+    return replace(roles, top=top, second=second)
 
 
-def _refuse_history(raw: RawTable, hammer: Field) -> None:
+def time_candidates(raw: RawTable) -> list[Field]:
+    """Return the columns whose names suggest the auction's time, the likeliest first."""
+    return list(filter(None, map(raw.get, _TIME_NAMES)))
+
+
+def _time_by_content(sample: Sample, find: _Finder) -> Field | None:
+    if sample.raw.get("time"):  # it was excluded
+        return None
+    candidates = (column for column in time_candidates(sample.raw) if column not in find.hidden)
+    return next((column for column in candidates if share_of_dates(sample, column) >= _MOSTLY), None)
+
+
+def _refuse_history(sample: Sample, hammer: Field) -> None:
     """A bid history repeats each lot's price on all its rows. Read as results, every bid would count as a lot."""
-    priced = f"SELECT {hammer.text} AS price, rowid AS place FROM raw WHERE regexp_matches({hammer.text}, '[1-9]')"
-    count, repeats = raw.db.row(
-        "SELECT count(*), count_if(same) FROM (SELECT price = lag(price) OVER (ORDER BY place) AS same FROM "
-        f"({priced}))"
-    )
-    if count >= 20 and repeats > 0.6 * count:
+    prices = by_text(sample[hammer], str, object)[by_text(sample[hammer], lambda text: bool(re.search("[1-9]", text)))]
+    if len(prices) >= 20 and np.mean(prices[1:] == prices[:-1]) > 0.6:
         raise InputError(
             "missing-column",
-            f"{raw.name} looks like a bid history, since most rows repeat the {hammer.name!r} of the row before. "
+            f"{sample.raw.name} looks like a bid history, since most rows repeat the {hammer.name!r} of the "
+            "row before. "
             "Name its columns with --auction-id, --bid and --bidder. If each row really is one lot, pass --top "
             f"{shlex.quote(hammer.name)}.",
         )
 
 
-def _listed_bids(raw: RawTable, options: LogOptions) -> list[Field]:
+def _listed_bids(sample: Sample, named: ColumnOptions) -> list[Field]:
     """Return the column that lists each auction's bids, or the columns bid_1 to bid_n, if the log has such."""
-    if options.columns.bids or options.columns.top or options.columns.second:
-        return [raw.need(name, "--bids") for name in options.columns.bids or ()]
-    column = raw.get(options.columns.bid or "bid") or (None if options.columns.bid else raw.get("bids"))
-    if column and is_list(raw, column):
+    raw = sample.raw
+    if named.bids or named.top or named.second:
+        return [raw.need(name, "--bids") for name in named.bids or ()]
+    column = raw.get(named.bid or "bid") or (None if named.bid else raw.get("bids"))
+    if column and holds_lists(sample, column):
         return [raw.need(column.name, "--bids")]
-    if options.columns.bid or raw.get("bid") or raw.get("top"):
+    if named.bid or raw.get("bid") or raw.get("top"):
         return []
-    numbered = [column for column in raw.fields.values() if re.fullmatch(r"bid\d+", fold(column.name))]
+    numbered = [column for column in raw.columns if re.fullmatch(r"bid\d+", fold(column.name))]
     return numbered if len(numbered) > 1 else []
 
 
-def is_list(raw: RawTable, column: Field) -> bool:
+def holds_lists(sample: Sample, column: Field) -> bool:
     """Return whether a column's cells are lists. A bare 1,5 could be one number, so it does not count."""
-    if column.type != "VARCHAR":
-        return column.type.endswith("]")
-    listed = r"'^[\[{]|\d\D{0,4}[;|]\D{0,4}\d|\.\d+[, ] ?\d+\.\d|\d, \D?\d'"
-    lists, cells = raw.db.row(
-        f"SELECT count_if(regexp_matches({column.text}, {listed})), count({column.text}) FROM raw"
-    )
-    return bool(lists and lists >= 0.02 * cells)
+    if column.type != pa.string():
+        return is_list(column.type)
+    if all(plain_float(text) is not None for text in sample.examples(column)):
+        return False
+    texts = sample.texts(column)
+    return sum(count for text, count in texts.items() if _LISTED.search(text)) >= max(0.02 * texts.total(), 1)
 
 
 def looks_like_price_paid(name: str) -> bool:
@@ -199,7 +216,7 @@ def prices_paid_only(raw: RawTable, name: str) -> InputError:
 
 
 def _no_bids(raw: RawTable, top: Field | None) -> InputError:
-    names = [column.name for column in raw.fields.values()]
+    names = [column.name for column in raw.columns]
     bids = [
         name
         for name in names

@@ -3,128 +3,227 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
 
 from floorwise.auction.mechanisms import PLAIN_SALE
+from floorwise.core.arrays import Mask
+from floorwise.core.dates import NOT_A_TIME
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
+from floorwise.core.numbers import Mark
 from floorwise.core.prebid_fields import BID_FIELDS, SERVER_FIELDS
+from floorwise.read.cells import Field, as_text, decoded, text_at
 from floorwise.read.checks.leaks import is_personal
-from floorwise.read.columns import Kind, reading_of
+from floorwise.read.columns import ColumnReader, reader_of
+from floorwise.read.currencies import Conversion, conversion
 from floorwise.read.formats.events import READERS
-from floorwise.read.layouts import Layout, layout_of
-from floorwise.read.numbers import NumberReader
+from floorwise.read.layouts import Layout
+from floorwise.read.numbers import NO_PRICE, ListSpelling, NumberSpelling, read_numbers
 from floorwise.read.options import LogOptions
-from floorwise.read.outcomes import first_rows, with_outcomes
-from floorwise.read.query import RowQuery, row_query
-from floorwise.read.raw_table import HEAD_ROWS, Field, RawTable
-from floorwise.read.roles import Roles, assign_roles
+from floorwise.read.outcomes import WinnerColumn, for_review, winner_column, with_outcomes
+from floorwise.read.roles import Roles, assign_roles, time_candidates
+from floorwise.read.survey import Sample
+from floorwise.read.times import TimeSpelling, share_of_dates, time_spelling
 
-_UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 NEARLY_UNIQUE = "different in nearly every auction"
+_UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
+_MANY_ROWS = 25_000  # from this many on, labels that hardly ever repeat are not read, since they could fill memory
 
 
 @dataclass(frozen=True)
 class LogSchema:
-    """How to read a log.
+    """How to read a log. Two schemas are equal if they turn the same rows into the same auctions.
 
     Attributes
     ----------
+    marks : dict
+        The decimal mark of each column of numbers that has a role.
+    lists : ListSpelling or None
+        How one cell lists an auction's bids, if the log has that layout.
     columns : list
-        The columns without a role that are read, each with its kind.
-    unwanted : dict
-        Why each column that cannot be a feature is none, as far as its name and the options tell.
-    named : list
-        The columns that ``--features`` names.
+        How to read each column that has no role.
     per_bid, always_per_bid : lists
         The columns whose rules would apply to each bid if they vary within an auction, and those that always do.
     placeholders : dict
         Ids that stand in for a missing one, by their hashes.
+    unwanted : dict
+        Why each column that cannot be a feature is none, as far as its name and the options tell.
+    named : list
+        The columns that ``--features`` names.
     """
 
-    options: LogOptions
+    layout: Layout
     roles: Roles
-    query: RowQuery
-    columns: list[tuple[Field, Kind]]
-    unwanted: dict[str, str]
-    named: list[Field]
+    marks: Mapping[Field, Mark]
+    lists: ListSpelling | None
+    times: TimeSpelling | None
+    money: Conversion
+    winners: WinnerColumn | None
+    columns: list[ColumnReader]
     per_bid: list[Field]
     always_per_bid: list[Field]
-    layout: Layout
-    placeholders: dict[int, str] = field(default_factory=dict)
+    placeholders: dict[int, str]
+    unwanted: dict[str, str] = field(compare=False)
+    named: list[Field] = field(compare=False)
+    spelling: dict[str, str] = field(compare=False)
+    findings: list[Finding] = field(compare=False)
+
+    @property
+    def options(self) -> LogOptions:
+        """The user's options, with the format's defaults filled in."""
+        return self.layout.options
 
 
-def schema_of(raw: RawTable, codes: Collection[str]) -> LogSchema:
-    """Decide from ``raw``. ``codes`` name further columns to read as categories, if they are there."""
-    if not sum(raw.counts):
-        raise InputError("empty-log", f"{raw.name} has no rows of data. Check the export.")
-    raw = raw.view()
-    for column in [column for column in raw.fields.values() if column.holds_objects]:
-        raw.forget(column)
-    layout = layout_of(raw, raw.options)
+def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSchema:
+    """Decide from a sample. ``codes`` name further columns to read as categories, if they are there."""
+    raw = sample.raw
     options = layout.options
-    roles = with_outcomes(raw, assign_roles(raw, options), options)
-    findings = [*layout.findings, *(options.mechanism or PLAIN_SALE).review(first_rows(raw, roles))]
+    if not len(sample):
+        raise InputError("empty-log", f"{raw.name} has no rows of data. Check the export.")
+    visible = [column for column in raw.columns if column not in layout.hidden and not pa.types.is_struct(column.type)]
     named = [raw.need(name, "--features") for name in options.inputs.features or ()]
-    categorical = [raw.need(name, "--categorical") for name in options.inputs.categorical or ()]
-    categorical += filter(None, map(raw.get, (*codes, *(SERVER_FIELDS if raw.format in READERS else ()))))
-    taken = roles.taken()
-    excluded = [*map(raw.get, options.inputs.exclude or ())]
-    for column in named:
-        if column in taken and column not in (*roles.ids, roles.time, roles.floor, roles.currency):
-            raise InputError(
-                "bad-feature", f"{column.name!r} is not known before the auction. Remove it from --features."
-            )
-    others = [
-        column
-        for column in raw.fields.values()
-        if (column not in taken or (column not in (roles.time, roles.bidder) and column in (*named, *categorical)))
-        and not _UNNAMED.fullmatch(column.name)
-    ]
-    numbers = NumberReader(raw, options.files.decimal)
-    readings = {}
-    unwanted = {}
-    numbers.survey(others)
-    for column in filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.weight)):
-        with suppress(InputError):  # prices have the first say on the decimal mark, and one may settle it for another
-            numbers.sql(column)
-    for column in others:
-        is_asked = column in (*named, *categorical)
-        if column not in named and is_personal(column.name):
-            unwanted[column.name] = "looks like personal data or markup"
-        if is_asked or column.name not in unwanted:
-            found = reading_of(raw, column, numbers, "category" if column in categorical else None)
-            if found.kind == "category" and not is_asked and _is_nearly_unique(raw, column, roles.ids):
-                unwanted[column.name] = NEARLY_UNIQUE  # its labels alone could fill memory
-            else:
-                readings[column.sql] = found
-        if column in excluded:
-            unwanted[column.name] = "excluded"
+    roles = assign_roles(sample, layout)
+    spoken_for = roles.taken() | set(named)
+    roles = with_outcomes(sample, roles, [column for column in visible if column not in spoken_for], options)
+    findings = [*layout.findings, *(options.mechanism or PLAIN_SALE).review(for_review(sample, roles))]
+    _check_known_beforehand(named, roles)
+
+    numbers = NumberSpelling(sample, options.files.decimal)
+    for column in _number_columns(roles):
+        with suppress(InputError):  # prices have the first say on the decimal mark, but a later column may settle it
+            numbers.mark(column)
+    categorical = {raw.need(name, "--categorical") for name in options.inputs.categorical or ()}
+    categorical |= set(filter(None, map(raw.get, (*codes, *(SERVER_FIELDS if raw.format in READERS else ())))))
+    columns, unwanted = _other_columns(sample, visible, roles, set(named), categorical, numbers)
+    unwanted |= {raw.need(name, "--exclude").name: "excluded" for name in options.inputs.exclude or ()}
     stray = "The column {column!r} holds numbers, and text in a few cells. Those were read as missing values."
     findings += [Finding("text-among-numbers", stray, {"column": name}) for name in numbers.strays]
-    layout = replace(layout, findings=findings)
-    read = [column for column in others if column.sql in readings]
-    described = [*filter(None, map(raw.get, BID_FIELDS)), *categorical] if roles.bid else []
-    return LogSchema(
-        options,
-        roles,
-        row_query(raw, roles, layout, numbers, readings),
-        [(column, readings[column.sql].kind) for column in read],
-        unwanted,
-        named,
-        [column for column in (*read, roles.bidder) if column and column in described],
-        [*filter(None, map(raw.get, layout.per_bid))],
-        layout,
+    findings += _partly_dated(sample, roles, unwanted)
+    described = {*filter(None, map(raw.get, BID_FIELDS)), *categorical} if roles.bid else set()
+    schema = LogSchema(
+        layout=layout,
+        roles=roles,
+        marks={column: numbers.mark(column) for column in _number_columns(roles)},
+        lists=numbers.of_lists(roles.bids[0]) if _lists_in_one_cell(roles) else None,
+        times=time_spelling(sample, roles.time, options.files.date_order) if roles.time else None,
+        money=conversion(sample, roles, layout, numbers),
+        winners=winner_column(sample, roles, roles.won) if roles.won else None,
+        columns=columns,
+        per_bid=[
+            column
+            for column in (*(reader.column for reader in columns), roles.bidder)
+            if column and column in described
+        ],
+        always_per_bid=[column for column in map(raw.get, layout.per_bid) if column and column not in layout.hidden],
+        placeholders=sample.placeholders if roles.bid else {},
+        unwanted=unwanted,
+        named=named,
+        spelling=sample.spelling,
+        findings=findings,
     )
+    _check_readable(sample, schema)
+    return schema
 
 
-def _is_nearly_unique(raw: RawTable, column: Field, ids: list[Field]) -> bool:
-    """Return whether, among a large log's first rows, nearly every auction has a label of its own."""
-    auction = f"hash({', '.join(each.sql for each in ids) or 'rowid'})"
-    rows, labels, auctions = raw.db.row(
-        f"SELECT count(*), count(DISTINCT {column.sql}::VARCHAR), count(DISTINCT {auction}) FROM raw "
-        f"WHERE rowid < {HEAD_ROWS} AND {column.sql} IS NOT NULL"
-    )
-    return bool(rows >= HEAD_ROWS // 2 and labels > max(0.95 * auctions, 1000))
+def _check_known_beforehand(named: list[Field], roles: Roles) -> None:
+    outcomes = roles.taken() - {*roles.ids, roles.time, roles.floor, roles.currency}
+    for column in (column for column in named if column in outcomes):
+        raise InputError("bad-feature", f"{column.name!r} is not known before the auction. Remove it from --features.")
+
+
+def _lists_in_one_cell(roles: Roles) -> bool:
+    return len(roles.bids) == 1 and roles.bids[0] != roles.revenue and not roles.bids[0].is_numeric
+
+
+def _number_columns(roles: Roles) -> list[Field]:
+    columns = [roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.weight, roles.paid]
+    return [*filter(None, columns), *roles.numbers.values(), *(() if _lists_in_one_cell(roles) else roles.bids)]
+
+
+def _other_columns(
+    sample: Sample,
+    visible: list[Field],
+    roles: Roles,
+    named: set[Field],
+    categorical: set[Field],
+    numbers: NumberSpelling,
+) -> tuple[list[ColumnReader], dict[str, str]]:
+    """Return how to read the columns that have no role or are asked for too, and why some are not read at all."""
+    asked = (named | categorical) - {roles.time, roles.bidder}
+    taken = roles.taken() - asked
+    readers = []
+    unwanted = {}
+    for column in visible:
+        if column in taken or _UNNAMED.fullmatch(column.name):
+            continue
+        if column not in named and is_personal(column.name):
+            unwanted[column.name] = "looks like personal data or markup"
+            if column not in asked:
+                continue
+        reader = reader_of(sample, column, numbers, "category" if column in categorical else None)
+        if reader.kind == "category" and column not in asked and _is_nearly_unique(sample, column, bool(roles.ids)):
+            unwanted[column.name] = NEARLY_UNIQUE
+        else:
+            readers.append(reader)
+    return readers, unwanted
+
+
+def _is_nearly_unique(sample: Sample, column: Field, has_ids: bool) -> bool:
+    """Return whether, in a large log, nearly every auction has a label of its own."""
+    if len(sample) < _MANY_ROWS:
+        return False
+    text = decoded(as_text(sample[column]))
+    filled = np.flatnonzero(text.is_valid().to_numpy(zero_copy_only=False))
+    auctions = len(np.unique(sample.auction[filled])) if has_ids else len(filled)
+    return len(filled) >= _MANY_ROWS and len(text.unique()) > max(0.95 * auctions, 1000)
+
+
+def _partly_dated(sample: Sample, roles: Roles, unwanted: Mapping[str, str]) -> Iterator[Finding]:
+    """Without times, a random quarter is held out in place of the latest, and a change of prices goes unseen."""
+    candidates = [column for column in time_candidates(sample.raw) if column.name not in unwanted]
+    for column in candidates if roles.time is None else ():
+        if share := share_of_dates(sample, column):
+            yield Finding(
+                "time-unclear",
+                "The column {column!r} has a date in only {share:.0%} of the rows, so it was not taken for the time. "
+                "Mend its other cells, or pass --time {option} to leave those rows out, or --exclude {option}.",
+                {"column": column.name, "share": share, "option": shlex.quote(column.name)},
+                allows="keep",
+            )
+
+
+def _check_readable(sample: Sample, schema: LogSchema) -> None:
+    """Stop where the fault lies with a whole column, and not with a few rows."""
+    roles = schema.roles
+    bids = roles.bid or roles.top or roles.bids[0]
+    if schema.lists:
+        values, rows = schema.lists.read(sample[bids])
+        unreadable = np.bincount(rows[np.isnan(values)], minlength=len(sample)) > 0
+    else:
+        unreadable = read_numbers(sample[bids], schema.marks[bids], NO_PRICE).is_unreadable
+    used = ~np.any([np.zeros(len(sample), np.bool_), *schema.layout.left_out(sample.cells).values()], axis=0)
+    _refuse_if_mostly(unreadable & used, sample, bids, "numbers. Check --bid, or --top and --second")
+    if roles.time and schema.times:
+        untimed = (schema.times.read(sample[roles.time]) == NOT_A_TIME) & used & ~unreadable
+        _refuse_if_mostly(
+            untimed, sample, roles.time, "times. Write them like 2026-03-04T15:00:00Z, or --exclude the column"
+        )
+
+
+def _refuse_if_mostly(faulty: Mask, sample: Sample, column: Field, remedy: str) -> None:
+    if faulty.sum() > max(len(sample) / 2, min(len(sample) - 1, 20)):
+        row = int(np.argmax(faulty))
+        cell = text_at(sample[column], row)[:60]
+        hint = "" if cell.isascii() else " If that cell looks garbled, name the file's encoding with --encoding."
+        raise InputError(
+            "bad-column",
+            f"{sample.raw.place(sample.cells.numbers[row])}: {column.name} is {cell!r}, and most of the "
+            "column does not "
+            f"read as {remedy}.{hint}",
+        )

@@ -1,92 +1,101 @@
-"""SQL that reads times however they were spelled, as microseconds since 1970 in UTC."""
+"""Columns of times: deciding how one is spelled, and reading it."""
 
 from __future__ import annotations
 
-from floorwise.core.columns import EPOCH_UNITS
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from floorwise.core.arrays import Ints
+from floorwise.core.dates import DAY, NOT_A_TIME, Count, count_of, date_order_of, from_counts, read_time
 from floorwise.core.errors import InputError
-from floorwise.read.database import literal
-from floorwise.read.numbers import is_empty
-from floorwise.read.raw_table import Field, NeedsEveryRow, RawTable
+from floorwise.core.numbers import plain_float
+from floorwise.read.cells import Field, as_text, by_text, decoded, is_time
+from floorwise.read.numbers import read_numbers
+from floorwise.read.survey import Sample
 
-_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", " %H:%M:%S%z")
-_NAMED = ("%d/%b/%y", "%d/%b/%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%Y/%m/%d")
-_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%g"}
-# About the years 1811 and 2286.
-_EARLIEST = -5 * 10**15
-_LATEST = 10**16
+_EARLIEST = -5 * 10**15  # about the year 1811
+_LATEST = 10**16  # about 2286
+_YEAR = 365 * DAY
 
 
-def in_range(ticks: str) -> str:
-    """Return SQL that is NULL for a time that no log could have."""
-    return f"CASE WHEN {ticks} BETWEEN {_EARLIEST} AND {_LATEST} THEN {ticks} END"
+@dataclass(frozen=True)
+class TimeSpelling:
+    """Whether a column's days or months come first, and what its plain numbers count, where it has such."""
+
+    date_order: str | None = None
+    count: Count | None = None
+
+    def read(self, array: pa.Array) -> Ints:
+        """Return each cell's ticks. They are ``NOT_A_TIME`` if it is empty, or is no time that a log could have."""
+        ticks = _from_iso(array) if self.count is None else None
+        if ticks is None:
+            numbers = read_numbers(array) if self.count else None
+            if numbers is None or numbers.is_unreadable.any():
+                ticks = by_text(array, partial(read_time, date_order=self.date_order), np.int64)
+            else:
+                ticks = np.full(len(array), NOT_A_TIME)
+            if numbers and self.count:
+                ticks = np.where(np.isnan(numbers.values), ticks, from_counts(numbers.values, self.count))
+        return np.where((ticks >= _EARLIEST) & (ticks <= _LATEST), ticks, NOT_A_TIME)
 
 
-def time_sql(raw: RawTable, column: Field, date_order: str | None) -> str:
-    """Return SQL for the column as BIGINT, NULL where a cell is empty or no time."""
-    if column.type.startswith(("TIMESTAMP", "DATE")):
-        return f"epoch_us({column.sql}::TIMESTAMP)"
-    db = raw.db
-    text = column.text
-    count = f"TRY_CAST({text} AS DOUBLE)"
-    direct = column.sql if column.is_numeric or column.type == "VARCHAR" else text
-    numeric, present, typical, ends = db.row(
-        f"SELECT count({count}), count(*), median(abs({count})), quantile_disc({count}, [0.05, 0.95]) FROM raw WHERE "
-        f"NOT {is_empty(column)}"
-    )
-    counted = _from_count(text, f"TRY_CAST({direct} AS DOUBLE)", typical, ends) if numeric else "NULL"
-    if numeric == present:
-        return counted
-    # Only a time with an offset needs the slow cast that knows time zones.
-    in_utc = f"({direct} LIKE '____-__-_____:__:__' OR {direct} LIKE '____-__-_____:__:%Z')"
-    iso = (
-        f"CASE WHEN {in_utc} THEN epoch_us(TRY_CAST({direct} AS TIMESTAMP)) "
-        f"WHEN regexp_matches({text}, '^\\d{{4}}[-/]') THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)) END"
-    )
-    if not numeric and not db.row(f"SELECT 1 FROM raw WHERE {text} IS NOT NULL AND {iso} IS NULL LIMIT 1"):
-        return iso
-    # 4.3.2026 and 4-3-2026 become 4/3/2026, commas go, and a zone's name for UTC is dropped.
-    tidy = f"regexp_replace({text}, '^(\\d+)[.-](\\w+)[.-](\\d+)[-T]?', '\\1/\\2/\\3 ')"
-    tidy = f"trim(regexp_replace(regexp_replace({tidy}, '( GMT| UTC|Z)$', ''), '[,\\s\\p{{Zs}}]+', ' ', 'g'))"
-    first = ("%d/%m", "%m/%d")[_month_first(raw, column, tidy, date_order)]
-    formats = [day + clock for day in (f"{first}/%y", f"{first}/%Y", *_NAMED) for clock in _CLOCKS]
-    spelled = f"epoch_us(try_strptime({tidy}, [{', '.join(map(literal, formats))}]))"
-    return f"coalesce({iso}, {spelled}, {counted})"
+def _from_iso(array: pa.Array) -> Ints | None:
+    """Return the ticks if Arrow alone can read them: stored as times, or in ISO 8601, all or none with a zone."""
+    if is_time(array.type):
+        return array.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).fill_null(NOT_A_TIME).to_numpy()
+    text = decoded(as_text(array))
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            text.slice(0, 20).cast(kind)  # Arrow is slow to fail on a whole column
+            return text.cast(kind).cast(pa.int64()).fill_null(NOT_A_TIME).to_numpy()
+    return None
 
 
-def _from_count(text: str, count: str, typical: float, ends: list[float]) -> str:
-    """Return SQL for a time written as digits: 20260304, a spreadsheet's day number, or an epoch count."""
-    digits = f"{typical:.0f}"
-    if len(digits) in _COMPACT and 1970 <= int(digits[:4]) <= 2100 and 1 <= int(digits[4:6]) <= 12:
-        return f"epoch_us(try_strptime({text}, {literal(_COMPACT[len(digits)])}))"
-    if ends[0] >= 36_526 and ends[1] < 55_000:  # the years 2000 to 2050
-        return f"TRY_CAST(round(({count} - 25569) * 86400) * 1e6 AS BIGINT)"
-    # Files may differ in their unit, so each cell's size settles its own.
-    unit = " ".join(f"WHEN abs({count}) < {limit} THEN {unit}" for limit, unit in EPOCH_UNITS)
-    return f"TRY_CAST({count} * CASE {unit} ELSE 1e-3 END AS BIGINT)"
+def time_spelling(sample: Sample, column: Field, stated_order: str | None) -> TimeSpelling:
+    """Decide how a column's times are spelled, or ask whether its days or its months come first."""
+    if is_time(column.type):
+        return TimeSpelling()
+    if stated_order:
+        sample.spelling["date_order"] = stated_order
+    return TimeSpelling(stated_order or _date_order(sample, column), _count(sample, column))
 
 
-def _month_first(raw: RawTable, column: Field, tidy: str, date_order: str | None) -> bool:
-    if date_order:
-        raw.spelling["date_order"] = date_order
-        return date_order == "mdy"
-    pattern = literal(r"^(\d{1,2})/(\d{1,2})/\d")
-    slashed, days_lead, months_lead, cell, rowid = raw.db.row(
-        "SELECT count(a), count_if(a > 12), count_if(b > 12), arg_min(cell, at_row) FILTER (unclear), "
-        f"min(at_row) FILTER (unclear) FROM (SELECT rowid AS at_row, {column.text} AS cell, "
-        f"TRY_CAST(regexp_extract({tidy}, {pattern}, 1) AS INTEGER) AS a, "
-        f"TRY_CAST(regexp_extract({tidy}, {pattern}, 2) AS INTEGER) AS b, "
-        "a <> b AND NOT regexp_matches(cell, '^\\d+\\.\\d+\\.') AS unclear FROM raw)"
-    )
-    if bool(days_lead) != bool(months_lead):
-        raw.spelling["date_order"] = "mdy" if months_lead else "dmy"
-    elif slashed and "date_order" in raw.spelling and not days_lead:
-        return raw.spelling["date_order"] == "mdy"
-    if slashed and not (days_lead or months_lead or raw.complete):
-        raise NeedsEveryRow
-    if cell and bool(days_lead) == bool(months_lead):
+def share_of_dates(sample: Sample, column: Field) -> float:
+    """Return the share of the rows in which a column clearly holds a date. A small number is none."""
+    count = None if is_time(column.type) else _count(sample, column)
+    ticks = [TimeSpelling(order, count).read(sample[column]) for order in ("dmy", "mdy")]
+    return float(np.mean(np.maximum(*ticks) > (10 * _YEAR if count == "epoch" else _EARLIEST)))
+
+
+def _count(sample: Sample, column: Field) -> Count | None:
+    examples = [number for number in map(plain_float, sample.examples(column)) if number is not None]
+    if not examples:
+        return None
+    numbers = np.append(read_numbers(sample[column]).values, examples)
+    numbers = numbers[np.isfinite(numbers)]
+    return count_of(numbers) if len(numbers) else None
+
+
+def _date_order(sample: Sample, column: Field) -> str | None:
+    if column.is_numeric:
+        return None
+    is_iso = _from_iso(sample[column]) is not None
+    orders = set(map(date_order_of, sample.examples(column) if is_iso else sample.texts(column)))
+    proven = orders & {"dmy", "mdy"}
+    if len(proven) == 1:
+        sample.spelling["date_order"] = cast(str, proven.pop())
+        return sample.spelling["date_order"]
+    if not proven and "date_order" in sample.spelling:
+        return sample.spelling["date_order"]
+    if "unclear" in orders and (unclear := sample.first(column, lambda text: date_order_of(text) == "unclear")):
         raise InputError(
             "ambiguous-date",
-            f"{raw.place(rowid)}: {column.name} is {cell!r}, and the other cells do not settle whether the "
-            "day or the month comes first. Pass --date-order dmy or --date-order mdy.",
+            f"{unclear[0]}: {column.name} is {unclear[1]!r}, and the other cells do not settle whether the day or the "
+            "month comes first. Pass --date-order dmy or --date-order mdy.",
         )
-    return bool(months_lead)
+    return None

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from floorwise.core.columns import Categories, Table
+from floorwise.core.arrays import Ints
+from floorwise.core.columns import Categories, Column, Table
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike, atomic
+from floorwise.core.ragged import starts_of
+from floorwise.read.cells import Cells, decoded, is_text
 from floorwise.read.checks.leaks import is_personal
-from floorwise.read.database import Database, database, identifier, literal
+from floorwise.read.duck import Database, database, file_literal, identifier, literal
+from floorwise.read.nesting import is_list
 from floorwise.read.raw_table import RawTable
 
 _FORMATS = {
@@ -21,41 +29,53 @@ _FORMATS = {
     ".jsonl": "FORMAT json",
     ".parquet": "FORMAT parquet",
 }
+_CHUNK_ROWS = 1 << 15
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 
-def write_rejects(raw: RawTable, output: PathLike) -> None:
-    """Write the rows that the table ``rejected`` numbers, and those of files that were copies."""
-    starts = [0, *accumulate(raw.counts)]
-    names = ", ".join(map(literal, raw.files))
-    row = f"raw.rowid - {starts}[file + 1] + 1 AS source_row, raw.*"
-    parts = [f"SELECT [{names}][file + 1] AS source_file, reason, {row} FROM raw JOIN rejected ON raw.rowid = number"]
-    parts += [
-        f"SELECT {literal(copy)}, 'duplicate-file', {row} FROM raw WHERE file = {at}" for copy, at in raw.copies.items()
-    ]
-    cells = [(name, name, name == "source_file") for name in ("source_file", "source_row", "reason")]
-    cells += [
-        (column.name, column.sql, column.type == "VARCHAR")
-        for column in raw.fields.values()
-        if not is_personal(column.name)
-    ]
-    write_query(raw.db, cells, f"({' UNION ALL '.join(parts)}) ORDER BY source_file, source_row", output)
+def write_rejects(raw: RawTable, rejected: list[tuple[str, Ints]], output: PathLike) -> None:
+    """Write the rows that were left out, given each reason with its rows' numbers, and those of copied files."""
+    numbers = np.concatenate([np.arange(0), *(rows for _, rows in rejected)])
+    reasons = np.repeat(np.array([reason for reason, _ in rejected], object), [len(rows) for _, rows in rejected])
+    order = np.argsort(numbers)
+    numbers = numbers[order]
+    reasons = reasons[order]
+    columns = [column for column in raw.columns if not (is_personal(column.name) or _holds_objects(column.type))]
+    starts = starts_of(np.array(raw.counts))
+
+    def listed(cells: Cells, rows: Ints, reasons: Any, copy: str | None = None) -> list[pa.Array]:
+        file = np.searchsorted(starts, cells.numbers[rows], "right") - 1
+        names = pa.repeat(copy, len(rows)) if copy else pa.array(raw.files).take(file)
+        places = pa.array(cells.numbers[rows] - starts[file] + 1)
+        return [names, places, pa.array(reasons, pa.string()), *(cells[column].take(rows) for column in columns)]
+
+    def batches() -> Iterator[list[pa.Array]]:
+        for cells in raw.chunks(_CHUNK_ROWS):
+            first = cells.numbers[0]
+            own = slice(*np.searchsorted(numbers, [first, first + len(cells)]))
+            yield listed(cells, numbers[own] - first, reasons[own])
+            for copy, index in raw.copies.items():
+                rows = np.flatnonzero((cells.numbers >= starts[index]) & (cells.numbers < starts[index + 1]))
+                yield listed(cells, rows, ["duplicate-file"] * len(rows), copy)
+
+    names = ["source_file", "source_row", "reason", *(column.name for column in columns)]
+    write_batches(raw.db, names, batches(), output, sorted_by=2)
+
+
+def _holds_objects(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) or (is_list(kind) and _holds_objects(kind.value_type))
 
 
 def write_table(table: Table, output: PathLike) -> None:
     """Write a table in the format that the file's name implies."""
+
+    def as_array(column: Column) -> pa.Array:
+        if isinstance(column, Categories):
+            return pa.array(column.levels, pa.string()).take(pa.array(column.codes, mask=column.codes < 0))
+        return pa.array(np.ascontiguousarray(column), from_pandas=True)
+
     with database() as db:
-        cells = []
-        arrays = {}
-        for index, (name, column) in enumerate(table.columns.items()):
-            is_text = isinstance(column, Categories)
-            if isinstance(column, Categories):
-                arrays[f"c{index}"] = np.array([*column.levels, None], dtype=object)[column.codes]
-            else:
-                arrays[f"c{index}"] = np.ascontiguousarray(column)
-            cells.append((name, f"c{index}", is_text))
-        db.connection.register("source", arrays)
-        write_query(db, cells, "source", output)
+        write_batches(db, list(table.columns), [[as_array(column) for column in table.columns.values()]], output)
 
 
 def copy_options(output: PathLike) -> str:
@@ -70,17 +90,33 @@ def copy_options(output: PathLike) -> str:
     return _FORMATS[suffix] + (f", COMPRESSION {compression}" if compression else "")
 
 
-def write_query(db: Database, cells: list[tuple[str, str, bool]], source: str, output: PathLike) -> None:
-    """Write columns given as (name, SQL, is text). In CSV, text that would run as a formula gets a quote."""
+def write_batches(
+    db: Database, names: list[str], batches: Iterable[list[pa.Array]], output: PathLike, sorted_by: int = 0
+) -> None:
+    """Write one or more batches of columns under these names, ``sorted_by`` so many of the first.
+
+    In CSV, text that would run as a formula gets a quote.
+    """
     options = copy_options(output)
+    staged = db.scratch / "rows.parquet"
+    keys = [f"c{index}" for index in range(len(names))]
+    rows = (pa.record_batch([decoded(array) for array in arrays], names=keys) for arrays in batches)
+    first = next(rows)
+    with pq.ParquetWriter(staged, first.schema, compression="lz4", use_dictionary=False) as writer:
+        for batch in chain([first], rows):
+            writer.write_batch(batch)
     selected = []
-    for name, sql, is_text in cells:
+    for name, column in zip(names, first.schema, strict=True):
+        sql = column.name
         if "csv" in options:
             name = f"'{name}" if name.startswith(tuple("=+-@")) else name
-            if is_text:
+            if is_text(column.type):
                 formula = f"regexp_matches({sql}, '^[=+@\\t\\r-]') AND NOT regexp_full_match({sql}, '[+-][\\d.,eE+-]*')"
                 sql = f"CASE WHEN {formula} THEN '''' || {sql} ELSE {sql} END"
         selected.append(f"{sql} AS {identifier(name)}")
+    source = f"read_parquet({file_literal(staged)}, hive_partitioning = false) AS staged"
+    if sorted_by:
+        source += f" ORDER BY {', '.join(f'staged.{key}' for key in keys[:sorted_by])}"
     with atomic(output) as scratch:
         try:
             db.run(f"COPY (SELECT {', '.join(selected)} FROM {source}) TO {literal(scratch)} ({options})")

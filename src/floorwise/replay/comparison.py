@@ -81,14 +81,15 @@ class Forecast(NamedTuple):
     ----------
     estimate : Estimate
         Its total gain over the baseline.
-    revenue, sell_rate : float
-        Its means for an auction.
+    revenue, baseline_revenue, sell_rate : float
+        Its means for an auction, and the baseline's in the same scenario.
     effective_size : float
         How many equally weighted auctions those means are worth.
     """
 
     estimate: Estimate
     revenue: float
+    baseline_revenue: float
     sell_rate: float
     effective_size: float
 
@@ -97,7 +98,13 @@ class Forecast(NamedTuple):
         """Build from the sums of ``PairedReplay.first_pass``."""
         weight = float(sums["weight"])
         revenue = (estimate.baseline + estimate.gain) / weight
-        return cls(estimate, revenue, float(sums["sold"]) / weight, weight**2 / float(sums["squared_weight"]))
+        return cls(
+            estimate,
+            revenue,
+            estimate.baseline / weight,
+            float(sums["sold"]) / weight,
+            weight**2 / float(sums["squared_weight"]),
+        )
 
 
 @dataclass(frozen=True)

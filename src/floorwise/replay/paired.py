@@ -48,13 +48,19 @@ class PairedReplay:
         compared = self.replay.compare(self.floors, self.baseline)
         return replace(compared, earned=compared.earned + self.offset, baseline=compared.baseline + self.offset)
 
-    def with_bids(self, bids: Bids) -> PairedReplay:
-        """Return the same auctions with other bids, which must be in order within each.
+    def with_amounts(self, amounts: Floats) -> PairedReplay:
+        """Return the same auctions with each bid at another amount. A bid at 0 is withdrawn."""
+        bids, before = self.replay.bids.with_amounts(amounts)
+        return self.with_bids(bids.where(bids.amount > 0), before[bids.amount > 0])
 
-        Floors that differ by bid cannot follow them, so each auction's bids all get the floor of its old top bid.
+    def with_bids(self, bids: Bids, before: Ints) -> PairedReplay:
+        """Return the same auctions with other bids, given the position that each had ``before``.
+
+        Where floors differ by bid, each bid keeps its own. A new one, at -1, gets its auction's.
         """
         floors, baseline = (
-            [Priced(Reserves(group.floors), group.share) for group in side] for side in (self.floors, self.baseline)
+            [Priced(group.reserves.following(bids, before), group.share) for group in side]
+            for side in (self.floors, self.baseline)
         )
         return replace(self, replay=replace(self.replay, bids=bids), floors=floors, baseline=baseline)
 

@@ -27,6 +27,7 @@ from floorwise.apps.cli.options import (
 )
 from floorwise.core.names import as_field_map, as_names
 from floorwise.policy.loading import as_policy
+from floorwise.policy.seller import Seller
 from floorwise.present import show
 from floorwise.present.terminal import print_json, print_warnings, showing_progress
 from floorwise.read.options import LogOptions
@@ -59,13 +60,29 @@ def demo(
 
 
 @reads_logs()
-def audit(context: typer.Context, logs: Logs, *, options: LogOptions, as_json: Json = False) -> None:
-    """Show what a log holds, what was left out, and why."""
+@takes_terms
+def audit(
+    context: typer.Context,
+    logs: Logs,
+    *,
+    options: LogOptions,
+    terms: dict[str, Any],
+    fields: Annotated[
+        str | None, typer.Option(help="The columns A,B,C that rules will name. Their numbers are codes.")
+    ] = None,
+    against: Against = None,
+    field_map: FieldMap = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a log holds, what was left out, and why. It reads the log as `fit` would with the same options."""
+    from floorwise.pipeline.steps import audit_under
     from floorwise.read.reading import read_with
 
     check_outputs(context)
+    baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
-        counts = read_with(logs, options).audit
+        log = read_with(logs, options, [*code_columns(baseline), *as_names(fields), *as_field_map(field_map)])
+        counts = audit_under(log, Seller.of(**terms))
     print_json(counts.to_dict()) if as_json else show.audit(counts)
     print_warnings(counts.warnings)
 

@@ -10,19 +10,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from floorwise.apps.nightly.settings import ReportSettings
-from floorwise.core.columns import DAY, fold
+from floorwise.core.columns import fold
+from floorwise.core.dates import DAY, NOT_A_TIME
 from floorwise.core.errors import InputError
 from floorwise.core.prices import as_money
 from floorwise.policy.rules import number_rows
-from floorwise.read.database import database
+from floorwise.read.cells import by_text, text_at
+from floorwise.read.filler import filler_rows
 from floorwise.read.log import AuctionLog
-from floorwise.read.numbers import NO_PRICE, NumberReader, is_empty
+from floorwise.read.numbers import NumberSpelling, read_numbers
 from floorwise.read.options import LogOptions, log_options
-from floorwise.read.query import filler_rows
-from floorwise.read.raw_table import load_raw
-from floorwise.read.remote import fetched
-from floorwise.read.times import time_sql
+from floorwise.read.reading import opened
+from floorwise.read.survey import sample_of
+from floorwise.read.times import time_spelling
 from floorwise.replay.replay import Outcome
+
+_CHUNK_ROWS = 1 << 16
+_NOTHING_EARNED = ("", "-")  # a word such as n/a says that the sum is unknown, and is never read as 0
 
 
 @dataclass(frozen=True)
@@ -82,26 +86,33 @@ def _key_value(arm: str) -> str:
 
 def read_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
     """Read the report, and add it up by day, arm and ad unit."""
-    plain = log_options({"decimal": options.files.decimal, "date_order": options.files.date_order, "format": "table"})
-    with fetched(settings.files, plain) as local, database(options.resources.memory_limit) as db:
-        raw = load_raw(db, local, plain)
+    files = options.files
+    plain = log_options({"decimal": files.decimal, "date_order": files.date_order, "format": "table"})
+    days = defaultdict[int, defaultdict[tuple[str, str], float]](lambda: defaultdict(float))
+    with opened(settings.files, plain) as raw:
+        sample = sample_of(raw, raw.chunks(_CHUNK_ROWS), [])
         day, arm, revenue = (
             raw.need(getattr(settings, name), f"[revenue] {name}") for name in ("day", "arm", "revenue")
         )
-        unit = raw.need(settings.ad_unit, "[revenue] ad_unit").text if settings.ad_unit else "''"
-        money = NumberReader(raw, plain.files.decimal).sql(revenue)
-        ticks = time_sql(raw, day, plain.files.date_order)
-        rows = f"FROM raw WHERE NOT coalesce({' OR '.join(f'({test})' for test in filler_rows(raw))}, false)"
-        faulty = f"({ticks} IS NULL OR (NOT coalesce(isfinite({money}), false) AND NOT {is_empty(revenue, NO_PRICE)}))"
-        for (rowid,) in db.rows(f"SELECT rowid {rows} AND {faulty} LIMIT 1"):
-            raise InputError(
-                "bad-column",
-                f"{raw.place(rowid)}: {day.name} is no day, or {revenue.name} is no sum of money. Mend that row.",
-            )
-        days = defaultdict[int, defaultdict[tuple[str, str], float]](lambda: defaultdict(float))
-        for index, name, place, amount in db.rows(
-            f"SELECT {ticks} // {DAY}, coalesce({arm.text}, ''), lower(coalesce({unit}, '')), coalesce(sum({money}), "
-            f"0) {rows} GROUP BY ALL"
-        ):
-            days[index][_key_value(name), place] += amount
+        unit = raw.need(settings.ad_unit, "[revenue] ad_unit") if settings.ad_unit else None
+        mark = NumberSpelling(sample, files.decimal).mark(revenue)
+        times = time_spelling(sample, day, files.date_order)
+        for cells in raw.chunks(_CHUNK_ROWS):
+            ticks = times.read(cells[day])
+            money = read_numbers(cells[revenue], mark, _NOTHING_EARNED)
+            is_data = ~np.any(list(filler_rows(cells, raw.columns, [], ticks == NOT_A_TIME).values()), axis=0)
+            for row in np.flatnonzero(
+                is_data & ((ticks == NOT_A_TIME) | ~(np.isfinite(money.values) | money.is_empty))
+            )[:1]:
+                column, what = (day, "day") if ticks[row] == NOT_A_TIME else (revenue, "sum of money")
+                cell = text_at(cells[column], row)[:60]
+                place = raw.place(cells.numbers[row])
+                raise InputError(
+                    "bad-column", f"{place}: {column.name} is {cell!r}, which is no {what}. Mend that row."
+                )
+            arms = by_text(cells[arm], _key_value, object)
+            units = by_text(cells[unit], str.lower, object) if unit else np.full(len(cells), "")
+            columns = (ticks // DAY, arms, units, np.nan_to_num(money.values))
+            for index, name, place, amount in zip(*(values[is_data].tolist() for values in columns), strict=True):
+                days[index][name, place] += amount
     return RevenueReport({index: dict(sums) for index, sums in days.items()}, round(settings.utc_offset * DAY / 24))

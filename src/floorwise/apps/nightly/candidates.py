@@ -15,7 +15,7 @@ from floorwise.bidders.hidden_bids import hides_low_bids
 from floorwise.bidders.registry import scenarios_of
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.arrays import Mask
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
 from floorwise.decide.verdict import NO_GAIN, NOT_ENOUGH_DATA, Decision

@@ -21,7 +21,7 @@ from floorwise.apps.nightly.store import Memory
 from floorwise.apps.nightly.window import last_jump, with_floors
 from floorwise.auction.auctions import CONTROL
 from floorwise.bidders.registry import scenarios_of
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.prices import PRICE_STEP

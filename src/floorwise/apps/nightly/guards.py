@@ -10,11 +10,12 @@ import numpy as np
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory, Norms
 from floorwise.core.arrays import Ints
-from floorwise.core.columns import DAY, Categories, fold
+from floorwise.core.columns import Categories, fold
+from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.core.spans import microseconds
 from floorwise.read.checks.agreement import MISMATCH
-from floorwise.read.files.text import compression_of
+from floorwise.read.files.text import is_packed
 from floorwise.read.log import AuctionLog
 from floorwise.read.paths import expand
 from floorwise.read.reading import read_with
@@ -87,7 +88,7 @@ def _check_whole(path: Path) -> None:
         file.seek(max(path.stat().st_size - 4, 0))
         tail = file.read()
     ends_well = tail == b"PAR1" or tail.rstrip(b"\0").endswith((b"\n", b"\r", b"}", b"]"))
-    if path.suffix in (".part", ".tmp", ".crdownload") or not (ends_well or compression_of(path) != "none"):
+    if path.suffix in (".part", ".tmp", ".crdownload") or not (ends_well or is_packed(path)):
         raise InputError(
             "half-written", f"{path} seems half written. Run the job once it is whole, with a last line end."
         )

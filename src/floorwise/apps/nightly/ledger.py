@@ -14,7 +14,7 @@ import numpy as np
 
 from floorwise.apps.nightly.ad_server import RevenueReport
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.core.prices import as_money
 from floorwise.core.records import Record
 from floorwise.evaluate.live.outcomes import Outcomes, outcome_of

@@ -16,7 +16,7 @@ from floorwise.apps.nightly.ledger import statement
 from floorwise.apps.nightly.settings import Settings, read_settings
 from floorwise.apps.nightly.store import Memory, Store
 from floorwise.auction.auctions import CONTROL
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.outputs import check_output
 from floorwise.exports.csv_table import as_csv

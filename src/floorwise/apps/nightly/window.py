@@ -10,7 +10,7 @@ import numpy as np
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.bidders.hidden_bids import hides_low_bids
 from floorwise.core.arrays import Mask
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
 from floorwise.policy.arms import CANDIDATE, CURRENT
 from floorwise.policy.rules import RuleTable

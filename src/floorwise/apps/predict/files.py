@@ -2,97 +2,93 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from floorwise.core.arrays import Mask
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
 from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
-from floorwise.read.columns import ColumnReader, Kind, as_column, reading_of
-from floorwise.read.database import database, file_literal
-from floorwise.read.numbers import NumberReader, spelled_sql
+from floorwise.read.cells import Cells, Field
+from floorwise.read.columns import ColumnReader, Kind, as_column, reader_of
+from floorwise.read.filler import filler_rows
+from floorwise.read.numbers import NumberSpelling
 from floorwise.read.options import LogOptions
-from floorwise.read.query import filler_rows
-from floorwise.read.raw_table import RawTable, load_raw
-from floorwise.read.remote import fetched
-from floorwise.read.writers import copy_options, write_query
+from floorwise.read.reading import opened
+from floorwise.read.survey import Sample, sample_of
+from floorwise.read.writers import copy_options, write_batches
+
+_CHUNK_ROWS = 1 << 16
 
 
 def price_rows(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> int:
     """Write the rows of ``source``, in order and as they came, with a column ``reserve``. Return their count."""
     copy_options(output)
-    with fetched(source, options) as local, database(options.resources.memory_limit) as db:
-        raw = load_raw(db, local, options.changed(format="table"), skip_copies=False)
-        pricing = Pricing.of(raw, policy)
-        cells = [
-            (column.name, column.sql, column.type == "VARCHAR") for column in raw.fields.values() if not column.is_inner
-        ]
-        cells += [(name, f"added{at}", at > 0) for at, name in enumerate(pricing.added)]
-        # With one column, a blank row is a missing value.
-        data = f"NOT coalesce({' OR '.join(f'({test})' for test in filler_rows(raw)[1:])}, false)"
-        rows = f"(SELECT * FROM raw WHERE {data if len(raw.fields) > 1 else 'true'})"
-        schema = pa.schema([("added0", pa.float64()), ("added1", pa.string())][: len(pricing.added)])
+    with opened(source, options.changed(format="table"), skip_copies=False) as raw:
+        pricing = Pricing.of(sample_of(raw, raw.chunks(_CHUNK_ROWS), []), policy)
+        kept = [column for column in raw.columns if not column.is_inner]
         count = 0
-        with pq.ParquetWriter(db.scratch / "priced", schema) as writer:
-            for batch in db.batches(f"SELECT {pricing.selected} FROM {rows}", 1 << 17):
-                writer.write_batch(pa.record_batch(pricing.price(batch), schema=schema))
-                step(f"Priced {(count := count + len(batch)):,} rows")
-        write_query(db, cells, f"{rows} POSITIONAL JOIN read_parquet({file_literal(db.scratch / 'priced')})", output)
+
+        def batches() -> Iterator[list[pa.Array]]:
+            nonlocal count
+            for cells in raw.chunks(_CHUNK_ROWS):
+                cells = cells.take(np.flatnonzero(~_is_filler(cells, raw.columns)))
+                count += len(cells)
+                step(f"Priced {count:,} rows")
+                yield [*(cells[column] for column in kept), *pricing.price(cells)]
+
+        write_batches(raw.db, [*(column.name for column in kept), *pricing.added], batches(), output)
         return count
+
+
+def _is_filler(cells: Cells, columns: list[Field]) -> Mask:
+    """Mark repeated headers and totals. A blank row is priced, as one whose values are all missing."""
+    nothing = np.zeros(len(cells), np.bool_)
+    fillers = filler_rows(cells, columns, [], ~nothing) if len(columns) > 1 else {}
+    return fillers.get("repeated-header", nothing) | fillers.get("totals-row", nothing)
 
 
 @dataclass(frozen=True)
 class Pricing:
-    """How to read a policy's features from ``raw``, and the names of the columns that it adds."""
+    """How to read a policy's features, by their names, and the names of the columns that it adds."""
 
     policy: Policy
-    readings: dict[str, ColumnReader]
+    readers: dict[str, ColumnReader]
     added: list[str]
 
     @classmethod
-    def of(cls, raw: RawTable, policy: Policy) -> Pricing:
-        """Decide from the staged rows."""
-        if not raw.fields:
+    def of(cls, sample: Sample, policy: Policy) -> Pricing:
+        """Decide from a sample. Where that leaves a spelling open, the log that the policy was fitted on settles it."""
+        raw = sample.raw
+        if not raw.columns:
             raise InputError("empty-log", f"{raw.name} is empty. It needs a header row.")
         if raw.get("reserve"):
             raise InputError("bad-file", f"{raw.name} already has a column 'reserve'. Rename or remove it.")
-        kinds: dict[str, Kind | None] = {
-            feature.column: "time" if feature.is_clock else "category" if feature.kind == "category" else None
-            for feature in policy.model.features
+        kinds: dict[str, Kind] = {}
+        for feature in policy.model.features:
+            if feature.is_clock or feature.kind == "category":
+                kinds[feature.column] = "time" if feature.is_clock else "category"
+        sample.spelling |= policy.training.spelling if policy.training else {}
+        numbers = NumberSpelling(sample, raw.options.files.decimal)
+        readers = {
+            name: reader_of(sample, raw.need(name, "the model"), numbers, kinds.get(name)) for name in policy.features
         }
-        raw.spelling |= policy.training.spelling if policy.training else {}
-        numbers = NumberReader(raw, raw.options.files.decimal)
-        readings = {}
-        for name in policy.features:
-            column = raw.need(name, "the model")
-            readings[name] = reading_of(raw, column, numbers, kinds.get(name))
-            is_unsure = readings[name].kind == "category" or (column.untyped and not raw.complete)
-            if is_unsure and kinds.get(name) is None:  # as text, so that the model can name a stray word
-                value = spelled_sql(column.text, numbers.mark(column))
-                readings[name] = ColumnReader("category", f"coalesce({value}::VARCHAR, {column.text})")
         added = ["reserve"]
         if policy.rules:
             added.append("reserve_rule" if raw.get("rule") else "rule")
-        return cls(policy, readings, added)
+        return cls(policy, readers, added)
 
-    @property
-    def selected(self) -> str:
-        """What to select from ``raw``."""
-        return ", ".join(reading.sql for reading in self.readings.values()) or "true"
-
-    def price(self, batch: pa.RecordBatch) -> list[pa.Array]:
-        """Return the added columns for rows so selected."""
-        columns = {
-            name: as_column([batch[at]], reading.kind) for at, (name, reading) in enumerate(self.readings.items())
-        }
-        table = Table(len(batch), columns)
-        model = self.policy.rules
+    def price(self, cells: Cells) -> list[pa.Array]:
+        """Return the added columns for these rows."""
+        columns = {name: as_column([reader.read(cells)], reader.kind) for name, reader in self.readers.items()}
+        table = Table(len(cells), columns)
         added = [pa.array(self.policy.predict(table), from_pandas=True)]
-        if model:
-            added.append(pa.array(model.main.names).take(model.main.match(table) % len(model.main.names)))
+        if rules := self.policy.rules:
+            added.append(pa.array(rules.main.names).take(rules.main.match(table) % len(rules.main.names)))
         return added

@@ -13,27 +13,29 @@ from floorwise.apps.predict.files import Pricing
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
 from floorwise.policy.policy import Policy
-from floorwise.read.cluster.frames import load_frame, plain_errors
-from floorwise.read.database import database
+from floorwise.read.cluster.frames import open_on_spark, spark_session
+from floorwise.read.duck import database
 from floorwise.read.options import LogOptions
+from floorwise.read.survey import MOST_ROWS, sample_of
 
 
 def priced_frame(policy: Policy, source: Any, options: LogOptions) -> Any:
     """Return the rows of a DataFrame or paths, with a column ``reserve``, and for a table ``rule``."""
-    with database(options.resources.memory_limit) as db, plain_errors():
-        frame, raw, cells = load_frame(db, source, options)
-        pricing = Pricing.of(raw, policy)
+    with database(options.resources.memory_limit) as db, spark_session(source):
+        frame = open_on_spark(db, source, options)
+        pricing = Pricing.of(sample_of(frame.raw, frame.raw.chunks(MOST_ROWS), []), policy)
+    as_cells = frame.as_cells
 
     def price(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for rows, features in cells.select(batches, f"SELECT {pricing.selected} FROM raw"):
-            for name, column in zip(pricing.added, pricing.price(features), strict=True):
+        for rows in batches:
+            for name, column in zip(pricing.added, pricing.price(as_cells(rows)), strict=True):
                 rows = rows.append_column(name, column)
-            yield from rows.to_batches()
+            yield rows
 
-    schema = type(frame.schema)([*frame.schema.fields])
+    schema = type(frame.rows.schema)([*frame.rows.schema.fields])
     for name, kind in zip(pricing.added, ("double", "string"), strict=False):
         schema = schema.add(name, kind)
-    return frame.mapInArrow(price, schema).toDF(*cells.names, *pricing.added)
+    return frame.rows.mapInArrow(price, schema).toDF(*frame.as_cells.names, *pricing.added)
 
 
 def price_on_spark(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> int:
@@ -43,8 +45,8 @@ def price_on_spark(policy: Policy, source: Any, output: PathLike, options: LogOp
         raise InputError(
             "bad-output", f"Spark writes a new folder of Parquet files. In place of {path}, name one *.parquet."
         )
-    frame = priced_frame(policy, source, options)
     path = path if "://" in path else f"file:{Path(path).resolve()}"
-    with plain_errors():
+    with spark_session(source):
+        frame = priced_frame(policy, source, options)
         frame.write.parquet(path)
         return int(frame.sparkSession.read.parquet(path).count())

@@ -10,7 +10,8 @@ import numpy as np
 from floorwise.apps.simulate.demand import Demand
 from floorwise.apps.simulate.markets import MARKETS, Market, Setting
 from floorwise.core.arrays import Floats, Ints, Times
-from floorwise.core.columns import BIDDER, DAY, Categories, Column, Table, take_or_missing
+from floorwise.core.columns import BIDDER, Categories, Column, Table, take_or_missing
+from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 
 START = np.datetime64("2026-01-01", "us")

@@ -15,9 +15,10 @@ import numpy as np
 
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Singles
-from floorwise.core.compiled import in_threads, kernel
+from floorwise.core.compiled import kernel
 from floorwise.core.draws import Draw
 from floorwise.core.simd import add_product, add_row
+from floorwise.core.threads import in_threads
 
 FOLDS = 5
 _LEVELS_FOR_PRIOR = 300

@@ -10,8 +10,8 @@ from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.estimate import Level
 from floorwise.bidders.level.inputs import Input, quantile_edges
 from floorwise.core.arrays import Bytes, Floats, Mask, Singles
-from floorwise.core.compiled import in_threads
 from floorwise.core.draws import Draw
+from floorwise.core.threads import in_threads
 from floorwise.policy.forest import level_from
 from floorwise.policy.forest_kernels import to_bins
 from floorwise.policy.trees import Tree, Trees, join_trees

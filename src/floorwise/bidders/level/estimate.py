@@ -10,7 +10,7 @@ from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.inputs import Input
 from floorwise.core.arrays import Codes, Floats, Singles
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 
 _PERIODS = (2, 4, 8)  # moves at several time scales add up to something like a random walk
 _TREND_STEPS = 64

@@ -7,7 +7,8 @@ from scipy.special import chdtrc
 
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
-from floorwise.core.columns import DAY, Categories, is_times
+from floorwise.core.columns import Categories, is_times
+from floorwise.core.dates import DAY
 from floorwise.policy.features import Feature
 
 

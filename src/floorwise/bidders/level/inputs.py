@@ -11,7 +11,7 @@ from floorwise.bidders.level.additive import Part, Term
 from floorwise.bidders.level.features import usable_features
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.columns import Table
-from floorwise.core.compiled import in_threads
+from floorwise.core.threads import in_threads
 from floorwise.policy.features import Feature, Vocabulary
 from floorwise.policy.forest import NUMERIC_SLOTS, NumericBinner
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.core.arrays import Ints, Mask
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.findings import Finding
 from floorwise.policy.arms import CURRENT

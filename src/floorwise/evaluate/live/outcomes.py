@@ -12,7 +12,7 @@ from floorwise.bidders.hidden_bids import depends_on
 from floorwise.bidders.level.additive import Additive, Part, Term, fold_of
 from floorwise.bidders.level.inputs import make_inputs
 from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.evaluate.live.sequences import ArmDays
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import Problem

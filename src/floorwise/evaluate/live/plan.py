@@ -10,7 +10,7 @@ import numpy as np
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.arrays import Floats
-from floorwise.core.columns import DAY
+from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.findings import Finding
 from floorwise.core.prices import as_money

@@ -8,7 +8,7 @@ import numpy as np
 
 from floorwise.bidders.level.additive import FOLDS
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
-from floorwise.core.compiled import in_threads
+from floorwise.core.threads import in_threads
 from floorwise.learn.forest.prices import Grid
 from floorwise.learn.forest.trees import LANES, grow_tree, shrunk_leaves
 from floorwise.policy.forest_kernels import leaves_of

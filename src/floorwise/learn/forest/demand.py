@@ -21,9 +21,10 @@ from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.inputs import Input
 from floorwise.core.arrays import Codes, Floats, Ints, Singles
 from floorwise.core.columns import Table
-from floorwise.core.compiled import chunks, in_threads, kernel
+from floorwise.core.compiled import kernel
 from floorwise.core.draws import Draw
 from floorwise.core.simd import add_row
+from floorwise.core.threads import chunks, in_threads
 from floorwise.learn.forest.crosses import coarse_of, cross_term, telling_pairs
 from floorwise.policy.demand import COARSE, DemandModel
 from floorwise.policy.forest_kernels import add_up

@@ -11,8 +11,9 @@ from floorwise.auction.curves import Knots, KnottedCurves
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Codes, Floats, Ints, Singles
-from floorwise.core.compiled import chunks, in_order, in_threads, kernel
+from floorwise.core.compiled import kernel
 from floorwise.core.simd import add_row
+from floorwise.core.threads import chunks, in_order, in_threads
 from floorwise.learn.scaling import SHADE, steady_scale
 
 _MULTIPLES = 44

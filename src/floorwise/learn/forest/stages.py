@@ -15,9 +15,9 @@ from floorwise.bidders.level.estimate import fit_level
 from floorwise.bidders.level.inputs import make_inputs, quantile_edges
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
 from floorwise.core.columns import Rows
-from floorwise.core.compiled import chunks, in_threads
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
+from floorwise.core.threads import chunks, in_threads
 from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refilled, telling_directions
 from floorwise.learn.forest.demand import campaign_prices, fit_demand, without_prices
 from floorwise.learn.forest.prices import Grid, find_anchor, flattened, price_lists

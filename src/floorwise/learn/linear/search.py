@@ -11,7 +11,7 @@ import numpy as np
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.losses import second_price_revenue
 from floorwise.core.arrays import Floats, Mask
-from floorwise.core.compiled import in_threads
+from floorwise.core.threads import in_threads
 from floorwise.learn.linear.convex import solve_convex
 from floorwise.learn.linear.dc import solve_dc
 from floorwise.learn.linear.design import LinearProblem

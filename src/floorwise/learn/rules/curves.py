@@ -11,9 +11,10 @@ import numpy as np
 from floorwise.auction.curves import KnottedCurves
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Mask, Singles
-from floorwise.core.compiled import chunks, kernel
+from floorwise.core.compiled import kernel
 from floorwise.core.errors import InputError
 from floorwise.core.prices import PRICE_STEP, round_down, round_up
+from floorwise.core.threads import chunks
 from floorwise.policy.seller import Limits
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from floorwise.core.words import Words, amount, period_text, price, unit
+from floorwise.evaluate.breakdown import ScenarioResult
 from floorwise.evaluate.rivals import Method
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
@@ -30,10 +32,10 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     detail = result.detail
     words = detail.words
     gain = result.gain
-    lifts = [_lift(case.phrase.capitalize(), case.lift, case.lift_interval, result) for case in result.scenarios]
+    lifts = [_scenario_lift(case.phrase.capitalize(), case, result) for case in result.scenarios]
     if not lifts:
-        lifts = [_lift(f"Lift over {result.baseline_in_words}", gain.lift, gain.lift_interval, result)]
-    if not methods and not result.scenarios:
+        lifts = [_scenario_lift(f"Lift over {result.baseline_in_words}", detail.replayed, result)]
+    if not methods and detail.inferred is None:
         constant = result.yardsticks.constant_revenue
         constant_lift = constant / gain.baseline_revenue - 1 if gain.baseline_revenue else None
         methods = [
@@ -72,11 +74,11 @@ def _rests_on(result: Backtest) -> Iterator[str]:
         period=period_text(scope.first_time, scope.last_time),
         baseline=result.baseline_in_words,
     )
-    yield (result.detail.inferred or result.detail.believed).basis
+    yield from dict.fromkeys(filter(None, (case.basis for case in result.scenarios or [shown])))
     yield say(
         "{Revenue} per {auction} goes from {before} to {after}, in {unit}, and the share {sold} from {old_rate:.1%} to "
         "{new_rate:.1%}{condition}.",
-        before=price(gain.baseline_revenue),
+        before=price(shown.baseline_revenue),
         after=price(shown.revenue),
         unit=unit(scope.currency, scope.price_unit),
         old_rate=gain.baseline_sell_rate,
@@ -134,7 +136,9 @@ def experiment_view(result: Reading) -> View:
     segments = [asdict(arm) | {"name": name} for name, arm in result.best_by_segment if arm.lift is not None]
     return _common(result, result.words, audit_facts(result.audit)) | {
         "advice": advice[result.decision.verdict],
-        "lifts": [_lift(f"{test.best} over {test.baseline}", test.lift, test.lift_interval, result)],
+        "lifts": [
+            _lift(f"{test.best} over {test.baseline}", test.lift, test.lift_interval, test.baseline_money, result)
+        ],
         "rests_on": rests_on,
         "arms": test.arms,
         "control": test.control,
@@ -157,7 +161,20 @@ def _common(result: Backtest | Reading, words: Words, audit: list[tuple[str, Any
     }
 
 
-def _lift(title: str, lift: float | None, interval: tuple[float, float] | None, result: Backtest | Reading) -> View:
+def _scenario_lift(title: str, case: ScenarioResult, result: Backtest) -> View:
+    """A scenario's lift is over what the baseline earns in that same scenario."""
+    gain = result.gain
+    money = gain.baseline_money * case.baseline_revenue / (gain.baseline_revenue or math.inf)
+    return _lift(title, case.lift, case.lift_interval, money, result)
+
+
+def _lift(
+    title: str,
+    lift: float | None,
+    interval: tuple[float, float] | None,
+    baseline_money: float,
+    result: Backtest | Reading,
+) -> View:
     """Give a lift in percent and in money: a day's, if the log has a day or more."""
     if lift is None:
         return {"title": title, "lift": None}
@@ -166,7 +183,7 @@ def _lift(title: str, lift: float | None, interval: tuple[float, float] | None, 
     is_daily = days > 0.9
 
     def money(share: float) -> str:
-        gain = share * result.baseline_money / (days if is_daily else 1)
+        gain = share * baseline_money / (days if is_daily else 1)
         return f"{'+' if gain >= 0 else ''}{amount(gain, result.currency)}"
 
     return {
@@ -175,8 +192,7 @@ def _lift(title: str, lift: float | None, interval: tuple[float, float] | None, 
         "interval": interval,
         "money": f"{money(lift)} {'a day' if is_daily else 'in all'}",
         "money_interval": interval and f"{money(interval[0])} to {money(interval[1])}",
-        "unit_note": result.price_unit is None
-        and not (isinstance(result, Backtest) and (result.outcomes or len(result.scenarios) > 2)),
+        "unit_note": result.price_unit is None,
     }
 
 

@@ -1,27 +1,30 @@
-"""Paths to a Spark DataFrame, and its first rows to ``raw``."""
+"""Paths to a Spark DataFrame, and its batches to cells."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from floorwise.core.errors import InputError, redacted
-from floorwise.read.database import Database, database
+from floorwise.read.cells import Cells, Field
+from floorwise.read.csv_rows import TOTAL
+from floorwise.read.duck import Database
 from floorwise.read.files.delimited import dialect_of
 from floorwise.read.files.text import open_bytes
+from floorwise.read.nesting import flattened
 from floorwise.read.options import LogOptions
 from floorwise.read.paths import expand, partition_of, without_copies
-from floorwise.read.raw_table import HEAD_ROWS, NeedsEveryRow, RawTable, load_raw
-from floorwise.read.remote import Fetched
-from floorwise.read.sources import totals_at_end
+from floorwise.read.raw_table import RawTable, conformed
+from floorwise.read.sources import Source
+from floorwise.read.survey import survey_size
 
 try:
     from py4j.protocol import Py4JJavaError
@@ -33,43 +36,36 @@ except ImportError:
         "missing-extra", "Spark needs the extra: pip install 'floorwise[spark]'. It also needs Java 17."
     ) from None
 
-_BATCH = 1 << 18
+_NANOSECONDS = "spark.sql.legacy.parquet.nanosAsLong"
 _LOCALLY = "Convert it to Parquet or plain UTF-8 CSV, or leave out --engine spark."
 
 
 @dataclass(frozen=True)
-class Cells:
-    """How an executor gets ``raw`` from its rows: the columns' real names, and the query that the driver used."""
+class AsCells:
+    """How an executor turns a batch into cells: the DataFrame's real names, and the columns that the driver found."""
 
     names: list[str]
-    query: str
+    columns: list[Field]
 
-    def select(self, batches: Iterator[pa.RecordBatch], sql: str) -> Iterator[tuple[pa.Table, pa.RecordBatch]]:
-        """Yield a task's rows, some at a time, each with the result of a query on them as ``raw``."""
-        with database() as db:
-            waiting: list[pa.RecordBatch] = []
-            for batch in chain(batches, [None]):
-                waiting += [] if batch is None else [batch]
-                if (count := sum(map(len, waiting))) and (batch is None or count >= _BATCH):
-                    rows = pa.Table.from_batches(waiting)
-                    waiting = []
-                    db.hold(rows.rename_columns(self.names))
-                    yield rows, pa.concat_batches(list(db.batches(f"WITH raw AS ({self.query}) {sql}", count)))
+    def __call__(self, batch: pa.RecordBatch) -> Cells:
+        places = {column.index: column.index for column in self.columns}
+        return Cells(conformed(flattened(batch, self.names, ""), places, self.columns), np.arange(-len(batch), 0))
 
 
-def load_frame(db: Database, source: Any, options: LogOptions) -> tuple[Any, RawTable, Cells]:
-    """Return the DataFrame under plain column names, its first rows raw, and how executors read the rest."""
+@dataclass(frozen=True)
+class SparkFrame:
+    """A DataFrame's ``rows`` under plain column names, and its first rows as a table on the driver."""
+
+    rows: Any
+    raw: RawTable
+    as_cells: AsCells
+
+
+def open_on_spark(db: Database, source: Any, options: LogOptions) -> SparkFrame:
+    """Open a DataFrame, or paths."""
     if options.files.rejects or options.files.format not in (None, "table", "gam"):
         raise InputError(
             "bad-option", "On Spark, logs are tables, and --rejects is not written. Leave out --engine spark."
-        )
-    if type(source).__module__.startswith("pyspark.sql.connect") or (
-        not isinstance(source, DataFrame) and os.environ.get("SPARK_REMOTE")
-    ):
-        raise InputError(
-            "spark-connect",
-            "Spark Connect is not supported: floorwise merges its tallies through the classic driver. Use a "
-            "classic session, or pass the DataFrame's toArrow() or its Parquet files to floorwise.read_log.",
         )
     name = "the DataFrame"
     is_text = False
@@ -78,26 +74,44 @@ def load_frame(db: Database, source: Any, options: LogOptions) -> tuple[Any, Raw
         name = redacted(paths[0])
         source, is_text = _open(paths)
     frame = source.toDF(*(f"c{index}" for index in range(len(source.columns))))
-    head = frame.limit(HEAD_ROWS).toArrow().rename_columns(source.columns)
-    raw = load_raw(db, Fetched(head, {}), options)
-    cells = Cells(source.columns, raw.query(0, head))
-    raw.files = [name]
-    raw.sources = [frame]
-    for column in raw.fields.values():
-        column.untyped = is_text and column.type == "VARCHAR"
-    return frame, raw, cells
+    head = frame.limit(survey_size(len(source.columns))).toArrow().combine_chunks()
+    batch = flattened(
+        pa.record_batch([column.combine_chunks() for column in head.columns], head.schema.names), source.columns, ""
+    )
+    first = Source(batch.schema, lambda: [batch], len(batch), batch.schema.names if is_text else ())
+    raw = RawTable(db, options, [name], [first])
+    return SparkFrame(frame, raw, AsCells(source.columns, raw.columns))
+
+
+@contextmanager
+def spark_session(source: Any) -> Iterator[None]:
+    """Turn Spark's failures into short messages.
+
+    For paths, let it read nanosecond times, and then undo that setting.
+    """
+    is_frame = isinstance(source, DataFrame)
+    if type(source).__module__.startswith("pyspark.sql.connect") or (not is_frame and os.environ.get("SPARK_REMOTE")):
+        raise InputError(
+            "spark-connect",
+            "Spark Connect is not supported: floorwise merges its tallies through the classic driver. Use a "
+            "classic session, or pass the DataFrame's toArrow() or its Parquet files to floorwise.read_log.",
+        )
+    with plain_errors(), ExitStack() as undo:
+        if not is_frame:
+            settings = SparkSession.builder.getOrCreate().conf
+            before = settings.get(_NANOSECONDS, None)
+            undo.callback(
+                lambda: settings.unset(_NANOSECONDS) if before is None else settings.set(_NANOSECONDS, before)
+            )
+            settings.set(_NANOSECONDS, "true")
+        yield
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Turn Spark's failures, and what the first rows cannot settle, into short messages."""
+    """Turn Spark's failures into short messages."""
     try:
         yield
-    except NeedsEveryRow:
-        remedy = "Pass --date-order, or --decimal."
-        raise InputError(
-            "ambiguous-date", f"The first rows do not settle how dates or numbers are written. {remedy}"
-        ) from None
     except (PySparkException, Py4JJavaError) as error:
         text = str(error)
         cause = next((line for line in text.splitlines() if "[" in line), text).rpartition("Exception: ")[2][:400]
@@ -112,7 +126,6 @@ def plain_errors() -> Iterator[None]:
 def _open(paths: list[str]) -> tuple[Any, bool]:
     """Return the files' rows, and whether they were text. A remote path's files must all have one header."""
     spark = SparkSession.builder.getOrCreate()
-    spark.conf.set("spark.sql.csv.parser.columnPruning.enabled", "false")  # or a cut line would pass
     local = [path for path in paths if "://" not in path]
     distinct, copies = without_copies(expand(local) if local else [])
     for copy, index in copies.items():
@@ -127,7 +140,7 @@ def _open(paths: list[str]) -> tuple[Any, bool]:
             ).append(name if "://" in name else f"file:{Path(name).resolve()}")
     frames = []
     for (header, partition), files in alike.items():
-        reader = spark.read.option("mode", "FAILFAST")
+        reader = spark.read.options(mode="FAILFAST", columnPruning=False)  # or a cut line would pass
         if header == "PAR1":
             frames.append(reader.option("mergeSchema", True).parquet(*files))
         elif header == "{":
@@ -159,6 +172,13 @@ def _first_line(spark: Any, name: str) -> str:
         return lines[0][:4] if lines else ""
     if "\ufffd" in "".join(lines) or dialect_of("\n".join(lines), name).skip > 1:
         raise InputError("bad-file", f"{name} is not UTF-8, or has rows above its header. {_LOCALLY}")
-    if "://" not in name and totals_at_end(Path(name), dialect_of(lines[0], name).delimiter) is not None:
+    if "://" not in name and _ends_in_totals(Path(name), dialect_of(lines[0], name).delimiter):
         raise InputError("bad-file", f"{name} ends in a row of totals. Remove it, or leave out --engine spark.")
     return lines[0]
+
+
+def _ends_in_totals(path: Path, delimiter: str) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        last = file.read().decode(errors="ignore").rstrip().splitlines()[-2:]
+    return any(TOTAL.fullmatch(line.strip(f'" {delimiter}').split(delimiter)[0].strip('" ')) for line in last)

@@ -9,13 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from floorwise.core.errors import InputError
 from floorwise.read.files import caps
 
 _DELIMITERS = ",\t;|^"
-_SAMPLE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -27,30 +25,28 @@ class Dialect:
     skip: int
 
 
-def sniff(path: Path, name: str, names: Sequence[str] | None = None) -> Dialect:
-    """Find the header, below any title rows. ``name`` is what to call the file in an error.
+def sniff(sample: str, name: str, names: Sequence[str] | None = None) -> Dialect:
+    """Find the header in a file's opening text, below any title rows. ``name`` is what to call the file in an error.
 
     ``names`` are those of the columns, if the file has no header.
     """
-    with path.open(encoding="utf-8", newline="") as file:
-        sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
-    found = dialect_of(sample, name)
-    if names and found.header:
-        if len(names) != len(found.header):
+    dialect = dialect_of(sample, name)
+    if names and dialect.header:
+        if len(names) != len(dialect.header):
             raise InputError(
                 "bad-option",
-                f"--columns has {len(names)} names, and {name} has {len(found.header)} columns. Name each.",
+                f"--columns has {len(names)} names, and {name} has {len(dialect.header)} columns. Name each.",
             )
-        return Dialect(found.delimiter, tuple(names), found.skip - 1)
-    following = next(islice(csv.reader(io.StringIO(sample), delimiter=found.delimiter), found.skip, None), [])
-    above = [own for own, below in zip(found.header, following, strict=False) if _is_number(below)]
-    if above and all(map(_is_number, above)) and found.header != tuple(map(str, range(len(found.header)))):
+        return Dialect(dialect.delimiter, tuple(names), dialect.skip - 1)
+    following = next(islice(csv.reader(io.StringIO(sample), delimiter=dialect.delimiter), dialect.skip, None), [])
+    above = [own for own, below in zip(dialect.header, following, strict=False) if _is_number(below)]
+    if above and all(map(_is_number, above)) and dialect.header != tuple(map(str, range(len(dialect.header)))):
         raise InputError(
             "no-header",
-            f"{name} has no header: its first row holds numbers, as the next does. Name its {len(found.header)} "
+            f"{name} has no header: its first row holds numbers, as the next does. Name its {len(dialect.header)} "
             f"columns, like --columns auction_id,bidder,bid.",
         )
-    return found
+    return dialect
 
 
 def _is_number(cell: str) -> bool:
@@ -65,7 +61,7 @@ def dialect_of(sample: str, name: str) -> Dialect:
     try:
         return max(
             (_try(sample, delimiter) for delimiter in _DELIMITERS if delimiter in sample or delimiter == ","),
-            key=lambda found: found[0],
+            key=lambda tried: tried[0],
         )[1]
     except csv.Error as error:
         raise InputError("bad-file", f"{name} cannot be read as a table: {error}. Export it again.") from None

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from floorwise.core.errors import InputError
 from floorwise.read.files import caps
 
-_BLOCK = 1 << 20
-_BETWEEN = re.compile(r"[\s,]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_DECODER = json.JSONDecoder()
 
 
 def parse(text: str, name: object, code: str = "bad-file", **hooks: Any) -> Any:
@@ -32,75 +27,22 @@ def parse(text: str, name: object, code: str = "bad-file", **hooks: Any) -> Any:
 
 def _checked(value: Any, text: str) -> Any:
     """Refuse deep nesting, and mend halves of surrogate pairs, which no file could be written with."""
-    level = [value] if text.count("{") + text.count("[") > caps.NESTING else []
-    for _ in range(caps.NESTING):
-        level = [
-            inner
-            for outer in level
-            if isinstance(outer, dict | list)
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, dict | list)
-        ]
-        if not level:
-            break
-    else:
+    if text.count("{") + text.count("[") > caps.NESTING and is_too_deep(value):
         raise RecursionError
     return (
         json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace")) if _SURROGATE.search(text) else value
     )
 
 
-def entries(path: Path, name: str) -> Iterator[tuple[int, Any]]:
-    """Yield the line and the value of each entry of a UTF-8 file: one, an array of them, or one after another.
-
-    An array is not held in memory whole.
-    """
-    with path.open(encoding="utf-8") as file:
-        text = file.read(_BLOCK)
-        at = 0
-        line = 1
-        depth = 0
-
-        def damaged(cause: str, where: int) -> InputError:
-            place = f"{name}, line {line + text.count(chr(10), at, where)}"
-            return InputError("bad-file", f"{place}: {cause}. It is cut short or damaged: mend it, or export it again.")
-
-        while True:
-            start = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
-            line = line + text.count("\n", at, start)
-            at = start
-            if at == len(text):
-                text = file.read(_BLOCK)
-                at = 0
-                if not text:
-                    break
-            elif text[at] == "[" or (text[at] == "]" and depth):
-                depth = depth + (1 if text[at] == "[" else -1)
-                at = at + 1
-                if depth > caps.NESTING:
-                    raise damaged(f"the JSON is nested over the limit of {caps.NESTING} levels", at)
-            else:
-                try:
-                    value, end = _DECODER.raw_decode(text, at)
-                    value = _checked(value, text[at:end])
-                except json.JSONDecodeError as error:
-                    more = file.read(max(_BLOCK, len(text) - at)) if len(text) - at <= caps.LINE_BYTES else ""
-                    if not more:
-                        long = error.pos - at > caps.LINE_BYTES - 20 or "Unterminated" in error.msg
-                        limit = f", or an entry is over the limit of {caps.LINE_BYTES >> 20} MiB" if long else ""
-                        raise damaged(f"the JSON breaks{limit}", error.pos) from None
-                    text = text[at:] + more
-                    at = 0
-                except (RecursionError, ValueError):
-                    raise damaged(f"an entry has over {caps.NESTING} levels or an endless number", at) from None
-                else:
-                    if end - at > caps.LINE_BYTES:
-                        raise damaged(f"an entry is over the limit of {caps.LINE_BYTES >> 20} MiB", at)
-                    yield line, value
-                    line = line + text.count("\n", at, end)
-                    at = end
-        if depth:
-            raise damaged("the array never ends", at)
+def is_too_deep(value: Any) -> bool:
+    """Return whether a JSON value is nested over the limit."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(caps.NESTING):
+        members = (outer.values() if isinstance(outer, dict) else outer for outer in level)
+        level = [inner for values in members for inner in values if isinstance(inner, dict | list)]
+        if not level:
+            return False
+    return True
 
 
 def dig(value: Any, *keys: str | int) -> Any:

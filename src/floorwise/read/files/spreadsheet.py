@@ -16,11 +16,16 @@ from floorwise.read.files import caps
 _CELL = re.compile(rb'\br="([A-Z]{1,3})(\d{1,9})"')
 
 
+def is_archive(path: Path) -> bool:
+    """Return whether the file is a zip archive, as a workbook is too."""
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
 def is_spreadsheet(path: Path) -> bool:
     """Return whether the file is an xlsx workbook, whatever it is called."""
-    with path.open("rb") as file:
-        if file.read(2) != b"PK":
-            return False
+    if not is_archive(path):
+        return False
     try:
         with zipfile.ZipFile(path) as archive:
             return "xl/workbook.xml" in archive.namelist()

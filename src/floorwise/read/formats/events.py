@@ -7,23 +7,26 @@ from itertools import islice
 from pathlib import Path
 
 from floorwise.core.errors import InputError
-from floorwise.read.files.documents import dig, entries
-from floorwise.read.formats import openrtb, prebid_js, prebid_server
+from floorwise.read.files.documents import dig
+from floorwise.read.files.entries import entries
+from floorwise.read.formats import ocds, openrtb, prebid_js, prebid_server
 
-READERS = {"prebid-js": prebid_js.read, "prebid-server": prebid_server.read, "openrtb": openrtb.read}
+READERS = {"prebid-js": prebid_js.read, "prebid-server": prebid_server.read, "openrtb": openrtb.read, "ocds": ocds.read}
 
 _SERVER_ENTRY = re.compile(r'^[^{\n]*\{.*"type": ?"/(openrtb2/\w+|cookie_sync|set_?uid|event)"', re.MULTILINE)
 
 
-def detect(path: Path, name: str, opening: str) -> str:
-    """Return the format of a UTF-8 file that starts with ``opening``: ``table``, unless it is certainly another."""
+def detect(path: Path, encoding: str, name: str, opening: str) -> str:
+    """Return the format of a text file that starts with ``opening``: ``table``, unless it is certainly another."""
     if '"type":' in opening and _SERVER_ENTRY.search(opening):
         return "prebid-server"
-    for _, entry in islice(entries(path, name), 200) if re.match(r"\s*(\[\s*)?\{", opening) else ():
+    for entry in islice(entries(path, encoding, name), 200) if re.match(r"\s*(\[\s*)?\{", opening) else ():
         if prebid_js.event_of(entry) or dig(entry, "eventType") == "auctionInit":
             return "prebid-js"
         if openrtb.request_of(entry):
             return "openrtb"
+        if ocds.releases_of(entry):
+            return "ocds"
         if isinstance(dig(entry, "imp"), list) or isinstance(dig(entry, "seatbid"), list):
             raise InputError(
                 "bad-file",

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import csv
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
+import pyarrow as pa
+
 from floorwise.core.prebid_fields import SERVER_FIELDS
+from floorwise.read.duck import Database, identifier
 
 Row = dict[str, Any]
 
@@ -26,7 +28,21 @@ BOOKKEEPING = (
     "accepted",
     "signalled",
 )
-COLUMNS = ("auction_id", "time", "bidder", "bid", "currency", "floor", "arm", *BOOKKEEPING, *SERVER_FIELDS)
+_TENDER_FIELDS = ("tender_value", "category", "method", "buyer")
+COLUMNS = (
+    "auction_id",
+    "time",
+    "bidder",
+    "bid",
+    "currency",
+    "floor",
+    "arm",
+    *BOOKKEEPING,
+    *SERVER_FIELDS,
+    *_TENDER_FIELDS,
+)
+EVENT_SCHEMA = pa.schema((name, pa.string()) for name in COLUMNS)
+_BATCH = 1 << 15
 
 
 def text(value: Any) -> str | None:
@@ -57,10 +73,30 @@ def slot_rows(slot: Row, bids: list[Row]) -> Iterator[Row]:
     return (slot | bid for bid in bids or [{}])
 
 
-def write_rows(events: Iterable[tuple[str, list[Row]]], path: Path, file: int) -> None:
-    """Write each event's rows under its name. Of two deliveries that differ, the fuller sorts first."""
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.DictWriter(stream, COLUMNS, lineterminator="\n")
-        for number, (event, rows) in enumerate(events):
-            delivery = f"{10**9 - len(rows)}-{digest(rows)}-{file}-{number}"
-            writer.writerows(row | {"event": event, "delivery": delivery} for row in rows)
+def stage_events(db: Database, events: Iterable[tuple[str, list[Row]]], file: int) -> int:
+    """Add a file's events to the table ``events``, each row under its event's name. Return the number of rows.
+
+    Of two deliveries that differ, the fuller sorts first.
+    """
+
+    def rows() -> Iterator[Row]:
+        for number, (event, own) in enumerate(events):
+            delivery = f"{10**9 - len(own)}-{digest(own)}-{file}-{number}"
+            yield from (row | {"event": event, "delivery": delivery} for row in own)
+
+    columns = ", ".join(f"{identifier(name)} VARCHAR" for name in COLUMNS)
+    db.run(f"CREATE TABLE IF NOT EXISTS events (file INTEGER, number BIGINT, {columns})")
+    waiting = rows()
+    count = 0
+    while some := list(islice(waiting, _BATCH)):
+        cells = {name: [text(row.get(name)) for row in some] for name in COLUMNS}
+        numbered = pa.table(cells, EVENT_SCHEMA).add_column(0, "number", pa.array(range(count, count + len(some))))
+        db.connection.register("added", numbered)
+        db.run(f"INSERT INTO events SELECT {file}, * FROM added")
+        count += len(some)
+    return count
+
+
+def staged_events(db: Database, file: int) -> Iterator[pa.RecordBatch]:
+    """Yield a file's rows from the table ``events``."""
+    return db.batches(f"SELECT * EXCLUDE (file, number) FROM events WHERE file = {file} ORDER BY number", _BATCH)

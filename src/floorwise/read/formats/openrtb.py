@@ -9,7 +9,8 @@ from typing import Any
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.core.columns import fold
-from floorwise.read.files.documents import dig, entries, objects
+from floorwise.read.files.documents import dig, objects
+from floorwise.read.files.entries import entries
 from floorwise.read.formats.flat import Row, digest, price, size, slot_rows, text
 
 _UNDER_FLOOR = 301
@@ -31,9 +32,9 @@ def request_of(entry: Any) -> dict[str, Any] | None:
     return request if objects(request, "imp") else None
 
 
-def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
+def read(path: Path, encoding: str, name: str) -> Iterator[tuple[str, list[Row]]]:
     """Yield each pair's name and rows. A request that is logged once for each bidder joins up by its id."""
-    for _, entry in entries(path, name):
+    for entry in entries(path, encoding, name):
         request = request_of(entry)
         if request is None:
             yield "", [{"left_out": "no-request"}]

@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
-from floorwise.read.files.documents import dig, entries, objects
+from floorwise.read.files.documents import dig, objects
+from floorwise.read.files.entries import entries
 from floorwise.read.formats.flat import Row, digest, price, size, slot_rows, text
 
 _UNDER_FLOOR = "Bid does not meet price floor"
@@ -22,20 +23,17 @@ def event_of(entry: Any) -> dict[str, Any] | None:
     return event if isinstance(event, dict) and "auctionId" in event and event.keys() & _KEYS else None
 
 
-def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
+def read(path: Path, encoding: str, name: str) -> Iterator[tuple[str, list[Row]]]:
     """Yield each event's name and rows."""
-    for _, entry in entries(path, name):
+    for entry in entries(path, encoding, name):
         event = event_of(entry)
         if event is None or event.get("auctionStatus", "completed") != "completed":
             yield "", [{"left_out": "not-an-auction"}]
         else:
             # The collector may get a large event in pieces, each with some of its ad units.
             rows = list(_rows(event)) or [{"left_out": "not-an-auction"}]
-            yield (
-                f"{text(event['auctionId'])} {text(event.get('timestamp'))} "
-                f"{digest(event.get('adUnitCodes')) * ('received' in event)}",
-                rows,
-            )
+            piece = digest(event.get("adUnitCodes")) if "received" in event else ""
+            yield f"{text(event['auctionId'])} {text(event.get('timestamp'))} {piece}", rows
 
 
 def _rows(event: dict[str, Any]) -> Iterator[Row]:

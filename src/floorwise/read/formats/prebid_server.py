@@ -6,26 +6,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from floorwise.core.errors import InputError
-from floorwise.read.files import caps
 from floorwise.read.files.documents import dig, parse
+from floorwise.read.files.entries import lines
+from floorwise.read.files.text import open_text
 from floorwise.read.formats.flat import Row, digest, text
 from floorwise.read.formats.openrtb import any_of, auction_rows, request_of
 
 
-def read(path: Path, name: str) -> Iterator[tuple[str, list[Row]]]:
+def read(path: Path, encoding: str, name: str) -> Iterator[tuple[str, list[Row]]]:
     """Yield each entry's name and rows."""
-    with path.open(encoding="utf-8") as file:
-        for number, line in enumerate(iter(lambda: file.readline(caps.LINE_BYTES), ""), 1):
-            if len(line) == caps.LINE_BYTES:
-                raise InputError(
-                    "too-large", f"{name}, line {number} is over the limit of {caps.LINE_BYTES >> 20} MiB. Remove it."
-                )
+    with open_text(path, encoding) as file:
+        for place, line in lines(file, name):
             if "{" not in line:  # the logger writes plain text when it cannot serialise an entry
                 if line.strip() and not line.endswith("\n"):
-                    raise InputError("bad-file", f"{name}, line {number} is cut short. Copy the file once it is whole.")
-                yield "", [{"left_out": "unreadable-entry"}] * bool(line.strip())
+                    raise InputError("bad-file", f"{place} is cut short. Copy the file once it is whole.")
+                if line.strip():
+                    yield "", [{"left_out": "unreadable-entry"}]
                 continue
-            entry = parse(line[line.index("{") :], f"{name}, line {number},")
+            entry = parse(line[line.index("{") :], place)
             request = request_of(entry)
             response = any_of(entry, "response", "auctionresponse")
             if any_of(entry, "type") not in ("/openrtb2/auction", "/openrtb2/amp"):

@@ -1,0 +1,133 @@
+"""What is settled over all the events of a log at once, in the table ``events``, before its rows are read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from floorwise.auction.mechanism import Mechanism
+from floorwise.core.arrays import Mask
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
+from floorwise.core.prebid_fields import BID_FIELDS
+from floorwise.read.cells import Cells, Field, by_text, count_texts, is_among
+from floorwise.read.duck import Database, identifier, literal
+from floorwise.read.formats.flat import BOOKKEEPING, COLUMNS
+from floorwise.read.layouts import Layout
+from floorwise.read.options import LogOptions
+from floorwise.read.raw_table import RawTable
+
+_AUCTION_TYPES: dict[str | None, str] = {"1": "first-price", "2": "second-price"}  # by OpenRTB's ``at``
+_GO_SLACK = 0.01  # Prebid Server Go rejects a bid only if it is more than this under the floor
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventLayout(Layout):
+    """``reason`` is the column that says why a row is left out, and ``let_in`` the one that marks accepted bids."""
+
+    has_filler_rows: ClassVar[bool] = False
+
+    reason: Field
+    let_in: Field | None
+
+    def accepted(self, cells: Cells) -> Mask | None:
+        return None if self.let_in is None else by_text(cells[self.let_in], bool)
+
+    def _ineligible(self, cells: Cells) -> dict[str, Mask]:
+        return {reason: is_among(cells[self.reason], (reason,)) for reason in count_texts(cells[self.reason])}
+
+
+def event_layout(raw: RawTable) -> Layout:
+    """Mark repeated events, fill in what they leave out, and return the layout."""
+    db = raw.db
+    db.run(
+        "UPDATE events SET left_out = 'duplicate-event' FROM (SELECT event AS repeated, min(delivery) AS first FROM "
+        "events GROUP BY 1 HAVING first <> max(delivery)) WHERE event = repeated AND delivery <> first"
+    )
+    options = _tender_options(raw.options) if raw.format == "ocds" else _ad_options(raw)
+    if raw.format == "prebid-js":
+        _fill_floors(db)
+    filled = db.row(f"SELECT {', '.join(f'count({identifier(name)})' for name in COLUMNS)} FROM events")
+    unused = [name for name, count in zip(COLUMNS, filled, strict=True) if not (count or name in ("auction_id", "bid"))]
+    columns = {name: raw.need(name, "the format") for name in COLUMNS}
+    return EventLayout(
+        options,
+        hidden=frozenset(columns[name] for name in (*BOOKKEEPING, *unused)),
+        deal=columns["deal"],
+        floor_currency=columns["floor_currency"],
+        per_bid=BID_FIELDS if raw.format == "prebid-js" else (),
+        slack=_slack(raw),
+        findings=list(_findings(db)),
+        reason=columns["left_out"],
+        let_in=columns["accepted"] if raw.format in ("prebid-js", "prebid-server") else None,
+    )
+
+
+def _tender_options(options: LogOptions) -> LogOptions:
+    return options.with_defaults(price_unit="item", winner="lowest" if "auction" in options.rules else None)
+
+
+def _ad_options(raw: RawTable) -> LogOptions:
+    options = raw.options
+    if options.money.price_unit not in (None, "cpm"):
+        raise InputError("bad-option", f"Prices in a {raw.format} log are CPM. Leave out --price-unit.")
+    auction = _auction_type(raw, options.mechanism if "auction" in options.rules else None)
+    span = None if raw.format == "openrtb" else "0.0001s"  # elsewhere one event is one auction, whatever its id
+    return options.with_defaults(price_unit="cpm", auction=auction, auction_span=span)
+
+
+def _auction_type(raw: RawTable, given: Mechanism | None) -> str | None:
+    """Return the type that every request states. With one ``given``, requests that state another are left out."""
+    stated = raw.db.rows('SELECT DISTINCT "at" FROM events WHERE left_out IS NULL')
+    kinds = {_AUCTION_TYPES.get(code) for (code,) in stated}
+    if given is None:
+        return kinds.pop() if len(kinds) == 1 else None
+    if kinds and not kinds & {given.name, None}:
+        raise InputError(
+            "auction-type-mismatch", f"{raw.name} states that its auctions are {kinds.pop()}. Leave out --auction."
+        )
+    others = ", ".join(literal(code) for code, name in _AUCTION_TYPES.items() if name != given.name)
+    raw.db.run(f"UPDATE events SET left_out = 'other-auction-type' WHERE left_out IS NULL AND \"at\" IN ({others})")
+    return given.name
+
+
+def _fill_floors(db: Database) -> None:
+    """Give a floored slot that drew no bid the middle floor of like slots, or it would pass for floor-free."""
+    day = "floor(TRY_CAST(time AS DOUBLE) / 864e5)"
+    for keys in (["arm", "adUnitCode", "domain", day], ["arm", "adUnitCode"], ["arm"]):
+        named = ", ".join(f"{key} AS key{index}" for index, key in enumerate(keys))
+        is_alike = " AND ".join(f"{key} IS NOT DISTINCT FROM key{index}" for index, key in enumerate(keys))
+        usual = (
+            f"SELECT {named}, quantile_disc(TRY_CAST(floor AS DOUBLE), 0.5) AS usual, min(floor_currency) AS unit "
+            "FROM events WHERE left_out IS NULL AND bid IS NOT NULL GROUP BY ALL"
+        )
+        db.run(
+            f"UPDATE events SET floor = usual::VARCHAR, floor_currency = unit FROM ({usual}) "
+            f"WHERE floor IS NULL AND {is_alike}"
+        )
+
+
+def _slack(raw: RawTable) -> float:
+    (signalled,) = raw.db.row(
+        "SELECT avg((signalled IS NOT NULL)::INT) FROM events WHERE bid IS NOT NULL AND TRY_CAST(floor AS DOUBLE) > 0"
+    )
+    if (signalled or 0) >= 0.9:
+        return math.inf
+    return _GO_SLACK if raw.format == "prebid-server" else 0.0
+
+
+def _findings(db: Database) -> Iterator[Finding]:
+    gross, merged = db.row("SELECT count(gross), count(alias) FROM events WHERE left_out IS NULL")
+    if gross:
+        template = (
+            "{count:,} bids say that their price is gross of fees. Set a bidCpmAdjustment for those bidders, if you "
+            "have not, so that all prices are net."
+        )
+        yield Finding("gross-prices", template, {"count": gross})
+    if merged:
+        template = (
+            "{count:,} bids were made under an alias, and count as bids of the bidder behind it (originalBidder)."
+        )
+        yield Finding("bidders-merged", template, {"count": merged})
