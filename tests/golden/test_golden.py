@@ -82,7 +82,7 @@ CASES = {
     ],
     "tenders-experiment": live_test("tenders", f"--auction second-price {TENDERS}"),
     "buyers-lazy": fitted("buyers", f"{SECOND} --per-buyer lazy --method constant"),
-    "buyers-eager": fitted("buyers", f"{SECOND} --per-buyer eager --method linear"),
+    "buyers-eager": fitted("buyers", f"{SECOND} --per-buyer eager --method rules"),
     "nightly": nights("second-price", 3, 6000),
     "nightly-first-price": nights("first-price", 3, 20_000),
 }

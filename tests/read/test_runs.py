@@ -1,5 +1,7 @@
 """Rows make the same auctions whether they lie together, nearly together, or anywhere."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,7 +26,7 @@ def test_the_kernels_equal_naive_loops(rows, hashed):
     groups = [
         [row for row in range(len(ids)) if is_used[row] and ids[row] == key] for key in np.unique(ids[is_used == 1])
     ]
-    assert [order[first:stop].tolist() for first, stop in zip(starts, starts[1:], strict=False)] == groups
+    assert [order[first:stop].tolist() for first, stop in pairwise(starts)] == groups
     assert count_varying(bid, order, starts) == sum(len(set(bid[group])) > 1 for group in groups)
 
     ranked = [sorted(group, key=lambda row: (-bid[row], row)) for group in groups]

@@ -1,4 +1,4 @@
-"""Names, folders and patterns to a list of files, each once."""
+"""Names, folders and patterns to a list of files, file once."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ def _matches(path: Path, name: str) -> list[Path]:
     if path.is_file():
         return [path]
     if path.is_dir():
-        inside = ((each, each.relative_to(path).parts) for each in path.rglob("*"))
-        candidates = [each for each, parts in inside if not any(part.startswith((".", "_")) for part in parts)]
+        inside = ((file, file.relative_to(path).parts) for file in path.rglob("*"))
+        candidates = [file for file, parts in inside if not any(part.startswith((".", "_")) for part in parts)]
     elif path.exists():
         raise InputError(
             "bad-file", f"{name} is a pipe or a device. Name - to read standard input, or save the log to a file first."
         )
     else:
-        candidates = [Path(each) for each in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+        candidates = [Path(file) for file in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     files = [candidate for candidate in candidates if candidate.is_file()]
     if not files:
         raise InputError("missing-file", f"No file matches {name}. Check the path.")
@@ -54,7 +54,7 @@ def _matches(path: Path, name: str) -> list[Path]:
 
 
 def without_copies(paths: list[Path]) -> tuple[list[Path], dict[str, int]]:
-    """Return the distinct files; and for each other one, the place among those of the file that it repeats."""
+    """Return the distinct files; and for file other one, the place among those of the file that it repeats."""
     kept: list[Path] = []
     by_size: dict[object, list[int]] = {}
     copies = {}

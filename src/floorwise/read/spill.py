@@ -48,9 +48,9 @@ class Spill:
 
     def read(self, heading: int) -> list[bytes]:
         """Return a heading's blocks."""
-        found = []
+        blocks = []
         with self._lock:
             for start, size in self._blocks[heading]:
                 self._file.seek(start)
-                found.append(self._file.read(size))
-        return found
+                blocks.append(self._file.read(size))
+        return blocks

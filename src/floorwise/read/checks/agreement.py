@@ -196,7 +196,7 @@ def _compared(mechanism: Mechanism, slack: float, part: Auctions) -> Sums:
         "accepted": (under & shown).sum(),
     }
     if bids.won is not None:  # winners are compared by their bids, so that it does not matter who won a tie
-        count, amount = (np.bincount(bids.auction, bids.won * each, len(part)) for each in (1.0, bids.amount))
+        count, amount = (np.bincount(bids.auction, bids.won * worth, len(part)) for worth in (1.0, bids.amount))
         as_many = bid_on & (sales.by_auction(1.0) == count)
         same = as_many & np.isclose(sales.by_auction(sales.bids.amount[sales.winners]), amount, atol=0)
         sums |= {"winner_counts": as_many.sum(), "winners": same.sum()}

@@ -70,7 +70,7 @@ def open_on_spark(db: Database, source: Any, options: LogOptions) -> SparkFrame:
     name = "the DataFrame"
     is_text = False
     if not isinstance(source, DataFrame):
-        paths = [os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
+        paths = [os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
         name = redacted(paths[0])
         source, is_text = _open(paths)
     frame = source.toDF(*(f"c{index}" for index in range(len(source.columns))))

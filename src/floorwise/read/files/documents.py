@@ -59,8 +59,8 @@ def dig(value: Any, *keys: str | int) -> Any:
 
 def objects(value: Any, *keys: str | int) -> list[dict[str, Any]]:
     """Return the objects of the array that lies down a path, if one does."""
-    found = dig(value, *keys)
-    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+    inner = dig(value, *keys)
+    return [item for item in inner if isinstance(item, dict)] if isinstance(inner, list) else []
 
 
 def is_number(value: Any) -> bool:

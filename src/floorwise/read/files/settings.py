@@ -28,10 +28,10 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise InputError("bad-option", f'{path} is not valid TOML: {error}. Write lines like bid = "cpm".') from None
 
     def plain(table: dict[str, Any]) -> dict[str, Any]:
-        found = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
-        if len(found) < len(table):
+        stated = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
+        if len(stated) < len(table):
             raise InputError("bad-option", f"{path} has one setting twice, spelled in two ways. Remove one.")
-        return found
+        return stated
 
     return {
         name: plain(value) if name in ("log", "serve", "revenue") and isinstance(value, dict) else value

@@ -57,8 +57,8 @@ def write_sheet(path: Path, sheet: str | None, text: IO[str]) -> None:
 def _check_size(path: Path) -> None:
     """Refuse a sheet that would fill memory. One stray cell in a far corner is enough."""
     with zipfile.ZipFile(path) as archive:
-        too_large = sum(each.file_size for each in archive.infolist()) > caps.SHEET_BYTES
-        for name in (each for each in archive.namelist() if not too_large and "worksheets/" in each):
+        too_large = sum(part.file_size for part in archive.infolist()) > caps.SHEET_BYTES
+        for name in (part for part in archive.namelist() if not too_large and "worksheets/" in part):
             width = height = 0
             with archive.open(name) as sheet:
                 while found := sheet.read(1 << 22):

@@ -36,7 +36,8 @@ def download(url: str, folder: Path, since: float = -math.inf) -> list[Path]:
 
     with _opened(url) as (system, path):
         store = ArrowFSWrapper(system)
-        listed = store.glob(path, detail=True) if re.search(r"[*\[]", path) else store.find(path, detail=True)
+        search = store.glob if re.search(r"[*\[]", path) else store.find
+        listed = search(path, detail=True, on_error=_raise_unless_missing)
         changed = {
             key: facts["mtime"].timestamp()
             for key, facts in listed.items()
@@ -54,6 +55,12 @@ def download(url: str, folder: Path, since: float = -math.inf) -> list[Path]:
 
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             return list(pool.map(fetch, [key for key, time in changed.items() if time > since]))
+
+
+def _raise_unless_missing(error: OSError) -> None:
+    """A folder that cannot be listed must not pass for an empty one."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error
 
 
 def get(url: str) -> bytes | None:

@@ -22,8 +22,8 @@ _DEVICES = {"2": "desktop", "4": "phone", "5": "tablet"}
 
 def any_of(entry: Any, *names: str) -> Any:
     """Return the first of these keys that an object has, whatever its case or underscores."""
-    found = {fold(key): value for key, value in entry.items()} if isinstance(entry, dict) else {}
-    return next((found[name] for name in names if name in found), None)
+    folded = {fold(key): value for key, value in entry.items()} if isinstance(entry, dict) else {}
+    return next((folded[name] for name in names if name in folded), None)
 
 
 def request_of(entry: Any) -> dict[str, Any] | None:
@@ -83,11 +83,11 @@ def _owner(response: Any, number: int | None, bidder: str | None) -> str | None:
 def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[str | None, Row]]:
     def row(seat: dict[str, Any], bid: Any) -> Row:
         name = "/".join(dict.fromkeys(filter(None, (bidder, text(seat.get("seat"))))))
-        found = {"bidder": name or None, "bid": price(dig(bid, "price")), "currency": currency}
+        cells = {"bidder": name or None, "bid": price(dig(bid, "price")), "currency": currency}
         floors = dig(bid, "ext", "prebid", "floors")
         if text(dig(floors, "floorValue")):
-            found |= {"floor": text(floors["floorValue"]), "floor_currency": text(floors.get("floorCurrency")) or "USD"}
-        return found | {"deal": "true" if dig(bid, "dealid") else None}
+            cells |= {"floor": text(floors["floorValue"]), "floor_currency": text(floors.get("floorCurrency")) or "USD"}
+        return cells | {"deal": "true" if dig(bid, "dealid") else None}
 
     for seat in objects(response, "seatbid"):
         yield from ((text(bid.get("impid")), row(seat, bid) | {"accepted": "true"}) for bid in objects(seat, "bid"))

@@ -40,14 +40,14 @@ def _rows(event: dict[str, Any]) -> Iterator[Row]:
     units = {text(unit.get("code")): unit for unit in objects(event, "adUnits")}
     asked: dict[str | None, dict[str, Any]] = {}
     for request in objects(event, "bidderRequests"):
-        for each in objects(request, "bids"):
-            asked.setdefault(text(each.get("adUnitCode")), each)
+        for wanted in objects(request, "bids"):
+            asked.setdefault(text(wanted.get("adUnitCode")), wanted)
     bids: dict[str | None, list[Row]] = {}
     for key in ("bidsReceived", "bidsRejected"):
         for bid in objects(event, key):
             bids.setdefault(text(bid.get("adUnitCode")), []).append(_bid(bid, key == "bidsRejected"))
     listed = event.get("adUnitCodes")
-    silent = (text(each.get("adUnitCode")) for each in objects(event, "noBids"))
+    silent = (text(silence.get("adUnitCode")) for silence in objects(event, "noBids"))
     page = {
         "time": text(event.get("received")) or text(event.get("timestamp")) or text(event.get("auctionEnd")),
         "domain": text(event.get("domain")) or _hostname(dig(event, "bidderRequests", 0, "refererInfo")),

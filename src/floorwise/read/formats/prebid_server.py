@@ -33,5 +33,5 @@ def read(path: Path, encoding: str, name: str) -> Iterator[tuple[str, list[Row]]
             else:
                 time = text(any_of(entry, "starttime"))
                 if any_of(entry, "type") == "/openrtb2/amp":  # every such request has the stored request's id
-                    request, response = (each and each | {"id": digest(entry)} for each in (request, response or {}))
+                    request, response = (part and part | {"id": digest(entry)} for part in (request, response or {}))
                 yield f"{text(request.get('id'))} {time}", auction_rows(request, [response], time)
