@@ -9,6 +9,7 @@ NAMES = (
     "sweep",
     "dc",
     "intervals",
+    "damaged",
     "paper",
     "sparse",
     "forest",

@@ -16,6 +16,7 @@ from benchmarks.bid_files import write_bids
 from benchmarks.harness import Results, in_own_process, timed
 from benchmarks.trials import Week, features_of
 from floorwise.apps.simulate.sample import draw
+from floorwise.core.outputs import Output
 from floorwise.read.writers import write_table
 
 
@@ -40,7 +41,7 @@ def run(results: Results) -> None:
         found["200,000,000 bids, the default fit"] = in_own_process(__name__, "fit", path, "auto", model)
         parts.mkdir()
         for seed in range(4):
-            write_table(draw("exchange", 2_000_000, seed).rows(), parts / f"{seed}.parquet")
+            write_table(draw("exchange", 2_000_000, seed).rows(), Output(parts / f"{seed}.parquet"))
         found["8,000,000 auctions, forest"] = in_own_process(__name__, "fit", str(parts), "forest", model)
         sample = draw("exchange", 2_000_000, seed=9)
         ours, theirs = week.regrets(

@@ -22,6 +22,7 @@ from floorwise.apps.nightly.running import run_night
 from floorwise.apps.simulate.bidding import equilibrium_bids, served
 from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.core.arrays import Floats
+from floorwise.core.outputs import Output
 from floorwise.policy.rules import RuleTable
 from floorwise.read.writers import write_table
 
@@ -92,7 +93,7 @@ def simulate(bidders: str, seed: int) -> tuple[float, float]:
             lifts.append(sum(each.share * lift_of(each.model_dump_json(), share) for each in tables))
             columns = served(sample, tables).features.only(["country", "device", "floor", "arm"])
             logged = replace(bids_under(sample, columns.numbers("floor"), share), features=columns)
-            write_table(logged.rows(), folder / "logs" / f"{night}.parquet")
+            write_table(logged.rows(), Output(folder / "logs" / f"{night}.parquet"))
             run_night(folder / "floorwise.toml", as_of=datetime(2026, 1, 2) + timedelta(night))
             tables = fw.load(folder / "floors.csv").model.tables if (folder / "floors.csv").exists() else []
     options = [0 * best + FALLBACK, *(np.maximum(each * best, FALLBACK) for each in (0.5, 0.6, 0.7, 0.8, 0.9, 1.0))]

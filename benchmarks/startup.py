@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 
 from benchmarks.harness import timed
 from floorwise.apps.simulate.sample import draw
+from floorwise.core.outputs import Output
 from floorwise.read.writers import write_table
 
 
@@ -32,7 +33,7 @@ def _sizes(name, found):
 
 def run(results):
     with tempfile.TemporaryDirectory() as folder:
-        write_table(draw("exchange", 5000).rows(), f"{folder}/bids.csv")
+        write_table(draw("exchange", 5000).rows(), Output(f"{folder}/bids.csv"))
         command = [sys.executable, "-m", "floorwise", "fit", f"{folder}/bids.csv", "--auction", "second-price"]
         cold, warm = (
             timed(

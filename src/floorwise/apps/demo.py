@@ -16,6 +16,7 @@ import numpy as np
 from floorwise.apps.simulate.sample import draw
 from floorwise.apps.simulate.venues import venue_for
 from floorwise.core.errors import InputError, suggestion
+from floorwise.core.outputs import Output
 from floorwise.pipeline.fit import fit
 from floorwise.pipeline.results import FitResult
 from floorwise.present.report.page import write_page
@@ -81,7 +82,7 @@ def _simulated(market: str, title: str, count: int, stands_for: int, reading: di
     rows = venue.rows(venue.logged(sample, 0.0, None, "adjust"))
     with tempfile.TemporaryDirectory(prefix="floorwise-") as folder:
         path = Path(folder) / f"{market}.parquet"
-        write_table(rows.with_columns({"stands_for": np.full(len(rows), float(stands_for))}), path)
+        write_table(rows.with_columns({"stands_for": np.full(len(rows), float(stands_for))}), Output(path))
         options = {"auction": venue.mechanism.name, **venue.mechanism.options, "price_unit": "item"} | reading
         log = read_log(path, currency="USD", weight="stands_for", **options)
     about = f"`floorwise simulate {market} -o bids.csv` writes a log like it."
@@ -116,10 +117,12 @@ def run_demo(kind: str) -> list[DemoRun]:
     return [run() for run in DEMOS[kind]]
 
 
-def write_demo_report(run: DemoRun, path: Path | None) -> Path:
-    """Write a run's report: by default here, or in a temporary folder if nothing can be written here."""
-    if path is None:
-        folder = Path.cwd() if os.access(Path.cwd(), os.W_OK) else Path(tempfile.mkdtemp(prefix="floorwise-"))
-        path = folder / "floorwise-demo.html"
-    write_page(view_of(run.result) | {"note": run.title}, path)
-    return path
+def default_report() -> Path:
+    """Return where an unnamed report goes: here, or in a temporary folder if nothing can be written here."""
+    folder = Path.cwd() if os.access(Path.cwd(), os.W_OK) else Path(tempfile.mkdtemp(prefix="floorwise-"))
+    return folder / "floorwise-demo.html"
+
+
+def write_demo_report(run: DemoRun, output: Output) -> None:
+    """Write a run's report, which says what data it shows."""
+    write_page(view_of(run.result) | {"note": run.title}, output)

@@ -7,18 +7,22 @@ import os
 from pathlib import Path
 from typing import Any
 
+from floorwise.apps.nightly.settings import NO_ORIGINS
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError, Notice, redacted
+from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS, target_named
 from floorwise.read.options import LogOptions
 from floorwise.read.paths import is_local
 from floorwise.read.reading import read_with
 
 
-def first_settings(logs: list[str], options: LogOptions, path: Path, target: str | None) -> tuple[str, list[Notice]]:
+def first_settings(
+    logs: list[str], options: LogOptions, path: Path, target: str | None, origins: list[str]
+) -> tuple[str, list[Notice]]:
     """Return the file's text, and warnings. With no ``logs``, it is for a page whose events are yet to be collected."""
     log = read_with(logs, options) if logs else None
-    given = options.changed(rejects=None).given
+    given = options.changed(rejects=None, overwrite=None).given
     if log is None:
         given = {"format": "prebid-js", "auction": "first-price", "currency": "USD"} | given
     else:
@@ -37,6 +41,8 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
     place = target_named(target or (format if format in TARGETS else "csv"))
     if place.reads_cpm and "currency" not in given:
         raise InputError("missing-currency", "Prebid takes floors with no currency for dollars. Pass --currency.")
+    if log:
+        place.check_unit(log.price_unit)
     names = [name for name in log.audit.features if isinstance(log.columns.column(name), Categories)] if log else []
     seen = [name for name in names if place.field_for(name, {})]
     lines = [
@@ -46,10 +52,8 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
         f"target = {_toml(place.name)}",
         'report = "last-night.html"',
         "",
-        "# What rules may name. By default, the job picks the best three.",
-        f"# fields = {_toml(seen or ['adUnitCode', 'domain'])}"
-        if seen or not names
-        else "fields = []  # the target can see none of your columns. Set field_map, and then remove this line",
+        "# What rules may name. By default, the job picks the best three of the target's standard fields.",
+        _fields_line(names, seen, place),
         "# What an unsold impression earns elsewhere, in the unit of the bids. Floors depend on it.",
         "# unsold_value = 0.3",
         "max_change = 0.2  # how far any floor may move in a night",
@@ -59,7 +63,7 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
         *(f"{name} = {_toml(value)}" for name, value in given.items()),
         "",
         "[serve]",
-        '# origins = ["https://www.example.com"]  # the sites that may post events',
+        f"origins = {_toml(origins)}  # the sites that may post events, such as https://www.example.com",
         "port = 8080",
         "",
         "# To judge floors on the ad server's money, name its report by day and by the key-value fw_arm.",
@@ -67,6 +71,8 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
         '# files = "reports/*.csv"',
     ]
     notices = list(log.audit.warnings) if log else []
+    if not origins:
+        notices.append(NO_ORIGINS)
     if unseen := [name for name in names if name not in seen]:
         notices.append(
             Notice(
@@ -75,6 +81,15 @@ def first_settings(logs: list[str], options: LogOptions, path: Path, target: str
             )
         )
     return "\n".join(lines) + "\n", notices
+
+
+def _fields_line(names: list[str], seen: list[str], target: Target) -> str:
+    """Given the log's categories and those that the target can see, return the setting or else a comment on it."""
+    if names and not seen:
+        return "fields = []  # the target can see none of your columns. Set field_map, and then remove this line"
+    if not all(target.is_standard(name, {}) for name in seen):
+        return f"# fields = {_toml(seen)}  # not all are standard, so check that their values may be published"
+    return f"# fields = {_toml(seen or ['adUnitCode', 'domain'])}"
 
 
 def _relative(name: str, settings: Path) -> str:

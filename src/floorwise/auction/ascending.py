@@ -72,6 +72,7 @@ class Ascending(Mechanism):
                 "no-unsold-lots",
                 "Every lot in this log drew a bid, so the lots that did not sell seem to be missing. Without them, "
                 "it cannot show what an opening price costs in lost sales. Export the unsold lots too.",
+                allows="experiment",
             )
         yield from check_rivals(auctions.bids.distinct)
 

@@ -21,6 +21,7 @@ NOT_FLOORED = "(not floored)"
 _PER_AUCTION = (
     "time",
     "floor",
+    "least_floor",
     "weight",
     "arm",
     "booked",
@@ -43,6 +44,8 @@ class Auctions:
         Every column that is constant within an auction, be it a feature or not. The times are among them.
     floor : array
         The floor in force. Bids under it may be missing.
+    least_floor : array
+        A minimum that is set elsewhere, and that no floors file can lower: Prebid's ``floorMin``.
     weight : array
         How many auctions each one stands for.
     arm : Categories
@@ -62,6 +65,7 @@ class Auctions:
     columns: Table
     time: Times | None = None
     floor: Floats | None = None
+    least_floor: Floats | None = None
     weight: Floats | None = None
     arm: Categories | None = None
     booked: Floats | None = None

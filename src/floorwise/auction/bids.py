@@ -101,6 +101,11 @@ class Bids:
         return self.distinct.at_rank(1, self.distinct.amount)
 
     @property
+    def lowest(self) -> Floats:
+        """Each auction's last bid, or 0."""
+        return np.where(self.counts > 0, np.append(0.0, self.amount)[self.starts[1:]], 0.0)
+
+    @property
     def distinct(self) -> Bids:
         """Each bidder's best bid."""
         return self._without_repeats if self.has_repeats and self.bidder is not None else self

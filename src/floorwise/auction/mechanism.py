@@ -7,7 +7,7 @@ sealed sale, and is how the rest of floorwise lets the rules decide without aski
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,9 +17,9 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.buyer_rules import BuyerRule
 from floorwise.auction.curves import ENDLESS, GainCurves, KnottedCurves
-from floorwise.auction.reserve_columns import check_no_ceiling, find_floor
+from floorwise.auction.reserve_columns import check_no_ceiling, check_other_floors, find_floor
 from floorwise.auction.sales import Reserves, Sales
-from floorwise.auction.sanity_checks import check_rivals, check_sealed
+from floorwise.auction.sanity_checks import check_rivals, check_sealed, check_ties
 from floorwise.auction.sides import SELLING, Side
 from floorwise.auction.volume import Volume
 from floorwise.core.arrays import Floats, Mask
@@ -175,10 +175,18 @@ class Mechanism(ABC):
         """Yield the signs, among the columns, that a log is of the other side's auctions."""
         return check_no_ceiling(auctions, per_unit)
 
+    def unapplied_reserves(
+        self, auctions: Auctions, per_unit: float, settled: Collection[str | None]
+    ) -> Iterator[Finding]:
+        """Yield the columns that seem to hold reserves and are not taken for any. The user has ``settled`` some."""
+        return check_other_floors(auctions, per_unit, settled, has_soft_floors=self.depth > 1)
+
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         """Yield the signs that a log is not of such auctions, or not all of it."""
         yield from check_sealed(auctions.bids.distinct)
         yield from check_rivals(auctions.bids.distinct)
+        if self.depth > 1:  # or else a rival's bid sets no price
+            yield from check_ties(auctions.bids)
 
     # Reporting
 

@@ -6,7 +6,7 @@ the way in, and ``sides.Buying`` the way back.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, ClassVar
@@ -19,9 +19,9 @@ from floorwise.auction.bids import Bids
 from floorwise.auction.enforcement import as_it_ran
 from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.mechanism import Mechanism
-from floorwise.auction.reserve_columns import find_ceiling
+from floorwise.auction.reserve_columns import check_other_ceilings, find_ceiling
 from floorwise.auction.sales import Sales
-from floorwise.auction.sanity_checks import check_rivals
+from floorwise.auction.sanity_checks import check_rivals, check_ties
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.sides import BUYING, Side
 from floorwise.auction.volume import Scarce, Volume
@@ -134,8 +134,14 @@ class Procurement(Mechanism):
     def check_columns(self, auctions: Auctions, per_unit: float) -> Iterator[Finding]:
         yield from ()
 
+    def unapplied_reserves(
+        self, auctions: Auctions, per_unit: float, settled: Collection[str | None]
+    ) -> Iterator[Finding]:
+        return check_other_ceilings(auctions, per_unit, settled)
+
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         yield from check_rivals(auctions.bids.distinct.by_amount)
+        yield from check_ties(auctions.bids)
 
     def outcomes(self, means: Mapping[str, Floats]) -> dict[str, Floats]:
         return {"cost": means["outside"] - means["earned"], "failed_tenders": 1 - means["sold"]}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -16,13 +16,20 @@ from floorwise.core.findings import Finding
 
 _FLOOR_NAME = re.compile(r"floor|reserve|minimum|^min(bid|price|cpm)|(open|opening|start|starting)(bid|price|$)")
 _CEILING_NAME = re.compile(r"reserve|ceiling|budget")
+#: Of the names above, those that can hardly mean anything else.
+_RESERVE_NAME = re.compile(
+    r"(floor|reserve)(price|cpm|value|amount|bid|usd|eur|gbp|micros)?$|^min(imum)?(bid|price|cpm)"
+)
 _ENOUGH = 30
+_MATERIAL = 0.05  # of the auctions
 
 
 def find_floor(auctions: Auctions, per_unit: float) -> tuple[str | None, list[Finding]]:
     """Return the column of prices that bids crowd above and do not undercut. Of several, it is the highest."""
     edges = {
-        name: gaps for name, gaps in _gaps(auctions, per_unit) if _is_edge(gaps, bool(_FLOOR_NAME.search(fold(name))))
+        name: gaps
+        for name, gaps in _gaps(auctions, per_unit)
+        if "soft" not in fold(name) and _is_edge(gaps, bool(_FLOOR_NAME.search(fold(name))))
     }
     if not edges:
         return None, []
@@ -59,13 +66,55 @@ def check_no_ceiling(auctions: Auctions, per_unit: float) -> Iterator[Finding]:
         )
 
 
+def check_other_floors(
+    auctions: Auctions, per_unit: float, settled: Collection[str | None], has_soft_floors: bool
+) -> Iterator[Finding]:
+    """Yield a finding for each column that is named like a floor, and often lies above the one in force."""
+    for name, prices in _named_prices(auctions, per_unit, _RESERVE_NAME):
+        is_soft = "soft" in fold(name)
+        if is_soft and has_soft_floors and np.mean(prices > 0) >= _MATERIAL:
+            template = (
+                "The column {column!r} holds soft floors, under which a winner pays its own bid. A replay would leave "
+                "those payments out, and invent a gain. Remove the column only if they were not in force."
+            )
+            yield Finding("soft-floor", template, {"column": name}, allows="keep")
+        elif not is_soft and name not in settled and np.mean(prices > auctions.floors * (1 + 1e-6)) >= _MATERIAL:
+            yield _unclear(name)
+
+
+def check_other_ceilings(auctions: Auctions, per_unit: float, settled: Collection[str | None]) -> Iterator[Finding]:
+    """Yield a finding for each column that is named like a ceiling, in a log that is read as having none."""
+    for name, _ in _named_prices(auctions, per_unit, re.compile("ceiling")) if auctions.floor is None else ():
+        if name not in settled:
+            yield _unclear(name)
+
+
+def _unclear(column: str) -> Finding:
+    template = (
+        "The column {column!r} is named like a {floor}, but was not taken for the one in force. If it is, pass --floor "
+        "{option}. If not, name it in --features or --exclude."
+    )
+    return Finding("floor-unclear", template, {"column": column, "option": shlex.quote(column)}, allows="keep")
+
+
+def _named_prices(auctions: Auctions, per_unit: float, pattern: re.Pattern[str]) -> Iterator[tuple[str, Floats]]:
+    """Yield the columns with such a name whose numbers are on the scale of the bids, as a floor area's are not."""
+    top = auctions.bids.top
+    for name, column in auctions.columns.columns.items():
+        if pattern.search(fold(name)) and not (isinstance(column, Categories) or is_times(column)):
+            prices = np.nan_to_num(auctions.columns.numbers(name)) / per_unit
+            known = (prices > 0) & (top > 0)
+            if known.any() and 0.02 < np.median(prices[known] / top[known]) < 10:
+                yield name, prices
+
+
 def _gaps(auctions: Auctions, per_unit: float) -> Iterator[tuple[str, Floats]]:
     """Yield, for each column that could hold prices, how far above it each bid lies, in logs.
 
     ``per_unit`` of the column's units make one of the bids'.
     """
     bids = auctions.bids.by_amount
-    lowest = bids.amount.take(bids.starts[1:] - 1, mode="clip") if len(bids.amount) else bids.top
+    lowest = bids.lowest
     for name, column in auctions.columns.columns.items():
         if isinstance(column, Categories) or is_times(column):
             continue

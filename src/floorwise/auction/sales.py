@@ -76,6 +76,11 @@ class Reserves(NamedTuple):
             self.floors, np.where(before < 0, self.floors[bids.auction], take_or_missing(self.by_bid, before))
         )
 
+    def at_least(self, least: Floats, bids: Bids) -> Reserves:
+        """Return the reserves with none under its auction's ``least``."""
+        by_bid = None if self.by_bid is None else np.maximum(self.by_bid, least[bids.auction])
+        return Reserves(np.maximum(self.floors, least), by_bid)
+
     def take(self, bids: Bids, rows: Rows) -> Reserves:
         """Return the reserves of those of the auctions that ``bids`` describes."""
         return Reserves(

@@ -10,6 +10,7 @@ import numpy as np
 from floorwise.auction.bids import Bids
 from floorwise.core.arrays import Floats
 from floorwise.core.findings import Finding
+from floorwise.core.personal import masked
 
 BIDDERS_IGNORE_FLOORS = "bidders-ignore-floors"
 _ENOUGH = 30  # auctions; in fewer, any of these signs could be chance
@@ -45,6 +46,26 @@ def check_rivals(bids: Bids) -> Iterator[Finding]:
             "another-unit",
             "{sign}, so some prices are probably in another unit or currency. Convert them, and fit again.",
             {"sign": sign},
+            allows="keep",
+        )
+
+
+def check_ties(bids: Bids) -> Iterator[Finding]:
+    """Yield a finding if unnamed bids tie for first place far more often than their prices' recurring explains."""
+    contested = bids.second > 0
+    if bids.bidder is not None or contested.sum() < _ENOUGH:
+        return
+    top = bids.top[contested]
+    _, index, counts = np.unique(top, return_inverse=True, return_counts=True)
+    chance = (counts[index] - 1) / len(top)
+    is_rare = chance < 0.005  # two campaigns may well share a round price
+    ties = np.count_nonzero((top == bids.second[contested]) & is_rare)
+    if ties >= max(_ENOUGH, 0.03 * len(top), 20 * chance[is_rare].sum()):
+        yield Finding(
+            "tied-bids",
+            "In {count:,} {auctions} the two best bids tie exactly, far more than by chance. Some were probably saved "
+            "twice, and now compete with themselves. Name the bidders' column with --bidder, or remove the copies.",
+            {"count": ties},
             allows="keep",
         )
 
@@ -92,7 +113,7 @@ def _in_another_unit(bids: Bids) -> str | None:
         return None
     odd = int(np.argmax(np.abs(effect) * np.where(effect > 0, 1.1, 1.0)))
     factor = f"{math.exp(effect[odd]):,.0f}" if effect[odd] > 0 else f"1/{math.exp(-effect[odd]):,.0f}"
-    return f"The bidder {bids.bidder.levels[odd]!r} bids about {factor} times what its rivals do"
+    return f"The bidder {masked(bids.bidder.levels[odd])!r} bids about {factor} times what its rivals do"
 
 
 def _ignore_floors(bids: Bids, floors: Floats) -> bool:

@@ -140,6 +140,7 @@ class TopValues:
                 "The log never shows a winner's maximum. It was estimated from prices, supposing that bidders "
                 "come independently, each with a value of its own, and that a higher opening price puts nobody "
                 "off. Only a live test can confirm a gain.",
+                allows="experiment",
             )
         ]
 

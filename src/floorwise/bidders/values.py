@@ -197,6 +197,7 @@ class Recovery:
                 "values-not-rising",
                 "Over a range of prices, higher bids imply lower values, so these bidders are not all bidding their "
                 "best against each other. The lift if bidders adjust is a rough guide only: confirm it by a live test.",
+                allows="experiment",
             )
         if not self._bids.complete:
             yield Finding(
@@ -217,6 +218,7 @@ class Recovery:
                 "know something that the log does not show. The recovered values are then too spread out, and the "
                 "lift if bidders adjust may be far off. Add the missing feature, or confirm by a live test.",
                 {"correlation": correlation},
+                allows="experiment",
             )
 
 

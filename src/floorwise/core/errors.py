@@ -10,21 +10,26 @@ from functools import reduce
 from importlib.util import find_spec
 from urllib.parse import unquote
 
-_SECRET = re.compile(
-    r"(\w:/{1,2}[^/:\s]*:)(?:\S+ ){0,3}?\S*(?=@)|([?&][\w-]*(?:password|secret|token|sig|key)[\w-]*=)[^&\s]*",
-    re.IGNORECASE,
-)
+#: Each has two groups: what leads up to a secret, and the secret.
+_SECRETS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"([?&][\w-]*(?:password|secret|token|sig|key)[\w-]*=)((?:[^&\n]*?(?=&|: |\. |\.?$))|[^&\s]*)",
+        r"((?<![?&\w])(?:\w*password|passwd|pwd) *= *)('(?:\\.|[^'])*'|\"[^\"]*\"|.*?(?=[ ;]+\w+ *=|: |\. |\.?$))",
+        r"(\w:/{1,2}[^/:\s]*:)(?!\d+(?:/[^@\s]*)?(?:[:.,]? |$))(.*?\S*)(?=@)",
+    )
+]
 
 
 def redacted(text: str, mark: str = "***") -> str:
-    """Return text with the password of any URL in it replaced."""
-    return _SECRET.sub(lambda match: (match[1] or match[2]) + mark, text)
+    """Return text with any password replaced, be it in a URL or in a string like ``host=db password=...``."""
+    return reduce(lambda left, secret: secret.sub(lambda match: match[1] + mark, left), _SECRETS, text)
 
 
-def without_secrets(text: str, url: str) -> str:
-    """Remove a URL's password from a library's message, which may quote it decoded, or cut into pieces."""
-    whole = [match[0][len(match[1] or match[2]) :] for match in _SECRET.finditer(url)]
-    pieces = [piece for secret in whole for piece in re.split("[@/:?# ]", secret) if len(piece) > 2]
+def without_secrets(text: str, source: str) -> str:
+    """Remove a source's password from a library's message, which may quote it decoded, or cut into pieces."""
+    whole = [match[2] for secret in _SECRETS for match in secret.finditer(source)]
+    pieces = [piece for secret in whole for piece in re.split("[@/:?#' ]", secret) if len(piece) > 2]
     return reduce(
         lambda left, secret: left.replace(secret, "***"), filter(None, [*whole, *map(unquote, whole), *pieces]), text
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -29,3 +30,8 @@ def as_names(given: Iterable[str] | str | None) -> list[str]:
 def split_names(value: Any) -> Any:
     """Read ``"a,b"`` as a list for an option's validator, and leave any other value to it."""
     return as_names(value) if isinstance(value, str) else value
+
+
+def words_in(name: str) -> list[str]:
+    """Return the words of a column's name in lower case, be it written ``userEmail`` or ``User e-mail``."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

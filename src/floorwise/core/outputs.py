@@ -1,4 +1,4 @@
-"""Writing files so that a failure loses nothing."""
+"""Writing files so that nothing is lost: neither to a failure, nor to a slip in naming an output."""
 
 from __future__ import annotations
 
@@ -9,61 +9,95 @@ import secrets
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from floorwise.core.errors import InputError
+from floorwise.core.file_kinds import DATABASE_KIND, FileKind, kind_of
 
 PathLike = str | os.PathLike[str]
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Refuse, before any work is done, an output that cannot be written or would replace an input."""
-    target = Path(path)
-    if re.match(r"\w\w+:/", os.fspath(path)):
-        raise InputError("bad-output", f"Cannot write {path}: only floors can be written to a URL. Name a local file.")
-    if target.exists() and not target.is_file():
-        raise InputError("bad-output", f"{target} is a folder or a device. Give the name of a file to write.")
-    if not target.parent.is_dir():
-        raise InputError("bad-output", f"Cannot write {target}: create the folder {target.parent} first.")
-    try:
-        tempfile.TemporaryFile(dir=target.resolve().parent).close()
-    except OSError as error:
-        raise InputError("bad-output", f"Cannot write {target}: {error.strerror}. Choose another place.") from None
-    if target.exists() and any(Path(feature).exists() and target.samefile(feature) for feature in inputs):
-        raise InputError(
-            "output-is-input", f"{target} is also an input, and would be overwritten. Choose another output."
-        )
+@dataclass(frozen=True)
+class Output:
+    """A file to write. Every file that floorwise writes goes through ``atomic``, and so through ``check``.
+
+    Attributes
+    ----------
+    overwrite : bool
+        Whether it may replace a file of another kind.
+    inputs : paths
+        The files that it may never replace.
+    """
+
+    path: PathLike
+    overwrite: bool = False
+    inputs: Collection[PathLike] = ()
+
+    def check(self, kind: FileKind | None = None) -> None:
+        """Refuse an output that cannot be written or would destroy a file. Its ``kind`` may not be known yet."""
+        target = Path(self.path)
+        if re.match(r"\w\w+:/", os.fspath(self.path)):
+            raise InputError(
+                "bad-output", f"Cannot write {self.path}: only floors can be written to a URL. Name a local file."
+            )
+        if target.exists() and not target.is_file():
+            raise InputError("bad-output", f"{target} is a folder or a device. Give the name of a file to write.")
+        if not target.parent.is_dir():
+            raise InputError("bad-output", f"Cannot write {target}: create the folder {target.parent} first.")
+        try:
+            tempfile.TemporaryFile(dir=target.resolve().parent).close()
+        except OSError as error:
+            raise InputError("bad-output", f"Cannot write {target}: {error.strerror}. Choose another place.") from None
+        if target.exists() and any(os.path.exists(name) and target.samefile(name) for name in self.inputs):  # noqa: PTH110
+            raise InputError(
+                "output-is-input", f"{target} is also an input, and would be overwritten. Choose another output."
+            )
+        self.check_replacing(kind_of(target), kind)
+
+    def check_replacing(self, old: FileKind | None, new: FileKind | None) -> None:
+        """Refuse to put a file of the ``new`` kind in place of one of the ``old``."""
+        if old == DATABASE_KIND:
+            raise InputError("output-exists", f"{self.path} is a database, and was left as it is. Name another output.")
+        if old and new and old != new and not self.overwrite:
+            held = "a table with other columns" if old.name == new.name else old.name
+            raise InputError(
+                "output-exists",
+                f"{self.path} is {held}, and was left as it is. Name another output, or pass --overwrite to replace "
+                f"it with {new.name}.",
+            )
+
+    @contextmanager
+    def atomic(self) -> Iterator[Path]:
+        """Yield a scratch path beside the file, which takes its place only once the block has succeeded."""
+        self.check()
+        target = Path(self.path).resolve()
+        remove_leftovers(target)
+        scratch = target.with_name(f".{target.name[:50]}.{os.getpid()}-{secrets.token_hex(4)}.part")
+        try:
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                self.check(kind_of(scratch))
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+    def write(self, content: bytes | str) -> None:
+        """Write the file atomically. Text becomes UTF-8, with its line ends as they are."""
+        with self.atomic() as scratch:
+            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-@contextmanager
-def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path beside ``path``, which takes its place only once the block has succeeded."""
-    check_output(path)
-    target = Path(path).resolve()
-    remove_leftovers(target)
-    scratch = target.with_name(f".{target.name[:50]}.{os.getpid()}-{secrets.token_hex(4)}.part")
-    try:
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def write_bytes(path: PathLike, content: bytes) -> None:
-    """Write a file atomically."""
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)
-
-
-def write_text(path: PathLike, text: str) -> None:
-    """Write UTF-8 text, atomically, with its line ends as they are."""
-    write_bytes(path, text.encode())
+def check_apart(outputs: Collection[Output]) -> None:
+    """Refuse outputs of which two are one file."""
+    paths = [Path(output.path).resolve() for output in outputs]
+    for path in (path for path in paths if paths.count(path) > 1):
+        raise InputError("bad-output", f"{path.name} is named for two outputs. Give two files.")
 
 
 def remove_leftovers(path: Path) -> None:

@@ -8,3 +8,23 @@ SERVER_FIELDS = (*SHARED_FIELDS, "siteDomain", "pubDomain", "bundle", "channel",
 
 #: These describe a bid and not its auction, so their rules apply to each bid.
 BID_FIELDS = ("size", "mediaType")
+
+#: Those, and other names for what is sold and where. A target with no fields of its own takes these for standard.
+USUAL_FIELDS = (
+    *SERVER_FIELDS,
+    *(f"{name}{end}" for name in ("site", "publisher", "app", "adUnit", "placement", "category") for end in ("", "Id")),
+    *(
+        "device",
+        "os",
+        "browser",
+        "platform",
+        "format",
+        "slot",
+        "section",
+        "surface",
+        "region",
+        "geo",
+        "hour",
+        "weekday",
+    ),
+)

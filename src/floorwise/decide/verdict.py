@@ -9,7 +9,7 @@ from functools import partial
 from floorwise.core.findings import Finding, Verdict
 from floorwise.core.words import Words
 from floorwise.evaluate.evidence import Evidence
-from floorwise.replay.paired import MIN_AUCTIONS
+from floorwise.replay.paired import LEAST_LIFT, MIN_AUCTIONS
 
 #: Findings that no amount of data gets past, the gravest first. Each makes any other reason beside the point.
 GRAVEST = (
@@ -20,6 +20,11 @@ GRAVEST = (
     "no-second-bids",
     "floors-not-enforced",
     "other-demand",
+    "several-slots",
+    "ids-unclear",
+    "tied-bids",
+    "soft-floor",
+    "floor-unclear",
     "ceiling-above-cost",
     "seen-in-training",
 )
@@ -66,23 +71,29 @@ def _finding_that_allows(verdict: Verdict, evidence: Evidence) -> Finding | None
 
 def _no_scenario_gains(evidence: Evidence) -> Finding | None:
     estimates = [outlook.estimate for outlook in evidence.outlooks]
-    if not estimates or any(estimate.low > 0 for estimate in estimates):
+    if not estimates or any(estimate.is_a_gain for estimate in estimates):
         return None
     is_promising = any(estimate.gain > _PROMISING * estimate.baseline for estimate in estimates)
     return NOT_ENOUGH_DATA if is_promising else NO_GAIN
 
 
+def _gains(interval: tuple[float, float]) -> bool:
+    return interval[0] > 0 and sum(interval) / 2 >= LEAST_LIFT
+
+
 def _no_arm_can_gain(evidence: Evidence) -> Finding | None:
-    return LIVE_LOSS if evidence.arms and all(low <= 0 and high < _WORTHWHILE for low, high in evidence.arms) else None
+    return (
+        LIVE_LOSS if evidence.arms and all(not _gains(arm) and arm[1] < _WORTHWHILE for arm in evidence.arms) else None
+    )
 
 
 def _no_arm_gains_yet(evidence: Evidence) -> Finding | None:
-    return UNDECIDED if evidence.arms and all(low <= 0 for low, _ in evidence.arms) else None
+    return UNDECIDED if evidence.arms and not any(map(_gains, evidence.arms)) else None
 
 
 def _not_every_scenario_gains(evidence: Evidence) -> Finding | None:
-    gaining = [outlook for outlook in evidence.outlooks if outlook.estimate.low > 0]
-    failing = [outlook for outlook in evidence.outlooks if not outlook.estimate.low > 0]
+    gaining = [outlook for outlook in evidence.outlooks if outlook.estimate.is_a_gain]
+    failing = [outlook for outlook in evidence.outlooks if not outlook.estimate.is_a_gain]
     if not (gaining and failing):
         return None
     return gaining[0].if_only_here if len(gaining) == 1 else failing[0].if_not_here
@@ -96,7 +107,7 @@ def _otherwise(evidence: Evidence) -> Finding:
     return LIVE_GAIN if evidence.arms else GAIN
 
 
-#: A scenario or an arm "gains" if its whole 95% interval lies above zero.
+#: A scenario or an arm "gains" if its whole 95% interval lies above zero, and its lift is at least 0.1%.
 RULES: tuple[tuple[Verdict, Callable[[Evidence], Finding | None]], ...] = (
     ("keep", _grave_finding),
     ("keep", _too_few_replayed),

@@ -9,6 +9,7 @@ from floorwise.bidders.scenario import Role
 from floorwise.core.columns import BIDDER
 from floorwise.core.findings import Finding
 from floorwise.core.words import counted
+from floorwise.evaluate.doubts.weighing import check_doubts, check_outliers
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.evaluate.evidence import Evidence, Outlook
 from floorwise.evaluate.gain_sources import narrow_source
@@ -21,8 +22,12 @@ from floorwise.replay.pricing import stated_prices
 def evidence_of(evaluation: Evaluation) -> Evidence:
     """Return the gain in each scenario that has a say, and everything that may hold the verdict back."""
     deciding = [scenario for scenario in evaluation.scenarios.all if scenario.role is not Role.SHOWN]
+    unproven = next(filter(None, (scenario.if_gain_is_everywhere for scenario in deciding)), None)
+    findings = list(_findings(evaluation))
+    if not unproven and all(evaluation.forecasts[scenario.name].estimate.is_a_gain for scenario in deciding):
+        findings += _doubts(evaluation)
     return Evidence(
-        findings=list(_findings(evaluation)),
+        findings=findings,
         auctions=evaluation.extent[0],
         outlooks=[
             Outlook(
@@ -32,7 +37,7 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
             )
             for scenario in deciding
         ],
-        unproven=next(filter(None, (scenario.if_gain_is_everywhere for scenario in deciding)), None),
+        unproven=unproven,
     )
 
 
@@ -49,12 +54,34 @@ def _findings(evaluation: Evaluation) -> Iterator[Finding]:
         yield from scenario.findings()
     prices = (group.floors for group in stated_prices(evaluation.policy, problem))
     yield from problem.seller.side.check_reserves(prices, problem.outside)
-    if evaluation.replayed.estimate.low > 0:
+    if evaluation.replayed.estimate.is_a_gain:
         sample = evaluation.comparison.sample
         yield from narrow_source(sample.replay.bids, sample.pairs.earned - sample.pairs.baseline, evaluation.buyers)
+    yield from _under_floor_min(evaluation)
     yield from _unmet_limits(evaluation)
     yield from problem.stated.caveats()
     yield from _caveats(evaluation)
+
+
+def _doubts(evaluation: Evaluation) -> Iterator[Finding]:
+    """Floors that would be adopted must also survive what the log leaves unknown."""
+    comparison = evaluation.comparison
+    estimate = evaluation.replayed.estimate
+    yield from check_doubts(evaluation.problem, comparison.pairing.on, estimate, comparison.pairing.against is not None)
+    yield from check_outliers(evaluation.problem, comparison.sample, estimate)
+
+
+def _under_floor_min(evaluation: Evaluation) -> Iterator[Finding]:
+    least = evaluation.problem.auctions.least_floor
+    if least is None:
+        return
+    groups = stated_prices(evaluation.policy, evaluation.problem)
+    if share := sum(group.share * float((group.floors < least).mean()) for group in groups):
+        template = (
+            "In {share:.0%} of the {auctions} these {floors} lie under the floorMin of the page or the ad unit, which "
+            "overrides them and was scored in their place. To let them run, lower floorMin."
+        )
+        yield Finding("under-floor-min", template, {"share": share})
 
 
 def _free_slice(free: FreeSlice, is_baseline: bool) -> Finding:

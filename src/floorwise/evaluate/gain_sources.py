@@ -11,6 +11,7 @@ from floorwise.auction.bids import Bids
 from floorwise.auction.sales import Sales
 from floorwise.core.arrays import Floats
 from floorwise.core.findings import Finding
+from floorwise.core.personal import masked
 
 _DOMINANT = 0.75
 _LISTED = 20
@@ -53,7 +54,7 @@ def gain_by_buyer(names: list[str], means: Floats) -> list[BuyerGain]:
     rise = np.maximum(paid - before, 0.0)
     table = np.column_stack([rise / (rise.sum() or 1.0), paid, before, wins, won_before])
     largest = sorted(np.argsort(-np.abs(change), kind="stable")[:_LISTED], key=lambda at: -change[at])
-    return [BuyerGain(names[at], *table[at].tolist()) for at in largest if abs(change[at]) > 1e-12 * paid.sum()]
+    return [BuyerGain(masked(names[at]), *table[at].tolist()) for at in largest if abs(change[at]) > 1e-12 * paid.sum()]
 
 
 def narrow_source(bids: Bids, gain: Floats, buyers: list[BuyerGain]) -> Iterator[Finding]:

@@ -57,21 +57,29 @@ def check_terms(policy: Policy, log: AuctionLog) -> list[Finding]:
                 "{flag} when fitting and when scoring."
             )
             values = {"who": "model" if fitted else "log", "term": term, "value": fitted or logged, "flag": flag}
-            findings.append(Finding(f"{code}-unstated", template, values))
+            findings.append(Finding(f"{code}-unstated", template, values, allows="keep"))
     return findings
 
 
 def _check_file(rules: RulesModel, log: AuctionLog) -> list[Finding]:
-    """Check a floors file's currency against the log's."""
+    """Check a floors file's currency and unit against the log's."""
     findings = [Finding("floors-file", "{note}", {"note": note}) for note in rules.notes]
     if rules.currency and log.currency is None:
-        template = "The {floors} are in {currency}. Pass the log's --currency."
-        findings.append(Finding("currency-unstated", template, {"currency": rules.currency}))
+        template = "The {floors} are in {currency}, and the log may not be. Pass its --currency."
+        findings.append(Finding("currency-unstated", template, {"currency": rules.currency}, allows="keep"))
     elif rules.currency not in (None, log.currency, *log.terms.rates):
         raise InputError(
             "currency-mismatch",
             f"The floors are in {rules.currency}, and {log.name} is in {log.currency}. Pass --currency "
             f"{log.currency} --rate {rules.currency}=<its worth in {log.currency}>.",
+        )
+    if rules.price_unit and log.price_unit is None:
+        template = "The unit of the {floors} is {unit}, and that of the log may not be. Pass its --price-unit."
+        findings.append(Finding("price-unit-unstated", template, {"unit": rules.price_unit}, allows="keep"))
+    elif rules.price_unit not in (None, log.price_unit):
+        raise InputError(
+            "price-unit-mismatch",
+            f"The floors' unit is {rules.price_unit}, and that of {log.name} is {log.price_unit}. Check --price-unit.",
         )
     return findings
 

@@ -9,6 +9,7 @@ import numpy as np
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Categories, Table, is_times
 from floorwise.core.draws import Draw
+from floorwise.core.personal import is_personal_column
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.learn.training import with_bid_columns
 from floorwise.policy.profile import Profile
@@ -59,7 +60,9 @@ def profile_of(evaluation: Evaluation) -> Profile:
 def _records(table: Table) -> list[dict[str, float | str | None]]:
     cells: dict[str, list[Any]] = {}
     for name, column in table.columns.items():
-        if isinstance(column, Categories):
+        if is_personal_column(name, column):
+            cells[name] = [None] * len(table)
+        elif isinstance(column, Categories):
             cells[name] = [column.levels[code] if code >= 0 else None for code in column.codes]
         elif is_times(column):
             cells[name] = [None if np.isnat(time) else f"{time.astype('M8[h]')}:00" for time in column]

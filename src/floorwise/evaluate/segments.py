@@ -9,6 +9,7 @@ import numpy as np
 
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Categories, fold
+from floorwise.core.personal import is_personal_column
 from floorwise.read.log import AuctionLog
 from floorwise.replay.paired import PairedReplay
 
@@ -25,7 +26,11 @@ class Segments:
         cls, log: AuctionLog, most: int, column: str | None = None, preferred: Iterable[str] = ()
     ) -> Segments | None:
         """Segment by ``column``, else by the first ``preferred`` feature that is a category, else by any that is."""
-        known = {fold(name): name for name in log.audit.features if isinstance(log.columns.column(name), Categories)}
+        known = {
+            fold(name): name
+            for name, values in log.columns.only(log.audit.features).columns.items()
+            if isinstance(values, Categories) and not is_personal_column(name, values)
+        }
         column = column or next((known[name] for name in (*map(fold, preferred), *known) if name in known), None)
         if column is None:
             return None

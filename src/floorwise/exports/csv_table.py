@@ -28,14 +28,17 @@ class CsvTarget(Target):
 
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
         tables = self.renamed(rules)
-        return _arms_text(tables, rules.currency) if rules.is_split else _table_text(tables[0], rules.currency), []
+        header, *rows = _arms_rows(tables, rules.currency) if rules.is_split else _table_rows(tables[0], rules.currency)
+        if rules.price_unit:
+            return as_csv([[*header, "price_unit"], *([*row, rules.price_unit] for row in rows)]), []
+        return as_csv([header, *rows]), []
 
 
-def _table_text(table: RuleTable, currency: str | None) -> str:
+def _table_rows(table: RuleTable, currency: str | None) -> list[list[str]]:
     """Return a row for each rule. The last is the catch-all."""
     price, terms = _headings([table])
     rows = ([*key, plain_number(floor), currency or "", *_terms(table, terms)] for key, floor in table.ranked())
-    return as_csv([[*table.fields, price, "currency", *terms], *rows])
+    return [[*table.fields, price, "currency", *terms], *rows]
 
 
 def _headings(tables: list[RuleTable]) -> tuple[str, list[str]]:
@@ -59,7 +62,7 @@ def _terms(table: RuleTable, names: list[str]) -> list[str]:
     return [cells[name] for name in names]
 
 
-def _arms_text(tables: list[RuleTable], currency: str | None) -> str:
+def _arms_rows(tables: list[RuleTable], currency: str | None) -> list[list[str]]:
     """Return each arm's rules, after its name and share. The control is an arm with a floor of 0."""
     fields = max((table.fields for table in tables), key=len)
     fields = list(dict.fromkeys([*fields, *(field for table in tables for field in table.fields)]))
@@ -85,4 +88,4 @@ def _arms_text(tables: list[RuleTable], currency: str | None) -> str:
                     *_terms(table, terms),
                 ]
             )
-    return as_csv(rows)
+    return rows

@@ -46,7 +46,7 @@ class TargetDestination(Destination):
             )
         return wanted if wanted.step or wanted.ladder else PriceMenu(PRICE_STEP)
 
-    def text(self, tables: list[RuleTable], currency: str | None) -> tuple[str, list[Notice]]:
+    def text(self, tables: list[RuleTable], currency: str | None, price_unit: str | None) -> tuple[str, list[Notice]]:
         """Return the file that runs these tables, and lint's warnings."""
-        policy = Policy(method="rules", model=RulesModel(tables=tables, extras=self.extras))
+        policy = Policy(method="rules", model=RulesModel(tables=tables, price_unit=price_unit, extras=self.extras))
         return self.target.render(self.target.named(policy, Naming(self.field_map, self.custom_fields, currency)))

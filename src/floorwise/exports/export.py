@@ -6,19 +6,14 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 
-from floorwise.core.errors import CheckFailed, InputError, Notice
+from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import FieldMap, as_field_map, as_names
-from floorwise.core.outputs import PathLike, check_output, write_bytes
+from floorwise.core.outputs import Output, PathLike
 from floorwise.exports.sql import SqlTarget
 from floorwise.exports.target import Naming
 from floorwise.exports.targets import target_named
 from floorwise.policy.loading import PolicyLike, as_policy
-from floorwise.read.files.stores import in_store, put
-
-_INSTEAD = {
-    "experiment": "It needs a live test first: see `floorwise experiment plan` and `experiment read`.",
-    "keep": "Keep the floors that you have, or fit again on more auctions.",
-}
+from floorwise.read.files.stores import in_store, put_checked
 
 
 def export(
@@ -29,7 +24,9 @@ def export(
     field_map: FieldMap = None,
     custom_fields: Iterable[str] | str | None = None,
     currency: str | None = None,
+    price_unit: str | None = None,
     force: bool = False,
+    overwrite: bool = False,
     dialect: str | None = None,
     join: str | None = None,
 ) -> list[Notice]:
@@ -45,10 +42,12 @@ def export(
         What the target calls each column, such as ``{"site": "domain"}``.
     custom_fields : names, optional
         Fields that the page declares to Prebid.js in ``additionalSchemaFields``.
-    currency : str, optional
-        The floors' currency, if the policy does not know it.
+    currency, price_unit : str, optional
+        What the floors are in, if the policy does not know. Prebid needs both, and gets the floors as CPM.
     force : bool
         Whether to export a model whose verdict was not ``adopt``.
+    overwrite : bool
+        Whether to replace a file that holds something else than such floors.
     dialect, join : str, optional
         For SQL: the engine, such as ``postgres``; and a table to price by a query that joins, in place of a CASE.
     """
@@ -58,17 +57,14 @@ def export(
         place = replace(place, dialect=dialect, join=join)
     elif dialect or join:
         raise InputError("bad-option", "--dialect and --join need --for sql. Leave them out.")
+    output = Output(path, overwrite, [policy] if isinstance(policy, str | os.PathLike) else [])
     if not in_store(path):
-        check_output(path, [policy] if isinstance(policy, str | os.PathLike) else [])
-    content, notices = place.export(chosen, Naming(as_field_map(field_map), as_names(custom_fields), currency))
+        output.check()
+    naming = Naming(as_field_map(field_map), as_names(custom_fields), currency, price_unit)
+    content, notices = place.export(chosen, naming)
     if chosen.training and chosen.training.rules:
         notices += chosen.training.rules.export_notices()
-    advice = chosen.advice
-    if advice and advice.verdict != "adopt":
-        verdict = f"This model's verdict was {advice.verdict} ({advice.reason})"
-        if not force:
-            instead = _INSTEAD[advice.verdict]
-            raise CheckFailed("not-advised", f"{verdict}, so it was not exported. {instead} Or pass --force.")
-        notices.append(Notice("not-advised", f"{verdict}."))
-    put(str(path), content) if in_store(path) else write_bytes(path, content)
+    if chosen.advice:
+        notices += chosen.advice.check_adopted(force)
+    put_checked(output, content) if in_store(path) else output.write(content)
     return notices

@@ -8,18 +8,21 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from floorwise.core.columns import fold
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice, suggestion
+from floorwise.core.prebid_fields import USUAL_FIELDS
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.read.options import PRICE_UNITS
 
 
 @dataclass(frozen=True)
 class Naming:
-    """What a target calls each column, if not the same; fields that the user declared to it; and the currency."""
+    """What a target calls each column, if not the same; fields that the user declared to it; and what prices are in."""
 
     field_map: Mapping[str, str] = field(default_factory=dict)
     custom_fields: Sequence[str] = ()
     currency: str | None = None
+    price_unit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,10 @@ class Target(ABC):
                 "currency-mismatch",
                 f"These floors are in {rules.currency}, not {currency}. Fit again with --rate to convert.",
             )
-        self.check_unit(policy.training.price_unit if policy.training else None)
+        rules = _in_known_unit(rules, naming.price_unit)
+        is_typed_in = policy.training is None and policy.rules is None  # one floor for all, in the target's own unit
+        if not is_typed_in:
+            self.check_unit(rules.price_unit)
         if self.reads_cpm and policy.training and policy.training.rules:
             policy.training.rules.check_cpm(self.name)
         if self.reads_cpm and any(table.scale for table in rules.tables):
@@ -86,6 +92,10 @@ class Target(ABC):
         """Say that the target has no such field, and what to do."""
         return f"{self.name} cannot see the field {field!r}. Fit without the column {column!r}."
 
+    def is_standard(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> bool:
+        """Return whether rules may name a column though nobody has asked for it by name, or looked at its values."""
+        return fold(column) in map(fold, (*USUAL_FIELDS, *field_map, *custom))
+
     def can_name(self, label: str) -> bool:
         """Return whether a rule can safely name this value."""
         return True
@@ -94,7 +104,13 @@ class Target(ABC):
         """Refuse a table that the target would reject."""
 
     def check_unit(self, price_unit: str | None) -> None:
-        """Refuse prices that the target would misread."""
+        """Refuse prices that the target would misread, or might."""
+        if self.reads_cpm and price_unit is None:
+            raise InputError(
+                "missing-price-unit",
+                f"{self.name} reads floors as CPM, and the unit of these prices is not known. Pass --price-unit cpm, "
+                "micros, impression or impression-micros.",
+            )
         if self.reads_cpm and price_unit == "item":
             raise InputError(
                 "price-unit-mismatch", f"{self.name} reads floors as CPM, and these are per item. Pass --for csv."
@@ -106,3 +122,19 @@ class Target(ABC):
             table.with_catch_all().changed(fields=self.need_fields(table.fields, rules.field_map))
             for table in rules.tables
         ]
+
+
+def _in_known_unit(rules: RulesModel, stated: str | None) -> RulesModel:
+    """Return tables whose numbers were in the ``stated`` unit, as CPM or per item."""
+    if stated is None:
+        return rules
+    if stated not in PRICE_UNITS:
+        raise InputError("bad-option", f"--price-unit is {stated!r}. {suggestion(stated, filter(None, PRICE_UNITS))}")
+    if rules.price_unit not in (None, stated):
+        raise InputError(
+            "price-unit-mismatch", f"These floors are known to be {rules.price_unit}. Leave out --price-unit."
+        )
+    unit, per_unit = PRICE_UNITS[stated]
+    if per_unit != 1 and any(table.scale for table in rules.tables):
+        raise InputError("bad-option", "Only plain floors can be converted. Fit again with that --price-unit.")
+    return rules.times(1 / per_unit).model_copy(update={"price_unit": unit})

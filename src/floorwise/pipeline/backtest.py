@@ -5,20 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Unpack
 
-from floorwise.auction.mechanisms import remembering
 from floorwise.core.findings import Finding
 from floorwise.core.names import FieldMap
 from floorwise.evaluate.evaluation import Setup, evaluate
 from floorwise.evaluate.guarantee import revenue_bound
-from floorwise.evaluate.matching import check_terms, seen_before
+from floorwise.evaluate.matching import seen_before
 from floorwise.evaluate.theory import Bound
 from floorwise.pipeline.results import Backtest
-from floorwise.pipeline.steps import check_usable, judge, problem_of
+from floorwise.pipeline.steps import check_usable, judge, problem_for
 from floorwise.policy.loading import PolicyLike, as_policy
-from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller, SellerOptions
-from floorwise.pose.problem import Problem
-from floorwise.read.features import POSSIBLE_LEAK
 from floorwise.read.log import AuctionLog
 from floorwise.replay.shocks import unseen_shock
 
@@ -52,7 +48,7 @@ def backtest(
     check_usable(log)
     chosen = as_policy(policy, field_map)
     baseline = None if against is None else as_policy(against, field_map)
-    problem = _problem_for(chosen, log, Seller.of(**terms))
+    problem = problem_for(chosen, log, Seller.of(**terms)).noting(seen_before(chosen, log))
     chosen = chosen.under(problem.seller)
     bound = None if max_bid is None else revenue_bound(chosen, problem, max_bid)
     if isinstance(bound, Finding):
@@ -60,12 +56,3 @@ def backtest(
     setup = Setup(against=baseline, shock=unseen_shock(problem.auctions, problem.auctions))
     result = judge(evaluate(chosen, problem, setup))
     return replace(result, bound=bound) if isinstance(bound, Bound) else result
-
-
-def _problem_for(policy: Policy, log: AuctionLog, terms: Seller) -> Problem:
-    """Pose the log as the policy's own was, and note whether the two belong together."""
-    findings = [*check_terms(policy, log), *seen_before(policy, log)]
-    if policy.training:
-        log = log.under(remembering(log.need_mechanism(), policy.training.rules))
-    problem = problem_of(log, policy.seller.overridden_by(terms))
-    return problem.noting(findings).waiving(POSSIBLE_LEAK)  # the policy's features were not chosen from this log

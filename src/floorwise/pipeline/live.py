@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from floorwise.core.errors import CheckFailed, InputError, Notice
-from floorwise.core.outputs import write_text
+from floorwise.core.outputs import Output
 from floorwise.core.progress import step
 from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words
@@ -16,11 +16,10 @@ from floorwise.decide.verdict import Decision, decide
 from floorwise.evaluate.live.arms import ArmNaming
 from floorwise.evaluate.live.plan import Design, Plan, plan_test
 from floorwise.evaluate.live.reading import Arm, LiveDetail, LiveTest, detail_of, measure_arms
-from floorwise.evaluate.matching import check_terms
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS
-from floorwise.pipeline.steps import advice_of, check_usable, problem_of, tables_for
+from floorwise.pipeline.steps import advice_of, check_usable, problem_for, tables_for
 from floorwise.policy.arms import CURRENT, as_arm
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy, table_policy
@@ -98,35 +97,49 @@ def _table_named(name: str, plan: RulesModel) -> RuleTable:
 
 @dataclass(frozen=True)
 class PlanRequest:
-    """What a user asks of a plan: its design, the seller's terms, the fields' names, and the file for each target."""
+    """What a user asks of a plan: its design, the seller's terms, the fields' names, and the file for each target.
+
+    With ``force``, floors are tested even if the log that they were fitted on had a fault.
+    """
 
     design: Design
     seller: Seller
     naming: Destination
-    outputs: Mapping[Path, Target]
+    outputs: Sequence[tuple[Output, Target]]
+    force: bool = False
 
 
 def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request: PlanRequest) -> Plan:
     """Plan a test of ``policy`` beside what runs today, and write it for each target."""
     check_usable(log)
-    check_terms(policy, log)
-    problem = problem_of(log, policy.seller.overridden_by(request.seller))
+    problem = problem_for(policy, log, request.seller)
+    warnings = _check_believable(problem, policy, request.force)
     rules = tables_for(policy.under(problem.seller), log, "A live test")
     current = _current_table(against, problem)
     extras = (against.rules.extras if against and against.rules else {}) | rules.extras
-    places = {path: _destination(target, rules, request.naming, extras) for path, target in request.outputs.items()}
-    for place in places.values():  # refuse now what cannot be written later
+    places = [_destination(target, rules, request.naming, extras) for _, target in request.outputs]
+    for place in places:  # refuse now what cannot be written later
         place.target.check_unit(log.price_unit)
-        place.text([table.changed(share=0.5) for table in filter(None, (rules.main, current))], rules.currency)
+        trial = [table.changed(share=0.5) for table in filter(None, (rules.main, current))]
+        place.text(trial, rules.currency, rules.price_unit)
     step("Sizing the arms")
     plan = plan_test(rules.main, current, problem, request.design)
-    warnings = list(plan.warnings)
-    for path, (text, notices) in {
-        path: place.text(plan.tables, rules.currency) for path, place in places.items()
-    }.items():
-        write_text(path, text)
+    warnings += plan.warnings
+    texts = [place.text(plan.tables, rules.currency, rules.price_unit) for place in places]
+    for (output, _), (text, notices) in zip(request.outputs, texts, strict=True):
+        output.write(text)
         warnings += notices
     return replace(plan, warnings=list(dict.fromkeys(warnings)))
+
+
+def _check_believable(problem: Problem, policy: Policy, force: bool) -> list[Notice]:
+    """Refuse to size a test on a faulty log, or for floors that came from one. Return the log's warnings."""
+    faults = [finding for finding in problem.findings if finding.allows == "keep"]
+    if faults and not force:
+        fault = faults[0].notice(problem.words)
+        raise CheckFailed(fault.code, f"No test was planned, since its cost cannot be known. {fault.message}")
+    advised = policy.advice.check_sound(force) if policy.advice and policy.advice.is_for_a_fault else []
+    return [*(finding.notice(problem.words) for finding in problem.findings), *advised]
 
 
 def _current_table(against: Policy | None, problem: Problem) -> RuleTable | None:

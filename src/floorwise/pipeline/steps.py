@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from floorwise.auction.mechanisms import remembering
 from floorwise.core.errors import InputError
 from floorwise.core.results import FlatResult
 from floorwise.decide.verdict import decide
@@ -18,6 +19,7 @@ from floorwise.policy.rules import RulesModel
 from floorwise.policy.seller import Seller
 from floorwise.pose.problem import Problem, pose
 from floorwise.read.audit import Audit
+from floorwise.read.features import POSSIBLE_LEAK
 from floorwise.read.log import AuctionLog
 
 
@@ -33,6 +35,15 @@ def check_usable(log: AuctionLog) -> None:
 def problem_of(log: AuctionLog, seller: Seller) -> Problem:
     """Pose the log under the seller's terms, and work out those terms that follow from the log."""
     return with_next_sale(pose(log, seller))
+
+
+def problem_for(policy: Policy, log: AuctionLog, terms: Seller) -> Problem:
+    """Pose the log as the policy's own was, and note whether the two belong together."""
+    findings = check_terms(policy, log)
+    if policy.training:
+        log = log.under(remembering(log.need_mechanism(), policy.training.rules))
+    problem = problem_of(log, policy.seller.overridden_by(terms))
+    return problem.noting(findings).waiving(POSSIBLE_LEAK)  # the policy's features were not chosen from this log
 
 
 def audit_under(log: AuctionLog, seller: Seller) -> Audit:
@@ -56,11 +67,8 @@ def tables_for(policy: Policy, log: AuctionLog, needed_by: str) -> RulesModel:
     rules = as_rules(policy, needed_by)
     check_terms(policy, log)
     rate = 1.0 if rules.currency == log.currency else log.terms.rates.get(rules.currency or "", 1.0)
-    tables = [
-        table.changed(floors=[rate * floor for floor in table.floors], default=rate * table.default)
-        for table in rules.tables
-    ]
-    return rules.model_copy(update={"tables": tables, "currency": log.currency or rules.currency})
+    terms = {"currency": log.currency or rules.currency, "price_unit": log.price_unit or rules.price_unit}
+    return rules.times(rate).model_copy(update=terms)
 
 
 def advice_of(result: FlatResult, refit: bool = False) -> Advice:

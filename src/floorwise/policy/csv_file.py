@@ -1,4 +1,5 @@
-"""A floors CSV: a column for each field, then ``floor``, and perhaps ``currency``, or ``arm`` and ``share``.
+"""A floors CSV: a column for each field, then ``floor``, and perhaps ``currency``, ``price_unit``, ``arm`` and
+``share``.
 
 A buyer's has ``ceiling`` in place of ``floor``. Multiples of a column are under ``floor_multiple`` or
 ``ceiling_multiple``, so that no program takes them for prices, and the columns of their scale follow.
@@ -46,7 +47,7 @@ def rules_from_csv(text: str, name: object) -> RulesModel | None:
         return None
     rows = _rows(text, dialect, name)
     has_arms = {"arm", "share"} <= titles.keys()
-    roles = {price, "currency", *_SCALE, *(("arm", "share") if has_arms else ())}
+    roles = {price, "currency", "priceunit", *_SCALE, *(("arm", "share") if has_arms else ())}
     notes = [column for column in titles if _NOTES.fullmatch(column)]
     fields = [column for column in titles if column not in roles and column not in notes]
     if len(fields) > caps.FIELDS or len(titles) < sum(bool(cell.strip()) for cell in dialect.header):
@@ -61,13 +62,23 @@ def rules_from_csv(text: str, name: object) -> RulesModel | None:
         raise _refusal(name, dialect.skip + len(rows), f"a floors table has from 1 to {caps.RULES:,} rules")
     _check_fields(rows, titles, fields, price, has_arms)
     tables = _tables(rows, {column: titles[column] for column in fields}, price, has_arms)
-    currencies = set()
-    for row in rows:
-        currencies |= {row.cells.get("currency", "").upper()} - {""}
-        if len(currencies) > 1:
-            raise row.refusal("the floors are in different currencies. Convert them to one")
+    currency = _one_for_all(rows, "currency", "currencies").upper()
+    unit = _one_for_all(rows, "priceunit", "units")
+    if unit not in ("", "cpm", "item"):
+        raise rows[0].refusal(f"price_unit is {unit!r}. Write the floors as cpm or per item")
     remarks = [f"The column {titles[column]!r} of {name} was taken for notes, and is no field." for column in notes]
-    return RulesModel(tables=tables, currency=min(currencies, default=None), notes=remarks)
+    return RulesModel(tables=tables, currency=currency or None, price_unit=unit or None, notes=remarks)
+
+
+def _one_for_all(rows: list[_Row], column: str, plural: str) -> str:
+    """Return what the rows say in a column, in lower case. Any of them may leave it empty."""
+    stated = ""
+    for row in rows:
+        own = row.cells.get(column, "").lower()
+        if own and stated and own != stated:
+            raise row.refusal(f"the floors are in different {plural}. Convert them to one")
+        stated = stated or own
+    return stated
 
 
 def _refusal(name: object, line: int, cause: str) -> InputError:

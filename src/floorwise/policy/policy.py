@@ -14,7 +14,7 @@ from floorwise.core.columns import BIDDER
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.core.notebook import as_frame, summary_html
-from floorwise.core.outputs import PathLike
+from floorwise.core.outputs import Output, PathLike
 from floorwise.core.records import Record
 from floorwise.core.words import lift_text, price
 from floorwise.policy.blend import BlendModel
@@ -120,9 +120,9 @@ class Policy(Record):
         tables = [_within(_on_basis(table, seller), seller.limits) for table in rules.tables]
         return self.model_copy(update={"seller": seller, "model": rules.model_copy(update={"tables": tables})})
 
-    def save(self, path: PathLike) -> None:
-        """Write the model file. If that fails, a file already at ``path`` stays as it was."""
-        MODEL_FILE.write(self, path)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model file, atomically. It replaces a file that is no model only with ``overwrite``."""
+        MODEL_FILE.write(self, Output(path, overwrite))
 
     def to_frame(self, library: str | None = None) -> Any:
         """Return a table's rules, a column for each field and then ``floor``, as a pandas or else Polars dataframe."""
@@ -169,7 +169,8 @@ def as_rules(policy: Policy, needed_by: str) -> RulesModel:
         )
     tables = [_within(table, policy.seller.limits) for table in model.tables]
     currency = model.currency or (policy.training.currency if policy.training else None)
-    return model.model_copy(update={"tables": tables, "currency": currency})
+    price_unit = model.price_unit or (policy.training.price_unit if policy.training else None)
+    return model.model_copy(update={"tables": tables, "currency": currency, "price_unit": price_unit})
 
 
 def _on_basis(table: RuleTable, seller: Seller) -> RuleTable:

@@ -121,7 +121,7 @@ def rules_from_prebid(layers: Layers, name: object) -> RulesModel:
         notes.append(f"{name} has enabled set to false, so it sets no floors.")
     if dig(wrapper, "enforcement", "enforceJS") is False:
         notes.append(f"{name} has enforceJS set to false, but was scored as if its floors were enforced.")
-    return RulesModel(tables=tables, currency=currencies.pop(), notes=notes, extras=_extras(data))
+    return RulesModel(tables=tables, currency=currencies.pop(), price_unit="cpm", notes=notes, extras=_extras(data))
 
 
 def _extras(layer: Json) -> Json:

@@ -10,10 +10,17 @@ from pydantic import Field, JsonValue, model_validator
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import stored_mechanism
 from floorwise.core.arrays import Floats, Keys, float_bits, mix
+from floorwise.core.errors import CheckFailed, Notice
 from floorwise.core.findings import Verdict
 from floorwise.core.records import PackedKeys, Record, require
 
 _KEPT = 2048
+#: The reasons to keep today's floors that say nothing against the log.
+_ON_THEIR_MERITS = ("no-gain", "not-enough-data", "limit-not-met", "live-loss")
+_INSTEAD = {
+    "experiment": "It needs a live test first: see `floorwise experiment plan` and `experiment read`.",
+    "keep": "Keep the floors that you have, or fit again on more auctions.",
+}
 
 
 class Fingerprint(Record):
@@ -94,3 +101,24 @@ class Advice(Record):
     lift: float | None
     lift_interval: tuple[float, float] | None
     refit: bool = False
+
+    def check_adopted(self, force: bool) -> list[Notice]:
+        """Refuse floors that were not to be adopted, or with ``force``, return a warning."""
+        if self.verdict == "adopt":
+            return []
+        verdict = f"This model's verdict was {self.verdict} ({self.reason})"
+        if not force:
+            instead = (
+                _INSTEAD[self.verdict] if not self.is_for_a_fault else "Mend what the fit warned of, and fit again."
+            )
+            raise CheckFailed("not-advised", f"{verdict}, so nothing was written. {instead} Or pass --force.")
+        return [Notice("not-advised", f"{verdict}.")]
+
+    def check_sound(self, force: bool) -> list[Notice]:
+        """Do the same, but refuse only floors that came from a faulty log. Others may be tried or tested."""
+        return self.check_adopted(force or not self.is_for_a_fault)
+
+    @property
+    def is_for_a_fault(self) -> bool:
+        """Whether the floors were turned down because their log could not be believed."""
+        return self.verdict == "keep" and self.reason not in _ON_THEIR_MERITS

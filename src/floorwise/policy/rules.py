@@ -196,8 +196,8 @@ class RulesModel(FloorModel):
 
     Attributes
     ----------
-    currency : str or None
-        That of a floors file. A fitted model's is in its training record.
+    currency, price_unit : str or None
+        Those of a floors file. A fitted model's are in its training record.
     field_map : dict
         What a target calls each column, if not the same.
     custom_fields : list of str
@@ -211,6 +211,7 @@ class RulesModel(FloorModel):
     kind: Literal["rules"] = "rules"
     tables: list[RuleTable] = Field(min_length=1)
     currency: str | None = None
+    price_unit: str | None = None
     field_map: dict[str, str] = Field(default_factory=dict)
     custom_fields: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
@@ -259,3 +260,11 @@ class RulesModel(FloorModel):
         column_of = {field.casefold(): column for column, field in field_map.items()}
         tables = [t.changed(fields=[column_of.get(f.casefold(), f) for f in t.fields]) for t in self.tables]
         return self.model_copy(update={"tables": tables, "field_map": self.field_map | dict(field_map)})
+
+    def times(self, factor: float) -> RulesModel:
+        """Return the tables with every number multiplied."""
+        tables = [
+            table.changed(floors=[factor * floor for floor in table.floors], default=factor * table.default)
+            for table in self.tables
+        ]
+        return self.model_copy(update={"tables": tables})

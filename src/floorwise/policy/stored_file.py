@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from floorwise.core.errors import InputError
-from floorwise.core.outputs import PathLike, write_text
+from floorwise.core.outputs import Output, PathLike
 from floorwise.core.records import Record
 
 Document = dict[str, Any]
@@ -36,11 +36,11 @@ class StoredFormat:
         """The version that is written."""
         return len(self.migrations) + 1
 
-    def write(self, record: Record, path: PathLike) -> None:
+    def write(self, record: Record, output: Output) -> None:
         """Write a record in its envelope, atomically."""
         body = record.model_dump(mode="json", by_alias=True)
         document = {"format": self.name, "version": self.version, "checksum": checksum(body), **body}
-        write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+        output.write(json.dumps(document, indent=1, allow_nan=False) + "\n")
 
     def read(self, schema: type[R], document: Document, path: PathLike) -> R:
         """Check the document that any release wrote to ``path``, and return it in the present format."""

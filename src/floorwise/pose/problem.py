@@ -90,7 +90,9 @@ def pose(log: AuctionLog, seller: Seller) -> Problem:
     log = _trusting(log, seller.columns)
     sale, translate = stated.as_sale(seller.fallback.values)
     mechanism = sale if log.mechanism else None
-    problem = Problem(log.dataset.then(translate), mechanism, log.terms, log.audit, log.findings, seller, stated)
+    problem = Problem(
+        log.dataset.then(translate), mechanism, log.terms, log.audit, log.findings, seller, stated, gaps=log.gaps
+    )
     return problem.waiving(OTHER_DEMAND) if seller.fallback.is_stated else problem
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import floorwise
 from floorwise.auction.sides import SIDES
+from floorwise.core.outputs import Output
 from floorwise.core.words import Words, lift_text, period_text, price, unit
 from floorwise.present.terminal import print_table, say
 from floorwise.read.audit import audit_facts
@@ -240,8 +241,8 @@ def demo(runs: list[DemoRun], report: Path) -> None:
     say(f"Open the report on these last bids: {report}", "bold")
 
 
-def report(result: FitResult | Backtest | Reading, path: Path | None) -> None:
+def report(result: FitResult | Backtest | Reading, output: Output | None) -> None:
     """Write the HTML report, if one is wanted, and say so."""
-    if path:
-        floorwise.write_report(result, path)
-        say(f"Wrote the report {path}.", stderr=True)
+    if output:
+        floorwise.write_report(result, output.path, overwrite=output.overwrite)
+        say(f"Wrote the report {output.path}.", stderr=True)

@@ -26,10 +26,8 @@ def plan(test: Plan, path: Path) -> None:
     say()
     days = f", or {counted(test.days_needed, 'day')} like the log's" if test.days_needed else ""
     say(f"To see a lift of {test.lift:.1%} takes about {test.auctions_needed:,} auctions in all{days}.")
-    say(
-        f"Worst likely cost: {test.worst_loss:.2%} of revenue, or {amount(test.worst_cost, test.currency)} "
-        "over the test."
-    )
+    in_money = f", or {amount(test.worst_cost, test.currency)} over the test" if test.price_unit else ""
+    say(f"Worst likely cost: {test.worst_loss:.2%} of revenue{in_money}.")
     say(f"Wrote {path}. Serve it, then: floorwise experiment read LOG... --plan {path}")
 
 
@@ -96,14 +94,16 @@ def night(done: Night) -> None:
 
 
 def _ledger(ledger: dict[str, Any]) -> None:
-    currency = ledger["currency"]
+    def money(total: float) -> str:
+        return amount(total, ledger["currency"]) if ledger["price_unit"] else "needs price_unit"
+
     lines = {line["day"]: line for line in ledger["days"][-3:]} | {f"all {len(ledger['days'])} days": ledger["total"]}
     rows = (
         (
             name,
-            amount(line["gain"], currency),
+            money(line["gain"]),
             lift_text(line["lift"], line["lift_interval"]),
-            amount(line["exploring_cost"], currency),
+            money(line["exploring_cost"]),
         )
         for name, line in lines.items()
     )

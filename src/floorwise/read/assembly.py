@@ -14,6 +14,7 @@ from floorwise.core.arrays import Ints, quick_order
 from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
+from floorwise.core.outputs import Output
 from floorwise.read.auditing import Counts, Totals, audited
 from floorwise.read.engine import Engine, capacity
 from floorwise.read.formats.ad_manager import ad_manager_layout, is_ad_manager
@@ -52,8 +53,9 @@ def assemble(raw: RawTable, engine: Engine, codes: Collection[str]) -> AuctionLo
         raise InputError(scan.fault.code, f"{raw.place(scan.fault.number)}: {scan.fault.message}")
     store, groupings = engine.group(schema)
     grouping = sum(groupings, Grouping())
-    if raw.options.files.rejects:
-        write_rejects(raw, [*scan.rejected, *grouping.rejected], raw.options.files.rejects)
+    if rejects := raw.options.files.rejects:
+        output = Output(rejects, raw.options.files.overwrite, raw.files)
+        write_rejects(Sample(raw, scan.survey), [*scan.rejected, *grouping.rejected], output)
     pa.default_memory_pool().release_unused()
     parts = Parts[Auctions](store).then(partial(_without, _varying(grouping)))
     totals = Totals.of(parts)

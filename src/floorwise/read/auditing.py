@@ -18,14 +18,15 @@ from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.findings import Finding
 from floorwise.read.audit import Audit
 from floorwise.read.checks.agreement import check_replay
-from floorwise.read.features import features_of
+from floorwise.read.features import check_one_item, features_of, without_personal_labels
+from floorwise.read.gaps import Gaps
 from floorwise.read.grouping import Grouping
 from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
 from floorwise.read.raw_table import RawTable
 from floorwise.read.roles import OFF, looks_like_price_paid, prices_paid_only
 from floorwise.read.scanning import Scan
-from floorwise.read.schema import LogSchema
+from floorwise.read.schema import EXCLUDED, LogSchema
 
 _CHECKED = 200_000  # auctions enough for any warning
 _SEARCHED = 10_000  # auctions enough to find a column of floors
@@ -88,8 +89,10 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         dataset = dataset.then(partial(_under_floor, minimum, per_unit))
     dataset = dataset.then(rules.prepared)
     some = _thinned(dataset.sample, _CHECKED)
-    features = features_of(dataset.sample, schema, grouping, minimum)
     replay = check_replay(dataset, mechanism, schema.layout.slack)
+    is_confirmed = replay.agreement is not None and replay.agreement.agrees and replay.agreement.has_money
+    features = features_of(dataset.sample, schema, grouping, minimum)
+    dataset = replace(dataset, sample=without_personal_labels(dataset.sample, features.names, schema))
     copied = sum(raw.counts[index] for index in raw.copies.values())
     first_time, last_time = period(extent_of(dataset)[1])
     highest, highest_sane, outliers = _largest_bids(raw, scan, totals)
@@ -130,13 +133,15 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         *replay.findings,
         *reserve_findings,
         *rules.check_columns(_thinned(some, _SEARCHED), per_unit),
+        *(() if is_confirmed else _unapplied(some, schema, grouping, minimum, per_unit)),
         *_floor_findings(some, grouping.void_bids),
         *features.findings,
         *schema.findings,
     ]
     audit = replace(audit, warnings=[finding.notice(rules.words) for finding in findings])
     terms = Terms(audit.currency, price_unit, options.money.rate, replay.slack, schema.spelling)
-    log = AuctionLog(dataset, mechanism, terms, audit, findings)
+    gaps = Gaps.of(dataset, scan.unreadable if roles.bid else None, audit.dropped, audit.rows, count)
+    log = AuctionLog(dataset, mechanism, terms, audit, findings, gaps=gaps)
     log.check_bidders()
     return log
 
@@ -151,6 +156,18 @@ def _under_floor(column: str, per_unit: float, part: Auctions) -> Auctions:
 
 def _blind(part: Auctions) -> Mask:
     return (part.floors > 0) & (part.bids.distinct.counts < 2)
+
+
+def _unapplied(
+    auctions: Auctions, schema: LogSchema, grouping: Grouping, minimum: str | None, per_unit: float
+) -> Iterator[Finding]:
+    """Yield the columns that seem to state a rule of the auction, which a replay would pass over."""
+    excluded = [name for name, why in schema.unwanted.items() if why == EXCLUDED]
+    settled = {*excluded, *(column.name for column in schema.named), minimum}
+    if schema.options.columns.floor:
+        settled |= auctions.columns.columns.keys()
+    yield from (schema.options.mechanism or PLAIN_SALE).unapplied_reserves(auctions, per_unit, settled)
+    yield from check_one_item(auctions, schema, grouping)
 
 
 def _floor_findings(auctions: Auctions, void_bids: int) -> Iterator[Finding]:
@@ -212,8 +229,6 @@ def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audi
         template = "{count:,} {auctions} reuse the id of another, and were kept apart from it."
         if not roles.bid:
             template += " Check --auction-id."
-        elif raw.format == "table":
-            template += " If one can last days, pass --auction-span 7d."
         yield Finding("reused-ids", template, {"count": grouping.reused_ids})
     if "placeholder-id" in audit.dropped:
         ids = ", ".join(repr(text[:40]) for text in schema.placeholders.values())

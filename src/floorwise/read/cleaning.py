@@ -70,8 +70,9 @@ class Cleaned:
     rows : pyarrow.RecordBatch
         The rows to group. ``id`` hashes the auction's id, or the whole row if there is none. ``top`` is the bid, with
         one row for each bid. ``counted`` marks the rows that are in use. The others are those of ``second``, ``bids``,
-        ``floor``, ``revenue``, ``paid``, ``won``, ``accepted``, ``weight``, ``time``, ``bidder``, ``arm``, ``file`` and
-        ``number`` that the log has, the mechanism's numbers, and each other column under ``column_key``.
+        ``floor``, ``least_floor``, ``revenue``, ``paid``, ``won``, ``accepted``, ``weight``, ``time``, ``bidder``,
+        ``arm``, ``file`` and ``number`` that the log has, the mechanism's numbers, and each other column under
+        ``column_key``.
     top : array
         The top bid of every row of the chunk, 0 for one that is left out.
     """
@@ -120,6 +121,11 @@ def clean(cells: Cells, ids: Keys, columns: list[Field], schema: LogSchema) -> C
         read["paid"] = _zero_unless(
             _converted(paid, schema.money.rates_for(cells, roles.paid), per_unit), paid <= _HIGHEST
         )
+    if least := schema.layout.least_floor:
+        floors = read_numbers(cells[least]).values
+        read["least_floor"] = _zero_unless(
+            _converted(floors, schema.money.rates_for(cells, least, True), per_unit), None
+        )
     read |= others
     faults += _check_bids(cells, read, roles)
     return Cleaned(_to_group(read, cells, ids, reasons, schema), read["top"], reasons, faults)
@@ -134,6 +140,8 @@ def _read_prices(cells: Cells, schema: LogSchema) -> tuple[dict[str, Numbers], t
     """Return each column of prices. If a row lists its bids, also return them, highest first, and the row of each."""
     columns = _price_columns(schema.roles)
     prices = {name: read_numbers(cells[column], schema.marks[column], NO_PRICE) for name, column in columns.items()}
+    if "floor" in prices:
+        prices["floor"] = schema.layout.floor_cells(cells, prices["floor"])
     if not schema.roles.bids:
         return prices, None
     bids, rows = _listed_bids(cells, schema)

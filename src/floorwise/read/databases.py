@@ -18,6 +18,7 @@ from floorwise.core.progress import step
 from floorwise.read.cells import is_numeric, is_time
 from floorwise.read.duck import identifier
 from floorwise.read.options import FileOptions
+from floorwise.read.paths import sqlite_file
 from floorwise.read.sources import UNTYPED
 
 _BATCH = 1 << 16
@@ -47,11 +48,6 @@ def save_query(url: str, copy: Path, options: FileOptions) -> None:
 
     with _asking(url, dbapi.Error), dbapi.connect(url) as connection, connection.cursor() as cursor:
         _from_postgres(cursor, sql, copy)
-
-
-def sqlite_file(url: str) -> Path:
-    """Return the file that a URL such as ``sqlite:///shop.db`` names."""
-    return Path(url.removeprefix("sqlite:///"))
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from floorwise.auction.auctions import Auctions
@@ -12,9 +13,10 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Column, fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
-from floorwise.read.checks.leaks import gives_away, holds_ids
+from floorwise.core.personal import holds_ids, is_personal_label
+from floorwise.read.checks.leaks import gives_away
 from floorwise.read.grouping import Grouping
-from floorwise.read.schema import NEARLY_UNIQUE, LogSchema
+from floorwise.read.schema import EXCLUDED, NEARLY_UNIQUE, LogSchema
 
 _NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)
 VARIES = "varies within an auction"
@@ -47,13 +49,6 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
                 f"{name!r} varies within an auction, so it cannot be known when the floor is set. Remove it from "
                 "--features, or add it to --auction-id if each value is its own auction.",
             )
-        if values is None and _ITEM.search(fold(name)):
-            ids = ",".join(part.name for part in (*schema.roles.ids, column))
-            template = (
-                "One id seems to cover several items, since {column} varies within {auctions}. If each is {sold} "
-                "apart, pass --auction-id {ids}."
-            )
-            findings.append(Finding("several-slots", template, {"column": name, "ids": ids}))
         if name in left_out:
             continue
         if values is None:
@@ -87,6 +82,38 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
     if (time := schema.roles.time) and (schema.options.inputs.features is None or time in schema.named):
         names.append(time.name)
     return Features(names, left_out, findings)
+
+
+def check_one_item(auctions: Auctions, schema: LogSchema, grouping: Grouping) -> Iterator[Finding]:
+    """Yield a finding if one id seems to cover several items, whose bids would then pass for rivals."""
+    for column in (reader.column for reader in schema.columns):
+        is_by_bid = column.name not in auctions.columns.columns and schema.unwanted.get(column.name) != EXCLUDED
+        if is_by_bid and _ITEM.search(fold(column.name)):
+            yield Finding(
+                "several-slots",
+                "One id seems to cover several items, since {column} varies within {count:,} {auctions}. If each is "
+                "{sold} apart, pass --auction-id {ids}. If it only describes a bid, pass --exclude {option}.",
+                {
+                    "column": column.name,
+                    "count": grouping.varying[column.name],
+                    "ids": shlex.quote(",".join(part.name for part in (*schema.roles.ids, column))),
+                    "option": shlex.quote(column.name),
+                },
+                allows="keep",
+            )
+
+
+def without_personal_labels(auctions: Auctions, features: list[str], schema: LogSchema) -> Auctions:
+    """Count a feature's few personal labels, such as a URL with a token, as missing. No model can then hold them."""
+    named = {column.name for column in schema.named}
+    blanked: dict[str, Column] = {}
+    for name in features:
+        column = auctions.columns.columns[name]
+        if isinstance(column, Categories) and name not in named:
+            harmless = [level for level in column.levels if not is_personal_label(level, name)]
+            if len(harmless) < len(column.levels):
+                blanked[name] = column.keeping(harmless).compacted()
+    return replace(auctions, columns=auctions.columns.with_columns(blanked)) if blanked else auctions
 
 
 def _unfit(name: str, values: Column, top: Floats, schema: LogSchema, minimum: str | None) -> str | None:

@@ -16,19 +16,17 @@ from floorwise.auction.bids import Bids
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, float_bits, mix
 from floorwise.core.columns import Categories, Column, Table
-from floorwise.core.dates import DAY, NOT_A_TIME
+from floorwise.core.dates import NOT_A_TIME
 from floorwise.core.ragged import owners, starts_of, take_runs
-from floorwise.core.spans import seconds
 from floorwise.read.cleaning import column_key
 from floorwise.read.columns import as_column, as_labels
 from floorwise.read.hashing import hash_labels
 from floorwise.read.ranking import count_varying, kept_rows, rank_bids, rows_by_id
 from floorwise.read.schema import LogSchema
+from floorwise.read.spans import are_apart
 
 S = TypeVar("S")
 
-#: Bids this close belong together even if midnight falls between them.
-_OVER_MIDNIGHT = 600 * 10**6
 _OVERLAPPING = 0.8  # of the auctions that a file shares with earlier ones must have copied rows for it to overlap them
 
 
@@ -218,6 +216,7 @@ def _from_bids(rows: _Rows, order: Ints, starts: Ints, by_bid: Collection[str]) 
         columns=Table(len(bids)),
         time=None if time is None else time.view("M8[us]"),
         floor=floor,
+        least_floor=highest(rows.get("least_floor")),
         weight=highest(rows.get("weight")),
         arm=None if rows.arm is None else Categories(highest(rows.arm.codes), rows.arm.levels),
         booked=highest(rows.get("revenue")),
@@ -269,7 +268,7 @@ def _without_copies(rows: _Rows, order: Ints, starts: Ints) -> tuple[Ints, Ints]
 def _parted_in_time(rows: _Rows, order: Ints, starts: Ints) -> tuple[Ints, Ints, Ints | None]:
     """Return the rows by auction, where each auction starts and the last one ends, and each one's time.
 
-    Rows with one id are one auction, unless a long gap or a new day parts them.
+    Rows with one id are one auction, unless they lie further apart than the schema allows.
     """
     time = rows.time
     if time is None:
@@ -281,11 +280,7 @@ def _parted_in_time(rows: _Rows, order: Ints, starts: Ints) -> tuple[Ints, Ints,
     by_time = np.lexsort((ticks, owners(starts)))
     order = order[by_time]
     ticks = ticks[by_time]
-    gaps = np.diff(ticks.astype(np.float64))
-    if span := rows.schema.options.columns.auction_span:
-        is_apart = gaps > seconds(span, "--auction-span") * 1e6
-    else:
-        is_apart = (gaps > _OVER_MIDNIGHT) & (np.diff(ticks // DAY) != 0)
+    is_apart = are_apart(ticks, rows.schema.longest_gap)
     starts = np.union1d(starts, 1 + np.flatnonzero(is_apart & (ticks[1:] != never)))
     times = ticks[starts[:-1]]
     sizes = np.diff(starts)

@@ -8,6 +8,7 @@ from typing import ClassVar
 from floorwise.core.arrays import Mask
 from floorwise.core.findings import Finding
 from floorwise.read.cells import Cells, Field, is_among
+from floorwise.read.numbers import Numbers
 from floorwise.read.options import LogOptions
 from floorwise.read.raw_table import RawTable
 
@@ -39,6 +40,7 @@ class Layout:
     hidden: frozenset[Field] = frozenset()
     deal: Field | None = None
     floor_currency: Field | None = None
+    least_floor: Field | None = None
     per_bid: tuple[str, ...] = ()
     slack: float = 0.0
     findings: list[Finding] = field(default_factory=list)
@@ -57,6 +59,10 @@ class Layout:
     def accepted(self, cells: Cells) -> Mask | None:
         """Return which bids were let into the auction, if the format says."""
         return None
+
+    def floor_cells(self, cells: Cells, floors: Numbers) -> Numbers:
+        """Return the rows' floors, with those that the format withholds as empty."""
+        return floors
 
     def _ineligible(self, cells: Cells) -> dict[str, Mask]:
         return {}

@@ -17,6 +17,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.notebook import summary_html
 from floorwise.read.audit import Audit, audit_facts
+from floorwise.read.gaps import Gaps
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class AuctionLog:
     terms: Terms
     audit: Audit
     findings: list[Finding]
+    gaps: Gaps = field(default_factory=Gaps, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.auctions)
@@ -125,6 +127,11 @@ class AuctionLog:
     @property
     def sample_share(self) -> float:
         return self.dataset.share
+
+    @property
+    def has_prices_paid(self) -> bool:
+        """Whether the log records what was paid, so that no replay has to be taken on trust."""
+        return self.audit.replay_check is not None and self.audit.replay_check.has_money
 
     def need_mechanism(self) -> Mechanism:
         """Return the auction's rules, which fitting and scoring cannot do without."""

@@ -27,6 +27,7 @@ PRICE_UNITS: dict[str | None, tuple[str | None, float]] = {
     "impression": ("cpm", 1e-3),
     "impression-micros": ("cpm", 1e3),
 }
+OVERWRITE_HELP = "Let an output replace a file of another kind."
 
 
 def _path(value: Any) -> Any:
@@ -69,7 +70,7 @@ class ColumnOptions(_Group):
     deal: str | None = Field(None, description="The column that marks a deal's bids.")
     deals: Literal["leave-out", "keep"] = Field("leave-out", description="leave-out or keep: what to do with deals.")
     auction_span: str | None = Field(
-        None, description="How long an auction can last, such as 7d. Default: it ends with its day."
+        None, description="How far apart one auction's bids can lie, such as 7d. Default: what the log shows."
     )
 
 
@@ -127,6 +128,7 @@ class FileOptions(_Group):
     rejects: Annotated[str | None, BeforeValidator(_path)] = Field(
         None, description="Where to write the rows left out, with reasons."
     )
+    overwrite: bool = Field(False, description=OVERWRITE_HELP)
 
 
 class Resources(_Group):

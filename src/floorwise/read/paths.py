@@ -1,4 +1,4 @@
-"""Names, folders and patterns to a list of files, file once."""
+"""Names, folders and patterns to a list of files, each once."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -54,7 +55,7 @@ def _matches(path: Path, name: str) -> list[Path]:
 
 
 def without_copies(paths: list[Path]) -> tuple[list[Path], dict[str, int]]:
-    """Return the distinct files; and for file other one, the place among those of the file that it repeats."""
+    """Return the distinct files; and for each other one, the place among those of the file that it repeats."""
     kept: list[Path] = []
     by_size: dict[object, list[int]] = {}
     copies = {}
@@ -73,3 +74,20 @@ def partition_of(path: Path) -> dict[str, str | None]:
     """Return the columns that Hive folders, such as geo=de, give to a file in them."""
     pairs = (re.fullmatch(r"(\w[\w .-]*)=([^=]*)", part) for part in path.parts[:-1])
     return {pair[1]: None if pair[2] == "__HIVE_DEFAULT_PARTITION__" else unquote(pair[2]) for pair in pairs if pair}
+
+
+def local_files(sources: Iterable[str]) -> list[Path]:
+    """Return the files on this machine that these sources name, if they name any yet. A database's is among them."""
+    files = []
+    for source in sources:
+        if source.startswith("sqlite:"):
+            files.append(sqlite_file(source))
+        elif is_local(source):
+            with suppress(InputError):  # reading it will say so
+                files += expand([source])
+    return files
+
+
+def sqlite_file(url: str) -> Path:
+    """Return the file that a URL such as ``sqlite:///shop.db`` names."""
+    return Path(url.removeprefix("sqlite:///"))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from floorwise.core.outputs import PathLike, check_output
+from floorwise.core.outputs import Output, PathLike
 from floorwise.read.assembly import assemble
 from floorwise.read.duck import database
 from floorwise.read.engine import LocalEngine
@@ -50,6 +50,6 @@ def opened(source: Any, options: LogOptions, skip_copies: bool = True) -> Iterat
     with fetched(source, options) as local, database(options.resources.memory_limit) as db:
         if options.files.rejects:
             is_paths = isinstance(local.source, str | os.PathLike | list | tuple)
-            check_output(options.files.rejects, expand(local.source) if is_paths else ())
+            Output(options.files.rejects, inputs=expand(local.source) if is_paths else ()).check()
             copy_options(options.files.rejects)
         yield open_raw(db, local, options, skip_copies)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from floorwise.core.arrays import Ints
+from floorwise.core.arrays import Ints, Keys
 from floorwise.read.cells import Cells, Field, text_at
 from floorwise.read.cleaning import Fault, clean
+from floorwise.read.gaps import UNREADABLE, lowest_ids
 from floorwise.read.hashing import coded_if_few, hash_ids
 from floorwise.read.schema import LogSchema
 from floorwise.read.survey import Survey
@@ -28,6 +29,8 @@ class Scan:
         How many rows were left out for each reason.
     rejected : list
         With ``--rejects``: each reason, and the numbers of its rows.
+    unreadable : array
+        The hashed ids of rows that could not be read.
     largest : list
         The highest bids, each with its auction's hash, and its id or else its row's number.
     fault : Fault or None
@@ -37,6 +40,7 @@ class Scan:
     survey: Survey = field(default_factory=Survey)
     dropped: Counter[str] = field(default_factory=Counter)
     rejected: list[tuple[str, Ints]] = field(default_factory=list)
+    unreadable: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
     largest: list[tuple[float, int, str | int]] = field(default_factory=list)
     fault: Fault | None = None
 
@@ -45,6 +49,8 @@ class Scan:
         self.survey.add(other.survey)
         self.dropped += other.dropped
         self.rejected += other.rejected
+        if len(other.unreadable):
+            self.unreadable = lowest_ids(self.unreadable, other.unreadable)
         self.largest = sorted([*self.largest, *other.largest], key=lambda bid: bid[:2], reverse=True)[:_LARGEST_KEPT]
         self.fault = min(filter(None, (self.fault, other.fault)), default=None)
         return self
@@ -71,6 +77,8 @@ class Scanner:
         cleaned = clean(cells, keys, self.columns, self.schema)
         for reason, rows in cleaned.reasons.rows.items():
             scan.dropped[reason] = int(np.count_nonzero(rows))
+            if reason in UNREADABLE:
+                scan.unreadable = lowest_ids(scan.unreadable, keys[rows])
             if self.schema.options.files.rejects:
                 scan.rejected.append((reason, cells.numbers[rows]))
         scan.fault = min(cleaned.faults, default=None)

@@ -17,9 +17,9 @@ from floorwise.core.dates import NOT_A_TIME
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.numbers import Mark
+from floorwise.core.personal import is_personal
 from floorwise.core.prebid_fields import BID_FIELDS, SERVER_FIELDS
-from floorwise.read.cells import Field, as_text, decoded, text_at
-from floorwise.read.checks.leaks import is_personal
+from floorwise.read.cells import Field, as_text, decoded, is_text, text_at
 from floorwise.read.columns import ColumnReader, reader_of
 from floorwise.read.currencies import Conversion, conversion
 from floorwise.read.formats.events import READERS
@@ -28,10 +28,13 @@ from floorwise.read.numbers import NO_PRICE, ListSpelling, NumberSpelling, read_
 from floorwise.read.options import LogOptions
 from floorwise.read.outcomes import WinnerColumn, for_review, winner_column, with_outcomes
 from floorwise.read.roles import Roles, assign_roles, time_candidates
+from floorwise.read.spans import span_of
 from floorwise.read.survey import Sample
 from floorwise.read.times import TimeSpelling, share_of_dates, time_spelling
 
+PERSONAL = "looks like personal data or markup"
 NEARLY_UNIQUE = "different in nearly every auction"
+EXCLUDED = "excluded"
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 _MANY_ROWS = 25_000  # from this many on, labels that hardly ever repeat are not read, since they could fill memory
 
@@ -44,6 +47,8 @@ class LogSchema:
     ----------
     marks : dict
         The decimal mark of each column of numbers that has a role.
+    longest_gap : int or None
+        How far apart, in microseconds, one auction's bids can lie. With None, an auction ends with its day.
     lists : ListSpelling or None
         How one cell lists an auction's bids, if the log has that layout.
     columns : list
@@ -63,6 +68,7 @@ class LogSchema:
     marks: Mapping[Field, Mark]
     lists: ListSpelling | None
     times: TimeSpelling | None
+    longest_gap: int | None
     money: Conversion
     winners: WinnerColumn | None
     columns: list[ColumnReader]
@@ -101,19 +107,24 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     categorical = {raw.need(name, "--categorical") for name in options.inputs.categorical or ()}
     categorical |= set(filter(None, map(raw.get, (*codes, *(SERVER_FIELDS if raw.format in READERS else ())))))
     columns, unwanted = _other_columns(sample, visible, roles, set(named), categorical, numbers)
-    unwanted |= {raw.need(name, "--exclude").name: "excluded" for name in options.inputs.exclude or ()}
+    unwanted |= {raw.need(name, "--exclude").name: EXCLUDED for name in options.inputs.exclude or ()}
     stray = "The column {column!r} holds numbers, and text in a few cells. Those were read as missing values."
     findings += [Finding("text-among-numbers", stray, {"column": name}) for name in numbers.strays]
     findings += _partly_dated(sample, roles, unwanted)
     described = {*filter(None, map(raw.get, BID_FIELDS)), *categorical} if roles.bid else set()
+    times = time_spelling(sample, roles.time, options.files.date_order) if roles.time else None
+    winners = winner_column(sample, roles, roles.won) if roles.won else None
+    span = span_of(sample, roles, options, times, winners, [reader.column for reader in columns])
+    findings += span.findings
     schema = LogSchema(
         layout=layout,
         roles=roles,
         marks={column: numbers.mark(column) for column in _number_columns(roles)},
         lists=numbers.of_lists(roles.bids[0]) if _lists_in_one_cell(roles) else None,
-        times=time_spelling(sample, roles.time, options.files.date_order) if roles.time else None,
+        times=times,
+        longest_gap=span.longest_gap,
         money=conversion(sample, roles, layout, numbers),
-        winners=winner_column(sample, roles, roles.won) if roles.won else None,
+        winners=winners,
         columns=columns,
         per_bid=[
             column
@@ -162,8 +173,8 @@ def _other_columns(
     for column in visible:
         if column in taken or _UNNAMED.fullmatch(column.name):
             continue
-        if column not in named and is_personal(column.name):
-            unwanted[column.name] = "looks like personal data or markup"
+        if column not in named and is_personal(column.name, sample.texts(column) if is_text(column.type) else {}):
+            unwanted[column.name] = PERSONAL
             if column not in asked:
                 continue
         reader = reader_of(sample, column, numbers, "category" if column in categorical else None)

@@ -15,13 +15,13 @@ import pyarrow.parquet as pq
 from floorwise.core.arrays import Ints
 from floorwise.core.columns import Categories, Column, Table
 from floorwise.core.errors import InputError
-from floorwise.core.outputs import PathLike, atomic
+from floorwise.core.outputs import Output, PathLike
+from floorwise.core.personal import is_personal, is_personal_label
 from floorwise.core.ragged import starts_of
-from floorwise.read.cells import Cells, decoded, is_text
-from floorwise.read.checks.leaks import is_personal
+from floorwise.read.cells import Cells, Field, decoded, is_text
 from floorwise.read.duck import Database, database, file_literal, identifier, literal
 from floorwise.read.nesting import is_list
-from floorwise.read.raw_table import RawTable
+from floorwise.read.survey import Sample
 
 _FORMATS = {
     ".csv": "FORMAT csv, HEADER",
@@ -33,14 +33,18 @@ _CHUNK_ROWS = 1 << 15
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 
-def write_rejects(raw: RawTable, rejected: list[tuple[str, Ints]], output: PathLike) -> None:
-    """Write the rows that were left out, given each reason with its rows' numbers, and those of copied files."""
+def write_rejects(sample: Sample, rejected: list[tuple[str, Ints]], output: Output) -> None:
+    """Write the rows that were left out, given each reason with its rows' numbers, and those of copied files.
+
+    A column that has any personal data is not written.
+    """
+    raw = sample.raw
     numbers = np.concatenate([np.arange(0), *(rows for _, rows in rejected)])
     reasons = np.repeat(np.array([reason for reason, _ in rejected], object), [len(rows) for _, rows in rejected])
     order = np.argsort(numbers)
     numbers = numbers[order]
     reasons = reasons[order]
-    columns = [column for column in raw.columns if not (is_personal(column.name) or _holds_objects(column.type))]
+    columns = [column for column in raw.columns if not (_holds_objects(column.type) or _is_private(sample, column))]
     starts = starts_of(np.array(raw.counts))
 
     def listed(cells: Cells, rows: Ints, reasons: Any, copy: str | None = None) -> list[pa.Array]:
@@ -62,11 +66,16 @@ def write_rejects(raw: RawTable, rejected: list[tuple[str, Ints]], output: PathL
     write_batches(raw.db, names, batches(), output, sorted_by=2)
 
 
+def _is_private(sample: Sample, column: Field) -> bool:
+    texts = sample.texts(column) if is_text(column.type) else ()
+    return is_personal(column.name, {}) or any(is_personal_label(text, column.name) for text in texts)
+
+
 def _holds_objects(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) or (is_list(kind) and _holds_objects(kind.value_type))
 
 
-def write_table(table: Table, output: PathLike) -> None:
+def write_table(table: Table, output: Output) -> None:
     """Write a table in the format that the file's name implies."""
 
     def as_array(column: Column) -> pa.Array:
@@ -91,13 +100,13 @@ def copy_options(output: PathLike) -> str:
 
 
 def write_batches(
-    db: Database, names: list[str], batches: Iterable[list[pa.Array]], output: PathLike, sorted_by: int = 0
+    db: Database, names: list[str], batches: Iterable[list[pa.Array]], output: Output, sorted_by: int = 0
 ) -> None:
     """Write one or more batches of columns under these names, ``sorted_by`` so many of the first.
 
     In CSV, text that would run as a formula gets a quote.
     """
-    options = copy_options(output)
+    options = copy_options(output.path)
     staged = db.scratch / "rows.parquet"
     keys = [f"c{index}" for index in range(len(names))]
     rows = (pa.record_batch([decoded(array) for array in arrays], names=keys) for arrays in batches)
@@ -117,8 +126,8 @@ def write_batches(
     source = f"read_parquet({file_literal(staged)}, hive_partitioning = false) AS staged"
     if sorted_by:
         source += f" ORDER BY {', '.join(f'staged.{key}' for key in keys[:sorted_by])}"
-    with atomic(output) as scratch:
+    with output.atomic() as scratch:
         try:
             db.run(f"COPY (SELECT {', '.join(selected)} FROM {source}) TO {literal(scratch)} ({options})")
         except duckdb.IOException as error:
-            raise OSError(f"Cannot write {output}: {str(error).rpartition(': ')[2]}") from None
+            raise OSError(f"Cannot write {output.path}: {str(error).rpartition(': ')[2]}") from None

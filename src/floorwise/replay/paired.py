@@ -17,6 +17,8 @@ from floorwise.replay.shocks import Shock
 
 #: The intervals' error rates are measured from this many auctions up.
 MIN_AUCTIONS = 200
+#: No smaller lift is worth a change of floors.
+LEAST_LIFT = 0.001
 _BAD_DAY = 2.5  # sds of the daily price level: how far off a day not yet seen may be
 
 
@@ -133,6 +135,11 @@ class Estimate:
         low = math.hypot(self.gain - self.low, below)
         high = math.hypot(self.high - self.gain, above)
         return replace(self, low=self.gain - low, high=self.gain + high)
+
+    @property
+    def is_a_gain(self) -> bool:
+        """Whether the whole interval lies above zero, and the gain is large enough to be worth a change."""
+        return self.low > 0 and self.gain >= LEAST_LIFT * self.baseline
 
     @property
     def lift(self) -> float | None:

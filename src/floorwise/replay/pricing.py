@@ -22,7 +22,7 @@ from floorwise.replay.replay import Mixture, Priced, Replay, for_all
 
 def priced(policy: Policy, problem: Problem) -> Mixture:
     """Return the policy's reserves for each auction: as a sale's, and as the seller's stack would enforce them."""
-    mixture = [Priced(problem.as_reserves(group.reserves), group.share) for group in stated_prices(policy, problem)]
+    mixture = [Priced(_in_force(group.reserves, problem), group.share) for group in stated_prices(policy, problem)]
     mixture.append(Priced(Reserves(np.zeros(len(problem))), 1 - sum(group.share for group in mixture)))
     return [Priced(_enforced(group.reserves, problem), group.share) for group in mixture if group.share > 1e-9]
 
@@ -69,7 +69,7 @@ def rule_use(policy: Policy, problem: Problem, replay: Replay) -> Floats:
     parts = []
     for table in policy.rules.tables:
         prices, rule, bid_rules = _by_rules(policy, table, problem)
-        reserves = _enforced(problem.as_reserves(prices), problem)
+        reserves = _enforced(_in_force(prices, problem), problem)
         if reserves.by_bid is not None and bid_rules is not None:
             passed = replay.bids.amount >= reserves.by_bid
             left = replay.bids.where(passed)
@@ -78,6 +78,12 @@ def rule_use(policy: Policy, problem: Problem, replay: Replay) -> Floats:
         amounts = (replay.weight, replay.weight * replay.outcome(reserves).earned)
         parts.append(table.share * np.column_stack([np.bincount(rule % size, amount, size) for amount in amounts]))
     return np.concatenate(parts)
+
+
+def _in_force(prices: Reserves, problem: Problem) -> Reserves:
+    reserves = problem.as_reserves(prices)
+    least = problem.auctions.least_floor
+    return reserves if least is None else reserves.at_least(least, problem.auctions.demand)
 
 
 def _enforced(reserves: Reserves, problem: Problem) -> Reserves:

@@ -9,15 +9,39 @@ from typing import Annotated
 import typer
 
 import floorwise
-from floorwise.apps.cli.options import CustomFields, FieldMap, For, Json, PolicyName, check_outputs, output, reads_logs
-from floorwise.core.errors import InputError, Notice, redacted
+from floorwise.apps.cli.options import (
+    CustomFields,
+    FieldMap,
+    For,
+    Force,
+    Json,
+    Outputs,
+    Overwrite,
+    PolicyName,
+    output,
+    reads_logs,
+)
+from floorwise.core.errors import InputError, redacted
 from floorwise.policy.loading import as_policy
 from floorwise.present import show
 from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
 
 
-@reads_logs(only=("decimal", "date_order", "columns", "sheet", "table", "query", "memory_limit", "engine"))
+@reads_logs(
+    only=(
+        "decimal",
+        "date_order",
+        "columns",
+        "sheet",
+        "table",
+        "query",
+        "encoding",
+        "overwrite",
+        "memory_limit",
+        "engine",
+    )
+)
 def predict(
     context: typer.Context,
     policy: PolicyName,
@@ -26,24 +50,21 @@ def predict(
     options: LogOptions,
     priced: Annotated[str, output("Where to write: .csv, .tsv, .jsonl or .parquet.")],
     field_map: FieldMap = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Write the rows with a `reserve` column added."""
     from floorwise.apps.predict.files import price_rows
 
-    check_outputs(context, None if options.resources.engine == "spark" else Path(priced))
     chosen = as_policy(policy, field_map)
+    notices = [*chosen.model.caveats(), *(chosen.advice.check_sound(force) if chosen.advice else ())]
     with showing_progress():
         if options.resources.engine == "spark":
             from floorwise.apps.predict.spark import price_on_spark
 
             count = price_on_spark(chosen, rows, priced, options)
         else:
-            count = price_rows(chosen, rows, priced, options)
-    notices = chosen.model.caveats()
-    if chosen.advice and chosen.advice.verdict != "adopt":
-        verdict = f"{chosen.advice.verdict} ({chosen.advice.reason})"
-        notices.append(Notice("not-advised", f"This model is not advised: its verdict was {verdict}."))
+            count = price_rows(chosen, rows, Outputs(context, options).file(priced), options)
     if as_json:
         print_json({"rows": count, "output": redacted(priced), "warnings": [*map(asdict, notices)]})
     else:
@@ -79,7 +100,11 @@ def export(
     field_map: FieldMap = None,
     custom_fields: CustomFields = None,
     currency: Annotated[str | None, typer.Option(help="The floors' currency, if the model does not know it.")] = None,
+    price_unit: Annotated[
+        str | None, typer.Option(help="The floors' unit, if the model does not know it, such as cpm or micros.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Export even if the verdict was not adopt.")] = False,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Write floors in the form that your auction runs."""
@@ -90,7 +115,9 @@ def export(
         field_map=field_map,
         custom_fields=custom_fields,
         currency=currency,
+        price_unit=price_unit,
         force=force,
+        overwrite=overwrite,
         dialect=dialect,
         join=join,
     )

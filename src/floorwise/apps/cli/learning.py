@@ -14,17 +14,19 @@ from floorwise.apps.cli.options import (
     FieldMap,
     Json,
     Logs,
+    Outputs,
+    Overwrite,
     PolicyName,
     Report,
     Seed,
     as_fitted,
-    check_outputs,
     code_columns,
     output,
     reads_logs,
     takes_table,
     takes_terms,
 )
+from floorwise.core.file_kinds import MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_field_map, as_names
 from floorwise.policy.loading import as_policy
 from floorwise.policy.seller import Seller
@@ -39,15 +41,17 @@ def demo(
         str, typer.Argument(help="second-price, first-price, position, per-buyer, ascending or procurement.")
     ] = "second-price",
     report: Report = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Learn floors from bundled data, real and simulated, and write a report."""
-    from floorwise.apps.demo import run_demo, write_demo_report
+    from floorwise.apps.demo import default_report, run_demo, write_demo_report
 
-    check_outputs(context, report)
+    report = report or default_report()
+    page = Outputs(context).file(report, REPORT_KIND)
     with showing_progress():
         runs = run_demo(kind)
-        report = write_demo_report(runs[-1], report)
+        write_demo_report(runs[-1], page)
     if as_json:
         documents = {
             run.name: {"title": run.title, "about": run.about, "simulated": run.simulated}
@@ -78,7 +82,7 @@ def audit(
     from floorwise.pipeline.steps import audit_under
     from floorwise.read.reading import read_with
 
-    check_outputs(context)
+    Outputs(context, options)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
         log = read_with(logs, options, [*code_columns(baseline), *as_names(fields), *as_field_map(field_map)])
@@ -120,7 +124,9 @@ def fit(
     """Learn floors, test them on held-out auctions, and advise."""
     from floorwise.read.reading import read_with
 
-    check_outputs(context, model, report)
+    outputs = Outputs(context, options)
+    outputs.optional(model, MODEL_KIND)
+    page = outputs.optional(report, REPORT_KIND)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
         log = read_with(logs, options, [*code_columns(baseline), *as_names(table["fields"]), *as_field_map(field_map)])
@@ -139,8 +145,8 @@ def fit(
             **terms,
         )
     if model:
-        result.policy.save(model)
-    show.report(result, report)
+        result.policy.save(model, overwrite=options.files.overwrite)
+    show.report(result, page)
     print_json(result.to_dict()) if as_json else show.fit(result, model)
     print_warnings(result.backtest.warnings)
 
@@ -163,12 +169,12 @@ def backtest(
     """Score a policy on a log, against what runs today."""
     from floorwise.read.reading import read_with
 
-    check_outputs(context, report)
+    page = Outputs(context, options).optional(report, REPORT_KIND)
     chosen = as_policy(policy, field_map)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
         log = read_with(logs, as_fitted(options, chosen), code_columns(chosen, baseline))
         result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **terms)
-    show.report(result, report)
+    show.report(result, page)
     print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")
     print_warnings(result.warnings)

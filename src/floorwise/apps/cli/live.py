@@ -12,12 +12,13 @@ from floorwise.apps.cli.options import (
     Against,
     CustomFields,
     FieldMap,
+    Force,
     Json,
     Logs,
+    Outputs,
     PolicyName,
     Report,
     as_fitted,
-    check_outputs,
     code_columns,
     number_list,
     output,
@@ -25,6 +26,7 @@ from floorwise.apps.cli.options import (
     takes_payoff,
 )
 from floorwise.core.errors import InputError
+from floorwise.core.file_kinds import FLOORS_KIND, MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_field_map, as_names
 from floorwise.policy.destination import Destination
 from floorwise.policy.loading import as_policy
@@ -76,6 +78,7 @@ def plan(
     multiples: Multiples = None,
     field_map: FieldMap = None,
     custom_fields: CustomFields = None,
+    force: Force = False,
     as_json: Json = False,
     context: typer.Context,
 ) -> None:
@@ -84,12 +87,12 @@ def plan(
     from floorwise.pipeline.live import PlanRequest, target_for, write_plan
     from floorwise.read.reading import read_with
 
-    check_outputs(context, floors, csv)
-    outputs = {floors: target_for(floors, target)}
+    outputs = Outputs(context, options)
+    files = [(outputs.file(floors, FLOORS_KIND), target_for(floors, target))]
     if csv:
-        outputs[csv] = target_for(csv, "csv")
+        files.append((outputs.file(csv, FLOORS_KIND), target_for(csv, "csv")))
     naming = Destination(as_field_map(field_map), as_names(custom_fields))
-    request = PlanRequest(Design(max_loss, lift, _multiples(multiples)), seller, naming, outputs)
+    request = PlanRequest(Design(max_loss, lift, _multiples(multiples)), seller, naming, files, force)
     chosen = as_policy(policy, field_map)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
@@ -130,7 +133,10 @@ def read(
     from floorwise.pipeline.steps import problem_of, tables_for
     from floorwise.read.reading import read_with
 
-    check_outputs(context, model, next_plan, report)
+    outputs = Outputs(context, options)
+    outputs.optional(model, MODEL_KIND)
+    page = outputs.optional(report, REPORT_KIND)
+    files = [(outputs.file(next_plan, FLOORS_KIND), target_for(next_plan, target))] if next_plan else []
     if plan is None and (model or next_plan):
         raise InputError("usage", "--output and --next need the arms' floors. Name the file that ran with --plan.")
     design = Design(max_loss, multiples=_multiples(multiples))
@@ -142,11 +148,11 @@ def read(
         reading = read_test(problem_of(log, seller), ArmNaming(rules.tables if rules else None, control, current), by)
         if rules and next_plan:
             naming = Destination(as_field_map(field_map), as_names(custom_fields))
-            request = PlanRequest(design, seller, naming, {next_plan: target_for(next_plan, target)})
+            request = PlanRequest(design, seller, naming, files)
             following = write_next_plan(reading, rules, log, request)
     if rules and model:
-        leader(reading, rules).save(model)
-    show.report(reading, report)
+        leader(reading, rules).save(model, overwrite=options.files.overwrite)
+    show.report(reading, page)
     if as_json:
         print_json(reading.to_dict() | {"next_plan": following and _document(following)})
     else:

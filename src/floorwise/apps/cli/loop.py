@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from floorwise.apps.cli.options import Json, check_outputs, output, reads_logs
-from floorwise.core.errors import InputError, Notice
-from floorwise.core.outputs import write_text
+from floorwise.apps.cli.options import Json, Outputs, output, reads_logs
+from floorwise.apps.nightly.settings import NO_ORIGINS
+from floorwise.core.errors import InputError
+from floorwise.core.names import as_names
 from floorwise.present import show_live
 from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
@@ -32,17 +33,22 @@ def init(
     target: Annotated[
         str | None, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server or csv.")
     ] = None,
+    origins: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The sites that may post events. Default: you are asked.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a commented settings file for `run` and `serve`, from a look at your logs."""
     from floorwise.apps.init import first_settings
 
-    check_outputs(context, path)
-    if path.exists():
+    file = Outputs(context, options).file(path)
+    if path.exists() and not file.overwrite:
         raise InputError("bad-output", f"{path} exists, and was left as it is. Edit it, or name another file with -o.")
+    if origins is None and sys.stdin.isatty() and not as_json:
+        origins = typer.prompt("Which sites may post auction events, such as https://www.example.com", default="")
     with showing_progress():
-        text, notices = first_settings(logs or [], options, path, target)
-    write_text(path, text)
+        text, notices = first_settings(logs or [], options, path, target, as_names(origins))
+    file.write(text)
     if as_json:
         print_json({"output": str(path), "warnings": [*map(asdict, notices)]})
     else:
@@ -96,6 +102,6 @@ def serve(
         print_json({"url": url}) if as_json else say(f"Serving on {url}. Load {url}/floorwise.js in your page.")
         sys.stdout.flush()
         if not own.origins:
-            print_warnings([Notice("any-origin", "Any site may post events. List yours in [serve] origins.")])
+            print_warnings([NO_ORIGINS])
 
     running.serve(stored.model_copy(update={"serve": own}), announce)

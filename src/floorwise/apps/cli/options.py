@@ -11,12 +11,13 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from floorwise.core.errors import InputError
+from floorwise.core.file_kinds import FileKind
 from floorwise.core.names import as_names
-from floorwise.core.outputs import check_output
+from floorwise.core.outputs import Output, PathLike, check_apart
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller
-from floorwise.read.options import GROUP_OF, OPTION_GROUPS, LogOptions, log_options
-from floorwise.read.paths import expand, is_local
+from floorwise.read.options import GROUP_OF, OPTION_GROUPS, OVERWRITE_HELP, LogOptions, log_options
+from floorwise.read.paths import local_files
 
 Command = Callable[..., None]
 
@@ -30,6 +31,8 @@ PolicyName = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write an HTML report.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help=OVERWRITE_HELP)]
+Force = Annotated[bool, typer.Option("--force", help="Go on even if the log had a fault when it was fitted.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
 Against = Annotated[
     str | None, typer.Option(metavar="POLICY", help="What runs today. Default: the logged floors, else none.")
@@ -91,6 +94,10 @@ def output(help: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=help)
 
 
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
 def _gathered(command: Command, name: str, options: dict[str, _Option], build: Callable[..., Any]) -> Command:
     """Show Typer ``options`` in place of the command's parameter ``name``, which gets ``build`` of them."""
 
@@ -105,7 +112,7 @@ def _gathered(command: Command, name: str, options: dict[str, _Option], build: C
             option,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, typer.Option(help=text, rich_help_panel=panel)],
+            annotation=Annotated[kind | None, typer.Option(_flag(option), help=text, rich_help_panel=panel)],
         )
         for option, (kind, text, panel) in options.items()
     ]
@@ -121,7 +128,7 @@ def reads_logs(only: Iterable[str] = GROUP_OF) -> Callable[[Command], Command]:
     for name in only:
         group = GROUP_OF[name]
         description = OPTION_GROUPS[group].model_fields[name].description or ""
-        options[name] = _Option(list[str] if name == "rate" else str, description, _PANELS[group])
+        options[name] = _Option({"rate": list[str], "overwrite": bool}.get(name, str), description, _PANELS[group])
     options["settings"] = _Option(Path, "A TOML file of these options.", _PANELS["files"])
 
     def build(values: dict[str, Any]) -> LogOptions:
@@ -170,17 +177,28 @@ def number_list(given: str | None, option: str) -> list[float]:
         raise InputError("bad-option", f"{option} is {given!r}. List numbers, like 0.5,1.25.") from None
 
 
-def check_outputs(context: typer.Context, *outputs: Path | None) -> None:
-    """Refuse, before any work, outputs that cannot be written, or would replace an input or each other."""
-    given = context.params
-    named = [Path(output) for output in (*outputs, given.get("rejects")) if output]
-    tables = [source for source in given.get("logs") or given.get("rows") or () if is_local(source)]
-    others = filter(None, map(given.get, ("policy", "against", "plan", "settings")))
-    inputs = [*(expand(tables) if tables and named else ()), *others]
-    for index, path in enumerate(named):
-        check_output(path, inputs)
-        if path.resolve() in (earlier.resolve() for earlier in named[:index]):
-            raise InputError("bad-output", f"{path} is named for two outputs. Give two files.")
+class Outputs:
+    """A command's outputs. Each is checked as it is named, so that a refusal comes before any work."""
+
+    def __init__(self, context: typer.Context, options: LogOptions | None = None) -> None:
+        given = context.params
+        self._overwrite = options.files.overwrite if options else given["overwrite"]
+        self._sources = given.get("logs") or given.get("rows") or ()
+        self._other_inputs = [*filter(None, map(given.get, ("policy", "against", "plan", "settings", "under")))]
+        self._named: list[Output] = []
+        self.optional(options.files.rejects if options else None)
+
+    def file(self, path: PathLike, kind: FileKind | None = None) -> Output:
+        """Return the output of that name."""
+        output = Output(path, self._overwrite, [*local_files(self._sources), *self._other_inputs])
+        output.check(kind)
+        self._named.append(output)
+        check_apart(self._named)
+        return output
+
+    def optional(self, path: PathLike | None, kind: FileKind | None = None) -> Output | None:
+        """Return the same, if it has a name."""
+        return self.file(path, kind) if path else None
 
 
 def as_fitted(options: LogOptions, policy: Policy) -> LogOptions:

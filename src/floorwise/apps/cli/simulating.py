@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from floorwise.apps.cli.options import FieldMap, Json, Seed, check_outputs, output
+from floorwise.apps.cli.options import FieldMap, Json, Outputs, Overwrite, Seed, output
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import as_rules
 from floorwise.present import show
@@ -44,6 +44,7 @@ def simulate(
     shock: Annotated[float, typer.Option(min=0, max=3, help="The sd of a price shock that only bidders see.")] = 0.0,
     truth: Annotated[Path | None, typer.Option(help="Where to write each auction's best reserve.")] = None,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Write a synthetic log from a market whose best reserve is known."""
@@ -52,14 +53,15 @@ def simulate(
     from floorwise.apps.simulate.writing import write_simulation
     from floorwise.read.writers import copy_options
 
-    check_outputs(context, log, truth)
+    outputs = Outputs(context)
+    files = outputs.file(log), outputs.optional(truth)
     for path in filter(None, [log, truth]):
         copy_options(path)
     with showing_progress():
         sample = draw(market, auctions, seed, days, first_day, shock)
         venue = venue_for(market, {"auction": auction, "winner": winner, "slots": slots})
         tables = None if under is None else as_rules(as_policy(under, field_map), "--under").tables
-        written = write_simulation(venue.logged(sample, floor, tables, bidders), venue, log, truth)
+        written = write_simulation(venue.logged(sample, floor, tables, bidders), venue, *files)
     if as_json:
         print_json({"market": market, "output": str(log)} | asdict(written))
     else:

@@ -15,6 +15,7 @@ from floorwise.bidders.hidden_bids import hides_low_bids
 from floorwise.bidders.registry import scenarios_of
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.arrays import Mask
+from floorwise.core.columns import fold
 from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
@@ -30,6 +31,7 @@ from floorwise.policy.policy import Policy, as_rules, table_policy
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import Problem
 from floorwise.read.features import POSSIBLE_LEAK
+from floorwise.read.log import AuctionLog
 from floorwise.replay.comparison import FreeSlice
 from floorwise.replay.paired import MIN_AUCTIONS, PairedReplay
 from floorwise.replay.pricing import priced_by
@@ -48,6 +50,17 @@ _MOST_FORECAST = 40_000
 def destination(settings: Settings) -> TargetDestination:
     """Return where the job's tables go."""
     return TargetDestination(settings.field_map, settings.custom_fields or (), target=TARGETS[settings.target])
+
+
+def publishable(log: AuctionLog, current: RuleTable | None, settings: Settings) -> list[str]:
+    """Return the features that unattended rules may name: standard fields, and those that the live file already has."""
+    place = destination(settings)
+    in_use = set(map(fold, current.fields if current else ()))
+    return [
+        name
+        for name in log.audit.features
+        if fold(name) in in_use or place.target.is_standard(name, place.field_map, place.custom_fields)
+    ]
 
 
 def hides_values(problem: Problem) -> bool:
@@ -74,6 +87,8 @@ def learn_candidate(
     """
     if settings.fields is not None:  # no column can then leak the outcome unless the user asked for it
         problem = problem.waiving(POSSIBLE_LEAK)
+    else:
+        problem = problem.with_features(publishable(problem, current, settings))
     is_sure = reaction is not None and reaction >= _FULL_REACTION
     train, test = _split(problem, max(_MOST_LEARNED_FROM, _AUCTIONS_PER_RULE * settings.max_rules), is_sure)
     if min(len(train), len(test)) < MIN_AUCTIONS:
@@ -93,7 +108,9 @@ def learn_candidate(
     place.check_log(problem)
     policy = learn_policy(train, estimator, place, 1.0 if reaction is None or is_sure else reaction)
     shock = None if has_fallen else unseen_shock(test.auctions, problem.auctions)
-    evaluation = evaluate(policy, test, Setup(against=baseline, free=_control_slice(test, baseline), shock=shock))
+    evaluation = evaluate(
+        policy, test, Setup(against=baseline if current else None, free=_control_slice(test, baseline), shock=shock)
+    )
     result = judge(evaluation)
     return Candidate(as_rules(policy, "The nightly job").main, result, _hoped_for(evaluation, result.decision))
 

@@ -33,13 +33,13 @@ from floorwise.evaluate.live.reading import SPLIT_MISMATCH
 from floorwise.learn.rules.curves import Menu
 from floorwise.pipeline.live import Reading, read_test
 from floorwise.pipeline.results import Backtest
+from floorwise.pipeline.steps import advice_of
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm, in_force
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import Problem
-from floorwise.replay.paired import MIN_AUCTIONS
+from floorwise.replay.paired import LEAST_LIFT, MIN_AUCTIONS
 
-_WORTH_A_CHANGE = 0.001  # a lift
-_WORTH_A_TEST = 0.005
+_WORTH_A_TEST = 0.005  # a lift
 _REST_DAYS = (7, 14, 28, 56)  # after each test lost in a row
 _CONTROL_AUCTIONS = 2500  # a day; a larger control costs more than it teaches
 
@@ -163,7 +163,7 @@ class _Night:
             # The backtest judges full adjustment on auctions that the table has not seen. The forecast takes off the
             # rest.
             least, likely = (hoped + self._edge(table, bound) - self._edge(table, 1.0) for bound in self.reaction[:2])
-            if likely > _WORTH_A_CHANGE and (self._floors_pay(table) if self.current else least > 0):
+            if likely > LEAST_LIFT and (self._floors_pay(table) if self.current else least > 0):
                 why = "New floors gain on held-out auctions, given how bidders have been seen to react."
                 return self._steady("publish", why, table, result)
             hoped = likely
@@ -238,7 +238,7 @@ class _Night:
         plan = None if self.memory.test_resized and log.floor is not None else self.running
         naming = ArmNaming(plan, CONTROL, self.current.name if self.current else None)
         reading = read_test(log, naming, in_detail=self.settings.report is not None)
-        if reading.reason == SPLIT_MISMATCH and not self.memory.test_resized:
+        if advice_of(reading).is_for_a_fault and not (reading.reason == SPLIT_MISMATCH and self.memory.test_resized):
             return self._steady("end-test", reading.why, self.current, reading, rest_until=self.now + DAY)
         low, high = self._trial_interval(trial)
         if high < 0:

@@ -138,7 +138,7 @@ def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping
     )
 
 
-def statement(ledger: list[Day], currency: str | None) -> dict[str, Any]:
+def statement(ledger: list[Day], currency: str | None, price_unit: str | None) -> dict[str, Any]:
     """Return the ledger as ``run --json`` prints it: the total, and then each day."""
 
     def line(days: list[Day]) -> dict[str, Any]:
@@ -155,4 +155,4 @@ def statement(ledger: list[Day], currency: str | None) -> dict[str, Any]:
         }
 
     days = [{"day": str(np.datetime64(entry.day, "D")), "source": entry.source} | line([entry]) for entry in ledger]
-    return {"currency": currency, "total": line(ledger), "days": days}
+    return {"currency": currency, "price_unit": price_unit, "total": line(ledger), "days": days}

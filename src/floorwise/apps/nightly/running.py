@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from floorwise.apps.nightly.ad_server import read_report
-from floorwise.apps.nightly.candidates import destination
+from floorwise.apps.nightly.candidates import destination, publishable
 from floorwise.apps.nightly.deciding import next_move
 from floorwise.apps.nightly.guards import check_norms, norms_of, read_window
 from floorwise.apps.nightly.ledger import statement
 from floorwise.apps.nightly.settings import Settings, read_settings
 from floorwise.apps.nightly.store import Memory, Store
 from floorwise.auction.auctions import CONTROL
+from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed, InputError, Notice
-from floorwise.core.outputs import check_output
+from floorwise.core.file_kinds import REPORT_KIND
+from floorwise.core.outputs import Output, check_apart
 from floorwise.exports.csv_table import as_csv
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
@@ -34,6 +37,8 @@ from floorwise.present.report.writing import view_of
 from floorwise.read.files.documents import parse
 from floorwise.read.files.stores import in_store
 from floorwise.read.files.text import read_small
+from floorwise.read.log import AuctionLog
+from floorwise.read.paths import local_files
 
 _HEADLINES = {
     "publish": ("adopt", "New floors are live"),
@@ -73,10 +78,7 @@ def run_night(
 ) -> Night:
     """Run the job that a settings file describes."""
     settings = read_settings(path)
-    for output in filter(None, (None if in_store(settings.live) else settings.live, settings.report)):
-        check_output(output, [path])
-    if settings.report and Path(settings.report).resolve() == Path(settings.live).resolve():
-        raise InputError("bad-option", f"{path}: report and live are one file. Give two.")
+    report = _checked_report(settings, path)
     if rollback and resume:
         raise InputError("usage", "Give --rollback or --resume, but not both.")
     if dry_run:
@@ -94,10 +96,26 @@ def run_night(
                 f"The job's own version is {store.kept(memory.releases[-1])}.",
             )
         night = _advance(store, memory, settings, dry_run, resume, as_of)
-        return _reported(night, settings.report) if settings.report and night.arms and not dry_run else night
+        return _reported(night, report) if report and night.arms and not dry_run else night
 
 
-def _reported(night: Night, path: str) -> Night:
+def _checked_report(settings: Settings, path: Path) -> Output | None:
+    """Refuse outputs that would replace an input or each other, before the floors change. Return the report's."""
+    files = settings.log.files
+    sources = [*settings.logs, *([settings.revenue.files] if settings.revenue else [])]
+    inputs = [path, *Path(settings.state).glob("*"), *local_files(sources)]
+    live, report, rejects = (
+        Output(name, files.overwrite, inputs) if name and not (name == settings.live and in_store(name)) else None
+        for name in (settings.live, settings.report, files.rejects)
+    )
+    check_apart([*filter(None, (live, report, rejects))])
+    for output, kind in ((live, None), (report, REPORT_KIND), (rejects, None)):
+        if output:
+            output.check(kind)
+    return report
+
+
+def _reported(night: Night, output: Output) -> Night:
     """Write the night's report. The floors are already live, so a failure here is only a warning."""
     view = view_of(night.evidence) if night.evidence else {}
     verdict, advice = _HEADLINES[night.action]
@@ -111,11 +129,11 @@ def _reported(night: Night, path: str) -> Night:
                 "note": "the nightly job",
                 "ledger": night.ledger,
             },
-            path,
+            output,
         )
     except OSError as error:
-        return replace(night, warnings=[*night.warnings, Notice("no-report", f"Cannot write {path}: {error}.")])
-    return replace(night, report=path)
+        return replace(night, warnings=[*night.warnings, Notice("no-report", f"Cannot write {output.path}: {error}.")])
+    return replace(night, report=str(output.path))
 
 
 def _advance(
@@ -146,7 +164,7 @@ def _advance(
             "nothing-new",
             "The logs have no auction that the last run did not see.",
             dry_run=dry_run,
-            ledger=statement(memory.ledger, log.currency),
+            ledger=statement(memory.ledger, log.currency, log.price_unit),
         )
     try:
         running = tables_for(live, log, "The nightly job").tables if live else []
@@ -158,8 +176,8 @@ def _advance(
     held = as_rules(live, "The nightly job") if live else RulesModel(tables=[_NO_FLOORS])
     place = replace(destination(settings), extras=held.extras)
     currency = log.currency or held.currency
-    text, notices = place.text(decision.tables or [_NO_FLOORS], currency)
-    changed = text != place.text(running, currency)[0] if running else bool(decision.tables)
+    text, notices = place.text(decision.tables or [_NO_FLOORS], currency, log.price_unit)
+    changed = text != place.text(running, currency, log.price_unit)[0] if running else bool(decision.tables)
     memory = decision.memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})
     moved = changes(in_force(running) or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
     diff = None
@@ -174,6 +192,7 @@ def _advance(
                 "The revenue report lacks the last days, so nothing is learned from them. Check its delivery.",
             )
         )
+    notices += _unused_columns(log, in_force(running), settings)
     why = decision.why
     if changed and decision.action == "keep":
         why += " The file gains an exploring slice."
@@ -190,9 +209,21 @@ def _advance(
         moved,
         decision.evidence,
         warnings,
-        statement(memory.ledger, currency),
+        statement(memory.ledger, currency, log.price_unit),
         decision.reaction and decision.reaction._asdict(),
     )
+
+
+def _unused_columns(log: AuctionLog, current: RuleTable | None, settings: Settings) -> Iterator[Notice]:
+    if settings.fields is not None:
+        return
+    allowed = publishable(log, current, settings)
+    labels = [name for name in log.audit.features if isinstance(log.columns.column(name), Categories)]
+    if unused := [name for name in labels if name not in allowed]:
+        names = ", ".join(unused[:10])
+        yield Notice(
+            "not-published", f"No rule may name {names}, since anyone can read a floors file. To allow it, set fields."
+        )
 
 
 def _live_policy(path: Path, settings: Settings) -> Policy | None:
@@ -240,7 +271,9 @@ def _roll_back(store: Store, memory: Memory, settings: Settings, dry_run: bool) 
         content = store.kept(releases[-1]).read_bytes()
         what = str(store.kept(releases[-1]))
     else:
-        content = destination(settings).text([_NO_FLOORS], currency)[0].encode()
+        content = (
+            destination(settings).text([_NO_FLOORS], currency, "cpm" if settings.target != "csv" else None)[0].encode()
+        )
         what = "a file with no floors"
     if not dry_run:
         after = store.taken_over(memory) if is_edited else memory

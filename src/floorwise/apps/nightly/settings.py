@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
-from floorwise.core.errors import InputError
+from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import as_field_map
 from floorwise.core.records import Price
 from floorwise.core.spans import seconds
@@ -63,13 +63,16 @@ class ServerSettings(BaseModel):
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8080, ge=0, le=65_535, description="The port. With 0, the system picks one.")
     origins: Annotated[list[str], BeforeValidator(_listed)] = Field(
-        [], description="The sites that may post events. Default: any."
+        [], description="The sites that may post events, such as https://www.example.com. Default: none."
     )
     events: Name | None = Field(None, description="The folder for events. Default: that of the first of the logs.")
     rotate: Span = Field("10m", description="How often collected events become a file that the job reads.")
     max_event_bytes: int = Field(1 << 18, ge=1000, le=1 << 24, description="The largest post.")
-    max_rate: int = Field(1000, ge=1, description="The posts a second from one address.")
+    max_rate: int = Field(1000, ge=1, description="The events a second from one address. Each ad unit counts as one.")
     cache: Span = Field("10m", description="How long others may keep the floors file.")
+
+
+NO_ORIGINS = Notice("no-origins", "No site may post events yet. List yours in [serve] origins.")
 
 
 class Settings(BaseModel):

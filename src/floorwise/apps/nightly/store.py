@@ -17,7 +17,7 @@ from pydantic import Field
 
 from floorwise.apps.nightly.ledger import Day
 from floorwise.core.errors import CheckFailed, InputError, redacted
-from floorwise.core.outputs import remove_leftovers, write_bytes, write_text
+from floorwise.core.outputs import Output, remove_leftovers
 from floorwise.core.records import Record
 from floorwise.policy.stored_file import Document, StoredFormat
 from floorwise.read.files.documents import dig, parse
@@ -146,7 +146,7 @@ class Store:
 
     def remember(self, memory: Memory) -> None:
         """Save the state, leaving the live file alone."""
-        STATE_FILE.write(State(live=self._name, memory=memory), self._state)
+        STATE_FILE.write(State(live=self._name, memory=memory), _own(self._state))
 
     def kept(self, number: int) -> Path:
         """Return where a release's copy is."""
@@ -162,23 +162,28 @@ class Store:
         """Make the text live, and return where its diff is."""
         after = self._released(after, text.encode())
         path = self.folder / f"{after.last_release:05}-diff.csv"
-        write_text(path, diff)
+        _own(path).write(diff)
         self.switch(before, after, text.encode())
         return path
 
     def switch(self, before: Memory, after: Memory, content: bytes) -> None:
         """Replace the live file and the state together."""
         after = after.model_copy(update={"live_hash": _hash(content)})
-        STATE_FILE.write(State(live=self._name, memory=before, pending=after), self._state)
-        put(self._url, content) if self._url else write_bytes(self.live, content)
+        STATE_FILE.write(State(live=self._name, memory=before, pending=after), _own(self._state))
+        put(self._url, content) if self._url else _own(self.live).write(content)
         with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
             self.remember(after)
 
     def _released(self, memory: Memory, content: bytes) -> Memory:
         number = memory.last_release + 1
-        write_bytes(self.kept(number), content)
+        _own(self.kept(number)).write(content)
         update = {"live_hash": _hash(content), "releases": [*memory.releases, number], "last_release": number}
         return memory.model_copy(update=update)
+
+
+def _own(path: Path) -> Output:
+    """The job has read what it replaces: its own state, or live floors of which it keeps a copy."""
+    return Output(path, overwrite=True)
 
 
 def _hash(content: bytes) -> str:

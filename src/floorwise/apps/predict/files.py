@@ -12,7 +12,7 @@ import pyarrow as pa
 from floorwise.core.arrays import Mask
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError
-from floorwise.core.outputs import PathLike
+from floorwise.core.outputs import Output
 from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
 from floorwise.read.cells import Cells, Field
@@ -27,9 +27,9 @@ from floorwise.read.writers import copy_options, write_batches
 _CHUNK_ROWS = 1 << 16
 
 
-def price_rows(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> int:
+def price_rows(policy: Policy, source: Any, output: Output, options: LogOptions) -> int:
     """Write the rows of ``source``, in order and as they came, with a column ``reserve``. Return their count."""
-    copy_options(output)
+    copy_options(output.path)
     with opened(source, options.changed(format="table"), skip_copies=False) as raw:
         pricing = Pricing.of(sample_of(raw, raw.chunks(_CHUNK_ROWS), []), policy)
         kept = [column for column in raw.columns if not column.is_inner]

@@ -19,7 +19,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from floorwise.apps.nightly.settings import ServerSettings, Settings
-from floorwise.apps.serve.events import SHAPE, event_lines
+from floorwise.apps.serve.events import SHAPE, count_slots, event_line, events_in
 from floorwise.apps.serve.journal import Journal
 from floorwise.core.errors import InputError
 from floorwise.core.progress import LOGGER
@@ -28,6 +28,7 @@ from floorwise.policy.prebid_file import layers_of
 from floorwise.read.files.documents import parse
 
 _PATIENCE = 10  # seconds for a post to arrive
+_TOO_FAST = "Too many events from this address."
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST",
     "Access-Control-Allow-Headers": "Content-Type, If-None-Match",
@@ -44,7 +45,7 @@ class Collector:
         self._origins = {origin.rstrip("/").lower() for origin in settings.origins}
         # By address, which is kept for this second only.
         self._second = 0
-        self._posts = Counter[str]()
+        self._recent = Counter[str]()
         self.events = 0
         self.refused = Counter[str]()
         self.is_storing = True
@@ -54,12 +55,13 @@ class Collector:
         origin = request.headers.get("origin", "")
         most = self._settings.max_event_bytes
         now = time.time()
-        if self._origins and origin.lower() not in self._origins:
+        if origin.lower() not in self._origins:
             return self._refusal(403, "origin", "This origin is not in [serve] origins.")
         if request.method == "OPTIONS":
             return Response(status_code=204, headers=_PREFLIGHT | _cors(origin))
-        if self._is_too_fast(request.client.host if request.client else "", int(now)):
-            return self._refusal(429, "rate", "Too many posts from this address.", origin)
+        address = request.client.host if request.client else ""
+        if not self._admits(address, 1):
+            return self._refusal(429, "rate", _TOO_FAST, origin)
         if int(request.headers.get("content-length", 0)) > most:
             return self._refusal(413, "size", f"A post may have {most:,} bytes.", origin)
         body = bytearray()
@@ -72,13 +74,16 @@ class Collector:
         except (TimeoutError, ClientDisconnect):
             return self._refusal(408, "unfinished", "The post did not arrive whole.", origin)
         try:
-            self._journal.append(lines := event_lines(bytes(body), int(now * 1000)))
+            events = events_in(bytes(body))
+            if not self._admits(address, sum(map(count_slots, events)) - 1):
+                return self._refusal(429, "rate", _TOO_FAST, origin)
+            self._journal.append([event_line(event, int(now * 1000)) for event in events])
         except InputError as error:
             return self._refusal(400, "content", error.message, origin)
         except OSError as error:
             self.cannot_store(error)
             return self._refusal(507, "storage", "The event could not be stored.", origin)
-        self.events = self.events + len(lines)
+        self.events += len(events)
         self.is_storing = True
         return Response(status_code=204, headers=_cors(origin))
 
@@ -88,12 +93,14 @@ class Collector:
             LOGGER.error("Events cannot be stored: %s. They are refused until there is room.", error.strerror)
         self.is_storing = False
 
-    def _is_too_fast(self, address: str, second: int) -> bool:
+    def _admits(self, address: str, events: int) -> bool:
+        """Count so many more events, and return whether the address is still within its rate for this second."""
+        second = int(time.time())
         if second != self._second:
             self._second = second
-            self._posts = Counter()
-        self._posts[address] += 1
-        return self._posts[address] > self._settings.max_rate
+            self._recent = Counter()
+        self._recent[address] += events
+        return self._recent[address] <= self._settings.max_rate
 
     def _refusal(self, status: int, reason: str, message: str, origin: str = "") -> Response:
         self.refused[reason] += 1

@@ -9,11 +9,10 @@ import json
 from typing import Any
 
 from floorwise.core.errors import InputError
-from floorwise.read.files.documents import is_number, parse
+from floorwise.read.files.documents import is_number, objects, parse
 from floorwise.read.formats.prebid_js import event_of
 
 _LONGEST = 200  # characters of any one value
-_AD_SERVER = {"ortb2Imp": {"ext": {"data": {"adserver": {"name": 1, "adslot": 1}}}}}
 _BID = {
     **dict.fromkeys(
         (
@@ -21,6 +20,7 @@ _BID = {
             "bidderCode",
             "originalBidder",
             "cpm",
+            "originalCpm",
             "currency",
             "netRevenue",
             "mediaType",
@@ -36,8 +36,8 @@ _BID = {
 }
 _ASKED = {
     "adUnitCode": 1,
-    "floorData": dict.fromkeys(("skipped", "skippedReason", "location", "modelVersion"), 1),
-    **_AD_SERVER,
+    "floorData": dict.fromkeys(("skipped", "skippedReason", "location", "modelVersion", "floorMin"), 1),
+    "ortb2Imp": {"ext": {"data": {"adserver": {"name": 1, "adslot": 1}}, "prebid": {"floors": {"floorMin": 1}}}},
 }
 #: The shape of what is kept. A 1 stands for a string, number or flag, and a list for any number of its one entry.
 SHAPE: dict[str, Any] = {
@@ -69,8 +69,8 @@ def kept_of(value: Any, shape: Any = SHAPE) -> Any:
     return copied
 
 
-def event_lines(body: bytes, received: int) -> list[str]:
-    """Return a line for each event in a post, which holds one or a list. ``received`` is now, in milliseconds.
+def events_in(body: bytes) -> list[dict[str, Any]]:
+    """Return what is kept of each event in a post, which holds one or a list.
 
     Raises
     ------
@@ -81,4 +81,16 @@ def event_lines(body: bytes, received: int) -> list[str]:
     events = [kept_of(event) for event in (document if isinstance(document, list) else [document])]
     if not events or not all(map(event_of, events)):
         raise InputError("bad-event", "The post must hold Prebid.js auctionEnd events.")
-    return [json.dumps(event | {"received": received}, separators=(",", ":")) + "\n" for event in events]
+    return events
+
+
+def count_slots(event: dict[str, Any]) -> int:
+    """Return how many auctions an event will be read as, and at least 1."""
+    asked = (wanted for request in objects(event, "bidderRequests") for wanted in objects(request, "bids"))
+    named = (*asked, *objects(event, "bidsReceived"), *objects(event, "bidsRejected"))
+    return len({*event.get("adUnitCodes", ()), *(part.get("adUnitCode") for part in named)}) or 1
+
+
+def event_line(event: dict[str, Any], received: int) -> str:
+    """Return the line that stores an event. ``received`` is now, in milliseconds."""
+    return json.dumps(event | {"received": received}, separators=(",", ":")) + "\n"

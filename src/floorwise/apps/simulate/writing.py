@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from floorwise.apps.simulate.sample import Sample
 from floorwise.apps.simulate.venues import Venue
 from floorwise.core.columns import Table
-from floorwise.core.outputs import PathLike
+from floorwise.core.outputs import Output
 from floorwise.core.progress import step
 from floorwise.read.writers import write_table
 
@@ -24,7 +24,7 @@ class Simulation:
     fit_options: str
 
 
-def write_simulation(sample: Sample, venue: Venue, output: PathLike, truth: PathLike | None = None) -> Simulation:
+def write_simulation(sample: Sample, venue: Venue, output: Output, truth: Output | None = None) -> Simulation:
     """Write a row per bid; and to ``truth``, apart so that no fit can see it, each auction's best reserve."""
     rows = venue.rows(sample)
     step(f"Writing {len(rows):,} rows")

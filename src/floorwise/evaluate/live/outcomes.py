@@ -141,3 +141,11 @@ def _replayed(problem: Problem, planned: tuple[list[RuleTable], Ints] | None) ->
         return replay.outcome(as_enforced(replay.bids, problem.auctions.floors, replay.mechanism))
     arms = [replay.outcome(priced_by(table, problem).reserves) for table in (RuleTable.constant(0.0), *planned[0])]
     return Outcome(*np.array(arms)[planned[1], :, np.arange(len(problem))].T)
+
+
+def floors_that_ran(problem: Problem, planned: tuple[list[RuleTable], Ints] | None) -> Floats:
+    """Return each auction's floor: the logged one, or else that of its arm's table."""
+    if problem.floor is not None or planned is None:
+        return problem.auctions.floors
+    arms = [priced_by(table, problem).floors for table in (RuleTable.constant(0.0), *planned[0])]
+    return np.array(arms)[planned[1], np.arange(len(problem))]

@@ -56,6 +56,7 @@ class Plan:
     worst_loss: float
     worst_cost: float
     currency: str | None
+    price_unit: str | None
     warnings: list[Notice]
 
 
@@ -134,7 +135,9 @@ def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem,
     money_each = as_money(float(revenue.mean() * problem.auctions.weights.mean()), problem.price_unit)
     worst_cost = worst_loss * money_each * (days * daily if days and daily else needed)
     warnings = [finding.notice(problem.words) for finding in findings]
-    return Plan(tables, arms, design.lift, needed, days, worst_loss, worst_cost, problem.currency, warnings)
+    return Plan(
+        tables, arms, design.lift, needed, days, worst_loss, worst_cost, problem.currency, problem.price_unit, warnings
+    )
 
 
 def _replay_under(today: Priced, problem: Problem) -> Replay:

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.bidders.registry import scenarios_of
 from floorwise.core.arrays import Mask
 from floorwise.core.columns import period
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.prices import as_money
 from floorwise.core.results import UNLISTED
+from floorwise.evaluate.doubts.weighing import doubted_rows, doubts_of
 from floorwise.evaluate.evidence import Evidence
 from floorwise.evaluate.live.arms import ArmNaming, Assignment, assign_arms
-from floorwise.evaluate.live.outcomes import Outcomes, outcome_of
+from floorwise.evaluate.live.outcomes import Outcomes, floors_that_ran, outcome_of
 from floorwise.evaluate.live.response import next_floors
 from floorwise.evaluate.live.sequences import ALPHA, ArmDays, boundary, split_fits
 from floorwise.evaluate.segments import Segments
@@ -27,10 +27,15 @@ from floorwise.policy.changes import Change, changes
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.traffic import draws
 from floorwise.pose.problem import Problem
-from floorwise.read.checks.agreement import MISMATCH
+from floorwise.read.checks.agreement import NOT_ENFORCED
+from floorwise.read.features import POSSIBLE_LEAK
+from floorwise.replay.paired import PairedReplay
+from floorwise.replay.replay import Replay, for_all
 
 Interval = tuple[float, float]
 SPLIT_MISMATCH = "split-mismatch"
+#: Findings on which auctions a log has, and not on how they were priced.
+_OF_THE_AUCTIONS = ("several-slots", "ids-unclear", "no-unsold-lots", "time-unclear")
 _SEGMENTS = 12  # the most that a result lists
 _MOST_DAYS = 100
 
@@ -199,25 +204,58 @@ def measure_arms(problem: Problem, naming: ArmNaming) -> Measurement:
     problem = assignment.problem
     plan = naming.plan
     is_replayed = problem.auctions.booked is None
-    # A test is random, so findings on the replay matter only if the arms' revenue comes from one that fails.
-    harmless = [finding.code for finding in problem.findings if not (is_replayed and finding.code == MISMATCH)]
-    findings = problem.waiving(*harmless).findings
     if is_replayed and problem.floor is None and plan is None:
-        findings.append(_floors_unknown(problem))
+        raise InputError(
+            "floors-unknown",
+            f"{problem.name} has no floors, so which bids won and what they paid is unknown. Name the floors' column "
+            "with --floor, the file that ran with --plan, or the booked revenue with --revenue.",
+        )
     outcome = outcome_of(problem, None if plan is None else (plan, assignment.arm))
     outcomes = Outcomes.of(problem, assignment.arm, len(assignment.names), outcome)
+    findings = _bearing_on_a_test(problem)
     if plan is not None:
         findings += _split_mismatch(outcomes, assignment.names, plan)
-    return Measurement(assignment, outcomes, findings)
+    measured = Measurement(assignment, outcomes, findings)
+    return replace(measured, findings=[*findings, *_doubts(measured, plan)])
 
 
-def _floors_unknown(problem: Problem) -> Finding:
-    if scenarios_of(problem).inferred is None:  # the price then depends on the floor
-        raise InputError(
-            "missing-column",
-            f"{problem.name} has no floors, so what winners paid is unknown. Pass --floor, --revenue or --plan.",
+def _bearing_on_a_test(problem: Problem) -> list[Finding]:
+    """A test is random, so findings on the replay hold its verdict back only if the arms' revenue comes from one."""
+    if problem.auctions.booked is not None:
+        return problem.waiving(*{finding.code for finding in problem.findings} - {*_OF_THE_AUCTIONS}).findings
+    needs_no_rivals = problem.need_mechanism().depth == 1
+    return problem.waiving(POSSIBLE_LEAK, NOT_ENFORCED, *(["no-second-bids"] if needs_no_rivals else [])).findings
+
+
+def _doubts(measured: Measurement, plan: list[RuleTable] | None) -> Iterator[Finding]:
+    """A winner on replayed revenue must survive the bids that the log may have lost."""
+    test = measured.test
+    assignment = measured.assignment
+    if test.lift is None or test.lift_interval is None or test.lift_interval[0] <= 0:
+        return
+    problem = assignment.problem
+    if problem.auctions.booked is not None:
+        if problem.gaps.lost_auctions > test.lift_interval[0]:
+            template = (
+                "About {share:.1%} of the {auctions} could not be read, which is enough to undo the gain if they were "
+                "of one arm. --rejects lists them. Mend them."
+            )
+            yield Finding("unread-rows", template, {"share": problem.gaps.lost_auctions}, allows="keep")
+        return
+    rows = doubted_rows(problem)
+    part = problem.take(rows)
+    arm = assignment.arm[rows]
+    floors = floors_that_ran(part, None if plan is None else (plan, arm))
+    paired = PairedReplay(Replay.of(part), for_all(floors), for_all(floors))
+    for doubt in doubts_of(part, paired, knows_floors=True):
+        plain, doubted = (
+            np.bincount(arm, case.pairs.earned, len(assignment.names)) for case in (paired, doubt.suppose(paired))
         )
-    return Finding("floors-unknown", "The log has no {floors}, so every {top_bid} counts as paid. Pass --floor.")
+        best, base = (doubted / np.maximum(plain, 1e-300))[[assignment.names.index(test.best), assignment.base]]
+        if (1 + test.lift_interval[0]) * best <= base:
+            yield replace(
+                doubt.finding, values={**doubt.finding.values, "lift": (1 + test.lift) * best / (base or 1) - 1}
+            )
 
 
 def _split_mismatch(outcomes: Outcomes, names: list[str], plan: list[RuleTable]) -> Iterator[Finding]:

@@ -63,6 +63,9 @@ class PrebidTarget(Target):
             f"{declared}Otherwise fit a table without it, using --exclude or --fields."
         )
 
+    def is_standard(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> bool:
+        return self.field_for(column, field_map, custom) is not None
+
     def can_name(self, label: str) -> bool:
         return _DELIMITERS[0] not in label
 

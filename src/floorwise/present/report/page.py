@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 import floorwise
-from floorwise.core.outputs import PathLike, write_text
+from floorwise.core.outputs import Output
 from floorwise.core.words import Words, amount, lift_text, price
 from floorwise.present.report.views import View
 
@@ -19,7 +19,7 @@ _MOST_BYTES = 2_900_000
 _LONGEST = 600  # characters of any one text
 
 
-def write_page(view: View, path: PathLike) -> None:
+def write_page(view: View, output: Output) -> None:
     """Write the report, atomically. If it would be too large, the rules that earn least are left out."""
     environment = Environment(loader=PackageLoader("floorwise.present.report"), autoescape=True, finalize=_clipped)
     environment.filters |= {
@@ -43,7 +43,7 @@ def write_page(view: View, path: PathLike) -> None:
     shown = min(len(rules), 3000)
     while len((text := template.render(view, rules=rules[:shown], plotly=_plotly())).encode()) > _MOST_BYTES and shown:
         shown = shown * 3 // 4
-    write_text(path, text)
+    output.write(text)
 
 
 @cache

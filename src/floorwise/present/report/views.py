@@ -130,8 +130,9 @@ def experiment_view(result: Reading) -> View:
             period=period_text(test.first_time, test.last_time),
         ),
         "The intervals hold for all arms together, however often the test is read.",
-        "The money is what that lift comes to on all of this traffic.",
     ]
+    if test.price_unit:
+        rests_on.append("The money is what that lift comes to on all of this traffic.")
     days = [{"day": day["day"], "arms": [asdict(arm) for arm in day["arms"][1:9]]} for day in result.detail.days]
     segments = [asdict(arm) | {"name": name} for name, arm in result.best_by_segment if arm.lift is not None]
     return _common(result, result.words, audit_facts(result.audit)) | {
@@ -175,9 +176,9 @@ def _lift(
     baseline_money: float,
     result: Backtest | Reading,
 ) -> View:
-    """Give a lift in percent and in money: a day's, if the log has a day or more."""
-    if lift is None:
-        return {"title": title, "lift": None}
+    """Give a lift in percent and in money: a day's, if the log has a day or more. Money needs a known unit."""
+    if lift is None or result.price_unit is None:
+        return {"title": title, "lift": lift, "interval": interval}
     first, last = (np.datetime64((time or "1970Z")[:-1]) for time in (result.first_time, result.last_time))
     days = float((last - first).astype("m8[s]").astype(float)) / 86_400
     is_daily = days > 0.9
@@ -192,7 +193,6 @@ def _lift(
         "interval": interval,
         "money": f"{money(lift)} {'a day' if is_daily else 'in all'}",
         "money_interval": interval and f"{money(interval[0])} to {money(interval[1])}",
-        "unit_note": result.price_unit is None,
     }
 
 

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from floorwise.core.errors import InputError
-from floorwise.core.outputs import PathLike
+from floorwise.core.outputs import Output, PathLike
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest, FitResult
 from floorwise.present.report.page import write_page
 from floorwise.present.report.views import View, backtest_view, experiment_view
 
 
-def write_report(result: FitResult | Backtest | Reading, path: PathLike) -> None:
-    """Write what ``fit`` or ``backtest`` returned as one HTML file, which opens offline."""
-    write_page(view_of(result), path)
+def write_report(result: FitResult | Backtest | Reading, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write what ``fit`` or ``backtest`` returned as one HTML file, which opens offline.
+
+    It replaces a file that is no report only with ``overwrite``, and never the log that the result came from.
+    """
+    view = view_of(result)
+    scored = result.backtest if isinstance(result, FitResult) else result
+    audit = scored.detail.audit if isinstance(scored, Backtest) else scored.audit
+    write_page(view, Output(path, overwrite, audit.files))
 
 
 def view_of(result: FitResult | Backtest | Reading) -> View:

@@ -16,7 +16,7 @@ from floorwise.auction.auctions import CONTROL, NOT_FLOORED, Auctions
 from floorwise.auction.enforcement import as_it_ran, let_in
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
-from floorwise.core.arrays import Sums
+from floorwise.core.arrays import Floats, Sums
 from floorwise.core.dataset import Dataset
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
@@ -40,7 +40,8 @@ class Agreement:
     winners, winner_counts : float
         The shares of auctions with a bid in which the replay picks the same winners, and as many.
     prices, price_error : float
-        The share of them whose price is within 1%; and the sum of all errors, as a share of what was paid.
+        The share of them whose price is within 1%, or within the log's rounding; and the sum of all errors, as a
+        share of what was paid.
     revenue_ratio : float
         The replay's revenue over what was booked for the same sales.
     accepted_under_floor : float
@@ -54,6 +55,11 @@ class Agreement:
     price_error: float | None = None
     revenue_ratio: float | None = None
     accepted_under_floor: float | None = None
+
+    @property
+    def has_money(self) -> bool:
+        """Whether it compared any money."""
+        return self.prices is not None or self.revenue_ratio is not None
 
     def summary(self, words: Words) -> str:
         """Return what follows "the replay" in a sentence."""
@@ -84,7 +90,8 @@ def check_replay(dataset: Dataset[Auctions], mechanism: Mechanism | None, slack:
     if not len(sample) or not (has_prices or let_in(sample.bids) is not None):
         return ReplayCheck(None, None, slack, [])
     rules = mechanism or PLAIN_SALE
-    check = _Check(sample, rules, dataset.total(partial(_compared, rules, slack if math.isfinite(slack) else 0.0)))
+    compare = partial(_compared, rules, slack if math.isfinite(slack) else 0.0, _rounding(sample.paid))
+    check = _Check(sample, rules, dataset.total(compare))
     slack = check.enforcement(slack)
     check.winners()
     booked = None
@@ -147,7 +154,7 @@ class _Check:
             return
         error = float(self.sums["price_error"] / (self.sums["paid"] or self.sums["price_error"] or 1.0))
         self.figures |= {"prices": float(self.sums["prices"] / self.bid_on), "price_error": error}
-        if error > MATERIAL:
+        if error > MATERIAL or self.sums["prices"] < (1 - MATERIAL) * self.sums["bid_on"]:
             self._mismatch(why_prices_differ(self.sample, self.mechanism, self.sample.paid, highest_prices))
 
     def booked_revenue(self) -> dict[str, float] | None:
@@ -176,7 +183,14 @@ class _Check:
         self.findings.append(Finding(MISMATCH, template, why.values, allows="keep"))
 
 
-def _compared(mechanism: Mechanism, slack: float, part: Auctions) -> Sums:
+def _rounding(prices: Floats | None) -> float:
+    """Return how far rounding may have moved these prices, if they all have few decimals."""
+    some = np.zeros(1) if prices is None else prices[prices > 0][:10_000]
+    steps = (10.0**-decimals for decimals in range(5))
+    return next((0.501 * step for step in steps if np.allclose(some / step, np.round(some / step), 0, 1e-6)), 0.0)
+
+
+def _compared(mechanism: Mechanism, slack: float, rounding: float, part: Auctions) -> Sums:
     bids = part.demand
     sales = as_it_ran(part, mechanism)
     weights = part.weights
@@ -205,7 +219,7 @@ def _compared(mechanism: Mechanism, slack: float, part: Auctions) -> Sums:
         sums |= {
             "paid": part.paid @ bid_on,
             "price_error": error.sum(),
-            "prices": (bid_on & (error <= 0.01 * part.paid)).sum(),
+            "prices": (bid_on & (error <= np.maximum(0.01 * part.paid, rounding))).sum(),
         }
     if part.booked is not None:
         revenue = sales.revenue

@@ -1,14 +1,14 @@
-"""Columns that must not reach a model: those that give away an auction's outcome, and personal data."""
+"""Columns that must not reach a model: those that give away an auction's outcome."""
 
 from __future__ import annotations
 
-import math
 import re
 
 import numpy as np
 
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Categories, Column, is_times
+from floorwise.core.names import words_in
 
 _OUTCOME_NAME = re.compile(
     r"(^|_)(clearing|clear_?price|winner|winning|win_?(price|bid|cpm)|won|paid|pay_?price|hammer|is_sold|"
@@ -16,11 +16,6 @@ _OUTCOME_NAME = re.compile(
     r"(top|max|highest|second)_?(bid|price))($|_)|^(sold|filled|revenue|bids|bidders|bid_?\d+)$"
 )
 _HISTORY = re.compile(r"(^|_)(prev|previous|last|past|prior|hist|historical|avg|mean|expected|predicted|lag)")
-_PERSONAL = re.compile(
-    r"(hashed)?(user|visitor|cookie|device|session|buyer|advertising)u?id(64)?|(user|client|device|remote)?ip(v[46])?"
-    r"(addr(ess)?)?|uid|ifa|idfa|gaid|ppid|e?mail(address)?|ua|useragent|adm|markup"
-)
-_PERSON = re.compile(r"visitor|user|cookie|session|uuid|guid|customer|client|member|person|account|viewer")
 _ENOUGH = 30
 _SAMPLE = 50_000
 
@@ -47,7 +42,7 @@ def gives_away(name: str, column: Column, top: Floats, second: Floats, floor: Fl
     for what, outcome in (("sold", (top > 0) & (top >= floors)), ("had a second bid", second > 0)):
         if _separates(values, outcome):
             return f"it shows whether the auction {what}"
-    words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    words = "_".join(words_in(name))
     if _OUTCOME_NAME.search(words) and not _HISTORY.search(words):
         return "its name speaks of the result"
     return None
@@ -89,33 +84,3 @@ def _separates(values: Floats, outcome: Mask) -> bool:
     yes = np.bincount(index, outcome)
     no = np.bincount(index, ~outcome)
     return bool(np.minimum(yes, no).sum() <= 0.01 * rarer)
-
-
-def is_personal(name: str) -> bool:
-    """Return whether a column's name speaks of a person's id or address, or of an ad's markup."""
-    return bool(
-        _PERSONAL.fullmatch(re.sub(r"[^a-z0-9]", "", name.lower().rpartition(".")[2]))
-        or _PERSONAL.fullmatch(re.sub(r"[^a-z0-9]", "", name.lower()))
-    )
-
-
-def holds_ids(name: str, column: Column, top: Floats) -> bool:
-    """Return whether a column's labels are ids, which a model file should not keep.
-
-    Ids are many, and none is common. Products can be so too, so the name must also speak of people, or else the labels
-    must say nothing about prices.
-    """
-    if not isinstance(column, Categories) or len(column.levels) < 300:
-        return False
-    known = (column.codes >= 0) & (top > 0)
-    codes = column.codes[known]
-    logs = np.log(top[known])
-    counts = np.bincount(codes, minlength=1)
-    labels = np.count_nonzero(counts)
-    if labels < 300 or counts.max() > 0.02 * len(codes):
-        return False
-    if _PERSON.search(name.lower()) or labels == len(codes):
-        return True
-    between = (np.bincount(codes, logs - logs.mean()) ** 2 / np.maximum(counts, 1)).sum() / (labels - 1)
-    noise = math.sqrt(2 * (1 - labels / len(codes)) / labels)  # of that variance, if the labels were shuffled
-    return bool(len(codes) < 30 * labels and between <= logs.var() * (1 + 3 * noise))

@@ -6,6 +6,7 @@ import math
 import mimetypes
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from floorwise.core.errors import InputError, without_secrets
+from floorwise.core.file_kinds import BYTES_TO_TELL, kind_of
+from floorwise.core.outputs import Output
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
@@ -63,13 +66,13 @@ def _raise_unless_missing(error: OSError) -> None:
         raise error
 
 
-def get(url: str) -> bytes | None:
-    """Return a small object's content, or None if there is no such object."""
+def get(url: str, most: int | None = None) -> bytes | None:
+    """Return a small object's content, or its first ``most`` bytes; or None if there is no such object."""
     with _opened(url) as (system, path):
         if not system.get_file_info(path).is_file:
             return None
         with system.open_input_file(path) as stream:
-            return stream.read()
+            return stream.read(None if most is None else min(most, stream.size()))
 
 
 def put(url: str, content: bytes) -> None:
@@ -77,6 +80,18 @@ def put(url: str, content: bytes) -> None:
     kind = {"Content-Type": mimetypes.guess_type(url.partition("?")[0])[0] or "application/octet-stream"}
     with _opened(url) as (system, path), system.open_output_stream(path, None, metadata=kind) as stream:
         stream.write(content)
+
+
+def put_checked(output: Output, content: bytes) -> None:
+    """Write an object, unless that would destroy one of another kind."""
+    url = str(output.path)
+    with tempfile.TemporaryDirectory(prefix="floorwise-") as folder:
+        old = Path(folder, "old")
+        new = Path(folder, "new")
+        old.write_bytes(get(url, BYTES_TO_TELL) or b"")
+        new.write_bytes(content)
+        output.check_replacing(kind_of(old), kind_of(new))
+    put(url, content)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.read.cells import Cells, Field, is_among
 from floorwise.read.layouts import Layout
+from floorwise.read.numbers import Numbers
 from floorwise.read.raw_table import RawTable
 
 _DEMAND = ("winner", "outbid", "floor", "optimized pricing")
@@ -30,6 +31,11 @@ class AdManagerLayout(Layout):
 
     def won(self, cells: Cells) -> Mask:
         return is_among(cells[self.outcome], ("winner",))
+
+    def floor_cells(self, cells: Cells, floors: Numbers) -> Numbers:
+        """A winner's floor is redacted, in a way that is not documented. Its auction's comes from the losing bids."""
+        is_withheld = self.won(cells) & ~(floors.values > 0)
+        return Numbers(np.where(is_withheld, np.nan, floors.values), floors.is_empty | is_withheld)
 
     def _ineligible(self, cells: Cells) -> dict[str, Mask]:
         return {"ineligible-bid": ~is_among(cells[self.outcome], _DEMAND)}
@@ -71,7 +77,11 @@ def ad_manager_layout(raw: RawTable) -> Layout:
     ]
     if not raw.get("BidSourceType"):
         findings.append(
-            Finding("rounded-winners", "This kind of bid file rounds the winning bid, which blurs the floors.")
+            Finding(
+                "rounded-winners",
+                "This kind of bid file rounds the winning bid, so a floor may seem to be met that was not.",
+                allows="experiment",
+            )
         )
     values = [item for value in options.given.values() for item in (value if isinstance(value, list) else [value])]
     named = {raw.get(value) for value in values if isinstance(value, str)}

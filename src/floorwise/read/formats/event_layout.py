@@ -20,6 +20,7 @@ from floorwise.read.options import LogOptions
 from floorwise.read.raw_table import RawTable
 
 _AUCTION_TYPES: dict[str | None, str] = {"1": "first-price", "2": "second-price"}  # by OpenRTB's ``at``
+_FEW = 0.01  # of the bids, whose fees cannot move a lift by a tenth of a point
 _GO_SLACK = 0.01  # Prebid Server Go rejects a bid only if it is more than this under the floor
 
 
@@ -57,6 +58,7 @@ def event_layout(raw: RawTable) -> Layout:
         hidden=frozenset(columns[name] for name in (*BOOKKEEPING, *unused)),
         deal=columns["deal"],
         floor_currency=columns["floor_currency"],
+        least_floor=None if "least_floor" in unused else columns["least_floor"],
         per_bid=BID_FIELDS if raw.format == "prebid-js" else (),
         slack=_slack(raw),
         findings=list(_findings(db)),
@@ -119,13 +121,13 @@ def _slack(raw: RawTable) -> float:
 
 
 def _findings(db: Database) -> Iterator[Finding]:
-    gross, merged = db.row("SELECT count(gross), count(alias) FROM events WHERE left_out IS NULL")
-    if gross:
+    bids, gross, merged = db.row("SELECT count(bid), count(gross), count(alias) FROM events WHERE left_out IS NULL")
+    if gross > _FEW * bids:
         template = (
-            "{count:,} bids say that their price is gross of fees. Set a bidCpmAdjustment for those bidders, if you "
-            "have not, so that all prices are net."
+            "{count:,} bids say that their price is gross of fees, so they bring in less than it seems. Set a "
+            "bidCpmAdjustment for those bidders, or confirm any gain on booked revenue."
         )
-        yield Finding("gross-prices", template, {"count": gross})
+        yield Finding("gross-prices", template, {"count": gross}, allows="experiment")
     if merged:
         template = (
             "{count:,} bids were made under an alias, and count as bids of the bidder behind it (originalBidder)."

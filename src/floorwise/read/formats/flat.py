@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -18,6 +19,7 @@ Row = dict[str, Any]
 #: ``event`` is the same for two deliveries of one event, and ``delivery`` tells them apart. ``at`` is OpenRTB's.
 BOOKKEEPING = (
     "floor_currency",
+    "least_floor",
     "left_out",
     "deal",
     "event",
@@ -58,6 +60,12 @@ def price(value: Any) -> str:
         return "nan"
 
 
+def number(value: Any) -> float:
+    """Return a JSON number, or text that is one. Anything else, and anything that is no price, is 0."""
+    read = float(price(value))
+    return read if 0 < read < math.inf else 0.0
+
+
 def size(width: Any, height: Any) -> str | None:
     """Return a size like 300x250."""
     return f"{text(width)}x{text(height)}" if text(width) and text(height) and width and height else None
@@ -80,8 +88,8 @@ def stage_events(db: Database, events: Iterable[tuple[str, list[Row]]], file: in
     """
 
     def rows() -> Iterator[Row]:
-        for number, (event, own) in enumerate(events):
-            delivery = f"{10**9 - len(own)}-{digest(own)}-{file}-{number}"
+        for place, (event, own) in enumerate(events):
+            delivery = f"{10**9 - len(own)}-{digest(own)}-{file}-{place}"
             yield from (row | {"event": event, "delivery": delivery} for row in own)
 
     columns = ", ".join(f"{identifier(name)} VARCHAR" for name in COLUMNS)

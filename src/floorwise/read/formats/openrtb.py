@@ -11,6 +11,7 @@ from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.core.columns import fold
 from floorwise.read.files.documents import dig, objects
 from floorwise.read.files.entries import entries
+from floorwise.read.formats import conditions
 from floorwise.read.formats.flat import Row, digest, price, size, slot_rows, text
 
 _UNDER_FLOOR = 301
@@ -53,34 +54,40 @@ def auction_rows(
     imps = {text(imp.get("id")): imp for imp in objects(request, "imp")}
     bids: dict[str | None, list[Row]] = {key: [] for key in imps}
     strays = []
-    for number, response in enumerate(responses):
+    for place, response in enumerate(responses):
         currency = text(dig(response, "cur")) or (None if dig(response, "seatbid") else text(dig(request, "cur", 0)))
-        for key, row in _bids(
-            response, currency or "USD", _owner(response, number if len(responses) > 1 else None, bidder)
-        ):
+        owner = _owner(response, place if len(responses) > 1 else None, bidder)
+        for key, seat, bid, row in _bids(response, currency or "USD", owner):
             if text(dig(response, "id")) not in (None, text(request.get("id"))) or key not in imps:
                 strays.append({"left_out": "unmatched-bid"})
             else:
-                bids[key].append(row)
+                bids[key].append(conditions.floor_for(imps[key], bid) | row | _barred(request, imps[key], seat, bid))
     page = _page(request) | {"time": time}
     rows: list[Row] = []
     for key, imp in imps.items():
-        slot = page | _slot(imp) | {"auction_id": f"{request['id']} {key}" if text(request.get("id")) else None}
+        slot = page | _slot(imp) | conditions.floor_of(request, imp)
+        slot |= {"auction_id": f"{request['id']} {key}" if text(request.get("id")) else None}
         if strays and not bids[key]:  # somebody may have bid on it, so it is not known to have drawn none
             slot["left_out"] = "unmatched-bid"
         rows += slot_rows(slot, bids[key])
     return [row | {"left_out": "test-request"} for row in rows + strays] if request.get("test") == 1 else rows + strays
 
 
-def _owner(response: Any, number: int | None, bidder: str | None) -> str | None:
+def _barred(request: dict[str, Any], imp: dict[str, Any], seat: dict[str, Any], bid: Any) -> Row:
+    return {} if conditions.may_win(request, imp, text(seat.get("seat")), bid) else {"left_out": "ineligible-bid"}
+
+
+def _owner(response: Any, place: int | None, bidder: str | None) -> str | None:
     """Name the bidder that a response came from.
 
     Seats are named within one bidder, so equal seats of two are rivals.
     """
-    return text(any_of(response, "bidder")) or bidder or (None if number is None else f"response-{number + 1}")
+    return text(any_of(response, "bidder")) or bidder or (None if place is None else f"response-{place + 1}")
 
 
-def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[str | None, Row]]:
+def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[str | None, Any, Any, Row]]:
+    """Yield each bid's impression id, its seat's object, its own, and its row."""
+
     def row(seat: dict[str, Any], bid: Any) -> Row:
         name = "/".join(dict.fromkeys(filter(None, (bidder, text(seat.get("seat"))))))
         cells = {"bidder": name or None, "bid": price(dig(bid, "price")), "currency": currency}
@@ -90,17 +97,18 @@ def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[st
         return cells | {"deal": "true" if dig(bid, "dealid") else None}
 
     for seat in objects(response, "seatbid"):
-        yield from ((text(bid.get("impid")), row(seat, bid) | {"accepted": "true"}) for bid in objects(seat, "bid"))
+        for bid in objects(seat, "bid"):
+            yield text(bid.get("impid")), seat, bid, row(seat, bid) | {"accepted": "true"}
     for seat in objects(response, "ext", "prebid", "seatnonbid") or objects(response, "ext", "seatnonbid"):
         for refusal in objects(seat, "nonbid"):
             bid = dig(refusal, "ext", "prebid", "bid")
             status = refusal.get("statuscode")
             if status == _UNDER_FLOOR:
-                yield text(refusal.get("impid")), row(seat, bid)
+                yield text(refusal.get("impid")), seat, bid, row(seat, bid)
             elif status == _UNDER_DEAL_FLOOR:
-                yield text(refusal.get("impid")), row(seat, bid) | {"deal": "true"}
+                yield text(refusal.get("impid")), seat, bid, row(seat, bid) | {"deal": "true"}
             elif dig(bid, "price"):
-                yield text(refusal.get("impid")), row(seat, bid) | {"left_out": "ineligible-bid"}
+                yield text(refusal.get("impid")), seat, bid, row(seat, bid) | {"left_out": "ineligible-bid"}
 
 
 def _page(request: dict[str, Any]) -> Row:
@@ -149,6 +157,4 @@ def _slot(imp: dict[str, Any]) -> Row:
         "gptSlot": text(dig(data, "adserver", "adslot") if is_gam else dig(data, "pbadslot")),
         "mediaType": "video-outstream" if kind == "video" and dig(imp, "video", "placement") != 1 else kind,
         "size": size(dig(shapes[0], "w"), dig(shapes[0], "h")) if len(shapes) == 1 else None,
-        "floor": text(imp.get("bidfloor")) or 0,
-        "floor_currency": (text(imp.get("bidfloorcur")) or "USD") if imp.get("bidfloor") else None,
     }

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.read.files.documents import dig, objects
 from floorwise.read.files.entries import entries
-from floorwise.read.formats.flat import Row, digest, price, size, slot_rows, text
+from floorwise.read.formats.flat import Row, digest, number, price, size, slot_rows, text
 
 _UNDER_FLOOR = "Bid does not meet price floor"
 _KEYS = {"adUnitCodes", "adUnits", "bidsReceived", "bidderRequests"}
@@ -64,10 +64,17 @@ def _rows(event: dict[str, Any]) -> Iterator[Row]:
             "adUnitCode": code,
             "gptSlot": text(dig(server, "adslot")) if dig(server, "name") == "gam" else None,
             "arm": arm,
+            "least_floor": _floor_min(units.get(code), asked.get(code)),
             # Only a bid says which floor it met. For a slot with none, the floor is filled in from like slots.
             "floor": 0 if arm in (CONTROL, NOT_FLOORED) else None,
         }
         yield from slot_rows(slot, bids.get(code, []))
+
+
+def _floor_min(unit: Any, asked: Any) -> float | None:
+    """Return the ad unit's own minimum, or else the page's."""
+    own = (dig(place, "ortb2Imp", "ext", "prebid", "floors", "floorMin") for place in (asked, unit))
+    return next(filter(None, map(number, (*own, dig(asked, "floorData", "floorMin")))), None)
 
 
 def _hostname(referer: Any) -> str | None:
@@ -100,7 +107,9 @@ def _bid(bid: dict[str, Any], rejected: bool) -> Row:
         "mediaType": text(bid.get("mediaType")) or "banner",
         "size": size(bid.get("width"), bid.get("height")) or text(bid.get("size")),
         "deal": "true" if bid.get("dealId") else None,
-        "gross": "true" if bid.get("netRevenue") is False else None,
+        "gross": "true"
+        if bid.get("netRevenue") is False and bid.get("originalCpm") in (None, bid.get("cpm"))
+        else None,
         "floor": text(dig(floors, "floorValue")) or 0,
         "floor_currency": text(dig(floors, "floorCurrency")),
     }

@@ -1,0 +1,92 @@
+"""Telling personal data by a column's name and by its values. It must reach no model, report or floors file."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Categories, Column
+from floorwise.core.names import words_in
+
+_PEOPLE = "user|visitor|customer|client|member|person|viewer|subscriber|contact|buyer|bidder|winner|purchaser|consignor"
+#: How the name of such a column ends, with its words joined by spaces.
+_NAME = re.compile(
+    rf"""(^|\ )(
+        (hashed\ ?)?({_PEOPLE}|cookie|device|session|advertising)\ ?(u?u?id|key|hash)\ ?(64)?
+        |({_PEOPLE}|first|last|full|given|family|sur)\ ?name
+        |({_PEOPLE}|home|street|postal|billing|shipping|mac)\ ?addr(ess)?
+        |({_PEOPLE}|device|remote)?ip\ ?(v[46])?(\ ?addr(ess)?)?
+        |({_PEOPLE})?e?\ ?mail(\ ?addr(ess)?)?
+        |({_PEOPLE}|mobile|cell)\ ?phone|phone\ ?(number|no)|telephone|msisdn
+        |uid|ifa|idfa|idfv|gaid|ppid|hem|ssn|ua|user\ ?agent|cookie|token|password|adm|markup
+    )(\ (hash(ed)?|md5|sha\ ?\d+))?$""",
+    re.VERBOSE,
+)
+_ASKS = ("is", "has", "with", "no")  # as in has_email, which is only a flag
+_PERSON = re.compile(rf"{_PEOPLE}|cookie|session|uuid|guid|account")
+_LABEL = re.compile(
+    r"""[\w.+-](@|%40)[\w-]+(\.[\w-]+)*\.(?!png|jpe?g|gif|webp|svg)[a-z]{2,}  # an e-mail address
+    |[?&\#;][\w.-]*(token|sess|auth|key|sig|secret|pass|mail|user|id|code)[\w.-]*=[^&]{6}  # a URL with a secret
+    |[?&\#;][\w.-]+=(?=[\w.~%-]*\d)[\w.~%-]{16}
+    |://[^/\s]+@
+    |^\+\d[\d\ ()-]{8,18}$  # a phone number
+    |^(?=.*::|(.*:){5})[0-9a-f]{0,4}(:[0-9a-f]{0,4}){2,7}$  # an IPv6 or a hardware address
+    |^mozilla/\d  # a browser's user agent
+    |eyj[\w-]{10,}\.[\w-]{10}  # a signed token
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_IPV4 = re.compile(r"((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)(:\d+|/\d+)?")
+_VERSION = re.compile(r"vers|(^|_)ver($|_)|build|sdk|osv", re.IGNORECASE)  # 120.0.0.0 is a browser's, and no address
+_MANY = 0.05  # of a column's cells; fewer personal ones are blanked, and the column stays
+_MANY_LABELS = 300
+
+
+def is_personal(name: str, labels: Mapping[str, int]) -> bool:
+    """Return whether a column identifies people or holds an ad's markup, given how often it has each label."""
+    words = words_in(name)
+    if _NAME.search(" ".join(words)) and words[0] not in _ASKS:
+        return True
+    return sum(count for text, count in labels.items() if is_personal_label(text, name)) > _MANY * sum(labels.values())
+
+
+def is_personal_label(text: str, column: str = "") -> bool:
+    """Return whether a cell holds someone's address or number, or a secret."""
+    return bool(_LABEL.search(text[:2000]) or (_IPV4.fullmatch(text) and not _VERSION.search(column)))
+
+
+def is_personal_column(name: str, column: Column) -> bool:
+    """Return the same of a column that has been read."""
+    return is_personal(name, dict.fromkeys(column.levels, 1) if isinstance(column, Categories) else {})
+
+
+def masked(bidder: str) -> str:
+    """Return a bidder's name as a result may show it."""
+    return f"(withheld {hashlib.sha256(bidder.encode()).hexdigest()[:4]})" if is_personal_label(bidder) else bidder
+
+
+def holds_ids(name: str, column: Column, top: Floats) -> bool:
+    """Return whether a column's labels are ids, which a model file should not keep.
+
+    Ids are many, and none is common. Products can be so too, so the name must also speak of people, or else the labels
+    must say nothing about prices.
+    """
+    if not isinstance(column, Categories) or len(column.levels) < _MANY_LABELS:
+        return False
+    known = (column.codes >= 0) & (top > 0)
+    codes = column.codes[known]
+    logs = np.log(top[known])
+    counts = np.bincount(codes, minlength=1)
+    labels = np.count_nonzero(counts)
+    if labels < _MANY_LABELS or counts.max() > 0.02 * len(codes):
+        return False
+    if _PERSON.search(name.lower()) or labels == len(codes):
+        return True
+    between = (np.bincount(codes, logs - logs.mean()) ** 2 / np.maximum(counts, 1)).sum() / (labels - 1)
+    noise = math.sqrt(2 * (1 - labels / len(codes)) / labels)  # of that variance, if the labels were shuffled
+    return bool(len(codes) < 30 * labels and between <= logs.var() * (1 + 3 * noise))

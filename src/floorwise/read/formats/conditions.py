@@ -1,0 +1,72 @@
+"""The conditions of sale in an OpenRTB request: every place where it states a floor, or who may win."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from floorwise.read.files.documents import dig, objects
+from floorwise.read.formats.flat import Row, number, text
+
+Imp = dict[str, Any]
+
+
+def floor_of(request: dict[str, Any], imp: Imp) -> Row:
+    """Return an impression's floor, and the minimum under Prebid's rules. With floors by duration, it is the lowest."""
+    media = _media(imp)
+    durations = [*_listed(media, "rqddurs"), *(span.get("mindur") for span in objects(media, "durfloors"))]
+    by_duration = [_floor_at(imp, number(seconds) or 1.0) for seconds in durations or [media.get("minduration")]]
+    minimums = (dig(place, "ext", "prebid", "floors") for place in (imp, request))
+    least = next(
+        filter(None, (number(dig(floors, key)) for floors in minimums for key in ("floorMin", "floormin"))), None
+    )
+    floor = min(by_duration)
+    return {"floor": floor or text(imp.get("bidfloor")) or 0, "least_floor": least} | _currency(imp, floor or least)
+
+
+def floor_for(imp: Imp, bid: Any) -> Row:
+    """Return the floor that a bid had to meet, if that depends on how long its ad is."""
+    seconds = number(dig(bid, "dur"))
+    if not (seconds and {"durfloors", "mincpmpersec"} & _media(imp).keys()):
+        return {}
+    floor = _floor_at(imp, seconds)
+    return {"floor": floor} | _currency(imp, floor)
+
+
+def may_win(request: dict[str, Any], imp: Imp, seat: str | None, bid: Any) -> bool:
+    """Return whether the request lets this bid take part. Deals have conditions of their own."""
+    if dig(bid, "dealid"):
+        return True
+    allowed = _listed(request, "wseat")
+    is_seat_barred = seat is not None and (seat in _listed(request, "bseat") or bool(allowed and seat not in allowed))
+    is_blocked = any(
+        label in _listed(request, barred)
+        for own, barred in (("adomain", "badv"), ("cat", "bcat"))
+        for label in _listed(bid, own)
+    )
+    return not (number(dig(imp, "pmp", "private_auction")) or is_seat_barred or is_blocked)
+
+
+def _floor_at(imp: Imp, seconds: float) -> float:
+    """A floor for the ad's duration takes the place of the impression's own."""
+    media = _media(imp)
+    spans = [
+        number(span.get("bidfloor"))
+        for span in objects(media, "durfloors")
+        if number(span.get("mindur")) <= seconds <= (number(span.get("maxdur")) or math.inf)
+    ]
+    plain = max(number(imp.get("bidfloor")), number(dig(imp, "ext", "bidfloor")))
+    return max(min(spans, default=plain), seconds * number(media.get("mincpmpersec")))
+
+
+def _currency(imp: Imp, floor: float | None) -> Row:
+    return {"floor_currency": (text(imp.get("bidfloorcur")) or "USD") if floor else None}
+
+
+def _media(imp: Imp) -> dict[str, Any]:
+    return next((media for media in map(imp.get, ("video", "audio")) if isinstance(media, dict)), {})
+
+
+def _listed(owner: Any, key: str) -> list[Any]:
+    values = dig(owner, key)
+    return values if isinstance(values, list) else []

@@ -1,0 +1,77 @@
+"""What the rows that could not be read may have held."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from floorwise.auction.auctions import Auctions
+from floorwise.core.arrays import Ints, Keys, Mask
+from floorwise.core.dataset import Dataset
+
+#: A row that is left out for one of these may have been a real bid, of a known auction.
+UNREADABLE = (
+    *(
+        reason
+        for what in ("bid", "floor", "revenue")
+        for reason in (f"{what}-not-a-number", f"infinite-{what}", f"negative-{what}")
+    ),
+    "missing-currency",
+    "bad-weight",
+)
+_OF_NO_KNOWN_AUCTION = ("missing-auction-id", "placeholder-id", "unmatched-bid")
+_MOST_IDS = 200_000
+
+
+def lowest_ids(*parts: Keys) -> Keys:
+    """Return the lowest of these hashes, in order. They are a fair sample of all."""
+    return np.sort(np.concatenate(parts))[:_MOST_IDS]
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The rows that a log lost in reading, in terms of the auctions that it kept.
+
+    Attributes
+    ----------
+    ids : array
+        For each unreadable bid, the hash of its auction's id, as ``lowest_ids`` keeps them.
+    stray_bids, lost_auctions : float
+        For each auction that was read: the bids that name no auction, and the auctions of which nothing was read.
+    """
+
+    ids: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
+    stray_bids: float = 0.0
+    lost_auctions: float = 0.0
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset[Auctions], ids: Keys | None, dropped: Mapping[str, int], rows: int, auctions: int
+    ) -> Gaps:
+        """Sum up a log with so many ``rows`` and ``auctions``. It has no ``ids`` if each row is a whole auction."""
+        unreadable = sum(dropped.get(reason, 0) for reason in UNREADABLE)
+        untimed = dropped.get("missing-time", 0)
+        auctions = max(auctions, 1)
+        if ids is None:
+            return cls(lost_auctions=(unreadable + untimed) / auctions)
+        lost = untimed / max(rows - sum(dropped.values()), 1)
+        if len(ids):
+            distinct = np.unique(ids)
+            known = dataset.total(lambda part: {"known": np.isin(distinct, _ids_of(part)).sum()})["known"]
+            lost += float(len(distinct) - known) * unreadable / len(ids) / auctions
+        return cls(ids, sum(dropped.get(reason, 0) for reason in _OF_NO_KNOWN_AUCTION) / auctions, lost)
+
+    def covers(self, auctions: Auctions) -> Mask:
+        """Mark the auctions whose unreadable bids are all among ``ids``."""
+        return np.ones(len(auctions), np.bool_) if len(self.ids) < _MOST_IDS else _ids_of(auctions) < self.ids[-1]
+
+    def unreadable_bids(self, auctions: Auctions) -> Ints:
+        """Return how many bids of each auction could not be read."""
+        own = _ids_of(auctions)
+        return np.searchsorted(self.ids, own, "right") - np.searchsorted(self.ids, own, "left")
+
+
+def _ids_of(auctions: Auctions) -> Keys:
+    return auctions.keys if auctions.id_hash is None else auctions.id_hash
