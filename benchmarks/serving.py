@@ -59,7 +59,8 @@ EVENT = json.dumps(
 
 async def _load(port: int, seconds: float) -> int:
     post, end = (
-        b"POST /events HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (len(EVENT), EVENT),
+        b"POST /events HTTP/1.1\r\nHost: x\r\nOrigin: https://a.example\r\nContent-Length: %d\r\n\r\n%s"
+        % (len(EVENT), EVENT),
         time.monotonic() + seconds,
     )
 
@@ -89,7 +90,8 @@ def run(results: Results) -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings = Path(folder) / "floorwise.toml"
         settings.write_text(
-            'logs = "logs"\nlive = "floors.json"\ntarget = "prebid-js"\n[serve]\nport = 0\nmax_rate = 1000000'
+            'logs = "logs"\nlive = "floors.json"\ntarget = "prebid-js"\n'
+            '[serve]\nport = 0\norigins = "https://a.example"\nmax_rate = 1000000'
         )
         ours, peer = acknowledged("-m", "floorwise", "serve", str(settings), "--json"), acknowledged("-c", PEER)
         stored = sum(path.read_bytes().count(b"\n") for path in (Path(folder) / "logs").iterdir())

@@ -1,7 +1,10 @@
 """The manual's examples run and print what it shows, its links lead somewhere, and its reference is complete."""
 
+import ast
 import dataclasses
+import importlib.util
 import os
+import pkgutil
 import re
 import shlex
 import shutil
@@ -141,3 +144,37 @@ def test_every_message_code_is_explained():
         len(codes) > 150
         and codes - named_in("messages.md") - named_in("evidence.md") - named_in("live-tests.md") == set()
     )
+
+
+def stated_findings():
+    """Yield the code of each finding in the source, and each verdict that it may allow."""
+    for module in pkgutil.walk_packages(fw.__path__, "floorwise."):
+        tree = ast.parse(Path(importlib.util.find_spec(module.name).origin).read_text("utf-8"))
+        for call in ast.walk(tree):
+            if isinstance(call, ast.Call) and getattr(call.func, "id", None) == "Finding":
+                code = call.args[0]
+                if isinstance(code, ast.Name):
+                    code = ast.Constant(getattr(importlib.import_module(module.name), code.id))
+                allows = next(
+                    (keyword.value for keyword in call.keywords if keyword.arg == "allows"), ast.Constant("adopt")
+                )
+                pattern = "".join(
+                    part.value if isinstance(part, ast.Constant) else ".*" for part in getattr(code, "values", [code])
+                )
+                yield from ((pattern, node.value) for node in ast.walk(allows) if isinstance(node, ast.Constant))
+
+
+def test_each_warning_shows_the_best_verdict_that_it_allows():
+    findings = list(stated_findings())
+    rows = re.findall(r"^\| (`.*`) \| `(keep|experiment|adopt)` \|", TEXTS["messages.md"], re.MULTILINE)
+    shown = {code: best for codes, best in rows for code in re.findall(r"[\w-]+", codes)}
+    order = ["keep", "experiment", "adopt"]
+    allowed = {
+        code: max(
+            (allows for pattern, allows in findings if re.fullmatch(pattern, code)), key=order.index, default="adopt"
+        )
+        for code in shown
+    }
+    assert len(shown) > 50 and shown == allowed
+    capping = {pattern for pattern, allows in findings if allows != "adopt" and "gain-if" not in pattern}
+    assert {pattern for pattern in capping if not any(re.fullmatch(pattern, code) for code in shown)} == set()

@@ -42,7 +42,7 @@ def test_keep_exits_0_and_marks_the_model(cli, write):
     write("log.csv", "top,second\n2,1\n3,1\n")
     assert "not advised" in cli("fit log.csv --auction second-price -o model.json").out
     result = cli("predict model.json log.csv -o out.csv")
-    assert (result.status, "not advised" in result.err) == (0, True)
+    assert (result.status, "verdict was keep" in result.err) == (0, True)
 
 
 def test_predict_keeps_cells_as_they_were_and_formulas_as_text(cli, write):

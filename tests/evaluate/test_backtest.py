@@ -89,7 +89,9 @@ def test_training_auctions_cannot_say_adopt(fitted, exchange):
         assert (result.verdict, result.reason) == ("keep", "seen-in-training")
     same_days = frame_of(draw("exchange", 6000, seed=3).rows())
     for rows in (later.rename(columns={"time": "when"}), same_days.rename(columns={"time": "when"})):
-        assert fw.backtest(fitted, fw.read_log(rows, auction="second-price", time="when")).verdict == "adopt"
+        assert fw.backtest(fitted, fw.read_log(rows, auction="second-price", time="when")).reason == "currency-unstated"
+        stated = fw.read_log(rows, auction="second-price", time="when", currency="USD", price_unit="cpm")
+        assert fw.backtest(fitted, stated).verdict == "adopt"
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,10 @@ def test_csv_and_sql_give_the_policys_floors(tmp_path_factory, rules):
     table = RuleTable(fields=FIELDS, keys=list(rules), floors=[round(each, 6) for each in rules.values()], default=0.25)
     policy, path = fw.Policy(method="rules", model=RulesModel(tables=[table])), tmp_path_factory.getbasetemp() / "out"
     expected = policy.predict(CONTEXTS).tolist()
-    fw.export(policy, path, target="csv")
+    fw.export(policy, path, target="csv", overwrite=True)
     assert fw.load(path).predict(CONTEXTS).tolist() == expected
     assert not any(cell.startswith("=") for row in csv.reader(path.read_text().splitlines()) for cell in row)
-    fw.export(policy, path, target="sql")
+    fw.export(policy, path, target="sql", overwrite=True)
     assert [float(each) for (each,) in duckdb.sql(f"SELECT {path.read_text()} FROM CONTEXTS").fetchall()] == expected
 
 
@@ -54,6 +54,8 @@ def test_refusals_say_what_to_do(cli, exchange, write, tmp_path):
     cli(FIT, "--method", "linear")
     assert "fit --for" in cli("export model.json --for csv -o out --force").err
     write("own.csv", "site,floor\na,1.23456\n")
+    assert "--price-unit" in cli("export own.csv --for prebid-js -o out").err
+    write("own.csv", "site,floor,price_unit\na,1.23456,cpm\n")
     assert "--currency" in cli("export own.csv --for prebid-js -o out").err
     assert "--field-map site=" in cli("export own.csv --for prebid-js -o out --currency EUR").err
     assert not (tmp_path / "out").exists()

@@ -111,7 +111,9 @@ def test_a_backtest_remembers_the_rule_and_a_sell_rate_is_met(frame):
 
 
 def test_exports_and_refusals(frame, tmp_path):
-    policy = fw.fit(fw.read_log(frame, auction="second-price", currency="USD", per_buyer="eager"), "constant").policy
+    policy = fw.fit(
+        fw.read_log(frame, auction="second-price", currency="USD", price_unit="cpm", per_buyer="eager"), "constant"
+    ).policy
     for target in ("prebid-js", "prebid-server"):
         with pytest.raises(fw.InputError, match="--custom-fields"):
             fw.export(policy, tmp_path / "floors.json", target=target)

@@ -70,7 +70,9 @@ def test_prebid_enforces_our_floor_in_every_context(prebid, tmp_path):
     rng, pages, policies = random.Random(0), [], []
     for number in range(70):
         path = tmp_path / "floors.json"
-        policy = fw.Policy(method="rules", model=RulesModel(tables=[random_table(rng)], currency="USD"))
+        policy = fw.Policy(
+            method="rules", model=RulesModel(tables=[random_table(rng)], currency="USD", price_unit="cpm")
+        )
         fw.export(policy, path, target="prebid-js")
         floors = {"data": json.loads(path.read_text(encoding="utf-8"))}
         if number % 2:

@@ -3,6 +3,7 @@
 import http.client
 import json
 import resource
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -22,19 +23,19 @@ SITE = "https://www.example.com"
 @pytest.fixture
 def serve(cli):
     """Write settings with `init`, and return what starts a server on them."""
-    assert cli("init").status == 0
+    assert cli(f"init --origins {SITE}").status == 0
     started = []
 
-    def start(more="", **popen):
+    def start(more="", port=0, **popen):
         text = Path("floorwise.toml").read_text()
         Path("floorwise.toml").write_text(text.replace("[serve]", f"[serve]\n{more}"))
-        line = [sys.executable, "-m", "floorwise", "serve", "floorwise.toml", "--port", "0", "--json"]
+        line = [sys.executable, "-m", "floorwise", "serve", "floorwise.toml", "--port", str(port), "--json"]
         started.append(process := subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **popen))
         url = json.loads(process.stdout.readline())["url"]
 
         def ask(path, body=None, **headers):
             connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)
-            headers = {name.replace("_", "-"): value for name, value in headers.items()}
+            headers = {name.replace("_", "-"): value for name, value in ({"Origin": SITE} | headers).items()}
             connection.request("GET" if body is None else "POST", path, body, headers)
             reply = connection.getresponse()
             return SimpleNamespace(status=reply.status, headers=reply.headers, body=reply.read())
@@ -73,7 +74,7 @@ def test_the_live_file_is_served_whole_and_nothing_else_is(serve):
 
 
 def test_refusals_are_counted_and_only_named_fields_are_kept(serve):
-    server = serve(f'origins = ["{SITE}"]\nmax_event_bytes = 5000\nmax_rate = 10')
+    server = serve("max_event_bytes = 5000\nmax_rate = 10")
     event = json.loads(EVENT) | {"ip": "secret"}
     event["bidsReceived"][0] |= {"ad": "<p>secret</p>", "dealId": {"nested": "secret"}}
     posts = [json.dumps(event), "x" * 5001, "[" * 2000 + "]" * 2000, "{}", b"\xff"]
@@ -91,6 +92,22 @@ def test_refusals_are_counted_and_only_named_fields_are_kept(serve):
     stop(server)
     assert len(stored()) == health["events"] == 1 + statuses.count(204)
     assert "secret" not in json.dumps(stored()) and "127.0.0.1" not in json.dumps(stored())
+
+
+def test_no_site_may_post_until_it_is_listed(serve, cli):
+    assert [warning["code"] for warning in cli("init --overwrite --json").json["warnings"]] == ["no-origins"]
+    server = serve()
+    assert {server.ask("/events", EVENT, Origin=origin).status for origin in (SITE, "", "null")} == {403}
+
+
+def test_the_rate_counts_events_and_not_posts(serve):
+    server = serve("max_rate = 100")
+    many_events = [{"auctionId": f"a{number}", "adUnitCodes": ["top"]} for number in range(101)]
+    many_slots = {"auctionId": "a", "adUnitCodes": [f"slot-{number}" for number in range(101)]}
+    assert server.ask("/events", json.dumps(many_events[:60])).status == 204
+    assert [server.ask("/events", json.dumps(post)).status for post in (many_events, many_slots)] == [429, 429]
+    stop(server)
+    assert len(stored()) == 60
 
 
 def test_acknowledged_events_survive_a_kill(serve):
@@ -141,7 +158,10 @@ def test_the_whole_circle(serve, cli, browser, program, rng):
     )
     subprocess.run([program("node"), "-e", bundle], cwd=HERE, check=True)
     Path("floorwise.toml").write_text('unsold_value = 1.0\nfields = "mediaType"\n' + Path("floorwise.toml").read_text())
-    server = serve('rotate = "1s"\nmax_event_bytes = 100000')
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    Path("floorwise.toml").write_text(Path("floorwise.toml").read_text().replace(SITE, f"http://localhost:{port}"))
+    server = serve('rotate = "1s"\nmax_event_bytes = 100000\nmax_rate = 5000', port)
 
     def visit(*sizes):
         def slot(at):

@@ -78,7 +78,10 @@ def test_first_price_and_then_its_experiment(cli, show):
         f"{found[key]:+.1%}" for key in ("lift", "lift_if_bidders_adjust")
     ]
     assert drawn(page, "revenue", trace=1)[20] > drawn(page, "revenue")[20]
-    cli("experiment plan 0.8 before.csv --auction first-price --currency USD --max-loss 0.2 -o plan.json")
+    cli(
+        "experiment plan 0.8 before.csv --auction first-price --currency USD --price-unit cpm --max-loss 0.2 -o "
+        "plan.json"
+    )
     cli("simulate level --auction first-price -n 9000 --days 4 --under plan.json -o live.csv")
     found = cli(f"experiment read live.csv --auction first-price --plan plan.json {TERMS}").json
     assert drawn(show(), "arm-days") == [day["arms"][1]["lift"] for day in found["days"]]

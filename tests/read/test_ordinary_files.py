@@ -134,7 +134,7 @@ def test_every_label_gets_its_rule_and_keeps_its_text(cli, rng, labels):
     assert duckdb.sql(
         f"SELECT ({Path('floors.sql').read_text()})::DOUBLE AS floor FROM rows"
     ).df().floor.tolist() == pytest.approx(floors)
-    cli("export model.json --for prebid-js --field-map place=adUnitCode --currency USD -o floors.json")
+    cli("export model.json --for prebid-js --field-map place=adUnitCode --currency USD --price-unit cpm -o floors.json")
     assert fw.load("floors.json").predict({"adUnitCode": rows.place}).tolist() == floors.tolist()
 
 

@@ -153,7 +153,7 @@ def test_ids_reused_on_other_days(write):
     times = ["01 10:00:00", "01 18:00:00", "02 09:00:00", "03 23:59:59", "04 00:00:01"]
     path = write("log.csv", "auction_id,time,bid\n" + "".join(f"1,2026-01-{t},{i + 1}\n" for i, t in enumerate(times)))
     log = fw.read_log(path)
-    assert (log.top.tolist(), log.second.tolist(), codes(log)) == ([2, 3, 5], [1, 0, 4], ["reused-ids"])
+    assert (log.top.tolist(), log.second.tolist(), codes(log)) == ([2, 3, 5], [1, 0, 4], ["reused-ids", "ids-unclear"])
     assert fw.read_log(path, auction_span="7d").top.tolist() == [5]
 
 

@@ -40,7 +40,7 @@ def test_a_gain_that_one_buyer_pays(by_bid, rng):
 @pytest.mark.parametrize("market", ["thin", "fixed"])
 @pytest.mark.parametrize("named", [True, False])
 def test_a_large_gain_from_many_buyers_is_adopted(by_bid, rng, market, named):
-    bids = rng.lognormal(0, 0.3, (N, 8)) if market == "thin" else np.tile(np.linspace(2, 3.4, 8), (N, 1))
+    bids = rng.lognormal(0, 0.3, (N, 8)) if market == "thin" else np.tile([1, *np.linspace(2, 3.2, 7)], (N, 1))
     result = fitted(by_bid(np.where(rng.random((N, 8)) < 0.12, bids, np.nan), named))
     assert (result.verdict, result.lift > 0.5) == ("adopt", True)
     assert sum(each.share for each in result.buyers) == pytest.approx(1 * named)

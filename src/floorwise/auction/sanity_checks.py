@@ -13,6 +13,7 @@ from floorwise.core.findings import Finding
 from floorwise.core.personal import masked
 
 BIDDERS_IGNORE_FLOORS = "bidders-ignore-floors"
+NO_SECOND_BIDS = "no-second-bids"
 _ENOUGH = 30  # auctions; in fewer, any of these signs could be chance
 _OTHER_UNIT = 20  # times a rival's bid; without bidders' names, ten times that
 
@@ -36,7 +37,7 @@ def check_rivals(bids: Bids) -> Iterator[Finding]:
     bid_on = np.count_nonzero(bids.top)
     if bid_on >= _ENOUGH and contested < 0.01 * bid_on:
         yield Finding(
-            "no-second-bids",
+            NO_SECOND_BIDS,
             "No losing bid is seen: hardly any {auction} has a second bid. If these are the prices paid, or the "
             "winning bids alone, any gain shown is not real. Export the losing bids too.",
             allows="keep",

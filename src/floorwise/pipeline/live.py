@@ -112,7 +112,7 @@ class PlanRequest:
 def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request: PlanRequest) -> Plan:
     """Plan a test of ``policy`` beside what runs today, and write it for each target."""
     check_usable(log)
-    problem = problem_for(policy, log, request.seller)
+    problem = problem_for(policy, log, request.seller).for_a_test()
     warnings = _check_believable(problem, policy, request.force)
     rules = tables_for(policy.under(problem.seller), log, "A live test")
     current = _current_table(against, problem)

@@ -11,6 +11,7 @@ from floorwise.auction.curves import GainCurves
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.auction.sales import Reserves
+from floorwise.auction.sanity_checks import NO_SECOND_BIDS
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Rows, fold
@@ -76,6 +77,11 @@ class Problem(AuctionLog):
         """Return the problem in which findings with these codes are shown, but do not hold the verdict back."""
         findings = [replace(old, allows="adopt") if old.code in codes else old for old in self.findings]
         return replace(self, findings=findings)
+
+    def for_a_test(self) -> Problem:
+        """Return the problem in which nothing is learned, so that a leak does no harm, and only prices need rivals."""
+        needs_no_rivals = self.need_mechanism().depth == 1
+        return self.waiving(POSSIBLE_LEAK, *([NO_SECOND_BIDS] if needs_no_rivals else []))
 
     def with_features(self, features: list[str]) -> Problem:
         """Return the problem in which floors may depend on just these columns."""

@@ -112,6 +112,7 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     findings += [Finding("text-among-numbers", stray, {"column": name}) for name in numbers.strays]
     findings += _partly_dated(sample, roles, unwanted)
     described = {*filter(None, map(raw.get, BID_FIELDS)), *categorical} if roles.bid else set()
+    marks = {column: numbers.mark(column) for column in _number_columns(roles)}
     times = time_spelling(sample, roles.time, options.files.date_order) if roles.time else None
     winners = winner_column(sample, roles, roles.won) if roles.won else None
     span = span_of(sample, roles, options, times, winners, [reader.column for reader in columns])
@@ -119,7 +120,7 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     schema = LogSchema(
         layout=layout,
         roles=roles,
-        marks={column: numbers.mark(column) for column in _number_columns(roles)},
+        marks=marks,
         lists=numbers.of_lists(roles.bids[0]) if _lists_in_one_cell(roles) else None,
         times=times,
         longest_gap=span.longest_gap,

@@ -13,7 +13,9 @@ from floorwise.core.findings import Finding
 from floorwise.pose.problem import Problem
 from floorwise.replay.paired import PairedReplay
 
-_BINS = 8  # for a column of numbers
+#: A column of numbers with more values than this is cut into bins.
+MOST_VALUES = 64
+_BINS = 8
 _MOST_COLUMNS = 40
 _MOST_CROSSED = 3
 
@@ -62,5 +64,5 @@ def _binned(column: Column) -> Ints:
         return column.codes.astype(np.int64) + 1
     values: Floats = np.nan_to_num(column.view(np.int64) * 1.0 if is_times(column) else column, nan=-np.inf)
     distinct = np.unique(values)
-    cuts = distinct if len(distinct) <= 8 * _BINS else np.sort(values)[:: 1 + len(values) // _BINS]
+    cuts = distinct if len(distinct) <= MOST_VALUES else np.sort(values)[:: 1 + len(values) // _BINS]
     return np.searchsorted(cuts, values, "right")

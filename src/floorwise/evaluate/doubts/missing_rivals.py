@@ -6,6 +6,7 @@ bids are as high as winning ones, where a bid that truly had no rival is as low 
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,7 @@ from floorwise.pose.problem import Problem
 from floorwise.replay.paired import PairedReplay
 
 _SMALLEST = 150  # auctions in a segment that is judged by itself
+_SMALLEST_BY_PRICE = 20
 _ERRORS = 3  # standard errors, by which a sign must stand out
 
 
@@ -31,10 +33,11 @@ def missing_rivals(problem: Problem, paired: PairedReplay) -> Doubt | None:
     for shown in sorted({1, depth - 1}) if depth > 1 else ():
         is_short = bids.counts == shown
         if is_short.any():
-            segment = _segments(problem, bids.counts, shown)
+            segment = _segments(problem, bids.counts >= shown, is_short * 1.0, _SMALLEST)
             share = _share_unexplained(bids.counts, segment, shown)
             if shown == 1:
-                share = np.maximum(share, _share_like_winners(bids, segment))
+                by_price = _segments(problem, bids.top > 0, np.log(bids.top + (bids.top == 0)), _SMALLEST_BY_PRICE)
+                share = np.maximum(share, _share_like_winners(bids, segment, by_price))
             is_lacking |= is_short & (luck < share[segment])
     if not is_lacking.any():
         return None
@@ -44,25 +47,33 @@ def missing_rivals(problem: Problem, paired: PairedReplay) -> Doubt | None:
         "or the prices paid in a column named with --paid."
     )
     finding = Finding("missing-rivals", template, {"share": is_lacking.mean()}, allows="keep")
-    rivals = _rivals(bids, is_lacking, Draw.MISSING_RIVALS.of(problem.auctions.keys, turn=1))
-    return Doubt(finding, partial(with_rivals, rivals, is_lacking * (depth - bids.counts)))
+    rivals = _rivals(bids, is_lacking, depth, Draw.MISSING_RIVALS.of(problem.auctions.keys, turn=1))
+    return Doubt(finding, partial(with_rivals, rivals))
 
 
-def with_rivals(amounts: Floats, counts: Ints, paired: PairedReplay) -> PairedReplay:
-    """Return the auctions with so many further bids of that amount each."""
-    return paired.with_bids(*paired.replay.bids.with_added(amounts, counts))
+def with_rivals(rivals: Floats, paired: PairedReplay) -> PairedReplay:
+    """Return the auctions with a further bid for each row of ``rivals``, where that is not 0.
+
+    In all but its amount, such a bid is like the one above it.
+    """
+    for amounts in rivals:
+        bids, before = paired.replay.bids.with_added(amounts, 1)
+        above = np.arange(len(before)) - (before < 0)
+        paired = paired.with_bids(
+            replace(bids, numbers={role: own[above] for role, own in bids.numbers.items()}), before
+        )
+    return paired
 
 
-def _segments(problem: Problem, counts: Ints, shown: int) -> Ints:
-    """Return the segments that best tell which auctions have only ``shown`` bids. The small ones are pooled."""
-    rows = np.flatnonzero(counts >= shown)
-    is_short = counts[rows] == shown
-    surprise = (is_short - is_short.mean()) / (is_short.std() or 1.0)
+def _segments(problem: Problem, counted: Mask, target: Floats, smallest: int) -> Ints:
+    """Return the segments that best explain the ``target`` of the counted auctions. The small ones are pooled."""
+    rows = np.flatnonzero(counted)
+    surprise = (target[rows] - target[rows].mean()) / (target[rows].std() or 1.0)
 
     def pooled(levels: list[Ints]) -> Ints:
         segment = levels[0]
         for finer in levels[1:]:
-            segment = np.where(np.bincount(finer)[finer] >= _SMALLEST, finer + segment.max() + 1, segment)
+            segment = np.where(np.bincount(finer)[finer] >= smallest, finer + segment.max() + 1, segment)
         return segment
 
     def score(levels: list[Ints]) -> float:
@@ -71,7 +82,7 @@ def _segments(problem: Problem, counts: Ints, shown: int) -> Ints:
         explained = (np.bincount(segment, surprise) ** 2 / np.maximum(sizes, 1)).sum()
         return float(explained - 2 * np.count_nonzero(sizes) - 10 * len(levels))
 
-    segment = np.zeros(len(counts), np.int64)
+    segment = np.zeros(len(target), np.int64)
     segment[rows] = pooled(best_segments(known_beforehand(problem), rows, score))
     return segment
 
@@ -86,18 +97,17 @@ def _share_unexplained(counts: Ints, segment: Ints, shown: int) -> Floats:
     return np.where(excess > _ERRORS * np.sqrt(short), excess / np.maximum(short, 1), 0.0)
 
 
-def _share_like_winners(bids: Bids, segment: Ints) -> Floats:
+def _share_like_winners(bids: Bids, segment: Ints, by_price: Ints) -> Floats:
     """Return the share of each segment's lone bids that must have beaten rivals to be as high as they are.
 
-    Each bid is compared with its own bidder's others, since a bidder who often bids alone may also bid high.
+    Each bid is compared with its own bidder's others at its level of prices, since either may go with bidding alone.
     """
     size = int(segment.max()) + 1
     own = segment[bids.auction]
-    cell = (
-        own
-        if bids.bidder is None
-        else np.unique((bids.bidder.codes + 1) * np.int64(size) + own, return_inverse=True)[1]
-    )
+    cell = (by_price * size + segment)[bids.auction]
+    if bids.bidder is not None:
+        cell = cell * (len(bids.bidder.levels) + 1) + bids.bidder.codes
+    cell = np.unique(cell, return_inverse=True)[1]
     logs = np.log(bids.amount)
     is_contested = (bids.counts > 1)[bids.auction]
     known = np.bincount(cell, is_contested)
@@ -114,12 +124,13 @@ def _share_like_winners(bids: Bids, segment: Ints) -> Floats:
     return np.where(is_clear, np.minimum(lone / np.maximum(winning, 0.01), 1.0), 0.0)
 
 
-def _rivals(bids: Bids, is_lacking: Mask, luck: Floats) -> Floats:
-    """Return the best missing bid: as far under the last one shown as in a random auction that has its rivals."""
-    rivals = np.zeros(len(bids))
+def _rivals(bids: Bids, is_lacking: Mask, depth: int, luck: Floats) -> Floats:
+    """Return the missing bids by place: as far under the last one shown as in a random auction that has its rivals."""
+    rivals = np.zeros((depth, len(bids)))
+    ranked = np.array([bids.at_rank(rank, bids.amount) for rank in range(depth)])
     for shown in np.unique(bids.counts[is_lacking]).tolist():
-        last, following = (bids.at_rank(rank, bids.amount) for rank in (shown - 1, shown))
-        ratios = following[following > 0] / last[following > 0] if following.any() else np.ones(1)
+        donors = ranked[:, bids.counts > shown]
+        ratios = donors[shown:] / donors[shown - 1] if donors.size else np.ones((depth - shown, 1))
         rows = is_lacking & (bids.counts == shown)
-        rivals[rows] = last[rows] * ratios[(luck[rows] * len(ratios)).astype(np.int64)]
-    return rivals
+        rivals[shown:, rows] = ranked[shown - 1, rows] * ratios[:, (luck[rows] * ratios.shape[1]).astype(np.int64)]
+    return rivals[1:]

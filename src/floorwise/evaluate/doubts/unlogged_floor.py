@@ -5,6 +5,7 @@ That price is the *edge* of a segment's bids. A few stray bids under it do not l
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -13,7 +14,7 @@ import numpy as np
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Categories, Column, is_times
 from floorwise.core.findings import Finding
-from floorwise.evaluate.doubts.doubt import Doubt, best_segments, known_beforehand
+from floorwise.evaluate.doubts.doubt import MOST_VALUES, Doubt, best_segments, known_beforehand
 from floorwise.pose.problem import Problem
 from floorwise.replay.paired import PairedReplay
 from floorwise.replay.replay import Priced, largest
@@ -34,12 +35,19 @@ def unlogged_floor(problem: Problem, paired: PairedReplay) -> Doubt | None:
     rows = np.flatnonzero(bids.top > 0)
     if len(rows) < _SMALLEST:
         return None
-    columns = known_beforehand(problem) | {"(new floor)": largest(paired.floors).floors}
+    new_floors = largest(paired.floors).floors
+    columns = known_beforehand(problem) | {"(new floor)": new_floors}
+    labels = {name: column for name, column in columns.items() if _has_few_values(column)}
+    scales = _logs_of(columns.values(), rows)
+    searches = [
+        _highest_edges(np.log(bids.lowest[rows]), [], labels, rows, must_be_steep=False),
+        # Numbers can cut a log so finely that any segment's bids lie close together. So these floors must show.
+        _highest_edges(np.log(bids.lowest[rows]), scales, columns, rows, must_be_steep=True),
+        # Some logs lose only the auctions in which no bid met the floor, and keep low bids in the others.
+        _highest_edges(np.log(bids.top[rows]), scales, columns, rows, must_be_steep=True),
+    ]
     edge = np.zeros(len(bids))
-    # Some logs lose every bid under the floor. Others lose only the auctions in which no bid met it.
-    for prices, must_be_steep in ((bids.lowest[rows], False), (bids.top[rows], True)):
-        logs = np.log(prices)
-        edge[rows] = np.maximum(edge[rows], np.exp(_highest_edges(logs, columns, rows, must_be_steep)) * (1 - 1e-9))
+    edge[rows] = np.exp(np.max(searches, axis=0)) * (1 - 1e-9)
     template = (
         "The gain vanishes if a {floor} runs already that the log does not state. Hardly any bid lies {under} about "
         "{edge:.3g}, and against a {floor} there the lift is {lift:+.1%}. Name today's {floors} with --floor or "
@@ -62,10 +70,20 @@ def _under_floor(edge: Floats, paired: PairedReplay) -> PairedReplay:
     return replace(paired, baseline=[raised(group) for group in paired.baseline])
 
 
-def _highest_edges(logs: Floats, columns: dict[str, Column], rows: Ints, must_be_steep: bool) -> Floats:
-    """Return each row's edge, in logs. A floor may be a price, or a multiple of a column such as an estimate."""
-    numbers = (column[rows] for column in columns.values() if not (isinstance(column, Categories) or is_times(column)))
-    scales = [np.log(values) for values in map(np.asarray, numbers) if 0 < values.min() < values.max() < np.inf]
+def _has_few_values(column: Column) -> bool:
+    return isinstance(column, Categories) or (not is_times(column) and len(np.unique(column)) <= MOST_VALUES)
+
+
+def _logs_of(columns: Iterable[Column], rows: Ints) -> list[Floats]:
+    """Return the logs of those columns that could be prices."""
+    numbers = (column[rows] for column in columns if not (isinstance(column, Categories) or is_times(column)))
+    return [np.log(values) for values in map(np.asarray, numbers) if 0 < values.min() < values.max() < np.inf]
+
+
+def _highest_edges(
+    logs: Floats, scales: list[Floats], columns: dict[str, Column], rows: Ints, must_be_steep: bool
+) -> Floats:
+    """Return each row's edge, in logs. A floor may be a price, or a multiple of a scale such as an estimate."""
     plain = np.zeros(len(rows))
     whole = np.zeros(len(rows), np.int64)
     nearest = max(scales, key=lambda scale: scale.mean() + _edges(logs - scale, whole, False)[0], default=None)

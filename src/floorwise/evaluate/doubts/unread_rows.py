@@ -1,12 +1,14 @@
-"""A row that could not be read may have been a bid as high as its auction's top bid."""
+"""A row that could not be read may have been a bid as high as its auction's top bid.
+
+An auction of which nothing could be read may have been one in which the new floors lose.
+"""
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
-from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 from floorwise.evaluate.doubts.doubt import Doubt
 from floorwise.evaluate.doubts.missing_rivals import with_rivals
@@ -19,19 +21,28 @@ def unread_rows(problem: Problem, paired: PairedReplay) -> Doubt | None:
     gaps = problem.gaps
     bids = paired.replay.bids
     depth = paired.replay.mechanism.depth
-    # A lost auction may have been one in which floors can only lose. So many of those that were read stand in for them.
-    is_stand_in = Draw.LOST_AUCTIONS.of(problem.auctions.keys) < gaps.lost_auctions / (1 + gaps.lost_auctions)
-    counts = is_stand_in * (depth - 1)
+    counts = np.zeros(len(bids), np.int64)
     if not problem.has_prices_paid:
         counts += gaps.unreadable_bids(problem.auctions)
         widest_gap_first = np.argsort(bids.second - bids.top, kind="stable")
         counts[widest_gap_first[: round(gaps.stray_bids * len(bids))]] += 1
-    if not counts.any():
+    if not (counts.any() or gaps.lost_auctions):
         return None
     template = (
-        "The gain vanishes if the rows that could not be read were keen bids. They may belong to {share:.0%} of the "
-        "{auctions}, and if each matched its {top_bid}, the lift is {lift:+.1%}. --rejects lists them. Mend them, or "
-        "empty the cells that stand for no bid."
+        "The gain vanishes if the rows that could not be read go against it. They may belong to {share:.0%} of the "
+        "{auctions}, and the lift may then be {lift:+.1%}. --rejects lists them. Mend them, or empty the cells that "
+        "stand for no bid."
     )
-    finding = Finding("unread-rows", template, {"share": np.mean(counts > 0)}, allows="keep")
-    return Doubt(finding, partial(with_rivals, bids.top, np.minimum(counts, depth - 1)))
+    share = (np.mean(counts > 0) + gaps.lost_auctions) / (1 + gaps.lost_auctions)
+    rivals = bids.top * (np.arange(depth - 1)[:, None] < counts)
+    finding = Finding("unread-rows", template, {"share": share}, allows="keep")
+    return Doubt(finding, lambda paired: _with_lost(gaps.lost_auctions, with_rivals(rivals, paired)))
+
+
+def _with_lost(lost: float, paired: PairedReplay) -> PairedReplay:
+    """Add so many auctions for each one read. They are like those in which the new floors lose."""
+    loses = paired.pairs.earned < paired.pairs.baseline
+    if not (lost and loses.any()):
+        return paired
+    weight = paired.replay.weight * (1 + loses * lost / loses.mean())
+    return replace(paired, replay=replace(paired.replay, weight=weight))

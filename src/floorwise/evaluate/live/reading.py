@@ -28,7 +28,6 @@ from floorwise.policy.rules import RuleTable
 from floorwise.policy.traffic import draws
 from floorwise.pose.problem import Problem
 from floorwise.read.checks.agreement import NOT_ENFORCED
-from floorwise.read.features import POSSIBLE_LEAK
 from floorwise.replay.paired import PairedReplay
 from floorwise.replay.replay import Replay, for_all
 
@@ -223,24 +222,23 @@ def _bearing_on_a_test(problem: Problem) -> list[Finding]:
     """A test is random, so findings on the replay hold its verdict back only if the arms' revenue comes from one."""
     if problem.auctions.booked is not None:
         return problem.waiving(*{finding.code for finding in problem.findings} - {*_OF_THE_AUCTIONS}).findings
-    needs_no_rivals = problem.need_mechanism().depth == 1
-    return problem.waiving(POSSIBLE_LEAK, NOT_ENFORCED, *(["no-second-bids"] if needs_no_rivals else [])).findings
+    return problem.for_a_test().waiving(NOT_ENFORCED).findings
 
 
 def _doubts(measured: Measurement, plan: list[RuleTable] | None) -> Iterator[Finding]:
-    """A winner on replayed revenue must survive the bids that the log may have lost."""
+    """A winner must survive the auctions and the bids that the log may have lost."""
     test = measured.test
     assignment = measured.assignment
     if test.lift is None or test.lift_interval is None or test.lift_interval[0] <= 0:
         return
     problem = assignment.problem
+    if problem.gaps.lost_auctions > test.lift_interval[0]:
+        template = (
+            "About {share:.1%} of the {auctions} could not be read, which is enough to undo the gain if they were of "
+            "one arm. --rejects lists them. Mend them."
+        )
+        yield Finding("unread-rows", template, {"share": problem.gaps.lost_auctions}, allows="keep")
     if problem.auctions.booked is not None:
-        if problem.gaps.lost_auctions > test.lift_interval[0]:
-            template = (
-                "About {share:.1%} of the {auctions} could not be read, which is enough to undo the gain if they were "
-                "of one arm. --rejects lists them. Mend them."
-            )
-            yield Finding("unread-rows", template, {"share": problem.gaps.lost_auctions}, allows="keep")
         return
     rows = doubted_rows(problem)
     part = problem.take(rows)
