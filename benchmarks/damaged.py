@@ -128,7 +128,7 @@ def _is_loser(rows: pd.DataFrame) -> Any:
     return rows.value < rows.groupby("auction_id").value.transform("max")
 
 
-def _without(rows: pd.DataFrame, is_gone: Any) -> pd.DataFrame:
+def without_bids(rows: pd.DataFrame, is_gone: Any) -> pd.DataFrame:
     """Leave bids out, but keep one empty row of an auction that has no other."""
     rows = rows.assign(bid=rows.bid.mask(is_gone), value=rows.value.mask(is_gone, 0)).sort_values("value")
     return rows[(rows.value > 0) | ~rows.duplicated("auction_id", keep="last")]
@@ -137,7 +137,7 @@ def _without(rows: pd.DataFrame, is_gone: Any) -> pd.DataFrame:
 def floor_not_logged(rows: pd.DataFrame, rng: Generator) -> pd.DataFrame:
     """The floor runs upstream. In some logs, a few bids under it get through."""
     leak = rng.choice([0, 0.002, 0.02])
-    return _without(rows, (rows.value < rows.value_floor) & (rng.random(len(rows)) >= leak)).drop(columns="floor")
+    return without_bids(rows, (rows.value < rows.value_floor) & (rng.random(len(rows)) >= leak)).drop(columns="floor")
 
 
 def only_sales_logged(rows: pd.DataFrame, _: Generator) -> pd.DataFrame:

@@ -30,7 +30,7 @@ ROWS = pa.table(
         "id": range(len(CELLS)),
         "site": [a for a, _ in CELLS],
         ODD: [b for _, b in CELLS],
-        "estimate": [100.0, None, 3.0, 900.0] * (len(CELLS) // 4),
+        "estimate": np.resize(np.array([100.0, None, 3.0, 900.0, -5.0]), len(CELLS)).tolist(),
     }
 )
 
@@ -78,4 +78,19 @@ def test_other_dialects_parse_with_their_names_and_labels_whole(dialect, join, t
     fw.export(table_policy(TABLE), tmp_path / "out.sql", target="sql", dialect=dialect, join=join)
     tree = sqlglot.parse_one((tmp_path / "out.sql").read_bytes().decode(), dialect)
     assert {"site", ODD} <= {each.name for each in tree.find_all(sqlglot.exp.Column)}
-    assert set(NAMES) <= {each.this for each in tree.find_all(sqlglot.exp.Literal)}
+    in_bytes = {bytes.fromhex(each.this).decode() for each in tree.find_all(sqlglot.exp.HexString)}
+    assert set(NAMES) <= {each.this for each in tree.find_all(sqlglot.exp.Literal)} | in_bytes
+    assert ("'7.0e0'" in tree.sql()) == (dialect == "trino")
+
+
+@pytest.mark.parametrize("dialect", [None, "duckdb", "sqlite"])
+def test_booleans_and_decimals_meet_their_rules_and_a_missing_column_is_an_error(dialect, tmp_path):
+    table = RuleTable(fields=["paid", "size"], keys=[("true", "7.5"), ("false", "70")], floors=[2.0, 3.0], default=1.0)
+    fw.export(table_policy(table), tmp_path / "out.sql", target="sql", dialect=dialect)
+    text = (tmp_path / "out.sql").read_text()
+    with closing(sqlite3.connect(":memory:") if dialect == "sqlite" else duckdb.connect()) as connection:
+        connection.execute("CREATE TABLE rows (paid BOOLEAN, size DECIMAL(6, 2))")
+        connection.execute("INSERT INTO rows VALUES (true, 7.5), (false, 70), (false, 7), (true, 70)")
+        assert connection.execute(f"SELECT {text} FROM rows").fetchall() == [(2,), (3,), (1,), (1,)]
+        with pytest.raises((sqlite3.Error, duckdb.Error), match="size"):
+            connection.execute(f"SELECT {text} FROM (SELECT paid FROM rows)")

@@ -42,7 +42,7 @@ class Ascending(Mechanism):
         "pricepaid",
         "paid",
     )
-    sold_columns: ClassVar[tuple[str, ...]] = ("sold", "issold", "status", "result")
+    sold_columns: ClassVar[tuple[str, ...]] = ("sold", "issold", "result")
     increment: Increment = 0.0
 
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
@@ -57,14 +57,21 @@ class Ascending(Mechanism):
         return INFERENCE_BYTES + round(bids_each * _CURVE_BYTES)
 
     def prepared(self, auctions: Auctions) -> Auctions:
-        """A results table has the hammer price as both top bids. At the opening price, there was no second."""
+        """A results table has the hammer price as both top bids. At the opening price, there was no second.
+
+        A lot that was let go under its reserve really had that price as its reserve.
+        """
         bids = auctions.bids
         if bids.complete:
             return auctions
         kept = (bids.rank == 0) | (bids.amount > auctions.floors[bids.auction] * (1 + 1e-9))
         if bids.won is not None:
             kept &= bids.at_rank(0, bids.won)[bids.auction]
-        return replace(auctions, bids=bids.where(kept))
+        bids = bids.where(kept)
+        if auctions.floor is None:
+            return replace(auctions, bids=bids)
+        floor = np.where(bids.top > 0, np.minimum(bids.top, auctions.floor), auctions.floor)
+        return replace(auctions, bids=bids, floor=floor, stated_floor=auctions.floor)
 
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         if auctions.bids.top.all():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from floorwise.auction.bids import Bids
 from floorwise.core.arrays import Floats, Ints, Keys, Mask, Times, mix
-from floorwise.core.columns import Categories, Rows, Table, join_columns
+from floorwise.core.columns import Categories, Column, Rows, Table, fold, join_columns
 from floorwise.core.dataset import Dataset
 from floorwise.core.dates import DAY
 
@@ -26,7 +26,10 @@ _PER_AUCTION = (
     "arm",
     "booked",
     "paid",
-    "sold_elsewhere",
+    "sold",
+    "deal",
+    "is_void",
+    "rate",
     "stated_floor",
     "cleared",
     "id_hash",
@@ -51,12 +54,20 @@ class Auctions:
     arm : Categories
         The arm of a live test that each ran in.
     booked, paid : arrays
-        The revenue that was booked; and the highest price that a winner paid, 0 if there was none.
-    sold_elsewhere : array
-        Whether demand that the log does not show beat all of these bids.
+        The revenue that was booked, and the highest price that a winner paid. Each is NaN where its cell is empty.
+    sold : array
+        1 if the log says that the lot sold, 0 if that it did not, and else NaN. For a row of totals, the share sold.
+    deal : array
+        The best price that a deal offered, or 0. A floor does not reach it, so it is earned if no other bid wins.
+    is_void : array
+        Whether these bids would bring in nothing under any floor: other demand took the slot, the ad was never shown,
+        or the winner never paid.
+    rate : array
+        What the money in ``columns`` must be multiplied by, to be in the bids' currency and unit.
     stated_floor, cleared : arrays
-        For auctions that have been translated into sales: the reserve as the log states it, and what each earned under
-        that reserve. Translation loses a reserve that is worse than none, so a replay could not tell.
+        The reserve as the log states it, where ``floor`` may not be that; and for tenders that have been translated
+        into sales, what each earned under it. Translation loses a reserve that is worse than none, so a replay could
+        not tell.
     id_hash, row_hash : arrays
         A hash of the auction's id; or, in a log that has no ids and lies in parts, of its row.
     """
@@ -70,7 +81,10 @@ class Auctions:
     arm: Categories | None = None
     booked: Floats | None = None
     paid: Floats | None = None
-    sold_elsewhere: Mask | None = None
+    sold: Floats | None = None
+    deal: Floats | None = None
+    is_void: Mask | None = None
+    rate: Floats | None = None
     stated_floor: Floats | None = None
     cleared: Floats | None = None
     id_hash: Keys | None = None
@@ -123,8 +137,19 @@ class Auctions:
 
     @cached_property
     def demand(self) -> Bids:
-        """The bids that a floor could have turned into a sale: all but those of auctions that were sold elsewhere."""
-        return self.bids if self.sold_elsewhere is None else self.bids.where(~self.sold_elsewhere[self.bids.auction])
+        """The bids that a floor could have turned into a sale: all but those of void auctions."""
+        return self.bids if self.is_void is None else self.bids.where(~self.is_void[self.bids.auction])
+
+    def money(self, name: str) -> Floats:
+        """Return a column of money, in the currency and unit of the bids."""
+        numbers = self.columns.numbers(name)
+        return numbers if self.rate is None else numbers * self.rate
+
+    def with_money(self, names: Iterable[str]) -> Auctions:
+        """Return the auctions with these columns in that currency and unit."""
+        wanted = set(map(fold, names)) if self.rate is not None else set()
+        converted: dict[str, Column] = {name: self.money(name) for name in self.columns.columns if fold(name) in wanted}
+        return replace(self, columns=self.columns.with_columns(converted)) if converted else self
 
     @property
     def floors(self) -> Floats:

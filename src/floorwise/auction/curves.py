@@ -109,6 +109,10 @@ class GainCurves:
         """Return these curves for the chosen auctions, and ``other`` ones of the same kind for the rest."""
         return GainCurves(np.where(chosen, self.top, other.top), np.where(chosen, self.second, other.second))
 
+    def without(self, void: Mask) -> GainCurves:
+        """Return the curves with nothing to earn in those auctions."""
+        return GainCurves(self.top * ~void, self.second * ~void)
+
     def over(self, size: Floats) -> GainCurves:
         """Return the curves with each auction's prices divided by its ``size``."""
         return GainCurves(self.top / size, self.second / size)
@@ -222,6 +226,11 @@ class KnottedCurves(GainCurves):
         positions, starts = take_runs(both, np.arange(count) + count * ~chosen)
         arrays = (np.append(a, b)[positions] for a, b in zip(ours[1:], theirs[1:], strict=True))
         return self._with(super().where(chosen, other), Knots(starts, *arrays))
+
+    def without(self, void: Mask) -> KnottedCurves:
+        kept = ~void[self.auction]
+        knots = Knots(starts_of(kept)[self.knots.starts], *(knot[kept] for knot in self.knots[1:]))
+        return self._with(super().without(void), knots)
 
     def over(self, size: Floats) -> KnottedCurves:
         knots = self.knots

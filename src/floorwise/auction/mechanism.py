@@ -167,19 +167,17 @@ class Mechanism(ABC):
         """Return auctions that have been counted, with their bids as ``clear`` takes them."""
         return auctions
 
-    def find_reserve(self, auctions: Auctions, per_unit: float) -> tuple[str | None, list[Finding]]:
-        """Look for the reserve in force among the columns, of which ``per_unit`` make one unit of the bids."""
-        return find_floor(auctions, per_unit)
+    def find_reserve(self, auctions: Auctions) -> tuple[str | None, list[Finding]]:
+        """Look for the reserve in force among the columns."""
+        return find_floor(auctions)
 
-    def check_columns(self, auctions: Auctions, per_unit: float) -> Iterator[Finding]:
+    def check_columns(self, auctions: Auctions) -> Iterator[Finding]:
         """Yield the signs, among the columns, that a log is of the other side's auctions."""
-        return check_no_ceiling(auctions, per_unit)
+        return check_no_ceiling(auctions)
 
-    def unapplied_reserves(
-        self, auctions: Auctions, per_unit: float, settled: Collection[str | None]
-    ) -> Iterator[Finding]:
+    def unapplied_reserves(self, auctions: Auctions, settled: Collection[str | None]) -> Iterator[Finding]:
         """Yield the columns that seem to hold reserves and are not taken for any. The user has ``settled`` some."""
-        return check_other_floors(auctions, per_unit, settled, has_soft_floors=self.depth > 1)
+        return check_other_floors(auctions, settled, has_soft_floors=self.depth > 1)
 
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         """Yield the signs that a log is not of such auctions, or not all of it."""

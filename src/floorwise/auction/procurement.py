@@ -98,7 +98,7 @@ class Procurement(Mechanism):
             )
 
         def saving(paid: Floats) -> Floats:
-            return np.where(paid > 0, cost - paid, 0.0)
+            return np.where(paid > 0, cost - paid, 0.0 * paid)
 
         bids = tenders.bids.where(tenders.bids.amount < cost[tenders.bids.auction])
         own_cost = cost[bids.auction]
@@ -108,6 +108,7 @@ class Procurement(Mechanism):
             bids=replace(bids, amount=own_cost - bids.amount, floor=own_floor, accepted=None, won=None),
             booked=None if tenders.booked is None else saving(tenders.booked),
             paid=None,
+            deal=None,
         )
         if tenders.floor is None:
             return sales
@@ -125,19 +126,17 @@ class Procurement(Mechanism):
         bids = auctions.bids.reversed()
         name = self.lower_limit or next(filter(self.role_of, auctions.columns.columns), "none")
         if name != "none":
-            bids = bids.where(~(bids.amount < auctions.columns.numbers(name)[bids.auction]))
+            bids = bids.where(~(bids.amount < auctions.money(name)[bids.auction]))
         return replace(auctions, bids=bids)
 
-    def find_reserve(self, auctions: Auctions, per_unit: float) -> tuple[str | None, list[Finding]]:
-        return find_ceiling(auctions, per_unit)
+    def find_reserve(self, auctions: Auctions) -> tuple[str | None, list[Finding]]:
+        return find_ceiling(auctions)
 
-    def check_columns(self, auctions: Auctions, per_unit: float) -> Iterator[Finding]:
+    def check_columns(self, auctions: Auctions) -> Iterator[Finding]:
         yield from ()
 
-    def unapplied_reserves(
-        self, auctions: Auctions, per_unit: float, settled: Collection[str | None]
-    ) -> Iterator[Finding]:
-        return check_other_ceilings(auctions, per_unit, settled)
+    def unapplied_reserves(self, auctions: Auctions, settled: Collection[str | None]) -> Iterator[Finding]:
+        return check_other_ceilings(auctions, settled)
 
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         yield from check_rivals(auctions.bids.distinct.by_amount)

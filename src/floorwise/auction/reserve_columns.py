@@ -24,11 +24,11 @@ _ENOUGH = 30
 _MATERIAL = 0.05  # of the auctions
 
 
-def find_floor(auctions: Auctions, per_unit: float) -> tuple[str | None, list[Finding]]:
+def find_floor(auctions: Auctions) -> tuple[str | None, list[Finding]]:
     """Return the column of prices that bids crowd above and do not undercut. Of several, it is the highest."""
     edges = {
         name: gaps
-        for name, gaps in _gaps(auctions, per_unit)
+        for name, gaps in _gaps(auctions)
         if "soft" not in fold(name) and _is_edge(gaps, bool(_FLOOR_NAME.search(fold(name))))
     }
     if not edges:
@@ -41,21 +41,21 @@ def find_floor(auctions: Auctions, per_unit: float) -> tuple[str | None, list[Fi
     return column, [Finding("floor-found", template, {"column": column, "option": shlex.quote(column)})]
 
 
-def find_ceiling(auctions: Auctions, per_unit: float) -> tuple[str | None, list[Finding]]:
+def find_ceiling(auctions: Auctions) -> tuple[str | None, list[Finding]]:
     """Return a column that is named like a buyer's limit, and that bids crowd under and do not pass."""
     template = (
         "Bids do not pass the column {column!r}, so it was taken for the ceiling in force. Pass --floor {option} to "
         "confirm that, or --floor none if it is no limit."
     )
-    for column, gaps in _gaps(auctions, per_unit):
+    for column, gaps in _gaps(auctions):
         if _CEILING_NAME.search(fold(column)) and _is_edge(-gaps, False):
             return column, [Finding("floor-found", template, {"column": column, "option": shlex.quote(column)})]
     return None, []
 
 
-def check_no_ceiling(auctions: Auctions, per_unit: float) -> Iterator[Finding]:
+def check_no_ceiling(auctions: Auctions) -> Iterator[Finding]:
     """Yield a finding if a log that is read as a sale has a buyer's ceiling among its columns."""
-    column, _ = find_ceiling(auctions, per_unit)
+    column, _ = find_ceiling(auctions)
     if column:
         yield Finding(
             "replay-mismatch",
@@ -66,11 +66,9 @@ def check_no_ceiling(auctions: Auctions, per_unit: float) -> Iterator[Finding]:
         )
 
 
-def check_other_floors(
-    auctions: Auctions, per_unit: float, settled: Collection[str | None], has_soft_floors: bool
-) -> Iterator[Finding]:
+def check_other_floors(auctions: Auctions, settled: Collection[str | None], has_soft_floors: bool) -> Iterator[Finding]:
     """Yield a finding for each column that is named like a floor, and often lies above the one in force."""
-    for name, prices in _named_prices(auctions, per_unit, _RESERVE_NAME):
+    for name, prices in _named_prices(auctions, _RESERVE_NAME):
         is_soft = "soft" in fold(name)
         if is_soft and has_soft_floors and np.mean(prices > 0) >= _MATERIAL:
             template = (
@@ -82,9 +80,9 @@ def check_other_floors(
             yield _unclear(name)
 
 
-def check_other_ceilings(auctions: Auctions, per_unit: float, settled: Collection[str | None]) -> Iterator[Finding]:
+def check_other_ceilings(auctions: Auctions, settled: Collection[str | None]) -> Iterator[Finding]:
     """Yield a finding for each column that is named like a ceiling, in a log that is read as having none."""
-    for name, _ in _named_prices(auctions, per_unit, re.compile("ceiling")) if auctions.floor is None else ():
+    for name, _ in _named_prices(auctions, re.compile("ceiling")) if auctions.floor is None else ():
         if name not in settled:
             yield _unclear(name)
 
@@ -97,28 +95,25 @@ def _unclear(column: str) -> Finding:
     return Finding("floor-unclear", template, {"column": column, "option": shlex.quote(column)}, allows="keep")
 
 
-def _named_prices(auctions: Auctions, per_unit: float, pattern: re.Pattern[str]) -> Iterator[tuple[str, Floats]]:
+def _named_prices(auctions: Auctions, pattern: re.Pattern[str]) -> Iterator[tuple[str, Floats]]:
     """Yield the columns with such a name whose numbers are on the scale of the bids, as a floor area's are not."""
     top = auctions.bids.top
     for name, column in auctions.columns.columns.items():
         if pattern.search(fold(name)) and not (isinstance(column, Categories) or is_times(column)):
-            prices = np.nan_to_num(auctions.columns.numbers(name)) / per_unit
+            prices = np.nan_to_num(auctions.money(name))
             known = (prices > 0) & (top > 0)
             if known.any() and 0.02 < np.median(prices[known] / top[known]) < 10:
                 yield name, prices
 
 
-def _gaps(auctions: Auctions, per_unit: float) -> Iterator[tuple[str, Floats]]:
-    """Yield, for each column that could hold prices, how far above it each bid lies, in logs.
-
-    ``per_unit`` of the column's units make one of the bids'.
-    """
+def _gaps(auctions: Auctions) -> Iterator[tuple[str, Floats]]:
+    """Yield, for each column that could hold prices, how far above it each bid lies, in logs."""
     bids = auctions.bids.by_amount
     lowest = bids.lowest
     for name, column in auctions.columns.columns.items():
         if isinstance(column, Categories) or is_times(column):
             continue
-        prices = auctions.columns.numbers(name) / per_unit
+        prices = auctions.money(name)
         known = (prices > 0) & (bids.top > 0)
         if known.sum() < max(_ENOUGH, 0.3 * np.count_nonzero(bids.top)):
             continue

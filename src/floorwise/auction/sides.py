@@ -32,6 +32,10 @@ class Side:
 
     winner: ClassVar[Winner] = "highest"
     words: ClassVar[Words] = Words()
+    #: What a log may call those who bid.
+    bidders: ClassVar[tuple[str, ...]] = ("buyer", "purchaser", "advertiser", "dsp")
+    #: Whether a failed auction leaves it with an item, which may be worth little, and not with a need to buy elsewhere.
+    keeps_the_item: ClassVar[bool] = True
     #: The price that a table's 0 stands for.
     no_reserve: ClassVar[float] = 0.0
     #: A learner takes a higher number to be stricter. Its numbers are a table's to this power.
@@ -107,6 +111,8 @@ class Buying(Side):
         under="above",
         lower="higher",
     )
+    bidders: ClassVar[tuple[str, ...]] = ("supplier", "contractor", "tenderer", "vendor", "awardee")
+    keeps_the_item: ClassVar[bool] = False
     no_reserve: ClassVar[float] = math.inf
     exponent: ClassVar[int] = -1
 

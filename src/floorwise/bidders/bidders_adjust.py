@@ -42,7 +42,7 @@ class BiddersAdjust(InferredValues):
         return Role.SHOWN if self.problem.finding(BIDDERS_IGNORE_FLOORS) else Role.GUIDES
 
     def infer(self) -> Inference:
-        bids = self.problem.auctions.demand.distinct
+        bids = self.problem.auctions.bids.distinct
         if self.sees_rivals and not bids.complete:
             raise InputError(
                 "bad-option",
@@ -53,7 +53,7 @@ class BiddersAdjust(InferredValues):
 
     def _context(self) -> Context:
         whole, rows = self.excerpt
-        return context_of(as_logged_for_prices(whole), whole.auctions.demand.distinct, self.sees_rivals).take(rows)
+        return context_of(as_logged_for_prices(whole), whole.auctions.bids.distinct, self.sees_rivals).take(rows)
 
     @property
     def if_gain_is_only_here(self) -> Finding:
@@ -72,5 +72,5 @@ class AdvertisersAdjust(BiddersAdjust):
     ranking: SlotRanking
 
     def infer(self) -> Inference:
-        bids = self.problem.auctions.demand.distinct
+        bids = self.problem.auctions.bids.distinct
         return SlotValues(as_logged_for_prices(self.problem), bids, self._context().level, self.ranking)

@@ -71,7 +71,12 @@ class InferredValues(Scenario):
     @cached_property
     def values(self) -> Bids:
         """Each auction's values."""
-        return self.inference.values()
+        return self._that_count(self.inference.values())
+
+    def _that_count(self, values: Bids) -> Bids:
+        """Values are inferred from every bid, but those of a void auction earn nothing."""
+        is_void = self.problem.auctions.is_void
+        return values if is_void is None else values.where(~is_void[values.auction])
 
     def auctions(self) -> TrainingSet:
         return self.problem.training_set(self.on_values.gain_curves(self.values))
@@ -112,7 +117,7 @@ class InferredValues(Scenario):
         keys = self.problem.auctions.keys
 
         def gains_on(values: Bids) -> Floats:
-            pairs = replace(paired.replay, bids=values).compare(paired.floors, paired.baseline)
+            pairs = replace(paired.replay, bids=self._that_count(values)).compare(paired.floors, paired.baseline)
             return pairs.earned - pairs.baseline
 
         def resampled(turn: int) -> tuple[float, float]:

@@ -39,14 +39,16 @@ class ModelHolds(InferredValues):
 
     def top_values(self, shock: float) -> TopValues:
         """Infer the winners' values if lots differ by this much in ways that the log does not show."""
-        runner_up = self.problem.auctions.demand.distinct.second
+        runner_up = self.problem.auctions.bids.distinct.second
         return TopValues(as_logged_for_prices(self.problem), runner_up, self.lots, shock)
 
     def infer(self) -> Inference:
         return self.top_values(0.0)
 
     def auctions_to_learn_from(self) -> TrainingSet:
-        return self.problem.training_set(cast(TopValues, self.inference).expected_curves())
+        curves = cast(TopValues, self.inference).expected_curves()
+        is_void = self.problem.auctions.is_void
+        return self.problem.training_set(curves if is_void is None else curves.without(is_void))
 
     @property
     def if_gain_is_only_here(self) -> Finding:

@@ -32,6 +32,7 @@ class Draw(IntEnum):
     SLICE_CHECK = 54
     CURVE_CHECK = 55
     DOUBTS_SAMPLE = 56
+    FALLS_THROUGH = 57
     MISSING_RIVALS = 58  # and the turn after it
     LOT_SHOCK = 61
     TOP_VALUE = 62

@@ -14,6 +14,7 @@ from floorwise.replay.paired import LEAST_LIFT, MIN_AUCTIONS
 #: Findings that no amount of data gets past, the gravest first. Each makes any other reason beside the point.
 GRAVEST = (
     "split-mismatch",
+    "filled-only",
     "replay-mismatch",
     "hidden-top-bid",
     "another-unit",

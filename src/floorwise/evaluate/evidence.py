@@ -39,3 +39,10 @@ class Evidence:
     outlooks: Sequence[Outlook] = ()
     arms: Sequence[tuple[float, float]] = ()
     unproven: Finding | None = None
+
+
+SHOWING_UNKNOWN = Finding(
+    "showing-unknown",
+    "The log does not say which ads were shown, so the lift counts every winning bid as paid. A slot that is seldom "
+    "shown then weighs too much. Log Prebid's bidWon events too, or judge by the ad server's revenue.",
+)

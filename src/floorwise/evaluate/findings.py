@@ -11,7 +11,7 @@ from floorwise.core.findings import Finding
 from floorwise.core.words import counted
 from floorwise.evaluate.doubts.weighing import check_doubts, check_outliers
 from floorwise.evaluate.evaluation import Evaluation
-from floorwise.evaluate.evidence import Evidence, Outlook
+from floorwise.evaluate.evidence import SHOWING_UNKNOWN, Evidence, Outlook
 from floorwise.evaluate.gain_sources import narrow_source
 from floorwise.evaluate.matching import check_terms
 from floorwise.replay.comparison import FreeSlice
@@ -127,6 +127,13 @@ def _caveats(evaluation: Evaluation) -> Iterator[Finding]:
             "A bidder whose reserve follows its own past bids has a reason to bid less keenly. The replay supposes "
             "that none does.",
         )
+    elif evaluation.problem.need_mechanism().buyer_rule:
+        template = (
+            "No buyer's own {floor} earned clearly more than a common one, so all get the same. Bring a longer log."
+        )
+        yield Finding("no-buyer-floors", template)
+    if evaluation.problem.terms.hides_showing and not evaluation.problem.has_prices_paid:
+        yield SHOWING_UNKNOWN
     if evaluation.days is not None and evaluation.days < MIN_DAYS:
         yield Finding(
             "few-days",

@@ -22,7 +22,7 @@ def spellings(label: str, others: Collection[str], lowers_only_ascii: bool = Fal
     plain = label.replace("i\u0307", "i")
     variants = [plain.replace("\u03c2", "\u03c3"), plain, respelled(label), label.replace(" ", "\N{NO-BREAK SPACE}")]
     if re.fullmatch(r"-?[1-9]\d{7,14}", label):
-        variants.append(re.sub(r"\.e", ".0e", np.format_float_scientific(float(label), exp_digits=1)).replace("+", ""))
+        variants.append(scientific(float(label)))
     if lowers_only_ascii and not label.isascii():
         cases = [label.upper(), label.title(), label.capitalize()]
         if sum(not letter.isascii() for letter in label) <= _MOST_LETTERS:
@@ -32,3 +32,8 @@ def spellings(label: str, others: Collection[str], lowers_only_ascii: bool = Fal
         cases += [case.replace("I\u0307", "\u0130") for case in cases]
         variants += sorted(case.encode().lower().decode() for case in cases if case.lower() == label)
     return list(dict.fromkeys([label, *(variant for variant in variants if variant not in others)]))
+
+
+def scientific(number: float) -> str:
+    """Return a number as Java writes a large one, but in lower case: 1.2e7."""
+    return np.format_float_scientific(number, exp_digits=1).replace(".e", ".0e").replace("+", "")

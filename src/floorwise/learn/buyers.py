@@ -39,6 +39,8 @@ def learn_for_buyers(task: Task, estimator: ReserveEstimator, bids: Bids, rule: 
         raise InputError(
             "bad-option", "--per-buyer cannot be combined with multiples, a cap column, or fees. Leave those out."
         )
+    if not len(bids.amount):
+        return estimator.learn(task)
     bids = known_buyers(bids.distinct)
     bids = replace(bids, amount=np.minimum(bids.amount, task.auctions.top.max()))
     if not estimator.uses_features(task.auctions):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words
 from floorwise.decide.verdict import Decision, decide
 from floorwise.evaluate.live.arms import ArmNaming
+from floorwise.evaluate.live.detail import LiveDetail, detail_of
+from floorwise.evaluate.live.measuring import measure_arms
 from floorwise.evaluate.live.plan import Design, Plan, plan_test
-from floorwise.evaluate.live.reading import Arm, LiveDetail, LiveTest, detail_of, measure_arms
+from floorwise.evaluate.live.reading import Arm, LiveTest
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS
@@ -28,12 +30,6 @@ from floorwise.policy.seller import Seller
 from floorwise.pose.problem import Problem
 from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
-from floorwise.read.options import LogOptions
-from floorwise.read.reading import read_with
-from floorwise.read.roles import NoBids
-
-#: What is still worth saying of a log that has no bids.
-_WITHOUT_BIDS = ("rows-dropped", "duplicate-file", "outlier")
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,22 +61,6 @@ def read_test(problem: Problem, naming: ArmNaming, by: str | None = None, in_det
         [finding.notice(problem.words) for finding in evidence.findings],
         problem.audit,
         problem.words,
-    )
-
-
-def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
-    """Read a test's log, which needs no bids if it has each auction's booked revenue."""
-    try:
-        return read_with(source, options, codes)
-    except NoBids:
-        if not options.columns.revenue:
-            raise
-    log = read_with(source, options.changed(bids=[options.columns.revenue]), codes)
-    return replace(
-        log,
-        terms=replace(log.terms, has_bids=False),
-        audit=replace(log.audit, booked=None, replay_check=None),
-        findings=[finding for finding in log.findings if finding.code in _WITHOUT_BIDS],
     )
 
 

@@ -27,6 +27,8 @@ def check_usable(log: AuctionLog) -> None:
     """Refuse a log that cannot be fitted or scored."""
     if not isinstance(log, AuctionLog):
         raise InputError("bad-option", f"Expected a log, not {type(log).__name__}. Pass it through read_log first.")
+    if not log.terms.has_bids:
+        raise InputError("prices-paid-only", f"{log.name} has no bids. Only `floorwise experiment read` takes totals.")
     log.need_mechanism()
     if not len(log):
         raise InputError("empty-log", f"No auction is left in {log.name}. `floorwise audit` shows why.")

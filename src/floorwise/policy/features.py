@@ -62,10 +62,15 @@ class Vocabulary(Record):
     def _slot(self) -> dict[str, int]:
         return {level: index for index, level in enumerate(self.levels)}
 
+    @cached_property
+    def slot_in_lower_case(self) -> dict[str, int]:
+        """Where a label goes that is known only in another case. Of several such levels, it takes the first."""
+        return {level.lower(): index for index, level in reversed(list(enumerate(self.levels)))}
+
     def slots(self, table: Table) -> Codes:
         """Return each row's slot."""
         column = self.feature.categories(table)
         other = len(self.levels)
         known = self._slot
-        lookup = [look_up(known, level, other) for level in column.levels]
+        lookup = [look_up(known, level, self.slot_in_lower_case.get(level.lower(), other)) for level in column.levels]
         return np.array([*lookup, other + 1], np.int32)[column.codes]

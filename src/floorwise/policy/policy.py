@@ -68,6 +68,13 @@ class Policy(Record):
         return list(dict.fromkeys(names))
 
     @property
+    def money_columns(self) -> list[str]:
+        """Those of them that hold money, such as an estimate or a cap."""
+        tables = self.rules.tables if self.rules else ()
+        named = [*self.seller.columns, *(name for table in tables if table.scale for name in table.scale.columns)]
+        return [name for name in self.features if name in named]
+
+    @property
     def is_table(self) -> bool:
         """Whether the floors are a table of rules, or one for all."""
         return self.model.as_tables() is not None

@@ -73,7 +73,8 @@ class Training(Record):
     """The auctions that a model was fitted on. Times are ISO 8601, in UTC.
 
     ``mechanism`` has the options of the kind of ``auction``. ``spelling`` has how the log wrote numbers and dates
-    (``decimal``, ``date_order``), which settles them in a later file that leaves them unclear.
+    (``decimal``, ``date_order``), which settles them in a later file that leaves them unclear; and its ``price_unit``,
+    if that was converted.
     """
 
     auction: str = "second-price"

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
+from floorwise.auction.payoff import Payoff
 from floorwise.auction.sales import Reserves
 from floorwise.auction.sanity_checks import NO_SECOND_BIDS
 from floorwise.auction.training import TrainingSet
@@ -19,8 +22,9 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
 from floorwise.policy.seller import Seller
-from floorwise.read.checks.agreement import OTHER_DEMAND
-from floorwise.read.features import LEAKS, POSSIBLE_LEAK
+from floorwise.pose.scale_check import check_scales
+from floorwise.read.checks.agreement import OTHER_DEMAND, UNEXPLAINED
+from floorwise.read.features import LEAKS, POSSIBLE_LEAK, VARIES
 from floorwise.read.log import AuctionLog
 
 
@@ -47,6 +51,20 @@ class Problem(AuctionLog):
     def outside(self) -> Floats:
         """What each auction in memory is worth if it fails, in the user's prices."""
         return self.seller.fallback.values(self.columns)
+
+    @property
+    def payoff(self) -> Payoff:
+        """What the outcomes of the auctions in memory are worth. Where no bid wins, a deal may still take the slot."""
+        payoff = self.seller.payoff(self.columns)
+        deal = self.auctions.deal
+        return (
+            payoff if deal is None else replace(payoff, unsold=np.where(deal > 0, payoff.share * deal, payoff.unsold))
+        )
+
+    @cached_property
+    def as_bid(self) -> Problem:
+        """The auctions in memory with all their bids. Even those that brought in nothing show how people bid."""
+        return self if self.auctions.is_void is None else self.with_auctions(replace(self.auctions, is_void=None))
 
     def as_reserves(self, prices: Reserves) -> Reserves:
         """Translate a policy's prices, which are in the user's terms, into the sale's reserves."""
@@ -94,15 +112,32 @@ def pose(log: AuctionLog, seller: Seller) -> Problem:
     seller = replace(seller, basis=replace(seller.basis, winner=stated.side.winner))
     _check_terms(seller, stated, log)
     log = _trusting(log, seller.columns)
+    dataset = log.dataset.then(lambda part: part.with_money(seller.columns))
+    findings = [*(_weighed(finding, seller) for finding in log.findings), *check_scales(dataset.sample, seller)]
     sale, translate = stated.as_sale(seller.fallback.values)
     mechanism = sale if log.mechanism else None
-    problem = Problem(
-        log.dataset.then(translate), mechanism, log.terms, log.audit, log.findings, seller, stated, gaps=log.gaps
+    return Problem(dataset.then(translate), mechanism, log.terms, log.audit, findings, seller, stated, gaps=log.gaps)
+
+
+def _weighed(finding: Finding, seller: Seller) -> Finding:
+    """Revenue from other demand is explained by a column of unsold values, or by one value that gives its total."""
+    if finding.code != OTHER_DEMAND or not seller.fallback.is_stated:
+        return finding
+    share, mean = (cast(float, finding.values[name]) for name in ("share", "mean"))
+    is_explained = (
+        seller.fallback.unsold_value_column
+        or share * abs((seller.fallback.unsold_value or 0) / mean - 1) <= UNEXPLAINED
     )
-    return problem.waiving(OTHER_DEMAND) if seller.fallback.is_stated else problem
+    return replace(finding, allows="adopt") if is_explained else finding
 
 
 def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
+    varying = {fold(name) for name, why in log.audit.not_features.items() if why == VARIES}
+    for name in seller.columns:
+        if fold(name) in varying - set(map(fold, log.columns.columns)):
+            several = log.finding("several-slots")
+            advice = several.notice(stated.words).message if several else "Check --auction-id."
+            raise InputError("bad-feature", f"The column {name!r} varies within an auction. {advice}")
     if seller.limits.min_click_share:
         stated.counting_clicks(log.auctions)
     if seller.fallback.relist and not seller.basis.multiple_of:
@@ -142,4 +177,4 @@ class Excerpt(NamedTuple):
 
 def as_logged_for_prices(problem: Problem) -> TrainingSet:
     """Return the auctions in memory, with the bids as they were, for a model of prices."""
-    return problem.price_model_input(problem.logged_curves)
+    return problem.price_model_input(problem.as_bid.logged_curves)

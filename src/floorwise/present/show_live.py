@@ -39,13 +39,15 @@ def reading(result: Reading) -> None:
     advice(result.decision, words, steps.get(result.decision.verdict))
     say(f"{test.best} over {test.baseline}: {lift_text(test.lift, test.lift_interval)}")
     say(f"Read {test.auctions:,} {words.auction}s. The features removed {test.variance_removed:.0%} of the variance.")
+    if test.units < test.auctions:
+        say(f"Each {test.unit} drew its arm, so the interval counts those: {test.units:,}.")
     say()
     rows = (
         (
             arm.name,
             f"{arm.auctions:,}",
             price(arm.revenue),
-            f"{arm.sell_rate:.1%}",
+            "" if arm.sell_rate is None else f"{arm.sell_rate:.1%}",
             "" if arm.name == test.control else lift_text(arm.lift, arm.lift_interval),
         )
         for arm in test.arms

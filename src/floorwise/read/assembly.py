@@ -30,9 +30,9 @@ from floorwise.read.schema import LogSchema, schema_of
 from floorwise.read.survey import Sample, sample_of, survey_size
 from floorwise.read.writers import write_rejects
 
-_DIRTY = 0.02  # a feature may vary within this share of auctions
+_DIRTY = 0.02  # a column that the user names may vary within this share of auctions
 #: Errors that a log's first rows may raise although all its rows would not.
-_MAY_PASS = ("ambiguous-number", "ambiguous-date", "bad-column", "mixed-currencies")
+_MAY_PASS = ("ambiguous-number", "ambiguous-date", "bad-column", "mixed-currencies", "unknown-status")
 
 
 def assemble(raw: RawTable, engine: Engine, codes: Collection[str]) -> AuctionLog:

@@ -19,7 +19,7 @@ from floorwise.core.findings import Finding
 from floorwise.read.audit import Audit
 from floorwise.read.checks.agreement import check_replay
 from floorwise.read.features import check_one_item, features_of, without_personal_labels
-from floorwise.read.gaps import Gaps
+from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps
 from floorwise.read.grouping import Grouping
 from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
@@ -27,6 +27,8 @@ from floorwise.read.raw_table import RawTable
 from floorwise.read.roles import OFF, looks_like_price_paid, prices_paid_only
 from floorwise.read.scanning import Scan
 from floorwise.read.schema import EXCLUDED, LogSchema
+from floorwise.read.settling import check_sales, settled
+from floorwise.read.survey import ids_by_hash
 
 _CHECKED = 200_000  # auctions enough for any warning
 _SEARCHED = 10_000  # auctions enough to find a column of floors
@@ -77,19 +79,19 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
     options = schema.options
     mechanism = options.mechanism
     count = grouping.auctions
-    price_unit, per_unit = PRICE_UNITS[options.money.price_unit]
+    price_unit = PRICE_UNITS[options.money.price_unit][0]
     if roles.bid and looks_like_price_paid(roles.bid.name) and 1 < count == scan.survey.rows:
         raise prices_paid_only(raw, roles.bid.name)
     rules = mechanism or PLAIN_SALE
     minimum = None
     reserve_findings = list[Finding]()
     if not roles.floor and options.columns.floor != OFF:
-        minimum, reserve_findings = rules.find_reserve(_thinned(dataset.sample, _SEARCHED), per_unit)
+        minimum, reserve_findings = rules.find_reserve(_thinned(dataset.sample, _SEARCHED))
     if minimum:
-        dataset = dataset.then(partial(_under_floor, minimum, per_unit))
-    dataset = dataset.then(rules.prepared)
+        dataset = dataset.then(partial(_under_floor, minimum))
+    dataset = settled(dataset, rules, scan.dropped[SOLD_WITHOUT_PRICE])
     some = _thinned(dataset.sample, _CHECKED)
-    replay = check_replay(dataset, mechanism, schema.layout.slack)
+    replay = check_replay(dataset, mechanism, schema.layout.slack, partial(ids_by_hash, raw, scan.survey, roles.ids))
     is_confirmed = replay.agreement is not None and replay.agreement.agrees and replay.agreement.has_money
     features = features_of(dataset.sample, schema, grouping, minimum)
     dataset = replace(dataset, sample=without_personal_labels(dataset.sample, features.names, schema))
@@ -132,14 +134,20 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         *rules.sanity_checks(some),
         *replay.findings,
         *reserve_findings,
-        *rules.check_columns(_thinned(some, _SEARCHED), per_unit),
-        *(() if is_confirmed else _unapplied(some, schema, grouping, minimum, per_unit)),
+        *rules.check_columns(_thinned(some, _SEARCHED)),
+        *(() if is_confirmed else _unapplied(some, schema, grouping, minimum)),
+        *check_sales(some),
         *_floor_findings(some, grouping.void_bids),
         *features.findings,
         *schema.findings,
     ]
     audit = replace(audit, warnings=[finding.notice(rules.words) for finding in findings])
-    terms = Terms(audit.currency, price_unit, options.money.rate, replay.slack, schema.spelling)
+    spelling = schema.spelling | (
+        {"price_unit": options.money.price_unit}
+        if options.money.price_unit != price_unit and options.money.price_unit
+        else {}
+    )
+    terms = Terms(audit.currency, price_unit, options.money.rate, replay.slack, spelling, schema.layout.hides_showing)
     gaps = Gaps.of(dataset, scan.unreadable if roles.bid else None, audit.dropped, audit.rows, count)
     log = AuctionLog(dataset, mechanism, terms, audit, findings, gaps=gaps)
     log.check_bidders()
@@ -150,23 +158,21 @@ def _thinned(auctions: Auctions, most: int) -> Auctions:
     return auctions if len(auctions) <= most else auctions.take(slice(None, None, 1 + len(auctions) // most))
 
 
-def _under_floor(column: str, per_unit: float, part: Auctions) -> Auctions:
-    return replace(part, floor=np.maximum(np.nan_to_num(part.columns.numbers(column)), 0.0) / per_unit)
+def _under_floor(column: str, part: Auctions) -> Auctions:
+    return replace(part, floor=np.maximum(np.nan_to_num(part.money(column)), 0.0))
 
 
 def _blind(part: Auctions) -> Mask:
     return (part.floors > 0) & (part.bids.distinct.counts < 2)
 
 
-def _unapplied(
-    auctions: Auctions, schema: LogSchema, grouping: Grouping, minimum: str | None, per_unit: float
-) -> Iterator[Finding]:
+def _unapplied(auctions: Auctions, schema: LogSchema, grouping: Grouping, minimum: str | None) -> Iterator[Finding]:
     """Yield the columns that seem to state a rule of the auction, which a replay would pass over."""
     excluded = [name for name, why in schema.unwanted.items() if why == EXCLUDED]
     settled = {*excluded, *(column.name for column in schema.named), minimum}
     if schema.options.columns.floor:
         settled |= auctions.columns.columns.keys()
-    yield from (schema.options.mechanism or PLAIN_SALE).unapplied_reserves(auctions, per_unit, settled)
+    yield from (schema.options.mechanism or PLAIN_SALE).unapplied_reserves(auctions, settled)
     yield from check_one_item(auctions, schema, grouping)
 
 

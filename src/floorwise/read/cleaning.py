@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -16,14 +16,14 @@ from floorwise.core.arrays import Floats, Ints, Keys, Mask
 from floorwise.core.ragged import starts_of
 from floorwise.read.cells import Cells, Field, as_text, by_text, decoded, text_at, text_buffers
 from floorwise.read.filler import filler_rows
+from floorwise.read.gaps import SOLD_WITHOUT_PRICE
 from floorwise.read.hashing import hash_together
 from floorwise.read.numbers import NO_PRICE, Numbers, read_numbers
 from floorwise.read.options import PRICE_UNITS
 from floorwise.read.roles import Roles
 from floorwise.read.schema import LogSchema
+from floorwise.read.statuses import VOID, Statuses
 
-#: Such a bid is no demand, but its auction did take place.
-NOT_DEMAND = ("deal", "ineligible-bid")
 _HIGHEST = 1e100  # beyond this a price is a placeholder for infinity, and its square would overflow
 
 
@@ -36,9 +36,13 @@ class Fault(NamedTuple):
 
 
 class Reasons:
-    """Why each row of a chunk is left out. The first reason that a row is given stands."""
+    """Why each row of a chunk is left out. The first reason that a row is given stands.
 
-    def __init__(self, count: int) -> None:
+    A bid that is left out as ``not_demand`` still shows that its auction took place.
+    """
+
+    def __init__(self, count: int, not_demand: Collection[str]) -> None:
+        self._not_demand = not_demand
         self.rows: dict[str, Mask] = {}
         self.is_used = np.ones(count, np.bool_)
 
@@ -50,7 +54,7 @@ class Reasons:
 
     def overrule(self, reason: str, rows: Mask) -> None:
         """Leave those rows out, even if they would have stayed as part of their auction."""
-        for kept in (self.rows[old] for old in NOT_DEMAND if old in self.rows):
+        for kept in (self.rows[old] for old in self._not_demand if old in self.rows):
             self.is_used |= kept & rows
             kept &= ~rows
         self.add(reason, rows)
@@ -58,7 +62,9 @@ class Reasons:
     @property
     def stays(self) -> Mask:
         """Which rows go on to be grouped: those in use, and those whose auction counts though their bid does not."""
-        return reduce(np.logical_or, (self.rows[reason] for reason in NOT_DEMAND if reason in self.rows), self.is_used)
+        return reduce(
+            np.logical_or, (self.rows[reason] for reason in self._not_demand if reason in self.rows), self.is_used
+        )
 
 
 @dataclass(frozen=True)
@@ -69,9 +75,9 @@ class Cleaned:
     ----------
     rows : pyarrow.RecordBatch
         The rows to group. ``id`` hashes the auction's id, or the whole row if there is none. ``top`` is the bid, with
-        one row for each bid. ``counted`` marks the rows that are in use. The others are those of ``second``, ``bids``,
-        ``floor``, ``least_floor``, ``revenue``, ``paid``, ``won``, ``accepted``, ``weight``, ``time``, ``bidder``,
-        ``arm``, ``file`` and ``number`` that the log has, the mechanism's numbers, and each other column under
+        one row for each bid. ``counted`` marks the rows that are in use. The others are those that the log has of
+        ``second``, ``bids``, ``bidder``, ``won``, ``accepted``, ``revenue``, ``shown``, ``sold``, ``unpaid``, ``file``,
+        ``number`` and the attributes of ``Auctions``; the mechanism's numbers; and each other column under
         ``column_key``.
     top : array
         The top bid of every row of the chunk, 0 for one that is left out.
@@ -91,42 +97,53 @@ def column_key(column: Field) -> str:
 def clean(cells: Cells, ids: Keys, columns: list[Field], schema: LogSchema) -> Cleaned:
     """Read a chunk of a log that has these ``columns``. ``ids`` hash each row's auction id."""
     roles = schema.roles
-    reasons = Reasons(len(cells))
+    statuses = schema.layout.statuses
+    reasons = Reasons(len(cells), ("deal", "ineligible-bid", *(() if statuses and statuses.is_of_lots else VOID)))
     prices, listed = _read_prices(cells, schema)
     if schema.layout.has_filler_rows:
         for reason, rows in filler_rows(cells, columns, roles.ids, np.isnan(prices["top"].values)).items():
             reasons.add(reason, rows)
     for reason, rows in schema.layout.left_out(cells).items():
         reasons.add(reason, rows)
-    others = _read_others(cells, schema)
+    others = _read_others(cells, prices["top"].values > 0, schema)
     if roles.weight:
         reasons.overrule("bad-weight", ~((others["weight"] > 0) & (others["weight"] < _HIGHEST)))
     for name, numbers in prices.items():
         _check_prices(numbers, name if name in ("floor", "revenue") else "bid", reasons)
     rates = {name: schema.money.rates_for(cells, _price_columns(roles).get(name), name == "floor") for name in prices}
     faults = [*_check_currencies(cells, prices, rates, reasons, schema), *_check_ids(cells, roles.ids)]
+    if statuses and (question := statuses.unknown_words(cells, reasons.is_used)):
+        faults.append(
+            Fault(cells.numbers[np.argmax(reasons.is_used & (statuses.read(cells) < 0))], "unknown-status", question)
+        )
     if schema.placeholders:
         reasons.overrule("placeholder-id", np.isin(ids, np.array(list(schema.placeholders), np.uint64)))
     if roles.bid:
         reasons.overrule("missing-auction-id", ids == 0)
+    elif "won" in others:
+        reasons.add(SOLD_WITHOUT_PRICE, others["won"] & prices["top"].is_empty)
 
     per_unit = PRICE_UNITS[schema.options.money.price_unit][1]
     read = {name: _converted(numbers.values, rates[name], per_unit) for name, numbers in prices.items()}
-    for name in read.keys() - {"floor"}:  # a floor that is not stated stays unknown
-        read[name] = _zero_unless(read[name], reasons.is_used if name in ("top", "second") else None)
+    if roles.bid and schema.layout.deals(cells) is not None:
+        read["deal"] = _zero_unless(
+            read["top"], reasons.rows.get("deal", np.zeros(len(cells), np.bool_)) & (read["top"] <= _HIGHEST)
+        )
+    for name in read.keys() & {"top", "second"}:  # a floor or a revenue that is not stated stays unknown
+        read[name] = _zero_unless(read[name], reasons.is_used)
     if listed:
         read["bids"] = _bid_lists(listed, rates["top"], per_unit, len(cells))
     if roles.paid:  # an outcome that cannot be read is no reason to drop a bid
         paid = read_numbers(cells[roles.paid], schema.marks[roles.paid]).values
-        read["paid"] = _zero_unless(
-            _converted(paid, schema.money.rates_for(cells, roles.paid), per_unit), paid <= _HIGHEST
-        )
+        is_price = (paid >= 0) & (paid <= _HIGHEST)
+        read["paid"] = np.where(is_price, _converted(paid, schema.money.rates_for(cells, roles.paid), per_unit), np.nan)
     if least := schema.layout.least_floor:
         floors = read_numbers(cells[least]).values
         read["least_floor"] = _zero_unless(
             _converted(floors, schema.money.rates_for(cells, least, True), per_unit), None
         )
     read |= others
+    read |= _in_the_rows_currency(read, cells, rates["top"], schema)
     faults += _check_bids(cells, read, roles)
     return Cleaned(_to_group(read, cells, ids, reasons, schema), read["top"], reasons, faults)
 
@@ -173,13 +190,16 @@ def _bid_lists(listed: tuple[Floats, Ints], rates: Floats | float, per_unit: flo
     return pa.ListArray.from_arrays(starts_of(np.bincount(rows, minlength=count)).astype(np.int32), amounts)
 
 
-def _read_others(cells: Cells, schema: LogSchema) -> dict[str, Any]:
+def _read_others(cells: Cells, is_priced: Mask, schema: LogSchema) -> dict[str, Any]:
     """Read every column that is not a price."""
     roles = schema.roles
     read: dict[str, Any] = {
         "won": schema.winners.read(cells) if schema.winners else schema.layout.won(cells),
         "accepted": schema.layout.accepted(cells),
+        "shown": schema.layout.shown(cells),
     }
+    if statuses := schema.layout.statuses:
+        read |= _outcomes(statuses, cells, read["won"], is_priced, bool(roles.bid))
     measures = {f"number_{role}": column for role, column in roles.numbers.items()} | {"weight": roles.weight}
     for name, column in measures.items():
         read[name] = read_numbers(cells[column], schema.marks[column]).values if column else None
@@ -189,6 +209,41 @@ def _read_others(cells: Cells, schema: LogSchema) -> dict[str, Any]:
     for name, column in (("bidder", roles.bidder), ("arm", roles.arm)):
         read[name] = as_text(cells[column]).dictionary_encode() if column else None
     return {name: values for name, values in read.items() if values is not None}
+
+
+def _outcomes(
+    statuses: Statuses, cells: Cells, won: Mask | None, is_priced: Mask, has_bid_rows: bool
+) -> dict[str, Any]:
+    """Return what the statuses say of each row: whether it went unpaid, and whether its lot sold (1) or not (0)."""
+    sold = np.select([statuses.having(cells, "sold", "unpaid"), statuses.having(cells, "unsold")], [1.0, 0.0], np.nan)
+    outcomes = {"unpaid": statuses.having(cells, "unpaid"), "sold": sold}
+    return (
+        outcomes if has_bid_rows or won is not None else outcomes | {"won": (sold == 1) | (np.isnan(sold) & is_priced)}
+    )
+
+
+def _in_the_rows_currency(
+    read: Mapping[str, Any], cells: Cells, of_bids: Floats | float, schema: LogSchema
+) -> dict[str, Any]:
+    """Return each row's ``rate`` for its other columns of money, and those that are marked with another currency in
+    its.
+    """
+    money = schema.money
+    per_unit = PRICE_UNITS[schema.options.money.price_unit][1]
+    if per_unit == 1 and {*money.rates.values()} <= {0.0, 1.0}:
+        return {}
+    marked = {
+        column_key(reader.column): money.rates_for(cells, reader.column)
+        for reader in schema.columns
+        if reader.column in money.signed
+    }
+    known = [
+        np.where(np.greater(rate, 0), rate, np.nan)
+        for rate in (of_bids if money.is_by_auction else 1.0, *marked.values())
+    ]
+    rate = np.broadcast_to(reduce(lambda first, other: np.where(np.isnan(first), other, first), known), len(cells))
+    converted = {key: read[key].to_numpy() * np.where(own == 0, 1.0, own / rate) for key, own in marked.items()}
+    return converted | {"rate": rate / per_unit}
 
 
 def _check_prices(numbers: Numbers, what: str, reasons: Reasons) -> None:
@@ -280,7 +335,9 @@ def _check_bids(cells: Cells, read: Mapping[str, Any], roles: Roles) -> Iterator
 def _to_group(read: Mapping[str, Any], cells: Cells, ids: Keys, reasons: Reasons, schema: LogSchema) -> pa.RecordBatch:
     arrays = {name: values if isinstance(values, pa.Array) else pa.array(values) for name, values in read.items()}
     if not schema.roles.bid:
-        content = [array for name, array in arrays.items() if name not in ("bids", "won", "paid")]
+        content = [
+            array for name, array in arrays.items() if name not in ("bids", "won", "paid", "sold", "unpaid", "rate")
+        ]
         arrays["named"] = pa.array(ids != 0)
         ids = ids if ids.all() else np.where(ids == 0, hash_together(content, len(ids)), ids)
     elif cells.files is not None:

@@ -56,7 +56,7 @@ def reader_of(sample: Sample, column: Field, numbers: NumberSpelling, kind: Kind
         return ColumnReader(column, "time", times=time_spelling(sample, column, sample.raw.options.files.date_order))
     if kind is None and column.is_numeric and not _holds_ids(sample, column):
         return ColumnReader(column, "number")
-    if kind is None and column.untyped and numbers.holds_numbers(column):
+    if kind == "number" or (kind is None and column.untyped and numbers.holds_numbers(column)):
         return ColumnReader(column, "number", numbers.mark(column))
     return ColumnReader(column, "category", drops_point_zero=_was_floated(sample, column))
 

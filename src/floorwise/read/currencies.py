@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class Conversion:
         The columns that name each row's currency, and its floor's if that may differ.
     signed : tuple of Field
         Without those: the columns of prices whose own cells carry a symbol or a code.
+    is_by_auction : bool
+        Whether an auction's bids share a currency. Its other money is then in that one too, and else in the results'.
     """
 
     currency: str | None
@@ -41,6 +43,7 @@ class Conversion:
     column: Field | None = None
     floor_column: Field | None = None
     signed: tuple[Field, ...] = ()
+    is_by_auction: bool = True
 
     def rates_for(self, cells: Cells, prices: Field | None, is_floor: bool = False) -> Floats | float:
         """Return each row's rate for a column of prices. It is NaN where the currency has none."""
@@ -64,22 +67,43 @@ class Conversion:
         return self.rates.get(_CODES.get(sign, sign), math.nan)
 
 
-def conversion(sample: Sample, roles: Roles, layout: Layout, numbers: NumberSpelling) -> Conversion:
-    """Find the log's currencies, and refuse any for which the user gave no rate."""
+def conversion(
+    sample: Sample, roles: Roles, layout: Layout, numbers: NumberSpelling, columns: list[Field]
+) -> Conversion:
+    """Find the log's currencies, and refuse any for which the user gave no rate.
+
+    Any of the ``columns`` may be money.
+    """
+    options = layout.options.money
+    prices = [*filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.paid))]
+    others = (column for column in columns if options.rate and column.untyped and column not in roles.taken())
+    prices += [column for column in others if not roles.currency and _holds_money(sample, column, options)]
+    money = conversion_of(sample, layout, numbers, roles.currency, prices)
+    if not layout.options.money.rate:
+        return money
+    rates = np.broadcast_to(money.rates_for(sample.cells, roles.bid or roles.top), len(sample))
+    known = rates > 0
+    kinds = np.bincount(np.unique(np.column_stack([sample.auction, rates])[known], axis=0)[:, 0].astype(np.int64))
+    return replace(
+        money, is_by_auction=not roles.bid or bool(np.count_nonzero(kinds > 1) <= 0.02 * np.count_nonzero(kinds))
+    )
+
+
+def conversion_of(
+    sample: Sample, layout: Layout, numbers: NumberSpelling, named_in: Field | None, prices: list[Field]
+) -> Conversion:
+    """Do the same for these columns of ``prices``. Their currency is ``named_in`` a column, or else in their cells."""
     money = layout.options.money
     if money.rate and not money.currency:
         raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
-    if roles.currency is None:
-        prices = filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.paid))
+    if named_in is None:
         return _from_signs({column: numbers.currency_signs(column) for column in prices}, money, sample.raw.name)
-    used = np.ones(len(sample), np.bool_)
-    for rows in layout.left_out(sample.cells).values():
-        used &= ~rows
+    used = layout.used(sample.cells)
     counts = Counter[str]()
-    for column in filter(None, (roles.currency, layout.floor_currency)):
+    for column in filter(None, (named_in, layout.floor_currency)):
         for text, count in count_texts(sample[column].filter(used)).items():
             counts[text.upper()] += count
-    del counts[roles.currency.name.upper()]  # a repeated header
+    del counts[named_in.name.upper()]  # a repeated header
     codes = sorted(counts, key=lambda code: (-counts[code], code))
     currency = money.currency or next(iter(codes), None)
     rates = money.rate | ({currency: 1.0} if currency else {})
@@ -87,10 +111,17 @@ def conversion(sample: Sample, roles: Roles, layout: Layout, numbers: NumberSpel
         flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in unknown[:5])
         raise InputError(
             "mixed-currencies",
-            f"{sample.raw.name} has prices in {', '.join(codes[:10])} (column {roles.currency.name!r}), and no rate "
+            f"{sample.raw.name} has prices in {', '.join(codes[:10])} (column {named_in.name!r}), and no rate "
             f"is ever guessed. Pass --currency {currency} {flags}.",
         )
-    return Conversion(currency, rates | {"": _unnamed_rate(codes, rates)}, roles.currency, layout.floor_currency)
+    return Conversion(currency, rates | {"": _unnamed_rate(codes, rates)}, named_in, layout.floor_currency)
+
+
+def _holds_money(sample: Sample, column: Field, money: MoneyOptions) -> bool:
+    """Return whether most of a column's cells are sums in currencies that the user named."""
+    known = (money.currency, *money.rate)
+    signs = [(sign_of_number(text), count) for text, count in sample.texts(column).most_common(200)]
+    return 2 * sum(count for sign, count in signs if _CODES.get(sign, sign) in known) > sum(count for _, count in signs)
 
 
 def _unnamed_rate(codes: Collection[str], rates: Mapping[str, float]) -> float:

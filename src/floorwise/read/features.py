@@ -9,12 +9,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from floorwise.auction.auctions import Auctions
+from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Column, fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.personal import holds_ids, is_personal_label
-from floorwise.read.checks.leaks import gives_away
+from floorwise.read.checks.leaks import Endings, gives_away
 from floorwise.read.grouping import Grouping
 from floorwise.read.schema import EXCLUDED, NEARLY_UNIQUE, LogSchema
 
@@ -38,7 +39,7 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
     left_out = dict(schema.unwanted)
     names = []
     findings = []
-    highest = auctions.bids.by_amount
+    outcomes = Endings.of(auctions, schema.options.mechanism or PLAIN_SALE)
     for column in (reader.column for reader in schema.columns):
         name = column.name
         values = auctions.columns.columns.get(column.name)
@@ -51,17 +52,17 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
             )
         if name in left_out:
             continue
-        if values is None:
+        if values is None or (varying and column not in schema.named):
             left_out[name] = VARIES
             if varying <= 0.1 * grouping.several_rows:
                 template = (
                     "The column {column!r} is no feature because it varies within {count:,} {auctions}. If it should "
-                    "be one, mend those rows or check --auction-id."
+                    "be one, mend those rows, check --auction-id, or name it in --features."
                 )
                 findings.append(Finding("nearly-a-feature", template, {"column": name, "count": varying}))
-        elif column not in schema.named and (why := _unfit(name, values, highest.top, schema, minimum)):
+        elif column not in schema.named and (why := _unfit(name, values, auctions.bids.top, schema, minimum)):
             left_out[name] = why
-        elif not schema.named and (why := gives_away(name, values, highest.top, highest.second, auctions.floor)):
+        elif not schema.named and (why := gives_away(name, values, outcomes)):
             left_out[name] = LEAKS
             template = (
                 "The column {column!r} seems to give away the outcome: {why}. It was not used, and the verdict will be "
@@ -75,8 +76,8 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
             findings += check_stray_text(name, values)
             if varying:
                 template = (
-                    "The column {column!r} differs between the rows of {count:,} {auctions}. Their highest bid's value "
-                    "was used."
+                    "The column {column!r} differs between the rows of {count:,} {auctions}. The last of its values "
+                    "in sorted order was used."
                 )
                 findings.append(Finding("uneven-feature", template, {"column": name, "count": varying}))
     if (time := schema.roles.time) and (schema.options.inputs.features is None or time in schema.named):

@@ -22,6 +22,7 @@ UNREADABLE = (
     "bad-weight",
 )
 _OF_NO_KNOWN_AUCTION = ("missing-auction-id", "placeholder-id", "unmatched-bid")
+SOLD_WITHOUT_PRICE = "sold-without-price"
 _MOST_IDS = 200_000
 
 
@@ -55,7 +56,7 @@ class Gaps:
         untimed = dropped.get("missing-time", 0)
         auctions = max(auctions, 1)
         if ids is None:
-            return cls(lost_auctions=(unreadable + untimed) / auctions)
+            return cls(lost_auctions=(unreadable + untimed + dropped.get(SOLD_WITHOUT_PRICE, 0)) / auctions)
         lost = untimed / max(rows - sum(dropped.values()), 1)
         if len(ids):
             distinct = np.unique(ids)

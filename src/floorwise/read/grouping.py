@@ -23,6 +23,7 @@ from floorwise.read.columns import as_column, as_labels
 from floorwise.read.hashing import hash_labels
 from floorwise.read.ranking import count_varying, kept_rows, rank_bids, rows_by_id
 from floorwise.read.schema import LogSchema
+from floorwise.read.settling import with_void_sales
 from floorwise.read.spans import are_apart
 
 S = TypeVar("S")
@@ -129,11 +130,13 @@ def group(
     order, starts = rows_by_id(rows.ids, without)
     first, auctions = _from_bids(rows, order, starts, by_bid) if roles.bid else _from_auctions(rows, order)
     ids = rows.ids[first]
-    columns = {name: values[first] for name, values in rows.features.items()}
+    columns = {name: values[first] for name, values in rows.features.items()} | auctions.columns.columns
     if roles.time and auctions.time is not None:
         columns[roles.time.name] = auctions.time
     if roles.floor and auctions.floor is not None:  # no feature, but a limit may name it
-        columns.setdefault(roles.floor.name, auctions.floor)
+        columns.setdefault(
+            roles.floor.name, auctions.floor if auctions.rate is None else auctions.floor / auctions.rate
+        )
     grouping.auctions = len(ids)
     grouping.bids = len(auctions.bids.amount)
     auctions = (schema.options.mechanism or PLAIN_SALE).ranked(replace(auctions, columns=Table(len(ids), columns)))
@@ -187,6 +190,9 @@ def _from_auctions(rows: _Rows, order: Ints) -> tuple[Ints, Auctions]:
         arm=None if rows.arm is None else rows.arm[order],
         booked=kept("revenue"),
         paid=kept("paid"),
+        sold=kept("sold"),
+        is_void=kept("unpaid"),
+        rate=kept("rate"),
     )
 
 
@@ -208,25 +214,29 @@ def _from_bids(rows: _Rows, order: Ints, starts: Ints, by_bid: Collection[str]) 
     def highest(values: Any) -> Any:
         if values is None:
             return None
+        if isinstance(values, Categories):
+            return Categories(highest(values.codes), values.levels)
         return np.fmax.reduceat(values[order], starts[:-1]) if len(order) else values[:0]
 
     bids, floor = _ranked_bids(rows, order, starts, highest(rows.floor))
+    # Where a column's rows differ, the top bid's value would say something of the outcome. The highest does not.
+    uneven = {name: highest(values) for name, values in rows.features.items() if grouping.varying[name]}
     auctions = Auctions(
         bids=bids,
-        columns=Table(len(bids)),
+        columns=Table(len(bids), uneven),
         time=None if time is None else time.view("M8[us]"),
         floor=floor,
         least_floor=highest(rows.get("least_floor")),
         weight=highest(rows.get("weight")),
-        arm=None if rows.arm is None else Categories(highest(rows.arm.codes), rows.arm.levels),
+        arm=highest(rows.arm),
         booked=highest(rows.get("revenue")),
         paid=highest(rows.get("paid")),
+        sold=highest(rows.get("sold")),
+        deal=highest(rows.get("deal")),
+        rate=highest(rows.get("rate")),
     )
-    if schema.layout.lists_every_winner and bids.won is not None:
-        has_cleared = np.bincount(bids.auction, bids.amount >= bids.floors_in_force(auctions.floors), len(bids)) > 0
-        has_winner = np.bincount(bids.auction, bids.won, len(bids)) > 0
-        auctions = replace(auctions, sold_elsewhere=has_cleared & ~has_winner)
-    return order[starts[:-1]], auctions
+    shown, unpaid = (highest(rows.get(name)) for name in ("shown", "unpaid"))
+    return order[starts[:-1]], with_void_sales(auctions, shown, unpaid, schema.layout.lists_every_winner)
 
 
 def _without_copies(rows: _Rows, order: Ints, starts: Ints) -> tuple[Ints, Ints]:

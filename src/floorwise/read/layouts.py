@@ -5,14 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+import numpy as np
+
 from floorwise.core.arrays import Mask
 from floorwise.core.findings import Finding
 from floorwise.read.cells import Cells, Field, is_among
+from floorwise.read.conditions import Condition
 from floorwise.read.numbers import Numbers
 from floorwise.read.options import LogOptions
 from floorwise.read.raw_table import RawTable
+from floorwise.read.statuses import Statuses
 
-_NO_DEAL = ("", "0", "false", "no", "none", "null")
+NO_DEAL = ("", "0", "false", "no", "none", "null")
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,12 @@ class Layout:
         The columns that are kept from models, and are never found by their names.
     per_bid : tuple of str
         Columns that describe a bid even where they happen not to vary within an auction.
+    statuses, condition
+        What ``--status`` and ``--where`` say, once a sample has shown how to read their columns.
     slack : float
         How far under the floor the stack accepts a bid.
+    hides_showing : bool
+        Whether a winning ad may never have been shown, and the log does not say.
     """
 
     #: Whether blank rows, repeated headers and totals may lie among its rows.
@@ -42,15 +50,28 @@ class Layout:
     floor_currency: Field | None = None
     least_floor: Field | None = None
     per_bid: tuple[str, ...] = ()
+    statuses: Statuses | None = None
+    condition: Condition | None = None
     slack: float = 0.0
+    hides_showing: bool = False
     findings: list[Finding] = field(default_factory=list)
 
     def left_out(self, cells: Cells) -> dict[str, Mask]:
-        """Return the rows that are no open demand, by reason."""
-        reasons = self._ineligible(cells)
-        if self.options.columns.deals == "leave-out" and (deals := self._deals(cells)) is not None:
+        """Return the rows that are not wanted, or are no open demand, by reason."""
+        reasons = {"where": ~self.condition.holds(cells)} if self.condition else {}
+        reasons |= self.statuses.void_rows(cells) if self.statuses else {}
+        reasons |= self._ineligible(cells)
+        if self.options.columns.deals != "keep" and (deals := self.deals(cells)) is not None:
             reasons["deal"] = deals
         return reasons
+
+    def used(self, cells: Cells) -> Mask:
+        """Return the other rows."""
+        return ~np.any([np.zeros(len(cells), np.bool_), *self.left_out(cells).values()], axis=0)
+
+    def shown(self, cells: Cells) -> Mask | None:
+        """Return which rows' ads were shown, if the format says."""
+        return None
 
     def won(self, cells: Cells) -> Mask | None:
         """Return which bids won, if the format says."""
@@ -67,8 +88,9 @@ class Layout:
     def _ineligible(self, cells: Cells) -> dict[str, Mask]:
         return {}
 
-    def _deals(self, cells: Cells) -> Mask | None:
-        return None if self.deal is None else ~is_among(cells[self.deal], _NO_DEAL)
+    def deals(self, cells: Cells) -> Mask | None:
+        """Return which bids are a deal's, if the log says."""
+        return None if self.deal is None else ~is_among(cells[self.deal], NO_DEAL)
 
 
 def table_layout(raw: RawTable) -> Layout:

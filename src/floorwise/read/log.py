@@ -31,9 +31,14 @@ class Terms:
     slack : float
         How far under the floor the seller's stack still accepts a bid; infinite if it only signals floors.
     spelling : dict
-        The ``decimal`` mark and the ``date_order`` of its cells, where any showed them.
+        The ``decimal`` mark and the ``date_order`` of its cells, where any showed them, and its ``price_unit`` if that
+        was converted.
+    hides_showing : bool
+        Whether a winning ad may never have been shown, and the log does not say.
     has_bids : bool
         False for a live test's log that has only each auction's revenue, which then stands in for its one bid.
+    is_totals : bool
+        Whether each row is the mean of many auctions, whose number is its weight.
     """
 
     currency: str | None = None
@@ -41,7 +46,9 @@ class Terms:
     rates: dict[str, float] = field(default_factory=dict)
     slack: float = 0.0
     spelling: dict[str, str] = field(default_factory=dict)
+    hides_showing: bool = False
     has_bids: bool = True
+    is_totals: bool = False
 
 
 @dataclass(frozen=True, repr=False)

@@ -42,6 +42,17 @@ def _known_encoding(name: str | None) -> str | None:
     return name
 
 
+def _pairs(value: Any) -> Any:
+    if not isinstance(value, str | list | tuple):
+        return value
+    pairs = [
+        pair.rpartition("=") for pair in split_names(value if isinstance(value, str) else ",".join(map(str, value)))
+    ]
+    if not all(sign for _, sign, _ in pairs):
+        raise ValueError("write each with an equals sign, like EUR=1.08 or DQ=disqualified")
+    return {name.strip(): stated.strip() for name, _, stated in pairs}
+
+
 Names = Annotated[list[str] | None, BeforeValidator(split_names)]
 
 
@@ -67,8 +78,17 @@ class ColumnOptions(_Group):
     weight: str | None = Field(None, description="The column of how many auctions each stands for.")
     arm: str | None = Field(None, description="The column of each auction's experiment arm.")
     revenue: str | None = Field(None, description="The column of each auction's booked revenue.")
+    requests: str | None = Field(None, description="In a report of totals: the column of each row's requests.")
+    impressions: str | None = Field(None, description="In a report of totals: the column of each row's impressions.")
+    status: str | None = Field(None, description="The column of what became of each bid or lot, or none.")
+    status_map: Annotated[dict[str, str], BeforeValidator(_pairs)] = Field(
+        default_factory=dict, description='What unusual statuses mean, such as "Bid to=unsold,DQ=disqualified".'
+    )
+    where: str | None = Field(None, description="The rows to keep, as a condition in SQL. The rest are counted.")
     deal: str | None = Field(None, description="The column that marks a deal's bids.")
-    deals: Literal["leave-out", "keep"] = Field("leave-out", description="leave-out or keep: what to do with deals.")
+    deals: Literal["leave-out", "keep"] | None = Field(
+        None, description="leave-out (the default) or keep: what to do with deals."
+    )
     auction_span: str | None = Field(
         None, description="How far apart one auction's bids can lie, such as 7d. Default: what the log shows."
     )
@@ -94,11 +114,7 @@ class MoneyOptions(_Group):
     @field_validator("rate", mode="before")
     @classmethod
     def _rates(cls, value: Any) -> Any:
-        if isinstance(value, str | list | tuple):
-            pairs = split_names(value if isinstance(value, str) else ",".join(map(str, value)))
-            if not all("=" in pair for pair in pairs):
-                raise ValueError("write it like EUR=1.08")
-            value = dict(pair.split("=", 1) for pair in pairs)
+        value = _pairs(value)
         return {str(code).strip().upper(): rate for code, rate in value.items()} if isinstance(value, dict) else value
 
 

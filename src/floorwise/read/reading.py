@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output, PathLike
 from floorwise.read.assembly import assemble
 from floorwise.read.duck import database
@@ -16,6 +17,8 @@ from floorwise.read.options import LogOptions, log_options
 from floorwise.read.paths import expand
 from floorwise.read.raw_table import RawTable, open_raw
 from floorwise.read.remote import Fetched, fetched
+from floorwise.read.roles import NoBids
+from floorwise.read.totals import as_revenue_alone
 from floorwise.read.writers import copy_options
 
 
@@ -36,6 +39,28 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
 
 def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog:
     """Read a log. ``codes`` name further columns to read as categories, if they are there."""
+    if options.columns.requests:
+        return _read_revenue(source, options.with_defaults(revenue="revenue"), codes)
+    if options.columns.impressions:
+        raise InputError("bad-option", "--impressions is for a report of totals. Name its requests with --requests.")
+    return _read(source, options, codes)
+
+
+def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
+    """Read a test's log, which needs no bids if it has the revenue that was booked."""
+    try:
+        return read_with(source, options, codes)
+    except NoBids:
+        if not options.columns.revenue:
+            raise
+    return _read_revenue(source, options, codes)
+
+
+def _read_revenue(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
+    return as_revenue_alone(_read(source, options.changed(bids=[options.columns.revenue]), codes), options)
+
+
+def _read(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
     if options.resources.engine == "spark":
         from floorwise.read.cluster.engine import read_on_spark
 

@@ -25,6 +25,7 @@ from floorwise.read.times import share_of_dates
 OFF = "none"
 _TIME_NAMES: tuple[str, ...] = ("timestamp", "datetime", "eventtime", "auctiontime", "createdat", "ts", "date")
 _TIME_NAMES += ("saledate", "closingdate", "auctiondate")
+_STATUS_NAMES = ("status", "bidstatus", "lotstatus", "salestatus", "paymentstatus", "bids.status")
 _MOSTLY = 0.9  # of the rows must have a date for a column with such a name to be the time
 _LISTED = re.compile(r"^[\[{]|\d\D{0,4}[;|]\D{0,4}\d|\.\d+[, ] ?\d+\.\d|\d, \D?\d")
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
@@ -52,6 +53,7 @@ class Roles:
     revenue: Field | None = None
     won: Field | None = None
     paid: Field | None = None
+    status: Field | None = None
     #: The mechanism's columns, by role: those that clearing needs, and those that only say what happened.
     numbers: dict[str, Field] = field(default_factory=dict)
     outcomes: dict[str, Field] = field(default_factory=dict)
@@ -116,9 +118,22 @@ def assign_roles(sample: Sample, layout: Layout) -> Roles:
         currency=find(options.money.currency_column, "currency-column", "currency"),
         arm=find(named.arm, "arm", "arm"),
         revenue=find(named.revenue, "revenue"),
+        status=_status(sample.raw, layout),
         numbers=numbers,
         outcomes=outcomes,
     )
+
+
+def _status(raw: RawTable, layout: Layout) -> Field | None:
+    """A status that is excluded as a feature still says what became of its row."""
+    named = layout.options.columns.status
+    if named == OFF or (
+        named is None
+        and layout.options.columns.won
+        and raw.get(layout.options.columns.won) in map(raw.get, _STATUS_NAMES)
+    ):
+        return None
+    return _Finder(raw, layout.hidden)(named, "status", *_STATUS_NAMES)
 
 
 def _with_bids(sample: Sample, roles: Roles, options: LogOptions, find: _Finder) -> Roles:

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,12 @@ from floorwise.core.numbers import Mark
 from floorwise.core.personal import is_personal
 from floorwise.core.prebid_fields import BID_FIELDS, SERVER_FIELDS
 from floorwise.read.cells import Field, as_text, decoded, is_text, text_at
-from floorwise.read.columns import ColumnReader, reader_of
+from floorwise.read.checks.flags import check_flags
+from floorwise.read.checks.leaks import is_about_the_winner
+from floorwise.read.columns import ColumnReader, Kind, reader_of
+from floorwise.read.conditions import Condition
 from floorwise.read.currencies import Conversion, conversion
+from floorwise.read.filler import filler_rows
 from floorwise.read.formats.events import READERS
 from floorwise.read.layouts import Layout
 from floorwise.read.numbers import NO_PRICE, ListSpelling, NumberSpelling, read_numbers
@@ -29,6 +33,7 @@ from floorwise.read.options import LogOptions
 from floorwise.read.outcomes import WinnerColumn, for_review, winner_column, with_outcomes
 from floorwise.read.roles import Roles, assign_roles, time_candidates
 from floorwise.read.spans import span_of
+from floorwise.read.statuses import Statuses
 from floorwise.read.survey import Sample
 from floorwise.read.times import TimeSpelling, share_of_dates, time_spelling
 
@@ -104,13 +109,17 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     for column in _number_columns(roles):
         with suppress(InputError):  # prices have the first say on the decimal mark, but a later column may settle it
             numbers.mark(column)
+    layout = _with_filters(layout, sample, roles, numbers)
     categorical = {raw.need(name, "--categorical") for name in options.inputs.categorical or ()}
     categorical |= set(filter(None, map(raw.get, (*codes, *(SERVER_FIELDS if raw.format in READERS else ())))))
-    columns, unwanted = _other_columns(sample, visible, roles, set(named), categorical, numbers)
+    money = conversion(sample, roles, layout, numbers, [column for column in visible if column not in categorical])
+    kinds: dict[Field, Kind] = {**dict.fromkeys(money.signed, "number"), **dict.fromkeys(categorical, "category")}
+    columns, unwanted = _other_columns(sample, visible, roles, {*named, *categorical}, kinds, numbers)
     unwanted |= {raw.need(name, "--exclude").name: EXCLUDED for name in options.inputs.exclude or ()}
     stray = "The column {column!r} holds numbers, and text in a few cells. Those were read as missing values."
     findings += [Finding("text-among-numbers", stray, {"column": name}) for name in numbers.strays]
     findings += _partly_dated(sample, roles, unwanted)
+    findings += check_flags(sample, layout, [column for column in visible if column not in roles.taken()])
     described = {*filter(None, map(raw.get, BID_FIELDS)), *categorical} if roles.bid else set()
     marks = {column: numbers.mark(column) for column in _number_columns(roles)}
     times = time_spelling(sample, roles.time, options.files.date_order) if roles.time else None
@@ -124,7 +133,7 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
         lists=numbers.of_lists(roles.bids[0]) if _lists_in_one_cell(roles) else None,
         times=times,
         longest_gap=span.longest_gap,
-        money=conversion(sample, roles, layout, numbers),
+        money=money,
         winners=winners,
         columns=columns,
         per_bid=[
@@ -141,6 +150,17 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     )
     _check_readable(sample, schema)
     return schema
+
+
+def _with_filters(layout: Layout, sample: Sample, roles: Roles, numbers: NumberSpelling) -> Layout:
+    named = layout.options.columns
+    if named.status_map and not roles.status:
+        raise InputError("bad-option", "--status-map needs a column of statuses. Name it with --status.")
+    return replace(
+        layout,
+        statuses=Statuses.of(sample, roles.status, named.status_map, bool(roles.bid)) if roles.status else None,
+        condition=Condition.of(named.where, sample, numbers) if named.where else None,
+    )
 
 
 def _check_known_beforehand(named: list[Field], roles: Roles) -> None:
@@ -162,13 +182,15 @@ def _other_columns(
     sample: Sample,
     visible: list[Field],
     roles: Roles,
-    named: set[Field],
-    categorical: set[Field],
+    asked: set[Field],
+    kinds: Mapping[Field, Kind],
     numbers: NumberSpelling,
 ) -> tuple[list[ColumnReader], dict[str, str]]:
-    """Return how to read the columns that have no role or are asked for too, and why some are not read at all."""
-    asked = (named | categorical) - {roles.time, roles.bidder}
+    """Return how to read the columns that have no role or are ``asked`` for, and why some can be no features."""
+    asked = asked - {roles.time, roles.bidder}
+    named = {sample.raw.get(name) for name in sample.raw.options.inputs.features or ()}
     taken = roles.taken() - asked
+    side = (sample.raw.options.mechanism or PLAIN_SALE).side
     readers = []
     unwanted = {}
     for column in visible:
@@ -178,7 +200,9 @@ def _other_columns(
             unwanted[column.name] = PERSONAL
             if column not in asked:
                 continue
-        reader = reader_of(sample, column, numbers, "category" if column in categorical else None)
+        reader = reader_of(sample, column, numbers, kinds.get(column))
+        if column not in named and reader.kind == "category" and is_about_the_winner(column.name, side):
+            unwanted.setdefault(column.name, "describes a bidder or the winner")
         if reader.kind == "category" and column not in asked and _is_nearly_unique(sample, column, bool(roles.ids)):
             unwanted[column.name] = NEARLY_UNIQUE
         else:
@@ -219,13 +243,23 @@ def _check_readable(sample: Sample, schema: LogSchema) -> None:
         unreadable = np.bincount(rows[np.isnan(values)], minlength=len(sample)) > 0
     else:
         unreadable = read_numbers(sample[bids], schema.marks[bids], NO_PRICE).is_unreadable
-    used = ~np.any([np.zeros(len(sample), np.bool_), *schema.layout.left_out(sample.cells).values()], axis=0)
+    used = schema.layout.used(sample.cells)
+    if schema.layout.statuses and (
+        question := schema.layout.statuses.unknown_words(sample.cells, used & ~unreadable & _are_data(sample, schema))
+    ):
+        raise InputError("unknown-status", f"{sample.raw.name}: {question}")
     _refuse_if_mostly(unreadable & used, sample, bids, "numbers. Check --bid, or --top and --second")
     if roles.time and schema.times:
         untimed = (schema.times.read(sample[roles.time]) == NOT_A_TIME) & used & ~unreadable
         _refuse_if_mostly(
             untimed, sample, roles.time, "times. Write them like 2026-03-04T15:00:00Z, or --exclude the column"
         )
+
+
+def _are_data(sample: Sample, schema: LogSchema) -> Mask:
+    everything = np.ones(len(sample), np.bool_)
+    fillers = filler_rows(sample.cells, sample.raw.columns, schema.roles.ids, everything)
+    return ~np.any([~everything, *fillers.values()], axis=0)
 
 
 def _refuse_if_mostly(faulty: Mask, sample: Sample, column: Field, remedy: str) -> None:

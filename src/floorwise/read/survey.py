@@ -233,3 +233,11 @@ def sample_of(raw: RawTable, chunks: Iterable[Cells], ids: list[Field]) -> Sampl
     for cells in chunks:
         survey.add(Survey.of(cells, raw.columns, ids, hash_ids(cells, ids), survey.cutoff))
     return Sample(raw, survey)
+
+
+def ids_by_hash(raw: RawTable, survey: Survey, ids: list[Field], keys: Keys, most: int) -> list[str]:
+    """Return the ids that the first few of these hashes stand for, of those that the survey has kept."""
+    cells = Sample(raw, survey).cells
+    known, rows = np.unique(hash_ids(cells, ids), return_index=True)
+    wanted = rows[np.searchsorted(known, keys[np.isin(keys, known)][:most])] if ids else ()
+    return [" / ".join(text_at(cells[column], row)[:40] for column in ids) for row in wanted]

@@ -95,12 +95,15 @@ def _columns(policy: Policy, problem: Problem) -> Table:
     by_bid = problem.auctions.bids.described if policy.rules else [BIDDER]
     varying = {fold(name) for name, why in problem.audit.not_features.items() if why == VARIES}
     for name in policy.features:
-        if fold(name) in varying - set(map(fold, by_bid)):
+        if fold(name) in varying - set(map(fold, (*by_bid, *problem.columns.columns))):
             raise InputError(
                 "bad-feature",
                 f"The model needs the column {name!r}, which varies within an auction. Check --auction-id.",
             )
-    table = problem.columns
+    scales = [table.scale for table in (policy.rules.tables if policy.rules else ()) if table.scale]
+    posed = set(map(fold, problem.seller.columns))  # which are converted already
+    money = [name for scale in scales for name in scale.columns if fold(name) not in posed]
+    table = problem.auctions.with_money(money).columns
     for feature in policy.model.features:
         if feature.is_clock and problem.time is not None and feature.column not in table.columns:
             table = table.with_columns({feature.column: problem.time})

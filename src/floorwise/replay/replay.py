@@ -71,8 +71,9 @@ class Replay:
         """Return the problem's auctions that are in memory."""
         auctions = problem.auctions
         floor = np.maximum(auctions.floors - problem.terms.slack, 0.0)
-        payoff = problem.seller.payoff(auctions.columns)
-        return cls(problem.need_mechanism(), auctions.demand, floor, payoff, auctions.weights)
+        if auctions.is_void is not None:  # no missing bid could have changed what those earn
+            floor = floor * ~auctions.is_void
+        return cls(problem.need_mechanism(), auctions.demand, floor, problem.payoff, auctions.weights)
 
     def outcome(self, reserves: Reserves) -> Outcome:
         """Run the auctions on the bids that the log shows."""

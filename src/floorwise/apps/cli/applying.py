@@ -30,6 +30,10 @@ from floorwise.read.options import LogOptions
 
 @reads_logs(
     only=(
+        "currency",
+        "currency_column",
+        "rate",
+        "price_unit",
         "decimal",
         "date_order",
         "columns",

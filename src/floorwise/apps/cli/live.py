@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -55,6 +56,16 @@ Multiples = Annotated[
 
 def _multiples(given: str | None) -> list[float] | None:
     return None if given is None else number_list(given, "--multiples")
+
+
+def _shares(given: str | None) -> dict[str, float] | None:
+    if given is None:
+        return None
+    pairs = [pair.rpartition("=") for pair in as_names(given)]
+    shares = number_list(",".join(share for _, _, share in pairs), "--shares")
+    if len(shares) != len(pairs) or not all(0 < share < math.inf for share in shares):
+        raise InputError("bad-option", f"--shares is {given!r}. Write it like control=0.1,test=0.9.")
+    return {name.strip(): share for (name, _, _), share in zip(pairs, shares, strict=True)}
 
 
 def _document(plan: Plan) -> dict[str, Any]:
@@ -112,6 +123,12 @@ def read(
     plan: Annotated[str | None, typer.Option(metavar="FILE", help="The floors file that ran.")] = None,
     control: Annotated[str | None, typer.Option(help="The arm of auctions chosen at random to have no floor.")] = None,
     current: Annotated[str | None, typer.Option(help="The arm of the floors in force, which others must beat.")] = None,
+    unit: Annotated[
+        str | None, typer.Option(help="What drew an arm at random: auction, page, period or a column. Default: found.")
+    ] = None,
+    shares: Annotated[
+        str | None, typer.Option(metavar="ARM=X,...", help="The arms' planned shares, such as control=0.1,test=0.9.")
+    ] = None,
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to break the result down by.")] = None,
     model: Annotated[Path | None, output("With --plan: where to save the best arm's floors, as a model.")] = None,
     next_plan: Annotated[
@@ -129,9 +146,10 @@ def read(
     """Compare a live test's arms. It may be read every day."""
     from floorwise.evaluate.live.arms import ArmNaming
     from floorwise.evaluate.live.plan import Design
-    from floorwise.pipeline.live import PlanRequest, leader, read_outcomes, read_test, target_for, write_next_plan
+    from floorwise.evaluate.live.units import VISITOR_COLUMNS
+    from floorwise.pipeline.live import PlanRequest, leader, read_test, target_for, write_next_plan
     from floorwise.pipeline.steps import problem_of, tables_for
-    from floorwise.read.reading import read_with
+    from floorwise.read.reading import read_outcomes, read_with
 
     outputs = Outputs(context, options)
     outputs.optional(model, MODEL_KIND)
@@ -143,9 +161,11 @@ def read(
     ran = None if plan is None else as_policy(plan, field_map)
     following = None
     with showing_progress():
-        log = (read_with if next_plan else read_outcomes)(logs, options, [*code_columns(ran), *filter(None, [by])])
+        codes = [*code_columns(ran), *VISITOR_COLUMNS, *filter(None, [by, unit])]
+        log = (read_with if next_plan else read_outcomes)(logs, options, codes)
         rules = None if ran is None else tables_for(ran, log, "--plan")
-        reading = read_test(problem_of(log, seller), ArmNaming(rules.tables if rules else None, control, current), by)
+        arms = ArmNaming(rules.tables if rules else None, control, current, unit, _shares(shares))
+        reading = read_test(problem_of(log, seller), arms, by)
         if rules and next_plan:
             naming = Destination(as_field_map(field_map), as_names(custom_fields))
             request = PlanRequest(design, seller, naming, files)

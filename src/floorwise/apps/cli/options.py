@@ -128,12 +128,14 @@ def reads_logs(only: Iterable[str] = GROUP_OF) -> Callable[[Command], Command]:
     for name in only:
         group = GROUP_OF[name]
         description = OPTION_GROUPS[group].model_fields[name].description or ""
-        options[name] = _Option({"rate": list[str], "overwrite": bool}.get(name, str), description, _PANELS[group])
+        options[name] = _Option(
+            {"rate": list[str], "status_map": list[str], "overwrite": bool}.get(name, str), description, _PANELS[group]
+        )
     options["settings"] = _Option(Path, "A TOML file of these options.", _PANELS["files"])
 
     def build(values: dict[str, Any]) -> LogOptions:
         settings = values.pop("settings")
-        return log_options(values | {"rate": values.get("rate") or None}, settings)
+        return log_options(values | {name: values.get(name) or None for name in ("rate", "status_map")}, settings)
 
     return lambda command: _gathered(command, "options", options, build)
 

@@ -28,8 +28,9 @@ from floorwise.core.prices import PRICE_STEP
 from floorwise.core.spans import microseconds
 from floorwise.decide.verdict import NO_GAIN, NOT_ENOUGH_DATA, UNDECIDED
 from floorwise.evaluate.live.arms import ArmNaming
+from floorwise.evaluate.live.measuring import SPLIT_MISMATCH
 from floorwise.evaluate.live.plan import Design, Plan, plan_test
-from floorwise.evaluate.live.reading import SPLIT_MISMATCH
+from floorwise.evaluate.live.units import PAGE
 from floorwise.learn.rules.curves import Menu
 from floorwise.pipeline.live import Reading, read_test
 from floorwise.pipeline.results import Backtest
@@ -236,7 +237,7 @@ class _Night:
                 self._steady("end-test", why, self.current) if is_over else Move("wait", why, self.running, self.memory)
             )
         plan = None if self.memory.test_resized and log.floor is not None else self.running
-        naming = ArmNaming(plan, CONTROL, self.current.name if self.current else None)
+        naming = ArmNaming(plan, CONTROL, self.current.name if self.current else None, PAGE)
         reading = read_test(log, naming, in_detail=self.settings.report is not None)
         if advice_of(reading).is_for_a_fault and not (reading.reason == SPLIT_MISMATCH and self.memory.test_resized):
             return self._steady("end-test", reading.why, self.current, reading, rest_until=self.now + DAY)

@@ -18,6 +18,7 @@ from floorwise.core.dates import DAY
 from floorwise.core.prices import as_money
 from floorwise.core.records import Record
 from floorwise.evaluate.live.outcomes import Outcomes, outcome_of
+from floorwise.evaluate.live.units import PAGE
 from floorwise.policy.arms import CURRENT
 from floorwise.pose.problem import Problem
 
@@ -105,8 +106,8 @@ def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping
         return None
     if report:
         outcome, extra_variance = report.shared_out(log, day, outcome)
-    outcomes = Outcomes.of(log, arm.codes.astype(np.int64), len(counts), outcome)
-    summary = replace(outcomes, day=0 * outcomes.day).summary()
+    outcomes = Outcomes.of(log, arm.codes.astype(np.int64), len(counts), outcome, PAGE)
+    summary = replace(outcomes, units=replace(outcomes.units, span=0 * outcomes.units.span)).by_span()
     mean = summary.mean[0]
     variance = summary.variance[0] * extra_variance
     if mean[control] <= 0:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 
-from floorwise.core.arrays import Mask
+from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output
@@ -17,9 +17,11 @@ from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
 from floorwise.read.cells import Cells, Field
 from floorwise.read.columns import ColumnReader, Kind, as_column, reader_of
+from floorwise.read.currencies import Conversion, conversion_of
 from floorwise.read.filler import filler_rows
+from floorwise.read.layouts import Layout
 from floorwise.read.numbers import NumberSpelling
-from floorwise.read.options import LogOptions
+from floorwise.read.options import PRICE_UNITS, LogOptions
 from floorwise.read.reading import opened
 from floorwise.read.survey import Sample, sample_of
 from floorwise.read.writers import copy_options, write_batches
@@ -56,10 +58,15 @@ def _is_filler(cells: Cells, columns: list[Field]) -> Mask:
 
 @dataclass(frozen=True)
 class Pricing:
-    """How to read a policy's features, by their names, and the names of the columns that it adds."""
+    """How to read a policy's features, by their names, and the names of the columns that it adds.
+
+    Columns of money are brought to the policy's currency by ``money``, and to its unit by dividing by ``unit``.
+    """
 
     policy: Policy
     readers: dict[str, ColumnReader]
+    money: Conversion
+    unit: float
     added: list[str]
 
     @classmethod
@@ -74,6 +81,7 @@ class Pricing:
         for feature in policy.model.features:
             if feature.is_clock or feature.kind == "category":
                 kinds[feature.column] = "time" if feature.is_clock else "category"
+        kinds |= dict.fromkeys(policy.money_columns, "number")
         sample.spelling |= policy.training.spelling if policy.training else {}
         numbers = NumberSpelling(sample, raw.options.files.decimal)
         readers = {
@@ -82,13 +90,35 @@ class Pricing:
         added = ["reserve"]
         if policy.rules:
             added.append("reserve_rule" if raw.get("rule") else "rule")
-        return cls(policy, readers, added)
+        unit = raw.options.money.price_unit or sample.spelling.get("price_unit")
+        money = _conversion(sample, policy, numbers, [readers[name].column for name in policy.money_columns])
+        return cls(policy, readers, money, PRICE_UNITS[unit][1], added)
 
     def price(self, cells: Cells) -> list[pa.Array]:
         """Return the added columns for these rows."""
         columns = {name: as_column([reader.read(cells)], reader.kind) for name, reader in self.readers.items()}
+        for name in self.policy.money_columns:
+            rates = self.money.rates_for(cells, self.readers[name].column)
+            if not np.all(rates > 0):
+                raise InputError("mixed-currencies", f"Some rows' {name!r} is in an unknown currency. Pass its --rate.")
+            columns[name] = cast(Floats, columns[name]) * rates / self.unit
         table = Table(len(cells), columns)
         added = [pa.array(self.policy.predict(table), from_pandas=True)]
         if rules := self.policy.rules:
             added.append(pa.array(rules.main.names).take(rules.main.match(table) % len(rules.main.names)))
         return added
+
+
+def _conversion(sample: Sample, policy: Policy, numbers: NumberSpelling, columns: list[Field]) -> Conversion:
+    """Find the currencies of these columns of money, and refuse any that has no rate to the policy's."""
+    options = sample.raw.options
+    own = (policy.rules.currency if policy.rules else None) or (policy.training.currency if policy.training else None)
+    if own and options.money.currency not in (None, own):
+        raise InputError("currency-mismatch", f"These floors are in {own}. Leave --currency out, and give each --rate.")
+    if not columns:
+        return Conversion(own, {"": 1.0})
+    named = options.money.currency_column
+    currency = sample.raw.need(named, "--currency-column") if named else sample.raw.get("currency")
+    return conversion_of(
+        sample, Layout(options.changed(currency=own or options.money.currency)), numbers, currency, columns
+    )

@@ -21,6 +21,7 @@ _BID = {
             "originalBidder",
             "cpm",
             "originalCpm",
+            "responseTimestamp",
             "currency",
             "netRevenue",
             "mediaType",
@@ -41,7 +42,7 @@ _ASKED = {
 }
 #: The shape of what is kept. A 1 stands for a string, number or flag, and a list for any number of its one entry.
 SHAPE: dict[str, Any] = {
-    **dict.fromkeys(("auctionId", "auctionStatus", "timestamp", "domain", "country", "deviceType"), 1),
+    **dict.fromkeys(("auctionId", "auctionStatus", "timestamp", "auctionEnd", "domain", "country", "deviceType"), 1),
     "adUnitCodes": [1],
     "bidderRequests": [{"bids": [_ASKED]}],
     "bidsReceived": [_BID],

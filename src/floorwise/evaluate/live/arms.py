@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
-from floorwise.core.arrays import Ints, Mask
+from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.findings import Finding
+from floorwise.evaluate.live.opportunities import as_totals_by_shares
 from floorwise.policy.arms import CURRENT
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import Problem
 
 
 class ArmNaming(NamedTuple):
-    """What the user says of the arms: the tables that were meant to run, in the log's currency, and two arms' names."""
+    """What the user says of the arms.
+
+    Attributes
+    ----------
+    plan : list or None
+        The tables that were meant to run, in the log's currency.
+    control, current : str or None
+        The names of two arms.
+    unit : str or None
+        What was drawn at random.
+    shares : dict or None
+        Each arm's planned share of the traffic, by its name.
+    """
 
     plan: list[RuleTable] | None = None
     control: str | None = None
     current: str | None = None
+    unit: str | None = None
+    shares: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,12 +53,15 @@ class Assignment:
         Each auction's place among them.
     base : int
         The arm of what runs today: the current floors if they ran, and else the control.
+    shares : array or None
+        The shares of the traffic that the arms were meant to get, if those are known.
     """
 
     problem: Problem
     names: list[str]
     arm: Ints
     base: int
+    shares: Floats | None
 
 
 def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
@@ -66,7 +84,18 @@ def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
     took_part = arm >= 0
     if problem.time is not None and naming.plan is not None:
         took_part &= _while_on_trial(problem.auctions.ticks, arm, names)
-    return Assignment(problem.take(took_part).noting(_left_out(problem, took_part)), names, arm[took_part], base)
+    shares = _planned_shares(naming, names)
+    problem = as_totals_by_shares(problem.take(took_part).noting(_left_out(problem, took_part)), arm[took_part], shares)
+    return Assignment(problem, names, arm[took_part], base, shares)
+
+
+def _planned_shares(naming: ArmNaming, names: list[str]) -> Floats | None:
+    if naming.shares is None:
+        shares = [table.share for table in naming.plan or ()]
+        return np.array([max(1 - sum(shares), 0.0), *shares]) if shares else None
+    if set(naming.shares) != set(names):
+        raise InputError("bad-option", f"--shares needs a share for each arm, and no other: {', '.join(names)}.")
+    return np.array([naming.shares[name] for name in names]) / sum(naming.shares.values())
 
 
 def _control(named: str | None, logged: list[str], source: str) -> str:

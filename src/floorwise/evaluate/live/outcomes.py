@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.enforcement import as_enforced
@@ -13,7 +15,9 @@ from floorwise.bidders.level.additive import Additive, Part, Term, fold_of
 from floorwise.bidders.level.inputs import make_inputs
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.dates import DAY
-from floorwise.evaluate.live.sequences import ArmDays
+from floorwise.evaluate.live.clusters import UnitSums
+from floorwise.evaluate.live.sequences import ArmDays, Contrast, boundary
+from floorwise.evaluate.live.units import PERIOD, Units, units_of
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import Problem
 from floorwise.replay.pricing import priced_by
@@ -22,49 +26,83 @@ from floorwise.replay.replay import Outcome, Replay
 #: Intervals are tightest after this many times the first day's auctions, or after the fewest that a test can have.
 TIGHTEST_DAYS = 7
 SMALLEST_TEST = 500
-_LARGEST_PAGE = 20  # with more auctions at each time, the clock is too coarse to tell which shared a page
-_BLOCK = 40  # auctions in each arm; a day with fewer cannot show their spread, so such days are joined
+_TIGHTEST_PERIODS = 28
+_LOOKS_AT_FIXED_UNITS = 4  # daily looks at the same clusters agree so well that they count as about this many
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Each auction's arm, day (from 0) and revenue. Slots of one page share a ``moment``, and draw one arm."""
+    """Money and opportunities, for each auction or row of totals, and the units that were drawn at random.
+
+    Attributes
+    ----------
+    revenue, sold, expected : arrays
+        Means for an opportunity, of which a row has ``weight``.
+    progress : float
+        How far the test has come towards the point at which its intervals are tightest.
+    fewest : int
+        The opportunities that an arm needs before it has an interval.
+    count_noise : array or None
+        For each arm, the relative variance of its number of rows, if that says how often it sold.
+    """
 
     arm: Ints
     arms: int
-    day: Ints
-    moment: Ints
+    units: Units
     revenue: Floats
     sold: Floats
     expected: Floats
     weight: Floats
     progress: float
     fewest: int
+    count_noise: Floats | None = None
 
     @classmethod
-    def of(cls, problem: Problem, arm: Ints, arms: int, outcome: Outcome) -> Outcomes:
-        """Lay out a test's auctions."""
-        count = len(problem)
+    def of(cls, problem: Problem, arm: Ints, arms: int, outcome: Outcome, unit: str | None = None) -> Outcomes:
+        """Lay out a test's auctions. Without a ``unit``, it is found from the arms."""
+        units = units_of(problem, arm, unit)
         volume = problem.stated.volume
-        day = np.zeros(count, np.int64)
-        moment = np.arange(count)
-        tightest = volume.usual_test
-        if problem.time is not None:
+        progress = len(problem) / volume.usual_test
+        if units.name == PERIOD or problem.terms.is_totals:
+            progress = units.count / _TIGHTEST_PERIODS
+        elif problem.time is not None:
             ticks = problem.auctions.ticks
-            day = _blocks_of_days(ticks, _BLOCK * arms)
-            tightest = max(TIGHTEST_DAYS * int(np.searchsorted(ticks, ticks[0] + DAY)), SMALLEST_TEST)
-            same = np.cumsum(np.diff(ticks, prepend=ticks[0]) > 0, dtype=np.int64)
-            moment = same if same[-1] * _LARGEST_PAGE >= count else moment
-        expected = expected_revenue(problem, outcome.earned, arm)
-        weight = problem.auctions.weights
-        return cls(arm, arms, day, moment, *outcome, expected, weight, count / tightest, volume.fewest_in_arm)
+            progress = len(problem) / max(TIGHTEST_DAYS * int(np.searchsorted(ticks, ticks[0] + DAY)), SMALLEST_TEST)
+        expected = np.zeros(len(arm)) if problem.terms.is_totals else expected_revenue(problem, outcome.earned, arm)
+        return cls(arm, arms, units, *outcome, expected, problem.auctions.weights, progress, volume.fewest_in_arm)
 
-    def summary(self, rows: Mask | slice = slice(None)) -> ArmDays:
+    def summary(self, rows: Mask | slice = slice(None)) -> ArmDays | UnitSums:
         """Summarise those auctions."""
+        units = self.units
+        if units.stratum is None:
+            return self.by_span(rows)
+        weight = self.weight[rows]
+        expected = self.expected[rows]
+        stratum = units.stratum[rows]
+        usual = np.bincount(stratum, weight * expected) / np.maximum(np.bincount(stratum, weight), 1e-300)
+        revenue = self.revenue[rows] - expected + usual[stratum]
+        return UnitSums.of(revenue, weight, self.arm[rows], self.arms, units.number[rows], stratum, units.span[rows])
+
+    def by_span(self, rows: Mask | slice = slice(None)) -> ArmDays:
+        """Summarise those auctions, of which no unit outlasts a span."""
         arm = self.arm[rows]
-        cluster = np.unique(self.moment[rows] * self.arms + arm, return_inverse=True)[1]
-        parts = (self.revenue[rows], self.expected[rows], self.weight[rows], self.day[rows])
+        cluster = np.unique(self.units.number[rows] * self.arms + arm, return_inverse=True)[1]
+        parts = (self.revenue[rows], self.expected[rows], self.weight[rows], self.units.span[rows])
         return ArmDays.of(*parts, arm, self.arms, cluster)
+
+    def errors(self, alpha: float, part: float = 1.0) -> float:
+        """Return the standard errors in a half-width that holds at every look, after this ``part`` of the auctions."""
+        if self.units.are_fixed:
+            return float(-ndtri(alpha / 2 / _LOOKS_AT_FIXED_UNITS))
+        return boundary(self.progress * part, alpha)
+
+    def contrast(self, summary: ArmDays | UnitSums, arm: int, base: int) -> Contrast | None:
+        """Compare two arms in a summary of these auctions."""
+        contrast = summary.contrast(arm, base)
+        if contrast is None or self.count_noise is None:
+            return contrast
+        noise = max(1 + contrast.lift, 1.0) * math.sqrt(self.count_noise[[arm, base]].sum())
+        return contrast._replace(error=math.hypot(contrast.error, noise))
 
     @property
     def variance_removed(self) -> float:
@@ -74,15 +112,6 @@ class Outcomes:
             if self.revenue.var()
             else 0.0
         )
-
-
-def _blocks_of_days(ticks: Ints, size: int) -> Ints:
-    """Number each auction's day from 0. If days have under ``size`` auctions, join them into blocks that have."""
-    day = np.cumsum(np.diff(ticks // DAY, prepend=ticks[0] // DAY) > 0, dtype=np.int64)
-    if len(ticks) >= size * (day[-1] + 1):
-        return day
-    blocks = np.minimum(np.searchsorted(day, day) // size, max(len(ticks) // size - 1, 0))
-    return np.unique(blocks, return_inverse=True)[1]
 
 
 def expected_revenue(problem: Problem, revenue: Floats, arm: Ints | None = None) -> Floats:
@@ -128,11 +157,19 @@ def outcome_of(problem: Problem, planned: tuple[list[RuleTable], Ints] | None = 
     booked = problem.auctions.cleared if problem.auctions.booked is None else problem.auctions.booked
     if booked is None:
         return _replayed(problem, planned)
-    can_replay = (
-        problem.terms.has_bids and problem.mechanism is not None and (problem.floor is not None or planned is not None)
-    )
-    sold = _replayed(problem, planned).sold if can_replay else (booked > 0).astype(np.float64)
+    booked = np.nan_to_num(booked)
+    sold = (booked > 0).astype(np.float64)
+    if problem.terms.is_totals:
+        sold = np.full(len(problem), np.nan) if problem.auctions.sold is None else problem.auctions.sold
+        return Outcome(problem.seller.payoff(problem.columns).of(booked, np.nan_to_num(sold, nan=1.0)), sold)
+    if can_replay(problem, planned is not None):
+        sold = _replayed(problem, planned).sold
     return Outcome(problem.seller.payoff(problem.columns).of(booked, booked > 0), sold)
+
+
+def can_replay(problem: Problem, has_plan: bool) -> bool:
+    """Return whether the bids, the rules and the floors are all known."""
+    return problem.terms.has_bids and problem.mechanism is not None and (problem.floor is not None or has_plan)
 
 
 def _replayed(problem: Problem, planned: tuple[list[RuleTable], Ints] | None) -> Outcome:

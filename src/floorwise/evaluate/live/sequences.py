@@ -1,7 +1,8 @@
 """Comparing the arms of a live test, with intervals that hold however often they are read.
 
 They are asymptotic confidence sequences with a normal mixture boundary (Waudby-Smith and others, 2021). Arms are
-compared within each day, so a change of shares or prices from day to day cannot pass for a lift.
+compared within each day, or each part of one over which their shares held, so that a change of shares or prices
+cannot pass for a lift.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from floorwise.core.arrays import Floats, Ints
 
@@ -33,14 +35,16 @@ def auctions_to_see(lift: float, variance: float, tightest_at: float, alpha: flo
 
 
 class Contrast(NamedTuple):
-    """One arm's lift over another, and its standard error."""
+    """One arm's lift over another, its standard error, and the degrees of freedom behind that."""
 
     lift: float
     error: float
+    freedom: float = math.inf
 
     def interval(self, errors: float) -> tuple[float, float]:
-        """Return the ends, so many standard errors away."""
-        return max(self.lift - errors * self.error, -1.0), self.lift + errors * self.error
+        """Return the ends that are as unlikely as so many standard errors of a normal variable."""
+        reach = errors if math.isinf(self.freedom) else -float(stdtrit(self.freedom, ndtr(-errors)))
+        return max(self.lift - reach * self.error, -1.0), self.lift + reach * self.error
 
 
 @dataclass(frozen=True)
@@ -95,12 +99,12 @@ class ArmDays:
         return Contrast(ratio - 1, math.sqrt(variance) / baseline)
 
 
-def split_fits(arm: Ints, moment: Ints, shares: Floats, progress: float) -> bool:
-    """Test, at the 0.1% level, whether arms were drawn with these shares. One ``moment``'s may be drawn together."""
-    sizes = np.bincount(moment)
+def split_fits(arm: Ints, unit: Ints, shares: Floats, progress: float) -> bool:
+    """Test, at the 0.1% level, whether arms were drawn with these shares. One ``unit``'s may be drawn together."""
+    sizes = np.bincount(unit)
     limit = boundary(progress, 0.001 / len(shares))
     for index, share in enumerate(shares):
-        own = np.bincount(moment, arm == index)
+        own = np.bincount(unit, arm == index)
         plain = len(arm) * share * (1 - share)
         seen = own.sum() / len(arm)
         together = ((own - seen * sizes) ** 2).sum() / max(len(arm) * seen * (1 - seen), 1.0)

@@ -8,6 +8,7 @@ import numpy as np
 
 from floorwise.core.columns import BIDDER, respelled
 from floorwise.exports.onnx.graph import DOUBLE, INT, STRING, Graph, Value
+from floorwise.exports.spellings import spellings
 from floorwise.policy.features import Feature, Vocabulary
 from floorwise.policy.forest import NUMERIC_SLOTS, NumericBinner
 
@@ -58,14 +59,15 @@ class Columns:
             known = {buyer: known.get(buyer, other) for buyer in self._buyers}
             other = other + 1
         variants = {respelled(label): slot for label, slot in known.items()}
-        variants |= {
-            spelling: known[word]
-            for word in ("true", "false")
-            if word in known
-            for spelling in (word.title(), word.upper())
-        }
         codes = variants | known | {"": len(vocabulary.levels) + 1}
-        return self.coded(feature.column, {label: offset + slot for label, slot in codes.items()}, offset + other)
+        exact = self.coded(feature.column, {label: offset + slot for label, slot in codes.items()}, -1)
+        lowered = {} if feature.column == BIDDER and self._buyers is not None else vocabulary.slot_in_lower_case
+        in_any_case = {"": offset + other} | {
+            spelling: offset + slot
+            for label, slot in lowered.items()
+            for spelling in spellings(label, lowered, lowers_only_ascii=True)
+        }
+        return exact.equals(-1).choose(self.coded(feature.column, in_any_case, offset + other, True), exact)
 
     def binners(self, binners: list[NumericBinner], offsets: list[int]) -> Value:
         """Return each row's slot in each of these binners, plus its offset."""

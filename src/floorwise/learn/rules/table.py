@@ -43,7 +43,7 @@ def field_columns(auctions: TrainingSet) -> list[str]:
     candidates = []
     for name, column in auctions.features.columns.items():
         if isinstance(column, Categories):
-            if column.codes.min() != column.codes.max():
+            if len(column) and np.ptp(column.codes):
                 candidates.append(name)
         elif not is_times(column):
             values = np.unique(column[:100_000])
@@ -164,7 +164,7 @@ def _searched(auctions: TrainingSet, fields: list[str], request: Request, bonus:
     search.grow(min(request.max_rules, 2 + int(more * bid.sum()) // 2000))
     edge = held_out_payoff() - plain
     gain = edge.sum() if whole is None else search.total(held_curves) - plain_total
-    if step or gain > math.sqrt((edge**2).sum() / more):
+    if step or request.needed or gain > math.sqrt((edge**2).sum() / more):
         search.run(request.max_rules, held_curves, held_count, rounds)
     else:
         search.drop(search.rules[:-1])

@@ -6,6 +6,7 @@ Every lift rests on a model of the auction. If that model cannot reproduce the p
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from floorwise.auction.auctions import CONTROL, NOT_FLOORED, Auctions
 from floorwise.auction.enforcement import as_it_ran, let_in
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
-from floorwise.core.arrays import Floats, Sums
+from floorwise.auction.sales import Sales
+from floorwise.core.arrays import Floats, Keys, Mask, Sums
 from floorwise.core.dataset import Dataset
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
@@ -25,8 +27,15 @@ from floorwise.read.checks.diagnosis import Diagnosis, highest_prices, why_price
 MISMATCH = "replay-mismatch"
 OTHER_DEMAND = "other-demand"
 NOT_ENFORCED = "floors-not-enforced"
-#: A disagreement counts from this share of the auctions, or of the money.
+#: A disagreement counts from this share of the auctions.
 MATERIAL = 0.05
+#: The share of the log's own money that a replay may leave unexplained.
+UNEXPLAINED = 0.01
+
+
+_EXAMPLES = 3
+#: What gives the ids behind some hashes, for at most so many of them.
+NameIds = Callable[[Keys, int], list[str]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,10 @@ class Agreement:
         share of what was paid.
     revenue_ratio : float
         The replay's revenue over what was booked for the same sales.
+    unexplained : float
+        How far the replay's total is from the log's own money, as a share of that.
+    sales : float
+        The share of the lots with a status whose sale, or failure, the replay reproduces.
     accepted_under_floor : float
         Of the top bids that lay under their floor, the share that was accepted all the same.
     """
@@ -55,17 +68,20 @@ class Agreement:
     price_error: float | None = None
     revenue_ratio: float | None = None
     accepted_under_floor: float | None = None
+    unexplained: float | None = None
+    sales: float | None = None
 
     @property
     def has_money(self) -> bool:
-        """Whether it compared any money."""
-        return self.prices is not None or self.revenue_ratio is not None
+        """Whether it compared the money of all but a few sales."""
+        return self.unexplained is not None
 
     def summary(self, words: Words) -> str:
         """Return what follows "the replay" in a sentence."""
         shares = {
             "the same winners": self.winners,
             "as many winners": self.winner_counts,
+            "the same sales": self.sales,
             "prices within 1%": self.prices,
             "of booked {revenue}": self.revenue_ratio,
             "of {top_bids} {under} the {floor} were accepted": self.accepted_under_floor,
@@ -83,19 +99,22 @@ class ReplayCheck(NamedTuple):
     findings: list[Finding]
 
 
-def check_replay(dataset: Dataset[Auctions], mechanism: Mechanism | None, slack: float) -> ReplayCheck:
+def check_replay(
+    dataset: Dataset[Auctions], mechanism: Mechanism | None, slack: float, name_ids: NameIds
+) -> ReplayCheck:
     """Compare the replay with the log. ``slack`` is how far under a floor the stack is known to accept bids."""
     sample = dataset.sample
     has_prices = sample.paid is not None or sample.booked is not None
-    if not len(sample) or not (has_prices or let_in(sample.bids) is not None):
+    if not len(sample) or not (has_prices or sample.sold is not None or let_in(sample.bids) is not None):
         return ReplayCheck(None, None, slack, [])
     rules = mechanism or PLAIN_SALE
     compare = partial(_compared, rules, slack if math.isfinite(slack) else 0.0, _rounding(sample.paid))
-    check = _Check(sample, rules, dataset.total(compare))
+    check = _Check(sample, rules, dataset.total(compare), name_ids)
     slack = check.enforcement(slack)
     check.winners()
     booked = None
     if mechanism:
+        check.sales()
         check.prices()
         booked = check.booked_revenue()
     elif has_prices:
@@ -112,6 +131,7 @@ class _Check:
     sample: Auctions
     mechanism: Mechanism
     sums: Sums
+    name_ids: NameIds
     figures: dict[str, float] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
@@ -143,19 +163,38 @@ class _Check:
         return slack
 
     def winners(self) -> None:
-        if self.sample.bids.won is None:
+        if self.sample.bids.won is None or not self.sums["bid_on"]:
             return
         self.figures |= {name: float(self.sums[name] / self.bid_on) for name in ("winners", "winner_counts")}
-        if self.sums["bid_on"] and self.figures["winners"] < 1 - MATERIAL:
+        if self.figures["winners"] < 1 - MATERIAL:
             self._mismatch(why_winners_differ(self.sample, self.mechanism))
 
-    def prices(self) -> None:
-        if self.sample.paid is None:
+    def sales(self) -> None:
+        if not self.sums.get("with_status"):
             return
-        error = float(self.sums["price_error"] / (self.sums["paid"] or self.sums["price_error"] or 1.0))
-        self.figures |= {"prices": float(self.sums["prices"] / self.bid_on), "price_error": error}
-        if error > MATERIAL or self.sums["prices"] < (1 - MATERIAL) * self.sums["bid_on"]:
-            self._mismatch(why_prices_differ(self.sample, self.mechanism, self.sample.paid, highest_prices))
+        self.figures["sales"] = float(self.sums["same_sales"] / self.sums["with_status"])
+        if (share := float(self.sums["missold"] / (self.sums["replayed"] or 1.0))) > UNEXPLAINED:
+            assert self.sample.sold is not None
+            sales = as_it_ran(self.sample, self.mechanism)
+            template = (
+                "for {share:.1%} of the {revenue}, the status and the replay disagree on whether the {auction} went "
+                "ahead{rows}. Name the {floor} in force with --floor."
+            )
+            differs = _differs_in_sale(self.sample, sales) * (sales.revenue + self.sample.bids.top)
+            self._mismatch(Diagnosis(template, {"share": share, "rows": self._rows(differs)}))
+
+    def prices(self) -> None:
+        compared = self.sums.get("priced")
+        if not compared:
+            return
+        paid, replayed = (float(self.sums[name]) for name in ("paid", "replayed_prices"))
+        error = float(self.sums["price_error"] / (paid or self.sums["price_error"] or 1.0))
+        self.figures |= {"prices": float(self.sums["prices"] / compared), "price_error": error}
+        unexplained = abs(replayed - paid) / (paid or replayed or 1.0)
+        if compared >= (1 - MATERIAL) * self.sums["bid_on"]:
+            self.figures["unexplained"] = unexplained
+        if error > MATERIAL or self.figures["prices"] < 1 - MATERIAL or unexplained > UNEXPLAINED:
+            self._money_differs(replayed, paid, _prices_paid(self.sample), highest_prices)
 
     def booked_revenue(self) -> dict[str, float] | None:
         """Return the totals that the audit shows."""
@@ -164,11 +203,14 @@ class _Check:
         total, replayed, elsewhere = (float(self.sums[name]) for name in ("booked", "replayed", "booked_unsold"))
         if total > elsewhere:
             self.figures["revenue_ratio"] = replayed / (total - elsewhere)
-        if abs(replayed - total + elsewhere) > MATERIAL * total:
-            why = why_prices_differ(self.sample, self.mechanism, self.sample.booked, lambda sales: sales.revenue)
-            template = "it gives {replayed:,.6g} where {booked:,.6g} was booked; " + why.template
-            self._mismatch(Diagnosis(template, {"replayed": replayed, "booked": total - elsewhere, **why.values}))
-        elif elsewhere > MATERIAL * total:
+        if total or replayed:
+            self.figures["unexplained"] = abs(replayed - total + elsewhere) / (total or replayed)
+        if abs(replayed - total + elsewhere) > UNEXPLAINED * total:
+            booked = np.nan_to_num(self.sample.booked) - _from_deals(
+                self.sample, as_it_ran(self.sample, self.mechanism)
+            )
+            self._money_differs(replayed, total - elsewhere, booked, lambda sales: sales.revenue)
+        elif elsewhere > UNEXPLAINED * total:
             template = (
                 "{share:.0%} of the booked {revenue} comes from {auctions} that these bids did not win, about "
                 "{mean:.3g} each. Pass that as --unsold-value."
@@ -177,6 +219,21 @@ class _Check:
             self.findings.append(Finding(OTHER_DEMAND, template, values, allows="keep"))
         close = float(self.sums["close"] / self.sums["auctions"])
         return {"booked": total, "replayed": replayed, "within_1_percent": close}
+
+    def _money_differs(self, replayed: float, total: float, logged: Floats, measure: Callable[[Sales], Floats]) -> None:
+        why = why_prices_differ(self.sample, self.mechanism, np.nan_to_num(logged), measure)
+        errors = np.nan_to_num(np.abs(measure(as_it_ran(self.sample, self.mechanism)) - logged))
+        template = why.template + " The replay gives {replayed:,.6g} where the log has {total:,.6g}{rows}."
+        rows = self._rows(errors * (errors > 0.01 * np.nan_to_num(logged)))
+        self._mismatch(Diagnosis(template, {"replayed": replayed, "total": total, "rows": rows, **why.values}))
+
+    def _rows(self, errors: Floats) -> str:
+        """Say how many auctions have an error, and name the worst."""
+        worst = np.argsort(-errors, kind="stable")[: np.count_nonzero(errors)]
+        ids = [] if self.sample.id_hash is None else self.name_ids(self.sample.id_hash[worst], _EXAMPLES)
+        tops = ", ".join(f"{top:g}" for top in self.sample.bids.top[worst[:_EXAMPLES]])
+        examples = f"with the ids {', '.join(ids)}" if ids else f"with the best bids {tops}"
+        return f", in {len(worst) / len(errors):.1%} of the cases, such as those {examples}" if len(worst) else ""
 
     def _mismatch(self, why: Diagnosis) -> None:
         template = "A replay does not reproduce this log: " + why.template
@@ -214,16 +271,52 @@ def _compared(mechanism: Mechanism, slack: float, rounding: float, part: Auction
         as_many = bid_on & (sales.by_auction(1.0) == count)
         same = as_many & np.isclose(sales.by_auction(sales.bids.amount[sales.winners]), amount, atol=0)
         sums |= {"winner_counts": as_many.sum(), "winners": same.sum()}
+    revenue = sales.revenue + _from_deals(part, sales)
+    sums["replayed"] = revenue @ weights
+    if part.sold is not None:
+        differs = _differs_in_sale(part, sales)
+        known = np.count_nonzero(~np.isnan(part.sold))
+        missold = np.where(sales.sold > 0, sales.revenue, bids.top) @ (differs * weights)
+        sums |= {"with_status": known, "same_sales": known - differs.sum(), "missold": missold}
     if part.paid is not None:
-        error = np.abs(highest_prices(sales) - part.paid) * bid_on
-        sums |= {
-            "paid": part.paid @ bid_on,
-            "price_error": error.sum(),
-            "prices": (bid_on & (error <= np.maximum(0.01 * part.paid, rounding))).sum(),
-        }
+        paid = _prices_paid(part)
+        priced = ~np.isnan(paid)
+        prices = highest_prices(sales)[priced]
+        error = np.abs(prices - paid[priced])
+        sums |= {"priced": priced.sum(), "paid": paid[priced].sum(), "replayed_prices": prices.sum()}
+        sums |= {"price_error": error.sum(), "prices": (error <= np.maximum(0.01 * paid[priced], rounding)).sum()}
     if part.booked is not None:
-        revenue = sales.revenue
-        unsold = weights * (sales.sold == 0)
-        sums |= {"booked": part.booked @ weights, "replayed": revenue @ weights, "booked_unsold": part.booked @ unsold}
-        sums |= {"unsold": unsold.sum(), "close": (np.abs(revenue - part.booked) <= 0.01 * part.booked).sum()}
+        booked = np.nan_to_num(part.booked)
+        unsold = weights * ((sales.sold == 0) & (revenue == 0))
+        sums |= {"booked": booked @ weights, "booked_unsold": booked @ unsold}
+        sums |= {"unsold": unsold.sum(), "close": (np.abs(revenue - booked) <= 0.01 * booked).sum()}
     return sums
+
+
+def _from_deals(auctions: Auctions, sales: Sales) -> Floats | float:
+    return 0.0 if auctions.deal is None else auctions.deal * (sales.sold == 0)
+
+
+def _differs_in_sale(auctions: Auctions, sales: Sales) -> Mask:
+    assert auctions.sold is not None
+    is_void = np.zeros(len(auctions), np.bool_) if auctions.is_void is None else auctions.is_void
+    return (auctions.sold == (sales.sold == 0)) & ~is_void
+
+
+def _prices_paid(auctions: Auctions) -> Floats:
+    """Return each price, or NaN where there is none to compare: a sale with no price is no failure.
+
+    Where the log does not say what sold, an empty price means that nothing did.
+    """
+    assert auctions.paid is not None
+    bids = auctions.demand
+    has_sold = (
+        np.zeros(len(auctions), np.bool_) if bids.won is None else np.bincount(bids.auction, bids.won, len(bids)) > 0
+    )
+    if auctions.sold is not None:
+        has_sold |= auctions.sold == 1
+    paid = np.where(has_sold, auctions.paid, np.nan_to_num(auctions.paid))
+    is_void = auctions.bids.top != bids.top
+    return np.where(
+        (bids.top > 0) | ((paid > 0) & ~is_void & (True if auctions.deal is None else auctions.deal == 0)), paid, np.nan
+    )

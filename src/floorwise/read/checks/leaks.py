@@ -1,14 +1,21 @@
-"""Columns that must not reach a model: those that give away an auction's outcome."""
+"""Columns that must not reach a model, since they give away an auction's outcome."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.enforcement import as_it_ran
+from floorwise.auction.mechanism import Mechanism
+from floorwise.auction.sides import Side
 from floorwise.core.arrays import Floats, Mask
-from floorwise.core.columns import Categories, Column, is_times
+from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.core.names import words_in
+from floorwise.core.prebid_fields import USUAL_FIELDS
+from floorwise.read.checks.diagnosis import highest_prices
 
 _OUTCOME_NAME = re.compile(
     r"(^|_)(clearing|clear_?price|winner|winning|win_?(price|bid|cpm)|won|paid|pay_?price|hammer|is_sold|"
@@ -18,29 +25,77 @@ _OUTCOME_NAME = re.compile(
 _HISTORY = re.compile(r"(^|_)(prev|previous|last|past|prior|hist|historical|avg|mean|expected|predicted|lag)")
 _ENOUGH = 30
 _SAMPLE = 50_000
+#: A column that is known beforehand cannot tell one auction's bids apart. So one that comes this much nearer to a price
+#: than the top two bids are to each other has seen them.
+_NEARER = 0.3
 
 
-def gives_away(name: str, column: Column, top: Floats, second: Floats, floor: Floats | None) -> str | None:
+@dataclass(frozen=True)
+class Endings:
+    """How some of a log's auctions ended: its ``rows``, their prices by name, and their outcomes by name.
+
+    A price is 0 where the floor set it, since the floor is known beforehand.
+    """
+
+    rows: slice
+    prices: dict[str, Floats]
+    outcomes: dict[str, Mask]
+    top: Floats
+    second: Floats
+    floor: Floats
+
+    @classmethod
+    def of(cls, auctions: Auctions, rules: Mechanism) -> Endings:
+        """Replay a sample of the auctions."""
+        rows = slice(None, None, max(1, len(auctions) // _SAMPLE))
+        some = replace(auctions.take(rows), is_void=None)
+        bids = some.bids
+        sales = as_it_ran(some, rules)
+        prices = {
+            "the winning bid": bids.top,
+            "the second bid": bids.second,
+            "the price paid": highest_prices(sales),
+            "the revenue": sales.revenue,
+            "the highest bid": bids.by_amount.top,
+        }
+        if some.paid is not None:
+            prices["the logged price"] = np.nan_to_num(some.paid)
+        distinct = {own.tobytes(): name for name, own in reversed(prices.items())}.values()
+        free = {
+            name: prices[name] * ~np.isclose(prices[name], some.floors, 2e-3, 0) for name in prices if name in distinct
+        }
+        outcomes = {"sold": sales.sold > 0, "had a second bid": bids.second > 0}
+        return cls(rows, free, outcomes, bids.top, bids.second, some.floors)
+
+
+def is_about_the_winner(name: str, side: Side) -> bool:
+    """Return whether a column's name speaks of whoever bid or won."""
+    words = words_in(name)
+    return bool({*words} & {"winner", "winning", "bidder", *side.bidders}) and not _HISTORY.search("_".join(words))
+
+
+def gives_away(name: str, column: Column, endings: Endings) -> str | None:
     """Return why a column seems to follow from the bids, or None."""
-    rows = slice(None, None, max(1, len(top) // _SAMPLE))
-    column = column[rows]
-    top = top[rows]
-    second = second[rows]
-    floors = np.zeros(len(top)) if floor is None else floor[rows]
+    column = column[endings.rows]
     if isinstance(column, Categories):
         values = np.where(column.codes < 0, np.nan, column.codes)
     elif is_times(column):
         values = np.isnat(column).astype(np.float64)
     else:
         values = np.where(np.isfinite(column), column, np.nan).astype(np.float64)
-        paid = np.where(top >= floors, np.maximum(second, floors), 0.0)
-        for what, price in (("the top bid", top), ("the second bid", second), ("the price paid", paid)):
-            if _tracks(values, price):
+        for what, price in endings.prices.items():
+            if _tracks(values, price, endings):
                 return f"it follows {what} almost exactly"
-        if _lies_between(values, top, second):
+        if _lies_between(values, endings.top, endings.second):
             return "it nearly always lies between the top two bids"
-    for what, outcome in (("sold", (top > 0) & (top >= floors)), ("had a second bid", second > 0)):
-        if _separates(values, outcome):
+    # Where an ad is shown can decide who bids, and so can a floor.
+    for what, outcome in endings.outcomes.items() if fold(name) not in map(fold, USUAL_FIELDS) else ():
+        rarer = min(outcome.sum(), (~outcome).sum())
+        if (
+            rarer >= _ENOUGH
+            and _errors(values, outcome) <= 0.01 * rarer
+            and _errors(endings.floor, outcome) > 0.1 * rarer
+        ):
             return f"it shows whether the auction {what}"
     words = "_".join(words_in(name))
     if _OUTCOME_NAME.search(words) and not _HISTORY.search(words):
@@ -48,7 +103,7 @@ def gives_away(name: str, column: Column, top: Floats, second: Floats, floor: Fl
     return None
 
 
-def _tracks(values: Floats, price: Floats) -> bool:
+def _tracks(values: Floats, price: Floats, endings: Endings) -> bool:
     """Return whether values rank auctions as the price does, or are often one fixed multiple of it."""
     known = (values > 0) & (price > 0)
     values = values[known]
@@ -60,7 +115,22 @@ def _tracks(values: Floats, price: Floats) -> bool:
     matching = ratio == ratios[counts.argmax()]
     if matching.mean() >= 0.5 and len(np.unique(price[matching])) >= 10:
         return True
-    return bool(np.corrcoef(_ranks(values), _ranks(price))[0, 1] > 0.99)
+    distance = _disagreement(values, price)
+    if distance > 0.03:
+        return False
+    contested = (endings.second > 0) & (endings.second != endings.top)
+    if contested.sum() < _ENOUGH:
+        return distance < 0.001
+    return distance < _NEARER**2 * _disagreement(endings.top[contested], endings.second[contested])
+
+
+def _disagreement(first: Floats, second: Floats) -> float:
+    """Return 1 less the correlation of their ranks, which grows as the square of the noise between them."""
+    return (
+        float(1 - np.nan_to_num(np.corrcoef(_ranks(first), _ranks(second))[0, 1]))
+        if np.ptp(first) and np.ptp(second)
+        else 1.0
+    )
 
 
 def _ranks(values: Floats) -> Floats:
@@ -69,18 +139,13 @@ def _ranks(values: Floats) -> Floats:
 
 
 def _lies_between(values: Floats, top: Floats, second: Floats) -> bool:
-    known = (second > 0) & ~np.isnan(values)
-    between = (values[known] >= second[known]) & (values[known] <= top[known])
+    known = (second > 0) & (second != top) & ~np.isnan(values)
+    between = (values[known] - second[known]) * (values[known] - top[known]) <= 0
     return bool(known.sum() >= _ENOUGH and between.mean() >= 0.98)
 
 
-def _separates(values: Floats, outcome: Mask) -> bool:
-    """Return whether the value alone, of those that recur, tells the outcome all but perfectly."""
-    rarer = min(outcome.sum(), (~outcome).sum())
-    if rarer < _ENOUGH:
-        return False
+def _errors(values: Floats, outcome: Mask) -> float:
+    """Return how many outcomes are told wrongly from the value alone, of those that recur."""
     _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
     index = np.where(counts[index] >= 10, index, len(counts))
-    yes = np.bincount(index, outcome)
-    no = np.bincount(index, ~outcome)
-    return bool(np.minimum(yes, no).sum() <= 0.01 * rarer)
+    return float(np.minimum(np.bincount(index, outcome), np.bincount(index, ~outcome)).sum())

@@ -40,7 +40,7 @@ class AdManagerLayout(Layout):
     def _ineligible(self, cells: Cells) -> dict[str, Mask]:
         return {"ineligible-bid": ~is_among(cells[self.outcome], _DEMAND)}
 
-    def _deals(self, cells: Cells) -> Mask | None:
+    def deals(self, cells: Cells) -> Mask | None:
         if not self.deal_columns:
             return None
         return np.any([~is_among(cells[column], _NO_DEAL) for column in self.deal_columns], axis=0)

@@ -26,12 +26,16 @@ _GO_SLACK = 0.01  # Prebid Server Go rejects a bid only if it is more than this 
 
 @dataclass(frozen=True, kw_only=True)
 class EventLayout(Layout):
-    """``reason`` is the column that says why a row is left out, and ``let_in`` the one that marks accepted bids."""
+    """``reason`` is the column that says why a row is left out, and the other two mark accepted bids and shown ads."""
 
     has_filler_rows: ClassVar[bool] = False
 
     reason: Field
     let_in: Field | None
+    was_shown: Field | None
+
+    def shown(self, cells: Cells) -> Mask | None:
+        return None if self.was_shown is None else by_text(cells[self.was_shown], bool)
 
     def accepted(self, cells: Cells) -> Mask | None:
         return None if self.let_in is None else by_text(cells[self.let_in], bool)
@@ -45,11 +49,15 @@ def event_layout(raw: RawTable) -> Layout:
     db = raw.db
     db.run(
         "UPDATE events SET left_out = 'duplicate-event' FROM (SELECT event AS repeated, min(delivery) AS first FROM "
-        "events GROUP BY 1 HAVING first <> max(delivery)) WHERE event = repeated AND delivery <> first"
+        "events GROUP BY 1 HAVING first <> max(delivery)) WHERE event = repeated AND delivery <> first AND event <> ''"
     )
     options = _tender_options(raw.options) if raw.format == "ocds" else _ad_options(raw)
     if raw.format == "prebid-js":
         _fill_floors(db)
+        db.run(
+            "UPDATE events SET shown = 'true' WHERE auction_id IN (SELECT auction_id FROM events WHERE left_out = "
+            "'win-notice')"
+        )
     filled = db.row(f"SELECT {', '.join(f'count({identifier(name)})' for name in COLUMNS)} FROM events")
     unused = [name for name, count in zip(COLUMNS, filled, strict=True) if not (count or name in ("auction_id", "bid"))]
     columns = {name: raw.need(name, "the format") for name in COLUMNS}
@@ -61,7 +69,9 @@ def event_layout(raw: RawTable) -> Layout:
         least_floor=None if "least_floor" in unused else columns["least_floor"],
         per_bid=BID_FIELDS if raw.format == "prebid-js" else (),
         slack=_slack(raw),
-        findings=list(_findings(db)),
+        hides_showing=raw.format in ("prebid-js", "prebid-server") and "shown" in unused,
+        findings=[*_pods(raw), *_findings(db, raw.format == "ocds")],
+        was_shown=None if "shown" in unused else columns["shown"],
         reason=columns["left_out"],
         let_in=columns["accepted"] if raw.format in ("prebid-js", "prebid-server") else None,
     )
@@ -120,9 +130,29 @@ def _slack(raw: RawTable) -> float:
     return _GO_SLACK if raw.format == "prebid-server" else 0.0
 
 
-def _findings(db: Database) -> Iterator[Finding]:
+def _pods(raw: RawTable) -> Iterator[Finding]:
+    """A break with several ads is another kind of auction, and floors for single ads would run on it too."""
+    pods, auctions = raw.db.row(
+        "SELECT count(DISTINCT auction_id) FILTER (left_out = 'ad-pod'), count(DISTINCT auction_id) FROM events"
+    )
+    cause = "ad breaks with room for several ads (maxseq or poddur), which cannot be replayed as one item"
+    if pods and pods == auctions:
+        raise InputError(
+            "ad-pods", f"{raw.name} holds {cause}. Export a row for each bid, and pass --auction position."
+        )
+    if pods > _FEW * auctions:
+        template = "{count:,} impressions are {cause}. Remove them from the log, and keep these {floors} off them."
+        yield Finding("ad-pods", template, {"count": pods, "cause": cause}, allows="keep")
+
+
+def _findings(db: Database, is_of_tenders: bool) -> Iterator[Finding]:
     bids, gross, merged = db.row("SELECT count(bid), count(gross), count(alias) FROM events WHERE left_out IS NULL")
-    if gross > _FEW * bids:
+    if is_of_tenders and 0 < gross < bids:
+        template = (
+            "Only {count:,} of the bids include tax (valueAddedTaxIncluded). Take the tax off those, at its rate."
+        )
+        yield Finding("mixed-tax", template, {"count": gross}, allows="keep")
+    elif gross > _FEW * bids and not is_of_tenders:
         template = (
             "{count:,} bids say that their price is gross of fees, so they bring in less than it seems. Set a "
             "bidCpmAdjustment for those bidders, or confirm any gain on booked revenue."

@@ -20,6 +20,7 @@ Row = dict[str, Any]
 BOOKKEEPING = (
     "floor_currency",
     "least_floor",
+    "shown",
     "left_out",
     "deal",
     "event",

@@ -54,5 +54,6 @@ def _rows(release: dict[str, Any]) -> Iterator[Row]:
             "bidder": " + ".join(sorted(filter(None, firms))),
             "bid": price(dig(bid, "value", "amount")),
             "currency": text(dig(bid, "value", "currency")) or text(dig(tender, "value", "currency")),
+            "gross": "true" if dig(bid, "value", "valueAddedTaxIncluded") else None,
             "left_out": "ineligible-bid" if bid.get("status") in _NOT_VALID else None,
         }

@@ -11,7 +11,7 @@ from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.core.columns import fold
 from floorwise.read.files.documents import dig, objects
 from floorwise.read.files.entries import entries
-from floorwise.read.formats import conditions
+from floorwise.read.formats import sale_terms
 from floorwise.read.formats.flat import Row, digest, price, size, slot_rows, text
 
 _UNDER_FLOOR = 301
@@ -61,20 +61,21 @@ def auction_rows(
             if text(dig(response, "id")) not in (None, text(request.get("id"))) or key not in imps:
                 strays.append({"left_out": "unmatched-bid"})
             else:
-                bids[key].append(conditions.floor_for(imps[key], bid) | row | _barred(request, imps[key], seat, bid))
+                bids[key].append(sale_terms.floor_for(imps[key], bid) | row | _barred(request, imps[key], seat, bid))
     page = _page(request) | {"time": time}
     rows: list[Row] = []
     for key, imp in imps.items():
-        slot = page | _slot(imp) | conditions.floor_of(request, imp)
+        slot = page | _slot(imp) | sale_terms.floor_of(request, imp)
         slot |= {"auction_id": f"{request['id']} {key}" if text(request.get("id")) else None}
         if strays and not bids[key]:  # somebody may have bid on it, so it is not known to have drawn none
             slot["left_out"] = "unmatched-bid"
-        rows += slot_rows(slot, bids[key])
+        pod = {"left_out": "ad-pod"} if sale_terms.is_a_pod(imp) else {}
+        rows += (row | pod for row in slot_rows(slot, bids[key]))
     return [row | {"left_out": "test-request"} for row in rows + strays] if request.get("test") == 1 else rows + strays
 
 
 def _barred(request: dict[str, Any], imp: dict[str, Any], seat: dict[str, Any], bid: Any) -> Row:
-    return {} if conditions.may_win(request, imp, text(seat.get("seat")), bid) else {"left_out": "ineligible-bid"}
+    return {} if sale_terms.may_win(request, imp, text(seat.get("seat")), bid) else {"left_out": "ineligible-bid"}
 
 
 def _owner(response: Any, place: int | None, bidder: str | None) -> str | None:
@@ -106,7 +107,7 @@ def _bids(response: Any, currency: str, bidder: str | None) -> Iterator[tuple[st
             if status == _UNDER_FLOOR:
                 yield text(refusal.get("impid")), seat, bid, row(seat, bid)
             elif status == _UNDER_DEAL_FLOOR:
-                yield text(refusal.get("impid")), seat, bid, row(seat, bid) | {"deal": "true"}
+                yield text(refusal.get("impid")), seat, bid, row(seat, bid) | {"deal": "true", "bid": None}
             elif dig(bid, "price"):
                 yield text(refusal.get("impid")), seat, bid, row(seat, bid) | {"left_out": "ineligible-bid"}
 

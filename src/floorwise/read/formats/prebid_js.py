@@ -27,13 +27,21 @@ def read(path: Path, encoding: str, name: str) -> Iterator[tuple[str, list[Row]]
     """Yield each event's name and rows."""
     for entry in entries(path, encoding, name):
         event = event_of(entry)
-        if event is None or event.get("auctionStatus", "completed") != "completed":
+        if dig(entry, "eventType") == "bidWon":
+            yield "", [_win_notice(entry.get("args"))]
+        elif event is None or event.get("auctionStatus", "completed") != "completed":
             yield "", [{"left_out": "not-an-auction"}]
         else:
             # The collector may get a large event in pieces, each with some of its ad units.
             rows = list(_rows(event)) or [{"left_out": "not-an-auction"}]
             piece = digest(event.get("adUnitCodes")) if "received" in event else ""
             yield f"{text(event['auctionId'])} {text(event.get('timestamp'))} {piece}", rows
+
+
+def _win_notice(bid: Any) -> Row:
+    """A cached bid is shown in a later auction than its own."""
+    auction = text(dig(bid, "latestTargetedAuctionId")) or text(dig(bid, "auctionId"))
+    return {"auction_id": f"{auction} {text(dig(bid, 'adUnitCode'))}", "left_out": "win-notice"}
 
 
 def _rows(event: dict[str, Any]) -> Iterator[Row]:
@@ -45,7 +53,9 @@ def _rows(event: dict[str, Any]) -> Iterator[Row]:
     bids: dict[str | None, list[Row]] = {}
     for key in ("bidsReceived", "bidsRejected"):
         for bid in objects(event, key):
-            bids.setdefault(text(bid.get("adUnitCode")), []).append(_bid(bid, key == "bidsRejected"))
+            bids.setdefault(text(bid.get("adUnitCode")), []).append(
+                _bid(bid, key == "bidsRejected") | _if_late(bid, event)
+            )
     listed = event.get("adUnitCodes")
     silent = (text(silence.get("adUnitCode")) for silence in objects(event, "noBids"))
     page = {
@@ -69,6 +79,10 @@ def _rows(event: dict[str, Any]) -> Iterator[Row]:
             "floor": 0 if arm in (CONTROL, NOT_FLOORED) else None,
         }
         yield from slot_rows(slot, bids.get(code, []))
+
+
+def _if_late(bid: dict[str, Any], event: dict[str, Any]) -> Row:
+    return {"left_out": "late"} if number(bid.get("responseTimestamp")) > number(event.get("auctionEnd")) > 0 else {}
 
 
 def _floor_min(unit: Any, asked: Any) -> float | None:
@@ -113,6 +127,8 @@ def _bid(bid: dict[str, Any], rejected: bool) -> Row:
         "floor": text(dig(floors, "floorValue")) or 0,
         "floor_currency": text(dig(floors, "floorCurrency")),
     }
+    if row["deal"] and not row["accepted"]:  # it could not have taken the slot
+        return row | {"bid": None}
     if rejected and bid.get("rejectionReason") != _UNDER_FLOOR:
         del row["floor"]
         return row | {"left_out": "ineligible-bid"}

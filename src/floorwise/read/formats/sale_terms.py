@@ -47,6 +47,12 @@ def may_win(request: dict[str, Any], imp: Imp, seat: str | None, bid: Any) -> bo
     return not (number(dig(imp, "pmp", "private_auction")) or is_seat_barred or is_blocked)
 
 
+def is_a_pod(imp: Imp) -> bool:
+    """Return whether an impression is a break with room for several ads."""
+    media = _media(imp)
+    return number(media.get("maxseq")) > 1 or bool(number(media.get("poddur")) and "maxseq" not in media)
+
+
 def _floor_at(imp: Imp, seconds: float) -> float:
     """A floor for the ad's duration takes the place of the impression's own."""
     media = _media(imp)

@@ -1,0 +1,185 @@
+"""A table of rules as one tree of SQL, which sqlglot then writes in each dialect.
+
+What sqlglot cannot know is how an engine turns a cell into text. ``_Engine`` holds that.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterator
+from functools import reduce
+from itertools import groupby, product
+from typing import cast
+
+from sqlglot import exp
+
+from floorwise.core.words import plain_number
+from floorwise.exports.spellings import scientific, spellings
+from floorwise.policy.rules import WILDCARD, RuleTable
+from floorwise.policy.scale import Scale
+
+Node = exp.Expression
+_SPACES = " \t\n\r\u00a0"
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
+_AS_DIGITS = {"true": "1", "false": "0"}
+
+
+def write_sql(table: RuleTable, dialect: str | None, join: str | None) -> str:
+    """Return an expression for each row's price, or with ``join``, a query that prices the rows of that table."""
+    engine = _ENGINES.get(dialect, _Engine)()
+    tree = _expression(table, engine) if join is None else _query(table, engine, join)
+    return tree.sql(dialect, copy=False, pretty=True, max_text_width=1000)
+
+
+class _Engine:
+    """An engine that writes numbers and booleans as floorwise does, apart from the zeros that end a decimal."""
+
+    def name(self, text: str) -> Node:
+        return exp.to_identifier(text, quoted=True)
+
+    def literal(self, text: str) -> Node:
+        return exp.Literal.string(text)
+
+    def text(self, column: Node) -> Node:
+        """Return a cell as text, trimmed and in lower case."""
+        return exp.Lower(this=exp.Trim(this=exp.cast(column, "text"), expression=self.literal(_SPACES)))
+
+    def exact(self, text: Node) -> Node:
+        """Return text that equals only the very same text."""
+        return text
+
+    def spellings(self, label: str, others: Collection[str]) -> list[str]:
+        """Return what ``text`` may make of a cell with this label."""
+        return spellings(label, others)
+
+
+class _Standard(_Engine):
+    def literal(self, text: str) -> Node:
+        """A backslash is spelled out, since some engines take it for an escape."""
+        first, *rest = map(exp.Literal.string, text.split("\\"))
+        parts = (node for part in rest for node in (exp.Anonymous(this="CHR", expressions=[exp.convert(92)]), part))
+        return reduce(lambda left, right: exp.DPipe(this=left, expression=right), parts, cast(Node, first))
+
+    def text(self, column: Node) -> Node:
+        return exp.Lower(this=exp.Trim(this=exp.cast(column, "varchar")))
+
+
+class _Postgres(_Engine):
+    def spellings(self, label: str, others: Collection[str]) -> list[str]:
+        return spellings(label, others, lowers_only_ascii=True)  # as it does under the C locale
+
+
+class _Sqlite(_Engine):
+    def name(self, text: str) -> Node:
+        """In double quotes, the name of a missing column would pass for text."""
+        return exp.var(super().name(text).sql("mysql"))
+
+    def spellings(self, label: str, others: Collection[str]) -> list[str]:
+        return [*spellings(label, others, lowers_only_ascii=True), *{_AS_DIGITS.get(label, label)} - {*others}]
+
+
+class _MySql(_Engine):
+    """Text is compared as the bytes of UTF-8, whatever the collation and the connection's character set."""
+
+    def literal(self, text: str) -> Node:
+        return super().literal(text) if text.isascii() else exp.HexString(this=text.encode().hex())
+
+    def text(self, column: Node) -> Node:
+        text = exp.Cast(this=column, to=exp.DataType(this=exp.DataType.Type.CHARACTER_SET, kind=exp.var("utf8mb4")))
+        spaces = self.literal("^[[:space:]]+|[[:space:]]+$")
+        return exp.Lower(this=exp.RegexpReplace(this=text, expression=spaces, replacement=self.literal("")))
+
+    def exact(self, text: Node) -> Node:
+        return exp.cast(text, "binary")
+
+    def spellings(self, label: str, others: Collection[str]) -> list[str]:
+        return [*spellings(label, others), *{_AS_DIGITS.get(label, label)} - {*others}]
+
+
+class _Trino(_Engine):
+    def spellings(self, label: str, others: Collection[str]) -> list[str]:
+        """It writes the double 7 as 7.0E0."""
+        doubles = {scientific(float(label))} if _NUMBER.fullmatch(label) else set()
+        return list(dict.fromkeys([*spellings(label, others), *doubles - {*others}]))
+
+
+_ENGINES = {None: _Standard, "postgres": _Postgres, "sqlite": _Sqlite, "mysql": _MySql, "trino": _Trino}
+
+
+def _label(table: RuleTable, at: int, column: Node, engine: _Engine) -> Node:
+    """Return a field's cell as rules see it. Where they name numbers, a decimal such as 7.50 loses its last zeros."""
+    labels = {key[at] for key in table.keys}
+    text = engine.text(column)
+    if any(map(_NUMBER.fullmatch, labels)) and not any("." in label and label[-1] in "0." for label in labels):
+        is_decimal = exp.and_(text.like("%.%"), text.like("%e%").not_())
+        short = text
+        for end in "0.":
+            short = exp.Trim(this=short.copy(), expression=engine.literal(end), position="TRAILING")
+        text = exp.case().when(is_decimal, short).else_(text)
+    return engine.exact(text)
+
+
+def _number(value: float) -> Node:
+    return exp.Literal.number(plain_number(value))
+
+
+def _spelled(table: RuleTable, engine: _Engine) -> Iterator[tuple[dict[int, list[str]], float]]:
+    """Yield each rule but the catch-all, strongest first: the texts that match in each field, and its price."""
+    labels = [{key[at] for key in table.keys} for at in range(len(table.fields))]
+    for key, floor in table.ranked()[:-1]:
+        yield {at: engine.spellings(part, labels[at]) for at, part in enumerate(key) if part != WILDCARD}, floor
+
+
+def _expression(table: RuleTable, engine: _Engine) -> Node:
+    def column(name: str) -> Node:
+        return exp.Column(this=engine.name(name))
+
+    labels = [_label(table, at, column(name), engine) for at, name in enumerate(table.fields)]
+    cases = []
+    for parts, floor in _spelled(table, engine):
+        tests = (exp.In(this=labels[at].copy(), expressions=[*map(engine.literal, parts[at])]) for at in parts)
+        cases.append(exp.If(this=exp.and_(*tests, copy=False), true=_number(floor)))
+    number = exp.Case(ifs=cases, default=_number(table.default)) if cases else _number(table.default)
+    return _priced(exp.cast(number, "double", copy=False), table.scale, column)
+
+
+def _query(table: RuleTable, engine: _Engine, source: str) -> Node:
+    """Join the rules of each pattern of wildcards in turn, and take the first price found."""
+
+    def column(name: str) -> Node:
+        return exp.Column(this=engine.name(name), table=exp.to_identifier("priced"))
+
+    parts = dict(zip(("this", "db", "catalog"), map(engine.name, source.split(".", 2)[::-1]), strict=False))
+    query = exp.select("priced.*").from_(exp.Table(**parts, alias=exp.TableAlias(this=exp.to_identifier("priced"))))
+    prices = []
+    for index, (exact, rules) in enumerate(groupby(_spelled(table, engine), lambda rule: list(rule[0]))):
+        name = f"rules{index}"
+        floors = {keys: floor for parts, floor in rules for keys in product(*parts.values())}
+        rows = [(*map(engine.literal, keys), _number(floor)) for keys, floor in floors.items()]
+        names = [*(f"key{at}" for at in exact), "price"]
+        values = exp.select("*").from_(exp.values(rows, "rules", names), copy=False)
+        query.with_(
+            exp.TableAlias(this=exp.to_identifier(name), columns=[*map(exp.to_identifier, names)]), values, copy=False
+        )
+        tests = (exp.column(f"key{at}", name).eq(_label(table, at, column(table.fields[at]), engine)) for at in exact)
+        query.join(name, on=exp.and_(*tests), join_type="left", copy=False)
+        prices.append(exp.column("price", name))
+    number = exp.Coalesce(this=exp.null(), expressions=[*prices, _number(table.default)])
+    return query.select(exp.alias_(_priced(exp.cast(number, "double"), table.scale, column), "reserve"), copy=False)
+
+
+def _priced(price: Node, scale: Scale | None, column: Callable[[str], Node]) -> Node:
+    """Apply a scale. LEAST and GREATEST are avoided, since engines disagree on what they make of NULL."""
+    if scale is None:
+        return price
+    if scale.multiple_of is not None:
+        price = price * exp.case().when(column(scale.multiple_of) > 0, column(scale.multiple_of)).else_("0")
+    if math.isinf(scale.side.no_reserve):
+        price = exp.Nullif(this=price, expression=_number(0))
+    if scale.lowest:
+        price = exp.case().when(price < _number(scale.lowest), _number(scale.lowest)).else_(price)
+    caps = [exp.case().when(column(name) < 0, "0").else_(column(name)) for name in scale.capped_by]
+    for cap in [*([] if scale.highest is None else [_number(scale.highest)]), *caps]:
+        price = exp.case().when(exp.or_(price <= cap, cap.is_(exp.null())), price).else_(cap)
+    return price

@@ -1,0 +1,110 @@
+"""What really came of each auction, where that is not what its bids suggest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.enforcement import as_it_ran
+from floorwise.auction.mechanism import Mechanism
+from floorwise.core.arrays import Floats, Mask
+from floorwise.core.columns import Categories, fold
+from floorwise.core.dataset import Dataset
+from floorwise.core.draws import Draw
+from floorwise.core.findings import Finding
+
+_SLOT_NAMES = ("adunitcode", "adunitid", "adunit")
+_ENOUGH = 30  # sales, from which to tell how many fall through
+
+
+def with_void_sales(auctions: Auctions, shown: Mask | None, unpaid: Mask | None, lists_every_winner: bool) -> Auctions:
+    """Mark the auctions whose bids brought in nothing, given which were shown and which went unpaid."""
+    bids = auctions.bids
+    deal = auctions.deal
+    if shown is None and deal is None and not lists_every_winner:
+        return replace(auctions, is_void=unpaid)
+    has_cleared = np.bincount(bids.auction, bids.amount >= bids.floors_in_force(auctions.floors), len(bids)) > 0
+    has_winner = None if bids.won is None else np.bincount(bids.auction, bids.won, len(bids)) > 0
+    causes = [] if unpaid is None else [unpaid]
+    if deal is not None:
+        causes.append(
+            (deal > 0) & (deal >= bids.top if has_winner is None else ~has_winner & (has_cleared | (deal >= bids.top)))
+        )
+    if has_winner is not None and lists_every_winner:
+        causes.append(has_cleared & ~has_winner)
+    if shown is not None:
+        causes.append(~shown & (has_cleared if deal is None else has_cleared | (deal > 0)))
+        deal = None if deal is None else deal * shown
+    return replace(auctions, deal=deal, is_void=np.any(causes, axis=0) if causes else None)
+
+
+def settled(dataset: Dataset[Auctions], rules: Mechanism, unpriced: int) -> Dataset[Auctions]:
+    """Return the auctions as a replay takes them. So many were left out as ``unpriced``, though they sold."""
+    dataset = dataset.then(_with_sales_accepted).then(rules.prepared)
+    if unpriced:
+        priced = dataset.total(lambda part: {"sales": np.count_nonzero(part.bids.top)})["sales"]
+        dataset = dataset.then(partial(_standing_for, 1 + unpriced / max(float(priced), 1.0)))
+    sample = dataset.sample
+    if sample.is_void is not None and (rates := _rates_of_failure(sample, rules)):
+        dataset = dataset.then(partial(_with_likely_failures, rules, rates))
+    return dataset
+
+
+def check_sales(auctions: Auctions) -> Iterator[Finding]:
+    """Yield a finding if lots were let go for less than their reserve."""
+    if auctions.stated_floor is not None and (count := np.count_nonzero(auctions.floors < auctions.stated_floor)):
+        template = (
+            "{share:.1%} of the {auctions} sold {under} their {floor}, so it was not always enforced. The baseline "
+            "counts those sales, and new {floors} are taken to be enforced."
+        )
+        yield Finding("sold-under-floor", template, {"share": count / len(auctions)})
+
+
+def _with_sales_accepted(part: Auctions) -> Auctions:
+    """A price paid shows that the top bid was let in, whatever its floor."""
+    bids = part.bids
+    if part.paid is None or bids.accepted is not None or bids.won is not None:
+        return part
+    return replace(part, bids=replace(bids, accepted=(part.paid > 0)[bids.auction] & (bids.rank == 0)))
+
+
+def _standing_for(sales: float, part: Auctions) -> Auctions:
+    """A sale with no price is no failure, so each one with a price stands for some of those too."""
+    return replace(part, weight=part.weights * np.where(part.bids.top > 0, sales, 1.0))
+
+
+def _slots(auctions: Auctions) -> Categories:
+    name = next((name for name in auctions.columns.columns if fold(name) in _SLOT_NAMES), None)
+    return auctions.columns.categories(name) if name else Categories(np.full(len(auctions), -1, np.int32), [])
+
+
+def _would_sell(auctions: Auctions, rules: Mechanism) -> Mask:
+    return as_it_ran(replace(auctions, is_void=None), rules).sold > 0
+
+
+def _rates_of_failure(auctions: Auctions, rules: Mechanism) -> dict[str | None, float]:
+    """Return the share of sales that fell through: in each slot with enough of them, and under None in all."""
+    assert auctions.is_void is not None
+    slots = _slots(auctions)
+    sells = _would_sell(auctions, rules) & (True if auctions.deal is None else auctions.deal == 0)
+    sales, failures = (
+        np.bincount(slots.codes + 1, marked, len(slots.levels) + 1) for marked in (sells, sells & auctions.is_void)
+    )
+    if sales.sum() < _ENOUGH or not failures.any():
+        return {}
+    own: dict[str | None, float] = {
+        level: failures[at] / sales[at] for at, level in enumerate(slots.levels, 1) if sales[at] >= _ENOUGH
+    }
+    return {None: failures.sum() / sales.sum(), **own}
+
+
+def _with_likely_failures(rules: Mechanism, rates: dict[str | None, float], part: Auctions) -> Auctions:
+    """A sale that a lower floor would have made falls through as often as the others did."""
+    assert part.is_void is not None
+    slots = _slots(part)
+    rate: Floats = np.array([*(rates.get(level, rates[None]) for level in slots.levels), rates[None]])[slots.codes]
+    return replace(part, is_void=part.is_void | (~_would_sell(part, rules) & (Draw.FALLS_THROUGH.of(part.keys) < rate)))
