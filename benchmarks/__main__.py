@@ -22,6 +22,8 @@ NAMES = (
     "first_price",
     "position",
     "buyers",
+    "reacting",
+    "reacting_live",
     "ascending",
     "procurement",
     "rules",

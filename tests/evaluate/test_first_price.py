@@ -107,5 +107,5 @@ def test_a_shock_that_the_log_does_not_show_is_warned_of():
 
 def test_the_real_crawl_is_too_small(shared_data):
     options = {"auction_id": "auctionId,adUnitCode", "bid": "cpm", "currency": "USD", "rate": "EUR=1.1"}
-    found = fw.read_log(shared_data / "prebid-crawl" / "bids.csv", auction="first-price", **options)
+    found = fw.read_log(shared_data / "prebid-crawl" / "bids.csv", auction="first-price", floor="none", **options)
     assert (len(found), fw.fit(found).backtest.reason) == (69, "not-enough-data")

@@ -51,7 +51,7 @@ def test_no_seed_collides_with_the_sample(seed):
 )
 def test_released_models_give_the_same_floors_and_know_their_log(cli, write, name, floors):
     model, rows = FIXTURES / f"{name}.json", pd.read_csv(FIXTURES / "bids.csv", dtype=str)
-    rows[:5].assign(tier=["1.0", "2.0", "other", "OTHER", "2"]).to_csv("rows.csv", index=False)
+    rows[:5].assign(tier=["1.0", "2.0", "other", "unseen", "2"]).to_csv("rows.csv", index=False)
     cli("predict", model, "rows.csv", "-o", "priced.csv")
     assert pd.read_csv("priced.csv").reserve.tolist() == pytest.approx(floors)
     rows[: len(rows) // 2].to_csv("half.csv", index=False)

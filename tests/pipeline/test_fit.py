@@ -69,8 +69,8 @@ def test_equal_times_stay_together():
 def test_a_suspected_leak_blocks_adopt_until_the_user_decides(exchange):
     rows = exchange.assign(outcome=exchange.groupby("auction_id").bid.transform("max"))
     assert fw.fit(read(rows), "constant").backtest.reason == "possible-leak"
-    for decided in ({"exclude": "outcome"}, {"features": "outcome"}):
-        assert fw.fit(read(rows, **decided), "constant", against=0).backtest.verdict == "adopt"
+    assert fw.fit(read(rows, exclude="outcome"), "constant", against=0).backtest.verdict == "adopt"
+    assert read(rows, features="outcome").audit.warning("possible-leak") is None
 
 
 @pytest.mark.parametrize("count", [1, 2, 60])

@@ -29,7 +29,7 @@ def money_of(rules, bids, floor, cost):
         low = sorted(bid for bid in bids if bid <= floor)
         return cost - [*low, floor][rules == "tender"] if low else None
     high = sorted((bid for bid in bids if bid >= floor), reverse=True)
-    prices = [*high, floor][rules not in ("first price", "ascending") :][: len(high)]
+    prices = [*high, floor][rules != "first price" and not (rules == "ascending" and len(bids) > 1) :][: len(high)]
     return np.dot(prices[:2], [1, 0.5 * (rules == "position")][: len(prices)]) if high else None
 
 

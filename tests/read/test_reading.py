@@ -266,7 +266,8 @@ def test_one_bad_cell_does_not_spoil_a_feature_in_silence(exchange, write):
     rows.loc[rows.index[rows.auction_id.duplicated()][0], "site"] = "typo"
     rows.loc[alone[0], "viewability"] = "#DIV/0!"
     log = fw.read_log(write("a.csv", rows.to_csv()))
-    assert (codes(log), {"site", "viewability"} <= set(log.audit.features)) == (["uneven-feature"], True)
+    assert (codes(log), {"site", "viewability"} & set(log.audit.features)) == (["nearly-a-feature"], {"viewability"})
+    assert codes(fw.read_log(write("a.csv", rows.to_csv()), features="site")) == ["uneven-feature"]
     rows.loc[alone[0], "viewability"] = "about 0.5"
     log = fw.read_log(write("b.csv", rows.to_csv()))
     assert ("text-among-numbers" in codes(log), log.columns.column("viewability").dtype) == (True, float)

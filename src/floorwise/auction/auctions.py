@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from floorwise.auction.bids import Bids
+from floorwise.auction.worth import WON_WORTH
 from floorwise.core.arrays import Floats, Ints, Keys, Mask, Times, mix
 from floorwise.core.columns import Categories, Column, Rows, Table, fold, join_columns
 from floorwise.core.dataset import Dataset
@@ -18,6 +19,7 @@ from floorwise.core.dates import DAY
 #: The arm of auctions that were left without a floor at random, and of those that had none for any other reason.
 CONTROL = "(control)"
 NOT_FLOORED = "(not floored)"
+_PRICES = ("floor", "stated_floor", "booked", "paid", "cleared")
 _PER_AUCTION = (
     "time",
     "floor",
@@ -150,6 +152,15 @@ class Auctions:
         wanted = set(map(fold, names)) if self.rate is not None else set()
         converted: dict[str, Column] = {name: self.money(name) for name in self.columns.columns if fold(name) in wanted}
         return replace(self, columns=self.columns.with_columns(converted)) if converted else self
+
+    def with_prices_times(self, multiple: Floats | float) -> Auctions:
+        """Return the auctions with every bid and logged floor multiplied: by one number, or by one for each auction."""
+        bids = self.bids
+        by_bid = multiple[bids.auction] if isinstance(multiple, np.ndarray) else multiple
+        numbers = {name: values * by_bid if name == WON_WORTH else values for name, values in bids.numbers.items()}
+        floor = None if bids.floor is None else bids.floor * by_bid
+        prices = {name: values * multiple for name in _PRICES if (values := getattr(self, name)) is not None}
+        return replace(self, bids=replace(bids, amount=bids.amount * by_bid, floor=floor, numbers=numbers), **prices)
 
     @property
     def floors(self) -> Floats:

@@ -181,7 +181,9 @@ class Bids:
         """Return the bids at other amounts, in order again, and the position that each had before."""
         order = np.arange(len(amount))
         if not self._is_falling(amount):
-            order = np.lexsort((-amount, self.auction))
+            from floorwise.auction.bid_order import falling_order
+
+            order = falling_order(np.require(amount, None, ["C", "W"]), np.require(self.starts, None, ["C", "W"]))
         return replace(self, amount=amount)._picked(order, self.starts), order
 
     def with_added(self, amount: Floats, count: Ints | int) -> tuple[Bids, Ints]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import KnottedCurves
+from floorwise.auction.worth import worths
 from floorwise.core.arrays import Floats, Mask
 
 
@@ -50,7 +51,8 @@ class Eager(BuyerRule):
         price_without = np.maximum(np.append(reserves, 0.0)[leader], amounts[follower])
         wins = place < leader
         # A winner replaces the price that would be paid without it. A runner-up adds what it drives that price up by.
-        level = np.where(wins, -price_without, np.maximum(bids.amount - price_without, 0.0))
+        paid, won = (np.append(values, 0.0)[leader] for values in worths(bids))
+        level = np.where(wins, -paid * price_without - won, paid * np.maximum(bids.amount - price_without, 0.0))
         return _curves(bids, amounts[leader], wins, level, leader == nobody)
 
 
@@ -62,8 +64,9 @@ def lazy_curves(bids: Bids) -> KnottedCurves:
 
 def _curves(bids: Bids, rival: Floats, wins: Mask, level: Floats, makes_sale: Mask) -> KnottedCurves:
     """Give each bid two knots: one at its own amount, and for a winner one at its best rival's."""
-    at_own_bid = (bids.amount, level, wins, makes_sale)
-    at_rival = (rival * wins, rival, -np.ones(len(rival)), np.zeros(len(rival)))
+    paid, won = worths(bids)
+    at_own_bid = (bids.amount, level + won * wins, paid * wins, makes_sale)
+    at_rival = (rival * wins, paid * rival, -paid, np.zeros(len(rival)))
     columns = (np.column_stack(pair) for pair in zip(at_own_bid, at_rival, strict=True))
     return KnottedCurves.of_rows(bids.amount, np.where(wins, rival, bids.amount), *columns)
 

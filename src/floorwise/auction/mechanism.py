@@ -204,7 +204,7 @@ class Mechanism(ABC):
         return bids.bidder.levels if bids.bidder else []
 
     def caveats(self) -> Iterator[Finding]:
-        """Yield what any replay of these rules leaves out."""
+        """Yield what a replay of these rules leaves out, if nothing is known of how bidders set their bids."""
         yield from ()
 
     def why_no_bound(self) -> str | None:

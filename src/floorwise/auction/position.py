@@ -188,7 +188,7 @@ class Position(Mechanism):
         yield Finding(
             "short-run",
             "Advertisers have budgets, and change their bids when prices rise. The replay leaves both out, so "
-            "it shows the short-run effect. Keep a slice of traffic without these floors to see the rest.",
+            "it shows the short-run effect. Pass --strategy and --budget to see what is left once they have settled.",
         )
 
     def why_no_bound(self) -> str | None:

@@ -22,11 +22,14 @@ class Volume:
         The number of auctions at which intervals are tightest, in a log that has no times.
     multiples : tuple of float
         The multiples of a candidate that are tested beside it, unless the user names others.
+    has_campaigns : bool
+        Whether its bidders take part so often that they may keep a daily budget or a target.
     """
 
     fewest_in_arm: int = 200
     usual_test: int = 100_000
     multiples: tuple[float, ...] = (0.75, 1.25)
+    has_campaigns: bool = True
 
     def control_floors(self, logged: Floats) -> Floats:
         """Return the floors that a test's control runs under, given those in the log, if no current table is named."""
@@ -34,6 +37,9 @@ class Volume:
 
     def check_nightly(self) -> None:
         """Refuse auctions that are too few to judge each night."""
+
+    def check_campaigns(self) -> None:
+        """Refuse strategies and budgets where bidders have none."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Scarce(Volume):
     fewest_in_arm: int = 50
     usual_test: int = 500
     multiples: tuple[float, ...] = ()
+    has_campaigns: bool = False
 
     def control_floors(self, logged: Floats) -> Floats:
         return logged
@@ -52,4 +59,9 @@ class Scarce(Volume):
             "bad-option",
             "The nightly job does not run ascending auctions or tenders, which are too few to judge each night. "
             "Use `floorwise fit` and `floorwise experiment`.",
+        )
+
+    def check_campaigns(self) -> None:
+        raise InputError(
+            "bad-option", "--strategy and --budget are for ad auctions, not lots or tenders. Leave them out."
         )

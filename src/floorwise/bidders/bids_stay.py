@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+from floorwise.bidders.automatic.scenarios import reactions_left_out
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.findings import Finding
 from floorwise.replay.comparison import Comparison, Forecast
@@ -29,6 +31,10 @@ class BiddersIgnore(BidsStay):
     name: ClassVar[str] = "bidders-ignore"
     phrase: ClassVar[str] = "if bidders don't react"
     basis: ClassVar[str] = Scenario.basis
+
+    def findings(self) -> Iterator[Finding]:
+        if self.problem.campaigns:
+            yield reactions_left_out(self.problem.campaigns)
 
     @property
     def if_gain_is_only_here(self) -> Finding:

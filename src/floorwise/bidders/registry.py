@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from floorwise.auction.ascending import Ascending
@@ -10,6 +10,7 @@ from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.position import Position, VickreySlots
 from floorwise.auction.procurement import Procurement
 from floorwise.auction.second_price import SecondPrice
+from floorwise.bidders.automatic.scenarios import BiddersMayReact, BiddersReact
 from floorwise.bidders.bidders_adjust import AdvertisersAdjust, BiddersAdjust
 from floorwise.bidders.bids_stay import BiddersIgnore, BidsStay
 from floorwise.bidders.inferred import InferredValues
@@ -35,8 +36,21 @@ def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
             model = ModelHolds(problem, excerpt, SecondPrice())
             scenarios = [model, HiddenShock(problem, excerpt, SecondPrice(), model), WorstCase(problem)]
         case _:
-            scenarios = [BidsStay(problem)]
+            scenarios = [*_reacting(problem), BidsStay(problem)]
     return Scenarios([*scenarios, *(kind(problem) for kind in FOR_EVERY_AUCTION)])
+
+
+def hides_values(problem: Problem) -> bool:
+    """Return whether bids depend on the floor, so that a replay alone cannot show what floors earn."""
+    return scenarios_of(problem).inferred is not None
+
+
+def _reacting(problem: Problem) -> Iterator[Scenario]:
+    campaigns = problem.campaigns
+    if campaigns and campaigns.are_known_to_react:
+        yield BiddersReact(problem, campaigns)
+    if campaigns and campaigns.may_react:
+        yield BiddersMayReact(problem, campaigns.at_worst())
 
 
 #: Scenarios that apply under any rules.

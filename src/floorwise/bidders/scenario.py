@@ -6,13 +6,14 @@ It gives gain curves to learn from, and a forecast for a policy.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar
 
 from floorwise.auction.training import TrainingSet
 from floorwise.core.findings import Finding
+from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Problem
 from floorwise.replay.comparison import Comparison, Forecast
 from floorwise.replay.paired import PairedReplay
@@ -60,8 +61,23 @@ class Scenario(ABC):
         return self.auctions()
 
     def adapted(self, paired: PairedReplay) -> PairedReplay:
-        """Return a paired replay of the auctions in memory as it would run here. Rival methods are ranked by it."""
+        """Return a paired replay of the auctions in memory as it would run here."""
         return paired
+
+    def earnings(self, comparison: Comparison) -> tuple[float, float]:
+        """Return the policy's and the baseline's mean payoff here, with no interval. Rival methods are ranked by it."""
+        paired = self.adapted(comparison.sample)
+        weight = float(paired.replay.weight.sum())
+        return float(paired.pairs.earned.sum()) / weight, float(paired.pairs.baseline.sum()) / weight
+
+    def stand_in(self, fit: Callable[[Problem], Policy]) -> Problem:
+        """Return the problem whose own curves to learn from. One that ties auctions together may ``fit`` pilots."""
+        return self.problem
+
+    @property
+    def rules_out(self) -> bool:
+        """Whether it is so likely to hold that floors which show no gain here are not even worth a test."""
+        return False
 
     def findings(self) -> Iterable[Finding]:
         """Return warnings about what it supposes."""

@@ -48,6 +48,11 @@ class Draw(IntEnum):
     REVENUE_SAMPLE = 92
     BIDDERS_ADJUST = 93
     RELISTING_SAMPLE = 94
+    SITS_OUT = 101
+    SETTLED_SAMPLE = 102
+    SETTLED_GROUPS = 103
+    PILOT_SAMPLE = 104
+    TEST_UNITS = 105
     DONORS = 1000  # and the 40 turns after it
     BOOTSTRAP = 7000  # and the 40 turns after it
 

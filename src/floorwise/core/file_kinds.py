@@ -60,7 +60,7 @@ def kind_of(path: Path) -> FileKind | None:
 
 def _json_kind(text: str) -> FileKind:
     first, end = json.JSONDecoder().raw_decode(text)
-    if text[end:].strip() or not {"modelGroups", "schema"} & first.keys():
+    if text[end:].strip() or not {"modelGroups", "schema", "data", "floors"} & first.keys():
         return FileKind(_TABLE, tuple(first))
     return FLOORS_KIND
 

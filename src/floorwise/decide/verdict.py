@@ -71,7 +71,8 @@ def _finding_that_allows(verdict: Verdict, evidence: Evidence) -> Finding | None
 
 
 def _no_scenario_gains(evidence: Evidence) -> Finding | None:
-    estimates = [outlook.estimate for outlook in evidence.outlooks]
+    decisive = [outlook for outlook in evidence.outlooks if outlook.rules_out] or evidence.outlooks
+    estimates = [outlook.estimate for outlook in decisive]
     if not estimates or any(estimate.is_a_gain for estimate in estimates):
         return None
     is_promising = any(estimate.gain > _PROMISING * estimate.baseline for estimate in estimates)

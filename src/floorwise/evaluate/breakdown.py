@@ -19,6 +19,7 @@ from floorwise.evaluate.segments import Group, groups
 from floorwise.policy.policy import as_rules
 from floorwise.policy.rules import DEFAULT, WILDCARD
 from floorwise.policy.scale import Scale
+from floorwise.pose.campaigns import CampaignChange
 from floorwise.read.checks.agreement import Agreement
 
 
@@ -170,6 +171,7 @@ class Breakdown:
     segment_column: str | None
     segments: list[Group]
     buyers: list[BuyerGain]
+    campaigns: list[CampaignChange]
     outcomes: list[OtherMean]
 
     @classmethod
@@ -182,6 +184,7 @@ class Breakdown:
             segment_column=segments.column if segments else None,
             segments=groups(segments.names, tally.by_segment) if segments and tally.by_segment is not None else [],
             buyers=evaluation.buyers,
+            campaigns=list(evaluation.believed.campaigns),
             outcomes=_other_means(evaluation),
         )
 

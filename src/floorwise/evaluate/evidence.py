@@ -12,12 +12,13 @@ from floorwise.replay.paired import Estimate
 
 class Outlook(NamedTuple):
     """A policy's gain in one scenario that has a say, and the reasons for a live test: if it gains only there, or
-    in several scenarios but not there.
+    in several scenarios but not there. If it ``rules_out``, floors that show no gain there are not worth a test.
     """
 
     estimate: Estimate
     if_only_here: Finding
     if_not_here: Finding
+    rules_out: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from floorwise.auction.strategies import Strategy
 from floorwise.bidders.scenario import Role
 from floorwise.core.columns import BIDDER
 from floorwise.core.findings import Finding
@@ -34,6 +35,7 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
                 evaluation.forecasts[scenario.name].estimate,
                 scenario.if_gain_is_only_here,
                 scenario.if_gain_is_not_here,
+                scenario.rules_out,
             )
             for scenario in deciding
         ],
@@ -52,6 +54,7 @@ def _findings(evaluation: Evaluation) -> Iterator[Finding]:
         yield _free_slice(pairing.free, pairing.against is None)
     for scenario in evaluation.scenarios.all:
         yield from scenario.findings()
+        yield from evaluation.forecasts[scenario.name].findings
     prices = (group.floors for group in stated_prices(evaluation.policy, problem))
     yield from problem.seller.side.check_reserves(prices, problem.outside)
     if evaluation.replayed.estimate.is_a_gain:
@@ -59,7 +62,8 @@ def _findings(evaluation: Evaluation) -> Iterator[Finding]:
         yield from narrow_source(sample.replay.bids, sample.pairs.earned - sample.pairs.baseline, evaluation.buyers)
     yield from _under_floor_min(evaluation)
     yield from _unmet_limits(evaluation)
-    yield from problem.stated.caveats()
+    if not (problem.campaigns or problem.terms.strategy is Strategy.FIXED):
+        yield from problem.stated.caveats()
     yield from _caveats(evaluation)
 
 

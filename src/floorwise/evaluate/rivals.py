@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.policy.policy import Policy
+from floorwise.replay.comparison import Comparison
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,6 @@ def compare_methods(evaluation: Evaluation, rivals: Sequence[Policy]) -> list[Me
 
 def _scored(evaluation: Evaluation, policy: Policy) -> tuple[float, float]:
     """Return a policy's mean revenue and its lift on the auctions in memory."""
-    paired = replace(evaluation.comparison.pairing, policy=policy).on(evaluation.problem)
-    pairs = evaluation.scenarios.guide.adapted(paired).pairs
-    earned = float(pairs.earned.sum())
-    return earned / float(paired.replay.weight.sum()), earned / (float(pairs.baseline.sum()) or math.inf) - 1
+    comparison = Comparison(replace(evaluation.comparison.pairing, policy=policy), evaluation.problem)
+    earned, baseline = evaluation.scenarios.guide.earnings(comparison)
+    return earned, earned / (baseline or math.inf) - 1

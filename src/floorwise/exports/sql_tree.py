@@ -29,7 +29,7 @@ def write_sql(table: RuleTable, dialect: str | None, join: str | None) -> str:
     """Return an expression for each row's price, or with ``join``, a query that prices the rows of that table."""
     engine = _ENGINES.get(dialect, _Engine)()
     tree = _expression(table, engine) if join is None else _query(table, engine, join)
-    return tree.sql(dialect, copy=False, pretty=True, max_text_width=1000)
+    return tree.sql(dialect, copy=False, pretty=True, max_text_width=160)
 
 
 class _Engine:

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from sklearn.base import clone
+
 from floorwise.auction.curve_check import check_curves
+from floorwise.bidders.registry import scenarios_of
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.buyers import learn_for_buyers
 from floorwise.learn.constant import single_floor
@@ -28,6 +31,7 @@ class Lesson(NamedTuple):
 
 def learn(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Lesson:
     """Learn floors, and the rivals that show what they are worth."""
+    problem = _stand_in(problem, estimator, destination)
     task = _task(problem, estimator, destination)
     policy, tried = _solved(task, problem, estimator)
     constant = single_floor(task.auctions, problem.seller)
@@ -38,12 +42,20 @@ def learn_policy(
     problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float = 1.0
 ) -> Policy:
     """Learn floors alone. ``reaction`` is the share of auctions in which bidders act as the guiding scenario says."""
+    problem = _stand_in(problem, estimator, destination)
     return _solved(_task(problem, estimator, destination, reaction), problem, estimator).policy
+
+
+def _stand_in(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Problem:
+    def pilot(part: Problem) -> Policy:
+        return _solved(_task(part, estimator, destination), part, clone(estimator)).policy
+
+    check_curves(problem.need_mechanism(), problem.auctions)
+    return scenarios_of(problem).guide.stand_in(pilot)
 
 
 def _task(problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float = 1.0) -> Task:
     mechanism = problem.need_mechanism()
-    check_curves(mechanism, problem.auctions)
     if problem.seller.limits.min_click_share:
         problem = replace(problem, mechanism=mechanism.counting_clicks(problem.auctions))
     if mechanism.buyer_rule:  # each bid then has a curve of its own, and only those in memory are learned from

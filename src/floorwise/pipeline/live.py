@@ -14,10 +14,12 @@ from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words
 from floorwise.decide.verdict import Decision, decide
 from floorwise.evaluate.live.arms import ArmNaming
+from floorwise.evaluate.live.designs import plan_design
 from floorwise.evaluate.live.detail import LiveDetail, detail_of
 from floorwise.evaluate.live.measuring import measure_arms
-from floorwise.evaluate.live.plan import Design, Plan, plan_test
+from floorwise.evaluate.live.plan import Design, Plan
 from floorwise.evaluate.live.reading import Arm, LiveTest
+from floorwise.exports.csv_table import as_csv
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS
@@ -87,6 +89,7 @@ class PlanRequest:
     naming: Destination
     outputs: Sequence[tuple[Output, Target]]
     force: bool = False
+    schedule: Output | None = None
 
 
 def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request: PlanRequest) -> Plan:
@@ -103,12 +106,14 @@ def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request:
         trial = [table.changed(share=0.5) for table in filter(None, (rules.main, current))]
         place.text(trial, rules.currency, rules.price_unit)
     step("Sizing the arms")
-    plan = plan_test(rules.main, current, problem, request.design)
+    plan = plan_design(rules.main, current, problem, request.design)
     warnings += plan.warnings
     texts = [place.text(plan.tables, rules.currency, rules.price_unit) for place in places]
     for (output, _), (text, notices) in zip(request.outputs, texts, strict=True):
         output.write(text)
         warnings += notices
+    if request.schedule:
+        request.schedule.write(as_csv(plan.schedule))
     return replace(plan, warnings=list(dict.fromkeys(warnings)))
 
 

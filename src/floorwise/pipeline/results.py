@@ -29,7 +29,7 @@ _IF_BIDDERS_ADJUST = {
     "sell_rate_if_bidders_adjust": "sell_rate",
 }
 _BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
-_TABLES = ("days", "segments", "rules", "buyers", "scenarios", "outcomes", "warnings")
+_TABLES = ("days", "segments", "rules", "buyers", "campaigns", "scenarios", "outcomes", "warnings")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from floorwise.auction.mechanisms import remembering
+from floorwise.bidders.automatic.profiles import with_campaigns
 from floorwise.core.errors import InputError
 from floorwise.core.results import FlatResult
 from floorwise.decide.verdict import decide
@@ -36,7 +37,7 @@ def check_usable(log: AuctionLog) -> None:
 
 def problem_of(log: AuctionLog, seller: Seller) -> Problem:
     """Pose the log under the seller's terms, and work out those terms that follow from the log."""
-    return with_next_sale(pose(log, seller))
+    return with_campaigns(with_next_sale(pose(log, seller)))
 
 
 def problem_for(policy: Policy, log: AuctionLog, terms: Seller) -> Problem:

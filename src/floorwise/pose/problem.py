@@ -16,12 +16,14 @@ from floorwise.auction.payoff import Payoff
 from floorwise.auction.sales import Reserves
 from floorwise.auction.sanity_checks import NO_SECOND_BIDS
 from floorwise.auction.training import TrainingSet
+from floorwise.auction.worth import curves_of_worth
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Rows, fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
 from floorwise.policy.seller import Seller
+from floorwise.pose.campaigns import Campaigns
 from floorwise.pose.scale_check import check_scales
 from floorwise.read.checks.agreement import OTHER_DEMAND, UNEXPLAINED
 from floorwise.read.features import LEAKS, POSSIBLE_LEAK, VARIES
@@ -37,10 +39,13 @@ class Problem(AuctionLog):
     seller : Seller
     stated : Mechanism
         The rules as the user stated them, where ``mechanism`` has those of the sale. It has the user's words.
+    campaigns : Campaigns or None
+        The bidders, if any of them may react to floors by a budget or a target.
     """
 
     seller: Seller
     stated: Mechanism
+    campaigns: Campaigns | None = None
 
     @property
     def words(self) -> Words:
@@ -85,7 +90,7 @@ class Problem(AuctionLog):
     @property
     def logged_curves(self) -> GainCurves:
         """What each auction in memory earns at every floor, with the bids as they were."""
-        return self.need_mechanism().gain_curves(self.auctions.demand.distinct)
+        return curves_of_worth(self.need_mechanism(), self.auctions.demand.distinct)
 
     def noting(self, findings: Iterable[Finding]) -> Problem:
         """Return the problem with further findings."""

@@ -73,7 +73,7 @@ def backtest(result: Backtest, constant: str, facts: Sequence[str] = ()) -> None
     _rules(result)
     if scope.replay_check:
         say(f"The replay {scope.replay_check.summary(words)}.")
-    _buyers(result)
+    _campaigns(result) if result.breakdown.campaigns else _buyers(result)
     _bound(result)
 
 
@@ -142,6 +142,23 @@ def _rules(result: Backtest) -> None:
         more = ", ..." if len(use.dead_rules) > 3 else ""
         say(f"{len(use.dead_rules):,} rules never applied ({', '.join(use.dead_rules[:3])}{more}).")
     say()
+
+
+def _campaigns(result: Backtest) -> None:
+    def change(after: float, before: float) -> str:
+        return f"{after / before - 1:+.0%}" if before else ""
+
+    rows = (
+        (
+            campaign.name,
+            campaign.strategy + " (spent)" * campaign.at_budget,
+            change(campaign.spend, campaign.baseline_spend),
+            change(campaign.wins, campaign.baseline_wins),
+            f"{campaign.bid_change:+.0%}",
+        )
+        for campaign in result.breakdown.campaigns[:_RULES_SHOWN]
+    )
+    print_table(("campaign, once settled", "strategy", "pays", "wins", "bids"), rows)
 
 
 def _buyers(result: Backtest) -> None:
@@ -219,6 +236,8 @@ def explanation(why: Explanation) -> None:
 
 def simulation(written: Simulation, path: Path) -> None:
     """Print what a simulation wrote."""
+    if written.settled_lift is not None:
+        say(f"Once the campaigns have settled, the floors that ran earn {written.settled_lift:+.1%} over no floor.")
     say(f"Wrote {written.auctions:,} simulated auctions in {written.rows:,} rows to {path}.")
     say(
         f"No floor earns {price(written.no_reserve_revenue)} per auction, and the best floors "

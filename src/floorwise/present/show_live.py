@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,16 +20,24 @@ if TYPE_CHECKING:
 _CHANGES_SHOWN = 10
 
 
-def plan(test: Plan, path: Path) -> None:
+def plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
     """Print a plan."""
     rows = ((arm.name, f"{arm.share:.1%}", f"{arm.worst_loss:.1%}") for arm in test.arms)
-    print_table(("arm", "traffic", "may lose, if nobody reacts"), rows)
+    print_table(("arm", "traffic", "may lose" if schedule else "may lose, if nobody reacts"), rows)
     say()
     days = f", or {counted(test.days_needed, 'day')} like the log's" if test.days_needed else ""
-    say(f"To see a lift of {test.lift:.1%} takes about {test.auctions_needed:,} auctions in all{days}.")
+    if test.auctions_needed:
+        say(f"To see a lift of {test.lift:.1%} takes about {test.auctions_needed:,} auctions in all{days}.")
+    else:
+        say(f"This test cannot be counted on to see a lift of {test.lift:.1%}, however long it runs.")
     in_money = f", or {amount(test.worst_cost, test.currency)} over the test" if test.price_unit else ""
     say(f"Worst likely cost: {test.worst_loss:.2%} of revenue{in_money}.")
-    say(f"Wrote {path}. Serve it, then: floorwise experiment read LOG... --plan {path}")
+    if schedule:
+        say(f"Wrote the arms to {path}. Run them as {schedule} says.")
+        unit = f" --unit {shlex.quote(str(test.schedule[0][0]))}" if test.design == "cluster" else ""
+        say(f"Then: floorwise experiment read LOG... --plan {path} --design {test.design}{unit}")
+    else:
+        say(f"Wrote {path}. Serve it, then: floorwise experiment read LOG... --plan {path}")
 
 
 def reading(result: Reading) -> None:
@@ -110,4 +119,6 @@ def _ledger(ledger: dict[str, Any]) -> None:
         for name, line in lines.items()
     )
     print_table(("", "earned over the control", "lift (95%)", "exploring cost"), rows)
+    if ledger["total"]["rests_on_model"]:
+        say("These figures allow for bidders who keep budgets and targets, so they rest on a model.")
     say()

@@ -12,6 +12,7 @@ import numpy as np
 from floorwise.auction.auctions import Auctions, extent_of
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.auction.pairs import dominant_bids
+from floorwise.auction.strategies import STRATEGY_WORDS, strategy_named
 from floorwise.core.arrays import Mask, Sums
 from floorwise.core.columns import period
 from floorwise.core.dataset import Dataset, Parts
@@ -148,6 +149,8 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         else {}
     )
     terms = Terms(audit.currency, price_unit, options.money.rate, replay.slack, spelling, schema.layout.hides_showing)
+    if options.columns.strategy in STRATEGY_WORDS:
+        terms = replace(terms, strategy=strategy_named(options.columns.strategy))
     gaps = Gaps.of(dataset, scan.unreadable if roles.bid else None, audit.dropped, audit.rows, count)
     log = AuctionLog(dataset, mechanism, terms, audit, findings, gaps=gaps)
     log.check_bidders()

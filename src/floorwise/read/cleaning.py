@@ -12,8 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.auction.bids import Bids
+from floorwise.auction.strategies import BUDGET, STRATEGY
 from floorwise.core.arrays import Floats, Ints, Keys, Mask
 from floorwise.core.ragged import starts_of
+from floorwise.read.campaigns import read_strategies
 from floorwise.read.cells import Cells, Field, as_text, by_text, decoded, text_at, text_buffers
 from floorwise.read.filler import filler_rows
 from floorwise.read.gaps import SOLD_WITHOUT_PRICE
@@ -137,6 +139,12 @@ def clean(cells: Cells, ids: Keys, columns: list[Field], schema: LogSchema) -> C
         paid = read_numbers(cells[roles.paid], schema.marks[roles.paid]).values
         is_price = (paid >= 0) & (paid <= _HIGHEST)
         read["paid"] = np.where(is_price, _converted(paid, schema.money.rates_for(cells, roles.paid), per_unit), np.nan)
+    if roles.strategy:
+        read[f"number_{STRATEGY}"] = read_strategies(cells[roles.strategy])
+    if roles.budget:
+        budgets = read_numbers(cells[roles.budget], schema.marks[roles.budget]).values
+        in_micros = 1e6 if per_unit > 1 else 1.0
+        read[f"number_{BUDGET}"] = _converted(budgets, schema.money.rates_for(cells, roles.budget), in_micros)
     if least := schema.layout.least_floor:
         floors = read_numbers(cells[least]).values
         read["least_floor"] = _zero_unless(

@@ -14,6 +14,7 @@ import pyarrow as pa
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.mechanisms import PLAIN_SALE
+from floorwise.auction.strategies import BUDGET, STRATEGY
 from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, float_bits, mix
 from floorwise.core.columns import Categories, Column, Table
 from floorwise.core.dates import NOT_A_TIME
@@ -308,7 +309,8 @@ def _ranked_bids(rows: _Rows, order: Ints, starts: Ints, highest_floor: Floats |
     grouping = rows.grouping
     won = rows.get("won")
     accepted = rows.get("accepted")
-    numbers = {role: rows.get(f"number_{role}") for role in schema.roles.numbers}
+    numbers = {role: rows.get(f"number_{role}") for role in (*schema.roles.numbers, STRATEGY, BUDGET)}
+    numbers = {role: values for role, values in numbers.items() if values is not None}
     bidder = np.full(len(rows.top), -1, np.int32) if rows.bidder is None else rows.bidder.codes
     described: dict[str, Any] = {
         column.name: rows.features.get(column.name, rows.bidder)

@@ -10,6 +10,7 @@ import numpy as np
 
 from floorwise.auction.auctions import Auctions, extent_of
 from floorwise.auction.mechanism import Mechanism
+from floorwise.auction.strategies import Strategy
 from floorwise.core.arrays import Floats, Mask, Times
 from floorwise.core.columns import Rows, Table
 from floorwise.core.dataset import Dataset
@@ -37,6 +38,8 @@ class Terms:
         Whether a winning ad may never have been shown, and the log does not say.
     has_bids : bool
         False for a live test's log that has only each auction's revenue, which then stands in for its one bid.
+    strategy : Strategy
+        That of all bidders, if the user stated one.
     is_totals : bool
         Whether each row is the mean of many auctions, whose number is its weight.
     """
@@ -49,6 +52,7 @@ class Terms:
     hides_showing: bool = False
     has_bids: bool = True
     is_totals: bool = False
+    strategy: Strategy = Strategy.UNKNOWN
 
 
 @dataclass(frozen=True, repr=False)

@@ -78,6 +78,10 @@ class ColumnOptions(_Group):
     weight: str | None = Field(None, description="The column of how many auctions each stands for.")
     arm: str | None = Field(None, description="The column of each auction's experiment arm.")
     revenue: str | None = Field(None, description="The column of each auction's booked revenue.")
+    strategy: str | None = Field(
+        None, description="How bidders set their bids: fixed, budget, throttle, target or volume, or a column of those."
+    )
+    budget: str | None = Field(None, description="The column of each bidder's daily budget, or none.")
     requests: str | None = Field(None, description="In a report of totals: the column of each row's requests.")
     impressions: str | None = Field(None, description="In a report of totals: the column of each row's impressions.")
     status: str | None = Field(None, description="The column of what became of each bid or lot, or none.")

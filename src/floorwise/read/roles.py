@@ -54,6 +54,8 @@ class Roles:
     won: Field | None = None
     paid: Field | None = None
     status: Field | None = None
+    strategy: Field | None = None
+    budget: Field | None = None
     #: The mechanism's columns, by role: those that clearing needs, and those that only say what happened.
     numbers: dict[str, Field] = field(default_factory=dict)
     outcomes: dict[str, Field] = field(default_factory=dict)

@@ -19,6 +19,7 @@ from floorwise.core.findings import Finding
 from floorwise.core.numbers import Mark
 from floorwise.core.personal import is_personal
 from floorwise.core.prebid_fields import BID_FIELDS, SERVER_FIELDS
+from floorwise.read.campaigns import with_campaign_columns
 from floorwise.read.cells import Field, as_text, decoded, is_text, text_at
 from floorwise.read.checks.flags import check_flags
 from floorwise.read.checks.leaks import is_about_the_winner
@@ -102,6 +103,8 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     roles = assign_roles(sample, layout)
     spoken_for = roles.taken() | set(named)
     roles = with_outcomes(sample, roles, [column for column in visible if column not in spoken_for], options)
+    spoken_for |= set(filter(None, map(raw.get, options.inputs.exclude or ())))
+    roles = with_campaign_columns(sample, roles, [column for column in visible if column not in spoken_for], options)
     findings = [*layout.findings, *(options.mechanism or PLAIN_SALE).review(for_review(sample, roles))]
     _check_known_beforehand(named, roles)
 
@@ -174,7 +177,7 @@ def _lists_in_one_cell(roles: Roles) -> bool:
 
 
 def _number_columns(roles: Roles) -> list[Field]:
-    columns = [roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.weight, roles.paid]
+    columns = [roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.weight, roles.paid, roles.budget]
     return [*filter(None, columns), *roles.numbers.values(), *(() if _lists_in_one_cell(roles) else roles.bids)]
 
 

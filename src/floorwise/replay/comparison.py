@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -11,7 +11,9 @@ import numpy as np
 
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats, Sums, Times
+from floorwise.core.findings import Finding
 from floorwise.policy.policy import Policy
+from floorwise.pose.campaigns import CampaignChange
 from floorwise.pose.problem import Problem
 from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.pricing import as_logged, priced
@@ -85,6 +87,8 @@ class Forecast(NamedTuple):
         Its means for an auction, and the baseline's in the same scenario.
     effective_size : float
         How many equally weighted auctions those means are worth.
+    campaigns, findings
+        Where campaigns react: what becomes of each, and what went wrong in working that out.
     """
 
     estimate: Estimate
@@ -92,6 +96,8 @@ class Forecast(NamedTuple):
     baseline_revenue: float
     sell_rate: float
     effective_size: float
+    campaigns: Sequence[CampaignChange] = ()
+    findings: Sequence[Finding] = ()
 
     @classmethod
     def of(cls, estimate: Estimate, sums: Sums) -> Forecast:

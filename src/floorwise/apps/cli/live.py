@@ -19,6 +19,7 @@ from floorwise.apps.cli.options import (
     Outputs,
     PolicyName,
     Report,
+    Seed,
     as_fitted,
     code_columns,
     number_list,
@@ -68,8 +69,12 @@ def _shares(given: str | None) -> dict[str, float] | None:
     return {name.strip(): share for (name, _, _), share in zip(pairs, shares, strict=True)}
 
 
+def _unit_of(design: str | None) -> str | None:
+    return {"auction": "page", "budget-split": "page", "switchback": "period"}.get(design or "")
+
+
 def _document(plan: Plan) -> dict[str, Any]:
-    return {name: value for name, value in asdict(plan).items() if name != "tables"}
+    return {name: value for name, value in asdict(plan).items() if name not in ("tables", "schedule")}
 
 
 @reads_logs()
@@ -84,6 +89,16 @@ def plan(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the arms as CSV too.")] = None,
     target: Where = None,
     against: Against = None,
+    design: Annotated[
+        str, typer.Option(help="What draws the arms: auction, switchback, cluster or budget-split.")
+    ] = "auction",
+    unit: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column whose values are the clusters.")
+    ] = None,
+    schedule: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write which arm runs when or where. Default: by -o.")
+    ] = None,
+    seed: Seed = 0,
     max_loss: MaxLoss = 0.02,
     lift: Annotated[float, typer.Option(help="The lift that the test should be able to see.")] = 0.03,
     multiples: Multiples = None,
@@ -103,13 +118,19 @@ def plan(
     if csv:
         files.append((outputs.file(csv, FLOORS_KIND), target_for(csv, "csv")))
     naming = Destination(as_field_map(field_map), as_names(custom_fields))
-    request = PlanRequest(Design(max_loss, lift, _multiples(multiples)), seller, naming, files, force)
+    wanted = Design(max_loss, lift, _multiples(multiples), kind=design, unit=unit, seed=seed)
+    if design != "auction":
+        schedule = schedule or floors.with_name(f"{floors.stem}-schedule.csv")
+    elif schedule:
+        raise InputError("usage", "A test that is split by auction has no schedule. Pass --design, or leave it out.")
+    request = PlanRequest(wanted, seller, naming, files, force, outputs.optional(schedule))
     chosen = as_policy(policy, field_map)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
-        log = read_with(logs, as_fitted(options, chosen), code_columns(chosen, baseline))
+        log = read_with(logs, as_fitted(options, chosen), [*code_columns(chosen, baseline), *filter(None, [unit])])
         test = write_plan(chosen, log, baseline, request)
-    print_json(_document(test) | {"output": str(floors)}) if as_json else show_live.plan(test, floors)
+    written = {"output": str(floors), "schedule": schedule and str(schedule)}
+    print_json(_document(test) | written) if as_json else show_live.plan(test, floors, schedule)
     print_warnings(test.warnings)
 
 
@@ -126,6 +147,7 @@ def read(
     unit: Annotated[
         str | None, typer.Option(help="What drew an arm at random: auction, page, period or a column. Default: found.")
     ] = None,
+    design: Annotated[str | None, typer.Option(help="The plan's design. Only budget-split cannot be found.")] = None,
     shares: Annotated[
         str | None, typer.Option(metavar="ARM=X,...", help="The arms' planned shares, such as control=0.1,test=0.9.")
     ] = None,
@@ -157,18 +179,21 @@ def read(
     files = [(outputs.file(next_plan, FLOORS_KIND), target_for(next_plan, target))] if next_plan else []
     if plan is None and (model or next_plan):
         raise InputError("usage", "--output and --next need the arms' floors. Name the file that ran with --plan.")
-    design = Design(max_loss, multiples=_multiples(multiples))
+    wanted = Design(max_loss, multiples=_multiples(multiples))
+    unit = unit or _unit_of(Design(kind=design or "auction").kind if design else None)
     ran = None if plan is None else as_policy(plan, field_map)
     following = None
     with showing_progress():
         codes = [*code_columns(ran), *VISITOR_COLUMNS, *filter(None, [by, unit])]
         log = (read_with if next_plan else read_outcomes)(logs, options, codes)
         rules = None if ran is None else tables_for(ran, log, "--plan")
-        arms = ArmNaming(rules.tables if rules else None, control, current, unit, _shares(shares))
+        arms = ArmNaming(
+            rules.tables if rules else None, control, current, unit, _shares(shares), design == "budget-split"
+        )
         reading = read_test(problem_of(log, seller), arms, by)
         if rules and next_plan:
             naming = Destination(as_field_map(field_map), as_names(custom_fields))
-            request = PlanRequest(design, seller, naming, files)
+            request = PlanRequest(wanted, seller, naming, files)
             following = write_next_plan(reading, rules, log, request)
     if rules and model:
         leader(reading, rules).save(model, overwrite=options.files.overwrite)

@@ -9,8 +9,10 @@ from typing import Annotated, Literal
 import typer
 
 from floorwise.apps.cli.options import FieldMap, Json, Outputs, Overwrite, Seed, output
+from floorwise.core.errors import InputError
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import as_rules
+from floorwise.policy.rules import RuleTable
 from floorwise.present import show
 from floorwise.present.terminal import print_json, showing_progress
 
@@ -20,7 +22,7 @@ def simulate(
     market: Annotated[
         str,
         typer.Argument(
-            help="exchange, level, campaigns, linear, heavy, drift, uniform, buyers, listings, lots or tenders."
+            help="exchange, level, campaigns, linear, heavy, drift, uniform, buyers, paced, listings, lots or tenders."
         ),
     ],
     *,
@@ -37,6 +39,9 @@ def simulate(
     under: Annotated[
         str | None, typer.Option(metavar="POLICY", help="Floors in force. Each auction draws an arm, which is logged.")
     ] = None,
+    schedule: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For paced: which arm of --under runs when or where.")
+    ] = None,
     field_map: FieldMap = None,
     bidders: Annotated[
         Literal["adjust", "ignore", "partial"], typer.Option(help="How first-price bidders meet the floor.")
@@ -48,6 +53,7 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Write a synthetic log from a market whose best reserve is known."""
+    from floorwise.apps.simulate.paced_log import PACED, PacedRun, write_paced
     from floorwise.apps.simulate.sample import draw
     from floorwise.apps.simulate.venues import venue_for
     from floorwise.apps.simulate.writing import write_simulation
@@ -58,10 +64,20 @@ def simulate(
     for path in filter(None, [log, truth]):
         copy_options(path)
     with showing_progress():
-        sample = draw(market, auctions, seed, days, first_day, shock)
         venue = venue_for(market, {"auction": auction, "winner": winner, "slots": slots})
         tables = None if under is None else as_rules(as_policy(under, field_map), "--under").tables
-        written = write_simulation(venue.logged(sample, floor, tables, bidders), venue, *files)
+        if market == PACED:
+            if truth or shock:
+                raise InputError("usage", "The market paced has no --truth and no --shock. Leave them out.")
+            run = PacedRun(
+                auctions, days, first_day, seed, tables or ([RuleTable.constant(floor)] if floor else None), schedule
+            )
+            written = write_paced(run, venue.slots_for_campaigns(), venue.flags, files[0])
+        elif schedule:
+            raise InputError("usage", "Only the market paced follows a --schedule. Leave it out.")
+        else:
+            sample = draw(market, auctions, seed, days, first_day, shock)
+            written = write_simulation(venue.logged(sample, floor, tables, bidders), venue, *files)
     if as_json:
         print_json({"market": market, "output": str(log)} | asdict(written))
     else:

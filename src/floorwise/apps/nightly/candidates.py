@@ -12,7 +12,7 @@ from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.window import floor_free, thinned
 from floorwise.auction.auctions import CONTROL
 from floorwise.bidders.hidden_bids import hides_low_bids
-from floorwise.bidders.registry import scenarios_of
+from floorwise.bidders.registry import hides_values, scenarios_of
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.arrays import Mask
 from floorwise.core.columns import fold
@@ -36,7 +36,7 @@ from floorwise.replay.comparison import FreeSlice
 from floorwise.replay.paired import MIN_AUCTIONS, PairedReplay
 from floorwise.replay.pricing import priced_by
 from floorwise.replay.replay import Replay, for_all
-from floorwise.replay.shocks import unseen_shock
+from floorwise.replay.shocks import Shock, unseen_shock
 
 #: From this reaction up, bids made under floors are read as well as those of the control.
 _FULL_REACTION = 0.85
@@ -63,11 +63,6 @@ def publishable(log: AuctionLog, current: RuleTable | None, settings: Settings) 
     ]
 
 
-def hides_values(problem: Problem) -> bool:
-    """Return whether bids depend on the floor, so that a replay alone cannot show what floors earn."""
-    return scenarios_of(problem).inferred is not None
-
-
 @dataclass(frozen=True)
 class Candidate:
     """A new table, its backtest against the floors in force, and the lift that a live test might confirm, if any."""
@@ -85,34 +80,48 @@ def learn_candidate(
     ``reaction`` is how far bidders who shade their bids seem to adjust, if that has been measured. If prices have just
     fallen, the table need not survive their return: floors that followed them down lose little.
     """
-    if settings.fields is not None:  # no column can then leak the outcome unless the user asked for it
-        problem = problem.waiving(POSSIBLE_LEAK)
-    else:
-        problem = problem.with_features(publishable(problem, current, settings))
+    problem = with_allowed_features(problem, current, settings)
     is_sure = reaction is not None and reaction >= _FULL_REACTION
     train, test = _split(problem, max(_MOST_LEARNED_FROM, _AUCTIONS_PER_RULE * settings.max_rules), is_sure)
     if min(len(train), len(test)) < MIN_AUCTIONS:
         return None
+    table = learn_table(train, current, settings, 1.0 if reaction is None or is_sure else reaction)
+    evaluation = evaluate_table(
+        table, test, current, None if has_fallen else unseen_shock(test.auctions, problem.auctions)
+    )
+    result = judge(evaluation)
+    return Candidate(table, result, _hoped_for(evaluation, result.decision))
+
+
+def with_allowed_features(problem: Problem, current: RuleTable | None, settings: Settings) -> Problem:
+    """Return the problem with the features that the job's rules may name."""
+    if settings.fields is not None:  # no column can then leak the outcome unless the user asked for it
+        return problem.waiving(POSSIBLE_LEAK)
+    return problem.with_features(publishable(problem, current, settings))
+
+
+def learn_table(train: Problem, current: RuleTable | None, settings: Settings, reaction: float = 1.0) -> RuleTable:
+    """Fit a table within ``max_change`` of the current one."""
     step(f"Learning floors from {len(train):,} auctions")
-    baseline = table_policy(current or RuleTable.constant(0.0))
     estimator = RuleReserve(
         fields=settings.fields,
         max_rules=settings.max_rules,
-        current=baseline,
+        current=table_policy(current or RuleTable.constant(0.0)),
         max_change=settings.max_change if current else None,
         price_step=settings.price_step,
         price_ladder=settings.price_ladder,
         half_life=settings.half_life,
     )
     place = destination(settings)
-    place.check_log(problem)
-    policy = learn_policy(train, estimator, place, 1.0 if reaction is None or is_sure else reaction)
-    shock = None if has_fallen else unseen_shock(test.auctions, problem.auctions)
-    evaluation = evaluate(
-        policy, test, Setup(against=baseline if current else None, free=_control_slice(test, baseline), shock=shock)
-    )
-    result = judge(evaluation)
-    return Candidate(as_rules(policy, "The nightly job").main, result, _hoped_for(evaluation, result.decision))
+    place.check_log(train)
+    return as_rules(learn_policy(train, estimator, place, reaction), "The nightly job").main
+
+
+def evaluate_table(table: RuleTable, test: Problem, current: RuleTable | None, shock: Shock | None) -> Evaluation:
+    """Score a table against the floors in force."""
+    baseline = table_policy(current or RuleTable.constant(0.0))
+    setup = Setup(against=baseline if current else None, free=_control_slice(test, baseline), shock=shock)
+    return evaluate(table_policy(table), test, setup)
 
 
 def _split(problem: Problem, most: int, bidders_adjust: bool) -> tuple[Problem, Problem]:

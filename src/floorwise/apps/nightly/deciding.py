@@ -14,13 +14,14 @@ import numpy as np
 
 from floorwise.apps.nightly.ad_server import RevenueReport
 from floorwise.apps.nightly.belief import Reaction, lift_between, lift_of_floors, reaction_of
-from floorwise.apps.nightly.candidates import Forecaster, hides_values, learn_candidate
+from floorwise.apps.nightly.candidates import Forecaster, learn_candidate
 from floorwise.apps.nightly.ledger import updated
+from floorwise.apps.nightly.reacting import choose_floors, with_learned_strategies
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
 from floorwise.apps.nightly.window import last_jump, with_floors
 from floorwise.auction.auctions import CONTROL
-from floorwise.bidders.registry import scenarios_of
+from floorwise.bidders.registry import hides_values, scenarios_of
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -61,7 +62,7 @@ def next_move(
     problem: Problem, running: list[RuleTable], memory: Memory, settings: Settings, report: RevenueReport | None = None
 ) -> Move:
     """Choose what to do, given the window's auctions and the live file's tables."""
-    window = with_floors(problem, in_force(running))
+    window, memory = with_learned_strategies(with_floors(problem, in_force(running)), memory)
     jump = last_jump(window)
     recent = window if jump is None else window.take(window.auctions.ticks > jump)
     forecaster = Forecaster.of(recent)
@@ -137,6 +138,9 @@ class _Night:
         return round(self.settings.explore or float(np.clip(_CONTROL_AUCTIONS / self.daily, 0.01, 0.05)), 2)
 
     def decide(self) -> Move:
+        if self.recent.campaigns and not hides_values(self.recent):
+            table, why, result, notes = choose_floors(self.recent, self.current, self.memory, self.settings)
+            return self._steady("keep" if table is self.current else "publish", why, table, result, **notes)
         if retreat := self._retreat():
             return retreat
         has_jumped = self.jump is not None and self.jump > (self.memory.test_since or 0) - DAY // 2
@@ -217,12 +221,12 @@ class _Night:
     def _auctions_needed(self, plan: Plan, table: RuleTable) -> float:
         """Return what it takes to decide a test: directly, or sooner through what all its arms show of the reaction."""
         if self.forecaster is None or self.current is None:
-            return plan.auctions_needed
+            return plan.auctions_needed or 0
         shares = [arm.share for arm in plan.arms]
         ends = self.forecaster.expected(table)
         pooled = ends.at(self.reaction.likely) ** 2 / (1 / (1 - shares[-1]) + 1 / shares[-1])
         direct = plan.lift**2 / (1 / shares[0] + 1 / shares[1])
-        return plan.auctions_needed * min(direct / (pooled or direct), 1.0)
+        return (plan.auctions_needed or 0) * min(direct / (pooled or direct), 1.0)
 
     def _follow_test(self, trial: RuleTable) -> Move:
         since = self.memory.test_since

@@ -14,6 +14,11 @@ import numpy as np
 
 from floorwise.apps.nightly.ad_server import RevenueReport
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.auction.strategies import STRATEGY
+from floorwise.bidders.automatic.arms import settled_over_plain
+from floorwise.bidders.automatic.settling import model_error
+from floorwise.bidders.registry import hides_values
+from floorwise.core.arrays import Mask
 from floorwise.core.dates import DAY
 from floorwise.core.prices import as_money
 from floorwise.core.records import Record
@@ -60,6 +65,8 @@ class Day(Record):
     exploring_cost : float
         What the control and any test arm would have earned more under the floors in force.
     source : {"bids", "ad-server"}
+    model_error : float or None
+        If the gain is the settled one: how far off the model of bidders may be. That does not average out over days.
     """
 
     day: int
@@ -70,6 +77,7 @@ class Day(Record):
     exploring_cost: float
     source: str
     arms: list[ArmDay]
+    model_error: float | None = None
 
 
 def updated(
@@ -117,11 +125,14 @@ def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping
     in_force = max(range(len(worth)), key=lambda at: (arm.levels[at].startswith(CURRENT), worth[at]))
     lifts = mean / mean[control] - 1
     errors = np.sqrt(variance + np.maximum(mean / mean[control], 1) ** 2 * variance[control]) / mean[control]
+    lost, doubt = _settling(log, arm.codes == control, lifts[in_force])
+    unfloored = worth.sum() * mean[control]
     return Day(
         day=day,
         auctions=round(len(log) / log.sample_share),
-        baseline=worth.sum() * mean[control],
-        gain=floored @ (mean - mean[control]),
+        baseline=unfloored * (1 + lost),
+        gain=floored @ (mean - mean[control]) - unfloored * lost,
+        model_error=None if doubt is None else unfloored * doubt,
         error=math.sqrt(floored**2 @ variance + floored.sum() ** 2 * variance[control]),
         exploring_cost=worth @ (mean[in_force] - mean),
         source="ad-server" if report else "bids",
@@ -139,19 +150,35 @@ def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping
     )
 
 
+def _settling(log: Problem, is_control: Mask, plain_lift: float) -> tuple[float, float | None]:
+    """Return the share that the control would earn more if campaigns settled to it, and the doubt in that."""
+    campaigns = log.campaigns
+    if campaigns is None or hides_values(log):
+        return 0.0, None
+    arm = np.where(is_control, 0, 1)
+    ends = [
+        settled_over_plain(log, own, log.auctions.floors, arm, 1)[0] - 1 for own in (campaigns, campaigns.at_worst())
+    ]
+    middle = float(np.mean(ends))
+    # Strategies that were only inferred may be wrong.
+    doubt = model_error(plain_lift - middle, plain_lift) * (2 if STRATEGY not in log.auctions.bids.numbers else 1)
+    return middle, float(np.ptp(ends)) / 2 + doubt
+
+
 def statement(ledger: list[Day], currency: str | None, price_unit: str | None) -> dict[str, Any]:
     """Return the ledger as ``run --json`` prints it: the total, and then each day."""
 
     def line(days: list[Day]) -> dict[str, Any]:
         gain = sum(day.gain for day in days)
         base = sum(day.baseline for day in days)
-        half = _Z * math.hypot(*(day.error for day in days))
+        half = _Z * math.hypot(*(day.error for day in days)) + sum(day.model_error or 0.0 for day in days)
         return {
             "auctions": sum(day.auctions for day in days),
             "gain": gain,
             "gain_interval": (gain - half, gain + half),
             "lift": gain / base if base else None,
             "lift_interval": ((gain - half) / base, (gain + half) / base) if base else None,
+            "rests_on_model": any(day.model_error is not None for day in days),
             "exploring_cost": sum(day.exploring_cost for day in days),
         }
 

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from floorwise.apps.nightly.ledger import Day
+from floorwise.bidders.automatic.responses import Response
 from floorwise.core.errors import CheckFailed, InputError, redacted
 from floorwise.core.outputs import Output, remove_leftovers
 from floorwise.core.records import Record
@@ -31,7 +32,12 @@ def _from_version_1(state: Document) -> Document:
     return state
 
 
-STATE_FILE = StoredFormat("floorwise-nightly", (_from_version_1,))
+def _from_version_2(state: Document) -> Document:
+    """So does version 2."""
+    return state
+
+
+STATE_FILE = StoredFormat("floorwise-nightly", (_from_version_1, _from_version_2))
 
 
 class Norms(Record):
@@ -59,6 +65,10 @@ class Memory(Record):
         Whether the running test's shares have changed; and the day on which floors last stepped down.
     ledger : list
         What the floors earned on each day. All running estimates are worked out from it.
+    responses, strategies : dicts
+        How each campaign of unknown strategy bid on recent days, and the strategies that this has shown.
+    changed_at, probe_cost
+        Among such campaigns: when floors last changed, and the share of revenue that changes made to learn may cost.
     """
 
     live_hash: str | None = None
@@ -74,6 +84,10 @@ class Memory(Record):
     test_resized: bool = False
     stepped_down: int | None = None
     ledger: list[Day] = Field(default_factory=list)
+    responses: dict[str, list[Response]] = Field(default_factory=dict)
+    strategies: dict[str, str] = Field(default_factory=dict)
+    changed_at: int | None = None
+    probe_cost: float = 0.0
 
 
 class State(Record):

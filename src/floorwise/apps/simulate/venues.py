@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -51,6 +51,14 @@ class Venue:
         """Return the sample as it runs under one floor, or under tables."""
         behaviour = bidders if isinstance(self.mechanism, FirstPrice) else None
         return as_logged(sample, floor, behaviour) if tables is None else served(sample, tables, behaviour)
+
+    def slots_for_campaigns(self) -> Sequence[float]:
+        """Return the weights of the slots, for the market whose campaigns react."""
+        if isinstance(self.mechanism, Position):
+            return self.mechanism.slots
+        if not isinstance(self.mechanism, SecondPrice):
+            raise InputError("bad-option", "The market paced runs second-price and position auctions. Choose one.")
+        return (1.0,)
 
     def rows(self, sample: Sample) -> Table:
         """Return the log."""

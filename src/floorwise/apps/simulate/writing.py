@@ -22,6 +22,7 @@ class Simulation:
     best_revenue: float
     attainable_lift: float
     fit_options: str
+    settled_lift: float | None = None
 
 
 def write_simulation(sample: Sample, venue: Venue, output: Output, truth: Output | None = None) -> Simulation:

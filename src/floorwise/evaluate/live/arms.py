@@ -14,6 +14,7 @@ from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.findings import Finding
 from floorwise.evaluate.live.opportunities import as_totals_by_shares
+from floorwise.evaluate.live.units import AUCTION, PAGE, after_settling
 from floorwise.policy.arms import CURRENT
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import Problem
@@ -32,6 +33,8 @@ class ArmNaming(NamedTuple):
         What was drawn at random.
     shares : dict or None
         Each arm's planned share of the traffic, by its name.
+    splits_budgets : bool
+        Whether each arm had its own share of every campaign's budget.
     """
 
     plan: list[RuleTable] | None = None
@@ -39,6 +42,7 @@ class ArmNaming(NamedTuple):
     current: str | None = None
     unit: str | None = None
     shares: Mapping[str, float] | None = None
+    splits_budgets: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Assignment:
         The arm of what runs today: the current floors if they ran, and else the control.
     shares : array or None
         The shares of the traffic that the arms were meant to get, if those are known.
+    tables : list or None
+        With a plan, each arm's floors.
     """
 
     problem: Problem
@@ -62,6 +68,12 @@ class Assignment:
     arm: Ints
     base: int
     shares: Floats | None
+    tables: list[RuleTable] | None
+
+    @property
+    def planned(self) -> tuple[list[RuleTable], Ints] | None:
+        """The tables and the arms, from which floors that are not logged can be worked out."""
+        return None if self.tables is None else (self.tables, self.arm)
 
 
 def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
@@ -72,27 +84,34 @@ def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
             "missing-column", f"{problem.name} does not say which arm each auction ran in. Pass --arm COLUMN."
         )
     logged = labels.compacted().levels
-    control = _control(naming.control, logged, problem.name)
+    in_force = [table.name for table in naming.plan or () if table.name.startswith(CURRENT)]
+    has_no_control = naming.plan is not None and sum(table.share for table in naming.plan) > 1 - 1e-9
+    control = _control(naming.control or next(iter(in_force if has_no_control else ()), None), logged, problem.name)
     if naming.plan is None:
         names = [control, *(name for name in logged if name not in (control, NOT_FLOORED))]
     else:
-        names = [control, *(table.name for table in naming.plan)]
+        names = [control, *(table.name for table in naming.plan if table.name != control)]
     base = _base(naming.current, names)
     if len(names) < 2:
         raise InputError("one-arm", f"{problem.name} has only the arm {control!r}. Give the logs of a live test.")
     arm = np.array([*(names.index(name) if name in names else -1 for name in labels.levels), -1])[labels.codes]
     took_part = arm >= 0
-    if problem.time is not None and naming.plan is not None:
+    if problem.time is not None and naming.plan is not None and naming.unit in (None, AUCTION, PAGE):
         took_part &= _while_on_trial(problem.auctions.ticks, arm, names)
-    shares = _planned_shares(naming, names)
-    problem = as_totals_by_shares(problem.take(took_part).noting(_left_out(problem, took_part)), arm[took_part], shares)
-    return Assignment(problem, names, arm[took_part], base, shares)
+    problem = problem.take(took_part).noting(_left_out(problem, took_part))
+    arm = arm[took_part]
+    counts = after_settling(problem, arm, naming.unit)
+    by_name = {table.name: table for table in naming.plan or ()}
+    rest = RuleTable.constant(0.0).changed(share=max(1 - sum(table.share for table in by_name.values()), 0.0))
+    tables = [by_name.get(name, rest) for name in names] if by_name else None
+    shares = _planned_shares(naming, names, tables)
+    problem = as_totals_by_shares(problem if counts.all() else problem.take(counts), arm[counts], shares)
+    return Assignment(problem, names, arm[counts], base, shares, tables)
 
 
-def _planned_shares(naming: ArmNaming, names: list[str]) -> Floats | None:
+def _planned_shares(naming: ArmNaming, names: list[str], tables: list[RuleTable] | None) -> Floats | None:
     if naming.shares is None:
-        shares = [table.share for table in naming.plan or ()]
-        return np.array([max(1 - sum(shares), 0.0), *shares]) if shares else None
+        return None if tables is None else np.array([table.share for table in tables])
     if set(naming.shares) != set(names):
         raise InputError("bad-option", f"--shares needs a share for each arm, and no other: {', '.join(names)}.")
     return np.array([naming.shares[name] for name in names]) / sum(naming.shares.values())

@@ -44,7 +44,8 @@ def detail_of(measured: Measurement, plan: list[RuleTable] | None, by: str | Non
     detail = LiveDetail(days=_days(measured))
     if segments := Segments.of(problem, _SEGMENTS, by, [name for table in plan or () for name in table.used]):
         detail = replace(detail, segment_column=segments.column, segments=_by_segment(measured, segments))
-    if plan is not None and all(finding.code != SPLIT_MISMATCH for finding in measured.findings):
+    has_control = plan is not None and len(plan) < measured.outcomes.arms
+    if plan is not None and has_control and all(finding.code != SPLIT_MISMATCH for finding in measured.findings):
         tested, proposal = next_floors(plan, problem, measured.outcomes)
         detail = replace(detail, next_floors=changes(tested, proposal), proposal=proposal)
     return detail

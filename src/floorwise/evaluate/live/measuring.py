@@ -25,7 +25,8 @@ from floorwise.evaluate.live.opportunities import (
     shows_only_sales,
     with_unfilled,
 )
-from floorwise.evaluate.live.outcomes import Outcomes, floors_that_ran, outcome_of
+from floorwise.evaluate.live.outcomes import Outcomes, can_replay, floors_that_ran, outcome_of
+from floorwise.evaluate.live.reactions import for_all_traffic
 from floorwise.evaluate.live.reading import Measurement
 from floorwise.evaluate.live.sequences import split_fits
 from floorwise.policy.rules import RuleTable, number_rows
@@ -51,7 +52,7 @@ def measure_arms(problem: Problem, naming: ArmNaming) -> Measurement:
             f"{problem.name} has no floors, so which bids won and what they paid is unknown. Name the floors' column "
             "with --floor, the file that ran with --plan, or the booked revenue with --revenue.",
         )
-    outcome = outcome_of(problem, None if plan is None else (plan, assignment.arm))
+    outcome = outcome_of(problem, assignment.planned)
     outcomes = Outcomes.of(problem, assignment.arm, len(assignment.names), outcome, naming.unit)
     findings = _bearing_on_a_test(problem)
     readings = [
@@ -59,8 +60,11 @@ def measure_arms(problem: Problem, naming: ArmNaming) -> Measurement:
         for reading in readings_of_blanks(outcomes, problem, plan is not None)
     ]
     measured = min(readings, key=lambda reading: reading.least_gain)
-    more = [*_on_units(measured), *_on_blanks(measured, readings), *_doubts(measured, plan)]
-    return replace(measured, findings=[*measured.findings, *more])
+    more = [*_on_units(measured), *_on_blanks(measured, readings), *_doubts(measured)]
+    measured = replace(measured, findings=[*measured.findings, *more])
+    if naming.splits_budgets or not can_replay(problem, plan is not None):
+        return measured
+    return for_all_traffic(measured, floors_that_ran(problem, assignment.planned))
 
 
 def _bearing_on_a_test(problem: Problem) -> list[Finding]:
@@ -91,9 +95,13 @@ def _per_opportunity(measured: Measurement, plan: list[RuleTable] | None) -> Mea
 def _split_mismatch(measured: Measurement, plan: list[RuleTable] | None) -> Iterator[Finding]:
     outcomes = measured.outcomes
     meant = measured.assignment.shares
-    if meant is None or measured.assignment.problem.terms.is_totals:
+    if meant is None or outcomes.units.are_fixed or measured.assignment.problem.terms.is_totals:
         return
-    splits = [meant, *np.roll(draws([table.share for table in plan]), 1, axis=1)] if plan else [meant]
+    splits = (
+        [meant, *np.roll(draws([table.share for table in plan]), 1, axis=1)]
+        if plan and len(plan) < len(meant)
+        else [meant]
+    )
     if any(split_fits(outcomes.arm, outcomes.units.number, split, outcomes.progress) for split in splits):
         return
     seen = np.bincount(outcomes.arm, minlength=outcomes.arms) / len(outcomes.arm)
@@ -134,7 +142,7 @@ def _on_blanks(measured: Measurement, readings: list[Measurement]) -> Iterator[F
     yield Finding("blank-revenue", template, values, allows="adopt" if always_wins else "experiment")
 
 
-def _doubts(measured: Measurement, plan: list[RuleTable] | None) -> Iterator[Finding]:
+def _doubts(measured: Measurement) -> Iterator[Finding]:
     """A winner must survive differences between the arms' traffic, and whatever the log may have lost."""
     test = measured.test
     assignment = measured.assignment
@@ -153,7 +161,7 @@ def _doubts(measured: Measurement, plan: list[RuleTable] | None) -> Iterator[Fin
     rows = doubted_rows(problem)
     part = problem.take(rows)
     arm = assignment.arm[rows]
-    floors = floors_that_ran(part, None if plan is None else (plan, arm))
+    floors = floors_that_ran(part, None if assignment.tables is None else (assignment.tables, arm))
     paired = PairedReplay(Replay.of(part), for_all(floors), for_all(floors))
     for doubt in doubts_of(part, paired, knows_floors=True):
         plain, doubted = (
@@ -174,7 +182,7 @@ def _unlike_traffic(measured: Measurement) -> Iterator[Finding]:
     problem = assignment.problem
     best = assignment.names.index(measured.test.best)
     pair = np.isin(outcomes.arm, [best, assignment.base])
-    for name in problem.audit.features if outcomes.count_noise is None and not units.are_fixed else ():
+    for name in problem.audit.features if outcomes.other_noise is None and not units.are_fixed else ():
         column = problem.columns.column(name)
         if not isinstance(column, Categories) or not depends_on(outcomes.arm[pair] == best, column.codes[pair] + 1):
             continue

@@ -99,7 +99,7 @@ def with_unfilled(outcomes: Outcomes, shares: Floats | None) -> Outcomes | None:
         sold=outcomes.sold * filled,
         expected=(outcomes.expected - usual) * filled + usual,
         weight=outcomes.weight / filled,
-        count_noise=noise,
+        other_noise=noise,
     )
 
 

@@ -26,7 +26,7 @@ from floorwise.replay.replay import Outcome, Replay
 #: Intervals are tightest after this many times the first day's auctions, or after the fewest that a test can have.
 TIGHTEST_DAYS = 7
 SMALLEST_TEST = 500
-_TIGHTEST_PERIODS = 28
+TIGHTEST_PERIODS = 28
 _LOOKS_AT_FIXED_UNITS = 4  # daily looks at the same clusters agree so well that they count as about this many
 
 
@@ -42,8 +42,8 @@ class Outcomes:
         How far the test has come towards the point at which its intervals are tightest.
     fewest : int
         The opportunities that an arm needs before it has an interval.
-    count_noise : array or None
-        For each arm, the relative variance of its number of rows, if that says how often it sold.
+    other_noise : array or None
+        For each arm, a relative variance that its rows do not show: that of their number, or of a correction.
     """
 
     arm: Ints
@@ -55,7 +55,7 @@ class Outcomes:
     weight: Floats
     progress: float
     fewest: int
-    count_noise: Floats | None = None
+    other_noise: Floats | None = None
 
     @classmethod
     def of(cls, problem: Problem, arm: Ints, arms: int, outcome: Outcome, unit: str | None = None) -> Outcomes:
@@ -64,11 +64,13 @@ class Outcomes:
         volume = problem.stated.volume
         progress = len(problem) / volume.usual_test
         if units.name == PERIOD or problem.terms.is_totals:
-            progress = units.count / _TIGHTEST_PERIODS
+            progress = units.count / TIGHTEST_PERIODS
         elif problem.time is not None:
             ticks = problem.auctions.ticks
             progress = len(problem) / max(TIGHTEST_DAYS * int(np.searchsorted(ticks, ticks[0] + DAY)), SMALLEST_TEST)
         expected = np.zeros(len(arm)) if problem.terms.is_totals else expected_revenue(problem, outcome.earned, arm)
+        if units.are_fixed:
+            expected = _as_before_the_test(outcome.earned, problem.auctions.weights, arm, units, expected)
         return cls(arm, arms, units, *outcome, expected, problem.auctions.weights, progress, volume.fewest_in_arm)
 
     def summary(self, rows: Mask | slice = slice(None)) -> ArmDays | UnitSums:
@@ -99,9 +101,9 @@ class Outcomes:
     def contrast(self, summary: ArmDays | UnitSums, arm: int, base: int) -> Contrast | None:
         """Compare two arms in a summary of these auctions."""
         contrast = summary.contrast(arm, base)
-        if contrast is None or self.count_noise is None:
+        if contrast is None or self.other_noise is None:
             return contrast
-        noise = max(1 + contrast.lift, 1.0) * math.sqrt(self.count_noise[[arm, base]].sum())
+        noise = max(1 + contrast.lift, 1.0) * math.sqrt(self.other_noise[[arm, base]].sum())
         return contrast._replace(error=math.hypot(contrast.error, noise))
 
     @property
@@ -112,6 +114,17 @@ class Outcomes:
             if self.revenue.var()
             else 0.0
         )
+
+
+def _as_before_the_test(revenue: Floats, weight: Floats, arm: Ints, units: Units, otherwise: Floats) -> Floats:
+    """If the log begins before the arms parted, expect of each cluster what it earned then, at each day's prices."""
+    before = units.span < units.span[np.argmax(arm != arm[0])]
+    sizes = np.bincount(units.number, weight * before)
+    if not sizes.all():
+        return otherwise
+    usual = (np.bincount(units.number, weight * revenue * before) / sizes)[units.number]
+    level = np.bincount(units.span, weight * revenue) / np.maximum(np.bincount(units.span, weight * usual), 1e-300)
+    return np.asarray(usual * level[units.span], np.float64)
 
 
 def expected_revenue(problem: Problem, revenue: Floats, arm: Ints | None = None) -> Floats:
@@ -152,7 +165,7 @@ def expected_revenue(problem: Problem, revenue: Floats, arm: Ints | None = None)
 def outcome_of(problem: Problem, planned: tuple[list[RuleTable], Ints] | None = None) -> Outcome:
     """Return what was booked, or else what the bids brought. An auction that earned nothing has the unsold value.
 
-    If the log has no floors, ``planned`` can give the tables that ran, and each auction's arm, with 0 for the control.
+    If the log has no floors, ``planned`` can give each arm's table, and each auction's arm.
     """
     booked = problem.auctions.cleared if problem.auctions.booked is None else problem.auctions.booked
     if booked is None:
@@ -176,7 +189,7 @@ def _replayed(problem: Problem, planned: tuple[list[RuleTable], Ints] | None) ->
     replay = Replay.of(problem)
     if problem.floor is not None or planned is None:
         return replay.outcome(as_enforced(replay.bids, problem.auctions.floors, replay.mechanism))
-    arms = [replay.outcome(priced_by(table, problem).reserves) for table in (RuleTable.constant(0.0), *planned[0])]
+    arms = [replay.outcome(priced_by(table, problem).reserves) for table in planned[0]]
     return Outcome(*np.array(arms)[planned[1], :, np.arange(len(problem))].T)
 
 
@@ -184,5 +197,5 @@ def floors_that_ran(problem: Problem, planned: tuple[list[RuleTable], Ints] | No
     """Return each auction's floor: the logged one, or else that of its arm's table."""
     if problem.floor is not None or planned is None:
         return problem.auctions.floors
-    arms = [priced_by(table, problem).floors for table in (RuleTable.constant(0.0), *planned[0])]
+    arms = [priced_by(table, problem).floors for table in planned[0]]
     return np.array(arms)[planned[1], np.arange(len(problem))]

@@ -11,7 +11,7 @@ import numpy as np
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.arrays import Floats
 from floorwise.core.dates import DAY
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.core.findings import Finding
 from floorwise.core.prices import as_money
 from floorwise.evaluate.live.outcomes import SMALLEST_TEST, TIGHTEST_DAYS, expected_revenue
@@ -24,7 +24,9 @@ from floorwise.replay.paired import MIN_AUCTIONS, Estimate, PairedReplay
 from floorwise.replay.pricing import priced_by
 from floorwise.replay.replay import Priced, Replay, for_all
 
-_SLOW_DAYS = 60
+SLOW_DAYS = 60
+SLOW_TEST = Finding("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples.")
+KINDS = ("auction", "switchback", "cluster", "budget-split")
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,25 @@ class Plan:
         In all arms together, to see the candidate gain ``lift`` four times in five.
     worst_loss, worst_cost
         The likely most that the test loses if nobody reacts: as a share of all revenue, and in money over its length.
+    design, recommended : str
+        What draws the arms, and what the log suggests.
+    schedule : list
+        Unless auctions draw them: which arm runs when or where, as rows under a header.
     """
 
     tables: list[RuleTable]
     arms: list[PlannedArm]
     lift: float
-    auctions_needed: int
+    auctions_needed: int | None
     days_needed: int | None
     worst_loss: float
     worst_cost: float
     currency: str | None
     price_unit: str | None
     warnings: list[Notice]
+    design: str = "auction"
+    recommended: str = "auction"
+    schedule: Sequence[Sequence[object]] = ()
 
 
 @dataclass(frozen=True)
@@ -72,14 +81,25 @@ class Design:
         The multiples of the candidate to try too. The default depends on how plentiful such auctions are.
     control : float
         The share with no floor, beside current floors. It is smaller only if it would cost too much.
+    kind, unit, seed
+        What draws the arms; for clusters, their column; and the seed of those draws.
     """
 
     max_loss: float = 0.02
     lift: float = 0.03
     multiples: Sequence[float] | None = None
     control: float = 0.05
+    kind: str = "auction"
+    unit: str | None = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise InputError("bad-option", f"There is no design {self.kind!r}. {suggestion(self.kind, KINDS)}")
+        if self.unit and self.kind != "cluster":
+            raise InputError("bad-option", "--unit names the clusters of --design cluster. Pass that, or leave it out.")
+        if self.multiples and self.kind != "auction":
+            raise InputError("bad-option", f"--design {self.kind} has just two arms. Leave out --multiples.")
         for option, value in (("max-loss", self.max_loss), ("lift", self.lift)):
             if not 1e-5 <= value <= 1:
                 raise InputError("bad-option", f"--{option} is {value}. Write a fraction, such as 0.02 for 2%.")
@@ -94,9 +114,9 @@ def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem,
     tests = [as_arm(candidate, CANDIDATE, multiple) for multiple in dict.fromkeys([1.0, *multiples])]
     kept = [] if current is None else [as_arm(current, CURRENT)]
     today = priced_by(kept[0], problem) if kept else for_all(volume.control_floors(problem.auctions.floors))[0]
-    replay = _replay_under(today, problem)
-    losses = [_likely_loss(replay, table, today, problem) for table in tests]
-    control_loss = _likely_loss(replay, RuleTable.constant(0.0), today, problem) if kept else 0.0
+    replay = replay_under(today, problem)
+    losses = [likely_loss(replay, table, today, problem) for table in tests]
+    control_loss = likely_loss(replay, RuleTable.constant(0.0), today, problem) if kept else 0.0
     findings = []
     if not kept and today.floors.any():
         template = (
@@ -124,13 +144,11 @@ def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem,
 
     revenue = replay.outcome(today.reserves).earned
     comparisons = len(tables) + len(tests) * len(kept)
-    needed = _auctions_needed(problem, revenue, design.lift, shares[[0, len(tests)]], comparisons)
-    daily = _daily_auctions(problem)
+    needed = auctions_needed(problem, revenue, design.lift, shares[[0, len(tests)]], comparisons)
+    daily = daily_auctions(problem)
     days = math.ceil(needed / daily) if daily else None
-    if days and days > _SLOW_DAYS:
-        findings.append(
-            Finding("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples.")
-        )
+    if days and days > SLOW_DAYS:
+        findings.append(SLOW_TEST)
     worst_loss = float(shares @ costs)
     money_each = as_money(float(revenue.mean() * problem.auctions.weights.mean()), problem.price_unit)
     worst_cost = worst_loss * money_each * (days * daily if days and daily else needed)
@@ -140,14 +158,14 @@ def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem,
     )
 
 
-def _replay_under(today: Priced, problem: Problem) -> Replay:
+def replay_under(today: Priced, problem: Problem) -> Replay:
     """Return the auctions that ran under today's floors, if those are enough. Bids made under others are no guide."""
     replay = Replay.of(problem)
     usual = np.isclose(problem.auctions.floors, today.floors, rtol=1e-3)
     return replace(replay, weight=replay.weight * usual) if usual.sum() >= MIN_AUCTIONS else replay
 
 
-def _likely_loss(replay: Replay, table: RuleTable, today: Priced, problem: Problem) -> float:
+def likely_loss(replay: Replay, table: RuleTable, today: Priced, problem: Problem) -> float:
     """Return the low end of a table's lift over today's floors, as a loss."""
     interval = Estimate.of(PairedReplay(replay, [priced_by(table, problem)], [today])).interval
     if interval is None:
@@ -155,15 +173,16 @@ def _likely_loss(replay: Replay, table: RuleTable, today: Priced, problem: Probl
     return max(-interval[0], 0.0)
 
 
-def _daily_auctions(problem: Problem) -> float | None:
+def daily_auctions(problem: Problem) -> float | None:
+    """Return how many auctions a day has, if the log has times."""
     days = 0.0 if problem.time is None else float(np.ptp(problem.auctions.ticks)) / DAY
     return len(problem) / problem.sample_share / max(days, 1 / 24) if days else None
 
 
-def _auctions_needed(problem: Problem, revenue: Floats, lift: float, shares: Floats, comparisons: int) -> int:
+def auctions_needed(problem: Problem, revenue: Floats, lift: float, shares: Floats, comparisons: int) -> int:
     """Return the auctions, in all arms, that show the lift between two arms with these ``shares``."""
     variance = (revenue - expected_revenue(problem, revenue)).var() / revenue.mean() ** 2 * (1 / shares).sum()
-    daily = _daily_auctions(problem)
+    daily = daily_auctions(problem)
     tightest_at = max(TIGHTEST_DAYS * daily, SMALLEST_TEST) if daily else len(problem)
     needed = auctions_to_see(lift, variance, tightest_at, ALPHA / comparisons)
     return math.ceil(max(needed, problem.stated.volume.fewest_in_arm / shares.min()))

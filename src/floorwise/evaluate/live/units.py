@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from floorwise.core.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import Categories, fold, is_times
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
@@ -247,3 +247,22 @@ def _days_of_report(problem: Problem, arm: Ints) -> Units:
     shared = problem.with_features([name for name in problem.audit.features if not _SET_BY_THE_ARM.search(fold(name))])
     stratum = _numbered(span, cells_of(shared))
     return Units(PERIOD if span.any() else "row", span if span.any() else stratum, span, stratum)
+
+
+def after_settling(problem: Problem, arm: Ints, unit: str | None) -> Mask:
+    """Mark the auctions that count. In a switchback among bidders who react, the day after each switch does not."""
+    if problem.campaigns is None or problem.time is None:
+        return np.ones(len(arm), np.bool_)
+    units = units_of(problem, arm, unit)
+    if units.name != PERIOD or not periods_last_days(problem, units):
+        return np.ones(len(arm), np.bool_)
+    ticks = problem.auctions.ticks
+    counts = np.zeros((units.count, arm.max() + 1))
+    np.add.at(counts, (units.number, arm), 1)
+    switches = ticks[np.searchsorted(units.number, np.flatnonzero(np.diff(counts.argmax(axis=1), prepend=-1)))]
+    return np.asarray(ticks - switches[np.searchsorted(switches, ticks, "right") - 1] >= DAY - DAY // 48)
+
+
+def periods_last_days(problem: Problem, units: Units) -> bool:
+    """Return whether periods are long enough for daily budgets to start anew in each."""
+    return bool(np.ptp(problem.auctions.ticks) / units.count > 0.9 * DAY)

@@ -51,6 +51,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
         "rests_on": list(_rests_on(result)),
         "methods": methods,
         "buyers": result.breakdown.buyers,
+        "campaigns": result.breakdown.campaigns,
         "segments_note": f"The large segments that gain most and least money{', ' if replayed else ''}{replayed}.",
         "replayed": replayed,
         "inferred": inferred,

@@ -1,0 +1,42 @@
+"""Sales that are worth more or less than their price, because of how their winners will react.
+
+A bidder whose budget is spent adds little by paying more. One that keeps a target return pays for the value that it
+wins. So each bid may carry two numbers: what a unit of its payment is worth to the seller, and what each unit won is
+worth.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from floorwise.auction.bids import Bids
+from floorwise.auction.curves import GainCurves, KnottedCurves
+from floorwise.core.arrays import Floats
+
+if TYPE_CHECKING:
+    from floorwise.auction.mechanism import Mechanism
+
+PAID_WORTH = "paid_worth"
+WON_WORTH = "won_worth"
+
+
+def worths(bids: Bids) -> tuple[Floats, Floats]:
+    """Return those two numbers for each bid."""
+    count = len(bids.amount)
+    return bids.numbers.get(PAID_WORTH, np.ones(count)), bids.numbers.get(WON_WORTH, np.zeros(count))
+
+
+def curves_of_worth(mechanism: Mechanism, bids: Bids) -> GainCurves:
+    """Return what each auction's sales are worth at every reserve."""
+    plain = mechanism.gain_curves(bids)
+    if PAID_WORTH not in bids.numbers:
+        return plain
+
+    def outcome(reserves: Floats) -> tuple[Floats, Floats]:
+        sales = mechanism.clear(bids, reserves)
+        paid, won = (values[sales.winners] for values in worths(sales.bids))
+        return sales.by_auction((paid * sales.price + won) * sales.units), plain.sold(reserves).astype(np.float64)
+
+    return KnottedCurves.traced(plain.top, plain.second, plain.kinks(), outcome)

@@ -1,0 +1,48 @@
+"""Arms that share their bidders. All of them meet the same factors, so their difference is only the plain replay's."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from floorwise.auction.enforcement import as_it_ran
+from floorwise.bidders.automatic.settling import ReactingMarket
+from floorwise.core.arrays import Codes, Floats, Ints
+from floorwise.policy.rules import number_rows
+from floorwise.pose.campaigns import Campaigns
+from floorwise.pose.problem import Problem
+from floorwise.replay.pricing import as_logged
+
+
+def settled_over_plain(problem: Problem, campaigns: Campaigns, floors: Floats, arm: Ints, arms: int) -> Floats:
+    """Return what each arm would earn on all the traffic once campaigns had settled, over what it earned in the test.
+
+    ``floors`` are those that ran. Each arm's own auctions stand for the traffic.
+    """
+    problem = problem.with_auctions(replace(problem.auctions, floor=floors))
+    today = ReactingMarket.of(problem, campaigns).today
+    traffic = problem.auctions.weights.sum()
+    ratios = np.ones(arms)
+    for number in np.unique(arm[arm < arms]):
+        part = problem.take(arm == number)
+        weight = part.auctions.weights
+        market = ReactingMarket.of(part, campaigns)
+        plain = market.today.earned[0] * traffic / weight.sum()
+        market = replace(market, today=today).weighted(weight * traffic / weight.sum())
+        if plain > 0:
+            ratios[number] = market.settle(as_logged(part, part.auctions.floors)).takings.earned[0] / plain
+    return ratios
+
+
+def crossing_share(problem: Problem, group: Ints | Codes) -> float:
+    """Return the chance that two payments of one campaign fall in different groups, over that for any two payments."""
+    sales = as_it_ran(problem.auctions, problem.need_mechanism())
+    assert sales.bids.bidder is not None
+    campaign = sales.bids.bidder.codes[sales.winners] + 1
+    paid = sales.price * sales.units * problem.auctions.weights[sales.auction]
+    cell = number_rows([campaign, group[sales.auction]], len(paid))
+    same = paid @ (np.bincount(cell, paid)[cell] / np.maximum(np.bincount(campaign, paid)[campaign], 1e-300))
+    total = paid.sum() or 1.0
+    by_chance = ((np.bincount(group[sales.auction], paid) / total) ** 2).sum()
+    return float(np.clip((1 - same / total) / max(1 - by_chance, 1e-9), 0, 1))
