@@ -190,9 +190,7 @@ def test_curves_of_worth_count_each_sale_by_its_winner(rng):
     assert common == pytest.approx(worth(np.tile(reserves[:, :1], 3)))
     own = BUYER_RULES["eager"].own_curves(bids, reserves.ravel()).earned(reserves.ravel()).reshape(300, 3)
     for place in range(3):
-        assert own[:, place] == pytest.approx(
-            worth(reserves) - worth(np.where(np.arange(3) == place, 1e9, reserves))
-        )
+        assert own[:, place] == pytest.approx(worth(reserves) - worth(np.where(np.arange(3) == place, 1e9, reserves)))
 
 
 def test_answers_to_a_change_of_floors_show_each_strategy(rng):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Rows
 
@@ -16,7 +18,7 @@ class Payoff:
     """
 
     unsold: Floats
-    share: float = 1.0
+    share: Floats | float = 1.0
     fee: float = 0.0
 
     def of(self, revenue: Floats, sold: Floats | Mask) -> Floats:
@@ -25,4 +27,4 @@ class Payoff:
 
     def take(self, rows: Rows) -> Payoff:
         """Return the payoff in those auctions."""
-        return replace(self, unsold=self.unsold[rows])
+        return replace(self, unsold=self.unsold[rows], share=np.broadcast_to(self.share, len(self.unsold))[rows])

@@ -16,6 +16,7 @@ from floorwise.core.results import UNLISTED
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.evaluate.gain_sources import BuyerGain
 from floorwise.evaluate.segments import Group, groups
+from floorwise.evaluate.statement import Segment, statement
 from floorwise.policy.policy import as_rules
 from floorwise.policy.rules import DEFAULT, WILDCARD
 from floorwise.policy.scale import Scale
@@ -169,7 +170,7 @@ class Breakdown:
 
     days: list[Group]
     segment_column: str | None
-    segments: list[Group]
+    segments: list[Segment]
     buyers: list[BuyerGain]
     campaigns: list[CampaignChange]
     outcomes: list[OtherMean]
@@ -179,10 +180,13 @@ class Breakdown:
         """Take the figures from an evaluation."""
         tally = evaluation.tally
         segments = evaluation.tallier.segments
+        level = evaluation.seasons.price_level or 1.0
         return cls(
             days=[] if evaluation.days is None else groups(evaluation.comparison.pairing.days, tally.by_day),
             segment_column=segments.column if segments else None,
-            segments=groups(segments.names, tally.by_segment) if segments and tally.by_segment is not None else [],
+            segments=statement(segments, tally.by_segment, evaluation.trials, level)
+            if segments and tally.by_segment is not None
+            else [],
             buyers=evaluation.buyers,
             campaigns=list(evaluation.believed.campaigns),
             outcomes=_other_means(evaluation),
@@ -196,7 +200,10 @@ def _other_means(evaluation: Evaluation) -> list[OtherMean]:
         "sold": np.array([gain.sell_rate, gain.baseline_sell_rate]),
         "outside": np.full(2, evaluation.tally.outside / evaluation.weight),
     }
-    return [OtherMean(name, *sides.tolist()) for name, sides in evaluation.problem.stated.outcomes(means).items()]
+    outcomes = evaluation.problem.stated.outcomes(means)
+    if evaluation.tally.paid_out.any():
+        outcomes["paid_out"] = evaluation.tally.paid_out / evaluation.weight
+    return [OtherMean(name, *sides.tolist()) for name, sides in outcomes.items()]
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from floorwise.bidders.level.daily import DailyLevels
 from floorwise.bidders.registry import Scenarios, scenarios_of
+from floorwise.bidders.scenario import Scenario
+from floorwise.bidders.unfloored import UnflooredSpeak
 from floorwise.core.arrays import Floats, Times
 from floorwise.evaluate.gain_sources import BuyerGain, gain_by_buyer
+from floorwise.evaluate.price_changes import PriceTrials, Seasons, seasons_of
 from floorwise.evaluate.slices import find_slice
 from floorwise.evaluate.tally import Tallier, Tally
 from floorwise.learn.constant import single_floor
+from floorwise.policy.contracts import Contracts
 from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Excerpt, Problem
 from floorwise.replay.comparison import Comparison, Forecast, FreeSlice, Pairing
+from floorwise.replay.replay import lowest
 from floorwise.replay.shocks import Shock
+
+_HARDLY_LOWER = 0.02  # of a floor, or of the auctions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +45,12 @@ class Setup:
         The floor-free slice, if it is known and need not be looked for.
     constant : Policy or None
         The best single floor, if it was learned beforehand and is not to be picked with hindsight.
+    levels : DailyLevels or None
+        The price level on each day of the whole log.
+    shipped : Policy or None
+        The floors that will run, if they are not quite those that are scored. It is they that meet other prices.
+    by : str or None
+        The column that gets a statement for each of its values.
     """
 
     against: Policy | None = None
@@ -42,6 +58,9 @@ class Setup:
     excerpt: Excerpt | None = None
     free: FreeSlice | None = None
     constant: Policy | None = None
+    levels: DailyLevels | None = None
+    shipped: Policy | None = None
+    by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +74,7 @@ class Evaluation:
     tally: Tally
     weight: float
     extent: tuple[int, Times | None]
+    setup: Setup
 
     @property
     def problem(self) -> Problem:
@@ -82,6 +102,21 @@ class Evaluation:
         return None if self.problem.time is None else int(np.count_nonzero(self.tally.by_day[:, 0]))
 
     @cached_property
+    def trials(self) -> PriceTrials:
+        """The replay that is run at other prices."""
+        return PriceTrials.of(self.comparison, self.scenarios, self.setup.shipped or self.policy)
+
+    @cached_property
+    def seasons(self) -> Seasons:
+        """How the result depends on the price level."""
+        levels = self.setup.levels
+        day = self.problem.auctions.day
+        level = None if levels is None or day is None else math.exp(levels.on(day).mean())
+        plain = self.replayed.estimate.gain
+        lasts = self.believed.estimate.gain / plain if plain and self.believed.campaigns else 1.0
+        return seasons_of(self.trials, level, lasts)
+
+    @cached_property
     def buyers(self) -> list[BuyerGain]:
         """The buyers whose payments change most."""
         if self.tally.by_buyer is None:
@@ -102,12 +137,30 @@ def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
     count, ends = problem.extent()
     pairing = Pairing(policy, setup.against, setup.free or find_slice(problem), setup.shock, _days_spanned(ends))
     comparison = Comparison(pairing, problem)
-    tallier = Tallier.of(policy, setup.constant or single_floor(scenarios.guide.auctions(), problem.seller), problem)
+    scenarios = Scenarios([*scenarios.all, *_by_accident(comparison, scenarios, setup.excerpt)])
+    tallier = Tallier.of(
+        policy,
+        setup.constant or single_floor(scenarios.guide.auctions(), replace(problem.seller, contracts=Contracts())),
+        problem,
+        setup.by,
+    )
     replayed, sums = comparison.replayed(also=tallier)
     forecasts = {scenario.name: scenario.forecast(comparison, replayed) for scenario in scenarios.all}
     return Evaluation(
-        comparison, scenarios, forecasts, tallier, Tally.among(sums), float(sums["weight"]), (count, ends)
+        comparison, scenarios, forecasts, tallier, Tally.among(sums), float(sums["weight"]), (count, ends), setup
     )
+
+
+def _by_accident(comparison: Comparison, scenarios: Scenarios, excerpt: Excerpt | None) -> Iterator[Scenario]:
+    """Yield a scenario if floors go where the scored auctions are blind, and some days without floors are not."""
+    problem = comparison.problem
+    if comparison.pairing.free or len(scenarios.all) > 1 or problem.floor is None:
+        return
+    whole = excerpt.whole if excerpt else problem
+    paired = comparison.sample
+    is_lower = paired.replay.blind(lowest(paired.floors) * (1 + _HARDLY_LOWER))
+    if is_lower.mean() > _HARDLY_LOWER and (accident := find_slice(whole, must_be_random=False)):
+        yield UnflooredSpeak(problem, whole.take(whole.hiding_floors == 0), accident.usual_floors)
 
 
 def _days_spanned(ends: Times | None) -> Times:

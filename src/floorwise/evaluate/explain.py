@@ -33,8 +33,8 @@ class Explanation:
         How far each feature moved the floor from that: Shapley values, which sum to the difference.
     curve : list of dicts
         ``floor``, ``revenue`` and ``sell_rate`` around the floor.
-    curve_of : {"this-context", "all-auctions"}
-        A forest knows each context's curve. Other models show the average one, scaled to this floor.
+    curve_of : {"this-context", "this-rule", "all-auctions"}
+        A forest knows each context's curve, a table each large rule's, and a single floor that of all auctions.
     rule : str
         For a table, the rule that wins.
     """
@@ -91,14 +91,18 @@ def _for_context(whole: Explanation, policy: Policy, context: Mapping[str, Any])
 
 
 def _with_curve(explanation: Explanation, policy: Policy, table: Table, floor: float) -> Explanation:
-    """Add the context's own curve if the model knows it in plain prices, and else the average one."""
+    """Add the context's own curve if the model knows it in plain prices, and else that of its rule."""
     profile = policy.profile
     prices = CURVE_MULTIPLES * (floor or (profile.typical_price if profile else 1.0))
     is_plain = policy.seller.scale is None and policy.buyers is None and not policy.seller.limits.min_click_share
     if is_plain and (own_curve := policy.model.curve(table, prices[None])):
         curve_of = "this-context"
         revenue, sold = (rows[0] for rows in own_curve)
-    elif profile:
+    elif profile and explanation.rule in profile.by_rule:
+        curve_of = "this-rule"
+        revenue, sold = profile.by_rule[explanation.rule].reshape(2, -1)
+        revenue = revenue * (floor or profile.typical_price)
+    elif profile and not policy.features:
         curve_of = "all-auctions"
         revenue = np.interp(CURVE_MULTIPLES, profile.multiples, profile.revenue) * (floor or profile.typical_price)
         sold = np.interp(CURVE_MULTIPLES, profile.multiples, profile.sell_rate)

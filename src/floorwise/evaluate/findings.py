@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 
+import numpy as np
+from scipy.special import ndtri
+
+from floorwise.auction.sales import Reserves
 from floorwise.auction.strategies import Strategy
 from floorwise.bidders.scenario import Role
 from floorwise.core.columns import BIDDER
@@ -15,9 +20,11 @@ from floorwise.evaluate.evaluation import Evaluation
 from floorwise.evaluate.evidence import SHOWING_UNKNOWN, Evidence, Outlook
 from floorwise.evaluate.gain_sources import narrow_source
 from floorwise.evaluate.matching import check_terms
+from floorwise.evaluate.price_changes import check_season
 from floorwise.replay.comparison import FreeSlice
 from floorwise.replay.intervals import MIN_DAYS
 from floorwise.replay.pricing import stated_prices
+from floorwise.replay.replay import largest
 
 
 def evidence_of(evaluation: Evaluation) -> Evidence:
@@ -60,6 +67,7 @@ def _findings(evaluation: Evaluation) -> Iterator[Finding]:
     if evaluation.replayed.estimate.is_a_gain:
         sample = evaluation.comparison.sample
         yield from narrow_source(sample.replay.bids, sample.pairs.earned - sample.pairs.baseline, evaluation.buyers)
+    yield from check_season(evaluation.seasons) if evaluation.setup.levels else ()
     yield from _under_floor_min(evaluation)
     yield from _unmet_limits(evaluation)
     if not (problem.campaigns or problem.terms.strategy is Strategy.FIXED):
@@ -111,12 +119,33 @@ def _unmet_limits(evaluation: Evaluation) -> Iterator[Finding]:
             {"rate": replayed.sell_rate, "wanted": limits.min_sell_rate},
             allows="experiment" if may_be_met else "keep",
         )
+    if limits.sell_rate_by and (short := _short_segments(evaluation, limits.sell_rate_by)):
+        template = (
+            "The {sell_rate} is under --min-sell-rate {wanted:g} for {names}, where a {lower} {floor} would raise it."
+        )
+        values = {"wanted": limits.min_sell_rate, "names": ", ".join(map(repr, short[:5]))}
+        yield Finding("limit-not-met", template, values, allows="keep")
     if limits.min_click_share:
         clicks, _, unfloored = evaluation.measures["clicks"]
         share = clicks / (unfloored or 1.0)
         if not _is_met(share, limits.min_click_share, replayed.effective_size):
             template = "Only {share:.1%} of the clicks remain, under --min-click-share {wanted:g}."
             yield Finding("limit-not-met", template, {"share": share, "wanted": limits.min_click_share}, allows="keep")
+
+
+def _short_segments(evaluation: Evaluation, column: str) -> list[str]:
+    """Return the values that clearly sell too seldom, allowing for how many are looked at."""
+    problem = evaluation.problem
+    paired = evaluation.comparison.sample
+    labels = problem.columns.categories(column)
+    sides = (largest(paired.floors).reserves, Reserves(problem.seller.least(problem.columns)))
+    counts = np.maximum(np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1), 1)
+    rate, most = (
+        np.bincount(labels.codes + 1, paired.replay.outcome(side).sold, len(counts)) / counts for side in sides
+    )
+    wanted = np.minimum(most, problem.seller.limits.min_sell_rate or 0.0)
+    is_short = rate < wanted + ndtri(0.01 / len(counts)) * np.sqrt(wanted * (1 - wanted) / counts) - 1e-12
+    return list(compress(labels.levels, is_short[1:]))
 
 
 def _is_met(share: float, wanted: float | None, auctions: float) -> bool:

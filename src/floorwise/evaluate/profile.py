@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Categories, Table, is_times
 from floorwise.core.draws import Draw
 from floorwise.core.personal import is_personal_column
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.learn.training import with_bid_columns
+from floorwise.policy.policy import Policy
 from floorwise.policy.profile import Profile
 
 #: The multiples of a floor at which a curve is shown.
 CURVE_MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2])
 _CONTEXTS = 32
+_FEWEST = 30  # auctions of a rule, for it to have a curve
 _AUCTIONS = 30_000  # enough to rank the features
 
 
@@ -25,10 +28,10 @@ def profile_of(evaluation: Evaluation) -> Profile:
     policy = evaluation.policy
     seller = policy.seller
     bids = evaluation.problem.auctions.bids
-    by_bid = [name for name in policy.features if name in bids.described]
-    sample = with_bid_columns(evaluation.scenarios.guide.auctions(), bids, by_bid).at_most(
-        _AUCTIONS, Draw.PROFILE_SAMPLE
-    )
+    shipped = evaluation.setup.shipped or policy
+    by_bid = [name for name in (*policy.features, *shipped.features) if name in bids.described]
+    auctions = with_bid_columns(evaluation.scenarios.guide.auctions(), bids, by_bid)
+    sample = auctions.at_most(_AUCTIONS, Draw.PROFILE_SAMPLE)
     table = sample.features.only(policy.features)
     floors = policy.predict(table)
     shuffle = np.argsort(sample.draw(Draw.PROFILE_SHUFFLE))
@@ -54,7 +57,28 @@ def profile_of(evaluation: Evaluation) -> Profile:
         multiples=CURVE_MULTIPLES,
         revenue=np.array([sample.mean(revenue) for revenue, _ in tried]) / sample.mean(size),
         sell_rate=np.array([sample.mean(sold) for _, sold in tried]),
+        by_rule=_by_rule(shipped, sample) if shipped.rules else {},
     )
+
+
+def _by_rule(policy: Policy, sample: TrainingSet) -> dict[str, Floats]:
+    """Return the curves of the auctions that each rule of a table met."""
+    assert policy.rules is not None
+    table = policy.rules.main
+    rule = table.match(sample.features) % len(table.names)
+    floors = policy.predict(sample.features.only(policy.features))
+    size = np.where(floors > 0, floors, sample.price_unit())
+    outside = policy.seller.fallback.values(sample.features)
+    reserves = [policy.seller.side.mirrored(multiple * size, outside) for multiple in CURVE_MULTIPLES]
+
+    def means(values: Floats | Mask, over: Floats | float) -> Floats:
+        return np.bincount(rule, sample.weight * values) / np.maximum(np.bincount(rule, sample.weight * over), 1e-300)
+
+    curves = [
+        *(means(sample.curves.earned(own), size) for own in reserves),
+        *(means(sample.curves.sold(own), 1.0) for own in reserves),
+    ]
+    return {table.names[at]: np.array(curves)[:, at].copy() for at in np.flatnonzero(np.bincount(rule) >= _FEWEST)}
 
 
 def _records(table: Table) -> list[dict[str, float | str | None]]:

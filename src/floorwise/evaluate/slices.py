@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -19,11 +21,11 @@ from floorwise.replay.paired import MIN_AUCTIONS
 _MOST_ROWS = 200_000
 
 
-def find_slice(problem: Problem) -> FreeSlice | None:
+def find_slice(problem: Problem, must_be_random: bool = True) -> FreeSlice | None:
     """Return the slice, if there is one, it looks random, and the features tell what its floors would have been."""
-    if problem.floor is None or min((free := problem.floor == 0).sum(), (~free).sum()) < MIN_AUCTIONS:
+    if problem.floor is None or min((free := problem.hiding_floors == 0).sum(), (~free).sum()) < MIN_AUCTIONS:
         return None
-    auctions = as_logged_for_prices(problem)
+    auctions = replace(as_logged_for_prices(problem), floor=problem.hiding_floors)
     if not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return None
     inputs = make_inputs(auctions)
@@ -36,19 +38,20 @@ def find_slice(problem: Problem) -> FreeSlice | None:
 
     groups = [feature.bin_of[feature.slots].astype(np.int64) for feature in inputs]
     columns = coded(problem)
-    if any(depends_on(free, grouping) for grouping in [*groups, *(hours // 24 for hours in columns[len(inputs) :])]):
+    groups += [hours // 24 for hours in columns[len(inputs) :] if must_be_random]
+    is_clock = [feature.coding.feature.is_clock and not must_be_random for feature in inputs]
+    if any(depends_on(free, grouping) for grouping, skip in zip_longest(groups, is_clock) if not skip):
         return None
     guess = _floor_guesser(auctions, columns)
     if guess is None:
         return None
 
     def usual_floors(part: Problem) -> Floats:
-        assert part.floor is not None
-        return np.where(part.floor > 0, part.floor, guess(coded(part), len(part)))
+        return np.where(part.hiding_floors > 0, part.auctions.floors, guess(coded(part), len(part)))
 
     # Above the floor the two kinds of auction see the same bids, if chance alone set them apart.
     usual = usual_floors(problem)
-    if depends_on(free, (auctions.top >= usual).astype(np.int64) + (auctions.second >= usual)):
+    if must_be_random and depends_on(free, (auctions.top >= usual).astype(np.int64) + (auctions.second >= usual)):
         return None
     return FreeSlice(auctions.mean(free), usual_floors)
 

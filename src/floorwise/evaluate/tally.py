@@ -11,6 +11,7 @@ from floorwise.auction.sales import Sales
 from floorwise.core.arrays import Floats, Ints, Sums
 from floorwise.evaluate.gain_sources import buyer_sums
 from floorwise.evaluate.segments import Segments, group_sums
+from floorwise.evaluate.statement import paid_out, statement_sums
 from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Problem
 from floorwise.replay.paired import PairedReplay
@@ -18,6 +19,7 @@ from floorwise.replay.pricing import priced, rule_use
 from floorwise.replay.replay import largest, lowest
 
 _SEGMENTS = 50  # the most that a result lists
+_NAMED_SEGMENTS = 10_000  # or if their column is asked for
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Tally:
     outside : float
         What the auctions would be worth if all failed, in the user's prices.
     by_day, by_segment : arrays
-        The ``group_sums`` of each.
+        The ``group_sums`` of each day, and the ``statement_sums`` of each segment.
+    paid_out : array
+        What both sides give up as commission.
     measures : array
         For each of the mechanism's measures and then the money paid: both sides, and then with no floor.
     by_buyer, by_rule, by_rules_total
@@ -54,6 +58,7 @@ class Tally:
     blind: float
     outside: float
     by_day: Floats
+    paid_out: Floats
     by_segment: Floats | None = None
     measures: Floats | None = None
     by_buyer: Floats | None = None
@@ -85,11 +90,11 @@ class Tallier:
     measures: list[str]
 
     @classmethod
-    def of(cls, policy: Policy, constant: Policy, problem: Problem) -> Tallier:
+    def of(cls, policy: Policy, constant: Policy, problem: Problem, by: str | None) -> Tallier:
         """Choose the segments and buyers from the auctions in memory."""
         mechanism = problem.need_mechanism()
         measures = mechanism.measures(mechanism.clear(problem.auctions.bids.take(np.arange(0)), np.zeros(0)))
-        segments = Segments.of(problem, _SEGMENTS, None, policy.features)
+        segments = Segments.of(problem, _NAMED_SEGMENTS if by else _SEGMENTS, by, policy.features)
         buyers = problem.stated.payers(problem.auctions.bids)
         return cls(policy, constant, segments, buyers, [*measures, "paid"] if measures else [])
 
@@ -113,10 +118,11 @@ class Tallier:
             ),
             blind=float((weight * replay.blind(lowest(paired.floors, paired.baseline))).sum()),
             outside=float((weight * part.outside).sum()),
+            paid_out=paid_out(part, paired).sum(axis=1),
             by_day=group_sums(paired, cast(Ints, paired.day), paired.days),
         )
         if self.segments:
-            tally = replace(tally, by_segment=group_sums(paired, self.segments.index(part), len(self.segments.names)))
+            tally = replace(tally, by_segment=statement_sums(part, paired, self.segments))
         if self.measures or self.buyers:
             tally = self._with_sales(tally, paired, unfloored)
         if self.policy.rules:

@@ -45,7 +45,7 @@ def learn_for_buyers(task: Task, estimator: ReserveEstimator, bids: Bids, rule: 
     bids = replace(bids, amount=np.minimum(bids.amount, task.auctions.top.max()))
     if not estimator.uses_features(task.auctions):
         table = best_table(estimator.weighed(task.auctions, seller), bids, rule, seller.limits)
-        return Learned(Policy(method="rules", model=RulesModel(tables=[table]), seller=seller))
+        return Learned(Policy(method="rules", model=RulesModel(tables=[table]), seller=seller).under(seller))
     if seller.limits.min_sell_rate:  # reserves that sell enough under the lazy rule sell as much under the eager one
         among_bids = min(seller.limits.min_sell_rate / (task.auctions.sell_rate(0.0) or 1.0), 1.0)
         task = replace(task, seller=replace(seller, limits=replace(seller.limits, min_sell_rate=among_bids)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,8 +13,10 @@ from floorwise.bidders.registry import scenarios_of
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.buyers import learn_for_buyers
 from floorwise.learn.constant import single_floor
+from floorwise.learn.segment_limits import caps_for_sales, out_of_the_blind
 from floorwise.learn.task import Learned, Task
 from floorwise.learn.training import to_learn_from
+from floorwise.policy.contracts import Contracts
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Problem
@@ -31,10 +33,8 @@ class Lesson(NamedTuple):
 
 def learn(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Lesson:
     """Learn floors, and the rivals that show what they are worth."""
-    problem = _stand_in(problem, estimator, destination)
-    task = _task(problem, estimator, destination)
-    policy, tried = _solved(task, problem, estimator)
-    constant = single_floor(task.auctions, problem.seller)
+    policy, tried, task = _within_segments(problem, estimator, destination, 1.0)
+    constant = single_floor(task.auctions, replace(problem.seller, contracts=Contracts()))
     return Lesson(policy, constant, [constant, *tried, *_yardsticks(task, problem, estimator)])
 
 
@@ -42,8 +42,23 @@ def learn_policy(
     problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float = 1.0
 ) -> Policy:
     """Learn floors alone. ``reaction`` is the share of auctions in which bidders act as the guiding scenario says."""
-    problem = _stand_in(problem, estimator, destination)
-    return _solved(_task(problem, estimator, destination, reaction), problem, estimator).policy
+    return _within_segments(problem, estimator, destination, reaction)[0]
+
+
+def _within_segments(
+    problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float
+) -> tuple[Policy, Sequence[Policy], Task]:
+    """Learn; and while some segments sell too seldom, cap their floors and learn again."""
+    taught = _stand_in(problem, estimator, destination)
+    for is_final in (False, True, True):
+        task = _task(taught, estimator, destination, reaction)
+        policy, tried = _solved(task, taught, estimator)
+        caps = caps_for_sales(policy, problem, is_final) if problem.seller.limits.sell_rate_by else None
+        if caps is None:
+            break
+        seller = taught.seller
+        taught = replace(taught, seller=replace(seller, contracts=seller.contracts.with_max_floors(caps)))
+    return out_of_the_blind(policy, task, problem), tried, task
 
 
 def _stand_in(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Problem:

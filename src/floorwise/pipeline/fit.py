@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Unpack
 
+from floorwise.auction.auctions import Auctions
 from floorwise.auction.mechanisms import with_buyer_rule
+from floorwise.bidders.level.daily import DailyLevels, at_expected_level
+from floorwise.bidders.unfloored import UnflooredSpeak
+from floorwise.core.arrays import Mask
 from floorwise.core.names import FieldMap
 from floorwise.core.progress import step
 from floorwise.evaluate.evaluation import Setup, evaluate
@@ -16,12 +21,13 @@ from floorwise.evaluate.rivals import compare_methods
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.learning import learn, learn_policy
 from floorwise.learn.screening import informative_features
-from floorwise.pipeline.learners import TableOptions, choose_learner
+from floorwise.pipeline.learners import Learner, TableOptions, choose_learner
 from floorwise.pipeline.results import FitResult
 from floorwise.pipeline.steps import advice_of, check_usable, judge, problem_of
 from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.pose.holdout import Split, hold_out
+from floorwise.pose.problem import Excerpt
 from floorwise.read.log import AuctionLog
 from floorwise.replay.shocks import unseen_shock
 
@@ -34,6 +40,7 @@ def fit(
     holdout: float = 0.25,
     refit: bool = False,
     seed: int = 0,
+    by: str | None = None,
     per_buyer: str | None = None,
     half_life: str | timedelta | None = None,
     target: str | None = None,
@@ -61,8 +68,12 @@ def fit(
     refit : bool
         Whether to fit again on every auction after scoring. The policy is then not the one that was scored.
     seed : int
+    by : str, optional
+        The column each of whose values gets an entry in ``segments``.
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life
-        The seller's limits, as in the estimators.
+        The seller's limits, as in the estimators. ``min_floor`` and ``max_floor`` may also be floors files or tables.
+    sell_rate_by, commission_column : str, optional
+        The column for each of whose values ``min_sell_rate`` must hold; and that of each auction's commission.
     min_click_share : float, optional
         In a position auction, the share of the clicks with no reserve that must remain.
     multiple_of, max_floor_column : str, optional
@@ -89,22 +100,38 @@ def fit(
 
     problem = problem_of(log, learner.estimator.terms().overridden_by(Seller.of(**terms)))
     split = _screened(hold_out(problem, holdout, seed), learner.estimator)
-    step("Learning floors")
-    lesson = learn(split.train, learner.estimator, learner.destination)
-    step("Scoring on the held-out auctions")
     setup = Setup(
         against=baseline,
         shock=unseen_shock(split.test.auctions, problem.auctions),  # a shift of prices that few days could hide
         excerpt=split.excerpt,  # price levels may be judged from the whole log
-        constant=lesson.constant,  # the best single floor is a yardstick, and must not see the held-out auctions
+        levels=DailyLevels.of(problem),
+        by=by,
     )
-    evaluation = evaluate(lesson.policy, split.test, setup)
-    result = judge(evaluation)
+    result = _fitted(log, split, learner, setup, refit)
+    if result.backtest.reason != f"gain-if-{UnflooredSpeak.name}":
+        return result
+    floored = replace(
+        split, train=split.train.where(_had_floor), excerpt=Excerpt(split.excerpt.whole.where(_had_floor))
+    )
+    return replace(result, raise_only=_fitted(log, floored, learner, replace(setup, excerpt=None), refit))
 
+
+def _had_floor(part: Auctions) -> Mask:
+    return part.floors > 0
+
+
+def _fitted(log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit: bool) -> FitResult:
+    step("Learning floors")
+    lesson = learn(at_expected_level(split.train, setup.levels), learner.estimator, learner.destination)
     policy = lesson.policy
     if refit:
         step("Fitting again on every auction")
-        policy = learn_policy(split.excerpt.whole, learner.estimator, learner.destination)
+        whole = at_expected_level(split.excerpt.whole, setup.levels)
+        policy = learn_policy(whole, learner.estimator, learner.destination)
+    step("Scoring on the held-out auctions")
+    # The best single floor is a yardstick, and must not see the held-out auctions.
+    evaluation = evaluate(lesson.policy, split.test, replace(setup, constant=lesson.constant, shipped=policy))
+    result = judge(evaluation)
     remembered = {
         "training": training_record(log if refit else log.where(split.is_learned_from), log),
         "advice": advice_of(result, refit),

@@ -26,7 +26,7 @@ from floorwise.exports.targets import TARGETS
 from floorwise.pipeline.steps import advice_of, check_usable, problem_for, tables_for
 from floorwise.policy.arms import CURRENT, as_arm
 from floorwise.policy.destination import Destination
-from floorwise.policy.policy import Policy, table_policy
+from floorwise.policy.policy import Policy, table_policy, with_control, within_terms
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.seller import Seller
 from floorwise.pose.problem import Problem
@@ -99,6 +99,7 @@ def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request:
     warnings = _check_believable(problem, policy, request.force)
     rules = tables_for(policy.under(problem.seller), log, "A live test")
     current = _current_table(against, problem)
+    current = within_terms(current, problem.seller) if current else None
     extras = (against.rules.extras if against and against.rules else {}) | rules.extras
     places = [_destination(target, rules, request.naming, extras) for _, target in request.outputs]
     for place in places:  # refuse now what cannot be written later
@@ -108,7 +109,9 @@ def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request:
     step("Sizing the arms")
     plan = plan_design(rules.main, current, problem, request.design)
     warnings += plan.warnings
-    texts = [place.text(plan.tables, rules.currency, rules.price_unit) for place in places]
+    texts = [
+        place.text(with_control(plan.tables, problem.seller), rules.currency, rules.price_unit) for place in places
+    ]
     for (output, _), (text, notices) in zip(request.outputs, texts, strict=True):
         output.write(text)
         warnings += notices
@@ -132,7 +135,7 @@ def _current_table(against: Policy | None, problem: Problem) -> RuleTable | None
     if against is not None:
         table = tables_for(against, problem, "--against").main
         return table if table.prices.any() else None
-    logged = problem.auctions.floors
+    logged = problem.hiding_floors
     if (problem.stated.volume.control_floors(logged) != logged).any():
         raise InputError(
             "missing-against",

@@ -15,6 +15,7 @@ from floorwise.evaluate.breakdown import Breakdown, Gain, ScenarioResult, Scope,
 from floorwise.evaluate.curves import Curve, curves_of
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.evaluate.evidence import Evidence
+from floorwise.evaluate.price_changes import Seasons
 from floorwise.evaluate.rivals import Method
 from floorwise.evaluate.theory import Bound
 from floorwise.policy.changes import Change, changes
@@ -29,7 +30,7 @@ _IF_BIDDERS_ADJUST = {
     "sell_rate_if_bidders_adjust": "sell_rate",
 }
 _BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
-_TABLES = ("days", "segments", "rules", "buyers", "campaigns", "scenarios", "outcomes", "warnings")
+_TABLES = ("days", "segments", "rules", "buyers", "campaigns", "scenarios", "price_changes", "outcomes", "warnings")
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Backtest(FlatResult):
     yardsticks: Yardsticks = field(metadata=PART)
     scope: Scope = field(metadata=PART)
     breakdown: Breakdown = field(metadata=PART)
+    seasons: Seasons = field(metadata=PART)
     table_use: TableUse = field(metadata=PART)
     scenarios: list[ScenarioResult]
     warnings: list[Notice]
@@ -105,6 +107,7 @@ class Backtest(FlatResult):
             Yardsticks.of(evaluation),
             Scope.of(evaluation),
             Breakdown.of(evaluation),
+            evaluation.seasons,
             TableUse.of(evaluation),
             scenarios=list(results.values()) if len(results) > 1 else [],
             warnings=[finding.notice(problem.words) for finding in evidence.findings],
@@ -162,20 +165,25 @@ class FitResult:
     methods : list
         The ``method``, ``revenue`` and ``lift`` of the policy and its rivals on those auctions. A table's rival is
         the forest, which shows what the rule budget costs. At first price, these suppose that bidders adjust.
+    raise_only : FitResult or None
+        If only a test can confirm these floors because some are lower than today's: floors that are nowhere lower.
     """
 
     policy: Policy
     backtest: Backtest
     methods: list[Method]
+    raise_only: FitResult | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``fit --json`` prints."""
         assert self.policy.training is not None and self.policy.advice is not None
+        advice = self.raise_only.policy.advice if self.raise_only else None
         return self.backtest.to_dict() | {
             "method": self.policy.method,
             "train_auctions": self.policy.training.auctions,
             "refit": self.policy.advice.refit,
             "methods": [asdict(method) for method in self.methods],
+            "raise_only": advice.model_dump(exclude={"refit"}) if advice else None,
         }
 
     def to_frame(self, table: str, library: str | None = None) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 
+from floorwise.auction.auctions import CONTROL
 from floorwise.policy.rules import RuleTable
 
 #: How the names of the floors in force, and of those on trial, begin.
@@ -23,6 +24,7 @@ def as_arm(table: RuleTable, role: str, multiple: float = 1.0) -> RuleTable:
 
 def in_force(tables: Sequence[RuleTable]) -> RuleTable | None:
     """Return the floors that most traffic runs on. A candidate's small arm is on trial, and never counts."""
+    tables = [table for table in tables if table.name != CONTROL]
     settled = (
         table for table in tables if table.prices.any() and (table.share > 0.5 or not table.name.startswith(CANDIDATE))
     )

@@ -143,7 +143,10 @@ def _check_fields(rows: list[_Row], titles: Mapping[str, str], fields: list[str]
 
 
 def _tables(rows: list[_Row], fields: Mapping[str, str], price: str, has_arms: bool) -> list[RuleTable]:
-    """Return a table for each arm but the control. ``fields`` has each field's title by its folded heading."""
+    """Return a table for each arm but a control with no floor.
+
+    ``fields`` has each field's title by its folded heading.
+    """
     mark = decimal_mark(row.cells.get(column, "") for row in rows for column in (price, "share"))
     arms: dict[tuple[str, float], dict[Key, float]] = {}
     scales: dict[str, Scale | None] = {}
@@ -171,7 +174,7 @@ def _tables(rows: list[_Row], fields: Mapping[str, str], price: str, has_arms: b
             default=rules.get(everything, 0.0),
         ).changed(name=arm, scale=scales[arm], share=min(share, 1.0))
         for (arm, share), rules in arms.items()
-        if arm != CONTROL or len(arms) == 1
+        if arm != CONTROL or len(arms) == 1 or any(rules.values())
     ]
 
 

@@ -11,10 +11,10 @@ from floorwise.core.columns import Table
 from floorwise.core.errors import Notice
 from floorwise.core.records import Record
 from floorwise.policy.features import Feature
-from floorwise.policy.seller import Limits
 
 if TYPE_CHECKING:
     from floorwise.policy.rules import RulesModel
+    from floorwise.policy.seller import Limits
 
 
 class FloorModel(Record):

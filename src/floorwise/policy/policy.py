@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field
 
+from floorwise.auction.auctions import CONTROL
 from floorwise.auction.sides import Side
 from floorwise.core.arrays import Floats
-from floorwise.core.columns import BIDDER
+from floorwise.core.columns import BIDDER, Table, fold
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.core.notebook import as_frame, summary_html
@@ -65,7 +67,7 @@ class Policy(Record):
         names = [feature.column for feature in self.model.features]
         if not self.is_table:
             names += self.seller.scale.columns if self.seller.scale else self.seller.columns
-        return list(dict.fromkeys(names))
+        return list({fold(name): name for name in reversed([*names, *self.seller.contracts.fields])}.values())[::-1]
 
     @property
     def money_columns(self) -> list[str]:
@@ -100,6 +102,9 @@ class Policy(Record):
             Other columns are ignored. Missing values and unseen categories get a fallback.
         """
         table = as_table(rows, self.features, self.positions, count_only=self.is_table and not self.features)
+        return self.seller.contracts.clip(self._floors(table), table)
+
+    def _floors(self, table: Table) -> Floats:
         if rules := self.model.as_tables():
             return rules.main.within(rules.main.predict(table), self.seller.limits)
         if self.buyers is not None and BIDDER in self.features:
@@ -121,10 +126,10 @@ class Policy(Record):
                 "This model was not fitted with that --multiple-of, cap or cost column. Leave the option out, "
                 "or fit again with it.",
             )
-        if not self.is_table or new is None:
+        if not self.is_table or (new is None and not seller.contracts):
             return self.model_copy(update={"seller": seller})
         rules = as_rules(self.model_copy(update={"seller": Seller()}), "A table")
-        tables = [_within(_on_basis(table, seller), seller.limits) for table in rules.tables]
+        tables = [within_terms(_on_basis(table, seller), seller) for table in rules.tables]
         return self.model_copy(update={"seller": seller, "model": rules.model_copy(update={"tables": tables})})
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -174,7 +179,7 @@ def as_rules(policy: Policy, needed_by: str) -> RulesModel:
             f"{needed_by} needs a table of rules, and this is a {policy.method} model. Fit a table with "
             "`floorwise fit --for TARGET` or `--method rules`; or price rows with `floorwise predict`.",
         )
-    tables = [_within(table, policy.seller.limits) for table in model.tables]
+    tables = [within_terms(table, policy.seller) for table in model.tables]
     currency = model.currency or (policy.training.currency if policy.training else None)
     price_unit = model.price_unit or (policy.training.price_unit if policy.training else None)
     return model.model_copy(update={"tables": tables, "currency": currency, "price_unit": price_unit})
@@ -186,6 +191,20 @@ def _on_basis(table: RuleTable, seller: Seller) -> RuleTable:
     caps = list(dict.fromkeys(filter(None, [*scale.capped_by, seller.basis.max_floor_column])))
     scale = scale.model_copy(update={"multiple_of": scale.multiple_of or seller.basis.multiple_of, "capped_by": caps})
     return table.changed(scale=None if scale == Scale() else scale)
+
+
+def within_terms(table: RuleTable, seller: Seller) -> RuleTable:
+    """Return a table that keeps to the seller's range and contracts by itself."""
+    return seller.contracts.bind(_within(table, seller.limits))
+
+
+def with_control(tables: Sequence[RuleTable], seller: Seller) -> list[RuleTable]:
+    """Return the arms of a test. If the seller has minimums, the traffic that they leave gets a table of just those."""
+    rest = round(1 - sum(table.share for table in tables), 6)
+    control = within_terms(RuleTable.constant(0.0), seller)
+    if rest <= 0 or not control.prices.any() or not (seller.scale or Scale()).is_plain:
+        return list(tables)
+    return [*tables, control.changed(name=CONTROL, share=rest)]
 
 
 def _within(table: RuleTable, limits: Limits) -> RuleTable:

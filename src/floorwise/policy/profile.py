@@ -21,6 +21,8 @@ class Profile(Record):
     multiples, revenue, sell_rate : arrays
         The average curve: at these multiples of the floor, revenue over the floor, and the sell rate.
         ``typical_price`` stands in for a floor of 0.
+    by_rule : dict
+        For a table: the same two curves, one after the other, for each rule that enough auctions met.
     """
 
     contexts: list[dict[str, float | str | None]] = Field(min_length=1)
@@ -29,8 +31,10 @@ class Profile(Record):
     multiples: Vector
     revenue: Vector
     sell_rate: Vector
+    by_rule: dict[str, Vector] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(len(self.multiples) == len(self.revenue) == len(self.sell_rate) > 0, "the curves differ in length")
+        require(all(len(own) == 2 * len(self.multiples) for own in self.by_rule.values()), "a rule's curve is cut")
         return self

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
@@ -17,8 +17,10 @@ from floorwise.core.records import Price, Record, require
 from floorwise.policy.features import Feature
 from floorwise.policy.model import FloorModel
 from floorwise.policy.scale import Scale
-from floorwise.policy.seller import Limits
 from floorwise.read.files import caps
+
+if TYPE_CHECKING:
+    from floorwise.policy.seller import Limits
 
 WILDCARD = "*"
 DEFAULT = "(default)"
@@ -91,6 +93,11 @@ class RuleTable(Record):
         """For each rule, the context with just the values that it names."""
         values = ([None if key[at] == WILDCARD else key[at] for key in self.keys] for at in range(len(self.fields)))
         return Table(len(self.keys), dict(zip(self.fields, map(Categories.from_values, values), strict=True)))
+
+    def keys_over(self, fields: Sequence[str]) -> list[Key]:
+        """Return the rules' keys over other fields, which include those that it uses."""
+        named = (dict(zip(self.fields, key, strict=True)) for key in self.keys)
+        return [tuple(values.get(field, WILDCARD) for field in fields) for values in named]
 
     def changed(self, **changes: Any) -> RuleTable:
         """Return a copy with these attributes changed."""

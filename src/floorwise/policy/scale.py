@@ -40,6 +40,11 @@ class Scale(Record):
         """The columns that it reads."""
         return list(dict.fromkeys([*filter(None, [self.multiple_of]), *self.capped_by]))
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its numbers are a seller's prices, which only a range can change."""
+        return not self.columns and self.side.exponent == 1
+
     def base(self, table: Table) -> Floats:
         """Return what each row's number is multiplied by, which is 0 where that is unknown."""
         return np.ones(len(table)) if self.multiple_of is None else np.fmax(table.numbers(self.multiple_of), 0.0)

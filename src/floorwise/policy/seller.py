@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, TypedDict
 
 import numpy as np
@@ -19,7 +19,11 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.records import require
+from floorwise.policy.contracts import Contracts
+from floorwise.policy.rules import RuleTable
 from floorwise.policy.scale import Scale
+
+_TABLES = ("min_floors", "max_floors")
 
 
 class SellerOptions(TypedDict, total=False):
@@ -29,11 +33,13 @@ class SellerOptions(TypedDict, total=False):
     unsold_value_column: str | None
     min_sell_rate: float | None
     min_click_share: float | None
-    min_floor: float | None
-    max_floor: float | None
+    sell_rate_by: str | None
+    min_floor: Any
+    max_floor: Any
     multiple_of: str | None
     max_floor_column: str | None
     commission: float | None
+    commission_column: str | None
     buyers_premium: float | None
     listing_fee: float | None
     relist: float | None
@@ -64,6 +70,8 @@ class Limits:
     ----------
     min_sell_rate : float
         The share of all auctions that must sell, those without a bid included.
+    sell_rate_by : str
+        The column for each of whose values that must hold.
     min_click_share : float
         In a position auction, the share of the clicks with no reserve that must remain.
     min_floor, max_floor : float
@@ -74,6 +82,7 @@ class Limits:
     min_click_share: float | None = None
     min_floor: float | None = None
     max_floor: float | None = None
+    sell_rate_by: str | None = None
 
     def __post_init__(self) -> None:
         _check_amounts(self, "min_floor", "max_floor")
@@ -145,11 +154,15 @@ class Fallback:
 
 @dataclass(frozen=True)
 class Fees:
-    """The share of each price that the seller gives up, the share that it gets on top, and its fee for each auction."""
+    """The share of each price that the seller gives up, the share that it gets on top, and its fee for each auction.
+
+    ``commission_column`` has the first for each auction. An empty cell falls back on ``commission``.
+    """
 
     commission: float | None = None
     buyers_premium: float | None = None
     listing_fee: float | None = None
+    commission_column: str | None = None
 
     def __post_init__(self) -> None:
         _check_amounts(self, "listing_fee")
@@ -157,7 +170,23 @@ class Fees:
         _check_shares(self, "commission", may_be_whole=False)
 
     def __bool__(self) -> bool:
-        return bool(self.commission or self.buyers_premium or self.listing_fee)
+        return bool(self.commission or self.buyers_premium or self.listing_fee or self.commission_column)
+
+    def given_up(self, table: Table) -> Floats | float:
+        """Return the share of each auction's price that goes to its publisher or consignor."""
+        if self.commission_column is None:
+            return self.commission or 0.0
+        shares = table.numbers(self.commission_column)
+        for fault in shares[(shares < 0) | (shares > 1)][:1]:
+            raise InputError(
+                "bad-feature", f"The column {self.commission_column!r} has {fault:g}. Write a share: 0.8 for 80%."
+            )
+        if self.commission is None and np.isnan(shares).any():
+            raise InputError(
+                "bad-feature",
+                f"The column {self.commission_column!r} has empty cells. Give their share with --commission.",
+            )
+        return np.where(np.isnan(shares), self.commission or 0.0, shares)
 
 
 @dataclass(frozen=True)
@@ -177,6 +206,7 @@ class Seller:
     fallback: Fallback = Fallback()
     fees: Fees = Fees()
     basis: PriceBasis = PriceBasis()
+    contracts: Contracts = field(default_factory=Contracts)
 
     def __post_init__(self) -> None:
         has_unsold_value = self.fallback.unsold_value or self.fallback.unsold_value_column
@@ -185,13 +215,20 @@ class Seller:
                 "limits-conflict",
                 "--min-click-share cannot be combined with --min-sell-rate or an unsold value. Give one.",
             )
+        if self.contracts and not (self.scale or Scale()).is_plain:
+            raise InputError(
+                "bad-option", "Limits for each segment work only on plain floors, not on multiples, caps or ceilings."
+            )
 
     @classmethod
     def of(cls, **options: Any) -> Seller:
-        """Sort a flat list of options by purpose."""
+        """Sort a flat list of options by purpose. A ``min_floor`` or ``max_floor`` may be a table, or its file."""
+        for name in ("min_floor", "max_floor"):
+            limit = _number_or_table(options.pop(name, None), name)
+            options[f"{name}s" if isinstance(limit, RuleTable) else name] = limit
         parts: list[Any] = [
             part(**{term.name: options.pop(term.name, None) for term in fields(part)})
-            for part in (Limits, Fallback, Fees, PriceBasis)
+            for part in (Limits, Fallback, Fees, PriceBasis, Contracts)
         ]
         for name in options:
             raise InputError(
@@ -202,7 +239,7 @@ class Seller:
     @property
     def options(self) -> dict[str, Any]:
         """The terms that are set, as a flat list."""
-        return {name: value for part in asdict(self).values() for name, value in part.items() if value is not None}
+        return {name: value for part in vars(self).values() for name, value in vars(part).items() if value is not None}
 
     def overridden_by(self, other: Seller) -> Seller:
         """Return these terms, with those that ``other`` sets in their place."""
@@ -211,6 +248,9 @@ class Seller:
             changes.setdefault("unsold_value_column", None)
         if changes.keys() & {"commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}:
             changes.setdefault("next_sale", None)
+        for name in ("min_floor", "max_floor"):
+            if changes.keys() & {name, f"{name}s"}:
+                changes = dict.fromkeys((name, f"{name}s")) | changes
         return Seller.of(**self.options | changes)
 
     @property
@@ -223,6 +263,15 @@ class Seller:
         """The columns that the terms name."""
         names = (self.fallback.unsold_value_column, self.basis.multiple_of, self.basis.max_floor_column)
         return list(dict.fromkeys(filter(None, names)))
+
+    @property
+    def other_columns(self) -> list[str]:
+        """Those that hold no money."""
+        return [*filter(None, (self.fees.commission_column, self.limits.sell_rate_by)), *self.contracts.fields]
+
+    def least(self, table: Table) -> Floats:
+        """Return the lowest floor that each row may have, even in a test's control. Lots and tenders have no such."""
+        return np.maximum(self.contracts.least(table), self.limits.lowest * (self.scale or Scale()).is_plain)
 
     @property
     def scale(self) -> Scale | None:
@@ -259,14 +308,35 @@ class Seller:
         if fallback.relist and fallback.next_sale and self.basis.multiple_of:
             relisted = fallback.next_sale * table.numbers(self.basis.multiple_of) - fee
             unsold = np.fmax(unsold, fallback.relist * relisted)
-        return Payoff(unsold, 1 - (self.fees.commission or 0.0) + (self.fees.buyers_premium or 0.0), fee)
+        return Payoff(unsold, 1 - self.fees.given_up(table) + (self.fees.buyers_premium or 0.0), fee)
+
+
+def _number_or_table(limit: Any, name: str) -> Any:
+    if limit is None or isinstance(limit, numbers.Real | RuleTable):
+        return limit
+    from floorwise.policy.loading import as_policy  # which needs this module
+    from floorwise.policy.policy import as_rules
+
+    rules = as_rules(as_policy(limit), f"--{name.replace('_', '-')}")
+    if rules.is_split or rules.main.scale:
+        raise InputError("bad-option", f"--{name.replace('_', '-')} takes one table of plain floors, and this is not.")
+    table = rules.main.with_catch_all()
+    return (
+        RuleTable(fields=table.fields, keys=table.keys, floors=table.floors, default=table.default)
+        if table.used
+        else table.default
+    )
 
 
 def _from_file(value: Any) -> Seller:
     if isinstance(value, Seller):
         return value
     require(isinstance(value, dict) and all(map(_is_stored_term, value.items())), "must list the seller's terms")
-    return Seller.of(**value)
+    return Seller.of(**value | {name: RuleTable.model_validate(value[name]) for name in _TABLES if name in value})
+
+
+def _to_file(seller: Seller) -> dict[str, Any]:
+    return {name: value.model_dump(mode="json") if name in _TABLES else value for name, value in seller.options.items()}
 
 
 def _is_stored_term(term: tuple[str, Any]) -> bool:
@@ -274,8 +344,10 @@ def _is_stored_term(term: tuple[str, Any]) -> bool:
     name, value = term
     if name == "winner":
         return value in (None, *SIDES)
-    return isinstance(value, str | None) or not name.endswith(("column", "_of"))
+    if name in ("min_floor", "max_floor"):  # a model file never names another file
+        return not isinstance(value, str)
+    return isinstance(value, str | None) or not name.endswith(("column", "_of", "_by"))
 
 
 #: A seller in a stored record.
-StoredSeller = Annotated[Seller, PlainValidator(_from_file), PlainSerializer(lambda seller: seller.options)]
+StoredSeller = Annotated[Seller, PlainValidator(_from_file), PlainSerializer(_to_file)]

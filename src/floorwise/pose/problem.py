@@ -21,6 +21,7 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Rows, fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
+from floorwise.core.prices import PRICE_STEP
 from floorwise.core.words import Words
 from floorwise.policy.seller import Seller
 from floorwise.pose.campaigns import Campaigns
@@ -57,6 +58,16 @@ class Problem(AuctionLog):
         """What each auction in memory is worth if it fails, in the user's prices."""
         return self.seller.fallback.values(self.columns)
 
+    @cached_property
+    def hiding_floors(self) -> Floats:
+        """Each auction's logged floor, or 0 if that was the least allowed: no floor could let in what it hid."""
+        floors = self.auctions.floors
+        return np.where(
+            floors > self.seller.least(self.columns) * (1 + 1e-9) + PRICE_STEP * bool(self.seller.contracts),
+            floors,
+            0.0,
+        )
+
     @property
     def payoff(self) -> Payoff:
         """What the outcomes of the auctions in memory are worth. Where no bid wins, a deal may still take the slot."""
@@ -81,7 +92,7 @@ class Problem(AuctionLog):
 
     def training_set(self, curves: GainCurves) -> TrainingSet:
         """Return the auctions in memory with these curves, and only the columns that are known beforehand."""
-        return _training_set(self, self.seller, curves)
+        return replace(_training_set(self, self.seller, curves), floor=self.hiding_floors)
 
     def price_model_input(self, curves: GainCurves) -> TrainingSet:
         """Return the same for a model of prices, to which the seller's terms are nothing."""
@@ -116,7 +127,7 @@ def pose(log: AuctionLog, seller: Seller) -> Problem:
     stated = log.mechanism or PLAIN_SALE
     seller = replace(seller, basis=replace(seller.basis, winner=stated.side.winner))
     _check_terms(seller, stated, log)
-    log = _trusting(log, seller.columns)
+    log = _trusting(log, [*seller.columns, *seller.other_columns])
     dataset = log.dataset.then(lambda part: part.with_money(seller.columns))
     findings = [*(_weighed(finding, seller) for finding in log.findings), *check_scales(dataset.sample, seller)]
     sale, translate = stated.as_sale(seller.fallback.values)
@@ -143,6 +154,8 @@ def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
             several = log.finding("several-slots")
             advice = several.notice(stated.words).message if several else "Check --auction-id."
             raise InputError("bad-feature", f"The column {name!r} varies within an auction. {advice}")
+    if seller.limits.sell_rate_by and not seller.limits.min_sell_rate:
+        raise InputError("bad-option", "--sell-rate-by needs --min-sell-rate, to say how much of each value must sell.")
     if seller.limits.min_click_share:
         stated.counting_clicks(log.auctions)
     if seller.fallback.relist and not seller.basis.multiple_of:
@@ -168,7 +181,10 @@ def _trusting(log: AuctionLog, columns: list[str]) -> AuctionLog:
 
 def _training_set(log: AuctionLog, seller: Seller, curves: GainCurves) -> TrainingSet:
     auctions = log.auctions
-    table = auctions.columns.only([*log.audit.features, *seller.columns])
+    names = [*log.audit.features, *seller.columns]
+    table = auctions.columns.only(
+        [*names, *(name for name in seller.other_columns if fold(name) not in map(fold, names))]
+    )
     unsold = seller.payoff(table).unsold
     return TrainingSet(table, curves, auctions.weights, auctions.floors, unsold, auctions.keys, auctions.time)
 

@@ -82,7 +82,7 @@ def in_prices(policy: Policy, seller: Seller, menu: PriceMenu) -> Policy:
     """
     scale = seller.scale
     if scale is None or not policy.is_table:
-        return policy.model_copy(update={"seller": seller})
+        return policy.model_copy(update={"seller": seller}).under(seller)
     rules = as_rules(policy, "A table")
     numbers = scale.side.inverted(rules.main.prices)
     most = _highest_number(scale)
@@ -91,6 +91,7 @@ def in_prices(policy: Policy, seller: Seller, menu: PriceMenu) -> Policy:
         scale = Scale(winner=scale.winner)
     *floors, default = scale.side.onto_menu(numbers, menu, most).tolist()
     table = rules.main.changed(floors=floors, default=default, scale=None if scale == Scale() else scale)
+    table = seller.contracts.bind(table)
     return policy.model_copy(update={"model": rules.model_copy(update={"tables": [table]}), "seller": seller})
 
 

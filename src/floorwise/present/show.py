@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import floorwise
 from floorwise.auction.sides import SIDES
+from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output
 from floorwise.core.words import Words, lift_text, period_text, price, unit
+from floorwise.exports.csv_table import as_csv
+from floorwise.present.seasons import season_lines
 from floorwise.present.terminal import print_table, say
 from floorwise.read.audit import audit_facts
 
@@ -49,7 +53,7 @@ def advice(decision: Decision, words: Words, step: str | None = None) -> None:
     say()
 
 
-def backtest(result: Backtest, constant: str, facts: Sequence[str] = ()) -> None:
+def backtest(result: Backtest, constant: str, facts: Sequence[str] = (), lists_segments: bool = False) -> None:
     """Print a backtest. ``constant`` says where the best constant came from, and ``facts`` what was learned."""
     words = result.detail.words
     gain = result.gain
@@ -71,6 +75,10 @@ def backtest(result: Backtest, constant: str, facts: Sequence[str] = ()) -> None
     _revenues(result, constant)
     _other_means(result)
     _rules(result)
+    if lists_segments:
+        _segments(result)
+    for line in season_lines(result):
+        say(line)
     if scope.replay_check:
         say(f"The replay {scope.replay_check.summary(words)}.")
     _campaigns(result) if result.breakdown.campaigns else _buyers(result)
@@ -144,6 +152,42 @@ def _rules(result: Backtest) -> None:
     say()
 
 
+def _segments(result: Backtest) -> None:
+    words = result.detail.words
+    segments = sorted(result.breakdown.segments, key=lambda own: (own.baseline_revenue - own.revenue) * own.auctions)
+    if len(segments) > _RULES_SHOWN:
+        del segments[_RULES_SHOWN // 2 : -_RULES_SHOWN // 2]
+        say("Those that gain and lose most. --statement FILE writes all.")
+    rows = (
+        (own.name, lift_text(own.lift, own.lift_interval), f"{own.baseline_sell_rate:.1%}", f"{own.sell_rate:.1%}")
+        for own in segments
+    )
+    print_table((result.breakdown.segment_column or "", "lift (95%)", f"{words.sell_rate} before", "after"), rows)
+    say()
+
+
+def statement(result: Backtest, output: Output | None) -> None:
+    """Write each segment's figures as CSV, if they are wanted."""
+    if output is None:
+        return
+    if result.breakdown.segment_column is None:
+        raise InputError("missing-column", "--statement needs a column to give statements for. Name it with --by.")
+    rows = []
+    for segment in result.breakdown.segments:
+        figures = asdict(segment)
+        low, high = figures.pop("lift_interval") or (None, None)
+        rows.append(
+            {result.breakdown.segment_column: figures.pop("name"), **figures, "lift_low": low, "lift_high": high}
+        )
+    output.write(as_csv([list(rows[0]), *([*row.values()] for row in rows)]))
+    say(f"Wrote the statements {output.path}.", stderr=True)
+
+
+def raise_only_path(model: Path) -> Path:
+    """Return where the floors that are nowhere lower than today's are saved, beside a model."""
+    return model.with_stem(f"{model.stem}-raise-only")
+
+
 def _campaigns(result: Backtest) -> None:
     def change(after: float, before: float) -> str:
         return f"{after / before - 1:+.0%}" if before else ""
@@ -183,7 +227,7 @@ def _bound(result: Backtest) -> None:
         )
 
 
-def fit(result: FitResult, saved: Path | None) -> None:
+def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> None:
     """Print a fit."""
     policy = result.policy
     assert policy.training is not None and policy.advice is not None
@@ -195,7 +239,7 @@ def fit(result: FitResult, saved: Path | None) -> None:
         f"{policy.training.auctions:,} of them.",
         f"Features used: {', '.join(policy.features) or 'none'}.",
     ]
-    backtest(result.backtest, "best constant", facts)
+    backtest(result.backtest, "best constant", facts, lists_segments)
     lifts = {method.method: method.lift for method in result.methods}
     if lifts.get("rules") is not None and lifts.get("forest") is not None:
         say(
@@ -204,6 +248,13 @@ def fit(result: FitResult, saved: Path | None) -> None:
         )
     if policy.advice.refit:
         say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
+    if result.raise_only:
+        other = result.raise_only.backtest
+        where = f" They are in {raise_only_path(saved)}." if saved else ""
+        lift = lift_text(other.lift, other.lift_interval)
+        say(
+            f"Floors that are nowhere lower than today's need no test: {lift}, with the verdict {other.verdict}.{where}"
+        )
     if saved:
         say(f"Saved {saved}, marked as not advised." if policy.advice.verdict == "keep" else f"Saved {saved}.")
 
@@ -228,8 +279,8 @@ def explanation(why: Explanation) -> None:
         print_table(("feature", f"moved it from the typical {price(why.typical_floor or 0)} by"), rows)
     if why.curve:
         say()
-        if why.curve_of == "all-auctions":
-            say(words.say("The average curve of the held-out {auctions}, scaled to this {floor}:"))
+        if why.curve_of == "this-rule":
+            say(words.say("The curve of the held-out {auctions} that met this rule:"))
         points = ((price(point["floor"]), price(point["revenue"]), f"{point['sell_rate']:.1%}") for point in why.curve)
         print_table((words.floor, words.revenue, words.sell_rate), points)
 

@@ -90,6 +90,8 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         minimum, reserve_findings = rules.find_reserve(_thinned(dataset.sample, _SEARCHED))
     if minimum:
         dataset = dataset.then(partial(_under_floor, minimum))
+    if isinstance(weight := options.columns.weight, float):
+        dataset = dataset.then(lambda part: replace(part, weight=np.full(len(part), weight)))
     dataset = settled(dataset, rules, scan.dropped[SOLD_WITHOUT_PRICE])
     some = _thinned(dataset.sample, _CHECKED)
     replay = check_replay(dataset, mechanism, schema.layout.slack, partial(ids_by_hash, raw, scan.survey, roles.ids))

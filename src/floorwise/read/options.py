@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import RuleOptions, mechanism_of
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import split_names
+from floorwise.core.numbers import plain_float
 from floorwise.core.outputs import PathLike
 from floorwise.read.files.settings import read_toml, setting_name, validated
 
@@ -75,7 +77,7 @@ class ColumnOptions(_Group):
     floor: str | None = Field(None, description="The column of floors that were in force, or none.")
     won: str | None = Field(None, description="The column that shows which bids won, or none.")
     paid: str | None = Field(None, description="The column of prices paid, or none.")
-    weight: str | None = Field(None, description="The column of how many auctions each stands for.")
+    weight: str | float | None = Field(None, description="How many auctions each stands for: a number, or a column.")
     arm: str | None = Field(None, description="The column of each auction's experiment arm.")
     revenue: str | None = Field(None, description="The column of each auction's booked revenue.")
     strategy: str | None = Field(
@@ -96,6 +98,14 @@ class ColumnOptions(_Group):
     auction_span: str | None = Field(
         None, description="How far apart one auction's bids can lie, such as 7d. Default: what the log shows."
     )
+
+    @field_validator("weight")
+    @classmethod
+    def _number_or_name(cls, value: str | float | None) -> str | float | None:
+        number = plain_float(value) if isinstance(value, str) else value
+        if number is not None and not 0 < number < math.inf:
+            raise ValueError("a weight must be above 0")
+        return value if number is None else number
 
 
 class MoneyOptions(_Group):

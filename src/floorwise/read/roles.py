@@ -116,7 +116,9 @@ def assign_roles(sample: Sample, layout: Layout) -> Roles:
         roles,
         time=find(named.time, "time", "time") or _time_by_content(sample, find),
         floor=None if named.floor == OFF else find(named.floor, "floor", "floor"),
-        weight=find(named.weight, "weight"),  # never by its name alone: a lot's weight is a feature
+        weight=find(
+            named.weight if isinstance(named.weight, str) else None, "weight"
+        ),  # never by its name alone: a lot's weight is a feature
         currency=find(options.money.currency_column, "currency-column", "currency"),
         arm=find(named.arm, "arm", "arm"),
         revenue=find(named.revenue, "revenue"),

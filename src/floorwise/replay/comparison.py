@@ -70,7 +70,9 @@ class Pairing:
         usual = self.free.usual_floors(part) if self.free else logged
         baseline = as_logged(part, usual) if self.against is None else priced(self.against, part)
         if self.free:
-            replay = replace(replay, weight=replay.weight * self.free.weights(logged, usual, lowest(floors, baseline)))
+            replay = replace(
+                replay, weight=replay.weight * self.free.weights(part.hiding_floors, usual, lowest(floors, baseline))
+            )
         day = part.auctions.day
         index = np.zeros(len(part), np.int64) if day is None else day - self.days[0].astype(np.int64)
         return PairedReplay(replay, floors, baseline, index, len(self.days), self.shock)

@@ -21,6 +21,7 @@ from floorwise.apps.cli.options import (
     Seed,
     as_fitted,
     code_columns,
+    limit_columns,
     output,
     reads_logs,
     takes_table,
@@ -33,6 +34,11 @@ from floorwise.policy.seller import Seller
 from floorwise.present import show
 from floorwise.present.terminal import print_json, print_warnings, showing_progress
 from floorwise.read.options import LogOptions
+
+By = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column to give a statement for, such as publisher.")
+]
+Statement = Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write those statements, as CSV.")]
 
 
 def demo(
@@ -117,6 +123,8 @@ def fit(
     holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
     half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
     refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
+    by: By = None,
+    statement: Statement = None,
     report: Report = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -127,9 +135,11 @@ def fit(
     outputs = Outputs(context, options)
     outputs.optional(model, MODEL_KIND)
     page = outputs.optional(report, REPORT_KIND)
+    sheet = outputs.optional(statement)
     baseline = None if against is None else as_policy(against, field_map)
+    codes = [*code_columns(baseline), *limit_columns(Seller.of(**terms)), *as_names(by)]
     with showing_progress():
-        log = read_with(logs, options, [*code_columns(baseline), *as_names(table["fields"]), *as_field_map(field_map)])
+        log = read_with(logs, options, [*codes, *as_names(table["fields"]), *as_field_map(field_map)])
         result = floorwise.fit(
             log,
             method,
@@ -137,6 +147,7 @@ def fit(
             holdout=holdout,
             refit=refit,
             seed=seed,
+            by=by,
             half_life=half_life,
             target=target,
             field_map=field_map,
@@ -146,8 +157,11 @@ def fit(
         )
     if model:
         result.policy.save(model, overwrite=options.files.overwrite)
+    if model and result.raise_only:
+        result.raise_only.policy.save(show.raise_only_path(model), overwrite=options.files.overwrite)
+    show.statement(result.backtest, sheet)
     show.report(result, page)
-    print_json(result.to_dict()) if as_json else show.fit(result, model)
+    print_json(result.to_dict()) if as_json else show.fit(result, model, by is not None)
     print_warnings(result.backtest.warnings)
 
 
@@ -163,18 +177,30 @@ def backtest(
     against: Against = None,
     field_map: FieldMap = None,
     max_bid: Annotated[float | None, typer.Option(help="A limit that no bid can pass. Adds a revenue bound.")] = None,
+    prices: Annotated[float, typer.Option(help="Multiply every bid and logged floor by this, such as 0.7.")] = 1.0,
+    by: By = None,
+    statement: Statement = None,
     report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Score a policy on a log, against what runs today."""
     from floorwise.read.reading import read_with
 
-    page = Outputs(context, options).optional(report, REPORT_KIND)
+    outputs = Outputs(context, options)
+    page = outputs.optional(report, REPORT_KIND)
+    sheet = outputs.optional(statement)
     chosen = as_policy(policy, field_map)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
-        log = read_with(logs, as_fitted(options, chosen), code_columns(chosen, baseline))
-        result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, **terms)
+        log = read_with(
+            logs,
+            as_fitted(options, chosen),
+            [*code_columns(chosen, baseline), *limit_columns(Seller.of(**terms)), *as_names(by)],
+        )
+        result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, prices=prices, by=by, **terms)
+    show.statement(result, sheet)
     show.report(result, page)
-    print_json(result.to_dict()) if as_json else show.backtest(result, "best constant, with hindsight")
+    print_json(result.to_dict()) if as_json else show.backtest(
+        result, "best constant, with hindsight", lists_segments=by is not None
+    )
     print_warnings(result.warnings)

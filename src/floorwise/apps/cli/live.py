@@ -22,6 +22,7 @@ from floorwise.apps.cli.options import (
     Seed,
     as_fitted,
     code_columns,
+    limit_columns,
     number_list,
     output,
     reads_logs,
@@ -127,7 +128,11 @@ def plan(
     chosen = as_policy(policy, field_map)
     baseline = None if against is None else as_policy(against, field_map)
     with showing_progress():
-        log = read_with(logs, as_fitted(options, chosen), [*code_columns(chosen, baseline), *filter(None, [unit])])
+        log = read_with(
+            logs,
+            as_fitted(options, chosen),
+            [*code_columns(chosen, baseline), *limit_columns(seller), *filter(None, [unit])],
+        )
         test = write_plan(chosen, log, baseline, request)
     written = {"output": str(floors), "schedule": schedule and str(schedule)}
     print_json(_document(test) | written) if as_json else show_live.plan(test, floors, schedule)

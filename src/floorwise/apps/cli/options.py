@@ -61,11 +61,13 @@ _LIMITS: dict[str, tuple[Any, str]] = {
     "unsold_value_column": (str, "The column that holds that worth for each item."),
     "min_sell_rate": (float, "The share of all auctions that must sell, such as 0.8."),
     "min_click_share": (float, "In a position auction, the share of the clicks that must remain."),
-    "min_floor": (float, "The lowest floor allowed."),
-    "max_floor": (float, "The highest floor allowed."),
+    "sell_rate_by": (str, "The column for each of whose values --min-sell-rate must hold."),
+    "min_floor": (str, "The lowest floor allowed, or a floors file of those for each segment."),
+    "max_floor": (str, "The highest floor allowed, or a floors file of those for each segment."),
     "multiple_of": (str, "Make floors multiples of this column, such as an estimate."),
     "max_floor_column": (str, "The column that no floor may exceed, such as the low estimate."),
     "commission": (float, "The share of each price that you give up, such as 0.1."),
+    "commission_column": (str, "The column of that share for each auction, such as the publisher's."),
     "buyers_premium": (float, "The share of each price that you get on top of it."),
     "listing_fee": (float, "What you pay for each auction, sold or not."),
     "relist": (float, "What listing an unsold lot again is worth, as a share of listing it today, such as 0.8."),
@@ -150,8 +152,17 @@ def takes_terms(command: Command) -> Command:
 
 
 def takes_payoff(command: Command) -> Command:
-    """Give a command the options for what a sale and an unsold item are worth. It gets them as ``seller``."""
-    names = ("unsold_value", "unsold_value_column", "commission", "buyers_premium", "listing_fee")
+    """Give a command the options for what outcomes are worth, and the range of floors, as ``seller``."""
+    names = (
+        "unsold_value",
+        "unsold_value_column",
+        "commission",
+        "commission_column",
+        "buyers_premium",
+        "listing_fee",
+        "min_floor",
+        "max_floor",
+    )
     return _gathered(command, "seller", _seller_options(names), lambda values: Seller.of(**values))
 
 
@@ -168,7 +179,13 @@ def takes_table(command: Command) -> Command:
 def code_columns(*policies: Policy | None) -> list[str]:
     """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
     features = (feature for policy in policies if policy for feature in policy.model.features)
-    return [feature.column for feature in features if feature.kind == "category"]
+    limits = (name for policy in policies if policy for name in policy.seller.contracts.fields)
+    return [*(feature.column for feature in features if feature.kind == "category"), *limits]
+
+
+def limit_columns(seller: Seller) -> list[str]:
+    """Return the columns that the seller's limits take for categories."""
+    return [*seller.contracts.fields, *filter(None, [seller.limits.sell_rate_by])]
 
 
 def number_list(given: str | None, option: str) -> list[float]:
@@ -186,7 +203,9 @@ class Outputs:
         given = context.params
         self._overwrite = options.files.overwrite if options else given["overwrite"]
         self._sources = given.get("logs") or given.get("rows") or ()
-        self._other_inputs = [*filter(None, map(given.get, ("policy", "against", "plan", "settings", "under")))]
+        self._other_inputs = [
+            *filter(None, map(given.get, ("policy", "against", "plan", "settings", "under", "min_floor", "max_floor")))
+        ]
         self._named: list[Output] = []
         self.optional(options.files.rejects if options else None)
 

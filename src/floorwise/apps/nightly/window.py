@@ -32,14 +32,14 @@ def with_floors(problem: Problem, current: RuleTable | None) -> Problem:
     return problem.with_auctions(replace(problem.auctions, floor=floors))
 
 
-def floor_free(log: AuctionLog) -> Mask:
+def floor_free(log: Problem) -> Mask:
     """Mark the auctions that ran with no floor, and not merely under a rule of 0."""
     if log.floor is None:
         return np.ones(len(log), np.bool_)
     groups = [
         name for name in (log.auctions.arm.levels if log.auctions.arm else ()) if name.startswith((CURRENT, CANDIDATE))
     ]
-    return (log.floor == 0) & ~log.auctions.in_arms(*groups)
+    return (log.hiding_floors == 0) & ~log.auctions.in_arms(*groups)
 
 
 def thinned(log: AuctionLog, rows: Mask, most: int) -> Mask:

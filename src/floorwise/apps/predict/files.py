@@ -77,7 +77,7 @@ class Pricing:
             raise InputError("empty-log", f"{raw.name} is empty. It needs a header row.")
         if raw.get("reserve"):
             raise InputError("bad-file", f"{raw.name} already has a column 'reserve'. Rename or remove it.")
-        kinds: dict[str, Kind] = {}
+        kinds: dict[str, Kind] = dict.fromkeys(policy.seller.contracts.fields, "category")
         for feature in policy.model.features:
             if feature.is_clock or feature.kind == "category":
                 kinds[feature.column] = "time" if feature.is_clock else "category"

@@ -85,7 +85,7 @@ def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
         )
     logged = labels.compacted().levels
     in_force = [table.name for table in naming.plan or () if table.name.startswith(CURRENT)]
-    has_no_control = naming.plan is not None and sum(table.share for table in naming.plan) > 1 - 1e-9
+    has_no_control = sum(table.share for table in naming.plan or () if table.name != CONTROL) > 1 - 1e-9
     control = _control(naming.control or next(iter(in_force if has_no_control else ()), None), logged, problem.name)
     if naming.plan is None:
         names = [control, *(name for name in logged if name not in (control, NOT_FLOORED))]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from floorwise.auction.auctions import CONTROL
 from floorwise.core.results import UNLISTED
 from floorwise.evaluate.live.measuring import SPLIT_MISMATCH
 from floorwise.evaluate.live.reading import Measurement
@@ -44,6 +45,7 @@ def detail_of(measured: Measurement, plan: list[RuleTable] | None, by: str | Non
     detail = LiveDetail(days=_days(measured))
     if segments := Segments.of(problem, _SEGMENTS, by, [name for table in plan or () for name in table.used]):
         detail = replace(detail, segment_column=segments.column, segments=_by_segment(measured, segments))
+    plan = plan and [table for table in plan if table.name != CONTROL]
     has_control = plan is not None and len(plan) < measured.outcomes.arms
     if plan is not None and has_control and all(finding.code != SPLIT_MISMATCH for finding in measured.findings):
         tested, proposal = next_floors(plan, problem, measured.outcomes)

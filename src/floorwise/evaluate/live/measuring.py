@@ -97,11 +97,9 @@ def _split_mismatch(measured: Measurement, plan: list[RuleTable] | None) -> Iter
     meant = measured.assignment.shares
     if meant is None or outcomes.units.are_fixed or measured.assignment.problem.terms.is_totals:
         return
-    splits = (
-        [meant, *np.roll(draws([table.share for table in plan]), 1, axis=1)]
-        if plan and len(plan) < len(meant)
-        else [meant]
-    )
+    drawn = draws([table.share for table in plan]) if plan else np.empty((0, 1))
+    places = {table.name: at for at, table in enumerate(plan or ())}
+    splits = [meant, *drawn[:, [places.get(name, -1) for name in measured.assignment.names]]]
     if any(split_fits(outcomes.arm, outcomes.units.number, split, outcomes.progress) for split in splits):
         return
     seen = np.bincount(outcomes.arm, minlength=outcomes.arms) / len(outcomes.arm)

@@ -17,6 +17,7 @@ from floorwise.core.prices import as_money
 from floorwise.evaluate.live.outcomes import SMALLEST_TEST, TIGHTEST_DAYS, expected_revenue
 from floorwise.evaluate.live.sequences import ALPHA, auctions_to_see
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm
+from floorwise.policy.policy import within_terms
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.traffic import draws
 from floorwise.pose.problem import Problem
@@ -110,15 +111,23 @@ class Design:
 def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem, design: Design) -> Plan:
     """Give the arms as much traffic as ``max_loss`` allows. With no ``current`` floors, the control keeps the rest."""
     volume = problem.stated.volume
+    seller = problem.seller
     multiples = volume.multiples if design.multiples is None else design.multiples
-    tests = [as_arm(candidate, CANDIDATE, multiple) for multiple in dict.fromkeys([1.0, *multiples])]
+    tests = [
+        within_terms(as_arm(candidate, CANDIDATE, multiple), seller) for multiple in dict.fromkeys([1.0, *multiples])
+    ]
     kept = [] if current is None else [as_arm(current, CURRENT)]
-    today = priced_by(kept[0], problem) if kept else for_all(volume.control_floors(problem.auctions.floors))[0]
+    least = seller.least(problem.columns)
+    today = (
+        priced_by(kept[0], problem)
+        if kept
+        else for_all(np.maximum(volume.control_floors(problem.auctions.floors), least))[0]
+    )
     replay = replay_under(today, problem)
     losses = [likely_loss(replay, table, today, problem) for table in tests]
-    control_loss = likely_loss(replay, RuleTable.constant(0.0), today, problem) if kept else 0.0
+    control_loss = likely_loss(replay, within_terms(RuleTable.constant(0.0), seller), today, problem) if kept else 0.0
     findings = []
-    if not kept and today.floors.any():
+    if not kept and (today.floors > least).any():
         template = (
             "Give the {auctions} in the control the reserve that they would have had anyway. The file's 0 stands for "
             "that."

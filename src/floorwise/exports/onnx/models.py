@@ -48,15 +48,21 @@ def reserves_of(policy: Policy, graph: Graph) -> Value:
         raise NotImplementedError(f"{type(model).__name__} has no graph")
 
     floors = floors_of(policy.model)
-    scale = policy.seller.scale
-    if scale is None:
-        return clipped(floors)
-    return _scaled(scale, (floors > 1e-300).choose(floors.then("Pow", float(scale.side.exponent)), 0.0), columns)
+    if scale := policy.seller.scale:
+        floors = _scaled(scale, (floors > 1e-300).choose(floors.then("Pow", float(scale.side.exponent)), 0.0), columns)
+    else:
+        floors = clipped(floors)
+    if highest := policy.seller.contracts.max_floors:
+        most = _table(highest.with_catch_all(), columns, rows)
+        floors = floors.at_most((most > 0.0).choose(most, np.inf))
+    least = policy.seller.contracts.min_floors
+    return floors if least is None else floors.at_least(_table(least.with_catch_all(), columns, rows))
 
 
 def labelled(policy: Policy) -> set[str]:
     """Return the columns whose inputs are strings."""
-    return {feature.column for feature in policy.model.features if feature.kind == "category"}
+    categories = {feature.column for feature in policy.model.features if feature.kind == "category"}
+    return categories | set(policy.seller.contracts.fields)
 
 
 def sparse_width(policy: Policy) -> int | None:

@@ -23,6 +23,7 @@ from floorwise.learn.task import Solution, Task
 from floorwise.policy.destination import Destination
 from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.policy.policy import as_rules
+from floorwise.policy.scale import Scale
 
 _MOST_FIELDS = 6
 _CHOSEN_FIELDS = 3  # which is as many as Prebid Server takes
@@ -75,12 +76,12 @@ class RuleReserve(ReserveEstimator):
         auctions = _nameable(destination, task.auctions)
         auctions = replace(auctions, whole=auctions.whole and auctions.whole.then(partial(_nameable, destination)))
         if self.fields is None:
-            destination.check_table(task.needed, request.max_rules)
+            destination.check_table(request.needed, request.max_rules)
             self.fields_ = choose_fields(
                 auctions, destination.visible(field_columns(auctions)), _CHOSEN_FIELDS, request
             )
         else:
-            self.fields_ = self._named_fields(task, request.step.current.used if request.step else [])
+            self.fields_ = self._named_fields(task, request)
         return Solution("rules", destination.labelled(fit_table(auctions, self.fields_, request)))
 
     def _rounding(self, task: Task) -> PriceMenu:
@@ -105,7 +106,7 @@ class RuleReserve(ReserveEstimator):
             raise InputError("bad-option", "Give --price-step or --price-ladder, but not both.")
         step = None
         if self.max_change is not None:
-            if task.seller.scale:
+            if not (task.seller.scale or Scale()).is_plain:
                 raise InputError(
                     "bad-option", "--max-change works only on plain floors, not on multiples or ceilings. Leave it out."
                 )
@@ -115,21 +116,24 @@ class RuleReserve(ReserveEstimator):
             names = [_column(auctions, field) if field in table.used else field for field in table.fields]
             step = Step(table.changed(fields=names), self.max_change)
         menu = Menu.of(task.limits, *self._menus(task)[0], auctions.price_unit())
-        return Request(menu, int(self.max_rules), step, task.needed)
+        needed = tuple(
+            dict.fromkeys([*(_column(auctions, name) for name in task.seller.contracts.fields), *task.needed])
+        )
+        return Request(menu, int(self.max_rules), step, needed, task.seller.contracts)
 
-    def _named_fields(self, task: Task, current: list[str]) -> list[str]:
+    def _named_fields(self, task: Task, request: Request) -> list[str]:
+        """The current table's fields come first, in their order, since that order decides which of its rules win."""
         names = as_names(self.fields)
-        names = [*(name for name in task.needed if name not in map(fold, names)), *names]
+        needed = [name for name in request.needed if fold(name) not in map(fold, names)]
+        names = list(
+            {
+                fold(name): name for name in (*(request.step.current.used if request.step else ()), *needed, *names)
+            }.values()
+        )
         task.destination.check_table(names, int(self.max_rules))
-        fields = list(dict.fromkeys(_column(task.auctions, name) for name in names))
-        if len(fields) > _MOST_FIELDS:
-            raise InputError("bad-option", f"--fields names {len(fields)} columns. Name at most {_MOST_FIELDS}.")
-        if [field for field in fields if field in current] != current:
-            raise InputError(
-                "limits-conflict",
-                f"With --max-change, --fields must include the current table's, in its order: {','.join(current)}.",
-            )
-        return fields
+        if len(names) > _MOST_FIELDS:
+            raise InputError("bad-option", f"--fields names {len(names)} columns. Name at most {_MOST_FIELDS}.")
+        return [_column(task.auctions, name) for name in names]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -36,8 +36,7 @@ class Step:
 
     def current_keys(self, fields: list[str]) -> list[Key]:
         """Return the current rules as keys over fields that include its own."""
-        named = (dict(zip(self.current.fields, key, strict=True)) for key in self.current.with_catch_all().keys)
-        return [tuple(values.get(field, WILDCARD) for field in fields) for values in named]
+        return self.current.with_catch_all().keys_over(fields)
 
     def feasible(self, fields: list[str], wanted: list[Key], prices: Floats, budget: int) -> list[Key]:
         """Return keys for which allowed ``prices`` exist: the ``wanted`` ones, best first, as far as can be.

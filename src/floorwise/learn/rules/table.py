@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats, Ints, Singles, Sums
+from floorwise.bidders.hidden_bids import hides_low_bids
+from floorwise.core.arrays import Floats, Ints, Mask, Singles, Sums
 from floorwise.core.columns import Categories, is_times
 from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
@@ -20,7 +21,9 @@ from floorwise.learn.rules.curves import Grid, Menu
 from floorwise.learn.rules.search import Search
 from floorwise.learn.rules.steps import Step
 from floorwise.learn.scaling import wanted_sell_rate
-from floorwise.policy.rules import RuleTable
+from floorwise.policy.contracts import Contracts
+from floorwise.policy.rules import WILDCARD, RuleTable
+from floorwise.read.files import caps
 
 _HELD_SHARE = 0.25
 _MOST_CELLS = 200_000  # with more, a large log's rules are found on its sample, and only priced on every auction
@@ -36,6 +39,7 @@ class Request:
     max_rules: int
     step: Step | None = None
     needed: tuple[str, ...] = ()  # fields that it must have
+    contracts: Contracts = field(default_factory=Contracts)
 
 
 def field_columns(auctions: TrainingSet) -> list[str]:
@@ -193,18 +197,25 @@ def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[
     """Price the rules finely, within the step and the sell rate. Also return the bonus per sale that this took."""
     menu = request.menu
     step = request.step
-    extra = []
+    logged = _common_floors(auctions)
+    extra = [menu.lowest_from(price, math.inf) for price in (*request.contracts.prices[:300], *logged)]
+    extra += request.contracts.prices[:300]
+    table = _split_by_contracts(table, request)
+    coarse = table
     if step:
         today = np.unique(step.current.prices)
         today = today[:: 1 + len(today) // 300]
-        extra = [*today, *(today * (1 + step.most)), *(today * max(1 - step.most, 0) + menu.step * 0.999)]
-    grid = Grid.of(auctions, menu, _FINAL_PRICES, 0.0, extra)
+        extra += [*today, *(today * (1 + step.most)), *(today * max(1 - step.most, 0) + menu.step * 0.999)]
+    grid = Grid.of(auctions, menu, _FINAL_PRICES, 0.0, filter(math.isfinite, extra))
     low = np.zeros(len(table.keys))
     high = np.full(len(table.keys), np.inf)
     if step:
         keys = step.feasible(table.fields, table.keys, grid.prices, request.max_rules)
         table = table.changed(keys=keys, floors=[0.0] * len(keys))
         low, high = step.ranges(table)
+    least, most = request.contracts.ranges(table)
+    low, high = np.clip([low, high], least, most)  # a contract outranks the step
+    high = np.maximum(high, np.where(least > 0, [menu.lowest_from(price, math.inf) for price in least], 0))
     winner = table.match(auctions.features)
     prices = grid.prices
     allowed = (prices >= low[:, None] * (1 - 1e-12)) & (prices <= high[:, None] * (1 + 1e-12))
@@ -225,11 +236,12 @@ def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[
 
     sums = auctions.whole.parts.total(tally) if auctions.whole else tally(auctions)
     gains, sales = sums["curves"] * (auctions.weight.sum() / sums["weight"])
-    if step:  # a current rule with too few auctions to judge by stays where it is
+    if step or request.contracts:  # a rule with too few auctions to judge by stays where it is
         thin = count < FEWEST
-        today = step.current.predict(table.own_contexts)
+        today = (step.current if step else coarse).predict(table.own_contexts)
         nearest = np.where(allowed, np.abs(prices - today[:, None]), np.inf).argmin(axis=1)
         allowed[thin] = np.arange(len(prices)) == nearest[thin, None]
+    allowed &= ~_in_the_blind(auctions, winner, grid, logged, allowed)
     wanted = wanted_sell_rate(auctions, menu.limits) * auctions.weight.sum() if menu.limits.min_sell_rate else 0.0
     chosen, bonus = _meet_sales(np.where(allowed, gains, -np.inf), sales, wanted, auctions.price_unit())
     if sales[np.arange(len(chosen)), chosen].sum() < (menu.limits.min_sell_rate or 0) * auctions.weight.sum() * (
@@ -239,6 +251,49 @@ def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[
             "limits-conflict", "--min-sell-rate cannot be met within --max-change or the ladder. Ease one."
         )
     return table.changed(floors=prices[chosen].tolist()).with_catch_all(), bonus
+
+
+def _split_by_contracts(table: RuleTable, request: Request) -> RuleTable:
+    """Split the rules that break a limit in some contexts. The least valuable ones make room for that."""
+    if not request.contracts:
+        return table
+    everything = (WILDCARD,) * len(table.fields)
+    rules = dict(zip(table.keys, table.floors, strict=True))
+    wanted = [key for key in rules if key != everything]
+    while True:
+        keys = [*wanted, everything]
+        split = request.contracts.split(table.changed(keys=keys, floors=[rules[key] for key in keys]), caps.RULES)
+        if len(split.keys) <= request.max_rules:
+            return split
+        if not wanted:
+            return request.contracts.split(table.changed(keys=keys, floors=[rules[everything]]), request.max_rules)
+        wanted = wanted[: min(len(wanted) - 1, len(wanted) * request.max_rules // len(split.keys) + 1)]
+
+
+def _common_floors(auctions: TrainingSet) -> list[float]:
+    """Return the logged floors that hide the most bids."""
+    if not hides_low_bids(auctions.top, auctions.second, auctions.floor):
+        return []
+    floors, counts = np.unique(auctions.floor[auctions.floor > 0], return_counts=True)
+    common = np.argsort(-counts, kind="stable")[:_FINAL_PRICES]
+    return [float(floor) for floor in floors[common[counts[common] >= FEWEST]]]
+
+
+def _in_the_blind(auctions: TrainingSet, rule: Ints, grid: Grid, logged: list[float], allowed: Mask) -> Mask:
+    """Mark, for each rule, the prices under a logged floor that earn no more than that floor is seen to.
+
+    Smoothing cannot see the peak that a curve has at the floor under which its bids are hidden.
+    """
+    under = np.zeros_like(allowed)
+    if not logged:
+        return under
+    exact = replace(grid, blur=0.0).curves(auctions, rule, len(allowed))
+    sizes = np.bincount(rule, minlength=len(allowed))
+    for floor in logged:
+        at = min(int(np.searchsorted(grid.prices, floor * (1 - 1e-12))), len(grid.prices) - 1)
+        rules = (np.bincount(rule[auctions.floor == floor], minlength=len(allowed)) > sizes / 4) & allowed[:, at]
+        under[rules, :at] |= exact[rules, :at] <= exact[rules, at, None]
+    return under
 
 
 def _check_possible(table: RuleTable, allowed: np.ndarray, low: Floats, high: Floats, request: Request) -> None:

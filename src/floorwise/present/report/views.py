@@ -12,9 +12,11 @@ import numpy as np
 from floorwise.core.words import Words, amount, period_text, price, unit
 from floorwise.evaluate.breakdown import ScenarioResult
 from floorwise.evaluate.rivals import Method
+from floorwise.evaluate.statement import Segment
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
 from floorwise.policy.changes import Change
+from floorwise.present.seasons import season_lines
 from floorwise.read.audit import audit_facts
 
 View = dict[str, Any]
@@ -56,6 +58,9 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
         "replayed": replayed,
         "inferred": inferred,
         "outcomes": result.breakdown.outcomes,
+        "seasons": list(season_lines(result)),
+        "statements": _at_each_end(result),
+        "currency": result.scope.currency,
         "multiple_of": result.yardsticks.multiple_of,
         "rules": _rules(result),
         "rules_title": "The rules",
@@ -107,16 +112,22 @@ def _charts(result: Backtest, replayed: str, inferred: str) -> View:
     else:
         axis = say("{Floor}, in {unit}", unit=unit(result.scope.currency, result.scope.price_unit))
     line = replayed.capitalize() or say("One {floor} for all")
-    segments = [segment for segment in result.breakdown.segments if segment.lift is not None]
-    segments.sort(key=lambda segment: (segment.revenue - segment.baseline_revenue) * segment.auctions)
-    if len(segments) > 2 * _SEGMENTS_AT_EACH_END:
-        del segments[_SEGMENTS_AT_EACH_END:-_SEGMENTS_AT_EACH_END]
     return {
         "labels": [axis, say("{Revenue} per {auction}"), say("{Sell_rate}"), line, inferred.capitalize()],
         "curves": [asdict(curve) for curve in result.detail.curves],
         "days": [asdict(day) for day in result.breakdown.days[-_MOST_DAYS:]],
-        "segments": [asdict(segment) for segment in segments],
+        "segments": [asdict(segment) for segment in _at_each_end(result)],
+        "price_changes": [asdict(change) for change in result.seasons.price_changes if change.lift is not None],
     }
+
+
+def _at_each_end(result: Backtest) -> list[Segment]:
+    """Return the segments that gain most money, and then those that gain least."""
+    segments = [segment for segment in result.breakdown.segments if segment.lift is not None]
+    segments.sort(key=lambda segment: (segment.baseline_revenue - segment.revenue) * segment.auctions)
+    if len(segments) > 2 * _SEGMENTS_AT_EACH_END:
+        del segments[_SEGMENTS_AT_EACH_END:-_SEGMENTS_AT_EACH_END]
+    return segments
 
 
 def experiment_view(result: Reading) -> View:

@@ -50,6 +50,12 @@ function drawDays() {
   return draw("days", [{ type: "bar", name: "", x, y, marker: bars(y) }], { xaxis: dates(x), yaxis: lifts("Lift"), bargap: 0.35 });
 }
 
+function drawPriceChanges() {
+  const [x, y] = [figures.price_changes.map((each) => each.prices - 1), figures.price_changes.map((each) => each.lift)];
+  const trace = { name: "", x, y, mode: "lines+markers", line: { color: BLUE } };
+  return draw("price-changes", [trace], { xaxis: lifts("Change of all prices", { tickformat: "+.0%" }), yaxis: lifts("Lift") });
+}
+
 function drawSegments() {
   const segments = [...figures.segments].sort((a, b) => a.lift - b.lift);
   const [x, y] = [segments.map((each) => each.lift), segments.map((_, at) => at)];
@@ -96,7 +102,7 @@ async function start() {
   script.textContent = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
   document.head.append(script);
   $("segment")?.addEventListener("change", drawCurves);
-  const charts = { revenue: drawCurves, days: drawDays, segments: drawSegments, "arm-days": drawArms };
+  const charts = { revenue: drawCurves, days: drawDays, segments: drawSegments, "arm-days": drawArms, "price-changes": drawPriceChanges };
   await Promise.all(Object.entries(charts).filter(([id]) => $(id)).map(([, chart]) => chart()));
   // Plotly resizes after a delay, which printing does not wait for.
   matchMedia("print").addEventListener("change", () => document.querySelectorAll(".chart").forEach((chart) => {
