@@ -72,7 +72,9 @@ def tested(index: int, kind: str) -> tuple[bool, float]:
     floors = fitted(market, before.drop(columns=["strategy", "daily_budget", "arm"]), strategy="fixed")[1]
     truth = truth_of(market, days=16)(floors)
     keys = [(f"category-{at}",) for at in range(len(floors))]
-    design = Design(max_loss=1, multiples=(), kind=kind, unit="category" if kind == "cluster" else None, seed=index)
+    design = Design(
+        max_loss=1, lift=0.03, multiples=(), kind=kind, unit="category" if kind == "cluster" else None, seed=index
+    )
     plan = plan_design(
         RuleTable(fields=["category"], keys=keys, floors=floors.tolist()), None, problem_from(market, before), design
     )

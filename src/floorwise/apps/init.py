@@ -10,6 +10,7 @@ from typing import Any
 from floorwise.apps.nightly.settings import NO_ORIGINS
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError, Notice, redacted
+from floorwise.core.prebid_fields import PAGE_FIELDS
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS, target_named
 from floorwise.read.options import LogOptions
@@ -56,6 +57,7 @@ def first_settings(
         _fields_line(names, seen, place),
         "# What an unsold impression earns elsewhere, in the unit of the bids. Floors depend on it.",
         "# unsold_value = 0.3",
+        *([f"custom_fields = {_toml(PAGE_FIELDS)}  # what the page's script supplies"] if log is None else ()),
         "max_change = 0.2  # how far any floor may move in a night",
         "max_loss = 0.02  # the share of revenue that a live test may lose",
         "",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,3 +60,17 @@ def quick_order(keys: Ints) -> Ints:
     keys.sort()
     keys &= (1 << bits) - 1
     return keys
+
+
+def number_rows(columns: Sequence[np.ndarray], length: int) -> Ints:
+    """Number the distinct rows of columns of codes, which start from -1."""
+    numbers = np.zeros(length, np.int64)
+    size = 1
+    for column in columns:
+        width = int(column.max(initial=0)) + 2
+        if size * width >= 2**62:
+            distinct, numbers = np.unique(numbers, return_inverse=True)
+            size = len(distinct)
+        numbers = numbers * width + column + 1
+        size = size * width
+    return np.unique(numbers, return_inverse=True)[1]

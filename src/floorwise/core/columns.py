@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, Times, float_bits, mix, uniform
-from floorwise.core.dates import NOT_A_TIME, from_counts, read_time, ticks_of
+from floorwise.core.dates import DAY, NOT_A_TIME, from_counts, read_time, ticks_of
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.numbers import MISSING_NUMBER, read_number
+from floorwise.core.prebid_fields import CLOCK_FIELDS
 
 Rows = Ints | Mask | slice
 #: The column that names the buyer, in rows that are priced for each buyer.
@@ -145,12 +146,15 @@ class Table:
         return hashes
 
     def column(self, name: str) -> Column:
-        """Return a column, matching its name whatever the case."""
+        """Return a column, matching its name whatever the case. A column of times stands in for the clock's fields."""
         if name in self.columns:
             return self.columns[name]
         for known, column in self.columns.items():
             if fold(known) == fold(name):
                 return column
+        time = next(filter(is_times, self.columns.values()), None)
+        if time is not None and fold(name) in map(fold, CLOCK_FIELDS):
+            return clock_labels(name, np.asarray(time, "M8[us]"))
         raise InputError(
             "missing-column",
             f"The column {name!r} is needed, and these rows lack it. {suggestion(name, self.columns)}",
@@ -182,6 +186,15 @@ class Table:
         if is_times(column):
             return np.asarray(column, "M8[us]")
         return from_counts(np.asarray(column, np.float64)).view("M8[us]")
+
+
+def clock_labels(name: str, times: Times) -> Categories:
+    """Return each time's ``hourOfDay``, from 0, or its ``dayOfWeek``, such as ``mon``."""
+    ticks = times.view(np.int64)
+    if fold(name) == fold(CLOCK_FIELDS[0]):
+        return Categories.from_codes(np.where(np.isnat(times), -1, ticks % DAY * 24 // DAY), range(24))
+    days = ("thu", "fri", "sat", "sun", "mon", "tue", "wed")
+    return Categories.from_codes(np.where(np.isnat(times), -1, ticks // DAY % 7), days)
 
 
 def join_columns(parts: list[Any]) -> Any:

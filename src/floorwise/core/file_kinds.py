@@ -32,6 +32,7 @@ _SIGNATURES = {
     MODEL_KIND: rb'\s*\{.{0,200}"format": *"floorwise-model"',
     REPORT_KIND: rb"<!doctype html>.{0,1000}<title>floorwise: ",
     FileKind("an ONNX model"): rb"\x08.\x12\tfloorwise",
+    FileKind("instructions"): rb"# Setting up .{0,40} for floorwise",
     FileKind("floors in SQL"): rb"/\* (floors|ceilings) in ",
 }
 _PRICE_HEADINGS = {"floor", "ceiling", "floor_multiple", "ceiling_multiple"}

@@ -28,3 +28,9 @@ USUAL_FIELDS = (
         "weekday",
     ),
 )
+
+#: These follow from an auction's time, in UTC, so any log with times has them.
+CLOCK_FIELDS = ("hourOfDay", "dayOfWeek")
+
+#: What the page's script knows of a slot, beyond Prebid's own fields and the clock.
+PAGE_FIELDS = ("country", "deviceType", "browser", "refresh", "hasUserId")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from floorwise.core.errors import InputError, Notice
-from floorwise.core.prices import PRICE_STEP, PriceMenu, round_down
+from floorwise.core.errors import Notice
+from floorwise.core.prices import PriceMenu
 from floorwise.exports.target import Naming, Target
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy
@@ -38,15 +38,16 @@ class TargetDestination(Destination):
         return self.target.can_name(label)
 
     def menu(self, wanted: PriceMenu) -> PriceMenu:
-        if not self.target.reads_cpm:
-            return wanted
-        if any(round_down(price) != price for price in (wanted.step or 0, *(wanted.ladder or ()))):
-            raise InputError(
-                "bad-option", f"{self.target.name} keeps four decimals. Give a coarser price step or ladder."
-            )
-        return wanted if wanted.step or wanted.ladder else PriceMenu(PRICE_STEP)
+        return self.target.menu(wanted, self.extras)
+
+    def for_log(self, log: AuctionLog, wanted: PriceMenu) -> TargetDestination:
+        return replace(self, extras=self.target.extras_for(log, wanted, self.extras))
 
     def text(self, tables: list[RuleTable], currency: str | None, price_unit: str | None) -> tuple[str, list[Notice]]:
         """Return the file that runs these tables, and lint's warnings."""
+        return self.target.render(self.named(tables, currency, price_unit))
+
+    def named(self, tables: list[RuleTable], currency: str | None, price_unit: str | None) -> RulesModel:
+        """Return these tables as the target will be given them."""
         policy = Policy(method="rules", model=RulesModel(tables=tables, price_unit=price_unit, extras=self.extras))
-        return self.target.render(self.target.named(policy, Naming(self.field_map, self.custom_fields, currency)))
+        return self.target.named(policy, Naming(self.field_map, self.custom_fields, currency))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import FieldMap, as_field_map, as_names
@@ -36,7 +37,7 @@ def export(
     ----------
     policy : Policy, path of a model or floors file, or one floor for all
     path : path, or a URL in an object store
-    target : {"prebid-js", "prebid-server", "csv", "sql", "onnx"}
+    target : {"prebid-js", "prebid-server", "gam", "csv", "sql", "onnx"}
         All but ONNX take only a table of rules.
     field_map : dict, optional
         What the target calls each column, such as ``{"site": "domain"}``.
@@ -66,5 +67,17 @@ def export(
         notices += chosen.training.rules.export_notices()
     if chosen.advice:
         notices += chosen.advice.check_adopted(force)
+    steps = place.instructions(place.named(chosen, naming)) if place.needs_table else None
     put_checked(output, content) if in_store(path) else output.write(content)
+    if steps:
+        notices.append(write_instructions(steps, Path(str(path).rpartition("/")[2] if in_store(path) else path)))
     return notices
+
+
+def write_instructions(steps: str, floors: Path) -> Notice:
+    """Write what must be set up for a floors file, beside that file, and return the warning that says so."""
+    path = floors.with_name(f"{floors.stem}-setup.md")
+    Output(path).write(steps)
+    return Notice(
+        "setup-needed", f"These floors need key-values and pricing rules, which are made once. {path} lists them."
+    )

@@ -28,9 +28,7 @@ class SqlTarget(Target):
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
         from floorwise.exports.sql_tree import write_sql  # sqlglot is slow to import
 
-        if rules.is_split:
-            raise InputError("several-groups", "SQL cannot hold several groups or a skip rate. Pass --for csv.")
-        table = self.renamed(rules)[0]
+        table = self.renamed(rules)[rules.tables.index(rules.main)]
         unit = "".join(filter(str.isalnum, rules.currency or "")) or "the currency of the log"
         body = write_sql(table, self.dialect, self.join)
         slow = (
@@ -38,4 +36,5 @@ class SqlTarget(Target):
             "that joins."
         )
         notices = [Notice("large-case", slow)] if self.join is None and len(table.keys) > _MOST_CASES else []
+        notices += rules.caveats() if rules.is_split else []
         return f"/* {table.side.words.say('{floors}')} in {unit} */\n{body}\n", notices

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.core.prebid_fields import USUAL_FIELDS
+from floorwise.core.prices import PRICE_STEP, PriceMenu, round_down
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.read.options import PRICE_UNITS
+
+if TYPE_CHECKING:
+    from floorwise.read.log import AuctionLog
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,26 @@ class Target(ABC):
     def can_name(self, label: str) -> bool:
         """Return whether a rule can safely name this value."""
         return True
+
+    def extras_for(self, log: AuctionLog, menu: PriceMenu, extras: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the further keys of a file that is learned from this log, given those of the one that it replaces."""
+        return dict(extras)
+
+    def menu(self, wanted: PriceMenu, extras: Mapping[str, Any]) -> PriceMenu:
+        """Return the prices to choose among, given those that the user asked for."""
+        if not self.reads_cpm:
+            return wanted
+        if any(round_down(price) != price for price in (wanted.step or 0, *(wanted.ladder or ()))):
+            raise InputError("bad-option", f"{self.name} keeps four decimals. Give a coarser price step or ladder.")
+        return wanted if wanted.step or wanted.ladder else PriceMenu(PRICE_STEP)
+
+    def check_fit(self, log: AuctionLog, extras: Mapping[str, Any]) -> Iterator[Notice]:
+        """Yield a warning if what was set up for a file no longer suits this log."""
+        yield from ()
+
+    def instructions(self, rules: RulesModel) -> str | None:
+        """Return, as Markdown, what a person must set up before the floors can run, if anything."""
+        return None
 
     def check_size(self, fields: int, rules: int) -> None:
         """Refuse a table that the target would reject."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from floorwise.core.errors import InputError, suggestion
+from floorwise.exports.ad_manager import AD_MANAGER
 from floorwise.exports.csv_table import CsvTarget
 from floorwise.exports.onnx.target import OnnxTarget
 from floorwise.exports.prebid.target import BROWSER, SERVER
@@ -10,7 +11,8 @@ from floorwise.exports.sql import SqlTarget
 from floorwise.exports.target import Target
 
 TARGETS: dict[str, Target] = {
-    target.name: target for target in (BROWSER, SERVER, CsvTarget("csv"), SqlTarget("sql"), OnnxTarget("onnx"))
+    target.name: target
+    for target in (BROWSER, SERVER, AD_MANAGER, CsvTarget("csv"), SqlTarget("sql"), OnnxTarget("onnx"))
 }
 
 

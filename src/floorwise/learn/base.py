@@ -190,6 +190,10 @@ class ReserveEstimator(BaseEstimator):
         """Return a freer method, whose result shows what this one's restrictions cost."""
         return None
 
+    def off_the_ladder(self) -> ReserveEstimator | None:
+        """Return the method as it was last fitted, but free to choose any prices, if it keeps to a ladder."""
+        return None
+
     # What a method writes
 
     def _solve(self, task: Task) -> Solution:

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from floorwise.auction.curve_check import check_curves
 from floorwise.bidders.registry import scenarios_of
+from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.buyers import learn_for_buyers
 from floorwise.learn.constant import single_floor
@@ -21,6 +22,9 @@ from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Problem
 from floorwise.replay.paired import MIN_AUCTIONS
+
+#: The method whose result shows what a ladder of prices costs.
+FREE_PRICES = "rules at free prices"
 
 
 class Lesson(NamedTuple):
@@ -86,6 +90,9 @@ def _solved(task: Task, problem: Problem, estimator: ReserveEstimator) -> Learne
 
 def _yardsticks(task: Task, problem: Problem, estimator: ReserveEstimator) -> Iterator[Policy]:
     """Yield the floors of a freer method, for which the auctions in memory and their own columns will do."""
+    if task.destination.menu(PriceMenu()).ladder and (free := estimator.off_the_ladder()):
+        policy = free.learn(replace(task, destination=Destination(task.destination.field_map))).policy
+        yield policy.model_copy(update={"method": FREE_PRICES})
     yardstick = estimator.yardstick()
     if yardstick is not None and len(problem) >= MIN_AUCTIONS:
         features = task.auctions.features

@@ -84,7 +84,7 @@ def fit(
         What listing an unsold lot again is worth, as a share of the same listing today.
     per_buyer : {"lazy", "eager"}, optional
         Learn a reserve for each bidder, as the same option of ``read_log`` does.
-    target : {"prebid-js", "prebid-server", "csv", "sql"}, optional
+    target : {"prebid-js", "prebid-server", "gam", "csv", "sql"}, optional
         Learn rules within that target's fields and limits.
     fields, max_rules, max_change, price_step, price_ladder
         As in ``RuleReserve``, with ``against`` as the current table. Any of them turns ``auto`` into ``rules``.

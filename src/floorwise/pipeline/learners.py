@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import FieldMap, as_field_map, as_names
+from floorwise.core.prices import PriceMenu
 from floorwise.evaluate.matching import check_terms
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.targets import target_named
@@ -73,7 +74,7 @@ def choose_learner(
     """Return the learner that the options ask for, or refuse them before any work is done."""
     if baseline:
         check_terms(baseline, log)
-    destination = _destination(table, baseline)
+    destination = _destination(table, baseline).for_log(log, PriceMenu(table.price_step, table.price_ladder))
     arguments = table.arguments
     wants_rules = bool(arguments) or isinstance(destination, TargetDestination)
     estimator = _estimator("rules" if wants_rules and method == "auto" else method)

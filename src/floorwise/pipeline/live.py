@@ -155,7 +155,7 @@ def target_for(path: Path, name: str | None) -> Target:
     """Return the target named, or else CSV or the browser, as the file's name implies."""
     name = name or ("csv" if path.suffix.lower() == ".csv" else "prebid-js")
     if name not in TARGETS or name in ("sql", "onnx"):
-        raise InputError("bad-option", f"--for is {name!r}. A test runs on prebid-js, prebid-server or csv.")
+        raise InputError("bad-option", f"--for is {name!r}. A test runs on prebid-js, prebid-server, gam or csv.")
     return TARGETS[name]
 
 

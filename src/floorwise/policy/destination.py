@@ -54,6 +54,10 @@ class Destination:
         """Return the prices to choose among, given those that the user asked for."""
         return wanted
 
+    def for_log(self, log: AuctionLog, wanted: PriceMenu) -> Destination:
+        """Return the place with whatever must first be chosen from the log, such as a ladder of prices."""
+        return self
+
     def bid_columns(self, log: AuctionLog) -> list[str]:
         """Return the columns that describe a bid and that rules may name, such as its size."""
         wanted = set(map(fold, BID_FIELDS))

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
 from floorwise.auction.sides import Side
-from floorwise.core.arrays import Codes, Floats, Ints, mix
+from floorwise.core.arrays import Floats, Ints, mix
 from floorwise.core.columns import Categories, Table, look_up
 from floorwise.core.errors import Notice
 from floorwise.core.records import Price, Record, require
@@ -30,20 +30,6 @@ Key = tuple[str, ...]
 def precedence(wild: Sequence[bool]) -> tuple[int, tuple[bool, ...]]:
     """Sort rules so that the winner is first: the fewest wildcards, then exact in the leftmost differing field."""
     return sum(wild), tuple(wild)
-
-
-def number_rows(columns: Sequence[Codes | Ints], length: int) -> Ints:
-    """Number the distinct rows of columns of codes, which start from -1."""
-    numbers = np.zeros(length, np.int64)
-    size = 1
-    for column in columns:
-        width = int(column.max(initial=0)) + 2
-        if size * width >= 2**62:
-            distinct, numbers = np.unique(numbers, return_inverse=True)
-            size = len(distinct)
-        numbers = numbers * width + column + 1
-        size = size * width
-    return np.unique(numbers, return_inverse=True)[1]
 
 
 class RuleTable(Record):

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
-from floorwise.core.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints, number_rows
 from floorwise.core.columns import Categories
 from floorwise.learn.rules.cells import as_values
-from floorwise.policy.rules import WILDCARD, RuleTable, number_rows
+from floorwise.policy.rules import WILDCARD, RuleTable
 from floorwise.pose.problem import Problem
 
 _MOST_FIELDS = 3

@@ -246,6 +246,8 @@ def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> 
             f"This table gains {lifts['rules']:+.1%}. The forest, which is not limited to rules, gains "
             f"{lifts['forest']:+.1%}."
         )
+    if (free := lifts.get("rules at free prices")) is not None:
+        say(f"With free prices in place of the ladder, it would gain {free:+.1%}.")
     if policy.advice.refit:
         say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
     if result.raise_only:

@@ -119,6 +119,12 @@ def _ledger(ledger: dict[str, Any]) -> None:
         for name, line in lines.items()
     )
     print_table(("", "earned over the control", "lift (95%)", "exploring cost"), rows)
+    if over := ledger["total"]["over_replaced"]:
+        say(f"Over the floors that the job replaced: {lift_text(over['lift'], over['lift_interval'])}")
+    if ledger["left_out"]:
+        say(
+            f"{counted(len(ledger['left_out']), 'day')} left out, of which the last is {ledger['left_out'][-1]['day']}."
+        )
     if ledger["total"]["rests_on_model"]:
         say("These figures allow for bidders who keep budgets and targets, so they rest on a model.")
     say()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -170,15 +170,18 @@ def _united(sources: list[Source], files: list[str]) -> tuple[list[Field], list[
     return [replace(column, files=frozenset(holders[key])) for key, column in columns.items()], places
 
 
-def open_raw(db: Database, local: Fetched, options: LogOptions, skip_copies: bool = True) -> RawTable:
+def open_raw(
+    db: Database, local: Fetched, options: LogOptions, skip_copies: bool = True, codes: Collection[str] = ()
+) -> RawTable:
     """Open paths, or a pandas, Polars or Arrow table. Files may differ in format and in their columns."""
     given = local.source
     bid = options.columns.bid or "bids"
     if not isinstance(given, str | os.PathLike | list | tuple) and hasattr(given, "columns"):
         return RawTable(db, options, ["the dataframe"], [_flat(open_frame(db, given), bid)])
     paths, copies = without_copies(expand(given)) if skip_copies else (expand(given), {})
+    declared = [*codes, *(options.inputs.categorical or ()), *(options.inputs.features or ())]
     sources = [
-        _with_constants(_flat(open_file(db, path, index, options.files), bid), partition_of(path))
+        _with_constants(_flat(open_file(db, path, index, options.files, declared), bid), partition_of(path))
         for index, path in enumerate(paths)
     ]
     copies = {local.named(name): index for name, index in copies.items()}

@@ -65,16 +65,18 @@ def _read(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLo
         from floorwise.read.cluster.engine import read_on_spark
 
         return read_on_spark(source.source if isinstance(source, Fetched) else source, options, codes)
-    with opened(source, options) as raw:
+    with opened(source, options, codes=codes) as raw:
         return assemble(raw, LocalEngine(raw), codes)
 
 
 @contextmanager
-def opened(source: Any, options: LogOptions, skip_copies: bool = True) -> Iterator[RawTable]:
+def opened(
+    source: Any, options: LogOptions, skip_copies: bool = True, codes: Collection[str] = ()
+) -> Iterator[RawTable]:
     """Yield any source as one table on this machine."""
     with fetched(source, options) as local, database(options.resources.memory_limit) as db:
         if options.files.rejects:
             is_paths = isinstance(local.source, str | os.PathLike | list | tuple)
             Output(options.files.rejects, inputs=expand(local.source) if is_paths else ()).check()
             copy_options(options.files.rejects)
-        yield open_raw(db, local, options, skip_copies)
+        yield open_raw(db, local, options, skip_copies, codes)

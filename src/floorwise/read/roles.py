@@ -120,7 +120,8 @@ def assign_roles(sample: Sample, layout: Layout) -> Roles:
             named.weight if isinstance(named.weight, str) else None, "weight"
         ),  # never by its name alone: a lot's weight is a feature
         currency=find(options.money.currency_column, "currency-column", "currency"),
-        arm=find(named.arm, "arm", "arm"),
+        # Files from before a test have no arms.
+        arm=(sample.raw.get(named.arm) or find(named.arm, "arm")) if named.arm else find.plain("arm"),
         revenue=find(named.revenue, "revenue"),
         status=_status(sample.raw, layout),
         numbers=numbers,

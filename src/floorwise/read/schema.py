@@ -18,7 +18,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.numbers import Mark
 from floorwise.core.personal import is_personal
-from floorwise.core.prebid_fields import BID_FIELDS, SERVER_FIELDS
+from floorwise.core.prebid_fields import BID_FIELDS, PAGE_FIELDS, SERVER_FIELDS
 from floorwise.read.campaigns import with_campaign_columns
 from floorwise.read.cells import Field, as_text, decoded, is_text, text_at
 from floorwise.read.checks.flags import check_flags
@@ -114,7 +114,9 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
             numbers.mark(column)
     layout = _with_filters(layout, sample, roles, numbers)
     categorical = {raw.need(name, "--categorical") for name in options.inputs.categorical or ()}
-    categorical |= set(filter(None, map(raw.get, (*codes, *(SERVER_FIELDS if raw.format in READERS else ())))))
+    categorical |= set(
+        filter(None, map(raw.get, (*codes, *((*SERVER_FIELDS, *PAGE_FIELDS) if raw.format in READERS else ()))))
+    )
     money = conversion(sample, roles, layout, numbers, [column for column in visible if column not in categorical])
     kinds: dict[Field, Kind] = {**dict.fromkeys(money.signed, "number"), **dict.fromkeys(categorical, "category")}
     columns, unwanted = _other_columns(sample, visible, roles, {*named, *categorical}, kinds, numbers)

@@ -23,7 +23,7 @@ from floorwise.read.files.delimited import sniff
 from floorwise.read.files.spreadsheet import is_spreadsheet, write_sheet
 from floorwise.read.files.text import BLOCK, encoding_of, is_packed, open_bytes, open_text
 from floorwise.read.formats.events import READERS, detect
-from floorwise.read.formats.flat import EVENT_SCHEMA, stage_events, staged_events
+from floorwise.read.formats.flat import event_schema, stage_events, staged_events
 from floorwise.read.json_rows import JsonTable
 from floorwise.read.options import FileOptions
 
@@ -68,8 +68,8 @@ def open_frame(db: Database, frame: Any) -> Source:
     return Source(table.schema, partial(table.to_batches, _BATCH), len(table))
 
 
-def open_file(db: Database, path: Path, index: int, options: FileOptions) -> Source:
-    """Open the ``index``-th file of a log."""
+def open_file(db: Database, path: Path, index: int, options: FileOptions, declared: Collection[str] = ()) -> Source:
+    """Open the ``index``-th file of a log. From events, the ``declared`` fields are read too."""
     name = str(path)
     copy = db.scratch / f"copy-{index}"
     if is_spreadsheet(path):
@@ -79,7 +79,7 @@ def open_file(db: Database, path: Path, index: int, options: FileOptions) -> Sou
     with open_bytes(path) as stream:
         is_parquet = stream.read(4) == b"PAR1"
     if not is_parquet:
-        return _open_text(db, path, options.encoding or encoding_of(path), name, index, options)
+        return _open_text(db, path, options.encoding or encoding_of(path), name, index, options, declared)
     if is_packed(path):
         with open_bytes(path) as stream, copy.open("wb") as plain:
             shutil.copyfileobj(stream, plain)
@@ -87,15 +87,18 @@ def open_file(db: Database, path: Path, index: int, options: FileOptions) -> Sou
     return _open_parquet(path, name)
 
 
-def _open_text(db: Database, path: Path, encoding: str, name: str, index: int, options: FileOptions) -> Source:
+def _open_text(
+    db: Database, path: Path, encoding: str, name: str, index: int, options: FileOptions, declared: Collection[str] = ()
+) -> Source:
     with open_text(path, encoding) as text:
         opening = text.read(_OPENING) + text.readline(1 << 18)
     if opening.strip() in ("", "[]") and len(opening) < _OPENING:
         return Source(pa.schema([]), list, 0, format=None)
     format = options.format or detect(path, encoding, name, opening)
     if format in READERS:
-        count = stage_events(db, READERS[format](path, encoding, name), index)
-        return Source(EVENT_SCHEMA, partial(staged_events, db, index), count, EVENT_SCHEMA.names, format, encoding)
+        schema = event_schema(declared)
+        count = stage_events(db, READERS[format](path, encoding, name), index, schema)
+        return Source(schema, partial(staged_events, db, index), count, schema.names, format, encoding)
     if re.match(r"\s*\{ *\n", opening):
         remedy = "A JSON table has one object a line, or is an array. Check the path, or pass --format."
         raise InputError("bad-file", f"{name} is a JSON document, but no log that floorwise knows. {remedy}")

@@ -114,7 +114,7 @@ def fit(
         typer.Option(
             "--for",
             metavar="TARGET",
-            help="Learn what this target can run: prebid-js, prebid-server, csv, sql or onnx.",
+            help="Learn what this target can run: prebid-js, prebid-server, gam, csv, sql or onnx.",
         ),
     ] = None,
     against: Against = None,
@@ -139,7 +139,9 @@ def fit(
     baseline = None if against is None else as_policy(against, field_map)
     codes = [*code_columns(baseline), *limit_columns(Seller.of(**terms)), *as_names(by)]
     with showing_progress():
-        log = read_with(logs, options, [*codes, *as_names(table["fields"]), *as_field_map(field_map)])
+        log = read_with(
+            logs, options, [*codes, *as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
+        )
         result = floorwise.fit(
             log,
             method,

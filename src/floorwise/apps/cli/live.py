@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 
 Where = Annotated[
-    str | None, typer.Option("--for", metavar="TARGET", help="prebid-js (the default), prebid-server or csv.")
+    str | None, typer.Option("--for", metavar="TARGET", help="prebid-js (the default), prebid-server, gam or csv.")
 ]
 MaxLoss = Annotated[float, typer.Option(help="The share of all revenue that the test may lose if nobody reacts.")]
 Multiples = Annotated[
@@ -101,7 +101,7 @@ def plan(
     ] = None,
     seed: Seed = 0,
     max_loss: MaxLoss = 0.02,
-    lift: Annotated[float, typer.Option(help="The lift that the test should be able to see.")] = 0.03,
+    lift: Annotated[float, typer.Option(help="The lift that the test should be able to see.")] = 0.02,
     multiples: Multiples = None,
     field_map: FieldMap = None,
     custom_fields: CustomFields = None,

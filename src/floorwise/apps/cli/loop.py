@@ -31,7 +31,7 @@ def init(
     options: LogOptions,
     path: Annotated[Path, output("Where to write the settings.")] = Path("floorwise.toml"),
     target: Annotated[
-        str | None, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server or csv.")
+        str | None, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, gam or csv.")
     ] = None,
     origins: Annotated[
         str | None, typer.Option(metavar="A,B", help="The sites that may post events. Default: you are asked.")
@@ -72,13 +72,14 @@ def run(
             help="Run as if it were this time, in UTC.",
         ),
     ] = None,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Work the ledger out again, from every log.")] = False,
     as_json: Json = False,
 ) -> None:
     """The nightly job: read recent logs, check them, and change the live floors only on evidence."""
     from floorwise.apps.nightly.running import run_night
 
     with showing_progress():
-        night = run_night(settings, dry_run, rollback, resume, as_of)
+        night = run_night(settings, dry_run, rollback, resume, as_of, rebuild)
     print_json(night.to_dict()) if as_json else show_live.night(night)
     print_warnings(night.warnings)
 

@@ -44,7 +44,7 @@ FieldMap = Annotated[
 CustomFields = Annotated[
     str | None, typer.Option(metavar="A,B", help="Fields that the page declares in additionalSchemaFields.")
 ]
-For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, csv, sql or onnx.")]
+For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, gam, csv, sql or onnx.")]
 
 _TABLE: dict[str, tuple[Any, str]] = {
     "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),

@@ -4,115 +4,150 @@ from __future__ import annotations
 
 import math
 import re
-from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from floorwise.apps.nightly.settings import ReportSettings
-from floorwise.core.columns import fold
-from floorwise.core.dates import DAY, NOT_A_TIME
+from floorwise.core.arrays import Ints, number_rows
+from floorwise.core.columns import Categories, fold
+from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.core.prices import as_money
-from floorwise.policy.rules import number_rows
-from floorwise.read.cells import by_text, text_at
-from floorwise.read.filler import filler_rows
+from floorwise.exports.ad_manager import ARM_KEY, arm_value
 from floorwise.read.log import AuctionLog
-from floorwise.read.numbers import NumberSpelling, read_numbers
-from floorwise.read.options import LogOptions, log_options
-from floorwise.read.reading import opened
-from floorwise.read.survey import sample_of
-from floorwise.read.times import time_spelling
+from floorwise.read.options import FileOptions, LogOptions
+from floorwise.read.reports import heading, read_report
+from floorwise.read.roles import OFF
 from floorwise.replay.replay import Outcome
 
-_CHUNK_ROWS = 1 << 16
-_NOTHING_EARNED = ("", "-")  # a word such as n/a says that the sum is unknown, and is never read as 0
+NOT_REPORTED = "The ad server's report lacks this day."
+_SLOT_COLUMNS = ("adunitcode", "gptslot", "adunit")
+_FEWEST = 100  # auctions of an arm, which must have earned something
+_PLAUSIBLE = 20  # times what the bids would have paid, or that many times less
+_UNMATCHED = 0.02  # of a day's money
+
+
+class Doubtful(Exception):
+    """Why a day's report cannot be used."""
+
+
+class Shared(NamedTuple):
+    """A day's money by auction, a factor on its variance for the luck that this smooths over, and a remark."""
+
+    outcome: Outcome
+    extra_variance: float
+    remark: str | None
 
 
 @dataclass(frozen=True)
 class RevenueReport:
-    """Money by day, and then by arm and ad unit. ``offset`` turns a time in UTC into the report's."""
+    """Money by day, and then by the arm's value and the ad unit.
 
-    days: dict[int, dict[tuple[str, str], float]]
-    offset: int
+    Attributes
+    ----------
+    faults, fault
+        What is wrong with some days, and with the whole report.
+    """
 
-    def shared_out(self, log: AuctionLog, day: int, replayed: Outcome) -> tuple[Outcome, float]:
-        """Share a day's money among its auctions, in proportion to what the bids would have paid.
+    settings: ReportSettings
+    days: dict[int, dict[tuple[str, str], float]] = field(default_factory=dict)
+    faults: dict[int, str] = field(default_factory=dict)
+    fault: str | None = None
 
-        Also return a factor on the variance, for the luck in the ad server that these shares smooth over.
-        """
-        arm = log.auctions.arm
+    def days_of(self, ticks: Ints) -> Ints:
+        """Return the report's day for each time."""
+        if self.settings.time_zone is None:
+            return (ticks + round(self.settings.utc_offset * DAY / 24)) // DAY
+        zone = ZoneInfo(self.settings.time_zone)
+        quarters, index = np.unique(ticks // (DAY // 96), return_inverse=True)
+        local = (datetime.fromtimestamp(900 * quarter, zone).date() for quarter in quarters.tolist())
+        return np.array(list(local), "M8[D]").astype(np.int64)[index]
+
+    def shared_out(self, log: AuctionLog, day: int, replayed: Outcome) -> Shared:
+        """Share a day's money among its auctions, in proportion to what the bids would have paid."""
+        if why := self.fault or self.faults.get(day) or (day not in self.days and NOT_REPORTED):
+            raise Doubtful(why)
+        assert log.auctions.arm is not None
         money = self.days[day]
-        weight = log.auctions.weights
-        assert arm is not None
-        known = {unit for _, unit in money}
-        columns = (
-            log.columns.categories(name)
-            for name in log.columns.columns
-            if fold(name) in ("adunitcode", "gptslot", "adunit")
-        )
-        units = next((column for column in columns if known & {level.lower() for level in column.levels}), None)
-        sums = defaultdict[tuple[str, str], float](float)
-        for (name, unit), amount in money.items():
-            sums[name, unit if units else ""] += amount
-        cell = number_rows([arm.codes, *([units.codes] if units else [])], len(log))
-        firsts = np.unique(cell, return_index=True)[1]
-        keys = [
-            (_key_value(arm.levels[arm.codes[at]]), [*units.levels, ""][units.codes[at]].lower() if units else "")
-            for at in firsts
-        ]
-        if absent := {name for (name, _), count in zip(keys, np.bincount(cell), strict=True) if count >= 100} - {
-            name for name, _ in sums
-        }:
-            raise InputError(
-                "revenue-mismatch",
-                f"The revenue report has no row for the arm {min(absent)!r} on {np.datetime64(day, 'D')}. Check that "
-                f"the page "
-                "sets the key-value, and that the ad server reports on it.",
-            )
-        total = np.array([sums[key] for key in keys]) / as_money(1 / log.sample_share, log.price_unit)
+        weight = log.auctions.weights * as_money(1 / log.sample_share, log.price_unit)
+        arms = Categories.from_codes(log.auctions.arm.codes, map(arm_value, log.auctions.arm.levels))
+        units = _units(log, {unit for _, unit in money})
         basis = replayed.earned + 1e-9 * (replayed.earned.mean() or 1.0)
-        earned = basis * (total / np.bincount(cell, weight * basis))[cell]
-        ratio = float(np.clip(earned.sum() / basis.sum(), 0.01, 100))
-        return Outcome(earned, replayed.sold), 1 + abs(1 - ratio) / ratio * float(
-            np.mean(basis**2) / (basis.var() or math.inf)
-        )
-
-
-def _key_value(arm: str) -> str:
-    """Return an arm's name as the page's script gives it to the ad server, which allows few characters."""
-    return re.sub(r"[^a-z0-9_.-]", "", arm.lower().rpartition("=")[2])[:40]
-
-
-def read_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
-    """Read the report, and add it up by day, arm and ad unit."""
-    files = options.files
-    plain = log_options({"decimal": files.decimal, "date_order": files.date_order, "format": "table"})
-    days = defaultdict[int, defaultdict[tuple[str, str], float]](lambda: defaultdict(float))
-    with opened(settings.files, plain) as raw:
-        sample = sample_of(raw, raw.chunks(_CHUNK_ROWS), [])
-        day, arm, revenue = (
-            raw.need(getattr(settings, name), f"[revenue] {name}") for name in ("day", "arm", "revenue")
-        )
-        unit = raw.need(settings.ad_unit, "[revenue] ad_unit") if settings.ad_unit else None
-        mark = NumberSpelling(sample, files.decimal).mark(revenue)
-        times = time_spelling(sample, day, files.date_order)
-        for cells in raw.chunks(_CHUNK_ROWS):
-            ticks = times.read(cells[day])
-            money = read_numbers(cells[revenue], mark, _NOTHING_EARNED)
-            is_data = ~np.any(list(filler_rows(cells, raw.columns, [], ticks == NOT_A_TIME).values()), axis=0)
-            for row in np.flatnonzero(
-                is_data & ((ticks == NOT_A_TIME) | ~(np.isfinite(money.values) | money.is_empty))
-            )[:1]:
-                column, what = (day, "day") if ticks[row] == NOT_A_TIME else (revenue, "sum of money")
-                cell = text_at(cells[column], row)[:60]
-                place = raw.place(cells.numbers[row])
-                raise InputError(
-                    "bad-column", f"{place}: {column.name} is {cell!r}, which is no {what}. Mend that row."
+        earned = np.zeros(len(log))
+        unmatched = 0.0
+        for at, arm in enumerate(arms.levels):
+            rows = arms.codes == at
+            own = {unit: amount for (value, unit), amount in money.items() if value == arm}
+            if not own and rows.sum() >= _FEWEST:
+                raise Doubtful(
+                    f"The report has no row for {ARM_KEY}={arm}. Check that this value is defined in the ad server."
                 )
-            arms = by_text(cells[arm], _key_value, object)
-            units = by_text(cells[unit], str.lower, object) if unit else np.full(len(cells), "")
-            columns = (ticks // DAY, arms, units, np.nan_to_num(money.values))
-            for index, name, place, amount in zip(*(values[is_data].tolist() for values in columns), strict=True):
-                days[index][name, place] += amount
-    return RevenueReport({index: dict(sums) for index, sums in days.items()}, round(settings.utc_offset * DAY / 24))
+            unit = units.codes[rows] + 1
+            bases = np.bincount(unit, weight[rows] * basis[rows], len(units.levels) + 1)
+            amounts = np.array([0.0, *(own.get(name, 0.0) for name in units.levels)]) * (bases > 0)
+            rest = sum(own.values()) - amounts.sum()
+            unmatched += rest * bool(units.levels)
+            earned[rows] = basis[rows] * ((amounts / np.maximum(bases, 1e-300))[unit] + rest / bases.sum())
+        ratio = float(earned.sum() / basis.sum())
+        if not 1 / _PLAUSIBLE < ratio < _PLAUSIBLE:
+            raise Doubtful(
+                f"The report has {ratio:.3g} times what the bids would have paid. Check its unit and currency."
+            )
+        share = unmatched / sum(money.values())
+        remark = f"{share:.0%} of the report's money is for ad units that the log lacks, and was spread over each arm."
+        extra_variance = 1 + abs(1 - ratio) / ratio * float(np.mean(basis**2) / (basis.var() or math.inf))
+        return Shared(Outcome(earned, replayed.sold), extra_variance, remark if share > _UNMATCHED else None)
+
+
+def _units(log: AuctionLog, known: set[str]) -> Categories:
+    """Return the log's ad units as the report names them, from whichever column matches."""
+    for name in (name for name in log.columns.columns if fold(name) in _SLOT_COLUMNS):
+        column = log.columns.categories(name)
+        units = Categories.from_codes(column.codes, map(_unit_name, column.levels))
+        if known & set(units.levels):
+            return units
+    return Categories(np.full(len(log), -1, np.int32), [])
+
+
+def _unit_name(text: str) -> str:
+    """A report writes the path /123/news/top as "news » top", perhaps with ids in brackets."""
+    return re.sub(r"\s*[»>]\s*", "/", re.sub(r"^/\d+/|\s*\(\d+\)", "", text.lower()))
+
+
+def _own_value(cell: str) -> str:
+    """Return the arm in a cell such as ``layout=wide;fw_arm=control``, or nothing if it has only other keys."""
+    pairs = (pair.strip().rpartition("=") for pair in cell.split(";"))
+    return next((arm_value(value) for key, _, value in pairs if key.lower() in ("", ARM_KEY) and value.strip("-")), "")
+
+
+def revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
+    """Read the report, and add it up by day, arm and ad unit. One that cannot be read has a ``fault``."""
+    names = {"date": settings.day, "arm": settings.arm, "revenue": settings.revenue, "floor": OFF}
+    spelling = FileOptions.model_validate(options.files.model_dump(include={"decimal", "date_order"}))
+    try:
+        report = read_report(settings.files, spelling, names, settings.micros)
+        table = report.table
+        arms = table.categories("arm")
+        usual = (name for name in table.columns if heading(name) in ("adunit", "adunitname", *_SLOT_COLUMNS))
+        unit = settings.ad_unit or next(usual, None)
+        units = table.categories(unit) if unit else Categories(np.full(len(table), -1, np.int32), [])
+    except InputError as error:
+        return RevenueReport(settings, fault=error.message)
+    values = [*map(_own_value, arms.levels), ""]
+    places = [*map(_unit_name, units.levels), ""]
+    result = RevenueReport(settings, faults=report.faults)
+    ticks = table.times("date").view(np.int64)
+    day = result.days_of(ticks) if (ticks % DAY).any() else ticks // DAY
+    group = number_rows([day - day.min(), arms.codes, units.codes], len(table))
+    for row, amount in zip(
+        np.unique(group, return_index=True)[1], np.bincount(group, table.numbers("revenue")).tolist(), strict=True
+    ):
+        if value := values[arms.codes[row]]:
+            sums = result.days.setdefault(int(day[row]), {})
+            key = value, places[units.codes[row]]
+            sums[key] = sums.get(key, 0.0) + amount
+    return result

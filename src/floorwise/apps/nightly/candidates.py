@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,17 +18,22 @@ from floorwise.core.arrays import Mask
 from floorwise.core.columns import fold
 from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
+from floorwise.core.prices import PRICE_STEP
 from floorwise.core.progress import step
 from floorwise.decide.verdict import NO_GAIN, NOT_ENOUGH_DATA, Decision
 from floorwise.evaluate.evaluation import Evaluation, Setup, evaluate
+from floorwise.exports.ad_manager import LADDER_KEY
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.targets import TARGETS
 from floorwise.learn.learning import learn_policy
+from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import judge
-from floorwise.policy.policy import Policy, as_rules, table_policy
+from floorwise.policy.changes import changes
+from floorwise.policy.policy import Policy, as_rules, table_policy, within_terms
 from floorwise.policy.rules import RuleTable
+from floorwise.policy.seller import Limits, Seller
 from floorwise.pose.problem import Problem
 from floorwise.read.features import POSSIBLE_LEAK
 from floorwise.read.log import AuctionLog
@@ -49,7 +54,8 @@ _MOST_FORECAST = 40_000
 
 def destination(settings: Settings) -> TargetDestination:
     """Return where the job's tables go."""
-    return TargetDestination(settings.field_map, settings.custom_fields or (), target=TARGETS[settings.target])
+    extras = {LADDER_KEY: settings.price_ladder} if settings.price_ladder else {}
+    return TargetDestination(settings.field_map, settings.custom_fields or (), extras, target=TARGETS[settings.target])
 
 
 def publishable(log: AuctionLog, current: RuleTable | None, settings: Settings) -> list[str]:
@@ -86,11 +92,59 @@ def learn_candidate(
     if min(len(train), len(test)) < MIN_AUCTIONS:
         return None
     table = learn_table(train, current, settings, 1.0 if reaction is None or is_sure else reaction)
-    evaluation = evaluate_table(
-        table, test, current, None if has_fallen else unseen_shock(test.auctions, problem.auctions)
-    )
+    shock = None if has_fallen else unseen_shock(test.auctions, problem.auctions)
+    evaluation = evaluate_table(table, test, current, shock)
     result = judge(evaluation)
+    if current and not hides_values(problem) and _is_held_back(table, current, result, settings.max_change):
+        # One step may gain too little to be seen, so the table that it leads to is judged.
+        goal = judge(evaluate_table(learn_table(train, None, settings), test, current, shock))
+        result = goal if goal.verdict == "adopt" else result
     return Candidate(table, result, _hoped_for(evaluation, result.decision))
+
+
+def _is_held_back(table: RuleTable, current: RuleTable, result: Backtest, max_change: float) -> bool:
+    """Return whether a table shows no clear gain, and some of its floors have gone as far as they may."""
+    moves = (abs(change.after / change.before - 1) for change in changes(current, table) if change.before)
+    is_unproven = result.reason in (NO_GAIN.code, NOT_ENOUGH_DATA.code)
+    return is_unproven and max(moves, default=0.0) > 0.8 * max_change
+
+
+def menu_of(settings: Settings) -> Menu:
+    """Return the prices that the job may publish, whatever its range."""
+    return Menu(Limits(), settings.price_step or PRICE_STEP, settings.price_ladder)
+
+
+def times(table: RuleTable, factor: float, settings: Settings) -> RuleTable:
+    """Return a table with each floor multiplied, at the allowed price that moves it no further than that."""
+    menu = menu_of(settings)
+    floors = [
+        menu.lowest_from(floor * factor, floor) if factor < 1 else max(float(menu.near([floor * factor])[-1]), floor)
+        for floor in table.floors
+    ]
+    return table.changed(floors=floors).with_catch_all()
+
+
+def towards_limits(table: RuleTable, settings: Settings) -> RuleTable:
+    """Return a table that meets every minimum at once, and has taken a step towards every maximum."""
+    seller = _for_tables(settings.seller)
+    menu = menu_of(settings)
+    bound = within_terms(table.with_catch_all(), seller)
+    before = table.predict(bound.own_contexts).tolist()
+    floors = []
+    for old, new in zip(before, bound.floors, strict=True):
+        if new < old:
+            one_step = menu.lowest_from(old * (1 - settings.max_change), old)
+            new = max(float(menu.near([new])[-1]), one_step if one_step < old else 0.0)
+        elif new > old:
+            new = min(menu.lowest_from(new, math.inf), max([new, *(settings.price_ladder or [math.inf])]))
+        floors.append(new)
+    return table if floors == before else bound.changed(floors=floors).with_catch_all()
+
+
+def _for_tables(seller: Seller) -> Seller:
+    """No floor lies under the unsold value. Only the control does."""
+    least = min(max(seller.limits.lowest, seller.fallback.unsold_value or 0.0), seller.limits.highest)
+    return replace(seller, limits=replace(seller.limits, min_floor=least or None))
 
 
 def with_allowed_features(problem: Problem, current: RuleTable | None, settings: Settings) -> Problem:
@@ -104,7 +158,7 @@ def learn_table(train: Problem, current: RuleTable | None, settings: Settings, r
     """Fit a table within ``max_change`` of the current one."""
     step(f"Learning floors from {len(train):,} auctions")
     estimator = RuleReserve(
-        fields=settings.fields,
+        fields=settings.fields and sorted(settings.fields, key=fold),
         max_rules=settings.max_rules,
         current=table_policy(current or RuleTable.constant(0.0)),
         max_change=settings.max_change if current else None,
@@ -114,13 +168,15 @@ def learn_table(train: Problem, current: RuleTable | None, settings: Settings, r
     )
     place = destination(settings)
     place.check_log(train)
-    return as_rules(learn_policy(train, estimator, place, reaction), "The nightly job").main
+    policy = learn_policy(replace(train, seller=_for_tables(train.seller)), estimator, place, reaction)
+    return as_rules(policy, "The nightly job").main
 
 
 def evaluate_table(table: RuleTable, test: Problem, current: RuleTable | None, shock: Shock | None) -> Evaluation:
     """Score a table against the floors in force."""
     baseline = table_policy(current or RuleTable.constant(0.0))
-    setup = Setup(against=baseline if current else None, free=_control_slice(test, baseline), shock=shock)
+    is_logged = current is None or np.allclose(priced_by(current, test).floors, test.auctions.floors)
+    setup = Setup(against=None if is_logged else baseline, free=_control_slice(test, baseline), shock=shock)
     return evaluate(table_policy(table), test, setup)
 
 

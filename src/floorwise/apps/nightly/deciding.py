@@ -14,33 +14,39 @@ import numpy as np
 
 from floorwise.apps.nightly.ad_server import RevenueReport
 from floorwise.apps.nightly.belief import Reaction, lift_between, lift_of_floors, reaction_of
-from floorwise.apps.nightly.candidates import Forecaster, learn_candidate
-from floorwise.apps.nightly.ledger import updated
+from floorwise.apps.nightly.candidates import Forecaster, learn_candidate, publishable, times, towards_limits
+from floorwise.apps.nightly.ledger import Tonight, updated
+from floorwise.apps.nightly.level import LevelOutlook, outlook_of
 from floorwise.apps.nightly.reacting import choose_floors, with_learned_strategies
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
 from floorwise.apps.nightly.window import last_jump, with_floors
 from floorwise.auction.auctions import CONTROL
+from floorwise.bidders.automatic.steering import unblinded
 from floorwise.bidders.registry import hides_values, scenarios_of
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
-from floorwise.core.prices import PRICE_STEP
 from floorwise.core.spans import microseconds
 from floorwise.decide.verdict import NO_GAIN, NOT_ENOUGH_DATA, UNDECIDED
 from floorwise.evaluate.live.arms import ArmNaming
 from floorwise.evaluate.live.measuring import SPLIT_MISMATCH
 from floorwise.evaluate.live.plan import Design, Plan, plan_test
 from floorwise.evaluate.live.units import PAGE
-from floorwise.learn.rules.curves import Menu
 from floorwise.pipeline.live import Reading, read_test
 from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import advice_of
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm, in_force
-from floorwise.policy.rules import RuleTable
+from floorwise.policy.policy import Policy, with_control
+from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.pose.logged_floors import logged_table
 from floorwise.pose.problem import Problem
-from floorwise.replay.paired import LEAST_LIFT, MIN_AUCTIONS
+from floorwise.replay.paired import LEAST_LIFT, MIN_AUCTIONS, PairedReplay
+from floorwise.replay.pricing import priced, priced_by
+from floorwise.replay.replay import Replay
 
+NOTHING_NEW = "nothing-new"
+_A_DAY = 20 * DAY // 24  # between two steps, with room for a job that runs late
 _WORTH_A_TEST = 0.005  # a lift
 _REST_DAYS = (7, 14, 28, 56)  # after each test lost in a row
 _CONTROL_AUCTIONS = 2500  # a day; a larger control costs more than it teaches
@@ -61,15 +67,42 @@ class Move:
 def next_move(
     problem: Problem, running: list[RuleTable], memory: Memory, settings: Settings, report: RevenueReport | None = None
 ) -> Move:
-    """Choose what to do, given the window's auctions and the live file's tables."""
-    window, memory = with_learned_strategies(with_floors(problem, in_force(running)), memory)
+    """Choose what to do, given the recent auctions and the live file's tables.
+
+    Days before the window fill the ledger.
+    """
+    problem = with_floors(problem, in_force(running))
+    window = problem.take(problem.auctions.ticks > problem.auctions.ticks[-1] - microseconds(settings.window))
+    window, memory = with_learned_strategies(window, memory)
+    if not running and not memory.releases and (found := logged_table(window, _nameable(window, settings))):
+        running = [as_arm(found, CURRENT)]
+    if memory.seen_until is None:
+        memory = memory.model_copy(update={"replaced": in_force(running)})
     jump = last_jump(window)
     recent = window if jump is None else window.take(window.auctions.ticks > jump)
     forecaster = Forecaster.of(recent)
-    expected = {table.name: forecaster.expected(table) for table in running} if forecaster else {}
-    memory = memory.model_copy(update={"ledger": updated(memory.ledger, window, report, expected)})
     night = _Night(window, recent, jump, running, memory, settings, forecaster, has_report=report is not None)
-    return replace(night.decide(), reaction=night.reaction if night.is_measured else None)
+    expected = {table.name: forecaster.expected(table) for table in running} if forecaster else {}
+    ledger = updated(
+        memory.ledger, replace(problem, campaigns=window.campaigns), report, Tonight(expected, night.over_replaced)
+    )
+    outlook, memory = outlook_of(window, memory.model_copy(update={"ledger": ledger}), settings)
+    night = replace(night, memory=memory)
+    return replace(night.move(outlook), reaction=night.reaction if night.is_measured else None)
+
+
+def nothing_new(problem: Problem, running: list[RuleTable], memory: Memory, report: RevenueReport | None) -> Move:
+    """Leave the floors alone, since the last run saw all these auctions.
+
+    Their logs or report may still have changed.
+    """
+    ledger = updated(memory.ledger, with_floors(problem, in_force(running)), report, Tonight({}, lambda _: None))
+    why = "The logs have no auction that the last run did not see."
+    return Move(NOTHING_NEW, why, running, memory.model_copy(update={"ledger": ledger}))
+
+
+def _nameable(window: Problem, settings: Settings) -> list[str]:
+    return publishable(window, None, settings) if settings.fields is None else settings.fields
 
 
 @dataclass(frozen=True)
@@ -136,6 +169,57 @@ class _Night:
     def explore(self) -> float:
         """The share of traffic with no floor."""
         return round(self.settings.explore or float(np.clip(_CONTROL_AUCTIONS / self.daily, 0.01, 0.05)), 2)
+
+    def over_replaced(self, day: Problem) -> tuple[float, float] | None:
+        """Return the share of a day's revenue that the replaced table would not have earned, and its error."""
+        old = self.memory.replaced
+        if old is None or day.campaigns or self.has_report:
+            return None
+        if self.forecaster:
+            reaction = self.reaction
+            lifts = [
+                sum(table.share * self.forecaster.expected(table).at(end) for table in self.running) for end in reaction
+            ]
+            shares = [
+                1 - (1 + self.forecaster.expected(old).at(end)) / (1 + lift)
+                for end, lift in zip(reaction, lifts, strict=True)
+            ]
+            return shares[1], abs(shares[2] - shares[0]) / 2
+        part = day.take(unblinded(day, MIN_AUCTIONS // 4))
+        ours = priced(
+            Policy(method="rules", model=RulesModel(tables=with_control(self.running, day.seller) or [old])), part
+        )
+        pairs = PairedReplay(Replay.of(part), ours, [priced_by(old, part)]).pairs
+        gains = (pairs.earned - pairs.baseline) / (pairs.earned.sum() or math.inf)
+        return float(gains.sum()), float(gains.std() * math.sqrt(len(gains)))
+
+    def move(self, outlook: LevelOutlook | None) -> Move:
+        """Bring the floors in force to tomorrow's price level and within the limits, and then look for better ones."""
+        settings = self.settings
+        current = self.current
+        level = self.memory.floors_level or 0.0
+        shift = outlook.move(level, settings.max_change) if outlook and (self.trial is None or self.jump) else 0.0
+        is_rested = self.now - (self.memory.changed_at or 0) >= _A_DAY
+        shift = shift if is_rested or current is None else min(shift, 0.0)
+        memory = self.memory.model_copy(update={"floors_level": level + shift}) if outlook else self.memory
+        night = replace(self, memory=memory)
+        if outlook and (shift or outlook.levels.moves):
+            night = replace(night, recent=outlook.levels.taken_out(self.recent, level + shift, outlook.offset))
+        if current is None:
+            return night.decide()
+        moved = times(current, math.exp(shift), settings) if shift else current
+        bound = towards_limits(moved, settings if is_rested else settings.model_copy(update={"max_floor": None}))
+        if bound is not moved and not shift:
+            return night._steady("publish", "The floors move to meet your limits.", bound, changed_at=self.now)
+        if not shift:
+            rest = night._steady("keep", "The floors have taken a step within the last day.", current)
+            return night.decide() if is_rested or self.trial else rest
+        why = f"The price level is expected to change by {math.expm1(shift):+.0%}, and the floors follow it."
+        if shift < 0 and is_rested and self.trial is None and not self.forecaster:
+            step = replace(night, running=[as_arm(bound, CURRENT).changed(share=current.share)]).decide()
+            if step.action == "publish":
+                return replace(step, why=f"{why} {step.why}")
+        return night._steady("publish", why, bound, changed_at=self.now if shift > 0 else memory.changed_at)
 
     def decide(self) -> Move:
         if self.recent.campaigns and not hides_values(self.recent):
@@ -286,17 +370,11 @@ class _Night:
         lift = lift_of_floors(self.memory.ledger, self.memory.stepped_down or 0, today, 2 * self.window_days)
         if lift.interval[1] >= 0:
             return None
-        menu = Menu(settings.seller.limits, settings.price_step or PRICE_STEP, settings.price_ladder)
-        fallback = settings.unsold_value or 0
-        floors = [
-            menu.lowest_from(max(floor * (1 - settings.max_change), fallback), floor) for floor in self.current.floors
-        ]
-        if floors == self.current.floors:
+        lower = towards_limits(times(self.current, 1 - settings.max_change, settings), settings)
+        if lower.floors == self.current.floors:
             return None
         why = "The floors earn less than the control, so they step down."
-        return self._steady(
-            "publish", why, self.current.changed(floors=floors), rest_until=self.now + DAY, stepped_down=today
-        )
+        return self._steady("publish", why, lower, rest_until=self.now + DAY, stepped_down=today, changed_at=self.now)
 
     def _steady(
         self,
@@ -310,5 +388,7 @@ class _Night:
         share = 1 - self.explore
         if table is self.current and self.trial is None:  # with no evidence, floors get no more traffic than they had
             share = min(share, sum(arm.share for arm in self.running))
+        if evidence is not None and action == "publish":
+            notes = {"changed_at": self.now, **notes}
         tables = [] if table is None else [as_arm(table, CURRENT).changed(share=share)]
         return Move(action, why, tables, self.memory.model_copy(update={"test_since": None, **notes}), evidence)

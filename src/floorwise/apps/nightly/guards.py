@@ -9,7 +9,8 @@ import numpy as np
 
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory, Norms
-from floorwise.core.arrays import Ints
+from floorwise.apps.nightly.taming import tamed
+from floorwise.auction.auctions import NOT_FLOORED, Auctions
 from floorwise.core.columns import Categories, fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed, InputError
@@ -20,6 +21,7 @@ from floorwise.read.log import AuctionLog
 from floorwise.read.paths import expand
 from floorwise.read.reading import read_with
 from floorwise.read.remote import Fetched, fetched
+from floorwise.read.statuses import VOID
 
 _SPELL = DAY // 144
 _CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
@@ -31,13 +33,21 @@ _MEANT = (
     "repeated-header",
     "test-request",
     "other-auction-type",
+    "odd-event",
+    "win-notice",
+    "where",
+    *VOID,
 )
+_UNFLOORED = 0.3  # of the auctions, by which those without floors may grow in a day
 _RESUME = "If that is right, run once with --resume."
 
 
-def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection[str]) -> AuctionLog:
-    """Return the window's auctions. ``is_replay`` says that ``now`` is a time past, after which nothing counts."""
-    window = microseconds(settings.window)
+def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection[str], since: int) -> AuctionLog:
+    """Return the auctions of the window, and any others ``since`` then, in whole days.
+
+    ``is_replay`` says that ``now`` is a time past, after which nothing counts.
+    """
+    window = max(microseconds(settings.window), now - since) + DAY
     max_age = microseconds(settings.max_age)
     try:
         with fetched(settings.logs, settings.log, (now - window - max_age) / 1e6) as local:
@@ -64,7 +74,7 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
         )
     if stop := log.audit.warning(MISMATCH) or log.audit.warning("another-unit"):
         raise CheckFailed(stop.code, stop.message)
-    return log.take((ticks > past[-1] - window) & (ticks <= past[-1]))
+    return tamed(log.take((ticks >= (past[-1] - window + DAY) // DAY * DAY) & (ticks <= past[-1])))
 
 
 def _read_recent(local: Fetched, settings: Settings, since: int, codes: Collection[str]) -> AuctionLog | None:
@@ -117,10 +127,8 @@ def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Col
     last = int(log.auctions.ticks[-1])
     today = norms_of(log, last - DAY, last)
     assert today is not None
-    _check_burst(
-        log.auctions.ticks[log.auctions.ticks > max(memory.seen_until or 0, memory.usual_since or 0)],
-        log.auctions.ticks,
-    )
+    _check_burst(log.auctions, max(memory.seen_until or 0, memory.usual_since or 0))
+    _check_floored(log, memory)
     first = max(int(log.auctions.ticks[0]) - 1, memory.usual_since or int(log.auctions.ticks[0]) - 1)
     earlier = norms_of(log, first, last - DAY) if first < last - 1.5 * DAY else None
     for usual in filter(None, (memory.norms, earlier)):
@@ -147,15 +155,36 @@ def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Col
         raise CheckFailed(code, f"The last day of the logs {cause}. {_RESUME}")
 
 
-def _check_burst(new: Ints, window: Ints) -> None:
+def _check_floored(log: AuctionLog, memory: Memory) -> None:
+    """Refuse a day on which most pages ran without the floors, if they ran with them before."""
+    ticks = log.auctions.ticks
+    is_new = ticks > max(ticks[-1] - DAY, memory.usual_since or 0)
+    without = log.auctions.in_arms(NOT_FLOORED)
+    before = ~is_new & (ticks > max(ticks[-1] - 2 * DAY, memory.usual_since or 0))
+    if (
+        memory.releases
+        and before.any()
+        and is_new.any()
+        and without[is_new].mean() > without[before].mean() + _UNFLOORED
+    ):
+        raise CheckFailed(
+            "unfloored",
+            f"{without[is_new].mean():.0%} of the last day's auctions ran without the floors, where "
+            f"{without[before].mean():.0%} did the day before. Check that pages can fetch them in time. {_RESUME}",
+        )
+
+
+def _check_burst(auctions: Auctions, since: int) -> None:
     """Refuse ten minutes with ten times the auctions of a busy spell, as forged events would bring."""
-    usual = np.unique(window // _SPELL, return_counts=True)[1]
-    starts, counts = np.unique(new // _SPELL, return_counts=True)
-    if len(usual) >= 48 and len(counts) and counts.max() > max(10 * np.quantile(usual, 0.9), 0.02 * len(new), 100):
+    starts, spell = np.unique(auctions.ticks // _SPELL, return_inverse=True)
+    weight = auctions.weights / np.median(auctions.weights)
+    usual = np.bincount(spell, weight)
+    counts = np.bincount(spell, weight * (auctions.ticks > since))
+    if len(usual) >= 48 and counts.max() > max(10 * np.quantile(usual, 0.9), 0.02 * counts.sum(), 100):
         when = np.datetime64(int(starts[counts.argmax()]) * _SPELL, "us").astype("M8[m]")
         raise CheckFailed(
             "burst",
-            f"{counts.max():,} auctions came in the ten minutes from {when}Z, where {np.median(usual):,.0f} are "
+            f"{counts.max():,.0f} auctions came in the ten minutes from {when}Z, where {np.median(usual):,.0f} are "
             f"usual. They may be "
             f"forged: move their file away. {_RESUME}",
         )

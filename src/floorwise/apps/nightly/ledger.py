@@ -5,14 +5,15 @@ Arms are compared within each day, so neither a change of shares nor one of pric
 
 from __future__ import annotations
 
+import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from floorwise.apps.nightly.ad_server import RevenueReport
+from floorwise.apps.nightly.ad_server import Doubtful, RevenueReport
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.auction.strategies import STRATEGY
 from floorwise.bidders.automatic.arms import settled_over_plain
@@ -20,14 +21,18 @@ from floorwise.bidders.automatic.settling import model_error
 from floorwise.bidders.registry import hides_values
 from floorwise.core.arrays import Mask
 from floorwise.core.dates import DAY
+from floorwise.core.errors import CheckFailed
 from floorwise.core.prices import as_money
 from floorwise.core.records import Record
 from floorwise.evaluate.live.outcomes import Outcomes, outcome_of
 from floorwise.evaluate.live.units import PAGE
 from floorwise.policy.arms import CURRENT
 from floorwise.pose.problem import Problem
+from floorwise.read.log import AuctionLog
 
+NO_FLOORS_RAN = "No floors ran."
 _Z = 1.96
+_MOST_COUNTED = 4  # times the 99th percentile of what a day's auctions earn
 _FEWEST = 30  # auctions of an arm on a day
 
 
@@ -67,6 +72,12 @@ class Day(Record):
     source : {"bids", "ad-server"}
     model_error : float or None
         If the gain is the settled one: how far off the model of bidders may be. That does not average out over days.
+    inputs, currency : str or None
+        A hash of all that the day was worked out from, and what its money is in.
+    over_replaced : tuple or None
+        What they earned beyond the table that the job replaced, and its standard error.
+    remark : str or None
+        Why the day is left out, if it has no auctions; or else what is odd about it.
     """
 
     day: int
@@ -78,48 +89,100 @@ class Day(Record):
     source: str
     arms: list[ArmDay]
     model_error: float | None = None
+    inputs: str | None = None
+    currency: str | None = None
+    over_replaced: tuple[float, float] | None = None
+    remark: str | None = None
+
+    @classmethod
+    def left_out(cls, day: int, why: str, inputs: str | None = None) -> Day:
+        """Return a day that counts for nothing."""
+        nothing = dict.fromkeys(("baseline", "gain", "error", "exploring_cost"), 0.0)
+        return cls(day=day, auctions=0, source="none", arms=[], inputs=inputs, remark=why, **nothing)  # type: ignore[arg-type]
+
+    def converted(self, rate: float, currency: str | None) -> Day:
+        """Return the day in another currency, of which one of its own is worth ``rate``."""
+        sums = {name: rate * getattr(self, name) for name in ("baseline", "gain", "error", "exploring_cost")}
+        over = self.over_replaced and tuple(rate * value for value in self.over_replaced)
+        doubt = self.model_error and rate * self.model_error
+        return self.model_copy(update=sums | {"currency": currency, "over_replaced": over, "model_error": doubt})
 
 
-def updated(
-    ledger: list[Day], problem: Problem, report: RevenueReport | None, expected: Mapping[str, ExpectedLift]
-) -> list[Day]:
-    """Return the ledger with the log's new days, and with any day for which more auctions have come in since.
+class Tonight(NamedTuple):
+    """What is known of the running tables: each arm's expected lift, and a day's lift over the replaced table."""
 
-    ``expected`` is by the name of each arm that is running. With a ``report``, a day waits until it is in the report.
-    """
+    expected: Mapping[str, ExpectedLift]
+    over_replaced: Callable[[Problem], tuple[float, float] | None]
+
+
+def updated(ledger: list[Day], problem: Problem, report: RevenueReport | None, running: Tonight) -> list[Day]:
+    """Return the ledger with every day of the log whose auctions or report are not as they were, worked out anew."""
     auctions = problem.auctions
-    if auctions.arm is None or not auctions.in_arms(CONTROL).any():
-        return ledger
     known = {entry.day: entry for entry in ledger}
-    days = (auctions.ticks + (report.offset if report else 0)) // DAY
-    used = (auctions.arm.codes >= 0) & ~auctions.in_arms(NOT_FLOORED)
-    for day, count in zip(*(array.tolist() for array in np.unique(days[used], return_counts=True)), strict=True):
-        is_whole = day in known and round(count / problem.sample_share) <= known[day].auctions
-        may_be_restated = report is not None and day > days[0]
-        if (is_whole and not may_be_restated) or (report and day not in report.days):
-            continue
-        earlier = {arm.name: arm.expected for arm in known[day].arms if arm.expected} if day in known else {}
-        if entry := _day(problem.take(used & (days == day)), day, report, {**expected, **earlier}):
-            known[day] = entry
+    used = ~auctions.in_arms(NOT_FLOORED) & (auctions.arm is not None and auctions.arm.codes >= 0)
+    if auctions.in_arms(CONTROL).any() or known:
+        days = auctions.ticks // DAY if report is None else report.days_of(auctions.ticks)
+        first = min([*known, *days[auctions.in_arms(CONTROL)][:1].tolist()])
+        for day in range(max(int(days[0]), first), int(days[-1]) + 1):
+            part = problem.take(used & (days == day))
+            old = known.get(day)
+            inputs = _inputs(part, report and (report.days.get(day), report.faults.get(day), report.fault))
+            is_cut_short = old is not None and day == days[0] and len(part) / part.sample_share < 0.99 * old.auctions
+            if old is None or not (old.inputs == inputs or is_cut_short):
+                entry = _day_or_reason(part, day, report, running, old)
+                is_only_unread = report is not None and report.fault and old is not None and old.auctions
+                known[day] = old if old and is_only_unread else entry.model_copy(update={"inputs": inputs})
+    gaps = (day for day in range(min(known, default=0), max(known, default=0)) if day not in known)
+    known |= {day: Day.left_out(day, "No log of this day was read.") for day in gaps}
     return [known[day] for day in sorted(known)]
 
 
-def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping[str, ExpectedLift]) -> Day | None:
-    assert log.auctions.arm is not None
+def _inputs(part: Problem, reported: object) -> str:
+    auctions = part.auctions
+    sums = (
+        len(part),
+        f"{auctions.bids.amount.sum():.10g}",
+        f"{auctions.weights.sum():.10g}",
+        int(auctions.ticks.sum()),
+    )
+    terms = (part.currency, sorted(part.seller.fallback.__dict__.items()), reported)
+    return hashlib.sha256(repr((sums, terms)).encode()).hexdigest()[:16]
+
+
+def _day_or_reason(log: Problem, day: int, report: RevenueReport | None, running: Tonight, old: Day | None) -> Day:
+    """What was expected of a day's arms is known only on the night after it, so a day that is redone keeps that."""
+    earlier = {arm.name: arm.expected for arm in old.arms if arm.expected} if old else {}
+    try:
+        entry = _day(log, day, report, {**running.expected, **earlier})
+    except Doubtful as doubt:
+        return Day.left_out(day, str(doubt))
+    earned = entry.baseline + entry.gain
+    if old and old.over_replaced and old.baseline + old.gain:
+        shares: Sequence[float] | None = [value / (old.baseline + old.gain) for value in old.over_replaced]
+    else:
+        shares = running.over_replaced(log)
+    return entry.model_copy(update={"over_replaced": shares and (shares[0] * earned, shares[1] * earned)})
+
+
+def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping[str, ExpectedLift]) -> Day:
+    if log.auctions.arm is None or log.auctions.in_arms(CONTROL).sum() < _FEWEST:
+        raise Doubtful("The log has too few auctions of the control." if len(log) else "No log of this day was read.")
     arm = log.auctions.arm.compacted()
-    outcome = outcome_of(log)
-    extra_variance = 1.0
     counts = np.bincount(arm.codes)
-    if CONTROL not in arm.levels or len(counts) < 2 or counts[control := arm.levels.index(CONTROL)] < _FEWEST:
-        return None
-    if report:
-        outcome, extra_variance = report.shared_out(log, day, outcome)
+    control = arm.levels.index(CONTROL)
+    if len(counts) < 2:
+        raise Doubtful(NO_FLOORS_RAN)
+    outcome = outcome_of(log)
+    if outcome.earned.any():  # no one auction may decide a day
+        most = _MOST_COUNTED * np.quantile(outcome.earned[outcome.earned != 0], 0.99, method="lower")
+        outcome = outcome._replace(earned=np.minimum(outcome.earned, max(most, 0.0)))
+    outcome, extra_variance, remark = report.shared_out(log, day, outcome) if report else (outcome, 1.0, None)
     outcomes = Outcomes.of(log, arm.codes.astype(np.int64), len(counts), outcome, PAGE)
     summary = replace(outcomes, units=replace(outcomes.units, span=0 * outcomes.units.span)).by_span()
     mean = summary.mean[0]
     variance = summary.variance[0] * extra_variance
     if mean[control] <= 0:
-        return None
+        raise Doubtful("The control earned nothing.")
     worth = summary.weight[0] * as_money(1 / log.sample_share, log.price_unit)
     floored = worth * (np.arange(len(worth)) != control)
     in_force = max(range(len(worth)), key=lambda at: (arm.levels[at].startswith(CURRENT), worth[at]))
@@ -136,6 +199,8 @@ def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping
         error=math.sqrt(floored**2 @ variance + floored.sum() ** 2 * variance[control]),
         exploring_cost=worth @ (mean[in_force] - mean),
         source="ad-server" if report else "bids",
+        currency=log.currency,
+        remark=remark,
         arms=[
             ArmDay(
                 name=name,
@@ -165,8 +230,26 @@ def _settling(log: Problem, is_control: Mask, plain_lift: float) -> tuple[float,
     return middle, float(np.ptp(ends)) / 2 + doubt
 
 
+def in_currency(ledger: list[Day], was: str | None, log: AuctionLog) -> list[Day]:
+    """Return the ledger in the log's currency. ``was`` is that of the days which do not say."""
+    days = []
+    for day in ledger:
+        own = day.currency or was
+        if day.auctions and own and log.currency and own != log.currency:
+            if own not in log.terms.rates:
+                raise CheckFailed(
+                    "new-currency",
+                    f"The ledger is in {own}, and the logs are now in {log.currency}. To convert it, give what one is "
+                    f"worth under [log], like rate = {{ {own} = 1.1 }}.",
+                )
+            days.append(day.converted(log.terms.rates[own], log.currency))
+        else:
+            days.append(day)
+    return days
+
+
 def statement(ledger: list[Day], currency: str | None, price_unit: str | None) -> dict[str, Any]:
-    """Return the ledger as ``run --json`` prints it: the total, and then each day."""
+    """Return the ledger as ``run --json`` prints it: the total, each day, and the days that are left out."""
 
     def line(days: list[Day]) -> dict[str, Any]:
         gain = sum(day.gain for day in days)
@@ -180,7 +263,27 @@ def statement(ledger: list[Day], currency: str | None, price_unit: str | None) -
             "lift_interval": ((gain - half) / base, (gain + half) / base) if base else None,
             "rests_on_model": any(day.model_error is not None for day in days),
             "exploring_cost": sum(day.exploring_cost for day in days),
+            "over_replaced": _over_replaced([day for day in days if day.over_replaced]),
         }
 
-    days = [{"day": str(np.datetime64(entry.day, "D")), "source": entry.source} | line([entry]) for entry in ledger]
-    return {"currency": currency, "price_unit": price_unit, "total": line(ledger), "days": days}
+    def dated(entry: Day) -> dict[str, Any]:
+        return {"day": str(np.datetime64(entry.day, "D"))}
+
+    counted = [entry for entry in ledger if entry.auctions]
+    return {
+        "currency": currency,
+        "price_unit": price_unit,
+        "total": line(counted),
+        "days": [dated(entry) | {"source": entry.source} | line([entry]) for entry in counted],
+        "left_out": [dated(entry) | {"why": entry.remark} for entry in ledger if not entry.auctions],
+    }
+
+
+def _over_replaced(days: list[Day]) -> dict[str, Any] | None:
+    gains, errors = np.array([day.over_replaced for day in days]).reshape(-1, 2).T
+    base = sum(day.baseline + day.gain for day in days) - gains.sum()
+    if base <= 0:
+        return None
+    gain = float(gains.sum())
+    half = _Z * math.hypot(*errors)
+    return {"gain": gain, "lift": gain / base, "lift_interval": ((gain - half) / base, (gain + half) / base)}

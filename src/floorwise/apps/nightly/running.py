@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from floorwise.apps.nightly.ad_server import read_report
+import numpy as np
+
+from floorwise.apps.nightly.ad_server import NOT_REPORTED, revenue_report
 from floorwise.apps.nightly.candidates import destination, publishable
-from floorwise.apps.nightly.deciding import next_move
+from floorwise.apps.nightly.deciding import NOTHING_NEW, next_move, nothing_new
 from floorwise.apps.nightly.guards import check_norms, norms_of, read_window
-from floorwise.apps.nightly.ledger import statement
+from floorwise.apps.nightly.ledger import NO_FLOORS_RAN, Day, in_currency, statement
 from floorwise.apps.nightly.settings import Settings, read_settings
 from floorwise.apps.nightly.store import Memory, Store
 from floorwise.auction.auctions import CONTROL
@@ -22,14 +24,17 @@ from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.outputs import Output, check_apart
+from floorwise.core.prices import PriceMenu
+from floorwise.core.spans import microseconds
 from floorwise.exports.csv_table import as_csv
+from floorwise.exports.export import write_instructions
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import problem_of, tables_for
 from floorwise.policy.arms import CURRENT, in_force
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.loading import as_policy
-from floorwise.policy.policy import Policy, as_rules
+from floorwise.policy.policy import Policy, as_rules, with_control
 from floorwise.policy.prebid_file import layers_of
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.present.report.page import write_page
@@ -47,6 +52,7 @@ _HEADLINES = {
     "wait": ("experiment", "The live test goes on"),
     "end-test": ("keep", "The live test has ended, with no change of floors"),
 }
+_MOST_MISSED = 35 * DAY
 _NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
 
 
@@ -74,9 +80,14 @@ class Night:
 
 
 def run_night(
-    path: Path, dry_run: bool = False, rollback: bool = False, resume: bool = False, as_of: datetime | None = None
+    path: Path,
+    dry_run: bool = False,
+    rollback: bool = False,
+    resume: bool = False,
+    as_of: datetime | None = None,
+    rebuild: bool = False,
 ) -> Night:
-    """Run the job that a settings file describes."""
+    """Run the job that a settings file describes. With ``rebuild``, every log is read again for the ledger."""
     settings = read_settings(path)
     report = _checked_report(settings, path)
     if rollback and resume:
@@ -84,9 +95,9 @@ def run_night(
     if dry_run:
         settings = settings.model_copy(update={"log": settings.log.changed(rejects=None)})
     with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
-        memory = store.memory()
         if rollback:
-            return _roll_back(store, memory, settings, dry_run)
+            return _roll_back(store, _memory_for_rollback(store), settings, dry_run)
+        memory = store.memory()
         if memory.held and not resume:
             return Night("held", "A rollback holds, so nothing was read or changed. Lift it with --resume.")
         if memory.releases and memory.live_hash != store.live_hash() and not resume:
@@ -95,7 +106,7 @@ def run_night(
                 f"{store.live} is not as the job left it. To go on from the file as it is now, run once with --resume. "
                 f"The job's own version is {store.kept(memory.releases[-1])}.",
             )
-        night = _advance(store, memory, settings, dry_run, resume, as_of)
+        night = _advance(store, memory, settings, Asked(dry_run, resume, as_of, rebuild))
         return _reported(night, report) if report and night.arms and not dry_run else night
 
 
@@ -103,7 +114,8 @@ def _checked_report(settings: Settings, path: Path) -> Output | None:
     """Refuse outputs that would replace an input or each other, before the floors change. Return the report's."""
     files = settings.log.files
     sources = [*settings.logs, *([settings.revenue.files] if settings.revenue else [])]
-    inputs = [path, *Path(settings.state).glob("*"), *local_files(sources)]
+    limits = [limit for limit in (settings.min_floor, settings.max_floor) if isinstance(limit, str)]
+    inputs: list[str | Path] = [path, *limits, *Path(settings.state).glob("*"), *local_files(sources)]
     live, report, rejects = (
         Output(name, files.overwrite, inputs) if name and not (name == settings.live and in_store(name)) else None
         for name in (settings.live, settings.report, files.rejects)
@@ -136,82 +148,130 @@ def _reported(night: Night, output: Output) -> Night:
     return replace(night, report=str(output.path))
 
 
-def _advance(
-    store: Store, stored: Memory, settings: Settings, dry_run: bool, resume: bool, as_of: datetime | None
-) -> Night:
+class Asked(NamedTuple):
+    """The options of one run."""
+
+    dry_run: bool
+    resume: bool
+    as_of: datetime | None
+    rebuild: bool
+
+
+def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> Night:
     live = _live_policy(store.live, settings)
-    needed = [*(settings.fields or ()), *(live.features if live else ())]
-    now = time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()
-    log = read_window(settings, round(now * 1e6), as_of is not None, [*needed, *settings.field_map])
-    log.need_mechanism().volume.check_nightly()
-    last = int(log.auctions.ticks[-1])
     is_foreign = not stored.releases or stored.live_hash != store.live_hash()
     memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
+    log, memory = _checked_log(live, memory, settings, asked)
+    last = int(log.auctions.ticks[-1])
+    held = as_rules(live, "The nightly job") if live else RulesModel(tables=[_NO_FLOORS])
+    currency = log.currency or held.currency
+    menu = PriceMenu(settings.price_step, settings.price_ladder)
+    place = replace(destination(settings), extras=held.extras).for_log(log, menu)
+    if ladder := place.menu(menu).ladder:
+        settings = settings.model_copy(update={"price_ladder": list(ladder), "price_step": None})
+    report = revenue_report(settings.revenue, settings.log) if settings.revenue else None
+    try:
+        tables = tables_for(live, log, "The nightly job").tables if live else []
+        running = [table for table in tables if table.name != CONTROL]
+        problem = problem_of(log, settings.seller)
+        if memory.seen_until is not None and last <= memory.seen_until:
+            decision = nothing_new(problem, running, memory, report)
+        else:
+            decision = next_move(problem, running, memory, settings, report)
+    except InputError as error:
+        raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
 
-    def taken_over(state: Memory) -> Memory:
-        return store.taken_over(state) if is_foreign else state
+    published = with_control(decision.tables, settings.seller)
+    text, notices = place.text(published or [_NO_FLOORS], currency, log.price_unit)
+    changed = text != place.text(tables, currency, log.price_unit)[0] if tables else bool(published)
+    changed &= decision.action != NOTHING_NEW
+    memory = decision.memory
+    if decision.action != NOTHING_NEW:
+        memory = memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})
+    diff = None
+    if not asked.dry_run:
+        if (
+            changed
+            and place.extras != held.extras
+            and (steps := place.target.instructions(place.named(published, currency, log.price_unit)))
+        ):
+            notices.append(write_instructions(steps, store.folder / "floors"))
+        memory = store.taken_over(memory) if is_foreign else memory
+        if changed:
+            diff = str(store.publish(stored, memory, text, _diff(running, decision.tables)))
+        elif memory != stored or store.notices:
+            store.remember(memory)
+    ledger = statement(memory.ledger, currency, log.price_unit)
+    notices += [*store.notices, *_ledger_notices(memory.ledger, last // DAY)]
+    if decision.action == NOTHING_NEW:
+        return Night(NOTHING_NEW, decision.why, dry_run=asked.dry_run, ledger=ledger, warnings=notices)
+    notices += [*place.target.check_fit(log, place.extras), *_unused_columns(log, in_force(running), settings)]
+    moved = changes(in_force(running) or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
+    found = decision.evidence.warnings if decision.evidence else [own.notice(problem.words) for own in log.findings]
+    return Night(
+        action=decision.action,
+        message=decision.why + " The file gains an exploring slice." * (changed and decision.action == "keep"),
+        changed=changed,
+        dry_run=asked.dry_run,
+        diff=diff,
+        arms=_arms(decision.tables),
+        changes=[change for change in moved if change.change != "same"],
+        evidence=decision.evidence,
+        warnings=[*found, *notices],
+        ledger=ledger,
+        reaction=decision.reaction and decision.reaction._asdict(),
+    )
 
-    if resume:
+
+def _checked_log(live: Policy | None, memory: Memory, settings: Settings, asked: Asked) -> tuple[AuctionLog, Memory]:
+    """Read the window and any nights that were missed, and put it past the guards."""
+    as_of = asked.as_of
+    needed = [*(settings.fields or ()), *(live.features if live else ()), *settings.seller.contracts.fields]
+    now = round(1e6 * (time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()))
+    since = 0 if asked.rebuild else max(memory.seen_until or now, now - _MOST_MISSED)
+    codes = [*needed, *settings.field_map, *(settings.custom_fields or ())]
+    log = read_window(settings, now, as_of is not None, codes, since)
+    log.need_mechanism().volume.check_nightly()
+    last = int(log.auctions.ticks[-1])
+    was = memory.norms.currency if memory.norms else None
+    if asked.resume:
         memory = memory.model_copy(update={"usual_since": last - DAY, "norms": norms_of(log, last - DAY, last)})
     else:
         if live is not None and in_force(as_rules(live, "The nightly job").tables) is not None:
             needed.append("floor")
-        check_norms(log, memory, settings, [*needed, "second bid", "arm"])
-    if memory.seen_until is not None and last <= memory.seen_until:
-        if (memory != stored or is_foreign) and not dry_run:
-            store.remember(taken_over(memory))
-        return Night(
-            "nothing-new",
-            "The logs have no auction that the last run did not see.",
-            dry_run=dry_run,
-            ledger=statement(memory.ledger, log.currency, log.price_unit),
-        )
-    try:
-        running = tables_for(live, log, "The nightly job").tables if live else []
-        report = read_report(settings.revenue, settings.log) if settings.revenue else None
-        decision = next_move(problem_of(log, settings.seller), running, memory, settings, report)
-    except InputError as error:
-        raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
+        window = log.take(log.auctions.ticks > last - microseconds(settings.window))
+        check_norms(window, memory, settings, [*needed, "second bid", "arm"])
+    ledger = [day.model_copy(update={"inputs": None}) if asked.rebuild else day for day in memory.ledger]
+    return log, memory.model_copy(update={"ledger": in_currency(ledger, was, log)})
 
-    held = as_rules(live, "The nightly job") if live else RulesModel(tables=[_NO_FLOORS])
-    place = replace(destination(settings), extras=held.extras)
-    currency = log.currency or held.currency
-    text, notices = place.text(decision.tables or [_NO_FLOORS], currency, log.price_unit)
-    changed = text != place.text(running, currency, log.price_unit)[0] if running else bool(decision.tables)
-    memory = decision.memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})
-    moved = changes(in_force(running) or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
-    diff = None
-    if not dry_run and changed:
-        diff = str(store.publish(stored, taken_over(memory), text, _diff(running, decision.tables)))
-    elif not dry_run:
-        store.remember(taken_over(memory))
-    if settings.revenue and memory.ledger and memory.ledger[-1].day < last // DAY - 2:
-        notices.append(
-            Notice(
-                "stale-revenue",
-                "The revenue report lacks the last days, so nothing is learned from them. Check its delivery.",
-            )
+
+def _ledger_notices(ledger: list[Day], today: int) -> Iterator[Notice]:
+    """Yield each remark on the last week. A report may be two days late."""
+    remarks = {day.remark: day for day in ledger if day.remark and day.day > today - 7}
+    for remark, day in remarks.items():
+        when = np.datetime64(day.day, "D")
+        if day.auctions:
+            yield Notice("unmatched-revenue", f"On {when}: {remark}")
+        elif remark not in (NO_FLOORS_RAN, NOT_REPORTED):
+            yield Notice("day-left-out", f"The ledger leaves out {when}. {remark}")
+    if any(day.remark == NOT_REPORTED and today - 7 < day.day < today - 1 for day in ledger):
+        yield Notice(
+            "stale-revenue",
+            "The revenue report lacks the last days, so nothing is learned from them. Check its delivery.",
         )
-    notices += _unused_columns(log, in_force(running), settings)
-    why = decision.why
-    if changed and decision.action == "keep":
-        why += " The file gains an exploring slice."
-    warnings = [*(decision.evidence or log.audit).warnings, *notices]
-    moved = [change for change in moved if change.change != "same"]
-    return Night(
-        decision.action,
-        why,
-        changed,
-        dry_run,
-        diff,
-        None,
-        _arms(decision.tables),
-        moved,
-        decision.evidence,
-        warnings,
-        statement(memory.ledger, currency, log.price_unit),
-        decision.reaction and decision.reaction._asdict(),
-    )
+
+
+def _memory_for_rollback(store: Store) -> Memory:
+    """Even with no state left, the folder shows which files were live."""
+    try:
+        return store.memory()
+    except InputError as error:
+        releases = store.releases_on_disk()
+        if error.code != "bad-model" or not releases:
+            raise
+    store.notices.append(Notice("state-damaged", f"The state in {store.folder} is damaged, and its ledger is lost."))
+    is_live = store.live.is_file() and store.kept(releases[-1]).read_bytes() == store.live.read_bytes()
+    return Memory(releases=releases, live_hash=store.live_hash() if is_live else None)
 
 
 def _unused_columns(log: AuctionLog, current: RuleTable | None, settings: Settings) -> Iterator[Notice]:
@@ -277,5 +337,23 @@ def _roll_back(store: Store, memory: Memory, settings: Settings, dry_run: bool) 
         what = "a file with no floors"
     if not dry_run:
         after = store.taken_over(memory) if is_edited else memory
-        store.switch(memory, after.model_copy(update={"releases": releases, "held": True, "test_since": None}), content)
-    return Night("rollback", f"Went back to {what}. That holds until you run with --resume.", True, dry_run)
+        store.switch(
+            memory,
+            after.model_copy(
+                update={
+                    "releases": releases,
+                    "held": True,
+                    "test_since": None,
+                    "changed_at": None,
+                    "floors_level": None,
+                }
+            ),
+            content,
+        )
+    return Night(
+        "rollback",
+        f"Went back to {what}. That holds until you run with --resume.",
+        True,
+        dry_run,
+        warnings=store.notices,
+    )

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
@@ -25,6 +27,16 @@ def _span(text: str) -> str:
     except InputError:
         raise ValueError("write a number and a unit, like 12h or 7d") from None
     return text
+
+
+def _zone(name: str | None) -> str | None:
+    if name is not None and name not in available_timezones():
+        raise ValueError("no time zone has that name. Write it like Europe/Berlin")
+    return name
+
+
+def _days(changes: dict[str, float]) -> dict[str, float]:
+    return {date.fromisoformat(day).isoformat(): factor for day, factor in changes.items()}
 
 
 def _listed(value: Any) -> Any:
@@ -48,11 +60,17 @@ class ReportSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
     files: str = Field(description="The report: a file, folder or pattern.")
-    day: str = Field("date", description="Its column of days or times.")
-    arm: str = Field("fw_arm", description="Its column of the arm's key-value.")
-    revenue: str = Field("revenue", description="Its column of money, in the log's currency.")
+    day: str | None = Field(None, description="Its column of days or times. Default: a usual heading.")
+    arm: str | None = Field(None, description="Its column of the arm, or of key-values. Default: a usual heading.")
+    revenue: str | None = Field(
+        None, description="Its column of money, in the log's currency. Default: a usual heading."
+    )
+    micros: bool | None = Field(None, description="Whether that money is in millionths. Default: as its heading shows.")
     ad_unit: str | None = Field(None, description="Its column of ad units, if it has one.")
     utc_offset: float = Field(0.0, ge=-14, le=14, description="The hours by which its days are ahead of UTC.")
+    time_zone: Annotated[str | None, AfterValidator(_zone)] = Field(
+        None, description="In place of that, the zone of its days, such as America/New_York."
+    )
 
 
 class ServerSettings(BaseModel):
@@ -70,6 +88,12 @@ class ServerSettings(BaseModel):
     max_event_bytes: int = Field(1 << 18, ge=1000, le=1 << 24, description="The largest post.")
     max_rate: int = Field(1000, ge=1, description="The events a second from one address. Each ad unit counts as one.")
     cache: Span = Field("10m", description="How long others may keep the floors file.")
+    wait: Span = Field("0.2s", description="How long a page's first auction may wait for the floors.")
+    sample: float = Field(1.0, ge=0.001, le=1, description="The share of page views that post their auctions.")
+    keep: Span | None = Field(None, description="How long to keep collected events. Default: for ever.")
+    proxies: Annotated[list[str], BeforeValidator(_listed)] = Field(
+        ["127.0.0.1"], description="The addresses of the proxies whose X-Forwarded-For is believed."
+    )
 
 
 NO_ORIGINS = Notice("no-origins", "No site may post events yet. List yours in [serve] origins.")
@@ -82,12 +106,17 @@ class Settings(BaseModel):
 
     logs: Annotated[list[Name], BeforeValidator(_listed)] = Field(description="The logs: files, folders or patterns.")
     live: Name = Field(description="The floors file that your auctions run on: a path, or a URL in an object store.")
-    target: Literal["prebid-js", "prebid-server", "csv"] = Field(description="prebid-js, prebid-server or csv.")
+    target: Literal["prebid-js", "prebid-server", "gam", "csv"] = Field(
+        description="prebid-js, prebid-server, gam or csv."
+    )
     state: Name = Field("floorwise-state", description="The folder for the job's state, diffs and earlier files.")
     report: Name | None = Field(None, description="Where to write each night's HTML report.")
     window: Span = Field("7d", description="How far back to read, and how long a live test may run.")
     half_life: Span = Field("3d", description="The age at which an auction counts half.")
-    max_change: float = Field(0.2, gt=0, le=1, description="How far any floor may move in one night.")
+    max_change: float = Field(0.2, gt=0, le=1, description="How far any floor may move in a day.")
+    calendar: Annotated[dict[str, Annotated[float, Field(gt=0)]], AfterValidator(_days)] = Field(
+        {}, description="What all prices are expected to be multiplied by from each day on, like { 2027-01-01 = 0.7 }."
+    )
     explore: float | None = Field(None, ge=0.01, le=0.5, description="The share of traffic that runs with no floor.")
     max_loss: float = Field(0.02, gt=0, le=1, description="What a live test may lose if nobody reacts.")
     max_age: Span = Field("2d", description="Logs whose last auction is older are stale.")
@@ -103,8 +132,10 @@ class Settings(BaseModel):
     unsold_value_column: str | None = Field(None, description="As in fit.")
     min_sell_rate: float | None = Field(None, ge=0, le=1, description="As in fit.")
     min_click_share: float | None = Field(None, ge=0, le=1, description="As in fit.")
-    min_floor: Price | None = Field(None, description="As in fit.")
-    max_floor: Price | None = Field(None, description="As in fit.")
+    sell_rate_by: str | None = Field(None, description="As in fit.")
+    min_floor: Price | Name | None = Field(None, description="As in fit.")
+    max_floor: Price | Name | None = Field(None, description="As in fit.")
+    commission_column: str | None = Field(None, description="As in fit.")
     log: InstanceOf[LogOptions] = Field(
         default_factory=partial(log_options, {}), description="A table of the options for reading a log."
     )
@@ -134,6 +165,9 @@ def read_settings(path: Path) -> Settings:
 
     changes: dict[str, Any] = {"logs": [resolved(name) for name in settings.logs]}
     changes |= {name: resolved(value) for name in ("live", "state", "report") if (value := getattr(settings, name))}
+    for name in ("min_floor", "max_floor"):
+        if isinstance(limit := getattr(settings, name), str):
+            changes[name] = resolved(limit)
     if settings.log.files.rejects:
         changes["log"] = settings.log.changed(rejects=resolved(settings.log.files.rejects))
     if settings.serve.events:
@@ -157,4 +191,8 @@ def settings_of(stored: dict[str, Any], place: str) -> Settings:
     for table, schema in (("serve", ServerSettings), ("revenue", ReportSettings)):
         if table in stored:
             checked[table] = validated(schema, stored[table], f"{place}[{table}] ")
-    return validated(Settings, checked, place)
+    settings = validated(Settings, checked, place)
+    needed = seconds(settings.window, "") + seconds(settings.max_age, "")
+    if settings.serve.keep and seconds(settings.serve.keep, "") < needed:
+        raise InputError("bad-option", f"{place}[serve] keep is shorter than window and max_age together. Raise it.")
+    return settings

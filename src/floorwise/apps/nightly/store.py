@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -17,9 +18,10 @@ from pydantic import Field
 
 from floorwise.apps.nightly.ledger import Day
 from floorwise.bidders.automatic.responses import Response
-from floorwise.core.errors import CheckFailed, InputError, redacted
+from floorwise.core.errors import CheckFailed, InputError, Notice, redacted
 from floorwise.core.outputs import Output, remove_leftovers
 from floorwise.core.records import Record
+from floorwise.policy.rules import RuleTable
 from floorwise.policy.stored_file import Document, StoredFormat
 from floorwise.read.files.documents import dig, parse
 from floorwise.read.files.stores import get, in_store, put
@@ -67,8 +69,14 @@ class Memory(Record):
         What the floors earned on each day. All running estimates are worked out from it.
     responses, strategies : dicts
         How each campaign of unknown strategy bid on recent days, and the strategies that this has shown.
-    changed_at, probe_cost
-        Among such campaigns: when floors last changed, and the share of revenue that changes made to learn may cost.
+    probe_cost : float
+        The share of revenue that changes which were made only to learn those may cost.
+    changed_at : int or None
+        When the floors in force last took a step.
+    levels, floors_level
+        The logarithm of the price level on recent days, and of the one that the floors in force are meant for.
+    replaced : RuleTable or None
+        The floors that ran before the job did.
     """
 
     live_hash: str | None = None
@@ -88,6 +96,9 @@ class Memory(Record):
     strategies: dict[str, str] = Field(default_factory=dict)
     changed_at: int | None = None
     probe_cost: float = 0.0
+    levels: dict[int, float] = Field(default_factory=dict)
+    floors_level: float | None = None
+    replaced: RuleTable | None = None
 
 
 class State(Record):
@@ -105,6 +116,8 @@ class Store:
         self.live = live
         self.folder = folder
         self._state = folder / "state.json"
+        self._before = folder / "state-before.json"
+        self.notices: list[Notice] = []
         self._url = url
         self._name = redacted(url) if url else Path(os.path.relpath(live, folder)).as_posix()
 
@@ -142,15 +155,27 @@ class Store:
         return _hash(self.live.read_bytes()) if self.live.is_file() else None
 
     def memory(self) -> Memory:
-        """Return the state that goes with the live file."""
+        """Return the state that goes with the live file. If that is damaged, the one before serves, with a notice."""
         if not self._state.exists():
             return Memory()
-        document = parse(read_small(self._state), self._state, "bad-model")
+        try:
+            return self._read(self._state)
+        except InputError as error:
+            if error.code != "bad-model" or not self._before.exists():
+                raise
+        memory = self._read(self._before)
+        self.notices.append(Notice("state-damaged", f"{self._state} is damaged, so {self._before} was used."))
+        return memory
+
+    def releases_on_disk(self) -> list[int]:
+        """Return the numbers of the files that were ever live."""
+        return sorted(int(path.stem) for path in self.folder.glob(f"[0-9][0-9][0-9][0-9][0-9]{self.live.suffix}"))
+
+    def _read(self, path: Path) -> Memory:
+        document = parse(read_small(path), path, "bad-model")
         if dig(document, "format") != STATE_FILE.name:
-            raise InputError(
-                "bad-model", f"{self._state} is not the nightly job's state. Set `state` to another folder."
-            )
-        state = STATE_FILE.read(State, document, self._state)
+            raise InputError("bad-model", f"{path} is not the nightly job's state. Set `state` to another folder.")
+        state = STATE_FILE.read(State, document, path)
         if state.live != self._name:
             remedy = "Give each job a `state` folder of its own."
             raise InputError(
@@ -160,7 +185,12 @@ class Store:
 
     def remember(self, memory: Memory) -> None:
         """Save the state, leaving the live file alone."""
-        STATE_FILE.write(State(live=self._name, memory=memory), _own(self._state))
+        self._write(State(live=self._name, memory=memory))
+
+    def _write(self, state: State) -> None:
+        if self._state.exists() and not self.notices:
+            shutil.copyfile(self._state, self._before)
+        STATE_FILE.write(state, _own(self._state))
 
     def kept(self, number: int) -> Path:
         """Return where a release's copy is."""
@@ -183,13 +213,13 @@ class Store:
     def switch(self, before: Memory, after: Memory, content: bytes) -> None:
         """Replace the live file and the state together."""
         after = after.model_copy(update={"live_hash": _hash(content)})
-        STATE_FILE.write(State(live=self._name, memory=before, pending=after), _own(self._state))
+        self._write(State(live=self._name, memory=before, pending=after))
         put(self._url, content) if self._url else _own(self.live).write(content)
         with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
             self.remember(after)
 
     def _released(self, memory: Memory, content: bytes) -> Memory:
-        number = memory.last_release + 1
+        number = max([memory.last_release, *self.releases_on_disk()]) + 1
         _own(self.kept(number)).write(content)
         update = {"live_hash": _hash(content), "releases": [*memory.releases, number], "last_release": number}
         return memory.model_copy(update=update)

@@ -47,7 +47,7 @@ def thinned(log: AuctionLog, rows: Mask, most: int) -> Mask:
     return rows if rows.sum() <= most else rows & (Draw.NIGHTLY_SAMPLE.of(log.auctions.keys) < most / rows.sum())
 
 
-def last_jump(log: AuctionLog) -> int | None:
+def last_jump(log: Problem) -> int | None:
     """Return the latest time, in whole days back from the end, at which the level of top bids jumped."""
     free = floor_free(log)
     age = (log.auctions.ticks[-1] - log.auctions.ticks) // DAY

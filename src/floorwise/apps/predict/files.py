@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.core.arrays import Floats, Mask
-from floorwise.core.columns import Table
+from floorwise.core.columns import Table, fold
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output
+from floorwise.core.prebid_fields import CLOCK_FIELDS
 from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
 from floorwise.read.cells import Cells, Field
@@ -23,6 +24,7 @@ from floorwise.read.layouts import Layout
 from floorwise.read.numbers import NumberSpelling
 from floorwise.read.options import PRICE_UNITS, LogOptions
 from floorwise.read.reading import opened
+from floorwise.read.roles import time_candidates
 from floorwise.read.survey import Sample, sample_of
 from floorwise.read.writers import copy_options, write_batches
 
@@ -84,9 +86,12 @@ class Pricing:
         kinds |= dict.fromkeys(policy.money_columns, "number")
         sample.spelling |= policy.training.spelling if policy.training else {}
         numbers = NumberSpelling(sample, raw.options.files.decimal)
-        readers = {
-            name: reader_of(sample, raw.need(name, "the model"), numbers, kinds.get(name)) for name in policy.features
-        }
+        names = policy.features
+        clocks = [name for name in names if fold(name) in map(fold, CLOCK_FIELDS) and not raw.get(name)]
+        if clocks and (time := raw.get("time") or next(iter(time_candidates(raw)), None)):
+            names = [*(name for name in names if name not in clocks), time.name]
+            kinds[time.name] = "time"
+        readers = {name: reader_of(sample, raw.need(name, "the model"), numbers, kinds.get(name)) for name in names}
         added = ["reserve"]
         if policy.rules:
             added.append("reserve_rule" if raw.get("rule") else "rule")
@@ -103,6 +108,7 @@ class Pricing:
                 raise InputError("mixed-currencies", f"Some rows' {name!r} is in an unknown currency. Pass its --rate.")
             columns[name] = cast(Floats, columns[name]) * rates / self.unit
         table = Table(len(cells), columns)
+        table = table.only(self.policy.features)
         added = [pa.array(self.policy.predict(table), from_pandas=True)]
         if rules := self.policy.rules:
             added.append(pa.array(rules.main.names).take(rules.main.match(table) % len(rules.main.names)))

@@ -12,19 +12,24 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from floorwise.apps.nightly.settings import ServerSettings, Settings
-from floorwise.apps.serve.events import SHAPE, count_slots, event_line, events_in
+from floorwise.apps.serve.events import count_slots, event_line, events_in, shape_of
 from floorwise.apps.serve.journal import Journal
+from floorwise.auction.auctions import NOT_FLOORED
 from floorwise.core.errors import InputError
 from floorwise.core.progress import LOGGER
 from floorwise.core.spans import seconds
+from floorwise.exports.targets import TARGETS
 from floorwise.policy.prebid_file import layers_of
+from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.read.files.documents import parse
 
 _PATIENCE = 10  # seconds for a post to arrive
@@ -36,10 +41,19 @@ _PREFLIGHT = {
 }
 
 
+class ImpatientProtocol(AutoHTTPProtocol):  # type: ignore[misc,valid-type]
+    """uvicorn closes a connection that is idle after a request. This also closes one that never sends anything."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        super().connection_made(transport)
+        self.timeout_keep_alive_task = self.loop.call_later(_PATIENCE, self.timeout_keep_alive_handler)
+
+
 class Collector:
     """Takes posts of events, and counts what becomes of them."""
 
-    def __init__(self, settings: ServerSettings, journal: Journal) -> None:
+    def __init__(self, settings: ServerSettings, journal: Journal, shape: dict[str, Any]) -> None:
+        self._shape = shape
         self._settings = settings
         self._journal = journal
         self._origins = {origin.rstrip("/").lower() for origin in settings.origins}
@@ -74,7 +88,7 @@ class Collector:
         except (TimeoutError, ClientDisconnect):
             return self._refusal(408, "unfinished", "The post did not arrive whole.", origin)
         try:
-            events = events_in(bytes(body))
+            events = events_in(bytes(body), self._shape)
             if not self._admits(address, sum(map(count_slots, events)) - 1):
                 return self._refusal(429, "rate", _TOO_FAST, origin)
             self._journal.append([event_line(event, int(now * 1000)) for event in events])
@@ -117,22 +131,30 @@ def _cors(origin: str) -> dict[str, str]:
 
 def make_app(settings: Settings, journal: Journal) -> Starlette:
     """Return the application. It closes the journal when it stops."""
-    collector = Collector(settings.serve, journal)
+    shape = shape_of(settings.custom_fields or ())
+    collector = Collector(settings.serve, journal, shape)
     live = Path(settings.live)
     age = round(seconds(settings.serve.cache, "cache"))
-    script = (
-        (resources.files(__package__) / "floorwise.js")
-        .read_text(encoding="utf-8")
-        .replace("SHAPE_OF_AN_EVENT", json.dumps(SHAPE))
-        .replace("LARGEST_POST", str(settings.serve.max_event_bytes))
+    for_script = {
+        "shape": shape,
+        "largestPost": settings.serve.max_event_bytes,
+        "customFields": settings.custom_fields or [],
+        "patience": round(1000 * seconds(settings.serve.wait, "wait")),
+        "sample": settings.serve.sample,
+    }
+    template = (resources.files(__package__) / "floorwise.js").read_text(encoding="utf-8")
+    script = template.replace("SETTINGS_OF_THE_SERVER", json.dumps(for_script))
+    # Prebid Server Go stops fetching for good after ten failures, so "no floors yet" is a file too.
+    none_yet = RulesModel(
+        tables=[RuleTable.constant(0.0).changed(name=NOT_FLOORED)], currency=settings.log.money.currency or "USD"
     )
+    no_floors = TARGETS[settings.target].render(none_yet)[0].encode()
 
     def served(request: Request, content: bytes, kind: str) -> Response:
-        # Go reads a header that is named max-age, and Java reads Cache-Control. Neither takes under ten minutes.
+        # With a header named max-age, Prebid Server Go would drop the floors until its next hourly fetch.
         headers = {
             "ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"',
             "Cache-Control": f"public, max-age={age}",
-            "max-age": str(age),
             "Access-Control-Allow-Origin": "*",
         }
         if request.method == "OPTIONS":
@@ -143,10 +165,11 @@ def make_app(settings: Settings, journal: Journal) -> Starlette:
     async def floors(request: Request) -> Response:
         try:
             content = live.read_bytes()  # the job replaces the file in one step, but a person may not
-            is_whole = _is_whole(content, settings.target)
+        except FileNotFoundError:
+            content = no_floors
         except OSError:
-            return PlainTextResponse("There are no floors yet.", 404, {"Access-Control-Allow-Origin": "*"})
-        if not is_whole:
+            content = b""
+        if not _is_whole(content, settings.target):
             return PlainTextResponse(
                 "The floors file is being written, or is damaged.", 503, {"Access-Control-Allow-Origin": "*"}
             )
@@ -174,6 +197,8 @@ def make_app(settings: Settings, journal: Journal) -> Starlette:
                 if time.monotonic() >= due:
                     due = time.monotonic() + period
                     journal.rotate()
+                    if settings.serve.keep:
+                        journal.forget(seconds(settings.serve.keep, "keep"))
             except OSError as error:
                 collector.cannot_store(error)
 

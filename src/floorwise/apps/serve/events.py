@@ -6,10 +6,12 @@ The named fields and nothing else, so no address, cookie or markup is ever store
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from floorwise.core.errors import InputError
-from floorwise.read.files.documents import is_number, objects, parse
+from floorwise.core.prebid_fields import PAGE_FIELDS
+from floorwise.read.files.documents import dig, is_number, objects, parse
 from floorwise.read.formats.prebid_js import event_of
 
 _LONGEST = 200  # characters of any one value
@@ -35,19 +37,31 @@ _BID = {
     ),
     "floorData": {"floorValue": 1, "floorCurrency": 1, "cpmAfterAdjustments": 1, "enforcements": {"enforceJS": 1}},
 }
-_ASKED = {
-    "adUnitCode": 1,
-    "floorData": dict.fromkeys(("skipped", "skippedReason", "location", "modelVersion", "floorMin"), 1),
-    "ortb2Imp": {"ext": {"data": {"adserver": {"name": 1, "adslot": 1}}, "prebid": {"floors": {"floorMin": 1}}}},
-}
-#: The shape of what is kept. A 1 stands for a string, number or flag, and a list for any number of its one entry.
-SHAPE: dict[str, Any] = {
-    **dict.fromkeys(("auctionId", "auctionStatus", "timestamp", "auctionEnd", "domain", "country", "deviceType"), 1),
-    "adUnitCodes": [1],
-    "bidderRequests": [{"bids": [_ASKED]}],
-    "bidsReceived": [_BID],
-    "bidsRejected": [_BID],
-}
+_WIN = {"eventType": 1, "args": dict.fromkeys(("auctionId", "latestTargetedAuctionId", "adUnitCode"), 1)}
+
+
+def shape_of(custom_fields: Iterable[str] = ()) -> dict[str, Any]:
+    """Return the shape of what is kept.
+
+    A 1 stands for a string, number or flag, and a list for any number of its entry.
+    """
+    fields = dict.fromkeys(("domain", "gptSlot", *PAGE_FIELDS, *custom_fields), 1)
+    asked = {
+        "adUnitCode": 1,
+        "fields": fields,
+        "floorData": dict.fromkeys(("skipped", "skippedReason", "location", "modelVersion", "floorMin"), 1),
+        "ortb2Imp": {"ext": {"data": {"adserver": {"name": 1, "adslot": 1}}, "prebid": {"floors": {"floorMin": 1}}}},
+    }
+    return fields | {
+        **dict.fromkeys(("auctionId", "auctionStatus", "timestamp", "auctionEnd", "sampled"), 1),
+        "adUnitCodes": [1],
+        "bidderRequests": [{"bids": [asked]}],
+        "bidsReceived": [_BID],
+        "bidsRejected": [_BID],
+    }
+
+
+SHAPE = shape_of()
 
 
 def kept_of(value: Any, shape: Any = SHAPE) -> Any:
@@ -70,7 +84,7 @@ def kept_of(value: Any, shape: Any = SHAPE) -> Any:
     return copied
 
 
-def events_in(body: bytes) -> list[dict[str, Any]]:
+def events_in(body: bytes, shape: dict[str, Any] = SHAPE) -> list[dict[str, Any]]:
     """Return what is kept of each event in a post, which holds one or a list.
 
     Raises
@@ -79,9 +93,10 @@ def events_in(body: bytes) -> list[dict[str, Any]]:
         If the post is not JSON, is nested too deeply, or holds something else.
     """
     document = parse(body.decode(errors="replace"), "The post", "bad-event")
-    events = [kept_of(event) for event in (document if isinstance(document, list) else [document])]
-    if not events or not all(map(event_of, events)):
-        raise InputError("bad-event", "The post must hold Prebid.js auctionEnd events.")
+    posted = document if isinstance(document, list) else [document]
+    events = [kept_of(event, _WIN if dig(event, "eventType") == "bidWon" else shape) for event in posted]
+    if not events or not all(event_of(event) or dig(event, "args", "auctionId") for event in events):
+        raise InputError("bad-event", "The post must hold Prebid.js auctionEnd or bidWon events.")
     return events
 
 

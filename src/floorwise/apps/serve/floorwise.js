@@ -1,11 +1,175 @@
-// floorwise's script for a page that runs Prebid.js with its priceFloors module. Load it before any auction.
-// It fetches the floors, tells the ad server which arm each slot ran in, and posts each auction to the collector.
-// To add what the browser does not know, set window.floorwise = { country: "de", deviceType: "phone" }.
+// floorwise's script for a page that runs Prebid.js with its priceFloors module. Load it with `async`.
+// It draws each auction's arm, gives that arm's floors to Prebid, the ad server and Amazon's tag, and posts the auction to
+// the collector. To add what the browser does not know, set window.floorwise = { country: "de" }.
 (() => {
+  const { shape, largestPost, customFields, patience, sample } = SETTINGS_OF_THE_SERVER;
   const home = new URL(".", document.currentScript.src);
   const pbjs = (window.pbjs = window.pbjs || {});
   const googletag = (window.googletag = window.googletag || {});
-  const shape = SHAPE_OF_AN_EVENT;
+  const PREBID_FIELDS = ["adUnitCode", "gptSlot", "domain", "mediaType", "size"];
+  const [CONTROL, NOT_FLOORED] = ["(control)", "(not floored)"];
+  const isSampled = Math.random() < sample;
+
+  // The floors
+
+  let file;
+  let hasWaited = false;
+  const fetched = fetch(new URL("floors.json", home))
+    .then((reply) => reply.json())
+    .then((data) => (file = data.modelGroups[0].modelVersion === NOT_FLOORED ? undefined : data))
+    .catch(() => {});
+  const timeout = () => new Promise((resolve) => setTimeout(resolve, patience));
+  // The first auction waits for the floors, but never longer than `patience`, and no later one waits at all.
+  let waiting;
+  const whenReady = (work) =>
+    file || hasWaited ? work() : (waiting ??= Promise.race([fetched, timeout()]).then(() => (hasWaited = true))).then(work);
+
+  // The control is a group with no floor, and not a skipped auction, so that the page's own floorMin holds in it.
+  const drawGroup = () => {
+    const groups = file.modelGroups;
+    if (100 * Math.random() < (file.skipRate || 0)) {
+      return { modelVersion: CONTROL, schema: { fields: ["adUnitCode"] }, values: { "*": 0 } };
+    }
+    let left = Math.random() * groups.reduce((sum, group) => sum + group.modelWeight, 0);
+    return groups.find((group) => (left -= group.modelWeight) < 0) || groups[0];
+  };
+
+  // Prebid and Amazon are asked at about the same time, and share one draw.
+  let draw;
+  const groupFor = (asker) => {
+    if (!draw || draw.askers.has(asker) || Date.now() - draw.time > 2000) {
+      draw = { group: drawGroup(), time: Date.now(), askers: new Set() };
+    }
+    draw.askers.add(asker);
+    return draw.group;
+  };
+
+  // The fields
+
+  const refreshes = {};
+  const pageFunctions = {};
+  const agent = navigator.userAgent;
+  const BROWSERS = { edge: /Edg/, opera: /OPR/, samsung: /Samsung/, firefox: /Firefox|FxiOS/, chrome: /Chrome|CriOS/, safari: /Safari/ };
+  const builtIn = {
+    hourOfDay: () => new Date().getUTCHours(),
+    dayOfWeek: () => ["sun", "mon", "tue", "wed", "thu", "fri", "sat"][new Date().getUTCDay()],
+    browser: () => Object.keys(BROWSERS).find((name) => BROWSERS[name].test(agent)) || "other",
+    deviceType: () => (/iPad|Tablet|Android(?!.*Mobi)/.test(agent) ? "tablet" : /Mobi/.test(agent) ? "phone" : "desktop"),
+    refresh: (bid) => Math.min((refreshes[bid.adUnitCode] || 0) + 1, 5),
+    hasUserId: (bid) => (pbjs.getUserIdsAsEids?.() || bid.userIdAsEids || []).length > 0,
+  };
+
+  // A value is always text, since Prebid drops every bid of an auction in which a field gives a number.
+  const valueOf = (name, bid, response = {}) => {
+    try {
+      const value = (pageFunctions[name] ? pageFunctions[name](bid, response) : window.floorwise?.[name]) ?? builtIn[name]?.(bid);
+      return value === undefined || value === null || value === "" ? undefined : String(value);
+    } catch {
+      return undefined;
+    }
+  };
+
+  const slotsOf = (code) => {
+    const custom = pbjs.getConfig?.("customGptSlotMatching") || window.floorwise?.customSlotMatching;
+    const slots = googletag.pubads?.().getSlots?.() || [];
+    return slots.filter((slot) => [slot.getSlotElementId(), slot.getAdUnitPath()].includes(code) || custom?.(slot)?.(code));
+  };
+
+  const hostOf = (url) => (url && URL.canParse?.(url) !== false ? new URL(url).hostname : location.hostname);
+
+  // What Prebid matches a slot on. Where one of its bids says so, that is taken.
+  const fieldsOf = (bid, url, matched = {}) => {
+    const server = bid.ortb2Imp?.ext?.data?.adserver;
+    const gptSlot = server?.name === "gam" ? server.adslot : slotsOf(bid.adUnitCode)[0]?.getAdUnitPath();
+    const own = [...new Set([...Object.keys(builtIn), "country", ...customFields])].map((name) => [name, valueOf(name, bid)]);
+    const fields = { adUnitCode: bid.adUnitCode, gptSlot, domain: hostOf(url), ...Object.fromEntries(own) };
+    for (const [name, value] of Object.entries(matched)) {
+      const field = name.replace(/^fw_/, "");
+      if (field in fields && value.toLowerCase() !== fields[field]?.toLowerCase()) fields[field] = value === "*" ? undefined : value;
+    }
+    return fields;
+  };
+
+  // The rule with the fewest wildcards wins, and of those the one that is exact furthest to the left.
+  const floorOf = (group, fields) => {
+    let keys = [[]];
+    for (const name of group.schema.fields) {
+      keys = keys.flatMap((key) => [fields[name]?.toLowerCase(), "*"].filter(Boolean).map((part) => [...key, part]));
+    }
+    const wild = (key) => key.filter((part) => part === "*").length;
+    const floors = keys.sort((a, b) => wild(a) - wild(b)).map((key) => group.values[key.join(group.schema.delimiter || "|")]);
+    return floors.find((floor) => typeof floor === "number") ?? group.default ?? 0;
+  };
+
+  // Prebid
+
+  // This is done before every auction, since each setConfig by the page replaces the whole configuration. Our fields get
+  // names of their own, since Prebid keeps only the first function that it is given for a name.
+  const giveToPrebid = () => {
+    const { endpoint, data, skipRate, auctionDelay, additionalSchemaFields = {}, ...own } = pbjs.getConfig("floors") || {};
+    Object.entries(additionalSchemaFields).forEach(([name, work]) => name.startsWith("fw_") || (pageFunctions[name] ??= work));
+    if (!file) return;
+    const group = JSON.parse(JSON.stringify(groupFor("prebid")));
+    const ours = group.schema.fields.filter((name) => !PREBID_FIELDS.includes(name));
+    const functions = ours.map((name) => [`fw_${name}`, (bid, response) => valueOf(name, bid || response, response)]);
+    group.schema.fields = group.schema.fields.map((name) => (ours.includes(name) ? `fw_${name}` : name));
+    pbjs.setConfig({
+      floors: {
+        ...own,
+        additionalSchemaFields: { ...additionalSchemaFields, ...Object.fromEntries(functions) },
+        data: { ...file, skipRate: 0, modelGroups: [{ ...group, modelWeight: 100, skipRate: 0 }] },
+      },
+    });
+    keepCacheWithinArms();
+  };
+
+  // A cached bid may be used again only in the arm that it was made in.
+  const armOfAuction = {};
+  const armOfSlot = {};
+  let cacheFilter;
+  const keepCacheWithinArms = () => {
+    const theirs = pbjs.getConfig("bidCacheFilterFunction");
+    if (!pbjs.getConfig("useBidCache") || (theirs && theirs === cacheFilter)) return;
+    cacheFilter = (bid) => armOfAuction[bid.auctionId] === armOfSlot[bid.adUnitCode] && (!theirs || theirs(bid));
+    pbjs.setConfig({ bidCacheFilterFunction: cacheFilter });
+  };
+
+  // The ad server reports only values that were defined beforehand, so it gets an arm's role and not its name.
+  const roleOf = (name) => {
+    if (!name || name === NOT_FLOORED) return "notfloored";
+    if (name === CONTROL) return "control";
+    const multiple = /^candidate-x([\d.]+)-/.exec(name)?.[1];
+    if (multiple) return multiple < 1 ? "lower" : "higher";
+    return name.startsWith("candidate") ? "candidate" : "current";
+  };
+
+  const mark = (code, targeting) =>
+    (googletag.cmd = googletag.cmd || []).push(() => {
+      for (const slot of slotsOf(code)) {
+        if (slot.setConfig && slot.getConfig) slot.setConfig({ targeting });
+        else Object.entries(targeting).forEach(([key, value]) => slot.setTargeting(key, value));
+      }
+    });
+
+  const onAuctionEnd = (event) => {
+    const url = event.bidderRequests?.[0]?.refererInfo?.topmostLocation;
+    const asked = (event.bidderRequests || []).flatMap((request) => request.bids || []);
+    const bids = [...(event.bidsReceived || []), ...(event.bidsRejected || [])];
+    const slots = [...new Map(asked.map((bid) => [bid.adUnitCode, bid])).values()].map((bid) => {
+      const code = bid.adUnitCode;
+      const fields = fieldsOf(bid, url, bids.find((each) => each.adUnitCode === code && each.floorData)?.floorData.matchedFields);
+      const name = file && !bid.floorData?.skipped ? bid.floorData?.modelVersion : undefined;
+      const group = file?.modelGroups.find((each) => each.modelVersion === name);
+      const floor = group && file.fwLadder ? floorOf(group, fields) : 0;
+      armOfAuction[event.auctionId] = armOfSlot[code] = name;
+      mark(code, { fw_arm: roleOf(group || name === CONTROL ? name : undefined), ...(file?.fwLadder && { fw_floor: floor.toFixed(2) }) });
+      refreshes[code] = (refreshes[code] || 0) + 1;
+      return { ...bid, fields };
+    });
+    if (isSampled) post(kept({ ...event, bidderRequests: [{ bids: slots }], sampled: sample < 1 ? sample : undefined }, shape));
+  };
+
+  // The collector
 
   // Only the fields in the shape leave the page.
   const kept = (value, form) => {
@@ -25,7 +189,7 @@
   const post = (event) => {
     const body = new Blob([JSON.stringify(event)], { type: "text/plain" });
     const codes = event.adUnitCodes || [];
-    if (body.size > LARGEST_POST && codes.length > 1) {
+    if (body.size > largestPost && codes.length > 1) {
       const half = codes.length >> 1;
       [codes.slice(0, half), codes.slice(half)].forEach((some) => post(only(event, some)));
     } else if (!navigator.sendBeacon(new URL("events", home), body)) {
@@ -33,36 +197,49 @@
     }
   };
 
-  const armOf = (floors) => {
-    if (!floors || floors.location === "noData") return "notfloored";
-    if (floors.skipped) return floors.skippedReason === "random" ? "control" : "notfloored";
-    return (floors.modelVersion || "unnamed").toLowerCase().replace(/[^a-z0-9_.-]/g, "").slice(0, 40);
+  // Amazon's tag takes a floor for each slot, in cents of dollars or euros.
+  let amazonsOwn;
+  const giveToAmazon = () => {
+    const tag = window.apstag;
+    if (!tag?.fetchBids || tag.fetchBids === amazonsOwn) return;
+    const fetchBids = tag.fetchBids;
+    const floored = (request) => {
+      if (!file || !["USD", "EUR"].includes(file.currency) || !Array.isArray(request?.slots)) return request;
+      const group = groupFor("amazon");
+      const slots = request.slots.map((slot) => {
+        if (!slot.slotID) return slot;
+        const fields = fieldsOf({ adUnitCode: slot.slotID }, location.ancestorOrigins?.[location.ancestorOrigins.length - 1]);
+        const value = Math.round(100 * floorOf(group, { ...fields, gptSlot: fields.gptSlot || slot.slotName }));
+        return value > (slot.floor?.value || 0) ? { ...slot, floor: { value, currency: file.currency } } : slot;
+      });
+      return { ...request, slots };
+    };
+    tag.fetchBids = amazonsOwn = (request, ...rest) => whenReady(() => fetchBids.call(tag, safely(floored, request) || request, ...rest));
   };
 
-  const markSlots = (event) => {
-    const asked = (event.bidderRequests || []).flatMap((request) => request.bids || []);
-    (googletag.cmd = googletag.cmd || []).push(() => {
-      for (const slot of googletag.pubads().getSlots()) {
-        const bid = asked.find((each) => [slot.getSlotElementId(), slot.getAdUnitPath()].includes(each.adUnitCode));
-        if (bid) slot.setTargeting("fw_arm", armOf(bid.floorData));
-      }
-    });
+  // No failure of ours may stop the page's auction.
+  const safely = (work, ...given) => {
+    try {
+      return work(...given);
+    } catch (error) {
+      console.warn("floorwise:", error);
+    }
   };
 
-  (pbjs.que = pbjs.que || []).push(() => {
-    const own = window.pbjs.getConfig("floors") || {};
-    const fields = Object.fromEntries(["country", "deviceType"].map((name) => [name, () => window.floorwise?.[name]]));
-    window.pbjs.setConfig({
-      floors: {
-        auctionDelay: 200,
-        endpoint: { url: new URL("floors.json", home).href },
-        ...own,
-        additionalSchemaFields: { ...fields, ...own.additionalSchemaFields },
-      },
-    });
-    window.pbjs.onEvent("auctionEnd", (event) => {
-      markSlots(event);
-      post(kept({ ...event, domain: location.hostname, ...window.floorwise }, shape));
+  safely(giveToAmazon);
+  pbjs.que = pbjs.que || [];
+  pbjs.que[pbjs.libLoaded ? "push" : "unshift"](() => {
+    const requestBids = pbjs.requestBids;
+    const wrapped = (...given) =>
+      whenReady(() => {
+        safely(giveToAmazon);
+        safely(giveToPrebid);
+        return requestBids.apply(pbjs, given);
+      });
+    pbjs.requestBids = Object.assign(wrapped, requestBids);
+    pbjs.onEvent("auctionEnd", (event) => safely(onAuctionEnd, event));
+    pbjs.onEvent("bidWon", ({ auctionId, latestTargetedAuctionId, adUnitCode }) => {
+      if (isSampled) post({ eventType: "bidWon", args: { auctionId, latestTargetedAuctionId, adUnitCode } });
     });
   });
 })();

@@ -9,6 +9,7 @@ from __future__ import annotations
 import errno
 import os
 import secrets
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -68,6 +69,12 @@ class Journal:
         self._file.close()
         self._file = following
         self._size = 0
+
+    def forget(self, age: float) -> None:
+        """Delete the files of events that the collector wrote more than so many seconds ago."""
+        for path in self._path.parent.glob("events-????????T??????-??????.jsonl"):
+            if path.stat().st_mtime < time.time() - age:
+                path.unlink(missing_ok=True)
 
     def close(self) -> None:
         """Finish the last file, and free the folder."""

@@ -14,6 +14,8 @@ from floorwise.apps.serve.journal import Journal, file_name
 from floorwise.core.errors import InputError, need_extra
 from floorwise.read.files.stores import in_store
 
+_IDLE_SECONDS = 120  # proxies keep a connection for 60 or 75, and answer 502 if it is closed under them
+
 
 def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
     """Serve until told to stop. ``on_start`` gets the address, once it is listening."""
@@ -25,7 +27,7 @@ def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
         )
     import uvicorn
 
-    from floorwise.apps.serve.app import make_app
+    from floorwise.apps.serve.app import ImpatientProtocol, make_app
 
     host = settings.serve.host
     port = settings.serve.port
@@ -46,6 +48,9 @@ def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
             log_level="error",
             server_header=False,
             timeout_graceful_shutdown=5,
+            timeout_keep_alive=_IDLE_SECONDS,
+            http=ImpatientProtocol,
+            forwarded_allow_ips=settings.serve.proxies,
         )
         on_start(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         with suppress(KeyboardInterrupt):  # which is how a server is meant to end

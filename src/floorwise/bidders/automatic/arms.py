@@ -8,8 +8,7 @@ import numpy as np
 
 from floorwise.auction.enforcement import as_it_ran
 from floorwise.bidders.automatic.settling import ReactingMarket
-from floorwise.core.arrays import Codes, Floats, Ints
-from floorwise.policy.rules import number_rows
+from floorwise.core.arrays import Codes, Floats, Ints, number_rows
 from floorwise.pose.campaigns import Campaigns
 from floorwise.pose.problem import Problem
 from floorwise.replay.pricing import as_logged

@@ -78,10 +78,10 @@ def for_settled_market(problem: Problem, campaigns: Campaigns, fit: Callable[[Pr
     return plain if first.multiple == 1 else with_prices_times(plain, first.multiple)
 
 
-def unblinded(problem: Problem) -> Mask:
+def unblinded(problem: Problem, fewest: int = _ENOUGH_FREE) -> Mask:
     """Mark the control's auctions if only they show every bid, and there are enough. Or else mark all."""
     control = problem.auctions.in_arms(CONTROL)
-    is_needed = control.sum() >= _ENOUGH_FREE and hides_low_bids(problem.top, problem.second, problem.auctions.floors)
+    is_needed = control.sum() >= fewest and hides_low_bids(problem.top, problem.second, problem.auctions.floors)
     return control if is_needed else np.ones(len(problem), np.bool_)
 
 

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.core.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints, number_rows
 from floorwise.evaluate.live.sequences import Contrast
-from floorwise.policy.rules import number_rows
 
 FEWEST_UNITS = 3  # in each arm
 

@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from floorwise.bidders.hidden_bids import depends_on
+from floorwise.core.arrays import number_rows
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -29,7 +30,7 @@ from floorwise.evaluate.live.outcomes import Outcomes, can_replay, floors_that_r
 from floorwise.evaluate.live.reactions import for_all_traffic
 from floorwise.evaluate.live.reading import Measurement
 from floorwise.evaluate.live.sequences import split_fits
-from floorwise.policy.rules import RuleTable, number_rows
+from floorwise.policy.rules import RuleTable
 from floorwise.policy.traffic import draws
 from floorwise.pose.problem import Problem
 from floorwise.read.checks.agreement import NOT_ENFORCED

@@ -7,14 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from floorwise.core.arrays import Floats, Ints
+from floorwise.core.arrays import Floats, Ints, number_rows
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.evaluate.live.clusters import UnitSums
 from floorwise.evaluate.live.outcomes import Outcomes, can_replay
 from floorwise.evaluate.live.units import cells_of
-from floorwise.policy.rules import number_rows
 from floorwise.pose.problem import Problem
 
 FILLED_ONLY = Finding(

@@ -87,7 +87,7 @@ class Design:
     """
 
     max_loss: float = 0.02
-    lift: float = 0.03
+    lift: float = 0.02
     multiples: Sequence[float] | None = None
     control: float = 0.05
     kind: str = "auction"

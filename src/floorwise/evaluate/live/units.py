@@ -13,11 +13,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.arrays import Floats, Ints, Mask, number_rows
 from floorwise.core.columns import Categories, fold, is_times
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
-from floorwise.policy.rules import number_rows
 from floorwise.pose.problem import Problem
 
 AUCTION = "auction"

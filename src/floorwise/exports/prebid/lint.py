@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from floorwise.core.columns import BIDDER
 from floorwise.core.errors import InputError
+from floorwise.exports.ad_manager import LADDER_KEY
 from floorwise.policy.prebid_file import Json, Layers, delimiter_of, fields_of, layers_of
 from floorwise.policy.rules import WILDCARD
 from floorwise.read.files.documents import dig, is_number, parse
@@ -128,7 +129,7 @@ def _file(layers: Layers, target: Program) -> Iterator[LintFinding]:
     if is_second:
         misplaced: list[str] = [key for key in ("default", "values", "schema") if key in data]
         yield from _some(_error, "outside-group", "keys are ignored outside a group, so move them in", misplaced)
-    known = {*_GROUP_KEYS, *_DATA_KEYS, "noFloorSignalBidders"}
+    known = {*_GROUP_KEYS, *_DATA_KEYS, "noFloorSignalBidders", LADDER_KEY}
     strange = [key for layer in (data, *groups) if isinstance(layer, dict) for key in layer if key not in known]
     yield from _some(_warning, "unknown-key", "keys mean nothing to Prebid", list(dict.fromkeys(strange)))
     if "floorMin" in data and not browser:

@@ -7,9 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from floorwise.core.arrays import Codes, Floats, Ints
+from floorwise.core.arrays import Codes, Floats, Ints, number_rows
 from floorwise.core.columns import Categories, Table, join_columns
-from floorwise.policy.rules import WILDCARD, Key, number_rows, precedence
+from floorwise.policy.rules import WILDCARD, Key, precedence
 
 #: A rule must win this many auctions with a bid. Thinner segments stay pooled under a wider rule.
 FEWEST = 30

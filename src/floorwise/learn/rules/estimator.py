@@ -13,6 +13,7 @@ from floorwise.auction.training import TrainingSet
 from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import as_names
+from floorwise.core.prebid_fields import CLOCK_FIELDS
 from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.forest.estimator import ForestReserve
@@ -69,6 +70,9 @@ class RuleReserve(ReserveEstimator):
 
     def yardstick(self) -> ReserveEstimator:
         return ForestReserve(half_life=self.half_life, random_state=self.random_state)
+
+    def off_the_ladder(self) -> ReserveEstimator:
+        return replace(self, fields=self.fields_, price_step=None, price_ladder=None)
 
     def _solve(self, task: Task) -> Solution:
         destination = task.destination
@@ -156,6 +160,7 @@ def _nameable(destination: Destination, auctions: TrainingSet) -> TrainingSet:
 def _column(auctions: TrainingSet, name: str) -> str:
     """Return the feature of that name."""
     names = [values for values, column in auctions.features.columns.items() if not is_times(column)]
+    names += CLOCK_FIELDS if len(names) < len(auctions.features.columns) else ()
     for wanted in names:
         if fold(wanted) == fold(name):
             return wanted

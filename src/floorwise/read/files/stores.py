@@ -78,6 +78,7 @@ def get(url: str, most: int | None = None) -> bytes | None:
 def put(url: str, content: bytes) -> None:
     """Write an object. Readers see the old content or the new, and never a part."""
     kind = {"Content-Type": mimetypes.guess_type(url.partition("?")[0])[0] or "application/octet-stream"}
+    kind["Cache-Control"] = "public, max-age=600"  # or a CDN may keep it for a day
     with _opened(url) as (system, path), system.open_output_stream(path, None, metadata=kind) as stream:
         stream.write(content)
 

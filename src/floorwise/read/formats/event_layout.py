@@ -14,13 +14,14 @@ from floorwise.core.findings import Finding
 from floorwise.core.prebid_fields import BID_FIELDS
 from floorwise.read.cells import Cells, Field, by_text, count_texts, is_among
 from floorwise.read.duck import Database, identifier, literal
-from floorwise.read.formats.flat import BOOKKEEPING, COLUMNS
+from floorwise.read.formats.flat import BOOKKEEPING
 from floorwise.read.layouts import Layout
 from floorwise.read.options import LogOptions
 from floorwise.read.raw_table import RawTable
 
 _AUCTION_TYPES: dict[str | None, str] = {"1": "first-price", "2": "second-price"}  # by OpenRTB's ``at``
 _FEW = 0.01  # of the bids, whose fees cannot move a lift by a tenth of a point
+_STRAY = 0.002  # of the events
 _GO_SLACK = 0.01  # Prebid Server Go rejects a bid only if it is more than this under the floor
 
 
@@ -52,15 +53,26 @@ def event_layout(raw: RawTable) -> Layout:
         "events GROUP BY 1 HAVING first <> max(delivery)) WHERE event = repeated AND delivery <> first AND event <> ''"
     )
     options = _tender_options(raw.options) if raw.format == "ocds" else _ad_options(raw)
+    _without_stray_currencies(raw)
     if raw.format == "prebid-js":
         _fill_floors(db)
         db.run(
             "UPDATE events SET shown = 'true' WHERE auction_id IN (SELECT auction_id FROM events WHERE left_out = "
             "'win-notice')"
         )
-    filled = db.row(f"SELECT {', '.join(f'count({identifier(name)})' for name in COLUMNS)} FROM events")
-    unused = [name for name, count in zip(COLUMNS, filled, strict=True) if not (count or name in ("auction_id", "bid"))]
-    columns = {name: raw.need(name, "the format") for name in COLUMNS}
+        # Before the first such notice, the page did not send any.
+        db.run(
+            "UPDATE events SET shown = 'true' WHERE TRY_CAST(time AS DOUBLE) < (SELECT min(TRY_CAST(time AS DOUBLE)) - "
+            "36e5 FROM events WHERE shown IS NOT NULL)"
+        )
+        _without_stray_notices(db)
+    names = [name for name, *_ in db.rows("DESCRIBE events")][2:]
+    filled = db.row(f"SELECT {', '.join(f'count({identifier(name)})' for name in names)} FROM events")
+    unused = [name for name, count in zip(names, filled, strict=True) if not (count or name in ("auction_id", "bid"))]
+    columns = {name: raw.need(name, "the format") for name in names}
+    if "weight" not in unused:
+        db.run("UPDATE events SET weight = '1' WHERE weight IS NULL")
+        options = options.with_defaults(weight="weight")
     return EventLayout(
         options,
         hidden=frozenset(columns[name] for name in (*BOOKKEEPING, *unused)),
@@ -103,6 +115,30 @@ def _auction_type(raw: RawTable, given: Mechanism | None) -> str | None:
     others = ", ".join(literal(code) for code, name in _AUCTION_TYPES.items() if name != given.name)
     raw.db.run(f"UPDATE events SET left_out = 'other-auction-type' WHERE left_out IS NULL AND \"at\" IN ({others})")
     return given.name
+
+
+def _without_stray_currencies(raw: RawTable) -> None:
+    """Leave out the events that have a currency with no rate, if they are only a few strays."""
+    money = raw.options.money
+    (usual,) = raw.db.row("SELECT mode(upper(currency)) FROM events WHERE left_out IS NULL")
+    known = ", ".join(literal(code) for code in (money.currency or usual or "", *money.rate))
+    is_stray = f"left_out IS NULL AND (upper(currency) NOT IN ({known}) OR upper(floor_currency) NOT IN ({known}))"
+    strays, events = raw.db.row(f"SELECT count(DISTINCT event) FILTER ({is_stray}), count(DISTINCT event) FROM events")
+    if 0 < strays <= max(_STRAY * events, events >= 20):
+        raw.db.run(
+            f"UPDATE events SET left_out = 'odd-event' WHERE event IN (SELECT event FROM events WHERE {is_stray})"
+        )
+
+
+def _without_stray_notices(db: Database) -> None:
+    """A few notices, which anyone could post, must not make every other ad count as never shown."""
+    shown, bid_on = db.row(
+        "SELECT count(DISTINCT auction_id) FILTER (shown IS NOT NULL), count(DISTINCT auction_id) FROM events "
+        "WHERE accepted IS NOT NULL"
+    )
+    (notices,) = db.row("SELECT count(DISTINCT auction_id) FROM events WHERE left_out = 'win-notice'")
+    if shown and notices < _FEW * bid_on:
+        db.run("UPDATE events SET shown = NULL")
 
 
 def _fill_floors(db: Database) -> None:

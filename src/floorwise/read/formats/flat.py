@@ -11,7 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from floorwise.core.prebid_fields import SERVER_FIELDS
+from floorwise.core.columns import fold
+from floorwise.core.prebid_fields import CLOCK_FIELDS, PAGE_FIELDS, SERVER_FIELDS
 from floorwise.read.duck import Database, identifier
 
 Row = dict[str, Any]
@@ -30,6 +31,7 @@ BOOKKEEPING = (
     "alias",
     "accepted",
     "signalled",
+    "weight",
 )
 _TENDER_FIELDS = ("tender_value", "category", "method", "buyer")
 COLUMNS = (
@@ -41,10 +43,11 @@ COLUMNS = (
     "floor",
     "arm",
     *BOOKKEEPING,
-    *SERVER_FIELDS,
+    *dict.fromkeys((*SERVER_FIELDS, *PAGE_FIELDS)),
     *_TENDER_FIELDS,
 )
-EVENT_SCHEMA = pa.schema((name, pa.string()) for name in COLUMNS)
+#: Under this key a row may have what its page said. Only the page's usual fields and declared ones are taken from that.
+STATED = "stated"
 _BATCH = 1 << 15
 
 
@@ -82,24 +85,43 @@ def slot_rows(slot: Row, bids: list[Row]) -> Iterator[Row]:
     return (slot | bid for bid in bids or [{}])
 
 
-def stage_events(db: Database, events: Iterable[tuple[str, list[Row]]], file: int) -> int:
+def event_schema(declared: Iterable[str]) -> pa.Schema:
+    """Return the usual columns, and those of the fields that the user has ``declared``."""
+    taken = {*map(fold, (*COLUMNS, *CLOCK_FIELDS, "file", "number"))}
+    more = {fold(name): name for name in declared if fold(name) not in taken}
+    return pa.schema((name, pa.string()) for name in (*COLUMNS, *more.values()))
+
+
+def _flag_or_text(value: Any) -> str | None:
+    return str(value).lower() if type(value) is bool else text(value)
+
+
+def stage_events(db: Database, events: Iterable[tuple[str, list[Row]]], file: int, schema: pa.Schema) -> int:
     """Add a file's events to the table ``events``, each row under its event's name. Return the number of rows.
 
     Of two deliveries that differ, the fuller sorts first.
     """
+    of_the_page = (*PAGE_FIELDS, *schema.names[len(COLUMNS) :])
 
     def rows() -> Iterator[Row]:
         for place, (event, own) in enumerate(events):
+            for row in own:
+                if stated := row.pop(STATED, None):
+                    row |= {name: _flag_or_text(stated[name]) for name in of_the_page if name in stated}
             delivery = f"{10**9 - len(own)}-{digest(own)}-{file}-{place}"
             yield from (row | {"event": event, "delivery": delivery} for row in own)
 
-    columns = ", ".join(f"{identifier(name)} VARCHAR" for name in COLUMNS)
+    columns = ", ".join(f"{identifier(name)} VARCHAR" for name in schema.names)
     db.run(f"CREATE TABLE IF NOT EXISTS events (file INTEGER, number BIGINT, {columns})")
     waiting = rows()
     count = 0
     while some := list(islice(waiting, _BATCH)):
-        cells = {name: [text(row.get(name)) for row in some] for name in COLUMNS}
-        numbered = pa.table(cells, EVENT_SCHEMA).add_column(0, "number", pa.array(range(count, count + len(some))))
+        filled = set().union(*some)
+        cells = {
+            name: [text(row.get(name)) for row in some] if name in filled else [None] * len(some)
+            for name in schema.names
+        }
+        numbered = pa.table(cells, schema).add_column(0, "number", pa.array(range(count, count + len(some))))
         db.connection.register("added", numbered)
         db.run(f"INSERT INTO events SELECT {file}, * FROM added")
         count += len(some)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,9 +12,11 @@ from urllib.parse import urlsplit
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.read.files.documents import dig, objects
 from floorwise.read.files.entries import entries
-from floorwise.read.formats.flat import Row, digest, number, price, size, slot_rows, text
+from floorwise.read.formats.flat import STATED, Row, digest, number, price, size, slot_rows, text
 
 _UNDER_FLOOR = "Bid does not meet price floor"
+_MOST_FAULTY = 10
+_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _KEYS = {"adUnitCodes", "adUnits", "bidsReceived", "bidderRequests"}
 
 
@@ -34,8 +37,17 @@ def read(path: Path, encoding: str, name: str) -> Iterator[tuple[str, list[Row]]
         else:
             # The collector may get a large event in pieces, each with some of its ad units.
             rows = list(_rows(event)) or [{"left_out": "not-an-auction"}]
+            if _is_odd(rows):
+                rows = [{"left_out": "odd-event"}]
             piece = digest(event.get("adUnitCodes")) if "received" in event else ""
             yield f"{text(event['auctionId'])} {text(event.get('timestamp'))} {piece}", rows
+
+
+def _is_odd(rows: list[Row]) -> bool:
+    """Return whether no page could have meant an event: it has a control character in a name, or a heap of bad bids."""
+    names = "".join(value for row in rows for value in row.values() if type(value) is str)
+    faulty = sum(not 0 <= float(row["bid"]) < 1e100 for row in rows if row.get("bid"))
+    return faulty > _MOST_FAULTY or bool(_CONTROL_CHARACTER.search(names))
 
 
 def _win_notice(bid: Any) -> Row:
@@ -61,22 +73,28 @@ def _rows(event: dict[str, Any]) -> Iterator[Row]:
     page = {
         "time": text(event.get("received")) or text(event.get("timestamp")) or text(event.get("auctionEnd")),
         "domain": text(event.get("domain")) or _hostname(dig(event, "bidderRequests", 0, "refererInfo")),
-        "country": text(event.get("country")),
-        "deviceType": text(event.get("deviceType")),
+        "weight": 1 / share if 0.001 <= (share := number(event.get("sampled"))) < 1 else None,
     }
     for code in dict.fromkeys([*map(text, listed if isinstance(listed, list) else ()), *units, *asked, *silent, *bids]):
         server = dig(units.get(code), "ortb2Imp", "ext", "data", "adserver") or dig(
             asked.get(code), "ortb2Imp", "ext", "data", "adserver"
         )
-        arm = _arm(dig(asked.get(code), "floorData"))
+        floors = dig(asked.get(code), "floorData")
+        own = dig(asked.get(code), "fields")
+        own = own if isinstance(own, dict) else {}
+        arm = _arm(floors)
+        ran_without = arm == NOT_FLOORED or dig(floors, "skipped")
         slot = page | {
             "auction_id": f"{event['auctionId']} {code}" if code and text(event["auctionId"]) else None,
             "adUnitCode": code,
-            "gptSlot": text(dig(server, "adslot")) if dig(server, "name") == "gam" else None,
+            "domain": text(own.get("domain")) or page["domain"],
+            "gptSlot": text(own.get("gptSlot"))
+            or (text(dig(server, "adslot")) if dig(server, "name") == "gam" else None),
+            STATED: event | own,
             "arm": arm,
             "least_floor": _floor_min(units.get(code), asked.get(code)),
             # Only a bid says which floor it met. For a slot with none, the floor is filled in from like slots.
-            "floor": 0 if arm in (CONTROL, NOT_FLOORED) else None,
+            "floor": 0 if ran_without else None,
         }
         yield from slot_rows(slot, bids.get(code, []))
 
@@ -103,7 +121,9 @@ def _arm(floors: Any) -> str:
     if not isinstance(floors, dict) or floors.get("location") == "noData":
         return NOT_FLOORED
     if floors.get("skipped"):
-        return CONTROL if floors.get("skippedReason") == "random" else NOT_FLOORED
+        # Before version 8.35 there is no reason, and an auction that had rules was skipped at random.
+        is_random = floors.get("skippedReason", "random" if floors.get("modelVersion") else None) == "random"
+        return CONTROL if is_random else NOT_FLOORED
     return text(floors.get("modelVersion")) or "(unnamed)"
 
 
