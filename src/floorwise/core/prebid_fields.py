@@ -34,3 +34,4 @@ CLOCK_FIELDS = ("hourOfDay", "dayOfWeek")
 
 #: What the page's script knows of a slot, beyond Prebid's own fields and the clock.
 PAGE_FIELDS = ("country", "deviceType", "browser", "refresh", "hasUserId")
+LADDER_KEY = "fwLadder"

@@ -17,7 +17,7 @@ from floorwise.auction.auctions import CONTROL
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import BIDDER
 from floorwise.core.errors import InputError, Notice
-from floorwise.core.prebid_fields import BID_FIELDS, CLOCK_FIELDS, PAGE_FIELDS
+from floorwise.core.prebid_fields import BID_FIELDS, CLOCK_FIELDS, LADDER_KEY, PAGE_FIELDS
 from floorwise.core.prices import PriceMenu
 from floorwise.exports.prebid.lint import LintFinding
 from floorwise.exports.prebid.target import BROWSER, PrebidTarget
@@ -26,7 +26,6 @@ from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.read.files.documents import is_number
 from floorwise.read.log import AuctionLog
 
-LADDER_KEY = "fwLadder"
 FLOOR_KEY = "fw_floor"
 ARM_KEY = "fw_arm"
 #: Every value that the page's script gives ``fw_arm``.

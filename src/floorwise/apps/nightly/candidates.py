@@ -18,11 +18,11 @@ from floorwise.core.arrays import Mask
 from floorwise.core.columns import fold
 from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
+from floorwise.core.prebid_fields import LADDER_KEY
 from floorwise.core.prices import PRICE_STEP
 from floorwise.core.progress import step
 from floorwise.decide.verdict import NO_GAIN, NOT_ENOUGH_DATA, Decision
 from floorwise.evaluate.evaluation import Evaluation, Setup, evaluate
-from floorwise.exports.ad_manager import LADDER_KEY
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.targets import TARGETS
 from floorwise.learn.learning import learn_policy

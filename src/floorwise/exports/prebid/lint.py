@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from floorwise.core.columns import BIDDER
 from floorwise.core.errors import InputError
-from floorwise.exports.ad_manager import LADDER_KEY
+from floorwise.core.prebid_fields import LADDER_KEY
 from floorwise.policy.prebid_file import Json, Layers, delimiter_of, fields_of, layers_of
 from floorwise.policy.rules import WILDCARD
 from floorwise.read.files.documents import dig, is_number, parse
