@@ -30,6 +30,8 @@ NAMES = (
     "experiments",
     "units",
     "nightly",
+    "seasons",
+    "ladder",
     "small_seller",
     "serving",
     "reading",

@@ -9,6 +9,9 @@ first price. For bidders who ignore floors, it is what the simulated bids paid o
 The job's decisions run on logs in memory, with its default settings. The peers fit the same learner once; or refit it
 on each night's log without exploring; or steer each segment's floor by its exact sell rate, from the oracle's first
 floors, with the best of 33 settings in hindsight. None of them tests a floor before it goes live.
+
+Published gains at first price are about 2%. So one more market has enough bidders to leave only that much to gain, if
+all of them adjust. It has no drift or crash, and runs at two sizes.
 """
 
 from dataclasses import dataclass, replace
@@ -23,10 +26,12 @@ from floorwise.apps.nightly.deciding import next_move
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
 from floorwise.apps.simulate.bidding import as_logged, served
+from floorwise.apps.simulate.demand import Demand
+from floorwise.apps.simulate.markets import Market, Setting, level
 from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
-from floorwise.core.columns import Table
+from floorwise.core.columns import Column, Table
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import pose
 
@@ -39,14 +44,14 @@ PRICES = np.append(0.0, np.geomspace(0.02, 60, 160))
 class World:
     """A market's segments, with each one's share of revenue at ``PRICES`` and its sell rate, before any drift."""
 
-    market: str
+    market: str | Market
     seed: int
     segments: Table
     revenue: Floats
     sells: Floats
 
     @classmethod
-    def of(cls, market: str, seed: int) -> "World":
+    def of(cls, market: str | Market, seed: int) -> "World":
         sample = draw(market, 40_000, seed=999)
         codes = sample.features.categories("country").codes * 3 + sample.features.categories("device").codes
         _, first, segment = np.unique(codes, return_index=True, return_inverse=True)
@@ -61,9 +66,9 @@ class World:
         phase = np.random.default_rng(self.seed).random(30)[rows.categories("country").codes]
         return np.exp(0.2 * np.sin(2 * np.pi * (night / 120 + phase))) * (0.5 if night >= 30 else 1.0)
 
-    def sample(self, night: int) -> Sample:
+    def sample(self, night: int, auctions: int = AUCTIONS) -> Sample:
         """Draw a night's auctions."""
-        plain = draw(self.market, AUCTIONS, self.seed, days=1, first_day=night)
+        plain = draw(self.market, auctions, self.seed, days=1, first_day=night)
         factor = self.factor(plain.features, night)
         demand = replace(
             plain.demand, buyers=[replace(each, price=each.price * factor) for each in plain.demand.buyers]
@@ -130,6 +135,37 @@ def simulate(world: World, behaviour: str | None) -> dict[str, float]:
     return shares | {"steer by sell rate": best_steered, "the oracle's lift": gains["oracle"] / gains["base"]}
 
 
+def crowded(setting: Setting) -> tuple[dict[str, Column], Demand]:
+    """The market `level`, with more bidders."""
+    columns, demand = level(setting)
+    return columns, Demand([replace(each, presence=1.93 * each.presence) for each in demand.buyers])
+
+
+@dataclass(frozen=True)
+class Still(World):
+    """A market whose prices stay where they are."""
+
+    def factor(self, rows: Table, night: int) -> Floats:
+        return np.ones(len(rows))
+
+
+def nights_to_half(world: World, auctions: int) -> int | None:
+    """Return the first night on which the job's floors earn half of what can be gained, at first price."""
+    tables: list[RuleTable] = []
+    memory = Memory()
+    window: list[Auctions] = []
+    for night in range(1, 31):
+        log = log_of(served(world.sample(night, auctions), tables, "adjust"), "first-price")
+        window = [*window[-6:], log.auctions]
+        move = next_move(pose(log.with_auctions(Auctions.joined(window)), SETTINGS.seller), tables, memory, SETTINGS)
+        tables = move.tables
+        memory = move.memory
+        gain = sum(each.share * world.gain(each.predict(world.segments), night) for each in tables)
+        if gain >= world.gain(world.best(night), night) / 2:
+            return night
+    return None
+
+
 def run(results: Results) -> None:
     """Measure."""
     cases = [("exchange", None), ("level", None), ("level", "adjust"), ("level", "ignore")]
@@ -141,6 +177,12 @@ def run(results: Results) -> None:
         "Revenue lost where first-price bidders ignore floors",
         list(losses),
         [[f"{each:.2%}" for each in losses.values()]],
+    )
+    small = Still.of(crowded, 0)
+    results.table(
+        f"A true gain of {small.gain(small.best(0), 0) / small.revenue[:, 0].sum():.1%} at first price",
+        ("auctions a day", "nights until the floors earn half of it"),
+        ((f"{size:,}", nights_to_half(small, size) or "over 30") for size in (50_000, 400_000)),
     )
     results.at_least("Second price, worst market", min(each["floorwise"] for each in shares[:2]), 0.97)
     results.at_least("First price, bidders adjust", shares[2]["floorwise"], 0.95)

@@ -17,6 +17,7 @@ from floorwise.apps.nightly.belief import Running
 from floorwise.apps.nightly.store import STATE_FILE, Store
 from floorwise.apps.simulate.bidding import served
 from floorwise.apps.simulate.sample import draw
+from floorwise.core.frames import as_table
 from floorwise.policy.rules import contexts_between
 
 SETTINGS = """
@@ -70,18 +71,130 @@ def seller(cli):
     return found
 
 
-def test_floors_follow_a_crash_down_within_max_change(seller):
-    first = seller.tables[0]
-    for _ in range(2):
-        (before,) = seller.tables
-        night = seller.trade(0.4, auctions=20_000).run().json
-        (after,) = seller.tables
-        contexts = contexts_between(before, after)
-        assert (night["action"], after.share) == ("publish", 0.8)
-        assert np.abs(after.predict(contexts) / before.predict(contexts) - 1).max() <= 0.2 + 1e-9
-        assert "changed" in set(pd.read_csv(night["diff"]).change)
-    assert after.default < 0.7 * first.default
+def moves(before, after):
+    contexts = contexts_between(before, after)
+    return after.predict(contexts) / before.predict(contexts)
+
+
+def set_also(text):
+    Path("floorwise.toml").write_text(text + "\n" + Path("floorwise.toml").read_text())
+
+
+def test_floors_follow_a_crash_down_at_once(seller):
+    (before,) = seller.tables
+    night = seller.trade(0.4, auctions=20_000).run().json
+    (after,) = seller.tables
+    assert (night["action"], after.share) == ("publish", 0.8)
+    assert moves(before, after) == pytest.approx(0.4, abs=0.1)
+    assert "changed" in set(pd.read_csv(night["diff"]).change)
     assert not fw.lint("floors.json", target="prebid-js")
+
+
+def test_floors_rise_by_at_most_max_change_in_a_day(seller):
+    (before,) = seller.tables
+    seller.trade(2, auctions=20_000)
+    rows = pd.read_csv("logs/1.csv")
+    early = rows.time < "2026-01-02 23:50"
+    rows[early].to_csv("logs/1.csv", index=False)
+    seller.run()
+    rows[~early].to_csv("logs/1-late.csv", index=False)
+    assert seller.run().json["action"] == "keep"
+    assert 1.1 < moves(before, seller.tables[0]).max() <= 1.2 + 1e-9
+
+
+def test_a_calendar_lowers_floors_the_night_before(seller):
+    (before,) = seller.tables
+    set_also("calendar = { 2026-01-03 = 0.6 }")
+    seller.trade().run()
+    assert moves(before, seller.tables[0]) == pytest.approx(0.6, abs=0.13)
+
+
+def test_floors_step_towards_a_tighter_maximum_and_stay_above_the_fallback(seller):
+    set_also("max_floor = 0.5\nunsold_value = 0.45")
+    for _ in range(4):
+        (before,) = seller.tables
+        assert seller.trade().run().status == 0
+        assert moves(before, seller.tables[0]).min() >= 0.8 - 1e-9
+    assert 0.45 <= seller.tables[0].prices.min() <= seller.tables[0].prices.max() <= 0.5
+
+
+def test_every_arm_and_the_control_keep_to_the_contracts(cli, write):
+    seller = Seller(cli, "adjust")
+    write("least.csv", "size,floor\n300x250,0.9\n*,0.05\n")
+    set_also('min_floor = "least.csv"')
+    assert seller.trade(auctions=40_000).run().json["action"] == "start-test"
+    assert sum(table.share for table in seller.tables) == pytest.approx(1)
+    for table in seller.tables:
+        assert (table.predict(as_table({"size": ["300x250", "1x1"]})) >= [0.9, 0.05]).all()
+
+
+def test_a_new_user_starts_from_the_logged_floors(cli):
+    seller = Seller(cli)
+    fw.export(0.3, "floors.json", target="prebid-js", currency="USD")
+    seller.trade(spoil=lambda rows: rows.drop(columns="arm"), auctions=20_000)
+    Path("floors.json").unlink()
+    night = seller.run().json
+    assert (night["evidence"]["baseline"], {change["before"] for change in night["changes"]}) == (
+        "logged-floors",
+        {0.3},
+    )
+    assert seller.tables[0].prices.max() <= 0.36
+    total = seller.trade(auctions=20_000).run().json["ledger"]["total"]
+    assert abs(total["over_replaced"]["lift"]) < 0.02 < total["lift"]
+
+
+def test_a_damaged_state_neither_blocks_a_rollback_nor_loses_a_release(seller):
+    first = Path("floors.json").read_bytes()
+    seller.trade(0.4).run()
+    for path in Path("floorwise-state").glob("state*.json"):
+        cut(path, 30)
+    assert (seller.run("--rollback").status, Path("floors.json").read_bytes()) == (0, first)
+    kept = {path: content for path, content in files().items() if path.name.startswith("0000")}
+    assert seller.trade(0.4).run("--resume").json["changed"]
+    assert kept.items() < files().items()
+
+
+def test_a_ledger_is_converted_when_the_currency_changes(seller):
+    dollars = seller.trade().run().json["ledger"]["days"][0]["gain"]
+    Path("floorwise.toml").write_text(Path("floorwise.toml").read_text() + 'currency = "JPY"\nrate = { USD = 150 }\n')
+    ledger = seller.trade().run("--resume").json["ledger"]
+    assert (ledger["currency"], ledger["days"][0]["gain"]) == ("JPY", pytest.approx(150 * dollars))
+
+
+REPORTS = {
+    "other keys": lambda rows: pd.concat([rows, rows.assign(fw_arm="layout=control", revenue=900.0)]),
+    "joined pairs": lambda rows: rows.assign(fw_arm="layout=control;fw_arm=" + rows.fw_arm),
+    "micros": lambda rows: pd.DataFrame(
+        {
+            "Dimension.DATE": rows.date,
+            "Dimension.CUSTOM_CRITERIA": "fw_arm=" + rows.fw_arm,
+            "Column.TOTAL_LINE_ITEM_LEVEL_ALL_REVENUE": (rows.revenue * 1e6).astype(int),
+        }
+    ),
+    "a total": lambda rows: pd.concat([rows, pd.DataFrame({"date": ["Total"], "revenue": [rows.revenue.sum()]})]),
+}
+
+
+def test_the_ad_servers_report_however_it_comes(seller):
+    Path("floorwise.toml").write_text(Path("floorwise.toml").read_text() + '[revenue]\nfiles = "reports"')
+    Path("reports").mkdir()
+    seller.trade()
+    rows = pd.DataFrame({"date": "2026-01-02", "fw_arm": ["current", "control"], "revenue": [4.0, 0.75]})
+
+    def night(report):
+        report.to_csv("reports/new.csv", index=False)
+        return seller.run("--dry-run").json
+
+    gain = night(rows)["ledger"]["total"]["gain"]
+    assert gain == pytest.approx(1, abs=0.2)
+    for spoil in REPORTS.values():
+        assert night(spoil(rows))["ledger"]["total"]["gain"] == pytest.approx(gain)
+    for doubtful in (rows[:1], rows.assign(revenue=["n/a", 1]), rows.assign(revenue=rows.revenue * 1e4)):
+        done = night(doubtful)
+        assert (done["ledger"]["days"], "day-left-out" in [each["code"] for each in done["warnings"]]) == ([], True)
+    rows.assign(revenue=1.0).to_csv("reports/old.csv", index=False)
+    os.utime("reports/old.csv", (1e9, 1e9))
+    assert night(rows)["ledger"]["total"]["gain"] == pytest.approx(gain)
 
 
 def test_a_rerun_and_a_dry_run_write_nothing(seller):
@@ -295,16 +408,18 @@ def test_floors_that_lose_in_the_ad_server_step_down(seller):
     assert seller.tables[0].prices.sum() < 0.85 * before.prices.sum()
 
 
-def test_forged_events_are_refused_or_move_floors_by_at_most_max_change(seller):
+def test_forged_events_count_for_little_or_move_floors_by_at_most_max_change(seller):
     (before,) = seller.tables
     real = pd.read_csv(f"logs/{seller.trade().day - 1}.csv")
     forged = real.assign(auction_id=real.auction_id + 10**9, bid=real.bid * 3)
+    honest = seller.run("--dry-run").json["ledger"]["total"]["lift"]
     forged.assign(time=real.time.iloc[100]).to_csv("logs/forged.csv", index=False)
-    assert seller.run().json["error"]["code"] == "burst"
+    night = seller.run("--dry-run").json
+    assert "odd-events" in [warning["code"] for warning in night["warnings"]]
+    assert night["ledger"]["total"]["lift"] == pytest.approx(honest, abs=0.01)
     forged.to_csv("logs/forged.csv", index=False)  # spread over the day, they look like real traffic
     assert seller.run().status == 0
-    contexts = contexts_between(before, seller.tables[0])
-    assert np.abs(seller.tables[0].predict(contexts) / before.predict(contexts) - 1).max() <= 0.2 + 1e-9
+    assert np.abs(moves(before, seller.tables[0]) - 1).max() <= 0.2 + 1e-9
 
 
 def test_a_running_estimate_may_be_looked_at_every_night(rng):

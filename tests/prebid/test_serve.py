@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import resource
 import socket
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 import floorwise as fw
 from benchmarks.serving import EVENT
 from floorwise.core.frames import as_table
+from floorwise.exports.ad_manager import arm_value
 
 HERE = Path(__file__).parent
 SITE = "https://www.example.com"
@@ -59,11 +61,12 @@ def stored():
 
 def test_the_live_file_is_served_whole_and_nothing_else_is(serve):
     server = serve()
-    assert (server.url.startswith("http://127.0.0.1:"), server.ask("/floors.json").status) == (True, 404)
+    (none_yet,) = json.loads(server.ask("/floors.json").body)["modelGroups"]
+    assert (server.url.startswith("http://127.0.0.1:"), none_yet["values"]) == (True, {"*": 0})
     fw.export(0.5, "floors.json", target="prebid-js", currency="USD")
     reply = server.ask("/floors.json")
     assert reply.body == Path("floors.json").read_bytes()
-    wanted = {"Access-Control-Allow-Origin": "*", "Cache-Control": "public, max-age=600", "max-age": "600"}
+    wanted = {"Access-Control-Allow-Origin": "*", "Cache-Control": "public, max-age=600", "max-age": None}
     assert {name: reply.headers[name] for name in wanted} == wanted
     assert server.ask("/floors.json", If_None_Match=reply.headers["ETag"]).status == 304
     fw.export(0.6, "floors.json", target="prebid-js", currency="USD")
@@ -136,59 +139,88 @@ def test_a_second_server_on_one_folder_is_refused(serve, cli):
 
 
 PAGE = """async (auctions) => {
-  const marks = {}, won = [];
-  const slot = (code) => ({
-    getSlotElementId: () => code, getAdUnitPath: () => "/1", setTargeting: (key, value) => (marks[key] = value),
-  });
-  Object.assign(googletag, { cmd: { push: (work) => work() }, pubads: () => ({ getSlots: () => [slot("slot-0")] }) });
+  const codes = [...new Set(auctions.flat().map((slot) => slot.code))];
+  const marks = Object.fromEntries(codes.map((code) => [code, {}]));
+  const slots = codes.map((code) => ({
+    getSlotElementId: () => code, getAdUnitPath: () => "/1", setTargeting: (key, value) => (marks[code][key] = value),
+  }));
+  Object.assign(googletag, { cmd: { push: (work) => work() }, pubads: () => ({ getSlots: () => slots }) });
   BIDDERS.forEach((bidder) => pbjs.registerBidAdapter(stub(bidder), bidder));
-  pbjs.setConfig({ userSync: { syncEnabled: false }, floors: { ...pbjs.getConfig("floors"), auctionDelay: 5000 } });
-  pbjs.onEvent("auctionEnd", (end) => won.push({ arm: marks.fw_arm, bids: end.bidsReceived.map((bid) => bid.cpm) }));
-  for (const slots of auctions) await pbjs.requestBids({ adUnits: slots.map(adUnit), timeout: 20000 });
-  await new Promise((resolve) => setTimeout(resolve, 0));
-  return won;
+  window.floorwise = { country: 276 };
+  const found = [];
+  let amazon;
+  pbjs.onEvent("auctionEnd", (end) => found.push(...end.adUnitCodes.map((code) => ({
+    code,
+    ...marks[code],
+    amazon: amazon?.slots.find((slot) => slot.slotID === code).floor?.value ?? 0,
+    bids: end.bidsReceived.filter((bid) => bid.adUnitCode === code).map((bid) => bid.cpm),
+  }))));
+  for (const asked of auctions) {
+    pbjs.setConfig({ userSync: { syncEnabled: false }, floors: { enforcement: { floorDeals: false } } });
+    apstag.fetchBids({ slots: asked.map((slot) => ({ slotID: slot.code })) }, (request) => (amazon = request));
+    await pbjs.requestBids({ adUnits: asked.map(adUnit), timeout: 20000 });
+    await new Promise((resolve) => setTimeout(resolve, 0));
+  }
+  return found;
 }"""
 
 
-def test_the_whole_circle(serve, cli, browser, program, rng):
-    """Bids under 1 are worth less than the fallback, so the job sets a floor, and the page then enforces it."""
+@pytest.fixture
+def site(serve, browser, program, rng):
+    """Return what starts the server, and then what visits a page and says how each slot fared."""
     bundle = (
         f"require('esbuild').buildSync({{entryPoints: ['entry.js'], bundle: true, outfile: "
         f"{json.dumps(str(Path('prebid.js').resolve()))}}})"
     )
     subprocess.run([program("node"), "-e", bundle], cwd=HERE, check=True)
-    Path("floorwise.toml").write_text('unsold_value = 1.0\nfields = "mediaType"\n' + Path("floorwise.toml").read_text())
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
-    Path("floorwise.toml").write_text(Path("floorwise.toml").read_text().replace(SITE, f"http://localhost:{port}"))
-    server = serve('rotate = "1s"\nmax_event_bytes = 100000\nmax_rate = 5000', port)
+    text = Path("floorwise.toml").read_text().replace(SITE, f"http://localhost:{port}").replace("prebid-js", "gam", 1)
+    Path("floorwise.toml").write_text('unsold_value = 1.0\nfields = "country"\n' + text)
+    server = serve('rotate = "1s"\nmax_event_bytes = 100000\nmax_rate = 5000\nwait = "1s"', port)
 
-    def visit(*sizes):
-        def slot(at):
-            bids = [{"bidder": name, "size": "300x250", "cpm": round(rng.lognormal(-0.7, 0.8), 3)} for name in "ab"]
-            return {"code": f"slot-{at}", "bids": bids}
+    def slot(at):
+        bids = [{"bidder": name, "size": "300x250", "cpm": round(rng.lognormal(-0.7, 0.8), 3)} for name in "ab"]
+        return {"code": f"slot-{at}", "bids": bids}
 
-        before, page = sum(len(each["adUnitCodes"]) for each in stored()), browser.new_page()
-        page.goto(f"{server.url.replace('127.0.0.1', 'localhost')}/health")  # another origin than the server's
-        page.add_script_tag(url=f"{server.url}/floorwise.js")
-        for path in (HERE / "stubs.js", "prebid.js"):
-            page.add_script_tag(path=path)
-        found = page.evaluate(PAGE, [[*map(slot, range(size))] for size in sizes])
-        for _ in range(300):
-            if sum(len(each["adUnitCodes"]) for each in stored()) == before + sum(sizes):
-                page.close()
-                return found
-            page.wait_for_timeout(100)
+    def visit(*sizes, stalls=False):
+        before = sum(len(each["adUnitCodes"]) for each in stored())
+        with browser.new_page() as page:
+            if stalls:
+                page.route("**/floors.json", lambda route: None)
+            page.goto(f"{server.url.replace('127.0.0.1', 'localhost')}/health")  # another origin than the server's
+            page.evaluate("window.apstag = { fetchBids: (request, done) => done(request) }")
+            page.add_script_tag(url=f"{server.url}/floorwise.js")
+            for path in (HERE / "stubs.js", "prebid.js"):
+                page.add_script_tag(path=path)
+            found = page.evaluate(PAGE, [[*map(slot, range(size))] for size in sizes])
+            for _ in range(300):
+                if sum(len(each["adUnitCodes"]) for each in stored()) == before + sum(sizes):
+                    return found
+                page.wait_for_timeout(100)
         pytest.fail("events were lost")
 
-    assert {each["arm"] for each in visit(*[30] * 60, 250)} == {"notfloored"}  # the last is over a beacon's 64 KiB
+    return visit
+
+
+def test_the_whole_circle(site, cli):
+    """Bids under 1 are worth less than the fallback, so the job sets a floor, which all three buyers' paths enforce."""
+    assert {slot["fw_arm"] for slot in site(*[30] * 60, 250)} == {"notfloored"}  # the last is over a beacon's 64 KiB
     night = cli("run floorwise.toml --json").json
     assert night["changed"], night["message"]
-    tables = {
-        table.name: table.predict(as_table([{"mediaType": "banner"}]))[0]
-        for table in fw.load("floors.json").model.tables
-    }
-    floored = [each for each in visit(*[10] * 40) if each["arm"] in tables]
-    assert floored and min(tables.values()) >= 1
-    assert all(bid >= tables[each["arm"]] for each in floored for bid in each["bids"])
-    assert set(tables) <= set(fw.read_log("logs", auction="first-price").auctions.arm.levels)
+    (steps,) = Path("floorwise-state").glob("*setup.md")
+    pricing_rules = dict(re.findall(r"fw_floor is (\S+) \| (\S+)", steps.read_text()))  # the stand-in ad server
+    tables = fw.load("floors.json").model.tables
+    floors = {arm_value(table.name): table.predict(as_table([{"country": "276"}]))[0] for table in tables}
+
+    slots = site(*[3] * 150)
+    assert {slot["fw_arm"] for slot in slots} >= {"control", *floors} and min(floors.values()) >= 1
+    for slot in slots:
+        floor = floors.get(slot["fw_arm"], 0)
+        assert float(pricing_rules.get(slot["fw_floor"], 0)) == slot["amazon"] / 100 == floor
+        assert min(slot["bids"], default=floor) >= floor and (floor or len(slot["bids"]) == 2)
+    log = fw.read_log("logs", auction="first-price")
+    assert {table.name for table in tables} <= set(log.auctions.arm.levels)
+    assert log.columns.categories("country").levels == ["276"]
+
+    assert [(slot["fw_arm"], len(slot["bids"])) for slot in site(1, 1, stalls=True)] == [("notfloored", 2)] * 2

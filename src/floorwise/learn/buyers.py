@@ -18,11 +18,10 @@ from floorwise.core.errors import InputError
 from floorwise.core.ragged import take_runs
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
-from floorwise.learn.rules.cells import as_values
 from floorwise.learn.scaling import wanted_sell_rate
 from floorwise.learn.task import Learned, Task
 from floorwise.policy.policy import Policy
-from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
+from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable, as_values
 from floorwise.policy.seller import Limits
 
 #: A buyer has a reserve of its own from this many bids among the top two.

@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from floorwise.bidders.hidden_bids import FEWEST_FREE, hides_low_bids
-from floorwise.learn.rules.cells import as_values
 from floorwise.learn.scaling import wanted_sell_rate
 from floorwise.learn.task import Task
 from floorwise.policy.contracts import SMALLEST
 from floorwise.policy.policy import Policy, within_terms
-from floorwise.policy.rules import Key, RuleTable
+from floorwise.policy.rules import Key, RuleTable, as_values
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Limits
 from floorwise.pose.logged_floors import logged_table

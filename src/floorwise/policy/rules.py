@@ -32,6 +32,14 @@ def precedence(wild: Sequence[bool]) -> tuple[int, tuple[bool, ...]]:
     return sum(wild), tuple(wild)
 
 
+def as_values(column: Categories) -> Categories:
+    """Return a column as rules see it, in lower case. A value that could pass for a wildcard counts as missing."""
+    return Categories.from_codes(
+        column.codes,
+        (level.lower() if WILDCARD not in level and level.isprintable() else None for level in column.levels),
+    )
+
+
 class RuleTable(Record):
     """Rules over some fields, and the share of traffic that runs on them.
 

@@ -9,8 +9,7 @@ import numpy as np
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.core.arrays import Floats, Ints, number_rows
 from floorwise.core.columns import Categories
-from floorwise.learn.rules.cells import as_values
-from floorwise.policy.rules import WILDCARD, RuleTable
+from floorwise.policy.rules import WILDCARD, RuleTable, as_values
 from floorwise.pose.problem import Problem
 
 _MOST_FIELDS = 3

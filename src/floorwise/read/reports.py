@@ -121,8 +121,7 @@ def _read_file(raw: RawTable, names: Mapping[str, str | None], micros: bool | No
         for role in _HEADINGS
         if names.get(role) != OFF and (column := column_for(role, raw, names.get(role)))
     }
-    for role in ("date", "revenue"):
-        roles.setdefault(role, raw.get(role) or raw.need(role, "a report of totals"))
+    roles |= {role: raw.need(role, "a report of totals") for role in ("date", "revenue") if role not in roles}
     numbers = NumberSpelling(sample, raw.options.files.decimal)
     times = time_spelling(sample, roles["date"], raw.options.files.date_order)
     labels = {

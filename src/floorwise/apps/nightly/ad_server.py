@@ -74,7 +74,7 @@ class RevenueReport:
         assert log.auctions.arm is not None
         money = self.days[day]
         weight = log.auctions.weights * as_money(1 / log.sample_share, log.price_unit)
-        arms = Categories.from_codes(log.auctions.arm.codes, map(arm_value, log.auctions.arm.levels))
+        arms = Categories.from_codes(log.auctions.arm.codes, map(arm_value, log.auctions.arm.levels)).compacted()
         units = _units(log, {unit for _, unit in money})
         basis = replayed.earned + 1e-9 * (replayed.earned.mean() or 1.0)
         earned = np.zeros(len(log))

@@ -165,6 +165,8 @@ def _day_or_reason(log: Problem, day: int, report: RevenueReport | None, running
 
 
 def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping[str, ExpectedLift]) -> Day:
+    if len(log) and log.floor is not None and not log.floor.any():
+        raise Doubtful(NO_FLOORS_RAN)
     if log.auctions.arm is None or log.auctions.in_arms(CONTROL).sum() < _FEWEST:
         raise Doubtful("The log has too few auctions of the control." if len(log) else "No log of this day was read.")
     arm = log.auctions.arm.compacted()

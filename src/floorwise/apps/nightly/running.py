@@ -206,7 +206,8 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     if decision.action == NOTHING_NEW:
         return Night(NOTHING_NEW, decision.why, dry_run=asked.dry_run, ledger=ledger, warnings=notices)
     notices += [*place.target.check_fit(log, place.extras), *_unused_columns(log, in_force(running), settings)]
-    moved = changes(in_force(running) or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
+    before = in_force(running) or (None if stored.releases else memory.replaced)
+    moved = changes(before or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
     found = decision.evidence.warnings if decision.evidence else [own.notice(problem.words) for own in log.findings]
     return Night(
         action=decision.action,

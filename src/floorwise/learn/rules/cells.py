@@ -9,18 +9,10 @@ import numpy as np
 
 from floorwise.core.arrays import Codes, Floats, Ints, number_rows
 from floorwise.core.columns import Categories, Table, join_columns
-from floorwise.policy.rules import WILDCARD, Key, precedence
+from floorwise.policy.rules import WILDCARD, Key, as_values, precedence
 
 #: A rule must win this many auctions with a bid. Thinner segments stay pooled under a wider rule.
 FEWEST = 30
-
-
-def as_values(column: Categories) -> Categories:
-    """Return a column as rules see it, in lower case. A value that could pass for a wildcard counts as missing."""
-    return Categories.from_codes(
-        column.codes,
-        (level.lower() if WILDCARD not in level and level.isprintable() else None for level in column.levels),
-    )
 
 
 @dataclass(frozen=True)

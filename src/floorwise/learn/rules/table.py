@@ -16,13 +16,13 @@ from floorwise.core.columns import Categories, is_times
 from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.core.progress import step as announce
-from floorwise.learn.rules.cells import FEWEST, Candidates, Cells, as_values
+from floorwise.learn.rules.cells import FEWEST, Candidates, Cells
 from floorwise.learn.rules.curves import Grid, Menu
 from floorwise.learn.rules.search import Search
 from floorwise.learn.rules.steps import Step
 from floorwise.learn.scaling import wanted_sell_rate
 from floorwise.policy.contracts import Contracts
-from floorwise.policy.rules import WILDCARD, RuleTable
+from floorwise.policy.rules import WILDCARD, RuleTable, as_values
 from floorwise.read.files import caps
 
 _HELD_SHARE = 0.25
