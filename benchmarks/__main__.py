@@ -32,6 +32,7 @@ NAMES = (
     "nightly",
     "seasons",
     "ladder",
+    "reports",
     "small_seller",
     "serving",
     "reading",

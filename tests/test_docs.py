@@ -26,6 +26,7 @@ from floorwise.evaluate.explain import Explanation
 from floorwise.evaluate.gain_sources import BuyerGain
 from floorwise.evaluate.live.plan import Plan, PlannedArm
 from floorwise.evaluate.live.reading import Arm
+from floorwise.evaluate.projection import CellResult, Projection
 from floorwise.evaluate.rivals import Method
 from floorwise.evaluate.segments import Group
 from floorwise.evaluate.theory import Bound
@@ -131,6 +132,7 @@ def printed_keys(record):
 def test_every_json_key_is_explained():
     of_logs = (Audit, Agreement, Simulation)
     of_backtests = (Backtest, ScenarioResult, OtherMean, BuyerGain, RuleUse, Group, Method, Bound, Explanation)
+    of_backtests += (Projection, CellResult)
     of_tests = (Plan, PlannedArm, Reading, Arm, Change, Night)
     keys = {key for record in (*of_logs, *of_backtests, *of_tests) for key in printed_keys(record)}
     assert keys - named_in("json.md") == {"tables"}  # which a plan writes to its file

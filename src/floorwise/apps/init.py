@@ -13,6 +13,7 @@ from floorwise.core.errors import InputError, Notice, redacted
 from floorwise.core.prebid_fields import PAGE_FIELDS
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS, target_named
+from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions
 from floorwise.read.paths import is_local
 from floorwise.read.reading import read_with
@@ -24,6 +25,8 @@ def first_settings(
     """Return the file's text, and warnings. With no ``logs``, it is for a page whose events are yet to be collected."""
     log = read_with(logs, options) if logs else None
     given = options.changed(rejects=None, overwrite=None).given
+    if log is not None and log.terms.is_totals:
+        return _for_a_report(log, logs, given, path, target_named(target or "csv")), list(log.audit.warnings)
     if log is None:
         given = {"format": "prebid-js", "auction": "first-price", "currency": "USD"} | given
     else:
@@ -83,6 +86,31 @@ def first_settings(
             )
         )
     return "\n".join(lines) + "\n", notices
+
+
+def _for_a_report(log: AuctionLog, logs: list[str], given: dict[str, Any], path: Path, place: Target) -> str:
+    place.need_fields(log.audit.features, {})
+    lines = [
+        "# Settings for `floorwise run`. Paths are relative to this file.",
+        f"logs = {_toml([_relative(name, path) for name in logs])}  # keep earlier exports, as they hold its history",
+        f"live = {_toml('floors.json' if place.reads_cpm else 'floors.csv')}  # put today's floors here, if you have "
+        "any",
+        f"target = {_toml(place.name)}",
+        'report = "last-night.html"',
+        f"fields = {_toml(log.audit.features)}  # each combination gets a floor",
+        "",
+        "# What an unfilled request earns elsewhere, as a CPM. Floors depend on it.",
+        "# unsold_value = 0.3",
+        "# If you set floors by hand, ask for fewer changes.",
+        '# cadence = "7d"',
+        "# max_changes = 20",
+        "max_change = 0.2  # how far the best guess may move in a day",
+        "max_loss = 0.02  # the share of revenue that varying the floors may cost",
+        "",
+        "[log]",
+        *(f"{name} = {_toml(value)}" for name, value in given.items()),
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def _fields_line(names: list[str], seen: list[str], target: Target) -> str:

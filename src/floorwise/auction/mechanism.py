@@ -207,6 +207,10 @@ class Mechanism(ABC):
         """Yield what a replay of these rules leaves out, if nothing is known of how bidders set their bids."""
         yield from ()
 
+    def for_prices_alone(self) -> Mechanism | None:
+        """Return the rules under which a log of just the prices paid can be read, if there are any."""
+        return None
+
     def why_no_bound(self) -> str | None:
         """Return why the guarantees on revenue say nothing of such auctions, if that is so."""
         return None

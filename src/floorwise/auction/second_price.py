@@ -44,6 +44,11 @@ class SecondPrice(Mechanism):
     def buyer_rule(self) -> BuyerRule | None:
         return BUYER_RULES[self.per_buyer] if self.per_buyer else None
 
+    def for_prices_alone(self) -> Mechanism | None:
+        from floorwise.auction.ascending import Ascending  # which needs this module
+
+        return None if self.buyer_rule else Ascending()
+
     def export_notices(self) -> list[Notice]:
         if self.per_buyer != "lazy":
             return []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -36,6 +36,11 @@ GAIN = Finding("gain", "These {floors} {earn} more than what runs today, by more
 NO_GAIN = Finding("no-gain", "These {floors} show no gain over what runs today.")
 NOT_ENOUGH_DATA = Finding(
     "not-enough-data", "There is not enough data to tell a gain from luck. Come back with a longer log."
+)
+NEVER_VARIED = Finding(
+    "floors-never-varied",
+    "The floors in this report have not varied, so it cannot show what others would earn. These are a first plan to "
+    "find out. If floors did vary, give them with --floor-history.",
 )
 LIVE_GAIN = Finding("live-gain", "In the live test, an arm {earns} more than what runs today.")
 LIVE_LOSS = Finding("live-loss", "In the live test, no arm can gain even half a percent over what runs today. End it.")
@@ -122,3 +127,16 @@ RULES: tuple[tuple[Verdict, Callable[[Evidence], Finding | None]], ...] = (
     ("experiment", partial(_finding_that_allows, "experiment")),
     ("adopt", _otherwise),
 )
+
+
+def decide_on_history(interval: tuple[float, float] | None, findings: Sequence[Finding]) -> Decision:
+    """Return the verdict on floors from a report, whose lift has no ``interval`` if its floors never varied."""
+    reasons: list[tuple[Verdict, Finding | None]] = [
+        *(("keep", finding) for finding in findings if finding.allows == "keep"),
+        ("experiment", NEVER_VARIED if interval is None else None),
+        ("keep", NO_GAIN if interval and sum(interval) / 2 < LEAST_LIFT else None),
+        *(("experiment", finding) for finding in findings if finding.allows == "experiment"),
+        ("adopt", GAIN) if interval and _gains(interval) else ("keep", NOT_ENOUGH_DATA),
+    ]
+    verdict, reason = next((verdict, reason) for verdict, reason in reasons if reason)
+    return Decision(verdict, reason.code, reason.notice(Words()).message)

@@ -214,8 +214,7 @@ class ReserveEstimator(BaseEstimator):
     def _recency(self, auctions: TrainingSet) -> Callable[[TrainingSet], Floats | float]:
         if self.half_life is None:
             return lambda _: 1.0
-        span = self.half_life
-        half = seconds(f"{span.total_seconds():f}s" if isinstance(span, timedelta) else span, "--half-life")
+        half = seconds(self.half_life, "--half-life")
         if auctions.time is None:
             raise InputError("missing-column", "--half-life needs each auction's time. Name it with --time.")
         now = auctions.time.max()

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Unpack
+from typing import Any, Unpack
 
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.mechanisms import with_buyer_rule
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
 from floorwise.bidders.unfloored import UnflooredSpeak
 from floorwise.core.arrays import Mask
+from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap
 from floorwise.core.progress import step
+from floorwise.core.spans import seconds
 from floorwise.evaluate.evaluation import Setup, evaluate
 from floorwise.evaluate.matching import training_record
 from floorwise.evaluate.profile import profile_of
@@ -21,6 +23,7 @@ from floorwise.evaluate.rivals import compare_methods
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.learning import learn, learn_policy
 from floorwise.learn.screening import informative_features
+from floorwise.pipeline.history import HistoryOptions, fit_history
 from floorwise.pipeline.learners import Learner, TableOptions, choose_learner
 from floorwise.pipeline.results import FitResult
 from floorwise.pipeline.steps import advice_of, check_usable, judge, problem_of
@@ -51,6 +54,8 @@ def fit(
     price_ladder: Sequence[float] | None = None,
     field_map: FieldMap = None,
     custom_fields: Iterable[str] | str | None = None,
+    floor_history: Any = None,
+    varied_at_random: bool = False,
     **terms: Unpack[SellerOptions],
 ) -> FitResult:
     """Learn floors from a log, and say whether to adopt them.
@@ -90,12 +95,25 @@ def fit(
         As in ``RuleReserve``, with ``against`` as the current table. Any of them turns ``auto`` into ``rules``.
     field_map, custom_fields
         As in ``export``. The model remembers them.
+    floor_history, varied_at_random
+        For a report of totals: a file or dataframe of dated floors, and whether its floors were drawn by chance.
     """
+    baseline = None if against is None else as_policy(against, field_map)
+    table = TableOptions(target, fields, max_rules, max_change, price_step, price_ladder, field_map, custom_fields)
+    of_reports = HistoryOptions(floor_history, varied_at_random)
+    if isinstance(log, AuctionLog) and log.terms.is_totals:
+        if method not in ("auto", "rules") or per_buyer or max_rules or by:
+            raise InputError(
+                "bad-option",
+                "A report gets a floor for each cell. Leave out --method, --per-buyer, --max-rules and --by.",
+            )
+        days = None if half_life is None else seconds(half_life, "--half-life") / 86_400
+        return FitResult(*fit_history(log, Seller.of(**terms), baseline, table, of_reports, days, seed), methods=[])
+    if floor_history is not None or varied_at_random:
+        raise InputError("bad-option", "--floor-history and --varied-at-random are for a report. Pass --requests.")
     check_usable(log)
     if per_buyer is not None:
         log = log.under(with_buyer_rule(log.need_mechanism(), per_buyer))
-    baseline = None if against is None else as_policy(against, field_map)
-    table = TableOptions(target, fields, max_rules, max_change, price_step, price_ladder, field_map, custom_fields)
     learner = choose_learner(method, table, log, baseline, half_life=half_life, seed=seed)
 
     problem = problem_of(log, learner.estimator.terms().overridden_by(Seller.of(**terms)))

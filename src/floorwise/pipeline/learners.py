@@ -54,6 +54,21 @@ class TableOptions(NamedTuple):
         names = ("fields", "max_rules", "max_change", "price_step", "price_ladder")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
+    @property
+    def menu(self) -> PriceMenu:
+        """The prices that the user allows."""
+        return PriceMenu(self.price_step, self.price_ladder)
+
+    def destination(self, log: AuctionLog, baseline: Policy | None) -> Destination:
+        """Return where floors from this log are going."""
+        field_map = as_field_map(self.field_map)
+        custom_fields = as_names(self.custom_fields)
+        extras = baseline.rules.extras if baseline and baseline.rules else {}
+        target = target_named(self.target) if self.target else None
+        if target and target.needs_table:
+            return TargetDestination(field_map, custom_fields, extras, target=target).for_log(log, self.menu)
+        return Destination(field_map, custom_fields, extras)
+
 
 class Learner(NamedTuple):
     """An estimator of one's own, which has every argument that it needs, and where its floors are going."""
@@ -74,7 +89,7 @@ def choose_learner(
     """Return the learner that the options ask for, or refuse them before any work is done."""
     if baseline:
         check_terms(baseline, log)
-    destination = _destination(table, baseline).for_log(log, PriceMenu(table.price_step, table.price_ladder))
+    destination = table.destination(log, baseline)
     arguments = table.arguments
     wants_rules = bool(arguments) or isinstance(destination, TargetDestination)
     estimator = _estimator("rules" if wants_rules and method == "auto" else method)
@@ -97,13 +112,3 @@ def _estimator(method: str | ReserveEstimator) -> ReserveEstimator:
     if method not in METHODS:
         raise InputError("bad-option", f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
     return METHODS[method]()
-
-
-def _destination(table: TableOptions, baseline: Policy | None) -> Destination:
-    field_map = as_field_map(table.field_map)
-    custom_fields = as_names(table.custom_fields)
-    extras = baseline.rules.extras if baseline and baseline.rules else {}
-    target = target_named(table.target) if table.target else None
-    if target and target.needs_table:
-        return TargetDestination(field_map, custom_fields, extras, target=target)
-    return Destination(field_map, custom_fields, extras)

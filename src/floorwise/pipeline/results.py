@@ -18,6 +18,7 @@ from floorwise.evaluate.evidence import Evidence
 from floorwise.evaluate.price_changes import Seasons
 from floorwise.evaluate.rivals import Method
 from floorwise.evaluate.theory import Bound
+from floorwise.pipeline.history_result import HistoryResult
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.read.audit import Audit
@@ -162,6 +163,7 @@ class FitResult:
     ----------
     policy : Policy
     backtest : Backtest
+        Or for a report of totals, what its curves say of the policy.
     methods : list
         The ``method``, ``revenue`` and ``lift`` of the policy and its rivals on those auctions. A table's rival is
         the forest, which shows what the rule budget costs. At first price, these suppose that bidders adjust.
@@ -170,17 +172,17 @@ class FitResult:
     """
 
     policy: Policy
-    backtest: Backtest
+    backtest: Backtest | HistoryResult
     methods: list[Method]
     raise_only: FitResult | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``fit --json`` prints."""
-        assert self.policy.training is not None and self.policy.advice is not None
+        assert self.policy.advice is not None
         advice = self.raise_only.policy.advice if self.raise_only else None
         return self.backtest.to_dict() | {
             "method": self.policy.method,
-            "train_auctions": self.policy.training.auctions,
+            "train_auctions": self.policy.training and self.policy.training.auctions,
             "refit": self.policy.advice.refit,
             "methods": [asdict(method) for method in self.methods],
             "raise_only": advice.model_dump(exclude={"refit"}) if advice else None,
@@ -193,6 +195,8 @@ class FitResult:
         return self.backtest.to_frame(table, library)
 
     def _repr_html_(self) -> str:
+        if not self.methods:
+            return self.backtest._repr_html_() + self.policy._repr_html_()
         title = self.backtest.detail.words.say("{Revenue} per {auction}, by method")
         methods = summary_html(title, {method.method: price(method.revenue) for method in self.methods})
         return self.backtest._repr_html_() + methods + self.policy._repr_html_()

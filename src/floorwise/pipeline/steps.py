@@ -29,7 +29,7 @@ def check_usable(log: AuctionLog) -> None:
     if not isinstance(log, AuctionLog):
         raise InputError("bad-option", f"Expected a log, not {type(log).__name__}. Pass it through read_log first.")
     if not log.terms.has_bids:
-        raise InputError("prices-paid-only", f"{log.name} has no bids. Only `floorwise experiment read` takes totals.")
+        raise InputError("report-of-totals", f"{log.name} has no bids to replay. Give it to `floorwise fit` or `run`.")
     log.need_mechanism()
     if not len(log):
         raise InputError("empty-log", f"No auction is left in {log.name}. `floorwise audit` shows why.")
@@ -51,7 +51,7 @@ def problem_for(policy: Policy, log: AuctionLog, terms: Seller) -> Problem:
 
 def audit_under(log: AuctionLog, seller: Seller) -> Audit:
     """Return the audit as a fit under these terms would see it. With no terms, the log need not be one to fit."""
-    if not seller.options:
+    if not seller.options or log.terms.is_totals:
         return log.audit
     problem = pose(log, seller)
     for name in seller.columns:

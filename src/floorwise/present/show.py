@@ -13,6 +13,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output
 from floorwise.core.words import Words, lift_text, period_text, price, unit
 from floorwise.exports.csv_table import as_csv
+from floorwise.present.history import print_result
 from floorwise.present.seasons import season_lines
 from floorwise.present.terminal import print_table, say
 from floorwise.read.audit import audit_facts
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from floorwise.apps.simulate.writing import Simulation
     from floorwise.decide.verdict import Decision
     from floorwise.evaluate.explain import Explanation
+    from floorwise.pipeline.history_result import HistoryResult
     from floorwise.pipeline.live import Reading
     from floorwise.pipeline.results import Backtest, FitResult
     from floorwise.read.audit import Audit
@@ -166,19 +168,17 @@ def _segments(result: Backtest) -> None:
     say()
 
 
-def statement(result: Backtest, output: Output | None) -> None:
+def statement(result: Backtest | HistoryResult, output: Output | None) -> None:
     """Write each segment's figures as CSV, if they are wanted."""
     if output is None:
         return
-    if result.breakdown.segment_column is None:
+    if getattr(result, "segment_column", None) is None:
         raise InputError("missing-column", "--statement needs a column to give statements for. Name it with --by.")
     rows = []
     for segment in result.breakdown.segments:
         figures = asdict(segment)
         low, high = figures.pop("lift_interval") or (None, None)
-        rows.append(
-            {result.breakdown.segment_column: figures.pop("name"), **figures, "lift_low": low, "lift_high": high}
-        )
+        rows.append({result.segment_column: figures.pop("name"), **figures, "lift_low": low, "lift_high": high})
     output.write(as_csv([list(rows[0]), *([*row.values()] for row in rows)]))
     say(f"Wrote the statements {output.path}.", stderr=True)
 
@@ -229,6 +229,11 @@ def _bound(result: Backtest) -> None:
 
 def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> None:
     """Print a fit."""
+    from floorwise.pipeline.history_result import HistoryResult  # it is slow to import
+
+    if isinstance(result.backtest, HistoryResult):
+        print_result(result.backtest, saved)
+        return
     policy = result.policy
     assert policy.training is not None and policy.advice is not None
     words = result.backtest.detail.words

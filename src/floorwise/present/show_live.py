@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from floorwise.core.words import amount, counted, lift_text, price
+from floorwise.present.history import print_changes
 from floorwise.present.show import advice
 from floorwise.present.terminal import print_table, say
 
 if TYPE_CHECKING:
     from floorwise.apps.nightly.running import Night
     from floorwise.evaluate.live.plan import Plan
+    from floorwise.pipeline.history_result import HistoryResult
     from floorwise.pipeline.live import Reading
     from floorwise.policy.changes import Change
 
@@ -89,11 +91,15 @@ def night(done: Night) -> None:
         _ledger(done.ledger)
     if done.reaction:
         say("Bidders go {likely:.0%} of the way to fully adjusting ({low:.0%} to {high:.0%}).".format(**done.reaction))
-    _changes(done.changes, "Floors that change", "before")
-    if done.evidence:
+    if done.checklist:
+        print_changes(cast("HistoryResult", done.evidence))
+        say(f"Checklist: {done.checklist}")
+    else:
+        _changes(done.changes, "Floors that change", "before")
+    if done.evidence and done.evidence.lift is not None:
         name = getattr(done.evidence, "best", "the candidate")
         say(f"Lift of {name}: {lift_text(done.evidence.lift, done.evidence.lift_interval)}")
-    if done.arms:
+    if done.arms and "" not in done.arms:
         say("Traffic: " + ", ".join(f"{name} {share:.1%}" for name, share in done.arms.items()))
     if done.dry_run:
         say(f"A dry run: nothing was written. The live file would {'change' if done.changed else 'stay as it is'}.")
@@ -118,7 +124,8 @@ def _ledger(ledger: dict[str, Any]) -> None:
         )
         for name, line in lines.items()
     )
-    print_table(("", "earned over the control", "lift (95%)", "exploring cost"), rows)
+    baseline = "the floors before" if ledger["days"][-1]["source"] == "report" else "the control"
+    print_table(("", f"earned over {baseline}", "lift (95%)", "exploring cost"), rows)
     if over := ledger["total"]["over_replaced"]:
         say(f"Over the floors that the job replaced: {lift_text(over['lift'], over['lift_interval'])}")
     if ledger["left_out"]:
@@ -126,5 +133,5 @@ def _ledger(ledger: dict[str, Any]) -> None:
             f"{counted(len(ledger['left_out']), 'day')} left out, of which the last is {ledger['left_out'][-1]['day']}."
         )
     if ledger["total"]["rests_on_model"]:
-        say("These figures allow for bidders who keep budgets and targets, so they rest on a model.")
+        say("These figures rest on a model of how bidders answer to floors.")
     say()

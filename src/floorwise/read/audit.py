@@ -38,6 +38,8 @@ class Audit:
         How well a replay reproduces the winners, prices and revenue that the log records, if it records any.
     encoding : str or None
         What text files were read as.
+    totals : dict or None
+        For a report: its ``requests``, ``impressions`` and ``revenue``.
     highest_bid, highest_sane_bid : float
         The second is the highest once freak bids are set aside, and None if there are none.
     """
@@ -67,6 +69,7 @@ class Audit:
     format: str | None = None
     winner: str = "highest"
     encoding: str | None = None
+    totals: dict[str, float | None] | None = None
 
     def warning(self, code: str) -> Notice | None:
         """Return the first warning with this code."""
@@ -86,6 +89,16 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
         facts.append(("  read as", audit.encoding))
     facts.append(("Rows", f"{audit.rows:,}"))
     facts += [(f"  left out: {reason}", f"{count:,}") for reason, count in audit.dropped.items()]
+    period = "unknown. If a column holds times, name it with --time"
+    last_facts = [
+        ("Period", f"{audit.first_time} to {audit.last_time}" if audit.first_time else period),
+        ("Features", ", ".join(audit.features) or "none"),
+        *((f"  not {name}", why) for name, why in audit.not_features.items()),
+    ]
+    if audit.totals:
+        counts = ((name.capitalize(), total) for name, total in audit.totals.items() if total is not None)
+        facts += [(name, f"{total:,.2f}".removesuffix(".00")) for name, total in counts]
+        return [*facts, ("Currency", audit.currency or "not stated"), *last_facts]
     if audit.repeat_bids:
         facts.append(("  beaten by the same bidder", f"{audit.repeat_bids:,}"))
     facts += [
@@ -95,7 +108,6 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     ]
     if audit.blind_auctions:
         facts.append((say("  blind {under} a {floor}"), f"{audit.blind_auctions:,}"))
-    period = "unknown. If a column holds times, name it with --time"
     replay = "not possible, since the log records no winners or prices"
     return [
         *facts,
@@ -105,9 +117,7 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
         ("Sum of second bids", price(audit.second_sum)),
         *_booked(audit.booked),
         ("Replay check", audit.replay_check.summary(words) if audit.replay_check else replay),
-        ("Period", f"{audit.first_time} to {audit.last_time}" if audit.first_time else period),
-        ("Features", ", ".join(audit.features) or "none"),
-        *((f"  not {name}", why) for name, why in audit.not_features.items()),
+        *last_facts,
     ]
 
 

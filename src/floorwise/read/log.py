@@ -17,6 +17,7 @@ from floorwise.core.dataset import Dataset
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.notebook import summary_html
+from floorwise.core.words import Words
 from floorwise.read.audit import Audit, audit_facts
 from floorwise.read.gaps import Gaps
 
@@ -193,3 +194,9 @@ class AuctionLog:
     def extent(self) -> tuple[int, Times | None]:
         """Return the whole log's number of auctions, and times that include its first and last."""
         return extent_of(self.dataset)
+
+
+def with_finding(log: AuctionLog, finding: Finding) -> AuctionLog:
+    """Return a seller's log with one more finding, which its audit shows too."""
+    audit = replace(log.audit, warnings=[*log.audit.warnings, finding.notice(Words())])
+    return replace(log, findings=[*log.findings, finding], audit=audit)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import nullcontext
 from typing import Any
 
 from floorwise.core.errors import InputError
-from floorwise.core.outputs import Output, PathLike
+from floorwise.core.findings import Finding
+from floorwise.core.outputs import PathLike
 from floorwise.read.assembly import assemble
-from floorwise.read.duck import database
 from floorwise.read.engine import LocalEngine
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import AuctionLog, with_finding
+from floorwise.read.opening import opened
 from floorwise.read.options import LogOptions, log_options
-from floorwise.read.paths import expand
-from floorwise.read.raw_table import RawTable, open_raw
 from floorwise.read.remote import Fetched, fetched
-from floorwise.read.roles import NoBids
-from floorwise.read.totals import as_revenue_alone
-from floorwise.read.writers import copy_options
+from floorwise.read.roles import NoBids, OnlyPrices
+from floorwise.read.totals import as_plain_rows, as_revenue_alone, daily_report, with_report
+
+_PRICES_ALONE = Finding(
+    "prices-alone",
+    "The log has only each auction's price, so it was read as an ascending auction, whose winners' bids come from a "
+    "model. Confirm any gain by a live test.",
+    allows="experiment",
+)
 
 
 def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -> AuctionLog:
@@ -40,20 +44,37 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
 def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog:
     """Read a log. ``codes`` name further columns to read as categories, if they are there."""
     if options.columns.requests:
-        return _read_revenue(source, options.with_defaults(revenue="revenue"), codes)
+        return _read_totals(source, options, codes)
     if options.columns.impressions:
         raise InputError("bad-option", "--impressions is for a report of totals. Name its requests with --requests.")
-    return _read(source, options, codes)
+    with fetched(source, options) if options.resources.engine == "local" else nullcontext(source) as local:
+        try:
+            return _read(local, options, codes)
+        except OnlyPrices as refusal:
+            rules = options.mechanism and options.mechanism.for_prices_alone()
+            if not rules:
+                raise
+            restated = {"auction": rules.name, "paid": refusal.column, "bid": None, "top": None}
+        return with_finding(_read(local, options.changed(**restated), codes), _PRICES_ALONE)
 
 
 def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
     """Read a test's log, which needs no bids if it has the revenue that was booked."""
+    if options.columns.requests:
+        return _read_revenue(source, options.with_defaults(revenue="revenue"), codes)
     try:
-        return read_with(source, options, codes)
+        return _read(source, options, codes)
     except NoBids:
         if not options.columns.revenue:
             raise
     return _read_revenue(source, options, codes)
+
+
+def _read_totals(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
+    """Read a daily report as the ledger does, and then its plain rows as any other log."""
+    report = daily_report(source, options)
+    rows, plain = as_plain_rows(report, options)
+    return with_report(_read_revenue(rows, plain, codes), report)
 
 
 def _read_revenue(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
@@ -67,16 +88,3 @@ def _read(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLo
         return read_on_spark(source.source if isinstance(source, Fetched) else source, options, codes)
     with opened(source, options, codes=codes) as raw:
         return assemble(raw, LocalEngine(raw), codes)
-
-
-@contextmanager
-def opened(
-    source: Any, options: LogOptions, skip_copies: bool = True, codes: Collection[str] = ()
-) -> Iterator[RawTable]:
-    """Yield any source as one table on this machine."""
-    with fetched(source, options) as local, database(options.resources.memory_limit) as db:
-        if options.files.rejects:
-            is_paths = isinstance(local.source, str | os.PathLike | list | tuple)
-            Output(options.files.rejects, inputs=expand(local.source) if is_paths else ()).check()
-            copy_options(options.files.rejects)
-        yield open_raw(db, local, options, skip_copies, codes)

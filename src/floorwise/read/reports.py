@@ -14,19 +14,22 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from floorwise.core.arrays import Floats, number_rows
-from floorwise.core.columns import Categories, Column, Table, fold, join_columns
+from floorwise.core.columns import Categories, Column, Table, join_columns
 from floorwise.core.dates import DAY, NOT_A_TIME
 from floorwise.core.errors import InputError
+from floorwise.core.numbers import Mark
 from floorwise.read.cells import Cells, Field, as_text, text_at
 from floorwise.read.columns import as_labels
 from floorwise.read.filler import filler_rows
+from floorwise.read.headings import HEADINGS, column_for, heading
 from floorwise.read.numbers import NumberSpelling, read_numbers
+from floorwise.read.opening import opened
 from floorwise.read.options import FileOptions, log_options
 from floorwise.read.paths import expand
 from floorwise.read.raw_table import RawTable
-from floorwise.read.reading import opened
 from floorwise.read.remote import fetched
 from floorwise.read.roles import OFF
 from floorwise.read.survey import Sample, sample_of
@@ -34,15 +37,6 @@ from floorwise.read.times import time_spelling
 
 _CHUNK_ROWS = 1 << 18
 _NOTHING = ("", "-")  # a word such as n/a says that a sum is unknown, and is never read as 0
-#: The headings of each role, once folded. The earlier pattern wins.
-_HEADINGS = {
-    "date": ("date|day", "(event)?time(stamp)?|datetime|week"),
-    "requests": ("(total)?(ad)?requests", "adexchange(total|ad)?requests|attempts|opportunities"),
-    "impressions": ("(total)?(ad)?impressions", "(totallineitemlevel|adexchange(lineitemlevel)?)impressions"),
-    "revenue": ("revenue(micros)?", "total.*revenue", "estimated(revenue|earnings).*", ".*(revenue|earnings)(micros)?"),
-    "floor": ("(e?cpm|bid|price)?floor(price|cpm|micros)?",),
-    "arm": ("fwarm|arm|maxadunittest", "keyvalues?(name)?|customcriteria|customtargeting"),
-}
 _FIGURE = re.compile(r"\W{0,3}[\d.,\s]+\W{0,3}|-|n/?a", re.IGNORECASE)
 NUMBERS = ("requests", "impressions", "revenue", "floor")
 
@@ -54,7 +48,7 @@ class Report:
     Attributes
     ----------
     table : Table
-        Those of ``_HEADINGS`` that it has, under those names, and its other labels under their own.
+        Those of ``HEADINGS`` that it has, under those names, and its other labels under their own.
     dropped : Counter
         The rows that were left out, by reason.
     faults : dict
@@ -67,41 +61,29 @@ class Report:
     faults: dict[int, str]
 
 
-def heading(name: str) -> str:
-    """Return a heading without its style: ``Column.TOTAL_REVENUE`` and ``Total revenue ($)`` are the same."""
-    return fold(
-        re.sub(r"^(dimension|column|metric)(values|attribute)?s?\.|\(.*\)|\.(\w*value)$", "", name.strip(), flags=re.I)
-    )
-
-
-def column_for(role: str, raw: RawTable, named: str | None = None) -> Field | None:
-    """Return the column that is ``named``, or else the one whose heading suits the role."""
-    if named:
-        return next((column for column in raw.columns if heading(column.name) == heading(named)), None) or raw.need(
-            named, role
-        )
-    matching = (
-        column for pattern in _HEADINGS[role] for column in raw.columns if re.fullmatch(pattern, heading(column.name))
-    )
-    return next(matching, None)
-
-
 def read_report(
-    source: Any, options: FileOptions, names: Mapping[str, str | None], micros: bool | None = None
+    source: Any,
+    options: FileOptions,
+    names: Mapping[str, str | None],
+    micros: bool | None = None,
+    needed: str = "revenue",
 ) -> Report:
-    """Read files of totals. ``names`` has the heading of any role. ``micros`` says so if the headings do not."""
+    """Read files that have days, and the role that is ``needed``.
+
+    ``names`` has the heading of any role. ``micros`` says that money is in millionths, if the headings do not.
+    """
     plain = log_options(options.model_dump(exclude_defaults=True, exclude={"rejects"}) | {"format": "table"})
     with fetched(source, plain) as local:
         is_paths = isinstance(local.source, str | os.PathLike | list | tuple)
         paths = sorted(expand(local.source), key=lambda path: path.stat().st_mtime) if is_paths else [local.source]
         spelling: dict[str, str] = {}
         parts = []
-        for path in (
-            sorted(paths, key=lambda path: -path.stat().st_size) if is_paths else paths
-        ):  # the largest settles dates
+        by_size = sorted(paths, key=lambda path: -path.stat().st_size) if is_paths else paths
+        for path in by_size:  # the largest settles how dates are written
             with opened(local._replace(source=[path] if is_paths else path), plain) as raw:
                 if raw.columns:
-                    parts.append((paths.index(path) if is_paths else 0, _read_file(raw, names, micros, spelling)))
+                    part = _read_file(raw, _roles(raw, names, needed), micros, spelling)
+                    parts.append((paths.index(path) if is_paths else 0, part))
     if not any(len(part.table) for _, part in parts):
         raise InputError(
             "empty-log", f"{parts[0][1].files[0] if parts else 'The report'} has no rows of data. Check the export."
@@ -113,27 +95,28 @@ def _last_day(report: Report) -> int:
     return int(report.table.times("date").view(np.int64).max(initial=0))
 
 
-def _read_file(raw: RawTable, names: Mapping[str, str | None], micros: bool | None, spelling: dict[str, str]) -> Report:
+def _roles(raw: RawTable, names: Mapping[str, str | None], needed: str) -> dict[str, Field]:
+    found = {role: column_for(role, raw, names.get(role)) for role in HEADINGS if names.get(role) != OFF}
+    roles = {role: column for role, column in found.items() if column}
+    return roles | {role: raw.need(role, "a report of totals") for role in ("date", needed) if role not in roles}
+
+
+def _read_file(raw: RawTable, roles: dict[str, Field], micros: bool | None, spelling: dict[str, str]) -> Report:
     sample = sample_of(raw, raw.chunks(_CHUNK_ROWS), [])
     sample.spelling = spelling
-    roles = {
-        role: column
-        for role in _HEADINGS
-        if names.get(role) != OFF and (column := column_for(role, raw, names.get(role)))
-    }
-    roles |= {role: raw.need(role, "a report of totals") for role in ("date", "revenue") if role not in roles}
     numbers = NumberSpelling(sample, raw.options.files.decimal)
     times = time_spelling(sample, roles["date"], raw.options.files.date_order)
     labels = {
         column.name: column
         for column in raw.columns
-        if column not in roles.values() and not column.is_inner and _is_label(sample, column)
+        if column not in roles.values() and not pa.types.is_nested(column.type) and _is_label(sample, column)
     }
     if "arm" in roles:
         labels["arm"] = roles["arm"]
     cells = Cells.joined(list(raw.chunks(_CHUNK_ROWS)))
     ticks = times.read(cells[roles["date"]])
-    dropped = filler_rows(cells, raw.columns, [], ticks == NOT_A_TIME)
+    used = [column for column in raw.columns if column in (*roles.values(), *labels.values())]
+    dropped = filler_rows(cells, used, [], ticks == NOT_A_TIME)
     is_data = ~np.any(list(dropped.values()), axis=0)
     for row in np.flatnonzero(is_data & (ticks == NOT_A_TIME))[:1]:
         raise InputError("bad-column", _fault(raw, cells, roles["date"], row, "day"))
@@ -141,7 +124,8 @@ def _read_file(raw: RawTable, names: Mapping[str, str | None], micros: bool | No
     faults = {}
     for role in (role for role in NUMBERS if role in roles):
         column = roles[role]
-        read = read_numbers(cells[column], numbers.mark(column), _NOTHING)
+        mark = _mark_of_counts(sample, column) if role in ("requests", "impressions") else numbers.mark(column)
+        read = read_numbers(cells[column], mark, _NOTHING)
         is_bad = is_data & ~read.is_empty & ~((read.values >= 0) & (read.values < 1e100))
         rows = np.flatnonzero(is_bad)
         for row in rows[np.unique(ticks[rows] // DAY, return_index=True)[1]]:
@@ -154,6 +138,11 @@ def _read_file(raw: RawTable, names: Mapping[str, str | None], micros: bool | No
     return Report(Table(len(cells), columns).take(is_data), raw.files, +counts, faults)
 
 
+def _mark_of_counts(sample: Sample, column: Field) -> Mark:
+    """Counts are whole, so 4.922 and 4,922 are both thousands."""
+    return "comma" if any(re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text) for text in sample.texts(column)) else "point"
+
+
 def _fault(raw: RawTable, cells: Cells, column: Field, row: int, what: str) -> str:
     cell = text_at(cells[column], row)[:60]
     return f"{raw.place(cells.numbers[row])}: {column.name} is {cell!r}, which is no {what}. Mend that row."
@@ -161,6 +150,8 @@ def _fault(raw: RawTable, cells: Cells, column: Field, row: int, what: str) -> s
 
 def _is_label(sample: Sample, column: Field) -> bool:
     """A report's other numbers, such as its eCPM or its match rate, are results. Ids are not."""
+    if column.name.startswith(("header.", "footer.")):  # of AdMob's JSON
+        return False
     if re.search("(id|unit|code|placement|zone|cell)$", heading(column.name)):
         return True
     texts = sample.texts(column)
@@ -173,8 +164,9 @@ def _is_label(sample: Sample, column: Field) -> bool:
 def _is_in_micros(column: Field, values: Floats) -> bool:
     """Google's APIs give whole micros, under headings in capitals."""
     name = column.name.strip()
+    amounts = np.nan_to_num(values)
     is_from_api = name.startswith("Column.") or name.upper() == name == name.replace(" ", "")
-    return "micros" in name.lower() or (is_from_api and not (np.nan_to_num(values) % 1).any())
+    return "micros" in name.lower() or (is_from_api and not (amounts % 1).any() and amounts.max(initial=0) >= 10_000)
 
 
 def _with_latest_days(parts: list[Report]) -> Report:

@@ -14,6 +14,7 @@ from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.numbers import plain_float
 from floorwise.read.cells import Field, by_text
+from floorwise.read.headings import column_for
 from floorwise.read.layouts import Layout
 from floorwise.read.nesting import is_list
 from floorwise.read.options import ColumnOptions, LogOptions
@@ -33,6 +34,12 @@ _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settl
 
 class NoBids(InputError):
     """The log has no column of bids."""
+
+
+class OnlyPrices(NoBids):
+    """The log has one price for each auction, in its ``column``."""
+
+    column: str
 
 
 @dataclass(frozen=True)
@@ -166,7 +173,7 @@ def _with_bids(sample: Sample, roles: Roles, options: LogOptions, find: _Finder)
     top = find(named.top, "top", "top")
     second = find(named.second, "second", "second")
     if top is None or second is None or top == second:
-        raise _no_bids(raw, top)
+        raise _no_bids(raw, top or find(named.paid if named.paid != OFF else None, "paid"))
     return replace(roles, top=top, second=second)
 
 
@@ -226,17 +233,25 @@ def looks_like_price_paid(name: str) -> bool:
 
 def prices_paid_only(raw: RawTable, name: str) -> InputError:
     """Return the error for a log with one price per auction."""
-    return NoBids(
+    error = OnlyPrices(
         "prices-paid-only",
         f"{raw.name} seems to hold one price per auction ({name!r}). Prices paid alone cannot show what a "
         "higher floor would earn: that takes the winner's own bid and the second bid. Export one row per bid "
-        "and name it with --bid, or name both bids with --top and --second. For an English auction, pass "
-        "--auction ascending and name the price with --paid.",
+        "and name it with --bid, or name both bids with --top and --second. If the winner pays the second bid, "
+        "pass --auction second-price or ascending, and a model will stand in for its own.",
     )
+    error.column = name
+    return error
 
 
 def _no_bids(raw: RawTable, top: Field | None) -> InputError:
     names = [column.name for column in raw.columns]
+    if (requests := column_for("requests", raw)) and column_for("revenue", raw):
+        return NoBids(
+            "report-of-totals",
+            f"{raw.name} seems to be a report of totals, and no log of bids. To learn floors from it, pass --requests "
+            f"{shlex.quote(requests.name)}.",
+        )
     bids = [
         name
         for name in names

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from floorwise.auction.auctions import Auctions
 from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.core.errors import InputError
+from floorwise.core.personal import is_personal
 from floorwise.core.words import counted
+from floorwise.read.headings import names_for
 from floorwise.read.log import AuctionLog
-from floorwise.read.options import LogOptions
+from floorwise.read.options import LogOptions, log_options
+from floorwise.read.reports import NUMBERS, Report, read_report
+from floorwise.read.roles import OFF
+from floorwise.read.writers import as_arrow
 
-_REQUESTS = ("requests", "adrequests", "totalrequests", "totaladrequests", "attempts", "opportunities")
-_IMPRESSIONS = ("impressions", "totalimpressions", "adimpressions")
+_FOR_PLAIN_ROWS = ("where", "currency", "currency_column", "rate", "features", "memory_limit")
 #: What is still worth saying of a log that has no bids.
 _WITHOUT_BIDS = ("rows-dropped", "duplicate-file", "outlier")
 
@@ -32,10 +38,10 @@ def as_revenue_alone(log: AuctionLog, options: LogOptions) -> AuctionLog:
         audit=replace(log.audit, booked=None, replay_check=None),
         findings=[finding for finding in log.findings if finding.code in _WITHOUT_BIDS],
     )
-    requests = options.columns.requests or _column_among(log, _REQUESTS)
+    requests = options.columns.requests or _column_for(log, "requests")
     if requests is None:
         return log
-    impressions = options.columns.impressions or _column_among(log, _IMPRESSIONS)
+    impressions = options.columns.impressions or _column_for(log, "impressions")
     _check_counts(log, requests)
     counts = set(map(fold, filter(None, (requests, impressions))))
     labels = [name for name in log.audit.features if fold(name) not in counts and _is_label(log.columns.column(name))]
@@ -47,8 +53,60 @@ def as_revenue_alone(log: AuctionLog, options: LogOptions) -> AuctionLog:
     )
 
 
-def _column_among(log: AuctionLog, names: Sequence[str]) -> str | None:
-    return next((column for name in names for column in log.columns.columns if fold(column) == name), None)
+def daily_report(source: Any, options: LogOptions) -> Report:
+    """Read a report to learn from, by the options for a log."""
+    named = options.columns
+    names = {"date": named.time, "arm": OFF} | {role: getattr(named, role) for role in NUMBERS}
+    if options.money.price_unit not in (None, "cpm", "micros"):
+        raise InputError("bad-option", "A report's floors are CPM, and its revenue is money. Leave out --price-unit.")
+    report = read_report(source, options.files, names, options.money.price_unit == "micros" or None)
+    for fault in report.faults.values():
+        raise InputError("bad-column", fault)
+    return report
+
+
+def as_plain_rows(report: Report, options: LogOptions) -> tuple[pa.Table, LogOptions]:
+    """Return a report's rows, and the options that read them."""
+    columns = report.table.columns
+    kept = {name: options.given[name] for name in _FOR_PLAIN_ROWS if name in options.given}
+    roles = {role: role for role in NUMBERS if role in columns}
+    unwanted = set(map(fold, (*(options.inputs.exclude or ()), options.money.currency_column or "currency")))
+    labels = [
+        name
+        for name, column in columns.items()
+        if isinstance(column, Categories) and len(column.levels) > 1 and fold(name) not in unwanted
+        if not is_personal(name, dict.fromkeys(column.levels, 1))
+    ]
+    layout = {"floor": OFF, "status": OFF, "time": "date", "format": "table", "features": labels, "categorical": labels}
+    plain = log_options(layout | kept | roles)
+    return pa.table({name: as_arrow(column) for name, column in columns.items()}), plain
+
+
+def with_report(log: AuctionLog, report: Report) -> AuctionLog:
+    """Return the log of a report's plain rows, with an audit of the report itself."""
+    assert log.auctions.booked is not None
+    requests = log.auctions.weights
+    filled = log.auctions.sold
+    idle = len(report.table) - sum(log.audit.dropped.values()) - len(log)
+    audit = replace(
+        log.audit,
+        files=report.files,
+        rows=len(report.table) + report.dropped.total(),
+        dropped=dict(report.dropped + Counter(log.audit.dropped) + Counter({"no-requests": idle})),
+        features=[name for name in log.audit.features if name != "date"],
+        not_features={name: why for name, why in log.audit.not_features.items() if name not in NUMBERS},
+        warnings=[notice for notice in log.audit.warnings if notice.code in _WITHOUT_BIDS[:2]],
+        totals={
+            "requests": float(requests.sum()),
+            "impressions": None if filled is None else float(requests @ filled),
+            "revenue": float(requests @ log.auctions.booked / 1000),
+        },
+    )
+    return replace(log, audit=audit, findings=[own for own in log.findings if own.code in _WITHOUT_BIDS[:2]])
+
+
+def _column_for(log: AuctionLog, role: str) -> str | None:
+    return next(names_for(role, list(log.columns.columns)), None)
 
 
 def _is_label(column: Column) -> bool:
@@ -71,4 +129,7 @@ def _for_each_request(requests: str, impressions: str | None, rows: Auctions) ->
     count = rows.columns.numbers(requests)
     assert rows.booked is not None
     filled = None if impressions is None else np.clip(np.nan_to_num(rows.columns.numbers(impressions)) / count, 0, 1)
-    return replace(rows, weight=count * rows.weights, booked=1000 * rows.booked / count, sold=filled)
+    booked = 1000 * rows.booked / count
+    price = booked if filled is None else booked / np.where(filled > 0, filled, 1.0)
+    bids = replace(rows.bids, amount=price[rows.bids.auction])  # an impression's mean price stands in for the one bid
+    return replace(rows, bids=bids, weight=count * rows.weights, booked=booked, sold=filled)

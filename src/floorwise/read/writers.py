@@ -75,16 +75,18 @@ def _holds_objects(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) or (is_list(kind) and _holds_objects(kind.value_type))
 
 
+def as_arrow(column: Column) -> pa.Array:
+    """Return a column as Arrow holds it."""
+    if isinstance(column, Categories):
+        return pa.array(column.levels, pa.string()).take(pa.array(column.codes, mask=column.codes < 0))
+    return pa.array(np.ascontiguousarray(column), from_pandas=True)
+
+
 def write_table(table: Table, output: Output) -> None:
     """Write a table in the format that the file's name implies."""
 
-    def as_array(column: Column) -> pa.Array:
-        if isinstance(column, Categories):
-            return pa.array(column.levels, pa.string()).take(pa.array(column.codes, mask=column.codes < 0))
-        return pa.array(np.ascontiguousarray(column), from_pandas=True)
-
     with database() as db:
-        write_batches(db, list(table.columns), [[as_array(column) for column in table.columns.values()]], output)
+        write_batches(db, list(table.columns), [[as_arrow(column) for column in table.columns.values()]], output)
 
 
 def copy_options(output: PathLike) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -27,13 +27,18 @@ from floorwise.apps.cli.options import (
     takes_table,
     takes_terms,
 )
+from floorwise.core.errors import InputError
 from floorwise.core.file_kinds import MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_field_map, as_names
+from floorwise.exports.csv_table import as_csv
 from floorwise.policy.loading import as_policy
 from floorwise.policy.seller import Seller
-from floorwise.present import show
+from floorwise.present import history, show
 from floorwise.present.terminal import print_json, print_warnings, showing_progress
 from floorwise.read.options import LogOptions
+
+if TYPE_CHECKING:
+    from floorwise.pipeline.history_result import HistoryResult
 
 By = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column to give a statement for, such as publisher.")
@@ -125,6 +130,15 @@ def fit(
     refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
     by: By = None,
     statement: Statement = None,
+    floor_history: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For a report with no floors: a file of dates and floors.")
+    ] = None,
+    varied_at_random: Annotated[
+        bool, typer.Option("--varied-at-random", help="For a report: its floors were drawn by chance.")
+    ] = False,
+    checklist: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For a report: where to list the changes of floor, as CSV.")
+    ] = None,
     report: Report = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -136,6 +150,9 @@ def fit(
     outputs.optional(model, MODEL_KIND)
     page = outputs.optional(report, REPORT_KIND)
     sheet = outputs.optional(statement)
+    to_do = outputs.optional(checklist)
+    if to_do and not options.columns.requests:
+        raise InputError("bad-option", "--checklist is for a report of totals. Pass --requests, or leave it out.")
     baseline = None if against is None else as_policy(against, field_map)
     codes = [*code_columns(baseline), *limit_columns(Seller.of(**terms)), *as_names(by)]
     with showing_progress():
@@ -154,6 +171,8 @@ def fit(
             target=target,
             field_map=field_map,
             custom_fields=custom_fields,
+            floor_history=floor_history,
+            varied_at_random=varied_at_random,
             **table,
             **terms,
         )
@@ -161,6 +180,8 @@ def fit(
         result.policy.save(model, overwrite=options.files.overwrite)
     if model and result.raise_only:
         result.raise_only.policy.save(show.raise_only_path(model), overwrite=options.files.overwrite)
+    if to_do:
+        to_do.write(as_csv(history.checklist(cast("HistoryResult", result.backtest))))
     show.statement(result.backtest, sheet)
     show.report(result, page)
     print_json(result.to_dict()) if as_json else show.fit(result, model, by is not None)

@@ -44,7 +44,8 @@ def init(
     file = Outputs(context, options).file(path)
     if path.exists() and not file.overwrite:
         raise InputError("bad-output", f"{path} exists, and was left as it is. Edit it, or name another file with -o.")
-    if origins is None and sys.stdin.isatty() and not as_json:
+    has_server = not options.columns.requests
+    if has_server and origins is None and sys.stdin.isatty() and not as_json:
         origins = typer.prompt("Which sites may post auction events, such as https://www.example.com", default="")
     with showing_progress():
         text, notices = first_settings(logs or [], options, path, target, as_names(origins))
@@ -52,7 +53,8 @@ def init(
     if as_json:
         print_json({"output": str(path), "warnings": [*map(asdict, notices)]})
     else:
-        say(f"Wrote {path}. Read it over, then start `floorwise serve {path}`, and add this line to cron:")
+        first = f"start `floorwise serve {path}`" if has_server else f"run `floorwise run {path}`"
+        say(f"Wrote {path}. Read it over, then {first}, and add this line to cron:")
         say(f"30 3 * * * floorwise run {path.resolve()}")
     print_warnings(notices)
 

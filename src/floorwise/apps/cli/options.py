@@ -204,7 +204,13 @@ class Outputs:
         self._overwrite = options.files.overwrite if options else given["overwrite"]
         self._sources = given.get("logs") or given.get("rows") or ()
         self._other_inputs = [
-            *filter(None, map(given.get, ("policy", "against", "plan", "settings", "under", "min_floor", "max_floor")))
+            *filter(
+                None,
+                map(
+                    given.get,
+                    ("policy", "against", "plan", "settings", "under", "min_floor", "max_floor", "floor_history"),
+                ),
+            )
         ]
         self._named: list[Output] = []
         self.optional(options.files.rejects if options else None)

@@ -18,9 +18,10 @@ from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.core.prices import as_money
 from floorwise.exports.ad_manager import ARM_KEY, arm_value
+from floorwise.read.headings import heading
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import FileOptions, LogOptions
-from floorwise.read.reports import heading, read_report
+from floorwise.read.reports import read_report
 from floorwise.read.roles import OFF
 from floorwise.replay.replay import Outcome
 

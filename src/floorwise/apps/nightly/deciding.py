@@ -33,6 +33,7 @@ from floorwise.evaluate.live.arms import ArmNaming
 from floorwise.evaluate.live.measuring import SPLIT_MISMATCH
 from floorwise.evaluate.live.plan import Design, Plan, plan_test
 from floorwise.evaluate.live.units import PAGE
+from floorwise.pipeline.history_result import HistoryResult
 from floorwise.pipeline.live import Reading, read_test
 from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import advice_of
@@ -60,7 +61,7 @@ class Move:
     why: str
     tables: list[RuleTable]
     memory: Memory
-    evidence: Backtest | Reading | None = None
+    evidence: Backtest | HistoryResult | Reading | None = None
     reaction: Reaction | None = None
 
 

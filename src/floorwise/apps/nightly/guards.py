@@ -77,6 +77,23 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
     return tamed(log.take((ticks >= (past[-1] - window + DAY) // DAY * DAY) & (ticks <= past[-1])))
 
 
+def read_days(settings: Settings, now: int, codes: Collection[str]) -> AuctionLog:
+    """Return the finished days of a report of totals, as far back as the window goes."""
+    try:
+        log = read_with(settings.logs, settings.log, codes)
+    except InputError as error:
+        raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
+    ticks = log.auctions.ticks // DAY * DAY
+    last = ticks[ticks <= now - DAY].max(initial=0)
+    if last + DAY < now - microseconds(settings.max_age):
+        raise CheckFailed(
+            "stale-logs",
+            f"The report has no finished day within max_age, which is {settings.max_age}. Export the latest days, or "
+            "pass --as-of for an old report.",
+        )
+    return log.take((ticks <= last) & (ticks > last - microseconds(settings.window)))
+
+
 def _read_recent(local: Fetched, settings: Settings, since: int, codes: Collection[str]) -> AuctionLog | None:
     """Read the files that have changed since then, and refuse any that is still being written."""
     files = {path: path.stat() for path in (expand(local.source) if local.source else ())}
@@ -112,7 +129,8 @@ def norms_of(log: AuctionLog, start: int, stop: int) -> Norms | None:
     present = {"second bid": part.second > 0, "floor": part.top < 0 if part.floor is None else part.floor > 0}
     for name, column in [*part.columns.columns.items(), *([("arm", part.auctions.arm)] if part.auctions.arm else [])]:
         present[name] = column.codes >= 0 if isinstance(column, Categories) else column == column
-    days = max(min(stop - start, stop - log.auctions.ticks[0]) / DAY, 1 / 24)
+    first = log.auctions.ticks[0] - DAY * log.terms.is_totals  # a row of a report is a whole day
+    days = max(min(stop - start, stop - first) / DAY, 1 / 24)
     bids = part.top[part.top > 0]
     return Norms(
         daily_auctions=float(part.auctions.weights.sum() / log.sample_share / days),
@@ -127,8 +145,9 @@ def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Col
     last = int(log.auctions.ticks[-1])
     today = norms_of(log, last - DAY, last)
     assert today is not None
-    _check_burst(log.auctions, max(memory.seen_until or 0, memory.usual_since or 0))
-    _check_floored(log, memory)
+    if log.terms.has_bids:
+        _check_burst(log.auctions, max(memory.seen_until or 0, memory.usual_since or 0))
+        _check_floored(log, memory)
     first = max(int(log.auctions.ticks[0]) - 1, memory.usual_since or int(log.auctions.ticks[0]) - 1)
     earlier = norms_of(log, first, last - DAY) if first < last - 1.5 * DAY else None
     for usual in filter(None, (memory.norms, earlier)):

@@ -69,9 +69,9 @@ class Day(Record):
         What they earned beyond that, and its standard error.
     exploring_cost : float
         What the control and any test arm would have earned more under the floors in force.
-    source : {"bids", "ad-server"}
+    source : {"bids", "ad-server", "report"}
     model_error : float or None
-        If the gain is the settled one: how far off the model of bidders may be. That does not average out over days.
+        If the gain rests on a model: how far off that may be. That does not average out over days.
     inputs, currency : str or None
         A hash of all that the day was worked out from, and what its money is in.
     over_replaced : tuple or None
@@ -132,9 +132,13 @@ def updated(ledger: list[Day], problem: Problem, report: RevenueReport | None, r
                 entry = _day_or_reason(part, day, report, running, old)
                 is_only_unread = report is not None and report.fault and old is not None and old.auctions
                 known[day] = old if old and is_only_unread else entry.model_copy(update={"inputs": inputs})
-    gaps = (day for day in range(min(known, default=0), max(known, default=0)) if day not in known)
-    known |= {day: Day.left_out(day, "No log of this day was read.") for day in gaps}
-    return [known[day] for day in sorted(known)]
+    return with_gaps(known, "No log of this day was read.")
+
+
+def with_gaps(known: Mapping[int, Day], why: str) -> list[Day]:
+    """Return the days in order, with each that is missing between them left out for this reason."""
+    days = range(min(known), max(known) + 1) if known else ()
+    return [known.get(day) or Day.left_out(day, why) for day in days]
 
 
 def _inputs(part: Problem, reported: object) -> str:

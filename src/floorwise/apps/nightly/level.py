@@ -12,14 +12,12 @@ from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
 from floorwise.apps.nightly.window import floor_free
 from floorwise.bidders.level.daily import DailyLevels
+from floorwise.bidders.level.forecast import BREAK, LevelForecast
 from floorwise.bidders.registry import hides_values
-from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.dates import DAY
 from floorwise.pose.problem import Problem
 
 _KEPT_DAYS = 56
-_WEEK = 7
-_BREAK = 0.15  # in logs; a smaller move from one day to the next is not taken to last
 _WORTH_FOLLOWING = 0.05
 
 
@@ -48,39 +46,11 @@ def outlook_of(window: Problem, memory: Memory, settings: Settings) -> tuple[Lev
     shift = float(np.median(shifts)) if shifts else 0.0
     known = (memory.levels if shifts else {}) | {day: level + shift for day, level in new.items()}
     known = {day: known[day] for day in sorted(known)[-_KEPT_DAYS:]}
-    days = np.array(list(known))
-    calendar = {int(np.datetime64(day, "D").astype(np.int64)): factor for day, factor in settings.calendar.items()}
-    weekdays = _weekday_effects(days, np.array(list(known.values())))
-    plain = np.array(list(known.values())) - weekdays[days % _WEEK]
     # Campaigns that keep a target lower their bids under a floor, which is no reason to lower it.
-    least = (2 if window.campaigns else 1) * max(_BREAK, 3 * float(levels.error[-2:].sum()))
-    steady = _since_the_last_break(plain, np.isin(days, list(calendar)), least)
-    tomorrow = steady + weekdays[(days[-1] + 1) % _WEEK] + math.log(calendar.get(days[-1] + 1, 1.0))
-    start = float(np.median(plain[:-1][-_WEEK:]) + weekdays[days[-1] % _WEEK])
+    least = (2 if window.campaigns else 1) * max(BREAK, 3 * float(levels.error[-2:].sum()))
+    forecast = LevelForecast.of(np.array(list(known)), np.array(list(known.values())), settings.calendar, least)
+    tomorrow = forecast.on(forecast.last_day + 1)
+    start = forecast.before_the_last_day
     floors_level = start if memory.floors_level is None or not shifts else memory.floors_level
     memory = memory.model_copy(update={"levels": known, "floors_level": floors_level})
-    return LevelOutlook(replace(levels, level=levels.level + shift), offset, float(tomorrow)), memory
-
-
-def _weekday_effects(days: Ints, levels: Floats) -> Floats:
-    """Return how each day of the week differs from the week around it, once there are two weeks to tell by."""
-    if len(days) < 2 * _WEEK:
-        return np.zeros(_WEEK)
-    around = np.array([levels[np.abs(days - np.clip(day, days[0] + 3, days[-1] - 3)) <= 3].mean() for day in days])
-    own = [(levels - around)[days % _WEEK == weekday] for weekday in range(_WEEK)]
-    effects = np.array([np.median(values) if len(values) > 1 else 0.0 for values in own])
-    noise = (1.48 * np.median(np.abs(levels - around - effects[days % _WEEK]))) ** 2 * 3 * _WEEK / len(days)
-    return (effects - effects.mean()) * max(1 - noise / max(effects.var(), 1e-12), 0.0)
-
-
-def _since_the_last_break(levels: Floats, is_announced: Mask, least: float) -> float:
-    """Return the mean of the last week, or of the days since the level last moved by more than it usually does."""
-    limit = max(least, 3.7 * float(np.median(np.abs(np.diff(levels)))) * (len(levels) >= _WEEK))
-    first = len(levels) - 1
-    while (
-        first > max(len(levels) - _WEEK, 0)
-        and not is_announced[first]
-        and abs(levels[first - 1] - levels[first:].mean()) < limit
-    ):
-        first -= 1
-    return float(levels[first:].mean())
+    return LevelOutlook(replace(levels, level=levels.level + shift), offset, tomorrow), memory

@@ -14,10 +14,11 @@ import numpy as np
 from floorwise.apps.nightly.ad_server import NOT_REPORTED, revenue_report
 from floorwise.apps.nightly.candidates import destination, publishable
 from floorwise.apps.nightly.deciding import NOTHING_NEW, next_move, nothing_new
-from floorwise.apps.nightly.guards import check_norms, norms_of, read_window
+from floorwise.apps.nightly.guards import check_norms, norms_of, read_days, read_window
 from floorwise.apps.nightly.ledger import NO_FLOORS_RAN, Day, in_currency, statement
 from floorwise.apps.nightly.settings import Settings, read_settings
 from floorwise.apps.nightly.store import Memory, Store
+from floorwise.apps.nightly.totals import ReportNight, day_of_floors
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
@@ -26,8 +27,11 @@ from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.outputs import Output, check_apart
 from floorwise.core.prices import PriceMenu
 from floorwise.core.spans import microseconds
+from floorwise.core.words import Words
 from floorwise.exports.csv_table import as_csv
 from floorwise.exports.export import write_instructions
+from floorwise.pipeline.history import history_of
+from floorwise.pipeline.history_result import HistoryResult
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import problem_of, tables_for
@@ -37,12 +41,14 @@ from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import Policy, as_rules, with_control
 from floorwise.policy.prebid_file import layers_of
 from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.present.history import checklist
 from floorwise.present.report.page import write_page
 from floorwise.present.report.writing import view_of
 from floorwise.read.files.documents import parse
 from floorwise.read.files.stores import in_store
 from floorwise.read.files.text import read_small
 from floorwise.read.log import AuctionLog
+from floorwise.read.options import FileOptions
 from floorwise.read.paths import local_files
 
 _HEADLINES = {
@@ -52,6 +58,7 @@ _HEADLINES = {
     "wait": ("experiment", "The live test goes on"),
     "end-test": ("keep", "The live test has ended, with no change of floors"),
 }
+_USUAL = 14 * DAY  # the most days that the last one is compared with
 _MOST_MISSED = 35 * DAY
 _NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
 
@@ -66,9 +73,10 @@ class Night:
     dry_run: bool = False
     diff: str | None = None
     report: str | None = None
+    checklist: str | None = None
     arms: dict[str, float] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
-    evidence: Backtest | Reading | None = None
+    evidence: Backtest | HistoryResult | Reading | None = None
     warnings: list[Notice] = field(default_factory=list)
     ledger: dict[str, Any] | None = None
     reaction: dict[str, float] | None = None
@@ -90,13 +98,14 @@ def run_night(
     """Run the job that a settings file describes. With ``rebuild``, every log is read again for the ledger."""
     settings = read_settings(path)
     report = _checked_report(settings, path)
+    now = round(1e6 * (time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()))
     if rollback and resume:
         raise InputError("usage", "Give --rollback or --resume, but not both.")
     if dry_run:
         settings = settings.model_copy(update={"log": settings.log.changed(rejects=None)})
     with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
         if rollback:
-            return _roll_back(store, _memory_for_rollback(store), settings, dry_run)
+            return _roll_back(store, _memory_for_rollback(store), settings, dry_run, now)
         memory = store.memory()
         if memory.held and not resume:
             return Night("held", "A rollback holds, so nothing was read or changed. Lift it with --resume.")
@@ -106,7 +115,7 @@ def run_night(
                 f"{store.live} is not as the job left it. To go on from the file as it is now, run once with --resume. "
                 f"The job's own version is {store.kept(memory.releases[-1])}.",
             )
-        night = _advance(store, memory, settings, Asked(dry_run, resume, as_of, rebuild))
+        night = _advance(store, memory, settings, Asked(dry_run, resume, rebuild, now, is_replay=as_of is not None))
         return _reported(night, report) if report and night.arms and not dry_run else night
 
 
@@ -114,7 +123,9 @@ def _checked_report(settings: Settings, path: Path) -> Output | None:
     """Refuse outputs that would replace an input or each other, before the floors change. Return the report's."""
     files = settings.log.files
     sources = [*settings.logs, *([settings.revenue.files] if settings.revenue else [])]
-    limits = [limit for limit in (settings.min_floor, settings.max_floor) if isinstance(limit, str)]
+    limits = [
+        limit for limit in (settings.min_floor, settings.max_floor, settings.floor_history) if isinstance(limit, str)
+    ]
     inputs: list[str | Path] = [path, *limits, *Path(settings.state).glob("*"), *local_files(sources)]
     live, report, rejects = (
         Output(name, files.overwrite, inputs) if name and not (name == settings.live and in_store(name)) else None
@@ -153,8 +164,9 @@ class Asked(NamedTuple):
 
     dry_run: bool
     resume: bool
-    as_of: datetime | None
     rebuild: bool
+    now: int
+    is_replay: bool
 
 
 def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> Night:
@@ -173,11 +185,16 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     try:
         tables = tables_for(live, log, "The nightly job").tables if live else []
         running = [table for table in tables if table.name != CONTROL]
-        problem = problem_of(log, settings.seller)
-        if memory.seen_until is not None and last <= memory.seen_until:
-            decision = nothing_new(problem, running, memory, report)
+        if log.terms.is_totals:
+            night = _report_night(
+                store, log, in_force(running) or next(iter(running), None), memory, settings, asked.now
+            )
+            place.check_table(list(night.stated.cells.columns), len(night.stated) + 1)
+            decision = night.move(PriceMenu(settings.price_step, settings.price_ladder))
+        elif memory.seen_until is not None and last <= memory.seen_until:
+            decision = nothing_new(problem_of(log, settings.seller), running, memory, report)
         else:
-            decision = next_move(problem, running, memory, settings, report)
+            decision = next_move(problem_of(log, settings.seller), running, memory, settings, report)
     except InputError as error:
         raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
 
@@ -188,33 +205,36 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     memory = decision.memory
     if decision.action != NOTHING_NEW:
         memory = memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})
-    diff = None
+    diff = to_do = None
     if not asked.dry_run:
-        if (
-            changed
-            and place.extras != held.extras
-            and (steps := place.target.instructions(place.named(published, currency, log.price_unit)))
-        ):
-            notices.append(write_instructions(steps, store.folder / "floors"))
+        steps = changed and place.extras != held.extras
+        if steps and (text_of_steps := place.target.instructions(place.named(published, currency, log.price_unit))):
+            notices.append(write_instructions(text_of_steps, store.folder / "floors"))
         memory = store.taken_over(memory) if is_foreign else memory
+        if log.terms.is_totals and (changed or is_foreign):
+            memory = _scheduled(memory, store.next_release(memory) if changed else memory.releases[-1], asked.now)
         if changed:
             diff = str(store.publish(stored, memory, text, _diff(running, decision.tables)))
         elif memory != stored or store.notices:
             store.remember(memory)
+        if decision.action == "publish" and isinstance(decision.evidence, HistoryResult):
+            to_do = str(store.write_checklist(as_csv(checklist(decision.evidence))))
     ledger = statement(memory.ledger, currency, log.price_unit)
     notices += [*store.notices, *_ledger_notices(memory.ledger, last // DAY)]
     if decision.action == NOTHING_NEW:
         return Night(NOTHING_NEW, decision.why, dry_run=asked.dry_run, ledger=ledger, warnings=notices)
-    notices += [*place.target.check_fit(log, place.extras), *_unused_columns(log, in_force(running), settings)]
+    if log.terms.has_bids:
+        notices += [*place.target.check_fit(log, place.extras), *_unused_columns(log, in_force(running), settings)]
     before = in_force(running) or (None if stored.releases else memory.replaced)
     moved = changes(before or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
-    found = decision.evidence.warnings if decision.evidence else [own.notice(problem.words) for own in log.findings]
+    found = decision.evidence.warnings if decision.evidence else [own.notice(Words()) for own in log.findings]
     return Night(
         action=decision.action,
         message=decision.why + " The file gains an exploring slice." * (changed and decision.action == "keep"),
         changed=changed,
         dry_run=asked.dry_run,
         diff=diff,
+        checklist=to_do,
         arms=_arms(decision.tables),
         changes=[change for change in moved if change.change != "same"],
         evidence=decision.evidence,
@@ -224,23 +244,47 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     )
 
 
+def _report_night(
+    store: Store, log: AuctionLog, live: RuleTable | None, memory: Memory, settings: Settings, now: int
+) -> ReportNight:
+    """Gather the floors that ran on a report's days, from the copies of the job's releases."""
+    if settings.revenue:
+        raise InputError("bad-option", "These logs are already a report of revenue. Remove the table [revenue].")
+    spelling = FileOptions.model_validate(settings.log.files.model_dump(include={"decimal", "date_order"}))
+    stated = history_of(log, settings.fields, settings.floor_history, spelling)
+    first = max((day for day in memory.schedule if day <= stated.days[0]), default=0)
+
+    def release(number: int) -> RuleTable:
+        if not number:
+            return memory.replaced or _NO_FLOORS
+        return tables_for(as_policy(store.kept(number), settings.field_map), log, "The nightly job").main
+
+    schedule = {day: release(number) for day, number in memory.schedule.items() if day >= first}
+    return ReportNight(log, stated, schedule, live, memory, settings, now)
+
+
+def _scheduled(memory: Memory, release: int, now: int) -> Memory:
+    return memory.model_copy(update={"schedule": memory.schedule | {day_of_floors(now): release}})
+
+
 def _checked_log(live: Policy | None, memory: Memory, settings: Settings, asked: Asked) -> tuple[AuctionLog, Memory]:
     """Read the window and any nights that were missed, and put it past the guards."""
-    as_of = asked.as_of
     needed = [*(settings.fields or ()), *(live.features if live else ()), *settings.seller.contracts.fields]
-    now = round(1e6 * (time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()))
-    since = 0 if asked.rebuild else max(memory.seen_until or now, now - _MOST_MISSED)
     codes = [*needed, *settings.field_map, *(settings.custom_fields or ())]
-    log = read_window(settings, now, as_of is not None, codes, since)
-    log.need_mechanism().volume.check_nightly()
+    if settings.log.columns.requests:
+        log = read_days(settings, asked.now, codes)
+    else:
+        since = 0 if asked.rebuild else max(memory.seen_until or asked.now, asked.now - _MOST_MISSED)
+        log = read_window(settings, asked.now, asked.is_replay, codes, since)
+        log.need_mechanism().volume.check_nightly()
     last = int(log.auctions.ticks[-1])
     was = memory.norms.currency if memory.norms else None
     if asked.resume:
         memory = memory.model_copy(update={"usual_since": last - DAY, "norms": norms_of(log, last - DAY, last)})
     else:
-        if live is not None and in_force(as_rules(live, "The nightly job").tables) is not None:
+        if log.terms.has_bids and live is not None and in_force(as_rules(live, "The nightly job").tables) is not None:
             needed.append("floor")
-        window = log.take(log.auctions.ticks > last - microseconds(settings.window))
+        window = log.take(log.auctions.ticks > last - min(microseconds(settings.window), _USUAL))
         check_norms(window, memory, settings, [*needed, "second bid", "arm"])
     ledger = [day.model_copy(update={"inputs": None}) if asked.rebuild else day for day in memory.ledger]
     return log, memory.model_copy(update={"ledger": in_currency(ledger, was, log)})
@@ -320,7 +364,7 @@ def _diff(old: list[RuleTable], new: list[RuleTable]) -> str:
     return as_csv(rows)
 
 
-def _roll_back(store: Store, memory: Memory, settings: Settings, dry_run: bool) -> Night:
+def _roll_back(store: Store, memory: Memory, settings: Settings, dry_run: bool, now: int) -> Night:
     """Restore the release before the live one; or, if the live file was edited by hand, the job's last."""
     is_edited = memory.live_hash != store.live_hash()
     releases = memory.releases if is_edited else memory.releases[:-1]
@@ -332,25 +376,14 @@ def _roll_back(store: Store, memory: Memory, settings: Settings, dry_run: bool) 
         content = store.kept(releases[-1]).read_bytes()
         what = str(store.kept(releases[-1]))
     else:
-        content = (
-            destination(settings).text([_NO_FLOORS], currency, "cpm" if settings.target != "csv" else None)[0].encode()
-        )
-        what = "a file with no floors"
+        unit = "cpm" if settings.target != "csv" else None
+        content = destination(settings).text([memory.replaced or _NO_FLOORS], currency, unit)[0].encode()
+        what = "the floors that the logs first showed" if memory.replaced else "a file with no floors"
     if not dry_run:
         after = store.taken_over(memory) if is_edited else memory
-        store.switch(
-            memory,
-            after.model_copy(
-                update={
-                    "releases": releases,
-                    "held": True,
-                    "test_since": None,
-                    "changed_at": None,
-                    "floors_level": None,
-                }
-            ),
-            content,
-        )
+        after = _scheduled(after, releases[-1], now) if after.schedule else after
+        forgotten = dict.fromkeys(("test_since", "changed_at", "floors_level", "guess"))
+        store.switch(memory, after.model_copy(update={"releases": releases, "held": True, **forgotten}), content)
     return Night(
         "rollback",
         f"Went back to {what}. That holds until you run with --resume.",

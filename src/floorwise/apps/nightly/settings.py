@@ -122,6 +122,11 @@ class Settings(BaseModel):
     max_age: Span = Field("2d", description="Logs whose last auction is older are stale.")
     min_volume: float = Field(0.4, ge=0, le=1, description="The least share of a usual day's auctions.")
     max_price_shift: float = Field(5.0, gt=1, description="The factor by which typical bids may move overnight.")
+    cadence: Span = Field("1d", description="For a report of totals: how often floors may change.")
+    max_changes: int | None = Field(
+        None, ge=1, description="For a report of totals: the most floors to change at once."
+    )
+    floor_history: Name | None = Field(None, description="As in fit, for the days before the job began.")
     fields: Names = Field(None, description="As in fit.")
     max_rules: int = Field(100, ge=1, description="As in fit.")
     price_step: Price | None = Field(None, description="As in fit.")
@@ -148,6 +153,8 @@ class Settings(BaseModel):
         return Seller.of(**self.model_dump(include=set(SellerOptions.__annotations__)))
 
 
+#: The defaults that differ for a report of totals, which teaches far less in a day and may come late.
+_FOR_REPORTS = {"window": "120d", "half_life": "42d", "max_age": "4d", "explore": 0.02}
 #: The settings that belong in each table of the file.
 _TABLES: dict[str, Collection[str]] = {
     "log": GROUP_OF,
@@ -164,7 +171,11 @@ def read_settings(path: Path) -> Settings:
         return name if "://" in name else str(path.parent / os.path.expanduser(name))  # noqa: PTH111
 
     changes: dict[str, Any] = {"logs": [resolved(name) for name in settings.logs]}
-    changes |= {name: resolved(value) for name in ("live", "state", "report") if (value := getattr(settings, name))}
+    changes |= {
+        name: resolved(value)
+        for name in ("live", "state", "report", "floor_history")
+        if (value := getattr(settings, name))
+    }
     for name in ("min_floor", "max_floor"):
         if isinstance(limit := getattr(settings, name), str):
             changes[name] = resolved(limit)
@@ -191,6 +202,10 @@ def settings_of(stored: dict[str, Any], place: str) -> Settings:
     for table, schema in (("serve", ServerSettings), ("revenue", ReportSettings)):
         if table in stored:
             checked[table] = validated(schema, stored[table], f"{place}[{table}] ")
+    if "log" in stored and checked["log"].columns.requests:
+        checked = _FOR_REPORTS | checked
+    elif names := stored.keys() & {"cadence", "max_changes", "floor_history"}:
+        raise InputError("bad-option", f"{place}{min(names)} is for a report of totals. Set [log] requests.")
     settings = validated(Settings, checked, place)
     needed = seconds(settings.window, "") + seconds(settings.max_age, "")
     if settings.serve.keep and seconds(settings.serve.keep, "") < needed:

@@ -77,6 +77,8 @@ class Memory(Record):
         The logarithm of the price level on recent days, and of the one that the floors in force are meant for.
     replaced : RuleTable or None
         The floors that ran before the job did.
+    schedule, guess
+        For a report of totals: the release that went live on each day, and the floors that are thought best.
     """
 
     live_hash: str | None = None
@@ -99,6 +101,8 @@ class Memory(Record):
     levels: dict[int, float] = Field(default_factory=dict)
     floors_level: float | None = None
     replaced: RuleTable | None = None
+    schedule: dict[int, int] = Field(default_factory=dict)
+    guess: RuleTable | None = None
 
 
 class State(Record):
@@ -218,8 +222,17 @@ class Store:
         with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
             self.remember(after)
 
+    def write_checklist(self, text: str) -> Path:
+        """Replace the list of changes to make by hand, and return where it is."""
+        _own(self.folder / "checklist.csv").write(text)
+        return self.folder / "checklist.csv"
+
+    def next_release(self, memory: Memory) -> int:
+        """Return a number that no release has had."""
+        return max([memory.last_release, *self.releases_on_disk()]) + 1
+
     def _released(self, memory: Memory, content: bytes) -> Memory:
-        number = max([memory.last_release, *self.releases_on_disk()]) + 1
+        number = self.next_release(memory)
         _own(self.kept(number)).write(content)
         update = {"live_hash": _hash(content), "releases": [*memory.releases, number], "last_release": number}
         return memory.model_copy(update=update)

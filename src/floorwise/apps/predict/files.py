@@ -22,8 +22,8 @@ from floorwise.read.currencies import Conversion, conversion_of
 from floorwise.read.filler import filler_rows
 from floorwise.read.layouts import Layout
 from floorwise.read.numbers import NumberSpelling
+from floorwise.read.opening import opened
 from floorwise.read.options import PRICE_UNITS, LogOptions
-from floorwise.read.reading import opened
 from floorwise.read.roles import time_candidates
 from floorwise.read.survey import Sample, sample_of
 from floorwise.read.writers import copy_options, write_batches

@@ -1,0 +1,1 @@
+"""What daily totals show of how fill and revenue answer to a floor."""

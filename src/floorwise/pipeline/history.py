@@ -1,0 +1,87 @@
+"""``fit`` on a report of totals: fit the cells' curves, choose floors on them, project their gain, and decide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from floorwise.bidders.totals.response import Response
+from floorwise.core.errors import InputError
+from floorwise.core.names import as_names
+from floorwise.core.progress import step
+from floorwise.evaluate.projection import check_history, check_limits, has_varied
+from floorwise.learn.totals import Choice
+from floorwise.pipeline.history_result import HistoryResult
+from floorwise.pipeline.learners import TableOptions
+from floorwise.pipeline.steps import advice_of, tables_for
+from floorwise.policy.policy import Policy
+from floorwise.policy.seller import Seller
+from floorwise.pose.floor_history import floor_history
+from floorwise.pose.history import History
+from floorwise.read.log import AuctionLog
+from floorwise.read.options import FileOptions, log_options
+
+_FIRST_LOSS = 0.02  # the share of revenue that a first plan may cost
+
+
+class HistoryOptions(NamedTuple):
+    """The options of ``fit`` that only a report takes."""
+
+    floor_history: Any = None
+    varied_at_random: bool = False
+
+
+def history_of(log: AuctionLog, fields: Sequence[str] | None, dated_floors: Any, spelling: FileOptions) -> History:
+    """Return a report's history, with the floors of a dated file if it has none of its own."""
+    history = History.of(log, fields)
+    if dated_floors is None:
+        return history
+    if log.floor is not None:
+        raise InputError("bad-option", f"{log.name} has floors of its own. Pass --floor none, or no --floor-history.")
+    return history.under(floor_history(dated_floors, spelling))
+
+
+def fit_history(
+    log: AuctionLog,
+    seller: Seller,
+    baseline: Policy | None,
+    table: TableOptions,
+    options: HistoryOptions,
+    half_life: float | None,
+    seed: int,
+) -> tuple[Policy, HistoryResult]:
+    """Return the best floors within the range that each cell has tried; or if none varied, a first plan."""
+    fields = None if table.fields is None else as_names(table.fields)
+    history = history_of(log, fields, options.floor_history, log_options({}).files)
+    current = None if baseline is None else tables_for(baseline, log, "A report").main
+    before = history.last_floors if current is None else current.predict(history.cells)
+    if log.floor is None and options.floor_history is None and current is not None:
+        history = history.under({0: current})
+    place = table.destination(log, baseline)
+    place.check_table(list(history.cells.columns), len(history) + 1)
+
+    step("Fitting each cell's curves")
+    response = Response.of(history, half_life)
+    if options.floor_history is not None:
+        response = response.checked(half_life)
+    outlook = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
+    choice = Choice(response.history, outlook, seller, place.menu(table.menu) if place.extras else table.menu)
+    if has_varied(history):
+        low, high = response.history.tried
+        if table.max_change:
+            low = np.maximum(low, (1 - table.max_change) * before)
+            high = np.where(before > 0, np.minimum(high, (1 + table.max_change) * before), high)
+        floors = choice.allowed(choice.best(choice.candidates(low, np.maximum(low, high)), before), low, high)
+    else:
+        floors = choice.varied(before, _FIRST_LOSS, np.random.default_rng(seed))
+
+    findings = [*check_history(history, options.varied_at_random), *check_limits(choice, floors, before)]
+    result = HistoryResult.of(log, choice, floors, before, findings)
+    model = place.labelled(history.table(floors, current)).model_copy(
+        update={"currency": log.currency, "price_unit": "cpm"}
+    )
+    result = replace(result, baseline="against") if current else result
+    return Policy(method="rules", model=model, seller=seller, advice=advice_of(result)), result

@@ -1,0 +1,137 @@
+"""A report of totals as a grid of cells and days. A *cell* is one combination of labels, which has one floor a day."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from floorwise.core.arrays import Floats, Ints, Mask, number_rows
+from floorwise.core.columns import Categories, Table, fold
+from floorwise.core.dates import DAY
+from floorwise.core.errors import InputError
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values
+from floorwise.read.files import caps
+from floorwise.read.log import AuctionLog
+
+MOST_DAYS = 400
+_MOST_CELL_DAYS = 10**7
+
+
+@dataclass(frozen=True)
+class History:
+    """Each array has a row for each cell, and a column for each of ``days``, which count from 1970.
+
+    Attributes
+    ----------
+    cells : Table
+        Each cell's labels.
+    requests : array
+        0 where the report has no row.
+    revenue, floor : arrays
+        As CPM. The revenue is that of a thousand requests, filled or not.
+    fill : array or None
+        Impressions over requests, if the report counts them.
+    """
+
+    cells: Table
+    days: Ints
+    requests: Floats
+    revenue: Floats
+    floor: Floats
+    fill: Floats | None
+
+    @classmethod
+    def of(cls, log: AuctionLog, fields: Sequence[str] | None = None) -> History:
+        """Add up the latest days of a report by these fields, or else by all its labels."""
+        if log.sample_share < 1:
+            raise InputError("too-large", f"{log.name} does not fit in memory. Raise --memory-limit, or cut old days.")
+        rows = log.auctions.take(log.auctions.ticks > log.auctions.ticks[-1] - MOST_DAYS * DAY)
+        labels = rows.columns.only(()).with_columns(
+            {name: rows.columns.categories(name) for name in (log.audit.features if fields is None else fields)}
+        )
+        if len(labels.columns) > caps.FIELDS:
+            raise InputError("too-large", f"{log.name} has over {caps.FIELDS} labels. Choose among them with --fields.")
+        cell = number_rows([as_values(labels.categories(name)).codes for name in labels.columns], len(rows))
+        days, day = np.unique(rows.ticks // DAY, return_inverse=True)
+        shape = int(cell.max()) + 1, len(days)
+        if shape[0] > caps.RULES or shape[0] * shape[1] > _MOST_CELL_DAYS:
+            raise InputError("too-large", f"{log.name} has {shape[0]:,} cells. Name fewer labels with --fields.")
+
+        def total(values: Floats | float) -> Floats:
+            sums = np.bincount(cell * len(days) + day, rows.weights * values, shape[0] * shape[1])
+            return sums.astype(np.float64).reshape(shape)
+
+        requests = total(1.0)
+
+        def mean(values: Floats) -> Floats:
+            return total(values) / np.maximum(requests, 1e-300)
+
+        assert rows.booked is not None
+        if not rows.booked.any():
+            raise InputError("empty-log", f"{log.name} has no revenue at all. Name its column with --revenue.")
+        cells = labels.take(np.unique(cell, return_index=True)[1])
+        fill = None if rows.sold is None else mean(rows.sold)
+        return cls(cells, days, requests, mean(rows.booked), mean(rows.floors).round(9), fill)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def keys(self) -> list[Key]:
+        """The rule that stands for each cell. A cell with a missing label shares its rule with unseen ones."""
+        return self._labels(lambda name: as_values(self.cells.categories(name)))
+
+    @property
+    def names(self) -> list[str]:
+        """What each cell is called, as the report spells it."""
+        return [" | ".join(key) or WILDCARD for key in self._labels(self.cells.categories)]
+
+    def _labels(self, column_of: Callable[[str], Categories]) -> list[Key]:
+        columns = [column_of(name) for name in self.cells.columns]
+        texts = [np.array([*column.levels, WILDCARD], object)[column.codes] for column in columns]
+        return list(zip(*texts, strict=True)) if texts else [()]
+
+    @property
+    def daily_requests(self) -> Floats:
+        """Each cell's mean over the last week."""
+        return self.requests[:, self.days > self.days[-1] - 7].mean(axis=1)
+
+    @property
+    def last_floors(self) -> Floats:
+        """Each cell's floor on the last day that it had requests."""
+        last = self.requests.shape[1] - 1 - (self.requests[:, ::-1] > 0).argmax(axis=1)
+        return self.floor[np.arange(len(self)), last]
+
+    @property
+    def tried(self) -> tuple[Floats, Floats]:
+        """Each cell's lowest and highest floor."""
+        is_known = self.requests > 0
+        return np.where(is_known, self.floor, np.inf).min(axis=1), np.where(is_known, self.floor, 0.0).max(axis=1)
+
+    @property
+    def sold_under_floor(self) -> Mask:
+        """Mark the rows whose impressions earned less than their floor, by more than any fee explains."""
+        fill = 0.0 if self.fill is None else self.fill
+        return (self.revenue < 0.6 * self.floor * fill) & (self.requests * fill >= 20)
+
+    def under(self, schedule: Mapping[int, RuleTable]) -> History:
+        """Return the history with each table in force from its day until the next one's."""
+        floor = self.floor.copy()
+        starts = sorted(schedule)
+        for start, stop in zip(starts, [*starts[1:], np.inf], strict=False):
+            if (days := (self.days >= start) & (self.days < stop)).any():
+                floor[:, days] = schedule[start].predict(self.cells)[:, None]
+        return replace(self, floor=floor)
+
+    def table(self, floors: Floats, others: RuleTable | None = None) -> RuleTable:
+        """Return a rule for each cell. Any other context keeps its floor in ``others``, or has none."""
+        fields = list(self.cells.columns)
+        rules = {(WILDCARD,) * len(fields): 0.0}
+        if others is not None:
+            names = {fold(name): name for name in fields}
+            others = others.with_catch_all().changed(fields=[names.get(fold(name), name) for name in others.fields])
+            rules |= dict(zip(others.keys_over(fields), others.floors, strict=True))
+        rules |= dict(zip(self.keys, floors.tolist(), strict=True))
+        return RuleTable(fields=fields, keys=list(rules), floors=list(rules.values())).with_catch_all()
