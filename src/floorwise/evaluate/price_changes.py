@@ -118,11 +118,12 @@ def check_season(seasons: Seasons) -> Iterator[Finding]:
     lift = seasons.lift_at_usual_prices
     if level is None or lift is None or abs(math.log(level)) <= UNUSUAL:
         return
+    pays_only_at_a_peak = level > 1 and lift <= 0
     yield Finding(
         "unusual-prices",
         "Prices on the scored days are {change:.0%} {way} than is usual in this log. At the usual prices these "
         "{floors} "
         "have a lift of {lift:+.1%}. `backtest --prices` tries any other level.",
         {"change": abs(level - 1), "way": "higher" if level > 1 else "lower", "lift": lift},
-        allows="experiment" if level > 1 and lift <= 0 else "adopt",
+        allows="experiment" if pays_only_at_a_peak else "adopt",
     )
