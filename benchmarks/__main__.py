@@ -14,6 +14,7 @@ NAMES = (
     "paper",
     "sparse",
     "forest",
+    "rough",
     "ablations",
     "startup",
     "scoring",

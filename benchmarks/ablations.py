@@ -16,6 +16,7 @@ from benchmarks.random_markets import TUNING, random_market
 from benchmarks.trials import Week, features_of
 from floorwise.apps.simulate.sample import draw
 from floorwise.learn.forest import stages
+from floorwise.learn.forest.campaigns import Campaigns
 
 
 def _no_trees(*arguments, grow=stages.grow_forest):
@@ -25,7 +26,7 @@ def _no_trees(*arguments, grow=stages.grow_forest):
 
 PARTS = {
     "nothing": ("learn.forest.stages.fit_level", stages.fit_level),
-    "campaigns' fixed prices": ("learn.forest.stages.campaign_prices", lambda _: np.empty(0)),
+    "campaigns' fixed prices": ("learn.forest.stages.Campaigns.of", lambda _: Campaigns(np.empty(0), np.empty(0))),
     "the demand model's curves": ("learn.forest.stages._trust", lambda *_: 0.0),
     "pairs of features": ("learn.forest.demand.telling_pairs", lambda *_: []),
     "the trees": ("learn.forest.stages.grow_forest", _no_trees),

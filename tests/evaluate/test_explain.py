@@ -16,10 +16,13 @@ def policy(request):
 def test_a_context(policy):
     found = fw.explain(policy, {"site": "dear", "noise": "0.5"})
     assert found.floor == policy.predict({"site": "dear", "noise": 0.5})[0] == pytest.approx(5, abs=1)
-    assert (found.sell_rate, found.revenue) == pytest.approx((1 - found.floor / 10, 2.5), rel=0.1)
     assert sum(found.moves.values()) == pytest.approx(found.floor - found.typical_floor)
     assert found.moves["site"] > 5 * abs(found.moves.get("noise", 0))
-    assert max(point["revenue"] for point in found.curve) == pytest.approx(found.revenue, rel=0.05)
+    if policy.method == "linear":  # it knows no context's own curve, and the mean of all would mislead
+        assert (found.sell_rate, found.revenue, found.curve) == (None, None, [])
+    else:
+        assert (found.sell_rate, found.revenue) == pytest.approx((1 - found.floor / 10, 2.5), rel=0.1)
+        assert max(point["revenue"] for point in found.curve) == pytest.approx(found.revenue, rel=0.05)
 
 
 def test_the_whole_model(policy):

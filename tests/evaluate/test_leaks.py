@@ -45,7 +45,7 @@ def test_no_seed_collides_with_the_sample(seed):
 @pytest.mark.parametrize(
     ("name", "floors"),
     [
-        ("rules", [0.792, 3.86, 1.52, 1.52, 3.86]),
+        ("rules", [0.792, 3.86, 1.52, 3.86, 3.86]),
         ("linear", [0.77582327, 3.91056869, 1.50800815, 2.06480004, 3.91056869]),
     ],
 )

@@ -14,7 +14,7 @@ from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.booster import _convert
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
-from floorwise.learn.forest.demand import campaign_prices
+from floorwise.learn.forest.campaigns import Campaigns
 from floorwise.learn.forest.prices import Grid, price_lists
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
 from floorwise.policy.demand import DemandModel
@@ -79,7 +79,7 @@ def test_group_curves_match_direct_averaging():
     auctions = from_arrays(Table(900), draw("campaigns", 900).bids, rng.uniform(0.5, 2, 900), None, None, 0)
     bases = bases_of(rng.uniform(0.5, 2, 900), rng.uniform(0.5, 2, 900))
     grid, group = (
-        Grid.at(price_lists(auctions, auctions.top, bases, campaign_prices(auctions), True), auctions, bases),
+        Grid.at(price_lists(auctions, auctions.top, bases, Campaigns.of(auctions).low, True), auctions, bases),
         rng.integers(0, 3, 900).astype(np.int32),
     )
     assert set(grid.base_of) == {0, 1, 2}
@@ -215,3 +215,38 @@ def test_an_interaction_is_learned_for_the_rare_levels_of_a_large_category():
 
     model, (x, bids) = fw.ForestReserve().fit(*auctions(30_000)), auctions(5000)
     assert fw.revenue(model.predict(x), *bids.T).sum() > 0.83 * bids.sum()  # 0.80 without the effects
+
+
+def campaign_market(rng, count, blur=0.0, price=lambda day: 2.0):
+    """A campaign bids in half of one site's auctions, far above the other bidders."""
+    day = np.sort(rng.uniform(0, 28, count))
+    x = pd.DataFrame({"site": rng.choice(["a", "b"], count), "time": pd.Timestamp("2026") + pd.to_timedelta(day, "D")})
+    campaign = price(day) * (x.site == "a") * (rng.random(count) < 0.5)
+    bids = np.sort(np.column_stack([rng.lognormal(-1, 0.6, (count, 2)), campaign]))[:, :0:-1]
+    return x, bids * rng.lognormal(0, blur, (count, 1))
+
+
+@pytest.mark.parametrize("blur", [0, 0.005, 0.02, 0.05])
+@pytest.mark.parametrize("decimals", [2, 6])
+def test_a_campaign_is_a_peak_whose_width_may_be_zero(rng, blur, decimals):
+    x, bids = campaign_market(rng, 8000, blur)
+    floor = fw.ForestReserve().fit(x, bids.round(decimals)).predict(x[x.site == "a"][-50:])
+    assert np.median(floor) == pytest.approx(2 * np.exp(-2 * blur), rel=0.001 + 0.6 * blur)
+
+
+@pytest.mark.parametrize("decimals", [2, 6])
+def test_smooth_bids_have_no_campaigns(rng, decimals):
+    bids = np.sort(rng.lognormal(1, 0.5, (50_000, 2)).round(decimals))[:, ::-1]
+    assert not len(Campaigns.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
+
+
+def test_floors_follow_a_campaign_that_changed_its_price(rng):
+    x, bids = campaign_market(rng, 8000, price=lambda day: np.where(day < 24, 2.0, 1.7))
+    assert np.median(fw.ForestReserve().fit(x, bids).predict(x[x.site == "a"][-50:])) == pytest.approx(1.7, rel=0.001)
+
+
+def test_a_small_smooth_log_gets_linear_floors_and_still_has_curves():
+    x, bids = fw.datasets.make_absolute_sum(4800)
+    model = fw.ForestReserve().fit(x[:800], bids[:800])
+    assert model.score(x[800:], bids[800:]) > 0.68 * bids[800:, 0].mean()
+    assert model.predict_curve(x[:2], [1.0])[0].shape == (2, 1)

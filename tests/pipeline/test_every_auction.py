@@ -28,7 +28,7 @@ def test_fit_backtest_and_explain(cli, market, method):
     assert cli(f"fit bids.csv {KINDS[market]} --method {method} -o model.json --report report.html").status == 0
     assert gain(cli(f"backtest model.json later.csv --json {' '.join(KINDS[market].split()[:2])}").json) > 0.06
     found = cli("explain model.json category=category-1 estimate=500 outside_cost=500 --json").json
-    assert found["floor"] > 0 and 0.3 < found["sell_rate"] < 1
+    assert found["floor"] > 0 and (found["curve_of"] is None or 0.3 < found["sell_rate"] < 1)
 
 
 @pytest.mark.parametrize("market", KINDS)

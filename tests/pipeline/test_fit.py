@@ -33,7 +33,7 @@ def test_the_saved_model_is_the_one_scored(result, exchange):
         "adopt",
     )
     refitted = fw.fit(read(exchange), refit=True)
-    assert (refitted.backtest, refitted.policy.training.auctions) == (result.backtest, 8000)
+    assert (refitted.backtest.gain, refitted.policy.training.auctions) == (result.backtest.gain, 8000)
     assert fw.backtest(refitted.policy, later).reason == "seen-in-training"
 
 

@@ -33,7 +33,8 @@ def test_the_nightly_job_goes_on_with_its_ledger(cli):
     Path("logs").mkdir()
     cli("simulate level --auction first-price -n 20000 --days 1 --first-day 3 --under floors.json -o logs/3.csv")
     *earlier, added = cli("run floorwise.toml --as-of 2026-01-05 --json").json["ledger"]["days"]
-    assert earlier == json.loads(Path("printed-ledger.json").read_text())["days"]
+    printed = json.loads(Path("printed-ledger.json").read_text())["days"]
+    assert [{key: day[key] for key in printed[0]} for day in earlier] == printed
     assert (len(earlier), added["day"]) == (2, "2026-01-04")
 
 

@@ -48,7 +48,8 @@ def test_the_audit_and_a_backtest_use_every_row(logs, write):
     assert same(whole.audit.to_dict(), parts.audit.to_dict())
     table = write("floors.csv", "device,floor\nphone,1.2\n*,0.7\n")
     results = [fw.backtest(table, log, against=0.4, unsold_value=0.1).to_dict() for log in logs]
-    assert same(*({key: value for key, value in each.items() if not key.startswith("constant")} for each in results))
+    from_the_sample = ("constant", "price_changes", "break_even_fall")
+    assert same(*({key: own for key, own in each.items() if not key.startswith(from_the_sample)} for each in results))
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import floorwise as fw
-from floorwise.apps.nightly.ad_server import read_report
-from floorwise.apps.nightly.settings import ReportSettings
 from floorwise.read.options import log_options
+from floorwise.read.reports import read_report
 
 
 def audit(path, **options):
@@ -262,8 +261,8 @@ def test_notes_in_a_floors_table_are_no_field(write):
 
 def test_an_unknown_sum_in_a_report_is_not_zero(write):
     path = write("a.csv", "date,fw_arm,revenue\n2026-01-01,control,5\n2026-01-01,current,n/a\n")
-    with pytest.raises(fw.InputError, match="row 2: revenue is 'n/a'"):
-        read_report(ReportSettings(files=str(path)), log_options({}))
+    (fault,) = read_report(path, log_options({}).files, {}).faults.values()
+    assert "row 2: revenue is 'n/a'" in fault
 
 
 def test_audit_takes_the_options_that_fit_reads_with(cli, write):

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.features import usable_features
-from floorwise.core.arrays import Floats, Ints
+from floorwise.core.arrays import Ints
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
+from floorwise.learn.contest import Candidate, unless_beaten
 from floorwise.learn.forest.stages import fit_forest
 from floorwise.learn.linear.selection import Request, fit_linear
 from floorwise.learn.scaling import steady_scale, wanted_sell_rate
@@ -22,16 +21,9 @@ from floorwise.learn.screening import says_something
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.blend import BlendModel
 from floorwise.policy.linear import ConstantModel
-from floorwise.policy.policy import Model
 from floorwise.policy.seller import Limits
 
 _FEWEST = 60  # with fewer auctions, features are not tried
-
-
-class _Candidate(NamedTuple):
-    name: str
-    model: Model
-    floors: Floats  # for the common held-out auctions, from fits that did not see them
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -58,22 +50,22 @@ class AutoReserve(ReserveEstimator):
         rows, learned = _with_features(auctions, limits)
         held = auctions.take(rows)
         plain = [
-            _Candidate("none", ConstantModel(reserve=limits.lowest), np.full(len(rows), limits.lowest)),
+            Candidate("none", ConstantModel(reserve=limits.lowest), np.full(len(rows), limits.lowest)),
             _constant(auctions, limits, rows),
         ]
         self.scores_ = {candidate.name: held.mean(held.payoff(candidate.floors)) for candidate in (*plain, *learned)}
-        best = _unless_beaten(plain[0], plain[1], held, 1.0)
+        best = unless_beaten(plain[0], plain[1], held, 1.0)
         if learned:
             leader, *rivals = sorted(learned, key=lambda candidate: candidate.name != "forest")
             for rival in rivals[::-1]:
-                leader = _unless_beaten(leader, rival, held, 0.7)
+                leader = unless_beaten(leader, rival, held, 0.7)
             # The best of several, with settings chosen on these same auctions, flatters a little.
-            best = _unless_beaten(best, leader, held, 1.5)
+            best = unless_beaten(best, leader, held, 1.5)
         self.method_ = best.name
         return Solution(best.name, best.model, {candidate.name: candidate.model for candidate in learned})
 
 
-def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[_Candidate]]:
+def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[Candidate]]:
     """Return the auctions to compare on, and the candidates that use features, simplest first."""
     is_sparse = auctions.features.sparse is not None
     if len(auctions) < _FEWEST or not (is_sparse or usable_features(auctions)):
@@ -81,23 +73,23 @@ def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[_C
     step("Fitting linear floors")
     linear = fit_linear(auctions, limits, Request(quick=not is_sparse))
     rows, floors = linear.held_out
-    candidates = [_Candidate("linear", linear.model, floors)]
+    candidates = [Candidate("linear", linear.model, floors)]
     if not is_sparse:
         forest = fit_forest(auctions, limits)
         held = auctions.take(rows)
-        candidates.append(_Candidate("forest", forest.model, forest.held_out(auctions, limits, rows).floors))
+        candidates.append(Candidate("forest", forest.model, forest.held_out(auctions, limits, rows).floors))
         blend = (floors + candidates[1].floors) / 2
         if not limits.min_sell_rate or held.sell_rate(blend) >= wanted_sell_rate(held, limits):
-            candidates.append(_Candidate("blend", BlendModel(linear=linear.model, forest=forest.model), blend))
+            candidates.append(Candidate("blend", BlendModel(linear=linear.model, forest=forest.model), blend))
     return rows, candidates
 
 
-def _constant(auctions: TrainingSet, limits: Limits, rows: Ints) -> _Candidate:
+def _constant(auctions: TrainingSet, limits: Limits, rows: Ints) -> Candidate:
     sample = auctions.at_most(100_000, Draw.CONSTANT_SAMPLE)
     fold, own = ((part.draw(Draw.CONSTANT_FOLDS) * 5).astype(np.int64) for part in (sample, auctions.take(rows)))
     rests = [sample.take(fold != index) for index in range(5)]
     reserves = np.array([_steady_constant(rest, limits) if len(rest) else limits.lowest for rest in rests])
-    return _Candidate("constant", ConstantModel(reserve=_steady_constant(auctions, limits)), reserves[own])
+    return Candidate("constant", ConstantModel(reserve=_steady_constant(auctions, limits)), reserves[own])
 
 
 def _steady_constant(auctions: TrainingSet, limits: Limits) -> float:
@@ -105,15 +97,3 @@ def _steady_constant(auctions: TrainingSet, limits: Limits) -> float:
     if limits != Limits() or auctions.unsold.any() or auctions.whole:
         return best_constant(auctions, limits)
     return steady_scale(np.ones(len(auctions)), auctions.curves, auctions.weight)
-
-
-def _unless_beaten(simple: _Candidate, rival: _Candidate, held: TrainingSet, errors: float) -> _Candidate:
-    """Keep the simple one unless the rival leads by that many standard errors, with one more lost sale allowed for."""
-    edge = held.weight * (held.payoff(rival.floors) - held.payoff(simple.floors))
-    stake = held.mean(held.curves.at_stake(rival.floors)) if (rival.floors > simple.floors).any() else 0.0
-    uncertainty = math.sqrt(((edge - edge.mean()) ** 2).sum() + stake**2)
-    return (
-        rival
-        if edge.sum() > errors * (uncertainty + stake) + 1e-5 * held.weight @ held.curves.at_stake(held.top)
-        else simple
-    )

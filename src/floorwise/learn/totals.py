@@ -73,7 +73,7 @@ class Choice:
         is_dear = np.average(self.outlook.fill.price, weights=self.requests[:, 0]) > np.log(0.3)
         step = self.menu.step or (0.01 if is_dear else PRICE_STEP)
         steps = np.minimum(np.round(floors / step), np.floor(most / step + 1e-9))
-        return np.round(step * np.maximum(steps, np.ceil(least / step - 1e-9)), 10)
+        return np.round(step * np.maximum(steps, np.ceil(least / step - 1e-9)), 10) + 0.0  # never -0
 
     def money(self, floors: Floats) -> Floats:
         """Return what each cell earns in a day."""

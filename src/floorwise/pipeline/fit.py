@@ -140,7 +140,7 @@ def _had_floor(part: Auctions) -> Mask:
 
 def _fitted(log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit: bool) -> FitResult:
     step("Learning floors")
-    lesson = learn(at_expected_level(split.train, setup.levels), learner.estimator, learner.destination)
+    lesson = learn(at_expected_level(split.train, DailyLevels.of(split.train)), learner.estimator, learner.destination)
     policy = lesson.policy
     if refit:
         step("Fitting again on every auction")

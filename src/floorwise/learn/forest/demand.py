@@ -14,8 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from floorwise.auction.curves import GainCurves
-from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.inputs import Input
@@ -25,27 +23,16 @@ from floorwise.core.compiled import kernel
 from floorwise.core.draws import Draw
 from floorwise.core.simd import add_row
 from floorwise.core.threads import chunks, in_threads
+from floorwise.learn.forest.campaigns import Campaigns, running
 from floorwise.learn.forest.crosses import coarse_of, cross_term, telling_pairs
 from floorwise.policy.demand import COARSE, DemandModel
 from floorwise.policy.forest_kernels import add_up
 
-_MOST_FIXED = 24
-_KNOTS = 10
-_MOST_PAIRS = 8
-_STEPS = 7
-_MOST_ROWS = 1_000_000
-
-
-def campaign_prices(auctions: TrainingSet) -> Floats:
-    """Return the prices that campaigns bid, unless hardly any bid would be left from which to judge a level."""
-    prices, share = fixed_prices(np.append(auctions.top, auctions.second), _MOST_FIXED)
-    return prices if share < 0.97 else prices[:0]
-
-
-def without_prices(auctions: TrainingSet, prices: Floats) -> TrainingSet:
-    """Return the auctions with only those of their top two bids that are not at these prices."""
-    top, second = (np.where(np.isin(bids, prices), 0.0, bids) for bids in (auctions.top, auctions.second))
-    return replace(auctions, curves=GainCurves(np.maximum(top, second), np.minimum(top, second)))
+_KNOTS = 10  # along the multiples, at which a context may have more or fewer bids. Between them it is interpolated
+_MOST_PAIRS = 8  # of features that are crossed; each adds 1,024 rows to the model
+_STEPS = 7  # of Newton's method. Pairs are chosen halfway, once the plain effects have settled
+_MOST_ROWS = 1_000_000  # past which the tables no longer improve
+_ABSENT = -15.0  # the logit of a campaign that is not running
 
 
 class DemandFit(NamedTuple):
@@ -58,11 +45,30 @@ class DemandFit(NamedTuple):
 
 
 def fit_demand(
-    auctions: TrainingSet, inputs: list[Input], level: Floats, fold: Codes, multiples: Floats, prices: Floats
+    auctions: TrainingSet, inputs: list[Input], level: Floats, fold: Codes, multiples: Floats, campaigns: Campaigns
+) -> DemandFit:
+    """Fit the model of today's demand. Each auction's own logits have the campaigns that ran at its time."""
+    spans = campaigns.spans(auctions)
+    fit = _on_a_sample(campaigns.sharpened(auctions), inputs, level, fold, multiples, campaigns.low, spans)
+    knots = fit.demand.knots
+    fit.held_out[:, knots:][~running(spans, auctions)] = _ABSENT
+    for_all = fit.row_of[sum(feature.coding.size for feature in inputs)]
+    fit.logits[for_all, knots:] += np.where(spans[:, 1] < np.inf, _ABSENT, 0)
+    return fit
+
+
+def _on_a_sample(
+    auctions: TrainingSet,
+    inputs: list[Input],
+    level: Floats,
+    fold: Codes,
+    multiples: Floats,
+    prices: Floats,
+    spans: Floats,
 ) -> DemandFit:
     """Fit on up to a million auctions. The others are held out already."""
     if len(auctions) <= _MOST_ROWS:
-        return _fit(auctions, inputs, level, fold, multiples, prices)
+        return _fit(auctions, inputs, level, fold, multiples, prices, spans)
     rows = np.flatnonzero(auctions.draw(Draw.DEMAND_SAMPLE) < _MOST_ROWS / len(auctions))
     sample = replace(auctions, features=Table(len(auctions))).take(rows)
     fitted = _fit(
@@ -72,6 +78,7 @@ def fit_demand(
         fold[rows],
         multiples,
         prices,
+        spans,
     )
     starts = np.cumsum([0, *(feature.coding.size for feature in inputs)])
     logits = np.empty((len(auctions), fitted.logits.shape[1]), np.float32)
@@ -83,7 +90,13 @@ def fit_demand(
 
 
 def _fit(
-    auctions: TrainingSet, inputs: list[Input], level: Floats, fold: Codes, multiples: Floats, prices: Floats
+    auctions: TrainingSet,
+    inputs: list[Input],
+    level: Floats,
+    fold: Codes,
+    multiples: Floats,
+    prices: Floats,
+    spans: Floats,
 ) -> DemandFit:
     weight = (auctions.weight * (auctions.effective_size / len(auctions))).astype(np.float32)
     seen_from = np.maximum(auctions.second, auctions.floor)
@@ -126,7 +139,7 @@ def _fit(
         return error, np.maximum(chance * (1 - chance) * is_seen, 0.2 * np.abs(error))
 
     has_bid = (bids[:, :1] == prices) | (bids[:, 1:] == prices)
-    is_seen = (prices >= seen_from[:, None]) * weight[:, None]
+    is_seen = ((prices >= seen_from[:, None]) & running(spans, auctions)) * weight[:, None]
     made = (has_bid * is_seen).sum(axis=0, dtype=np.float64)
     usual = np.log((made + 0.5) / (is_seen.sum(axis=0, dtype=np.float64) - made + 0.5))
     jobs = [(arrivals, np.zeros(demand.knots), 0.6)]

@@ -1,0 +1,163 @@
+"""The prices that campaigns bid again and again.
+
+A currency rate or a fee blurs such a price by a percent or two. So a campaign is a narrow peak in the logarithm of
+price, whose width is fitted and may be zero. The best floor for it lies at the peak's lower edge.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, grey_opening
+from scipy.special import xlogy
+
+from floorwise.auction.curves import GainCurves, KnottedCurves
+from floorwise.auction.fixed_prices import fixed_prices
+from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import Floats, Mask
+
+_MOST = 24  # campaigns; each costs a column in every leaf
+_MOST_BIDS = 400_000  # that are searched for peaks
+_WIDTHS = 0.002 * 1.4 ** np.arange(11)  # standard deviations in logs. Past 0.06, the price level follows a peak as well
+_BIN = 0.0005
+_EDGE = 2.1  # widths from a peak's centre. A floor there keeps 98% of its bids
+_CLEAR = 5.0  # standard errors by which a peak must stand out, since thousands of places are tried
+_HEIGHT = 1.3  # times the bids around it; a lower bump is mostly other bidders
+_LEAST_SHARE = 0.002  # of all bids
+_NEAR = 0.025  # of a price, which reaches the next cent from 0.40 up
+_PERIODS = 56  # in which a campaign may begin or end: half days in four weeks
+_SURPRISE = 15.0  # the log-likelihood by which a change of rate must beat none, given how many are tried
+_GONE = 0.35  # of its rate, since other bids still fall within its peak
+_LEFT_FOR_THE_LEVEL = 0.03  # the share of bids that must belong to no campaign
+
+
+class _Peak(NamedTuple):
+    clearness: float
+    centre: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Campaigns:
+    """Each campaign's bids lie from its price in ``low`` to the one in ``high``. These rise, and do not overlap."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, auctions: TrainingSet) -> Campaigns:
+        """Find the exact prices, and then peaks among the other bids."""
+        bids = np.append(auctions.top, auctions.second)
+        bids = bids[bids > 0]
+        exact = fixed_prices(bids, _MOST)[0]
+        is_sharp = _stand_alone(exact, bids[:: 1 + len(bids) // _MOST_BIDS])
+        low = high = exact[is_sharp]
+        others = bids[~np.isin(bids, low)]
+        for peak in sorted(_peaks(np.log(others[:: 1 + len(others) // _MOST_BIDS])), reverse=True):
+            start, stop = np.exp(peak.centre + _EDGE * peak.width * np.array([-1, 1]))
+            is_taken = (low <= np.exp(peak.centre + peak.width)) & (high >= np.exp(peak.centre - peak.width))
+            if len(low) < _MOST and not is_taken.any():
+                at = np.searchsorted(low, np.exp(peak.centre))
+                start = max(start, np.nextafter(high[at - 1], np.inf) if at else 0.0)
+                stop = min(stop, np.nextafter(low[at], 0) if at < len(low) else np.inf)
+                low, high = np.insert(low, at, start), np.insert(high, at, stop)
+        rest = [price for price in exact[~is_sharp] if not ((low <= price) & (price <= high)).any()]
+        found = cls(*(np.sort(np.append(ends, rest[: _MOST - len(low)])) for ends in (low, high)))
+        is_left = ~np.isin(found._sharpened(bids), low)
+        return found if is_left.sum() > _LEFT_FOR_THE_LEVEL * len(bids) else cls(low[:0], high[:0])
+
+    def _sharpened(self, bids: Floats) -> Floats:
+        at = np.searchsorted(self.low, bids, "right") - 1
+        return np.where(bids <= np.append(self.high, -1.0)[at], np.append(self.low, 0.0)[at], bids)
+
+    def sharpened(self, auctions: TrainingSet) -> TrainingSet:
+        """Return the auctions with each campaign's bids at exactly its lowest price."""
+        if (self.low == self.high).all():
+            return auctions
+        return replace(auctions, curves=GainCurves(self._sharpened(auctions.top), self._sharpened(auctions.second)))
+
+    def for_trees(self, auctions: TrainingSet) -> TrainingSet:
+        """Return the same where curves follow from two bids, so that they have the cliffs that the guesses have."""
+        return auctions if isinstance(auctions.curves, KnottedCurves) else self.sharpened(auctions)
+
+    def spans(self, auctions: TrainingSet) -> Floats:
+        """Return when each campaign began and ended, with infinities for one that ran before or after the log.
+
+        One that changes its price counts as two, of which the first ends as the second begins.
+        """
+        spans = np.tile([-np.inf, np.inf], (len(self.low), 1))
+        if auctions.time is None:
+            return spans
+        ticks = auctions.time.astype(np.float64)
+        cuts = np.unique(np.quantile(ticks, np.arange(1, _PERIODS) / _PERIODS))
+        period = np.searchsorted(cuts, ticks)
+        share = np.cumsum(np.bincount(period, minlength=len(cuts) + 1))[:-1].clip(1, len(ticks) - 0.5) / len(ticks)
+        top, second = map(self._sharpened, (auctions.top, auctions.second))
+        for at, price in enumerate(self.low):
+            counts = np.cumsum(np.bincount(period, (top == price) | (second == price), len(cuts) + 1))
+            early, late = counts[:-1], counts[-1] - counts[:-1]
+            surprise = xlogy(early, early / (share * counts[-1])) + xlogy(late, late / ((1 - share) * counts[-1]))
+            cut = surprise.argmax()
+            rates = early[cut] / share[cut], late[cut] / (1 - share[cut])
+            if surprise[cut] > _SURPRISE and min(rates) < _GONE * max(rates):
+                spans[at, int(rates[0] > rates[1])] = cuts[cut]
+        return spans
+
+    def taken_out(self, auctions: TrainingSet) -> TrainingSet:
+        """Return the auctions with only those of their top two bids that are no campaign's."""
+        own = (auctions.top, auctions.second)
+        top, second = (np.where(np.isin(self._sharpened(bids), self.low), 0.0, bids) for bids in own)
+        return replace(auctions, curves=GainCurves(np.maximum(top, second), np.minimum(top, second)))
+
+
+def _stand_alone(prices: Floats, bids: Floats) -> Mask:
+    """Mark the prices with no common neighbour. A blurred price that is rounded to cents has several."""
+    distinct, counts = np.unique(bids, return_counts=True)
+    near = (np.sort(np.append(counts[np.abs(distinct / price - 1) < _NEAR], [0, 0])) for price in prices)
+    return np.array([own[-2] < _GONE * own[-1] for own in near], np.bool_)
+
+
+def _peaks(logs: Floats) -> Iterator[_Peak]:
+    """Yield the bumps of each width that stand out. A peak is clearest at about its own width."""
+    if len(logs) < 200:
+        return
+    start, stop = np.quantile(logs, [0.001, 0.9995]) + np.array([-0.5, 0.5])
+    start = max(start, stop - 12)
+    counts = np.histogram(logs, round((stop - start) / _BIN), (start, stop))[0].astype(np.float64)
+    centres = start + (stop - start) * (np.arange(len(counts)) + 0.5) / len(counts)
+    distinct = np.unique(logs)
+    for width in _WIDTHS:
+        spread = width / _BIN
+        smooth = gaussian_filter1d(counts, 0.7 * spread)
+        ground = gaussian_filter1d(grey_opening(smooth, 2 * round(3.5 * spread) + 1), spread)
+        clearness = (smooth - ground) / np.sqrt((smooth + 0.01) / (2.5 * spread))
+        is_top = (smooth > np.roll(smooth, 1)) & (smooth >= np.roll(smooth, -1))
+        is_large = 3 * spread * (smooth - ground) > _LEAST_SHARE * len(logs)
+        for at in np.flatnonzero(is_top & is_large & (clearness > _CLEAR) & (smooth > _HEIGHT * ground)):
+            # On a grid of cents, every price is a peak if one looks closely enough.
+            if np.ptp(np.searchsorted(distinct, centres[at] + 2.5 * width * np.array([-1, 1]))) >= 5:
+                yield _Peak(float(clearness[at]), *_centre_and_width(logs, centres[at], width))
+
+
+def _centre_and_width(logs: Floats, centre: float, width: float) -> tuple[float, float]:
+    """Fit a normal peak on level ground to the bids near a bump, by expectation and maximisation."""
+    reach = 3.5 * width
+    near = logs[np.abs(logs - centre) < reach]
+    near = near[:: 1 + len(near) // 5000]
+    share = 0.5
+    for _ in range(30):
+        density = share * np.exp(-0.5 * ((near - centre) / width) ** 2) / (width * np.sqrt(2 * np.pi))
+        belongs = density / (density + (1 - share) / (2 * reach))
+        share = min(float(belongs.mean()), 0.999)
+        centre = float(np.average(near, weights=belongs))
+        width = float(np.clip(np.sqrt(np.average((near - centre) ** 2, weights=belongs)), _BIN, reach / 3))
+    return centre, width
+
+
+def running(spans: Floats, auctions: TrainingSet) -> Mask:
+    """Mark, for each auction and campaign, whether that was running."""
+    ticks = np.zeros(len(auctions)) if auctions.time is None else auctions.time.astype(np.float64)
+    return (ticks[:, None] > spans[:, 0]) & (ticks[:, None] <= spans[:, 1])
