@@ -1,8 +1,9 @@
 """Row sums for kernels, in the processor's vector registers.
 
 The compiler leaves a loop over a dozen numbers as it is, one number at a time. These do eight at a time, with the same
-results. They add single-precision products to a C-ordered table of either precision. They go as far along a row as the
-narrowest table reaches, and check no row numbers.
+results. With ordinary loops in their place, a forest on 200,000 auctions takes a quarter to a half longer. They add
+single-precision products to a C-ordered table of either precision. They go as far along a row as the narrowest table
+reaches, and check no row numbers.
 """
 
 from __future__ import annotations
