@@ -448,3 +448,20 @@ def test_init_writes_settings_that_run(cli):
     Path("floorwise.toml").unlink()
     assert cli("init logs/0.csv --auction second-price --price-unit cpm --for prebid-js").status == 0
     assert seller.run().json["action"] == "publish"
+
+
+@pytest.mark.parametrize("setting", ["min_floor = 3", "calendar = { 2026-01-03 = 0.7 }"])
+def test_a_test_ends_when_its_floors_are_outdated(cli, setting):
+    seller = Seller(cli, "adjust")
+    assert seller.trade(auctions=40_000).run().json["action"] == "start-test"
+    set_also(setting)
+    assert seller.trade(auctions=20_000).run().json["action"] == "end-test"
+
+
+def test_the_ledger_follows_corrected_arms_and_outlives_a_days_logs(seller):
+    first = seller.trade().trade().run().json["ledger"]["days"][0]["gain"]
+    rows = pd.read_csv("logs/1.csv")
+    rows.assign(arm=rows.arm.where(rows.auction_id % 2 == 0, "(control)")).to_csv("logs/1.csv", index=False)
+    assert seller.run("--dry-run").json["ledger"]["days"][0]["gain"] != pytest.approx(first)
+    Path("logs/1.csv").unlink()
+    assert seller.run("--rebuild").json["ledger"]["days"][0]["gain"] == first

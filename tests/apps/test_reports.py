@@ -1,6 +1,7 @@
 """Floors from daily totals: reading reports, fitting a history, and the loop."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -260,3 +261,38 @@ def test_winning_prices_alone_give_an_experiment_at_best(cli):
     result = cli("fit prices.csv --auction second-price --for csv --json").json
     assert result["verdict"] != "adopt" and "prices-alone" in [warning["code"] for warning in result["warnings"]]
     assert cli("fit prices.csv --auction first-price --json").json["error"]["code"] == "prices-paid-only"
+
+
+def test_a_later_correction_wins_and_yen_and_results_are_not_mistaken(cli, write):
+    header = "DATE,Zone ID,REQUESTS,REVENUE,Average bid\n"
+    os.utime(write("old.csv", header + "2026-01-06,7,90000,15000,1.21\n2026-01-07,7,90000,16000,1.3\n"), (1e9, 1e9))
+    write("new.csv", header + "2026-01-06,7,90000,19000,1.4\n")
+    audit = cli("audit old.csv new.csv --requests REQUESTS --json").json
+    assert (audit["totals"]["revenue"], audit["features"]) == (pytest.approx(35_000), ["Zone ID"])
+
+
+def test_new_limits_hold_at_once_and_for_cells_that_are_yet_to_come(cli):
+    owner = Owner(cli, 'cadence = "7d"\nmax_changes = 2')
+    owner.nights(1)
+    Path("floorwise.toml").write_text("min_floor = 0.3\n" + Path("floorwise.toml").read_text())
+    assert owner.run()["action"] == "publish" and fw.load("floors.csv").model.main.prices.min() >= 0.3
+
+
+def test_reports_that_would_mislead_are_refused(cli, varied):
+    rows = varied[1]
+    rows.to_csv("report.csv", index=False)
+    assert "only what was filled" in cli("fit report.csv --requests impressions").err
+    pd.concat([rows.assign(network=name) for name in "ab"]).to_csv("report.csv", index=False)
+    assert "split by 'network'" in cli(FIT).err
+
+
+def test_max_change_outranks_the_range_that_was_tried(varied):
+    cells = fw.fit(fw.read_log(varied[1], requests="requests"), against=0.1, max_change=0.2).to_frame("cells")
+    assert cells.floor.between(0.08, 0.12).all()
+
+
+def test_a_sell_rate_that_cannot_be_met_wipes_out_no_floors(cli):
+    owner = Owner(cli, "min_floor = 0.5\nmin_sell_rate = 0.97")
+    owner.market.labels.assign(floor=(2 * owner.market.scale).clip(0.5)).to_csv("floors.csv", index=False)
+    before, night = owner.floors, owner.run()
+    assert (owner.floors > 0.55 * before).all() and "limit-not-met" in [each["code"] for each in night["warnings"]]

@@ -250,3 +250,8 @@ def test_a_small_smooth_log_gets_linear_floors_and_still_has_curves():
     model = fw.ForestReserve().fit(x[:800], bids[:800])
     assert model.score(x[800:], bids[800:]) > 0.68 * bids[800:, 0].mean()
     assert model.predict_curve(x[:2], [1.0])[0].shape == (2, 1)
+
+
+def test_no_floor_waits_for_a_campaign_that_came_and_went(rng):
+    x, bids = campaign_market(rng, 12_000, price=lambda day: np.where((day > 16) & (day < 23), 4.0, 0.0))
+    assert np.median(fw.ForestReserve().fit(x, bids).predict(x[x.site == "a"][-50:])) < 0.6

@@ -132,11 +132,14 @@ def check_history(history: History, is_random: bool) -> Iterator[Finding]:
                 {"share": share},
                 allows="keep",
             )
-    why = _not_random(history) or (None if is_random else "nothing says so. If they were, pass --varied-at-random")
+    why = _not_random(history) or (
+        None if is_random else "nothing says that these were. If so, pass --varied-at-random"
+    )
     if why and has_varied(history):
         yield Finding(
             "floors-not-random",
-            "Only floors that were varied at random can prove a gain, and {why}. `floorwise run` varies them so.",
+            "A season can pass for the effect of floors, unless they were varied at random, and {why}. `floorwise run` "
+            "varies them so.",
             {"why": why},
             allows="experiment",
         )
@@ -151,14 +154,23 @@ def _not_random(history: History) -> str | None:
         return "these changed too seldom to tell"
     moving = steps[steps.any(axis=1)]
     if len(moving) * (moving.mean(axis=0) ** 2).sum() > _IN_STEP * (moving**2).sum():
-        return "these moved together, so a season can pass for their effect"
+        return "these moved together"
     return None
 
 
-def check_limits(choice: Choice, floors: Floats, before: Floats) -> Iterator[Finding]:
-    """Yield a finding if the floors miss the least sell rate, or if old or new ones lie beyond what was tried."""
-    if choice.misses_sell_rate(floors, slack=0.005):
-        yield Finding("limit-not-met", "No floors that were tried reach --min-sell-rate.", allows="experiment")
+def check_sell_rate(choice: Choice, floors: Floats) -> Iterator[Finding]:
+    """Yield a finding if the floors miss the least sell rate."""
+    if choice.misses_sell_rate(floors):
+        yield Finding(
+            "limit-not-met",
+            "These floors are expected to miss your least sell rate, since your other limits or the range that was "
+            "tried keep them too high. Ease one of the limits.",
+            allows="experiment",
+        )
+
+
+def check_tried(choice: Choice, floors: Floats, before: Floats) -> Iterator[Finding]:
+    """Yield a finding if old or new floors lie beyond what was tried."""
     low, high = choice.history.tried
     is_untried = (floors != before) & (
         (np.minimum(floors, before) < 0.9 * low) | (np.maximum(floors, before) > 1.1 * high)

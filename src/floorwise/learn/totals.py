@@ -101,7 +101,7 @@ class Choice:
             return candidates[np.arange(len(at)), at]
 
         low = np.zeros(self._groups.max() + 1)
-        high = np.where(self._sell_too_little(chosen(low)), 10 * candidates.max(), 0.0)
+        high = np.where(self._should_sell_more(chosen(low)), 10 * candidates.max(), 0.0)
         for _ in range(30 if high.any() else 0):
             middle = (low + high) / 2
             is_short = self._sell_too_little(chosen(middle))
@@ -119,9 +119,17 @@ class Choice:
         spare = self.requests * (self.outlook.sold(floors[:, None]) - (self.seller.limits.min_sell_rate or 0.0) + slack)
         return np.bincount(self._groups, spare[:, 0]) < 0
 
-    def misses_sell_rate(self, floors: Floats, slack: float = 0.0) -> bool:
-        """Return whether these floors sell less than the seller asks."""
-        return bool(self._sell_too_little(floors, slack).any())
+    def _should_sell_more(self, floors: Floats) -> Mask:
+        """Mark those of them that lower floors could bring up to it. In the others, lowering would only lose money."""
+        return self._sell_too_little(floors) & ~self._sell_too_little(self.bounds[0])
+
+    def needs_lowering(self, floors: Floats) -> bool:
+        """Return whether lower floors would reach a sell rate that these miss."""
+        return bool(self._should_sell_more(floors).any())
+
+    def misses_sell_rate(self, floors: Floats) -> bool:
+        """Return whether these floors clearly sell less than the seller asks."""
+        return bool(self._sell_too_little(floors, slack=0.005).any())
 
     @cached_property
     def within_reach(self) -> Floats:
@@ -142,8 +150,8 @@ class Choice:
             gain, half = self.gain(self.allowed(floors), self.allowed(guess))
             if half - gain <= max_loss * self.money(guess).sum():
                 break
-        for _ in range(100):
-            is_short = self._sell_too_little(self.allowed(floors))[self._groups]
+        for _ in range(8):  # enough to undo the variation. A larger miss is for the best guess to mend
+            is_short = self._should_sell_more(self.allowed(floors))[self._groups]
             if not is_short.any():
                 break
             floors = np.where(is_short, 0.97 * floors, floors)
@@ -193,21 +201,27 @@ def next_floors(
     start = old if guess is None else guess
     target = choice.best(choice.within_reach, start)
     gain, half = choice.gain(target, start)
-    if guess is not None or gain > half or choice.misses_sell_rate(start):
+    if guess is not None or gain > half or choice.needs_lowering(start):
         guess = np.where(start > 0, np.clip(target, pace.fall * start, pace.rise * start), target)
         guess = np.where(choice.allowed(guess) > 0, guess, 0.0)
-    floors = choice.varied(old if guess is None else guess, pace.max_loss, rng)
+    floors = varied = choice.varied(old if guess is None else guess, pace.max_loss, rng)
     money = choice.money(floors)
     # A day on the old floor teaches little more in a very large cell than in others, and costs far more.
     is_control = rng.random(len(old)) * np.maximum(money, 2 * money.mean()) < pace.explore * 2 * money.mean()
     floors = np.where(is_control, choice.allowed(old), floors)
+    floors = np.where(choice.requests[:, 0] > 0, floors, np.clip(live, *choice.bounds))
     if pace.max_changes is not None:
         floors = _only_the_best_changes(choice, floors, live, pace.max_changes)
+    for at in np.argsort(-choice.requests[:, 0]):  # a least sell rate outranks the control and the limit on changes
+        if floors[at] > varied[at]:
+            if not choice.needs_lowering(floors):
+                break
+            floors[at] = varied[at]
     return guess, floors
 
 
 def _only_the_best_changes(choice: Choice, floors: Floats, live: Floats, count: int) -> Floats:
-    """Keep the changes that may gain most, and all that a limit demands."""
+    """Keep the changes that may gain most, and all that bring a floor into its range."""
     doubt = choice.requests[:, 0] * choice.outlook.doubt(floors[:, None], live[:, None])[:, 0] / 1000
     hope = np.where(floors != live, choice.money(floors) - choice.money(live) + 2 * doubt, -np.inf)
     least, most = choice.bounds

@@ -12,7 +12,7 @@ from floorwise.bidders.totals.response import Response
 from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
 from floorwise.core.progress import step
-from floorwise.evaluate.projection import check_history, check_limits, has_varied
+from floorwise.evaluate.projection import check_history, check_sell_rate, check_tried, has_varied
 from floorwise.learn.totals import Choice
 from floorwise.pipeline.history_result import HistoryResult
 from floorwise.pipeline.learners import TableOptions
@@ -69,16 +69,17 @@ def fit_history(
         response = response.checked(half_life)
     outlook = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
     choice = Choice(response.history, outlook, seller, place.menu(table.menu) if place.extras else table.menu)
+    most = table.max_change or 1e9
+    reach = max(1 - most, 0) * before, np.where(before > 0, (1 + most) * before, np.inf)
     if has_varied(history):
-        low, high = response.history.tried
-        if table.max_change:
-            low = np.maximum(low, (1 - table.max_change) * before)
-            high = np.where(before > 0, np.minimum(high, (1 + table.max_change) * before), high)
-        floors = choice.allowed(choice.best(choice.candidates(low, np.maximum(low, high)), before), low, high)
+        low, high = (np.clip(end, *reach) for end in response.history.tried)
+        floors = choice.allowed(choice.best(choice.candidates(low, high), before), low, high)
     else:
         floors = choice.varied(before, _FIRST_LOSS, np.random.default_rng(seed))
+        floors = choice.allowed(floors, *reach)
 
-    findings = [*check_history(history, options.varied_at_random), *check_limits(choice, floors, before)]
+    findings = [*check_history(history, options.varied_at_random), *check_sell_rate(choice, floors)]
+    findings += check_tried(choice, floors, before)
     result = HistoryResult.of(log, choice, floors, before, findings)
     model = place.labelled(history.table(floors, current)).model_copy(
         update={"currency": log.currency, "price_unit": "cpm"}

@@ -95,8 +95,9 @@ class History:
 
     @property
     def daily_requests(self) -> Floats:
-        """Each cell's mean over the last week."""
-        return self.requests[:, self.days > self.days[-1] - 7].mean(axis=1)
+        """Each cell's mean over the last week, or 0 if it has had none for three days."""
+        is_in_use = self.requests[:, -3:].any(axis=1)
+        return is_in_use * self.requests[:, self.days > self.days[-1] - 7].mean(axis=1)
 
     @property
     def last_floors(self) -> Floats:

@@ -27,7 +27,7 @@ def print_result(result: HistoryResult, saved: Path | None) -> None:
     say(result.why)
     say()
     if result.lift is not None:
-        say(f"Lift over today's floors, with its 95% interval: {lift_text(result.lift, result.lift_interval)}")
+        say(f"{_title(result)}, with its 95% interval: {lift_text(result.lift, result.lift_interval)}")
         say(f"That comes to {amount(result.monthly_gain, result.currency)} a month.")
     say(f"Read {counted(len(result.cells), 'cell')}{period_text(result.first_time, result.last_time)}.")
     say()
@@ -36,29 +36,34 @@ def print_result(result: HistoryResult, saved: Path | None) -> None:
         say(f"Saved {saved}.")
 
 
+def _title(result: HistoryResult) -> str:
+    is_doubtful = any(warning.code == "floors-not-random" for warning in result.warnings)
+    return "Lift over today's floors" + " if no season has passed for their effect" * is_doubtful
+
+
 def print_changes(result: HistoryResult) -> None:
     """Print the changes that gain most."""
     header, *rows = checklist(result)
     if rows:
-        cut = f", of which these {_SHOWN} gain most" if len(rows) > _SHOWN else ""
+        cut = f", of which the first {_SHOWN}" if len(rows) > _SHOWN else ""
         say(f"{counted(len(rows), 'floor')} to change{cut}:")
         print_table(header, rows[:_SHOWN])
         say()
 
 
-def checklist(result: HistoryResult) -> list[list[str]]:
+def checklist(result: HistoryResult) -> list[list[Any]]:
     """Return a header, and then each change of floor, the largest gain first. A first plan has no gains to show."""
-    rows = [[" | ".join(result.features) or "cell", "from", "to", "gain a month"]]
+    rows: list[list[Any]] = [[" | ".join(result.features) or "cell", "from", "to", "gain a month"]]
     for cell in result.projection.changes:
-        gain = "" if result.lift is None else f"{cell.monthly_gain:.2f}"
-        rows.append([cell.name, f"{cell.before:g}", f"{cell.floor:g}", gain])
+        gain = "" if result.lift is None else round(cell.monthly_gain, 2) + 0.0
+        rows.append([cell.name, cell.before, cell.floor, gain])
     return rows
 
 
 def history_view(result: HistoryResult) -> dict[str, Any]:
     """Return what the report says."""
     prices_in = unit(result.currency, "cpm")
-    card = {"title": "Lift over today's floors", "lift": result.lift, "interval": result.lift_interval}
+    card = {"title": _title(result), "lift": result.lift, "interval": result.lift_interval}
     if result.monthly_gain is not None:
         card["money"] = f"{amount(result.monthly_gain, result.currency)} a month"
     return {

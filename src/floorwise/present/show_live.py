@@ -96,7 +96,7 @@ def night(done: Night) -> None:
         say(f"Checklist: {done.checklist}")
     else:
         _changes(done.changes, "Floors that change", "before")
-    if done.evidence and done.evidence.lift is not None:
+    if done.evidence and not hasattr(done.evidence, "cells"):
         name = getattr(done.evidence, "best", "the candidate")
         say(f"Lift of {name}: {lift_text(done.evidence.lift, done.evidence.lift_interval)}")
     if done.arms and "" not in done.arms:
@@ -114,7 +114,9 @@ def _ledger(ledger: dict[str, Any]) -> None:
     def money(total: float) -> str:
         return amount(total, ledger["currency"]) if ledger["price_unit"] else "needs price_unit"
 
-    lines = {line["day"]: line for line in ledger["days"][-3:]} | {f"all {len(ledger['days'])} days": ledger["total"]}
+    lines = {line["day"]: line for line in ledger["days"][-3:]} | {
+        f"{counted(len(ledger['days']), 'day')} in all": ledger["total"]
+    }
     rows = (
         (
             name,

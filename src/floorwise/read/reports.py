@@ -17,14 +17,14 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.core.arrays import Floats, number_rows
-from floorwise.core.columns import Categories, Column, Table, join_columns
+from floorwise.core.columns import Categories, Column, Table, fold, join_columns
 from floorwise.core.dates import DAY, NOT_A_TIME
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import Mark
 from floorwise.read.cells import Cells, Field, as_text, text_at
 from floorwise.read.columns import as_labels
 from floorwise.read.filler import filler_rows
-from floorwise.read.headings import HEADINGS, column_for, heading
+from floorwise.read.headings import HEADINGS, column_for
 from floorwise.read.numbers import NumberSpelling, read_numbers
 from floorwise.read.opening import opened
 from floorwise.read.options import FileOptions, log_options
@@ -36,7 +36,9 @@ from floorwise.read.survey import Sample, sample_of
 from floorwise.read.times import time_spelling
 
 _CHUNK_ROWS = 1 << 18
+_TOGETHER = 60  # seconds. Files that were written closer than this were copied, so their last days give their order
 _NOTHING = ("", "-")  # a word such as n/a says that a sum is unknown, and is never read as 0
+_NAMES_IDS = re.compile(r"(\b|_|(?<=[a-z])(?=[A-Z]))(?i:id|(ad)?unit|code|placement|zone|cell)(\.value)?$")
 _FIGURE = re.compile(r"\W{0,3}[\d.,\s]+\W{0,3}|-|n/?a", re.IGNORECASE)
 NUMBERS = ("requests", "impressions", "revenue", "floor")
 
@@ -75,20 +77,23 @@ def read_report(
     plain = log_options(options.model_dump(exclude_defaults=True, exclude={"rejects"}) | {"format": "table"})
     with fetched(source, plain) as local:
         is_paths = isinstance(local.source, str | os.PathLike | list | tuple)
-        paths = sorted(expand(local.source), key=lambda path: path.stat().st_mtime) if is_paths else [local.source]
+        paths = sorted(expand(local.source), key=lambda path: path.stat().st_mtime) if is_paths else []
+        written = np.array([path.stat().st_mtime for path in paths] or [0.0])
+        batches = np.cumsum(np.diff(written, prepend=0.0) > _TOGETHER).tolist()
         spelling: dict[str, str] = {}
         parts = []
-        by_size = sorted(paths, key=lambda path: -path.stat().st_size) if is_paths else paths
-        for path in by_size:  # the largest settles how dates are written
-            with opened(local._replace(source=[path] if is_paths else path), plain) as raw:
+        for at in np.argsort(
+            [-path.stat().st_size for path in paths] or [0]
+        ):  # the largest settles how dates are written
+            with opened(local._replace(source=[paths[at]]) if is_paths else local, plain) as raw:
                 if raw.columns:
                     part = _read_file(raw, _roles(raw, names, needed), micros, spelling)
-                    parts.append((paths.index(path) if is_paths else 0, part))
+                    parts.append(((batches[at], _last_day(part), at), part))
     if not any(len(part.table) for _, part in parts):
         raise InputError(
             "empty-log", f"{parts[0][1].files[0] if parts else 'The report'} has no rows of data. Check the export."
         )
-    return _with_latest_days([part for _, part in sorted(parts, key=lambda pair: (_last_day(pair[1]), pair[0]))])
+    return _with_latest_days([part for _, part in sorted(parts, key=lambda pair: pair[0])])
 
 
 def _last_day(report: Report) -> int:
@@ -98,7 +103,12 @@ def _last_day(report: Report) -> int:
 def _roles(raw: RawTable, names: Mapping[str, str | None], needed: str) -> dict[str, Field]:
     found = {role: column_for(role, raw, names.get(role)) for role in HEADINGS if names.get(role) != OFF}
     roles = {role: column for role, column in found.items() if column}
-    return roles | {role: raw.need(role, "a report of totals") for role in ("date", needed) if role not in roles}
+    options = {"date": "--time", needed: f"--{needed}"}
+    return roles | {
+        role: raw.need(role, f"a report (name it with {option})")
+        for role, option in options.items()
+        if role not in roles
+    }
 
 
 def _read_file(raw: RawTable, roles: dict[str, Field], micros: bool | None, spelling: dict[str, str]) -> Report:
@@ -131,9 +141,16 @@ def _read_file(raw: RawTable, roles: dict[str, Field], micros: bool | None, spel
         for row in rows[np.unique(ticks[rows] // DAY, return_index=True)[1]]:
             faults[int(ticks[row] // DAY)] = _fault(raw, cells, column, row, "amount")
         values = read.values if role == "floor" else np.where(read.is_empty, 0.0, read.values)
-        in_micros = role in ("revenue", "floor") and (_is_in_micros(column, values) if micros is None else micros)
+        in_micros = role in ("revenue", "floor") and (
+            _is_in_micros(column, values, columns.get("requests") if role == "revenue" else None)
+            if micros is None
+            else micros
+        )
         columns[role] = np.where(is_bad, np.nan, values) / (1e6 if in_micros else 1)
     columns |= {name: as_labels([as_text(cells[column])]) for name, column in labels.items()}
+    stated = re.search(r"\((?!CP)([A-Z]{3})\)", roles["revenue"].name) if "revenue" in roles else None
+    if stated and "currency" not in map(fold, columns):
+        columns["currency"] = Categories(np.zeros(len(cells), np.int32), [stated[1]])
     counts = Counter({reason: int(rows.sum()) for reason, rows in dropped.items()})
     return Report(Table(len(cells), columns).take(is_data), raw.files, +counts, faults)
 
@@ -152,21 +169,22 @@ def _is_label(sample: Sample, column: Field) -> bool:
     """A report's other numbers, such as its eCPM or its match rate, are results. Ids are not."""
     if column.name.startswith(("header.", "footer.")):  # of AdMob's JSON
         return False
-    if re.search("(id|unit|code|placement|zone|cell)$", heading(column.name)):
-        return True
     texts = sample.texts(column)
+    if _NAMES_IDS.search(column.name) and not any(re.fullmatch(r"\d*[.,]\d*[1-9]\d*", text) for text in texts):
+        return True
     return (
         not column.is_numeric
         and 2 * sum(count for text, count in texts.items() if _FIGURE.fullmatch(text)) < texts.total()
     )
 
 
-def _is_in_micros(column: Field, values: Floats) -> bool:
-    """Google's APIs give whole micros, under headings in capitals."""
+def _is_in_micros(column: Field, values: Floats, requests: Any) -> bool:
+    """Google's APIs give whole micros, under headings in capitals. Whole yen are told from those by their size."""
     name = column.name.strip()
     amounts = np.nan_to_num(values)
-    is_from_api = name.startswith("Column.") or name.upper() == name == name.replace(" ", "")
-    return "micros" in name.lower() or (is_from_api and not (amounts % 1).any() and amounts.max(initial=0) >= 10_000)
+    is_large = amounts.max(initial=0) >= 10_000 and (requests is None or amounts.sum() > 20 * np.nansum(requests))
+    is_from_api = name.startswith("Column.") or (is_large and bool(re.fullmatch("[A-Z_]+", name)))
+    return "micros" in name.lower() or (is_from_api and not (amounts % 1).any())
 
 
 def _with_latest_days(parts: list[Report]) -> Report:

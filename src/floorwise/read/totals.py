@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -15,13 +16,14 @@ from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.core.errors import InputError
 from floorwise.core.personal import is_personal
 from floorwise.core.words import counted
-from floorwise.read.headings import names_for
+from floorwise.read.headings import heading, names_for
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions, log_options
 from floorwise.read.reports import NUMBERS, Report, read_report
 from floorwise.read.roles import OFF
 from floorwise.read.writers import as_arrow
 
+_NETWORK = re.compile("(ad)?(network|source)(name)?|bidder|buyer|demand(channel|partner)|yieldpartner")
 _FOR_PLAIN_ROWS = ("where", "currency", "currency_column", "rate", "features", "memory_limit")
 #: What is still worth saying of a log that has no bids.
 _WITHOUT_BIDS = ("rows-dropped", "duplicate-file", "outlier")
@@ -59,9 +61,22 @@ def daily_report(source: Any, options: LogOptions) -> Report:
     names = {"date": named.time, "arm": OFF} | {role: getattr(named, role) for role in NUMBERS}
     if options.money.price_unit not in (None, "cpm", "micros"):
         raise InputError("bad-option", "A report's floors are CPM, and its revenue is money. Leave out --price-unit.")
+    if re.search("impression|matched|filled|response", heading(named.requests or "")):
+        raise InputError(
+            "bad-option",
+            f"{named.requests!r} counts only what was filled, and per impression a higher floor always seems to gain. "
+            "Give --requests the column of all requests.",
+        )
     report = read_report(source, options.files, names, options.money.price_unit == "micros" or None)
     for fault in report.faults.values():
         raise InputError("bad-column", fault)
+    for name in (name for name in report.table.columns if name not in (options.inputs.features or ())):
+        if _NETWORK.fullmatch(heading(name)) and len(report.table.categories(name).levels) > 1:
+            raise InputError(
+                "bad-column",
+                f"{report.files[0]} is split by {name!r}, so one request may be counted several times. Export it "
+                "without that column. If each request goes to only one, name the labels in --features.",
+            )
     return report
 
 
@@ -74,7 +89,7 @@ def as_plain_rows(report: Report, options: LogOptions) -> tuple[pa.Table, LogOpt
     labels = [
         name
         for name, column in columns.items()
-        if isinstance(column, Categories) and len(column.levels) > 1 and fold(name) not in unwanted
+        if isinstance(column, Categories) and column.levels and fold(name) not in unwanted
         if not is_personal(name, dict.fromkeys(column.levels, 1))
     ]
     layout = {"floor": OFF, "status": OFF, "time": "date", "format": "table", "features": labels, "categorical": labels}

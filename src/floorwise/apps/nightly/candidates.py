@@ -126,7 +126,7 @@ def times(table: RuleTable, factor: float, settings: Settings) -> RuleTable:
 
 def towards_limits(table: RuleTable, settings: Settings) -> RuleTable:
     """Return a table that meets every minimum at once, and has taken a step towards every maximum."""
-    seller = _for_tables(settings.seller)
+    seller = for_tables(settings.seller)
     menu = menu_of(settings)
     bound = within_terms(table.with_catch_all(), seller)
     before = table.predict(bound.own_contexts).tolist()
@@ -141,8 +141,8 @@ def towards_limits(table: RuleTable, settings: Settings) -> RuleTable:
     return table if floors == before else bound.changed(floors=floors).with_catch_all()
 
 
-def _for_tables(seller: Seller) -> Seller:
-    """No floor lies under the unsold value. Only the control does."""
+def for_tables(seller: Seller) -> Seller:
+    """Return the terms of the job's tables, in which no floor lies under the unsold value. Only the control does."""
     least = min(max(seller.limits.lowest, seller.fallback.unsold_value or 0.0), seller.limits.highest)
     return replace(seller, limits=replace(seller.limits, min_floor=least or None))
 
@@ -168,7 +168,7 @@ def learn_table(train: Problem, current: RuleTable | None, settings: Settings, r
     )
     place = destination(settings)
     place.check_log(train)
-    policy = learn_policy(replace(train, seller=_for_tables(train.seller)), estimator, place, reaction)
+    policy = learn_policy(replace(train, seller=for_tables(train.seller)), estimator, place, reaction)
     return as_rules(policy, "The nightly job").main
 
 

@@ -23,6 +23,7 @@ from floorwise.apps.nightly.store import Memory
 from floorwise.apps.nightly.window import last_jump, with_floors
 from floorwise.auction.auctions import CONTROL
 from floorwise.bidders.automatic.steering import unblinded
+from floorwise.bidders.level.forecast import BREAK
 from floorwise.bidders.registry import hides_values, scenarios_of
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
@@ -199,7 +200,18 @@ class _Night:
         settings = self.settings
         current = self.current
         level = self.memory.floors_level or 0.0
-        shift = outlook.move(level, settings.max_change) if outlook and (self.trial is None or self.jump) else 0.0
+        shift = outlook.move(level, settings.max_change) if outlook else 0.0
+        is_outdated = self.trial is not None and (
+            shift < -BREAK or towards_limits(self.trial, settings) is not self.trial
+        )
+        if is_outdated and current is None:
+            return self._steady("end-test", "The floors on trial no longer suit the price level or your limits.", None)
+        if is_outdated and current is not None:
+            alone = [current.changed(share=1 - self.explore)]
+            return replace(self, running=alone, memory=self.memory.model_copy(update={"test_since": None})).move(
+                outlook
+            )
+        shift = shift if self.trial is None or self.jump else 0.0
         is_rested = self.now - (self.memory.changed_at or 0) >= _A_DAY
         shift = shift if is_rested or current is None else min(shift, 0.0)
         memory = self.memory.model_copy(update={"floors_level": level + shift}) if outlook else self.memory

@@ -128,7 +128,8 @@ def updated(ledger: list[Day], problem: Problem, report: RevenueReport | None, r
             old = known.get(day)
             inputs = _inputs(part, report and (report.days.get(day), report.faults.get(day), report.fault))
             is_cut_short = old is not None and day == days[0] and len(part) / part.sample_share < 0.99 * old.auctions
-            if old is None or not (old.inputs == inputs or is_cut_short):
+            is_gone = old is not None and old.auctions and not len(part)
+            if old is None or not (old.inputs == inputs or is_cut_short or is_gone):
                 entry = _day_or_reason(part, day, report, running, old)
                 is_only_unread = report is not None and report.fault and old is not None and old.auctions
                 known[day] = old if old and is_only_unread else entry.model_copy(update={"inputs": inputs})
@@ -143,11 +144,14 @@ def with_gaps(known: Mapping[int, Day], why: str) -> list[Day]:
 
 def _inputs(part: Problem, reported: object) -> str:
     auctions = part.auctions
+    arms = auctions.arm.compacted().levels if auctions.arm else []
     sums = (
         len(part),
         f"{auctions.bids.amount.sum():.10g}",
         f"{auctions.weights.sum():.10g}",
         int(auctions.ticks.sum()),
+        f"{auctions.floors.sum():.10g}",
+        [(name, f"{part.top[auctions.in_arms(name)].sum():.10g}") for name in arms],
     )
     terms = (part.currency, sorted(part.seller.fallback.__dict__.items()), reported)
     return hashlib.sha256(repr((sums, terms)).encode()).hexdigest()[:16]

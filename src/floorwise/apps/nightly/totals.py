@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from floorwise.apps.nightly.candidates import for_tables
 from floorwise.apps.nightly.deciding import NOTHING_NEW, Move
 from floorwise.apps.nightly.ledger import Day, with_gaps
 from floorwise.apps.nightly.settings import Settings
@@ -24,9 +25,10 @@ from floorwise.core.findings import Finding
 from floorwise.core.prices import PriceMenu
 from floorwise.core.spans import microseconds
 from floorwise.core.words import counted
-from floorwise.evaluate.projection import has_varied
+from floorwise.evaluate.projection import check_sell_rate, has_varied
 from floorwise.learn.totals import Choice, Pace, next_floors
 from floorwise.pipeline.history_result import HistoryResult
+from floorwise.policy.policy import within_terms
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.history import History
 from floorwise.read.log import AuctionLog
@@ -96,11 +98,12 @@ class ReportNight:
         old = self.replaced.predict(history.cells)
         live = old if self.live is None else self.live.predict(history.cells)
         guess = None if self.memory.guess is None else self.memory.guess.predict(history.cells)
-        memory = self.memory.model_copy(update={"replaced": self.replaced, "ledger": self._ledger(old, guess, level)})
+        memory = self.memory.model_copy(update={"replaced": self.replaced, "ledger": self._ledger(old, guess)})
 
         due = day_of_floors(memory.changed_at or 0) + cadence
-        if today < due or (memory.changed_at and history.days[-1] * DAY <= (memory.seen_until or 0)):
-            is_new = history.days[-1] * DAY > (memory.seen_until or 0)
+        is_new = history.days[-1] * DAY > (memory.seen_until or 0)
+        least, most = choice.bounds
+        if ((least <= live) & (live <= most)).all() and (today < due or (memory.changed_at and not is_new)):
             why = f"The next change is due on {np.datetime64(due, 'D')}." if is_new else "The report has no new day."
             result = HistoryResult.of(self.log, choice, live, live, self._findings()) if is_new else None
             return Move("keep" if is_new else NOTHING_NEW, why, [self.live] if self.live else [], memory, result)
@@ -123,8 +126,9 @@ class ReportNight:
             if guess is None
             else "These floors vary at random around the best guess, to keep it up to date."
         )
-        result = HistoryResult.of(self.log, choice, floors, np.where(is_behind, ran, live), self._findings())
-        table = history.table(floors, self.live or self.replaced)
+        findings = [*self._findings(), *check_sell_rate(choice, floors)]
+        result = HistoryResult.of(self.log, choice, floors, np.where(is_behind, ran, live), findings)
+        table = within_terms(history.table(floors, self.live or self.replaced), for_tables(settings.seller))
         return Move("publish", why, [table], memory.model_copy(update=notes), result)
 
     @property
@@ -145,7 +149,7 @@ class ReportNight:
                 },
             )
 
-    def _ledger(self, old: Floats, guess: Floats | None, level: float) -> list[Day]:
+    def _ledger(self, old: Floats, guess: Floats | None) -> list[Day]:
         """Return what the floors earned over the old ones, by the curves as they are known tonight."""
         history = self.response.history
         known = {entry.day: entry for entry in self.memory.ledger}
@@ -154,7 +158,7 @@ class ReportNight:
         outlook = self.response.as_it_was(self.settings.unsold_value or 0.0)
         before = np.broadcast_to(old[:, None], history.floor.shape)
         gains, halves = outlook.gain(history.floor, before, history.requests)
-        best = before if guess is None else guess[:, None] * np.exp(outlook.level - level)
+        best = np.broadcast_to((old if guess is None else guess)[:, None], before.shape)
         forgone = np.maximum(outlook.gain(best, history.floor, history.requests)[0], 0.0)
         unfilled = 0.0 if history.fill is None else 1 - history.fill
         earned = (history.requests * (history.revenue + outlook.unsold * unfilled)).sum(axis=0) / 1000
@@ -168,7 +172,7 @@ class ReportNight:
                     gain=gains[at],
                     error=0.0,
                     model_error=halves[at],  # all days rest on the same curves, so their errors add up
-                    exploring_cost=forgone[at],
+                    exploring_cost=known[day].exploring_cost if day in known else forgone[at],
                     source="report",
                     currency=self.log.currency,
                     arms=[],

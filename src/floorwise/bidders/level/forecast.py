@@ -58,7 +58,7 @@ def _weekday_effects(days: Ints, levels: Floats) -> Floats:
 
 def _since_the_last_break(levels: Floats, is_announced: Mask, least: float) -> float:
     """Return the mean of the last week, or of the days since the level last moved by more than it usually does."""
-    limit = max(least, 3.7 * float(np.median(np.abs(np.diff(levels)))) * (len(levels) >= _WEEK))
+    limit = max(least, 3.7 * float(np.median(np.abs(np.diff(levels)))) if len(levels) >= _WEEK else 0.0)
     first = len(levels) - 1
     while (
         first > max(len(levels) - _WEEK, 0)

@@ -17,7 +17,7 @@ from scipy.special import xlogy
 from floorwise.auction.curves import GainCurves, KnottedCurves
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats, Mask
+from floorwise.core.arrays import Floats, Ints, Mask
 
 _MOST = 24  # campaigns; each costs a column in every leaf
 _MOST_BIDS = 400_000  # that are searched for peaks
@@ -94,16 +94,12 @@ class Campaigns:
         ticks = auctions.time.astype(np.float64)
         cuts = np.unique(np.quantile(ticks, np.arange(1, _PERIODS) / _PERIODS))
         period = np.searchsorted(cuts, ticks)
-        share = np.cumsum(np.bincount(period, minlength=len(cuts) + 1))[:-1].clip(1, len(ticks) - 0.5) / len(ticks)
+        sizes = np.bincount(period, minlength=len(cuts) + 1)
+        edges = np.array([-np.inf, *cuts, np.inf])
         top, second = map(self._sharpened, (auctions.top, auctions.second))
         for at, price in enumerate(self.low):
-            counts = np.cumsum(np.bincount(period, (top == price) | (second == price), len(cuts) + 1))
-            early, late = counts[:-1], counts[-1] - counts[:-1]
-            surprise = xlogy(early, early / (share * counts[-1])) + xlogy(late, late / ((1 - share) * counts[-1]))
-            cut = surprise.argmax()
-            rates = early[cut] / share[cut], late[cut] / (1 - share[cut])
-            if surprise[cut] > _SURPRISE and min(rates) < _GONE * max(rates):
-                spans[at, int(rates[0] > rates[1])] = cuts[cut]
+            counts = np.bincount(period, (top == price) | (second == price), len(sizes)).astype(np.float64)
+            spans[at] = edges[_active_periods(counts, sizes)]
         return spans
 
     def taken_out(self, auctions: TrainingSet) -> TrainingSet:
@@ -111,6 +107,19 @@ class Campaigns:
         own = (auctions.top, auctions.second)
         top, second = (np.where(np.isin(self._sharpened(bids), self.low), 0.0, bids) for bids in own)
         return replace(auctions, curves=GainCurves(np.maximum(top, second), np.minimum(top, second)))
+
+
+def _active_periods(counts: Floats, sizes: Ints) -> Ints:
+    """Return the first period in which a campaign ran and the one after its last, given its bids and the auctions."""
+    ends = np.array(np.triu_indices(len(sizes) + 1, 1))
+    inside, share = (np.diff(np.append(0, np.cumsum(own))[ends], axis=0)[0] for own in (counts, sizes / sizes.sum()))
+    share = share.clip(1e-9, 1 - 1e-9)
+    outside = counts.sum() - inside
+    surprise = xlogy(inside, inside / share) + xlogy(outside, outside / (1 - share)) - xlogy(counts.sum(), counts.sum())
+    # An end that lies inside the log has to earn its place.
+    surprise -= _SURPRISE * ((ends[0] > 0).astype(int) + (ends[1] < len(sizes)))
+    surprise[outside / (1 - share) > _GONE * inside / share] = -np.inf
+    return ends[:, surprise.argmax()] if surprise.max() > 0.01 else np.array([0, len(sizes)])
 
 
 def _stand_alone(prices: Floats, bids: Floats) -> Mask:
