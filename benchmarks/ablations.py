@@ -15,8 +15,8 @@ from benchmarks.other_markets import OTHERS
 from benchmarks.random_markets import TUNING, random_market
 from benchmarks.trials import Week, features_of
 from floorwise.apps.simulate.sample import draw
+from floorwise.learn.campaigns import Campaigns
 from floorwise.learn.forest import stages
-from floorwise.learn.forest.campaigns import Campaigns
 
 
 def _no_trees(*arguments, grow=stages.grow_forest):

@@ -49,7 +49,7 @@ def contest(x: pd.DataFrame, bids: Floats, week: SimulatedWeek) -> tuple[str, fl
 def table_lead(x: pd.DataFrame, bids: Floats, week: SimulatedWeek) -> float:
     """Return how much more of the attainable lift our table earns than the best GROUP BY."""
     tables = [
-        fw.RuleReserve(fields=FIELDS).fit(x[FIELDS], bids).predict,
+        fw.RuleReserve(fields=FIELDS).fit(x[[*FIELDS, "time"]], bids).predict,
         *dict(group_by.tables(x, bids, FIELDS, 100)).values(),
     ]
     ours, *theirs = week.regrets([table(week.x) for table in tables])

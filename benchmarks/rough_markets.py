@@ -12,7 +12,7 @@ import pandas as pd
 
 from floorwise.core.arrays import Floats
 
-TUNING, UNSEEN = range(6), range(2001, 2006)
+TUNING, UNSEEN = range(6), range(2011, 2016)
 _SEATS = 7
 _CONTEXTS, _DRAWS = 600, 3000
 

@@ -14,7 +14,7 @@ from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.booster import _convert
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
-from floorwise.learn.forest.campaigns import Campaigns
+from floorwise.learn.campaigns import Campaigns
 from floorwise.learn.forest.prices import Grid, price_lists
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
 from floorwise.policy.demand import DemandModel
@@ -240,6 +240,11 @@ def test_smooth_bids_have_no_campaigns(rng, decimals):
     assert not len(Campaigns.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
 
 
+def test_a_plateau_is_no_campaign(rng):
+    bids = np.column_stack([rng.uniform(1, 1.5, 20_000) * rng.choice([1, 4, 9], 20_000), np.zeros(20_000)])
+    assert not len(Campaigns.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
+
+
 def test_floors_follow_a_campaign_that_changed_its_price(rng):
     x, bids = campaign_market(rng, 8000, price=lambda day: np.where(day < 24, 2.0, 1.7))
     assert np.median(fw.ForestReserve().fit(x, bids).predict(x[x.site == "a"][-50:])) == pytest.approx(1.7, rel=0.001)
@@ -255,3 +260,9 @@ def test_a_small_smooth_log_gets_linear_floors_and_still_has_curves():
 def test_no_floor_waits_for_a_campaign_that_came_and_went(rng):
     x, bids = campaign_market(rng, 12_000, price=lambda day: np.where((day > 16) & (day < 23), 4.0, 0.0))
     assert np.median(fw.ForestReserve().fit(x, bids).predict(x[x.site == "a"][-50:])) < 0.6
+
+
+def test_a_table_too_stays_under_a_blurred_price_that_has_moved(rng):
+    x, bids = campaign_market(rng, 8000, 0.02, price=lambda day: np.where(day < 24, 2.0, 1.7))
+    floor = fw.RuleReserve(fields=["site"]).fit(x, bids).predict(x[x.site == "a"][:1])
+    assert floor == pytest.approx(1.7 * np.exp(-0.04), rel=0.015)

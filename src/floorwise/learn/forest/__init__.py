@@ -3,7 +3,8 @@
 ``fit_forest`` in ``stages.py`` takes five stages in turn. Prices are divided by a typical top bid first. The levels and
 logits that later stages learn from are *out of fold*: each auction's were predicted without having seen it.
 
-1. ``Campaigns`` takes the top two bids. It gives the prices that recur, exactly or as a narrow peak.
+1. ``Campaigns`` takes the top two bids. It gives the prices that recur, exactly or as a narrow peak. It lives one
+   folder up, since tables use it too.
 2. ``LevelStage`` takes the features, and those of the top two bids that are no campaign's. It gives each auction's
    price level, and a bin for each feature. Its model is in ``bidders/level``, since others use it too.
 3. ``PriceStage`` takes the auctions, their levels and the campaigns. It gives the few dozen prices at which curves are

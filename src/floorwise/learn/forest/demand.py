@@ -23,7 +23,7 @@ from floorwise.core.compiled import kernel
 from floorwise.core.draws import Draw
 from floorwise.core.simd import add_row
 from floorwise.core.threads import chunks, in_threads
-from floorwise.learn.forest.campaigns import Campaigns, running
+from floorwise.learn.campaigns import Campaigns, running
 from floorwise.learn.forest.crosses import coarse_of, cross_term, telling_pairs
 from floorwise.policy.demand import COARSE, DemandModel
 from floorwise.policy.forest_kernels import add_up

@@ -18,7 +18,7 @@ from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
 from floorwise.core.columns import Rows
 from floorwise.core.progress import step
 from floorwise.core.threads import chunks, in_threads
-from floorwise.learn.forest.campaigns import Campaigns
+from floorwise.learn.campaigns import Campaigns
 from floorwise.learn.forest.curves import Grown, grow_forest, leaf_totals, refilled, telling_directions
 from floorwise.learn.forest.demand import DemandFit, fit_demand
 from floorwise.learn.forest.held_out import ForestFit, meeting_sell_rate
@@ -130,7 +130,7 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
     step("Fitting the chance of a bid at each price")
     demand = fit_demand(scaled, inputs, level.level, fold, prices.lists[0], campaigns)
     del inputs  # it holds a slot for each auction and feature
-    trees = TreeStage.of(campaigns.for_trees(scaled), level.bins, prices, demand, fold)
+    trees = TreeStage.of(campaigns.sharpened(scaled), level.bins, prices, demand, fold)
 
     model = ForestModel(unit=unit, **level.parts, **prices.parts, **trees.parts)
     if auctions.whole is not None:
@@ -197,7 +197,7 @@ def _from_every_auction(
         own, bases, guess = model.placed(
             part.features, 0.0 if part.time is None else np.interp(part.time.astype(np.float64), ticks, shifts)
         )
-        scaled = campaigns.for_trees(replace(part, curves=part.curves.in_units(model.unit)))
+        scaled = campaigns.sharpened(replace(part, curves=part.curves.in_units(model.unit)))
         return {
             "leaves": leaf_totals(
                 trees, own, replace(Grid.at(lists, scaled, bases), guess=None if guess is None else guess.__getitem__)

@@ -6,7 +6,7 @@ price, whose width is fitted and may be zero. The best floor for it lies at the 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,10 +18,12 @@ from floorwise.auction.curves import GainCurves, KnottedCurves
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.dates import DAY
 
 _MOST = 24  # campaigns; each costs a column in every leaf
 _MOST_BIDS = 400_000  # that are searched for peaks
 _WIDTHS = 0.002 * 1.4 ** np.arange(11)  # standard deviations in logs. Past 0.06, the price level follows a peak as well
+_WIDEST = 1.25  # times the width that found it; a wider peak is left to a larger one, or is no peak
 _BIN = 0.0005
 _EDGE = 2.1  # widths from a peak's centre. A floor there keeps 98% of its bids
 _CLEAR = 5.0  # standard errors by which a peak must stand out, since thousands of places are tried
@@ -55,12 +57,14 @@ class Campaigns:
         exact = fixed_prices(bids, _MOST)[0]
         is_sharp = _stand_alone(exact, bids[:: 1 + len(bids) // _MOST_BIDS])
         low = high = exact[is_sharp]
-        others = bids[~np.isin(bids, low)]
+        # Only curves that follow from two bids can be given a peak's cliff.
+        others = bids[:0] if isinstance(auctions.curves, KnottedCurves) else bids[~np.isin(bids, low)]
         for peak in sorted(_peaks(np.log(others[:: 1 + len(others) // _MOST_BIDS])), reverse=True):
             start, stop = np.exp(peak.centre + _EDGE * peak.width * np.array([-1, 1]))
             is_taken = (low <= np.exp(peak.centre + peak.width)) & (high >= np.exp(peak.centre - peak.width))
             if len(low) < _MOST and not is_taken.any():
                 at = np.searchsorted(low, np.exp(peak.centre))
+                start = others[others >= start].min()  # bids that bunch on a floor have none under it
                 start = max(start, np.nextafter(high[at - 1], np.inf) if at else 0.0)
                 stop = min(stop, np.nextafter(low[at], 0) if at < len(low) else np.inf)
                 low, high = np.insert(low, at, start), np.insert(high, at, stop)
@@ -74,14 +78,10 @@ class Campaigns:
         return np.where(bids <= np.append(self.high, -1.0)[at], np.append(self.low, 0.0)[at], bids)
 
     def sharpened(self, auctions: TrainingSet) -> TrainingSet:
-        """Return the auctions with each campaign's bids at exactly its lowest price."""
+        """Return the auctions with each campaign's bids at its lowest price, so that no floor lies inside a peak."""
         if (self.low == self.high).all():
             return auctions
         return replace(auctions, curves=GainCurves(self._sharpened(auctions.top), self._sharpened(auctions.second)))
-
-    def for_trees(self, auctions: TrainingSet) -> TrainingSet:
-        """Return the same where curves follow from two bids, so that they have the cliffs that the guesses have."""
-        return auctions if isinstance(auctions.curves, KnottedCurves) else self.sharpened(auctions)
 
     def spans(self, auctions: TrainingSet) -> Floats:
         """Return when each campaign began and ended, with infinities for one that ran before or after the log.
@@ -101,6 +101,26 @@ class Campaigns:
             counts = np.bincount(period, (top == price) | (second == price), len(sizes)).astype(np.float64)
             spans[at] = edges[_active_periods(counts, sizes)]
         return spans
+
+    def at_todays_prices(self, auctions: TrainingSet) -> Callable[[TrainingSet], TrainingSet]:
+        """Return what gives any of the log's auctions their cliffs, with each campaign at the price it has moved to."""
+        spans = self.spans(auctions)
+        today = self.low.copy()
+        for at in np.flatnonzero(spans[:, 1] < np.inf):
+            heirs = self.low[(np.abs(spans[:, 0] - spans[at, 1]) <= DAY) & (spans[:, 1] == np.inf)]
+            if len(heirs):
+                today[at] = heirs[np.abs(np.log(heirs / self.low[at])).argmin()]
+
+        def moved(part: TrainingSet) -> TrainingSet:
+            part = self.sharpened(part)
+            if (today == self.low).all() or isinstance(part.curves, KnottedCurves):
+                return part
+            bids = np.array([part.top, part.second])
+            at = np.searchsorted(self.low, bids).clip(max=len(today) - 1)
+            bids = np.where(self.low[at] == bids, today[at], bids)
+            return replace(part, curves=GainCurves(bids.max(axis=0), bids.min(axis=0)))
+
+        return moved
 
     def taken_out(self, auctions: TrainingSet) -> TrainingSet:
         """Return the auctions with only those of their top two bids that are no campaign's."""
@@ -147,8 +167,18 @@ def _peaks(logs: Floats) -> Iterator[_Peak]:
         is_large = 3 * spread * (smooth - ground) > _LEAST_SHARE * len(logs)
         for at in np.flatnonzero(is_top & is_large & (clearness > _CLEAR) & (smooth > _HEIGHT * ground)):
             # On a grid of cents, every price is a peak if one looks closely enough.
-            if np.ptp(np.searchsorted(distinct, centres[at] + 2.5 * width * np.array([-1, 1]))) >= 5:
-                yield _Peak(float(clearness[at]), *_centre_and_width(logs, centres[at], width))
+            if np.ptp(np.searchsorted(distinct, centres[at] + 2.5 * width * np.array([-1, 1]))) < 5:
+                continue
+            centre, own = _centre_and_width(logs, centres[at], width)
+            if own < _WIDEST * width and _falls_on_both_sides(counts, round((centre - start) / _BIN), own / _BIN):
+                yield _Peak(float(clearness[at]), centre, own)
+
+
+def _falls_on_both_sides(counts: Floats, centre: int, width: float) -> bool:
+    """Tell a peak from the edge of a plateau."""
+    smooth = gaussian_filter1d(counts, 0.7 * width)
+    flank = np.arange(round(1.5 * width), round(3 * width) + 1)
+    return all(_HEIGHT * smooth.take(centre + side * flank, mode="clip").min() < smooth[centre] for side in (-1, 1))
 
 
 def _centre_and_width(logs: Floats, centre: float, width: float) -> tuple[float, float]:
@@ -162,7 +192,7 @@ def _centre_and_width(logs: Floats, centre: float, width: float) -> tuple[float,
         belongs = density / (density + (1 - share) / (2 * reach))
         share = min(float(belongs.mean()), 0.999)
         centre = float(np.average(near, weights=belongs))
-        width = float(np.clip(np.sqrt(np.average((near - centre) ** 2, weights=belongs)), _BIN, reach / 3))
+        width = float(np.clip(np.sqrt(np.average((near - centre) ** 2, weights=belongs)), _BIN, reach / 2))
     return centre, width
 
 
