@@ -47,7 +47,7 @@ def print_changes(result: HistoryResult) -> None:
     if rows:
         cut = f", of which the first {_SHOWN}" if len(rows) > _SHOWN else ""
         say(f"{counted(len(rows), 'floor')} to change{cut}:")
-        print_table(header, rows[:_SHOWN])
+        print_table(header, ([name, f"{old:g}", f"{new:g}", gain] for name, old, new, gain in rows[:_SHOWN]))
         say()
 
 
