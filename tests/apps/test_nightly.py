@@ -465,3 +465,13 @@ def test_the_ledger_follows_corrected_arms_and_outlives_a_days_logs(seller):
     assert seller.run("--dry-run").json["ledger"]["days"][0]["gain"] != pytest.approx(first)
     Path("logs/1.csv").unlink()
     assert seller.run("--rebuild").json["ledger"]["days"][0]["gain"] == first
+
+
+def test_the_arm_of_an_earlier_test_is_not_taken_for_todays_floors(cli, write):
+    seller = Seller(cli, "ignore")
+    group = {"modelVersion": "candidate-abc", "modelWeight": 100, "schema": {"fields": ["size"]}, "values": {"*": 1}}
+    write("floors.json", json.dumps({"floorsSchemaVersion": 2, "skipRate": 90, "modelGroups": [group]}))
+    seller.trade(auctions=20_000)
+    Path("floors.json").unlink()
+    assert seller.run().status == 0
+    assert sum(table.share for table in seller.tables if table.prices.any()) < 0.5

@@ -21,7 +21,7 @@ from floorwise.apps.nightly.reacting import choose_floors, with_learned_strategi
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
 from floorwise.apps.nightly.window import last_jump, with_floors
-from floorwise.auction.auctions import CONTROL
+from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.bidders.automatic.steering import unblinded
 from floorwise.bidders.level.forecast import BREAK
 from floorwise.bidders.registry import hides_values, scenarios_of
@@ -76,7 +76,7 @@ def next_move(
     problem = with_floors(problem, in_force(running))
     window = problem.take(problem.auctions.ticks > problem.auctions.ticks[-1] - microseconds(settings.window))
     window, memory = with_learned_strategies(window, memory)
-    if not running and not memory.releases and (found := logged_table(window, _nameable(window, settings))):
+    if not running and not memory.releases and (found := _floors_in_the_logs(window, settings)):
         running = [as_arm(found, CURRENT)]
     if memory.seen_until is None:
         memory = memory.model_copy(update={"replaced": in_force(running)})
@@ -103,8 +103,14 @@ def nothing_new(problem: Problem, running: list[RuleTable], memory: Memory, repo
     return Move(NOTHING_NEW, why, running, memory.model_copy(update={"ledger": ledger}))
 
 
-def _nameable(window: Problem, settings: Settings) -> list[str]:
-    return publishable(window, None, settings) if settings.fields is None else settings.fields
+def _floors_in_the_logs(window: Problem, settings: Settings) -> RuleTable | None:
+    """Return the table that most of the last day ran on. The arm of a test is no such table."""
+    day = window.take(window.auctions.ticks > window.auctions.ticks[-1] - DAY)
+    arms = day.auctions.arm.levels if day.auctions.arm else []
+    in_a_test = day.auctions.in_arms(CONTROL, NOT_FLOORED, *(arm for arm in arms if arm.startswith(CANDIDATE)))
+    if in_a_test.mean() >= 0.5 or not day.auctions.floors.any():
+        return None
+    return logged_table(window, publishable(window, None, settings) if settings.fields is None else settings.fields)
 
 
 @dataclass(frozen=True)
