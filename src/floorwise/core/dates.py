@@ -13,6 +13,7 @@ import numpy as np
 from floorwise.core.arrays import Floats, Ints
 
 DAY = 86_400_000_000
+DAYS_IN_A_MONTH = 30.44
 NOT_A_TIME = np.iinfo(np.int64).min
 
 #: What a time that is written as one number counts. ``compact`` is like 20260304, and ``days`` is a spreadsheet's.

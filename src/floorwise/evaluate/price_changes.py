@@ -13,7 +13,7 @@ import numpy as np
 
 from floorwise.bidders.level.daily import UNUSUAL
 from floorwise.bidders.registry import Scenarios
-from floorwise.core.dates import DAY
+from floorwise.core.dates import DAY, DAYS_IN_A_MONTH
 from floorwise.core.findings import Finding
 from floorwise.core.prices import as_money
 from floorwise.policy.policy import Policy
@@ -23,7 +23,6 @@ from floorwise.replay.paired import PairedReplay
 
 MULTIPLES = (0.5, 2 / 3, 0.8, 1.0, 1.2, 4 / 3)
 _MOST_AUCTIONS = 100_000
-_DAYS_IN_A_MONTH = 30.44
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class PriceTrials:
         days += float(
             not (problem.time is None or (problem.auctions.ticks % DAY).any())
         )  # dates leave out the last day
-        months = days / _DAYS_IN_A_MONTH * problem.sample_share / step if days > 0.9 else None
+        months = days / DAYS_IN_A_MONTH * problem.sample_share / step if days > 0.9 else None
         return cls(part, paired, months)
 
     def at(self, multiple: float) -> PairedReplay:

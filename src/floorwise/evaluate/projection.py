@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from floorwise.core.arrays import Floats
+from floorwise.core.dates import DAYS_IN_A_MONTH
 from floorwise.core.findings import Finding
 from floorwise.learn.totals import Choice
 from floorwise.pose.history import History
 
-_DAYS_IN_A_MONTH = 30.44
 _CURVES = 200  # of the largest cells
 _IN_STEP = 0.5  # of the floors' movement is common to all cells
 _FEWEST_CHANGES = 20
@@ -55,7 +55,7 @@ class Projection:
         requests = choice.requests[:, 0]
         payoff = choice.outlook.payoff(both)
         sold = choice.outlook.sold(both)
-        monthly = requests * _DAYS_IN_A_MONTH / 1000
+        monthly = requests * DAYS_IN_A_MONTH / 1000
         gains = monthly * (payoff[:, 0] - payoff[:, 1])
         halves = monthly * choice.outlook.reach(both[:, :1], both[:, 1:])[:, 0]
         names = choice.history.names

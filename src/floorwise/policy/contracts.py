@@ -108,10 +108,6 @@ class Contracts:
             table = table.changed(fields=fields, keys=list(rules), floors=list(rules.values()))
         return table
 
-    def with_min_floors(self, table: RuleTable) -> Contracts:
-        """Return the limits with further minimums, as far as the highest floors allow those."""
-        return replace(self, min_floors=self.bind(table))
-
     def with_max_floors(self, table: RuleTable) -> Contracts:
         """Return the limits with further maximums."""
         endless = table.with_catch_all()

@@ -160,6 +160,10 @@ class FileOptions(_Group):
     )
     overwrite: bool = Field(False, description=OVERWRITE_HELP)
 
+    def spelling_alone(self) -> FileOptions:
+        """Return just how numbers and dates are spelled, which also holds for the files that come with a log."""
+        return FileOptions.model_validate(self.model_dump(include={"decimal", "date_order"}))
+
 
 class Resources(_Group):
     """What the work may use."""

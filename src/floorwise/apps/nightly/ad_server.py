@@ -20,7 +20,7 @@ from floorwise.core.prices import as_money
 from floorwise.exports.ad_manager import ARM_KEY, arm_value
 from floorwise.read.headings import heading
 from floorwise.read.log import AuctionLog
-from floorwise.read.options import FileOptions, LogOptions
+from floorwise.read.options import LogOptions
 from floorwise.read.reports import read_report
 from floorwise.read.roles import OFF
 from floorwise.replay.replay import Outcome
@@ -128,7 +128,7 @@ def _own_value(cell: str) -> str:
 def revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
     """Read the report, and add it up by day, arm and ad unit. One that cannot be read has a ``fault``."""
     names = {"date": settings.day, "arm": settings.arm, "revenue": settings.revenue, "floor": OFF}
-    spelling = FileOptions.model_validate(options.files.model_dump(include={"decimal", "date_order"}))
+    spelling = options.files.spelling_alone()
     try:
         report = read_report(settings.files, spelling, names, settings.micros)
         table = report.table

@@ -48,7 +48,6 @@ from floorwise.read.files.documents import parse
 from floorwise.read.files.stores import in_store
 from floorwise.read.files.text import read_small
 from floorwise.read.log import AuctionLog
-from floorwise.read.options import FileOptions
 from floorwise.read.paths import local_files
 
 _HEADLINES = {
@@ -250,7 +249,7 @@ def _report_night(
     """Gather the floors that ran on a report's days, from the copies of the job's releases."""
     if settings.revenue:
         raise InputError("bad-option", "These logs are already a report of revenue. Remove the table [revenue].")
-    spelling = FileOptions.model_validate(settings.log.files.model_dump(include={"decimal", "date_order"}))
+    spelling = settings.log.files.spelling_alone()
     stated = history_of(log, settings.fields, settings.floor_history, spelling)
     first = max((day for day in memory.schedule if day <= stated.days[0]), default=0)
 

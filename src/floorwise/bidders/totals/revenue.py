@@ -21,8 +21,8 @@ from floorwise.core.arrays import Floats
 from floorwise.pose.history import History
 
 _PLACES = np.linspace(-4, 3, 176)
-#  The shapes are the lost sales, and the gain on: lone bidders, if bidders come at random; the sales near the floor;
-# all.
+# The four shapes are the lost sales, the gain from lone bidders if bidders come at random, the gain on sales near the
+# floor, and the gain on all sales.
 _PRIOR = np.array([1.0, 0.6, 0.0, 0.0])
 _SDS = np.array([0.15, 0.35, 0.3, 0.05])
 _WITHOUT_FILL = 3  # times as unsure, since the shapes then rest on a supposed fill curve
