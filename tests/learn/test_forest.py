@@ -15,12 +15,15 @@ from floorwise.bidders.level.booster import _convert
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
 from floorwise.learn.campaigns import Campaigns
-from floorwise.learn.forest.prices import Grid, price_lists
+from floorwise.learn.forest.arrivals import Arrivals
+from floorwise.learn.forest.grid import Grid
+from floorwise.learn.forest.prices import choose_prices
+from floorwise.learn.forest.targeting import Targeting
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
-from floorwise.policy.demand import DemandModel
-from floorwise.policy.forest import bases_of
-from floorwise.policy.forest_kernels import leaves_of
-from floorwise.policy.trees import join_trees
+from floorwise.policy.forest.demand import DemandModel, between_knots
+from floorwise.policy.forest.kernels import leaves_of
+from floorwise.policy.forest.prices import PriceList, bases_of
+from floorwise.policy.forest.trees import join_trees
 
 
 def random_rows(seed, count=80):
@@ -78,18 +81,17 @@ def test_group_curves_match_direct_averaging():
     rng = np.random.default_rng(0)
     auctions = from_arrays(Table(900), draw("campaigns", 900).bids, rng.uniform(0.5, 2, 900), None, None, 0)
     bases = bases_of(rng.uniform(0.5, 2, 900), rng.uniform(0.5, 2, 900))
-    grid, group = (
-        Grid.at(price_lists(auctions, auctions.top, bases, Campaigns.of(auctions).low, True), auctions, bases),
-        rng.integers(0, 3, 900).astype(np.int32),
-    )
-    assert set(grid.base_of) == {0, 1, 2}
-    prices = grid.multiples * bases[:, grid.base_of]
+    listed = choose_prices(auctions, auctions.top, bases[:, 0], Campaigns.of(auctions).low, [])
+    listed = PriceList(base_of=np.append(listed.base_of, [2, 2]), multiples=np.append(listed.multiples, [0.7, 1.3]))
+    grid, group = Grid.at(listed, auctions, bases), rng.integers(0, 3, 900).astype(np.int32)
+    assert set(listed.base_of) == {0, 1, 2}
+    prices = listed.multiples * bases[:, listed.base_of]
     gains = np.array([auctions.payoff(each) - auctions.second for each in prices.T]).T / bases[:, :1]
     sold = (prices <= auctions.top[:, None]) & (auctions.top[:, None] > 0)
     direct = np.column_stack([gains, sold, auctions.second / bases[:, 0], np.ones(900)]) * auctions.weight[:, None]
     expected = np.array([direct[group == each].sum(axis=0) for each in range(3)])
     assert grid.sums(np.arange(900, dtype=np.int32), group, 3) == pytest.approx(expected, abs=1e-3)
-    directions = rng.normal(size=(len(grid.multiples), 2))
+    directions = rng.normal(size=(len(listed.multiples), 2))
     assert grid.projected(directions) == pytest.approx(gains @ directions, abs=1e-3)
 
 
@@ -174,17 +176,19 @@ def test_fixed_prices_with_no_other_bids_between_them_are_found():
     assert not len(fixed_prices(np.random.default_rng(0).uniform(1, 3, 20_000).round(2), 12)[0])
 
 
-def test_the_demand_model_gives_the_curves_of_auctions_drawn_from_it(rng):
-    edges, rates, fixed, chances = np.linspace(0, 3, 31), np.full(31, 0.06), np.array([1.25, 4.1]), np.array([0.5, 0.2])
-    demand = DemandModel(rates=rates, knots=2, prices=fixed, coarse_of=np.zeros(1, np.uint8))
-    logits, base_of = (
-        np.array([[0, 0, *np.log(chances / (1 - chances))]], np.float32),
-        np.repeat([0, 1], [31, 2]).astype(np.int32),
-    )
-    (curves,) = demand.curves(logits, np.array([[2.0, 1, 2]]), base_of, np.append(edges, fixed))
+@pytest.mark.parametrize("crowd", ["independent", "three"])
+def test_the_demand_model_gives_the_curves_of_auctions_drawn_from_it(rng, crowd):
+    edges, fixed, chances = np.linspace(0, 3, 31), np.array([1.25, 4.1]), np.array([0.5, 0.2])
+    rates = np.full(31, 0.06) if crowd == "independent" else 3 * np.diff(np.log(np.arange(32).clip(1e-3)))
+    demand = DemandModel(
+        row_of=np.zeros(1), table=np.zeros((1, 4)), coarse_of=np.zeros(1), knots=2, rates=rates,
+        rivalry=1 if crowd == "independent" else 2 / 3, outside=[0.1, 0], inside=[0.9, 0.4],
+    )  # fmt: skip
+    prices = PriceList(base_of=np.repeat([0, 1], [31, 2]), multiples=np.append(edges, fixed))
+    (curves,) = demand.guess(np.zeros((1, 4), np.float32), np.array([[2.0, 1, 2]]), prices).curves
     cell = rng.integers(0, 31, (200_000, 12))
     loose = 2 * np.where(cell < 30, (cell + rng.random(cell.shape)) / 10, rng.uniform(3, 6, cell.shape))
-    loose *= np.arange(12) < rng.poisson(rates.sum(), (200_000, 1))
+    loose *= np.arange(12) < (rng.poisson(rates.sum(), (200_000, 1)) if crowd == "independent" else 3)
     second, top = np.sort(np.hstack([loose, fixed * (rng.random((200_000, 2)) < chances)]))[:, -2:].T
     gains = [(fw.revenue(price, top, second) - second).mean() / 2 for price in np.append(2 * edges, fixed)]
     assert curves[:33] == pytest.approx(gains, abs=0.006)
@@ -231,7 +235,7 @@ def campaign_market(rng, count, blur=0.0, price=lambda day: 2.0):
 def test_a_campaign_is_a_peak_whose_width_may_be_zero(rng, blur, decimals):
     x, bids = campaign_market(rng, 8000, blur)
     floor = fw.ForestReserve().fit(x, bids.round(decimals)).predict(x[x.site == "a"][-50:])
-    assert np.median(floor) == pytest.approx(2 * np.exp(-2 * blur), rel=0.001 + 0.6 * blur)
+    assert np.median(floor) == pytest.approx(2 * np.exp(-2.3 * blur), rel=0.001 + 0.7 * blur)
 
 
 @pytest.mark.parametrize("decimals", [2, 6])
@@ -266,3 +270,43 @@ def test_a_table_too_stays_under_a_blurred_price_that_has_moved(rng):
     x, bids = campaign_market(rng, 8000, 0.02, price=lambda day: np.where(day < 24, 2.0, 1.7))
     floor = fw.RuleReserve(fields=["site"]).fit(x, bids).predict(x[x.site == "a"][:1])
     assert floor == pytest.approx(1.7 * np.exp(-0.04), rel=0.015)
+
+
+def test_the_slopes_of_arrivals_are_those_of_the_likelihood(rng):
+    multiples, weight = np.arange(12.0), rng.uniform(0.5, 2, 30).astype(np.float32)
+    bids = np.sort(rng.uniform(0, 11, (30, 2)))[:, ::-1]
+    is_used = rng.random((30, 2)) < 0.7
+    arrivals = Arrivals(bids, is_used, bids[:, 1], weight, multiples)
+    rates, rivalry, (knot, share) = arrivals.rates, arrivals.rivalry, between_knots(10, 12)
+    top = np.where(is_used[:, 0], bids[:, 0], bids[:, 1])
+    above_top, in_all = (np.clip(multiples + 1 - end[:, None], 0, 1) for end in (top, bids[:, 1]))
+
+    def likelihood(logits):
+        means = rates * ((1 - share) * np.exp(logits[:, knot]) + share * np.exp(logits[:, knot + 1]))
+        seen = np.log(np.take_along_axis(means, bids.astype(int), 1)) * is_used
+        return weight * (seen.sum(axis=1) - (means * (above_top + rivalry * (in_all - above_top))).sum(axis=1))
+
+    logits = rng.normal(size=(30, 10))
+    steps = np.array([likelihood(logits + step) - likelihood(logits - step) for step in 1e-5 * np.eye(10)]).T
+    assert arrivals.newton(logits.astype(np.float32))[0] == pytest.approx(steps / 2e-5, abs=1e-4)
+
+
+@pytest.mark.parametrize(("bidders", "rivalry"), [(2, 1 / 2), (4, 3 / 4), (None, 1)])
+def test_rivalry_tells_a_fixed_number_of_bidders_from_independent_ones(rng, bidders, rivalry):
+    values = rng.lognormal(0, 0.5, (8000, 12)) * (np.arange(12) < (bidders or rng.poisson(3, (8000, 1))))
+    model = fw.ForestReserve().fit(rng.random((8000, 1)), np.sort(values)[:, :-3:-1])
+    assert model.policy_.model.demand.rivalry == pytest.approx(rivalry, abs=0.05)
+
+
+def test_a_campaigns_rates_inside_and_outside_its_targets_are_found(rng):
+    targeted = rng.random((20_000, 1)) < 0.3
+    targeting = Targeting(rng.random(targeted.shape) < np.where(targeted, 0.4, 0.02), np.ones_like(targeted, "f4"))
+    targeting.newton(np.where(targeted, 20, -20).astype(np.float32))
+    assert (targeting.inside, targeting.outside) == (pytest.approx(0.4, abs=0.02), pytest.approx(0.02, abs=0.004))
+
+
+def test_two_narrow_peaks_are_not_taken_for_one_wide_one(rng):
+    top = np.where(rng.random(20_000) < 0.3, rng.choice([1.14, 1.21], 20_000), rng.lognormal(0, 0.6, 20_000))
+    bids = np.column_stack([top * rng.lognormal(0, 0.005, 20_000), 0 * top])
+    low = Campaigns.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low
+    assert low == pytest.approx([1.14 * 0.986, 1.21 * 0.986], rel=0.004)

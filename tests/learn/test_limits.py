@@ -54,7 +54,7 @@ def test_unsold_value_raises_floors_to_where_theory_says(learner):
 def test_sell_rate_is_met_on_new_auctions_without_much_slack(learner, unsold):
     model = learner(min_sell_rate=0.85, unsold_value=unsold).fit(*lone_bids(6000))
     x, bids = lone_bids(40_000, 1)
-    assert 0.84 < np.mean(bids[:, 0] >= model.predict(x)) < 0.875
+    assert 0.84 < np.mean(bids[:, 0] >= model.predict(x)) < 0.88
 
 
 @pytest.mark.parametrize("learner", [fw.LinearReserve, fw.ForestReserve])

@@ -82,7 +82,7 @@ def test_a_failed_save_keeps_the_old_file(write, tmp_path, monkeypatch):
 )
 def test_trees_that_would_loop_or_read_out_of_bounds_are_refused(tmp_path, array, at, value):
     policy = fw.load(FIXTURES / "v1" / "forest.json")
-    getattr(policy.model.forest, array)[at] = value
+    getattr(policy.model.correction.trees, array)[at] = value
     policy.save(tmp_path / "model.json")
     with pytest.raises(fw.InputError, match="a tree"):
         fw.load(tmp_path / "model.json")

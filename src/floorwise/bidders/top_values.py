@@ -19,7 +19,7 @@ from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Rows, Table
 from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
-from floorwise.policy.forest import level_from
+from floorwise.policy.forest.level import level_from
 
 _FEWEST = 300  # lots with a bid in a group that has its own arrivals
 _DRAWS = 12  # values for each lot in an expected curve

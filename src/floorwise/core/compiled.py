@@ -37,7 +37,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     Plain loops compile in a fraction of a second. Assigning to a slice, sorting, or most NumPy functions add seconds to
     a user's first run, so those belong outside the kernel.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     if not os.environ.get("FLOORWISE_NO_CACHE"):
         with suppress(RuntimeError):
             compiled._cache = _ForgivingCache(function)

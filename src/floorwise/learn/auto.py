@@ -16,10 +16,9 @@ from floorwise.learn.constant import best_constant
 from floorwise.learn.contest import Candidate, unless_beaten
 from floorwise.learn.forest.stages import fit_forest
 from floorwise.learn.linear.selection import Request, fit_linear
-from floorwise.learn.scaling import steady_scale, wanted_sell_rate
+from floorwise.learn.scaling import steady_scale
 from floorwise.learn.screening import says_something
 from floorwise.learn.task import Solution, Task
-from floorwise.policy.blend import BlendModel
 from floorwise.policy.linear import ConstantModel
 from floorwise.policy.seller import Limits
 
@@ -28,14 +27,14 @@ _FEWEST = 60  # with fewer auctions, features are not tried
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AutoReserve(ReserveEstimator):
-    """Chooses among no reserve, a constant, linear floors, the forest, and a blend of the last two.
+    """Chooses among no reserve, a constant, linear floors and the forest.
 
-    All are scored on the same auctions, by fits that did not see them, and a plain floor wins a tie. Among the others,
+    All are scored on the same auctions, by fits that did not see them, and a plain floor wins a tie. Of the other two,
     the forest does. It takes the seller's limits and the ``random_state`` that every estimator does.
 
     Attributes
     ----------
-    method_ : {"none", "constant", "linear", "forest", "blend"}
+    method_ : {"none", "constant", "linear", "forest"}
     scores_ : dict
         Each candidate's held-out revenue per auction.
     policy_ : Policy
@@ -56,9 +55,7 @@ class AutoReserve(ReserveEstimator):
         self.scores_ = {candidate.name: held.mean(held.payoff(candidate.floors)) for candidate in (*plain, *learned)}
         best = unless_beaten(plain[0], plain[1], held, 1.0)
         if learned:
-            leader, *rivals = sorted(learned, key=lambda candidate: candidate.name != "forest")
-            for rival in rivals[::-1]:
-                leader = unless_beaten(leader, rival, held, 0.7)
+            leader = unless_beaten(learned[-1], learned[0], held, 0.7)
             # The best of several, with settings chosen on these same auctions, flatters a little.
             best = unless_beaten(best, leader, held, 1.5)
         self.method_ = best.name
@@ -76,11 +73,7 @@ def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[Ca
     candidates = [Candidate("linear", linear.model, floors)]
     if not is_sparse:
         forest = fit_forest(auctions, limits)
-        held = auctions.take(rows)
         candidates.append(Candidate("forest", forest.model, forest.held_out(auctions, limits, rows).floors))
-        blend = (floors + candidates[1].floors) / 2
-        if not limits.min_sell_rate or held.sell_rate(blend) >= wanted_sell_rate(held, limits):
-            candidates.append(Candidate("blend", BlendModel(linear=linear.model, forest=forest.model), blend))
     return rows, candidates
 
 

@@ -6,6 +6,7 @@ price, whose width is fitted and may be zero. The best floor for it lies at the 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -25,7 +26,7 @@ _MOST_BIDS = 400_000  # that are searched for peaks
 _WIDTHS = 0.002 * 1.4 ** np.arange(11)  # standard deviations in logs. Past 0.06, the price level follows a peak as well
 _WIDEST = 1.25  # times the width that found it; a wider peak is left to a larger one, or is no peak
 _BIN = 0.0005
-_EDGE = 2.1  # widths from a peak's centre. A floor there keeps 98% of its bids
+_AT_STAKE = 0.6  # the share of a campaign's price that a lost sale costs, since rivals would have paid some of it
 _CLEAR = 5.0  # standard errors by which a peak must stand out, since thousands of places are tried
 _HEIGHT = 1.3  # times the bids around it; a lower bump is mostly other bidders
 _LEAST_SHARE = 0.002  # of all bids
@@ -40,6 +41,14 @@ class _Peak(NamedTuple):
     clearness: float
     centre: float
     width: float
+
+    @property
+    def reach(self) -> float:
+        """How far from the centre the best floor lies: 2.8 widths if they are 0.5%, and 1.8 if they are 5%.
+
+        There, the sales that a higher floor loses cost as much as the others gain.
+        """
+        return self.width * math.sqrt(-2 * math.log(self.width * math.sqrt(2 * math.pi) / _AT_STAKE))
 
 
 @dataclass(frozen=True)
@@ -59,8 +68,8 @@ class Campaigns:
         low = high = exact[is_sharp]
         # Only curves that follow from two bids can be given a peak's cliff.
         others = bids[:0] if isinstance(auctions.curves, KnottedCurves) else bids[~np.isin(bids, low)]
-        for peak in sorted(_peaks(np.log(others[:: 1 + len(others) // _MOST_BIDS])), reverse=True):
-            start, stop = np.exp(peak.centre + _EDGE * peak.width * np.array([-1, 1]))
+        for peak in _finest(list(_peaks(np.log(others[:: 1 + len(others) // _MOST_BIDS])))):
+            start, stop = np.exp(peak.centre + peak.reach * np.array([-1, 1]))
             is_taken = (low <= np.exp(peak.centre + peak.width)) & (high >= np.exp(peak.centre - peak.width))
             if len(low) < _MOST and not is_taken.any():
                 at = np.searchsorted(low, np.exp(peak.centre))
@@ -78,10 +87,20 @@ class Campaigns:
         return np.where(bids <= np.append(self.high, -1.0)[at], np.append(self.low, 0.0)[at], bids)
 
     def sharpened(self, auctions: TrainingSet) -> TrainingSet:
-        """Return the auctions with each campaign's bids at its lowest price, so that no floor lies inside a peak."""
+        """Return the auctions with each campaign's bids at its lowest price."""
         if (self.low == self.high).all():
             return auctions
         return replace(auctions, curves=GainCurves(self._sharpened(auctions.top), self._sharpened(auctions.second)))
+
+    def with_cliffs(self, auctions: TrainingSet) -> TrainingSet:
+        """Return the auctions with each campaign's top bids at its lowest price, so that no floor lies inside a peak.
+
+        Second bids stay, since lowering them would understate what is earned with no floor.
+        """
+        if (self.low == self.high).all():
+            return auctions
+        top = np.maximum(self._sharpened(auctions.top), auctions.second)
+        return replace(auctions, curves=GainCurves(top, auctions.second))
 
     def spans(self, auctions: TrainingSet) -> Floats:
         """Return when each campaign began and ended, with infinities for one that ran before or after the log.
@@ -112,13 +131,15 @@ class Campaigns:
                 today[at] = heirs[np.abs(np.log(heirs / self.low[at])).argmin()]
 
         def moved(part: TrainingSet) -> TrainingSet:
-            part = self.sharpened(part)
             if (today == self.low).all() or isinstance(part.curves, KnottedCurves):
-                return part
+                return self.with_cliffs(part)
             bids = np.array([part.top, part.second])
-            at = np.searchsorted(self.low, bids).clip(max=len(today) - 1)
-            bids = np.where(self.low[at] == bids, today[at], bids)
-            return replace(part, curves=GainCurves(bids.max(axis=0), bids.min(axis=0)))
+            edges = self._sharpened(bids)
+            at = np.searchsorted(self.low, edges).clip(max=len(today) - 1)
+            change = np.where(self.low[at] == edges, today[at] / self.low[at], 1.0)
+            second = (bids * change).min(axis=0)
+            top = np.where(self.low[at] == edges, today[at], bids).max(axis=0)
+            return replace(part, curves=GainCurves(np.maximum(top, second), second))
 
         return moved
 
@@ -147,6 +168,16 @@ def _stand_alone(prices: Floats, bids: Floats) -> Mask:
     distinct, counts = np.unique(bids, return_counts=True)
     near = (np.sort(np.append(counts[np.abs(distinct / price - 1) < _NEAR], [0, 0])) for price in prices)
     return np.array([own[-2] < _GONE * own[-1] for own in near], np.bool_)
+
+
+def _finest(peaks: list[_Peak]) -> list[_Peak]:
+    """Return the peaks, clearest first, without any that is only two narrower ones side by side."""
+
+    def is_split(peak: _Peak) -> bool:
+        inside = [own for own in peaks if own.width < peak.width / 2 and abs(own.centre - peak.centre) < peak.reach]
+        return any(high.centre - low.centre > low.reach + high.reach for low in inside for high in inside)
+
+    return sorted((peak for peak in peaks if not is_split(peak)), reverse=True)
 
 
 def _peaks(logs: Floats) -> Iterator[_Peak]:

@@ -1,16 +1,13 @@
-"""The mean of two models' floors."""
+"""The mean of two models' floors. Model files of versions 1 and 2 may hold one, and nothing fits one."""
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
-
-from pydantic import Field
+from typing import Literal
 
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.policy.features import Feature
-from floorwise.policy.forest import ForestModel
-from floorwise.policy.frozen_forest import FrozenForest
+from floorwise.policy.forest.model import ForestModel
 from floorwise.policy.linear import LinearModel
 from floorwise.policy.model import FloorModel
 from floorwise.policy.seller import Limits
@@ -21,7 +18,7 @@ class BlendModel(FloorModel):
 
     kind: Literal["blend"] = "blend"
     linear: LinearModel
-    forest: Annotated[ForestModel | FrozenForest, Field(discriminator="kind")]
+    forest: ForestModel
 
     @property
     def features(self) -> list[Feature]:

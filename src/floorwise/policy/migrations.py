@@ -6,7 +6,18 @@ from typing import Any
 
 from floorwise.policy.stored_file import Document, StoredFormat
 
-_COLUMN_NAMES = ("column", "fields", "positions", "limits", "scale", "profile", "field_map", "training", "extras")
+_COLUMN_NAMES = (
+    "column",
+    "anchor",
+    "fields",
+    "positions",
+    "limits",
+    "scale",
+    "profile",
+    "field_map",
+    "training",
+    "extras",
+)
 
 
 def _from_version_1(policy: Document) -> Document:
@@ -15,7 +26,7 @@ def _from_version_1(policy: Document) -> Document:
 
 
 def _from_version_2(policy: Document) -> Document:
-    """Version 3 names the winner where version 2 had flags, and has a kind of its own for the first forest."""
+    """Version 3 names the winner where version 2 had flags, and keeps a forest as a record for each stage."""
     if policy.get("advice"):
         del policy["advice"]["advised"]
     if policy.get("limits", {}).pop("lowest_wins", None):
@@ -25,12 +36,27 @@ def _from_version_2(policy: Document) -> Document:
         if table.get("scale"):
             table["scale"]["winner"] = "lowest" if table["scale"].pop("is_ceiling") else "highest"
     forest = model["forest"] if model["kind"] == "blend" else model
-    if forest["kind"] == "forest" and forest.get("demand"):
-        del forest["cuts"], forest["absolute_cuts"]
-    elif forest["kind"] == "forest":
-        forest["kind"] = "frozen-forest"
-        forest.pop("demand", None)
+    if forest["kind"] == "forest":
+        _into_stages(forest)
     return _with_plain_spaces(policy)
+
+
+def _into_stages(forest: Document) -> None:
+    """Sort a forest's flat keys into its stages."""
+
+    def moved(*kept: str, **renamed: str) -> Document:
+        return {new: forest.pop(old) for new, old in ({key: key for key in kept} | renamed).items() if old in forest}
+
+    bands = moved("cuts", "absolute_cuts")
+    if demand := forest.pop("demand", None):
+        campaigns = len(demand.pop("prices"))
+        demand |= {"kind": "arrivals", "outside": [0.0] * campaigns, "inside": [1.0] * campaigns}
+    else:
+        demand = bands | {"kind": "bands"}
+    forest["level"] = moved("inputs", "bin_of", "booster", scores_of="level_of", edges="level_edges")
+    forest["prices"] = moved("base_of", "multiples", "anchor", "anchor_unit")
+    forest["correction"] = moved("edges", trees="forest") | {"trust": demand.pop("trust", 0.0)}
+    forest["demand"] = demand | moved(row_of="band_row", table="band_logits")
 
 
 def _with_plain_spaces(value: Any) -> Any:

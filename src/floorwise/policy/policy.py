@@ -20,8 +20,7 @@ from floorwise.core.outputs import Output, PathLike
 from floorwise.core.records import Record
 from floorwise.core.words import lift_text, price
 from floorwise.policy.blend import BlendModel
-from floorwise.policy.forest import ForestModel
-from floorwise.policy.frozen_forest import FrozenForest
+from floorwise.policy.forest.model import ForestModel
 from floorwise.policy.linear import ConstantModel, LinearModel
 from floorwise.policy.migrations import MODEL_FILE
 from floorwise.policy.profile import Profile
@@ -30,9 +29,7 @@ from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Limits, Seller, StoredSeller
 
-Model = Annotated[
-    ConstantModel | LinearModel | ForestModel | FrozenForest | BlendModel | RulesModel, Field(discriminator="kind")
-]
+Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel, Field(discriminator="kind")]
 
 
 class Policy(Record):

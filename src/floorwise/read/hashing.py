@@ -14,6 +14,8 @@ from floorwise.core.columns import Categories
 from floorwise.core.compiled import kernel
 from floorwise.read.cells import Cells, Field, as_text, text_buffers
 
+_SPACE, _MINUS, _ZERO, _NINE = b" -09"  # as numbers, since compiling ``ord`` takes a second
+
 
 def hash_array(array: pa.Array) -> Keys:
     """Hash each cell's value. One that is missing or blank gives 0."""
@@ -122,18 +124,18 @@ def _hash_texts(starts: Codes, data: Bytes) -> Keys:
     for row in range(len(hashes)):
         first = np.uint64(starts[row])
         stop = np.uint64(starts[row + 1])
-        while first < stop and data[first] <= ord(" "):
+        while first < stop and data[first] <= _SPACE:
             first += one
-        while first < stop and data[stop - one] <= ord(" "):
+        while first < stop and data[stop - one] <= _SPACE:
             stop -= one
         if first == stop:
             continue
-        digits = first + np.uint64(data[first] == ord("-"))
-        is_plain = 0 < stop - digits <= 19 and (data[digits] != ord("0") or stop - first == 1)
+        digits = first + np.uint64(data[first] == _MINUS)
+        is_plain = 0 < stop - digits <= 19 and (data[digits] != _ZERO or stop - first == 1)
         value = np.uint64(0)
         at = digits
         while is_plain and at < stop:
-            is_plain = ord("0") <= data[at] <= ord("9")
+            is_plain = _ZERO <= data[at] <= _NINE
             value = value * np.uint64(10) + np.uint64(data[at] & 15)
             at += one
         if not is_plain:

@@ -9,37 +9,42 @@ import numpy as np
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.estimate import Level
 from floorwise.bidders.level.inputs import Input, quantile_edges
-from floorwise.core.arrays import Bytes, Floats, Mask, Singles
+from floorwise.core.arrays import Bytes, Floats, Mask
 from floorwise.core.draws import Draw
 from floorwise.core.threads import in_threads
-from floorwise.policy.forest import level_from
-from floorwise.policy.forest_kernels import to_bins
-from floorwise.policy.trees import Tree, Trees, join_trees
+from floorwise.policy.forest.level import LevelModel, level_from
+from floorwise.policy.forest.trees import Tree, Trees, binned, join_trees
 
-_MOST_ROWS = 500_000
+_MOST_ROWS = 500_000  # in each half; more cost time and no longer move the level
 
 
 class BoostedLevel(NamedTuple):
-    """The trees, the bins that they split on (the inputs', then the additive scores'), and the out-of-fold level."""
+    """The model; and each auction's bin of each input, and its level out of fold."""
 
-    trees: Trees
-    level_edges: Singles
-    bins: Bytes
+    model: LevelModel
+    raw_bins: Bytes
     held_out: Floats
 
 
 def boost_level(auctions: TrainingSet, inputs: list[Input], additive: Level) -> BoostedLevel:
     """Finish the price level."""
     edges = quantile_edges(additive.scores)
-    bins = np.empty((len(auctions), len(inputs) + len(edges)), np.uint8)
+    raw_bins = np.empty((len(auctions), len(inputs)), np.uint8)
     for index, feature in enumerate(inputs):
-        bins[:, index] = feature.bin_of[feature.slots]
-    to_bins(additive.scores, edges, bins, len(inputs))
+        raw_bins[:, index] = feature.bin_of[feature.slots]
+    bins = binned(raw_bins, additive.scores, edges)
     categories = [index for index, feature in enumerate(inputs) if feature.is_category]
     trees, boosted = _fit_halves(
         bins, categories, additive.residual, additive.weight, auctions.draw(Draw.BOOSTER_HALVES)
     )
-    return BoostedLevel(trees, edges, bins, level_from(additive.held_out + boosted))
+    model = LevelModel(
+        inputs=[feature.coding for feature in inputs],
+        bin_of=np.concatenate([*(feature.bin_of for feature in inputs), np.zeros(1, np.uint8)]),
+        scores_of=additive.scores_of,
+        edges=edges,
+        booster=trees,
+    )
+    return BoostedLevel(model, raw_bins, level_from(additive.held_out + boosted))
 
 
 def _fit_halves(

@@ -13,7 +13,7 @@ from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.columns import Table
 from floorwise.core.threads import in_threads
 from floorwise.policy.features import Feature, Vocabulary
-from floorwise.policy.forest import NUMERIC_SLOTS, NumericBinner
+from floorwise.policy.forest.level import NUMERIC_SLOTS, NumericBinner
 
 NUMBER_BINS = 63
 _CATEGORY_BINS = 254

@@ -10,7 +10,7 @@ from floorwise.core.columns import BIDDER, respelled
 from floorwise.exports.onnx.graph import DOUBLE, INT, STRING, Graph, Value
 from floorwise.exports.spellings import spellings
 from floorwise.policy.features import Feature, Vocabulary
-from floorwise.policy.forest import NUMERIC_SLOTS, NumericBinner
+from floorwise.policy.forest.level import NUMERIC_SLOTS, NumericBinner
 
 
 class Columns:

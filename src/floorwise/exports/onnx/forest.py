@@ -11,67 +11,53 @@ from onnx import numpy_helper
 from floorwise.core.arrays import Singles
 from floorwise.exports.onnx.columns import Columns
 from floorwise.exports.onnx.graph import DOUBLE, FLOAT, INT, Value
-from floorwise.policy.demand import COARSE, DemandModel
 from floorwise.policy.features import Vocabulary
-from floorwise.policy.forest import BaseForest, ForestModel, NumericBinner
-from floorwise.policy.frozen_forest import FrozenForest
+from floorwise.policy.forest.bands import HIGHEST_BAND_LOGIT, Bands
+from floorwise.policy.forest.demand import COARSE, HIGHEST_LOGIT, NOT_RUNNING, SURE_REACH, DemandModel
+from floorwise.policy.forest.level import WIDEST_LOG, LevelModel, NumericBinner
+from floorwise.policy.forest.model import ForestModel
+from floorwise.policy.forest.prices import HIGHEST_ANCHOR, LEVEL, UNIT, PriceList
+from floorwise.policy.forest.trees import Trees
 from floorwise.policy.seller import Limits
-from floorwise.policy.trees import Trees
 
 # ONNX's codes for a node's test.
 _AT_MOST = 0
 _AMONG = 6
 
 
-def forest_floors(
-    model: ForestModel | FrozenForest, columns: Columns, unsold: Value | float, limits: Limits, rows: Value
-) -> Value:
+def forest_floors(model: ForestModel, columns: Columns, unsold: Value | float, limits: Limits, rows: Value) -> Value:
     """Return each row's floor. ``rows`` is a column of zeros."""
-    is_numeric = [isinstance(feature, NumericBinner) for feature in model.inputs]
-    pairs = list(zip(model.inputs, model.offsets, strict=False))
-    binners = sorted(
-        ((pair, at) for pair, at in pairs if isinstance(pair, NumericBinner)), key=lambda pair: pair[0].feature.is_clock
-    )
-    parts = [columns.slots(pair, at) for pair, at in pairs if isinstance(pair, Vocabulary)]
-    parts += [columns.binners([binner for binner, _ in binners], [at for _, at in binners])] if any(is_numeric) else []
-    made = [*(at for pair, at in pairs if isinstance(pair, Vocabulary)), *(at for _, at in binners), model.offsets[-1]]
-    first, *rest = [*parts, rows.to(INT) + model.offsets[-1]]
-    slots = first.beside(*rest).then("Gather", np.argsort(made), axis=1)
-
-    scores = slots.pick(model.level_of).added_in_order()
-    demand = model.demand if isinstance(model, ForestModel) else None
-    cells = slots.beside(_crossed(demand, slots)) if demand and demand.pairs else slots
-    logits = cells.pick(model.band_logits[model.band_row]).added_in_order().to(DOUBLE)
-    bins = slots.columns(0, len(model.inputs)).pick(model.bin_of.astype(np.float32))
-    raw = len(model.inputs)
-    additive = scores.columns(0, 1)
-    if len(model.booster.roots):
-        additive = additive + _walked(model.booster, bins.beside(scores), raw, model.level_edges, summed=True)
-    log_level = additive.to(DOUBLE).then("Clip", -40.0, 40.0)
+    slots = _slots(model.level, columns, rows)
+    raw = len(model.level.inputs)
+    bins = slots.columns(0, raw).pick(model.level.bin_of.astype(np.float32))
+    log_level = _log_level(model.level, slots, bins)
     anchor = level = log_level.then("Exp")
-    if model.anchor is not None:
-        own = columns.numbers(model.anchor) / model.anchor_unit
-        anchor = (own > 0.0).choose(own.at_most(1e30), level)
+    if model.prices.anchor is not None:
+        own = columns.numbers(model.prices.anchor) / model.prices.anchor_unit
+        anchor = (own > 0.0).choose(own.at_most(HIGHEST_ANCHOR), level)
     bases = level.beside(rows + 1.0, anchor)
     levels = log_level.beside(anchor / level)
-    count = len(model.multiples)
-    if isinstance(model, FrozenForest):
-        guides = _described(model, levels, logits).to(FLOAT)
-    else:
-        gains, sold = _guessed(model, model.demand, logits, bases / level)
-        shares = gains.then("Gather", model.demand.guiding_prices, axis=1) / gains.then("ReduceMax", [1]).at_least(
-            np.float32(1e-12)
-        )
-        guides = levels.beside(logits).to(FLOAT).beside(shares)
-    leaves = _walked(model.forest, bins.beside(guides), raw, model.edges, summed=False).to(INT)
 
     keep = unsold - model.sale_bonus
-    is_free = not isinstance(keep, Value) and keep == 0
-    curves = leaves.pick(
-        np.ascontiguousarray(model.forest.values[:, : count if is_free else 2 * count])
-    ).added_in_order()
-    if demand is not None:
-        curves = curves + (gains if is_free else gains.beside(sold)) * np.float32(demand.trust)
+    is_free = not isinstance(keep, Value) and keep == 0  # then no sell rate is needed
+    demand = model.demand
+    guess = None
+    if isinstance(demand, Bands):
+        guides = _described(demand, levels, _logits(demand, slots)).to(FLOAT)
+    else:
+        logits = _logits(demand, slots.beside(_crossed(demand, slots)) if demand.pairs else slots)
+        gains, sold = _guessed(model.prices, demand, logits, bases / level)
+        best = gains.then("ReduceMax", [1]).at_least(np.float32(1e-12))
+        guides = levels.beside(logits).to(FLOAT).beside(gains.then("Gather", demand.guiding_prices, axis=1) / best)
+        guess = gains if is_free else gains.beside(sold)
+
+    correction = model.correction
+    count = len(model.prices.multiples)
+    leaves = _walked(correction.trees, bins.beside(guides), raw, correction.edges, summed=False).to(INT)
+    values = np.ascontiguousarray(correction.trees.values[:, : count if is_free else 2 * count])
+    curves = leaves.pick(values).added_in_order()
+    if guess is not None:
+        curves = curves + guess * np.float32(correction.trust)
     curves = curves.to(DOUBLE)
     highest = limits.highest if model.cap is None else max(min(limits.highest, model.cap), limits.lowest)
     low = limits.lowest / model.unit
@@ -82,10 +68,51 @@ def forest_floors(
         if is_free
         else curves.columns(0, count) - (rows + keep) / model.unit / level * curves.columns(count, 2 * count)
     )
-    price = _peak(model, value, level, bases, start, high)
+    price = _peak(model.prices, value, level, bases, start, high)
     floors = price * model.unit
     floors = price.equals(low).choose(float(limits.lowest), floors) if low else floors
     return floors if math.isinf(high) else price.equals(high).choose(float(highest), floors)
+
+
+def _slots(model: LevelModel, columns: Columns, rows: Value) -> Value:
+    inputs = list(zip(model.inputs, model.offsets, strict=False))
+    labels = [(coding, start) for coding, start in inputs if isinstance(coding, Vocabulary)]
+    numbers = [(coding, start) for coding, start in inputs if isinstance(coding, NumericBinner)]
+    numbers.sort(key=lambda pair: pair[0].feature.is_clock)
+    parts = [columns.slots(coding, start) for coding, start in labels]
+    if numbers:
+        parts.append(columns.binners([coding for coding, _ in numbers], [start for _, start in numbers]))
+    first, *rest = [*parts, rows.to(INT) + model.offsets[-1]]
+    starts = [*(start for _, start in labels), *(start for _, start in numbers), model.offsets[-1]]
+    return first.beside(*rest).then("Gather", np.argsort(starts), axis=1)
+
+
+def _log_level(model: LevelModel, slots: Value, bins: Value) -> Value:
+    scores = slots.pick(model.scores_of).added_in_order()
+    total = scores.columns(0, 1)
+    if len(model.booster.roots):
+        total = total + _walked(model.booster, bins.beside(scores), len(model.inputs), model.edges, summed=True)
+    return total.to(DOUBLE).then("Clip", -WIDEST_LOG, WIDEST_LOG)
+
+
+def _logits(demand: DemandModel | Bands, slots: Value) -> Value:
+    return slots.pick(demand.table[demand.row_of]).added_in_order().to(DOUBLE)
+
+
+def _factors(demand: DemandModel, logits: Value) -> Value:
+    factors = logits.at_most(HIGHEST_LOGIT).then("Exp")
+    if not len(demand.inside):
+        return factors
+    places = (demand.knots, demand.knots + len(demand.inside))
+    odds = factors.columns(*places)
+    odds = (odds * demand.inside + demand.outside) / (odds * (1 - demand.inside) + (1 - demand.outside))
+    return factors.columns(0, demand.knots).beside((logits.columns(*places) > NOT_RUNNING / 2).choose(odds, 0.0))
+
+
+def _lone(demand: DemandModel, reach: Value) -> Value:
+    """Return the chance of exactly one bid over that of none."""
+    excess = demand.rivalry - 1
+    return (1.0 - (reach.at_most(SURE_REACH) * -excess).then("Exp")) / excess if excess else reach
 
 
 def _crossed(demand: DemandModel, slots: Value) -> Value:
@@ -96,24 +123,26 @@ def _crossed(demand: DemandModel, slots: Value) -> Value:
     return (bins @ weights).to(INT) + (len(demand.coarse_of) + COARSE**2 * np.arange(len(demand.pairs)))
 
 
-def _guessed(model: ForestModel, demand: DemandModel, logits: Value, bases: Value) -> tuple[Value, Value]:
+def _guessed(model: PriceList, demand: DemandModel, logits: Value, bases: Value) -> tuple[Value, Value]:
     """Return the gains and the sell rates of ``demand_curves``. The bases are over the level."""
     cells = len(demand.rates)
     count = len(model.multiples)
     knot, share = demand.between
     grid = model.multiples[:cells]
     above = np.tril(np.ones((cells, cells)))
-    rates = np.zeros((demand.knots + len(demand.prices), cells))
+    rates = np.zeros((demand.knots + len(demand.inside), cells))
     rates[knot, np.arange(cells)] = demand.rates * (1 - share)
     rates[knot + 1, np.arange(cells)] = demand.rates * share
-    factors = logits.at_most(6.0).then("Exp")
+    factors = _factors(demand, logits)
     reach = factors @ (rates @ above)
     halves = np.diff(grid, append=grid[-1])[:, None] / 2
     if count == cells:  # the prices are the same for all rows, so the integral is a fixed sum
         none = reach.then("Neg").then("Exp")
         before = np.triu(np.ones((cells, cells)), 1) * halves
         sold = 1.0 - none
-        return (sold * grid - (sold - none * reach) @ (before + np.roll(before, 1, axis=0))).to(FLOAT), sold.to(FLOAT)
+        return (sold * grid - (sold - none * _lone(demand, reach)) @ (before + np.roll(before, 1, axis=0))).to(
+            FLOAT
+        ), sold.to(FLOAT)
     prices = bases.then("Gather", model.base_of.astype(np.int64), axis=1) * model.multiples
     ahead = (
         (np.append(grid[1:], 2 * grid[-1]) - prices.columns(cells, count).then("Unsqueeze", [2]))
@@ -121,12 +150,12 @@ def _guessed(model: ForestModel, demand: DemandModel, logits: Value, bases: Valu
     ).then("Clip", 0.0, 1.0)
     reach = reach.beside((ahead @ (factors @ rates).then("Unsqueeze", [2])).then("Squeeze", [2]))
     order = prices.then("TopK", [count], outputs=2, largest=0).second
-    campaigns = np.eye(len(rates), count, cells - demand.knots) * (model.base_of == 1)
+    campaigns = np.eye(len(rates), count, cells - demand.knots) * (model.base_of == UNIT)
     prices, reach, odds = (
         value.then("GatherElements", order, axis=1) for value in (prices, reach, factors @ campaigns)
     )
     none = ((odds + 1.0).then("Log").then("CumSum", 1, reverse=1) + reach).then("Neg").then("Exp")
-    bids = reach + odds.then("CumSum", 1, reverse=1) + 1.0
+    bids = _lone(demand, reach) + odds.then("CumSum", 1, reverse=1) + 1.0
     # Over each gap, the mean chance of several bids: just above its lower end, and at its upper end.
     few = (none * (odds + 1.0) * (bids - odds)).columns(0, count - 1) + (none * bids).columns(1, count)
     paid = (
@@ -141,10 +170,10 @@ def _guessed(model: ForestModel, demand: DemandModel, logits: Value, bases: Valu
     return gains, sold
 
 
-def _described(model: FrozenForest, levels: Value, logits: Value) -> Value:
+def _described(model: Bands, levels: Value, logits: Value) -> Value:
     cuts = model.cuts
     bands = np.arange(len(model.cuts))
-    odds = logits.at_most(12.0).then("Exp")
+    odds = logits.at_most(HIGHEST_BAND_LOGIT).then("Exp")
     above = np.tril(np.ones((len(cuts), len(cuts))))
     none = ((odds + 1.0).then("Log") @ -above).then("Exp")
     widths = np.diag(np.diff(cuts, prepend=cuts[0]))
@@ -200,10 +229,10 @@ def _walked(trees: Trees, values: Value, raw: int, edges: Singles, summed: bool)
     )
 
 
-def _peak(model: BaseForest, value: Value, level: Value, bases: Value, start: Value | None, highest: float) -> Value:
+def _peak(model: PriceList, value: Value, level: Value, bases: Value, start: Value | None, highest: float) -> Value:
     """Return the best price from ``start`` to ``highest``, as ``best_prices`` does. No start is 0."""
     multiples = model.multiples
-    smooth = int((model.base_of == 0).sum())
+    smooth = len(model.of(LEVEL))
     prices = bases.then("Gather", model.base_of.astype(np.int64), axis=1) * multiples
     is_capped = math.isfinite(highest)
 

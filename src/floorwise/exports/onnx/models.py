@@ -12,8 +12,7 @@ from floorwise.exports.onnx.graph import DOUBLE, INT, STRING, Graph, Value
 from floorwise.exports.spellings import spellings
 from floorwise.policy.blend import BlendModel
 from floorwise.policy.encoding import NumberTerm
-from floorwise.policy.forest import ForestModel
-from floorwise.policy.frozen_forest import FrozenForest
+from floorwise.policy.forest.model import ForestModel
 from floorwise.policy.linear import LinearModel
 from floorwise.policy.model import FloorModel
 from floorwise.policy.policy import Policy, as_rules
@@ -43,7 +42,7 @@ def reserves_of(policy: Policy, graph: Graph) -> Value:
                 return (clipped(floors_of(model.linear)) + floors_of(model.forest)) / 2.0
             case LinearModel():
                 return _linear(model, columns, unsold, rows)
-            case ForestModel() | FrozenForest():
+            case ForestModel():
                 return forest_floors(model, columns, unsold, terms.limits, rows)
         raise NotImplementedError(f"{type(model).__name__} has no graph")
 

@@ -1,23 +1,23 @@
 """The forest, which estimates each context's whole revenue curve and takes its peak.
 
-``fit_forest`` in ``stages.py`` takes five stages in turn. Prices are divided by a typical top bid first. The levels and
-logits that later stages learn from are *out of fold*: each auction's were predicted without having seen it.
+``fit_forest`` in ``stages.py`` first divides all prices by a typical top bid, and finds the ``Campaigns``: the prices
+that recur, exactly or as a narrow peak. It then fits four stages. Each gives a record from ``policy/forest``, which is
+what a model file holds and what predicts. Each also gives its result for the training auctions *out of fold*, which is
+to say without having seen the auction. The next stage learns from those.
 
-1. ``Campaigns`` takes the top two bids. It gives the prices that recur, exactly or as a narrow peak. It lives one
-   folder up, since tables use it too.
-2. ``LevelStage`` takes the features, and those of the top two bids that are no campaign's. It gives each auction's
-   price level, and a bin for each feature. Its model is in ``bidders/level``, since others use it too.
-3. ``PriceStage`` takes the auctions, their levels and the campaigns. It gives the few dozen prices at which curves are
-   kept: multiples of the level, the campaigns' prices, and multiples of any column such as an appraisal.
-4. ``fit_demand`` takes the auctions, their levels, those multiples of them, and the campaigns. It works out when each
-   campaign ran. It gives each auction's logits: how many bids come at each multiple, and how likely each campaign is
-   to bid. A first guess at the revenue curve follows from them by formula.
-5. ``TreeStage`` takes the bins, those guesses and the auctions' own curves. It gives trees whose leaves hold what the
-   guesses miss. ``curves.py`` grows and fills them with the kernels in ``trees.py``. If the auctions are a sample of a
-   larger log, the leaves are then filled again from all of it.
+1. ``boost_level`` takes the features, and those of the top two bids that are no campaign's. It gives a ``LevelModel``,
+   and each auction's price level and bin of each feature. It lives in ``bidders/level``, since others use it too.
+2. ``choose_prices`` takes the auctions, their levels and the campaigns. It gives a ``PriceList`` of a few dozen prices:
+   multiples of the level, the campaigns' prices, and multiples of any column such as an appraisal.
+3. ``fit_demand`` takes the auctions, their features and levels, the level's multiples and the campaigns. It gives a
+   ``DemandModel``, and each auction's logits: how many bids come at each multiple (``arrivals.py``), and whether each
+   campaign targets it (``targeting.py``). A guess at the revenue curve follows from them by formula.
+4. ``fit_correction`` takes the ``Contexts``, which are the three results so far, and the auctions' own curves
+   (``grid.py``). It gives a ``Correction``: how far to trust the guess, and trees whose leaves hold what it misses
+   (``curves.py``, ``trees.py``). If the auctions are a sample of a larger log, the leaves are filled again from all of
+   it.
 
-The ``parts`` of the three classes that are called stages together make a ``ForestModel``. That lives in
-``policy/forest.py``, so that a saved model loads without this package, and it predicts by the same steps with the same
-kernels. ``exports/onnx/forest.py`` repeats them as a graph. ``held_out.py`` scores the fit on its own auctions, and
-lowers its floors to meet a sell rate.
+``ForestModel.curves_of`` turns contexts into curves, and ``peaks`` turns those into floors. New rows take that path,
+and so do the training auctions when ``held_out.py`` scores the fit or lowers it to meet a sell rate. The only other
+copy is the graph in ``exports/onnx/forest.py``, which tests hold to the same floors.
 """

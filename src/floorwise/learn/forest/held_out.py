@@ -7,35 +7,34 @@ from dataclasses import dataclass
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Bytes, Codes, Floats, Singles
+from floorwise.core.arrays import Codes, Floats
 from floorwise.core.draws import Draw
 from floorwise.learn.scaling import HeldOut, highest_that_sells, wanted_sell_rate
-from floorwise.policy.forest import Curves, ForestModel
+from floorwise.policy.forest.model import Contexts, Correction, Curves, ForestModel
 from floorwise.policy.seller import Limits
-from floorwise.policy.trees import Trees
+
+_FOR_SELL_RATE = 60_000  # auctions, which measure a rate to a fifth of a point
+_LOG_BONUSES = (-12.0, 14.0)  # over a typical bid: from one that moves no floor to one that lowers them all
+_HALVINGS = 20  # of that range, which leave the bonus exact to 0.003%
 
 
 @dataclass(frozen=True)
 class ForestFit:
-    """The model, and floors for training auctions from trees that did not see them."""
+    """The model; the training auctions' ``contexts``, out of fold; and for each fold, the trees that never saw it."""
 
     model: ForestModel
-    bins: Bytes
-    bases: Floats
-    logits: Singles
+    contexts: Contexts
     fold: Codes
-    unseen: list[Trees]
+    unseen: list[Correction]
 
     def curves(self, rows: np.ndarray) -> Curves:
         """Return those auctions' held-out curves."""
-        model = self.model
-        values = model.demand.curves(self.logits[rows], self.bases[rows], model.base_of, model.multiples) * np.float32(
-            model.demand.trust
-        )
-        for index, trees in enumerate(self.unseen):
+        values = np.empty((len(rows), self.model.correction.trees.values.shape[1]), np.float32)
+        for index, correction in enumerate(self.unseen):
             own = self.fold[rows] == index
-            values[own] += trees.total(self.bins[rows[own]])
-        return Curves(self.bases[rows], values)
+            model = self.model.model_copy(update={"correction": correction})
+            values[own] = model.curves_of(self.contexts.take(rows[own])).values
+        return Curves(self.contexts.bases[rows], values)
 
     def held_out(self, auctions: TrainingSet, limits: Limits, rows: np.ndarray) -> HeldOut:
         """Return those auctions' held-out floors."""
@@ -48,13 +47,13 @@ def meeting_sell_rate(fit: ForestFit, auctions: TrainingSet, limits: Limits) -> 
     One bonus for all contexts is the Lagrange multiplier: it buys sales where they cost least. But where floors
     jump between price clusters it can overshoot, so smaller bonuses under a cap are tried too.
     """
-    rows = np.flatnonzero(auctions.draw(Draw.FOREST_SAMPLE) < 60_000 / len(auctions))
+    rows = np.flatnonzero(auctions.draw(Draw.FOREST_SAMPLE) < _FOR_SELL_RATE / len(auctions))
     sample = auctions.take(rows)
     curves = fit.curves(rows)
     wanted = wanted_sell_rate(sample, limits)
 
     # The limit must hold out of fold, and for the whole forest, whose floors can lie nearer to a cliff.
-    both = (curves, fit.model.curves(sample.features))
+    both = (curves, fit.model.curves_of(fit.model.contexts(sample.features)))
 
     def floors(bonus: float, cap: float | None = None, of: Curves = curves) -> Floats:
         return fit.model.model_copy(update={"sale_bonus": bonus, "cap": cap}).peaks(of, sample.unsold, limits)
@@ -65,9 +64,8 @@ def meeting_sell_rate(fit: ForestFit, auctions: TrainingSet, limits: Limits) -> 
     if sells_enough(0.0):
         return fit.model
     unit = fit.model.unit
-    low = -12.0
-    high = 14.0
-    for _ in range(20):
+    low, high = _LOG_BONUSES
+    for _ in range(_HALVINGS):
         middle = (low + high) / 2
         low, high = (low, middle) if sells_enough(unit * np.exp(middle)) else (middle, high)
     bonus = unit * float(np.exp(high))

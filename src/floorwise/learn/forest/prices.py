@@ -1,28 +1,43 @@
-"""The prices at which the forest keeps its curves, and the curves of any group of auctions."""
+"""Choosing the prices at which the forest keeps its curves."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
-from floorwise.auction.curves import Knots, KnottedCurves
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Codes, Floats, Ints, Singles
-from floorwise.core.compiled import kernel
-from floorwise.core.simd import add_row
-from floorwise.core.threads import chunks, in_order, in_threads
+from floorwise.core.arrays import Floats
 from floorwise.learn.scaling import SHADE, steady_scale
+from floorwise.policy.forest.prices import ANCHOR, LEVEL, PriceList, bases_of
 
-_MULTIPLES = 44
-_CHUNK = 16_384
+_MULTIPLES = 44  # of the level. A parabola through three of them then finds a smooth peak within about 1%
+_BY_RANK = 0.55  # how far those are spaced by the bids' ranks, which shows cliffs, and not evenly, which shows tails
+_FOR_MULTIPLES = 200_000  # bids, which are plenty for their quantiles
+_FOR_ANCHOR = 30_000  # auctions, on which each numeric column is tried as a floor
+_NEARLY = 0.85  # of the level's gain. The level has seen the bids, so a column that comes this near may be better
+_AROUND_THE_BEST = np.array([0.8, 0.93, 1, 1.1, 1.25, 1.5])  # an anchor's multiples; the level's cover the rest
+_BUNCHES = 4  # multiples of an anchor at which many bids lie, such as exactly the appraisal
 
 
-def find_anchor(auctions: TrainingSet, names: list[str], level: Floats) -> tuple[str, float] | None:
+def choose_prices(
+    auctions: TrainingSet, loose_top: Floats, level: Floats, fixed: Floats, numbers: list[str]
+) -> PriceList:
+    """Return multiples of the level, the campaigns' ``fixed`` prices, and multiples of any of ``numbers`` that fits.
+
+    ``loose_top`` is each auction's top bid that is no campaign's.
+    """
+    ratios = (loose_top / level)[loose_top > 0][:: 1 + len(auctions) // _FOR_MULTIPLES]
+    lists = [np.append(0.0, _smooth_multiples(ratios)), fixed * SHADE]
+    anchor, unit = _find_anchor(auctions, numbers, level)
+    if anchor is not None:
+        lists.append(_anchor_multiples(auctions, bases_of(level, auctions.features.numbers(anchor) / unit)))
+    base_of = np.repeat(np.arange(len(lists), dtype=np.int32), [len(multiples) for multiples in lists])
+    return PriceList(base_of=base_of, multiples=np.concatenate(lists), anchor=anchor, anchor_unit=unit)
+
+
+def _find_anchor(auctions: TrainingSet, names: list[str], level: Floats) -> tuple[str | None, float]:
     """Return a column, such as an appraisal, that makes nearly as good a floor as the level does; and its unit."""
-    rows = slice(None, None, 1 + len(auctions) // 30_000)
+    rows = slice(None, None, 1 + len(auctions) // _FOR_ANCHOR)
     sample = auctions.take(rows)
     level = level[rows]
     weight = sample.weight / level
@@ -31,8 +46,8 @@ def find_anchor(auctions: TrainingSet, names: list[str], level: Floats) -> tuple
         floors = steady_scale(shape, sample.curves, weight) * shape
         return float(weight @ (sample.curves.earned(floors) - sample.curves.earned(0.0)))
 
-    best = 0.85 * gain(level)
-    chosen = None
+    best = _NEARLY * gain(level)
+    chosen: tuple[str | None, float] = (None, 1.0)
     for name in names:
         values = sample.features.numbers(name)
         known = values > 0
@@ -44,250 +59,19 @@ def find_anchor(auctions: TrainingSet, names: list[str], level: Floats) -> tuple
     return chosen
 
 
-def price_lists(
-    auctions: TrainingSet, unfixed: Floats, bases: Floats, fixed: Floats, anchored: bool
-) -> dict[int, Floats]:
-    """Return the multiples of each base in use. The level's follow the top bids that are ``unfixed``, and not fixed."""
-    lists = {
-        0: np.append(0.0, _smooth_multiples((unfixed / bases[:, 0])[unfixed > 0][:: 1 + len(auctions) // 200_000])),
-        1: fixed * SHADE,
-    }
-    if anchored:
-        lists[2] = _anchor_multiples(auctions, bases)
-    return {base: multiples for base, multiples in lists.items() if len(multiples)}
-
-
-def flattened(lists: dict[int, Floats]) -> tuple[Codes, Floats]:
-    """Return each price's base and multiple."""
-    return np.repeat(list(lists), [len(price_list) for price_list in lists.values()]).astype(np.int32), np.concatenate(
-        list(lists.values())
-    )
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Price k is ``multiples[k]`` times base ``base_of[k]``: 0 the level, 1 the unit (a fixed price), 2 the anchor.
-
-    For each base in use, every auction has the first price above its top bid and above its second (``cells``), and
-    the base over the level (``stakes``). ``paid`` is its second bid over the level. With curves of another shape,
-    ``cells`` and ``paid`` have a row for each of the ``knots`` instead: the first price above it, and its level.
-
-    ``guess`` gives a first guess at some auctions' curves. Trees then learn what is left of them.
-    """
-
-    base_of: Codes
-    multiples: Floats
-    cells: np.typing.NDArray[np.int16]
-    stakes: Singles
-    paid: Singles
-    weight: Singles
-    knots: Knots | None = None
-    guess: Callable[[slice], Singles] | None = None
-
-    @property
-    def lists(self) -> dict[int, Floats]:
-        """The multiples of each base in use."""
-        return {base: self.multiples[self.base_of == base] for base in np.unique(self.base_of).tolist()}
-
-    @classmethod
-    def at(cls, lists: dict[int, Floats], auctions: TrainingSet, bases: Floats) -> Grid:
-        """Place auctions among those multiples."""
-        curves = auctions.curves
-        knots = None
-        points = [curves.top, curves.second]
-        paid = curves.second
-        own = bases
-        bid = curves.top > 0
-        if isinstance(curves, KnottedCurves):
-            knots = curves.knots
-            own = bases[curves.auction]
-            points = [knots.at]
-            paid = knots.level
-            bid = knots.at > 0
-        cells = np.empty((len(paid), len(lists), len(points)), np.int16)
-        start = 0
-        for index, (base, multiples) in enumerate(lists.items()):
-            for side, prices in enumerate(points):
-                cells[:, index, side] = start + bid * np.searchsorted(multiples, prices / own[:, base], side="right")
-            start += len(multiples) + 1
-        return cls(
-            *flattened(lists),
-            cells,
-            np.ascontiguousarray(bases[:, list(lists)] / bases[:, :1], np.float32),
-            np.clip(paid / own[:, 0], -1e6, 1e6).astype(np.float32),
-            auctions.weight.astype(np.float32),
-            knots,
-        )
-
-    @property
-    def smooth(self) -> int:
-        """How many prices are multiples of the level."""
-        return int((self.base_of == 0).sum())
-
-    def _blocks(self) -> list[tuple[slice, slice]]:
-        """Return each base's prices, and its cells, of which it has one more."""
-        stops = np.cumsum(np.unique(self.base_of, return_counts=True)[1]).tolist()
-        return [
-            (slice(a, b), slice(a + k, b + k + 1)) for k, (a, b) in enumerate(zip([0, *stops], stops, strict=False))
-        ]
-
-    def sums(self, rows: Codes, group: Codes, groups: int) -> Floats:
-        """Return each group's weighted sums: gains, then sales, then no-reserve revenue, then weight."""
-        count = len(self.multiples)
-        tally = np.zeros((groups, count + self.cells.shape[1], 3))
-        arrays = (rows, group, self.cells, self.stakes, self.paid, self.weight)
-        if self.knots is None:
-            _tally_pairs(*arrays, tally)
-        else:
-            firsts = np.array([cells.start for _, cells in self._blocks()])
-            _tally_knots(*arrays, self.knots.starts, self.knots.slope, self.knots.sales, firsts, tally)
-        sums = np.empty((groups, 2 * count + 2))
-        for prices, cells in self._blocks():
-            binding, paid, unsold = np.moveaxis(np.cumsum(tally[:, cells], axis=1), 2, 0)
-            sums[:, prices] = self.multiples[prices] * binding[:, :-1] - paid[:, :-1]
-            sums[:, count + prices.start : count + prices.stop] = unsold[:, -1:] - unsold[:, :-1]
-            sums[:, -2] = paid[:, -1]
-            sums[:, -1] = unsold[:, -1]
-        return sums
-
-    def left_over(self, groupings: list[tuple[Codes, int]]) -> list[Floats]:
-        """Return ``sums`` less the guess, for each of several groupings: each auction's group or -1, and their
-        number."""
-
-        def observed(grouping: tuple[Codes, int]) -> Floats:
-            rows = np.flatnonzero(grouping[0] >= 0).astype(np.int32)
-            return self.sums(rows, grouping[0][rows], grouping[1])
-
-        observations = in_threads(observed, groupings)
-        guess = self.guess
-        if guess is not None:
-            parts = chunks(len(self.weight), _CHUNK)
-            for rows, curves in zip(parts, in_order(guess, parts, 2), strict=True):
-                for (group, _), sums in zip(groupings, observations, strict=True):
-                    _take_off(group[rows], self.weight[rows], curves, sums)
-        return observations
-
-    def projected(self, directions: Floats) -> Singles:
-        """Return each auction's own gain curve times ``directions``, without ever forming the curves."""
-        total = np.zeros((len(self.weight), directions.shape[1]), np.float32)
-        for index, (prices, cells) in enumerate(self._blocks()):
-            ends = np.zeros((1, directions.shape[1]))
-            per_price, flat = (
-                np.vstack([np.cumsum(term[::-1], axis=0)[::-1], ends]).astype(np.float32)
-                for term in (directions[prices] * self.multiples[prices, None], directions[prices])
-            )
-            places = self.cells[:, index] - cells.start
-            stakes = self.stakes[:, index]
-            if self.knots is None:
-                total += stakes[:, None] * (per_price[places[:, 1]] - per_price[places[:, 0]])
-                total -= self.paid[:, None] * flat[places[:, 1]]
-            else:
-                _project_knots(
-                    self.knots.starts, places[:, 0], self.knots.slope, self.paid, stakes, per_price, flat, total
-                )
-        if (guess := self.guess) is not None:
-            axes = directions.astype(np.float32)
-            total -= np.vstack(in_threads(lambda rows: guess(rows)[:, : len(axes)] @ axes, chunks(len(total), _CHUNK)))
-        return total
-
-
 def _smooth_multiples(ratios: Floats) -> Floats:
-    """Space the multiples partly by the bids' ranks and partly evenly in logs, so that cliffs and tails both show."""
+    """Spread the multiples from just under the lowest bids to where only a few lie above."""
     if not len(ratios):
         return np.ones(1)
     ranks = np.linspace(0.002, 1 - max(0.003, min(5 / len(ratios), 0.3)), 400)
     logs = np.quantile(np.log(ratios), ranks)
     logs = np.append(logs[0] - 0.1 * np.ptp(logs) - 0.01, logs)
-    position = 0.55 * np.append(0, ranks) + 0.45 * (logs - logs[0]) / np.ptp(logs)
+    position = _BY_RANK * np.append(0, ranks) + (1 - _BY_RANK) * (logs - logs[0]) / np.ptp(logs)
     return np.unique(np.exp(np.interp(np.linspace(0, position[-1], _MULTIPLES), position, logs)) * SHADE)
 
 
 def _anchor_multiples(auctions: TrainingSet, bases: Floats) -> Floats:
     """Return the anchor's best multiple, exactly; any at which bids bunch; and a few above and below."""
-    best = steady_scale(bases[:, 2], auctions.curves, auctions.weight / bases[:, 0])
-    bunched = fixed_prices((auctions.top / bases[:, 2]).round(6), 4)[0] * (1 - 1e-5)
-    return np.unique(np.append(best * np.array([0.8, 0.93, 1, 1.1, 1.25, 1.5]), bunched))
-
-
-@kernel
-def _tally_pairs(
-    rows: Codes,
-    group: Codes,
-    cells: np.typing.NDArray[np.int16],
-    stakes: Singles,
-    paid: Singles,
-    weight: Singles,
-    tally: Floats,
-) -> None:
-    """Record where each auction's floor starts to bind and where it loses the sale. Running sums give curves."""
-    for at in range(len(rows)):
-        i = rows[at]
-        into = tally[group[at]]
-        for base in range(cells.shape[1]):
-            top = cells[i, base, 0]
-            second = cells[i, base, 1]
-            into[second, 0] += weight[i] * stakes[i, base]
-            into[second, 1] += weight[i] * paid[i]
-            into[top, 0] -= weight[i] * stakes[i, base]
-            into[top, 2] += weight[i]
-
-
-@kernel
-def _tally_knots(
-    rows: Codes,
-    group: Codes,
-    cells: np.typing.NDArray[np.int16],
-    stakes: Singles,
-    level: Singles,
-    weight: Singles,
-    starts: Ints,
-    slope: Floats,
-    sales: Floats,
-    firsts: Ints,
-    tally: Floats,
-) -> None:
-    """Record the same for curves of any shape. A knot counts from its base's first cell up to its own.
-
-    The share that never sells is lost in the first cell, so that the last running sum is the whole weight.
-    """
-    for at in range(len(rows)):
-        i = rows[at]
-        into = tally[group[at]]
-        for base in range(cells.shape[1]):
-            w = np.float64(weight[i])
-            rising = 0.0
-            unsold = 1.0
-            for j in range(starts[i], starts[i + 1]):
-                cell = cells[j, base, 0]
-                into[cell, 0] -= w * stakes[i, base] * slope[j]
-                into[cell, 1] += w * level[j]
-                into[cell, 2] += w * sales[j]
-                rising = rising + slope[j]
-                unsold = unsold - sales[j]
-            into[firsts[base], 0] += w * stakes[i, base] * rising
-            into[firsts[base], 2] += w * unsold
-
-
-@kernel
-def _project_knots(
-    starts: Ints,
-    place: np.ndarray,
-    slope: Floats,
-    level: Singles,
-    stakes: Singles,
-    per_price: Singles,
-    flat: Singles,
-    total: Singles,
-) -> None:
-    for i in range(len(total)):
-        for j in range(starts[i], starts[i + 1]):
-            for k in range(total.shape[1]):
-                rise = per_price[0, k] - per_price[place[j], k]
-                total[i, k] += stakes[i] * slope[j] * rise - level[j] * flat[place[j], k]
-
-
-@kernel
-def _take_off(group: Codes, weight: Singles, curves: Singles, sums: Floats) -> None:
-    for i in range(len(group)):
-        if group[i] >= 0:
-            add_row(sums, group[i], curves, i, -weight[i])
+    best = steady_scale(bases[:, ANCHOR], auctions.curves, auctions.weight / bases[:, LEVEL])
+    bunched = fixed_prices((auctions.top / bases[:, ANCHOR]).round(6), _BUNCHES)[0] * (1 - 1e-5)
+    return np.unique(np.append(best * _AROUND_THE_BEST, bunched))

@@ -7,7 +7,7 @@ import numpy as np
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.compiled import kernel
 from floorwise.core.simd import add_row
-from floorwise.policy.trees import Tree
+from floorwise.policy.forest.trees import Tree
 
 #: A histogram cell holds a weight and seven weighted targets: one vector register.
 LANES = 8

@@ -9,16 +9,8 @@ import numpy as np
 from floorwise.core.arrays import Bytes, Codes, Floats, Ints, Singles
 from floorwise.core.compiled import kernel
 from floorwise.core.simd import add_row
-
-
-@kernel
-def add_up(slots: Codes, row_of: Codes, table: Singles) -> Singles:
-    """Sum, for each auction, the table's rows that its slots point to."""
-    total = np.zeros((len(slots), table.shape[1]), np.float32)
-    for i in range(len(slots)):
-        for slot in slots[i]:
-            add_row(total, i, table, row_of[slot], 1.0)
-    return total
+from floorwise.policy.forest.demand import SURE_REACH
+from floorwise.policy.forest.prices import LEVEL, UNIT
 
 
 @kernel
@@ -34,33 +26,40 @@ def to_bins(values: Singles, edges: Singles, bins: Bytes, start: int) -> None:
 
 @kernel
 def demand_curves(
-    logits: Singles, knot: Ints, share: Floats, rates: Floats, bases: Floats, base_of: Codes, multiples: Floats
+    all_factors: Floats,
+    knot: Ints,
+    share: Floats,
+    rates: Floats,
+    rivalry: float,
+    bases: Floats,
+    base_of: Codes,
+    multiples: Floats,
 ) -> Singles:
     """Return each row's gain at each price over its level, then its sell rates, then its revenue with no reserve.
 
-    With Λ other bids expected at or above a price, and campaigns above it with the chances q, no bid reaches it with
-    the chance exp(-Λ) times the product of (1 - q), and one does with that times (Λ + the sum of their odds).
+    Let H be the other bids' rates at or above a price, and q the chances of the campaigns above it. No bid reaches it
+    with the chance exp(-H) times the product of (1 - q). Exactly one does with that times (G + the sum of their odds),
+    where G = (1 - exp(-aH)) / a for a = rivalry - 1, which is H for independent bidders.
     Revenue follows by formula A.1, in one walk down the prices.
     """
     count = len(multiples)
     cells = len(rates)
     knots = knot[-1] + 2
-    out = np.empty((len(logits), 2 * count + 1), np.float32)
-    factors = np.empty(logits.shape[1])
+    out = np.empty((len(all_factors), 2 * count + 1), np.float32)
+    excess = rivalry - 1
     above = np.zeros(cells + 1)
     price = np.empty(count)
     order = np.empty(count, np.int64)
     earned = np.empty(count)
-    for i in range(len(logits)):
-        for k in range(len(factors)):
-            factors[k] = math.exp(min(np.float64(logits[i, k]), 6.0))
+    for i in range(len(all_factors)):
+        factors = all_factors[i]
         for cell in range(cells - 1, -1, -1):
             k = knot[cell]
             above[cell] = above[cell + 1] + rates[cell] * (
                 (1 - share[cell]) * factors[k] + share[cell] * factors[k + 1]
             )
         for k in range(count):  # the level's multiples come first, and in order already
-            price[k] = multiples[k] * (bases[i, base_of[k]] / bases[i, 0])
+            price[k] = multiples[k] * (bases[i, base_of[k]] / bases[i, LEVEL])
             at = k
             while at and price[order[at - 1]] > price[k]:
                 order[at] = order[at - 1]
@@ -80,8 +79,9 @@ def demand_curves(
                 above[cell + 1] - above[cell]
             )
             none = math.exp(-reach)
+            reach = -math.expm1(-excess * min(reach, SURE_REACH)) / excess if excess else reach
             paid += (before - price[k]) * (several + 1 - none * absent * (1 + reach + odds)) / 2
-            if base_of[k] == 1:
+            if base_of[k] == UNIT:
                 absent = absent / (1 + factors[knots + k - cells])
                 odds = odds + factors[knots + k - cells]
             several = 1 - none * absent * (1 + reach + odds)
@@ -155,11 +155,11 @@ def best_prices(
     count = len(multiples)
     smooth = 0
     for base in base_of:
-        smooth += base == 0
+        smooth += base == LEVEL
     floors = np.empty(len(curves))
     value = np.empty(count)
     for i in range(len(curves)):
-        level = bases[i, 0]
+        level = bases[i, LEVEL]
         for k in range(count):
             value[k] = curves[i, k] - keep[i] / level * curves[i, count + k]
         start = min(max(lowest, keep[i]), highest)  # a floor under the worth of keeping the item never pays

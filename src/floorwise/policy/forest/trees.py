@@ -18,8 +18,13 @@ class Trees(Record):
     sides: PackedBytes
     values: PackedSingles
 
-    def check(self, columns: int, width: int) -> None:
-        """Refuse arrays that would send the compiled loops out of bounds, or round in circles."""
+    def check(self, raw: int, edges: Singles, scores: int, width: int) -> None:
+        """Refuse arrays that would send the compiled loops out of bounds, or round in circles.
+
+        The trees split on ``raw`` bins, and on that many ``scores`` cut at the ``edges``.
+        """
+        require(edges.ndim == 2 and len(edges) == scores and edges.shape[1] < 256, "edges has the wrong shape")
+        columns = raw + scores
         nodes = self.nodes
         count = len(self.nodes)
         shapes = nodes.shape == (count, 3) and self.sides.shape == (count, 32) and self.roots.ndim == 1
@@ -32,9 +37,20 @@ class Trees(Record):
 
     def total(self, bins: Bytes) -> Singles:
         """Return the sum of the leaves that each row reaches."""
-        from floorwise.policy.forest_kernels import leaf_sums, leaves_of
+        from floorwise.policy.forest.kernels import leaf_sums, leaves_of
 
         return leaf_sums(leaves_of(bins, self.roots, self.nodes, self.sides), self.values)
+
+
+def binned(raw_bins: Bytes, scores: Singles, edges: Singles) -> Bytes:
+    """Return the raw bins, and after them each score's bin."""
+    from floorwise.policy.forest.kernels import to_bins
+
+    raw = raw_bins.shape[1]
+    bins = np.empty((len(scores), raw + len(edges)), np.uint8)
+    bins[:, :raw] = raw_bins
+    to_bins(scores, edges, bins, raw)
+    return bins
 
 
 class Tree(NamedTuple):
