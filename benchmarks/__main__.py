@@ -14,7 +14,7 @@ NAMES = (
     "paper",
     "sparse",
     "forest",
-    "rough",
+    "forest_time",
     "ablations",
     "startup",
     "scoring",

@@ -1,74 +1,123 @@
-"""Revenue and time against LightGBM
+"""Revenue against LightGBM
 
-Regret is the share of the attainable lift that floors leave behind, computed exactly for 20,000 auctions of the week
-after a four-week training log. The ten markets are simulated, and drawn at random from a wide family. The learner was
-tuned on twelve other markets of that family, and never on these. The peer is whichever of twelve early-stopped LightGBM
-recipes does best on the test week, given the hour, weekday and day. Intervals are 95% bootstrap ones over the markets.
-Times are warm, on all cores, from the same dataframe.
+Regret is the share of the attainable lift that floors leave behind in the week after a four-week training log. The peer
+is whichever of twelve early-stopped LightGBM recipes does best in that week, given the hour, weekday and day. No market
+here was used in tuning. The figure for both families gives each family the same weight.
+
+The *smooth* family is simulated with independent bidders, and campaigns at exact prices. Its regret is computed
+exactly.
+
+The *rough* family shares no code or law with floorwise. Its features act through thresholds. Each market draws its
+habits at random: the law of values, how bidders come, a hidden shock to a whole auction, campaigns of which some change
+their price in mid-log, a blur on all prices, and rounding to cents. Its last market resamples and thins real timber
+sales. There is no formula for the best floor, so 600 contexts get 3,000 auctions each. Their best floors are found on
+those same auctions, which adds a little to every regret.
+
+A table has at most 100 rules over three fields. Its lead is in shares of the attainable lift, over the best GROUP BY on
+any of those fields. A blurred market has each auction's bids multiplied by one lognormal factor.
 
 Thin timber is real data: the timber sales without those whose top bid is over 10 times the appraisal, each bid kept
 with probability 0.5, and read as second-price. Five random splits hold out 30% each.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
 import floorwise as fw
-from benchmarks.harness import Results, best_times, timed
-from benchmarks.peers import boosted
-from benchmarks.random_markets import UNSEEN, random_market
+from benchmarks import random_markets, rough_markets
+from benchmarks.harness import Results
+from benchmarks.peers import boosted, group_by
+from benchmarks.random_markets import random_market
+from benchmarks.rough_markets import RoughMarket, SimulatedWeek, ThinTimber
 from benchmarks.trials import Week, features_of
-from floorwise.apps.simulate.markets import Market
+from floorwise.apps.simulate.demand import Demand
 from floorwise.apps.simulate.sample import draw
 from floorwise.core.arrays import Floats
 
-DRAWS = {2000: 3, 20_000: 1, 200_000: 1}
+FIELDS = ["site", "country", "size"]
+SIZES = (2000, 20_000, 200_000)
+BLURRED = 1009
+HEADER = ("best recipe", "its regret", "ours", "we chose", "ours / peer")
 
 
-@dataclass(frozen=True)
-class Trial:
-    """Regrets, and our times over the peer's: forest fit, auto fit, batch prediction, one row."""
-
-    auto: float
-    forest: float
-    recipes: dict[str, float]
+class Contest(NamedTuple):
+    recipe: str
+    theirs: float
+    ours: float
     method: str
-    times: tuple[float, ...]
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+    def cells(self) -> list[str]:
+        return [self.recipe, f"{self.theirs:.4f}", f"{self.ours:.4f}", self.method, f"{self.ratio:.2f}"]
 
 
-def trial(market: Market, week: Week, count: int, seed: int) -> Trial:
-    """Fit everyone on one log."""
-    sample = draw(market, count, seed)
-    x, bids = features_of(sample), sample.bids
+def logs() -> Iterator[tuple[str, str, int, pd.DataFrame, Floats, Week | SimulatedWeek]]:
+    """Yield each log's family, market, size, features and bids, and the week after it."""
+    for market in map(random_market, random_markets.UNSEEN):
+        week = Week.of(market)
+        for count in SIZES:
+            sample = draw(market, count)
+            yield "smooth", market.__name__, count, features_of(sample), sample.bids, week
+    for market in (*map(RoughMarket, rough_markets.UNSEEN), ThinTimber()):
+        week = SimulatedWeek.of(market)
+        for count in SIZES:
+            rng = np.random.default_rng(count)
+            x = market.contexts(count, rng, (0, 28))
+            name = f"{market.name}: {market.habits}"
+            yield "rough", name, count, x.reset_index(drop=True), market.bids(x, rng)[:, 0], week
+
+
+def contest(x: pd.DataFrame, bids: Floats, week: Week | SimulatedWeek) -> Contest:
+    """Return the best recipe, its regret, that of the default fit, and the method which that chose."""
     spelled, later = boosted.prepared(x), boosted.prepared(week.x)
-    fits = {name: timed(lambda name=name: boosted.boost(spelled, bids[:, 0], name)) for name in boosted.OBJECTIVES}
+    models = {name: boosted.boost(spelled, bids[:, 0], name) for name in boosted.OBJECTIVES}
     recipes = {}
-    for name, (_, model) in fits.items():
+    for name, model in models.items():
         recipes |= boosted.recipes(spelled, bids, name, model)
     for relative in (False, True):
-        recipes |= boosted.gain_recipes(spelled, bids, fits["mean"][1], relative)
-    forest_seconds, forest = timed(lambda: fw.ForestReserve().fit(x, bids))
-    auto_seconds, auto = timed(lambda: fw.AutoReserve().fit(x, bids))
-    regrets = week.regrets([auto.predict(week.x), forest.predict(week.x), *(each(later) for each in recipes.values())])
+        recipes |= boosted.gain_recipes(spelled, bids, models["mean"], relative)
+    auto = fw.AutoReserve().fit(x, bids)
+    ours, *theirs = week.regrets([auto.predict(week.x), *(recipe(later) for recipe in recipes.values())])
+    return Contest(list(recipes)[np.argmin(theirs)], min(theirs), ours, auto.method_)
 
-    times: tuple[float, ...] = ()
-    if count == max(DRAWS):
-        peer, row, peer_row = fits["q0.5"][1], week.x[:1], later[:1]
-        batch = best_times(lambda: forest.predict(week.x), lambda: peer.predict(later), repeats=3)
-        single = best_times(lambda: forest.predict(row), lambda: peer.predict(peer_row), repeats=50)
-        seconds = [each for each, _ in fits.values()]
-        times = (
-            forest_seconds / np.mean(seconds[1:]),
-            auto_seconds / sum(seconds),
-            batch[0] / batch[1],
-            single[0] / single[1],
-        )
-    return Trial(regrets[0], regrets[1], dict(zip(recipes, regrets[2:], strict=True)), auto.method_, times)
+
+def table_lead(x: pd.DataFrame, bids: Floats, week: Week | SimulatedWeek) -> float:
+    """Return how much more of the attainable lift our table earns than the best GROUP BY."""
+    fields = [name for name in FIELDS if name in x]
+    tables = [
+        fw.RuleReserve(fields=fields).fit(x[[*fields, "time"]], bids).predict,
+        *dict(group_by.tables(x, bids, fields, 100)).values(),
+    ]
+    ours, *theirs = week.regrets([table(week.x) for table in tables])
+    return min(theirs) - ours
+
+
+def blurred(blur: float) -> Contest:
+    """Hold the contest on 200,000 auctions of the first family, with their bids blurred."""
+    rng = np.random.default_rng(0)
+    sample = draw(random_market(BLURRED), 200_000)
+    later = draw(random_market(BLURRED), 600, seed=999, days=7, first_day=28)
+    again = _top_two(later.demand.take(np.repeat(np.arange(600), 3000)), rng)
+    bids, again = (own * rng.lognormal(0, blur, (len(own), 1)) for own in (sample.bids, again))
+    return contest(features_of(sample), bids, SimulatedWeek(features_of(later), again.reshape(600, -1, 2)))
+
+
+def _top_two(demand: Demand, rng: np.random.Generator) -> Floats:
+    auction, value = (np.concatenate(part) for part in zip(*(own.draw(rng) for own in demand.buyers), strict=True))
+    order = np.lexsort((-value, auction))
+    auction, value = auction[order], value[order].round(6)
+    rank = np.arange(len(auction)) - np.searchsorted(auction, auction)
+    bids = np.zeros((len(demand), 2))
+    bids[auction[rank < 2], rank[rank < 2]] = value[rank < 2]
+    return bids
 
 
 def thin_timber(seed: int) -> Floats:
@@ -87,54 +136,47 @@ def thin_timber(seed: int) -> Floats:
     return np.array(earned) / bids[test, 0].sum()
 
 
-def _with_interval(values: list[float], summary: Callable[..., Floats]) -> str:
-    low, high = np.quantile(
-        summary(np.random.default_rng(0).choice(values, (2000, len(values))), axis=1), [0.025, 0.975]
-    )
-    return f"{summary(values):.2f} ({low:.2f} to {high:.2f})"
-
-
 def run(results: Results) -> None:
     """Measure."""
-    weeks = {market: Week.of(market) for market in map(random_market, UNSEEN)}
-    fw.AutoReserve().fit(next(iter(weeks.values())).x[:3000], next(iter(weeks.values())).sample.bids[:3000])
-    ratios: dict[int, list[float]] = {}
-    for count, draws in DRAWS.items():
-        rows, times = [], []
-        for market, week in weeks.items():
-            trials = [trial(market, week, count, seed) for seed in range(draws)]
-            recipes = {name: np.mean([each.recipes[name] for each in trials]) for name in trials[0].recipes}
-            best = min(recipes, key=recipes.__getitem__)
-            auto, forest = np.mean([(each.auto, each.forest) for each in trials], axis=0)
-            ratios.setdefault(count, []).append(auto / recipes[best])
-            chosen = ", ".join(dict.fromkeys(each.method for each in trials))
-            figures = (f"{each:.4f}" for each in (recipes[best], forest, auto))
-            rows.append((market.__name__, best, *figures, chosen, f"{ratios[count][-1]:.2f}"))
-            times.append(trials[0].times)
-        header = ("market", "best recipe", "its regret", "forest", "auto", "auto chose", "auto / peer")
-        results.table(f"Regret at {count:,} auctions", header, rows)
-    kinds = ("forest fit / mean quantile fit", "auto fit / five fits", "batch prediction", "one row")
+    rows: dict[int, list[list[str]]] = {count: [] for count in SIZES}
+    ratios: dict[int, dict[str, list[float]]] = {count: {"smooth": [], "rough": []} for count in SIZES}
+    leads: dict[str, list[float]] = {"smooth": [], "rough": []}
+    for family, name, count, x, bids, week in logs():
+        found = contest(x, bids, week)
+        ratios[count][family].append(found.ratio)
+        rows[count].append([name, *found.cells()])
+        if count == SIZES[-1]:
+            leads[family] += [table_lead(x, bids, week)] if "site" in x else []
+            rows[count][-1].append(f"{leads[family][-1]:+.3f}" if "site" in x else "")
+
+    means = {count: {family: gmean(own) for family, own in found.items()} for count, found in ratios.items()}
+    both = {count: gmean(list(found.values())) for count, found in means.items()}
+    worst = {count: max(map(max, found.values())) for count, found in ratios.items()}
+    figures = {count: (*means[count].values(), both[count], worst[count]) for count in SIZES}
     results.table(
-        "Our time over LightGBM's, at 200,000 auctions",
-        ("market", *kinds),
-        ((market.__name__, *(f"{each:.2f}" for each in row)) for market, row in zip(weeks, times, strict=True)),
+        "Our regret over the best recipe's, as geometric means",
+        ("auctions", "smooth", "rough", "both", "worst market"),
+        ((f"{count:,}", *(f"{figure:.2f}" for figure in own)) for count, own in figures.items()),
     )
+    for count, own in rows.items():
+        results.table(f"Regret at {count:,} auctions", ("market", *HEADER, "a table's lead")[: len(own[0])], own)
+    blurs = {blur: blurred(blur) for blur in (0.005, 0.02, 0.05)}
+    cells = [[f"{blur:.1%}", *found.cells()] for blur, found in blurs.items()]
+    results.table(f"Market {BLURRED}, blurred, at 200,000 auctions", ("blur", *HEADER), cells)
     timber = np.mean([thin_timber(seed) for seed in range(5)], axis=0)
     results.table(
         "Thin timber: share of the top bids", ("no reserve", "the appraisal", "forest", "auto"), [timber.round(4)]
     )
 
-    results.table(
-        "Our regret over the best recipe's",
-        ("auctions", "geometric mean", "median", "worst"),
-        (
-            (f"{count:,}", _with_interval(found, gmean), _with_interval(found, np.median), f"{max(found):.2f}")
-            for count, found in ratios.items()
-        ),
-    )
-    results.at_most("Regret / peer's at 200,000, geometric mean", gmean(ratios[200_000]), 0.333)
-    for count, limit in ((200_000, 0.45), (20_000, 1), (2000, 0.8)):
-        results.at_most(f"Regret / peer's at {count:,}, worst market", max(ratios[count]), limit)
+    for count, mean, most in ((200_000, 0.4, 0.75), (20_000, 0.55, 0.9)):
+        results.at_most(f"Both families at {count:,}, geometric mean", both[count], mean)
+        results.at_most(f"Both families at {count:,}, worst market", worst[count], most)
+    for blur, found in blurs.items():
+        results.at_most(f"Blurred by {blur:.1%}", found.ratio, 0.5)
+    results.at_most("Any market at any size", max(*worst.values(), *(found.ratio for found in blurs.values())), 1.05)
+    results.at_most("The smooth family at 200,000, geometric mean", means[200_000]["smooth"], 0.333)
+    for count, most in ((200_000, 0.45), (20_000, 1), (2000, 0.8)):
+        results.at_most(f"The smooth family at {count:,}, worst market", max(ratios[count]["smooth"]), most)
+    results.at_least("A table's mean lead, both families", np.mean([np.mean(own) for own in leads.values()]), 0.1)
+    results.at_least("A table's mean lead, the rough family", np.mean(leads["rough"]), 0.1)
     results.at_least("Thin timber: auto less the appraisal", timber[3] - timber[1], -0.002)
-    for kind, worst, limit in zip(kinds, np.max(times, axis=0), (1.5, 1, 2, 2), strict=True):
-        results.at_most(f"Time: {kind}, worst market", worst, limit)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from floorwise.core.threads import thread_count
+from floorwise.core.words import counted
 
 RESULTS = Path(__file__).parent / "results"
 T = TypeVar("T")
@@ -46,6 +47,8 @@ class Results:
 
     def __init__(self, name: str, method: str) -> None:
         self._name = name
+        self._commit = _commit()
+        self._start = time.monotonic()
         self._parts = [f"# {method.strip()}"]
         self._targets: list[Sequence[str]] = []
 
@@ -76,10 +79,23 @@ class Results:
         self.table("Targets", ("", "measured", "target", ""), self._targets)
         packages = ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "lightgbm", "duckdb"))
         self.text(
-            f"Written by `make bench ONLY={self._name}` on {thread_count()} cores of {_processor()}, with Python "
-            f"{platform.python_version()}, {packages}."
+            f"Measured at commit {self._commit} by `make bench ONLY={self._name}`, in "
+            f"{(time.monotonic() - self._start) / 60:.1f} minutes on {counted(thread_count(), 'core')} of "
+            f"{_processor()}, "
+            f"with Python {platform.python_version()}, {packages}."
         )
         (RESULTS / f"{self._name}.md").write_text("\n\n".join(self._parts) + "\n", encoding="utf-8")
+
+
+def _commit() -> str:
+    """Return the commit that is checked out, and say if the source differs from it."""
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(
+            ["git", *arguments], cwd=RESULTS.parents[1], capture_output=True, text=True
+        ).stdout.strip()
+
+    return git("rev-parse", "--short", "HEAD") + (" with changes" if git("status", "--porcelain", "src") else "")
 
 
 def _processor() -> str:

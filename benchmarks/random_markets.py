@@ -9,7 +9,7 @@ from scipy.special import expit
 from floorwise.apps.simulate.demand import Demand
 from floorwise.apps.simulate.markets import named
 
-TUNING, UNSEEN = range(12), range(1001, 1011)
+TUNING, UNSEEN = range(12), range(1011, 1021)
 
 
 class _Context:

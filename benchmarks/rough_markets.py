@@ -1,6 +1,6 @@
 """A second family of random markets, which breaks what the forest supposes. It shares no code or law with floorwise.
 
-Seeds under 1,000 may be used for tuning. The others are for reports only.
+The seeds of ``UNSEEN`` are for reports only. Once one has guided a change, replace it with a new one.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import pandas as pd
 
 from floorwise.core.arrays import Floats
 
-TUNING, UNSEEN = range(6), range(2011, 2016)
+TUNING, UNSEEN = range(6), range(2021, 2028)
 _SEATS = 7
 _CONTEXTS, _DRAWS = 600, 3000
 

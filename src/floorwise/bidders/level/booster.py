@@ -72,8 +72,8 @@ def _boost(bins: Bytes, categories: list[int], target: Floats, weight: Floats, o
     count = int(own.sum())
     settings = {
         "objective": "l2",
-        "learning_rate": 0.15,
-        "num_leaves": int(np.clip(count // 1000, 6, 40)),
+        "learning_rate": 0.15 if count < 40_000 else 0.27,  # on many rows, long steps do as well in half the time
+        "num_leaves": int(np.clip(count // 600, 6, 40)),
         "min_data_in_leaf": 30,
         "min_data_per_group": 30,
         "lambda_l2": 30,

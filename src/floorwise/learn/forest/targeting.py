@@ -27,7 +27,7 @@ class Targeting:
     """
 
     correlation = 0.0  # campaigns at neighbouring prices have nothing in common
-    steps = 14  # the logits must grow large before they draw a sharp edge
+    steps = 12  # the logits must grow large before they draw a sharp edge
 
     def __init__(self, has_bid: Mask, weight: Singles) -> None:
         self._has_bid = has_bid
