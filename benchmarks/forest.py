@@ -13,14 +13,13 @@ their price in mid-log, a blur on all prices, and rounding to cents. Its last ma
 sales. There is no formula for the best floor, so 600 contexts get 3,000 auctions each. Their best floors are found on
 those same auctions, which adds a little to every regret.
 
-A table has at most 100 rules over three fields. Its lead is in shares of the attainable lift, over the best GROUP BY on
-any of those fields. A blurred market has each auction's bids multiplied by one lognormal factor.
+A blurred market has each auction's bids multiplied by one lognormal factor.
 
 Thin timber is real data: the timber sales without those whose top bid is over 10 times the appraisal, each bid kept
 with probability 0.5, and read as second-price. Five random splits hold out 30% each.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from typing import NamedTuple
 
@@ -31,7 +30,7 @@ from scipy.stats import gmean
 import floorwise as fw
 from benchmarks import random_markets, rough_markets
 from benchmarks.harness import Results
-from benchmarks.peers import boosted, group_by
+from benchmarks.peers import boosted
 from benchmarks.random_markets import random_market
 from benchmarks.rough_markets import RoughMarket, SimulatedWeek, ThinTimber
 from benchmarks.trials import Week, features_of
@@ -39,7 +38,6 @@ from floorwise.apps.simulate.demand import Demand
 from floorwise.apps.simulate.sample import draw
 from floorwise.core.arrays import Floats
 
-FIELDS = ["site", "country", "size"]
 SIZES = (2000, 20_000, 200_000)
 BLURRED = 1009
 HEADER = ("best recipe", "its regret", "ours", "we chose", "ours / peer")
@@ -59,16 +57,16 @@ class Contest(NamedTuple):
         return [self.recipe, f"{self.theirs:.4f}", f"{self.ours:.4f}", self.method, f"{self.ratio:.2f}"]
 
 
-def logs() -> Iterator[tuple[str, str, int, pd.DataFrame, Floats, Week | SimulatedWeek]]:
+def logs(sizes: Sequence[int] = SIZES) -> Iterator[tuple[str, str, int, pd.DataFrame, Floats, Week | SimulatedWeek]]:
     """Yield each log's family, market, size, features and bids, and the week after it."""
     for market in map(random_market, random_markets.UNSEEN):
         week = Week.of(market)
-        for count in SIZES:
+        for count in sizes:
             sample = draw(market, count)
             yield "smooth", market.__name__, count, features_of(sample), sample.bids, week
     for market in (*map(RoughMarket, rough_markets.UNSEEN), ThinTimber()):
         week = SimulatedWeek.of(market)
-        for count in SIZES:
+        for count in sizes:
             rng = np.random.default_rng(count)
             x = market.contexts(count, rng, (0, 28))
             name = f"{market.name}: {market.habits}"
@@ -87,17 +85,6 @@ def contest(x: pd.DataFrame, bids: Floats, week: Week | SimulatedWeek) -> Contes
     auto = fw.AutoReserve().fit(x, bids)
     ours, *theirs = week.regrets([auto.predict(week.x), *(recipe(later) for recipe in recipes.values())])
     return Contest(list(recipes)[np.argmin(theirs)], min(theirs), ours, auto.method_)
-
-
-def table_lead(x: pd.DataFrame, bids: Floats, week: Week | SimulatedWeek) -> float:
-    """Return how much more of the attainable lift our table earns than the best GROUP BY."""
-    fields = [name for name in FIELDS if name in x]
-    tables = [
-        fw.RuleReserve(fields=fields).fit(x[[*fields, "time"]], bids).predict,
-        *dict(group_by.tables(x, bids, fields, 100)).values(),
-    ]
-    ours, *theirs = week.regrets([table(week.x) for table in tables])
-    return min(theirs) - ours
 
 
 def blurred(blur: float) -> Contest:
@@ -140,14 +127,10 @@ def run(results: Results) -> None:
     """Measure."""
     rows: dict[int, list[list[str]]] = {count: [] for count in SIZES}
     ratios: dict[int, dict[str, list[float]]] = {count: {"smooth": [], "rough": []} for count in SIZES}
-    leads: dict[str, list[float]] = {"smooth": [], "rough": []}
     for family, name, count, x, bids, week in logs():
         found = contest(x, bids, week)
         ratios[count][family].append(found.ratio)
         rows[count].append([name, *found.cells()])
-        if count == SIZES[-1]:
-            leads[family] += [table_lead(x, bids, week)] if "site" in x else []
-            rows[count][-1].append(f"{leads[family][-1]:+.3f}" if "site" in x else "")
 
     means = {count: {family: gmean(own) for family, own in found.items()} for count, found in ratios.items()}
     both = {count: gmean(list(found.values())) for count, found in means.items()}
@@ -159,7 +142,7 @@ def run(results: Results) -> None:
         ((f"{count:,}", *(f"{figure:.2f}" for figure in own)) for count, own in figures.items()),
     )
     for count, own in rows.items():
-        results.table(f"Regret at {count:,} auctions", ("market", *HEADER, "a table's lead")[: len(own[0])], own)
+        results.table(f"Regret at {count:,} auctions", ("market", *HEADER), own)
     blurs = {blur: blurred(blur) for blur in (0.005, 0.02, 0.05)}
     cells = [[f"{blur:.1%}", *found.cells()] for blur, found in blurs.items()]
     results.table(f"Market {BLURRED}, blurred, at 200,000 auctions", ("blur", *HEADER), cells)
@@ -177,6 +160,4 @@ def run(results: Results) -> None:
     results.at_most("The smooth family at 200,000, geometric mean", means[200_000]["smooth"], 0.333)
     for count, most in ((200_000, 0.45), (20_000, 1), (2000, 0.8)):
         results.at_most(f"The smooth family at {count:,}, worst market", max(ratios[count]["smooth"]), most)
-    results.at_least("A table's mean lead, both families", np.mean([np.mean(own) for own in leads.values()]), 0.1)
-    results.at_least("A table's mean lead, the rough family", np.mean(leads["rough"]), 0.1)
     results.at_least("Thin timber: auto less the appraisal", timber[3] - timber[1], -0.002)

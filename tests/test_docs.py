@@ -28,8 +28,10 @@ from floorwise.evaluate.live.plan import Plan, PlannedArm
 from floorwise.evaluate.live.reading import Arm
 from floorwise.evaluate.projection import CellResult, Projection
 from floorwise.evaluate.rivals import Method
+from floorwise.evaluate.sale import SaleTotals
 from floorwise.evaluate.segments import Group
 from floorwise.evaluate.theory import Bound
+from floorwise.pipeline.catalogue import PricedCatalogue, PricedLot
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
 from floorwise.policy.changes import Change
@@ -133,6 +135,7 @@ def test_every_json_key_is_explained():
     of_logs = (Audit, Agreement, Simulation)
     of_backtests = (Backtest, ScenarioResult, OtherMean, BuyerGain, RuleUse, Group, Method, Bound, Explanation)
     of_backtests += (Projection, CellResult)
+    of_backtests += (PricedCatalogue, PricedLot, SaleTotals)
     of_tests = (Plan, PlannedArm, Reading, Arm, Change, Night)
     keys = {key for record in (*of_logs, *of_backtests, *of_tests) for key in printed_keys(record)}
     assert keys - named_in("json.md") == {"tables"}  # which a plan writes to its file

@@ -11,6 +11,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from floorwise.apps.predict.catalogue import price_catalogue as price_catalogue
     from floorwise.auction.losses import revenue as revenue
     from floorwise.auction.losses import surrogate_loss as surrogate_loss
     from floorwise.auction.sweep import best_reserve as best_reserve
@@ -49,6 +50,7 @@ _HOMES = {
     "explain": "evaluate.explain",
     "fit": "pipeline.fit",
     "load": "policy.loading",
+    "price_catalogue": "apps.predict.catalogue",
     "read_log": "read.reading",
     "revenue": "auction.losses",
     "surrogate_loss": "auction.losses",

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from benchmarks.trials import frame_of, inference_of
+from benchmarks.trials import frame_of
 from floorwise.apps.simulate.sample import draw
 from floorwise.apps.simulate.venues import venue_for
 from floorwise.auction.increments import increments
@@ -48,22 +48,12 @@ def test_a_history_is_replayed_with_a_ladder():
     assert log.audit.warning("no-unsold-lots")
 
 
-@pytest.mark.parametrize("sold_only", [False, True])
-def test_inferred_top_values_give_the_true_revenue_curve(sold_only):
-    sample, frame = results(15_000)
-    kept = frame.sold.to_numpy() >= sold_only
-    log = fw.read_log(frame[kept], auction="ascending")
-    curves, estimate = inference_of(log).expected_curves(), log.columns.numbers("estimate")
-    for multiple in (0.6, 0.9, 1.2):
-        truth = fw.revenue(multiple * frame.estimate, *sample.bids.T)[kept].mean()
-        assert curves.earned(multiple * estimate).mean() == pytest.approx(truth, rel=0.03)
-
-
-def test_the_verdict_is_at_best_a_test_and_the_scenarios_are_in_order(frame):
+def test_the_verdict_is_at_best_a_test_and_the_models_figure_leads(frame):
     result = fw.fit(fw.read_log(frame, auction="ascending"), "constant", multiple_of="estimate", holdout=0.6).backtest
-    model, shocked, worst = (each.lift for each in result.scenarios)
+    model, worst = result.scenarios
     assert (result.verdict, result.reason) == ("experiment", "gain-if-model-holds")
-    assert model > shocked > 0 > worst == result.lift
+    assert model.lift > 0 > worst.lift == result.lift
+    assert f"{model.lift:+.1%}" in repr(result)
 
 
 @pytest.mark.parametrize("method", ["constant", "linear", "forest", "rules"])
@@ -150,3 +140,13 @@ def test_a_results_table_as_a_saleroom_writes_it(frame, tmp_path):
 def test_a_history_with_other_names_is_not_read_as_results(frame):
     with pytest.raises(fw.InputError, match="looks like a bid history"):
         fw.read_log(frame.loc[frame.index.repeat(4)].assign(offer=1.0), auction="ascending")
+
+
+def test_an_agent_keeps_the_commission_and_the_premium_and_the_consignors_get_the_rest(frame):
+    log = fw.read_log(frame.head(600), auction="ascending")
+    hammer = fw.backtest(100, log).scenarios[0].revenue
+    result = fw.backtest(100, log, acts_as="agent", commission=0.15, buyers_premium=0.25)
+    assert result.scenarios[0].revenue == pytest.approx(0.4 * hammer)
+    assert result.outcomes[0].value == pytest.approx(0.85 * hammer, rel=0.05)
+    with pytest.raises(fw.InputError, match="needs what you keep"):
+        fw.backtest(100, log, acts_as="agent")

@@ -19,11 +19,12 @@ from floorwise.core.dates import DAY
 #: The arm of auctions that were left without a floor at random, and of those that had none for any other reason.
 CONTROL = "(control)"
 NOT_FLOORED = "(not floored)"
-_PRICES = ("floor", "stated_floor", "booked", "paid", "cleared")
+_PRICES = ("floor", "stated_floor", "buy_now", "booked", "paid", "cleared")
 _PER_AUCTION = (
     "time",
     "floor",
     "least_floor",
+    "buy_now",
     "weight",
     "arm",
     "booked",
@@ -50,7 +51,10 @@ class Auctions:
     floor : array
         The floor in force. Bids under it may be missing.
     least_floor : array
-        A minimum that is set elsewhere, and that no floors file can lower: Prebid's ``floorMin``.
+        A minimum that is set elsewhere, and that no floors file can lower: Prebid's ``floorMin``, or the opening price
+        of a lot with a secret reserve.
+    buy_now : array
+        The price that ends the auction at once, or infinity.
     weight : array
         How many auctions each one stands for.
     arm : Categories
@@ -79,6 +83,7 @@ class Auctions:
     time: Times | None = None
     floor: Floats | None = None
     least_floor: Floats | None = None
+    buy_now: Floats | None = None
     weight: Floats | None = None
     arm: Categories | None = None
     booked: Floats | None = None

@@ -62,6 +62,8 @@ class Mechanism(ABC):
     #: Columns of prices that stand in for the bids in a log with a row for each auction, and columns of what sold.
     price_columns: ClassVar[tuple[str, ...]] = ()
     sold_columns: ClassVar[tuple[str, ...]] = ()
+    #: Whether a log has the winner's own bid. If not, a results table is enough, and a model stands in for the bid.
+    shows_top_bid: ClassVar[bool] = True
     #: That of single reserves, where the paper's Theorem 1 covers these rules.
     pseudo_dimension: ClassVar[int | None] = None
 
@@ -131,8 +133,10 @@ class Mechanism(ABC):
         """Return these rules with clicks as what counts as sold, so that a limit on sales becomes one on clicks."""
         raise InputError("bad-option", "--min-click-share needs --auction position. For one item, use --min-sell-rate.")
 
-    def as_sale(self, outside: Callable[[Table], Floats]) -> tuple[Mechanism, Callable[[Auctions], Auctions]]:
-        """Return the rules of the sale that these auctions amount to, and what turns them into such sales."""
+    def as_sale(
+        self, outside: Callable[[Table], Floats], sample: Auctions
+    ) -> tuple[Mechanism, Callable[[Auctions], Auctions]]:
+        """Return the rules of the sale that auctions like these amount to, and what turns them into sales."""
         return self, lambda auctions: auctions
 
     # Reading a log

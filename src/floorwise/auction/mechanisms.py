@@ -70,7 +70,7 @@ def mechanism_of(options: Mapping[str, Any]) -> Mechanism | None:
         kind = MECHANISMS[auction]
         mechanism = kind(**{option.name: given.pop(option.name) for option in fields(kind) if option.name in given})
     if given.pop("winner", None):
-        mechanism = Procurement.priced_as(mechanism, given.pop("lower_limit", None))
+        mechanism = Procurement.priced_as(mechanism, given.pop("lower_limit", None), given.pop("limit_moves", None))
     for name in given:
         raise InputError(
             "bad-option", f"--{name.replace('_', '-')} needs {_who_takes(name)}. Pass that, or leave the option out."

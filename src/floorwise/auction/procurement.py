@@ -14,10 +14,12 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from floorwise.auction.ascending import Ascending, check_unsold, from_results
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.enforcement import as_it_ran
 from floorwise.auction.first_price import FirstPrice
+from floorwise.auction.lower_limit import VALID_FROM, VALID_UP_TO, MovingLimit, among, is_tied
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.reserve_columns import check_other_ceilings, find_ceiling
 from floorwise.auction.sales import Sales
@@ -31,6 +33,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 
 _LOWER_LIMITS = ("lowerlimit", "minprice", "minimumprice")
+_LEAST_SAVING = 1e-12  # of the cost: what a bid at that very cost is taken to save, so that it is still a bid
 _CURVE_BYTES = 100  # for each bid, since a curve in ceilings has several knots
 
 
@@ -44,20 +47,37 @@ class Procurement(Mechanism):
     lower_limit: Annotated[
         str | None, Field(description="In tenders, the column under which a bid is void, or none.")
     ] = None
+    limit_moves: Annotated[
+        bool | None,
+        Field(
+            description="In tenders, yes or no: whether the lower limit is a share of the ceiling, and moves with it."
+        ),
+    ] = None
 
     @classmethod
-    def priced_as(cls, sale: Mechanism | None, lower_limit: str | None) -> Procurement:
+    def priced_as(cls, sale: Mechanism | None, lower_limit: str | None, limit_moves: bool | None) -> Procurement:
         """Return the tender, or say that it cannot be priced in that way."""
+        kinds = "--auction first-price, second-price or ascending"
         if sale is None:
-            raise InputError(
-                "missing-auction-type", "--winner lowest also needs --auction first-price or second-price."
-            )
-        if not (isinstance(sale, FirstPrice) or sale == SecondPrice()):
+            raise InputError("missing-auction-type", f"--winner lowest also needs {kinds}.")
+        if not (isinstance(sale, FirstPrice) or sale in (SecondPrice(), Ascending())):
             raise InputError(
                 "bad-option",
-                "--winner lowest takes --auction first-price or second-price, with no --increment or --per-buyer.",
+                f"--winner lowest takes {kinds}, with no --increment, --per-buyer, --secret-reserve or --buy-now.",
             )
-        return cls(sale, lower_limit)
+        return cls(sale, lower_limit, limit_moves)
+
+    @property
+    def shows_top_bid(self) -> bool:  # type: ignore[override]
+        return self.sale.shows_top_bid
+
+    @property
+    def price_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.sale.price_columns
+
+    @property
+    def sold_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.sale.sold_columns
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -65,14 +85,21 @@ class Procurement(Mechanism):
 
     @property
     def options(self) -> dict[str, Any]:
-        return self.sale.options | {"winner": self.side.winner, "lower_limit": self.lower_limit}
+        own = {"winner": self.side.winner, "lower_limit": self.lower_limit, "limit_moves": self.limit_moves}
+        return self.sale.options | own
 
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
-        """A lone bidder with no ceiling is paid its bid."""
+        if VALID_UP_TO not in bids.numbers:
+            return self._award(bids, reserves)
+        is_valid = ~(reserves[bids.auction] > bids.numbers[VALID_UP_TO])
+        return among(is_valid, bids, self._award(bids.where(is_valid), reserves))
+
+    def _award(self, bids: Bids, reserves: Floats) -> Sales:
+        """A lone bidder with no ceiling is paid its bid. In a reverse auction, so is one whom a rival drove down."""
         awarded = (bids.top > 0) & self.admits(bids.top, reserves)
         price = bids.top
-        if isinstance(self.sale, SecondPrice):
-            limits = np.stack([bids.second, reserves])
+        if not isinstance(self.sale, FirstPrice):
+            limits = np.stack([self.sale.gain_curves(bids).second, reserves])
             nearest = np.where(limits > 0, limits, np.inf).min(axis=0)
             price = np.where(np.isfinite(nearest), nearest, bids.top)
         return Sales(bids, bids.starts[:-1][awarded], price[awarded])
@@ -83,11 +110,14 @@ class Procurement(Mechanism):
     def fit_bytes(self, bids_each: float) -> int:
         return self.sale.fit_bytes(bids_each) + round(bids_each * _CURVE_BYTES)
 
-    def as_sale(self, outside: Callable[[Table], Floats]) -> tuple[Mechanism, Callable[[Auctions], Auctions]]:
-        return self.sale, partial(self._as_savings, outside)
+    def as_sale(
+        self, outside: Callable[[Table], Floats], sample: Auctions
+    ) -> tuple[Mechanism, Callable[[Auctions], Auctions]]:
+        sale = MovingLimit(self.sale) if VALID_UP_TO in sample.bids.numbers else self.sale
+        return sale, partial(self._as_savings, outside)
 
     def _as_savings(self, outside: Callable[[Table], Floats], tenders: Auctions) -> Auctions:
-        """A bid that saves nothing is left out, since the buyer would go elsewhere."""
+        """A bid above the cost of buying elsewhere is left out, since the buyer would go there."""
         cost = outside(tenders.columns)
         if not (cost > 0).all():
             raise InputError(
@@ -100,12 +130,14 @@ class Procurement(Mechanism):
         def saving(paid: Floats) -> Floats:
             return np.where(paid > 0, cost - paid, 0.0 * paid)
 
-        bids = tenders.bids.where(tenders.bids.amount < cost[tenders.bids.auction])
+        bids = tenders.bids.where(tenders.bids.amount <= cost[tenders.bids.auction])
         own_cost = cost[bids.auction]
         own_floor = None if bids.floor is None else self.side.as_reserves(bids.floor, own_cost)
+        numbers = {VALID_FROM: own_cost - bids.numbers[VALID_UP_TO]} if VALID_UP_TO in bids.numbers else {}
+        amount = np.maximum(own_cost - bids.amount, _LEAST_SAVING * own_cost)
         sales = replace(
             tenders,
-            bids=replace(bids, amount=own_cost - bids.amount, floor=own_floor, accepted=None, won=None),
+            bids=replace(bids, amount=amount, floor=own_floor, accepted=None, won=None, numbers=numbers),
             booked=None if tenders.booked is None else saving(tenders.booked),
             paid=None,
             deal=None,
@@ -113,7 +145,8 @@ class Procurement(Mechanism):
         if tenders.floor is None:
             return sales
         floor = self.side.as_reserves(tenders.floor, cost)
-        return replace(sales, floor=floor, stated_floor=tenders.floor, cleared=saving(as_it_ran(tenders, self).revenue))
+        stated = tenders.floor if tenders.stated_floor is None else tenders.stated_floor
+        return replace(sales, floor=floor, stated_floor=stated, cleared=saving(as_it_ran(tenders, self).revenue))
 
     def merit(self, amount: Floats, numbers: Mapping[str, Floats]) -> Floats:
         return np.divide(1.0, amount, out=np.zeros(len(amount)), where=amount > 0)
@@ -125,9 +158,21 @@ class Procurement(Mechanism):
     def ranked(self, auctions: Auctions) -> Auctions:
         bids = auctions.bids.reversed()
         name = self.lower_limit or next(filter(self.role_of, auctions.columns.columns), "none")
-        if name != "none":
-            bids = bids.where(~(bids.amount < auctions.money(name)[bids.auction]))
-        return replace(auctions, bids=bids)
+        if name == "none":
+            return replace(auctions, bids=bids)
+        limits = auctions.money(name)
+        if self.limit_moves and auctions.floor is None:
+            raise InputError("bad-option", "--limit-moves needs the ceiling that was in force. Name it with --floor.")
+        if not (is_tied(limits, auctions.floors) if self.limit_moves is None else self.limit_moves):
+            return replace(auctions, bids=bids.where(~(bids.amount < limits[bids.auction])))
+        multiple = np.divide(
+            auctions.floors, limits, out=np.full(len(bids), np.nan), where=limits * auctions.floors > 0
+        )
+        up_to = bids.amount * multiple[bids.auction] * (1 + 1e-9)  # so that a bid at the limit itself is valid
+        return replace(auctions, bids=replace(bids, numbers={VALID_UP_TO: up_to}))
+
+    def prepared(self, auctions: Auctions) -> Auctions:
+        return auctions if self.shows_top_bid or auctions.bids.complete else from_results(auctions, self.side)
 
     def find_reserve(self, auctions: Auctions) -> tuple[str | None, list[Finding]]:
         return find_ceiling(auctions)
@@ -140,7 +185,22 @@ class Procurement(Mechanism):
 
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         yield from check_rivals(auctions.bids.distinct.by_amount)
-        yield from check_ties(auctions.bids)
+        yield from check_ties(auctions.bids) if self.shows_top_bid else check_unsold(auctions)
+        if VALID_UP_TO in auctions.bids.numbers and self.limit_moves is None:
+            yield Finding(
+                "limit-moves",
+                "The lower limit is the same share of nearly every ceiling, so it was moved with the ceiling, and "
+                "lower ceilings let in bids that were void. Confirm that with --limit-moves yes, or pass --limit-moves "
+                "no if the limit follows your costing.",
+                allows="experiment",
+            )
+
+    def caveats(self) -> Iterator[Finding]:
+        yield Finding(
+            "ceiling-must-be-told",
+            "A ceiling saves money only if firms are told it before they bid. Check too that you may set it under the "
+            "costed estimate: some laws forbid that, such as Japan's for public works.",
+        )
 
     def outcomes(self, means: Mapping[str, Floats]) -> dict[str, Floats]:
         return {"cost": means["outside"] - means["earned"], "failed_tenders": 1 - means["sold"]}

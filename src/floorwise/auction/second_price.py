@@ -45,9 +45,9 @@ class SecondPrice(Mechanism):
         return BUYER_RULES[self.per_buyer] if self.per_buyer else None
 
     def for_prices_alone(self) -> Mechanism | None:
-        from floorwise.auction.ascending import Ascending  # which needs this module
+        from floorwise.auction.ascending import PricesAlone  # which needs this module
 
-        return None if self.buyer_rule else Ascending()
+        return None if self.buyer_rule else PricesAlone(self.increment)
 
     def export_notices(self) -> list[Notice]:
         if self.per_buyer != "lazy":

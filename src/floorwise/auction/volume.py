@@ -9,6 +9,9 @@ import numpy as np
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
 
+_MOST_DAYS = 730  # after which the market is no longer the one that was tested
+_MOST_HISTORIES = 3  # times the length of a log that has no dates
+
 
 @dataclass(frozen=True)
 class Volume:
@@ -35,6 +38,10 @@ class Volume:
         """Return the floors that a test's control runs under, given those in the log, if no current table is named."""
         return np.zeros(len(logged))
 
+    def is_out_of_reach(self, needed: int, logged: int, days: int | None) -> bool:
+        """Return whether a test of so many auctions, or ``days``, cannot be done, where a log has so many."""
+        return False
+
     def check_nightly(self) -> None:
         """Refuse auctions that are too few to judge each night."""
 
@@ -53,6 +60,9 @@ class Scarce(Volume):
 
     def control_floors(self, logged: Floats) -> Floats:
         return logged
+
+    def is_out_of_reach(self, needed: int, logged: int, days: int | None) -> bool:
+        return needed > _MOST_HISTORIES * logged if days is None else days > _MOST_DAYS
 
     def check_nightly(self) -> None:
         raise InputError(

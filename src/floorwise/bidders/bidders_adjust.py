@@ -6,17 +6,43 @@ With independent private values, a floor then earns what it would if bidders bid
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import ClassVar
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Protocol
 
+import numpy as np
+
+from floorwise.auction.bids import Bids
 from floorwise.auction.sanity_checks import BIDDERS_IGNORE_FLOORS
-from floorwise.bidders.inferred import IF_MODEL_HOLDS, Inference, InferredValues
+from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues
 from floorwise.bidders.scenario import Role
 from floorwise.bidders.slot_values import SlotRanking, SlotValues
 from floorwise.bidders.values import Context, Recovery, context_of
+from floorwise.core.arrays import Floats
+from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
+from floorwise.core.progress import step
+from floorwise.core.threads import in_threads
 from floorwise.pose.problem import as_logged_for_prices
+from floorwise.replay.comparison import Comparison, Forecast
+from floorwise.replay.paired import Estimate, PairedReplay
+
+_RESAMPLES = 40
+_T = 2.02  # Student's t at 97.5% for that many
+_DETAILS = (0.6, 1.7)  # a coarser and a finer fit of the values, to see how far the gain sways with that choice
+
+
+class Inference(Protocol):
+    """Bidders' values, as one method reads them from the auctions in memory."""
+
+    def values(self, resampled: Floats | None = None, detail: float = 1.0) -> Bids:
+        """Return the values, from auctions with these extra weights, and by a fit that follows them this closely."""
+
+    def findings(self) -> Iterable[Finding]:
+        """Return where the method's assumptions seem to fail."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +68,7 @@ class BiddersAdjust(InferredValues):
         return Role.SHOWN if self.problem.finding(BIDDERS_IGNORE_FLOORS) else Role.GUIDES
 
     def infer(self) -> Inference:
+        """Read the values from the log."""
         bids = self.problem.auctions.bids.distinct
         if self.sees_rivals and not bids.complete:
             raise InputError(
@@ -54,6 +81,52 @@ class BiddersAdjust(InferredValues):
     def _context(self) -> Context:
         whole, rows = self.excerpt
         return context_of(as_logged_for_prices(whole), whole.auctions.bids.distinct, self.sees_rivals).take(rows)
+
+    @cached_property
+    def inference(self) -> Inference:
+        """The result of ``infer``."""
+        step("Inferring bidders' values")
+        return self.infer()
+
+    @cached_property
+    def values(self) -> Bids:
+        return self._that_count(self.inference.values())
+
+    def _that_count(self, values: Bids) -> Bids:
+        """Values are inferred from every bid, but those of a void auction earn nothing."""
+        is_void = self.problem.auctions.is_void
+        return values if is_void is None else values.where(~is_void[values.auction])
+
+    def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
+        paired = self.adapted(comparison.sample)
+        # A gain that only a live test can confirm need not survive a shift of prices first.
+        return self._bootstrapped(paired if replayed.estimate.gain > 0 else replace(paired, shock=None))
+
+    def _bootstrapped(self, paired: PairedReplay) -> Forecast:
+        """Estimate with an interval that includes the error of inferring the values."""
+        sums = paired.first_pass()
+        estimate = Estimate.of_passes(sums, paired.second_pass(sums))
+        gains = paired.pairs.earned - paired.pairs.baseline
+        inference = self.inference
+        keys = self.problem.auctions.keys
+
+        def gains_on(values: Bids) -> Floats:
+            pairs = replace(paired.replay, bids=self._that_count(values)).compare(paired.floors, paired.baseline)
+            return pairs.earned - pairs.baseline
+
+        def resampled(turn: int) -> tuple[float, float]:
+            weight = -np.log1p(-Draw.BOOTSTRAP.of(keys, turn))
+            weight /= weight.mean()
+            return float((weight * gains_on(inference.values(weight))).sum()), float((weight * gains).sum())
+
+        with_inference, without = np.var(in_threads(resampled, range(_RESAMPLES)), axis=0, ddof=1)
+        sway = max(abs(float(gains_on(inference.values(detail=detail)).sum()) - estimate.gain) for detail in _DETAILS)
+        error = math.sqrt(_T**2 * max(with_inference - without, 0.0) + sway**2)
+        return Forecast.of(estimate.widened(error, error), sums)
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self.inference.findings()
+        yield from super().findings()
 
     @property
     def if_gain_is_only_here(self) -> Finding:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from floorwise.auction.ascending import Ascending
 from floorwise.auction.first_price import FirstPrice
+from floorwise.auction.lower_limit import MovingLimit
 from floorwise.auction.position import Position, VickreySlots
 from floorwise.auction.procurement import Procurement
 from floorwise.auction.second_price import SecondPrice
@@ -14,7 +15,7 @@ from floorwise.bidders.automatic.scenarios import BiddersMayReact, BiddersReact
 from floorwise.bidders.bidders_adjust import AdvertisersAdjust, BiddersAdjust
 from floorwise.bidders.bids_stay import BiddersIgnore, BidsStay
 from floorwise.bidders.inferred import InferredValues
-from floorwise.bidders.model_holds import HiddenShock, ModelHolds, WorstCase
+from floorwise.bidders.lots.scenarios import ModelHolds, WorstCase
 from floorwise.bidders.scenario import Role, Scenario
 from floorwise.pose.problem import Excerpt, Problem
 
@@ -23,7 +24,8 @@ def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
     """Return a problem's scenarios, in the order in which results list them. One must be a ``BidsStay``."""
     excerpt = excerpt or Excerpt(problem)
     scenarios: list[Scenario]
-    match problem.need_mechanism():
+    sale = problem.need_mechanism()
+    match sale.pricing_rules if isinstance(sale, MovingLimit) else sale:
         case FirstPrice(rivals=rivals):
             # Too little is known of how firms meet a ceiling for any replay of tenders to prove a saving.
             can_prove = not isinstance(problem.stated, Procurement)
@@ -34,7 +36,7 @@ def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
             scenarios = [BiddersIgnore(problem), AdvertisersAdjust(problem, excerpt, truthful, ranking=rules)]
         case Ascending():
             model = ModelHolds(problem, excerpt, SecondPrice())
-            scenarios = [model, HiddenShock(problem, excerpt, SecondPrice(), model), WorstCase(problem)]
+            scenarios = [model, WorstCase(problem, model)]
         case _:
             scenarios = [*_reacting(problem), BidsStay(problem)]
     return Scenarios([*scenarios, *(kind(problem) for kind in FOR_EVERY_AUCTION)])
@@ -72,6 +74,11 @@ class Scenarios:
     def inferred(self) -> Scenario | None:
         """The first that infers bidders' values, if the log hides them."""
         return next((scenario for scenario in self.all if isinstance(scenario, InferredValues)), None)
+
+    @property
+    def shown(self) -> Scenario:
+        """The one in which a result is broken down and drawn."""
+        return self.guide if self.guide.leads else self.replay
 
     @property
     def guide(self) -> Scenario:

@@ -40,6 +40,8 @@ class Scenario(ABC):
     phrase: ClassVar[str]
     #: What a report says that the result rests on.
     basis: ClassVar[str] = "Scenarios are not bounds: only a live test shows how bidders react."
+    #: Whether results are shown as they are here, because a replay alone gives no more than a bound.
+    leads: ClassVar[bool] = False
 
     problem: Problem
 
@@ -51,6 +53,10 @@ class Scenario(ABC):
     @abstractmethod
     def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
         """Return what the compared policy comes to here. ``replayed`` is its forecast with the bids as they were."""
+
+    def for_comparison(self, comparison: Comparison) -> Scenario:
+        """Return itself, or one that takes its place because the log shows more of these particular floors."""
+        return self
 
     def auctions(self) -> TrainingSet:
         """Return the auctions in memory, each with its gain curve in this scenario."""

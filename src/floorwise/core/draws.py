@@ -34,10 +34,13 @@ class Draw(IntEnum):
     DOUBTS_SAMPLE = 56
     FALLS_THROUGH = 57
     MISSING_RIVALS = 58  # and the turn after it
-    LOT_SHOCK = 61
-    TOP_VALUE = 62
+    LOT_ACCOUNT = 61
+    LOT_KNOTS = 62
     TIED_BIDS = 63
     LONE_BIDDER = 64
+    LOTS_SAMPLE = 65
+    LOT_VALUES = 66  # and the two turns after it
+    VARIED_RESERVE = 69
     RULES_HOLD_OUT = 71
     FIELDS_SAMPLE = 72
     FIELDS_HOLD_OUT = 73

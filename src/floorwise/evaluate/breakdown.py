@@ -42,7 +42,7 @@ class Gain:
         """Take the figures from an evaluation."""
         replayed = evaluation.replayed
         tally = evaluation.tally
-        baseline_revenue = replayed.estimate.baseline / evaluation.weight
+        baseline_revenue = replayed.baseline_revenue
         return cls(
             baseline=_baseline_name(evaluation),
             revenue=replayed.revenue,
@@ -194,10 +194,10 @@ class Breakdown:
 
 
 def _other_means(evaluation: Evaluation) -> list[OtherMean]:
-    gain = Gain.of(evaluation)
+    shown = evaluation.forecasts[evaluation.scenarios.shown.name]
     means = {name: sides[:2] for name, sides in evaluation.measures.items()} | {
-        "earned": np.array([gain.revenue, gain.baseline_revenue]),
-        "sold": np.array([gain.sell_rate, gain.baseline_sell_rate]),
+        "earned": np.array([shown.revenue, shown.baseline_revenue]),
+        "sold": np.array([shown.sell_rate, evaluation.tally.baseline_sold / evaluation.weight]),
         "outside": np.full(2, evaluation.tally.outside / evaluation.weight),
     }
     outcomes = evaluation.problem.stated.outcomes(means)

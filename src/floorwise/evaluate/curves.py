@@ -44,10 +44,11 @@ def curves_of(evaluation: Evaluation) -> list[Curve]:
     """Return a curve for all auctions, and then one for each large segment."""
     problem = evaluation.problem
     seller = problem.seller
-    paired = evaluation.comparison.sample
-    as_bid = evaluation.scenarios.replay.auctions()
+    shown = evaluation.scenarios.shown
+    paired = shown.adapted(evaluation.comparison.sample)
+    as_bid = shown.auctions()
     inferred = evaluation.scenarios.inferred
-    as_valued = inferred.auctions() if inferred else None
+    as_valued = inferred.auctions() if inferred and inferred is not shown else None
     base = (seller.scale or Scale()).base(as_bid.features)
 
     def numbers(reserves: Floats) -> Floats:

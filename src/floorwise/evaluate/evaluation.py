@@ -137,7 +137,8 @@ def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
     count, ends = problem.extent()
     pairing = Pairing(policy, setup.against, setup.free or find_slice(problem), setup.shock, _days_spanned(ends))
     comparison = Comparison(pairing, problem)
-    scenarios = Scenarios([*scenarios.all, *_by_accident(comparison, scenarios, setup.excerpt)])
+    chosen = (scenario.for_comparison(comparison) for scenario in scenarios.all)
+    scenarios = Scenarios([*chosen, *_by_accident(comparison, scenarios, setup.excerpt)])
     tallier = Tallier.of(
         policy,
         setup.constant or single_floor(scenarios.guide.auctions(), replace(problem.seller, contracts=Contracts())),
@@ -146,9 +147,10 @@ def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
     )
     replayed, sums = comparison.replayed(also=tallier)
     forecasts = {scenario.name: scenario.forecast(comparison, replayed) for scenario in scenarios.all}
-    return Evaluation(
-        comparison, scenarios, forecasts, tallier, Tally.among(sums), float(sums["weight"]), (count, ends), setup
-    )
+    tally = Tally.among(sums)
+    if scenarios.shown.leads:
+        tally = tally.broken_down_as(Tally.among(tallier(problem, scenarios.shown.adapted(comparison.sample))))
+    return Evaluation(comparison, scenarios, forecasts, tallier, tally, float(sums["weight"]), (count, ends), setup)
 
 
 def _by_accident(comparison: Comparison, scenarios: Scenarios, excerpt: Excerpt | None) -> Iterator[Scenario]:

@@ -90,8 +90,8 @@ def _under_floor_min(evaluation: Evaluation) -> Iterator[Finding]:
     groups = stated_prices(evaluation.policy, evaluation.problem)
     if share := sum(group.share * float((group.floors < least).mean()) for group in groups):
         template = (
-            "In {share:.0%} of the {auctions} these {floors} lie under the floorMin of the page or the ad unit, which "
-            "overrides them and was scored in their place. To let them run, lower floorMin."
+            "In {share:.0%} of the {auctions} these {floors} lie under a minimum that is set elsewhere, such as "
+            "Prebid's floorMin or an opening price. It was scored in their place. To let them run, lower it."
         )
         yield Finding("under-floor-min", template, {"share": share})
 

@@ -70,6 +70,11 @@ class Tally:
         """Pick the tally out of the sums of a whole pass."""
         return cls(**{member.name: sums[member.name] for member in fields(cls) if member.name in sums})
 
+    def broken_down_as(self, sample: Tally) -> Tally:
+        """Return the tally with the days, segments and commission of another, which may be of just some auctions."""
+        paid_out = sample.paid_out * self.traffic / sample.traffic
+        return replace(self, blind=sample.blind, by_day=sample.by_day, by_segment=sample.by_segment, paid_out=paid_out)
+
 
 @dataclass(frozen=True)
 class Tallier:

@@ -45,7 +45,7 @@ def _headings(tables: list[RuleTable]) -> tuple[str, list[str]]:
     """Return the heading of the prices, and those of the scale's columns that any table needs."""
     terms = [
         name
-        for name in ("multiple_of", "capped_by", "at_least", "at_most")
+        for name in ("multiple_of", "capped_by", "at_least", "at_most", "price_steps")
         if any(_terms(table, [name])[0] for table in tables)
     ]
     price = tables[0].side.words.floor
@@ -56,6 +56,7 @@ def _terms(table: RuleTable, names: list[str]) -> list[str]:
     scale = table.scale or Scale()
     cells = {"multiple_of": scale.multiple_of or "", "capped_by": "|".join(scale.capped_by)}
     cells |= {
+        "price_steps": scale.steps or "",
         "at_least": plain_number(scale.lowest) if scale.lowest else "",
         "at_most": "" if scale.highest is None else plain_number(scale.highest),
     }

@@ -18,6 +18,7 @@ from floorwise.core.words import plain_number
 from floorwise.exports.spellings import scientific, spellings
 from floorwise.policy.rules import WILDCARD, RuleTable
 from floorwise.policy.scale import Scale
+from floorwise.policy.steps import SLACK, Steps
 
 Node = exp.Expression
 _SPACES = " \t\n\r\u00a0"
@@ -176,10 +177,29 @@ def _priced(price: Node, scale: Scale | None, column: Callable[[str], Node]) -> 
     if scale.multiple_of is not None:
         price = price * exp.case().when(column(scale.multiple_of) > 0, column(scale.multiple_of)).else_("0")
     if math.isinf(scale.side.no_reserve):
+        price = _stepped(price, scale.steps, is_upwards=True)
         price = exp.Nullif(this=price, expression=_number(0))
     if scale.lowest:
         price = exp.case().when(price < _number(scale.lowest), _number(scale.lowest)).else_(price)
     caps = [exp.case().when(column(name) < 0, "0").else_(column(name)) for name in scale.capped_by]
     for cap in [*([] if scale.highest is None else [_number(scale.highest)]), *caps]:
         price = exp.case().when(exp.or_(price <= cap, cap.is_(exp.null())), price).else_(cap)
-    return price
+    return _stepped(price, scale.steps, is_upwards=False)
+
+
+def _stepped(price: Node, text: str | None, is_upwards: bool) -> Node:
+    """Round as ``Steps`` does."""
+    if text is None:
+        return price
+    steps = Steps.of(text)
+    price = exp.paren(price) * _number(1 - SLACK if is_upwards else 1 + SLACK)
+    bands = exp.case().when(price <= 0, "0")
+    for start, size, end in zip(*(values[::-1].tolist() for values in (*steps, steps.ends)), strict=True):
+        rounded = _number(end if is_upwards and not size else start)
+        if size:
+            count = (exp.Ceil if is_upwards else exp.Floor)(this=exp.paren(price - _number(start)) / _number(size))
+            rounded = rounded + count * _number(size)
+            if is_upwards and (end - start) % size > 0:  # the last step of the band would pass its end
+                rounded = exp.case().when(rounded > _number(end), _number(end)).else_(rounded)
+        bands = bands.when(price >= _number(start), rounded)
+    return bands

@@ -200,7 +200,7 @@ class ReserveEstimator(BaseEstimator):
         """Climb the gain curves of the task's auctions, within ``task.limits``."""
         raise NotImplementedError
 
-    def _rounding(self, task: Task) -> PriceMenu:
+    def _rounding(self, task: Task) -> PriceMenu | str:
         """Return the prices that a table is still to be rounded to, once its numbers are prices."""
         return PriceMenu()
 

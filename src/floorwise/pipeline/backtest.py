@@ -50,7 +50,7 @@ def backtest(
     by : str, optional
         The column each of whose values gets an entry in ``segments``.
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
-    min_click_share, multiple_of, max_floor_column, commission, buyers_premium, listing_fee, relist
+    min_click_share, multiple_of, max_floor_column, acts_as, commission, buyers_premium, listing_fee, relist
         The seller's terms, as in ``fit``. They take the place of those that the policy was fitted under.
     """
     check_usable(log)

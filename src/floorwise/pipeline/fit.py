@@ -50,7 +50,7 @@ def fit(
     fields: Sequence[str] | str | None = None,
     max_rules: int | None = None,
     max_change: float | None = None,
-    price_step: float | None = None,
+    price_step: float | str | None = None,
     price_ladder: Sequence[float] | None = None,
     field_map: FieldMap = None,
     custom_fields: Iterable[str] | str | None = None,
@@ -85,6 +85,8 @@ def fit(
         A column, such as an estimate, that floors are multiples of; and a column that they may not exceed.
     commission, buyers_premium, listing_fee : float, optional
         The share of the price that the seller gives up, the share that it gets on top, and its fee for each auction.
+    acts_as : {"owner", "agent"}, optional
+        An agent sells for others. It keeps the commission, and gives up the rest of the price.
     relist : float, optional
         What listing an unsold lot again is worth, as a share of the same listing today.
     per_buyer : {"lazy", "eager"}, optional

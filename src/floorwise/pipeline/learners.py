@@ -24,6 +24,7 @@ from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.pipeline.steps import tables_for
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy, table_policy
+from floorwise.policy.steps import plain_menu
 from floorwise.read.log import AuctionLog
 
 METHODS: dict[str, type[ReserveEstimator]] = {
@@ -43,7 +44,7 @@ class TableOptions(NamedTuple):
     fields: Sequence[str] | str | None
     max_rules: int | None
     max_change: float | None
-    price_step: float | None
+    price_step: float | str | None
     price_ladder: Sequence[float] | None
     field_map: FieldMap
     custom_fields: Iterable[str] | str | None
@@ -57,7 +58,7 @@ class TableOptions(NamedTuple):
     @property
     def menu(self) -> PriceMenu:
         """The prices that the user allows."""
-        return PriceMenu(self.price_step, self.price_ladder)
+        return plain_menu(self.price_step, self.price_ladder)
 
     def destination(self, log: AuctionLog, baseline: Policy | None) -> Destination:
         """Return where floors from this log are going."""
@@ -66,7 +67,8 @@ class TableOptions(NamedTuple):
         extras = baseline.rules.extras if baseline and baseline.rules else {}
         target = target_named(self.target) if self.target else None
         if target and target.needs_table:
-            return TargetDestination(field_map, custom_fields, extras, target=target).for_log(log, self.menu)
+            wanted = PriceMenu() if isinstance(self.price_step, str) else self.menu
+            return TargetDestination(field_map, custom_fields, extras, target=target).for_log(log, wanted)
         return Destination(field_map, custom_fields, extras)
 
 

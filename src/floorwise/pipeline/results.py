@@ -42,6 +42,8 @@ class Detail:
     ----------
     replayed, inferred : ScenarioResult
         The scenario in which bids stay, and the first that infers values if there is one.
+    leading : ScenarioResult or None
+        The one figure to show first, where a replay gives only a bound.
     changes : list
         How a table differs from the current one, if there is one.
     """
@@ -50,6 +52,7 @@ class Detail:
     words: Words
     replayed: ScenarioResult
     inferred: ScenarioResult | None
+    leading: ScenarioResult | None
     curves: list[Curve]
     changes: list[Change]
 
@@ -99,6 +102,7 @@ class Backtest(FlatResult):
             words=problem.words,
             replayed=results[scenarios.replay.name],
             inferred=results[scenarios.inferred.name] if scenarios.inferred else None,
+            leading=results[scenarios.shown.name] if scenarios.shown.leads else None,
             curves=curves_of(evaluation),
             changes=_changes(evaluation.policy, evaluation.comparison.pairing.against),
         )
@@ -120,6 +124,19 @@ class Backtest(FlatResult):
         """What the floors were compared with."""
         return self.detail.words.say(_BASELINES[self.gain.baseline])
 
+    @property
+    def headlines(self) -> list[ScenarioResult]:
+        """The scenarios whose figures are shown side by side."""
+        return [self.detail.leading] if self.detail.leading else self.scenarios
+
+    @property
+    def aside(self) -> str | None:
+        """A sentence on what the log shows by itself, where a model's figure leads."""
+        replayed = self.detail.replayed
+        if self.detail.leading is None:
+            return None
+        return f"With no model, and {replayed.phrase}, the lift is {lift_text(replayed.lift, replayed.lift_interval)}."
+
     def to_frame(self, table: str, library: str | None = None) -> Any:
         """Return a list, such as ``days``, ``segments`` or ``rules``, as a pandas or else Polars dataframe."""
         keys = self.to_dict()
@@ -130,19 +147,21 @@ class Backtest(FlatResult):
         return super()._keys() | {key: getattr(adjusted, figure, None) for key, figure in _IF_BIDDERS_ADJUST.items()}
 
     def __repr__(self) -> str:
-        lift = lift_text(self.gain.lift, self.gain.lift_interval)
+        shown = self.detail.leading or self.gain
+        lift = lift_text(shown.lift, shown.lift_interval)
         return f"Backtest({self.decision.verdict}: {self.decision.reason}, lift {lift})"
 
     def _repr_html_(self) -> str:
         say = self.detail.words.say
         gain = self.gain
         scope = self.scope
-        facts = {f"Lift over {self.baseline_in_words}": lift_text(gain.lift, gain.lift_interval)}
+        shown = self.detail.leading or gain
+        facts = {f"Lift over {self.baseline_in_words}": lift_text(shown.lift, shown.lift_interval)}
         facts |= {result.phrase.capitalize(): lift_text(result.lift, result.lift_interval) for result in self.scenarios}
         facts |= {
-            say("{Revenue} per {auction}"): f"{price(gain.revenue)}, from {price(gain.baseline_revenue)}",
+            say("{Revenue} per {auction}"): f"{price(shown.revenue)}, from {price(shown.baseline_revenue)}",
             "Prices in": unit(scope.currency, scope.price_unit),
-            say("{Sell_rate}"): f"{gain.sell_rate:.1%}, from {gain.baseline_sell_rate:.1%}",
+            say("{Sell_rate}"): f"{shown.sell_rate:.1%}, from {gain.baseline_sell_rate:.1%}",
             "Scored on": say("{count:,} {kind} {auctions}", count=scope.test_auctions, kind=scope.auction),
         }
         title = f"Verdict: {self.decision.verdict}. {self.decision.why}"

@@ -22,6 +22,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.numbers import Mark, decimal_mark, read_number
 from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
+from floorwise.policy.steps import Steps
 from floorwise.read.files import caps
 from floorwise.read.files.delimited import Dialect, dialect_of
 
@@ -31,7 +32,7 @@ _TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
 #: Each heading that prices can have, and whose reserves they are.
 _PRICES = {side.words.floor + end: side for end in ("", "multiple") for side in SIDES.values()}
 _NOTES = re.compile("(note|comment|remark)s?|description|memo|reason|(last)?(updated|modified|changed)(at|on|by)?")
-_SCALE = ("multipleof", "cappedby", "atleast", "atmost")
+_SCALE = ("multipleof", "cappedby", "atleast", "atmost", "pricesteps")
 
 
 def _unguarded(cell: str) -> str:
@@ -181,7 +182,13 @@ def _tables(rows: list[_Row], fields: Mapping[str, str], price: str, has_arms: b
 def _scale(row: _Row, price: str, floor: float, mark: Mark | None) -> Scale | None:
     if any(row.cells.get(column) and row.number(column, mark) is None for column in ("atleast", "atmost")):
         raise row.refusal("at_least and at_most must be empty, or numbers of at least 0")
+    if steps := row.cells.get("pricesteps"):
+        try:
+            Steps.of(steps)
+        except ValueError as error:
+            raise row.refusal(f"price_steps is {steps!r}: {error}") from None
     scale = Scale(
+        steps=steps,
         multiple_of=_unguarded(row.cells.get("multipleof", "")) or None,
         capped_by=[*filter(None, _unguarded(row.cells.get("cappedby", "")).split("|"))],
         lowest=row.number("atleast", mark) or 0.0,

@@ -16,7 +16,7 @@ from floorwise.core.records import PackedKeys, Record, require
 
 _KEPT = 2048
 #: The reasons to keep today's floors that say nothing against the log.
-_ON_THEIR_MERITS = ("no-gain", "not-enough-data", "limit-not-met", "live-loss")
+_ON_THEIR_MERITS = ("no-gain", "not-enough-data", "limit-not-met", "live-loss", "shown-to-lose")
 _INSTEAD = {
     "experiment": "It needs a live test first: see `floorwise experiment plan` and `experiment read`.",
     "keep": "Keep the floors that you have, or fit again on more auctions.",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from floorwise.auction.sides import SIDES, Side, Winner
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.core.records import Price, Record
+from floorwise.policy.steps import Steps
 
 
 class Scale(Record):
@@ -20,6 +21,8 @@ class Scale(Record):
         A column, such as an estimate. Where it is empty, there is no reserve.
     capped_by : list of str
         Columns that the price may not exceed. An empty cell is no cap.
+    steps : str or None
+        The ``Steps`` that the price is at last rounded down to. A ceiling is first rounded up to them.
     winner : {"highest", "lowest"}
         With ``lowest``, the price is the most that a buyer pays, and the number 0 means as high as the caps allow.
     """
@@ -28,7 +31,13 @@ class Scale(Record):
     capped_by: list[str] = Field(default_factory=list)
     lowest: Price = 0.0
     highest: Price | None = None
+    steps: str | None = None
     winner: Winner = "highest"
+
+    @field_validator("steps")
+    @classmethod
+    def _check_steps(cls, steps: str | None) -> str | None:
+        return steps if steps and Steps.of(steps) else None
 
     @property
     def side(self) -> Side:
@@ -51,9 +60,13 @@ class Scale(Record):
 
     def prices(self, numbers: Floats | float, table: Table) -> Floats:
         """Return each row's reserve. A ceiling that nothing bounds is NaN."""
+        steps = Steps.of(self.steps) if self.steps else None
         prices = numbers * self.base(table)
+        if steps and not self.side.keeps_the_item:
+            prices = steps.up(prices)
         prices = np.maximum(np.where(prices > 0, prices, self.side.no_reserve), self.lowest)
         prices = np.minimum(prices, np.inf if self.highest is None else self.highest)
         for name in self.capped_by:
             prices = np.fmin(prices, np.maximum(table.numbers(name), 0.0))
-        return np.where(np.isinf(prices), np.nan, prices)
+        prices = np.where(np.isinf(prices), np.nan, prices)
+        return steps.down(prices) if steps else prices

@@ -38,6 +38,7 @@ class SellerOptions(TypedDict, total=False):
     max_floor: Any
     multiple_of: str | None
     max_floor_column: str | None
+    acts_as: str | None
     commission: float | None
     commission_column: str | None
     buyers_premium: float | None
@@ -156,15 +157,19 @@ class Fallback:
 class Fees:
     """The share of each price that the seller gives up, the share that it gets on top, and its fee for each auction.
 
-    ``commission_column`` has the first for each auction. An empty cell falls back on ``commission``.
+    ``commission_column`` has the first for each auction. An empty cell falls back on ``commission``. A house that
+    ``acts_as`` an agent keeps the commission, and gives up the rest of the price to the consignor.
     """
 
     commission: float | None = None
     buyers_premium: float | None = None
     listing_fee: float | None = None
     commission_column: str | None = None
+    acts_as: str | None = None
 
     def __post_init__(self) -> None:
+        if self.acts_as not in (None, "owner", "agent"):
+            raise InputError("bad-option", f"--acts-as is {self.acts_as!r}. Choose owner or agent.")
         _check_amounts(self, "listing_fee")
         _check_shares(self, "buyers_premium")
         _check_shares(self, "commission", may_be_whole=False)
@@ -174,6 +179,9 @@ class Fees:
 
     def given_up(self, table: Table) -> Floats | float:
         """Return the share of each auction's price that goes to its publisher or consignor."""
+        return 1 - self._commissions(table) if self.acts_as == "agent" else self._commissions(table)
+
+    def _commissions(self, table: Table) -> Floats | float:
         if self.commission_column is None:
             return self.commission or 0.0
         shares = table.numbers(self.commission_column)
@@ -246,7 +254,7 @@ class Seller:
         changes = other.options
         if "unsold_value" in changes:
             changes.setdefault("unsold_value_column", None)
-        if changes.keys() & {"commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}:
+        if changes.keys() & {"acts_as", "commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}:
             changes.setdefault("next_sale", None)
         for name in ("min_floor", "max_floor"):
             if changes.keys() & {name, f"{name}s"}:

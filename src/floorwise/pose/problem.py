@@ -130,7 +130,7 @@ def pose(log: AuctionLog, seller: Seller) -> Problem:
     log = _trusting(log, [*seller.columns, *seller.other_columns])
     dataset = log.dataset.then(lambda part: part.with_money(seller.columns))
     findings = [*(_weighed(finding, seller) for finding in log.findings), *check_scales(dataset.sample, seller)]
-    sale, translate = stated.as_sale(seller.fallback.values)
+    sale, translate = stated.as_sale(seller.fallback.values, dataset.sample)
     mechanism = sale if log.mechanism else None
     return Problem(dataset.then(translate), mechanism, log.terms, log.audit, findings, seller, stated, gaps=log.gaps)
 
@@ -162,7 +162,10 @@ def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
         raise InputError(
             "bad-option", "--relist needs to know how large each lot is. Name its estimate with --multiple-of."
         )
-    if seller.fees or seller.fallback.relist:
+    fees = seller.fees
+    if fees.acts_as == "agent" and not (fees.commission or fees.commission_column or fees.buyers_premium):
+        raise InputError("bad-option", "--acts-as agent needs what you keep. Give --commission or --buyers-premium.")
+    if fees or seller.fallback.relist:
         stated.side.check_fees()
 
 

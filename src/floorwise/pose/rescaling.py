@@ -20,6 +20,7 @@ from floorwise.core.prices import PriceMenu
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
+from floorwise.policy.steps import Steps
 
 _SHADE = 1 - 1e-9  # so that rounding cannot lift a price over the bid that it came from
 _BEYOND = 4  # times the highest kink: how far curves are traced where a cap keeps the sale at any number
@@ -75,10 +76,10 @@ def for_learning(auctions: TrainingSet, seller: Seller, by_size: bool) -> Traini
     return replace(scaled, curves=curves.gains_over(size))
 
 
-def in_prices(policy: Policy, seller: Seller, menu: PriceMenu) -> Policy:
+def in_prices(policy: Policy, seller: Seller, menu: PriceMenu | str) -> Policy:
     """Return a policy that was learned under ``seller.for_learner`` as one that gives prices under all the terms.
 
-    ``menu`` is what the seller's side leaves a table to be rounded to once it is learned.
+    ``menu`` is what a table is still to be rounded to: its own numbers, or as ``Steps``, the prices that they give.
     """
     scale = seller.scale
     if scale is None or not policy.is_table:
@@ -89,6 +90,10 @@ def in_prices(policy: Policy, seller: Seller, menu: PriceMenu) -> Policy:
     if not scale.columns:  # the numbers can then be the prices themselves
         numbers = scale.prices(numbers, Table(len(numbers)))
         scale = Scale(winner=scale.winner)
+    if isinstance(menu, str):
+        lowest = float(Steps.of(menu).up(np.array([scale.lowest]))[0])
+        scale = scale.model_copy(update={"steps": menu, "lowest": lowest})
+        menu = PriceMenu()
     *floors, default = scale.side.onto_menu(numbers, menu, most).tolist()
     table = rules.main.changed(floors=floors, default=default, scale=None if scale == Scale() else scale)
     table = seller.contracts.bind(table)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from floorwise.apps.simulate.writing import Simulation
     from floorwise.decide.verdict import Decision
     from floorwise.evaluate.explain import Explanation
+    from floorwise.pipeline.catalogue import PricedCatalogue
     from floorwise.pipeline.history_result import HistoryResult
     from floorwise.pipeline.live import Reading
     from floorwise.pipeline.results import Backtest, FitResult
@@ -61,13 +62,15 @@ def backtest(result: Backtest, constant: str, facts: Sequence[str] = (), lists_s
     gain = result.gain
     scope = result.scope
     advice(result.decision, words)
-    for scenario in result.scenarios:
+    for scenario in result.headlines:
         say(
             f"Lift over {result.baseline_in_words} {scenario.phrase}: "
             f"{lift_text(scenario.lift, scenario.lift_interval)}"
         )
     if not result.scenarios:
         say(f"Lift over {result.baseline_in_words}, with its 95% interval: {lift_text(gain.lift, gain.lift_interval)}")
+    if result.aside:
+        say(result.aside)
     say()
     for line in facts:
         say(line)
@@ -106,7 +109,7 @@ def _revenues(result: Backtest, constant: str) -> None:
         if yardsticks.multiple_of:
             single += f" times '{yardsticks.multiple_of}'"
         rows.append(row(single, yardsticks.constant_revenue, yardsticks.constant_sell_rate))
-    for case in result.scenarios:
+    for case in result.headlines:
         rows.append(row(f"{these}, {case.phrase}", case.revenue, case.sell_rate, case.baseline_revenue))
     if not result.scenarios:
         rows.append(row(these, gain.revenue, gain.sell_rate))
@@ -318,7 +321,7 @@ def demo(runs: list[DemoRun], report: Path) -> None:
     say(f"Open the report on these last bids: {report}", "bold")
 
 
-def report(result: FitResult | Backtest | Reading, output: Output | None) -> None:
+def report(result: FitResult | Backtest | Reading | PricedCatalogue, output: Output | None) -> None:
     """Write the HTML report, if one is wanted, and say so."""
     if output:
         floorwise.write_report(result, output.path, overwrite=output.overwrite)

@@ -24,6 +24,12 @@ _CHANGES_SHOWN = 10
 
 def plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
     """Print a plan."""
+    if test.is_out_of_reach:
+        say(
+            f"This test cannot be done: it would never end. The warning below says what can. {path} has its arms.",
+            "bold",
+        )
+        return
     rows = ((arm.name, f"{arm.share:.1%}", f"{arm.worst_loss:.1%}") for arm in test.arms)
     print_table(("arm", "traffic", "may lose" if schedule else "may lose, if nobody reacts"), rows)
     say()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.auctions import Auctions, extent_of
+from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.auction.pairs import dominant_bids
 from floorwise.auction.strategies import STRATEGY_WORDS, strategy_named
@@ -140,7 +141,7 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         *rules.check_columns(_thinned(some, _SEARCHED)),
         *(() if is_confirmed else _unapplied(some, schema, grouping, minimum)),
         *check_sales(some),
-        *_floor_findings(some, grouping.void_bids),
+        *_floor_findings(some, rules, grouping.void_bids),
         *features.findings,
         *schema.findings,
     ]
@@ -181,8 +182,8 @@ def _unapplied(auctions: Auctions, schema: LogSchema, grouping: Grouping, minimu
     yield from check_one_item(auctions, schema, grouping)
 
 
-def _floor_findings(auctions: Auctions, void_bids: int) -> Iterator[Finding]:
-    if (blind := _blind(auctions)).any():
+def _floor_findings(auctions: Auctions, rules: Mechanism, void_bids: int) -> Iterator[Finding]:
+    if rules.shows_top_bid and (blind := _blind(auctions)).any():
         yield Finding(
             "logged-floors",
             "{floored:.1%} of the {auctions} ran under a {floor}, and {blind:.1%} of all are blind {under} it: they "

@@ -54,7 +54,7 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
             rules = options.mechanism and options.mechanism.for_prices_alone()
             if not rules:
                 raise
-            restated = {"auction": rules.name, "paid": refusal.column, "bid": None, "top": None}
+            restated = {"auction": rules, "increment": None, "paid": refusal.column, "bid": None, "top": None}
         return with_finding(_read(local, options.changed(**restated), codes), _PRICES_ALONE)
 
 

@@ -56,10 +56,10 @@ def settled(dataset: Dataset[Auctions], rules: Mechanism, unpriced: int) -> Data
 
 def check_sales(auctions: Auctions) -> Iterator[Finding]:
     """Yield a finding if lots were let go for less than their reserve."""
-    if auctions.stated_floor is not None and (count := np.count_nonzero(auctions.floors < auctions.stated_floor)):
+    if auctions.stated_floor is not None and (count := np.count_nonzero(auctions.floors != auctions.stated_floor)):
         template = (
-            "{share:.1%} of the {auctions} sold {under} their {floor}, so it was not always enforced. The baseline "
-            "counts those sales, and new {floors} are taken to be enforced."
+            "{share:.1%} of the {auctions} were {sold} {under} their {floor}, so it was not always enforced. The "
+            "baseline counts those sales, and new {floors} are taken to be enforced."
         )
         yield Finding("sold-under-floor", template, {"share": count / len(auctions)})
 

@@ -47,6 +47,12 @@ _add(app, learning.fit, _LEARN, "fit bids.csv --auction second-price --for csv -
 _add(app, learning.backtest, _LEARN, "backtest model.json later.csv --auction second-price")
 _add(app, applying.explain, _USE, "explain model.json site=example.com device=phone")
 _add(app, applying.predict, _USE, "predict model.json rows.csv -o priced.csv")
+_add(
+    app,
+    applying.catalogue,
+    _USE,
+    "catalogue next.csv past.csv --auction ascending --multiple-of estimate -o sheet.csv --report sale.html",
+)
 _add(app, applying.export, _USE, "export model.json --for sql --dialect postgres -o floors.sql")
 _add(app, applying.lint, _USE, "lint floors.json --for prebid-js")
 _add(experiment, live.plan, None, "experiment plan model.json bids.csv --auction first-price -o plan.csv")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,17 +15,26 @@ from floorwise.apps.cli.options import (
     For,
     Force,
     Json,
+    Logs,
     Outputs,
     Overwrite,
     PolicyName,
+    Seed,
+    limit_columns,
+    number_list,
     output,
     reads_logs,
+    takes_terms,
 )
 from floorwise.core.errors import InputError, redacted
+from floorwise.core.file_kinds import REPORT_KIND
+from floorwise.core.names import as_names
 from floorwise.policy.loading import as_policy
+from floorwise.policy.seller import Seller
 from floorwise.present import show
+from floorwise.present.catalogue import print_catalogue
 from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
-from floorwise.read.options import LogOptions
+from floorwise.read.options import LogOptions, log_options
 
 
 @reads_logs(
@@ -74,6 +83,49 @@ def predict(
     else:
         say(f"Wrote {count:,} rows to {redacted(priced)}.")
     print_warnings(notices)
+
+
+@reads_logs()
+@takes_terms
+def catalogue(
+    context: typer.Context,
+    lots: Annotated[str, typer.Argument(metavar="CATALOGUE", help="The next sale, with a row for each lot.")],
+    logs: Logs,
+    *,
+    options: LogOptions,
+    terms: dict[str, Any],
+    priced: Annotated[Path | None, output("Where to write the catalogue with its reserves.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write a page on the sale.")] = None,
+    fields: Annotated[str | None, typer.Option(help="The columns A,B,C that reserves may go by.")] = None,
+    price_step: Annotated[
+        str | None, typer.Option(help="Your bid steps, such as 50 or 0:10,200:20,500:50. Default: the usual ones.")
+    ] = None,
+    price_ladder: Annotated[str | None, typer.Option(help="Or every price allowed, such as 50,80,100,150.")] = None,
+    vary: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="Draw reserves at random between these multiples.")
+    ] = None,
+    seed: Seed = 0,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Learn from past sales, and give each lot of the next one a reserve, a chance of selling and an expected price."""
+    from floorwise.apps.predict.catalogue import price_file
+    from floorwise.pipeline.catalogue import Request
+    from floorwise.read.reading import read_with
+
+    outputs = Outputs(context, options)
+    sheet = outputs.optional(priced)
+    page = outputs.optional(report, REPORT_KIND)
+    seller = Seller.of(**terms)
+    ladder = number_list(price_ladder, "--price-ladder")
+    request = Request(seller, fields, price_step, ladder, number_list(vary, "--vary") or None, seed, force)
+    spelling = log_options({"decimal": options.files.decimal, "rate": options.money.rate})
+    with showing_progress():
+        log = read_with(logs, options, [*as_names(fields), *limit_columns(seller)])
+        result = price_file(lots, log, request, sheet, spelling)
+    show.report(result, page)
+    print_json(result.to_dict()) if as_json else print_catalogue(result, priced)
+    print_warnings(result.warnings)
 
 
 def explain(

@@ -13,6 +13,7 @@ import typer
 from floorwise.core.errors import InputError
 from floorwise.core.file_kinds import FileKind
 from floorwise.core.names import as_names
+from floorwise.core.numbers import plain_float
 from floorwise.core.outputs import Output, PathLike, check_apart
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller
@@ -50,7 +51,7 @@ _TABLE: dict[str, tuple[Any, str]] = {
     "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),
     "max_rules": (int, "How many rules, the catch-all included. Default: 100."),
     "max_change": (float, "How far any floor may move from --against, such as 0.2."),
-    "price_step": (float, "Make every floor a multiple of this."),
+    "price_step": (str, "Make every floor a multiple of this. With --multiple-of, steps may grow: 0:10,200:20."),
     "price_ladder": (str, "Make every floor one of these, such as 0.1,0.25,0.5."),
 }
 _LIMITS: dict[str, tuple[Any, str]] = {
@@ -66,7 +67,8 @@ _LIMITS: dict[str, tuple[Any, str]] = {
     "max_floor": (str, "The highest floor allowed, or a floors file of those for each segment."),
     "multiple_of": (str, "Make floors multiples of this column, such as an estimate."),
     "max_floor_column": (str, "The column that no floor may exceed, such as the low estimate."),
-    "commission": (float, "The share of each price that you give up, such as 0.1."),
+    "acts_as": (str, "owner (the default), or agent if you sell for others and keep the commission and the premium."),
+    "commission": (float, "The share of each price that you give up, or as an agent keep, such as 0.1."),
     "commission_column": (str, "The column of that share for each auction, such as the publisher's."),
     "buyers_premium": (float, "The share of each price that you get on top of it."),
     "listing_fee": (float, "What you pay for each auction, sold or not."),
@@ -156,6 +158,7 @@ def takes_payoff(command: Command) -> Command:
     names = (
         "unsold_value",
         "unsold_value_column",
+        "acts_as",
         "commission",
         "commission_column",
         "buyers_premium",
@@ -170,7 +173,11 @@ def takes_table(command: Command) -> Command:
     """Give a command the options of a table of rules. It gets them as the dict ``table``."""
 
     def build(values: dict[str, Any]) -> dict[str, Any]:
-        return values | {"price_ladder": number_list(values["price_ladder"], "--price-ladder") or None}
+        step = plain_float(values["price_step"] or "")
+        return values | {
+            "price_step": values["price_step"] if step is None else step,
+            "price_ladder": number_list(values["price_ladder"], "--price-ladder") or None,
+        }
 
     options = {name: _Option(*option, "A table of rules") for name, option in _TABLE.items()}
     return _gathered(command, "table", options, build)
@@ -208,7 +215,17 @@ class Outputs:
                 None,
                 map(
                     given.get,
-                    ("policy", "against", "plan", "settings", "under", "min_floor", "max_floor", "floor_history"),
+                    (
+                        "policy",
+                        "lots",
+                        "against",
+                        "plan",
+                        "settings",
+                        "under",
+                        "min_floor",
+                        "max_floor",
+                        "floor_history",
+                    ),
                 ),
             )
         ]

@@ -27,6 +27,12 @@ from floorwise.replay.replay import Priced, Replay, for_all
 
 SLOW_DAYS = 60
 SLOW_TEST = Finding("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples.")
+OUT_OF_REACH = "test-out-of-reach"
+_INSTEAD = (
+    "To see a lift of {lift:.0%}, this test needs {needed:,} {auctions}, and the whole log has {logged:,}. So it "
+    "cannot be done. Instead, vary {floors} at random within your usual range, and fit again as results come in. "
+    "For a sale, `floorwise catalogue --vary` draws them."
+)
 KINDS = ("auction", "switchback", "cluster", "budget-split")
 
 
@@ -68,6 +74,11 @@ class Plan:
     design: str = "auction"
     recommended: str = "auction"
     schedule: Sequence[Sequence[object]] = ()
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        """Whether it needs more auctions than there will be."""
+        return any(warning.code == OUT_OF_REACH for warning in self.warnings)
 
 
 @dataclass(frozen=True)
@@ -156,7 +167,10 @@ def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem,
     needed = auctions_needed(problem, revenue, design.lift, shares[[0, len(tests)]], comparisons)
     daily = daily_auctions(problem)
     days = math.ceil(needed / daily) if daily else None
-    if days and days > SLOW_DAYS:
+    if volume.is_out_of_reach(needed, len(problem), days):
+        values = {"lift": design.lift, "needed": needed, "logged": len(problem)}
+        findings.append(Finding(OUT_OF_REACH, _INSTEAD, values))
+    elif days and days > SLOW_DAYS:
         findings.append(SLOW_TEST)
     worst_loss = float(shares @ costs)
     money_each = as_money(float(revenue.mean() * problem.auctions.weights.mean()), problem.price_unit)

@@ -18,6 +18,7 @@ from floorwise.policy.model import FloorModel
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import WILDCARD, RuleTable
 from floorwise.policy.scale import Scale
+from floorwise.policy.steps import SLACK, Steps
 
 
 def reserves_of(policy: Policy, graph: Graph) -> Value:
@@ -152,8 +153,23 @@ def _scaled(scale: Scale, numbers: Value, columns: Columns) -> Value:
         if scale.multiple_of is None
         else numbers * columns.numbers(scale.multiple_of).otherwise(0.0).at_least(0.0)
     )
+    if scale.steps and not scale.side.keeps_the_item:
+        prices = _stepped(prices, Steps.of(scale.steps), is_upwards=True)
     prices = (prices > 0.0).choose(prices, scale.side.no_reserve)
     prices = prices.at_least(scale.lowest).at_most(np.inf if scale.highest is None else scale.highest)
     for name in scale.capped_by:
         prices = prices.at_most(columns.numbers(name).otherwise(np.inf).at_least(0.0))
-    return prices.then("IsInf").choose(np.nan, prices)
+    rounded = _stepped(prices, Steps.of(scale.steps), is_upwards=False) if scale.steps else prices
+    return prices.then("IsInf").choose(np.nan, rounded)
+
+
+def _stepped(prices: Value, steps: Steps, is_upwards: bool) -> Value:
+    """Round as ``Steps`` does."""
+    prices = prices + prices * (-SLACK if is_upwards else SLACK)  # a runtime would drop a factor so near to 1
+    result = prices * 0.0
+    for start, size, end in zip(*(values.tolist() for values in (*steps, steps.ends)), strict=True):
+        rounded = end if is_upwards else start
+        if size:
+            rounded = (((prices - start) / size).then("Ceil" if is_upwards else "Floor") * size + start).at_most(end)
+        result = (prices > start).choose(rounded, result)
+    return result

@@ -26,6 +26,7 @@ from floorwise.policy.destination import Destination
 from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.policy.policy import as_rules
 from floorwise.policy.scale import Scale
+from floorwise.policy.steps import Steps, plain_menu, steps_text
 
 _MOST_FIELDS = 6
 _CHOSEN_FIELDS = 3  # which is as many as Prebid Server takes
@@ -45,8 +46,8 @@ class RuleReserve(ReserveEstimator):
         The budget, catch-all included.
     current, max_change : policy and float, optional
         A table in force, and the share by which any context's floor may move from it.
-    price_step : float, optional
-        Every floor is a multiple of this.
+    price_step : float or str, optional
+        Every floor is a multiple of this. Floors that follow a column may have steps that grow: ``"0:10,200:20"``.
     price_ladder : list of float, optional
         Every floor is one of these, or 0.
 
@@ -60,7 +61,7 @@ class RuleReserve(ReserveEstimator):
     max_rules: int = 100
     current: PolicyLike | None = None
     max_change: float | None = None
-    price_step: float | None = None
+    price_step: float | str | None = None
     price_ladder: Sequence[float] | None = None
 
     tells_sizes_apart: ClassVar[bool] = False
@@ -92,11 +93,19 @@ class RuleReserve(ReserveEstimator):
             self.fields_ = self._named_fields(task, request)
         return Solution("rules", destination.labelled(fit_table(auctions, self.fields_, request)))
 
-    def _rounding(self, task: Task) -> PriceMenu:
+    def _rounding(self, task: Task) -> PriceMenu | str:
         return self._menus(task)[1]
 
-    def _menus(self, task: Task) -> tuple[PriceMenu, PriceMenu]:
-        menu = task.destination.menu(PriceMenu(self.price_step, self.price_ladder or None))
+    def _menus(self, task: Task) -> tuple[PriceMenu, PriceMenu | str]:
+        """Return the numbers to choose among, and what to round to afterwards. A multiple is no price, and is free."""
+        steps = steps_text(self.price_step, self.price_ladder)
+        if steps and task.seller.scale and task.seller.scale.columns:
+            try:
+                Steps.of(steps)
+            except ValueError as error:
+                raise InputError("bad-option", f"--price-step is {self.price_step!r}: {error}.") from None
+            return task.destination.menu(PriceMenu()), steps
+        menu = task.destination.menu(plain_menu(self.price_step, self.price_ladder))
         return task.seller.side.split_menu(menu)
 
     def _request(self, task: Task) -> Request:
@@ -106,7 +115,10 @@ class RuleReserve(ReserveEstimator):
             raise InputError("bad-feature", "Rules do not take sparse input. Give them the raw categories.")
         if not isinstance(self.max_rules, numbers.Integral) or self.max_rules < 1:
             raise InputError("bad-option", f"--max-rules is {self.max_rules!r}. Give a whole number, at least 1.")
-        amounts = [("max-change", self.max_change), ("price-step", self.price_step)]
+        amounts = [
+            ("max-change", self.max_change),
+            ("price-step", None if isinstance(self.price_step, str) else self.price_step),
+        ]
         for option, value in [*amounts, *(("price-ladder", rung) for rung in self.price_ladder or ())]:
             if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
                 raise InputError("bad-option", f"--{option} has {value!r}. It must be a number, at least 0.")

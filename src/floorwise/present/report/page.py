@@ -25,11 +25,12 @@ def write_page(view: View, output: Output) -> None:
     environment.filters |= {
         "price": price,
         "amount": amount,
+        "round_sum": lambda value: amount(value, None).removesuffix(".00"),
         "lift": lift_text,
         "percent": "{:+.1%}".format,
         "share": "{:.1%}".format,
     }
-    template = environment.get_template("report.html")
+    template = environment.get_template(view.get("page", "report.html"))
     rules = view.get("rules", [])
     view = (
         {"words": Words().terms}
@@ -41,7 +42,7 @@ def write_page(view: View, output: Output) -> None:
         }
     )
     shown = min(len(rules), 3000)
-    while len((text := template.render(view, rules=rules[:shown], plotly=_plotly())).encode()) > _MOST_BYTES and shown:
+    while len((text := template.render(view, rules=rules[:shown], plotly=_plotly)).encode()) > _MOST_BYTES and shown:
         shown = shown * 3 // 4
     output.write(text)
 

@@ -34,7 +34,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     detail = result.detail
     words = detail.words
     gain = result.gain
-    lifts = [_scenario_lift(case.phrase.capitalize(), case, result) for case in result.scenarios]
+    lifts = [_scenario_lift(case.phrase.capitalize(), case, result) for case in result.headlines]
     if not lifts:
         lifts = [_scenario_lift(f"Lift over {result.baseline_in_words}", detail.replayed, result)]
     if not methods and detail.inferred is None:
@@ -44,7 +44,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
             Method("best constant, with hindsight", constant, constant_lift),
             Method(words.say("these {floors}"), gain.revenue, gain.lift),
         ]
-    replayed = detail.replayed.phrase if result.scenarios else ""
+    replayed = (detail.leading or detail.replayed).phrase if result.scenarios else ""
     inferred = detail.inferred.phrase if detail.inferred else ""
     blind = (words.say("Scored {auctions} that are blind"), f"{result.scope.blind_share:.1%}")
     return _common(result, words, [*audit_facts(detail.audit), blind]) | {
@@ -91,6 +91,8 @@ def _rests_on(result: Backtest) -> Iterator[str]:
         new_rate=shown.sell_rate,
         condition=f", {shown.phrase}" if result.scenarios else "",
     )
+    if result.aside:
+        yield result.aside
     if scope.replay_check:
         yield say(
             "Under the logged {floors}, the replay {agrees}.", agrees=scope.replay_check.summary(result.detail.words)
@@ -115,7 +117,7 @@ def _charts(result: Backtest, replayed: str, inferred: str) -> View:
     return {
         "labels": [axis, say("{Revenue} per {auction}"), say("{Sell_rate}"), line, inferred.capitalize()],
         "curves": [asdict(curve) for curve in result.detail.curves],
-        "days": [asdict(day) for day in result.breakdown.days[-_MOST_DAYS:]],
+        "days": [] if result.detail.leading else [asdict(day) for day in result.breakdown.days[-_MOST_DAYS:]],
         "segments": [asdict(segment) for segment in _at_each_end(result)],
         "price_changes": [asdict(change) for change in result.seasons.price_changes if change.lift is not None],
     }

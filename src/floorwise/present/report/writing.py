@@ -4,21 +4,26 @@ from __future__ import annotations
 
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output, PathLike
+from floorwise.pipeline.catalogue import PricedCatalogue
 from floorwise.pipeline.history_result import HistoryResult
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest, FitResult
+from floorwise.present.catalogue import catalogue_view
 from floorwise.present.history import history_view
 from floorwise.present.report.page import write_page
 from floorwise.present.report.views import View, backtest_view, experiment_view
 
 
 def write_report(
-    result: FitResult | Backtest | HistoryResult | Reading, path: PathLike, *, overwrite: bool = False
+    result: FitResult | Backtest | HistoryResult | Reading | PricedCatalogue, path: PathLike, *, overwrite: bool = False
 ) -> None:
-    """Write what ``fit`` or ``backtest`` returned as one HTML file, which opens offline.
+    """Write what ``fit``, ``backtest`` or ``price_catalogue`` returned as one HTML file, which opens offline.
 
     It replaces a file that is no report only with ``overwrite``, and never the log that the result came from.
     """
+    if isinstance(result, PricedCatalogue):
+        write_page(catalogue_view(result), Output(path, overwrite, result.files))
+        return
     view = view_of(result)
     scored = result.backtest if isinstance(result, FitResult) else result
     audit = scored.detail.audit if isinstance(scored, Backtest) else scored.audit

@@ -9,7 +9,11 @@ const STYLES = [[BLUE, "solid", "circle"], [RUST, "dash", "square"], ["#16704a",
 const label = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const axis = (text, more) => ({ title: { text }, automargin: true, fixedrange: true, gridcolor: "#eceff3", ...more });
 const lifts = (text, more) => axis(text, { tickformat: "+.1~%", hoverformat: "+.1%", zerolinecolor: INK, ...more });
-const dates = (days) => axis("", { type: "date", tickformat: "%b %e", dtick: 864e5 * Math.ceil(days.length / (innerWidth < 600 ? 4 : 10)) });
+const DAY = 864e5;
+function dates(days) {
+  const span = 1 + (Date.parse(days.at(-1)) - Date.parse(days[0])) / DAY;
+  return axis("", { type: "date", tickformat: span > 300 ? "%b %Y" : "%b %e", dtick: DAY * Math.ceil(span / (innerWidth < 600 ? 4 : 9)) });
+}
 
 function draw(id, traces, layout) {
   const look = { font: { family: "system-ui, sans-serif", color: INK }, margin: { t: 10, r: 10, b: 40, l: 50 } };

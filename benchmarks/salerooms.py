@@ -1,0 +1,74 @@
+"""Simulated salerooms, which share no code with floorwise's model of bidders, and in part not its laws either."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+DEPARTMENTS = np.array(["ceramics", "furniture", "jewellery", "pictures"])
+MULTIPLES = np.geomspace(0.2, 3, 100)
+_SEATS = 16
+
+
+@dataclass(frozen=True)
+class Lots:
+    """Lots with the three highest values of each, which are 0 where there is no such bidder."""
+
+    department: np.ndarray
+    estimate: np.ndarray
+    values: np.ndarray
+
+    @property
+    def catalogue(self):
+        return pd.DataFrame({"department": DEPARTMENTS[self.department], "estimate": self.estimate})
+
+    def hammer(self, reserves):
+        """Return each lot's price under these reserves, or 0."""
+        return np.where(self.values[:, 0] >= reserves, np.maximum(self.values[:, 1], reserves), 0.0)
+
+    def results(self, reserves):
+        """Return the table that the house would keep, with a sale every week."""
+        sale = np.arange(len(reserves)) * 80 // len(reserves)
+        date = pd.Timestamp("2025-01-06") + pd.to_timedelta(7 * sale, "D")
+        return self.catalogue.assign(date=date, opening=reserves, hammer=self.hammer(reserves))
+
+    def best_multiples(self):
+        """Return each department's best multiple of the estimate."""
+        totals = [np.bincount(self.department, self.hammer(multiple * self.estimate)) for multiple in MULTIPLES]
+        return MULTIPLES[np.argmax(totals, axis=0)]
+
+
+@dataclass(frozen=True)
+class Saleroom:
+    """Four departments, each with its own number of bidders, and its own level and spread of values.
+
+    ``shock`` is the sd of a factor on all of a lot's values that the log does not show. The ``law`` of values is
+    lognormal, gamma, or that of dealers and collectors, who value a lot differently. With gamma values, the shock
+    is skewed too.
+    """
+
+    seed: int
+    shock: float
+    is_fixed: bool
+    law: str = "lognormal"
+
+    def lots(self, count, draw):
+        world = np.random.default_rng([self.seed, 0])
+        worth, spread, crowd = world.normal(0, 0.2, 4), world.uniform(0.3, 0.6, 4), world.uniform(1.2, 4, 4)
+        rng = np.random.default_rng([self.seed, draw])
+        department = rng.integers(0, 4, count)
+        estimate = rng.lognormal(6, 0.7, count).round()
+        values = self._tastes(rng, spread[department, None] * np.ones(_SEATS))
+        hidden = (rng.gamma(4, size=count) - 4) / 2 if self.law == "gamma" else rng.normal(size=count)
+        values *= (estimate * np.exp(worth[department] + self.shock * hidden))[:, None]
+        bidders = np.ceil(crowd)[department] if self.is_fixed else rng.poisson(crowd[department])
+        values *= np.arange(_SEATS) < bidders[:, None]
+        return Lots(department, estimate, -np.sort(-values, axis=1)[:, :3])
+
+    def _tastes(self, rng, spread):
+        if self.law == "gamma":
+            return rng.gamma(spread**-2, spread**2)
+        if self.law == "two kinds":
+            is_collector = rng.random(spread.shape) < 0.35
+            return rng.lognormal(1.5 * spread * (is_collector - 0.35), 0.7 * spread)
+        return rng.lognormal(0, spread)

@@ -1,0 +1,88 @@
+"""Reading rows that are to be priced, in the terms of the log that the prices were learned from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table
+from floorwise.core.errors import InputError
+from floorwise.read.cells import Cells, Field
+from floorwise.read.columns import ColumnReader, Kind, as_column, reader_of
+from floorwise.read.currencies import Conversion, conversion_of
+from floorwise.read.filler import filler_rows
+from floorwise.read.layouts import Layout
+from floorwise.read.numbers import NumberSpelling
+from floorwise.read.options import PRICE_UNITS
+from floorwise.read.raw_table import RawTable
+from floorwise.read.survey import Sample
+
+CHUNK_ROWS = 1 << 16
+
+
+def rows_of(raw: RawTable) -> Iterator[Cells]:
+    """Yield the rows in order, without repeated headers and totals. A blank row stays, as one with nothing known."""
+    for cells in raw.chunks(CHUNK_ROWS):
+        nothing = np.zeros(len(cells), np.bool_)
+        fillers = filler_rows(cells, raw.columns, [], ~nothing) if len(raw.columns) > 1 else {}
+        yield cells.take(
+            np.flatnonzero(~(fillers.get("repeated-header", nothing) | fillers.get("totals-row", nothing)))
+        )
+
+
+@dataclass(frozen=True)
+class RowReader:
+    """How to read some columns, by their names.
+
+    The ``money_columns`` are brought to the wanted currency by ``money``, and to its unit by dividing by ``unit``.
+    """
+
+    readers: dict[str, ColumnReader]
+    money_columns: list[str]
+    money: Conversion
+    unit: float
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        kinds: Mapping[str, Kind | None],
+        money_columns: list[str],
+        currency: str | None,
+        needed_by: str,
+    ) -> RowReader:
+        """Decide from a sample how to read each column as that kind, or with None, as whatever it holds."""
+        raw = sample.raw
+        numbers = NumberSpelling(sample, raw.options.files.decimal)
+        readers = {name: reader_of(sample, raw.need(name, needed_by), numbers, kind) for name, kind in kinds.items()}
+        unit = raw.options.money.price_unit or sample.spelling.get("price_unit")
+        money = _conversion(sample, currency, numbers, [readers[name].column for name in money_columns])
+        return cls(readers, money_columns, money, PRICE_UNITS[unit][1])
+
+    def read(self, cells: Cells) -> Table:
+        """Return the columns of these rows."""
+        columns = {name: as_column([reader.read(cells)], reader.kind) for name, reader in self.readers.items()}
+        for name in self.money_columns:
+            rates = self.money.rates_for(cells, self.readers[name].column)
+            if not np.all(rates > 0):
+                raise InputError("mixed-currencies", f"Some rows' {name!r} is in an unknown currency. Pass its --rate.")
+            columns[name] = cast(Floats, columns[name]) * rates / self.unit
+        return Table(len(cells), columns)
+
+
+def _conversion(sample: Sample, own: str | None, numbers: NumberSpelling, columns: list[Field]) -> Conversion:
+    """Find the currencies of these columns of money, and refuse any that has no rate to the floors' ``own``."""
+    options = sample.raw.options
+    if own and options.money.currency not in (None, own):
+        raise InputError("currency-mismatch", f"These floors are in {own}. Leave --currency out, and give each --rate.")
+    if not columns:
+        return Conversion(own, {"": 1.0})
+    named = options.money.currency_column
+    currency = sample.raw.need(named, "--currency-column") if named else sample.raw.get("currency")
+    return conversion_of(
+        sample, Layout(options.changed(currency=own or options.money.currency)), numbers, currency, columns
+    )

@@ -1,0 +1,247 @@
+"""The scenarios of an ascending auction: what a model of its bidders says, and what the log shows without one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from floorwise.auction.bids import Bids
+from floorwise.auction.curves import GainCurves
+from floorwise.auction.training import TrainingSet
+from floorwise.bidders.bids_stay import BidsStay
+from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues
+from floorwise.bidders.lots.bidding import ACCOUNTS, Bidding, margins, resampled
+from floorwise.bidders.lots.prospects import cautious_curves
+from floorwise.bidders.lots.sightings import Sightings, Strengths
+from floorwise.bidders.lots.varied import Variation
+from floorwise.bidders.scenario import Role, Scenario
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Rows
+from floorwise.core.draws import Draw
+from floorwise.core.findings import Finding
+from floorwise.core.progress import step
+from floorwise.core.threads import in_threads
+from floorwise.policy.scale import Scale
+from floorwise.pose.problem import Problem, as_logged_for_prices
+from floorwise.replay.comparison import Comparison, Forecast
+from floorwise.replay.paired import Estimate, PairedReplay
+from floorwise.replay.replay import Mixture
+
+_DRAWS = 16_000  # of values under each account, over all the lots, which leaves little noise of their own
+_MOST_REPEATS = 16
+
+
+def bidding_of(problem: Problem) -> Bidding:
+    """Fit the accounts of a problem's bidders."""
+    step("Inferring bidders' values")
+    strengths = Strengths(problem.seller.side, problem.outside)
+    multiple_of = (problem.seller.scale or Scale()).multiple_of
+    return Bidding.fitted(lots_of(problem), Sightings.of(problem, strengths), strengths, multiple_of)
+
+
+def lots_of(problem: Problem) -> TrainingSet:
+    """Return the lots with all that is known before the sale."""
+    return problem.training_set(as_logged_for_prices(problem).curves)
+
+
+@dataclass(frozen=True)
+class ModelHolds(InferredValues):
+    """Bidders behave as one of the accounts that fit the log."""
+
+    name: ClassVar[str] = "model"
+    phrase: ClassVar[str] = "if the model of bidders holds"
+    basis: ClassVar[str] = (
+        "No log shows how far a winner would have gone, so that is estimated. The range covers all the accounts of "
+        "your bidders that fit the log."
+    )
+    leads: ClassVar[bool] = True
+
+    @property
+    def role(self) -> Role:
+        return Role.GUIDES
+
+    @cached_property
+    def whole(self) -> Bidding:
+        """The accounts, with every lot that they were fitted to."""
+        return bidding_of(self.excerpt.whole)
+
+    @cached_property
+    def bidding(self) -> Bidding:
+        """The same with this problem's lots."""
+        return self.whole.take(self.excerpt.rows)
+
+    @cached_property
+    def _logged(self) -> GainCurves:
+        return as_logged_for_prices(self.problem).curves
+
+    def _drawn(self, account: int, rows: Rows, repeats: int) -> GainCurves:
+        """Draw those lots' top two values, with a row for each repeat. Whatever the log shows of them stands."""
+        auctions = self.problem.auctions
+        bidding = self.bidding.take(rows)
+        top, second = map(bidding.strengths.amounts, bidding.values(account, auctions.keys[rows], repeats))
+        logged = self._logged.take(rows)
+        top = np.maximum(top, logged.top)
+        drawn = GainCurves(top, np.where(logged.second > 0, logged.second, np.minimum(second, top)))
+        return drawn if auctions.is_void is None else drawn.without(auctions.is_void[rows])
+
+    @cached_property
+    def _draws(self) -> list[GainCurves]:
+        repeats = int(np.clip(_DRAWS / len(self.problem), 1, _MOST_REPEATS))
+        return in_threads(lambda account: self._drawn(account, slice(None), repeats), range(ACCOUNTS))
+
+    @cached_property
+    def values(self) -> Bids:
+        """One draw for each lot, under an account of its own."""
+        accounts = (Draw.LOT_ACCOUNT.of(self.problem.auctions.keys) * ACCOUNTS).astype(np.int64)
+        values = np.zeros((2, len(accounts)))
+        for account in np.unique(accounts).tolist():
+            drawn = self._drawn(account, accounts == account, 1)
+            values[:, accounts == account] = drawn.top[0], drawn.second[0]
+        return Bids.from_top_two(*values)
+
+    def auctions(self) -> TrainingSet:
+        return replace(super().auctions(), floor=np.zeros(len(self.problem)))
+
+    def auctions_to_learn_from(self) -> TrainingSet:
+        lots = self.auctions()
+        payoff = self.problem.payoff
+        unsold = payoff.unsold / np.maximum(payoff.share, 1e-9)
+        curves = cautious_curves(self.bidding, unsold, lots.draw(Draw.LOT_KNOTS), (lots.top, lots.second))
+        is_void = self.problem.auctions.is_void
+        return replace(lots, curves=curves if is_void is None else curves.without(is_void))
+
+    def adapted(self, paired: PairedReplay) -> PairedReplay:
+        """The values reach under the logged reserves too, so no lot is blind."""
+        adapted = super().adapted(paired)
+        return replace(adapted, replay=replace(adapted.replay, floor=np.zeros(len(self.problem))))
+
+    def _expected(self, side: Mixture) -> tuple[Floats, Floats]:
+        """Return each lot's mean payoff and its chance of selling, with a row for each account."""
+        means = [
+            [
+                sum(group.share * outcome(group.floors).mean(axis=0) for group in side)
+                for outcome in (draw.earned, draw.sold)
+            ]
+            for draw in self._draws
+        ]
+        revenue, sold = np.swapaxes(means, 0, 1)
+        return self.problem.payoff.of(revenue, sold), sold
+
+    def earnings(self, comparison: Comparison) -> tuple[float, float]:
+        paired = comparison.sample
+        own, other = (self._expected(side)[0].mean(axis=0) for side in (paired.floors, paired.baseline))
+        weight = self.problem.auctions.weights
+        return float(np.average(own, weights=weight)), float(np.average(other, weights=weight))
+
+    def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
+        paired = comparison.sample
+        earned, sold = self._expected(paired.floors)
+        baseline = self._expected(paired.baseline)[0]
+        lots = lots_of(self.problem)
+        gains = [lots.weight * resampled(lots, account) @ (earned - baseline)[account] for account in range(ACCOUNTS)]
+        return _forecast(lots, earned.mean(axis=0), baseline.mean(axis=0), sold.mean(axis=0), np.array(gains))
+
+    def findings(self) -> Iterator[Finding]:
+        low, high = np.quantile(self.whole.hidden_shocks, [0.05, 0.95])
+        yield Finding(
+            "top-values-inferred",
+            "The log never shows how far a winner would have gone, so that was estimated. {Auctions} that look alike "
+            "in it differ by {low:.0%} to {high:.0%} in ways that bidders see. The figures suppose that each bidder "
+            "has a value of its own, and that a stricter {floor} puts nobody off.",
+            {"low": low, "high": high},
+            allows="experiment",
+        )
+        if Variation(self.whole).range and not self.varies_at_random:
+            yield Finding(
+                "reserves-not-random",
+                "Past {floors} varied, but not at random: they go with a feature, a period or the price. So they are "
+                "no test of each other, and the model allows for what they say of each {auction}.",
+            )
+        yield from super().findings()
+
+    @cached_property
+    def varies_at_random(self) -> bool:
+        """Whether the reserves of the whole log vary, and seem to do so by chance."""
+        variation = Variation(self.whole)
+        return variation.range is not None and variation.looks_random(lots_of(self.excerpt.whole))
+
+    @property
+    def if_gain_is_only_here(self) -> Finding:
+        return IF_MODEL_HOLDS
+
+    @property
+    def if_gain_is_everywhere(self) -> Finding:
+        return IF_MODEL_HOLDS
+
+
+@dataclass(frozen=True)
+class WorstCase(BidsStay):
+    """Every winner's last bid was the most that it would have paid, and nobody waited under the reserve."""
+
+    name: ClassVar[str] = "worst-case"
+    phrase: ClassVar[str] = "supposing the worst of every bid that the log does not show"
+    basis: ClassVar[str] = ModelHolds.basis
+
+    model: ModelHolds
+
+    def for_comparison(self, comparison: Comparison) -> Scenario:
+        """Where reserves like both sides' were tried at random, the log shows more than the worst case."""
+        paired = comparison.sample
+        variation = Variation(self.model.bidding)
+        reserves = (variation.bidding.strengths.of(group.floors) for group in (*paired.floors, *paired.baseline))
+        if all(map(variation.covers, reserves)) and self.model.varies_at_random:
+            return ReservesVaried(self.problem, self.model)
+        return self
+
+    @property
+    def if_gain_is_only_here(self) -> Finding:
+        return IF_MODEL_HOLDS
+
+
+@dataclass(frozen=True)
+class ReservesVaried(WorstCase):
+    """The lots that happened to have each reserve stand for all of them."""
+
+    name: ClassVar[str] = "reserves-varied"
+    phrase: ClassVar[str] = "going by the {auctions} that had such {floors}"
+
+    def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
+        paired = comparison.sample
+        variation = Variation(self.model.bidding)
+        lots = lots_of(self.problem)
+        is_void = self.problem.auctions.is_void
+
+        def outcome(side: Mixture, weight: Floats) -> tuple[Floats, Floats]:
+            reserves = variation.bidding.strengths.of
+            means = sum(group.share * np.array(variation.outcome(reserves(group.floors), weight)) for group in side)
+            revenue, sold = np.asarray(means) * (1.0 if is_void is None else ~is_void)
+            return self.problem.payoff.of(revenue, sold), sold
+
+        def gain(weight: Floats) -> float:
+            return float(weight @ (outcome(paired.floors, weight)[0] - outcome(paired.baseline, weight)[0]))
+
+        earned, sold = outcome(paired.floors, lots.weight)
+        gains = np.array([gain(lots.weight * resampled(lots, turn)) for turn in range(ACCOUNTS)])
+        forecast = _forecast(lots, earned, outcome(paired.baseline, lots.weight)[0], sold, gains)
+        return forecast._replace(findings=[_SHOWN_TO_LOSE] if forecast.estimate.high < 0 else [])
+
+    @property
+    def if_gain_is_not_here(self) -> Finding:
+        return IF_MODEL_HOLDS
+
+
+_SHOWN_TO_LOSE = Finding(
+    "shown-to-lose", "The {auctions} that had such {floors} did clearly worse than the rest.", allows="keep"
+)
+
+
+def _forecast(lots: TrainingSet, earned: Floats, baseline: Floats, sold: Floats, gains: Floats) -> Forecast:
+    """Sum up each lot's means. ``gains`` has the total gain under each account or resampling."""
+    gain = float(lots.weight @ (earned - baseline))
+    below, above = margins(gains)
+    estimate = Estimate(gain, gain - below, gain + above, float(lots.weight @ baseline))
+    return Forecast(estimate, lots.mean(earned), lots.mean(baseline), lots.mean(sold), lots.effective_size)

@@ -1,0 +1,152 @@
+"""What each lot's result reveals of its bidders' values.
+
+Only the strongest few values are ever used. Counts of bidders are not, since those who come after the price has passed
+their value leave no trace.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from floorwise.auction.sides import Side
+from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.columns import Rows
+from floorwise.pose.problem import Problem
+
+#: In place of a count of values: at least one, and nothing more is known. Likewise -2 stands for at least two.
+SOME = -1
+_TIE = 1e-6  # strengths that are this close are the same price
+_BAND = 0.12  # of strength, which is a little more than a usual bid step
+_THINS_OUT = 0.55  # between the 1/3 and the 1 that the two kinds of failed lot's price give
+_MANY_AT_OPENING = 0.15  # of the failed lots with a bid
+
+
+class Strengths(NamedTuple):
+    """Turns the amounts of a sale into strengths, and back. The last axis of any array runs over the lots."""
+
+    side: Side
+    outside: Floats
+
+    def of_prices(self, prices: Floats) -> Floats:
+        """Return the strength of prices in the user's terms."""
+        with np.errstate(divide="ignore"):
+            return self.side.exponent * np.log(prices)
+
+    def prices(self, strengths: Floats) -> Floats:
+        """Return the prices in the user's terms."""
+        return np.exp(self.side.exponent * strengths)
+
+    def of(self, amounts: Floats) -> Floats:
+        """Return the strength of a sale's bids or reserves."""
+        return self.of_prices(self.side.mirrored(amounts, self.outside))
+
+    def amounts(self, strengths: Floats) -> Floats:
+        """Return the sale's bids or reserves."""
+        return self.side.mirrored(self.prices(strengths), self.outside)
+
+    def revenue(self, sold: Floats, paid: Floats) -> Floats:
+        """Return the sale's mean revenue, given the chance that a lot sells and the mean of what is paid for it."""
+        return sold * self.side.mirrored(paid / np.maximum(sold, 1e-12), self.outside)
+
+
+class Sightings(NamedTuple):
+    """For each lot: exactly ``seen`` of its values are known to lie at or above a strength.
+
+    For example, a lot that failed has none at its reserve, and one that sold at its reserve has one. A contested lot
+    has two, the lower of them exactly ``at`` its price. A third, if it is seen, lies ``depth`` under that.
+
+    Attributes
+    ----------
+    headroom : array
+        How far above ``at`` the top value may lie. A buy-now price that nobody paid is such a limit.
+    depth : array
+        With two values seen: how far under ``at`` the history shows no third. It is 0 if the log has no history.
+    reserve, buy_now : arrays
+        The strengths of the reserve in force and of the price that ends the auction.
+    """
+
+    seen: Ints
+    at: Floats
+    headroom: Floats
+    depth: Floats
+    reserve: Floats
+    buy_now: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, strengths: Strengths) -> Sightings:
+        """Read the auctions in memory."""
+        auctions = problem.auctions
+        bids = auctions.bids.distinct
+        amounts = (bids.at_rank(rank, bids.amount) for rank in range(3))
+        top, second, third = (np.where(amount > 0, strengths.of(amount), -np.inf) for amount in amounts)
+        reserve = strengths.of(reserves_of(problem))
+        buy_now = np.full(len(top), np.inf) if auctions.buy_now is None else strengths.of(auctions.buy_now)
+
+        is_contested = (bids.second > 0) & (second >= reserve - _TIE)
+        has_sold = (bids.top > 0) & (top >= reserve - _TIE)
+        seen = has_sold.astype(np.int64) + is_contested
+        at = np.where(is_contested, second, reserve)
+        headroom = np.where(np.isinf(buy_now), np.inf, np.maximum(buy_now - at, 0.0))
+        depth = np.zeros(len(top))
+        if bids.complete:
+            has_history = is_contested & np.isinf(buy_now)
+            has_third = has_history & np.isfinite(third) & (third >= reserve)
+            seen += has_third
+            depth[has_history] = second[has_history] - np.maximum(third, reserve)[has_history]
+        is_bought = top >= buy_now - _TIE
+        found = cls(
+            np.where(is_bought, SOME, seen), np.where(is_bought, buy_now, at), headroom, depth, reserve, buy_now
+        )
+        if auctions.least_floor is None:
+            return found
+        return found._under_a_secret_reserve(~has_sold, top, second, strengths.of(auctions.least_floor), bids.complete)
+
+    def _under_a_secret_reserve(
+        self, has_failed: Mask, top: Floats, second: Floats, opening: Floats, is_history: bool
+    ) -> Sightings:
+        """Bidding began at the opening price, so a lot that failed shows how far it got."""
+        has_bid = has_failed & np.isfinite(top)
+        if is_history:
+            rival = second
+        elif _stops_at_the_runner_up(top[has_bid], opening[has_bid], self.reserve[has_bid]):
+            rival = np.where(top > opening + _TIE, top, -np.inf)
+        else:
+            return self._replace(
+                seen=np.where(has_bid, 1, self.seen),
+                at=np.where(has_failed, np.maximum(top, opening), self.at),
+                headroom=np.where(has_bid, 0.0, self.headroom),
+            )
+        at = np.where(has_failed, np.maximum(rival, opening), self.at)
+        headroom = self.headroom.copy()
+        headroom[has_bid] = self.reserve[has_bid] - at[has_bid]
+        return self._replace(seen=np.where(has_bid, 1 + np.isfinite(rival), self.seen), at=at, headroom=headroom)
+
+    @property
+    def is_contested(self) -> Mask:
+        """Whether two bidders drove the price to ``at``."""
+        return self.seen >= 2
+
+    def take(self, rows: Rows) -> Sightings:
+        """Return those lots."""
+        seen, *strengths = self
+        return Sightings(seen[rows], *(values[rows] for values in strengths))
+
+
+def reserves_of(problem: Problem) -> Floats:
+    """Return the sale's reserves as the log states them, even where a lot was let go for less."""
+    stated = problem.auctions.stated_floor
+    return problem.auctions.floors if stated is None else problem.seller.side.as_reserves(stated, problem.outside)
+
+
+def _stops_at_the_runner_up(price: Floats, opening: Floats, reserve: Floats) -> bool:
+    """Return whether a failed lot's last price is the second value, as with proxy bids, and not the top one.
+
+    An auctioneer who bids for the consignor draws out the top value. Such prices come as thickly just under the reserve
+    as a little lower. Second values thin out there, as the top one must fit in between, and lone bidders stay at the
+    opening price.
+    """
+    near, far = np.histogram(reserve - price, [_TIE, _BAND, 2 * _BAND])[0]
+    at_opening = np.count_nonzero(price <= opening + _TIE)
+    return bool(near < _THINS_OUT * far or at_opening > _MANY_AT_OPENING * len(price))

@@ -1,0 +1,118 @@
+"""What other reserves would earn, with no model of bidders, where past reserves were drawn at random.
+
+A reserve r earns r if only the top value reaches it, and else the second value. The share of lots that sold at each
+reserve says how often the top value reaches it, and the prices of the lots with lower reserves show the second values.
+Everything here is measured against each lot's size.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from floorwise.auction.curves import weight_at_or_above
+from floorwise.auction.training import TrainingSet
+from floorwise.bidders.hidden_bids import depends_on
+from floorwise.bidders.level.inputs import make_inputs
+from floorwise.bidders.lots.bidding import Bidding
+from floorwise.bidders.lots.sightings import SOME
+from floorwise.core.arrays import Floats, Ints, Mask
+
+_FEWEST = 40  # lots at each end of the range
+_LEAST_RANGE = 0.1  # of strength
+_NEAR = 0.04  # of strength: reserves this close count as the same
+_COVERED = 0.95  # of the lots must have both sides' reserves within the range
+_MOST_BANDS = 6
+_PERIODS = 8
+_Z = 2.58  # a difference of so many standard errors is no chance
+
+
+@dataclass(frozen=True)
+class Variation:
+    """Lots, and the strength of each one's reserve over its size."""
+
+    bidding: Bidding
+
+    @property
+    def multiples(self) -> Floats:
+        """That strength, which is minus infinity for a lot with no reserve."""
+        return self.bidding.sightings.reserve - self.bidding.levels.size
+
+    @property
+    def range(self) -> tuple[float, float] | None:
+        """From where to where the multiples run, leaving the few furthest aside; or None if they hardly vary."""
+        ordered = np.sort(self.multiples)
+        end = max(_FEWEST, len(ordered) // 50)
+        if len(ordered) <= 2 * end or not np.isfinite(ordered[end]) or ordered[-end] - ordered[end] < _LEAST_RANGE:
+            return None
+        return float(ordered[end]), float(ordered[-end])
+
+    def looks_random(self, lots: TrainingSet) -> bool:
+        """Return whether low reserves go with no feature and no period, and foretell nothing of the price."""
+        assert self.range is not None
+        low, high = self.range
+        is_low = self.multiples < (low + high) / 2
+        groupings = [feature.bin_of[feature.slots].astype(np.int64) for feature in make_inputs(lots)]
+        if lots.time is not None:
+            groupings.append(np.searchsorted(np.sort(lots.time), lots.time) * _PERIODS // len(lots))
+        if any(depends_on(is_low, groups) for groups in groupings):
+            return False
+        in_range = self.multiples <= high
+        passes = self._seconds > high + _NEAR  # which any of those lots would show, whatever its reserve
+        sides = [passes[in_range & side] for side in (is_low, ~is_low)]
+        error = np.sqrt(passes[in_range].var() * sum(1 / len(side) for side in sides))
+        return bool(abs(sides[0].mean() - sides[1].mean()) <= _Z * error)
+
+    def covers(self, reserves: Floats) -> bool:
+        """Return whether nearly all these strengths lie within the range."""
+        if self.range is None:
+            return False
+        multiples = reserves - self.bidding.levels.size
+        return bool(np.mean((multiples >= self.range[0] - _NEAR) & (multiples <= self.range[1] + _NEAR)) >= _COVERED)
+
+    def outcome(self, reserves: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """Return each lot's mean revenue and its chance of selling at these strengths, going by its group."""
+        levels = self.bidding.levels
+        strengths = self.bidding.strengths
+        logged = self.multiples
+        seconds = self._seconds
+        bands = self._bands()
+        has_sold = self._has_sold
+        sold = np.zeros(len(reserves))
+        paid = np.zeros(len(reserves))
+        for group in np.unique(levels.group):
+            own = levels.group == group
+            known = own & np.isfinite(logged)
+            if not known.any():
+                continue
+            wanted = np.clip((reserves - levels.size)[own], logged[known].min(), logged[known].max())
+            total, places, sales = (np.bincount(bands[known], (weight * of)[known]) for of in (1, logged, has_sold))
+            filled = total > 0
+            sold[own] = np.interp(wanted, places[filled] / total[filled], sales[filled] / total[filled])
+            shown = known & np.isfinite(seconds)
+            # A second value is seen only in the lots whose reserve lies under it, and so stands for the others too.
+            share = weight[shown] / weight_at_or_above(-logged[known], weight[known], -seconds[shown] - 1e-9)
+            contested, from_rivals = (
+                weight_at_or_above(seconds[shown], share * of, wanted) for of in (1, strengths.prices(seconds[shown]))
+            )
+            paid[own] = from_rivals + (sold[own] - contested) * strengths.prices(wanted)
+        return strengths.revenue(sold, paid * strengths.prices(levels.size)), sold
+
+    @property
+    def _has_sold(self) -> Mask:
+        sightings = self.bidding.sightings
+        return (sightings.seen != 0) & (sightings.at >= sightings.reserve - 1e-6)
+
+    @property
+    def _seconds(self) -> Floats:
+        """The price over the lot's size where a rival or a buy-now price set it, and else minus infinity."""
+        sightings = self.bidding.sightings
+        is_set = self._has_sold & (sightings.is_contested | (sightings.seen == SOME))
+        return np.where(is_set, sightings.at - self.bidding.levels.size, -np.inf)
+
+    def _bands(self) -> Ints:
+        """Sort the lots by their multiple. The bands at both ends are narrow, so that their means lie near the ends."""
+        assert self.range is not None
+        low, high = self.range
+        return np.rint(np.clip((self.multiples - low) / (high - low), 0, 1) * (_MOST_BANDS - 1)).astype(np.int64)

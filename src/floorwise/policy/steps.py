@@ -1,0 +1,80 @@
+"""The steps that prices go up in, such as a saleroom's bid steps. They are written as ``--increment`` is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from floorwise.auction.increments import ladder_of
+from floorwise.core.arrays import Floats
+from floorwise.core.errors import InputError
+from floorwise.core.prices import PriceMenu
+from floorwise.core.words import plain_number
+
+#: A price this share off a step is on it, since multiplying has left an error about as large.
+SLACK = 1e-12
+
+
+class Steps(NamedTuple):
+    """From the price ``starts[k]`` up to the next, prices go up by ``sizes[k]``. With a size of 0, there are none."""
+
+    starts: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(cls, text: str) -> Steps:
+        """Read a step such as ``50``, or ``0:10,200:20`` for steps of 10 up to 200 and of 20 from there."""
+        ladder = ladder_of(text)
+        if ladder.shares.any() or ladder.starts[0]:
+            raise ValueError("write an amount, or amounts from a price of 0 up, like 0:10,200:20")
+        return cls(ladder.starts, ladder.amounts)
+
+    @property
+    def ends(self) -> Floats:
+        """The highest price that rounding up can give in each band."""
+        return np.append(self.starts[1:], np.inf if self.sizes[-1] else self.starts[-1])
+
+    def down(self, prices: Floats) -> Floats:
+        """Return the highest step that is at most each price."""
+        prices = prices * (1 + SLACK)
+        band = np.searchsorted(self.starts, prices, "right") - 1
+        start = self.starts[band]
+        size = self.sizes[band]
+        return (start + size * np.floor((prices - start) / np.where(size > 0, size, 1.0))).round(9)
+
+    def up(self, prices: Floats) -> Floats:
+        """Return the lowest step that is at least each price, or else the last."""
+        prices = prices * (1 - SLACK)
+        band = np.searchsorted(self.starts, prices, "right") - 1
+        start = self.starts[band]
+        size = np.where(self.sizes > 0, self.sizes, 1.0)[band]
+        raised = np.where(self.sizes[band] > 0, start + size * np.ceil((prices - start) / size), np.inf)
+        return np.where(prices == 0, 0.0, np.minimum(raised, self.ends[band])).round(9)
+
+
+def steps_text(step: float | str | None, ladder: Sequence[float] | None) -> str | None:
+    """Write a step, or a list of all the prices allowed, as ``Steps.of`` reads it."""
+    if ladder:
+        return ",".join(f"{plain_number(rung)}:0" for rung in sorted({0.0, *map(float, ladder)}))
+    return step if isinstance(step, str) else plain_number(step) if step else None
+
+
+def usual_steps(lowest: float, highest: float) -> str:
+    """Return what most salerooms use between these prices: 10 from 100, 20 from 200, 50 from 500, and so on."""
+    decades = range(math.floor(math.log10(lowest)), math.floor(math.log10(highest)) + 1)
+    bands = [(digit * 10.0**decade, digit * 10.0 ** (decade - 1)) for decade in decades for digit in (1, 2, 5)]
+    bands[0] = (0.0, bands[0][1])
+    return ",".join(":".join(plain_number(round(price, 9)) for price in band) for band in bands)
+
+
+def plain_menu(step: float | str | None, ladder: Sequence[float] | None) -> PriceMenu:
+    """Return the prices that a table of plain floors may use."""
+    if isinstance(step, str):
+        raise InputError(
+            "bad-option",
+            f"--price-step is {step!r}. Give one number. Steps that grow with the price need --multiple-of.",
+        )
+    return PriceMenu(step, ladder or None)

@@ -1,0 +1,58 @@
+"""Bid steps, wherever a price is worked out."""
+
+import duckdb
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import floorwise as fw
+from floorwise.apps.simulate.sample import draw
+from floorwise.policy.policy import table_policy
+from floorwise.policy.rules import RuleTable
+from floorwise.policy.scale import Scale
+from floorwise.policy.steps import Steps, steps_text, usual_steps
+
+PRICES = np.append(np.random.default_rng(0).lognormal(4.5, 1, 300), [0, 100, 110, 0.7 * 300, 1e6])
+ALLOWED = {
+    "50": np.arange(0, 2e6, 50),
+    "0:15,100:10,200:25": np.concatenate([np.arange(0, 100, 15), np.arange(100, 200, 10), np.arange(200, 2e6, 25)]),
+    steps_text(None, [110, 30, 400]): np.array([0, 30, 110, 400]),
+}
+
+
+@pytest.mark.parametrize("text", ALLOWED)
+def test_rounding_picks_the_nearest_allowed_price_on_each_side(text):
+    allowed, steps = ALLOWED[text], Steps.of(text)
+    assert list(steps.down(PRICES)) == [allowed[allowed <= price + 1e-9].max() for price in PRICES]
+    assert list(steps.up(PRICES)) == [allowed[allowed >= price - 1e-9].min(initial=allowed.max()) for price in PRICES]
+
+
+def test_the_usual_steps():
+    assert usual_steps(30, 900) == "0:1,20:2,50:5,100:10,200:20,500:50"
+
+
+@pytest.mark.parametrize("winner", ["highest", "lowest"])
+@pytest.mark.parametrize("text", ALLOWED)
+def test_every_export_gives_the_same_steps(text, winner, tmp_path):
+    rows = pd.DataFrame({"estimate": [*PRICES, np.nan], "cap": 333.0})
+    scale = Scale(multiple_of="estimate", capped_by=["cap"], steps=text, winner=winner)
+    policy = table_policy(RuleTable.constant(0.7).changed(scale=scale))
+    expected = policy.predict(rows)
+    assert np.isin(expected, ALLOWED[text]).all() and expected.max() <= 333
+    for target in ("csv", "sql", "onnx"):
+        fw.export(policy, tmp_path / target, target=target, force=True)
+    assert list(fw.load(tmp_path / "csv").predict(rows)) == list(expected)
+    assert list(duckdb.sql(f"SELECT {(tmp_path / 'sql').read_text()} AS r FROM rows").df().r) == pytest.approx(expected)
+    session = onnxruntime.InferenceSession(tmp_path / "onnx")
+    inputs = {own.name: rows[own.name].to_numpy().reshape(-1, *own.shape[1:]) for own in session.get_inputs()}
+    assert session.run(None, inputs)[0].ravel() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("menu", [{"price_step": 50}, {"price_ladder": [100, 250, 500]}])
+def test_a_step_applies_to_the_price_and_not_to_the_multiple(menu):
+    sample = draw("level", 2000)
+    rows = pd.DataFrame({"estimate": np.random.default_rng(0).uniform(300, 900, 2000)})
+    log = fw.read_log(rows.assign(top=sample.bids[:, 0] * rows.estimate, second=0), auction="second-price")
+    reserves = fw.fit(log, multiple_of="estimate", min_floor=60, **menu).policy.predict(rows)
+    assert (reserves % 50 == 0).all() and reserves.min() >= 100 and len(set(reserves)) > 1
