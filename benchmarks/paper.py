@@ -11,6 +11,7 @@ to 30 s a solve. The MIP's box is tuned on the first repeat and it runs on the f
 those three.
 """
 
+import inspect
 from collections.abc import Iterator
 
 import numpy as np
@@ -40,7 +41,8 @@ Scores = dict[str, Floats]
 def splits(draw: Draw, train: int, valid: int, repeats: int) -> Iterator[list[Part]]:
     """Yield the training, validation, joint and test auctions of each repeat."""
     for repeat in range(repeats):
-        x, bids = draw(train + valid + TEST, random_state=np.random.default_rng([repeat, train]))
+        market = {"market": repeat} if "market" in inspect.signature(draw).parameters else {}
+        x, bids = draw(train + valid + TEST, random_state=np.random.default_rng([repeat, train]), **market)
         bids = bids / bids[:train, 0].mean()
         cuts = (slice(train), slice(train, train + valid), slice(train + valid), slice(train + valid, None))
         yield [Part(x[rows], bids[rows]) for rows in cuts]

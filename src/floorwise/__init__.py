@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from floorwise.exports.export import export as export
     from floorwise.exports.lint import lint as lint
     from floorwise.learn.auto import AutoReserve as AutoReserve
+    from floorwise.learn.comparing import compare as compare
     from floorwise.learn.constant import ConstantReserve as ConstantReserve
     from floorwise.learn.forest.estimator import ForestReserve as ForestReserve
     from floorwise.learn.linear.estimator import LinearReserve as LinearReserve
     from floorwise.learn.linear.kernel import KernelReserve as KernelReserve
     from floorwise.learn.rules.estimator import RuleReserve as RuleReserve
     from floorwise.pipeline.backtest import backtest as backtest
+    from floorwise.pipeline.backtest import what_if as what_if
     from floorwise.pipeline.fit import fit as fit
     from floorwise.policy.loading import load as load
     from floorwise.policy.policy import Policy as Policy
@@ -47,6 +49,7 @@ _HOMES = {
     "lint": "exports.lint",
     "backtest": "pipeline.backtest",
     "best_reserve": "auction.sweep",
+    "compare": "learn.comparing",
     "explain": "evaluate.explain",
     "fit": "pipeline.fit",
     "load": "policy.loading",
@@ -54,6 +57,7 @@ _HOMES = {
     "read_log": "read.reading",
     "revenue": "auction.losses",
     "surrogate_loss": "auction.losses",
+    "what_if": "pipeline.backtest",
     "write_report": "present.report.writing",
 }
 __all__ = list(_HOMES)

@@ -42,7 +42,6 @@ class Ascending(Mechanism):
 
     name: ClassVar[str] = "ascending"
     volume: ClassVar[Volume] = Scarce()
-    shows_top_bid: ClassVar[bool] = False
     price_columns: ClassVar[tuple[str, ...]] = (
         "hammer",
         "hammerprice",
@@ -115,6 +114,9 @@ class Ascending(Mechanism):
                 {"share": share},
                 allows="keep",
             )
+
+    def check_blind(self, auctions: Auctions) -> Iterator[Finding]:
+        yield from ()  # the model of bidders reaches under the reserve
 
     def payers(self, bids: Bids) -> list[str]:
         return []  # it is not known whose the hidden values are

@@ -35,6 +35,7 @@ _PER_AUCTION = (
     "rate",
     "stated_floor",
     "cleared",
+    "row",
     "id_hash",
     "row_hash",
 )
@@ -74,6 +75,8 @@ class Auctions:
         The reserve as the log states it, where ``floor`` may not be that; and for tenders that have been translated
         into sales, what each earned under it. Translation loses a reserve that is worse than none, so a replay could
         not tell.
+    row : array
+        The number of one of its rows in the source, from 0. No result may depend on it.
     id_hash, row_hash : arrays
         A hash of the auction's id; or, in a log that has no ids and lies in parts, of its row.
     """
@@ -94,6 +97,7 @@ class Auctions:
     rate: Floats | None = None
     stated_floor: Floats | None = None
     cleared: Floats | None = None
+    row: Ints | None = None
     id_hash: Keys | None = None
     row_hash: Keys | None = None
 
@@ -171,6 +175,11 @@ class Auctions:
     def floors(self) -> Floats:
         """Each auction's floor in force, 0 if the log has none."""
         return np.zeros(len(self)) if self.floor is None else self.floor
+
+    @property
+    def is_blind(self) -> Mask:
+        """Whether each auction's floor may have hidden one of its top two bids."""
+        return (self.floors > 0) & (self.bids.distinct.counts < 2)
 
     @property
     def had_reserve(self) -> Mask:

@@ -62,8 +62,6 @@ class Mechanism(ABC):
     #: Columns of prices that stand in for the bids in a log with a row for each auction, and columns of what sold.
     price_columns: ClassVar[tuple[str, ...]] = ()
     sold_columns: ClassVar[tuple[str, ...]] = ()
-    #: Whether a log has the winner's own bid. If not, a results table is enough, and a model stands in for the bid.
-    shows_top_bid: ClassVar[bool] = True
     #: That of single reserves, where the paper's Theorem 1 covers these rules.
     pseudo_dimension: ClassVar[int | None] = None
 
@@ -189,6 +187,17 @@ class Mechanism(ABC):
         yield from check_rivals(auctions.bids.distinct)
         if self.depth > 1:  # or else a rival's bid sets no price
             yield from check_ties(auctions.bids)
+
+    def check_blind(self, auctions: Auctions) -> Iterator[Finding]:
+        """Yield a finding if bids may be missing under the logged reserves, so that lower ones cannot be scored."""
+        if auctions.is_blind.any():
+            yield Finding(
+                "logged-floors",
+                "{floored:.1%} of the {auctions} ran under a {floor}, and {blind:.1%} of all are blind {under} it: "
+                "they show fewer than two bids, so {lower} ones may be missing. Only {auctions} with no {floor} can "
+                "show what {lower} {floors} would {earn}.",
+                {"floored": np.mean(auctions.floors > 0), "blind": auctions.is_blind.mean()},
+            )
 
     # Reporting
 

@@ -68,10 +68,6 @@ class Procurement(Mechanism):
         return cls(sale, lower_limit, limit_moves)
 
     @property
-    def shows_top_bid(self) -> bool:  # type: ignore[override]
-        return self.sale.shows_top_bid
-
-    @property
     def price_columns(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.sale.price_columns
 
@@ -172,7 +168,11 @@ class Procurement(Mechanism):
         return replace(auctions, bids=replace(bids, numbers={VALID_UP_TO: up_to}))
 
     def prepared(self, auctions: Auctions) -> Auctions:
-        return auctions if self.shows_top_bid or auctions.bids.complete else from_results(auctions, self.side)
+        has_only_prices = isinstance(self.sale, Ascending) and not auctions.bids.complete
+        return from_results(auctions, self.side) if has_only_prices else auctions
+
+    def check_blind(self, auctions: Auctions) -> Iterator[Finding]:
+        return self.sale.check_blind(auctions)
 
     def find_reserve(self, auctions: Auctions) -> tuple[str | None, list[Finding]]:
         return find_ceiling(auctions)
@@ -185,7 +185,7 @@ class Procurement(Mechanism):
 
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         yield from check_rivals(auctions.bids.distinct.by_amount)
-        yield from check_ties(auctions.bids) if self.shows_top_bid else check_unsold(auctions)
+        yield from check_unsold(auctions) if isinstance(self.sale, Ascending) else check_ties(auctions.bids)
         if VALID_UP_TO in auctions.bids.numbers and self.limit_moves is None:
             yield Finding(
                 "limit-moves",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from html import escape
 from importlib.util import find_spec
 from typing import Any
 
+from floorwise.core.columns import Categories, Column, Table
 from floorwise.core.errors import InputError, suggestion
 
 
@@ -26,11 +27,38 @@ def as_frame(tables: Mapping[str, list[Any]], name: str, library: str | None) ->
     """Return the table of that name, a list of dicts or dataclasses, as a dataframe."""
     if name not in tables:
         raise InputError("bad-option", f"There is no table {name!r}. {suggestion(name, tables)}")
-    library = library or next(filter(find_spec, ("pandas", "polars")), "pandas")
-    if library not in ("pandas", "polars") or not find_spec(library):
-        raise InputError(
-            "bad-option", f"Dataframes need pandas or polars, and {library!r} is not at hand. Install one."
-        )
-    return importlib.import_module(library).DataFrame(
-        [row if isinstance(row, dict) else asdict(row) for row in tables[name]]
-    )
+    return _library(library).DataFrame([row if isinstance(row, dict) else asdict(row) for row in tables[name]])
+
+
+def table_as_frame(table: Table, library: str | None = None) -> Any:
+    """Return columns as a dataframe. In pandas, labels are a categorical."""
+    module = _library(library)
+
+    def converted(column: Column) -> Any:
+        if not isinstance(column, Categories):
+            return column
+        if module.__name__ == "pandas":
+            return module.Categorical.from_codes(column.codes, column.levels)
+        return [column.levels[code] if code >= 0 else None for code in column.codes.tolist()]
+
+    columns = {name: converted(column) for name, column in table.columns.items()}
+    return module.DataFrame(columns, **{"index": range(len(table))} if module.__name__ == "pandas" else {})
+
+
+def line_chart(rows: Sequence[Mapping[str, Any]], x: str, y: str, by: str, error: str | None = None) -> Any:
+    """Return a Plotly figure with a line for each value of ``by``. The other arguments are keys of the rows too."""
+    from plotly.graph_objects import Figure, Scatter
+
+    figure = Figure(layout={"xaxis_title": x, "yaxis_title": y, "legend_title": by, "template": "plotly_white"})
+    for name in dict.fromkeys(row[by] for row in rows):
+        own = [row for row in rows if row[by] == name]
+        bars = {"array": [row[error] for row in own]} if error else None
+        figure.add_trace(Scatter(x=[row[x] for row in own], y=[row[y] for row in own], name=escape(name), error_y=bars))
+    return figure
+
+
+def _library(name: str | None) -> Any:
+    name = name or next(filter(find_spec, ("pandas", "polars")), "pandas")
+    if name not in ("pandas", "polars") or not find_spec(name):
+        raise InputError("bad-option", f"Dataframes need pandas or polars, and {name!r} is not at hand. Install one.")
+    return importlib.import_module(name)

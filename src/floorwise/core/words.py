@@ -65,10 +65,15 @@ def unit(currency: str | None, price_unit: str | None) -> str:
     return " ".join(filter(None, [currency, "CPM" if price_unit == "cpm" else None])) or "the log's unit"
 
 
+def percent(lift: float | None) -> str:
+    """Write a lift alone."""
+    return "none, as there is no revenue to compare with" if lift is None else f"{lift:+.1%}"
+
+
 def lift_text(lift: float | None, interval: tuple[float, float] | None) -> str:
     """Write a lift with its interval."""
     if lift is None:
-        return "none, as there is no revenue to compare with"
+        return percent(lift)
     return f"{lift:+.1%} ({f'{interval[0]:+.1%} to {interval[1]:+.1%}' if interval else 'too few auctions to say'})"
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.draws import Draw
+from floorwise.core.errors import InputError
+from floorwise.core.notebook import line_chart
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
@@ -19,6 +22,7 @@ from floorwise.replay.replay import largest
 _DRAWN = 60_000  # auctions enough for any curve
 _SEGMENTS = 12  # the most that get a curve of their own
 _POINTS = 81
+_LINES = ("revenue", "sell_rate", "revenue_if_adjusted", "sell_rate_if_adjusted")
 
 
 @dataclass(frozen=True)
@@ -95,3 +99,22 @@ def _lines(prices: Floats, auctions: TrainingSet, seller: Seller) -> tuple[list[
         auctions = on_scale(auctions, seller)
         prices = seller.side.inverted(prices)
     return (if_all_fail + auctions.payoff_curve(prices)).tolist(), auctions.sell_rate_curve(prices).tolist()
+
+
+def curve_points(curves: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Return curves, each given by its fields, as a row for each segment and floor."""
+    return [
+        {"segment": curve["name"], "floor": floor} | {name: curve[name][at] for name in _LINES if curve.get(name)}
+        for curve in curves
+        for at, floor in enumerate(curve["prices"])
+    ]
+
+
+def plot_curves(curves: Iterable[Mapping[str, Any]], line: str | None) -> Any:
+    """Draw one of their lines against the floor, for each segment."""
+    points = curve_points(curves)
+    lines = [name for name in _LINES if points and name in points[0]]
+    line = line or ("revenue_if_adjusted" if "revenue_if_adjusted" in lines else "revenue")
+    if points and line not in lines:
+        raise InputError("bad-option", f"There is no line {line!r}. Choose from {', '.join(lines)}.")
+    return line_chart(points, "floor", line, by="segment")

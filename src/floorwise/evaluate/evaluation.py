@@ -25,6 +25,7 @@ from floorwise.pose.problem import Excerpt, Problem
 from floorwise.replay.comparison import Comparison, Forecast, FreeSlice, Pairing
 from floorwise.replay.replay import lowest
 from floorwise.replay.shocks import Shock
+from floorwise.replay.what_if import WhatIf
 
 _HARDLY_LOWER = 0.02  # of a floor, or of the auctions
 
@@ -51,6 +52,8 @@ class Setup:
         The floors that will run, if they are not quite those that are scored. It is they that meet other prices.
     by : str or None
         The column that gets a statement for each of its values.
+    change : WhatIf or None
+        What turns the baseline into the policy, if that is how the policy came about.
     """
 
     against: Policy | None = None
@@ -61,6 +64,7 @@ class Setup:
     levels: DailyLevels | None = None
     shipped: Policy | None = None
     by: str | None = None
+    change: WhatIf | None = None
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,8 @@ def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
     """Replay the auctions under the policy and the baseline, and ask each scenario for its forecast."""
     scenarios = scenarios_of(problem, setup.excerpt)
     count, ends = problem.extent()
-    pairing = Pairing(policy, setup.against, setup.free or find_slice(problem), setup.shock, _days_spanned(ends))
+    free = setup.free or find_slice(problem)
+    pairing = Pairing(policy, setup.against, free, setup.shock, _days_spanned(ends), setup.change)
     comparison = Comparison(pairing, problem)
     chosen = (scenario.for_comparison(comparison) for scenario in scenarios.all)
     scenarios = Scenarios([*chosen, *_by_accident(comparison, scenarios, setup.excerpt)])

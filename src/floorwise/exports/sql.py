@@ -10,6 +10,9 @@ from floorwise.policy.rules import RulesModel
 
 DIALECTS = ("duckdb", "postgres", "sqlite", "spark", "bigquery", "snowflake", "mysql", "trino")
 _MOST_CASES = 2000
+#: BigQuery and Trino refuse a longer statement, and Snowflake advises against one. The others take far more.
+_MOST_BYTES = 1_000_000
+_LIMITED = (None, "bigquery", "snowflake", "trino")
 
 
 @dataclass(frozen=True)
@@ -36,5 +39,11 @@ class SqlTarget(Target):
             "that joins."
         )
         notices = [Notice("large-case", slow)] if self.join is None and len(table.keys) > _MOST_CASES else []
+        if self.dialect in _LIMITED and (size := len(body.encode())) > _MOST_BYTES:
+            message = (
+                f"This SQL is {size / 1e6:.1f} MB long, and the limit of BigQuery, Snowflake and Trino is 1 MB. Fit "
+                "fewer rules with --max-rules, or export a CSV and load it as a table."
+            )
+            notices.append(Notice("sql-too-long", message))
         notices += rules.caveats() if rules.is_split else []
         return f"/* {table.side.words.say('{floors}')} in {unit} */\n{body}\n", notices

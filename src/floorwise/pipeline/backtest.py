@@ -1,11 +1,13 @@
-"""``backtest``: scoring a policy on a log."""
+"""``backtest`` and ``what_if``: scoring floors on a log."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
+from floorwise.auction.auctions import Auctions
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.names import FieldMap
@@ -13,19 +15,24 @@ from floorwise.evaluate.evaluation import Setup, evaluate
 from floorwise.evaluate.guarantee import revenue_bound
 from floorwise.evaluate.matching import seen_before
 from floorwise.evaluate.theory import Bound
+from floorwise.pipeline.own_floors import column_policy, on_baseline, on_log, with_column
 from floorwise.pipeline.results import Backtest
-from floorwise.pipeline.steps import check_usable, judge, problem_for
-from floorwise.policy.loading import PolicyLike, as_policy
+from floorwise.pipeline.steps import check_usable, judge, problem_for, problem_of
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.log import AuctionLog
+from floorwise.replay.pricing import stated_prices
+from floorwise.replay.replay import largest
 from floorwise.replay.shocks import unseen_shock
+from floorwise.replay.what_if import WhatIf
+
+_CHANGED = "the changed floors"
 
 
 def backtest(
-    policy: PolicyLike,
+    policy: Any,
     log: AuctionLog,
     *,
-    against: PolicyLike | None = None,
+    against: Any = None,
     field_map: FieldMap = None,
     max_bid: float | None = None,
     prices: float = 1.0,
@@ -36,7 +43,9 @@ def backtest(
 
     Parameters
     ----------
-    policy : Policy, path of a model or floors file, or one floor for all
+    policy : Policy, path of a model or floors file, one floor for all, or your own floors
+        Those may be the name of a column of the log; an array with a floor for each auction or each row; a dataframe
+        of rules, or of auction ids, with a column ``floor``; or a function from a dataframe of features to floors.
     log : AuctionLog
         Auctions that the policy was not fitted on. If it was, the verdict cannot be ``adopt``.
     against : as ``policy``, optional
@@ -54,8 +63,8 @@ def backtest(
         The seller's terms, as in ``fit``. They take the place of those that the policy was fitted under.
     """
     check_usable(log)
-    chosen = as_policy(policy, field_map)
-    baseline = None if against is None else as_policy(against, field_map)
+    chosen, log = on_log(policy, log, field_map, "your floors")
+    baseline, log = on_baseline(against, log, field_map)
     problem = problem_for(chosen, log, Seller.of(**terms)).noting(seen_before(chosen, log))
     chosen = chosen.under(problem.seller)
     if prices != 1:
@@ -68,3 +77,52 @@ def backtest(
     setup = Setup(against=baseline, shock=unseen_shock(problem.auctions, problem.auctions), by=by)
     result = judge(evaluate(chosen, problem, setup))
     return replace(result, bound=bound) if isinstance(bound, Bound) else result
+
+
+def what_if(
+    log: AuctionLog,
+    times: float,
+    *,
+    only: Mapping[str, Any] | None = None,
+    against: Any = None,
+    field_map: FieldMap = None,
+    by: str | None = None,
+    **terms: Unpack[SellerOptions],
+) -> Backtest:
+    """Score today's floors multiplied by a number, against today's floors as they are.
+
+    Parameters
+    ----------
+    log : AuctionLog
+    times : float
+        Such as 1.1 for floors that are 10% higher.
+    only : dict, optional
+        Where floors change, such as ``{"device": "phone"}``. A list stands for any of its values. The lift is still
+        that of all the auctions, and ``segments`` has that of each value.
+    against, field_map, by, and the seller's terms
+        As in ``backtest``. Today's floors are ``against``, or else those in the log.
+    """
+    check_usable(log)
+    baseline, log = on_baseline(against, log, field_map)
+    if baseline is None and not log.auctions.had_reserve.any():
+        raise InputError(
+            "missing-against", f"{log.name} has no floors to change. Name today's with --against or --floor."
+        )
+    change = WhatIf.of(times, only or {}, log.columns)
+    seller = Seller.of(**terms)
+    problem = problem_of(log, seller) if baseline is None else problem_for(baseline, log, seller)
+    empty = problem.emptied()
+
+    def with_changed(part: Auctions) -> Auctions:
+        posed = empty.with_auctions(part)
+        today = (
+            (part.floors if part.stated_floor is None else part.stated_floor)
+            if baseline is None
+            else largest(list(stated_prices(baseline, posed))).floors
+        )
+        return with_column(_CHANGED, today * change.multiples(part.columns), part)
+
+    problem = replace(problem, dataset=problem.dataset.then(with_changed))
+    shock = unseen_shock(problem.auctions, problem.auctions)
+    setup = Setup(against=baseline, shock=shock, by=by or next(iter(only or ()), None), change=change)
+    return judge(evaluate(column_policy(_CHANGED, problem.seller.side), problem, setup))

@@ -25,9 +25,10 @@ from floorwise.learn.learning import learn, learn_policy
 from floorwise.learn.screening import informative_features
 from floorwise.pipeline.history import HistoryOptions, fit_history
 from floorwise.pipeline.learners import Learner, TableOptions, choose_learner
-from floorwise.pipeline.results import FitResult
+from floorwise.pipeline.own_floors import on_baseline
+from floorwise.pipeline.results import FitResult, LogSplit
 from floorwise.pipeline.steps import advice_of, check_usable, judge, problem_of
-from floorwise.policy.loading import PolicyLike, as_policy
+from floorwise.policy.loading import as_policy
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.pose.holdout import Split, hold_out
 from floorwise.pose.problem import Excerpt
@@ -37,9 +38,9 @@ from floorwise.replay.shocks import unseen_shock
 
 def fit(
     log: AuctionLog,
-    method: str | ReserveEstimator = "auto",
+    method: Any = "auto",
     *,
-    against: PolicyLike | None = None,
+    against: Any = None,
     holdout: float = 0.25,
     refit: bool = False,
     seed: int = 0,
@@ -64,9 +65,10 @@ def fit(
     ----------
     log : AuctionLog
     method : str or estimator
-        ``auto``, ``constant``, ``linear``, ``kernel``, ``forest`` or ``rules``; or an estimator with arguments of
-        your own.
-    against : Policy, path of a model or floors file, or one floor for all; optional
+        ``auto``, ``constant``, ``linear``, ``kernel``, ``forest`` or ``rules``; one of floorwise's estimators; or any
+        other with ``fit`` and ``predict``. That gets a dataframe of features and the top two bids, or if it is a
+        regressor, the top bid.
+    against : as ``policy`` in ``backtest``, optional
         What runs today. The default is the logged floors if there are any, else no reserve.
     holdout : float
         The share of auctions kept for the verdict: the latest, or random ones if the log has no times.
@@ -100,7 +102,6 @@ def fit(
     floor_history, varied_at_random
         For a report of totals: a file or dataframe of dated floors, and whether its floors were drawn by chance.
     """
-    baseline = None if against is None else as_policy(against, field_map)
     table = TableOptions(target, fields, max_rules, max_change, price_step, price_ladder, field_map, custom_fields)
     of_reports = HistoryOptions(floor_history, varied_at_random)
     if isinstance(log, AuctionLog) and log.terms.is_totals:
@@ -109,11 +110,13 @@ def fit(
                 "bad-option",
                 "A report gets a floor for each cell. Leave out --method, --per-buyer, --max-rules and --by.",
             )
+        baseline = None if against is None else as_policy(against, field_map)
         days = None if half_life is None else seconds(half_life, "--half-life") / 86_400
         return FitResult(*fit_history(log, Seller.of(**terms), baseline, table, of_reports, days, seed), methods=[])
     if floor_history is not None or varied_at_random:
         raise InputError("bad-option", "--floor-history and --varied-at-random are for a report. Pass --requests.")
     check_usable(log)
+    baseline, log = on_baseline(against, log, field_map)
     if per_buyer is not None:
         log = log.under(with_buyer_rule(log.need_mechanism(), per_buyer))
     learner = choose_learner(method, table, log, baseline, half_life=half_life, seed=seed)
@@ -152,12 +155,14 @@ def _fitted(log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit
     # The best single floor is a yardstick, and must not see the held-out auctions.
     evaluation = evaluate(lesson.policy, split.test, replace(setup, constant=lesson.constant, shipped=policy))
     result = judge(evaluation)
+    parts = LogSplit(log.where(split.is_learned_from), log.where(lambda part: ~split.is_learned_from(part)))
     remembered = {
-        "training": training_record(log if refit else log.where(split.is_learned_from), log),
+        "training": training_record(log if refit else parts.train, log),
         "advice": advice_of(result, refit),
         "profile": profile_of(evaluation),
     }
-    return FitResult(policy.model_copy(update=remembered), result, compare_methods(evaluation, lesson.rivals))
+    methods = compare_methods(evaluation, lesson.rivals)
+    return FitResult(policy.model_copy(update=remembered), result, methods, split=parts)
 
 
 def _screened(split: Split, estimator: ReserveEstimator) -> Split:

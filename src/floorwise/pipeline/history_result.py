@@ -13,6 +13,7 @@ from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words, lift_text
 from floorwise.decide.verdict import Decision, decide_on_history
+from floorwise.evaluate.curves import curve_points, plot_curves
 from floorwise.evaluate.projection import Projection, cell_curves
 from floorwise.learn.totals import Choice
 from floorwise.read.audit import Audit
@@ -57,8 +58,13 @@ class HistoryResult(FlatResult):
         )
 
     def to_frame(self, table: str, library: str | None = None) -> Any:
-        """Return ``cells`` or ``warnings`` as a pandas or else Polars dataframe."""
-        return as_frame({"cells": self.projection.cells, "warnings": self.warnings}, table, library)
+        """Return ``cells``, ``curves`` or ``warnings`` as a pandas or else Polars dataframe."""
+        curves = curve_points(self.curves)
+        return as_frame({"cells": self.projection.cells, "curves": curves, "warnings": self.warnings}, table, library)
+
+    def plot(self, line: str | None = None) -> Any:
+        """Return a Plotly figure of the largest cells' ``revenue`` or ``sell_rate`` against the floor."""
+        return plot_curves(self.curves, line)
 
     def __repr__(self) -> str:
         return f"HistoryResult({self.verdict}: {self.reason}, lift {lift_text(self.lift, self.lift_interval)})"

@@ -17,6 +17,7 @@ from floorwise.exports.targets import target_named
 from floorwise.learn.auto import AutoReserve
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import ConstantReserve
+from floorwise.learn.foreign import ForeignReserve
 from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.linear.estimator import LinearReserve
 from floorwise.learn.linear.kernel import KernelReserve
@@ -100,6 +101,8 @@ def choose_learner(
     elif wants_rules:
         raise InputError("bad-option", "--for, --fields and the other options of a table need --method rules.")
     if baseline and table.max_change is not None:
+        if baseline.money_columns:
+            raise InputError("bad-option", "--max-change needs today's floors as a table of rules. Give them so.")
         arguments["current"] = table_policy(tables_for(baseline, log, "--max-change").main)
     if half_life is not None:
         arguments["half_life"] = half_life
@@ -111,6 +114,8 @@ def choose_learner(
 def _estimator(method: str | ReserveEstimator) -> ReserveEstimator:
     if isinstance(method, ReserveEstimator):
         return clone(method)
+    if not isinstance(method, str):
+        return ForeignReserve(estimator=method)
     if method not in METHODS:
         raise InputError("bad-option", f"There is no method {method!r}. {suggestion(str(method), METHODS)}")
     return METHODS[method]()

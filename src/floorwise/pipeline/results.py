@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from floorwise.bidders.bidders_adjust import BiddersAdjust
 from floorwise.core.errors import Notice
@@ -12,7 +12,7 @@ from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words, lift_text, price, unit
 from floorwise.decide.verdict import Decision
 from floorwise.evaluate.breakdown import Breakdown, Gain, ScenarioResult, Scope, TableUse, Yardsticks
-from floorwise.evaluate.curves import Curve, curves_of
+from floorwise.evaluate.curves import Curve, curve_points, curves_of, plot_curves
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.evaluate.evidence import Evidence
 from floorwise.evaluate.price_changes import Seasons
@@ -22,6 +22,7 @@ from floorwise.pipeline.history_result import HistoryResult
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.read.audit import Audit
+from floorwise.read.log import AuctionLog
 
 #: The JSON's keys for the first-price scenario, and the figure of its entry in ``scenarios`` that each repeats.
 _IF_BIDDERS_ADJUST = {
@@ -138,9 +139,14 @@ class Backtest(FlatResult):
         return f"With no model, and {replayed.phrase}, the lift is {lift_text(replayed.lift, replayed.lift_interval)}."
 
     def to_frame(self, table: str, library: str | None = None) -> Any:
-        """Return a list, such as ``days``, ``segments`` or ``rules``, as a pandas or else Polars dataframe."""
+        """Return ``curves``, or a list such as ``days`` or ``rules``, as a pandas or else Polars dataframe."""
         keys = self.to_dict()
-        return as_frame({name: keys[name] for name in _TABLES}, table, library)
+        curves = curve_points(map(vars, self.detail.curves))
+        return as_frame({name: keys[name] for name in _TABLES} | {"curves": curves}, table, library)
+
+    def plot(self, line: str | None = None) -> Any:
+        """Return a Plotly figure of a column of ``curves``. The default is the revenue that floors are learned from."""
+        return plot_curves(map(vars, self.detail.curves), line)
 
     def _keys(self) -> dict[str, Any]:
         adjusted = next((result for result in self.scenarios if result.name == BiddersAdjust.name), None)
@@ -174,6 +180,13 @@ def _changes(policy: Policy, against: Policy | None) -> list[Change]:
     return changes(as_rules(against, "A comparison").main, as_rules(policy, "A comparison").main)
 
 
+class LogSplit(NamedTuple):
+    """The auctions that floors were learned from, and those that they were scored on."""
+
+    train: AuctionLog
+    test: AuctionLog
+
+
 @dataclass(frozen=True)
 class FitResult:
     """A policy, and how it did on auctions that played no part in fitting or choosing it.
@@ -188,12 +201,15 @@ class FitResult:
         the forest, which shows what the rule budget costs. At first price, these suppose that bidders adjust.
     raise_only : FitResult or None
         If only a test can confirm these floors because some are lower than today's: floors that are nowhere lower.
+    split : LogSplit or None
+        The ``train`` and ``test`` parts of the log, on which to fit and score a rival. A report of totals has none.
     """
 
     policy: Policy
     backtest: Backtest | HistoryResult
     methods: list[Method]
     raise_only: FitResult | None = None
+    split: LogSplit | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``fit --json`` prints."""
@@ -212,6 +228,10 @@ class FitResult:
         if table == "methods":
             return as_frame({table: self.methods}, table, library)
         return self.backtest.to_frame(table, library)
+
+    def plot(self, line: str | None = None) -> Any:
+        """Return a Plotly figure of the backtest's curves."""
+        return self.backtest.plot(line)
 
     def _repr_html_(self) -> str:
         if not self.methods:

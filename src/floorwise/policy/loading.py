@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap, as_field_map
@@ -58,7 +59,11 @@ def as_policy(source: PolicyLike, field_map: FieldMap = None) -> Policy:
         try:
             reserve = float(policy)  # type: ignore[arg-type]
         except (TypeError, ValueError):
-            policy = load(policy)  # type: ignore[arg-type]
+            if not isinstance(policy, str | os.PathLike):
+                raise InputError(
+                    "bad-policy", f"A {type(policy).__name__} is no policy. Give a fitted model, a file or one number."
+                ) from None
+            policy = load(policy)
         else:
             if not 0 <= reserve < math.inf:
                 raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a file.")

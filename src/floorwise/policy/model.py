@@ -41,6 +41,9 @@ class FloorModel(Record):
         """Return the model reading each mapped field from its column. Only a floors file has fields."""
         return self
 
+    def check_is_data(self) -> None:
+        """Refuse to be written to a file, if there is more to it than numbers."""
+
     def caveats(self) -> list[Notice]:
         """Return what someone who prices single rows should know."""
         return []

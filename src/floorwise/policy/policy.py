@@ -20,6 +20,7 @@ from floorwise.core.outputs import Output, PathLike
 from floorwise.core.records import Record
 from floorwise.core.words import lift_text, price
 from floorwise.policy.blend import BlendModel
+from floorwise.policy.foreign import ForeignModel
 from floorwise.policy.forest.model import ForestModel
 from floorwise.policy.linear import ConstantModel, LinearModel
 from floorwise.policy.migrations import MODEL_FILE
@@ -29,7 +30,9 @@ from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Limits, Seller, StoredSeller
 
-Model = Annotated[ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel, Field(discriminator="kind")]
+Model = Annotated[
+    ConstantModel | LinearModel | ForestModel | BlendModel | RulesModel | ForeignModel, Field(discriminator="kind")
+]
 
 
 class Policy(Record):
@@ -131,6 +134,7 @@ class Policy(Record):
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file, atomically. It replaces a file that is no model only with ``overwrite``."""
+        self.model.check_is_data()
         MODEL_FILE.write(self, Output(path, overwrite))
 
     def to_frame(self, library: str | None = None) -> Any:

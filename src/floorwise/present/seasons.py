@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from floorwise.core.words import amount, lift_text
+from floorwise.core.words import amount, percent
 
 if TYPE_CHECKING:
     from floorwise.pipeline.results import Backtest
@@ -19,7 +19,7 @@ def season_lines(result: Backtest) -> Iterator[str]:
         yield f"At the usual prices, the gain is about {amount(seasons.monthly_gain, result.scope.currency)} a month."
     if not seasons.price_changes or not any(change.lift for change in seasons.price_changes):
         return
-    _, third, fifth, _, up_fifth, up_third = (lift_text(change.lift, None) for change in seasons.price_changes)
+    _, third, fifth, _, up_fifth, up_third = (percent(change.lift) for change in seasons.price_changes)
     if_bids_stay = ", and bidders do not react" if result.breakdown.campaigns else ""
     yield (
         f"If prices fall by a fifth or a third{if_bids_stay}, the lift is {fifth} or {third}. If they rise as much, it "

@@ -131,7 +131,7 @@ def _other_means(result: Backtest) -> None:
 
 def _rules(result: Backtest) -> None:
     use = result.table_use
-    if not use.rules:
+    if not use.rules or (len(use.rules) == 1 and use.rules[0].floor == 1):  # floors that are a column as it is
         return
     words = result.detail.words
     has_groups = len({rule.group for rule in use.rules}) > 1

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.auctions import Auctions, extent_of
-from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.auction.pairs import dominant_bids
 from floorwise.auction.strategies import STRATEGY_WORDS, strategy_named
-from floorwise.core.arrays import Mask, Sums
+from floorwise.core.arrays import Sums
 from floorwise.core.columns import period
 from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.findings import Finding
@@ -108,7 +107,7 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         auctions=count,
         no_bid_auctions=count - int(totals.bid_on),
         one_bid_auctions=int(totals.bid_on - totals.contested),
-        blind_auctions=int(dataset.total(lambda part: {"blind": _blind(part).sum()})["blind"])
+        blind_auctions=int(dataset.total(lambda part: {"blind": part.is_blind.sum()})["blind"])
         if some.floor is not None
         else 0,
         top_sum=float(totals.top),
@@ -141,7 +140,8 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         *rules.check_columns(_thinned(some, _SEARCHED)),
         *(() if is_confirmed else _unapplied(some, schema, grouping, minimum)),
         *check_sales(some),
-        *_floor_findings(some, rules, grouping.void_bids),
+        *rules.check_blind(some),
+        *_void_bids(grouping.void_bids),
         *features.findings,
         *schema.findings,
     ]
@@ -168,10 +168,6 @@ def _under_floor(column: str, part: Auctions) -> Auctions:
     return replace(part, floor=np.maximum(np.nan_to_num(part.money(column)), 0.0))
 
 
-def _blind(part: Auctions) -> Mask:
-    return (part.floors > 0) & (part.bids.distinct.counts < 2)
-
-
 def _unapplied(auctions: Auctions, schema: LogSchema, grouping: Grouping, minimum: str | None) -> Iterator[Finding]:
     """Yield the columns that seem to state a rule of the auction, which a replay would pass over."""
     excluded = [name for name, why in schema.unwanted.items() if why == EXCLUDED]
@@ -182,15 +178,7 @@ def _unapplied(auctions: Auctions, schema: LogSchema, grouping: Grouping, minimu
     yield from check_one_item(auctions, schema, grouping)
 
 
-def _floor_findings(auctions: Auctions, rules: Mechanism, void_bids: int) -> Iterator[Finding]:
-    if rules.shows_top_bid and (blind := _blind(auctions)).any():
-        yield Finding(
-            "logged-floors",
-            "{floored:.1%} of the {auctions} ran under a {floor}, and {blind:.1%} of all are blind {under} it: they "
-            "show fewer than two bids, so {lower} ones may be missing. Only {auctions} with no {floor} can show what "
-            "{lower} {floors} would {earn}.",
-            {"floored": np.mean(auctions.floors > 0), "blind": blind.mean()},
-        )
+def _void_bids(void_bids: int) -> Iterator[Finding]:
     if void_bids:
         yield Finding(
             "void-bids",

@@ -352,7 +352,7 @@ def _to_group(read: Mapping[str, Any], cells: Cells, ids: Keys, reasons: Reasons
         arrays["file"] = pa.array(cells.files)
     arrays["id"] = pa.array(ids.view(np.int64))
     arrays["counted"] = pa.array(reasons.is_used)
-    if schema.options.files.rejects:
+    if schema.numbers_rows:
         arrays["number"] = pa.array(cells.numbers)
     rows = pa.record_batch(arrays)
     return rows if reasons.stays.all() else rows.filter(reasons.stays)

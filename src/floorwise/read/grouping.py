@@ -114,8 +114,8 @@ class _Rows:
         """Count those rows under a reason, unless they already have one."""
         if len(rows) and len(rows := rows[self.get("counted")[rows]]):
             self.grouping.dropped[reason] += len(rows)
-            if (numbers := self.get("number")) is not None:
-                self.grouping.rejected.append((reason, numbers[rows]))
+            if self.schema.options.files.rejects:
+                self.grouping.rejected.append((reason, self.get("number")[rows]))
 
 
 def group(
@@ -142,7 +142,8 @@ def group(
     grouping.bids = len(auctions.bids.amount)
     auctions = (schema.options.mechanism or PLAIN_SALE).ranked(replace(auctions, columns=Table(len(ids), columns)))
     grouping.void_bids = grouping.bids - len(auctions.bids.amount)
-    auctions = replace(auctions, bids=replace(auctions.bids))  # with nothing cached
+    row = rows.get("number")[first] if schema.numbers_rows else None
+    auctions = replace(auctions, bids=replace(auctions.bids), row=row)  # the bids with nothing cached
     if roles.bid:
         grouping.reused_ids = int(np.count_nonzero(ids[1:] == ids[:-1]))
     if roles.ids:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from floorwise.auction.auctions import Auctions, extent_of
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.strategies import Strategy
 from floorwise.core.arrays import Floats, Mask, Times
-from floorwise.core.columns import Rows, Table
+from floorwise.core.columns import Column, Rows, Table
 from floorwise.core.dataset import Dataset
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
-from floorwise.core.notebook import summary_html
+from floorwise.core.notebook import summary_html, table_as_frame
 from floorwise.core.words import Words
 from floorwise.read.audit import Audit, audit_facts
 from floorwise.read.gaps import Gaps
@@ -144,6 +144,12 @@ class AuctionLog:
     def has_prices_paid(self) -> bool:
         """Whether the log records what was paid, so that no replay has to be taken on trust."""
         return self.audit.replay_check is not None and self.audit.replay_check.has_money
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """Return the features, ``top``, ``second``, and any ``floor`` and ``weight``, with a row for each auction."""
+        arrays = {"top": self.top, "second": self.second, "floor": self.floor, "weight": self.weight}
+        known: dict[str, Column] = {name: values for name, values in arrays.items() if values is not None}
+        return table_as_frame(self.columns.only(self.audit.features).with_columns(known), library)
 
     def need_mechanism(self) -> Mechanism:
         """Return the auction's rules, which fitting and scoring cannot do without."""

@@ -43,6 +43,7 @@ NEARLY_UNIQUE = "different in nearly every auction"
 EXCLUDED = "excluded"
 _UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 _MANY_ROWS = 25_000  # from this many on, labels that hardly ever repeat are not read, since they could fill memory
+_MOST_NUMBERED = 2_000_000  # rows, past which their numbers would slow the reading
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class LogSchema:
         Ids that stand in for a missing one, by their hashes.
     unwanted : dict
         Why each column that cannot be a feature is none, as far as its name and the options tell.
+    numbers_rows : bool
+        Whether each row's number is carried along: to list those left out, or to match a user's array to the auctions.
     named : list
         The columns that ``--features`` names.
     """
@@ -81,6 +84,7 @@ class LogSchema:
     per_bid: list[Field]
     always_per_bid: list[Field]
     placeholders: dict[int, str]
+    numbers_rows: bool
     unwanted: dict[str, str] = field(compare=False)
     named: list[Field] = field(compare=False)
     spelling: dict[str, str] = field(compare=False)
@@ -148,6 +152,8 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
         ],
         always_per_bid=[column for column in map(raw.get, layout.per_bid) if column and column not in layout.hidden],
         placeholders=sample.placeholders if roles.bid else {},
+        numbers_rows=bool(options.files.rejects)
+        or (options.resources.engine == "local" and raw.format == "table" and raw.expected_rows <= _MOST_NUMBERED),
         unwanted=unwanted,
         named=named,
         spelling=sample.spelling,

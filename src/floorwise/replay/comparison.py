@@ -19,6 +19,7 @@ from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.pricing import as_logged, priced
 from floorwise.replay.replay import Replay, lowest
 from floorwise.replay.shocks import Shock
+from floorwise.replay.what_if import WhatIf
 
 #: Work on one part of a problem and its paired replay. It may be sent to another process, so it must not refer to the
 #: whole problem. What it returns is added up over the parts.
@@ -54,6 +55,8 @@ class Pairing:
         The baseline, if it is not the logged floors.
     days : array
         Every day from the problem's first to its last.
+    change : WhatIf or None
+        What turns the baseline into the policy, if that is how the policy came about.
     """
 
     policy: Policy
@@ -61,14 +64,15 @@ class Pairing:
     free: FreeSlice | None
     shock: Shock | None
     days: Times
+    change: WhatIf | None = None
 
     def on(self, part: Problem) -> PairedReplay:
         """Set the two policies against each other on these auctions."""
         replay = Replay.of(part)
-        floors = priced(self.policy, part)
         logged = part.auctions.floors
         usual = self.free.usual_floors(part) if self.free else logged
         baseline = as_logged(part, usual) if self.against is None else priced(self.against, part)
+        floors = self.change.applied(baseline, part) if self.change else priced(self.policy, part)
         if self.free:
             replay = replace(
                 replay, weight=replay.weight * self.free.weights(part.hiding_floors, usual, lowest(floors, baseline))

@@ -45,6 +45,7 @@ _add(app, simulating.simulate, _LEARN, "simulate exchange -n 20000 -o bids.csv")
 _add(app, learning.audit, _LEARN, "audit bids.csv --rejects left-out.csv")
 _add(app, learning.fit, _LEARN, "fit bids.csv --auction second-price --for csv -o model.json --report report.html")
 _add(app, learning.backtest, _LEARN, "backtest model.json later.csv --auction second-price")
+_add(app, learning.what_if, _LEARN, "what-if 1.1 bids.csv --auction second-price --only device=phone")
 _add(app, applying.explain, _USE, "explain model.json site=example.com device=phone")
 _add(app, applying.predict, _USE, "predict model.json rows.csv -o priced.csv")
 _add(

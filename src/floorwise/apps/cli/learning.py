@@ -30,6 +30,7 @@ from floorwise.apps.cli.options import (
 from floorwise.core.errors import InputError
 from floorwise.core.file_kinds import MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_field_map, as_names
+from floorwise.core.outputs import Output
 from floorwise.exports.csv_table import as_csv
 from floorwise.policy.loading import as_policy
 from floorwise.policy.seller import Seller
@@ -39,6 +40,7 @@ from floorwise.read.options import LogOptions
 
 if TYPE_CHECKING:
     from floorwise.pipeline.history_result import HistoryResult
+    from floorwise.pipeline.results import Backtest
 
 By = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column to give a statement for, such as publisher.")
@@ -222,8 +224,48 @@ def backtest(
         )
         result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, prices=prices, by=by, **terms)
     show.statement(result, sheet)
+    _show_backtest(result, page, as_json, by is not None)
+
+
+@reads_logs()
+@takes_terms
+def what_if(
+    context: typer.Context,
+    times: Annotated[float, typer.Argument(help="What to multiply today's floors by, such as 1.1.")],
+    logs: Logs,
+    *,
+    options: LogOptions,
+    terms: dict[str, Any],
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=A,B", help="Change floors just there. Repeat it for further columns."),
+    ] = None,
+    against: Against = None,
+    field_map: FieldMap = None,
+    by: By = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Score today's floors made higher or lower, everywhere or in some segments."""
+    from floorwise.read.reading import read_with
+
+    page = Outputs(context, options).optional(report, REPORT_KIND)
+    segments: dict[str, list[str]] = {}
+    for name, is_pair, values in (condition.partition("=") for condition in only or ()):
+        if not (is_pair and values):
+            raise InputError("usage", f"--only has {name!r}. Write a column and its value, like device=phone.")
+        segments.setdefault(name, []).extend(as_names(values))
+    baseline = None if against is None else as_policy(against, field_map)
+    with showing_progress():
+        log = read_with(logs, options, [*code_columns(baseline), *segments, *as_names(by)])
+        result = floorwise.what_if(log, times, only=segments, against=baseline, by=by, **terms)
+    _show_backtest(result, page, as_json, bool(by or segments))
+
+
+def _show_backtest(result: Backtest, page: Output | None, as_json: bool, lists_segments: bool) -> None:
     show.report(result, page)
-    print_json(result.to_dict()) if as_json else show.backtest(
-        result, "best constant, with hindsight", lists_segments=by is not None
-    )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        show.backtest(result, "best constant, with hindsight", lists_segments=lists_segments)
     print_warnings(result.warnings)

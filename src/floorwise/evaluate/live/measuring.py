@@ -14,7 +14,7 @@ from floorwise.core.arrays import number_rows
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
-from floorwise.core.words import lift_text
+from floorwise.core.words import percent
 from floorwise.evaluate.doubts.weighing import doubted_rows, doubts_of
 from floorwise.evaluate.evidence import SHOWING_UNKNOWN
 from floorwise.evaluate.live.arms import ArmNaming, assign_arms
@@ -135,7 +135,7 @@ def _on_blanks(measured: Measurement, readings: list[Measurement]) -> Iterator[F
         "Some {auctions} have an empty {revenue}. If they earned nothing, {best} has a lift of {unsold} over the "
         "control; if it was withheld, {unknown}. The less hopeful figures are shown. Write 0 where nothing was earned."
     )
-    values = {"best": best, "unsold": lift_text(unsold.lift, None), "unknown": lift_text(unknown.lift, None)}
+    values = {"best": best, "unsold": percent(unsold.lift), "unknown": percent(unknown.lift)}
     intervals = (reading.over_base(arm)[1] for reading, arm in zip(readings, (unsold, unknown), strict=True))
     always_wins = all(interval is not None and interval[0] > 0 for interval in intervals)
     yield Finding("blank-revenue", template, values, allows="adopt" if always_wins else "experiment")

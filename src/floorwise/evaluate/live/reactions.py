@@ -12,7 +12,7 @@ from floorwise.bidders.automatic.settling import model_error
 from floorwise.bidders.registry import hides_values
 from floorwise.core.arrays import Floats
 from floorwise.core.findings import Finding
-from floorwise.core.words import lift_text
+from floorwise.core.words import percent
 from floorwise.evaluate.live.reading import Measurement
 from floorwise.evaluate.live.units import PERIOD, periods_last_days
 from floorwise.pose.campaigns import Campaigns
@@ -39,8 +39,8 @@ def for_all_traffic(measured: Measurement, floors: Floats) -> Measurement:
         "would earn. Once bidders have settled, a model puts that at {settled}. Only a switchback or a budget split "
         "measures it."
     )
-    lifts = dict.fromkeys(lift_text(reading.test.lift, None) for reading in (worst, known))
-    values = {"plain": lift_text(measured.test.lift, None), "settled": " to ".join(lifts)}
+    lifts = dict.fromkeys(percent(reading.test.lift) for reading in (worst, known))
+    values = {"plain": percent(measured.test.lift), "settled": " to ".join(lifts)}
     always_wins = min(reading.least_gain for reading in (measured, known, worst)) > 0
     return _noting(known, Finding("shared-bidders", template, values, allows="adopt" if always_wins else "experiment"))
 

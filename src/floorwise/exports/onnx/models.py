@@ -23,6 +23,7 @@ from floorwise.policy.steps import SLACK, Steps
 
 def reserves_of(policy: Policy, graph: Graph) -> Value:
     """Return what ``predict`` gives."""
+    policy.model.check_is_data()
     columns = Columns(graph, policy.buyers)
     rows = _zeros(policy, graph)
     if policy.is_table:

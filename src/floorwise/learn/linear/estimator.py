@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
+from floorwise.auction.pairs import as_floats
 from floorwise.auction.training import TrainingSet
-from floorwise.core.columns import Categories, is_times
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Categories, Table, is_times
 from floorwise.core.errors import InputError
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.linear.search import Solver
-from floorwise.learn.linear.selection import Bases, Request, fit_linear, linear_bases
+from floorwise.learn.linear.selection import Bases, DcOptions, Request, fit_linear, linear_bases
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.linear import LinearModel, Link
 from floorwise.policy.seller import Limits
@@ -43,6 +45,11 @@ class LinearReserve(ReserveEstimator):
         How far from the top bid towards the second the convex surrogate has its minimum.
     calibrate : bool
         Whether to choose the floors' scale again on held-out auctions.
+    init : {"auto", "ridge", "convex", "zeros"} or array
+        Where ``dc`` starts. An array has an intercept and then a coefficient for each numeric column, in the data's
+        own units. The start is first multiplied by its best scale.
+    max_iter, tol : int and float
+        ``dc`` stops after so many rounds, or once a round gains less than that share of the objective.
 
     Attributes
     ----------
@@ -53,6 +60,8 @@ class LinearReserve(ReserveEstimator):
         before any limits. X's numeric columns come first. ``coef_names_`` names them, and any that the fit added.
     objective_history_ : list of float
         For ``dc``, the objective at the start and after each round.
+    n_iter_ : int
+        The number of those rounds, or 1.
     policy_ : Policy
     """
 
@@ -62,27 +71,40 @@ class LinearReserve(ReserveEstimator):
     alpha: float | None = None
     convex_mix: float | None = None
     calibrate: bool = True
+    init: Any = "auto"
+    max_iter: int = DcOptions.rounds
+    tol: float = DcOptions.tolerance
 
     def _solve(self, task: Task) -> Solution:
         model = self._fit_on(task.auctions, task.limits, linear_bases)
-        table = task.auctions.features
-        numeric = [
-            name for name, column in table.columns.items() if not (isinstance(column, Categories) or is_times(column))
-        ]
-        self.intercept_, named = model.in_own_units(numeric)
+        self.intercept_, named = model.in_own_units(_numeric(task.auctions.features))
         self.coef_names_ = list(named)
         self.coef_ = np.array(list(named.values()))
         return Solution("linear", model)
 
     def _fit_on(self, auctions: TrainingSet, limits: Limits, bases: Bases) -> LinearModel:
-        fit = fit_linear(auctions, limits, self._request(), bases)
+        fit = fit_linear(auctions, limits, replace(self._request(), dc=self._dc_options(auctions.features)), bases)
         self.solver_ = fit.settings.solver
         self.link_ = fit.model.link
         self.alpha_ = fit.settings.alpha
         self.gamma_ = fit.settings.shape if self.solver_ == "dc" else None
         self.convex_mix_ = fit.settings.shape if self.solver_ == "convex" else None
         self.objective_history_ = fit.history
+        self.n_iter_ = max(len(fit.history) - 1, 1)
         return fit.model
+
+    def _dc_options(self, table: Table) -> DcOptions:
+        if not (isinstance(self.max_iter, numbers.Integral) and self.max_iter >= 1):
+            raise InputError("bad-option", f"max_iter is {self.max_iter!r}. Give a whole number, at least 1.")
+        tolerance = 0.0 if self.tol == 0 else positive(self.tol, "tol") or DcOptions.tolerance
+        if isinstance(self.init, str):
+            init = one_of(self.init, "init", ("auto", "ridge", "convex", "zeros")) or "auto"
+        else:
+            init = _floors_of(as_floats(self.init, "init"), table)
+        options = DcOptions(init, tolerance, int(self.max_iter))
+        if self.solver != "dc" and (isinstance(init, np.ndarray) or options != DcOptions()):
+            raise InputError("bad-option", 'init, max_iter and tol are for solver="dc". Pass that, or leave them out.')
+        return options
 
     def _request(self) -> Request:
         solver = one_of(self.solver, "solver", ("auto", *get_args(Solver)))
@@ -97,6 +119,21 @@ class LinearReserve(ReserveEstimator):
             positive(self.convex_mix, "convex_mix", most=1),
             bool(self.calibrate),
         )
+
+
+def _numeric(table: Table) -> list[str]:
+    return [name for name, column in table.columns.items() if not (isinstance(column, Categories) or is_times(column))]
+
+
+def _floors_of(start: Floats, table: Table) -> Floats:
+    """Return the floors that an intercept and some coefficients give."""
+    columns = [np.nan_to_num(table.numbers(name)) for name in _numeric(table)]
+    matrix = np.reshape(columns, (len(columns), len(table))).T if table.sparse is None else table.sparse
+    if start.shape != (1 + matrix.shape[1],) or not np.isfinite(start).all():
+        raise InputError(
+            "bad-option", f"init needs {1 + matrix.shape[1]} finite numbers: the intercept, then one a column."
+        )
+    return start[0] + matrix @ start[1:]
 
 
 def one_of(value: Any, name: str, allowed: tuple[str, ...]) -> Any:

@@ -67,7 +67,7 @@ def solve(
 ) -> tuple[Floats, list[float]]:
     """Run a solver. Return the coefficients, and the objective after each round where there is one."""
     if settings.solver == "dc":
-        return solve_dc(problem, settings.shape, settings.alpha, start, *((2e-4, 8) if quick else (1e-5, 50)))
+        return solve_dc(problem, settings.shape, settings.alpha, start, tolerance=2e-4, rounds=8)
     if settings.solver == "convex":
         return solve_convex(problem, settings.shape, settings.alpha, start), []
     if settings.solver == "smooth":

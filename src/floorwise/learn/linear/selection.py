@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
+from scipy.sparse.linalg import lsqr
 
 from floorwise.auction.losses import second_price_revenue
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Table
 from floorwise.core.draws import Draw
+from floorwise.learn.linear.dc import solve_dc
 from floorwise.learn.linear.design import LinearProblem, fit_encoder
 from floorwise.learn.linear.ridge import solve_ridge
 from floorwise.learn.linear.search import CONVEX_START, Attempt, Search, Solver, Tuning, anchor_of, solve
@@ -28,6 +31,15 @@ _CROSS_VALIDATE = 20_000
 
 
 @dataclass(frozen=True)
+class DcOptions:
+    """Where the last run of DC starts, and when it ends. ``init`` is a name, or each training auction's first floor."""
+
+    init: Literal["auto", "ridge", "convex", "zeros"] | Floats = "auto"
+    tolerance: float = 1e-5
+    rounds: int = 50
+
+
+@dataclass(frozen=True)
 class Request:
     """What the user fixed. None is left to choose."""
 
@@ -37,6 +49,7 @@ class Request:
     gamma: float | None = None
     convex_mix: float | None = None
     calibrate: bool = True
+    dc: DcOptions = DcOptions()
     quick: bool = False  # for comparing with other learners: search less, and keep the held-out floors fair
 
     def shape(self, solver: Solver) -> float | None:
@@ -103,6 +116,9 @@ def fit_linear(auctions: TrainingSet, limits: Limits, request: Request, bases: B
     curves = margins.curves.in_units(unit)
     reach = 100 * max(float(np.quantile(curves.top, 0.99)), 1.0)  # no floor will reach a higher bid
     scaled = replace(margins, curves=curves.capped(reach))
+    dc = request.dc
+    if isinstance(dc.init, np.ndarray):
+        dc = replace(dc, init=(dc.init - auctions.unsold) / unit)
     options = [basis for link in request.links for basis in bases(scaled, link, request.is_fixed)]
 
     if request.is_fixed or len(auctions) < _FEWEST:
@@ -113,7 +129,7 @@ def fit_linear(auctions: TrainingSet, limits: Limits, request: Request, bases: B
         alpha = 1.0 if request.alpha is None else request.alpha
         settings = Tuning(solver, alpha, (0.5 if solver == "convex" else 0.1) if shape is None else shape)
         problem = _problem(basis, scaled)
-        coef, history = _solve_afresh(problem, basis.link, settings, alpha, [])
+        coef, history = _solve_afresh(problem, basis.link, settings, alpha, [], dc)
         held = np.arange(len(auctions))
         floors = through_link(problem.matrix @ coef, basis.link)
     else:
@@ -123,10 +139,13 @@ def fit_linear(auctions: TrainingSet, limits: Limits, request: Request, bases: B
         if len(auctions) <= _CROSS_VALIDATE:
             held = np.concatenate([np.flatnonzero(fold) for fold in _folds(scaled)])
             floors = trial.shape
-            coef, history = _solve_afresh(problem, basis.link, settings, search.ridge_alpha, trial.coefs)
+            coef, history = _solve_afresh(problem, basis.link, settings, search.ridge_alpha, trial.coefs, dc)
         else:
             aside = scaled.draw(Draw.LINEAR_FOLDS) < min(0.15, 100_000 / len(auctions))
-            coef, history = _solve_afresh(problem.take(~aside), basis.link, settings, search.ridge_alpha, trial.coefs)
+            if isinstance(dc.init, np.ndarray):
+                dc = replace(dc, init=dc.init[~aside])
+            rest = problem.take(~aside)
+            coef, history = _solve_afresh(rest, basis.link, settings, search.ridge_alpha, trial.coefs, dc)
             held = np.flatnonzero(aside)
             floors = through_link(problem.matrix[aside] @ coef, basis.link)
 
@@ -195,18 +214,33 @@ def _choose(auctions: TrainingSet, bases: list[Basis], request: Request) -> tupl
 
 
 def _solve_afresh(
-    problem: LinearProblem, link: Link, settings: Tuning, ridge_alpha: float, starts: list[Floats]
+    problem: LinearProblem, link: Link, settings: Tuning, ridge_alpha: float, starts: list[Floats], dc: DcOptions
 ) -> tuple[Floats, list[float]]:
     """Solve on all of ``problem``, from whichever of the folds' fits does best on it."""
     anchor = anchor_of(problem, link, solve_ridge(problem, link, [ridge_alpha])[0])
-
-    if settings.solver == "dc" and not starts:
-        both = (anchor, solve(problem, link, CONVEX_START, anchor, anchor)[0])
-        return min((solve(problem, link, settings, anchor, start) for start in both), key=lambda fit: fit[1][-1])
 
     def earned(coef: Floats) -> float:
         shape = through_link(problem.matrix @ coef, link)
         scale = SHADE * exact_scale(shape, problem.top, problem.second, problem.weight)
         return float(problem.weight @ second_price_revenue(scale * shape, problem.top, problem.second))
 
-    return solve(problem, link, settings, anchor, max(starts, key=earned) if starts else anchor)
+    best = [max(starts, key=earned)] if starts else []
+    if settings.solver != "dc":
+        return solve(problem, link, settings, anchor, best[0] if best else anchor)
+    tried = _dc_starts(problem, anchor, best, dc)
+    fits = (solve_dc(problem, settings.shape, settings.alpha, start, dc.tolerance, dc.rounds) for start in tried)
+    return min(fits, key=lambda fit: fit[1][-1])
+
+
+def _dc_starts(problem: LinearProblem, anchor: Floats, from_folds: list[Floats], dc: DcOptions) -> list[Floats]:
+    """DC finds only the nearest optimum. So with nothing else to go by, it starts from both convex fits."""
+    if isinstance(dc.init, np.ndarray):
+        return [lsqr(problem.matrix, dc.init, atol=1e-14, btol=1e-14)[0]]
+    if dc.init == "auto" and from_folds:
+        return from_folds
+    starts: dict[str, Callable[[], Floats]] = {
+        "ridge": lambda: anchor,
+        "convex": lambda: solve(problem, "identity", CONVEX_START, anchor, anchor)[0],
+        "zeros": lambda: np.zeros(problem.width),
+    }
+    return [starts[name]() for name in (("ridge", "convex") if dc.init == "auto" else (dc.init,))]

@@ -1,0 +1,71 @@
+"""Today's floors, multiplied in some segments."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from floorwise.auction.sales import Reserves
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Table, label
+from floorwise.core.errors import InputError, suggestion
+from floorwise.pose.problem import Problem
+from floorwise.replay.replay import Mixture, Priced
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    """Floors are ``times`` today's where each column of ``only`` has one of its values, which are in lower case."""
+
+    times: float
+    only: dict[str, set[str]]
+
+    @classmethod
+    def of(cls, times: float, only: Mapping[str, Any], columns: Table) -> WhatIf:
+        """Refuse a value that the log lacks, since nothing would change."""
+        if not (isinstance(times, numbers.Real) and 0 <= times < math.inf):
+            raise InputError("bad-option", f"The multiple is {times!r}. Give a number, such as 1.1 for 10% higher.")
+        wanted = {
+            name: {
+                str(label(value)).lower() for value in (values if isinstance(values, list | tuple | set) else [values])
+            }
+            for name, values in only.items()
+        }
+        for name, values in wanted.items():
+            known = [level.lower() for level in columns.categories(name).levels]
+            for value in sorted(values.difference(known)):
+                raise InputError("bad-option", f"No auction has {value!r} as its {name!r}. {suggestion(value, known)}")
+        return cls(times, wanted)
+
+    def multiples(self, columns: Table) -> Floats:
+        """Return what each auction's floor is multiplied by."""
+        is_changed = np.ones(len(columns), np.bool_)
+        for name, values in self.only.items():
+            labels = columns.categories(name)
+            is_changed &= np.array([*(level.lower() in values for level in labels.levels), False])[labels.codes]
+        return np.where(is_changed, self.times, 1.0)
+
+    def applied(self, today: Mixture, part: Problem) -> Mixture:
+        """Change the reserves as they are really in force, so that all other auctions stay exactly as they are."""
+        side = part.seller.side
+        multiples = self.multiples(part.columns)
+        auction = part.auctions.demand.auction
+
+        def changed(reserves: Floats, times: Floats, outside: Floats) -> Floats:
+            return np.where(times == 1, reserves, side.mirrored(side.mirrored(reserves, outside) * times, outside))
+
+        return [
+            Priced(
+                Reserves(
+                    changed(floors, multiples, part.outside),
+                    None if by_bid is None else changed(by_bid, multiples[auction], part.outside[auction]),
+                ),
+                share,
+            )
+            for (floors, by_bid), share in today
+        ]
