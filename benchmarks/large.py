@@ -1,8 +1,8 @@
 """Larger than memory
 
 `fit --fields site --memory-limit 2GB` on a Parquet file of simulated bids with times: it reads, learns a table and its
-rival forest, and backtests. That is a table on one field, so the default fit is timed on the larger file too. Each size
-runs in a process of its own, and memory is that process's peak.
+rival forest, and backtests. Each size runs
+in a process of its own, and memory is that process's peak.
 
 Then the forest is fitted under the same limit on a log of 8 million `exchange` auctions, and beside it in memory on 2
 million of that market. Regret is exact, over the following week.
@@ -38,7 +38,6 @@ def run(results: Results) -> None:
         for rows in (20_000_000, 200_000_000):
             write_bids(Path(path), rows, timed=True)
             found[f"{rows:,} bids, a table on one field"] = in_own_process(__name__, "fit", path, "rules", model)
-        found["200,000,000 bids, the default fit"] = in_own_process(__name__, "fit", path, "auto", model)
         parts.mkdir()
         for seed in range(4):
             write_table(draw("exchange", 2_000_000, seed).rows(), Output(parts / f"{seed}.parquet"))

@@ -8,7 +8,7 @@ auctions. The paper's sets have as many validation auctions as training ones; Hu
 peer is tuned on the validation auctions, and is credited with the better of that fit and a refit on both parts.
 `LinearReserve()` gets both parts together and no tuning. The LP and MIP run on HiGHS, on the training auctions, for up
 to 30 s a solve. The MIP's box is tuned on the first repeat and it runs on the first three, so its lead is measured on
-those three.
+those three. Neither runs on the sets of absolute sums, where both earn only what no reserve does.
 """
 
 import inspect
@@ -108,7 +108,8 @@ def run(results: Results) -> None:
     fw.LinearReserve().fit(*PAPER["lognormal"](np.random.default_rng(0), 500))
     curves = {name: {size: compare(draw, size, size) for size in SIZES} for name, draw in PAPER.items()}
     plot(curves)
-    table = {name: curves[name][TABLE_SIZE] | programs(draw, TABLE_SIZE, TABLE_SIZE) for name, draw in PAPER.items()}
+    table = {name: curves[name][TABLE_SIZE] for name in PAPER}
+    table["lognormal"] = table["lognormal"] | programs(PAPER["lognormal"], TABLE_SIZE, TABLE_SIZE)
     table |= {name: compare(draw, 1000, 5000) | programs(draw, 1000, 5000) for name, draw in HUCHETTE.items()}
 
     def lead(scores: Scores) -> float:
@@ -121,7 +122,7 @@ def run(results: Results) -> None:
         (
             (
                 name,
-                *(f"{100 * found[m].mean():.1f} ± {100 * _error(found[m]):.1f}" for m in methods),
+                *(f"{100 * found[m].mean():.1f} ± {100 * _error(found[m]):.1f}" if m in found else "" for m in methods),
                 f"{lead(found):+.2f}",
             )
             for name, found in table.items()

@@ -41,7 +41,7 @@ def measure(count: int) -> list[float]:
 
 def run(results: Results) -> None:
     """Measure."""
-    found = {count: in_own_process(__name__, "measure", count) for count in (100_000, 300_000, 1_000_000)}
+    found = {count: in_own_process(__name__, "measure", count) for count in (100_000, 1_000_000)}
     results.table(
         "10,000 columns",
         ("auctions", "seconds", "peak GiB", "share of top bids", "peer's share"),

@@ -120,7 +120,7 @@ def named_in(page):
 def test_every_public_name_and_reason_is_explained():
     assert set(fw.__all__) <= named_in("reference.md")
     reasons = {reason.code for reason in vars(verdict).values() if isinstance(reason, Finding)} | set(verdict.GRAVEST)
-    assert reasons <= named_in("evidence.md") | named_in("live-tests.md")
+    assert reasons <= named_in("evidence.md") | named_in("trust.md") | named_in("live-tests.md")
 
 
 def printed_keys(record):
@@ -147,7 +147,8 @@ def test_every_message_code_is_explained():
     codes = set(re.findall(rf'\b(?:{makers})[(,]\s*"([a-z-]+)",', source))
     assert (
         len(codes) > 150
-        and codes - named_in("messages.md") - named_in("evidence.md") - named_in("live-tests.md") == set()
+        and codes - named_in("messages.md") - named_in("evidence.md") - named_in("trust.md") - named_in("live-tests.md")
+        == set()
     )
 
 

@@ -110,6 +110,7 @@ def test_help_and_loading_stay_light():
     ("kind", "verdicts"),
     [
         ("position", {"listings": (True, "adopt")}),
+        ("first-price", {"timber": (False, "keep"), "level": (True, "experiment")}),
         ("ascending", {"lots": (True, "experiment")}),
         ("procurement", {"tsuchiura": (False, "keep"), "tenders": (True, "adopt")}),
     ],

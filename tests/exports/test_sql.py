@@ -94,3 +94,11 @@ def test_booleans_and_decimals_meet_their_rules_and_a_missing_column_is_an_error
         assert connection.execute(f"SELECT {text} FROM rows").fetchall() == [(2,), (3,), (1,), (1,)]
         with pytest.raises((sqlite3.Error, duckdb.Error), match="size"):
             connection.execute(f"SELECT {text} FROM (SELECT paid FROM rows)")
+
+
+@pytest.mark.parametrize(("dialect", "is_too_long"), [("bigquery", True), ("postgres", False)])
+def test_sql_past_an_engines_limit_gets_a_warning(dialect, is_too_long, tmp_path):
+    keys = [(f"{number}-{'x' * 3000}",) for number in range(400)]
+    policy = table_policy(RuleTable(fields=["site"], keys=keys, floors=[1.0] * 400))
+    notices = fw.export(policy, tmp_path / "floors.sql", target="sql", dialect=dialect, force=True)
+    assert ("sql-too-long" in [notice.code for notice in notices]) == is_too_long

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,3 +98,9 @@ def _half_width(lift: float, gains: float, products: float, bases: float, at_ris
     """Allow for two lost sales that the segment happened not to show."""
     unseen = squared_risk / at_risk if at_risk else 0.0
     return _Z * math.sqrt(max(gains - 2 * lift * products + lift**2 * bases, 0.0) + 2 * unseen**2)
+
+
+def at_each_end(segments: Iterable[Segment], count: int) -> list[Segment]:
+    """Return so many segments that gain most money, and then as many that gain least."""
+    ordered = sorted(segments, key=lambda segment: (segment.baseline_revenue - segment.revenue) * segment.auctions)
+    return ordered if len(ordered) <= 2 * count else [*ordered[:count], *ordered[-count:]]

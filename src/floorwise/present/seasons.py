@@ -15,7 +15,7 @@ def season_lines(result: Backtest) -> Iterator[str]:
     """Yield the gain in money, and the lift if prices move."""
     seasons = result.seasons
     say = result.detail.words.say
-    if seasons.monthly_gain is not None:
+    if seasons.monthly_gain is not None and result.decision.verdict != "keep":
         yield f"At the usual prices, the gain is about {amount(seasons.monthly_gain, result.scope.currency)} a month."
     if not seasons.price_changes or not any(change.lift for change in seasons.price_changes):
         return

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import floorwise
 from floorwise.auction.sides import SIDES
@@ -59,19 +59,8 @@ def advice(decision: Decision, words: Words, step: str | None = None) -> None:
 def backtest(result: Backtest, constant: str, facts: Sequence[str] = (), lists_segments: bool = False) -> None:
     """Print a backtest. ``constant`` says where the best constant came from, and ``facts`` what was learned."""
     words = result.detail.words
-    gain = result.gain
     scope = result.scope
-    advice(result.decision, words)
-    for scenario in result.headlines:
-        say(
-            f"Lift over {result.baseline_in_words} {scenario.phrase}: "
-            f"{lift_text(scenario.lift, scenario.lift_interval)}"
-        )
-    if not result.scenarios:
-        say(f"Lift over {result.baseline_in_words}, with its 95% interval: {lift_text(gain.lift, gain.lift_interval)}")
-    if result.aside:
-        say(result.aside)
-    say()
+    _lifts(result)
     for line in facts:
         say(line)
     scored = words.say("Scored on {count:,} {kind} {auctions}", count=scope.test_auctions, kind=scope.auction)
@@ -88,6 +77,19 @@ def backtest(result: Backtest, constant: str, facts: Sequence[str] = (), lists_s
         say(f"The replay {scope.replay_check.summary(words)}.")
     _campaigns(result) if result.breakdown.campaigns else _buyers(result)
     _bound(result)
+
+
+def _lifts(result: Backtest) -> None:
+    gain = result.gain
+    advice(result.decision, result.detail.words)
+    for scenario in result.headlines:
+        lift = lift_text(scenario.lift, scenario.lift_interval)
+        say(f"Lift over {result.baseline_in_words} {scenario.phrase}: {lift}")
+    if not result.scenarios:
+        say(f"Lift over {result.baseline_in_words}, with its 95% interval: {lift_text(gain.lift, gain.lift_interval)}")
+    if result.aside:
+        say(result.aside)
+    say()
 
 
 def _revenues(result: Backtest, constant: str) -> None:
@@ -158,10 +160,11 @@ def _rules(result: Backtest) -> None:
 
 
 def _segments(result: Backtest) -> None:
+    from floorwise.evaluate.statement import at_each_end  # it is slow to import
+
     words = result.detail.words
-    segments = sorted(result.breakdown.segments, key=lambda own: (own.baseline_revenue - own.revenue) * own.auctions)
-    if len(segments) > _RULES_SHOWN:
-        del segments[_RULES_SHOWN // 2 : -_RULES_SHOWN // 2]
+    segments = at_each_end(result.breakdown.segments, _RULES_SHOWN // 2)
+    if len(segments) < len(result.breakdown.segments):
         say("Those that gain and lose most. --statement FILE writes all.")
     rows = (
         (own.name, lift_text(own.lift, own.lift_interval), f"{own.baseline_sell_rate:.1%}", f"{own.sell_rate:.1%}")
@@ -232,7 +235,8 @@ def _bound(result: Backtest) -> None:
 
 def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> None:
     """Print a fit."""
-    from floorwise.pipeline.history_result import HistoryResult  # it is slow to import
+    from floorwise.learn.learning import FREE_PRICES
+    from floorwise.pipeline.history_result import HistoryResult  # these are slow to import
 
     if isinstance(result.backtest, HistoryResult):
         print_result(result.backtest, saved)
@@ -254,7 +258,7 @@ def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> 
             f"This table gains {lifts['rules']:+.1%}. The forest, which is not limited to rules, gains "
             f"{lifts['forest']:+.1%}."
         )
-    if (free := lifts.get("rules at free prices")) is not None:
+    if (free := lifts.get(FREE_PRICES)) is not None:
         say(f"With free prices in place of the ladder, it would gain {free:+.1%}.")
     if policy.advice.refit:
         say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
@@ -313,9 +317,13 @@ def demo(runs: list[DemoRun], report: Path) -> None:
         say(run.title, "bold underline")
         say(run.about)
         say()
-        fit(run.result, None)
-        for notice in run.result.backtest.warnings:
-            say(f"Warning: {notice.message}", "yellow")
+        if run.meaning:
+            _lifts(cast("Backtest", run.result.backtest))
+            say(run.meaning)
+        else:
+            fit(run.result, None)
+            for notice in run.result.backtest.warnings:
+                say(f"Warning: {notice.message}", "yellow")
         say()
     say("To try your own log: floorwise fit bids.csv --auction second-price --report report.html")
     say(f"Open the report on these last bids: {report}", "bold")

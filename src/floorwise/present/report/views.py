@@ -12,7 +12,7 @@ import numpy as np
 from floorwise.core.words import Words, amount, period_text, price, unit
 from floorwise.evaluate.breakdown import ScenarioResult
 from floorwise.evaluate.rivals import Method
-from floorwise.evaluate.statement import Segment
+from floorwise.evaluate.statement import Segment, at_each_end
 from floorwise.pipeline.live import Reading
 from floorwise.pipeline.results import Backtest
 from floorwise.policy.changes import Change
@@ -124,12 +124,7 @@ def _charts(result: Backtest, replayed: str, inferred: str) -> View:
 
 
 def _at_each_end(result: Backtest) -> list[Segment]:
-    """Return the segments that gain most money, and then those that gain least."""
-    segments = [segment for segment in result.breakdown.segments if segment.lift is not None]
-    segments.sort(key=lambda segment: (segment.baseline_revenue - segment.revenue) * segment.auctions)
-    if len(segments) > 2 * _SEGMENTS_AT_EACH_END:
-        del segments[_SEGMENTS_AT_EACH_END:-_SEGMENTS_AT_EACH_END]
-    return segments
+    return at_each_end((own for own in result.breakdown.segments if own.lift is not None), _SEGMENTS_AT_EACH_END)
 
 
 def experiment_view(result: Reading) -> View:
