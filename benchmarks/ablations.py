@@ -18,7 +18,7 @@ from benchmarks.random_markets import TUNING, random_market
 from benchmarks.rough_markets import RoughMarket, SimulatedWeek
 from benchmarks.trials import Week, features_of
 from floorwise.apps.simulate.sample import draw
-from floorwise.learn.campaigns import Campaigns
+from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest import correction
 
 
@@ -34,7 +34,7 @@ def _plain_logits(targeting, _):
 NO_CURVES = {"learn.forest.correction._trust": lambda *_: 0.0}
 PARTS = {
     "nothing": {},
-    "campaigns": {"learn.forest.stages.Campaigns.of": lambda _: Campaigns(np.empty(0), np.empty(0))},
+    "campaigns": {"learn.forest.stages.CampaignPrices.of": lambda _: CampaignPrices(np.empty(0), np.empty(0))},
     "their blur": {"learn.campaigns._peaks": lambda _: []},
     "their two rates": {"learn.forest.targeting.Targeting._update_rates": _plain_logits},
     "rivalry": {"learn.forest.arrivals._RIVALRY": (1.0, 1.0)},

@@ -6,7 +6,8 @@ Every figure is checked on 200,000 new lots, on which each department's best mul
 market here was used in tuning.
 
 In the first table, each row has six houses. Their reserves are 0.5 to 1 times the estimate, and their bidders' values
-are lognormal, gamma or of two kinds. The stated lift is that of the scenario `model`, for the default fit.
+are lognormal, gamma or of two kinds. Half of them bid in steps. The stated lift is that of the scenario `model`, for
+the default fit.
 
 In the second, lots open at a fifth of the estimate, values are lognormal, and each row is the mean of four houses. The
 peers choose a multiple for each department: one takes the price for the top bid, and one fits a lognormal to the prices
@@ -51,7 +52,7 @@ def honesty(results):
     rng = np.random.default_rng(FIRST_SEED)
     rows, everything = [], []
     for at, (shock, is_fixed, count) in enumerate(product((0, 0.15, 0.3, 0.5), (False, True), (6000, 30_000))):
-        houses = (Saleroom(FIRST_SEED + 6 * at + own, shock, is_fixed, LAWS[own % 3]) for own in range(6))
+        houses = (Saleroom(FIRST_SEED + 6 * at + own, shock, is_fixed, LAWS[own % 3], own >= 3) for own in range(6))
         found = [trial(house, count, today) for house, today in zip(houses, rng.permutation(TODAY), strict=True)]
         everything += found
         rows.append((shock, "fixed" if is_fixed else "Poisson", f"{count:,}", *summary(found)))

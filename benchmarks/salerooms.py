@@ -8,6 +8,11 @@ import pandas as pd
 DEPARTMENTS = np.array(["ceramics", "furniture", "jewellery", "pictures"])
 MULTIPLES = np.geomspace(0.2, 3, 100)
 _SEATS = 16
+_STEPS = np.outer(10 ** np.arange(7), [*range(10, 20), *range(20, 50, 2), *range(50, 100, 5)]).ravel() / 10
+
+
+def _on_steps(prices):
+    return np.append(0.0, _STEPS)[np.searchsorted(_STEPS, prices * (1 + 1e-9), "right")]
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Lots:
     department: np.ndarray
     estimate: np.ndarray
     values: np.ndarray
+    has_steps: bool = False
 
     @property
     def catalogue(self):
@@ -24,13 +30,19 @@ class Lots:
 
     def hammer(self, reserves):
         """Return each lot's price under these reserves, or 0."""
-        return np.where(self.values[:, 0] >= reserves, np.maximum(self.values[:, 1], reserves), 0.0)
+        top, second = self.values[:, :2].T
+        if self.has_steps:  # in every other lot, it is the winner's turn to bid when the runner-up stops
+            reserves, last = _on_steps(reserves), _on_steps(second)
+            raised = _STEPS[np.searchsorted(_STEPS, last, "right")]
+            second = np.where((np.arange(len(top)) % 2 == 0) & (raised <= top) & (last > 0), raised, last)
+        return np.where(top >= reserves, np.maximum(second, reserves), 0.0)
 
     def results(self, reserves):
         """Return the table that the house would keep, with a sale every week."""
         sale = np.arange(len(reserves)) * 80 // len(reserves)
         date = pd.Timestamp("2025-01-06") + pd.to_timedelta(7 * sale, "D")
-        return self.catalogue.assign(date=date, opening=reserves, hammer=self.hammer(reserves))
+        opening = _on_steps(reserves) if self.has_steps else reserves
+        return self.catalogue.assign(date=date, opening=opening, hammer=self.hammer(reserves))
 
     def best_multiples(self):
         """Return each department's best multiple of the estimate."""
@@ -51,6 +63,7 @@ class Saleroom:
     shock: float
     is_fixed: bool
     law: str = "lognormal"
+    has_steps: bool = False
 
     def lots(self, count, draw):
         world = np.random.default_rng([self.seed, 0])
@@ -63,7 +76,7 @@ class Saleroom:
         values *= (estimate * np.exp(worth[department] + self.shock * hidden))[:, None]
         bidders = np.ceil(crowd)[department] if self.is_fixed else rng.poisson(crowd[department])
         values *= np.arange(_SEATS) < bidders[:, None]
-        return Lots(department, estimate, -np.sort(-values, axis=1)[:, :3])
+        return Lots(department, estimate, -np.sort(-values, axis=1)[:, :3], self.has_steps)
 
     def _tastes(self, rng, spread):
         if self.law == "gamma":

@@ -8,6 +8,8 @@ import pytest
 
 import floorwise as fw
 from benchmarks.salerooms import Saleroom
+from floorwise.pipeline.catalogue import PastSales
+from floorwise.policy.seller import Seller
 
 HOUSE = Saleroom(1, 0.35, False)
 OPTIONS = "--auction ascending --floor opening --multiple-of estimate"
@@ -83,3 +85,11 @@ def test_a_live_test_that_would_never_end_is_called_that(cli, past):
     past.to_csv("past.csv", index=False)
     printed = cli("experiment plan 0.8 past.csv --auction ascending --floor opening -o plan.csv")
     assert "cannot be done" in printed.out and "--vary" in printed.err
+
+
+def test_a_buy_now_price_on_a_few_lots_is_found_by_its_own_column(past):
+    has_one = np.arange(600) % 5 == 0
+    rows = past.head(600).assign(buy_now=np.where(has_one, 50 * past.estimate[:600], np.nan))
+    log = fw.read_log(rows, auction="ascending", floor="opening")
+    found = PastSales.of(log, ["estimate", "opening", "buy_now"], Seller())
+    assert (found.usual_column, found.buy_now_column) == ("opening", "buy_now")

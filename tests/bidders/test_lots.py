@@ -52,6 +52,7 @@ def test_the_laws_chances_are_those_of_a_plain_simulation(dispersion):
         (-2, np.inf, 0): second >= place,
         (1, np.inf, 0): (top >= place) & (second < place),
         (1, 0.8, 0): (top >= place) & (top < place + 0.8) & (second < place),
+        (1, np.inf, -0.4): (top >= place) & (second < place + 0.4),
         (1, 0, 0): near(top, place, 4 * STEP),
         (2, np.inf, 0): near(second, place, 4 * STEP),
         (2, 0.8, 0): near(second, place, 4 * STEP) * (top < second + 0.8),
@@ -206,3 +207,9 @@ def test_a_reverse_auction_is_the_same_auction_for_a_buyer():
     )
     assert ours - today > 0.9 * (max(others) - today)
     assert_holds(result.backtest.scenarios[0], ours / today - 1, 0.3)
+
+
+def test_bid_steps_are_not_taken_for_a_lack_of_bidders_under_the_reserve():
+    house = Saleroom(7, 0.3, False, "gamma", has_steps=True)
+    past = house.lots(6000, 1)
+    assert_holds(stated(read(past.results(past.estimate)), 0.7).scenarios[0], true_lift(house, 0.7, 1.0), 0.07)

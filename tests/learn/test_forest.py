@@ -14,7 +14,7 @@ from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.booster import _convert
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
-from floorwise.learn.campaigns import Campaigns
+from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest.arrivals import Arrivals
 from floorwise.learn.forest.grid import Grid
 from floorwise.learn.forest.prices import choose_prices
@@ -81,7 +81,7 @@ def test_group_curves_match_direct_averaging():
     rng = np.random.default_rng(0)
     auctions = from_arrays(Table(900), draw("campaigns", 900).bids, rng.uniform(0.5, 2, 900), None, None, 0)
     bases = bases_of(rng.uniform(0.5, 2, 900), rng.uniform(0.5, 2, 900))
-    listed = choose_prices(auctions, auctions.top, bases[:, 0], Campaigns.of(auctions).low, [])
+    listed = choose_prices(auctions, auctions.top, bases[:, 0], CampaignPrices.of(auctions).low, [])
     listed = PriceList(base_of=np.append(listed.base_of, [2, 2]), multiples=np.append(listed.multiples, [0.7, 1.3]))
     grid, group = Grid.at(listed, auctions, bases), rng.integers(0, 3, 900).astype(np.int32)
     assert set(listed.base_of) == {0, 1, 2}
@@ -241,12 +241,12 @@ def test_a_campaign_is_a_peak_whose_width_may_be_zero(rng, blur, decimals):
 @pytest.mark.parametrize("decimals", [2, 6])
 def test_smooth_bids_have_no_campaigns(rng, decimals):
     bids = np.sort(rng.lognormal(1, 0.5, (50_000, 2)).round(decimals))[:, ::-1]
-    assert not len(Campaigns.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
+    assert not len(CampaignPrices.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
 
 
 def test_a_plateau_is_no_campaign(rng):
     bids = np.column_stack([rng.uniform(1, 1.5, 20_000) * rng.choice([1, 4, 9], 20_000), np.zeros(20_000)])
-    assert not len(Campaigns.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
+    assert not len(CampaignPrices.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
 
 
 def test_floors_follow_a_campaign_that_changed_its_price(rng):
@@ -308,5 +308,5 @@ def test_a_campaigns_rates_inside_and_outside_its_targets_are_found(rng):
 def test_two_narrow_peaks_are_not_taken_for_one_wide_one(rng):
     top = np.where(rng.random(20_000) < 0.3, rng.choice([1.14, 1.21], 20_000), rng.lognormal(0, 0.6, 20_000))
     bids = np.column_stack([top * rng.lognormal(0, 0.005, 20_000), 0 * top])
-    low = Campaigns.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low
+    low = CampaignPrices.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low
     assert low == pytest.approx([1.14 * 0.986, 1.21 * 0.986], rel=0.004)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import floorwise as fw
@@ -51,7 +52,12 @@ def test_own_floors_meet_their_own_auctions(rows, log, kind):
 
 def test_an_array_may_have_a_floor_for_each_bid(rows):
     bids = pd.concat([rows.assign(bid=rows.top), rows.assign(bid=rows.second)]).drop(columns=["top", "second"])
-    assert fw.backtest(bids.mine, fw.read_log(bids, auction="second-price")).revenue == earned(rows.mine, rows)
+    bids = bids.sample(frac=1, random_state=0).rename(columns={"mine": "my_floor"})
+    log = fw.read_log(bids, auction="second-price")
+    each = bids.drop_duplicates("auction_id")
+    for floors in (bids.my_floor, each.my_floor.to_numpy(), each.set_index("auction_id").my_floor):
+        assert fw.backtest(floors, log).revenue == earned(rows.mine, rows)
+    assert fw.backtest("my_floor", log, against=0).verdict == "adopt"
 
 
 def test_a_dataframe_of_rules(rows, log):
@@ -165,3 +171,24 @@ def test_dc_starts_and_stops_where_it_is_told():
     for options in ({"init": [1, 2], "solver": "dc"}, {"max_iter": 3}):
         with pytest.raises(fw.InputError, match="init"):
             fw.LinearReserve(**options).fit(X, y)
+
+
+def test_floors_that_were_fitted_on_these_auctions_are_not_adopted(rows, log):
+    forest = RandomForestRegressor(20, random_state=0).fit(rows[["x"]], rows.top)
+    floors = 0.8 * forest.predict(rows[["x"]])
+    assert fw.backtest(floors, log, against=0).reason == "floors-may-be-fitted"
+    assert fw.backtest(floors, log, against=0, held_out=True).verdict == "adopt"
+
+
+def test_own_floors_and_what_ifs_keep_to_the_sellers_limits(rows, log):
+    assert fw.backtest("mine", log, min_floor=1, max_floor=2).revenue == earned(rows.mine.clip(1, 2), rows)
+    assert fw.what_if(log, 0.3, against=2.5, min_floor=2).revenue == earned(2, rows)
+
+
+def test_a_log_without_the_bids_under_its_floors_says_what_it_cannot_show(rows):
+    shown = rows.assign(**{name: rows[name] * (rows[name] >= rows.mine) for name in ("top", "second")})
+    log = fw.read_log(shown, auction="second-price", floor="mine")
+    assert "cannot show" in fw.what_if(log, 0.6, only={"device": "tv"}).why
+    higher = fw.what_if(log, 1.1)
+    assert "cannot show" not in higher.why
+    assert [change.lift is None for change in higher.price_changes] == [False] * 4 + [True] * 2

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -13,13 +13,14 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.increments import Increment
+from floorwise.auction.lot_results import SAME, check_unsold, from_results, under_secret_reserves, with_buy_now
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales, top_bid_wins
 from floorwise.auction.sanity_checks import check_rivals
 from floorwise.auction.second_price import SecondPrice
-from floorwise.auction.sides import SELLING, Side
+from floorwise.auction.sides import SELLING
 from floorwise.auction.volume import Scarce, Volume
-from floorwise.core.arrays import Floats, Mask
+from floorwise.core.arrays import Floats
 from floorwise.core.columns import fold
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
@@ -27,7 +28,6 @@ from floorwise.core.words import Words
 _LOT_BYTES = 6000  # for its values under each account of the bidders, and a curve with a few dozen knots
 _SECRET_RESERVES = ("secretreserve", "hiddenreserve", "reserve", "reserveprice")
 _BUY_NOW_PRICES = ("buynow", "buynowprice", "buyitnow", "buyitnowprice")
-_SAME = 1e-9  # prices that differ by no more than this share are the same
 _STRAY = 0.02  # of the lots may pass their buy-now price by mistake
 
 
@@ -84,18 +84,18 @@ class Ascending(Mechanism):
     def prepared(self, auctions: Auctions) -> Auctions:
         secret = self._secret_reserves(auctions)
         if secret is not None:
-            auctions = _under_secret_reserves(auctions, secret)
+            auctions = under_secret_reserves(auctions, secret)
         elif not auctions.bids.complete:
             auctions = from_results(auctions, SELLING)
         buy_now = _prices(auctions, self.buy_now, _BUY_NOW_PRICES)
-        return auctions if buy_now is None else _with_buy_now(auctions, np.where(buy_now > 0, buy_now, np.inf))
+        return auctions if buy_now is None else with_buy_now(auctions, np.where(buy_now > 0, buy_now, np.inf))
 
     def _secret_reserves(self, auctions: Auctions) -> Floats | None:
         """A column that is only called a reserve is a secret one if bidding opened at some other price."""
         prices = _prices(auctions, self.secret_reserve, _SECRET_RESERVES)
         if prices is None or self.secret_reserve:
             return prices
-        return prices if auctions.floor is not None and (prices > auctions.floor * (1 + _SAME)).any() else None
+        return prices if auctions.floor is not None and (prices > auctions.floor * (1 + SAME)).any() else None
 
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         yield from check_unsold(auctions)
@@ -132,67 +132,6 @@ class PricesAlone(Ascending):
     @property
     def words(self) -> Words:
         return self.side.words
-
-
-def from_results(auctions: Auctions, side: Side) -> Auctions:
-    """A results table has the price as both top bids. At the reserve, there was no second.
-
-    A lot that was let go short of its reserve really had that price as its reserve.
-    """
-    bids = _without_rivals_at_the_reserve(auctions, side)
-    if bids.won is not None:
-        bids = bids.where(_has_won(auctions.bids)[bids.auction])
-        bids = replace(bids, won=bids.rank == 0)
-    if auctions.floor is None:
-        return replace(auctions, bids=bids)
-    is_let_go = (bids.top > 0) & (auctions.floor > 0) & (side.exponent * (bids.top - auctions.floor) < 0)
-    return replace(
-        auctions, bids=bids, floor=np.where(is_let_go, bids.top, auctions.floor), stated_floor=auctions.floor
-    )
-
-
-def check_unsold(auctions: Auctions) -> Iterator[Finding]:
-    """Yield a finding if no auction failed."""
-    if auctions.bids.top.all() and auctions.least_floor is None:
-        yield Finding(
-            "no-unsold-lots",
-            "Every {auction} in this log drew a bid, so those that did not seem to be missing. Without them, it cannot "
-            "show how often a {floor} makes one fail. Export the {unsold} {auctions} too.",
-            allows="experiment",
-        )
-
-
-def _without_rivals_at_the_reserve(auctions: Auctions, side: Side) -> Bids:
-    bids = auctions.bids
-    reserves = auctions.floors[bids.auction]
-    return bids.where(
-        (bids.rank == 0) | (reserves == 0) | (side.exponent * (bids.amount - reserves) > _SAME * reserves)
-    )
-
-
-def _has_won(bids: Bids) -> Mask:
-    return np.zeros(len(bids), np.bool_) if bids.won is None else np.bincount(bids.auction, bids.won, len(bids)) > 0
-
-
-def _under_secret_reserves(auctions: Auctions, secret: Floats) -> Auctions:
-    """Make those the floors in force. A lot that failed keeps its bids, which show how far bidding got."""
-    reserve = np.fmax(secret, auctions.floors)
-    lots = replace(auctions, floor=reserve, stated_floor=reserve, least_floor=auctions.floors)
-    bids = lots.bids if lots.bids.complete else _without_rivals_at_the_reserve(lots, SELLING)
-    has_sold = _has_won(bids) if lots.sold is None else lots.sold == 1
-    floor = np.where(has_sold & (bids.top > 0), np.minimum(bids.top, reserve), reserve)
-    has_failed = bids.top < floor
-    # A price or a mark of the leading bid in a lot that failed is no sale.
-    bids = replace(bids, accepted=None, won=None if bids.won is None else bids.won & ~has_failed[bids.auction])
-    paid = None if lots.paid is None else np.where(has_failed, 0.0, lots.paid)
-    return replace(lots, bids=bids, floor=floor, paid=paid)
-
-
-def _with_buy_now(auctions: Auctions, buy_now: Floats) -> Auctions:
-    """A lot that was bought outright earns that price under any lower reserve, as if a rival had bid it too."""
-    bids = auctions.bids
-    needs_rival = (bids.top >= buy_now * (1 - _SAME)) & (bids.second < bids.top)
-    return replace(auctions, bids=bids.with_added(bids.top * needs_rival, 1)[0], buy_now=buy_now)
 
 
 def _is_named(column: str, option: str | None, usual_names: tuple[str, ...]) -> bool:

@@ -76,7 +76,7 @@ class Auctions:
         into sales, what each earned under it. Translation loses a reserve that is worse than none, so a replay could
         not tell.
     row : array
-        The number of one of its rows in the source, from 0. No result may depend on it.
+        The number of its first row in the source, from 0. No result may depend on it.
     id_hash, row_hash : arrays
         A hash of the auction's id; or, in a log that has no ids and lies in parts, of its row.
     """

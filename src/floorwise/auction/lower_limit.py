@@ -55,3 +55,6 @@ class MovingLimit(Mechanism):
         return [
             bids.at_rank(rank, ends) for rank in ranks for ends in (bids.amount, np.fmax(bids.numbers[VALID_FROM], 0))
         ]
+
+    def whole_bids(self, unfloored: Sales) -> Floats:
+        return unfloored.bids.top  # which some reserve lets in

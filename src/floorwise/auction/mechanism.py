@@ -201,6 +201,10 @@ class Mechanism(ABC):
 
     # Reporting
 
+    def whole_bids(self, unfloored: Sales) -> Floats:
+        """Return the most that each auction could bring in, given its sales with no reserve."""
+        return unfloored.by_auction(unfloored.bids.amount[unfloored.winners] * unfloored.units)
+
     def measures(self, sales: Sales) -> dict[str, Floats]:
         """Return, for each auction, what else than revenue such a seller watches."""
         return {}

@@ -14,11 +14,12 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from floorwise.auction.ascending import Ascending, check_unsold, from_results
+from floorwise.auction.ascending import Ascending
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.enforcement import as_it_ran
 from floorwise.auction.first_price import FirstPrice
+from floorwise.auction.lot_results import check_unsold, from_results
 from floorwise.auction.lower_limit import VALID_FROM, VALID_UP_TO, MovingLimit, among, is_tied
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.reserve_columns import check_other_ceilings, find_ceiling
@@ -154,13 +155,18 @@ class Procurement(Mechanism):
     def ranked(self, auctions: Auctions) -> Auctions:
         bids = auctions.bids.reversed()
         name = self.lower_limit or next(filter(self.role_of, auctions.columns.columns), "none")
+        if self.limit_moves and (name == "none" or auctions.floor is None):
+            raise InputError(
+                "bad-option", "--limit-moves needs the columns that --lower-limit and --floor name. Pass both."
+            )
         if name == "none":
             return replace(auctions, bids=bids)
         limits = auctions.money(name)
-        if self.limit_moves and auctions.floor is None:
-            raise InputError("bad-option", "--limit-moves needs the ceiling that was in force. Name it with --floor.")
-        if not (is_tied(limits, auctions.floors) if self.limit_moves is None else self.limit_moves):
-            return replace(auctions, bids=bids.where(~(bids.amount < limits[bids.auction])))
+        moves = is_tied(limits, auctions.floors) if self.limit_moves is None else self.limit_moves
+        is_fixed = (auctions.floors == 0) | (not moves)
+        bids = bids.where(~((bids.amount < limits[bids.auction]) & is_fixed[bids.auction]))
+        if not moves:
+            return replace(auctions, bids=bids)
         multiple = np.divide(
             auctions.floors, limits, out=np.full(len(bids), np.nan), where=limits * auctions.floors > 0
         )
@@ -186,7 +192,14 @@ class Procurement(Mechanism):
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         yield from check_rivals(auctions.bids.distinct.by_amount)
         yield from check_unsold(auctions) if isinstance(self.sale, Ascending) else check_ties(auctions.bids)
-        if VALID_UP_TO in auctions.bids.numbers and self.limit_moves is None:
+        up_to = auctions.bids.numbers.get(VALID_UP_TO)
+        if up_to is not None and not (up_to < auctions.floors[auctions.bids.auction]).any():
+            yield Finding(
+                "no-void-bids",
+                "No bid lies under its lower limit, so the log cannot show what a lower limit would let in, and "
+                "savings are on the low side. If a status has left such bids out, map it to valid with --status-map.",
+            )
+        if up_to is not None and self.limit_moves is None:
             yield Finding(
                 "limit-moves",
                 "The lower limit is the same share of nearly every ceiling, so it was moved with the ceiling, and "

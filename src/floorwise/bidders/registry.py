@@ -47,6 +47,11 @@ def hides_values(problem: Problem) -> bool:
     return scenarios_of(problem).inferred is not None
 
 
+def sells_lots(problem: Problem) -> bool:
+    """Return whether a seller's auctions are ascending, so that a catalogue can be priced from them."""
+    return isinstance(problem.stated, Ascending)
+
+
 def _reacting(problem: Problem) -> Iterator[Scenario]:
     campaigns = problem.campaigns
     if campaigns and campaigns.are_known_to_react:

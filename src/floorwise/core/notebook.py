@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from html import escape
 from importlib.util import find_spec
@@ -43,6 +44,19 @@ def table_as_frame(table: Table, library: str | None = None) -> Any:
 
     columns = {name: converted(column) for name, column in table.columns.items()}
     return module.DataFrame(columns, **{"index": range(len(table))} if module.__name__ == "pandas" else {})
+
+
+@contextmanager
+def features_explained() -> Iterator[None]:
+    """Add to an error in a user's own code what that code was given."""
+    try:
+        yield
+    except (TypeError, ValueError, KeyError, AttributeError) as error:
+        error.add_note(
+            "Your code was given a dataframe of just the log's features, with labels as categoricals. Convert those "
+            "with .astype(str), or put a OneHotEncoder before a model that takes only numbers."
+        )
+        raise
 
 
 def line_chart(rows: Sequence[Mapping[str, Any]], x: str, y: str, by: str, error: str | None = None) -> Any:

@@ -34,6 +34,11 @@ _WORTHWHILE = 0.005  # the least lift for which a live test should go on
 
 GAIN = Finding("gain", "These {floors} {earn} more than what runs today, by more than luck can explain.")
 NO_GAIN = Finding("no-gain", "These {floors} show no gain over what runs today.")
+CANNOT_SHOW = Finding(
+    "no-gain",
+    "This log cannot show whether these {floors} gain. They lie {under} the logged ones, where it may lack bids, so "
+    "the lift is a worst case. To find out, run a random share of the {auctions} with no {floor}.",
+)
 NOT_ENOUGH_DATA = Finding(
     "not-enough-data", "There is not enough data to tell a gain from luck. Come back with a longer log."
 )
@@ -81,7 +86,9 @@ def _no_scenario_gains(evidence: Evidence) -> Finding | None:
     if not estimates or any(estimate.is_a_gain for estimate in estimates):
         return None
     is_promising = any(estimate.gain > _PROMISING * estimate.baseline for estimate in estimates)
-    return NOT_ENOUGH_DATA if is_promising else NO_GAIN
+    if is_promising:
+        return NOT_ENOUGH_DATA
+    return CANNOT_SHOW if evidence.is_blind else NO_GAIN
 
 
 def _gains(interval: tuple[float, float]) -> bool:

@@ -33,6 +33,8 @@ class Evidence:
         The interval of each challenger's lift over what runs today. It is endless until the arm has enough auctions.
     unproven : Finding or None
         Why no replay of such auctions can prove a gain, if that is so.
+    is_blind : bool
+        Whether the figure is mostly a worst case, because the new floors lie where the log may lack bids.
     """
 
     findings: Sequence[Finding]
@@ -40,6 +42,7 @@ class Evidence:
     outlooks: Sequence[Outlook] = ()
     arms: Sequence[tuple[float, float]] = ()
     unproven: Finding | None = None
+    is_blind: bool = False
 
 
 SHOWING_UNKNOWN = Finding(

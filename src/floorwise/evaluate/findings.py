@@ -26,6 +26,8 @@ from floorwise.replay.intervals import MIN_DAYS
 from floorwise.replay.pricing import stated_prices
 from floorwise.replay.replay import largest
 
+_MOSTLY_BLIND = 0.3  # of the auctions whose floor changes
+
 
 def evidence_of(evaluation: Evaluation) -> Evidence:
     """Return the gain in each scenario that has a say, and everything that may hold the verdict back."""
@@ -47,6 +49,7 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
             for scenario in deciding
         ],
         unproven=unproven,
+        is_blind=evaluation.scenarios.guide.adapted(evaluation.comparison.sample).blind_share > _MOSTLY_BLIND,
     )
 
 
@@ -167,10 +170,10 @@ def _caveats(evaluation: Evaluation) -> Iterator[Finding]:
         yield Finding("no-buyer-floors", template)
     if evaluation.problem.terms.hides_showing and not evaluation.problem.has_prices_paid:
         yield SHOWING_UNKNOWN
-    if evaluation.days is not None and evaluation.days < MIN_DAYS:
+    if evaluation.days is not None and evaluation.days < MIN_DAYS and not evaluation.scenarios.guide.leads:
         yield Finding(
             "few-days",
-            "The scored {auctions} span {span}, too few to show how the gain varies. So the interval allows for a "
+            "The scored {auctions} ran on {span}, too few to show how the gain varies. So the interval allows for a "
             "shift of all prices. From {enough} days on, it is usually narrower.",
             {"span": counted(evaluation.days, "day"), "enough": MIN_DAYS},
         )

@@ -23,6 +23,7 @@ from floorwise.replay.paired import PairedReplay
 
 MULTIPLES = (0.5, 2 / 3, 0.8, 1.0, 1.2, 4 / 3)
 _MOST_AUCTIONS = 100_000
+_HARDLY_BLINDER = 0.05  # of the auctions whose floors differ
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,10 @@ class PriceTrials:
         pairs = self.at(multiple).pairs
         return float(pairs.earned.sum() / base - 1) if (base := pairs.baseline.sum()) > 0 else None
 
+    def can_tell(self, multiple: float) -> bool:
+        """Return whether the log shows the bids that matter there. Higher prices would lift hidden ones over floors."""
+        return multiple <= 1 or self.at(multiple).blind_share <= self.paired.blind_share + _HARDLY_BLINDER
+
     def as_monthly_money(self, total: float) -> float | None:
         """Return what a total over these auctions comes to in a month, if their span and price unit are known."""
         unit = self.part.price_unit
@@ -92,7 +97,7 @@ def seasons_of(trials: PriceTrials, level: float | None, settled_share: float) -
     monthly_gain = trials.as_monthly_money(settled_share * float(usual.earned.sum() - usual.baseline.sum()))
     if not trials.part.stated.volume.has_campaigns:
         return Seasons(monthly_gain=monthly_gain)
-    changes = [PriceChange(multiple, trials.lift(multiple)) for multiple in MULTIPLES]
+    changes = [PriceChange(own, trials.lift(own) if trials.can_tell(own) else None) for own in MULTIPLES]
     at_usual = trials.lift(1 / level) if level else None
     return Seasons(level, at_usual, monthly_gain, changes, _break_even(trials, changes))
 

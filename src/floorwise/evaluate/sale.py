@@ -65,8 +65,8 @@ def forecast_sale(
     payoff = problem.seller.payoff(upcoming.table)
     passed_on = fees.given_up(upcoming.table) if fees.acts_as == "agent" else None
     incomes = [payoff.of(side.paid, side.sold) @ counts for side in (own, usual)]
-    lifts = incomes[0] / incomes[1] - 1
-    lift = float(incomes[0].mean() / incomes[1].mean() - 1)
+    lifts = (incomes[0] - incomes[1]) / (abs(incomes[1].mean()) or math.inf)  # fees may make the income a loss
+    lift = float(lifts.mean())
     below, above = margins(lifts)
     totals = [_totals(side, counts, payoff, passed_on, mood) for side in (own, usual)]
     chance = own.sold.mean(axis=0)

@@ -110,7 +110,7 @@ class Tallier:
         traffic = part.auctions.weights
         constant = replay.outcome(priced(self.constant, part)[0].reserves)
         unfloored = replay.mechanism.clear(replay.bids.distinct, np.zeros(len(part)))
-        as_bid = unfloored.by_auction(unfloored.bids.amount[unfloored.winners] * unfloored.units)
+        as_bid = replay.mechanism.whole_bids(unfloored)
         tally = Tally(
             traffic=float(traffic.sum()),
             floored=float(traffic[part.auctions.floors > 0].sum()),

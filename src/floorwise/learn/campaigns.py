@@ -52,14 +52,14 @@ class _Peak(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Campaigns:
+class CampaignPrices:
     """Each campaign's bids lie from its price in ``low`` to the one in ``high``. These rise, and do not overlap."""
 
     low: Floats
     high: Floats
 
     @classmethod
-    def of(cls, auctions: TrainingSet) -> Campaigns:
+    def of(cls, auctions: TrainingSet) -> CampaignPrices:
         """Find the exact prices, and then peaks among the other bids."""
         bids = np.append(auctions.top, auctions.second)
         bids = bids[bids > 0]

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, is_times
 from floorwise.core.errors import InputError
+from floorwise.core.notebook import features_explained
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.features import Feature, Vocabulary
@@ -40,6 +41,8 @@ class ForeignReserve(ReserveEstimator):
 
     def _solve(self, task: Task) -> Solution:
         auctions = task.auctions
+        if self.half_life and not has_fit_parameter(self.estimator, "sample_weight"):
+            raise InputError("bad-option", "half_life needs an estimator whose fit takes sample_weight. Leave it out.")
         inputs = [
             Vocabulary(feature=Feature(column=name, kind="category"), levels=column.compacted().levels)
             if isinstance(column, Categories)
@@ -49,5 +52,6 @@ class ForeignReserve(ReserveEstimator):
         ]
         unfitted = ForeignModel.model_construct(estimator=None, inputs=inputs)
         bids = np.column_stack([auctions.top, auctions.second])
-        fitted = fitted_copy(self.estimator, unfitted.frame(auctions.features), bids, auctions.weight)
+        with features_explained():
+            fitted = fitted_copy(self.estimator, unfitted.frame(auctions.features), bids, auctions.weight)
         return Solution(type(fitted).__name__, ForeignModel(estimator=fitted, inputs=inputs))

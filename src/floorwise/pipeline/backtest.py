@@ -12,10 +12,11 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.names import FieldMap
 from floorwise.evaluate.evaluation import Setup, evaluate
+from floorwise.evaluate.foresight import check_foresight
 from floorwise.evaluate.guarantee import revenue_bound
 from floorwise.evaluate.matching import seen_before
 from floorwise.evaluate.theory import Bound
-from floorwise.pipeline.own_floors import column_policy, on_baseline, on_log, with_column
+from floorwise.pipeline.own_floors import OWN, column_policy, on_baseline, on_log, with_column
 from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import check_usable, judge, problem_for, problem_of
 from floorwise.policy.seller import Seller, SellerOptions
@@ -37,6 +38,7 @@ def backtest(
     max_bid: float | None = None,
     prices: float = 1.0,
     by: str | None = None,
+    held_out: bool = False,
     **terms: Unpack[SellerOptions],
 ) -> Backtest:
     """Score a policy on a log, and say whether to adopt it.
@@ -58,6 +60,8 @@ def backtest(
         What every bid and logged floor is multiplied by first, such as 0.7 for a fall of 30%.
     by : str, optional
         The column each of whose values gets an entry in ``segments``.
+    held_out : bool
+        Your word that your own floors were not fitted on these auctions, where they look as if they had been.
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
     min_click_share, multiple_of, max_floor_column, acts_as, commission, buyers_premium, listing_fee, relist
         The seller's terms, as in ``fit``. They take the place of those that the policy was fitted under.
@@ -66,6 +70,8 @@ def backtest(
     chosen, log = on_log(policy, log, field_map, "your floors")
     baseline, log = on_baseline(against, log, field_map)
     problem = problem_for(chosen, log, Seller.of(**terms)).noting(seen_before(chosen, log))
+    if chosen.method == OWN:
+        problem = problem.noting(check_foresight(chosen, problem, held_out))
     chosen = chosen.under(problem.seller)
     if prices != 1:
         if not 0 < prices < math.inf or not problem.seller.side.keeps_the_item:
@@ -120,7 +126,7 @@ def what_if(
             if baseline is None
             else largest(list(stated_prices(baseline, posed))).floors
         )
-        return with_column(_CHANGED, today * change.multiples(part.columns), part)
+        return with_column(_CHANGED, change.prices(today, part.columns, posed.seller), part)
 
     problem = replace(problem, dataset=problem.dataset.then(with_changed))
     shock = unseen_shock(problem.auctions, problem.auctions)

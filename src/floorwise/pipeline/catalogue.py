@@ -10,11 +10,11 @@ import numpy as np
 
 from floorwise.bidders.lots.sightings import reserves_of
 from floorwise.bidders.lots.upcoming import Upcoming
-from floorwise.bidders.registry import scenarios_of
+from floorwise.bidders.registry import sells_lots
 from floorwise.core.arrays import Floats, Keys
 from floorwise.core.columns import Categories, Table, fold, is_times
 from floorwise.core.draws import Draw
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.notebook import as_frame
 from floorwise.core.progress import step
 from floorwise.core.results import PART, UNLISTED, FlatResult
@@ -28,7 +28,8 @@ from floorwise.pose.problem import Problem, pose
 from floorwise.read.log import AuctionLog
 
 _LATEST = 4  # the usual reserves are those of the last such part of the log
-_LEAST_VARIATION = 0.15  # of the usual multiple, each way: less would teach little
+_CUSTOMARY = (0.5, 0.9)  # multiples, for a house that has had no reserves
+_LEAST_RANGE = 1.5  # from the lowest multiple to the highest: less would teach little
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Request:
     def __post_init__(self) -> None:
         if not self.seller.basis.multiple_of:
             raise InputError("bad-option", "A catalogue needs each lot's estimate. Name its column with --multiple-of.")
-        if self.price_step and self.price_ladder:
+        if self.price_step and steps_text(None, self.price_ladder):
             raise InputError("bad-option", "Give --price-step or --price-ladder, but not both.")
         if self.vary is not None and not (len(self.vary) == 2 and 0 < self.vary[0] < self.vary[1] < np.inf):
             raise InputError("bad-option", "--vary takes the lowest and the highest multiple, such as 0.6,1.")
@@ -116,7 +117,7 @@ class PastSales:
         """Refuse a log that is not of a seller's ascending auctions."""
         check_usable(log)
         problem = pose(log, seller)
-        if not (scenarios_of(problem).guide.leads and problem.seller.side.keeps_the_item):
+        if not sells_lots(problem):
             raise InputError(
                 "bad-option", "A catalogue is for a seller's --auction ascending. For others, use `floorwise predict`."
             )
@@ -125,13 +126,10 @@ class PastSales:
         numeric = [name for name in shared if not isinstance(columns[name], Categories)]
 
         def holding(prices: Floats | None) -> str | None:
-            if prices is None or not prices.any():
+            """Return the column that these prices were read from."""
+            if prices is None or not (is_set := (prices > 0) & np.isfinite(prices)).any():
                 return None
-            same = (
-                name
-                for name in numeric
-                if np.mean(np.isclose(log.auctions.money(name), prices) | np.isinf(prices)) > 0.5
-            )
+            same = (name for name in numeric if np.isclose(log.auctions.money(name), prices)[is_set].mean() > 1 / 2)
             return min(same, key=lambda name: name in log.audit.features, default=None)
 
         features = [name for name in log.audit.features if name in shared]
@@ -149,6 +147,8 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
     if not is_priced.any():
         raise InputError("empty-log", f"No lot of the catalogue has an estimate in {seller.basis.multiple_of!r}.")
     problem = problem_of(past.log, seller)
+    for fault in [finding for finding in problem.findings if finding.allows == "keep" and not request.force][:1]:
+        raise CheckFailed(fault.code, f"No lot was priced. {fault.notice(problem.words).message}")
     known = np.append(estimates, problem.columns.numbers(seller.basis.multiple_of))
     known = known[known > 0]
     steps = steps_text(request.price_step, request.price_ladder) or usual_steps(known.min() / 2, known.max() * 2)
@@ -157,7 +157,6 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
     )
     advice = result.policy.advice
     assert advice is not None
-    warnings = [*result.backtest.warnings, *(advice.check_sound(request.force) if advice.is_for_a_fault else ())]
     scale = as_rules(result.policy, "A catalogue").main.scale
     assert scale is not None
 
@@ -172,13 +171,18 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
             scale.prices(low + (high - low) * Draw.VARIED_RESERVE.of(keys, seed=request.seed), table),
         )
     elif advice.verdict == "keep":
-        kind, reserves = "usual", np.where(is_stated, usual, scale.prices(np.median(multiples), table))
+        kind, reserves = (
+            "usual",
+            np.where(is_stated, seller.allowed(usual, table), scale.prices(np.median(multiples), table)),
+        )
         usual = reserves
     else:
         kind, reserves = "learned", result.policy.predict(table)
     buy_now = np.full(len(table), np.nan) if past.buy_now_column is None else table.numbers(past.buy_now_column)
     buy_now = np.where(buy_now > 0, buy_now, np.inf)
     reserves = np.minimum(reserves, buy_now)
+
+    highest = seller.allowed(buy_now, table)
 
     step("Forecasting the sale")
     forecast, by_lot = forecast_sale(problem, Upcoming(table, usual, buy_now, keys), reserves, is_priced)
@@ -191,12 +195,12 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
         past_lots=problem.audit.auctions,
         multiple_of=seller.basis.multiple_of,
         currency=problem.currency,
-        range_to_vary=_range_to_vary(multiples),
+        range_to_vary=_range_to_vary(multiples, float(np.median(highest[is_priced] / estimates[is_priced]))),
         lots=[
             PricedLot(name, *(own.tolist() if has_price else [None] * len(own)))
             for name, own, has_price in zip(names, figures, is_priced, strict=True)
         ],
-        warnings=[*warnings, *_notices(past, int(np.count_nonzero(~is_priced)))],
+        warnings=[*result.backtest.warnings, *_notices(past, int(np.count_nonzero(~is_priced)))],
         policy=result.policy,
         files=problem.audit.files,
     )
@@ -210,9 +214,13 @@ def _past_multiples(problem: Problem) -> Floats:
     return multiples if problem.time is None else multiples[-(1 + len(multiples) // _LATEST) :]
 
 
-def _range_to_vary(multiples: Floats) -> tuple[float, float]:
-    low, middle, high = np.quantile(multiples, [0.05, 0.5, 0.95]).tolist()
-    return round(min(low, middle * (1 - _LEAST_VARIATION)), 2), round(max(high, middle * (1 + _LEAST_VARIATION)), 2)
+def _range_to_vary(multiples: Floats, most: float) -> tuple[float, float]:
+    """Widen the usual range until it teaches something, but not past the highest multiple that the caps allow."""
+    if not np.median(multiples):
+        return _CUSTOMARY
+    low, middle, high = np.quantile(multiples[multiples > 0], [0.05, 0.5, 0.95]).tolist()
+    high = min(max(high, middle * _LEAST_RANGE**0.5), most)
+    return round(min(low, high / _LEAST_RANGE), 2), round(high, 2)
 
 
 def _notices(past: PastSales, unpriced: int) -> list[Notice]:

@@ -7,7 +7,7 @@ that takes that column as it is.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,18 +26,19 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.frames import as_table
 from floorwise.core.names import FieldMap
-from floorwise.core.notebook import table_as_frame
+from floorwise.core.notebook import features_explained, table_as_frame
 from floorwise.exports.csv_table import as_csv
 from floorwise.policy.csv_file import rules_from_csv
 from floorwise.policy.loading import as_policy
-from floorwise.policy.policy import Policy, table_policy
-from floorwise.policy.rules import RuleTable
+from floorwise.policy.policy import Policy
+from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
-from floorwise.read.checks.leaks import Endings, gives_away
 from floorwise.read.hashing import hash_array
 from floorwise.read.log import AuctionLog
 from floorwise.read.writers import as_arrow
 
+#: The method of a policy whose floors are a column as it is.
+OWN = "your own"
 _PRICE_NAMES = ("floor", "reserve", "ceiling")
 _Z = 4.0  # floors whose ranks go with the top bids' by so many standard errors are in the right order
 
@@ -45,7 +46,9 @@ _Z = 4.0  # floors whose ranks go with the top bids' by so many standard errors 
 def on_log(source: Any, log: AuctionLog, field_map: FieldMap, name: str) -> tuple[Policy, AuctionLog]:
     """Return the policy that ``source`` stands for, and the log with any column, called ``name``, that it needs."""
     if isinstance(source, str) and fold(source) in map(fold, log.columns.columns) and not Path(source).exists():
-        return with_floors(log, source, partial(Auctions.money, name=source))
+        return with_floors(_explained(log, source), source, partial(Auctions.money, name=source))
+    if getattr(getattr(source, "index", None), "name", None):  # pandas has ids or a field in its index
+        source = (source if hasattr(source, "columns") else source.rename("floor")).reset_index()
     if hasattr(source, "columns") and not hasattr(source, "policy_"):
         return _from_frame(as_table(source), log, field_map, name)
     if callable(predict := source if callable(source) else _foreign_predict(source)):
@@ -55,9 +58,18 @@ def on_log(source: Any, log: AuctionLog, field_map: FieldMap, name: str) -> tupl
     return as_policy(source, field_map), log
 
 
+def _explained(log: AuctionLog, column: str) -> AuctionLog:
+    """A column that is named like a floor raises no doubt about today's, once the user has said what it is."""
+    doubts = [
+        own for own in log.findings if own.code == "floor-unclear" and fold(str(own.values["column"])) == fold(column)
+    ]
+    return replace(log, findings=[own for own in log.findings if own not in doubts])
+
+
 def column_policy(name: str, side: Side) -> Policy:
     """Return the policy whose floors are that column."""
-    return table_policy(RuleTable.constant(1.0).changed(scale=Scale(multiple_of=name, winner=side.winner)))
+    table = RuleTable.constant(1.0).changed(scale=Scale(multiple_of=name, winner=side.winner))
+    return Policy(method=OWN, model=RulesModel(tables=[table]))
 
 
 def with_column(name: str, floors: Floats, part: Auctions) -> Auctions:
@@ -67,10 +79,9 @@ def with_column(name: str, floors: Floats, part: Auctions) -> Auctions:
 
 
 def with_floors(log: AuctionLog, name: str, floors_of: Callable[[Auctions], Floats]) -> tuple[Policy, AuctionLog]:
-    """Add each auction's floor as a column, and note if the floors seem to have seen the bids."""
+    """Add each auction's floor as a column."""
     dataset = log.dataset.then(lambda part: with_column(name, _checked(floors_of(part), len(part)), part))
-    log = replace(log, dataset=dataset)
-    return column_policy(name, log.need_mechanism().side), replace(log, findings=[*log.findings, *_leaks(log, name)])
+    return column_policy(name, log.need_mechanism().side), replace(log, dataset=dataset)
 
 
 def _checked(floors: Floats, count: int) -> Floats:
@@ -83,14 +94,6 @@ def _checked(floors: Floats, count: int) -> Floats:
     return floors
 
 
-def _leaks(log: AuctionLog, name: str) -> Iterator[Finding]:
-    if why := gives_away("floors", log.auctions.money(name), Endings.of(log.auctions, log.need_mechanism())):
-        template = (
-            "The {floor} in {name!r} seems to have seen the bids: {why}. Work it out from what is known beforehand."
-        )
-        yield Finding("floors-saw-bids", template, {"name": name, "why": why}, allows="keep")
-
-
 def _foreign_predict(source: Any) -> Any:
     return None if isinstance(source, Policy) or hasattr(source, "terms") else getattr(source, "predict", None)
 
@@ -99,7 +102,8 @@ def _called(predict: Callable[[Any], Any], features: list[str], part: Auctions) 
     """A function sees only the features, so that it cannot look at the bids."""
     if not len(part):
         return np.zeros(0)
-    floors = as_floats(predict(table_as_frame(part.columns.only(features))), "The function's result")
+    with features_explained():
+        floors = as_floats(predict(table_as_frame(part.columns.only(features))), "The function's result")
     return np.full(len(part), floors) if floors.ndim == 0 else floors
 
 

@@ -126,7 +126,7 @@ class Policy(Record):
                 "This model was not fitted with that --multiple-of, cap or cost column. Leave the option out, "
                 "or fit again with it.",
             )
-        if not self.is_table or (new is None and not seller.contracts):
+        if not self.is_table or (new is None and not seller.contracts and not self.money_columns):
             return self.model_copy(update={"seller": seller})
         rules = as_rules(self.model_copy(update={"seller": Seller()}), "A table")
         tables = [within_terms(_on_basis(table, seller), seller) for table in rules.tables]
@@ -196,6 +196,10 @@ def _on_basis(table: RuleTable, seller: Seller) -> RuleTable:
 
 def within_terms(table: RuleTable, seller: Seller) -> RuleTable:
     """Return a table that keeps to the seller's range and contracts by itself."""
+    if seller.contracts and table.scale and table.scale.columns:
+        raise InputError(
+            "bad-option", "Limits for each segment need a table of plain floors, and these follow a column."
+        )
     return seller.contracts.bind(_within(table, seller.limits))
 
 

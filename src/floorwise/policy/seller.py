@@ -281,6 +281,12 @@ class Seller:
         """Return the lowest floor that each row may have, even in a test's control. Lots and tenders have no such."""
         return np.maximum(self.contracts.least(table), self.limits.lowest * (self.scale or Scale()).is_plain)
 
+    def allowed(self, prices: Floats, table: Table) -> Floats:
+        """Bring prices that no learner chose within the range, the contracts and the cap."""
+        prices = self.contracts.clip(self.limits.clip(prices), table)
+        cap = self.basis.max_floor_column
+        return prices if cap is None else np.fmin(prices, np.maximum(table.numbers(cap), 0.0))
+
     @property
     def scale(self) -> Scale | None:
         """How a model's numbers become prices, or None if they are prices already and earn just what is paid."""

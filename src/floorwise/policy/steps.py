@@ -57,7 +57,7 @@ class Steps(NamedTuple):
 
 def steps_text(step: float | str | None, ladder: Sequence[float] | None) -> str | None:
     """Write a step, or a list of all the prices allowed, as ``Steps.of`` reads it."""
-    if ladder:
+    if ladder is not None and len(ladder):
         return ",".join(f"{plain_number(rung)}:0" for rung in sorted({0.0, *map(float, ladder)}))
     return step if isinstance(step, str) else plain_number(step) if step else None
 

@@ -29,6 +29,8 @@ def print_catalogue(result: PricedCatalogue, sheet: Path | None) -> None:
     print_table(_columns(result), _totals(result))
     say()
     say(_next_step(result))
+    if result.reserves != "varied":
+        say("To do that, pass --vary {:g},{:g}.".format(*result.range_to_vary))
     if sheet:
         say(f"Wrote {counted(len(result.lots), 'lot')} to {sheet}.")
 
@@ -107,8 +109,7 @@ def _next_step(result: PricedCatalogue) -> str:
     if result.reserves == "varied":
         return "Use each reserve as it was drawn. After the sale, add its results to the past ones and price again."
     low, high = result.range_to_vary
-    example = f", as with --vary {low:g},{high:g}" if 0 < low < high else " with --vary"
     return (
-        "One sale is too small to test reserves. To learn more from each, draw them at random within your usual "
-        f"range{example}, and price again after every sale."
+        f"One sale is too small to test reserves. To learn more from each, draw them at random between {low:.0%} and "
+        f"{high:.0%} of the estimate, and price again after every sale."
     )

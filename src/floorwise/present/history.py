@@ -81,7 +81,7 @@ def history_view(result: HistoryResult) -> dict[str, Any]:
             | {"change": "same" if cell.floor == cell.before else "changed"}
             for cell in result.projection.cells
         ],
-        "rules_title": "The floors, largest gain first",
+        "rules_title": "The floors",
         "audit": audit_facts(result.audit),
         "warnings": result.warnings,
         "charts": {

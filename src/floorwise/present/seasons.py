@@ -19,11 +19,12 @@ def season_lines(result: Backtest) -> Iterator[str]:
         yield f"At the usual prices, the gain is about {amount(seasons.monthly_gain, result.scope.currency)} a month."
     if not seasons.price_changes or not any(change.lift for change in seasons.price_changes):
         return
-    _, third, fifth, _, up_fifth, up_third = (percent(change.lift) for change in seasons.price_changes)
+    _, third, fifth, _, up_fifth, up_third = (change.lift for change in seasons.price_changes)
     if_bids_stay = ", and bidders do not react" if result.breakdown.campaigns else ""
-    yield (
-        f"If prices fall by a fifth or a third{if_bids_stay}, the lift is {fifth} or {third}. If they rise as much, it "
-        f"is {up_fifth} or {up_third}."
-    )
+    falls = f"If prices fall by a fifth or a third{if_bids_stay}, the lift is {percent(fifth)} or {percent(third)}."
+    if up_fifth is None or up_third is None:
+        yield say("{falls} The log lacks the bids under its {floors}, so it cannot say what a rise does.", falls=falls)
+    else:
+        yield f"{falls} If they rise as much, it is {percent(up_fifth)} or {percent(up_third)}."
     if seasons.break_even_fall:
         yield say("These {floors} start to lose at a fall of {fall:.0%}.", fall=seasons.break_even_fall)

@@ -108,7 +108,7 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     ]
     if audit.blind_auctions:
         facts.append((say("  blind {under} a {floor}"), f"{audit.blind_auctions:,}"))
-    replay = "not possible, since the log records no winners or prices"
+    replay = "not possible, since the log has no outcomes beside its bids"
     return [
         *facts,
         (say("{Auction} type"), f"{audit.auction or 'not stated'}; the {audit.winner} bid wins"),

@@ -142,8 +142,7 @@ def group(
     grouping.bids = len(auctions.bids.amount)
     auctions = (schema.options.mechanism or PLAIN_SALE).ranked(replace(auctions, columns=Table(len(ids), columns)))
     grouping.void_bids = grouping.bids - len(auctions.bids.amount)
-    row = rows.get("number")[first] if schema.numbers_rows else None
-    auctions = replace(auctions, bids=replace(auctions.bids), row=row)  # the bids with nothing cached
+    auctions = replace(auctions, bids=replace(auctions.bids))  # with nothing cached
     if roles.bid:
         grouping.reused_ids = int(np.count_nonzero(ids[1:] == ids[:-1]))
     if roles.ids:
@@ -195,6 +194,7 @@ def _from_auctions(rows: _Rows, order: Ints) -> tuple[Ints, Auctions]:
         sold=kept("sold"),
         is_void=kept("unpaid"),
         rate=kept("rate"),
+        row=kept("number"),
     )
 
 
@@ -236,6 +236,7 @@ def _from_bids(rows: _Rows, order: Ints, starts: Ints, by_bid: Collection[str]) 
         sold=highest(rows.get("sold")),
         deal=highest(rows.get("deal")),
         rate=highest(rows.get("rate")),
+        row=-highest(-rows.get("number")) if schema.numbers_rows else None,
     )
     shown, unpaid = (highest(rows.get(name)) for name in ("shown", "unpaid"))
     return order[starts[:-1]], with_void_sales(auctions, shown, unpaid, schema.layout.lists_every_winner)

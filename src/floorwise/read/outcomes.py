@@ -36,7 +36,7 @@ _PAID = (
 )
 _YES = {"1", "1.0", "true", "t", "yes", "y", "x", "won", "win", "winner", "awarded", "sold"}
 _NO = {"", "0", "0.0", "false", "f", "no", "n", "lost", "loss", "lose", "loser", "outbid"}
-_NO |= {"unsold", "not sold", "passed", "bought in"}
+_NO |= {"unsold", "not sold", "passed", "bought in", "reserve not met"}
 _FLAGS = _YES | _NO
 _ENOUGH = 30  # auctions with several bids, in which a column under any name can be seen to mark the winner
 

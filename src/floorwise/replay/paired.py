@@ -66,6 +66,13 @@ class PairedReplay:
         )
         return replace(self, replay=replace(self.replay, bids=bids), floors=floors, baseline=baseline)
 
+    @property
+    def blind_share(self) -> float:
+        """Of the auctions in which the two sides' floors differ, the share in which a missing bid could matter."""
+        ours, theirs = (largest(side).floors for side in (self.floors, self.baseline))
+        differs = ~np.isclose(ours, theirs)
+        return float(self.replay.blind(np.minimum(ours, theirs))[differs].mean()) if differs.any() else 0.0
+
     def sold(self, side: Mixture) -> float:
         """Return the weight of the auctions that sell."""
         return sum(group.share * float(self.replay.weight @ self.replay.outcome(group.reserves).sold) for group in side)

@@ -12,8 +12,9 @@ import numpy as np
 
 from floorwise.auction.sales import Reserves
 from floorwise.core.arrays import Floats
-from floorwise.core.columns import Table, label
+from floorwise.core.columns import Rows, Table, label
 from floorwise.core.errors import InputError, suggestion
+from floorwise.policy.seller import Seller
 from floorwise.pose.problem import Problem
 from floorwise.replay.replay import Mixture, Priced
 
@@ -50,22 +51,25 @@ class WhatIf:
             is_changed &= np.array([*(level.lower() in values for level in labels.levels), False])[labels.codes]
         return np.where(is_changed, self.times, 1.0)
 
+    def prices(self, today: Floats, columns: Table, seller: Seller) -> Floats:
+        """Return the changed prices, which keep to the seller's limits."""
+        multiples = self.multiples(columns)
+        return np.where(multiples == 1, today, seller.allowed(today * multiples, columns))
+
     def applied(self, today: Mixture, part: Problem) -> Mixture:
         """Change the reserves as they are really in force, so that all other auctions stay exactly as they are."""
         side = part.seller.side
-        multiples = self.multiples(part.columns)
+        least = part.auctions.least_floor
+
+        def changed(reserves: Floats, rows: Rows) -> Floats:
+            outside = part.outside[rows]
+            before = side.mirrored(reserves, outside)
+            after = self.prices(before, part.columns.take(rows), part.seller)
+            allowed = np.maximum(side.mirrored(after, outside), 0.0 if least is None else least[rows])
+            return np.where(after == before, reserves, allowed)
+
         auction = part.auctions.demand.auction
-
-        def changed(reserves: Floats, times: Floats, outside: Floats) -> Floats:
-            return np.where(times == 1, reserves, side.mirrored(side.mirrored(reserves, outside) * times, outside))
-
         return [
-            Priced(
-                Reserves(
-                    changed(floors, multiples, part.outside),
-                    None if by_bid is None else changed(by_bid, multiples[auction], part.outside[auction]),
-                ),
-                share,
-            )
+            Priced(Reserves(changed(floors, slice(None)), None if by_bid is None else changed(by_bid, auction)), share)
             for (floors, by_bid), share in today
         ]

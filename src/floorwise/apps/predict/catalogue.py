@@ -127,7 +127,9 @@ def _names(raw: RawTable, cells: Cells) -> list[str]:
     number, title = (next(filter(None, map(raw.get, names)), None) for names in (_LOT_NAMES, _TITLES))
     numbers = as_text(cells[number]).to_pylist() if number else range(1, len(cells) + 1)
     titles = as_text(cells[title]).to_pylist() if title else [None] * len(cells)
-    return [f"{own or ''} {(text or '')[:_LONGEST_TITLE]}".strip() for own, text in zip(numbers, titles, strict=True)]
+    return [
+        f"{own or ''}: {(text or '')[:_LONGEST_TITLE]}".strip(": ") for own, text in zip(numbers, titles, strict=True)
+    ]
 
 
 def _rounded(values: list[float | None], digits: int) -> pa.Array:

@@ -99,7 +99,8 @@ class Bidding:
         limit = law.reach((sightings.at + np.where(is_open, 0.0, sightings.headroom) - origin) / unit) * ~is_open
         has_none = sightings.seen == 0
         top = np.where(has_none, law.next_reach(edge, 0, for_top), edge - for_top * (edge - limit))
-        second = law.next_reach(np.where(has_none, top, edge), 1, for_second)
+        unnoticed = law.reach((sightings.at - np.minimum(sightings.depth, 0.0) - origin) / unit)
+        second = law.next_reach(np.where(has_none, top, unnoticed), 1, for_second)
         top, second = (origin + unit * law.place(reach) for reach in (top, second))
         is_bought = sightings.seen == SOME
         return (

@@ -132,13 +132,16 @@ class Law(NamedTuple):
         top_density, second_density = (np.gradient(below, STEP, axis=-1) for below in (none, none + lone))
         within_headroom = 1 - np.isfinite(kinds.headroom) * _shifted(reach, kinds.headroom) / (reach + 1e-300)
         contested = second_density * within_headroom
-        if kinds.depth.any():  # of the values under the second, none is shown down to that depth, and there one may be
+        if (
+            kinds.depth > 0
+        ).any():  # of the values under the second, none is shown down to that depth, and there one may be
             under = _shifted(reach, -kinds.depth)
             searched = reach + self.shown * (under - reach)
             contested *= np.exp((hazard - self._hazard(searched)) * np.maximum(1 + 2 * self.k, 0.0))
             rate = np.maximum(1 + 2 * self.k, 0.0) / np.maximum(1 + self.k * searched, 1e-9)
             contested *= np.where(seen == 3, -np.gradient(under, STEP, axis=-1) * self.shown * rate, 1.0)
-        one = np.where(kinds.headroom > 0, lone * within_headroom, top_density)
+        looks_lone = _shifted(none + lone, np.maximum(-kinds.depth, 0.0)) - none
+        one = np.where(kinds.headroom > 0, looks_lone * within_headroom, top_density)
         chances = np.select(
             [seen == -2, seen == -1, seen == 0, seen == 1], [1 - none - lone, 1 - none, none, one], contested
         )

@@ -150,8 +150,8 @@ class ModelHolds(InferredValues):
         yield Finding(
             "top-values-inferred",
             "The log never shows how far a winner would have gone, so that was estimated. {Auctions} that look alike "
-            "in it differ by {low:.0%} to {high:.0%} in ways that bidders see. The figures suppose that each bidder "
-            "has a value of its own, and that a stricter {floor} puts nobody off.",
+            "in it seem to differ by {low:.0%} to {high:.0%} in ways that bidders see. The figures suppose that each "
+            "bidder has a value of its own, and that a stricter {floor} puts nobody off.",
             {"low": low, "high": high},
             allows="experiment",
         )

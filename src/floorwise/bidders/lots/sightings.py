@@ -63,6 +63,7 @@ class Sightings(NamedTuple):
         How far above ``at`` the top value may lie. A buy-now price that nobody paid is such a limit.
     depth : array
         With two values seen: how far under ``at`` the history shows no third. It is 0 if the log has no history.
+        With one: minus how far above ``at`` a second may lie, and still leave the price on the reserve's bid step.
     reserve, buy_now : arrays
         The strengths of the reserve in force and of the price that ends the auction.
     """
@@ -95,6 +96,8 @@ class Sightings(NamedTuple):
             has_third = has_history & np.isfinite(third) & (third >= reserve)
             seen += has_third
             depth[has_history] = second[has_history] - np.maximum(third, reserve)[has_history]
+        else:
+            depth[seen == 1] = -_half_a_step(reserve, second[is_contested])
         is_bought = top >= buy_now - _TIE
         found = cls(
             np.where(is_bought, SOME, seen), np.where(is_bought, buy_now, at), headroom, depth, reserve, buy_now
@@ -138,6 +141,14 @@ def reserves_of(problem: Problem) -> Floats:
     """Return the sale's reserves as the log states them, even where a lot was let go for less."""
     stated = problem.auctions.stated_floor
     return problem.auctions.floors if stated is None else problem.seller.side.as_reserves(stated, problem.outside)
+
+
+def _half_a_step(reserves: Floats, prices: Floats) -> float:
+    """Return half of the usual gap from a reserve to the next price that the log has. Without steps it is about 0."""
+    ladder = np.append(np.unique(prices), np.inf)
+    reserves = reserves[np.isfinite(reserves)]
+    gaps = ladder[np.searchsorted(ladder, reserves + _TIE)] - reserves
+    return float(min(np.median(gaps), _BAND)) / 2 if len(gaps) and len(prices) else 0.0
 
 
 def _stops_at_the_runner_up(price: Floats, opening: Floats, reserve: Floats) -> bool:

@@ -12,7 +12,7 @@ from floorwise.bidders.level.inputs import quantile_edges
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
 from floorwise.core.columns import Rows
 from floorwise.core.threads import chunks, in_threads
-from floorwise.learn.campaigns import Campaigns
+from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest.curves import Grown, grow_forest, informative_directions, leaf_totals, refilled
 from floorwise.learn.forest.grid import CHUNK, Grid
 from floorwise.policy.forest.demand import DemandModel, Guess
@@ -97,7 +97,7 @@ def _trust(grid: Grid, guessed: Callable[[slice], Singles], directions: Floats) 
 
 
 def from_every_auction(
-    model: ForestModel, fit: CorrectionFit, level: Floats, campaigns: Campaigns, sample: TrainingSet
+    model: ForestModel, fit: CorrectionFit, level: Floats, campaigns: CampaignPrices, sample: TrainingSet
 ) -> Correction:
     """Fill the leaves from the sample, out of fold, and from all other auctions, which the model has never seen."""
     assert sample.whole is not None

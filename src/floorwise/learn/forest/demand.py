@@ -14,7 +14,7 @@ from floorwise.core.arrays import Codes, Floats, Ints, Singles
 from floorwise.core.columns import Table
 from floorwise.core.draws import Draw
 from floorwise.core.threads import chunks, in_threads
-from floorwise.learn.campaigns import Campaigns, running
+from floorwise.learn.campaigns import CampaignPrices, running
 from floorwise.learn.forest.arrivals import Arrivals
 from floorwise.learn.forest.crosses import coarse_of, cross_term, informative_pairs
 from floorwise.learn.forest.grid import CHUNK
@@ -61,7 +61,7 @@ class _Tables(NamedTuple):
         return np.vstack([self.plain, *(self.crosses.get(pair, unused) for pair in pairs)])
 
 
-def fit_demand(evidence: Evidence, multiples: Floats, campaigns: Campaigns) -> DemandFit:
+def fit_demand(evidence: Evidence, multiples: Floats, campaigns: CampaignPrices) -> DemandFit:
     """Fit the model of today's demand. Each auction's own logits have the campaigns that ran at its time."""
     spans = campaigns.spans(evidence.auctions)
     count = len(evidence.auctions)

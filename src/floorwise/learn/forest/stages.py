@@ -11,7 +11,7 @@ from floorwise.bidders.level.booster import boost_level
 from floorwise.bidders.level.estimate import fit_level
 from floorwise.bidders.level.inputs import make_inputs
 from floorwise.core.progress import step
-from floorwise.learn.campaigns import Campaigns
+from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest.correction import fit_correction, from_every_auction
 from floorwise.learn.forest.demand import Evidence, fit_demand
 from floorwise.learn.forest.held_out import ForestFit, meeting_sell_rate
@@ -27,7 +27,7 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
     scaled = replace(auctions, curves=auctions.curves.in_units(unit), floor=in_units(auctions.floor, unit))
     fold = fold_of(auctions)
     inputs = make_inputs(auctions)
-    campaigns = Campaigns.of(scaled)
+    campaigns = CampaignPrices.of(scaled)
 
     step("Fitting the price level")
     loose = campaigns.taken_out(scaled)

@@ -45,7 +45,7 @@ class LinearReserve(ReserveEstimator):
         How far from the top bid towards the second the convex surrogate has its minimum.
     calibrate : bool
         Whether to choose the floors' scale again on held-out auctions.
-    init : {"auto", "ridge", "convex", "zeros"} or array
+    init : {"auto", "ridge", "convex"} or array
         Where ``dc`` starts. An array has an intercept and then a coefficient for each numeric column, in the data's
         own units. The start is first multiplied by its best scale.
     max_iter, tol : int and float
@@ -98,7 +98,7 @@ class LinearReserve(ReserveEstimator):
             raise InputError("bad-option", f"max_iter is {self.max_iter!r}. Give a whole number, at least 1.")
         tolerance = 0.0 if self.tol == 0 else positive(self.tol, "tol") or DcOptions.tolerance
         if isinstance(self.init, str):
-            init = one_of(self.init, "init", ("auto", "ridge", "convex", "zeros")) or "auto"
+            init = one_of(self.init, "init", ("auto", "ridge", "convex")) or "auto"
         else:
             init = _floors_of(as_floats(self.init, "init"), table)
         options = DcOptions(init, tolerance, int(self.max_iter))

@@ -34,7 +34,7 @@ _CROSS_VALIDATE = 20_000
 class DcOptions:
     """Where the last run of DC starts, and when it ends. ``init`` is a name, or each training auction's first floor."""
 
-    init: Literal["auto", "ridge", "convex", "zeros"] | Floats = "auto"
+    init: Literal["auto", "ridge", "convex"] | Floats = "auto"
     tolerance: float = 1e-5
     rounds: int = 50
 
@@ -241,6 +241,5 @@ def _dc_starts(problem: LinearProblem, anchor: Floats, from_folds: list[Floats],
     starts: dict[str, Callable[[], Floats]] = {
         "ridge": lambda: anchor,
         "convex": lambda: solve(problem, "identity", CONVEX_START, anchor, anchor)[0],
-        "zeros": lambda: np.zeros(problem.width),
     }
     return [starts[name]() for name in (("ridge", "convex") if dc.init == "auto" else (dc.init,))]

@@ -16,7 +16,7 @@ from floorwise.core.names import as_names
 from floorwise.core.prebid_fields import CLOCK_FIELDS
 from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
-from floorwise.learn.campaigns import Campaigns
+from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.steps import Step
@@ -77,7 +77,7 @@ class RuleReserve(ReserveEstimator):
         return replace(self, fields=self.fields_, price_step=None, price_ladder=None)
 
     def _solve(self, task: Task) -> Solution:
-        moved = Campaigns.of(task.auctions).at_todays_prices(task.auctions)
+        moved = CampaignPrices.of(task.auctions).at_todays_prices(task.auctions)
         whole = task.auctions.whole
         task = replace(task, auctions=replace(moved(task.auctions), whole=whole and whole.then(moved)))
         destination = task.destination

@@ -80,7 +80,8 @@ def _rests_on(result: Backtest) -> Iterator[str]:
         period=period_text(scope.first_time, scope.last_time),
         baseline=result.baseline_in_words,
     )
-    yield from dict.fromkeys(filter(None, (case.basis for case in result.scenarios or [shown])))
+    others = [case for case in result.scenarios if case.name != result.detail.replayed.name]
+    yield from dict.fromkeys(case.basis for case in others or [shown])
     yield say(
         "{Revenue} per {auction} goes from {before} to {after}, in {unit}, and the share {sold} from {old_rate:.1%} to "
         "{new_rate:.1%}{condition}.",

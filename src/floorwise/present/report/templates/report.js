@@ -16,8 +16,9 @@ function dates(days) {
 }
 
 function draw(id, traces, layout) {
-  const look = { font: { family: "system-ui, sans-serif", color: INK }, margin: { t: 10, r: 10, b: 40, l: 50 } };
-  const legend = { orientation: "h", x: 0, y: 1, yanchor: "bottom" };
+  const look = { font: { family: "system-ui, sans-serif", color: INK }, margin: { t: layout.shapes ? 48 : 10, r: 10, b: 40, l: 50 } };
+  // Printing does not wait for the margin to make room for a legend.
+  const legend = { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", bgcolor: "transparent" };
   return Plotly.react(id, traces, { ...look, legend, ...layout }, { displayModeBar: false, responsive: true });
 }
 
