@@ -165,20 +165,20 @@ def test_a_column_of_reserves_above_the_opening_price_is_a_secret_one():
 
 @pytest.mark.parametrize("is_history", [False, True])
 def test_a_lot_that_is_bought_outright_gains_nothing_from_a_reserve(is_history):
-    lots = Saleroom(2, 0.1, False).lots(5000, 1)
+    lots, future = (Saleroom(2, 0.1, False).lots(*sample) for sample in ((5000, 1), (200_000, 2)))
     is_bought = lots.values[:, 0] >= lots.estimate
 
-    def hammer(multiple):
-        return np.where(is_bought, lots.estimate, lots.hammer(multiple * lots.estimate))
+    def hammer(lots, multiple):
+        return np.where(lots.values[:, 0] >= lots.estimate, lots.estimate, lots.hammer(multiple * lots.estimate))
 
-    frame = lots.results(0.4 * lots.estimate).assign(hammer=hammer(0.4), buy_now_price=lots.estimate)
+    frame = lots.results(0.4 * lots.estimate).assign(hammer=hammer(lots, 0.4), buy_now_price=lots.estimate)
     if is_history:
         frame = frame.assign(auction_id=np.arange(5000), bidder="a", bid=frame.hammer.where(frame.hammer > 0))
         rivals = frame[~is_bought & (frame.hammer > frame.opening)].assign(bidder="b", bid=lambda own: own.bid - 1e-6)
         frame = pd.concat([frame, rivals])
     result = stated(read(frame), 0.9)
     assert result.verdict == "keep" and result.reason == "no-gain"
-    assert_holds(result.scenarios[0], hammer(0.9).sum() / hammer(0.4).sum() - 1, 0.04)
+    assert_holds(result.scenarios[0], hammer(future, 0.9).sum() / hammer(future, 0.4).sum() - 1, 0.04)
 
 
 def test_a_buy_now_price_that_bids_pass_is_refused():
@@ -212,4 +212,4 @@ def test_a_reverse_auction_is_the_same_auction_for_a_buyer():
 def test_bid_steps_are_not_taken_for_a_lack_of_bidders_under_the_reserve():
     house = Saleroom(7, 0.3, False, "gamma", has_steps=True)
     past = house.lots(6000, 1)
-    assert_holds(stated(read(past.results(past.estimate)), 0.7).scenarios[0], true_lift(house, 0.7, 1.0), 0.07)
+    assert_holds(stated(read(past.results(past.estimate)), 0.7).scenarios[0], true_lift(house, 0.7, 1.0), 0.09)

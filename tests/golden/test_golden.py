@@ -76,7 +76,7 @@ CASES = {
     "tenders": fitted("tenders", f"--auction second-price {TENDERS} --method forest"),
     "tenders-first-price": fitted("tenders --auction first-price", f"--auction first-price {TENDERS} --for csv"),
     "tenders-export": [
-        *fitted("tenders", f"--auction second-price {TENDERS} --price-step 0.05"),
+        *fitted("tenders", f"--auction second-price {TENDERS} --price-step 500"),
         *(f"export model.json --for {name} -o out.{name}" for name in ("csv", "sql")),
         "explain model.json outside_cost=50000",
     ],

@@ -23,7 +23,7 @@ from floorwise.pipeline.fit import fit
 from floorwise.pipeline.steps import check_usable, problem_of
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.seller import Seller
-from floorwise.policy.steps import steps_text, usual_steps
+from floorwise.policy.steps import Steps, steps_text, usual_steps
 from floorwise.pose.problem import Problem, pose
 from floorwise.read.log import AuctionLog
 
@@ -162,8 +162,7 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
 
     multiples = _past_multiples(problem)
     usual = np.full(len(table), np.nan) if past.usual_column is None else table.numbers(past.usual_column)
-    is_stated = usual >= 0
-    usual = np.where(is_stated, usual, np.nan_to_num(np.median(multiples) * estimates))
+    usual = np.where(usual >= 0, usual, Steps.of(steps).nearest(np.fmax(np.median(multiples) * estimates, 0.0)))
     if request.vary:
         low, high = request.vary
         kind, reserves = (
@@ -171,11 +170,8 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
             scale.prices(low + (high - low) * Draw.VARIED_RESERVE.of(keys, seed=request.seed), table),
         )
     elif advice.verdict == "keep":
-        kind, reserves = (
-            "usual",
-            np.where(is_stated, seller.allowed(usual, table), scale.prices(np.median(multiples), table)),
-        )
-        usual = reserves
+        usual = seller.allowed(usual, table)
+        kind, reserves = "usual", usual
     else:
         kind, reserves = "learned", result.policy.predict(table)
     buy_now = np.full(len(table), np.nan) if past.buy_now_column is None else table.numbers(past.buy_now_column)

@@ -54,6 +54,12 @@ class Steps(NamedTuple):
         raised = np.where(self.sizes[band] > 0, start + size * np.ceil((prices - start) / size), np.inf)
         return np.where(prices == 0, 0.0, np.minimum(raised, self.ends[band])).round(9)
 
+    def nearest(self, prices: Floats) -> Floats:
+        """Return the step that is nearest to each price."""
+        down = self.down(prices)
+        up = self.up(prices)
+        return np.where(prices - down <= up - prices, down, up)
+
 
 def steps_text(step: float | str | None, ladder: Sequence[float] | None) -> str | None:
     """Write a step, or a list of all the prices allowed, as ``Steps.of`` reads it."""

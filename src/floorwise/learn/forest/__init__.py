@@ -1,6 +1,6 @@
 """The forest, which estimates each context's whole revenue curve and takes its peak.
 
-``fit_forest`` in ``stages.py`` first divides all prices by a typical top bid, and finds the ``CampaignPrices``: the prices
+``fit_forest`` in ``stages.py`` first divides all prices by a typical top bid, and finds the ``CampaignPrices``: those
 that recur, exactly or as a narrow peak. It then fits four stages. Each gives a record from ``policy/forest``, which is
 what a model file holds and what predicts. The first and the third also give their results for the training auctions
 *out of fold*, which is to say without having seen the auction. Later stages learn from those.
