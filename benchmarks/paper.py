@@ -105,7 +105,7 @@ def plot(curves: dict[str, dict[int, Scores]]) -> None:
 
 def run(results: Results) -> None:
     """Measure."""
-    fw.LinearReserve().fit(*PAPER["lognormal"](np.random.default_rng(0), 500))
+    fw.LinearReserve().fit(*PAPER["lognormal"](500))
     curves = {name: {size: compare(draw, size, size) for size in SIZES} for name, draw in PAPER.items()}
     plot(curves)
     table = {name: curves[name][TABLE_SIZE] for name in PAPER}
