@@ -177,6 +177,11 @@ class Auctions:
         return np.zeros(len(self)) if self.floor is None else self.floor
 
     @property
+    def stated_floors(self) -> Floats:
+        """Each auction's reserve as the log states it, in the user's terms; 0 if the log has none."""
+        return self.floors if self.stated_floor is None else self.stated_floor
+
+    @property
     def is_blind(self) -> Mask:
         """Whether each auction's floor may have hidden one of its top two bids."""
         return (self.floors > 0) & (self.bids.distinct.counts < 2)
@@ -184,7 +189,7 @@ class Auctions:
     @property
     def had_reserve(self) -> Mask:
         """Whether the log states a reserve for each auction."""
-        return (self.floors if self.stated_floor is None else self.stated_floor) > 0
+        return self.stated_floors > 0
 
     @property
     def weights(self) -> Floats:

@@ -142,8 +142,9 @@ class Procurement(Mechanism):
         if tenders.floor is None:
             return sales
         floor = self.side.as_reserves(tenders.floor, cost)
-        stated = tenders.floor if tenders.stated_floor is None else tenders.stated_floor
-        return replace(sales, floor=floor, stated_floor=stated, cleared=saving(as_it_ran(tenders, self).revenue))
+        return replace(
+            sales, floor=floor, stated_floor=tenders.stated_floors, cleared=saving(as_it_ran(tenders, self).revenue)
+        )
 
     def merit(self, amount: Floats, numbers: Mapping[str, Floats]) -> Floats:
         return np.divide(1.0, amount, out=np.zeros(len(amount)), where=amount > 0)

@@ -16,12 +16,11 @@ import numpy as np
 
 from floorwise.auction.bids import Bids
 from floorwise.auction.sanity_checks import BIDDERS_IGNORE_FLOORS
-from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues
+from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues, bootstrap_weights
 from floorwise.bidders.scenario import Role
 from floorwise.bidders.slot_values import SlotRanking, SlotValues
 from floorwise.bidders.values import Context, Recovery, context_of
 from floorwise.core.arrays import Floats
-from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.progress import step
@@ -115,8 +114,7 @@ class BiddersAdjust(InferredValues):
             return pairs.earned - pairs.baseline
 
         def resampled(turn: int) -> tuple[float, float]:
-            weight = -np.log1p(-Draw.BOOTSTRAP.of(keys, turn))
-            weight /= weight.mean()
+            weight = bootstrap_weights(keys, turn)
             return float((weight * gains_on(inference.values(weight))).sum()), float((weight * gains).sum())
 
         with_inference, without = np.var(in_threads(resampled, range(_RESAMPLES)), axis=0, ddof=1)

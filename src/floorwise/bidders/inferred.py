@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from floorwise.auction.bids import Bids
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Reserves
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.scenario import Scenario
+from floorwise.core.arrays import Floats, Keys
+from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 from floorwise.pose.problem import Excerpt
 from floorwise.replay.paired import PairedReplay
@@ -23,6 +27,12 @@ IF_MODEL_HOLDS = Finding(
     "These {floors} pay if bidders behave as the model supposes. Only a live test can tell.",
     allows="experiment",
 )
+
+
+def bootstrap_weights(keys: Keys, turn: int) -> Floats:
+    """Return random weights with a mean of 1, which are the same for equal keys."""
+    weight = -np.log1p(-Draw.BOOTSTRAP.of(keys, turn))
+    return weight / weight.mean()
 
 
 @dataclass(frozen=True)

@@ -121,11 +121,7 @@ def what_if(
 
     def with_changed(part: Auctions) -> Auctions:
         posed = empty.with_auctions(part)
-        today = (
-            (part.floors if part.stated_floor is None else part.stated_floor)
-            if baseline is None
-            else largest(list(stated_prices(baseline, posed))).floors
-        )
+        today = part.stated_floors if baseline is None else largest(list(stated_prices(baseline, posed))).floors
         return with_column(_CHANGED, change.prices(today, part.columns, posed.seller), part)
 
     problem = replace(problem, dataset=problem.dataset.then(with_changed))

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 
 from floorwise.auction.training import TrainingSet
+from floorwise.bidders.inferred import bootstrap_weights
 from floorwise.bidders.lots.law import SHOCKS, Law, Term, hidden_variance, on_grid, shock_chances
 from floorwise.bidders.lots.levels import Levels
 from floorwise.bidders.lots.likelihood import Likelihood, Prior, kinds_of, slopes_of, terms_of
@@ -126,8 +127,7 @@ def resampled(lots: TrainingSet, turn: int) -> Floats:
     """Return random weights with a mean of 1: one for each day of sales if there are enough, or else for each lot."""
     days = None if lots.time is None else (lots.time.view(np.int64) // DAY).view(np.uint64)
     keys = days if days is not None and len(np.unique(days)) >= _ENOUGH_DAYS else lots.keys
-    weight = -np.log1p(-Draw.BOOTSTRAP.of(keys, turn))
-    return weight / weight.mean()
+    return bootstrap_weights(keys, turn)
 
 
 def margins(figures: Floats) -> tuple[float, float]:

@@ -17,7 +17,8 @@ from floorwise.pose.problem import Problem
 
 #: In place of a count of values: at least one, and nothing more is known. Likewise -2 stands for at least two.
 SOME = -1
-_TIE = 1e-6  # strengths that are this close are the same price
+#: Strengths that are this close are the same price.
+TIE = 1e-6
 _BAND = 0.12  # of strength, which is a little more than a usual bid step
 _THINS_OUT = 0.55  # between the 1/3 and the 1 that the two kinds of failed lot's price give
 _MANY_AT_OPENING = 0.15  # of the failed lots with a bid
@@ -85,8 +86,8 @@ class Sightings(NamedTuple):
         reserve = strengths.of(reserves_of(problem))
         buy_now = np.full(len(top), np.inf) if auctions.buy_now is None else strengths.of(auctions.buy_now)
 
-        is_contested = (bids.second > 0) & (second >= reserve - _TIE)
-        has_sold = (bids.top > 0) & (top >= reserve - _TIE)
+        is_contested = (bids.second > 0) & (second >= reserve - TIE)
+        has_sold = (bids.top > 0) & (top >= reserve - TIE)
         seen = has_sold.astype(np.int64) + is_contested
         at = np.where(is_contested, second, reserve)
         headroom = np.where(np.isinf(buy_now), np.inf, np.maximum(buy_now - at, 0.0))
@@ -98,7 +99,7 @@ class Sightings(NamedTuple):
             depth[has_history] = second[has_history] - np.maximum(third, reserve)[has_history]
         else:
             depth[seen == 1] = -_half_a_step(reserve, second[is_contested])
-        is_bought = top >= buy_now - _TIE
+        is_bought = top >= buy_now - TIE
         found = cls(
             np.where(is_bought, SOME, seen), np.where(is_bought, buy_now, at), headroom, depth, reserve, buy_now
         )
@@ -114,7 +115,7 @@ class Sightings(NamedTuple):
         if is_history:
             rival = second
         elif _stops_at_the_runner_up(top[has_bid], opening[has_bid], self.reserve[has_bid]):
-            rival = np.where(top > opening + _TIE, top, -np.inf)
+            rival = np.where(top > opening + TIE, top, -np.inf)
         else:
             return self._replace(
                 seen=np.where(has_bid, 1, self.seen),
@@ -147,7 +148,7 @@ def _half_a_step(reserves: Floats, prices: Floats) -> float:
     """Return half of the usual gap from a reserve to the next price that the log has. Without steps it is about 0."""
     ladder = np.append(np.unique(prices), np.inf)
     reserves = reserves[np.isfinite(reserves)]
-    gaps = ladder[np.searchsorted(ladder, reserves + _TIE)] - reserves
+    gaps = ladder[np.searchsorted(ladder, reserves + TIE)] - reserves
     return float(min(np.median(gaps), _BAND)) / 2 if len(gaps) and len(prices) else 0.0
 
 
@@ -158,6 +159,6 @@ def _stops_at_the_runner_up(price: Floats, opening: Floats, reserve: Floats) -> 
     as a little lower. Second values thin out there, as the top one must fit in between, and lone bidders stay at the
     opening price.
     """
-    near, far = np.histogram(reserve - price, [_TIE, _BAND, 2 * _BAND])[0]
-    at_opening = np.count_nonzero(price <= opening + _TIE)
+    near, far = np.histogram(reserve - price, [TIE, _BAND, 2 * _BAND])[0]
+    at_opening = np.count_nonzero(price <= opening + TIE)
     return bool(near < _THINS_OUT * far or at_opening > _MANY_AT_OPENING * len(price))

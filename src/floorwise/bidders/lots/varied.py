@@ -16,7 +16,7 @@ from floorwise.auction.training import TrainingSet
 from floorwise.bidders.hidden_bids import depends_on
 from floorwise.bidders.level.inputs import make_inputs
 from floorwise.bidders.lots.bidding import Bidding
-from floorwise.bidders.lots.sightings import SOME
+from floorwise.bidders.lots.sightings import SOME, TIE
 from floorwise.core.arrays import Floats, Ints, Mask
 
 _FEWEST = 40  # lots at each end of the range
@@ -102,7 +102,7 @@ class Variation:
     @property
     def _has_sold(self) -> Mask:
         sightings = self.bidding.sightings
-        return (sightings.seen != 0) & (sightings.at >= sightings.reserve - 1e-6)
+        return (sightings.seen != 0) & (sightings.at >= sightings.reserve - TIE)
 
     @property
     def _seconds(self) -> Floats:
