@@ -249,3 +249,15 @@ def test_the_nightly_job_goes_by_the_settled_figure(cli, write):
     total = cli("run floorwise.toml --as-of 2026-01-11 --json").json["ledger"]["total"]
     assert total["rests_on_model"]
     assert total["lift_interval"][0] < truth["settled_lift"] < total["lift_interval"][1]
+
+
+@pytest.mark.parametrize("strategy", ["budget", "target"])
+def test_many_small_campaigns_react_as_a_few_large_ones_do(by_bid, rng, strategy):
+    bids = rng.lognormal(0, 0.6, (14_000, 4))
+    bids[:, 1:][rng.random((14_000, 3)) < 0.3] = np.nan
+    few = by_bid(bids, time=TIMES)
+    many = few.assign(bidder=few.bidder + "-" + (few.auction_id % 100).astype(str))
+    large, small = (fw.backtest(0.35, fw.read_log(rows, **S, strategy=strategy)) for rows in (few, many))
+    assert (small.verdict, small.lift > 0.008) == ("keep", True)
+    assert scenario(small).lift == pytest.approx(scenario(large).lift, abs=0.002)
+    assert sum(each.bid_change != 0 for each in small.campaigns) > 15

@@ -182,7 +182,7 @@ class ReactingMarket:
             is_free = np.where(gap > 0, control < self._highest, control > _LOWEST)
             gap = np.where(is_free, np.minimum(gap, self.today.spend), 0.0)
             one_win = takings.spend / np.maximum(takings.units, 1e-300) * self.replay.weight.max(initial=0)
-            amiss = np.maximum(np.abs(gap) - one_win, 0.0).sum() / (self.today.spend.sum() or 1.0)
+            amiss = _amiss(gap, one_win) / (self.today.spend.sum() or 1.0)
             if amiss < _CLOSE or turn == rounds - 1:
                 break
             scale = np.maximum(takings.spend + np.maximum(gap, 0.0), 1e-300)
@@ -199,3 +199,14 @@ class ReactingMarket:
         """Wins come whole, so no control spends a budget exactly. Over many days it is spent."""
         extra = gap.reshape(len(takings.earned), -1).sum(axis=1) * np.mean(self.replay.payoff.share)
         return takings._replace(spend=takings.spend + gap, earned=takings.earned + extra)
+
+
+def _amiss(gap: Floats, one_win: Floats) -> float:
+    """Return the spending that is out of place, beyond what is explained by wins that come whole.
+
+    Each cell may be off by the price of one win. But such errors cancel, so that their sum grows only as the root of
+    their squares. Many small campaigns that all pay a little too much have not settled.
+    """
+    apart = np.maximum(np.abs(gap) - one_win, 0.0).sum()
+    together = abs(gap.sum()) - np.linalg.norm(one_win[gap != 0]) / 2
+    return float(max(apart, together))
