@@ -77,14 +77,14 @@ def contest(x: pd.DataFrame, bids: Floats, week: Week | SimulatedWeek) -> Contes
     """Return the best recipe, its regret, that of the default fit, and the method which that chose."""
     spelled, later = boosted.prepared(x), boosted.prepared(week.x)
     models = {name: boosted.boost(spelled, bids[:, 0], name) for name in boosted.OBJECTIVES}
-    recipes = {}
-    for name, model in models.items():
-        recipes |= boosted.recipes(spelled, bids, name, model)
+    floors = {}
+    for objective, model in models.items():
+        floors |= {name: recipe(later) for name, recipe in boosted.recipes(spelled, bids, objective, model).items()}
     for relative in (False, True):
-        recipes |= boosted.gain_recipes(spelled, bids, models["mean"], relative)
+        floors |= boosted.gain_floors(spelled, bids, models["mean"], relative, later)
     auto = fw.AutoReserve().fit(x, bids)
-    ours, *theirs = week.regrets([auto.predict(week.x), *(recipe(later) for recipe in recipes.values())])
-    return Contest(list(recipes)[np.argmin(theirs)], min(theirs), ours, auto.method_)
+    ours, *theirs = week.regrets([auto.predict(week.x), *floors.values()])
+    return Contest(list(floors)[np.argmin(theirs)], min(theirs), ours, auto.method_)
 
 
 def blurred(blur: float) -> Contest:

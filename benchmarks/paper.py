@@ -7,8 +7,8 @@ Figures are test revenue as a percentage of the top bids: the mean of 10 repeats
 auctions. The paper's sets have as many validation auctions as training ones; Huchette's have 1,000 and 5,000. Each
 peer is tuned on the validation auctions, and is credited with the better of that fit and a refit on both parts.
 `LinearReserve()` gets both parts together and no tuning. The LP and MIP run on HiGHS, on the training auctions, for up
-to 30 s a solve. The MIP's box is tuned on the first repeat and it runs on the first three, so its lead is measured on
-those three. Neither runs on the sets of absolute sums, where both earn only what no reserve does.
+to 30 s a solve. They run on the first three repeats, so the lead over them is measured on those three, and the MIP's
+box is tuned on the first. They run on Huchette's sets alone, since on the others they earn no more than no reserve.
 """
 
 import inspect
@@ -23,7 +23,7 @@ from benchmarks.peers import huchette, linear
 from benchmarks.peers.linear import Floors, Part
 from floorwise.core.arrays import Floats
 
-REPEATS, MIP_REPEATS, TEST = 10, 3, 5000
+REPEATS, PROGRAM_REPEATS, TEST = 10, 3, 5000
 SIZES = (100, 400, 1600, 6400)
 TABLE_SIZE = 1600
 OURS = "LinearReserve()"
@@ -70,12 +70,11 @@ def programs(draw: Draw, train: int, valid: int) -> Scores:
 
     shares: dict[str, list[float]] = {"LP": [], "MIP": []}
     boxes = [0.02, 0.07, 0.25]
-    for repeat, parts in enumerate(splits(draw, train, valid, REPEATS)):
+    for parts in splits(draw, train, valid, PROGRAM_REPEATS):
         shares["LP"].append(parts[3].share(best(parts, [0.005, 0.02, 0.07, 0.25], False)[0]))
-        if repeat < MIP_REPEATS:
-            floors, box = best(parts, boxes, True)
-            boxes = [box]
-            shares["MIP"].append(parts[3].share(floors))
+        floors, box = best(parts, boxes, True)
+        boxes = [box]
+        shares["MIP"].append(parts[3].share(floors))
     return {name: np.array(found) for name, found in shares.items()}
 
 
@@ -109,7 +108,6 @@ def run(results: Results) -> None:
     curves = {name: {size: compare(draw, size, size) for size in SIZES} for name, draw in PAPER.items()}
     plot(curves)
     table = {name: curves[name][TABLE_SIZE] for name in PAPER}
-    table["lognormal"] = table["lognormal"] | programs(PAPER["lognormal"], TABLE_SIZE, TABLE_SIZE)
     table |= {name: compare(draw, 1000, 5000) | programs(draw, 1000, 5000) for name, draw in HUCHETTE.items()}
 
     def lead(scores: Scores) -> float:

@@ -6,7 +6,6 @@ the gain at each price on a grid, or at each multiple of the predicted level, an
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import lightgbm
 import numpy as np
@@ -83,11 +82,13 @@ def recipes(x: pd.DataFrame, bids: Floats, objective: str, model: lightgbm.Boost
     }
 
 
-def gain_recipes(x: pd.DataFrame, bids: Floats, level: lightgbm.Booster, relative: bool) -> dict[str, Recipe]:
-    """Fit a model of the gain at each of about 14 prices, with the predicted level as one more feature.
+def gain_floors(
+    x: pd.DataFrame, bids: Floats, level: lightgbm.Booster, relative: bool, later: pd.DataFrame
+) -> dict[str, Floats]:
+    """Fit a model of the gain at each of about 14 prices, and return the floors for the ``later`` auctions.
 
-    The grid of prices includes those that campaigns bid. The recipe comes with three amounts of smoothing along the
-    grid, and a benchmark takes whichever does best on the test auctions.
+    The predicted level is one more feature. The grid of prices includes those that campaigns bid. The recipe comes with
+    three amounts of smoothing along the grid, and a benchmark takes whichever does best on the test auctions.
     """
 
     def prepared(rows: pd.DataFrame) -> tuple[pd.DataFrame, Floats]:
@@ -112,10 +113,8 @@ def gain_recipes(x: pd.DataFrame, bids: Floats, level: lightgbm.Booster, relativ
         gain = (fw.revenue(price * base, *bids.T) - bids[:, 1]) / base
         models.append(lightgbm.train(settings, train.set_label(gain[~valid]), 1000, [check.set_label(gain[valid])]))
 
-    def floors(later: pd.DataFrame, width: float) -> Floats:
-        rows, base = prepared(later)
-        gains = gaussian_filter1d([each.predict(rows) for each in models], width, axis=0, mode="nearest")
-        return grid[gains.argmax(axis=0)] * base
-
+    rows, base = prepared(later)
+    gains = [model.predict(rows) for model in models]
     name = "gain at each multiple" if relative else "gain at each price"
-    return {f"{name}, smoothed by {width}": partial(floors, width=width) for width in (0.01, 1, 2)}
+    smoothed = {width: gaussian_filter1d(gains, width, axis=0, mode="nearest") for width in (0.01, 1, 2)}
+    return {f"{name}, smoothed by {width}": grid[curves.argmax(axis=0)] * base for width, curves in smoothed.items()}
