@@ -143,6 +143,22 @@ def test_a_new_user_starts_from_the_logged_floors(cli):
     assert abs(total["over_replaced"]["lift"]) < 0.02 < total["lift"]
 
 
+@pytest.mark.parametrize("logged", [0.0, 0.2])
+def test_only_the_user_can_rule_out_a_floor_that_the_logs_lack(cli, rng, logged):
+    seller = Seller(cli)
+    seller.day = 1
+    bids = np.sort((1 + rng.lognormal(0, 0.7, (8000, 2))) * (rng.random((8000, 2)) < [1, 0.3]))
+    time = pd.date_range("2026-01-01", periods=8000, freq="10s")
+    rows = pd.DataFrame({"time": time, "top": bids[:, 1], "second": bids[:, 0], "floor": logged})
+    rows.assign(size=rng.choice(["1x1", "2x2"], 8000), currency="USD").to_csv("logs/0.csv", index=False)
+    night = seller.run("--dry-run").json
+    assert (night["action"], night["evidence"]["reason"]) == ("keep", "unlogged-floor")
+    assert "no_other_floors = true" in night["message"] and "--against" not in json.dumps(night)
+    set_also("no_other_floors = true")
+    trusting = seller.run().json
+    assert (trusting["action"], trusting["evidence"]["lift"]) == ("publish", night["evidence"]["lift"])
+
+
 def test_a_damaged_state_neither_blocks_a_rollback_nor_loses_a_release(seller):
     first = Path("floors.json").read_bytes()
     seller.trade(0.4).run()

@@ -34,7 +34,8 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
     deciding = [scenario for scenario in evaluation.scenarios.all if scenario.role is not Role.SHOWN]
     unproven = next(filter(None, (scenario.if_gain_is_everywhere for scenario in deciding)), None)
     findings = list(_findings(evaluation))
-    if not unproven and all(evaluation.forecasts[scenario.name].estimate.is_a_gain for scenario in deciding):
+    always_gains = all(evaluation.forecasts[scenario.name].estimate.is_a_gain for scenario in deciding)
+    if always_gains and not unproven:
         findings += _doubts(evaluation)
     return Evidence(
         findings=findings,
@@ -49,8 +50,13 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
             for scenario in deciding
         ],
         unproven=unproven,
-        is_blind=evaluation.scenarios.guide.adapted(evaluation.comparison.sample).blind_share > _MOSTLY_BLIND,
+        is_blind=not always_gains and _is_mostly_blind(evaluation),
     )
+
+
+def _is_mostly_blind(evaluation: Evaluation) -> bool:
+    """The guide's replay is asked, since inferred values may fill places that the logged bids leave open."""
+    return evaluation.scenarios.guide.adapted(evaluation.comparison.sample).blind_share > _MOSTLY_BLIND
 
 
 def _findings(evaluation: Evaluation) -> Iterator[Finding]:
@@ -82,7 +88,8 @@ def _doubts(evaluation: Evaluation) -> Iterator[Finding]:
     """Floors that would be adopted must also survive what the log leaves unknown."""
     comparison = evaluation.comparison
     estimate = evaluation.replayed.estimate
-    yield from check_doubts(evaluation.problem, comparison.pairing.on, estimate, comparison.pairing.against is not None)
+    knows_floors = comparison.pairing.against is not None or evaluation.setup.no_other_floors
+    yield from check_doubts(evaluation.problem, comparison.pairing.on, estimate, knows_floors)
     yield from check_outliers(evaluation.problem, comparison.sample, estimate)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from floorwise.auction.mechanisms import remembering
@@ -59,9 +60,15 @@ def audit_under(log: AuctionLog, seller: Seller) -> Audit:
     return replace(problem.audit, warnings=[finding.notice(problem.words) for finding in problem.findings])
 
 
-def judge(evaluation: Evaluation) -> Backtest:
-    """Give the verdict on an evaluation, and put the result in the user's terms."""
+def judge(evaluation: Evaluation, templates: Mapping[str, str] | None = None) -> Backtest:
+    """Give the verdict on an evaluation, and put the result in the user's terms.
+
+    ``templates`` has other sentences for findings, by their codes, for a caller whose users have other remedies.
+    """
     evidence = evidence_of(evaluation)
+    if templates:
+        findings = [replace(old, template=templates.get(old.code, old.template)) for old in evidence.findings]
+        evidence = replace(evidence, findings=findings)
     return Backtest.of(evaluation, evidence, decide(evidence, evaluation.problem.words))
 
 

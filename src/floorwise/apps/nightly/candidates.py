@@ -22,6 +22,7 @@ from floorwise.core.prebid_fields import LADDER_KEY
 from floorwise.core.prices import PRICE_STEP
 from floorwise.core.progress import step
 from floorwise.decide.verdict import NO_GAIN, NOT_ENOUGH_DATA, Decision
+from floorwise.evaluate.doubts.unlogged_floor import SUPPOSED_FLOOR, UNLOGGED_FLOOR
 from floorwise.evaluate.evaluation import Evaluation, Setup, evaluate
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.targets import TARGETS
@@ -50,6 +51,12 @@ _MOST_LEARNED_FROM = 150_000  # auctions with floors, and as many without; more 
 _AUCTIONS_PER_RULE = 1500
 _MOST_SCORED = 60_000  # of each kind, since inferring their values is slow
 _MOST_FORECAST = 40_000
+#: The findings whose usual remedy is an option that the job lacks.
+_TEMPLATES = {
+    UNLOGGED_FLOOR: SUPPOSED_FLOOR
+    + " If one does, log it in the column that [log] floor names. If none runs but those in the logs and the live "
+    "file, set no_other_floors = true. A column of prices paid, named by [log] paid, would settle it too."
+}
 
 
 def destination(settings: Settings) -> TargetDestination:
@@ -93,11 +100,10 @@ def learn_candidate(
         return None
     table = learn_table(train, current, settings, 1.0 if reaction is None or is_sure else reaction)
     shock = None if has_fallen else unseen_shock(test.auctions, problem.auctions)
-    evaluation = evaluate_table(table, test, current, shock)
-    result = judge(evaluation)
+    evaluation, result = backtest_table(table, test, current, settings, shock)
     if current and not hides_values(problem) and _is_held_back(table, current, result, settings.max_change):
         # One step may gain too little to be seen, so the table that it leads to is judged.
-        goal = judge(evaluate_table(learn_table(train, None, settings), test, current, shock))
+        _, goal = backtest_table(learn_table(train, None, settings), test, current, settings, shock)
         result = goal if goal.verdict == "adopt" else result
     return Candidate(table, result, _hoped_for(evaluation, result.decision))
 
@@ -172,12 +178,20 @@ def learn_table(train: Problem, current: RuleTable | None, settings: Settings, r
     return as_rules(policy, "The nightly job").main
 
 
-def evaluate_table(table: RuleTable, test: Problem, current: RuleTable | None, shock: Shock | None) -> Evaluation:
-    """Score a table against the floors in force."""
+def backtest_table(
+    table: RuleTable, test: Problem, current: RuleTable | None, settings: Settings, shock: Shock | None = None
+) -> tuple[Evaluation, Backtest]:
+    """Score a table against the floors in force, and give the verdict on it."""
     baseline = table_policy(current or RuleTable.constant(0.0))
     is_logged = current is None or np.allclose(priced_by(current, test).floors, test.auctions.floors)
-    setup = Setup(against=None if is_logged else baseline, free=_control_slice(test, baseline), shock=shock)
-    return evaluate(table_policy(table), test, setup)
+    setup = Setup(
+        against=None if is_logged else baseline,
+        free=_control_slice(test, baseline),
+        shock=shock,
+        no_other_floors=settings.no_other_floors,
+    )
+    evaluation = evaluate(table_policy(table), test, setup)
+    return evaluation, judge(evaluation, _TEMPLATES)
 
 
 def _split(problem: Problem, most: int, bidders_adjust: bool) -> tuple[Problem, Problem]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.apps.nightly.candidates import evaluate_table, learn_table, with_allowed_features
+from floorwise.apps.nightly.candidates import backtest_table, learn_table, with_allowed_features
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
 from floorwise.auction.strategies import Strategy, strategy_named
@@ -24,7 +24,7 @@ from floorwise.bidders.registry import hides_values
 from floorwise.core.dates import DAY
 from floorwise.decide.verdict import NOT_ENOUGH_DATA
 from floorwise.pipeline.results import Backtest
-from floorwise.pipeline.steps import advice_of, judge
+from floorwise.pipeline.steps import advice_of
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import Problem
 from floorwise.replay.paired import MIN_AUCTIONS
@@ -71,25 +71,28 @@ def choose_floors(problem: Problem, current: RuleTable | None, memory: Memory, s
     if min(len(train), len(test)) < MIN_AUCTIONS:
         return Choice(current, NOT_ENOUGH_DATA.template, None, {})
     table = learn_table(train, current, settings)
-    result, (lift, low) = _judged(table, test, current)
+    result, (lift, low) = _judged(table, test, current, settings)
     is_probing = now < (memory.rest_until or now)
     if lift > (2 * _PROBES_MAY_COST if is_probing else _WORTH_A_CHANGE) and low > -settings.max_loss / 2:
         why = "New floors gain on held-out auctions once budgets and targets have settled. That rests on a model."
         return Choice(table, why, result, {"changed_at": now, "probe_cost": max(memory.probe_cost - lift / 2, 0.0)})
     if unknown > _UNKNOWN_ENOUGH and now - (memory.changed_at or 0) >= _PROBE_DAYS * DAY:
         for probe in _probes(replace(train, campaigns=None), current, settings):
-            tried, (lift, _) = _judged(probe, test, current)
+            tried, (lift, _) = _judged(probe, test, current, settings)
             if memory.probe_cost - lift <= _PROBES_MAY_COST:
                 why = f"The floors rise a little, to see how bidders answer. At worst their lift is {lift:+.1%}."
                 notes = {"changed_at": now, "rest_until": now + _PROBE_DAYS * DAY}
                 return Choice(probe, why, tried, {**notes, "probe_cost": memory.probe_cost + max(-lift, 0.0)})
+    if advice_of(result).is_for_a_fault:
+        return Choice(current, result.why, result, {})
     return Choice(current, "No other floors gain once budgets and targets have settled.", result, {})
 
 
-def _judged(table: RuleTable, test: Problem, current: RuleTable | None) -> tuple[Backtest, tuple[float, float]]:
+def _judged(
+    table: RuleTable, test: Problem, current: RuleTable | None, settings: Settings
+) -> tuple[Backtest, tuple[float, float]]:
     """Return a table's backtest, and its settled lift with the low end of that. A fault in the log makes both -1."""
-    evaluation = evaluate_table(table, test, current, None)
-    result = judge(evaluation)
+    evaluation, result = backtest_table(table, test, current, settings)
     estimate = evaluation.believed.estimate
     if estimate.lift is None or estimate.interval is None or advice_of(result).is_for_a_fault:
         return result, (-1.0, -1.0)

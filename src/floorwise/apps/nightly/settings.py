@@ -122,6 +122,9 @@ class Settings(BaseModel):
     max_age: Span = Field("2d", description="Logs whose last auction is older are stale.")
     min_volume: float = Field(0.4, ge=0, le=1, description="The least share of a usual day's auctions.")
     max_price_shift: float = Field(5.0, gt=1, description="The factor by which typical bids may move overnight.")
+    no_other_floors: bool = Field(
+        False, description="Set it to true if no floor runs but those in the logs and the live file."
+    )
     cadence: Span = Field("1d", description="For a report of totals: how often floors may change.")
     max_changes: int | None = Field(
         None, ge=1, description="For a report of totals: the most floors to change at once."
@@ -203,6 +206,8 @@ def settings_of(stored: dict[str, Any], place: str) -> Settings:
         if table in stored:
             checked[table] = validated(schema, stored[table], f"{place}[{table}] ")
     if "log" in stored and checked["log"].columns.requests:
+        if "no_other_floors" in stored:
+            raise InputError("bad-option", f"{place}no_other_floors is for logs of bids. Remove it.")
         checked = _FOR_REPORTS | checked
     elif names := stored.keys() & {"cadence", "max_changes", "floor_history"}:
         raise InputError("bad-option", f"{place}{min(names)} is for a report of totals. Set [log] requests.")

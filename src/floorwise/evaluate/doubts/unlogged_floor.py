@@ -19,6 +19,15 @@ from floorwise.pose.problem import Problem
 from floorwise.replay.paired import PairedReplay
 from floorwise.replay.replay import Priced, largest
 
+UNLOGGED_FLOOR = "unlogged-floor"
+#: How that finding starts. What to do about it depends on who asks.
+SUPPOSED_FLOOR = (
+    "The gain vanishes if a {floor} runs already that the log does not state, as one that is applied upstream may. "
+    "Hardly any bid lies {under} about {edge:.3g}, and against a {floor} there the lift is {lift:+.1%}."
+)
+_NAME_THEM = "Name today's {floors} with --floor or --against, or pass --against 0 if there are none."
+_CONFIRM_THEM = "A column of {floors} does not rule that out. Name all that run today with --against."
+
 _SMALLEST = 60  # auctions; in fewer, the lowest bid is high by luck, so the segment is pooled
 _MOST_UNDER = 0.1  # the largest share of the auctions that may have a bid under an edge
 _FEW_UNDER = 0.03  # the same share, where the edge is less sure to be a floor
@@ -48,13 +57,10 @@ def unlogged_floor(problem: Problem, paired: PairedReplay) -> Doubt | None:
     ]
     edge = np.zeros(len(bids))
     edge[rows] = np.exp(np.max(searches, axis=0)) * (1 - 1e-9)
-    template = (
-        "The gain vanishes if a {floor} runs already that the log does not state. Hardly any bid lies {under} about "
-        "{edge:.3g}, and against a {floor} there the lift is {lift:+.1%}. Name today's {floors} with --floor or "
-        "--against, or pass --against 0 if there are none. A column of prices paid would settle it too."
-    )
+    remedy = _CONFIRM_THEM if problem.auctions.floors.any() else _NAME_THEM
+    template = f"{SUPPOSED_FLOOR} {remedy} A column of prices paid would settle it too."
     typical = float(np.median(problem.seller.side.mirrored(edge, problem.outside)[rows]))
-    return Doubt(Finding("unlogged-floor", template, {"edge": typical}, allows="keep"), partial(_under_floor, edge))
+    return Doubt(Finding(UNLOGGED_FLOOR, template, {"edge": typical}, allows="keep"), partial(_under_floor, edge))
 
 
 def _under_floor(edge: Floats, paired: PairedReplay) -> PairedReplay:
