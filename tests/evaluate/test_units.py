@@ -89,6 +89,45 @@ def test_before_and_after_or_day_and_night_have_no_winner(read, rng, periods):
     assert "few-units" in codes(found)
 
 
+def two_nights(rng, first, second, is_control):
+    """Floors gain 20%, and the second night's prices are 30% higher. Each night has its own name for the floors."""
+    is_second = np.arange(len(is_control)) >= len(is_control) / 2
+    arm = np.where(is_control, "control", np.where(is_second, second, first))
+    return {"arm": arm, "revenue": (1 + 0.3 * is_second) * (1 + 0.2 * (arm != "control")) * noise(rng, len(arm))}
+
+
+def test_floors_that_change_overnight_make_no_switchback(read, rng):
+    found = read(days=2, **two_nights(rng, "old", "new", rng.random(30_000) < 0.05))
+    assert (found["verdict"], found["unit"]) == ("adopt", "auction")
+    assert [arm["lift"] for arm in found["arms"]] == pytest.approx([0, 0.2, 0.2], abs=0.06)
+
+
+def test_floors_that_change_overnight_hide_no_clusters(read, rng):
+    shop = rng.integers(100, size=30_000)
+    found = read(days=2, shop=shop, **two_nights(rng, "old", "new", shop < 5))
+    assert (found["unit"], found["units"]) == ("shop", 100)
+
+
+def test_a_night_of_one_arm_before_a_split_needs_the_unit(read, rng):
+    columns = two_nights(rng, "control", "new", rng.random(30_000) < 0.08)
+    assert read(days=2, **columns)["error"]["code"] == "unit-unclear"
+    assert read("--unit auction", days=2, **columns)["lift"] == pytest.approx(0.2, abs=0.06)
+    assert read("--unit period", days=2, **columns)["lift_interval"] is None
+
+
+def test_a_switchback_whose_switches_miss_some_traffic_still_counts_its_periods(read, rng):
+    is_new = rng.permutation(np.arange(28) % 2)[np.arange(14_000) // 500] ^ (rng.random(14_000) < 0.03)
+    found = read(days=28, arm=named(is_new), revenue=noise(rng, 14_000))
+    assert found["unit"] == "period" and found["units"] <= 28
+
+
+def test_what_settling_leaves_of_a_switchback_is_no_split_by_auction(read, rng):
+    bid = rng.lognormal(0, 0.5, 1000)
+    columns = {"auction_id": np.arange(1000), "bid": bid, "bidder": "a", "floor": 0.0, "revenue": bid}
+    found = read("--auction first-price --strategy volume", days=2, arm=named(np.arange(1000) >= 500), **columns)
+    assert found["error"]["code"] == "empty-log"
+
+
 def test_shares_that_change_at_noon_fake_no_lift(read, rng):
     when = np.arange(60_000) / 20_000
     is_new = rng.random(60_000) < np.where(when >= 1.5, 0.9, 0.1)

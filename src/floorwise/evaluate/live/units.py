@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -33,6 +33,7 @@ _BLOCK = 40  # auctions in each arm; a day with fewer cannot show their spread, 
 _ALIKE = 0.8  # the correlation of arms within a group, from which the group is taken to have drawn one
 _ENOUGH_PAIRS = 30
 _STRETCH = 20  # pages in a row, by whose arms a period is recognised
+_PARTS_OF_A_RUN = 4  # an arm that is seen in each is no mere leftover of a switch
 _SHARES_CHANGED = 36.0  # a chi-squared statistic that chance hardly ever reaches, wherever a day is cut
 _HOUR = DAY // 24
 
@@ -70,6 +71,28 @@ class Units:
         return int(self.number.max(initial=-1)) + 1
 
 
+class _Runs(NamedTuple):
+    """The stretches of time in each of which one arm, its leader, had nearly all the traffic.
+
+    ``edges`` has the time at which each begins, and then the end of the last. ``beside`` lists the arms that ran all
+    through some run that another led.
+    """
+
+    edges: Ints
+    leaders: Ints
+    beside: Ints
+
+    @property
+    def take_turns(self) -> bool:
+        """Whether they look like a switchback: each arm ran alone, or several led more than once."""
+        return not len(self.beside) or np.count_nonzero(np.bincount(self.leaders) > 1) > 1
+
+    @property
+    def follow_each_other(self) -> bool:
+        """Whether each leader took the last one's place for good, while other arms ran beside them."""
+        return bool(np.bincount(self.leaders).max() == 1 and not np.isin(self.beside, self.leaders).any())
+
+
 def units_of(problem: Problem, arm: Ints, named: str | None) -> Units:
     """Return the unit that is ``named``, or else the largest one whose auctions share their arm."""
     page = _pages(problem)
@@ -78,14 +101,34 @@ def units_of(problem: Problem, arm: Ints, named: str | None) -> Units:
     if named in (AUCTION, PAGE) and not problem.terms.is_totals:
         return replace(pages, name=named)
     if named == PERIOD:
-        return _periods(problem, arm, page, span) or _refuse_periods(problem)
-    if named not in (None, AUCTION, PAGE):
-        assert named is not None
+        return _periods(problem, _runs(problem, arm, page) or _refuse_periods(problem), span)
+    if named is not None and named not in (AUCTION, PAGE):
         return _by_column(named, _numbered(problem.columns.categories(named).codes), span)
-    found = [*filter(None, [_periods(problem, arm, page, span)]), *_columns_that_fix_arm(problem, arm, page, span)]
-    if found and not named:
+    if named is None and (found := _larger_than_pages(problem, arm, page, span)):
         return min(found, key=lambda units: units.count)
-    return _days_of_report(problem, arm) if problem.terms.is_totals else pages
+    return _days_of_report(problem) if problem.terms.is_totals else pages
+
+
+def _larger_than_pages(problem: Problem, arm: Ints, page: Ints, span: Ints) -> list[Units]:
+    """Return the periods and the columns whose auctions share their arm.
+
+    A split with one large arm seems to have periods if that arm changes overnight. Where the log could as well be the
+    start of a switchback whose switches miss some traffic, it is refused.
+    """
+    runs = _runs(problem, arm, page)
+    if runs is None:
+        return [*_columns_that_fix_arm(problem, arm, page, span)]
+    if runs.take_turns:
+        return [_periods(problem, runs, span), *_columns_that_fix_arm(problem, arm, page, span)]
+    if runs.follow_each_other:  # as one arm, the leaders no longer hide a column that decides who gets the others
+        merged = np.where(np.isin(arm, runs.leaders), runs.leaders[0], arm)
+        return [*_columns_that_fix_arm(problem, merged, page, span)]
+    raise InputError(
+        "unit-unclear",
+        f"In {problem.name} the arm with nearly all the traffic changes over time, as in a switchback, yet arms also "
+        "ran side by side. Say what drew the arms: --unit auction, which compares them only while they ran together; "
+        "--unit period; or --unit COLUMN.",
+    )
 
 
 def _numbered(*columns: np.ndarray) -> Ints:
@@ -185,21 +228,40 @@ def _columns_that_fix_arm(problem: Problem, arm: Ints, page: Ints, span: Ints) -
             yield _by_column(name, _numbered(np.where(codes < 0, codes.max() + 1 + page, codes)), span)
 
 
-def _periods(problem: Problem, arm: Ints, page: Ints, span: Ints) -> Units | None:
-    """Return the periods of a switchback, if all traffic ran one arm at a time. Like hours and days are compared."""
+def _runs(problem: Problem, arm: Ints, page: Ints) -> _Runs | None:
+    """Return the runs, if nearly all traffic had one arm at a time."""
     if problem.time is None:
         return None
-    ticks = problem.auctions.ticks
     firsts = _firsts(page)
-    day = ticks[firsts] // DAY
-    stretch = np.searchsorted(ticks[firsts], ticks[firsts]) // _STRETCH
-    group = next((group for group in map(_numbered, (day, stretch)) if _fixes_arm(group, arm[firsts])), None)
+    ticks = problem.auctions.ticks[firsts]
+    arm = arm[firsts]
+    stretch = np.searchsorted(ticks, ticks) // _STRETCH
+    group = next((group for group in map(_numbered, (ticks // DAY, stretch)) if _fixes_arm(group, arm)), None)
     if group is None:
         return None
+    starts, leaders = _switches(group, arm)
+    beside = [
+        other
+        for run, leader in zip(np.split(arm, starts[1:]), leaders, strict=True)
+        for other in set.intersection(*(set(np.unique(part)) for part in np.array_split(run, _PARTS_OF_A_RUN)))
+        if other != leader
+    ]
+    return _Runs(np.append(ticks[starts], ticks[-1] + 1), leaders, np.array(beside, np.int64))
+
+
+def _switches(group: Ints, arm: Ints) -> tuple[Ints, Ints]:
+    """Given groups that follow each other, return the places at which their commonest arm changes, and the new arms."""
     counts = np.zeros((group.max() + 1, arm.max() + 1))
-    np.add.at(counts, (group, arm[firsts]), 1)
-    switches = np.flatnonzero(np.diff(counts.argmax(axis=1), prepend=-1))
-    edges = _cut_into_periods(np.append(ticks[firsts][np.searchsorted(group, switches)], ticks[-1] + 1))
+    np.add.at(counts, (group, arm), 1)
+    commonest = counts.argmax(axis=1)
+    changes = np.flatnonzero(np.diff(commonest, prepend=-1))
+    return np.searchsorted(group, changes), commonest[changes]
+
+
+def _periods(problem: Problem, runs: _Runs, span: Ints) -> Units:
+    """Return the periods of a switchback. Like hours and days are compared."""
+    ticks = problem.auctions.ticks
+    edges = _cut_into_periods(runs.edges)
     used, number = np.unique(np.searchsorted(edges, ticks, "right") - 1, return_inverse=True)
     days = (ticks[-1] - ticks[0]) / DAY
     hour = ticks % DAY // _HOUR * (days >= 2)
@@ -239,7 +301,7 @@ def cells_of(problem: Problem) -> Ints:
     return number_rows([column.codes for column in columns if isinstance(column, Categories)], len(problem))
 
 
-def _days_of_report(problem: Problem, arm: Ints) -> Units:
+def _days_of_report(problem: Problem) -> Units:
     """A row of totals hides its auctions' spread, so the days show it. Arms are compared within each day and cell."""
     day = problem.auctions.day
     span = np.zeros(len(problem), np.int64) if day is None else _numbered(day - day[0])
@@ -256,10 +318,16 @@ def after_settling(problem: Problem, arm: Ints, unit: str | None) -> Mask:
     if units.name != PERIOD or not periods_last_days(problem, units):
         return np.ones(len(arm), np.bool_)
     ticks = problem.auctions.ticks
-    counts = np.zeros((units.count, arm.max() + 1))
-    np.add.at(counts, (units.number, arm), 1)
-    switches = ticks[np.searchsorted(units.number, np.flatnonzero(np.diff(counts.argmax(axis=1), prepend=-1)))]
-    return np.asarray(ticks - switches[np.searchsorted(switches, ticks, "right") - 1] >= DAY - DAY // 48)
+    switches = ticks[_switches(units.number, arm)[0]]
+    counts = np.asarray(ticks - switches[np.searchsorted(switches, ticks, "right") - 1] >= DAY - DAY // 48)
+    settled = problem.take(counts)
+    if not counts.any() or not _runs(settled, arm[counts], _pages(settled)):  # it would pass for a split by auction
+        raise InputError(
+            "empty-log",
+            f"{problem.name} is a switchback among bidders who react, and too little is left of it once each period "
+            "has had a day to settle. Let it run, with periods of two days.",
+        )
+    return counts
 
 
 def periods_last_days(problem: Problem, units: Units) -> bool:
