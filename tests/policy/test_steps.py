@@ -49,6 +49,27 @@ def test_every_export_gives_the_same_steps(text, winner, tmp_path):
     assert session.run(None, inputs)[0].ravel() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    ("multiple", "estimate", "price"),
+    [(1.1, 1000.0, 1100.0), (0.7, 42_110.7, 29_477.49), (0.7, 3.0, 2.1), (0.7, 1 / 3, 0.7 * (1 / 3))],
+)
+@pytest.mark.parametrize("winner", ["highest", "lowest"])
+def test_a_multiple_gives_the_exact_product_in_every_export(multiple, estimate, price, winner, tmp_path):
+    rows = pd.DataFrame({"estimate": [estimate]})
+    policy = table_policy(RuleTable.constant(multiple).changed(scale=Scale(multiple_of="estimate", winner=winner)))
+    for target in ("sql", "onnx"):
+        fw.export(policy, tmp_path / target, target=target, force=True)
+    assert policy.predict(rows)[0] == price
+    assert duckdb.sql(f"SELECT {(tmp_path / 'sql').read_text()} FROM rows").fetchall() == [(price,)]
+    assert onnxruntime.InferenceSession(tmp_path / "onnx").run(None, {"estimate": np.array([estimate])})[0] == price
+
+
+def test_a_bid_that_equals_the_product_is_scored_as_a_sale():
+    log = fw.read_log(pd.DataFrame({"estimate": [1000.0] * 50, "top": 1100.0, "second": 5.0}), auction="second-price")
+    policy = table_policy(RuleTable.constant(1.1).changed(scale=Scale(multiple_of="estimate")))
+    assert fw.backtest(policy, log).revenue == 1100
+
+
 @pytest.mark.parametrize("menu", [{"price_step": 50}, {"price_ladder": [100, 250, 500]}])
 def test_a_step_applies_to_the_price_and_not_to_the_multiple(menu):
     sample = draw("level", 2000)

@@ -17,7 +17,7 @@ from sqlglot import exp
 from floorwise.core.words import plain_number
 from floorwise.exports.spellings import scientific, spellings
 from floorwise.policy.rules import WILDCARD, RuleTable
-from floorwise.policy.scale import Scale
+from floorwise.policy.scale import FLOAT_ERROR, MILLIONTHS, Scale
 from floorwise.policy.steps import SLACK, Steps
 
 Node = exp.Expression
@@ -176,6 +176,7 @@ def _priced(price: Node, scale: Scale | None, column: Callable[[str], Node]) -> 
         return price
     if scale.multiple_of is not None:
         price = price * exp.case().when(column(scale.multiple_of) > 0, column(scale.multiple_of)).else_("0")
+        price = price if scale.steps else _without_float_error(price)
     if math.isinf(scale.side.no_reserve):
         price = _stepped(price, scale.steps, is_upwards=True)
         price = exp.Nullif(this=price, expression=_number(0))
@@ -185,6 +186,12 @@ def _priced(price: Node, scale: Scale | None, column: Callable[[str], Node]) -> 
     for cap in [*([] if scale.highest is None else [_number(scale.highest)]), *caps]:
         price = exp.case().when(exp.or_(price <= cap, cap.is_(exp.null())), price).else_(cap)
     return _stepped(price, scale.steps, is_upwards=False)
+
+
+def _without_float_error(product: Node) -> Node:
+    """Clean a product as ``Scale`` does."""
+    clean = exp.Floor(this=product * _number(MILLIONTHS) + _number(0.5)) / _number(MILLIONTHS)
+    return exp.case().when(exp.Abs(this=clean - product) <= product * _number(FLOAT_ERROR), clean).else_(product)
 
 
 def _stepped(price: Node, text: str | None, is_upwards: bool) -> Node:

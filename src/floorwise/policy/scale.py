@@ -11,6 +11,10 @@ from floorwise.core.columns import Table
 from floorwise.core.records import Price, Record
 from floorwise.policy.steps import Steps
 
+#: A product that lies within the share ``FLOAT_ERROR`` of a whole number of millionths stands for that number.
+MILLIONTHS = 1e6
+FLOAT_ERROR = 1e-15
+
 
 class Scale(Record):
     """How a number becomes a price: times a column, brought into a range, and then kept under other columns.
@@ -62,6 +66,8 @@ class Scale(Record):
         """Return each row's reserve. A ceiling that nothing bounds is NaN."""
         steps = Steps.of(self.steps) if self.steps else None
         prices = numbers * self.base(table)
+        if self.multiple_of and not steps:
+            prices = np.where(numbers == 1, prices, _without_float_error(prices))
         if steps and not self.side.keeps_the_item:
             prices = steps.up(prices)
         prices = np.maximum(np.where(prices > 0, prices, self.side.no_reserve), self.lowest)
@@ -70,3 +76,9 @@ class Scale(Record):
             prices = np.fmin(prices, np.maximum(table.numbers(name), 0.0))
         prices = np.where(np.isinf(prices), np.nan, prices)
         return steps.down(prices) if steps else prices
+
+
+def _without_float_error(products: Floats) -> Floats:
+    """Turn 1.1 times 1000 into 1100, where floats give 1100.0000000000002 and would turn a bid of 1100 away."""
+    clean = np.floor(products * MILLIONTHS + 0.5) / MILLIONTHS
+    return np.where(np.isclose(clean, products, rtol=FLOAT_ERROR, atol=0), clean, products)

@@ -17,7 +17,7 @@ from floorwise.policy.linear import LinearModel
 from floorwise.policy.model import FloorModel
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import WILDCARD, RuleTable
-from floorwise.policy.scale import Scale
+from floorwise.policy.scale import FLOAT_ERROR, MILLIONTHS, Scale
 from floorwise.policy.steps import SLACK, Steps
 
 
@@ -154,6 +154,9 @@ def _scaled(scale: Scale, numbers: Value, columns: Columns) -> Value:
         if scale.multiple_of is None
         else numbers * columns.numbers(scale.multiple_of).otherwise(0.0).at_least(0.0)
     )
+    if scale.multiple_of and not scale.steps:
+        clean = (prices * MILLIONTHS + 0.5).then("Floor") / MILLIONTHS
+        prices = ((clean - prices).then("Abs") > prices * FLOAT_ERROR).choose(prices, clean)
     if scale.steps and not scale.side.keeps_the_item:
         prices = _stepped(prices, Steps.of(scale.steps), is_upwards=True)
     prices = (prices > 0.0).choose(prices, scale.side.no_reserve)
