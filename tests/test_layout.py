@@ -98,6 +98,18 @@ def test_that_guard_sees_each_way_of_asking(line):
     assert lines_that_reveal_the_kind(line) == [1]
 
 
+def test_the_pipeline_names_no_scenario():
+    scenarios = {
+        node.name
+        for path in ROOT.glob("bidders/**/*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ClassDef) and "phrase: ClassVar[str] =" in ast.unparse(node)
+    }
+    assert "BiddersAdjust" in scenarios
+    for path in ROOT.glob("pipeline/*.py"):
+        assert not scenarios & set(re.findall(r"\w+", path.read_text(encoding="utf-8"))), path
+
+
 def test_a_mechanism_offers_no_flag_to_branch_on():
     for kind in MECHANISMS.values():
         shared = [name for name in dir(Mechanism) if not name.startswith("_")]

@@ -7,7 +7,7 @@ With independent private values, a floor then earns what it would if bidders bid
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Protocol
@@ -58,6 +58,12 @@ class BiddersAdjust(InferredValues):
 
     name: ClassVar[str] = "bidders-adjust"
     phrase: ClassVar[str] = "if bidders fully adjust"
+    own_keys: ClassVar[Mapping[str, str]] = {
+        "lift_if_bidders_adjust": "lift",
+        "lift_if_bidders_adjust_interval": "lift_interval",
+        "revenue_if_bidders_adjust": "revenue",
+        "sell_rate_if_bidders_adjust": "sell_rate",
+    }
 
     sees_rivals: bool = False
     can_prove: bool = True

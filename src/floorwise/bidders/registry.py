@@ -62,6 +62,8 @@ def _reacting(problem: Problem) -> Iterator[Scenario]:
 
 #: Scenarios that apply under any rules.
 FOR_EVERY_AUCTION: list[Callable[[Problem], Scenario]] = []
+#: Scenarios with ``own_keys``. Those are in every backtest's JSON, and are null where the scenario does not apply.
+WITH_OWN_KEYS: list[type[Scenario]] = [BiddersAdjust]
 
 
 @dataclass(frozen=True)
@@ -89,3 +91,7 @@ class Scenarios:
     def guide(self) -> Scenario:
         """The one that floors are learned from. Of several that would guide, it is the last."""
         return next((scenario for scenario in reversed(self.all) if scenario.role is Role.GUIDES), self.replay)
+
+    def gaining_alone(self, reason: str) -> Scenario | None:
+        """Return the one in which alone floors gain, if that is a verdict's ``reason``."""
+        return next((scenario for scenario in self.all if scenario.if_gain_is_only_here.code == reason), None)

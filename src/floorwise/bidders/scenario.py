@@ -6,12 +6,14 @@ It gives gain curves to learn from, and a forecast for a policy.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar
 
+from floorwise.auction.auctions import Auctions
 from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import Mask
 from floorwise.core.findings import Finding
 from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Problem
@@ -42,6 +44,8 @@ class Scenario(ABC):
     basis: ClassVar[str] = "Scenarios are not bounds: only a live test shows how bidders react."
     #: Whether results are shown as they are here, because a replay alone gives no more than a bound.
     leads: ClassVar[bool] = False
+    #: Keys of every backtest's JSON, and the figure of this scenario's entry in ``scenarios`` that each repeats.
+    own_keys: ClassVar[Mapping[str, str]] = {}
 
     problem: Problem
 
@@ -94,6 +98,11 @@ class Scenario(ABC):
         """The reason for a live test if floors gain here, and in no other scenario that decides."""
         template = f"These {{floors}} pay only {self.phrase}. Only a live test can tell."
         return Finding(f"gain-if-{self.name}", template, allows="experiment")
+
+    @property
+    def for_raise_only(self) -> Callable[[Auctions], Mask] | None:
+        """If floors gain only here for being lower than today's: what marks the auctions that teach no such floors."""
+        return None
 
     @property
     def if_gain_is_not_here(self) -> Finding:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from floorwise.auction.auctions import Auctions
 from floorwise.bidders.scenario import Scenario
-from floorwise.core.arrays import Floats
+from floorwise.core.arrays import Floats, Mask
 from floorwise.core.findings import Finding
 from floorwise.pose.problem import Problem
 from floorwise.replay.comparison import Comparison, Forecast, FreeSlice
@@ -45,10 +45,13 @@ class UnflooredSpeak(Scenario):
         return Forecast.of(Estimate.of_passes(sums, paired.second_pass(sums)), sums)
 
     @property
+    def for_raise_only(self) -> Callable[[Auctions], Mask]:
+        return lambda part: part.floors > 0
+
+    @property
     def if_gain_is_only_here(self) -> Finding:
         template = (
             "Some {auctions} ran with no {floor}, and suggest that {lower} {floors} pay. They were not chosen at "
-            "random, "
-            "so only a live test can tell."
+            "random, so only a live test can tell."
         )
         return Finding("gain-if-unfloored-days", template, allows="experiment")

@@ -7,11 +7,9 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Unpack
 
-from floorwise.auction.auctions import Auctions
 from floorwise.auction.mechanisms import with_buyer_rule
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
-from floorwise.bidders.unfloored import UnflooredSpeak
-from floorwise.core.arrays import Mask
+from floorwise.bidders.registry import Scenarios
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap
 from floorwise.core.progress import step
@@ -130,20 +128,17 @@ def fit(
         levels=DailyLevels.of(problem),
         by=by,
     )
-    result = _fitted(log, split, learner, setup, refit)
-    if result.backtest.reason != f"gain-if-{UnflooredSpeak.name}":
+    result, scenarios = _fitted(log, split, learner, setup, refit)
+    alone = scenarios.gaining_alone(result.backtest.reason)
+    if alone is None or (is_kept := alone.for_raise_only) is None:
         return result
-    floored = replace(
-        split, train=split.train.where(_had_floor), excerpt=Excerpt(split.excerpt.whole.where(_had_floor))
-    )
-    return replace(result, raise_only=_fitted(log, floored, learner, replace(setup, excerpt=None), refit))
+    fewer = replace(split, train=split.train.where(is_kept), excerpt=Excerpt(split.excerpt.whole.where(is_kept)))
+    raise_only, _ = _fitted(log, fewer, learner, replace(setup, excerpt=None), refit)
+    return replace(result, raise_only=raise_only)
 
 
-def _had_floor(part: Auctions) -> Mask:
-    return part.floors > 0
-
-
-def _fitted(log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit: bool) -> FitResult:
+def _fitted(log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit: bool) -> tuple[FitResult, Scenarios]:
+    """Learn, score and judge. Return the scenarios that the floors were scored in too."""
     step("Learning floors")
     lesson = learn(at_expected_level(split.train, DailyLevels.of(split.train)), learner.estimator, learner.destination)
     policy = lesson.policy
@@ -162,7 +157,7 @@ def _fitted(log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit
         "profile": profile_of(evaluation),
     }
     methods = compare_methods(evaluation, lesson.rivals)
-    return FitResult(policy.model_copy(update=remembered), result, methods, split=parts)
+    return FitResult(policy.model_copy(update=remembered), result, methods, split=parts), evaluation.scenarios
 
 
 def _screened(split: Split, estimator: ReserveEstimator) -> Split:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from floorwise.bidders.bidders_adjust import BiddersAdjust
+from floorwise.bidders.registry import WITH_OWN_KEYS
 from floorwise.core.errors import Notice
 from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.results import PART, UNLISTED, FlatResult
@@ -24,13 +24,6 @@ from floorwise.policy.policy import Policy, as_rules
 from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
 
-#: The JSON's keys for the first-price scenario, and the figure of its entry in ``scenarios`` that each repeats.
-_IF_BIDDERS_ADJUST = {
-    "lift_if_bidders_adjust": "lift",
-    "lift_if_bidders_adjust_interval": "lift_interval",
-    "revenue_if_bidders_adjust": "revenue",
-    "sell_rate_if_bidders_adjust": "sell_rate",
-}
 _BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
 _TABLES = ("days", "segments", "rules", "buyers", "campaigns", "scenarios", "price_changes", "outcomes", "warnings")
 
@@ -149,8 +142,12 @@ class Backtest(FlatResult):
         return plot_curves(map(vars, self.detail.curves), line)
 
     def _keys(self) -> dict[str, Any]:
-        adjusted = next((result for result in self.scenarios if result.name == BiddersAdjust.name), None)
-        return super()._keys() | {key: getattr(adjusted, figure, None) for key, figure in _IF_BIDDERS_ADJUST.items()}
+        results = {result.name: result for result in self.scenarios}
+        return super()._keys() | {
+            key: getattr(results.get(scenario.name), figure, None)
+            for scenario in WITH_OWN_KEYS
+            for key, figure in scenario.own_keys.items()
+        }
 
     def __repr__(self) -> str:
         shown = self.detail.leading or self.gain
