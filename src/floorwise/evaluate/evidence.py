@@ -34,7 +34,7 @@ class Evidence:
     unproven : Finding or None
         Why no replay of such auctions can prove a gain, if that is so.
     is_blind : bool
-        Whether the figure is mostly a worst case, because the new floors lie where the log may lack bids.
+        Whether a lack of gain is mostly a worst case, because the new floors lie where the log may lack bids.
     """
 
     findings: Sequence[Finding]
