@@ -1,6 +1,7 @@
 """Position auctions against a naive loop."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import floorwise as fw
@@ -129,3 +130,14 @@ def test_the_floor_that_suits_one_item_loses_with_three_slots(rng, by_bid):
     )
     assert log.audit.replay_check.winners == 1
     assert fw.backtest(1.5, log).lift < fw.fit(log).backtest.lift - 0.03
+
+
+@pytest.mark.parametrize("spelled", [int, bool, lambda clicked: "TRUE" if clicked else "false"])
+def test_slot_weights_are_suggested_from_clicks_however_those_are_spelled(spelled):
+    rows = [
+        {"auction_id": auction, "bid": 3 - place + auction / 100, "position": place, "clicks": spelled(clicked)}
+        for auction in range(80)
+        for place, clicked in ((1, auction % 2 == 0), (2, auction % 8 == 0))
+    ]
+    with pytest.raises(fw.InputError, match=r"--slots 1,0\.25\."):
+        fw.read_log(pd.DataFrame(rows), auction="position")

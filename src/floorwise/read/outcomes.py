@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
-from floorwise.core.numbers import plain_float, read_number
+from floorwise.core.numbers import plain_float
 from floorwise.read.cells import Cells, Field, as_text, by_text, count_texts, is_among
 from floorwise.read.columns import as_labels
 from floorwise.read.numbers import read_numbers
@@ -160,8 +161,12 @@ def for_review(sample: Sample, roles: Roles) -> dict[str, Floats]:
     columns = roles.numbers | roles.outcomes
     if columns and roles.won:
         columns["place"] = roles.won
+    return {role: _numbers_or_flags(sample[column]) for role, column in columns.items()}
 
-    def number(text: str) -> float | None:
-        return {"true": 1.0, "false": 0.0}.get(text.lower(), read_number(text, "point"))
 
-    return {role: by_text(sample[column], number, np.float64) for role, column in columns.items()}
+def _numbers_or_flags(cells: pa.Array) -> Floats:
+    """Read a column in which ``true`` and ``false`` may stand for 1 and 0."""
+    numbers = read_numbers(cells)
+    if not numbers.is_unreadable.any():
+        return numbers.values
+    return np.select([is_among(cells, ["true"]), is_among(cells, ["false"])], [1.0, 0.0], numbers.values)
