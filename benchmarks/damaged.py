@@ -22,6 +22,7 @@ from numpy.random import Generator
 
 import floorwise as fw
 from benchmarks.harness import Results
+from benchmarks.trials import fit_table
 from floorwise.core.arrays import Floats
 
 AUCTIONS = 12_000
@@ -204,7 +205,7 @@ def verdict_and_truth(market: Market, rows: pd.DataFrame, floors: Floats, rng: G
     terms: dict[str, Any] = {"unsold_value": COST} if market.rules == "tender" else {}
     try:
         log = fw.read_log(rows.drop(columns=["value", "value_floor"]), **RULES[market.rules])
-        result = fw.fit(log, fields=["site"], **terms)
+        result = fit_table(log, fields=["site"], **terms)
     except fw.InputError as error:
         return error.code, 0.0
     learned = result.policy.predict({"site": [f"site-{index}" for index in range(SITES)]})

@@ -20,7 +20,7 @@ from numpy.random import Generator
 
 import floorwise as fw
 from benchmarks.harness import Results, best_times
-from benchmarks.trials import frame_of
+from benchmarks.trials import fit_table, frame_of
 from floorwise.apps.simulate.paced import USUAL_MIX, WORDS, PacedMarket, by_segment
 from floorwise.core.arrays import Floats
 
@@ -54,7 +54,7 @@ def history(market: PacedMarket, rng: Generator, days: int = 14) -> pd.DataFrame
 
 def fitted(market: PacedMarket, rows: pd.DataFrame, **options: Any) -> tuple[Any, Floats]:
     """Return the backtest of a table, and each category's floor."""
-    result = fw.fit(fw.read_log(rows, **rules_of(market), **options), fields="category")
+    result = fit_table(fw.read_log(rows, **rules_of(market), **options), fields="category")
     return result.backtest, result.policy.predict({"category": [f"category-{at}" for at in range(len(market.sizes))]})
 
 

@@ -14,6 +14,7 @@ row. The attainable lift is that of the best multiple of plain floors, found in 
 import math
 from collections.abc import Callable
 from copy import deepcopy
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
 from floorwise.apps.simulate.paced import PacedMarket
 from floorwise.auction.auctions import CONTROL
-from floorwise.core.arrays import Ints
+from floorwise.core.arrays import Floats, Ints
 from floorwise.evaluate.live.arms import ArmNaming
 from floorwise.evaluate.live.designs import plan_design
 from floorwise.evaluate.live.plan import KINDS, Design
@@ -62,15 +63,21 @@ def always(name: str) -> Arms:
     return lambda segment, _: [name] * len(segment)
 
 
-def tested(index: int, kind: str) -> tuple[bool, float]:
-    """Return whether a test's interval holds the truth, and the days that its plan asks for."""
+@lru_cache(2)
+def start_of(index: int, has_clusters: bool) -> tuple[PacedMarket, Generator, pd.DataFrame, Floats, float]:
+    """Return a market after two weeks with no floor, its generator, its log, the floors to test and their true lift."""
     market, rng = drawn(2000 + index, daily=3000)
-    if kind == "cluster":
+    if has_clusters:
         own = np.arange(len(market.kind)) % len(market.sizes) == np.arange(len(market.sizes))[:, None]
         market = PacedMarket.drawn(rng, 3000, market.slots.tolist(), presence=0.6 * own)
     before = ran(market, rng, 14, RuleTable.constant(0.0), always(CONTROL))
     floors = fitted(market, before.drop(columns=["strategy", "daily_budget", "arm"]), strategy="fixed")[1]
-    truth = truth_of(market, days=16)(floors)
+    return market, rng, before, floors, truth_of(market, days=16)(floors)
+
+
+def tested(index: int, kind: str) -> tuple[bool, float]:
+    """Return whether a test's interval holds the truth, and the days that its plan asks for."""
+    market, rng, before, floors, truth = deepcopy(start_of(index, kind == "cluster"))
     keys = [(f"category-{at}",) for at in range(len(floors))]
     design = Design(
         max_loss=1, lift=0.03, multiples=(), kind=kind, unit="category" if kind == "cluster" else None, seed=index
@@ -133,7 +140,8 @@ def nights(index: int) -> tuple[float, float, float, float, bool]:
 
 def run(results: Results) -> None:
     """Measure."""
-    designs = {kind: np.array([tested(index, kind) for index in range(TESTS)]) for kind in KINDS}
+    tests = np.array([[tested(index, kind) for kind in KINDS] for index in range(TESTS)])
+    designs = dict(zip(KINDS, tests.swapaxes(0, 1), strict=True))
     rows = ((kind, f"{found[:, 0].mean():.2f}", f"{np.median(found[:, 1]):.0f}") for kind, found in designs.items())
     results.table(f"{TESTS} tests of each design", ("design", "coverage", "median days needed"), rows)
     for kind, found in designs.items():

@@ -1,6 +1,7 @@
 """Simulated salerooms, which share no code with floorwise's model of bidders, and in part not its laws either."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -28,25 +29,37 @@ class Lots:
     def catalogue(self):
         return pd.DataFrame({"department": DEPARTMENTS[self.department], "estimate": self.estimate})
 
+    @cached_property
+    def _bid_up_to(self):
+        """Each lot's price with no reserve. In every other lot, it is the winner's turn when the runner-up stops."""
+        top, second = self.values[:, :2].T
+        if not self.has_steps:
+            return second
+        last = _on_steps(second)
+        raised = _STEPS[np.searchsorted(_STEPS, last, "right")]
+        return np.where((np.arange(len(top)) % 2 == 0) & (raised <= top) & (last > 0), raised, last)
+
+    def _opening(self, reserves):
+        return _on_steps(reserves) if self.has_steps else reserves
+
+    def _sold_from(self, opening):
+        return np.where(self.values[:, 0] >= opening, np.maximum(self._bid_up_to, opening), 0.0)
+
     def hammer(self, reserves):
         """Return each lot's price under these reserves, or 0."""
-        top, second = self.values[:, :2].T
-        if self.has_steps:  # in every other lot, it is the winner's turn to bid when the runner-up stops
-            reserves, last = _on_steps(reserves), _on_steps(second)
-            raised = _STEPS[np.searchsorted(_STEPS, last, "right")]
-            second = np.where((np.arange(len(top)) % 2 == 0) & (raised <= top) & (last > 0), raised, last)
-        return np.where(top >= reserves, np.maximum(second, reserves), 0.0)
+        return self._sold_from(self._opening(reserves))
 
     def results(self, reserves):
         """Return the table that the house would keep, with a sale every week."""
         sale = np.arange(len(reserves)) * 80 // len(reserves)
         date = pd.Timestamp("2025-01-06") + pd.to_timedelta(7 * sale, "D")
-        opening = _on_steps(reserves) if self.has_steps else reserves
-        return self.catalogue.assign(date=date, opening=opening, hammer=self.hammer(reserves))
+        return self.catalogue.assign(date=date, opening=self._opening(reserves), hammer=self.hammer(reserves))
 
     def best_multiples(self):
         """Return each department's best multiple of the estimate."""
-        totals = [np.bincount(self.department, self.hammer(multiple * self.estimate)) for multiple in MULTIPLES]
+        estimates, which = np.unique(self.estimate, return_inverse=True)
+        openings = (self._opening(multiple * estimates)[which] for multiple in MULTIPLES)
+        totals = [np.bincount(self.department, self._sold_from(opening)) for opening in openings]
         return MULTIPLES[np.argmax(totals, axis=0)]
 
 

@@ -19,7 +19,7 @@ import numpy as np
 import floorwise as fw
 from benchmarks.harness import Results
 from benchmarks.nightly import FIELDS, SETTINGS, World
-from benchmarks.trials import log_of
+from benchmarks.trials import fit_table, log_of
 from floorwise.apps.nightly.deciding import next_move
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory
@@ -48,7 +48,7 @@ def one_fit(world: World) -> tuple[float, float]:
     """Return the stated and the true lift after the fall."""
     logs = [log_of(world.sample(night, AUCTIONS), "second-price") for night in range(FALL)]
     log = logs[0].with_auctions(Auctions.joined([each.auctions for each in logs]))
-    policy = fw.fit(log, fields=FIELDS, against=0).policy
+    policy = fit_table(log, fields=FIELDS, against=0).policy
     last_week = log.with_auctions(Auctions.joined([each.auctions for each in logs[-7:]]))
     week = range(FALL, FALL + 7)
     gain = sum(world.gain(policy.rules.main.predict(world.segments), night) for night in week)

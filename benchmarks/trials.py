@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from floorwise.bidders.registry import scenarios_of
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Table
 from floorwise.core.ragged import starts_of
+from floorwise.pipeline.results import FitResult
 from floorwise.policy.seller import Seller
 from floorwise.pose.problem import pose
 from floorwise.read.log import AuctionLog
@@ -80,6 +82,12 @@ def log_of(sample: Sample, auction: str) -> AuctionLog:
     return fw.read_log(few, auction=auction, currency="USD", price_unit="cpm", features=[*columns]).with_auctions(
         auctions
     )
+
+
+def fit_table(log: AuctionLog, **options: Any) -> FitResult:
+    """Return ``fw.fit``'s result without the forest that it shows beside a table, which changes no floor or verdict."""
+    with patch.object(fw.RuleReserve, "yardstick", lambda _: None):
+        return fw.fit(log, **options)
 
 
 def inference_of(log: AuctionLog) -> Any:

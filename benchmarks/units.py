@@ -8,17 +8,23 @@ interval above zero. Power is the share of runs in which a true lift of 10% is f
 counting auctions.
 """
 
-from collections.abc import Generator
+from functools import cache
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 from scipy.signal import lfilter
 
 from benchmarks.harness import Results
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.bids import Bids
+from floorwise.core.columns import Categories, Table
+from floorwise.core.ragged import starts_of
 from floorwise.evaluate.live.arms import ArmNaming
 from floorwise.pipeline.live import read_test
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import pose
+from floorwise.pose.problem import Problem, pose
+from floorwise.read.log import AuctionLog
 from floorwise.read.options import log_options
 from floorwise.read.reading import read_outcomes
 
@@ -26,7 +32,15 @@ RUNS = 200
 _EACH_DAY = 1500
 
 
-def log_of(rng: Generator, unit: str, count: int, spread: float, days: int, lift: float) -> pd.DataFrame:
+@cache
+def _small_log() -> AuctionLog:
+    """Return a log with a test's columns. Each run puts its own auctions in it, which saves half the time."""
+    rows = pd.DataFrame({"time": pd.date_range("2026-01-01", periods=40), "revenue": np.linspace(1, 2, 40)})
+    rows = rows.assign(category=["c0", "c1"] * 20, arm=["control", "control", "new", "new"] * 10)
+    return read_outcomes(rows, log_options({"revenue": "revenue"}), ())
+
+
+def drawn_test(rng: Generator, unit: str, count: int, spread: float, days: int, lift: float) -> Problem:
     """Return a test in which so many units drew their arm."""
     clusters = count if unit == "category" else 10
     when = np.sort(rng.uniform(0, days, _EACH_DAY * days))
@@ -38,19 +52,20 @@ def log_of(rng: Generator, unit: str, count: int, spread: float, days: int, lift
     drawn = {"category": category, "period": (when * count / days).astype(int), "auction": np.arange(len(when))}[unit]
     is_new = rng.permutation(np.arange(max(count, drawn.max() + 1)) % 2)[drawn]
     revenue = level * rng.lognormal(0, 0.6, len(when)) * (rng.random(len(when)) < 0.8) * (1 + lift * is_new)
-    return pd.DataFrame(
-        {
-            "time": pd.Timestamp("2026-01-01") + pd.to_timedelta(when, "D"),
-            "category": np.char.add("c", category.astype(str)),
-            "arm": np.where(is_new, "new", "control"),
-            "revenue": revenue,
-        }
+    time = np.datetime64("2026-01-01", "us") + (when * 86_400e6).astype("m8[us]")
+    categories = Categories.from_codes(category, [f"c{number}" for number in range(clusters)])
+    auctions = Auctions(
+        bids=Bids(revenue[revenue > 0], starts_of(revenue > 0)),
+        columns=Table(len(when), {"category": categories, "time": time}),
+        time=time,
+        arm=Categories.from_codes(is_new, ["control", "new"]),
+        booked=revenue,
     )
+    return pose(_small_log().with_auctions(auctions), Seller())
 
 
-def read(rows: pd.DataFrame, unit: str | None) -> tuple[bool, str]:
+def read(problem: Problem, unit: str | None = None) -> tuple[bool, str]:
     """Return whether the new arm won on any day, and the unit that was counted."""
-    problem = pose(read_outcomes(rows, log_options({"revenue": "revenue"}), ()), Seller())
     result = read_test(problem, ArmNaming(unit=unit))
     intervals = [day["arms"][1].lift_interval for day in result.detail.days]
     return any(interval[0] > 0 for interval in intervals if interval), result.test.unit
@@ -61,12 +76,12 @@ def measure(unit: str, count: int, spread: float, days: int) -> list[float]:
     rng = np.random.default_rng([count, days, round(100 * spread)])
     found = []
     for run in range(RUNS):
-        same = log_of(rng, unit, count, spread, days, 0.0)
-        wins, named = read(same, None)
-        others = (
-            (read(same, "auction")[0], read(log_of(rng, unit, count, spread, days, 0.1), None)[0]) if run % 2 else ()
-        )
-        found.append([named == unit, wins, *(others or (np.nan, np.nan))])
+        same = drawn_test(rng, unit, count, spread, days, 0.0)
+        wins, named = read(same)
+        others = (np.nan, np.nan)
+        if run % 2:
+            others = read(same, "auction")[0], read(drawn_test(rng, unit, count, spread, days, 0.1))[0]
+        found.append([named == unit, wins, *others])
     return np.nanmean(found, axis=0).tolist()
 
 
