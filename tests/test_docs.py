@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import floorwise as fw
-from floorwise.apps.nightly.running import Night
+from floorwise.apps.nightly.night import Night
 from floorwise.apps.simulate.writing import Simulation
 from floorwise.core.findings import Finding
 from floorwise.core.results import PART, UNLISTED

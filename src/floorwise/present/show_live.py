@@ -12,7 +12,7 @@ from floorwise.present.show import advice
 from floorwise.present.terminal import print_table, say
 
 if TYPE_CHECKING:
-    from floorwise.apps.nightly.running import Night
+    from floorwise.apps.nightly.night import Night
     from floorwise.evaluate.live.plan import Plan
     from floorwise.pipeline.history_result import HistoryResult
     from floorwise.pipeline.live import Reading

@@ -31,6 +31,7 @@ from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import judge
+from floorwise.policy.arms import CURRENT
 from floorwise.policy.changes import changes
 from floorwise.policy.policy import Policy, as_rules, table_policy, within_terms
 from floorwise.policy.rules import RuleTable
@@ -44,6 +45,7 @@ from floorwise.replay.pricing import priced_by
 from floorwise.replay.replay import Replay, for_all
 from floorwise.replay.shocks import Shock, unseen_shock
 
+NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
 #: From this reaction up, bids made under floors are read as well as those of the control.
 _FULL_REACTION = 0.85
 _ENOUGH_FREE = 10 * MIN_AUCTIONS

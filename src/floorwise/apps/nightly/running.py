@@ -1,24 +1,28 @@
-"""A night from start to end, and a rollback."""
+"""A night from start to end."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from floorwise.apps.nightly.ad_server import NOT_REPORTED, revenue_report
-from floorwise.apps.nightly.candidates import destination, publishable
+from floorwise.apps.nightly.candidates import NO_FLOORS, destination, publishable
 from floorwise.apps.nightly.deciding import NOTHING_NEW, next_move, nothing_new
-from floorwise.apps.nightly.guards import check_norms, norms_of, read_days, read_window
+from floorwise.apps.nightly.guards import check_norms, norms_of
 from floorwise.apps.nightly.ledger import NO_FLOORS_RAN, Day, in_currency, statement
+from floorwise.apps.nightly.night import Night
+from floorwise.apps.nightly.page import with_page
+from floorwise.apps.nightly.reading import read_days, read_window
+from floorwise.apps.nightly.rollback import roll_back
 from floorwise.apps.nightly.settings import Settings, read_settings
 from floorwise.apps.nightly.store import Memory, Store
-from floorwise.apps.nightly.totals import ReportNight, day_of_floors
+from floorwise.apps.nightly.totals import ReportNight, scheduled
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
@@ -32,58 +36,22 @@ from floorwise.exports.csv_table import as_csv
 from floorwise.exports.export import write_instructions
 from floorwise.pipeline.history import history_of
 from floorwise.pipeline.history_result import HistoryResult
-from floorwise.pipeline.live import Reading
-from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import problem_of, tables_for
-from floorwise.policy.arms import CURRENT, in_force
-from floorwise.policy.changes import Change, changes
+from floorwise.policy.arms import in_force
+from floorwise.policy.changes import changes
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import Policy, as_rules, with_control
 from floorwise.policy.prebid_file import layers_of
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.present.history import checklist
-from floorwise.present.report.page import write_page
-from floorwise.present.report.writing import view_of
 from floorwise.read.files.documents import parse
 from floorwise.read.files.stores import in_store
 from floorwise.read.files.text import read_small
 from floorwise.read.log import AuctionLog
 from floorwise.read.paths import local_files
 
-_HEADLINES = {
-    "publish": ("adopt", "New floors are live"),
-    "keep": ("keep", "The floors stay as they are"),
-    "start-test": ("experiment", "A live test has started"),
-    "wait": ("experiment", "The live test goes on"),
-    "end-test": ("keep", "The live test has ended, with no change of floors"),
-}
 _USUAL = 14 * DAY  # the most days that the last one is compared with
 _MOST_MISSED = 35 * DAY
-_NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
-
-
-@dataclass(frozen=True)
-class Night:
-    """What a run did: its ``action``, whether that ``changed`` the live file, and why."""
-
-    action: str
-    message: str
-    changed: bool = False
-    dry_run: bool = False
-    diff: str | None = None
-    report: str | None = None
-    checklist: str | None = None
-    arms: dict[str, float] = field(default_factory=dict)
-    changes: list[Change] = field(default_factory=list)
-    evidence: Backtest | HistoryResult | Reading | None = None
-    warnings: list[Notice] = field(default_factory=list)
-    ledger: dict[str, Any] | None = None
-    reaction: dict[str, float] | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what ``run --json`` prints."""
-        evidence = self.evidence.to_dict() if self.evidence else None
-        return {"ledger": self.ledger} | asdict(replace(self, evidence=None)) | {"evidence": evidence}
 
 
 def run_night(
@@ -104,7 +72,7 @@ def run_night(
         settings = settings.model_copy(update={"log": settings.log.changed(rejects=None)})
     with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
         if rollback:
-            return _roll_back(store, _memory_for_rollback(store), settings, dry_run, now)
+            return roll_back(store, settings, dry_run, now)
         memory = store.memory()
         if memory.held and not resume:
             return Night("held", "A rollback holds, so nothing was read or changed. Lift it with --resume.")
@@ -115,7 +83,7 @@ def run_night(
                 f"The job's own version is {store.kept(memory.releases[-1])}.",
             )
         night = _advance(store, memory, settings, Asked(dry_run, resume, rebuild, now, is_replay=as_of is not None))
-        return _reported(night, report) if report and night.arms and not dry_run else night
+        return with_page(night, report) if report and night.arms and not dry_run else night
 
 
 def _checked_report(settings: Settings, path: Path) -> Output | None:
@@ -137,27 +105,6 @@ def _checked_report(settings: Settings, path: Path) -> Output | None:
     return report
 
 
-def _reported(night: Night, output: Output) -> Night:
-    """Write the night's report. The floors are already live, so a failure here is only a warning."""
-    view = view_of(night.evidence) if night.evidence else {}
-    verdict, advice = _HEADLINES[night.action]
-    try:
-        write_page(
-            view
-            | {
-                "verdict": verdict,
-                "advice": advice,
-                "why": night.message,
-                "note": "the nightly job",
-                "ledger": night.ledger,
-            },
-            output,
-        )
-    except OSError as error:
-        return replace(night, warnings=[*night.warnings, Notice("no-report", f"Cannot write {output.path}: {error}.")])
-    return replace(night, report=str(output.path))
-
-
 class Asked(NamedTuple):
     """The options of one run."""
 
@@ -174,7 +121,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
     log, memory = _checked_log(live, memory, settings, asked)
     last = int(log.auctions.ticks[-1])
-    held = as_rules(live, "The nightly job") if live else RulesModel(tables=[_NO_FLOORS])
+    held = as_rules(live, "The nightly job") if live else RulesModel(tables=[NO_FLOORS])
     currency = log.currency or held.currency
     menu = PriceMenu(settings.price_step, settings.price_ladder)
     place = replace(destination(settings), extras=held.extras).for_log(log, menu)
@@ -198,7 +145,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
         raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
 
     published = with_control(decision.tables, settings.seller)
-    text, notices = place.text(published or [_NO_FLOORS], currency, log.price_unit)
+    text, notices = place.text(published or [NO_FLOORS], currency, log.price_unit)
     changed = text != place.text(tables, currency, log.price_unit)[0] if tables else bool(published)
     changed &= decision.action != NOTHING_NEW
     memory = decision.memory
@@ -211,7 +158,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
             notices.append(write_instructions(text_of_steps, store.folder / "floors"))
         memory = store.taken_over(memory) if is_foreign else memory
         if log.terms.is_totals and (changed or is_foreign):
-            memory = _scheduled(memory, store.next_release(memory) if changed else memory.releases[-1], asked.now)
+            memory = scheduled(memory, store.next_release(memory) if changed else memory.releases[-1], asked.now)
         if changed:
             diff = str(store.publish(stored, memory, text, _diff(running, decision.tables)))
         elif memory != stored or store.notices:
@@ -225,7 +172,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     if log.terms.has_bids:
         notices += [*place.target.check_fit(log, place.extras), *_unused_columns(log, in_force(running), settings)]
     before = in_force(running) or (None if stored.releases else memory.replaced)
-    moved = changes(before or _NO_FLOORS, in_force(decision.tables) or _NO_FLOORS)
+    moved = changes(before or NO_FLOORS, in_force(decision.tables) or NO_FLOORS)
     found = decision.evidence.warnings if decision.evidence else [own.notice(Words()) for own in log.findings]
     return Night(
         action=decision.action,
@@ -255,15 +202,11 @@ def _report_night(
 
     def release(number: int) -> RuleTable:
         if not number:
-            return memory.replaced or _NO_FLOORS
+            return memory.replaced or NO_FLOORS
         return tables_for(as_policy(store.kept(number), settings.field_map), log, "The nightly job").main
 
     schedule = {day: release(number) for day, number in memory.schedule.items() if day >= first}
     return ReportNight(log, stated, schedule, live, memory, settings, now)
-
-
-def _scheduled(memory: Memory, release: int, now: int) -> Memory:
-    return memory.model_copy(update={"schedule": memory.schedule | {day_of_floors(now): release}})
 
 
 def _checked_log(live: Policy | None, memory: Memory, settings: Settings, asked: Asked) -> tuple[AuctionLog, Memory]:
@@ -303,19 +246,6 @@ def _ledger_notices(ledger: list[Day], today: int) -> Iterator[Notice]:
             "stale-revenue",
             "The revenue report lacks the last days, so nothing is learned from them. Check its delivery.",
         )
-
-
-def _memory_for_rollback(store: Store) -> Memory:
-    """Even with no state left, the folder shows which files were live."""
-    try:
-        return store.memory()
-    except InputError as error:
-        releases = store.releases_on_disk()
-        if error.code != "bad-model" or not releases:
-            raise
-    store.notices.append(Notice("state-damaged", f"The state in {store.folder} is damaged, and its ledger is lost."))
-    is_live = store.live.is_file() and store.kept(releases[-1]).read_bytes() == store.live.read_bytes()
-    return Memory(releases=releases, live_hash=store.live_hash() if is_live else None)
 
 
 def _unused_columns(log: AuctionLog, current: RuleTable | None, settings: Settings) -> Iterator[Notice]:
@@ -358,35 +288,6 @@ def _diff(old: list[RuleTable], new: list[RuleTable]) -> str:
     rows: list[list[object]] = [["arm", "rule", "change", "before", "after"]]
     rows += [[name, "", "share", before.get(name, 0), after.get(name, 0)] for name in before | after]
     for table in new:
-        moved = (change for change in changes(in_force(old) or _NO_FLOORS, table) if change.change != "same")
+        moved = (change for change in changes(in_force(old) or NO_FLOORS, table) if change.change != "same")
         rows += [[table.name, move.rule, move.change, move.before, move.after] for move in moved]
     return as_csv(rows)
-
-
-def _roll_back(store: Store, memory: Memory, settings: Settings, dry_run: bool, now: int) -> Night:
-    """Restore the release before the live one; or, if the live file was edited by hand, the job's last."""
-    is_edited = memory.live_hash != store.live_hash()
-    releases = memory.releases if is_edited else memory.releases[:-1]
-    if not releases:
-        raise CheckFailed("nothing-to-roll-back", f"{store.folder} holds no earlier version of {store.live}.")
-    currency = memory.norms.currency if memory.norms else None
-    if releases[-1]:
-        as_policy(store.kept(releases[-1]))  # a damaged copy must not go live
-        content = store.kept(releases[-1]).read_bytes()
-        what = str(store.kept(releases[-1]))
-    else:
-        unit = "cpm" if settings.target != "csv" else None
-        content = destination(settings).text([memory.replaced or _NO_FLOORS], currency, unit)[0].encode()
-        what = "the floors that the logs first showed" if memory.replaced else "a file with no floors"
-    if not dry_run:
-        after = store.taken_over(memory) if is_edited else memory
-        after = _scheduled(after, releases[-1], now) if after.schedule else after
-        forgotten = dict.fromkeys(("test_since", "changed_at", "floors_level", "guess"))
-        store.switch(memory, after.model_copy(update={"releases": releases, "held": True, **forgotten}), content)
-    return Night(
-        "rollback",
-        f"Went back to {what}. That holds until you run with --resume.",
-        True,
-        dry_run,
-        warnings=store.notices,
-    )

@@ -41,6 +41,11 @@ def day_of_floors(now: int) -> int:
     return (now + DAY // 2) // DAY
 
 
+def scheduled(memory: Memory, release: int, now: int) -> Memory:
+    """Return the memory with a note that this release runs from now on."""
+    return memory.model_copy(update={"schedule": memory.schedule | {day_of_floors(now): release}})
+
+
 @dataclass(frozen=True)
 class ReportNight:
     """All that a decision rests on.
