@@ -159,6 +159,19 @@ def test_only_the_user_can_rule_out_a_floor_that_the_logs_lack(cli, rng, logged)
     assert (trusting["action"], trusting["evidence"]["lift"]) == ("publish", night["evidence"]["lift"])
 
 
+def test_floors_for_ad_manager_are_live_only_after_the_night_of_its_setup(cli):
+    seller = Seller(cli)
+    settings = Path("floorwise.toml").read_text().replace("prebid-js", "gam").replace('"size"', '"adUnitCode"')
+    Path("floorwise.toml").write_text('report = "night.html"\n' + settings)
+    pages = []
+    for scale in (1.0, 0.4):
+        seller.trade(scale, spoil=lambda rows: rows.rename(columns={"size": "adUnitCode"}))
+        assert seller.run().json["action"] == "publish"
+        pages.append(Path("night.html").read_text())
+    assert "<h1>New floors are ready for you to set</h1>" in pages[0] and "floors-setup.md" in pages[0]
+    assert "<h1>New floors are live</h1>" in pages[1]
+
+
 def test_a_damaged_state_neither_blocks_a_rollback_nor_loses_a_release(seller):
     first = Path("floors.json").read_bytes()
     seller.trade(0.4).run()

@@ -216,6 +216,14 @@ def test_the_loop_costs_little_where_floors_cannot_pay(cli):
     assert ours > 0.99 * plain
 
 
+def test_floors_are_not_called_live_before_a_person_has_set_them(cli):
+    owner = Owner(cli)
+    night = owner.run()
+    page = Path("last-night.html").read_text()
+    assert "<h1>New floors are ready for you to set</h1>" in page and night["checklist"] in page
+    assert "by hand" in owner.run("--rollback")["message"]
+
+
 def test_by_hand_once_a_week(cli):
     owner = Owner(cli, 'cadence = "7d"\nmax_changes = 5\nmax_floor = 0.9')
     for _ in range(2):
@@ -296,3 +304,12 @@ def test_a_sell_rate_that_cannot_be_met_wipes_out_no_floors(cli):
     owner.market.labels.assign(floor=(2 * owner.market.scale).clip(0.5)).to_csv("floors.csv", index=False)
     before, night = owner.floors, owner.run()
     assert (owner.floors > 0.55 * before).all() and "limit-not-met" in [each["code"] for each in night["warnings"]]
+
+
+def test_a_max_change_of_zero_keeps_every_floor(cli, varied):
+    rows = varied[1]
+    rows.to_csv("report.csv", index=False)
+    latest = rows[rows.date == rows.date.max()]
+    cli(f"{FIT} --max-change 0 -o model.json")
+    assert fw.load("model.json").predict(latest) == pytest.approx(latest.floor)
+    assert cli(f"{FIT} --max-change -0.1").json["error"]["code"] == "bad-option"

@@ -33,13 +33,10 @@ def roll_back(store: Store, settings: Settings, dry_run: bool, now: int) -> Nigh
         after = scheduled(after, releases[-1], now) if after.schedule else after
         forgotten = dict.fromkeys(("test_since", "changed_at", "floors_level", "guess"))
         store.switch(memory, after.model_copy(update={"releases": releases, "held": True, **forgotten}), content)
-    return Night(
-        "rollback",
-        f"Went back to {what}. That holds until you run with --resume.",
-        True,
-        dry_run,
-        warnings=store.notices,
-    )
+    message = f"Went back to {what}. That holds until you run with --resume."
+    if memory.schedule:
+        message += " If you set floors by hand, set those of the live file now, and pass over the last checklist."
+    return Night("rollback", message, True, dry_run, warnings=store.notices)
 
 
 def _memory_for_rollback(store: Store) -> Memory:
