@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from floorwise.bidders.totals.response import Response
+from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
 from floorwise.core.progress import step
@@ -25,6 +26,7 @@ from floorwise.read.log import AuctionLog
 from floorwise.read.options import FileOptions, log_options
 
 _FIRST_LOSS = 0.02  # the share of revenue that a first plan may cost
+_ANY_CHANGE = 1e9
 
 
 class HistoryOptions(NamedTuple):
@@ -69,8 +71,7 @@ def fit_history(
         response = response.checked(half_life)
     outlook = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
     choice = Choice(response.history, outlook, seller, place.menu(table.menu) if place.extras else table.menu)
-    most = table.max_change or 1e9
-    reach = max(1 - most, 0) * before, np.where(before > 0, (1 + most) * before, np.inf)
+    reach = _reach(before, table.max_change)
     if has_varied(history):
         low, high = (np.clip(end, *reach) for end in response.history.tried)
         floors = choice.allowed(choice.best(choice.candidates(low, high), before), low, high)
@@ -86,3 +87,11 @@ def fit_history(
     )
     result = replace(result, baseline="against") if current else result
     return Policy(method="rules", model=model, seller=seller, advice=advice_of(result)), result
+
+
+def _reach(before: Floats, max_change: float | None) -> tuple[Floats, Floats]:
+    """Return the lowest and the highest floor that each cell may move to. One with no floor may get any."""
+    most = _ANY_CHANGE if max_change is None else max_change
+    if not 0 <= most < np.inf:
+        raise InputError("bad-option", f"--max-change has {most!r}. It must be a number, at least 0.")
+    return max(1 - most, 0) * before, np.where(before > 0, (1 + most) * before, np.inf)
