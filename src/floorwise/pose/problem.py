@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from floorwise.pose.scale_check import check_scales
 from floorwise.read.checks.agreement import OTHER_DEMAND, UNEXPLAINED
 from floorwise.read.features import LEAKS, POSSIBLE_LEAK, VARIES
 from floorwise.read.log import AuctionLog
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +83,16 @@ class Problem(AuctionLog):
     def as_bid(self) -> Problem:
         """The auctions in memory with all their bids. Even those that brought in nothing show how people bid."""
         return self if self.auctions.is_void is None else self.with_auctions(replace(self.auctions, is_void=None))
+
+    def once(self, work: Callable[[Problem], Result]) -> Result:
+        """Return what a costly function makes of this very problem, which keeps the result for the next caller."""
+        if work not in self._results:
+            self._results[work] = work(self)
+        return cast(Result, self._results[work])
+
+    @cached_property
+    def _results(self) -> dict[object, object]:
+        return {}
 
     def as_reserves(self, prices: Reserves) -> Reserves:
         """Translate a policy's prices, which are in the user's terms, into the sale's reserves."""

@@ -66,8 +66,8 @@ class ModelHolds(InferredValues):
 
     @cached_property
     def whole(self) -> Bidding:
-        """The accounts, with every lot that they were fitted to."""
-        return bidding_of(self.excerpt.whole)
+        """The accounts, with every lot that they were fitted to. A refit and the scoring share them."""
+        return self.excerpt.whole.once(bidding_of)
 
     @cached_property
     def bidding(self) -> Bidding:
