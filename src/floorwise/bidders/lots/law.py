@@ -132,20 +132,24 @@ class Law(NamedTuple):
         top_density, second_density = (np.gradient(below, STEP, axis=-1) for below in (none, none + lone))
         within_headroom = 1 - np.isfinite(kinds.headroom) * _shifted(reach, kinds.headroom) / (reach + 1e-300)
         contested = second_density * within_headroom
-        if (
-            kinds.depth > 0
-        ).any():  # of the values under the second, none is shown down to that depth, and there one may be
-            under = _shifted(reach, -kinds.depth)
-            searched = reach + self.shown * (under - reach)
-            contested *= np.exp((hazard - self._hazard(searched)) * np.maximum(1 + 2 * self.k, 0.0))
-            rate = np.maximum(1 + 2 * self.k, 0.0) / np.maximum(1 + self.k * searched, 1e-9)
-            contested *= np.where(seen == 3, -np.gradient(under, STEP, axis=-1) * self.shown * rate, 1.0)
+        if (kinds.depth > 0).any():
+            none_shown, third_density = self._under_the_second(reach, kinds.depth)
+            contested = contested * none_shown * np.where(seen == 3, third_density, 1.0)
         looks_lone = _shifted(none + lone, np.maximum(-kinds.depth, 0.0)) - none
         one = np.where(kinds.headroom > 0, looks_lone * within_headroom, top_density)
-        chances = np.select(
+        chances = np.select(  # for at least two values, at least one, none, exactly one, and else a contest
             [seen == -2, seen == -1, seen == 0, seen == 1], [1 - none - lone, 1 - none, none, one], contested
         )
         return np.maximum(chances, 0.0)
+
+    def _under_the_second(self, reach: Floats, depth: Floats) -> tuple[Floats, Floats]:
+        """Return the chance that a history shows no third value down to that depth, and the density of one there."""
+        under = _shifted(reach, -depth)
+        searched = reach + self.shown * (under - reach)
+        crowding = np.maximum(1 + 2 * self.k, 0.0)  # two values make more likelier in a crowd, and less so among a few
+        none_shown = np.exp((self._hazard(reach) - self._hazard(searched)) * crowding)
+        rate = crowding / np.maximum(1 + self.k * searched, 1e-9)
+        return none_shown, -np.gradient(under, STEP, axis=-1) * self.shown * rate
 
     def _hazard(self, reach: Floats) -> Floats:
         """Return minus the log of the chance that no value lies within this reach."""

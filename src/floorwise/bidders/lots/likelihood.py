@@ -17,12 +17,14 @@ from floorwise.bidders.lots.sightings import Sightings
 from floorwise.core.arrays import Floats, Ints
 
 _OWN_TERMS = 3  # the first so many differ by group
-_SHARED = TERMS + 2
+_HINTS = 2
+_SHARED = TERMS + _HINTS  # the numbers that all groups have in common
 _GAP_BINS = 10
 _STRAY = 1e-4  # the least chance of any sighting, so that one wild price cannot bend the law
 _ALL_STRAYS = _STRAY * np.ptp(GRID)
 _NUDGE = 1e-4  # for slopes by differences
 _MOST_STEPS = 30
+_HALVINGS = 7  # of a step that overshoots
 _SETTLED = 0.02  # a step that promises less log likelihood than this is not taken
 _ALIKE = (0.05, 0.1, 0.1, 0.1)  # units: lots whose place, reserve and hints are this close are fitted as one cell
 
@@ -107,6 +109,7 @@ class Likelihood:
 
     def __init__(self, sightings: Sightings, levels: Levels, least_seen: int) -> None:
         kinds, kind = kinds_of(sightings, levels.unit)
+        # A last kind stands for reaching the log at all. Each lot's chance is divided by that one's at its reserve.
         self._kinds = Kinds(*map(np.vstack, zip(kinds, (-least_seen, np.inf, 0.0), strict=True)))
         self._is_filtered = least_seen > 0
         at, reserve = (
@@ -143,8 +146,8 @@ class Likelihood:
             if slope @ step < 2 * _SETTLED:
                 break
             step /= max(1.0, np.abs(step / prior.sd).max())
-            shortened = (tried(np.clip(best.vector + step / 2**halved, prior.low, prior.high)) for halved in range(7))
-            better = next((fit for fit in shortened if fit.merit > best.merit), None)
+            shortened = (np.clip(best.vector + step / 2**halved, prior.low, prior.high) for halved in range(_HALVINGS))
+            better = next((fit for fit in map(tried, shortened) if fit.merit > best.merit), None)
             if better is None:
                 break
             best = better
@@ -178,6 +181,7 @@ class Likelihood:
         return logs, slope
 
     def _slope_and_curvature(self, vector: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        """A group's own terms add to the first shared ones, so they have the same scores, in that group's cells."""
         logs, in_level = self._by_cell(vector, is_nudged=True)
         scores = np.vstack([(logs[1:] - logs[0]) / _NUDGE, in_level * self._hints.T])
         scores = np.vstack([scores, scores[:_OWN_TERMS]])
