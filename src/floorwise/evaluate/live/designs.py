@@ -37,14 +37,13 @@ from floorwise.evaluate.live.plan import (
     replay_under,
 )
 from floorwise.evaluate.live.reactions import MAY_CROSS, crossing
-from floorwise.evaluate.live.sequences import ALPHA, Contrast, auctions_to_see
-from floorwise.evaluate.live.units import AUCTION
+from floorwise.evaluate.live.sequences import ALPHA, POWER, Contrast, auctions_to_see
+from floorwise.evaluate.live.units import AUCTION, on_weekend
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.problem import Problem
 from floorwise.replay.pricing import priced_by
 
-_POWER = 0.84  # the normal quantile at 80%
 _FEARED_SPREAD = 0.05  # of a day's revenue for each auction, in a log too short to show it
 _LONGEST_SCHEDULE = 364  # days
 _FEWEST_CLUSTERS = 8
@@ -89,7 +88,7 @@ def switchback(arms: TwoArms) -> Arrangement:
     counts = np.bincount(day)
     usual = counts > np.median(counts) / 2
     means = (np.bincount(day, arms.revenue) / counts)[usual]
-    is_weekend = ((days + 3) % 7 >= 5)[usual].astype(np.int64)
+    is_weekend = on_weekend(days)[usual].astype(np.int64)
     left = means - (np.bincount(is_weekend, means) / np.maximum(np.bincount(is_weekend), 1))[is_weekend]
     spread = math.sqrt(left @ left / (len(means) - 2)) / means.mean() if len(means) >= 6 else _FEARED_SPREAD
     needed = auctions_to_see(arms.design.lift, 4 * spread**2, TIGHTEST_PERIODS, ALPHA)
@@ -122,7 +121,7 @@ def clusters(arms: TwoArms) -> Arrangement:
     expected = sizes * (money.sum(axis=1) / sizes.sum(axis=1))[:, None]
     expected *= money.sum(axis=0) / np.maximum(expected.sum(axis=0), 1e-300)
     of_a_day = 4 * ((money - expected) ** 2).sum() * days / max(days - 1, 1) * days / money.sum() ** 2
-    reach = Contrast(0.0, 1.0, count - 2).interval(float(-ndtri(ALPHA / 8)))[1] + _POWER
+    reach = Contrast(0.0, 1.0, count - 2).interval(float(-ndtri(ALPHA / 8)))[1] + POWER
     room = (arms.design.lift / reach) ** 2 - of_a_day / days
     order = np.argsort(-money.sum(axis=1), kind="stable")
     rows = zip((labels.levels[at] for at in order), arms.in_pairs(count), strict=True)
@@ -214,8 +213,7 @@ def _advised(plan: Plan, problem: Problem) -> Plan:
     best = recommended(problem)
     template = (
         "Bidders react to {floors}, or seem to. Arms that are split by {auction} share them, so such a test cannot "
-        "show "
-        "the whole effect. Pass --design {best}, or --design budget-split if you run the campaigns' pacing."
+        "show the whole effect. Pass --design {best}, or --design budget-split if you run the campaigns' pacing."
     )
     advice = [Finding("other-design", template, {"best": best}).notice(problem.words)]
     return replace(

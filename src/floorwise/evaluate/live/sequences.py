@@ -17,7 +17,7 @@ from scipy.special import ndtr, stdtrit
 from floorwise.core.arrays import Floats, Ints
 
 ALPHA = 0.05
-_POWER = 0.84  # the normal quantile at 80%
+POWER = 0.84  # the normal quantile at 80%
 
 
 def boundary(progress: float, alpha: float) -> float:
@@ -30,7 +30,7 @@ def auctions_to_see(lift: float, variance: float, tightest_at: float, alpha: flo
     """Return the auctions that show a lift four times in five, where its variance is ``variance`` over their number."""
     count = tightest_at
     for _ in range(30):
-        count = math.sqrt(count * max(variance * ((boundary(count / tightest_at, alpha) + _POWER) / lift) ** 2, 1))
+        count = math.sqrt(count * max(variance * ((boundary(count / tightest_at, alpha) + POWER) / lift) ** 2, 1))
     return count
 
 

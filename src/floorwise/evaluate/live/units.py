@@ -85,7 +85,7 @@ class _Runs(NamedTuple):
     @property
     def take_turns(self) -> bool:
         """Whether they look like a switchback: each arm ran alone, or several led more than once."""
-        return not len(self.beside) or np.count_nonzero(np.bincount(self.leaders) > 1) > 1
+        return bool(not len(self.beside) or np.count_nonzero(np.bincount(self.leaders) > 1) > 1)
 
     @property
     def follow_each_other(self) -> bool:
@@ -265,9 +265,14 @@ def _periods(problem: Problem, runs: _Runs, span: Ints) -> Units:
     used, number = np.unique(np.searchsorted(edges, ticks, "right") - 1, return_inverse=True)
     days = (ticks[-1] - ticks[0]) / DAY
     hour = ticks % DAY // _HOUR * (days >= 2)
-    is_weekend = ((ticks // DAY + 3) % 7 >= 5) * (days >= 13)
+    is_weekend = on_weekend(ticks // DAY) * (days >= 13)
     exposure = np.diff(edges)[used] / np.median(np.diff(edges)) if (ticks % DAY).any() else np.ones(len(used))
     return Units(PERIOD, number, span, _numbered(hour, is_weekend.astype(np.int64)), exposure)
+
+
+def on_weekend(day: Ints) -> Mask:
+    """Mark Saturdays and Sundays among days that are counted from 1 January 1970, a Thursday."""
+    return (day + 3) % 7 >= 5
 
 
 def _cut_into_periods(edges: Ints) -> Ints:
