@@ -159,6 +159,20 @@ def test_only_the_user_can_rule_out_a_floor_that_the_logs_lack(cli, rng, logged)
     assert (trusting["action"], trusting["evidence"]["lift"]) == ("publish", night["evidence"]["lift"])
 
 
+def test_a_floor_that_the_logs_lack_is_still_feared_once_a_control_runs(cli, rng):
+    seller = Seller(cli)
+    for day in range(3):
+        bids = np.sort((1 + rng.lognormal(0, 0.7, (8000, 2))) * (rng.random((8000, 2)) < [1, 0.3]))
+        time = pd.date_range(f"2026-01-0{day + 1}", periods=8000, freq="10s")
+        is_control = rng.random(8000) < 0.2 * bool(day)
+        rows = pd.DataFrame({"time": time, "top": bids[:, 1], "second": bids[:, 0], "floor": 0.5 * ~is_control})
+        rows["arm"] = np.where(is_control, "(control)", seller.tables[0].name if day else "before")
+        rows.assign(size=rng.choice(["1x1", "2x2"], 8000), currency="USD").to_csv(f"logs/{day}.csv", index=False)
+        seller.day += 1
+        night = seller.run().json
+        assert (night["action"], night["evidence"]["reason"]) == ("keep", "unlogged-floor")
+
+
 def test_floors_for_ad_manager_are_live_only_after_the_night_of_its_setup(cli):
     seller = Seller(cli)
     settings = Path("floorwise.toml").read_text().replace("prebid-js", "gam").replace('"size"', '"adUnitCode"')

@@ -54,8 +54,8 @@ class Setup:
         The column that gets a statement for each of its values.
     change : WhatIf or None
         What turns the baseline into the policy, if that is how the policy came about.
-    no_other_floors : bool
-        Whether the user has said that no floor runs but the logged ones. Giving ``against`` says as much of those.
+    no_other_floors : bool or None
+        Whether it is known that no floor runs but the baseline. By default, a user who gives ``against`` has said so.
     """
 
     against: Policy | None = None
@@ -67,7 +67,7 @@ class Setup:
     shipped: Policy | None = None
     by: str | None = None
     change: WhatIf | None = None
-    no_other_floors: bool = False
+    no_other_floors: bool | None = None
 
 
 @dataclass(frozen=True)

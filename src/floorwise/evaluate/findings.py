@@ -88,7 +88,8 @@ def _doubts(evaluation: Evaluation) -> Iterator[Finding]:
     """Floors that would be adopted must also survive what the log leaves unknown."""
     comparison = evaluation.comparison
     estimate = evaluation.replayed.estimate
-    knows_floors = comparison.pairing.against is not None or evaluation.setup.no_other_floors
+    stated = evaluation.setup.no_other_floors
+    knows_floors = comparison.pairing.against is not None if stated is None else stated
     yield from check_doubts(evaluation.problem, comparison.pairing.on, estimate, knows_floors)
     yield from check_outliers(evaluation.problem, comparison.sample, estimate)
 

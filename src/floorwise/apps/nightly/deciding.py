@@ -80,6 +80,8 @@ def next_move(
         running = [as_arm(found, CURRENT)]
     if memory.seen_until is None:
         memory = memory.model_copy(update={"replaced": in_force(running)})
+    if running and memory.has_gained:  # that gain survived any floor that the logs lack, so these floors lie above it
+        settings = settings.model_copy(update={"no_other_floors": True})
     jump = last_jump(window)
     recent = window if jump is None else window.take(window.auctions.ticks > jump)
     forecaster = Forecaster.of(recent)
@@ -408,6 +410,6 @@ class _Night:
         if table is self.current and self.trial is None:  # with no evidence, floors get no more traffic than they had
             share = min(share, sum(arm.share for arm in self.running))
         if evidence is not None and action == "publish":
-            notes = {"changed_at": self.now, **notes}
+            notes = {"changed_at": self.now, "has_gained": True, **notes}
         tables = [] if table is None else [as_arm(table, CURRENT).changed(share=share)]
         return Move(action, why, tables, self.memory.model_copy(update={"test_since": None, **notes}), evidence)

@@ -31,7 +31,7 @@ def roll_back(store: Store, settings: Settings, dry_run: bool, now: int) -> Nigh
     if not dry_run:
         after = store.taken_over(memory) if is_edited else memory
         after = scheduled(after, releases[-1], now) if after.schedule else after
-        forgotten = dict.fromkeys(("test_since", "changed_at", "floors_level", "guess"))
+        forgotten = dict.fromkeys(("test_since", "changed_at", "floors_level", "guess")) | {"has_gained": False}
         store.switch(memory, after.model_copy(update={"releases": releases, "held": True, **forgotten}), content)
     message = f"Went back to {what}. That holds until you run with --resume."
     if memory.schedule:

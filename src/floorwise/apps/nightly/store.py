@@ -73,6 +73,8 @@ class Memory(Record):
         The share of revenue that changes which were made only to learn those may cost.
     changed_at : int or None
         When the floors in force last took a step.
+    has_gained : bool
+        Whether some step has shown a gain. Until then, a floor that the logs do not state may lie above the job's.
     levels, floors_level
         The logarithm of the price level on recent days, and of the one that the floors in force are meant for.
     replaced : RuleTable or None
@@ -97,6 +99,7 @@ class Memory(Record):
     responses: dict[str, list[Response]] = Field(default_factory=dict)
     strategies: dict[str, str] = Field(default_factory=dict)
     changed_at: int | None = None
+    has_gained: bool = False
     probe_cost: float = 0.0
     levels: dict[int, float] = Field(default_factory=dict)
     floors_level: float | None = None
