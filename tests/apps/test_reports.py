@@ -294,6 +294,12 @@ def test_reports_that_would_mislead_are_refused(cli, varied):
     assert "split by 'network'" in cli(FIT).err
 
 
+@pytest.mark.parametrize("option", [{"holdout": 0.5}, {"refit": True}, {"max_rules": 5}])
+def test_options_that_a_report_cannot_use_are_refused(varied, option):
+    with pytest.raises(fw.InputError, match="Leave out"):
+        fw.fit(fw.read_log(varied[1], requests="requests"), **option)
+
+
 def test_max_change_outranks_the_range_that_was_tried(varied):
     cells = fw.fit(fw.read_log(varied[1], requests="requests"), against=0.1, max_change=0.2).to_frame("cells")
     assert cells.floor.between(0.08, 0.12).all()

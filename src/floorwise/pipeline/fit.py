@@ -33,13 +33,15 @@ from floorwise.pose.problem import Excerpt
 from floorwise.read.log import AuctionLog
 from floorwise.replay.shocks import unseen_shock
 
+HOLDOUT = 0.25
+
 
 def fit(
     log: AuctionLog,
     method: Any = "auto",
     *,
     against: Any = None,
-    holdout: float = 0.25,
+    holdout: float = HOLDOUT,
     refit: bool = False,
     seed: int = 0,
     by: str | None = None,
@@ -103,10 +105,11 @@ def fit(
     table = TableOptions(target, fields, max_rules, max_change, price_step, price_ladder, field_map, custom_fields)
     of_reports = HistoryOptions(floor_history, varied_at_random)
     if isinstance(log, AuctionLog) and log.terms.is_totals:
-        if method not in ("auto", "rules") or per_buyer or max_rules or by:
+        if method not in ("auto", "rules") or per_buyer or max_rules or by or refit or holdout != HOLDOUT:
             raise InputError(
                 "bad-option",
-                "A report gets a floor for each cell. Leave out --method, --per-buyer, --max-rules and --by.",
+                "A report gets a floor for each cell. Leave out --method, --per-buyer, --max-rules, --by, "
+                "--holdout and --refit.",
             )
         baseline = None if against is None else as_policy(against, field_map)
         days = None if half_life is None else seconds(half_life, "--half-life") / 86_400
