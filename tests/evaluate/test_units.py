@@ -108,6 +108,13 @@ def test_floors_that_change_overnight_hide_no_clusters(read, rng):
     assert (found["unit"], found["units"]) == ("shop", 100)
 
 
+def test_new_floors_cannot_win_by_beating_the_control_where_two_tables_were_in_force(read, rng):
+    arm = rng.choice(["control", "current-a", "current-b", "new"], 30_000)
+    revenue = np.where(arm == "control", 1.0, 1.2 + 0.2 * (arm == "current-b")) * noise(rng, 30_000)
+    assert "--current" in read(days=2, arm=arm, revenue=revenue)["error"]["message"]
+    assert read("--current current-b", days=2, arm=arm, revenue=revenue)["verdict"] == "keep"
+
+
 def test_a_night_of_one_arm_before_a_split_needs_the_unit(read, rng):
     columns = two_nights(rng, "control", "new", rng.random(30_000) < 0.08)
     assert read(days=2, **columns)["error"]["code"] == "unit-unclear"

@@ -134,9 +134,16 @@ def _control(named: str | None, logged: list[str], source: str) -> str:
 
 
 def _base(current: str | None, names: list[str]) -> int:
+    """Return the arm that the others must beat: the floors in force if there are any, and else the control."""
     if current is None:
-        in_force = [at for at, name in enumerate(names) if at and name.startswith(CURRENT)]
-        return in_force[0] if len(in_force) == 1 else 0
+        in_force = [name for name in names[1:] if name.startswith(CURRENT)]
+        if 1 < len(in_force) < len(names) - 1:
+            raise InputError(
+                "bad-option",
+                f"The log has more than one arm of floors in force: {', '.join(in_force)}. Name the one that the new "
+                "floors must beat with --current, or give the test's --plan.",
+            )
+        return names.index(in_force[0]) if len(in_force) == 1 else 0
     if current not in names:
         raise InputError("bad-option", f"There is no arm {current!r}. {suggestion(current, names)}")
     return names.index(current)
