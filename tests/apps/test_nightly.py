@@ -162,7 +162,7 @@ def test_only_the_user_can_rule_out_a_floor_that_the_logs_lack(cli, rng, logged)
 def test_a_floor_that_the_logs_lack_is_still_feared_once_a_control_runs(cli, rng):
     seller = Seller(cli)
     for day in range(3):
-        bids = np.sort((1 + rng.lognormal(0, 0.7, (8000, 2))) * (rng.random((8000, 2)) < [1, 0.3]))
+        bids = np.sort((1 + rng.exponential(0.5, (8000, 2))) * (rng.random((8000, 2)) < [1, 0.3]))
         time = pd.date_range(f"2026-01-0{day + 1}", periods=8000, freq="10s")
         is_control = rng.random(8000) < 0.2 * bool(day)
         rows = pd.DataFrame({"time": time, "top": bids[:, 1], "second": bids[:, 0], "floor": 0.5 * ~is_control})
@@ -171,6 +171,18 @@ def test_a_floor_that_the_logs_lack_is_still_feared_once_a_control_runs(cli, rng
         seller.day += 1
         night = seller.run().json
         assert (night["action"], night["evidence"]["reason"]) == ("keep", "unlogged-floor")
+
+
+def test_a_step_that_stops_short_of_the_lowest_bids_is_judged_by_where_it_leads(cli, rng):
+    seller = Seller(cli)
+    seller.day = 1
+    bids = np.sort(rng.lognormal(0, 0.5, (8000, 2)) * (rng.random((8000, 2)) < [1, 0.3]))
+    time = pd.date_range("2026-01-01", periods=8000, freq="10s")
+    rows = pd.DataFrame({"time": time, "top": bids[:, 1], "second": bids[:, 0], "floor": 0.1})
+    rows.assign(size=rng.choice(["1x1", "2x2"], 8000), currency="USD").to_csv("logs/0.csv", index=False)
+    night = seller.run().json
+    assert night["action"] == "publish" and "a step towards" in night["message"]
+    assert seller.tables[0].prices.max() == pytest.approx(0.12)
 
 
 def test_floors_for_ad_manager_are_live_only_after_the_night_of_its_setup(cli):

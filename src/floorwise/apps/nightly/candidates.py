@@ -85,6 +85,7 @@ class Candidate:
     table: RuleTable
     result: Backtest
     hoped: float | None
+    is_judged_by_goal: bool = False  # the backtest is then that of the table that such steps lead to
 
 
 def learn_candidate(
@@ -104,16 +105,18 @@ def learn_candidate(
     shock = None if has_fallen else unseen_shock(test.auctions, problem.auctions)
     evaluation, result = backtest_table(table, test, current, settings, shock)
     if current and not hides_values(problem) and _is_held_back(table, current, result, settings.max_change):
-        # One step may gain too little to be seen, so the table that it leads to is judged.
+        # One step may gain too little to be seen, or to pass a floor that may be unlogged.
+        # So the table that it leads to is judged.
         _, goal = backtest_table(learn_table(train, None, settings), test, current, settings, shock)
-        result = goal if goal.verdict == "adopt" else result
+        if goal.verdict == "adopt":
+            return Candidate(table, goal, None, is_judged_by_goal=True)
     return Candidate(table, result, _hoped_for(evaluation, result.decision))
 
 
 def _is_held_back(table: RuleTable, current: RuleTable, result: Backtest, max_change: float) -> bool:
     """Return whether a table shows no clear gain, and some of its floors have gone as far as they may."""
     moves = (abs(change.after / change.before - 1) for change in changes(current, table) if change.before)
-    is_unproven = result.reason in (NO_GAIN.code, NOT_ENOUGH_DATA.code)
+    is_unproven = result.reason in (NO_GAIN.code, NOT_ENOUGH_DATA.code, UNLOGGED_FLOOR)
     return is_unproven and max(moves, default=0.0) > 0.8 * max_change
 
 

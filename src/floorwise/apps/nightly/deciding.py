@@ -265,6 +265,9 @@ class _Night:
         table = candidate.table
         result = candidate.result
         hoped = candidate.hoped
+        if candidate.is_judged_by_goal:
+            why = "The floors take a step towards a table that gains on held-out auctions. The lift is that table's."
+            return self._steady("publish", why, table, result)
         if result.verdict == "adopt":
             return self._steady("publish", "New floors gain on held-out auctions.", table, result)
         if hoped is None:

@@ -23,7 +23,8 @@ UNLOGGED_FLOOR = "unlogged-floor"
 #: How that finding starts. What to do about it depends on who asks.
 SUPPOSED_FLOOR = (
     "The gain vanishes if a {floor} runs already that the log does not state, as one that is applied upstream may. "
-    "Hardly any bid lies {under} about {edge:.3g}, and against a {floor} there the lift is {lift:+.1%}."
+    "In each segment, hardly any bid lies {under} some price, typically {edge:.3g}. Against a {floor} there, the lift "
+    "is {lift:+.1%}."
 )
 _NAME_THEM = "Name today's {floors} with --floor or --against, or pass --against 0 if there are none."
 _CONFIRM_THEM = "A column of {floors} does not rule that out. Name all that run today with --against."
