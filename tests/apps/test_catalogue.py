@@ -39,6 +39,7 @@ def test_the_sheet_and_the_page_come_true(cli, past):
     assert (proposed["income"], proposed["consignors"]) == pytest.approx(np.array([0.35, 0.9]) * proposed["hammer"])
     assert result["lift"] == pytest.approx(hammer.sum() / lots.hammer(lots.estimate).sum() - 1, abs=0.03)
     assert result["reserves"] == "learned" and result["lift_interval"][0] > 0
+    assert result["range_to_vary"][0] <= (sheet.reserve / lots.estimate).median() <= result["range_to_vary"][1]
 
     page = Path("sale.html").read_text().partition("</style>")[2]
     assert page.count('class="lift"') == 1 and "&lt;b&gt;A vase" in page and "Paid to consignors" in page

@@ -115,6 +115,15 @@ def test_new_floors_cannot_win_by_beating_the_control_where_two_tables_were_in_f
     assert read("--current current-b", days=2, arm=arm, revenue=revenue)["verdict"] == "keep"
 
 
+def test_segments_are_compared_with_the_same_arm_as_the_headline(cli, read, rng):
+    arm = rng.choice(["control", "current-a", "new"], 30_000)
+    revenue = np.where(arm == "control", 1.0, 2.0) * noise(rng, 30_000)
+    read(days=2, arm=arm, site=rng.choice(["north", "south"], 30_000), revenue=revenue)
+    table = cli("experiment read log.csv --revenue revenue --by site").out.rpartition("new over current-a")[2]
+    lifts = [float(line.split()[1].rstrip("%")) for line in table.splitlines() if line.startswith(("north", "south"))]
+    assert lifts == pytest.approx([0, 0], abs=5)
+
+
 def test_a_night_of_one_arm_before_a_split_needs_the_unit(read, rng):
     columns = two_nights(rng, "control", "new", rng.random(30_000) < 0.08)
     assert read(days=2, **columns)["error"]["code"] == "unit-unclear"

@@ -106,7 +106,8 @@ def what_if(
         Where floors change, such as ``{"device": "phone"}``. A list stands for any of its values. The lift is still
         that of all the auctions, and ``segments`` has that of each value.
     against, field_map, by, and the seller's terms
-        As in ``backtest``. Today's floors are ``against``, or else those in the log.
+        As in ``backtest``. Today's floors are ``against``, or else those in the log. Limits such as
+        ``min_floor`` hold for the floors that change, and what they earn or cost is part of the lift.
     """
     check_usable(log)
     baseline, log = on_baseline(against, log, field_map)

@@ -79,7 +79,8 @@ class PricedCatalogue(FlatResult):
     lots : list
         In the catalogue's order. ``to_frame`` gives them as a dataframe.
     range_to_vary : pair of float
-        The multiples of the estimate between which ``vary`` would teach something, and be like past practice.
+        The multiples of the estimate between which ``vary`` would teach something. They take in past practice and the
+        reserves that are proposed.
     """
 
     reserves: str
@@ -191,7 +192,9 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
         past_lots=problem.audit.auctions,
         multiple_of=seller.basis.multiple_of,
         currency=problem.currency,
-        range_to_vary=_range_to_vary(multiples, float(np.median(highest[is_priced] / estimates[is_priced]))),
+        range_to_vary=_range_to_vary(
+            multiples, *(own[is_priced] / estimates[is_priced] for own in (reserves, highest))
+        ),
         lots=[
             PricedLot(name, *(own.tolist() if has_price else [None] * len(own)))
             for name, own, has_price in zip(names, figures, is_priced, strict=True)
@@ -210,12 +213,16 @@ def _past_multiples(problem: Problem) -> Floats:
     return multiples if problem.time is None else multiples[-(1 + len(multiples) // _LATEST) :]
 
 
-def _range_to_vary(multiples: Floats, most: float) -> tuple[float, float]:
-    """Widen the usual range until it teaches something, but not past the highest multiple that the caps allow."""
-    if not np.median(multiples):
+def _range_to_vary(usual: Floats, proposed: Floats, caps: Floats) -> tuple[float, float]:
+    """Widen the usual multiples until they take in the proposed ones and teach something, but not past the caps."""
+    if not np.median(usual):
         return _CUSTOMARY
-    low, middle, high = np.quantile(multiples[multiples > 0], [0.05, 0.5, 0.95]).tolist()
-    high = min(max(high, middle * _LEAST_RANGE**0.5), most)
+    low, middle, high = np.quantile(usual[usual > 0], [0.05, 0.5, 0.95]).tolist()
+    if proposed.any():
+        lowest, highest = np.quantile(proposed[proposed > 0], [0.05, 0.95]).tolist()
+        low = min(low, lowest)
+        high = max(high, highest)
+    high = min(max(high, middle * _LEAST_RANGE**0.5), float(np.median(caps)))
     return round(min(low, high / _LEAST_RANGE), 2), round(high, 2)
 
 

@@ -47,9 +47,17 @@ class Reading(FlatResult):
 
     @property
     def best_by_segment(self) -> list[tuple[str, Arm]]:
-        """Each segment's name, and how the best challenger does there."""
-        segments = self.detail.segments
-        return [(part["segment"], arm) for part in segments for arm in part["arms"] if arm.name == self.test.best]
+        """Each segment's name, and the best challenger there, whose ``lift`` is over the test's baseline."""
+        test = self.test
+        best = [
+            (part["segment"], arm) for part in self.detail.segments for arm in part["arms"] if arm.name == test.best
+        ]
+        if test.baseline == test.control:
+            return best
+        return [
+            (name, replace(arm, lift=arm.lift_over_current, lift_interval=arm.lift_over_current_interval))
+            for name, arm in best
+        ]
 
 
 def read_test(problem: Problem, naming: ArmNaming, by: str | None = None, in_detail: bool = True) -> Reading:

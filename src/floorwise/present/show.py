@@ -110,6 +110,7 @@ def _revenues(result: Backtest, constant: str) -> None:
         single = f"{constant}: {price(yardsticks.constant_reserve)}"
         if yardsticks.multiple_of:
             single += f" times '{yardsticks.multiple_of}'"
+        single += _if_replayed(result)
         rows.append(row(single, yardsticks.constant_revenue, yardsticks.constant_sell_rate))
     for case in result.headlines:
         rows.append(row(f"{these}, {case.phrase}", case.revenue, case.sell_rate, case.baseline_revenue))
@@ -122,12 +123,17 @@ def _revenues(result: Backtest, constant: str) -> None:
     say()
 
 
+def _if_replayed(result: Backtest) -> str:
+    """Return what marks a figure as the plain replay's, where other scenarios are shown too."""
+    return f", {result.detail.replayed.phrase}" if result.scenarios else ""
+
+
 def _other_means(result: Backtest) -> None:
     words = result.detail.words
     means = result.breakdown.outcomes
     if means:
         rows = ((mean.name.replace("_", " "), price(mean.baseline_value), price(mean.value)) for mean in means)
-        print_table((words.say("per {auction}"), "baseline", words.say("these {floors}")), rows)
+        print_table((words.say("per {auction}") + _if_replayed(result), "baseline", words.say("these {floors}")), rows)
         say()
 
 

@@ -74,7 +74,7 @@ def reading(result: Reading) -> None:
     if result.detail.segments:
         say()
         lifts = ((name, lift_text(arm.lift, arm.lift_interval)) for name, arm in result.best_by_segment)
-        print_table((result.detail.segment_column or "", f"{test.best} over the control"), lifts)
+        print_table((result.detail.segment_column or "", f"{test.best} over {test.baseline}"), lifts)
     say()
     _changes(result.detail.next_floors, words.say("The measured response points to these next {floors}"), "candidate")
 
@@ -99,6 +99,7 @@ def night(done: Night) -> None:
         say("Bidders go {likely:.0%} of the way to fully adjusting ({low:.0%} to {high:.0%}).".format(**done.reaction))
     if done.checklist:
         print_changes(cast("HistoryResult", done.evidence))
+        say("These floors run only once you have set them in your ad network. Do that before the next day's traffic.")
         say(f"Checklist: {done.checklist}")
     else:
         _changes(done.changes, "Floors that change", "before")

@@ -153,7 +153,7 @@ def experiment_view(result: Reading) -> View:
         "rests_on": rests_on,
         "arms": test.arms,
         "control": test.control,
-        "segments_note": f"{test.best} over the control, in the largest segments.",
+        "segments_note": f"{test.best} over {test.baseline}, in the largest segments.",
         "rules": [_changed_rule(change) for change in result.detail.next_floors],
         "rules_title": say("The {floors} to test next"),
         "charts": {"arm_days": days, "segments": segments},
