@@ -12,27 +12,27 @@ from floorwise.core.threads import thread_count
 
 #: These measure revenue or error rates, so each gets one core and they run side by side. The longest come first.
 SHARING = (
+    "reacting_live",
     "forest",
     "nightly",
-    "reacting_live",
-    "reacting",
-    "paper",
     "ascending",
-    "damaged",
+    "paper",
     "reports",
+    "damaged",
+    "seasons",
+    "reacting",
     "small_seller",
     "intervals",
-    "seasons",
     "ablations",
-    "rules",
-    "first_price",
-    "experiments",
     "units",
-    "leaks",
-    "position",
+    "first_price",
+    "rules",
     "buyers",
-    "procurement",
+    "position",
+    "leaks",
     "ladder",
+    "experiments",
+    "procurement",
 )
 #: These measure time, and get the machine to themselves.
 ALONE = (
