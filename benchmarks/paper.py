@@ -7,7 +7,7 @@ Figures are test revenue as a percentage of the top bids: the mean of 10 repeats
 auctions. The paper's sets have as many validation auctions as training ones; Huchette's have 1,000 and 5,000. Each
 peer is tuned on the validation auctions, and is credited with the better of that fit and a refit on both parts.
 `LinearReserve()` gets both parts together and no tuning. The LP and MIP run on HiGHS, on the training auctions, for up
-to 30 s a solve. They run on the first three repeats, so the lead over them is measured on those three, and the MIP's
+to 45 s a solve. They run on the first three repeats, so the lead over them is measured on those three, and the MIP's
 box is tuned on the first. They run on Huchette's sets alone, since on the others they earn no more than no reserve.
 """
 

@@ -8,7 +8,7 @@ import floorwise as fw
 from floorwise.core.arrays import Floats
 
 
-def solve(x: Floats, bids: Floats, box: float, integer: bool, seconds: float = 30) -> Floats:
+def solve(x: Floats, bids: Floats, box: float, integer: bool, seconds: float = 45) -> Floats:
     """Return the intercept and coefficients. Each coefficient lies within ``box``; prices have a mean near 1.
 
     Per auction: revenue y, and three switches for a floor v under the second bid, between the bids, or over the
