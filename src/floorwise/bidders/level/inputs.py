@@ -18,6 +18,7 @@ from floorwise.policy.forest.level import NUMERIC_SLOTS, NumericBinner
 NUMBER_BINS = 63
 _CATEGORY_BINS = 254
 _BAND_LEVELS = 2000
+_SAME_SCORE = 1e-3  # scores are logs of prices, logits or shares, in which no smaller difference matters
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,14 @@ def make_inputs(auctions: TrainingSet) -> list[Input]:
 
 
 def quantile_edges(values: Singles) -> Singles:
-    """Return the edges that cut each column into bins of equal size, a row per column."""
+    """Return the edges that cut each column of scores into bins of equal size, a row per column.
+
+    Auctions with the same features have the same score but for rounding, and a quantile lies in the midst of such a
+    cluster. An edge there would part them by their last digit, which differs between processors. So it lies just above.
+    """
     ranks = np.arange(1, NUMBER_BINS + 1) / (NUMBER_BINS + 1)
-    return np.ascontiguousarray(np.quantile(values[:: 1 + len(values) // 20_000], ranks, axis=0).T, np.float32)
+    quantiles = np.quantile(values[:: 1 + len(values) // 20_000], ranks, axis=0)
+    return np.ascontiguousarray(quantiles.T + _SAME_SCORE, np.float32)
 
 
 def _pooled(size: int, most: int) -> Codes:

@@ -12,6 +12,9 @@ from floorwise.policy.forest.trees import Tree
 #: A histogram cell holds a weight and seven weighted targets: one vector register.
 LANES = 8
 BINS = 64
+#: Columns that follow from the same features offer the same split, and only rounding tells their scores apart. So a
+#: split must beat the best so far by this factor, which is well above the error of sums in single precision.
+_CLEARLY_BETTER = 1 + 2e-5
 
 
 def grow_tree(bins: Bytes, targets: Singles, rows: Codes, min_leaf: int, tried: int, seed: int) -> Tree:
@@ -51,7 +54,7 @@ def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_l
         for place in range(BINS):
             total[lane] += cells[place, lane]
         whole += total[lane] * total[lane] * (lane > 0)
-    best = whole / total[0] * (1 + 1e-6) + 1e-12
+    best = whole / total[0] + 1e-12
     best_column = -1
     best_bin = -1
     for j in range(len(columns)):
@@ -71,7 +74,7 @@ def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_l
                     ours += left[lane] ** 2
                     theirs += (total[lane] - left[lane]) ** 2
                 score = ours / left[0] + theirs / (total[0] - left[0])
-                if score > best:
+                if score > best * _CLEARLY_BETTER:
                     best = score
                     best_column = columns[j]
                     best_bin = last
