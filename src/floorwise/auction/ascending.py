@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -13,7 +13,14 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.increments import Increment
-from floorwise.auction.lot_results import SAME, check_unsold, from_results, under_secret_reserves, with_buy_now
+from floorwise.auction.lot_results import (
+    SAME,
+    check_premium,
+    check_unsold,
+    from_results,
+    under_secret_reserves,
+    with_buy_now,
+)
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales, top_bid_wins
 from floorwise.auction.sanity_checks import check_rivals
@@ -81,6 +88,9 @@ class Ascending(Mechanism):
             return "the buy-now price"
         return "the reserve" if _is_named(column, self.secret_reserve, _SECRET_RESERVES) else None
 
+    def price_cap_among(self, columns: Iterable[str]) -> str | None:
+        return next((name for name in columns if _is_named(name, self.buy_now, _BUY_NOW_PRICES)), None)
+
     def prepared(self, auctions: Auctions) -> Auctions:
         secret = self._secret_reserves(auctions)
         if secret is not None:
@@ -99,6 +109,8 @@ class Ascending(Mechanism):
 
     def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
         yield from check_unsold(auctions)
+        if not auctions.bids.complete:
+            yield from check_premium(auctions)
         yield from check_rivals(auctions.bids.distinct)
         if auctions.least_floor is not None and not self.secret_reserve:
             yield Finding(
@@ -114,6 +126,9 @@ class Ascending(Mechanism):
                 {"share": share},
                 allows="keep",
             )
+
+    def shows_rejected_bids(self, auctions: Auctions) -> bool:
+        return False  # bidding that stops short of a secret reserve does not show how far it could have gone
 
     def check_blind(self, auctions: Auctions) -> Iterator[Finding]:
         yield from ()  # the model of bidders reaches under the reserve

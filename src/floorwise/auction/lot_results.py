@@ -15,6 +15,11 @@ from floorwise.core.findings import Finding
 
 #: Prices that differ by no more than this share are the same.
 SAME = 1e-9
+_ENOUGH_LOTS = 30
+_ROUNDING = 1.004  # the factor by which rounding may part two prices that are the same multiple of their reserves
+_MANY_LOTS = 0.05  # of those sold. No smooth law of prices puts so many within the rounding
+_FEW_LOTS = 0.03  # may sell for less, as after the sale
+_LEAST_PREMIUM = 1.02
 
 
 def from_results(auctions: Auctions, side: Side) -> Auctions:
@@ -74,3 +79,25 @@ def with_buy_now(auctions: Auctions, buy_now: Floats) -> Auctions:
     bids = auctions.bids
     needs_rival = (bids.top >= buy_now * (1 - SAME)) & (bids.second < bids.top)
     return replace(auctions, bids=bids.with_added(bids.top * needs_rival, 1)[0], buy_now=buy_now)
+
+
+def check_premium(auctions: Auctions) -> Iterator[Finding]:
+    """Yield a finding if the prices seem to include a premium. Without one, many lots fetch just their reserve."""
+    is_priced = (auctions.bids.top > 0) & (auctions.stated_floors > 0)
+    ratios = np.sort(auctions.bids.top[is_priced] / auctions.stated_floors[is_priced])
+    if len(ratios) < _ENOUGH_LOTS:
+        return
+    # Each ratio, and how many lie just above it. Prices are rounded, so those of lone bidders differ a little.
+    alike = np.searchsorted(ratios, ratios * _ROUNDING) - np.arange(len(ratios))
+    first = int(np.argmax(alike))
+    usual = float(np.median(ratios[first : first + alike[first]]))
+    has_few_under = first <= _FEW_LOTS * len(ratios)
+    if alike[first] >= max(_MANY_LOTS * len(ratios), _ENOUGH_LOTS / 2) and has_few_under and usual > _LEAST_PREMIUM:
+        yield Finding(
+            "premium-in-price",
+            "{share:.0%} of the {auctions} that sold fetched {ratio:.3g} times their {floor}, and hardly any fetched "
+            "the {floor} itself. The prices seem to include a buyer's premium of {premium:.0%}. Export hammer prices, "
+            "and give the premium with --buyers-premium.",
+            {"share": alike[first] / len(ratios), "ratio": usual, "premium": usual - 1},
+            allows="keep",
+        )

@@ -7,7 +7,7 @@ sealed sale, and is how the rest of floorwise lets the rules decide without aski
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,6 +17,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.buyer_rules import BuyerRule
 from floorwise.auction.curves import ENDLESS, GainCurves, KnottedCurves
+from floorwise.auction.rejected_bids import keeps_rejected_bids
 from floorwise.auction.reserve_columns import check_no_ceiling, check_other_floors, find_floor
 from floorwise.auction.sales import Reserves, Sales
 from floorwise.auction.sanity_checks import check_rivals, check_sealed, check_ties
@@ -188,6 +189,10 @@ class Mechanism(ABC):
         if self.depth > 1:  # or else a rival's bid sets no price
             yield from check_ties(auctions.bids)
 
+    def shows_rejected_bids(self, auctions: Auctions) -> bool:
+        """Return whether the log has the bids that its reserves turned away."""
+        return keeps_rejected_bids(auctions.bids, auctions.floors, self.side.exponent)
+
     def check_blind(self, auctions: Auctions) -> Iterator[Finding]:
         """Yield a finding if bids may be missing under the logged reserves, so that lower ones cannot be scored."""
         if auctions.is_blind.any():
@@ -197,6 +202,7 @@ class Mechanism(ABC):
                 "they show fewer than two bids, so {lower} ones may be missing. Only {auctions} with no {floor} can "
                 "show what {lower} {floors} would {earn}.",
                 {"floored": np.mean(auctions.floors > 0), "blind": auctions.is_blind.mean()},
+                is_remark=True,
             )
 
     # Reporting
@@ -236,6 +242,10 @@ class Mechanism(ABC):
 
     def check_scored_under(self, other: Mechanism) -> None:
         """Refuse other options of these rules under which the model's numbers would mean something else."""
+
+    def price_cap_among(self, columns: Iterable[str]) -> str | None:
+        """Return the column, of rows that are to be priced, that these rules let no reserve pass."""
+        return None
 
     def check_cpm(self, target: str) -> None:
         """Refuse a target that reads floors as prices for a thousand impressions."""

@@ -139,6 +139,7 @@ class Position(Mechanism):
             "--quality misses of that makes lower slots look worse than they are. Only showing ads in a random order "
             "removes that bias.",
             {"weights": ",".join(f"{weight:.2g}" for weight in weights)},
+            is_remark=True,
         )
         if not self.slots:
             remedy = "List them from the best slot down, like --slots 1,0.55,0.3."
@@ -189,6 +190,7 @@ class Position(Mechanism):
             "short-run",
             "Advertisers have budgets, and change their bids when prices rise. The replay leaves both out, so "
             "it shows the short-run effect. Pass --strategy and --budget to see what is left once they have settled.",
+            is_remark=True,
         )
 
     def why_no_bound(self) -> str | None:

@@ -78,6 +78,7 @@ def check_shading(bids: Bids, floors: Floats) -> Iterator[Finding]:
             BIDDERS_IGNORE_FLOORS,
             "These bidders ignore floors: as many bids fall just under the floor as just above it. That contradicts "
             "the scenario in which bidders adjust, so the verdict rests on the replay alone.",
+            is_remark=True,
         )
 
 

@@ -72,4 +72,4 @@ class InferredValues(Scenario):
             template = (
                 "Bidders' values come from a random {share:.1%} of the {auctions}. Raise --memory-limit to use more."
             )
-            yield Finding("sampled", template, {"share": self.problem.sample_share})
+            yield Finding("sampled", template, {"share": self.problem.sample_share}, is_remark=True)

@@ -57,7 +57,7 @@ def _reacting(problem: Problem) -> Iterator[Scenario]:
     if campaigns and campaigns.are_known_to_react:
         yield BiddersReact(problem, campaigns)
     if campaigns and campaigns.may_react:
-        yield BiddersMayReact(problem, campaigns.at_worst())
+        yield BiddersMayReact(problem, campaigns.at_worst(), campaigns.belied)
 
 
 #: Scenarios that apply under any rules.
@@ -84,8 +84,18 @@ class Scenarios:
 
     @property
     def shown(self) -> Scenario:
-        """The one in which a result is broken down and drawn."""
+        """The one whose figures and curves are shown first."""
         return self.guide if self.guide.leads else self.replay
+
+    @property
+    def broken_down(self) -> Scenario:
+        """The one that the days and the segments follow."""
+        return self.guide if self.guide.breaks_down else self.replay
+
+    @property
+    def at_other_prices(self) -> Scenario:
+        """The one that is run again with all prices moved. Where values are inferred, those are what moves."""
+        return self.guide if self.guide is self.inferred else self.replay
 
     @property
     def guide(self) -> Scenario:

@@ -18,6 +18,7 @@ from floorwise.core.findings import Finding
 from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Problem
 from floorwise.replay.comparison import Comparison, Forecast
+from floorwise.replay.outcomes import PairedOutcomes
 from floorwise.replay.paired import PairedReplay
 
 
@@ -44,6 +45,8 @@ class Scenario(ABC):
     basis: ClassVar[str] = "Scenarios are not bounds: only a live test shows how bidders react."
     #: Whether results are shown as they are here, because a replay alone gives no more than a bound.
     leads: ClassVar[bool] = False
+    #: Whether days and segments follow it when it guides, because those of a replay would mislead.
+    breaks_down: ClassVar[bool] = False
     #: Keys of every backtest's JSON, and the figure of this scenario's entry in ``scenarios`` that each repeats.
     own_keys: ClassVar[Mapping[str, str]] = {}
 
@@ -73,6 +76,10 @@ class Scenario(ABC):
     def adapted(self, paired: PairedReplay) -> PairedReplay:
         """Return a paired replay of the auctions in memory as it would run here."""
         return paired
+
+    def outcomes(self, comparison: Comparison) -> PairedOutcomes:
+        """Return what each auction in memory, or each of a sample of them, comes to here."""
+        return PairedOutcomes.as_replayed(comparison.problem, self.adapted(comparison.sample))
 
     def earnings(self, comparison: Comparison) -> tuple[float, float]:
         """Return the policy's and the baseline's mean payoff here, with no interval. Rival methods are ranked by it."""

@@ -204,6 +204,7 @@ class Recovery:
                 "top-two-only",
                 "The log has only the top two bids. Values can still be recovered, but less precisely, most of all the "
                 "high ones, and whether rivals' bids move together cannot be checked. Export every bid if you can.",
+                is_remark=True,
             )
             return
         scores = np.zeros(len(self._u))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,7 +14,7 @@ Verdict = Literal["adopt", "keep", "experiment"]
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that the user should know. It becomes a warning, and it may be the reason for the verdict.
+    """Something that the user should know. It becomes a warning or a note, and it may be the reason for the verdict.
 
     Attributes
     ----------
@@ -25,13 +25,26 @@ class Finding:
         text goes in ``values``, and never in the template.
     allows : {"adopt", "experiment", "keep"}
         The best verdict that is still possible.
+    is_remark : bool
+        Whether it only says how a figure came about. It is then a note, since a warning asks for something.
     """
 
     code: str
     template: str
     values: Mapping[str, object] = field(default_factory=dict)
     allows: Verdict = "adopt"
+    is_remark: bool = False
 
     def notice(self, words: Words) -> Notice:
         """Return the warning, in a seller's or a buyer's words."""
         return Notice(self.code, words.say(self.template, **self.values))
+
+
+def warnings_among(findings: Iterable[Finding], words: Words) -> list[Notice]:
+    """Return the findings that ask for something, in the user's words."""
+    return [finding.notice(words) for finding in findings if not finding.is_remark]
+
+
+def notes_among(findings: Iterable[Finding], words: Words) -> list[Notice]:
+    """Return the findings that are only remarks, in the user's words."""
+    return [finding.notice(words) for finding in findings if finding.is_remark]

@@ -26,6 +26,8 @@ _CURRENCY_CODE = r"\b(?:{})\b".format(
     "UAH UGX USD UYU UZS VES VND VUV WST XAF XCD XOF XPF YER ZAR ZMW ZWG".replace(" ", "|")
 )
 _CURRENCY_SYMBOL = "[$\xa2-\xa5\u058f\u060b\u09f2\u09f3\u0af1\u0bf9\u0e3f\u17db\u20a0-\u20c0\ufdfc\uff04\uffe0-\uffe6]"
+#: Symbols that name one currency.
+_CODES_OF_SYMBOLS = {"€": "EUR", "£": "GBP", "₹": "INR", "US$": "USD"}
 _SIGN = re.compile(f"[A-Z]{{0,2}}{_CURRENCY_SYMBOL}|(?=[A-Z]){_CURRENCY_CODE}")
 _DECORATION = re.compile(f"{_SIGN.pattern}|[\\s'\u2019]")
 
@@ -39,6 +41,11 @@ def currency_sign(cell: str) -> str:
     """Return the symbol or code of a currency that a cell carries, or an empty string."""
     match = _SIGN.search(cell)
     return match[0] if match else ""
+
+
+def currency_of_sign(sign: str) -> str:
+    """Return the code that a symbol stands for. One that may stand for several, as $ does, is returned as it is."""
+    return _CODES_OF_SYMBOLS.get(sign, sign)
 
 
 def marks_of(cell: str) -> list[Mark]:

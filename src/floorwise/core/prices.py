@@ -24,6 +24,11 @@ def round_up(price: float, step: float = PRICE_STEP) -> float:
     return float(f"{math.ceil(price / step * (1 - 1e-14)) * step:.14g}")
 
 
+def at_rate(price: float, rate: float) -> float:
+    """Return a price in another currency or unit, without the float's error that would put it just above a bid."""
+    return float(f"{price * rate:.14g}")
+
+
 def as_money(price: float, price_unit: str | None) -> float:
     """Return what a price brings in: a CPM is per thousand."""
     return price / 1000 if price_unit == "cpm" else price

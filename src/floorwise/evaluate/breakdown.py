@@ -11,7 +11,6 @@ import numpy as np
 
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.columns import period
-from floorwise.core.prices import as_money
 from floorwise.core.results import UNLISTED
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.evaluate.gain_sources import BuyerGain
@@ -36,6 +35,7 @@ class Gain:
     sell_rate: float
     baseline_sell_rate: float
     baseline_money: float
+    monthly_gain: float | None
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Gain:
@@ -51,7 +51,8 @@ class Gain:
             lift_interval=replayed.estimate.interval,
             sell_rate=replayed.sell_rate,
             baseline_sell_rate=tally.baseline_sold / evaluation.weight,
-            baseline_money=as_money(baseline_revenue * tally.traffic, evaluation.problem.price_unit),
+            baseline_money=evaluation.traffic.in_all(baseline_revenue),
+            monthly_gain=evaluation.traffic.monthly(replayed.revenue - baseline_revenue),
         )
 
 
@@ -135,6 +136,7 @@ class ScenarioResult:
     revenue: float
     baseline_revenue: float
     sell_rate: float
+    monthly_gain: float | None
     phrase: str = field(metadata=UNLISTED, repr=False)
     basis: str = field(metadata=UNLISTED, repr=False)
 
@@ -150,6 +152,7 @@ class ScenarioResult:
             revenue=forecast.revenue,
             baseline_revenue=forecast.baseline_revenue,
             sell_rate=forecast.sell_rate,
+            monthly_gain=evaluation.traffic.monthly(forecast.revenue - forecast.baseline_revenue),
             phrase=say(scenario.phrase),
             basis=say(scenario.basis),
         )
@@ -166,8 +169,9 @@ class OtherMean:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """The gain by day, by segment and by buyer, and what else changes."""
+    """The gain by day and by segment, in the scenario that is named; the gain by buyer; and what else changes."""
 
+    breakdown_scenario: str
     days: list[Group]
     segment_column: str | None
     segments: list[Segment]
@@ -180,17 +184,24 @@ class Breakdown:
         """Take the figures from an evaluation."""
         tally = evaluation.tally
         segments = evaluation.tallier.segments
-        level = evaluation.seasons.price_level or 1.0
         return cls(
+            breakdown_scenario=evaluation.scenarios.broken_down.name,
             days=[] if evaluation.days is None else groups(evaluation.comparison.pairing.days, tally.by_day),
             segment_column=segments.column if segments else None,
-            segments=statement(segments, tally.by_segment, evaluation.trials, level)
+            segments=statement(segments, tally.by_segment, evaluation.traffic, _error_of_model(evaluation))
             if segments and tally.by_segment is not None
             else [],
             buyers=evaluation.buyers,
             campaigns=list(evaluation.believed.campaigns),
             outcomes=_other_means(evaluation),
         )
+
+
+def _error_of_model(evaluation: Evaluation) -> float:
+    """Return how far the lift may be off if segments follow a model, whose doubt their own auctions do not show."""
+    scenario = evaluation.scenarios.broken_down
+    interval = evaluation.forecasts[scenario.name].estimate.interval
+    return 0.0 if scenario is evaluation.scenarios.replay or interval is None else (interval[1] - interval[0]) / 2
 
 
 def _other_means(evaluation: Evaluation) -> list[OtherMean]:

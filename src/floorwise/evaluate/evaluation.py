@@ -15,6 +15,7 @@ from floorwise.bidders.scenario import Scenario
 from floorwise.bidders.unfloored import UnflooredSpeak
 from floorwise.core.arrays import Floats, Times
 from floorwise.evaluate.gain_sources import BuyerGain, gain_by_buyer
+from floorwise.evaluate.money import Traffic
 from floorwise.evaluate.price_changes import PriceTrials, Seasons, seasons_of
 from floorwise.evaluate.slices import find_slice
 from floorwise.evaluate.tally import Tallier, Tally
@@ -109,9 +110,16 @@ class Evaluation:
         return None if self.problem.time is None else int(np.count_nonzero(self.tally.by_day[:, 0]))
 
     @cached_property
+    def traffic(self) -> Traffic:
+        """What turns a mean for an auction into money."""
+        return Traffic.of(self.tally.traffic, self.extent[1], self.problem.price_unit)
+
+    @cached_property
     def trials(self) -> PriceTrials:
         """The replay that is run at other prices."""
-        return PriceTrials.of(self.comparison, self.scenarios, self.setup.shipped or self.policy)
+        scenario = self.scenarios.at_other_prices
+        lift = self.forecasts[scenario.name].estimate.lift
+        return PriceTrials.of(self.comparison, scenario, self.setup.shipped or self.policy, lift)
 
     @cached_property
     def seasons(self) -> Seasons:
@@ -119,9 +127,7 @@ class Evaluation:
         levels = self.setup.levels
         day = self.problem.auctions.day
         level = None if levels is None or day is None else math.exp(levels.on(day).mean())
-        plain = self.replayed.estimate.gain
-        lasts = self.believed.estimate.gain / plain if plain and self.believed.campaigns else 1.0
-        return seasons_of(self.trials, level, lasts)
+        return seasons_of(self.trials, level)
 
     @cached_property
     def buyers(self) -> list[BuyerGain]:
@@ -156,15 +162,15 @@ def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
     replayed, sums = comparison.replayed(also=tallier)
     forecasts = {scenario.name: scenario.forecast(comparison, replayed) for scenario in scenarios.all}
     tally = Tally.among(sums)
-    if scenarios.shown.leads:
-        tally = tally.broken_down_as(Tally.among(tallier(problem, scenarios.shown.adapted(comparison.sample))))
+    if scenarios.broken_down is not scenarios.replay:
+        tally = tally.broken_down_as(scenarios.broken_down.outcomes(comparison), tallier.segments)
     return Evaluation(comparison, scenarios, forecasts, tallier, tally, float(sums["weight"]), (count, ends), setup)
 
 
 def _by_accident(comparison: Comparison, scenarios: Scenarios, excerpt: Excerpt | None) -> Iterator[Scenario]:
     """Yield a scenario if floors go where the scored auctions are blind, and some days without floors are not."""
     problem = comparison.problem
-    if comparison.pairing.free or len(scenarios.all) > 1 or problem.floor is None:
+    if comparison.pairing.free or scenarios.guide is not scenarios.replay or problem.floor is None:
         return
     whole = excerpt.whole if excerpt else problem
     paired = comparison.sample

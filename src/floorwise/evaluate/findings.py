@@ -26,6 +26,7 @@ from floorwise.replay.intervals import MIN_DAYS
 from floorwise.replay.pricing import stated_prices
 from floorwise.replay.replay import largest
 
+_WORTH_SAYING = 0.01  # of the auctions: with fewer that are blind, the worst case is much like any other
 _MOSTLY_BLIND = 0.3  # of the auctions whose floor changes
 
 
@@ -114,7 +115,7 @@ def _free_slice(free: FreeSlice, is_baseline: bool) -> Finding:
     )
     if is_baseline:
         template += " On those {auctions} the baseline is the {floor} that like {auctions} had."
-    return Finding("floor-free-slice", template, {"share": free.share})
+    return Finding("floor-free-slice", template, {"share": free.share}, is_remark=True)
 
 
 def _unmet_limits(evaluation: Evaluation) -> Iterator[Finding]:
@@ -170,12 +171,13 @@ def _caveats(evaluation: Evaluation) -> Iterator[Finding]:
             "priced-on-own-bids",
             "A bidder whose reserve follows its own past bids has a reason to bid less keenly. The replay supposes "
             "that none does.",
+            is_remark=True,
         )
     elif evaluation.problem.need_mechanism().buyer_rule:
         template = (
             "No buyer's own {floor} earned clearly more than a common one, so all get the same. Bring a longer log."
         )
-        yield Finding("no-buyer-floors", template)
+        yield Finding("no-buyer-floors", template, is_remark=True)
     if evaluation.problem.terms.hides_showing and not evaluation.problem.has_prices_paid:
         yield SHOWING_UNKNOWN
     if evaluation.days is not None and evaluation.days < MIN_DAYS and not evaluation.scenarios.guide.leads:
@@ -184,8 +186,9 @@ def _caveats(evaluation: Evaluation) -> Iterator[Finding]:
             "The scored {auctions} ran on {span}, too few to show how the gain varies. So the interval allows for a "
             "shift of all prices. From {enough} days on, it is usually narrower.",
             {"span": counted(evaluation.days, "day"), "enough": MIN_DAYS},
+            is_remark=True,
         )
-    if evaluation.tally.blind:
+    if evaluation.tally.blind > _WORTH_SAYING * evaluation.weight:
         yield Finding(
             "blind-traffic",
             "In {share:.1%} of the scored {auctions} a {floor} lies {under} the logged one, where the log may not show "

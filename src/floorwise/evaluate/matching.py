@@ -67,12 +67,6 @@ def _check_file(rules: RulesModel, log: AuctionLog) -> list[Finding]:
     if rules.currency and log.currency is None:
         template = "The {floors} are in {currency}, and the log may not be. Pass its --currency."
         findings.append(Finding("currency-unstated", template, {"currency": rules.currency}, allows="keep"))
-    elif rules.currency not in (None, log.currency, *log.terms.rates):
-        raise InputError(
-            "currency-mismatch",
-            f"The floors are in {rules.currency}, and {log.name} is in {log.currency}. Pass --currency "
-            f"{log.currency} --rate {rules.currency}=<its worth in {log.currency}>.",
-        )
     if rules.price_unit and log.price_unit is None:
         template = "The unit of the {floors} is {unit}, and that of the log may not be. Pass its --price-unit."
         findings.append(Finding("price-unit-unstated", template, {"unit": rules.price_unit}, allows="keep"))

@@ -11,15 +11,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from floorwise.bidders.inferred import InferredValues
 from floorwise.bidders.level.daily import UNUSUAL
-from floorwise.bidders.registry import Scenarios
-from floorwise.core.dates import DAY, DAYS_IN_A_MONTH
+from floorwise.bidders.scenario import Scenario
 from floorwise.core.findings import Finding
-from floorwise.core.prices import as_money
 from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Problem
 from floorwise.replay.comparison import Comparison
 from floorwise.replay.paired import PairedReplay
+from floorwise.replay.replay import largest
 
 MULTIPLES = (0.5, 2 / 3, 0.8, 1.0, 1.2, 4 / 3)
 _MOST_AUCTIONS = 100_000
@@ -40,32 +40,31 @@ class Seasons:
 
     price_level: float | None = None
     lift_at_usual_prices: float | None = None
-    monthly_gain: float | None = None
     price_changes: list[PriceChange] = field(default_factory=list)
     break_even_fall: float | None = None
 
 
 @dataclass(frozen=True)
 class PriceTrials:
-    """A paired replay that can be run at other prices, and how many months' traffic it stands for."""
+    """A paired replay that can be run at other prices.
+
+    It may be of a sample, or of floors that were fitted again. The ``offset`` is added to each of its lifts, so that
+    the one at the scored prices is the lift that the result states.
+    """
 
     part: Problem
     paired: PairedReplay
-    months: float | None
+    offset: float = 0.0
 
     @classmethod
-    def of(cls, comparison: Comparison, scenarios: Scenarios, policy: Policy) -> PriceTrials:
-        """Set up the auctions in memory, or a sample of them. Where values are inferred, those are what moves."""
+    def of(cls, comparison: Comparison, scenario: Scenario, policy: Policy, stated: float | None) -> PriceTrials:
+        """Set up the auctions in memory, or a sample of them."""
         problem = comparison.problem
-        step = 1 if scenarios.inferred else 1 + len(problem) // _MOST_AUCTIONS
+        step = 1 if isinstance(scenario, InferredValues) else 1 + len(problem) // _MOST_AUCTIONS
         part = problem.take(slice(None, None, step))
-        paired = scenarios.guide.adapted(replace(comparison.pairing, policy=policy).on(part))
-        days = 0.0 if problem.time is None else float(np.ptp(problem.auctions.ticks)) / DAY
-        days += float(
-            not (problem.time is None or (problem.auctions.ticks % DAY).any())
-        )  # dates leave out the last day
-        months = days / DAYS_IN_A_MONTH * problem.sample_share / step if days > 0.9 else None
-        return cls(part, paired, months)
+        trials = cls(part, scenario.adapted(replace(comparison.pairing, policy=policy).on(part)))
+        own = trials.lift(1.0)
+        return trials if own is None or stated is None else replace(trials, offset=stated - own)
 
     def at(self, multiple: float) -> PairedReplay:
         """Return the replay with every bid multiplied. Both sides keep their floors."""
@@ -77,29 +76,29 @@ class PriceTrials:
         )
 
     def lift(self, multiple: float) -> float | None:
-        """Return the lift at those prices."""
-        pairs = self.at(multiple).pairs
-        return float(pairs.earned.sum() / base - 1) if (base := pairs.baseline.sum()) > 0 else None
-
-    def can_tell(self, multiple: float) -> bool:
-        """Return whether the log shows the bids that matter there. Higher prices would lift hidden ones over floors."""
-        return multiple <= 1 or self.at(multiple).blind_share <= self.paired.blind_share + _HARDLY_BLINDER
-
-    def as_monthly_money(self, total: float) -> float | None:
-        """Return what a total over these auctions comes to in a month, if their span and price unit are known."""
-        unit = self.part.price_unit
-        return as_money(total, unit) / self.months if self.months and unit else None
+        """Return the lift at those prices, or None if bids that the log lacks would decide it."""
+        moved = self.at(multiple)
+        if multiple > 1 and _blind_share(moved) > _blind_share(self.paired) + _HARDLY_BLINDER:
+            return None
+        baseline = moved.pairs.baseline.sum()
+        return float(moved.pairs.earned.sum() / baseline - 1) + self.offset if baseline > 0 else None
 
 
-def seasons_of(trials: PriceTrials, level: float | None, settled_share: float) -> Seasons:
-    """Try other prices. ``level`` is the scored days' over the usual one, and ``settled_share`` of the gain lasts."""
-    usual = trials.at(1 / (level or 1.0)).pairs
-    monthly_gain = trials.as_monthly_money(settled_share * float(usual.earned.sum() - usual.baseline.sum()))
+def _blind_share(paired: PairedReplay) -> float:
+    """Count each side apart. Higher prices lift hidden bids over today's floors, even if the new ones are lower."""
+    ours, theirs = (largest(side).floors for side in (paired.floors, paired.baseline))
+    differs = ~np.isclose(ours, theirs)
+    blind_sides = sum(np.count_nonzero(paired.replay.blind(floors) & differs) for floors in (ours, theirs))
+    return blind_sides / max(int(np.count_nonzero(differs)), 1)
+
+
+def seasons_of(trials: PriceTrials, level: float | None) -> Seasons:
+    """Try other prices. ``level`` is the scored days' over the usual one."""
     if not trials.part.stated.volume.has_campaigns:
-        return Seasons(monthly_gain=monthly_gain)
-    changes = [PriceChange(own, trials.lift(own) if trials.can_tell(own) else None) for own in MULTIPLES]
+        return Seasons()
+    changes = [PriceChange(multiple, trials.lift(multiple)) for multiple in MULTIPLES]
     at_usual = trials.lift(1 / level) if level else None
-    return Seasons(level, at_usual, monthly_gain, changes, _break_even(trials, changes))
+    return Seasons(level, at_usual, changes, _break_even(trials, changes))
 
 
 def _break_even(trials: PriceTrials, changes: list[PriceChange]) -> float | None:
@@ -130,4 +129,5 @@ def check_season(seasons: Seasons) -> Iterator[Finding]:
         "have a lift of {lift:+.1%}. `backtest --prices` tries any other level.",
         {"change": abs(level - 1), "way": "higher" if level > 1 else "lower", "lift": lift},
         allows="experiment" if pays_only_at_a_peak else "adopt",
+        is_remark=not pays_only_at_a_peak,
     )

@@ -11,7 +11,7 @@ from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Categories, fold
 from floorwise.core.personal import is_personal_column
 from floorwise.read.log import AuctionLog
-from floorwise.replay.paired import PairedReplay
+from floorwise.replay.outcomes import PairedOutcomes
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,14 @@ class Group:
     lift: float | None
 
 
-def group_sums(paired: PairedReplay, index: Ints, size: int) -> Floats:
-    """Return each group's count, weight, and earnings under the policy and the baseline."""
-    values = (None, paired.replay.weight, paired.pairs.earned, paired.pairs.baseline)
-    return np.column_stack([np.bincount(index, value, size) for value in values])
+def day_sums(outcomes: PairedOutcomes) -> Floats:
+    """Return each day's count, weight, and earnings under the policy and the baseline."""
+    values = (None, outcomes.weight, outcomes.ours.earned, outcomes.theirs.earned)
+    return np.column_stack([np.bincount(outcomes.day, value, outcomes.paired.days) for value in values])
 
 
 def groups(names: Iterable[object], sums: Floats) -> list[Group]:
-    """Name the rows of ``group_sums`` that have auctions."""
+    """Name the rows of ``day_sums`` that have auctions."""
     return [
         Group(str(name), round(count), earned / weight, base / weight, earned / base - 1 if base else None)
         for name, (count, weight, earned, base) in zip(names, sums.tolist(), strict=True)

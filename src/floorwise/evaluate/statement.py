@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from floorwise.core.arrays import Floats
-from floorwise.evaluate.price_changes import PriceTrials
+from floorwise.evaluate.money import Traffic
 from floorwise.evaluate.segments import Segments
-from floorwise.pose.problem import Problem
-from floorwise.replay.paired import PairedReplay
+from floorwise.replay.outcomes import PairedOutcomes
 
 _Z = 1.96
 
@@ -35,46 +34,27 @@ class Segment:
     monthly_paid_out_gain: float | None
 
 
-def paid_out(part: Problem, paired: PairedReplay) -> Floats:
-    """Return the weighted commission on each auction, under the policy and then under the baseline."""
-    given_up = part.seller.fees.given_up(part.columns)
-    if not np.any(given_up):
-        return np.zeros((2, len(part)))
-    replay = paired.replay
-    prices = (
-        sum(group.share * replay.mechanism.sell(replay.bids, group.reserves).revenue for group in side)
-        for side in (paired.floors, paired.baseline)
-    )
-    return np.array([replay.weight * given_up * price for price in prices])
-
-
-def statement_sums(part: Problem, paired: PairedReplay, segments: Segments) -> Floats:
+def statement_sums(outcomes: PairedOutcomes, segments: Segments) -> Floats:
     """Return a row of sums for each segment, in the order in which ``statement`` takes them."""
-    replay = paired.replay
-    pairs = paired.pairs
-    gain = pairs.earned - pairs.baseline
-    sold = (
-        replay.weight * sum(group.share * replay.outcome(group.reserves).sold for group in side)
-        for side in (paired.floors, paired.baseline)
-    )
-    moments = (gain**2, gain * pairs.baseline, pairs.baseline**2, pairs.at_risk, pairs.at_risk**2)
-    columns = (None, replay.weight, pairs.earned, pairs.baseline, *sold, *paid_out(part, paired), *moments)
-    index = segments.index(part)
+    ours = outcomes.ours
+    theirs = outcomes.theirs
+    gain = ours.earned - theirs.earned
+    at_risk = outcomes.paired.pairs.at_risk
+    moments = (gain**2, gain * theirs.earned, theirs.earned**2, at_risk, at_risk**2)
+    columns = (None, outcomes.weight, ours.earned, theirs.earned, ours.sold, theirs.sold, *outcomes.paid_out, *moments)
+    index = segments.index(outcomes.part)
     return np.column_stack([np.bincount(index, values, len(segments.names)) for values in columns])
 
 
-def statement(segments: Segments, sums: Floats, trials: PriceTrials, level: float) -> list[Segment]:
-    """Name the rows that have auctions.
-
-    Money is for a month at the usual prices, of which these are ``level`` times.
-    """
-    usual = statement_sums(trials.part, trials.at(1 / level), segments)
+def statement(segments: Segments, sums: Floats, traffic: Traffic, least_error: float) -> list[Segment]:
+    """Name the rows that have auctions. ``least_error`` is the part of each interval that is a model's own doubt."""
+    whole_weight = float(sums[:, 1].sum())
     rows = []
-    for name, own, at_usual in zip(segments.names, sums.tolist(), usual.tolist(), strict=True):
+    for name, own in zip(segments.names, sums.tolist(), strict=True):
         count, weight, earned, base, sold, sold_before, paid, paid_before, *moments = own
         if weight:
             lift = earned / base - 1 if base > 0 else None
-            half = 0.0 if lift is None else _half_width(lift, *moments) / base
+            half = 0.0 if lift is None else math.hypot(_half_width(lift, *moments) / base, least_error)
             rows.append(
                 Segment(
                     name=name,
@@ -87,8 +67,8 @@ def statement(segments: Segments, sums: Floats, trials: PriceTrials, level: floa
                     baseline_sell_rate=sold_before / weight,
                     paid_out=paid / weight,
                     baseline_paid_out=paid_before / weight,
-                    monthly_gain=trials.as_monthly_money(at_usual[2] - at_usual[3]),
-                    monthly_paid_out_gain=trials.as_monthly_money(at_usual[6] - at_usual[7]),
+                    monthly_gain=traffic.monthly((earned - base) / whole_weight),
+                    monthly_paid_out_gain=traffic.monthly((paid - paid_before) / whole_weight),
                 )
             )
     return rows

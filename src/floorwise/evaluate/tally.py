@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from typing import cast
 
 import numpy as np
 
 from floorwise.auction.sales import Sales
-from floorwise.core.arrays import Floats, Ints, Sums
+from floorwise.core.arrays import Floats, Sums
 from floorwise.evaluate.gain_sources import buyer_sums
-from floorwise.evaluate.segments import Segments, group_sums
-from floorwise.evaluate.statement import paid_out, statement_sums
+from floorwise.evaluate.segments import Segments, day_sums
+from floorwise.evaluate.statement import statement_sums
 from floorwise.policy.policy import Policy
 from floorwise.pose.problem import Problem
+from floorwise.replay.outcomes import PairedOutcomes
 from floorwise.replay.paired import PairedReplay
 from floorwise.replay.pricing import priced, rule_use
 from floorwise.replay.replay import largest, lowest
@@ -39,7 +39,7 @@ class Tally:
     outside : float
         What the auctions would be worth if all failed, in the user's prices.
     by_day, by_segment : arrays
-        The ``group_sums`` of each day, and the ``statement_sums`` of each segment.
+        The ``day_sums`` of each day, and the ``statement_sums`` of each segment.
     paid_out : array
         What both sides give up as commission.
     measures : array
@@ -70,10 +70,18 @@ class Tally:
         """Pick the tally out of the sums of a whole pass."""
         return cls(**{member.name: sums[member.name] for member in fields(cls) if member.name in sums})
 
-    def broken_down_as(self, sample: Tally) -> Tally:
-        """Return the tally with the days, segments and commission of another, which may be of just some auctions."""
-        paid_out = sample.paid_out * self.traffic / sample.traffic
-        return replace(self, blind=sample.blind, by_day=sample.by_day, by_segment=sample.by_segment, paid_out=paid_out)
+    def broken_down_as(self, outcomes: PairedOutcomes, segments: Segments | None) -> Tally:
+        """Return the tally with the days, segments and commission of another scenario, which may be of a sample."""
+        weight = float(self.by_day[:, 1].sum())
+        by_day = day_sums(outcomes)
+        by_day[:, 0] = self.by_day[:, 0]
+        by_segment = None
+        if segments and self.by_segment is not None:
+            by_segment = statement_sums(outcomes, segments)
+            by_segment[:, 0] = self.by_segment[:, 0]
+        paid_out = outcomes.paid_out.sum(axis=1) * weight / outcomes.weight.sum()
+        blind = self.blind if outcomes.paired.replay.floor.any() else 0.0  # a model's values reach under the floors
+        return replace(self, blind=blind, by_day=by_day, by_segment=by_segment, paid_out=paid_out)
 
 
 @dataclass(frozen=True)
@@ -111,11 +119,12 @@ class Tallier:
         constant = replay.outcome(priced(self.constant, part)[0].reserves)
         unfloored = replay.mechanism.clear(replay.bids.distinct, np.zeros(len(part)))
         as_bid = replay.mechanism.whole_bids(unfloored)
+        outcomes = PairedOutcomes.as_replayed(part, paired)
         tally = Tally(
             traffic=float(traffic.sum()),
             floored=float(traffic[part.auctions.floors > 0].sum()),
             had_reserve=float(traffic[part.auctions.had_reserve].sum()),
-            baseline_sold=paired.sold(paired.baseline),
+            baseline_sold=float(outcomes.theirs.sold.sum()),
             constant=float((weight * constant.earned).sum()),
             constant_sold=float((weight * constant.sold).sum()),
             most_possible=float(
@@ -123,11 +132,11 @@ class Tallier:
             ),
             blind=float((weight * replay.blind(lowest(paired.floors, paired.baseline))).sum()),
             outside=float((weight * part.outside).sum()),
-            paid_out=paid_out(part, paired).sum(axis=1),
-            by_day=group_sums(paired, cast(Ints, paired.day), paired.days),
+            paid_out=outcomes.paid_out.sum(axis=1),
+            by_day=day_sums(outcomes),
         )
         if self.segments:
-            tally = replace(tally, by_segment=statement_sums(part, paired, self.segments))
+            tally = replace(tally, by_segment=statement_sums(outcomes, self.segments))
         if self.measures or self.buyers:
             tally = self._with_sales(tally, paired, unfloored)
         if self.policy.rules:

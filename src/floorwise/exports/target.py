@@ -161,4 +161,5 @@ def _in_known_unit(rules: RulesModel, stated: str | None) -> RulesModel:
     unit, per_unit = PRICE_UNITS[stated]
     if per_unit != 1 and any(table.scale for table in rules.tables):
         raise InputError("bad-option", "Only plain floors can be converted. Fit again with that --price-unit.")
-    return rules.times(1 / per_unit).model_copy(update={"price_unit": unit})
+    tables = [table.with_prices_times(1 / per_unit) for table in rules.tables]
+    return rules.model_copy(update={"tables": tables, "price_unit": unit})

@@ -10,11 +10,13 @@ from sklearn.base import clone
 
 from floorwise.auction.curve_check import check_curves
 from floorwise.bidders.registry import scenarios_of
+from floorwise.core.errors import InputError
 from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.buyers import learn_for_buyers
 from floorwise.learn.constant import single_floor
-from floorwise.learn.segment_limits import caps_for_sales, out_of_the_blind
+from floorwise.learn.segment_limits import above_hidden_bids, caps_for_sales, floors_that_hide_bids
+from floorwise.learn.sell_margin import limits_with_margin
 from floorwise.learn.task import Learned, Task
 from floorwise.learn.training import to_learn_from
 from floorwise.policy.contracts import Contracts
@@ -37,8 +39,8 @@ class Lesson(NamedTuple):
 
 def learn(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Lesson:
     """Learn floors, and the rivals that show what they are worth."""
-    policy, tried, task = _within_segments(problem, estimator, destination, 1.0)
-    constant = single_floor(task.auctions, replace(problem.seller, contracts=Contracts()))
+    policy, tried, task = _with_sell_margin(problem, estimator, destination, 1.0)
+    constant = single_floor(task.auctions, replace(task.seller, contracts=Contracts()))
     return Lesson(policy, constant, [constant, *tried, *_yardsticks(task, problem, estimator)])
 
 
@@ -46,7 +48,26 @@ def learn_policy(
     problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float = 1.0
 ) -> Policy:
     """Learn floors alone. ``reaction`` is the share of auctions in which bidders act as the guiding scenario says."""
-    return _within_segments(problem, estimator, destination, reaction)[0]
+    return _with_sell_margin(problem, estimator, destination, reaction)[0]
+
+
+def _with_sell_margin(
+    problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float
+) -> tuple[Policy, Sequence[Policy], Task]:
+    """Learn; and if a dip of prices would break a limit on sales, aim higher and learn again."""
+    first = _within_segments(problem, estimator, destination, reaction)
+    stricter = limits_with_margin(first[0], problem)
+    if stricter is None:
+        return first
+    aiming_higher = replace(problem, seller=replace(problem.seller, limits=stricter))
+    try:
+        policy, tried, task = _within_segments(aiming_higher, estimator, destination, reaction)
+    except InputError as error:
+        if error.code != "limits-conflict":
+            raise
+        return first  # the other limits leave no room for a margin
+    as_stated = replace(policy.seller, limits=problem.seller.limits)
+    return policy.model_copy(update={"seller": as_stated}), tried, task
 
 
 def _within_segments(
@@ -54,15 +75,16 @@ def _within_segments(
 ) -> tuple[Policy, Sequence[Policy], Task]:
     """Learn; and while some segments sell too seldom, cap their floors and learn again."""
     taught = _stand_in(problem, estimator, destination)
+    blind_under = floors_that_hide_bids(problem)
     for is_final in (False, True, True):
-        task = _task(taught, estimator, destination, reaction)
+        task = replace(_task(taught, estimator, destination, reaction), blind_under=blind_under)
         policy, tried = _solved(task, taught, estimator)
         caps = caps_for_sales(policy, problem, is_final) if problem.seller.limits.sell_rate_by else None
         if caps is None:
             break
         seller = taught.seller
         taught = replace(taught, seller=replace(seller, contracts=seller.contracts.with_max_floors(caps)))
-    return out_of_the_blind(policy, task, problem), tried, task
+    return above_hidden_bids(policy, task), tried, task
 
 
 def _stand_in(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Problem:

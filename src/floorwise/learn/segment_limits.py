@@ -22,21 +22,23 @@ _FEWEST = 30  # auctions of a value; with fewer, its sell rate is unknown
 _TRIED = 60
 
 
-def out_of_the_blind(policy: Policy, task: Task, problem: Problem) -> Policy:
-    """Keep a model from going under the logged floors, where nothing shows what lower ones would sell.
+def floors_that_hide_bids(problem: Problem) -> RuleTable | None:
+    """Return the table that the log ran under, if nothing shows what lower floors would sell."""
+    logged = problem.before_levelling or problem
+    floors = logged.hiding_floors
+    if not (problem.seller.scale or Scale()).is_plain or problem.campaigns:
+        return None
+    if not hides_low_bids(logged.top, logged.second, floors) or (floors == 0).sum() >= FEWEST_FREE:
+        return None
+    return logged_table(logged)
 
-    A table sees to that as it is learned.
-    """
+
+def above_hidden_bids(policy: Policy, task: Task) -> Policy:
+    """Keep a model from going under the floors that hide bids. A table sees to that as it is learned."""
+    if policy.is_table or task.blind_under is None:
+        return policy
     seller = policy.seller
-    auctions = task.auctions
-    if policy.is_table or not (seller.scale or Scale()).is_plain or problem.campaigns:
-        return policy
-    if not hides_low_bids(auctions.top, auctions.second, auctions.floor) or (auctions.floor == 0).sum() >= FEWEST_FREE:
-        return policy
-    table = logged_table(problem)
-    if table is None:
-        return policy
-    least = within_terms(table, seller)
+    least = within_terms(task.blind_under, seller)
     return policy.under(replace(seller, contracts=replace(seller.contracts, min_floors=least)))
 
 

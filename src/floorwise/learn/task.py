@@ -9,6 +9,7 @@ from typing import NamedTuple
 from floorwise.auction.training import TrainingSet
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Model, Policy
+from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Limits, Seller
 
 
@@ -22,12 +23,15 @@ class Task:
         Checked, and in an order that does not depend on the log's.
     needed : tuple of str
         Features that the model must be able to tell apart, even if it picks only a few.
+    blind_under : RuleTable or None
+        The floors that really ran, if nothing shows what lower ones would sell. No new floor should go under them.
     """
 
     auctions: TrainingSet
     seller: Seller = field(default_factory=Seller)
     destination: Destination = field(default_factory=Destination)
     needed: tuple[str, ...] = ()
+    blind_under: RuleTable | None = None
 
     @property
     def limits(self) -> Limits:

@@ -17,9 +17,10 @@ from floorwise.evaluate.guarantee import revenue_bound
 from floorwise.evaluate.matching import seen_before
 from floorwise.evaluate.theory import Bound
 from floorwise.pipeline.own_floors import OWN, column_policy, on_baseline, on_log, with_column
+from floorwise.pipeline.price_files import seller_of
 from floorwise.pipeline.results import Backtest
 from floorwise.pipeline.steps import check_usable, judge, problem_for, problem_of
-from floorwise.policy.seller import Seller, SellerOptions
+from floorwise.policy.seller import SellerOptions
 from floorwise.read.log import AuctionLog
 from floorwise.replay.pricing import stated_prices
 from floorwise.replay.replay import largest
@@ -69,7 +70,7 @@ def backtest(
     check_usable(log)
     chosen, log = on_log(policy, log, field_map, "your floors")
     baseline, log = on_baseline(against, log, field_map)
-    problem = problem_for(chosen, log, Seller.of(**terms)).noting(seen_before(chosen, log))
+    problem = problem_for(chosen, log, seller_of(terms, log.terms)).noting(seen_before(chosen, log))
     if chosen.method == OWN:
         problem = problem.noting(check_foresight(chosen, problem, held_out))
     chosen = chosen.under(problem.seller)
@@ -116,7 +117,7 @@ def what_if(
             "missing-against", f"{log.name} has no floors to change. Name today's with --against or --floor."
         )
     change = WhatIf.of(times, only or {}, log.columns)
-    seller = Seller.of(**terms)
+    seller = seller_of(terms, log.terms)
     problem = problem_of(log, seller) if baseline is None else problem_for(baseline, log, seller)
     empty = problem.emptied()
 

@@ -93,6 +93,7 @@ class PricedCatalogue(FlatResult):
     range_to_vary: tuple[float, float]
     lots: list[PricedLot]
     warnings: list[Notice]
+    notes: list[Notice]
     policy: Policy = field(metadata=UNLISTED)
     files: Sequence[str] = field(metadata=UNLISTED, default=())
 
@@ -136,7 +137,7 @@ class PastSales:
         features = [name for name in log.audit.features if name in shared]
         left_out = [name for name in log.audit.features if name not in shared and not is_times(columns[name])]
         narrowed = replace(log, audit=replace(log.audit, features=features))
-        return cls(narrowed, holding(reserves_of(problem)), holding(log.auctions.buy_now), left_out)
+        return cls(narrowed, holding(reserves_of(problem)), problem.stated.price_cap_among(headings), left_out)
 
 
 def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, request: Request) -> PricedCatalogue:
@@ -200,6 +201,7 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
             for name, own, has_price in zip(names, figures, is_priced, strict=True)
         ],
         warnings=[*result.backtest.warnings, *_notices(past, int(np.count_nonzero(~is_priced)))],
+        notes=result.backtest.notes,
         policy=result.policy,
         files=problem.audit.files,
     )

@@ -24,10 +24,10 @@ from floorwise.learn.screening import informative_features
 from floorwise.pipeline.history import HistoryOptions, fit_history
 from floorwise.pipeline.learners import Learner, TableOptions, choose_learner
 from floorwise.pipeline.own_floors import on_baseline
+from floorwise.pipeline.price_files import load_prices, seller_of
 from floorwise.pipeline.results import FitResult, LogSplit
 from floorwise.pipeline.steps import advice_of, check_usable, judge, problem_of
-from floorwise.policy.loading import as_policy
-from floorwise.policy.seller import Seller, SellerOptions
+from floorwise.policy.seller import SellerOptions
 from floorwise.pose.holdout import Split, hold_out
 from floorwise.pose.problem import Excerpt
 from floorwise.read.log import AuctionLog
@@ -111,9 +111,11 @@ def fit(
                 "A report gets a floor for each cell. Leave out --method, --per-buyer, --max-rules, --by, "
                 "--holdout and --refit.",
             )
-        baseline = None if against is None else as_policy(against, field_map)
+        baseline = None if against is None else load_prices(against, log.terms, field_map)
         days = None if half_life is None else seconds(half_life, "--half-life") / 86_400
-        return FitResult(*fit_history(log, Seller.of(**terms), baseline, table, of_reports, days, seed), methods=[])
+        return FitResult(
+            *fit_history(log, seller_of(terms, log.terms), baseline, table, of_reports, days, seed), methods=[]
+        )
     if floor_history is not None or varied_at_random:
         raise InputError("bad-option", "--floor-history and --varied-at-random are for a report. Pass --requests.")
     check_usable(log)
@@ -122,7 +124,7 @@ def fit(
         log = log.under(with_buyer_rule(log.need_mechanism(), per_buyer))
     learner = choose_learner(method, table, log, baseline, half_life=half_life, seed=seed)
 
-    problem = problem_of(log, learner.estimator.terms().overridden_by(Seller.of(**terms)))
+    problem = problem_of(log, learner.estimator.terms().overridden_by(seller_of(terms, log.terms)))
     split = _screened(hold_out(problem, holdout, seed), learner.estimator)
     setup = Setup(
         against=baseline,

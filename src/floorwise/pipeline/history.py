@@ -23,7 +23,6 @@ from floorwise.policy.seller import Seller
 from floorwise.pose.floor_history import floor_history
 from floorwise.pose.history import History
 from floorwise.read.log import AuctionLog
-from floorwise.read.options import FileOptions, log_options
 
 _FIRST_LOSS = 0.02  # the share of revenue that a first plan may cost
 _ANY_CHANGE = 1e9
@@ -36,14 +35,14 @@ class HistoryOptions(NamedTuple):
     varied_at_random: bool = False
 
 
-def history_of(log: AuctionLog, fields: Sequence[str] | None, dated_floors: Any, spelling: FileOptions) -> History:
+def history_of(log: AuctionLog, fields: Sequence[str] | None, dated_floors: Any) -> History:
     """Return a report's history, with the floors of a dated file if it has none of its own."""
     history = History.of(log, fields)
     if dated_floors is None:
         return history
     if log.floor is not None:
         raise InputError("bad-option", f"{log.name} has floors of its own. Pass --floor none, or no --floor-history.")
-    return history.under(floor_history(dated_floors, spelling))
+    return history.under(floor_history(dated_floors, log.terms))
 
 
 def fit_history(
@@ -57,7 +56,7 @@ def fit_history(
 ) -> tuple[Policy, HistoryResult]:
     """Return the best floors within the range that each cell has tried; or if none varied, a first plan."""
     fields = None if table.fields is None else as_names(table.fields)
-    history = history_of(log, fields, options.floor_history, log_options({}).files)
+    history = history_of(log, fields, options.floor_history)
     current = None if baseline is None else tables_for(baseline, log, "A report").main
     before = history.last_floors if current is None else current.predict(history.cells)
     if log.floor is None and options.floor_history is None and current is not None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import Notice
-from floorwise.core.findings import Finding
+from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words, lift_text
@@ -33,6 +33,7 @@ class HistoryResult(FlatResult):
     last_time: str | None
     features: list[str]
     warnings: list[Notice]
+    notes: list[Notice]
     audit: Audit = field(metadata=UNLISTED, compare=False)
     curves: list[dict[str, Any]] = field(metadata=UNLISTED, compare=False)
 
@@ -52,7 +53,8 @@ class HistoryResult(FlatResult):
             first_time=log.audit.first_time,
             last_time=log.audit.last_time,
             features=list(choice.history.cells.columns),
-            warnings=[finding.notice(Words()) for finding in findings],
+            warnings=warnings_among(findings, Words()),
+            notes=notes_among(findings, Words()),
             audit=log.audit,
             curves=cell_curves(choice, floors, before),
         )

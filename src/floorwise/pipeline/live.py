@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from floorwise.core.errors import CheckFailed, InputError, Notice
+from floorwise.core.findings import notes_among, warnings_among
 from floorwise.core.outputs import Output
 from floorwise.core.progress import step
 from floorwise.core.results import PART, UNLISTED, FlatResult
@@ -23,6 +24,7 @@ from floorwise.exports.csv_table import as_csv
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS
+from floorwise.pipeline.price_files import load_prices
 from floorwise.pipeline.steps import advice_of, check_usable, problem_for, tables_for
 from floorwise.policy.arms import CURRENT, as_arm
 from floorwise.policy.destination import Destination
@@ -42,6 +44,7 @@ class Reading(FlatResult):
     test: LiveTest = field(metadata=PART)
     detail: LiveDetail = field(metadata=PART)
     warnings: list[Notice]
+    notes: list[Notice]
     audit: Audit = field(metadata=UNLISTED)
     words: Words = field(metadata=UNLISTED)
 
@@ -68,7 +71,8 @@ def read_test(problem: Problem, naming: ArmNaming, by: str | None = None, in_det
         decide(evidence, problem.words),
         measured.test,
         detail_of(measured, naming.plan, by) if in_detail else LiveDetail(),
-        [finding.notice(problem.words) for finding in evidence.findings],
+        warnings_among(evidence.findings, problem.words),
+        notes_among(evidence.findings, problem.words),
         problem.audit,
         problem.words,
     )
@@ -103,6 +107,7 @@ class PlanRequest:
 def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request: PlanRequest) -> Plan:
     """Plan a test of ``policy`` beside what runs today, and write it for each target."""
     check_usable(log)
+    policy = load_prices(policy, log.terms)
     problem = problem_for(policy, log, request.seller).for_a_test()
     warnings = _check_believable(problem, policy, request.force)
     rules = tables_for(policy.under(problem.seller), log, "A live test")
@@ -135,7 +140,7 @@ def _check_believable(problem: Problem, policy: Policy, force: bool) -> list[Not
         fault = faults[0].notice(problem.words)
         raise CheckFailed(fault.code, f"No test was planned, since its cost cannot be known. {fault.message}")
     advised = policy.advice.check_sound(force) if policy.advice and policy.advice.is_for_a_fault else []
-    return [*(finding.notice(problem.words) for finding in problem.findings), *advised]
+    return [*warnings_among(problem.findings, problem.words), *advised]
 
 
 def _current_table(against: Policy | None, problem: Problem) -> RuleTable | None:
@@ -143,7 +148,7 @@ def _current_table(against: Policy | None, problem: Problem) -> RuleTable | None
     if against is not None:
         table = tables_for(against, problem, "--against").main
         return table if table.prices.any() else None
-    logged = problem.hiding_floors
+    logged = problem.raised_floors
     if (problem.stated.volume.control_floors(logged) != logged).any():
         raise InputError(
             "missing-against",

@@ -28,8 +28,8 @@ from floorwise.core.frames import as_table
 from floorwise.core.names import FieldMap
 from floorwise.core.notebook import features_explained, table_as_frame
 from floorwise.exports.csv_table import as_csv
+from floorwise.pipeline.price_files import load_prices
 from floorwise.policy.csv_file import rules_from_csv
-from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import Policy
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
@@ -55,7 +55,7 @@ def on_log(source: Any, log: AuctionLog, field_map: FieldMap, name: str) -> tupl
         return with_floors(log, name, partial(_called, predict, log.audit.features))
     if np.ndim(source) and not isinstance(source, Policy):
         return _from_array(as_floats(source, "The floors"), log, name)
-    return as_policy(source, field_map), log
+    return load_prices(source, log.terms, field_map), log
 
 
 def _explained(log: AuctionLog, column: str) -> AuctionLog:
@@ -123,7 +123,7 @@ def _from_frame(table: Table, log: AuctionLog, field_map: FieldMap, name: str) -
     cells = zip(*(as_arrow(column).to_pylist() for column in (*others.values(), table.columns[price])), strict=True)
     rules = rules_from_csv(as_csv([[*others, heading], *cells]), "The dataframe")
     assert rules is not None
-    return as_policy(Policy(method="rules", model=rules), field_map), log
+    return load_prices(Policy(method="rules", model=rules), log.terms, field_map), log
 
 
 def _hashes(column: Column) -> Keys:

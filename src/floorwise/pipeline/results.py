@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from floorwise.bidders.registry import WITH_OWN_KEYS
 from floorwise.core.errors import Notice
+from floorwise.core.findings import notes_among, warnings_among
 from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words, lift_text, price, unit
@@ -15,6 +16,7 @@ from floorwise.evaluate.breakdown import Breakdown, Gain, ScenarioResult, Scope,
 from floorwise.evaluate.curves import Curve, curve_points, curves_of, plot_curves
 from floorwise.evaluate.evaluation import Evaluation
 from floorwise.evaluate.evidence import Evidence
+from floorwise.evaluate.money import Traffic
 from floorwise.evaluate.price_changes import Seasons
 from floorwise.evaluate.rivals import Method
 from floorwise.evaluate.theory import Bound
@@ -25,7 +27,18 @@ from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
 
 _BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
-_TABLES = ("days", "segments", "rules", "buyers", "campaigns", "scenarios", "price_changes", "outcomes", "warnings")
+_TABLES = (
+    "days",
+    "segments",
+    "rules",
+    "buyers",
+    "campaigns",
+    "scenarios",
+    "price_changes",
+    "outcomes",
+    "warnings",
+    "notes",
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,10 @@ class Detail:
         The one figure to show first, where a replay gives only a bound.
     changes : list
         How a table differs from the current one, if there is one.
+    broken_down, at_other_prices : ScenarioResult
+        The scenario that the days and the segments follow, and the one that was run again at other prices.
+    traffic : Traffic
+        What turns a mean for an auction into money.
     """
 
     audit: Audit
@@ -49,6 +66,9 @@ class Detail:
     leading: ScenarioResult | None
     curves: list[Curve]
     changes: list[Change]
+    broken_down: ScenarioResult
+    at_other_prices: ScenarioResult
+    traffic: Traffic
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,8 +89,8 @@ class Backtest(FlatResult):
         ``sell_rate``.
     days, segments, buyers, rules, outcomes : lists
         The result broken down. ``to_frame`` gives each as a dataframe.
-    warnings : list
-        Each has a ``code`` and a ``message``.
+    warnings, notes : lists
+        Each has a ``code`` and a ``message``. A warning asks for something, and a note says how a figure came about.
     """
 
     decision: Decision = field(metadata=PART)
@@ -82,6 +102,7 @@ class Backtest(FlatResult):
     table_use: TableUse = field(metadata=PART)
     scenarios: list[ScenarioResult]
     warnings: list[Notice]
+    notes: list[Notice]
     detail: Detail = field(metadata=UNLISTED, compare=False)
     bound: Bound | None = None
 
@@ -99,6 +120,9 @@ class Backtest(FlatResult):
             leading=results[scenarios.shown.name] if scenarios.shown.leads else None,
             curves=curves_of(evaluation),
             changes=_changes(evaluation.policy, evaluation.comparison.pairing.against),
+            broken_down=results[scenarios.broken_down.name],
+            at_other_prices=results[scenarios.at_other_prices.name],
+            traffic=evaluation.traffic,
         )
         return cls(
             decision,
@@ -109,7 +133,8 @@ class Backtest(FlatResult):
             evaluation.seasons,
             TableUse.of(evaluation),
             scenarios=list(results.values()) if len(results) > 1 else [],
-            warnings=[finding.notice(problem.words) for finding in evidence.findings],
+            warnings=warnings_among(evidence.findings, problem.words),
+            notes=notes_among(evidence.findings, problem.words),
             detail=detail,
         )
 

@@ -14,6 +14,7 @@ from floorwise.evaluate.evaluation import Evaluation
 from floorwise.evaluate.findings import evidence_of
 from floorwise.evaluate.matching import check_terms
 from floorwise.learn.relisting import with_next_sale
+from floorwise.pipeline.price_files import load_prices
 from floorwise.pipeline.results import Backtest
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.provenance import Advice
@@ -57,7 +58,7 @@ def audit_under(log: AuctionLog, seller: Seller) -> Audit:
     problem = pose(log, seller)
     for name in seller.columns:
         problem.columns.numbers(name)
-    return replace(problem.audit, warnings=[finding.notice(problem.words) for finding in problem.findings])
+    return problem.audit.listing(problem.findings, problem.words)
 
 
 def judge(evaluation: Evaluation, templates: Mapping[str, str] | None = None) -> Backtest:
@@ -74,11 +75,11 @@ def judge(evaluation: Evaluation, templates: Mapping[str, str] | None = None) ->
 
 def tables_for(policy: Policy, log: AuctionLog, needed_by: str) -> RulesModel:
     """Return a policy's tables in the log's currency, or say that what they are ``needed_by`` takes only tables."""
+    policy = load_prices(policy, log.terms)
     rules = as_rules(policy, needed_by)
     check_terms(policy, log)
-    rate = 1.0 if rules.currency == log.currency else log.terms.rates.get(rules.currency or "", 1.0)
     terms = {"currency": log.currency or rules.currency, "price_unit": log.price_unit or rules.price_unit}
-    return rules.times(rate).model_copy(update=terms)
+    return rules.model_copy(update=terms)
 
 
 def advice_of(result: FlatResult, refit: bool = False) -> Advice:

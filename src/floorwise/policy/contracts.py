@@ -8,8 +8,9 @@ import numpy as np
 
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table, fold
+from floorwise.core.errors import InputError
 from floorwise.core.prices import round_down, round_up
-from floorwise.policy.rules import WILDCARD, RuleTable, contexts_between
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between
 from floorwise.read.files import caps
 
 _ROUNDS = 6  # of splitting; each makes rules exact in one more field
@@ -97,12 +98,10 @@ class Contracts:
                 continue
             fields = list(contexts.columns)
             rules = dict(zip(table.keys_over(fields), table.floors, strict=True))
-            values = [[*contexts.categories(name).levels, WILDCARD] for name in fields]
-            codes = np.column_stack(
-                [contexts.categories(name).codes for name in fields] or [np.zeros(len(floors), int)]
-            )
-            for row in broken[np.argsort((codes[broken] >= 0).sum(axis=1), kind="stable")]:
-                key = tuple(own[code] for own, code in zip(values, codes[row], strict=False))
+            keys = dict(zip(broken.tolist(), _keys_of(contexts.take(broken)), strict=True))
+            widest_first = sorted(keys, key=lambda row: -keys[row].count(WILDCARD))
+            for row in widest_first:
+                key = keys[row]
                 if key in rules or len(rules) < budget:
                     rules[key] = float(allowed[row])
             table = table.changed(fields=fields, keys=list(rules), floors=list(rules.values()))
@@ -115,6 +114,49 @@ class Contracts:
         bound = Contracts(None, self.max_floors).bind(endless)
         floors = [0.0 if floor == _NO_LIMIT else max(floor, SMALLEST) for floor in bound.floors]
         return replace(self, max_floors=bound.changed(floors=floors).with_catch_all())
+
+
+def binding_all(limits: RuleTable, are_minimums: bool) -> RuleTable:
+    """Return a table in which the rule that wins has the strictest of all the limits that match.
+
+    Only the most exact rule of a floors table applies, but contracts do not outrank each other. So where two overlap
+    and the laxer would win, their overlap gets a rule of its own.
+    """
+    stated = RuleTable(fields=limits.fields, keys=limits.keys, floors=limits.floors, default=limits.default)
+    by_pattern: dict[tuple[bool, ...], dict[Key, float]] = {}
+    for key, price in zip(stated.keys, stated.floors, strict=True):
+        by_pattern.setdefault(tuple(part == WILDCARD for part in key), {})[key] = price
+    # A row matches at most one rule of each pattern of wildcards.
+    layers = [stated.changed(keys=list(own), floors=list(own.values()), default=0.0) for own in by_pattern.values()]
+
+    def strictest(contexts: Table) -> Floats:
+        prices = np.array([layer.predict(contexts) for layer in layers])
+        if are_minimums:
+            return prices.max(axis=0)
+        lowest = np.where(prices > 0, prices, np.inf).min(axis=0)
+        return np.where(np.isinf(lowest), 0.0, lowest)
+
+    table = stated
+    while True:
+        contexts = contexts_between(table, stated)
+        wanted = strictest(contexts)
+        too_lax = np.flatnonzero((table.predict(contexts) != wanted) & (wanted > 0))
+        if not len(too_lax):
+            return table.with_catch_all()
+        rules = dict(zip(table.keys, table.floors, strict=True))
+        rules |= dict(zip(_keys_of(contexts.take(too_lax)), wanted[too_lax].tolist(), strict=True))
+        if len(rules) > caps.RULES:
+            raise InputError(
+                "too-large", f"These limits overlap in over {caps.RULES:,} ways. Give them over fewer fields."
+            )
+        table = table.changed(keys=list(rules), floors=list(rules.values()))
+
+
+def _keys_of(contexts: Table) -> list[Key]:
+    """Return the rule that names just the values of each context."""
+    columns = [contexts.categories(name) for name in contexts.columns]
+    values = [np.array([*column.levels, WILDCARD], object)[column.codes] for column in columns]
+    return [tuple(own[row] for own in values) for row in range(len(contexts))]
 
 
 def _named_as_in(limits: RuleTable, table: RuleTable) -> RuleTable:

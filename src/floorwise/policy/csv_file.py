@@ -19,12 +19,13 @@ from floorwise.auction.auctions import CONTROL
 from floorwise.auction.sides import SIDES
 from floorwise.core.columns import fold, label
 from floorwise.core.errors import InputError
-from floorwise.core.numbers import Mark, decimal_mark, read_number
+from floorwise.core.numbers import Mark, currency_of_sign, currency_sign, decimal_mark, read_number
 from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.steps import Steps
 from floorwise.read.files import caps
 from floorwise.read.files.delimited import Dialect, dialect_of
+from floorwise.read.options import PRICE_UNITS
 
 #: What a spreadsheet would run as a formula, or what looks like our guard for that.
 FORMULA = re.compile("'*[=+@\t\r-]")
@@ -39,8 +40,11 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def rules_from_csv(text: str, name: object) -> RulesModel | None:
-    """Return the floors, or None if the file has no column ``floor``. An empty cell is a wildcard."""
+def rules_from_csv(text: str, name: object, usual_mark: Mark | None = None) -> RulesModel | None:
+    """Return the floors, or None if the file has no column ``floor``. An empty cell is a wildcard.
+
+    ``usual_mark`` is the decimal mark of cells such as 1,250, unless the file's other cells show it.
+    """
     dialect = dialect_of(text[: 1 << 18], str(name))
     titles = {fold(_unguarded(cell.strip())): _unguarded(cell.strip()) for cell in dialect.header if cell.strip()}
     price = next((price for price in _PRICES if price in titles), None)
@@ -62,20 +66,31 @@ def rules_from_csv(text: str, name: object) -> RulesModel | None:
     if not 0 < len(rows) <= caps.RULES:
         raise _refusal(name, dialect.skip + len(rows), f"a floors table has from 1 to {caps.RULES:,} rules")
     _check_fields(rows, titles, fields, price, has_arms)
-    tables = _tables(rows, {column: titles[column] for column in fields}, price, has_arms)
-    currency = _one_for_all(rows, "currency", "currencies").upper()
-    unit = _one_for_all(rows, "priceunit", "units")
-    if unit not in ("", "cpm", "item"):
-        raise rows[0].refusal(f"price_unit is {unit!r}. Write the floors as cpm or per item")
+    mark = decimal_mark(row.cells.get(column, "") for row in rows for column in (price, "share")) or usual_mark
+    tables = _tables(rows, {column: titles[column] for column in fields}, price, has_arms, mark)
+    currency = _currency(rows, price)
+    stated_unit = _one_for_all(rows, [row.cells.get("priceunit", "") for row in rows], "units").lower()
+    if stated_unit and stated_unit not in PRICE_UNITS:
+        raise rows[0].refusal(f"price_unit is {stated_unit!r}. Write one of {', '.join(filter(None, PRICE_UNITS))}")
+    unit, per_unit = PRICE_UNITS[stated_unit or None]
+    tables = [table.with_prices_times(1 / per_unit) for table in tables]
     remarks = [f"The column {titles[column]!r} of {name} was taken for notes, and is no field." for column in notes]
-    return RulesModel(tables=tables, currency=currency or None, price_unit=unit or None, notes=remarks)
+    return RulesModel(tables=tables, currency=currency or None, price_unit=unit, notes=remarks)
 
 
-def _one_for_all(rows: list[_Row], column: str, plural: str) -> str:
-    """Return what the rows say in a column, in lower case. Any of them may leave it empty."""
+def _currency(rows: list[_Row], price: str) -> str:
+    """Return the currency that a column names, or that the prices carry. A $ may be any of many, so it names none."""
+    signs = (currency_of_sign(currency_sign(row.cells[price])) for row in rows)
+    codes = [
+        row.cells.get("currency") or (sign if sign.isalpha() else "") for row, sign in zip(rows, signs, strict=True)
+    ]
+    return _one_for_all(rows, codes, "currencies")
+
+
+def _one_for_all(rows: list[_Row], cells: list[str], plural: str) -> str:
+    """Return what the rows' cells say, in capitals. Any of them may be empty."""
     stated = ""
-    for row in rows:
-        own = row.cells.get(column, "").lower()
+    for row, own in zip(rows, map(str.upper, cells), strict=True):
         if own and stated and own != stated:
             raise row.refusal(f"the floors are in different {plural}. Convert them to one")
         stated = stated or own
@@ -143,12 +158,13 @@ def _check_fields(rows: list[_Row], titles: Mapping[str, str], fields: list[str]
             )
 
 
-def _tables(rows: list[_Row], fields: Mapping[str, str], price: str, has_arms: bool) -> list[RuleTable]:
+def _tables(
+    rows: list[_Row], fields: Mapping[str, str], price: str, has_arms: bool, mark: Mark | None
+) -> list[RuleTable]:
     """Return a table for each arm but a control with no floor.
 
     ``fields`` has each field's title by its folded heading.
     """
-    mark = decimal_mark(row.cells.get(column, "") for row in rows for column in (price, "share"))
     arms: dict[tuple[str, float], dict[Key, float]] = {}
     scales: dict[str, Scale | None] = {}
     for row in rows:

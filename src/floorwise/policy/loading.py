@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Mapping
+from typing import cast
 
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap, as_field_map
+from floorwise.core.numbers import Mark
 from floorwise.core.outputs import PathLike
 from floorwise.policy.csv_file import rules_from_csv
 from floorwise.policy.linear import ConstantModel
@@ -28,7 +31,11 @@ def load(path: PathLike) -> Policy:
     InputError
         If the file is missing, damaged, or from a newer floorwise.
     """
-    text = read_small(path, caps.MODEL_BYTES)
+    return _load(path, {})
+
+
+def _load(path: PathLike, spelling: Mapping[str, str]) -> Policy:
+    text = read_small(path, caps.MODEL_BYTES, spelling.get("encoding"))
     is_model = MODEL_FILE.name in text[:200]
     if not is_model and len(text) > caps.SMALL_FILE_BYTES and MODEL_FILE.name not in text:
         raise InputError("too-large", f"{path} is no model, and is over the limit of a floors file. Check the path.")
@@ -39,7 +46,7 @@ def load(path: PathLike) -> Policy:
         layers = layers_of(document)
         rules = None if layers is None else rules_from_prebid(layers, path)
     else:
-        rules = None if "\0" in text else rules_from_csv(text, path)
+        rules = None if "\0" in text else rules_from_csv(text, path, cast("Mark | None", spelling.get("decimal")))
     if rules is None:
         raise InputError(
             "bad-model",
@@ -49,10 +56,11 @@ def load(path: PathLike) -> Policy:
     return Policy(method="rules", model=rules)
 
 
-def as_policy(source: PolicyLike, field_map: FieldMap = None) -> Policy:
+def as_policy(source: PolicyLike, field_map: FieldMap = None, spelling: Mapping[str, str] | None = None) -> Policy:
     """Return the policy that a user named: itself, a fitted estimator, a file, or one floor for all.
 
-    ``field_map`` says which column holds each field of a floors file.
+    ``field_map`` says which column holds each field of a floors file. ``spelling`` has the ``encoding`` and the
+    ``decimal`` mark of the log that it comes with, which settle what the file leaves unclear.
     """
     policy = getattr(source, "policy_", source)
     if not isinstance(policy, Policy):
@@ -63,7 +71,7 @@ def as_policy(source: PolicyLike, field_map: FieldMap = None) -> Policy:
                 raise InputError(
                     "bad-policy", f"A {type(policy).__name__} is no policy. Give a fitted model, a file or one number."
                 ) from None
-            policy = load(policy)
+            policy = _load(policy, spelling or {})
         else:
             if not 0 <= reserve < math.inf:
                 raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a file.")

@@ -13,6 +13,7 @@ from floorwise.auction.sides import Side
 from floorwise.core.arrays import Floats, Ints, mix
 from floorwise.core.columns import Categories, Table, look_up
 from floorwise.core.errors import Notice
+from floorwise.core.prices import at_rate
 from floorwise.core.records import Price, Record, require
 from floorwise.policy.features import Feature
 from floorwise.policy.model import FloorModel
@@ -96,6 +97,16 @@ class RuleTable(Record):
     def changed(self, **changes: Any) -> RuleTable:
         """Return a copy with these attributes changed."""
         return RuleTable(**{name: getattr(self, name) for name in RuleTable.model_fields} | changes)
+
+    def with_prices_times(self, rate: float) -> RuleTable:
+        """Return the same floors in another currency or unit. Multiples of a column stay as they are."""
+        if rate == 1:
+            return self
+        table = self.changed(scale=self.scale and self.scale.with_prices_times(rate))
+        if self.scale and self.scale.multiple_of:
+            return table
+        *floors, default = (at_rate(price, rate) for price in self.prices.tolist())
+        return table.changed(floors=floors, default=default)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RuleTable) and self.model_dump() == other.model_dump()
@@ -261,11 +272,3 @@ class RulesModel(FloorModel):
         column_of = {field.casefold(): column for column, field in field_map.items()}
         tables = [t.changed(fields=[column_of.get(f.casefold(), f) for f in t.fields]) for t in self.tables]
         return self.model_copy(update={"tables": tables, "field_map": self.field_map | dict(field_map)})
-
-    def times(self, factor: float) -> RulesModel:
-        """Return the tables with every number multiplied."""
-        tables = [
-            table.changed(floors=[factor * floor for floor in table.floors], default=factor * table.default)
-            for table in self.tables
-        ]
-        return self.model_copy(update={"tables": tables})

@@ -8,7 +8,9 @@ from pydantic import Field, field_validator
 from floorwise.auction.sides import SIDES, Side, Winner
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
+from floorwise.core.prices import at_rate
 from floorwise.core.records import Price, Record
+from floorwise.core.words import plain_number
 from floorwise.policy.steps import Steps
 
 #: A product that lies within the share ``FLOAT_ERROR`` of a whole number of millionths stands for that number.
@@ -57,6 +59,18 @@ class Scale(Record):
     def is_plain(self) -> bool:
         """Whether its numbers are a seller's prices, which only a range can change."""
         return not self.columns and self.side.exponent == 1
+
+    def with_prices_times(self, rate: float) -> Scale:
+        """Return the scale in another currency or unit."""
+        changes: dict[str, object] = {"lowest": at_rate(self.lowest, rate)}
+        if self.highest is not None:
+            changes["highest"] = at_rate(self.highest, rate)
+        if self.steps:
+            bands = zip(*(prices.tolist() for prices in Steps.of(self.steps)), strict=True)
+            changes["steps"] = ",".join(
+                ":".join(plain_number(at_rate(price, rate)) for price in band) for band in bands
+            )
+        return self.model_copy(update=changes)
 
     def base(self, table: Table) -> Floats:
         """Return what each row's number is multiplied by, which is 0 where that is unknown."""

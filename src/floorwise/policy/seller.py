@@ -230,9 +230,9 @@ class Seller:
 
     @classmethod
     def of(cls, **options: Any) -> Seller:
-        """Sort a flat list of options by purpose. A ``min_floor`` or ``max_floor`` may be a table, or its file."""
+        """Sort a flat list of options by purpose. A ``min_floor`` or ``max_floor`` may be a table."""
         for name in ("min_floor", "max_floor"):
-            limit = _number_or_table(options.pop(name, None), name)
+            limit = options.pop(name, None)
             options[f"{name}s" if isinstance(limit, RuleTable) else name] = limit
         parts: list[Any] = [
             part(**{term.name: options.pop(term.name, None) for term in fields(part)})
@@ -323,23 +323,6 @@ class Seller:
             relisted = fallback.next_sale * table.numbers(self.basis.multiple_of) - fee
             unsold = np.fmax(unsold, fallback.relist * relisted)
         return Payoff(unsold, 1 - self.fees.given_up(table) + (self.fees.buyers_premium or 0.0), fee)
-
-
-def _number_or_table(limit: Any, name: str) -> Any:
-    if limit is None or isinstance(limit, numbers.Real | RuleTable):
-        return limit
-    from floorwise.policy.loading import as_policy  # which needs this module
-    from floorwise.policy.policy import as_rules
-
-    rules = as_rules(as_policy(limit), f"--{name.replace('_', '-')}")
-    if rules.is_split or rules.main.scale:
-        raise InputError("bad-option", f"--{name.replace('_', '-')} takes one table of plain floors, and this is not.")
-    table = rules.main.with_catch_all()
-    return (
-        RuleTable(fields=table.fields, keys=table.keys, floors=table.floors, default=table.default)
-        if table.used
-        else table.default
-    )
 
 
 def _from_file(value: Any) -> Seller:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -22,9 +23,11 @@ class Campaigns:
     headroom : array
         Its budget over what it spends: 1 if the budget is spent, and infinite if there is none.
     suspected : array
-        For those whose strategy is unknown, the one to fear. It is ``FIXED`` if the log has no sign of any other.
+        The strategy to fear of each whose own is unknown, or is belied by what it did. Otherwise it is ``FIXED``.
     signs : str
-        Those signs, in words.
+        In words, the signs that those of unknown strategy are automatic. It is empty if there are none.
+    headroom_if_sampled : array or None
+        If no budget is nearly spent, the log may be a sample. This is the headroom if it is as thin a one as can be.
     """
 
     names: list[str]
@@ -32,6 +35,7 @@ class Campaigns:
     headroom: Floats
     suspected: Ints
     signs: str = ""
+    headroom_if_sampled: Floats | None = None
 
     @property
     def are_known_to_react(self) -> bool:
@@ -40,14 +44,28 @@ class Campaigns:
 
     @property
     def may_react(self) -> bool:
-        """Whether any other seems to be automatic."""
-        return bool((self.suspected[self.strategy == Strategy.UNKNOWN] > Strategy.FIXED).any())
+        """Whether any seems to react in a way that is not stated."""
+        return bool((self.suspected > Strategy.FIXED).any())
+
+    @property
+    def belied(self) -> list[str]:
+        """The names of those that do not behave as their stated strategy says."""
+        is_belied = (self.suspected > Strategy.FIXED) & (self.strategy != Strategy.UNKNOWN)
+        return list(compress(self.names, is_belied))
 
     def at_worst(self) -> Campaigns:
-        """Return them with each unknown strategy as it is feared to be."""
-        strategy = np.where(self.strategy == Strategy.UNKNOWN, self.suspected, self.strategy)
-        is_spent = (self.strategy == Strategy.UNKNOWN) & (strategy == Strategy.BUDGET)
+        """Return them with each doubtful strategy as it is feared to be."""
+        is_doubtful = (self.strategy == Strategy.UNKNOWN) | (self.suspected > Strategy.FIXED)
+        strategy = np.where(is_doubtful, self.suspected, self.strategy)
+        is_spent = is_doubtful & (strategy == Strategy.BUDGET)
         return replace(self, strategy=strategy, headroom=np.where(is_spent, 1.0, self.headroom))
+
+    def if_sampled(self) -> Campaigns:
+        """Return them as they are if the log is such a sample."""
+        assert self.headroom_if_sampled is not None
+        is_spent = (self.headroom_if_sampled == 1) & (self.strategy != Strategy.THROTTLE)
+        strategy = np.where(is_spent, int(Strategy.BUDGET), self.strategy)
+        return replace(self, strategy=strategy, headroom=self.headroom_if_sampled)
 
     def of_bids(self, bids: Bids) -> Ints:
         """Return each bid's campaign."""

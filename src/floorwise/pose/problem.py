@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from floorwise.core.prices import PRICE_STEP
 from floorwise.core.words import Words
 from floorwise.policy.seller import Seller
 from floorwise.pose.campaigns import Campaigns
+from floorwise.pose.contract_check import check_contracts
 from floorwise.pose.scale_check import check_scales
 from floorwise.read.checks.agreement import OTHER_DEMAND, UNEXPLAINED
 from floorwise.read.features import LEAKS, POSSIBLE_LEAK, VARIES
@@ -44,11 +45,17 @@ class Problem(AuctionLog):
         The rules as the user stated them, where ``mechanism`` has those of the sale. It has the user's words.
     campaigns : Campaigns or None
         The bidders, if any of them may react to floors by a budget or a target.
+    daily_spread : float
+        The sd of the days' log price levels, if those have been taken out of the bids and floors.
+    before_levelling : Problem or None
+        The same auctions at the prices and floors that they really had, in that case.
     """
 
     seller: Seller
     stated: Mechanism
     campaigns: Campaigns | None = None
+    daily_spread: float = 0.0
+    before_levelling: Problem | None = None
 
     @property
     def words(self) -> Words:
@@ -61,14 +68,16 @@ class Problem(AuctionLog):
         return self.seller.fallback.values(self.columns)
 
     @cached_property
-    def hiding_floors(self) -> Floats:
-        """Each auction's logged floor, or 0 if that was the least allowed: no floor could let in what it hid."""
+    def raised_floors(self) -> Floats:
+        """Each auction's logged floor, or 0 if that was the least allowed: no floor could let in what it kept out."""
         floors = self.auctions.floors
-        return np.where(
-            floors > self.seller.least(self.columns) * (1 + 1e-9) + PRICE_STEP * bool(self.seller.contracts),
-            floors,
-            0.0,
-        )
+        least = self.seller.least(self.columns) * (1 + 1e-9) + PRICE_STEP * bool(self.seller.contracts)
+        return np.where(floors > least, floors, 0.0)
+
+    @property
+    def hiding_floors(self) -> Floats:
+        """The same floors, under which bids are missing; or 0 for every auction if the log keeps such bids."""
+        return np.zeros(len(self)) if self.terms.keeps_rejected_bids else self.raised_floors
 
     @property
     def payoff(self) -> Payoff:
@@ -93,6 +102,9 @@ class Problem(AuctionLog):
     @cached_property
     def _results(self) -> dict[object, object]:
         return {}
+
+    def emptied(self) -> Self:
+        return replace(super().emptied(), before_levelling=None)
 
     def as_reserves(self, prices: Reserves) -> Reserves:
         """Translate a policy's prices, which are in the user's terms, into the sale's reserves."""
@@ -142,9 +154,20 @@ def pose(log: AuctionLog, seller: Seller) -> Problem:
     log = _trusting(log, [*seller.columns, *seller.other_columns])
     dataset = log.dataset.then(lambda part: part.with_money(seller.columns))
     findings = [*(_weighed(finding, seller) for finding in log.findings), *check_scales(dataset.sample, seller)]
+    findings += check_contracts(seller.contracts, log.columns)
     sale, translate = stated.as_sale(seller.fallback.values, dataset.sample)
     mechanism = sale if log.mechanism else None
-    return Problem(dataset.then(translate), mechanism, log.terms, log.audit, findings, seller, stated, gaps=log.gaps)
+    return Problem(
+        dataset.then(translate),
+        mechanism,
+        log.terms,
+        log.audit,
+        findings,
+        seller,
+        stated,
+        gaps=log.gaps,
+        unfiltered=log.unfiltered,
+    )
 
 
 def _weighed(finding: Finding, seller: Seller) -> Finding:
@@ -166,6 +189,14 @@ def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
             several = log.finding("several-slots")
             advice = several.notice(stated.words).message if several else "Check --auction-id."
             raise InputError("bad-feature", f"The column {name!r} varies within an auction. {advice}")
+    worth_column = seller.fallback.unsold_value_column
+    has_no_default = seller.side.keeps_the_item and seller.fallback.unsold_value is None
+    if worth_column and has_no_default and np.isnan(log.columns.numbers(worth_column)).any():
+        raise InputError(
+            "bad-feature",
+            f"The column {worth_column!r} has empty cells. Give the worth of those items with --unsold-value, which "
+            "may be 0.",
+        )
     if seller.limits.sell_rate_by and not seller.limits.min_sell_rate:
         raise InputError("bad-option", "--sell-rate-by needs --min-sell-rate, to say how much of each value must sell.")
     if seller.limits.min_click_share:

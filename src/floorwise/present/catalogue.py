@@ -57,7 +57,7 @@ def catalogue_view(result: PricedCatalogue) -> dict[str, Any]:
         "currency": result.currency,
         "past_lots": result.past_lots,
         "next_step": _next_step(result),
-        "warnings": result.warnings[:50],
+        "warnings": [*result.notes, *result.warnings][:50],
     }
 
 

@@ -15,13 +15,15 @@ def season_lines(result: Backtest) -> Iterator[str]:
     """Yield the gain in money, and the lift if prices move."""
     seasons = result.seasons
     say = result.detail.words.say
-    if seasons.monthly_gain is not None and result.decision.verdict != "keep":
-        yield f"At the usual prices, the gain is about {amount(seasons.monthly_gain, result.scope.currency)} a month."
+    for case in result.headlines or [result.detail.replayed]:
+        if case.monthly_gain is not None and result.decision.verdict != "keep":
+            condition = f", {case.phrase}" if result.scenarios else ""
+            yield f"The gain is about {amount(case.monthly_gain, result.scope.currency)} a month{condition}."
     if not seasons.price_changes or not any(change.lift for change in seasons.price_changes):
         return
     _, third, fifth, _, up_fifth, up_third = (change.lift for change in seasons.price_changes)
-    if_bids_stay = ", and bidders do not react" if result.breakdown.campaigns else ""
-    falls = f"If prices fall by a fifth or a third{if_bids_stay}, the lift is {percent(fifth)} or {percent(third)}."
+    condition = f", and {result.detail.at_other_prices.phrase}" if result.scenarios else ""
+    falls = f"If prices fall by a fifth or a third{condition}, the lift is {percent(fifth)} or {percent(third)}."
     if up_fifth is None or up_third is None:
         yield say("{falls} The log lacks the bids under its {floors}, so it cannot say what a rise does.", falls=falls)
     else:

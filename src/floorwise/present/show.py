@@ -176,7 +176,8 @@ def _segments(result: Backtest) -> None:
         (own.name, lift_text(own.lift, own.lift_interval), f"{own.baseline_sell_rate:.1%}", f"{own.sell_rate:.1%}")
         for own in segments
     )
-    print_table((result.breakdown.segment_column or "", "lift (95%)", f"{words.sell_rate} before", "after"), rows)
+    lift = f"lift (95%), {result.detail.broken_down.phrase}" if result.scenarios else "lift (95%)"
+    print_table((result.breakdown.segment_column or "", lift, f"{words.sell_rate} before", "after"), rows)
     say()
 
 

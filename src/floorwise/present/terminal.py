@@ -58,6 +58,12 @@ def print_warnings(notices: Iterable[Notice]) -> None:
         say(f"Warning: {notice.message}", "yellow", stderr=True)
 
 
+def print_notes(notices: Iterable[Notice]) -> None:
+    """Print notes on standard error."""
+    for notice in notices:
+        say(f"Note: {notice.message}", "dim", stderr=True)
+
+
 def print_error(code: str, message: str, as_json: bool) -> None:
     """Print a failure on standard error and, for scripts, as JSON."""
     message = redacted(message)

@@ -16,12 +16,14 @@ from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output
 from floorwise.read.auditing import Counts, Totals, audited
+from floorwise.read.cleaning import clean
 from floorwise.read.engine import Engine, capacity
 from floorwise.read.formats.ad_manager import ad_manager_layout, is_ad_manager
 from floorwise.read.formats.event_layout import event_layout
 from floorwise.read.formats.events import READERS
-from floorwise.read.grouping import Grouping
-from floorwise.read.layouts import Layout, table_layout
+from floorwise.read.grouping import Grouping, group
+from floorwise.read.hashing import hash_ids
+from floorwise.read.layouts import WHERE, Layout, table_layout
 from floorwise.read.log import AuctionLog
 from floorwise.read.raw_table import RawTable
 from floorwise.read.roles import id_columns
@@ -51,17 +53,31 @@ def assemble(raw: RawTable, engine: Engine, codes: Collection[str]) -> AuctionLo
         scan = engine.scan(Scanner(raw.columns, ids, schema))
     if scan.fault:
         raise InputError(scan.fault.code, f"{raw.place(scan.fault.number)}: {scan.fault.message}")
+    surveyed = Sample(raw, scan.survey)
+    if condition := schema.layout.condition:
+        condition.check_not_on_outcomes(surveyed, schema.layout.takes_part(surveyed.cells))
     store, groupings = engine.group(schema)
     grouping = sum(groupings, Grouping())
     if rejects := raw.options.files.rejects:
         output = Output(rejects, raw.options.files.overwrite, raw.files)
-        write_rejects(Sample(raw, scan.survey), [*scan.rejected, *grouping.rejected], output)
+        write_rejects(surveyed, [*scan.rejected, *grouping.rejected], output)
     pa.default_memory_pool().release_unused()
     parts = Parts[Auctions](store).then(partial(_without, _varying(grouping)))
     totals = Totals.of(parts)
     dataset = _dataset(parts, schema, grouping)
     del store, parts  # a log that is all in memory needs them no longer
-    return audited(dataset, raw, schema, Counts(scan, grouping, totals))
+    unfiltered = _unfiltered(surveyed, scan.survey.rows, schema) if scan.dropped[WHERE] else None
+    return audited(dataset, unfiltered, raw, schema, Counts(scan, grouping, totals))
+
+
+def _unfiltered(surveyed: Sample, rows: int, schema: LogSchema) -> Dataset[Auctions] | None:
+    """Return a sample of all the auctions, whatever ``--where`` says, if the log names bidders who spend in them."""
+    if schema.roles.bidder is None:
+        return None
+    plain = replace(schema, layout=replace(schema.layout, condition=None))
+    cleaned = clean(surveyed.cells, hash_ids(surveyed.cells, schema.roles.ids), surveyed.raw.columns, plain)
+    auctions, _ = group([cleaned.rows], plain)
+    return Dataset(auctions.take(_in_time(auctions)), len(surveyed) / rows)
 
 
 def _layout_of(raw: RawTable) -> Layout:

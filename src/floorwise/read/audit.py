@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from floorwise.auction.sides import SIDES
 from floorwise.core.errors import Notice
-from floorwise.core.words import price, unit
+from floorwise.core.findings import Finding, notes_among, warnings_among
+from floorwise.core.words import Words, price, unit
 from floorwise.read.checks.agreement import Agreement
 
 
@@ -62,6 +64,7 @@ class Audit:
     features: list[str]
     not_features: dict[str, str]
     warnings: list[Notice]
+    notes: list[Notice]
     booked: dict[str, float] | None = None
     replay_check: Agreement | None = None
     highest_bid: float = 0.0
@@ -74,6 +77,10 @@ class Audit:
     def warning(self, code: str) -> Notice | None:
         """Return the first warning with this code."""
         return next((warning for warning in self.warnings if warning.code == code), None)
+
+    def listing(self, findings: Sequence[Finding], words: Words) -> Audit:
+        """Return the audit with these findings as its warnings and notes."""
+        return replace(self, warnings=warnings_among(findings, words), notes=notes_among(findings, words))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``audit --json`` prints."""

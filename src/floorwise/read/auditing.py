@@ -20,7 +20,7 @@ from floorwise.core.findings import Finding
 from floorwise.read.audit import Audit
 from floorwise.read.checks.agreement import check_replay
 from floorwise.read.features import check_one_item, features_of, without_personal_labels
-from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps
+from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps, is_intended
 from floorwise.read.grouping import Grouping
 from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
@@ -73,7 +73,9 @@ class Counts(NamedTuple):
     totals: Totals
 
 
-def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts: Counts) -> AuctionLog:
+def audited(
+    dataset: Dataset[Auctions], unfiltered: Dataset[Auctions] | None, raw: RawTable, schema: LogSchema, counts: Counts
+) -> AuctionLog:
     """Check the auctions, and return them as a log."""
     scan, grouping, totals = counts
     roles = schema.roles
@@ -88,12 +90,19 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
     reserve_findings = list[Finding]()
     if not roles.floor and options.columns.floor != OFF:
         minimum, reserve_findings = rules.find_reserve(_thinned(dataset.sample, _SEARCHED))
-    if minimum:
-        dataset = dataset.then(partial(_under_floor, minimum))
-    if isinstance(weight := options.columns.weight, float):
-        dataset = dataset.then(lambda part: replace(part, weight=np.full(len(part), weight)))
-    dataset = settled(dataset, rules, scan.dropped[SOLD_WITHOUT_PRICE])
+
+    def as_replayed(read: Dataset[Auctions]) -> Dataset[Auctions]:
+        if minimum:
+            read = read.then(partial(_under_floor, minimum))
+        if isinstance(weight := options.columns.weight, float):
+            read = read.then(lambda part: replace(part, weight=np.full(len(part), weight)))
+        return settled(read, rules, scan.dropped[SOLD_WITHOUT_PRICE])
+
+    dataset = as_replayed(dataset)
     some = _thinned(dataset.sample, _CHECKED)
+    is_whole = rules.shows_rejected_bids(some)
+    may_be_blind = some.floor is not None and not is_whole
+    blind = dataset.total(lambda part: {"blind": part.is_blind.sum()})["blind"] if may_be_blind else 0
     replay = check_replay(dataset, mechanism, schema.layout.slack, partial(ids_by_hash, raw, scan.survey, roles.ids))
     is_confirmed = replay.agreement is not None and replay.agreement.agrees and replay.agreement.has_money
     features = features_of(dataset.sample, schema, grouping, minimum)
@@ -107,9 +116,7 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         auctions=count,
         no_bid_auctions=count - int(totals.bid_on),
         one_bid_auctions=int(totals.bid_on - totals.contested),
-        blind_auctions=int(dataset.total(lambda part: {"blind": part.is_blind.sum()})["blind"])
-        if some.floor is not None
-        else 0,
+        blind_auctions=int(blind),
         top_sum=float(totals.top),
         second_sum=float(totals.second),
         dropped=dict(sorted((scan.dropped + grouping.dropped).items()))
@@ -124,6 +131,7 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         features=features.names,
         not_features=features.left_out,
         warnings=[],
+        notes=[],
         booked=replay.booked,
         replay_check=replay.agreement,
         format=raw.format,
@@ -140,22 +148,30 @@ def audited(dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts
         *rules.check_columns(_thinned(some, _SEARCHED)),
         *(() if is_confirmed else _unapplied(some, schema, grouping, minimum)),
         *check_sales(some),
-        *rules.check_blind(some),
+        *(rules.check_blind(some) if may_be_blind else ()),
         *_void_bids(grouping.void_bids),
         *features.findings,
         *schema.findings,
     ]
-    audit = replace(audit, warnings=[finding.notice(rules.words) for finding in findings])
-    spelling = schema.spelling | (
-        {"price_unit": options.money.price_unit}
-        if options.money.price_unit != price_unit and options.money.price_unit
-        else {}
+    audit = audit.listing(findings, rules.words)
+    spelling = schema.spelling | options.files.spelling
+    if options.money.price_unit and options.money.price_unit != price_unit:
+        spelling["price_unit"] = options.money.price_unit
+    terms = Terms(
+        currency=audit.currency,
+        price_unit=price_unit,
+        rates=options.money.rate,
+        slack=replay.slack,
+        spelling=spelling,
+        hides_showing=schema.layout.hides_showing,
+        keeps_rejected_bids=is_whole,
     )
-    terms = Terms(audit.currency, price_unit, options.money.rate, replay.slack, spelling, schema.layout.hides_showing)
     if options.columns.strategy in STRATEGY_WORDS:
         terms = replace(terms, strategy=strategy_named(options.columns.strategy))
     gaps = Gaps.of(dataset, scan.unreadable if roles.bid else None, audit.dropped, audit.rows, count)
-    log = AuctionLog(dataset, mechanism, terms, audit, findings, gaps=gaps)
+    log = AuctionLog(
+        dataset, mechanism, terms, audit, findings, gaps=gaps, unfiltered=unfiltered and as_replayed(unfiltered)
+    )
     log.check_bidders()
     return log
 
@@ -185,6 +201,7 @@ def _void_bids(void_bids: int) -> Iterator[Finding]:
             "{count:,} bids lie under their {auction}'s lower limit, and were left out as void. If the log has no "
             "such limit, pass --lower-limit none.",
             {"count": void_bids},
+            is_remark=True,
         )
 
 
@@ -220,6 +237,7 @@ def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audi
             "rows-dropped",
             "{dropped:,} of {rows:,} rows were left out: {counts}.",
             {"dropped": sum(audit.dropped.values()), "rows": audit.rows, "counts": counts},
+            is_remark=all(map(is_intended, audit.dropped)),
         )
     for copy, index in raw.copies.items():
         if raw.counts[index]:
@@ -229,7 +247,7 @@ def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audi
         template = "{count:,} {auctions} reuse the id of another, and were kept apart from it."
         if not roles.bid:
             template += " Check --auction-id."
-        yield Finding("reused-ids", template, {"count": grouping.reused_ids})
+        yield Finding("reused-ids", template, {"count": grouping.reused_ids}, is_remark=bool(roles.bid))
     if "placeholder-id" in audit.dropped:
         ids = ", ".join(repr(text[:40]) for text in schema.placeholders.values())
         yield Finding(

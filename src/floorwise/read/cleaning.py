@@ -16,16 +16,19 @@ from floorwise.auction.strategies import BUDGET, STRATEGY
 from floorwise.core.arrays import Floats, Ints, Keys, Mask
 from floorwise.core.ragged import starts_of
 from floorwise.read.campaigns import read_strategies
-from floorwise.read.cells import Cells, Field, as_text, by_text, decoded, text_at, text_buffers
+from floorwise.read.cells import Cells, Field, as_text, by_text, decoded, is_among, text_at, text_buffers
 from floorwise.read.filler import filler_rows
 from floorwise.read.gaps import SOLD_WITHOUT_PRICE
 from floorwise.read.hashing import hash_together
+from floorwise.read.layouts import WHERE
 from floorwise.read.numbers import NO_PRICE, Numbers, read_numbers
 from floorwise.read.options import PRICE_UNITS
 from floorwise.read.roles import Roles
 from floorwise.read.schema import LogSchema
 from floorwise.read.statuses import VOID, Statuses
 
+#: What ad SDKs give as the precision of a revenue that the network withheld, and that they then write as 0.
+WITHHELD = ("unknown", "precision_unknown", "undefined", "0")
 _HIGHEST = 1e100  # beyond this a price is a placeholder for infinity, and its square would overflow
 
 
@@ -77,7 +80,8 @@ class Cleaned:
     ----------
     rows : pyarrow.RecordBatch
         The rows to group. ``id`` hashes the auction's id, or the whole row if there is none. ``top`` is the bid, with
-        one row for each bid. ``counted`` marks the rows that are in use. The others are those that the log has of
+        one row for each bid. ``counted`` marks the rows that are in use, and ``unwanted`` those for which
+        ``--where`` leaves out their whole auction. The others are those that the log has of
         ``second``, ``bids``, ``bidder``, ``won``, ``accepted``, ``revenue``, ``shown``, ``sold``, ``unpaid``, ``file``,
         ``number`` and the attributes of ``Auctions``; the mechanism's numbers; and each other column under
         ``column_key``.
@@ -113,7 +117,8 @@ def clean(cells: Cells, ids: Keys, columns: list[Field], schema: LogSchema) -> C
     for name, numbers in prices.items():
         _check_prices(numbers, name if name in ("floor", "revenue") else "bid", reasons)
     rates = {name: schema.money.rates_for(cells, _price_columns(roles).get(name), name == "floor") for name in prices}
-    faults = [*_check_currencies(cells, prices, rates, reasons, schema), *_check_ids(cells, roles.ids)]
+    _check_currencies(prices, rates, reasons)
+    faults = list(_check_ids(cells, roles.ids))
     if statuses and (question := statuses.unknown_words(cells, reasons.is_used)):
         faults.append(
             Fault(cells.numbers[np.argmax(reasons.is_used & (statuses.read(cells) < 0))], "unknown-status", question)
@@ -167,6 +172,11 @@ def _read_prices(cells: Cells, schema: LogSchema) -> tuple[dict[str, Numbers], t
     prices = {name: read_numbers(cells[column], schema.marks[column], NO_PRICE) for name, column in columns.items()}
     if "floor" in prices:
         prices["floor"] = schema.layout.floor_cells(cells, prices["floor"])
+    if "revenue" in prices and schema.roles.precision:
+        is_withheld = is_among(cells[schema.roles.precision], WITHHELD) & (prices["revenue"].values == 0)
+        prices["revenue"] = Numbers(
+            np.where(is_withheld, np.nan, prices["revenue"].values), prices["revenue"].is_empty | is_withheld
+        )
     if not schema.roles.bids:
         return prices, None
     bids, rows = _listed_bids(cells, schema)
@@ -262,25 +272,13 @@ def _check_prices(numbers: Numbers, what: str, reasons: Reasons) -> None:
         reasons.add(f"negative-{what}", values < 0)
 
 
-def _check_currencies(
-    cells: Cells,
-    prices: Mapping[str, Numbers],
-    rates: Mapping[str, Floats | float],
-    reasons: Reasons,
-    schema: LogSchema,
-) -> Iterator[Fault]:
-    """Leave out prices that name no currency where the log has several, and stop at a currency that has no rate."""
+def _check_currencies(prices: Mapping[str, Numbers], rates: Mapping[str, Floats | float], reasons: Reasons) -> None:
+    """Leave out prices that name no currency where the log has several, and the few in one that has no rate."""
     for name, rate in rates.items():
-        if np.all(rate > 0):
-            continue
-        is_priced = prices[name].values > 0
-        reasons.add("missing-currency", is_priced & (rate == 0))
-        for row in np.flatnonzero(is_priced & np.isnan(rate) & reasons.is_used)[:1]:
-            cell = text_at(cells[schema.money.column or _price_columns(schema.roles)[name]], row)[:60]
-            remedy = "Pass --currency, and a --rate for each other currency."
-            yield Fault(
-                cells.numbers[row], "mixed-currencies", f"{cell!r} is in another currency than the rest. {remedy}"
-            )
+        if not np.all(rate > 0):
+            is_priced = prices[name].values > 0
+            reasons.add("missing-currency", is_priced & (rate == 0))
+            reasons.add("stray-currency", is_priced & np.isnan(rate))
 
 
 def _converted(prices: Floats, rates: Floats | float, per_unit: float) -> Floats:
@@ -354,5 +352,11 @@ def _to_group(read: Mapping[str, Any], cells: Cells, ids: Keys, reasons: Reasons
     arrays["counted"] = pa.array(reasons.is_used)
     if schema.numbers_rows:
         arrays["number"] = pa.array(cells.numbers)
+    stays = reasons.stays
+    if (condition := schema.layout.condition) and condition.may_split:
+        has_real_id = (ids != 0) & ~np.isin(ids, np.array(list(schema.placeholders), np.uint64))
+        is_unwanted = reasons.rows.get(WHERE, False) & has_real_id & schema.layout.takes_part(cells)
+        arrays["unwanted"] = pa.array(is_unwanted)
+        stays = stays | is_unwanted
     rows = pa.record_batch(arrays)
-    return rows if reasons.stays.all() else rows.filter(reasons.stays)
+    return rows if stays.all() else rows.filter(stays)

@@ -11,6 +11,7 @@ import numpy as np
 
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
+from floorwise.core.numbers import currency_of_sign
 from floorwise.read.cells import Cells, Field, by_text, count_texts
 from floorwise.read.layouts import Layout
 from floorwise.read.numbers import NumberSpelling, sign_of_number
@@ -18,7 +19,7 @@ from floorwise.read.options import MoneyOptions
 from floorwise.read.roles import Roles
 from floorwise.read.survey import Sample
 
-_CODES = {"€": "EUR", "£": "GBP", "₹": "INR"}  # symbols that, unlike $, name one currency
+_STRAY = 0.01  # of the prices may be in currencies that have no rate. Those are left out, where more are refused
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Conversion:
 
     def _by_sign(self, text: str) -> float:
         sign = sign_of_number(text)
-        return self.rates.get(_CODES.get(sign, sign), math.nan)
+        return self.rates.get(currency_of_sign(sign), math.nan)
 
 
 def conversion(
@@ -107,6 +108,7 @@ def conversion_of(
     codes = sorted(counts, key=lambda code: (-counts[code], code))
     currency = money.currency or next(iter(codes), None)
     rates = money.rate | ({currency: 1.0} if currency else {})
+    codes = _without_strays(counts, rates)
     if unknown := [code for code in codes if code not in rates]:
         flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in unknown[:5])
         raise InputError(
@@ -117,11 +119,18 @@ def conversion_of(
     return Conversion(currency, rates | {"": _unnamed_rate(codes, rates)}, named_in, layout.floor_currency)
 
 
+def _without_strays(counts: Counter[str], known: Collection[str]) -> list[str]:
+    """Return the currencies, the commonest first, without those that have no rate if they are only a few strays."""
+    codes = sorted(counts, key=lambda code: (-counts[code], code))
+    strays = sum(counts[code] for code in codes if code not in known)
+    return [code for code in codes if code in known] if strays <= _STRAY * counts.total() else codes
+
+
 def _holds_money(sample: Sample, column: Field, money: MoneyOptions) -> bool:
     """Return whether most of a column's cells are sums in currencies that the user named."""
     known = (money.currency, *money.rate)
     signs = [(sign_of_number(text), count) for text, count in sample.texts(column).most_common(200)]
-    return 2 * sum(count for sign, count in signs if _CODES.get(sign, sign) in known) > sum(count for _, count in signs)
+    return 2 * sum(count for sign, count in signs if currency_of_sign(sign) in known) > sum(count for _, count in signs)
 
 
 def _unnamed_rate(codes: Collection[str], rates: Mapping[str, float]) -> float:
@@ -129,9 +138,11 @@ def _unnamed_rate(codes: Collection[str], rates: Mapping[str, float]) -> float:
     return 0.0 if len(codes) > 1 else next((rates[code] for code in codes), 1.0)
 
 
-def _from_signs(signs: Mapping[Field, set[str]], money: MoneyOptions, name: str) -> Conversion:
-    codes = sorted({_CODES.get(sign, sign) for column in signs.values() for sign in column})
+def _from_signs(signs: Mapping[Field, Counter[str]], money: MoneyOptions, name: str) -> Conversion:
+    counts = sum(signs.values(), Counter[str]())
     rates = money.rate | ({money.currency: 1.0} if money.currency else {})
+    commonest = [code for code, _ in counts.most_common(1)]
+    codes = sorted(_without_strays(counts, [*rates, *commonest]))
     if len(codes) == 1 and not _is_foreign(codes[0], money.currency):
         rates |= {codes[0]: 1.0}
     if unknown := [code for code in codes if code not in rates]:
@@ -150,4 +161,4 @@ def _is_foreign(sign: str, currency: str | None) -> bool:
     """A symbol such as $ may stand for any currency that has none of its own."""
     if currency is None:
         return False
-    return sign != currency if sign.isalpha() else currency in _CODES.values()
+    return sign != currency if sign.isalpha() else currency in ("EUR", "GBP", "INR")

@@ -10,6 +10,7 @@ import numpy as np
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Ints, Keys, Mask
 from floorwise.core.dataset import Dataset
+from floorwise.read.statuses import VOID
 
 #: A row that is left out for one of these may have been a real bid, of a known auction.
 UNREADABLE = (
@@ -19,11 +20,32 @@ UNREADABLE = (
         for reason in (f"{what}-not-a-number", f"infinite-{what}", f"negative-{what}")
     ),
     "missing-currency",
+    "stray-currency",
     "bad-weight",
+)
+#: A row that is left out for one of these was never meant to count.
+_INTENDED = (
+    "deal",
+    "ineligible-bid",
+    "not-an-auction",
+    "blank-row",
+    "repeated-header",
+    "totals-row",
+    "test-request",
+    "other-auction-type",
+    "odd-event",
+    "win-notice",
+    "where",
+    *VOID,
 )
 _OF_NO_KNOWN_AUCTION = ("missing-auction-id", "placeholder-id", "unmatched-bid")
 SOLD_WITHOUT_PRICE = "sold-without-price"
 _MOST_IDS = 200_000
+
+
+def is_intended(reason: str) -> bool:
+    """Return whether rows that are left out for this reason are no fault of the log."""
+    return reason in _INTENDED
 
 
 def lowest_ids(*parts: Keys) -> Keys:

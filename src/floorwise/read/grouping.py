@@ -22,6 +22,7 @@ from floorwise.core.ragged import owners, starts_of, take_runs
 from floorwise.read.cleaning import column_key
 from floorwise.read.columns import as_column, as_labels
 from floorwise.read.hashing import hash_labels
+from floorwise.read.layouts import WHERE
 from floorwise.read.ranking import count_varying, kept_rows, rank_bids, rows_by_id
 from floorwise.read.schema import LogSchema
 from floorwise.read.settling import with_void_sales
@@ -204,6 +205,7 @@ def _from_bids(rows: _Rows, order: Ints, starts: Ints, by_bid: Collection[str]) 
     grouping = rows.grouping
     order, starts = _without_copies(rows, order, starts)
     order, starts, time = _parted_in_time(rows, order, starts)
+    order, starts, time = _wanted(rows, order, starts, time)
     grouping.several_rows = int(np.count_nonzero(np.diff(starts) > 1))
     for name, values in rows.features.items():
         grouping.varying[name] = count_varying(_comparable(values), order, starts)
@@ -300,6 +302,18 @@ def _parted_in_time(rows: _Rows, order: Ints, starts: Ints) -> tuple[Ints, Ints,
     is_timed = np.repeat(times != never, sizes)
     rows.drop(order[~is_timed], "missing-time")
     return order[is_timed], starts_of(sizes[times != never]), times[times != never]
+
+
+def _wanted(rows: _Rows, order: Ints, starts: Ints, time: Ints | None) -> tuple[Ints, Ints, Ints | None]:
+    """Leave out the whole of each auction that has a row which fails ``--where``."""
+    is_unwanted = rows.get("unwanted")
+    if is_unwanted is None or not len(order):
+        return order, starts, time
+    is_kept = ~np.logical_or.reduceat(is_unwanted[order], starts[:-1])
+    sizes = np.diff(starts)
+    row_is_kept = np.repeat(is_kept, sizes)
+    rows.drop(order[~row_is_kept], WHERE)
+    return order[row_is_kept], starts_of(sizes[is_kept]), None if time is None else time[is_kept]
 
 
 def _ranked_bids(rows: _Rows, order: Ints, starts: Ints, highest_floor: Floats | None) -> tuple[Bids, Floats | None]:

@@ -16,6 +16,8 @@ from floorwise.read.options import LogOptions
 from floorwise.read.raw_table import RawTable
 from floorwise.read.statuses import Statuses
 
+#: The reason for which ``--where`` leaves a row out.
+WHERE = "where"
 NO_DEAL = ("", "0", "false", "no", "none", "null")
 
 
@@ -58,8 +60,15 @@ class Layout:
 
     def left_out(self, cells: Cells) -> dict[str, Mask]:
         """Return the rows that are not wanted, or are no open demand, by reason."""
-        reasons = {"where": ~self.condition.holds(cells)} if self.condition else {}
-        reasons |= self.statuses.void_rows(cells) if self.statuses else {}
+        reasons = {WHERE: ~self.condition.holds(cells)} if self.condition else {}
+        return reasons | self._taking_no_part(cells)
+
+    def takes_part(self, cells: Cells) -> Mask:
+        """Return the rows that are open demand, whether or not ``--where`` wants them."""
+        return ~np.any([np.zeros(len(cells), np.bool_), *self._taking_no_part(cells).values()], axis=0)
+
+    def _taking_no_part(self, cells: Cells) -> dict[str, Mask]:
+        reasons = self.statuses.void_rows(cells) if self.statuses else {}
         reasons |= self._ineligible(cells)
         if self.options.columns.deals != "keep" and (deals := self.deals(cells)) is not None:
             reasons["deal"] = deals

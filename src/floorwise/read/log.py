@@ -33,10 +33,12 @@ class Terms:
     slack : float
         How far under the floor the seller's stack still accepts a bid; infinite if it only signals floors.
     spelling : dict
-        The ``decimal`` mark and the ``date_order`` of its cells, where any showed them, and its ``price_unit`` if that
-        was converted.
+        The ``decimal`` mark and the ``date_order`` of its cells, where any showed them; its ``encoding`` if the user
+        named one; and its ``price_unit`` if that was converted.
     hides_showing : bool
         Whether a winning ad may never have been shown, and the log does not say.
+    keeps_rejected_bids : bool
+        Whether it has the bids that its floors turned away, so that lower floors can be replayed too.
     has_bids : bool
         False for a live test's log that has only each auction's revenue, which then stands in for its one bid.
     strategy : Strategy
@@ -51,9 +53,27 @@ class Terms:
     slack: float = 0.0
     spelling: dict[str, str] = field(default_factory=dict)
     hides_showing: bool = False
+    keeps_rejected_bids: bool = False
     has_bids: bool = True
     is_totals: bool = False
     strategy: Strategy = Strategy.UNKNOWN
+
+    def rate_of(self, currency: str | None, source: object) -> float:
+        """Return what the prices of a ``source`` in that currency are multiplied by, to be in the log's."""
+        if currency in (None, self.currency):
+            return 1.0
+        if self.currency is None:
+            raise InputError(
+                "currency-mismatch",
+                f"The prices of {source} are in {currency}, and those of the log may not be. Pass its --currency.",
+            )
+        if currency not in self.rates:
+            raise InputError(
+                "currency-mismatch",
+                f"The prices of {source} are in {currency}, and those of the log are in {self.currency}. Pass "
+                f"--currency {self.currency} --rate {currency}=<its worth in {self.currency}>.",
+            )
+        return self.rates[currency]
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,6 +90,8 @@ class AuctionLog:
     sample_share : float
         Under 1 if the log is too large for its memory limit. The arrays are then a random sample of that share, and
         ``fit`` and ``backtest`` reach the other auctions on disk or in Spark.
+    unfiltered : Dataset or None
+        If ``where`` left auctions out: a sample of all of them, which shows what each bidder spent.
     """
 
     dataset: Dataset[Auctions]
@@ -78,6 +100,7 @@ class AuctionLog:
     audit: Audit
     findings: list[Finding]
     gaps: Gaps = field(default_factory=Gaps, kw_only=True)
+    unfiltered: Dataset[Auctions] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.auctions)
@@ -187,7 +210,7 @@ class AuctionLog:
 
     def emptied(self) -> Self:
         """Return the log with no auctions, which is small enough to send to where its parts lie."""
-        return self.with_auctions(self.auctions.take(np.arange(0)).compacted())
+        return replace(self.with_auctions(self.auctions.take(np.arange(0)).compacted()), unfiltered=None)
 
     def take(self, rows: Rows) -> Self:
         """Return those of the auctions in memory."""
@@ -204,5 +227,5 @@ class AuctionLog:
 
 def with_finding(log: AuctionLog, finding: Finding) -> AuctionLog:
     """Return a seller's log with one more finding, which its audit shows too."""
-    audit = replace(log.audit, warnings=[*log.audit.warnings, finding.notice(Words())])
-    return replace(log, findings=[*log.findings, finding], audit=audit)
+    findings = [*log.findings, finding]
+    return replace(log, findings=findings, audit=log.audit.listing(findings, Words()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple, cast
@@ -17,6 +18,7 @@ from floorwise.core.numbers import (
     MISSING_NUMBER,
     Mark,
     bare,
+    currency_of_sign,
     currency_sign,
     decimal_mark,
     marks_of,
@@ -175,11 +177,14 @@ class NumberSpelling:
             self.strays.append(column.name)
         return bool(cells)
 
-    def currency_signs(self, column: Field) -> set[str]:
-        """Return the currency symbols and codes that the column's numbers carry."""
-        if column.is_numeric or self._is_plain(column):
-            return set()
-        return {sign_of_number(text) for text in self._sample.texts(column)} - {""}
+    def currency_signs(self, column: Field) -> Counter[str]:
+        """Count the currencies that the column's numbers carry, each by its code or else by its symbol."""
+        counts = Counter[str]()
+        if not (column.is_numeric or self._is_plain(column)):
+            for text, count in self._sample.texts(column).items():
+                counts[currency_of_sign(sign_of_number(text))] += count
+        del counts[""]
+        return counts
 
     def _reads_as_it_is(self, column: Field) -> bool:
         examples = self._sample.examples(column)

@@ -29,6 +29,8 @@ PRICE_UNITS: dict[str | None, tuple[str | None, float]] = {
     "impression": ("cpm", 1e-3),
     "impression-micros": ("cpm", 1e3),
 }
+#: The options that say how a log is written, and that also hold for the files that come with it.
+SPELLING = ("encoding", "decimal", "date_order")
 OVERWRITE_HELP = "Let an output replace a file of another kind."
 
 
@@ -90,7 +92,7 @@ class ColumnOptions(_Group):
     status_map: Annotated[dict[str, str], BeforeValidator(_pairs)] = Field(
         default_factory=dict, description='What unusual statuses mean, such as "Bid to=unsold,DQ=disqualified".'
     )
-    where: str | None = Field(None, description="The rows to keep, as a condition in SQL. The rest are counted.")
+    where: str | None = Field(None, description="The auctions to keep, as a condition in SQL on all their rows.")
     deal: str | None = Field(None, description="The column that marks a deal's bids.")
     deals: Literal["leave-out", "keep"] | None = Field(
         None, description="leave-out (the default) or keep: what to do with deals."
@@ -160,9 +162,14 @@ class FileOptions(_Group):
     )
     overwrite: bool = Field(False, description=OVERWRITE_HELP)
 
+    @property
+    def spelling(self) -> dict[str, str]:
+        """What the user has said of how text, numbers and dates are written."""
+        return self.model_dump(include=set(SPELLING), exclude_none=True)
+
     def spelling_alone(self) -> FileOptions:
-        """Return just how numbers and dates are spelled, which also holds for the files that come with a log."""
-        return FileOptions.model_validate(self.model_dump(include={"decimal", "date_order"}))
+        """Return just that, which also holds for the files that come with a log."""
+        return FileOptions.model_validate(self.spelling)
 
 
 class Resources(_Group):

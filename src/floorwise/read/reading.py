@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from floorwise.core.errors import InputError
@@ -74,7 +75,8 @@ def _read_totals(source: Any, options: LogOptions, codes: Collection[str]) -> Au
     """Read a daily report as the ledger does, and then its plain rows as any other log."""
     report = daily_report(source, options)
     rows, plain = as_plain_rows(report, options)
-    return with_report(_read_revenue(rows, plain, codes), report)
+    log = with_report(_read_revenue(rows, plain, codes), report)
+    return replace(log, terms=replace(log.terms, spelling=options.files.spelling))
 
 
 def _read_revenue(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:

@@ -27,6 +27,7 @@ OFF = "none"
 _TIME_NAMES: tuple[str, ...] = ("timestamp", "datetime", "eventtime", "auctiontime", "createdat", "ts", "date")
 _TIME_NAMES += ("saledate", "closingdate", "auctiondate")
 _STATUS_NAMES = ("status", "bidstatus", "lotstatus", "salestatus", "paymentstatus", "bids.status")
+_PRECISION_NAMES = ("precision", "precisiontype", "revenueprecision", "valueprecision")
 _MOSTLY = 0.9  # of the rows must have a date for a column with such a name to be the time
 _LISTED = re.compile(r"^[\[{]|\d\D{0,4}[;|]\D{0,4}\d|\.\d+[, ] ?\d+\.\d|\d, \D?\d")
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
@@ -58,6 +59,7 @@ class Roles:
     currency: Field | None = None
     arm: Field | None = None
     revenue: Field | None = None
+    precision: Field | None = None
     won: Field | None = None
     paid: Field | None = None
     status: Field | None = None
@@ -130,6 +132,7 @@ def assign_roles(sample: Sample, layout: Layout) -> Roles:
         # Files from before a test have no arms.
         arm=(sample.raw.get(named.arm) or find(named.arm, "arm")) if named.arm else find.plain("arm"),
         revenue=find(named.revenue, "revenue"),
+        precision=_Finder(sample.raw, layout.hidden).plain(*_PRECISION_NAMES) if named.revenue else None,
         status=_status(sample.raw, layout),
         numbers=numbers,
         outcomes=outcomes,

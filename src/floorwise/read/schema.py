@@ -167,11 +167,9 @@ def _with_filters(layout: Layout, sample: Sample, roles: Roles, numbers: NumberS
     named = layout.options.columns
     if named.status_map and not roles.status:
         raise InputError("bad-option", "--status-map needs a column of statuses. Name it with --status.")
-    return replace(
-        layout,
-        statuses=Statuses.of(sample, roles.status, named.status_map, bool(roles.bid)) if roles.status else None,
-        condition=Condition.of(named.where, sample, numbers) if named.where else None,
-    )
+    if roles.status:
+        layout = replace(layout, statuses=Statuses.of(sample, roles.status, named.status_map, bool(roles.bid)))
+    return replace(layout, condition=Condition.of(named.where, sample, numbers, roles)) if named.where else layout
 
 
 def _check_known_beforehand(named: list[Field], roles: Roles) -> None:

@@ -71,7 +71,7 @@ def span_of(
             "Bids with one id come on several days, and were read as one {auction} unless over {days} days apart. If "
             "ids are reused sooner, pass --auction-span."
         )
-        return Span(days * DAY, (Finding("long-auctions", template, {"days": days}),))
+        return Span(days * DAY, (Finding("long-auctions", template, {"days": days}, is_remark=True),))
     if (seems_reused and not pieces.are_short_lived) or pieces.is_cut.mean() < _MATERIAL:
         return Span()
     template = (

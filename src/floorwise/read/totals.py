@@ -15,7 +15,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.core.errors import InputError
 from floorwise.core.personal import is_personal
-from floorwise.core.words import counted
+from floorwise.core.words import Words, counted
 from floorwise.read.headings import heading, names_for
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions, log_options
@@ -110,14 +110,14 @@ def with_report(log: AuctionLog, report: Report) -> AuctionLog:
         dropped=dict(report.dropped + Counter(log.audit.dropped) + Counter({"no-requests": idle})),
         features=[name for name in log.audit.features if name != "date"],
         not_features={name: why for name, why in log.audit.not_features.items() if name not in NUMBERS},
-        warnings=[notice for notice in log.audit.warnings if notice.code in _WITHOUT_BIDS[:2]],
         totals={
             "requests": float(requests.sum()),
             "impressions": None if filled is None else float(requests @ filled),
             "revenue": float(requests @ log.auctions.booked / 1000),
         },
     )
-    return replace(log, audit=audit, findings=[own for own in log.findings if own.code in _WITHOUT_BIDS[:2]])
+    findings = [own for own in log.findings if own.code in _WITHOUT_BIDS[:2]]
+    return replace(log, audit=audit.listing(findings, Words()), findings=findings)
 
 
 def _column_for(log: AuctionLog, role: str) -> str | None:

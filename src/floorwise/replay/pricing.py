@@ -28,7 +28,7 @@ def priced(policy: Policy, problem: Problem) -> Mixture:
 
 
 def stated_prices(policy: Policy, problem: Problem) -> Iterator[Priced]:
-    """Yield each group's prices as the user would write them, in the log's currency."""
+    """Yield each group's prices as the user would write them. They must be in the log's currency."""
     try:
         if policy.rules is None:
             yield Priced(_by_model(policy, problem))
@@ -130,8 +130,6 @@ def _by_rules(policy: Policy, table: RuleTable, problem: Problem) -> _Matched:
     assert policy.rules is not None
     scale = table.scale
     numbers = table.prices
-    if policy.rules.currency != problem.currency and not (scale and scale.multiple_of):
-        numbers = numbers * problem.terms.rates.get(policy.rules.currency or "", 1.0)
 
     def matched(rows: Table) -> tuple[Floats, Ints]:
         rule = table.match(rows)

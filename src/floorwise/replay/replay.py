@@ -58,13 +58,14 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Replay:
-    """Auctions to try floors on. Bids under ``floor`` may be missing."""
+    """Auctions to try floors on. Bids under ``floor`` may be missing, unless the log ``keeps_rejected_bids``."""
 
     mechanism: Mechanism
     bids: Bids
     floor: Floats
     payoff: Payoff
     weight: Floats
+    keeps_rejected_bids: bool = False
 
     @classmethod
     def of(cls, problem: Problem) -> Replay:
@@ -73,7 +74,8 @@ class Replay:
         floor = np.maximum(auctions.floors - problem.terms.slack, 0.0)
         if auctions.is_void is not None:  # no missing bid could have changed what those earn
             floor = floor * ~auctions.is_void
-        return cls(problem.need_mechanism(), auctions.demand, floor, problem.payoff, auctions.weights)
+        is_whole = problem.terms.keeps_rejected_bids
+        return cls(problem.need_mechanism(), auctions.demand, floor, problem.payoff, auctions.weights, is_whole)
 
     def outcome(self, reserves: Reserves) -> Outcome:
         """Run the auctions on the bids that the log shows."""
@@ -87,6 +89,8 @@ class Replay:
 
     @cached_property
     def _has_room(self) -> Mask:
+        if self.keeps_rejected_bids:
+            return np.zeros(len(self.floor), np.bool_)
         bids = self.bids.distinct
         return bids.at_rank(self.mechanism.depth - 1, bids.amount) < self.floor
 

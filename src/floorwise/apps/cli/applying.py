@@ -30,11 +30,10 @@ from floorwise.core.errors import InputError, redacted
 from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.names import as_names
 from floorwise.policy.loading import as_policy
-from floorwise.policy.seller import Seller
 from floorwise.present import show
 from floorwise.present.catalogue import print_catalogue
-from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
-from floorwise.read.options import LogOptions, log_options
+from floorwise.present.terminal import print_json, print_notes, print_warnings, say, showing_progress
+from floorwise.read.options import LogOptions
 
 
 @reads_logs(
@@ -69,7 +68,7 @@ def predict(
     """Write the rows with a `reserve` column added."""
     from floorwise.apps.predict.files import price_rows
 
-    chosen = as_policy(policy, field_map)
+    chosen = as_policy(policy, field_map, options.files.spelling)
     notices = [*chosen.model.caveats(), *(chosen.advice.check_sound(force) if chosen.advice else ())]
     with showing_progress():
         if options.resources.engine == "spark":
@@ -77,7 +76,9 @@ def predict(
 
             count = price_on_spark(chosen, rows, priced, options)
         else:
-            count = price_rows(chosen, rows, Outputs(context, options).file(priced), options)
+            written = price_rows(chosen, rows, Outputs(context, options).file(priced), options)
+            count = written.count
+            notices += written.warnings
     if as_json:
         print_json({"rows": count, "output": redacted(priced), "warnings": [*map(asdict, notices)]})
     else:
@@ -111,20 +112,21 @@ def catalogue(
     """Learn from past sales, and give each lot of the next one a reserve, a chance of selling and an expected price."""
     from floorwise.apps.predict.catalogue import price_file
     from floorwise.pipeline.catalogue import Request
+    from floorwise.pipeline.price_files import seller_of
     from floorwise.read.reading import read_with
 
     outputs = Outputs(context, options)
     sheet = outputs.optional(priced)
     page = outputs.optional(report, REPORT_KIND)
-    seller = Seller.of(**terms)
     ladder = number_list(price_ladder, "--price-ladder")
-    request = Request(seller, fields, price_step, ladder, number_list(vary, "--vary") or None, seed, force)
-    spelling = log_options({"decimal": options.files.decimal, "rate": options.money.rate})
+    multiples = number_list(vary, "--vary") or None
     with showing_progress():
-        log = read_with(logs, options, [*as_names(fields), *limit_columns(seller)])
-        result = price_file(lots, log, request, sheet, spelling)
+        log = read_with(logs, options, [*as_names(fields), *limit_columns(terms, options)])
+        request = Request(seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force)
+        result = price_file(lots, log, request, sheet)
     show.report(result, page)
     print_json(result.to_dict()) if as_json else print_catalogue(result, priced)
+    print_notes(result.notes)
     print_warnings(result.warnings)
 
 

@@ -22,6 +22,7 @@ from floorwise.apps.cli.options import (
     as_fitted,
     code_columns,
     limit_columns,
+    named_policy,
     output,
     reads_logs,
     takes_table,
@@ -33,9 +34,8 @@ from floorwise.core.names import as_field_map, as_names
 from floorwise.core.outputs import Output
 from floorwise.exports.csv_table import as_csv
 from floorwise.policy.loading import as_policy
-from floorwise.policy.seller import Seller
 from floorwise.present import history, show
-from floorwise.present.terminal import print_json, print_warnings, showing_progress
+from floorwise.present.terminal import print_json, print_notes, print_warnings, showing_progress
 from floorwise.read.options import LogOptions
 
 if TYPE_CHECKING:
@@ -92,15 +92,21 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Show what a log holds, what was left out, and why. It reads the log as `fit` would with the same options."""
+    from floorwise.pipeline.price_files import seller_of
     from floorwise.pipeline.steps import audit_under
     from floorwise.read.reading import read_with
 
     Outputs(context, options)
-    baseline = None if against is None else as_policy(against, field_map)
+    baseline = named_policy(against, field_map, options)
     with showing_progress():
-        log = read_with(logs, options, [*code_columns(baseline), *as_names(fields), *as_field_map(field_map)])
-        counts = audit_under(log, Seller.of(**terms))
+        log = read_with(
+            logs,
+            options,
+            [*code_columns(baseline), *limit_columns(terms, options), *as_names(fields), *as_field_map(field_map)],
+        )
+        counts = audit_under(log, seller_of(terms, log.terms))
     print_json(counts.to_dict()) if as_json else show.audit(counts)
+    print_notes(counts.notes)
     print_warnings(counts.warnings)
 
 
@@ -155,8 +161,8 @@ def fit(
     to_do = outputs.optional(checklist)
     if to_do and not options.columns.requests:
         raise InputError("bad-option", "--checklist is for a report of totals. Pass --requests, or leave it out.")
-    baseline = None if against is None else as_policy(against, field_map)
-    codes = [*code_columns(baseline), *limit_columns(Seller.of(**terms)), *as_names(by)]
+    baseline = named_policy(against, field_map, options)
+    codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by)]
     with showing_progress():
         log = read_with(
             logs, options, [*codes, *as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
@@ -187,6 +193,7 @@ def fit(
     show.statement(result.backtest, sheet)
     show.report(result, page)
     print_json(result.to_dict()) if as_json else show.fit(result, model, by is not None)
+    print_notes(result.backtest.notes)
     print_warnings(result.backtest.warnings)
 
 
@@ -214,13 +221,13 @@ def backtest(
     outputs = Outputs(context, options)
     page = outputs.optional(report, REPORT_KIND)
     sheet = outputs.optional(statement)
-    chosen = as_policy(policy, field_map)
-    baseline = None if against is None else as_policy(against, field_map)
+    chosen = as_policy(policy, field_map, options.files.spelling)
+    baseline = named_policy(against, field_map, options)
     with showing_progress():
         log = read_with(
             logs,
             as_fitted(options, chosen),
-            [*code_columns(chosen, baseline), *limit_columns(Seller.of(**terms)), *as_names(by)],
+            [*code_columns(chosen, baseline), *limit_columns(terms, options), *as_names(by)],
         )
         result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, prices=prices, by=by, **terms)
     show.statement(result, sheet)
@@ -255,9 +262,11 @@ def what_if(
         if not (is_pair and values):
             raise InputError("usage", f"--only has {name!r}. Write a column and its value, like device=phone.")
         segments.setdefault(name, []).extend(as_names(values))
-    baseline = None if against is None else as_policy(against, field_map)
+    baseline = named_policy(against, field_map, options)
     with showing_progress():
-        log = read_with(logs, options, [*code_columns(baseline), *segments, *as_names(by)])
+        log = read_with(
+            logs, options, [*code_columns(baseline), *limit_columns(terms, options), *segments, *as_names(by)]
+        )
         result = floorwise.what_if(log, times, only=segments, against=baseline, by=by, **terms)
     _show_backtest(result, page, as_json, bool(by or segments))
 
@@ -268,4 +277,5 @@ def _show_backtest(result: Backtest, page: Output | None, as_json: bool, lists_s
         print_json(result.to_dict())
     else:
         show.backtest(result, "best constant, with hindsight", lists_segments=lists_segments)
+    print_notes(result.notes)
     print_warnings(result.warnings)

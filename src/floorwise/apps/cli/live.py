@@ -23,6 +23,7 @@ from floorwise.apps.cli.options import (
     as_fitted,
     code_columns,
     limit_columns,
+    named_policy,
     number_list,
     output,
     reads_logs,
@@ -33,9 +34,8 @@ from floorwise.core.file_kinds import FLOORS_KIND, MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_field_map, as_names
 from floorwise.policy.destination import Destination
 from floorwise.policy.loading import as_policy
-from floorwise.policy.seller import Seller
 from floorwise.present import show, show_live
-from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
+from floorwise.present.terminal import print_json, print_notes, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def plan(
     logs: Logs,
     *,
     options: LogOptions,
-    seller: Seller,
+    terms: dict[str, Any],
     floors: Annotated[Path, output("Where to write the floors file with its arms.")],
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the arms as CSV too.")] = None,
     target: Where = None,
@@ -112,6 +112,7 @@ def plan(
     """Write a floors file with arms and a control, and say how long the test will take and what it may cost."""
     from floorwise.evaluate.live.plan import Design
     from floorwise.pipeline.live import PlanRequest, target_for, write_plan
+    from floorwise.pipeline.price_files import seller_of
     from floorwise.read.reading import read_with
 
     outputs = Outputs(context, options)
@@ -124,15 +125,16 @@ def plan(
         schedule = schedule or floors.with_name(f"{floors.stem}-schedule.csv")
     elif schedule:
         raise InputError("usage", "A test that is split by auction has no schedule. Pass --design, or leave it out.")
-    request = PlanRequest(wanted, seller, naming, files, force, outputs.optional(schedule))
-    chosen = as_policy(policy, field_map)
-    baseline = None if against is None else as_policy(against, field_map)
+    timetable = outputs.optional(schedule)
+    chosen = as_policy(policy, field_map, options.files.spelling)
+    baseline = named_policy(against, field_map, options)
     with showing_progress():
         log = read_with(
             logs,
             as_fitted(options, chosen),
-            [*code_columns(chosen, baseline), *limit_columns(seller), *filter(None, [unit])],
+            [*code_columns(chosen, baseline), *limit_columns(terms, options), *filter(None, [unit])],
         )
+        request = PlanRequest(wanted, seller_of(terms, log.terms), naming, files, force, timetable)
         test = write_plan(chosen, log, baseline, request)
     written = {"output": str(floors), "schedule": schedule and str(schedule)}
     print_json(_document(test) | written) if as_json else show_live.plan(test, floors, schedule)
@@ -145,7 +147,7 @@ def read(
     logs: Logs,
     *,
     options: LogOptions,
-    seller: Seller,
+    terms: dict[str, Any],
     plan: Annotated[str | None, typer.Option(metavar="FILE", help="The floors file that ran.")] = None,
     control: Annotated[str | None, typer.Option(help="The arm of auctions chosen at random to have no floor.")] = None,
     current: Annotated[str | None, typer.Option(help="The arm of the floors in force, which others must beat.")] = None,
@@ -175,6 +177,7 @@ def read(
     from floorwise.evaluate.live.plan import Design
     from floorwise.evaluate.live.units import VISITOR_COLUMNS
     from floorwise.pipeline.live import PlanRequest, leader, read_test, target_for, write_next_plan
+    from floorwise.pipeline.price_files import seller_of
     from floorwise.pipeline.steps import problem_of, tables_for
     from floorwise.read.reading import read_outcomes, read_with
 
@@ -186,11 +189,12 @@ def read(
         raise InputError("usage", "--output and --next need the arms' floors. Name the file that ran with --plan.")
     wanted = Design(max_loss, multiples=_multiples(multiples))
     unit = unit or _unit_of(Design(kind=design or "auction").kind if design else None)
-    ran = None if plan is None else as_policy(plan, field_map)
+    ran = named_policy(plan, field_map, options)
     following = None
     with showing_progress():
-        codes = [*code_columns(ran), *VISITOR_COLUMNS, *filter(None, [by, unit])]
+        codes = [*code_columns(ran), *limit_columns(terms, options), *VISITOR_COLUMNS, *filter(None, [by, unit])]
         log = (read_with if next_plan else read_outcomes)(logs, options, codes)
+        seller = seller_of(terms, log.terms)
         rules = None if ran is None else tables_for(ran, log, "--plan")
         arms = ArmNaming(
             rules.tables if rules else None, control, current, unit, _shares(shares), design == "budget-split"
@@ -211,4 +215,5 @@ def read(
             say(f"Saved the floors of {reading.best} to {model}.")
         if following and next_plan:
             show_live.plan(following, next_plan)
+    print_notes(reading.notes)
     print_warnings([*reading.warnings, *(following.warnings if following else ())])

@@ -15,8 +15,8 @@ from floorwise.core.file_kinds import FileKind
 from floorwise.core.names import as_names
 from floorwise.core.numbers import plain_float
 from floorwise.core.outputs import Output, PathLike, check_apart
+from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import Policy
-from floorwise.policy.seller import Seller
 from floorwise.read.options import GROUP_OF, OPTION_GROUPS, OVERWRITE_HELP, LogOptions, log_options
 from floorwise.read.paths import local_files
 
@@ -154,7 +154,7 @@ def takes_terms(command: Command) -> Command:
 
 
 def takes_payoff(command: Command) -> Command:
-    """Give a command the options for what outcomes are worth, and the range of floors, as ``seller``."""
+    """Give a command the options for what outcomes are worth, and the range of floors, as ``terms``."""
     names = (
         "unsold_value",
         "unsold_value_column",
@@ -166,7 +166,7 @@ def takes_payoff(command: Command) -> Command:
         "min_floor",
         "max_floor",
     )
-    return _gathered(command, "seller", _seller_options(names), lambda values: Seller.of(**values))
+    return _gathered(command, "terms", _seller_options(names), dict)
 
 
 def takes_table(command: Command) -> Command:
@@ -190,9 +190,16 @@ def code_columns(*policies: Policy | None) -> list[str]:
     return [*(feature.column for feature in features if feature.kind == "category"), *limits]
 
 
-def limit_columns(seller: Seller) -> list[str]:
+def limit_columns(terms: dict[str, Any], options: LogOptions) -> list[str]:
     """Return the columns that the seller's limits take for categories."""
-    return [*seller.contracts.fields, *filter(None, [seller.limits.sell_rate_by])]
+    from floorwise.pipeline.price_files import limit_fields
+
+    return limit_fields(terms, options.files.spelling)
+
+
+def named_policy(source: str | None, field_map: Any, options: LogOptions) -> Policy | None:
+    """Load the floors that an option names, if it is given, as the log's options say that files are written."""
+    return None if source is None else as_policy(source, field_map, options.files.spelling)
 
 
 def number_list(given: str | None, option: str) -> list[float]:

@@ -14,26 +14,13 @@ from floorwise.core.errors import CheckFailed, InputError
 from floorwise.core.spans import microseconds
 from floorwise.read.checks.agreement import MISMATCH
 from floorwise.read.files.text import is_packed
+from floorwise.read.gaps import is_intended
 from floorwise.read.log import AuctionLog
 from floorwise.read.paths import expand
 from floorwise.read.reading import read_with
 from floorwise.read.remote import Fetched, fetched
-from floorwise.read.statuses import VOID
 
 _CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
-_MEANT = (
-    "deal",
-    "ineligible-bid",
-    "not-an-auction",
-    "blank-row",
-    "repeated-header",
-    "test-request",
-    "other-auction-type",
-    "odd-event",
-    "win-notice",
-    "where",
-    *VOID,
-)
 
 
 def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection[str], since: int) -> AuctionLog:
@@ -61,7 +48,7 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
             "stale-logs",
             f"The logs {last}, and max_age is {settings.max_age}. Check their delivery, or pass --as-of for old logs.",
         )
-    faulty = sum(count for why, count in log.audit.dropped.items() if why not in _MEANT and "duplicate" not in why)
+    faulty = sum(count for why, count in log.audit.dropped.items() if not is_intended(why) and "duplicate" not in why)
     if faulty > 0.05 * log.audit.rows:
         raise CheckFailed(
             "many-rows-dropped", f"{faulty:,} rows of the logs cannot be used. `floorwise audit` says why."

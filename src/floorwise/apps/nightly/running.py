@@ -28,6 +28,7 @@ from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.file_kinds import REPORT_KIND
+from floorwise.core.findings import warnings_among
 from floorwise.core.outputs import Output, check_apart
 from floorwise.core.prices import PriceMenu
 from floorwise.core.spans import microseconds
@@ -36,6 +37,7 @@ from floorwise.exports.csv_table import as_csv
 from floorwise.exports.export import write_instructions
 from floorwise.pipeline.history import history_of
 from floorwise.pipeline.history_result import HistoryResult
+from floorwise.pipeline.price_files import limit_fields
 from floorwise.pipeline.steps import problem_of, tables_for
 from floorwise.policy.arms import in_force
 from floorwise.policy.changes import changes
@@ -120,6 +122,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     is_foreign = not stored.releases or stored.live_hash != store.live_hash()
     memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
     log, memory = _checked_log(live, memory, settings, asked)
+    settings = settings.with_limits_loaded(log.terms)
     last = int(log.auctions.ticks[-1])
     held = as_rules(live, "The nightly job") if live else RulesModel(tables=[NO_FLOORS])
     currency = log.currency or held.currency
@@ -173,7 +176,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
         notices += [*place.target.check_fit(log, place.extras), *_unused_columns(log, in_force(running), settings)]
     before = in_force(running) or (None if stored.releases else memory.replaced)
     moved = changes(before or NO_FLOORS, in_force(decision.tables) or NO_FLOORS)
-    found = decision.evidence.warnings if decision.evidence else [own.notice(Words()) for own in log.findings]
+    found = decision.evidence.warnings if decision.evidence else warnings_among(log.findings, Words())
     return Night(
         action=decision.action,
         message=decision.why + " The file gains an exploring slice." * (changed and decision.action == "keep"),
@@ -196,8 +199,7 @@ def _report_night(
     """Gather the floors that ran on a report's days, from the copies of the job's releases."""
     if settings.revenue:
         raise InputError("bad-option", "These logs are already a report of revenue. Remove the table [revenue].")
-    spelling = settings.log.files.spelling_alone()
-    stated = history_of(log, settings.fields, settings.floor_history, spelling)
+    stated = history_of(log, settings.fields, settings.floor_history)
     first = max((day for day in memory.schedule if day <= stated.days[0]), default=0)
 
     def release(number: int) -> RuleTable:
@@ -211,7 +213,11 @@ def _report_night(
 
 def _checked_log(live: Policy | None, memory: Memory, settings: Settings, asked: Asked) -> tuple[AuctionLog, Memory]:
     """Read the window and any nights that were missed, and put it past the guards."""
-    needed = [*(settings.fields or ()), *(live.features if live else ()), *settings.seller.contracts.fields]
+    needed = [
+        *(settings.fields or ()),
+        *(live.features if live else ()),
+        *limit_fields(settings.seller_options, settings.log.files.spelling),
+    ]
     codes = [*needed, *settings.field_map, *(settings.custom_fields or ())]
     if settings.log.columns.requests:
         log = read_days(settings, asked.now, codes)
@@ -263,8 +269,8 @@ def _unused_columns(log: AuctionLog, current: RuleTable | None, settings: Settin
 def _live_policy(path: Path, settings: Settings) -> Policy | None:
     if not path.exists():
         return None
-    policy = as_policy(path, settings.field_map)
-    text = read_small(path)
+    policy = as_policy(path, settings.field_map, settings.log.files.spelling)
+    text = read_small(path, encoding=settings.log.files.encoding)
     layers = layers_of(parse(text, path)) if text.lstrip().startswith("{") else None
     if policy.training or (layers and layers.wrapper):
         raise CheckFailed(

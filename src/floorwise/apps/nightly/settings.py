@@ -16,8 +16,10 @@ from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import as_field_map
 from floorwise.core.records import Price
 from floorwise.core.spans import seconds
+from floorwise.pipeline.price_files import seller_of
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.files.settings import read_toml, validated
+from floorwise.read.log import Terms
 from floorwise.read.options import GROUP_OF, LogOptions, Names, log_options, sorted_options
 
 
@@ -151,9 +153,20 @@ class Settings(BaseModel):
     serve: ServerSettings = Field(ServerSettings.model_validate({}), description="A table of the server's settings.")
 
     @property
+    def seller_options(self) -> dict[str, Any]:
+        """The seller's terms as they are written."""
+        return {name: value for name, value in self if name in SellerOptions.__annotations__}
+
+    @property
     def seller(self) -> Seller:
-        """The seller's terms."""
-        return Seller.of(**self.model_dump(include=set(SellerOptions.__annotations__)))
+        """The seller's terms. Any file of limits must have been loaded by ``with_limits_loaded``."""
+        return Seller.of(**self.seller_options)
+
+    def with_limits_loaded(self, terms: Terms) -> Settings:
+        """Return the settings with a table in place of each file of limits, in the money of a log's ``terms``."""
+        loaded = seller_of(self.seller_options, terms).options
+        limits = {name: loaded.get(f"{name}s", loaded.get(name)) for name in ("min_floor", "max_floor")}
+        return self.model_copy(update=limits)
 
 
 #: The defaults that differ for a report of totals, which teaches far less in a day and may come late.

@@ -39,7 +39,7 @@ def floor_free(log: Problem) -> Mask:
     groups = [
         name for name in (log.auctions.arm.levels if log.auctions.arm else ()) if name.startswith((CURRENT, CANDIDATE))
     ]
-    return (log.hiding_floors == 0) & ~log.auctions.in_arms(*groups)
+    return (log.raised_floors == 0) & ~log.auctions.in_arms(*groups)
 
 
 def thinned(log: AuctionLog, rows: Mask, most: int) -> Mask:

@@ -13,13 +13,14 @@ from floorwise.core.columns import Categories, Table, fold
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output, PathLike
 from floorwise.pipeline.catalogue import PastSales, PricedCatalogue, Request, price_lots
+from floorwise.pipeline.price_files import seller_of
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.cells import Cells, as_text
 from floorwise.read.columns import Kind
 from floorwise.read.hashing import hash_together
 from floorwise.read.log import AuctionLog
 from floorwise.read.opening import opened
-from floorwise.read.options import LogOptions, log_options
+from floorwise.read.options import log_options
 from floorwise.read.raw_table import RawTable
 from floorwise.read.survey import sample_of
 from floorwise.read.writers import copy_options, write_batches
@@ -63,18 +64,17 @@ def price_catalogue(
     multiple_of, max_floor_column, acts_as, commission, buyers_premium
         These and the seller's other terms are as in ``fit``. ``multiple_of`` names the estimate, and is needed.
     """
-    request = Request(Seller.of(**terms), fields, price_step, price_ladder, vary, seed, force)
+    request = Request(seller_of(terms, log.terms), fields, price_step, price_ladder, vary, seed, force)
     output = None if sheet is None else Output(sheet, overwrite, log.audit.files)
-    return price_file(catalogue, log, request, output, log_options({}))
+    return price_file(catalogue, log, request, output)
 
 
-def price_file(
-    catalogue: Any, log: AuctionLog, request: Request, sheet: Output | None, options: LogOptions
-) -> PricedCatalogue:
-    """Do the same, with ``options`` for how the catalogue is written."""
+def price_file(catalogue: Any, log: AuctionLog, request: Request, sheet: Output | None) -> PricedCatalogue:
+    """Do the same, once the options have been checked. The catalogue is taken to be written as the log is."""
+    options = log_options({"format": "table", "encoding": log.terms.spelling.get("encoding"), "rate": log.terms.rates})
     if sheet:
         copy_options(sheet.path)
-    with opened(catalogue, options.changed(format="table"), skip_copies=False) as raw:
+    with opened(catalogue, options, skip_copies=False) as raw:
         cells = _lots(raw)
         past = PastSales.of(log, [column.name for column in raw.columns], request.seller)
         table = _table(raw, cells, past, request.seller)
@@ -116,6 +116,8 @@ def _table(raw: RawTable, cells: Cells, past: PastSales, seller: Seller) -> Tabl
         for name, column in log.columns.columns.items()
         if fold(name) in wanted
     }
+    if past.buy_now_column and fold(past.buy_now_column) not in map(fold, kinds):  # past sales may have had none
+        kinds[past.buy_now_column] = "number"
     sample = sample_of(raw, [cells], [])
     sample.spelling |= log.terms.spelling
     money = [name for name in kinds if fold(name) in map(fold, money)]

@@ -58,6 +58,8 @@ class Diary:
         Whether the log covers each day from its start to its end.
     spend, spend_squares, value : arrays
         What each paid, in the log's prices; the squares of its payments; and the sum of the bids with which it won.
+    wins, win_squares : arrays
+        The units that each won, and the squares of those of each auction.
     levels, leads : Levels
         Of its bids, and of how far they lay above their rivals'. Prices that are bid again and again are left out.
     """
@@ -70,6 +72,8 @@ class Diary:
     spend: Floats
     spend_squares: Floats
     value: Floats
+    wins: Floats
+    win_squares: Floats
     levels: Levels
     leads: Levels
 
@@ -112,6 +116,8 @@ class Diary:
             sums(won, units * sales.price),
             sums(won, (units * sales.price) ** 2),
             sums(won, units * sales.bids.amount[sales.winners]),
+            sums(won, units),
+            sums(won, units**2),
             Levels(*(sums(cell, logs**power) for power in range(3))),
             Levels(*(sums(cell, (rivals > 0) * lead**power) for power in range(3))),
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -23,12 +23,14 @@ from floorwise.pose.campaigns import CampaignChange, Campaigns
 from floorwise.pose.problem import Problem
 from floorwise.replay.comparison import Comparison, Forecast
 from floorwise.replay.intervals import MIN_DAYS
+from floorwise.replay.outcomes import PairedOutcomes
 from floorwise.replay.paired import Estimate, PairedReplay
 
 _MOST_BIDS = 400_000
 _GROUPS = 8
 _CAUTIOUS_RISE = 1.2
 _LISTED = 20
+_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class BiddersReact(Scenario):
     name: ClassVar[str] = "bidders-react"
     phrase: ClassVar[str] = "once budgets and targets have settled"
     basis: ClassVar[str] = "The settled figure rests on a model, in which each campaign scales all its bids alike."
+    breaks_down: ClassVar[bool] = True
 
     campaigns: Campaigns
 
@@ -59,16 +62,28 @@ class BiddersReact(Scenario):
             _sway(market, paired, new) / (base or math.inf),
             model_error(lift, plain),
         )
-        total = replayed.estimate.baseline * base / (float(paired.pairs.baseline.sum()) or math.inf)
+        findings = [] if new.is_at_rest and old.is_at_rest else [_NOT_SETTLED]
+        if lift > error:
+            findings += _check_whole_log(part, self.campaigns, paired, error)
+        # The lift may come from a sample, but the baseline is that of every auction.
+        settled_over_plain = base / (float(paired.pairs.baseline.sum()) or math.inf)
+        total = replayed.estimate.baseline * settled_over_plain
+        baseline_revenue = replayed.baseline_revenue * settled_over_plain
         return Forecast(
             Estimate(lift * total, (lift - error) * total, (lift + error) * total, total),
-            earned / weight,
-            base / weight,
+            baseline_revenue * (1 + lift),
+            baseline_revenue,
             float(new.takings.sold[0]) / weight,
             replayed.effective_size,
             _changes(self.campaigns, new, old, weight),
-            [] if new.is_at_rest and old.is_at_rest else [_NOT_SETTLED],
+            findings,
         )
+
+    def outcomes(self, comparison: Comparison) -> PairedOutcomes:
+        part, paired = _affordable(comparison)
+        market = ReactingMarket.of(part, self.campaigns).weighted(paired.replay.weight)
+        ours, theirs = (market.outcomes(side, market.settle(side)) for side in (paired.floors, paired.baseline))
+        return PairedOutcomes(part, paired, ours, theirs)
 
     def earnings(self, comparison: Comparison) -> tuple[float, float]:
         part, paired = _affordable(comparison, _MOST_BIDS // 4)
@@ -91,11 +106,16 @@ class BiddersReact(Scenario):
 
 @dataclass(frozen=True)
 class BiddersMayReact(BiddersReact):
-    """Campaigns of unknown strategy that look automatic keep a target return, or a budget if they seem to have one."""
+    """Campaigns of doubtful strategy keep a target return, or a budget if they seem to have one.
+
+    ``belied`` names those whose stated strategy is not what they do.
+    """
 
     name: ClassVar[str] = "bidders-may-react"
     phrase: ClassVar[str] = "if the automatic bidders keep a target return"
     basis: ClassVar[str] = "Bidders' strategies are unknown, so the truth may lie anywhere between these figures."
+
+    belied: Sequence[str] = ()
 
     @property
     def role(self) -> Role:
@@ -105,13 +125,26 @@ class BiddersMayReact(BiddersReact):
     def rules_out(self) -> bool:
         return False
 
+    def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
+        forecast = super().forecast(comparison, replayed)
+        if not self.belied:
+            return forecast
+        template = (
+            "Some campaigns do not hold steady what their strategy says: {names}. A gain must also hold if they keep a "
+            "target return. Check their strategies and budgets."
+        )
+        names = ", ".join(map(masked, self.belied[:_NAMED])) + (", ..." if len(self.belied) > _NAMED else "")
+        finding = Finding("strategy-belied", template, {"names": names}, is_remark=forecast.estimate.is_a_gain)
+        return forecast._replace(findings=[*forecast.findings, finding])
+
     def findings(self) -> Iterator[Finding]:
         template = (
             "Bidders look automatic: {signs}. Such bidders change their bids when {floors} change. A column with each "
             "one's strategy would settle what they do: name it with --strategy, and its daily budget with --budget. If "
             "all bids are set by hand, pass --strategy fixed."
         )
-        yield Finding("automatic-bidders", template, {"signs": self.campaigns.signs})
+        if self.campaigns.signs:
+            yield Finding("automatic-bidders", template, {"signs": self.campaigns.signs})
 
 
 _NOT_SETTLED = Finding(
@@ -138,6 +171,22 @@ def _affordable(comparison: Comparison, most: int = _MOST_BIDS) -> tuple[Problem
         return problem, comparison.sample
     part = problem.take(Draw.SETTLED_SAMPLE.of(problem.auctions.keys) < share)
     return part, comparison.pairing.on(part)
+
+
+def _check_whole_log(part: Problem, campaigns: Campaigns, paired: PairedReplay, error: float) -> Iterator[Finding]:
+    """Yield a finding if the gain needs room in budgets that may only seem to be there, because the log is a sample."""
+    if campaigns.headroom_if_sampled is None:
+        return
+    market = ReactingMarket.of(part, campaigns.if_sampled()).weighted(paired.replay.weight)
+    earned, base = (float(market.settle(side).takings.earned[0]) for side in (paired.floors, paired.baseline))
+    lift = earned / base - 1
+    if lift <= math.hypot(error, model_error(lift, paired.pairs.earned.sum() / paired.pairs.baseline.sum() - 1)):
+        template = (
+            "No campaign comes near its budget. Is this log a sample? If so, the budgets may be spent already, and the "
+            "lift is then {lift:+.1%}. Say how many {auctions} each one stands for with --weight, or pass --weight 1 "
+            "if the log is whole."
+        )
+        yield Finding("may-be-a-sample", template, {"lift": lift}, allows="keep")
 
 
 def _luck(part: Problem, campaigns: Campaigns, paired: PairedReplay, new: Settled, old: Settled) -> float:

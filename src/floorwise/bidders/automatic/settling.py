@@ -9,6 +9,7 @@ of the auctions in place of bidding less. There may be several such states or no
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,11 +17,13 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.bids import Bids
+from floorwise.auction.sales import Sales
 from floorwise.auction.strategies import BUDGET, STRATEGY, Strategy
 from floorwise.core.arrays import Floats, Ints, Mask, mix
 from floorwise.core.draws import Draw
 from floorwise.pose.campaigns import Campaigns
 from floorwise.pose.problem import Problem
+from floorwise.replay.outcomes import SideOutcomes
 from floorwise.replay.pricing import as_logged
 from floorwise.replay.replay import Mixture, Replay
 
@@ -126,19 +129,23 @@ class ReactingMarket:
             factor *= self.turn < np.where(self._throttles, np.exp(control), 1.0)[self.cell]
         return factor
 
-    def takings(self, floors: Mixture, control: Floats) -> Takings:
-        """Run the auctions with the campaigns' controls where they are."""
-        replay = self.replay
-        logged = replay.bids.amount
-        bids, before = replay.bids.with_amounts(logged * self.factors(control))
+    def _sales(self, floors: Mixture, control: Floats) -> Iterator[tuple[Sales, float]]:
+        """Run the auctions with the campaigns' controls where they are. Yield each group's sales, and its share."""
+        bids, before = self.replay.bids.with_amounts(self.replay.bids.amount * self.factors(control))
         if not bids.amount.all():
             before = before[bids.amount > 0]
             bids = bids.where(bids.amount > 0)
+        for reserves, share in floors:
+            yield self.replay.mechanism.sell(bids, reserves.following(bids, before)), share
+
+    def takings(self, floors: Mixture, control: Floats) -> Takings:
+        """Add up those sales by cell and by group."""
+        replay = self.replay
+        logged = replay.bids.amount
         cells = len(self.strategy)
         groups = int(self.group.max(initial=0)) + 1
         sums = [np.zeros(size) for size in (cells, cells, cells, groups, groups)]
-        for reserves, share in floors:
-            sales = replay.mechanism.sell(bids, reserves.following(bids, before))
+        for sales, share in self._sales(floors, control):
             origin = sales.bids.numbers[_ORIGIN][sales.winners].astype(np.int64)
             units = share * replay.weight[sales.auction] * sales.units
             sold = sales.sold
@@ -147,6 +154,20 @@ class ReactingMarket:
             for total, values in zip(sums[3:], (replay.payoff.of(sales.revenue, sold), sold), strict=True):
                 total += np.bincount(self.group, share * replay.weight * values, groups)
         return Takings(*sums)
+
+    def outcomes(self, floors: Mixture, settled: Settled) -> SideOutcomes:
+        """Return what each auction comes to once the campaigns have settled."""
+        weight = self.replay.weight
+        sold = np.zeros(len(weight))
+        paid = np.zeros(len(weight))
+        for sales, share in self._sales(floors, settled.control):
+            sold += share * sales.sold
+            paid += share * sales.revenue
+        # What ``_evened`` added to the whole is spread over the auctions by what is paid in them.
+        earned = weight * self.replay.payoff.of(paid, sold)
+        part_of_all = weight * paid / (weight @ paid or 1.0)
+        earned += part_of_all * (settled.takings.earned.sum() - earned.sum())
+        return SideOutcomes(earned, weight * sold, part_of_all * settled.takings.spend.sum())
 
     def shortfalls(self, takings: Takings) -> tuple[Floats, Floats]:
         """Return what each cell could still spend: by its strategy, and by its budget. Either may be infinite."""

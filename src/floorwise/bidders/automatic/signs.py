@@ -8,13 +8,14 @@ import numpy as np
 from scipy.special import chdtr, chdtrc
 
 from floorwise.bidders.automatic.diary import Diary, Levels
-from floorwise.core.arrays import Floats, Mask
+from floorwise.core.arrays import Floats, Ints, Mask
 
 _CHANCE = 1e-4
 _LEAST_MOVE = 0.025  # the sd, in logs, of a campaign's moves; drift and floors make smaller ones
 _FEWEST_BIDS = 5  # in a cell
 _FEWEST_DAYS = 5
 _MISSED = 10  # bids that were to be expected in a quarter that has none
+_UNSTEADY = 1.7  # times the variance that luck gives. Over two weeks, luck alone passes that one time in twenty
 _MATTERS = 0.1  # of all spending
 
 
@@ -83,16 +84,31 @@ def _moves(levels: Levels, among: Mask) -> tuple[Mask, bool]:
     return is_clear(statistic, freedom, information), bool(crowd)
 
 
+def _daily_variation(diary: Diary, totals: Floats, squares: Floats) -> tuple[Floats, Ints]:
+    """Return how much each campaign's daily total varies, and on how many whole days it was active.
+
+    The first is a chi-squared statistic. It is about the days less one if only the luck of the auctions moves the
+    total, less if the campaign holds it steady, and more if it follows traffic and prices.
+    """
+    totals, squares = (values.sum(axis=2)[:, diary.is_whole] for values in (totals, squares))
+    is_active = totals > 0
+    days = np.maximum(is_active.sum(axis=1), 1)
+    luck = (squares - totals**2 / np.maximum(diary.traffic.sum(axis=1)[diary.is_whole], 1)).sum(axis=1) / days
+    spread = (is_active * (totals - (totals.sum(axis=1) / days)[:, None]) ** 2).sum(axis=1)
+    return np.where(luck > 0, spread / np.maximum(luck, 1e-300), days - 1), days
+
+
 def _spends_evenly(diary: Diary) -> Mask:
     """Test whether daily spending varies less than the luck of the auctions alone would make it."""
-    spend, squares = (values.sum(axis=2)[:, diary.is_whole] for values in (diary.spend, diary.spend_squares))
-    is_active = spend > 0
-    days = np.maximum(is_active.sum(axis=1), 1)
-    luck = (squares - spend**2 / np.maximum(diary.traffic.sum(axis=1)[diary.is_whole], 1)).sum(axis=1) / days
-    spread = (is_active * (spend - (spend.sum(axis=1) / days)[:, None]) ** 2).sum(axis=1)
-    statistic = spread / np.maximum(luck, 1e-300)
+    statistic, days = _daily_variation(diary, diary.spend, diary.spend_squares)
     is_sure = chdtr(np.maximum(days - 1, 1), statistic) < 10 * _CHANCE
-    return np.asarray(is_sure & (days >= _FEWEST_DAYS) & (statistic < 0.5 * days) & (luck > 0))
+    return np.asarray(is_sure & (days >= _FEWEST_DAYS) & (statistic < 0.5 * days))
+
+
+def swings(diary: Diary, totals: Floats, squares: Floats) -> Mask:
+    """Mark the campaigns whose daily total varies so much that they cannot be holding it steady."""
+    statistic, days = _daily_variation(diary, totals, squares)
+    return np.asarray((days >= _FEWEST_DAYS) & (statistic > _UNSTEADY * (days - 1)))
 
 
 def _vanishes(diary: Diary) -> Mask:

@@ -86,7 +86,7 @@ class DailyLevels:
         def moved(part: Auctions) -> Auctions:
             return part.with_prices_times(np.exp(level - self.on((part.ticks - offset) // DAY)))
 
-        return replace(problem, dataset=problem.dataset.then(moved))
+        return replace(problem, dataset=problem.dataset.then(moved), daily_spread=float(self.level.std()))
 
 
 def _beside_context(sold: Problem, day: Ints) -> Floats:
@@ -115,4 +115,5 @@ def at_expected_level(problem: Problem, levels: DailyLevels | None) -> Problem:
     """Return the problem to learn from, whose prices are all at the level that is expected after it."""
     if levels is None or not levels.moves or problem.auctions.day is None:
         return problem
-    return levels.taken_out(problem, levels.expected(int(problem.auctions.day[-1])))
+    moved = levels.taken_out(problem, levels.expected(int(problem.auctions.day[-1])))
+    return replace(moved, before_levelling=problem)

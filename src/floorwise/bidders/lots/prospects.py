@@ -36,7 +36,10 @@ def prospects(bidding: Bidding, account: int, reserves: Floats) -> Prospect:
     cells, cell = np.unique(levels.group + 1j * np.minimum(buy_now, len(GRID)), return_inverse=True)
     limits = np.bincount(cell, bidding.sightings.buy_now - centre) / np.bincount(cell) / levels.unit
     tables = _tables(bidding, account, cells.real.astype(np.int64), limits)
-    step, along = on_grid((reserves - centre) / levels.unit)
+    # Nothing sells just past the buy-now price, so a reserve that does not pass it must not be blended with there.
+    last_that_sells = np.where(np.isinf(limits), np.inf, GRID[on_grid(limits)[0]])[cell]
+    places = (reserves - centre) / levels.unit
+    step, along = on_grid(np.where(reserves <= bidding.sightings.buy_now, np.minimum(places, last_that_sells), places))
     step += cell * len(GRID)
     sold, paid, squared = (table.take(step) * (1 - along) + table.take(step + 1) * along for table in tables)
     price = bidding.strengths.prices(centre)

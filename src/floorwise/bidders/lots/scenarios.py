@@ -28,6 +28,7 @@ from floorwise.core.threads import in_threads
 from floorwise.policy.scale import Scale
 from floorwise.pose.problem import Problem, as_logged_for_prices
 from floorwise.replay.comparison import Comparison, Forecast
+from floorwise.replay.outcomes import PairedOutcomes, SideOutcomes
 from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.replay import Mixture
 
@@ -59,6 +60,7 @@ class ModelHolds(InferredValues):
         "your bidders that fit the log."
     )
     leads: ClassVar[bool] = True
+    breaks_down: ClassVar[bool] = True
 
     @property
     def role(self) -> Role:
@@ -119,8 +121,8 @@ class ModelHolds(InferredValues):
         adapted = super().adapted(paired)
         return replace(adapted, replay=replace(adapted.replay, floor=np.zeros(len(self.problem))))
 
-    def _expected(self, side: Mixture) -> tuple[Floats, Floats]:
-        """Return each lot's mean payoff and its chance of selling, with a row for each account."""
+    def _mean_sales(self, side: Mixture) -> tuple[Floats, Floats]:
+        """Return each lot's mean revenue and its chance of selling, with a row for each account."""
         means = [
             [
                 sum(group.share * outcome(group.floors).mean(axis=0) for group in side)
@@ -129,7 +131,23 @@ class ModelHolds(InferredValues):
             for draw in self._draws
         ]
         revenue, sold = np.swapaxes(means, 0, 1)
+        return revenue, sold
+
+    def _expected(self, side: Mixture) -> tuple[Floats, Floats]:
+        """Return the same with the seller's payoff in place of the revenue."""
+        revenue, sold = self._mean_sales(side)
         return self.problem.payoff.of(revenue, sold), sold
+
+    def outcomes(self, comparison: Comparison) -> PairedOutcomes:
+        weight = self.problem.auctions.weights
+
+        def side(floors: Mixture) -> SideOutcomes:
+            revenue, sold = (values.mean(axis=0) for values in self._mean_sales(floors))
+            return SideOutcomes(weight * self.problem.payoff.of(revenue, sold), weight * sold, weight * revenue)
+
+        paired = self.adapted(comparison.sample)
+        paired = replace(paired, replay=replace(paired.replay, weight=weight))
+        return PairedOutcomes(self.problem, paired, side(paired.floors), side(paired.baseline))
 
     def earnings(self, comparison: Comparison) -> tuple[float, float]:
         paired = comparison.sample
@@ -154,12 +172,14 @@ class ModelHolds(InferredValues):
             "bidder has a value of its own, and that a stricter {floor} puts nobody off.",
             {"low": low, "high": high},
             allows="experiment",
+            is_remark=True,
         )
         if Variation(self.whole).range and not self.varies_at_random:
             yield Finding(
                 "reserves-not-random",
                 "Past {floors} varied, but not at random: they go with a feature, a period or the price. So they are "
                 "no test of each other, and the model allows for what they say of each {auction}.",
+                is_remark=True,
             )
         yield from super().findings()
 

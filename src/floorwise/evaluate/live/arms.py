@@ -164,4 +164,4 @@ def _left_out(problem: Problem, took_part: Mask) -> Iterator[Finding]:
         yield Finding("outside-experiment", template, {"count": int((~took_part).sum())})
     if problem.sample_share < 1:
         template = "A random {share:.1%} of the {auctions} was read. Raise --memory-limit."
-        yield Finding("sampled", template, {"share": problem.sample_share})
+        yield Finding("sampled", template, {"share": problem.sample_share}, is_remark=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,13 +11,14 @@ import numpy as np
 from floorwise.core.arrays import Mask
 from floorwise.core.columns import period
 from floorwise.core.findings import Finding
-from floorwise.core.prices import as_money
+from floorwise.core.results import UNLISTED
 from floorwise.evaluate.evidence import Evidence
 from floorwise.evaluate.live.arms import Assignment
 from floorwise.evaluate.live.clusters import UnitSums
 from floorwise.evaluate.live.outcomes import Outcomes
 from floorwise.evaluate.live.sequences import ALPHA, ArmDays
 from floorwise.evaluate.live.units import AUCTION
+from floorwise.evaluate.money import Traffic
 
 Interval = tuple[float, float]
 
@@ -68,6 +69,7 @@ class LiveTest:
     price_unit: str | None
     first_time: str | None
     last_time: str | None
+    traffic: Traffic = field(metadata=UNLISTED)
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ class Measurement:
         best = max(self._challengers, key=standing)
         lift, interval = self.over_base(best)
         first_time, last_time = period(problem.time)
-        traffic = float(problem.auctions.weights.sum()) / problem.sample_share
+        weight = float(problem.auctions.weights.sum()) / problem.sample_share
+        traffic = Traffic.of(weight, problem.time, problem.price_unit)
         return LiveTest(
             control=self.arms[0].name,
             baseline=base.name,
@@ -126,7 +129,7 @@ class Measurement:
             lift=lift,
             lift_interval=interval,
             baseline_revenue=base.revenue,
-            baseline_money=as_money(base.revenue * traffic, problem.price_unit),
+            baseline_money=traffic.in_all(base.revenue),
             arms=self.arms,
             auctions=sum(arm.auctions for arm in self.arms),
             unit=self.outcomes.units.name,
@@ -136,6 +139,7 @@ class Measurement:
             price_unit=problem.price_unit,
             first_time=first_time,
             last_time=last_time,
+            traffic=traffic,
         )
 
     def compared(

@@ -139,7 +139,8 @@ class RuleReserve(ReserveEstimator):
         needed = tuple(
             dict.fromkeys([*(_column(auctions, name) for name in task.seller.contracts.fields), *task.needed])
         )
-        return Request(menu, int(self.max_rules), step, needed, task.seller.contracts)
+        blind_under = None if step else task.blind_under  # a step starts from today's floors, which may be lower
+        return Request(menu, int(self.max_rules), step, needed, task.seller.contracts, blind_under)
 
     def _named_fields(self, task: Task, request: Request) -> list[str]:
         """The current table's fields come first, in their order, since that order decides which of its rules win."""

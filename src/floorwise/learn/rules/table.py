@@ -15,6 +15,7 @@ from floorwise.core.arrays import Floats, Ints, Mask, Singles, Sums
 from floorwise.core.columns import Categories, is_times
 from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
+from floorwise.core.prices import PRICE_STEP
 from floorwise.core.progress import step as announce
 from floorwise.learn.rules.cells import FEWEST, Candidates, Cells
 from floorwise.learn.rules.curves import Grid, Menu
@@ -40,6 +41,7 @@ class Request:
     step: Step | None = None
     needed: tuple[str, ...] = ()  # fields that it must have
     contracts: Contracts = field(default_factory=Contracts)
+    blind_under: RuleTable | None = None  # as in ``Task``
 
 
 def field_columns(auctions: TrainingSet) -> list[str]:
@@ -198,9 +200,10 @@ def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[
     menu = request.menu
     step = request.step
     logged = _common_floors(auctions)
-    extra = [menu.lowest_from(price, math.inf) for price in (*request.contracts.prices[:300], *logged)]
+    hiding = np.unique(request.blind_under.prices)[:300].tolist() if request.blind_under else []
+    extra = [menu.lowest_from(price, math.inf) for price in (*request.contracts.prices[:300], *logged, *hiding)]
     extra += request.contracts.prices[:300]
-    table = _split_by_contracts(table, request)
+    table = _split_by_hiding_floors(_split_by_contracts(table, request), request)
     coarse = table
     if step:
         today = np.unique(step.current.prices)
@@ -243,6 +246,10 @@ def _priced(table: RuleTable, auctions: TrainingSet, request: Request) -> tuple[
         allowed[thin] = np.arange(len(prices)) == nearest[thin, None]
     allowed &= ~_in_the_blind(auctions, winner, grid, logged, allowed)
     wanted = wanted_sell_rate(auctions, menu.limits) * auctions.weight.sum() if menu.limits.min_sell_rate else 0.0
+    if request.blind_under:
+        in_view = _in_view(request.blind_under.predict(auctions.features), winner, prices, allowed)
+        if np.where(in_view, sales, 0.0).max(axis=1).sum() >= wanted * (1 - 1e-5):  # a limit on sales comes first
+            allowed = in_view
     chosen, bonus = _meet_sales(np.where(allowed, gains, -np.inf), sales, wanted, auctions.price_unit())
     if sales[np.arange(len(chosen)), chosen].sum() < (menu.limits.min_sell_rate or 0) * auctions.weight.sum() * (
         1 - 1e-5
@@ -268,6 +275,26 @@ def _split_by_contracts(table: RuleTable, request: Request) -> RuleTable:
         if not wanted:
             return request.contracts.split(table.changed(keys=keys, floors=[rules[everything]]), request.max_rules)
         wanted = wanted[: min(len(wanted) - 1, len(wanted) * request.max_rules // len(split.keys) + 1)]
+
+
+def _split_by_hiding_floors(table: RuleTable, request: Request) -> RuleTable:
+    """Use any room that is left for rules where the table goes under the floors that hide bids."""
+    hiding = request.blind_under
+    if hiding is None or not set(hiding.used) <= set(table.fields):
+        return table
+    return Contracts(min_floors=hiding).split(table, request.max_rules)
+
+
+def _in_view(hiding: Floats, rule: Ints, prices: Floats, allowed: Mask) -> Mask:
+    """Narrow each rule's ``allowed`` prices to those at or above the lowest floor that hid its auctions' bids.
+
+    That is done only where such a floor is itself allowed. The next rung of a ladder could lose many sales.
+    """
+    lowest = np.full(len(allowed), np.inf)
+    np.minimum.at(lowest, rule, hiding)
+    is_that_floor = np.isclose(prices, lowest[:, None], rtol=0, atol=PRICE_STEP) & (prices >= lowest[:, None])
+    has_that_floor = (is_that_floor & allowed).any(axis=1, keepdims=True)
+    return np.where(has_that_floor, allowed & (prices >= lowest[:, None]), allowed)
 
 
 def _common_floors(auctions: TrainingSet) -> list[float]:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from floorwise.core.words import Words, amount, period_text, price, unit
 from floorwise.evaluate.breakdown import ScenarioResult
+from floorwise.evaluate.live.reading import LiveTest
+from floorwise.evaluate.money import Traffic
 from floorwise.evaluate.rivals import Method
 from floorwise.evaluate.statement import Segment, at_each_end
 from floorwise.pipeline.live import Reading
@@ -45,6 +44,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
             Method(words.say("these {floors}"), gain.revenue, gain.lift),
         ]
     replayed = (detail.leading or detail.replayed).phrase if result.scenarios else ""
+    condition = f", {detail.broken_down.phrase}" if result.scenarios else ""
     inferred = detail.inferred.phrase if detail.inferred else ""
     blind = (words.say("Scored {auctions} that are blind"), f"{result.scope.blind_share:.1%}")
     return _common(result, words, [*audit_facts(detail.audit), blind]) | {
@@ -54,7 +54,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
         "methods": methods,
         "buyers": result.breakdown.buyers,
         "campaigns": result.breakdown.campaigns,
-        "segments_note": f"The large segments that gain most and least money{', ' if replayed else ''}{replayed}.",
+        "segments_note": f"The large segments that gain most and least money{condition}.",
         "replayed": replayed,
         "inferred": inferred,
         "outcomes": result.breakdown.outcomes,
@@ -147,9 +147,7 @@ def experiment_view(result: Reading) -> View:
     segments = [asdict(arm) | {"name": name} for name, arm in result.best_by_segment if arm.lift is not None]
     return _common(result, result.words, audit_facts(result.audit)) | {
         "advice": advice[result.decision.verdict],
-        "lifts": [
-            _lift(f"{test.best} over {test.baseline}", test.lift, test.lift_interval, test.baseline_money, result)
-        ],
+        "lifts": [_lift(f"{test.best} over {test.baseline}", test, test.baseline_revenue, test.traffic, test.currency)],
         "rests_on": rests_on,
         "arms": test.arms,
         "control": test.control,
@@ -169,39 +167,33 @@ def _common(result: Backtest | Reading, words: Words, audit: list[tuple[str, Any
         "segment_column": result.segment_column,
         "audit": audit[:100],
         "warnings": result.warnings[:50],
+        "notes": result.notes[:50],
     }
 
 
 def _scenario_lift(title: str, case: ScenarioResult, result: Backtest) -> View:
     """A scenario's lift is over what the baseline earns in that same scenario."""
-    gain = result.gain
-    money = gain.baseline_money * case.baseline_revenue / (gain.baseline_revenue or math.inf)
-    return _lift(title, case.lift, case.lift_interval, money, result)
+    return _lift(title, case, case.baseline_revenue, result.detail.traffic, result.scope.currency)
 
 
 def _lift(
-    title: str,
-    lift: float | None,
-    interval: tuple[float, float] | None,
-    baseline_money: float,
-    result: Backtest | Reading,
+    title: str, figures: ScenarioResult | LiveTest, baseline: float, traffic: Traffic, currency: str | None
 ) -> View:
     """Give a lift in percent and in money: a day's, if the log has a day or more. Money needs a known unit."""
-    if lift is None or result.price_unit is None:
+    lift = figures.lift
+    interval = figures.lift_interval
+    if lift is None or traffic.price_unit is None:
         return {"title": title, "lift": lift, "interval": interval}
-    first, last = (np.datetime64((time or "1970Z")[:-1]) for time in (result.first_time, result.last_time))
-    days = float((last - first).astype("m8[s]").astype(float)) / 86_400
-    is_daily = days > 0.9
 
     def money(share: float) -> str:
-        gain = share * baseline_money / (days if is_daily else 1)
-        return f"{'+' if gain >= 0 else ''}{amount(gain, result.currency)}"
+        gain = traffic.in_all(share * baseline) / (traffic.days or 1)
+        return f"{'+' if gain >= 0 else ''}{amount(gain, currency)}"
 
     return {
         "title": title,
         "lift": lift,
         "interval": interval,
-        "money": f"{money(lift)} {'a day' if is_daily else 'in all'}",
+        "money": f"{money(lift)} {'a day' if traffic.days else 'in all'}",
         "money_interval": interval and f"{money(interval[0])} to {money(interval[1])}",
     }
 

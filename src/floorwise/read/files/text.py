@@ -89,7 +89,7 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
         ) from None
 
 
-def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES) -> str:
+def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES, encoding: str | None = None) -> str:
     """Return the whole text of a file of at most ``most`` bytes, with Unix line ends. A spreadsheet becomes CSV."""
     file = Path(path)
     try:
@@ -104,7 +104,9 @@ def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES) -> str:
             raise InputError(
                 "too-large", f"{path} is over the limit of {most >> 20} MiB. Check that it is the right file."
             )
-        with open_text(file, encoding_of(file)) as text:
+        found = encoding_of(file)
+        # floorwise writes UTF-8 whatever its logs are in, so the log's encoding is only for files that are not.
+        with open_text(file, encoding if encoding and not found.startswith("utf") else found) as text:
             return text.read()
     except OSError as error:
         raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None

@@ -82,7 +82,7 @@ def event_layout(raw: RawTable) -> Layout:
         per_bid=BID_FIELDS if raw.format == "prebid-js" else (),
         slack=_slack(raw),
         hides_showing=raw.format in ("prebid-js", "prebid-server") and "shown" in unused,
-        findings=[*_pods(raw), *_findings(db, raw.format == "ocds")],
+        findings=[*_pods(raw), *_unread_floors(db), *_findings(db, raw.format == "ocds")],
         was_shown=None if "shown" in unused else columns["shown"],
         reason=columns["left_out"],
         let_in=columns["accepted"] if raw.format in ("prebid-js", "prebid-server") else None,
@@ -181,6 +181,17 @@ def _pods(raw: RawTable) -> Iterator[Finding]:
         yield Finding("ad-pods", template, {"count": pods, "cause": cause}, allows="keep")
 
 
+def _unread_floors(db: Database) -> Iterator[Finding]:
+    """A floor that runs already and is passed over makes any other look like a gain."""
+    key, share = db.row("SELECT mode(unread_floor), avg((unread_floor IS NOT NULL)::INT) FROM events")
+    if key and share > _FEW:
+        template = (
+            "The key {key} seems to hold a {floor} above the request's own, and its meaning is not standard. If it is "
+            "in force, copy it to imp.bidfloor. If not, remove it from the log."
+        )
+        yield Finding("floor-in-extension", template, {"key": repr(key[:80])}, allows="keep")
+
+
 def _findings(db: Database, is_of_tenders: bool) -> Iterator[Finding]:
     bids, gross, merged = db.row("SELECT count(bid), count(gross), count(alias) FROM events WHERE left_out IS NULL")
     if is_of_tenders and 0 < gross < bids:
@@ -198,4 +209,4 @@ def _findings(db: Database, is_of_tenders: bool) -> Iterator[Finding]:
         template = (
             "{count:,} bids were made under an alias, and count as bids of the bidder behind it (originalBidder)."
         )
-        yield Finding("bidders-merged", template, {"count": merged})
+        yield Finding("bidders-merged", template, {"count": merged}, is_remark=True)

@@ -21,6 +21,7 @@ Row = dict[str, Any]
 BOOKKEEPING = (
     "floor_currency",
     "least_floor",
+    "unread_floor",
     "shown",
     "left_out",
     "deal",

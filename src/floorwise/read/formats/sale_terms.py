@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from floorwise.core.columns import fold
 from floorwise.read.files.documents import dig, objects
 from floorwise.read.formats.flat import Row, number, text
 
 Imp = dict[str, Any]
+
+_MEDIA = ("banner", "video", "audio", "native")
+#: Keys of an extension that can only mean a floor like the impression's own.
+_FLOOR_KEYS = ("bidfloor", "floor", "floorprice", "hardfloor", "reserveprice")
+_LIKE_A_FLOOR = re.compile(r"(floor|reserve)s?(price|cpm|value|micros|min|usd)?$|^min(imum)?(cpm|bid|price)")
+_AMOUNT_KEYS = ("value", "amount", "price", "cpm", "micros", "default")
 
 
 def floor_of(request: dict[str, Any], imp: Imp) -> Row:
@@ -21,7 +30,11 @@ def floor_of(request: dict[str, Any], imp: Imp) -> Row:
         filter(None, (number(dig(floors, key)) for floors in minimums for key in ("floorMin", "floormin"))), None
     )
     floor = min(by_duration)
-    return {"floor": floor or text(imp.get("bidfloor")) or 0, "least_floor": least} | _currency(imp, floor or least)
+    return (
+        {"floor": floor or text(imp.get("bidfloor")) or 0, "least_floor": least}
+        | _currency(imp, floor or least)
+        | _unread_floor(request, imp, max(floor, least or 0))
+    )
 
 
 def floor_for(imp: Imp, bid: Any) -> Row:
@@ -61,8 +74,36 @@ def _floor_at(imp: Imp, seconds: float) -> float:
         for span in objects(media, "durfloors")
         if number(span.get("mindur")) <= seconds <= (number(span.get("maxdur")) or math.inf)
     ]
-    plain = max(number(imp.get("bidfloor")), number(dig(imp, "ext", "bidfloor")))
+    owners = [imp, *(imp.get(kind) for kind in _MEDIA)]
+    extended = (value for owner in owners for key, value in _items(dig(owner, "ext")) if fold(key) in _FLOOR_KEYS)
+    plain = max(map(number, (imp.get("bidfloor"), *extended)))
     return max(min(spans, default=plain), seconds * number(media.get("mincpmpersec")))
+
+
+def _unread_floor(request: dict[str, Any], imp: Imp, known: float) -> Row:
+    """Name any key of an extension that seems to hold a higher floor than the ``known`` one, in a vendor's own way."""
+    extensions = [(name, dig(owner, "ext")) for name, owner in (("request", request), ("imp", imp))]
+    extensions += [(kind, dig(imp, kind, "ext")) for kind in (*_MEDIA, "pmp")]
+    extensions += [(kind, dig(request, kind, "ext")) for kind in ("site", "app")]
+    paths = (path for name, ext in extensions for path, price in _floors_within(ext, f"{name}.ext") if price > known)
+    return {"unread_floor": next(paths, None)}
+
+
+def _floors_within(value: Any, path: str, is_floor: bool = False) -> Iterator[tuple[str, float]]:
+    """Yield each price under a key that speaks of a floor. Prebid's own floors are read elsewhere."""
+    if path.endswith(".prebid.floors"):
+        return
+    if is_floor and number(value):
+        yield path, number(value)
+    for item in value if isinstance(value, list) else ():
+        yield from _floors_within(item, path, is_floor)
+    for key, inner in _items(value):
+        is_its_amount = is_floor and fold(key) in _AMOUNT_KEYS
+        yield from _floors_within(inner, f"{path}.{key}", is_its_amount or bool(_LIKE_A_FLOOR.search(fold(key))))
+
+
+def _items(value: Any) -> Iterable[tuple[str, Any]]:
+    return value.items() if isinstance(value, dict) else ()
 
 
 def _currency(imp: Imp, floor: float | None) -> Row:
