@@ -31,7 +31,7 @@ def test_savings_and_the_best_ceiling_equal_a_naive_loop(costs, by_bid):
     assert (result.revenue, result.baseline_revenue) == pytest.approx((saved[80], saved[100]))
     assert result.outcomes[0].value == pytest.approx(100 - saved[80])
     assert max(saved.values()) * 0.999 <= result.constant_revenue < 1.02 * max(saved.values())
-    assert f"{(costs < 55).sum():,} bids" in log.audit.warning("void-bids").message
+    assert f"{(costs < 55).sum():,} bids" in log.audit.notes[0].message
 
 
 def test_a_bidders_lowest_bid_counts_and_the_replay_is_checked_in_real_prices():

@@ -111,7 +111,7 @@ def test_reserves_that_a_specialist_chose_are_no_test():
     lots.values[:] *= condition[:, None]
     reserves = 0.7 * condition * lots.estimate
     result = stated(read(lots.results(reserves)), 0.7)
-    assert result.scenarios[1].name == "worst-case" and "reserves-not-random" in [own.code for own in result.warnings]
+    assert result.scenarios[1].name == "worst-case" and "reserves-not-random" in [own.code for own in result.notes]
     truth = lots.hammer(0.7 * lots.estimate).sum() / lots.hammer(reserves).sum() - 1
     assert result.scenarios[0].lift == pytest.approx(truth, abs=0.005) and truth < 0
 

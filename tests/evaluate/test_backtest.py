@@ -18,7 +18,7 @@ def log_of(repeat=100, options=None, **columns):
 
 
 def codes(result):
-    return [notice.code for notice in result.warnings]
+    return [notice.code for notice in (*result.notes, *result.warnings)]
 
 
 def test_figures_by_hand():

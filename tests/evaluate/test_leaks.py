@@ -65,7 +65,7 @@ def test_every_method_is_scored_as_the_policy_is_on_a_floor_free_slice(rng):
     constant = fw.backtest(
         result.backtest.constant_reserve, log.take(log.time >= np.datetime64(result.backtest.first_time[:-1]))
     )
-    assert "floor-free-slice" in {each.code for each in constant.warnings}
+    assert "floor-free-slice" in {each.code for each in constant.notes}
     assert result.methods[0].lift == pytest.approx(constant.lift)
 
 

@@ -23,7 +23,7 @@ def week():
 
 
 def codes(result):
-    return {notice.code for notice in result.warnings}
+    return {notice.code for notice in (*result.notes, *result.warnings)}
 
 
 def test_with_no_free_slice_nothing_is_claimed_for_lower_floors():

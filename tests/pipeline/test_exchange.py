@@ -108,7 +108,7 @@ def test_the_lift_at_other_prices_is_exact(market):
 def test_a_peak_is_named_with_the_lift_at_usual_prices(market):
     log = read(market(season=lambda day: np.where(day > 20, 1.3, 1.0)))
     result = fw.fit(log, fields=["publisher"], against=0, refit=True, half_life="7d").backtest
-    assert "unusual-prices" in [warning.code for warning in result.warnings]
+    assert "unusual-prices" in [note.code for note in result.notes]
     assert result.price_level == pytest.approx(1.3, abs=0.07) and result.lift_at_usual_prices is not None
 
 

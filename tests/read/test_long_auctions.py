@@ -12,7 +12,7 @@ START = pd.Timestamp("2026-01-01")
 
 def read(rows, **options):
     log = fw.read_log(rows, auction="second-price", **options)
-    return len(log), [warning.code for warning in log.audit.warnings]
+    return len(log), [notice.code for notice in (*log.audit.notes, *log.audit.warnings)]
 
 
 @pytest.mark.parametrize("named", [True, False])

@@ -20,7 +20,7 @@ def audit(path, **options):
 
 
 def codes(found):
-    return [each.code for each in found.warnings]
+    return [each.code for each in (*found.notes, *found.warnings)]
 
 
 def lines(entries):

@@ -32,7 +32,7 @@ def assert_clean(log):
 
 
 def codes(log):
-    return [notice.code for notice in log.audit.warnings]
+    return [notice.code for notice in (*log.audit.notes, *log.audit.warnings)]
 
 
 def refused(source, code, **options):

@@ -17,7 +17,7 @@ def fitted(rows, auction="second-price", method="constant", **options):
 
 
 def codes(result):
-    return {each.code for each in result.warnings}
+    return {each.code for each in (*result.notes, *result.warnings)}
 
 
 @pytest.mark.parametrize("prices", [[300], [227, 300]])

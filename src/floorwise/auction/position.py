@@ -109,6 +109,10 @@ class Position(Mechanism):
         clicks = self.measures(self.clear(auctions.demand.distinct, np.zeros(len(auctions))))["clicks"]
         return CountingClicks(**self.options, usual_clicks=float(np.average(clicks, weights=auctions.weights)) or 1.0)
 
+    def at_vickrey_prices(self) -> Position:
+        """Return the same slots under the rules by which bidders would bid their values."""
+        return VickreySlots(**self.options)
+
     def scores(self, bids: Bids) -> Floats:
         """Return what each ad is ranked by."""
         return bids.amount * self._factor(bids)
@@ -251,6 +255,9 @@ class CountingClicks(Position):
     def gain_curves(self, bids: Bids) -> GainCurves:
         return self._curves(bids, 1 / self.usual_clicks)
 
+    def at_vickrey_prices(self) -> Position:
+        return VickreyClicks(**self.options)
+
 
 @dataclass(frozen=True)
 class VickreySlots(Position):
@@ -262,6 +269,11 @@ class VickreySlots(Position):
     @property
     def _pricing(self) -> Pricing:
         return Pricing.VICKREY
+
+
+@dataclass(frozen=True)
+class VickreyClicks(CountingClicks, VickreySlots):
+    """Vickrey's prices, with clicks as what counts as sold."""
 
 
 class Ads(NamedTuple):

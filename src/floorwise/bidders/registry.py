@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from floorwise.auction.ascending import Ascending
 from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.lower_limit import MovingLimit
-from floorwise.auction.position import Position, VickreySlots
+from floorwise.auction.position import Position
 from floorwise.auction.procurement import Procurement
 from floorwise.auction.second_price import SecondPrice
 from floorwise.bidders.automatic.scenarios import BiddersMayReact, BiddersReact
@@ -32,7 +32,7 @@ def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
             adjusting = BiddersAdjust(problem, excerpt, SecondPrice(), rivals == "known", can_prove)
             scenarios = [BiddersIgnore(problem), adjusting]
         case Position(pricing="own") as rules:
-            truthful = VickreySlots(**rules.options)
+            truthful = rules.at_vickrey_prices()
             scenarios = [BiddersIgnore(problem), AdvertisersAdjust(problem, excerpt, truthful, ranking=rules)]
         case Ascending():
             model = ModelHolds(problem, excerpt, SecondPrice())

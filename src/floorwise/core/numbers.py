@@ -62,6 +62,11 @@ def decimal_mark(cells: Iterable[str]) -> Mark | None:
     return "comma" if votes["comma"] > votes["point"] else "point"
 
 
+def with_mark(number: str, mark: Mark | None) -> str:
+    """Spell a number that was stored as one like the text around it, so that its point cannot pass for thousands."""
+    return number.replace(".", ",") if mark == "comma" else number
+
+
 def plain_float(cell: str) -> float | None:
     """Return a cell's number if it is written as programs write them, which includes inf and nan."""
     try:

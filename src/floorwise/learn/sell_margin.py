@@ -13,12 +13,14 @@ import numpy as np
 
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.bidders.registry import scenarios_of
+from floorwise.core.prices import round_up
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Limits
 from floorwise.pose.problem import Problem
 from floorwise.replay.pricing import priced
 
 _LEAST_DIP = 0.05  # in log prices. Even a log whose days were all alike does not promise that the next ones are
+_MARGIN_STEP = 0.005  # so that a sample of a large log gives the same margin as all of it
 _MOST_FIXED_PRICES = 40
 _MOST_OF_THE_ROOM = 0.9  # between the limit and what the lowest floors sell, so that the aim can still be met
 
@@ -44,5 +46,5 @@ def limits_with_margin(policy: Policy, problem: Problem) -> Limits | None:
 
     lost = auctions.sell_rate(floors) - after_a_dip
     room = auctions.sell_rate(problem.seller.least(problem.columns)) - wanted
-    margin = min(lost, _MOST_OF_THE_ROOM * room)
+    margin = min(round_up(max(lost, 0.0), _MARGIN_STEP), _MOST_OF_THE_ROOM * room)
     return replace(limits, **{name: min(wanted + margin, 1.0)}) if margin > 0 else None

@@ -254,7 +254,8 @@ class Seller:
         changes = other.options
         if "unsold_value" in changes:
             changes.setdefault("unsold_value_column", None)
-        if changes.keys() & {"acts_as", "commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}:
+        differing = {name for name, value in changes.items() if value != self.options.get(name)}
+        if differing & {"acts_as", "commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}:
             changes.setdefault("next_sale", None)
         for name in ("min_floor", "max_floor"):
             if changes.keys() & {name, f"{name}s"}:

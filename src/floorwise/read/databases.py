@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from floorwise.core.columns import label
 from floorwise.core.errors import InputError, need_extra, redacted, without_secrets
+from floorwise.core.numbers import Mark, with_mark
 from floorwise.core.progress import step
 from floorwise.read.cells import is_numeric, is_time
 from floorwise.read.duck import identifier
@@ -37,11 +38,13 @@ def save_query(url: str, copy: Path, options: FileOptions) -> None:
         )
     if bool(options.table) == bool(options.query):
         raise InputError("bad-option", f"Say which rows of {url} to read, with either --table NAME or --query SQL.")
+    if options.sheet or options.columns:
+        raise InputError("bad-option", f"{url} is a database, which has no use for --sheet or --columns. Leave it out.")
     sql = options.query or f"SELECT * FROM {'.'.join(map(identifier, (options.table or '').split('.')))}"
     step(f"Querying {redacted(url)}")
     if scheme == "sqlite":
         with _asking(url, sqlite3.Error):
-            _from_sqlite(sqlite_file(url), sql, copy)
+            _from_sqlite(sqlite_file(url), sql, copy, options.decimal)
         return
     need_extra("database", "adbc_driver_manager", "adbc_driver_postgresql")
     from adbc_driver_postgresql import dbapi
@@ -92,12 +95,16 @@ def _without_ending(sql: str) -> str:
     return sql[: tokens[-1].end + 1] if tokens else sql
 
 
-def _from_sqlite(file: Path, sql: str, copy: Path) -> None:
+def _from_sqlite(file: Path, sql: str, copy: Path, decimal: Mark | None) -> None:
     """Any cell may have any type, so all are saved as text. A column that holds a number anywhere may be a measure."""
     with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as connection:
         cursor = connection.execute(sql)
         schema = pa.schema((column[0], pa.string()) for column in cursor.description or ())
         with_numbers: set[str] = set()
+
+        def as_cell(value: Any) -> str | None:
+            text = label(value)
+            return with_mark(text, decimal) if text and isinstance(value, float) else text
 
         def batches() -> Iterator[pa.RecordBatch]:
             while rows := cursor.fetchmany(_BATCH):
@@ -105,7 +112,7 @@ def _from_sqlite(file: Path, sql: str, copy: Path) -> None:
                 for name, cells in zip(schema.names, columns, strict=True):
                     if {int, float} & set(map(type, cells)):
                         with_numbers.add(name)
-                yield pa.record_batch([[label(cell) for cell in cells] for cells in columns], schema=schema)
+                yield pa.record_batch([[as_cell(cell) for cell in cells] for cells in columns], schema=schema)
 
         write_parquet(pa.RecordBatchReader.from_batches(schema, batches()), copy, with_numbers)
 

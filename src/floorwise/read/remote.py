@@ -43,11 +43,10 @@ def fetched(source: Any, options: LogOptions, since: float = -math.inf) -> Itera
     """Yield a source that is all local. Of an object store, only what has changed ``since`` then is fetched."""
     is_stream = hasattr(source, "__arrow_c_stream__") and not hasattr(source, "columns")
     names = [source] if is_stream or isinstance(source, str | os.PathLike) else source
-    if (
-        isinstance(source, Fetched)
-        or not isinstance(names, list | tuple)
-        or not (is_stream or not all(map(is_local, names)))
-    ):
+    is_all_local = isinstance(names, list | tuple) and not is_stream and all(map(is_local, names))
+    if is_all_local and not isinstance(source, Fetched) and (options.files.table or options.files.query):
+        raise InputError("bad-option", "--table and --query are for a database. Give its URL, or leave them out.")
+    if isinstance(source, Fetched) or is_all_local or not isinstance(names, list | tuple):
         yield source if isinstance(source, Fetched) else Fetched(source, {})
         return
     with scratch_folder() as scratch:

@@ -108,6 +108,8 @@ def assign_roles(sample: Sample, layout: Layout) -> Roles:
     named = options.columns
     find = _finder(sample.raw, layout)
     roles = _with_bids(sample, Roles(id_columns(sample.raw, layout)), options, find)
+    if roles.bid is None and named.bids != [named.revenue]:  # a log of revenue alone is read with it for its bid
+        _refuse_options_of_bids(sample.raw, named)
     numbers: dict[str, Field] = {}
     outcomes: dict[str, Field] = {}
     for wanted in options.mechanism.bid_columns() if options.mechanism else ():
@@ -137,6 +139,17 @@ def assign_roles(sample: Sample, layout: Layout) -> Roles:
         numbers=numbers,
         outcomes=outcomes,
     )
+
+
+def _refuse_options_of_bids(raw: RawTable, named: ColumnOptions) -> None:
+    """In a log with a row for each auction, these would be ignored."""
+    given = [name for name in ("bidder", "auction_span") if getattr(named, name)]
+    if given:
+        raise InputError(
+            "bad-option",
+            f"--{given[0].replace('_', '-')} needs one row for each bid, and {raw.name} has one for each auction. "
+            "Leave it out, or export the log that way.",
+        )
 
 
 def _status(raw: RawTable, layout: Layout) -> Field | None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,7 +19,7 @@ from floorwise.core.errors import InputError
 from floorwise.read.cells import is_text
 from floorwise.read.csv_rows import csv_batches
 from floorwise.read.duck import Database, reading
-from floorwise.read.files.delimited import sniff
+from floorwise.read.files.delimited import DELIMITERS, sniff
 from floorwise.read.files.spreadsheet import is_spreadsheet, write_sheet
 from floorwise.read.files.text import BLOCK, encoding_of, is_packed, open_bytes, open_text
 from floorwise.read.formats.events import READERS, detect
@@ -74,8 +74,10 @@ def open_file(db: Database, path: Path, index: int, options: FileOptions, declar
     copy = db.scratch / f"copy-{index}"
     if is_spreadsheet(path):
         with copy.open("w", encoding="utf-8", newline="") as text:
-            write_sheet(path, options.sheet, text)
-        return replace(_open_text(db, copy, "utf-8", name, index, options), encoding=None)
+            write_sheet(path, options.sheet, text, options.decimal)
+        with open_text(copy, "utf-8") as text:
+            opening = _opening(text)
+        return replace(_open_delimited(copy, "utf-8", name, opening, options, ","), encoding=None)
     with open_bytes(path) as stream:
         is_parquet = stream.read(4) == b"PAR1"
     if not is_parquet:
@@ -91,7 +93,7 @@ def _open_text(
     db: Database, path: Path, encoding: str, name: str, index: int, options: FileOptions, declared: Collection[str] = ()
 ) -> Source:
     with open_text(path, encoding) as text:
-        opening = text.read(_OPENING) + text.readline(1 << 18)
+        opening = _opening(text)
     if opening.strip() in ("", "[]") and len(opening) < _OPENING:
         return Source(pa.schema([]), list, 0, format=None)
     format = options.format or detect(path, encoding, name, opening)
@@ -102,20 +104,34 @@ def _open_text(
     if re.match(r"\s*\{ *\n", opening):
         remedy = "A JSON table has one object a line, or is an array. Check the path, or pass --format."
         raise InputError("bad-file", f"{name} is a JSON document, but no log that floorwise knows. {remedy}")
-    batches: Callable[[], Iterable[pa.RecordBatch]]
     if re.match(r"\s*(\[\s*)?\{", opening):
         table = JsonTable(db, path, encoding, name, is_array=opening.lstrip().startswith("["))
-        schema = table.schema
-        batches = table.batches
-    elif '{"' in opening and re.search(r'^\{".*\}$', opening, re.MULTILINE):
+        return _text_source(path, encoding, table.schema, table.batches)
+    if '{"' in opening and re.search(r'^\{".*\}$', opening, re.MULTILINE):
         raise InputError("bad-file", f"{name} has other text above its JSON lines. Remove it, from line 1.")
-    else:
-        dialect = sniff(opening, name, options.columns)
-        schema = pa.schema((title, pa.string()) for title in dialect.header)
-        batches = partial(csv_batches, path, encoding, dialect, name)
+    return _open_delimited(path, encoding, name, opening, options, DELIMITERS)
+
+
+def _opening(text: IO[str]) -> str:
+    return text.read(_OPENING) + text.readline(1 << 18)
+
+
+def _open_delimited(
+    path: Path, encoding: str, name: str, opening: str, options: FileOptions, delimiters: str
+) -> Source:
+    dialect = sniff(opening, name, options.columns, delimiters)
+    schema = pa.schema((title, pa.string()) for title in dialect.header)
+    return _text_source(path, encoding, schema, partial(csv_batches, path, encoding, dialect, name))
+
+
+def _text_source(
+    path: Path, encoding: str, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]]
+) -> Source:
+    if not len(schema):
+        return Source(schema, list, 0, format=None)
     size = path.stat().st_size * (_PACKING if is_packed(path) else 1)
     shortest_row = 23 + 3 * len(schema)
-    return Source(schema, batches if len(schema) else list, size // shortest_row, schema.names, "table", encoding)
+    return Source(schema, batches, size // shortest_row, schema.names, "table", encoding)
 
 
 def _open_parquet(path: Path, name: str) -> Source:

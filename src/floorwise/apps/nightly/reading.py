@@ -12,10 +12,11 @@ from floorwise.apps.nightly.taming import tamed
 from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.core.spans import microseconds
+from floorwise.pipeline.price_files import seller_of
 from floorwise.read.checks.agreement import MISMATCH
 from floorwise.read.files.text import is_packed
 from floorwise.read.gaps import is_intended
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.paths import expand
 from floorwise.read.reading import read_with
 from floorwise.read.remote import Fetched, fetched
@@ -100,3 +101,10 @@ def _check_whole(path: Path) -> None:
         raise InputError(
             "half-written", f"{path} seems half written. Run the job once it is whole, with a last line end."
         )
+
+
+def with_limits_loaded(settings: Settings, terms: Terms) -> Settings:
+    """Return the settings with a table in place of each file of limits, in the money of a log's ``terms``."""
+    loaded = seller_of(settings.seller_options, terms).options
+    limits = {name: loaded.get(f"{name}s", loaded.get(name)) for name in ("min_floor", "max_floor")}
+    return settings.model_copy(update=limits)

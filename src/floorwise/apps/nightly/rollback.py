@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from floorwise.apps.nightly.candidates import NO_FLOORS, destination
 from floorwise.apps.nightly.night import Night
+from floorwise.apps.nightly.reading import with_limits_loaded
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory, Store
 from floorwise.apps.nightly.totals import scheduled
@@ -54,7 +55,7 @@ def _content_to_restore(store: Store, release: int, memory: Memory, settings: Se
     else:
         earlier = RulesModel(tables=[memory.replaced or NO_FLOORS], currency=currency)
     terms = Terms(currency or earlier.currency, earlier.price_unit or unit, money.rate)
-    seller = settings.with_limits_loaded(replace(terms, spelling=settings.log.files.spelling)).seller
+    seller = with_limits_loaded(settings, replace(terms, spelling=settings.log.files.spelling)).seller
 
     rate = terms.rate_of(earlier.currency, "the earlier floors")
     tables = [table.with_prices_times(rate) for table in earlier.tables]

@@ -18,7 +18,7 @@ from floorwise.apps.nightly.guards import check_norms, norms_of
 from floorwise.apps.nightly.ledger import NO_FLOORS_RAN, Day, in_currency, statement
 from floorwise.apps.nightly.night import Night
 from floorwise.apps.nightly.page import with_page
-from floorwise.apps.nightly.reading import read_days, read_window
+from floorwise.apps.nightly.reading import read_days, read_window, with_limits_loaded
 from floorwise.apps.nightly.rollback import roll_back
 from floorwise.apps.nightly.settings import Settings, read_settings
 from floorwise.apps.nightly.store import Memory, Store
@@ -122,7 +122,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     is_foreign = not stored.releases or stored.live_hash != store.live_hash()
     memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
     log, memory = _checked_log(live, memory, settings, asked)
-    settings = settings.with_limits_loaded(log.terms)
+    settings = with_limits_loaded(settings, log.terms)
     last = int(log.auctions.ticks[-1])
     held = as_rules(live, "The nightly job") if live else RulesModel(tables=[NO_FLOORS])
     currency = log.currency or held.currency

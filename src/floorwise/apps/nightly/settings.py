@@ -16,10 +16,8 @@ from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import as_field_map
 from floorwise.core.records import Price
 from floorwise.core.spans import seconds
-from floorwise.pipeline.price_files import seller_of
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.files.settings import read_toml, validated
-from floorwise.read.log import Terms
 from floorwise.read.options import GROUP_OF, LogOptions, Names, log_options, sorted_options
 
 
@@ -161,12 +159,6 @@ class Settings(BaseModel):
     def seller(self) -> Seller:
         """The seller's terms. Any file of limits must have been loaded by ``with_limits_loaded``."""
         return Seller.of(**self.seller_options)
-
-    def with_limits_loaded(self, terms: Terms) -> Settings:
-        """Return the settings with a table in place of each file of limits, in the money of a log's ``terms``."""
-        loaded = seller_of(self.seller_options, terms).options
-        limits = {name: loaded.get(f"{name}s", loaded.get(name)) for name in ("min_floor", "max_floor")}
-        return self.model_copy(update=limits)
 
 
 #: The defaults that differ for a report of totals, which teaches far less in a day and may come late.

@@ -13,7 +13,7 @@ from itertools import islice
 from floorwise.core.errors import InputError
 from floorwise.read.files import caps
 
-_DELIMITERS = ",\t;|^"
+DELIMITERS = ",\t;|^"
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class Dialect:
     skip: int
 
 
-def sniff(sample: str, name: str, names: Sequence[str] | None = None) -> Dialect:
+def sniff(sample: str, name: str, names: Sequence[str] | None = None, delimiters: str = DELIMITERS) -> Dialect:
     """Find the header in a file's opening text, below any title rows. ``name`` is what to call the file in an error.
 
     ``names`` are those of the columns, if the file has no header.
     """
-    dialect = dialect_of(sample, name)
+    dialect = dialect_of(sample, name, delimiters)
     if names and dialect.header:
         if len(names) != len(dialect.header):
             raise InputError(
@@ -53,14 +53,14 @@ def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"\s*-?[\d.,]*\d\s*", cell))
 
 
-def dialect_of(sample: str, name: str) -> Dialect:
+def dialect_of(sample: str, name: str, delimiters: str = DELIMITERS) -> Dialect:
     """Find the header in a file's opening text."""
     if "\0" in sample:
         raise InputError("bad-file", f"{name} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
     csv.field_size_limit(max(csv.field_size_limit(), caps.CSV_LINE_BYTES))
     try:
         return max(
-            (_try(sample, delimiter) for delimiter in _DELIMITERS if delimiter in sample or delimiter == ","),
+            (_try(sample, delimiter) for delimiter in delimiters if delimiter in sample or delimiter == ","),
             key=lambda tried: tried[0],
         )[1]
     except csv.Error as error:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from floorwise.core.errors import InputError, suggestion
+from floorwise.core.numbers import Mark, with_mark
 from floorwise.read.files import caps
 
 _CELL = re.compile(rb'\br="([A-Z]{1,3})(\d{1,9})"')
@@ -33,8 +34,8 @@ def is_spreadsheet(path: Path) -> bool:
         return False
 
 
-def write_sheet(path: Path, sheet: str | None, text: IO[str]) -> None:
-    """Write the sheet of that name, or the only one with data."""
+def write_sheet(path: Path, sheet: str | None, text: IO[str], decimal: Mark | None = None) -> None:
+    """Write the sheet of that name, or the only one with data, as CSV. Its numbers get that ``decimal`` mark."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -49,7 +50,7 @@ def write_sheet(path: Path, sheet: str | None, text: IO[str]) -> None:
                 raise InputError("ambiguous-sheet", f"{path} has data in the sheets {', '.join(filled)}. {remedy}")
             for name in filled:
                 rows = book.get_sheet_by_name(name).iter_rows()
-                csv.writer(text, lineterminator="\n").writerows([_text(cell) for cell in row] for row in rows)
+                csv.writer(text, lineterminator="\n").writerows([_text(cell, decimal) for cell in row] for row in rows)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError("bad-file", f"{path} is cut short or damaged ({error}). Save it again.") from None
 
@@ -73,7 +74,9 @@ def _check_size(path: Path) -> None:
         )
 
 
-def _text(cell: Any) -> Any:
+def _text(cell: Any, decimal: Mark | None) -> Any:
     if isinstance(cell, float) and cell.is_integer():  # a spreadsheet keeps 15 digits, so a longer id is rounded
         return int(cell) if abs(cell) < 1e15 else f"{cell:.14E}"
+    if isinstance(cell, float):
+        return with_mark(repr(cell), decimal)
     return cell.isoformat() if isinstance(cell, datetime) else cell

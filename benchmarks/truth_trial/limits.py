@@ -1,0 +1,48 @@
+"""Checking that floors keep to the seller's limits, and that the exported file gives the same floors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.truth_trial.case import Case
+from benchmarks.truth_trial.commands import Score, call
+from benchmarks.truth_trial.market import Auctions
+from benchmarks.truth_trial.options import LADDER
+
+_ROUNDING = 1e-4  # an exported price has four decimals
+
+
+def check_floors(case: Case, auctions: Auctions, floors: np.ndarray, score: Score) -> None:
+    """Check the limits that hold for each auction, or for each bid."""
+    flags = case.flags
+    floors = floors.reshape(len(auctions), -1)
+    lowest, highest = (limit[:, None] for limit in case.allowed(auctions))
+    score.limit(floors >= lowest - 1e-9, "a floor lies under its minimum")
+    score.limit(floors <= highest + 1e-9, "a floor lies above its maximum")
+    if "price_step" in flags:
+        steps = floors / flags["price_step"]
+        score.limit(np.isclose(steps, steps.round()), "a floor is off the step")
+    if "price_ladder" in flags:
+        score.limit(np.isin(floors.round(9), [0.0, *LADDER]), "a floor is off the ladder")
+    if "max_change" in flags:
+        today = case.baseline(auctions)[:, None]
+        is_within_reach = np.abs(floors - today) <= flags["max_change"] * today + 1e-9
+        score.limit(is_within_reach | np.isclose(floors, lowest, atol=0.1), "a floor moves too far")
+
+
+def check_export(case: Case, policy: Any, auctions: Auctions, floors: np.ndarray, score: Score) -> None:
+    """Export a table of plain floors as CSV, and look each auction up in it as a seller's own code would."""
+    call("export", "model.json", target="csv", floors="floors.csv", force=True, overwrite=True)
+    rules = pd.read_csv("floors.csv", dtype=str, keep_default_na=False)
+    score.limit(len(rules) <= case.flags.get("max_rules", np.inf), f"there are {len(rules)} rules")
+    if "floor" not in rules or "capped_by" in rules or not set(policy.features) <= set(auctions.known):
+        return
+    exported = np.full(len(auctions), np.nan)
+    for rule in rules.to_dict("records"):  # the first that matches wins
+        matches = np.isnan(exported)
+        for field in policy.features:
+            matches &= (auctions.known[field].astype(str) == rule[field]).to_numpy() | (rule[field] == "*")
+        exported[matches] = float(rule["floor"])
+    score.same("the exported floors", exported, floors, _ROUNDING)
+    check_floors(case, auctions, exported, score)

@@ -1,0 +1,79 @@
+"""The trial of a daily report, whose floors were drawn at random for each site, device and day."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import floorwise as fw
+from benchmarks.truth_trial.case import Case
+from benchmarks.truth_trial.checking import DAYS_IN_A_MONTH
+from benchmarks.truth_trial.commands import Score, call
+from benchmarks.truth_trial.exporting import in_logged_money, save, save_prices, save_text
+from benchmarks.truth_trial.limits import check_floors
+from benchmarks.truth_trial.market import DAYS, Auctions
+from benchmarks.truth_trial.rules import Rules
+
+_RULES = Rules("second-price")
+_CELL = ["site", "device"]
+_REQUESTS = 500_000
+_EACH = 20  # requests that one simulated auction stands for
+_SELL_RATE_NOISE = 0.02
+
+
+def report_of(case: Case, auctions: Auctions) -> pd.DataFrame:
+    """Return the totals of each cell and day, with revenue as money."""
+    known = auctions.known.assign(time=auctions.known.time.dt.floor("D"))
+    row = known.groupby(["time", *_CELL]).ngroup().to_numpy()
+    floors = case.rng.uniform(0.25, 1.1, row.max() + 1).round(2)[row]
+    sales = _RULES.sales(auctions, floors)
+    known = known.assign(floor=floors, requests=_EACH, impressions=_EACH * sales.sold.astype(int))
+    known["revenue"] = _EACH * sales.paid.sum(axis=1) / 1000
+    sums = {"floor": "first", "requests": "sum", "impressions": "sum", "revenue": "sum"}
+    return known.groupby(["time", *_CELL], as_index=False).agg(sums).round({"revenue": 4})
+
+
+def check_report(case: Case, score: Score) -> None:
+    """Fit a report, and compare its projection with what the floors earn in its last week."""
+    flags = case.flags
+    if "where" in flags:
+        flags["where"] = "site <> 'mail'"
+    report = report_of(case, case.market.auctions(case.rng, _REQUESTS))
+    rows = in_logged_money(case, report, case.rate)
+    if "floor_history" in flags:
+        save_text(case, rows[rows.columns.intersection(["time", *_CELL, "floor", "currency"])], "history.csv")
+        rows = rows.drop(columns="floor")
+    save_prices(case)
+    source, described = save(case, rows, "report")
+    result = call("fit", source, **flags | described)
+    score.verdict = result["verdict"]
+    score.reason = result["reason"]
+    score.can_be_adopted = "varied_at_random" in flags
+    score.warnings += [own["code"] for own in result["warnings"] if score.can_be_adopted]
+    _check_consistent(result, score)
+
+    fresh = case.market.auctions(case.rng, 300_000, DAYS - 7, 7)
+    fresh = fresh.take((fresh.known.site != "mail").to_numpy() | ("where" not in flags))
+    last = report[report.time == report.time.max()]
+    before = fresh.known.merge(last[[*_CELL, "floor"]], on=_CELL, how="left").floor.to_numpy()
+    floors = fw.load("model.json").predict(fresh.known)
+    ours, theirs = (_RULES.sales(fresh, side) for side in (floors, before))
+    revenue, baseline = (case.terms.payoff(_RULES, fresh, side).mean() for side in (ours, theirs))
+    score.true_lift = revenue / baseline - 1
+    score.interval("reports' lifts", result["lift_interval"], score.true_lift)
+    daily_requests = len(fresh) / 300_000 * _REQUESTS * _EACH / DAYS
+    score.same(
+        "the requests of a day", sum(cell["requests"] for cell in result["cells"]), daily_requests, relative=0.02
+    )
+    score.same("the baseline's revenue", result["baseline_revenue"], baseline, relative=0.15)
+    check_floors(case, fresh, floors, score)
+    if result["verdict"] == "adopt" and "min_sell_rate" in flags:
+        score.limit(ours.sold.mean() >= flags["min_sell_rate"] - _SELL_RATE_NOISE, f"only {ours.sold.mean():.3f} sell")
+
+
+def _check_consistent(result: dict[str, Any], score: Score) -> None:
+    gain = result["revenue"] - result["baseline_revenue"]
+    monthly_requests = DAYS_IN_A_MONTH * np.sum([cell["requests"] for cell in result["cells"]])
+    score.same("the lift", result["lift"], gain / result["baseline_revenue"], 1e-6)
+    score.same("the monthly gain", result["monthly_gain"], gain * monthly_requests / 1000)
+    score.same("the cells' gain", sum(cell["monthly_gain"] for cell in result["cells"]), result["monthly_gain"])
