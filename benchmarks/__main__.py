@@ -13,6 +13,7 @@ from floorwise.core.threads import thread_count
 #: These measure revenue or error rates, so each gets one core and they run side by side. The longest come first.
 SHARING = (
     "reacting_live",
+    "truth",
     "forest",
     "nightly",
     "ascending",

@@ -5,7 +5,7 @@ import pandas as pd
 
 from benchmarks.truth_trial.case import Case
 from benchmarks.truth_trial.commands import Score, call
-from benchmarks.truth_trial.exporting import in_logged_money, log_of, save, save_text
+from benchmarks.truth_trial.exporting import in_logged_money, log_of, save, save_prices, save_text
 from benchmarks.truth_trial.limits import check_floors
 from benchmarks.truth_trial.market import DAYS
 
@@ -17,6 +17,7 @@ _OUTCOMES = ["paid", "won", "status", "time", "auction_id"]
 def check_catalogue(case: Case, score: Score, count: int) -> None:
     """Price a sale from so many past lots, and then hold it many times."""
     flags = {name: value for name, value in case.flags.items() if name not in ("report", "model")}
+    save_prices(case)
     past = log_of(case, case.market.auctions(case.rng, count))
     source, described = save(case, in_logged_money(case, past, case.rate), "past")
     lots = case.market.auctions(case.rng, _LOTS, DAYS, 1)

@@ -47,7 +47,7 @@ def log_of(case: Case, auctions: Auctions) -> pd.DataFrame:
     bids = auctions.bids * (is_let_in | case.keeps_low_bids)
     if "top" in flags or "bids" in flags:
         return _with_lot_outcomes(case, _by_auction(case, rows, bids), sales.sold > 0)
-    return _by_bid(case, rows, auctions, bids, sales.paid > 0)
+    return _by_bid(case, rows, auctions, bids, sales.clicks > 0)
 
 
 def _known_columns(case: Case, auctions: Auctions) -> pd.DataFrame:

@@ -61,6 +61,8 @@ def _served(case: Case, auctions: Auctions, score: Score) -> tuple[np.ndarray, n
     if not Path("live.csv").exists():
         return none, np.full(len(auctions), "(not floored)"), none
     live = pd.read_csv("live.csv", keep_default_na=False)
+    if "arm" not in live:  # the job has no floors yet, beyond those of the contracts
+        live = live.assign(arm=_CONTROL, share=1.0)
     shares = live.groupby("arm").share.first()
     arm = case.rng.choice(shares.index, len(auctions), p=shares / shares.sum())
     by_arm = {name: _looked_up(rules, auctions) for name, rules in live.groupby("arm")}

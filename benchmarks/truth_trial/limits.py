@@ -33,6 +33,8 @@ def check_floors(case: Case, auctions: Auctions, floors: np.ndarray, score: Scor
 
 def check_export(case: Case, policy: Any, auctions: Auctions, floors: np.ndarray, score: Score) -> None:
     """Export a table of plain floors as CSV, and look each auction up in it as a seller's own code would."""
+    if case.flags.get("target") == "prebid-js":
+        call("export", "model.json", target="prebid-js", floors="floors.json", force=True, overwrite=True)
     call("export", "model.json", target="csv", floors="floors.csv", force=True, overwrite=True)
     rules = pd.read_csv("floors.csv", dtype=str, keep_default_na=False)
     score.limit(len(rules) <= case.flags.get("max_rules", np.inf), f"there are {len(rules)} rules")

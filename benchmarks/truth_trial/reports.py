@@ -42,7 +42,7 @@ def check_report(case: Case, score: Score) -> None:
     rows = in_logged_money(case, report, case.rate)
     if "floor_history" in flags:
         save_text(case, rows[rows.columns.intersection(["time", *_CELL, "floor", "currency"])], "history.csv")
-        rows = rows.drop(columns="floor")
+        rows = rows if "floor" in flags else rows.drop(columns="floor")
     save_prices(case)
     source, described = save(case, rows, "report")
     result = call("fit", source, **flags | described)

@@ -103,9 +103,10 @@ class Rules:
 
 
 def _single_winners(shape: tuple[int, ...], winner: np.ndarray, sold: np.ndarray, price: np.ndarray) -> Sales:
-    paid = np.zeros(shape)
-    paid[np.arange(shape[0]), winner] = np.where(sold, price, 0.0)
-    return Sales(sold * 1.0, paid, paid, paid > 0)
+    won = np.zeros(shape)
+    won[np.arange(shape[0]), winner] = sold
+    paid = won * np.where(sold, price, 0.0)[:, None]
+    return Sales(sold * 1.0, paid, paid, won)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from floorwise.exports.target import Naming, Target
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy
 from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.policy.scale import Scale
 from floorwise.read.log import AuctionLog
 
 
@@ -23,6 +24,9 @@ class TargetDestination(Destination):
     def check_log(self, log: AuctionLog) -> None:
         super().check_log(log)
         self.target.check_unit(log.price_unit)
+
+    def check_scale(self, scale: Scale | None) -> None:
+        self.target.check_scale(scale)
 
     def check_table(self, fields: Sequence[str], rules: int) -> None:
         self.target.need_fields(fields, self.field_map, self.custom_fields)

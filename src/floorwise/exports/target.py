@@ -13,6 +13,7 @@ from floorwise.core.prebid_fields import USUAL_FIELDS
 from floorwise.core.prices import PRICE_STEP, PriceMenu, round_down
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.policy.scale import Scale
 from floorwise.read.options import PRICE_UNITS
 
 if TYPE_CHECKING:
@@ -63,11 +64,8 @@ class Target(ABC):
             self.check_unit(rules.price_unit)
         if self.reads_cpm and policy.training and policy.training.rules:
             policy.training.rules.check_cpm(self.name)
-        if self.reads_cpm and any(table.scale for table in rules.tables):
-            raise InputError(
-                "not-plain-floors",
-                f"{self.name} takes only plain floors, not ceilings or multiples of a column. Pass --for csv or sql.",
-            )
+        for table in rules.tables:
+            self.check_scale(table.scale)
         names = {**(rules.field_map if self.reads_cpm else {}), **naming.field_map}
         custom = [*rules.custom_fields, *naming.custom_fields]
         return rules.model_copy(
@@ -126,6 +124,15 @@ class Target(ABC):
 
     def check_size(self, fields: int, rules: int) -> None:
         """Refuse a table that the target would reject."""
+
+    def check_scale(self, scale: Scale | None) -> None:
+        """Refuse floors whose numbers are not the prices themselves, if the target reads them as such."""
+        if self.reads_cpm and scale is not None:
+            raise InputError(
+                "not-plain-floors",
+                f"{self.name} takes only plain floors, not ceilings or those of --multiple-of and --max-floor-column. "
+                "Pass --for csv or sql.",
+            )
 
     def check_unit(self, price_unit: str | None) -> None:
         """Refuse prices that the target would misread, or might."""

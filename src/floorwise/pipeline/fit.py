@@ -125,6 +125,8 @@ def fit(
     learner = choose_learner(method, table, log, baseline, half_life=half_life, seed=seed)
 
     problem = problem_of(log, learner.estimator.terms().overridden_by(seller_of(terms, log.terms)))
+    if (scale := problem.seller.scale) and not scale.is_plain:
+        learner.destination.check_scale(scale)
     split = _screened(hold_out(problem, holdout, seed), learner.estimator)
     setup = Setup(
         against=baseline,

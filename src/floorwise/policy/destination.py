@@ -11,6 +11,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.prebid_fields import BID_FIELDS
 from floorwise.core.prices import PriceMenu
 from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.policy.scale import Scale
 
 if TYPE_CHECKING:
     from floorwise.read.log import AuctionLog
@@ -38,6 +39,9 @@ class Destination:
         for column in self.field_map:
             if fold(column) not in known:
                 raise InputError("missing-column", f"--field-map names {column!r}, which {log.name} lacks.")
+
+    def check_scale(self, scale: Scale | None) -> None:
+        """Refuse floors on this scale, if they could not run there."""
 
     def check_table(self, fields: Sequence[str], rules: int) -> None:
         """Refuse a table on these columns, or with this many rules, if it could not run there."""

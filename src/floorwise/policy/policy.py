@@ -26,7 +26,7 @@ from floorwise.policy.linear import ConstantModel, LinearModel
 from floorwise.policy.migrations import MODEL_FILE
 from floorwise.policy.profile import Profile
 from floorwise.policy.provenance import Advice, Training
-from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Limits, Seller, StoredSeller
 
@@ -206,7 +206,9 @@ def within_terms(table: RuleTable, seller: Seller) -> RuleTable:
 def with_control(tables: Sequence[RuleTable], seller: Seller) -> list[RuleTable]:
     """Return the arms of a test. If the seller has minimums, the traffic that they leave gets a table of just those."""
     rest = round(1 - sum(table.share for table in tables), 6)
-    control = within_terms(RuleTable.constant(0.0), seller)
+    # The arms share one file, so the control lists its fields in their order.
+    fields = max((table.fields for table in tables), key=len, default=[])
+    control = within_terms(RuleTable(fields=fields, keys=[(WILDCARD,) * len(fields)], floors=[0.0]), seller)
     if rest <= 0 or not control.prices.any() or not (seller.scale or Scale()).is_plain:
         return list(tables)
     return [*tables, control.changed(name=CONTROL, share=rest)]

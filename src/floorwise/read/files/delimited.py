@@ -30,7 +30,7 @@ def sniff(sample: str, name: str, names: Sequence[str] | None = None, delimiters
 
     ``names`` are those of the columns, if the file has no header.
     """
-    dialect = dialect_of(sample, name, delimiters)
+    dialect = dialect_of(sample, name, delimiters, len(names) if names else None)
     if names and dialect.header:
         if len(names) != len(dialect.header):
             raise InputError(
@@ -53,15 +53,15 @@ def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"\s*-?[\d.,]*\d\s*", cell))
 
 
-def dialect_of(sample: str, name: str, delimiters: str = DELIMITERS) -> Dialect:
-    """Find the header in a file's opening text."""
+def dialect_of(sample: str, name: str, delimiters: str = DELIMITERS, width: int | None = None) -> Dialect:
+    """Find the header in a file's opening text. ``width`` is the number of columns, if the user has named them."""
     if "\0" in sample:
         raise InputError("bad-file", f"{name} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
     csv.field_size_limit(max(csv.field_size_limit(), caps.CSV_LINE_BYTES))
     try:
         return max(
             (_try(sample, delimiter) for delimiter in delimiters if delimiter in sample or delimiter == ","),
-            key=lambda tried: tried[0],
+            key=lambda tried: (len(tried[1].header) == width, tried[0]),
         )[1]
     except csv.Error as error:
         raise InputError("bad-file", f"{name} cannot be read as a table: {error}. Export it again.") from None
