@@ -211,7 +211,8 @@ def check_against_the_market(case: Case, policy: Any, logged: Auctions, result: 
     pays_own_bid = case.kind == "first-price" or case.rules.pays_own_bid
     score.can_be_adopted = not (case.kind == "ascending" or pays_own_bid or result["blind_share"] > 0.01)
 
-    if "refit" not in case.flags:
+    is_beyond_the_replay = pays_own_bid and case.is_paced  # as a warning says
+    if "refit" not in case.flags and not is_beyond_the_replay:
         stated = _scenario(result, *_TRUE_SCENARIOS) if not pays_own_bid else result
         low, high = stated["lift_interval"]
         is_a_worst_case = result["blind_share"] > 0.01 and case.kind != "ascending"
@@ -245,7 +246,8 @@ def check_later_log(case: Case, policy: Any, score: Score, count: int) -> None:
     later = case.market.auctions(case.rng, count, DAYS, DAYS)
     log = log_of(case, later)
     source, described = save(case, in_logged_money(case, log, case.rate), "later")
-    flags = {name: value for name, value in case.flags.items() if name not in ("report", "statement")} | described
+    outputs = ("report", "statement", "rejects")
+    flags = {name: value for name, value in case.flags.items() if name not in outputs} | described
     result = call("backtest", "model.json", source, **flags)
     scored = _scored(case, later, result)
     check_consistent(result, score, "backtest")

@@ -13,7 +13,7 @@ from benchmarks.truth_trial.market import BIDDERS, DAYS, SITES, Auctions
 #: The bidders who spend a daily budget, in a case that has such.
 PACED = np.arange(len(BIDDERS)) % 2 == 0
 #: The columns that hold prices.
-_PRICES = ("bid", "best", "next best", "floor", "paid", "revenue", "estimate", "worth", "cap")
+_PRICES = ("bid", "best", "next best", "floor", "paid", "revenue", "worth", "cap")
 _PRICES += ("hidden minimum", "take it", "least valid")
 
 
@@ -119,7 +119,8 @@ def in_logged_money(case: Case, rows: pd.DataFrame, rate: float) -> pd.DataFrame
     """Return rows in the log's own unit and currency, of which one is worth ``rate`` of the results'."""
     per_unit = 1e6 if case.flags.get("price_unit") == "micros" else 1.0
     rows = rows.copy()
-    for column in rows.columns.intersection([*_PRICES, "daily_budget"]):
+    scale = ["estimate"] if "multiple_of" in case.flags else []  # otherwise it is a feature like any other
+    for column in rows.columns.intersection([*_PRICES, *scale, "daily_budget"]):
         rows[column] = (rows[column] * per_unit / rate).round(10)
     if "all offers" in rows:
         mark = "," if "decimal" in case.flags else "."

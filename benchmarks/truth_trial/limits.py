@@ -18,7 +18,7 @@ def check_floors(case: Case, auctions: Auctions, floors: np.ndarray, score: Scor
     flags = case.flags
     floors = floors.reshape(len(auctions), -1)
     lowest, highest = (limit[:, None] for limit in case.allowed(auctions))
-    score.limit(floors >= lowest - 1e-9, "a floor lies under its minimum")
+    score.limit((floors >= lowest - 1e-9) | ~_has_a_price(flags, lowest, highest), "a floor lies under its minimum")
     score.limit(floors <= highest + 1e-9, "a floor lies above its maximum")
     if "price_step" in flags:
         steps = floors / flags["price_step"]
@@ -29,6 +29,14 @@ def check_floors(case: Case, auctions: Auctions, floors: np.ndarray, score: Scor
         today = case.baseline(auctions)[:, None]
         is_within_reach = np.abs(floors - today) <= flags["max_change"] * today + 1e-9
         score.limit(is_within_reach | np.isclose(floors, lowest, atol=0.1), "a floor moves too far")
+
+
+def _has_a_price(flags: dict[str, Any], lowest: np.ndarray, highest: np.ndarray) -> np.ndarray:
+    """Mark the ranges that hold an allowed price. In any other, the manual has the cap outrank the minimum."""
+    if "price_ladder" in flags:
+        return ((lowest <= LADDER) & (highest >= LADDER)).any(axis=1, keepdims=True)
+    step = flags.get("price_step", 1e-12)
+    return np.ceil(lowest / step - 1e-6) * step <= highest + 1e-9
 
 
 def check_export(case: Case, policy: Any, auctions: Auctions, floors: np.ndarray, score: Score) -> None:

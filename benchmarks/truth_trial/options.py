@@ -291,7 +291,7 @@ REFUSED = {
         ("price_step", "price_ladder"),
         ("increment", "pricing"),
         *product(("min_click_share",), ("min_sell_rate", "unsold_value", "unsold_value_column")),
-        *product(("per_buyer", "max_change", "custom_fields"), _ON_A_SCALE),
+        *product(("per_buyer", "max_change", "sell_rate_by", "custom_fields"), _ON_A_SCALE),
         *product(("per_buyer",), _FEES),
         ("floor_history", "floor"),
     )

@@ -2,9 +2,10 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from benchmarks.intervals import market, rare_loss, rates, true_lift
-from floorwise.replay.intervals import Paired, gain_interval, spreads, totals
+from floorwise.replay.intervals import Paired, daily_spread, gain_interval, spreads, totals
 
 
 def pairs(earned, baseline):
@@ -39,3 +40,67 @@ def test_days_are_blocks():
     covered, _, plain, _ = rates(partial(market, count=3000, floor=0.8, shock=0.3, days=10), true_lift(0.8, 0.3), 200)
     assert covered >= 0.9
     assert plain < 0.8
+
+
+def gamma_limit(sizes, level, unseen=0.0):
+    mean, variance = sum(sizes) + unseen, sum(size**2 for size in sizes) + unseen**2
+    return stats.gamma.ppf(level, mean**2 / variance, scale=variance / mean) - sum(sizes) if mean else 0.0
+
+
+def naive_interval(found, day, slump):
+    """The method as the manual states it, one auction at a time."""
+    base = found.baseline.sum()
+    gain = found.earned.sum() - base
+    shares = found.baseline / base if base else np.full(len(day), 1 / len(day))
+    plain = found.earned - found.baseline - gain * shares
+    kinds = {(is_up, flipped): [] for is_up in (True, False) for flipped in (True, False)}
+    for residual, share, flipped in zip(plain, shares, found.flipped, strict=True):
+        kinds[residual > 0, flipped].append(abs(residual) / max(1 - share, 0.1))
+
+    def typical(sizes):
+        return sum(size**3 for size in sizes) / (sum(size**2 for size in sizes) or 1.0)
+
+    below = above = 0.0
+    for (is_up, flipped), sizes in kinds.items():
+        unseen = max(typical(sizes), typical(found.at_hand if is_up == flipped else found.at_risk))
+        more, fewer = gamma_limit(sizes, 0.975, unseen), gamma_limit(sizes, 0.025)
+        below += (fewer if is_up else more) ** 2
+        above += (more if is_up else fewer) ** 2
+
+    days = len(set(day))
+    if days >= 7:
+        t = stats.t.ppf(0.975, days - 1)
+        by_day = [plain[day == one].sum() / max(1 - shares[day == one].sum(), 0.1) for one in set(day)]
+        between = t**2 * sum(np.square(by_day)) * (days - 1) / days - 1.959964**2 * sum(plain**2)
+        below += max(between, 0) + (t * slump / days) ** 2
+        above += max(between, 0)
+    return gain, gain - np.sqrt(below), gain + np.sqrt(above)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_interval_equals_a_naive_one(seed):
+    rng = np.random.default_rng(seed)
+    count = rng.choice([8, 60])
+    day = np.arange(count) % rng.choice([1, 6, 7, 8])
+    baseline = rng.lognormal(0, 1, count) * rng.choice([0, 1, 1, 1e-3])
+    baseline[0] *= rng.choice([1, 1000])
+    earned = baseline * rng.uniform(0, 2, count) + rng.random(count) * rng.choice([1, 10]) ** (day % 2)
+    stakes = rng.lognormal(1, 1, (2, count)) * rng.integers(2, size=(2, 1))
+    found = Paired(earned, baseline, rng.random(count) < 0.3, *stakes)
+    whole = totals(found, day, 10)
+    assert gain_interval(whole, spreads(found, whole), 5.0) == pytest.approx(naive_interval(found, day, 5.0), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("days", "spread"),
+    [
+        ([[1, 3], [5, 7], []], np.sqrt(7)),  # the mean squares are 16 between days and 2 within, for days of two
+        ([[0, 0, 3], [7]], np.sqrt(12)),
+        ([[1, 3], [2, 2]], 0),
+        ([[1, 9]], 0),
+        ([[1], [9]], 0),
+    ],
+)
+def test_the_spread_between_days_leaves_out_sampling_noise(days, spread):
+    sums = (np.array([np.sum(np.power(values, power)) for values in days], float) for power in range(3))
+    assert daily_spread(*sums) == pytest.approx(spread)

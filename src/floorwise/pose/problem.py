@@ -23,6 +23,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.prices import PRICE_STEP
 from floorwise.core.words import Words
+from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
 from floorwise.pose.campaigns import Campaigns
 from floorwise.pose.contract_check import check_contracts
@@ -199,6 +200,10 @@ def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
         )
     if seller.limits.sell_rate_by and not seller.limits.min_sell_rate:
         raise InputError("bad-option", "--sell-rate-by needs --min-sell-rate, to say how much of each value must sell.")
+    if seller.limits.sell_rate_by and not (seller.scale or Scale()).is_plain:
+        raise InputError(
+            "bad-option", "--sell-rate-by works only on plain floors, not on multiples, caps or ceilings. Leave it out."
+        )
     if seller.limits.min_click_share:
         stated.counting_clicks(log.auctions)
     if seller.fallback.relist and not seller.basis.multiple_of:

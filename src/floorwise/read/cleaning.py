@@ -217,7 +217,7 @@ def _read_others(cells: Cells, is_priced: Mask, schema: LogSchema) -> dict[str, 
         "shown": schema.layout.shown(cells),
     }
     if statuses := schema.layout.statuses:
-        read |= _outcomes(statuses, cells, read["won"], is_priced, bool(roles.bid))
+        read |= _outcomes(statuses, cells, read["won"], is_priced, roles)
     measures = {f"number_{role}": column for role, column in roles.numbers.items()} | {"weight": roles.weight}
     for name, column in measures.items():
         read[name] = read_numbers(cells[column], schema.marks[column]).values if column else None
@@ -229,15 +229,15 @@ def _read_others(cells: Cells, is_priced: Mask, schema: LogSchema) -> dict[str, 
     return {name: values for name, values in read.items() if values is not None}
 
 
-def _outcomes(
-    statuses: Statuses, cells: Cells, won: Mask | None, is_priced: Mask, has_bid_rows: bool
-) -> dict[str, Any]:
+def _outcomes(statuses: Statuses, cells: Cells, won: Mask | None, is_priced: Mask, roles: Roles) -> dict[str, Any]:
     """Return what the statuses say of each row: whether it went unpaid, and whether its lot sold (1) or not (0)."""
     sold = np.select([statuses.having(cells, "sold", "unpaid"), statuses.having(cells, "unsold")], [1.0, 0.0], np.nan)
     outcomes = {"unpaid": statuses.having(cells, "unpaid"), "sold": sold}
-    return (
-        outcomes if has_bid_rows or won is not None else outcomes | {"won": (sold == 1) | (np.isnan(sold) & is_priced)}
-    )
+    # A valid lot with a price has sold. One with a bid need not have, since the bid may lie under the floor.
+    lists_bids = roles.second or roles.bids
+    if roles.bid or won is not None or (lists_bids and not statuses.tells_of_sales):
+        return outcomes
+    return outcomes | {"won": (sold == 1) | (np.isnan(sold) & is_priced)}
 
 
 def _in_the_rows_currency(

@@ -43,11 +43,15 @@ def _plain(word: str) -> str:
 
 @dataclass(frozen=True)
 class Statuses:
-    """A column of statuses, the meaning of each word, and whether it describes whole lots and not their bids."""
+    """A column of statuses, and the meaning of each word.
+
+    ``is_of_lots`` if it describes whole lots and not their bids, and ``tells_of_sales`` if it says which sold.
+    """
 
     column: Field
     meaning_of: Mapping[str, str]
-    is_of_lots: bool
+    is_of_lots: bool = True
+    tells_of_sales: bool = False
 
     @classmethod
     def of(cls, sample: Sample, column: Field, stated: Mapping[str, str], has_bid_rows: bool) -> Statuses:
@@ -59,9 +63,10 @@ class Statuses:
                     f"--status-map gives {word!r} the meaning {meaning!r}. Choose from {', '.join(MEANINGS)}.",
                 )
         words = _MEANING_OF | ({} if has_bid_rows else _FLAGS) | {_plain(word): stated[word] for word in stated}
-        statuses = cls(column, words, True)
+        statuses = cls(column, words)
         if not has_bid_rows:
-            return statuses
+            tells_of_sales = statuses.having(sample.cells, "sold", "unpaid", "unsold").any()
+            return cls(column, words, tells_of_sales=bool(tells_of_sales))
         meanings = np.unique(statuses.read(sample.cells), return_inverse=True)[1]
         kinds = np.bincount(np.unique(np.column_stack([sample.auction, meanings]), axis=0)[:, 0])
         several = np.bincount(sample.auction) > 1
