@@ -46,7 +46,8 @@ def week_of(count=3500, **columns):
     return problem_of(fw.read_log(rows, auction="second-price", top="top_bid", second="second_bid"), Seller())
 
 
-WEEK = week_of(arm=np.resize([TRIAL.name, "(control)"], 3500), floor=np.resize([0.01, 0.0], 3500))
+ARMS = np.resize([TRIAL.name, "(control)"], 3500)
+WEEK = week_of(arm=ARMS, floor=np.resize([0.01, 0.0], 3500))
 NOW = int(WEEK.auctions.ticks[-1])
 
 
@@ -62,7 +63,24 @@ class Forecaster:
 
 
 @pytest.fixture
-def tonight(monkeypatch):
+def stand_in(monkeypatch):
+    """Replace functions that ``deciding`` calls. ``asked`` keeps the arguments that each was last given."""
+
+    def install(**functions):
+        for name, function in functions.items():
+
+            def noting(*arguments, name=name, function=function, **options):
+                install.asked[name] = (*arguments, *options.values())
+                return function(*arguments, **options)
+
+            monkeypatch.setattr(deciding, name, noting)
+
+    install.asked = {}
+    return install
+
+
+@pytest.fixture
+def tonight(stand_in):
     """Return the move that follows from what is stated. Whatever is not stated is as on a quiet night."""
 
     def move(
@@ -82,6 +100,8 @@ def tonight(monkeypatch):
         jump=None,
         has_report=False,
         window=WEEK,
+        recent=None,
+        level_moves=False,
         settings=None,
         **memory,
     ):
@@ -102,11 +122,16 @@ def tonight(monkeypatch):
             "scenarios_of": lambda _: Stated(guide=Stated(if_gain_is_only_here=deciding.UNDECIDED)),
             "plan_test": plan_test,
         }
-        for name, stand_in in stated.items():
-            monkeypatch.setattr(deciding, name, stand_in)
+        stand_in(**stated)
         settings = settings_of(**(settings or {}))
-        night = deciding._Night(window, window, jump, [*running], Memory(**memory), settings, forecaster, has_report)
-        levels = Stated(moves=False, taken_out=lambda recent, *_: recent)
+        recent = recent or window
+        night = deciding._Night(window, recent, jump, [*running], Memory(**memory), settings, forecaster, has_report)
+
+        def taken_out(recent, level, _):
+            stand_in.asked["taken_out"] = level
+            return recent
+
+        levels = Stated(moves=level_moves, taken_out=taken_out)
         return night.move(None if level is None else LevelOutlook(levels, 0, math.log(level)))
 
     return move
@@ -167,7 +192,7 @@ def test_floors_get_no_more_traffic_without_evidence(tonight):
     assert served(tonight([])) == ("keep", [])
 
 
-@pytest.mark.parametrize(("daily", "control"), [(500, 0.05), (82_000, 0.03), (10**6, 0.01)])
+@pytest.mark.parametrize(("daily", "control"), [(500, 0.05), (80_000, 0.03), (10**6, 0.01)])
 def test_the_control_shrinks_as_traffic_grows(daily, control):
     window = Stated(auctions=WEEK.auctions, sample_share=500 / daily)
     window = type("Window", (), {"__len__": lambda _: 3500, **vars(window)})()
@@ -215,7 +240,7 @@ def test_a_test_may_be_shorter_if_all_its_arms_show_the_reaction(tonight, needed
         ((-0.19, 0.3), WAITING),
         ((-0.19, 0.0), WAITING),
         ((-0.5, -0.001), ENDED),
-        ((-0.16, 0.3), ("wait", [(1.2, 0.12), (1.0, 0.68)])),  # 12% of the traffic can lose under max_loss, 2%
+        ((-0.1545, 0.3), ("wait", [(1.2, 0.12), (1.0, 0.68)])),  # 12% of the traffic can lose under max_loss, 2%
         ((-0.01, 0.3), ("wait", [(1.2, 0.4), (1.0, 0.4)])),
         ((0.0, 0.3), ("wait", [(1.2, 0.4), (1.0, 0.4)])),
     ],
@@ -340,10 +365,117 @@ def test_a_minimum_is_met_at_once_and_a_maximum_by_steps(tonight):
     assert served(tonight(settings={"max_floor": 0.5}, changed_at=NOW - HOUR)) == KEPT
 
 
-def test_the_first_night_takes_over_the_floors_that_the_log_ran_on():
-    week = replace(week_of(floor=0.5, size="small"), campaigns=None)
-    move = deciding.next_move(week, [], Memory(), settings_of(fields="size", no_other_floors=True))
-    assert move.memory.replaced.floors[0] == 0.5
-    assert 0.5 <= move.tables[0].floors[0] <= 0.6
-    again = deciding.nothing_new(week, move.tables, move.memory, None)
-    assert (again.action, again.tables) == ("nothing-new", move.tables)
+def test_new_floors_are_learned_at_the_level_that_they_will_meet(tonight, stand_in):
+    tonight(level=1.0)
+    assert "taken_out" not in stand_in.asked
+    tonight(level=1.0, level_moves=True)
+    assert stand_in.asked["taken_out"] == 0
+    tonight(level=0.5)
+    assert stand_in.asked["taken_out"] == math.log(0.5)
+
+
+def test_the_learner_is_told_of_a_measured_reaction_and_of_a_fall(tonight, stand_in):
+    def told(*running, **stated):
+        tonight(*running, **stated)
+        return stand_in.asked["learn_candidate"][-2:]
+
+    cheap = WEEK.take(WEEK.top < 1)
+    assert told() == told(recent=WEEK.take(WEEK.top > 1)) == told([], recent=cheap) == (None, False)
+    assert told(recent=cheap, reaction=Reaction(0.2, 0.5, 0.9)) == (0.5, True)
+
+
+def test_a_day_of_evidence_counts_half_after_two_windows(in_a_test, stand_in):
+    today = NOW // DAY
+    in_a_test(has_report=True, forecaster=Forecaster((0.0, 0.0)), stepped_down=today - 3)
+    assert stand_in.asked["reaction_of"] == ([], today, 14)
+    assert stand_in.asked["lift_between"] == ([], (TRIAL.name, OLD.name), today, 14)
+    assert stand_in.asked["lift_of_floors"] == ([], today - 3, today, 14)
+
+
+def test_a_test_is_read_against_its_plan_unless_the_logged_floors_must_stand_in(in_a_test, stand_in):
+    def read_with(**stated):
+        in_a_test(**stated)
+        _, naming, in_detail = stand_in.asked["read_test"]
+        return naming.plan, in_detail
+
+    assert read_with() == read_with(test_resized=True, window=week_of(arm=ARMS)) == (TESTING, False)
+    assert read_with(test_resized=True, settings={"report": "night.html"}) == (None, True)
+
+
+def test_a_candidate_that_the_job_did_not_start_is_no_test_of_its_own(tonight):
+    assert served(tonight(TESTING, trial_lift=(0.1, 0.5))) == KEPT
+
+
+def test_the_traffic_that_a_test_needs_is_stated(tonight):
+    assert "about 1,000 auctions a day" in tonight(verdict="experiment", hoped=0.05, needed=7000).why
+
+
+@pytest.mark.parametrize(("is_new", "expected"), [(True, PUBLISHED), (False, KEPT)])
+def test_among_campaigns_the_settled_replay_decides(tonight, stand_in, is_new, expected):
+    stand_in(
+        choose_floors=lambda _, current, *__: (NEW if is_new else current, "", None, {}), hides_values=lambda _: False
+    )
+    verdict = "keep" if is_new else "adopt"
+    assert served(tonight(recent=replace(WEEK, campaigns=Stated()), verdict=verdict)) == expected
+
+
+def test_the_gain_over_the_replaced_table_is_replayed_or_forecast(stand_in):
+    week = week_of()
+
+    def gain(replaced=OLD, forecaster=None, has_report=False, day=week):
+        running = [NEW.changed(name="current", share=1.0 if forecaster is None else 0.5)]
+        memory = Memory(replaced=replaced)
+        return deciding._Night(week, week, None, running, memory, settings_of(), forecaster, has_report).over_replaced(
+            day
+        )
+
+    new, old = ((week.top >= floor) * np.maximum(week.second, floor) for floor in (1.2, 1.0))
+    assert gain() == pytest.approx((1 - old.sum() / new.sum(), np.std(new - old) * math.sqrt(len(new)) / new.sum()))
+    assert gain(None) is gain(has_report=True) is gain(day=replace(week, campaigns=Stated())) is None
+
+    stand_in(reaction_of=lambda *_: Reaction(0.0, 0.5, 1.0))
+    low, likely, high = 1 - 1.05 / 1.1, 1 - 1.05 / 1.15, 1 - 1.05 / 1.2
+    assert gain(forecaster=Forecaster((0.2, 0.4), (0.05, 0.05))) == pytest.approx((likely, (high - low) / 2))
+
+
+@pytest.fixture
+def night_of(monkeypatch, stand_in):
+    """Return all that ``next_move`` gathers for its decision."""
+
+    def gathered(problem, running=(), jump=None, settings=None, **memory):
+        monkeypatch.setattr(deciding._Night, "move", lambda night, _: deciding.Move("", "", [], night.memory, night))
+        stand_in(updated=lambda ledger, *_: ledger, last_jump=lambda _: jump)
+        move = deciding.next_move(problem, [*running], Memory(**memory), settings_of(**(settings or {})))
+        assert (move.reaction, move.evidence.has_report) == (None, False)
+        return move.evidence
+
+    return gathered
+
+
+def test_a_night_looks_at_its_window_and_learns_from_what_followed_a_jump(night_of):
+    night = night_of(week_of(169), jump=NOW - DAY, settings={"window": "2d"})  # an auction each hour
+    assert (len(night.window), len(night.recent)) == (48, 24)
+
+
+@pytest.mark.parametrize(("running", "has_gained"), [([OLD], True), ([OLD], False), ([], True)])
+def test_only_floors_that_have_gained_rule_out_others_above_them(night_of, running, has_gained):
+    night = night_of(week_of(), running, has_gained=has_gained)
+    assert night.settings.no_other_floors == (bool(running) and has_gained)
+
+
+@pytest.mark.parametrize(("tested_hours", "is_taken_over"), [(0, True), (11, True), (12, False)])
+def test_the_first_night_takes_over_the_logs_floors_unless_they_are_a_tests(night_of, tested_hours, is_taken_over):
+    arm = np.where(np.arange(169) >= 169 - tested_hours, TRIAL.name, "ours")
+    night = night_of(week_of(169, floor=0.5, arm=arm))
+    assert [table.floors[0] for table in night.running] == ([0.5] if is_taken_over else [])
+    assert night.memory.replaced == (night.running[0] if is_taken_over else None)
+
+
+def test_the_logs_floors_are_taken_over_by_the_fields_that_the_job_may_use(night_of):
+    week = week_of(floor=np.resize([0.3, 0.5], 3500), shelf=np.resize(["low", "high"], 3500))
+    assert night_of(week, settings={"fields": "shelf"}).running[0].used == ["shelf"]
+
+
+def test_a_night_with_nothing_new_changes_no_floor():
+    move = deciding.nothing_new(week_of(), [OLD], Memory(), None)
+    assert (move.action, move.tables) == ("nothing-new", [OLD])

@@ -19,25 +19,30 @@ LOSES = (-0.5, -0.6)
 def choice(monkeypatch):
     """The learner offers the tables 0, 1, 2 and so on. ``lifts`` has each one's lift and the low end of that."""
 
-    def choose(*lifts, unknown=0.0, is_faulty=False, current="current", window=WEEK, **memory):
-        offered = iter(range(9))
+    def choose(*lifts, unknown=0.0, is_faulty=False, current="current", may_react=True, window=WEEK, **memory):
+        choose.learned_from = []
 
-        def backtest_table(table, *_):
+        def learn_table(train, _, settings):
+            choose.learned_from.append((train, settings.max_change))
+            return len(choose.learned_from) - 1
+
+        def backtest_table(table, test, *_):
+            choose.judged_on = test
             lift, low = lifts[table] if table < len(lifts) else LOSES
             estimate = Stated(lift=lift, interval=(low, 1.0))
             return Stated(believed=Stated(estimate=estimate)), Stated(why="The log has a fault.")
 
         stated = {
-            "learn_table": lambda *_: next(offered),
+            "learn_table": learn_table,
             "backtest_table": backtest_table,
             "advice_of": lambda _: Stated(is_for_a_fault=is_faulty),
             "with_allowed_features": lambda *_: window,
-            "with_prices_times": lambda problem, _: problem,
+            "with_prices_times": lambda _, multiple: multiple,
         }
         for name, stand_in in stated.items():
             monkeypatch.setattr(reacting, name, stand_in)
         strategy = np.where(np.arange(100) < 100 * unknown, Strategy.UNKNOWN, Strategy.BUDGET)
-        campaigns = Stated(strategy=strategy, may_react=True, at_worst=lambda: None)
+        campaigns = Stated(strategy=strategy, may_react=may_react, at_worst=lambda: None)
         return reacting.choose_floors(replace(window, campaigns=campaigns), current, Memory(**memory), settings_of())
 
     return choose
@@ -75,6 +80,7 @@ def test_a_fault_is_given_as_the_reason(choice):
     [
         ({}, 1),
         ({"unknown": 0.25}, "current"),
+        ({"may_react": False}, "current"),
         ({"changed_at": NOW - 6 * DAY}, 1),
         ({"changed_at": NOW - 6 * DAY + 1}, "current"),
         ({"probe_cost": 0.002}, 2),
@@ -91,3 +97,37 @@ def test_a_probe_is_the_longest_step_that_its_allowance_covers(choice, stated, t
 def test_a_probe_is_charged_what_it_may_lose(choice, lift, cost):
     notes = choice(LOSES, (lift, -0.1), unknown=1.0, probe_cost=0.001).notes
     assert notes == {"changed_at": NOW, "rest_until": NOW + 6 * DAY, "probe_cost": pytest.approx(cost)}
+
+
+@pytest.mark.parametrize(("days", "judged"), [(7, 72), (4, 48)])
+def test_floors_are_judged_on_the_last_three_days_or_the_later_half(choice, days, judged):
+    week = week_of(1681)  # ten auctions an hour
+    window = week.take(week.auctions.ticks >= NOW - days * DAY)
+    choice(window=window)
+    assert choice.judged_on.auctions.ticks.tolist() == window.auctions.ticks[-10 * judged :].tolist()
+    assert choice.learned_from[0][0].auctions.ticks.tolist() == window.auctions.ticks[: -10 * judged].tolist()
+
+
+def test_probes_get_ever_shorter(choice):
+    choice(unknown=1.0)
+    assert [max_change for _, max_change in choice.learned_from[1:]] == [0.2, 0.1]
+    choice(unknown=1.0, current=None)
+    assert [multiple for multiple, _ in choice.learned_from[1:]] == [0.5, 0.4, 0.3, 0.2]
+
+
+@pytest.mark.parametrize(
+    ("may_react", "known", "hides_values", "learned"),
+    [
+        (True, {}, False, {"new": "budget"}),
+        (False, {"old": "fixed", "gone": "fixed"}, False, {"old": "fixed", "new": "budget"}),
+        (False, {}, False, {}),
+        (True, {}, True, {}),
+    ],
+)
+def test_strategies_are_learned_only_where_bids_show_them(monkeypatch, may_react, known, hides_values, learned):
+    monkeypatch.setattr(reacting, "hides_values", lambda _: hides_values)
+    monkeypatch.setattr(reacting, "with_new_days", lambda *_: {"old": [], "new": []})
+    monkeypatch.setattr(reacting, "strategies_shown", lambda _: {"new": Strategy.BUDGET})
+    monkeypatch.setattr(reacting, "with_campaigns", lambda window, _: window)
+    window = Stated(campaigns=Stated(may_react=may_react))
+    assert reacting.with_learned_strategies(window, Memory(strategies=known))[1].strategies == learned

@@ -30,6 +30,12 @@ def test_equal_policies_have_no_gain_and_no_doubt():
     assert interval(pairs(earned, earned), np.arange(10)) == (0, 0, 0)
 
 
+def test_the_interval_is_the_same_in_a_unit_whose_cubes_overflow():
+    earned, baseline = np.random.default_rng(0).random((2, 50))
+    huge = interval(pairs(1e120 * earned, 1e120 * baseline))
+    assert np.divide(huge, 1e120) == pytest.approx(interval(pairs(earned, baseline)))
+
+
 def test_unseen_lost_sales_are_not_taken_for_a_gain():
     _, adopted, _, plain = rates(partial(rare_loss, count=200, rate=0.005), 0.0, runs=200)
     assert adopted <= 0.02
@@ -96,6 +102,7 @@ def test_the_interval_equals_a_naive_one(seed):
     [
         ([[1, 3], [5, 7], []], np.sqrt(7)),  # the mean squares are 16 between days and 2 within, for days of two
         ([[0, 0, 3], [7]], np.sqrt(12)),
+        ([[0, 0], [1, 1], [2, 2]], 1),
         ([[1, 3], [2, 2]], 0),
         ([[1, 9]], 0),
         ([[1], [9]], 0),
