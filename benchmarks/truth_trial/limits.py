@@ -16,7 +16,7 @@ _ROUNDING = 1e-4  # an exported price has four decimals
 def check_floors(case: Case, auctions: Auctions, floors: np.ndarray, score: Score) -> None:
     """Check the limits that hold for each auction, or for each bid."""
     flags = case.flags
-    floors = floors.reshape(len(auctions), -1)
+    floors = floors if floors.ndim == 2 else floors[:, None]
     lowest, highest = (limit[:, None] for limit in case.allowed(auctions))
     score.limit((floors >= lowest - 1e-9) | ~_has_a_price(flags, lowest, highest), "a floor lies under its minimum")
     score.limit(floors <= highest + 1e-9, "a floor lies above its maximum")

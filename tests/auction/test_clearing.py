@@ -81,5 +81,6 @@ def test_an_offer_counts_up_to_its_highest_valid_ceiling(ceiling, expected):
 
 
 def test_an_advertiser_takes_one_slot_however_often_it_bids():
-    bids = Bids(np.array([5.0, 4.0, 2.0]), np.array([0, 3]), bidder=Categories.from_values(["a", "a", "b"]))
+    bidder = Categories.from_values(["a", "a", "b"])
+    bids = Bids(np.array([5.0, 4.0, 2.0]), np.array([0, 3]), bidder=bidder, has_repeats=True)
     assert Position((1.0, 0.5)).clear(bids, np.array([1.0])).price.tolist() == [2, 1]
