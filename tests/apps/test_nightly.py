@@ -259,6 +259,15 @@ def test_a_rerun_and_a_dry_run_write_nothing(seller):
     assert (seller.run("--dry-run").json["changed"], files()) == (True, before)
 
 
+def test_a_rollback_keeps_to_todays_contracts(seller):
+    seller.trade(scale=0.5).run()
+    Path("contracts.csv").write_text("size,floor\n300x250,9\n")
+    Path("floorwise.toml").write_text('min_floor = "contracts.csv"\n' + Path("floorwise.toml").read_text())
+    assert "within today's limits" in seller.run("--rollback").json["message"]
+    rows = as_table(pd.DataFrame({"size": ["300x250"]}))
+    assert {table.predict(rows)[0] for table in seller.tables} == {9}
+
+
 def test_a_rollback_holds_until_it_is_lifted(seller):
     first = Path("floors.json").read_bytes()
     seller.trade(0.4).run()
