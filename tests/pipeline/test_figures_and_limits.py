@@ -139,10 +139,10 @@ def test_a_valid_status_does_not_say_that_a_bid_under_the_floor_won(cli, option)
     assert (result["baseline_sell_rate"], codes(result)) == (pytest.approx(np.mean(top >= 0.8)), [])
 
 
-@pytest.mark.parametrize(("key", "reason"), [("bidfloor", None), ("house_floor_rules", "floor-in-extension")])
+@pytest.mark.parametrize(("key", "reason"), [("bidfloor", None), ("house_floors", "floor-in-extension")])
 def test_a_floor_in_an_extension_is_read_or_withholds_adopt(cli, key, reason):
     def pair(number, bids):
-        imp = {"id": "1", "banner": {"w": 300, "h": 250, "ext": {key: 0.4 if reason is None else {"all": "0.4"}}}}
+        imp = {"id": "1", "banner": {"w": 300, "h": 250, "ext": {key: 0.4 if reason is None else {"300x250": "0.4"}}}}
         seats = [{"seat": f"b{at}", "bid": [{"impid": "1", "price": bid}]} for at, bid in enumerate(bids) if bid >= 0.4]
         return {
             "request": {"id": f"r{number}", "at": 2, "imp": [imp]},

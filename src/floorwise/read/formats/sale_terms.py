@@ -17,7 +17,8 @@ _MEDIA = ("banner", "video", "audio", "native")
 #: Keys of an extension that can only mean a floor like the impression's own.
 _FLOOR_KEYS = ("bidfloor", "floor", "floorprice", "hardfloor", "reserveprice")
 _LIKE_A_FLOOR = re.compile(r"(floor|reserve)s?(price|cpm|value|micros|min|usd)?$|^min(imum)?(cpm|bid|price)")
-_AMOUNT_KEYS = ("value", "amount", "price", "cpm", "micros", "default")
+#: Keys under such a one that hold its price, for all ads or for those of one size or kind.
+_AMOUNT_KEY = re.compile(r"value|amount|price|cpm|micros|default|all|\*|banner|video|native|\d+x\d+")
 
 
 def floor_of(request: dict[str, Any], imp: Imp) -> Row:
@@ -98,7 +99,7 @@ def _floors_within(value: Any, path: str, is_floor: bool = False) -> Iterator[tu
     for item in value if isinstance(value, list) else ():
         yield from _floors_within(item, path, is_floor)
     for key, inner in _items(value):
-        is_its_amount = is_floor and fold(key) in _AMOUNT_KEYS
+        is_its_amount = is_floor and bool(_AMOUNT_KEY.fullmatch(fold(key)))
         yield from _floors_within(inner, f"{path}.{key}", is_its_amount or bool(_LIKE_A_FLOOR.search(fold(key))))
 
 
