@@ -32,7 +32,7 @@ from benchmarks.truth_trial.options import REFUSED
 from benchmarks.truth_trial.running import run_catalogue, run_fit, run_ledger, run_refused
 from floorwise.core.threads import thread_count
 
-SEED = 1
+SEED = 2
 FITS = 240
 CATALOGUES = 30
 LEDGERS = 20

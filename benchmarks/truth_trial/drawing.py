@@ -7,6 +7,7 @@ from itertools import combinations, count
 import numpy as np
 
 from benchmarks.truth_trial.case import KINDS, Case
+from benchmarks.truth_trial.habits import speak_a_language
 from benchmarks.truth_trial.options import ALWAYS, OPTIONS, REFUSED
 
 Pair = frozenset[str]
@@ -42,6 +43,7 @@ def case_with(kind: str, names: Iterable[str], rng: np.random.Generator) -> Case
     for name, option in OPTIONS.items():
         if name in case.flags:
             case.flags[name] = option.apply(case)
+    speak_a_language(case)
     return case
 
 

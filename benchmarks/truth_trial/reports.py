@@ -10,6 +10,7 @@ from benchmarks.truth_trial.case import Case
 from benchmarks.truth_trial.checking import DAYS_IN_A_MONTH
 from benchmarks.truth_trial.commands import Score, call
 from benchmarks.truth_trial.exporting import in_logged_money, save, save_prices, save_text
+from benchmarks.truth_trial.habits import as_saved
 from benchmarks.truth_trial.limits import check_floors
 from benchmarks.truth_trial.market import DAYS, Auctions
 from benchmarks.truth_trial.rules import Rules
@@ -39,9 +40,9 @@ def check_report(case: Case, score: Score) -> None:
     if "where" in flags:
         flags["where"] = "site <> 'mail'"
     report = report_of(case, case.market.auctions(case.rng, _REQUESTS))
-    rows = in_logged_money(case, report, case.rate)
+    rows = in_logged_money(case, as_saved(report, case.rng), case.rate)
     if "floor_history" in flags:
-        save_text(case, rows[rows.columns.intersection(["time", *_CELL, "floor", "currency"])], "history.csv")
+        save_text(case, in_logged_money(case, report[["time", *_CELL, "floor"]], case.rate), "history.csv")
         rows = rows if "floor" in flags else rows.drop(columns="floor")
     save_prices(case)
     source, described = save(case, rows, "report")
@@ -49,7 +50,8 @@ def check_report(case: Case, score: Score) -> None:
     score.verdict = result["verdict"]
     score.reason = result["reason"]
     score.can_be_adopted = "varied_at_random" in flags
-    score.warnings += [own["code"] for own in result["warnings"] if score.can_be_adopted]
+    is_whole = score.can_be_adopted and not (rows.duplicated().any() or rows.revenue.isna().any())
+    score.warnings += [own["code"] for own in result["warnings"] if is_whole]
     _check_consistent(result, score)
 
     fresh = case.market.auctions(case.rng, 300_000, DAYS - 7, 7)

@@ -92,9 +92,9 @@ def applovin(rows):
 def test_each_layout_gives_the_same_totals(cli, write, varied, layout, name, requests):
     rows = varied[1].drop(columns="floor")
     write(name, layout(rows))
-    refusal = cli(f"audit {name} --json").json["error"]
-    assert refusal["code"] == "report-of-totals" and requests in refusal["message"]
+    assert cli(f"backtest 1 {name} --json").json["error"]["code"] == "report-of-totals"
     audit = cli(f"audit {name} --json --requests", requests).json
+    assert cli(f"audit {name} --json").json["totals"] == audit["totals"]
     assert audit["totals"] == pytest.approx(rows[["requests", "impressions", "revenue"]].sum().to_dict())
     assert (len(audit["features"]), audit["last_time"][:10]) == (2, "2026-02-25")
     assert audit["rows"] - sum(audit["dropped"].values()) == len(rows)

@@ -150,3 +150,10 @@ def test_an_agent_keeps_the_commission_and_the_premium_and_the_consignors_get_th
     assert result.outcomes[0].value == pytest.approx(0.85 * hammer, rel=0.05)
     with pytest.raises(fw.InputError, match="needs what you keep"):
         fw.backtest(100, log, acts_as="agent")
+
+
+def test_the_worst_case_counts_a_sale_that_is_worth_less_than_keeping_the_lot():
+    lots = pd.DataFrame({"reserve": 1.0, "price": np.resize([1.0, 3.0], 400)})
+    log = fw.read_log(lots, auction="ascending", floor="reserve")
+    # At a reserve of 2, a lot that fetched 1 is kept, for 2.5, or it sells for 2.
+    assert fw.backtest(2.0, log, unsold_value=2.5).revenue == pytest.approx((2 + 3) / 2)

@@ -12,7 +12,7 @@ import pytest
 
 import floorwise as fw
 from floorwise.read.options import log_options
-from floorwise.read.reports import read_report
+from floorwise.read.reports.rows import dated_rows
 
 
 def audit(path, **options):
@@ -232,7 +232,7 @@ def test_open_contracting(write, packaged):
         (7, 0, 9),
         (80, 90, 100),
     ]
-    assert (log.currency, log.audit.dropped) == ("EUR", {"ineligible-bid": 1, "not-an-auction": 1})
+    assert (log.currency, log.audit.dropped) == ("EUR", {"ineligible-bid": 1})
 
 
 def test_each_price_may_carry_its_currency(write):
@@ -261,7 +261,8 @@ def test_notes_in_a_floors_table_are_no_field(write):
 
 def test_an_unknown_sum_in_a_report_is_not_zero(write):
     path = write("a.csv", "date,fw_arm,revenue\n2026-01-01,control,5\n2026-01-01,current,n/a\n")
-    (fault,) = read_report(path, log_options({}).files, {}).faults.values()
+    with dated_rows(path, log_options({}), {"revenue": None}, ("revenue",)) as rows:
+        (fault,) = rows.faults().values()
     assert "row 2: revenue is 'n/a'" in fault
 
 

@@ -13,19 +13,20 @@ from floorwise.core.errors import InputError, Notice, redacted
 from floorwise.core.prebid_fields import PAGE_FIELDS
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS, target_named
-from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions
 from floorwise.read.paths import is_local
-from floorwise.read.reading import read_with
+from floorwise.read.reading import read_input
+from floorwise.read.reports.report import Report
 
 
 def first_settings(
     logs: list[str], options: LogOptions, path: Path, target: str | None, origins: list[str]
 ) -> tuple[str, list[Notice]]:
     """Return the file's text, and warnings. With no ``logs``, it is for a page whose events are yet to be collected."""
-    log = read_with(logs, options) if logs else None
+    log = read_input(logs, options) if logs else None
     given = options.changed(rejects=None, overwrite=None).given
-    if log is not None and log.terms.is_totals:
+    if isinstance(log, Report):
+        given |= {"requests": next(column.name for column in log.audit.columns if column.role == "requests")}
         return _for_a_report(log, logs, given, path, target_named(target or "csv")), list(log.audit.warnings)
     if log is None:
         given = {"format": "prebid-js", "auction": "first-price", "currency": "USD"} | given
@@ -88,7 +89,7 @@ def first_settings(
     return "\n".join(lines) + "\n", notices
 
 
-def _for_a_report(log: AuctionLog, logs: list[str], given: dict[str, Any], path: Path, place: Target) -> str:
+def _for_a_report(log: Report, logs: list[str], given: dict[str, Any], path: Path, place: Target) -> str:
     place.need_fields(log.audit.features, {})
     lines = [
         "# Settings for `floorwise run`. Paths are relative to this file.",

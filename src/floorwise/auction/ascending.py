@@ -48,6 +48,7 @@ class Ascending(Mechanism):
     """
 
     name: ClassVar[str] = "ascending"
+    shows_top_value: ClassVar[bool] = False
     volume: ClassVar[Volume] = Scarce()
     price_columns: ClassVar[tuple[str, ...]] = (
         "hammer",

@@ -78,6 +78,9 @@ class Mechanism(ABC):
 
     # Clearing
 
+    #: Whether the top bid is the most that its bidder would have paid.
+    shows_top_value: ClassVar[bool] = True
+
     @abstractmethod
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
         """Run each auction under its reserve, on the bids that count."""

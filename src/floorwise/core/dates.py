@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 import numpy as np
+from dateutil import parser, tz
 
 from floorwise.core.arrays import Floats, Ints
 
@@ -23,15 +23,14 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = 25_569  # a spreadsheet's number for 1 January 1970
 _SPREADSHEET_DAYS = (20_000, 73_050)  # its numbers for the years 1954 to 2099
 _COMPACT_LENGTHS = (8, 12, 14, 17)
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_IDLE_WORD = re.compile("(mon|tue|wed|thu|fri|sat|sun).*|st|nd|rd|th|of|at|[年月日]")
-#: Zones that the time zone database does not list under these names, in hours ahead of UTC.
-_ZONES = {"PST": -8, "PDT": -7, "MDT": -6, "CST": -6, "CDT": -5, "EDT": -4, "BST": 1, "CEST": 2, "JST": 9}
+_UNLIKE_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
+#: Zones that the time zone database does not list under these names.
+_ZONES = {"PST": "UTC-8", "PDT": "UTC-7", "MDT": "UTC-6", "CST": "UTC-6", "CDT": "UTC-5", "EDT": "UTC-4"}
+_ZONES |= {"BST": "UTC+1", "CEST": "UTC+2", "JST": "UTC+9"}
 _TIME = re.compile(
     r"(?P<day>.*?)(?:[ T,:_-]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
     r" ?(?:(?P<half>[AaPp])\.?[Mm]\b\.?)? ?(?P<zone>.*))?"
 )
-_OFFSET = re.compile(r"(?:UTC|GMT|Z)? ?(?:([+-])(\d\d?):?(\d\d)?)?(?: \(.*\))?")
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
 
 
@@ -93,7 +92,7 @@ def read_time(cell: str, date_order: str | None) -> int:
         pass
     try:
         return ticks_of(_spelled_time(" ".join(cell[:100].split()), date_order))
-    except (ValueError, KeyError, OSError, OverflowError):  # an unknown zone raises KeyError or OSError
+    except (ValueError, OverflowError):
         return NOT_A_TIME
 
 
@@ -105,42 +104,34 @@ def ticks_of(moment: date) -> int:
 
 
 def _spelled_time(cell: str, date_order: str | None) -> datetime:
+    """Minutes and seconds are added apart, so that the slow parser runs once for each hour of a log."""
     parts = _TIME.fullmatch(cell)
     assert parts is not None
-    midnight = _day(parts["day"], date_order)
-    if parts["hour"] is None:
-        return midnight
-    hour = int(parts["hour"])
-    if parts["half"]:
-        hour = hour % 12 + (12 if parts["half"] in "Pp" else 0)
-    seconds = float((parts["second"] or "0").replace(",", "."))
-    return midnight.replace(hour=hour, minute=int(parts["minute"]), tzinfo=_zone(parts["zone"])) + timedelta(0, seconds)
+    hour = _full_hour(parts["day"], parts["hour"] or "0", parts["half"] or "", parts["zone"] or "", date_order)
+    if hour is None:
+        raise ValueError(cell)
+    return hour + timedelta(
+        minutes=int(parts["minute"] or 0), seconds=float((parts["second"] or "0").replace(",", "."))
+    )
 
 
-@lru_cache(maxsize=4096)
-def _day(text: str, date_order: str | None) -> datetime:
-    """Read a date, or raise ValueError."""
-    numbers = re.findall(r"\d+", text)
-    words = [word for word in re.findall(r"[^\W\d]+", text.lower()) if not _IDLE_WORD.fullmatch(word)]
-    if words:
-        (name,) = words
-        numbers.insert(1, str(_MONTHS.index(name[:3]) + 1))
-    first, second, third = numbers
-    if len(first) == 4:
-        return datetime(int(first), int(second), int(third))
-    order = "dmy" if words else date_order or date_order_of(text) or "dmy"
-    if order == "unclear" or len(third) not in (2, 4):
-        raise ValueError(text)
-    year = datetime.strptime(third, "%y").year if len(third) == 2 else int(third)
-    return datetime(year, int(first), int(second)) if order == "mdy" else datetime(year, int(second), int(first))
-
-
-@lru_cache(maxsize=256)
-def _zone(name: str) -> tzinfo:
-    if name in _ZONES:
-        return timezone(timedelta(hours=_ZONES[name]))
-    offset = _OFFSET.fullmatch(name)
-    if offset is None:
-        return ZoneInfo(name)
-    ahead = timedelta(hours=int(offset[2] or 0), minutes=int(offset[3] or 0))
-    return timezone(-ahead if offset[1] == "-" else ahead)
+@lru_cache(maxsize=1 << 14)
+def _full_hour(day: str, hour: str, half: str, zone: str, date_order: str | None) -> datetime | None:
+    order = date_order or date_order_of(day) or "dmy"
+    if order == "unclear" or len(re.findall(r"\d+", day)) < 2:
+        return None
+    is_year_first = bool(re.match(r"\d{4}", day))
+    text = f"{re.sub('[年月日]', ' ', day)} {hour}:00 {half and half + 'M'}"
+    try:
+        # dateutil fills in whatever the text lacks. Two defaults show whether it had to.
+        readings = {
+            parser.parse(text, default=default, dayfirst=order == "dmy" and not is_year_first, yearfirst=is_year_first)
+            for default in _UNLIKE_DEFAULTS
+        }
+    except (ValueError, OverflowError):
+        return None
+    name = re.sub(r" \(.*\)$|(?<=UTC|GMT) ", "", zone)
+    if not re.fullmatch(r"\w[\w/+:-]*|[+-][\d:]+|", name):  # or dateutil would take it for a path
+        return None
+    place = tz.gettz(_ZONES.get(name) or re.sub(r"^(?=[+-])", "UTC", name)) if name not in ("", "Z") else UTC
+    return readings.pop().replace(tzinfo=place) if len(readings) == 1 and place else None

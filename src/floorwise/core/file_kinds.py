@@ -67,13 +67,16 @@ def _json_kind(text: str) -> FileKind:
 
 
 def _csv_kind(text: str) -> FileKind:
-    """A log may have a column of floors too, but it has no catch-all rule."""
+    """Floors as floorwise writes them have a column of currencies after their own, and end with a catch-all rule.
+
+    A log has no such rule. Contracts and other files that a person wrote seldom have both.
+    """
     first_line = text.partition("\n")[0]
     header = next(csv.reader([first_line], delimiter="\t" if "\t" in first_line else ","), [])
     price = next((at for at, name in enumerate(header) if name in _PRICE_HEADINGS), None)
     if price is not None:
         last_row = next(csv.reader([text.rstrip().rpartition("\n")[2]]))
         fields = slice(2 if header[:2] == ["arm", "share"] else 0, price)
-        if set(last_row[fields]) <= {"*"} and (price or header[1:2] == ["currency"]):
+        if set(last_row[fields]) <= {"*"} and header[price + 1 : price + 2] == ["currency"]:
             return FLOORS_KIND
     return FileKind(_TABLE, tuple(header)) if len(header) > 1 else UNKNOWN_KIND

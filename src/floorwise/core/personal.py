@@ -27,10 +27,12 @@ _NAME = re.compile(
     )(\ (hash(ed)?|md5|sha\ ?\d+))?$""",
     re.VERBOSE,
 )
-_ASKS = ("is", "has", "with", "no")  # as in has_email, which is only a flag
+_ROLE = re.compile(r"(^| )(consignor|seller|vendor|owner|customer|purchaser|subscriber|contact|person)( ?name)?$")
+_ASKS = ("is", "has", "with", "no", "new")  # as in has_email, which is only a flag
 _PERSON = re.compile(rf"{_PEOPLE}|cookie|session|uuid|guid|account")
 _LABEL = re.compile(
     r"""[\w.+-](@|%40)[\w-]+(\.[\w-]+)*\.(?!png|jpe?g|gif|webp|svg)[a-z]{2,}  # an e-mail address
+    |(://|^/|^www\.)\S*\?[^\s=]+=\S  # a URL with a query
     |[?&\#;][\w.-]*(token|sess|auth|key|sig|secret|pass|mail|user|id|code)[\w.-]*=[^&]{6}  # a URL with a secret
     |[?&\#;][\w.-]+=(?=[\w.~%-]*\d)[\w.~%-]{16}
     |://[^/\s]+@
@@ -53,6 +55,12 @@ def is_personal(name: str, labels: Mapping[str, int]) -> bool:
     if _NAME.search(" ".join(words)) and words[0] not in _ASKS:
         return True
     return sum(count for text, count in labels.items() if is_personal_label(text, name)) > _MANY * sum(labels.values())
+
+
+def names_people(name: str) -> bool:
+    """Return whether a column is called after a role that people have, so that its labels may be their names."""
+    words = words_in(name)
+    return bool(_ROLE.search(" ".join(words))) and words[0] not in _ASKS
 
 
 def is_personal_label(text: str, column: str = "") -> bool:

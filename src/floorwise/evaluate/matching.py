@@ -16,7 +16,7 @@ from floorwise.core.findings import Finding
 from floorwise.policy.policy import Policy
 from floorwise.policy.provenance import Fingerprint, Training, bid_digest, bid_hashes, lowest_marks
 from floorwise.policy.rules import RulesModel
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import AuctionLog, Input
 
 SEEN_IN_TRAINING = "seen-in-training"
 #: What a model and a log must agree on: the attribute of both, what it is called, and the codes' first word.
@@ -27,7 +27,7 @@ _TERMS = (
 )
 
 
-def check_terms(policy: Policy, log: AuctionLog) -> list[Finding]:
+def check_terms(policy: Policy, log: Input) -> list[Finding]:
     """Refuse a log of another auction type, currency or price unit. Return findings where only one side says."""
     findings = _check_file(policy.rules, log) if policy.rules else []
     if policy.side and policy.side != SIDES[log.audit.winner]:
@@ -38,11 +38,11 @@ def check_terms(policy: Policy, log: AuctionLog) -> list[Finding]:
         )
     if policy.training is None:
         return findings
-    if policy.training.rules and log.mechanism:
+    if policy.training.rules and isinstance(log, AuctionLog) and log.mechanism:
         policy.training.rules.check_scored_under(log.mechanism)
     for option, term, code in _TERMS:
         fitted = getattr(policy.training, option)
-        logged = getattr(log, option)
+        logged = getattr(log, option, None)
         flag = f"--{option.replace('_', '-')}"
         if fitted and logged and fitted != logged:
             convert = ", convert with --rate," if option == "currency" else ""
@@ -61,7 +61,7 @@ def check_terms(policy: Policy, log: AuctionLog) -> list[Finding]:
     return findings
 
 
-def _check_file(rules: RulesModel, log: AuctionLog) -> list[Finding]:
+def _check_file(rules: RulesModel, log: Input) -> list[Finding]:
     """Check a floors file's currency and unit against the log's."""
     findings = [Finding("floors-file", "{note}", {"note": note}) for note in rules.notes]
     if rules.currency and log.currency is None:

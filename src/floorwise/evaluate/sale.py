@@ -99,5 +99,6 @@ def _mood(past: Bidding, problem: Problem) -> float:
     surprise = problem.logged_curves.earned(problem.auctions.floors) / size - expected
     surprise -= surprise.mean()
     sale = np.unique(day, return_inverse=True)[1]
-    pairs = [(np.bincount(sale, values) ** 2).sum() - values @ values for values in (surprise, expected)]
-    return max(float(pairs[0] / pairs[1]), 0.0) if pairs[1] > 0 else 0.0
+    together, scale = (np.bincount(sale, own) ** 2 - np.bincount(sale, own**2) for own in (surprise, expected))
+    error = together.std() * math.sqrt(len(together))  # a few dozen sales show it only roughly, so allow for that
+    return float((max(together.sum(), 0.0) + error) / scale.sum()) if scale.sum() > 0 else 0.0

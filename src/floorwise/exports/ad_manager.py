@@ -24,7 +24,7 @@ from floorwise.exports.prebid.target import BROWSER, PrebidTarget
 from floorwise.policy.arms import CANDIDATE
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.read.files.documents import is_number
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import AuctionLog, Input
 
 FLOOR_KEY = "fw_floor"
 ARM_KEY = "fw_arm"
@@ -56,10 +56,10 @@ class AdManagerTarget(PrebidTarget):
         field = super().field_for(column, field_map, custom)
         return None if field in (*BID_FIELDS, BIDDER) else field
 
-    def extras_for(self, log: AuctionLog, menu: PriceMenu, extras: Mapping[str, Any]) -> dict[str, Any]:
+    def extras_for(self, log: Input, menu: PriceMenu, extras: Mapping[str, Any]) -> dict[str, Any]:
         if menu.ladder:
             return {**extras, LADDER_KEY: sorted(filter(None, menu.ladder))}
-        return {LADDER_KEY: ladder_for(log.top, menu.step or _BUCKET), **extras}
+        return {LADDER_KEY: ladder_for(log.prices, menu.step or _BUCKET), **extras}
 
     def menu(self, wanted: PriceMenu, extras: Mapping[str, Any]) -> PriceMenu:
         return PriceMenu(ladder=_checked(extras[LADDER_KEY]))

@@ -12,7 +12,7 @@ from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import AuctionLog, Input
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,7 @@ class TargetDestination(Destination):
     def menu(self, wanted: PriceMenu) -> PriceMenu:
         return self.target.menu(wanted, self.extras)
 
-    def for_log(self, log: AuctionLog, wanted: PriceMenu) -> TargetDestination:
+    def for_log(self, log: Input, wanted: PriceMenu) -> TargetDestination:
         return replace(self, extras=self.target.extras_for(log, wanted, self.extras))
 
     def text(self, tables: list[RuleTable], currency: str | None, price_unit: str | None) -> tuple[str, list[Notice]]:

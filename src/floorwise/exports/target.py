@@ -17,7 +17,7 @@ from floorwise.policy.scale import Scale
 from floorwise.read.options import PRICE_UNITS
 
 if TYPE_CHECKING:
-    from floorwise.read.log import AuctionLog
+    from floorwise.read.log import AuctionLog, Input
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Target(ABC):
         """Return whether a rule can safely name this value."""
         return True
 
-    def extras_for(self, log: AuctionLog, menu: PriceMenu, extras: Mapping[str, Any]) -> dict[str, Any]:
+    def extras_for(self, log: Input, menu: PriceMenu, extras: Mapping[str, Any]) -> dict[str, Any]:
         """Return the further keys of a file that is learned from this log, given those of the one that it replaces."""
         return dict(extras)
 

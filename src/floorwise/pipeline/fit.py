@@ -11,6 +11,7 @@ from floorwise.auction.mechanisms import with_buyer_rule
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
 from floorwise.bidders.registry import Scenarios
 from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
 from floorwise.core.names import FieldMap
 from floorwise.core.progress import step
 from floorwise.core.spans import seconds
@@ -31,13 +32,22 @@ from floorwise.policy.seller import SellerOptions
 from floorwise.pose.holdout import Split, hold_out
 from floorwise.pose.problem import Excerpt
 from floorwise.read.log import AuctionLog
+from floorwise.read.reports.report import Report
 from floorwise.replay.shocks import unseen_shock
 
 HOLDOUT = 0.25
 
 
+_RANDOM_SPLIT = Finding(
+    "no-time",
+    "The log has no times, so the {auctions} to score on were drawn at random, and a change of prices goes unseen. If "
+    "a column holds times, name it with --time.",
+    is_remark=True,
+)
+
+
 def fit(
-    log: AuctionLog,
+    log: AuctionLog | Report,
     method: Any = "auto",
     *,
     against: Any = None,
@@ -63,7 +73,7 @@ def fit(
 
     Parameters
     ----------
-    log : AuctionLog
+    log : AuctionLog or Report
     method : str or estimator
         ``auto``, ``constant``, ``linear``, ``kernel``, ``forest`` or ``rules``; one of floorwise's estimators; or any
         other with ``fit`` and ``predict``. That gets a dataframe of features and the top two bids, or if it is a
@@ -104,7 +114,7 @@ def fit(
     """
     table = TableOptions(target, fields, max_rules, max_change, price_step, price_ladder, field_map, custom_fields)
     of_reports = HistoryOptions(floor_history, varied_at_random)
-    if isinstance(log, AuctionLog) and log.terms.is_totals:
+    if isinstance(log, Report):
         if method not in ("auto", "rules") or per_buyer or max_rules or by or refit or holdout != HOLDOUT:
             raise InputError(
                 "bad-option",
@@ -127,6 +137,8 @@ def fit(
     problem = problem_of(log, learner.estimator.terms().overridden_by(seller_of(terms, log.terms)))
     if (scale := problem.seller.scale) and not scale.is_plain:
         learner.destination.check_scale(scale)
+    if problem.time is None:
+        problem = problem.noting([_RANDOM_SPLIT])
     split = _screened(hold_out(problem, holdout, seed), learner.estimator)
     setup = Setup(
         against=baseline,

@@ -22,7 +22,7 @@ from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller
 from floorwise.pose.floor_history import floor_history
 from floorwise.pose.history import History
-from floorwise.read.log import AuctionLog
+from floorwise.read.reports.report import Report
 
 _FIRST_LOSS = 0.02  # the share of revenue that a first plan may cost
 _ANY_CHANGE = 1e9
@@ -35,18 +35,20 @@ class HistoryOptions(NamedTuple):
     varied_at_random: bool = False
 
 
-def history_of(log: AuctionLog, fields: Sequence[str] | None, dated_floors: Any) -> History:
+def history_of(report: Report, fields: Sequence[str] | None, dated_floors: Any) -> History:
     """Return a report's history, with the floors of a dated file if it has none of its own."""
-    history = History.of(log, fields)
+    history = History.of(report, fields)
     if dated_floors is None:
         return history
-    if log.floor is not None:
-        raise InputError("bad-option", f"{log.name} has floors of its own. Pass --floor none, or no --floor-history.")
-    return history.under(floor_history(dated_floors, log.terms))
+    if report.floor is not None:
+        raise InputError(
+            "bad-option", f"{report.name} has floors of its own. Pass --floor none, or no --floor-history."
+        )
+    return history.under(floor_history(dated_floors, report.terms, list(report.labels.columns)))
 
 
 def fit_history(
-    log: AuctionLog,
+    report: Report,
     seller: Seller,
     baseline: Policy | None,
     table: TableOptions,
@@ -56,12 +58,12 @@ def fit_history(
 ) -> tuple[Policy, HistoryResult]:
     """Return the best floors within the range that each cell has tried; or if none varied, a first plan."""
     fields = None if table.fields is None else as_names(table.fields)
-    history = history_of(log, fields, options.floor_history)
-    current = None if baseline is None else tables_for(baseline, log, "A report").main
+    history = history_of(report, fields, options.floor_history)
+    current = None if baseline is None else tables_for(baseline, report, "A report").main
     before = history.last_floors if current is None else current.predict(history.cells)
-    if log.floor is None and options.floor_history is None and current is not None:
+    if report.floor is None and options.floor_history is None and current is not None:
         history = history.under({0: current})
-    place = table.destination(log, baseline)
+    place = table.destination(report, baseline)
     place.check_table(list(history.cells.columns), len(history) + 1)
 
     step("Fitting each cell's curves")
@@ -80,9 +82,9 @@ def fit_history(
 
     findings = [*check_history(history, options.varied_at_random), *check_sell_rate(choice, floors)]
     findings += check_tried(choice, floors, before)
-    result = HistoryResult.of(log, choice, floors, before, findings)
+    result = HistoryResult.of(report, choice, floors, before, findings)
     model = place.labelled(history.table(floors, current)).model_copy(
-        update={"currency": log.currency, "price_unit": "cpm"}
+        update={"currency": report.currency, "price_unit": "cpm"}
     )
     result = replace(result, baseline="against") if current else result
     return Policy(method="rules", model=model, seller=seller, advice=advice_of(result)), result

@@ -17,7 +17,7 @@ from floorwise.evaluate.curves import curve_points, plot_curves
 from floorwise.evaluate.projection import Projection, cell_curves
 from floorwise.learn.totals import Choice
 from floorwise.read.audit import Audit
-from floorwise.read.log import AuctionLog
+from floorwise.read.reports.report import Report
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,23 +39,23 @@ class HistoryResult(FlatResult):
 
     @classmethod
     def of(
-        cls, log: AuctionLog, choice: Choice, floors: Floats, before: Floats, findings: Iterable[Finding]
+        cls, report: Report, choice: Choice, floors: Floats, before: Floats, findings: Iterable[Finding]
     ) -> HistoryResult:
         """Judge new floors against those before."""
-        findings = [*log.findings, *findings]
+        findings = [*report.findings, *findings]
         projection = Projection.of(choice, floors, before)
         return cls(
             decide_on_history(projection.lift_interval, findings),
             projection,
             baseline="logged-floors" if before.any() else "no-reserve",
-            currency=log.currency,
+            currency=report.currency,
             price_unit="cpm",
-            first_time=log.audit.first_time,
-            last_time=log.audit.last_time,
+            first_time=report.audit.first_time,
+            last_time=report.audit.last_time,
             features=list(choice.history.cells.columns),
             warnings=warnings_among(findings, Words()),
             notes=notes_among(findings, Words()),
-            audit=log.audit,
+            audit=report.audit,
             curves=cell_curves(choice, floors, before),
         )
 

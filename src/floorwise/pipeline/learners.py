@@ -26,7 +26,7 @@ from floorwise.pipeline.steps import tables_for
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy, table_policy
 from floorwise.policy.steps import plain_menu
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import AuctionLog, Input
 
 METHODS: dict[str, type[ReserveEstimator]] = {
     "auto": AutoReserve,
@@ -61,7 +61,7 @@ class TableOptions(NamedTuple):
         """The prices that the user allows."""
         return plain_menu(self.price_step, self.price_ladder)
 
-    def destination(self, log: AuctionLog, baseline: Policy | None) -> Destination:
+    def destination(self, log: Input, baseline: Policy | None) -> Destination:
         """Return where floors from this log are going."""
         field_map = as_field_map(self.field_map)
         custom_fields = as_names(self.custom_fields)

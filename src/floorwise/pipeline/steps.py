@@ -23,15 +23,17 @@ from floorwise.policy.seller import Seller
 from floorwise.pose.problem import Problem, pose
 from floorwise.read.audit import Audit
 from floorwise.read.features import POSSIBLE_LEAK
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import AuctionLog, Input
+from floorwise.read.reports.report import Report
+from floorwise.read.roles import SeemsAReport
 
 
 def check_usable(log: AuctionLog) -> None:
     """Refuse a log that cannot be fitted or scored."""
+    if isinstance(log, Report) or (isinstance(log, AuctionLog) and not log.terms.has_bids):
+        raise SeemsAReport.called(log.name)
     if not isinstance(log, AuctionLog):
         raise InputError("bad-option", f"Expected a log, not {type(log).__name__}. Pass it through read_log first.")
-    if not log.terms.has_bids:
-        raise InputError("report-of-totals", f"{log.name} has no bids to replay. Give it to `floorwise fit` or `run`.")
     log.need_mechanism()
     if not len(log):
         raise InputError("empty-log", f"No auction is left in {log.name}. `floorwise audit` shows why.")
@@ -51,9 +53,9 @@ def problem_for(policy: Policy, log: AuctionLog, terms: Seller) -> Problem:
     return problem.noting(findings).waiving(POSSIBLE_LEAK)  # the policy's features were not chosen from this log
 
 
-def audit_under(log: AuctionLog, seller: Seller) -> Audit:
+def audit_under(log: AuctionLog | Report, seller: Seller) -> Audit:
     """Return the audit as a fit under these terms would see it. With no terms, the log need not be one to fit."""
-    if not seller.options or log.terms.is_totals:
+    if not seller.options or isinstance(log, Report):
         return log.audit
     problem = pose(log, seller)
     for name in seller.columns:
@@ -73,7 +75,7 @@ def judge(evaluation: Evaluation, templates: Mapping[str, str] | None = None) ->
     return Backtest.of(evaluation, evidence, decide(evidence, evaluation.problem.words))
 
 
-def tables_for(policy: Policy, log: AuctionLog, needed_by: str) -> RulesModel:
+def tables_for(policy: Policy, log: Input, needed_by: str) -> RulesModel:
     """Return a policy's tables in the log's currency, or say that what they are ``needed_by`` takes only tables."""
     policy = load_prices(policy, log.terms)
     rules = as_rules(policy, needed_by)

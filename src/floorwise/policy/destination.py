@@ -14,7 +14,7 @@ from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 
 if TYPE_CHECKING:
-    from floorwise.read.log import AuctionLog
+    from floorwise.read.log import AuctionLog, Input
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Destination:
         """Return the prices to choose among, given those that the user asked for."""
         return wanted
 
-    def for_log(self, log: AuctionLog, wanted: PriceMenu) -> Destination:
+    def for_log(self, log: Input, wanted: PriceMenu) -> Destination:
         """Return the place with whatever must first be chosen from the log, such as a ladder of prices."""
         return self
 

@@ -2,38 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from floorwise.core.columns import Categories, fold
+from floorwise.core.columns import fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.policy.rules import WILDCARD, Key, RuleTable
 from floorwise.read.log import Terms
-from floorwise.read.options import SPELLING, FileOptions
-from floorwise.read.reports import read_report
-from floorwise.read.roles import OFF
+from floorwise.read.options import SPELLING, log_options
+from floorwise.read.reports.rows import dated_rows
 
 
-def floor_history(source: Any, terms: Terms) -> dict[int, RuleTable]:
-    """Return the table that is in force from each of the file's days. A row holds until a later one has its labels."""
-    unused = dict.fromkeys(("requests", "impressions", "revenue", "arm"), OFF)
-    spelling = FileOptions.model_validate({name: terms.spelling.get(name) for name in SPELLING})
-    report = read_report(source, spelling, unused, needed="floor")
-    for fault in report.faults.values():
-        raise InputError("bad-column", fault)
-    table = report.table
-    labels = {name: column for name, column in table.columns.items() if isinstance(column, Categories)}
-    floors = table.numbers("floor")
+def floor_history(source: Any, terms: Terms, fields: Collection[str]) -> dict[int, RuleTable]:
+    """Return the table that is in force from each of the file's days. ``fields`` are the report's labels.
+
+    A row holds until a later one has its labels.
+    """
+    options = log_options({name: terms.spelling.get(name) for name in SPELLING})
+    with dated_rows(source, options, {"floor": None}, ("floor",), codes=[*fields, "currency"]) as rows:
+        rows.check_readable()
+    source = rows.raw.name
+    floors = rows.numbers["floor"][rows.used] * terms.rate_of(rows.stated_currency, source)
     if np.isnan(floors).any():
-        raise InputError("bad-column", f"{report.files[0]} has a row with no floor. Write 0 where there was none.")
+        raise InputError("bad-column", f"{source} has a row with no floor. Write 0 where there was none.")
+    labels = {name: rows.texts[name][rows.used] for name in rows.labels.cells}
     if named_in := next((name for name in labels if fold(name) == "currency"), None):
-        currencies = labels.pop(named_in)
-        rates = [terms.rate_of(code.upper(), report.files[0]) for code in currencies.levels]
+        currencies = labels.pop(named_in).compacted()
+        rates = [terms.rate_of(code.upper(), source) for code in currencies.levels]
         floors = floors * np.array([*rates, 1.0])[currencies.codes]
     texts = [np.array([*map(str.lower, own.levels), WILDCARD], object)[own.codes] for own in labels.values()]
-    days = table.times("date").view(np.int64) // DAY
+    days = rows.ticks[rows.used] // DAY
     rules: dict[Key, float] = {}
     schedule = {}
     for day in np.unique(days).tolist():

@@ -13,7 +13,7 @@ from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values
 from floorwise.read.files import caps
-from floorwise.read.log import AuctionLog
+from floorwise.read.reports.report import Report
 
 MOST_DAYS = 400
 _MOST_CELL_DAYS = 10**7
@@ -43,37 +43,40 @@ class History:
     fill: Floats | None
 
     @classmethod
-    def of(cls, log: AuctionLog, fields: Sequence[str] | None = None) -> History:
+    def of(cls, report: Report, fields: Sequence[str] | None = None) -> History:
         """Add up the latest days of a report by these fields, or else by all its labels."""
-        if log.sample_share < 1:
-            raise InputError("too-large", f"{log.name} does not fit in memory. Raise --memory-limit, or cut old days.")
-        rows = log.auctions.take(log.auctions.ticks > log.auctions.ticks[-1] - MOST_DAYS * DAY)
-        labels = rows.columns.only(()).with_columns(
-            {name: rows.columns.categories(name) for name in (log.audit.features if fields is None else fields)}
-        )
+        rows = report.take(report.ticks > report.ticks[-1] - MOST_DAYS * DAY)
+        names = report.audit.features if fields is None else fields
+        dated = rows.labels.with_columns({"(date)": rows.ticks.view("M8[us]")})  # which gives dayOfWeek
+        labels = Table(len(rows), {name: dated.categories(name) for name in names})
         if len(labels.columns) > caps.FIELDS:
-            raise InputError("too-large", f"{log.name} has over {caps.FIELDS} labels. Choose among them with --fields.")
+            raise InputError(
+                "too-large", f"{rows.name} has over {caps.FIELDS} labels. Choose among them with --fields."
+            )
         cell = number_rows([as_values(labels.categories(name)).codes for name in labels.columns], len(rows))
         days, day = np.unique(rows.ticks // DAY, return_inverse=True)
         shape = int(cell.max()) + 1, len(days)
         if shape[0] > caps.RULES or shape[0] * shape[1] > _MOST_CELL_DAYS:
-            raise InputError("too-large", f"{log.name} has {shape[0]:,} cells. Name fewer labels with --fields.")
+            raise InputError("too-large", f"{rows.name} has {shape[0]:,} cells. Name fewer labels with --fields.")
+        if not rows.revenue.any():
+            raise InputError("empty-log", f"{rows.name} has no revenue at all. Name its column with --revenue.")
+        place = cell * len(days) + day
 
-        def total(values: Floats | float) -> Floats:
-            sums = np.bincount(cell * len(days) + day, rows.weights * values, shape[0] * shape[1])
-            return sums.astype(np.float64).reshape(shape)
+        def total(values: Floats) -> Floats:
+            return np.bincount(place, values, shape[0] * shape[1]).astype(np.float64).reshape(shape)
 
-        requests = total(1.0)
-
-        def mean(values: Floats) -> Floats:
-            return total(values) / np.maximum(requests, 1e-300)
-
-        assert rows.booked is not None
-        if not rows.booked.any():
-            raise InputError("empty-log", f"{log.name} has no revenue at all. Name its column with --revenue.")
-        cells = labels.take(np.unique(cell, return_index=True)[1])
-        fill = None if rows.sold is None else mean(rows.sold)
-        return cls(cells, days, requests, mean(rows.booked), mean(rows.floors).round(9), fill)
+        requests = total(rows.requests)
+        some_requests = np.maximum(requests, 1e-300)
+        return cls(
+            cells=labels.take(np.unique(cell, return_index=True)[1]),
+            days=days,
+            requests=requests,
+            revenue=1000 * total(rows.revenue) / some_requests,
+            floor=_one_floor_each(rows, place, requests.size).reshape(shape),
+            fill=None
+            if rows.impressions is None
+            else total(np.minimum(rows.impressions, rows.requests)) / some_requests,
+        )
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -136,3 +139,19 @@ class History:
             rules |= dict(zip(others.keys_over(fields), others.floors, strict=True))
         rules |= dict(zip(self.keys, floors.tolist(), strict=True))
         return RuleTable(fields=fields, keys=list(rules), floors=list(rules.values())).with_catch_all()
+
+
+def _one_floor_each(rows: Report, place: Ints, count: int) -> Floats:
+    """Return the floor of each cell and day. The mean of several floors earns something else than they do."""
+    floors = np.zeros(count)
+    if rows.floor is None:
+        return floors
+    floors[place] = rows.floor
+    for row in np.flatnonzero(~np.isclose(floors[place], rows.floor))[:1]:
+        day = np.datetime64(int(rows.ticks[row] // DAY), "D")
+        raise InputError(
+            "mixed-floors",
+            f"On {day}, {rows.name} has the floors {rows.floor[row]:g} and {floors[place[row]]:g} in one cell, and "
+            "they cannot be averaged. Keep every label that floors depend on, or leave out such days with --where.",
+        )
+    return floors.round(9)

@@ -20,13 +20,13 @@ from floorwise.read.cleaning import clean
 from floorwise.read.engine import Engine, capacity
 from floorwise.read.formats.ad_manager import ad_manager_layout, is_ad_manager
 from floorwise.read.formats.event_layout import event_layout
-from floorwise.read.formats.events import READERS
+from floorwise.read.formats.events import EVENT_FORMATS
 from floorwise.read.grouping import Grouping, group
 from floorwise.read.hashing import hash_ids
 from floorwise.read.layouts import WHERE, Layout, table_layout
 from floorwise.read.log import AuctionLog
 from floorwise.read.raw_table import RawTable
-from floorwise.read.roles import id_columns
+from floorwise.read.roles import id_columns, with_likely_id
 from floorwise.read.scanning import Scanner
 from floorwise.read.schema import LogSchema, schema_of
 from floorwise.read.survey import Sample, sample_of, survey_size
@@ -44,8 +44,11 @@ def assemble(raw: RawTable, engine: Engine, codes: Collection[str]) -> AuctionLo
     first ones suggest. Only if the survey then decides otherwise are they read a second time.
     """
     layout = _layout_of(raw)
+    first_rows = engine.first_rows(survey_size(len(raw.columns)))
+    if not id_columns(raw, layout):
+        layout = with_likely_id(sample_of(raw, [first_rows], []), layout)
     ids = id_columns(raw, layout)
-    first = sample_of(raw, [engine.first_rows(survey_size(len(raw.columns)))], ids)
+    first = sample_of(raw, [first_rows], ids)
     guess = _guess(first, layout, codes)
     scan = engine.scan(Scanner(raw.columns, ids, guess))
     schema = guess if guess and scan.survey.rows == len(first) else schema_of(Sample(raw, scan.survey), layout, codes)
@@ -83,7 +86,7 @@ def _unfiltered(surveyed: Sample, rows: int, schema: LogSchema) -> Dataset[Aucti
 def _layout_of(raw: RawTable) -> Layout:
     if not raw.columns:
         raise InputError("empty-log", f"{raw.name} has no rows of data. Check the export.")
-    if raw.format in READERS:
+    if raw.format in EVENT_FORMATS:
         return event_layout(raw)
     return ad_manager_layout(raw) if is_ad_manager(raw) else table_layout(raw)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from floorwise.auction.sides import SIDES
@@ -11,9 +11,23 @@ from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.words import Words, price, unit
 from floorwise.read.checks.agreement import Agreement
+from floorwise.read.gaps import is_intended
+from floorwise.read.options import LogOptions
+
+#: The role of a column that plays no part.
+UNUSED = "unused"
 
 
 @dataclass(frozen=True)
+class ColumnRole:
+    """What a column of the input was taken for, and the reason."""
+
+    name: str
+    role: str
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Audit:
     """What a log holds, and what was left out of it.
 
@@ -30,6 +44,8 @@ class Audit:
         How many rows were left out for each reason.
     repeat_bids : int
         Bids that lost to the same bidder's best. They are not counted as dropped.
+    columns : list of ColumnRole
+        Every column of the input.
     features : list of str
         The columns that a model may use.
     not_features : dict
@@ -40,8 +56,8 @@ class Audit:
         How well a replay reproduces the winners, prices and revenue that the log records, if it records any.
     encoding : str or None
         What text files were read as.
-    totals : dict or None
-        For a report: its ``requests``, ``impressions`` and ``revenue``.
+    totals, time_zone
+        For a report: its ``requests``, ``impressions`` and ``revenue``; and the zone of its days, if it names one.
     highest_bid, highest_sane_bid : float
         The second is the highest once freak bids are set aside, and None if there are none.
     """
@@ -49,22 +65,23 @@ class Audit:
     files: list[str]
     rows: int
     auctions: int
-    no_bid_auctions: int
-    one_bid_auctions: int
-    blind_auctions: int
-    top_sum: float
-    second_sum: float
+    no_bid_auctions: int = 0
+    one_bid_auctions: int = 0
+    blind_auctions: int = 0
+    top_sum: float = 0.0
+    second_sum: float = 0.0
     dropped: dict[str, int]
-    repeat_bids: int
-    auction: str | None
+    repeat_bids: int = 0
+    auction: str | None = None
     currency: str | None
     price_unit: str | None
     first_time: str | None
     last_time: str | None
+    columns: list[ColumnRole]
     features: list[str]
     not_features: dict[str, str]
-    warnings: list[Notice]
-    notes: list[Notice]
+    warnings: list[Notice] = field(default_factory=list)
+    notes: list[Notice] = field(default_factory=list)
     booked: dict[str, float] | None = None
     replay_check: Agreement | None = None
     highest_bid: float = 0.0
@@ -73,6 +90,7 @@ class Audit:
     winner: str = "highest"
     encoding: str | None = None
     totals: dict[str, float | None] | None = None
+    time_zone: str | None = None
 
     def warning(self, code: str) -> Notice | None:
         """Return the first warning with this code."""
@@ -87,6 +105,26 @@ class Audit:
         return asdict(self)
 
 
+def why_found(role: str, options: LogOptions) -> str:
+    """Return how a column came by its role, if that was in the usual way."""
+    option = {"currency": "currency-column"}.get(role, role)
+    if options.given.get(option.replace("-", "_")):
+        return f"named by --{option}"
+    return "holds dates" if role == "time" else "known by its name"
+
+
+def rows_dropped(audit: Audit) -> Iterator[Finding]:
+    """Yield a finding that counts the rows which were left out, if any were."""
+    if audit.dropped:
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in audit.dropped.items())
+        yield Finding(
+            "rows-dropped",
+            "{dropped:,} of {rows:,} rows were left out: {counts}.",
+            {"dropped": sum(audit.dropped.values()), "rows": audit.rows, "counts": counts},
+            is_remark=all(map(is_intended, audit.dropped)),
+        )
+
+
 def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     """Return an audit as people read it. An indented line belongs to the one above."""
     words = SIDES[audit.winner].words
@@ -99,8 +137,10 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     period = "unknown. If a column holds times, name it with --time"
     last_facts = [
         ("Period", f"{audit.first_time} to {audit.last_time}" if audit.first_time else period),
+        *([("  in the zone", audit.time_zone)] if audit.time_zone else []),
         ("Features", ", ".join(audit.features) or "none"),
-        *((f"  not {name}", why) for name, why in audit.not_features.items()),
+        ("Columns", len(audit.columns)),
+        *((f"  {column.name}", f"{column.role}: {column.why}") for column in audit.columns),
     ]
     if audit.totals:
         counts = ((name.capitalize(), total) for name, total in audit.totals.items() if total is not None)

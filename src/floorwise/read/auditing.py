@@ -17,10 +17,10 @@ from floorwise.core.arrays import Sums
 from floorwise.core.columns import period
 from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.findings import Finding
-from floorwise.read.audit import Audit
+from floorwise.read.audit import Audit, rows_dropped
 from floorwise.read.checks.agreement import check_replay
-from floorwise.read.features import check_one_item, features_of, without_personal_labels
-from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps, is_intended
+from floorwise.read.features import check_one_item, column_roles, features_of, without_personal_labels
+from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps
 from floorwise.read.grouping import Grouping
 from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
@@ -128,14 +128,13 @@ def audited(
         price_unit=price_unit,
         first_time=first_time,
         last_time=last_time,
+        columns=list(column_roles(raw, schema, features, minimum)),
         features=features.names,
         not_features=features.left_out,
-        warnings=[],
-        notes=[],
         booked=replay.booked,
         replay_check=replay.agreement,
         format=raw.format,
-        encoding=", ".join(sorted({source.encoding for source in raw.sources if source.encoding})) or None,
+        encoding=raw.encodings,
         highest_bid=highest,
         highest_sane_bid=highest_sane,
     )
@@ -231,14 +230,7 @@ def _named(raw: RawTable, name: str | int) -> str:
 
 def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audit: Audit) -> Iterator[Finding]:
     roles = schema.roles
-    if audit.dropped:
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in audit.dropped.items())
-        yield Finding(
-            "rows-dropped",
-            "{dropped:,} of {rows:,} rows were left out: {counts}.",
-            {"dropped": sum(audit.dropped.values()), "rows": audit.rows, "counts": counts},
-            is_remark=all(map(is_intended, audit.dropped)),
-        )
+    yield from rows_dropped(audit)
     for copy, index in raw.copies.items():
         if raw.counts[index]:
             template = "{copy} is a copy of {original}, and was not read again."

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.arrays import Floats
@@ -15,8 +17,12 @@ from floorwise.core.columns import Categories, Column, fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.personal import holds_ids, is_personal_label
+from floorwise.read.audit import UNUSED, ColumnRole, why_found
 from floorwise.read.checks.leaks import Endings, gives_away
+from floorwise.read.formats.events import EVENT_FORMATS
 from floorwise.read.grouping import Grouping
+from floorwise.read.headings import suits
+from floorwise.read.raw_table import RawTable
 from floorwise.read.schema import EXCLUDED, NEARLY_UNIQUE, LogSchema
 
 _NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)
@@ -83,6 +89,31 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
     if (time := schema.roles.time) and (schema.options.inputs.features is None or time in schema.named):
         names.append(time.name)
     return Features(names, left_out, findings)
+
+
+def column_roles(raw: RawTable, schema: LogSchema, features: Features, minimum: str | None) -> Iterator[ColumnRole]:
+    """Account for every column of the input. A log of events has the columns that it was flattened to."""
+    role_of = schema.roles.by_column() | ({schema.layout.deal: "deal"} if schema.layout.deal else {})
+    for column in raw.columns:
+        name = column.name
+        if column in schema.layout.hidden and raw.format in EVENT_FORMATS:
+            continue
+        if column in role_of:
+            role = role_of[column]
+            is_inferred = role == "auction-id" and not raw.options.columns.auction_id and not suits(role, name)
+            why = "repeats in runs" if is_inferred and raw.format == "table" else why_found(role, raw.options)
+            yield ColumnRole(name, role, why)
+        elif name == minimum:
+            yield ColumnRole(name, "floor", "no bid or price lies under it")
+        elif name in features.names:
+            why = "named by --features" if column in schema.named else "seems to be known before the auction"
+            yield ColumnRole(name, "feature", why)
+        elif name in features.left_out:
+            yield ColumnRole(name, UNUSED, features.left_out[name])
+        elif column in schema.layout.hidden:
+            yield ColumnRole(name, "format", "the log's format says what it means")
+        elif not pa.types.is_struct(column.type):  # whose keys are columns of their own
+            yield ColumnRole(name, UNUSED, "has no heading")
 
 
 def check_one_item(auctions: Auctions, schema: LogSchema, grouping: Grouping) -> Iterator[Finding]:

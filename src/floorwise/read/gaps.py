@@ -36,6 +36,10 @@ _INTENDED = (
     "odd-event",
     "win-notice",
     "where",
+    "restated",
+    "called-off",
+    "not-by-price",
+    "no-requests",
     *VOID,
 )
 _OF_NO_KNOWN_AUCTION = ("missing-auction-id", "placeholder-id", "unmatched-bid")

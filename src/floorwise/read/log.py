@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -76,8 +77,38 @@ class Terms:
         return self.rates[currency]
 
 
+class Input(ABC):
+    """What a log of auctions and a report of totals have in common, once they are read."""
+
+    terms: Terms
+    audit: Audit
+    findings: list[Finding]
+
+    @property
+    @abstractmethod
+    def prices(self) -> Floats:
+        """Prices that buyers were willing to pay, from which to tell the range of sensible floors."""
+
+    @property
+    def name(self) -> str:
+        """What a message calls it."""
+        return self.audit.files[0]
+
+    @property
+    def currency(self) -> str | None:
+        return self.terms.currency
+
+    @property
+    def price_unit(self) -> str | None:
+        return self.terms.price_unit
+
+    def _repr_html_(self) -> str:
+        title = "Report" if self.audit.totals else "Auction log"
+        return summary_html(title, dict(audit_facts(self.audit)), (warning.message for warning in self.audit.warnings))
+
+
 @dataclass(frozen=True, repr=False)
-class AuctionLog:
+class AuctionLog(Input):
     """Auctions in order of time. ``read_log`` makes one.
 
     Attributes
@@ -108,20 +139,10 @@ class AuctionLog:
     def __repr__(self) -> str:
         return f"AuctionLog({len(self):,} auctions, {self.auction}, features={self.audit.features})"
 
-    def _repr_html_(self) -> str:
-        return summary_html(
-            "Auction log", dict(audit_facts(self.audit)), (warning.message for warning in self.audit.warnings)
-        )
-
     @property
     def auctions(self) -> Auctions:
         """The auctions that are in memory."""
         return self.dataset.sample
-
-    @property
-    def name(self) -> str:
-        """What a message calls the log."""
-        return self.audit.files[0]
 
     @property
     def columns(self) -> Table:
@@ -130,6 +151,10 @@ class AuctionLog:
     @property
     def top(self) -> Floats:
         return self.auctions.bids.top
+
+    @property
+    def prices(self) -> Floats:
+        return self.top
 
     @property
     def second(self) -> Floats:
@@ -150,14 +175,6 @@ class AuctionLog:
     @property
     def auction(self) -> str | None:
         return self.mechanism.name if self.mechanism else None
-
-    @property
-    def currency(self) -> str | None:
-        return self.terms.currency
-
-    @property
-    def price_unit(self) -> str | None:
-        return self.terms.price_unit
 
     @property
     def sample_share(self) -> float:

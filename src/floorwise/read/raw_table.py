@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,6 +18,8 @@ from floorwise.core.progress import step
 from floorwise.read.cells import Cells, Field, as_text, decoded, is_text
 from floorwise.read.duck import Database
 from floorwise.read.files import caps
+from floorwise.read.formats.flat import event_schema
+from floorwise.read.formats.ocds import stage_processes
 from floorwise.read.nesting import flattened
 from floorwise.read.options import LogOptions
 from floorwise.read.paths import expand, partition_of, without_copies
@@ -69,16 +71,24 @@ class RawTable:
         """A generous guess of the number of rows, known before any is read."""
         return sum(source.rows for source in self.sources)
 
+    @property
+    def encodings(self) -> str | None:
+        """What the text files were read as."""
+        return ", ".join(sorted({source.encoding for source in self.sources if source.encoding})) or None
+
     def get(self, name: str) -> Field | None:
         """Return the column of that name, whatever its case or padding."""
         return self._by_name.get(_spaced(name)) or self._by_name.get(fold(name))
 
     def need(self, name: str, role: str) -> Field:
-        """Return a column that every file with rows must have."""
+        """Return a column that every file with rows must have, and have only once."""
         column = self.get(name)
         if column is None:
             hint = suggestion(name, (known.name for known in self.columns))
             raise InputError("missing-column", f"{self.name} has no column {name!r} for {role}. {hint}")
+        if repeat := self.get(_repeat_of(column.name, 2)):
+            file = self.files[min(repeat.files)]
+            raise InputError("bad-file", f"{file} has two columns called {column.name!r}. Rename one.")
         if lacking := self.files_without(column):
             raise InputError(
                 "missing-column",
@@ -141,6 +151,11 @@ def _spaced(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+def _repeat_of(name: str, number: int) -> str:
+    """Return what a later column with the same heading is called."""
+    return f"{name} #{number}"
+
+
 def _united(sources: list[Source], files: list[str]) -> tuple[list[Field], list[dict[int, int]]]:
     """Return the columns of all the sources, and for each source where it has each of them."""
     columns: dict[str, Field] = {}
@@ -150,15 +165,17 @@ def _united(sources: list[Source], files: list[str]) -> tuple[list[Field], list[
         places.append({})
         untyped = set(source.untyped)
         objects = {own.name for own in source.schema if pa.types.is_struct(own.type)}
+        seen = Counter[str]()
         for place, own in enumerate(source.schema):
             title = own.name.strip() or f"Unnamed: {place}"
+            seen[_spaced(title)] += 1
+            if (number := seen[_spaced(title)]) > 1:
+                title = _repeat_of(title, number)
             kind = own.type.value_type if pa.types.is_dictionary(own.type) else own.type
             kind = pa.string() if is_text(kind) or pa.types.is_null(kind) else kind
             is_inner = own.name.rpartition(".")[0] in objects
             new = Field(title, len(columns), kind, own.name in untyped and kind == pa.string(), frozenset(), is_inner)
             column = columns.setdefault(_spaced(title), new)
-            if column.index in places[index]:
-                raise InputError("bad-file", f"{files[index]} has two columns called {title!r}. Rename one.")
             if column.type != kind or new.untyped:
                 columns[_spaced(title)] = replace(column, type=pa.string(), untyped=True)
             if len(columns) > caps.COLUMNS:
@@ -184,6 +201,8 @@ def open_raw(
         _with_constants(_flat(open_file(db, path, index, options.files, declared), bid), partition_of(path))
         for index, path in enumerate(paths)
     ]
+    if of_tenders := [index for index, source in enumerate(sources) if source.format == "ocds"]:
+        stage_processes(db, of_tenders, event_schema(declared))
     copies = {local.named(name): index for name, index in copies.items()}
     return RawTable(db, options, [local.named(path) for path in paths], sources, copies)
 

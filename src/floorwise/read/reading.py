@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import nullcontext
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from floorwise.core.errors import InputError
@@ -16,8 +15,9 @@ from floorwise.read.log import AuctionLog, with_finding
 from floorwise.read.opening import opened
 from floorwise.read.options import LogOptions, log_options
 from floorwise.read.remote import Fetched, fetched
-from floorwise.read.roles import NoBids, OnlyPrices
-from floorwise.read.totals import as_plain_rows, as_revenue_alone, daily_report, with_report
+from floorwise.read.reports.report import Report, read_report
+from floorwise.read.revenue_alone import as_revenue_alone
+from floorwise.read.roles import NoBids, OnlyPrices, SeemsAReport
 
 _PRICES_ALONE = Finding(
     "prices-alone",
@@ -27,8 +27,8 @@ _PRICES_ALONE = Finding(
 )
 
 
-def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -> AuctionLog:
-    """Read auction logs into one row per auction.
+def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -> Any:
+    """Read auction logs into one row per auction, or a report of totals into one row per cell and day.
 
     Parameters
     ----------
@@ -38,17 +38,36 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
         A TOML file of options.
     **options
         The command line's log options, with underscores: ``auction="second-price", bid="cpm"``.
+
+    Returns
+    -------
+    AuctionLog or Report
     """
-    return read_with(source, log_options(options, settings))
+    return read_input(source, log_options(options, settings))
+
+
+def read_input(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog | Report:
+    """Read a log or a report, whichever the source is."""
+    if options.columns.requests:
+        return read_report(source, options, codes)
+    with _on_this_machine(source, options) as local:
+        try:
+            return read_with(local, options, codes)
+        except SeemsAReport:
+            return read_report(local, options, codes)
+
+
+def _on_this_machine(source: Any, options: LogOptions) -> AbstractContextManager[Any]:
+    return fetched(source, options) if options.resources.engine == "local" else nullcontext(source)
 
 
 def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog:
     """Read a log. ``codes`` name further columns to read as categories, if they are there."""
     if options.columns.requests:
-        return _read_totals(source, options, codes)
+        raise SeemsAReport.called("A table with --requests")
     if options.columns.impressions:
         raise InputError("bad-option", "--impressions is for a report of totals. Name its requests with --requests.")
-    with fetched(source, options) if options.resources.engine == "local" else nullcontext(source) as local:
+    with _on_this_machine(source, options) as local:
         try:
             return _read(local, options, codes)
         except OnlyPrices as refusal:
@@ -69,14 +88,6 @@ def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> A
         if not options.columns.revenue:
             raise
     return _read_revenue(source, options, codes)
-
-
-def _read_totals(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
-    """Read a daily report as the ledger does, and then its plain rows as any other log."""
-    report = daily_report(source, options)
-    rows, plain = as_plain_rows(report, options)
-    log = with_report(_read_revenue(rows, plain, codes), report)
-    return replace(log, terms=replace(log.terms, spelling=options.files.spelling))
 
 
 def _read_revenue(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:

@@ -10,31 +10,40 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.numbers import plain_float
+from floorwise.read.by_values import bidder_column, is_usual_time, likely_ids, time_column
 from floorwise.read.cells import Field, by_text
-from floorwise.read.headings import column_for
+from floorwise.read.headings import suits, which_one
 from floorwise.read.layouts import Layout
 from floorwise.read.nesting import is_list
 from floorwise.read.options import ColumnOptions, LogOptions
 from floorwise.read.raw_table import RawTable
 from floorwise.read.survey import Sample
-from floorwise.read.times import share_of_dates
 
 #: Given in place of a column's name, this turns off the search for that column.
 OFF = "none"
-_TIME_NAMES: tuple[str, ...] = ("timestamp", "datetime", "eventtime", "auctiontime", "createdat", "ts", "date")
-_TIME_NAMES += ("saledate", "closingdate", "auctiondate")
 _STATUS_NAMES = ("status", "bidstatus", "lotstatus", "salestatus", "paymentstatus", "bids.status")
 _PRECISION_NAMES = ("precision", "precisiontype", "revenueprecision", "valueprecision")
-_MOSTLY = 0.9  # of the rows must have a date for a column with such a name to be the time
 _LISTED = re.compile(r"^[\[{]|\d\D{0,4}[;|]\D{0,4}\d|\.\d+[, ] ?\d+\.\d|\d, \D?\d")
+_UNIT = re.compile(r"micros|\(.*\)")
 _PAID = re.compile(r"paid|pay|clear|revenue|win|won|final|hammer|sale|sold|settle", re.IGNORECASE)
 
 
 class NoBids(InputError):
     """The log has no column of bids."""
+
+
+class SeemsAReport(NoBids):
+    """It has requests and revenue instead."""
+
+    @classmethod
+    def called(cls, name: str) -> SeemsAReport:
+        """Return the error for a job that needs bids."""
+        remedy = "Give it to `floorwise fit`, or to `floorwise init` for a daily job."
+        return cls("report-of-totals", f"{name} is a report of totals, and has no bids to replay. {remedy}")
 
 
 class OnlyPrices(NoBids):
@@ -71,8 +80,13 @@ class Roles:
 
     def taken(self) -> set[Field]:
         """Return every column that has a role."""
-        singles = {column for column in vars(self).values() if isinstance(column, Field)}
-        return {*self.ids, *self.bids, *singles, *self.numbers.values(), *self.outcomes.values()}
+        return set(self.by_column())
+
+    def by_column(self) -> dict[Field, str]:
+        """Return each such column's role, as the option that names it is called."""
+        singles = {role: column for role, column in vars(self).items() if isinstance(column, Field)}
+        roles = {column: role for role, column in (singles | self.numbers | self.outcomes).items()}
+        return dict.fromkeys(self.ids, "auction-id") | dict.fromkeys(self.bids, "bids") | roles
 
 
 @dataclass(frozen=True)
@@ -84,6 +98,25 @@ class _Finder:
 
     def plain(self, *names: str) -> Field | None:
         return next((column for column in map(self.raw.get, names) if column and column not in self.hidden), None)
+
+    @property
+    def free(self) -> list[Field]:
+        """The columns of which the user has said nothing."""
+        given = self.raw.options.given.values()
+        names = [name for value in given for name in (value if isinstance(value, list) else [value])]
+        spoken_for = {self.raw.get(name) for name in names if isinstance(name, str)}
+        return [column for column in self.raw.columns if column not in self.hidden and column not in spoken_for]
+
+    def suited(self, role: str) -> list[Field]:
+        """Return those whose words suit a role."""
+        return [column for column in self.free if suits(role, column.name) and not pa.types.is_nested(column.type)]
+
+    def by_words(self, role: str) -> Field | None:
+        """Return the one whose words suit a role, or ask if several do."""
+        columns = self.suited(role)
+        if len(columns) > 1:
+            raise which_one(self.raw.name, role, [column.name for column in columns])
+        return self.raw.need(columns[0].name, f"--{role}") if columns else None
 
     def __call__(self, given: str | None, option: str, *plain_names: str) -> Field | None:
         column = self.plain(*plain_names)
@@ -97,9 +130,34 @@ def _finder(raw: RawTable, layout: Layout) -> _Finder:
 
 
 def id_columns(raw: RawTable, layout: Layout) -> list[Field]:
-    """Return the columns that identify an auction. Names alone settle that, so it is known before any row is read."""
+    """Return the columns that identify an auction, as far as names tell. That is known before any row is read."""
     named = [raw.need(name, "--auction-id") for name in layout.options.columns.auction_id or ()]
     return named or list(filter(None, [_finder(raw, layout)(None, "auction-id", "auction_id")]))
+
+
+def with_likely_id(first_rows: Sample, layout: Layout) -> Layout:
+    """Name the id of a log that has a row for each bid and no ``auction_id``, if its words or values show it."""
+    raw = first_rows.raw
+    find = _finder(raw, layout)
+    bid = _bid_column(layout.options, find)
+    if bid is None or holds_lists(first_rows, bid):
+        return layout
+    in_runs = likely_ids(first_rows, (column for column in find.free if column != bid))
+    likely = find.suited("auction-id") or in_runs
+    if len(likely) > 1:
+        raise which_one(raw.name, "auction-id", [column.name for column in likely])
+    return replace(layout, options=layout.options.changed(auction_id=[likely[0].name])) if likely else layout
+
+
+def _bid_column(options: LogOptions, find: _Finder) -> Field | None:
+    """Return the column of bids, if the log may have a row for each. A looser name counts only if nothing else fits."""
+    named = options.columns
+    if named.bids or named.top or named.second:
+        return None
+    if bid := find(named.bid, "bid", "bid", "bids.bid"):
+        return bid
+    prices = options.mechanism.price_columns if options.mechanism else ()
+    return None if (named.paid and prices) or find.plain("top", "bids", *prices) else find.by_words("bid")
 
 
 def assign_roles(sample: Sample, layout: Layout) -> Roles:
@@ -125,8 +183,8 @@ def assign_roles(sample: Sample, layout: Layout) -> Roles:
             (outcomes if wanted.is_outcome else numbers)[wanted.role] = column
     return replace(
         roles,
-        time=find(named.time, "time", "time") or _time_by_content(sample, find),
-        floor=None if named.floor == OFF else find(named.floor, "floor", "floor"),
+        time=find(named.time, "time", "time") or _time(sample, roles, find),
+        floor=None if named.floor == OFF else find(named.floor, "floor", "floor") or _floor(roles, options, find),
         weight=find(
             named.weight if isinstance(named.weight, str) else None, "weight"
         ),  # never by its name alone: a lot's weight is a feature
@@ -139,6 +197,24 @@ def assign_roles(sample: Sample, layout: Layout) -> Roles:
         numbers=numbers,
         outcomes=outcomes,
     )
+
+
+def _time(sample: Sample, roles: Roles, find: _Finder) -> Field | None:
+    if sample.raw.get("time"):  # it was excluded
+        return None
+    named_features = map(sample.raw.get, sample.raw.options.inputs.features or ())
+    candidates = [*find.free, *(column for column in named_features if column and is_usual_time(column))]
+    return time_column(sample, (column for column in candidates if column not in roles.taken()))
+
+
+def _floor(roles: Roles, options: LogOptions, find: _Finder) -> Field | None:
+    """A floor that is called otherwise must be in the bids' unit. In a tender, such a name means a lower limit."""
+    bid = roles.bid or roles.top or roles.bids[0]
+    floors = find.suited("floor")
+    if len(floors) != 1 or not (options.mechanism or PLAIN_SALE).side.keeps_the_item:
+        return None
+    floor_unit, bid_unit = (_UNIT.findall(column.name.lower()) for column in (floors[0], bid))
+    return floors[0] if floor_unit in ([], bid_unit) else None
 
 
 def _refuse_options_of_bids(raw: RawTable, named: ColumnOptions) -> None:
@@ -174,11 +250,13 @@ def _with_bids(sample: Sample, roles: Roles, options: LogOptions, find: _Finder)
         )
     if listed := _listed_bids(sample, named):
         return replace(roles, bids=listed)
-    if not (named.top or named.second) and (bid := find(named.bid, "bid", "bid", "bids.bid")):
+    bid = _bid_column(options, find)
+    if bid and (roles.ids or named.bid or bid == find.plain("bid", "bids.bid")):
         if not roles.ids and looks_like_price_paid(bid.name):
             raise prices_paid_only(raw, bid.name)
         ids = roles.ids or [raw.need("auction_id", "the auction's id (name it with --auction-id)")]
-        return replace(roles, ids=ids, bid=bid, bidder=find(named.bidder, "bidder", "bidder", "bids.bidder"))
+        bidder = find(named.bidder, "bidder", "bidder", "bids.bidder") or bidder_column(sample, find.suited("bidder"))
+        return replace(roles, ids=ids, bid=bid, bidder=bidder)
     prices = options.mechanism.price_columns if options.mechanism else ()
     if prices and not (named.second or raw.get("second")):
         plain = next(filter(raw.get, prices), prices[0])
@@ -191,18 +269,6 @@ def _with_bids(sample: Sample, roles: Roles, options: LogOptions, find: _Finder)
     if top is None or second is None or top == second:
         raise _no_bids(raw, top or find(named.paid if named.paid != OFF else None, "paid"))
     return replace(roles, top=top, second=second)
-
-
-def time_candidates(raw: RawTable) -> list[Field]:
-    """Return the columns whose names suggest the auction's time, the likeliest first."""
-    return list(filter(None, map(raw.get, _TIME_NAMES)))
-
-
-def _time_by_content(sample: Sample, find: _Finder) -> Field | None:
-    if sample.raw.get("time"):  # it was excluded
-        return None
-    candidates = (column for column in time_candidates(sample.raw) if column not in find.hidden)
-    return next((column for column in candidates if share_of_dates(sample, column) >= _MOSTLY), None)
 
 
 def _refuse_history(sample: Sample, hammer: Field) -> None:
@@ -262,12 +328,8 @@ def prices_paid_only(raw: RawTable, name: str) -> InputError:
 
 def _no_bids(raw: RawTable, top: Field | None) -> InputError:
     names = [column.name for column in raw.columns]
-    if (requests := column_for("requests", raw)) and column_for("revenue", raw):
-        return NoBids(
-            "report-of-totals",
-            f"{raw.name} seems to be a report of totals, and no log of bids. To learn floors from it, pass --requests "
-            f"{shlex.quote(requests.name)}.",
-        )
+    if all(any(suits(role, name) for name in names) for role in ("requests", "revenue")):
+        return SeemsAReport.called(raw.name)
     bids = [
         name
         for name in names

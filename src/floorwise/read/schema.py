@@ -17,8 +17,9 @@ from floorwise.core.dates import NOT_A_TIME
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.numbers import Mark
-from floorwise.core.personal import is_personal
+from floorwise.core.personal import is_personal, names_people
 from floorwise.core.prebid_fields import BID_FIELDS, PAGE_FIELDS, SERVER_FIELDS
+from floorwise.read.by_values import is_usual_time, possible_times
 from floorwise.read.campaigns import with_campaign_columns
 from floorwise.read.cells import Field, as_text, decoded, is_text, text_at
 from floorwise.read.checks.flags import check_flags
@@ -27,12 +28,12 @@ from floorwise.read.columns import ColumnReader, Kind, reader_of
 from floorwise.read.conditions import Condition
 from floorwise.read.currencies import Conversion, conversion
 from floorwise.read.filler import filler_rows
-from floorwise.read.formats.events import READERS
+from floorwise.read.formats.events import EVENT_FORMATS
 from floorwise.read.layouts import Layout
 from floorwise.read.numbers import NO_PRICE, ListSpelling, NumberSpelling, read_numbers
 from floorwise.read.options import LogOptions
 from floorwise.read.outcomes import WinnerColumn, for_review, winner_column, with_outcomes
-from floorwise.read.roles import Roles, assign_roles, time_candidates
+from floorwise.read.roles import Roles, assign_roles
 from floorwise.read.spans import span_of
 from floorwise.read.statuses import Statuses
 from floorwise.read.survey import Sample
@@ -119,7 +120,7 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     layout = _with_filters(layout, sample, roles, numbers)
     categorical = {raw.need(name, "--categorical") for name in options.inputs.categorical or ()}
     categorical |= set(
-        filter(None, map(raw.get, (*codes, *((*SERVER_FIELDS, *PAGE_FIELDS) if raw.format in READERS else ()))))
+        filter(None, map(raw.get, (*codes, *((*SERVER_FIELDS, *PAGE_FIELDS) if raw.format in EVENT_FORMATS else ()))))
     )
     money = conversion(sample, roles, layout, numbers, [column for column in visible if column not in categorical])
     kinds: dict[Field, Kind] = {**dict.fromkeys(money.signed, "number"), **dict.fromkeys(categorical, "category")}
@@ -127,7 +128,7 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     unwanted |= {raw.need(name, "--exclude").name: EXCLUDED for name in options.inputs.exclude or ()}
     stray = "The column {column!r} holds numbers, and text in a few cells. Those were read as missing values."
     findings += [Finding("text-among-numbers", stray, {"column": name}) for name in numbers.strays]
-    findings += _partly_dated(sample, roles, unwanted)
+    findings += _partly_dated(sample, roles, unwanted, {*named, *categorical, *roles.taken(), *layout.hidden})
     findings += check_flags(sample, layout, [column for column in visible if column not in roles.taken()])
     described = {*filter(None, map(raw.get, BID_FIELDS)), *categorical} if roles.bid else set()
     marks = {column: numbers.mark(column) for column in _number_columns(roles)}
@@ -210,6 +211,8 @@ def _other_columns(
             if column not in asked:
                 continue
         reader = reader_of(sample, column, numbers, kinds.get(column))
+        if column not in named and names_people(column.name):  # it is still read, for statements and contracts
+            unwanted.setdefault(column.name, "names people")
         if column not in named and reader.kind == "category" and is_about_the_winner(column.name, side):
             unwanted.setdefault(column.name, "describes a bidder or the winner")
         if reader.kind == "category" and column not in asked and _is_nearly_unique(sample, column, bool(roles.ids)):
@@ -229,11 +232,12 @@ def _is_nearly_unique(sample: Sample, column: Field, has_ids: bool) -> bool:
     return len(filled) >= _MANY_ROWS and len(text.unique()) > max(0.95 * auctions, 1000)
 
 
-def _partly_dated(sample: Sample, roles: Roles, unwanted: Mapping[str, str]) -> Iterator[Finding]:
+def _partly_dated(sample: Sample, roles: Roles, unwanted: Mapping[str, str], named: set[Field]) -> Iterator[Finding]:
     """Without times, a random quarter is held out in place of the latest, and a change of prices goes unseen."""
-    candidates = [column for column in time_candidates(sample.raw) if column.name not in unwanted]
-    for column in candidates if roles.time is None else ():
-        if share := share_of_dates(sample, column):
+    candidates = (column for column in sample.raw.columns if column.name not in unwanted and column not in named)
+    for column in possible_times(sample, candidates) if roles.time is None else ():
+        share = share_of_dates(sample, column)
+        if share > (0 if is_usual_time(column) else 0.5):
             yield Finding(
                 "time-unclear",
                 "The column {column!r} has a date in only {share:.0%} of the rows, so it was not taken for the time. "

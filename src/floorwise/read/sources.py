@@ -22,7 +22,8 @@ from floorwise.read.duck import Database, reading
 from floorwise.read.files.delimited import DELIMITERS, sniff
 from floorwise.read.files.spreadsheet import is_spreadsheet, write_sheet
 from floorwise.read.files.text import BLOCK, encoding_of, is_packed, open_bytes, open_text
-from floorwise.read.formats.events import READERS, detect
+from floorwise.read.formats import ocds
+from floorwise.read.formats.events import EVENT_FORMATS, READERS, detect
 from floorwise.read.formats.flat import event_schema, stage_events, staged_events
 from floorwise.read.json_rows import JsonTable
 from floorwise.read.options import FileOptions
@@ -31,6 +32,7 @@ from floorwise.read.options import FileOptions
 UNTYPED = b"floorwise.untyped"
 _BATCH = 1 << 17
 _OPENING = 1 << 15  # characters, and the rest of that line, from which a text file's layout is told
+_BIDS_IN_A_RELEASE = 10  # a generous guess
 _PACKING = 9  # how many times smaller compressed text is taken to be
 
 
@@ -97,9 +99,12 @@ def _open_text(
     if opening.strip() in ("", "[]") and len(opening) < _OPENING:
         return Source(pa.schema([]), list, 0, format=None)
     format = options.format or detect(path, encoding, name, opening)
-    if format in READERS:
+    if format in EVENT_FORMATS:
         schema = event_schema(declared)
-        count = stage_events(db, READERS[format](path, encoding, name), index, schema)
+        if format in READERS:
+            count = stage_events(db, READERS[format](path, encoding, name), index, schema)
+        else:  # its rows are known only once every file has been opened
+            count = _BIDS_IN_A_RELEASE * ocds.gather(db, path, encoding, name, opening, index)
         return Source(schema, partial(staged_events, db, index), count, schema.names, format, encoding)
     if re.match(r"\s*\{ *\n", opening):
         remedy = "A JSON table has one object a line, or is an array. Check the path, or pass --format."

@@ -94,12 +94,12 @@ def audit(
     """Show what a log holds, what was left out, and why. It reads the log as `fit` would with the same options."""
     from floorwise.pipeline.price_files import seller_of
     from floorwise.pipeline.steps import audit_under
-    from floorwise.read.reading import read_with
+    from floorwise.read.reading import read_input
 
     Outputs(context, options)
     baseline = named_policy(against, field_map, options)
     with showing_progress():
-        log = read_with(
+        log = read_input(
             logs,
             options,
             [*code_columns(baseline), *limit_columns(terms, options), *as_names(fields), *as_field_map(field_map)],
@@ -152,21 +152,21 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Learn floors, test them on held-out auctions, and advise."""
-    from floorwise.read.reading import read_with
+    from floorwise.read.reading import read_input
 
     outputs = Outputs(context, options)
     outputs.optional(model, MODEL_KIND)
     page = outputs.optional(report, REPORT_KIND)
     sheet = outputs.optional(statement)
     to_do = outputs.optional(checklist)
-    if to_do and not options.columns.requests:
-        raise InputError("bad-option", "--checklist is for a report of totals. Pass --requests, or leave it out.")
     baseline = named_policy(against, field_map, options)
     codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by)]
     with showing_progress():
-        log = read_with(
+        log = read_input(
             logs, options, [*codes, *as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
         )
+        if to_do and not log.audit.totals:
+            raise InputError("bad-option", "--checklist is for a report of totals. Leave it out.")
         result = floorwise.fit(
             log,
             method,

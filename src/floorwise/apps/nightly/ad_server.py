@@ -20,12 +20,12 @@ from floorwise.core.prices import as_money
 from floorwise.exports.ad_manager import ARM_KEY, arm_value
 from floorwise.read.headings import heading
 from floorwise.read.log import AuctionLog
-from floorwise.read.options import LogOptions
-from floorwise.read.reports import read_report
-from floorwise.read.roles import OFF
+from floorwise.read.options import LogOptions, log_options
+from floorwise.read.reports.rows import dated_rows
 from floorwise.replay.replay import Outcome
 
 NOT_REPORTED = "The ad server's report lacks this day."
+_EMPTY_REVENUE = "The report has an empty revenue. Export it again once that is in, or write 0 if there was none."
 _SLOT_COLUMNS = ("adunitcode", "gptslot", "adunit")
 _FEWEST = 100  # auctions of an arm, which must have earned something
 _PLAUSIBLE = 20  # times what the bids would have paid, or that many times less
@@ -127,11 +127,12 @@ def _own_value(cell: str) -> str:
 
 def revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
     """Read the report, and add it up by day, arm and ad unit. One that cannot be read has a ``fault``."""
-    names = {"date": settings.day, "arm": settings.arm, "revenue": settings.revenue, "floor": OFF}
-    spelling = options.files.spelling_alone()
+    names = {"time": settings.day, "arm": settings.arm, "revenue": settings.revenue}
+    spelling = log_options(options.files.spelling)
+    codes = [settings.ad_unit] if settings.ad_unit else []
     try:
-        report = read_report(settings.files, spelling, names, settings.micros)
-        table = report.table
+        with dated_rows(settings.files, spelling, names, ("arm", "revenue"), settings.micros, codes) as rows:
+            table = rows.label_table(rows.labels.cells)
         arms = table.categories("arm")
         usual = (name for name in table.columns if heading(name) in ("adunit", "adunitname", *_SLOT_COLUMNS))
         unit = settings.ad_unit or next(usual, None)
@@ -140,13 +141,14 @@ def revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueRepo
         return RevenueReport(settings, fault=error.message)
     values = [*map(_own_value, arms.levels), ""]
     places = [*map(_unit_name, units.levels), ""]
-    result = RevenueReport(settings, faults=report.faults)
-    ticks = table.times("date").view(np.int64)
-    day = result.days_of(ticks) if (ticks % DAY).any() else ticks // DAY
+    ticks = rows.ticks[rows.used]
+    revenue = rows.numbers["revenue"][rows.used]
+    day = RevenueReport(settings).days_of(ticks) if (ticks % DAY).any() else ticks // DAY
+    is_ours = np.array(list(map(bool, values)))[arms.codes]
+    not_in_yet = dict.fromkeys(day[np.isnan(revenue) & is_ours].tolist(), _EMPTY_REVENUE)
+    result = RevenueReport(settings, faults=not_in_yet | rows.faults())
     group = number_rows([day - day.min(), arms.codes, units.codes], len(table))
-    for row, amount in zip(
-        np.unique(group, return_index=True)[1], np.bincount(group, table.numbers("revenue")).tolist(), strict=True
-    ):
+    for row, amount in zip(np.unique(group, return_index=True)[1], np.bincount(group, revenue).tolist(), strict=True):
         if value := values[arms.codes[row]]:
             sums = result.days.setdefault(int(day[row]), {})
             key = value, places[units.codes[row]]

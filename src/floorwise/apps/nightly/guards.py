@@ -9,44 +9,61 @@ import numpy as np
 from floorwise.apps.nightly.settings import Settings
 from floorwise.apps.nightly.store import Memory, Norms
 from floorwise.auction.auctions import NOT_FLOORED, Auctions
+from floorwise.core.arrays import Ints
 from floorwise.core.columns import Categories, fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed
 from floorwise.read.log import AuctionLog
+from floorwise.read.reports.report import Report
 
 _SPELL = DAY // 144
 _UNFLOORED = 0.3  # of the auctions, by which those without floors may grow in a day
 _RESUME = "If that is right, run once with --resume."
 
 
-def norms_of(log: AuctionLog, start: int, stop: int) -> Norms | None:
-    """Describe the auctions after ``start`` and up to ``stop``, if there are any."""
-    part = log.take((log.auctions.ticks > start) & (log.auctions.ticks <= stop))
+def ticks_of(log: AuctionLog | Report) -> Ints:
+    """Return the time of each auction, or of each row of a report."""
+    return log.ticks if isinstance(log, Report) else log.auctions.ticks
+
+
+def norms_of(log: AuctionLog | Report, start: int, stop: int) -> Norms | None:
+    """Describe the traffic after ``start`` and up to ``stop``, if there is any."""
+    ticks = ticks_of(log)
+    part = log.take((ticks > start) & (ticks <= stop))
     if not len(part):
         return None
-    present = {"second bid": part.second > 0, "floor": part.top < 0 if part.floor is None else part.floor > 0}
-    for name, column in [*part.columns.columns.items(), *([("arm", part.auctions.arm)] if part.auctions.arm else [])]:
+    present = {"floor": np.zeros(1, np.bool_) if part.floor is None else part.floor > 0}
+    if isinstance(part, Report):
+        first = ticks[0] - DAY  # a row is a whole day
+        traffic = part.requests.sum()
+        columns = part.labels.columns
+    else:
+        first = ticks[0]
+        traffic = part.auctions.weights.sum() / part.sample_share
+        columns = part.columns.columns | ({"arm": part.auctions.arm} if part.auctions.arm else {})
+        present = {"second bid": part.second > 0} | present
+    for name, column in columns.items():
         present[name] = column.codes >= 0 if isinstance(column, Categories) else column == column
-    first = log.auctions.ticks[0] - DAY * log.terms.is_totals  # a row of a report is a whole day
     days = max(min(stop - start, stop - first) / DAY, 1 / 24)
-    bids = part.top[part.top > 0]
+    prices = part.prices[part.prices > 0]
     return Norms(
-        daily_auctions=float(part.auctions.weights.sum() / log.sample_share / days),
-        typical_bid=float(np.median(bids)) if len(bids) else 0.0,
+        daily_auctions=float(traffic / days),
+        typical_bid=float(np.median(prices)) if len(prices) else 0.0,
         currency=log.currency,
         filled={name: float(rows.mean()) for name, rows in present.items()},
     )
 
 
-def check_norms(log: AuctionLog, memory: Memory, settings: Settings, needed: Collection[str]) -> None:
+def check_norms(log: AuctionLog | Report, memory: Memory, settings: Settings, needed: Collection[str]) -> None:
     """Compare the last 24 hours with the days before them, and with the last good night."""
-    last = int(log.auctions.ticks[-1])
+    ticks = ticks_of(log)
+    last = int(ticks[-1])
     today = norms_of(log, last - DAY, last)
     assert today is not None
-    if log.terms.has_bids:
+    if isinstance(log, AuctionLog):
         _check_burst(log.auctions, max(memory.seen_until or 0, memory.usual_since or 0))
         _check_floored(log, memory)
-    first = max(int(log.auctions.ticks[0]) - 1, memory.usual_since or int(log.auctions.ticks[0]) - 1)
+    first = max(int(ticks[0]) - 1, memory.usual_since or int(ticks[0]) - 1)
     earlier = norms_of(log, first, last - DAY) if first < last - 1.5 * DAY else None
     for usual in filter(None, (memory.norms, earlier)):
         shift = today.typical_bid / usual.typical_bid if usual.typical_bid else 1.0

@@ -28,7 +28,7 @@ from floorwise.evaluate.live.outcomes import Outcomes, outcome_of
 from floorwise.evaluate.live.units import PAGE
 from floorwise.policy.arms import CURRENT
 from floorwise.pose.problem import Problem
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import Input
 
 NO_FLOORS_RAN = "No floors ran."
 _Z = 1.96
@@ -240,7 +240,7 @@ def _settling(log: Problem, is_control: Mask, plain_lift: float) -> tuple[float,
     return middle, float(np.ptp(ends)) / 2 + doubt
 
 
-def in_currency(ledger: list[Day], was: str | None, log: AuctionLog) -> list[Day]:
+def in_currency(ledger: list[Day], was: str | None, log: Input) -> list[Day]:
     """Return the ledger in the log's currency. ``was`` is that of the days which do not say."""
     days = []
     for day in ledger:

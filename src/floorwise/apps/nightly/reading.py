@@ -20,6 +20,7 @@ from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.paths import expand
 from floorwise.read.reading import read_with
 from floorwise.read.remote import Fetched, fetched
+from floorwise.read.reports.report import Report, read_report
 
 _CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
 
@@ -59,13 +60,13 @@ def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection
     return tamed(log.take((ticks >= (past[-1] - window + DAY) // DAY * DAY) & (ticks <= past[-1])))
 
 
-def read_days(settings: Settings, now: int, codes: Collection[str]) -> AuctionLog:
+def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
     """Return the finished days of a report of totals, as far back as the window goes."""
     try:
-        log = read_with(settings.logs, settings.log, codes)
+        report = read_report(settings.logs, settings.log, codes)
     except InputError as error:
         raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
-    ticks = log.auctions.ticks // DAY * DAY
+    ticks = report.ticks // DAY * DAY
     last = ticks[ticks <= now - DAY].max(initial=0)
     if last + DAY < now - microseconds(settings.max_age):
         raise CheckFailed(
@@ -73,7 +74,7 @@ def read_days(settings: Settings, now: int, codes: Collection[str]) -> AuctionLo
             f"The report has no finished day within max_age, which is {settings.max_age}. Export the latest days, or "
             "pass --as-of for an old report.",
         )
-    return log.take((ticks <= last) & (ticks > last - microseconds(settings.window)))
+    return report.take((ticks <= last) & (ticks > last - microseconds(settings.window)))
 
 
 def _read_recent(local: Fetched, settings: Settings, since: int, codes: Collection[str]) -> AuctionLog | None:

@@ -14,7 +14,7 @@ import numpy as np
 from floorwise.apps.nightly.ad_server import NOT_REPORTED, revenue_report
 from floorwise.apps.nightly.candidates import NO_FLOORS, destination, publishable
 from floorwise.apps.nightly.deciding import NOTHING_NEW, next_move, nothing_new
-from floorwise.apps.nightly.guards import check_norms, norms_of
+from floorwise.apps.nightly.guards import check_norms, norms_of, ticks_of
 from floorwise.apps.nightly.ledger import NO_FLOORS_RAN, Day, in_currency, statement
 from floorwise.apps.nightly.night import Night
 from floorwise.apps.nightly.page import with_page
@@ -51,6 +51,7 @@ from floorwise.read.files.stores import in_store
 from floorwise.read.files.text import read_small
 from floorwise.read.log import AuctionLog
 from floorwise.read.paths import local_files
+from floorwise.read.reports.report import Report
 
 _USUAL = 14 * DAY  # the most days that the last one is compared with
 _MOST_MISSED = 35 * DAY
@@ -123,7 +124,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
     log, memory = _checked_log(live, memory, settings, asked)
     settings = with_limits_loaded(settings, log.terms)
-    last = int(log.auctions.ticks[-1])
+    last = int(ticks_of(log)[-1])
     held = as_rules(live, "The nightly job") if live else RulesModel(tables=[NO_FLOORS])
     currency = log.currency or held.currency
     menu = PriceMenu(settings.price_step, settings.price_ladder)
@@ -134,7 +135,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     try:
         tables = tables_for(live, log, "The nightly job").tables if live else []
         running = [table for table in tables if table.name != CONTROL]
-        if log.terms.is_totals:
+        if isinstance(log, Report):
             night = _report_night(
                 store, log, in_force(running) or next(iter(running), None), memory, settings, asked.now
             )
@@ -160,7 +161,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
         if steps and (text_of_steps := place.target.instructions(place.named(published, currency, log.price_unit))):
             notices.append(write_instructions(text_of_steps, store.folder / "floors"))
         memory = store.taken_over(memory) if is_foreign else memory
-        if log.terms.is_totals and (changed or is_foreign):
+        if isinstance(log, Report) and (changed or is_foreign):
             memory = scheduled(memory, store.next_release(memory) if changed else memory.releases[-1], asked.now)
         if changed:
             diff = str(store.publish(stored, memory, text, _diff(running, decision.tables)))
@@ -172,7 +173,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
     notices += [*store.notices, *_ledger_notices(memory.ledger, last // DAY)]
     if decision.action == NOTHING_NEW:
         return Night(NOTHING_NEW, decision.why, dry_run=asked.dry_run, ledger=ledger, warnings=notices)
-    if log.terms.has_bids:
+    if isinstance(log, AuctionLog):
         notices += [*place.target.check_fit(log, place.extras), *_unused_columns(log, in_force(running), settings)]
     before = in_force(running) or (None if stored.releases else memory.replaced)
     moved = changes(before or NO_FLOORS, in_force(decision.tables) or NO_FLOORS)
@@ -194,7 +195,7 @@ def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> 
 
 
 def _report_night(
-    store: Store, log: AuctionLog, live: RuleTable | None, memory: Memory, settings: Settings, now: int
+    store: Store, log: Report, live: RuleTable | None, memory: Memory, settings: Settings, now: int
 ) -> ReportNight:
     """Gather the floors that ran on a report's days, from the copies of the job's releases."""
     if settings.revenue:
@@ -211,7 +212,9 @@ def _report_night(
     return ReportNight(log, stated, schedule, live, memory, settings, now)
 
 
-def _checked_log(live: Policy | None, memory: Memory, settings: Settings, asked: Asked) -> tuple[AuctionLog, Memory]:
+def _checked_log(
+    live: Policy | None, memory: Memory, settings: Settings, asked: Asked
+) -> tuple[AuctionLog | Report, Memory]:
     """Read the window and any nights that were missed, and put it past the guards."""
     needed = [
         *(settings.fields or ()),
@@ -219,20 +222,25 @@ def _checked_log(live: Policy | None, memory: Memory, settings: Settings, asked:
         *limit_fields(settings.seller_options, settings.log.files.spelling),
     ]
     codes = [*needed, *settings.field_map, *(settings.custom_fields or ())]
+    log: AuctionLog | Report
     if settings.log.columns.requests:
         log = read_days(settings, asked.now, codes)
     else:
         since = 0 if asked.rebuild else max(memory.seen_until or asked.now, asked.now - _MOST_MISSED)
         log = read_window(settings, asked.now, asked.is_replay, codes, since)
         log.need_mechanism().volume.check_nightly()
-    last = int(log.auctions.ticks[-1])
+    last = int(ticks_of(log)[-1])
     was = memory.norms.currency if memory.norms else None
     if asked.resume:
         memory = memory.model_copy(update={"usual_since": last - DAY, "norms": norms_of(log, last - DAY, last)})
     else:
-        if log.terms.has_bids and live is not None and in_force(as_rules(live, "The nightly job").tables) is not None:
+        if (
+            isinstance(log, AuctionLog)
+            and live is not None
+            and in_force(as_rules(live, "The nightly job").tables) is not None
+        ):
             needed.append("floor")
-        window = log.take(log.auctions.ticks > last - min(microseconds(settings.window), _USUAL))
+        window = log.take(ticks_of(log) > last - min(microseconds(settings.window), _USUAL))
         check_norms(window, memory, settings, [*needed, "second bid", "arm"])
     ledger = [day.model_copy(update={"inputs": None}) if asked.rebuild else day for day in memory.ledger]
     return log, memory.model_copy(update={"ledger": in_currency(ledger, was, log)})

@@ -31,7 +31,7 @@ from floorwise.pipeline.history_result import HistoryResult
 from floorwise.policy.policy import within_terms
 from floorwise.policy.rules import RuleTable
 from floorwise.pose.history import History
-from floorwise.read.log import AuctionLog
+from floorwise.read.reports.report import Report
 
 _SETTLED_DAYS = 56  # after which a day of the ledger is no longer worked out again
 
@@ -60,7 +60,7 @@ class ReportNight:
         Those that are live now.
     """
 
-    log: AuctionLog
+    report: Report
     stated: History
     schedule: Mapping[int, RuleTable]
     live: RuleTable | None
@@ -77,7 +77,7 @@ class ReportNight:
 
     @property
     def _has_floors(self) -> bool:
-        return self.log.floor is not None or self.settings.floor_history is not None
+        return self.report.floor is not None or self.settings.floor_history is not None
 
     @cached_property
     def planned(self) -> History:
@@ -87,7 +87,7 @@ class ReportNight:
     @cached_property
     def response(self) -> Response:
         half_life = microseconds(self.settings.half_life) / DAY
-        if self.log.floor is not None:
+        if self.report.floor is not None:
             return Response.of(self.stated, half_life)
         return Response.of(self.planned, half_life).checked(half_life)
 
@@ -110,7 +110,7 @@ class ReportNight:
         least, most = choice.bounds
         if ((least <= live) & (live <= most)).all() and (today < due or (memory.changed_at and not is_new)):
             why = f"The next change is due on {np.datetime64(due, 'D')}." if is_new else "The report has no new day."
-            result = HistoryResult.of(self.log, choice, live, live, self._findings()) if is_new else None
+            result = HistoryResult.of(self.report, choice, live, live, self._findings()) if is_new else None
             return Move("keep" if is_new else NOTHING_NEW, why, [self.live] if self.live else [], memory, result)
 
         fall = min(level - float(np.median(forecast.plain[-7:])), 0.0)  # floors follow a fall of prices at once
@@ -132,7 +132,7 @@ class ReportNight:
             else "These floors vary at random around the best guess, to keep it up to date."
         )
         findings = [*self._findings(), *check_sell_rate(choice, floors)]
-        result = HistoryResult.of(self.log, choice, floors, np.where(is_behind, ran, live), findings)
+        result = HistoryResult.of(self.report, choice, floors, np.where(is_behind, ran, live), findings)
         table = within_terms(history.table(floors, self.live or self.replaced), for_tables(settings.seller))
         return Move("publish", why, [table], memory.model_copy(update=notes), result)
 
@@ -179,7 +179,7 @@ class ReportNight:
                     model_error=halves[at],  # all days rest on the same curves, so their errors add up
                     exploring_cost=known[day].exploring_cost if day in known else forgone[at],
                     source="report",
-                    currency=self.log.currency,
+                    currency=self.report.currency,
                     arms=[],
                 )
         return with_gaps(known, "The report lacks this day.")

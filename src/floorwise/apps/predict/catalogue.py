@@ -8,7 +8,6 @@ from typing import Any, Unpack
 import numpy as np
 import pyarrow as pa
 
-from floorwise.apps.predict.rows import RowReader, rows_of
 from floorwise.core.columns import Categories, Table, fold
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output, PathLike
@@ -23,6 +22,7 @@ from floorwise.read.opening import opened
 from floorwise.read.options import log_options
 from floorwise.read.raw_table import RawTable
 from floorwise.read.survey import sample_of
+from floorwise.read.typed_rows import RowReader, rows_of
 from floorwise.read.writers import copy_options, write_batches
 
 _MOST_LOTS = 50_000

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from floorwise.apps.predict.rows import CHUNK_ROWS, RowReader, rows_of
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.outputs import Output
@@ -17,12 +16,13 @@ from floorwise.core.prebid_fields import CLOCK_FIELDS
 from floorwise.core.progress import step
 from floorwise.core.words import counted
 from floorwise.policy.policy import Policy
+from floorwise.read.by_values import time_column
 from floorwise.read.cells import Cells
 from floorwise.read.columns import Kind
 from floorwise.read.opening import opened
 from floorwise.read.options import LogOptions
-from floorwise.read.roles import time_candidates
 from floorwise.read.survey import Sample, sample_of
+from floorwise.read.typed_rows import CHUNK_ROWS, RowReader, rows_of
 from floorwise.read.writers import copy_options, write_batches
 
 _NAMED_ROWS = 10
@@ -96,7 +96,7 @@ class Pricing:
         sample.spelling |= policy.training.spelling if policy.training else {}
         names = policy.features
         clocks = [name for name in names if fold(name) in map(fold, CLOCK_FIELDS) and not raw.get(name)]
-        if clocks and (time := raw.get("time") or next(iter(time_candidates(raw)), None)):
+        if clocks and (time := raw.get("time") or time_column(sample, raw.columns)):
             names = [*(name for name in names if name not in clocks), time.name]
             kinds[time.name] = "time"
         added = ["reserve"]

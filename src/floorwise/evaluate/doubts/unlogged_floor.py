@@ -32,6 +32,7 @@ _CONFIRM_THEM = "A column of {floors} does not rule that out. Name all that run 
 _SMALLEST = 60  # auctions; in fewer, the lowest bid is high by luck, so the segment is pooled
 _MOST_UNDER = 0.1  # the largest share of the auctions that may have a bid under an edge
 _FEW_UNDER = 0.03  # the same share, where the edge is less sure to be a floor
+_FEW_UNSOLD = 0.005  # the same share among top bids. A log that drops its unsold auctions has hardly any under a floor
 _FEWEST_PRICES = (
     12  # just above an edge; with fewer, it may be a campaign's fixed price, since any of those looks steep
 )
@@ -50,11 +51,11 @@ def unlogged_floor(problem: Problem, paired: PairedReplay) -> Doubt | None:
     labels = {name: column for name, column in columns.items() if _has_few_values(column)}
     scales = _logs_of(columns.values(), rows)
     searches = [
-        _highest_edges(np.log(bids.lowest[rows]), [], labels, rows, must_be_steep=False),
+        _highest_edges(np.log(bids.lowest[rows]), [], labels, rows, steep_over=None),
         # Numbers can cut a log so finely that any segment's bids lie close together. So these floors must show.
-        _highest_edges(np.log(bids.lowest[rows]), scales, columns, rows, must_be_steep=True),
+        _highest_edges(np.log(bids.lowest[rows]), scales, columns, rows, steep_over=_FEW_UNDER),
         # Some logs lose only the auctions in which no bid met the floor, and keep low bids in the others.
-        _highest_edges(np.log(bids.top[rows]), scales, columns, rows, must_be_steep=True),
+        _highest_edges(np.log(bids.top[rows]), scales, columns, rows, steep_over=_FEW_UNSOLD),
     ]
     edge = np.zeros(len(bids))
     edge[rows] = np.exp(np.max(searches, axis=0)) * (1 - 1e-9)
@@ -88,12 +89,12 @@ def _logs_of(columns: Iterable[Column], rows: Ints) -> list[Floats]:
 
 
 def _highest_edges(
-    logs: Floats, scales: list[Floats], columns: dict[str, Column], rows: Ints, must_be_steep: bool
+    logs: Floats, scales: list[Floats], columns: dict[str, Column], rows: Ints, steep_over: float | None
 ) -> Floats:
     """Return each row's edge, in logs. A floor may be a price, or a multiple of a scale such as an estimate."""
     plain = np.zeros(len(rows))
     whole = np.zeros(len(rows), np.int64)
-    nearest = max(scales, key=lambda scale: scale.mean() + _edges(logs - scale, whole, False)[0], default=None)
+    nearest = max(scales, key=lambda scale: scale.mean() + _edges(logs - scale, whole, None)[0], default=None)
 
     def on_scale(scale: Floats) -> Floats:
         ratios = logs - scale
@@ -101,7 +102,7 @@ def _highest_edges(
         nothing = ratios[order[0]] - 1
 
         def pooled(levels: list[Ints]) -> Floats:
-            edges = (_edges(ratios, segment, must_be_steep, order)[segment] for segment in levels)
+            edges = (_edges(ratios, segment, steep_over, order)[segment] for segment in levels)
             return reduce(lambda coarse, fine: np.where(np.isnan(fine), coarse, fine), edges)
 
         def score(levels: list[Ints]) -> float:
@@ -112,11 +113,12 @@ def _highest_edges(
     return max((on_scale(scale) for scale in (plain, nearest) if scale is not None), key=np.mean)
 
 
-def _edges(values: Floats, segment: Ints, must_be_steep: bool, order: Ints | None = None) -> Floats:
+def _edges(values: Floats, segment: Ints, steep_over: float | None, order: Ints | None = None) -> Floats:
     """Return each segment's edge, or NaN if it has none. ``order`` sorts the values.
 
     The edge is the highest of the low values that has ten times as many values just above it as just under it. In a
     smooth tail, that is about the quantile 0.25%. A *steep* edge has the values as dense beside it as further up.
+    With ``steep_over``, the edge must be steep, and have at most that share of the values under it.
     """
     order = np.argsort(values, kind="stable") if order is None else order
     order = order[np.argsort(segment[order].astype(np.uint16 if segment.max() < 2**16 else np.int64), kind="stable")]
@@ -133,8 +135,8 @@ def _edges(values: Floats, segment: Ints, must_be_steep: bool, order: Ints | Non
     end = at + np.minimum(5 * above, size[at] - rank[at] - 1)
     prices = np.cumsum(is_new_price)
     is_smooth = (prices[end] - prices[at] >= _FEWEST_PRICES) & (width > 1e-9)
-    has_few_under = rank[at] <= _FEW_UNDER * size[at]
-    if must_be_steep:
+    has_few_under = rank[at] <= (steep_over or _FEW_UNDER) * size[at]
+    if steep_over:
         is_edge &= is_smooth & has_few_under & (width < 0.45 * (keys[end] - keys[at + above])) & (end - at == 5 * above)
     else:
         is_edge &= is_smooth | has_few_under

@@ -20,12 +20,14 @@ _PIECE = 4096  # characters that ijson reads at a time
 _OBJECT_ON_A_LINE = re.compile(r"\s*\{[^\n]*\}[ \t]*(\n|$)")
 
 
-def entries(path: Path, encoding: str, name: str) -> Iterator[Any]:
-    """Yield each entry. An array is not held in memory whole."""
+def entries(path: Path, encoding: str, name: str, within: str | None = None) -> Iterator[Any]:
+    """Yield each entry, or those that lie ``within`` the documents, down an ijson path. No array is held whole."""
     with open_text(path, encoding) as text:
         opening = text.read(1 << 12) + text.readline(caps.LINE_BYTES)
     with open_text(path, encoding) as text:
-        if _OBJECT_ON_A_LINE.match(opening):
+        if within:
+            yield from _streamed(text, within, name)
+        elif _OBJECT_ON_A_LINE.match(opening):
             yield from (parse(line, place) for place, line in lines(text, name) if line.strip())
         else:
             yield from _streamed(text, "item" if opening.lstrip().startswith("[") else "", name)

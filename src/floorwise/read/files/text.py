@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import codecs
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import IO
 
-import chardetng_py
 from xopen import xopen
 
 from floorwise.core.errors import InputError
@@ -20,11 +21,10 @@ from floorwise.read.files import caps
 from floorwise.read.files.spreadsheet import is_archive, is_spreadsheet, write_sheet
 
 BLOCK = 1 << 20
-_EVIDENCE = 1 << 16  # bytes of lines outside ASCII, which are plenty to tell an encoding by
+_HEAD = 4 * BLOCK
+_FOREIGN_WORD = re.compile(rb"(?<![@-~])[@-~]*+[\x80-\xff][@-\xff]*")
 #: What damaged data raises. Which libraries xopen uses depends on the machine, so these go by name.
 _DAMAGE = ("error", "IsalError", "LZMAError", "ZstdError", "BadZipFile", "EOFError")
-#: The detector speaks as browsers do, for which these names stand for Windows' larger encodings.
-_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949"}
 
 
 @contextmanager
@@ -62,16 +62,17 @@ def is_packed(path: Path) -> bool:
 
 
 def encoding_of(path: Path) -> str:
-    """Return the encoding that a file's byte order mark names, or else that its first lines outside ASCII suggest."""
-    evidence = b""
+    """Return the encoding that the start of a file suggests."""
+    import chardet  # which is slow to import
+
     with open_bytes(path) as stream:
-        while len(evidence) < _EVIDENCE and (block := stream.read(BLOCK) + stream.readline(BLOCK)):
-            if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                return "utf-16"
-            if not block.isascii():
-                evidence += b"".join(line + b"\n" for line in block.splitlines() if not line.isascii())
-    name = chardetng_py.detect(evidence[: evidence.find(b"\n", _EVIDENCE)], allow_utf8=True)
-    return _CODECS.get(name, name.lower())
+        head = stream.read(_HEAD) + stream.readline(BLOCK)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # A detector is made for prose. Among a table's digits and repeats, it takes a lone £ for a Polish letter.
+    words = {} if head.isascii() else dict.fromkeys(islice(map(itemgetter(0), _FOREIGN_WORD.finditer(head)), 5000))
+    found = chardet.detect(b" ".join(words), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    return str(found["encoding"]).lower().removesuffix("-sig")
 
 
 @contextmanager

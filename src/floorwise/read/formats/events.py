@@ -11,7 +11,9 @@ from floorwise.read.files.documents import dig
 from floorwise.read.files.entries import entries
 from floorwise.read.formats import ocds, openrtb, prebid_js, prebid_server
 
-READERS = {"prebid-js": prebid_js.read, "prebid-server": prebid_server.read, "openrtb": openrtb.read, "ocds": ocds.read}
+READERS = {"prebid-js": prebid_js.read, "prebid-server": prebid_server.read, "openrtb": openrtb.read}
+#: The formats that are flattened to the table ``events``.
+EVENT_FORMATS = (*READERS, "ocds")
 
 _SERVER_ENTRY = re.compile(r'^[^{\n]*\{.*"type": ?"/(openrtb2/\w+|cookie_sync|set_?uid|event)"', re.MULTILINE)
 
@@ -20,6 +22,8 @@ def detect(path: Path, encoding: str, name: str, opening: str) -> str:
     """Return the format of a text file that starts with ``opening``: ``table``, unless it is certainly another."""
     if '"type":' in opening and _SERVER_ENTRY.search(opening):
         return "prebid-server"
+    if re.match(r"\s*(\[\s*)?\{", opening) and ocds.is_a_package(opening):
+        return "ocds"
     for entry in islice(entries(path, encoding, name), 200) if re.match(r"\s*(\[\s*)?\{", opening) else ():
         if prebid_js.event_of(entry) or dig(entry, "eventType") == "auctionInit":
             return "prebid-js"

@@ -1,0 +1,1 @@
+"""Reports of daily totals, as ad servers export them."""

@@ -1,0 +1,255 @@
+"""``Report``: daily totals to learn floors from."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.columns import Column, Table, period
+from floorwise.core.dates import DAY
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
+from floorwise.core.notebook import table_as_frame
+from floorwise.core.outputs import Output
+from floorwise.core.words import Words
+from floorwise.read.audit import UNUSED, Audit, ColumnRole, rows_dropped, why_found
+from floorwise.read.conditions import Condition
+from floorwise.read.currencies import conversion_of
+from floorwise.read.headings import counts_a_part, suits
+from floorwise.read.layouts import WHERE, Layout
+from floorwise.read.log import Input, Terms
+from floorwise.read.options import LogOptions
+from floorwise.read.reports.labels import about_people
+from floorwise.read.reports.repeats import splits_by_network
+from floorwise.read.reports.rows import ABOUT_THE_FILE, DatedRows, dated_rows
+from floorwise.read.reports.sums import COUNTS, MONEY
+from floorwise.read.roles import Roles
+from floorwise.read.writers import write_rejects
+
+_A_FEW_CELLS = 0.01  # of a day's requests. If more of them have an empty cell, the day is not in yet
+_NAMED_DAYS = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Input):
+    """A report of totals, in order of time. ``read_log`` makes one.
+
+    Attributes
+    ----------
+    ticks : array
+        Each row's time.
+    labels : Table
+        Each row's labels. ``audit.features`` names those that floors may depend on.
+    requests, impressions, revenue, floor : arrays
+        The revenue is money, and the floor is a CPM. A report need not have impressions or floors.
+    time_zone : str or None
+        That of its days, if it says.
+    """
+
+    ticks: Ints
+    labels: Table
+    requests: Floats
+    impressions: Floats | None
+    revenue: Floats
+    floor: Floats | None
+    time_zone: str | None
+    terms: Terms
+    audit: Audit
+    findings: list[Finding]
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    def __repr__(self) -> str:
+        return f"Report({len(self):,} rows, labels={self.audit.features})"
+
+    @property
+    def prices(self) -> Floats:
+        """The mean CPM of each row's impressions, or of its requests if it has none."""
+        shown = self.requests if self.impressions is None else np.minimum(self.impressions, self.requests)
+        return 1000 * self.revenue / np.where(shown > 0, shown, self.requests)
+
+    def take(self, rows: Mask) -> Report:
+        """Return those rows. The audit still describes them all."""
+        arrays = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return replace(self, labels=self.labels.take(rows), **arrays)  # type: ignore[arg-type]
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """Return the rows as a pandas or else Polars dataframe."""
+        sums = {role: values for role in (*COUNTS, *MONEY) if (values := getattr(self, role)) is not None}
+        columns: dict[str, Column] = {"date": self.ticks.view("M8[us]"), **sums}
+        return table_as_frame(self.labels.only(self.audit.features).with_columns(columns), library)
+
+
+def read_report(source: Any, options: LogOptions, codes: Collection[str] = ()) -> Report:
+    """Read a report. ``codes`` name columns that are labels, whatever they hold."""
+    if options.money.price_unit not in (None, "cpm", "micros"):
+        raise InputError("bad-option", "A report's floors are CPM, and its revenue is money. Leave out --price-unit.")
+    if (name := options.columns.requests) and (counts_a_part(name) or suits("impressions", name)):
+        raise InputError(
+            "bad-option",
+            f"{name!r} counts only what was filled, and per impression a higher floor always seems to gain. "
+            "Give --requests the column of all requests.",
+        )
+    named = {role: getattr(options.columns, role) for role in ("time", *COUNTS, *MONEY)}
+    micros = options.money.price_unit == "micros" or None
+    with dated_rows(source, options, named, ("requests", "revenue"), micros, codes) as rows:
+        _leave_out_unwanted(rows)
+        rows.check_readable()
+        _check_not_by_network(rows)
+        terms = _convert_money(rows)
+        findings = [*_leave_out_unknown(rows), *_vendors_remarks(rows)]
+        rows.check_not_empty()
+        if rejects := options.files.rejects:
+            rejected = [(reason, rows.cells.numbers[own]) for reason, own in rows.reasons.rows.items()]
+            write_rejects(rows.sample, rejected, Output(rejects, options.files.overwrite, rows.raw.files))
+
+    audit = _audit(rows, terms)
+    findings = [*rows_dropped(audit), *findings]
+    order = np.argsort(rows.ticks[rows.used], kind="stable")
+    numbers = {role: values[rows.used][order] for role, values in rows.numbers.items()}
+    return Report(
+        ticks=rows.ticks[rows.used][order],
+        labels=rows.label_table(rows.texts).take(order),
+        requests=numbers["requests"],
+        impressions=numbers.get("impressions"),
+        revenue=numbers["revenue"],
+        floor=numbers.get("floor"),
+        time_zone=audit.time_zone,
+        terms=terms,
+        audit=audit.listing(findings, Words()),
+        findings=findings,
+    )
+
+
+def _leave_out_unwanted(rows: DatedRows) -> None:
+    if text := rows.raw.options.columns.where:
+        roles = Roles([], time=rows.roles["time"], floor=rows.roles.get("floor"), revenue=rows.roles["revenue"])
+        roles = replace(roles, won=rows.roles.get("impressions"))  # which is an outcome too
+        condition = Condition.of(text, rows.sample, rows.spelling, roles)
+        condition.check_not_on_outcomes(rows.sample, np.ones(len(rows.sample), np.bool_))
+        rows.reasons.add(WHERE, ~condition.holds(rows.cells))
+    is_idle = ~(rows.numbers["requests"] > 0) & ~rows.unreadable["requests"]
+    if (has_earned := is_idle & (rows.numbers["revenue"] > 0) & rows.reasons.is_used).any():
+        raise InputError(
+            "bad-column",
+            f"{rows.raw.place(rows.cells.numbers[has_earned.argmax()])} has revenue, but no count above 0 in the "
+            f"column {rows.roles['requests'].name!r}. Mend such rows, or leave them out with --where.",
+        )
+    rows.reasons.add("no-requests", is_idle)
+
+
+def _check_not_by_network(rows: DatedRows) -> None:
+    labels = {name: rows.texts[name][rows.used] for name in rows.labels.cells}
+    named = set(map(rows.raw.get, rows.raw.options.inputs.features or ()))
+    for name in (name for name in labels if rows.raw.get(name) not in named):
+        if len(rows.used) and splits_by_network(
+            name, labels, rows.ticks[rows.used], rows.numbers["requests"][rows.used]
+        ):
+            raise InputError(
+                "bad-column",
+                f"{rows.raw.name} is split by {name!r}, so one request may be counted several times. Export it "
+                "without that column. If each request goes to only one, name the labels in --features.",
+            )
+
+
+def _convert_money(rows: DatedRows) -> Terms:
+    """Bring the revenue and the floors to the currency of the results, and return what they then mean."""
+    raw = rows.raw
+    money = raw.options.money
+    column = raw.need(money.currency_column, "--currency-column") if money.currency_column else raw.get("currency")
+    stated = None if column else rows.stated_currency
+    priced = {role: rows.roles[role] for role in MONEY if role in rows.roles}
+    options = raw.options.changed(currency=stated, rate=None) if stated else raw.options
+    conversion = conversion_of(rows.sample, Layout(options), rows.spelling, column, list(priced.values()))
+    spelling = rows.sample.spelling | raw.options.files.spelling
+    terms = Terms(money.currency or conversion.currency, "cpm", money.rate, spelling=spelling)
+    for role, own in priced.items():
+        rate = conversion.rates_for(rows.cells, own) * terms.rate_of(stated, raw.name)
+        rows.numbers[role] *= np.where(np.greater(rate, 0), rate, np.nan)
+    if column:
+        rows.roles["currency"] = column
+    return terms
+
+
+def _leave_out_unknown(rows: DatedRows) -> Iterator[Finding]:
+    """An empty cell is not 0. Its day goes too, unless it is small: cells that earned nothing may be the empty ones."""
+    for role in ("floor", "impressions"):
+        if role in rows.numbers and np.isnan(rows.numbers[role]).all():
+            del rows.numbers[role]
+    for role in (role for role in ("revenue", "floor", "impressions") if role in rows.numbers):
+        is_unknown = np.isnan(rows.numbers[role][rows.used])
+        requests = rows.numbers["requests"][rows.used]
+        days, day = np.unique(rows.ticks[rows.used] // DAY, return_inverse=True)
+        is_not_in = np.bincount(day, requests * is_unknown) > _A_FEW_CELLS * np.bincount(day, requests)
+        rows.leave_out(f"unknown-{role}", is_unknown | is_not_in[day])
+        if is_not_in.any():
+            named = ", ".join(map(str, days[is_not_in][-_NAMED_DAYS:].astype("M8[D]")))
+            yield Finding(
+                "day-left-out",
+                "The column {column!r} has empty cells on {days}, so that is left out. Export it again once the "
+                "figures are in, or write 0 where there was nothing.",
+                {"column": rows.roles[role].name, "days": named + " and earlier" * int(is_not_in.sum() > _NAMED_DAYS)},
+            )
+
+
+def _vendors_remarks(rows: DatedRows) -> Iterator[Finding]:
+    for warning in (own for listed in rows.about_the_file("footer.warnings") for own in listed):
+        text = " ".join(filter(None, map(str, warning.values() if isinstance(warning, dict) else [warning])))
+        template = "The report's source warns: {text!r}. Export it again once its figures are final."
+        yield Finding("vendor-warning", template, {"text": text[:200]}, allows="experiment")
+    matching = sum(int(count) for count in rows.about_the_file("footer.matchingRowCount") if str(count).isdecimal())
+    if matching > len(rows.cells):
+        template = "The report's source had {count:,} rows, and sent only a part of them. Export fewer days at a time."
+        yield Finding("vendor-warning", template, {"count": matching}, allows="keep")
+
+
+def _column_roles(rows: DatedRows) -> Iterator[ColumnRole]:
+    raw = rows.raw
+    inputs = raw.options.inputs
+    role_of = {column: role for role, column in rows.roles.items()}
+    named, excluded = (set(map(raw.get, names or ())) for names in (inputs.features, inputs.exclude))
+    for column in raw.columns:
+        name = column.name
+        if column in role_of:
+            yield ColumnRole(name, role_of[column], why_found(role_of[column], raw.options))
+        elif name not in rows.texts:
+            is_remark = name.startswith(ABOUT_THE_FILE)
+            yield ColumnRole(name, UNUSED, "describes the file" if is_remark else "holds other columns")
+        elif column in excluded:
+            yield ColumnRole(name, UNUSED, "excluded")
+        elif name not in rows.labels.cells:
+            yield ColumnRole(name, UNUSED, rows.labels.why[name])
+        elif named and column not in named:
+            yield ColumnRole(name, UNUSED, "not named in --features")
+        elif not named and about_people(name, rows.texts[name]):
+            yield ColumnRole(name, UNUSED, "looks like personal data")
+        else:
+            yield ColumnRole(name, "label", rows.labels.why[name])
+
+
+def _audit(rows: DatedRows, terms: Terms) -> Audit:
+    columns = [own for own in _column_roles(rows) if own.why != "holds other columns"]
+    sums = {role: float(values[rows.used].sum()) for role, values in rows.numbers.items()}
+    first_time, last_time = period(np.sort(rows.ticks[rows.used]).view("M8[us]"))
+    return Audit(
+        files=rows.raw.files,
+        rows=len(rows.cells),
+        auctions=len(rows.used),
+        dropped={reason: int(own.sum()) for reason, own in sorted(rows.reasons.rows.items())},
+        currency=terms.currency,
+        price_unit="cpm",
+        first_time=first_time,
+        last_time=last_time,
+        columns=columns,
+        features=[own.name for own in columns if own.role == "label"],
+        not_features={own.name: own.why for own in columns if own.role == UNUSED},
+        format="table",
+        encoding=rows.raw.encodings,
+        totals={role: sums.get(role) for role in (*COUNTS, "revenue")},
+        time_zone=next(iter(rows.about_the_file("header.reportingTimeZone")), None),
+    )
