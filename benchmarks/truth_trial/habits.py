@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.truth_trial.case import REPORT, SALES, Case
+from benchmarks.truth_trial.options import SEALED
 
 _OF_LOGS = (
     {},
@@ -26,7 +27,8 @@ def speak_a_language(case: Case) -> None:
     headings = dict(choices[case.rng.integers(len(choices))])
     if case.kind not in (*SALES, REPORT):
         headings.pop("floor", None)
-    if "status" in case.flags or "deal" in case.flags:  # their extra rows lie apart, so only its name can show the id
+    has_plain_runs = case.kind in SEALED and not case.flags.keys() & {"top", "bids", "status", "deal"}
+    if not has_plain_runs:  # an id is looked for only where it groups rows
         headings.pop("auction_id", None)
     case.headings = headings | case.headings
 

@@ -115,8 +115,11 @@ def test_a_file_replaces_its_like(cli, folder, line):
             for name in ("user_country", "has_email", "ip_country", "site_name", "zip", "trip", "phone")
         ),
         *(("note", label, True) for label in ("a@b.example", "10.1.2.3", "2001:db8::1", "+44 20 7946 0000")),
-        *(("page", f"https://a.example/?{query}", True) for query in ("token=abcdef", "x=1&s=0123456789abcdef0")),
-        *(("page", label, False) for label in ("https://a.example/news?page=2", "logo@2x.png", "12:30:45", "300x250")),
+        *(
+            ("page", f"https://a.example/?{query}", True)
+            for query in ("page=2", "token=abcdef", "x=1&s=0123456789abcdef0")
+        ),
+        *(("page", label, False) for label in ("https://a.example/news/2", "logo@2x.png", "12:30:45", "300x250")),
         ("browser_version", "120.0.0.0", False),
     ],
 )

@@ -73,6 +73,14 @@ def test_a_sell_rate_still_holds_when_prices_dip(cli, save):
     assert result["sell_rate"] >= 0.85
 
 
+def test_a_backtest_with_other_maximums_keeps_the_caps_that_a_fit_learned(cli, save):
+    save(np.where((SITE == "a")[:, None] & (np.arange(4) > 1), np.nan, bids_of()))
+    cli(f"{FIT} --method linear --min-sell-rate 0.68 --sell-rate-by site -o model.json")
+    assert fw.load("model.json").seller.contracts.max_floors
+    line = "backtest model.json log.csv --auction second-price --json"
+    assert cli(line, "--max-floor", 99).json["sell_rate"] == cli(line).json["sell_rate"]
+
+
 def test_a_filter_on_bids_keeps_the_auctions_with_none(cli, save):
     save(bids_of())
     plain = cli("backtest 0.8 log.csv --auction second-price --json").json

@@ -74,10 +74,16 @@ def test_two_readings_that_differ_are_a_question(rows, change, option):
     assert refusal.value.code == "ambiguous-column"
 
 
+def test_headings_that_an_option_supplies_are_read_like_any_others(rows, write):
+    path = write("log.csv", rows.to_csv(index=False, header=False))
+    named = rows.rename(columns={"auction_id": "ref", "time": "seen"})
+    assert roles_of(path, columns=list(named.columns)) == roles_of(named)
+
+
 def test_a_name_alone_gives_no_role(rows):
     changed = rows.drop(columns=["bidder", "time"]).assign(buyer=rows.site, zone=1_700_000_000 + rows.auction_id % 3)
     assert (roles_of(changed)["buyer"], roles_of(changed)["zone"]) == ("unused", "feature")
-    assert roles_of(rows.rename(columns={"floor": "floor_micros", "bid": "bid_cpm"}))["floor_micros"] != "floor"
+    assert fw.read_log(rows.drop(columns="floor").assign(floor_micros=200_000)).floor is None
 
 
 def test_a_fit_says_when_it_has_no_time(rows):

@@ -176,8 +176,8 @@ def test_a_publisher_with_a_high_floor_is_no_leak(by_bid, rng):
     is_dear, bids = rng.random(8000) < 0.5, rng.lognormal(0, 0.5, (8000, 2))
     floor = np.where(is_dear, 4.0, 0.1)
     seen = np.where(bids >= floor[:, None], bids, np.nan)
-    rows = by_bid(seen, floor=floor, seller=np.where(is_dear, "a", "b"), contract=0.9 * floor)
-    assert fw.read_log(rows, auction="second-price").audit.features == ["seller", "contract"]
+    rows = by_bid(seen, floor=floor, publisher=np.where(is_dear, "a", "b"), contract=0.9 * floor)
+    assert fw.read_log(rows, auction="second-price").audit.features == ["publisher", "contract"]
 
 
 def test_a_bid_after_the_close_is_late(write):

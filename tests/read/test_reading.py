@@ -189,7 +189,7 @@ def test_ambiguity_names_the_option_that_settles_it(write):
     [
         ("auction_id,cpm\n1,2\n", {"bid": "cmp"}, "missing-column", "Did you mean 'cpm'"),
         ("auction_id,cpm\n1,2\n", {}, "missing-column", "--bid"),
-        ("auction_no,bid\n1,2\n", {}, "missing-column", "Did you mean 'auction_no'"),
+        ("auction_idx,bid\n1,2\n", {}, "missing-column", "Did you mean 'auction_idx'"),
         ("auction_id,clearing_price\n1,2\n", {}, "prices-paid-only", "clearing_price"),
         ("auction_id,price\n1,2\n2,3\n", {"bid": "price"}, "prices-paid-only", "second bid"),
         ("top\n1\n", {}, "prices-paid-only", "--second"),

@@ -27,7 +27,7 @@ from floorwise.auction.sanity_checks import check_rivals
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.sides import SELLING
 from floorwise.auction.volume import Scarce, Volume
-from floorwise.core.arrays import Floats
+from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import fold
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
@@ -48,7 +48,6 @@ class Ascending(Mechanism):
     """
 
     name: ClassVar[str] = "ascending"
-    shows_top_value: ClassVar[bool] = False
     volume: ClassVar[Volume] = Scarce()
     price_columns: ClassVar[tuple[str, ...]] = (
         "hammer",
@@ -75,6 +74,9 @@ class Ascending(Mechanism):
 
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
         return top_bid_wins(bids, reserves, np.maximum(reserves, self.gain_curves(bids).second))
+
+    def might_sell(self, bids: Bids, reserves: Floats) -> Mask:
+        return (bids.top > 0) & (reserves > bids.top)
 
     def gain_curves(self, bids: Bids) -> GainCurves:
         if self.increment:

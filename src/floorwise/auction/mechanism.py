@@ -78,9 +78,6 @@ class Mechanism(ABC):
 
     # Clearing
 
-    #: Whether the top bid is the most that its bidder would have paid.
-    shows_top_value: ClassVar[bool] = True
-
     @abstractmethod
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
         """Run each auction under its reserve, on the bids that count."""
@@ -93,6 +90,10 @@ class Mechanism(ABC):
     def admits(self, amount: Floats, reserves: Floats) -> Mask:
         """Return which bids meet their reserve. A tie does."""
         return amount >= reserves
+
+    def might_sell(self, bids: Bids, reserves: Floats) -> Mask:
+        """Mark the auctions whose bids miss the reserve, though their top bidder may have been willing to meet it."""
+        return np.zeros(len(bids), np.bool_)
 
     def clear_by_bid(self, bids: Bids, reserves: Floats) -> Sales:
         """Run each auction with a reserve for each bid. Bids under their own leave, and the best one left sets it."""

@@ -69,8 +69,9 @@ def is_personal_label(text: str, column: str = "") -> bool:
 
 
 def is_personal_column(name: str, column: Column) -> bool:
-    """Return the same of a column that has been read."""
-    return is_personal(name, dict.fromkeys(column.levels, 1) if isinstance(column, Categories) else {})
+    """Return whether a column that has been read is personal, or may hold people's names."""
+    labels = dict.fromkeys(column.levels, 1) if isinstance(column, Categories) else {}
+    return names_people(name) or is_personal(name, labels)
 
 
 def masked(bidder: str) -> str:

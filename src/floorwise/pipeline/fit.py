@@ -127,7 +127,9 @@ def fit(
             *fit_history(log, seller_of(terms, log.terms), baseline, table, of_reports, days, seed), methods=[]
         )
     if floor_history is not None or varied_at_random:
-        raise InputError("bad-option", "--floor-history and --varied-at-random are for a report. Pass --requests.")
+        raise InputError(
+            "bad-option", "--floor-history and --varied-at-random are for a report of totals. Leave them out."
+        )
     check_usable(log)
     baseline, log = on_baseline(against, log, field_map)
     if per_buyer is not None:

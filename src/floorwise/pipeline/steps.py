@@ -49,7 +49,12 @@ def problem_for(policy: Policy, log: AuctionLog, terms: Seller) -> Problem:
     findings = check_terms(policy, log)
     if policy.training:
         log = log.under(remembering(log.need_mechanism(), policy.training.rules))
-    problem = problem_of(log, policy.seller.overridden_by(terms))
+    seller = policy.seller.overridden_by(terms)
+    caps = policy.seller.contracts.max_floors
+    if policy.seller.limits.sell_rate_by and caps and caps != seller.contracts.max_floors:
+        # The caps that meet each segment's sell rate were learned, so other maximums do not replace them.
+        seller = replace(seller, contracts=seller.contracts.with_max_floors(caps))
+    problem = problem_of(log, seller)
     return problem.noting(findings).waiving(POSSIBLE_LEAK)  # the policy's features were not chosen from this log
 
 

@@ -24,12 +24,11 @@ from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.steps import Steps
 from floorwise.read.files import caps
-from floorwise.read.files.delimited import Dialect, dialect_of
+from floorwise.read.files.delimited import TOTAL, Dialect, dialect_of
 from floorwise.read.options import PRICE_UNITS
 
 #: What a spreadsheet would run as a formula, or what looks like our guard for that.
 FORMULA = re.compile("'*[=+@\t\r-]")
-_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?")
 #: Each heading that prices can have, and whose reserves they are.
 _PRICES = {side.words.floor + end: side for end in ("", "multiple") for side in SIDES.values()}
 _NOTES = re.compile("(note|comment|remark)s?|description|memo|reason|(last)?(updated|modified|changed)(at|on|by)?")
@@ -59,7 +58,7 @@ def rules_from_csv(text: str, name: object, usual_mark: Mark | None = None) -> R
         raise _refusal(name, dialect.skip, f"a floors table has at most {caps.FIELDS} fields, each named once")
     if (
         fields
-        and _TOTAL.fullmatch(rows[-1].cells[next(iter(titles))])
+        and TOTAL.fullmatch(rows[-1].cells[next(iter(titles))])
         and not any(rows[-1].cells[field] for field in fields[1:])
     ):
         rows.pop()
@@ -128,7 +127,7 @@ def _rows(text: str, dialect: Dialect, name: object) -> list[_Row]:
         for cells in islice(reader, dialect.skip, dialect.skip + caps.RULES + 2):
             if not any(cell.strip() for cell in cells) or tuple(cells) == dialect.header:
                 continue
-            if len(cells) != len(headings) and not _TOTAL.fullmatch(cells[0].strip()):
+            if len(cells) != len(headings) and not TOTAL.fullmatch(cells[0].strip()):
                 cause = f"it has {len(cells)} cells, and the header {len(headings)}. Mend that row"
                 raise _refusal(name, reader.line_num, cause)
             own = dict.fromkeys(headings, "") | dict(zip(headings, map(str.strip, cells), strict=False))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,6 @@ from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.words import Words, price, unit
 from floorwise.read.checks.agreement import Agreement
-from floorwise.read.gaps import is_intended
 from floorwise.read.options import LogOptions
 
 #: The role of a column that plays no part.
@@ -113,18 +112,6 @@ def why_found(role: str, options: LogOptions) -> str:
     return "holds dates" if role == "time" else "known by its name"
 
 
-def rows_dropped(audit: Audit) -> Iterator[Finding]:
-    """Yield a finding that counts the rows which were left out, if any were."""
-    if audit.dropped:
-        counts = ", ".join(f"{count:,} {reason}" for reason, count in audit.dropped.items())
-        yield Finding(
-            "rows-dropped",
-            "{dropped:,} of {rows:,} rows were left out: {counts}.",
-            {"dropped": sum(audit.dropped.values()), "rows": audit.rows, "counts": counts},
-            is_remark=all(map(is_intended, audit.dropped)),
-        )
-
-
 def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     """Return an audit as people read it. An indented line belongs to the one above."""
     words = SIDES[audit.winner].words
@@ -140,7 +127,10 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
         *([("  in the zone", audit.time_zone)] if audit.time_zone else []),
         ("Features", ", ".join(audit.features) or "none"),
         ("Columns", len(audit.columns)),
-        *((f"  {column.name}", f"{column.role}: {column.why}") for column in audit.columns),
+        *(
+            (f"  {column.name}", f"{column.role.replace('floor', words.floor)}: {column.why}")
+            for column in audit.columns
+        ),
     ]
     if audit.totals:
         counts = ((name.capitalize(), total) for name, total in audit.totals.items() if total is not None)

@@ -17,10 +17,10 @@ from floorwise.core.arrays import Sums
 from floorwise.core.columns import period
 from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.findings import Finding
-from floorwise.read.audit import Audit, rows_dropped
+from floorwise.read.audit import Audit
 from floorwise.read.checks.agreement import check_replay
 from floorwise.read.features import check_one_item, column_roles, features_of, without_personal_labels
-from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps
+from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps, rows_dropped
 from floorwise.read.grouping import Grouping
 from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
@@ -230,7 +230,7 @@ def _named(raw: RawTable, name: str | int) -> str:
 
 def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audit: Audit) -> Iterator[Finding]:
     roles = schema.roles
-    yield from rows_dropped(audit)
+    yield from rows_dropped(audit.dropped, audit.rows)
     for copy, index in raw.copies.items():
         if raw.counts[index]:
             template = "{copy} is a copy of {original}, and was not read again."

@@ -25,9 +25,9 @@ _MOSTLY = 0.9  # of the rows must have a date for a column to be the time
 _RUN_LENGTHS = (1.2, 100)  # the mean number of bids in an auction
 
 
-def time_column(sample: Sample, columns: Iterable[Field]) -> Field | None:
-    """Return the one of these columns that holds the time, or ask if several could."""
-    dated = [column for column in possible_times(sample, columns) if share_of_dates(sample, column) >= _MOSTLY]
+def time_column(sample: Sample, columns: Iterable[Field], least_share: float = _MOSTLY) -> Field | None:
+    """Return the one of these columns that has a date in at least that share of the rows, or ask if several do."""
+    dated = [column for column in possible_times(sample, columns) if share_of_dates(sample, column) >= least_share]
     if len(dated) <= 1 or is_usual_time(dated[0]):
         return next(iter(dated), None)
     order = sample.raw.options.files.date_order

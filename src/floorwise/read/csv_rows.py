@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -16,11 +15,8 @@ import pyarrow.csv
 
 from floorwise.core.errors import InputError
 from floorwise.read.files import caps
-from floorwise.read.files.delimited import Dialect
+from floorwise.read.files.delimited import TOTAL, Dialect
 from floorwise.read.files.text import BLOCK, open_text
-
-#: What starts a row of totals.
-TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt)( \(.*\))?:?")
 
 
 def csv_batches(path: Path, encoding: str, dialect: Dialect, name: str) -> Iterator[pa.RecordBatch]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from floorwise.core.arrays import Ints, Mask
 from floorwise.read.cells import Cells, Field, by_text, decoded, is_among, text_at, text_buffers
-from floorwise.read.csv_rows import TOTAL
+from floorwise.read.files.delimited import TOTAL
 
 #: The bytes that a word for a total can start with, or that can come before one.
 _MAY_START_A_TOTAL = np.isin(np.arange(256), list(b"tsgTSG \t"))

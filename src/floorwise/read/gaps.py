@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Ints, Keys, Mask
 from floorwise.core.dataset import Dataset
+from floorwise.core.findings import Finding
 from floorwise.read.statuses import VOID
 
 #: A row that is left out for one of these may have been a real bid, of a known auction.
@@ -45,6 +46,18 @@ _INTENDED = (
 _OF_NO_KNOWN_AUCTION = ("missing-auction-id", "placeholder-id", "unmatched-bid")
 SOLD_WITHOUT_PRICE = "sold-without-price"
 _MOST_IDS = 200_000
+
+
+def rows_dropped(dropped: Mapping[str, int], rows: int) -> Iterator[Finding]:
+    """Yield a finding that counts those of so many rows which were left out, if any were."""
+    if dropped:
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+        yield Finding(
+            "rows-dropped",
+            "{dropped:,} of {rows:,} rows were left out: {counts}.",
+            {"dropped": sum(dropped.values()), "rows": rows, "counts": counts},
+            is_remark=all(map(is_intended, dropped)),
+        )
 
 
 def is_intended(reason: str) -> bool:

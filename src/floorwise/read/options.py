@@ -167,10 +167,6 @@ class FileOptions(_Group):
         """What the user has said of how text, numbers and dates are written."""
         return self.model_dump(include=set(SPELLING), exclude_none=True)
 
-    def spelling_alone(self) -> FileOptions:
-        """Return just that, which also holds for the files that come with a log."""
-        return FileOptions.model_validate(self.spelling)
-
 
 class Resources(_Group):
     """What the work may use."""

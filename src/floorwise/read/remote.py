@@ -23,7 +23,7 @@ from floorwise.core.progress import step
 from floorwise.read.databases import save_query, write_parquet
 from floorwise.read.files.stores import download, in_store
 from floorwise.read.options import LogOptions
-from floorwise.read.paths import is_local
+from floorwise.read.paths import expand, is_local
 from floorwise.read.spill import scratch_folder
 
 
@@ -45,7 +45,8 @@ def fetched(source: Any, options: LogOptions, since: float = -math.inf) -> Itera
     names = [source] if is_stream or isinstance(source, str | os.PathLike) else source
     is_all_local = isinstance(names, list | tuple) and not is_stream and all(map(is_local, names))
     if is_all_local and not isinstance(source, Fetched) and (options.files.table or options.files.query):
-        raise InputError("bad-option", "--table and --query are for a database. Give its URL, or leave them out.")
+        file = expand(names)[0]
+        raise InputError("bad-option", f"{file} is a file, and --table and --query are for a database's URL.")
     if isinstance(source, Fetched) or is_all_local or not isinstance(names, list | tuple):
         yield source if isinstance(source, Fetched) else Fetched(source, {})
         return

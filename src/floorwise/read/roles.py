@@ -102,7 +102,7 @@ class _Finder:
     @property
     def free(self) -> list[Field]:
         """The columns of which the user has said nothing."""
-        given = self.raw.options.given.values()
+        given = self.raw.options.changed(columns=None).given.values()  # --columns only supplies the headings
         names = [name for value in given for name in (value if isinstance(value, list) else [value])]
         spoken_for = {self.raw.get(name) for name in names if isinstance(name, str)}
         return [column for column in self.raw.columns if column not in self.hidden and column not in spoken_for]

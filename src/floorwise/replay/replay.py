@@ -107,10 +107,9 @@ class Replay:
         worst, ours, theirs = self.at_worst(ours, theirs)
         own = worst.outcome(ours)
         other = worst.outcome(theirs)
-        if not self.mechanism.shows_top_value:  # the winner may have met our floor, though a sale there can be a loss
-            may_sell = (worst.bids.top > 0) & (ours.floors > worst.bids.top)
-            if_sold = self.payoff.of(ours.floors, np.ones(len(may_sell)))
-            own = Outcome(np.where(may_sell, np.minimum(own.earned, if_sold), own.earned), own.sold)
+        if (might_sell := self.mechanism.might_sell(worst.bids, ours.floors)).any():  # which can be worse than no sale
+            if_sold = self.payoff.of(ours.floors, np.ones(len(might_sell)))
+            own = Outcome(np.where(might_sell, np.minimum(own.earned, if_sold), own.earned), own.sold)
         # A lost sale was worth less than the floor that lost it, and on average what a sale is worth now.
         higher = np.minimum(np.maximum(ours.floors, theirs.floors), worst.bids.top)
         sales = self.mechanism.clear(worst.bids.distinct, higher)

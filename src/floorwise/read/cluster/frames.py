@@ -15,9 +15,8 @@ import pyarrow as pa
 
 from floorwise.core.errors import InputError, redacted
 from floorwise.read.cells import Cells, Field
-from floorwise.read.csv_rows import TOTAL
 from floorwise.read.duck import Database
-from floorwise.read.files.delimited import dialect_of
+from floorwise.read.files.delimited import TOTAL, dialect_of
 from floorwise.read.files.text import open_bytes
 from floorwise.read.nesting import flattened
 from floorwise.read.options import LogOptions

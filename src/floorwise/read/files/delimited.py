@@ -14,6 +14,8 @@ from floorwise.core.errors import InputError
 from floorwise.read.files import caps
 
 DELIMITERS = ",\t;|^"
+#: What starts a row of totals.
+TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt)( \(.*\))?:?")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import marks_of
-from floorwise.core.personal import is_personal, names_people
 from floorwise.read.headings import suits
 
 _NAMES_IDS = re.compile(r"(\b|_|(?<=[a-z])(?=[A-Z]))(?i:id|(ad)?unit|code|placement|zone|cell)(\.value)?$")
@@ -106,11 +105,6 @@ class Labels:
                 )
             if combinations([*self.cells, name]) <= _CHURN * np.bincount(moment).max():
                 self._add(name, "tells rows apart, with the same numbers each day")
-
-
-def about_people(name: str, column: Categories) -> bool:
-    """Return whether a label must stay out of a floors file, unless the user names it."""
-    return names_people(name) or is_personal(name, dict.fromkeys(column.levels, 1))
 
 
 def _follows_the_date(name: str, column: Categories, day: Ints) -> bool:

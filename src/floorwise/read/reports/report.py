@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.columns import Column, Table, period
@@ -15,15 +16,16 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.notebook import table_as_frame
 from floorwise.core.outputs import Output
+from floorwise.core.personal import is_personal_column
 from floorwise.core.words import Words
-from floorwise.read.audit import UNUSED, Audit, ColumnRole, rows_dropped, why_found
+from floorwise.read.audit import UNUSED, Audit, ColumnRole, why_found
 from floorwise.read.conditions import Condition
 from floorwise.read.currencies import conversion_of
+from floorwise.read.gaps import rows_dropped
 from floorwise.read.headings import counts_a_part, suits
 from floorwise.read.layouts import WHERE, Layout
 from floorwise.read.log import Input, Terms
 from floorwise.read.options import LogOptions
-from floorwise.read.reports.labels import about_people
 from floorwise.read.reports.repeats import splits_by_network
 from floorwise.read.reports.rows import ABOUT_THE_FILE, DatedRows, dated_rows
 from floorwise.read.reports.sums import COUNTS, MONEY
@@ -109,7 +111,7 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = ()) -
             write_rejects(rows.sample, rejected, Output(rejects, options.files.overwrite, rows.raw.files))
 
     audit = _audit(rows, terms)
-    findings = [*rows_dropped(audit), *findings]
+    findings = [*rows_dropped(audit.dropped, audit.rows), *findings]
     order = np.argsort(rows.ticks[rows.used], kind="stable")
     numbers = {role: values[rows.used][order] for role, values in rows.numbers.items()}
     return Report(
@@ -128,8 +130,8 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = ()) -
 
 def _leave_out_unwanted(rows: DatedRows) -> None:
     if text := rows.raw.options.columns.where:
-        roles = Roles([], time=rows.roles["time"], floor=rows.roles.get("floor"), revenue=rows.roles["revenue"])
-        roles = replace(roles, won=rows.roles.get("impressions"))  # which is an outcome too
+        outcomes = {role: own for role, own in rows.roles.items() if role in ("revenue", "impressions")}
+        roles = Roles(ids=[], time=rows.roles["time"], outcomes=outcomes)
         condition = Condition.of(text, rows.sample, rows.spelling, roles)
         condition.check_not_on_outcomes(rows.sample, np.ones(len(rows.sample), np.bool_))
         rows.reasons.add(WHERE, ~condition.holds(rows.cells))
@@ -213,27 +215,26 @@ def _column_roles(rows: DatedRows) -> Iterator[ColumnRole]:
     inputs = raw.options.inputs
     role_of = {column: role for role, column in rows.roles.items()}
     named, excluded = (set(map(raw.get, names or ())) for names in (inputs.features, inputs.exclude))
-    for column in raw.columns:
+    for column in (column for column in raw.columns if not pa.types.is_struct(column.type)):  # whose keys are columns
         name = column.name
         if column in role_of:
             yield ColumnRole(name, role_of[column], why_found(role_of[column], raw.options))
         elif name not in rows.texts:
-            is_remark = name.startswith(ABOUT_THE_FILE)
-            yield ColumnRole(name, UNUSED, "describes the file" if is_remark else "holds other columns")
+            yield ColumnRole(name, UNUSED, "describes the file" if name.startswith(ABOUT_THE_FILE) else "holds lists")
         elif column in excluded:
             yield ColumnRole(name, UNUSED, "excluded")
         elif name not in rows.labels.cells:
             yield ColumnRole(name, UNUSED, rows.labels.why[name])
         elif named and column not in named:
             yield ColumnRole(name, UNUSED, "not named in --features")
-        elif not named and about_people(name, rows.texts[name]):
+        elif not named and is_personal_column(name, rows.texts[name]):
             yield ColumnRole(name, UNUSED, "looks like personal data")
         else:
             yield ColumnRole(name, "label", rows.labels.why[name])
 
 
 def _audit(rows: DatedRows, terms: Terms) -> Audit:
-    columns = [own for own in _column_roles(rows) if own.why != "holds other columns"]
+    columns = list(_column_roles(rows))
     sums = {role: float(values[rows.used].sum()) for role, values in rows.numbers.items()}
     first_time, last_time = period(np.sort(rows.ticks[rows.used]).view("M8[us]"))
     return Audit(

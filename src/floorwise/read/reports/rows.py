@@ -191,9 +191,9 @@ class DatedRows:
         excluded = {raw.need(name, "--exclude").name for name in inputs.exclude or ()}
         used = self.used
         sums = {self.roles[role].name: values[used] for role, values in self.numbers.items() if role != "floor"}
-        columns = self.label_table(self.texts).columns
+        columns = {name: column[used].compacted() for name, column in self.texts.items()}
         names = {"arm", *excluded, *(column.name for column in declared)}
-        labels = Labels.of(raw.name, columns, self.ticks[used], sums, names)  # type: ignore[arg-type]
+        labels = Labels.of(raw.name, columns, self.ticks[used], sums, names)
         for name in (name for name in labels.cells if name != "arm"):
             raw.need(name, "a label")  # which every file must have
         return labels

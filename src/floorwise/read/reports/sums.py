@@ -20,6 +20,7 @@ from floorwise.read.survey import Sample
 
 COUNTS = ("requests", "impressions")
 MONEY = ("revenue", "floor")
+_DATED = 0.25  # of the rows at least. In a short report, the others may be its header, footer and totals
 
 
 def report_roles(sample: Sample, named: Mapping[str, str | None], needed: tuple[str, ...]) -> dict[str, Field]:
@@ -41,7 +42,8 @@ def report_roles(sample: Sample, named: Mapping[str, str | None], needed: tuple[
         if names:
             roles[role] = raw.need(names[0], f"--{role}")
 
-    if "time" not in roles and (time := time_column(sample, (c for c in columns.values() if c not in roles.values()))):
+    others = (column for column in columns.values() if column not in roles.values())
+    if "time" not in roles and (time := time_column(sample, others, _DATED)):
         roles["time"] = time
     for role in (role for role in ("time", *needed) if role not in roles):
         names = [name for name in columns if role in MONEY and suits(role, name)]
