@@ -244,7 +244,7 @@ def test_the_ad_servers_report_however_it_comes(seller):
     assert gain == pytest.approx(1, abs=0.2)
     for spoil in REPORTS.values():
         assert night(spoil(rows))["ledger"]["total"]["gain"] == pytest.approx(gain)
-    for doubtful in (rows[:1], rows.assign(revenue=["n/a", 1]), rows.assign(revenue=rows.revenue * 1e4)):
+    for doubtful in (rows[:1], *(rows.assign(revenue=own) for own in (["n/a", 1], [4, None], rows.revenue * 1e4))):
         done = night(doubtful)
         assert (done["ledger"]["days"], "day-left-out" in [each["code"] for each in done["warnings"]]) == ([], True)
     rows.assign(revenue=1.0).to_csv("reports/old.csv", index=False)

@@ -40,6 +40,7 @@ HABITS = {
     "numbered": lambda rows: rows.assign(Unit=rows.Unit.map({"top": 100, "side": 101, "end": 102})).rename(
         columns={"Unit": "Slot"}
     ),
+    "numbered by a dataframe": lambda rows: HABITS["numbered"](rows).astype({"Slot": float}),
     "subtotals": lambda rows: with_subtotals(rows, ["Date", "Unit"]),
     "all totals": lambda rows: with_subtotals(rows, ["Date", "Unit"], ["Date"]),
     "pasted twice": lambda rows: pd.concat([rows, rows.tail(20)]),
@@ -51,6 +52,7 @@ HABITS = {
     "spanish": lambda rows: rows.rename(
         columns={"Date": "Día", REQUESTS: "Solicitudes", IMPRESSIONS: "Impresiones", EARNINGS: "Ingresos (USD)"}
     ),
+    "rates": lambda rows: rows.assign(**{"CTR de impresiones": 0.01, "Quota impressioni": "93%"}),
     "hours": lambda rows: pd.concat([rows.assign(Hour=hour, **rows[SUMS] / 2) for hour in (0, 12)]),
 }
 

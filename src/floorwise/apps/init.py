@@ -13,17 +13,24 @@ from floorwise.core.errors import InputError, Notice, redacted
 from floorwise.core.prebid_fields import PAGE_FIELDS
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS, target_named
+from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions
 from floorwise.read.paths import is_local
-from floorwise.read.reading import read_input
 from floorwise.read.reports.report import Report
 
 
 def first_settings(
-    logs: list[str], options: LogOptions, path: Path, target: str | None, origins: list[str]
+    log: AuctionLog | Report | None,
+    logs: list[str],
+    options: LogOptions,
+    path: Path,
+    target: str | None,
+    origins: list[str],
 ) -> tuple[str, list[Notice]]:
-    """Return the file's text, and warnings. With no ``logs``, it is for a page whose events are yet to be collected."""
-    log = read_input(logs, options) if logs else None
+    """Return the file's text, and warnings. ``log`` is what was read from ``logs``.
+
+    With none, the settings are for a page whose events are yet to be collected.
+    """
     given = options.changed(rejects=None, overwrite=None).given
     if isinstance(log, Report):
         given |= {"requests": next(column.name for column in log.audit.columns if column.role == "requests")}

@@ -31,7 +31,7 @@ _WORD = {
     "revenue": "revenue|earnings|ingresos|ganhos|receita|revenus|einnahmen|umsatz|entrate|収益|收入|доход",
 }
 #: Such a heading is that of a rate, or of only a part of the sum.
-_RATE = re.compile(r"[%/]|(\b|_)(rate|per|por|par|pro|avg|average|e?cpm|rpm)(\b|_)(?!.*revenue)", re.IGNORECASE)
+_RATE = re.compile(r"[%/]|(\b|_)(rate|ctr|per|por|par|pro|avg|average|e?cpm|rpm)(\b|_)(?!.*revenue)", re.IGNORECASE)
 _PART = re.compile(
     "matched|filled|response|viewable|measurable|eligible|coincid|correspond|corrispond|überein|一致|匹配"
 )

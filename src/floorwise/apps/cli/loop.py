@@ -40,15 +40,18 @@ def init(
 ) -> None:
     """Write a commented settings file for `run` and `serve`, from a look at your logs."""
     from floorwise.apps.init import first_settings
+    from floorwise.read.reading import read_input
+    from floorwise.read.reports.report import Report
 
     file = Outputs(context, options).file(path)
     if path.exists() and not file.overwrite:
         raise InputError("bad-output", f"{path} exists, and was left as it is. Edit it, or name another file with -o.")
-    has_server = not options.columns.requests
+    with showing_progress():
+        log = read_input(logs, options) if logs else None
+    has_server = not isinstance(log, Report)
     if has_server and origins is None and sys.stdin.isatty() and not as_json:
         origins = typer.prompt("Which sites may post auction events, such as https://www.example.com", default="")
-    with showing_progress():
-        text, notices = first_settings(logs or [], options, path, target, as_names(origins))
+    text, notices = first_settings(log, logs or [], options, path, target, as_names(origins))
     file.write(text)
     if as_json:
         print_json({"output": str(path), "warnings": [*map(asdict, notices)]})

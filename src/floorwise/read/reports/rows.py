@@ -15,9 +15,9 @@ from floorwise.core.arrays import Floats, Ints, Mask, number_rows
 from floorwise.core.columns import Categories, Table
 from floorwise.core.dates import DAY, NOT_A_TIME
 from floorwise.core.errors import InputError
-from floorwise.read.cells import Cells, Field, as_text, text_at
+from floorwise.read.cells import Cells, Field, text_at
 from floorwise.read.cleaning import Reasons
-from floorwise.read.columns import as_labels
+from floorwise.read.columns import ColumnReader, as_labels
 from floorwise.read.filler import filler_rows
 from floorwise.read.hashing import hash_together
 from floorwise.read.numbers import NumberSpelling, read_numbers
@@ -34,6 +34,7 @@ from floorwise.read.times import time_spelling
 
 _CHUNK_ROWS = 1 << 18
 _EMPTY = ("", "-")
+_WHOLE = re.compile(r"\d+(\.0)?")  # as a dataframe may write one
 #: AdMob's JSON has these beside its rows.
 ABOUT_THE_FILE = ("header.", "footer.")
 
@@ -181,7 +182,8 @@ class DatedRows:
         self.unreadable[role] = ~is_amount & ~read.is_empty
 
     def _as_labels(self, column: Field) -> Categories:
-        return as_labels([as_text(self.cells[column])])
+        was_floated = column.type == pa.string() and all(map(_WHOLE.fullmatch, self.sample.texts(column)))
+        return as_labels([ColumnReader(column, "category", drops_point_zero=was_floated).read(self.cells)])
 
     def _sorted_labels(self, codes: Collection[str]) -> Labels:
         raw = self.raw

@@ -35,6 +35,7 @@ def report_roles(sample: Sample, named: Mapping[str, str | None], needed: tuple[
 
     for role in (role for role in (*COUNTS, *MONEY, "arm") if role in named and named[role] is None):
         names = [name for name, column in columns.items() if suits(role, name) and column not in roles.values()]
+        names = [name for name in names if not any(text.endswith("%") for text in sample.examples(columns[name]))]
         if role in ("impressions", "revenue"):
             names = of_the_family(names, roles["requests"].name if "requests" in roles else "")
         if any(not sample[columns[name]].equals(sample[columns[names[0]]]) for name in names[1:]):
