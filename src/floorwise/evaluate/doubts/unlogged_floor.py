@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,12 +33,30 @@ _CONFIRM_THEM = "A column of {floors} does not rule that out. Name all that run 
 _SMALLEST = 60  # auctions; in fewer, the lowest bid is high by luck, so the segment is pooled
 _MOST_UNDER = 0.1  # the largest share of the auctions that may have a bid under an edge
 _FEW_UNDER = 0.03  # the same share, where the edge is less sure to be a floor
-_FEW_UNSOLD = 0.005  # the same share among top bids. A log that drops its unsold auctions has hardly any under a floor
 _FEWEST_PRICES = (
     12  # just above an edge; with fewer, it may be a campaign's fixed price, since any of those looks steep
 )
 _WORTH_A_SPLIT = 0.02  # how much a split must raise the edges, in logs
 _LOGS_APART = 2000.0  # more than the logs of any two prices, so that segments can share one sorted array
+
+
+class _Steepness(NamedTuple):
+    """How an edge must stand out to pass for a floor.
+
+    At most ``share_under`` of the values lie under it. Those just above it spread at most ``spread`` times as far as
+    the four times as many that follow. An even density gives 0.25, and the end of a smooth tail over 1.
+    """
+
+    share_under: float
+    spread: float
+
+
+_AMONG_ALL_BIDS = _Steepness(_FEW_UNDER, 0.45)
+#: A log that hides the bids of unsold auctions has hardly any top bid under the floor.
+_AMONG_TOP_BIDS = _Steepness(0.005, 0.45)
+#: If it has no auction without a bid, it may well have dropped those, so a less clear edge counts.
+_AMONG_SALES = _Steepness(0.005, 0.6)
+_HARDLY_ANY = 0.0005  # of the auctions
 
 
 def unlogged_floor(problem: Problem, paired: PairedReplay) -> Doubt | None:
@@ -50,12 +69,13 @@ def unlogged_floor(problem: Problem, paired: PairedReplay) -> Doubt | None:
     columns = known_beforehand(problem) | {"(new floor)": new_floors}
     labels = {name: column for name, column in columns.items() if _has_few_values(column)}
     scales = _logs_of(columns.values(), rows)
+    of_top_bids = _AMONG_SALES if np.mean(bids.top == 0) < _HARDLY_ANY else _AMONG_TOP_BIDS
     searches = [
-        _highest_edges(np.log(bids.lowest[rows]), [], labels, rows, steep_over=None),
+        _highest_edges(np.log(bids.lowest[rows]), [], labels, rows, steep=None),
         # Numbers can cut a log so finely that any segment's bids lie close together. So these floors must show.
-        _highest_edges(np.log(bids.lowest[rows]), scales, columns, rows, steep_over=_FEW_UNDER),
+        _highest_edges(np.log(bids.lowest[rows]), scales, columns, rows, steep=_AMONG_ALL_BIDS),
         # Some logs lose only the auctions in which no bid met the floor, and keep low bids in the others.
-        _highest_edges(np.log(bids.top[rows]), scales, columns, rows, steep_over=_FEW_UNSOLD),
+        _highest_edges(np.log(bids.top[rows]), scales, columns, rows, steep=of_top_bids),
     ]
     edge = np.zeros(len(bids))
     edge[rows] = np.exp(np.max(searches, axis=0)) * (1 - 1e-9)
@@ -89,7 +109,7 @@ def _logs_of(columns: Iterable[Column], rows: Ints) -> list[Floats]:
 
 
 def _highest_edges(
-    logs: Floats, scales: list[Floats], columns: dict[str, Column], rows: Ints, steep_over: float | None
+    logs: Floats, scales: list[Floats], columns: dict[str, Column], rows: Ints, steep: _Steepness | None
 ) -> Floats:
     """Return each row's edge, in logs. A floor may be a price, or a multiple of a scale such as an estimate."""
     plain = np.zeros(len(rows))
@@ -102,7 +122,7 @@ def _highest_edges(
         nothing = ratios[order[0]] - 1
 
         def pooled(levels: list[Ints]) -> Floats:
-            edges = (_edges(ratios, segment, steep_over, order)[segment] for segment in levels)
+            edges = (_edges(ratios, segment, steep, order)[segment] for segment in levels)
             return reduce(lambda coarse, fine: np.where(np.isnan(fine), coarse, fine), edges)
 
         def score(levels: list[Ints]) -> float:
@@ -113,12 +133,11 @@ def _highest_edges(
     return max((on_scale(scale) for scale in (plain, nearest) if scale is not None), key=np.mean)
 
 
-def _edges(values: Floats, segment: Ints, steep_over: float | None, order: Ints | None = None) -> Floats:
+def _edges(values: Floats, segment: Ints, steep: _Steepness | None, order: Ints | None = None) -> Floats:
     """Return each segment's edge, or NaN if it has none. ``order`` sorts the values.
 
     The edge is the highest of the low values that has ten times as many values just above it as just under it. In a
     smooth tail, that is about the quantile 0.25%. A *steep* edge has the values as dense beside it as further up.
-    With ``steep_over``, the edge must be steep, and have at most that share of the values under it.
     """
     order = np.argsort(values, kind="stable") if order is None else order
     order = order[np.argsort(segment[order].astype(np.uint16 if segment.max() < 2**16 else np.int64), kind="stable")]
@@ -135,9 +154,10 @@ def _edges(values: Floats, segment: Ints, steep_over: float | None, order: Ints 
     end = at + np.minimum(5 * above, size[at] - rank[at] - 1)
     prices = np.cumsum(is_new_price)
     is_smooth = (prices[end] - prices[at] >= _FEWEST_PRICES) & (width > 1e-9)
-    has_few_under = rank[at] <= (steep_over or _FEW_UNDER) * size[at]
-    if steep_over:
-        is_edge &= is_smooth & has_few_under & (width < 0.45 * (keys[end] - keys[at + above])) & (end - at == 5 * above)
+    has_few_under = rank[at] <= (steep.share_under if steep else _FEW_UNDER) * size[at]
+    if steep:
+        is_dense = (width < steep.spread * (keys[end] - keys[at + above])) & (end - at == 5 * above)
+        is_edge &= is_smooth & has_few_under & is_dense
     else:
         is_edge &= is_smooth | has_few_under
     edges = np.full(len(sizes), np.nan)
