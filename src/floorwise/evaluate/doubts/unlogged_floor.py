@@ -55,7 +55,7 @@ _AMONG_ALL_BIDS = _Steepness(_FEW_UNDER, 0.45)
 #: A log that hides the bids of unsold auctions has hardly any top bid under the floor.
 _AMONG_TOP_BIDS = _Steepness(0.005, 0.45)
 #: If it has no auction without a bid, it may well have dropped those, so a less clear edge counts.
-_AMONG_SALES = _Steepness(0.005, 0.6)
+_AMONG_SALES = _Steepness(0.005, 0.55)
 _HARDLY_ANY = 0.0005  # of the auctions
 
 
