@@ -120,6 +120,7 @@ def test_a_file_replaces_its_like(cli, folder, line):
             for query in ("page=2", "token=abcdef", "x=1&s=0123456789abcdef0")
         ),
         *(("page", label, False) for label in ("https://a.example/news/2", "logo@2x.png", "12:30:45", "300x250")),
+        *((name, "x", True) for name in ("new_user_id", "new_email")),
         ("browser_version", "120.0.0.0", False),
     ],
 )

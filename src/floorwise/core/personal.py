@@ -28,7 +28,7 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 _ROLE = re.compile(r"(^| )(consignor|seller|vendor|owner|customer|purchaser|subscriber|contact|person)( ?name)?$")
-_ASKS = ("is", "has", "with", "no", "new")  # as in has_email, which is only a flag
+_ASKS = ("is", "has", "with", "no")  # as in has_email, which is only a flag
 _PERSON = re.compile(rf"{_PEOPLE}|cookie|session|uuid|guid|account")
 _LABEL = re.compile(
     r"""[\w.+-](@|%40)[\w-]+(\.[\w-]+)*\.(?!png|jpe?g|gif|webp|svg)[a-z]{2,}  # an e-mail address
@@ -60,7 +60,7 @@ def is_personal(name: str, labels: Mapping[str, int]) -> bool:
 def names_people(name: str) -> bool:
     """Return whether a column is called after a role that people have, so that its labels may be their names."""
     words = words_in(name)
-    return bool(_ROLE.search(" ".join(words))) and words[0] not in _ASKS
+    return bool(_ROLE.search(" ".join(words))) and words[0] not in (*_ASKS, "new")  # as in new_customer
 
 
 def is_personal_label(text: str, column: str = "") -> bool:
