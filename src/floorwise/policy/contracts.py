@@ -10,7 +10,7 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table, fold
 from floorwise.core.errors import InputError
 from floorwise.core.prices import round_down, round_up
-from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between, keys_of
 from floorwise.read.files import caps
 
 _ROUNDS = 6  # of splitting; each makes rules exact in one more field
@@ -153,10 +153,7 @@ def binding_all(limits: RuleTable, are_minimums: bool) -> RuleTable:
 
 
 def _keys_of(contexts: Table) -> list[Key]:
-    """Return the rule that names just the values of each context."""
-    columns = [contexts.categories(name) for name in contexts.columns]
-    values = [np.array([*column.levels, WILDCARD], object)[column.codes] for column in columns]
-    return [tuple(own[row] for own in values) for row in range(len(contexts))]
+    return keys_of([contexts.categories(name) for name in contexts.columns], len(contexts))
 
 
 def _named_as_in(limits: RuleTable, table: RuleTable) -> RuleTable:

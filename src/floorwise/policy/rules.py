@@ -33,6 +33,12 @@ def precedence(wild: Sequence[bool]) -> tuple[int, tuple[bool, ...]]:
     return sum(wild), tuple(wild)
 
 
+def keys_of(columns: Sequence[Categories], rows: int) -> list[Key]:
+    """Return the rule that names just each row's labels. A missing label becomes a wildcard."""
+    texts = [np.array([*column.levels, WILDCARD], object)[column.codes] for column in columns]
+    return list(zip(*texts, strict=True)) if texts else [()] * rows
+
+
 def as_values(column: Categories) -> Categories:
     """Return a column as rules see it, in lower case. A value that could pass for a wildcard counts as missing."""
     return Categories.from_codes(

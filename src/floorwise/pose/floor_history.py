@@ -10,7 +10,7 @@ import numpy as np
 from floorwise.core.columns import fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
-from floorwise.policy.rules import WILDCARD, Key, RuleTable
+from floorwise.policy.rules import Key, RuleTable, keys_of
 from floorwise.read.log import Terms
 from floorwise.read.options import SPELLING, log_options
 from floorwise.read.reports.rows import dated_rows
@@ -33,11 +33,11 @@ def floor_history(source: Any, terms: Terms, fields: Collection[str]) -> dict[in
         currencies = labels.pop(named_in).compacted()
         rates = [terms.rate_of(code.upper(), source) for code in currencies.levels]
         floors = floors * np.array([*rates, 1.0])[currencies.codes]
-    texts = [np.array([*map(str.lower, own.levels), WILDCARD], object)[own.codes] for own in labels.values()]
+    keys = [tuple(map(str.lower, key)) for key in keys_of(list(labels.values()), len(floors))]
     days = rows.ticks[rows.used] // DAY
     rules: dict[Key, float] = {}
     schedule = {}
     for day in np.unique(days).tolist():
-        rules |= {tuple(own[row] for own in texts): float(floors[row]) for row in np.flatnonzero(days == day)}
+        rules |= {keys[row]: float(floors[row]) for row in np.flatnonzero(days == day)}
         schedule[day] = RuleTable(fields=list(labels), keys=list(rules), floors=list(rules.values()))
     return schedule

@@ -11,7 +11,7 @@ from floorwise.core.arrays import Floats, Ints, Mask, number_rows
 from floorwise.core.columns import Categories, Table, fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
-from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, keys_of
 from floorwise.read.files import caps
 from floorwise.read.reports.report import Report
 
@@ -92,9 +92,7 @@ class History:
         return [" | ".join(key) or WILDCARD for key in self._labels(self.cells.categories)]
 
     def _labels(self, column_of: Callable[[str], Categories]) -> list[Key]:
-        columns = [column_of(name) for name in self.cells.columns]
-        texts = [np.array([*column.levels, WILDCARD], object)[column.codes] for column in columns]
-        return list(zip(*texts, strict=True)) if texts else [()]
+        return keys_of([column_of(name) for name in self.cells.columns], len(self))
 
     @property
     def daily_requests(self) -> Floats:

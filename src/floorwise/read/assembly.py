@@ -45,10 +45,12 @@ def assemble(raw: RawTable, engine: Engine, codes: Collection[str]) -> AuctionLo
     """
     layout = _layout_of(raw)
     first_rows = engine.first_rows(survey_size(len(raw.columns)))
-    if not id_columns(raw, layout):
-        layout = with_likely_id(sample_of(raw, [first_rows], []), layout)
     ids = id_columns(raw, layout)
     first = sample_of(raw, [first_rows], ids)
+    if not ids:
+        layout = with_likely_id(first, layout)
+        if ids := id_columns(raw, layout):
+            first = sample_of(raw, [first_rows], ids)
     guess = _guess(first, layout, codes)
     scan = engine.scan(Scanner(raw.columns, ids, guess))
     schema = guess if guess and scan.survey.rows == len(first) else schema_of(Sample(raw, scan.survey), layout, codes)

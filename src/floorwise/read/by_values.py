@@ -72,7 +72,7 @@ def likely_ids(first_rows: Sample, columns: Iterable[Field]) -> list[Field]:
     times = possible_times(first_rows, columns)
     by_partition: dict[bytes, Field] = {}
     for column in (column for column in columns if column not in times):
-        codes = codes_of(first_rows, column)[in_order]
+        codes = _codes_of(first_rows, column)[in_order]
         starts = np.diff(codes, prepend=-2) != 0
         is_one_run_each = starts.sum() == len(np.unique(codes)) >= 20 and codes.min() >= 0
         if is_one_run_each and _RUN_LENGTHS[0] <= len(codes) / starts.sum() <= _RUN_LENGTHS[1]:
@@ -83,16 +83,18 @@ def likely_ids(first_rows: Sample, columns: Iterable[Field]) -> list[Field]:
 def bidder_column(sample: Sample, columns: Iterable[Field]) -> Field | None:
     """Return the one of these columns that tells an auction's bidders apart, or ask if several do so differently."""
     auctions = len(np.unique(sample.auction))
-    bidders = {
-        column: len(np.unique(np.column_stack([sample.auction, codes_of(sample, column)]), axis=0))
-        for column in columns
-    }
+    bidders = {column: len(values_by_auction(sample, column)) for column in columns}
     varying = [column for column, count in bidders.items() if count - auctions > 0.1 * (len(sample) - auctions)]
     if len({bidders[column] for column in varying}) > 1:
         raise which_one(sample.raw.name, "bidder", [column.name for column in varying])
     return next(iter(varying), None)
 
 
-def codes_of(sample: Sample, column: Field) -> Ints:
+def values_by_auction(sample: Sample, column: Field) -> Ints:
+    """Return each distinct pair of an auction and a value that the column has in it."""
+    return np.unique(np.column_stack([sample.auction, _codes_of(sample, column)]), axis=0)
+
+
+def _codes_of(sample: Sample, column: Field) -> Ints:
     """Number each row's value. An empty cell is -1."""
     return as_labels([as_text(sample[column])]).codes.astype(np.int64)

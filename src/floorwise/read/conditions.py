@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from floorwise.core.arrays import Mask
 from floorwise.core.errors import InputError
-from floorwise.read.cells import Cells, Field, as_text, by_text, decoded
-from floorwise.read.columns import ColumnReader, as_labels, reader_of
+from floorwise.read.by_values import values_by_auction
+from floorwise.read.cells import Cells, Field, by_text, decoded
+from floorwise.read.columns import ColumnReader, reader_of
 from floorwise.read.numbers import NumberSpelling
 from floorwise.read.survey import Sample
 from floorwise.read.times import share_of_dates
@@ -131,8 +132,7 @@ def _reader(sample: Sample, column: Field, numbers: NumberSpelling) -> ColumnRea
 
 def _share_varying(sample: Sample, column: Field) -> float:
     """Return the share of the auctions with several rows in which a column has several values."""
-    codes = as_labels([as_text(sample[column])]).codes
-    pairs = np.unique(np.column_stack([sample.auction, codes]), axis=0)
+    pairs = values_by_auction(sample, column)
     with_several_rows = np.count_nonzero(np.bincount(sample.auction) > 1)
     return int(np.count_nonzero(np.bincount(pairs[:, 0]) > 1)) / max(int(with_several_rows), 1)
 

@@ -142,8 +142,7 @@ def with_likely_id(first_rows: Sample, layout: Layout) -> Layout:
     bid = _bid_column(layout.options, find)
     if bid is None or holds_lists(first_rows, bid):
         return layout
-    in_runs = likely_ids(first_rows, (column for column in find.free if column != bid))
-    likely = find.suited("auction-id") or in_runs
+    likely = find.suited("auction-id") or likely_ids(first_rows, (column for column in find.free if column != bid))
     if len(likely) > 1:
         raise which_one(raw.name, "auction-id", [column.name for column in likely])
     return replace(layout, options=layout.options.changed(auction_id=[likely[0].name])) if likely else layout

@@ -22,9 +22,11 @@ def detect(path: Path, encoding: str, name: str, opening: str) -> str:
     """Return the format of a text file that starts with ``opening``: ``table``, unless it is certainly another."""
     if '"type":' in opening and _SERVER_ENTRY.search(opening):
         return "prebid-server"
-    if re.match(r"\s*(\[\s*)?\{", opening) and ocds.is_a_package(opening):
+    if not re.match(r"\s*(\[\s*)?\{", opening):
+        return "table"
+    if ocds.is_a_package(opening):
         return "ocds"
-    for entry in islice(entries(path, encoding, name), 200) if re.match(r"\s*(\[\s*)?\{", opening) else ():
+    for entry in islice(entries(path, encoding, name), 200):
         if prebid_js.event_of(entry) or dig(entry, "eventType") == "auctionInit":
             return "prebid-js"
         if openrtb.request_of(entry):

@@ -48,8 +48,6 @@ class Report(Input):
         Each row's labels. ``audit.features`` names those that floors may depend on.
     requests, impressions, revenue, floor : arrays
         The revenue is money, and the floor is a CPM. A report need not have impressions or floors.
-    time_zone : str or None
-        That of its days, if it says.
     """
 
     ticks: Ints
@@ -58,7 +56,6 @@ class Report(Input):
     impressions: Floats | None
     revenue: Floats
     floor: Floats | None
-    time_zone: str | None
     terms: Terms
     audit: Audit
     findings: list[Finding]
@@ -68,6 +65,11 @@ class Report(Input):
 
     def __repr__(self) -> str:
         return f"Report({len(self):,} rows, labels={self.audit.features})"
+
+    @property
+    def time_zone(self) -> str | None:
+        """The zone of its days, if it says."""
+        return self.audit.time_zone
 
     @property
     def prices(self) -> Floats:
@@ -121,7 +123,6 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = ()) -
         impressions=numbers.get("impressions"),
         revenue=numbers["revenue"],
         floor=numbers.get("floor"),
-        time_zone=audit.time_zone,
         terms=terms,
         audit=audit.listing(findings, Words()),
         findings=findings,
