@@ -188,6 +188,13 @@ def test_rows_of_totals_are_divided_by_their_requests(cli, rng):
     for more in ("plain.csv", "odd.csv --requests asked", "odd.csv --shares control=0.1,new=0.9"):
         found = cli(f"{line} {more}").json
         assert (found["reason"], found["lift"], found["units"]) == ("live-loss", pytest.approx(-0.06, abs=0.01), 28)
+    subtotals = rows.groupby(["date", "arm"], as_index=False).sum().assign(country="Alle")
+    late = rows.assign(revenue=rows.revenue.where((rows.date < days[-1]) | (rows.arm == "new")))
+    for name, table, units in (("subtotals", pd.concat([rows, subtotals]), 28), ("late", late, 27)):
+        table.to_csv(f"{name}.csv", index=False)
+        found = cli(f"{line} {name}.csv --requests asked").json
+        assert (found["lift"], found["units"]) == (pytest.approx(-0.06, abs=0.01), units)
+        assert found["auctions"] == rows.asked[rows.date <= days[units - 1]].sum()
     found = cli(f"{line} plain.csv --report report.html").json
     assert (found["auctions"], found["baseline_revenue"]) == (asked.sum(), pytest.approx(4, rel=0.01))
 

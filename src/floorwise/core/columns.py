@@ -261,3 +261,12 @@ def period(time: Times | None) -> tuple[str | None, str | None]:
     if time is None or not len(time):
         return None, None
     return f"{time.min().astype('M8[s]')}Z", f"{time.max().astype('M8[s]')}Z"
+
+
+#: Text that a spreadsheet would run as a formula, or that looks like the guard for one: a quote in front.
+FORMULA = re.compile("'*[=+@\t\r-]")
+
+
+def unguarded(cell: str) -> str:
+    """Return a CSV cell without the quote that keeps a spreadsheet from running it."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell

@@ -1,4 +1,4 @@
-"""Writing a floors CSV, in the layout that ``policy.csv_file`` reads."""
+"""Writing a floors CSV, in the layout that ``policy.table_file`` reads."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import io
 from collections.abc import Iterable, Sequence
 
 from floorwise.auction.auctions import CONTROL
+from floorwise.core.columns import FORMULA
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.words import plain_number
 from floorwise.exports.target import Target
-from floorwise.policy.csv_file import FORMULA
 from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 

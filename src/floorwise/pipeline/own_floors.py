@@ -27,12 +27,11 @@ from floorwise.core.findings import Finding
 from floorwise.core.frames import as_table
 from floorwise.core.names import FieldMap
 from floorwise.core.notebook import features_explained, table_as_frame
-from floorwise.exports.csv_table import as_csv
 from floorwise.pipeline.price_files import load_prices
-from floorwise.policy.csv_file import rules_from_csv
 from floorwise.policy.policy import Policy
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
+from floorwise.policy.table_file import read_floors_table
 from floorwise.read.hashing import hash_array
 from floorwise.read.log import AuctionLog
 from floorwise.read.writers import as_arrow
@@ -120,8 +119,8 @@ def _from_frame(table: Table, log: AuctionLog, field_map: FieldMap, name: str) -
     if len(table) in (log.audit.auctions, log.audit.rows):
         return _from_array(table.numbers(price), log, name)
     heading = log.need_mechanism().side.words.floor
-    cells = zip(*(as_arrow(column).to_pylist() for column in (*others.values(), table.columns[price])), strict=True)
-    rules = rules_from_csv(as_csv([[*others, heading], *cells]), "The dataframe")
+    columns = others | {heading: table.columns[price]}
+    rules = read_floors_table(pa.table({own: as_arrow(column) for own, column in columns.items()}))
     assert rules is not None
     return load_prices(Policy(method="rules", model=rules), log.terms, field_map), log
 

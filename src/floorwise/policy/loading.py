@@ -5,20 +5,21 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import cast
 
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap, as_field_map
 from floorwise.core.numbers import Mark
 from floorwise.core.outputs import PathLike
-from floorwise.policy.csv_file import rules_from_csv
 from floorwise.policy.linear import ConstantModel
 from floorwise.policy.migrations import MODEL_FILE
 from floorwise.policy.policy import Policy
 from floorwise.policy.prebid_file import layers_of, rules_from_prebid
 from floorwise.read.files import caps
 from floorwise.read.files.documents import dig, parse
-from floorwise.read.files.text import read_small
+from floorwise.read.files.spreadsheet import is_spreadsheet
+from floorwise.read.files.text import encoding_beside, read_small
 
 PolicyLike = Policy | PathLike | float
 
@@ -45,8 +46,15 @@ def _load(path: PathLike, spelling: Mapping[str, str]) -> Policy:
             return MODEL_FILE.read(Policy, document, path)
         layers = layers_of(document)
         rules = None if layers is None else rules_from_prebid(layers, path)
+    elif "\0" in text:
+        rules = None
     else:
-        rules = None if "\0" in text else rules_from_csv(text, path, cast("Mark | None", spelling.get("decimal")))
+        from floorwise.policy.table_file import (
+            read_floors_table,  # the reader is slow to import, and a model needs none
+        )
+
+        encoding = None if is_spreadsheet(Path(path)) else encoding_beside(Path(path), spelling.get("encoding"))
+        rules = read_floors_table(Path(path), encoding, cast("Mark | None", spelling.get("decimal")))
     if rules is None:
         raise InputError(
             "bad-model",

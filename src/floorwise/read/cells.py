@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -40,6 +41,11 @@ class Field:
     untyped: bool = field(compare=False)
     files: frozenset[int] = field(compare=False)
     is_inner: bool = field(default=False, compare=False)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether it has no heading of its own, as the index that a dataframe writes has not."""
+        return bool(re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", self.name))
 
     @property
     def is_numeric(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from floorwise.core.errors import InputError
@@ -16,9 +17,10 @@ from floorwise.read.opening import opened
 from floorwise.read.options import LogOptions, log_options
 from floorwise.read.remote import Fetched, fetched
 from floorwise.read.reports.report import Report, read_report
-from floorwise.read.revenue_alone import as_revenue_alone
 from floorwise.read.roles import NoBids, OnlyPrices, SeemsAReport
 
+#: What is still worth saying of a log that has no bids.
+_WITHOUT_BIDS = ("rows-dropped", "duplicate-file", "outlier")
 _PRICES_ALONE = Finding(
     "prices-alone",
     "The log has only each auction's price, so it was read as an ascending auction, whose winners' bids come from a "
@@ -78,20 +80,25 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
         return with_finding(_read(local, options.changed(**restated), codes), _PRICES_ALONE)
 
 
-def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
-    """Read a test's log, which needs no bids if it has the revenue that was booked."""
-    if options.columns.requests:
-        return _read_revenue(source, options.with_defaults(revenue="revenue"), codes)
-    try:
-        return _read(source, options, codes)
-    except NoBids:
-        if not options.columns.revenue:
-            raise
-    return _read_revenue(source, options, codes)
-
-
-def _read_revenue(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
-    return as_revenue_alone(_read(source, options.changed(bids=[options.columns.revenue]), codes), options)
+def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog | Report:
+    """Read a live test's bids, or a report of its totals, or the revenue that each of its auctions booked."""
+    with _on_this_machine(source, options) as local:
+        if options.columns.requests:
+            return read_report(local, options, codes, by_arm=True)
+        try:
+            return _read(local, options, codes)
+        except SeemsAReport:
+            return read_report(local, options, codes, by_arm=True)
+        except NoBids:
+            if not options.columns.revenue:
+                raise
+        log = _read(local, options.changed(bids=[options.columns.revenue]), codes)  # one price for each auction
+    return replace(
+        log,
+        terms=replace(log.terms, has_bids=False),
+        audit=replace(log.audit, booked=None, replay_check=None),
+        findings=[finding for finding in log.findings if finding.code in _WITHOUT_BIDS],
+    )
 
 
 def _read(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -42,7 +41,6 @@ from floorwise.read.times import TimeSpelling, share_of_dates, time_spelling
 PERSONAL = "looks like personal data or markup"
 NEARLY_UNIQUE = "different in nearly every auction"
 EXCLUDED = "excluded"
-_UNNAMED = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 _MANY_ROWS = 25_000  # from this many on, labels that hardly ever repeat are not read, since they could fill memory
 _MOST_NUMBERED = 2_000_000  # rows, past which their numbers would slow the reading
 
@@ -204,7 +202,7 @@ def _other_columns(
     readers = []
     unwanted = {}
     for column in visible:
-        if column in taken or _UNNAMED.fullmatch(column.name):
+        if column in taken or column.is_unnamed:
             continue
         if column not in named and is_personal(column.name, sample.texts(column) if is_text(column.type) else {}):
             unwanted[column.name] = PERSONAL

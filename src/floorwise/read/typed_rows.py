@@ -1,24 +1,28 @@
-"""Reading rows that are to be priced, in the terms of the log that the prices were learned from."""
+"""Tables that come with a log: rows to price, in the terms of the log, and small tables of floors or limits."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import cast
 
 import numpy as np
+import pyarrow as pa
 
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError
-from floorwise.read.cells import Cells, Field
+from floorwise.read.cells import Cells, Field, by_text
 from floorwise.read.columns import ColumnReader, Kind, as_column, reader_of
 from floorwise.read.currencies import Conversion, conversion_of
+from floorwise.read.duck import database
 from floorwise.read.filler import filler_rows
 from floorwise.read.layouts import Layout
 from floorwise.read.numbers import NumberSpelling
-from floorwise.read.options import PRICE_UNITS
+from floorwise.read.options import PRICE_UNITS, log_options
 from floorwise.read.raw_table import RawTable
+from floorwise.read.sources import open_file, open_frame
 from floorwise.read.survey import Sample
 
 CHUNK_ROWS = 1 << 16
@@ -32,6 +36,31 @@ def rows_of(raw: RawTable) -> Iterator[Cells]:
         yield cells.take(
             np.flatnonzero(~(fillers.get("repeated-header", nothing) | fillers.get("totals-row", nothing)))
         )
+
+
+def text_rows(
+    source: Path | pa.Table, encoding: str | None, most: int
+) -> tuple[str, list[str], list[tuple[str, list[str]]]]:
+    """Return a small table's name, its headings, and each row's place and cells as text.
+
+    Blank rows and columns with no heading are left out. The reading stops once it has ``most`` rows.
+    """
+    options = log_options({"format": "table", "encoding": encoding})
+    with database() as db:
+        if isinstance(source, Path):
+            raw = RawTable(db, options, [str(source)], [open_file(db, source, 0, options.files)])
+        else:
+            raw = RawTable(db, options, ["The dataframe"], [open_frame(db, source)])
+        columns = [column for column in raw.columns if not column.is_unnamed]
+        rows = []
+        for cells in rows_of(raw):
+            texts = [by_text(cells[column], str, object) for column in columns]
+            for number, *row in zip(cells.numbers.tolist(), *texts, strict=True):
+                if any(row):
+                    rows.append((raw.place(number), row))
+            if len(rows) >= most:
+                break
+    return raw.name, [raw.need(column.name, "a table").name for column in columns], rows
 
 
 @dataclass(frozen=True)

@@ -175,11 +175,13 @@ def read(
     """Compare a live test's arms. It may be read every day."""
     from floorwise.evaluate.live.arms import ArmNaming
     from floorwise.evaluate.live.plan import Design
+    from floorwise.evaluate.live.totals import mean_requests
     from floorwise.evaluate.live.units import VISITOR_COLUMNS
     from floorwise.pipeline.live import PlanRequest, leader, read_test, target_for, write_next_plan
     from floorwise.pipeline.price_files import seller_of
     from floorwise.pipeline.steps import problem_of, tables_for
     from floorwise.read.reading import read_outcomes, read_with
+    from floorwise.read.reports.report import Report
 
     outputs = Outputs(context, options)
     outputs.optional(model, MODEL_KIND)
@@ -193,7 +195,8 @@ def read(
     following = None
     with showing_progress():
         codes = [*code_columns(ran), *limit_columns(terms, options), *VISITOR_COLUMNS, *filter(None, [by, unit])]
-        log = (read_with if next_plan else read_outcomes)(logs, options, codes)
+        read = (read_with if next_plan else read_outcomes)(logs, options, codes)
+        log = mean_requests(read, options.mechanism) if isinstance(read, Report) else read
         seller = seller_of(terms, log.terms)
         rules = None if ran is None else tables_for(ran, log, "--plan")
         arms = ArmNaming(

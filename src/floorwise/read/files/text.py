@@ -75,6 +75,15 @@ def encoding_of(path: Path) -> str:
     return str(found["encoding"]).lower().removesuffix("-sig")
 
 
+def encoding_beside(path: Path, of_the_log: str | None) -> str:
+    """Return the encoding of a file that comes with a log.
+
+    floorwise writes UTF-8 whatever its logs are in, so the log's encoding is only for files that are not.
+    """
+    found = encoding_of(path)
+    return of_the_log if of_the_log and not found.startswith("utf") else found
+
+
 @contextmanager
 def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
     """Open a file as text with Unix line ends."""
@@ -105,9 +114,7 @@ def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES, encoding: str 
             raise InputError(
                 "too-large", f"{path} is over the limit of {most >> 20} MiB. Check that it is the right file."
             )
-        found = encoding_of(file)
-        # floorwise writes UTF-8 whatever its logs are in, so the log's encoding is only for files that are not.
-        with open_text(file, encoding if encoding and not found.startswith("utf") else found) as text:
+        with open_text(file, encoding_beside(file, encoding)) as text:
             return text.read()
     except OSError as error:
         raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None

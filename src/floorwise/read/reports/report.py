@@ -89,8 +89,11 @@ class Report(Input):
         return table_as_frame(self.labels.only(self.audit.features).with_columns(columns), library)
 
 
-def read_report(source: Any, options: LogOptions, codes: Collection[str] = ()) -> Report:
-    """Read a report. ``codes`` name columns that are labels, whatever they hold."""
+def read_report(source: Any, options: LogOptions, codes: Collection[str] = (), by_arm: bool = False) -> Report:
+    """Read a report. ``codes`` name columns that are labels, whatever they hold.
+
+    A live test's is read ``by_arm``, which then is the label ``arm``.
+    """
     if options.money.price_unit not in (None, "cpm", "micros"):
         raise InputError("bad-option", "A report's floors are CPM, and its revenue is money. Leave out --price-unit.")
     if (name := options.columns.requests) and (counts_a_part(name) or suits("impressions", name)):
@@ -100,6 +103,8 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = ()) -
             "Give --requests the column of all requests.",
         )
     named = {role: getattr(options.columns, role) for role in ("time", *COUNTS, *MONEY)}
+    if by_arm:
+        named["arm"] = options.columns.arm
     micros = options.money.price_unit == "micros" or None
     with dated_rows(source, options, named, ("requests", "revenue"), micros, codes) as rows:
         _leave_out_unwanted(rows)
@@ -149,7 +154,7 @@ def _leave_out_unwanted(rows: DatedRows) -> None:
 def _check_not_by_network(rows: DatedRows) -> None:
     labels = {name: rows.texts[name][rows.used] for name in rows.labels.cells}
     named = set(map(rows.raw.get, rows.raw.options.inputs.features or ()))
-    for name in (name for name in labels if rows.raw.get(name) not in named):
+    for name in (name for name in labels if name != "arm" and rows.raw.get(name) not in named):
         if len(rows.used) and splits_by_network(
             name, labels, rows.ticks[rows.used], rows.numbers["requests"][rows.used]
         ):

@@ -27,6 +27,7 @@ def report_roles(sample: Sample, named: Mapping[str, str | None], needed: tuple[
     """Find the time, and each role that is a key of ``named``, where None asks for it to be found."""
     raw = sample.raw
     columns = {column.name: column for column in raw.columns if not pa.types.is_nested(column.type)}
+    excluded = set(map(raw.get, raw.options.inputs.exclude or ()))
     roles: dict[str, Field] = {}
     for role, name in named.items():
         if name and name != OFF:
@@ -34,7 +35,9 @@ def report_roles(sample: Sample, named: Mapping[str, str | None], needed: tuple[
             roles[role] = raw.need((columns.get(name) or next(alike, None) or raw.need(name, f"--{role}")).name, role)
 
     for role in (role for role in (*COUNTS, *MONEY, "arm") if role in named and named[role] is None):
-        names = [name for name, column in columns.items() if suits(role, name) and column not in roles.values()]
+        names = [
+            name for name, column in columns.items() if suits(role, name) and column not in {*roles.values(), *excluded}
+        ]
         names = [name for name in names if not any(text.endswith("%") for text in sample.examples(columns[name]))]
         if role in ("impressions", "revenue"):
             names = of_the_family(names, roles["requests"].name if "requests" in roles else "")

@@ -1,5 +1,5 @@
-"""A floors CSV: a column for each field, then ``floor``, and perhaps ``currency``, ``price_unit``, ``arm`` and
-``share``.
+"""Reading a floors table: a column for each field, then ``floor``, and perhaps ``currency``, ``price_unit``, ``arm``
+and ``share``.
 
 A buyer's has ``ceiling`` in place of ``floor``. Multiples of a column are under ``floor_multiple`` or
 ``ceiling_multiple``, so that no program takes them for prices, and the columns of their scale follow.
@@ -7,74 +7,75 @@ A buyer's has ``ceiling`` in place of ``floor``. Multiples of a column are under
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 import re
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.auction.sides import SIDES
-from floorwise.core.columns import fold, label
+from floorwise.core.columns import fold, label, unguarded
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import Mark, currency_of_sign, currency_sign, decimal_mark, read_number
 from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.steps import Steps
 from floorwise.read.files import caps
-from floorwise.read.files.delimited import TOTAL, Dialect, dialect_of
 from floorwise.read.options import PRICE_UNITS
+from floorwise.read.typed_rows import text_rows
 
-#: What a spreadsheet would run as a formula, or what looks like our guard for that.
-FORMULA = re.compile("'*[=+@\t\r-]")
 #: Each heading that prices can have, and whose reserves they are.
 _PRICES = {side.words.floor + end: side for end in ("", "multiple") for side in SIDES.values()}
 _NOTES = re.compile("(note|comment|remark)s?|description|memo|reason|(last)?(updated|modified|changed)(at|on|by)?")
 _SCALE = ("multipleof", "cappedby", "atleast", "atmost", "pricesteps")
 
 
-def _unguarded(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+def read_floors_table(
+    source: Path | pa.Table, encoding: str | None = None, usual_mark: Mark | None = None
+) -> RulesModel | None:
+    """Return the floors, or None if the table has no column ``floor``. An empty cell is a wildcard.
 
-
-def rules_from_csv(text: str, name: object, usual_mark: Mark | None = None) -> RulesModel | None:
-    """Return the floors, or None if the file has no column ``floor``. An empty cell is a wildcard.
-
-    ``usual_mark`` is the decimal mark of cells such as 1,250, unless the file's other cells show it.
+    ``usual_mark`` is the decimal mark of cells such as 1,250, unless the table's other cells show it.
     """
-    dialect = dialect_of(text[: 1 << 18], str(name))
-    titles = {fold(_unguarded(cell.strip())): _unguarded(cell.strip()) for cell in dialect.header if cell.strip()}
+    name, headings, text = text_rows(source, encoding, caps.RULES + 1)
+    titles = {fold(unguarded(heading)): unguarded(heading) for heading in headings}
     price = next((price for price in _PRICES if price in titles), None)
     if price is None:
         return None
-    rows = _rows(text, dialect, name)
+
     has_arms = {"arm", "share"} <= titles.keys()
-    roles = {price, "currency", "priceunit", *_SCALE, *(("arm", "share") if has_arms else ())}
+    roles = {price, "currency", "priceunit", *_SCALE}
+    if has_arms:
+        roles |= {"arm", "share"}
     notes = [column for column in titles if _NOTES.fullmatch(column)]
     fields = [column for column in titles if column not in roles and column not in notes]
-    if len(fields) > caps.FIELDS or len(titles) < sum(bool(cell.strip()) for cell in dialect.header):
-        raise _refusal(name, dialect.skip, f"a floors table has at most {caps.FIELDS} fields, each named once")
-    if (
-        fields
-        and TOTAL.fullmatch(rows[-1].cells[next(iter(titles))])
-        and not any(rows[-1].cells[field] for field in fields[1:])
-    ):
-        rows.pop()
-    if not 0 < len(rows) <= caps.RULES:
-        raise _refusal(name, dialect.skip + len(rows), f"a floors table has from 1 to {caps.RULES:,} rules")
+    if len(fields) > caps.FIELDS or len(titles) < len(headings):
+        raise InputError("bad-floors", f"{name}: a floors table has at most {caps.FIELDS} fields, each named once.")
+    if not 0 < len(text) <= caps.RULES:
+        raise InputError("bad-floors", f"{name}: a floors table has from 1 to {caps.RULES:,} rules.")
+    rows = [_Row(dict(zip(titles, cells, strict=True)), place) for place, cells in text]
     _check_fields(rows, titles, fields, price, has_arms)
+
     mark = decimal_mark(row.cells.get(column, "") for row in rows for column in (price, "share")) or usual_mark
     tables = _tables(rows, {column: titles[column] for column in fields}, price, has_arms, mark)
-    currency = _currency(rows, price)
-    stated_unit = _one_for_all(rows, [row.cells.get("priceunit", "") for row in rows], "units").lower()
-    if stated_unit and stated_unit not in PRICE_UNITS:
-        raise rows[0].refusal(f"price_unit is {stated_unit!r}. Write one of {', '.join(filter(None, PRICE_UNITS))}")
-    unit, per_unit = PRICE_UNITS[stated_unit or None]
-    tables = [table.with_prices_times(1 / per_unit) for table in tables]
-    remarks = [f"The column {titles[column]!r} of {name} was taken for notes, and is no field." for column in notes]
-    return RulesModel(tables=tables, currency=currency or None, price_unit=unit, notes=remarks)
+    unit, per_unit = _price_unit(rows)
+    return RulesModel(
+        tables=[table.with_prices_times(1 / per_unit) for table in tables],
+        currency=_currency(rows, price) or None,
+        price_unit=unit,
+        notes=[f"The column {titles[column]!r} of {name} was taken for notes, and is no field." for column in notes],
+    )
+
+
+def _price_unit(rows: list[_Row]) -> tuple[str | None, float]:
+    """Return the unit of the floors once they are read, and how many of the table's make one."""
+    stated = _one_for_all(rows, [row.cells.get("priceunit", "") for row in rows], "units").lower()
+    if stated and stated not in PRICE_UNITS:
+        raise rows[0].refusal(f"price_unit is {stated!r}. Write one of {', '.join(filter(None, PRICE_UNITS))}")
+    return PRICE_UNITS[stated or None]
 
 
 def _currency(rows: list[_Row], price: str) -> str:
@@ -96,19 +97,14 @@ def _one_for_all(rows: list[_Row], cells: list[str], plural: str) -> str:
     return stated
 
 
-def _refusal(name: object, line: int, cause: str) -> InputError:
-    return InputError("bad-floors", f"{name}, line {line}: {cause}.")
-
-
 class _Row(NamedTuple):
     """A rule's cells by their folded headings, and where it stands."""
 
     cells: dict[str, str]
-    file: object
-    line: int
+    place: str
 
     def refusal(self, cause: str) -> InputError:
-        return _refusal(self.file, self.line, cause)
+        return InputError("bad-floors", f"{self.place}: {cause}.")
 
     def number(self, column: str, mark: Mark | None) -> float | None:
         """Return a cell's number, or None unless it is clearly a finite one of at least 0."""
@@ -116,27 +112,7 @@ class _Row(NamedTuple):
         return number if number is not None and 0 <= number < math.inf else None
 
     def key(self, fields: Iterable[str]) -> Key:
-        return tuple((label(_unguarded(self.cells[column])) or WILDCARD).lower() for column in fields)
-
-
-def _rows(text: str, dialect: Dialect, name: object) -> list[_Row]:
-    headings = [fold(_unguarded(cell.strip())) for cell in dialect.header]
-    reader = csv.reader(io.StringIO(text), delimiter=dialect.delimiter, strict=True)
-    rows = []
-    try:
-        for cells in islice(reader, dialect.skip, dialect.skip + caps.RULES + 2):
-            if not any(cell.strip() for cell in cells) or tuple(cells) == dialect.header:
-                continue
-            if len(cells) != len(headings) and not TOTAL.fullmatch(cells[0].strip()):
-                cause = f"it has {len(cells)} cells, and the header {len(headings)}. Mend that row"
-                raise _refusal(name, reader.line_num, cause)
-            own = dict.fromkeys(headings, "") | dict(zip(headings, map(str.strip, cells), strict=False))
-            rows.append(_Row(own, name, reader.line_num))
-    except csv.Error as error:
-        raise _refusal(name, reader.line_num, f"{error}. The file is cut short or damaged") from None
-    if not rows:
-        raise _refusal(name, dialect.skip, f"a floors table has from 1 to {caps.RULES:,} rules")
-    return rows
+        return tuple((label(unguarded(self.cells[column])) or WILDCARD).lower() for column in fields)
 
 
 def _check_fields(rows: list[_Row], titles: Mapping[str, str], fields: list[str], price: str, has_arms: bool) -> None:
@@ -172,7 +148,7 @@ def _tables(
             raise row.refusal(
                 f"the floor {row.cells[price]!r} is not clearly a number, at least 0. Write it like 1234.5"
             )
-        arm = _unguarded(row.cells["arm"]) if has_arms else ""
+        arm = unguarded(row.cells["arm"]) if has_arms else ""
         share = row.number("share", mark) if has_arms else 1.0
         rules = arms.setdefault((arm, share or 0.0), {})
         if share is None or (not rules and sum(own for _, own in arms) > 1 + 1e-9):
@@ -204,8 +180,8 @@ def _scale(row: _Row, price: str, floor: float, mark: Mark | None) -> Scale | No
             raise row.refusal(f"price_steps is {steps!r}: {error}") from None
     scale = Scale(
         steps=steps,
-        multiple_of=_unguarded(row.cells.get("multipleof", "")) or None,
-        capped_by=[*filter(None, _unguarded(row.cells.get("cappedby", "")).split("|"))],
+        multiple_of=unguarded(row.cells.get("multipleof", "")) or None,
+        capped_by=[*filter(None, unguarded(row.cells.get("cappedby", "")).split("|"))],
         lowest=row.number("atleast", mark) or 0.0,
         highest=row.number("atmost", mark),
         winner=_PRICES[price].winner,
