@@ -17,9 +17,9 @@ from benchmarks.other_markets import OTHERS
 from benchmarks.random_markets import TUNING, random_market
 from benchmarks.rough_markets import RoughMarket, SimulatedWeek
 from benchmarks.trials import Week, features_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest import correction
+from floorwise.simulate.sample import draw
 
 
 def _no_trees(*arguments, grow=correction.grow_forest):

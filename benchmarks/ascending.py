@@ -25,7 +25,7 @@ from scipy.stats import norm
 import floorwise as fw
 from benchmarks.salerooms import MULTIPLES, Lots, Saleroom
 from benchmarks.trials import frame_of
-from floorwise.apps.demo import timber_log
+from floorwise.cli.demo import timber_log
 
 FIRST_SEED = 5000
 LAWS = ("lognormal", "gamma", "two kinds")

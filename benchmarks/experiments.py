@@ -10,11 +10,11 @@ import numpy as np
 
 from benchmarks.harness import Results
 from benchmarks.trials import log_of
-from floorwise.apps.simulate.sample import draw
-from floorwise.evaluate.live.outcomes import TIGHTEST_DAYS, expected_revenue
-from floorwise.evaluate.live.sequences import ALPHA, ArmDays, boundary
+from floorwise.experiments.outcomes import TIGHTEST_DAYS, expected_revenue
+from floorwise.experiments.sequences import ALPHA, ArmDays, boundary
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import pose
+from floorwise.replay.problem import pose
+from floorwise.simulate.sample import draw
 
 DAYS, RUNS = 30, 500
 CASES = [

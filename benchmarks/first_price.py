@@ -17,11 +17,11 @@ import floorwise as fw
 from benchmarks.harness import Results, timed
 from benchmarks.peers import boosted
 from benchmarks.trials import features_of, frame_of, inference_of
-from floorwise.apps.simulate.bidding import as_logged
-from floorwise.apps.simulate.demand import Demand
-from floorwise.apps.simulate.markets import Market, Setting, level
-from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.read.log import AuctionLog
+from floorwise.simulate.bidding import as_logged
+from floorwise.simulate.demand import Demand
+from floorwise.simulate.markets import Market, Setting, level
+from floorwise.simulate.sample import Sample, draw
 
 AUCTIONS = 200_000
 

@@ -34,9 +34,9 @@ from benchmarks.peers import boosted
 from benchmarks.random_markets import random_market
 from benchmarks.rough_markets import RoughMarket, SimulatedWeek, ThinTimber
 from benchmarks.trials import Week, features_of
-from floorwise.apps.simulate.demand import Demand
-from floorwise.apps.simulate.sample import draw
 from floorwise.core.arrays import Floats
+from floorwise.simulate.demand import Demand
+from floorwise.simulate.sample import draw
 
 SIZES = (2000, 20_000, 200_000)
 BLURRED = 1009

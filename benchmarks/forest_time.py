@@ -12,8 +12,8 @@ from benchmarks.harness import Results, best_times, timed
 from benchmarks.peers import boosted
 from benchmarks.random_markets import UNSEEN, random_market
 from benchmarks.trials import features_of
-from floorwise.apps.simulate.markets import Market
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.markets import Market
+from floorwise.simulate.sample import draw
 
 LIMITS = {"forest fit / mean quantile fit": 1.5, "auto fit / five fits": 1, "batch prediction": 2, "one row": 2}
 

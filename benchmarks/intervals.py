@@ -13,19 +13,19 @@ import numpy as np
 from scipy.optimize import brentq
 
 from benchmarks.harness import Results
-from floorwise.apps.simulate.demand import Buyers, Demand
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.payoff import Payoff
 from floorwise.auction.second_price import SecondPrice
+from floorwise.backtesting.evidence import Evidence, Outlook
+from floorwise.backtesting.verdict import GAIN, decide
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Table
 from floorwise.core.words import Words
-from floorwise.decide.verdict import GAIN, decide
-from floorwise.evaluate.evidence import Evidence, Outlook
 from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.replay import Replay, for_all
 from floorwise.replay.shocks import unseen_shock
+from floorwise.simulate.demand import Buyers, Demand
 
 RUNS = 2000
 Draw = Callable[[np.random.Generator], tuple[Floats, Floats, Floats, Ints | None]]  # top, second, floors, day

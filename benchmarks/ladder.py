@@ -10,7 +10,7 @@ import numpy as np
 import floorwise as fw
 from benchmarks.harness import Results
 from benchmarks.trials import Week, log_of
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.sample import draw
 
 FIELDS = ["site", "country", "device"]
 NAMES = {"site": "domain", "device": "deviceType"}

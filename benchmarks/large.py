@@ -15,9 +15,9 @@ import floorwise as fw
 from benchmarks.bid_files import write_bids
 from benchmarks.harness import Results, in_own_process, timed
 from benchmarks.trials import Week, features_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.core.outputs import Output
 from floorwise.read.writers import write_table
+from floorwise.simulate.sample import draw
 
 
 def fit(path: str, method: str, model: str) -> float:

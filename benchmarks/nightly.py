@@ -22,18 +22,18 @@ import numpy as np
 from benchmarks.harness import Results
 from benchmarks.peers import nightly as peers
 from benchmarks.trials import log_of
-from floorwise.apps.nightly.deciding import next_move
-from floorwise.apps.nightly.settings import Settings
-from floorwise.apps.nightly.store import Memory
-from floorwise.apps.simulate.bidding import as_logged, served
-from floorwise.apps.simulate.demand import Demand
-from floorwise.apps.simulate.markets import Market, Setting, level
-from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Column, Table
+from floorwise.nightly.deciding import next_move
+from floorwise.nightly.settings import Settings
+from floorwise.nightly.store import Memory
 from floorwise.policy.rules import RuleTable
-from floorwise.pose.problem import pose
+from floorwise.replay.problem import pose
+from floorwise.simulate.bidding import as_logged, served
+from floorwise.simulate.demand import Demand
+from floorwise.simulate.markets import Market, Setting, level
+from floorwise.simulate.sample import Sample, draw
 
 NIGHTS, AUCTIONS, FIELDS = 60, 200_000, ["country", "device"]
 SETTINGS = Settings(logs=[], live="-", target="prebid-server", fields=FIELDS, field_map={"device": "deviceType"})

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from floorwise.apps.simulate.demand import Demand
-from floorwise.apps.simulate.markets import Setting, named
 from floorwise.core.columns import Column
+from floorwise.simulate.demand import Demand
+from floorwise.simulate.markets import Setting, named
 
 
 def used_cars(s: Setting) -> tuple[dict[str, Column], Demand]:

@@ -6,8 +6,8 @@ Seeds under 1,000 may be used for tuning. The others are for reports only.
 import numpy as np
 from scipy.special import expit
 
-from floorwise.apps.simulate.demand import Demand
-from floorwise.apps.simulate.markets import named
+from floorwise.simulate.demand import Demand
+from floorwise.simulate.markets import named
 
 TUNING, UNSEEN = range(12), range(1011, 1021)
 

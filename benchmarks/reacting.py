@@ -21,8 +21,8 @@ from numpy.random import Generator
 import floorwise as fw
 from benchmarks.harness import Results, best_times
 from benchmarks.trials import fit_table, frame_of
-from floorwise.apps.simulate.paced import USUAL_MIX, WORDS, PacedMarket, by_segment
 from floorwise.core.arrays import Floats
+from floorwise.simulate.paced import USUAL_MIX, WORDS, PacedMarket, by_segment
 
 MARKETS = 20
 MORE_MARKETS = 20  # for the verdicts alone

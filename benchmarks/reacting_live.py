@@ -24,21 +24,21 @@ import floorwise as fw
 from benchmarks.harness import Results
 from benchmarks.reacting import drawn, fitted, history, rules_of, truth_of
 from benchmarks.trials import frame_of
-from floorwise.apps.nightly.deciding import next_move
-from floorwise.apps.nightly.ledger import statement
-from floorwise.apps.nightly.settings import Settings
-from floorwise.apps.nightly.store import Memory
-from floorwise.apps.simulate.paced import PacedMarket
 from floorwise.auction.auctions import CONTROL
+from floorwise.backtesting.steps import problem_of
 from floorwise.core.arrays import Floats, Ints
-from floorwise.evaluate.live.arms import ArmNaming
-from floorwise.evaluate.live.designs import plan_design
-from floorwise.evaluate.live.plan import KINDS, Design
-from floorwise.pipeline.live import read_test
-from floorwise.pipeline.steps import problem_of
+from floorwise.experiments.arms import ArmNaming
+from floorwise.experiments.designs import plan_design
+from floorwise.experiments.jobs import read_test
+from floorwise.experiments.plan import KINDS, Design
+from floorwise.nightly.deciding import next_move
+from floorwise.nightly.ledger import statement
+from floorwise.nightly.settings import Settings
+from floorwise.nightly.store import Memory
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import Problem
+from floorwise.replay.problem import Problem
+from floorwise.simulate.paced import PacedMarket
 
 TESTS = 20
 JOBS = 10

@@ -29,8 +29,8 @@ import floorwise as fw
 from benchmarks.harness import Results, in_own_process, timed
 from benchmarks.peers.reports import Steering, Thompson
 from benchmarks.report_markets import KINDS, ReportMarket
-from floorwise.apps.nightly.running import run_night
 from floorwise.core.arrays import Floats
+from floorwise.nightly.running import run_night
 
 DAYS = 60
 SETTINGS = 'logs = "report.csv"\nlive = "floors.csv"\ntarget = "csv"\n{}\n[log]\nrequests = "requests"\n'

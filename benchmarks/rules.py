@@ -22,9 +22,9 @@ from benchmarks.harness import Results, best_times, in_own_process, timed
 from benchmarks.peers import boosted, group_by
 from benchmarks.rough_markets import SimulatedWeek
 from benchmarks.trials import Week, features_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Table
+from floorwise.simulate.sample import draw
 
 FIELDS = ["site", "country", "size"]
 MARKETS = ("level", "exchange", "campaigns", "drift")

@@ -13,13 +13,13 @@ import floorwise as fw
 from benchmarks.harness import best_times
 from benchmarks.peers import boosted
 from benchmarks.trials import features_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.core.frames import as_table
 from floorwise.exports.onnx.target import inputs_of
 from floorwise.exports.target import Naming
 from floorwise.exports.targets import TARGETS
 from floorwise.policy.policy import table_policy
 from floorwise.policy.rules import RuleTable
+from floorwise.simulate.sample import draw
 
 
 def run(results):

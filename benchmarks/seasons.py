@@ -20,16 +20,16 @@ import floorwise as fw
 from benchmarks.harness import Results
 from benchmarks.nightly import FIELDS, SETTINGS, World
 from benchmarks.trials import fit_table, log_of
-from floorwise.apps.nightly.deciding import next_move
-from floorwise.apps.nightly.settings import Settings
-from floorwise.apps.nightly.store import Memory
-from floorwise.apps.simulate.bidding import served
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
+from floorwise.nightly.deciding import next_move
+from floorwise.nightly.settings import Settings
+from floorwise.nightly.store import Memory
 from floorwise.policy.policy import with_control
 from floorwise.policy.rules import RuleTable
-from floorwise.pose.problem import pose
+from floorwise.replay.problem import pose
+from floorwise.simulate.bidding import served
 
 AUCTIONS = 60_000
 PEAK, FALL = 14, 28

@@ -18,13 +18,13 @@ from scipy.ndimage import gaussian_filter1d
 
 import floorwise as fw
 from benchmarks.harness import Results
-from floorwise.apps.nightly.running import run_night
-from floorwise.apps.simulate.bidding import equilibrium_bids, served
-from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.core.arrays import Floats
 from floorwise.core.outputs import Output
+from floorwise.nightly.running import run_night
 from floorwise.policy.rules import RuleTable
 from floorwise.read.writers import write_table
+from floorwise.simulate.bidding import equilibrium_bids, served
+from floorwise.simulate.sample import Sample, draw
 
 NIGHTS, AUCTIONS, FALLBACK = 24, 14_000, 0.4
 SETTINGS = f"""

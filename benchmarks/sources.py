@@ -17,7 +17,7 @@ from pyarrow.fs import copy_files
 import floorwise as fw
 from benchmarks.harness import best_times
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.sample import draw
 from tests.servers import postgres_server, s3_server
 
 

@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 
 from benchmarks.harness import best_times, timed
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.sample import draw
 
 
 def _sizes(name, found):

@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 
 import floorwise as fw
-from floorwise.apps.simulate.markets import Market
-from floorwise.apps.simulate.sample import Sample, draw
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
+from floorwise.backtesting.results import FitResult
 from floorwise.bidders.registry import scenarios_of
-from floorwise.core.arrays import Floats
+from floorwise.core.arrays import Floats, starts_of
 from floorwise.core.columns import Categories, Table
-from floorwise.core.ragged import starts_of
-from floorwise.pipeline.results import FitResult
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import pose
 from floorwise.read.log import AuctionLog
+from floorwise.replay.problem import pose
+from floorwise.simulate.markets import Market
+from floorwise.simulate.sample import Sample, draw
 
 
 def frame_of(table: Table) -> pd.DataFrame:

@@ -18,15 +18,15 @@ from scipy.signal import lfilter
 from benchmarks.harness import Results
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
+from floorwise.core.arrays import starts_of
 from floorwise.core.columns import Categories, Table
-from floorwise.core.ragged import starts_of
-from floorwise.evaluate.live.arms import ArmNaming
-from floorwise.pipeline.live import read_test
+from floorwise.experiments.arms import ArmNaming
+from floorwise.experiments.jobs import read_test
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import Problem, pose
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import log_options
 from floorwise.read.reading import read_outcomes
+from floorwise.replay.problem import Problem, pose
 
 RUNS = 200
 _EACH_DAY = 1500

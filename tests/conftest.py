@@ -11,8 +11,8 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from benchmarks.trials import frame_of
-from floorwise.apps.cli.main import run
-from floorwise.apps.simulate.sample import draw
+from floorwise.cli.main import run
+from floorwise.simulate.sample import draw
 from tests.servers import postgres_server
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

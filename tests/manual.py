@@ -5,8 +5,8 @@ import re
 import typer
 from pydantic import BaseModel
 
-from floorwise.apps.cli.app import app
-from floorwise.apps.nightly.settings import ReportSettings, ServerSettings, Settings
+from floorwise.cli.app import app
+from floorwise.nightly.settings import ReportSettings, ServerSettings, Settings
 
 
 def commands(group=None, prefix=""):

@@ -16,27 +16,27 @@ from pathlib import Path
 import pytest
 
 import floorwise as fw
-from floorwise.apps.nightly.night import Night
-from floorwise.apps.simulate.writing import Simulation
+from floorwise.backtesting import verdict
+from floorwise.backtesting.explain import Explanation
+from floorwise.backtesting.figures.breakdown import OtherMean, RuleUse, ScenarioResult
+from floorwise.backtesting.figures.rivals import Method
+from floorwise.backtesting.figures.segments import Group
+from floorwise.backtesting.gain_sources import BuyerGain
+from floorwise.backtesting.results import Backtest
+from floorwise.catalogue.pricing import PricedCatalogue, PricedLot
+from floorwise.catalogue.sale import SaleTotals
+from floorwise.checks.agreement import Agreement
 from floorwise.core.findings import Finding
 from floorwise.core.results import PART, UNLISTED
-from floorwise.decide import verdict
-from floorwise.evaluate.breakdown import OtherMean, RuleUse, ScenarioResult
-from floorwise.evaluate.explain import Explanation
-from floorwise.evaluate.gain_sources import BuyerGain
-from floorwise.evaluate.live.plan import Plan, PlannedArm
-from floorwise.evaluate.live.reading import Arm
-from floorwise.evaluate.projection import CellResult, Projection
-from floorwise.evaluate.rivals import Method
-from floorwise.evaluate.sale import SaleTotals
-from floorwise.evaluate.segments import Group
-from floorwise.evaluate.theory import Bound
-from floorwise.pipeline.catalogue import PricedCatalogue, PricedLot
-from floorwise.pipeline.live import Reading
-from floorwise.pipeline.results import Backtest
+from floorwise.experiments.jobs import Reading
+from floorwise.experiments.plan import Plan, PlannedArm
+from floorwise.experiments.reading import Arm
+from floorwise.learn.theory import Bound
+from floorwise.nightly.night import Night
 from floorwise.policy.changes import Change
 from floorwise.read.audit import Audit
-from floorwise.read.checks.agreement import Agreement
+from floorwise.simulate.writing import Simulation
+from floorwise.totals.projection import CellResult, Projection
 from tests.manual import options_page
 
 ROOT = Path(__file__).parents[1]

@@ -39,7 +39,7 @@ def test_every_public_name_exists_and_is_documented():
 
 
 #: The rules themselves, and the two registries that pair them with scenarios and with simulators.
-MAY_KNOW_THE_KIND = ("auction/", "bidders/registry.py", "apps/simulate/venues.py")
+MAY_KNOW_THE_KIND = ("auction/", "bidders/registry.py", "simulate/venues.py")
 CLASSES = {kind.__name__ for kind in (*MECHANISMS.values(), Procurement)} | {"Buying", "BUYING", "SELLING", "Eager"}
 OPTIONS = set(RuleOptions.model_fields) - {"auction"}
 VALUES = {*MECHANISMS, "lowest", "highest", "lazy", "eager", "own", "next", "hidden", "known", "score"}

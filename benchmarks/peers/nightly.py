@@ -9,8 +9,8 @@ from floorwise.policy.destination import Destination
 from floorwise.policy.policy import table_policy
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import pose
 from floorwise.read.log import AuctionLog
+from floorwise.replay.problem import pose
 
 
 def refit(log: AuctionLog, running: list[RuleTable], fields: list[str], max_change: float) -> list[RuleTable]:

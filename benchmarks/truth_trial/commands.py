@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import typer
 
-from floorwise.apps.cli.app import app
-from floorwise.apps.cli.main import run
+from floorwise.cli.app import app
+from floorwise.cli.main import run
 
 
 class Refusal(Exception):

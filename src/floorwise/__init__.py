@@ -11,14 +11,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from floorwise.apps.predict.catalogue import price_catalogue as price_catalogue
     from floorwise.auction.losses import revenue as revenue
     from floorwise.auction.losses import surrogate_loss as surrogate_loss
     from floorwise.auction.sweep import best_reserve as best_reserve
+    from floorwise.backtesting.backtest import backtest as backtest
+    from floorwise.backtesting.backtest import what_if as what_if
+    from floorwise.backtesting.explain import explain as explain
+    from floorwise.catalogue.sheet import price_catalogue as price_catalogue
     from floorwise.core.errors import InputError as InputError
-    from floorwise.evaluate.explain import explain as explain
     from floorwise.exports.export import export as export
     from floorwise.exports.lint import lint as lint
+    from floorwise.fitting import fit as fit
     from floorwise.learn.auto import AutoReserve as AutoReserve
     from floorwise.learn.comparing import compare as compare
     from floorwise.learn.constant import ConstantReserve as ConstantReserve
@@ -26,12 +29,9 @@ if TYPE_CHECKING:
     from floorwise.learn.linear.estimator import LinearReserve as LinearReserve
     from floorwise.learn.linear.kernel import KernelReserve as KernelReserve
     from floorwise.learn.rules.estimator import RuleReserve as RuleReserve
-    from floorwise.pipeline.backtest import backtest as backtest
-    from floorwise.pipeline.backtest import what_if as what_if
-    from floorwise.pipeline.fit import fit as fit
     from floorwise.policy.loading import load as load
     from floorwise.policy.policy import Policy as Policy
-    from floorwise.present.report.writing import write_report as write_report
+    from floorwise.present.report.page import write_report as write_report
     from floorwise.read.reading import read_log as read_log
 
 __version__ = "0.1.0"
@@ -47,18 +47,18 @@ _HOMES = {
     "RuleReserve": "learn.rules.estimator",
     "export": "exports.export",
     "lint": "exports.lint",
-    "backtest": "pipeline.backtest",
+    "backtest": "backtesting.backtest",
     "best_reserve": "auction.sweep",
     "compare": "learn.comparing",
-    "explain": "evaluate.explain",
-    "fit": "pipeline.fit",
+    "explain": "backtesting.explain",
+    "fit": "fitting",
     "load": "policy.loading",
-    "price_catalogue": "apps.predict.catalogue",
+    "price_catalogue": "catalogue.sheet",
     "read_log": "read.reading",
     "revenue": "auction.losses",
     "surrogate_loss": "auction.losses",
-    "what_if": "pipeline.backtest",
-    "write_report": "present.report.writing",
+    "what_if": "backtesting.backtest",
+    "write_report": "present.report.page",
 }
 __all__ = list(_HOMES)
 

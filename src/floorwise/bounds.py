@@ -1,6 +1,6 @@
 """Learning guarantees: the paper's, and two that hold for any policy on held-out auctions."""
 
-from floorwise.evaluate.theory import (
+from floorwise.learn.theory import (
     Bound,
     auctions_needed,
     empirical_bernstein,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import floorwise
-from floorwise.apps.predict.spark import priced_frame
+from floorwise.backtesting.results import Backtest, FitResult
 from floorwise.core.names import FieldMap
-from floorwise.pipeline.results import Backtest, FitResult
 from floorwise.policy.loading import PolicyLike, as_policy
+from floorwise.predict.spark import priced_frame
 from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import GROUP_OF, log_options

@@ -8,7 +8,7 @@ import pytest
 
 import floorwise as fw
 from benchmarks.salerooms import Saleroom
-from floorwise.pipeline.catalogue import PastSales
+from floorwise.catalogue.pricing import PastSales
 from floorwise.policy.seller import Seller
 
 HOUSE = Saleroom(1, 0.35, False)

@@ -97,7 +97,7 @@ def test_other_failures_have_their_own_status(cli, monkeypatch, fault, status):
 
 def test_help_and_loading_stay_light():
     code = (
-        "import sys, pathlib, floorwise; from floorwise.apps.cli.main import run; run(['--help']); "
+        "import sys, pathlib, floorwise; from floorwise.cli.main import run; run(['--help']); "
         "run(['fit', '--help']);"
         f"[floorwise.load(path) for path in pathlib.Path({str(MODEL.parent)!r}).glob('*.json')];"
         "sys.exit(sorted({'numba', 'sklearn', 'duckdb', 'lightgbm', 'scipy'} & set(sys.modules)) or 0)"

@@ -44,7 +44,7 @@ def test_scratch_files_of_dead_writers_go(cli):
 
 def test_ctrl_c_during_the_first_imports_prints_no_traceback():
     code = (
-        "import sys; from floorwise.apps.cli.entry import main\n"
+        "import sys; from floorwise.cli.entry import main\n"
         "class Stop:\n  def find_spec(*_): raise KeyboardInterrupt\n"
         "sys.meta_path.insert(0, Stop()); main()"
     )

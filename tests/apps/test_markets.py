@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import floorwise as fw
-from floorwise.apps.simulate.markets import MARKETS
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.markets import MARKETS
+from floorwise.simulate.sample import draw
 
 
 def test_two_uniform_bidders_match_the_textbook():

@@ -13,12 +13,12 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.nightly.belief import Running
-from floorwise.apps.nightly.store import STATE_FILE, Store
-from floorwise.apps.simulate.bidding import served
-from floorwise.apps.simulate.sample import draw
 from floorwise.core.frames import as_table
+from floorwise.nightly.belief import Running
+from floorwise.nightly.store import STATE_FILE, Store
 from floorwise.policy.rules import contexts_between
+from floorwise.simulate.bidding import served
+from floorwise.simulate.sample import draw
 
 SETTINGS = """
 logs = "logs/*.csv"
@@ -347,7 +347,7 @@ def test_a_second_run_at_once_is_refused(seller):
 
 KILLED = """
 import os, signal, sys
-from floorwise.apps.cli.main import run
+from floorwise.cli.main import run
 left, replace = int(sys.argv[1]), os.replace
 def dying(*paths):
     global left

@@ -11,8 +11,8 @@ import pytest
 import floorwise as fw
 from benchmarks.report_markets import START, ReportMarket
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.bidding import as_logged
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.bidding import as_logged
+from floorwise.simulate.sample import draw
 
 FIT = "fit report.csv --requests requests --currency USD --json"
 

@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floorwise.apps.nightly.settings import read_settings
-from floorwise.apps.serve import app
-from floorwise.apps.serve.journal import Journal
 from floorwise.exports.ad_manager import arm_value
+from floorwise.nightly.settings import read_settings
+from floorwise.serve import app
+from floorwise.serve.journal import Journal
 from tests.apps.test_nightly import KILLED
 
 SITE = "https://www.example.com"

@@ -7,15 +7,15 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
-from floorwise.apps.simulate.venues import venue_for
 from floorwise.auction.increments import increments
-from floorwise.evaluate.live.arms import ArmNaming
-from floorwise.pipeline.live import read_test
+from floorwise.experiments.arms import ArmNaming
+from floorwise.experiments.jobs import read_test
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import pose
+from floorwise.replay.problem import pose
+from floorwise.simulate.sample import draw
+from floorwise.simulate.venues import venue_for
 
 
 def results(count, **options):

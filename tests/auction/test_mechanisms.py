@@ -7,13 +7,13 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.auction.bids import Bids
 from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.mechanism import BidColumn, Mechanism
 from floorwise.auction.sales import Sales, top_bid_wins
 from floorwise.auction.second_price import SecondPrice
-from floorwise.pipeline.learners import METHODS
+from floorwise.backtesting.learners import METHODS
+from floorwise.simulate.sample import draw
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import floorwise as fw
 from floorwise.auction.bids import Bids
 from floorwise.auction.position import Position, VickreySlots
 from floorwise.auction.second_price import SecondPrice
-from floorwise.core.ragged import starts_of
+from floorwise.core.arrays import starts_of
 
 WEIGHTS = (1.0, 0.6, 0.35)
 

@@ -8,14 +8,13 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.paced import PacedMarket, by_segment
-from floorwise.auction.bid_order import falling_order
-from floorwise.auction.bids import Bids
+from floorwise.auction.bids import Bids, falling_order
 from floorwise.auction.buyer_rules import BUYER_RULES
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.strategies import Strategy
 from floorwise.auction.worth import PAID_WORTH, WON_WORTH, curves_of_worth
 from floorwise.bidders.automatic.responses import Response, strategies_shown
+from floorwise.simulate.paced import PacedMarket, by_segment
 
 S = {"auction": "second-price"}
 TIMES = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(14_000) * 86.4, "s")

@@ -9,7 +9,7 @@ from benchmarks.salerooms import Saleroom
 from floorwise.bidders.lots.law import GRID, SHOCKS, STEP, TERMS, Kinds, Law, Term, blur, shock_chances
 from floorwise.bidders.lots.scenarios import bidding_of
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import pose
+from floorwise.replay.problem import pose
 
 
 def read(frame, **options):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag
 
-from floorwise.bidders.totals.fill import FillCurves
-from floorwise.bidders.totals.panel import Block, solve
-from floorwise.bidders.totals.revenue import shapes_at
+from floorwise.totals.fill import FillCurves
+from floorwise.totals.panel import Block, solve
+from floorwise.totals.revenue import shapes_at
 
 
 @pytest.mark.parametrize(("cells", "days"), [(1, 3), (4, 1), (5, 6)])

@@ -9,16 +9,16 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from floorwise.apps.nightly import deciding
-from floorwise.apps.nightly.belief import Reaction
-from floorwise.apps.nightly.candidates import Candidate
-from floorwise.apps.nightly.ledger import ExpectedLift
-from floorwise.apps.nightly.level import LevelOutlook
-from floorwise.apps.nightly.settings import Settings
-from floorwise.apps.nightly.store import Memory
+from floorwise.backtesting.steps import problem_of
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
-from floorwise.pipeline.steps import problem_of
+from floorwise.nightly import deciding
+from floorwise.nightly.belief import Reaction
+from floorwise.nightly.candidates import Candidate
+from floorwise.nightly.ledger import ExpectedLift
+from floorwise.nightly.level import LevelOutlook
+from floorwise.nightly.settings import Settings
+from floorwise.nightly.store import Memory
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Seller
@@ -48,7 +48,7 @@ def week_of(count=3500, **columns):
 
 ARMS = np.resize([TRIAL.name, "(control)"], 3500)
 WEEK = week_of(arm=ARMS, floor=np.resize([0.01, 0.0], 3500))
-NOW = int(WEEK.auctions.ticks[-1])
+NOW = int(WEEK.auctions.timestamps[-1])
 
 
 class Forecaster:
@@ -271,8 +271,8 @@ def test_a_test_ends_with_its_window(in_a_test):
 
 def test_a_test_with_too_few_auctions_is_never_won(in_a_test):
     won = {"trial_lift": (0.1, 0.5)}
-    assert served(in_a_test(**won, test_since=int(WEEK.auctions.ticks[-400]))) == WAITING
-    assert served(in_a_test(**won, test_since=int(WEEK.auctions.ticks[-401]))) == PUBLISHED
+    assert served(in_a_test(**won, test_since=int(WEEK.auctions.timestamps[-400]))) == WAITING
+    assert served(in_a_test(**won, test_since=int(WEEK.auctions.timestamps[-401]))) == PUBLISHED
     unserved = week_of(arm="(control)")
     assert served(in_a_test(**won, window=unserved, test_since=NOW - 7 * DAY)) == ENDED
 

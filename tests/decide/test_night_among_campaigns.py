@@ -6,10 +6,10 @@ from types import SimpleNamespace as Stated
 import numpy as np
 import pytest
 
-from floorwise.apps.nightly import reacting
-from floorwise.apps.nightly.store import Memory
 from floorwise.auction.strategies import Strategy
 from floorwise.core.dates import DAY
+from floorwise.nightly import reacting
+from floorwise.nightly.store import Memory
 from tests.decide.test_night import NOW, WEEK, settings_of, week_of
 
 LOSES = (-0.5, -0.6)
@@ -102,10 +102,10 @@ def test_a_probe_is_charged_what_it_may_lose(choice, lift, cost):
 @pytest.mark.parametrize(("days", "judged"), [(7, 72), (4, 48)])
 def test_floors_are_judged_on_the_last_three_days_or_the_later_half(choice, days, judged):
     week = week_of(1681)  # ten auctions an hour
-    window = week.take(week.auctions.ticks >= NOW - days * DAY)
+    window = week.take(week.auctions.timestamps >= NOW - days * DAY)
     choice(window=window)
-    assert choice.judged_on.auctions.ticks.tolist() == window.auctions.ticks[-10 * judged :].tolist()
-    assert choice.learned_from[0][0].auctions.ticks.tolist() == window.auctions.ticks[: -10 * judged].tolist()
+    assert choice.judged_on.auctions.timestamps.tolist() == window.auctions.timestamps[-10 * judged :].tolist()
+    assert choice.learned_from[0][0].auctions.timestamps.tolist() == window.auctions.timestamps[: -10 * judged].tolist()
 
 
 def test_probes_get_ever_shorter(choice):

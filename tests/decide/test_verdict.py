@@ -4,10 +4,10 @@ import math
 
 import pytest
 
+from floorwise.backtesting.evidence import Evidence, Outlook
+from floorwise.backtesting.verdict import GRAVEST, decide, decide_on_history
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
-from floorwise.decide.verdict import GRAVEST, decide, decide_on_history
-from floorwise.evaluate.evidence import Evidence, Outlook
 from floorwise.replay.paired import Estimate
 
 GAINS = (0.02, 0.05, 0.08)

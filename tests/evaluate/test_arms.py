@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from floorwise.evaluate.live.sequences import ArmDays, boundary, pooled, split_fits
+from floorwise.experiments.sequences import ArmDays, boundary, pooled, split_fits
 
 
 def summary(revenue, day, arm, cluster=None):

@@ -4,11 +4,11 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.auction.bids import Bids
 from floorwise.auction.payoff import Payoff
 from floorwise.auction.second_price import SecondPrice
 from floorwise.replay.replay import Replay, for_all
+from floorwise.simulate.sample import draw
 
 
 def log_of(repeat=100, options=None, **columns):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from floorwise.evaluate.doubts.unlogged_floor import _edges
+from floorwise.checks.sensitivity.unlogged_floor import _edges
 
 N = 8000
 TIMES = pd.date_range("2026-01-01", periods=N, freq="302s")

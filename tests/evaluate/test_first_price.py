@@ -5,9 +5,9 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import features_of, frame_of, inference_of
-from floorwise.apps.simulate.bidding import as_logged, equilibrium_bids
-from floorwise.apps.simulate.sample import draw
 from floorwise.core.arrays import mix
+from floorwise.simulate.bidding import as_logged, equilibrium_bids
+from floorwise.simulate.sample import draw
 
 
 def read(sample, **options):

@@ -4,7 +4,7 @@ import pytest
 
 import floorwise as fw
 from floorwise import bounds
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.sample import draw
 
 
 @pytest.fixture(scope="module")

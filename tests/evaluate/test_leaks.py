@@ -9,8 +9,8 @@ import pytest
 import floorwise as fw
 from benchmarks.intervals import short_log_rates
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.bidding import as_logged
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.bidding import as_logged
+from floorwise.simulate.sample import draw
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "trained-v1"
 

@@ -11,8 +11,8 @@ from scipy import sparse
 
 import floorwise as fw
 from floorwise import bounds
-from floorwise.apps.simulate.sample import draw
 from floorwise.auction.losses import loss, loss_parts, surrogate
+from floorwise.simulate.sample import draw
 
 seeds = st.integers(0, 10**6)
 

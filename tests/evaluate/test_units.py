@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from floorwise.evaluate.live.clusters import UnitSums
+from floorwise.experiments.clusters import UnitSums
 
 START = pd.Timestamp("2026-01-01")
 

@@ -11,11 +11,11 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
-from floorwise.apps.simulate.venues import venue_for
 from floorwise.core.frames import as_table
 from floorwise.exports.onnx.models import labelled
 from floorwise.exports.onnx.target import inputs_of
+from floorwise.simulate.sample import draw
+from floorwise.simulate.venues import venue_for
 
 TESTS = Path(__file__).parents[1]
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.bidding import as_logged
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.bidding import as_logged
+from floorwise.simulate.sample import draw
 
 SECOND, FIRST = (f"--auction {kind}-price --currency USD --price-unit cpm" for kind in ("second", "first"))
 POSITION = "--auction position --slots 1,0.55,0.3"

@@ -3,7 +3,7 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import Week, features_of
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.sample import draw
 
 
 @pytest.mark.parametrize(("market", "method"), [("uniform", "constant"), ("campaigns", "forest")])

@@ -7,17 +7,17 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.auction.bids import Bids
 from floorwise.auction.buyer_rules import BUYER_RULES
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.training import TrainingSet
+from floorwise.backtesting.learners import METHODS
+from floorwise.core.arrays import starts_of
 from floorwise.core.columns import Categories, Table
-from floorwise.core.ragged import starts_of
 from floorwise.learn.buyers import best_table
-from floorwise.pipeline.learners import METHODS
 from floorwise.policy.seller import Limits
+from floorwise.simulate.sample import draw
 
 
 def naive(bids, reserves, rule):

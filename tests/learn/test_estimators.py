@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import floorwise as fw
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.sample import draw
 
 LEARNERS = [
     fw.ConstantReserve(),

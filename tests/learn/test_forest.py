@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 import floorwise as fw
 from benchmarks.forest import thin_timber
 from benchmarks.trials import Week, features_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.booster import _convert
@@ -24,6 +23,7 @@ from floorwise.policy.forest.demand import DemandModel, between_knots
 from floorwise.policy.forest.kernels import leaves_of
 from floorwise.policy.forest.prices import PriceList, bases_of
 from floorwise.policy.forest.trees import join_trees
+from floorwise.simulate.sample import draw
 
 
 def random_rows(seed, count=80):

@@ -4,7 +4,7 @@ from scipy import sparse
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
+from floorwise.simulate.sample import draw
 
 
 def bids_around(level, rng):

@@ -5,8 +5,8 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.bidders.scenario import Scenario
+from floorwise.simulate.sample import draw
 
 KINDS = {
     "listings": "--auction position --slots 1,0.55,0.3",

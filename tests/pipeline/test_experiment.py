@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from floorwise.policy.traffic import draws
+from floorwise.policy.arms import draws
 
 FIRST = "--auction first-price --currency USD --price-unit cpm --json"
 SIMULATE = "simulate level --auction first-price --days 4"

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from floorwise.apps.demo import timber_log
-from floorwise.pose.holdout import held_out
+from floorwise.cli.demo import timber_log
+from floorwise.replay.holdout import held_out
 
 
 def read(rows, **options):

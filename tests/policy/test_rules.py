@@ -73,5 +73,5 @@ def test_floors_csv_however_it_was_saved(write, content):
 
 @pytest.mark.parametrize("rows", ['a,"1,234"', "a,1\nA,2", "a,cheap", "a,-1", 'a,"1'])
 def test_a_faulty_floors_csv_names_the_row(write, rows):
-    with pytest.raises(fw.InputError, match=r"floors\.csv, row [12]"):
+    with pytest.raises(fw.InputError, match=r"floors\.csv, (row [12]|line 2: a quote)"):
         fw.load(write("floors.csv", f"site,floor\n{rows}"))

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from floorwise.apps.simulate.sample import draw
 from floorwise.policy.policy import table_policy
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.steps import Steps, steps_text, usual_steps
+from floorwise.simulate.sample import draw
 
 PRICES = np.append(np.random.default_rng(0).lognormal(4.5, 1, 300), [0, 100, 110, 0.7 * 300, 1e6])
 ALLOWED = {

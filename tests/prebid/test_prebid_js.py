@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import floorwise as fw
-from floorwise.apps.serve.events import kept_of
 from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.serve.events import kept_of
 
 HERE = Path(__file__).parent
 VALUES = {

@@ -12,8 +12,8 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import Week, frame_of
-from floorwise.apps.simulate.sample import draw
-from floorwise.read import survey
+from floorwise.read.columns import survey
+from floorwise.simulate.sample import draw
 
 SMALL = {"auction": "second-price", "memory_limit": "6MB"}
 

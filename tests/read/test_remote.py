@@ -20,10 +20,10 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
 from floorwise.core.frames import as_table
 from floorwise.exports.onnx.target import inputs_of
 from floorwise.read.files.stores import get
+from floorwise.simulate.sample import draw
 from tests.servers import KEY, PASSWORD, SECRET, s3_server
 
 pytestmark = pytest.mark.xdist_group("servers")

@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import floorwise as fw
-from floorwise.core.arrays import mix
-from floorwise.core.ragged import starts_of
-from floorwise.read import collectors, engine, merging
-from floorwise.read.ranking import count_varying, kept_rows, rank_bids, rows_by_id
-from floorwise.read.survey import examples_in
+from floorwise.core.arrays import mix, starts_of
+from floorwise.read.columns.survey import examples_in
+from floorwise.read.grouping import collectors, engine, merging
+from floorwise.read.grouping.ranking import count_varying, kept_rows, rank_bids, rows_by_id
 
 ROWS = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 4), st.integers(-1, 2), st.booleans()), max_size=90)
 

@@ -108,7 +108,7 @@ def test_rejects_has_every_row_left_out(cli, write):
 
 CAPPED = """
 import json, resource, sys
-from floorwise.apps.cli.main import run
+from floorwise.cli.main import run
 resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
 for line in sys.argv[1:]:

@@ -9,8 +9,8 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.apps.simulate.sample import draw
-from floorwise.apps.simulate.venues import venue_for
+from floorwise.simulate.sample import draw
+from floorwise.simulate.venues import venue_for
 from tests.exports.test_sql import ROWS, check
 from tests.read.test_large import same
 

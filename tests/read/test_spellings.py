@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import floorwise as fw
-from floorwise.core.dates import NOT_A_TIME, from_counts, read_time, ticks_of
+from floorwise.core.dates import NOT_A_TIME, from_counts, read_time, timestamps_of
 from floorwise.core.numbers import read_number
 
 
@@ -32,13 +32,13 @@ def test_what_is_not_clearly_a_number_is_none(cell):
 )
 def test_a_time_reads_back(moment, day, clock):
     moment = moment.replace(microsecond=0)
-    assert read_time(moment.strftime(day + clock), "dmy") == ticks_of(moment)
-    assert from_counts(np.array([float(moment.strftime("%Y%m%d%H%M%S"))]), "compact") == ticks_of(moment)
+    assert read_time(moment.strftime(day + clock), "dmy") == timestamps_of(moment)
+    assert from_counts(np.array([float(moment.strftime("%Y%m%d%H%M%S"))]), "compact") == timestamps_of(moment)
 
 
 @pytest.mark.parametrize("cell", ["1 Jul 2026 14:00 Europe/Berlin", "7/1/26 5:00 AM PDT", "07/01/2026 17:30 +05:30"])
 def test_zones(cell):
-    assert read_time(cell, "mdy") == ticks_of(datetime(2026, 7, 1, 12))
+    assert read_time(cell, "mdy") == timestamps_of(datetime(2026, 7, 1, 12))
 
 
 @pytest.mark.parametrize("cell", ["03/04/2026", "31/02/2026", "noon", "10:00", "2026-01-01 10:00 Nowhere"])

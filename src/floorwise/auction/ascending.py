@@ -23,10 +23,10 @@ from floorwise.auction.lot_results import (
 )
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales, top_bid_wins
-from floorwise.auction.sanity_checks import check_rivals
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.sides import SELLING
 from floorwise.auction.volume import Scarce, Volume
+from floorwise.checks.bids import check_rivals
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import fold
 from floorwise.core.findings import Finding

@@ -11,8 +11,8 @@ import numpy as np
 
 from floorwise.auction.bids import Bids
 from floorwise.auction.worth import WON_WORTH
-from floorwise.core.arrays import Floats, Ints, Keys, Mask, Times, mix
-from floorwise.core.columns import Categories, Column, Rows, Table, fold, join_columns
+from floorwise.core.arrays import Floats, Ints, Keys, Mask, Rows, Times, mix
+from floorwise.core.columns import Categories, Column, Table, fold, join_columns
 from floorwise.core.dataset import Dataset
 from floorwise.core.dates import DAY
 
@@ -197,7 +197,7 @@ class Auctions:
         return np.ones(len(self)) if self.weight is None else self.weight
 
     @property
-    def ticks(self) -> Ints:
+    def timestamps(self) -> Ints:
         """Each auction's time, in microseconds since 1970."""
         assert self.time is not None
         return self.time.view(np.int64)
@@ -205,7 +205,7 @@ class Auctions:
     @property
     def day(self) -> Ints | None:
         """Each auction's day, in UTC."""
-        return None if self.time is None else self.ticks // DAY
+        return None if self.time is None else self.timestamps // DAY
 
     @property
     def keys(self) -> Keys:

@@ -16,9 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.losses import second_price_revenue, sells
-from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.core.columns import Rows
-from floorwise.core.ragged import owners, starts_of, take_runs
+from floorwise.core.arrays import Floats, Ints, Mask, Rows, owners, starts_of, take_runs
+from floorwise.core.compiled import kernel
 
 #: Where a knot lies that holds at any reserve, however high. It is the most that ``in_units`` keeps.
 ENDLESS = 1e30
@@ -259,7 +258,7 @@ class KnottedCurves(GainCurves):
         return replace(self, knots=self.knots._replace(level=self.knots.level / sizes, slope=self.knots.slope / sizes))
 
     def _summed(self, level: Floats, slope: Floats, floors: Floats | float) -> Floats:
-        from floorwise.auction.knot_sums import sum_knots
+        from floorwise.auction.curves import sum_knots
 
         reserves = np.maximum(floors, np.zeros(len(self.top)))
         return sum_knots(self.knots.starts, self.knots.at, level, slope, reserves)
@@ -267,3 +266,13 @@ class KnottedCurves(GainCurves):
     @staticmethod
     def _with(summary: GainCurves, knots: Knots) -> KnottedCurves:
         return KnottedCurves(summary.top, summary.second, knots)
+
+
+@kernel
+def sum_knots(starts: Ints, at: Floats, level: Floats, slope: Floats, reserves: Floats) -> Floats:
+    """Add up the knots that each auction's reserve does not pass. An empty ``slope`` is 0."""
+    total = np.zeros(len(reserves))
+    for i in range(len(reserves)):
+        for j in range(starts[i], starts[i + 1]):
+            total[i] += (level[j] + (slope[j] * reserves[i] if len(slope) else 0.0)) * (reserves[i] <= at[j])
+    return total

@@ -13,7 +13,7 @@ from floorwise.auction.bids import Bids
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.mechanism import INFERENCE_BYTES, Mechanism
 from floorwise.auction.sales import Sales, top_bid_wins
-from floorwise.auction.sanity_checks import check_shading
+from floorwise.checks.bids import check_shading
 from floorwise.core.arrays import Floats
 from floorwise.core.findings import Finding
 

@@ -17,12 +17,12 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.buyer_rules import BuyerRule
 from floorwise.auction.curves import ENDLESS, GainCurves, KnottedCurves
-from floorwise.auction.rejected_bids import keeps_rejected_bids
-from floorwise.auction.reserve_columns import check_no_ceiling, check_other_floors, find_floor
 from floorwise.auction.sales import Reserves, Sales
-from floorwise.auction.sanity_checks import check_rivals, check_sealed, check_ties
 from floorwise.auction.sides import SELLING, Side
 from floorwise.auction.volume import Volume
+from floorwise.checks.bids import check_rivals, check_sealed, check_ties
+from floorwise.checks.rejected_bids import keeps_rejected_bids
+from floorwise.checks.reserve_columns import check_no_ceiling, check_other_floors, find_floor
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError, Notice

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from floorwise.core.arrays import Floats, Mask
-from floorwise.core.columns import Rows
+from floorwise.core.arrays import Floats, Mask, Rows
 
 
 @dataclass(frozen=True)

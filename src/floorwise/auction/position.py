@@ -16,7 +16,7 @@ from floorwise.auction.curves import GainCurves, Knots, KnottedCurves
 from floorwise.auction.increments import Increment, ladder_of
 from floorwise.auction.mechanism import INFERENCE_BYTES, BidColumn, Mechanism
 from floorwise.auction.sales import Sales
-from floorwise.auction.sanity_checks import check_shading
+from floorwise.checks.bids import check_shading
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding

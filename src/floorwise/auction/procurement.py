@@ -22,12 +22,12 @@ from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.lot_results import check_unsold, from_results
 from floorwise.auction.lower_limit import VALID_FROM, VALID_UP_TO, MovingLimit, among, is_tied
 from floorwise.auction.mechanism import Mechanism
-from floorwise.auction.reserve_columns import check_other_ceilings, find_ceiling
 from floorwise.auction.sales import Sales
-from floorwise.auction.sanity_checks import check_rivals, check_ties
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.sides import BUYING, Side
 from floorwise.auction.volume import Scarce, Volume
+from floorwise.checks.bids import check_rivals, check_ties
+from floorwise.checks.reserve_columns import check_other_ceilings, find_ceiling
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Table, fold
 from floorwise.core.errors import InputError

@@ -10,9 +10,8 @@ import numpy as np
 
 from floorwise.auction.bids import Bids
 from floorwise.auction.losses import sells
-from floorwise.core.arrays import Floats, Ints
-from floorwise.core.columns import Rows, take_or_missing
-from floorwise.core.ragged import take_runs
+from floorwise.core.arrays import Floats, Ints, Rows, take_runs
+from floorwise.core.columns import take_or_missing
 
 
 @dataclass(frozen=True)

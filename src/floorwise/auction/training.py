@@ -9,8 +9,8 @@ import numpy as np
 
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.payoff import Payoff
-from floorwise.core.arrays import Floats, Keys, Mask, Times, weighted_quantile
-from floorwise.core.columns import Rows, Table
+from floorwise.core.arrays import Floats, Keys, Mask, Rows, Times, weighted_quantile
+from floorwise.core.columns import Table
 from floorwise.core.dataset import Parts
 from floorwise.core.draws import Draw
 

@@ -15,19 +15,19 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from floorwise.auction.bids import Bids
-from floorwise.auction.sanity_checks import BIDDERS_IGNORE_FLOORS
 from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues, bootstrap_weights
 from floorwise.bidders.scenario import Role
 from floorwise.bidders.slot_values import SlotRanking, SlotValues
 from floorwise.bidders.values import Context, Recovery, context_of
+from floorwise.checks.bids import BIDDERS_IGNORE_FLOORS
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.progress import step
 from floorwise.core.threads import in_threads
-from floorwise.pose.problem import as_logged_for_prices
 from floorwise.replay.comparison import Comparison, Forecast
 from floorwise.replay.paired import Estimate, PairedReplay
+from floorwise.replay.problem import as_logged_for_prices
 
 _RESAMPLES = 40
 _T = 2.02  # Student's t at 97.5% for that many

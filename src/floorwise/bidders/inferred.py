@@ -17,8 +17,8 @@ from floorwise.bidders.scenario import Scenario
 from floorwise.core.arrays import Floats, Keys
 from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
-from floorwise.pose.problem import Excerpt
 from floorwise.replay.paired import PairedReplay
+from floorwise.replay.problem import Excerpt
 from floorwise.replay.replay import Priced
 
 #: The reason for a live test where a replay cannot prove any gain.

@@ -17,7 +17,7 @@ from floorwise.bidders.bids_stay import BiddersIgnore, BidsStay
 from floorwise.bidders.inferred import InferredValues
 from floorwise.bidders.lots.scenarios import ModelHolds, WorstCase
 from floorwise.bidders.scenario import Role, Scenario
-from floorwise.pose.problem import Excerpt, Problem
+from floorwise.replay.problem import Excerpt, Problem
 
 
 def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:

@@ -16,10 +16,10 @@ from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Mask
 from floorwise.core.findings import Finding
 from floorwise.policy.policy import Policy
-from floorwise.pose.problem import Problem
 from floorwise.replay.comparison import Comparison, Forecast
 from floorwise.replay.outcomes import PairedOutcomes
 from floorwise.replay.paired import PairedReplay
+from floorwise.replay.problem import Problem
 
 
 class Role(Enum):

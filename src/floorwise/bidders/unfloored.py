@@ -10,9 +10,9 @@ from floorwise.auction.auctions import Auctions
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.findings import Finding
-from floorwise.pose.problem import Problem
 from floorwise.replay.comparison import Comparison, Forecast, FreeSlice
 from floorwise.replay.paired import Estimate
+from floorwise.replay.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,7 @@ from floorwise.bidders.level.booster import boost_level
 from floorwise.bidders.level.estimate import fit_level
 from floorwise.bidders.level.inputs import make_inputs
 from floorwise.bidders.rivalry import Rivalry, read_off, rising_values, shared_movement
-from floorwise.core.arrays import Floats, Ints, mix
-from floorwise.core.columns import Rows
+from floorwise.core.arrays import Floats, Ints, Rows, mix
 from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 

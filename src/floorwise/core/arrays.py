@@ -15,6 +15,7 @@ Ints = NDArray[np.int64]
 Codes = NDArray[np.int32]
 Keys = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
+Rows = Ints | Mask | slice
 Times = NDArray[np.datetime64]
 #: Numbers and arrays by name, which add up across the parts of a log.
 Sums = dict[str, Any]
@@ -74,3 +75,25 @@ def number_rows(columns: Sequence[np.ndarray], length: int) -> Ints:
         numbers = numbers * width + column + 1
         size = size * width
     return np.unique(numbers, return_inverse=True)[1]
+
+
+def starts_of(counts: np.ndarray) -> Ints:
+    """Return where runs of these lengths start, and then where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def owners(starts: Ints) -> Ints:
+    """Return the run that each position belongs to."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def take_runs(starts: Ints, rows: Rows) -> tuple[Ints, Ints]:
+    """Return the positions of the chosen runs, in the order chosen, and the starts that they then have."""
+    first = starts[:-1][rows]
+    counts = starts[1:][rows] - first
+    taken = starts_of(counts)
+    positions = np.repeat(first - taken[:-1], counts)
+    positions += np.arange(len(positions))
+    return positions, taken

@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, Times, float_bits, mix, uniform
-from floorwise.core.dates import DAY, NOT_A_TIME, from_counts, read_time, ticks_of
+from floorwise.core.arrays import Codes, Floats, Ints, Keys, Rows, Times, float_bits, mix, uniform
+from floorwise.core.dates import DAY, NOT_A_TIME, from_counts, read_time, timestamps_of
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.numbers import MISSING_NUMBER, read_number
 from floorwise.core.prebid_fields import CLOCK_FIELDS
 
-Rows = Ints | Mask | slice
 #: The column that names the buyer, in rows that are priced for each buyer.
 BIDDER = "bidder"
 
@@ -190,11 +189,11 @@ class Table:
 
 def clock_labels(name: str, times: Times) -> Categories:
     """Return each time's ``hourOfDay``, from 0, or its ``dayOfWeek``, such as ``mon``."""
-    ticks = times.view(np.int64)
+    timestamps = times.view(np.int64)
     if fold(name) == fold(CLOCK_FIELDS[0]):
-        return Categories.from_codes(np.where(np.isnat(times), -1, ticks % DAY * 24 // DAY), range(24))
+        return Categories.from_codes(np.where(np.isnat(times), -1, timestamps % DAY * 24 // DAY), range(24))
     days = ("thu", "fri", "sat", "sun", "mon", "tue", "wed")
-    return Categories.from_codes(np.where(np.isnat(times), -1, ticks // DAY % 7), days)
+    return Categories.from_codes(np.where(np.isnat(times), -1, timestamps // DAY % 7), days)
 
 
 def join_columns(parts: list[Any]) -> Any:
@@ -246,12 +245,12 @@ def as_times(values: Sequence[object], name: str) -> Times:
             return NOT_A_TIME
         if isinstance(value, numbers.Real) or (isinstance(value, str) and value.isdecimal() and len(value) > 8):
             return int(from_counts(np.array([float(value)]))[0])
-        ticks = ticks_of(value) if isinstance(value, date) else read_time(str(value), None)
-        if ticks == NOT_A_TIME:
+        timestamps = timestamps_of(value) if isinstance(value, date) else read_time(str(value), None)
+        if timestamps == NOT_A_TIME:
             raise InputError(
                 "bad-feature", f"The column {name!r} has {value!r}. Write times like 2026-03-04T15:00:00Z."
             )
-        return ticks
+        return timestamps
 
     return np.array([one(value) for value in values], np.int64).view("M8[us]")
 

@@ -1,4 +1,4 @@
-"""Reading a time however it was spelled. A time is a count of microseconds since 1970 in UTC, called its ticks."""
+"""Reading a time however it was spelled. A time is a count of microseconds since 1970 in UTC, called a timestamp."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from dateutil import parser, tz
 
 from floorwise.core.arrays import Floats, Ints
+from floorwise.core.errors import InputError
 
 DAY = 86_400_000_000
 DAYS_IN_A_MONTH = 30.44
@@ -44,16 +45,16 @@ def count_of(numbers: Floats) -> Count:
 
 
 def from_counts(numbers: Floats, count: Count = "epoch") -> Ints:
-    """Return the ticks of times that are written as numbers. Each epoch count's size settles its own unit."""
+    """Return the timestamps of times that are written as numbers. Each epoch count's size settles its own unit."""
     with np.errstate(invalid="ignore", over="ignore"):
         if count == "compact":
-            ticks = _from_compact(numbers)
+            timestamps = _from_compact(numbers)
         elif count == "days":
-            ticks = np.round((numbers - _SPREADSHEET_EPOCH) * 86_400) * 1e6
+            timestamps = np.round((numbers - _SPREADSHEET_EPOCH) * 86_400) * 1e6
         else:
             size = np.abs(numbers)
-            ticks = np.round(numbers * np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3))
-        return np.where(np.abs(ticks) < 2.0**62, ticks.astype(np.int64), NOT_A_TIME)
+            timestamps = np.round(numbers * np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3))
+        return np.where(np.abs(timestamps) < 2.0**62, timestamps.astype(np.int64), NOT_A_TIME)
 
 
 def _from_compact(numbers: Floats) -> Floats:
@@ -82,22 +83,22 @@ def date_order_of(cell: str) -> Literal["dmy", "mdy", "unclear"] | None:
 
 
 def read_time(cell: str, date_order: str | None) -> int:
-    """Return the ticks of a date, which may have a time of day and a zone. With no zone, it is in UTC.
+    """Return the timestamps of a date, which may have a time of day and a zone. With no zone, it is in UTC.
 
     The result is ``NOT_A_TIME`` if the cell is no date, or is like 03/04/2026 with no ``date_order`` to settle it.
     """
     try:
-        return ticks_of(datetime.fromisoformat(cell))
+        return timestamps_of(datetime.fromisoformat(cell))
     except ValueError:
         pass
     try:
-        return ticks_of(_spelled_time(" ".join(cell[:100].split()), date_order))
+        return timestamps_of(_spelled_time(" ".join(cell[:100].split()), date_order))
     except (ValueError, OverflowError):
         return NOT_A_TIME
 
 
-def ticks_of(moment: date) -> int:
-    """Return the ticks of a date or a datetime."""
+def timestamps_of(moment: date) -> int:
+    """Return the timestamps of a date or a datetime."""
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
@@ -135,3 +136,21 @@ def _full_hour(day: str, hour: str, half: str, zone: str, date_order: str | None
         return None
     place = tz.gettz(_ZONES.get(name) or re.sub(r"^(?=[+-])", "UTC", name)) if name not in ("", "Z") else UTC
     return readings.pop().replace(tzinfo=place) if len(readings) == 1 and place else None
+
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def seconds(span: str | timedelta, option: str) -> float:
+    """Return the length of ``span`` in seconds; ``option`` names it in the error."""
+    if isinstance(span, timedelta) and span > timedelta(0):
+        return span.total_seconds()
+    match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*([smhdw])\s*", str(span).lower())
+    if not match or float(match[1]) == 0:
+        raise InputError("bad-option", f"{option} is {span!r}. Write a positive number and a unit: 90m, 12h, 7d or 2w.")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def microseconds(span: str) -> int:
+    """Return the length of a span that is known to be valid, in the unit of a log's times."""
+    return round(seconds(span, "A span") * 1e6)

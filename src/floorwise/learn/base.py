@@ -19,16 +19,16 @@ from floorwise.auction.training import TrainingSet
 from floorwise.bidders.hidden_bids import with_hidden_bids
 from floorwise.core.arrays import Floats, mix
 from floorwise.core.columns import Table, period
+from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.core.prices import PriceMenu
-from floorwise.core.spans import seconds
 from floorwise.learn.arrays import from_arrays, split_bids
 from floorwise.learn.task import Learned, Solution, Task
 from floorwise.policy.policy import Model, Policy
 from floorwise.policy.provenance import Fingerprint, Training, bid_digest, bid_hashes
 from floorwise.policy.seller import Fallback, Limits, Seller
-from floorwise.pose.rescaling import for_learning, in_prices
+from floorwise.replay.rescaling import for_learning, in_prices
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

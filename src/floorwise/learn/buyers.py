@@ -12,10 +12,10 @@ from floorwise.auction.bids import Bids
 from floorwise.auction.buyer_rules import BuyerRule, lazy_curves
 from floorwise.auction.curves import KnottedCurves
 from floorwise.auction.training import TrainingSet
+from floorwise.core.arrays import take_runs
 from floorwise.core.columns import BIDDER, Categories, Table, take_or_missing
 from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
-from floorwise.core.ragged import take_runs
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
 from floorwise.learn.scaling import wanted_sell_rate

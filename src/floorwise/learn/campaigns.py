@@ -110,9 +110,9 @@ class CampaignPrices:
         spans = np.tile([-np.inf, np.inf], (len(self.low), 1))
         if auctions.time is None:
             return spans
-        ticks = auctions.time.astype(np.float64)
-        cuts = np.unique(np.quantile(ticks, np.arange(1, _PERIODS) / _PERIODS))
-        period = np.searchsorted(cuts, ticks)
+        timestamps = auctions.time.astype(np.float64)
+        cuts = np.unique(np.quantile(timestamps, np.arange(1, _PERIODS) / _PERIODS))
+        period = np.searchsorted(cuts, timestamps)
         sizes = np.bincount(period, minlength=len(cuts) + 1)
         edges = np.array([-np.inf, *cuts, np.inf])
         top, second = map(self._sharpened, (auctions.top, auctions.second))
@@ -229,5 +229,5 @@ def _centre_and_width(logs: Floats, centre: float, width: float) -> tuple[float,
 
 def running(spans: Floats, auctions: TrainingSet) -> Mask:
     """Mark, for each auction and campaign, whether that was running."""
-    ticks = np.zeros(len(auctions)) if auctions.time is None else auctions.time.astype(np.float64)
-    return (ticks[:, None] > spans[:, 0]) & (ticks[:, None] <= spans[:, 1])
+    timestamps = np.zeros(len(auctions)) if auctions.time is None else auctions.time.astype(np.float64)
+    return (timestamps[:, None] > spans[:, 0]) & (timestamps[:, None] <= spans[:, 1])

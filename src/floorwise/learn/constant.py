@@ -18,7 +18,7 @@ from floorwise.learn.task import Solution, Task
 from floorwise.policy.linear import ConstantModel
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Limits, Seller
-from floorwise.pose.rescaling import in_prices, on_scale
+from floorwise.replay.rescaling import in_prices, on_scale
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -22,8 +22,8 @@ from floorwise.learn.training import to_learn_from
 from floorwise.policy.contracts import Contracts
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy
-from floorwise.pose.problem import Problem
 from floorwise.replay.paired import MIN_AUCTIONS
+from floorwise.replay.problem import Problem
 
 #: The method whose result shows what a ladder of prices costs.
 FREE_PRICES = "rules at free prices"

@@ -9,7 +9,7 @@ import numpy as np
 from floorwise.core.draws import Draw
 from floorwise.learn.training import to_learn_from
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import Problem
+from floorwise.replay.problem import Problem
 
 _AUCTIONS = 20_000  # enough for one number
 _MOST_ROUNDS = 200  # each shrinks the error by the discount times the share that is unsold

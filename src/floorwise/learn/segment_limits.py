@@ -14,9 +14,9 @@ from floorwise.policy.policy import Policy, within_terms
 from floorwise.policy.rules import Key, RuleTable, as_values
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Limits
-from floorwise.pose.logged_floors import logged_table
-from floorwise.pose.problem import Problem
+from floorwise.replay.logged_floors import logged_table
 from floorwise.replay.pricing import priced
+from floorwise.replay.problem import Problem
 
 _FEWEST = 30  # auctions of a value; with fewer, its sell rate is unknown
 _TRIED = 60

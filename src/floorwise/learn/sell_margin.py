@@ -16,8 +16,8 @@ from floorwise.bidders.registry import scenarios_of
 from floorwise.core.prices import round_up
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Limits
-from floorwise.pose.problem import Problem
 from floorwise.replay.pricing import priced
+from floorwise.replay.problem import Problem
 
 _LEAST_DIP = 0.05  # in log prices. Even a log whose days were all alike does not promise that the next ones are
 _MARGIN_STEP = 0.005  # so that a sample of a large log gives the same margin as all of it

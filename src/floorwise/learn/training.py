@@ -17,7 +17,7 @@ from floorwise.core.arrays import Floats, Mask
 from floorwise.core.dataset import Parts
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
-from floorwise.pose.problem import Problem
+from floorwise.replay.problem import Problem
 
 
 def to_learn_from(problem: Problem, bid_columns: Collection[str] = (), reaction: float = 1.0) -> TrainingSet:

@@ -36,8 +36,8 @@ class Feature(Record):
         if not self.is_clock:
             return table.numbers(self.column)
         times = table.times(self.column)
-        ticks = times.view(np.int64)
-        part = ticks % DAY // (DAY // 24) if self.kind == "hour" else (ticks // DAY + 3) % 7
+        timestamps = times.view(np.int64)
+        part = timestamps % DAY // (DAY // 24) if self.kind == "hour" else (timestamps // DAY + 3) % 7
         return np.where(np.isnat(times), np.nan, part)
 
     def categories(self, table: Table) -> Categories:

@@ -24,8 +24,7 @@ from floorwise.policy.foreign import ForeignModel
 from floorwise.policy.forest.model import ForestModel
 from floorwise.policy.linear import ConstantModel, LinearModel
 from floorwise.policy.migrations import MODEL_FILE
-from floorwise.policy.profile import Profile
-from floorwise.policy.provenance import Advice, Training
+from floorwise.policy.provenance import Advice, Profile, Training
 from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Limits, Seller, StoredSeller

@@ -12,7 +12,7 @@ from floorwise.auction.mechanisms import stored_mechanism
 from floorwise.core.arrays import Floats, Keys, float_bits, mix
 from floorwise.core.errors import CheckFailed, Notice
 from floorwise.core.findings import Verdict
-from floorwise.core.records import PackedKeys, Record, require
+from floorwise.core.records import PackedKeys, Record, Vector, require
 
 _KEPT = 2048
 #: The reasons to keep today's floors that say nothing against the log.
@@ -123,3 +123,34 @@ class Advice(Record):
     def is_for_a_fault(self) -> bool:
         """Whether the floors were turned down because their log could not be believed."""
         return self.verdict == "keep" and self.reason not in _ON_THEIR_MERITS
+
+
+class Profile(Record):
+    """Measured on the held-out auctions.
+
+    Attributes
+    ----------
+    contexts : list of dicts
+        A few typical rows, against which a floor is explained.
+    earnings : dict
+        For each feature, the share of revenue that is lost when its column is shuffled.
+    multiples, revenue, sell_rate : arrays
+        The average curve: at these multiples of the floor, revenue over the floor, and the sell rate.
+        ``typical_price`` stands in for a floor of 0.
+    by_rule : dict
+        For a table: the same two curves, one after the other, for each rule that enough auctions met.
+    """
+
+    contexts: list[dict[str, float | str | None]] = Field(min_length=1)
+    earnings: dict[str, float]
+    typical_price: float = Field(gt=0)
+    multiples: Vector
+    revenue: Vector
+    sell_rate: Vector
+    by_rule: dict[str, Vector] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(len(self.multiples) == len(self.revenue) == len(self.sell_rate) > 0, "the curves differ in length")
+        require(all(len(own) == 2 * len(self.multiples) for own in self.by_rule.values()), "a rule's curve is cut")
+        return self

@@ -10,8 +10,8 @@ from floorwise.core.words import amount, counted
 from floorwise.present.terminal import print_table, say
 
 if TYPE_CHECKING:
-    from floorwise.evaluate.sale import SaleTotals
-    from floorwise.pipeline.catalogue import PricedCatalogue, PricedLot
+    from floorwise.catalogue.pricing import PricedCatalogue, PricedLot
+    from floorwise.catalogue.sale import SaleTotals
 
 _AT_RISK = 15
 _HEADLINES = {

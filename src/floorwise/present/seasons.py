@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from floorwise.core.words import amount, percent
 
 if TYPE_CHECKING:
-    from floorwise.pipeline.results import Backtest
+    from floorwise.backtesting.results import Backtest
 
 
 def season_lines(result: Backtest) -> Iterator[str]:

@@ -13,21 +13,21 @@ from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output
 from floorwise.core.words import Words, lift_text, period_text, price, unit
 from floorwise.exports.csv_table import as_csv
-from floorwise.present.history import print_result
 from floorwise.present.seasons import season_lines
 from floorwise.present.terminal import print_table, say
+from floorwise.present.totals import print_result
 from floorwise.read.audit import audit_facts
 
 if TYPE_CHECKING:
-    from floorwise.apps.demo import DemoRun
-    from floorwise.apps.simulate.writing import Simulation
-    from floorwise.decide.verdict import Decision
-    from floorwise.evaluate.explain import Explanation
-    from floorwise.pipeline.catalogue import PricedCatalogue
-    from floorwise.pipeline.history_result import HistoryResult
-    from floorwise.pipeline.live import Reading
-    from floorwise.pipeline.results import Backtest, FitResult
+    from floorwise.backtesting.explain import Explanation
+    from floorwise.backtesting.results import Backtest, FitResult
+    from floorwise.backtesting.verdict import Decision
+    from floorwise.catalogue.pricing import PricedCatalogue
+    from floorwise.cli.demo import DemoRun
+    from floorwise.experiments.jobs import Reading
     from floorwise.read.audit import Audit
+    from floorwise.simulate.writing import Simulation
+    from floorwise.totals.result import HistoryResult
 
 
 _NEXT_STEPS = {
@@ -166,7 +166,7 @@ def _rules(result: Backtest) -> None:
 
 
 def _segments(result: Backtest) -> None:
-    from floorwise.evaluate.statement import at_each_end  # it is slow to import
+    from floorwise.backtesting.figures.statement import at_each_end  # it is slow to import
 
     words = result.detail.words
     segments = at_each_end(result.breakdown.segments, _RULES_SHOWN // 2)
@@ -243,7 +243,7 @@ def _bound(result: Backtest) -> None:
 def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> None:
     """Print a fit."""
     from floorwise.learn.learning import FREE_PRICES
-    from floorwise.pipeline.history_result import HistoryResult  # these are slow to import
+    from floorwise.totals.result import HistoryResult  # these are slow to import
 
     if isinstance(result.backtest, HistoryResult):
         print_result(result.backtest, saved)

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from floorwise.core.words import amount, counted, lift_text, price
-from floorwise.present.history import print_changes
 from floorwise.present.show import advice
 from floorwise.present.terminal import print_table, say
+from floorwise.present.totals import print_changes
 
 if TYPE_CHECKING:
-    from floorwise.apps.nightly.night import Night
-    from floorwise.evaluate.live.plan import Plan
-    from floorwise.pipeline.history_result import HistoryResult
-    from floorwise.pipeline.live import Reading
+    from floorwise.experiments.jobs import Reading
+    from floorwise.experiments.plan import Plan
+    from floorwise.nightly.night import Night
     from floorwise.policy.changes import Change
+    from floorwise.totals.result import HistoryResult
 
 
 _CHANGES_SHOWN = 10

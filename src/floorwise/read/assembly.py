@@ -16,20 +16,20 @@ from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output
 from floorwise.read.auditing import Counts, Totals, audited
-from floorwise.read.cleaning import clean
-from floorwise.read.engine import Engine, capacity
+from floorwise.read.columns.cleaning import clean
+from floorwise.read.columns.layouts import WHERE, Layout, table_layout
+from floorwise.read.columns.roles import id_columns, with_likely_id
+from floorwise.read.columns.schema import LogSchema, schema_of
+from floorwise.read.columns.survey import Sample, sample_of, survey_size
 from floorwise.read.formats.ad_manager import ad_manager_layout, is_ad_manager
 from floorwise.read.formats.event_layout import event_layout
 from floorwise.read.formats.events import EVENT_FORMATS
-from floorwise.read.grouping import Grouping, group
-from floorwise.read.hashing import hash_ids
-from floorwise.read.layouts import WHERE, Layout, table_layout
+from floorwise.read.grouping.engine import Engine, capacity
+from floorwise.read.grouping.grouping import Grouping, group
+from floorwise.read.grouping.hashing import hash_ids
+from floorwise.read.grouping.scanning import Scanner
 from floorwise.read.log import AuctionLog
-from floorwise.read.raw_table import RawTable
-from floorwise.read.roles import id_columns, with_likely_id
-from floorwise.read.scanning import Scanner
-from floorwise.read.schema import LogSchema, schema_of
-from floorwise.read.survey import Sample, sample_of, survey_size
+from floorwise.read.sources.raw_table import RawTable
 from floorwise.read.writers import write_rejects
 
 _DIRTY = 0.02  # a column that the user names may vary within this share of auctions
@@ -131,11 +131,11 @@ def _dataset(parts: Parts[Auctions], schema: LogSchema, grouping: Grouping) -> D
 
 def _in_time(auctions: Auctions) -> Ints:
     """Return the order of time, and then of the ids' hashes; or without ids, of bids, which no price unit changes."""
-    ticks = np.zeros(len(auctions), np.int64) if auctions.time is None else auctions.ticks
+    timestamps = np.zeros(len(auctions), np.int64) if auctions.time is None else auctions.timestamps
     if auctions.id_hash is None:
         rest = (auctions.booked, auctions.arm and auctions.arm.codes, auctions.weight, auctions.floor)
         given = [values for values in rest if isinstance(values, np.ndarray)]
-        return np.lexsort((*given, auctions.columns.row_hashes(), auctions.bids.second, auctions.bids.top, ticks))
-    keys = ticks - ticks.min(initial=2**62)
+        return np.lexsort((*given, auctions.columns.row_hashes(), auctions.bids.second, auctions.bids.top, timestamps))
+    keys = timestamps - timestamps.min(initial=2**62)
     keys //= next(unit for unit in (10**6, 10**3, 1) if not ((keys[:99] % unit).any() or (keys % unit).any()))
     return quick_order(keys)

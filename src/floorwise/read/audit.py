@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from floorwise.auction.sides import SIDES
+from floorwise.checks.agreement import Agreement
 from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.words import Words, price, unit
-from floorwise.read.checks.agreement import Agreement
 from floorwise.read.options import LogOptions
 
 #: The role of a column that plays no part.

@@ -13,23 +13,23 @@ from floorwise.auction.auctions import Auctions, extent_of
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.auction.pairs import dominant_bids
 from floorwise.auction.strategies import STRATEGY_WORDS, strategy_named
+from floorwise.checks.agreement import check_replay
 from floorwise.core.arrays import Sums
 from floorwise.core.columns import period
 from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.findings import Finding
 from floorwise.read.audit import Audit
-from floorwise.read.checks.agreement import check_replay
-from floorwise.read.features import check_one_item, column_roles, features_of, without_personal_labels
+from floorwise.read.columns.features import check_one_item, column_roles, features_of, without_personal_labels
+from floorwise.read.columns.roles import OFF, looks_like_price_paid, prices_paid_only
+from floorwise.read.columns.schema import EXCLUDED, LogSchema
+from floorwise.read.columns.survey import ids_by_hash
 from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps, rows_dropped
-from floorwise.read.grouping import Grouping
+from floorwise.read.grouping.grouping import Grouping
+from floorwise.read.grouping.scanning import Scan
+from floorwise.read.grouping.settling import check_sales, settled
 from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
-from floorwise.read.raw_table import RawTable
-from floorwise.read.roles import OFF, looks_like_price_paid, prices_paid_only
-from floorwise.read.scanning import Scan
-from floorwise.read.schema import EXCLUDED, LogSchema
-from floorwise.read.settling import check_sales, settled
-from floorwise.read.survey import ids_by_hash
+from floorwise.read.sources.raw_table import RawTable
 
 _CHECKED = 200_000  # auctions enough for any warning
 _SEARCHED = 10_000  # auctions enough to find a column of floors

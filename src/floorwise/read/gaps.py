@@ -11,7 +11,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Ints, Keys, Mask
 from floorwise.core.dataset import Dataset
 from floorwise.core.findings import Finding
-from floorwise.read.statuses import VOID
+from floorwise.read.columns.statuses import VOID
 
 #: A row that is left out for one of these may have been a real bid, of a known auction.
 UNREADABLE = (

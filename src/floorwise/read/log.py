@@ -12,8 +12,8 @@ import numpy as np
 from floorwise.auction.auctions import Auctions, extent_of
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.strategies import Strategy
-from floorwise.core.arrays import Floats, Mask, Times
-from floorwise.core.columns import Column, Rows, Table
+from floorwise.core.arrays import Floats, Mask, Rows, Times
+from floorwise.core.columns import Column, Table
 from floorwise.core.dataset import Dataset
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding

@@ -11,13 +11,13 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.outputs import PathLike
 from floorwise.read.assembly import assemble
-from floorwise.read.engine import LocalEngine
+from floorwise.read.columns.roles import NoBids, OnlyPrices, SeemsAReport
+from floorwise.read.grouping.engine import LocalEngine
 from floorwise.read.log import AuctionLog, with_finding
-from floorwise.read.opening import opened
 from floorwise.read.options import LogOptions, log_options
-from floorwise.read.remote import Fetched, fetched
 from floorwise.read.reports.report import Report, read_report
-from floorwise.read.roles import NoBids, OnlyPrices, SeemsAReport
+from floorwise.read.sources.opening import opened
+from floorwise.read.sources.remote import Fetched, fetched
 
 #: What is still worth saying of a log that has no bids.
 _WITHOUT_BIDS = ("rows-dropped", "duplicate-file", "outlier")
@@ -103,7 +103,7 @@ def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> A
 
 def _read(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog:
     if options.resources.engine == "spark":
-        from floorwise.read.cluster.engine import read_on_spark
+        from floorwise.read.spark.engine import read_on_spark
 
         return read_on_spark(source.source if isinstance(source, Fetched) else source, options, codes)
     with opened(source, options, codes=codes) as raw:

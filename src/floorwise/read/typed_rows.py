@@ -13,17 +13,17 @@ import pyarrow as pa
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError
-from floorwise.read.cells import Cells, Field, by_text
-from floorwise.read.columns import ColumnReader, Kind, as_column, reader_of
-from floorwise.read.currencies import Conversion, conversion_of
-from floorwise.read.duck import database
-from floorwise.read.filler import filler_rows
-from floorwise.read.layouts import Layout
-from floorwise.read.numbers import NumberSpelling
+from floorwise.read.columns.currencies import Conversion, conversion_of
+from floorwise.read.columns.filler import filler_rows
+from floorwise.read.columns.layouts import Layout
+from floorwise.read.columns.numbers import NumberFormat
+from floorwise.read.columns.readers import ColumnReader, Kind, as_column, reader_of
+from floorwise.read.columns.survey import Sample
 from floorwise.read.options import PRICE_UNITS, log_options
-from floorwise.read.raw_table import RawTable
-from floorwise.read.sources import open_file, open_frame
-from floorwise.read.survey import Sample
+from floorwise.read.sources.batches import open_file, open_frame
+from floorwise.read.sources.cells import Cells, Field, by_text
+from floorwise.read.sources.duck import database
+from floorwise.read.sources.raw_table import RawTable
 
 CHUNK_ROWS = 1 << 16
 
@@ -86,7 +86,7 @@ class RowReader:
     ) -> RowReader:
         """Decide from a sample how to read each column as that kind, or with None, as whatever it holds."""
         raw = sample.raw
-        numbers = NumberSpelling(sample, raw.options.files.decimal)
+        numbers = NumberFormat(sample, raw.options.files.decimal)
         readers = {name: reader_of(sample, raw.need(name, needed_by), numbers, kind) for name, kind in kinds.items()}
         unit = raw.options.money.price_unit or sample.spelling.get("price_unit")
         money = _conversion(sample, currency, numbers, [readers[name].column for name in money_columns])
@@ -103,7 +103,7 @@ class RowReader:
         return Table(len(cells), columns)
 
 
-def _conversion(sample: Sample, own: str | None, numbers: NumberSpelling, columns: list[Field]) -> Conversion:
+def _conversion(sample: Sample, own: str | None, numbers: NumberFormat, columns: list[Field]) -> Conversion:
     """Find the currencies of these columns of money, and refuse any that has no rate to the floors' ``own``."""
     options = sample.raw.options
     if own and options.money.currency not in (None, own):

@@ -12,16 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from floorwise.core.arrays import Ints
+from floorwise.core.arrays import Ints, starts_of
 from floorwise.core.columns import Categories, Column, Table
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output, PathLike
 from floorwise.core.personal import is_personal, is_personal_label
-from floorwise.core.ragged import starts_of
-from floorwise.read.cells import Cells, Field, decoded, is_text
-from floorwise.read.duck import Database, database, file_literal, identifier, literal
-from floorwise.read.nesting import is_list
-from floorwise.read.survey import Sample
+from floorwise.read.columns.survey import Sample
+from floorwise.read.sources.cells import Cells, Field, decoded, is_list, is_text
+from floorwise.read.sources.duck import Database, database, file_literal, identifier, literal
 
 _FORMATS = {
     ".csv": "FORMAT csv, HEADER",

@@ -13,10 +13,10 @@ from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats, Sums, Times
 from floorwise.core.findings import Finding
 from floorwise.policy.policy import Policy
-from floorwise.pose.campaigns import CampaignChange
-from floorwise.pose.problem import Problem
+from floorwise.replay.campaigns import CampaignChange
 from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.pricing import as_logged, priced
+from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Replay, lowest
 from floorwise.replay.shocks import Shock
 from floorwise.replay.what_if import WhatIf

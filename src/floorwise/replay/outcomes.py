@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.core.arrays import Floats, Ints
-from floorwise.pose.problem import Problem
 from floorwise.replay.paired import PairedReplay
+from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Mixture
 
 

@@ -15,8 +15,8 @@ from floorwise.core.columns import BIDDER, Table, fold
 from floorwise.core.errors import InputError
 from floorwise.policy.policy import Policy, table_policy
 from floorwise.policy.rules import RuleTable
-from floorwise.pose.problem import Problem
-from floorwise.read.features import VARIES
+from floorwise.read.columns.features import VARIES
+from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Mixture, Priced, Replay, for_all
 
 

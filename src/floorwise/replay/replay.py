@@ -14,8 +14,8 @@ from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.payoff import Payoff
 from floorwise.auction.sales import Reserves
 from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.pose.problem import Problem
 from floorwise.replay.intervals import Paired
+from floorwise.replay.problem import Problem
 
 
 class Priced(NamedTuple):

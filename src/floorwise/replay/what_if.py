@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from floorwise.auction.sales import Reserves
-from floorwise.core.arrays import Floats
-from floorwise.core.columns import Rows, Table, label
+from floorwise.core.arrays import Floats, Rows
+from floorwise.core.columns import Table, label
 from floorwise.core.errors import InputError, suggestion
 from floorwise.policy.seller import Seller
-from floorwise.pose.problem import Problem
+from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Mixture, Priced
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from floorwise.auction.enforcement import as_it_ran
 from floorwise.bidders.automatic.settling import ReactingMarket
 from floorwise.core.arrays import Codes, Floats, Ints, number_rows
-from floorwise.pose.campaigns import Campaigns
-from floorwise.pose.problem import Problem
+from floorwise.replay.campaigns import Campaigns
 from floorwise.replay.pricing import as_logged
+from floorwise.replay.problem import Problem
 
 
 def settled_over_plain(problem: Problem, campaigns: Campaigns, floors: Floats, arm: Ints, arms: int) -> Floats:

@@ -14,8 +14,8 @@ from floorwise.auction.enforcement import as_it_ran
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.dates import DAY
-from floorwise.pose.campaigns import places_among
-from floorwise.pose.problem import Problem
+from floorwise.replay.campaigns import places_among
+from floorwise.replay.problem import Problem
 
 QUARTERS = 4
 _MOST_BIDS = 3_000_000
@@ -86,9 +86,9 @@ class Diary:
         sizes = np.bincount(bids.bidder.codes + 1, bids.amount, len(bids.bidder.levels) + 1)[1:]
         largest = np.sort(np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MOST_CAMPAIGNS)])
         names = [bids.bidder.levels[at] for at in largest]
-        ticks = np.zeros(len(auctions), np.int64) if auctions.time is None else auctions.ticks
-        days, day = np.unique(ticks // DAY, return_inverse=True)
-        period = day * QUARTERS + ticks % DAY * QUARTERS // DAY
+        timestamps = np.zeros(len(auctions), np.int64) if auctions.time is None else auctions.timestamps
+        days, day = np.unique(timestamps // DAY, return_inverse=True)
+        period = day * QUARTERS + timestamps % DAY * QUARTERS // DAY
         shape = (len(names) + 1, len(days), QUARTERS)
         weight = auctions.weights / problem.sample_share
 
@@ -111,7 +111,7 @@ class Diary:
             names,
             days,
             traffic,
-            _are_whole(ticks, traffic.sum(axis=1)),
+            _are_whole(timestamps, traffic.sum(axis=1)),
             sums(cells(bids), None),
             sums(won, units * sales.price),
             sums(won, (units * sales.price) ** 2),
@@ -127,14 +127,14 @@ def _latest(auctions: Auctions) -> Auctions:
     first = int(np.searchsorted(auctions.bids.starts, len(auctions.bids.amount) - _MOST_BIDS))
     if auctions.time is None:
         return auctions.take(slice(first, None))
-    day = auctions.ticks // DAY
+    day = auctions.timestamps // DAY
     first = int(np.searchsorted(day, max(min(day[min(first, len(day) - 1)], day[-1] - 7), day[-1] - _MOST_DAYS)))
     return auctions.take(slice(first, None))
 
 
-def _are_whole(ticks: Ints, traffic: Floats) -> Mask:
+def _are_whole(timestamps: Ints, traffic: Floats) -> Mask:
     is_whole = np.ones(len(traffic), np.bool_)
-    if (ticks % DAY).any():
-        is_whole[0] &= ticks[0] % DAY < DAY // 24
-        is_whole[-1] &= ticks[-1] % DAY > DAY - DAY // 24
-    return is_whole & bool(ticks.any())
+    if (timestamps % DAY).any():
+        is_whole[0] &= timestamps[0] % DAY < DAY // 24
+        is_whole[-1] &= timestamps[-1] % DAY > DAY - DAY // 24
+    return is_whole & bool(timestamps.any())

@@ -13,8 +13,8 @@ from floorwise.bidders.automatic.diary import Diary
 from floorwise.bidders.automatic.signs import Signs, swings
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.prices import as_money
-from floorwise.pose.campaigns import Campaigns, places_among
-from floorwise.pose.problem import Problem
+from floorwise.replay.campaigns import Campaigns, places_among
+from floorwise.replay.problem import Problem
 
 _SPENT = 0.9  # of a budget; programs aim a little under it
 _LUCK = 1.5  # sds by which a campaign's spending may fall short of a budget that it does spend

@@ -18,7 +18,7 @@ from floorwise.bidders.automatic.diary import Diary
 from floorwise.bidders.hidden_bids import hides_low_bids
 from floorwise.core.arrays import Floats
 from floorwise.core.records import Record
-from floorwise.pose.problem import Problem
+from floorwise.replay.problem import Problem
 
 _KEPT_DAYS = 42
 _KEPT_CAMPAIGNS = 300

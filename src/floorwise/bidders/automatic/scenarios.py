@@ -19,12 +19,12 @@ from floorwise.core.findings import Finding
 from floorwise.core.personal import masked
 from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
-from floorwise.pose.campaigns import CampaignChange, Campaigns
-from floorwise.pose.problem import Problem
+from floorwise.replay.campaigns import CampaignChange, Campaigns
 from floorwise.replay.comparison import Comparison, Forecast
 from floorwise.replay.intervals import MIN_DAYS
 from floorwise.replay.outcomes import PairedOutcomes
 from floorwise.replay.paired import Estimate, PairedReplay
+from floorwise.replay.problem import Problem
 
 _MOST_BIDS = 400_000
 _GROUPS = 8

@@ -21,10 +21,10 @@ from floorwise.auction.sales import Sales
 from floorwise.auction.strategies import BUDGET, STRATEGY, Strategy
 from floorwise.core.arrays import Floats, Ints, Mask, mix
 from floorwise.core.draws import Draw
-from floorwise.pose.campaigns import Campaigns
-from floorwise.pose.problem import Problem
+from floorwise.replay.campaigns import Campaigns
 from floorwise.replay.outcomes import SideOutcomes
 from floorwise.replay.pricing import as_logged
+from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Mixture, Replay
 
 #: How far bids are taken to be able to rise. A paced bid stops at its unpaced one, which no log shows.

@@ -27,9 +27,9 @@ from floorwise.core.arrays import Floats, Mask
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
-from floorwise.pose.campaigns import Campaigns
-from floorwise.pose.problem import Problem
+from floorwise.replay.campaigns import Campaigns
 from floorwise.replay.pricing import priced
+from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Mixture, Priced
 
 _PILOT_BIDS = 90_000

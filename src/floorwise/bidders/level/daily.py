@@ -15,7 +15,7 @@ from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Categories, is_times
 from floorwise.core.dates import DAY
-from floorwise.pose.problem import Problem
+from floorwise.replay.problem import Problem
 
 _MOST_AUCTIONS = 400_000
 _FEWEST = 100  # auctions with a bid on a day
@@ -46,7 +46,7 @@ class DailyLevels:
             return None
         part = problem.take(slice(None, None, 1 + len(problem) // _MOST_AUCTIONS))
         top = part.top
-        days, day = np.unique((part.auctions.ticks - offset) // DAY, return_inverse=True)
+        days, day = np.unique((part.auctions.timestamps - offset) // DAY, return_inverse=True)
         sold = np.bincount(day, top > 0)
         known = np.flatnonzero(sold >= _FEWEST)
         if len(known) < 2 or fixed_prices(top, 200)[1] > _FIXED_SHARE:
@@ -84,7 +84,7 @@ class DailyLevels:
         """Return the problem with every day's prices moved to this level."""
 
         def moved(part: Auctions) -> Auctions:
-            return part.with_prices_times(np.exp(level - self.on((part.ticks - offset) // DAY)))
+            return part.with_prices_times(np.exp(level - self.on((part.timestamps - offset) // DAY)))
 
         return replace(problem, dataset=problem.dataset.then(moved), daily_spread=float(self.level.std()))
 
@@ -101,7 +101,7 @@ def _beside_context(sold: Problem, day: Ints) -> Floats:
     left = np.log(sold.top)
     strength = [np.bincount(group, left - left.mean()) ** 2 / (np.bincount(group) + 10) for group in groups]
     order = sorted(range(1, len(groups)), key=lambda at: -strength[at].sum())[:_MOST_LABELS]
-    groups = [day, sold.auctions.ticks % DAY * 6 // DAY, *(groups[at] for at in order)]
+    groups = [day, sold.auctions.timestamps % DAY * 6 // DAY, *(groups[at] for at in order)]
     effects = [np.zeros(group.max() + 1) for group in groups]
     for _ in range(4):
         for at, group in enumerate(groups):

@@ -155,11 +155,11 @@ def _drift_terms(auctions: TrainingSet, inputs: list[Input]) -> tuple[list[int],
 
     Their forecasts are folded into the tables, so the model prices the days after the log without a clock.
     """
-    if auctions.time is None or np.ptp(ticks := auctions.time.view(np.int64)) < 6.5 * DAY:
+    if auctions.time is None or np.ptp(timestamps := auctions.time.view(np.int64)) < 6.5 * DAY:
         return [], []
-    progress = (ticks - ticks.min()) / (np.ptp(ticks) + 1.0)
+    progress = (timestamps - timestamps.min()) / (np.ptp(timestamps) + 1.0)
     at = (np.arange(_TREND_STEPS) + 0.5) / _TREND_STEPS
-    bends = int(min(np.ptp(ticks) / DAY / 7, 6))
+    bends = int(min(np.ptp(timestamps) / DAY / 7, 6))
     waves = [np.cos(np.pi * order * at) / order for order in range(2, bends + 1)]
     parts = [Part((3.5 * at - 1.75)[:, None], 0.01), *([Part(np.column_stack(waves), 0.001)] if waves else [])]
     joins = [len(inputs)]

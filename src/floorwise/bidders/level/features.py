@@ -35,8 +35,8 @@ def _clock_features(name: str, auctions: TrainingSet) -> list[Feature]:
     A model that uses them needs a time for every row that it prices, so they must earn their place.
     """
     times = auctions.features.times(name)
-    ticks = times[~np.isnat(times)].view(np.int64)
-    span = np.ptp(ticks) if len(ticks) else 0
+    timestamps = times[~np.isnat(times)].view(np.int64)
+    span = np.ptp(timestamps) if len(timestamps) else 0
     kept = []
     for feature, needed in ((Feature(column=name, kind="hour"), 1.9), (Feature(column=name, kind="weekday"), 13)):
         if span >= needed * DAY:

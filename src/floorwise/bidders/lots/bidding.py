@@ -20,8 +20,7 @@ from floorwise.bidders.lots.law import SHOCKS, Law, Term, hidden_variance, on_gr
 from floorwise.bidders.lots.levels import Levels
 from floorwise.bidders.lots.likelihood import Likelihood, Prior, kinds_of, slopes_of, terms_of
 from floorwise.bidders.lots.sightings import SOME, Sightings, Strengths
-from floorwise.core.arrays import Floats, Keys
-from floorwise.core.columns import Rows
+from floorwise.core.arrays import Floats, Keys, Rows
 from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
 from floorwise.core.threads import in_threads

@@ -14,8 +14,8 @@ from floorwise.bidders.level.additive import fold_of
 from floorwise.bidders.level.estimate import fit_level
 from floorwise.bidders.level.inputs import Input, make_inputs
 from floorwise.bidders.lots.sightings import Sightings, Strengths
-from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.core.columns import Categories, Rows, is_times
+from floorwise.core.arrays import Floats, Ints, Mask, Rows
+from floorwise.core.columns import Categories, is_times
 
 _FEWEST_PRICES = 20  # with fewer, the features are not looked at
 _USUAL_UNIT = 0.4  # and this is taken for the spread of prices

@@ -19,17 +19,16 @@ from floorwise.bidders.lots.prospects import cautious_curves
 from floorwise.bidders.lots.sightings import Sightings, Strengths
 from floorwise.bidders.lots.varied import Variation
 from floorwise.bidders.scenario import Role, Scenario
-from floorwise.core.arrays import Floats
-from floorwise.core.columns import Rows
+from floorwise.core.arrays import Floats, Rows
 from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 from floorwise.core.progress import step
 from floorwise.core.threads import in_threads
 from floorwise.policy.scale import Scale
-from floorwise.pose.problem import Problem, as_logged_for_prices
 from floorwise.replay.comparison import Comparison, Forecast
 from floorwise.replay.outcomes import PairedOutcomes, SideOutcomes
 from floorwise.replay.paired import Estimate, PairedReplay
+from floorwise.replay.problem import Problem, as_logged_for_prices
 from floorwise.replay.replay import Mixture
 
 _DRAWS = 16_000  # of values under each account, over all the lots, which leaves little noise of their own

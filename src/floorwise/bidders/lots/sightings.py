@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.sides import Side
-from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.core.columns import Rows
-from floorwise.pose.problem import Problem
+from floorwise.core.arrays import Floats, Ints, Mask, Rows
+from floorwise.replay.problem import Problem
 
 #: In place of a count of values: at least one, and nothing more is known. Likewise -2 stands for at least two.
 SOME = -1

@@ -13,7 +13,7 @@ from floorwise.bidders.lots.scenarios import lots_of
 from floorwise.bidders.lots.sightings import Sightings, Strengths
 from floorwise.core.arrays import Floats, Keys
 from floorwise.core.columns import Table, join_columns
-from floorwise.pose.problem import Problem
+from floorwise.replay.problem import Problem
 
 
 class Upcoming(NamedTuple):

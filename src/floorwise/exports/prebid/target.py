@@ -14,10 +14,10 @@ from floorwise.core.prebid_fields import SERVER_FIELDS, SHARED_FIELDS
 from floorwise.core.prices import round_down
 from floorwise.exports.prebid.lint import Capacity, LintFinding, Program, lint_text
 from floorwise.exports.target import Naming, Target
+from floorwise.policy.arms import whole_percents
 from floorwise.policy.policy import Policy
 from floorwise.policy.prebid_file import Json
 from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
-from floorwise.policy.traffic import whole_percents
 
 _DELIMITERS = "|^~;#"
 _MEANINGS = {

@@ -9,8 +9,7 @@ import numpy as np
 
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.inputs import quantile_edges
-from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
-from floorwise.core.columns import Rows
+from floorwise.core.arrays import Bytes, Codes, Floats, Rows, Singles, Sums
 from floorwise.core.threads import chunks, in_threads
 from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest.curves import Grown, grow_forest, informative_directions, leaf_totals, refilled
@@ -130,6 +129,6 @@ def _drift(model: ForestModel, level: Floats, sample: TrainingSet) -> Callable[[
     rows = rows[np.argsort(sample.time[rows], kind="stable")]
     gaps = np.log(level[rows] / model.contexts(sample.features.take(rows)).bases[:, LEVEL])
     steps = min(_DRIFT_STEPS, len(rows))
-    ticks = [period.mean() for period in np.array_split(sample.time[rows].astype(np.float64), steps)]
+    timestamps = [period.mean() for period in np.array_split(sample.time[rows].astype(np.float64), steps)]
     shifts = [period.mean() for period in np.array_split(gaps, steps)]
-    return lambda part: 0.0 if part.time is None else np.interp(part.time.astype(np.float64), ticks, shifts)
+    return lambda part: 0.0 if part.time is None else np.interp(part.time.astype(np.float64), timestamps, shifts)

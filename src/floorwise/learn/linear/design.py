@@ -11,8 +11,8 @@ from scipy import sparse
 
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.features import usable_features
-from floorwise.core.arrays import Floats
-from floorwise.core.columns import Rows, Table
+from floorwise.core.arrays import Floats, Rows
+from floorwise.core.columns import Table
 from floorwise.policy.encoding import Encoder, NumberTerm
 from floorwise.policy.features import Feature, Vocabulary
 from floorwise.policy.linear import Link

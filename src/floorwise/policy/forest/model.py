@@ -7,8 +7,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from floorwise.core.arrays import Bytes, Codes, Floats, Singles
-from floorwise.core.columns import Rows, Table
+from floorwise.core.arrays import Bytes, Codes, Floats, Rows, Singles
+from floorwise.core.columns import Table
 from floorwise.core.records import PackedSingles, Price, Record
 from floorwise.policy.features import Feature
 from floorwise.policy.forest.bands import Bands

@@ -11,9 +11,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 import floorwise
-from floorwise.core.outputs import Output
+from floorwise.backtesting.results import Backtest, FitResult
+from floorwise.catalogue.pricing import PricedCatalogue
+from floorwise.core.errors import InputError
+from floorwise.core.outputs import Output, PathLike
 from floorwise.core.words import Words, amount, lift_text, price
-from floorwise.present.report.views import View
+from floorwise.experiments.jobs import Reading
+from floorwise.present.catalogue import catalogue_view
+from floorwise.present.report.views import View, backtest_view, experiment_view
+from floorwise.present.totals import history_view
+from floorwise.totals.result import HistoryResult
 
 _MOST_BYTES = 2_900_000
 _LONGEST = 600  # characters of any one text
@@ -61,3 +68,30 @@ def _clipped(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_clipped(inner) for inner in value]
     return value[:_LONGEST] + "..." if type(value) is str and len(value) > _LONGEST else value
+
+
+def write_report(
+    result: FitResult | Backtest | HistoryResult | Reading | PricedCatalogue, path: PathLike, *, overwrite: bool = False
+) -> None:
+    """Write what ``fit``, ``backtest`` or ``price_catalogue`` returned as one HTML file, which opens offline.
+
+    It replaces a file that is no report only with ``overwrite``, and never the log that the result came from.
+    """
+    if isinstance(result, PricedCatalogue):
+        write_page(catalogue_view(result), Output(path, overwrite, result.files))
+        return
+    view = view_of(result)
+    scored = result.backtest if isinstance(result, FitResult) else result
+    audit = scored.detail.audit if isinstance(scored, Backtest) else scored.audit
+    write_page(view, Output(path, overwrite, audit.files))
+
+
+def view_of(result: FitResult | Backtest | HistoryResult | Reading) -> View:
+    """Return what the report says of a result."""
+    methods = result.methods if isinstance(result, FitResult) else ()
+    result = result.backtest if isinstance(result, FitResult) else result
+    if isinstance(result, HistoryResult):
+        return history_view(result)
+    if not isinstance(result, Backtest | Reading):
+        raise InputError("bad-option", f"A report needs the result of fit or backtest, not a {type(result).__name__}.")
+    return backtest_view(result, methods) if isinstance(result, Backtest) else experiment_view(result)

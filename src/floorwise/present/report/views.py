@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from floorwise.backtesting.figures.breakdown import ScenarioResult
+from floorwise.backtesting.figures.money import Traffic
+from floorwise.backtesting.figures.rivals import Method
+from floorwise.backtesting.figures.statement import Segment, at_each_end
+from floorwise.backtesting.results import Backtest
 from floorwise.core.words import Words, amount, period_text, price, unit
-from floorwise.evaluate.breakdown import ScenarioResult
-from floorwise.evaluate.live.reading import LiveTest
-from floorwise.evaluate.money import Traffic
-from floorwise.evaluate.rivals import Method
-from floorwise.evaluate.statement import Segment, at_each_end
-from floorwise.pipeline.live import Reading
-from floorwise.pipeline.results import Backtest
+from floorwise.experiments.jobs import Reading
+from floorwise.experiments.reading import LiveTest
 from floorwise.policy.changes import Change
 from floorwise.present.seasons import season_lines
 from floorwise.read.audit import audit_facts

@@ -10,10 +10,10 @@ import numpy as np
 from floorwise.core.arrays import Mask
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
-from floorwise.read.cells import Cells, Field, is_among
-from floorwise.read.layouts import Layout
-from floorwise.read.numbers import Numbers
-from floorwise.read.raw_table import RawTable
+from floorwise.read.columns.layouts import Layout
+from floorwise.read.columns.numbers import Numbers
+from floorwise.read.sources.cells import Cells, Field, is_among
+from floorwise.read.sources.raw_table import RawTable
 
 _DEMAND = ("winner", "outbid", "floor", "optimized pricing")
 _NO_DEAL = ("", "0", "none", "open auction", "open_auction")

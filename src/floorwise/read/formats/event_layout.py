@@ -12,12 +12,12 @@ from floorwise.core.arrays import Mask
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.prebid_fields import BID_FIELDS
-from floorwise.read.cells import Cells, Field, by_text, count_texts, is_among
-from floorwise.read.duck import Database, identifier, literal
+from floorwise.read.columns.layouts import Layout
 from floorwise.read.formats.flat import BOOKKEEPING
-from floorwise.read.layouts import Layout
 from floorwise.read.options import LogOptions
-from floorwise.read.raw_table import RawTable
+from floorwise.read.sources.cells import Cells, Field, by_text, count_texts, is_among
+from floorwise.read.sources.duck import Database, identifier, literal
+from floorwise.read.sources.raw_table import RawTable
 
 _AUCTION_TYPES: dict[str | None, str] = {"1": "first-price", "2": "second-price"}  # by OpenRTB's ``at``
 _FEW = 0.01  # of the bids, whose fees cannot move a lift by a tenth of a point

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from floorwise.core.columns import fold
 from floorwise.core.prebid_fields import CLOCK_FIELDS, PAGE_FIELDS, SERVER_FIELDS
-from floorwise.read.duck import Database, identifier
+from floorwise.read.sources.duck import Database, identifier
 
 Row = dict[str, Any]
 

@@ -18,10 +18,10 @@ from typing import Any
 import pyarrow as pa
 
 from floorwise.core.dates import read_time
-from floorwise.read.duck import Database
 from floorwise.read.files.documents import dig, objects
 from floorwise.read.files.entries import entries
 from floorwise.read.formats.flat import Row, price, stage_events, text
+from floorwise.read.sources.duck import Database
 
 Release = dict[str, Any]
 

@@ -17,7 +17,7 @@ from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import marks_of
-from floorwise.read.headings import suits
+from floorwise.read.columns.headings import suits
 
 _NAMES_IDS = re.compile(r"(\b|_|(?<=[a-z])(?=[A-Z]))(?i:id|(ad)?unit|code|placement|zone|cell)(\.value)?$")
 _MONTHS = {name.lower() for name in (*calendar.month_name, *calendar.month_abbr) if name}
@@ -48,13 +48,13 @@ class Labels:
         cls,
         source: str,
         columns: Mapping[str, Categories],
-        ticks: Ints,
+        timestamps: Ints,
         sums: Mapping[str, Floats],
         declared: Collection[str],
     ) -> Labels:
         """Sort the columns by their values. ``sums`` are by their headings, and the ``declared`` columns are labels."""
         labels = cls()
-        day = np.unique(ticks // DAY, return_inverse=True)[1]
+        day = np.unique(timestamps // DAY, return_inverse=True)[1]
         whole_numbers = []
         for name, column in columns.items():
             if name in declared:
@@ -75,7 +75,7 @@ class Labels:
             else:
                 whole_numbers.append(name)
                 labels.why[name] = _as_a_result(column, sums)
-        labels._add_those_needed(source, whole_numbers, columns, ticks)
+        labels._add_those_needed(source, whole_numbers, columns, timestamps)
         labels.cells.sort(key=list(columns).index)
         return labels
 
@@ -83,17 +83,19 @@ class Labels:
         self.cells.append(name)
         self.why[name] = why
 
-    def _add_those_needed(self, source: str, names: list[str], columns: Mapping[str, Categories], ticks: Ints) -> None:
+    def _add_those_needed(
+        self, source: str, names: list[str], columns: Mapping[str, Categories], timestamps: Ints
+    ) -> None:
         """Whole numbers are labels if rows would collide without them, and the same ones come back each day."""
-        moment = np.unique(ticks, return_inverse=True)[1]
+        moment = np.unique(timestamps, return_inverse=True)[1]
 
         def combinations(names: Iterable[str], *more: Ints) -> int:
-            return int(number_rows([*more, *(columns[name].codes for name in names)], len(ticks)).max()) + 1
+            return int(number_rows([*more, *(columns[name].codes for name in names)], len(timestamps)).max()) + 1
 
         def rows_apart(*more: str) -> int:
             return combinations([*self.cells, *self.of_the_calendar, *more], moment)
 
-        has_days = len(np.unique(ticks // DAY)) > 1
+        has_days = len(np.unique(timestamps // DAY)) > 1
         for name in sorted(names, key=lambda name: len(columns[name].levels)):
             if rows_apart(name) < 1.05 * rows_apart():
                 continue

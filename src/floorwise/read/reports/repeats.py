@@ -10,7 +10,7 @@ from floorwise.core.arrays import Floats, Ints, Keys, Mask, number_rows
 from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
-from floorwise.read.headings import suits
+from floorwise.read.columns.headings import suits
 
 _TOGETHER = 60  # seconds. Files that were written closer than this were copied, so their last days give their order
 _REVISED = 0.02  # by how much a vendor may still change the requests of a recent day
@@ -28,10 +28,10 @@ def repeated(key: Keys) -> Mask:
 
 
 def restated(
-    files: Sequence[str], written: Floats, file: Ints, ticks: Ints, key: Ints, numbers: Mapping[str, Floats]
+    files: Sequence[str], written: Floats, file: Ints, timestamps: Ints, key: Ints, numbers: Mapping[str, Floats]
 ) -> Mask:
     """Mark the days of each file that a later file has again. ``key`` numbers each row's time and labels."""
-    day = ticks // DAY
+    day = timestamps // DAY
     last_day = np.zeros(len(files), np.int64)
     np.maximum.at(last_day, file, day)
     by_age = np.argsort(written, kind="stable")
@@ -42,7 +42,7 @@ def restated(
     oldest_first = np.argsort(rank[file], kind="stable")
     latest_row = np.zeros(key.max(initial=0) + 1, np.int64)
     latest_row[key[oldest_first]] = oldest_first
-    old = np.flatnonzero((file[latest_row[key]] != file) & (ticks % DAY == 0))
+    old = np.flatnonzero((file[latest_row[key]] != file) & (timestamps % DAY == 0))
     new = latest_row[key[old]]
 
     is_a_later_export = (batch[file[new]] > batch[file[old]]) | (last_day[file[new]] > last_day[file[old]])
@@ -73,9 +73,9 @@ def _may_be_the_same(numbers: Mapping[str, Floats], old: Ints, new: Ints, age: I
     return agrees
 
 
-def subtotals(labels: Mapping[str, Categories], ticks: Ints, sums: Sequence[Floats]) -> Mask:
+def subtotals(labels: Mapping[str, Categories], timestamps: Ints, sums: Sequence[Floats]) -> Mask:
     """Mark the rows with a label that, on every day, adds up to just what the other rows do, in all the ``sums``."""
-    day = np.unique(ticks, return_inverse=True)[1]
+    day = np.unique(timestamps, return_inverse=True)[1]
     is_detail = np.ones(len(day), np.bool_)
     sums = [np.nan_to_num(values) for values in sums]
 
@@ -103,12 +103,12 @@ def subtotals(labels: Mapping[str, Categories], ticks: Ints, sums: Sequence[Floa
     return ~is_detail
 
 
-def splits_by_network(name: str, labels: Mapping[str, Categories], ticks: Ints, requests: Floats) -> bool:
+def splits_by_network(name: str, labels: Mapping[str, Categories], timestamps: Ints, requests: Floats) -> bool:
     """Return whether a label's values are each asked the same requests, as networks are."""
     if suits("network", name):
         return len(np.unique(labels[name].codes)) > 1
-    moment = np.unique(ticks, return_inverse=True)[1]
-    group = number_rows([moment, *(column.codes for own, column in labels.items() if own != name)], len(ticks))
+    moment = np.unique(timestamps, return_inverse=True)[1]
+    group = number_rows([moment, *(column.codes for own, column in labels.items() if own != name)], len(timestamps))
     first = np.unique(group, return_index=True)[1][group]
     others = (labels[name].codes != labels[name].codes[first]) & (requests >= 100)  # small counts are equal by chance
     repeats = requests[others] == requests[first[others]]

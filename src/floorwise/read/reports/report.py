@@ -19,17 +19,17 @@ from floorwise.core.outputs import Output
 from floorwise.core.personal import is_personal_column
 from floorwise.core.words import Words
 from floorwise.read.audit import UNUSED, Audit, ColumnRole, why_found
-from floorwise.read.conditions import Condition
-from floorwise.read.currencies import conversion_of
+from floorwise.read.columns.conditions import Condition
+from floorwise.read.columns.currencies import conversion_of
+from floorwise.read.columns.headings import counts_a_part, suits
+from floorwise.read.columns.layouts import WHERE, Layout
+from floorwise.read.columns.roles import Roles
 from floorwise.read.gaps import rows_dropped
-from floorwise.read.headings import counts_a_part, suits
-from floorwise.read.layouts import WHERE, Layout
 from floorwise.read.log import Input, Terms
 from floorwise.read.options import LogOptions
 from floorwise.read.reports.repeats import splits_by_network
 from floorwise.read.reports.rows import ABOUT_THE_FILE, DatedRows, dated_rows
 from floorwise.read.reports.sums import COUNTS, MONEY
-from floorwise.read.roles import Roles
 from floorwise.read.writers import write_rejects
 
 _A_FEW_CELLS = 0.01  # of a day's requests. If more of them have an empty cell, the day is not in yet
@@ -42,7 +42,7 @@ class Report(Input):
 
     Attributes
     ----------
-    ticks : array
+    timestamps : array
         Each row's time.
     labels : Table
         Each row's labels. ``audit.features`` names those that floors may depend on.
@@ -50,7 +50,7 @@ class Report(Input):
         The revenue is money, and the floor is a CPM. A report need not have impressions or floors.
     """
 
-    ticks: Ints
+    timestamps: Ints
     labels: Table
     requests: Floats
     impressions: Floats | None
@@ -61,7 +61,7 @@ class Report(Input):
     findings: list[Finding]
 
     def __len__(self) -> int:
-        return len(self.ticks)
+        return len(self.timestamps)
 
     def __repr__(self) -> str:
         return f"Report({len(self):,} rows, labels={self.audit.features})"
@@ -85,7 +85,7 @@ class Report(Input):
     def to_frame(self, library: str | None = None) -> Any:
         """Return the rows as a pandas or else Polars dataframe."""
         sums = {role: values for role in (*COUNTS, *MONEY) if (values := getattr(self, role)) is not None}
-        columns: dict[str, Column] = {"date": self.ticks.view("M8[us]"), **sums}
+        columns: dict[str, Column] = {"date": self.timestamps.view("M8[us]"), **sums}
         return table_as_frame(self.labels.only(self.audit.features).with_columns(columns), library)
 
 
@@ -119,10 +119,10 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = (), b
 
     audit = _audit(rows, terms)
     findings = [*rows_dropped(audit.dropped, audit.rows), *findings]
-    order = np.argsort(rows.ticks[rows.used], kind="stable")
+    order = np.argsort(rows.timestamps[rows.used], kind="stable")
     numbers = {role: values[rows.used][order] for role, values in rows.numbers.items()}
     return Report(
-        ticks=rows.ticks[rows.used][order],
+        timestamps=rows.timestamps[rows.used][order],
         labels=rows.label_table(rows.texts).take(order),
         requests=numbers["requests"],
         impressions=numbers.get("impressions"),
@@ -156,7 +156,7 @@ def _check_not_by_network(rows: DatedRows) -> None:
     named = set(map(rows.raw.get, rows.raw.options.inputs.features or ()))
     for name in (name for name in labels if name != "arm" and rows.raw.get(name) not in named):
         if len(rows.used) and splits_by_network(
-            name, labels, rows.ticks[rows.used], rows.numbers["requests"][rows.used]
+            name, labels, rows.timestamps[rows.used], rows.numbers["requests"][rows.used]
         ):
             raise InputError(
                 "bad-column",
@@ -192,7 +192,7 @@ def _leave_out_unknown(rows: DatedRows) -> Iterator[Finding]:
     for role in (role for role in ("revenue", "floor", "impressions") if role in rows.numbers):
         is_unknown = np.isnan(rows.numbers[role][rows.used])
         requests = rows.numbers["requests"][rows.used]
-        days, day = np.unique(rows.ticks[rows.used] // DAY, return_inverse=True)
+        days, day = np.unique(rows.timestamps[rows.used] // DAY, return_inverse=True)
         is_not_in = np.bincount(day, requests * is_unknown) > _A_FEW_CELLS * np.bincount(day, requests)
         rows.leave_out(f"unknown-{role}", is_unknown | is_not_in[day])
         if is_not_in.any():
@@ -242,7 +242,7 @@ def _column_roles(rows: DatedRows) -> Iterator[ColumnRole]:
 def _audit(rows: DatedRows, terms: Terms) -> Audit:
     columns = list(_column_roles(rows))
     sums = {role: float(values[rows.used].sum()) for role, values in rows.numbers.items()}
-    first_time, last_time = period(np.sort(rows.ticks[rows.used]).view("M8[us]"))
+    first_time, last_time = period(np.sort(rows.timestamps[rows.used]).view("M8[us]"))
     return Audit(
         files=rows.raw.files,
         rows=len(rows.cells),

@@ -15,22 +15,22 @@ from floorwise.core.arrays import Floats, Ints, Mask, number_rows
 from floorwise.core.columns import Categories, Table
 from floorwise.core.dates import DAY, NOT_A_TIME
 from floorwise.core.errors import InputError
-from floorwise.read.cells import Cells, Field, text_at
-from floorwise.read.cleaning import Reasons
-from floorwise.read.columns import ColumnReader, as_labels
-from floorwise.read.filler import filler_rows
-from floorwise.read.hashing import hash_together
-from floorwise.read.numbers import NumberSpelling, read_numbers
-from floorwise.read.opening import opened
+from floorwise.read.columns.cleaning import Reasons
+from floorwise.read.columns.filler import filler_rows
+from floorwise.read.columns.numbers import NumberFormat, read_numbers
+from floorwise.read.columns.readers import ColumnReader, as_labels
+from floorwise.read.columns.survey import sample_of
+from floorwise.read.columns.times import time_format
+from floorwise.read.grouping.hashing import hash_together
 from floorwise.read.options import LogOptions
-from floorwise.read.paths import expand
-from floorwise.read.raw_table import RawTable
-from floorwise.read.remote import fetched
 from floorwise.read.reports.labels import Labels
 from floorwise.read.reports.repeats import repeated, restated, subtotals
 from floorwise.read.reports.sums import COUNTS, MONEY, is_in_micros, mark_of_counts, report_roles
-from floorwise.read.survey import sample_of
-from floorwise.read.times import time_spelling
+from floorwise.read.sources.cells import Cells, Field, text_at
+from floorwise.read.sources.opening import opened
+from floorwise.read.sources.paths import expand
+from floorwise.read.sources.raw_table import RawTable
+from floorwise.read.sources.remote import fetched
 
 _CHUNK_ROWS = 1 << 18
 _EMPTY = ("", "-")
@@ -83,14 +83,14 @@ class DatedRows:
         self.reasons = Reasons(len(self.cells), ())
         self.check_not_empty()
         self.sample = sample_of(raw, [self.cells], [])
-        self.spelling = NumberSpelling(self.sample, raw.options.files.decimal)
+        self.spelling = NumberFormat(self.sample, raw.options.files.decimal)
         self.roles = report_roles(self.sample, named, needed)
         self.plain = [
             column
             for column in raw.columns
             if not (pa.types.is_nested(column.type) or column.name.startswith(ABOUT_THE_FILE))
         ]
-        self.ticks = self._read_times()
+        self.timestamps = self._read_times()
         self.numbers: dict[str, Floats] = {}
         self.unreadable: dict[str, Mask] = {}
         for role in (role for role in (*COUNTS, *MONEY) if role in self.roles):
@@ -126,8 +126,8 @@ class DatedRows:
         faults = {}
         for role, is_bad in self.unreadable.items():
             rows = np.flatnonzero(is_bad & self.reasons.is_used)
-            for row in rows[np.unique(self.ticks[rows] // DAY, return_index=True)[1]]:
-                faults[int(self.ticks[row] // DAY)] = self._fault(self.roles[role], row, "amount")
+            for row in rows[np.unique(self.timestamps[rows] // DAY, return_index=True)[1]]:
+                faults[int(self.timestamps[row] // DAY)] = self._fault(self.roles[role], row, "amount")
         return faults
 
     def check_readable(self) -> None:
@@ -159,13 +159,13 @@ class DatedRows:
 
     def _read_times(self) -> Ints:
         time = self.roles["time"]
-        ticks = time_spelling(self.sample, time, self.raw.options.files.date_order).read(self.cells[time])
-        for reason, rows in filler_rows(self.cells, self.plain, [], ticks == NOT_A_TIME).items():
+        timestamps = time_format(self.sample, time, self.raw.options.files.date_order).read(self.cells[time])
+        for reason, rows in filler_rows(self.cells, self.plain, [], timestamps == NOT_A_TIME).items():
             self.reasons.add(reason, rows)
-        for row in np.flatnonzero(self.reasons.is_used & (ticks == NOT_A_TIME))[:1]:
+        for row in np.flatnonzero(self.reasons.is_used & (timestamps == NOT_A_TIME))[:1]:
             raise InputError("bad-column", self._fault(time, row, "day"))
         self.check_not_empty()
-        return ticks
+        return timestamps
 
     def _read_amounts(self, role: str, micros: bool | None) -> None:
         column = self.roles[role]
@@ -195,7 +195,7 @@ class DatedRows:
         sums = {self.roles[role].name: values[used] for role, values in self.numbers.items() if role != "floor"}
         columns = {name: column[used].compacted() for name, column in self.texts.items()}
         names = {"arm", *excluded, *(column.name for column in declared)}
-        labels = Labels.of(raw.name, columns, self.ticks[used], sums, names)
+        labels = Labels.of(raw.name, columns, self.timestamps[used], sums, names)
         for name in (name for name in labels.cells if name != "arm"):
             raw.need(name, "a label")  # which every file must have
         return labels
@@ -204,14 +204,16 @@ class DatedRows:
         if len(written) > 1:
             used = self.used
             names = (*self.labels.cells, *self.labels.of_the_calendar)
-            moment = np.unique(self.ticks[used], return_inverse=True)[1]
+            moment = np.unique(self.timestamps[used], return_inverse=True)[1]
             key = number_rows([moment, *(self.texts[name].codes[used] for name in names)], len(used))
             numbers = {role: values[used] for role, values in self.numbers.items()}
-            self.leave_out("restated", restated(self.raw.files, written, file[used], self.ticks[used], key, numbers))
+            self.leave_out(
+                "restated", restated(self.raw.files, written, file[used], self.timestamps[used], key, numbers)
+            )
         used = self.used
         labels = {name: self.texts[name][used] for name in self.labels.cells}
         sums = [values[used] for role, values in self.numbers.items() if role != "floor"]
-        self.leave_out("totals-row", subtotals(labels, self.ticks[used], sums))
+        self.leave_out("totals-row", subtotals(labels, self.timestamps[used], sums))
 
     def _fault(self, column: Field, row: int, what: str) -> str:
         place = self.raw.place(self.cells.numbers[row])

@@ -12,11 +12,11 @@ import pyarrow as pa
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import Mark
-from floorwise.read.by_values import time_column
-from floorwise.read.cells import Field
-from floorwise.read.headings import heading, of_the_family, suits, which_one
-from floorwise.read.roles import OFF
-from floorwise.read.survey import Sample
+from floorwise.read.columns.by_values import time_column
+from floorwise.read.columns.headings import heading, of_the_family, suits, which_one
+from floorwise.read.columns.roles import OFF
+from floorwise.read.columns.survey import Sample
+from floorwise.read.sources.cells import Field
 
 COUNTS = ("requests", "impressions")
 MONEY = ("revenue", "floor")

@@ -1,1 +1,0 @@
-"""The command line, the nightly job, the server, the demo and the simulators."""

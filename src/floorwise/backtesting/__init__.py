@@ -1,0 +1,1 @@
+"""Scoring floors on a log, and the verdict on them."""

@@ -1,0 +1,132 @@
+"""``backtest`` and ``what_if``: scoring floors on a log."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Unpack
+
+from floorwise.auction.auctions import Auctions
+from floorwise.backtesting.evaluation import Setup, evaluate
+from floorwise.backtesting.figures.guarantee import revenue_bound
+from floorwise.backtesting.foresight import check_foresight
+from floorwise.backtesting.matching import seen_before
+from floorwise.backtesting.own_floors import OWN, column_policy, on_baseline, on_log, with_column
+from floorwise.backtesting.price_files import seller_of
+from floorwise.backtesting.results import Backtest
+from floorwise.backtesting.steps import check_usable, judge, problem_for, problem_of
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
+from floorwise.core.names import FieldMap
+from floorwise.learn.theory import Bound
+from floorwise.policy.seller import SellerOptions
+from floorwise.read.log import AuctionLog
+from floorwise.replay.pricing import stated_prices
+from floorwise.replay.replay import largest
+from floorwise.replay.shocks import unseen_shock
+from floorwise.replay.what_if import WhatIf
+
+_CHANGED = "the changed floors"
+
+
+def backtest(
+    policy: Any,
+    log: AuctionLog,
+    *,
+    against: Any = None,
+    field_map: FieldMap = None,
+    max_bid: float | None = None,
+    prices: float = 1.0,
+    by: str | None = None,
+    held_out: bool = False,
+    **terms: Unpack[SellerOptions],
+) -> Backtest:
+    """Score a policy on a log, and say whether to adopt it.
+
+    Parameters
+    ----------
+    policy : Policy, path of a model or floors file, one floor for all, or your own floors
+        Those may be the name of a column of the log; an array with a floor for each auction or each row; a dataframe
+        of rules, or of auction ids, with a column ``floor``; or a function from a dataframe of features to floors.
+    log : AuctionLog
+        Auctions that the policy was not fitted on. If it was, the verdict cannot be ``adopt``.
+    against : as ``policy``, optional
+        What runs today. The default is the logged floors if there are any, else no reserve.
+    field_map : dict, optional
+        Which column holds each field of a floors file, such as ``{"site": "domain"}``.
+    max_bid : float, optional
+        A limit that no bid can pass, known beforehand. With it, the result has a ``bound``.
+    prices : float
+        What every bid and logged floor is multiplied by first, such as 0.7 for a fall of 30%.
+    by : str, optional
+        The column each of whose values gets an entry in ``segments``.
+    held_out : bool
+        Your word that your own floors were not fitted on these auctions, where they look as if they had been.
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
+    min_click_share, multiple_of, max_floor_column, acts_as, commission, buyers_premium, listing_fee, relist
+        The seller's terms, as in ``fit``. They take the place of those that the policy was fitted under.
+    """
+    check_usable(log)
+    chosen, log = on_log(policy, log, field_map, "your floors")
+    baseline, log = on_baseline(against, log, field_map)
+    problem = problem_for(chosen, log, seller_of(terms, log.terms)).noting(seen_before(chosen, log))
+    if chosen.method == OWN:
+        problem = problem.noting(check_foresight(chosen, problem, held_out))
+    chosen = chosen.under(problem.seller)
+    if prices != 1:
+        if not 0 < prices < math.inf or not problem.seller.side.keeps_the_item:
+            raise InputError("bad-option", f"--prices is {prices}. It takes a number above 0, and a seller's log.")
+        problem = replace(problem, dataset=problem.dataset.then(lambda part: part.with_prices_times(prices)))
+    bound = None if max_bid is None else revenue_bound(chosen, problem, max_bid)
+    if isinstance(bound, Finding):
+        problem = problem.noting([bound])
+    setup = Setup(against=baseline, shock=unseen_shock(problem.auctions, problem.auctions), by=by)
+    result = judge(evaluate(chosen, problem, setup))
+    return replace(result, bound=bound) if isinstance(bound, Bound) else result
+
+
+def what_if(
+    log: AuctionLog,
+    times: float,
+    *,
+    only: Mapping[str, Any] | None = None,
+    against: Any = None,
+    field_map: FieldMap = None,
+    by: str | None = None,
+    **terms: Unpack[SellerOptions],
+) -> Backtest:
+    """Score today's floors multiplied by a number, against today's floors as they are.
+
+    Parameters
+    ----------
+    log : AuctionLog
+    times : float
+        Such as 1.1 for floors that are 10% higher.
+    only : dict, optional
+        Where floors change, such as ``{"device": "phone"}``. A list stands for any of its values. The lift is still
+        that of all the auctions, and ``segments`` has that of each value.
+    against, field_map, by, and the seller's terms
+        As in ``backtest``. Today's floors are ``against``, or else those in the log. Limits such as
+        ``min_floor`` hold for the floors that change, and what they earn or cost is part of the lift.
+    """
+    check_usable(log)
+    baseline, log = on_baseline(against, log, field_map)
+    if baseline is None and not log.auctions.had_reserve.any():
+        raise InputError(
+            "missing-against", f"{log.name} has no floors to change. Name today's with --against or --floor."
+        )
+    change = WhatIf.of(times, only or {}, log.columns)
+    seller = seller_of(terms, log.terms)
+    problem = problem_of(log, seller) if baseline is None else problem_for(baseline, log, seller)
+    empty = problem.emptied()
+
+    def with_changed(part: Auctions) -> Auctions:
+        posed = empty.with_auctions(part)
+        today = part.stated_floors if baseline is None else largest(list(stated_prices(baseline, posed))).floors
+        return with_column(_CHANGED, change.prices(today, part.columns, posed.seller), part)
+
+    problem = replace(problem, dataset=problem.dataset.then(with_changed))
+    shock = unseen_shock(problem.auctions, problem.auctions)
+    setup = Setup(against=baseline, shock=shock, by=by or next(iter(only or ()), None), change=change)
+    return judge(evaluate(column_policy(_CHANGED, problem.seller.side), problem, setup))

@@ -1,0 +1,1 @@
+"""The figures that a backtest states beside its lift."""

@@ -1,0 +1,184 @@
+"""Floors that a user worked out elsewhere: a column of the log, an array, a dataframe or a function.
+
+A table of rules becomes a policy like any other. Floors for each auction become a column of the log, and the policy
+that takes that column as it is.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+from scipy.stats import spearmanr
+
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.pairs import as_floats
+from floorwise.auction.sides import Side
+from floorwise.backtesting.price_files import load_prices
+from floorwise.core.arrays import Floats, Keys
+from floorwise.core.columns import Categories, Column, Table, fold, is_times
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
+from floorwise.core.frames import as_table
+from floorwise.core.names import FieldMap
+from floorwise.core.notebook import features_explained, table_as_frame
+from floorwise.policy.policy import Policy
+from floorwise.policy.rules import RulesModel, RuleTable
+from floorwise.policy.scale import Scale
+from floorwise.policy.table_file import read_floors_table
+from floorwise.read.grouping.hashing import hash_array
+from floorwise.read.log import AuctionLog
+from floorwise.read.writers import as_arrow
+
+#: The method of a policy whose floors are a column as it is.
+OWN = "your own"
+_PRICE_NAMES = ("floor", "reserve", "ceiling")
+_Z = 4.0  # floors whose ranks go with the top bids' by so many standard errors are in the right order
+
+
+def on_log(source: Any, log: AuctionLog, field_map: FieldMap, name: str) -> tuple[Policy, AuctionLog]:
+    """Return the policy that ``source`` stands for, and the log with any column, called ``name``, that it needs."""
+    if isinstance(source, str) and fold(source) in map(fold, log.columns.columns) and not Path(source).exists():
+        return with_floors(_explained(log, source), source, partial(Auctions.money, name=source))
+    if getattr(getattr(source, "index", None), "name", None):  # pandas has ids or a field in its index
+        source = (source if hasattr(source, "columns") else source.rename("floor")).reset_index()
+    if hasattr(source, "columns") and not hasattr(source, "policy_"):
+        return _from_frame(as_table(source), log, field_map, name)
+    if callable(predict := source if callable(source) else _foreign_predict(source)):
+        return with_floors(log, name, partial(_called, predict, log.audit.features))
+    if np.ndim(source) and not isinstance(source, Policy):
+        return _from_array(as_floats(source, "The floors"), log, name)
+    return load_prices(source, log.terms, field_map), log
+
+
+def _explained(log: AuctionLog, column: str) -> AuctionLog:
+    """A column that is named like a floor raises no doubt about today's, once the user has said what it is."""
+    doubts = [
+        own for own in log.findings if own.code == "floor-unclear" and fold(str(own.values["column"])) == fold(column)
+    ]
+    return replace(log, findings=[own for own in log.findings if own not in doubts])
+
+
+def column_policy(name: str, side: Side) -> Policy:
+    """Return the policy whose floors are that column."""
+    table = RuleTable.constant(1.0).changed(scale=Scale(multiple_of=name, winner=side.winner))
+    return Policy(method=OWN, model=RulesModel(tables=[table]))
+
+
+def with_column(name: str, floors: Floats, part: Auctions) -> Auctions:
+    """Add floors that are in the bids' money. Columns are kept in the log's own, and converted when they are used."""
+    column = floors if part.rate is None else floors / part.rate
+    return replace(part, columns=part.columns.with_columns({name: column}))
+
+
+def with_floors(log: AuctionLog, name: str, floors_of: Callable[[Auctions], Floats]) -> tuple[Policy, AuctionLog]:
+    """Add each auction's floor as a column."""
+    dataset = log.dataset.then(lambda part: with_column(name, _checked(floors_of(part), len(part)), part))
+    return column_policy(name, log.need_mechanism().side), replace(log, dataset=dataset)
+
+
+def _checked(floors: Floats, count: int) -> Floats:
+    if floors.shape != (count,):
+        raise InputError(
+            "bad-policy", f"There are {count:,} auctions, and floors of shape {floors.shape}. Give one each."
+        )
+    for fault in floors[(floors < 0) | np.isinf(floors)][:1]:
+        raise InputError("bad-policy", f"One of the floors is {fault:g}. Give numbers of at least 0, or NaN for none.")
+    return floors
+
+
+def _foreign_predict(source: Any) -> Any:
+    return None if isinstance(source, Policy) or hasattr(source, "terms") else getattr(source, "predict", None)
+
+
+def _called(predict: Callable[[Any], Any], features: list[str], part: Auctions) -> Floats:
+    """A function sees only the features, so that it cannot look at the bids."""
+    if not len(part):
+        return np.zeros(0)
+    with features_explained():
+        floors = as_floats(predict(table_as_frame(part.columns.only(features))), "The function's result")
+    return np.full(len(part), floors) if floors.ndim == 0 else floors
+
+
+def _from_frame(table: Table, log: AuctionLog, field_map: FieldMap, name: str) -> tuple[Policy, AuctionLog]:
+    """It lists the auctions by their ids; or it has a row for each, with no way to tell them apart; or it has rules."""
+    price = next((own for own in table.columns if fold(own) in _PRICE_NAMES), None)
+    if price is None:
+        raise InputError("bad-policy", f"The dataframe has no column 'floor', only {', '.join(table.columns)}. Add it.")
+    others = {own: column for own, column in table.columns.items() if own != price}
+    for ids in map(_hashes, others.values()) if log.auctions.id_hash is not None else ():
+        if np.isin(cast(Keys, log.auctions.id_hash), ids).mean() > 1 / 2:
+            order = np.argsort(ids)
+            return with_floors(log, name, partial(_by_id, ids[order], table.numbers(price)[order]))
+    if len(table) in (log.audit.auctions, log.audit.rows):
+        return _from_array(table.numbers(price), log, name)
+    heading = log.need_mechanism().side.words.floor
+    columns = others | {heading: table.columns[price]}
+    rules = read_floors_table(pa.table({own: as_arrow(column) for own, column in columns.items()}))
+    assert rules is not None
+    return load_prices(Policy(method="rules", model=rules), log.terms, field_map), log
+
+
+def _hashes(column: Column) -> Keys:
+    is_whole = not (isinstance(column, Categories) or is_times(column)) and (cast(Floats, column) % 1 == 0).all()
+    return hash_array(as_arrow(column).cast(pa.int64() if is_whole else pa.string()))
+
+
+def _by_id(ids: Keys, floors: Floats, part: Auctions) -> Floats:
+    assert part.id_hash is not None
+    places = np.minimum(np.searchsorted(ids, part.id_hash), len(ids) - 1)
+    if lacking := np.count_nonzero(ids[places] != part.id_hash):
+        raise InputError(
+            "bad-policy", f"The dataframe lacks {lacking:,} of the log's auctions. Add them, with 0 for no floor."
+        )
+    return floors[places]
+
+
+def _from_array(floors: Floats, log: AuctionLog, name: str) -> tuple[Policy, AuctionLog]:
+    """A log is in order of time, and the user's rows may not be. Floors go with the bids only in their true order."""
+    if log.dataset.parts:
+        raise InputError("bad-policy", "This log is not all in memory. Give the floors as a column or as a function.")
+    readings = _readings(floors, log)
+    if not readings:
+        raise InputError(
+            "bad-policy",
+            f"The floors have shape {floors.shape}. Give one for each of the log's {len(log):,} auctions, or for "
+            f"each of its {log.audit.rows:,} rows.",
+        )
+    first, *others = (np.nan_to_num(own) for own in readings)
+    if all(np.array_equal(first, other) for other in others) and (others or np.ptp(first) == 0):
+        return with_floors(log, name, lambda _: readings[0])
+    fits = [abs(spearmanr(np.nan_to_num(own), log.top).statistic) * math.sqrt(len(log)) for own in readings]
+    if max(fits) < _Z:
+        log = replace(log, findings=[*log.findings, _ORDER_UNCLEAR])
+    return with_floors(log, name, lambda _: readings[int(np.argmax(fits)) if max(fits) >= _Z else 0])
+
+
+_ORDER_UNCLEAR = Finding(
+    "order-unclear",
+    "The array of {floors} does not go with the bids in any order, so it was taken in that of `log.to_frame()`. If it "
+    "is in the order of your rows, add it to them as a column, and give that column's name.",
+    allows="keep",
+)
+
+
+def _readings(floors: Floats, log: AuctionLog) -> list[Floats]:
+    """Return the floors in the log's order, for each way in which they may have been meant."""
+    row = log.auctions.row
+    readings = [floors] if floors.shape == (len(log),) else []
+    if row is not None and readings:
+        readings.append(floors[np.argsort(np.argsort(row))])
+    if row is not None and floors.shape == (log.audit.rows,):
+        readings.append(floors[row])
+    return readings
+
+
+def on_baseline(against: Any, log: AuctionLog, field_map: FieldMap) -> tuple[Policy | None, AuctionLog]:
+    """Do as ``on_log`` does for what runs today, if that is given."""
+    return (None, log) if against is None else on_log(against, log, field_map, "today's floors")

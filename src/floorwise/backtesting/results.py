@@ -1,0 +1,263 @@
+"""What ``fit`` and ``backtest`` return."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from floorwise.backtesting.evaluation import Evaluation
+from floorwise.backtesting.evidence import Evidence
+from floorwise.backtesting.figures.breakdown import Breakdown, Gain, ScenarioResult, Scope, TableUse, Yardsticks
+from floorwise.backtesting.figures.curves import Curve, curve_points, curves_of, plot_curves
+from floorwise.backtesting.figures.money import Traffic
+from floorwise.backtesting.figures.price_changes import Seasons
+from floorwise.backtesting.figures.rivals import Method
+from floorwise.backtesting.verdict import Decision
+from floorwise.bidders.registry import WITH_OWN_KEYS
+from floorwise.core.errors import Notice
+from floorwise.core.findings import notes_among, warnings_among
+from floorwise.core.notebook import as_frame, summary_html
+from floorwise.core.results import PART, UNLISTED, FlatResult
+from floorwise.core.words import Words, lift_text, price, unit
+from floorwise.learn.theory import Bound
+from floorwise.policy.changes import Change, changes
+from floorwise.policy.policy import Policy, as_rules
+from floorwise.read.audit import Audit
+from floorwise.read.log import AuctionLog
+from floorwise.totals.result import HistoryResult
+
+_BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
+_TABLES = (
+    "days",
+    "segments",
+    "rules",
+    "buyers",
+    "campaigns",
+    "scenarios",
+    "price_changes",
+    "outcomes",
+    "warnings",
+    "notes",
+)
+
+
+@dataclass(frozen=True)
+class Detail:
+    """What showing a backtest takes beyond its keys.
+
+    Attributes
+    ----------
+    replayed, inferred : ScenarioResult
+        The scenario in which bids stay, and the first that infers values if there is one.
+    leading : ScenarioResult or None
+        The one figure to show first, where a replay gives only a bound.
+    changes : list
+        How a table differs from the current one, if there is one.
+    broken_down, at_other_prices : ScenarioResult
+        The scenario that the days and the segments follow, and the one that was run again at other prices.
+    traffic : Traffic
+        What turns a mean for an auction into money.
+    """
+
+    audit: Audit
+    words: Words
+    replayed: ScenarioResult
+    inferred: ScenarioResult | None
+    leading: ScenarioResult | None
+    curves: list[Curve]
+    changes: list[Change]
+    broken_down: ScenarioResult
+    at_other_prices: ScenarioResult
+    traffic: Traffic
+
+
+@dataclass(frozen=True, repr=False)
+class Backtest(FlatResult):
+    """How a policy did on held-out auctions. Every key of its JSON is an attribute; docs/json.md lists them all.
+
+    Attributes
+    ----------
+    verdict : {"adopt", "keep", "experiment"}
+    reason, why : str
+        A code such as ``gain``, ``no-gain`` or ``not-enough-data``, and the same in words.
+    lift, lift_interval
+        Over the ``baseline``, 0.05 being 5%, with its 95% interval. None if the baseline earns nothing.
+    revenue, baseline_revenue, sell_rate, baseline_sell_rate : float
+        Means for an auction, unsold ones included, with the bids as they were.
+    scenarios : list
+        Where bidders may not keep their bids: each scenario's ``name``, ``lift``, ``lift_interval``, ``revenue`` and
+        ``sell_rate``.
+    days, segments, buyers, rules, outcomes : lists
+        The result broken down. ``to_frame`` gives each as a dataframe.
+    warnings, notes : lists
+        Each has a ``code`` and a ``message``. A warning asks for something, and a note says how a figure came about.
+    """
+
+    decision: Decision = field(metadata=PART)
+    gain: Gain = field(metadata=PART)
+    yardsticks: Yardsticks = field(metadata=PART)
+    scope: Scope = field(metadata=PART)
+    breakdown: Breakdown = field(metadata=PART)
+    seasons: Seasons = field(metadata=PART)
+    table_use: TableUse = field(metadata=PART)
+    scenarios: list[ScenarioResult]
+    warnings: list[Notice]
+    notes: list[Notice]
+    detail: Detail = field(metadata=UNLISTED, compare=False)
+    bound: Bound | None = None
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, evidence: Evidence, decision: Decision) -> Backtest:
+        """Put the figures, the warnings and the verdict together, in the user's terms."""
+        problem = evaluation.problem
+        scenarios = evaluation.scenarios
+        results = {scenario.name: ScenarioResult.of(evaluation, scenario) for scenario in scenarios.all}
+        detail = Detail(
+            audit=problem.audit,
+            words=problem.words,
+            replayed=results[scenarios.replay.name],
+            inferred=results[scenarios.inferred.name] if scenarios.inferred else None,
+            leading=results[scenarios.shown.name] if scenarios.shown.leads else None,
+            curves=curves_of(evaluation),
+            changes=_changes(evaluation.policy, evaluation.comparison.pairing.against),
+            broken_down=results[scenarios.broken_down.name],
+            at_other_prices=results[scenarios.at_other_prices.name],
+            traffic=evaluation.traffic,
+        )
+        return cls(
+            decision,
+            Gain.of(evaluation),
+            Yardsticks.of(evaluation),
+            Scope.of(evaluation),
+            Breakdown.of(evaluation),
+            evaluation.seasons,
+            TableUse.of(evaluation),
+            scenarios=list(results.values()) if len(results) > 1 else [],
+            warnings=warnings_among(evidence.findings, problem.words),
+            notes=notes_among(evidence.findings, problem.words),
+            detail=detail,
+        )
+
+    @property
+    def baseline_in_words(self) -> str:
+        """What the floors were compared with."""
+        return self.detail.words.say(_BASELINES[self.gain.baseline])
+
+    @property
+    def headlines(self) -> list[ScenarioResult]:
+        """The scenarios whose figures are shown side by side."""
+        return [self.detail.leading] if self.detail.leading else self.scenarios
+
+    @property
+    def aside(self) -> str | None:
+        """A sentence on what the log shows by itself, where a model's figure leads."""
+        replayed = self.detail.replayed
+        if self.detail.leading is None:
+            return None
+        return f"With no model, and {replayed.phrase}, the lift is {lift_text(replayed.lift, replayed.lift_interval)}."
+
+    def to_frame(self, table: str, library: str | None = None) -> Any:
+        """Return ``curves``, or a list such as ``days`` or ``rules``, as a pandas or else Polars dataframe."""
+        keys = self.to_dict()
+        curves = curve_points(map(vars, self.detail.curves))
+        return as_frame({name: keys[name] for name in _TABLES} | {"curves": curves}, table, library)
+
+    def plot(self, line: str | None = None) -> Any:
+        """Return a Plotly figure of a column of ``curves``. The default is the revenue that floors are learned from."""
+        return plot_curves(map(vars, self.detail.curves), line)
+
+    def _keys(self) -> dict[str, Any]:
+        results = {result.name: result for result in self.scenarios}
+        return super()._keys() | {
+            key: getattr(results.get(scenario.name), figure, None)
+            for scenario in WITH_OWN_KEYS
+            for key, figure in scenario.own_keys.items()
+        }
+
+    def __repr__(self) -> str:
+        shown = self.detail.leading or self.gain
+        lift = lift_text(shown.lift, shown.lift_interval)
+        return f"Backtest({self.decision.verdict}: {self.decision.reason}, lift {lift})"
+
+    def _repr_html_(self) -> str:
+        say = self.detail.words.say
+        gain = self.gain
+        scope = self.scope
+        shown = self.detail.leading or gain
+        facts = {f"Lift over {self.baseline_in_words}": lift_text(shown.lift, shown.lift_interval)}
+        facts |= {result.phrase.capitalize(): lift_text(result.lift, result.lift_interval) for result in self.scenarios}
+        facts |= {
+            say("{Revenue} per {auction}"): f"{price(shown.revenue)}, from {price(shown.baseline_revenue)}",
+            "Prices in": unit(scope.currency, scope.price_unit),
+            say("{Sell_rate}"): f"{shown.sell_rate:.1%}, from {gain.baseline_sell_rate:.1%}",
+            "Scored on": say("{count:,} {kind} {auctions}", count=scope.test_auctions, kind=scope.auction),
+        }
+        title = f"Verdict: {self.decision.verdict}. {self.decision.why}"
+        return summary_html(title, facts, (warning.message for warning in self.warnings))
+
+
+def _changes(policy: Policy, against: Policy | None) -> list[Change]:
+    if against is None or not (policy.rules and against.is_table):
+        return []
+    return changes(as_rules(against, "A comparison").main, as_rules(policy, "A comparison").main)
+
+
+class LogSplit(NamedTuple):
+    """The auctions that floors were learned from, and those that they were scored on."""
+
+    train: AuctionLog
+    test: AuctionLog
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A policy, and how it did on auctions that played no part in fitting or choosing it.
+
+    Attributes
+    ----------
+    policy : Policy
+    backtest : Backtest
+        Or for a report of totals, what its curves say of the policy.
+    methods : list
+        The ``method``, ``revenue`` and ``lift`` of the policy and its rivals on those auctions. A table's rival is
+        the forest, which shows what the rule budget costs. At first price, these suppose that bidders adjust.
+    raise_only : FitResult or None
+        If only a test can confirm these floors because some are lower than today's: floors that are nowhere lower.
+    split : LogSplit or None
+        The ``train`` and ``test`` parts of the log, on which to fit and score a rival. A report of totals has none.
+    """
+
+    policy: Policy
+    backtest: Backtest | HistoryResult
+    methods: list[Method]
+    raise_only: FitResult | None = None
+    split: LogSplit | None = field(default=None, repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``fit --json`` prints."""
+        assert self.policy.advice is not None
+        advice = self.raise_only.policy.advice if self.raise_only else None
+        return self.backtest.to_dict() | {
+            "method": self.policy.method,
+            "train_auctions": self.policy.training and self.policy.training.auctions,
+            "refit": self.policy.advice.refit,
+            "methods": [asdict(method) for method in self.methods],
+            "raise_only": advice.model_dump(exclude={"refit"}) if advice else None,
+        }
+
+    def to_frame(self, table: str, library: str | None = None) -> Any:
+        """Return ``methods``, or a table of the backtest, as a pandas or else Polars dataframe."""
+        if table == "methods":
+            return as_frame({table: self.methods}, table, library)
+        return self.backtest.to_frame(table, library)
+
+    def plot(self, line: str | None = None) -> Any:
+        """Return a Plotly figure of the backtest's curves."""
+        return self.backtest.plot(line)
+
+    def _repr_html_(self) -> str:
+        if not self.methods:
+            return self.backtest._repr_html_() + self.policy._repr_html_()
+        title = self.backtest.detail.words.say("{Revenue} per {auction}, by method")
+        methods = summary_html(title, {method.method: price(method.revenue) for method in self.methods})
+        return self.backtest._repr_html_() + methods + self.policy._repr_html_()

@@ -1,0 +1,149 @@
+"""``decide``: from evidence to advice. ``RULES`` is all that there is, and nothing changes its answer afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from floorwise.backtesting.evidence import Evidence
+from floorwise.core.findings import Finding, Verdict
+from floorwise.core.words import Words
+from floorwise.replay.paired import LEAST_LIFT, MIN_AUCTIONS
+
+#: Findings that no amount of data gets past, the gravest first. Each makes any other reason beside the point.
+GRAVEST = (
+    "split-mismatch",
+    "filled-only",
+    "replay-mismatch",
+    "hidden-top-bid",
+    "another-unit",
+    "no-second-bids",
+    "floors-not-enforced",
+    "other-demand",
+    "several-slots",
+    "ids-unclear",
+    "tied-bids",
+    "soft-floor",
+    "floor-unclear",
+    "ceiling-above-cost",
+    "seen-in-training",
+)
+_PROMISING = 0.01  # a lift that more data might show to be real
+_WORTHWHILE = 0.005  # the least lift for which a live test should go on
+
+GAIN = Finding("gain", "These {floors} {earn} more than what runs today, by more than luck can explain.")
+NO_GAIN = Finding("no-gain", "These {floors} show no gain over what runs today.")
+CANNOT_SHOW = Finding(
+    "no-gain",
+    "This log cannot show whether these {floors} gain. They lie {under} the logged ones, where it may lack bids, so "
+    "the lift is a worst case. To find out, run a random share of the {auctions} with no {floor}.",
+)
+NOT_ENOUGH_DATA = Finding(
+    "not-enough-data", "There is not enough data to tell a gain from luck. Come back with a longer log."
+)
+NEVER_VARIED = Finding(
+    "floors-never-varied",
+    "The floors in this report have not varied, so it cannot show what others would earn. These are a first plan to "
+    "find out. If floors did vary, give them with --floor-history.",
+)
+LIVE_GAIN = Finding("live-gain", "In the live test, an arm {earns} more than what runs today.")
+LIVE_LOSS = Finding("live-loss", "In the live test, no arm can gain even half a percent over what runs today. End it.")
+UNDECIDED = Finding("undecided", "The live test has no winner yet. Let it run: it may be read as often as you like.")
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A verdict, the code of its reason, and that reason in the user's words."""
+
+    verdict: Verdict
+    reason: str
+    why: str
+
+
+def decide(evidence: Evidence, words: Words) -> Decision:
+    """Return the verdict of the first rule that finds a reason."""
+    verdict, reason = next((verdict, reason) for verdict, rule in RULES if (reason := rule(evidence)))
+    return Decision(verdict, reason.code, reason.notice(words).message)
+
+
+def _grave_finding(evidence: Evidence) -> Finding | None:
+    grave = [finding for finding in evidence.findings if finding.allows == "keep" and finding.code in GRAVEST]
+    return min(grave, key=lambda finding: GRAVEST.index(finding.code), default=None)
+
+
+def _too_few_replayed(evidence: Evidence) -> Finding | None:
+    return NOT_ENOUGH_DATA if evidence.outlooks and evidence.auctions < MIN_AUCTIONS else None
+
+
+def _finding_that_allows(verdict: Verdict, evidence: Evidence) -> Finding | None:
+    return next((finding for finding in evidence.findings if finding.allows == verdict), None)
+
+
+def _no_scenario_gains(evidence: Evidence) -> Finding | None:
+    decisive = [outlook for outlook in evidence.outlooks if outlook.rules_out] or evidence.outlooks
+    estimates = [outlook.estimate for outlook in decisive]
+    if not estimates or any(estimate.is_a_gain for estimate in estimates):
+        return None
+    is_promising = any(estimate.gain > _PROMISING * estimate.baseline for estimate in estimates)
+    if is_promising:
+        return NOT_ENOUGH_DATA
+    return CANNOT_SHOW if evidence.is_blind else NO_GAIN
+
+
+def _gains(interval: tuple[float, float]) -> bool:
+    return interval[0] > 0 and sum(interval) / 2 >= LEAST_LIFT
+
+
+def _no_arm_can_gain(evidence: Evidence) -> Finding | None:
+    return (
+        LIVE_LOSS if evidence.arms and all(not _gains(arm) and arm[1] < _WORTHWHILE for arm in evidence.arms) else None
+    )
+
+
+def _no_arm_gains_yet(evidence: Evidence) -> Finding | None:
+    return UNDECIDED if evidence.arms and not any(map(_gains, evidence.arms)) else None
+
+
+def _not_every_scenario_gains(evidence: Evidence) -> Finding | None:
+    gaining = [outlook for outlook in evidence.outlooks if outlook.estimate.is_a_gain]
+    failing = [outlook for outlook in evidence.outlooks if not outlook.estimate.is_a_gain]
+    if not (gaining and failing):
+        return None
+    return gaining[0].if_only_here if len(gaining) == 1 else failing[0].if_not_here
+
+
+def _replay_cannot_prove(evidence: Evidence) -> Finding | None:
+    return evidence.unproven
+
+
+def _otherwise(evidence: Evidence) -> Finding:
+    return LIVE_GAIN if evidence.arms else GAIN
+
+
+#: A scenario or an arm "gains" if its whole 95% interval lies above zero, and its lift is at least 0.1%.
+RULES: tuple[tuple[Verdict, Callable[[Evidence], Finding | None]], ...] = (
+    ("keep", _grave_finding),
+    ("keep", _too_few_replayed),
+    ("keep", partial(_finding_that_allows, "keep")),
+    ("keep", _no_scenario_gains),
+    ("keep", _no_arm_can_gain),
+    ("experiment", _no_arm_gains_yet),
+    ("experiment", _not_every_scenario_gains),
+    ("experiment", _replay_cannot_prove),
+    ("experiment", partial(_finding_that_allows, "experiment")),
+    ("adopt", _otherwise),
+)
+
+
+def decide_on_history(interval: tuple[float, float] | None, findings: Sequence[Finding]) -> Decision:
+    """Return the verdict on floors from a report, whose lift has no ``interval`` if its floors never varied."""
+    reasons: list[tuple[Verdict, Finding | None]] = [
+        *(("keep", finding) for finding in findings if finding.allows == "keep"),
+        ("experiment", NEVER_VARIED if interval is None else None),
+        ("keep", NO_GAIN if interval and sum(interval) / 2 < LEAST_LIFT else None),
+        *(("experiment", finding) for finding in findings if finding.allows == "experiment"),
+        ("adopt", GAIN) if interval and _gains(interval) else ("keep", NOT_ENOUGH_DATA),
+    ]
+    verdict, reason = next((verdict, reason) for verdict, reason in reasons if reason)
+    return Decision(verdict, reason.code, reason.notice(Words()).message)

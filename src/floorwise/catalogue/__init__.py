@@ -1,0 +1,1 @@
+"""Pricing the next sale's catalogue."""

@@ -1,0 +1,1 @@
+"""Sensitivity analysis: whether a gain survives what a log cannot rule out."""

@@ -1,0 +1,282 @@
+"""The commands that learn and judge floors."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+import floorwise
+from floorwise.cli.options import (
+    Against,
+    CustomFields,
+    FieldMap,
+    Json,
+    Logs,
+    Outputs,
+    Overwrite,
+    PolicyName,
+    Report,
+    Seed,
+    as_fitted,
+    code_columns,
+    limit_columns,
+    named_policy,
+    output,
+    reads_logs,
+    takes_table,
+    takes_terms,
+)
+from floorwise.core.errors import InputError
+from floorwise.core.file_kinds import MODEL_KIND, REPORT_KIND
+from floorwise.core.names import as_field_map, as_names
+from floorwise.core.outputs import Output
+from floorwise.exports.csv_table import as_csv
+from floorwise.policy.loading import as_policy
+from floorwise.present import show
+from floorwise.present import totals as history
+from floorwise.present.terminal import print_json, print_notes, print_warnings, showing_progress
+from floorwise.read.options import LogOptions
+
+if TYPE_CHECKING:
+    from floorwise.backtesting.results import Backtest
+    from floorwise.totals.result import HistoryResult
+
+By = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column to give a statement for, such as publisher.")
+]
+Statement = Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write those statements, as CSV.")]
+
+
+def demo(
+    context: typer.Context,
+    kind: Annotated[
+        str, typer.Argument(help="second-price, first-price, position, per-buyer, ascending or procurement.")
+    ] = "second-price",
+    report: Report = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Learn floors from bundled data, real and simulated, and write a report."""
+    from floorwise.cli.demo import default_report, run_demo, write_demo_report
+
+    report = report or default_report()
+    page = Outputs(context).file(report, REPORT_KIND)
+    with showing_progress():
+        runs = run_demo(kind)
+        write_demo_report(runs[-1], page)
+    if as_json:
+        documents = {
+            run.name: {"title": run.title, "about": run.about, "simulated": run.simulated}
+            | {"audit": run.audit.to_dict(), "fit": run.result.to_dict()}
+            for run in runs
+        }
+        print_json(documents | {"report": str(report)})
+    else:
+        show.demo(runs, report)
+
+
+@reads_logs()
+@takes_terms
+def audit(
+    context: typer.Context,
+    logs: Logs,
+    *,
+    options: LogOptions,
+    terms: dict[str, Any],
+    fields: Annotated[
+        str | None, typer.Option(help="The columns A,B,C that rules will name. Their numbers are codes.")
+    ] = None,
+    against: Against = None,
+    field_map: FieldMap = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a log holds, what was left out, and why. It reads the log as `fit` would with the same options."""
+    from floorwise.backtesting.price_files import seller_of
+    from floorwise.backtesting.steps import audit_under
+    from floorwise.read.reading import read_input
+
+    Outputs(context, options)
+    baseline = named_policy(against, field_map, options)
+    with showing_progress():
+        log = read_input(
+            logs,
+            options,
+            [*code_columns(baseline), *limit_columns(terms, options), *as_names(fields), *as_field_map(field_map)],
+        )
+        counts = audit_under(log, seller_of(terms, log.terms))
+    print_json(counts.to_dict()) if as_json else show.audit(counts)
+    print_notes(counts.notes)
+    print_warnings(counts.warnings)
+
+
+@reads_logs()
+@takes_terms
+@takes_table
+def fit(
+    context: typer.Context,
+    logs: Logs,
+    *,
+    options: LogOptions,
+    terms: dict[str, Any],
+    table: dict[str, Any],
+    model: Annotated[Path | None, output("Where to save the model.")] = None,
+    method: Annotated[str, typer.Option(help="auto, constant, linear, kernel, forest or rules.")] = "auto",
+    target: Annotated[
+        str | None,
+        typer.Option(
+            "--for",
+            metavar="TARGET",
+            help="Learn what this target can run: prebid-js, prebid-server, gam, csv, sql or onnx.",
+        ),
+    ] = None,
+    against: Against = None,
+    field_map: FieldMap = None,
+    custom_fields: CustomFields = None,
+    holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
+    half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
+    refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
+    by: By = None,
+    statement: Statement = None,
+    floor_history: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For a report with no floors: a file of dates and floors.")
+    ] = None,
+    varied_at_random: Annotated[
+        bool, typer.Option("--varied-at-random", help="For a report: its floors were drawn by chance.")
+    ] = False,
+    checklist: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For a report: where to list the changes of floor, as CSV.")
+    ] = None,
+    report: Report = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Learn floors, test them on held-out auctions, and advise."""
+    from floorwise.read.reading import read_input
+
+    outputs = Outputs(context, options)
+    outputs.optional(model, MODEL_KIND)
+    page = outputs.optional(report, REPORT_KIND)
+    sheet = outputs.optional(statement)
+    to_do = outputs.optional(checklist)
+    baseline = named_policy(against, field_map, options)
+    codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by)]
+    with showing_progress():
+        log = read_input(
+            logs, options, [*codes, *as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
+        )
+        if to_do and not log.audit.totals:
+            raise InputError("bad-option", "--checklist is for a report of totals. Leave it out.")
+        result = floorwise.fit(
+            log,
+            method,
+            against=baseline,
+            holdout=holdout,
+            refit=refit,
+            seed=seed,
+            by=by,
+            half_life=half_life,
+            target=target,
+            field_map=field_map,
+            custom_fields=custom_fields,
+            floor_history=floor_history,
+            varied_at_random=varied_at_random,
+            **table,
+            **terms,
+        )
+    if model:
+        result.policy.save(model, overwrite=options.files.overwrite)
+    if model and result.raise_only:
+        result.raise_only.policy.save(show.raise_only_path(model), overwrite=options.files.overwrite)
+    if to_do:
+        to_do.write(as_csv(history.checklist(cast("HistoryResult", result.backtest))))
+    show.statement(result.backtest, sheet)
+    show.report(result, page)
+    print_json(result.to_dict()) if as_json else show.fit(result, model, by is not None)
+    print_notes(result.backtest.notes)
+    print_warnings(result.backtest.warnings)
+
+
+@reads_logs()
+@takes_terms
+def backtest(
+    context: typer.Context,
+    policy: PolicyName,
+    logs: Logs,
+    *,
+    options: LogOptions,
+    terms: dict[str, Any],
+    against: Against = None,
+    field_map: FieldMap = None,
+    max_bid: Annotated[float | None, typer.Option(help="A limit that no bid can pass. Adds a revenue bound.")] = None,
+    prices: Annotated[float, typer.Option(help="Multiply every bid and logged floor by this, such as 0.7.")] = 1.0,
+    by: By = None,
+    statement: Statement = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Score a policy on a log, against what runs today."""
+    from floorwise.read.reading import read_with
+
+    outputs = Outputs(context, options)
+    page = outputs.optional(report, REPORT_KIND)
+    sheet = outputs.optional(statement)
+    chosen = as_policy(policy, field_map, options.files.spelling)
+    baseline = named_policy(against, field_map, options)
+    with showing_progress():
+        log = read_with(
+            logs,
+            as_fitted(options, chosen),
+            [*code_columns(chosen, baseline), *limit_columns(terms, options), *as_names(by)],
+        )
+        result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, prices=prices, by=by, **terms)
+    show.statement(result, sheet)
+    _show_backtest(result, page, as_json, by is not None)
+
+
+@reads_logs()
+@takes_terms
+def what_if(
+    context: typer.Context,
+    times: Annotated[float, typer.Argument(help="What to multiply today's floors by, such as 1.1.")],
+    logs: Logs,
+    *,
+    options: LogOptions,
+    terms: dict[str, Any],
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=A,B", help="Change floors just there. Repeat it for further columns."),
+    ] = None,
+    against: Against = None,
+    field_map: FieldMap = None,
+    by: By = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Score today's floors made higher or lower, everywhere or in some segments."""
+    from floorwise.read.reading import read_with
+
+    page = Outputs(context, options).optional(report, REPORT_KIND)
+    segments: dict[str, list[str]] = {}
+    for name, is_pair, values in (condition.partition("=") for condition in only or ()):
+        if not (is_pair and values):
+            raise InputError("usage", f"--only has {name!r}. Write a column and its value, like device=phone.")
+        segments.setdefault(name, []).extend(as_names(values))
+    baseline = named_policy(against, field_map, options)
+    with showing_progress():
+        log = read_with(
+            logs, options, [*code_columns(baseline), *limit_columns(terms, options), *segments, *as_names(by)]
+        )
+        result = floorwise.what_if(log, times, only=segments, against=baseline, by=by, **terms)
+    _show_backtest(result, page, as_json, bool(by or segments))
+
+
+def _show_backtest(result: Backtest, page: Output | None, as_json: bool, lists_segments: bool) -> None:
+    show.report(result, page)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        show.backtest(result, "best constant, with hindsight", lists_segments=lists_segments)
+    print_notes(result.notes)
+    print_warnings(result.warnings)

@@ -1,0 +1,113 @@
+"""The commands of the loop that keeps floors up by itself."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from floorwise.cli.options import Json, Outputs, output, reads_logs
+from floorwise.core.errors import InputError
+from floorwise.core.names import as_names
+from floorwise.nightly.settings import NO_ORIGINS
+from floorwise.present import show_live
+from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
+from floorwise.read.options import LogOptions
+
+SettingsFile = Annotated[Path, typer.Argument(metavar="floorwise.toml", help="The job's settings.")]
+
+
+@reads_logs()
+def init(
+    context: typer.Context,
+    logs: Annotated[
+        list[str] | None, typer.Argument(metavar="[LOG]...", help="Your logs, if you have any yet.")
+    ] = None,
+    *,
+    options: LogOptions,
+    path: Annotated[Path, output("Where to write the settings.")] = Path("floorwise.toml"),
+    target: Annotated[
+        str | None, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, gam or csv.")
+    ] = None,
+    origins: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The sites that may post events. Default: you are asked.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a commented settings file for `run` and `serve`, from a look at your logs."""
+    from floorwise.nightly.init import first_settings
+    from floorwise.read.reading import read_input
+    from floorwise.read.reports.report import Report
+
+    file = Outputs(context, options).file(path)
+    if path.exists() and not file.overwrite:
+        raise InputError("bad-output", f"{path} exists, and was left as it is. Edit it, or name another file with -o.")
+    with showing_progress():
+        log = read_input(logs, options) if logs else None
+    has_server = not isinstance(log, Report)
+    if has_server and origins is None and sys.stdin.isatty() and not as_json:
+        origins = typer.prompt("Which sites may post auction events, such as https://www.example.com", default="")
+    text, notices = first_settings(log, logs or [], options, path, target, as_names(origins))
+    file.write(text)
+    if as_json:
+        print_json({"output": str(path), "warnings": [*map(asdict, notices)]})
+    else:
+        first = f"start `floorwise serve {path}`" if has_server else f"run `floorwise run {path}`"
+        say(f"Wrote {path}. Read it over, then {first}, and add this line to cron:")
+        say(f"30 3 * * * floorwise run {path.resolve()}")
+    print_warnings(notices)
+
+
+def run(
+    settings: SettingsFile,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and write nothing.")] = False,
+    rollback: Annotated[bool, typer.Option("--rollback", help="Restore the file before, and hold it.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Lift a rollback, and accept the live file and logs as they are now.")
+    ] = False,
+    as_of: Annotated[
+        datetime | None,
+        typer.Option(
+            formats=["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"],
+            metavar="TIME",
+            help="Run as if it were this time, in UTC.",
+        ),
+    ] = None,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Work the ledger out again, from every log.")] = False,
+    as_json: Json = False,
+) -> None:
+    """The nightly job: read recent logs, check them, and change the live floors only on evidence."""
+    from floorwise.nightly.running import run_night
+
+    with showing_progress():
+        night = run_night(settings, dry_run, rollback, resume, as_of, rebuild)
+    print_json(night.to_dict()) if as_json else show_live.night(night)
+    print_warnings(night.warnings)
+
+
+def serve(
+    settings: SettingsFile,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65_535, help="The port. Default: 8080.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Serve the live floors file and the page's script, and collect auction events."""
+    from floorwise.nightly.settings import read_settings
+    from floorwise.serve import running
+
+    stored = read_settings(settings)
+    own = stored.serve.model_copy(
+        update={name: value for name, value in (("host", host), ("port", port)) if value is not None}
+    )
+
+    def announce(url: str) -> None:
+        print_json({"url": url}) if as_json else say(f"Serving on {url}. Load {url}/floorwise.js in your page.")
+        sys.stdout.flush()
+        if not own.origins:
+            print_warnings([NO_ORIGINS])
+
+    running.serve(stored.model_copy(update={"serve": own}), announce)

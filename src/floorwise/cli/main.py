@@ -1,0 +1,43 @@
+"""Running a command: every failure becomes a message and an exit status."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import typer
+
+from floorwise.cli.app import app
+from floorwise.core.errors import CheckFailed, InputError
+from floorwise.present.terminal import print_error
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command. Return 0 if done, 1 for a failed check, 2 for bad input, 3 for a system failure."""
+    as_json = "--json" in arguments
+    try:
+        status = app(arguments or ["--help"], prog_name="floorwise", standalone_mode=False)
+        if status == 130:
+            raise KeyboardInterrupt
+        return status or 0
+    except InputError as error:
+        print_error(error.code, error.message, as_json)
+        return 1 if isinstance(error, CheckFailed) else 2
+    except (KeyboardInterrupt, typer.Abort):
+        print_error("interrupted", "Interrupted. No output was left half written.", as_json)
+        return 130
+    except typer.TyperException as error:
+        print_error("usage", f"{error.format_message()} Add --help to see the options.", as_json)
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 3
+    except Exception as error:
+        if os.environ.get("FLOORWISE_DEBUG"):
+            raise
+        if isinstance(error, OSError | MemoryError):
+            print_error("system", f"{error or 'Out of memory'}. Check free space and permissions.", as_json)
+        else:
+            cause = f"{type(error).__name__}: {error}"
+            print_error("internal", f"{cause}. This is a bug; set FLOORWISE_DEBUG=1 to see where.", as_json)
+        return 3

@@ -1,0 +1,260 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from floorwise.core.errors import InputError
+from floorwise.core.file_kinds import FileKind
+from floorwise.core.names import as_names
+from floorwise.core.numbers import plain_float
+from floorwise.core.outputs import Output, PathLike, check_apart
+from floorwise.policy.loading import as_policy
+from floorwise.policy.policy import Policy
+from floorwise.read.options import GROUP_OF, OPTION_GROUPS, OVERWRITE_HELP, LogOptions, log_options
+from floorwise.read.sources.paths import local_files
+
+Command = Callable[..., None]
+
+Logs = Annotated[
+    list[str],
+    typer.Argument(metavar="LOG...", help="Files, folders, quoted patterns or URLs, or - for standard input."),
+]
+PolicyName = Annotated[
+    str,
+    typer.Argument(metavar="POLICY", help="A model file, a Prebid floors file, a floors CSV, or one floor for all."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write an HTML report.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help=OVERWRITE_HELP)]
+Force = Annotated[bool, typer.Option("--force", help="Go on even if the log had a fault when it was fitted.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
+Against = Annotated[
+    str | None, typer.Option(metavar="POLICY", help="What runs today. Default: the logged floors, else none.")
+]
+
+FieldMap = Annotated[
+    str | None, typer.Option(metavar="COLUMN=FIELD,...", help="What Prebid calls a column, such as site=domain.")
+]
+CustomFields = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Fields that the page declares in additionalSchemaFields.")
+]
+For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, gam, csv, sql or onnx.")]
+
+_TABLE: dict[str, tuple[Any, str]] = {
+    "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),
+    "max_rules": (int, "How many rules, the catch-all included. Default: 100."),
+    "max_change": (float, "How far any floor may move from --against, such as 0.2."),
+    "price_step": (str, "Make every floor a multiple of this. With --multiple-of, steps may grow: 0:10,200:20."),
+    "price_ladder": (str, "Make every floor one of these, such as 0.1,0.25,0.5."),
+}
+_LIMITS: dict[str, tuple[Any, str]] = {
+    "unsold_value": (
+        float,
+        "What an item is worth to you if it does not sell. In tenders, the cost of buying elsewhere.",
+    ),
+    "unsold_value_column": (str, "The column that holds that worth for each item."),
+    "min_sell_rate": (float, "The share of all auctions that must sell, such as 0.8."),
+    "min_click_share": (float, "In a position auction, the share of the clicks that must remain."),
+    "sell_rate_by": (str, "The column for each of whose values --min-sell-rate must hold."),
+    "min_floor": (str, "The lowest floor allowed, or a floors file of those for each segment."),
+    "max_floor": (str, "The highest floor allowed, or a floors file of those for each segment."),
+    "multiple_of": (str, "Make floors multiples of this column, such as an estimate."),
+    "max_floor_column": (str, "The column that no floor may exceed, such as the low estimate."),
+    "acts_as": (str, "owner (the default), or agent if you sell for others and keep the commission and the premium."),
+    "commission": (float, "The share of each price that you give up, or as an agent keep, such as 0.1."),
+    "commission_column": (str, "The column of that share for each auction, such as the publisher's."),
+    "buyers_premium": (float, "The share of each price that you get on top of it."),
+    "listing_fee": (float, "What you pay for each auction, sold or not."),
+    "relist": (float, "What listing an unsold lot again is worth, as a share of listing it today, such as 0.8."),
+}
+
+
+#: The heading of each group of log options in a command's help.
+_PANELS = {
+    "rules": "The auction's rules",
+    "columns": "Which column is what",
+    "money": "Money",
+    "inputs": "What floors may depend on",
+    "files": "Reading the files",
+    "resources": "Reading the files",
+}
+
+
+class _Option(NamedTuple):
+    kind: Any
+    help: str
+    panel: str
+
+
+def output(help: str) -> Any:
+    """Return the option ``-o``."""
+    return typer.Option("--output", "-o", metavar="FILE", help=help)
+
+
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def _gathered(command: Command, name: str, options: dict[str, _Option], build: Callable[..., Any]) -> Command:
+    """Show Typer ``options`` in place of the command's parameter ``name``, which gets ``build`` of them."""
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        values = {option: given.pop(option) for option in options}
+        command(**given, **{name: build(values)})
+
+    own = inspect.signature(command, eval_str=True).parameters
+    added = [
+        inspect.Parameter(
+            option,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, typer.Option(_flag(option), help=text, rich_help_panel=panel)],
+        )
+        for option, (kind, text, panel) in options.items()
+    ]
+    parameters = [*(parameter for parameter in own.values() if parameter.name != name), *added]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def reads_logs(only: Iterable[str] = GROUP_OF) -> Callable[[Command], Command]:
+    """Give a command the log options. It gets them validated, as ``options``."""
+    options = {}
+    for name in only:
+        group = GROUP_OF[name]
+        description = OPTION_GROUPS[group].model_fields[name].description or ""
+        options[name] = _Option(
+            {"rate": list[str], "status_map": list[str], "overwrite": bool}.get(name, str), description, _PANELS[group]
+        )
+    options["settings"] = _Option(Path, "A TOML file of these options.", _PANELS["files"])
+
+    def build(values: dict[str, Any]) -> LogOptions:
+        settings = values.pop("settings")
+        return log_options(values | {name: values.get(name) or None for name in ("rate", "status_map")}, settings)
+
+    return lambda command: _gathered(command, "options", options, build)
+
+
+def _seller_options(names: Iterable[str]) -> dict[str, _Option]:
+    return {name: _Option(*_LIMITS[name], "The seller's limits") for name in names}
+
+
+def takes_terms(command: Command) -> Command:
+    """Give a command all the seller's terms. It gets them as the dict ``terms``."""
+    return _gathered(command, "terms", _seller_options(_LIMITS), dict)
+
+
+def takes_payoff(command: Command) -> Command:
+    """Give a command the options for what outcomes are worth, and the range of floors, as ``terms``."""
+    names = (
+        "unsold_value",
+        "unsold_value_column",
+        "acts_as",
+        "commission",
+        "commission_column",
+        "buyers_premium",
+        "listing_fee",
+        "min_floor",
+        "max_floor",
+    )
+    return _gathered(command, "terms", _seller_options(names), dict)
+
+
+def takes_table(command: Command) -> Command:
+    """Give a command the options of a table of rules. It gets them as the dict ``table``."""
+
+    def build(values: dict[str, Any]) -> dict[str, Any]:
+        step = plain_float(values["price_step"] or "")
+        return values | {
+            "price_step": values["price_step"] if step is None else step,
+            "price_ladder": number_list(values["price_ladder"], "--price-ladder") or None,
+        }
+
+    options = {name: _Option(*option, "A table of rules") for name, option in _TABLE.items()}
+    return _gathered(command, "table", options, build)
+
+
+def code_columns(*policies: Policy | None) -> list[str]:
+    """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
+    features = (feature for policy in policies if policy for feature in policy.model.features)
+    limits = (name for policy in policies if policy for name in policy.seller.contracts.fields)
+    return [*(feature.column for feature in features if feature.kind == "category"), *limits]
+
+
+def limit_columns(terms: dict[str, Any], options: LogOptions) -> list[str]:
+    """Return the columns that the seller's limits take for categories."""
+    from floorwise.backtesting.price_files import limit_fields
+
+    return limit_fields(terms, options.files.spelling)
+
+
+def named_policy(source: str | None, field_map: Any, options: LogOptions) -> Policy | None:
+    """Load the floors that an option names, if it is given, as the log's options say that files are written."""
+    return None if source is None else as_policy(source, field_map, options.files.spelling)
+
+
+def number_list(given: str | None, option: str) -> list[float]:
+    """Read numbers that are separated by commas."""
+    try:
+        return [float(number) for number in as_names(given)]
+    except ValueError:
+        raise InputError("bad-option", f"{option} is {given!r}. List numbers, like 0.5,1.25.") from None
+
+
+class Outputs:
+    """A command's outputs. Each is checked as it is named, so that a refusal comes before any work."""
+
+    def __init__(self, context: typer.Context, options: LogOptions | None = None) -> None:
+        given = context.params
+        self._overwrite = options.files.overwrite if options else given["overwrite"]
+        self._sources = given.get("logs") or given.get("rows") or ()
+        self._other_inputs = [
+            *filter(
+                None,
+                map(
+                    given.get,
+                    (
+                        "policy",
+                        "lots",
+                        "against",
+                        "plan",
+                        "settings",
+                        "under",
+                        "min_floor",
+                        "max_floor",
+                        "floor_history",
+                    ),
+                ),
+            )
+        ]
+        self._named: list[Output] = []
+        self.optional(options.files.rejects if options else None)
+
+    def file(self, path: PathLike, kind: FileKind | None = None) -> Output:
+        """Return the output of that name."""
+        output = Output(path, self._overwrite, [*local_files(self._sources), *self._other_inputs])
+        output.check(kind)
+        self._named.append(output)
+        check_apart(self._named)
+        return output
+
+    def optional(self, path: PathLike | None, kind: FileKind | None = None) -> Output | None:
+        """Return the same, if it has a name."""
+        return self.file(path, kind) if path else None
+
+
+def as_fitted(options: LogOptions, policy: Policy) -> LogOptions:
+    """Return the options with the rules of the auction that a model was fitted for, unless they give others."""
+    training = policy.training
+    if training is None or training.auction != options.rules.get("auction"):
+        return options
+    return options.with_defaults(**training.mechanism)

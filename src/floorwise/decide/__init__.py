@@ -1,1 +1,0 @@
-"""From forecasts and findings to a verdict."""

@@ -1,1 +1,0 @@
-"""From a policy and a problem to forecasts and findings."""

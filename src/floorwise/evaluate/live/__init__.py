@@ -1,1 +1,0 @@
-"""Live tests: planning one, reading it, and what to try next."""

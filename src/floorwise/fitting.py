@@ -1,0 +1,186 @@
+"""``fit``: pose the problem, hold auctions out, learn on the rest, evaluate on those held out, and decide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, Unpack
+
+from floorwise.auction.mechanisms import with_buyer_rule
+from floorwise.backtesting.evaluation import Setup, evaluate
+from floorwise.backtesting.figures.profile import profile_of
+from floorwise.backtesting.figures.rivals import compare_methods
+from floorwise.backtesting.learners import Learner, TableOptions, choose_learner
+from floorwise.backtesting.matching import training_record
+from floorwise.backtesting.own_floors import on_baseline
+from floorwise.backtesting.price_files import load_prices, seller_of
+from floorwise.backtesting.results import FitResult, LogSplit
+from floorwise.backtesting.steps import advice_of, check_usable, judge, problem_of
+from floorwise.bidders.level.daily import DailyLevels, at_expected_level
+from floorwise.bidders.registry import Scenarios
+from floorwise.core.dates import seconds
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
+from floorwise.core.names import FieldMap
+from floorwise.core.progress import step
+from floorwise.learn.base import ReserveEstimator
+from floorwise.learn.learning import learn, learn_policy
+from floorwise.learn.screening import informative_features
+from floorwise.policy.seller import SellerOptions
+from floorwise.read.log import AuctionLog
+from floorwise.read.reports.report import Report
+from floorwise.replay.holdout import Split, hold_out
+from floorwise.replay.problem import Excerpt
+from floorwise.replay.shocks import unseen_shock
+from floorwise.totals.fit import HistoryOptions, fit_history
+
+HOLDOUT = 0.25
+
+
+_RANDOM_SPLIT = Finding(
+    "no-time",
+    "The log has no times, so the {auctions} to score on were drawn at random, and a change of prices goes unseen. If "
+    "a column holds times, name it with --time.",
+    is_remark=True,
+)
+
+
+def fit(
+    log: AuctionLog | Report,
+    method: Any = "auto",
+    *,
+    against: Any = None,
+    holdout: float = HOLDOUT,
+    refit: bool = False,
+    seed: int = 0,
+    by: str | None = None,
+    per_buyer: str | None = None,
+    half_life: str | timedelta | None = None,
+    target: str | None = None,
+    fields: Sequence[str] | str | None = None,
+    max_rules: int | None = None,
+    max_change: float | None = None,
+    price_step: float | str | None = None,
+    price_ladder: Sequence[float] | None = None,
+    field_map: FieldMap = None,
+    custom_fields: Iterable[str] | str | None = None,
+    floor_history: Any = None,
+    varied_at_random: bool = False,
+    **terms: Unpack[SellerOptions],
+) -> FitResult:
+    """Learn floors from a log, and say whether to adopt them.
+
+    Parameters
+    ----------
+    log : AuctionLog or Report
+    method : str or estimator
+        ``auto``, ``constant``, ``linear``, ``kernel``, ``forest`` or ``rules``; one of floorwise's estimators; or any
+        other with ``fit`` and ``predict``. That gets a dataframe of features and the top two bids, or if it is a
+        regressor, the top bid.
+    against : as ``policy`` in ``backtest``, optional
+        What runs today. The default is the logged floors if there are any, else no reserve.
+    holdout : float
+        The share of auctions kept for the verdict: the latest, or random ones if the log has no times.
+    refit : bool
+        Whether to fit again on every auction after scoring. The policy is then not the one that was scored.
+    seed : int
+    by : str, optional
+        The column each of whose values gets an entry in ``segments``.
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life
+        The seller's limits, as in the estimators. ``min_floor`` and ``max_floor`` may also be floors files or tables.
+    sell_rate_by, commission_column : str, optional
+        The column for each of whose values ``min_sell_rate`` must hold; and that of each auction's commission.
+    min_click_share : float, optional
+        In a position auction, the share of the clicks with no reserve that must remain.
+    multiple_of, max_floor_column : str, optional
+        A column, such as an estimate, that floors are multiples of; and a column that they may not exceed.
+    commission, buyers_premium, listing_fee : float, optional
+        The share of the price that the seller gives up, the share that it gets on top, and its fee for each auction.
+    acts_as : {"owner", "agent"}, optional
+        An agent sells for others. It keeps the commission, and gives up the rest of the price.
+    relist : float, optional
+        What listing an unsold lot again is worth, as a share of the same listing today.
+    per_buyer : {"lazy", "eager"}, optional
+        Learn a reserve for each bidder, as the same option of ``read_log`` does.
+    target : {"prebid-js", "prebid-server", "gam", "csv", "sql"}, optional
+        Learn rules within that target's fields and limits.
+    fields, max_rules, max_change, price_step, price_ladder
+        As in ``RuleReserve``, with ``against`` as the current table. Any of them turns ``auto`` into ``rules``.
+    field_map, custom_fields
+        As in ``export``. The model remembers them.
+    floor_history, varied_at_random
+        For a report of totals: a file or dataframe of dated floors, and whether its floors were drawn by chance.
+    """
+    table = TableOptions(target, fields, max_rules, max_change, price_step, price_ladder, field_map, custom_fields)
+    of_reports = HistoryOptions(floor_history, varied_at_random)
+    if isinstance(log, Report):
+        if method not in ("auto", "rules") or per_buyer or max_rules or by or refit or holdout != HOLDOUT:
+            raise InputError(
+                "bad-option",
+                "A report gets a floor for each cell. Leave out --method, --per-buyer, --max-rules, --by, "
+                "--holdout and --refit.",
+            )
+        baseline = None if against is None else load_prices(against, log.terms, field_map)
+        days = None if half_life is None else seconds(half_life, "--half-life") / 86_400
+        return FitResult(
+            *fit_history(log, seller_of(terms, log.terms), baseline, table, of_reports, days, seed), methods=[]
+        )
+    if floor_history is not None or varied_at_random:
+        raise InputError(
+            "bad-option", "--floor-history and --varied-at-random are for a report of totals. Leave them out."
+        )
+    check_usable(log)
+    baseline, log = on_baseline(against, log, field_map)
+    if per_buyer is not None:
+        log = log.under(with_buyer_rule(log.need_mechanism(), per_buyer))
+    learner = choose_learner(method, table, log, baseline, half_life=half_life, seed=seed)
+
+    problem = problem_of(log, learner.estimator.terms().overridden_by(seller_of(terms, log.terms)))
+    if (scale := problem.seller.scale) and not scale.is_plain:
+        learner.destination.check_scale(scale)
+    if problem.time is None:
+        problem = problem.noting([_RANDOM_SPLIT])
+    split = _screened(hold_out(problem, holdout, seed), learner.estimator)
+    setup = Setup(
+        against=baseline,
+        shock=unseen_shock(split.test.auctions, problem.auctions),  # a shift of prices that few days could hide
+        excerpt=split.excerpt,  # price levels may be judged from the whole log
+        levels=DailyLevels.of(problem),
+        by=by,
+    )
+    result, scenarios = _fitted(log, split, learner, setup, refit)
+    alone = scenarios.gaining_alone(result.backtest.reason)
+    if alone is None or (is_kept := alone.for_raise_only) is None:
+        return result
+    fewer = replace(split, train=split.train.where(is_kept), excerpt=Excerpt(split.excerpt.whole.where(is_kept)))
+    raise_only, _ = _fitted(log, fewer, learner, replace(setup, excerpt=None), refit)
+    return replace(result, raise_only=raise_only)
+
+
+def _fitted(log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit: bool) -> tuple[FitResult, Scenarios]:
+    """Learn, score and judge. Return the scenarios that the floors were scored in too."""
+    step("Learning floors")
+    lesson = learn(at_expected_level(split.train, DailyLevels.of(split.train)), learner.estimator, learner.destination)
+    policy = lesson.policy
+    if refit:
+        step("Fitting again on every auction")
+        whole = at_expected_level(split.excerpt.whole, setup.levels)
+        policy = learn_policy(whole, learner.estimator, learner.destination)
+    step("Scoring on the held-out auctions")
+    # The best single floor is a yardstick, and must not see the held-out auctions.
+    evaluation = evaluate(lesson.policy, split.test, replace(setup, constant=lesson.constant, shipped=policy))
+    result = judge(evaluation)
+    parts = LogSplit(log.where(split.is_learned_from), log.where(lambda part: ~split.is_learned_from(part)))
+    remembered = {
+        "training": training_record(log if refit else parts.train, log),
+        "advice": advice_of(result, refit),
+        "profile": profile_of(evaluation),
+    }
+    methods = compare_methods(evaluation, lesson.rivals)
+    return FitResult(policy.model_copy(update=remembered), result, methods, split=parts), evaluation.scenarios
+
+
+def _screened(split: Split, estimator: ReserveEstimator) -> Split:
+    """Keep a very wide log to the features that say something of prices in the training auctions."""
+    return split if estimator.names_features() else split.with_features(informative_features(split.train))

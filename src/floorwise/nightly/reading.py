@@ -1,0 +1,110 @@
+"""Reading the night's logs, and refusing any that are stale, cut short or faulty."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from floorwise.backtesting.price_files import seller_of
+from floorwise.checks.agreement import MISMATCH
+from floorwise.core.dates import DAY, microseconds
+from floorwise.core.errors import CheckFailed, InputError
+from floorwise.nightly.settings import Settings
+from floorwise.nightly.taming import tamed
+from floorwise.read.files.text import is_packed
+from floorwise.read.gaps import is_intended
+from floorwise.read.log import AuctionLog, Terms
+from floorwise.read.reading import read_with
+from floorwise.read.reports.report import Report, read_report
+from floorwise.read.sources.paths import expand
+from floorwise.read.sources.remote import Fetched, fetched
+
+_CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
+
+
+def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection[str], since: int) -> AuctionLog:
+    """Return the auctions of the window, and any others ``since`` then, in whole days.
+
+    ``is_replay`` says that ``now`` is a time past, after which nothing counts.
+    """
+    window = max(microseconds(settings.window), now - since) + DAY
+    max_age = microseconds(settings.max_age)
+    try:
+        with fetched(settings.logs, settings.log, (now - window - max_age) / 1e6) as local:
+            log = _read_recent(local, settings, now - window - max_age, codes)
+    except InputError as error:
+        if error.code == "bad-option":
+            raise
+        raise CheckFailed(error.code, error.message) from None
+
+    if log is not None and log.time is None:
+        raise CheckFailed("missing-column", f"{log.name} has no times. Name their column: [log] time.")
+    timestamps = np.empty(0, np.int64) if log is None else log.auctions.timestamps
+    past = timestamps[timestamps <= now + _CLOCK_SLACK * (not is_replay)]
+    if log is None or not len(past) or past[-1] < now - max_age:
+        last = f"end at {past[-1].astype('M8[us]').astype('M8[s]')}Z" if len(past) else "have no recent auction"
+        raise CheckFailed(
+            "stale-logs",
+            f"The logs {last}, and max_age is {settings.max_age}. Check their delivery, or pass --as-of for old logs.",
+        )
+    faulty = sum(count for why, count in log.audit.dropped.items() if not is_intended(why) and "duplicate" not in why)
+    if faulty > 0.05 * log.audit.rows:
+        raise CheckFailed(
+            "many-rows-dropped", f"{faulty:,} rows of the logs cannot be used. `floorwise audit` says why."
+        )
+    if stop := log.audit.warning(MISMATCH) or log.audit.warning("another-unit"):
+        raise CheckFailed(stop.code, stop.message)
+    return tamed(log.take((timestamps >= (past[-1] - window + DAY) // DAY * DAY) & (timestamps <= past[-1])))
+
+
+def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
+    """Return the finished days of a report of totals, as far back as the window goes."""
+    try:
+        report = read_report(settings.logs, settings.log, codes)
+    except InputError as error:
+        raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
+    timestamps = report.timestamps // DAY * DAY
+    last = timestamps[timestamps <= now - DAY].max(initial=0)
+    if last + DAY < now - microseconds(settings.max_age):
+        raise CheckFailed(
+            "stale-logs",
+            f"The report has no finished day within max_age, which is {settings.max_age}. Export the latest days, or "
+            "pass --as-of for an old report.",
+        )
+    return report.take((timestamps <= last) & (timestamps > last - microseconds(settings.window)))
+
+
+def _read_recent(local: Fetched, settings: Settings, since: int, codes: Collection[str]) -> AuctionLog | None:
+    """Read the files that have changed since then, and refuse any that is still being written."""
+    files = {path: path.stat() for path in (expand(local.source) if local.source else ())}
+    recent = [path for path, status in files.items() if status.st_mtime * 1e6 > since]
+    newest = max((files[path].st_mtime for path in recent if not path.name.startswith("_")), default=0)
+    for path in recent:
+        if files[path].st_size or (files[path].st_mtime == newest and not path.name.startswith("_")):
+            _check_whole(path)  # an older empty file is a quiet hour, or a marker
+    log = read_with(local._replace(source=recent), settings.log, codes) if recent else None
+    for path in recent:
+        if path.stat().st_size != files[path].st_size:
+            raise CheckFailed("half-written", f"{path} grew while it was read. Run the job once the logs are whole.")
+    return log
+
+
+def _check_whole(path: Path) -> None:
+    """Refuse plain text that stops in mid-line. Other formats show a cut when they are read."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4, 0))
+        tail = file.read()
+    ends_well = tail == b"PAR1" or tail.rstrip(b"\0").endswith((b"\n", b"\r", b"}", b"]"))
+    if path.suffix in (".part", ".tmp", ".crdownload") or not (ends_well or is_packed(path)):
+        raise InputError(
+            "half-written", f"{path} seems half written. Run the job once it is whole, with a last line end."
+        )
+
+
+def with_limits_loaded(settings: Settings, terms: Terms) -> Settings:
+    """Return the settings with a table in place of each file of limits, in the money of a log's ``terms``."""
+    loaded = seller_of(settings.seller_options, terms).options
+    limits = {name: loaded.get(f"{name}s", loaded.get(name)) for name in ("min_floor", "max_floor")}
+    return settings.model_copy(update=limits)

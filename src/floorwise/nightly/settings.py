@@ -1,0 +1,223 @@
+"""The nightly job's settings file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
+
+from floorwise.core.dates import seconds
+from floorwise.core.errors import InputError, Notice
+from floorwise.core.names import as_field_map
+from floorwise.core.records import Price
+from floorwise.policy.seller import Seller, SellerOptions
+from floorwise.read.files.settings import read_toml, validated
+from floorwise.read.options import GROUP_OF, LogOptions, Names, log_options, sorted_options
+
+
+def _span(text: str) -> str:
+    try:
+        seconds(text, "")
+    except InputError:
+        raise ValueError("write a number and a unit, like 12h or 7d") from None
+    return text
+
+
+def _zone(name: str | None) -> str | None:
+    if name is not None and name not in available_timezones():
+        raise ValueError("no time zone has that name. Write it like Europe/Berlin")
+    return name
+
+
+def _days(changes: dict[str, float]) -> dict[str, float]:
+    return {date.fromisoformat(day).isoformat(): factor for day, factor in changes.items()}
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _field_map(value: Any) -> Any:
+    return as_field_map(value) if isinstance(value, str | list) else value
+
+
+Span = Annotated[str, AfterValidator(_span)]
+Name = Annotated[str, Field(min_length=1, max_length=4000, pattern=r"^[^\x00]*$")]
+
+
+class ReportSettings(BaseModel):
+    """The table ``[revenue]``.
+
+    A report with a row for each day, ad unit and arm, or a log with one for each impression.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    files: str = Field(description="The report: a file, folder or pattern.")
+    day: str | None = Field(None, description="Its column of days or times. Default: a usual heading.")
+    arm: str | None = Field(None, description="Its column of the arm, or of key-values. Default: a usual heading.")
+    revenue: str | None = Field(
+        None, description="Its column of money, in the log's currency. Default: a usual heading."
+    )
+    micros: bool | None = Field(None, description="Whether that money is in millionths. Default: as its heading shows.")
+    ad_unit: str | None = Field(None, description="Its column of ad units, if it has one.")
+    utc_offset: float = Field(0.0, ge=-14, le=14, description="The hours by which its days are ahead of UTC.")
+    time_zone: Annotated[str | None, AfterValidator(_zone)] = Field(
+        None, description="In place of that, the zone of its days, such as America/New_York."
+    )
+
+
+class ServerSettings(BaseModel):
+    """The table ``[serve]``."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8080, ge=0, le=65_535, description="The port. With 0, the system picks one.")
+    origins: Annotated[list[str], BeforeValidator(_listed)] = Field(
+        [], description="The sites that may post events, such as https://www.example.com. Default: none."
+    )
+    events: Name | None = Field(None, description="The folder for events. Default: that of the first of the logs.")
+    rotate: Span = Field("10m", description="How often collected events become a file that the job reads.")
+    max_event_bytes: int = Field(1 << 18, ge=1000, le=1 << 24, description="The largest post.")
+    max_rate: int = Field(1000, ge=1, description="The events a second from one address. Each ad unit counts as one.")
+    cache: Span = Field("10m", description="How long others may keep the floors file.")
+    wait: Span = Field("0.2s", description="How long a page's first auction may wait for the floors.")
+    sample: float = Field(1.0, ge=0.001, le=1, description="The share of page views that post their auctions.")
+    keep: Span | None = Field(None, description="How long to keep collected events. Default: for ever.")
+    proxies: Annotated[list[str], BeforeValidator(_listed)] = Field(
+        ["127.0.0.1"], description="The addresses of the proxies whose X-Forwarded-For is believed."
+    )
+
+
+NO_ORIGINS = Notice("no-origins", "No site may post events yet. List yours in [serve] origins.")
+
+
+class Settings(BaseModel):
+    """Every setting. Paths are relative to the file's folder."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+    logs: Annotated[list[Name], BeforeValidator(_listed)] = Field(description="The logs: files, folders or patterns.")
+    live: Name = Field(description="The floors file that your auctions run on: a path, or a URL in an object store.")
+    target: Literal["prebid-js", "prebid-server", "gam", "csv"] = Field(
+        description="prebid-js, prebid-server, gam or csv."
+    )
+    state: Name = Field("floorwise-state", description="The folder for the job's state, diffs and earlier files.")
+    report: Name | None = Field(None, description="Where to write each night's HTML report.")
+    window: Span = Field("7d", description="How far back to read, and how long a live test may run.")
+    half_life: Span = Field("3d", description="The age at which an auction counts half.")
+    max_change: float = Field(0.2, gt=0, le=1, description="How far any floor may move in a day.")
+    calendar: Annotated[dict[str, Annotated[float, Field(gt=0)]], AfterValidator(_days)] = Field(
+        {}, description="What all prices are expected to be multiplied by from each day on, like { 2027-01-01 = 0.7 }."
+    )
+    explore: float | None = Field(None, ge=0.01, le=0.5, description="The share of traffic that runs with no floor.")
+    max_loss: float = Field(0.02, gt=0, le=1, description="What a live test may lose if nobody reacts.")
+    max_age: Span = Field("2d", description="Logs whose last auction is older are stale.")
+    min_volume: float = Field(0.4, ge=0, le=1, description="The least share of a usual day's auctions.")
+    max_price_shift: float = Field(5.0, gt=1, description="The factor by which typical bids may move overnight.")
+    no_other_floors: bool = Field(
+        False, description="Set it to true if no floor runs but those in the logs and the live file."
+    )
+    cadence: Span = Field("1d", description="For a report of totals: how often floors may change.")
+    max_changes: int | None = Field(
+        None, ge=1, description="For a report of totals: the most floors to change at once."
+    )
+    floor_history: Name | None = Field(None, description="As in fit, for the days before the job began.")
+    fields: Names = Field(None, description="As in fit.")
+    max_rules: int = Field(100, ge=1, description="As in fit.")
+    price_step: Price | None = Field(None, description="As in fit.")
+    price_ladder: list[Price] | None = Field(None, description="As in fit.")
+    field_map: Annotated[dict[str, str], BeforeValidator(_field_map)] = Field({}, description="As in fit.")
+    custom_fields: Names = Field(None, description="As in fit.")
+    unsold_value: Price | None = Field(None, description="As in fit.")
+    unsold_value_column: str | None = Field(None, description="As in fit.")
+    min_sell_rate: float | None = Field(None, ge=0, le=1, description="As in fit.")
+    min_click_share: float | None = Field(None, ge=0, le=1, description="As in fit.")
+    sell_rate_by: str | None = Field(None, description="As in fit.")
+    min_floor: Price | Name | None = Field(None, description="As in fit.")
+    max_floor: Price | Name | None = Field(None, description="As in fit.")
+    commission_column: str | None = Field(None, description="As in fit.")
+    log: InstanceOf[LogOptions] = Field(
+        default_factory=partial(log_options, {}), description="A table of the options for reading a log."
+    )
+    revenue: ReportSettings | None = Field(None, description="A table that names the ad server's revenue report.")
+    serve: ServerSettings = Field(ServerSettings.model_validate({}), description="A table of the server's settings.")
+
+    @property
+    def seller_options(self) -> dict[str, Any]:
+        """The seller's terms as they are written."""
+        return {name: value for name, value in self if name in SellerOptions.__annotations__}
+
+    @property
+    def seller(self) -> Seller:
+        """The seller's terms. Any file of limits must have been loaded by ``with_limits_loaded``."""
+        return Seller.of(**self.seller_options)
+
+
+#: The defaults that differ for a report of totals, which teaches far less in a day and may come late.
+_FOR_REPORTS = {"window": "120d", "half_life": "42d", "max_age": "4d", "explore": 0.02}
+#: The settings that belong in each table of the file.
+_TABLES: dict[str, Collection[str]] = {
+    "log": GROUP_OF,
+    "serve": ServerSettings.model_fields,
+    "revenue": ReportSettings.model_fields,
+}
+
+
+def read_settings(path: Path) -> Settings:
+    """Read the file, and resolve its paths."""
+    settings = settings_of(read_toml(path), f"{path}: ")
+
+    def resolved(name: str) -> str:
+        return name if "://" in name else str(path.parent / os.path.expanduser(name))  # noqa: PTH111
+
+    changes: dict[str, Any] = {"logs": [resolved(name) for name in settings.logs]}
+    changes |= {
+        name: resolved(value)
+        for name in ("live", "state", "report", "floor_history")
+        if (value := getattr(settings, name))
+    }
+    for name in ("min_floor", "max_floor"):
+        if isinstance(limit := getattr(settings, name), str):
+            changes[name] = resolved(limit)
+    if settings.log.files.rejects:
+        changes["log"] = settings.log.changed(rejects=resolved(settings.log.files.rejects))
+    if settings.serve.events:
+        changes["serve"] = settings.serve.model_copy(update={"events": resolved(settings.serve.events)})
+    if settings.revenue:
+        changes["revenue"] = settings.revenue.model_copy(update={"files": resolved(settings.revenue.files)})
+    return settings.model_copy(update=changes)
+
+
+def settings_of(stored: dict[str, Any], place: str) -> Settings:
+    """Check each table of a settings file. An error names the setting after ``place``."""
+    for name in stored.keys() - Settings.model_fields.keys():
+        for table in (table for table, names in _TABLES.items() if name in names):
+            raise InputError("bad-option", f"{place}{name} is not an option. It belongs under [{table}].")
+    checked = dict(stored)
+    for table in _TABLES.keys() & stored.keys():
+        if not isinstance(stored[table], dict):
+            raise InputError("bad-option", f"{place}{table} is {stored[table]!r}. Write it as a table: [{table}].")
+    if "log" in stored:
+        checked["log"] = sorted_options(stored["log"], f"{place}[log] ")
+    for table, schema in (("serve", ServerSettings), ("revenue", ReportSettings)):
+        if table in stored:
+            checked[table] = validated(schema, stored[table], f"{place}[{table}] ")
+    if "log" in stored and checked["log"].columns.requests:
+        if "no_other_floors" in stored:
+            raise InputError("bad-option", f"{place}no_other_floors is for logs of bids. Remove it.")
+        checked = _FOR_REPORTS | checked
+    elif names := stored.keys() & {"cadence", "max_changes", "floor_history"}:
+        raise InputError("bad-option", f"{place}{min(names)} is for a report of totals. Set [log] requests.")
+    settings = validated(Settings, checked, place)
+    needed = seconds(settings.window, "") + seconds(settings.max_age, "")
+    if settings.serve.keep and seconds(settings.serve.keep, "") < needed:
+        raise InputError("bad-option", f"{place}[serve] keep is shorter than window and max_age together. Raise it.")
+    return settings

@@ -1,0 +1,133 @@
+"""Pricing files of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, Notice
+from floorwise.core.outputs import Output
+from floorwise.core.prebid_fields import CLOCK_FIELDS
+from floorwise.core.progress import step
+from floorwise.core.words import counted
+from floorwise.policy.policy import Policy
+from floorwise.read.columns.by_values import time_column
+from floorwise.read.columns.readers import Kind
+from floorwise.read.columns.survey import Sample, sample_of
+from floorwise.read.options import LogOptions
+from floorwise.read.sources.cells import Cells
+from floorwise.read.sources.opening import opened
+from floorwise.read.typed_rows import CHUNK_ROWS, RowReader, rows_of
+from floorwise.read.writers import copy_options, write_batches
+
+_NAMED_ROWS = 10
+
+
+@dataclass(frozen=True)
+class PricedRows:
+    """How many rows were written, and a warning if some got no reserve."""
+
+    count: int
+    warnings: list[Notice]
+
+
+def price_rows(policy: Policy, source: Any, output: Output, options: LogOptions) -> PricedRows:
+    """Write the rows of ``source``, in order and as they came, with a column ``reserve``."""
+    copy_options(output.path)
+    with opened(source, options.changed(format="table"), skip_copies=False) as raw:
+        pricing = Pricing.of(sample_of(raw, raw.chunks(CHUNK_ROWS), []), policy)
+        kept = [column for column in raw.columns if not column.is_inner]
+        count = 0
+        unpriced_count = 0
+        first_unpriced: list[int] = []
+
+        def batches() -> Iterator[list[pa.Array]]:
+            nonlocal count, unpriced_count
+            for cells in rows_of(raw):
+                added = pricing.price(cells)
+                unpriced = cells.numbers[added[0].is_null().to_numpy(zero_copy_only=False)]
+                first_unpriced.extend(unpriced[: _NAMED_ROWS - len(first_unpriced)].tolist())
+                unpriced_count += len(unpriced)
+                count += len(cells)
+                step(f"Priced {count:,} rows")
+                yield [*(cells[column] for column in kept), *added]
+
+        write_batches(raw.db, [*(column.name for column in kept), *pricing.added], batches(), output)
+        if not (unpriced_count and pricing.size_column):
+            return PricedRows(count, [])
+        places = "; ".join(map(raw.place, first_unpriced)) + ("; ..." if unpriced_count > _NAMED_ROWS else "")
+        message = (
+            f"{counted(unpriced_count, 'row')} got no reserve, since {pricing.size_column!r} is no number there: "
+            f"{places}. Write one number in each such cell, or price those rows by hand."
+        )
+        return PricedRows(count, [Notice("no-estimate", message)])
+
+
+@dataclass(frozen=True)
+class Pricing:
+    """How to read a policy's features, and the names of the columns that it adds.
+
+    ``cap`` is a column of the rows that no reserve may pass under the auction's rules, such as a buy-now price.
+    """
+
+    policy: Policy
+    reader: RowReader
+    added: list[str]
+    cap: str | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, policy: Policy) -> Pricing:
+        """Decide from a sample. Where that leaves a spelling open, the log that the policy was fitted on settles it."""
+        raw = sample.raw
+        if not raw.columns:
+            raise InputError("empty-log", f"{raw.name} is empty. It needs a header row.")
+        if raw.get("reserve"):
+            raise InputError("bad-file", f"{raw.name} already has a column 'reserve'. Rename or remove it.")
+        kinds: dict[str, Kind] = dict.fromkeys(policy.seller.contracts.fields, "category")
+        for feature in policy.model.features:
+            if feature.is_clock or feature.kind == "category":
+                kinds[feature.column] = "time" if feature.is_clock else "category"
+        kinds |= dict.fromkeys(policy.money_columns, "number")
+        sample.spelling |= policy.training.spelling if policy.training else {}
+        names = policy.features
+        clocks = [name for name in names if fold(name) in map(fold, CLOCK_FIELDS) and not raw.get(name)]
+        if clocks and (time := raw.get("time") or time_column(sample, raw.columns)):
+            names = [*(name for name in names if name not in clocks), time.name]
+            kinds[time.name] = "time"
+        added = ["reserve"]
+        if policy.rules:
+            added.append("reserve_rule" if raw.get("rule") else "rule")
+        currency = (policy.rules and policy.rules.currency) or (policy.training and policy.training.currency) or None
+        wanted = {name: kinds.get(name) for name in names}
+        rules = policy.training.rules if policy.training else None
+        cap = rules.price_cap_among(column.name for column in raw.columns) if rules else None
+        money = [*policy.money_columns, *filter(None, [cap])]
+        wanted |= {cap: "number"} if cap else {}
+        return cls(policy, RowReader.of(sample, wanted, list(dict.fromkeys(money)), currency, "the model"), added, cap)
+
+    @property
+    def size_column(self) -> str | None:
+        """The column that reserves are multiples of, if there is one."""
+        rules = self.policy.rules
+        scale = (rules and rules.main.scale) or self.policy.seller.scale
+        return scale.multiple_of if scale else None
+
+    def price(self, cells: Cells) -> list[pa.Array]:
+        """Return the added columns for these rows."""
+        read = self.reader.read(cells)
+        table = read.only(self.policy.features)
+        reserves = self.policy.predict(table)
+        if self.cap:
+            caps = read.numbers(self.cap)
+            reserves = np.where(caps > 0, np.minimum(reserves, caps), reserves)
+        if self.size_column:  # a multiple of an unknown size is unknown, unless a limit gives it a value
+            reserves = np.where(np.isnan(read.numbers(self.size_column)) & (reserves == 0), np.nan, reserves)
+        added = [pa.array(reserves, from_pandas=True)]
+        if rules := self.policy.rules:
+            added.append(pa.array(rules.main.names).take(rules.main.match(table) % len(rules.main.names)))
+        return added

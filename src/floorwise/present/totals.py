@@ -1,0 +1,91 @@
+"""Floors from a report, as people read them: in the terminal, as a checklist, and on a page."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from floorwise.core.words import amount, counted, lift_text, period_text, unit
+from floorwise.present.terminal import print_table, say
+from floorwise.read.audit import audit_facts
+
+if TYPE_CHECKING:
+    from floorwise.totals.result import HistoryResult
+
+_SHOWN = 10
+_ADVICE = {"adopt": "Adopt these floors", "keep": "Keep the floors that you have", "experiment": "Try these floors"}
+_NEXT_STEPS = {
+    "adopt": "Adopt these floors: --checklist or `floorwise export` writes them.",
+    "keep": "Keep the floors that you have.",
+    "experiment": "Let `floorwise run` try floors at random: `floorwise init` sets that up.",
+}
+
+
+def print_result(result: HistoryResult, saved: Path | None) -> None:
+    """Print a fit."""
+    say(f"Verdict: {result.verdict}. {_NEXT_STEPS[result.verdict]}", "bold")
+    say(result.why)
+    say()
+    if result.lift is not None:
+        say(f"{_title(result)}, with its 95% interval: {lift_text(result.lift, result.lift_interval)}")
+        say(f"That comes to {amount(result.monthly_gain, result.currency)} a month.")
+    say(f"Read {counted(len(result.cells), 'cell')}{period_text(result.first_time, result.last_time)}.")
+    say()
+    print_changes(result)
+    if saved:
+        say(f"Saved {saved}.")
+
+
+def _title(result: HistoryResult) -> str:
+    is_doubtful = any(warning.code == "floors-not-random" for warning in result.warnings)
+    return "Lift over today's floors" + " if no season has passed for their effect" * is_doubtful
+
+
+def print_changes(result: HistoryResult) -> None:
+    """Print the changes that gain most."""
+    header, *rows = checklist(result)
+    if rows:
+        cut = f", of which the first {_SHOWN}" if len(rows) > _SHOWN else ""
+        say(f"{counted(len(rows), 'floor')} to change{cut}:")
+        print_table(header, ([name, f"{old:g}", f"{new:g}", gain] for name, old, new, gain in rows[:_SHOWN]))
+        say()
+
+
+def checklist(result: HistoryResult) -> list[list[Any]]:
+    """Return a header, and then each change of floor, the largest gain first. A first plan has no gains to show."""
+    rows: list[list[Any]] = [[" | ".join(result.features) or "cell", "from", "to", "gain a month"]]
+    for cell in result.projection.changes:
+        gain = "" if result.lift is None else round(cell.monthly_gain, 2) + 0.0
+        rows.append([cell.name, cell.before, cell.floor, gain])
+    return rows
+
+
+def history_view(result: HistoryResult) -> dict[str, Any]:
+    """Return what the report says."""
+    prices_in = unit(result.currency, "cpm")
+    card = {"title": _title(result), "lift": result.lift, "interval": result.lift_interval}
+    if result.monthly_gain is not None:
+        card["money"] = f"{amount(result.monthly_gain, result.currency)} a month"
+    return {
+        "verdict": result.verdict,
+        "advice": _ADVICE[result.verdict],
+        "why": result.why,
+        "lifts": [] if result.lift is None else [card],
+        "rests_on": [
+            f"Daily totals for {counted(len(result.cells), 'cell')}{period_text(result.first_time, result.last_time)}.",
+            "Curves that are fitted to those totals, and that the cells partly share. No auction was replayed.",
+        ],
+        "curves_note": "Each line is one cell's curve, over the floors that it has had.",
+        "rules": [
+            {"rule": cell.name, "floor": cell.floor, "before": cell.before}
+            | {"change": "same" if cell.floor == cell.before else "changed"}
+            for cell in result.projection.cells
+        ],
+        "rules_title": "The floors",
+        "audit": audit_facts(result.audit),
+        "warnings": result.warnings,
+        "charts": {
+            "labels": [f"Floor, in {prices_in}", "Revenue per thousand requests", "Fill", "The fitted curve", ""],
+            "curves": [] if result.lift is None else result.curves,
+        },
+    }

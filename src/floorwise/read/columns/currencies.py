@@ -1,0 +1,162 @@
+"""Bringing prices to one currency, at rates that the user gave."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from floorwise.core.arrays import Floats
+from floorwise.core.errors import InputError
+from floorwise.core.numbers import currency_of_sign
+from floorwise.read.columns.layouts import Layout
+from floorwise.read.columns.numbers import NumberFormat, sign_of_number
+from floorwise.read.columns.roles import Roles
+from floorwise.read.columns.survey import Sample
+from floorwise.read.options import MoneyOptions
+from floorwise.read.sources.cells import Cells, Field, by_text, count_texts
+
+_STRAY = 0.01  # of the prices may be in currencies that have no rate. Those are left out, where more are refused
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """How each price gets to the results' ``currency``.
+
+    Attributes
+    ----------
+    rates : dict
+        The worth of each currency that is known. The empty code is for a price that names none, and its rate is 0 if
+        the log has several currencies.
+    column, floor_column : Field or None
+        The columns that name each row's currency, and its floor's if that may differ.
+    signed : tuple of Field
+        Without those: the columns of prices whose own cells carry a symbol or a code.
+    is_by_auction : bool
+        Whether an auction's bids share a currency. Its other money is then in that one too, and else in the results'.
+    """
+
+    currency: str | None
+    rates: Mapping[str, float]
+    column: Field | None = None
+    floor_column: Field | None = None
+    signed: tuple[Field, ...] = ()
+    is_by_auction: bool = True
+
+    def rates_for(self, cells: Cells, prices: Field | None, is_floor: bool = False) -> Floats | float:
+        """Return each row's rate for a column of prices. It is NaN where the currency has none."""
+        if self.column is None:
+            return (
+                by_text(cells[prices], self._by_sign, np.float64)
+                if prices in self.signed and prices
+                else self.rates[""]
+            )
+        rates = by_text(cells[self.column], self._by_code, np.float64)
+        if is_floor and self.floor_column:
+            own = cells[self.floor_column]
+            return np.where(by_text(own, bool), by_text(own, self._by_code, np.float64), rates)
+        return rates
+
+    def _by_code(self, text: str) -> float:
+        return self.rates.get(text.upper(), math.nan)
+
+    def _by_sign(self, text: str) -> float:
+        sign = sign_of_number(text)
+        return self.rates.get(currency_of_sign(sign), math.nan)
+
+
+def conversion(sample: Sample, roles: Roles, layout: Layout, numbers: NumberFormat, columns: list[Field]) -> Conversion:
+    """Find the log's currencies, and refuse any for which the user gave no rate.
+
+    Any of the ``columns`` may be money.
+    """
+    options = layout.options.money
+    prices = [*filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.paid))]
+    others = (column for column in columns if options.rate and column.untyped and column not in roles.taken())
+    prices += [column for column in others if not roles.currency and _holds_money(sample, column, options)]
+    money = conversion_of(sample, layout, numbers, roles.currency, prices)
+    if not layout.options.money.rate:
+        return money
+    rates = np.broadcast_to(money.rates_for(sample.cells, roles.bid or roles.top), len(sample))
+    known = rates > 0
+    kinds = np.bincount(np.unique(np.column_stack([sample.auction, rates])[known], axis=0)[:, 0].astype(np.int64))
+    return replace(
+        money, is_by_auction=not roles.bid or bool(np.count_nonzero(kinds > 1) <= 0.02 * np.count_nonzero(kinds))
+    )
+
+
+def conversion_of(
+    sample: Sample, layout: Layout, numbers: NumberFormat, named_in: Field | None, prices: list[Field]
+) -> Conversion:
+    """Do the same for these columns of ``prices``. Their currency is ``named_in`` a column, or else in their cells."""
+    money = layout.options.money
+    if money.rate and not money.currency:
+        raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
+    if named_in is None:
+        return _from_signs({column: numbers.currency_signs(column) for column in prices}, money, sample.raw.name)
+    used = layout.used(sample.cells)
+    counts = Counter[str]()
+    for column in filter(None, (named_in, layout.floor_currency)):
+        for text, count in count_texts(sample[column].filter(used)).items():
+            counts[text.upper()] += count
+    del counts[named_in.name.upper()]  # a repeated header
+    codes = sorted(counts, key=lambda code: (-counts[code], code))
+    currency = money.currency or next(iter(codes), None)
+    rates = money.rate | ({currency: 1.0} if currency else {})
+    codes = _without_strays(counts, rates)
+    if unknown := [code for code in codes if code not in rates]:
+        flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in unknown[:5])
+        raise InputError(
+            "mixed-currencies",
+            f"{sample.raw.name} has prices in {', '.join(codes[:10])} (column {named_in.name!r}), and no rate "
+            f"is ever guessed. Pass --currency {currency} {flags}.",
+        )
+    return Conversion(currency, rates | {"": _unnamed_rate(codes, rates)}, named_in, layout.floor_currency)
+
+
+def _without_strays(counts: Counter[str], known: Collection[str]) -> list[str]:
+    """Return the currencies, the commonest first, without those that have no rate if they are only a few strays."""
+    codes = sorted(counts, key=lambda code: (-counts[code], code))
+    strays = sum(counts[code] for code in codes if code not in known)
+    return [code for code in codes if code in known] if strays <= _STRAY * counts.total() else codes
+
+
+def _holds_money(sample: Sample, column: Field, money: MoneyOptions) -> bool:
+    """Return whether most of a column's cells are sums in currencies that the user named."""
+    known = (money.currency, *money.rate)
+    signs = [(sign_of_number(text), count) for text, count in sample.texts(column).most_common(200)]
+    return 2 * sum(count for sign, count in signs if currency_of_sign(sign) in known) > sum(count for _, count in signs)
+
+
+def _unnamed_rate(codes: Collection[str], rates: Mapping[str, float]) -> float:
+    """A price that names no currency is in the log's, if that has only one."""
+    return 0.0 if len(codes) > 1 else next((rates[code] for code in codes), 1.0)
+
+
+def _from_signs(signs: Mapping[Field, Counter[str]], money: MoneyOptions, name: str) -> Conversion:
+    counts = sum(signs.values(), Counter[str]())
+    rates = money.rate | ({money.currency: 1.0} if money.currency else {})
+    commonest = [code for code, _ in counts.most_common(1)]
+    codes = sorted(_without_strays(counts, [*rates, *commonest]))
+    if len(codes) == 1 and not _is_foreign(codes[0], money.currency):
+        rates |= {codes[0]: 1.0}
+    if unknown := [code for code in codes if code not in rates]:
+        currency = money.currency or "<a currency>"
+        flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in unknown[:5])
+        raise InputError(
+            "mixed-currencies",
+            f"The prices in {name} are marked {', '.join(codes[:10])}, and no rate is ever guessed. Pass --currency "
+            f"{currency} {flags}.",
+        )
+    signed = tuple(column for column, own in signs.items() if own)
+    return Conversion(money.currency, rates | {"": _unnamed_rate(codes, rates)}, signed=signed)
+
+
+def _is_foreign(sign: str, currency: str | None) -> bool:
+    """A symbol such as $ may stand for any currency that has none of its own."""
+    if currency is None:
+        return False
+    return sign != currency if sign.isalpha() else currency in ("EUR", "GBP", "INR")

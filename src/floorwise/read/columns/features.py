@@ -1,0 +1,173 @@
+"""Which of a log's columns a model may use, and why the others may not be."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from floorwise.auction.auctions import Auctions
+from floorwise.auction.mechanisms import PLAIN_SALE
+from floorwise.checks.leaks import Endings, gives_away
+from floorwise.core.arrays import Floats
+from floorwise.core.columns import Categories, Column, fold
+from floorwise.core.errors import InputError
+from floorwise.core.findings import Finding
+from floorwise.core.personal import holds_ids, is_personal_label
+from floorwise.read.audit import UNUSED, ColumnRole, why_found
+from floorwise.read.columns.headings import suits
+from floorwise.read.columns.schema import EXCLUDED, NEARLY_UNIQUE, LogSchema
+from floorwise.read.formats.events import EVENT_FORMATS
+from floorwise.read.grouping.grouping import Grouping
+from floorwise.read.sources.raw_table import RawTable
+
+_NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)
+VARIES = "varies within an auction"
+LEAKS = "seems to give away the outcome"
+POSSIBLE_LEAK = "possible-leak"
+_ITEM = re.compile(r"adunit|slot|placement|^(imp|tag|lot|item)(id|no|number)?$")
+
+
+class Features(NamedTuple):
+    """The columns that a model may use, the reason for each other one, and warnings."""
+
+    names: list[str]
+    left_out: dict[str, str]
+    findings: list[Finding]
+
+
+def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minimum: str | None) -> Features:
+    """Sort the columns that have no role. ``minimum`` is one that turned out to be the floor in force."""
+    left_out = dict(schema.unwanted)
+    names = []
+    findings = []
+    outcomes = Endings.of(auctions, schema.options.mechanism or PLAIN_SALE)
+    for column in (reader.column for reader in schema.columns):
+        name = column.name
+        values = auctions.columns.columns.get(column.name)
+        varying = grouping.varying[name]
+        if values is None and column in schema.named:
+            raise InputError(
+                "bad-feature",
+                f"{name!r} varies within an auction, so it cannot be known when the floor is set. Remove it from "
+                "--features, or add it to --auction-id if each value is its own auction.",
+            )
+        if name in left_out:
+            continue
+        if values is None or (varying and column not in schema.named):
+            left_out[name] = VARIES
+            if varying <= 0.1 * grouping.several_rows:
+                template = (
+                    "The column {column!r} is no feature because it varies within {count:,} {auctions}. If it should "
+                    "be one, mend those rows, check --auction-id, or name it in --features."
+                )
+                findings.append(Finding("nearly-a-feature", template, {"column": name, "count": varying}))
+        elif column not in schema.named and (why := _unfit(name, values, auctions.bids.top, schema, minimum)):
+            left_out[name] = why
+        elif not schema.named and (why := gives_away(name, values, outcomes)):
+            left_out[name] = LEAKS
+            template = (
+                "The column {column!r} seems to give away the outcome: {why}. It was not used, and the verdict will be "
+                "keep until you decide. If it is known before the {auction}, name it in --features; if not, pass "
+                "--exclude {option}."
+            )
+            values_of = {"column": name, "why": why, "option": shlex.quote(name)}
+            findings.append(Finding(POSSIBLE_LEAK, template, values_of, allows="keep"))
+        else:
+            names.append(name)
+            findings += check_stray_text(name, values)
+            if varying:
+                template = (
+                    "The column {column!r} differs between the rows of {count:,} {auctions}. The last of its values "
+                    "in sorted order was used."
+                )
+                findings.append(Finding("uneven-feature", template, {"column": name, "count": varying}))
+    if (time := schema.roles.time) and (schema.options.inputs.features is None or time in schema.named):
+        names.append(time.name)
+    return Features(names, left_out, findings)
+
+
+def column_roles(raw: RawTable, schema: LogSchema, features: Features, minimum: str | None) -> Iterator[ColumnRole]:
+    """Account for every column of the input. A log of events has the columns that it was flattened to."""
+    role_of = schema.roles.by_column() | ({schema.layout.deal: "deal"} if schema.layout.deal else {})
+    for column in raw.columns:
+        name = column.name
+        if column in schema.layout.hidden and raw.format in EVENT_FORMATS:
+            continue
+        if column in role_of:
+            role = role_of[column]
+            is_inferred = role == "auction-id" and not raw.options.columns.auction_id and not suits(role, name)
+            why = "repeats in runs" if is_inferred and raw.format == "table" else why_found(role, raw.options)
+            yield ColumnRole(name, role, why)
+        elif name == minimum:
+            yield ColumnRole(name, "floor", "no bid or price lies under it")
+        elif name in features.names:
+            why = "named by --features" if column in schema.named else "seems to be known before the auction"
+            yield ColumnRole(name, "feature", why)
+        elif name in features.left_out:
+            yield ColumnRole(name, UNUSED, features.left_out[name])
+        elif column in schema.layout.hidden:
+            yield ColumnRole(name, "format", "the log's format says what it means")
+        elif not pa.types.is_struct(column.type):  # whose keys are columns of their own
+            yield ColumnRole(name, UNUSED, "has no heading")
+
+
+def check_one_item(auctions: Auctions, schema: LogSchema, grouping: Grouping) -> Iterator[Finding]:
+    """Yield a finding if one id seems to cover several items, whose bids would then pass for rivals."""
+    for column in (reader.column for reader in schema.columns):
+        is_by_bid = column.name not in auctions.columns.columns and schema.unwanted.get(column.name) != EXCLUDED
+        if is_by_bid and _ITEM.search(fold(column.name)):
+            yield Finding(
+                "several-slots",
+                "One id seems to cover several items, since {column} varies within {count:,} {auctions}. If each is "
+                "{sold} apart, pass --auction-id {ids}. If it only describes a bid, pass --exclude {option}.",
+                {
+                    "column": column.name,
+                    "count": grouping.varying[column.name],
+                    "ids": shlex.quote(",".join(part.name for part in (*schema.roles.ids, column))),
+                    "option": shlex.quote(column.name),
+                },
+                allows="keep",
+            )
+
+
+def without_personal_labels(auctions: Auctions, features: list[str], schema: LogSchema) -> Auctions:
+    """Count a feature's few personal labels, such as a URL with a token, as missing. No model can then hold them."""
+    named = {column.name for column in schema.named}
+    blanked: dict[str, Column] = {}
+    for name in features:
+        column = auctions.columns.columns[name]
+        if isinstance(column, Categories) and name not in named:
+            harmless = [level for level in column.levels if not is_personal_label(level, name)]
+            if len(harmless) < len(column.levels):
+                blanked[name] = column.keeping(harmless).compacted()
+    return replace(auctions, columns=auctions.columns.with_columns(blanked)) if blanked else auctions
+
+
+def _unfit(name: str, values: Column, top: Floats, schema: LogSchema, minimum: str | None) -> str | None:
+    if name == minimum:
+        return "the floor in force"
+    if schema.options.mechanism and (role := schema.options.mechanism.role_of(name)):
+        return role
+    if schema.options.inputs.features is not None:
+        return "not named in --features"
+    if isinstance(values, Categories) and len(values.levels) > max(50, 0.95 * len(values)):
+        return NEARLY_UNIQUE
+    return "looks like ids" if holds_ids(name, values, top) else None
+
+
+def check_stray_text(name: str, column: Column) -> Iterator[Finding]:
+    """Warn of a measure that a few cells of text have turned into categories."""
+    if isinstance(column, Categories) and len(column.levels) > 20:
+        words = [level for level in column.levels if not _NUMBER.fullmatch(level)]
+        if 0 < len(words) <= 0.05 * len(column.levels):
+            yield Finding(
+                "text-among-numbers",
+                "The column {column!r} holds numbers, but also much text, such as {text!r}, so it was read as "
+                "categories. If it is a measure, mend or empty those cells.",
+                {"column": name, "text": words[0]},
+            )

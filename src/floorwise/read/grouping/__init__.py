@@ -1,0 +1,1 @@
+"""Bringing each auction's rows together."""

@@ -1,0 +1,1 @@
+"""Any source as chunks of cells, with nothing interpreted."""

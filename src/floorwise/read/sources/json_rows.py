@@ -1,0 +1,99 @@
+"""A table in JSON, with an object for each row, through DuckDB."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from floorwise.core.errors import InputError
+from floorwise.read.files import caps
+from floorwise.read.files.entries import lines
+from floorwise.read.files.text import open_text
+from floorwise.read.sources.duck import Database, file_literal, literal, reading
+
+_DEEPEST = 5  # levels of nested objects that become columns
+
+
+@dataclass(frozen=True)
+class JsonTable:
+    """Every key of every row is read, and as text, so that no type is guessed from the first rows."""
+
+    db: Database
+    path: Path
+    encoding: str
+    name: str
+    is_array: bool
+
+    @cached_property
+    def structure(self) -> dict[str, Any]:
+        """The keys of the rows, as DuckDB's ``json_transform`` takes them."""
+        deep = literal(rf"([\[{{][^\]}}]*){{{caps.NESTING + 1}}}")
+        unquoted = "regexp_replace(json, '\"([^\"\\\\]|\\\\.)*\"', '', 'g')"
+        is_over = (
+            f"CASE WHEN strlen(json) > {caps.LINE_BYTES} THEN true "
+            f"WHEN regexp_matches(json, {deep}) THEN regexp_matches({unquoted}, {deep}) ELSE false END"
+        )
+        with self._objects() as objects:
+            structure, any_over = self.db.row(
+                "SELECT json_group_structure(CASE WHEN NOT is_over AND starts_with(json, '{') THEN json END), "
+                f"bool_or(is_over) FROM (SELECT json, {is_over} AS is_over FROM {objects})"
+            )
+        if any_over:
+            limits = f"{caps.LINE_BYTES >> 20} MiB or {caps.NESTING} levels"
+            raise InputError(
+                "too-large", f"{self.name} has an entry over the limit of {limits}. Check that it is the right file."
+            )
+        keys = _as_text(json.loads(structure or "{}"), _DEEPEST)
+        return keys if isinstance(keys, dict) else {}
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns, with objects as structs."""
+        return pa.schema((key, _arrow_type(inner)) for key, inner in self.structure.items())
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Yield the rows."""
+        shape = literal(json.dumps(self.structure))
+        with self._objects() as objects:
+            for batch in self.db.batches(f"SELECT json_transform(json, {shape}) FROM {objects}", 1 << 15):
+                yield pa.record_batch(batch[0].flatten(), names=list(self.structure))
+
+    @contextmanager
+    def _objects(self) -> Iterator[str]:
+        """Yield SQL for the rows. DuckDB needs them in a plain UTF-8 file, with none over the limit."""
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.db.scratch) as copy:
+            with open_text(self.path, self.encoding) as text:
+                if self.is_array:
+                    shutil.copyfileobj(text, copy)
+                else:
+                    copy.writelines(line for _, line in lines(text, self.name))
+            copy.flush()
+            with reading(self.name):
+                yield (
+                    f"read_json_objects({file_literal(Path(copy.name))}, hive_partitioning = false, format = "
+                    f"'{'array' if self.is_array else 'newline_delimited'}', maximum_object_size = {caps.LINE_BYTES})"
+                )
+
+
+def _as_text(structure: Any, depth: int) -> Any:
+    """Return a structure with text for every plain value, and for whatever lies deeper than ``depth``."""
+    if isinstance(structure, dict) and depth and any(structure):
+        return {key: _as_text(inner, depth - 1) for key, inner in structure.items() if key}
+    if isinstance(structure, list) and structure:
+        return [_as_text(structure[0], depth)]
+    return "VARCHAR"
+
+
+def _arrow_type(structure: Any) -> pa.DataType:
+    if isinstance(structure, dict):
+        return pa.struct((key, _arrow_type(inner)) for key, inner in structure.items())
+    return pa.list_(_arrow_type(structure[0])) if isinstance(structure, list) else pa.string()

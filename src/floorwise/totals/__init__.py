@@ -1,0 +1,1 @@
+"""Floors from a report of daily totals."""

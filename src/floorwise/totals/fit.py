@@ -1,0 +1,97 @@
+"""``fit`` on a report of totals: fit the cells' curves, choose floors on them, project their gain, and decide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from floorwise.backtesting.learners import TableOptions
+from floorwise.backtesting.steps import advice_of, tables_for
+from floorwise.core.arrays import Floats
+from floorwise.core.errors import InputError
+from floorwise.core.names import as_names
+from floorwise.core.progress import step
+from floorwise.policy.policy import Policy
+from floorwise.policy.seller import Seller
+from floorwise.read.reports.report import Report
+from floorwise.totals.choice import Choice
+from floorwise.totals.history import History, floor_history
+from floorwise.totals.projection import check_history, check_sell_rate, check_tried, has_varied
+from floorwise.totals.response import Response
+from floorwise.totals.result import HistoryResult
+
+_FIRST_LOSS = 0.02  # the share of revenue that a first plan may cost
+_ANY_CHANGE = 1e9
+
+
+class HistoryOptions(NamedTuple):
+    """The options of ``fit`` that only a report takes."""
+
+    floor_history: Any = None
+    varied_at_random: bool = False
+
+
+def history_of(report: Report, fields: Sequence[str] | None, dated_floors: Any) -> History:
+    """Return a report's history, with the floors of a dated file if it has none of its own."""
+    history = History.of(report, fields)
+    if dated_floors is None:
+        return history
+    if report.floor is not None:
+        raise InputError(
+            "bad-option", f"{report.name} has floors of its own. Pass --floor none, or no --floor-history."
+        )
+    return history.under(floor_history(dated_floors, report.terms, list(report.labels.columns)))
+
+
+def fit_history(
+    report: Report,
+    seller: Seller,
+    baseline: Policy | None,
+    table: TableOptions,
+    options: HistoryOptions,
+    half_life: float | None,
+    seed: int,
+) -> tuple[Policy, HistoryResult]:
+    """Return the best floors within the range that each cell has tried; or if none varied, a first plan."""
+    fields = None if table.fields is None else as_names(table.fields)
+    history = history_of(report, fields, options.floor_history)
+    current = None if baseline is None else tables_for(baseline, report, "A report").main
+    before = history.last_floors if current is None else current.predict(history.cells)
+    if report.floor is None and options.floor_history is None and current is not None:
+        history = history.under({0: current})
+    place = table.destination(report, baseline)
+    place.check_table(list(history.cells.columns), len(history) + 1)
+
+    step("Fitting each cell's curves")
+    response = Response.of(history, half_life)
+    if options.floor_history is not None:
+        response = response.checked(half_life)
+    outlook = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
+    choice = Choice(response.history, outlook, seller, place.menu(table.menu) if place.extras else table.menu)
+    reach = _reach(before, table.max_change)
+    if has_varied(history):
+        low, high = (np.clip(end, *reach) for end in response.history.tried)
+        floors = choice.allowed(choice.best(choice.candidates(low, high), before), low, high)
+    else:
+        floors = choice.varied(before, _FIRST_LOSS, np.random.default_rng(seed))
+        floors = choice.allowed(floors, *reach)
+
+    findings = [*check_history(history, options.varied_at_random), *check_sell_rate(choice, floors)]
+    findings += check_tried(choice, floors, before)
+    result = HistoryResult.of(report, choice, floors, before, findings)
+    model = place.labelled(history.table(floors, current)).model_copy(
+        update={"currency": report.currency, "price_unit": "cpm"}
+    )
+    result = replace(result, baseline="against") if current else result
+    return Policy(method="rules", model=model, seller=seller, advice=advice_of(result)), result
+
+
+def _reach(before: Floats, max_change: float | None) -> tuple[Floats, Floats]:
+    """Return the lowest and the highest floor that each cell may move to. One with no floor may get any."""
+    most = _ANY_CHANGE if max_change is None else max_change
+    if not 0 <= most < np.inf:
+        raise InputError("bad-option", f"--max-change has {most!r}. It must be a number, at least 0.")
+    return max(1 - most, 0) * before, np.where(before > 0, (1 + most) * before, np.inf)

@@ -1,0 +1,186 @@
+"""A report of totals as a grid of cells and days. A *cell* is one combination of labels, which has one floor a day."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from floorwise.core.arrays import Floats, Ints, Mask, number_rows
+from floorwise.core.columns import Categories, Table, fold
+from floorwise.core.dates import DAY
+from floorwise.core.errors import InputError
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, keys_of
+from floorwise.read.files import caps
+from floorwise.read.log import Terms
+from floorwise.read.options import SPELLING, log_options
+from floorwise.read.reports.report import Report
+from floorwise.read.reports.rows import dated_rows
+
+MOST_DAYS = 400
+_MOST_CELL_DAYS = 10**7
+
+
+@dataclass(frozen=True)
+class History:
+    """Each array has a row for each cell, and a column for each of ``days``, which count from 1970.
+
+    Attributes
+    ----------
+    cells : Table
+        Each cell's labels.
+    requests : array
+        0 where the report has no row.
+    revenue, floor : arrays
+        As CPM. The revenue is that of a thousand requests, filled or not.
+    fill : array or None
+        Impressions over requests, if the report counts them.
+    """
+
+    cells: Table
+    days: Ints
+    requests: Floats
+    revenue: Floats
+    floor: Floats
+    fill: Floats | None
+
+    @classmethod
+    def of(cls, report: Report, fields: Sequence[str] | None = None) -> History:
+        """Add up the latest days of a report by these fields, or else by all its labels."""
+        rows = report.take(report.timestamps > report.timestamps[-1] - MOST_DAYS * DAY)
+        names = report.audit.features if fields is None else fields
+        dated = rows.labels.with_columns({"(date)": rows.timestamps.view("M8[us]")})  # which gives dayOfWeek
+        labels = Table(len(rows), {name: dated.categories(name) for name in names})
+        if len(labels.columns) > caps.FIELDS:
+            raise InputError(
+                "too-large", f"{rows.name} has over {caps.FIELDS} labels. Choose among them with --fields."
+            )
+        cell = number_rows([as_values(labels.categories(name)).codes for name in labels.columns], len(rows))
+        days, day = np.unique(rows.timestamps // DAY, return_inverse=True)
+        shape = int(cell.max()) + 1, len(days)
+        if shape[0] > caps.RULES or shape[0] * shape[1] > _MOST_CELL_DAYS:
+            raise InputError("too-large", f"{rows.name} has {shape[0]:,} cells. Name fewer labels with --fields.")
+        if not rows.revenue.any():
+            raise InputError("empty-log", f"{rows.name} has no revenue at all. Name its column with --revenue.")
+        place = cell * len(days) + day
+
+        def total(values: Floats) -> Floats:
+            return np.bincount(place, values, shape[0] * shape[1]).astype(np.float64).reshape(shape)
+
+        requests = total(rows.requests)
+        some_requests = np.maximum(requests, 1e-300)
+        return cls(
+            cells=labels.take(np.unique(cell, return_index=True)[1]),
+            days=days,
+            requests=requests,
+            revenue=1000 * total(rows.revenue) / some_requests,
+            floor=_one_floor_each(rows, place, requests.size).reshape(shape),
+            fill=None
+            if rows.impressions is None
+            else total(np.minimum(rows.impressions, rows.requests)) / some_requests,
+        )
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def keys(self) -> list[Key]:
+        """The rule that stands for each cell. A cell with a missing label shares its rule with unseen ones."""
+        return self._labels(lambda name: as_values(self.cells.categories(name)))
+
+    @property
+    def names(self) -> list[str]:
+        """What each cell is called, as the report spells it."""
+        return [" | ".join(key) or WILDCARD for key in self._labels(self.cells.categories)]
+
+    def _labels(self, column_of: Callable[[str], Categories]) -> list[Key]:
+        return keys_of([column_of(name) for name in self.cells.columns], len(self))
+
+    @property
+    def daily_requests(self) -> Floats:
+        """Each cell's mean over the last week, or 0 if it has had none for three days."""
+        is_in_use = self.requests[:, -3:].any(axis=1)
+        return is_in_use * self.requests[:, self.days > self.days[-1] - 7].mean(axis=1)
+
+    @property
+    def last_floors(self) -> Floats:
+        """Each cell's floor on the last day that it had requests."""
+        last = self.requests.shape[1] - 1 - (self.requests[:, ::-1] > 0).argmax(axis=1)
+        return self.floor[np.arange(len(self)), last]
+
+    @property
+    def tried(self) -> tuple[Floats, Floats]:
+        """Each cell's lowest and highest floor."""
+        is_known = self.requests > 0
+        return np.where(is_known, self.floor, np.inf).min(axis=1), np.where(is_known, self.floor, 0.0).max(axis=1)
+
+    @property
+    def sold_under_floor(self) -> Mask:
+        """Mark the rows whose impressions earned less than their floor, by more than any fee explains."""
+        fill = 0.0 if self.fill is None else self.fill
+        return (self.revenue < 0.6 * self.floor * fill) & (self.requests * fill >= 20)
+
+    def under(self, schedule: Mapping[int, RuleTable]) -> History:
+        """Return the history with each table in force from its day until the next one's."""
+        floor = self.floor.copy()
+        starts = sorted(schedule)
+        for start, stop in zip(starts, [*starts[1:], np.inf], strict=False):
+            if (days := (self.days >= start) & (self.days < stop)).any():
+                floor[:, days] = schedule[start].predict(self.cells)[:, None]
+        return replace(self, floor=floor)
+
+    def table(self, floors: Floats, others: RuleTable | None = None) -> RuleTable:
+        """Return a rule for each cell. Any other context keeps its floor in ``others``, or has none."""
+        fields = list(self.cells.columns)
+        rules = {(WILDCARD,) * len(fields): 0.0}
+        if others is not None:
+            names = {fold(name): name for name in fields}
+            others = others.with_catch_all().changed(fields=[names.get(fold(name), name) for name in others.fields])
+            rules |= dict(zip(others.keys_over(fields), others.floors, strict=True))
+        rules |= dict(zip(self.keys, floors.tolist(), strict=True))
+        return RuleTable(fields=fields, keys=list(rules), floors=list(rules.values())).with_catch_all()
+
+
+def _one_floor_each(rows: Report, place: Ints, count: int) -> Floats:
+    """Return the floor of each cell and day. The mean of several floors earns something else than they do."""
+    floors = np.zeros(count)
+    if rows.floor is None:
+        return floors
+    floors[place] = rows.floor
+    for row in np.flatnonzero(~np.isclose(floors[place], rows.floor))[:1]:
+        day = np.datetime64(int(rows.timestamps[row] // DAY), "D")
+        raise InputError(
+            "mixed-floors",
+            f"On {day}, {rows.name} has the floors {rows.floor[row]:g} and {floors[place[row]]:g} in one cell, and "
+            "they cannot be averaged. Keep every label that floors depend on, or leave out such days with --where.",
+        )
+    return floors.round(9)
+
+
+def floor_history(source: Any, terms: Terms, fields: Collection[str]) -> dict[int, RuleTable]:
+    """Return the table that is in force from each of the file's days. ``fields`` are the report's labels.
+
+    A row holds until a later one has its labels.
+    """
+    options = log_options({name: terms.spelling.get(name) for name in SPELLING})
+    with dated_rows(source, options, {"floor": None}, ("floor",), codes=[*fields, "currency"]) as rows:
+        rows.check_readable()
+    source = rows.raw.name
+    floors = rows.numbers["floor"][rows.used] * terms.rate_of(rows.stated_currency, source)
+    if np.isnan(floors).any():
+        raise InputError("bad-column", f"{source} has a row with no floor. Write 0 where there was none.")
+    labels = {name: rows.texts[name][rows.used] for name in rows.labels.cells}
+    if named_in := next((name for name in labels if fold(name) == "currency"), None):
+        currencies = labels.pop(named_in).compacted()
+        rates = [terms.rate_of(code.upper(), source) for code in currencies.levels]
+        floors = floors * np.array([*rates, 1.0])[currencies.codes]
+    keys = [tuple(map(str.lower, key)) for key in keys_of(list(labels.values()), len(floors))]
+    days = rows.timestamps[rows.used] // DAY
+    rules: dict[Key, float] = {}
+    schedule = {}
+    for day in np.unique(days).tolist():
+        rules |= {keys[row]: float(floors[row]) for row in np.flatnonzero(days == day)}
+        schedule[day] = RuleTable(fields=list(labels), keys=list(rules), floors=list(rules.values()))
+    return schedule

@@ -1,0 +1,76 @@
+"""What ``fit`` says of floors from a report of totals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from floorwise.backtesting.figures.curves import curve_points, plot_curves
+from floorwise.backtesting.verdict import Decision, decide_on_history
+from floorwise.core.arrays import Floats
+from floorwise.core.errors import Notice
+from floorwise.core.findings import Finding, notes_among, warnings_among
+from floorwise.core.notebook import as_frame, summary_html
+from floorwise.core.results import PART, UNLISTED, FlatResult
+from floorwise.core.words import Words, lift_text
+from floorwise.read.audit import Audit
+from floorwise.read.reports.report import Report
+from floorwise.totals.choice import Choice
+from floorwise.totals.projection import Projection, cell_curves
+
+
+@dataclass(frozen=True, repr=False)
+class HistoryResult(FlatResult):
+    """What floors would earn by a report's curves. Every key of its JSON is an attribute, as in a backtest."""
+
+    decision: Decision = field(metadata=PART)
+    projection: Projection = field(metadata=PART)
+    baseline: str
+    currency: str | None
+    price_unit: str
+    first_time: str | None
+    last_time: str | None
+    features: list[str]
+    warnings: list[Notice]
+    notes: list[Notice]
+    audit: Audit = field(metadata=UNLISTED, compare=False)
+    curves: list[dict[str, Any]] = field(metadata=UNLISTED, compare=False)
+
+    @classmethod
+    def of(
+        cls, report: Report, choice: Choice, floors: Floats, before: Floats, findings: Iterable[Finding]
+    ) -> HistoryResult:
+        """Judge new floors against those before."""
+        findings = [*report.findings, *findings]
+        projection = Projection.of(choice, floors, before)
+        return cls(
+            decide_on_history(projection.lift_interval, findings),
+            projection,
+            baseline="logged-floors" if before.any() else "no-reserve",
+            currency=report.currency,
+            price_unit="cpm",
+            first_time=report.audit.first_time,
+            last_time=report.audit.last_time,
+            features=list(choice.history.cells.columns),
+            warnings=warnings_among(findings, Words()),
+            notes=notes_among(findings, Words()),
+            audit=report.audit,
+            curves=cell_curves(choice, floors, before),
+        )
+
+    def to_frame(self, table: str, library: str | None = None) -> Any:
+        """Return ``cells``, ``curves`` or ``warnings`` as a pandas or else Polars dataframe."""
+        curves = curve_points(self.curves)
+        return as_frame({"cells": self.projection.cells, "curves": curves, "warnings": self.warnings}, table, library)
+
+    def plot(self, line: str | None = None) -> Any:
+        """Return a Plotly figure of the largest cells' ``revenue`` or ``sell_rate`` against the floor."""
+        return plot_curves(self.curves, line)
+
+    def __repr__(self) -> str:
+        return f"HistoryResult({self.verdict}: {self.reason}, lift {lift_text(self.lift, self.lift_interval)})"
+
+    def _repr_html_(self) -> str:
+        facts = {"Lift": lift_text(self.lift, self.lift_interval), "Floors that change": len(self.projection.changes)}
+        return summary_html(f"Verdict: {self.verdict}. {self.why}", facts, (own.message for own in self.warnings))
