@@ -21,13 +21,12 @@ import numpy as np
 
 from benchmarks.harness import Results
 from benchmarks.peers import nightly as peers
-from benchmarks.trials import log_of
+from benchmarks.trials import log_of, next_move
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Column, Table
-from floorwise.nightly.deciding import next_move
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.store import Memory
+from floorwise.nightly.states import Memory
 from floorwise.policy.rules import RuleTable
 from floorwise.replay.problem import pose
 from floorwise.simulate.bidding import as_logged, served

@@ -23,7 +23,7 @@ from numpy.random import Generator
 import floorwise as fw
 from benchmarks.harness import Results
 from benchmarks.reacting import drawn, fitted, history, rules_of, truth_of
-from benchmarks.trials import frame_of
+from benchmarks.trials import frame_of, next_move
 from floorwise.auction.auctions import CONTROL
 from floorwise.backtesting.steps import problem_of
 from floorwise.core.arrays import Floats, Ints
@@ -31,10 +31,9 @@ from floorwise.experiments.arms import ArmNaming
 from floorwise.experiments.designs import plan_design
 from floorwise.experiments.jobs import read_test
 from floorwise.experiments.plan import KINDS, Design
-from floorwise.nightly.deciding import next_move
 from floorwise.nightly.ledger import statement
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.store import Memory
+from floorwise.nightly.states import Memory
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Seller
 from floorwise.replay.problem import Problem

@@ -19,13 +19,12 @@ import numpy as np
 import floorwise as fw
 from benchmarks.harness import Results
 from benchmarks.nightly import FIELDS, SETTINGS, World
-from benchmarks.trials import fit_table, log_of
+from benchmarks.trials import fit_table, log_of, next_move
 from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
-from floorwise.nightly.deciding import next_move
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.store import Memory
+from floorwise.nightly.states import Memory
 from floorwise.policy.policy import with_control
 from floorwise.policy.rules import RuleTable
 from floorwise.replay.problem import pose

@@ -15,9 +15,15 @@ from floorwise.backtesting.results import FitResult
 from floorwise.bidders.registry import scenarios_of
 from floorwise.core.arrays import Floats, starts_of
 from floorwise.core.columns import Categories, Table
+from floorwise.nightly.gathering import gather
+from floorwise.nightly.machine import Step
+from floorwise.nightly.settings import Settings
+from floorwise.nightly.states import Memory
+from floorwise.nightly.transitions import move_with_bids
+from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Seller
 from floorwise.read.log import AuctionLog
-from floorwise.replay.problem import pose
+from floorwise.replay.problem import Problem, pose
 from floorwise.simulate.markets import Market
 from floorwise.simulate.sample import Sample, draw
 
@@ -92,3 +98,8 @@ def fit_table(log: AuctionLog, **options: Any) -> FitResult:
 def inference_of(log: AuctionLog) -> Any:
     """Return the bidders' values as a fit would infer them."""
     return scenarios_of(pose(log, Seller())).inferred.inference
+
+
+def next_move(problem: Problem, running: list[RuleTable], memory: Memory, settings: Settings) -> Step:
+    """Return what the nightly job decides on auctions in memory, with no files."""
+    return move_with_bids(gather(problem, running, memory, settings)).step

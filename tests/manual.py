@@ -1,4 +1,4 @@
-"""The page of options, written from the command line and the settings."""
+"""The parts of the manual that are written from the code: the page of options, and the nightly job's table."""
 
 import re
 
@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from floorwise.cli.app import app
 from floorwise.nightly.settings import ReportSettings, ServerSettings, Settings
+from floorwise.nightly.transitions import BEFORE_READING, WITH_A_REPORT, WITH_BIDS
 
 
 def commands(group=None, prefix=""):
@@ -64,3 +65,22 @@ def options_page():
             )
         )
     return "\n\n".join(parts) + "\n"
+
+
+def transitions_table():
+    def names(states):
+        every = {"steady", "resting", "probing", "testing"}
+        own = [state.name for state in states]
+        if set(own) >= every:
+            return "any" if "held" in own else "any with bids"
+        return "any but `testing`" if set(own) == every - {"testing"} else ", ".join(f"`{name}`" for name in own)
+
+    lines = ["| From | When | Verdict needed | `action` | To |", "| --- | --- | --- | --- | --- |"]
+    for title, rows in (("Before reading", BEFORE_READING), ("With bids", WITH_BIDS), ("With a report", WITH_A_REPORT)):
+        lines.append(f"| **{title}** | | | | |")
+        for row in rows:
+            verdicts = " or ".join(f"`{verdict}`" for verdict in row.verdicts)
+            action = " ".join([f"`{row.action}`" if row.action else "", "↓" if row.goes_on else ""]).strip()
+            target = f"`{row.target.name}`" if row.target else ""
+            lines.append(f"| {names(row.sources)} | {row.when} | {verdicts} | {action} | {target} |")
+    return "\n".join(lines) + "\n"

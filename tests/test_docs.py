@@ -32,12 +32,12 @@ from floorwise.experiments.jobs import Reading
 from floorwise.experiments.plan import Plan, PlannedArm
 from floorwise.experiments.reading import Arm
 from floorwise.learn.theory import Bound
-from floorwise.nightly.night import Night
+from floorwise.nightly.result import Night
 from floorwise.policy.changes import Change
 from floorwise.read.audit import Audit
 from floorwise.simulate.writing import Simulation
 from floorwise.totals.projection import CellResult, Projection
-from tests.manual import options_page
+from tests.manual import options_page, transitions_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -111,6 +111,16 @@ def test_the_options_page_is_current(request):
     if request.config.getoption("--update-golden"):
         (ROOT / "docs" / "options.md").write_text(options_page(), "utf-8")
     assert (ROOT / "docs" / "options.md").read_text("utf-8") == options_page()
+
+
+def test_the_nightly_jobs_table_is_current(request):
+    (shown,) = re.findall(r"^\| From \| When .*\n(?:\|.*\n)*", TEXTS["nightly.md"], re.MULTILINE)
+    if request.config.getoption("--update-golden"):
+        PAGES["nightly.md"].write_text(
+            PAGES["nightly.md"].read_text("utf-8").replace(shown, transitions_table()), "utf-8"
+        )
+    else:
+        assert shown == transitions_table()
 
 
 def named_in(page):

@@ -7,23 +7,50 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from floorwise.core.findings import Finding
-from floorwise.replay.paired import Estimate
+from floorwise.replay.paired import LEAST_LIFT, Estimate
 
 
 class Outlook(NamedTuple):
-    """A policy's gain in one scenario that has a say, and the reasons for a live test: if it gains only there, or
-    in several scenarios but not there. If it ``rules_out``, floors that show no gain there are not worth a test.
+    """A policy's gain in one scenario that has a say.
+
+    Attributes
+    ----------
+    if_only_here, if_not_here : Finding or None
+        The reasons for a live test: if the policy gains only in this scenario, and if it gains in several others but
+        not in this one. A scenario that stands alone needs neither.
+    rules_out : bool
+        Whether floors that show no gain here are not even worth a test.
     """
 
     estimate: Estimate
-    if_only_here: Finding
-    if_not_here: Finding
+    if_only_here: Finding | None = None
+    if_not_here: Finding | None = None
     rules_out: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stake:
+    """Floors that are not proven, but that the nightly job can run on all traffic, watch, and take back.
+
+    Attributes
+    ----------
+    lift, least_lift : float
+        The lift that is expected, and the one that it must pass for the change to be worth making.
+    worst_lift, allowed_loss : float
+        The lowest plausible lift, and the share of revenue that the job may put at risk.
+    """
+
+    lift: float
+    least_lift: float = LEAST_LIFT
+    worst_lift: float
+    allowed_loss: float
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What evaluating floors found. A backtest has ``outlooks``, and a live test has ``arms``.
+    """What evaluating floors found.
+
+    A backtest or a report has ``outlooks``, a live test ``arms``, and a job a ``stake``.
 
     Attributes
     ----------
@@ -38,11 +65,12 @@ class Evidence:
     """
 
     findings: Sequence[Finding]
-    auctions: int
+    auctions: int = 0
     outlooks: Sequence[Outlook] = ()
     arms: Sequence[tuple[float, float]] = ()
     unproven: Finding | None = None
     is_blind: bool = False
+    stake: Stake | None = None
 
 
 SHOWING_UNKNOWN = Finding(

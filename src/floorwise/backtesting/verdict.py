@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,6 +47,8 @@ NEVER_VARIED = Finding(
     "The floors in this report have not varied, so it cannot show what others would earn. These are a first plan to "
     "find out. If floors did vary, give them with --floor-history.",
 )
+BOUNDED_RISK = Finding("bounded-risk", "These {floors} are not proven, but what they can lose is within your limit.")
+VARIED_AT_RANDOM = Finding("bounded-risk", "These {floors} vary at random, at a likely cost that is within your limit.")
 LIVE_GAIN = Finding("live-gain", "In the live test, an arm {earns} more than what runs today.")
 LIVE_LOSS = Finding("live-loss", "In the live test, no arm can gain even half a percent over what runs today. End it.")
 UNDECIDED = Finding("undecided", "The live test has no winner yet. Let it run: it may be read as often as you like.")
@@ -63,8 +65,11 @@ class Decision:
 
 def decide(evidence: Evidence, words: Words) -> Decision:
     """Return the verdict of the first rule that finds a reason."""
-    verdict, reason = next((verdict, reason) for verdict, rule in RULES if (reason := rule(evidence)))
-    return Decision(verdict, reason.code, reason.notice(words).message)
+    for verdict, rule in RULES:
+        reason = rule(evidence)
+        if reason is not None:
+            return Decision(verdict, reason.code, reason.notice(words).message)
+    raise AssertionError("the last rule always finds a reason")
 
 
 def _grave_finding(evidence: Evidence) -> Finding | None:
@@ -92,13 +97,24 @@ def _no_scenario_gains(evidence: Evidence) -> Finding | None:
 
 
 def _gains(interval: tuple[float, float]) -> bool:
-    return interval[0] > 0 and sum(interval) / 2 >= LEAST_LIFT
+    low, high = interval
+    return low > 0 and (low + high) / 2 >= LEAST_LIFT
 
 
 def _no_arm_can_gain(evidence: Evidence) -> Finding | None:
-    return (
-        LIVE_LOSS if evidence.arms and all(not _gains(arm) and arm[1] < _WORTHWHILE for arm in evidence.arms) else None
-    )
+    hopeful = [(low, high) for low, high in evidence.arms if _gains((low, high)) or high >= _WORTHWHILE]
+    return LIVE_LOSS if evidence.arms and not hopeful else None
+
+
+def _stake_is_not_worth_it(evidence: Evidence) -> Finding | None:
+    stake = evidence.stake
+    if stake is None or (stake.lift > stake.least_lift and stake.worst_lift > -stake.allowed_loss):
+        return None
+    return NO_GAIN
+
+
+def _stake_is_unproven(evidence: Evidence) -> Finding | None:
+    return BOUNDED_RISK if evidence.stake else None
 
 
 def _no_arm_gains_yet(evidence: Evidence) -> Finding | None:
@@ -128,22 +144,11 @@ RULES: tuple[tuple[Verdict, Callable[[Evidence], Finding | None]], ...] = (
     ("keep", partial(_finding_that_allows, "keep")),
     ("keep", _no_scenario_gains),
     ("keep", _no_arm_can_gain),
+    ("keep", _stake_is_not_worth_it),
+    ("experiment", _stake_is_unproven),
     ("experiment", _no_arm_gains_yet),
     ("experiment", _not_every_scenario_gains),
     ("experiment", _replay_cannot_prove),
     ("experiment", partial(_finding_that_allows, "experiment")),
     ("adopt", _otherwise),
 )
-
-
-def decide_on_history(interval: tuple[float, float] | None, findings: Sequence[Finding]) -> Decision:
-    """Return the verdict on floors from a report, whose lift has no ``interval`` if its floors never varied."""
-    reasons: list[tuple[Verdict, Finding | None]] = [
-        *(("keep", finding) for finding in findings if finding.allows == "keep"),
-        ("experiment", NEVER_VARIED if interval is None else None),
-        ("keep", NO_GAIN if interval and sum(interval) / 2 < LEAST_LIFT else None),
-        *(("experiment", finding) for finding in findings if finding.allows == "experiment"),
-        ("adopt", GAIN) if interval and _gains(interval) else ("keep", NOT_ENOUGH_DATA),
-    ]
-    verdict, reason = next((verdict, reason) for verdict, reason in reasons if reason)
-    return Decision(verdict, reason.code, reason.notice(Words()).message)

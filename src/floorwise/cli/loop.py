@@ -14,7 +14,6 @@ from floorwise.cli.options import Json, Outputs, output, reads_logs
 from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
 from floorwise.nightly.settings import NO_ORIGINS
-from floorwise.present import show_live
 from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
 
@@ -82,10 +81,14 @@ def run(
 ) -> None:
     """The nightly job: read recent logs, check them, and change the live floors only on evidence."""
     from floorwise.nightly.running import run_night
+    from floorwise.nightly.show import print_night
 
     with showing_progress():
         night = run_night(settings, dry_run, rollback, resume, as_of, rebuild)
-    print_json(night.to_dict()) if as_json else show_live.night(night)
+    if as_json:
+        print_json(night.to_dict())
+    else:
+        print_night(night)
     print_warnings(night.warnings)
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from floorwise.core.arrays import Floats, Ints
 
@@ -24,6 +24,15 @@ def boundary(progress: float, alpha: float) -> float:
     """Return the standard errors in a half-width. It is tightest at a ``progress`` of 1, fixed before the test."""
     information = progress * (-2 * math.log(alpha) + math.log(1 - 2 * math.log(alpha)))
     return math.sqrt((1 + 1 / information) * math.log((1 + information) / alpha**2))
+
+
+def z_at_look(look: int) -> float:
+    """Return the standard errors in a half-width at this look, counted from 1, for an estimate that forgets old days.
+
+    ``boundary`` needs the evidence to add up, which it does not there. So the k-th look may be wrong with chance
+    ALPHA / (k (k + 1)) on each side, and all looks together with chance ALPHA, by the union bound.
+    """
+    return float(-ndtri(ALPHA / (look * (look + 1))))
 
 
 def auctions_to_see(lift: float, variance: float, tightest_at: float, alpha: float) -> float:

@@ -76,8 +76,13 @@ def export(
 
 def write_instructions(steps: str, floors: Path) -> Notice:
     """Write what must be set up for a floors file, beside that file, and return the warning that says so."""
-    path = floors.with_name(f"{floors.stem}-setup.md")
+    path, notice = instructions_for(floors)
     Output(path).write(steps)
-    return Notice(
-        "setup-needed", f"These floors need key-values and pricing rules, which are made once. {path} lists them."
-    )
+    return notice
+
+
+def instructions_for(floors: Path) -> tuple[Path, Notice]:
+    """Return where the steps to set up a floors file go, and the warning that points to them."""
+    path = floors.with_name(f"{floors.stem}-setup.md")
+    message = f"These floors need key-values and pricing rules, which are made once. {path} lists them."
+    return path, Notice("setup-needed", message)

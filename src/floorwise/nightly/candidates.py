@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from floorwise.auction.auctions import CONTROL
+from floorwise.auction.strategies import Strategy
 from floorwise.backtesting.evaluation import Evaluation, Setup, evaluate
 from floorwise.backtesting.results import Backtest
-from floorwise.backtesting.steps import judge
+from floorwise.backtesting.steps import advice_of, judge
 from floorwise.backtesting.verdict import NO_GAIN, NOT_ENOUGH_DATA, Decision
+from floorwise.bidders.automatic.steering import with_prices_times
 from floorwise.bidders.hidden_bids import hides_low_bids
 from floorwise.bidders.registry import hides_values, scenarios_of
 from floorwise.bidders.scenario import Scenario
@@ -20,22 +24,17 @@ from floorwise.core.arrays import Mask
 from floorwise.core.columns import fold
 from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
-from floorwise.core.prebid_fields import LADDER_KEY
-from floorwise.core.prices import PRICE_STEP
+from floorwise.core.findings import Finding
 from floorwise.core.progress import step
-from floorwise.exports.destination import TargetDestination
-from floorwise.exports.targets import TARGETS
 from floorwise.learn.learning import learn_policy
-from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.nightly.ledger import ExpectedLift
+from floorwise.nightly.limits import destination, for_tables
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.window import floor_free, thinned
-from floorwise.policy.arms import CURRENT
+from floorwise.nightly.window import floor_free, latest, thinned
 from floorwise.policy.changes import changes
-from floorwise.policy.policy import Policy, as_rules, table_policy, within_terms
+from floorwise.policy.policy import Policy, as_rules, table_policy
 from floorwise.policy.rules import RuleTable
-from floorwise.policy.seller import Limits, Seller
 from floorwise.read.columns.features import POSSIBLE_LEAK
 from floorwise.read.log import AuctionLog
 from floorwise.replay.comparison import FreeSlice
@@ -45,26 +44,26 @@ from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Replay, for_all
 from floorwise.replay.shocks import Shock, unseen_shock
 
-NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
 #: From this reaction up, bids made under floors are read as well as those of the control.
 _FULL_REACTION = 0.85
-_ENOUGH_FREE = 10 * MIN_AUCTIONS
+_ENOUGH_FREE = 10 * MIN_AUCTIONS  # auctions with no floor, to learn from those alone
 _MOST_LEARNED_FROM = 150_000  # auctions with floors, and as many without; more for a large table
 _AUCTIONS_PER_RULE = 1500
 _MOST_SCORED = 60_000  # of each kind, since inferring their values is slow
 _MOST_FORECAST = 40_000
+_ENOUGH_FREE_TO_SCORE = 5 * MIN_AUCTIONS
+_NEARLY_A_FULL_STEP = 0.8  # of max_change
+_UNPROVEN = (NO_GAIN.code, NOT_ENOUGH_DATA.code)  # the reasons for which floors may gain all the same
+_HELD_OUT_PARTS = 3  # the last of so many parts of the window is held out
+_SETTLING_SPAN = 3 * DAY  # on which floors are judged among campaigns, whose budgets are daily
+_FIRST_PROBES = (0.5, 0.4, 0.3, 0.2)  # times the floors that would be best if bids stayed
+_LATER_PROBES = (1.0, 0.5)  # times max_change
 #: The findings whose usual remedy is an option that the job lacks.
 _TEMPLATES = {
     UNLOGGED_FLOOR: SUPPOSED_FLOOR
     + " If one does, log it in the column that [log] floor names. If none runs but those in the logs and the live "
     "file, set no_other_floors = true. A column of prices paid, named by [log] paid, would settle it too."
 }
-
-
-def destination(settings: Settings) -> TargetDestination:
-    """Return where the job's tables go."""
-    extras = {LADDER_KEY: settings.price_ladder} if settings.price_ladder else {}
-    return TargetDestination(settings.field_map, settings.custom_fields or (), extras, target=TARGETS[settings.target])
 
 
 def publishable(log: AuctionLog, current: RuleTable | None, settings: Settings) -> list[str]:
@@ -80,12 +79,27 @@ def publishable(log: AuctionLog, current: RuleTable | None, settings: Settings) 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A new table, its backtest against the floors in force, and the lift that a live test might confirm, if any."""
+    """A new table, and its backtest against the floors in force.
+
+    Attributes
+    ----------
+    unproven_lift : float or None
+        The lift that a live test might confirm, if any.
+    is_judged_by_goal : bool
+        Whether the backtest is that of the table that such steps lead to.
+    """
 
     table: RuleTable
     result: Backtest
-    hoped: float | None
-    is_judged_by_goal: bool = False  # the backtest is then that of the table that such steps lead to
+    unproven_lift: float | None
+    is_judged_by_goal: bool = False
+
+
+def faults_of(result: Backtest) -> list[Finding]:
+    """Return what kept a backtest's log from being believed, for a further verdict on the same floors."""
+    if not advice_of(result).is_for_a_fault:
+        return []
+    return [Finding(code=result.reason, template="{why}", values={"why": result.why}, allows="keep")]
 
 
 def learn_candidate(
@@ -98,7 +112,8 @@ def learn_candidate(
     """
     problem = with_allowed_features(problem, current, settings)
     is_sure = reaction is not None and reaction >= _FULL_REACTION
-    train, test = _split(problem, max(_MOST_LEARNED_FROM, _AUCTIONS_PER_RULE * settings.max_rules), is_sure)
+    most = max(_MOST_LEARNED_FROM, _AUCTIONS_PER_RULE * settings.max_rules)
+    train, test = _split(problem, most, bidders_adjust=is_sure)
     if min(len(train), len(test)) < MIN_AUCTIONS:
         return None
     table = learn_table(train, current, settings, 1.0 if reaction is None or is_sure else reaction)
@@ -110,52 +125,45 @@ def learn_candidate(
         _, goal = backtest_table(learn_table(train, None, settings), test, current, settings, shock)
         if goal.verdict == "adopt":
             return Candidate(table, goal, None, is_judged_by_goal=True)
-    return Candidate(table, result, _hoped_for(evaluation, result.decision))
+    return Candidate(table, result, _unproven_lift(evaluation, result.decision))
 
 
 def _is_held_back(table: RuleTable, current: RuleTable, result: Backtest, max_change: float) -> bool:
     """Return whether a table shows no clear gain, and some of its floors have gone as far as they may."""
-    moves = (abs(change.after / change.before - 1) for change in changes(current, table) if change.before)
-    is_unproven = result.reason in (NO_GAIN.code, NOT_ENOUGH_DATA.code, UNLOGGED_FLOOR)
-    return is_unproven and max(moves, default=0.0) > 0.8 * max_change
+    moves = [abs(change.after / change.before - 1) for change in changes(current, table) if change.before]
+    is_unproven = result.reason in (*_UNPROVEN, UNLOGGED_FLOOR)
+    return is_unproven and max(moves, default=0.0) > _NEARLY_A_FULL_STEP * max_change
 
 
-def menu_of(settings: Settings) -> Menu:
-    """Return the prices that the job may publish, whatever its range."""
-    return Menu(Limits(), settings.price_step or PRICE_STEP, settings.price_ladder)
+def _unproven_lift(evaluation: Evaluation, decision: Decision) -> float | None:
+    """Return the lift that a live test might confirm. A table that a finding rules out has none."""
+    lift = evaluation.believed.estimate.lift
+    if decision.verdict == "experiment":
+        return lift
+    rests_on_inferred_values = evaluation.scenarios.guide is evaluation.scenarios.inferred
+    return lift if decision.reason in _UNPROVEN and rests_on_inferred_values else None
 
 
-def times(table: RuleTable, factor: float, settings: Settings) -> RuleTable:
-    """Return a table with each floor multiplied, at the allowed price that moves it no further than that."""
-    menu = menu_of(settings)
-    floors = [
-        menu.lowest_from(floor * factor, floor) if factor < 1 else max(float(menu.near([floor * factor])[-1]), floor)
-        for floor in table.floors
-    ]
-    return table.changed(floors=floors).with_catch_all()
+def _split(problem: Problem, most: int, bidders_adjust: bool) -> tuple[Problem, Problem]:
+    """Return about the ``most`` auctions to learn from, and the later ones to score on."""
+    is_free = floor_free(problem)
 
+    def sample(rows: Mask, size: int) -> Problem:
+        """Thin the auctions with a floor and those without apart, so that a small control is kept whole."""
+        return problem.take(thinned(problem, rows & is_free, size) | thinned(problem, rows & ~is_free, size))
 
-def towards_limits(table: RuleTable, settings: Settings) -> RuleTable:
-    """Return a table that meets every minimum at once, and has taken a step towards every maximum."""
-    seller = for_tables(settings.seller)
-    menu = menu_of(settings)
-    bound = within_terms(table.with_catch_all(), seller)
-    before = table.predict(bound.own_contexts).tolist()
-    floors = []
-    for old, new in zip(before, bound.floors, strict=True):
-        if new < old:
-            one_step = menu.lowest_from(old * (1 - settings.max_change), old)
-            new = max(float(menu.near([new])[-1]), one_step if one_step < old else 0.0)
-        elif new > old:
-            new = min(menu.lowest_from(new, math.inf), max([new, *(settings.price_ladder or [math.inf])]))
-        floors.append(new)
-    return table if floors == before else bound.changed(floors=floors).with_catch_all()
+    if not hides_values(problem):
+        is_held = latest(problem, _HELD_OUT_PARTS, longest=DAY)
+        return sample(~is_held, most), problem.take(is_held)
 
+    is_held = latest(problem, _HELD_OUT_PARTS)
+    if bidders_adjust or is_free.sum() < _ENOUGH_FREE:
+        return sample(~is_held, most), sample(is_held, _MOST_SCORED)
 
-def for_tables(seller: Seller) -> Seller:
-    """Return the terms of the job's tables, in which no floor lies under the unsold value. Only the control does."""
-    least = min(max(seller.limits.lowest, seller.fallback.unsold_value or 0.0), seller.limits.highest)
-    return replace(seller, limits=replace(seller.limits, min_floor=least or None))
+    # Shaded bids are easiest to read where no floor bends them, unless bidders are known to bend them as theory says.
+    if (is_free & is_held).sum() < _ENOUGH_FREE_TO_SCORE:  # the control is small, and earlier days had no floors
+        is_held = Draw.NIGHTLY_HOLD_OUT.of(problem.auctions.keys) < 1 / _HELD_OUT_PARTS
+    return sample(is_free & ~is_held, most), sample(is_free & is_held, _MOST_SCORED)
 
 
 def with_allowed_features(problem: Problem, current: RuleTable | None, settings: Settings) -> Problem:
@@ -199,42 +207,12 @@ def backtest_table(
     return evaluation, judge(evaluation, _TEMPLATES)
 
 
-def _split(problem: Problem, most: int, bidders_adjust: bool) -> tuple[Problem, Problem]:
-    """Return the auctions to learn from, and the later ones to score on."""
-    timestamps = problem.auctions.timestamps
-    third = int(timestamps[-1] - timestamps[0]) // 3
-    free = floor_free(problem)
-
-    def some(rows: Mask, most: int) -> Problem:
-        return problem.take(thinned(problem, rows & free, most) | thinned(problem, rows & ~free, most))
-
-    if not hides_values(problem):
-        held = timestamps > timestamps[-1] - min(third, DAY)
-        return some(~held, most), problem.take(held)
-    held = timestamps > timestamps[-1] - third
-    if bidders_adjust or free.sum() < _ENOUGH_FREE:
-        return some(~held, most), some(held, _MOST_SCORED)
-    # Shaded bids are easiest to read where no floor bends them, unless bidders are known to bend them as theory says.
-    if (free & held).sum() < MIN_AUCTIONS * 5:  # the control is small, and earlier days had no floors
-        held = Draw.NIGHTLY_HOLD_OUT.of(problem.auctions.keys) < 1 / 3
-    return some(free & ~held, most), some(free & held, _MOST_SCORED)
-
-
 def _control_slice(test: Problem, baseline: Policy) -> FreeSlice | None:
     """Return the control as the floor-free slice, if it is large enough and the other auctions hide their low bids."""
     control = test.auctions.in_arms(CONTROL)
     if test.floor is None or control.sum() < MIN_AUCTIONS or not hides_low_bids(test.top, test.second, test.floor):
         return None
     return FreeSlice.given(control.mean(), baseline)
-
-
-def _hoped_for(evaluation: Evaluation, decision: Decision) -> float | None:
-    """Return the lift that a live test might confirm. A table that a finding rules out has none."""
-    lift = evaluation.believed.estimate.lift
-    if decision.verdict == "experiment":
-        return lift
-    is_only_unproven = decision.reason in (NO_GAIN.code, NOT_ENOUGH_DATA.code)
-    return lift if is_only_unproven and evaluation.scenarios.guide is evaluation.scenarios.inferred else None
 
 
 class Forecaster:
@@ -258,9 +236,61 @@ class Forecaster:
         floors = priced_by(table or RuleTable.constant(0.0), problem)
         paired = PairedReplay(Replay.of(problem), [floors], for_all(np.zeros(len(problem))))
         base = paired.pairs.baseline.sum() or math.inf
-        ignore, adjust = (case.pairs.earned - case.pairs.baseline for case in (paired, self._adjusting.adapted(paired)))
+        adjusted = self._adjusting.adapted(paired)
+        ignore = paired.pairs.earned - paired.pairs.baseline
+        adjust = adjusted.pairs.earned - adjusted.pairs.baseline
         return ExpectedLift(
             ignore=ignore.sum() / base,
             adjust=adjust.sum() / base,
             error=max(ignore.std(), adjust.std()) * math.sqrt(len(ignore)) / base,
         )
+
+
+@dataclass(frozen=True)
+class SettledCandidate:
+    """A new table, its backtest, and its lift once campaigns have settled, with the low end of that."""
+
+    table: RuleTable
+    result: Backtest
+    lift: float
+    worst_lift: float
+
+
+class SettledSearch:
+    """New floors among campaigns. Each campaign of unknown strategy is taken at its worst."""
+
+    def __init__(self, problem: Problem, current: RuleTable | None, settings: Settings) -> None:
+        campaigns = problem.campaigns
+        assert campaigns is not None
+        self.unknown_share = float(np.mean(campaigns.strategy == Strategy.UNKNOWN)) if campaigns.may_react else 0.0
+        self._current = current
+        self._settings = settings
+        problem = with_allowed_features(replace(problem, campaigns=campaigns.at_worst()), current, settings)
+        is_held = latest(problem, parts=2, longest=_SETTLING_SPAN)
+        self._train = problem.take(~is_held)
+        self._test = problem.take(is_held)
+
+    @cached_property
+    def best(self) -> SettledCandidate | None:
+        """The best floors within reach, or None if there are too few auctions."""
+        if min(len(self._train), len(self._test)) < MIN_AUCTIONS:
+            return None
+        return self._score(learn_table(self._train, self._current, self._settings))
+
+    def probes(self) -> Iterator[SettledCandidate]:
+        """Yield steps towards the floors that would be best if bids stayed, the longest first."""
+        bids_stay = replace(self._train, campaigns=None)
+        if self._current is None:
+            for multiple in _FIRST_PROBES:
+                yield self._score(learn_table(with_prices_times(bids_stay, multiple), None, self._settings))
+            return
+        for share in _LATER_PROBES:
+            shorter = self._settings.model_copy(update={"max_change": share * self._settings.max_change})
+            yield self._score(learn_table(bids_stay, self._current, shorter))
+
+    def _score(self, table: RuleTable) -> SettledCandidate:
+        evaluation, result = backtest_table(table, self._test, self._current, self._settings)
+        estimate = evaluation.believed.estimate
+        if estimate.lift is None or estimate.interval is None:  # nothing was earned, so the worst is supposed
+            return SettledCandidate(table, result, lift=-1.0, worst_lift=-1.0)
+        return SettledCandidate(table, result, estimate.lift, estimate.interval[0])

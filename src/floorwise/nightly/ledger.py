@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from floorwise.bidders.automatic.arms import settled_over_plain
 from floorwise.bidders.automatic.settling import model_error
 from floorwise.bidders.registry import hides_values
 from floorwise.core.arrays import Mask
+from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed
 from floorwise.core.prices import as_money
@@ -26,14 +27,16 @@ from floorwise.core.records import Record
 from floorwise.experiments.outcomes import Outcomes, outcome_of
 from floorwise.experiments.units import PAGE
 from floorwise.nightly.ad_server import Doubtful, RevenueReport
+from floorwise.nightly.outliers import winsorise
 from floorwise.policy.arms import CURRENT
 from floorwise.read.log import Input
 from floorwise.replay.problem import Problem
 
 NO_FLOORS_RAN = "No floors ran."
+_NO_LOG = "No log of this day was read."
 _Z = 1.96
-_MOST_COUNTED = 4  # times the 99th percentile of what a day's auctions earn
 _FEWEST = 30  # auctions of an arm on a day
+_NEARLY_ALL = 0.99  # of a day's auctions. With fewer, the window's first day was only read in part
 
 
 class ExpectedLift(Record):
@@ -95,10 +98,24 @@ class Day(Record):
     remark: str | None = None
 
     @classmethod
-    def left_out(cls, day: int, why: str, inputs: str | None = None) -> Day:
+    def left_out(cls, day: int, why: str) -> Day:
         """Return a day that counts for nothing."""
-        nothing = dict.fromkeys(("baseline", "gain", "error", "exploring_cost"), 0.0)
-        return cls(day=day, auctions=0, source="none", arms=[], inputs=inputs, remark=why, **nothing)  # type: ignore[arg-type]
+        return cls(
+            day=day,
+            auctions=0,
+            baseline=0.0,
+            gain=0.0,
+            error=0.0,
+            exploring_cost=0.0,
+            source="none",
+            arms=[],
+            remark=why,
+        )
+
+    @property
+    def earned(self) -> float:
+        """What its auctions earned."""
+        return self.baseline + self.gain
 
     def converted(self, rate: float, currency: str | None) -> Day:
         """Return the day in another currency, of which one of its own is worth ``rate``."""
@@ -108,32 +125,53 @@ class Day(Record):
         return self.model_copy(update=sums | {"currency": currency, "over_replaced": over, "model_error": doubt})
 
 
-class Tonight(NamedTuple):
-    """What is known of the running tables: each arm's expected lift, and a day's lift over the replaced table."""
+@dataclass(frozen=True)
+class RunningTables:
+    """What is known of the tables that ran.
 
-    expected: Mapping[str, ExpectedLift]
-    over_replaced: Callable[[Problem], tuple[float, float] | None]
+    Attributes
+    ----------
+    expected : dict
+        Each arm's expected lift, by its name.
+    over_replaced : callable
+        Gives the share of a day's revenue that the replaced table would not have earned, and its error; or None.
+    """
+
+    expected: Mapping[str, ExpectedLift] = field(default_factory=dict)
+    over_replaced: Callable[[Problem], tuple[float, float] | None] = lambda day: None
 
 
-def updated(ledger: list[Day], problem: Problem, report: RevenueReport | None, running: Tonight) -> list[Day]:
+def update_ledger(
+    ledger: list[Day], problem: Problem, report: RevenueReport | None, running: RunningTables
+) -> list[Day]:
     """Return the ledger with every day of the log whose auctions or report are not as they were, worked out anew."""
     auctions = problem.auctions
     known = {entry.day: entry for entry in ledger}
-    used = ~auctions.in_arms(NOT_FLOORED) & (auctions.arm is not None and auctions.arm.codes >= 0)
-    if auctions.in_arms(CONTROL).any() or known:
-        days = auctions.timestamps // DAY if report is None else report.days_of(auctions.timestamps)
-        first = min([*known, *days[auctions.in_arms(CONTROL)][:1].tolist()])
-        for day in range(max(int(days[0]), first), int(days[-1]) + 1):
-            part = problem.take(used & (days == day))
-            old = known.get(day)
-            inputs = _inputs(part, report and (report.days.get(day), report.faults.get(day), report.fault))
-            is_cut_short = old is not None and day == days[0] and len(part) / part.sample_share < 0.99 * old.auctions
-            is_gone = old is not None and old.auctions and not len(part)
-            if old is None or not (old.inputs == inputs or is_cut_short or is_gone):
-                entry = _day_or_reason(part, day, report, running, old)
-                is_only_unread = report is not None and report.fault and old is not None and old.auctions
-                known[day] = old if old and is_only_unread else entry.model_copy(update={"inputs": inputs})
-    return with_gaps(known, "No log of this day was read.")
+    is_control = auctions.in_arms(CONTROL)
+    if not known and not is_control.any():
+        return []
+
+    has_an_arm = np.zeros(len(problem), np.bool_) if auctions.arm is None else auctions.arm.codes >= 0
+    is_counted = has_an_arm & ~auctions.in_arms(NOT_FLOORED)
+    days = auctions.timestamps // DAY if report is None else report.days_of(auctions.timestamps)
+    start_of_ledger = min([*known, *days[is_control][:1].tolist()])
+    for day in range(max(int(days[0]), start_of_ledger), int(days[-1]) + 1):
+        part = problem.take(is_counted & (days == day))
+        old = known.get(day)
+        inputs = _hash_inputs(part, day, report)
+        if old is not None and (old.inputs == inputs or _knew_more(old, part, report, is_first=day == days[0])):
+            continue
+        known[day] = _work_out(part, day, report, running, old).model_copy(update={"inputs": inputs})
+    return with_gaps(known, _NO_LOG)
+
+
+def _knew_more(old: Day, part: Problem, report: RevenueReport | None, is_first: bool) -> bool:
+    """Return whether a day was worked out from more than is at hand tonight, so that it should stand."""
+    if not old.auctions:
+        return False
+    is_cut_short = is_first and len(part) / part.sample_share < _NEARLY_ALL * old.auctions
+    is_report_unreadable = report is not None and report.fault is not None
+    return is_cut_short or not len(part) or is_report_unreadable
 
 
 def with_gaps(known: Mapping[int, Day], why: str) -> list[Day]:
@@ -142,7 +180,9 @@ def with_gaps(known: Mapping[int, Day], why: str) -> list[Day]:
     return [known.get(day) or Day.left_out(day, why) for day in days]
 
 
-def _inputs(part: Problem, reported: object) -> str:
+def _hash_inputs(part: Problem, day: int, report: RevenueReport | None) -> str:
+    """Hash all that a day is worked out from. Ten digits of each sum survive a change in the order of the rows."""
+    reported = None if report is None else (report.days.get(day), report.faults.get(day), report.fault)
     auctions = part.auctions
     arms = auctions.arm.compacted().levels if auctions.arm else []
     sums = (
@@ -157,76 +197,100 @@ def _inputs(part: Problem, reported: object) -> str:
     return hashlib.sha256(repr((sums, terms)).encode()).hexdigest()[:16]
 
 
-def _day_or_reason(log: Problem, day: int, report: RevenueReport | None, running: Tonight, old: Day | None) -> Day:
-    """What was expected of a day's arms is known only on the night after it, so a day that is redone keeps that."""
-    earlier = {arm.name: arm.expected for arm in old.arms if arm.expected} if old else {}
+def _work_out(log: Problem, day: int, report: RevenueReport | None, running: RunningTables, old: Day | None) -> Day:
+    """Return a day's entry, or one that says why it is left out.
+
+    Which tables ran is known only on the night after a day, so one that is redone keeps what followed from them.
+    """
+    expected = dict(running.expected)
+    if old is not None:
+        expected |= {arm.name: arm.expected for arm in old.arms if arm.expected}
     try:
-        entry = _day(log, day, report, {**running.expected, **earlier})
+        entry = _compare_arms(log, day, report, expected)
     except Doubtful as doubt:
         return Day.left_out(day, str(doubt))
-    earned = entry.baseline + entry.gain
-    if old and old.over_replaced and old.baseline + old.gain:
-        shares: Sequence[float] | None = [value / (old.baseline + old.gain) for value in old.over_replaced]
+
+    shares: tuple[float, float] | None
+    if old is not None and old.over_replaced and old.earned:
+        shares = (old.over_replaced[0] / old.earned, old.over_replaced[1] / old.earned)
     else:
         shares = running.over_replaced(log)
-    return entry.model_copy(update={"over_replaced": shares and (shares[0] * earned, shares[1] * earned)})
+    if shares is None:
+        return entry
+    gain, error = shares
+    return entry.model_copy(update={"over_replaced": (gain * entry.earned, error * entry.earned)})
 
 
-def _day(log: Problem, day: int, report: RevenueReport | None, expected: Mapping[str, ExpectedLift]) -> Day:
-    if len(log) and log.floor is not None and not log.floor.any():
+def _arms_to_compare(log: Problem) -> Categories:
+    """Return each auction's arm, or raise ``Doubtful`` if the day has nothing to compare with the control."""
+    if not len(log):
+        raise Doubtful(_NO_LOG)
+    if log.floor is not None and not log.floor.any():
         raise Doubtful(NO_FLOORS_RAN)
     if log.auctions.arm is None or log.auctions.in_arms(CONTROL).sum() < _FEWEST:
-        raise Doubtful("The log has too few auctions of the control." if len(log) else "No log of this day was read.")
-    arm = log.auctions.arm.compacted()
-    counts = np.bincount(arm.codes)
-    control = arm.levels.index(CONTROL)
-    if len(counts) < 2:
+        raise Doubtful("The log has too few auctions of the control.")
+    arms = log.auctions.arm.compacted()
+    if len(arms.levels) < 2:
         raise Doubtful(NO_FLOORS_RAN)
+    return arms
+
+
+def _compare_arms(log: Problem, day: int, report: RevenueReport | None, expected: Mapping[str, ExpectedLift]) -> Day:
+    """Return a day's entry. Its gain is the sum of each arm's size times its lead over the control."""
+    arms = _arms_to_compare(log)
+    counts = np.bincount(arms.codes)
+    control = arms.levels.index(CONTROL)
+
     outcome = outcome_of(log)
-    if outcome.earned.any():  # no one auction may decide a day
-        most = _MOST_COUNTED * np.quantile(outcome.earned[outcome.earned != 0], 0.99, method="lower")
-        outcome = outcome._replace(earned=np.minimum(outcome.earned, max(most, 0.0)))
-    outcome, extra_variance, remark = report.shared_out(log, day, outcome) if report else (outcome, 1.0, None)
-    outcomes = Outcomes.of(log, arm.codes.astype(np.int64), len(counts), outcome, PAGE)
-    summary = replace(outcomes, units=replace(outcomes.units, span=0 * outcomes.units.span)).by_span()
+    outcome = outcome._replace(earned=winsorise(outcome.earned))
+    extra_variance = 1.0
+    remark = None
+    if report is not None:
+        outcome, extra_variance, remark = report.shared_out(log, day, outcome)
+
+    outcomes = Outcomes.of(log, arms.codes.astype(np.int64), len(counts), outcome, PAGE)
+    as_one_span = replace(outcomes.units, span=np.zeros_like(outcomes.units.span))
+    summary = replace(outcomes, units=as_one_span).by_span()
     mean = summary.mean[0]
     variance = summary.variance[0] * extra_variance
     if mean[control] <= 0:
         raise Doubtful("The control earned nothing.")
-    worth = summary.weight[0] * as_money(1 / log.sample_share, log.price_unit)
-    floored = worth * (np.arange(len(worth)) != control)
-    in_force = max(range(len(worth)), key=lambda at: (arm.levels[at].startswith(CURRENT), worth[at]))
-    lifts = mean / mean[control] - 1
-    errors = np.sqrt(variance + np.maximum(mean / mean[control], 1) ** 2 * variance[control]) / mean[control]
-    lost, doubt = _settling(log, arm.codes == control, lifts[in_force])
-    unfloored = worth.sum() * mean[control]
+
+    # An arm's size is the money that a mean revenue of 1 comes to.
+    size = summary.weight[0] * as_money(1 / log.sample_share, log.price_unit)
+    floored_size = np.where(np.arange(len(size)) == control, 0.0, size)
+    in_force = max(range(len(size)), key=lambda arm: (arms.levels[arm].startswith(CURRENT), size[arm]))
+    ratios = mean / mean[control]
+    errors = np.sqrt(variance + np.maximum(ratios, 1) ** 2 * variance[control]) / mean[control]  # the delta method
+    unfloored = size.sum() * mean[control]
+    settling, settling_error = _settling(log, arms.codes == control, ratios[in_force] - 1)
     return Day(
         day=day,
         auctions=round(len(log) / log.sample_share),
-        baseline=unfloored * (1 + lost),
-        gain=floored @ (mean - mean[control]) - unfloored * lost,
-        model_error=None if doubt is None else unfloored * doubt,
-        error=math.sqrt(floored**2 @ variance + floored.sum() ** 2 * variance[control]),
-        exploring_cost=worth @ (mean[in_force] - mean),
+        baseline=unfloored * (1 + settling),
+        gain=floored_size @ (mean - mean[control]) - unfloored * settling,
+        model_error=None if settling_error is None else unfloored * settling_error,
+        error=math.sqrt(floored_size**2 @ variance + floored_size.sum() ** 2 * variance[control]),
+        exploring_cost=size @ (mean[in_force] - mean),
         source="ad-server" if report else "bids",
         currency=log.currency,
         remark=remark,
         arms=[
             ArmDay(
                 name=name,
-                lift=lifts[at],
-                error=errors[at],
-                own_error=math.sqrt(variance[at]) / mean[control],
+                lift=ratios[arm] - 1,
+                error=errors[arm],
+                own_error=math.sqrt(variance[arm]) / mean[control],
                 expected=expected.get(name),
             )
-            for at, name in enumerate(arm.levels)
-            if at != control and counts[at] >= _FEWEST
+            for arm, name in enumerate(arms.levels)
+            if arm != control and counts[arm] >= _FEWEST
         ],
     )
 
 
 def _settling(log: Problem, is_control: Mask, plain_lift: float) -> tuple[float, float | None]:
-    """Return the share that the control would earn more if campaigns settled to it, and the doubt in that."""
+    """Return the share that the control would earn more if campaigns settled to it, and how far off that may be."""
     campaigns = log.campaigns
     if campaigns is None or hides_values(log):
         return 0.0, None
@@ -235,9 +299,10 @@ def _settling(log: Problem, is_control: Mask, plain_lift: float) -> tuple[float,
         settled_over_plain(log, own, log.auctions.floors, arm, 1)[0] - 1 for own in (campaigns, campaigns.at_worst())
     ]
     middle = float(np.mean(ends))
-    # Strategies that were only inferred may be wrong.
-    doubt = model_error(plain_lift - middle, plain_lift) * (2 if STRATEGY not in log.auctions.bids.numbers else 1)
-    return middle, float(np.ptp(ends)) / 2 + doubt
+    error = model_error(plain_lift - middle, plain_lift)
+    if STRATEGY not in log.auctions.bids.numbers:  # strategies that were only inferred may be wrong
+        error *= 2
+    return middle, float(np.ptp(ends)) / 2 + error
 
 
 def in_currency(ledger: list[Day], was: str | None, log: Input) -> list[Day]:
@@ -291,7 +356,7 @@ def statement(ledger: list[Day], currency: str | None, price_unit: str | None) -
 
 def _over_replaced(days: list[Day]) -> dict[str, Any] | None:
     gains, errors = np.array([day.over_replaced for day in days]).reshape(-1, 2).T
-    base = sum(day.baseline + day.gain for day in days) - gains.sum()
+    base = sum(day.earned for day in days) - gains.sum()
     if base <= 0:
         return None
     gain = float(gains.sum())

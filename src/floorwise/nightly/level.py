@@ -13,12 +13,13 @@ from floorwise.bidders.level.forecast import BREAK, LevelForecast
 from floorwise.bidders.registry import hides_values
 from floorwise.core.dates import DAY
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.store import Memory
+from floorwise.nightly.states import PriceLevels
 from floorwise.nightly.window import floor_free
 from floorwise.replay.problem import Problem
 
-_KEPT_DAYS = 56
-_WORTH_FOLLOWING = 0.05
+_KEPT_DAYS = 56  # eight of each weekday, from which the weekly pattern is learned
+_WORTH_FOLLOWING = 0.05  # in logs. Near its peak a revenue curve is flat, so a smaller move earns nothing
+_BREAK_Z = 3  # standard errors by which a day must differ to count as a break
 
 
 class LevelOutlook(NamedTuple):
@@ -28,29 +29,37 @@ class LevelOutlook(NamedTuple):
     offset: int
     tomorrow: float
 
-    def move(self, floors_level: float, max_change: float) -> float:
+    def shift_from(self, floors_level: float, max_change: float) -> float:
         """Return the logarithm of what floors for that level should be multiplied by. Only a rise is held back."""
-        move = self.tomorrow - floors_level
-        return min(move, math.log1p(max_change)) if abs(move) > _WORTH_FOLLOWING else 0.0
+        shift = self.tomorrow - floors_level
+        if abs(shift) <= _WORTH_FOLLOWING:
+            return 0.0
+        return min(shift, math.log1p(max_change))
 
 
-def outlook_of(window: Problem, memory: Memory, settings: Settings) -> tuple[LevelOutlook | None, Memory]:
+def forecast_level(window: Problem, known: PriceLevels, settings: Settings) -> tuple[LevelOutlook | None, PriceLevels]:
     """Measure each 24 hours back from the last auction, and join those levels to the ones that are remembered."""
-    offset = (int(window.auctions.timestamps[-1]) + 1 + DAY // 2) % DAY - DAY // 2
+    end = int(window.auctions.timestamps[-1])
+    offset = (end + 1 + DAY // 2) % DAY - DAY // 2  # from the nearest midnight to the end
     # Bids that are shaded move with the floors, so only those that met none show the level.
-    levels = DailyLevels.of(window.take(floor_free(window)) if hides_values(window) else window, offset)
-    if levels is None or levels.days[-1] != (window.auctions.timestamps[-1] - offset) // DAY:
-        return None, memory
-    new = dict(zip(levels.days.tolist(), levels.level.tolist(), strict=True))
-    shifts = [memory.levels[day] - level for day, level in new.items() if day in memory.levels]
-    shift = float(np.median(shifts)) if shifts else 0.0
-    known = (memory.levels if shifts else {}) | {day: level + shift for day, level in new.items()}
-    known = {day: known[day] for day in sorted(known)[-_KEPT_DAYS:]}
-    # Campaigns that keep a target lower their bids under a floor, which is no reason to lower it.
-    least = (2 if window.campaigns else 1) * max(BREAK, 3 * float(levels.error[-2:].sum()))
-    forecast = LevelForecast.of(np.array(list(known)), np.array(list(known.values())), settings.calendar, least)
-    tomorrow = forecast.on(forecast.last_day + 1)
-    start = forecast.before_the_last_day
-    floors_level = start if memory.floors_level is None or not shifts else memory.floors_level
-    memory = memory.model_copy(update={"levels": known, "floors_level": floors_level})
-    return LevelOutlook(replace(levels, level=levels.level + shift), offset, tomorrow), memory
+    showing_the_level = window.take(floor_free(window)) if hides_values(window) else window
+    levels = DailyLevels.of(showing_the_level, offset)
+    if levels is None or levels.days[-1] != (end - offset) // DAY:
+        return None, known
+
+    # A window's levels are relative to each other. The days that it shares with the memory put them on one scale.
+    measured = dict(zip(levels.days.tolist(), levels.level.tolist(), strict=True))
+    differences = [known.by_day[day] - level for day, level in measured.items() if day in known.by_day]
+    if not differences:
+        known = PriceLevels()
+    rebase = float(np.median(differences)) if differences else 0.0
+    by_day = known.by_day | {day: level + rebase for day, level in measured.items()}
+    by_day = {day: by_day[day] for day in sorted(by_day)[-_KEPT_DAYS:]}
+
+    least_break = max(BREAK, _BREAK_Z * float(levels.error[-2:].sum()))
+    if window.campaigns:  # those that keep a target lower their bids under a floor, which is no reason to lower it
+        least_break *= 2
+    forecast = LevelForecast.of(np.array(list(by_day)), np.array(list(by_day.values())), settings.calendar, least_break)
+    of_floors = forecast.before_the_last_day if known.of_floors is None else known.of_floors
+    outlook = LevelOutlook(replace(levels, level=levels.level + rebase), offset, forecast.on(forecast.last_day + 1))
+    return outlook, PriceLevels(by_day, of_floors)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
 
 from floorwise.backtesting.price_files import seller_of
 from floorwise.checks.agreement import MISMATCH
 from floorwise.core.dates import DAY, microseconds
 from floorwise.core.errors import CheckFailed, InputError
+from floorwise.nightly.outliers import without_outliers
+from floorwise.nightly.result import Run
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.taming import tamed
 from floorwise.read.files.text import is_packed
 from floorwise.read.gaps import is_intended
 from floorwise.read.log import AuctionLog, Terms
@@ -21,50 +21,65 @@ from floorwise.read.reports.report import Report, read_report
 from floorwise.read.sources.paths import expand
 from floorwise.read.sources.remote import Fetched, fetched
 
+_MOST_FAULTY = 0.05  # of the rows
 _CLOCK_SLACK = 14 * DAY // 24  # logs in local time can seem to lie so far in the future
 
 
-def read_window(settings: Settings, now: int, is_replay: bool, codes: Collection[str], since: int) -> AuctionLog:
-    """Return the auctions of the window, and any others ``since`` then, in whole days.
-
-    ``is_replay`` says that ``now`` is a time past, after which nothing counts.
-    """
-    window = max(microseconds(settings.window), now - since) + DAY
-    max_age = microseconds(settings.max_age)
+@contextmanager
+def as_guard() -> Iterator[None]:
+    """Make a fault in the logs stop the job as a guard does. A fault in the settings stays what it is."""
     try:
-        with fetched(settings.logs, settings.log, (now - window - max_age) / 1e6) as local:
-            log = _read_recent(local, settings, now - window - max_age, codes)
+        yield
     except InputError as error:
         if error.code == "bad-option":
             raise
         raise CheckFailed(error.code, error.message) from None
 
-    if log is not None and log.time is None:
+
+def read_window(settings: Settings, run: Run, codes: Collection[str], since: int) -> AuctionLog:
+    """Return the auctions of the window, and any others ``since`` then, in whole days."""
+    span = max(microseconds(settings.window), run.now - since)
+    max_age = microseconds(settings.max_age)
+    oldest_change = run.now - span - DAY - max_age  # a file that has not changed since holds nothing of that span
+    with as_guard(), fetched(settings.logs, settings.log, oldest_change / 1e6) as local:
+        log = _read_recent(local, settings, oldest_change, codes)
+    if log is None:
+        raise _stale("have no recent auction", settings)
+    if log.time is None:
         raise CheckFailed("missing-column", f"{log.name} has no times. Name their column: [log] time.")
-    timestamps = np.empty(0, np.int64) if log is None else log.auctions.timestamps
-    past = timestamps[timestamps <= now + _CLOCK_SLACK * (not is_replay)]
-    if log is None or not len(past) or past[-1] < now - max_age:
-        last = f"end at {past[-1].astype('M8[us]').astype('M8[s]')}Z" if len(past) else "have no recent auction"
-        raise CheckFailed(
-            "stale-logs",
-            f"The logs {last}, and max_age is {settings.max_age}. Check their delivery, or pass --as-of for old logs.",
-        )
+
+    timestamps = log.auctions.timestamps
+    past = timestamps[timestamps <= (run.now if run.is_replay else run.now + _CLOCK_SLACK)]
+    if not len(past):
+        raise _stale("have no recent auction", settings)
+    last = past[-1]
+    if last < run.now - max_age:
+        raise _stale(f"end at {last.astype('M8[us]').astype('M8[s]')}Z", settings)
+    _check_believable(log)
+    first_midnight = (last - span) // DAY * DAY
+    return without_outliers(log.take((timestamps >= first_midnight) & (timestamps <= last)))
+
+
+def _stale(cause: str, settings: Settings) -> CheckFailed:
+    remedy = "Check their delivery, or pass --as-of for old logs."
+    return CheckFailed("stale-logs", f"The logs {cause}, and max_age is {settings.max_age}. {remedy}")
+
+
+def _check_believable(log: AuctionLog) -> None:
     faulty = sum(count for why, count in log.audit.dropped.items() if not is_intended(why) and "duplicate" not in why)
-    if faulty > 0.05 * log.audit.rows:
+    if faulty > _MOST_FAULTY * log.audit.rows:
         raise CheckFailed(
             "many-rows-dropped", f"{faulty:,} rows of the logs cannot be used. `floorwise audit` says why."
         )
-    if stop := log.audit.warning(MISMATCH) or log.audit.warning("another-unit"):
-        raise CheckFailed(stop.code, stop.message)
-    return tamed(log.take((timestamps >= (past[-1] - window + DAY) // DAY * DAY) & (timestamps <= past[-1])))
+    warning = log.audit.warning(MISMATCH) or log.audit.warning("another-unit")
+    if warning is not None:
+        raise CheckFailed(warning.code, warning.message)
 
 
 def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
     """Return the finished days of a report of totals, as far back as the window goes."""
-    try:
+    with as_guard():
         report = read_report(settings.logs, settings.log, codes)
-    except InputError as error:
-        raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
     timestamps = report.timestamps // DAY * DAY
     last = timestamps[timestamps <= now - DAY].max(initial=0)
     if last + DAY < now - microseconds(settings.max_age):

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.errors import CheckFailed, InputError, Notice
-from floorwise.nightly.candidates import NO_FLOORS, destination
-from floorwise.nightly.night import Night
+from floorwise.nightly.limits import NO_FLOORS, destination
+from floorwise.nightly.machine import Action, Step
 from floorwise.nightly.reading import with_limits_loaded
+from floorwise.nightly.result import Night, Run
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.store import Memory, Store
+from floorwise.nightly.states import Memory, Releases
+from floorwise.nightly.store import Store, Writes
 from floorwise.nightly.totals import scheduled
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import as_rules, with_control, within_terms
@@ -19,41 +21,47 @@ from floorwise.read.log import Terms
 from floorwise.read.options import PRICE_UNITS
 
 
-def roll_back(store: Store, settings: Settings, dry_run: bool, now: int) -> Night:
+def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: Settings, run: Run) -> Night:
     """Restore the release before the live one; or, if the live file was edited by hand, the job's last."""
-    memory = _memory_for_rollback(store)
-    is_edited = memory.live_hash != store.live_hash()
-    releases = memory.releases if is_edited else memory.releases[:-1]
-    if not releases:
+    is_edited = store.is_edited(before)
+    stack = before.releases.stack if is_edited else before.releases.stack[:-1]
+    if not stack:
         raise CheckFailed("nothing-to-roll-back", f"{store.folder} holds no earlier version of {store.live}.")
-    content, is_adjusted = _content_to_restore(store, releases[-1], memory, settings)
-    if releases[-1]:
-        what = str(store.kept(releases[-1]))
+    release = stack[-1]
+    content, is_adjusted = _content_to_restore(store, release, before, settings)
+    is_for_a_report = bool(before.releases.schedule)
+
+    if not run.dry_run:
+        after = store.take_over(step.memory) if is_edited else step.memory  # so that the edited file is not lost
+        after = replace(after, releases=replace(after.releases, stack=stack))
+        if is_for_a_report:
+            after = scheduled(after, run.now)
+        store.commit(before, Writes(after, content))
+
+    if release:
+        restored = str(store.kept(release))
+    elif before.record.replaced:
+        restored = "the floors that the logs first showed"
     else:
-        what = "the floors that the logs first showed" if memory.replaced else "a file with no floors"
+        restored = "a file with no floors"
     if is_adjusted:
-        what += ", brought within today's limits"
-    if not dry_run:
-        after = store.taken_over(memory) if is_edited else memory
-        after = scheduled(after, releases[-1], now) if after.schedule else after
-        forgotten = dict.fromkeys(("test_since", "changed_at", "floors_level", "guess")) | {"has_gained": False}
-        store.switch(memory, after.model_copy(update={"releases": releases, "held": True, **forgotten}), content)
-    message = f"Went back to {what}. That holds until you run with --resume."
-    if memory.schedule:
+        restored += ", brought within today's limits"
+    message = f"Went back to {restored}. {step.why}"
+    if is_for_a_report:
         message += " If you set floors by hand, set those of the live file now, and pass over the last checklist."
-    return Night("rollback", message, True, dry_run, warnings=store.notices)
+    return Night(Action.ROLLBACK, message, changed=True, dry_run=run.dry_run, warnings=store.notices)
 
 
 def _content_to_restore(store: Store, release: int, memory: Memory, settings: Settings) -> tuple[bytes, bool]:
     """Return a release's file, and whether it had to be changed because a contract has changed since."""
     place = destination(settings)
     money = settings.log.money
-    currency = memory.norms.currency if memory.norms else money.currency
+    currency = memory.logs.norms.currency if memory.logs.norms else money.currency
     unit = "cpm" if place.target.reads_cpm else PRICE_UNITS[money.price_unit][0]
     if release:
         earlier = as_rules(as_policy(store.kept(release), settings.field_map), "A rollback")  # it may be damaged
     else:
-        earlier = RulesModel(tables=[memory.replaced or NO_FLOORS], currency=currency)
+        earlier = RulesModel(tables=[memory.record.replaced or NO_FLOORS], currency=currency)
     terms = Terms(currency or earlier.currency, earlier.price_unit or unit, money.rate)
     seller = with_limits_loaded(settings, replace(terms, spelling=settings.log.files.spelling)).seller
 
@@ -72,14 +80,15 @@ def _floors_of(tables: list[RuleTable]) -> list[list[tuple[Key, float]]]:
     return [table.with_catch_all().ranked() for table in tables]
 
 
-def _memory_for_rollback(store: Store) -> Memory:
-    """Even with no state left, the folder shows which files were live."""
+def memory_for_rollback(store: Store) -> Memory:
+    """Return the job's memory. Even with no state left, the folder shows which files were live."""
     try:
         return store.memory()
     except InputError as error:
         releases = store.releases_on_disk()
         if error.code != "bad-model" or not releases:
             raise
+    store.is_damaged = True
     store.notices.append(Notice("state-damaged", f"The state in {store.folder} is damaged, and its ledger is lost."))
     is_live = store.live.is_file() and store.kept(releases[-1]).read_bytes() == store.live.read_bytes()
-    return Memory(releases=releases, live_hash=store.live_hash() if is_live else None)
+    return Memory(releases=Releases(live_hash=store.live_hash() if is_live else None, stack=releases))

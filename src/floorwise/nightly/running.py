@@ -1,48 +1,40 @@
-"""A night from start to end."""
+"""A run from start to end: the user's commands, reading and guards, the transitions, and publishing."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from floorwise.auction.auctions import CONTROL
 from floorwise.backtesting.price_files import limit_fields
 from floorwise.backtesting.steps import problem_of, tables_for
-from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY, microseconds
-from floorwise.core.errors import CheckFailed, InputError, Notice
+from floorwise.core.errors import CheckFailed, InputError
 from floorwise.core.file_kinds import REPORT_KIND
-from floorwise.core.findings import warnings_among
 from floorwise.core.outputs import Output, check_apart
 from floorwise.core.prices import PriceMenu
-from floorwise.core.words import Words
-from floorwise.exports.csv_table import as_csv
-from floorwise.exports.export import write_instructions
-from floorwise.nightly.ad_server import NOT_REPORTED, revenue_report
-from floorwise.nightly.candidates import NO_FLOORS, destination, publishable
-from floorwise.nightly.deciding import NOTHING_NEW, next_move, nothing_new
+from floorwise.nightly.ad_server import revenue_report
+from floorwise.nightly.commands import Command
+from floorwise.nightly.gathering import gather
 from floorwise.nightly.guards import check_norms, norms_of, timestamps_of
-from floorwise.nightly.ledger import NO_FLOORS_RAN, Day, in_currency, statement
-from floorwise.nightly.night import Night
-from floorwise.nightly.page import with_page
-from floorwise.nightly.reading import read_days, read_window, with_limits_loaded
-from floorwise.nightly.rollback import roll_back
+from floorwise.nightly.ledger import in_currency
+from floorwise.nightly.limits import NO_FLOORS, destination
+from floorwise.nightly.machine import Action, Move, walk
+from floorwise.nightly.publishing import LiveFile, publish
+from floorwise.nightly.reading import as_guard, read_days, read_window, with_limits_loaded
+from floorwise.nightly.result import Night, Run
+from floorwise.nightly.rollback import memory_for_rollback, restore_earlier_floors
 from floorwise.nightly.settings import Settings, read_settings
-from floorwise.nightly.store import Memory, Store
-from floorwise.nightly.totals import ReportNight, scheduled
+from floorwise.nightly.states import Memory
+from floorwise.nightly.store import Store
+from floorwise.nightly.totals import ReportNight
+from floorwise.nightly.transitions import BEFORE_READING, move_with_a_report, move_with_bids
 from floorwise.policy.arms import in_force
-from floorwise.policy.changes import changes
 from floorwise.policy.loading import as_policy
-from floorwise.policy.policy import Policy, as_rules, with_control
+from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.prebid_file import layers_of
 from floorwise.policy.rules import RulesModel, RuleTable
-from floorwise.present.totals import checklist
 from floorwise.read.files.documents import parse
 from floorwise.read.files.stores import in_store
 from floorwise.read.files.text import read_small
@@ -50,10 +42,10 @@ from floorwise.read.log import AuctionLog
 from floorwise.read.reports.report import Report
 from floorwise.read.sources.paths import local_files
 from floorwise.totals.fit import history_of
-from floorwise.totals.result import HistoryResult
 
 _USUAL = 14 * DAY  # the most days that the last one is compared with
-_MOST_MISSED = 35 * DAY
+_MOST_MISSED = 35 * DAY  # of nights on which the job did not run, which the ledger still fills in
+_JOB = "The nightly job"
 
 
 def run_night(
@@ -66,211 +58,58 @@ def run_night(
 ) -> Night:
     """Run the job that a settings file describes. With ``rebuild``, every log is read again for the ledger."""
     settings = read_settings(path)
-    report = _checked_report(settings, path)
-    now = round(1e6 * (time.time() if as_of is None else as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp()))
+    _check_outputs(settings, path)
     if rollback and resume:
         raise InputError("usage", "Give --rollback or --resume, but not both.")
     if dry_run:
         settings = settings.model_copy(update={"log": settings.log.changed(rejects=None)})
+    run = Run(_timestamp(as_of), is_replay=as_of is not None, dry_run=dry_run, resume=resume, rebuild=rebuild)
+
     with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
-        if rollback:
-            return roll_back(store, settings, dry_run, now)
-        memory = store.memory()
-        if memory.held and not resume:
-            return Night("held", "A rollback holds, so nothing was read or changed. Lift it with --resume.")
-        if memory.releases and memory.live_hash != store.live_hash() and not resume:
+        stored = memory_for_rollback(store) if rollback else store.memory()
+        is_edited = store.is_edited(stored)
+        command = Command(stored, rollback, resume, is_edited, reads_a_report=bool(settings.log.columns.requests))
+        move, command = walk(BEFORE_READING, command)
+        if move is not None and move.action is Action.ROLLBACK:
+            return restore_earlier_floors(store, stored, move.step, settings, run)
+        if move is not None and move.action is Action.HELD:
+            return Night(Action.HELD, move.step.why, warnings=store.notices)
+        if is_edited and stored.releases.stack and not resume:
             raise CheckFailed(
                 "live-file-edited",
                 f"{store.live} is not as the job left it. To go on from the file as it is now, run once with --resume. "
-                f"The job's own version is {store.kept(memory.releases[-1])}.",
+                f"The job's own version is {store.kept(stored.releases.stack[-1])}.",
             )
-        night = _advance(store, memory, settings, Asked(dry_run, resume, rebuild, now, is_replay=as_of is not None))
-        return with_page(night, report) if report and night.arms and not dry_run else night
+
+        live_policy = _live_policy(store.live, settings)
+        log, memory = _read_and_check(live_policy, command.memory, settings, run)
+        settings = with_limits_loaded(settings, log.terms)
+        live, settings = _live_file(store, live_policy, log, settings)
+        with as_guard():
+            move = _decide(live, log, memory, settings, run)
+        return publish(live, stored, move, settings, run)
 
 
-def _checked_report(settings: Settings, path: Path) -> Output | None:
-    """Refuse outputs that would replace an input or each other, before the floors change. Return the report's."""
-    files = settings.log.files
-    sources = [*settings.logs, *([settings.revenue.files] if settings.revenue else [])]
-    limits = [
-        limit for limit in (settings.min_floor, settings.max_floor, settings.floor_history) if isinstance(limit, str)
-    ]
-    inputs: list[str | Path] = [path, *limits, *Path(settings.state).glob("*"), *local_files(sources)]
-    live, report, rejects = (
-        Output(name, files.overwrite, inputs) if name and not (name == settings.live and in_store(name)) else None
-        for name in (settings.live, settings.report, files.rejects)
-    )
-    check_apart([*filter(None, (live, report, rejects))])
-    for output, kind in ((live, None), (report, REPORT_KIND), (rejects, None)):
-        if output:
-            output.check(kind)
-    return report
+def _timestamp(as_of: datetime | None) -> int:
+    if as_of is None:
+        return round(1e6 * time.time())
+    return round(1e6 * as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp())
 
 
-class Asked(NamedTuple):
-    """The options of one run."""
-
-    dry_run: bool
-    resume: bool
-    rebuild: bool
-    now: int
-    is_replay: bool
-
-
-def _advance(store: Store, stored: Memory, settings: Settings, asked: Asked) -> Night:
-    live = _live_policy(store.live, settings)
-    is_foreign = not stored.releases or stored.live_hash != store.live_hash()
-    memory = stored.model_copy(update={"held": False} | ({"test_since": None} if is_foreign or stored.held else {}))
-    log, memory = _checked_log(live, memory, settings, asked)
-    settings = with_limits_loaded(settings, log.terms)
-    last = int(timestamps_of(log)[-1])
-    held = as_rules(live, "The nightly job") if live else RulesModel(tables=[NO_FLOORS])
-    currency = log.currency or held.currency
-    menu = PriceMenu(settings.price_step, settings.price_ladder)
-    place = replace(destination(settings), extras=held.extras).for_log(log, menu)
-    if ladder := place.menu(menu).ladder:
-        settings = settings.model_copy(update={"price_ladder": list(ladder), "price_step": None})
-    report = revenue_report(settings.revenue, settings.log) if settings.revenue else None
-    try:
-        tables = tables_for(live, log, "The nightly job").tables if live else []
-        running = [table for table in tables if table.name != CONTROL]
-        if isinstance(log, Report):
-            night = _report_night(
-                store, log, in_force(running) or next(iter(running), None), memory, settings, asked.now
-            )
-            place.check_table(list(night.stated.cells.columns), len(night.stated) + 1)
-            decision = night.move(PriceMenu(settings.price_step, settings.price_ladder))
-        elif memory.seen_until is not None and last <= memory.seen_until:
-            decision = nothing_new(problem_of(log, settings.seller), running, memory, report)
-        else:
-            decision = next_move(problem_of(log, settings.seller), running, memory, settings, report)
-    except InputError as error:
-        raise (error if error.code == "bad-option" else CheckFailed(error.code, error.message)) from None
-
-    published = with_control(decision.tables, settings.seller)
-    text, notices = place.text(published or [NO_FLOORS], currency, log.price_unit)
-    changed = text != place.text(tables, currency, log.price_unit)[0] if tables else bool(published)
-    changed &= decision.action != NOTHING_NEW
-    memory = decision.memory
-    if decision.action != NOTHING_NEW:
-        memory = memory.model_copy(update={"seen_until": last, "norms": norms_of(log, last - DAY, last)})
-    diff = to_do = None
-    if not asked.dry_run:
-        steps = changed and place.extras != held.extras
-        if steps and (text_of_steps := place.target.instructions(place.named(published, currency, log.price_unit))):
-            notices.append(write_instructions(text_of_steps, store.folder / "floors"))
-        memory = store.taken_over(memory) if is_foreign else memory
-        if isinstance(log, Report) and (changed or is_foreign):
-            memory = scheduled(memory, store.next_release(memory) if changed else memory.releases[-1], asked.now)
-        if changed:
-            diff = str(store.publish(stored, memory, text, _diff(running, decision.tables)))
-        elif memory != stored or store.notices:
-            store.remember(memory)
-        if decision.action == "publish" and isinstance(decision.evidence, HistoryResult):
-            to_do = str(store.write_checklist(as_csv(checklist(decision.evidence))))
-    ledger = statement(memory.ledger, currency, log.price_unit)
-    notices += [*store.notices, *_ledger_notices(memory.ledger, last // DAY)]
-    if decision.action == NOTHING_NEW:
-        return Night(NOTHING_NEW, decision.why, dry_run=asked.dry_run, ledger=ledger, warnings=notices)
-    if isinstance(log, AuctionLog):
-        notices += [*place.target.check_fit(log, place.extras), *_unused_columns(log, in_force(running), settings)]
-    before = in_force(running) or (None if stored.releases else memory.replaced)
-    moved = changes(before or NO_FLOORS, in_force(decision.tables) or NO_FLOORS)
-    found = decision.evidence.warnings if decision.evidence else warnings_among(log.findings, Words())
-    return Night(
-        action=decision.action,
-        message=decision.why + " The file gains an exploring slice." * (changed and decision.action == "keep"),
-        changed=changed,
-        dry_run=asked.dry_run,
-        diff=diff,
-        checklist=to_do,
-        arms=_arms(decision.tables),
-        changes=[change for change in moved if change.change != "same"],
-        evidence=decision.evidence,
-        warnings=[*found, *notices],
-        ledger=ledger,
-        reaction=decision.reaction and decision.reaction._asdict(),
-    )
-
-
-def _report_night(
-    store: Store, log: Report, live: RuleTable | None, memory: Memory, settings: Settings, now: int
-) -> ReportNight:
-    """Gather the floors that ran on a report's days, from the copies of the job's releases."""
+def _check_outputs(settings: Settings, path: Path) -> None:
+    """Refuse outputs that would replace an input or each other, before the floors change."""
+    sources = list(settings.logs)
     if settings.revenue:
-        raise InputError("bad-option", "These logs are already a report of revenue. Remove the table [revenue].")
-    stated = history_of(log, settings.fields, settings.floor_history)
-    first = max((day for day in memory.schedule if day <= stated.days[0]), default=0)
+        sources.append(settings.revenue.files)
+    limits = [own for own in (settings.min_floor, settings.max_floor, settings.floor_history) if isinstance(own, str)]
+    inputs: list[str | Path] = [path, *limits, *Path(settings.state).glob("*"), *local_files(sources)]
 
-    def release(number: int) -> RuleTable:
-        if not number:
-            return memory.replaced or NO_FLOORS
-        return tables_for(as_policy(store.kept(number), settings.field_map), log, "The nightly job").main
-
-    schedule = {day: release(number) for day, number in memory.schedule.items() if day >= first}
-    return ReportNight(log, stated, schedule, live, memory, settings, now)
-
-
-def _checked_log(
-    live: Policy | None, memory: Memory, settings: Settings, asked: Asked
-) -> tuple[AuctionLog | Report, Memory]:
-    """Read the window and any nights that were missed, and put it past the guards."""
-    needed = [
-        *(settings.fields or ()),
-        *(live.features if live else ()),
-        *limit_fields(settings.seller_options, settings.log.files.spelling),
-    ]
-    codes = [*needed, *settings.field_map, *(settings.custom_fields or ())]
-    log: AuctionLog | Report
-    if settings.log.columns.requests:
-        log = read_days(settings, asked.now, codes)
-    else:
-        since = 0 if asked.rebuild else max(memory.seen_until or asked.now, asked.now - _MOST_MISSED)
-        log = read_window(settings, asked.now, asked.is_replay, codes, since)
-        log.need_mechanism().volume.check_nightly()
-    last = int(timestamps_of(log)[-1])
-    was = memory.norms.currency if memory.norms else None
-    if asked.resume:
-        memory = memory.model_copy(update={"usual_since": last - DAY, "norms": norms_of(log, last - DAY, last)})
-    else:
-        if (
-            isinstance(log, AuctionLog)
-            and live is not None
-            and in_force(as_rules(live, "The nightly job").tables) is not None
-        ):
-            needed.append("floor")
-        window = log.take(timestamps_of(log) > last - min(microseconds(settings.window), _USUAL))
-        check_norms(window, memory, settings, [*needed, "second bid", "arm"])
-    ledger = [day.model_copy(update={"inputs": None}) if asked.rebuild else day for day in memory.ledger]
-    return log, memory.model_copy(update={"ledger": in_currency(ledger, was, log)})
-
-
-def _ledger_notices(ledger: list[Day], today: int) -> Iterator[Notice]:
-    """Yield each remark on the last week. A report may be two days late."""
-    remarks = {day.remark: day for day in ledger if day.remark and day.day > today - 7}
-    for remark, day in remarks.items():
-        when = np.datetime64(day.day, "D")
-        if day.auctions:
-            yield Notice("unmatched-revenue", f"On {when}: {remark}")
-        elif remark not in (NO_FLOORS_RAN, NOT_REPORTED):
-            yield Notice("day-left-out", f"The ledger leaves out {when}. {remark}")
-    if any(day.remark == NOT_REPORTED and today - 7 < day.day < today - 1 for day in ledger):
-        yield Notice(
-            "stale-revenue",
-            "The revenue report lacks the last days, so nothing is learned from them. Check its delivery.",
-        )
-
-
-def _unused_columns(log: AuctionLog, current: RuleTable | None, settings: Settings) -> Iterator[Notice]:
-    if settings.fields is not None:
-        return
-    allowed = publishable(log, current, settings)
-    labels = [name for name in log.audit.features if isinstance(log.columns.column(name), Categories)]
-    if unused := [name for name in labels if name not in allowed]:
-        names = ", ".join(unused[:10])
-        yield Notice(
-            "not-published", f"No rule may name {names}, since anyone can read a floors file. To allow it, set fields."
-        )
+    local_live = None if in_store(settings.live) else settings.live
+    named = [(local_live, None), (settings.report, REPORT_KIND), (settings.log.files.rejects, None)]
+    outputs = [(Output(name, settings.log.files.overwrite, inputs), kind) for name, kind in named if name]
+    check_apart([output for output, _ in outputs])
+    for output, kind in outputs:
+        output.check(kind)
 
 
 def _live_policy(path: Path, settings: Settings) -> Policy | None:
@@ -288,19 +127,79 @@ def _live_policy(path: Path, settings: Settings) -> Policy | None:
     return policy
 
 
-def _arms(tables: list[RuleTable]) -> dict[str, float]:
-    return {table.name: round(table.share, 6) for table in tables} | {
-        CONTROL: round(1 - sum(t.share for t in tables), 6)
-    }
+def _read_and_check(
+    live: Policy | None, memory: Memory, settings: Settings, run: Run
+) -> tuple[AuctionLog | Report, Memory]:
+    """Read the window and any nights that were missed, put it past the guards, and bring the ledger to its currency."""
+    fields = [
+        *(settings.fields or ()),
+        *(live.features if live else ()),
+        *limit_fields(settings.seller_options, settings.log.files.spelling),
+    ]
+    codes = [*fields, *settings.field_map, *(settings.custom_fields or ())]
+    log: AuctionLog | Report
+    if settings.log.columns.requests:
+        log = read_days(settings, run.now, codes)
+    else:
+        since = 0 if run.rebuild else max(memory.logs.until or run.now, run.now - _MOST_MISSED)
+        log = read_window(settings, run, codes, since)
+        log.need_mechanism().volume.check_nightly()
+        if live is not None and in_force(as_rules(live, _JOB).tables) is not None:
+            fields.append("floor")
+
+    timestamps = timestamps_of(log)
+    last = int(timestamps[-1])
+    seen = memory.logs
+    old_currency = seen.norms.currency if seen.norms else None
+    if run.resume:
+        seen = replace(seen, usual_since=last - DAY, norms=norms_of(log, last - DAY, last))
+    else:
+        recent = log.take(timestamps > last - min(microseconds(settings.window), _USUAL))
+        check_norms(recent, memory, settings, needed=[*fields, "second bid", "arm"])
+
+    ledger = memory.ledger
+    if run.rebuild:  # a day that does not know what it was worked out from is worked out again
+        ledger = [day.model_copy(update={"inputs": None}) for day in ledger]
+    return log, replace(memory, logs=seen, ledger=in_currency(ledger, old_currency, log))
 
 
-def _diff(old: list[RuleTable], new: list[RuleTable]) -> str:
-    """List each arm's share before and after, and then how each new arm's rules differ from the floors in force."""
-    before = _arms(old)
-    after = _arms(new)
-    rows: list[list[object]] = [["arm", "rule", "change", "before", "after"]]
-    rows += [[name, "", "share", before.get(name, 0), after.get(name, 0)] for name in before | after]
-    for table in new:
-        moved = (change for change in changes(in_force(old) or NO_FLOORS, table) if change.change != "same")
-        rows += [[table.name, move.rule, move.change, move.before, move.after] for move in moved]
-    return as_csv(rows)
+def _live_file(
+    store: Store, policy: Policy | None, log: AuctionLog | Report, settings: Settings
+) -> tuple[LiveFile, Settings]:
+    """Return the live file in the log's terms, and the settings with any ladder of prices that its target needs."""
+    rules = as_rules(policy, _JOB) if policy else RulesModel(tables=[NO_FLOORS])
+    menu = PriceMenu(settings.price_step, settings.price_ladder)
+    place = replace(destination(settings), extras=rules.extras).for_log(log, menu)
+    ladder = place.menu(menu).ladder
+    if ladder:
+        settings = settings.model_copy(update={"price_ladder": list(ladder), "price_step": None})
+    with as_guard():
+        tables = tables_for(policy, log, _JOB).tables if policy else []
+    currency = log.currency or rules.currency
+    return LiveFile(store, log, tables, place, currency, has_new_ladder=place.extras != rules.extras), settings
+
+
+def _decide(live: LiveFile, log: AuctionLog | Report, memory: Memory, settings: Settings, run: Run) -> Move:
+    if isinstance(log, Report):
+        return move_with_a_report(_report_night(live, log, memory, settings, run.now))
+    revenue = revenue_report(settings.revenue, settings.log) if settings.revenue else None
+    return move_with_bids(gather(problem_of(log, settings.seller), live.arms, memory, settings, revenue))
+
+
+def _report_night(live: LiveFile, report: Report, memory: Memory, settings: Settings, now: int) -> ReportNight:
+    """Gather the floors that ran on a report's days, from the copies of the job's releases."""
+    if settings.revenue:
+        raise InputError("bad-option", "These logs are already a report of revenue. Remove the table [revenue].")
+    stated = history_of(report, settings.fields, settings.floor_history)
+    live.place.check_table(list(stated.cells.columns), len(stated) + 1)
+
+    def floors_of(release: int) -> RuleTable:
+        if not release:
+            return memory.record.replaced or NO_FLOORS
+        return tables_for(as_policy(live.store.kept(release), settings.field_map), report, _JOB).main
+
+    releases = memory.releases.schedule
+    first = max((day for day in releases if day <= stated.days[0]), default=0)
+    schedule = {day: floors_of(release) for day, release in releases.items() if day >= first}
+    table = in_force(live.arms) or next(iter(live.arms), None)
+    return ReportNight(report, stated, schedule, table, memory, settings, now)

@@ -1,119 +1,63 @@
-"""The live file, its earlier versions, and what the job remembers.
+"""The live file, its earlier versions, and the state file.
 
-The live file and the state cannot be replaced in one step. So the state first records what it is about to become. If
-the job dies in between, the next run sees from the live file's hash whether that came to pass.
+A night's files cannot be replaced in one step. So the job first writes them all to the state folder, and the state file
+records what it is about to become. Replacing the live file then decides the matter. If the job dies, the next run sees
+from the live file's hash whether the night came to pass, and if it did, puts the rest of its files in place.
 """
 
 from __future__ import annotations
 
 import hashlib
 import os
+import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from floorwise.bidders.automatic.responses import Response
 from floorwise.core.errors import CheckFailed, InputError, Notice, redacted
 from floorwise.core.outputs import Output, remove_leftovers
 from floorwise.core.records import Record
-from floorwise.nightly.ledger import Day
-from floorwise.policy.rules import RuleTable
-from floorwise.policy.stored_file import Document, StoredFormat
+from floorwise.nightly.migrations import STATE_FILE
+from floorwise.nightly.states import Memory
 from floorwise.read.files.documents import dig, parse
 from floorwise.read.files.stores import get, in_store, put
 from floorwise.read.files.text import read_small
 from floorwise.read.sources.spill import scratch_folder
 
-
-def _from_version_1(state: Document) -> Document:
-    """Version 1 lacks only keys that have defaults."""
-    return state
+_STAGED = "staged-"  # how the names of files that are not yet in place begin
 
 
-def _from_version_2(state: Document) -> Document:
-    """So does version 2."""
-    return state
-
-
-STATE_FILE = StoredFormat("floorwise-nightly", (_from_version_1, _from_version_2))
-
-
-class Norms(Record):
-    """What the logs were like on the last good night."""
-
-    daily_auctions: float
-    typical_bid: float
-    currency: str | None
-    filled: dict[str, float]  # the share of auctions that have each column
-
-
-class Memory(Record):
-    """What one night leaves for the next. Times are microseconds since 1970, on the logs' clock.
+class StateFile(Record):
+    """What is stored.
 
     Attributes
     ----------
-    live_hash : str or None
-        Of the live file as the job left it.
-    releases : list of int
-        The numbers of the files that a rollback goes back through. The last is live; 0 stands for no file.
-    seen_until, usual_since, test_since, rest_until : int
-        The last auction read; from when on ``--resume`` accepted the logs; when the running test began; and until
-        when no new one may.
-    test_resized, stepped_down
-        Whether the running test's shares have changed; and the day on which floors last stepped down.
-    ledger : list
-        What the floors earned on each day. All running estimates are worked out from it.
-    responses, strategies : dicts
-        How each campaign of unknown strategy bid on recent days, and the strategies that this has shown.
-    probe_cost : float
-        The share of revenue that changes which were made only to learn those may cost.
-    changed_at : int or None
-        When the floors in force last took a step.
-    has_gained : bool
-        Whether some step has shown a gain. Until then, a floor that the logs do not state may lie above the job's.
-    levels, floors_level
-        The logarithm of the price level on recent days, and of the one that the floors in force are meant for.
-    replaced : RuleTable or None
-        The floors that ran before the job did.
-    schedule, guess
-        For a report of totals: the release that went live on each day, and the floors that are thought best.
+    live : str
+        The file that it belongs to.
+    pending : Memory or None
+        What takes the place of ``memory`` once the live file has its hash.
+    staged : dict
+        The files that go with ``pending``: for each one's name in the folder, its place as seen from there.
     """
-
-    live_hash: str | None = None
-    releases: list[int] = Field(default_factory=list)
-    last_release: int = 0
-    held: bool = False
-    norms: Norms | None = None
-    seen_until: int | None = None
-    usual_since: int | None = None
-    test_since: int | None = None
-    rest_until: int | None = None
-    lost_tests: int = 0
-    test_resized: bool = False
-    stepped_down: int | None = None
-    ledger: list[Day] = Field(default_factory=list)
-    responses: dict[str, list[Response]] = Field(default_factory=dict)
-    strategies: dict[str, str] = Field(default_factory=dict)
-    changed_at: int | None = None
-    has_gained: bool = False
-    probe_cost: float = 0.0
-    levels: dict[int, float] = Field(default_factory=dict)
-    floors_level: float | None = None
-    replaced: RuleTable | None = None
-    schedule: dict[int, int] = Field(default_factory=dict)
-    guess: RuleTable | None = None
-
-
-class State(Record):
-    """The state file. ``live`` names the file that it belongs to."""
 
     live: str
     memory: Memory = Memory()
     pending: Memory | None = None
+    staged: dict[str, str] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Writes:
+    """All that a night writes: the new memory, the live file's content if that changes, and other ``files``."""
+
+    memory: Memory
+    content: bytes | None = None
+    files: Mapping[Path, bytes] = field(default_factory=dict)
 
 
 class Store:
@@ -125,6 +69,7 @@ class Store:
         self._state = folder / "state.json"
         self._before = folder / "state-before.json"
         self.notices: list[Notice] = []
+        self.is_damaged = False
         self._url = url
         self._name = redacted(url) if url else Path(os.path.relpath(live, folder)).as_posix()
 
@@ -138,6 +83,8 @@ class Store:
             with store.locked() if lock else nullcontext():
                 if url and (content := get(url)) is not None:
                     store.live.write_bytes(content)
+                if lock:
+                    store._finish_interrupted_night()
                 try:
                     yield store
                 except InputError as error:
@@ -171,6 +118,7 @@ class Store:
             if error.code != "bad-model" or not self._before.exists():
                 raise
         memory = self._read(self._before)
+        self.is_damaged = True
         self.notices.append(Notice("state-damaged", f"{self._state} is damaged, so {self._before} was used."))
         return memory
 
@@ -179,66 +127,105 @@ class Store:
         return sorted(int(path.stem) for path in self.folder.glob(f"[0-9][0-9][0-9][0-9][0-9]{self.live.suffix}"))
 
     def _read(self, path: Path) -> Memory:
+        stored = self._read_file(path)
+        return stored.pending if stored.pending and self._has_come_to_pass(stored.pending) else stored.memory
+
+    def _read_file(self, path: Path) -> StateFile:
         document = parse(read_small(path), path, "bad-model")
         if dig(document, "format") != STATE_FILE.name:
             raise InputError("bad-model", f"{path} is not the nightly job's state. Set `state` to another folder.")
-        state = STATE_FILE.read(State, document, path)
-        if state.live != self._name:
+        stored = STATE_FILE.read(StateFile, document, path)
+        if stored.live != self._name:
             remedy = "Give each job a `state` folder of its own."
             raise InputError(
-                "bad-option", f"{self.folder} belongs to the live file {state.live}, not {self._name}. {remedy}"
+                "bad-option", f"{self.folder} belongs to the live file {stored.live}, not {self._name}. {remedy}"
             )
-        return state.pending if state.pending and state.pending.live_hash == self.live_hash() else state.memory
+        return stored
 
-    def remember(self, memory: Memory) -> None:
-        """Save the state, leaving the live file alone."""
-        self._write(State(live=self._name, memory=memory))
-
-    def _write(self, state: State) -> None:
-        if self._state.exists() and not self.notices:
-            shutil.copyfile(self._state, self._before)
-        STATE_FILE.write(state, _own(self._state))
+    def _has_come_to_pass(self, pending: Memory) -> bool:
+        return pending.releases.live_hash == self.live_hash()
 
     def kept(self, number: int) -> Path:
         """Return where a release's copy is."""
         return self.folder / f"{number:05}{self.live.suffix}"
 
-    def taken_over(self, memory: Memory) -> Memory:
-        """Keep a copy of a live file that the job did not write, and return the state that knows it as a release."""
-        if not self.live.is_file():
-            return memory.model_copy(update={"live_hash": None, "releases": [*memory.releases, 0]})
-        return self._released(memory, self.live.read_bytes())
+    def is_edited(self, memory: Memory) -> bool:
+        """Return whether the live file is not as the job left it."""
+        return memory.releases.live_hash != self.live_hash()
 
-    def publish(self, before: Memory, after: Memory, text: str, diff: str) -> Path:
-        """Make the text live, and return where its diff is."""
-        after = self._released(after, text.encode())
-        path = self.folder / f"{after.last_release:05}-diff.csv"
-        _own(path).write(diff)
-        self.switch(before, after, text.encode())
-        return path
+    def take_over(self, memory: Memory) -> Memory:
+        """Keep a copy of a live file that the job did not write, and return the memory that knows it as a release."""
+        if self.live.is_file():
+            return self.keep_release(memory, self.live.read_bytes())
+        releases = replace(memory.releases, live_hash=None, stack=[*memory.releases.stack, 0])
+        return replace(memory, releases=releases)
 
-    def switch(self, before: Memory, after: Memory, content: bytes) -> None:
-        """Replace the live file and the state together."""
-        after = after.model_copy(update={"live_hash": _hash(content)})
-        self._write(State(live=self._name, memory=before, pending=after))
-        put(self._url, content) if self._url else _own(self.live).write(content)
-        with suppress(OSError):  # the pending state already stands, so a full disk no longer matters
-            self.remember(after)
-
-    def write_checklist(self, text: str) -> Path:
-        """Replace the list of changes to make by hand, and return where it is."""
-        _own(self.folder / "checklist.csv").write(text)
-        return self.folder / "checklist.csv"
-
-    def next_release(self, memory: Memory) -> int:
-        """Return a number that no release has had."""
-        return max([memory.last_release, *self.releases_on_disk()]) + 1
-
-    def _released(self, memory: Memory, content: bytes) -> Memory:
-        number = self.next_release(memory)
+    def keep_release(self, memory: Memory, content: bytes) -> Memory:
+        """Keep a copy of a floors file under a new number, and return the memory in which it is live."""
+        number = max([memory.releases.highest, *self.releases_on_disk()]) + 1
         _own(self.kept(number)).write(content)
-        update = {"live_hash": _hash(content), "releases": [*memory.releases, number], "last_release": number}
-        return memory.model_copy(update=update)
+        stack = [*memory.releases.stack, number]
+        return replace(memory, releases=replace(memory.releases, live_hash=_hash(content), stack=stack, highest=number))
+
+    def commit(self, before: Memory, change: Writes) -> None:
+        """Replace the live file, the state and the night's other files: all of them, or none."""
+        after = change.memory
+        if change.content is not None:
+            after = replace(after, releases=replace(after.releases, live_hash=_hash(change.content)))
+        staged = {}
+        for path, content in change.files.items():
+            name = _STAGED + secrets.token_hex(8)  # unlike any that an earlier night's state may still name
+            _own(self.folder / name).write(content)
+            staged[name] = os.path.relpath(path, self.folder)
+        pending = StateFile(live=self._name, memory=before, pending=after, staged=staged)
+        self._write(pending)
+
+        if change.content is not None and self._url:
+            put(self._url, change.content)
+        elif change.content is not None:
+            _own(self.live).write(change.content)
+        self._finish(pending)
+
+    def _finish(self, stored: StateFile) -> None:
+        """Put a night's other files in place. The night stands already, so what fails here waits for the next run."""
+        assert stored.pending is not None
+        is_complete = True
+        for name, place in stored.staged.items():
+            staged = self.folder / name
+            path = Path(os.path.normpath(self.folder / place))
+            try:
+                if staged.exists():
+                    _own(path).write(staged.read_bytes())
+                    staged.unlink()
+            except (OSError, InputError) as error:
+                is_complete = False
+                self.notices.append(Notice("no-report", f"Cannot write {path}: {error}. The next run tries again."))
+        if is_complete:
+            with suppress(OSError):
+                self._write(StateFile(live=self._name, memory=stored.pending))
+
+    def _finish_interrupted_night(self) -> None:
+        try:
+            stored = self._read_file(self._state)
+        except InputError:  # there is no state, or reading the memory will say what is wrong with it
+            return
+        waiting = {}
+        if stored.pending is not None and self._has_come_to_pass(stored.pending):
+            waiting = {name: place for name, place in stored.staged.items() if (self.folder / name).exists()}
+            self._finish(stored)
+        for staged in self.folder.glob(f"{_STAGED}*"):
+            if staged.name not in waiting:
+                staged.unlink()
+
+        placed = [Path(place).name for name, place in waiting.items() if not (self.folder / name).exists()]
+        if placed:
+            message = f"The last run was cut short once it had decided. These are now in place: {', '.join(placed)}."
+            self.notices.append(Notice("night-finished", message))
+
+    def _write(self, stored: StateFile) -> None:
+        if self._state.exists() and not self.is_damaged:
+            shutil.copyfile(self._state, self._before)
+        STATE_FILE.write(stored, _own(self._state))
 
 
 def _own(path: Path) -> Output:

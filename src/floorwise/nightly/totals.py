@@ -1,4 +1,4 @@
-"""One night's decision for a seller who has only daily totals. It touches no file.
+"""The transitions for a seller who has only daily totals, and what they decide on.
 
 A report shows one point of each cell's curves a day. So floors are varied at random around the best guess.
 """
@@ -7,22 +7,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from floorwise.bidders.level.forecast import BREAK
+from floorwise.backtesting.evidence import Evidence
+from floorwise.backtesting.verdict import VARIED_AT_RANDOM, Decision, decide
+from floorwise.bidders.level.forecast import BREAK, LevelForecast
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.dates import DAY, microseconds
 from floorwise.core.findings import Finding
 from floorwise.core.prices import PriceMenu
-from floorwise.core.words import counted
-from floorwise.nightly.candidates import for_tables
-from floorwise.nightly.deciding import NOTHING_NEW, Move
+from floorwise.core.words import Words, counted
 from floorwise.nightly.ledger import Day, with_gaps
+from floorwise.nightly.limits import for_tables
+from floorwise.nightly.machine import Step
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.store import Memory
+from floorwise.nightly.states import Memory, Varying
 from floorwise.policy.policy import within_terms
 from floorwise.policy.rules import RuleTable
 from floorwise.read.reports.report import Report
@@ -40,9 +42,11 @@ def day_of_floors(now: int) -> int:
     return (now + DAY // 2) // DAY
 
 
-def scheduled(memory: Memory, release: int, now: int) -> Memory:
-    """Return the memory with a note that this release runs from now on."""
-    return memory.model_copy(update={"schedule": memory.schedule | {day_of_floors(now): release}})
+def scheduled(memory: Memory, now: int) -> Memory:
+    """Return the memory with a note that the live release runs from now on."""
+    releases = memory.releases
+    schedule = releases.schedule | {day_of_floors(now): releases.stack[-1]}
+    return replace(memory, releases=replace(releases, schedule=schedule))
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,8 @@ class ReportNight:
     @cached_property
     def replaced(self) -> RuleTable:
         """The floors that ran before the job did."""
-        if self.memory.replaced is not None:
-            return self.memory.replaced
+        if self.memory.record.replaced is not None:
+            return self.memory.record.replaced
         return self.stated.table(self.stated.last_floors) if self.live is None or self._has_floors else self.live
 
     @property
@@ -90,59 +94,93 @@ class ReportNight:
             return Response.of(self.stated, half_life)
         return Response.of(self.planned, half_life).checked(half_life)
 
-    def move(self, menu: PriceMenu) -> Move:
-        """Bring the ledger up to date, and choose the next floors if they are due."""
-        settings = self.settings
-        history = self.response.history
-        today = day_of_floors(self.now)
-        cadence = max(microseconds(settings.cadence) // DAY, 1)
-        forecast = self.response.forecast(settings.calendar)
-        level = float(np.mean([forecast.on(day) for day in range(today, today + cadence)]))
-        choice = Choice(history, self.response.at(level, settings.unsold_value or 0.0), settings.seller, menu)
-        old = self.replaced.predict(history.cells)
-        live = old if self.live is None else self.live.predict(history.cells)
-        guess = None if self.memory.guess is None else self.memory.guess.predict(history.cells)
-        memory = self.memory.model_copy(update={"replaced": self.replaced, "ledger": self._ledger(old, guess)})
-
-        due = day_of_floors(memory.changed_at or 0) + cadence
-        is_new = history.days[-1] * DAY > (memory.seen_until or 0)
-        least, most = choice.bounds
-        if ((least <= live) & (live <= most)).all() and (today < due or (memory.changed_at and not is_new)):
-            why = f"The next change is due on {np.datetime64(due, 'D')}." if is_new else "The report has no new day."
-            result = HistoryResult.of(self.report, choice, live, live, self._findings()) if is_new else None
-            return Move("keep" if is_new else NOTHING_NEW, why, [self.live] if self.live else [], memory, result)
-
-        fall = min(level - float(np.median(forecast.plain[-7:])), 0.0)  # floors follow a fall of prices at once
-        pace = Pace(
-            rise=(1 + settings.max_change) ** cadence,
-            fall=(1 - settings.max_change) ** cadence * math.exp(fall if fall < -BREAK else 0.0),
-            max_loss=settings.max_loss,
-            explore=settings.explore or 0.0,
-            max_changes=settings.max_changes,
-        )
-        guess, floors = next_floors(choice, old, guess, live, pace, np.random.default_rng(today))
-        ran = history.last_floors
-        is_behind = self._was_missed & (self.planned.last_floors == live)  # these wait until their change is made
-        floors = np.where(is_behind, choice.allowed(live), floors)
-        notes = {"changed_at": self.now, "guess": None if guess is None else history.table(guess)}
-        why = (
-            "These floors vary at random, to find out what other floors earn."
-            if guess is None
-            else "These floors vary at random around the best guess, to keep it up to date."
-        )
-        findings = [*self._findings(), *check_sell_rate(choice, floors)]
-        result = HistoryResult.of(self.report, choice, floors, np.where(is_behind, ran, live), findings)
-        table = within_terms(history.table(floors, self.live or self.replaced), for_tables(settings.seller))
-        return Move("publish", why, [table], memory.model_copy(update=notes), result)
+    def after(self, step: Step) -> ReportNight:
+        """Return the night once a step has been taken."""
+        return replace(self, memory=step.memory)
 
     @property
-    def _was_missed(self) -> Mask:
+    def cadence(self) -> int:
+        """The days between two changes."""
+        return max(microseconds(self.settings.cadence) // DAY, 1)
+
+    @property
+    def due(self) -> int:
+        """The day from which the floors may change again."""
+        return day_of_floors(self.memory.record.changed_at or 0) + self.cadence
+
+    @property
+    def has_new_day(self) -> bool:
+        """Whether the report goes on beyond what the last run saw."""
+        return bool(self.stated.days[-1] * DAY > (self.memory.logs.until or 0))
+
+    @cached_property
+    def forecast(self) -> LevelForecast:
+        """What to expect of the price level."""
+        return self.response.forecast(self.settings.calendar)
+
+    @cached_property
+    def level(self) -> float:
+        """The mean price level of the days that the next floors run on."""
+        today = day_of_floors(self.now)
+        return float(np.mean([self.forecast.on(day) for day in range(today, today + self.cadence)]))
+
+    @cached_property
+    def choice(self) -> Choice:
+        """What floors would earn on those days, and which are allowed."""
+        settings = self.settings
+        outlook = self.response.at(self.level, settings.unsold_value or 0.0)
+        menu = PriceMenu(settings.price_step, settings.price_ladder)
+        return Choice(self.response.history, outlook, settings.seller, menu)
+
+    @cached_property
+    def old_floors(self) -> Floats:
+        """Each cell's floor before the job."""
+        return self.replaced.predict(self.stated.cells)
+
+    @cached_property
+    def live_floors(self) -> Floats:
+        """Each cell's floor now."""
+        return self.old_floors if self.live is None else self.live.predict(self.stated.cells)
+
+    @cached_property
+    def guess(self) -> Floats | None:
+        """Each cell's best floor, as far as is known."""
+        state = self.memory.state
+        assert isinstance(state, Varying)
+        return None if state.guess is None else state.guess.predict(self.stated.cells)
+
+    @property
+    def meets_limits(self) -> bool:
+        """Whether every live floor is within the seller's limits."""
+        least, most = self.choice.bounds
+        return bool(((least <= self.live_floors) & (self.live_floors <= most)).all())
+
+    @cached_property
+    def updated_memory(self) -> Memory:
+        """The memory with the report's days in its ledger."""
+        record = replace(self.memory.record, replaced=self.replaced)
+        return replace(self.memory, record=record, ledger=self._ledger(self.old_floors, self.guess))
+
+    @property
+    def decision(self) -> Decision:
+        """The verdict on varying the floors, which is ``keep`` if the report cannot be believed."""
+        return decide(Evidence(self.report.findings, unproven=VARIED_AT_RANDOM), Words())
+
+    def keeping(self, why: str, with_curves: bool = True) -> Step:
+        """Return the step that leaves the floors as they are."""
+        live = self.live_floors
+        result = HistoryResult.of(self.report, self.choice, live, live, self.findings()) if with_curves else None
+        return Step(why, [self.live] if self.live else [], self.updated_memory, result)
+
+    @property
+    def was_missed(self) -> Mask:
         """Mark the cells whose last day did not run on the floor that the job gave it."""
         is_ours = bool(self.schedule) and min(self.schedule) <= self.stated.days[-1]
         return is_ours & ~np.isclose(self.response.history.last_floors, self.planned.last_floors, atol=0.005)
 
-    def _findings(self) -> Iterator[Finding]:
-        if len(missed := np.flatnonzero(self._was_missed)):
+    def findings(self) -> Iterator[Finding]:
+        """Yield a finding if some changes were not made."""
+        if len(missed := np.flatnonzero(self.was_missed)):
             yield Finding(
                 "change-not-made",
                 "On {day}, {cells} did not seem to run on the job's floor: {names}. Make those changes.",
@@ -182,3 +220,64 @@ class ReportNight:
                     arms=[],
                 )
         return with_gaps(known, "The report lacks this day.")
+
+
+def find_no_new_day(tonight: ReportNight) -> Step | None:
+    """Leave the floors alone, if the last run saw all these days."""
+    if tonight.has_new_day or not tonight.memory.record.changed_at or not tonight.meets_limits:
+        return None
+    return tonight.keeping("The report has no new day.", with_curves=False)
+
+
+def wait_until_due(tonight: ReportNight) -> Step | None:
+    """Keep the floors for as long as the cadence asks."""
+    if day_of_floors(tonight.now) >= tonight.due or not tonight.meets_limits:
+        return None
+    return tonight.keeping(f"The next change is due on {np.datetime64(tonight.due, 'D')}.")
+
+
+def vary_floors(tonight: ReportNight) -> Step:
+    """Propose floors that lie at random around the best guess, once that has taken a step."""
+    choice = tonight.choice
+    history = choice.history
+    live = tonight.live_floors
+    rng = np.random.default_rng(day_of_floors(tonight.now))
+    guess, floors = next_floors(choice, tonight.old_floors, tonight.guess, live, _pace(tonight), rng)
+
+    is_behind = tonight.was_missed & (tonight.planned.last_floors == live)  # these wait until their change is made
+    floors = np.where(is_behind, choice.allowed(live), floors)
+    before = np.where(is_behind, history.last_floors, live)
+    findings = [*tonight.findings(), *check_sell_rate(choice, floors)]
+    result = HistoryResult.of(tonight.report, choice, floors, before, findings)
+    table = history.table(floors, tonight.live or tonight.replaced)
+    table = within_terms(table, for_tables(tonight.settings.seller))
+
+    if guess is None:
+        state = Varying()
+        why = "These floors vary at random, to find out what other floors earn."
+    else:
+        state = Varying(history.table(guess))
+        why = "These floors vary at random around the best guess, to keep it up to date."
+    memory = tonight.updated_memory
+    memory = replace(memory, state=state, record=replace(memory.record, changed_at=tonight.now))
+    return Step(why, [table], memory, result, tonight.decision)
+
+
+def keep_floors_of_a_report(tonight: ReportNight) -> Step:
+    """Keep the floors, and give the report's fault as the reason."""
+    return tonight.keeping(tonight.decision.why)
+
+
+def _pace(tonight: ReportNight) -> Pace:
+    settings = tonight.settings
+    lowest_factor = (1 - settings.max_change) ** tonight.cadence
+    change_of_prices = tonight.level - float(np.median(tonight.forecast.plain[-7:]))
+    if change_of_prices < -BREAK:  # floors follow a fall at once
+        lowest_factor *= math.exp(change_of_prices)
+    return Pace(
+        rise=(1 + settings.max_change) ** tonight.cadence,
+        fall=lowest_factor,
+        max_loss=settings.max_loss,
+        explore=settings.explore or 0.0,
+        max_changes=settings.max_changes,
+    )

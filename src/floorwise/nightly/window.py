@@ -20,6 +20,8 @@ from floorwise.replay.pricing import priced_by
 from floorwise.replay.problem import Problem
 
 _JUMP = math.log(1.3)  # a larger move in prices from one day to the next makes earlier days useless
+_JUMP_Z = 3  # standard errors by which a move must exceed that
+_WINSORISED_AT = 0.99  # a quantile, so that one freak bid makes no jump
 
 
 def with_floors(problem: Problem, current: RuleTable | None) -> Problem:
@@ -36,10 +38,16 @@ def floor_free(log: Problem) -> Mask:
     """Mark the auctions that ran with no floor, and not merely under a rule of 0."""
     if log.floor is None:
         return np.ones(len(log), np.bool_)
-    groups = [
-        name for name in (log.auctions.arm.levels if log.auctions.arm else ()) if name.startswith((CURRENT, CANDIDATE))
-    ]
-    return (log.raised_floors == 0) & ~log.auctions.in_arms(*groups)
+    arms = log.auctions.arm.levels if log.auctions.arm else []
+    floored_arms = [name for name in arms if name.startswith((CURRENT, CANDIDATE))]
+    return (log.raised_floors == 0) & ~log.auctions.in_arms(*floored_arms)
+
+
+def latest(log: AuctionLog, parts: int, longest: float = math.inf) -> Mask:
+    """Mark the auctions to hold out: the last of so many equal ``parts`` of the log's time, but at most ``longest``."""
+    timestamps = log.auctions.timestamps
+    span = int(timestamps[-1] - timestamps[0])
+    return timestamps > timestamps[-1] - min(span // parts, longest)
 
 
 def thinned(log: AuctionLog, rows: Mask, most: int) -> Mask:
@@ -49,17 +57,21 @@ def thinned(log: AuctionLog, rows: Mask, most: int) -> Mask:
 
 def last_jump(log: Problem) -> int | None:
     """Return the latest time, in whole days back from the end, at which the level of top bids jumped."""
-    free = floor_free(log)
-    age = (log.auctions.timestamps[-1] - log.auctions.timestamps) // DAY
-    rows = free if np.bincount(age, free).min() >= MIN_AUCTIONS else np.ones(len(log), np.bool_)
-    top = np.minimum(log.top[rows], np.quantile(log.top[rows], 0.99))
-    age = age[rows]
-    counts = np.bincount(age)
-    means = np.bincount(age, top) / np.maximum(counts, 1)
+    end = int(log.auctions.timestamps[-1])
+    age = (end - log.auctions.timestamps) // DAY
+    # A change of floors moves the logged bids too, so auctions without one are used if every day has enough.
+    rows = floor_free(log)
+    if np.bincount(age, rows).min() < MIN_AUCTIONS:
+        rows = np.ones(len(log), np.bool_)
+
+    top = np.minimum(log.top[rows], np.quantile(log.top[rows], _WINSORISED_AT))
+    counts = np.bincount(age[rows])
+    means = np.bincount(age[rows], top) / np.maximum(counts, 1)
     for day in range(len(counts) - 1):
         pair = slice(day, day + 2)
-        if counts[pair].min() >= MIN_AUCTIONS and means[pair].all():
-            noise = top.std() / top.mean() * math.sqrt((1 / counts[pair]).sum())
-            if abs(math.log(means[day] / means[day + 1])) > _JUMP + 3 * noise:
-                return int(log.auctions.timestamps[-1]) - (day + 1) * DAY
+        if counts[pair].min() < MIN_AUCTIONS or not means[pair].all():
+            continue
+        standard_error = top.std() / top.mean() * math.sqrt((1 / counts[pair]).sum())
+        if abs(math.log(means[day] / means[day + 1])) > _JUMP + _JUMP_Z * standard_error:
+            return end - (day + 1) * DAY
     return None

@@ -1,22 +1,19 @@
-"""Live tests and nights, as people read them."""
+"""Live tests, as people read them."""
 
 from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 from floorwise.core.words import amount, counted, lift_text, price
 from floorwise.present.show import advice
 from floorwise.present.terminal import print_table, say
-from floorwise.present.totals import print_changes
 
 if TYPE_CHECKING:
     from floorwise.experiments.jobs import Reading
     from floorwise.experiments.plan import Plan
-    from floorwise.nightly.night import Night
     from floorwise.policy.changes import Change
-    from floorwise.totals.result import HistoryResult
 
 
 _CHANGES_SHOWN = 10
@@ -76,10 +73,13 @@ def reading(result: Reading) -> None:
         lifts = ((name, lift_text(arm.lift, arm.lift_interval)) for name, arm in result.best_by_segment)
         print_table((result.detail.segment_column or "", f"{test.best} over {test.baseline}"), lifts)
     say()
-    _changes(result.detail.next_floors, words.say("The measured response points to these next {floors}"), "candidate")
+    print_rule_changes(
+        result.detail.next_floors, words.say("The measured response points to these next {floors}"), "candidate"
+    )
 
 
-def _changes(changes: list[Change], title: str, before: str) -> None:
+def print_rule_changes(changes: list[Change], title: str, before: str) -> None:
+    """Print the first rules that change, under a title. ``before`` heads the column of the old floors."""
     moved = [change for change in changes if change.change != "same"]
     if moved:
         cut = f", of which the first {_CHANGES_SHOWN}" if len(moved) > _CHANGES_SHOWN else ""
@@ -87,60 +87,3 @@ def _changes(changes: list[Change], title: str, before: str) -> None:
         rows = ((change.rule, price(change.before), price(change.after)) for change in moved[:_CHANGES_SHOWN])
         print_table(("rule", before, "new"), rows)
         say()
-
-
-def night(done: Night) -> None:
-    """Print what a night did."""
-    say(f"{done.action}: {done.message}", "bold")
-    say()
-    if done.ledger and done.ledger["days"]:
-        _ledger(done.ledger)
-    if done.reaction:
-        say("Bidders go {likely:.0%} of the way to fully adjusting ({low:.0%} to {high:.0%}).".format(**done.reaction))
-    if done.checklist:
-        print_changes(cast("HistoryResult", done.evidence))
-        say("These floors run only once you have set them in your ad network. Do that before the next day's traffic.")
-        say(f"Checklist: {done.checklist}")
-    else:
-        _changes(done.changes, "Floors that change", "before")
-    if done.evidence and not hasattr(done.evidence, "cells"):
-        name = getattr(done.evidence, "best", "the candidate")
-        say(f"Lift of {name}: {lift_text(done.evidence.lift, done.evidence.lift_interval)}")
-    if done.arms and "" not in done.arms:
-        say("Traffic: " + ", ".join(f"{name} {share:.1%}" for name, share in done.arms.items()))
-    if done.dry_run:
-        say(f"A dry run: nothing was written. The live file would {'change' if done.changed else 'stay as it is'}.")
-    else:
-        diff = f" Diff: {done.diff}" if done.diff else ""
-        say(f"The live file {'was replaced' if done.changed else 'is unchanged'}.{diff}")
-    if done.report:
-        say(f"Report: {done.report}")
-
-
-def _ledger(ledger: dict[str, Any]) -> None:
-    def money(total: float) -> str:
-        return amount(total, ledger["currency"]) if ledger["price_unit"] else "needs price_unit"
-
-    lines = {line["day"]: line for line in ledger["days"][-3:]} | {
-        f"{counted(len(ledger['days']), 'day')} in all": ledger["total"]
-    }
-    rows = (
-        (
-            name,
-            money(line["gain"]),
-            lift_text(line["lift"], line["lift_interval"]),
-            money(line["exploring_cost"]),
-        )
-        for name, line in lines.items()
-    )
-    baseline = "the floors before" if ledger["days"][-1]["source"] == "report" else "the control"
-    print_table(("", f"earned over {baseline}", "lift (95%)", "exploring cost"), rows)
-    if over := ledger["total"]["over_replaced"]:
-        say(f"Over the floors that the job replaced: {lift_text(over['lift'], over['lift_interval'])}")
-    if ledger["left_out"]:
-        say(
-            f"{counted(len(ledger['left_out']), 'day')} left out, of which the last is {ledger['left_out'][-1]['day']}."
-        )
-    if ledger["total"]["rests_on_model"]:
-        say("These figures rest on a model of how bidders answer to floors.")
-    say()

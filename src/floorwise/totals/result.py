@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from floorwise.backtesting.evidence import Evidence, Outlook
 from floorwise.backtesting.figures.curves import curve_points, plot_curves
-from floorwise.backtesting.verdict import Decision, decide_on_history
+from floorwise.backtesting.verdict import NEVER_VARIED, Decision, decide
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
@@ -16,6 +17,7 @@ from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words, lift_text
 from floorwise.read.audit import Audit
 from floorwise.read.reports.report import Report
+from floorwise.replay.paired import Estimate
 from floorwise.totals.choice import Choice
 from floorwise.totals.projection import Projection, cell_curves
 
@@ -45,7 +47,7 @@ class HistoryResult(FlatResult):
         findings = [*report.findings, *findings]
         projection = Projection.of(choice, floors, before)
         return cls(
-            decide_on_history(projection.lift_interval, findings),
+            decide(evidence_of(projection.lift_interval, int(report.requests.sum()), findings), Words()),
             projection,
             baseline="logged-floors" if before.any() else "no-reserve",
             currency=report.currency,
@@ -74,3 +76,11 @@ class HistoryResult(FlatResult):
     def _repr_html_(self) -> str:
         facts = {"Lift": lift_text(self.lift, self.lift_interval), "Floors that change": len(self.projection.changes)}
         return summary_html(f"Verdict: {self.verdict}. {self.why}", facts, (own.message for own in self.warnings))
+
+
+def evidence_of(interval: tuple[float, float] | None, requests: int, findings: list[Finding]) -> Evidence:
+    """Return what the verdict on a report rests on. Its lift has no ``interval`` if its floors never varied."""
+    if interval is None:
+        return Evidence(findings, requests, unproven=NEVER_VARIED)
+    low, high = interval
+    return Evidence(findings, requests, [Outlook(Estimate(gain=(low + high) / 2, low=low, high=high, baseline=1.0))])

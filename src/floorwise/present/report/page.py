@@ -27,7 +27,12 @@ _LONGEST = 600  # characters of any one text
 
 
 def write_page(view: View, output: Output) -> None:
-    """Write the report, atomically. If it would be too large, the rules that earn least are left out."""
+    """Write the report, atomically."""
+    output.write(render(view))
+
+
+def render(view: View) -> str:
+    """Return the report's HTML. If it would be too large, the rules that earn least are left out."""
     environment = Environment(loader=PackageLoader("floorwise.present.report"), autoescape=True, finalize=_clipped)
     environment.filters |= {
         "price": price,
@@ -51,7 +56,7 @@ def write_page(view: View, output: Output) -> None:
     shown = min(len(rules), 3000)
     while len((text := template.render(view, rules=rules[:shown], plotly=_plotly)).encode()) > _MOST_BYTES and shown:
         shown = shown * 3 // 4
-    output.write(text)
+    return text
 
 
 @cache

@@ -14,8 +14,9 @@ import pytest
 import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.core.frames import as_table
-from floorwise.nightly.belief import Running
-from floorwise.nightly.store import STATE_FILE, Store
+from floorwise.nightly.estimates import RunningMean
+from floorwise.nightly.migrations import STATE_FILE
+from floorwise.nightly.store import Store
 from floorwise.policy.rules import contexts_between
 from floorwise.simulate.bidding import served
 from floorwise.simulate.sample import draw
@@ -490,10 +491,10 @@ def test_a_running_estimate_may_be_looked_at_every_night(rng):
     wrong = 0
     for errors in rng.uniform(0.01, 0.2, (400, 30)):  # as the arms' shares change
         values = rng.normal(0, errors)
-        looks = (Running.of(zip(range(k, 0, -1), values, errors, strict=False), 14) for k in range(1, 31))
+        looks = (RunningMean.of(zip(range(k, 0, -1), values, errors, strict=False), 14) for k in range(1, 31))
         wrong += any(each.interval[0] > 0 for each in looks)
     assert wrong <= 0.06 * 400
-    assert Running.of([(age, 0.05, 0.02) for age in range(10)], 14).interval[0] > 0
+    assert RunningMean.of([(age, 0.05, 0.02) for age in range(10)], 14).interval[0] > 0
 
 
 def test_a_test_that_cannot_finish_is_not_started(cli):

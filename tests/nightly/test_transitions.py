@@ -9,20 +9,31 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
+from benchmarks.report_markets import ReportMarket
 from floorwise.backtesting.steps import problem_of
+from floorwise.backtesting.verdict import UNDECIDED, Decision
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
-from floorwise.nightly import deciding
-from floorwise.nightly.belief import Reaction
-from floorwise.nightly.candidates import Candidate
+from floorwise.core.findings import Finding
+from floorwise.nightly import gathering, live_test, new_floors, upkeep
+from floorwise.nightly import tonight as context
+from floorwise.nightly.candidates import Candidate, SettledCandidate
+from floorwise.nightly.commands import Command
+from floorwise.nightly.estimates import Reaction
 from floorwise.nightly.ledger import ExpectedLift
 from floorwise.nightly.level import LevelOutlook
+from floorwise.nightly.machine import Action, walk
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.store import Memory
+from floorwise.nightly.states import Held, LogsSeen, Memory, PriceLevels, Probing, Resting, Steady, TrackRecord, Varying
+from floorwise.nightly.states import Testing as InTest
+from floorwise.nightly.tonight import Tonight
+from floorwise.nightly.totals import ReportNight
+from floorwise.nightly.transitions import BEFORE_READING, TRANSITIONS, move_with_a_report, move_with_bids
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Seller
 from floorwise.read.options import log_options
+from floorwise.totals.history import History
 
 OLD = as_arm(RuleTable.constant(1.0), CURRENT).changed(share=0.8)
 NEW = RuleTable.constant(1.2)
@@ -62,9 +73,25 @@ class Forecaster:
         return ExpectedLift(ignore=ignore, adjust=adjust, error=0.0)
 
 
+def memory_of(state=None, floors_level=None, seen_until=None, **record):
+    return Memory(
+        state or Steady(),
+        logs=LogsSeen(seen_until),
+        record=TrackRecord(**record),
+        levels=PriceLevels(of_floors=floors_level),
+    )
+
+
+def backtest(verdict, reason="no-gain"):
+    why = "As the backtest says."
+    return Stated(
+        verdict=verdict, reason=reason, why=why, decision=Decision(verdict, reason, why), lift=None, lift_interval=None
+    )
+
+
 @pytest.fixture
 def stand_in(monkeypatch):
-    """Replace functions that ``deciding`` calls. ``asked`` keeps the arguments that each was last given."""
+    """Replace functions that the transitions call. ``asked`` keeps the arguments that each was last given."""
 
     def install(**functions):
         for name, function in functions.items():
@@ -73,7 +100,9 @@ def stand_in(monkeypatch):
                 install.asked[name] = (*arguments, *options.values())
                 return function(*arguments, **options)
 
-            monkeypatch.setattr(deciding, name, noting)
+            for module in (context, gathering, live_test, new_floors, upkeep):
+                if hasattr(module, name):
+                    monkeypatch.setattr(module, name, noting)
 
     install.asked = {}
     return install
@@ -111,7 +140,7 @@ def tonight(stand_in):
             arms = [Stated(share=share) for share in (0.1, 0.7, 0.2)]
             return Stated(tables=TESTING, arms=arms, lift=design.lift, auctions_needed=needed)
 
-        result = Stated(verdict=verdict, why="As the backtest says.")
+        result = backtest(verdict)
         stated = {
             "learn_candidate": lambda *_: Candidate(NEW, result, hoped, by_goal) if candidate else None,
             "read_test": lambda *_, **__: Stated(reason=fault, why="As the reading says."),
@@ -119,28 +148,31 @@ def tonight(stand_in):
             "lift_between": lambda *_: Stated(interval=trial_lift),
             "lift_of_floors": lambda *_: Stated(interval=floors_lift),
             "reaction_of": lambda *_: reaction,
-            "scenarios_of": lambda _: Stated(guide=Stated(if_gain_is_only_here=deciding.UNDECIDED)),
+            "scenarios_of": lambda _: Stated(guide=Stated(if_gain_is_only_here=UNDECIDED)),
             "plan_test": plan_test,
         }
         stand_in(**stated)
         settings = settings_of(**(settings or {}))
         recent = recent or window
-        night = deciding._Night(window, recent, jump, [*running], Memory(**memory), settings, forecaster, has_report)
 
         def taken_out(recent, level, _):
             stand_in.asked["taken_out"] = level
             return recent
 
         levels = Stated(moves=level_moves, taken_out=taken_out)
-        return night.move(None if level is None else LevelOutlook(levels, 0, math.log(level)))
+        outlook = None if level is None else LevelOutlook(levels, 0, math.log(level))
+        memory = memory_of(**memory)
+        night = Tonight(window, recent, jump, [*running], memory, settings, forecaster, outlook, has_report)
+        move = move_with_bids(night)
+        return Stated(action=move.action, taken=move.taken, **vars(move.step))
 
     return move
 
 
 @pytest.fixture
 def in_a_test(tonight):
-    def move(running=TESTING, **stated):
-        return tonight(running, **{"test_since": NOW - 2 * DAY} | stated)
+    def move(running=TESTING, test_since=NOW - 2 * DAY, test_resized=False, **stated):
+        return tonight(running, state=InTest(test_since, test_resized), **stated)
 
     return move
 
@@ -160,13 +192,13 @@ ENDED = ("end-test", [(1.0, 0.8)])
     ("stated", "expected"),
     [
         ({"verdict": "adopt"}, PUBLISHED),
-        ({"by_goal": True}, PUBLISHED),
+        ({"by_goal": True, "verdict": "adopt"}, PUBLISHED),
         ({"verdict": "adopt", "candidate": False}, KEPT),
         ({"verdict": "keep"}, KEPT),
         ({"verdict": "experiment", "hoped": 0.0049}, KEPT),
         ({"verdict": "experiment", "hoped": 0.005}, STARTED),
-        ({"verdict": "experiment", "hoped": 0.05, "rest_until": NOW + 1}, KEPT),
-        ({"verdict": "experiment", "hoped": 0.05, "rest_until": NOW}, STARTED),
+        ({"verdict": "experiment", "hoped": 0.05, "state": Resting(NOW + 1)}, KEPT),
+        ({"verdict": "experiment", "hoped": 0.05, "state": Resting(NOW)}, STARTED),
         ({"verdict": "experiment", "hoped": 0.05, "needed": None}, KEPT),
         ({"verdict": "experiment", "hoped": 0.05, "needed": 3510}, KEPT),
         ({"verdict": "experiment", "hoped": 0.05, "needed": 3490}, STARTED),
@@ -179,10 +211,10 @@ def test_new_floors_are_published_tested_or_passed_over(tonight, stated, expecte
 
 
 def test_what_is_remembered_of_a_step_and_of_a_tests_start(tonight):
-    assert tonight(verdict="adopt").memory == Memory(changed_at=NOW, has_gained=True)
+    assert tonight(verdict="adopt").memory == memory_of(changed_at=NOW, has_gained=True)
     assert tonight(verdict="keep").memory == Memory()
-    started = tonight(verdict="experiment", hoped=0.05, test_resized=True)
-    assert (started.memory, started.why) == (Memory(test_since=NOW), "As the backtest says.")
+    started = tonight(verdict="experiment", hoped=0.05)
+    assert (started.memory, started.why) == (Memory(InTest(NOW)), "As the backtest says.")
     assert tonight(verdict="keep", hoped=0.05).why != started.why
 
 
@@ -196,8 +228,8 @@ def test_floors_get_no_more_traffic_without_evidence(tonight):
 def test_the_control_shrinks_as_traffic_grows(daily, control):
     window = Stated(auctions=WEEK.auctions, sample_share=500 / daily)
     window = type("Window", (), {"__len__": lambda _: 3500, **vars(window)})()
-    night = deciding._Night(window, window, None, [], Memory(), settings_of(explore=None), None, False)
-    assert night.explore == control
+    night = Tonight(window, window, None, [], Memory(), settings_of(explore=None))
+    assert night.control_share == control
 
 
 @pytest.mark.parametrize(
@@ -248,8 +280,8 @@ def test_a_test_may_be_shorter_if_all_its_arms_show_the_reaction(tonight, needed
 def test_a_running_test_is_won_lost_or_given_the_traffic_that_max_loss_allows(in_a_test, trial_lift, expected):
     move = in_a_test(trial_lift=trial_lift)
     assert served(move) == expected
-    assert move.memory.test_resized == (expected[0] == "wait" and expected != WAITING)
-    assert (move.memory.test_since is None) == (expected[0] != "wait")
+    is_resized = expected != WAITING
+    assert (move.memory.state == InTest(NOW - 2 * DAY, is_resized)) == (expected[0] == "wait")
 
 
 def test_a_test_of_first_floors_grows_to_half_of_the_traffic(in_a_test):
@@ -258,10 +290,10 @@ def test_a_test_of_first_floors_grows_to_half_of_the_traffic(in_a_test):
 
 @pytest.mark.parametrize(("lost", "days"), [(0, 7), (1, 14), (2, 28), (3, 56), (9, 56)])
 def test_each_lost_test_doubles_the_wait_for_the_next(in_a_test, lost, days):
-    assert in_a_test(trial_lift=(-0.5, -0.1), lost_tests=lost).memory == Memory(
-        lost_tests=lost + 1, rest_until=NOW + days * DAY
+    assert in_a_test(trial_lift=(-0.5, -0.1), lost_tests=lost).memory == memory_of(
+        Resting(NOW + days * DAY), lost_tests=lost + 1
     )
-    assert in_a_test(trial_lift=(0.1, 0.5), lost_tests=lost).memory.lost_tests == 0
+    assert in_a_test(trial_lift=(0.1, 0.5), lost_tests=lost).memory.record.lost_tests == 0
 
 
 def test_a_test_ends_with_its_window(in_a_test):
@@ -280,7 +312,7 @@ def test_a_test_with_too_few_auctions_is_never_won(in_a_test):
 def test_a_faulty_test_is_never_won(in_a_test):
     won = {"trial_lift": (0.1, 0.5)}
     ended = in_a_test(**won, fault="split-mismatch")
-    assert (served(ended), ended.memory.rest_until) == (ENDED, NOW + DAY)
+    assert (served(ended), ended.memory.state) == (ENDED, Resting(NOW + DAY))
     assert served(in_a_test(**won, fault="floors-not-enforced", test_resized=True)) == ENDED
     assert served(in_a_test(**won, fault="split-mismatch", test_resized=True)) == PUBLISHED  # the job moved the split
 
@@ -319,7 +351,7 @@ def test_floors_that_earn_less_than_the_control_step_down(tonight):
     losing = {"floors_lift": (-0.1, -0.001), "has_report": True}
     move = tonight(**losing, verdict="adopt")
     assert served(move) == ("publish", [(0.8, 0.8)])
-    assert move.memory == Memory(rest_until=NOW + DAY, stepped_down=NOW // DAY, changed_at=NOW)
+    assert move.memory == memory_of(Resting(NOW + DAY), stepped_down=NOW // DAY, changed_at=NOW)
     assert served(tonight(**losing | {"floors_lift": (-0.1, 0.0)})) == KEPT
     assert served(tonight(**losing | {"has_report": False})) == KEPT  # the bids then say more than the control does
     assert served(tonight(**losing, settings={"min_floor": 1.0})) == KEPT
@@ -348,20 +380,20 @@ def test_floors_follow_a_fall_in_prices_at_once_and_a_rise_by_steps(tonight, lev
 def test_only_a_rise_with_prices_uses_up_the_days_step(tonight):
     for level, changed_at in ((1.1, NOW), (0.5, None)):
         memory = tonight(level=level).memory
-        assert (memory.changed_at, memory.floors_level) == (changed_at, pytest.approx(math.log(level)))
+        assert (memory.record.changed_at, memory.levels.of_floors) == (changed_at, pytest.approx(math.log(level)))
 
 
 def test_a_test_outlasts_a_drift_of_prices_but_not_a_fall_or_new_limits(in_a_test):
     assert served(in_a_test(level=0.9)) == served(in_a_test(level=1.1)) == WAITING
     assert served(in_a_test(level=0.5)) == ("publish", [(0.5, 0.8)])
-    assert served(in_a_test(settings={"max_floor": 1.1})) == KEPT
+    assert served(in_a_test(settings={"max_floor": 1.1})) == ENDED
     assert served(in_a_test([TRIAL], settings={"max_floor": 1.1})) == ("end-test", [])
 
 
 def test_a_minimum_is_met_at_once_and_a_maximum_by_steps(tonight):
     assert served(tonight(settings={"min_floor": 2.0}, changed_at=NOW - HOUR)) == ("publish", [(2.0, 0.8)])
     lowered = tonight(settings={"max_floor": 0.5})
-    assert (served(lowered), lowered.memory.changed_at) == (("publish", [(0.8, 0.8)]), NOW)
+    assert (served(lowered), lowered.memory.record.changed_at) == (("publish", [(0.8, 0.8)]), NOW)
     assert served(tonight(settings={"max_floor": 0.5}, changed_at=NOW - HOUR)) == KEPT
 
 
@@ -410,13 +442,23 @@ def test_the_traffic_that_a_test_needs_is_stated(tonight):
     assert "about 1,000 auctions a day" in tonight(verdict="experiment", hoped=0.05, needed=7000).why
 
 
-@pytest.mark.parametrize(("is_new", "expected"), [(True, PUBLISHED), (False, KEPT)])
-def test_among_campaigns_the_settled_replay_decides(tonight, stand_in, is_new, expected):
-    stand_in(
-        choose_floors=lambda _, current, *__: (NEW if is_new else current, "", None, {}), hides_values=lambda _: False
-    )
-    verdict = "keep" if is_new else "adopt"
-    assert served(tonight(recent=replace(WEEK, campaigns=Stated()), verdict=verdict)) == expected
+@pytest.fixture
+def among_campaigns(tonight, stand_in):
+    """Return the move, given the settled lift of the best floors and of a probe, each with its low end."""
+
+    def move(best=(-0.5, -0.6), probe=(-0.5, -0.6), **stated):
+        best, probe = (SettledCandidate(NEW, backtest("keep"), *lifts) for lifts in (best, probe))
+        search = Stated(best=best, probes=lambda: [probe], unknown_share=1.0)
+        stand_in(SettledSearch=lambda *_: search, hides_values=lambda _: False)
+        return tonight(recent=replace(WEEK, campaigns=Stated()), **stated)
+
+    return move
+
+
+def test_among_campaigns_the_settled_replay_decides(among_campaigns):
+    assert served(among_campaigns((0.05, 0.01), verdict="keep")) == PUBLISHED
+    assert served(among_campaigns(verdict="adopt")) == KEPT
+    assert served(among_campaigns(running=TESTING, state=InTest(NOW - DAY), trial_lift=(0.1, 0.5))) == ENDED
 
 
 def test_the_gain_over_the_replaced_table_is_replayed_or_forecast(stand_in):
@@ -424,10 +466,9 @@ def test_the_gain_over_the_replaced_table_is_replayed_or_forecast(stand_in):
 
     def gain(replaced=OLD, forecaster=None, has_report=False, day=week):
         running = [NEW.changed(name="current", share=1.0 if forecaster is None else 0.5)]
-        memory = Memory(replaced=replaced)
-        return deciding._Night(week, week, None, running, memory, settings_of(), forecaster, has_report).over_replaced(
-            day
-        )
+        memory = memory_of(replaced=replaced)
+        night = Tonight(week, week, None, running, memory, settings_of(), forecaster, has_report=has_report)
+        return night.over_replaced(day)
 
     new, old = ((week.top >= floor) * np.maximum(week.second, floor) for floor in (1.2, 1.0))
     assert gain() == pytest.approx((1 - old.sum() / new.sum(), np.std(new - old) * math.sqrt(len(new)) / new.sum()))
@@ -439,22 +480,21 @@ def test_the_gain_over_the_replaced_table_is_replayed_or_forecast(stand_in):
 
 
 @pytest.fixture
-def night_of(monkeypatch, stand_in):
-    """Return all that ``next_move`` gathers for its decision."""
+def night_of(stand_in):
+    """Return all that is gathered for a night's decision."""
 
     def gathered(problem, running=(), jump=None, settings=None, **memory):
-        monkeypatch.setattr(deciding._Night, "move", lambda night, _: deciding.Move("", "", [], night.memory, night))
-        stand_in(updated=lambda ledger, *_: ledger, last_jump=lambda _: jump)
-        move = deciding.next_move(problem, [*running], Memory(**memory), settings_of(**(settings or {})))
-        assert (move.reaction, move.evidence.has_report) == (None, False)
-        return move.evidence
+        stand_in(update_ledger=lambda ledger, *_: ledger, last_jump=lambda _: jump)
+        night = gathering.gather(problem, [*running], memory_of(**memory), settings_of(**(settings or {})))
+        assert not (night.reaction.is_measured or night.has_report)
+        return night
 
     return gathered
 
 
 def test_a_night_looks_at_its_window_and_learns_from_what_followed_a_jump(night_of):
     night = night_of(week_of(169), jump=NOW - DAY, settings={"window": "2d"})  # an auction each hour
-    assert (len(night.window), len(night.recent)) == (48, 24)
+    assert (len(night.window), len(night.since_jump)) == (48, 24)
 
 
 @pytest.mark.parametrize(("running", "has_gained"), [([OLD], True), ([OLD], False), ([], True)])
@@ -468,7 +508,7 @@ def test_the_first_night_takes_over_the_logs_floors_unless_they_are_a_tests(nigh
     arm = np.where(np.arange(169) >= 169 - tested_hours, TRIAL.name, "ours")
     night = night_of(week_of(169, floor=0.5, arm=arm))
     assert [table.floors[0] for table in night.running] == ([0.5] if is_taken_over else [])
-    assert night.memory.replaced == (night.running[0] if is_taken_over else None)
+    assert night.memory.record.replaced == (night.running[0] if is_taken_over else None)
 
 
 def test_the_logs_floors_are_taken_over_by_the_fields_that_the_job_may_use(night_of):
@@ -477,5 +517,81 @@ def test_the_logs_floors_are_taken_over_by_the_fields_that_the_job_may_use(night
 
 
 def test_a_night_with_nothing_new_changes_no_floor():
-    move = deciding.nothing_new(week_of(), [OLD], Memory(), None)
-    assert (move.action, move.tables) == ("nothing-new", [OLD])
+    move = move_with_bids(gathering.gather(week_of(), [OLD], memory_of(seen_until=NOW), settings_of()))
+    assert (move.action, move.step.tables) == ("nothing-new", [OLD])
+
+
+@pytest.fixture
+def command():
+    def move(state, **asked):
+        found, _ = walk(BEFORE_READING, Command(Memory(state), **asked))
+        return Stated(action=found.action, taken=found.taken, memory=found.step.memory)
+
+    return move
+
+
+@pytest.fixture
+def with_a_report():
+    def move(findings=(), **memory):
+        market = ReportMarket("second price", 0, count=4)
+        report = fw.read_log(pd.concat(market.trade(np.zeros(4))[0] for _ in range(7)), requests="requests")
+        report = replace(report, findings=list(findings))
+        night = ReportNight(report, History.of(report), {}, None, memory_of(Varying(), **memory), settings_of(), NOW)
+        found = move_with_a_report(night)
+        return Stated(action=found.action, taken=found.taken, memory=found.step.memory)
+
+    return move
+
+
+WORTH_A_TEST = {"verdict": "experiment", "hoped": 0.05}
+MEASURED = {"forecaster": Forecaster((0.02, 0.1)), "reaction": Reaction(0.25, 0.75, 1.0)}
+#: For each row of the table: a night on which it applies, what that night reports, and the state that follows.
+ROWS = {
+    "roll_back": ("command", {"state": Resting(5), "rollback": True}, "rollback", Held(Resting(5))),
+    "hold": ("command", {"state": Held()}, "held", Held()),
+    "resume": ("command", {"state": Held(Probing(5)), "resume": True}, None, Probing(5)),
+    "abandon_test": ("command", {"state": InTest(5), "is_edited": True}, None, Steady()),
+    "turn_to_a_report": ("command", {"state": Steady(), "reads_a_report": True}, None, Varying()),
+    "turn_to_bids": ("command", {"state": Varying()}, None, Steady()),
+    "find_nothing_new": ("tonight", {"seen_until": NOW, "verdict": "adopt"}, "nothing-new", Steady()),
+    "end_pause": ("tonight", {"state": Probing(NOW)}, "keep", Steady()),
+    "end_outdated_test": ("in_a_test", {"settings": {"max_floor": 1.1}}, "end-test", Steady()),
+    "follow_a_fall": ("tonight", {"level": 0.5}, "publish", Steady()),
+    "follow_prices": ("tonight", {"level": 1.1}, "publish", Steady()),
+    "meet_limits": ("tonight", {"settings": {"min_floor": 2.0}}, "publish", Steady()),
+    "wait_a_day": ("tonight", {"changed_at": NOW, "verdict": "adopt"}, "keep", Steady()),
+    "publish_settled_gain": ("among_campaigns", {"best": (0.05, 0.01)}, "publish", Steady()),
+    "start_probe": ("among_campaigns", {"probe": (-0.001, -0.1)}, "publish", Probing(NOW + 6 * DAY)),
+    "keep_floors_among_campaigns": ("among_campaigns", {}, "keep", Steady()),
+    "step_down": ("in_a_test", {"floors_lift": (-0.1, -0.01), "has_report": True}, "publish", Resting(NOW + DAY)),
+    "end_unserved_test": ("in_a_test", {"window": week_of(arm="x"), "test_since": 0}, "end-test", Steady()),
+    "wait_for_auctions": ("in_a_test", {"test_since": NOW - HOUR}, "wait", InTest(NOW - HOUR)),
+    "end_faulty_test": ("in_a_test", {"fault": "split-mismatch"}, "end-test", Resting(NOW + DAY)),
+    "end_lost_test": ("in_a_test", {"trial_lift": (-0.5, -0.1)}, "end-test", Resting(NOW + 7 * DAY)),
+    "publish_winner": ("in_a_test", {"trial_lift": (0.1, 0.5)}, "publish", Steady()),
+    "end_undecided_test": ("in_a_test", {"test_since": NOW - 7 * DAY}, "end-test", Steady()),
+    "grow_arm": ("in_a_test", {"trial_lift": (-0.01, 0.3)}, "wait", InTest(NOW - 2 * DAY, is_resized=True)),
+    "wait_for_a_winner": ("in_a_test", {}, "wait", InTest(NOW - 2 * DAY)),
+    "publish_gain": ("tonight", {"verdict": "adopt", "state": Resting(NOW + 1)}, "publish", Resting(NOW + 1)),
+    "publish_gain_given_reaction": ("tonight", WORTH_A_TEST | MEASURED, "publish", Steady()),
+    "start_test": ("tonight", WORTH_A_TEST, "start-test", InTest(NOW)),
+    "keep_floors": ("tonight", {}, "keep", Steady()),
+    "find_no_new_day": ("with_a_report", {"seen_until": NOW, "changed_at": NOW - 3 * DAY}, "nothing-new", Varying()),
+    "wait_until_due": ("with_a_report", {"changed_at": NOW}, "keep", Varying()),
+    "vary_floors": ("with_a_report", {}, "publish", Varying()),
+    "keep_floors_of_a_report": ("with_a_report", {"findings": [Finding("cut", "", allows="keep")]}, "keep", Varying()),
+}
+
+
+@pytest.mark.parametrize("row", [transition.propose.__name__ for transition in TRANSITIONS])
+def test_each_row_of_the_table(request, row):
+    kind_of_night, stated, action, state = ROWS[row]
+    move = request.getfixturevalue(kind_of_night)(**stated)
+    assert row in move.taken
+    assert (move.action, move.memory.state) == (action, state)
+
+
+def test_only_the_upkeep_of_old_floors_is_published_without_a_verdict():
+    unjudged = [row.propose.__name__ for row in TRANSITIONS if row.action is Action.PUBLISH and not row.verdicts]
+    assert unjudged == ["follow_a_fall", "follow_prices", "meet_limits"]
+    assert not [row for row in TRANSITIONS if "keep" in row.verdicts]

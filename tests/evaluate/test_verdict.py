@@ -4,11 +4,12 @@ import math
 
 import pytest
 
-from floorwise.backtesting.evidence import Evidence, Outlook
-from floorwise.backtesting.verdict import GRAVEST, decide, decide_on_history
+from floorwise.backtesting.evidence import Evidence, Outlook, Stake
+from floorwise.backtesting.verdict import GRAVEST, decide
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
 from floorwise.replay.paired import Estimate
+from floorwise.totals.result import evidence_of
 
 GAINS = (0.02, 0.05, 0.08)
 LOSES = (-0.05, -0.03, -0.01)
@@ -110,5 +111,20 @@ def test_a_live_test_is_won_only_by_an_arm_whose_whole_interval_gains(arms, expe
     ],
 )
 def test_the_verdict_on_a_report(interval, allows, expected):
-    decision = decide_on_history(interval, [found("finding", allows)])
+    decision = decide(evidence_of(interval, 10_000, [found("finding", allows)]), Words())
     assert (decision.verdict, decision.reason) == expected
+
+
+@pytest.mark.parametrize(
+    ("lift", "worst_lift", "allows", "expected"),
+    [
+        (0.5, 0.4, "adopt", ("experiment", "bounded-risk")),  # a stake is never adopted
+        (0.0011, -0.0199, "adopt", ("experiment", "bounded-risk")),
+        (0.001, 0.0, "adopt", ("keep", "no-gain")),
+        (0.5, -0.02, "adopt", ("keep", "no-gain")),
+        (0.5, 0.4, "keep", ("keep", "finding")),
+    ],
+)
+def test_unproven_floors_may_run_only_if_they_risk_little(lift, worst_lift, allows, expected):
+    stake = Stake(lift=lift, worst_lift=worst_lift, allowed_loss=0.02)
+    assert verdict(findings=[found("finding", allows)], stake=stake) == expected

@@ -1,22 +1,39 @@
-"""The result of one run of the job."""
+"""What a run of the job is asked for, and what it did."""
 
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from floorwise.backtesting.results import Backtest
 from floorwise.core.errors import Notice
-from floorwise.experiments.jobs import Reading
+from floorwise.nightly.machine import Action, Result
 from floorwise.policy.changes import Change
-from floorwise.totals.result import HistoryResult
+
+
+@dataclass(frozen=True)
+class Run:
+    """The options of one run.
+
+    Attributes
+    ----------
+    now : int
+        The time that it runs at.
+    is_replay : bool
+        Whether that is a time past, after which nothing counts.
+    """
+
+    now: int
+    is_replay: bool = False
+    dry_run: bool = False
+    resume: bool = False
+    rebuild: bool = False
 
 
 @dataclass(frozen=True)
 class Night:
     """What a run did: its ``action``, whether that ``changed`` the live file, and why."""
 
-    action: str
+    action: Action
     message: str
     changed: bool = False
     dry_run: bool = False
@@ -25,7 +42,7 @@ class Night:
     checklist: str | None = None
     arms: dict[str, float] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
-    evidence: Backtest | HistoryResult | Reading | None = None
+    evidence: Result | None = None
     warnings: list[Notice] = field(default_factory=list)
     ledger: dict[str, Any] | None = None
     reaction: dict[str, float] | None = None

@@ -17,7 +17,7 @@ from floorwise.exports.ad_manager import arm_value
 from floorwise.nightly.settings import read_settings
 from floorwise.serve import app
 from floorwise.serve.journal import Journal
-from tests.apps.test_nightly import KILLED
+from tests.nightly.test_nightly import KILLED
 
 SITE = "https://www.example.com"
 FIRST = np.datetime64("2026-01-01")

@@ -8,11 +8,15 @@ import pytest
 
 from floorwise.auction.strategies import Strategy
 from floorwise.core.dates import DAY
-from floorwise.nightly import reacting
-from floorwise.nightly.store import Memory
-from tests.decide.test_night import NOW, WEEK, settings_of, week_of
+from floorwise.nightly import candidates, gathering
+from floorwise.nightly import tonight as context
+from floorwise.nightly.states import CampaignsSeen, Probing
+from floorwise.nightly.transitions import move_with_bids
+from floorwise.policy.rules import RuleTable
+from tests.nightly.test_transitions import NOW, OLD, WEEK, backtest, memory_of, settings_of, week_of
 
 LOSES = (-0.5, -0.6)
+FIRST_FLOOR = 10  # the floor of table 0
 
 
 @pytest.fixture
@@ -24,26 +28,33 @@ def choice(monkeypatch):
 
         def learn_table(train, _, settings):
             choose.learned_from.append((train, settings.max_change))
-            return len(choose.learned_from) - 1
+            return RuleTable.constant(FIRST_FLOOR + len(choose.learned_from) - 1)
 
         def backtest_table(table, test, *_):
             choose.judged_on = test
-            lift, low = lifts[table] if table < len(lifts) else LOSES
+            number = round(table.floors[0] - FIRST_FLOOR)
+            lift, low = lifts[number] if number < len(lifts) else LOSES
             estimate = Stated(lift=lift, interval=(low, 1.0))
-            return Stated(believed=Stated(estimate=estimate)), Stated(why="The log has a fault.")
+            return Stated(believed=Stated(estimate=estimate)), backtest(
+                "keep", "replay-mismatch" if is_faulty else "no-gain"
+            )
 
         stated = {
             "learn_table": learn_table,
             "backtest_table": backtest_table,
-            "advice_of": lambda _: Stated(is_for_a_fault=is_faulty),
             "with_allowed_features": lambda *_: window,
             "with_prices_times": lambda _, multiple: multiple,
         }
         for name, stand_in in stated.items():
-            monkeypatch.setattr(reacting, name, stand_in)
+            monkeypatch.setattr(candidates, name, stand_in)
+        monkeypatch.setattr(context, "hides_values", lambda _: False)
         strategy = np.where(np.arange(100) < 100 * unknown, Strategy.UNKNOWN, Strategy.BUDGET)
         campaigns = Stated(strategy=strategy, may_react=may_react, at_worst=lambda: None)
-        return reacting.choose_floors(replace(window, campaigns=campaigns), current, Memory(**memory), settings_of())
+        problem = replace(window, campaigns=campaigns)
+        running = [OLD] if current else []
+        move = move_with_bids(context.Tonight(window, problem, None, running, memory_of(**memory), settings_of()))
+        table = round(move.step.tables[0].floors[0] - FIRST_FLOOR) if move.action == "publish" else current
+        return Stated(table=table, why=move.step.why, memory=move.step.memory)
 
     return choose
 
@@ -57,9 +68,9 @@ def choice(monkeypatch):
         ((0.2, 0.1), {"is_faulty": True}, "current"),
         ((None, 0.1), {}, "current"),
         ((0.2, 0.1), {"window": week_of(400)}, "current"),
-        ((0.01, 0.0), {"rest_until": NOW + 1}, "current"),  # a small gain does not cut a probe short
-        ((0.011, 0.0), {"rest_until": NOW + 1}, 0),
-        ((0.01, 0.0), {"rest_until": NOW}, 0),
+        ((0.01, 0.0), {"state": Probing(NOW + 1)}, "current"),  # a small gain does not cut a probe short
+        ((0.011, 0.0), {"state": Probing(NOW + 1)}, 0),
+        ((0.01, 0.0), {"state": Probing(NOW)}, 0),
     ],
 )
 def test_floors_change_only_for_a_settled_gain_that_risks_little(choice, lift, stated, table):
@@ -67,12 +78,14 @@ def test_floors_change_only_for_a_settled_gain_that_risks_little(choice, lift, s
 
 
 def test_a_gain_pays_for_earlier_probes(choice):
-    assert choice((0.004, 0.0), probe_cost=0.005).notes == {"changed_at": NOW, "probe_cost": pytest.approx(0.003)}
-    assert choice((0.1, 0.0), probe_cost=0.005).notes["probe_cost"] == 0
+    assert choice((0.004, 0.0), probe_cost=0.005).memory == memory_of(
+        changed_at=NOW, has_gained=True, probe_cost=pytest.approx(0.003)
+    )
+    assert choice((0.1, 0.0), probe_cost=0.005).memory.record.probe_cost == 0
 
 
 def test_a_fault_is_given_as_the_reason(choice):
-    assert [choice(is_faulty=is_faulty).why == "The log has a fault." for is_faulty in (True, False)] == [True, False]
+    assert [choice(is_faulty=is_faulty).why == "As the backtest says." for is_faulty in (True, False)] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -95,8 +108,8 @@ def test_a_probe_is_the_longest_step_that_its_allowance_covers(choice, stated, t
 
 @pytest.mark.parametrize(("lift", "cost"), [(-0.003, 0.004), (0.003, 0.001)])
 def test_a_probe_is_charged_what_it_may_lose(choice, lift, cost):
-    notes = choice(LOSES, (lift, -0.1), unknown=1.0, probe_cost=0.001).notes
-    assert notes == {"changed_at": NOW, "rest_until": NOW + 6 * DAY, "probe_cost": pytest.approx(cost)}
+    memory = choice(LOSES, (lift, -0.1), unknown=1.0, probe_cost=0.001).memory
+    assert memory == memory_of(Probing(NOW + 6 * DAY), changed_at=NOW, probe_cost=pytest.approx(cost))
 
 
 @pytest.mark.parametrize(("days", "judged"), [(7, 72), (4, 48)])
@@ -125,9 +138,9 @@ def test_probes_get_ever_shorter(choice):
     ],
 )
 def test_strategies_are_learned_only_where_bids_show_them(monkeypatch, may_react, known, hides_values, learned):
-    monkeypatch.setattr(reacting, "hides_values", lambda _: hides_values)
-    monkeypatch.setattr(reacting, "with_new_days", lambda *_: {"old": [], "new": []})
-    monkeypatch.setattr(reacting, "strategies_shown", lambda _: {"new": Strategy.BUDGET})
-    monkeypatch.setattr(reacting, "with_campaigns", lambda window, _: window)
+    monkeypatch.setattr(gathering, "hides_values", lambda _: hides_values)
+    monkeypatch.setattr(gathering, "with_new_days", lambda *_: {"old": [], "new": []})
+    monkeypatch.setattr(gathering, "strategies_shown", lambda _: {"new": Strategy.BUDGET})
+    monkeypatch.setattr(gathering, "with_campaigns", lambda window, _: window)
     window = Stated(campaigns=Stated(may_react=may_react))
-    assert reacting.with_learned_strategies(window, Memory(strategies=known))[1].strategies == learned
+    assert gathering.learn_strategies(window, CampaignsSeen(strategies=known))[1].strategies == learned

@@ -1,0 +1,76 @@
+"""Where the job's tables go, and moving a table within the prices and the limits that are allowed there."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from floorwise.core.prebid_fields import LADDER_KEY
+from floorwise.core.prices import PRICE_STEP
+from floorwise.exports.destination import TargetDestination
+from floorwise.exports.targets import TARGETS
+from floorwise.learn.rules.curves import Menu
+from floorwise.nightly.settings import Settings
+from floorwise.policy.arms import CURRENT
+from floorwise.policy.policy import within_terms
+from floorwise.policy.rules import RuleTable
+from floorwise.policy.seller import Limits, Seller
+
+NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
+
+
+def destination(settings: Settings) -> TargetDestination:
+    """Return where the job's tables go."""
+    extras = {LADDER_KEY: settings.price_ladder} if settings.price_ladder else {}
+    return TargetDestination(settings.field_map, settings.custom_fields or (), extras, target=TARGETS[settings.target])
+
+
+def for_tables(seller: Seller) -> Seller:
+    """Return the terms of the job's tables, in which no floor lies under the unsold value. Only the control does."""
+    least = min(max(seller.limits.lowest, seller.fallback.unsold_value or 0.0), seller.limits.highest)
+    return replace(seller, limits=replace(seller.limits, min_floor=least or None))
+
+
+def multiply_floors(table: RuleTable, factor: float, settings: Settings) -> RuleTable:
+    """Return a table with each floor multiplied, at the allowed price that moves it no further than that."""
+    menu = _menu_of(settings)
+    if factor < 1:
+        floors = [menu.lowest_from(floor * factor, floor) for floor in table.floors]
+    else:
+        floors = [max(_highest_up_to(menu, floor * factor), floor) for floor in table.floors]
+    return table.changed(floors=floors).with_catch_all()
+
+
+def step_towards_limits(table: RuleTable, settings: Settings) -> RuleTable:
+    """Return a table that meets every minimum at once, and has taken a step towards every maximum.
+
+    It is the very same object if no floor moves.
+    """
+    bound = within_terms(table.with_catch_all(), for_tables(settings.seller))
+    before = table.predict(bound.own_contexts).tolist()
+    floors = [_step_towards(old, limit, settings) for old, limit in zip(before, bound.floors, strict=True)]
+    return table if floors == before else bound.changed(floors=floors).with_catch_all()
+
+
+def _step_towards(floor: float, limit: float, settings: Settings) -> float:
+    menu = _menu_of(settings)
+    if limit > floor:
+        allowed = menu.lowest_from(limit, math.inf)
+        if settings.price_ladder and limit > max(settings.price_ladder):  # a minimum outranks the ladder
+            return limit
+        return allowed
+    if limit < floor:
+        one_step_down = menu.lowest_from(floor * (1 - settings.max_change), floor)
+        if one_step_down < floor:
+            return max(_highest_up_to(menu, limit), one_step_down)
+        return _highest_up_to(menu, limit)  # no allowed price lies within a step, and the floor must not stay for ever
+    return floor
+
+
+def _menu_of(settings: Settings) -> Menu:
+    """Return the prices that the job may publish, whatever its range."""
+    return Menu(Limits(), settings.price_step or PRICE_STEP, settings.price_ladder)
+
+
+def _highest_up_to(menu: Menu, price: float) -> float:
+    return float(menu.near([price])[-1])

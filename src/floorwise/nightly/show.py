@@ -1,0 +1,108 @@
+"""A night as people read it: in the terminal, and on a page."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from floorwise.core.words import amount, counted, lift_text
+from floorwise.experiments.jobs import Reading
+from floorwise.nightly.machine import Action
+from floorwise.nightly.result import Night
+from floorwise.present.report.page import render, view_of
+from floorwise.present.show_live import print_rule_changes
+from floorwise.present.terminal import print_table, say
+from floorwise.present.totals import print_changes
+from floorwise.totals.result import HistoryResult
+
+_DAYS_SHOWN = 3
+#: For each action: the verdict whose colour the page takes, and its headline.
+_HEADLINES = {
+    Action.PUBLISH: ("adopt", "New floors are live"),
+    Action.KEEP: ("keep", "The floors stay as they are"),
+    Action.START_TEST: ("experiment", "A live test has started"),
+    Action.WAIT: ("experiment", "The live test goes on"),
+    Action.END_TEST: ("keep", "The live test has ended, with no change of floors"),
+}
+#: In their place, while a person has yet to act.
+_WAITING = {
+    Action.PUBLISH: "New floors are ready for you to set",
+    Action.START_TEST: "A live test is ready for you to set up",
+}
+
+
+def render_page(night: Night) -> str:
+    """Return the night's HTML report."""
+    view = view_of(night.evidence) if night.evidence else {}
+    verdict, headline = _HEADLINES[night.action]
+    to_do = _left_to_do(night)
+    if to_do:
+        headline = _WAITING.get(night.action, headline)
+    why = " ".join([night.message, *to_do])
+    own = {"verdict": verdict, "advice": headline, "why": why, "note": "the nightly job", "ledger": night.ledger}
+    return render(view | own)
+
+
+def _left_to_do(night: Night) -> list[str]:
+    """Return a sentence for each thing that a person must do before the live file has any effect."""
+    steps = [warning.message for warning in night.warnings if warning.code == "setup-needed"]
+    if night.checklist:
+        steps.append(f"They run once you have made the changes that {night.checklist} lists.")
+    return steps
+
+
+def print_night(night: Night) -> None:
+    """Print what a night did."""
+    say(f"{night.action}: {night.message}", "bold")
+    say()
+    if night.ledger and night.ledger["days"]:
+        _print_ledger(night.ledger)
+    if night.reaction:
+        say("Bidders go {likely:.0%} of the way to fully adjusting ({low:.0%} to {high:.0%}).".format(**night.reaction))
+
+    evidence = night.evidence
+    if night.checklist and isinstance(evidence, HistoryResult):
+        print_changes(evidence)
+        say("These floors run only once you have set them in your ad network. Do that before the next day's traffic.")
+        say(f"Checklist: {night.checklist}")
+    else:
+        print_rule_changes(night.changes, "Floors that change", "before")
+    if evidence and not isinstance(evidence, HistoryResult):
+        name = evidence.best if isinstance(evidence, Reading) else "the candidate"
+        say(f"Lift of {name}: {lift_text(evidence.lift, evidence.lift_interval)}")
+    if night.arms and "" not in night.arms:  # a report's one table has no name, and no control beside it
+        say("Traffic: " + ", ".join(f"{name} {share:.1%}" for name, share in night.arms.items()))
+
+    if night.dry_run:
+        say(f"A dry run: nothing was written. The live file would {'change' if night.changed else 'stay as it is'}.")
+    else:
+        diff = f" Diff: {night.diff}" if night.diff else ""
+        say(f"The live file {'was replaced' if night.changed else 'is unchanged'}.{diff}")
+    if night.report:
+        say(f"Report: {night.report}")
+
+
+def _print_ledger(ledger: dict[str, Any]) -> None:
+    def money(total: float) -> str:
+        return amount(total, ledger["currency"]) if ledger["price_unit"] else "needs price_unit"
+
+    days = ledger["days"]
+    total = ledger["total"]
+    lines = {line["day"]: line for line in days[-_DAYS_SHOWN:]}
+    lines[f"{counted(len(days), 'day')} in all"] = total
+    rows = [
+        (name, money(line["gain"]), lift_text(line["lift"], line["lift_interval"]), money(line["exploring_cost"]))
+        for name, line in lines.items()
+    ]
+    baseline = "the floors before" if days[-1]["source"] == "report" else "the control"
+    print_table(("", f"earned over {baseline}", "lift (95%)", "exploring cost"), rows)
+
+    over_replaced = total["over_replaced"]
+    if over_replaced:
+        lift = lift_text(over_replaced["lift"], over_replaced["lift_interval"])
+        say(f"Over the floors that the job replaced: {lift}")
+    left_out = ledger["left_out"]
+    if left_out:
+        say(f"{counted(len(left_out), 'day')} left out, of which the last is {left_out[-1]['day']}.")
+    if total["rests_on_model"]:
+        say("These figures rest on a model of how bidders answer to floors.")
+    say()

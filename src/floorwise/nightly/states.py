@@ -1,0 +1,190 @@
+"""The job's states, and its memory: all that one night leaves for the next.
+
+Times are microseconds since 1970 on the logs' clock, and days are counted from 1970. A change to these classes is a
+change to the state file, and needs a step in ``migrations.py``.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from floorwise.bidders.automatic.responses import Response
+from floorwise.nightly.ledger import Day
+from floorwise.policy.rules import RuleTable
+
+
+@dataclass(frozen=True)
+class Steady:
+    """The floors in force, if there are any, run beside the control."""
+
+    name: Literal["steady"] = "steady"
+
+
+@dataclass(frozen=True)
+class Testing:
+    """New floors run on one arm of a live test.
+
+    Attributes
+    ----------
+    since : int
+        When the test began.
+    is_resized : bool
+        Whether the job has changed the arms' shares since, so that the logs no longer match one split.
+    """
+
+    since: int
+    is_resized: bool = False
+    name: Literal["testing"] = "testing"
+
+
+@dataclass(frozen=True)
+class Resting:
+    """As ``Steady``, but after a setback: no live test may start ``until`` then."""
+
+    until: int
+    name: Literal["resting"] = "resting"
+
+
+@dataclass(frozen=True)
+class Probing:
+    """The floors have risen a little to see how campaigns answer, which takes ``until`` then."""
+
+    until: int
+    name: Literal["probing"] = "probing"
+
+
+@dataclass(frozen=True)
+class Varying:
+    """The job reads a report of totals, and varies each cell's floor at random around the best ``guess``.
+
+    There is no guess until other floors have clearly beaten the old ones.
+    """
+
+    guess: RuleTable | None = None
+    name: Literal["varying"] = "varying"
+
+
+@dataclass(frozen=True)
+class Held:
+    """A rollback holds. A rest or a probe that it interrupted goes on ``afterwards``."""
+
+    afterwards: Annotated[Steady | Resting | Probing, Field(discriminator="name")] = Steady()
+    name: Literal["held"] = "held"
+
+
+State = Steady | Testing | Resting | Probing | Varying | Held
+
+
+@dataclass(frozen=True)
+class Releases:
+    """The files that have been live. Each has a number, under which the store keeps a copy. 0 stands for no file.
+
+    Attributes
+    ----------
+    live_hash : str or None
+        The hash of the live file as the job left it.
+    stack : list of int
+        Those that a rollback goes back through. The last is live.
+    highest : int
+        The highest number that has been given out.
+    schedule : dict
+        For a report of totals: the one that went live on each day.
+    """
+
+    live_hash: str | None = None
+    stack: list[int] = field(default_factory=list)
+    highest: int = 0
+    schedule: dict[int, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Norms:
+    """What a day of the logs was like. ``filled`` is the share of its auctions that have each column."""
+
+    daily_auctions: float
+    typical_bid: float
+    currency: str | None
+    filled: dict[str, float]
+
+
+@dataclass(frozen=True)
+class LogsSeen:
+    """What the guards compare tonight's logs with.
+
+    Attributes
+    ----------
+    until : int or None
+        The time of the last auction that was read.
+    usual_since : int or None
+        From when on ``--resume`` accepted the logs as they are.
+    norms : Norms or None
+        Those of the last good night.
+    """
+
+    until: int | None = None
+    usual_since: int | None = None
+    norms: Norms | None = None
+
+
+@dataclass(frozen=True)
+class TrackRecord:
+    """How the job's floors have fared.
+
+    Attributes
+    ----------
+    replaced : RuleTable or None
+        The floors that ran before the job did.
+    changed_at : int or None
+        When the floors in force last took a step.
+    has_gained : bool
+        Whether some step has shown a gain. Until then, a floor that the logs do not state may lie above the job's.
+    lost_tests : int
+        How many live tests in a row were lost.
+    stepped_down : int or None
+        The day on which the floors last stepped down, because they earned less than the control.
+    probe_cost : float
+        The share of revenue that probes may have cost, less half of what floors have gained since.
+    """
+
+    replaced: RuleTable | None = None
+    changed_at: int | None = None
+    has_gained: bool = False
+    lost_tests: int = 0
+    stepped_down: int | None = None
+    probe_cost: float = 0.0
+
+
+@dataclass(frozen=True)
+class PriceLevels:
+    """The logarithm of the price level on recent days, and of the one that the floors in force are meant for."""
+
+    by_day: dict[int, float] = field(default_factory=dict)
+    of_floors: float | None = None
+
+
+@dataclass(frozen=True)
+class CampaignsSeen:
+    """How each campaign of unknown strategy bid on recent days, and the strategies that this has shown."""
+
+    responses: dict[str, list[Response]] = field(default_factory=dict)
+    strategies: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The job's state, and what it knows in every state. All running estimates are worked out from the ``ledger``."""
+
+    state: Annotated[State, Field(discriminator="name")] = Steady()
+    releases: Releases = Releases()
+    logs: LogsSeen = LogsSeen()
+    record: TrackRecord = TrackRecord()
+    levels: PriceLevels = PriceLevels()
+    campaigns: CampaignsSeen = CampaignsSeen()
+    ledger: list[Day] = field(default_factory=list)
+
+    def entering(self, state: State) -> Memory:
+        """Return the memory in another state."""
+        return replace(self, state=state)
