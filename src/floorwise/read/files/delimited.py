@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from floorwise.core.errors import InputError
 from floorwise.read.files import caps
@@ -16,6 +17,10 @@ from floorwise.read.files import caps
 DELIMITERS = ",\t;|^"
 #: What starts a row of totals.
 TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt)( \(.*\))?:?")
+
+_SAMPLED_RECORDS = 200
+_HEADER_WITHIN = 30  # the first records, whose fullest sets how full a header must be
+_HEADER_FULLNESS = 0.6  # the least share of that record's filled cells
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,15 @@ class Dialect:
     delimiter: str
     header: tuple[str, ...]
     skip: int
+
+
+class _Score(NamedTuple):
+    """How well a delimiter explains a sample. The greatest score wins, and earlier fields count first."""
+
+    splits_rows: bool = False
+    has_words_in_header: bool = False  # decimal commas split every row of data evenly, but not the header
+    share_of_usual_width: float = 0.0
+    width: int = 0
 
 
 def sniff(sample: str, name: str, names: Sequence[str] | None = None, delimiters: str = DELIMITERS) -> Dialect:
@@ -40,15 +54,22 @@ def sniff(sample: str, name: str, names: Sequence[str] | None = None, delimiters
                 f"--columns has {len(names)} names, and {name} has {len(dialect.header)} columns. Name each.",
             )
         return Dialect(dialect.delimiter, tuple(names), dialect.skip - 1)
-    following = next(islice(csv.reader(io.StringIO(sample), delimiter=dialect.delimiter), dialect.skip, None), [])
-    above = [own for own, below in zip(dialect.header, following, strict=False) if _is_number(below)]
-    if above and all(map(_is_number, above)) and dialect.header != tuple(map(str, range(len(dialect.header)))):
+    if _header_is_data(sample, dialect):
         raise InputError(
             "no-header",
             f"{name} has no header: its first row holds numbers, as the next does. Name its {len(dialect.header)} "
             f"columns, like --columns auction_id,bidder,bid.",
         )
     return dialect
+
+
+def _header_is_data(sample: str, dialect: Dialect) -> bool:
+    """Return whether the header has a number above each number of the next row. A dataframe's 0, 1, 2 is a header."""
+    records = csv.reader(io.StringIO(sample), delimiter=dialect.delimiter)
+    next_row = next(islice(records, dialect.skip, None), [])
+    above_numbers = [title for title, cell in zip(dialect.header, next_row, strict=False) if _is_number(cell)]
+    counts_columns = dialect.header == tuple(map(str, range(len(dialect.header))))
+    return bool(above_numbers) and all(map(_is_number, above_numbers)) and not counts_columns
 
 
 def _is_number(cell: str) -> bool:
@@ -60,35 +81,49 @@ def dialect_of(sample: str, name: str, delimiters: str = DELIMITERS, width: int 
     if "\0" in sample:
         raise InputError("bad-file", f"{name} is not text, or is damaged. Give CSV, TSV, Parquet or JSON Lines.")
     csv.field_size_limit(max(csv.field_size_limit(), caps.CSV_LINE_BYTES))
+
+    candidates = [delimiter for delimiter in delimiters if delimiter in sample or delimiter == ","]
     try:
-        return max(
-            (_try(sample, delimiter) for delimiter in delimiters if delimiter in sample or delimiter == ","),
-            key=lambda tried: (len(tried[1].header) == width, tried[0]),
-        )[1]
+        scores = dict(_try_delimiter(sample, delimiter) for delimiter in candidates)
     except csv.Error as error:
         raise InputError("bad-file", f"{name} cannot be read as a table: {error}. Export it again.") from None
+    return max(scores, key=lambda dialect: (len(dialect.header) == width, scores[dialect]))
 
 
-def _try(sample: str, delimiter: str) -> tuple[tuple[bool, bool, float, int], Dialect]:
-    """Return how well a delimiter explains the sample, and the dialect that goes with it."""
-    records = list(islice(csv.reader(io.StringIO(sample), delimiter=delimiter), 200))
-    body = [cells for cells in records if any(cell.strip() for cell in cells) and not _is_hint(cells)]
+def _try_delimiter(sample: str, delimiter: str) -> tuple[Dialect, _Score]:
+    """Return the dialect that goes with a delimiter, and how well it explains the sample."""
+    records = list(islice(csv.reader(io.StringIO(sample), delimiter=delimiter), _SAMPLED_RECORDS))
+    body = [cells for cells in records if _count_filled(cells) and not _is_hint(cells)]
     if not body:
-        return (False, False, 0.0, 0), Dialect(delimiter, (), 0)
-    width, count = max(Counter(map(len, body)).items(), key=lambda pair: (pair[1], pair[0]))
+        return Dialect(delimiter, (), 0), _Score()
 
-    def filled(cells: list[str]) -> int:
-        return sum(bool(cell.strip()) for cell in cells)
+    widths = Counter(map(len, body))
+    usual_width = max(widths, key=lambda width: (widths[width], width))
+    header = _find_header(body, usual_width)
+    score = _Score(
+        splits_rows=usual_width > 1,
+        has_words_in_header=not any(cell.strip().replace(".", "").isdecimal() for cell in header),
+        share_of_usual_width=widths[usual_width] / len(body),
+        width=usual_width,
+    )
+    return Dialect(delimiter, tuple(header), skip=records.index(header) + 1), score
 
-    # A spreadsheet pads its title rows to the table's width, but leaves most of their cells empty.
-    fullest = max(map(filled, body[:30]))
-    header = next((cells for cells in body if filled(cells) >= max(min(fullest, 2), 0.6 * fullest)), body[0])
-    if len(header) != width:
-        header = next(cells for cells in body if len(cells) == width and filled(cells))
-    # Decimal commas split every row of data evenly, but not the header.
-    wordy = not any(cell.strip().replace(".", "").isdecimal() for cell in header)
-    dialect = Dialect(delimiter, tuple(header), records.index(header) + 1)
-    return (width > 1, wordy, count / len(body), width), dialect
+
+def _find_header(body: list[list[str]], width: int) -> list[str]:
+    """Return the first record that is full enough, or the first of the table's ``width`` if that one has another.
+
+    A spreadsheet pads its title rows to the table's width, but leaves most of their cells empty.
+    """
+    fullest = max(map(_count_filled, body[:_HEADER_WITHIN]))
+    enough = max(min(fullest, 2), _HEADER_FULLNESS * fullest)
+    header = next(cells for cells in body if _count_filled(cells) >= enough)
+    if len(header) == width:
+        return header
+    return next(cells for cells in body if len(cells) == width)
+
+
+def _count_filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
 
 
 def _is_hint(cells: list[str]) -> bool:

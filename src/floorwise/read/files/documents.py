@@ -1,4 +1,4 @@
-"""JSON, as one document or as a stream of entries."""
+"""JSON, as one document: parsing it within limits, and looking into it without trusting its shape."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from typing import Any
 from floorwise.core.errors import InputError
 from floorwise.read.files import caps
 
+_LARGEST_NUMBER = 1e100
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def parse(text: str, name: object, code: str = "bad-file", **hooks: Any) -> Any:
     """Parse one document. ``name`` and ``code`` are for the error."""
     try:
-        return _checked(json.loads(text, **hooks), text)
+        return _check_and_mend(json.loads(text, **hooks), text)
     except json.JSONDecodeError as error:
         cause = f"its JSON breaks at line {error.lineno}, column {error.colno}"
     except RecursionError:
@@ -25,13 +26,13 @@ def parse(text: str, name: object, code: str = "bad-file", **hooks: Any) -> Any:
     raise InputError(code, f"{name} is cut short or damaged: {cause}. Mend it, or restore it from a copy.")
 
 
-def _checked(value: Any, text: str) -> Any:
+def _check_and_mend(value: Any, text: str) -> Any:
     """Refuse deep nesting, and mend halves of surrogate pairs, which no file could be written with."""
     if text.count("{") + text.count("[") > caps.NESTING and is_too_deep(value):
         raise RecursionError
-    return (
-        json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace")) if _SURROGATE.search(text) else value
-    )
+    if _SURROGATE.search(text):
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    return value
 
 
 def is_too_deep(value: Any) -> bool:
@@ -65,4 +66,4 @@ def objects(value: Any, *keys: str | int) -> list[dict[str, Any]]:
 
 def is_number(value: Any) -> bool:
     """Return whether a JSON value is a finite number."""
-    return type(value) in (int, float) and abs(value) < 1e100
+    return type(value) in (int, float) and abs(value) < _LARGEST_NUMBER

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
 
 import ijson
@@ -14,36 +13,40 @@ import ijson
 from floorwise.core.errors import InputError
 from floorwise.read.files import caps
 from floorwise.read.files.documents import is_too_deep, parse
-from floorwise.read.files.text import open_text
+from floorwise.read.files.text import TextFile
 
+_OPENING = 4096  # characters, and the rest of that line, from which the layout is told
 _PIECE = 4096  # characters that ijson reads at a time
 _OBJECT_ON_A_LINE = re.compile(r"\s*\{[^\n]*\}[ \t]*(\n|$)")
 
 
-def entries(path: Path, encoding: str, name: str, within: str | None = None) -> Iterator[Any]:
+def entries(file: TextFile, within: str | None = None) -> Iterator[Any]:
     """Yield each entry, or those that lie ``within`` the documents, down an ijson path. No array is held whole."""
-    with open_text(path, encoding) as text:
-        opening = text.read(1 << 12) + text.readline(caps.LINE_BYTES)
-    with open_text(path, encoding) as text:
+    with file.open() as text:
+        opening = text.read(_OPENING) + text.readline(caps.LINE_BYTES)
+
+    with file.open() as text:
         if within:
-            yield from _streamed(text, within, name)
+            yield from _stream_entries(text, within, file.name)
         elif _OBJECT_ON_A_LINE.match(opening):
-            yield from (parse(line, place) for place, line in lines(text, name) if line.strip())
+            yield from (parse(line, place) for place, line in lines(text, file.name) if line.strip())
         else:
-            yield from _streamed(text, "item" if opening.lstrip().startswith("[") else "", name)
+            prefix = "item" if opening.lstrip().startswith("[") else ""
+            yield from _stream_entries(text, prefix, file.name)
 
 
 def lines(text: IO[str], name: str) -> Iterator[tuple[str, str]]:
-    """Yield each line after what a message calls it, and refuse one that is over the limit."""
+    """Yield each line's place, for a message, and its text. Refuse a line that is over the limit."""
     for number, line in enumerate(iter(partial(text.readline, caps.LINE_BYTES + 1), ""), 1):
         if len(line) > caps.LINE_BYTES:
-            raise _too_large(f"{name}, line {number}")
+            raise over_json_limits(f"{name}, line {number} is")
         yield f"{name}, line {number},", line
 
 
-def _too_large(place: str) -> InputError:
+def over_json_limits(subject: str) -> InputError:
+    """Return the error for a JSON entry that is too long or too deep. ``subject`` is the sentence up to "over"."""
     limits = f"{caps.LINE_BYTES >> 20} MiB or {caps.NESTING} levels"
-    return InputError("too-large", f"{place} is over the limit of {limits}. Check that it is the right file.")
+    return InputError("too-large", f"{subject} over the limit of {limits}. Check that it is the right file.")
 
 
 @dataclass
@@ -68,16 +71,16 @@ class _Metered:
         self.taken += len(text)
         self.open_brackets += sum(map(text.count, "[{")) - sum(map(text.count, "]}"))
         if self.taken > caps.LINE_BYTES or self.open_brackets > _PIECE:
-            raise _too_large(self.place)
+            raise over_json_limits(f"{self.place} is")
         return text.encode()
 
 
-def _streamed(text: IO[str], prefix: str, name: str) -> Iterator[Any]:
+def _stream_entries(text: IO[str], prefix: str, name: str) -> Iterator[Any]:
     stream = _Metered(text, name)
     try:
         for entry in ijson.items(stream, prefix, multiple_values=True, use_float=True, buf_size=_PIECE):
             if is_too_deep(entry):
-                raise _too_large(stream.place)
+                raise over_json_limits(f"{stream.place} is")
             stream.entry += 1
             stream.taken = stream.open_brackets = 0
             yield from entry if isinstance(entry, list) else [entry]

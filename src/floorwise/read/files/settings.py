@@ -16,6 +16,9 @@ from floorwise.read.files.text import read_small
 
 M = TypeVar("M", bound=BaseModel)
 
+#: The tables whose keys are options too. The keys of any other table are left as they were written.
+_TABLES_OF_OPTIONS = ("log", "serve", "revenue")
+
 
 def read_toml(path: PathLike) -> dict[str, Any]:
     """Read a settings file. A key may be written in any case, with hyphens or underscores."""
@@ -27,16 +30,18 @@ def read_toml(path: PathLike) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError("bad-option", f'{path} is not valid TOML: {error}. Write lines like bid = "cpm".') from None
 
-    def plain(table: dict[str, Any]) -> dict[str, Any]:
-        stated = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
-        if len(stated) < len(table):
-            raise InputError("bad-option", f"{path} has one setting twice, spelled in two ways. Remove one.")
-        return stated
+    settings = _normalise_keys(stored, path)
+    for name in _TABLES_OF_OPTIONS:
+        if isinstance(settings.get(name), dict):
+            settings[name] = _normalise_keys(settings[name], path)
+    return settings
 
-    return {
-        name: plain(value) if name in ("log", "serve", "revenue") and isinstance(value, dict) else value
-        for name, value in plain(stored).items()
-    }
+
+def _normalise_keys(table: dict[str, Any], path: PathLike) -> dict[str, Any]:
+    normalised = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
+    if len(normalised) < len(table):
+        raise InputError("bad-option", f"{path} has one setting twice, spelled in two ways. Remove one.")
+    return normalised
 
 
 def setting_name(name: str, place: str, flags: Collection[str]) -> str:
@@ -49,7 +54,9 @@ def validated(schema: type[M], values: Mapping[str, Any], place: str, flags: Col
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")  # a typo also causes a gap
+        # A mistyped name also leaves the right one missing, so an unknown name is reported first.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+
     name = str(fault["loc"][0])
     setting = setting_name(name, place, flags)
     if fault["type"] == "extra_forbidden":

@@ -14,6 +14,9 @@ from floorwise.core.errors import InputError, suggestion
 from floorwise.core.numbers import Mark, with_mark
 from floorwise.read.files import caps
 
+_SCAN_BYTES = 1 << 22
+_LARGEST_EXACT = 1e15  # a spreadsheet keeps 15 digits, so a longer id is rounded
+#: A cell's address in a sheet's XML, such as r="AB12".
 _CELL = re.compile(rb'\br="([A-Z]{1,3})(\d{1,9})"')
 
 
@@ -48,9 +51,10 @@ def write_sheet(path: Path, sheet: str | None, text: IO[str], decimal: Mark | No
             if len(filled) > 1:
                 remedy = "Name one with --sheet, or save it alone."
                 raise InputError("ambiguous-sheet", f"{path} has data in the sheets {', '.join(filled)}. {remedy}")
-            for name in filled:
-                rows = book.get_sheet_by_name(name).iter_rows()
-                csv.writer(text, lineterminator="\n").writerows([_text(cell, decimal) for cell in row] for row in rows)
+            if filled:
+                writer = csv.writer(text, lineterminator="\n")
+                for row in book.get_sheet_by_name(filled[0]).iter_rows():
+                    writer.writerow([_csv_cell(cell, decimal) for cell in row])
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError("bad-file", f"{path} is cut short or damaged ({error}). Save it again.") from None
 
@@ -58,25 +62,39 @@ def write_sheet(path: Path, sheet: str | None, text: IO[str], decimal: Mark | No
 def _check_size(path: Path) -> None:
     """Refuse a sheet that would fill memory. One stray cell in a far corner is enough."""
     with zipfile.ZipFile(path) as archive:
-        too_large = sum(part.file_size for part in archive.infolist()) > caps.SHEET_BYTES
-        for name in (part for part in archive.namelist() if not too_large and "worksheets/" in part):
-            width = height = 0
-            with archive.open(name) as sheet:
-                while found := sheet.read(1 << 22):
-                    cells = _CELL.findall(found)
-                    for letters in {column for column, _ in cells}:
-                        width = max(width, sum((code - 64) * 26**at for at, code in enumerate(letters[::-1])))
-                    height = max([height, *(int(row) for _, row in cells)])
-            too_large = width * height > caps.SHEET_CELLS
+        unpacked = sum(part.file_size for part in archive.infolist())
+        sheets = [name for name in archive.namelist() if "worksheets/" in name]
+        too_large = unpacked > caps.SHEET_BYTES or any(_area(archive, name) > caps.SHEET_CELLS for name in sheets)
     if too_large:
         raise InputError(
             "too-large", f"{path} is over the limit of {caps.SHEET_CELLS:,} cells or 1 GiB. Save it as CSV."
         )
 
 
-def _text(cell: Any, decimal: Mark | None) -> Any:
-    if isinstance(cell, float) and cell.is_integer():  # a spreadsheet keeps 15 digits, so a longer id is rounded
-        return int(cell) if abs(cell) < 1e15 else f"{cell:.14E}"
+def _area(archive: zipfile.ZipFile, name: str) -> int:
+    """Return the number of cells from A1 to a sheet's last row and column."""
+    width = 0
+    height = 0
+    with archive.open(name) as sheet:
+        while block := sheet.read(_SCAN_BYTES):
+            addresses = _CELL.findall(block)
+            columns = {letters for letters, _ in addresses}
+            width = max([width, *map(_column_number, columns)])
+            height = max([height, *(int(row) for _, row in addresses)])
+    return width * height
+
+
+def _column_number(letters: bytes) -> int:
+    """Return 1 for A, 26 for Z, and 27 for AA."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
+
+
+def _csv_cell(cell: Any, decimal: Mark | None) -> Any:
+    if isinstance(cell, float) and cell.is_integer():
+        return int(cell) if abs(cell) < _LARGEST_EXACT else f"{cell:.14E}"
     if isinstance(cell, float):
         return with_mark(repr(cell), decimal)
     return cell.isoformat() if isinstance(cell, datetime) else cell

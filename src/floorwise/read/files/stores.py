@@ -20,7 +20,8 @@ from floorwise.core.outputs import Output
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
 
-_AT_ONCE = 16
+_PARALLEL_DOWNLOADS = 16
+_QUOTED_CHARACTERS = 400  # of the client's own message
 #: Google's client would otherwise retry for 15 minutes, even when the login is wrong.
 RETRY_SECONDS = 15
 
@@ -41,7 +42,7 @@ def download(url: str, folder: Path, since: float = -math.inf) -> list[Path]:
         store = ArrowFSWrapper(system)
         search = store.glob if re.search(r"[*\[]", path) else store.find
         listed = search(path, detail=True, on_error=_raise_unless_missing)
-        changed = {
+        changed = {  # as in a local folder, names that start with . or _ are passed over
             key: facts["mtime"].timestamp()
             for key, facts in listed.items()
             if facts["type"] == "file" and not re.search("/[._]", key.removeprefix(path))
@@ -50,13 +51,14 @@ def download(url: str, folder: Path, since: float = -math.inf) -> list[Path]:
             raise InputError("missing-file", f"No object matches {url}. Check the bucket and the path.")
 
         def fetch(key: str) -> Path:
-            copy = folder.joinpath(*(part.replace("..", "__") for part in re.split(r"[/\\]", key)))
+            parts = re.split(r"[/\\]", key.replace("..", "__"))  # so that no key leads out of the folder
+            copy = folder.joinpath(*parts)
             copy.parent.mkdir(parents=True, exist_ok=True)
             store.get_file(key, str(copy))
             os.utime(copy, (changed[key], changed[key]))
             return copy
 
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             return list(pool.map(fetch, [key for key, time in changed.items() if time > since]))
 
 
@@ -77,9 +79,11 @@ def get(url: str, most: int | None = None) -> bytes | None:
 
 def put(url: str, content: bytes) -> None:
     """Write an object. Readers see the old content or the new, and never a part."""
-    kind = {"Content-Type": mimetypes.guess_type(url.partition("?")[0])[0] or "application/octet-stream"}
-    kind["Cache-Control"] = "public, max-age=600"  # or a CDN may keep it for a day
-    with _opened(url) as (system, path), system.open_output_stream(path, None, metadata=kind) as stream:
+    headers = {
+        "Content-Type": mimetypes.guess_type(url.partition("?")[0])[0] or "application/octet-stream",
+        "Cache-Control": "public, max-age=600",  # or a CDN may keep it for a day
+    }
+    with _opened(url) as (system, path), system.open_output_stream(path, compression=None, metadata=headers) as stream:
         stream.write(content)
 
 
@@ -111,8 +115,6 @@ def _opened(url: str) -> Iterator[tuple[FileSystem, str]]:
     except InputError:
         raise
     except (OSError, ValueError) as error:
-        raise InputError(
-            "bad-source",
-            f"Cannot reach {url}: {without_secrets(str(error), url)[:400].rstrip('.')}. Check the bucket, your "
-            "credentials and the connection.",
-        ) from None
+        cause = without_secrets(str(error), url)[:_QUOTED_CHARACTERS].rstrip(".")
+        remedy = "Check the bucket, your credentials and the connection."
+        raise InputError("bad-source", f"Cannot reach {url}: {cause}. {remedy}") from None

@@ -7,9 +7,9 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from itertools import islice
-from operator import itemgetter
 from pathlib import Path
 from typing import IO
 
@@ -21,10 +21,31 @@ from floorwise.read.files import caps
 from floorwise.read.files.spreadsheet import is_archive, is_spreadsheet, write_sheet
 
 BLOCK = 1 << 20
-_HEAD = 4 * BLOCK
+MEND_THE_PLACE = "It may be cut short or damaged: mend that place, or export it again."
+_HEAD = 4 * BLOCK  # from which the encoding is told
+_MOST_WORDS = 5000  # shown to the detector
+#: A word with a byte outside ASCII.
 _FOREIGN_WORD = re.compile(rb"(?<![@-~])[@-~]*+[\x80-\xff][@-\xff]*")
 #: What damaged data raises. Which libraries xopen uses depends on the machine, so these go by name.
 _DAMAGE = ("error", "IsalError", "LZMAError", "ZstdError", "BadZipFile", "EOFError")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file of text, and what to call it in a message."""
+
+    path: Path
+    encoding: str
+    name: str
+
+    def open(self) -> AbstractContextManager[IO[str]]:
+        """Open it at its start."""
+        return open_text(self.path, self.encoding)
+
+
+def damaged(name: object, cause: object) -> InputError:
+    """Return the error for a file whose bytes cannot be decoded."""
+    return InputError("bad-file", f"{name} is cut short or damaged ({cause}). Fetch or export it again.")
 
 
 @contextmanager
@@ -39,9 +60,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
             yield stream
     except Exception as error:
         if type(error).__name__ in _DAMAGE or (isinstance(error, OSError) and not error.errno):
-            raise InputError(
-                "bad-file", f"{path} is cut short or damaged ({error}). Fetch or export it again."
-            ) from None
+            raise damaged(path, error) from None
         raise
 
 
@@ -70,7 +89,9 @@ def encoding_of(path: Path) -> str:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     # A detector is made for prose. Among a table's digits and repeats, it takes a lone £ for a Polish letter.
-    words = {} if head.isascii() else dict.fromkeys(islice(map(itemgetter(0), _FOREIGN_WORD.finditer(head)), 5000))
+    # So it is shown only the distinct words that are not ASCII.
+    matches = [] if head.isascii() else islice(_FOREIGN_WORD.finditer(head), _MOST_WORDS)
+    words = dict.fromkeys(match[0] for match in matches)
     found = chardet.detect(b" ".join(words), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     return str(found["encoding"]).lower().removesuffix("-sig")
 
@@ -106,11 +127,10 @@ def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES, encoding: str 
         if file.exists() and not file.is_file():
             raise InputError("missing-file", f"{path} is a folder or a device. Give the name of a file.")
         if is_spreadsheet(file):
-            write_sheet(file, None, sheet := io.StringIO())
+            sheet = io.StringIO()
+            write_sheet(file, None, sheet)
             return sheet.getvalue()
-        with open_bytes(file) as stream:
-            size = sum(map(len, islice(iter(lambda: stream.read(BLOCK), b""), most // BLOCK + 1)))
-        if size > most:
+        if _unpacks_to_more_than(file, most):
             raise InputError(
                 "too-large", f"{path} is over the limit of {most >> 20} MiB. Check that it is the right file."
             )
@@ -118,3 +138,11 @@ def read_small(path: PathLike, most: int = caps.SMALL_FILE_BYTES, encoding: str 
             return text.read()
     except OSError as error:
         raise InputError("missing-file", f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _unpacks_to_more_than(path: Path, most: int) -> bool:
+    size = 0
+    with open_bytes(path) as stream:
+        while size <= most and (block := stream.read(BLOCK)):
+            size += len(block)
+    return size > most

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,9 +13,11 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.read.columns.layouts import Layout
 from floorwise.read.columns.numbers import Numbers
+from floorwise.read.options import LogOptions
 from floorwise.read.sources.cells import Cells, Field, is_among
 from floorwise.read.sources.raw_table import RawTable
 
+#: The outcomes of bids that could have won. Any other bid was blocked.
 _DEMAND = ("winner", "outbid", "floor", "optimized pricing")
 _NO_DEAL = ("", "0", "none", "open auction", "open_auction")
 _FEATURES = ("AdUnitId", "Country", "MobileAppId", "Domain", "DeviceCategory", "Browser", "OS", "Region", "Metro")
@@ -71,24 +74,31 @@ def ad_manager_layout(raw: RawTable) -> Layout:
         bidder=present("BidBuyer", "BidBidder"),
         time=present("TimeUsec2"),
         floor=present("BidSellerReservePrice"),
-    ).changed(categorical=[*(options.inputs.categorical or ()), *filter(present, _FEATURES)])
-    findings = [
-        Finding("no-bid-auctions-missing", "Ad Manager lists no request without a bid, so sell rates read high.")
-    ]
-    if not raw.get("BidSourceType"):
-        findings.append(
-            Finding(
-                "rounded-winners",
-                "This kind of bid file rounds the winning bid, so a floor may seem to be met that was not.",
-                allows="experiment",
-            )
-        )
-    values = [item for value in options.given.values() for item in (value if isinstance(value, list) else [value])]
-    named = {raw.get(value) for value in values if isinstance(value, str)}
+    )
+    options = options.changed(categorical=[*(options.inputs.categorical or ()), *filter(raw.get, _FEATURES)])
+
+    named = set(map(raw.get, _texts_among(options)))
     return AdManagerLayout(
         options,
         hidden=frozenset(column for column in raw.columns if column not in named),
-        findings=findings,
+        findings=list(_findings(raw)),
         outcome=raw.need("BidRejectionReason", "telling demand from blocked bids"),
         deal_columns=tuple(filter(None, map(raw.get, ("BidDealId", "BidDealType")))),
     )
+
+
+def _texts_among(options: LogOptions) -> Iterator[str]:
+    """Yield each text that an option was given, which may be the name of a column."""
+    for value in options.given.values():
+        items = value if isinstance(value, list) else [value]
+        yield from (item for item in items if isinstance(item, str))
+
+
+def _findings(raw: RawTable) -> Iterator[Finding]:
+    yield Finding("no-bid-auctions-missing", "Ad Manager lists no request without a bid, so sell rates read high.")
+    if not raw.get("BidSourceType"):
+        yield Finding(
+            "rounded-winners",
+            "This kind of bid file rounds the winning bid, so a floor may seem to be met that was not.",
+            allows="experiment",
+        )

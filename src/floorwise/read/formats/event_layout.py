@@ -20,26 +20,39 @@ from floorwise.read.sources.duck import Database, identifier, literal
 from floorwise.read.sources.raw_table import RawTable
 
 _AUCTION_TYPES: dict[str | None, str] = {"1": "first-price", "2": "second-price"}  # by OpenRTB's ``at``
-_FEW = 0.01  # of the bids, whose fees cannot move a lift by a tenth of a point
-_STRAY = 0.002  # of the events
+_PREBID_FORMATS = ("prebid-js", "prebid-server")
+_NEGLIGIBLE_SHARE = 0.01  # of bids or auctions. The fees on so few bids cannot move a lift by a tenth of a point
+_STRAY_SHARE = 0.002  # of the events, which may be left out for their currency
+_EVENTS_FOR_ONE_STRAY = 20  # with this many events, a single one may be left out too
+_LEAST_SIGNALLED_SHARE = 0.9  # of the floored bids. From here on, the floors count as not enforced
+_HOUR_MS = 3_600_000
+_DAY_MS = 24 * _HOUR_MS
 _GO_SLACK = 0.01  # Prebid Server Go rejects a bid only if it is more than this under the floor
 
 
 @dataclass(frozen=True, kw_only=True)
 class EventLayout(Layout):
-    """``reason`` is the column that says why a row is left out, and the other two mark accepted bids and shown ads."""
+    """The layout of a log of events.
+
+    Attributes
+    ----------
+    reason : Field
+        The column that says why a row is left out.
+    was_accepted, was_shown : Field or None
+        The columns that mark accepted bids and shown ads, if the log tells of those.
+    """
 
     has_filler_rows: ClassVar[bool] = False
 
     reason: Field
-    let_in: Field | None
+    was_accepted: Field | None
     was_shown: Field | None
 
     def shown(self, cells: Cells) -> Mask | None:
         return None if self.was_shown is None else by_text(cells[self.was_shown], bool)
 
     def accepted(self, cells: Cells) -> Mask | None:
-        return None if self.let_in is None else by_text(cells[self.let_in], bool)
+        return None if self.was_accepted is None else by_text(cells[self.was_accepted], bool)
 
     def _ineligible(self, cells: Cells) -> dict[str, Mask]:
         return {reason: is_among(cells[self.reason], (reason,)) for reason in count_texts(cells[self.reason])}
@@ -48,31 +61,22 @@ class EventLayout(Layout):
 def event_layout(raw: RawTable) -> Layout:
     """Mark repeated events, fill in what they leave out, and return the layout."""
     db = raw.db
-    db.run(
-        "UPDATE events SET left_out = 'duplicate-event' FROM (SELECT event AS repeated, min(delivery) AS first FROM "
-        "events GROUP BY 1 HAVING first <> max(delivery)) WHERE event = repeated AND delivery <> first AND event <> ''"
-    )
+    _leave_out_duplicates(db)
     options = _tender_options(raw.options) if raw.format == "ocds" else _ad_options(raw)
-    _without_stray_currencies(raw)
+    _leave_out_stray_currencies(raw)
     if raw.format == "prebid-js":
         _fill_floors(db)
-        db.run(
-            "UPDATE events SET shown = 'true' WHERE auction_id IN (SELECT auction_id FROM events WHERE left_out = "
-            "'win-notice')"
-        )
-        # Before the first such notice, the page did not send any.
-        db.run(
-            "UPDATE events SET shown = 'true' WHERE TRY_CAST(time AS DOUBLE) < (SELECT min(TRY_CAST(time AS DOUBLE)) - "
-            "36e5 FROM events WHERE shown IS NOT NULL)"
-        )
-        _without_stray_notices(db)
-    names = [name for name, *_ in db.rows("DESCRIBE events")][2:]
-    filled = db.row(f"SELECT {', '.join(f'count({identifier(name)})' for name in names)} FROM events")
-    unused = [name for name, count in zip(names, filled, strict=True) if not (count or name in ("auction_id", "bid"))]
+        _mark_shown(db)
+        _ignore_stray_notices(db)
+
+    names = [name for name, *_ in db.rows("DESCRIBE SELECT * EXCLUDE (file, number) FROM events")]
     columns = {name: raw.need(name, "the format") for name in names}
+    unused = _empty_columns(db, names) - {"auction_id", "bid"}
     if "weight" not in unused:
         db.run("UPDATE events SET weight = '1' WHERE weight IS NULL")
         options = options.with_defaults(weight="weight")
+
+    is_prebid = raw.format in _PREBID_FORMATS
     return EventLayout(
         options,
         hidden=frozenset(columns[name] for name in (*BOOKKEEPING, *unused)),
@@ -81,12 +85,36 @@ def event_layout(raw: RawTable) -> Layout:
         least_floor=None if "least_floor" in unused else columns["least_floor"],
         per_bid=BID_FIELDS if raw.format == "prebid-js" else (),
         slack=_slack(raw),
-        hides_showing=raw.format in ("prebid-js", "prebid-server") and "shown" in unused,
-        findings=[*_pods(raw), *_unread_floors(db), *_findings(db, raw.format == "ocds")],
+        hides_showing=is_prebid and "shown" in unused,
+        findings=[*_check_pods(raw), *_check_unread_floors(db), *_check_bids(db, is_of_tenders=raw.format == "ocds")],
         was_shown=None if "shown" in unused else columns["shown"],
         reason=columns["left_out"],
-        let_in=columns["accepted"] if raw.format in ("prebid-js", "prebid-server") else None,
+        was_accepted=columns["accepted"] if is_prebid else None,
     )
+
+
+def _empty_columns(db: Database, names: list[str]) -> set[str]:
+    counts = ", ".join(f"count({identifier(name)})" for name in names)
+    filled = db.row(f"SELECT {counts} FROM events")
+    return {name for name, count in zip(names, filled, strict=True) if not count}
+
+
+def _leave_out_duplicates(db: Database) -> None:
+    """Keep only the delivery of each event that sorts first, which is its fullest."""
+    repeats = "SELECT event AS repeated, min(delivery) AS first FROM events GROUP BY 1 HAVING first <> max(delivery)"
+    db.run(
+        f"UPDATE events SET left_out = 'duplicate-event' FROM ({repeats}) "
+        "WHERE event = repeated AND delivery <> first AND event <> ''"
+    )
+
+
+def _mark_shown(db: Database) -> None:
+    """Mark the auctions with a win notice, and those from before the page sent any notices."""
+    with_notice = "SELECT auction_id FROM events WHERE left_out = 'win-notice'"
+    db.run(f"UPDATE events SET shown = 'true' WHERE auction_id IN ({with_notice})")
+
+    first_shown = "SELECT min(TRY_CAST(time AS DOUBLE)) FROM events WHERE shown IS NOT NULL"
+    db.run(f"UPDATE events SET shown = 'true' WHERE TRY_CAST(time AS DOUBLE) < ({first_shown}) - {_HOUR_MS}")
 
 
 def _tender_options(options: LogOptions) -> LogOptions:
@@ -117,33 +145,40 @@ def _auction_type(raw: RawTable, given: Mechanism | None) -> str | None:
     return given.name
 
 
-def _without_stray_currencies(raw: RawTable) -> None:
+def _leave_out_stray_currencies(raw: RawTable) -> None:
     """Leave out the events that have a currency with no rate, if they are only a few strays."""
     money = raw.options.money
     (usual,) = raw.db.row("SELECT mode(upper(currency)) FROM events WHERE left_out IS NULL")
     known = ", ".join(literal(code) for code in (money.currency or usual or "", *money.rate))
     is_stray = f"left_out IS NULL AND (upper(currency) NOT IN ({known}) OR upper(floor_currency) NOT IN ({known}))"
     strays, events = raw.db.row(f"SELECT count(DISTINCT event) FILTER ({is_stray}), count(DISTINCT event) FROM events")
-    if 0 < strays <= max(_STRAY * events, events >= 20):
+
+    most_strays = _STRAY_SHARE * events
+    if events >= _EVENTS_FOR_ONE_STRAY:
+        most_strays = max(most_strays, 1)
+    if 0 < strays <= most_strays:
         raw.db.run(
             f"UPDATE events SET left_out = 'odd-event' WHERE event IN (SELECT event FROM events WHERE {is_stray})"
         )
 
 
-def _without_stray_notices(db: Database) -> None:
-    """A few notices, which anyone could post, must not make every other ad count as never shown."""
+def _ignore_stray_notices(db: Database) -> None:
+    """Ignore win notices if they are few. Anyone could post some, and every other ad would count as never shown."""
     shown, bid_on = db.row(
         "SELECT count(DISTINCT auction_id) FILTER (shown IS NOT NULL), count(DISTINCT auction_id) FROM events "
         "WHERE accepted IS NOT NULL"
     )
     (notices,) = db.row("SELECT count(DISTINCT auction_id) FROM events WHERE left_out = 'win-notice'")
-    if shown and notices < _FEW * bid_on:
+    if shown and notices < _NEGLIGIBLE_SHARE * bid_on:
         db.run("UPDATE events SET shown = NULL")
 
 
 def _fill_floors(db: Database) -> None:
-    """Give a floored slot that drew no bid the middle floor of like slots, or it would pass for floor-free."""
-    day = "floor(TRY_CAST(time AS DOUBLE) / 864e5)"
+    """Give a floored slot that drew no bid the median floor of like slots, or it would pass for floor-free.
+
+    The most alike slots are tried first, and then ever wider groups.
+    """
+    day = f"floor(TRY_CAST(time AS DOUBLE) / {_DAY_MS})"
     for keys in (["arm", "adUnitCode", "domain", day], ["arm", "adUnitCode"], ["arm"]):
         named = ", ".join(f"{key} AS key{index}" for index, key in enumerate(keys))
         is_alike = " AND ".join(f"{key} IS NOT DISTINCT FROM key{index}" for index, key in enumerate(keys))
@@ -158,16 +193,20 @@ def _fill_floors(db: Database) -> None:
 
 
 def _slack(raw: RawTable) -> float:
+    """Return how far under its floor a bid could lie and still be accepted."""
     (signalled,) = raw.db.row(
         "SELECT avg((signalled IS NOT NULL)::INT) FROM events WHERE bid IS NOT NULL AND TRY_CAST(floor AS DOUBLE) > 0"
     )
-    if (signalled or 0) >= 0.9:
+    if (signalled or 0) >= _LEAST_SIGNALLED_SHARE:
         return math.inf
     return _GO_SLACK if raw.format == "prebid-server" else 0.0
 
 
-def _pods(raw: RawTable) -> Iterator[Finding]:
-    """A break with several ads is another kind of auction, and floors for single ads would run on it too."""
+def _check_pods(raw: RawTable) -> Iterator[Finding]:
+    """Refuse or report ad breaks.
+
+    A break with several ads is another kind of auction, and floors for single ads would run on it too.
+    """
     pods, auctions = raw.db.row(
         "SELECT count(DISTINCT auction_id) FILTER (left_out = 'ad-pod'), count(DISTINCT auction_id) FROM events"
     )
@@ -176,15 +215,15 @@ def _pods(raw: RawTable) -> Iterator[Finding]:
         raise InputError(
             "ad-pods", f"{raw.name} holds {cause}. Export a row for each bid, and pass --auction position."
         )
-    if pods > _FEW * auctions:
+    if pods > _NEGLIGIBLE_SHARE * auctions:
         template = "{count:,} impressions are {cause}. Remove them from the log, and keep these {floors} off them."
         yield Finding("ad-pods", template, {"count": pods, "cause": cause}, allows="keep")
 
 
-def _unread_floors(db: Database) -> Iterator[Finding]:
-    """A floor that runs already and is passed over makes any other look like a gain."""
+def _check_unread_floors(db: Database) -> Iterator[Finding]:
+    """Report a likely floor that was not read. One that runs and is passed over makes any other look like a gain."""
     key, share = db.row("SELECT mode(unread_floor), avg((unread_floor IS NOT NULL)::INT) FROM events")
-    if key and share > _FEW:
+    if key and share > _NEGLIGIBLE_SHARE:
         template = (
             "The key {key} seems to hold a {floor} above the request's own, and its meaning is not standard. If it is "
             "in force, copy it to imp.bidfloor. If not, remove it from the log."
@@ -192,14 +231,15 @@ def _unread_floors(db: Database) -> Iterator[Finding]:
         yield Finding("floor-in-extension", template, {"key": repr(key[:80])}, allows="keep")
 
 
-def _findings(db: Database, is_of_tenders: bool) -> Iterator[Finding]:
+def _check_bids(db: Database, is_of_tenders: bool) -> Iterator[Finding]:
+    """Yield findings on prices that include tax or fees, and on bidders with aliases."""
     bids, gross, merged = db.row("SELECT count(bid), count(gross), count(alias) FROM events WHERE left_out IS NULL")
     if is_of_tenders and 0 < gross < bids:
         template = (
             "Only {count:,} of the bids include tax (valueAddedTaxIncluded). Take the tax off those, at its rate."
         )
         yield Finding("mixed-tax", template, {"count": gross}, allows="keep")
-    elif gross > _FEW * bids and not is_of_tenders:
+    elif gross > _NEGLIGIBLE_SHARE * bids and not is_of_tenders:
         template = (
             "{count:,} bids say that their price is gross of fees, so they bring in less than it seems. Set a "
             "bidCpmAdjustment for those bidders, or confirm any gain on booked revenue."

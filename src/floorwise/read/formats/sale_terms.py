@@ -9,7 +9,7 @@ from typing import Any
 
 from floorwise.core.columns import fold
 from floorwise.read.files.documents import dig, objects
-from floorwise.read.formats.flat import Row, number, text
+from floorwise.read.formats.flat import Row, listed, number, text
 
 Imp = dict[str, Any]
 
@@ -24,18 +24,20 @@ _AMOUNT_KEY = re.compile(r"value|amount|price|cpm|micros|default|all|\*|banner|v
 def floor_of(request: dict[str, Any], imp: Imp) -> Row:
     """Return an impression's floor, and the minimum under Prebid's rules. With floors by duration, it is the lowest."""
     media = _media(imp)
-    durations = [*_listed(media, "rqddurs"), *(span.get("mindur") for span in objects(media, "durfloors"))]
-    by_duration = [_floor_at(imp, number(seconds) or 1.0) for seconds in durations or [media.get("minduration")]]
-    minimums = (dig(place, "ext", "prebid", "floors") for place in (imp, request))
-    least = next(
-        filter(None, (number(dig(floors, key)) for floors in minimums for key in ("floorMin", "floormin"))), None
-    )
-    floor = min(by_duration)
-    return (
-        {"floor": floor or text(imp.get("bidfloor")) or 0, "least_floor": least}
-        | _currency(imp, floor or least)
-        | _unread_floor(request, imp, max(floor, least or 0))
-    )
+    durations = [*listed(media, "rqddurs"), *(span.get("mindur") for span in objects(media, "durfloors"))]
+    floor = min(_floor_at(imp, number(seconds) or 1.0) for seconds in durations or [media.get("minduration")])
+    least = _prebid_minimum(imp) or _prebid_minimum(request)
+    return {
+        "floor": floor or text(imp.get("bidfloor")) or 0,  # a bidfloor that is no price is passed on as it is
+        "least_floor": least or None,
+        "floor_currency": _currency(imp, floor or least),
+        "unread_floor": _unread_floor(request, imp, known=max(floor, least)),
+    }
+
+
+def _prebid_minimum(owner: dict[str, Any]) -> float:
+    floors = dig(owner, "ext", "prebid", "floors")
+    return number(dig(floors, "floorMin")) or number(dig(floors, "floormin"))
 
 
 def floor_for(imp: Imp, bid: Any) -> Row:
@@ -44,21 +46,23 @@ def floor_for(imp: Imp, bid: Any) -> Row:
     if not (seconds and {"durfloors", "mincpmpersec"} & _media(imp).keys()):
         return {}
     floor = _floor_at(imp, seconds)
-    return {"floor": floor} | _currency(imp, floor)
+    return {"floor": floor, "floor_currency": _currency(imp, floor)}
 
 
 def may_win(request: dict[str, Any], imp: Imp, seat: str | None, bid: Any) -> bool:
     """Return whether the request lets this bid take part. Deals have conditions of their own."""
     if dig(bid, "dealid"):
         return True
-    allowed = _listed(request, "wseat")
-    is_seat_barred = seat is not None and (seat in _listed(request, "bseat") or bool(allowed and seat not in allowed))
-    is_blocked = any(
-        label in _listed(request, barred)
-        for own, barred in (("adomain", "badv"), ("cat", "bcat"))
-        for label in _listed(bid, own)
-    )
-    return not (number(dig(imp, "pmp", "private_auction")) or is_seat_barred or is_blocked)
+    if number(dig(imp, "pmp", "private_auction")):
+        return False
+
+    allowed_seats = listed(request, "wseat")
+    if seat is not None and (seat in listed(request, "bseat") or (allowed_seats and seat not in allowed_seats)):
+        return False
+
+    has_blocked_domain = any(domain in listed(request, "badv") for domain in listed(bid, "adomain"))
+    has_blocked_category = any(category in listed(request, "bcat") for category in listed(bid, "cat"))
+    return not (has_blocked_domain or has_blocked_category)
 
 
 def is_a_pod(imp: Imp) -> bool:
@@ -68,9 +72,9 @@ def is_a_pod(imp: Imp) -> bool:
 
 
 def _floor_at(imp: Imp, seconds: float) -> float:
-    """A floor for the ad's duration takes the place of the impression's own."""
+    """Return the floor for an ad of that length. A floor for its duration takes the place of the impression's own."""
     media = _media(imp)
-    spans = [
+    by_duration = [
         number(span.get("bidfloor"))
         for span in objects(media, "durfloors")
         if number(span.get("mindur")) <= seconds <= (number(span.get("maxdur")) or math.inf)
@@ -78,16 +82,19 @@ def _floor_at(imp: Imp, seconds: float) -> float:
     owners = [imp, *(imp.get(kind) for kind in _MEDIA)]
     extended = (value for owner in owners for key, value in _items(dig(owner, "ext")) if fold(key) in _FLOOR_KEYS)
     plain = max(map(number, (imp.get("bidfloor"), *extended)))
-    return max(min(spans, default=plain), seconds * number(media.get("mincpmpersec")))
+    return max(min(by_duration, default=plain), seconds * number(media.get("mincpmpersec")))
 
 
-def _unread_floor(request: dict[str, Any], imp: Imp, known: float) -> Row:
+def _unread_floor(request: dict[str, Any], imp: Imp, known: float) -> str | None:
     """Name any key of an extension that seems to hold a higher floor than the ``known`` one, in a vendor's own way."""
-    extensions = [(name, dig(owner, "ext")) for name, owner in (("request", request), ("imp", imp))]
+    extensions = [("request", request.get("ext")), ("imp", imp.get("ext"))]
     extensions += [(kind, dig(imp, kind, "ext")) for kind in (*_MEDIA, "pmp")]
     extensions += [(kind, dig(request, kind, "ext")) for kind in ("site", "app")]
-    paths = (path for name, ext in extensions for path, price in _floors_within(ext, f"{name}.ext") if price > known)
-    return {"unread_floor": next(paths, None)}
+    for name, extension in extensions:
+        for path, price in _floors_within(extension, f"{name}.ext"):
+            if price > known:
+                return path
+    return None
 
 
 def _floors_within(value: Any, path: str, is_floor: bool = False) -> Iterator[tuple[str, float]]:
@@ -107,14 +114,10 @@ def _items(value: Any) -> Iterable[tuple[str, Any]]:
     return value.items() if isinstance(value, dict) else ()
 
 
-def _currency(imp: Imp, floor: float | None) -> Row:
-    return {"floor_currency": (text(imp.get("bidfloorcur")) or "USD") if floor else None}
+def _currency(imp: Imp, floor: float) -> str | None:
+    return (text(imp.get("bidfloorcur")) or "USD") if floor else None
 
 
 def _media(imp: Imp) -> dict[str, Any]:
+    """Return the video or audio object, which is where durations are stated."""
     return next((media for media in map(imp.get, ("video", "audio")) if isinstance(media, dict)), {})
-
-
-def _listed(owner: Any, key: str) -> list[Any]:
-    values = dig(owner, key)
-    return values if isinstance(values, list) else []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,13 @@ from floorwise.read.gaps import rows_dropped
 from floorwise.read.log import Input, Terms
 from floorwise.read.options import LogOptions
 from floorwise.read.reports.repeats import splits_by_network
+from floorwise.read.reports.roles import COUNTS, MONEY, SUMS
 from floorwise.read.reports.rows import ABOUT_THE_FILE, DatedRows, dated_rows
-from floorwise.read.reports.sums import COUNTS, MONEY
 from floorwise.read.writers import write_rejects
 
-_A_FEW_CELLS = 0.01  # of a day's requests. If more of them have an empty cell, the day is not in yet
-_NAMED_DAYS = 5
+_MOST_UNKNOWN_SHARE = 0.01  # of a day's requests. If more of them have an empty cell, the day is not in yet
+_NAMED_DAYS = 5  # in a message
+_QUOTED_CHARACTERS = 200  # of a vendor's warning
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,8 +86,10 @@ class Report(Input):
 
     def to_frame(self, library: str | None = None) -> Any:
         """Return the rows as a pandas or else Polars dataframe."""
-        sums = {role: values for role in (*COUNTS, *MONEY) if (values := getattr(self, role)) is not None}
-        columns: dict[str, Column] = {"date": self.timestamps.view("M8[us]"), **sums}
+        columns: dict[str, Column] = {"date": self.timestamps.view("M8[us]")}
+        for role in (*COUNTS, *MONEY):
+            if getattr(self, role) is not None:
+                columns[role] = getattr(self, role)
         return table_as_frame(self.labels.only(self.audit.features).with_columns(columns), library)
 
 
@@ -94,18 +98,12 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = (), b
 
     A live test's is read ``by_arm``, which then is the label ``arm``.
     """
-    if options.money.price_unit not in (None, "cpm", "micros"):
-        raise InputError("bad-option", "A report's floors are CPM, and its revenue is money. Leave out --price-unit.")
-    if (name := options.columns.requests) and (counts_a_part(name) or suits("impressions", name)):
-        raise InputError(
-            "bad-option",
-            f"{name!r} counts only what was filled, and per impression a higher floor always seems to gain. "
-            "Give --requests the column of all requests.",
-        )
+    _check_options(options)
     named = {role: getattr(options.columns, role) for role in ("time", *COUNTS, *MONEY)}
     if by_arm:
         named["arm"] = options.columns.arm
-    micros = options.money.price_unit == "micros" or None
+    micros = True if options.money.price_unit == "micros" else None
+
     with dated_rows(source, options, named, ("requests", "revenue"), micros, codes) as rows:
         _leave_out_unwanted(rows)
         rows.check_readable()
@@ -114,7 +112,7 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = (), b
         findings = [*_leave_out_unknown(rows), *_vendors_remarks(rows)]
         rows.check_not_empty()
         if rejects := options.files.rejects:
-            rejected = [(reason, rows.cells.numbers[own]) for reason, own in rows.reasons.rows.items()]
+            rejected = [(reason, rows.cells.numbers[marked]) for reason, marked in rows.reasons.rows.items()]
             write_rejects(rows.sample, rejected, Output(rejects, options.files.overwrite, rows.raw.files))
 
     audit = _audit(rows, terms)
@@ -134,15 +132,30 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = (), b
     )
 
 
+def _check_options(options: LogOptions) -> None:
+    if options.money.price_unit not in (None, "cpm", "micros"):
+        raise InputError("bad-option", "A report's floors are CPM, and its revenue is money. Leave out --price-unit.")
+    name = options.columns.requests
+    if name and (counts_a_part(name) or suits("impressions", name)):
+        raise InputError(
+            "bad-option",
+            f"{name!r} counts only what was filled, and per impression a higher floor always seems to gain. "
+            "Give --requests the column of all requests.",
+        )
+
+
 def _leave_out_unwanted(rows: DatedRows) -> None:
+    """Leave out the rows that fail ``--where``, and those without requests."""
     if text := rows.raw.options.columns.where:
-        outcomes = {role: own for role, own in rows.roles.items() if role in ("revenue", "impressions")}
+        outcomes = {role: column for role, column in rows.roles.items() if role in ("revenue", "impressions")}
         roles = Roles(ids=[], time=rows.roles["time"], outcomes=outcomes)
         condition = Condition.of(text, rows.sample, rows.spelling, roles)
         condition.check_not_on_outcomes(rows.sample, np.ones(len(rows.sample), np.bool_))
         rows.reasons.add(WHERE, ~condition.holds(rows.cells))
+
     is_idle = ~(rows.numbers["requests"] > 0) & ~rows.unreadable["requests"]
-    if (has_earned := is_idle & (rows.numbers["revenue"] > 0) & rows.reasons.is_used).any():
+    has_earned = is_idle & (rows.numbers["revenue"] > 0) & rows.reasons.is_used
+    if has_earned.any():
         raise InputError(
             "bad-column",
             f"{rows.raw.place(rows.cells.numbers[has_earned.argmax()])} has revenue, but no count above 0 in the "
@@ -152,12 +165,17 @@ def _leave_out_unwanted(rows: DatedRows) -> None:
 
 
 def _check_not_by_network(rows: DatedRows) -> None:
-    labels = {name: rows.texts[name][rows.used] for name in rows.labels.cells}
-    named = set(map(rows.raw.get, rows.raw.options.inputs.features or ()))
-    for name in (name for name in labels if name != "arm" and rows.raw.get(name) not in named):
-        if len(rows.used) and splits_by_network(
-            name, labels, rows.timestamps[rows.used], rows.numbers["requests"][rows.used]
-        ):
+    """Refuse a report in which a label splits the rows by network, unless the user named it as a feature."""
+    used = rows.used
+    if not len(used):
+        return
+
+    labels = {name: rows.texts[name][used] for name in rows.labels.cells}
+    features = set(map(rows.raw.get, rows.raw.options.inputs.features or ()))
+    for name in labels:
+        if name == "arm" or rows.raw.get(name) in features:
+            continue
+        if splits_by_network(name, labels, rows.timestamps[used], rows.numbers["requests"][used]):
             raise InputError(
                 "bad-column",
                 f"{rows.raw.name} is split by {name!r}, so one request may be counted several times. Export it "
@@ -171,13 +189,15 @@ def _convert_money(rows: DatedRows) -> Terms:
     money = raw.options.money
     column = raw.need(money.currency_column, "--currency-column") if money.currency_column else raw.get("currency")
     stated = None if column else rows.stated_currency
+
     priced = {role: rows.roles[role] for role in MONEY if role in rows.roles}
     options = raw.options.changed(currency=stated, rate=None) if stated else raw.options
     conversion = conversion_of(rows.sample, Layout(options), rows.spelling, column, list(priced.values()))
     spelling = rows.sample.spelling | raw.options.files.spelling
     terms = Terms(money.currency or conversion.currency, "cpm", money.rate, spelling=spelling)
-    for role, own in priced.items():
-        rate = conversion.rates_for(rows.cells, own) * terms.rate_of(stated, raw.name)
+
+    for role, prices in priced.items():
+        rate = conversion.rates_for(rows.cells, prices) * terms.rate_of(stated, raw.name)
         rows.numbers[role] *= np.where(np.greater(rate, 0), rate, np.nan)
     if column:
         rows.roles["currency"] = column
@@ -185,31 +205,46 @@ def _convert_money(rows: DatedRows) -> Terms:
 
 
 def _leave_out_unknown(rows: DatedRows) -> Iterator[Finding]:
-    """An empty cell is not 0. Its day goes too, unless it is small: cells that earned nothing may be the empty ones."""
+    """Leave out the rows with an empty amount, which is not 0, and yield a finding for whole days that go.
+
+    Such a row's day goes too, unless those rows are a small part of it: the empty cells may be those that earned
+    nothing, and the rest would then flatter the day.
+    """
     for role in ("floor", "impressions"):
         if role in rows.numbers and np.isnan(rows.numbers[role]).all():
             del rows.numbers[role]
-    for role in (role for role in ("revenue", "floor", "impressions") if role in rows.numbers):
-        is_unknown = np.isnan(rows.numbers[role][rows.used])
-        requests = rows.numbers["requests"][rows.used]
-        days, day = np.unique(rows.timestamps[rows.used] // DAY, return_inverse=True)
-        is_not_in = np.bincount(day, requests * is_unknown) > _A_FEW_CELLS * np.bincount(day, requests)
-        rows.leave_out(f"unknown-{role}", is_unknown | is_not_in[day])
-        if is_not_in.any():
-            named = ", ".join(map(str, days[is_not_in][-_NAMED_DAYS:].astype("M8[D]")))
+
+    for role in ("revenue", "floor", "impressions"):
+        if role not in rows.numbers:
+            continue
+        used = rows.used
+        is_unknown = np.isnan(rows.numbers[role][used])
+        requests = rows.numbers["requests"][used]
+        days, day = np.unique(rows.timestamps[used] // DAY, return_inverse=True)
+        is_incomplete = np.bincount(day, requests * is_unknown) > _MOST_UNKNOWN_SHARE * np.bincount(day, requests)
+        rows.leave_out(f"unknown-{role}", is_unknown | is_incomplete[day])
+        if is_incomplete.any():
             yield Finding(
                 "day-left-out",
                 "The column {column!r} has empty cells on {days}, so that is left out. Export it again once the "
                 "figures are in, or write 0 where there was nothing.",
-                {"column": rows.roles[role].name, "days": named + " and earlier" * int(is_not_in.sum() > _NAMED_DAYS)},
+                {"column": rows.roles[role].name, "days": _name_days(days[is_incomplete])},
             )
 
 
+def _name_days(days: Ints) -> str:
+    latest = ", ".join(map(str, days[-_NAMED_DAYS:].astype("M8[D]")))
+    return f"{latest} and earlier" if len(days) > _NAMED_DAYS else latest
+
+
 def _vendors_remarks(rows: DatedRows) -> Iterator[Finding]:
-    for warning in (own for listed in rows.about_the_file("footer.warnings") for own in listed):
-        text = " ".join(filter(None, map(str, warning.values() if isinstance(warning, dict) else [warning])))
+    """Yield a finding for each warning in the file's footer, and one if the footer says that rows are missing."""
+    for warning in chain.from_iterable(rows.about_the_file("footer.warnings")):
+        parts = warning.values() if isinstance(warning, dict) else [warning]
+        text = " ".join(filter(None, map(str, parts)))
         template = "The report's source warns: {text!r}. Export it again once its figures are final."
-        yield Finding("vendor-warning", template, {"text": text[:200]}, allows="experiment")
+        yield Finding("vendor-warning", template, {"text": text[:_QUOTED_CHARACTERS]}, allows="experiment")
+
     matching = sum(int(count) for count in rows.about_the_file("footer.matchingRowCount") if str(count).isdecimal())
     if matching > len(rows.cells):
         template = "The report's source had {count:,} rows, and sent only a part of them. Export fewer days at a time."
@@ -220,8 +255,12 @@ def _column_roles(rows: DatedRows) -> Iterator[ColumnRole]:
     raw = rows.raw
     inputs = raw.options.inputs
     role_of = {column: role for role, column in rows.roles.items()}
-    named, excluded = (set(map(raw.get, names or ())) for names in (inputs.features, inputs.exclude))
-    for column in (column for column in raw.columns if not pa.types.is_struct(column.type)):  # whose keys are columns
+    named = set(map(raw.get, inputs.features or ()))
+    excluded = set(map(raw.get, inputs.exclude or ()))
+
+    for column in raw.columns:
+        if pa.types.is_struct(column.type):  # its keys are columns of their own
+            continue
         name = column.name
         if column in role_of:
             yield ColumnRole(name, role_of[column], why_found(role_of[column], raw.options))
@@ -247,16 +286,16 @@ def _audit(rows: DatedRows, terms: Terms) -> Audit:
         files=rows.raw.files,
         rows=len(rows.cells),
         auctions=len(rows.used),
-        dropped={reason: int(own.sum()) for reason, own in sorted(rows.reasons.rows.items())},
+        dropped={reason: int(marked.sum()) for reason, marked in sorted(rows.reasons.rows.items())},
         currency=terms.currency,
         price_unit="cpm",
         first_time=first_time,
         last_time=last_time,
         columns=columns,
-        features=[own.name for own in columns if own.role == "label"],
-        not_features={own.name: own.why for own in columns if own.role == UNUSED},
+        features=[column.name for column in columns if column.role == "label"],
+        not_features={column.name: column.why for column in columns if column.role == UNUSED},
         format="table",
         encoding=rows.raw.encodings,
-        totals={role: sums.get(role) for role in (*COUNTS, "revenue")},
+        totals={role: sums.get(role) for role in SUMS},
         time_zone=next(iter(rows.about_the_file("header.reportingTimeZone")), None),
     )

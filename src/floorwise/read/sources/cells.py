@@ -17,6 +17,8 @@ import pyarrow.compute as pc
 from floorwise.core.arrays import Bytes, Codes, Ints, Mask
 from floorwise.core.columns import fold
 
+_LARGEST_PLAIN_INTEGER = 1e16  # from here on, Python too writes a float with an exponent
+
 
 @dataclass(frozen=True)
 class Field:
@@ -80,13 +82,13 @@ class Cells:
         """Return the parts' rows, one part after another."""
         if len(parts) == 1:
             return parts[0]
+
+        columns = [_concatenate([part.columns[index] for part in parts]) for index in range(len(parts[0].columns))]
+        numbers = np.concatenate([part.numbers for part in parts])
+        files = None if parts[0].files is None else np.concatenate([cast(Codes, part.files) for part in parts])
         starts = accumulate(map(len, parts), initial=0)
-        return cls(
-            [_joined([part.columns[index] for part in parts]) for index in range(len(parts[0].columns))],
-            np.concatenate([part.numbers for part in parts]),
-            None if parts[0].files is None else np.concatenate([cast(Codes, part.files) for part in parts]),
-            tuple(start + row for part, start in zip(parts, starts, strict=False) for row in part.last),
-        )
+        last = tuple(start + row for part, start in zip(parts, starts, strict=False) for row in part.last)
+        return cls(columns, numbers, files, last)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -99,7 +101,7 @@ class Cells:
         return Cells([decoded(array.take(rows)) for array in self.columns], self.numbers[rows])
 
 
-def _joined(arrays: list[pa.Array]) -> pa.Array:
+def _concatenate(arrays: list[pa.Array]) -> pa.Array:
     is_alike = all(array.type == arrays[0].type for array in arrays)
     return pa.concat_arrays(arrays if is_alike else [decoded(array) for array in arrays])
 
@@ -119,6 +121,11 @@ def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
 
 
+def is_list(kind: pa.DataType) -> bool:
+    """Return whether a column's cells are lists."""
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
 def decoded(array: pa.Array) -> pa.Array:
     """Return an array without its dictionary, if it has one."""
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
@@ -136,23 +143,24 @@ def as_text(array: pa.Array) -> pa.Array:
         return pa.DictionaryArray.from_arrays(array.indices.cast(pa.int32()), as_text(array.dictionary), safe=False)
     if pa.types.is_floating(kind):
         numbers = array.to_numpy(zero_copy_only=False).astype(np.float64)
-        is_whole = (np.abs(numbers) < 1e16) & (numbers == np.trunc(numbers))
+        is_whole = (np.abs(numbers) < _LARGEST_PLAIN_INTEGER) & (numbers == np.trunc(numbers))
         integers = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
         return pc.if_else(pa.array(is_whole, mask=np.isnan(numbers)), integers, array.cast(pa.string()))
     if pa.types.is_timestamp(kind):
         text = array.cast(pa.timestamp(kind.unit)).cast(pa.string())
-        return pc.replace_substring_regex(text, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
+        return pc.replace_substring_regex(text, r"(\.\d*[1-9])0+$|\.0+$", r"\1")  # no zeros at a fraction's end
     if not isinstance(kind, pa.BaseExtensionType):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return array.cast(pa.string())
     return pa.array([None if value is None else str(value) for value in array.to_pylist()], pa.string())
 
 
-def _coded(array: pa.Array) -> tuple[Codes, list[str]]:
+def _encode(array: pa.Array) -> tuple[Codes, list[str]]:
     """Return each cell's place among the column's distinct texts, and those texts. The last is for a missing cell."""
     coded = as_text(array).dictionary_encode()
     codes = coded.indices.fill_null(len(coded.dictionary)) if coded.null_count else coded.indices
-    return codes.to_numpy(), [*((text or "").strip() for text in coded.dictionary.to_pylist()), ""]
+    texts = [(text or "").strip() for text in coded.dictionary.to_pylist()]
+    return codes.to_numpy(), [*texts, ""]
 
 
 def by_text(array: pa.Array, read: Callable[[str], Any], dtype: Any = np.bool_) -> Any:
@@ -160,7 +168,7 @@ def by_text(array: pa.Array, read: Callable[[str], Any], dtype: Any = np.bool_) 
 
     It is called once for each distinct text, so plain Python is quick enough.
     """
-    codes, texts = _coded(array)
+    codes, texts = _encode(array)
     return np.array([read(text) for text in texts], dtype)[codes]
 
 
@@ -171,7 +179,7 @@ def is_among(array: pa.Array, words: Collection[str]) -> Mask:
 
 def count_texts(array: pa.Array) -> Counter[str]:
     """Count each trimmed text among the cells that are not empty."""
-    codes, texts = _coded(array)
+    codes, texts = _encode(array)
     counts = Counter[str]()
     for text, count in zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
         if text and count:
@@ -193,31 +201,24 @@ def text_buffers(array: pa.Array) -> tuple[Codes, Bytes]:
     return np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset), np.frombuffer(data or b"", np.uint8)
 
 
-def is_list(kind: pa.DataType) -> bool:
-    """Return whether a column's cells are lists."""
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
-
-
 def flattened(batch: pa.RecordBatch, names: list[str], bid: str) -> pa.RecordBatch:
     """Return a batch under these names, with each key of its objects as a column too, such as ``page.site``.
 
     Where the column ``bid`` lies inside a list of objects, as ``bids.price`` does, each object gets a row. An empty
     list gets one empty row.
     """
-    columns = list(zip(names, batch.columns, strict=True))
-    at = 0
-    while at < len(columns):
-        name, array = columns[at]
-        holds_bids = fold(bid).startswith(fold(name) + ".") or fold(bid) == fold(name)
+    names = list(names)
+    arrays = list(batch.columns)
+    for index, name in enumerate(names):  # the lists grow on the way, so objects within objects are reached too
+        array = arrays[index]
+        holds_bids = fold(bid) == fold(name) or fold(bid).startswith(fold(name) + ".")
         if holds_bids and is_list(array.type) and pa.types.is_struct(array.type.value_type):
             parents, array = _one_row_each(array)
-            columns = [
-                (known, array if index == at else old.take(parents)) for index, (known, old) in enumerate(columns)
-            ]
+            arrays = [array if place == index else other.take(parents) for place, other in enumerate(arrays)]
         if pa.types.is_struct(array.type):
-            columns += [(f"{name}.{key.name}", inner) for key, inner in zip(array.type, array.flatten(), strict=True)]
-        at += 1
-    return pa.record_batch([array for _, array in columns], names=[name for name, _ in columns])
+            names.extend(f"{name}.{key.name}" for key in array.type)
+            arrays.extend(array.flatten())
+    return pa.record_batch(arrays, names=names)
 
 
 def _one_row_each(lists: pa.Array) -> tuple[Ints, pa.Array]:

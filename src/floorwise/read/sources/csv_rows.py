@@ -1,4 +1,8 @@
-"""The rows of a CSV or TSV file, as batches of text."""
+"""The rows of a CSV or TSV file, as batches of text.
+
+The file is cut into blocks of whole rows. Arrow parses each block that is regular, which is fast, and Python's ``csv``
+parses the others, which is forgiving and can say on which line a row is broken.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -16,10 +19,10 @@ import pyarrow.csv
 from floorwise.core.errors import InputError
 from floorwise.read.files import caps
 from floorwise.read.files.delimited import TOTAL, Dialect
-from floorwise.read.files.text import BLOCK, open_text
+from floorwise.read.files.text import BLOCK, MEND_THE_PLACE, TextFile
 
 
-def csv_batches(path: Path, encoding: str, dialect: Dialect, name: str) -> Iterator[pa.RecordBatch]:
+def csv_batches(file: TextFile, dialect: Dialect) -> Iterator[pa.RecordBatch]:
     """Yield the rows under the header, with every cell as text. An empty cell is null."""
     schema = pa.schema((str(index), pa.string()) for index in range(len(dialect.header)))
     options = {
@@ -29,28 +32,32 @@ def csv_batches(path: Path, encoding: str, dialect: Dialect, name: str) -> Itera
             column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
         ),
     }
-    with open_text(path, encoding) as text:
-        for index, block in enumerate(_blocks(text, dialect, name)):
+    with file.open() as text:
+        for index, block in enumerate(_blocks(text, dialect, file.name)):
             table = _regular_rows(block, options)
             if table is None:
                 try:
                     table = _irregular_rows(block, dialect, schema)
                 except _BrokenRow as broken:
-                    line = _lines_before(path, encoding, dialect, index) + broken.line
-                    remedy = "It may be cut short or damaged: mend that place, or export it again."
-                    raise InputError("bad-file", f"{name}, line {line}: {broken.cause}. {remedy}") from None
+                    line = _lines_before(file, dialect, index) + broken.line
+                    raise InputError(
+                        "bad-file", f"{file.name}, line {line}: {broken.cause}. {MEND_THE_PLACE}"
+                    ) from None
             yield from table.to_batches()
 
 
 def _blocks(text: IO[str], dialect: Dialect, name: str) -> Iterator[str]:
     """Yield the text under the header in blocks of whole rows. A block does not end inside quotes."""
     for _ in islice(csv.reader(iter(text.readline, ""), delimiter=dialect.delimiter), dialect.skip):
-        pass
+        pass  # the header, and any titles above it
+
     while block := text.read(BLOCK):
         rest = [text.readline(caps.CSV_LINE_BYTES)]
-        if len(block) - block.rfind("\n") - 1 + len(rest[0]) > caps.CSV_LINE_BYTES:
+        started = len(block) - block.rfind("\n") - 1  # the part of the last line that lies in the block
+        if started + len(rest[0]) > caps.CSV_LINE_BYTES:
             limit = caps.CSV_LINE_BYTES >> 20
             raise InputError("too-large", f"{name} has a line over the limit of {limit} MiB. Mend or remove it.")
+
         quotes = _count_quotes(block) + _count_quotes(rest[0])
         room = caps.CSV_LINE_BYTES
         while quotes % 2 and room > 0 and rest[-1]:  # a stray quote, as in 5" disk, never closes
@@ -70,11 +77,13 @@ def _regular_rows(block: str, options: dict[str, Any]) -> pa.Table | None:
         table = pyarrow.csv.read_csv(pa.py_buffer(block.encode()), **options)
     except pa.ArrowInvalid:
         return None
+
     quotes = _count_quotes(block)
-    delimiter = options["parse_options"].delimiter
-    if quotes and (quotes % 2 or len(table) < block.count("\n") or f'{delimiter} "' in block):
-        return None
-    return table
+    if not quotes:
+        return table
+    has_joined_lines = len(table) < block.count("\n")
+    has_space_before_quote = f'{options["parse_options"].delimiter} "' in block
+    return None if quotes % 2 or has_joined_lines or has_space_before_quote else table
 
 
 @dataclass
@@ -102,7 +111,7 @@ def _irregular_rows(block: str, dialect: Dialect, schema: pa.Schema) -> pa.Table
     return pa.table([[cells[index] or None for cells in rows] for index in range(width)], schema=schema)
 
 
-def _lines_before(path: Path, encoding: str, dialect: Dialect, index: int) -> int:
+def _lines_before(file: TextFile, dialect: Dialect, index: int) -> int:
     """Count the lines before a block. Only an error needs that, so the first reading does not."""
-    with open_text(path, encoding) as text:
+    with file.open() as text:
         return dialect.skip + sum(block.count("\n") for block in islice(_blocks(text, dialect, ""), index))

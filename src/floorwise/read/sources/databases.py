@@ -22,7 +22,8 @@ from floorwise.read.sources.cells import is_numeric, is_time
 from floorwise.read.sources.duck import identifier
 from floorwise.read.sources.paths import sqlite_file
 
-_BATCH = 1 << 16
+_BATCH_ROWS = 1 << 16
+_QUOTED_CHARACTERS = 400  # of the database's own message
 #: PostgreSQL's exact numbers. They are fetched as text, since a float would round an id of 19 digits.
 _EXACT = {"numeric": "::text", "money": "::numeric::text"}
 
@@ -40,48 +41,53 @@ def save_query(url: str, copy: Path, options: FileOptions) -> None:
         raise InputError("bad-option", f"Say which rows of {url} to read, with either --table NAME or --query SQL.")
     if options.sheet or options.columns:
         raise InputError("bad-option", f"{url} is a database, which has no use for --sheet or --columns. Leave it out.")
-    sql = options.query or f"SELECT * FROM {'.'.join(map(identifier, (options.table or '').split('.')))}"
+
+    table = ".".join(map(identifier, (options.table or "").split(".")))
+    sql = options.query or f"SELECT * FROM {table}"
     step(f"Querying {redacted(url)}")
     if scheme == "sqlite":
-        with _asking(url, sqlite3.Error):
-            _from_sqlite(sqlite_file(url), sql, copy, options.decimal)
+        with _plain_errors(url, sqlite3.Error):
+            _save_sqlite(sqlite_file(url), sql, copy, options.decimal)
         return
+
     need_extra("database", "adbc_driver_manager", "adbc_driver_postgresql")
     from adbc_driver_postgresql import dbapi
 
-    with _asking(url, dbapi.Error), dbapi.connect(url) as connection, connection.cursor() as cursor:
-        _from_postgres(cursor, sql, copy)
+    with _plain_errors(url, dbapi.Error), dbapi.connect(url) as connection, connection.cursor() as cursor:
+        _save_postgres(cursor, sql, copy)
 
 
 @contextmanager
-def _asking(url: str, failure: type[Exception]) -> Iterator[None]:
+def _plain_errors(url: str, failure: type[Exception]) -> Iterator[None]:
     try:
         yield
     except (failure, pa.ArrowException, OSError) as error:
-        cause = " ".join(without_secrets(str(error), url).split())
-        raise InputError(
-            "bad-source",
-            f"Cannot read {url}: {cause[:400].rstrip('.')}. Check the address, your credentials and the query.",
-        ) from None
+        cause = " ".join(without_secrets(str(error), url).split())[:_QUOTED_CHARACTERS].rstrip(".")
+        remedy = "Check the address, your credentials and the query."
+        raise InputError("bad-source", f"Cannot read {url}: {cause}. {remedy}") from None
 
 
-def _from_postgres(cursor: Any, sql: str, copy: Path) -> None:
-    """Have the server write as text whatever Arrow would give as raw bytes or in another unit."""
+def _save_postgres(cursor: Any, sql: str, copy: Path) -> None:
+    """Save a query's rows. The server casts to text what Arrow would give as raw bytes or in another unit."""
     rows = f"({_without_ending(sql)}) AS given"
     schema = cursor.adbc_execute_schema(f"SELECT * FROM {rows}")
     keys = [f"c{index}" for index in range(len(schema))]
     rows += f" ({', '.join(keys)})"
+
+    # Joining one row to none gives a row of nulls, which have the columns' types even if the query finds nothing.
     types = ", ".join(f"pg_typeof({key})::text" for key in keys)
     cursor.execute(f"SELECT {types} FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM {rows} LIMIT 0) AS nothing ON true")
     kinds = cursor.fetchone()
+
     selected = []
     for key, column, kind in zip(keys, schema, kinds, strict=True):
         is_plain = is_numeric(column.type) or is_time(column.type) or kind in ("boolean", "text")
         cast = _EXACT.get(kind, "" if is_plain else "::text")
         selected.append(f"{key}{cast} AS {identifier(column.name)}")
     cursor.execute(f"SELECT {', '.join(selected)} FROM {rows}")
-    exact = [column.name for column, kind in zip(schema, kinds, strict=True) if kind in _EXACT or kind.endswith("[]")]
-    write_parquet(cursor.fetch_record_batch(), copy, exact)
+
+    untyped = [column.name for column, kind in zip(schema, kinds, strict=True) if kind in _EXACT or kind.endswith("[]")]
+    write_parquet(cursor.fetch_record_batch(), copy, untyped)
 
 
 def _without_ending(sql: str) -> str:
@@ -89,14 +95,15 @@ def _without_ending(sql: str) -> str:
     import sqlglot
 
     try:
-        tokens = [token for token in sqlglot.tokenize(sql, "postgres") if token.text != ";" or token.start != token.end]
+        tokens = sqlglot.tokenize(sql, "postgres")
     except sqlglot.TokenError:
         return sql  # the server will say what is wrong
-    return sql[: tokens[-1].end + 1] if tokens else sql
+    kept = [token for token in tokens if token.token_type != sqlglot.TokenType.SEMICOLON]
+    return sql[: kept[-1].end + 1] if kept else sql
 
 
-def _from_sqlite(file: Path, sql: str, copy: Path, decimal: Mark | None) -> None:
-    """Any cell may have any type, so all are saved as text. A column that holds a number anywhere may be a measure."""
+def _save_sqlite(file: Path, sql: str, copy: Path, decimal: Mark | None) -> None:
+    """Save a query's rows as text, since any cell may have any type. A column with any number may be a measure."""
     with closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as connection:
         cursor = connection.execute(sql)
         schema = pa.schema((column[0], pa.string()) for column in cursor.description or ())
@@ -107,7 +114,7 @@ def _from_sqlite(file: Path, sql: str, copy: Path, decimal: Mark | None) -> None
             return with_mark(text, decimal) if text and isinstance(value, float) else text
 
         def batches() -> Iterator[pa.RecordBatch]:
-            while rows := cursor.fetchmany(_BATCH):
+            while rows := cursor.fetchmany(_BATCH_ROWS):
                 columns = list(zip(*rows, strict=True))
                 for name, cells in zip(schema.names, columns, strict=True):
                     if {int, float} & set(map(type, cells)):
@@ -123,5 +130,5 @@ def write_parquet(batches: pa.RecordBatchReader, copy: Path, untyped: Collection
         copy, batches.schema, compression="lz4", use_dictionary=False, write_statistics=False
     ) as writer:
         for batch in batches:
-            writer.write_batch(batch, row_group_size=_BATCH)
+            writer.write_batch(batch, row_group_size=_BATCH_ROWS)
         writer.add_key_value_metadata({UNTYPED: json.dumps(sorted(untyped))})

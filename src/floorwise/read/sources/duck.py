@@ -15,9 +15,13 @@ import pyarrow as pa
 
 from floorwise.core.errors import InputError
 from floorwise.core.threads import thread_count
+from floorwise.read.files.text import MEND_THE_PLACE
 from floorwise.read.sources.spill import scratch_folder
 
-_LEAST_PER_THREAD = 200 * 10**6
+_LEAST_PER_THREAD = 200 * 10**6  # bytes
+_QUOTED_CHARACTERS = 160  # of each line of DuckDB's own message
+#: Arrow passes on DuckDB's errors as text, so they are known by these words.
+_STREAM_ERRORS = {"INTERRUPT": KeyboardInterrupt, "Out of Memory": MemoryError, "No space left": OSError}
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,11 @@ class Database:
         """Return a query's one row, or an empty tuple."""
         return next(iter(self.rows(sql)), ())
 
+    def append(self, table: str, file: int, rows: pa.Table) -> None:
+        """Add rows to a table whose first column is the number of their file."""
+        self.connection.register("added", rows)
+        self.run(f"INSERT INTO {table} SELECT {file}, * FROM added")
+
     def batches(self, sql: str, rows: int, frame: Any = None) -> Iterator[pa.RecordBatch]:
         """Yield a query's rows in order, while the connection stays free for others. It may read a pandas ``frame``."""
         with self.connection.cursor() as cursor:
@@ -63,10 +72,9 @@ class Database:
                 cursor.register("frame", frame)
             try:
                 yield from cursor.sql(sql).to_arrow_reader(rows)
-            except OSError as error:  # Arrow passes on DuckDB's errors as text
-                kinds = {"INTERRUPT": KeyboardInterrupt, "Out of Memory": MemoryError, "No space left": OSError}
-                kind = next((kind for words, kind in kinds.items() if words in str(error)), duckdb.IOException)
-                raise kind(str(error)) from None
+            except OSError as error:
+                kinds = (kind for words, kind in _STREAM_ERRORS.items() if words in str(error))
+                raise next(kinds, duckdb.IOException)(str(error)) from None
 
 
 @contextmanager
@@ -108,8 +116,8 @@ def reading(name: str) -> Iterator[None]:
             raise
         if "No space left" in str(error):
             raise OSError("The temporary folder is full; TMPDIR names another") from None
+
         text = re.sub(r"^[A-Za-z ]*Error: | in file \"[^\"]*\"", "", str(error))
         lines = [line.strip().rstrip(".") for line in re.split(r"Possible|Try |\n\n", text)[0].splitlines()]
-        cause = "; ".join(line[:160] for line in lines if line and not line.startswith("Original Line"))
-        remedy = "It may be cut short or damaged: mend that place, or export it again."
-        raise InputError("bad-file", f"{name} cannot be read: {cause}. {remedy}") from None
+        cause = "; ".join(line[:_QUOTED_CHARACTERS] for line in lines if line and not line.startswith("Original Line"))
+        raise InputError("bad-file", f"{name} cannot be read: {cause}. {MEND_THE_PLACE}") from None

@@ -14,28 +14,27 @@ from typing import Any
 
 import pyarrow as pa
 
-from floorwise.core.errors import InputError
 from floorwise.read.files import caps
-from floorwise.read.files.entries import lines
-from floorwise.read.files.text import open_text
+from floorwise.read.files.entries import lines, over_json_limits
+from floorwise.read.files.text import TextFile
 from floorwise.read.sources.duck import Database, file_literal, literal, reading
 
+_BATCH_ROWS = 1 << 15
 _DEEPEST = 5  # levels of nested objects that become columns
 
 
 @dataclass(frozen=True)
 class JsonTable:
-    """Every key of every row is read, and as text, so that no type is guessed from the first rows."""
+    """A file of JSON rows. Every key of every row is read as text, so that no type is guessed from the first rows."""
 
     db: Database
-    path: Path
-    encoding: str
-    name: str
+    file: TextFile
     is_array: bool
 
     @cached_property
     def structure(self) -> dict[str, Any]:
         """The keys of the rows, as DuckDB's ``json_transform`` takes them."""
+        # Brackets inside strings are no nesting. Removing strings is slow, so it is done only for rows that look deep.
         deep = literal(rf"([\[{{][^\]}}]*){{{caps.NESTING + 1}}}")
         unquoted = "regexp_replace(json, '\"([^\"\\\\]|\\\\.)*\"', '', 'g')"
         is_over = (
@@ -48,10 +47,7 @@ class JsonTable:
                 f"bool_or(is_over) FROM (SELECT json, {is_over} AS is_over FROM {objects})"
             )
         if any_over:
-            limits = f"{caps.LINE_BYTES >> 20} MiB or {caps.NESTING} levels"
-            raise InputError(
-                "too-large", f"{self.name} has an entry over the limit of {limits}. Check that it is the right file."
-            )
+            raise over_json_limits(f"{self.file.name} has an entry")
         keys = _as_text(json.loads(structure or "{}"), _DEEPEST)
         return keys if isinstance(keys, dict) else {}
 
@@ -64,24 +60,24 @@ class JsonTable:
         """Yield the rows."""
         shape = literal(json.dumps(self.structure))
         with self._objects() as objects:
-            for batch in self.db.batches(f"SELECT json_transform(json, {shape}) FROM {objects}", 1 << 15):
+            for batch in self.db.batches(f"SELECT json_transform(json, {shape}) FROM {objects}", _BATCH_ROWS):
                 yield pa.record_batch(batch[0].flatten(), names=list(self.structure))
 
     @contextmanager
     def _objects(self) -> Iterator[str]:
         """Yield SQL for the rows. DuckDB needs them in a plain UTF-8 file, with none over the limit."""
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.db.scratch) as copy:
-            with open_text(self.path, self.encoding) as text:
+            with self.file.open() as text:
                 if self.is_array:
                     shutil.copyfileobj(text, copy)
                 else:
-                    copy.writelines(line for _, line in lines(text, self.name))
+                    copy.writelines(line for _, line in lines(text, self.file.name))
             copy.flush()
-            with reading(self.name):
-                yield (
-                    f"read_json_objects({file_literal(Path(copy.name))}, hive_partitioning = false, format = "
-                    f"'{'array' if self.is_array else 'newline_delimited'}', maximum_object_size = {caps.LINE_BYTES})"
-                )
+
+            layout = "array" if self.is_array else "newline_delimited"
+            settings = f"hive_partitioning = false, format = '{layout}', maximum_object_size = {caps.LINE_BYTES}"
+            with reading(self.file.name):
+                yield f"read_json_objects({file_literal(Path(copy.name))}, {settings})"
 
 
 def _as_text(structure: Any, depth: int) -> Any:

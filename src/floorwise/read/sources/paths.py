@@ -29,19 +29,19 @@ def expand(sources: PathLike | Iterable[PathLike]) -> list[Path]:
             if not os.access(path, os.R_OK):
                 raise InputError("missing-file", f"Cannot read {path}: permission denied.")
             status = path.stat()
-            found.setdefault((status.st_dev, status.st_ino) if status.st_ino else path.resolve(), path)
+            identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()  # the same for two links
+            found.setdefault(identity, path)
     if not found:
         raise InputError("missing-file", "No log was named. Give one or more files, or a pattern.")
     return sorted(found.values())
 
 
 def _matches(path: Path, name: str) -> list[Path]:
-
+    """Return the files that one path, folder or pattern names."""
     if path.is_file():
         return [path]
     if path.is_dir():
-        inside = ((file, file.relative_to(path).parts) for file in path.rglob("*"))
-        candidates = [file for file, parts in inside if not any(part.startswith((".", "_")) for part in parts)]
+        candidates = [file for file in path.rglob("*") if not _is_hidden(file.relative_to(path))]
     elif path.exists():
         raise InputError(
             "bad-file", f"{name} is a pipe or a device. Name - to read standard input, or save the log to a file first."
@@ -54,12 +54,18 @@ def _matches(path: Path, name: str) -> list[Path]:
     return files
 
 
+def _is_hidden(path: Path) -> bool:
+    """Return whether a path is hidden, or is a writer's bookkeeping, such as Spark's ``_SUCCESS``."""
+    return any(part.startswith((".", "_")) for part in path.parts)
+
+
 def without_copies(paths: list[Path]) -> tuple[list[Path], dict[str, int]]:
     """Return the distinct files; and for each other one, the place among those of the file that it repeats."""
     kept: list[Path] = []
     by_size: dict[object, list[int]] = {}
     copies = {}
     for path in paths:
+        # Equal files in different partitions hold different rows.
         alike = by_size.setdefault((path.stat().st_size, *partition_of(path).items()), [])
         original = next((index for index in alike if filecmp.cmp(kept[index], path, shallow=False)), None)
         if original is None:
@@ -72,8 +78,12 @@ def without_copies(paths: list[Path]) -> tuple[list[Path], dict[str, int]]:
 
 def partition_of(path: Path) -> dict[str, str | None]:
     """Return the columns that Hive folders, such as geo=de, give to a file in them."""
-    pairs = (re.fullmatch(r"(\w[\w .-]*)=([^=]*)", part) for part in path.parts[:-1])
-    return {pair[1]: None if pair[2] == "__HIVE_DEFAULT_PARTITION__" else unquote(pair[2]) for pair in pairs if pair}
+    columns = {}
+    for folder in path.parts[:-1]:
+        if match := re.fullmatch(r"(\w[\w .-]*)=([^=]*)", folder):
+            name, value = match.groups()
+            columns[name] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+    return columns
 
 
 def local_files(sources: Iterable[str]) -> list[Path]:

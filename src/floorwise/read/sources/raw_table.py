@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +14,12 @@ from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.progress import step
 from floorwise.read.files import caps
-from floorwise.read.formats.flat import event_schema
-from floorwise.read.formats.ocds import stage_processes
 from floorwise.read.options import LogOptions
-from floorwise.read.sources.batches import Source, open_file, open_frame
-from floorwise.read.sources.cells import Cells, Field, as_text, decoded, flattened, is_text
+from floorwise.read.sources.batches import Source
+from floorwise.read.sources.cells import Cells, Field, as_text, decoded, is_text
 from floorwise.read.sources.duck import Database
-from floorwise.read.sources.paths import expand, partition_of, without_copies
-from floorwise.read.sources.remote import Fetched
+
+_FULL_ENOUGH = 0.75  # of the size asked for. A chunk with this many rows takes no further batch
 
 
 @dataclass
@@ -40,6 +36,8 @@ class RawTable:
         Each file's rows, as far as it has been read.
     copies : dict
         Files that were left out, and the file that each repeats.
+    format : str or None
+        The format that the files share. It is None if all are empty.
     """
 
     db: Database
@@ -49,10 +47,11 @@ class RawTable:
     copies: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.columns, self._places = _united(self.sources, self.files)
+        self.columns, self._places = _unite_columns(self.sources, self.files)
         self.counts = [0] * len(self.sources)
         self._by_name = {fold(column.name): column for column in reversed(self.columns)}
-        self._by_name |= {_spaced(column.name): column for column in self.columns}
+        self._by_name |= {column_key(column.name): column for column in self.columns}
+
         formats = {source.format: name for source, name in zip(self.sources, self.files, strict=True) if source.format}
         if len(formats) > 1:
             listing = ", and ".join(f"{name} is a {format} log" for format, name in formats.items())
@@ -77,7 +76,7 @@ class RawTable:
 
     def get(self, name: str) -> Field | None:
         """Return the column of that name, whatever its case or padding."""
-        return self._by_name.get(_spaced(name)) or self._by_name.get(fold(name))
+        return self._by_name.get(column_key(name)) or self._by_name.get(fold(name))
 
     def need(self, name: str, role: str) -> Field:
         """Return a column that every file with rows must have, and have only once."""
@@ -111,29 +110,38 @@ class RawTable:
     def chunks(self, size: int) -> Generator[Cells, None, None]:
         """Yield all the rows, about ``size`` at a time, and at least once. Small files share a chunk."""
         waiting: list[Cells] = []
-        number = 0
+        next_row = 0
         for index, source in enumerate(self.sources):
             step(f"Reading {self.files[index]}")
-            first = number
-            for batch in (whole.slice(at, size) for whole in source.batches() for at in range(0, len(whole), size)):
-                if sum(map(len, waiting)) >= 0.75 * size:
+            first_row = next_row
+            for batch in _slices(source, size):
+                if sum(map(len, waiting)) >= _FULL_ENOUGH * size:
                     yield Cells.joined(waiting)
                     waiting = []
+
+                arrays = conform(batch, self._places[index], self.columns)
                 files = np.full(len(batch), index, np.int32) if len(self.sources) > 1 else None
-                waiting.append(Cells(self.conformed(batch, index), np.arange(number, number + len(batch)), files))
-                number += len(batch)
-                self.counts[index] = max(self.counts[index], number - first)
-            if number > first:
-                waiting[-1] = replace(waiting[-1], last=tuple(range(len(waiting[-1]))[-2:]))
-        yield Cells.joined(waiting or [Cells([pa.nulls(0, column.type) for column in self.columns], np.arange(0))])
+                waiting.append(Cells(arrays, np.arange(next_row, next_row + len(batch)), files))
+                next_row += len(batch)
+                self.counts[index] = max(self.counts[index], next_row - first_row)
 
-    def conformed(self, batch: pa.RecordBatch, index: int) -> list[pa.Array]:
-        """Return a batch of that file with every column of the table, in the table's types."""
-        return conformed(batch, self._places[index], self.columns)
+            if next_row > first_row:  # a file's last two rows may be totals
+                last_two = range(len(waiting[-1]))[-2:]
+                waiting[-1] = replace(waiting[-1], last=tuple(last_two))
+
+        if not waiting:
+            waiting = [Cells([pa.nulls(0, column.type) for column in self.columns], np.arange(0))]
+        yield Cells.joined(waiting)
 
 
-def conformed(batch: pa.RecordBatch, places: Mapping[int, int], columns: list[Field]) -> list[pa.Array]:
-    """Return an array for each column. ``places`` says, by a column's index, where the batch has it."""
+def _slices(source: Source, size: int) -> Iterator[pa.RecordBatch]:
+    for batch in source.batches():
+        for start in range(0, len(batch), size):
+            yield batch.slice(start, size)
+
+
+def conform(batch: pa.RecordBatch, places: Mapping[int, int], columns: list[Field]) -> list[pa.Array]:
+    """Return an array of each column's type. ``places`` says, by a column's index, where the batch has it."""
     arrays = batch.columns
 
     def cells(column: Field) -> pa.Array:
@@ -145,8 +153,8 @@ def conformed(batch: pa.RecordBatch, places: Mapping[int, int], columns: list[Fi
     return [cells(column) for column in columns]
 
 
-def _spaced(name: str) -> str:
-    """Two columns of a log are one if this is the same for their names."""
+def column_key(name: str) -> str:
+    """Return a name without its case and its kind of spacing. Columns of a log with equal keys are one column."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
@@ -155,81 +163,48 @@ def _repeat_of(name: str, number: int) -> str:
     return f"{name} #{number}"
 
 
-def _united(sources: list[Source], files: list[str]) -> tuple[list[Field], list[dict[int, int]]]:
+def _unite_columns(sources: list[Source], files: list[str]) -> tuple[list[Field], list[dict[int, int]]]:
     """Return the columns of all the sources, and for each source where it has each of them."""
     columns: dict[str, Field] = {}
     holders = defaultdict[str, set[int]](set)
-    places: list[dict[int, int]] = []
-    for index, source in enumerate(sources):
-        places.append({})
-        untyped = set(source.untyped)
-        objects = {own.name for own in source.schema if pa.types.is_struct(own.type)}
-        seen = Counter[str]()
-        for place, own in enumerate(source.schema):
-            title = own.name.strip() or f"Unnamed: {place}"
-            seen[_spaced(title)] += 1
-            if (number := seen[_spaced(title)]) > 1:
-                title = _repeat_of(title, number)
-            kind = own.type.value_type if pa.types.is_dictionary(own.type) else own.type
-            kind = pa.string() if is_text(kind) or pa.types.is_null(kind) else kind
-            is_inner = own.name.rpartition(".")[0] in objects
-            new = Field(title, len(columns), kind, own.name in untyped and kind == pa.string(), frozenset(), is_inner)
-            column = columns.setdefault(_spaced(title), new)
-            if column.type != kind or new.untyped:
-                columns[_spaced(title)] = replace(column, type=pa.string(), untyped=True)
+    places: list[dict[int, int]] = [{} for _ in sources]
+    for file, source in enumerate(sources):
+        for found in _columns_of(source):
+            key = column_key(found.name)
+            if key not in columns:
+                columns[key] = replace(found, index=len(columns))
+            elif columns[key].type != found.type or found.untyped:
+                columns[key] = replace(columns[key], type=pa.string(), untyped=True)
             if len(columns) > caps.COLUMNS:
                 raise InputError(
-                    "too-large", f"{files[index]} is over the limit of {caps.COLUMNS:,} columns. Drop some."
+                    "too-large", f"{files[file]} is over the limit of {caps.COLUMNS:,} columns. Drop some."
                 )
-            holders[_spaced(title)].add(index)
-            places[index][column.index] = place
+
+            holders[key].add(file)
+            places[file][columns[key].index] = found.index
     return [replace(column, files=frozenset(holders[key])) for key, column in columns.items()], places
 
 
-def open_raw(
-    db: Database, local: Fetched, options: LogOptions, skip_copies: bool = True, codes: Collection[str] = ()
-) -> RawTable:
-    """Open paths, or a pandas, Polars or Arrow table. Files may differ in format and in their columns."""
-    given = local.source
-    bid = options.columns.bid or "bids"
-    if not isinstance(given, str | os.PathLike | list | tuple) and hasattr(given, "columns"):
-        return RawTable(db, options, ["the dataframe"], [_flat(open_frame(db, given), bid)])
-    paths, copies = without_copies(expand(given)) if skip_copies else (expand(given), {})
-    declared = [*codes, *(options.inputs.categorical or ()), *(options.inputs.features or ())]
-    sources = [
-        _with_constants(_flat(open_file(db, path, index, options.files, declared), bid), partition_of(path))
-        for index, path in enumerate(paths)
-    ]
-    if of_tenders := [index for index, source in enumerate(sources) if source.format == "ocds"]:
-        stage_processes(db, of_tenders, event_schema(declared))
-    copies = {local.named(name): index for name, index in copies.items()}
-    return RawTable(db, options, [local.named(path) for path in paths], sources, copies)
+def _columns_of(source: Source) -> Iterator[Field]:
+    """Yield one source's columns, each under a name of its own, and with one type for every kind of text."""
+    untyped = set(source.untyped)
+    objects = {stored.name for stored in source.schema if pa.types.is_struct(stored.type)}
+    seen = Counter[str]()
+    for place, stored in enumerate(source.schema):
+        name = stored.name.strip() or f"Unnamed: {place}"
+        key = column_key(name)
+        seen[key] += 1
+        if seen[key] > 1:
+            name = _repeat_of(name, seen[key])
 
-
-def _flat(source: Source, bid: str) -> Source:
-    if not any(pa.types.is_nested(column.type) for column in source.schema):
-        return source
-    flatten = partial(flattened, names=source.schema.names, bid=bid)
-    schema = flatten(
-        pa.record_batch([pa.nulls(0, column.type) for column in source.schema], schema=source.schema)
-    ).schema
-    untyped = schema.names if len(source.untyped) == len(source.schema) else source.untyped
-    return replace(source, schema=schema, batches=lambda: map(flatten, source.batches()), untyped=untyped)
-
-
-def _with_constants(source: Source, constants: Mapping[str, str | None]) -> Source:
-    """Add the columns that a file's folders give it, unless it has them itself."""
-    own = set(map(_spaced, source.schema.names)) if constants else set()
-    added = {name: pa.scalar(value, pa.string()) for name, value in constants.items() if _spaced(name) not in own}
-    if not (added and own):
-        return source
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        for batch in source.batches():
-            arrays = [*batch.columns, *(pa.repeat(value, len(batch)) for value in added.values())]
-            yield pa.record_batch(arrays, names=[*batch.schema.names, *added])
-
-    schema = pa.schema([*source.schema, *((name, pa.string()) for name in added)])
-    return replace(
-        source, schema=schema, batches=batches, untyped=[*source.untyped, *(added if source.untyped else ())]
-    )
+        kind = stored.type.value_type if pa.types.is_dictionary(stored.type) else stored.type
+        if is_text(kind) or pa.types.is_null(kind):
+            kind = pa.string()
+        yield Field(
+            name=name,
+            index=place,
+            type=kind,
+            untyped=stored.name in untyped and kind == pa.string(),
+            files=frozenset(),
+            is_inner=stored.name.rpartition(".")[0] in objects,
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 import threading
@@ -15,18 +16,24 @@ from filelock import FileLock
 
 _PREFIX = "floorwise-scratch-"
 _LOCK = "in-use"
+_GRACE_SECONDS = 2  # a newer lock file may be one that its owner is about to take
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Yield an empty folder. Those of processes that were killed outright go now."""
-    for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCK}"):
-        with suppress(OSError):  # it is in use, or somebody else's
-            if lock.stat().st_mtime < time.time() - 2 and not lock.parent.is_symlink():
-                with FileLock(lock).acquire(blocking=False):
-                    shutil.rmtree(lock.parent)
+    """Yield an empty folder, and delete it afterwards."""
+    _remove_abandoned_folders()
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, FileLock(Path(folder) / _LOCK):
         yield Path(folder)
+
+
+def _remove_abandoned_folders() -> None:
+    """Delete the scratch folders of processes that were killed outright, whose locks nobody holds."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCK}"):
+        with suppress(OSError):  # it is in use, or somebody else's
+            if lock.stat().st_mtime < time.time() - _GRACE_SECONDS and not lock.parent.is_symlink():
+                with FileLock(lock).acquire(blocking=False):
+                    shutil.rmtree(lock.parent)
 
 
 class Spill:
@@ -44,7 +51,9 @@ class Spill:
     def add(self, heading: int, block: bytes) -> None:
         """Store a block."""
         with self._lock:
-            self._blocks[heading].append((self._file.seek(0, 2), self._file.write(block)))
+            start = self._file.seek(0, os.SEEK_END)
+            size = self._file.write(block)
+            self._blocks[heading].append((start, size))
 
     def read(self, heading: int) -> list[bytes]:
         """Return a heading's blocks."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,7 @@ from floorwise.read.sources.batches import Source
 from floorwise.read.sources.cells import Cells, Field, flattened
 from floorwise.read.sources.duck import Database
 from floorwise.read.sources.paths import expand, partition_of, without_copies
-from floorwise.read.sources.raw_table import RawTable, conformed
+from floorwise.read.sources.raw_table import RawTable, conform
 
 try:
     from py4j.protocol import Py4JJavaError
@@ -36,6 +37,25 @@ except ImportError:
 
 _NANOSECONDS = "spark.sql.legacy.parquet.nanosAsLong"
 _LOCALLY = "Convert it to Parquet or plain UTF-8 CSV, or leave out --engine spark."
+#: The words by which Spark's errors blame the input.
+_INPUT_FAULTS = ("FAILED_READ_FILE", "PATH_NOT_FOUND", "MALFORMED", "CANNOT_READ", "UNABLE_TO_INFER")
+_QUOTED_CHARACTERS = 400  # of Spark's own message
+
+# How Parquet and JSON Lines start.
+_PARQUET = "PAR1"
+_JSON = "{"
+# How much of a file the driver looks at.
+_HEAD_BYTES = 1 << 16
+_HEAD_LINES = 100
+_TAIL_BYTES = 4096
+_HEADER_PADDING = 5  # bytes, for a byte order mark and a line end
+
+
+class _FileKind(NamedTuple):
+    """What files must share to be read in one call: a CSV header, ``_PARQUET`` or ``_JSON``, and Hive's columns."""
+
+    header: str
+    partition: tuple[tuple[str, str | None], ...]
 
 
 @dataclass(frozen=True)
@@ -47,7 +67,8 @@ class AsCells:
 
     def __call__(self, batch: pa.RecordBatch) -> Cells:
         places = {column.index: column.index for column in self.columns}
-        return Cells(conformed(flattened(batch, self.names, ""), places, self.columns), np.arange(-len(batch), 0))
+        arrays = conform(flattened(batch, self.names, bid=""), places, self.columns)
+        return Cells(arrays, numbers=np.arange(-len(batch), 0))  # negative, as the rows' places are unknown
 
 
 @dataclass(frozen=True)
@@ -65,18 +86,19 @@ def open_on_spark(db: Database, source: Any, options: LogOptions) -> SparkFrame:
         raise InputError(
             "bad-option", "On Spark, logs are tables, and --rejects is not written. Leave out --engine spark."
         )
+
     name = "the DataFrame"
     is_text = False
     if not isinstance(source, DataFrame):
         paths = [os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
         name = redacted(paths[0])
-        source, is_text = _open(paths)
+        source, is_text = _open_paths(paths)
+
     frame = source.toDF(*(f"c{index}" for index in range(len(source.columns))))
-    head = frame.limit(survey_size(len(source.columns))).toArrow().combine_chunks()
-    batch = flattened(
-        pa.record_batch([column.combine_chunks() for column in head.columns], head.schema.names), source.columns, ""
-    )
-    first = Source(batch.schema, lambda: [batch], len(batch), batch.schema.names if is_text else ())
+    head = frame.limit(survey_size(len(source.columns))).toArrow()
+    arrays = [column.combine_chunks() for column in head.columns]
+    batch = flattened(pa.record_batch(arrays, head.schema.names), source.columns, bid="")
+    first = Source(batch.schema, lambda: [batch], len(batch), untyped=batch.schema.names if is_text else ())
     raw = RawTable(db, options, [name], [first])
     return SparkFrame(frame, raw, AsCells(source.columns, raw.columns))
 
@@ -94,15 +116,22 @@ def spark_session(source: Any) -> Iterator[None]:
             "Spark Connect is not supported: floorwise merges its tallies through the classic driver. Use a "
             "classic session, or pass the DataFrame's toArrow() or its Parquet files to floorwise.read_log.",
         )
-    with plain_errors(), ExitStack() as undo:
-        if not is_frame:
-            settings = SparkSession.builder.getOrCreate().conf
-            before = settings.get(_NANOSECONDS, None)
-            undo.callback(
-                lambda: settings.unset(_NANOSECONDS) if before is None else settings.set(_NANOSECONDS, before)
-            )
-            settings.set(_NANOSECONDS, "true")
+    with plain_errors(), nullcontext() if is_frame else _reading_nanoseconds():
         yield
+
+
+@contextmanager
+def _reading_nanoseconds() -> Iterator[None]:
+    settings = SparkSession.builder.getOrCreate().conf
+    before = settings.get(_NANOSECONDS, None)
+    settings.set(_NANOSECONDS, "true")
+    try:
+        yield
+    finally:
+        if before is None:
+            settings.unset(_NANOSECONDS)
+        else:
+            settings.set(_NANOSECONDS, before)
 
 
 @contextmanager
@@ -112,71 +141,82 @@ def plain_errors() -> Iterator[None]:
         yield
     except (PySparkException, Py4JJavaError) as error:
         text = str(error)
-        cause = next((line for line in text.splitlines() if "[" in line), text).rpartition("Exception: ")[2][:400]
-        if any(
-            mark in text
-            for mark in ("FAILED_READ_FILE", "PATH_NOT_FOUND", "MALFORMED", "CANNOT_READ", "UNABLE_TO_INFER")
-        ):
+        line = next((line for line in text.splitlines() if "[" in line), text)  # the error's class is in brackets
+        cause = line.rpartition("Exception: ")[2][:_QUOTED_CHARACTERS]
+        if any(fault in text for fault in _INPUT_FAULTS):
             raise InputError("bad-file", f"Spark cannot read the log: {cause} Check that it is whole.") from None
         raise OSError(f"Spark failed: {cause}") from None
 
 
-def _open(paths: list[str]) -> tuple[Any, bool]:
+def _open_paths(paths: list[str]) -> tuple[Any, bool]:
     """Return the files' rows, and whether they were text. A remote path's files must all have one header."""
     spark = SparkSession.builder.getOrCreate()
-    local = [path for path in paths if "://" not in path]
-    distinct, copies = without_copies(expand(local) if local else [])
-    for copy, index in copies.items():
-        if _first_line(spark, copy) and distinct[index].stat().st_size > len(_first_line(spark, copy)) + 5:
-            raise InputError("bad-file", f"{copy} is a copy of {distinct[index]}. Leave it out.")
-    names = [*(path for path in paths if path not in local), *map(str, distinct)]
-    alike: dict[tuple[str, tuple[tuple[str, str | None], ...]], list[str]] = {}
-    for name in names:
-        if header := _first_line(spark, name):
-            alike.setdefault(
-                ("{" if header.startswith("{") else header, tuple(partition_of(Path(name)).items())), []
-            ).append(name if "://" in name else f"file:{Path(name).resolve()}")
-    frames = []
-    for (header, partition), files in alike.items():
-        reader = spark.read.options(mode="FAILFAST", columnPruning=False)  # or a cut line would pass
-        if header == "PAR1":
-            frames.append(reader.option("mergeSchema", True).parquet(*files))
-        elif header == "{":
-            frames.append(reader.json(files, primitivesAsString=True))
-        else:
-            frames.append(
-                reader.csv(
-                    files, header=True, sep=dialect_of(header, files[0]).delimiter, escape='"', enforceSchema=False
-                )
-            )
-        frames[-1] = frames[-1].toDF(*(name.strip() for name in frames[-1].columns))
-        frames[-1] = frames[-1].withColumns(
-            {key: lit(value).cast("string") for key, value in partition if key not in frames[-1].columns}
-        )
-    are_text = {header != "PAR1" for header, _ in alike}
+    remote = [path for path in paths if "://" in path]
+    local = _distinct_files(spark, [path for path in paths if "://" not in path])
+
+    urls = defaultdict[_FileKind, list[str]](list)
+    for name in (*remote, *local):
+        header = _first_line(spark, name)
+        if header:
+            kind = _FileKind(_JSON if header.startswith(_JSON) else header, tuple(partition_of(Path(name)).items()))
+            urls[kind].append(name if "://" in name else f"file:{Path(name).resolve()}")
+    frames = [_read_alike(spark, kind, of_kind) for kind, of_kind in urls.items()]
+
+    are_text = {kind.header != _PARQUET for kind in urls}
     if len(are_text) != 1:
         raise InputError("bad-file", f"{paths[0]} has no rows, or mixes Parquet with text. {_LOCALLY}")
     return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames), are_text.pop()
 
 
+def _distinct_files(spark: Any, paths: list[str]) -> list[str]:
+    """Return the files that local paths name. A copy is refused, unless it holds no more than a header."""
+    distinct, copies = without_copies(expand(paths) if paths else [])
+    for copy, index in copies.items():
+        header = _first_line(spark, copy)
+        if header and distinct[index].stat().st_size > len(header) + _HEADER_PADDING:
+            raise InputError("bad-file", f"{copy} is a copy of {distinct[index]}. Leave it out.")
+    return list(map(str, distinct))
+
+
+def _read_alike(spark: Any, kind: _FileKind, urls: list[str]) -> Any:
+    """Return one DataFrame for files of one kind, with the columns that their folders give them."""
+    reader = spark.read.options(mode="FAILFAST", columnPruning=False)  # or a cut line would pass
+    if kind.header == _PARQUET:
+        frame = reader.option("mergeSchema", True).parquet(*urls)
+    elif kind.header == _JSON:
+        frame = reader.json(urls, primitivesAsString=True)
+    else:
+        delimiter = dialect_of(kind.header, urls[0]).delimiter
+        frame = reader.csv(urls, header=True, sep=delimiter, escape='"', enforceSchema=False)
+
+    frame = frame.toDF(*(name.strip() for name in frame.columns))
+    constants = {name: lit(value).cast("string") for name, value in kind.partition if name not in frame.columns}
+    return frame.withColumns(constants)
+
+
 def _first_line(spark: Any, name: str) -> str:
-    """Return a file's header, or PAR1 for Parquet."""
-    if "://" in name:
-        lines = [row.value for row in spark.read.text(name).head(100)]
+    """Return a CSV file's header, or how Parquet or JSON starts. Refuse a CSV file that Spark would misread."""
+    is_remote = "://" in name
+    if is_remote:
+        lines = [row.value for row in spark.read.text(name).head(_HEAD_LINES)]
     else:
         with open_bytes(Path(name)) as stream:
-            lines = stream.read(1 << 16).decode("utf-8-sig", "replace").splitlines()[:100]
-    if not lines or lines[0].startswith(("PAR1", "{")):
-        return lines[0][:4] if lines else ""
-    if "\ufffd" in "".join(lines) or dialect_of("\n".join(lines), name).skip > 1:
+            lines = stream.read(_HEAD_BYTES).decode("utf-8-sig", "replace").splitlines()[:_HEAD_LINES]
+    if not lines:
+        return ""
+    if lines[0].startswith((_PARQUET, _JSON)):
+        return lines[0][: len(_PARQUET)]
+
+    if "\N{REPLACEMENT CHARACTER}" in "".join(lines) or dialect_of("\n".join(lines), name).skip > 1:
         raise InputError("bad-file", f"{name} is not UTF-8, or has rows above its header. {_LOCALLY}")
-    if "://" not in name and _ends_in_totals(Path(name), dialect_of(lines[0], name).delimiter):
+    if not is_remote and _ends_in_totals(Path(name), dialect_of(lines[0], name).delimiter):
         raise InputError("bad-file", f"{name} ends in a row of totals. Remove it, or leave out --engine spark.")
     return lines[0]
 
 
 def _ends_in_totals(path: Path, delimiter: str) -> bool:
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 4096, 0))
-        last = file.read().decode(errors="ignore").rstrip().splitlines()[-2:]
-    return any(TOTAL.fullmatch(line.strip(f'" {delimiter}').split(delimiter)[0].strip('" ')) for line in last)
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        last_lines = file.read().decode(errors="ignore").rstrip().splitlines()[-2:]
+    first_cells = (line.strip(f'" {delimiter}').split(delimiter)[0].strip('" ') for line in last_lines)
+    return any(map(TOTAL.fullmatch, first_cells))
