@@ -16,9 +16,9 @@ import floorwise as fw
 from benchmarks.harness import Results, best_times, timed
 from benchmarks.paper_sets import HUCHETTE, PAPER, Draw
 from benchmarks.peers.cvxpy_step import cvxpy_step
+from floorwise.learn.linear.baselines import solve_ridge
 from floorwise.learn.linear.dc import solve_dc
 from floorwise.learn.linear.design import LinearProblem
-from floorwise.learn.linear.ridge import solve_ridge
 
 
 def _measure(draw: Draw, gamma: float) -> tuple[int, float, float, float, float]:

@@ -9,10 +9,10 @@ from sklearn.linear_model import Ridge
 from benchmarks.peers.cvxpy_step import cvxpy_step
 from floorwise.auction.losses import second_price_revenue, surrogate
 from floorwise.datasets import make_lognormal
+from floorwise.learn.linear.baselines import solve_ridge
 from floorwise.learn.linear.dc import solve_dc
 from floorwise.learn.linear.design import LinearProblem
 from floorwise.learn.linear.pinball import solve_pinball
-from floorwise.learn.linear.ridge import solve_ridge
 from floorwise.learn.linear.smooth import smoothed_revenue
 from floorwise.learn.scaling import exact_scale
 

@@ -30,6 +30,11 @@ from floorwise.policy.provenance import Fingerprint, Training, bid_digest, bid_h
 from floorwise.policy.seller import Fallback, Limits, Seller
 from floorwise.replay.rescaling import for_learning, in_prices
 
+#: A sell rate that is this far under its limit still meets it, since sums of weights are rounded.
+SELL_RATE_SLACK = 1e-12
+#: An auction's weight halves at most this many times with age, so that it never becomes 0.
+_MAX_HALVINGS = 40
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ReserveEstimator(BaseEstimator):

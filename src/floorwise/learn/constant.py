@@ -1,24 +1,39 @@
-"""One floor for every auction."""
+"""The best single floor for a set of auctions.
+
+The seller's payoff rises with the floor until the floor passes a top bid, and there it jumps. So the best floor is one
+of a finite set of candidates (Mohri and Muñoz Medina, 2014, Proposition 7). There are three searches:
+
+- The **sweep** of ``auction.sweep`` is the quickest. It needs the auctions in memory, and knows of no limit but a cap,
+  and of no unsold value.
+- The **scan** scores every candidate, so it serves any limits, unsold values and gain curves. In memory it is exact.
+  On a larger log it takes its candidates from the sample, and scores them on every auction.
+- **Branch and bound** is exact on a log that is too large for memory. Its bound holds only for plain second-price
+  curves, which is why the scan takes the others.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from floorwise.auction.curves import KnottedCurves
 from floorwise.auction.training import FullLog, TrainingSet
-from floorwise.core.arrays import Floats, Mask, Sums
+from floorwise.core.arrays import Floats, Ints, Mask, Sums
 from floorwise.core.prices import PriceMenu
-from floorwise.learn.base import ReserveEstimator
+from floorwise.learn.base import SELL_RATE_SLACK, ReserveEstimator
 from floorwise.learn.scaling import exact_peak
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.linear import ConstantModel
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Limits, Seller
 from floorwise.replay.rescaling import in_prices, on_scale
+
+#: About how many prices one pass over a large log scores, and how many new ones each of its parts may propose.
+_MAX_PRICES = 30_000
+_MAX_PRICES_PER_PART = 1000
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -57,74 +72,114 @@ def single_floor(auctions: TrainingSet, seller: Seller) -> Policy:
 
 
 def best_constant(auctions: TrainingSet, limits: Limits) -> float:
-    """Return the best single floor that meets the limits."""
-    if auctions.whole is not None:
-        search = _best_of_these if isinstance(auctions.curves, KnottedCurves) else _best_of_whole
-        return search(auctions.whole, _thinned(_candidates(auctions, limits)), limits)
-    if not (limits.lowest or limits.min_sell_rate or auctions.unsold.any()):
+    """Return the best single floor that meets the limits. If none sells enough, return the lowest allowed."""
+    whole = auctions.whole
+    if whole is None and not (limits.lowest or limits.min_sell_rate or auctions.unsold.any()):
         return exact_peak(auctions.curves, auctions.weight, limits.highest)
+
     prices = _candidates(auctions, limits)
-    allowed = auctions.sell_rate_curve(prices) >= (limits.min_sell_rate or 0) - 1e-12
-    allowed[0] = True
-    return float(prices[allowed][np.argmax(auctions.payoff_curve(prices[allowed]))])
+    if whole is not None:
+        prices = _thin(prices, _MAX_PRICES)
+        if not isinstance(auctions.curves, KnottedCurves):
+            return _branch_and_bound(whole, prices, limits)
+    payoff = _scan(auctions, prices).allowed_payoff(limits)
+    return float(prices[np.argmax(payoff)])
 
 
 def _candidates(auctions: TrainingSet, limits: Limits) -> Floats:
-    """Between top bids the payoff only rises. Just above one, it can jump up, if the item is better kept."""
-    auction, at, _ = auctions.curves.sale_points()
+    """Return, in rising order, the floors among which the best must be.
+
+    Between top bids the payoff only rises. Just above one, it can jump up, if the item is better kept.
+    """
+    auction, sale_price, _ = auctions.curves.sale_points()
     unsold = auctions.unsold
-    kept = np.nextafter(at[at < unsold[auction]], np.inf)
-    return np.unique(limits.clip(np.concatenate([[0.0], at, unsold[unsold > 0], kept])))
+    just_above = np.nextafter(sale_price[sale_price < unsold[auction]], np.inf)
+    return np.unique(limits.clip(np.concatenate([[0.0], sale_price, unsold[unsold > 0], just_above])))
 
 
-def _thinned(prices: Floats, most: int = 30_000) -> Floats:
-    return np.append(prices[:: 1 + len(prices) // most], prices[-1:])
+def _thin(prices: Floats, count: int) -> Floats:
+    """Return about ``count`` of the prices at most, evenly spaced in rank, with the first and the last."""
+    return np.append(prices[:: 1 + len(prices) // count], prices[-1:])
 
 
-def _best_of_these(whole: FullLog, prices: Floats, limits: Limits) -> float:
-    """Return whichever of these prices earns most over every auction. This serves curves of any shape."""
+class _Outcomes(NamedTuple):
+    """At each of some rising prices: the weight of all auctions, their total payoff, and the weight that sells."""
 
-    def tally(part: TrainingSet) -> Sums:
-        means = [np.ones(len(prices)), part.payoff_curve(prices), part.sell_rate_curve(prices)]
-        return {"sums": part.weight.sum() * np.array(means)}
+    weight: Floats
+    payoff: Floats
+    sold: Floats
 
-    weight, earned, sold = whole.parts.total(tally)["sums"]
-    earned[1:][sold[1:] < weight[1:] * ((limits.min_sell_rate or 0) - 1e-12)] = -np.inf
-    return float(prices[np.argmax(earned)])
+    def allowed_payoff(self, limits: Limits) -> Floats:
+        """Return the payoff, with minus infinity where too little sells. The lowest price is always allowed."""
+        sells_too_little = self.sold < self.weight * ((limits.min_sell_rate or 0) - SELL_RATE_SLACK)
+        sells_too_little[0] = False
+        return np.where(sells_too_little, -np.inf, self.payoff)
 
 
-def _best_of_whole(whole: FullLog, prices: Floats, limits: Limits) -> float:
-    """Find the exact best floor from sums: score some prices, and look only into the gaps that could hold a better."""
+def _scan(auctions: TrainingSet, prices: Floats) -> _Outcomes:
+    """Score each price on every auction, including those that are not in memory."""
+
+    def means(part: TrainingSet) -> Floats:
+        return np.array([np.ones(len(prices)), part.payoff_curve(prices), part.sell_rate_curve(prices)])
+
+    if auctions.whole is None:
+        return _Outcomes(*means(auctions))
+    totals = auctions.whole.parts.total(lambda part: {"outcomes": part.weight.sum() * means(part)})
+    return _Outcomes(*totals["outcomes"])
+
+
+def _branch_and_bound(whole: FullLog, prices: Floats, limits: Limits) -> float:
+    """Score some prices, add candidates from the gaps between them that could hold a better one, and repeat."""
     while True:
         prices = np.unique(prices)
-        weight, sold, outbid, paid, kept, rebound = whole.parts.total(partial(_price_sums, prices))["sums"]
-        earned = paid + prices * (sold - outbid) + kept
-        earned[1:][sold[1:] < weight[1:] * ((limits.min_sell_rate or 0) - 1e-12)] = -np.inf
+        sums = whole.parts.total(partial(_sum_at_prices, prices))
+        sold = sums["sold"]
+        outbid = sums["outbid"]
+        total = sums["paid_by_second"] + prices * (sold - outbid) + sums["unsold_value"]
+        payoff = _Outcomes(np.full(len(prices), sums["weight"]), total, sold).allowed_payoff(limits)
+
         # Across a gap, at most the auctions that sell at its start, less those outbid at its end, pay the rise.
-        bound = np.append(earned[:-1] + np.diff(prices) * (sold[:-1] - outbid[1:]) + rebound[:-1], np.inf)
-        candidates = np.unique(np.concatenate(whole.parts.map(partial(_inside, prices, bound >= earned.max(), limits))))
-        if not len(candidates):
-            return float(prices[np.argmax(earned)])
-        prices = np.append(prices, _thinned(candidates))
+        most_from_rise = np.diff(prices) * (sold[:-1] - outbid[1:])
+        upper_bound = payoff[:-1] + most_from_rise + sums["gain_from_keeping"][:-1]
+        is_promising = np.append(upper_bound, np.inf) >= payoff.max()  # nothing bounds the gap above the last price
+
+        proposals = whole.parts.map(partial(_candidates_in_gaps, prices, is_promising, limits))
+        new_prices = np.unique(np.concatenate(proposals))
+        if not len(new_prices):
+            return float(prices[np.argmax(payoff)])
+        prices = np.append(prices, _thin(new_prices, _MAX_PRICES))
 
 
-def _price_sums(prices: Floats, part: TrainingSet) -> Sums:
-    """Return, at each price: all weight; that of top bids, and of second bids, that reach it; the sum of those second
-    bids; the worth of what is unsold; and the most that losing the sales of the next gap could add."""
+def _sum_at_prices(prices: Floats, part: TrainingSet) -> Sums:
+    """Return the weighted sums over one part that give the payoff at each price, and a bound up to the next."""
     weight = part.weight
-    size = len(prices) + 1
-    top, second = (np.searchsorted(prices, bids, "right") * (part.top > 0) for bids in (part.top, part.second))
+    has_bid = part.top > 0
+    bins = len(prices) + 1
+    # How many of the prices each bid reaches. A bid that equals a price reaches it.
+    top_reach = np.searchsorted(prices, part.top, "right") * has_bid
+    second_reach = np.searchsorted(prices, part.second, "right") * has_bid
 
-    def reaching(place: np.ndarray, values: Floats) -> np.ndarray:
-        return np.cumsum(np.bincount(place, values, size)[::-1])[::-1][1:]
+    def sum_reaching(reach: Ints, values: Floats) -> np.ndarray:
+        """Add up, for each price, the values of the auctions whose bid reaches it."""
+        return np.cumsum(np.bincount(reach, values, bins)[::-1])[::-1][1:]
 
-    worth = weight * part.unsold
-    rebound = np.bincount(top, weight * np.maximum(part.unsold - prices[top - 1], 0.0), size)[1:]
-    sums = [reaching(top, weight), reaching(second, weight), reaching(second, weight * part.second)]
-    return {"sums": np.array([np.full(len(prices), weight.sum()), *sums, worth.sum() - reaching(top, worth), rebound])}
+    unsold_value = weight * part.unsold
+    gain_from_keeping = weight * np.maximum(part.unsold - prices[top_reach - 1], 0.0)
+    return {
+        "weight": weight.sum(),
+        "sold": sum_reaching(top_reach, weight),
+        # Where the second bid reaches the floor too, the winner pays that bid.
+        "outbid": sum_reaching(second_reach, weight),
+        "paid_by_second": sum_reaching(second_reach, weight * part.second),
+        "unsold_value": unsold_value.sum() - sum_reaching(top_reach, unsold_value),
+        # The most that the seller could gain by losing the sales whose top bids lie before the next price.
+        "gain_from_keeping": np.bincount(top_reach, gain_from_keeping, bins)[1:],
+    }
 
 
-def _inside(prices: Floats, is_open: Mask, limits: Limits, part: TrainingSet) -> Floats:
+def _candidates_in_gaps(prices: Floats, is_promising: Mask, limits: Limits, part: TrainingSet) -> Floats:
+    """Return some of a part's candidates that lie strictly inside promising gaps. Gap k starts at ``prices[k]``."""
     candidates = _candidates(part, limits)
     gap = np.searchsorted(prices, candidates, "right") - 1
-    return _thinned(candidates[is_open[gap] & (candidates > prices[gap])], 1000)
+    is_inside = is_promising[gap] & (candidates > prices[gap])
+    return _thin(candidates[is_inside], _MAX_PRICES_PER_PART)

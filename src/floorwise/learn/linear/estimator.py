@@ -1,4 +1,4 @@
-"""``LinearReserve``."""
+"""``LinearReserve``, and the checks of its arguments."""
 
 from __future__ import annotations
 
@@ -63,6 +63,14 @@ class LinearReserve(ReserveEstimator):
     n_iter_ : int
         The number of those rounds, or 1.
     policy_ : Policy
+
+    Examples
+    --------
+    >>> from floorwise.datasets import make_absolute_sum
+    >>> X, bids = make_absolute_sum(500)
+    >>> paper = LinearReserve(solver="dc", gamma=0.1, alpha=1.0, calibrate=False).fit(X, bids)
+    >>> paper.predict(X).shape
+    (500,)
     """
 
     solver: str = "auto"
@@ -77,18 +85,21 @@ class LinearReserve(ReserveEstimator):
 
     def _solve(self, task: Task) -> Solution:
         model = self._fit_on(task.auctions, task.limits, linear_bases)
-        self.intercept_, named = model.in_own_units(_numeric(task.auctions.features))
+        self.intercept_, named = model.in_own_units(_numeric_columns(task.auctions.features))
         self.coef_names_ = list(named)
         self.coef_ = np.array(list(named.values()))
         return Solution("linear", model)
 
     def _fit_on(self, auctions: TrainingSet, limits: Limits, bases: Bases) -> LinearModel:
-        fit = fit_linear(auctions, limits, replace(self._request(), dc=self._dc_options(auctions.features)), bases)
-        self.solver_ = fit.settings.solver
+        """Fit a model on the best of the bases, and set the attributes that say what was chosen."""
+        request = replace(self._request(), dc=self._dc_options(auctions.features))
+        fit = fit_linear(auctions, limits, request, bases)
+
+        self.solver_ = fit.params.solver
         self.link_ = fit.model.link
-        self.alpha_ = fit.settings.alpha
-        self.gamma_ = fit.settings.shape if self.solver_ == "dc" else None
-        self.convex_mix_ = fit.settings.shape if self.solver_ == "convex" else None
+        self.alpha_ = fit.params.alpha
+        self.gamma_ = fit.params.softness if self.solver_ == "dc" else None
+        self.convex_mix_ = fit.params.softness if self.solver_ == "convex" else None
         self.objective_history_ = fit.history
         self.n_iter_ = max(len(fit.history) - 1, 1)
         return fit.model
@@ -96,39 +107,42 @@ class LinearReserve(ReserveEstimator):
     def _dc_options(self, table: Table) -> DcOptions:
         if not (isinstance(self.max_iter, numbers.Integral) and self.max_iter >= 1):
             raise InputError("bad-option", f"max_iter is {self.max_iter!r}. Give a whole number, at least 1.")
-        tolerance = 0.0 if self.tol == 0 else positive(self.tol, "tol") or DcOptions.tolerance
+        tolerance = 0.0 if self.tol == 0 else check_positive(self.tol, "tol") or DcOptions.tolerance
         if isinstance(self.init, str):
-            init = one_of(self.init, "init", ("auto", "ridge", "convex")) or "auto"
+            init = check_choice(self.init, "init", ("auto", "ridge", "convex")) or "auto"
         else:
-            init = _floors_of(as_floats(self.init, "init"), table)
+            init = _starting_floors(as_floats(self.init, "init"), table)
+
         options = DcOptions(init, tolerance, int(self.max_iter))
         if self.solver != "dc" and (isinstance(init, np.ndarray) or options != DcOptions()):
             raise InputError("bad-option", 'init, max_iter and tol are for solver="dc". Pass that, or leave them out.')
         return options
 
     def _request(self) -> Request:
-        solver = one_of(self.solver, "solver", ("auto", *get_args(Solver)))
-        link = one_of(self.link, "link", ("auto", *get_args(Link)))
+        solver = check_choice(self.solver, "solver", ("auto", *get_args(Solver)))
+        link = check_choice(self.link, "link", ("auto", *get_args(Link)))
         if link == "log" and solver in ("dc", "convex"):
             raise InputError("bad-option", f'solver="{solver}" cannot fit link="log". Use "smooth" or "ridge".')
         return Request(
-            solver,
-            link,
-            None if self.alpha is None else 0.0 if self.alpha == 0 else positive(self.alpha, "alpha"),
-            positive(self.gamma, "gamma"),
-            positive(self.convex_mix, "convex_mix", most=1),
-            bool(self.calibrate),
+            solver=solver,
+            link=link,
+            alpha=0.0 if self.alpha == 0 else check_positive(self.alpha, "alpha"),
+            gamma=check_positive(self.gamma, "gamma"),
+            convex_mix=check_positive(self.convex_mix, "convex_mix", most=1),
+            calibrate=bool(self.calibrate),
         )
 
 
-def _numeric(table: Table) -> list[str]:
+def _numeric_columns(table: Table) -> list[str]:
     return [name for name, column in table.columns.items() if not (isinstance(column, Categories) or is_times(column))]
 
 
-def _floors_of(start: Floats, table: Table) -> Floats:
+def _starting_floors(start: Floats, table: Table) -> Floats:
     """Return the floors that an intercept and some coefficients give."""
-    columns = [np.nan_to_num(table.numbers(name)) for name in _numeric(table)]
-    matrix = np.reshape(columns, (len(columns), len(table))).T if table.sparse is None else table.sparse
+    matrix = table.sparse
+    if matrix is None:
+        columns = [np.nan_to_num(table.numbers(name)) for name in _numeric_columns(table)]
+        matrix = np.reshape(columns, (len(columns), len(table))).T
     if start.shape != (1 + matrix.shape[1],) or not np.isfinite(start).all():
         raise InputError(
             "bad-option", f"init needs {1 + matrix.shape[1]} finite numbers: the intercept, then one a column."
@@ -136,14 +150,14 @@ def _floors_of(start: Floats, table: Table) -> Floats:
     return start[0] + matrix @ start[1:]
 
 
-def one_of(value: Any, name: str, allowed: tuple[str, ...]) -> Any:
+def check_choice(value: Any, name: str, allowed: tuple[str, ...]) -> Any:
     """Check a choice. Return None for ``auto``."""
     if value not in allowed:
         raise InputError("bad-option", f"{name} is {value!r}. Choose from {', '.join(allowed)}.")
     return None if value == "auto" else value
 
 
-def positive(value: Any, name: str, most: float = math.inf) -> float | None:
+def check_positive(value: Any, name: str, most: float = math.inf) -> float | None:
     """Check a number that may be left unset."""
     if value is None:
         return None

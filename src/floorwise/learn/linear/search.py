@@ -1,8 +1,8 @@
-"""Choosing a solver's settings on held-out auctions."""
+"""Choosing a solver's hyperparameters by cross-validation on revenue."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,167 +12,232 @@ from floorwise.auction.curves import GainCurves
 from floorwise.auction.losses import second_price_revenue
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.threads import in_threads
-from floorwise.learn.linear.convex import solve_convex
-from floorwise.learn.linear.dc import solve_dc
+from floorwise.learn.linear.baselines import ridge_target, solve_convex, solve_ridge
+from floorwise.learn.linear.dc import SolverResult, solve_dc
 from floorwise.learn.linear.design import LinearProblem
-from floorwise.learn.linear.ridge import ridge_target, solve_ridge
 from floorwise.learn.linear.smooth import solve_smooth
 from floorwise.learn.scaling import SHADE, exact_scale, steady_scale
 from floorwise.policy.linear import Link, through_link
 
 Solver = Literal["dc", "smooth", "convex", "ridge"]
+
+DEFAULT_ALPHA = 1.0
+
+# The values that are tried, in the order in which they are tried.
 _RIDGE_ALPHAS = tuple(10.0 ** np.arange(4, -3.5, -0.5))
 _GAMMAS = (0.3, 0.1, 0.03, 0.01)
 _MIXES = (0.1, 0.3, 0.6, 0.9)
-_SIGMAS = (1.0, 0.5, 0.25, 0.1, 0.04, 0.015, 0.005)  # as shares of the ridge fit's typical error
+_HEAVIER_ALPHAS = (30.0, 1000.0)
+_SIGMAS = (1.0, 0.5, 0.25, 0.1, 0.04, 0.015, 0.005)  # times the ridge fit's typical error
+_HEAVIER_SMOOTH_ALPHAS = (10, 100, 1000, 10_000)  # over the ridge fit's typical error
+
+# A fit on a fold only has to rank the hyperparameters, so it stops sooner than the final fit.
+_FOLD_DC_TOLERANCE = 2e-4
+_FOLD_DC_ROUNDS = 8
+_FOLD_SMOOTH_ROUNDS = 40
+_FINAL_SMOOTH_ROUNDS = 80
+
+#: The standard deviation of a normal variable, over its median absolute deviation.
+_MAD_TO_SD = 1.48
+#: The typical error counts as at least this, so that sigma stays positive after a perfect fit.
+_MIN_TYPICAL_ERROR = 1e-4
 
 
 @dataclass(frozen=True)
-class Tuning:
-    """A solver and its arguments. ``shape`` is gamma, the convex mix or the smoothing's sigma."""
+class Hyperparameters:
+    """A solver and its arguments.
+
+    Attributes
+    ----------
+    alpha : float
+        The penalty on the squared coefficients.
+    softness : float
+        How far the solver's loss spreads out the cliff at the top bid: gamma for ``dc``, the mix for ``convex``, and
+        sigma for ``smooth``. ``ridge`` ignores it.
+    """
 
     solver: Solver
     alpha: float
-    shape: float = 0.0
+    softness: float = 0.0
 
 
-CONVEX_START = Tuning("convex", 1.0, 0.2)
+#: The convex fit that DC may start from.
+CONVEX_START = Hyperparameters("convex", DEFAULT_ALPHA, softness=0.2)
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """Tuning, the coefficients that they gave on each fold, and how those did on the held-out auctions."""
+class Trial:
+    """How some hyperparameters did in cross-validation.
 
-    settings: Tuning
+    Attributes
+    ----------
+    coefs : list of arrays
+        The coefficients that were fitted for each fold.
+    floors : array
+        The floors of the held-out auctions before scaling, one fold after another.
+    revenue : float
+        What those auctions earn in all, after scaling.
+    """
+
+    params: Hyperparameters
     coefs: list[Floats]
-    shape: Floats  # the held-out floors, before scaling
-    scale: float
-    earned: Floats
-
-    @property
-    def total(self) -> float:
-        """Held-out revenue."""
-        return float(self.earned.sum())
+    floors: Floats
+    revenue: float
 
 
-def anchor_of(problem: LinearProblem, link: Link, ridge: Floats) -> Floats:
-    """Return the ridge fit at the scale at which it earns most."""
-    shape = through_link(problem.matrix @ ridge, link)
-    scale = exact_scale(shape, problem.top, problem.second, problem.weight) or 1.0
-    return ridge * scale if link == "identity" else np.append(ridge[0] + np.log(scale), ridge[1:])
+def best_trial(trials: Iterable[Trial]) -> Trial:
+    """Return the trial that earned most. The earlier wins a tie."""
+    return max(trials, key=lambda trial: trial.revenue)
 
 
-def solve(
-    problem: LinearProblem, link: Link, settings: Tuning, anchor: Floats, start: Floats, quick: bool = False
-) -> tuple[Floats, list[float]]:
-    """Run a solver. Return the coefficients, and the objective after each round where there is one."""
-    if settings.solver == "dc":
-        return solve_dc(problem, settings.shape, settings.alpha, start, tolerance=2e-4, rounds=8)
-    if settings.solver == "convex":
-        return solve_convex(problem, settings.shape, settings.alpha, start), []
-    if settings.solver == "smooth":
-        coef, value = solve_smooth(problem, link, settings.shape, settings.alpha, start, anchor, 40 if quick else 80)
-        return coef, [value]
-    return solve_ridge(problem, link, [settings.alpha])[0], []
+def scale_to_best_revenue(problem: LinearProblem, link: Link, coef: Floats) -> Floats:
+    """Return the coefficients of the multiple of these floors that earns most on the problem's auctions."""
+    floors = through_link(problem.matrix @ coef, link)
+    scale = exact_scale(floors, problem.top, problem.second, problem.weight) or 1.0
+    if link == "identity":
+        return coef * scale
+    return np.append(coef[0] + np.log(scale), coef[1:])
 
 
-class Search:
-    """Cross-validation of one problem. ``folds`` say which auctions each fit holds out."""
+def run_solver(
+    problem: LinearProblem, link: Link, params: Hyperparameters, *, anchor: Floats, start: Floats, on_fold: bool = False
+) -> SolverResult:
+    """Run the solver that ``params`` names. ``anchor`` is the scaled ridge fit, which ``smooth`` shrinks towards.
+
+    DC is always cut short here. Its final fit has options of its own, and calls ``solve_dc`` directly.
+    """
+    if params.solver == "dc":
+        return solve_dc(problem, params.softness, params.alpha, start, _FOLD_DC_TOLERANCE, _FOLD_DC_ROUNDS)
+    if params.solver == "convex":
+        return SolverResult(solve_convex(problem, params.softness, params.alpha, start), [])
+    if params.solver == "smooth":
+        rounds = _FOLD_SMOOTH_ROUNDS if on_fold else _FINAL_SMOOTH_ROUNDS
+        coef, objective = solve_smooth(
+            problem, link, params.softness, params.alpha, start=start, anchor=anchor, rounds=rounds
+        )
+        return SolverResult(coef, [objective])
+    return SolverResult(solve_ridge(problem, link, [params.alpha])[0], [])
+
+
+class CrossValidation:
+    """Trials of hyperparameters on one problem. ``folds`` say which auctions each fit holds out.
+
+    A ridge regression is tuned at once, since every other solver starts from it.
+    """
 
     def __init__(self, problem: LinearProblem, link: Link, folds: list[Mask], calibrate: bool) -> None:
-        self.link: Link = link
+        self._link: Link = link
         self._calibrate = calibrate
-        self._fits = [problem.take(~fold) for fold in folds]
+        self._trains = [problem.take(~fold) for fold in folds]
         self._tests = [problem.take(fold) for fold in folds]
-        self._top, self._second, self._weight = (
-            np.concatenate([getattr(test, name) for test in self._tests]) for name in ("top", "second", "weight")
-        )
-        self.ridge_alpha, ridges, self._error = self._best_ridge()
-        self._ridge = self._score(Tuning("ridge", self.ridge_alpha), ridges)
-        self._anchors = [anchor_of(fit, link, ridge) for fit, ridge in zip(self._fits, ridges, strict=True)]
+        self._top = np.concatenate([test.top for test in self._tests])
+        self._second = np.concatenate([test.second for test in self._tests])
+        self._weight = np.concatenate([test.weight for test in self._tests])
 
-    def best(self, solver: Solver, alpha: float | None, shape: float | None, after: Attempt | None = None) -> Attempt:
-        """Return the solver's best trial. An argument that is given stays as it is.
+        self.ridge_alpha, ridge_coefs, self._typical_error = self._tune_ridge()
+        self._ridge = self._score(Hyperparameters("ridge", self.ridge_alpha), ridge_coefs)
+        self._anchors = [
+            scale_to_best_revenue(train, link, coef) for train, coef in zip(self._trains, ridge_coefs, strict=True)
+        ]
 
-        DC only finds the nearest optimum, so it starts from ``after``, or the better of two convex fits.
+    def tune(self, solver: Solver, alpha: float | None, softness: float | None, start: Trial | None = None) -> Trial:
+        """Return the solver's best trial. A hyperparameter that is given stays as it is.
+
+        DC only finds the nearest optimum, so it begins at ``start``, or else at the better of the two baselines.
         """
         if solver == "ridge":
-            return self._ridge if alpha is None else self._run(Tuning("ridge", alpha))
+            return self._ridge if alpha is None else self._run(Hyperparameters("ridge", alpha))
         if solver == "smooth":
-            return self._best_smooth(alpha)
-        if solver == "dc" and after is None:
-            after = max(self._ridge, self._run(CONVEX_START), key=lambda trial: trial.total)
-        shapes = (_GAMMAS if solver == "dc" else _MIXES) if shape is None else (shape,)
-        best = _climb(shapes, lambda width, _: self._run(Tuning(solver, 1.0 if alpha is None else alpha, width), after))
-        if alpha is None:
-            chosen = best.settings
-            best = _climb((30.0, 1000.0), lambda penalty, _: self._run(replace(chosen, alpha=penalty), after), best, 1)
-        return best
+            return self._tune_smooth(alpha)
+        if solver == "dc" and start is None:
+            start = best_trial([self._ridge, self._run(CONVEX_START)])
 
-    def _best_smooth(self, alpha: float | None) -> Attempt:
-        """Sharpen the smoothing step by step, each fit starting from the last, under a light and a heavy pull."""
-
-        def path(pull: float) -> Attempt:
-            def step(share: float, last: Attempt | None) -> Attempt:
-                return self._run(Tuning("smooth", pull, share * self._error), last)
-
-            return _climb(_SIGMAS, step)
-
+        grid: Sequence[float] = _GAMMAS if solver == "dc" else _MIXES
+        if softness is not None:
+            grid = [softness]
+        first_alpha = DEFAULT_ALPHA if alpha is None else alpha
+        best = _walk_grid(grid, lambda value, _: self._run(Hyperparameters(solver, first_alpha, value), start))
         if alpha is not None:
-            return path(alpha)
-        light = path(1 / self._error)
-        pulls = np.array([10, 100, 1000, 10_000]) / self._error
-        return _climb(
-            pulls.tolist(), lambda penalty, last: self._run(replace(light.settings, alpha=penalty), last), light
-        )
+            return best
 
-    def _best_ridge(self) -> tuple[float, list[Floats], float]:
-        """Return the penalty with the least held-out squared error, its fits, and their typical error."""
-        paths = in_threads(lambda fit: solve_ridge(fit, self.link, _RIDGE_ALPHAS), self._fits)
+        def with_alpha(value: float, _: Trial | None) -> Trial:
+            return self._run(replace(best.params, alpha=value), start)
+
+        return _walk_grid(_HEAVIER_ALPHAS, with_alpha, best, patience=1)
+
+    def _tune_smooth(self, alpha: float | None) -> Trial:
+        """Lower sigma step by step under a light penalty, then raise the penalty. Each fit starts from the last."""
+        first_alpha = 1 / self._typical_error if alpha is None else alpha
+
+        def with_sigma(share: float, previous: Trial | None) -> Trial:
+            return self._run(Hyperparameters("smooth", first_alpha, share * self._typical_error), previous)
+
+        best = _walk_grid(_SIGMAS, with_sigma)
+        if alpha is not None:
+            return best
+
+        def with_alpha(value: float, previous: Trial | None) -> Trial:
+            return self._run(replace(best.params, alpha=value / self._typical_error), previous)
+
+        return _walk_grid(_HEAVIER_SMOOTH_ALPHAS, with_alpha, best)
+
+    def _tune_ridge(self) -> tuple[float, list[Floats], float]:
+        """Return the penalty with the least held-out squared error, its fit for each fold, and their typical error."""
+        paths = in_threads(lambda train: solve_ridge(train, self._link, _RIDGE_ALPHAS), self._trains)
         errors = []
         weights = []
         for test, path in zip(self._tests, paths, strict=True):
-            target, weight = ridge_target(test, self.link)
+            target, weight = ridge_target(test, self._link)
             errors.append(test.matrix @ np.column_stack(path) - target[:, None])
             weights.append(weight)
-        error = np.concatenate(errors)
+        error = np.concatenate(errors)  # a row for each held-out auction, and a column for each alpha
         weight = np.concatenate(weights)
-        at = int(np.argmin(weight @ error**2))
-        typical = 1.48 * float(np.median(np.abs(error[weight > 0, at]))) if weight.any() else 1.0
-        return _RIDGE_ALPHAS[at], [path[at] for path in paths], max(typical, 1e-4)
 
-    def _run(self, settings: Tuning, after: Attempt | None = None) -> Attempt:
+        best = int(np.argmin(weight @ error**2))
+        typical_error = 1.0
+        if weight.any():
+            typical_error = _MAD_TO_SD * float(np.median(np.abs(error[weight > 0, best])))
+        return _RIDGE_ALPHAS[best], [path[best] for path in paths], max(typical_error, _MIN_TYPICAL_ERROR)
+
+    def _run(self, params: Hyperparameters, start: Trial | None = None) -> Trial:
+        """Fit each fold, from its coefficients in ``start`` or else from its ridge fit, and score the fits."""
+
         def fit(fold: int) -> Floats:
             anchor = self._anchors[fold]
-            start = anchor if after is None else after.coefs[fold]
-            return solve(self._fits[fold], self.link, settings, anchor, start, quick=True)[0]
+            first = anchor if start is None else start.coefs[fold]
+            return run_solver(self._trains[fold], self._link, params, anchor=anchor, start=first, on_fold=True).coef
 
-        return self._score(settings, in_threads(fit, range(len(self._fits))))
+        return self._score(params, in_threads(fit, range(len(self._trains))))
 
-    def _score(self, settings: Tuning, coefs: list[Floats]) -> Attempt:
+    def _score(self, params: Hyperparameters, coefs: list[Floats]) -> Trial:
         scores = [test.matrix @ coef for test, coef in zip(self._tests, coefs, strict=True)]
-        shape = through_link(np.concatenate(scores), self.link)
-        scale = steady_scale(shape, GainCurves(self._top, self._second), self._weight) if self._calibrate else SHADE
-        return Attempt(
-            settings, coefs, shape, scale, self._weight * second_price_revenue(scale * shape, self._top, self._second)
-        )
+        floors = through_link(np.concatenate(scores), self._link)
+        scale = steady_scale(floors, GainCurves(self._top, self._second), self._weight) if self._calibrate else SHADE
+        revenue = self._weight * second_price_revenue(scale * floors, self._top, self._second)
+        return Trial(params, coefs, floors, float(revenue.sum()))
 
 
-def _climb(
+def _walk_grid(
     values: Sequence[float],
-    attempt: Callable[[float, Attempt | None], Attempt],
-    best: Attempt | None = None,
+    run: Callable[[float, Trial | None], Trial],
+    best: Trial | None = None,
     patience: int = 2,
-) -> Attempt:
-    """Try the values in order, each knowing the last trial, until ``patience`` in a row fail to improve."""
-    last = best
+) -> Trial:
+    """Try the values in order until ``patience`` in a row fail to beat the best trial, and return that trial.
+
+    ``run`` is given a value and the trial before it.
+    """
+    previous = best
     misses = 0
     for value in values:
-        last = attempt(value, last)
-        if best is None or last.total > best.total:
-            best = last
+        trial = run(value, previous)
+        if best is None or trial.revenue > best.revenue:
+            best = trial
             misses = 0
-        elif (misses := misses + 1) == patience:
+        else:
+            misses += 1
+        if misses == patience:
             break
+        previous = trial
     assert best is not None
     return best
