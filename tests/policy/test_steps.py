@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
+from floorwise.core.errors import InputError
+from floorwise.core.prices import PriceMenu
 from floorwise.policy.policy import table_policy
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.scale import Scale
@@ -26,6 +28,38 @@ def test_rounding_picks_the_nearest_allowed_price_on_each_side(text):
     allowed, steps = ALLOWED[text], Steps.of(text)
     assert list(steps.down(PRICES)) == [allowed[allowed <= price + 1e-9].max() for price in PRICES]
     assert list(steps.up(PRICES)) == [allowed[allowed >= price - 1e-9].min(initial=allowed.max()) for price in PRICES]
+
+
+@pytest.mark.parametrize(
+    ("menu", "limits", "expected"),
+    [
+        (PriceMenu(), (), [0, 0.3, 1.2345, 9]),
+        (PriceMenu(step=0.1), (), [0, 0.3, 1.2, 9]),
+        (PriceMenu(step=0.5), (0.7, 4.2), [1, 4]),
+        (PriceMenu(ladder=[5, 1, 0.5]), (), [0, 1, 5]),
+        (PriceMenu(ladder=[5, 1, 0.5]), (0.4, 4), [0.5, 1]),
+    ],
+)
+def test_a_menu_offers_the_allowed_prices_under_those_wanted(menu, limits, expected):
+    assert list(menu.candidates([0.3, 1.23456, 9], *limits)) == expected
+
+
+@pytest.mark.parametrize("menu", [PriceMenu(step=1), PriceMenu(ladder=[1, 2])])
+def test_a_menu_with_no_price_within_the_limits_is_refused(menu):
+    with pytest.raises(InputError, match="No price on the ladder or step"):
+        menu.candidates([1.5], 1.2, 1.8)
+
+
+def test_the_lowest_price_of_a_menu_from_some_price_up():
+    assert PriceMenu(step=0.25).lowest_from(1.1, 9) == 1.25
+    assert PriceMenu(ladder=[2, 0.3]).lowest_from(3 * 0.1, 9) == 0.3
+    assert PriceMenu(ladder=[2, 0.3]).lowest_from(2.5, 9) == 9
+
+
+def test_the_default_step_is_finer_for_tiny_bids():
+    assert PriceMenu().with_default_step(2.0).step == 0.0001
+    assert PriceMenu().with_default_step(0.0003).step == pytest.approx(1e-6)
+    assert PriceMenu(step=0.5).with_default_step(0.0003).step == 0.5
 
 
 def test_the_usual_steps():

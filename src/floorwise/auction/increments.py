@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from floorwise.core.arrays import Floats
 
 
-class Ladder(NamedTuple):
+class IncrementSchedule(NamedTuple):
     """From the price ``starts[k]`` up, the step is ``amounts[k]`` plus ``shares[k]`` of the price."""
 
     starts: Floats
@@ -18,32 +18,42 @@ class Ladder(NamedTuple):
     shares: Floats
 
 
-def ladder_of(rule: float | str) -> Ladder:
+def ladder_of(rule: float | str) -> IncrementSchedule:
     """Read an amount, a percentage such as ``5%``, or a ladder such as ``0:1,100:5``.
 
     That ladder means a step of 1 from a price of 0, and of 5 from 100.
     """
     text = str(rule).strip()
-    rungs = (text if ":" in text else f"0:{text}").rstrip("%").split(",")
     try:
-        table = np.array([rung.split(":") for rung in rungs], float)
-        starts, steps = np.ascontiguousarray(table.T)
-        if not (np.isfinite(table).all() and (table >= 0).all() and (np.diff(starts) > 0).all()):
-            raise ValueError
+        starts, steps = _read_bands(text.rstrip("%"))
     except ValueError:
         raise ValueError("write an amount, a percentage like 5%, or a rising ladder like 0:1,100:5") from None
-    nothing = np.zeros(len(steps))
-    return Ladder(starts, nothing, steps / 100) if text.endswith("%") else Ladder(starts, steps, nothing)
+    zeros = np.zeros(len(steps))
+    if text.endswith("%"):
+        return IncrementSchedule(starts, amounts=zeros, shares=steps / 100)
+    return IncrementSchedule(starts, amounts=steps, shares=zeros)
+
+
+def _read_bands(text: str) -> tuple[Floats, Floats]:
+    """Read ``start:step,start:step``, or a lone step that holds from 0. Raise ValueError for anything else."""
+    if ":" not in text:
+        text = f"0:{text}"
+    table = np.array([band.split(":") for band in text.split(",")], float)
+    starts, steps = np.ascontiguousarray(table.T)
+    if not (np.isfinite(table).all() and (table >= 0).all() and (np.diff(starts) > 0).all()):
+        raise ValueError(text)
+    return starts, steps
 
 
 def increments(rule: float | str, prices: Floats) -> Floats:
-    """Return the step at each price."""
-    ladder = ladder_of(rule)
-    rung = np.maximum(np.searchsorted(ladder.starts, prices, "right") - 1, 0)
-    return ladder.amounts[rung] + ladder.shares[rung] * prices
+    """Return the step at each price. Under the first band, it is that band's."""
+    schedule = ladder_of(rule)
+    band = np.maximum(np.searchsorted(schedule.starts, prices, "right") - 1, 0)
+    return schedule.amounts[band] + schedule.shares[band] * prices
 
 
 def _checked(rule: float | str) -> float | str:
+    """Refuse a rule that cannot be read, and return a plain amount as a number."""
     ladder_of(rule)
     return rule if isinstance(rule, str) and ("%" in rule or ":" in rule) else float(rule)
 

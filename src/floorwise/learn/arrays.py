@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.pairs import as_floats, checked_bids, checked_weights
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats, mix
+from floorwise.core.arrays import Floats, Ints, Times, mix
 from floorwise.core.columns import Table, is_times
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_column
@@ -37,33 +37,62 @@ def from_arrays(features: Table, bids: Any, sample_weight: Any, floor: Any, time
     top, second = split_bids(bids, len(features))
     count = len(top)
     weight = np.ones(count) if sample_weight is None else checked_weights(sample_weight, count)
-    floors = np.zeros(count) if floor is None else np.nan_to_num(as_floats(floor, "floor"), posinf=-1.0)
+    auctions = TrainingSet(
+        features=features,
+        curves=GainCurves(top, second),
+        weight=weight,
+        floor=_check_floors(floor, count),
+        unsold=np.zeros(count),
+        keys=np.zeros(count, np.uint64),
+        time=_first_full_time_column(features) if time is None else _check_times(time, count),
+    )
+
+    order = _content_order(auctions)
+    order = order[weight[order] > 0]
+    # These auctions have no ids, so each one's place in that order is its key for random draws.
+    keys = mix(np.arange(len(order), dtype=np.uint64), seed)
+    return replace(auctions.take(order), keys=keys)
+
+
+def _check_floors(floor: Any, count: int) -> Floats:
+    """Return the floor in force in each auction. NaN means none."""
+    if floor is None:
+        return np.broadcast_to(np.zeros(count), count)
+    floors = np.nan_to_num(as_floats(floor, "floor"), posinf=-1.0)  # infinity is then refused as negative
     if floors.shape not in ((), (count,)) or (floors < 0).any():
         raise InputError("bad-floor", "floor must be one number or one per auction, finite and at least 0.")
-    floors = np.broadcast_to(floors, count)
-    times: Any
-    if time is None:
-        times = next((c for c in features.columns.values() if is_times(c) and not np.isnat(c).any()), None)  # type: ignore[arg-type]
-    else:
-        times = Table(count, {"time": as_column(time, "time")}).times("time")
-        if len(times) != count or np.isnat(times).any():
-            raise InputError("bad-time", "time must hold one time for each auction, with none missing.")
-    everything = TrainingSet(
-        features, GainCurves(top, second), weight, floors, np.zeros(count), np.zeros(count, np.uint64), times
-    )
-    order = _content_order(everything)
-    order = order[weight[order] > 0]
-    return replace(everything.take(order), keys=mix(np.arange(len(order), dtype=np.uint64), seed))
+    return np.broadcast_to(floors, count)
 
 
-def _content_order(auctions: TrainingSet) -> np.typing.NDArray[np.int64]:
+def _check_times(time: Any, count: int) -> Times:
+    times = Table(count, {"time": as_column(time, "time")}).times("time")
+    if len(times) != count or np.isnat(times).any():
+        raise InputError("bad-time", "time must hold one time for each auction, with none missing.")
+    return times
+
+
+def _first_full_time_column(features: Table) -> Times | None:
+    """Return the first column of times in which none is missing."""
+    for column in features.columns.values():
+        if is_times(column):
+            times = cast(Times, column)
+            if not np.isnat(times).any():
+                return times
+    return None
+
+
+def _content_order(auctions: TrainingSet) -> Ints:
     """Sort by the top bid, and where that ties, by everything else."""
     order = np.argsort(auctions.top)
-    same = np.diff(auctions.top[order]) == 0
-    tied = np.append(same, False) | np.append(False, same)
-    if tied.any():
-        part = auctions.take(order[tied])
-        keys: list[Any] = [part.weight, part.floor]
-        keys += [] if part.time is None else [part.time]
-        order[tied] = order[tied][np.lexsort((*keys, part.features.row_hashes(), part.second, part.top))]
+    equals_next = np.diff(auctions.top[order]) == 0
+    is_tied = np.append(equals_next, False) | np.append(False, equals_next)
+    if not is_tied.any():
+        return order
+
+    tied = auctions.take(order[is_tied])
+    keys: list[Any] = [tied.weight, tied.floor]  # lexsort sorts by its last key first
+    if tied.time is not None:
+        keys.append(tied.time)
+    keys += [tied.features.row_hashes(), tied.second, tied.top]
+    order[is_tied] = order[is_tied][np.lexsort(keys)]
     return order

@@ -17,7 +17,7 @@ from floorwise.auction.curves import GainCurves
 from floorwise.auction.pairs import checked_weights
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.hidden_bids import with_hidden_bids
-from floorwise.core.arrays import Floats, mix
+from floorwise.core.arrays import Floats, Times, mix
 from floorwise.core.columns import Table, period
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError
@@ -90,21 +90,16 @@ class ReserveEstimator(BaseEstimator):
             When each auction ran. The default is X's first column of times, if it has one.
         """
         table = Table(len(split_bids(y)[0])) if X is None else as_table(X)
-        auctions = from_arrays(table, y, sample_weight, floor, time, 0)
+        auctions = from_arrays(table, y, sample_weight, floor, time, seed=0)
         policy = self.learn(Task(auctions, self.terms())).policy
+
         self.n_features_in_ = len(table.columns) if table.sparse is None else table.sparse.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)  # an earlier fit may have left it
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(list(table.columns), dtype=object)
-        top, second = split_bids(y)
-        seen = Fingerprint.of(bid_hashes(top, second)[top > 0], bid_digest(top, second))
-        first_time, last_time = period(auctions.time)
-        self.policy_: Policy = policy.model_copy(
-            update={
-                "positions": list(table.columns) or None,
-                "training": Training(auctions=len(top), first_time=first_time, last_time=last_time, fingerprint=seen),
-            }
-        )
+
+        provenance = {"positions": list(table.columns) or None, "training": _describe_training(y, auctions.time)}
+        self.policy_: Policy = policy.model_copy(update=provenance)
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -125,9 +120,13 @@ class ReserveEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = tags.target_tags.multi_output = tags.target_tags.positive_only = True
+        tags.target_tags.required = True
+        tags.target_tags.positive_only = True
+        tags.target_tags.multi_output = True
         tags.target_tags.single_output = False
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.categorical = True
+        tags.input_tags.string = True
         tags.input_tags.sparse = True
         return tags
 
@@ -143,7 +142,7 @@ class ReserveEstimator(BaseEstimator):
                 "as input.",
             )
 
-    # What the pipeline asks of an estimator
+    # What learning from a log asks of an estimator
 
     def terms(self) -> Seller:
         """Return the seller's terms among the arguments, checked."""
@@ -156,7 +155,8 @@ class ReserveEstimator(BaseEstimator):
         auctions = task.auctions
         if seller.scale:
             auctions = for_learning(with_hidden_bids(auctions), seller, self.tells_sizes_apart)
-        auctions = self.weighed(auctions, seller.for_learner)
+        auctions = self.prepare(auctions, seller.for_learner)
+
         # BLAS adds up in an order that depends on its threads, and these objectives amplify any difference.
         with ThreadpoolController().limit(limits=1, user_api="blas"):
             auctions = with_hidden_bids(auctions)
@@ -164,24 +164,24 @@ class ReserveEstimator(BaseEstimator):
             solution = self._solve(replace(task, auctions=auctions))
 
         def as_policy(method: str, model: Model) -> Policy:
-            return in_prices(
-                Policy(method=method, model=model, seller=seller.for_learner), seller, self._rounding(task)
-            )
+            policy = Policy(method=method, model=model, seller=seller.for_learner)
+            return in_prices(policy, seller, self._rounding(task))
 
-        rivals = [as_policy(method, model) for method, model in solution.tried.items()]
-        return Learned(as_policy(solution.method, solution.model), rivals)
+        baselines = [as_policy(method, model) for method, model in solution.tried.items()]
+        return Learned(as_policy(solution.method, solution.model), baselines)
 
-    def weighed(self, auctions: TrainingSet, seller: Seller) -> TrainingSet:
-        """Return the auctions with their age, their unsold worth and the seed worked in."""
+    def prepare(self, auctions: TrainingSet, seller: Seller) -> TrainingSet:
+        """Return the auctions weighted by recency, with their unsold values, and the seed mixed into their keys."""
         seed = self._seed()
         recency = self._recency(auctions)
-        mean = (auctions.weight * recency(auctions)).mean()
+        mean_weight = (auctions.weight * recency(auctions)).mean()
 
-        def weighed(part: TrainingSet) -> TrainingSet:
-            weight = part.weight * recency(part) / mean
+        def prepare_part(part: TrainingSet) -> TrainingSet:
+            weight = part.weight * recency(part) / mean_weight
             return replace(part, weight=weight, unsold=seller.fallback.values(part.features), keys=mix(part.keys, seed))
 
-        return replace(weighed(auctions), whole=auctions.whole and auctions.whole.then(weighed))
+        whole = None if auctions.whole is None else auctions.whole.then(prepare_part)
+        return replace(prepare_part(auctions), whole=whole)
 
     def uses_features(self, auctions: TrainingSet) -> bool:
         """Return whether its floors for these auctions may depend on their features."""
@@ -192,7 +192,7 @@ class ReserveEstimator(BaseEstimator):
         return False
 
     def yardstick(self) -> ReserveEstimator | None:
-        """Return a freer method, whose result shows what this one's restrictions cost."""
+        """Return a less restricted method, as a benchmark that shows what this one's restrictions cost."""
         return None
 
     def off_the_ladder(self) -> ReserveEstimator | None:
@@ -202,7 +202,7 @@ class ReserveEstimator(BaseEstimator):
     # What a method writes
 
     def _solve(self, task: Task) -> Solution:
-        """Climb the gain curves of the task's auctions, within ``task.limits``."""
+        """Return the model that earns most on the gain curves of the task's auctions, within ``task.limits``."""
         raise NotImplementedError
 
     def _rounding(self, task: Task) -> PriceMenu | str:
@@ -217,21 +217,37 @@ class ReserveEstimator(BaseEstimator):
         return int(self.random_state or 0)
 
     def _recency(self, auctions: TrainingSet) -> Callable[[TrainingSet], Floats | float]:
+        """Return a function that gives auctions their weight for age: 1 for the newest of these, and less before."""
         if self.half_life is None:
             return lambda _: 1.0
-        half = seconds(self.half_life, "--half-life")
+        half_life = seconds(self.half_life, "--half-life")
         if auctions.time is None:
             raise InputError("missing-column", "--half-life needs each auction's time. Name it with --time.")
-        now = auctions.time.max()
-        return lambda part: np.exp2(-np.clip((now - part.time) / np.timedelta64(1, "s") / half, 0, 40))
+        newest = auctions.time.max()
+
+        def recency(part: TrainingSet) -> Floats:
+            age = (newest - part.time) / np.timedelta64(1, "s")
+            return np.exp2(-np.clip(age / half_life, 0, _MAX_HALVINGS))
+
+        return recency
+
+
+def _describe_training(bids: Any, time: Times | None) -> Training:
+    """Return what a model records of its training auctions, by which a backtest can tell if it meets them again."""
+    top, second = split_bids(bids)
+    fingerprint = Fingerprint.of(bid_hashes(top, second)[top > 0], bid_digest(top, second))
+    first_time, last_time = period(time)
+    return Training(auctions=len(top), first_time=first_time, last_time=last_time, fingerprint=fingerprint)
 
 
 def _check_reachable(auctions: TrainingSet, limits: Limits) -> None:
+    """Refuse a least sell rate that even the lowest allowed floor does not meet."""
     most = auctions.sell_rate(limits.lowest)
-    if most < (limits.min_sell_rate or 0) - 1e-12:
+    if most < (limits.min_sell_rate or 0) - SELL_RATE_SLACK:
         cause = f"at --min-floor {limits.lowest:g}" if limits.lowest else "with no floor"
+        options = "--min-sell-rate or --min-floor" if limits.lowest else "--min-sell-rate"
         raise InputError(
             "limits-conflict",
             f"--min-sell-rate {limits.min_sell_rate:g} cannot be met: even {cause}, only {most:.1%} of these "
-            f"auctions sell. Lower --min-sell-rate{' or --min-floor' if limits.lowest else ''}.",
+            f"auctions sell. Lower {options}.",
         )

@@ -18,6 +18,7 @@ from floorwise.core.notebook import as_frame, line_chart
 from floorwise.learn.arrays import split_bids
 from floorwise.learn.foreign import fitted_copy
 
+#: By default, this share of a given data set is tested on, or this many auctions of a drawn one.
 _TEST_SHARE = 0.25
 _FRESH_TEST = 5000
 
@@ -76,6 +77,26 @@ class _Split(NamedTuple):
     test_from: int
 
 
+class _Source(NamedTuple):
+    """A data set. Where ``bids`` is None, ``X`` is a function that draws fresh auctions."""
+
+    X: Any
+    bids: Floats | None
+
+    @property
+    def count(self) -> float:
+        """How many auctions there are to draw from."""
+        return math.inf if self.bids is None else len(self.bids)
+
+    def split(self, train_size: int, test_size: int, rng: np.random.Generator) -> _Split:
+        """Draw the auctions of one repeat."""
+        if self.bids is None:
+            features, bids = self.X(train_size + test_size, random_state=rng)
+            return _Split(features, bids, train_size)
+        rows = rng.permutation(len(self.bids))[: train_size + test_size]
+        return _Split(_safe_indexing(self.X, rows), self.bids[rows], train_size)
+
+
 def compare(
     estimators: Mapping[str, Any],
     X: Any,
@@ -113,48 +134,71 @@ def compare(
         raise InputError("bad-option", "Give a dict of estimators by their names, and at least 2 repeats.")
     if baseline not in (None, *names):
         raise InputError("bad-option", f"There is no estimator {baseline!r}. {suggestion(str(baseline), names)}")
-    bids = None if callable(X) else np.column_stack(split_bids(y, np.shape(X)[0]))
-    count = math.inf if bids is None else len(bids)
-    tested = test_size or (_FRESH_TEST if bids is None else math.ceil(_TEST_SHARE * count))
-    sizes = [len(bids) - tested] if sizes is None and bids is not None else sorted(set(sizes or ()))
-    if not sizes or sizes[0] < 1 or tested < 2 or sizes[-1] + tested > count:
-        raise InputError("bad-option", f"Give sizes of at least 1 that leave {tested:,} auctions to test on.")
 
-    def split(repeat: int) -> _Split:
-        rng = np.random.default_rng([random_state, repeat])
-        if bids is None:
-            return _Split(*X(sizes[-1] + tested, random_state=rng), sizes[-1])
-        rows = rng.permutation(len(bids))[: sizes[-1] + tested]
-        return _Split(_safe_indexing(X, rows), bids[rows], sizes[-1])
+    source = _Source(X, None if callable(X) else np.column_stack(split_bids(y, np.shape(X)[0])))
+    sizes, test_size = _choose_sizes(source, sizes, test_size)
 
-    earned = np.zeros((len(sizes), len(names), repeats, tested))
-    top_bids = 0.0
-    for repeat, own in enumerate(map(split, range(repeats))):
-        earned[:, :, repeat] = [[_earned(estimators[name], own, size) for name in names] for size in sizes]
-        top_bids += own.bids[own.test_from :, 0].mean() / repeats
-    summary = [
-        Summary(
-            name, size, *_mean(ours, size, count), float(ours.mean() / top_bids), *_mean(ours - theirs, size, count)
-        )
-        for size, at_size in zip(sizes, earned, strict=True)
-        for theirs in [at_size[names.index(baseline or names[0])]]
-        for name, ours in zip(names, at_size, strict=True)
-    ]
-    means = np.ndenumerate(earned.mean(axis=-1))
-    return LearningCurves(
-        summary, [Score(names[at], sizes[size], repeat, float(mean)) for (size, at, repeat), mean in means]
-    )
+    earned = np.zeros((len(sizes), len(names), repeats, test_size))
+    mean_top_bid = 0.0
+    for repeat in range(repeats):
+        split = source.split(sizes[-1], test_size, np.random.default_rng([random_state, repeat]))
+        for i, size in enumerate(sizes):
+            for j, name in enumerate(names):
+                earned[i, j, repeat] = _test_revenue(estimators[name], split, size)
+        mean_top_bid += split.bids[split.test_from :, 0].mean() / repeats
+
+    summary = []
+    scores = []
+    for size, at_size in zip(sizes, earned, strict=True):
+        of_baseline = at_size[names.index(baseline or names[0])]
+        for name, own in zip(names, at_size, strict=True):
+            mean, error = _mean_and_error(own, size, source.count)
+            difference, difference_error = _mean_and_error(own - of_baseline, size, source.count)
+            summary.append(
+                Summary(
+                    estimator=name,
+                    size=size,
+                    revenue=mean,
+                    revenue_error=error,
+                    share_of_top_bids=float(own.mean() / mean_top_bid),
+                    difference=difference,
+                    difference_error=difference_error,
+                )
+            )
+            scores += [Score(name, size, repeat, float(value)) for repeat, value in enumerate(own.mean(axis=1))]
+    return LearningCurves(summary, scores)
 
 
-def _earned(estimator: Any, split: _Split, size: int) -> Floats:
+def _choose_sizes(source: _Source, sizes: Sequence[int] | None, test_size: int | None) -> tuple[list[int], int]:
+    """Return the training sizes in rising order, and the test size, with the defaults filled in and checked."""
+    if source.bids is None:
+        test_size = test_size or _FRESH_TEST
+    else:
+        test_size = test_size or math.ceil(_TEST_SHARE * len(source.bids))
+        if sizes is None:
+            sizes = [len(source.bids) - test_size]
+
+    ordered = sorted(set(sizes or ()))
+    if not ordered or ordered[0] < 1 or test_size < 2 or ordered[-1] + test_size > source.count:
+        raise InputError("bad-option", f"Give sizes of at least 1 that leave {test_size:,} auctions to test on.")
+    return ordered, test_size
+
+
+def _test_revenue(estimator: Any, split: _Split, size: int) -> Floats:
+    """Fit a copy to the first ``size`` auctions, and return what its floors earn in each test auction."""
     fitted = fitted_copy(estimator, _safe_indexing(split.X, slice(size)), split.bids[:size])
     floors = np.ravel(fitted.predict(_safe_indexing(split.X, slice(split.test_from, len(split.bids)))))
     top, second = split.bids[split.test_from :].T
     return revenue(np.maximum(floors, 0.0), top, second)
 
 
-def _mean(earned: Floats, size: int, count: float) -> tuple[float, float]:
-    """Given a row for each repeat, return the mean and its error, where all were drawn from ``count`` auctions."""
+def _mean_and_error(earned: Floats, size: int, count: float) -> tuple[float, float]:
+    """Given a row for each repeat, return the mean and its standard error.
+
+    All repeats were drawn from ``count`` auctions. The terms that are divided by it allow for their overlap, in the
+    training and the test auctions. They vanish for fresh samples, whose count is infinite.
+    """
     means = earned.mean(axis=1)
-    variance = means.var(ddof=1) * (1 / len(means) + size / count) + earned.var(axis=1).mean() / count
-    return float(means.mean()), math.sqrt(variance)
+    between_repeats = means.var(ddof=1) * (1 / len(means) + size / count)
+    of_the_data = earned.var(axis=1).mean() / count
+    return float(means.mean()), math.sqrt(between_repeats + of_the_data)

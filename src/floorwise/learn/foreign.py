@@ -26,7 +26,10 @@ def fitted_copy(estimator: Any, X: Any, bids: Floats, weight: Floats | None = No
     copy = clone(estimator, safe=False)
     y = bids[:, 0] if hasattr(copy, "__sklearn_tags__") and is_regressor(copy) else bids
     is_weighted = weight is not None and np.ptp(weight) > 0 and has_fit_parameter(copy, "sample_weight")
-    copy.fit(X, y, **{"sample_weight": weight} if is_weighted else {})
+    if is_weighted:
+        copy.fit(X, y, sample_weight=weight)
+    else:
+        copy.fit(X, y)
     return copy
 
 
@@ -43,13 +46,16 @@ class ForeignReserve(ReserveEstimator):
         auctions = task.auctions
         if self.half_life and not has_fit_parameter(self.estimator, "sample_weight"):
             raise InputError("bad-option", "half_life needs an estimator whose fit takes sample_weight. Leave it out.")
-        inputs = [
-            Vocabulary(feature=Feature(column=name, kind="category"), levels=column.compacted().levels)
-            if isinstance(column, Categories)
-            else Feature(column=name, kind="number")
-            for name, column in auctions.features.columns.items()
-            if not is_times(column)
-        ]
+
+        inputs: list[Vocabulary | Feature] = []
+        for name, column in auctions.features.columns.items():
+            if isinstance(column, Categories):
+                feature = Feature(column=name, kind="category")
+                inputs.append(Vocabulary(feature=feature, levels=column.compacted().levels))
+            elif not is_times(column):
+                inputs.append(Feature(column=name, kind="number"))
+
+        # The model builds the dataframe, so that fitting and predicting see the same columns.
         unfitted = ForeignModel.model_construct(estimator=None, inputs=inputs)
         bids = np.column_stack([auctions.top, auctions.second])
         with features_explained():

@@ -1,4 +1,8 @@
-"""``learn``: from a problem to a policy. A fit and the nightly job both learn this way."""
+"""``learn``: from a problem to a policy. A fit and the nightly job both learn this way.
+
+One call of an estimator is wrapped in two loops, each of which may tighten the limits and call it again. The inner one
+caps the floors of segments that sell too seldom. The outer one adds a margin to the least sell rate.
+"""
 
 from __future__ import annotations
 
@@ -27,75 +31,96 @@ from floorwise.replay.problem import Problem
 
 #: The method whose result shows what a ladder of prices costs.
 FREE_PRICES = "rules at free prices"
+#: The most fits that a sell rate for each segment may take.
+_MAX_SEGMENT_FITS = 3
 
 
-class Lesson(NamedTuple):
-    """A policy; the best single floor for the same auctions; and every method to compare with, that floor first."""
+class LearningResult(NamedTuple):
+    """A policy; the best single floor for the same auctions; and every baseline to compare with, that floor first."""
 
     policy: Policy
     constant: Policy
     rivals: list[Policy]
 
 
-def learn(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Lesson:
-    """Learn floors, and the rivals that show what they are worth."""
-    policy, tried, task = _with_sell_margin(problem, estimator, destination, 1.0)
-    constant = single_floor(task.auctions, replace(task.seller, contracts=Contracts()))
-    return Lesson(policy, constant, [constant, *tried, *_yardsticks(task, problem, estimator)])
+class _Fit(NamedTuple):
+    """A policy, the other methods that its estimator tried, and the task that it was last given."""
+
+    policy: Policy
+    baselines: Sequence[Policy]
+    task: Task
+
+
+def learn(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> LearningResult:
+    """Learn floors, and the baselines that show what they are worth."""
+    fit = _fit_with_sell_margin(problem, estimator, destination, reaction=1.0)
+    constant = single_floor(fit.task.auctions, replace(fit.task.seller, contracts=Contracts()))
+    baselines = [constant, *fit.baselines, *_fit_benchmarks(fit.task, problem, estimator)]
+    return LearningResult(fit.policy, constant, baselines)
 
 
 def learn_policy(
     problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float = 1.0
 ) -> Policy:
     """Learn floors alone. ``reaction`` is the share of auctions in which bidders act as the guiding scenario says."""
-    return _with_sell_margin(problem, estimator, destination, reaction)[0]
+    return _fit_with_sell_margin(problem, estimator, destination, reaction).policy
 
 
-def _with_sell_margin(
+def _fit_with_sell_margin(
     problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float
-) -> tuple[Policy, Sequence[Policy], Task]:
+) -> _Fit:
     """Learn; and if a dip of prices would break a limit on sales, aim higher and learn again."""
-    first = _within_segments(problem, estimator, destination, reaction)
-    stricter = limits_with_margin(first[0], problem)
+    first = _fit_with_segment_caps(problem, estimator, destination, reaction)
+    stricter = limits_with_margin(first.policy, problem)
     if stricter is None:
         return first
+
     aiming_higher = replace(problem, seller=replace(problem.seller, limits=stricter))
     try:
-        policy, tried, task = _within_segments(aiming_higher, estimator, destination, reaction)
+        second = _fit_with_segment_caps(aiming_higher, estimator, destination, reaction)
     except InputError as error:
         if error.code != "limits-conflict":
             raise
         return first  # the other limits leave no room for a margin
-    as_stated = replace(policy.seller, limits=problem.seller.limits)
-    return policy.model_copy(update={"seller": as_stated}), tried, task
+
+    # The policy records the limits that the seller stated. The margin was only a way to meet them.
+    as_stated = replace(second.policy.seller, limits=problem.seller.limits)
+    return second._replace(policy=second.policy.model_copy(update={"seller": as_stated}))
 
 
-def _within_segments(
+def _fit_with_segment_caps(
     problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float
-) -> tuple[Policy, Sequence[Policy], Task]:
+) -> _Fit:
     """Learn; and while some segments sell too seldom, cap their floors and learn again."""
-    taught = _stand_in(problem, estimator, destination)
-    blind_under = floors_that_hide_bids(problem)
-    for is_final in (False, True, True):
-        task = replace(_task(taught, estimator, destination, reaction), blind_under=blind_under)
-        policy, tried = _solved(task, taught, estimator)
-        caps = caps_for_sales(policy, problem, is_final) if problem.seller.limits.sell_rate_by else None
+    training_problem = _problem_to_train_on(problem, estimator, destination)
+    censoring_floors = floors_that_hide_bids(problem)
+
+    for attempt in range(_MAX_SEGMENT_FITS):
+        task = replace(_make_task(training_problem, estimator, destination, reaction), blind_under=censoring_floors)
+        policy, baselines = _run_estimator(task, training_problem, estimator)
+        if not problem.seller.limits.sell_rate_by:
+            break
+        # The first caps are as mild as these floors allow. If a refit still falls short, the next suit any floors.
+        caps = caps_for_sales(policy, problem, for_any_floors=attempt > 0)
         if caps is None:
             break
-        seller = taught.seller
-        taught = replace(taught, seller=replace(seller, contracts=seller.contracts.with_max_floors(caps)))
-    return above_hidden_bids(policy, task), tried, task
+        seller = training_problem.seller
+        capped = replace(seller, contracts=seller.contracts.with_max_floors(caps))
+        training_problem = replace(training_problem, seller=capped)
+    return _Fit(above_hidden_bids(policy, task), baselines, task)
 
 
-def _stand_in(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Problem:
-    def pilot(part: Problem) -> Policy:
-        return _solved(_task(part, estimator, destination), part, clone(estimator)).policy
+def _problem_to_train_on(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Problem:
+    """Return the problem as the guiding scenario poses it, for which that scenario may ask for pilot fits."""
+
+    def fit_pilot(part: Problem) -> Policy:
+        return _run_estimator(_make_task(part, estimator, destination), part, clone(estimator)).policy
 
     check_curves(problem.need_mechanism(), problem.auctions)
-    return scenarios_of(problem).guide.stand_in(pilot)
+    return scenarios_of(problem).guide.stand_in(fit_pilot)
 
 
-def _task(problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float = 1.0) -> Task:
+def _make_task(problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float = 1.0) -> Task:
     mechanism = problem.need_mechanism()
     if problem.seller.limits.min_click_share:
         problem = replace(problem, mechanism=mechanism.counting_clicks(problem.auctions))
@@ -105,18 +130,24 @@ def _task(problem: Problem, estimator: ReserveEstimator, destination: Destinatio
     return Task(to_learn_from(problem, bid_columns, reaction), problem.seller, destination)
 
 
-def _solved(task: Task, problem: Problem, estimator: ReserveEstimator) -> Learned:
+def _run_estimator(task: Task, problem: Problem, estimator: ReserveEstimator) -> Learned:
     rule = problem.need_mechanism().buyer_rule
-    return estimator.learn(task) if rule is None else learn_for_buyers(task, estimator, problem.auctions.demand, rule)
+    if rule is None:
+        return estimator.learn(task)
+    return learn_for_buyers(task, estimator, problem.auctions.demand, rule)
 
 
-def _yardsticks(task: Task, problem: Problem, estimator: ReserveEstimator) -> Iterator[Policy]:
-    """Yield the floors of a freer method, for which the auctions in memory and their own columns will do."""
-    if task.destination.menu(PriceMenu()).ladder and (free := estimator.off_the_ladder()):
-        policy = free.learn(replace(task, destination=Destination(task.destination.field_map))).policy
+def _fit_benchmarks(task: Task, problem: Problem, estimator: ReserveEstimator) -> Iterator[Policy]:
+    """Yield the floors of less restricted methods, which show what the estimator's restrictions cost."""
+    has_ladder = task.destination.menu(PriceMenu()).ladder
+    at_free_prices = estimator.off_the_ladder() if has_ladder else None
+    if at_free_prices is not None:
+        policy = at_free_prices.learn(replace(task, destination=Destination(task.destination.field_map))).policy
         yield policy.model_copy(update={"method": FREE_PRICES})
-    yardstick = estimator.yardstick()
-    if yardstick is not None and len(problem) >= MIN_AUCTIONS:
+
+    benchmark = estimator.yardstick()
+    if benchmark is not None and len(problem) >= MIN_AUCTIONS:
+        # For a comparison, the auctions in memory and their own columns will do.
         features = task.auctions.features
         features = features.only(name for name in features.columns if name in problem.columns.columns)
-        yield yardstick.learn(Task(replace(task.auctions, features=features, whole=None), task.seller)).policy
+        yield benchmark.learn(Task(replace(task.auctions, features=features, whole=None), task.seller)).policy

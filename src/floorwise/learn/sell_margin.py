@@ -19,17 +19,21 @@ from floorwise.policy.seller import Limits
 from floorwise.replay.pricing import priced
 from floorwise.replay.problem import Problem
 
-_LEAST_DIP = 0.05  # in log prices. Even a log whose days were all alike does not promise that the next ones are
-_MARGIN_STEP = 0.005  # so that a sample of a large log gives the same margin as all of it
+#: The least dip to allow for, in log prices. Even a log whose days were all alike does not promise that the next are.
+_LEAST_DIP = 0.05
+#: The margin is rounded up to this step, so that a sample of a large log gives the same margin as all of it.
+_MARGIN_STEP = 0.005
+#: How many prices may be taken for those of campaigns that bid a fixed price.
 _MOST_FIXED_PRICES = 40
-_MOST_OF_THE_ROOM = 0.9  # between the limit and what the lowest floors sell, so that the aim can still be met
+#: The margin takes at most this share of the room between the limit and what the lowest floors sell, so that the aim
+#: can still be met.
+_MOST_OF_THE_ROOM = 0.9
 
 
 def limits_with_margin(policy: Policy, problem: Problem) -> Limits | None:
     """Return stricter limits to fit under, or None if these floors would meet the seller's after a dip of prices."""
     limits = problem.seller.limits
-    name = "min_click_share" if limits.min_click_share else "min_sell_rate"
-    wanted = getattr(limits, name)
+    wanted = limits.min_click_share or limits.min_sell_rate
     if not wanted:
         return None
     if limits.min_click_share:
@@ -47,4 +51,7 @@ def limits_with_margin(policy: Policy, problem: Problem) -> Limits | None:
     lost = auctions.sell_rate(floors) - after_a_dip
     room = auctions.sell_rate(problem.seller.least(problem.columns)) - wanted
     margin = min(round_up(max(lost, 0.0), _MARGIN_STEP), _MOST_OF_THE_ROOM * room)
-    return replace(limits, **{name: min(wanted + margin, 1.0)}) if margin > 0 else None
+    if not margin > 0:
+        return None
+    aim = min(wanted + margin, 1.0)
+    return replace(limits, min_click_share=aim) if limits.min_click_share else replace(limits, min_sell_rate=aim)

@@ -24,7 +24,8 @@ class Task:
     needed : tuple of str
         Features that the model must be able to tell apart, even if it picks only a few.
     blind_under : RuleTable or None
-        The floors that really ran, if nothing shows what lower ones would sell. No new floor should go under them.
+        The floors that really ran, if they censor the bids under them, so that nothing shows what lower floors would
+        sell. No new floor should go under them.
     """
 
     auctions: TrainingSet
@@ -48,7 +49,7 @@ class Solution(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """A policy, and the rivals that are worth scoring beside it."""
+    """A policy, and the baselines that are worth scoring beside it."""
 
     policy: Policy
-    rivals: Sequence[Policy] = ()
+    baselines: Sequence[Policy] = ()

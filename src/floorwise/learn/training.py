@@ -29,12 +29,15 @@ def to_learn_from(problem: Problem, bid_columns: Collection[str] = (), reaction:
     """
     scenarios = scenarios_of(problem)
     if scenarios.guide is scenarios.replay and problem.dataset.parts:
-        return _by_revenue(problem, problem.dataset.parts, bid_columns)
+        return _sample_by_revenue(problem, problem.dataset.parts, bid_columns)
+
     auctions = scenarios.guide.auctions_to_learn_from()
     curves = auctions.curves
     if reaction < 1:
-        curves = curves.where(auctions.draw(Draw.BIDDERS_ADJUST) < reaction, problem.logged_curves)
-    curves = curves.capped(curves.top[~dominant_bids(curves.top)].max())
+        reacts = auctions.draw(Draw.BIDDERS_ADJUST) < reaction
+        curves = curves.where(reacts, problem.logged_curves)
+    highest_ordinary_bid = curves.top[~dominant_bids(curves.top)].max()
+    curves = curves.capped(highest_ordinary_bid)
     return with_bid_columns(replace(auctions, curves=curves), problem.auctions.bids, bid_columns)
 
 
@@ -43,25 +46,29 @@ def with_bid_columns(auctions: TrainingSet, bids: Bids, names: Collection[str]) 
     return replace(auctions, features=auctions.features.with_columns(bids.top_columns(names)))
 
 
-def _by_revenue(problem: Problem, parts: Parts[Auctions], bid_columns: Collection[str]) -> TrainingSet:
-    """Draw a sample of a large log: half of it evenly, and half in proportion to the top bid. Weights undo that."""
+def _sample_by_revenue(problem: Problem, parts: Parts[Auctions], bid_columns: Collection[str]) -> TrainingSet:
+    """Draw an importance sample of a large log: half of it evenly, and half in proportion to the top bid.
+
+    Each auction's weight is divided by its chance of being drawn, so that weighted sums stay unbiased.
+    """
     share = problem.sample_share
     cap = problem.audit.highest_sane_bid or math.inf
-    usual = float((np.minimum(problem.top, cap) * problem.auctions.weights).mean()) or 1.0
+    mean_stake = float((np.minimum(problem.top, cap) * problem.auctions.weights).mean()) or 1.0
     empty = problem.emptied()
 
     def chance(part: Auctions) -> Floats:
-        return np.minimum(share * (1 + np.minimum(part.bids.top, cap) * part.weights / usual) / 2, 1.0)
+        relative_stake = np.minimum(part.bids.top, cap) * part.weights / mean_stake
+        return np.minimum(share * (1 + relative_stake) / 2, 1.0)
 
     def is_drawn(part: Auctions) -> Mask:
         return Draw.REVENUE_SAMPLE.of(part.keys) < chance(part)
 
-    def prepared(part: Auctions) -> TrainingSet:
+    def as_training_set(part: Auctions) -> TrainingSet:
         posed = empty.with_auctions(part)
         return with_bid_columns(posed.training_set(posed.logged_curves.capped(cap)), part.bids, bid_columns)
 
     step("Sampling the auctions that carry the revenue")
     sample = Auctions.joined(parts.map(lambda part: part.take(is_drawn(part)).compacted()))
     undrawn = parts.then(lambda part: part.take(~is_drawn(part)))
-    whole = FullLog(parts.then(prepared), undrawn.then(prepared), chance(sample))
-    return replace(prepared(sample), weight=sample.weights / whole.chance, whole=whole)
+    whole = FullLog(parts.then(as_training_set), undrawn.then(as_training_set), chance(sample))
+    return replace(as_training_set(sample), weight=sample.weights / whole.chance, whole=whole)
