@@ -26,20 +26,23 @@ def mix(keys: Keys, salt: Keys | int = 0) -> Keys:
     if isinstance(salt, int):
         salt = np.array([salt % 2**64], dtype=np.uint64)
     z = keys + (salt + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        z ^= z >> np.uint64(shift)
-        z *= np.uint64(factor)
+    z ^= z >> np.uint64(30)
+    z *= np.uint64(0xBF58476D1CE4E5B9)
+    z ^= z >> np.uint64(27)
+    z *= np.uint64(0x94D049BB133111EB)
     z ^= z >> np.uint64(31)
     return z
 
 
 def uniform(keys: Keys, salt: int) -> Floats:
     """Return one draw from [0, 1) for each key: the same for the same key and salt, in any order."""
-    return (mix(keys, salt) >> np.uint64(11)) * 2.0**-53
+    top_53_bits = mix(keys, salt) >> np.uint64(11)  # as many as a float holds exactly
+    return top_53_bits * 2.0**-53
 
 
 def float_bits(values: Floats) -> Keys:
     """Return the bits of each float, with one pattern for every zero and one for every NaN."""
+    # Adding 0 turns -0.0 into 0.0.
     return np.where(np.isnan(values), -np.inf, values + 0.0).view(np.uint64)
 
 
@@ -49,12 +52,12 @@ def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
 
 
 def quick_order(keys: Ints) -> Ints:
-    """Return the stable order of keys that are at least 0, and use them up.
+    """Return the stable order of keys that are at least 0, and overwrite them in doing so.
 
     Sorting plain numbers is many times quicker than finding an order, so each carries its position in its low bits.
     """
     bits = len(keys).bit_length()
-    if int(keys.max(initial=0)) >> (63 - bits):
+    if int(keys.max(initial=0)) >> (63 - bits):  # no room for the position
         return np.argsort(keys, kind="stable").astype(np.int64)
     keys <<= bits
     keys |= np.arange(len(keys))
@@ -64,12 +67,15 @@ def quick_order(keys: Ints) -> Ints:
 
 
 def number_rows(columns: Sequence[np.ndarray], length: int) -> Ints:
-    """Number the distinct rows of columns of codes, which start from -1."""
+    """Give each row a number from 0, the same for rows that agree in every column. Codes start from -1.
+
+    A row's codes are read as the digits of one integer, so that a single sort tells the rows apart.
+    """
     numbers = np.zeros(length, np.int64)
     size = 1
     for column in columns:
         width = int(column.max(initial=0)) + 2
-        if size * width >= 2**62:
+        if size * width >= 2**62:  # another digit could overflow, so renumber the rows so far
             distinct, numbers = np.unique(numbers, return_inverse=True)
             size = len(distinct)
         numbers = numbers * width + column + 1
@@ -78,19 +84,22 @@ def number_rows(columns: Sequence[np.ndarray], length: int) -> Ints:
 
 
 def starts_of(counts: np.ndarray) -> Ints:
-    """Return where runs of these lengths start, and then where the last one ends."""
+    """Return where runs of these lengths start, and then where the last one ends: [2, 0, 3] gives [0, 2, 2, 5]."""
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
 
 
 def owners(starts: Ints) -> Ints:
-    """Return the run that each position belongs to."""
+    """Return the run that each position belongs to: the starts [0, 2, 2, 5] give [0, 0, 2, 2, 2]."""
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 def take_runs(starts: Ints, rows: Rows) -> tuple[Ints, Ints]:
-    """Return the positions of the chosen runs, in the order chosen, and the starts that they then have."""
+    """Return the positions of the chosen runs, in the order chosen, and the starts that they then have.
+
+    With the starts [0, 2, 2, 5], the runs [2, 0] have the positions [2, 3, 4, 0, 1] and the new starts [0, 3, 5].
+    """
     first = starts[:-1][rows]
     counts = starts[1:][rows] - first
     taken = starts_of(counts)

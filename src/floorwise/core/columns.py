@@ -20,11 +20,21 @@ from floorwise.core.prebid_fields import CLOCK_FIELDS
 
 #: The column that names the buyer, in rows that are priced for each buyer.
 BIDDER = "bidder"
+#: Text that a spreadsheet would run as a formula, or that looks like the guard for one: a quote in front.
+FORMULA = re.compile("'*[=+@\t\r-]")
+
+#: In the order in which they follow 1 January 1970, which was a Thursday.
+_WEEKDAYS = ("thu", "fri", "sat", "sun", "mon", "tue", "wed")
+#: Text of up to this many digits may be a date such as 20260304. More digits are a count since 1970.
+_DATE_DIGITS = 8
 
 
 @dataclass(frozen=True)
 class Categories:
-    """A column of labels. ``codes`` index the sorted ``levels``, and -1 is a missing value."""
+    """A column of labels. ``codes`` index the sorted ``levels``, and -1 is a missing value.
+
+    An array with an entry for each level often gets one more at its end, which the code -1 then picks.
+    """
 
     codes: Codes
     levels: list[str]
@@ -33,9 +43,9 @@ class Categories:
     def from_codes(cls, codes: Any, values: Iterable[object]) -> Categories:
         """Build from codes into any values. Values with the same label merge, so 3 and "3" are one."""
         labels = [label(value) for value in values]
-        levels = sorted({label for label in labels if label is not None})
+        levels = sorted({text for text in labels if text is not None})
         position: dict[str | None, int] = {level: index for index, level in enumerate(levels)}
-        return cls(np.array([*(position.get(label, -1) for label in labels), -1], np.int32)[codes], levels)
+        return cls(_recode(codes, [position.get(text, -1) for text in labels]), levels)
 
     @classmethod
     def from_values(cls, values: Sequence[object]) -> Categories:
@@ -49,14 +59,16 @@ class Categories:
         used = np.zeros(len(self.levels) + 1, np.bool_)
         used[self.codes] = True
         used = used[:-1]
-        codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)
-        return self if used.all() else Categories(codes[self.codes], [self.levels[at] for at in np.flatnonzero(used)])
+        if used.all():
+            return self
+        new_codes = np.append(np.cumsum(used) - 1, -1).astype(np.int32)
+        return Categories(new_codes[self.codes], [self.levels[at] for at in np.flatnonzero(used)])
 
     def keeping(self, labels: Iterable[str]) -> Categories:
         """Return the column with every other label counted as missing."""
         known = dict.fromkeys(labels, 1)
         kept = [at if look_up(known, level, 0) else -1 for at, level in enumerate(self.levels)]
-        return Categories(np.array([*kept, -1], np.int32)[self.codes], self.levels)
+        return Categories(_recode(self.codes, kept), self.levels)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -68,11 +80,18 @@ class Categories:
 Column = Floats | Times | Categories
 
 
+def _recode(codes: Any, new_codes: list[int]) -> Codes:
+    """Replace each code by its entry in ``new_codes``. A missing value stays missing."""
+    return np.array([*new_codes, -1], np.int32)[codes]
+
+
 def label(value: object) -> str | None:
     """Return the text that a category is known by, whichever type a file or dataframe gave it."""
     if isinstance(value, str):
         text = value.strip().replace("\N{NO-BREAK SPACE}", " ")
-        return text.lower() if text.lower() in ("true", "false") else text or None
+        if text.lower() in ("true", "false"):
+            return text.lower()
+        return text or None
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if is_missing(value):
@@ -85,7 +104,9 @@ def label(value: object) -> str | None:
 def respelled(text: str) -> str:
     """Return the other way in which files write a whole number: 7.0 for 7, and 7 for 7.0. Other text stays as it is."""
     whole = text.removesuffix(".0")
-    return text if not whole.removeprefix("-").isdecimal() else whole if whole != text else f"{text}.0"
+    if not whole.removeprefix("-").isdecimal():
+        return text
+    return whole if text.endswith(".0") else f"{text}.0"
 
 
 def look_up(known: Mapping[str, int], text: str, absent: int) -> int:
@@ -137,7 +158,9 @@ class Table:
     def row_hashes(self) -> Keys:
         """Hash each row's content."""
         if self.sparse is not None:
-            return float_bits(self.sparse @ uniform(np.arange(self.sparse.shape[1], dtype=np.uint64), 0))
+            # Rows that differ almost surely differ along a random direction.
+            direction = uniform(np.arange(self.sparse.shape[1], dtype=np.uint64), 0)
+            return float_bits(self.sparse @ direction)
         hashes = np.zeros(self.length, np.uint64)
         for column in self.columns.values():
             values = column.codes if isinstance(column, Categories) else column
@@ -163,7 +186,7 @@ class Table:
         """Return a column as numbers, with NaN where one is missing or infinite."""
         column = self.column(name)
         if isinstance(column, Categories):
-            return np.array([*(_number(level, name) for level in column.levels), np.nan])[column.codes]
+            return np.array([*(_label_as_number(level, name) for level in column.levels), np.nan])[column.codes]
         if is_times(column):
             raise InputError("bad-feature", f"The column {name!r} holds times, where numbers are needed.")
         values = np.asarray(column, np.float64)
@@ -191,9 +214,10 @@ def clock_labels(name: str, times: Times) -> Categories:
     """Return each time's ``hourOfDay``, from 0, or its ``dayOfWeek``, such as ``mon``."""
     timestamps = times.view(np.int64)
     if fold(name) == fold(CLOCK_FIELDS[0]):
-        return Categories.from_codes(np.where(np.isnat(times), -1, timestamps % DAY * 24 // DAY), range(24))
-    days = ("thu", "fri", "sat", "sun", "mon", "tue", "wed")
-    return Categories.from_codes(np.where(np.isnat(times), -1, timestamps // DAY % 7), days)
+        hour = timestamps % DAY * 24 // DAY
+        return Categories.from_codes(np.where(np.isnat(times), -1, hour), range(24))
+    weekday = timestamps // DAY % 7
+    return Categories.from_codes(np.where(np.isnat(times), -1, weekday), _WEEKDAYS)
 
 
 def join_columns(parts: list[Any]) -> Any:
@@ -212,9 +236,9 @@ def on_shared_levels(parts: list[Categories]) -> list[Categories]:
     place = {level: index for index, level in enumerate(levels)}
 
     def codes(part: Categories) -> Codes:
-        return (
-            part.codes if part.levels == levels else np.array([*map(place.get, part.levels), -1], np.int32)[part.codes]
-        )
+        if part.levels == levels:
+            return part.codes
+        return _recode(part.codes, [place[level] for level in part.levels])
 
     return [Categories(codes(part), levels) for part in parts]
 
@@ -226,7 +250,7 @@ def take_or_missing(column: Any, rows: Ints) -> Any:
     return np.append(column, np.nan if column.dtype.kind == "f" else False)[rows]
 
 
-def _number(text: str, name: str) -> float:
+def _label_as_number(text: str, name: str) -> float:
     if text in ("true", "false"):
         return float(text == "true")
     value = np.nan if text.lower() in MISSING_NUMBER else read_number(text, None)
@@ -240,19 +264,21 @@ def _number(text: str, name: str) -> float:
 def as_times(values: Sequence[object], name: str) -> Times:
     """Read datetimes, dates, counts since 1970 and text as UTC. A time without a zone is taken to be UTC."""
 
-    def one(value: object) -> int:
+    def to_timestamp(value: object) -> int:
         if is_missing(value):
             return NOT_A_TIME
-        if isinstance(value, numbers.Real) or (isinstance(value, str) and value.isdecimal() and len(value) > 8):
+        if isinstance(value, numbers.Real) or (
+            isinstance(value, str) and value.isdecimal() and len(value) > _DATE_DIGITS
+        ):
             return int(from_counts(np.array([float(value)]))[0])
-        timestamps = timestamps_of(value) if isinstance(value, date) else read_time(str(value), None)
-        if timestamps == NOT_A_TIME:
+        timestamp = timestamps_of(value) if isinstance(value, date) else read_time(str(value), None)
+        if timestamp == NOT_A_TIME:
             raise InputError(
                 "bad-feature", f"The column {name!r} has {value!r}. Write times like 2026-03-04T15:00:00Z."
             )
-        return timestamps
+        return timestamp
 
-    return np.array([one(value) for value in values], np.int64).view("M8[us]")
+    return np.array([to_timestamp(value) for value in values], np.int64).view("M8[us]")
 
 
 def period(time: Times | None) -> tuple[str | None, str | None]:
@@ -260,10 +286,6 @@ def period(time: Times | None) -> tuple[str | None, str | None]:
     if time is None or not len(time):
         return None, None
     return f"{time.min().astype('M8[s]')}Z", f"{time.max().astype('M8[s]')}Z"
-
-
-#: Text that a spreadsheet would run as a formula, or that looks like the guard for one: a quote in front.
-FORMULA = re.compile("'*[=+@\t\r-]")
 
 
 def unguarded(cell: str) -> str:

@@ -39,6 +39,6 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     if not os.environ.get("FLOORWISE_NO_CACHE"):
-        with suppress(RuntimeError):
+        with suppress(RuntimeError):  # numba raises it if no folder for the cache can be written
             compiled._cache = _ForgivingCache(function)
     return compiled

@@ -39,20 +39,21 @@ class Parts(Generic[T]):
 
     def map(self, work: Callable[[T], R]) -> list[R]:
         """Call ``work`` on each part, and return the results in order."""
-        steps = self.steps
-        return [
-            result
-            for results in self.store.map(lambda part: [*map(work, _prepared(part, steps))])
-            for result in results
-        ]
+        steps = self.steps  # so that the function below does not carry the store to another process
+
+        def visit(part: Any) -> list[R]:
+            return [work(prepared) for prepared in _prepare(part, steps)]
+
+        return [result for results in self.store.map(visit) for result in results]
 
     def total(self, work: Callable[[T], Sums]) -> Sums:
         """Call ``work`` on each part, and add up the sums that it returns."""
         steps = self.steps
-        return self.store.total(lambda part: add_sums(map(work, _prepared(part, steps))))
+        return self.store.total(lambda part: add_sums(map(work, _prepare(part, steps))))
 
 
-def _prepared(part: Any, steps: Iterable[Callable[[Any], Any]]) -> Iterator[Any]:
+def _prepare(part: Any, steps: Iterable[Callable[[Any], Any]]) -> Iterator[Any]:
+    """Yield the part after all the steps, or nothing if it is or becomes empty."""
     for step in steps:
         part = step(part) if len(part) else part
     if len(part):
@@ -84,5 +85,6 @@ def add_sums(all_sums: Iterable[Sums]) -> Sums:
     """Add up sums by name."""
     total: Sums = {}
     for sums in all_sums:
-        total |= {name: total.get(name, 0) + value for name, value in sums.items()}
+        for name, value in sums.items():
+            total[name] = total.get(name, 0) + value
     return total

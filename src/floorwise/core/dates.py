@@ -1,9 +1,12 @@
-"""Reading a time however it was spelled. A time is a count of microseconds since 1970 in UTC, called a timestamp."""
+"""Reading a time in whatever format it was written.
+
+A timestamp is a count of microseconds since 1970 in UTC.
+"""
 
 from __future__ import annotations
 
 import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Literal
 
@@ -23,7 +26,16 @@ Count = Literal["epoch", "days", "compact"]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_EPOCH = 25_569  # a spreadsheet's number for 1 January 1970
 _SPREADSHEET_DAYS = (20_000, 73_050)  # its numbers for the years 1954 to 2099
-_COMPACT_LENGTHS = (8, 12, 14, 17)
+_COMPACT_LENGTHS = (8, 12, 14, 17)  # the digits of 20260304 alone, and with minutes, seconds or milliseconds
+_COMPACT_YEARS = (1970, 2100)
+#: A count since 1970 is in seconds, milliseconds or microseconds if it is under the first, second or third of these,
+#: and else in nanoseconds. Each limit is the year 5138 in its own unit, and 1973 in the next.
+_EPOCH_LIMITS = (1e11, 1e14, 1e17)
+#: A timestamp must be smaller than this to fit safely in 64 bits.
+_MAX_TIMESTAMP = 2.0**62
+#: Only so many characters of a cell are parsed as a time.
+_MAX_TIME_LENGTH = 100
+#: dateutil fills in whatever a text lacks from a default. If these two give the same time, it did not have to.
 _UNLIKE_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 2))
 #: Zones that the time zone database does not list under these names.
 _ZONES = {"PST": "UTC-8", "PDT": "UTC-7", "MDT": "UTC-6", "CST": "UTC-6", "CDT": "UTC-5", "EDT": "UTC-4"}
@@ -39,8 +51,11 @@ def count_of(numbers: Floats) -> Count:
     """Return what a column of times that are written as numbers counts."""
     low, typical, high = np.quantile(np.abs(numbers), [0.05, 0.5, 0.95], method="lower")
     digits = f"{typical:.0f}"
-    if len(digits) in _COMPACT_LENGTHS and 1970 <= int(digits[:4]) <= 2100 and 1 <= int(digits[4:6]) <= 12:
-        return "compact"
+    if len(digits) in _COMPACT_LENGTHS:
+        year = int(digits[:4])
+        month = int(digits[4:6])
+        if _COMPACT_YEARS[0] <= year <= _COMPACT_YEARS[1] and 1 <= month <= 12:
+            return "compact"
     return "days" if _SPREADSHEET_DAYS[0] <= low <= high <= _SPREADSHEET_DAYS[1] else "epoch"
 
 
@@ -53,18 +68,28 @@ def from_counts(numbers: Floats, count: Count = "epoch") -> Ints:
             timestamps = np.round((numbers - _SPREADSHEET_EPOCH) * 86_400) * 1e6
         else:
             size = np.abs(numbers)
-            timestamps = np.round(numbers * np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3))
-        return np.where(np.abs(timestamps) < 2.0**62, timestamps.astype(np.int64), NOT_A_TIME)
+            to_microseconds = np.select([size < limit for limit in _EPOCH_LIMITS], [1e6, 1e3, 1.0], 1e-3)
+            timestamps = np.round(numbers * to_microseconds)
+        return np.where(np.abs(timestamps) < _MAX_TIMESTAMP, timestamps.astype(np.int64), NOT_A_TIME)
 
 
 def _from_compact(numbers: Floats) -> Floats:
+    """Return the timestamps of numbers like 20260304 or 202603041500, with NaN where one is no time."""
     length = np.searchsorted(10.0 ** np.arange(18), numbers, "right")
-    in_full = np.where(np.isin(length, _COMPACT_LENGTHS), numbers * 10.0 ** (14 - length), 0.0)
-    month, day, hour, minute = (in_full // 10.0**place % 100 for place in (8, 6, 4, 2))
-    months = ((in_full // 1e10 - 1970) * 12 + month - 1).astype(np.int64)
-    days = months.view("M8[M]").astype("M8[D]").view(np.int64) + day - 1
+    # Pad to the 14 digits of YYYYMMDDhhmmss. Milliseconds become decimals.
+    padded = np.where(np.isin(length, _COMPACT_LENGTHS), numbers * 10.0 ** (14 - length), 0.0)
+    year = padded // 1e10
+    month = padded // 1e8 % 100
+    day = padded // 1e6 % 100
+    hour = padded // 1e4 % 100
+    minute = padded // 1e2 % 100
+    second = padded % 100
+
+    months_since_1970 = ((year - 1970) * 12 + month - 1).astype(np.int64)
+    days_since_1970 = months_since_1970.view("M8[M]").astype("M8[D]").view(np.int64) + day - 1
+    time_of_day = np.round(((hour * 60 + minute) * 60 + second) * 1e6)
     is_valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31) & (hour < 24) & (minute < 60)
-    return np.where(is_valid, days * DAY + np.round(((hour * 60 + minute) * 60 + in_full % 100) * 1e6), np.nan)
+    return np.where(is_valid, days_since_1970 * DAY + time_of_day, np.nan)
 
 
 def date_order_of(cell: str) -> Literal["dmy", "mdy", "unclear"] | None:
@@ -83,7 +108,7 @@ def date_order_of(cell: str) -> Literal["dmy", "mdy", "unclear"] | None:
 
 
 def read_time(cell: str, date_order: str | None) -> int:
-    """Return the timestamps of a date, which may have a time of day and a zone. With no zone, it is in UTC.
+    """Return the timestamp of a date, which may have a time of day and a zone. With no zone, it is in UTC.
 
     The result is ``NOT_A_TIME`` if the cell is no date, or is like 03/04/2026 with no ``date_order`` to settle it.
     """
@@ -92,50 +117,67 @@ def read_time(cell: str, date_order: str | None) -> int:
     except ValueError:
         pass
     try:
-        return timestamps_of(_spelled_time(" ".join(cell[:100].split()), date_order))
+        return timestamps_of(_parse_time(" ".join(cell[:_MAX_TIME_LENGTH].split()), date_order))
     except (ValueError, OverflowError):
         return NOT_A_TIME
 
 
 def timestamps_of(moment: date) -> int:
-    """Return the timestamps of a date or a datetime."""
+    """Return the timestamp of a date or a datetime."""
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
 
 
-def _spelled_time(cell: str, date_order: str | None) -> datetime:
-    """Minutes and seconds are added apart, so that the slow parser runs once for each hour of a log."""
+def _parse_time(cell: str, date_order: str | None) -> datetime:
+    """Parse a time in any format, or raise ValueError.
+
+    Minutes and seconds are added apart, so that the slow parser runs once for each hour of a log.
+    """
     parts = _TIME.fullmatch(cell)
     assert parts is not None
-    hour = _full_hour(parts["day"], parts["hour"] or "0", parts["half"] or "", parts["zone"] or "", date_order)
+    hour = _parse_hour(parts["day"], parts["hour"] or "0", parts["half"] or "", parts["zone"] or "", date_order)
     if hour is None:
         raise ValueError(cell)
-    return hour + timedelta(
-        minutes=int(parts["minute"] or 0), seconds=float((parts["second"] or "0").replace(",", "."))
-    )
+    minute = int(parts["minute"] or 0)
+    second = float((parts["second"] or "0").replace(",", "."))
+    return hour + timedelta(minutes=minute, seconds=second)
 
 
 @lru_cache(maxsize=1 << 14)
-def _full_hour(day: str, hour: str, half: str, zone: str, date_order: str | None) -> datetime | None:
+def _parse_hour(day: str, hour: str, half: str, zone: str, date_order: str | None) -> datetime | None:
+    """Return the start of an hour of a day, or None if the text does not settle it. ``half`` is A or P, or empty."""
     order = date_order or date_order_of(day) or "dmy"
     if order == "unclear" or len(re.findall(r"\d+", day)) < 2:
         return None
     is_year_first = bool(re.match(r"\d{4}", day))
-    text = f"{re.sub('[年月日]', ' ', day)} {hour}:00 {half and half + 'M'}"
+    is_day_first = order == "dmy" and not is_year_first
+    am_or_pm = f"{half}M" if half else ""
+    text = f"{re.sub('[年月日]', ' ', day)} {hour}:00 {am_or_pm}"
     try:
-        # dateutil fills in whatever the text lacks. Two defaults show whether it had to.
         readings = {
-            parser.parse(text, default=default, dayfirst=order == "dmy" and not is_year_first, yearfirst=is_year_first)
+            parser.parse(text, default=default, dayfirst=is_day_first, yearfirst=is_year_first)
             for default in _UNLIKE_DEFAULTS
         }
     except (ValueError, OverflowError):
         return None
-    name = re.sub(r" \(.*\)$|(?<=UTC|GMT) ", "", zone)
-    if not re.fullmatch(r"\w[\w/+:-]*|[+-][\d:]+|", name):  # or dateutil would take it for a path
+
+    time_zone = _parse_zone(zone)
+    if len(readings) > 1 or time_zone is None:
         return None
-    place = tz.gettz(_ZONES.get(name) or re.sub(r"^(?=[+-])", "UTC", name)) if name not in ("", "Z") else UTC
-    return readings.pop().replace(tzinfo=place) if len(readings) == 1 and place else None
+    return readings.pop().replace(tzinfo=time_zone)
+
+
+def _parse_zone(text: str) -> tzinfo | None:
+    """Return the zone of text like ``+02:00``, ``GMT +1 (CET)`` or ``Europe/Paris``. No text means UTC."""
+    name = re.sub(r" \(.*\)$|(?<=UTC|GMT) ", "", text)
+    if name in ("", "Z"):
+        return UTC
+    if not re.fullmatch(r"\w[\w/+:-]*|[+-][\d:]+", name):  # or dateutil would take it for a path
+        return None
+    if name.startswith(("+", "-")):
+        name = f"UTC{name}"
+    return tz.gettz(_ZONES.get(name, name))
 
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

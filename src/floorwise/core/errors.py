@@ -6,7 +6,6 @@ import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
 from importlib.util import find_spec
 from urllib.parse import unquote
 
@@ -14,25 +13,37 @@ from urllib.parse import unquote
 _SECRETS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
+        # In a URL's query: ?token=...
         r"([?&][\w-]*(?:password|secret|token|sig|key)[\w-]*=)((?:[^&\n]*?(?=&|: |\. |\.?$))|[^&\s]*)",
+        # In a connection string: password=...
         r"((?<![?&\w])(?:\w*password|passwd|pwd) *= *)('(?:\\.|[^'])*'|\"[^\"]*\"|.*?(?=[ ;]+\w+ *=|: |\. |\.?$))",
+        # Before a URL's host: scheme://user:...@host
         r"(\w:/{1,2}[^/:\s]*:)(?!\d+(?:/[^@\s]*)?(?:[:.,]? |$))((?:(?!://).)*)(?=@)",
     )
 ]
+#: A shorter piece of a secret is left in a message, where it would match innocent text.
+_MIN_SECRET_PIECE = 3
+#: A suggestion lists this many names, and this many characters of each.
+_MAX_LISTED = 25
+_MAX_NAME_LENGTH = 60
 
 
 def redacted(text: str, mark: str = "***") -> str:
     """Return text with any password replaced, be it in a URL or in a string like ``host=db password=...``."""
-    return reduce(lambda left, secret: secret.sub(lambda match: match[1] + mark, left), _SECRETS, text)
+    for pattern in _SECRETS:
+        text = pattern.sub(lambda match: match[1] + mark, text)
+    return text
 
 
 def without_secrets(text: str, source: str) -> str:
     """Remove a source's password from a library's message, which may quote it decoded, or cut into pieces."""
-    whole = [match[2] for secret in _SECRETS for match in secret.finditer(source)]
-    pieces = [piece for secret in whole for piece in re.split("[@/:?#' ]", secret) if len(piece) > 2]
-    return reduce(
-        lambda left, secret: left.replace(secret, "***"), filter(None, [*whole, *map(unquote, whole), *pieces]), text
-    )
+    secrets = [match[2] for pattern in _SECRETS for match in pattern.finditer(source)]
+    decoded = [unquote(secret) for secret in secrets]
+    pieces = [piece for secret in secrets for piece in re.split("[@/:?#' ]", secret) if len(piece) >= _MIN_SECRET_PIECE]
+    for secret in [*secrets, *decoded, *pieces]:
+        if secret:
+            text = text.replace(secret, "***")
+    return text
 
 
 class InputError(ValueError):
@@ -69,13 +80,16 @@ class Notice:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of the ``known`` names, and lists them."""
     names = list(known)
-    folded = {name.casefold(): name for name in names}
+    by_folded = {known_name.casefold(): known_name for known_name in names}
     wanted = name.casefold()
-    near = difflib.get_close_matches(wanted, folded, n=1) or [
-        known_name for known_name in folded if wanted in known_name
-    ]
-    listing = ", ".join(name[:60] for name in names[:25]) + (", ..." if len(names) > 25 else "")
-    hint = f"Did you mean {folded[near[0]]!r}? " if near else ""
+    near = difflib.get_close_matches(wanted, by_folded, n=1)
+    if not near:
+        near = [folded for folded in by_folded if wanted in folded]
+    hint = f"Did you mean {by_folded[near[0]]!r}? " if near else ""
+
+    listing = ", ".join(known_name[:_MAX_NAME_LENGTH] for known_name in names[:_MAX_LISTED])
+    if len(names) > _MAX_LISTED:
+        listing += ", ..."
     return f"{hint}There are: {listing or 'none'}."
 
 

@@ -36,6 +36,8 @@ _SIGNATURES = {
     FileKind("floors in SQL"): rb"/\* (floors|ceilings) in ",
 }
 _PRICE_HEADINGS = {"floor", "ceiling", "floor_multiple", "ceiling_multiple"}
+#: A JSON file of floors has one of these keys at its top.
+_FLOORS_KEYS = {"modelGroups", "schema", "data", "floors"}
 
 
 def kind_of(path: Path) -> FileKind | None:
@@ -60,15 +62,18 @@ def kind_of(path: Path) -> FileKind | None:
 
 
 def _json_kind(text: str) -> FileKind:
+    """Tell floors, which are one object with known keys, from a table that has an object on each line."""
     first, end = json.JSONDecoder().raw_decode(text)
-    if text[end:].strip() or not {"modelGroups", "schema", "data", "floors"} & first.keys():
+    has_more_objects = bool(text[end:].strip())
+    if has_more_objects or _FLOORS_KEYS.isdisjoint(first):
         return FileKind(_TABLE, tuple(first))
     return FLOORS_KIND
 
 
 def _csv_kind(text: str) -> FileKind:
-    """Floors as floorwise writes them have a column of currencies after their own, and end with a catch-all rule.
+    """Tell floors from any other table.
 
+    Floors as floorwise writes them have a column of currencies after their own, and end with a catch-all rule.
     A log has no such rule. Contracts and other files that a person wrote seldom have both.
     """
     first_line = text.partition("\n")[0]
@@ -76,7 +81,9 @@ def _csv_kind(text: str) -> FileKind:
     price = next((at for at, name in enumerate(header) if name in _PRICE_HEADINGS), None)
     if price is not None:
         last_row = next(csv.reader([text.rstrip().rpartition("\n")[2]]))
-        fields = slice(2 if header[:2] == ["arm", "share"] else 0, price)
-        if set(last_row[fields]) <= {"*"} and header[price + 1 : price + 2] == ["currency"]:
+        first_field = 2 if header[:2] == ["arm", "share"] else 0  # a live test's table starts with its arms
+        ends_with_catch_all = set(last_row[first_field:price]) <= {"*"}
+        has_currency = header[price + 1 : price + 2] == ["currency"]
+        if ends_with_catch_all and has_currency:
             return FLOORS_KIND
     return FileKind(_TABLE, tuple(header)) if len(header) > 1 else UNKNOWN_KIND

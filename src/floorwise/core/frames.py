@@ -14,6 +14,9 @@ import numpy as np
 from floorwise.core.columns import Categories, Column, Table, as_times, is_missing
 from floorwise.core.errors import InputError
 
+#: From this size up, floats skip whole numbers. Such numbers are ids, and are read as labels.
+_MAX_EXACT_INTEGER = 2**53
+
 
 def as_table(
     rows: Any, wanted: Collection[str] | None = None, positions: list[str] | None = None, count_only: bool = False
@@ -32,13 +35,15 @@ def as_table(
     """
     if isinstance(rows, Table):
         return rows
+    # A library that was never imported cannot have made the rows, and importing it would take time.
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(rows):
         matrix = sparse.csr_array(rows, dtype=np.float64)
         if not np.isfinite(matrix.data).all():
             raise InputError("bad-feature", "A sparse matrix cannot hold NaN or inf. Use a dataframe.")
         return Table(matrix.shape[0], sparse=matrix)
-    length, raw = _columns_of(rows, positions)
+
+    length, raw = _split_into_columns(rows, positions)
     if count_only:
         return Table(length)
     if wanted and all(name in raw for name in wanted):
@@ -46,27 +51,32 @@ def as_table(
     return Table(length, {name: as_column(values, name) for name, values in raw.items()})
 
 
-def _columns_of(rows: Any, positions: list[str] | None) -> tuple[int, dict[str, Any]]:
+def _split_into_columns(rows: Any, positions: list[str] | None) -> tuple[int, dict[str, Any]]:
+    """Return the number of rows, and each column by name, still in the user's own type."""
     if isinstance(rows, list | tuple) and rows and all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
         return len(rows), {str(name): [row.get(name) for row in rows] for name in names}
+
     if isinstance(rows, Mapping):
         raw = {str(name): [cell] if _is_cell(cell) else cell for name, cell in rows.items()}
         lengths = {len(values) for values in raw.values()} or {1}
         if len(lengths) > 1:
             raise InputError("bad-feature", f"The columns differ in length: {sorted(lengths)}.")
         return lengths.pop(), raw
+
     if _is_pandas(rows) and rows.ndim == 2:
         if not rows.columns.is_unique:
             raise InputError("bad-feature", "Two columns have the same name. Rename one.")
         if not all(isinstance(name, int) for name in rows.columns):
             return len(rows), {str(name): series for name, series in rows.items()}
         return len(rows), _by_position([series for _, series in rows.items()], positions)
+
     if hasattr(rows, "columns"):
         import narwhals
 
         frame = narwhals.from_native(rows, eager_only=True)
         return len(frame), {series.name: _from_narwhals(series) for series in frame.iter_columns()}
+
     array = np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
     if array.ndim != 2:
         raise InputError(
@@ -111,22 +121,25 @@ def as_column(values: Any, name: str) -> Column:
     if _is_pandas(values):
         if values.dtype.kind == "M":
             return values.to_numpy("M8[us]")
-        if values.dtype.kind == "f" or (values.dtype.kind in "iu" and not isinstance(values.dtype, np.dtype)):
+        is_nullable_integer = values.dtype.kind in "iu" and not isinstance(values.dtype, np.dtype)
+        if values.dtype.kind == "f" or is_nullable_integer:
             return values.to_numpy(np.float64, na_value=np.nan)
-        if values.dtype.kind in "Ob" and values.dtype != object:
+        if values.dtype.kind in "Ob" and values.dtype != object:  # booleans, and pandas' own text and categories
             return Categories.from_codes(*values.factorize())
+
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     kind = array.dtype.kind
     if kind == "c":
         raise InputError("bad-feature", f"Complex data not supported, in the column {name!r}.")
     if kind == "M":
         return array.astype("M8[us]")
-    if kind == "f" or (kind in "ium" and np.abs(array.astype(np.float64)).max(initial=0) < 2**53):
+    if kind == "f" or (kind in "ium" and np.abs(array.astype(np.float64)).max(initial=0) < _MAX_EXACT_INTEGER):
         return array.astype(np.float64, copy=False)
     return _from_objects(array.tolist(), name)
 
 
 def _from_objects(cells: list[Any], name: str) -> Column:
+    """Convert Python objects: to times or numbers if all that are present are such, and else to labels."""
     try:
         present = [cell for cell in set(cells) if not is_missing(cell)]
     except TypeError:
@@ -143,5 +156,5 @@ def _from_objects(cells: list[Any], name: str) -> Column:
 def _is_measure(cell: object) -> bool:
     """Return whether a cell is a number that a float can hold. A 64-bit id is not."""
     if isinstance(cell, numbers.Integral):
-        return not isinstance(cell, bool) and abs(int(cell)) < 2**53
+        return not isinstance(cell, bool) and abs(int(cell)) < _MAX_EXACT_INTEGER
     return isinstance(cell, numbers.Real | Decimal)

@@ -23,8 +23,10 @@ def as_field_map(given: FieldMap) -> dict[str, str]:
 
 def as_names(given: Iterable[str] | str | None) -> list[str]:
     """Read ``"a,b"`` or a list of names."""
-    parts = given.split(",") if isinstance(given, str) else given or ()
-    return [str(part).strip() for part in parts if str(part).strip()]
+    if isinstance(given, str):
+        given = given.split(",")
+    names = [str(part).strip() for part in given or ()]
+    return [name for name in names if name]
 
 
 def split_names(value: Any) -> Any:
@@ -34,4 +36,5 @@ def split_names(value: Any) -> Any:
 
 def words_in(name: str) -> list[str]:
     """Return the words of a column's name in lower case, be it written ``userEmail`` or ``User e-mail``."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return re.findall(r"[^\W_]+", spaced.lower())

@@ -28,12 +28,12 @@ def as_frame(tables: Mapping[str, list[Any]], name: str, library: str | None) ->
     """Return the table of that name, a list of dicts or dataclasses, as a dataframe."""
     if name not in tables:
         raise InputError("bad-option", f"There is no table {name!r}. {suggestion(name, tables)}")
-    return _library(library).DataFrame([row if isinstance(row, dict) else asdict(row) for row in tables[name]])
+    return _import_library(library).DataFrame([row if isinstance(row, dict) else asdict(row) for row in tables[name]])
 
 
 def table_as_frame(table: Table, library: str | None = None) -> Any:
     """Return columns as a dataframe. In pandas, labels are a categorical."""
-    module = _library(library)
+    module = _import_library(library)
 
     def converted(column: Column) -> Any:
         if not isinstance(column, Categories):
@@ -43,7 +43,9 @@ def table_as_frame(table: Table, library: str | None = None) -> Any:
         return [column.levels[code] if code >= 0 else None for code in column.codes.tolist()]
 
     columns = {name: converted(column) for name, column in table.columns.items()}
-    return module.DataFrame(columns, **{"index": range(len(table))} if module.__name__ == "pandas" else {})
+    if module.__name__ == "pandas":
+        return module.DataFrame(columns, index=range(len(table)))  # the index keeps the length if there is no column
+    return module.DataFrame(columns)
 
 
 @contextmanager
@@ -71,7 +73,8 @@ def line_chart(rows: Sequence[Mapping[str, Any]], x: str, y: str, by: str, error
     return figure
 
 
-def _library(name: str | None) -> Any:
+def _import_library(name: str | None) -> Any:
+    """Import the dataframe library of that name, or else the first that is installed."""
     name = name or next(filter(find_spec, ("pandas", "polars")), "pandas")
     if name not in ("pandas", "polars") or not find_spec(name):
         raise InputError("bad-option", f"Dataframes need pandas or polars, and {name!r} is not at hand. Install one.")

@@ -1,4 +1,4 @@
-"""Reading a number however it was spelled: 1234.5, 1,234.50, 1.234,50 or $ 1 234.5."""
+"""Reading a number in whatever format it was written: 1234.5, 1,234.50, 1.234,50 or $ 1 234.5."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ Mark = Literal["point", "comma"]
 #: What files write where a number is missing. A category keeps these as text: NA is Namibia.
 MISSING_NUMBER = ("", "na", "n/a", "null", "none", "\\n", "-", "#n/a", "#div/0!", "#value!", "#ref!", "#num!")
 
-_SPELLINGS: dict[Mark, re.Pattern[str]] = {
+#: A number under each decimal mark, with the other mark between thousands. The first also takes India's 12,34,567.
+_FORMATS: dict[Mark, re.Pattern[str]] = {
     "point": re.compile(r"[+-]?(?=\.?\d)([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][+-]?\d+)?"),
     "comma": re.compile(r"[+-]?(?=,?\d)([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?"),
 }
@@ -51,7 +52,7 @@ def currency_of_sign(sign: str) -> str:
 def marks_of(cell: str) -> list[Mark]:
     """Return the decimal marks under which a cell is a number. 1,234 has both, 1,5 has one, and a word has none."""
     digits = bare(cell)
-    return [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(digits)]
+    return [mark for mark, pattern in _FORMATS.items() if pattern.fullmatch(digits)]
 
 
 def decimal_mark(cells: Iterable[str]) -> Mark | None:
@@ -63,7 +64,7 @@ def decimal_mark(cells: Iterable[str]) -> Mark | None:
 
 
 def with_mark(number: str, mark: Mark | None) -> str:
-    """Spell a number that was stored as one like the text around it, so that its point cannot pass for thousands."""
+    """Write a number that was stored as one like the text around it, so that its point cannot pass for thousands."""
     return number.replace(".", ",") if mark == "comma" else number
 
 
@@ -83,12 +84,15 @@ def read_number(cell: str, mark: Mark | None) -> float | None:
     plain = plain_float(cell)
     if plain is not None and mark != "comma":
         return plain
+
     marks = marks_of(cell)
     digits = bare(cell)
     if not marks:
         return plain
     if len(marks) > 1 and mark is None and "," in digits:
         return None
-    if (mark if mark in marks else marks[0]) == "comma":
+    if mark not in marks:
+        mark = marks[0]
+    if mark == "comma":
         return float(digits.replace(".", "").replace(",", "."))
     return float(digits.replace(",", ""))

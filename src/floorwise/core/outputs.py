@@ -19,6 +19,11 @@ from floorwise.core.file_kinds import DATABASE_KIND, FileKind, kind_of
 
 PathLike = str | os.PathLike[str]
 
+#: A scratch file takes only so much of its target's name, so that its own stays within the file system's limit.
+_SCRATCH_NAME_LENGTH = 50
+#: Where a writer's process cannot be asked after, its scratch file counts as abandoned after a day.
+_ABANDONED_AFTER_SECONDS = 86_400
+
 
 @dataclass(frozen=True)
 class Output:
@@ -51,6 +56,7 @@ class Output:
             tempfile.TemporaryFile(dir=target.resolve().parent).close()
         except OSError as error:
             raise InputError("bad-output", f"Cannot write {target}: {error.strerror}. Choose another place.") from None
+
         if target.exists() and any(os.path.exists(name) and target.samefile(name) for name in self.inputs):  # noqa: PTH110
             raise InputError(
                 "output-is-input", f"{target} is also an input, and would be overwritten. Choose another output."
@@ -75,7 +81,7 @@ class Output:
         self.check()
         target = Path(self.path).resolve()
         remove_leftovers(target)
-        scratch = target.with_name(f".{target.name[:50]}.{os.getpid()}-{secrets.token_hex(4)}.part")
+        scratch = target.with_name(f".{target.name[:_SCRATCH_NAME_LENGTH]}.{os.getpid()}-{secrets.token_hex(4)}.part")
         try:
             yield scratch
             with scratch.open("rb+") as written:
@@ -96,24 +102,27 @@ class Output:
 def check_apart(outputs: Collection[Output]) -> None:
     """Refuse outputs of which two are one file."""
     paths = [Path(output.path).resolve() for output in outputs]
-    for path in (path for path in paths if paths.count(path) > 1):
-        raise InputError("bad-output", f"{path.name} is named for two outputs. Give two files.")
+    repeated = [path for path in paths if paths.count(path) > 1]
+    if repeated:
+        raise InputError("bad-output", f"{repeated[0].name} is named for two outputs. Give two files.")
 
 
 def remove_leftovers(path: Path) -> None:
     """Remove the scratch files of writers of ``path`` that were killed. Each has its writer's process in its name."""
     target = path.resolve()
-    for scratch in target.parent.glob(f".{glob.escape(target.name[:50])}.*.part"):
+    for scratch in target.parent.glob(f".{glob.escape(target.name[:_SCRATCH_NAME_LENGTH])}.*.part"):
         with suppress(OSError):
-            if not _is_written(scratch):
+            if not _is_in_use(scratch):
                 scratch.unlink()
 
 
-def _is_written(scratch: Path) -> bool:
+def _is_in_use(scratch: Path) -> bool:
     """Return whether a scratch file's writer may still be at work."""
     match = re.search(r"\.(\d{1,9})-\w+\.part$", scratch.name)
-    if match is None or os.name != "posix":
-        return match is not None and scratch.stat().st_mtime > time.time() - 86_400
+    if match is None:
+        return False
+    if os.name != "posix":
+        return scratch.stat().st_mtime > time.time() - _ABANDONED_AFTER_SECONDS
     try:
         os.kill(int(match[1]), 0)  # sends nothing
     except ProcessLookupError:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+#: The fields that both Prebid.js and Prebid Server know.
 SHARED_FIELDS = ("adUnitCode", "gptSlot", "domain", "mediaType", "size")
 
+#: The fields that Prebid Server knows.
 SERVER_FIELDS = (*SHARED_FIELDS, "siteDomain", "pubDomain", "bundle", "channel", "country", "deviceType")
 
 #: These describe a bid and not its auction, so their rules apply to each bid.
@@ -13,20 +15,18 @@ BID_FIELDS = ("size", "mediaType")
 USUAL_FIELDS = (
     *SERVER_FIELDS,
     *(f"{name}{end}" for name in ("site", "publisher", "app", "adUnit", "placement", "category") for end in ("", "Id")),
-    *(
-        "device",
-        "os",
-        "browser",
-        "platform",
-        "format",
-        "slot",
-        "section",
-        "surface",
-        "region",
-        "geo",
-        "hour",
-        "weekday",
-    ),
+    "device",
+    "os",
+    "browser",
+    "platform",
+    "format",
+    "slot",
+    "section",
+    "surface",
+    "region",
+    "geo",
+    "hour",
+    "weekday",
 )
 
 #: These follow from an auction's time, in UTC, so any log with times has them.

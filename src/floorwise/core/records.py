@@ -25,7 +25,7 @@ def require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _vector(value: Any) -> Floats:
+def _read_vector(value: Any) -> Floats:
     try:
         array = np.array(value, np.float64)
     except (TypeError, OverflowError):
@@ -34,7 +34,9 @@ def _vector(value: Any) -> Floats:
     return array
 
 
-def _packed(dtype: str) -> PlainValidator:
+def _unpacker(dtype: str) -> PlainValidator:
+    """Return a validator that takes an array, or reads one of this dtype as ``_PACK`` wrote it."""
+
     def unpack(value: Any) -> Any:
         if not isinstance(value, np.ndarray):
             require(isinstance(value, dict) and value.get("dtype") == dtype, f"must be an array of {dtype}")
@@ -43,7 +45,7 @@ def _packed(dtype: str) -> PlainValidator:
             except (KeyError, TypeError):
                 raise ValueError("must have a shape and base64 data") from None
         require(not np.isnan(value).any(), "must not hold NaN")
-        return np.require(value, dtype, ["C", "A", "W"])
+        return np.require(value, dtype, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
 
     return PlainValidator(unpack)
 
@@ -57,9 +59,9 @@ _PACK = PlainSerializer(
 )
 
 #: Short arrays that a person may want to read are JSON lists; long ones are little-endian bytes in base64.
-Vector = Annotated[Floats, PlainValidator(_vector), PlainSerializer(lambda array: array.tolist())]
-PackedFloats = Annotated[Floats, _packed("<f8"), _PACK]
-PackedSingles = Annotated[Singles, _packed("<f4"), _PACK]
-PackedBytes = Annotated[Bytes, _packed("|u1"), _PACK]
-PackedCodes = Annotated[Codes, _packed("<i4"), _PACK]
-PackedKeys = Annotated[Keys, _packed("<u8"), _PACK]
+Vector = Annotated[Floats, PlainValidator(_read_vector), PlainSerializer(lambda array: array.tolist())]
+PackedFloats = Annotated[Floats, _unpacker("<f8"), _PACK]
+PackedSingles = Annotated[Singles, _unpacker("<f4"), _PACK]
+PackedBytes = Annotated[Bytes, _unpacker("|u1"), _PACK]
+PackedCodes = Annotated[Codes, _unpacker("<i4"), _PACK]
+PackedKeys = Annotated[Keys, _unpacker("<u8"), _PACK]

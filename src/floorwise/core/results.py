@@ -17,10 +17,10 @@ class FlatResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``--json`` prints."""
-        return {name: _plain(value) for name, value in self._keys().items()}
+        return {name: _to_plain(value) for name, value in self._keys().items()}
 
     def _keys(self) -> dict[str, Any]:
-        return dict(_listed(self))
+        return dict(_flat_items(self))
 
     def __getattr__(self, name: str) -> Any:
         keys = self._keys() if vars(self) else {}  # an object that is being unpickled has no fields yet
@@ -32,18 +32,20 @@ class FlatResult:
         return sorted({*super().__dir__(), *self._keys()})
 
 
-def _listed(record: Any) -> Iterator[tuple[str, Any]]:
+def _flat_items(record: Any) -> Iterator[tuple[str, Any]]:
+    """Yield a dataclass's keys and values, with those of its parts in their place."""
     for member in fields(record):
         value = getattr(record, member.name)
         if member.metadata == PART:
-            yield from _listed(value)
+            yield from _flat_items(value)
         elif member.metadata != UNLISTED:
             yield member.name, value
 
 
-def _plain(value: Any) -> Any:
+def _to_plain(value: Any) -> Any:
+    """Return a value with every dataclass in it turned into a dict."""
     if is_dataclass(value):
-        return {name: _plain(inner) for name, inner in _listed(value)}
+        return {name: _to_plain(inner) for name, inner in _flat_items(value)}
     if isinstance(value, dict):
-        return {key: _plain(inner) for key, inner in value.items()}
-    return [_plain(inner) for inner in value] if isinstance(value, list) else value
+        return {key: _to_plain(inner) for key, inner in value.items()}
+    return [_to_plain(inner) for inner in value] if isinstance(value, list) else value

@@ -46,7 +46,9 @@ def counted(count: int, noun: str) -> str:
 
 def price(value: float) -> str:
     """Write a price with four or more significant digits."""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}" if value else "0"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:#.4g}" if value else "0"
 
 
 def amount(value: float, currency: str | None) -> str:
@@ -74,7 +76,10 @@ def lift_text(lift: float | None, interval: tuple[float, float] | None) -> str:
     """Write a lift with its interval."""
     if lift is None:
         return percent(lift)
-    return f"{lift:+.1%} ({f'{interval[0]:+.1%} to {interval[1]:+.1%}' if interval else 'too few auctions to say'})"
+    if not interval:
+        return f"{lift:+.1%} (too few auctions to say)"
+    low, high = interval
+    return f"{lift:+.1%} ({low:+.1%} to {high:+.1%})"
 
 
 def period_text(first_time: str | None, last_time: str | None) -> str:

@@ -77,7 +77,8 @@ class _Split(NamedTuple):
     test_from: int
 
 
-class _Source(NamedTuple):
+@dataclass(frozen=True)
+class _Source:
     """A data set. Where ``bids`` is None, ``X`` is a function that draws fresh auctions."""
 
     X: Any

@@ -140,7 +140,7 @@ def rademacher_kernel(K: ArrayLike, norm: float, *, draws: int | None = None, se
     _assume(np.allclose(gram, gram.T) and (np.diag(gram) >= 0).all() and norm >= 0, "a valid kernel and norm")
     if draws is None:
         return norm * math.sqrt(np.trace(gram)) / len(gram)
-    lengths = [math.sqrt(max(signs @ gram @ signs, 0.0)) for signs in _random_signs(len(gram), draws, seed)]
+    lengths = [math.sqrt(max(float(signs @ gram @ signs), 0.0)) for signs in _random_signs(len(gram), draws, seed)]
     return norm * float(np.mean(lengths)) / len(gram)
 
 
