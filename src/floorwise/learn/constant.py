@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -82,8 +82,7 @@ def best_constant(auctions: TrainingSet, limits: Limits) -> float:
         prices = _thin(prices, _MAX_PRICES)
         if not isinstance(auctions.curves, KnottedCurves):
             return _branch_and_bound(whole, prices, limits)
-    payoff = _scan(auctions, prices).allowed_payoff(limits)
-    return float(prices[np.argmax(payoff)])
+    return _scan(auctions, prices, limits)
 
 
 def _candidates(auctions: TrainingSet, limits: Limits) -> Floats:
@@ -102,30 +101,33 @@ def _thin(prices: Floats, count: int) -> Floats:
     return np.append(prices[:: 1 + len(prices) // count], prices[-1:])
 
 
-class _Outcomes(NamedTuple):
-    """At each of some rising prices: the weight of all auctions, their total payoff, and the weight that sells."""
-
-    weight: Floats
-    payoff: Floats
-    sold: Floats
-
-    def allowed_payoff(self, limits: Limits) -> Floats:
-        """Return the payoff, with minus infinity where too little sells. The lowest price is always allowed."""
-        sells_too_little = self.sold < self.weight * ((limits.min_sell_rate or 0) - SELL_RATE_SLACK)
-        sells_too_little[0] = False
-        return np.where(sells_too_little, -np.inf, self.payoff)
+def _is_allowed(sold: Floats, weight: float, limits: Limits) -> Mask:
+    """Return whether enough of the weight sells at each of some rising prices. The lowest is always allowed."""
+    is_allowed = sold >= weight * ((limits.min_sell_rate or 0) - SELL_RATE_SLACK)
+    is_allowed[0] = True
+    return is_allowed
 
 
-def _scan(auctions: TrainingSet, prices: Floats) -> _Outcomes:
-    """Score each price on every auction, including those that are not in memory."""
+def _scan(auctions: TrainingSet, prices: Floats, limits: Limits) -> float:
+    """Return whichever allowed price earns most over every auction, including those that are not in memory."""
 
-    def means(part: TrainingSet) -> Floats:
-        return np.array([np.ones(len(prices)), part.payoff_curve(prices), part.sell_rate_curve(prices)])
+    def totals(part: TrainingSet) -> Sums:
+        weight = part.weight.sum()
+        return {
+            "weight": weight,
+            "payoff": weight * part.payoff_curve(prices),
+            "sold": weight * part.sell_rate_curve(prices),
+        }
 
     if auctions.whole is None:
-        return _Outcomes(*means(auctions))
-    totals = auctions.whole.parts.total(lambda part: {"outcomes": part.weight.sum() * means(part)})
-    return _Outcomes(*totals["outcomes"])
+        is_allowed = _is_allowed(auctions.sell_rate_curve(prices), 1.0, limits)
+        payoff = auctions.payoff_curve(prices[is_allowed])
+    else:
+        # A pass over a large log is slow, so one pass gives both curves.
+        sums = auctions.whole.parts.total(totals)
+        is_allowed = _is_allowed(sums["sold"], sums["weight"], limits)
+        payoff = sums["payoff"][is_allowed]
+    return float(prices[is_allowed][np.argmax(payoff)])
 
 
 def _branch_and_bound(whole: FullLog, prices: Floats, limits: Limits) -> float:
@@ -135,8 +137,8 @@ def _branch_and_bound(whole: FullLog, prices: Floats, limits: Limits) -> float:
         sums = whole.parts.total(partial(_sum_at_prices, prices))
         sold = sums["sold"]
         outbid = sums["outbid"]
-        total = sums["paid_by_second"] + prices * (sold - outbid) + sums["unsold_value"]
-        payoff = _Outcomes(np.full(len(prices), sums["weight"]), total, sold).allowed_payoff(limits)
+        payoff = sums["paid_by_second"] + prices * (sold - outbid) + sums["unsold_value"]
+        payoff[~_is_allowed(sold, sums["weight"], limits)] = -np.inf
 
         # Across a gap, at most the auctions that sell at its start, less those outbid at its end, pay the rise.
         most_from_rise = np.diff(prices) * (sold[:-1] - outbid[1:])
