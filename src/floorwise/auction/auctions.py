@@ -122,6 +122,12 @@ class Auctions:
         """Return those auctions."""
         return self.mapped(lambda values: values[rows], self.bids.take(rows))
 
+    def thinned(self, most: int) -> Auctions:
+        """Return at most so many of the auctions, evenly spaced."""
+        if len(self) <= most:
+            return self
+        return self.take(slice(None, None, 1 + len(self) // most))
+
     def mapped(self, change: Callable[[Any], Any], bids: Bids) -> Auctions:
         """Return auctions with these bids, and with all else that is given for each put through ``change``, in turn."""
         arrays = {name: change(values) for name, values in self._arrays().items()}

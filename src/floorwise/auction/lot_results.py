@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,15 +10,9 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.sides import SELLING, Side
 from floorwise.core.arrays import Floats, Mask
-from floorwise.core.findings import Finding
 
 #: Prices that differ by no more than this share are the same.
-SAME = 1e-9
-_ENOUGH_LOTS = 30
-_ROUNDING = 1.004  # the factor by which rounding may part two prices that are the same multiple of their reserves
-_MANY_LOTS = 0.05  # of those sold. No smooth law of prices puts so many within the rounding
-_FEW_LOTS = 0.03  # may sell for less, as after the sale
-_LEAST_PREMIUM = 1.02
+SAME_PRICE = 1e-9
 
 
 def from_results(auctions: Auctions, side: Side) -> Auctions:
@@ -39,21 +32,12 @@ def from_results(auctions: Auctions, side: Side) -> Auctions:
     )
 
 
-def check_unsold(auctions: Auctions) -> Iterator[Finding]:
-    """Yield a finding if no auction failed."""
-    if auctions.bids.top.all() and auctions.least_floor is None:
-        yield Finding(
-            "no-unsold-lots",
-            "Every {auction} in this log drew a bid, so those that did not seem to be missing. Without them, it cannot "
-            "show how often a {floor} makes one fail. Export the {unsold} {auctions} too.",
-            allows="experiment",
-        )
-
-
 def _without_rivals_at_the_reserve(auctions: Auctions, side: Side) -> Bids:
     bids = auctions.bids
     reserves = auctions.floors[bids.auction]
-    return bids.where((bids.rank == 0) | (reserves == 0) | (side.exponent * (bids.amount - reserves) > SAME * reserves))
+    return bids.where(
+        (bids.rank == 0) | (reserves == 0) | (side.exponent * (bids.amount - reserves) > SAME_PRICE * reserves)
+    )
 
 
 def _has_won(bids: Bids) -> Mask:
@@ -77,27 +61,5 @@ def under_secret_reserves(auctions: Auctions, secret: Floats) -> Auctions:
 def with_buy_now(auctions: Auctions, buy_now: Floats) -> Auctions:
     """A lot that was bought outright earns that price under any lower reserve, as if a rival had bid it too."""
     bids = auctions.bids
-    needs_rival = (bids.top >= buy_now * (1 - SAME)) & (bids.second < bids.top)
+    needs_rival = (bids.top >= buy_now * (1 - SAME_PRICE)) & (bids.second < bids.top)
     return replace(auctions, bids=bids.with_added(bids.top * needs_rival, 1)[0], buy_now=buy_now)
-
-
-def check_premium(auctions: Auctions) -> Iterator[Finding]:
-    """Yield a finding if the prices seem to include a premium. Without one, many lots fetch just their reserve."""
-    is_priced = (auctions.bids.top > 0) & (auctions.stated_floors > 0)
-    ratios = np.sort(auctions.bids.top[is_priced] / auctions.stated_floors[is_priced])
-    if len(ratios) < _ENOUGH_LOTS:
-        return
-    # Each ratio, and how many lie just above it. Prices are rounded, so those of lone bidders differ a little.
-    alike = np.searchsorted(ratios, ratios * _ROUNDING) - np.arange(len(ratios))
-    first = int(np.argmax(alike))
-    usual = float(np.median(ratios[first : first + alike[first]]))
-    has_few_under = first <= _FEW_LOTS * len(ratios)
-    if alike[first] >= max(_MANY_LOTS * len(ratios), _ENOUGH_LOTS / 2) and has_few_under and usual > _LEAST_PREMIUM:
-        yield Finding(
-            "premium-in-price",
-            "{share:.0%} of the {auctions} that sold fetched {ratio:.3g} times their {floor}, and hardly any fetched "
-            "the {floor} itself. The prices seem to include a buyer's premium of {premium:.0%}. Export hammer prices, "
-            "and give the premium with --buyers-premium.",
-            {"share": alike[first] / len(ratios), "ratio": usual, "premium": usual - 1},
-            allows="keep",
-        )

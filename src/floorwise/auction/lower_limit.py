@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from floorwise.auction.bids import Bids
+from floorwise.auction.capabilities import Capabilities
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales
 from floorwise.core.arrays import Floats, Mask
@@ -46,6 +47,10 @@ class MovingLimit(Mechanism):
     def depth(self) -> int:
         return self.pricing_rules.depth
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(self.pricing_rules.capabilities, reserve_voids_bids=True, pseudo_dimension=None)
+
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
         is_valid = ~(reserves[bids.auction] < bids.numbers[VALID_FROM])
         return among(is_valid, bids, self.pricing_rules.clear(bids.where(is_valid), reserves))
@@ -55,6 +60,3 @@ class MovingLimit(Mechanism):
         return [
             bids.at_rank(rank, ends) for rank in ranks for ends in (bids.amount, np.fmax(bids.numbers[VALID_FROM], 0))
         ]
-
-    def whole_bids(self, unfloored: Sales) -> Floats:
-        return unfloored.bids.top  # which some reserve lets in

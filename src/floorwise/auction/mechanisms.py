@@ -9,7 +9,7 @@ from typing import Annotated, Any, cast, get_type_hints
 from pydantic import BeforeValidator, ConfigDict, Field, InstanceOf, create_model
 from pydantic.fields import FieldInfo
 
-from floorwise.auction.ascending import Ascending
+from floorwise.auction.ascending import Ascending, PricesAlone
 from floorwise.auction.buyer_rules import BUYER_RULES
 from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.mechanism import Mechanism
@@ -100,3 +100,10 @@ def remembering(mechanism: Mechanism, fitted_under: Mechanism | None) -> Mechani
     """Return a log's rules with the buyers' rule that a model was fitted under, unless the log states its own."""
     rule = fitted_under.options.get("per_buyer") if fitted_under else None
     return with_buyer_rule(mechanism, rule) if rule and not mechanism.buyer_rule else mechanism
+
+
+def for_prices_alone(mechanism: Mechanism | None) -> Mechanism | None:
+    """Return the rules under which a log of just the prices paid can be read, if there are any."""
+    if isinstance(mechanism, SecondPrice) and not mechanism.buyer_rule:
+        return PricesAlone(mechanism.increment)
+    return None

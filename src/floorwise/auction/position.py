@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, cast
@@ -12,18 +12,19 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
+from floorwise.auction.capabilities import Capabilities
 from floorwise.auction.curves import GainCurves, Knots, KnottedCurves
 from floorwise.auction.increments import Increment, ladder_of
-from floorwise.auction.mechanism import INFERENCE_BYTES, BidColumn, Mechanism
+from floorwise.auction.mechanism import BidColumn, Mechanism
 from floorwise.auction.sales import Sales
-from floorwise.checks.bids import check_shading
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.errors import InputError
-from floorwise.core.findings import Finding
 from floorwise.core.names import split_names
 
-_CURVE_BYTES = 120  # for each bid, since every ad that enters or leaves adds knots to its auction's curve
-_LOWEST_PLACE = 100  # a higher number in a column of positions is a code for "not shown"
+#: The quality that ranks an ad which has none, so that its bid still has a merit above 0.
+_TINY_QUALITY = 1e-100
+#: The least quality of a bid that is only supposed, which matters if no real ad has one.
+_LEAST_SUPPOSED_QUALITY = 1e-9
 
 
 class Pricing(IntEnum):
@@ -80,6 +81,10 @@ class Position(Mechanism):
         """The column of clicks plays no part in clearing, so a model does not ask later logs for it."""
         return {name: value for name, value in super().options.items() if name != "clicks"}
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(sells_clicks=True, pays_own_bid=self.pricing == "own")
+
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
         return self.clear_by_bid(bids, reserves[bids.auction])
 
@@ -101,9 +106,6 @@ class Position(Mechanism):
 
     def gain_curves(self, bids: Bids) -> GainCurves:
         return self._curves(bids, 0.0)
-
-    def fit_bytes(self, bids_each: float) -> int:
-        return round(bids_each * _CURVE_BYTES) + (INFERENCE_BYTES if self.pricing == "own" else 0)
 
     def counting_clicks(self, auctions: Auctions) -> Mechanism:
         clicks = self.measures(self.clear(auctions.demand.distinct, np.zeros(len(auctions))))["clicks"]
@@ -133,24 +135,7 @@ class Position(Mechanism):
     def merit(self, amount: Floats, numbers: Mapping[str, Floats]) -> Floats:
         if "quality" not in numbers:
             return amount
-        return amount * np.maximum(np.nan_to_num(numbers["quality"]), 1e-100)
-
-    def review(self, some_rows: Mapping[str, Floats]) -> Iterator[Finding]:
-        weights = _weights_from_clicks(some_rows)
-        offer = Finding(
-            "slot-weights",
-            "The log's clicks suggest --slots {weights}. Better ads win higher slots, so whatever "
-            "--quality misses of that makes lower slots look worse than they are. Only showing ads in a random order "
-            "removes that bias.",
-            {"weights": ",".join(f"{weight:.2g}" for weight in weights)},
-            is_remark=True,
-        )
-        if not self.slots:
-            remedy = "List them from the best slot down, like --slots 1,0.55,0.3."
-            remedy = offer.notice(self.words).message if weights else remedy
-            raise InputError("missing-slots", f"A position auction needs each slot's share of the clicks. {remedy}")
-        if len(weights) > 1:
-            yield offer
+        return amount * np.maximum(np.nan_to_num(numbers["quality"]), _TINY_QUALITY)
 
     def prepared(self, auctions: Auctions) -> Auctions:
         bids = auctions.bids
@@ -176,43 +161,9 @@ class Position(Mechanism):
             bids = bids.where(scores > 0)
         return replace(auctions, bids=bids)
 
-    def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
-        yield from super().sanity_checks(auctions)
-        if self.pricing == "own":
-            yield from check_shading(auctions.bids.distinct, auctions.floors)
-
     def measures(self, sales: Sales) -> dict[str, Floats]:
         rate = _quality(sales.bids)[sales.winners] if self.reserve_on == "score" else 1.0
         return {"filled_slots": sales.by_auction(1.0), "clicks": sales.by_auction(sales.units * rate)}
-
-    def outcomes(self, means: Mapping[str, Floats]) -> dict[str, Floats]:
-        price = means["paid"] / np.maximum(means["clicks"], 1e-300)
-        return {"filled_slots": means["filled_slots"], "clicks": means["clicks"], "price_per_click": price}
-
-    def caveats(self) -> Iterator[Finding]:
-        yield Finding(
-            "short-run",
-            "Advertisers have budgets, and change their bids when prices rise. The replay leaves both out, so "
-            "it shows the short-run effect. Pass --strategy and --budget to see what is left once they have settled.",
-            is_remark=True,
-        )
-
-    def why_no_bound(self) -> str | None:
-        return "bids that are paid as they stand do not show the bidders' values" if self.pricing == "own" else None
-
-    def check_scored_under(self, other: Mechanism) -> None:
-        if isinstance(other, Position) and other.reserve_on != self.reserve_on:
-            raise InputError(
-                "auction-type-mismatch",
-                f"These floors apply to the {self.reserve_on}, not the {other.reserve_on}. Pass --reserve-on "
-                f"{self.reserve_on}.",
-            )
-
-    def check_cpm(self, target: str) -> None:
-        raise InputError(
-            "price-unit-mismatch",
-            f"{target} reads floors as CPM, and these are for clicks on ad slots. Pass --for csv, sql or onnx.",
-        )
 
     @property
     def _pricing(self) -> Pricing:
@@ -302,17 +253,6 @@ def _quality(bids: Bids) -> Floats:
         return np.ones(len(bids.amount))
     quality = bids.numbers["quality"]
     unknown = np.isnan(quality)
-    return np.where(unknown, quality[~unknown].max(initial=1e-9), quality) if unknown.any() else quality
-
-
-def _weights_from_clicks(rows: Mapping[str, Floats]) -> list[float]:
-    """Return each slot's clicks over what its ads' qualities promised, as shares of the first slot's, never rising."""
-    if "place" not in rows or "clicks" not in rows:
-        return []
-    shown = (rows["place"] >= 1) & (rows["place"] <= _LOWEST_PLACE)
-    slot = np.unique(rows["place"][shown], return_inverse=True)[1]
-    clicks = np.bincount(slot, np.nan_to_num(rows["clicks"][shown]))
-    promised = np.bincount(slot, np.nan_to_num(rows["quality"][shown]) if "quality" in rows else None)
-    used = (clicks > 0) & (promised > 0)
-    rates = np.minimum.accumulate(clicks[used] / promised[used])
-    return (rates / rates[:1]).tolist()
+    return (
+        np.where(unknown, quality[~unknown].max(initial=_LEAST_SUPPOSED_QUALITY), quality) if unknown.any() else quality
+    )

@@ -6,7 +6,7 @@ the way in, and ``sides.Buying`` the way back.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, ClassVar
@@ -17,25 +17,23 @@ from pydantic import Field
 from floorwise.auction.ascending import Ascending
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
+from floorwise.auction.capabilities import Capabilities
 from floorwise.auction.enforcement import as_it_ran
 from floorwise.auction.first_price import FirstPrice
-from floorwise.auction.lot_results import check_unsold, from_results
+from floorwise.auction.lot_results import from_results
 from floorwise.auction.lower_limit import VALID_FROM, VALID_UP_TO, MovingLimit, among, is_tied
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.sides import BUYING, Side
 from floorwise.auction.volume import Scarce, Volume
-from floorwise.checks.bids import check_rivals, check_ties
-from floorwise.checks.reserve_columns import check_other_ceilings, find_ceiling
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Table, fold
 from floorwise.core.errors import InputError
-from floorwise.core.findings import Finding
 
 _LOWER_LIMITS = ("lowerlimit", "minprice", "minimumprice")
 _LEAST_SAVING = 1e-12  # of the cost: what a bid at that very cost is taken to save, so that it is still a bid
-_CURVE_BYTES = 100  # for each bid, since a curve in ceilings has several knots
+_LIMIT_TOLERANCE = 1e-9  # relative, so that a bid at the lower limit itself is valid
 
 
 @dataclass(frozen=True)
@@ -69,14 +67,6 @@ class Procurement(Mechanism):
         return cls(sale, lower_limit, limit_moves)
 
     @property
-    def price_columns(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.sale.price_columns
-
-    @property
-    def sold_columns(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.sale.sold_columns
-
-    @property
     def name(self) -> str:  # type: ignore[override]
         return self.sale.name
 
@@ -84,6 +74,10 @@ class Procurement(Mechanism):
     def options(self) -> dict[str, Any]:
         own = {"winner": self.side.winner, "lower_limit": self.lower_limit, "limit_moves": self.limit_moves}
         return self.sale.options | own
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return replace(self.sale.capabilities, pseudo_dimension=None)
 
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
         if VALID_UP_TO not in bids.numbers:
@@ -103,9 +97,6 @@ class Procurement(Mechanism):
 
     def admits(self, amount: Floats, reserves: Floats) -> Mask:
         return (amount <= reserves) | (reserves == 0)
-
-    def fit_bytes(self, bids_each: float) -> int:
-        return self.sale.fit_bytes(bids_each) + round(bids_each * _CURVE_BYTES)
 
     def as_sale(
         self, outside: Callable[[Table], Floats], sample: Auctions
@@ -177,50 +168,3 @@ class Procurement(Mechanism):
     def prepared(self, auctions: Auctions) -> Auctions:
         has_only_prices = isinstance(self.sale, Ascending) and not auctions.bids.complete
         return from_results(auctions, self.side) if has_only_prices else auctions
-
-    def check_blind(self, auctions: Auctions) -> Iterator[Finding]:
-        return self.sale.check_blind(auctions)
-
-    def find_reserve(self, auctions: Auctions) -> tuple[str | None, list[Finding]]:
-        return find_ceiling(auctions)
-
-    def check_columns(self, auctions: Auctions) -> Iterator[Finding]:
-        yield from ()
-
-    def unapplied_reserves(self, auctions: Auctions, settled: Collection[str | None]) -> Iterator[Finding]:
-        return check_other_ceilings(auctions, settled)
-
-    def sanity_checks(self, auctions: Auctions) -> Iterator[Finding]:
-        yield from check_rivals(auctions.bids.distinct.by_amount)
-        yield from check_unsold(auctions) if isinstance(self.sale, Ascending) else check_ties(auctions.bids)
-        up_to = auctions.bids.numbers.get(VALID_UP_TO)
-        if up_to is not None and not (up_to < auctions.floors[auctions.bids.auction]).any():
-            yield Finding(
-                "no-void-bids",
-                "No bid lies under its lower limit, so the log cannot show what a lower limit would let in, and "
-                "savings are on the low side. If a status has left such bids out, map it to valid with --status-map.",
-            )
-        if up_to is not None and self.limit_moves is None:
-            yield Finding(
-                "limit-moves",
-                "The lower limit is the same share of nearly every ceiling, so it was moved with the ceiling, and "
-                "lower ceilings let in bids that were void. Confirm that with --limit-moves yes, or pass --limit-moves "
-                "no if the limit follows your costing.",
-                allows="experiment",
-            )
-
-    def caveats(self) -> Iterator[Finding]:
-        yield Finding(
-            "ceiling-must-be-told",
-            "A ceiling saves money only if firms are told it before they bid. Check too that you may set it under the "
-            "costed estimate: some laws forbid that, such as Japan's for public works.",
-        )
-
-    def outcomes(self, means: Mapping[str, Floats]) -> dict[str, Floats]:
-        return {"cost": means["outside"] - means["earned"], "failed_tenders": 1 - means["sold"]}
-
-    def payers(self, bids: Bids) -> list[str]:
-        return []
-
-    def why_no_bound(self) -> str:
-        return "the bounds are for sales, not for tenders"

@@ -7,15 +7,14 @@ and words on the way there and back. For a seller it changes nothing.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 
+from floorwise.auction.capabilities import SideCapabilities
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
-from floorwise.core.findings import Finding
 from floorwise.core.prices import PriceMenu, round_down, round_up
 from floorwise.core.words import Words
 
@@ -34,8 +33,9 @@ class Side:
     words: ClassVar[Words] = Words()
     #: What a log may call those who bid.
     bidders: ClassVar[tuple[str, ...]] = ("buyer", "purchaser", "advertiser", "dsp")
-    #: Whether a failed auction leaves it with an item, which may be worth little, and not with a need to buy elsewhere.
-    keeps_the_item: ClassVar[bool] = True
+    capabilities: ClassVar[SideCapabilities] = SideCapabilities(
+        reserve_is_ceiling=False, keeps_the_item=True, has_selling_terms=True
+    )
     #: The price that a table's 0 stands for.
     no_reserve: ClassVar[float] = 0.0
     #: A learner takes a higher number to be stricter. Its numbers are a table's to this power.
@@ -84,13 +84,6 @@ class Side:
         """
         return 0.0, max(high, 1.2 * max(marks)), logged
 
-    def check_fees(self) -> None:
-        """Refuse a commission, a premium, a listing fee or relisting, if this side can have none."""
-
-    def check_reserves(self, prices: Iterable[Floats], outside: Floats) -> Iterator[Finding]:
-        """Yield what makes a replay flatter a policy, given the prices of each of its groups."""
-        yield from ()
-
 
 @dataclass(frozen=True)
 class Buying(Side):
@@ -112,7 +105,9 @@ class Buying(Side):
         lower="higher",
     )
     bidders: ClassVar[tuple[str, ...]] = ("supplier", "contractor", "tenderer", "vendor", "awardee")
-    keeps_the_item: ClassVar[bool] = False
+    capabilities: ClassVar[SideCapabilities] = SideCapabilities(
+        reserve_is_ceiling=True, keeps_the_item=False, has_selling_terms=False
+    )
     no_reserve: ClassVar[float] = math.inf
     exponent: ClassVar[int] = -1
 
@@ -153,23 +148,6 @@ class Buying(Side):
 
     def chart_range(self, low: float, high: float, marks: tuple[float, float], logged: float) -> tuple[float, ...]:
         return min(low, marks[1]), max(high, 1.02 * max(marks)), 0.0
-
-    def check_fees(self) -> None:
-        raise InputError(
-            "bad-option", "Commission, premium, fee and relisting are a seller's terms. Leave them out of tenders."
-        )
-
-    def check_reserves(self, prices: Iterable[Floats], outside: Floats) -> Iterator[Finding]:
-        """A replay takes a ceiling above the cost of buying elsewhere for that cost."""
-        is_sound = np.all([(ceilings > 0) & (ceilings <= outside * (1 + 1e-9)) for ceilings in prices], axis=0)
-        if not is_sound.all():
-            yield Finding(
-                "ceiling-above-cost",
-                "In {share:.1%} of the tenders the ceiling is missing or above the cost of buying elsewhere, so they "
-                "would cost more than is shown. Lower those ceilings to that cost.",
-                {"share": float(np.mean(~is_sound))},
-                allows="keep",
-            )
 
 
 SELLING = Side()

@@ -45,9 +45,6 @@ class Volume:
     def check_nightly(self) -> None:
         """Refuse auctions that are too few to judge each night."""
 
-    def check_campaigns(self) -> None:
-        """Refuse strategies and budgets where bidders have none."""
-
 
 @dataclass(frozen=True)
 class Scarce(Volume):
@@ -69,9 +66,4 @@ class Scarce(Volume):
             "bad-option",
             "The nightly job does not run ascending auctions or tenders, which are too few to judge each night. "
             "Use `floorwise fit` and `floorwise experiment`.",
-        )
-
-    def check_campaigns(self) -> None:
-        raise InputError(
-            "bad-option", "--strategy and --budget are for ad auctions, not lots or tenders. Leave them out."
         )

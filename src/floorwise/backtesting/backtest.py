@@ -75,7 +75,7 @@ def backtest(
         problem = problem.noting(check_foresight(chosen, problem, held_out))
     chosen = chosen.under(problem.seller)
     if prices != 1:
-        if not 0 < prices < math.inf or not problem.seller.side.keeps_the_item:
+        if not 0 < prices < math.inf or problem.seller.side.capabilities.reserve_is_ceiling:
             raise InputError("bad-option", f"--prices is {prices}. It takes a number above 0, and a seller's log.")
         problem = replace(problem, dataset=problem.dataset.then(lambda part: part.with_prices_times(prices)))
     bound = None if max_bid is None else revenue_bound(chosen, problem, max_bid)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress
 
 import numpy as np
 from scipy.special import ndtri
 
+from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Reserves
 from floorwise.auction.strategies import Strategy
 from floorwise.backtesting.evaluation import Evaluation
@@ -17,7 +18,8 @@ from floorwise.backtesting.figures.price_changes import check_season
 from floorwise.backtesting.gain_sources import narrow_source
 from floorwise.backtesting.matching import check_terms
 from floorwise.bidders.scenario import Role
-from floorwise.checks.sensitivity.weighing import check_doubts, check_outliers
+from floorwise.checks.sensitivity.weighing import check_outliers, check_sensitivity
+from floorwise.core.arrays import Floats
 from floorwise.core.columns import BIDDER
 from floorwise.core.findings import Finding
 from floorwise.core.words import counted
@@ -37,7 +39,7 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
     findings = list(_findings(evaluation))
     always_gains = all(evaluation.forecasts[scenario.name].estimate.is_a_gain for scenario in deciding)
     if always_gains and not unproven:
-        findings += _doubts(evaluation)
+        findings += _sensitivity(evaluation)
     return Evidence(
         findings=findings,
         auctions=evaluation.extent[0],
@@ -73,7 +75,8 @@ def _findings(evaluation: Evaluation) -> Iterator[Finding]:
         yield from scenario.findings()
         yield from evaluation.forecasts[scenario.name].findings
     prices = (group.floors for group in stated_prices(evaluation.policy, problem))
-    yield from problem.seller.side.check_reserves(prices, problem.outside)
+    if problem.seller.side.capabilities.reserve_is_ceiling:
+        yield from _ceilings_above_cost(prices, problem.outside)
     if evaluation.replayed.estimate.is_a_gain:
         sample = evaluation.comparison.sample
         yield from narrow_source(sample.replay.bids, sample.pairs.earned - sample.pairs.baseline, evaluation.buyers)
@@ -81,17 +84,17 @@ def _findings(evaluation: Evaluation) -> Iterator[Finding]:
     yield from _under_floor_min(evaluation)
     yield from _unmet_limits(evaluation)
     if not (problem.campaigns or problem.terms.strategy is Strategy.FIXED):
-        yield from problem.stated.caveats()
+        yield from _left_out_of_replay(problem.stated)
     yield from _caveats(evaluation)
 
 
-def _doubts(evaluation: Evaluation) -> Iterator[Finding]:
+def _sensitivity(evaluation: Evaluation) -> Iterator[Finding]:
     """Floors that would be adopted must also survive what the log leaves unknown."""
     comparison = evaluation.comparison
     estimate = evaluation.replayed.estimate
     stated = evaluation.setup.no_other_floors
     knows_floors = comparison.pairing.against is not None if stated is None else stated
-    yield from check_doubts(evaluation.problem, comparison.pairing.on, estimate, knows_floors)
+    yield from check_sensitivity(evaluation.problem, comparison.pairing.on, estimate, knows_floors)
     yield from check_outliers(evaluation.problem, comparison.sample, estimate)
 
 
@@ -195,4 +198,34 @@ def _caveats(evaluation: Evaluation) -> Iterator[Finding]:
             "the bids. The worst case was assumed there. To learn whether {lower} {floors} pay, run a random share of "
             "the {auctions} with no {floor}.",
             {"share": evaluation.tally.blind / evaluation.weight},
+        )
+
+
+def _ceilings_above_cost(prices: Iterable[Floats], cost: Floats) -> Iterator[Finding]:
+    """A replay takes a ceiling above the cost of buying elsewhere for that cost, which flatters the policy."""
+    is_sound = np.all([(ceilings > 0) & (ceilings <= cost * (1 + 1e-9)) for ceilings in prices], axis=0)
+    if not is_sound.all():
+        yield Finding(
+            "ceiling-above-cost",
+            "In {share:.1%} of the tenders the ceiling is missing or above the cost of buying elsewhere, so they "
+            "would cost more than is shown. Lower those ceilings to that cost.",
+            {"share": float(np.mean(~is_sound))},
+            allows="keep",
+        )
+
+
+def _left_out_of_replay(mechanism: Mechanism) -> Iterator[Finding]:
+    """Yield what a replay of these rules leaves out, if nothing is known of how bidders set their bids."""
+    if mechanism.capabilities.sells_clicks:
+        yield Finding(
+            "short-run",
+            "Advertisers have budgets, and change their bids when prices rise. The replay leaves both out, so "
+            "it shows the short-run effect. Pass --strategy and --budget to see what is left once they have settled.",
+            is_remark=True,
+        )
+    if mechanism.side.capabilities.reserve_is_ceiling:
+        yield Finding(
+            "ceiling-must-be-told",
+            "A ceiling saves money only if firms are told it before they bid. Check too that you may set it under the "
+            "costed estimate: some laws forbid that, such as Japan's for public works.",
         )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from floorwise.auction.auctions import Auctions
+from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sides import SIDES
 from floorwise.core.arrays import Floats, Keys, mix
 from floorwise.core.columns import period
@@ -39,7 +40,7 @@ def check_terms(policy: Policy, log: Input) -> list[Finding]:
     if policy.training is None:
         return findings
     if policy.training.rules and isinstance(log, AuctionLog) and log.mechanism:
-        policy.training.rules.check_scored_under(log.mechanism)
+        _check_reserve_on(policy.training.rules, log.mechanism)
     for option, term, code in _TERMS:
         fitted = getattr(policy.training, option)
         logged = getattr(log, option, None)
@@ -166,3 +167,14 @@ def _chance_matches(log: AuctionLog, in_full: bool) -> float:
     if log.auctions.id_hash is None or not in_full:
         return min(3 * float(counts[counts > 1].sum() / counts.sum()) + 0.02 * (not in_full), 0.99)
     return min(3 * float((counts * (counts - 1)).sum() / counts.sum() ** 2), 0.5)
+
+
+def _check_reserve_on(fitted_under: Mechanism, scored_under: Mechanism) -> None:
+    """Refuse to score floors on ads' bids as floors on their scores, or the other way round."""
+    fitted = fitted_under.options.get("reserve_on")
+    scored = scored_under.options.get("reserve_on")
+    if fitted and scored and fitted != scored:
+        raise InputError(
+            "auction-type-mismatch",
+            f"These floors apply to the {fitted}, not the {scored}. Pass --reserve-on {fitted}.",
+        )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from floorwise.auction.ascending import buy_now_column
 from floorwise.backtesting.steps import check_usable, problem_of
 from floorwise.bidders.lots.sightings import reserves_of
 from floorwise.bidders.lots.upcoming import Upcoming
@@ -137,7 +138,7 @@ class PastSales:
         features = [name for name in log.audit.features if name in shared]
         left_out = [name for name in log.audit.features if name not in shared and not is_times(columns[name])]
         narrowed = replace(log, audit=replace(log.audit, features=features))
-        return cls(narrowed, holding(reserves_of(problem)), problem.stated.price_cap_among(headings), left_out)
+        return cls(narrowed, holding(reserves_of(problem)), buy_now_column(problem.stated, headings), left_out)
 
 
 def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, request: Request) -> PricedCatalogue:

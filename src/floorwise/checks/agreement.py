@@ -98,6 +98,11 @@ class ReplayCheck(NamedTuple):
     slack: float
     findings: list[Finding]
 
+    @property
+    def confirms_money(self) -> bool:
+        """Whether the replay reproduces the log, money included."""
+        return self.agreement is not None and self.agreement.agrees and self.agreement.has_money
+
 
 def check_replay(
     dataset: Dataset[Auctions], mechanism: Mechanism | None, slack: float, name_ids: NameIds

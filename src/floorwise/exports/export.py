@@ -63,8 +63,12 @@ def export(
         output.check()
     naming = Naming(as_field_map(field_map), as_names(custom_fields), currency, price_unit)
     content, notices = place.export(chosen, naming)
-    if chosen.training and chosen.training.rules:
-        notices += chosen.training.rules.export_notices()
+    if chosen.training and chosen.training.rules and chosen.training.rules.options.get("per_buyer") == "lazy":
+        message = (
+            "These floors were fitted for the lazy rule, in which only the top bidder's floor counts. If your "
+            "auction rejects every bid under its own floor, as Prebid does, fit with --per-buyer eager."
+        )
+        notices.append(Notice("lazy-floors", message))
     if chosen.advice:
         notices += chosen.advice.check_adopted(force)
     steps = place.instructions(place.named(chosen, naming)) if place.needs_table else None

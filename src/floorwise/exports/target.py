@@ -62,8 +62,12 @@ class Target(ABC):
         is_typed_in = policy.training is None and policy.rules is None  # one floor for all, in the target's own unit
         if not is_typed_in:
             self.check_unit(rules.price_unit)
-        if self.reads_cpm and policy.training and policy.training.rules:
-            policy.training.rules.check_cpm(self.name)
+        mechanism = policy.training.rules if self.reads_cpm and policy.training else None
+        if mechanism and mechanism.capabilities.sells_clicks:
+            raise InputError(
+                "price-unit-mismatch",
+                f"{self.name} reads floors as CPM, and these are for clicks on ad slots. Pass --for csv, sql or onnx.",
+            )
         for table in rules.tables:
             self.check_scale(table.scale)
         names = {**(rules.field_map if self.reads_cpm else {}), **naming.field_map}

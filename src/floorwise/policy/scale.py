@@ -58,7 +58,7 @@ class Scale(Record):
     @property
     def is_plain(self) -> bool:
         """Whether its numbers are a seller's prices, which only a range can change."""
-        return not self.columns and self.side.exponent == 1
+        return not self.columns and not self.side.capabilities.reserve_is_ceiling
 
     def with_prices_times(self, rate: float) -> Scale:
         """Return the scale in another currency or unit."""
@@ -82,7 +82,7 @@ class Scale(Record):
         prices = numbers * self.base(table)
         if self.multiple_of and not steps:
             prices = np.where(numbers == 1, prices, _without_float_error(prices))
-        if steps and not self.side.keeps_the_item:
+        if steps and self.side.capabilities.reserve_is_ceiling:
             prices = steps.up(prices)
         prices = np.maximum(np.where(prices > 0, prices, self.side.no_reserve), self.lowest)
         prices = np.minimum(prices, np.inf if self.highest is None else self.highest)

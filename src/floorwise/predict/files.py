@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from floorwise.auction.ascending import buy_now_column
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.outputs import Output
@@ -105,7 +106,7 @@ class Pricing:
         currency = (policy.rules and policy.rules.currency) or (policy.training and policy.training.currency) or None
         wanted = {name: kinds.get(name) for name in names}
         rules = policy.training.rules if policy.training else None
-        cap = rules.price_cap_among(column.name for column in raw.columns) if rules else None
+        cap = buy_now_column(rules, [column.name for column in raw.columns]) if rules else None
         money = [*policy.money_columns, *filter(None, [cap])]
         wanted |= {cap: "number"} if cap else {}
         return cls(policy, RowReader.of(sample, wanted, list(dict.fromkeys(money)), currency, "the model"), added, cap)

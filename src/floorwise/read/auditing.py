@@ -14,25 +14,28 @@ from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.auction.pairs import dominant_bids
 from floorwise.auction.strategies import STRATEGY_WORDS, strategy_named
 from floorwise.checks.agreement import check_replay
+from floorwise.checks.facts import FreakBid, LogFacts
+from floorwise.checks.registry import run_checks
+from floorwise.checks.rejected_bids import keeps_rejected_bids
+from floorwise.checks.reserve_columns import find_reserve_column
 from floorwise.core.arrays import Sums
 from floorwise.core.columns import period
 from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.findings import Finding
 from floorwise.read.audit import Audit
-from floorwise.read.columns.features import check_one_item, column_roles, features_of, without_personal_labels
+from floorwise.read.columns.features import column_roles, features_of, varying_item_columns, without_personal_labels
 from floorwise.read.columns.roles import OFF, looks_like_price_paid, prices_paid_only
 from floorwise.read.columns.schema import EXCLUDED, LogSchema
 from floorwise.read.columns.survey import ids_by_hash
 from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps, rows_dropped
 from floorwise.read.grouping.grouping import Grouping
 from floorwise.read.grouping.scanning import Scan
-from floorwise.read.grouping.settling import check_sales, settled
+from floorwise.read.grouping.settling import settled
 from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
 from floorwise.read.sources.raw_table import RawTable
 
 _CHECKED = 200_000  # auctions enough for any warning
-_SEARCHED = 10_000  # auctions enough to find a column of floors
 
 
 @dataclass(frozen=True)
@@ -87,9 +90,8 @@ def audited(
         raise prices_paid_only(raw, roles.bid.name)
     rules = mechanism or PLAIN_SALE
     minimum = None
-    reserve_findings = list[Finding]()
     if not roles.floor and options.columns.floor != OFF:
-        minimum, reserve_findings = rules.find_reserve(_thinned(dataset.sample, _SEARCHED))
+        minimum = find_reserve_column(dataset.sample, rules)
 
     def as_replayed(read: Dataset[Auctions]) -> Dataset[Auctions]:
         if minimum:
@@ -99,17 +101,16 @@ def audited(
         return settled(read, rules, scan.dropped[SOLD_WITHOUT_PRICE])
 
     dataset = as_replayed(dataset)
-    some = _thinned(dataset.sample, _CHECKED)
-    is_whole = rules.shows_rejected_bids(some)
+    some = dataset.sample.thinned(_CHECKED)
+    is_whole = keeps_rejected_bids(some, rules)
     may_be_blind = some.floor is not None and not is_whole
     blind = dataset.total(lambda part: {"blind": part.is_blind.sum()})["blind"] if may_be_blind else 0
     replay = check_replay(dataset, mechanism, schema.layout.slack, partial(ids_by_hash, raw, scan.survey, roles.ids))
-    is_confirmed = replay.agreement is not None and replay.agreement.agrees and replay.agreement.has_money
     features = features_of(dataset.sample, schema, grouping, minimum)
     dataset = replace(dataset, sample=without_personal_labels(dataset.sample, features.names, schema))
     copied = sum(raw.counts[index] for index in raw.copies.values())
     first_time, last_time = period(extent_of(dataset)[1])
-    highest, highest_sane, outliers = _largest_bids(raw, scan, totals)
+    highest, highest_sane, freak_bids = _largest_bids(raw, scan, totals)
     audit = Audit(
         files=raw.files,
         rows=scan.survey.rows + copied,
@@ -138,17 +139,21 @@ def audited(
         highest_bid=highest,
         highest_sane_bid=highest_sane,
     )
+    facts = LogFacts(
+        auctions=some,
+        mechanism=rules,
+        replay=replay,
+        found_reserve=minimum,
+        explained_columns=_explained_columns(some, schema, minimum),
+        may_hide_bids=may_be_blind,
+        id_columns=[column.name for column in roles.ids],
+        varying_item_columns=varying_item_columns(some, schema, grouping),
+        void_bids=grouping.void_bids,
+        freak_bids=freak_bids,
+    )
     findings = [
         *_reading_findings(raw, schema, grouping, audit),
-        *outliers,
-        *rules.sanity_checks(some),
-        *replay.findings,
-        *reserve_findings,
-        *rules.check_columns(_thinned(some, _SEARCHED)),
-        *(() if is_confirmed else _unapplied(some, schema, grouping, minimum)),
-        *check_sales(some),
-        *(rules.check_blind(some) if may_be_blind else ()),
-        *_void_bids(grouping.void_bids),
+        *run_checks(facts),
         *features.findings,
         *schema.findings,
     ]
@@ -175,52 +180,33 @@ def audited(
     return log
 
 
-def _thinned(auctions: Auctions, most: int) -> Auctions:
-    return auctions if len(auctions) <= most else auctions.take(slice(None, None, 1 + len(auctions) // most))
-
-
 def _under_floor(column: str, part: Auctions) -> Auctions:
     return replace(part, floor=np.maximum(np.nan_to_num(part.money(column)), 0.0))
 
 
-def _unapplied(auctions: Auctions, schema: LogSchema, grouping: Grouping, minimum: str | None) -> Iterator[Finding]:
-    """Yield the columns that seem to state a rule of the auction, which a replay would pass over."""
-    excluded = [name for name, why in schema.unwanted.items() if why == EXCLUDED]
-    settled = {*excluded, *(column.name for column in schema.named), minimum}
+def _explained_columns(auctions: Auctions, schema: LogSchema, found_reserve: str | None) -> set[str]:
+    """Return the columns whose meaning is settled. Once --floor is given, no other column can be the floor."""
+    explained = {name for name, why in schema.unwanted.items() if why == EXCLUDED}
+    explained.update(column.name for column in schema.named)
+    if found_reserve:
+        explained.add(found_reserve)
     if schema.options.columns.floor:
-        settled |= auctions.columns.columns.keys()
-    yield from (schema.options.mechanism or PLAIN_SALE).unapplied_reserves(auctions, settled)
-    yield from check_one_item(auctions, schema, grouping)
+        explained.update(auctions.columns.columns)
+    return explained
 
 
-def _void_bids(void_bids: int) -> Iterator[Finding]:
-    if void_bids:
-        yield Finding(
-            "void-bids",
-            "{count:,} bids lie under their {auction}'s lower limit, and were left out as void. If the log has no "
-            "such limit, pass --lower-limit none.",
-            {"count": void_bids},
-            is_remark=True,
-        )
-
-
-def _largest_bids(raw: RawTable, scan: Scan, totals: Totals) -> tuple[float, float | None, list[Finding]]:
-    """Return the highest bid; the highest that is no freak, if some are; and a warning for each freak."""
+def _largest_bids(raw: RawTable, scan: Scan, totals: Totals) -> tuple[float, float | None, list[FreakBid]]:
+    """Return the highest bid; the highest that is no freak, if some are; and the freaks."""
     largest = sorted({key: (bid, name) for bid, key, name in scan.largest[::-1]}.values(), key=lambda pair: -pair[0])
     bids = np.array([bid for bid, _ in largest])
     total = float(totals.highest)
     freak = dominant_bids(bids, total, int(totals.bid_on)) & (bids <= total)
-    findings = [
-        Finding(
-            "outlier",
-            "{Auction} {name} has a bid of {bid:.3g}, which is {share:.0%} of the sum of all highest bids, and "
-            "dominates the totals. If it is a mistake, remove it from the log.",
-            {"name": _named(raw, name), "bid": bid, "share": bid / total},
-        )
+    freaks = [
+        FreakBid(_named(raw, name), bid, bid / total)
         for (bid, name), is_freak in zip(largest, freak, strict=True)
         if is_freak
     ]
-    return float(bids.max(initial=0)), float(bids[~freak].max()) if freak.any() and not freak.all() else None, findings
+    return float(bids.max(initial=0)), float(bids[~freak].max()) if freak.any() and not freak.all() else None, freaks
 
 
 def _named(raw: RawTable, name: str | int) -> str:

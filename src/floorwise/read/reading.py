@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from floorwise.auction.mechanisms import for_prices_alone
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.outputs import PathLike
@@ -73,7 +74,7 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
         try:
             return _read(local, options, codes)
         except OnlyPrices as refusal:
-            rules = options.mechanism and options.mechanism.for_prices_alone()
+            rules = for_prices_alone(options.mechanism)
             if not rules:
                 raise
             restated = {"auction": rules, "increment": None, "paid": refusal.column, "bid": None, "top": None}

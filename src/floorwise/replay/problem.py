@@ -139,7 +139,7 @@ class Problem(AuctionLog):
 
     def for_a_test(self) -> Problem:
         """Return the problem in which nothing is learned, so that a leak does no harm, and only prices need rivals."""
-        needs_no_rivals = self.need_mechanism().depth == 1
+        needs_no_rivals = not self.need_mechanism().capabilities.rivals_affect_revenue
         return self.waiving(POSSIBLE_LEAK, *([NO_SECOND_BIDS] if needs_no_rivals else []))
 
     def with_features(self, features: list[str]) -> Problem:
@@ -191,7 +191,7 @@ def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
             advice = several.notice(stated.words).message if several else "Check --auction-id."
             raise InputError("bad-feature", f"The column {name!r} varies within an auction. {advice}")
     worth_column = seller.fallback.unsold_value_column
-    has_no_default = seller.side.keeps_the_item and seller.fallback.unsold_value is None
+    has_no_default = seller.side.capabilities.keeps_the_item and seller.fallback.unsold_value is None
     if worth_column and has_no_default and np.isnan(log.columns.numbers(worth_column)).any():
         raise InputError(
             "bad-feature",
@@ -213,8 +213,10 @@ def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
     fees = seller.fees
     if fees.acts_as == "agent" and not (fees.commission or fees.commission_column or fees.buyers_premium):
         raise InputError("bad-option", "--acts-as agent needs what you keep. Give --commission or --buyers-premium.")
-    if fees or seller.fallback.relist:
-        stated.side.check_fees()
+    if (fees or seller.fallback.relist) and not stated.side.capabilities.has_selling_terms:
+        raise InputError(
+            "bad-option", "Commission, premium, fee and relisting are a seller's terms. Leave them out of tenders."
+        )
 
 
 def _trusting(log: AuctionLog, columns: list[str]) -> AuctionLog:

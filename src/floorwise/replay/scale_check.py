@@ -41,7 +41,7 @@ def _limits(name: str, seller: Seller) -> tuple[bool, bool]:
         return not is_money, not is_money
     if name == seller.basis.max_floor_column:
         return False, True
-    return seller.side.keeps_the_item, False
+    return seller.side.capabilities.keeps_the_item, False
 
 
 def _sign(logs: Floats, may_be_small: bool, may_be_large: bool) -> str | None:

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from floorwise.auction.mechanism import Mechanism
 from floorwise.backtesting.evaluation import Evaluation
 from floorwise.backtesting.figures.segments import Group, groups
 from floorwise.backtesting.figures.statement import Segment, statement
 from floorwise.backtesting.gain_sources import BuyerGain
 from floorwise.bidders.scenario import Scenario
 from floorwise.checks.agreement import Agreement
+from floorwise.core.arrays import Floats
 from floorwise.core.columns import period
 from floorwise.core.results import UNLISTED
 from floorwise.policy.policy import as_rules
@@ -204,6 +206,16 @@ def _error_of_model(evaluation: Evaluation) -> float:
     return 0.0 if scenario is evaluation.scenarios.replay or interval is None else (interval[1] - interval[0]) / 2
 
 
+def _outcomes(mechanism: Mechanism, means: dict[str, Floats]) -> dict[str, Floats]:
+    """Return what a result lists beside revenue. Each mean has two entries: the policy's and the baseline's."""
+    if mechanism.side.capabilities.reserve_is_ceiling:
+        return {"cost": means["outside"] - means["earned"], "failed_tenders": 1 - means["sold"]}
+    if mechanism.capabilities.sells_clicks:
+        price = means["paid"] / np.maximum(means["clicks"], 1e-300)
+        return {"filled_slots": means["filled_slots"], "clicks": means["clicks"], "price_per_click": price}
+    return {}
+
+
 def _other_means(evaluation: Evaluation) -> list[OtherMean]:
     shown = evaluation.forecasts[evaluation.scenarios.shown.name]
     means = {name: sides[:2] for name, sides in evaluation.measures.items()} | {
@@ -211,7 +223,7 @@ def _other_means(evaluation: Evaluation) -> list[OtherMean]:
         "sold": np.array([shown.sell_rate, evaluation.tally.baseline_sold / evaluation.weight]),
         "outside": np.full(2, evaluation.tally.outside / evaluation.weight),
     }
-    outcomes = evaluation.problem.stated.outcomes(means)
+    outcomes = _outcomes(evaluation.problem.stated, means)
     if evaluation.tally.paid_out.any():
         outcomes["paid_out"] = evaluation.tally.paid_out / evaluation.weight
     return [OtherMean(name, *sides.tolist()) for name, sides in outcomes.items()]

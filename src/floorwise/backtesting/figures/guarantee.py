@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.payoff import Payoff
 from floorwise.backtesting.matching import SEEN_IN_TRAINING
 from floorwise.core.arrays import Floats
@@ -36,13 +37,13 @@ def revenue_bound(policy: Policy, problem: Problem, max_bid: float) -> Bound | F
     groups = priced(policy, problem)
     replay = replace(Replay.of(problem), payoff=Payoff(np.zeros(len(problem))))
     earned = np.sum([group.share * replay.outcome(group.reserves).earned for group in groups], axis=0)
-    if cause := problem.stated.why_no_bound() or _why_not_on_these(problem, earned, max_bid):
+    if cause := _why_not_under(problem.stated) or _why_not_on_these(problem, earned, max_bid):
         return _refused(cause)
     if not problem.finding(SEEN_IN_TRAINING):
         both = [bound(earned, max_bid=max_bid, delta=DELTA / 2) for bound in (empirical_bernstein, hoeffding)]
         best = max(both, key=lambda bound: bound.value)
         return Bound(best.name, max(best.value, 0.0), DELTA, best.vacuous)
-    dimension = problem.stated.pseudo_dimension
+    dimension = problem.stated.capabilities.pseudo_dimension
     if dimension is None or policy.features or groups[0].floors[0] > max_bid:
         return _refused(
             "the model has seen these auctions, so they are not held out, and Theorem 1 needs a class of floors "
@@ -73,3 +74,14 @@ def _why_not_on_these(problem: Problem, earned: Floats, max_bid: float) -> str |
 
 def _refused(cause: str) -> Finding:
     return Finding("bound-refused", "No lower bound on the {revenue} applies: {cause}.", {"cause": cause})
+
+
+def _why_not_under(mechanism: Mechanism) -> str | None:
+    """Return why the guarantees on revenue say nothing of such auctions, if that is so."""
+    if mechanism.side.capabilities.reserve_is_ceiling:
+        return "the bounds are for sales, not for tenders"
+    if mechanism.capabilities.bids_are_values:
+        return None
+    if mechanism.capabilities.sells_clicks:
+        return "bids that are paid as they stand do not show the bidders' values"
+    return f"{mechanism.name} bids do not show the bidders' values"

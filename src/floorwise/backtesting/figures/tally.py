@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales
 from floorwise.backtesting.figures.segments import Segments, day_sums
 from floorwise.backtesting.figures.statement import statement_sums
@@ -108,7 +109,7 @@ class Tallier:
         mechanism = problem.need_mechanism()
         measures = mechanism.measures(mechanism.clear(problem.auctions.bids.take(np.arange(0)), np.zeros(0)))
         segments = Segments.of(problem, _NAMED_SEGMENTS if by else _SEGMENTS, by, policy.features)
-        buyers = problem.stated.payers(problem.auctions.bids)
+        buyers = _payers(problem)
         return cls(policy, constant, segments, buyers, [*measures, "paid"] if measures else [])
 
     def __call__(self, part: Problem, paired: PairedReplay) -> Sums:
@@ -118,7 +119,7 @@ class Tallier:
         traffic = part.auctions.weights
         constant = replay.outcome(priced(self.constant, part)[0].reserves)
         unfloored = replay.mechanism.clear(replay.bids.distinct, np.zeros(len(part)))
-        as_bid = replay.mechanism.whole_bids(unfloored)
+        as_bid = _whole_bids(replay.mechanism, unfloored)
         outcomes = PairedOutcomes.as_replayed(part, paired)
         tally = Tally(
             traffic=float(traffic.sum()),
@@ -158,3 +159,22 @@ class Tallier:
                 tally, by_buyer=np.array([buyer_sums(sales, replay.weight, self.buyers) for sales in sides])
             )
         return tally
+
+
+def _payers(problem: Problem) -> list[str]:
+    """Return the bidders whose payments a result breaks the gain down by.
+
+    In a tender the bidders pay nothing. Where the winner's bid is hidden, it is not known whose the values are.
+    """
+    mechanism = problem.stated
+    bidder = problem.auctions.bids.bidder
+    if not bidder or mechanism.side.capabilities.reserve_is_ceiling or not mechanism.capabilities.shows_winning_bid:
+        return []
+    return bidder.levels
+
+
+def _whole_bids(mechanism: Mechanism, unfloored: Sales) -> Floats:
+    """Return the most that each auction could bring in, given its sales with no reserve."""
+    if mechanism.capabilities.reserve_voids_bids:
+        return unfloored.bids.top  # which some reserve lets in
+    return unfloored.by_auction(unfloored.bids.amount[unfloored.winners] * unfloored.units)

@@ -38,7 +38,7 @@ def doubted_rows(problem: Problem) -> Mask:
     return is_covered & (Draw.DOUBTS_SAMPLE.of(problem.auctions.keys) * is_covered.sum() < _MOST_AUCTIONS)
 
 
-def check_doubts(
+def check_sensitivity(
     problem: Problem, pair: Callable[[Problem], PairedReplay], estimate: Estimate, knows_floors: bool
 ) -> Iterator[Finding]:
     """Yield the gravest doubt, unless the ``estimate`` is still a gain once the doubts have taken their toll."""

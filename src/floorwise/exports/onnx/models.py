@@ -157,7 +157,7 @@ def _scaled(scale: Scale, numbers: Value, columns: Columns) -> Value:
     if scale.multiple_of and not scale.steps:
         clean = (prices * MILLIONTHS + 0.5).then("Floor") / MILLIONTHS
         prices = ((clean - prices).then("Abs") > prices * FLOAT_ERROR).choose(prices, clean)
-    if scale.steps and not scale.side.keeps_the_item:
+    if scale.steps and scale.side.capabilities.reserve_is_ceiling:
         prices = _stepped(prices, Steps.of(scale.steps), is_upwards=True)
     prices = (prices > 0.0).choose(prices, scale.side.no_reserve)
     prices = prices.at_least(scale.lowest).at_most(np.inf if scale.highest is None else scale.highest)

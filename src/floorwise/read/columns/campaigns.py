@@ -28,7 +28,10 @@ def with_campaign_columns(sample: Sample, roles: Roles, free: list[Field], optio
     raw = sample.raw
     named = options.columns
     if named.strategy not in (None, OFF) or named.budget not in (None, OFF):
-        (options.mechanism or PLAIN_SALE).volume.check_campaigns()
+        if not (options.mechanism or PLAIN_SALE).volume.has_campaigns:
+            raise InputError(
+                "bad-option", "--strategy and --budget are for ad auctions, not lots or tenders. Leave them out."
+            )
         if roles.bidder is None and (named.strategy not in (None, OFF, "fixed") or named.budget not in (None, OFF)):
             raise InputError(
                 "missing-column",

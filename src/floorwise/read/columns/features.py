@@ -116,23 +116,15 @@ def column_roles(raw: RawTable, schema: LogSchema, features: Features, minimum: 
             yield ColumnRole(name, UNUSED, "has no heading")
 
 
-def check_one_item(auctions: Auctions, schema: LogSchema, grouping: Grouping) -> Iterator[Finding]:
-    """Yield a finding if one id seems to cover several items, whose bids would then pass for rivals."""
-    for column in (reader.column for reader in schema.columns):
-        is_by_bid = column.name not in auctions.columns.columns and schema.unwanted.get(column.name) != EXCLUDED
-        if is_by_bid and _ITEM.search(fold(column.name)):
-            yield Finding(
-                "several-slots",
-                "One id seems to cover several items, since {column} varies within {count:,} {auctions}. If each is "
-                "{sold} apart, pass --auction-id {ids}. If it only describes a bid, pass --exclude {option}.",
-                {
-                    "column": column.name,
-                    "count": grouping.varying[column.name],
-                    "ids": shlex.quote(",".join(part.name for part in (*schema.roles.ids, column))),
-                    "option": shlex.quote(column.name),
-                },
-                allows="keep",
-            )
+def varying_item_columns(auctions: Auctions, schema: LogSchema, grouping: Grouping) -> dict[str, int]:
+    """Return the columns that are named like an item and vary within auctions, with the number of such auctions."""
+    counts = {}
+    for reader in schema.columns:
+        name = reader.column.name
+        is_by_bid = name not in auctions.columns.columns and schema.unwanted.get(name) != EXCLUDED
+        if is_by_bid and _ITEM.search(fold(name)):
+            counts[name] = grouping.varying[name]
+    return counts
 
 
 def without_personal_labels(auctions: Auctions, features: list[str], schema: LogSchema) -> Auctions:

@@ -17,13 +17,14 @@ from floorwise.core.errors import InputError
 from floorwise.core.numbers import plain_float
 from floorwise.read.columns.numbers import read_numbers
 from floorwise.read.columns.readers import as_labels
-from floorwise.read.columns.roles import OFF, Roles
+from floorwise.read.columns.roles import OFF, Roles, result_price_names
 from floorwise.read.columns.survey import Sample
 from floorwise.read.options import LogOptions
 from floorwise.read.sources.cells import Cells, Field, as_text, by_text, count_texts, is_among
 
 _WON = ("won", "winner", "win", "iswinner", "iswin", "iswon", "iswinningbid", "winning", "winflag", "awarded")
 _POSITION = ("position", "adposition", "slotposition")
+_SOLD = ("sold", "issold", "result")
 _PAID = (
     "paid",
     "pricepaid",
@@ -68,7 +69,8 @@ def with_outcomes(sample: Sample, roles: Roles, free: list[Field], options: LogO
     mechanism = options.mechanism or PLAIN_SALE
     won = None
     if named.won is None:
-        words = _WON + _POSITION + (() if roles.bid else mechanism.sold_columns)
+        is_table_of_results = not roles.bid and not mechanism.capabilities.shows_winning_bid
+        words = _WON + _POSITION + (_SOLD if is_table_of_results else ())
         candidates = (column for column in free if fold(column.name) in words and winner_column(sample, roles, column))
         won = next(candidates, None) or next((column for column in free if _marks_an_end(sample, roles, column)), None)
     elif named.won != OFF:
@@ -81,7 +83,7 @@ def with_outcomes(sample: Sample, roles: Roles, free: list[Field], options: LogO
             )
     paid = None
     if named.paid is None:
-        words = _PAID + mechanism.price_columns
+        words = _PAID + result_price_names(mechanism)
         paid = next((column for column in free if fold(column.name) in words and _holds_prices(sample, column)), None)
     elif named.paid != OFF:
         paid = raw.need(named.paid, "--paid")
@@ -157,7 +159,7 @@ def _holds_prices(sample: Sample, column: Field) -> bool:
 
 
 def for_review(sample: Sample, roles: Roles) -> dict[str, Floats]:
-    """Return the mechanism's columns and the winners' ``place`` as numbers, for ``Mechanism.review``."""
+    """Return the mechanism's columns and the winners' ``place`` as numbers, for ``check_slot_weights``."""
     columns = roles.numbers | roles.outcomes
     if columns and roles.won:
         columns["place"] = roles.won

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
@@ -154,7 +155,7 @@ def _bid_column(options: LogOptions, find: _Finder) -> Field | None:
         return None
     if bid := find(named.bid, "bid", "bid", "bids.bid"):
         return bid
-    prices = options.mechanism.price_columns if options.mechanism else ()
+    prices = result_price_names(options.mechanism)
     return None if (named.paid and prices) or find.plain("top", "bids", *prices) else find.by_words("bid")
 
 
@@ -209,7 +210,7 @@ def _floor(roles: Roles, options: LogOptions, find: _Finder) -> Field | None:
     """A floor that is called otherwise must be in the bids' unit. In a tender, such a name means a lower limit."""
     bid = roles.bid or roles.top or roles.bids[0]
     floors = find.suited("floor")
-    if len(floors) != 1 or not (options.mechanism or PLAIN_SALE).side.keeps_the_item:
+    if len(floors) != 1 or (options.mechanism or PLAIN_SALE).side.capabilities.reserve_is_ceiling:
         return None
     floor_unit, bid_unit = (_UNIT.findall(column.name.lower()) for column in (floors[0], bid))
     return floors[0] if floor_unit in ([], bid_unit) else None
@@ -255,7 +256,7 @@ def _with_bids(sample: Sample, roles: Roles, options: LogOptions, find: _Finder)
         ids = roles.ids or [raw.need("auction_id", "the auction's id (name it with --auction-id)")]
         bidder = find(named.bidder, "bidder", "bidder", "bids.bidder") or bidder_column(sample, find.suited("bidder"))
         return replace(roles, ids=ids, bid=bid, bidder=bidder)
-    prices = options.mechanism.price_columns if options.mechanism else ()
+    prices = result_price_names(options.mechanism)
     if prices and not (named.second or raw.get("second")):
         plain = next(filter(raw.get, prices), prices[0])
         hammer = raw.need(named.top or named.paid or plain, "the hammer price (name it with --paid)")
@@ -342,3 +343,10 @@ def _no_bids(raw: RawTable, top: Field | None) -> InputError:
         "one row per auction, give --bids, "
         f"or --top and --second. {suggestion(bids[0] if bids else 'bid', names)}",
     )
+
+
+def result_price_names(mechanism: Mechanism | None) -> tuple[str, ...]:
+    """Return the usual names of a column of prices that may stand in for the bids, as in a table of results."""
+    if mechanism is None or mechanism.capabilities.shows_winning_bid:
+        return ()
+    return ("hammer", "hammerprice", "price", "finalprice", "saleprice", "soldprice", "pricepaid", "paid")

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.checks.leaks import is_about_the_winner
+from floorwise.checks.slot_weights import check_slot_weights
 from floorwise.core.arrays import Mask
 from floorwise.core.dates import NOT_A_TIME
 from floorwise.core.errors import InputError
@@ -108,7 +109,7 @@ def schema_of(sample: Sample, layout: Layout, codes: Collection[str]) -> LogSche
     roles = with_outcomes(sample, roles, [column for column in visible if column not in spoken_for], options)
     spoken_for |= set(filter(None, map(raw.get, options.inputs.exclude or ())))
     roles = with_campaign_columns(sample, roles, [column for column in visible if column not in spoken_for], options)
-    findings = [*layout.findings, *(options.mechanism or PLAIN_SALE).review(for_review(sample, roles))]
+    findings = [*layout.findings, *check_slot_weights(options.mechanism or PLAIN_SALE, for_review(sample, roles))]
     _check_known_beforehand(named, roles)
 
     numbers = NumberFormat(sample, options.files.decimal)

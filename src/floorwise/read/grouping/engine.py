@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.core.dataset import Store
 from floorwise.core.progress import step
@@ -19,6 +20,12 @@ from floorwise.read.grouping.scanning import Scan, Scanner
 from floorwise.read.options import LogOptions
 from floorwise.read.sources.cells import Cells
 from floorwise.read.sources.raw_table import RawTable
+
+# What a fit needs beyond a second-price fit.
+_INFERENCE_BYTES = 500  # for each auction, to infer values from bids that are paid as they stand
+_LOT_BYTES = 6000  # for each lot: its values under each model of the bidders, and a curve with a few dozen knots
+_AD_CURVE_BYTES = 120  # for each bid, since every ad that enters or leaves adds knots to its auction's curve
+_TENDER_CURVE_BYTES = 100  # for each bid, since a curve in ceilings has several knots
 
 _CHUNK_ROWS = 1 << 17
 
@@ -45,7 +52,7 @@ def capacity(schema: LogSchema, bids_each: float) -> int:
     """Return how many auctions a fit can hold within the memory limit. It does not depend on the machine."""
     size = 700 + 40 * len(schema.columns) + 60 * max(round(bids_each) - 4, 0) + (200 if schema.per_bid else 0)
     return schema.options.resources.memory_limit // (
-        size + (schema.options.mechanism or PLAIN_SALE).fit_bytes(bids_each)
+        size + _extra_fit_bytes(schema.options.mechanism or PLAIN_SALE, bids_each)
     )
 
 
@@ -107,3 +114,18 @@ class LocalEngine:
             return store, groupings
         size = (16 + 8 * len(self._raw.columns)) * auctions + 12 * bids  # a fit's sample will want the memory
         return store.cut(self._parts, self._workers, size > schema.options.resources.memory_limit / 6), groupings
+
+
+def _extra_fit_bytes(mechanism: Mechanism, bids_each: float) -> int:
+    """Return the memory that a fit needs for an auction with so many bids, beyond what a second-price fit does."""
+    capabilities = mechanism.capabilities
+    size = 0
+    if capabilities.pays_own_bid:
+        size += _INFERENCE_BYTES
+    if not capabilities.shows_winning_bid:
+        size += _LOT_BYTES
+    if capabilities.sells_clicks:
+        size += round(bids_each * _AD_CURVE_BYTES)
+    if mechanism.side.capabilities.reserve_is_ceiling:
+        size += round(bids_each * _TENDER_CURVE_BYTES)
+    return size

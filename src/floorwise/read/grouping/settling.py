@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +14,6 @@ from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import Categories, fold
 from floorwise.core.dataset import Dataset
 from floorwise.core.draws import Draw
-from floorwise.core.findings import Finding
 
 _SLOT_NAMES = ("adunitcode", "adunitid", "adunit")
 _ENOUGH = 30  # sales, from which to tell how many fall through
@@ -52,16 +50,6 @@ def settled(dataset: Dataset[Auctions], rules: Mechanism, unpriced: int) -> Data
     if sample.is_void is not None and (rates := _rates_of_failure(sample, rules)):
         dataset = dataset.then(partial(_with_likely_failures, rules, rates))
     return dataset
-
-
-def check_sales(auctions: Auctions) -> Iterator[Finding]:
-    """Yield a finding if lots were let go for less than their reserve."""
-    if auctions.stated_floor is not None and (count := np.count_nonzero(auctions.floors != auctions.stated_floor)):
-        template = (
-            "{share:.1%} of the {auctions} were {sold} {under} their {floor}, so it was not always enforced. The "
-            "baseline counts those sales, and new {floors} are taken to be enforced."
-        )
-        yield Finding("sold-under-floor", template, {"share": count / len(auctions)})
 
 
 def _with_sales_accepted(part: Auctions) -> Auctions:
