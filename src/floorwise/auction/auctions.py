@@ -19,6 +19,7 @@ from floorwise.core.dates import DAY
 #: The arm of auctions that were left without a floor at random, and of those that had none for any other reason.
 CONTROL = "(control)"
 NOT_FLOORED = "(not floored)"
+#: The attributes of ``Auctions`` that ``with_prices_times`` scales, and all that have an entry for each auction.
 _PRICES = ("floor", "stated_floor", "buy_now", "booked", "paid", "cleared")
 _PER_AUCTION = (
     "time",
@@ -71,10 +72,11 @@ class Auctions:
         or the winner never paid.
     rate : array
         What the money in ``columns`` must be multiplied by, to be in the bids' currency and unit.
-    stated_floor, cleared : arrays
-        The reserve as the log states it, where ``floor`` may not be that; and for tenders that have been translated
-        into sales, what each earned under it. Translation loses a reserve that is worse than none, so a replay could
-        not tell.
+    stated_floor : array
+        The reserve as the log states it, where ``floor`` may not be that.
+    cleared : array
+        For tenders that have been translated into sales, what each earned under its stated reserve. Translation loses
+        a reserve that is worse than none, so a replay could not tell.
     row : array
         The number of its first row in the source, from 0. No result may depend on it.
     id_hash, row_hash : arrays
@@ -108,10 +110,12 @@ class Auctions:
         if len(parts) == 1:
             return first
         arrays = {name: join_columns([getattr(part, name) for part in parts]) for name in first._arrays()}
-        columns = {
-            name: arrays["time"] if column is first.time else join_columns([p.columns.columns[name] for p in parts])
-            for name, column in first.columns.columns.items()
-        }
+        columns = {}
+        for name, column in first.columns.columns.items():
+            if column is first.time:  # the column of times is known by being the very same array
+                columns[name] = arrays["time"]
+            else:
+                columns[name] = join_columns([part.columns.columns[name] for part in parts])
         bids = Bids.joined([part.bids for part in parts])
         return cls(bids=bids, columns=Table(len(bids), columns), **arrays)
 
@@ -129,7 +133,7 @@ class Auctions:
         return self.take(slice(None, None, 1 + len(self) // most))
 
     def mapped(self, change: Callable[[Any], Any], bids: Bids) -> Auctions:
-        """Return auctions with these bids, and with all else that is given for each put through ``change``, in turn."""
+        """Return auctions with these bids, and with ``change`` applied to each per-auction array and column in turn."""
         arrays = {name: change(values) for name, values in self._arrays().items()}
         columns = {
             name: arrays["time"] if column is self.time else change(column)
@@ -150,7 +154,8 @@ class Auctions:
         """Return which auctions ran in one of these arms."""
         if self.arm is None:
             return np.zeros(len(self), np.bool_)
-        return np.array([*(level in names for level in self.arm.levels), False])[self.arm.codes]
+        is_named = [level in names for level in self.arm.levels]
+        return np.array([*is_named, False])[self.arm.codes]  # a missing arm has the code -1
 
     @cached_property
     def demand(self) -> Bids:
@@ -164,7 +169,9 @@ class Auctions:
 
     def with_money(self, names: Iterable[str]) -> Auctions:
         """Return the auctions with these columns in that currency and unit."""
-        wanted = set(map(fold, names)) if self.rate is not None else set()
+        if self.rate is None:
+            return self
+        wanted = set(map(fold, names))
         converted: dict[str, Column] = {name: self.money(name) for name in self.columns.columns if fold(name) in wanted}
         return replace(self, columns=self.columns.with_columns(converted)) if converted else self
 
@@ -174,8 +181,10 @@ class Auctions:
         by_bid = multiple[bids.auction] if isinstance(multiple, np.ndarray) else multiple
         numbers = {name: values * by_bid if name == WON_WORTH else values for name, values in bids.numbers.items()}
         floor = None if bids.floor is None else bids.floor * by_bid
-        prices = {name: values * multiple for name in _PRICES if (values := getattr(self, name)) is not None}
-        return replace(self, bids=replace(bids, amount=bids.amount * by_bid, floor=floor, numbers=numbers), **prices)
+        scaled_bids = replace(bids, amount=bids.amount * by_bid, floor=floor, numbers=numbers)
+
+        prices = {name: values * multiple for name, values in self._arrays().items() if name in _PRICES}
+        return replace(self, bids=scaled_bids, **prices)
 
     @property
     def floors(self) -> Floats:
@@ -216,20 +225,27 @@ class Auctions:
     @property
     def keys(self) -> Keys:
         """What random splits and samples are drawn from: the id and time, or without ids the row or its place."""
-        if self.id_hash is None:
-            return mix(np.arange(len(self), dtype=np.uint64)) if self.row_hash is None else self.row_hash
-        return self.id_hash if self.time is None else mix(self.id_hash, self.time.view(np.uint64))
+        if self.id_hash is not None:
+            return self.id_hash if self.time is None else mix(self.id_hash, self.time.view(np.uint64))
+        if self.row_hash is not None:
+            return self.row_hash
+        return mix(np.arange(len(self), dtype=np.uint64))
 
     def _arrays(self) -> dict[str, Any]:
-        return {name: values for name in _PER_AUCTION if (values := getattr(self, name)) is not None}
+        """Return the per-auction arrays that the log has, by name."""
+        arrays = {name: getattr(self, name) for name in _PER_AUCTION}
+        return {name: values for name, values in arrays.items() if values is not None}
 
 
 def extent_of(dataset: Dataset[Auctions]) -> tuple[int, Times | None]:
     """Return a dataset's number of auctions, and times that include its first and last."""
 
     def extent(part: Auctions) -> tuple[int, list[np.datetime64]]:
-        return len(part), [] if part.time is None or not len(part) else [part.time.min(), part.time.max()]
+        if part.time is None or not len(part):
+            return len(part), []
+        return len(part), [part.time.min(), part.time.max()]
 
     extents = dataset.map(extent)
     ends = [end for _, pair in extents for end in pair]
-    return sum(count for count, _ in extents), np.array(ends) if ends else None
+    total = sum(count for count, _ in extents)
+    return total, np.array(ends) if ends else None

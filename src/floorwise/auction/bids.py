@@ -1,4 +1,7 @@
-"""Every bid of some auctions."""
+"""Every bid of some auctions, in flat arrays that are cut into a run for each auction.
+
+Three auctions with the bids (5, 3), none, and (4,) have ``amount = [5, 3, 4]`` and ``starts = [0, 2, 2, 3]``.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +63,8 @@ class Bids:
     def from_top_two(cls, top: Floats, second: Floats) -> Bids:
         """Build from each auction's two highest bids, which are 0 where there is none."""
         pairs = np.column_stack([top, second])
-        return cls(pairs[pairs > 0], starts_of((top > 0).astype(np.int64) + (second > 0)), complete=False)
+        counts = (top > 0).astype(np.int64) + (second > 0)
+        return cls(pairs[pairs > 0], starts_of(counts), complete=False)
 
     @classmethod
     def joined(cls, parts: list[Bids]) -> Bids:
@@ -103,7 +107,15 @@ class Bids:
     @property
     def lowest(self) -> Floats:
         """Each auction's last bid, or 0."""
-        return np.where(self.counts > 0, np.append(0.0, self.amount)[self.starts[1:]], 0.0)
+        shifted = np.append(0.0, self.amount)  # so that the start of the next auction points at this one's last bid
+        return np.where(self.counts > 0, shifted[self.starts[1:]], 0.0)
+
+    @property
+    def marked_winners(self) -> Floats:
+        """How many of each auction's bids the log marks as winners. It is 0 throughout if the log does not say."""
+        if self.won is None:
+            return np.zeros(len(self))
+        return np.bincount(self.auction, self.won, len(self)).astype(np.float64, copy=False)
 
     @property
     def distinct(self) -> Bids:
@@ -115,17 +127,23 @@ class Bids:
         assert self.bidder is not None
         codes = self.bidder.codes
         order = np.arange(len(codes)) if self.merit is None else np.argsort(-self.merit, kind="stable")
-        pair = self.auction * (len(self.bidder.levels) + 1) + codes + 1
-        is_best = codes < 0
-        is_best[order[np.unique(pair[order], return_index=True)[1]]] = True
+        auction_and_bidder = self.auction * (len(self.bidder.levels) + 1) + codes + 1
+        _, first_of_each = np.unique(auction_and_bidder[order], return_index=True)
+
+        is_best = codes < 0  # a bid with no name is a bidder of its own
+        is_best[order[first_of_each]] = True
         return replace(self.where(is_best), has_repeats=False, merit=None)
 
     @property
     def by_amount(self) -> Bids:
         """The same bids from the highest down, whichever is best."""
-        return self if self._is_falling(self.amount) else self.with_amounts(self.amount)[0]
+        if self._is_falling(self.amount):
+            return self
+        bids, _ = self.with_amounts(self.amount)
+        return bids
 
     def _is_falling(self, amount: Floats) -> bool:
+        """Return whether these amounts, one for each bid, never rise within an auction."""
         rises = np.ones(len(amount) + 1, np.bool_)
         np.greater(amount[1:], amount[:-1], out=rises[1:-1])
         rises[self.starts] = False
@@ -133,17 +151,19 @@ class Bids:
 
     def reversed(self) -> Bids:
         """Return each auction's bids in the opposite order."""
-        return self._picked(self.starts[1:][self.auction] - 1 - self.rank, self.starts)
+        last = self.starts[1:][self.auction] - 1
+        return self._picked(last - self.rank, self.starts)
 
     def at_rank(self, rank: int, values: np.ndarray, absent: float = 0) -> Any:
-        """Return, of values given for each bid, that of each auction's bid in this place, or else ``absent``."""
+        """Given a value for each bid, return that of each auction's bid at this rank, or ``absent`` if it has none."""
         if not len(values):
             return np.full(len(self), absent, values.dtype)
         picked = np.empty(len(self), values.dtype)
 
         def pick(rows: slice) -> None:
             places = self.starts[rows] + rank
-            picked[rows] = np.where(places < self.starts[1:][rows], values.take(places, mode="clip"), absent)
+            is_there = places < self.starts[1:][rows]
+            picked[rows] = np.where(is_there, values.take(places, mode="clip"), absent)
 
         in_threads(pick, chunks(len(self), _AT_ONCE))
         return picked
@@ -163,7 +183,8 @@ class Bids:
 
     def top_columns(self, names: Iterable[str]) -> dict[str, Column]:
         """Return what these of the ``described`` columns say of each auction's top bid."""
-        return {name: self.of_top(Table(len(self.amount), self.described).categories(name)) for name in names}
+        table = Table(len(self.amount), self.described)
+        return {name: self.of_top(table.categories(name)) for name in names}
 
     def take(self, rows: Rows) -> Bids:
         """Return the bids of those auctions."""
@@ -171,7 +192,8 @@ class Bids:
             first, stop, _ = rows.indices(len(self))
             starts = self.starts[first : max(stop, first) + 1]
             return self._picked(slice(starts[0], starts[-1]), starts - starts[0])
-        return self._picked(*take_runs(self.starts, rows))
+        positions, starts = take_runs(self.starts, rows)
+        return self._picked(positions, starts)
 
     def where(self, kept: Mask) -> Bids:
         """Return the same auctions with only those bids."""
@@ -189,21 +211,27 @@ class Bids:
     def with_added(self, amount: Floats, count: Ints | int) -> tuple[Bids, Ints]:
         """Add to each auction ``count`` unnamed bids of ``amount``. Also return each bid's old position, or -1."""
         count = count * (amount > 0)
-        above = np.bincount(self.auction[self.amount >= amount[self.auction]], minlength=len(self))
-        places = np.repeat(self.starts[:-1] + above, count)
-        before = np.insert(np.arange(len(self.amount)), places, -1)
-        bids = self.mapped(lambda values: take_or_missing(values, before), self.starts + starts_of(count))
-        bids.amount[before < 0] = np.repeat(amount, count)
-        return bids, before
+
+        # A new bid goes after the old ones that are at least as high.
+        is_ahead = self.amount >= amount[self.auction]
+        ahead = np.bincount(self.auction[is_ahead], minlength=len(self))
+        places = np.repeat(self.starts[:-1] + ahead, count)
+        old_positions = np.insert(np.arange(len(self.amount)), places, -1)
+
+        bids = self.mapped(lambda values: take_or_missing(values, old_positions), self.starts + starts_of(count))
+        bids.amount[old_positions < 0] = np.repeat(amount, count)
+        return bids, old_positions
 
     def _arrays(self) -> dict[str, Any]:
-        return {name: values for name in _PER_BID if (values := getattr(self, name)) is not None}
+        """Return the per-bid arrays that the log has, by name."""
+        arrays = {name: getattr(self, name) for name in _PER_BID}
+        return {name: values for name, values in arrays.items() if values is not None}
 
     def _picked(self, positions: Rows, starts: Ints) -> Bids:
         return self.mapped(lambda values: values[positions], starts)
 
     def mapped(self, change: Callable[[Any], Any], starts: Ints) -> Bids:
-        """Return the bids with everything that is given for each of them put through ``change``, in turn."""
+        """Return bids with these ``starts``, and with ``change`` applied to each per-bid array and column in turn."""
         return replace(
             self,
             starts=starts,
@@ -215,7 +243,7 @@ class Bids:
 
 @kernel
 def falling_order(amount: Floats, starts: Ints) -> Ints:
-    """Return the positions of each auction's bids from the highest down. Ties keep their order."""
+    """Return the positions of each auction's bids from the highest down, by insertion sort. Ties keep their order."""
     order = np.empty(len(amount), np.int64)
     for auction in range(len(starts) - 1):
         for bid in range(starts[auction], starts[auction + 1]):

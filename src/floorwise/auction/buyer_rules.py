@@ -1,6 +1,6 @@
 """How reserves that differ by bidder apply (Paes Leme, Pál and Vassilvitskii, 2016).
 
-With the other buyers' reserves fixed, each bid has a gain curve in its own reserve, which any learner can climb.
+With the other buyers' reserves fixed, each bid has a gain curve in its own reserve, which any learner can maximise.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import numpy as np
 from floorwise.auction.bids import Bids
 from floorwise.auction.curves import KnottedCurves
 from floorwise.auction.worth import worths
-from floorwise.core.arrays import Floats, Mask
+from floorwise.core.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)
@@ -39,36 +39,53 @@ class Eager(BuyerRule):
         return range(most)
 
     def own_curves(self, bids: Bids, reserves: Floats) -> KnottedCurves:
-        place = np.arange(len(bids.amount))
-        nobody = len(place)
-        passed = bids.amount >= reserves
-        left = bids.where(passed)
-        first, second, third = (left.at_rank(rank, place[passed], nobody)[bids.auction] for rank in range(3))
-        # The two best of the other bids that passed.
-        leader = np.where(first == place, second, first)
-        follower = np.where((first == place) | (second == place), third, second)
+        # Bids are named by their positions. ``nobody`` is one past the last, where every padded array has a 0.
+        position = np.arange(len(bids.amount))
+        nobody = len(position)
         amounts = np.append(bids.amount, 0.0)
+        is_admitted = bids.amount >= reserves
+        admitted = bids.where(is_admitted)
+
+        def admitted_at(rank: int) -> Ints:
+            return admitted.at_rank(rank, position[is_admitted], nobody)[bids.auction]
+
+        # For each bid, the two best of the other bids that were admitted, and the price that they would make.
+        first = admitted_at(0)
+        second = admitted_at(1)
+        leader = np.where(first == position, second, first)
+        follower = np.where((first == position) | (second == position), admitted_at(2), second)
         price_without = np.maximum(np.append(reserves, 0.0)[leader], amounts[follower])
-        wins = place < leader
-        # A winner replaces the price that would be paid without it. A runner-up adds what it drives that price up by.
-        paid, won = (np.append(values, 0.0)[leader] for values in worths(bids))
-        level = np.where(wins, -paid * price_without - won, paid * np.maximum(bids.amount - price_without, 0.0))
-        return _curves(bids, amounts[leader], wins, level, leader == nobody)
+
+        # A winner replaces the leader's sale. A runner-up adds what it drives the leader's price up by.
+        paid_worth, won_worth = worths(bids)
+        leader_paid_worth = np.append(paid_worth, 0.0)[leader]
+        leader_won_worth = np.append(won_worth, 0.0)[leader]
+        as_winner = -leader_paid_worth * price_without - leader_won_worth
+        as_runner_up = leader_paid_worth * np.maximum(bids.amount - price_without, 0.0)
+
+        wins = position < leader
+        level = np.where(wins, as_winner, as_runner_up)
+        return _curves(bids, rival=amounts[leader], wins=wins, level=level, makes_sale=leader == nobody)
 
 
 def lazy_curves(bids: Bids) -> KnottedCurves:
     """Return each bid's curve under the lazy rule, where only the top bid has one."""
     wins = bids.rank == 0
-    return _curves(bids, bids.second[bids.auction], wins, np.zeros(len(wins)), wins)
+    return _curves(bids, rival=bids.second[bids.auction], wins=wins, level=np.zeros(len(wins)), makes_sale=wins)
 
 
-def _curves(bids: Bids, rival: Floats, wins: Mask, level: Floats, makes_sale: Mask) -> KnottedCurves:
-    """Give each bid two knots: one at its own amount, and for a winner one at its best rival's."""
-    paid, won = worths(bids)
-    at_own_bid = (bids.amount, level + won * wins, paid * wins, makes_sale)
-    at_rival = (rival * wins, paid * rival, -paid, np.zeros(len(rival)))
-    columns = (np.column_stack(pair) for pair in zip(at_own_bid, at_rival, strict=True))
-    return KnottedCurves.of_rows(bids.amount, np.where(wins, rival, bids.amount), *columns)
+def _curves(bids: Bids, *, rival: Floats, wins: Mask, level: Floats, makes_sale: Mask) -> KnottedCurves:
+    """Give each bid two knots: one at its own amount, and for a winner one at its best ``rival``'s.
+
+    Under the first, the bid is admitted: it adds ``level``, and a winner pays its reserve. Under the second, a winner
+    pays its rival's bid instead. ``makes_sale`` marks the bids without which nothing would sell.
+    """
+    paid_worth, won_worth = worths(bids)
+    at = np.column_stack([bids.amount, rival * wins])
+    levels = np.column_stack([level + won_worth * wins, paid_worth * rival])
+    slopes = np.column_stack([paid_worth * wins, -paid_worth])
+    sales = np.column_stack([makes_sale, np.zeros(len(rival))])
+    return KnottedCurves.of_rows(bids.amount, np.where(wins, rival, bids.amount), at, levels, slopes, sales)
 
 
 BUYER_RULES = {"lazy": BuyerRule(), "eager": Eager()}

@@ -9,23 +9,25 @@ from floorwise.auction.mechanism import Mechanism
 from floorwise.core.draws import Draw
 from floorwise.core.errors import CheckFailed
 
-_AUCTIONS = 300
+_AUCTIONS = 300  # at most so many are tried
 #: Each round tries a reserve of up to this many times each auction's top bid. The last looks beyond every bid.
-_REACHES = (0.25, 0.5, 1.0, 1.0, 1.0, 1.5, 10.0)
+_MULTIPLES = (0.25, 0.5, 1.0, 1.0, 1.0, 1.5, 10.0)
 
 
 def check_curves(mechanism: Mechanism, auctions: Auctions) -> None:
-    """Compare the two at random reserves on a sample, and refuse to go on if they differ."""
+    """Compare the curves with clearing at random reserves on a sample, and refuse to go on if they differ."""
     sample = auctions.take(slice(None, None, 1 + len(auctions) // _AUCTIONS))
     bids = sample.demand.distinct
     curves = mechanism.gain_curves(bids)
-    for turn, reach in enumerate(_REACHES):
-        reserves = reach * bids.top * Draw.CURVE_CHECK.of(sample.keys, seed=turn)
+    for turn, multiple in enumerate(_MULTIPLES):
+        reserves = multiple * bids.top * Draw.CURVE_CHECK.of(sample.keys, seed=turn)
         sales = mechanism.clear(bids, reserves)
         earned = curves.earned(reserves)
+
         agrees = np.isclose(earned, sales.revenue, atol=1e-6 * curves.earned(0.0) + 1e-9 * bids.top)
         agrees &= np.isclose(curves.sold(reserves), sales.sold, atol=1e-6)
-        for at in np.flatnonzero(~agrees)[:1]:
+        if not agrees.all():
+            at = int(np.argmin(agrees))
             raise CheckFailed(
                 "bad-mechanism",
                 f"The gain curves of {type(mechanism).__name__} differ from its clear: on the bids "

@@ -23,14 +23,15 @@ def eased(reserves: Reserves, bids: Bids, slack: float) -> Reserves:
     if math.isinf(slack):
         return Reserves(np.zeros(len(bids)))
 
-    def met(floors: Floats, amount: Floats) -> Floats:
+    def lowered(floors: Floats, amount: Floats) -> Floats:
+        """Lower each floor to its bid, where that misses it by no more than the slack."""
         return np.where(amount + slack >= floors, np.minimum(floors, amount), floors)
 
-    by_bid = None if reserves.by_bid is None else met(reserves.by_bid, bids.amount)
-    return Reserves(met(reserves.floors, bids.top), by_bid)
+    by_bid = None if reserves.by_bid is None else lowered(reserves.by_bid, bids.amount)
+    return Reserves(lowered(reserves.floors, bids.top), by_bid)
 
 
-def let_in(bids: Bids) -> Mask | None:
+def shown_as_accepted(bids: Bids) -> Mask | None:
     """Return which bids the log shows as accepted or as winners, or None if it shows neither."""
     shown = [marks for marks in (bids.accepted, bids.won) if marks is not None]
     return np.any(shown, axis=0) if shown else None
@@ -38,12 +39,14 @@ def let_in(bids: Bids) -> Mask | None:
 
 def as_enforced(bids: Bids, floors: Floats, mechanism: Mechanism) -> Reserves:
     """Return the reserves that were really in force. A bid that was accepted under its floor had none."""
-    accepted = let_in(bids)
+    accepted = shown_as_accepted(bids)
     if accepted is None:
         return Reserves(floors, bids.floor)
     own = bids.floors_in_force(floors)
-    excused = accepted & ~mechanism.admits(bids.amount, own)
-    return Reserves(floors, np.where(excused, 0.0, own) if excused.any() else bids.floor)
+    is_excused = accepted & ~mechanism.admits(bids.amount, own)
+    if not is_excused.any():
+        return Reserves(floors, bids.floor)
+    return Reserves(floors, np.where(is_excused, 0.0, own))
 
 
 def as_it_ran(auctions: Auctions, mechanism: Mechanism) -> Sales:

@@ -47,7 +47,10 @@ def surrogate_loss(reserve: ArrayLike, top: ArrayLike, second: ArrayLike, gamma:
     if not 0 <= gamma < math.inf:
         raise InputError("bad-option", f"gamma is {gamma}. It must be finite and at least 0.")
     earned = revenue(reserve, top, second)
-    return surrogate(as_floats(reserve, "reserve"), *checked_bids(top, second), gamma) if gamma else -earned
+    if gamma == 0:
+        return -earned
+    high, low = checked_bids(top, second)
+    return surrogate(as_floats(reserve, "reserve"), high, low, gamma)
 
 
 def second_price_revenue(reserve: Reserve, top: Floats, second: Floats) -> Floats:

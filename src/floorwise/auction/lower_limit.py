@@ -17,18 +17,21 @@ from floorwise.core.arrays import Floats, Mask
 VALID_UP_TO = "valid_up_to"
 VALID_FROM = "valid_from"
 _ROUNDING = 0.01  # the share by which a limit may be off its usual part of the ceiling
-_NEARLY_ALL = 0.9
-_FEWEST = 30
+_NEARLY_ALL = 0.9  # of the limits must be that near
+_FEWEST = 30  # tenders with both a limit and a ceiling
 
 
-def is_tied(limits: Floats, ceilings: Floats) -> bool:
+def follows_ceiling(limits: Floats, ceilings: Floats) -> bool:
     """Return whether nearly all limits are the same share of their ceiling."""
     is_known = (limits > 0) & (ceilings > 0)
     shares = limits[is_known] / ceilings[is_known]
-    return len(shares) >= _FEWEST and bool(np.mean(np.abs(shares / np.median(shares) - 1) < _ROUNDING) >= _NEARLY_ALL)
+    if len(shares) < _FEWEST:
+        return False
+    is_usual = np.abs(shares / np.median(shares) - 1) < _ROUNDING
+    return bool(is_usual.mean() >= _NEARLY_ALL)
 
 
-def among(is_valid: Mask, bids: Bids, sales: Sales) -> Sales:
+def among_all_bids(is_valid: Mask, bids: Bids, sales: Sales) -> Sales:
     """Return what the valid bids came to as sales among all the bids."""
     return replace(sales, bids=bids, winners=np.flatnonzero(is_valid)[sales.winners])
 
@@ -52,11 +55,12 @@ class MovingLimit(Mechanism):
         return replace(self.pricing_rules.capabilities, reserve_voids_bids=True, pseudo_dimension=None)
 
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
-        is_valid = ~(reserves[bids.auction] < bids.numbers[VALID_FROM])
-        return among(is_valid, bids, self.pricing_rules.clear(bids.where(is_valid), reserves))
+        is_valid = ~(reserves[bids.auction] < bids.numbers[VALID_FROM])  # NaN stands for no limit
+        return among_all_bids(is_valid, bids, self.pricing_rules.clear(bids.where(is_valid), reserves))
 
     def kinks(self, bids: Bids) -> list[Floats]:
-        ranks = range(int(bids.counts.max(initial=1)))
-        return [
-            bids.at_rank(rank, ends) for rank in ranks for ends in (bids.amount, np.fmax(bids.numbers[VALID_FROM], 0))
-        ]
+        valid_from = np.fmax(bids.numbers[VALID_FROM], 0)
+        kinks = []
+        for rank in range(int(bids.counts.max(initial=1))):  # any bid may win, once the better ones are void
+            kinks += [bids.at_rank(rank, bids.amount), bids.at_rank(rank, valid_from)]
+        return kinks

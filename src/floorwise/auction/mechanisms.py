@@ -26,7 +26,7 @@ PLAIN_SALE = SecondPrice()
 _NEUTRAL = {"winner": "highest", "increment": 0.0, "rivals": "hidden"}
 
 
-def _known(auction: Any) -> Any:
+def _check_known(auction: Any) -> Any:
     if not (isinstance(auction, Mechanism) or auction in list(MECHANISMS)):
         raise ValueError(f"it should be one of {', '.join(MECHANISMS)}")
     return auction
@@ -38,7 +38,7 @@ def _declared_options() -> dict[str, Any]:
     options: dict[str, Any] = {
         "auction": Annotated[
             InstanceOf[Mechanism] | str,
-            BeforeValidator(_known),
+            BeforeValidator(_check_known),
             Field(description=f"{', '.join(others)} or {last}. Never guessed."),
         ],
         "winner": Annotated[Winner, Field(description="highest (the default), or lowest for a buyer's tenders.")],
@@ -63,23 +63,30 @@ def mechanism_of(options: Mapping[str, Any]) -> Mechanism | None:
 
     An option that the mechanism does not declare is refused, since it would be ignored.
     """
+    # Each step takes its own options out of ``given``, so that those which nothing takes are left.
     given = {name: value for name, value in options.items() if value is not None and value != _NEUTRAL.get(name)}
     auction = given.pop("auction", None)
     mechanism = auction
     if isinstance(auction, str):
         kind = MECHANISMS[auction]
-        mechanism = kind(**{option.name: given.pop(option.name) for option in fields(kind) if option.name in given})
+        own = {name: given.pop(name) for name in _option_names(kind) if name in given}
+        mechanism = kind(**own)
     if given.pop("winner", None):
         mechanism = Procurement.priced_as(mechanism, given.pop("lower_limit", None), given.pop("limit_moves", None))
-    for name in given:
-        raise InputError(
-            "bad-option", f"--{name.replace('_', '-')} needs {_who_takes(name)}. Pass that, or leave the option out."
-        )
+
+    if given:
+        name = next(iter(given))
+        flag = "--" + name.replace("_", "-")
+        raise InputError("bad-option", f"{flag} needs {_options_that_allow(name)}. Pass that, or leave the option out.")
     return mechanism
 
 
-def _who_takes(option: str) -> str:
-    names = [name for name, kind in MECHANISMS.items() if option in (own.name for own in fields(kind))]
+def _option_names(kind: type[Mechanism]) -> list[str]:
+    return [option.name for option in fields(kind)]
+
+
+def _options_that_allow(option: str) -> str:
+    names = [name for name, kind in MECHANISMS.items() if option in _option_names(kind)]
     return f"--auction {' or '.join(names)}" if names else "--winner lowest"
 
 

@@ -8,6 +8,10 @@ from numpy.typing import ArrayLike
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.errors import InputError
 
+# A bid dominates a log if it holds over this share of the sum, and is over this many times the mean of the others.
+_DOMINANT_SHARE = 0.05
+_DOMINANT_MULTIPLE = 20
+
 
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """Return ``values`` as float64, or say that ``name`` holds something else."""
@@ -65,4 +69,6 @@ def dominant_bids(top: Floats, total: float | None = None, count: int | None = N
     """
     total = top.sum() if total is None else total
     count = int((top > 0).sum()) if count is None else count
-    return (top > 0.05 * total) & (top * (count - 1) > 20 * (total - top))
+    is_large_share = top > _DOMINANT_SHARE * total
+    is_far_above_others = top * (count - 1) > _DOMINANT_MULTIPLE * (total - top)
+    return is_large_share & is_far_above_others

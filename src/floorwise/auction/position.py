@@ -1,4 +1,8 @@
-"""Several slots, sold by the click to the ads with the highest scores. An ad's score is its bid times its quality."""
+"""Several slots, sold by the click to the ads with the highest scores. An ad's score is its bid times its quality.
+
+By default this is the generalised second-price auction: each winner pays, for a click, the least that would have kept
+its slot, or the reserve if that is more. Clicks are assumed to be the slot's weight times the ad's quality.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ class Pricing(IntEnum):
     VICKREY = 2
 
 
-def _falling(weights: Sequence[float]) -> Sequence[float]:
+def _check_falling(weights: Sequence[float]) -> Sequence[float]:
     if not (weights and weights[-1] > 0 and list(weights) == sorted(weights, reverse=True)):
         raise ValueError("the weights must be above 0 and must not rise. List the best slot first, like 1,0.55,0.3")
     return weights
@@ -53,7 +57,7 @@ class Position(Mechanism):
     slots: Annotated[
         Sequence[float],
         BeforeValidator(split_names),
-        AfterValidator(_falling),
+        AfterValidator(_check_falling),
         Field(description="The slots' click weights, best first, such as 1,0.55,0.3."),
     ] = ()
     quality: Annotated[str | None, Field(description="The column of each ad's click rate. Default: all alike.")] = None
@@ -100,16 +104,20 @@ class Position(Mechanism):
             reserves = cast(Floats, bids.floor)
         ads, slots = self._arrays(bids)
         winners, slot, paid = clear_slots(ads, slots, reserves)
+
+        # A price is in the unit of the bids' amounts, and a log quotes it for a click.
         units = slots.weights[slot] * ads.factor[winners]
         clicks = slots.weights[slot] * ads.quality[winners]
-        return Sales(bids, winners, paid / units, units, 1 / slots.offered[bids.auction[winners]], paid / clicks)
+        share = 1 / slots.offered[bids.auction[winners]]
+        return Sales(bids, winners, price=paid / units, units=units, share=share, quoted=paid / clicks)
 
     def gain_curves(self, bids: Bids) -> GainCurves:
-        return self._curves(bids, 0.0)
+        return self._curves(bids, click_worth=0.0)
 
     def counting_clicks(self, auctions: Auctions) -> Mechanism:
-        clicks = self.measures(self.clear(auctions.demand.distinct, np.zeros(len(auctions))))["clicks"]
-        return CountingClicks(**self.options, usual_clicks=float(np.average(clicks, weights=auctions.weights)) or 1.0)
+        unfloored = self.clear(auctions.demand.distinct, np.zeros(len(auctions)))
+        mean_clicks = float(np.average(self.measures(unfloored)["clicks"], weights=auctions.weights))
+        return CountingClicks(**self.options, usual_clicks=mean_clicks or 1.0)
 
     def at_vickrey_prices(self) -> Position:
         """Return the same slots under the rules by which bidders would bid their values."""
@@ -146,12 +154,7 @@ class Position(Mechanism):
             )
         if self.slot_count:
             counts = auctions.columns.numbers(self.slot_count)[bids.auction]
-            for fault in counts[~np.isin(counts, np.arange(self.depth))][:1]:
-                raise InputError(
-                    "bad-column",
-                    f"The column {self.slot_count!r} has {fault:g}. It must count slots, from 0 to the "
-                    f"{len(self.slots)} that --slots lists.",
-                )
+            self._check_slot_counts(counts)
             bids = replace(bids, numbers=bids.numbers | {"slots": counts})
         if "quality" in bids.numbers:
             scores = bids.amount * bids.numbers["quality"]
@@ -160,6 +163,15 @@ class Position(Mechanism):
                 scores = scores[order]
             bids = bids.where(scores > 0)
         return replace(auctions, bids=bids)
+
+    def _check_slot_counts(self, counts: Floats) -> None:
+        invalid = counts[~np.isin(counts, np.arange(len(self.slots) + 1))]
+        if len(invalid):
+            raise InputError(
+                "bad-column",
+                f"The column {self.slot_count!r} has {invalid[0]:g}. It must count slots, from 0 to the "
+                f"{len(self.slots)} that --slots lists.",
+            )
 
     def measures(self, sales: Sales) -> dict[str, Floats]:
         rate = _quality(sales.bids)[sales.winners] if self.reserve_on == "score" else 1.0
@@ -170,16 +182,20 @@ class Position(Mechanism):
         return Pricing[self.pricing.upper()]
 
     def _factor(self, bids: Bids) -> Floats:
+        """Return what turns each bid's amount into its score."""
         return np.ones(len(bids.amount)) if self.reserve_on == "score" else _quality(bids)
 
     def _curves(self, bids: Bids, click_worth: float) -> KnottedCurves:
-        """With a ``click_worth``, that much is sold for each click, in place of a share for each slot."""
+        """Return the gain curves. With a ``click_worth``, each click counts as that much sold, and not each slot."""
         from floorwise.auction.position_loops import trace_knots
 
         ads, slots = self._arrays(bids)
+
+        # The first pass counts the knots, and the second writes them.
         starts = trace_knots(ads, slots, click_worth, np.empty((4, 0)))
         knots = np.empty((4, starts[-1]))
         trace_knots(ads, slots, click_worth, knots)
+
         # The reserve is a trade around the last slot that can be filled, so those bids stand for the price level.
         last = bids.starts[:-1] + np.minimum(bids.counts, max(len(self.slots) - 1, 1)) - 1
         amounts = np.append(bids.amount, 0.0)
@@ -192,9 +208,16 @@ class Position(Mechanism):
         if "slots" in bids.numbers:
             known = ~np.isnan(bids.numbers["slots"])
             offered[bids.auction[known]] = bids.numbers["slots"][known]
-        numbers = (bids.amount, self._factor(bids), _quality(bids))
-        ads = Ads(bids.starts, *(np.require(array, requirements=["C", "W"]) for array in numbers))
-        return ads, Slots(np.array(self.slots, np.float64), offered, int(self._pricing), *ladder_of(self.increment))
+
+        ads = Ads(
+            starts=bids.starts,
+            amount=_for_kernel(bids.amount),
+            factor=_for_kernel(self._factor(bids)),
+            quality=_for_kernel(_quality(bids)),
+        )
+        step_starts, step_amounts, step_shares = ladder_of(self.increment)
+        weights = np.array(self.slots, np.float64)
+        return ads, Slots(weights, offered, int(self._pricing), step_starts, step_amounts, step_shares)
 
 
 @dataclass(frozen=True)
@@ -204,7 +227,7 @@ class CountingClicks(Position):
     usual_clicks: float = 1.0
 
     def gain_curves(self, bids: Bids) -> GainCurves:
-        return self._curves(bids, 1 / self.usual_clicks)
+        return self._curves(bids, click_worth=1 / self.usual_clicks)
 
     def at_vickrey_prices(self) -> Position:
         return VickreyClicks(**self.options)
@@ -245,6 +268,11 @@ class Slots(NamedTuple):
     step_starts: Floats
     step_amounts: Floats
     step_shares: Floats
+
+
+def _for_kernel(values: Floats) -> Floats:
+    """Return a contiguous, writable array, since numba compiles a loop again for any other layout."""
+    return np.require(values, requirements=["C", "W"])
 
 
 def _quality(bids: Bids) -> Floats:

@@ -15,6 +15,8 @@ from floorwise.core.compiled import kernel
 # The values of ``position.Pricing``. They are repeated here because numba's cache does not see edits in other files.
 _OWN = 1
 _VICKREY = 2
+#: A bend within rounding error of a bid counts as lying at that bid.
+_JUST_UNDER = 1 - 1e-12
 
 
 @kernel
@@ -67,10 +69,12 @@ def clear_slots(ads: Ads, slots: Slots, reserves: Floats) -> tuple[Ints, Ints, F
     scores = np.empty(len(slots.weights) + 1)
     count = 0
     for auction, offered in enumerate(slots.offered):
+        # Rank the ads that meet their reserve. An empty place has the score 0.
         scores[:] = 0.0
         for bid in range(ads.starts[auction], ads.starts[auction + 1]):
             if ads.amount[bid] >= reserves[bid]:
                 _enter(bid, ads.amount[bid] * ads.factor[bid], places, scores, offered)
+
         for slot in range(offered):
             if scores[slot] == 0:
                 break
@@ -88,6 +92,7 @@ def clear_slots(ads: Ads, slots: Slots, reserves: Floats) -> tuple[Ints, Ints, F
 
 @kernel
 def _write(knots: Floats, index: int, at: float, level: float, slope: float, sales: float) -> None:
+    """Write one knot, unless this pass only counts them."""
     if knots.shape[1]:
         knots[0, index] = at
         knots[1, index] = level
@@ -116,6 +121,8 @@ def trace_knots(ads: Ads, slots: Slots, click_worth: float, knots: Floats) -> In
             entry = count
             has_entered = _enter(bid, high * ads.factor[bid], places, scores, offered)
             count += has_entered
+
+            # Add up the winners' payments for reserves in (low, high]. Each term is max(reserve * factor, rival).
             flat = rising = filled = 0.0  # of the curve just under this bid
             bent_level = bent_slope = 0.0  # what the bends between this bid and the next add
             for slot in range(offered):
@@ -129,16 +136,18 @@ def trace_knots(ads: Ads, slots: Slots, click_worth: float, knots: Floats) -> In
                     if weight == 0:
                         continue
                     rival = _score_to_beat(slots, scores[other], scores[slot], quality)
-                    bend = rival / factor
-                    if bend >= high * (1 - 1e-12):
+                    bend = rival / factor  # the reserve under which the rival sets this term
+                    if bend >= high * _JUST_UNDER:
                         flat += weight * rival
                         continue
                     rising += weight * factor
-                    if bend >= low * (1 - 1e-12) and bend > 0:
+                    if bend >= low * _JUST_UNDER and bend > 0:
                         bent_level += weight * rival
                         bent_slope -= weight * factor
                         _write(knots, count, bend, weight * rival, -weight * factor, 0.0)
                         count += 1
+
+            # A knot holds the change in the curve, from above it to below it.
             if has_entered:
                 _write(knots, entry, high, flat - level, rising - slope, filled - sold)
             level = flat + bent_level

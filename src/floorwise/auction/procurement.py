@@ -21,7 +21,7 @@ from floorwise.auction.capabilities import Capabilities
 from floorwise.auction.enforcement import as_it_ran
 from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.lot_results import from_results
-from floorwise.auction.lower_limit import VALID_FROM, VALID_UP_TO, MovingLimit, among, is_tied
+from floorwise.auction.lower_limit import VALID_FROM, VALID_UP_TO, MovingLimit, among_all_bids, follows_ceiling
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales
 from floorwise.auction.second_price import SecondPrice
@@ -82,14 +82,18 @@ class Procurement(Mechanism):
     def clear(self, bids: Bids, reserves: Floats) -> Sales:
         if VALID_UP_TO not in bids.numbers:
             return self._award(bids, reserves)
-        is_valid = ~(reserves[bids.auction] > bids.numbers[VALID_UP_TO])
-        return among(is_valid, bids, self._award(bids.where(is_valid), reserves))
+        is_valid = ~(reserves[bids.auction] > bids.numbers[VALID_UP_TO])  # NaN stands for no limit
+        return among_all_bids(is_valid, bids, self._award(bids.where(is_valid), reserves))
 
     def _award(self, bids: Bids, reserves: Floats) -> Sales:
-        """A lone bidder with no ceiling is paid its bid. In a reverse auction, so is one whom a rival drove down."""
+        """Award each tender to its lowest bid, if that is not above the ceiling.
+
+        Unless winners are paid their own bid, the price is the lower of the ceiling and the price that a rival set. A
+        lone bidder with no ceiling is paid its bid.
+        """
         awarded = (bids.top > 0) & self.admits(bids.top, reserves)
         price = bids.top
-        if not isinstance(self.sale, FirstPrice):
+        if not self.capabilities.pays_own_bid:
             limits = np.stack([self.sale.gain_curves(bids).second, reserves])
             nearest = np.where(limits > 0, limits, np.inf).min(axis=0)
             price = np.where(np.isfinite(nearest), nearest, bids.top)
@@ -105,7 +109,7 @@ class Procurement(Mechanism):
         return sale, partial(self._as_savings, outside)
 
     def _as_savings(self, outside: Callable[[Table], Floats], tenders: Auctions) -> Auctions:
-        """A bid above the cost of buying elsewhere is left out, since the buyer would go there."""
+        """Return the tenders as sales, in which each price is what it saves against buying elsewhere."""
         cost = outside(tenders.columns)
         if not (cost > 0).all():
             raise InputError(
@@ -116,26 +120,27 @@ class Procurement(Mechanism):
             )
 
         def saving(paid: Floats) -> Floats:
-            return np.where(paid > 0, cost - paid, 0.0 * paid)
+            return np.where(paid > 0, cost - paid, 0.0 * paid)  # the product keeps an empty cell's NaN
 
-        bids = tenders.bids.where(tenders.bids.amount <= cost[tenders.bids.auction])
-        own_cost = cost[bids.auction]
-        own_floor = None if bids.floor is None else self.side.as_reserves(bids.floor, own_cost)
-        numbers = {VALID_FROM: own_cost - bids.numbers[VALID_UP_TO]} if VALID_UP_TO in bids.numbers else {}
-        amount = np.maximum(own_cost - bids.amount, _LEAST_SAVING * own_cost)
-        sales = replace(
-            tenders,
-            bids=replace(bids, amount=amount, floor=own_floor, accepted=None, won=None, numbers=numbers),
-            booked=None if tenders.booked is None else saving(tenders.booked),
-            paid=None,
-            deal=None,
-        )
+        booked = None if tenders.booked is None else saving(tenders.booked)
+        sales = replace(tenders, bids=self._bids_as_savings(tenders.bids, cost), booked=booked, paid=None, deal=None)
         if tenders.floor is None:
             return sales
-        floor = self.side.as_reserves(tenders.floor, cost)
         return replace(
-            sales, floor=floor, stated_floor=tenders.stated_floors, cleared=saving(as_it_ran(tenders, self).revenue)
+            sales,
+            floor=self.side.as_reserves(tenders.floor, cost),
+            stated_floor=tenders.stated_floors,
+            cleared=saving(as_it_ran(tenders, self).revenue),
         )
+
+    def _bids_as_savings(self, bids: Bids, cost: Floats) -> Bids:
+        """Return what each bid saves. One above the cost of buying elsewhere is left out: the buyer would go there."""
+        bids = bids.where(bids.amount <= cost[bids.auction])
+        own_cost = cost[bids.auction]
+        amount = np.maximum(own_cost - bids.amount, _LEAST_SAVING * own_cost)
+        floor = None if bids.floor is None else self.side.as_reserves(bids.floor, own_cost)
+        numbers = {VALID_FROM: own_cost - bids.numbers[VALID_UP_TO]} if VALID_UP_TO in bids.numbers else {}
+        return replace(bids, amount=amount, floor=floor, accepted=None, won=None, numbers=numbers)
 
     def merit(self, amount: Floats, numbers: Mapping[str, Floats]) -> Floats:
         return np.divide(1.0, amount, out=np.zeros(len(amount)), where=amount > 0)
@@ -153,18 +158,21 @@ class Procurement(Mechanism):
             )
         if name == "none":
             return replace(auctions, bids=bids)
-        limits = auctions.money(name)
-        moves = is_tied(limits, auctions.floors) if self.limit_moves is None else self.limit_moves
-        is_fixed = (auctions.floors == 0) | (not moves)
-        bids = bids.where(~((bids.amount < limits[bids.auction]) & is_fixed[bids.auction]))
+        return replace(auctions, bids=self._under_lower_limits(bids, auctions.money(name), auctions.floors))
+
+    def _under_lower_limits(self, bids: Bids, limits: Floats, ceilings: Floats) -> Bids:
+        """Drop the bids under a fixed limit. Under a moving one, note up to which ceiling each bid is valid."""
+        moves = follows_ceiling(limits, ceilings) if self.limit_moves is None else self.limit_moves
+        is_under = bids.amount < limits[bids.auction]
         if not moves:
-            return replace(auctions, bids=bids)
-        multiple = np.divide(
-            auctions.floors, limits, out=np.full(len(bids), np.nan), where=limits * auctions.floors > 0
-        )
-        up_to = bids.amount * multiple[bids.auction] * (1 + 1e-9)  # so that a bid at the limit itself is valid
-        return replace(auctions, bids=replace(bids, numbers={VALID_UP_TO: up_to}))
+            return bids.where(~is_under)
+
+        has_no_ceiling = ceilings == 0  # so that its limit has nothing to move with
+        bids = bids.where(~(is_under & has_no_ceiling[bids.auction]))
+        ceiling_per_limit = np.divide(ceilings, limits, out=np.full(len(bids), np.nan), where=limits * ceilings > 0)
+        valid_up_to = bids.amount * ceiling_per_limit[bids.auction] * (1 + _LIMIT_TOLERANCE)
+        return replace(bids, numbers={VALID_UP_TO: valid_up_to})
 
     def prepared(self, auctions: Auctions) -> Auctions:
-        has_only_prices = isinstance(self.sale, Ascending) and not auctions.bids.complete
+        has_only_prices = not self.capabilities.shows_winning_bid and not auctions.bids.complete
         return from_results(auctions, self.side) if has_only_prices else auctions

@@ -52,6 +52,13 @@ class Sales:
         """The share of each auction's offer that is sold: 0 or 1 if it is one item."""
         return self.by_auction(self.share)
 
+    @property
+    def highest_prices(self) -> Floats:
+        """The highest price that a winner pays in each auction, as a log would record it, or 0."""
+        prices = np.zeros(len(self.bids))
+        np.maximum.at(prices, self.auction, self.price if self.quoted is None else self.quoted)
+        return prices
+
     def by_auction(self, values: Floats | float) -> Floats:
         """Add up, for each auction, values that are given for each winner."""
         sums = np.bincount(self.auction, np.broadcast_to(values, self.winners.shape), len(self.bids))
@@ -71,9 +78,8 @@ class Reserves(NamedTuple):
         """Return the reserves for bids that had these positions ``before``. A new bid, at -1, gets its auction's."""
         if self.by_bid is None:
             return self
-        return Reserves(
-            self.floors, np.where(before < 0, self.floors[bids.auction], take_or_missing(self.by_bid, before))
-        )
+        by_bid = np.where(before < 0, self.floors[bids.auction], take_or_missing(self.by_bid, before))
+        return Reserves(self.floors, by_bid)
 
     def at_least(self, least: Floats, bids: Bids) -> Reserves:
         """Return the reserves with none under its auction's ``least``."""
@@ -82,9 +88,10 @@ class Reserves(NamedTuple):
 
     def take(self, bids: Bids, rows: Rows) -> Reserves:
         """Return the reserves of those of the auctions that ``bids`` describes."""
-        return Reserves(
-            self.floors[rows], None if self.by_bid is None else self.by_bid[take_runs(bids.starts, rows)[0]]
-        )
+        if self.by_bid is None:
+            return Reserves(self.floors[rows])
+        positions, _ = take_runs(bids.starts, rows)
+        return Reserves(self.floors[rows], self.by_bid[positions])
 
 
 def top_bid_wins(bids: Bids, reserves: Floats, price: Floats) -> Sales:

@@ -20,6 +20,12 @@ from floorwise.core.words import Words
 
 Winner = Literal["highest", "lowest"]
 
+# How far past the higher of today's reserve and the proposed one a chart reaches, as a multiple of it.
+_CHART_PAST_FLOOR = 1.2
+_CHART_PAST_CEILING = 1.02
+#: A smaller number is taken for 0, since its reciprocal could overflow.
+_TINY = 1e-300
+
 
 @dataclass(frozen=True)
 class Side:
@@ -38,7 +44,8 @@ class Side:
     )
     #: The price that a table's 0 stands for.
     no_reserve: ClassVar[float] = 0.0
-    #: A learner takes a higher number to be stricter. Its numbers are a table's to this power.
+    #: A learner takes a higher number to be stricter. Its numbers are a table's to this power. This is for
+    #: arithmetic: to branch on the side, use ``capabilities``.
     exponent: ClassVar[int] = 1
 
     def mirrored(self, prices: Floats, outside: Floats) -> Floats:
@@ -82,7 +89,7 @@ class Side:
 
         Most bids lie from ``low`` to ``high``, and the ``marks`` are today's reserve and the proposed one.
         """
-        return 0.0, max(high, 1.2 * max(marks)), logged
+        return 0.0, max(high, _CHART_PAST_FLOOR * max(marks)), logged
 
 
 @dataclass(frozen=True)
@@ -127,7 +134,7 @@ class Buying(Side):
         return round_up(price)
 
     def inverted(self, numbers: Floats) -> Floats:
-        return np.divide(1.0, numbers, out=np.zeros(len(numbers)), where=numbers > 1e-300)
+        return np.divide(1.0, numbers, out=np.zeros(len(numbers)), where=numbers > _TINY)
 
     def split_menu(self, menu: PriceMenu) -> tuple[PriceMenu, PriceMenu]:
         return PriceMenu(), menu
@@ -139,7 +146,7 @@ class Buying(Side):
                 "limits-conflict",
                 f"No price on the ladder or step is as low as {most:g}, the highest ceiling allowed. Add one.",
             )
-        return raised * (numbers > 0)
+        return np.where(numbers > 0, raised, 0.0)
 
     def straightened(self, top: Floats, second: Floats, cap: Floats) -> tuple[Floats, Floats, list[Floats]]:
         """A price is not linear in its reciprocal, so four straight pieces stand in for it."""
@@ -147,7 +154,7 @@ class Buying(Side):
         return top, second, [start + share * (top - start) for share in (0.25, 0.5, 0.75)]
 
     def chart_range(self, low: float, high: float, marks: tuple[float, float], logged: float) -> tuple[float, ...]:
-        return min(low, marks[1]), max(high, 1.02 * max(marks)), 0.0
+        return min(low, marks[1]), max(high, _CHART_PAST_CEILING * max(marks)), 0.0
 
 
 SELLING = Side()

@@ -28,16 +28,19 @@ class Strategy(IntEnum):
 
 
 STRATEGY_WORDS = [strategy.word for strategy in Strategy if strategy is not Strategy.UNKNOWN]
-_OTHER_WORDS = {
+_SYNONYMS = {
     Strategy.FIXED: "manual, manual cpc, manual cpm, static",
     Strategy.BUDGET: "paced, pacing, lowest cost, maximize clicks, maximize conversions, max clicks, max conversions",
     Strategy.THROTTLE: "throttled, throttling",
     Strategy.TARGET: "target cpa, target roas, tcpa, troas, cpa, roas, cost cap",
     Strategy.VOLUME: "guaranteed",
 }
-_BY_WORD = {word: strategy for strategy, words in _OTHER_WORDS.items() for word in (strategy.word, *words.split(", "))}
 
 
 def strategy_named(text: str) -> Strategy:
-    """Return the strategy that a word stands for."""
-    return _BY_WORD.get(" ".join(words_in(text.lower())), Strategy.UNKNOWN)
+    """Return the strategy that a word stands for, be it floorwise's own or an ad platform's."""
+    phrase = " ".join(words_in(text.lower()))
+    for strategy, synonyms in _SYNONYMS.items():
+        if phrase == strategy.word or phrase in synonyms.split(", "):
+            return strategy
+    return Strategy.UNKNOWN

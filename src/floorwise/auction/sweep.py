@@ -76,18 +76,19 @@ def best_reserve(
     else:
         checked_bids(high, low)
         second_sum = float(low.sum() if weight is None else (low * weight).sum())
-        window = Window(high, weight, low, weight, 0.0, 0.0, second_sum, math.inf)
+        window = Window(high, weight, low, weight, binding=0.0, paid=0.0, second_sum=second_sum, end=math.inf)
+
     reserve, gain = sweep_window(window, float(gamma), limit)
     objective = (window.second_sum + gain) / total
-    real = objective if gamma == 0 else float(np.average(second_price_revenue(reserve, high, low), weights=weight))
-    return BestReserve(reserve + 0.0, float(real), float(objective))
+    revenue = objective if gamma == 0 else float(np.average(second_price_revenue(reserve, high, low), weights=weight))
+    return BestReserve(reserve + 0.0, float(revenue), float(objective))  # adding 0.0 turns -0.0 into 0.0
 
 
 def sweep_window(window: Window, gamma: float, cap: float) -> tuple[float, float]:
     """Return the best reserve within the window, and its total gain over no reserve."""
     sides = [(window.tops, window.top_weights), (window.seconds, window.second_weights)]
-    part = in_threads if len(window.tops) >= _PRUNE_FROM else map
-    (tops, top_weights), (seconds, second_weights) = part(lambda side: _in_order(*side), sides)
+    map_sides = in_threads if len(window.tops) >= _PRUNE_FROM else map
+    (tops, top_weights), (seconds, second_weights) = map_sides(lambda side: _in_order(*side), sides)
     try_cap = cap < window.end
     return _sweep(tops, top_weights, seconds, second_weights, window.binding, window.paid, gamma, cap, try_cap)
 
@@ -139,11 +140,15 @@ def _sweep(
         if at_cap and not try_cap:
             break
         r = cap if at_cap else tops[candidate]
+
+        # Auctions whose second bid is under r start to pay r.
         while next_second < len(seconds) and seconds[next_second] < r:
             w = second_weights[next_second] if weighted else 1.0
             binding, binding_error = _add(binding, binding_error, w)
             paid, paid_error = _add(paid, paid_error, w * seconds[next_second])
             next_second += 1
+
+        # Auctions whose ramp ends by r leave it. An empty ramp is reset, so that no rounding error is carried on.
         while off_ramp < passed and r - tops[off_ramp] >= gamma * tops[off_ramp]:
             w = top_weights[off_ramp] if weighted else 1.0
             ramp, ramp_error = _add(ramp, ramp_error, -w)
@@ -152,6 +157,8 @@ def _sweep(
         if off_ramp == passed:
             ramp = ramp_error = excess = 0.0
         excess += (ramp + ramp_error) * (r - previous)
+
+        # Auctions whose top bid is under r stop paying, and join the ramp if it reaches r.
         while passed < candidate and tops[passed] < r:
             w = top_weights[passed] if weighted else 1.0
             binding, binding_error = _add(binding, binding_error, -w)
@@ -161,6 +168,7 @@ def _sweep(
             else:
                 off_ramp = passed + 1
             passed += 1
+
         gain = r * (binding + binding_error) - (paid + paid_error)
         if off_ramp < passed:
             gain += r * (ramp + ramp_error) - excess - excess / gamma

@@ -76,10 +76,14 @@ class TrainingSet:
 
     def take(self, rows: Rows) -> TrainingSet:
         """Return those auctions, apart from any whole log."""
-        weight, floor, unsold = (array[rows] for array in (self.weight, self.floor, self.unsold))
-        time = None if self.time is None else self.time[rows]
         return TrainingSet(
-            self.features.take(rows), self.curves.take(rows), weight, floor, unsold, self.keys[rows], time
+            features=self.features.take(rows),
+            curves=self.curves.take(rows),
+            weight=self.weight[rows],
+            floor=self.floor[rows],
+            unsold=self.unsold[rows],
+            keys=self.keys[rows],
+            time=None if self.time is None else self.time[rows],
         )
 
     def draw(self, draw: Draw) -> Floats:
@@ -114,7 +118,7 @@ class TrainingSet:
 
     @property
     def effective_size(self) -> float:
-        """How many equally weighted auctions would say as much."""
+        """Kish's effective sample size: how many equally weighted auctions would say as much."""
         return float(self.weight.sum() ** 2 / (self.weight**2).sum())
 
     def price_unit(self) -> float:

@@ -18,12 +18,13 @@ from floorwise.core.arrays import Floats
 if TYPE_CHECKING:
     from floorwise.auction.mechanism import Mechanism
 
+#: The keys of those two numbers in ``Bids.numbers``.
 PAID_WORTH = "paid_worth"
 WON_WORTH = "won_worth"
 
 
 def worths(bids: Bids) -> tuple[Floats, Floats]:
-    """Return those two numbers for each bid."""
+    """Return, for each bid, the worth of a unit that it pays and of a unit that it wins. By default, 1 and 0."""
     count = len(bids.amount)
     return bids.numbers.get(PAID_WORTH, np.ones(count)), bids.numbers.get(WON_WORTH, np.zeros(count))
 
@@ -36,7 +37,8 @@ def curves_of_worth(mechanism: Mechanism, bids: Bids) -> GainCurves:
 
     def outcome(reserves: Floats) -> tuple[Floats, Floats]:
         sales = mechanism.clear(bids, reserves)
-        paid, won = (values[sales.winners] for values in worths(sales.bids))
-        return sales.by_auction((paid * sales.price + won) * sales.units), plain.sold(reserves).astype(np.float64)
+        paid_worth, won_worth = worths(sales.bids)
+        unit_worth = paid_worth[sales.winners] * sales.price + won_worth[sales.winners]
+        return sales.by_auction(unit_worth * sales.units), plain.sold(reserves).astype(np.float64)
 
     return KnottedCurves.traced(plain.top, plain.second, plain.kinks(), outcome)

@@ -12,10 +12,21 @@ from floorwise.auction.enforcement import as_it_ran
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import MECHANISMS
 from floorwise.auction.sales import Sales
-from floorwise.auction.sides import SIDES
+from floorwise.auction.sides import BUYING, SELLING
 from floorwise.core.arrays import Floats
 
 _OTHER_COLUMN = " If the column does not mark winners, pass --won none."
+
+# The log is of the other side's auctions if the worst bid wins in these shares...
+_MOST_UPSETS = 0.7  # of the upsets, which are the auctions that the best bid does not win
+_MANY_CONTESTED = 0.35  # of the auctions with a second bid
+
+_OTHER_RULES_ERROR = 0.05  # of the logged money, which other rules may miss and still explain the prices
+_ALIKE = 0.02  # the share by which a ratio or a step may be off its median, and count as the same
+_MOST_RATIOS = 0.8  # of the sales must have the same ratio, for a fee or a unit to explain them
+_MOST_STEPS = 0.6  # of the sales must have the same step, for an increment to explain them
+_NEARLY_ALL = 0.95  # of the prices must lie between the replay's and the top bid, for a floor to explain them
+_ROUNDING = 0.01  # the share by which they may miss those two
 
 
 class Diagnosis(NamedTuple):
@@ -25,38 +36,35 @@ class Diagnosis(NamedTuple):
     values: Mapping[str, object] = {}
 
 
-def highest_prices(sales: Sales) -> Floats:
-    """Return the highest price that a winner pays in each auction, or 0."""
-    prices = np.zeros(len(sales.bids))
-    np.maximum.at(prices, sales.auction, sales.price if sales.quoted is None else sales.quoted)
-    return prices
-
-
 def why_winners_differ(auctions: Auctions, mechanism: Mechanism) -> Diagnosis:
     """Name the commonest way in which the logged winners differ from the replay's."""
     bids = auctions.demand
     assert bids.won is not None
     replayed = as_it_ran(auctions, mechanism).by_auction(1.0)
-    logged = np.bincount(bids.auction, bids.won, len(bids))
+    logged = bids.marked_winners
     bid_on = max(int(np.count_nonzero(bids.top)), 1)
-    upset = (logged == replayed) & (logged > 0) & ~bids.at_rank(0, bids.won)
+
+    is_upset = (logged == replayed) & (logged > 0) & ~bids.at_rank(0, bids.won)
+    upsets = is_upset.sum()
     several = np.count_nonzero((logged > replayed) & (logged > 1))
     fewer = np.count_nonzero(logged < replayed)
-    if several > max(upset.sum(), fewer):
+    if several > max(upsets, fewer):
         return Diagnosis(
             "in {share:.0%} of {auctions} several bids win, more than these rules allow. This is another kind of "
             "auction, with several slots or items: see --auction position and --slots." + _OTHER_COLUMN,
             {"share": several / bid_on},
         )
-    if fewer > upset.sum():
+    if fewer > upsets:
         return Diagnosis(
             "in {share:.0%} of {auctions} a bid that should have won did not. Name the {floor} in force with --floor, "
             "or leave out what other demand took." + _OTHER_COLUMN,
             {"share": fewer / bid_on},
         )
-    worst_won = bids.won[bids.starts[1:][upset] - 1].sum()
-    if worst_won > 0.7 * upset.sum() > 0.35 * np.count_nonzero(bids.second):
-        (other,) = (side for side in SIDES.values() if side != mechanism.side)
+
+    last_bids = bids.starts[1:][is_upset] - 1
+    won_by_worst = bids.won[last_bids].sum()
+    if won_by_worst > _MOST_UPSETS * upsets > _MANY_CONTESTED * np.count_nonzero(bids.second):
+        other = SELLING if mechanism.side.capabilities.reserve_is_ceiling else BUYING
         return Diagnosis(
             "the marked winner is not the {top_bid}, but the {winner}. This is another kind of auction: a "
             "{who}'s {kind}, in which the {winner} bid wins. Pass --winner {winner}.",
@@ -74,29 +82,45 @@ def why_prices_differ(
 ) -> Diagnosis:
     """Find what would explain the ``logged`` prices, which are the ``measure`` of what each auction came to."""
     sales = as_it_ran(auctions, mechanism)
-    replayed = measure(sales)
-    sold = sales.sold > 0
+    is_sold = sales.sold > 0
     for name, kind in MECHANISMS.items():
-        error = np.abs(measure(as_it_ran(auctions, kind())) - logged)[sold].sum()
-        if name != mechanism.name and error < 0.05 * logged[sold].sum():
+        under_other_rules = measure(as_it_ran(auctions, kind()))
+        error = np.abs(under_other_rules - logged)[is_sold].sum()
+        if name != mechanism.name and error < _OTHER_RULES_ERROR * logged[is_sold].sum():
             return Diagnosis("the prices are those of {name} {auctions}. Pass --auction {name}.", {"name": name})
-    both = (replayed > 0) & (logged > 0)
-    if both.any():
-        ratio = logged[both] / replayed[both]
-        excess = logged[both] - replayed[both]
-        if np.mean(np.abs(ratio / np.median(ratio) - 1) < 0.02) > 0.8 and abs(np.median(ratio) - 1) > 0.02:
-            return Diagnosis(
-                "the logged prices are {ratio:.3g} times the replay's. A fee or a unit differs: give bids and prices "
-                "in the same terms.",
-                {"ratio": np.median(ratio)},
-            )
-        if np.median(excess) > 0 and np.mean(np.abs(excess / np.median(excess) - 1) < 0.02) > 0.6:
-            return Diagnosis("winners pay a fixed step more. Pass --increment {step:.3g}.", {"step": np.median(excess)})
-        if auctions.floor is None and np.mean((ratio > 0.99) & (logged <= auctions.bids.top * 1.01)[both]) > 0.95:
-            return Diagnosis(
-                "some winners pay more, or nothing, as they would under a {floor}. Name its column with --floor."
-            )
-    return Diagnosis(
+
+    return _pattern_in_prices(auctions, logged, measure(sales)) or Diagnosis(
         "winners pay other prices. Check --auction, --floor, the price unit and fees, and whether other demand takes "
         "some sales."
     )
+
+
+def _pattern_in_prices(auctions: Auctions, logged: Floats, replayed: Floats) -> Diagnosis | None:
+    """Look for a fixed ratio, a fixed step, or an unstated floor between the replay's prices and the log's."""
+    has_both = (replayed > 0) & (logged > 0)
+    if not has_both.any():
+        return None
+
+    ratio = logged[has_both] / replayed[has_both]
+    if _share_near_median(ratio) > _MOST_RATIOS and abs(np.median(ratio) - 1) > _ALIKE:
+        return Diagnosis(
+            "the logged prices are {ratio:.3g} times the replay's. A fee or a unit differs: give bids and prices "
+            "in the same terms.",
+            {"ratio": np.median(ratio)},
+        )
+
+    step = logged[has_both] - replayed[has_both]
+    if np.median(step) > 0 and _share_near_median(step) > _MOST_STEPS:
+        return Diagnosis("winners pay a fixed step more. Pass --increment {step:.3g}.", {"step": np.median(step)})
+
+    is_within_top_bid = (logged <= auctions.bids.top * (1 + _ROUNDING))[has_both]
+    could_be_floored = (ratio > 1 - _ROUNDING) & is_within_top_bid
+    if auctions.floor is None and could_be_floored.mean() > _NEARLY_ALL:
+        return Diagnosis(
+            "some winners pay more, or nothing, as they would under a {floor}. Name its column with --floor."
+        )
+    return None
+
+
+def _share_near_median(values: Floats) -> float:
+    return float(np.mean(np.abs(values / np.median(values) - 1) < _ALIKE))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from floorwise.checks.agreement import MISMATCH
 from floorwise.checks.facts import LogFacts
 from floorwise.core.findings import Finding
 
@@ -81,7 +82,7 @@ def check_buy_now(log: LogFacts) -> Iterator[Finding]:
     share = np.mean(auctions.bids.top > _ABOVE_BUY_NOW * auctions.buy_now)
     if share > _STRAY_LOTS:
         yield Finding(
-            "replay-mismatch",
+            MISMATCH,
             "{share:.0%} of the {auctions} fetched more than their buy-now price, so it did not always end the "
             "bidding. If it lapses at the first bid, read the {auctions} that were bid for, with --buy-now none.",
             {"share": share},

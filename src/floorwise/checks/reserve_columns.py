@@ -15,6 +15,7 @@ import numpy as np
 
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.mechanism import Mechanism
+from floorwise.checks.agreement import MISMATCH
 from floorwise.checks.facts import LogFacts
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, fold, is_times
@@ -83,7 +84,7 @@ def check_no_ceiling(log: LogFacts) -> Iterator[Finding]:
     column = _find_ceiling(log.auctions)
     if column:
         yield Finding(
-            "replay-mismatch",
+            MISMATCH,
             "Bids crowd under the column {column!r} and do not pass it. This looks like another kind of auction: a "
             "tender, in which a buyer looks for the lowest price. If so, pass --winner lowest.",
             {"column": column},

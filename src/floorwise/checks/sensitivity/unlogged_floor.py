@@ -1,18 +1,22 @@
 """A floor may run already that the log does not state. It can be as high as the price that bids do not go under.
 
 That price is the *edge* of a segment's bids. A few stray bids under it do not lower it.
+
+``checks.reserve_columns`` looks for a column that holds the floor, and must be sure of it. This needs no column, and
+asks only how high a floor *could* be.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.checks.sensitivity.doubt import MOST_VALUES, Doubt, best_segments, known_beforehand
+from floorwise.checks.sensitivity.segments import MOST_VALUES, best_segments, known_beforehand
+from floorwise.checks.sensitivity.supposition import Supposition
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Categories, Column, is_times
 from floorwise.core.findings import Finding
@@ -33,11 +37,19 @@ _CONFIRM_THEM = "A column of {floors} does not rule that out. Name all that run 
 _SMALLEST = 60  # auctions; in fewer, the lowest bid is high by luck, so the segment is pooled
 _MOST_UNDER = 0.1  # the largest share of the auctions that may have a bid under an edge
 _FEW_UNDER = 0.03  # the same share, where the edge is less sure to be a floor
-_FEWEST_PRICES = (
-    12  # just above an edge; with fewer, it may be a campaign's fixed price, since any of those looks steep
-)
+#: Just above an edge. With fewer, it may be a campaign's fixed price, since any of those looks steep.
+_FEWEST_PRICES = 12
 _WORTH_A_SPLIT = 0.02  # how much a split must raise the edges, in logs
 _LOGS_APART = 2000.0  # more than the logs of any two prices, so that segments can share one sorted array
+_SAME_PRICE = 1e-9  # the relative difference within which two prices are the same
+
+# The values just above a candidate edge are its window. Those within the same width under it are strays.
+_WINDOWS_IN_SEGMENT = 50
+_SMALLEST_WINDOW = 20  # values
+_NARROWEST_WINDOW = 1e-3  # in logs
+_WINDOW_PER_STRAY = 10  # an edge has at least this many values in its window for each stray
+_SEGMENT_PER_STRAY = 200  # and this many in its segment
+_WINDOWS_COMPARED = 5  # the first window's density is compared with that of the rest of these
 
 
 class _Steepness(NamedTuple):
@@ -59,33 +71,43 @@ _AMONG_SALES = _Steepness(0.005, 0.55)
 _HARDLY_ANY = 0.0005  # of the auctions
 
 
-def unlogged_floor(problem: Problem, paired: PairedReplay) -> Doubt | None:
-    """Return the doubt, unless there are too few bids to have an edge."""
-    bids = paired.replay.bids
-    rows = np.flatnonzero(bids.top > 0)
+def suppose_unlogged_floor(problem: Problem, paired: PairedReplay) -> Supposition | None:
+    """Suppose that the baseline has a floor at the edge of the bids, unless there are too few to have one."""
+    rows = np.flatnonzero(paired.replay.bids.top > 0)
     if len(rows) < _SMALLEST:
         return None
-    new_floors = largest(paired.floors).floors
-    columns = known_beforehand(problem) | {"(new floor)": new_floors}
-    labels = {name: column for name, column in columns.items() if _has_few_values(column)}
-    scales = _logs_of(columns.values(), rows)
-    of_top_bids = _AMONG_SALES if np.mean(bids.top == 0) < _HARDLY_ANY else _AMONG_TOP_BIDS
-    searches = [
-        _highest_edges(np.log(bids.lowest[rows]), [], labels, rows, steep=None),
-        # Numbers can cut a log so finely that any segment's bids lie close together. So these floors must show.
-        _highest_edges(np.log(bids.lowest[rows]), scales, columns, rows, steep=_AMONG_ALL_BIDS),
-        # Some logs lose only the auctions in which no bid met the floor, and keep low bids in the others.
-        _highest_edges(np.log(bids.top[rows]), scales, columns, rows, steep=of_top_bids),
-    ]
-    edge = np.zeros(len(bids))
-    edge[rows] = np.exp(np.max(searches, axis=0)) * (1 - 1e-9)
+    edge = _edge_of_each_auction(problem, paired, rows)
+
     remedy = _CONFIRM_THEM if problem.auctions.floors.any() else _NAME_THEM
     template = f"{SUPPOSED_FLOOR} {remedy} A column of prices paid would settle it too."
     typical = float(np.median(problem.seller.side.mirrored(edge, problem.outside)[rows]))
-    return Doubt(Finding(UNLOGGED_FLOOR, template, {"edge": typical}, allows="keep"), partial(_under_floor, edge))
+    finding = Finding(UNLOGGED_FLOOR, template, {"edge": typical}, allows="keep")
+    return Supposition(finding, partial(_with_baseline_raised, edge))
 
 
-def _under_floor(edge: Floats, paired: PairedReplay) -> PairedReplay:
+def _edge_of_each_auction(problem: Problem, paired: PairedReplay, rows: Ints) -> Floats:
+    """Return the highest edge that any of three searches finds. It is 0 outside ``rows``, the auctions with a bid."""
+    bids = paired.replay.bids
+    columns = known_beforehand(problem) | {"(new floor)": largest(paired.floors).floors}
+    labels = {name: column for name, column in columns.items() if _has_few_values(column)}
+    scales = _logs_of_prices(columns.values(), rows)
+    log_lowest = np.log(bids.lowest[rows])
+    log_top = np.log(bids.top[rows])
+    of_top_bids = _AMONG_SALES if np.mean(bids.top == 0) < _HARDLY_ANY else _AMONG_TOP_BIDS
+
+    log_edges = [
+        _search_edges(log_lowest, [], labels, rows, steep=None),
+        # Numbers can cut a log so finely that any segment's bids lie close together. So these floors must show.
+        _search_edges(log_lowest, scales, columns, rows, steep=_AMONG_ALL_BIDS),
+        # Some logs lose only the auctions in which no bid met the floor, and keep low bids in the others.
+        _search_edges(log_top, scales, columns, rows, steep=of_top_bids),
+    ]
+    edge = np.zeros(len(bids))
+    edge[rows] = np.exp(np.max(log_edges, axis=0)) * (1 - _SAME_PRICE)  # so that a bid at the edge still meets it
+    return edge
+
+
+def _with_baseline_raised(edge: Floats, paired: PairedReplay) -> PairedReplay:
     """Raise the baseline's floors to the edge, or only to the auction's lowest bid, wherever that earns it more."""
     replay = paired.replay
     bids = replay.bids
@@ -93,7 +115,8 @@ def _under_floor(edge: Floats, paired: PairedReplay) -> PairedReplay:
 
     def raised(group: Priced) -> Priced:
         earned = [replay.outcome(group.reserves.at_least(floors, bids)).earned for floors in tried]
-        return Priced(group.reserves.at_least(np.choose(np.argmax(earned, axis=0), tried), bids), group.share)
+        best = np.choose(np.argmax(earned, axis=0), tried)
+        return Priced(group.reserves.at_least(best, bids), group.share)
 
     return replace(paired, baseline=[raised(group) for group in paired.baseline])
 
@@ -102,35 +125,50 @@ def _has_few_values(column: Column) -> bool:
     return isinstance(column, Categories) or (not is_times(column) and len(np.unique(column)) <= MOST_VALUES)
 
 
-def _logs_of(columns: Iterable[Column], rows: Ints) -> list[Floats]:
-    """Return the logs of those columns that could be prices."""
-    numbers = (column[rows] for column in columns if not (isinstance(column, Categories) or is_times(column)))
-    return [np.log(values) for values in map(np.asarray, numbers) if 0 < values.min() < values.max() < np.inf]
+def _logs_of_prices(columns: Iterable[Column], rows: Ints) -> list[Floats]:
+    """Return the logs of those columns that could be prices: numbers that vary, and are all finite and above 0."""
+    logs = []
+    for column in columns:
+        if isinstance(column, Categories) or is_times(column):
+            continue
+        values = np.asarray(column[rows])
+        if 0 < values.min() < values.max() < np.inf:
+            logs.append(np.log(values))
+    return logs
 
 
-def _highest_edges(
+def _search_edges(
     logs: Floats, scales: list[Floats], columns: dict[str, Column], rows: Ints, steep: _Steepness | None
 ) -> Floats:
     """Return each row's edge, in logs. A floor may be a price, or a multiple of a scale such as an estimate."""
-    plain = np.zeros(len(rows))
-    whole = np.zeros(len(rows), np.int64)
-    nearest = max(scales, key=lambda scale: scale.mean() + _edges(logs - scale, whole, None)[0], default=None)
+    as_prices = _edges_by_segment(logs, columns, rows, steep)
+    if not scales:
+        return as_prices
 
-    def on_scale(scale: Floats) -> Floats:
-        ratios = logs - scale
-        order = np.argsort(ratios, kind="stable")
-        nothing = ratios[order[0]] - 1
+    # Only the scale that gives the highest edge without any segments is searched.
+    one_segment = np.zeros(len(rows), np.int64)
+    scale = max(scales, key=lambda scale: scale.mean() + _edges(logs - scale, one_segment, None)[0])
+    as_multiples = scale + _edges_by_segment(logs - scale, columns, rows, steep)
+    return as_multiples if as_multiples.mean() > as_prices.mean() else as_prices
 
-        def pooled(levels: list[Ints]) -> Floats:
-            edges = (_edges(ratios, segment, steep, order)[segment] for segment in levels)
-            return reduce(lambda coarse, fine: np.where(np.isnan(fine), coarse, fine), edges)
 
-        def score(levels: list[Ints]) -> float:
-            return float(np.fmax(pooled(levels), nothing).mean()) - _WORTH_A_SPLIT * len(levels)
+def _edges_by_segment(values: Floats, columns: dict[str, Column], rows: Ints, steep: _Steepness | None) -> Floats:
+    """Return each row's edge, in the segments that make the mean edge highest."""
+    order = np.argsort(values, kind="stable")
+    no_edge = values[order[0]] - 1  # under every value
 
-        return scale + np.nan_to_num(pooled(best_segments(columns, rows, score)), nan=nothing)
+    def finest_edges(levels: list[Ints]) -> Floats:
+        """Give each row the edge of its finest segment that has one, or NaN."""
+        edges = np.full(len(values), np.nan)
+        for segment in levels:
+            finer = _edges(values, segment, steep, order)[segment]
+            edges = np.where(np.isnan(finer), edges, finer)
+        return edges
 
-    return max((on_scale(scale) for scale in (plain, nearest) if scale is not None), key=np.mean)
+    def score(levels: list[Ints]) -> float:
+        return float(np.fmax(finest_edges(levels), no_edge).mean()) - _WORTH_A_SPLIT * len(levels)
+
+    return np.nan_to_num(finest_edges(best_segments(columns, rows, score)), nan=no_edge)
 
 
 def _edges(values: Floats, segment: Ints, steep: _Steepness | None, order: Ints | None = None) -> Floats:
@@ -139,27 +177,39 @@ def _edges(values: Floats, segment: Ints, steep: _Steepness | None, order: Ints 
     The edge is the highest of the low values that has ten times as many values just above it as just under it. In a
     smooth tail, that is about the quantile 0.25%. A *steep* edge has the values as dense beside it as further up.
     """
-    order = np.argsort(values, kind="stable") if order is None else order
-    order = order[np.argsort(segment[order].astype(np.uint16 if segment.max() < 2**16 else np.int64), kind="stable")]
-    keys = segment[order] * _LOGS_APART + values[order]
+    if order is None:
+        order = np.argsort(values, kind="stable")
+
+    # Sort by segment, and within it by value. numpy sorts 16-bit integers by radix, which is much quicker.
+    code_type = np.uint16 if segment.max() < 2**16 else np.int64
+    order = order[np.argsort(segment[order].astype(code_type), kind="stable")]
+    segment = segment[order]
+    values = values[order]
+    keys = segment * _LOGS_APART + values
     sizes = np.bincount(segment)
-    size = sizes[segment[order]]
-    rank = np.arange(len(keys)) - (np.cumsum(sizes) - sizes)[segment[order]]
-    is_new_price = np.diff(keys, prepend=-np.inf) > 1e-9
-    at = np.flatnonzero(is_new_price & (size >= _SMALLEST) & (rank <= _MOST_UNDER * size))
-    above = np.maximum(size[at] // 50, 20)
-    width = keys[at + above] - keys[at]
-    just_under = np.searchsorted(keys, keys[at]) - np.searchsorted(keys, keys[at] - np.maximum(width, 1e-3))
-    is_edge = just_under <= np.minimum(above // 10, size[at] // 200)
-    end = at + np.minimum(5 * above, size[at] - rank[at] - 1)
-    prices = np.cumsum(is_new_price)
-    is_smooth = (prices[end] - prices[at] >= _FEWEST_PRICES) & (width > 1e-9)
-    has_few_under = rank[at] <= (steep.share_under if steep else _FEW_UNDER) * size[at]
+    ranks = np.arange(len(keys)) - (np.cumsum(sizes) - sizes)[segment]
+
+    # The candidates are the low prices of each segment that is large enough. What follows has an entry for each.
+    is_new_price = np.diff(keys, prepend=-np.inf) > _SAME_PRICE
+    at = np.flatnonzero(is_new_price & (sizes[segment] >= _SMALLEST) & (ranks <= _MOST_UNDER * sizes[segment]))
+    size = sizes[segment[at]]
+    rank = ranks[at]
+
+    window = np.maximum(size // _WINDOWS_IN_SEGMENT, _SMALLEST_WINDOW)
+    width = keys[at + window] - keys[at]
+    strays = np.searchsorted(keys, keys[at]) - np.searchsorted(keys, keys[at] - np.maximum(width, _NARROWEST_WINDOW))
+    is_edge = strays <= np.minimum(window // _WINDOW_PER_STRAY, size // _SEGMENT_PER_STRAY)
+
+    end = at + np.minimum(_WINDOWS_COMPARED * window, size - rank - 1)
+    prices_so_far = np.cumsum(is_new_price)
+    is_smooth = (prices_so_far[end] - prices_so_far[at] >= _FEWEST_PRICES) & (width > _SAME_PRICE)
     if steep:
-        is_dense = (width < steep.spread * (keys[end] - keys[at + above])) & (end - at == 5 * above)
-        is_edge &= is_smooth & has_few_under & is_dense
+        has_every_window = end - at == _WINDOWS_COMPARED * window
+        is_dense = width < steep.spread * (keys[end] - keys[at + window])
+        is_edge &= is_smooth & (rank <= steep.share_under * size) & has_every_window & is_dense
     else:
-        is_edge &= is_smooth | has_few_under
+        is_edge &= is_smooth | (rank <= _FEW_UNDER * size)
+
     edges = np.full(len(sizes), np.nan)
-    np.fmax.at(edges, segment[order[at[is_edge]]], values[order[at[is_edge]]])
+    np.fmax.at(edges, segment[at[is_edge]], values[at[is_edge]])
     return edges

@@ -1,72 +1,112 @@
-"""Whether a gain survives all that the log cannot rule out. The plain lift is still the one that a result shows."""
+"""The list of sensitivity analyses, and the test of whether a gain survives them.
+
+To add one, write a function that returns a ``Supposition``, or None if the log shows no room for that fault. Add a line
+for it to ``ANALYSES``, and one for its finding's code to docs/messages.md.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from typing import NamedTuple
 
-from floorwise.checks.sensitivity.doubt import Doubt
-from floorwise.checks.sensitivity.missing_rivals import missing_rivals
-from floorwise.checks.sensitivity.unlogged_floor import unlogged_floor
-from floorwise.checks.sensitivity.unread_rows import unread_rows
+from floorwise.checks.sensitivity.missing_rivals import suppose_missing_rivals
+from floorwise.checks.sensitivity.supposition import Supposition
+from floorwise.checks.sensitivity.unlogged_floor import suppose_unlogged_floor
+from floorwise.checks.sensitivity.unread_rows import suppose_unread_rows
 from floorwise.core.arrays import Mask
 from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.problem import Problem
 
-_MOST_AUCTIONS = 30_000  # enough to tell what a doubt costs
+_MOST_AUCTIONS = 30_000  # enough to tell what a supposition costs
 
 
-def doubts_of(problem: Problem, paired: PairedReplay, knows_floors: bool) -> list[Doubt]:
-    """Return the doubts that the log leaves open. With ``knows_floors``, the user has stated today's."""
-    kinds = [unread_rows]
-    if not problem.has_prices_paid and paired.replay.mechanism.depth > 1:  # or else the top bid is the price
-        kinds += [missing_rivals] if knows_floors else [missing_rivals, unlogged_floor]
-    return [doubt for kind in kinds if (doubt := kind(problem, paired))]
+class Analysis(NamedTuple):
+    """A sensitivity analysis, and what makes it needless.
+
+    Attributes
+    ----------
+    is_settled_by_prices : bool
+        Whether knowing what winners paid rules the fault out.
+    is_settled_by_floors : bool
+        Whether the user's stating today's floors does.
+    """
+
+    run: Callable[[Problem, PairedReplay], Supposition | None]
+    is_settled_by_prices: bool = False
+    is_settled_by_floors: bool = False
 
 
-def supposing(doubts: list[Doubt], paired: PairedReplay) -> PairedReplay:
-    """Return the auctions as they would have run if all of these were so."""
-    return reduce(lambda adapted, doubt: doubt.suppose(adapted), doubts, paired)
+ANALYSES = (
+    Analysis(suppose_unread_rows),
+    Analysis(suppose_missing_rivals, is_settled_by_prices=True),
+    Analysis(suppose_unlogged_floor, is_settled_by_prices=True, is_settled_by_floors=True),
+)
+
+
+def doubts_of(problem: Problem, paired: PairedReplay, knows_floors: bool) -> list[Supposition]:
+    """Return the suppositions that the log leaves open. With ``knows_floors``, the user has stated today's."""
+    # Where rivals do not affect revenue, the top bid is the price.
+    knows_prices = problem.has_prices_paid or not paired.replay.mechanism.capabilities.rivals_affect_revenue
+
+    suppositions = []
+    for analysis in ANALYSES:
+        if (analysis.is_settled_by_prices and knows_prices) or (analysis.is_settled_by_floors and knows_floors):
+            continue
+        supposition = analysis.run(problem, paired)
+        if supposition:
+            suppositions.append(supposition)
+    return suppositions
 
 
 def doubted_rows(problem: Problem) -> Mask:
-    """Mark a fair sample of the auctions in memory, on which to weigh doubts."""
+    """Mark a random sample of the auctions in memory, on which to run the analyses."""
     is_covered = problem.gaps.covers(problem.auctions)
-    return is_covered & (Draw.DOUBTS_SAMPLE.of(problem.auctions.keys) * is_covered.sum() < _MOST_AUCTIONS)
+    uniform = Draw.DOUBTS_SAMPLE.of(problem.auctions.keys)
+    return is_covered & (uniform * is_covered.sum() < _MOST_AUCTIONS)
 
 
 def check_sensitivity(
     problem: Problem, pair: Callable[[Problem], PairedReplay], estimate: Estimate, knows_floors: bool
 ) -> Iterator[Finding]:
-    """Yield the gravest doubt, unless the ``estimate`` is still a gain once the doubts have taken their toll."""
-    problem = problem.take(doubted_rows(problem))
-    paired = pair(problem)
-    doubts = doubts_of(problem, paired, knows_floors)
-    if not doubts:
+    """Yield the costliest supposition's finding, unless the gain survives each of them and all of them together.
+
+    ``estimate`` is of the whole log. ``pair`` replays the new floors and the baseline on some of its auctions.
+    """
+    sample = problem.take(doubted_rows(problem))
+    paired = pair(sample)
+    suppositions = doubts_of(sample, paired, knows_floors)
+    if not suppositions:
         return
-    scale = (estimate.baseline + estimate.gain) / (paired.pairs.earned.sum() or 1.0)
 
-    def left_by(*supposed: Doubt) -> Estimate:
-        """Take the sample's toll from the whole estimate.
+    alone = [_estimate_supposing([supposition], paired, estimate) for supposition in suppositions]
+    together = _estimate_supposing(suppositions, paired, estimate) if len(suppositions) > 1 else alone[0]
+    if together.is_a_gain and all(left.is_a_gain for left in alone):
+        return
 
-        If that leaves no gain, the sample alone may still show one.
-        """
-        adapted = supposing(list(supposed), paired)
-        pairs = adapted.pairs
-        raised = scale * float(pairs.baseline.sum() - paired.pairs.baseline.sum())
-        cost = raised - scale * float(pairs.earned.sum() - paired.pairs.earned.sum())
-        whole = Estimate(estimate.gain - cost, estimate.low - cost, estimate.high - cost, estimate.baseline + raised)
-        return whole if whole.is_a_gain else Estimate.of(adapted)
-
-    alone = [left_by(doubt) for doubt in doubts]
     lifts = [left.lift or 0.0 for left in alone]
-    together = left_by(*doubts) if len(doubts) > 1 else alone[0]
-    if not all(left.is_a_gain for left in (*alone, together)):
-        finding = doubts[lifts.index(min(lifts))].finding
-        yield replace(finding, values={**finding.values, "lift": min(*lifts, together.lift or 0.0)})
+    costliest = suppositions[lifts.index(min(lifts))].finding
+    lowest_lift = min(*lifts, together.lift or 0.0)
+    yield replace(costliest, values={**costliest.values, "lift": lowest_lift})
+
+
+def _estimate_supposing(suppositions: list[Supposition], paired: PairedReplay, whole: Estimate) -> Estimate:
+    """Return the estimate of the ``whole`` log, less what these suppositions cost in its ``paired`` sample."""
+    supposed = paired
+    for supposition in suppositions:
+        supposed = supposition.suppose(supposed)
+
+    # The sample is scaled up by the ratio of what the new floors earn in the whole log and in it.
+    scale = (whole.baseline + whole.gain) / (paired.pairs.earned.sum() or 1.0)
+    baseline_rise = scale * float(supposed.pairs.baseline.sum() - paired.pairs.baseline.sum())
+    earned_rise = scale * float(supposed.pairs.earned.sum() - paired.pairs.earned.sum())
+    cost = baseline_rise - earned_rise
+    shifted = Estimate(whole.gain - cost, whole.low - cost, whole.high - cost, whole.baseline + baseline_rise)
+
+    # If that leaves no gain, the sample alone may still show one.
+    return shifted if shifted.is_a_gain else Estimate.of(supposed)
 
 
 def check_outliers(problem: Problem, paired: PairedReplay, estimate: Estimate) -> Iterator[Finding]:
@@ -74,8 +114,9 @@ def check_outliers(problem: Problem, paired: PairedReplay, estimate: Estimate) -
     sane = problem.audit.highest_sane_bid
     if sane is None:
         return
-    gains = (paired.pairs.earned - paired.pairs.baseline)[problem.top > sane]
-    if estimate.low <= gains.sum() / problem.sample_share:
+    gains = paired.pairs.earned - paired.pairs.baseline
+    gain_from_freaks = gains[problem.top > sane].sum() / problem.sample_share
+    if estimate.low <= gain_from_freaks:
         template = (
             "The gain rests on a few freak bids, above {sane:.3g}. Remove them from the log if they are mistakes."
         )

@@ -26,7 +26,7 @@ def with_void_sales(auctions: Auctions, shown: Mask | None, unpaid: Mask | None,
     if shown is None and deal is None and not lists_every_winner:
         return replace(auctions, is_void=unpaid)
     has_cleared = np.bincount(bids.auction, bids.amount >= bids.floors_in_force(auctions.floors), len(bids)) > 0
-    has_winner = None if bids.won is None else np.bincount(bids.auction, bids.won, len(bids)) > 0
+    has_winner = None if bids.won is None else bids.marked_winners > 0
     causes = [] if unpaid is None else [unpaid]
     if deal is not None:
         causes.append(
