@@ -281,6 +281,6 @@ def _quality(bids: Bids) -> Floats:
         return np.ones(len(bids.amount))
     quality = bids.numbers["quality"]
     unknown = np.isnan(quality)
-    return (
-        np.where(unknown, quality[~unknown].max(initial=_LEAST_SUPPOSED_QUALITY), quality) if unknown.any() else quality
-    )
+    if not unknown.any():
+        return quality
+    return np.where(unknown, quality[~unknown].max(initial=_LEAST_SUPPOSED_QUALITY), quality)
