@@ -42,6 +42,6 @@ def _event(entry: Any) -> Event:
     if endpoint == _AMP:  # every such request has the stored request's id, so it needs one of its own
         new_id = {"id": digest(entry)}
         request = request | new_id
-        response = response | new_id if response else {}
+        response = response | new_id if isinstance(response, dict) else {}
     time = text(any_of(entry, "starttime"))
     return f"{text(request.get('id'))} {time}", auction_rows(request, [response], time)
