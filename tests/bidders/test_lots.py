@@ -6,8 +6,18 @@ import pytest
 
 import floorwise as fw
 from benchmarks.salerooms import Saleroom
-from floorwise.bidders.lots.law import GRID, SHOCKS, STEP, TERMS, Kinds, Law, Term, blur, shock_chances
-from floorwise.bidders.lots.scenarios import bidding_of
+from floorwise.bidders.lots.distribution import (
+    GRID,
+    PARAMETERS,
+    SHOCKS,
+    STEP,
+    CensoringPatterns,
+    Parameter,
+    ValueDistribution,
+    shock_matrix,
+    shock_probabilities,
+)
+from floorwise.bidders.lots.scenarios import fit_ensemble
 from floorwise.policy.seller import Seller
 from floorwise.replay.problem import pose
 
@@ -32,14 +42,14 @@ def assert_holds(scenario, truth, widest):
 
 @pytest.mark.parametrize("dispersion", [0.0, 1.0, 2.0])
 def test_the_laws_chances_are_those_of_a_plain_simulation(dispersion):
-    terms = np.zeros(TERMS)
-    terms[[Term.LOG_BIDDERS, Term.DISPERSION, Term.SHOWN]] = np.log(4), dispersion, 1
-    terms[[Term.HIDDEN_VARIANCE, Term.HIDDEN_TAIL, Term.BENDS + 1]] = 0.3, 0.4, 0.3
+    terms = np.zeros(PARAMETERS)
+    terms[[Parameter.LOG_BIDDERS, Parameter.DISPERSION, Parameter.SHOWN]] = np.log(4), dispersion, 1
+    terms[[Parameter.HIDDEN_VARIANCE, Parameter.HIDDEN_TAIL, Parameter.BENDS + 1]] = 0.3, 0.4, 0.3
     rng, count = np.random.default_rng(0), 200_000
     bidders = {0: np.full(count, 4), 1: rng.poisson(4, count), 2: rng.negative_binomial(4, 0.5, count)}[dispersion]
-    law = Law.of(terms[:, None, None])
-    values = np.where(np.arange(24) < bidders[:, None], law.place(4 * rng.random((count, 24))), -np.inf)
-    chances = shock_chances(terms)
+    law = ValueDistribution.of(terms[:, None, None])
+    values = np.where(np.arange(24) < bidders[:, None], law.position(4 * rng.random((count, 24))), -np.inf)
+    chances = shock_probabilities(terms)
     values += rng.choice(SHOCKS, count, p=chances / chances.sum())[:, None]
     top, second, third = -np.sort(-values)[:, :3].T
     assert (second[bidders > 1].mean(), second[bidders > 1].std()) == pytest.approx((0, 1), abs=0.04)
@@ -60,8 +70,20 @@ def test_the_laws_chances_are_those_of_a_plain_simulation(dispersion):
         (3, np.inf, 0.8): near(second, place, 4 * STEP) * near(third, np.maximum(second, -99) - 0.8, 4 * STEP),
     }
     seen, headroom, depth = np.array(list(expected)).T[:, :, None]
-    found = law.chances(Kinds(seen.astype(int), headroom, depth)) @ blur(terms)
+    found = law.likelihoods(CensoringPatterns(seen.astype(int), headroom, depth)) @ shock_matrix(terms)
     assert found[:, at] == pytest.approx([own.mean() for own in expected.values()], rel=0.05)
+
+
+def test_a_draw_past_the_last_of_rare_and_crowded_bidders_does_not_overflow():
+    terms = np.zeros(PARAMETERS)
+    terms[[Parameter.LOG_BIDDERS, Parameter.DISPERSION]] = -4, 6
+    law = ValueDistribution.of(terms[:, None])
+    uniform = np.linspace(1e-4, 1 - 1e-4, 10_000)
+    top = law.draw_next(np.zeros(1), 0, uniform)
+    second = law.draw_next(top, 1, uniform[::-1])
+    assert np.isfinite(second).all()
+    no_bidder = (1 + law.k * law.bidders) ** (-1 / law.k)
+    assert np.mean(law.position(top) == -np.inf) == pytest.approx(no_bidder[0], abs=1e-3)
 
 
 @pytest.mark.parametrize(("shock", "is_fixed"), [(0.4, False), (0.0, False), (0.25, True)])
@@ -77,7 +99,7 @@ def test_a_large_hidden_shock_is_found_and_lowers_the_reserves():
     house = Saleroom(1, 0.4, False)
     past, future = house.lots(6000, 1), house.lots(100_000, 2)
     log = read(past.results(0.8 * past.estimate))
-    assert np.median(bidding_of(pose(log, Seller())).hidden_shocks) == pytest.approx(0.4, abs=0.06)
+    assert np.median(fit_ensemble(pose(log, Seller())).shock_sds) == pytest.approx(0.4, abs=0.06)
     reserves = fw.fit(log, "rules", multiple_of="estimate").policy.predict(future.catalogue)
     assert np.mean(reserves / future.estimate) < 0.75
     assert future.hammer(reserves).sum() > 1.01 * future.hammer(0.8 * future.estimate).sum()
@@ -123,7 +145,7 @@ def test_losing_bids_settle_what_prices_leave_open():
     results = lots.results(opening).assign(auction_id=np.arange(4000))
     bids = np.column_stack([results.hammer, lots.values[:, 1:] * (1 - 1e-9)])
     history = pd.concat(results.assign(bidder=at, bid=bids[:, at]) for at in range(3)).query("bid >= opening")
-    by_prices, by_bids = (bidding_of(pose(read(frame), Seller())).hidden_shocks for frame in (results, history))
+    by_prices, by_bids = (fit_ensemble(pose(read(frame), Seller())).shock_sds for frame in (results, history))
     assert by_bids.mean() == pytest.approx(0.4, abs=0.05) and by_bids.std() < by_prices.std() / 2
 
 

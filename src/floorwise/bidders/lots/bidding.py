@@ -1,8 +1,14 @@
-"""The accounts of a log's bidders that fit it, and the values that its lots did not show.
+"""An ensemble of fitted models of a log's bidders, and the values that its lots did not show.
 
 Prices seldom tell a large hidden shock from bidders who differ widely, yet the two call for different reserves. So the
-law is fitted many times, each time to lots with random weights and from a random belief beforehand. Where the log
-settles a question these accounts agree, and where it does not they range over the answers.
+model is fitted many times. Member m maximises::
+
+    Σ w_im log L_i(θ)  -  Σ ((θ_j - mean_jm) / sd_j)² / 2
+
+with random weights w, and a prior mean that is itself drawn from the prior. The members then approximate draws from
+the posterior: where the log settles a question they agree, and where it does not they range over the answers.
+
+Source: the weighted likelihood bootstrap (Newton and Raftery, 1994), here with a randomised prior.
 """
 
 from __future__ import annotations
@@ -16,163 +22,213 @@ from threadpoolctl import threadpool_limits
 
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.inferred import bootstrap_weights
-from floorwise.bidders.lots.law import SHOCKS, Law, Term, hidden_variance, on_grid, shock_chances
+from floorwise.bidders.lots.distribution import (
+    SHOCKS,
+    Parameter,
+    ValueDistribution,
+    hidden_variance,
+    locate_on_grid,
+    shock_probabilities,
+)
 from floorwise.bidders.lots.levels import Levels
-from floorwise.bidders.lots.likelihood import Likelihood, Prior, kinds_of, slopes_of, terms_of
-from floorwise.bidders.lots.sightings import SOME, Sightings, Strengths
+from floorwise.bidders.lots.likelihood import (
+    Likelihood,
+    Prior,
+    censoring_patterns,
+    covariate_slopes,
+    parameters_by_group,
+)
+from floorwise.bidders.lots.sightings import AT_LEAST_ONE, LogScale, Observations
 from floorwise.core.arrays import Floats, Keys, Rows
 from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
 from floorwise.core.threads import in_threads
 
+#: The number of members in the ensemble.
 ACCOUNTS = 32
 _T = 2.04  # Student's t at 97.5% for that many
-_PAST_THE_LAST = 1.5
-_WIDEST = 2.0  # what passes a high reserve spreads about a third as widely as all second values do
-_MOST_LOTS = 60_000  # past this, it is not the number of lots that leaves the law in doubt
+_PAST_THE_LAST = 1.5  # an interval reaches at most this many times as far as the furthest member
+_MOST_WIDENING = 2.0  # what passes a high reserve spreads about a third as widely as all second values do
+_MOST_LOTS = 60_000  # past this, it is not the number of lots that leaves the parameters in doubt
 _ENOUGH_DAYS = 12  # to resample whole sales, whose lots share a mood
-_CLEARLY = 10.0  # the log likelihood by which a log must show that some lots were left out of it
-_UNLIKELY = 1e-3  # times the likeliest size of a shock: those less likely are never drawn
-_MOST_SHOCKS = 40
+_TRUNCATION_EVIDENCE = 10.0  # the log likelihood by which a log must show that some lots were left out of it
+_NEGLIGIBLE = 1e-3  # times the likeliest size of a shock: those less likely are never drawn
+_MOST_SHOCKS = 40  # sizes among which a lot's shock is drawn
 
 
 @dataclass(frozen=True)
 class Bidding:
-    """Some lots, and a fitted vector for each account of their bidders."""
+    """Some lots, and the fitted vector of each member of the ensemble."""
 
-    strengths: Strengths
-    sightings: Sightings
+    strengths: LogScale
+    sightings: Observations
     levels: Levels
-    accounts: list[Floats]
+    members: list[Floats]
 
     @classmethod
-    def fitted(cls, lots: TrainingSet, sightings: Sightings, strengths: Strengths, multiple_of: str | None) -> Bidding:
-        """Fit the accounts to those of the lots that have a weight."""
-        levels = Levels.of(lots, sightings, strengths, multiple_of)
+    def fit(
+        cls, lots: TrainingSet, observations: Observations, log_scale: LogScale, multiple_of: str | None
+    ) -> Bidding:
+        """Fit the ensemble to those of the lots that have a weight."""
+        levels = Levels.of(lots, observations, log_scale, multiple_of)
         rows = (lots.weight > 0) & (lots.draw(Draw.LOTS_SAMPLE) < _MOST_LOTS / len(lots))
         used = lots.take(rows)
+        observed = observations.take(rows)
         weight = used.weight * used.effective_size / used.weight.sum()
-        prior = Prior.of(int(levels.group.max()) + 1)
-        # Each number's beliefs are spread evenly over its prior, and are paired at random with those of the others.
-        spread = ndtri((np.arange(ACCOUNTS) + 0.5) / ACCOUNTS)
-        offsets = np.random.default_rng(0).permuted(np.tile(spread, (len(prior.mean), 1)), axis=1).T
+        prior = Prior.of(groups=int(levels.group.max()) + 1)
+
+        # A Latin hypercube: each entry's prior means are spread evenly, and paired at random with those of the others.
+        scores = ndtri((np.arange(ACCOUNTS) + 0.5) / ACCOUNTS)
+        offsets = np.random.default_rng(0).permuted(np.tile(scores, (len(prior.mean), 1)), axis=1).T
+
         with threadpool_limits(1, "blas"):  # which would add up in an order that depends on its threads
-            levels = levels.moved(*_second_values(sightings.take(rows), levels.take(rows), weight, prior))
-            readings = _readings(sightings.take(rows), levels.take(rows), weight, prior)
+            centre, sd = _second_value_moments(observed, levels.take(rows), weight, prior)
+            levels = levels.rescaled(centre, sd)
+            truncations = _plausible_truncations(observed, levels.take(rows), weight, prior)
 
-            def account(turn: int) -> Floats:
-                likelihood, peaks, _ = readings[turn % len(readings)]
-                belief = prior._replace(mean=prior.mean + prior.sd * offsets[turn])
-                return likelihood.fitted(weight * resampled(used, turn), belief, peaks).vector
+            def fit_member(member: int) -> Floats:
+                truncation = truncations[member % len(truncations)]
+                own_prior = prior._replace(mean=prior.mean + prior.sd * offsets[member])
+                own_weight = weight * cluster_weights(used, member)
+                return truncation.likelihood.maximise(own_weight, own_prior, truncation.peaks).vector
 
-            return cls(strengths, sightings, levels, in_threads(account, range(ACCOUNTS)))
+            return cls(log_scale, observations, levels, in_threads(fit_member, range(ACCOUNTS)))
 
     def take(self, rows: Rows) -> Bidding:
-        """Return the same accounts of those lots."""
-        strengths = self.strengths._replace(outside=self.strengths.outside[rows])
-        return replace(self, strengths=strengths, sightings=self.sightings.take(rows), levels=self.levels.take(rows))
+        """Return the same members with those lots."""
+        log_scale = self.strengths._replace(outside=self.strengths.outside[rows])
+        return replace(self, strengths=log_scale, sightings=self.sightings.take(rows), levels=self.levels.take(rows))
 
     @property
-    def hidden_shocks(self) -> Floats:
-        """The sd of the hidden shock in each account, as a strength."""
-        return self.levels.unit * np.sqrt(list(map(hidden_variance, self.accounts)))
+    def shock_sds(self) -> Floats:
+        """The sd of the hidden shock under each member, in log prices."""
+        return self.levels.unit * np.sqrt([hidden_variance(vector) for vector in self.members])
 
-    def centres(self, account: int) -> Floats:
-        """Return the strength that each lot's places are measured from."""
-        return self.levels.level + self.levels.unit * self.levels.hints @ slopes_of(self.accounts[account])
+    def centres(self, member: int) -> Floats:
+        """Return the log price that each lot's positions are measured from."""
+        levels = self.levels
+        return levels.level + levels.unit * levels.covariates @ covariate_slopes(self.members[member])
 
-    def values(self, account: int, keys: Keys, repeats: int) -> tuple[Floats, Floats]:
-        """Draw each lot's two strongest values, given how it ended. Each array has a row for each repeat."""
-        sightings = self.sightings
+    def draw_values(self, member: int, keys: Keys, repeats: int) -> tuple[Floats, Floats]:
+        """Draw each lot's two highest values, given how it ended. Each array has a row for each repeat."""
+        observed = self.sightings
         unit = self.levels.unit
-        evenly = np.arange(repeats)[:, None] / repeats
-        draws = (Draw.LOT_VALUES.of(keys, turn, seed=account) for turn in range(3))
-        # Each draw goes round its range at another pace, so that they do not move together.
-        for_shock, for_top, for_second = (
-            (draw + pace * evenly) % 1 for draw, pace in zip(draws, (3, 1, 5), strict=True)
-        )
-        law = Law.of(terms_of(self.accounts[account])).take(self.levels.group)
-        centre = self.centres(account)
-        origin = centre + unit * self._shocks(account, (sightings.at - centre) / unit, for_shock)
-        edge = law.reach((sightings.at - origin) / unit)
-        is_open = np.isinf(sightings.headroom)
-        limit = law.reach((sightings.at + np.where(is_open, 0.0, sightings.headroom) - origin) / unit) * ~is_open
-        has_none = sightings.seen == 0
-        top = np.where(has_none, law.next_reach(edge, 0, for_top), edge - for_top * (edge - limit))
-        unnoticed = law.reach((sightings.at - np.minimum(sightings.depth, 0.0) - origin) / unit)
-        second = law.next_reach(np.where(has_none, top, unnoticed), 1, for_second)
-        top, second = (origin + unit * law.place(reach) for reach in (top, second))
-        is_bought = sightings.seen == SOME
+        distribution = ValueDistribution.of(parameters_by_group(self.members[member])).take(self.levels.group)
+
+        def uniforms(stream: int, pace: int) -> Floats:
+            """Spread the repeats evenly. Each stream goes round at another pace, so that they do not move together."""
+            evenly = np.arange(repeats)[:, None] / repeats
+            return (Draw.LOT_VALUES.of(keys, stream, seed=member) + pace * evenly) % 1
+
+        centre = self.centres(member)
+        shock = self._draw_shocks(member, (observed.at - centre) / unit, uniforms(0, pace=3))
+        origin = centre + unit * shock
+
+        def intensity_at(log_prices: Floats) -> Floats:
+            return distribution.intensity((log_prices - origin) / unit)
+
+        # A top value that is known to lie between two prices is uniform in the intensity between them.
+        at_price = intensity_at(observed.at)
+        has_limit = ~np.isinf(observed.headroom)
+        at_limit = intensity_at(observed.at + np.where(has_limit, observed.headroom, 0.0)) * has_limit
+        has_no_bid = observed.seen == 0
+        for_top = uniforms(1, pace=1)
+        top_under_price = distribution.draw_next(at_price, 0, for_top)
+        top_intensity = np.where(has_no_bid, top_under_price, at_price - for_top * (at_price - at_limit))
+
+        # The second value lies under the top one, or else under the highest price at which it could go unnoticed.
+        at_unnoticed = intensity_at(observed.at - np.minimum(observed.depth, 0.0))
+        second_starts = np.where(has_no_bid, top_intensity, at_unnoticed)
+        second_intensity = distribution.draw_next(second_starts, 1, uniforms(2, pace=5))
+
+        top = origin + unit * distribution.position(top_intensity)
+        second = origin + unit * distribution.position(second_intensity)
+        is_bought = observed.seen == AT_LEAST_ONE
         return (
-            np.where(is_bought, sightings.at, top),
-            np.where(is_bought | sightings.is_contested, sightings.at, np.minimum(second, sightings.at)),
+            np.where(is_bought, observed.at, top),
+            np.where(is_bought | observed.is_contested, observed.at, np.minimum(second, observed.at)),
         )
 
-    def _shocks(self, account: int, places: Floats, draws: Floats) -> Floats:
-        """Draw each lot's hidden shock. A lot that fetched much probably had a large one."""
-        law = Law.of(terms_of(self.accounts[account])[..., None, None])
-        prior = shock_chances(self.accounts[account])
-        likely = np.flatnonzero(prior > _UNLIKELY * prior.max())
-        tried = likely[:: 1 + len(likely) // _MOST_SHOCKS]
-        kinds, kind = kinds_of(self.sightings, self.levels.unit)
-        step, along = on_grid(places - SHOCKS[tried, None])
-        chances = law.chances(kinds)[self.levels.group, kind, step + (along > 0.5)]
-        below = np.cumsum((chances + 1e-30) * prior[tried, None], axis=0)
-        drawn = draws * below[-1]
-        return SHOCKS[tried][sum((row < drawn for row in below[:-1]), np.zeros(drawn.shape, np.int64))]
+    def _draw_shocks(self, member: int, positions: Floats, uniforms: Floats) -> Floats:
+        """Draw each lot's hidden shock from its posterior. A lot that fetched much probably had a large one."""
+        vector = self.members[member]
+        prior = shock_probabilities(vector)
+        likely = np.flatnonzero(prior > _NEGLIGIBLE * prior.max())
+        candidates = likely[:: 1 + len(likely) // _MOST_SHOCKS]
+
+        patterns, pattern = censoring_patterns(self.sightings, self.levels.unit)
+        table = ValueDistribution.of(parameters_by_group(vector)[..., None, None]).likelihoods(patterns)
+        step, along = locate_on_grid(positions - SHOCKS[candidates, None])
+        nearest = step + (along > 0.5)
+        likelihood = table[self.levels.group, pattern, nearest]
+
+        cumulative = np.cumsum((likelihood + 1e-30) * prior[candidates, None], axis=0)
+        threshold = uniforms * cumulative[-1]
+        chosen = np.zeros(threshold.shape, np.int64)
+        for row in cumulative[:-1]:
+            chosen += row < threshold
+        return SHOCKS[candidates][chosen]
 
 
-def resampled(lots: TrainingSet, turn: int) -> Floats:
+def cluster_weights(lots: TrainingSet, turn: int) -> Floats:
     """Return random weights with a mean of 1: one for each day of sales if there are enough, or else for each lot."""
-    days = None if lots.time is None else (lots.time.view(np.int64) // DAY).view(np.uint64)
-    keys = days if days is not None and len(np.unique(days)) >= _ENOUGH_DAYS else lots.keys
-    return bootstrap_weights(keys, turn)
+    if lots.time is not None:
+        days = (lots.time.view(np.int64) // DAY).view(np.uint64)
+        if len(np.unique(days)) >= _ENOUGH_DAYS:
+            return bootstrap_weights(days, turn)
+    return bootstrap_weights(lots.keys, turn)
 
 
 def margins(figures: Floats) -> tuple[float, float]:
-    """Return how far a 95% interval reaches under and over the mean of a figure from each account.
+    """Return how far a 95% interval reaches under and over the mean of a figure from each member.
 
     Neither is less than for a normal law, and that on the side of a long tail is more. Nor does either reach far past
-    the last account, as it would where they fall into two camps.
+    the last member, as it would where they fall into two camps.
     """
-    off = figures - figures.mean()
+    deviations = figures - figures.mean()
 
-    def margin(side: Floats) -> float:
-        return float(min(_T * max(off.var(ddof=1), 2 * np.mean(side**2)) ** 0.5, _PAST_THE_LAST * side.max()))
+    def margin(one_sided: Floats) -> float:
+        variance = max(deviations.var(ddof=1), 2 * np.mean(one_sided**2))
+        return float(min(_T * variance**0.5, _PAST_THE_LAST * one_sided.max()))
 
-    return margin(np.maximum(-off, 0)), margin(np.maximum(off, 0))
+    return margin(np.maximum(-deviations, 0)), margin(np.maximum(deviations, 0))
 
 
-def _second_values(sightings: Sightings, levels: Levels, weight: Floats, prior: Prior) -> tuple[float, float]:
+def _second_value_moments(observed: Observations, levels: Levels, weight: Floats, prior: Prior) -> tuple[float, float]:
     """Return the mean and sd of all second values, of which prices show only those that passed the reserve.
 
     A first fit finds them, in a unit that is the wider the more of them are hidden.
     """
-    wider = 1 + _WIDEST * (1 - sightings.is_contested.mean())
-    fit = Likelihood(sightings, levels.moved(0.0, wider), 0).fitted(weight, prior, prior.starts)
-    terms = terms_of(fit.vector)[:, levels.group].mean(axis=1)
-    return wider * terms[Term.CENTRE], wider * np.exp(terms[Term.LOG_VARIANCE] / 2)
+    widening = 1 + _MOST_WIDENING * (1 - observed.is_contested.mean())
+    likelihood = Likelihood(observed, levels.rescaled(0.0, widening), least_seen=0)
+    fit = likelihood.maximise(weight, prior, prior.starts)
+    parameters = parameters_by_group(fit.vector)[:, levels.group].mean(axis=1)
+    return widening * parameters[Parameter.CENTRE], widening * np.exp(parameters[Parameter.LOG_VARIANCE] / 2)
 
 
-class _Reading(NamedTuple):
-    """One supposition about which lots reached the log, its likelihood's peaks, and the merit of the highest."""
+class _Truncation(NamedTuple):
+    """One hypothesis about which lots reached the log: its likelihood, that one's peaks, and the highest's height."""
 
     likelihood: Likelihood
     peaks: list[Floats]
-    merit: float
+    log_posterior: float
 
 
-def _readings(sightings: Sightings, levels: Levels, weight: Floats, prior: Prior) -> list[_Reading]:
+def _plausible_truncations(observed: Observations, levels: Levels, weight: Floats, prior: Prior) -> list[_Truncation]:
     """Take the log as whole, unless it has no failed lots and its prices clearly call for some.
 
     If no lot sold at its reserve either, then those were left out too, or top values lie close above the prices. Only
-    the shape of the law could tell these apart, which is no evidence. So each gets half of the accounts.
+    the shape of the distribution could tell these apart, which is no evidence. So each gets half of the members.
     """
 
-    def reading(least_seen: int) -> _Reading:
-        likelihood = Likelihood(sightings, levels, least_seen)
-        fits = [likelihood.fitted(weight, prior, [start]) for start in prior.starts]
-        return _Reading(likelihood, [fit.vector for fit in fits], max(fit.merit for fit in fits))
+    def fit_truncation(least_seen: int) -> _Truncation:
+        likelihood = Likelihood(observed, levels, least_seen)
+        fits = [likelihood.maximise(weight, prior, [start]) for start in prior.starts]
+        return _Truncation(likelihood, [fit.vector for fit in fits], max(fit.log_posterior for fit in fits))
 
-    whole, *filtered = map(reading, range(1 + min(int(np.abs(sightings.seen).min()), 2)))
-    return filtered if any(other.merit > whole.merit + _CLEARLY for other in filtered) else [whole]
+    fewest_seen = min(int(np.abs(observed.seen).min()), 2)
+    whole = fit_truncation(0)
+    truncated = [fit_truncation(least_seen) for least_seen in range(1, fewest_seen + 1)]
+    if any(other.log_posterior > whole.log_posterior + _TRUNCATION_EVIDENCE for other in truncated):
+        return truncated
+    return [whole]

@@ -1,7 +1,12 @@
-"""Fitting a ``Law`` for each group to the lots' ``Sightings``.
+"""Fitting a ``ValueDistribution`` for each group to the lots' ``Observations``, by maximum a posteriori::
 
-All that is fitted is one vector: the law's terms, a slope for each of the ``Levels.hints``, and then how far each group
-lies from the first three terms. It has a normal prior, which decides whatever the log cannot.
+    maximise  Σ weight_i log(L_i(θ) / P[lot i reaches the log])  -  Σ ((θ_j - mean_j) / sd_j)² / 2
+
+L_i is the lot's likelihood, averaged over the hidden shock. Lots are taken to be independent. The vector θ holds the
+shared parameters, a slope for each of the ``Levels.covariates``, and then each group's offsets to the first three
+parameters. Its normal prior decides whatever the log cannot.
+
+Source: the curvature is the outer product of the scores (Berndt, Hall, Hall and Hausman, 1974).
 """
 
 from __future__ import annotations
@@ -11,26 +16,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.bidders.lots.law import GRID, STEP, TERMS, Kinds, Law, Term, blur, on_grid
+from floorwise.bidders.lots.distribution import (
+    GRID,
+    PARAMETERS,
+    STEP,
+    CensoringPatterns,
+    Parameter,
+    ValueDistribution,
+    locate_on_grid,
+    shock_matrix,
+)
 from floorwise.bidders.lots.levels import Levels
-from floorwise.bidders.lots.sightings import Sightings
+from floorwise.bidders.lots.sightings import Observations
 from floorwise.core.arrays import Floats, Ints
 
-_OWN_TERMS = 3  # the first so many differ by group
-_HINTS = 2
-_SHARED = TERMS + _HINTS  # the numbers that all groups have in common
+_BY_GROUP = 3  # the first so many differ by group
+_COVARIATES = 2
+_SHARED = PARAMETERS + _COVARIATES  # the numbers that all groups have in common
 _GAP_BINS = 10
-_STRAY = 1e-4  # the least chance of any sighting, so that one wild price cannot bend the law
-_ALL_STRAYS = _STRAY * np.ptp(GRID)
-_NUDGE = 1e-4  # for slopes by differences
+_OUTLIER_DENSITY = 1e-4  # the least likelihood of any observation, so that one wild price cannot bend the fit
+_OUTLIER_MASS = _OUTLIER_DENSITY * np.ptp(GRID)
+_DIFFERENCE_STEP = 1e-4  # for derivatives by finite differences
 _MOST_STEPS = 30
 _HALVINGS = 7  # of a step that overshoots
-_SETTLED = 0.02  # a step that promises less log likelihood than this is not taken
-_ALIKE = (0.05, 0.1, 0.1, 0.1)  # units: lots whose place, reserve and hints are this close are fitted as one cell
+_TOLERANCE = 0.02  # a step that promises less log likelihood than this is not taken
+_CELL_WIDTHS = (0.05, 0.1, 0.1, 0.1)  # lots whose position, reserve and covariates are this close share a cell
 
 
 class Prior(NamedTuple):
-    """What is believed of each number before the log is seen, and the range that it stays in."""
+    """A normal prior on each entry of the vector, and the bounds that the entry stays in."""
 
     mean: Floats
     sd: Floats
@@ -39,7 +53,7 @@ class Prior(NamedTuple):
 
     @classmethod
     def of(cls, groups: int) -> Prior:
-        """The prices' variance is about 1, so anything from none to most of it may be the hidden shock's."""
+        """Return the prior. The prices' variance is about 1, and from none to most of it may be the hidden shock's."""
         rows = [
             (0, 1.5, -6, 6),  # the centre
             (0, 1.0, -3, 3),  # the log of the variance
@@ -48,10 +62,10 @@ class Prior(NamedTuple):
             (0.3, 0.35, 0, 6),  # the hidden variance
             (0.1, 0.4, 0, 2.5),  # the hidden tail
             (0.8, 0.25, 0.2, 1),  # bidders who come in any order show two third values in three
-            *[(0, 0.15, -0.6, 2)] * (TERMS - Term.BENDS),
-            (0, 0.6, -2, 2),  # a reserve may be drawn at random, or say all that there is to know
-            (0, 0.4, -2, 2),
-            *[(0, 0.6, -4, 4), (0, 0.5, -2, 2), (0, 0.5, -2, 2)] * groups,
+            *[(0, 0.15, -0.6, 2)] * (PARAMETERS - Parameter.BENDS),  # the bends
+            (0, 0.6, -2, 2),  # the slope on the reserve, which may be random, or say all that there is to know
+            (0, 0.4, -2, 2),  # the slope on what the features added
+            *[(0, 0.6, -4, 4), (0, 0.5, -2, 2), (0, 0.5, -2, 2)] * groups,  # each group's offsets
         ]
         return cls(*np.array(rows, float).T)
 
@@ -59,7 +73,7 @@ class Prior(NamedTuple):
     def starts(self) -> list[Floats]:
         """Vectors to climb from. A few bidders who always come, and many who come at random, are separate peaks."""
         fixed = self.mean.copy()
-        fixed[[Term.DISPERSION, Term.HIDDEN_VARIANCE, Term.HIDDEN_TAIL]] = 0.0
+        fixed[[Parameter.DISPERSION, Parameter.HIDDEN_VARIANCE, Parameter.HIDDEN_TAIL]] = 0.0
         return [self.mean, fixed]
 
 
@@ -67,29 +81,30 @@ class Fit(NamedTuple):
     """A fitted vector, and its log likelihood less the prior's penalty."""
 
     vector: Floats
-    merit: float
+    log_posterior: float
 
 
-def terms_of(vector: Floats) -> Floats:
-    """Return each group's terms, with a row for each ``Term``."""
-    own = vector[_SHARED:].reshape(-1, _OWN_TERMS).T
-    terms = np.repeat(vector[:TERMS, None], own.shape[1], axis=1)
-    terms[:_OWN_TERMS] += own
-    return terms
+def parameters_by_group(vector: Floats) -> Floats:
+    """Return each group's parameters, with a row for each ``Parameter``."""
+    own = vector[_SHARED:].reshape(-1, _BY_GROUP).T
+    parameters = np.repeat(vector[:PARAMETERS, None], own.shape[1], axis=1)
+    parameters[:_BY_GROUP] += own
+    return parameters
 
 
-def slopes_of(vector: Floats) -> Floats:
-    """Return how far each of the hints moves a lot's level."""
-    return vector[TERMS:_SHARED]
+def covariate_slopes(vector: Floats) -> Floats:
+    """Return how far each of the covariates moves a lot's level."""
+    return vector[PARAMETERS:_SHARED]
 
 
-def kinds_of(sightings: Sightings, unit: float) -> tuple[Kinds, Ints]:
-    """Return the kinds of sighting, with their gaps rounded to a few sizes, and each lot's kind."""
-    seen = sightings.seen
-    headroom = _binned(np.where(seen > 0, sightings.headroom / unit, np.inf))
-    depth = _binned(np.minimum(sightings.depth / unit, np.ptp(GRID)))
-    rows, kind = np.unique(np.column_stack([seen, headroom, depth]), axis=0, return_inverse=True)
-    return Kinds(rows[:, :1].astype(np.int64), rows[:, 1:2], rows[:, 2:]), kind
+def censoring_patterns(observations: Observations, unit: float) -> tuple[CensoringPatterns, Ints]:
+    """Return the distinct patterns, with their gaps rounded to a few sizes, and the index of each lot's."""
+    seen = observations.seen
+    headroom = _binned(np.where(seen > 0, observations.headroom / unit, np.inf))
+    depth = _binned(np.minimum(observations.depth / unit, np.ptp(GRID)))
+    rows, index = np.unique(np.column_stack([seen, headroom, depth]), axis=0, return_inverse=True)
+    patterns = CensoringPatterns(seen=rows[:, :1].astype(np.int64), headroom=rows[:, 1:2], depth=rows[:, 2:])
+    return patterns, index
 
 
 def _binned(gaps: Floats) -> Floats:
@@ -105,103 +120,128 @@ def _binned(gaps: Floats) -> Floats:
 
 
 class Likelihood:
-    """How well any vector explains some lots, which reached the log only if ``least_seen`` values met their reserve."""
+    """The likelihood of some lots, which reached the log only if ``least_seen`` values met their reserve.
 
-    def __init__(self, sightings: Sightings, levels: Levels, least_seen: int) -> None:
-        kinds, kind = kinds_of(sightings, levels.unit)
-        # A last kind stands for reaching the log at all. Each lot's chance is divided by that one's at its reserve.
-        self._kinds = Kinds(*map(np.vstack, zip(kinds, (-least_seen, np.inf, 0.0), strict=True)))
-        self._is_filtered = least_seen > 0
-        at, reserve = (
-            np.clip((strength - levels.level) / levels.unit, 2 * GRID[0], 2 * GRID[-1])
-            for strength in (sightings.at, sightings.reserve)
+    Lots that are nearly alike are pooled into cells, so that the cost of a fit hardly grows with the log.
+    """
+
+    def __init__(self, observations: Observations, levels: Levels, least_seen: int) -> None:
+        patterns, pattern = censoring_patterns(observations, levels.unit)
+        # A last pattern stands for reaching the log at all. It divides each lot's likelihood, taken at its reserve.
+        self._patterns = CensoringPatterns(
+            seen=np.vstack([patterns.seen, [-least_seen]]),
+            headroom=np.vstack([patterns.headroom, [np.inf]]),
+            depth=np.vstack([patterns.depth, [0.0]]),
         )
-        numbers = np.column_stack([at, reserve * self._is_filtered, levels.hints])
-        keys = np.column_stack([levels.group, kind, np.rint(numbers / _ALIKE).astype(np.int64)])
+        self._is_truncated = least_seen > 0
+
+        def standardise(log_prices: Floats) -> Floats:
+            return np.clip((log_prices - levels.level) / levels.unit, 2 * GRID[0], 2 * GRID[-1])
+
+        at = standardise(observations.at)
+        reserve = standardise(observations.reserve) if self._is_truncated else np.zeros(len(at))
+        numbers = np.column_stack([at, reserve, levels.covariates])
+        keys = np.column_stack([levels.group, pattern, np.rint(numbers / _CELL_WIDTHS).astype(np.int64)])
         cells, self._cell = np.unique(keys, axis=0, return_inverse=True)
         sums = np.column_stack([np.bincount(self._cell, column) for column in numbers.T])
         means = sums / np.bincount(self._cell)[:, None]
+
         self._group = cells[:, 0]
-        self._kind = cells[:, 1]
+        self._pattern = cells[:, 1]
         self._at = means[:, 0]
         self._reserve = means[:, 1]
-        self._hints = means[:, 2:]
+        self._covariates = means[:, 2:]
 
-    def fitted(self, weight: Floats, prior: Prior, starts: Iterable[Floats]) -> Fit:
-        """Climb from the best start by Newton's method, with the scores' products for the curvature.
-
-        ``weight`` has each lot's.
-        """
+    def maximise(self, weight: Floats, prior: Prior, starts: Iterable[Floats]) -> Fit:
+        """Climb the log posterior from the best start, by Newton's method. ``weight`` has each lot's."""
         counts = np.bincount(self._cell, weight).astype(np.float64)
 
-        def tried(vector: Floats) -> Fit:
+        def evaluate(vector: Floats) -> Fit:
+            logs, _ = self._log_likelihoods(vector, with_differences=False)
             penalty = (((vector - prior.mean) / prior.sd) ** 2).sum() / 2
-            return Fit(vector, float(counts @ self._by_cell(vector, is_nudged=False)[0][0] - penalty))
+            return Fit(vector, float(counts @ logs[0] - penalty))
 
-        best = max(map(tried, starts), key=lambda fit: fit.merit)
+        best = max(map(evaluate, starts), key=lambda fit: fit.log_posterior)
         for _ in range(_MOST_STEPS):
-            slope, curvature = self._slope_and_curvature(best.vector, counts)
-            slope -= (best.vector - prior.mean) / prior.sd**2
-            step = _newton_step(slope, curvature + np.diag(prior.sd**-2), best.vector, prior)
-            if slope @ step < 2 * _SETTLED:
+            gradient, information = self._gradient_and_information(best.vector, counts)
+            gradient -= (best.vector - prior.mean) / prior.sd**2
+            step = _bounded_newton_step(gradient, information + np.diag(prior.sd**-2), best.vector, prior)
+            if gradient @ step < 2 * _TOLERANCE:
                 break
-            step /= max(1.0, np.abs(step / prior.sd).max())
-            shortened = (np.clip(best.vector + step / 2**halved, prior.low, prior.high) for halved in range(_HALVINGS))
-            better = next((fit for fit in map(tried, shortened) if fit.merit > best.merit), None)
-            if better is None:
-                break
-            best = better
+
+            step /= max(1.0, np.abs(step / prior.sd).max())  # no entry moves by more than its prior's sd
+            for halvings in range(_HALVINGS):
+                trial = evaluate(np.clip(best.vector + step / 2**halvings, prior.low, prior.high))
+                if trial.log_posterior > best.log_posterior:
+                    best = trial
+                    break
+            else:
+                return best
         return best
 
-    def _by_cell(self, vector: Floats, is_nudged: bool) -> tuple[Floats, Floats]:
-        """Return each cell's log likelihood, and its slope in the cell's level.
+    def _tabulate(self, vector: Floats, with_differences: bool) -> Floats:
+        """Return log likelihoods by variant, group, pattern and position of the grid.
 
-        The first has a row for the vector, and if it ``is_nudged``, one more for a nudge to each term.
+        Variant 0 is the vector itself. ``with_differences`` adds one for a small step in each parameter.
         """
-        nudges = np.eye(TERMS, 1 + TERMS * is_nudged, 1) * _NUDGE
-        terms = terms_of(vector)[:, None, :] + nudges[:, :, None]
-        unshocked = Law.of(terms[..., None, None]).chances(self._kinds)
-        chances = (unshocked.reshape(-1, len(GRID)) @ blur(vector)).reshape(unshocked.shape)
-        for term in (Term.HIDDEN_VARIANCE, Term.HIDDEN_TAIL) if is_nudged else ():
-            chances[1 + term] = unshocked[1 + term] @ blur(terms[:, 1 + term, 0])
-        chances[:, :, -1] = (chances[:, :, -1] + _ALL_STRAYS) / (1 + _ALL_STRAYS)
-        table = np.log(chances + _STRAY)
-        shift = self._hints @ slopes_of(vector)
+        variants = 1 + PARAMETERS if with_differences else 1
+        steps = np.eye(PARAMETERS, variants, k=1) * _DIFFERENCE_STEP
+        parameters = parameters_by_group(vector)[:, None, :] + steps[:, :, None]
+        unshocked = ValueDistribution.of(parameters[..., None, None]).likelihoods(self._patterns)
 
-        def looked_up(kind: Ints | int, places: Floats) -> tuple[Floats, Floats]:
-            step, along = on_grid(places - shift)
-            here = table[:, self._group, kind, step]
-            rise = table[:, self._group, kind, step + 1] - here
-            return here + along * rise, -rise[0] / STEP * (places - shift > GRID[0])
+        shocked = (unshocked.reshape(-1, len(GRID)) @ shock_matrix(vector)).reshape(unshocked.shape)
+        if with_differences:  # only two of the variants change the shock
+            for variant in (1 + Parameter.HIDDEN_VARIANCE, 1 + Parameter.HIDDEN_TAIL):
+                shocked[variant] = unshocked[variant] @ shock_matrix(parameters[:, variant, 0])
 
-        logs, slope = looked_up(self._kind, self._at)
-        if self._is_filtered:
-            of_filter, its_slope = looked_up(-1, self._reserve)
-            return logs - of_filter, slope - its_slope
-        return logs, slope
+        # The last pattern is that of reaching the log, which the outliers do too.
+        shocked[:, :, -1] = (shocked[:, :, -1] + _OUTLIER_MASS) / (1 + _OUTLIER_MASS)
+        return np.log(shocked + _OUTLIER_DENSITY)
 
-    def _slope_and_curvature(self, vector: Floats, counts: Floats) -> tuple[Floats, Floats]:
-        """A group's own terms add to the first shared ones, so they have the same scores, in that group's cells."""
-        logs, in_level = self._by_cell(vector, is_nudged=True)
-        scores = np.vstack([(logs[1:] - logs[0]) / _NUDGE, in_level * self._hints.T])
-        scores = np.vstack([scores, scores[:_OWN_TERMS]])
-        slope = np.zeros(len(vector))
-        curvature = np.zeros((len(vector), len(vector)))
+    def _log_likelihoods(self, vector: Floats, with_differences: bool) -> tuple[Floats, Floats]:
+        """Return each cell's log likelihood, with a row for each variant; and its derivative in the cell's level."""
+        table = self._tabulate(vector, with_differences)
+        shift = self._covariates @ covariate_slopes(vector)
+
+        def interpolate(pattern: Ints | int, positions: Floats) -> tuple[Floats, Floats]:
+            step, along = locate_on_grid(positions - shift)
+            here = table[:, self._group, pattern, step]
+            rise = table[:, self._group, pattern, step + 1] - here
+            is_on_grid = positions - shift > GRID[0]
+            return here + along * rise, -rise[0] / STEP * is_on_grid
+
+        logs, derivative = interpolate(self._pattern, self._at)
+        if not self._is_truncated:
+            return logs, derivative
+        log_inclusion, inclusion_derivative = interpolate(-1, self._reserve)
+        return logs - log_inclusion, derivative - inclusion_derivative
+
+    def _gradient_and_information(self, vector: Floats, counts: Floats) -> tuple[Floats, Floats]:
+        """Return the sum of the cells' scores, and the sum of their outer products."""
+        logs, level_scores = self._log_likelihoods(vector, with_differences=True)
+        scores = np.vstack([(logs[1:] - logs[0]) / _DIFFERENCE_STEP, level_scores * self._covariates.T])
+        # A group's offsets add to the first shared parameters, so in that group's cells they have the same scores.
+        scores = np.vstack([scores, scores[:_BY_GROUP]])
+
+        gradient = np.zeros(len(vector))
+        information = np.zeros((len(vector), len(vector)))
         for group in np.unique(self._group):
-            cells = slice(*np.searchsorted(self._group, [group, group + 1]))
-            places = np.append(np.arange(_SHARED), _SHARED + _OWN_TERMS * group + np.arange(_OWN_TERMS))
-            slope[places] += scores[:, cells] @ counts[cells]
-            curvature[np.ix_(places, places)] += (scores[:, cells] * counts[cells]) @ scores[:, cells].T
-        return slope, curvature
+            start, stop = np.searchsorted(self._group, [group, group + 1])
+            own_scores = scores[:, start:stop]
+            own_counts = counts[start:stop]
+            entries = np.append(np.arange(_SHARED), _SHARED + _BY_GROUP * group + np.arange(_BY_GROUP))
+            gradient[entries] += own_scores @ own_counts
+            information[np.ix_(entries, entries)] += (own_scores * own_counts) @ own_scores.T
+        return gradient, information
 
 
-def _newton_step(slope: Floats, curvature: Floats, vector: Floats, prior: Prior) -> Floats:
-    """Return the step in which each number that would leave its range goes to the end of it, and the rest adapt."""
+def _bounded_newton_step(gradient: Floats, information: Floats, vector: Floats, prior: Prior) -> Floats:
+    """Return Newton's step within the bounds. The entry that oversteps most is pinned, and the rest solved again."""
     step = np.zeros(len(vector))
     is_free = np.ones(len(vector), np.bool_)
     while True:
-        pull = slope - curvature[:, ~is_free] @ step[~is_free]
-        step[is_free] = np.linalg.solve(curvature[np.ix_(is_free, is_free)], pull[is_free])
+        remaining = gradient - information[:, ~is_free] @ step[~is_free]
+        step[is_free] = np.linalg.solve(information[np.ix_(is_free, is_free)], remaining[is_free])
         allowed = np.clip(step, prior.low - vector, prior.high - vector)
         if (allowed == step).all():
             return step

@@ -14,10 +14,10 @@ from floorwise.auction.curves import GainCurves
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.bids_stay import BidsStay
 from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues
-from floorwise.bidders.lots.bidding import ACCOUNTS, Bidding, margins, resampled
+from floorwise.bidders.lots.bidding import ACCOUNTS, Bidding, cluster_weights, margins
 from floorwise.bidders.lots.prospects import cautious_curves
-from floorwise.bidders.lots.sightings import Sightings, Strengths
-from floorwise.bidders.lots.varied import Variation
+from floorwise.bidders.lots.sightings import LogScale, Observations
+from floorwise.bidders.lots.varied import ReserveVariation
 from floorwise.bidders.scenario import Role, Scenario
 from floorwise.core.arrays import Floats, Rows
 from floorwise.core.draws import Draw
@@ -31,16 +31,16 @@ from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.problem import Problem, as_logged_for_prices
 from floorwise.replay.replay import Mixture
 
-_DRAWS = 16_000  # of values under each account, over all the lots, which leaves little noise of their own
+_DRAWS = 16_000  # of values under each member, over all the lots, which leaves little noise of their own
 _MOST_REPEATS = 16
 
 
-def bidding_of(problem: Problem) -> Bidding:
-    """Fit the accounts of a problem's bidders."""
+def fit_ensemble(problem: Problem) -> Bidding:
+    """Fit the ensemble of models of a problem's bidders."""
     step("Inferring bidders' values")
-    strengths = Strengths(problem.seller.side, problem.outside)
+    log_scale = LogScale(problem.seller.side, problem.outside)
     multiple_of = (problem.seller.scale or Scale()).multiple_of
-    return Bidding.fitted(lots_of(problem), Sightings.of(problem, strengths), strengths, multiple_of)
+    return Bidding.fit(lots_of(problem), Observations.of(problem, log_scale), log_scale, multiple_of)
 
 
 def lots_of(problem: Problem) -> TrainingSet:
@@ -50,7 +50,7 @@ def lots_of(problem: Problem) -> TrainingSet:
 
 @dataclass(frozen=True)
 class ModelHolds(InferredValues):
-    """Bidders behave as one of the accounts that fit the log."""
+    """Bidders behave as one of the members of the ensemble supposes."""
 
     name: ClassVar[str] = "model"
     phrase: ClassVar[str] = "if the model of bidders holds"
@@ -67,8 +67,8 @@ class ModelHolds(InferredValues):
 
     @cached_property
     def whole(self) -> Bidding:
-        """The accounts, with every lot that they were fitted to. A refit and the scoring share them."""
-        return self.excerpt.whole.once(bidding_of)
+        """The ensemble, with every lot that it was fitted to. A refit and the scoring share it."""
+        return self.excerpt.whole.once(fit_ensemble)
 
     @cached_property
     def bidding(self) -> Bidding:
@@ -79,30 +79,31 @@ class ModelHolds(InferredValues):
     def _logged(self) -> GainCurves:
         return as_logged_for_prices(self.problem).curves
 
-    def _drawn(self, account: int, rows: Rows, repeats: int) -> GainCurves:
+    def _draw(self, member: int, rows: Rows, repeats: int) -> GainCurves:
         """Draw those lots' top two values, with a row for each repeat. Whatever the log shows of them stands."""
         auctions = self.problem.auctions
         bidding = self.bidding.take(rows)
-        top, second = map(bidding.strengths.amounts, bidding.values(account, auctions.keys[rows], repeats))
+        log_top, log_second = bidding.draw_values(member, auctions.keys[rows], repeats)
         logged = self._logged.take(rows)
-        top = np.maximum(top, logged.top)
-        drawn = GainCurves(top, np.where(logged.second > 0, logged.second, np.minimum(second, top)))
+        top = np.maximum(bidding.strengths.amounts(log_top), logged.top)
+        second = np.minimum(bidding.strengths.amounts(log_second), top)
+        drawn = GainCurves(top, np.where(logged.second > 0, logged.second, second))
         return drawn if auctions.is_void is None else drawn.without(auctions.is_void[rows])
 
     @cached_property
     def _draws(self) -> list[GainCurves]:
         repeats = int(np.clip(_DRAWS / len(self.problem), 1, _MOST_REPEATS))
-        return in_threads(lambda account: self._drawn(account, slice(None), repeats), range(ACCOUNTS))
+        return in_threads(lambda member: self._draw(member, slice(None), repeats), range(ACCOUNTS))
 
     @cached_property
     def values(self) -> Bids:
-        """One draw for each lot, under an account of its own."""
-        accounts = (Draw.LOT_ACCOUNT.of(self.problem.auctions.keys) * ACCOUNTS).astype(np.int64)
-        values = np.zeros((2, len(accounts)))
-        for account in np.unique(accounts).tolist():
-            drawn = self._drawn(account, accounts == account, 1)
-            values[:, accounts == account] = drawn.top[0], drawn.second[0]
-        return Bids.from_top_two(*values)
+        """One draw for each lot, under a member picked at random."""
+        members = (Draw.LOT_ACCOUNT.of(self.problem.auctions.keys) * ACCOUNTS).astype(np.int64)
+        values = np.zeros((2, len(members)))
+        for member in np.unique(members).tolist():
+            drawn = self._draw(member, members == member, 1)
+            values[:, members == member] = drawn.top[0], drawn.second[0]
+        return Bids.from_top_two(values[0], values[1])
 
     def auctions(self) -> TrainingSet:
         return replace(super().auctions(), floor=np.zeros(len(self.problem)))
@@ -121,18 +122,15 @@ class ModelHolds(InferredValues):
         return replace(adapted, replay=replace(adapted.replay, floor=np.zeros(len(self.problem))))
 
     def _mean_sales(self, side: Mixture) -> tuple[Floats, Floats]:
-        """Return each lot's mean revenue and its chance of selling, with a row for each account."""
-        means = [
-            [
-                sum(group.share * outcome(group.floors).mean(axis=0) for group in side)
-                for outcome in (draw.earned, draw.sold)
-            ]
-            for draw in self._draws
-        ]
-        revenue, sold = np.swapaxes(means, 0, 1)
-        return revenue, sold
+        """Return each lot's mean revenue and its chance of selling, with a row for each member."""
+        revenue = []
+        sold = []
+        for draw in self._draws:
+            revenue.append(sum(group.share * draw.earned(group.floors).mean(axis=0) for group in side))
+            sold.append(sum(group.share * draw.sold(group.floors).mean(axis=0) for group in side))
+        return np.array(revenue), np.array(sold)
 
-    def _expected(self, side: Mixture) -> tuple[Floats, Floats]:
+    def _mean_payoffs(self, side: Mixture) -> tuple[Floats, Floats]:
         """Return the same with the seller's payoff in place of the revenue."""
         revenue, sold = self._mean_sales(side)
         return self.problem.payoff.of(revenue, sold), sold
@@ -150,20 +148,25 @@ class ModelHolds(InferredValues):
 
     def earnings(self, comparison: Comparison) -> tuple[float, float]:
         paired = comparison.sample
-        own, other = (self._expected(side)[0].mean(axis=0) for side in (paired.floors, paired.baseline))
-        weight = self.problem.auctions.weights
-        return float(np.average(own, weights=weight)), float(np.average(other, weights=weight))
+
+        def mean_payoff(side: Mixture) -> float:
+            payoffs, _ = self._mean_payoffs(side)
+            return float(np.average(payoffs.mean(axis=0), weights=self.problem.auctions.weights))
+
+        return mean_payoff(paired.floors), mean_payoff(paired.baseline)
 
     def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
         paired = comparison.sample
-        earned, sold = self._expected(paired.floors)
-        baseline = self._expected(paired.baseline)[0]
+        earned, sold = self._mean_payoffs(paired.floors)
+        baseline = self._mean_payoffs(paired.baseline)[0]
         lots = lots_of(self.problem)
-        gains = [lots.weight * resampled(lots, account) @ (earned - baseline)[account] for account in range(ACCOUNTS)]
-        return _forecast(lots, earned.mean(axis=0), baseline.mean(axis=0), sold.mean(axis=0), np.array(gains))
+        lot_gains = earned - baseline
+        # Each member's total is resampled too, so that the spread holds both the model's doubt and the lots' luck.
+        gains = [lots.weight * cluster_weights(lots, member) @ lot_gains[member] for member in range(ACCOUNTS)]
+        return _summarise(lots, earned.mean(axis=0), baseline.mean(axis=0), sold.mean(axis=0), np.array(gains))
 
     def findings(self) -> Iterator[Finding]:
-        low, high = np.quantile(self.whole.hidden_shocks, [0.05, 0.95])
+        low, high = np.quantile(self.whole.shock_sds, [0.05, 0.95])
         yield Finding(
             "top-values-inferred",
             "The log never shows how far a winner would have gone, so that was estimated. {Auctions} that look alike "
@@ -173,7 +176,7 @@ class ModelHolds(InferredValues):
             allows="experiment",
             is_remark=True,
         )
-        if Variation(self.whole).range and not self.varies_at_random:
+        if ReserveVariation(self.whole).range and not self.varies_at_random:
             yield Finding(
                 "reserves-not-random",
                 "Past {floors} varied, but not at random: they go with a feature, a period or the price. So they are "
@@ -185,7 +188,7 @@ class ModelHolds(InferredValues):
     @cached_property
     def varies_at_random(self) -> bool:
         """Whether the reserves of the whole log vary, and seem to do so by chance."""
-        variation = Variation(self.whole)
+        variation = ReserveVariation(self.whole)
         return variation.range is not None and variation.looks_random(lots_of(self.excerpt.whole))
 
     @property
@@ -210,7 +213,7 @@ class WorstCase(BidsStay):
     def for_comparison(self, comparison: Comparison) -> Scenario:
         """Where reserves like both sides' were tried at random, the log shows more than the worst case."""
         paired = comparison.sample
-        variation = Variation(self.model.bidding)
+        variation = ReserveVariation(self.model.bidding)
         reserves = (variation.bidding.strengths.of(group.floors) for group in (*paired.floors, *paired.baseline))
         if all(map(variation.covers, reserves)) and self.model.varies_at_random:
             return ReservesVaried(self.problem, self.model)
@@ -230,22 +233,26 @@ class ReservesVaried(WorstCase):
 
     def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
         paired = comparison.sample
-        variation = Variation(self.model.bidding)
+        variation = ReserveVariation(self.model.bidding)
         lots = lots_of(self.problem)
         is_void = self.problem.auctions.is_void
 
         def outcome(side: Mixture, weight: Floats) -> tuple[Floats, Floats]:
-            reserves = variation.bidding.strengths.of
-            means = sum(group.share * np.array(variation.outcome(reserves(group.floors), weight)) for group in side)
-            revenue, sold = np.asarray(means) * (1.0 if is_void is None else ~is_void)
+            means = np.zeros((2, len(lots)))
+            for group in side:
+                log_reserves = variation.bidding.strengths.of(group.floors)
+                means += group.share * np.array(variation.outcome(log_reserves, weight))
+            if is_void is not None:
+                means *= ~is_void
+            revenue, sold = means
             return self.problem.payoff.of(revenue, sold), sold
 
         def gain(weight: Floats) -> float:
             return float(weight @ (outcome(paired.floors, weight)[0] - outcome(paired.baseline, weight)[0]))
 
         earned, sold = outcome(paired.floors, lots.weight)
-        gains = np.array([gain(lots.weight * resampled(lots, turn)) for turn in range(ACCOUNTS)])
-        forecast = _forecast(lots, earned, outcome(paired.baseline, lots.weight)[0], sold, gains)
+        gains = np.array([gain(lots.weight * cluster_weights(lots, turn)) for turn in range(ACCOUNTS)])
+        forecast = _summarise(lots, earned, outcome(paired.baseline, lots.weight)[0], sold, gains)
         return forecast._replace(findings=[_SHOWN_TO_LOSE] if forecast.estimate.high < 0 else [])
 
     @property
@@ -258,8 +265,8 @@ _SHOWN_TO_LOSE = Finding(
 )
 
 
-def _forecast(lots: TrainingSet, earned: Floats, baseline: Floats, sold: Floats, gains: Floats) -> Forecast:
-    """Sum up each lot's means. ``gains`` has the total gain under each account or resampling."""
+def _summarise(lots: TrainingSet, earned: Floats, baseline: Floats, sold: Floats, gains: Floats) -> Forecast:
+    """Sum up each lot's means. ``gains`` has the total gain under each member or resampling."""
     gain = float(lots.weight @ (earned - baseline))
     below, above = margins(gains)
     estimate = Estimate(gain, gain - below, gain + above, float(lots.weight @ baseline))

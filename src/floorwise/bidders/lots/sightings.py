@@ -1,6 +1,6 @@
-"""What each lot's result reveals of its bidders' values.
+"""Each lot's result, as a censored observation of its bidders' values.
 
-Only the strongest few values are ever used. Counts of bidders are not, since those who come after the price has passed
+Only the highest few values are ever used. Counts of bidders are not, since those who come after the price has passed
 their value leave no trace.
 """
 
@@ -14,45 +14,46 @@ from floorwise.auction.sides import Side
 from floorwise.core.arrays import Floats, Ints, Mask, Rows
 from floorwise.replay.problem import Problem
 
-#: In place of a count of values: at least one, and nothing more is known. Likewise -2 stands for at least two.
-SOME = -1
-#: Strengths that are this close are the same price.
+#: In place of an exact count of values, where only a lower bound on it is known.
+AT_LEAST_ONE = -1
+AT_LEAST_TWO = -2
+#: Log prices that are this close are the same price.
 TIE = 1e-6
-_BAND = 0.12  # of strength, which is a little more than a usual bid step
+_BAND = 0.12  # in log prices, a little more than a usual bid step
 _THINS_OUT = 0.55  # between the 1/3 and the 1 that the two kinds of failed lot's price give
 _MANY_AT_OPENING = 0.15  # of the failed lots with a bid
 
 
-class Strengths(NamedTuple):
-    """Turns the amounts of a sale into strengths, and back. The last axis of any array runs over the lots."""
+class LogScale(NamedTuple):
+    """Turns the amounts of a sale into log prices, and back. The last axis of any array runs over the lots."""
 
     side: Side
     outside: Floats
 
     def of_prices(self, prices: Floats) -> Floats:
-        """Return the strength of prices in the user's terms."""
+        """Return the log prices of prices in the user's terms."""
         with np.errstate(divide="ignore"):
             return self.side.exponent * np.log(prices)
 
-    def prices(self, strengths: Floats) -> Floats:
+    def prices(self, log_prices: Floats) -> Floats:
         """Return the prices in the user's terms."""
-        return np.exp(self.side.exponent * strengths)
+        return np.exp(self.side.exponent * log_prices)
 
     def of(self, amounts: Floats) -> Floats:
-        """Return the strength of a sale's bids or reserves."""
+        """Return the log prices of a sale's bids or reserves."""
         return self.of_prices(self.side.mirrored(amounts, self.outside))
 
-    def amounts(self, strengths: Floats) -> Floats:
+    def amounts(self, log_prices: Floats) -> Floats:
         """Return the sale's bids or reserves."""
-        return self.side.mirrored(self.prices(strengths), self.outside)
+        return self.side.mirrored(self.prices(log_prices), self.outside)
 
     def revenue(self, sold: Floats, paid: Floats) -> Floats:
         """Return the sale's mean revenue, given the chance that a lot sells and the mean of what is paid for it."""
         return sold * self.side.mirrored(paid / np.maximum(sold, 1e-12), self.outside)
 
 
-class Sightings(NamedTuple):
-    """For each lot: exactly ``seen`` of its values are known to lie at or above a strength.
+class Observations(NamedTuple):
+    """For each lot: exactly ``seen`` of its values are known to lie at or above the log price ``at``.
 
     For example, a lot that failed has none at its reserve, and one that sold at its reserve has one. A contested lot
     has two, the lower of them exactly ``at`` its price. A third, if it is seen, lies ``depth`` under that.
@@ -65,7 +66,7 @@ class Sightings(NamedTuple):
         With two values seen: how far under ``at`` the history shows no third. It is 0 if the log has no history.
         With one: minus how far above ``at`` a second may lie, and still leave the price on the reserve's bid step.
     reserve, buy_now : arrays
-        The strengths of the reserve in force and of the price that ends the auction.
+        The log prices of the reserve in force and of the price that ends the auction.
     """
 
     seen: Ints
@@ -76,51 +77,67 @@ class Sightings(NamedTuple):
     buy_now: Floats
 
     @classmethod
-    def of(cls, problem: Problem, strengths: Strengths) -> Sightings:
+    def of(cls, problem: Problem, log_scale: LogScale) -> Observations:
         """Read the auctions in memory."""
         auctions = problem.auctions
         bids = auctions.bids.distinct
-        amounts = (bids.at_rank(rank, bids.amount) for rank in range(3))
-        top, second, third = (np.where(amount > 0, strengths.of(amount), -np.inf) for amount in amounts)
-        reserve = strengths.of(reserves_of(problem))
-        buy_now = np.full(len(top), np.inf) if auctions.buy_now is None else strengths.of(auctions.buy_now)
+
+        def log_bid(rank: int) -> Floats:
+            amount = bids.at_rank(rank, bids.amount)
+            return np.where(amount > 0, log_scale.of(amount), -np.inf)
+
+        top = log_bid(0)
+        second = log_bid(1)
+        reserve = log_scale.of(reserves_of(problem))
+        buy_now = np.full(len(top), np.inf) if auctions.buy_now is None else log_scale.of(auctions.buy_now)
 
         is_contested = (bids.second > 0) & (second >= reserve - TIE)
         has_sold = (bids.top > 0) & (top >= reserve - TIE)
         seen = has_sold.astype(np.int64) + is_contested
         at = np.where(is_contested, second, reserve)
         headroom = np.where(np.isinf(buy_now), np.inf, np.maximum(buy_now - at, 0.0))
+
         depth = np.zeros(len(top))
         if bids.complete:
+            third = log_bid(2)
             has_history = is_contested & np.isinf(buy_now)
-            has_third = has_history & np.isfinite(third) & (third >= reserve)
-            seen += has_third
+            seen += has_history & np.isfinite(third) & (third >= reserve)
             depth[has_history] = second[has_history] - np.maximum(third, reserve)[has_history]
         else:
             depth[seen == 1] = -_half_a_step(reserve, second[is_contested])
+
+        # A lot that was bought outright shows only that someone valued it at the buy-now price or more.
         is_bought = top >= buy_now - TIE
-        found = cls(
-            np.where(is_bought, SOME, seen), np.where(is_bought, buy_now, at), headroom, depth, reserve, buy_now
+        observations = cls(
+            seen=np.where(is_bought, AT_LEAST_ONE, seen),
+            at=np.where(is_bought, buy_now, at),
+            headroom=headroom,
+            depth=depth,
+            reserve=reserve,
+            buy_now=buy_now,
         )
         if auctions.least_floor is None:
-            return found
-        return found._under_a_secret_reserve(~has_sold, top, second, strengths.of(auctions.least_floor), bids.complete)
+            return observations
+        opening = log_scale.of(auctions.least_floor)
+        return observations._under_a_secret_reserve(~has_sold, top, second, opening, is_history=bids.complete)
 
     def _under_a_secret_reserve(
         self, has_failed: Mask, top: Floats, second: Floats, opening: Floats, is_history: bool
-    ) -> Sightings:
-        """Bidding began at the opening price, so a lot that failed shows how far it got."""
+    ) -> Observations:
+        """Add what the failed lots show. Their bidding began at the opening price, under the reserve."""
         has_bid = has_failed & np.isfinite(top)
         if is_history:
             rival = second
         elif _stops_at_the_runner_up(top[has_bid], opening[has_bid], self.reserve[has_bid]):
             rival = np.where(top > opening + TIE, top, -np.inf)
-        else:
+        else:  # the last price is the top value itself
             return self._replace(
                 seen=np.where(has_bid, 1, self.seen),
                 at=np.where(has_failed, np.maximum(top, opening), self.at),
                 headroom=np.where(has_bid, 0.0, self.headroom),
             )
+
+        # The top value lies between the rival's and the reserve.
         at = np.where(has_failed, np.maximum(rival, opening), self.at)
         headroom = self.headroom.copy()
         headroom[has_bid] = self.reserve[has_bid] - at[has_bid]
@@ -131,10 +148,10 @@ class Sightings(NamedTuple):
         """Whether two bidders drove the price to ``at``."""
         return self.seen >= 2
 
-    def take(self, rows: Rows) -> Sightings:
+    def take(self, rows: Rows) -> Observations:
         """Return those lots."""
-        seen, *strengths = self
-        return Sightings(seen[rows], *(values[rows] for values in strengths))
+        seen, *log_prices = self
+        return Observations(seen[rows], *(values[rows] for values in log_prices))
 
 
 def reserves_of(problem: Problem) -> Floats:
@@ -148,7 +165,9 @@ def _half_a_step(reserves: Floats, prices: Floats) -> float:
     ladder = np.append(np.unique(prices), np.inf)
     reserves = reserves[np.isfinite(reserves)]
     gaps = ladder[np.searchsorted(ladder, reserves + TIE)] - reserves
-    return float(min(np.median(gaps), _BAND)) / 2 if len(gaps) and len(prices) else 0.0
+    if not len(gaps) or not len(prices):
+        return 0.0
+    return float(min(np.median(gaps), _BAND)) / 2
 
 
 def _stops_at_the_runner_up(price: Floats, opening: Floats, reserve: Floats) -> bool:

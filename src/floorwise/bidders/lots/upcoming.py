@@ -1,4 +1,4 @@
-"""Lots that are still to be offered, under the accounts of bidders that fit the past ones."""
+"""Lots that are still to be offered, under the ensemble that fits the past ones."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from floorwise.auction.curves import GainCurves
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.lots.bidding import Bidding
 from floorwise.bidders.lots.scenarios import lots_of
-from floorwise.bidders.lots.sightings import Sightings, Strengths
+from floorwise.bidders.lots.sightings import LogScale, Observations
 from floorwise.core.arrays import Floats, Keys
 from floorwise.core.columns import Table, join_columns
 from floorwise.replay.problem import Problem
@@ -30,18 +30,28 @@ def with_upcoming(problem: Problem, upcoming: Upcoming) -> Bidding:
     past = lots_of(problem)
     nothing = np.zeros(len(upcoming.table))
     columns = {name: join_columns([own, upcoming.table.columns[name]]) for name, own in past.features.columns.items()}
-    top, weight, outside = (np.append(values, nothing) for values in (past.top, past.weight, problem.outside))
+    top = np.append(past.top, nothing)
     lots = TrainingSet(
         features=Table(len(top), columns),
         curves=GainCurves(top, 0 * top),
-        weight=weight,
+        weight=np.append(past.weight, nothing),
         floor=0 * top,
         unsold=0 * top,
         keys=np.append(past.keys, upcoming.keys),
         time=None if past.time is None else np.append(past.time, np.full(len(nothing), past.time.max())),
     )
-    strengths = Strengths(problem.seller.side, problem.outside)
-    reserve, buy_now = map(strengths.of_prices, (upcoming.usual_reserves, upcoming.buy_now))
-    unseen = Sightings(nothing.astype(np.int64), reserve, nothing + np.inf, nothing, reserve, buy_now)
-    sightings = Sightings(*map(join_columns, map(list, zip(Sightings.of(problem, strengths), unseen, strict=True))))
-    return Bidding.fitted(lots, sightings, strengths._replace(outside=outside), problem.seller.basis.multiple_of)
+
+    log_scale = LogScale(problem.seller.side, problem.outside)
+    observed = Observations.of(problem, log_scale)
+    reserve = log_scale.of_prices(upcoming.usual_reserves)
+    unobserved = Observations(
+        seen=nothing.astype(np.int64),
+        at=reserve,
+        headroom=nothing + np.inf,
+        depth=nothing,
+        reserve=reserve,
+        buy_now=log_scale.of_prices(upcoming.buy_now),
+    )
+    joined = [np.concatenate(fields) for fields in zip(observed, unobserved, strict=True)]
+    log_scale = log_scale._replace(outside=np.append(problem.outside, nothing))
+    return Bidding.fit(lots, Observations(*joined), log_scale, problem.seller.basis.multiple_of)
