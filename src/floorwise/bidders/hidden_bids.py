@@ -2,6 +2,9 @@
 
 Left as they are, such auctions make every lower floor look worse than it is, and a learner can only raise floors.
 That is right where nothing else is known. Where a slice of like traffic ran with no floor, it shows what was hidden.
+
+The method is hot-deck imputation: an auction borrows the bids of a floor-free donor that has a like price level, and
+would have looked the same under its floor. It assumes that the slice is random, and that floors do not change bids.
 """
 
 from __future__ import annotations
@@ -19,82 +22,101 @@ from floorwise.bidders.level.inputs import Input, make_inputs
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.draws import Draw
 
+#: The fewest floor-free auctions that can stand for the rest.
 FEWEST_FREE = 100
+_FEWEST_FREE_IN_BIN = 20  # of a feature that the floor-free auctions are not spread over evenly
+_FEW_REJECTED = 0.05  # of the floored auctions; if fewer show a bid under the floor, the log leaves such bids out
+_SIGNIFICANCE = 1e-4
+_LEAST_EXPECTED = 5  # auctions of either kind in a group, for the chi-squared approximation to hold
+_LEAST_WINDOW = 50  # donors of the nearest levels, among whom one is drawn
+_WINDOW_PER_ROOT = 3  # with many donors, the window is this times the root of their number
 _TRIES = 40  # donors for each auction; one that finds none alike keeps its bids hidden
 
 
 def hides_low_bids(top: Floats, second: Floats, floor: Floats) -> bool:
     """Return whether bids under the floor seem to be missing. A log that records rejected bids has many."""
-    floored = floor > 0
-    lowest = np.where(second > 0, second, top)[floored]
-    return bool(floored.any() and np.mean((lowest > 0) & (lowest < floor[floored])) < 0.05)
+    is_floored = floor > 0
+    if not is_floored.any():
+        return False
+    lowest = np.where(second > 0, second, top)[is_floored]
+    is_rejected = (lowest > 0) & (lowest < floor[is_floored])
+    return bool(is_rejected.mean() < _FEW_REJECTED)
 
 
-def depends_on(free: Mask, groups: np.ndarray) -> bool:
-    """Test, at the 0.01% level, whether being floor-free goes with the group. Thin groups are pooled."""
-    rate = free.mean()
-    sizes = np.bincount(groups)
-    groups = np.where(sizes[groups] * min(rate, 1 - rate) >= 5, groups + 1, 0)
-    sizes = np.bincount(groups)
-    free_counts = np.bincount(groups, free)
-    used = sizes > 0
-    statistic = ((free_counts - rate * sizes)[used] ** 2 / (sizes[used] * rate * (1 - rate))).sum()
-    return bool(used.sum() > 1 and chdtrc(used.sum() - 1, statistic) < 1e-4)
+def depends_on(marked: Mask, groups: np.ndarray) -> bool:
+    """Return whether being marked goes with the group, by Pearson's chi-squared test. Thin groups are pooled."""
+    rate = marked.mean()
+    is_large = np.bincount(groups)[groups] * min(rate, 1 - rate) >= _LEAST_EXPECTED
+    pooled = np.where(is_large, groups + 1, 0)
 
-
-def covered_by(free: Mask, inputs: list[Input]) -> Mask:
-    """Mark the auctions that the floor-free ones speak for: all, if those are spread over every feature alike."""
-    covered = np.ones(len(free), np.bool_)
-    for feature in inputs:
-        groups = feature.bin_of[feature.slots].astype(np.int64)
-        if depends_on(free, groups):
-            covered &= np.bincount(groups, free)[groups] >= 20
-    return covered
+    sizes = np.bincount(pooled)
+    observed = np.bincount(pooled, marked)[sizes > 0]
+    expected = rate * sizes[sizes > 0]
+    if len(observed) < 2:
+        return False
+    statistic = ((observed - expected) ** 2 / (expected * (1 - rate))).sum()
+    return bool(chdtrc(len(observed) - 1, statistic) < _SIGNIFICANCE)
 
 
 def with_hidden_bids(auctions: TrainingSet) -> TrainingSet:
-    """Fill in the hidden bids from floor-free auctions of a like price level, if there are enough of those.
-
-    Each auction borrows from a donor that would have looked the same under its floor. The level is first judged
-    from what is visible, and then again from the filled-in bids.
-    """
-    free = auctions.floor == 0
+    """Fill in the hidden bids from floor-free auctions of a like price level, if there are enough of those."""
+    is_free = auctions.floor == 0
     if isinstance(auctions.curves, KnottedCurves):  # two borrowed bids would not make their curves
         return auctions
-    if free.sum() < FEWEST_FREE or not hides_low_bids(auctions.top, auctions.second, auctions.floor):
+    if is_free.sum() < FEWEST_FREE or not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return auctions
+
     auctions = replace(auctions, whole=None)  # only those in memory get their bids filled in
     inputs = make_inputs(auctions)
     unit = auctions.price_unit()
-    blind = ~free & (auctions.second == 0) & covered_by(free, inputs)
-    top = np.where(blind & (auctions.top == 0), auctions.floor / 2, auctions.top)
+    is_censored = ~is_free & (auctions.second == 0) & _has_donors(is_free, inputs)
+
+    # The level is first fitted with half the floor for a hidden top bid, and then again on the imputed bids.
+    top = np.where(is_censored & (auctions.top == 0), auctions.floor / 2, auctions.top)
     filled = replace(auctions, curves=GainCurves(top, auctions.second))
     for _ in range(2):
         scaled = replace(filled, curves=filled.curves.in_units(unit))
-        filled = _borrow(auctions, blind, free, fit_level(scaled, inputs, fold_of(auctions)).held_out)
+        level = fit_level(scaled, inputs, fold_of(auctions)).held_out
+        filled = _impute(auctions, is_censored, is_free, level)
     return filled
 
 
-def _borrow(auctions: TrainingSet, blind: Mask, free: Mask, level: np.ndarray) -> TrainingSet:
+def _has_donors(is_free: Mask, inputs: list[Input]) -> Mask:
+    """Mark the auctions that the floor-free ones stand for: all, if those are spread over every feature alike."""
+    has_donors = np.ones(len(is_free), np.bool_)
+    for feature in inputs:
+        bins = feature.bin_of[feature.slots].astype(np.int64)
+        if depends_on(is_free, bins):
+            has_donors &= np.bincount(bins, is_free)[bins] >= _FEWEST_FREE_IN_BIN
+    return has_donors
+
+
+def _impute(auctions: TrainingSet, is_censored: Mask, is_free: Mask, level: np.ndarray) -> TrainingSet:
+    """Draw donors for each censored auction until one fits what it shows. Its floor then hides nothing, and is 0."""
     order = np.lexsort((auctions.draw(Draw.DONORS), level))
-    donors = order[free[order]]
-    place = np.empty(len(order), np.int64)
-    place[order] = np.cumsum(free[order])
-    window = min(len(donors), max(50, int(3 * len(donors) ** 0.5)))
+    donors = order[is_free[order]]
+    donors_below = np.empty(len(order), np.int64)
+    donors_below[order] = np.cumsum(is_free[order])
+    window = min(len(donors), max(_LEAST_WINDOW, int(_WINDOW_PER_ROOT * len(donors) ** 0.5)))
+
     top = auctions.top.copy()
     second = auctions.second.copy()
     floor = auctions.floor.copy()
-    waiting = np.flatnonzero(blind)
+    waiting = np.flatnonzero(is_censored)
     for attempt in range(1, _TRIES + 1):
-        start = np.clip(place[waiting] - window // 2, 0, len(donors) - window)
-        donor = donors[start + (Draw.DONORS.of(auctions.keys[waiting], attempt) * window).astype(np.int64)]
-        sold = auctions.top[waiting] > 0
-        limit = auctions.floor[waiting]
-        alike = ((auctions.top[donor] >= limit) == sold) & (auctions.second[donor] < limit)
-        rows = waiting[alike]
-        donor = donor[alike]
-        top[rows] = np.where(sold[alike], top[rows], auctions.top[donor])
+        start = np.clip(donors_below[waiting] - window // 2, 0, len(donors) - window)
+        offset = (Draw.DONORS.of(auctions.keys[waiting], attempt) * window).astype(np.int64)
+        donor = donors[start + offset]
+
+        has_sold = auctions.top[waiting] > 0
+        own_floor = auctions.floor[waiting]
+        would_sell = auctions.top[donor] >= own_floor
+        fits = (would_sell == has_sold) & (auctions.second[donor] < own_floor)
+
+        rows = waiting[fits]
+        donor = donor[fits]
+        top[rows] = np.where(has_sold[fits], top[rows], auctions.top[donor])
         second[rows] = np.minimum(auctions.second[donor], top[rows])
         floor[rows] = 0.0
-        waiting = waiting[~alike]
+        waiting = waiting[~fits]
     return replace(auctions, curves=GainCurves(top, second), floor=floor)

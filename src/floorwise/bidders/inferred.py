@@ -19,7 +19,7 @@ from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 from floorwise.replay.paired import PairedReplay
 from floorwise.replay.problem import Excerpt
-from floorwise.replay.replay import Priced
+from floorwise.replay.replay import Mixture, Priced
 
 #: The reason for a live test where a replay cannot prove any gain.
 IF_MODEL_HOLDS = Finding(
@@ -30,7 +30,7 @@ IF_MODEL_HOLDS = Finding(
 
 
 def bootstrap_weights(keys: Keys, turn: int) -> Floats:
-    """Return random weights with a mean of 1, which are the same for equal keys."""
+    """Return the weights of a Bayesian bootstrap: exponential, with a mean of 1, and the same for equal keys."""
     weight = -np.log1p(-Draw.BOOTSTRAP.of(keys, turn))
     return weight / weight.mean()
 
@@ -54,7 +54,7 @@ class InferredValues(Scenario):
         return self.problem.training_set(self.on_values.gain_curves(self.values))
 
     def adapted(self, paired: PairedReplay) -> PairedReplay:
-        """Only differences are taken from the values, and added to what the log really earned.
+        """Replay on the values, but take only differences from them, and add those to what the log really earned.
 
         A floor's effect depends on values up to that floor, so the highest values, which are the least sure, drop out.
         """
@@ -62,9 +62,13 @@ class InferredValues(Scenario):
         replay = replace(as_bid, mechanism=self.on_values, bids=self.values)
         logged = Reserves(as_bid.floor)
         offset = replay.weight * (as_bid.outcome(logged).earned - replay.outcome(logged).earned)
-        floors, baseline = (  # a value is nobody's bid, so it meets the floor of its auction's top bid
-            [Priced(Reserves(group.floors), group.share) for group in side] for side in (paired.floors, paired.baseline)
-        )
+
+        def by_auction(side: Mixture) -> Mixture:
+            """Drop the floors of single bids. A value is nobody's bid, so it meets the floor of its auction."""
+            return [Priced(Reserves(group.floors), group.share) for group in side]
+
+        floors = by_auction(paired.floors)
+        baseline = by_auction(paired.baseline)
         return replace(paired, replay=replay, floors=floors, baseline=baseline, offset=offset)
 
     def findings(self) -> Iterator[Finding]:

@@ -12,12 +12,17 @@ from floorwise.auction.position import Position
 from floorwise.auction.procurement import Procurement
 from floorwise.auction.second_price import SecondPrice
 from floorwise.bidders.automatic.scenarios import BiddersMayReact, BiddersReact
-from floorwise.bidders.bidders_adjust import AdvertisersAdjust, BiddersAdjust
 from floorwise.bidders.bids_stay import BiddersIgnore, BidsStay
+from floorwise.bidders.first_price.scenarios import AdvertisersAdjust, BiddersAdjust
 from floorwise.bidders.inferred import InferredValues
 from floorwise.bidders.lots.scenarios import ModelHolds, WorstCase
 from floorwise.bidders.scenario import Role, Scenario
 from floorwise.replay.problem import Excerpt, Problem
+
+#: Scenarios that apply under any rules.
+FOR_EVERY_AUCTION: list[Callable[[Problem], Scenario]] = []
+#: Scenarios with ``own_keys``. Those are in every backtest's JSON, and are null where the scenario does not apply.
+WITH_OWN_KEYS: list[type[Scenario]] = [BiddersAdjust]
 
 
 def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
@@ -25,11 +30,14 @@ def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
     excerpt = excerpt or Excerpt(problem)
     scenarios: list[Scenario]
     sale = problem.need_mechanism()
-    match sale.pricing_rules if isinstance(sale, MovingLimit) else sale:
+    pricing = sale.pricing_rules if isinstance(sale, MovingLimit) else sale
+    match pricing:
         case FirstPrice(rivals=rivals):
             # Too little is known of how firms meet a ceiling for any replay of tenders to prove a saving.
             can_prove = not isinstance(problem.stated, Procurement)
-            adjusting = BiddersAdjust(problem, excerpt, SecondPrice(), rivals == "known", can_prove)
+            adjusting = BiddersAdjust(
+                problem, excerpt, SecondPrice(), sees_rivals=rivals == "known", can_prove=can_prove
+            )
             scenarios = [BiddersIgnore(problem), adjusting]
         case Position(pricing="own") as rules:
             truthful = rules.at_vickrey_prices()
@@ -38,8 +46,10 @@ def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
             model = ModelHolds(problem, excerpt, SecondPrice())
             scenarios = [model, WorstCase(problem, model)]
         case _:
-            scenarios = [*_reacting(problem), BidsStay(problem)]
-    return Scenarios([*scenarios, *(kind(problem) for kind in FOR_EVERY_AUCTION)])
+            scenarios = [*_campaign_scenarios(problem), BidsStay(problem)]
+
+    scenarios += [make_scenario(problem) for make_scenario in FOR_EVERY_AUCTION]
+    return Scenarios(scenarios)
 
 
 def hides_values(problem: Problem) -> bool:
@@ -52,18 +62,13 @@ def sells_lots(problem: Problem) -> bool:
     return isinstance(problem.stated, Ascending)
 
 
-def _reacting(problem: Problem) -> Iterator[Scenario]:
+def _campaign_scenarios(problem: Problem) -> Iterator[Scenario]:
+    """Yield a scenario for the campaigns that are known to react, and one for those that may."""
     campaigns = problem.campaigns
     if campaigns and campaigns.are_known_to_react:
         yield BiddersReact(problem, campaigns)
     if campaigns and campaigns.may_react:
         yield BiddersMayReact(problem, campaigns.at_worst(), campaigns.belied)
-
-
-#: Scenarios that apply under any rules.
-FOR_EVERY_AUCTION: list[Callable[[Problem], Scenario]] = []
-#: Scenarios with ``own_keys``. Those are in every backtest's JSON, and are null where the scenario does not apply.
-WITH_OWN_KEYS: list[type[Scenario]] = [BiddersAdjust]
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Scenario(ABC):
     phrase: ClassVar[str]
     #: What a report says that the result rests on.
     basis: ClassVar[str] = "Scenarios are not bounds: only a live test shows how bidders react."
-    #: Whether results are shown as they are here, because a replay alone gives no more than a bound.
+    #: Whether its figures are shown first when it guides, because a replay alone gives no more than a bound.
     leads: ClassVar[bool] = False
     #: Whether days and segments follow it when it guides, because those of a replay would mislead.
     breaks_down: ClassVar[bool] = False
@@ -70,7 +70,7 @@ class Scenario(ABC):
         return self.problem.training_set(self.problem.logged_curves)
 
     def auctions_to_learn_from(self) -> TrainingSet:
-        """Return the same with whatever noise can be averaged out of the curves."""
+        """Return ``auctions`` with whatever noise can be averaged out of the curves."""
         return self.auctions()
 
     def adapted(self, paired: PairedReplay) -> PairedReplay:
@@ -82,13 +82,16 @@ class Scenario(ABC):
         return PairedOutcomes.as_replayed(comparison.problem, self.adapted(comparison.sample))
 
     def earnings(self, comparison: Comparison) -> tuple[float, float]:
-        """Return the policy's and the baseline's mean payoff here, with no interval. Rival methods are ranked by it."""
+        """Return the policy's and the baseline's mean payoff here, with no interval. Other methods are ranked by it."""
         paired = self.adapted(comparison.sample)
         weight = float(paired.replay.weight.sum())
         return float(paired.pairs.earned.sum()) / weight, float(paired.pairs.baseline.sum()) / weight
 
     def stand_in(self, fit: Callable[[Problem], Policy]) -> Problem:
-        """Return the problem whose own curves to learn from. One that ties auctions together may ``fit`` pilots."""
+        """Return a surrogate problem, on which plain learning gives floors that suit this scenario.
+
+        Only a scenario that ties auctions together needs one. It may ``fit`` pilot policies to find it.
+        """
         return self.problem
 
     @property
@@ -108,7 +111,10 @@ class Scenario(ABC):
 
     @property
     def for_raise_only(self) -> Callable[[Auctions], Mask] | None:
-        """If floors gain only here for being lower than today's: what marks the auctions that teach no such floors."""
+        """A function that marks the auctions from which to learn floors that are nowhere lower than today's.
+
+        It is used if the best floors gain only here. None means that no such floors are offered.
+        """
         return None
 
     @property

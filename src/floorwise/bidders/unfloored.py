@@ -1,4 +1,4 @@
-"""The scenario in which auctions that ran with no floor, though not at random, speak for all the others."""
+"""The scenario in which auctions that ran with no floor, though not at random, stand for all the others."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ from floorwise.replay.problem import Problem
 
 @dataclass(frozen=True)
 class UnflooredSpeak(Scenario):
-    """An outage is no test, since its days may be unlike the rest. But it is all that shows what lower floors earn.
+    """The auctions that ran with no floor, as in an outage, are taken for a random slice of the traffic.
+
+    That is no test, since their days may be unlike the rest. But it is all that shows what lower floors earn.
 
     Attributes
     ----------
@@ -35,11 +37,11 @@ class UnflooredSpeak(Scenario):
     usual_floors: Callable[[Problem], Floats]
 
     def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
-        scored = self.problem.take(self.problem.hiding_floors > 0)
-        parts = (scored, self.unfloored)
-        both = scored.with_auctions(Auctions.joined([part.auctions for part in parts]))
-        share = len(self.unfloored) / len(both)
-        pairing = replace(comparison.pairing, free=FreeSlice(share, self.usual_floors))
+        floored = self.problem.take(self.problem.hiding_floors > 0)
+        both = floored.with_auctions(Auctions.joined([floored.auctions, self.unfloored.auctions]))
+        free = FreeSlice(share=len(self.unfloored) / len(both), usual_floors=self.usual_floors)
+        pairing = replace(comparison.pairing, free=free)
+        # The unfloored auctions may lie outside the scored days, so the interval is not taken over days.
         paired = replace(pairing.on(both), day=None, days=1)
         sums = paired.first_pass()
         return Forecast.of(Estimate.of_passes(sums, paired.second_pass(sums)), sums)

@@ -71,7 +71,7 @@ class Levels(NamedTuple):
         low, high = np.quantile(residual[is_priced], [0.1, 0.9])
         unit = max(float(high - low) / _DECILE_RANGE, _LEAST_UNIT)
 
-        # How a lot ended: 0 if bought outright, 1 if unsold, 2 if sold with no contest, and from 3 on, its price band.
+        # The outcome is 0 if bought outright, 1 if unsold, 2 if sold with no contest, and else 3 + the price band.
         bands = np.searchsorted(np.quantile(residual[is_priced], _PRICE_BANDS), residual)
         outcome = np.where(is_priced, 3 + bands, np.minimum(observations.seen, 1) + 1)
         group = _group_lots(inputs, outcome, lots.weight > 0)

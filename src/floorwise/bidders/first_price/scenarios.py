@@ -1,7 +1,10 @@
 """The scenario in which bidders who pay their own bid adjust fully to a floor.
 
-With independent private values, a floor then earns what it would if bidders bid those values and paid the next one's
-(Myerson, 1981).
+By revenue equivalence (Myerson, 1981), a floor r then earns what it would in a second-price auction on their values::
+
+    revenue(r) = max(v2, r) if v1 ≥ r, and else nothing
+
+So every learner applies to those values. This assumes symmetric bidders with independent private values.
 """
 
 from __future__ import annotations
@@ -15,10 +18,10 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from floorwise.auction.bids import Bids
+from floorwise.bidders.first_price.slot_values import SlotRanking, SlotValues
+from floorwise.bidders.first_price.values import Context, RecoveredValues, fit_context
 from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues, bootstrap_weights
 from floorwise.bidders.scenario import Role
-from floorwise.bidders.slot_values import SlotRanking, SlotValues
-from floorwise.bidders.values import Context, Recovery, context_of
 from floorwise.checks.bids import BIDDERS_IGNORE_FLOORS
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
@@ -31,7 +34,7 @@ from floorwise.replay.problem import as_logged_for_prices
 
 _RESAMPLES = 40
 _T = 2.02  # Student's t at 97.5% for that many
-_DETAILS = (0.6, 1.7)  # a coarser and a finer fit of the values, to see how far the gain sways with that choice
+_DETAILS = (0.6, 1.7)  # a coarser and a finer fit of the values, to see how far the gain moves with that choice
 
 
 class Inference(Protocol):
@@ -46,7 +49,7 @@ class Inference(Protocol):
 
 @dataclass(frozen=True)
 class BiddersAdjust(InferredValues):
-    """For one item.
+    """Bidders for one item bid their best against the floor and each other.
 
     Attributes
     ----------
@@ -81,11 +84,12 @@ class BiddersAdjust(InferredValues):
                 f"--rivals known needs each auction's number of bidders, and {self.problem.name} has only the top two "
                 "bids. Export one row per bid, or leave the option out.",
             )
-        return Recovery(as_logged_for_prices(self.problem), bids, self._context(), self.sees_rivals)
+        return RecoveredValues(as_logged_for_prices(self.problem), bids, self._context(), self.sees_rivals)
 
     def _context(self) -> Context:
         whole, rows = self.excerpt
-        return context_of(as_logged_for_prices(whole), whole.auctions.bids.distinct, self.sees_rivals).take(rows)
+        context = fit_context(as_logged_for_prices(whole), whole.auctions.bids.distinct, self.sees_rivals)
+        return context.take(rows)
 
     @cached_property
     def inference(self) -> Inference:
@@ -95,38 +99,46 @@ class BiddersAdjust(InferredValues):
 
     @cached_property
     def values(self) -> Bids:
-        return self._that_count(self.inference.values())
+        return self._without_void(self.inference.values())
 
-    def _that_count(self, values: Bids) -> Bids:
-        """Values are inferred from every bid, but those of a void auction earn nothing."""
+    def _without_void(self, values: Bids) -> Bids:
+        """Drop the values of void auctions, which help the inference but earn nothing."""
         is_void = self.problem.auctions.is_void
         return values if is_void is None else values.where(~is_void[values.auction])
 
     def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
         paired = self.adapted(comparison.sample)
-        # A gain that only a live test can confirm need not survive a shift of prices first.
-        return self._bootstrapped(paired if replayed.estimate.gain > 0 else replace(paired, shock=None))
-
-    def _bootstrapped(self, paired: PairedReplay) -> Forecast:
-        """Estimate with an interval that includes the error of inferring the values."""
+        if not replayed.estimate.gain > 0:
+            # A gain that only a live test can confirm need not survive a shift of prices first.
+            paired = replace(paired, shock=None)
         sums = paired.first_pass()
         estimate = Estimate.of_passes(sums, paired.second_pass(sums))
-        gains = paired.pairs.earned - paired.pairs.baseline
+        margin = self._inference_margin(paired, estimate.gain)
+        return Forecast.of(estimate.widened(margin, margin), sums)
+
+    def _inference_margin(self, paired: PairedReplay, gain: float) -> float:
+        """Return what inferring the values adds to the gain's 95% margin: its sampling error, and its sensitivity."""
         inference = self.inference
         keys = self.problem.auctions.keys
+        gains = paired.pairs.earned - paired.pairs.baseline
 
         def gains_on(values: Bids) -> Floats:
-            pairs = replace(paired.replay, bids=self._that_count(values)).compare(paired.floors, paired.baseline)
+            replay = replace(paired.replay, bids=self._without_void(values))
+            pairs = replay.compare(paired.floors, paired.baseline)
             return pairs.earned - pairs.baseline
 
-        def resampled(turn: int) -> tuple[float, float]:
+        def resample(turn: int) -> tuple[float, float]:
             weight = bootstrap_weights(keys, turn)
-            return float((weight * gains_on(inference.values(weight))).sum()), float((weight * gains).sum())
+            refitted_gains = gains_on(inference.values(weight))
+            return float((weight * refitted_gains).sum()), float((weight * gains).sum())
 
-        with_inference, without = np.var(in_threads(resampled, range(_RESAMPLES)), axis=0, ddof=1)
-        sway = max(abs(float(gains_on(inference.values(detail=detail)).sum()) - estimate.gain) for detail in _DETAILS)
-        error = math.sqrt(_T**2 * max(with_inference - without, 0.0) + sway**2)
-        return Forecast.of(estimate.widened(error, error), sums)
+        # The replay's own interval already has the variance with the values held fixed.
+        with_refit, without_refit = np.var(in_threads(resample, range(_RESAMPLES)), axis=0, ddof=1)
+        added_variance = max(with_refit - without_refit, 0.0)
+
+        other_gains = [float(gains_on(inference.values(detail=detail)).sum()) for detail in _DETAILS]
+        sensitivity = max(abs(other - gain) for other in other_gains)
+        return math.sqrt(_T**2 * added_variance + sensitivity**2)
 
     def findings(self) -> Iterator[Finding]:
         yield from self.inference.findings()
@@ -144,7 +156,7 @@ class BiddersAdjust(InferredValues):
 
 @dataclass(frozen=True, kw_only=True)
 class AdvertisersAdjust(BiddersAdjust):
-    """For several slots, which are ranked by the rules ``ranking``."""
+    """The same for several slots, which are ranked by the rules ``ranking``."""
 
     ranking: SlotRanking
 
