@@ -1,15 +1,21 @@
-"""A sum of one table per feature, for several targets at once, with shrinkage learned from the data.
+"""A sum of one table per feature, for several targets at once, with shrinkage learned from the data::
 
-Each category's effects are draws from a normal law whose covariance across targets is estimated (empirical Bayes).
-So a level seen three times barely moves, a useless feature fades out, and related targets share their evidence.
-A number's effect is a line plus smooth bends, shrunk in the same way. Fitting is by backfitting on a quadratic
-model of the log-likelihood: ``slope`` and ``curvature``, with a row per auction and a column per target.
+    prediction = Σ table_j[code of feature j],    effects of a part ~ Normal(0, scale * shape)
+
+A category has one effect for each level. A number has a line and smooth waves. Each prior's size, and its covariance
+across targets, are estimated (empirical Bayes). So a level seen three times barely moves, a useless feature fades out,
+and related targets share their evidence. The model assumes that features do not interact.
+
+Fitting is by backfitting on a quadratic model of the log-likelihood: ``slope`` and ``curvature``, with a row per
+auction and a column per target. Their sums by code are the *score* and the *information*.
+
+Sources: backfitting is from Hastie and Tibshirani (1990), and the update of a prior's size from MacKay (1992).
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +27,12 @@ from floorwise.core.simd import add_product, add_row
 from floorwise.core.threads import in_threads
 
 FOLDS = 5
-_LEVELS_FOR_PRIOR = 300
+_LEVELS_FOR_PRIOR = 300  # with several targets, a category's prior is learned from its first so many levels
+_PRIOR_UPDATES = 3  # in each sweep
+_CONSTANT_PRECISION = 1e-3  # a nearly flat prior for the constant that is fitted beside each part
+_SHAPE_PSEUDO_COUNT = 4  # effects that the assumed correlation counts for
+_SCALE_PSEUDO_COUNT = 1e-4  # keeps the scale where it is, if the data determine no effect
+_SCALE_RANGE = (1e-7, 100)
 
 
 def fold_of(auctions: TrainingSet) -> Codes:
@@ -29,71 +40,105 @@ def fold_of(auctions: TrainingSet) -> Codes:
     return (auctions.draw(Draw.LEVEL_FOLDS) * FOLDS).astype(np.int32)
 
 
+class _Posterior(NamedTuple):
+    """A part's table, with the constant; and its effects' means, and their covariances if those were asked for."""
+
+    table: Floats
+    effects: Floats
+    covariances: Floats
+
+
 @dataclass
 class Part:
-    """Effects that share a prior: one per code, or with a ``basis``, one per column of it."""
+    """Effects that share a prior: one per code, or with a ``basis``, one per column of it.
+
+    The prior's covariance across targets is ``scale * shape``. At first, the shape gives neighbouring targets this
+    ``correlation``. Fitting updates the scale and the shape in place.
+    """
 
     basis: Floats | None = None
     scale: float = 0.05
     shape: Floats = field(default_factory=lambda: np.empty(0))
-    correlation: float = 0.6  # the correlation that is assumed at first between targets next to each other
+    correlation: float = 0.6
 
-    def solve(self, score: Floats, information: Floats, learn: int) -> Floats:
-        """Return the posterior mean of each code's effect, after ``learn`` updates of the prior."""
+    def solve(self, score: Floats, information: Floats, prior_updates: int) -> Floats:
+        """Return the posterior mean of each code's effect, after so many updates of the prior."""
         targets = score.shape[1]
         if not self.shape.size:
-            self.shape = _neighbourly(targets, self.correlation)
-        for _ in range(learn):
-            used = slice(_LEVELS_FOR_PRIOR if self.basis is None and targets > 1 else None)
-            self._learn(*self._posterior(score[used], information[used], with_spread=True)[1:])
-        return self._posterior(score, information, with_spread=False)[0]
+            self.shape = _autoregressive_correlation(targets, self.correlation)
 
-    def _posterior(self, score: Floats, information: Floats, with_spread: bool) -> tuple[Floats, Floats, Floats]:
-        """Return the table, and the effects' means and covariances. A free constant is fitted beside them."""
-        targets = score.shape[1]
+        # Covariances cost a matrix inverse for each level, so only some of the levels are used.
+        is_costly = self.basis is None and targets > 1
+        used = slice(_LEVELS_FOR_PRIOR if is_costly else None)
+        for _ in range(prior_updates):
+            self._update_prior(self._posterior(score[used], information[used], with_covariances=True))
+        return self._posterior(score, information, with_covariances=False).table
+
+    def _posterior(self, score: Floats, information: Floats, with_covariances: bool) -> _Posterior:
         prior = self.scale * self.shape
-        precision = np.linalg.inv(prior)
         if self.basis is None:
-            share = 1 / (1 + information * np.diag(prior))
-            mean = (share * score).sum(axis=0) / ((share * information).sum(axis=0) + 1e-3)
-            total = precision + information[:, :, None] * np.eye(targets)
-            known = score - information * mean
-            if with_spread or targets == 1:
-                spread: Any = 1 / total if targets == 1 else np.linalg.inv(total)
-                effects = np.einsum("lij,lj->li", spread, known)
-            else:
-                spread = np.empty(0)
-                effects = np.linalg.solve(total, known[:, :, None])[:, :, 0]
-            return effects + mean, effects, spread
-        basis = np.column_stack([np.ones(len(self.basis)), self.basis])
-        count = basis.shape[1]
-        normal = np.zeros((count, targets, count, targets))
-        target = np.arange(targets)
-        free = np.arange(1, count)
-        normal[:, target, :, target] = (basis.T * information.T[:, None, :]) @ basis
-        normal[0, :, 0, :] += 1e-3 * np.eye(targets)
-        normal[free, :, free, :] += precision
-        square = normal.reshape(count * targets, -1)
-        known = (basis.T @ score).ravel()
-        effects = np.linalg.solve(square, known).reshape(count, targets)
-        spread = np.linalg.inv(square).reshape(normal.shape)[free, :, free, :] if with_spread else np.empty(0)
-        return basis @ effects, effects[1:], spread
+            return _posterior_by_code(prior, score, information, with_covariances)
+        return _posterior_on_basis(self.basis, prior, score, information, with_covariances)
 
-    def _learn(self, effects: Floats, spread: Floats) -> None:
-        """Update the prior: its size by MacKay's rule, which is quick near zero, and its shape by EM."""
+    def _update_prior(self, posterior: _Posterior) -> None:
+        """Update the prior's size by MacKay's rule, which is quick near zero, and its shape by EM."""
+        effects = posterior.effects
         count, targets = effects.shape
-        inverse = np.linalg.inv(self.shape)
-        uncertainty = spread.sum(axis=0)
-        settled = max(count * targets - float((uncertainty * inverse).sum()) / self.scale, 0.0)
-        size = float(((effects @ inverse) * effects).sum())
+        inverse_shape = np.linalg.inv(self.shape)
+        uncertainty = posterior.covariances.sum(axis=0)
+        degrees_of_freedom = max(count * targets - float((uncertainty * inverse_shape).sum()) / self.scale, 0.0)
+        sum_of_squares = float(((effects @ inverse_shape) * effects).sum())
+
         if targets > 1:
-            shape = (effects.T @ effects + uncertainty) / self.scale + 4 * _neighbourly(targets, self.correlation)
+            assumed = _autoregressive_correlation(targets, self.correlation)
+            shape = (effects.T @ effects + uncertainty) / self.scale + _SHAPE_PSEUDO_COUNT * assumed
             self.shape = shape / np.diag(shape).mean()
-        self.scale = float(np.clip((size + 1e-4 * self.scale) / (settled + 1e-4), 1e-7, 100))
+        scale = (sum_of_squares + _SCALE_PSEUDO_COUNT * self.scale) / (degrees_of_freedom + _SCALE_PSEUDO_COUNT)
+        self.scale = float(np.clip(scale, *_SCALE_RANGE))
 
 
-def _neighbourly(targets: int, correlation: float) -> Floats:
-    """Return the correlation assumed at first: targets next to each other move together."""
+def _posterior_by_code(prior: Floats, score: Floats, information: Floats, with_covariances: bool) -> _Posterior:
+    """Shrink each code's effect towards a common mean. Given that mean, the codes are independent."""
+    targets = score.shape[1]
+    shrinkage = 1 / (1 + information * np.diag(prior))
+    mean = (shrinkage * score).sum(axis=0) / ((shrinkage * information).sum(axis=0) + _CONSTANT_PRECISION)
+    centred_score = score - information * mean
+    precisions = np.linalg.inv(prior) + information[:, :, None] * np.eye(targets)
+
+    if targets > 1 and not with_covariances:
+        effects = np.linalg.solve(precisions, centred_score[:, :, None])[:, :, 0]
+        return _Posterior(effects + mean, effects, np.empty(0))
+    covariances = 1 / precisions if targets == 1 else np.linalg.inv(precisions)
+    effects = np.einsum("lij,lj->li", covariances, centred_score)
+    return _Posterior(effects + mean, effects, covariances)
+
+
+def _posterior_on_basis(
+    basis: Floats, prior: Floats, score: Floats, information: Floats, with_covariances: bool
+) -> _Posterior:
+    """Solve the ridge regression on a constant and the basis, for all targets at once."""
+    targets = score.shape[1]
+    design = np.column_stack([np.ones(len(basis)), basis])
+    columns = design.shape[1]
+    each_target = np.arange(targets)
+    shrunk = np.arange(1, columns)
+
+    # The data tie the columns together within each target, and the prior ties the targets within each column.
+    precision = np.zeros((columns, targets, columns, targets))
+    precision[:, each_target, :, each_target] = (design.T * information.T[:, None, :]) @ design
+    precision[0, :, 0, :] += _CONSTANT_PRECISION * np.eye(targets)
+    precision[shrunk, :, shrunk, :] += np.linalg.inv(prior)
+
+    matrix = precision.reshape(columns * targets, -1)
+    coefficients = np.linalg.solve(matrix, (design.T @ score).ravel()).reshape(columns, targets)
+    covariances = np.empty(0)
+    if with_covariances:
+        covariances = np.linalg.inv(matrix).reshape(precision.shape)[shrunk, :, shrunk, :]
+    return _Posterior(design @ coefficients, coefficients[1:], covariances)
+
+
+def _autoregressive_correlation(targets: int, correlation: float) -> Floats:
+    """Return the matrix whose entry [i, j] is correlation ** |i - j|."""
     return correlation ** np.abs(np.subtract.outer(np.arange(targets), np.arange(targets)))
 
 
@@ -130,35 +175,39 @@ class Additive:
         self.terms.append(term)
         self.tables.append([np.zeros((term.size, self.fitted.shape[1])) for _ in term.parts])
 
-    def sweep(self, slope: Singles, curvature: Singles, learn: int = 3) -> None:
+    def sweep(self, slope: Singles, curvature: Singles) -> None:
         """Refit each term in turn, updating ``slope`` and ``fitted`` in place."""
-        changes = _sweep(self.terms, self.tables, slope, curvature, learn)
+        changes = _sweep(self.terms, self.tables, slope, curvature, _PRIOR_UPDATES)
         for term, change in zip(self.terms, changes, strict=True):
             _add_by_code(self.fitted, term.codes, change)
 
     def out_of_fold(self, slope: Singles, curvature: Singles, fold: Codes, passes: int = 2) -> OutOfFold:
-        """Refit without each fold in turn, in that many ``passes`` over the terms."""
+        """Refit without each fold in turn, in that many ``passes`` over the terms. The priors stay as they are."""
         result = np.empty_like(self.fitted)
 
         def refit(index: int) -> list[Floats]:
             held = np.flatnonzero(fold == index)
             kept = np.flatnonzero(fold != index)
             tables = [list(parts) for parts in self.tables]
-            fitted = self.fitted.take(held, axis=0)
             terms = [replace(term, codes=term.codes.take(kept)) for term in self.terms]
             kept_slope = slope.take(kept, axis=0)
             kept_curvature = curvature.take(kept, axis=0)
-            sweeps = [_sweep(terms, tables, kept_slope, kept_curvature, 0) for _ in range(passes)]
-            for term, *changes in zip(self.terms, *sweeps, strict=True):
+            sweeps = [_sweep(terms, tables, kept_slope, kept_curvature, prior_updates=0) for _ in range(passes)]
+
+            fitted = self.fitted.take(held, axis=0)
+            for position, term in enumerate(self.terms):
+                changes = [sweep[position] for sweep in sweeps]
                 _add_by_code(fitted, term.codes.take(held), np.sum(changes, axis=0))
             result[held] = fitted
             return [np.sum(parts, axis=0) for parts in tables]
 
-        return OutOfFold(result, [np.array(folds) for folds in zip(*in_threads(refit, range(FOLDS)), strict=True)])
+        by_fold = in_threads(refit, range(FOLDS))
+        by_term = [np.array(tables) for tables in zip(*by_fold, strict=True)]
+        return OutOfFold(result, by_term)
 
 
 def _sweep(
-    terms: list[Term], tables: list[list[Floats]], slope: Singles, curvature: Singles, learn: int
+    terms: list[Term], tables: list[list[Floats]], slope: Singles, curvature: Singles, prior_updates: int
 ) -> list[Singles]:
     """Refit the tables and update ``slope``, in place. Return how each term's table changed."""
     changes = []
@@ -166,7 +215,9 @@ def _sweep(
         score, information = totals_by_code(term.codes, term.size, slope, curvature)
         change = np.zeros_like(score)
         for index, part in enumerate(term.parts):
-            table = part.solve(score + information * (own[index] - change), information, learn)
+            # The score as it would be without this part, and after the changes to the parts before it.
+            partial_score = score + information * (own[index] - change)
+            table = part.solve(partial_score, information, prior_updates)
             change += table - own[index]
             own[index] = table
         changes.append(change.astype(np.float32))

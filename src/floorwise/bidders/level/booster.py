@@ -1,4 +1,10 @@
-"""LightGBM on what the additive level misses, such as interactions, turned into plain arrays."""
+"""LightGBM on what the additive level misses, such as interactions, turned into plain arrays::
+
+    log level = additive level + (trees of one half + trees of the other) / 2
+
+Each half of the auctions gets its own trees, fitted by least squares to the winsorised residuals, and stopped early on
+the other half. That also gives every auction a prediction from trees that were not fitted to it.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +22,12 @@ from floorwise.policy.forest.level import LevelModel, level_from
 from floorwise.policy.forest.trees import Tree, Trees, binned, join_trees
 
 _MOST_ROWS = 500_000  # in each half; more cost time and no longer move the level
+_FEWEST_ROWS = 200  # in each half
+_MANY_ROWS = 40_000  # on so many, long steps do as well in half the time
+_ROWS_PER_LEAF = 600
+_MOST_TREES = 300
+_LEAST_GAIN = 3  # the trees are dropped unless they save the squared error of so many average rows
+_BINS = 256  # that a byte can hold
 
 
 class BoostedLevel(NamedTuple):
@@ -27,16 +39,17 @@ class BoostedLevel(NamedTuple):
 
 
 def boost_level(auctions: TrainingSet, inputs: list[Input], additive: Level) -> BoostedLevel:
-    """Finish the price level."""
+    """Fit trees to the additive level's residuals, and return the whole model of the price level."""
     edges = quantile_edges(additive.scores)
     raw_bins = np.empty((len(auctions), len(inputs)), np.uint8)
     for index, feature in enumerate(inputs):
         raw_bins[:, index] = feature.bin_of[feature.slots]
     bins = binned(raw_bins, additive.scores, edges)
+
     categories = [index for index, feature in enumerate(inputs) if feature.is_category]
-    trees, boosted = _fit_halves(
-        bins, categories, additive.residual, additive.weight, auctions.draw(Draw.BOOSTER_HALVES)
-    )
+    data = _Data(bins, categories, additive.residual, additive.weight)
+    trees, boosted = _fit_halves(data, auctions.draw(Draw.BOOSTER_HALVES))
+
     model = LevelModel(
         inputs=[feature.coding for feature in inputs],
         bin_of=np.concatenate([*(feature.bin_of for feature in inputs), np.zeros(1, np.uint8)]),
@@ -47,33 +60,43 @@ def boost_level(auctions: TrainingSet, inputs: list[Input], additive: Level) -> 
     return BoostedLevel(model, raw_bins, level_from(additive.held_out + boosted))
 
 
-def _fit_halves(
-    bins: Bytes, categories: list[int], residual: Floats, weight: Floats, draw: Floats
-) -> tuple[Trees, Floats]:
+class _Data(NamedTuple):
+    """Each auction's bins, which columns of those have no order, and each auction's target and weight."""
+
+    bins: Bytes
+    categories: list[int]
+    target: Floats
+    weight: Floats
+
+
+def _fit_halves(data: _Data, uniform: Floats) -> tuple[Trees, Floats]:
     """Fit a model on each half, stopped on the other. Return their average, and out-of-fold predictions."""
-    half = draw < 0.5
-    usable = (weight > 0) & (draw % 0.5 < _MOST_ROWS / len(draw))
-    held_out = np.zeros(len(bins))
-    if min((usable & half).sum(), (usable & ~half).sum()) < 200 or bins.shape[1] < 2:
+    in_first = uniform < 0.5
+    is_usable = (data.weight > 0) & (uniform % 0.5 < _MOST_ROWS / len(uniform))
+    held_out = np.zeros(len(uniform))
+    smaller_half = min((is_usable & in_first).sum(), (is_usable & ~in_first).sum())
+    if smaller_half < _FEWEST_ROWS or data.bins.shape[1] < 2:
         return join_trees([], 1), held_out
 
     def fit(own: Mask) -> list[Tree]:
-        trees = _boost(bins, categories, residual, weight, usable & own, usable & ~own)
-        held_out[~own] = join_trees(trees, 1).total(bins[~own])[:, 0]
+        trees = _boost(data, is_usable & own, is_usable & ~own)
+        held_out[~own] = join_trees(trees, 1).total(data.bins[~own])[:, 0]
         return trees
 
-    trees = [tree for halves in in_threads(fit, (half, ~half)) for tree in halves]
-    return join_trees(trees, 1, 0.5), held_out
+    first, second = in_threads(fit, (in_first, ~in_first))
+    return join_trees(first + second, 1, 0.5), held_out
 
 
-def _boost(bins: Bytes, categories: list[int], target: Floats, weight: Floats, own: Mask, other: Mask) -> list[Tree]:
+def _boost(data: _Data, own: Mask, other: Mask) -> list[Tree]:
+    """Return trees fitted to the rows ``own``, or none if they hardly help on the ``other`` rows."""
     import lightgbm
 
+    bins, categories, target, weight = data
     count = int(own.sum())
     settings = {
         "objective": "l2",
-        "learning_rate": 0.15 if count < 40_000 else 0.27,  # on many rows, long steps do as well in half the time
-        "num_leaves": int(np.clip(count // 600, 6, 40)),
+        "learning_rate": 0.15 if count < _MANY_ROWS else 0.27,
+        "num_leaves": int(np.clip(count // _ROWS_PER_LEAF, 6, 40)),
         "min_data_in_leaf": 30,
         "min_data_per_group": 30,
         "lambda_l2": 30,
@@ -91,33 +114,42 @@ def _boost(bins: Bytes, categories: list[int], target: Floats, weight: Floats, o
     train = lightgbm.Dataset(
         bins[own].astype(np.float32), target[own], weight=weight[own], categorical_feature=categories
     )
-    check = train.create_valid(bins[other].astype(np.float32), target[other], weight=weight[other])
-    model = lightgbm.train(settings, train, 300, [check])
-    if model.best_score["valid_0"]["l2"] > np.average(target[other] ** 2, weights=weight[other]) * (1 - 3 / count):
+    validation = train.create_valid(bins[other].astype(np.float32), target[other], weight=weight[other])
+    model = lightgbm.train(settings, train, num_boost_round=_MOST_TREES, valid_sets=[validation])
+
+    loss_without_trees = np.average(target[other] ** 2, weights=weight[other])
+    if model.best_score["valid_0"]["l2"] > loss_without_trees * (1 - _LEAST_GAIN / count):
         return []
     return [_convert(tree["tree_structure"]) for tree in model.dump_model()["tree_info"]]
 
 
 def _convert(root: dict[str, Any]) -> Tree:
+    """Turn one tree of LightGBM's dump into arrays. Each split becomes a bit for each bin, set if it goes right."""
     nodes: list[list[int]] = []
     sides: list[Bytes] = []
     values: list[float] = []
 
     def visit(node: dict[str, Any]) -> int:
+        """Store a subtree, and return its root's index. That of a leaf is complemented, and so negative."""
         if "leaf_value" in node:
             values.append(node["leaf_value"])
             return ~(len(values) - 1)
-        if node["decision_type"] == "==":
-            right = np.ones(256, np.bool_)
-            right[[int(code) for code in str(node["threshold"]).split("||")]] = False
+
+        if node["decision_type"] == "==":  # the threshold lists the categories that go left
+            goes_right = np.ones(_BINS, np.bool_)
+            goes_right[[int(code) for code in str(node["threshold"]).split("||")]] = False
         else:
-            right = np.arange(256) > node["threshold"]
+            goes_right = np.arange(_BINS) > node["threshold"]
+
         index = len(nodes)
         nodes.append([node["split_feature"]])
-        sides.append(np.packbits(right, bitorder="little"))
+        sides.append(np.packbits(goes_right, bitorder="little"))
         nodes[index] += [visit(node["left_child"]), visit(node["right_child"])]
         return index
 
     visit(root)
-    shaped = np.array(nodes, np.int32).reshape(-1, 3), np.array(sides, np.uint8).reshape(-1, 32)
-    return Tree(*shaped, np.array(values, np.float32)[:, None])
+    return Tree(
+        nodes=np.array(nodes, np.int32).reshape(-1, 3),
+        sides=np.array(sides, np.uint8).reshape(-1, _BINS // 8),
+        values=np.array(values, np.float32)[:, None],
+    )

@@ -1,7 +1,10 @@
-"""The price level of each day, apart from the mix of traffic.
+"""The price level of each day, apart from the mix of traffic::
 
-Each top bid is divided by what its context usually bids. A day's level is then read from the upper quantiles of those
-ratios among all its auctions, which floors hardly touch.
+    log top bid = level of the day + effect of the time of day + Σ effects of features + noise
+
+The effects are fitted by backfitting, and taken out. A day's level is then the mean of some upper quantiles of what is
+left, among all its auctions. Floors hide only low bids, so they hardly touch those quantiles. This assumes that a day
+multiplies all bids alike.
 """
 
 from __future__ import annotations
@@ -19,13 +22,20 @@ from floorwise.replay.problem import Problem
 
 _MOST_AUCTIONS = 400_000
 _FEWEST = 100  # auctions with a bid on a day
-_MOST_LABELS = 6
 _DEPTHS = np.linspace(0.08, 0.6, 14)  # of the share of auctions that have a bid even on the worst day
+_ERROR_PER_SPREAD = 0.8  # a level's standard error for one bid, over the gap between the first and last quantiles
+_MOST_FIXED_PRICES = 200
 _FIXED_SHARE = 0.25  # of the top bids; prices that are bid again and again have no level to take out
 _MOVES = 0.05  # the least sd of the level that is worth taking out
 #: How far a level must lie from the usual one, in logs, to be unlike it.
 UNUSUAL = 0.12
 _WEEK = 7
+
+_MOST_FEATURES = 6  # whose effects are taken out
+_DECILES = np.linspace(0, 1, 11)
+_TIMES_OF_DAY = 6
+_PSEUDO_COUNT = 10  # shrinks the effect of a thin group towards 0
+_SWEEPS = 4
 
 
 @dataclass(frozen=True)
@@ -41,26 +51,36 @@ class DailyLevels:
 
     @classmethod
     def of(cls, problem: Problem, offset: int = 0) -> DailyLevels | None:
-        """Return None if there are not two days with enough bids. Days start ``offset`` microseconds after midnight."""
+        """Measure the levels, or return None if the log cannot show them.
+
+        Days start ``offset`` microseconds after midnight.
+        """
         if problem.time is None or not problem.stated.volume.has_campaigns:
             return None
         part = problem.take(slice(None, None, 1 + len(problem) // _MOST_AUCTIONS))
         top = part.top
+        has_bid = top > 0
         days, day = np.unique((part.auctions.timestamps - offset) // DAY, return_inverse=True)
-        sold = np.bincount(day, top > 0)
-        known = np.flatnonzero(sold >= _FEWEST)
-        if len(known) < 2 or fixed_prices(top, 200)[1] > _FIXED_SHARE:
+        bid_counts = np.bincount(day, has_bid)
+        known = np.flatnonzero(bid_counts >= _FEWEST)
+        if len(known) < 2:
             return None
-        ratios = np.full(len(top), -np.inf)
-        ratios[top > 0] = _beside_context(part.take(top > 0), day[top > 0])
-        depths = 1 - _DEPTHS * (sold / np.bincount(day))[known].min()
-        starts = np.searchsorted(day, np.arange(len(days) + 1))
-        quantiles = np.array(
-            [np.quantile(ratios[starts[at] : starts[at + 1]], depths, method="higher") for at in known]
-        )
+        _, fixed_share = fixed_prices(top, _MOST_FIXED_PRICES)
+        if fixed_share > _FIXED_SHARE:
+            return None
+
+        adjusted = np.full(len(top), -np.inf)
+        adjusted[has_bid] = _adjust_for_features(part.take(has_bid), day[has_bid])
+
+        least_bid_rate = (bid_counts / np.bincount(day))[known].min()
+        ranks = 1 - _DEPTHS * least_bid_rate
+        by_day = np.split(adjusted, np.searchsorted(day, np.arange(1, len(days))))
+        quantiles = np.array([np.quantile(by_day[index], ranks, method="higher") for index in known])
+
         level = quantiles.mean(axis=1)
         spread = float(np.mean(quantiles[:, 0] - quantiles[:, -1]))  # about 1.7 sds
-        return cls(days[known], level - np.median(level), 0.8 * spread / np.sqrt(sold[known]))
+        error = _ERROR_PER_SPREAD * spread / np.sqrt(bid_counts[known])
+        return cls(days[known], level - np.median(level), error)
 
     def on(self, days: Ints) -> Floats:
         """Return the level on those days. One with too few bids lies between its neighbours."""
@@ -89,26 +109,39 @@ class DailyLevels:
         return replace(problem, dataset=problem.dataset.then(moved), daily_spread=float(self.level.std()))
 
 
-def _beside_context(sold: Problem, day: Ints) -> Floats:
+def _adjust_for_features(problem: Problem, day: Ints) -> Floats:
     """Return each log top bid less the effects of its features, which are fitted beside those of the days."""
-    groups = [day]
-    for name in sold.audit.features:
-        column = sold.columns.column(name)
+    residual = np.log(problem.top)
+    time_of_day = problem.auctions.timestamps % DAY * _TIMES_OF_DAY // DAY
+    groupings = [day, time_of_day, *_strongest_groupings(problem, residual)]
+
+    effects = [np.zeros(groups.max() + 1) for groups in groupings]
+    for _ in range(_SWEEPS):
+        for index, groups in enumerate(groupings):
+            pseudo_count = 1e-9 if groups is day else _PSEUDO_COUNT  # the days' own effects are not shrunk
+            residual += effects[index][groups]
+            effects[index] = np.bincount(groups, residual) / (np.bincount(groups) + pseudo_count)
+            residual -= effects[index][groups]
+    return np.asarray(residual + effects[0][day])
+
+
+def _strongest_groupings(problem: Problem, log_bids: Floats) -> list[Ints]:
+    """Return each auction's level, or its decile, in each of the features that explain most of the bids' variance."""
+    groupings = []
+    for name in problem.audit.features:
+        column = problem.columns.column(name)
         if isinstance(column, Categories):
-            groups.append(column.codes.astype(np.int64) + 1)
+            groupings.append(column.codes.astype(np.int64) + 1)
         elif not is_times(column) and np.isfinite(column).any():
-            groups.append(np.searchsorted(np.nanquantile(column[np.isfinite(column)], np.linspace(0, 1, 11)), column))
-    left = np.log(sold.top)
-    strength = [np.bincount(group, left - left.mean()) ** 2 / (np.bincount(group) + 10) for group in groups]
-    order = sorted(range(1, len(groups)), key=lambda at: -strength[at].sum())[:_MOST_LABELS]
-    groups = [day, sold.auctions.timestamps % DAY * 6 // DAY, *(groups[at] for at in order)]
-    effects = [np.zeros(group.max() + 1) for group in groups]
-    for _ in range(4):
-        for at, group in enumerate(groups):
-            left += effects[at][group]
-            effects[at] = np.bincount(group, left) / (np.bincount(group) + (10 if at else 1e-9))
-            left -= effects[at][group]
-    return np.asarray(left + effects[0][day])
+            edges = np.nanquantile(column[np.isfinite(column)], _DECILES)
+            groupings.append(np.searchsorted(edges, column))
+
+    centred = log_bids - log_bids.mean()
+
+    def explained(groups: Ints) -> float:
+        return float((np.bincount(groups, centred) ** 2 / (np.bincount(groups) + _PSEUDO_COUNT)).sum())
+
+    return sorted(groupings, key=explained, reverse=True)[:_MOST_FEATURES]
 
 
 def at_expected_level(problem: Problem, levels: DailyLevels | None) -> Problem:

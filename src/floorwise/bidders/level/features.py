@@ -11,6 +11,12 @@ from floorwise.core.columns import Categories, is_times
 from floorwise.core.dates import DAY
 from floorwise.policy.features import Feature
 
+#: The days that a log must span to have gone round the clock, or the week, nearly twice.
+_DAYS_FOR_HOUR = 1.9
+_DAYS_FOR_WEEKDAY = 13
+_NO_TIME = 24  # a group that is neither an hour nor a weekday
+_SIGNIFICANCE = 1e-3
+
 
 def usable_features(auctions: TrainingSet) -> list[Feature]:
     """Return a feature for each column that varies; for a column of times, its hour and weekday."""
@@ -37,21 +43,32 @@ def _clock_features(name: str, auctions: TrainingSet) -> list[Feature]:
     times = auctions.features.times(name)
     timestamps = times[~np.isnat(times)].view(np.int64)
     span = np.ptp(timestamps) if len(timestamps) else 0
-    kept = []
-    for feature, needed in ((Feature(column=name, kind="hour"), 1.9), (Feature(column=name, kind="weekday"), 13)):
-        if span >= needed * DAY:
-            groups = np.nan_to_num(feature.numbers(auctions.features), nan=24).astype(np.int64)
-            unit = auctions.price_unit()
-            if any(chance_of_spread(bids / (bids + unit), groups) < 1e-3 for bids in (auctions.top, auctions.second)):
-                kept.append(feature)
-    return kept
+
+    candidates = []
+    if span >= _DAYS_FOR_HOUR * DAY:
+        candidates.append(Feature(column=name, kind="hour"))
+    if span >= _DAYS_FOR_WEEKDAY * DAY:
+        candidates.append(Feature(column=name, kind="weekday"))
+    return [feature for feature in candidates if _moves_bids(feature, auctions)]
+
+
+def _moves_bids(feature: Feature, auctions: TrainingSet) -> bool:
+    """Test whether the top or the second bids differ between the values of an hour or a weekday."""
+    groups = np.nan_to_num(feature.numbers(auctions.features), nan=_NO_TIME).astype(np.int64)
+    unit = auctions.price_unit()
+    for bids in (auctions.top, auctions.second):
+        bounded = bids / (bids + unit)  # so that no outlier decides
+        if chance_of_spread(bounded, groups) < _SIGNIFICANCE:
+            return True
+    return False
 
 
 def chance_of_spread(values: Floats, groups: np.ndarray) -> float:
-    """Return the chance that the groups' means would differ this much if the groups meant nothing."""
+    """Return the p-value of a one-way analysis of variance between the groups, in its chi-squared form."""
     counts = np.bincount(groups)
     sums = np.bincount(groups, values - values.mean())
     seen = counts > 0
     if seen.sum() < 2 or not values.var():
         return 1.0
-    return float(chdtrc(seen.sum() - 1, (sums[seen] ** 2 / counts[seen]).sum() / values.var()))
+    between_groups = (sums[seen] ** 2 / counts[seen]).sum()
+    return float(chdtrc(seen.sum() - 1, between_groups / values.var()))
