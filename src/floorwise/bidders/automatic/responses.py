@@ -1,20 +1,26 @@
 """Telling campaigns' strategies from how their bids answered a change of floors.
 
-A campaign with fixed bids follows the market's price level and nothing else. One that keeps a target moves its bids so
-that what it pays stays a fixed share of their value. So, with s the day's price level and r the share of its winning
-bids that it paid, its mean log bid is s plus a constant in the first case, and s - log r plus a constant in the second.
-One that keeps a budget spends the same however much traffic there is.
+With s the day's log price level, and r the share of its winning bids that a campaign paid, its mean log bid is::
+
+    constant + s            if its bids are fixed
+    constant + s - log r    if it keeps a target, so that what it pays stays a fixed share of the value
+
+The levels s are unknown, and shared by all campaigns. They are fitted with each campaign's rule, by EM on a mixture
+of the two. This assumes normal noise, and that nothing but the market and the floors moves a campaign's values.
+A campaign that keeps a budget is told otherwise: it spends the same however much traffic there is.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, expit
 
 from floorwise.auction.strategies import Strategy
-from floorwise.bidders.automatic.diary import Diary
+from floorwise.bidders.automatic.statistics import CampaignStatistics
 from floorwise.bidders.hidden_bids import hides_low_bids
 from floorwise.core.arrays import Floats
 from floorwise.core.records import Record
@@ -28,6 +34,9 @@ _MISFIT = 0.02  # the sd, in logs, by which a real campaign misses either rule o
 _LEVEL_SPREAD = 0.08  # the sd of the market's daily price level
 _LEAST_CHANGE = 0.06  # in log r, to which a campaign that keeps a target would have had to answer
 _CLEAR = 8.0  # a difference of chi-squared, which is odds of about 50 to 1
+_SMOOTHING_DAYS = 3  # over which log r is averaged, before its change is measured
+_GOOD_FIT = 0.01  # the least p-value at which a campaign counts as having kept its bids
+_EM_ROUNDS = 20
 
 
 class Response(Record):
@@ -49,35 +58,53 @@ Responses = dict[str, list[Response]]
 
 def with_new_days(known: Responses, problem: Problem) -> Responses:
     """Add the whole days of a problem to what is known of its largest campaigns."""
-    diary = Diary.of(problem)
-    in_view = problem.auctions.floors == 0
-    if not hides_low_bids(problem.top, problem.second, problem.auctions.floors):
-        in_view = np.ones(len(problem), np.bool_)
-    if not problem.take(in_view).auctions.demand.top.any():
+    # Spending is read from all auctions, but bids only from those in which no floor hid any.
+    floors = problem.auctions.floors
+    shows_all = np.ones(len(problem), np.bool_)
+    if hides_low_bids(problem.top, problem.second, floors):
+        shows_all = floors == 0
+    uncensored = problem.take(shows_all)
+    if not uncensored.auctions.demand.top.any():
         return known
-    seen = Diary.of(problem.take(in_view))
-    levels = seen.levels.by_day()
-    noise = levels.noise
-    spend, value = (values.sum(axis=2) for values in (diary.spend, diary.value))
-    row_of = {name: at for at, name in enumerate(seen.names)}
-    responses = {}
-    for at in np.argsort(-spend.sum(axis=1), kind="stable")[:_KEPT_CAMPAIGNS]:
-        name = diary.names[at]
-        days = {old.day: old for old in known.get(name, ()) if old.day > diary.days[-1] - _KEPT_DAYS}
-        for column, day in enumerate(seen.days.tolist() if name in row_of else ()):
-            own = int(np.searchsorted(diary.days, day))
-            count = levels.size[row_of[name], column, 0]
-            if count >= _FEWEST_BIDS and diary.is_whole[own] and spend[at, own] > 0:
-                days[day] = Response(
+
+    stats = CampaignStatistics.of(problem)
+    spend = stats.spend.sum(axis=2)
+    value = stats.value.sum(axis=2)
+    seen = CampaignStatistics.of(uncensored)
+    log_bids = seen.log_bids.by_day()
+    variance = log_bids.within_variance
+    seen_row_of = {name: row for row, name in enumerate(seen.names)}
+
+    def new_days(row: int, seen_row: int) -> Iterator[Response]:
+        for seen_column, day in enumerate(seen.days.tolist()):
+            column = int(np.searchsorted(stats.days, day))
+            count = log_bids.size[seen_row, seen_column, 0]
+            if count >= _FEWEST_BIDS and stats.is_whole[column] and spend[row, column] > 0:
+                yield Response(
                     day=day,
-                    level=levels.total[row_of[name], column, 0] / count,
-                    variance=noise[row_of[name]] / count,
-                    paid_share=math.log(spend[at, own] / value[at, own]),
-                    spend=math.log(spend[at, own]),
-                    traffic=math.log(diary.traffic[own].sum()),
+                    level=log_bids.total[seen_row, seen_column, 0] / count,
+                    variance=variance[seen_row] / count,
+                    paid_share=math.log(spend[row, column] / value[row, column]),
+                    spend=math.log(spend[row, column]),
+                    traffic=math.log(stats.traffic[column].sum()),
                 )
-        responses[name] = [days[day] for day in sorted(days)]
+
+    responses = {}
+    for row in np.argsort(-spend.sum(axis=1), kind="stable")[:_KEPT_CAMPAIGNS]:
+        name = stats.names[row]
+        by_day = {old.day: old for old in known.get(name, ()) if old.day > stats.days[-1] - _KEPT_DAYS}
+        if name in seen_row_of:
+            by_day |= {new.day: new for new in new_days(row, seen_row_of[name])}
+        responses[name] = [by_day[day] for day in sorted(by_day)]
     return responses
+
+
+class _MixtureFit(NamedTuple):
+    """The whole chi-squared of a fit, and each campaign's under either rule."""
+
+    total: float
+    if_fixed: Floats
+    if_target: Floats
 
 
 def strategies_shown(responses: Responses) -> dict[str, Strategy]:
@@ -86,52 +113,73 @@ def strategies_shown(responses: Responses) -> dict[str, Strategy]:
     If all of them lowered their bids at once, prices may simply have fallen. So the price levels are fitted from both
     suppositions, and a campaign counts only if the two agree on it, or one fits far better.
     """
-    days = sorted({response.day for own in responses.values() for response in own})
-    level, paid_share, precision = np.zeros((3, len(responses), len(days)))
-    for row, own in enumerate(responses.values()):
-        for response in own:
-            cell = row, days.index(response.day)
-            level[cell] = response.level
-            paid_share[cell] = response.paid_share
-            precision[cell] = 1 / (response.variance + _MISFIT**2)
-    fits = [_fitted(np.array([level, level + paid_share]), precision, start) for start in (0.0, 1.0)]
-    fits.sort(key=lambda fit: fit[0])
-    edges = np.array([misfits[0] - misfits[1] for total, misfits in fits if total < fits[0][0] + _CLEAR])
+    series, precision = _tabulate(responses)
+    fits = [_fit_mixture(series, precision, start) for start in (0.0, 1.0)]
+    best = min(fits, key=lambda fit: fit.total)
+    plausible = [fit for fit in fits if fit.total < best.total + _CLEAR]
+    evidence_for_target = np.array([fit.if_fixed - fit.if_target for fit in plausible])
+
     shown = {}
     for row, (name, own) in enumerate(responses.items()):
-        changes = np.convolve([response.paid_share for response in own] or [0.0], np.ones(3) / 3, "valid")
-        has_answered = len(own) >= _FEWEST_DAYS and np.ptp(changes) >= _LEAST_CHANGE
-        stands_still = chdtrc(max(len(own) - 1, 1), fits[0][1][0, row]) > 0.01
-        if len(own) >= _FEWEST_DAYS and _ignores_traffic(own):
+        if len(own) < _FEWEST_DAYS:
+            continue
+        if _ignores_traffic(own):
             shown[name] = Strategy.BUDGET
-        elif has_answered and edges[:, row].min() > _CLEAR:
-            shown[name] = Strategy.TARGET
-        elif has_answered and edges[:, row].max() < -_CLEAR and stands_still:
-            shown[name] = Strategy.FIXED
+        elif _paid_share_changed(own):
+            fits_as_fixed = chdtrc(len(own) - 1, best.if_fixed[row]) > _GOOD_FIT
+            if evidence_for_target[:, row].min() > _CLEAR:
+                shown[name] = Strategy.TARGET
+            elif evidence_for_target[:, row].max() < -_CLEAR and fits_as_fixed:
+                shown[name] = Strategy.FIXED
     return shown
 
 
+def _tabulate(responses: Responses) -> tuple[Floats, Floats]:
+    """Return what follows the market under each rule, by campaign and day; and its precision, which is 0 if unknown."""
+    days = sorted({response.day for own in responses.values() for response in own})
+    series = np.zeros((2, len(responses), len(days)))
+    precision = np.zeros((len(responses), len(days)))
+    for row, own in enumerate(responses.values()):
+        for response in own:
+            column = days.index(response.day)
+            series[:, row, column] = response.level, response.level + response.paid_share
+            precision[row, column] = 1 / (response.variance + _MISFIT**2)
+    return series, precision
+
+
+def _paid_share_changed(own: list[Response]) -> bool:
+    """Return whether r moved by enough for the two rules to differ."""
+    window = np.ones(_SMOOTHING_DAYS) / _SMOOTHING_DAYS
+    smoothed = np.convolve([response.paid_share for response in own], window, "valid")
+    return bool(np.ptp(smoothed) >= _LEAST_CHANGE)
+
+
 def _ignores_traffic(own: list[Response]) -> bool:
-    spend, traffic = np.array([(response.spend, response.traffic) for response in own]).T
-    return bool(len(own) * math.log((np.var(spend - traffic) + 1e-6) / (np.var(spend) + 1e-6)) > _CLEAR / 2)
+    """Return whether constant spending fits clearly better than spending in proportion to the traffic."""
+    spend = np.array([response.spend for response in own])
+    traffic = np.array([response.traffic for response in own])
+    variance_ratio = (np.var(spend - traffic) + 1e-6) / (np.var(spend) + 1e-6)
+    return bool(len(own) * math.log(variance_ratio) > _CLEAR / 2)
 
 
-def _fitted(series: Floats, precision: Floats, start: float) -> tuple[float, Floats]:
-    """Fit the days' levels and the campaigns' rules in turns.
-
-    Return the whole misfit, and each one's under each rule.
-    """
-    totals = np.maximum(precision.sum(axis=1, keepdims=True), 1e-300)
+def _fit_mixture(series: Floats, precision: Floats, start: float) -> _MixtureFit:
+    """Fit the days' levels and the campaigns' rules in turns. ``start`` is each one's chance of a target at first."""
+    if_fixed, if_target = series
+    total_precision = np.maximum(precision.sum(axis=1, keepdims=True), 1e-300)
 
     def centred(values: Floats) -> Floats:
-        return np.asarray(values - (precision * values).sum(axis=-1, keepdims=True) / totals)
+        """Take out each campaign's constant."""
+        return np.asarray(values - (precision * values).sum(axis=-1, keepdims=True) / total_precision)
 
-    is_target = np.full((len(precision), 1), start)
+    target_chance = np.full((len(precision), 1), start)
     market = np.zeros(precision.shape[1])
-    misfits = np.zeros((2, len(precision)))
-    for _ in range(20):
-        left = centred((1 - is_target) * series[0] + is_target * series[1] - market) + market
-        market = (precision * left).sum(axis=0) / (precision.sum(axis=0) + _LEVEL_SPREAD**-2)
-        misfits = (precision * centred(series - market) ** 2).sum(axis=2)
-        is_target = expit((misfits[0] - misfits[1]) / 2)[:, None]
-    return float(misfits.min(axis=0).sum() + (market**2).sum() / _LEVEL_SPREAD**2), misfits
+    chi_squared = np.zeros((2, len(precision)))
+    for _ in range(_EM_ROUNDS):
+        blended = (1 - target_chance) * if_fixed + target_chance * if_target
+        implied_market = centred(blended - market) + market
+        market = (precision * implied_market).sum(axis=0) / (precision.sum(axis=0) + _LEVEL_SPREAD**-2)
+        chi_squared = (precision * centred(series - market) ** 2).sum(axis=2)
+        target_chance = expit((chi_squared[0] - chi_squared[1]) / 2)[:, None]
+
+    total = float(chi_squared.min(axis=0).sum() + (market**2).sum() / _LEVEL_SPREAD**2)
+    return _MixtureFit(total, if_fixed=chi_squared[0], if_target=chi_squared[1])

@@ -1,4 +1,10 @@
-"""The scenarios in which budgets and targets hold."""
+"""The scenarios in which budgets and targets hold.
+
+Both sides' floors are run through the settled replay of ``settling.py``. The lift's 95% margin joins three errors, as
+if they were independent::
+
+    margin² = sampling error² + (effect of how far bids can rise)² + error of the model²
+"""
 
 from __future__ import annotations
 
@@ -14,6 +20,7 @@ from floorwise.auction.strategies import Strategy
 from floorwise.bidders.automatic.settling import ReactingMarket, Settled, model_error
 from floorwise.bidders.automatic.steering import for_settled_market
 from floorwise.bidders.scenario import Role, Scenario
+from floorwise.core.arrays import Floats, Ints
 from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 from floorwise.core.personal import masked
@@ -25,12 +32,66 @@ from floorwise.replay.intervals import MIN_DAYS
 from floorwise.replay.outcomes import PairedOutcomes
 from floorwise.replay.paired import Estimate, PairedReplay
 from floorwise.replay.problem import Problem
+from floorwise.replay.replay import Mixture
 
-_MOST_BIDS = 400_000
-_GROUPS = 8
-_CAUTIOUS_RISE = 1.2
-_LISTED = 20
-_NAMED = 5
+_MOST_BIDS = 400_000  # that are replayed, since settling takes dozens of rounds
+_MOST_BIDS_FOR_RANKING = 100_000
+_GROUPS = 8  # of auctions that settle apart, to measure the sampling error
+_WARM_ROUNDS = 12  # for a search that starts from an equilibrium nearby
+_CAUTIOUS_RISE = 1.2  # in place of ``MOST_RISE``, to see how much that matters
+_LISTED = 20  # campaigns in a result
+_NAMED = 5  # campaigns in a message
+
+
+@dataclass(frozen=True)
+class _SettledPair:
+    """Some auctions, and where their campaigns settle under the policy, ``new``, and under the baseline, ``old``."""
+
+    part: Problem
+    paired: PairedReplay
+    campaigns: Campaigns
+    market: ReactingMarket
+    new: Settled
+    old: Settled
+
+    @classmethod
+    def of(cls, part: Problem, paired: PairedReplay, campaigns: Campaigns) -> _SettledPair:
+        """Settle both sides of a paired replay."""
+        market = ReactingMarket.of(part, campaigns).weighted(paired.replay.weight)
+        return cls(
+            part, paired, campaigns, market, new=market.settle(paired.floors), old=market.settle(paired.baseline)
+        )
+
+    @classmethod
+    def of_sample(cls, comparison: Comparison, campaigns: Campaigns, most_bids: int = _MOST_BIDS) -> _SettledPair:
+        """Settle the auctions in memory, or a random share of them if they have too many bids."""
+        problem = comparison.problem
+        share = most_bids / max(len(problem.auctions.bids.amount), 1)
+        if share >= 1:
+            return cls.of(problem, comparison.sample, campaigns)
+        part = problem.take(Draw.SETTLED_SAMPLE.of(problem.auctions.keys) < share)
+        return cls.of(part, comparison.pairing.on(part), campaigns)
+
+    @property
+    def earned(self) -> float:
+        """The seller's total payoff under the policy."""
+        return float(self.new.takings.earned[0])
+
+    @property
+    def baseline(self) -> float:
+        """The seller's total payoff under the baseline."""
+        return float(self.old.takings.earned[0])
+
+    @property
+    def weight(self) -> float:
+        """The total weight of the auctions."""
+        return float(self.paired.replay.weight.sum())
+
+    @property
+    def plain_lift(self) -> float:
+        """The lift if no campaign reacts."""
+        pairs = self.paired.pairs
+        return pairs.earned.sum() / (pairs.baseline.sum() or math.inf) - 1
 
 
 @dataclass(frozen=True)
@@ -50,46 +111,39 @@ class BiddersReact(Scenario):
 
     def forecast(self, comparison: Comparison, replayed: Forecast) -> Forecast:
         step("Letting the campaigns settle")
-        part, paired = _affordable(comparison)
-        market = ReactingMarket.of(part, self.campaigns).weighted(paired.replay.weight)
-        new, old = (market.settle(side) for side in (paired.floors, paired.baseline))
-        earned, base = (float(side.takings.earned[0]) for side in (new, old))
-        weight = float(paired.replay.weight.sum())
-        lift = earned / base - 1 if base > 0 else 0.0
-        plain = paired.pairs.earned.sum() / (paired.pairs.baseline.sum() or math.inf) - 1
-        error = math.hypot(
-            _luck(part, self.campaigns, paired, new, old),
-            _sway(market, paired, new) / (base or math.inf),
-            model_error(lift, plain),
-        )
-        findings = [] if new.is_at_rest and old.is_at_rest else [_NOT_SETTLED]
-        if lift > error:
-            findings += _check_whole_log(part, self.campaigns, paired, error)
+        pair = _SettledPair.of_sample(comparison, self.campaigns)
+        lift = pair.earned / pair.baseline - 1 if pair.baseline > 0 else 0.0
+        margin = math.hypot(_sampling_margin(pair), _sensitivity_to_rise(pair), model_error(lift, pair.plain_lift))
+
+        findings = []
+        if not (pair.new.is_at_rest and pair.old.is_at_rest):
+            findings.append(_NOT_SETTLED)
+        if lift > margin:
+            findings.extend(_check_whole_log(pair, margin))
+
         # The lift may come from a sample, but the baseline is that of every auction.
-        settled_over_plain = base / (float(paired.pairs.baseline.sum()) or math.inf)
+        settled_over_plain = pair.baseline / (float(pair.paired.pairs.baseline.sum()) or math.inf)
         total = replayed.estimate.baseline * settled_over_plain
         baseline_revenue = replayed.baseline_revenue * settled_over_plain
         return Forecast(
-            Estimate(lift * total, (lift - error) * total, (lift + error) * total, total),
-            baseline_revenue * (1 + lift),
-            baseline_revenue,
-            float(new.takings.sold[0]) / weight,
-            replayed.effective_size,
-            _changes(self.campaigns, new, old, weight),
-            findings,
+            estimate=Estimate(lift * total, low=(lift - margin) * total, high=(lift + margin) * total, baseline=total),
+            revenue=baseline_revenue * (1 + lift),
+            baseline_revenue=baseline_revenue,
+            sell_rate=float(pair.new.takings.sold[0]) / pair.weight,
+            effective_size=replayed.effective_size,
+            campaigns=_list_changes(pair),
+            findings=findings,
         )
 
     def outcomes(self, comparison: Comparison) -> PairedOutcomes:
-        part, paired = _affordable(comparison)
-        market = ReactingMarket.of(part, self.campaigns).weighted(paired.replay.weight)
-        ours, theirs = (market.outcomes(side, market.settle(side)) for side in (paired.floors, paired.baseline))
-        return PairedOutcomes(part, paired, ours, theirs)
+        pair = _SettledPair.of_sample(comparison, self.campaigns)
+        ours = pair.market.outcomes(pair.paired.floors, pair.new)
+        theirs = pair.market.outcomes(pair.paired.baseline, pair.old)
+        return PairedOutcomes(pair.part, pair.paired, ours, theirs)
 
     def earnings(self, comparison: Comparison) -> tuple[float, float]:
-        part, paired = _affordable(comparison, _MOST_BIDS // 4)
-        market = ReactingMarket.of(part, self.campaigns).weighted(paired.replay.weight)
-        new, old = (market.settle(side).takings.earned[0] for side in (paired.floors, paired.baseline))
-        return float(new / paired.replay.weight.sum()), float(old / paired.replay.weight.sum())
+        pair = _SettledPair.of_sample(comparison, self.campaigns, _MOST_BIDS_FOR_RANKING)
+        return pair.earned / pair.weight, pair.baseline / pair.weight
 
     def stand_in(self, fit: Callable[[Problem], Policy]) -> Problem:
         return for_settled_market(self.problem, self.campaigns, fit)
@@ -133,7 +187,9 @@ class BiddersMayReact(BiddersReact):
             "Some campaigns do not hold steady what their strategy says: {names}. A gain must also hold if they keep a "
             "target return. Check their strategies and budgets."
         )
-        names = ", ".join(map(masked, self.belied[:_NAMED])) + (", ..." if len(self.belied) > _NAMED else "")
+        names = ", ".join(masked(name) for name in self.belied[:_NAMED])
+        if len(self.belied) > _NAMED:
+            names += ", ..."
         finding = Finding("strategy-belied", template, {"names": names}, is_remark=forecast.estimate.is_a_gain)
         return forecast._replace(findings=[*forecast.findings, finding])
 
@@ -163,24 +219,13 @@ def reactions_left_out(campaigns: Campaigns) -> Finding:
     return Finding("reactions-left-out", template, allows="experiment" if campaigns.are_known_to_react else "adopt")
 
 
-def _affordable(comparison: Comparison, most: int = _MOST_BIDS) -> tuple[Problem, PairedReplay]:
-    """Return as many of the auctions in memory as can be replayed many times."""
-    problem = comparison.problem
-    share = most / max(len(problem.auctions.bids.amount), 1)
-    if share >= 1:
-        return problem, comparison.sample
-    part = problem.take(Draw.SETTLED_SAMPLE.of(problem.auctions.keys) < share)
-    return part, comparison.pairing.on(part)
-
-
-def _check_whole_log(part: Problem, campaigns: Campaigns, paired: PairedReplay, error: float) -> Iterator[Finding]:
+def _check_whole_log(pair: _SettledPair, margin: float) -> Iterator[Finding]:
     """Yield a finding if the gain needs room in budgets that may only seem to be there, because the log is a sample."""
-    if campaigns.headroom_if_sampled is None:
+    if pair.campaigns.headroom_if_sampled is None:
         return
-    market = ReactingMarket.of(part, campaigns.if_sampled()).weighted(paired.replay.weight)
-    earned, base = (float(market.settle(side).takings.earned[0]) for side in (paired.floors, paired.baseline))
-    lift = earned / base - 1
-    if lift <= math.hypot(error, model_error(lift, paired.pairs.earned.sum() / paired.pairs.baseline.sum() - 1)):
+    if_sampled = _SettledPair.of(pair.part, pair.paired, pair.campaigns.if_sampled())
+    lift = if_sampled.earned / if_sampled.baseline - 1
+    if lift <= math.hypot(margin, model_error(lift, pair.plain_lift)):
         template = (
             "No campaign comes near its budget. Is this log a sample? If so, the budgets may be spent already, and the "
             "lift is then {lift:+.1%}. Say how many {auctions} each one stands for with --weight, or pass --weight 1 "
@@ -189,50 +234,62 @@ def _check_whole_log(part: Problem, campaigns: Campaigns, paired: PairedReplay, 
         yield Finding("may-be-a-sample", template, {"lift": lift}, allows="keep")
 
 
-def _luck(part: Problem, campaigns: Campaigns, paired: PairedReplay, new: Settled, old: Settled) -> float:
-    """Return half the 95% interval of the lift, from groups of auctions that settle apart: whole days if enough."""
-    day = np.zeros(len(part), np.int64) if paired.day is None else np.unique(paired.day, return_inverse=True)[1]
-    if day.max() + 1 >= MIN_DAYS:
-        group = day % _GROUPS
-    else:
-        group = (_GROUPS * Draw.SETTLED_GROUPS.of(part.auctions.keys)).astype(np.int64)
+def _sampling_margin(pair: _SettledPair) -> float:
+    """Return half the 95% interval of the lift, from groups of auctions that settle apart."""
+    group = _assign_groups(pair)
     groups = int(group.max()) + 1
-    market = ReactingMarket.of(part, campaigns, group).weighted(paired.replay.weight)
-    earned, base = (
-        market.settle(side, np.tile(whole.control, groups), rounds=12).takings.earned
-        for side, whole in ((paired.floors, new), (paired.baseline, old))
-    )
-    if groups < 2 or base.sum() <= 0:
+    market = ReactingMarket.of(pair.part, pair.campaigns, group).weighted(pair.paired.replay.weight)
+
+    def earnings_by_group(floors: Mixture, whole: Settled) -> Floats:
+        return market.settle(floors, np.tile(whole.control, groups), _WARM_ROUNDS).takings.earned
+
+    earned = earnings_by_group(pair.paired.floors, pair.new)
+    baseline = earnings_by_group(pair.paired.baseline, pair.old)
+    if groups < 2 or baseline.sum() <= 0:
         return 1.0
-    spread = np.std(earned - base * earned.sum() / base.sum(), ddof=1) * math.sqrt(groups) / base.sum()
-    return float(stdtrit(groups - 1, 0.975) * spread)
+
+    # The standard error of a ratio, by the delta method.
+    residuals = earned - baseline * earned.sum() / baseline.sum()
+    standard_error = np.std(residuals, ddof=1) * math.sqrt(groups) / baseline.sum()
+    return float(stdtrit(groups - 1, 0.975) * standard_error)
 
 
-def _sway(market: ReactingMarket, paired: PairedReplay, new: Settled) -> float:
-    """Return how much the earnings change if bids cannot rise as far as is supposed."""
-    if new.control.max() <= math.log(_CAUTIOUS_RISE):
+def _assign_groups(pair: _SettledPair) -> Ints:
+    """Return each auction's group: by whole days if there are enough, and else at random."""
+    if pair.paired.day is not None:
+        days, day = np.unique(pair.paired.day, return_inverse=True)
+        if len(days) >= MIN_DAYS:
+            return day % _GROUPS
+    return (_GROUPS * Draw.SETTLED_GROUPS.of(pair.part.auctions.keys)).astype(np.int64)
+
+
+def _sensitivity_to_rise(pair: _SettledPair) -> float:
+    """Return how much the lift changes if bids cannot rise as far as is supposed."""
+    if pair.new.control.max() <= math.log(_CAUTIOUS_RISE):
         return 0.0
-    cautious = replace(market, most_rise=_CAUTIOUS_RISE).settle(paired.floors, new.control, rounds=12)
-    return float(cautious.takings.earned[0] - new.takings.earned[0])
+    market = replace(pair.market, most_rise=_CAUTIOUS_RISE)
+    cautious = market.settle(pair.paired.floors, pair.new.control, _WARM_ROUNDS)
+    return (float(cautious.takings.earned[0]) - pair.earned) / (pair.baseline or math.inf)
 
 
-def _changes(campaigns: Campaigns, new: Settled, old: Settled, weight: float) -> list[CampaignChange]:
+def _list_changes(pair: _SettledPair) -> list[CampaignChange]:
     """List the campaigns that the floors touch most: by what they pay more, or by the value that they lose."""
-    after = new.takings
-    before = old.takings
+    after = pair.new.takings
+    before = pair.old.takings
     lost = before.spend * (1 - after.units / np.maximum(before.units, 1e-300))
-    touched = (np.abs(after.spend - before.spend) + np.abs(lost))[:-1]
+    impact = (np.abs(after.spend - before.spend) + np.abs(lost))[:-1]  # the last entry is that of all other bids
+    largest = np.argsort(-impact, kind="stable")[:_LISTED]
     return [
         CampaignChange(
-            masked(campaigns.names[at]),
-            Strategy(campaigns.strategy[at]).word,
-            math.expm1(new.control[at] - old.control[at]),
-            float(after.spend[at] / weight),
-            float(before.spend[at] / weight),
-            float(after.units[at] / weight),
-            float(before.units[at] / weight),
-            bool(new.at_budget[at]),
+            name=masked(pair.campaigns.names[index]),
+            strategy=Strategy(pair.campaigns.strategy[index]).word,
+            bid_change=math.expm1(pair.new.control[index] - pair.old.control[index]),
+            spend=float(after.spend[index] / pair.weight),
+            baseline_spend=float(before.spend[index] / pair.weight),
+            wins=float(after.units[index] / pair.weight),
+            baseline_wins=float(before.units[index] / pair.weight),
+            at_budget=bool(pair.new.at_budget[index]),
         )
-        for at in np.argsort(-touched, kind="stable")[:_LISTED]
-        if touched[at] > 1e-9 * before.spend.sum()
+        for index in largest
+        if impact[index] > 1e-9 * before.spend.sum()
     ]

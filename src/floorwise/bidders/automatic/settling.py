@@ -1,9 +1,18 @@
 """The settled replay: what floors earn once every campaign has corrected its bids.
 
 Logged bids already hold today's factors, so all is relative to them, and no values are needed. Under new floors each
-campaign moves one *control*, the logarithm of a factor on its bids, until it again holds what it held in the log: its
-spending, its spending over the logged bids with which it wins, or its wins. A campaign that throttles sits out a share
-of the auctions in place of bidding less. There may be several such states or none, so the search starts from today's.
+campaign moves one *control*, the logarithm of a factor on its bids, until its constraint holds again::
+
+    budget:  spend = headroom * today's spend, or less if its bids can rise no further
+    target:  spend / the logged bids with which it wins = today's ratio
+    volume:  wins = today's wins
+
+A campaign that throttles sits out a share of the auctions in place of bidding less. The model assumes that a campaign
+scales all its bids alike, and that the log shows the campaigns at rest.
+
+There may be several equilibria or none, so the search starts from today's, and reports a failure to settle.
+
+Sources: Balseiro, Besbes and Weintraub (2015); Conitzer, Kroer, Sodomka and Stier-Moses (2022).
 """
 
 from __future__ import annotations
@@ -30,18 +39,28 @@ from floorwise.replay.replay import Mixture, Replay
 #: How far bids are taken to be able to rise. A paced bid stops at its unpaced one, which no log shows.
 MOST_RISE = 1.6
 _MOST_RISE_FOR_VOLUME = 2.0
-_LOWEST = math.log(0.02)
+_LOWEST_CONTROL = math.log(0.02)
+
 _ROUNDS = 40
-_CLOSE = 0.001  # of all spending is still amiss, when the search stops
-_FAR = 0.03  # is amiss, if it has failed
-_ORIGIN = "origin"
+_TOLERANCE = 0.001  # of all spending is still out of place, when the search stops
+_FAILURE = 0.03  # is out of place, if it has failed
+_FIRST_STEP = 0.3  # of the relative error, by which a control moves
+_FIRST_STEP_FOR_TARGET = 0.8
+_STEP_GROWTH = 1.15
+_LARGEST_STEP = 2.0
+_LARGEST_ERROR = 0.5
+
+_ORIGIN = "origin"  # a number that each bid carries: its row in the log, which new factors do not reorder
 #: The model's own error in a lift: a share of what reactions add or take away, and a share of revenue.
-_MODEL_ERRORS = (0.08, 0.002)
+_ERROR_OF_REACTION = 0.08
+_ERROR_OF_REVENUE = 0.002
 
 
 def model_error(settled: float, plain: float) -> float:
     """Return how far a settled lift may be off because real campaigns have habits that are not modelled."""
-    return math.hypot(_MODEL_ERRORS[0] * (settled - plain), _MODEL_ERRORS[1] * (settled != plain))
+    if settled == plain:
+        return 0.0
+    return math.hypot(_ERROR_OF_REACTION * (settled - plain), _ERROR_OF_REVENUE)
 
 
 class Takings(NamedTuple):
@@ -55,6 +74,11 @@ class Takings(NamedTuple):
     units: Floats
     earned: Floats
     sold: Floats
+
+    @classmethod
+    def zeros(cls, cells: int, groups: int) -> Takings:
+        """Return the takings of no sales."""
+        return cls(np.zeros(cells), np.zeros(cells), np.zeros(cells), np.zeros(groups), np.zeros(groups))
 
 
 class Settled(NamedTuple):
@@ -72,7 +96,7 @@ class ReactingMarket:
 
     Attributes
     ----------
-    cell, turn : arrays
+    cell, uniform : arrays
         Each bid's cell, and a random number that says how soon it sits out.
     strategy, headroom : arrays
         Each cell's.
@@ -83,7 +107,7 @@ class ReactingMarket:
     replay: Replay
     group: Ints
     cell: Ints
-    turn: Floats
+    uniform: Floats
     strategy: Ints
     headroom: Floats
     today: Takings
@@ -97,6 +121,8 @@ class ReactingMarket:
         group = np.zeros(len(bids), np.int64) if group is None else group
         groups = int(group.max(initial=0)) + 1
         campaign = campaigns.of_bids(bids)
+
+        # Bids are copied in every round, so they keep only what the auction's rules need.
         numbers = {name: values for name, values in bids.numbers.items() if name not in (STRATEGY, BUDGET)}
         lean = Bids(
             bids.amount,
@@ -105,13 +131,18 @@ class ReactingMarket:
             has_repeats=bids.has_repeats,
             numbers=numbers | {_ORIGIN: np.arange(len(campaign), dtype=np.float64)},
         )
-        turn = Draw.SITS_OUT.of(mix(problem.auctions.keys[bids.auction], campaign.astype(np.uint64)))
-        cell = group[bids.auction] * len(campaigns.strategy) + campaign
-        strategy = np.tile(campaigns.strategy, groups)
-        headroom = np.tile(campaigns.headroom, groups)
-        nothing = np.zeros(len(strategy))
-        market = cls(replace(replay, bids=lean), group, cell, turn, strategy, headroom, Takings(*[nothing] * 5))
-        return replace(market, today=market.takings(as_logged(problem, problem.auctions.floors), nothing))
+
+        market = cls(
+            replay=replace(replay, bids=lean),
+            group=group,
+            cell=group[bids.auction] * len(campaigns.strategy) + campaign,
+            uniform=Draw.SITS_OUT.of(mix(problem.auctions.keys[bids.auction], campaign.astype(np.uint64))),
+            strategy=np.tile(campaigns.strategy, groups),
+            headroom=np.tile(campaigns.headroom, groups),
+            today=Takings.zeros(0, 0),  # until the market itself has worked them out
+        )
+        logged_floors = as_logged(problem, problem.auctions.floors)
+        return replace(market, today=market.takings(logged_floors, control=np.zeros(len(market.strategy))))
 
     def weighted(self, weight: Floats) -> ReactingMarket:
         """Return the market in which the auctions stand for all the traffic with these weights."""
@@ -119,14 +150,15 @@ class ReactingMarket:
 
     @cached_property
     def _throttles(self) -> Mask:
-        """A campaign with fixed bids can keep to a budget only by sitting out."""
+        """Which cells keep to a budget by sitting out. That is the only way for a campaign with fixed bids."""
         return np.isin(self.strategy, [Strategy.THROTTLE, Strategy.FIXED, Strategy.UNKNOWN])
 
     def factors(self, control: Floats) -> Floats:
         """Return what each bid is multiplied by, which is 0 if it sits out."""
         factor = np.exp(np.where(self._throttles, np.maximum(control, 0.0), control))[self.cell]
         if (self._throttles & (control < 0)).any():
-            factor *= self.turn < np.where(self._throttles, np.exp(control), 1.0)[self.cell]
+            share_entered = np.where(self._throttles, np.exp(control), 1.0)
+            factor[self.uniform >= share_entered[self.cell]] = 0.0
         return factor
 
     def _sales(self, floors: Mixture, control: Floats) -> Iterator[tuple[Sales, float]]:
@@ -139,21 +171,26 @@ class ReactingMarket:
             yield self.replay.mechanism.sell(bids, reserves.following(bids, before)), share
 
     def takings(self, floors: Mixture, control: Floats) -> Takings:
-        """Add up those sales by cell and by group."""
+        """Run the auctions with these controls, and add up the sales by cell and by group."""
         replay = self.replay
         logged = replay.bids.amount
         cells = len(self.strategy)
         groups = int(self.group.max(initial=0)) + 1
-        sums = [np.zeros(size) for size in (cells, cells, cells, groups, groups)]
+
+        spend, value, units, earned, sold = Takings.zeros(cells, groups)
         for sales, share in self._sales(floors, control):
             origin = sales.bids.numbers[_ORIGIN][sales.winners].astype(np.int64)
-            units = share * replay.weight[sales.auction] * sales.units
-            sold = sales.sold
-            for total, values in zip(sums, (units * sales.price, units * logged[origin], units), strict=False):
-                total += np.bincount(self.cell[origin], values, cells)
-            for total, values in zip(sums[3:], (replay.payoff.of(sales.revenue, sold), sold), strict=True):
-                total += np.bincount(self.group, share * replay.weight * values, groups)
-        return Takings(*sums)
+            cell = self.cell[origin]
+            won = share * replay.weight[sales.auction] * sales.units
+            spend += np.bincount(cell, won * sales.price, cells)
+            value += np.bincount(cell, won * logged[origin], cells)
+            units += np.bincount(cell, won, cells)
+
+            weight = share * replay.weight
+            has_sold = sales.sold
+            earned += np.bincount(self.group, weight * replay.payoff.of(sales.revenue, has_sold), groups)
+            sold += np.bincount(self.group, weight * has_sold, groups)
+        return Takings(spend, value, units, earned, sold)
 
     def outcomes(self, floors: Mixture, settled: Settled) -> SideOutcomes:
         """Return what each auction comes to once the campaigns have settled."""
@@ -163,7 +200,7 @@ class ReactingMarket:
         for sales, share in self._sales(floors, settled.control):
             sold += share * sales.sold
             paid += share * sales.revenue
-        # What ``_evened`` added to the whole is spread over the auctions by what is paid in them.
+        # What ``_spend_remainders`` added to the whole is spread over the auctions by what is paid in them.
         earned = weight * self.replay.payoff.of(paid, sold)
         part_of_all = weight * paid / (weight @ paid or 1.0)
         earned += part_of_all * (settled.takings.earned.sum() - earned.sum())
@@ -180,49 +217,57 @@ class ReactingMarket:
             [by_target, by_volume],
             np.inf,
         )
-        return by_strategy, np.where(has_history, self.headroom, np.inf) * np.maximum(
-            today.spend, 1e-300
-        ) - takings.spend
+        budget = np.where(has_history, self.headroom, np.inf) * np.maximum(today.spend, 1e-300)
+        return by_strategy, budget - takings.spend
 
     @cached_property
-    def _highest(self) -> Floats:
-        """Return the highest control. A campaign that has room in its budget bids its all already."""
+    def _highest_control(self) -> Floats:
+        """Each cell's highest control. A campaign that has room in its budget bids its all already."""
         may_rise = (self.headroom == 1) | (self.strategy == Strategy.TARGET)
-        rise = np.where(self.strategy == Strategy.VOLUME, _MOST_RISE_FOR_VOLUME, np.where(may_rise, self.most_rise, 1))
-        return np.log(rise) * (self.today.spend > 0)
+        is_volume = self.strategy == Strategy.VOLUME
+        rise = np.select([is_volume, may_rise], [_MOST_RISE_FOR_VOLUME, self.most_rise], default=1.0)
+        return np.where(self.today.spend > 0, np.log(rise), 0.0)
 
     def settle(self, floors: Mixture, start: Floats | None = None, rounds: int = _ROUNDS) -> Settled:
-        """Move each control by its campaign's error. Its step grows while the error lasts, and halves when it turns."""
-        control = np.zeros(len(self.strategy)) if start is None else np.minimum(start, self._highest)
-        step = np.where(self.strategy == Strategy.TARGET, 0.8, 0.3)
-        last = np.zeros(len(control))
-        for turn in range(rounds):
+        """Search for the controls at which every constraint holds, by moving each by its campaign's error."""
+        highest = self._highest_control
+        control = np.zeros(len(self.strategy)) if start is None else np.minimum(start, highest)
+        step = np.where(self.strategy == Strategy.TARGET, _FIRST_STEP_FOR_TARGET, _FIRST_STEP)
+        last_error = np.zeros(len(control))
+
+        for round_number in range(1, rounds + 1):
             takings = self.takings(floors, control)
             by_strategy, by_budget = self.shortfalls(takings)
             gap = np.minimum(by_strategy, by_budget)
-            is_free = np.where(gap > 0, control < self._highest, control > _LOWEST)
-            gap = np.where(is_free, np.minimum(gap, self.today.spend), 0.0)
-            one_win = takings.spend / np.maximum(takings.units, 1e-300) * self.replay.weight.max(initial=0)
-            amiss = _amiss(gap, one_win) / (self.today.spend.sum() or 1.0)
-            if amiss < _CLOSE or turn == rounds - 1:
-                break
-            scale = np.maximum(takings.spend + np.maximum(gap, 0.0), 1e-300)
-            error = np.clip(gap / scale, -0.5, 0.5)
-            step = np.minimum(step * np.where(error * last < 0, 0.5, 1.15), 2.0)
-            control = np.clip(control + step * error, _LOWEST, self._highest)
-            last = error
-        at_budget = (
-            is_free & (by_budget <= by_strategy) & np.isfinite(by_budget) & ((control < 0) | (self.headroom == 1))
-        )
-        return Settled(control, self._evened(takings, gap * at_budget), at_budget, bool(amiss < _FAR))
+            can_move = np.where(gap > 0, control < highest, control > _LOWEST_CONTROL)
+            gap = np.where(can_move, np.minimum(gap, self.today.spend), 0.0)
 
-    def _evened(self, takings: Takings, gap: Floats) -> Takings:
-        """Wins come whole, so no control spends a budget exactly. Over many days it is spent."""
+            one_win = takings.spend / np.maximum(takings.units, 1e-300) * self.replay.weight.max(initial=0)
+            misplaced_share = _misplaced_spend(gap, one_win) / (self.today.spend.sum() or 1.0)
+            if misplaced_share < _TOLERANCE or round_number == rounds:
+                break
+
+            scale = np.maximum(takings.spend + np.maximum(gap, 0.0), 1e-300)
+            error = np.clip(gap / scale, -_LARGEST_ERROR, _LARGEST_ERROR)
+            # A step grows while the error keeps its sign, and halves when it has overshot.
+            has_overshot = error * last_error < 0
+            step = np.minimum(step * np.where(has_overshot, 0.5, _STEP_GROWTH), _LARGEST_STEP)
+            control = np.clip(control + step * error, _LOWEST_CONTROL, highest)
+            last_error = error
+
+        budget_is_tighter = np.isfinite(by_budget) & (by_budget <= by_strategy)
+        is_held_back = (control < 0) | (self.headroom == 1)
+        at_budget = can_move & budget_is_tighter & is_held_back
+        takings = self._spend_remainders(takings, gap * at_budget)
+        return Settled(control, takings, at_budget, is_at_rest=bool(misplaced_share < _FAILURE))
+
+    def _spend_remainders(self, takings: Takings, gap: Floats) -> Takings:
+        """Add what is left of each budget. Wins come whole, so no control spends it exactly, but many days do."""
         extra = gap.reshape(len(takings.earned), -1).sum(axis=1) * np.mean(self.replay.payoff.share)
         return takings._replace(spend=takings.spend + gap, earned=takings.earned + extra)
 
 
-def _amiss(gap: Floats, one_win: Floats) -> float:
+def _misplaced_spend(gap: Floats, one_win: Floats) -> float:
     """Return the spending that is out of place, beyond what is explained by wins that come whole.
 
     Each cell may be off by the price of one win. But such errors cancel, so that their sum grows only as the root of

@@ -131,7 +131,7 @@ def _posterior_on_basis(
 
     matrix = precision.reshape(columns * targets, -1)
     coefficients = np.linalg.solve(matrix, (design.T @ score).ravel()).reshape(columns, targets)
-    covariances = np.empty(0)
+    covariances: Floats = np.empty(0)
     if with_covariances:
         covariances = np.linalg.inv(matrix).reshape(precision.shape)[shrunk, :, shrunk, :]
     return _Posterior(design @ coefficients, coefficients[1:], covariances)
@@ -175,9 +175,9 @@ class Additive:
         self.terms.append(term)
         self.tables.append([np.zeros((term.size, self.fitted.shape[1])) for _ in term.parts])
 
-    def sweep(self, slope: Singles, curvature: Singles) -> None:
-        """Refit each term in turn, updating ``slope`` and ``fitted`` in place."""
-        changes = _sweep(self.terms, self.tables, slope, curvature, _PRIOR_UPDATES)
+    def sweep(self, slope: Singles, curvature: Singles, learn: int = _PRIOR_UPDATES) -> None:
+        """Refit each term in turn, after ``learn`` updates of its priors. ``slope`` and ``fitted`` change in place."""
+        changes = _sweep(self.terms, self.tables, slope, curvature, learn)
         for term, change in zip(self.terms, changes, strict=True):
             _add_by_code(self.fitted, term.codes, change)
 

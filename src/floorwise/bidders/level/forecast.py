@@ -34,6 +34,8 @@ class LevelForecast:
         Each known day's level, without the effect of its weekday.
     weekdays : array
         Those effects, by the day's number modulo 7.
+    steady : float
+        The recent mean.
     calendar : mapping
         The factor by which the seller expects prices to change on each of some days. These are not logs.
     """
@@ -41,7 +43,7 @@ class LevelForecast:
     last_day: int
     plain: Floats
     weekdays: Floats
-    recent_mean: float
+    steady: float
     calendar: Mapping[int, float]
 
     @classmethod
@@ -50,13 +52,13 @@ class LevelForecast:
         changes = {int(np.datetime64(day, "D").astype(np.int64)): factor for day, factor in calendar.items()}
         weekdays = _weekday_effects(days, levels)
         plain = levels - weekdays[days % _WEEK]
-        recent_mean = _mean_since_break(plain, np.isin(days, list(changes)), least)
-        return cls(int(days[-1]), plain, weekdays, recent_mean, changes)
+        steady = _mean_since_break(plain, np.isin(days, list(changes)), least)
+        return cls(int(days[-1]), plain, weekdays, steady, changes)
 
     def on(self, day: int) -> float:
         """Return the level to expect on a later day."""
         announced = sum(math.log(factor) for when, factor in self.calendar.items() if self.last_day < when <= day)
-        return float(self.recent_mean + self.weekdays[day % _WEEK] + announced)
+        return float(self.steady + self.weekdays[day % _WEEK] + announced)
 
     @property
     def before_the_last_day(self) -> float:
