@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
+from floorwise.bidders.scenario import Scenario
 from floorwise.core.frames import as_table
 
 LEVELS = {"a": 1.0, "b": 2.0, "c": 4.0}
@@ -125,6 +126,21 @@ def test_days_without_floors_lead_to_a_test_and_a_table_that_only_raises(market,
     assert (result["verdict"], result["reason"]) == ("experiment", "gain-if-unfloored-days")
     assert Path("model-raise-only.json").exists()
     assert (floors_of(fw.load("model-raise-only.json")) >= 0.9 * np.array([*LEVELS.values()]) - 1e-9).all()
+
+
+def test_a_further_scenario_leaves_the_table_that_only_raises_on_offer(market, monkeypatch):
+    class PricesFall(Scenario):
+        name = "prices-fall"
+        phrase = "if every bid falls by a tenth"
+
+        def forecast(self, comparison, replayed):
+            return comparison.forecast(lambda _, paired: paired.with_amounts(0.9 * paired.replay.bids.amount))
+
+    monkeypatch.setattr("floorwise.bidders.registry.FOR_EVERY_AUCTION", [PricesFall])
+    result = fw.fit(read(market(floor=lambda day: np.where((day > 5) & (day < 7), 0, 0.9))), fields=["publisher"])
+    assert [scenario.name for scenario in result.backtest.scenarios] == ["bids-stay", "prices-fall", "unfloored-days"]
+    assert (result.backtest.verdict, result.backtest.reason) == ("experiment", "no-gain-if-bids-stay")
+    assert (floors_of(result.raise_only.policy) >= 0.9 * np.array([*LEVELS.values()]) - 1e-9).all()
 
 
 def test_ad_managers_floors_lie_on_a_ladder_that_the_steps_list(market, cli):

@@ -108,5 +108,14 @@ class Scenarios:
         return next((scenario for scenario in reversed(self.all) if scenario.role is Role.GUIDES), self.replay)
 
     def gaining_alone(self, reason: str) -> Scenario | None:
-        """Return the one in which alone floors gain, if that is a verdict's ``reason``."""
-        return next((scenario for scenario in self.all if scenario.if_gain_is_only_here.code == reason), None)
+        """Return the one that offers floors which are nowhere lower, if a verdict's ``reason`` calls for those.
+
+        It does where floors gain in that scenario alone, or in several and not in the replay. So adding a scenario
+        in which they happen to gain too does not take the offer away.
+        """
+        gains_without_replay = reason == self.replay.if_gain_is_not_here.code
+        for scenario in self.all:
+            gains_only_here = reason == scenario.if_gain_is_only_here.code
+            if scenario.for_raise_only is not None and (gains_only_here or gains_without_replay):
+                return scenario
+        return None

@@ -113,7 +113,7 @@ class Scenario(ABC):
     def for_raise_only(self) -> Callable[[Auctions], Mask] | None:
         """A function that marks the auctions from which to learn floors that are nowhere lower than today's.
 
-        It is used if the best floors gain only here. None means that no such floors are offered.
+        It is used if the best floors gain here, or elsewhere, but not in the replay. With None, nothing is offered.
         """
         return None
 

@@ -131,10 +131,11 @@ def _posterior_on_basis(
 
     matrix = precision.reshape(columns * targets, -1)
     coefficients = np.linalg.solve(matrix, (design.T @ score).ravel()).reshape(columns, targets)
-    covariances: Floats = np.empty(0)
-    if with_covariances:
-        covariances = np.linalg.inv(matrix).reshape(precision.shape)[shrunk, :, shrunk, :]
-    return _Posterior(design @ coefficients, coefficients[1:], covariances)
+    table = design @ coefficients
+    if not with_covariances:
+        return _Posterior(table, coefficients[1:], np.empty(0))
+    covariances = np.linalg.inv(matrix).reshape(precision.shape)[shrunk, :, shrunk, :]
+    return _Posterior(table, coefficients[1:], np.asarray(covariances, np.float64))
 
 
 def _autoregressive_correlation(targets: int, correlation: float) -> Floats:

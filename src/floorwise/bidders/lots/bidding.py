@@ -182,8 +182,8 @@ def cluster_weights(lots: TrainingSet, turn: int) -> Floats:
 def margins(figures: Floats) -> tuple[float, float]:
     """Return how far a 95% interval reaches under and over the mean of a figure from each member.
 
-    Neither is less than for a normal law, and that on the side of a long tail is more. Nor does either reach far past
-    the last member, as it would where they fall into two camps.
+    Neither is less than for a normal figure, and that on the side of a long tail is more. Nor does either reach far
+    past the last member, as it would where they fall into two camps.
     """
     deviations = figures - figures.mean()
 

@@ -131,7 +131,7 @@ class ModelHolds(InferredValues):
         return np.array(revenue), np.array(sold)
 
     def _mean_payoffs(self, side: Mixture) -> tuple[Floats, Floats]:
-        """Return the same with the seller's payoff in place of the revenue."""
+        """Return ``_mean_sales`` with the seller's payoff in place of the revenue."""
         revenue, sold = self._mean_sales(side)
         return self.problem.payoff.of(revenue, sold), sold
 
