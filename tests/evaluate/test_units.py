@@ -46,7 +46,9 @@ def test_the_jackknife_is_that_of_leaving_each_unit_out(rng):
             sums += [common * np.average(revenue[own], weights=weight[own]) for own in rows]
         return sums[1] / sums[0] - 1
 
-    found = UnitSums.of(revenue, weight, arm, 2, unit, stratum, rng.integers(4, size=900)).contrast(1, 0)
+    found = UnitSums.of(revenue, weight, arm, 2, unit=unit, stratum=stratum, span=rng.integers(4, size=900)).contrast(
+        1, 0
+    )
     without = np.array([lift(unit != each) for each in range(12)])
     assert found.lift == pytest.approx(lift(unit >= 0))
     assert found.error == pytest.approx((11 / 12 * ((without - lift(unit >= 0)) ** 2).sum()) ** 0.5)

@@ -13,11 +13,17 @@ from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.findings import Finding
-from floorwise.experiments.opportunities import as_totals_by_shares
-from floorwise.experiments.units import AUCTION, PAGE, after_settling
+from floorwise.experiments.opportunities import recognise_totals
+from floorwise.experiments.outcomes import PlannedFloors
+from floorwise.experiments.units import AUCTION, PAGE, after_washout
 from floorwise.policy.arms import CURRENT
 from floorwise.policy.rules import RuleTable
 from floorwise.replay.problem import Problem
+
+_ALL_TRAFFIC = 1 - 1e-9  # shares that add up to more leave nothing for a control
+# A trial is taken to begin and end this many usual gaps beyond its candidates' auctions, but at most an hour.
+_GAPS_OF_SLACK = 10
+_MOST_SLACK = DAY // 24
 
 
 class ArmNaming(NamedTuple):
@@ -30,7 +36,7 @@ class ArmNaming(NamedTuple):
     control, current : str or None
         The names of two arms.
     unit : str or None
-        What was drawn at random.
+        The randomisation unit.
     shares : dict or None
         Each arm's planned share of the traffic, by its name.
     splits_budgets : bool
@@ -71,42 +77,65 @@ class Assignment:
     tables: list[RuleTable] | None
 
     @property
-    def planned(self) -> tuple[list[RuleTable], Ints] | None:
-        """The tables and the arms, from which floors that are not logged can be worked out."""
-        return None if self.tables is None else (self.tables, self.arm)
+    def planned(self) -> PlannedFloors | None:
+        """The floors that the plan gives each auction, if there is a plan."""
+        return None if self.tables is None else PlannedFloors(self.tables, self.arm)
 
 
 def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
-    """Leave out the auctions that were no part of the test, and note how many those are."""
+    """Number each auction's arm. Leave out the auctions that were no part of the test, and note how many those are."""
     labels = problem.auctions.arm
     if labels is None:
         raise InputError(
             "missing-column", f"{problem.name} does not say which arm each auction ran in. Pass --arm COLUMN."
         )
-    logged = labels.compacted().levels
-    in_force = [table.name for table in naming.plan or () if table.name.startswith(CURRENT)]
-    has_no_control = sum(table.share for table in naming.plan or () if table.name != CONTROL) > 1 - 1e-9
-    control = _control(naming.control or next(iter(in_force if has_no_control else ()), None), logged, problem.name)
-    if naming.plan is None:
-        names = [control, *(name for name in logged if name not in (control, NOT_FLOORED))]
-    else:
-        names = [control, *(table.name for table in naming.plan if table.name != control)]
-    base = _base(naming.current, names)
+    names = _arm_names(naming, labels.compacted().levels, problem.name)
+    base = _find_base(naming.current, names)
     if len(names) < 2:
-        raise InputError("one-arm", f"{problem.name} has only the arm {control!r}. Give the logs of a live test.")
-    arm = np.array([*(names.index(name) if name in names else -1 for name in labels.levels), -1])[labels.codes]
+        raise InputError("one-arm", f"{problem.name} has only the arm {names[0]!r}. Give the logs of a live test.")
+
+    arm_of_level = [names.index(name) if name in names else -1 for name in labels.levels]
+    arm = np.array([*arm_of_level, -1])[labels.codes]  # a missing label has the code -1, and so gets the last entry
     took_part = arm >= 0
     if problem.time is not None and naming.plan is not None and naming.unit in (None, AUCTION, PAGE):
         took_part &= _while_on_trial(problem.auctions.timestamps, arm, names)
-    problem = problem.take(took_part).noting(_left_out(problem, took_part))
+    problem = problem.take(took_part).noting(_note_left_out(problem, took_part))
     arm = arm[took_part]
-    counts = after_settling(problem, arm, naming.unit)
-    by_name = {table.name: table for table in naming.plan or ()}
-    rest = RuleTable.constant(0.0).changed(share=max(1 - sum(table.share for table in by_name.values()), 0.0))
-    tables = [by_name.get(name, rest) for name in names] if by_name else None
+
+    is_settled = after_washout(problem, arm, naming.unit)
+    if not is_settled.all():
+        problem = problem.take(is_settled)
+        arm = arm[is_settled]
+
+    tables = _tables_by_arm(naming.plan, names) if naming.plan else None
     shares = _planned_shares(naming, names, tables)
-    problem = as_totals_by_shares(problem if counts.all() else problem.take(counts), arm[counts], shares)
-    return Assignment(problem, names, arm[counts], base, shares, tables)
+    return Assignment(recognise_totals(problem, arm, shares), names, arm, base, shares, tables)
+
+
+def _arm_names(naming: ArmNaming, logged: list[str], source: str) -> list[str]:
+    """Return the arms of the plan, or else those of the log, with the control first."""
+    if naming.plan is None:
+        control = _find_control(naming.control, logged, source)
+        others = [name for name in logged if name != NOT_FLOORED]
+    else:
+        control = _find_control(naming.control or _stand_in_control(naming.plan), logged, source)
+        others = [table.name for table in naming.plan]
+    return [control, *(name for name in others if name != control)]
+
+
+def _stand_in_control(plan: list[RuleTable]) -> str | None:
+    """Return the arm of the floors in force, if the plan leaves no traffic for a control."""
+    floored_share = sum(table.share for table in plan if table.name != CONTROL)
+    in_force = [table.name for table in plan if table.name.startswith(CURRENT)]
+    return in_force[0] if in_force and floored_share > _ALL_TRAFFIC else None
+
+
+def _tables_by_arm(plan: list[RuleTable], names: list[str]) -> list[RuleTable]:
+    """Return each arm's table. An arm that the plan does not list has no floor, and the traffic that is left."""
+    by_name = {table.name: table for table in plan}
+    share_left = max(1 - sum(table.share for table in by_name.values()), 0.0)
+    no_floor = RuleTable.constant(0.0).changed(share=share_left)
+    return [by_name.get(name, no_floor) for name in names]
 
 
 def _planned_shares(naming: ArmNaming, names: list[str], tables: list[RuleTable] | None) -> Floats | None:
@@ -117,13 +146,15 @@ def _planned_shares(naming: ArmNaming, names: list[str], tables: list[RuleTable]
     return np.array([naming.shares[name] for name in names]) / sum(naming.shares.values())
 
 
-def _control(named: str | None, logged: list[str], source: str) -> str:
+def _find_control(named: str | None, logged: list[str], source: str) -> str:
+    """Return the arm that is ``named``, or else the logged one that is called control."""
     if named == NOT_FLOORED:
         raise InputError(
             "bad-option", "Auctions whose floors failed to load were not chosen at random, so are no control."
         )
-    usual = (name for name in (CONTROL, *logged) if name in logged and name.lower().strip("()") == "control")
-    control = named or next(usual, None)
+    called_control = (name for name in logged if name.lower().strip("()") == "control")
+    usual = CONTROL if CONTROL in logged else next(called_control, None)
+    control = named or usual
     if control is None or control not in logged:
         raise InputError(
             "missing-control",
@@ -133,7 +164,7 @@ def _control(named: str | None, logged: list[str], source: str) -> str:
     return control
 
 
-def _base(current: str | None, names: list[str]) -> int:
+def _find_base(current: str | None, names: list[str]) -> int:
     """Return the arm that the others must beat: the floors in force if there are any, and else the control."""
     if current is None:
         in_force = [name for name in names[1:] if name.startswith(CURRENT)]
@@ -151,14 +182,15 @@ def _base(current: str | None, names: list[str]) -> int:
 
 def _while_on_trial(timestamps: Ints, arm: Ints, names: list[str]) -> Mask:
     """Mark the auctions from the candidates' first to their last. The files before and after have controls too."""
-    trial = timestamps[np.isin(arm, [at for at, name in enumerate(names) if at and not name.startswith(CURRENT)])]
+    candidates = [number for number in range(1, len(names)) if not names[number].startswith(CURRENT)]
+    trial = timestamps[np.isin(arm, candidates)]
     if not len(trial):
         return np.ones(len(timestamps), np.bool_)
-    slack = min(10 * np.ptp(trial) // len(trial), DAY // 24)  # ten usual gaps between such auctions
+    slack = min(_GAPS_OF_SLACK * np.ptp(trial) // len(trial), _MOST_SLACK)
     return (timestamps >= trial[0] - slack) & (timestamps <= trial[-1] + slack)
 
 
-def _left_out(problem: Problem, took_part: Mask) -> Iterator[Finding]:
+def _note_left_out(problem: Problem, took_part: Mask) -> Iterator[Finding]:
     if not took_part.all():
         template = "{count:,} {auctions} were left out: they had no arm or no {floors}, or ran under another file."
         yield Finding("outside-experiment", template, {"count": int((~took_part).sum())})

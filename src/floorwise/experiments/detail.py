@@ -12,11 +12,12 @@ from floorwise.backtesting.figures.segments import Segments
 from floorwise.core.results import UNLISTED
 from floorwise.experiments.measuring import SPLIT_MISMATCH
 from floorwise.experiments.reading import Measurement
-from floorwise.experiments.response import next_floors
+from floorwise.experiments.response import propose_floors
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.rules import RuleTable
 
-_SEGMENTS = 12  # the most that a result lists
+# The most that a result lists.
+_MOST_SEGMENTS = 12
 _MOST_DAYS = 100
 
 
@@ -39,42 +40,59 @@ class LiveDetail:
     proposal: RuleTable | None = field(default=None, metadata=UNLISTED)
 
 
-def detail_of(measured: Measurement, plan: list[RuleTable] | None, by: str | None) -> LiveDetail:
+def break_down(measured: Measurement, plan: list[RuleTable] | None, by: str | None) -> LiveDetail:
     """Break a test down by day and by segment, and with a plan that really ran, propose the next floors."""
     problem = measured.assignment.problem
-    detail = LiveDetail(days=_days(measured))
-    if segments := Segments.of(problem, _SEGMENTS, by, [name for table in plan or () for name in table.used]):
+    detail = LiveDetail(days=_by_day(measured))
+
+    priced_on = [name for table in plan or () for name in table.used]
+    segments = Segments.of(problem, _MOST_SEGMENTS, by, priced_on)
+    if segments:
         detail = replace(detail, segment_column=segments.column, segments=_by_segment(measured, segments))
-    plan = plan and [table for table in plan if table.name != CONTROL]
-    has_control = plan is not None and len(plan) < measured.outcomes.arms
-    if plan is not None and has_control and all(finding.code != SPLIT_MISMATCH for finding in measured.findings):
-        tested, proposal = next_floors(plan, problem, measured.outcomes)
+
+    if plan is None:
+        return detail
+    floored = [table for table in plan if table.name != CONTROL]
+    has_control = len(floored) < measured.outcomes.arm_count
+    ran_as_planned = all(finding.code != SPLIT_MISMATCH for finding in measured.findings)
+    if has_control and ran_as_planned:
+        tested, proposal = propose_floors(floored, problem, measured.outcomes)
         detail = replace(detail, next_floors=changes(tested, proposal), proposal=proposal)
     return detail
 
 
 def _by_segment(measured: Measurement, segments: Segments) -> list[dict[str, Any]]:
+    """Compare the arms in each segment, with intervals that hold for all segments together."""
     outcomes = measured.outcomes
-    errors = outcomes.errors(measured.alpha / len(segments.names))
-    index = segments.index(measured.assignment.problem)
-    return [
-        {"segment": name, "arms": measured.compared(outcomes.summary(rows), measured.assignment.base, errors, rows)}
-        for at, name in enumerate(segments.names)
-        if (rows := index == at).any()
-    ]
+    z = outcomes.critical_value(measured.alpha / len(segments.names))
+    segment = segments.index(measured.assignment.problem)
+    results = []
+    for number, name in enumerate(segments.names):
+        rows = segment == number
+        if rows.any():
+            arms = measured.compare_arms(outcomes.summarise(rows), measured.assignment.base, z, rows)
+            results.append({"segment": name, "arms": arms})
+    return results
 
 
-def _days(measured: Measurement) -> list[dict[str, Any]]:
+def _by_day(measured: Measurement) -> list[dict[str, Any]]:
     """Return each arm's lift over the control as it stood after each day, or after some days of a long test."""
     problem = measured.assignment.problem
     outcomes = measured.outcomes
     span = outcomes.units.span
     if problem.time is None or problem.auctions.day is None:
         return []
-    ends = np.flatnonzero((np.diff(span, append=-1) != 0) & (np.diff(problem.auctions.day, append=-1) != 0)).tolist()
+
+    ends_span = np.diff(span, append=-1) != 0
+    ends_day = np.diff(problem.auctions.day, append=-1) != 0
+    last_rows = np.flatnonzero(ends_span & ends_day).tolist()
+    stride = 1 + len(last_rows) // (_MOST_DAYS + 1)
+    shown = sorted(last_rows[::-stride])  # counted from the end, so that the last day is among them
+
     days = []
-    for end in reversed(ends[:: -(1 + len(ends) // (_MOST_DAYS + 1))]):
-        errors = outcomes.errors(measured.alpha, (end + 1) / len(problem))
-        arms = measured.compared(measured.summary.until(int(span[end])), 0, errors, slice(end + 1))
-        days.append({"day": str(problem.time[end].astype("M8[D]")), "arms": arms})
+    for last in shown:
+        z = outcomes.critical_value(measured.alpha, part=(last + 1) / len(problem))
+        summary = measured.summary.until(int(span[last]))
+        arms = measured.compare_arms(summary, base=0, z=z, rows=slice(last + 1))
+        days.append({"day": str(problem.time[last].astype("M8[D]")), "arms": arms})
     return days

@@ -18,7 +18,7 @@ from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words
 from floorwise.experiments.arms import ArmNaming
 from floorwise.experiments.designs import plan_design
-from floorwise.experiments.detail import LiveDetail, detail_of
+from floorwise.experiments.detail import LiveDetail, break_down
 from floorwise.experiments.measuring import measure_arms
 from floorwise.experiments.plan import Design, Plan
 from floorwise.experiments.reading import Arm, LiveTest
@@ -52,15 +52,13 @@ class Reading(FlatResult):
     def best_by_segment(self) -> list[tuple[str, Arm]]:
         """Each segment's name, and the best challenger there, whose ``lift`` is over the test's baseline."""
         test = self.test
-        best = [
-            (part["segment"], arm) for part in self.detail.segments for arm in part["arms"] if arm.name == test.best
-        ]
-        if test.baseline == test.control:
-            return best
-        return [
-            (name, replace(arm, lift=arm.lift_over_current, lift_interval=arm.lift_over_current_interval))
-            for name, arm in best
-        ]
+        best = []
+        for segment in self.detail.segments:
+            arm = next(arm for arm in segment["arms"] if arm.name == test.best)
+            if test.baseline != test.control:
+                arm = replace(arm, lift=arm.lift_over_current, lift_interval=arm.lift_over_current_interval)
+            best.append((segment["segment"], arm))
+        return best
 
 
 def read_test(problem: Problem, naming: ArmNaming, by: str | None = None, in_detail: bool = True) -> Reading:
@@ -68,13 +66,13 @@ def read_test(problem: Problem, naming: ArmNaming, by: str | None = None, in_det
     measured = measure_arms(problem, naming)
     evidence = measured.evidence
     return Reading(
-        decide(evidence, problem.words),
-        measured.test,
-        detail_of(measured, naming.plan, by) if in_detail else LiveDetail(),
-        warnings_among(evidence.findings, problem.words),
-        notes_among(evidence.findings, problem.words),
-        problem.audit,
-        problem.words,
+        decision=decide(evidence, problem.words),
+        test=measured.test,
+        detail=break_down(measured, naming.plan, by) if in_detail else LiveDetail(),
+        warnings=warnings_among(evidence.findings, problem.words),
+        notes=notes_among(evidence.findings, problem.words),
+        audit=problem.audit,
+        words=problem.words,
     )
 
 
@@ -110,21 +108,30 @@ def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request:
     policy = load_prices(policy, log.terms)
     problem = problem_for(policy, log, request.seller).for_a_test()
     warnings = _check_believable(problem, policy, request.force)
+
     rules = tables_for(policy.under(problem.seller), log, "A live test")
     current = _current_table(against, problem)
-    current = within_terms(current, problem.seller) if current else None
-    extras = (against.rules.extras if against and against.rules else {}) | rules.extras
-    places = [_destination(target, rules, request.naming, extras) for _, target in request.outputs]
-    for place in places:  # refuse now what cannot be written later
-        place.target.check_unit(log.price_unit)
-        trial = [table.changed(share=0.5) for table in filter(None, (rules.main, current))]
-        place.text(trial, rules.currency, rules.price_unit)
+    if current:
+        current = within_terms(current, problem.seller)
+
+    extras = rules.extras
+    if against and against.rules:
+        extras = against.rules.extras | extras
+    destinations = [_destination(target, rules, request.naming, extras) for _, target in request.outputs]
+
+    # Sizing takes a while, so what cannot be written is refused before it.
+    for destination in destinations:
+        destination.target.check_unit(log.price_unit)
+        trial = [table.changed(share=0.5) for table in (rules.main, current) if table]
+        destination.text(trial, rules.currency, rules.price_unit)
+
     step("Sizing the arms")
     plan = plan_design(rules.main, current, problem, request.design)
     warnings += plan.warnings
-    texts = [
-        place.text(with_control(plan.tables, problem.seller), rules.currency, rules.price_unit) for place in places
-    ]
+
+    # All texts are made before any is written, so that a refusal leaves no files behind.
+    tables = with_control(plan.tables, problem.seller)
+    texts = [destination.text(tables, rules.currency, rules.price_unit) for destination in destinations]
     for (output, _), (text, notices) in zip(request.outputs, texts, strict=True):
         output.write(text)
         warnings += notices
@@ -139,8 +146,10 @@ def _check_believable(problem: Problem, policy: Policy, force: bool) -> list[Not
     if faults and not force:
         fault = faults[0].notice(problem.words)
         raise CheckFailed(fault.code, f"No test was planned, since its cost cannot be known. {fault.message}")
-    advised = policy.advice.check_sound(force) if policy.advice and policy.advice.is_for_a_fault else []
-    return [*warnings_among(problem.findings, problem.words), *advised]
+    warnings = list(warnings_among(problem.findings, problem.words))
+    if policy.advice and policy.advice.is_for_a_fault:
+        warnings += policy.advice.check_sound(force)
+    return warnings
 
 
 def _current_table(against: Policy | None, problem: Problem) -> RuleTable | None:
@@ -159,7 +168,7 @@ def _current_table(against: Policy | None, problem: Problem) -> RuleTable | None
 
 
 def _destination(target: Target, rules: RulesModel, naming: Destination, extras: dict[str, Any]) -> TargetDestination:
-    """The names that a model remembers are Prebid's, so only such a target gets them."""
+    """Return where a plan is written. The field names that a model remembers go only to Prebid's targets."""
     field_map = rules.field_map | naming.field_map if target.reads_cpm else naming.field_map
     return TargetDestination(field_map, [*rules.custom_fields, *naming.custom_fields], extras, target=target)
 
@@ -177,6 +186,7 @@ def write_next_plan(reading: Reading, plan: RulesModel, log: AuctionLog, request
     decision = reading.decision
     if reading.detail.proposal is None:
         raise CheckFailed(decision.reason, f"No next test was planned. {decision.why}")
-    current = _table_named(reading.test.best if decision.verdict == "adopt" else reading.test.baseline, plan)
+    to_beat = reading.test.best if decision.verdict == "adopt" else reading.test.baseline
+    current = _table_named(to_beat, plan)
     proposal = Policy(method="rules", model=plan.model_copy(update={"tables": [reading.detail.proposal]}))
     return write_plan(proposal, log, table_policy(current), request)

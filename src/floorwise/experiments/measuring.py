@@ -5,7 +5,6 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -22,13 +21,13 @@ from floorwise.experiments.arms import ArmNaming, assign_arms
 from floorwise.experiments.clusters import FEWEST_UNITS
 from floorwise.experiments.opportunities import (
     FILLED_ONLY,
-    readings_of_blanks,
+    interpret_blanks,
     sales_by_unit,
     shows_only_sales,
     with_unfilled,
 )
-from floorwise.experiments.outcomes import Outcomes, can_replay, floors_that_ran, outcome_of
-from floorwise.experiments.reactions import for_all_traffic
+from floorwise.experiments.outcomes import TINY, Outcomes, PlannedFloors, can_replay, floors_that_ran, outcome_of
+from floorwise.experiments.reactions import allow_for_reactions
 from floorwise.experiments.reading import Measurement
 from floorwise.experiments.sequences import split_fits
 from floorwise.policy.arms import draws
@@ -39,7 +38,7 @@ from floorwise.replay.replay import Replay, for_all
 
 SPLIT_MISMATCH = "split-mismatch"
 #: Findings on which auctions a log has, and not on how they were priced.
-_OF_THE_AUCTIONS = ("several-slots", "ids-unclear", "no-unsold-lots", "time-unclear")
+_SAMPLE_FINDINGS = {"several-slots", "ids-unclear", "no-unsold-lots", "time-unclear"}
 
 
 def measure_arms(problem: Problem, naming: ArmNaming) -> Measurement:
@@ -55,23 +54,31 @@ def measure_arms(problem: Problem, naming: ArmNaming) -> Measurement:
         )
     outcome = outcome_of(problem, assignment.planned)
     outcomes = Outcomes.of(problem, assignment.arm, len(assignment.names), outcome, naming.unit)
-    findings = _bearing_on_a_test(problem)
+    findings = _relevant_findings(problem)
+
+    has_plan = plan is not None
     readings = [
-        _per_opportunity(Measurement(assignment, reading, findings), plan)
-        for reading in readings_of_blanks(outcomes, problem, plan is not None)
+        _per_opportunity(Measurement(assignment, interpretation, findings), plan)
+        for interpretation in interpret_blanks(outcomes, problem, has_plan)
     ]
-    measured = min(readings, key=lambda reading: reading.least_gain)
-    more = [*_on_units(measured), *_on_blanks(measured, readings), *_doubts(measured)]
-    measured = replace(measured, findings=[*measured.findings, *more])
-    if naming.splits_budgets or not can_replay(problem, plan is not None):
+    measured = min(readings, key=lambda reading: reading.best_lower_bound)
+    measured = measured.noting(
+        [*_check_unit_count(measured), *_check_blanks(measured, readings), *_check_winner(measured)]
+    )
+
+    if naming.splits_budgets or not can_replay(problem, has_plan):
         return measured
-    return for_all_traffic(measured, floors_that_ran(problem, assignment.planned))
+    return allow_for_reactions(measured, floors_that_ran(problem, assignment.planned))
 
 
-def _bearing_on_a_test(problem: Problem) -> list[Finding]:
-    """A test is random, so findings on the replay hold its verdict back only if the arms' revenue comes from one."""
+def _relevant_findings(problem: Problem) -> list[Finding]:
+    """Return the log's findings, with those waived that do not bear on a test.
+
+    A test is random, so findings on the replay hold its verdict back only if the arms' revenue comes from a replay.
+    """
     if problem.auctions.booked is not None:
-        return problem.waiving(*{finding.code for finding in problem.findings} - {*_OF_THE_AUCTIONS}).findings
+        on_the_replay = {finding.code for finding in problem.findings} - _SAMPLE_FINDINGS
+        return problem.waiving(*on_the_replay).findings
     unshown = [SHOWING_UNKNOWN] if problem.terms.hides_showing else []
     return problem.for_a_test().waiving(NOT_ENFORCED).noting(unshown).findings
 
@@ -81,30 +88,44 @@ def _per_opportunity(measured: Measurement, plan: list[RuleTable] | None) -> Mea
     outcomes = measured.outcomes
     assignment = measured.assignment
     if not shows_only_sales(outcomes, assignment.problem):
-        return replace(measured, findings=[*measured.findings, *_split_mismatch(measured, plan)])
-    if sales := sales_by_unit(outcomes):
-        test = measured.test
-        fill = sales.contrast(assignment.names.index(test.best), assignment.base)
-        is_sound = measured.least_gain <= 0 or (fill is not None and (1 + measured.least_gain) * (1 + fill.lift) > 1)
-    elif whole := with_unfilled(outcomes, assignment.shares):
-        return replace(measured, outcomes=whole)
-    else:
-        is_sound = False
-    return measured if is_sound else replace(measured, findings=[*measured.findings, FILLED_ONLY])
+        return measured.noting(_check_sample_ratio(measured, plan))
+
+    sales = sales_by_unit(outcomes)
+    if sales is None:
+        completed = with_unfilled(outcomes, assignment.shares)
+        if completed is None:
+            return measured.noting([FILLED_ONLY])
+        return replace(measured, outcomes=completed)
+
+    # The lift is only that of the price. A gain stands if it outweighs the change in the number of sales.
+    price_gain = measured.best_lower_bound
+    if price_gain <= 0:
+        return measured
+    fill = sales.contrast(measured.best_number, assignment.base)
+    if fill is not None and (1 + price_gain) * (1 + fill.lift) > 1:
+        return measured
+    return measured.noting([FILLED_ONLY])
 
 
-def _split_mismatch(measured: Measurement, plan: list[RuleTable] | None) -> Iterator[Finding]:
+def _check_sample_ratio(measured: Measurement, plan: list[RuleTable] | None) -> Iterator[Finding]:
+    """Yield a finding on a sample-ratio mismatch: arms whose shares of the traffic are not those that were planned."""
     outcomes = measured.outcomes
-    meant = measured.assignment.shares
-    if meant is None or outcomes.units.are_fixed or measured.assignment.problem.terms.is_totals:
+    assignment = measured.assignment
+    intended = assignment.shares
+    if intended is None or outcomes.units.are_fixed or assignment.problem.terms.is_totals:
         return
-    drawn = draws([table.share for table in plan]) if plan else np.empty((0, 1))
-    places = {table.name: at for at, table in enumerate(plan or ())}
-    splits = [meant, *drawn[:, [places.get(name, -1) for name in measured.assignment.names]]]
-    if any(split_fits(outcomes.arm, outcomes.units.number, split, outcomes.progress) for split in splits):
+
+    # The shares that Prebid really draws from a plan are accepted too. The control's comes last in those.
+    accepted = [intended]
+    if plan:
+        place_in_plan = {table.name: place for place, table in enumerate(plan)}
+        places = [place_in_plan.get(name, -1) for name in assignment.names]
+        accepted.extend(draws([table.share for table in plan])[:, places])
+    if any(split_fits(outcomes.arm, outcomes.units.number, shares, outcomes.progress) for shares in accepted):
         return
-    seen = np.bincount(outcomes.arm, minlength=outcomes.arms) / len(outcomes.arm)
-    pairs = zip(measured.assignment.names, seen, meant, strict=True)
+
+    seen = np.bincount(outcomes.arm, minlength=outcomes.arm_count) / len(outcomes.arm)
+    pairs = zip(assignment.names, seen, intended, strict=True)
     yield Finding(
         SPLIT_MISMATCH,
         "The arms' shares do not match the plan, so they may differ in more than {floors}: {listing}. Check that this "
@@ -114,7 +135,8 @@ def _split_mismatch(measured: Measurement, plan: list[RuleTable] | None) -> Iter
     )
 
 
-def _on_units(measured: Measurement) -> Iterator[Finding]:
+def _check_unit_count(measured: Measurement) -> Iterator[Finding]:
+    """Yield a finding if the randomisation units are too few for an interval."""
     units = measured.outcomes.units
     if units.stratum is None or measured.test.lift_interval is not None:
         return
@@ -126,75 +148,97 @@ def _on_units(measured: Measurement) -> Iterator[Finding]:
     yield Finding("few-units", template, values, allows="keep" if units.are_fixed else "experiment")
 
 
-def _on_blanks(measured: Measurement, readings: list[Measurement]) -> Iterator[Finding]:
+def _check_blanks(measured: Measurement, readings: list[Measurement]) -> Iterator[Finding]:
+    """Yield a finding if blank revenues can be read in two ways. A winner must win in both."""
     if len(readings) == 1:
         return
-    best = measured.test.best
-    unsold, unknown = (next(arm for arm in reading.arms if arm.name == best) for reading in readings)
+    as_unsold, as_withheld = readings
+    unsold = as_unsold.arms[measured.best_number]
+    withheld = as_withheld.arms[measured.best_number]
     template = (
         "Some {auctions} have an empty {revenue}. If they earned nothing, {best} has a lift of {unsold} over the "
         "control; if it was withheld, {unknown}. The less hopeful figures are shown. Write 0 where nothing was earned."
     )
-    values = {"best": best, "unsold": percent(unsold.lift), "unknown": percent(unknown.lift)}
-    intervals = (reading.over_base(arm)[1] for reading, arm in zip(readings, (unsold, unknown), strict=True))
-    always_wins = all(interval is not None and interval[0] > 0 for interval in intervals)
+    values = {"best": measured.best.name, "unsold": percent(unsold.lift), "unknown": percent(withheld.lift)}
+    always_wins = (
+        as_unsold.over_base(unsold).is_significant_gain and as_withheld.over_base(withheld).is_significant_gain
+    )
     yield Finding("blank-revenue", template, values, allows="adopt" if always_wins else "experiment")
 
 
-def _doubts(measured: Measurement) -> Iterator[Finding]:
-    """A winner must survive differences between the arms' traffic, and whatever the log may have lost."""
-    test = measured.test
-    assignment = measured.assignment
-    if test.lift is None or test.lift_interval is None or test.lift_interval[0] <= 0:
+def _check_winner(measured: Measurement) -> Iterator[Finding]:
+    """Yield what could undo a significant gain: differences between the arms' traffic, or what the log has lost."""
+    lift, interval = measured.over_base(measured.best)
+    if lift is None or interval is None or interval[0] <= 0:
         return
-    yield from islice(_unlike_traffic(measured), 1)
-    problem = assignment.problem
-    if problem.gaps.lost_auctions > test.lift_interval[0]:
+    lower_bound = interval[0]
+
+    imbalance = _find_imbalance(measured)
+    if imbalance is not None:
+        yield imbalance
+
+    problem = measured.assignment.problem
+    if problem.gaps.lost_auctions > lower_bound:
         template = (
             "About {share:.1%} of the {auctions} could not be read, which is enough to undo the gain if they were of "
             "one arm. --rejects lists them. Mend them."
         )
         yield Finding("unread-rows", template, {"share": problem.gaps.lost_auctions}, allows="keep")
-    if problem.auctions.booked is not None:
-        return
-    rows = doubted_rows(problem)
-    part = problem.take(rows)
+
+    if problem.auctions.booked is None:
+        yield from _analyse_sensitivity(measured, lift, lower_bound)
+
+
+def _analyse_sensitivity(measured: Measurement, lift: float, lower_bound: float) -> Iterator[Finding]:
+    """Yield each possible fault of the log under which the winner's replayed gain would not be significant."""
+    assignment = measured.assignment
+    arm_count = len(assignment.names)
+    rows = doubted_rows(assignment.problem)
+    sample = assignment.problem.take(rows)
     arm = assignment.arm[rows]
-    floors = floors_that_ran(part, None if assignment.tables is None else (assignment.tables, arm))
-    paired = PairedReplay(Replay.of(part), for_all(floors), for_all(floors))
-    for doubt in doubts_of(part, paired, knows_floors=True):
-        plain, doubted = (
-            np.bincount(arm, case.pairs.earned, len(assignment.names)) for case in (paired, doubt.suppose(paired))
-        )
-        best, base = (doubted / np.maximum(plain, 1e-300))[[assignment.names.index(test.best), assignment.base]]
-        if (1 + test.lift_interval[0]) * best <= base:
-            yield replace(
-                doubt.finding, values={**doubt.finding.values, "lift": (1 + test.lift) * best / (base or 1) - 1}
-            )
+    planned = None if assignment.tables is None else PlannedFloors(assignment.tables, arm)
+    floors = floors_that_ran(sample, planned)
+    paired = PairedReplay(Replay.of(sample), for_all(floors), for_all(floors))
+
+    for fault in doubts_of(sample, paired, knows_floors=True):
+        as_logged = np.bincount(arm, paired.pairs.earned, arm_count)
+        with_fault = np.bincount(arm, fault.suppose(paired).pairs.earned, arm_count)
+        ratios = with_fault / np.maximum(as_logged, TINY)
+        best_ratio = ratios[measured.best_number]
+        base_ratio = ratios[assignment.base]
+        if (1 + lower_bound) * best_ratio <= base_ratio:
+            lift_with_fault = (1 + lift) * best_ratio / (base_ratio or 1) - 1
+            yield replace(fault.finding, values={**fault.finding.values, "lift": lift_with_fault})
 
 
-def _unlike_traffic(measured: Measurement) -> Iterator[Finding]:
-    """Yield each feature whose values the arms got in other shares, if like for like the gain is gone."""
+def _find_imbalance(measured: Measurement) -> Finding | None:
+    """Look for covariate imbalance: a feature that differs between the arms, and accounts for the gain."""
     outcomes = measured.outcomes
     units = outcomes.units
-    assignment = measured.assignment
-    problem = assignment.problem
-    best = assignment.names.index(measured.test.best)
-    pair = np.isin(outcomes.arm, [best, assignment.base])
-    for name in problem.audit.features if outcomes.other_noise is None and not units.are_fixed else ():
+    if outcomes.extra_variance is not None or units.are_fixed:
+        return None
+    problem = measured.assignment.problem
+    best = measured.best_number
+    base = measured.assignment.base
+    in_pair = np.isin(outcomes.arm, [best, base])
+    in_best = outcomes.arm[in_pair] == best
+    old_stratum = units.span if units.stratum is None else units.stratum
+    z = outcomes.critical_value(measured.alpha)
+
+    for name in problem.audit.features:
         column = problem.columns.column(name)
-        if not isinstance(column, Categories) or not depends_on(outcomes.arm[pair] == best, column.codes[pair] + 1):
+        if not isinstance(column, Categories) or not depends_on(in_best, column.codes[in_pair] + 1):
             continue
-        stratum = number_rows([units.span if units.stratum is None else units.stratum, column.codes], len(problem))
-        contrast = replace(outcomes, units=replace(units, stratum=stratum)).summary().contrast(best, assignment.base)
-        if (
-            contrast
-            and contrast.lift < measured.least_gain
-            and contrast.interval(outcomes.errors(measured.alpha))[0] <= 0
-        ):
+        stratum = number_rows([old_stratum, column.codes], len(problem))
+        stratified = replace(outcomes, units=replace(units, stratum=stratum))
+        contrast = stratified.summarise().contrast(best, base)
+        if contrast is None:
+            continue
+        if contrast.lift < measured.best_lower_bound and contrast.interval(z)[0] <= 0:
             template = (
                 "The arms got other mixes of {column!r}, and like for like the lift is only {lift:+.1%}. Check how "
                 "arms are drawn. If the arm itself changes that column, pass --exclude {option}."
             )
             values = {"column": name, "lift": contrast.lift, "option": shlex.quote(name)}
-            yield Finding("arms-unlike", template, values, allows="keep")
+            return Finding("arms-unlike", template, values, allows="keep")
+    return None

@@ -1,10 +1,15 @@
-"""Sizing the arms of a live test."""
+"""Sizing the arms of a live test in which each auction draws its arm.
+
+A replay gives each arm's likely loss. The arms get the largest shares whose losses together stay within the user's
+limit. The sample size is then that at which a confidence sequence shows the wanted lift with a power of 80%.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,12 +32,30 @@ from floorwise.replay.replay import Priced, Replay, for_all
 SLOW_DAYS = 60
 SLOW_TEST = Finding("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples.")
 OUT_OF_REACH = "test-out-of-reach"
-_INSTEAD = (
+_OUT_OF_REACH_ADVICE = (
     "To see a lift of {lift:.0%}, this test needs {needed:,} {auctions}, and the whole log has {logged:,}. So it "
     "cannot be done. Instead, vary {floors} at random within your usual range, and fit again as results come in. "
     "For a sale, `floorwise catalogue --vary` draws them."
 )
+_CONTROL_AS_TODAY = Finding(
+    "control-as-today",
+    "Give the {auctions} in the control the reserve that they would have had anyway. The file's 0 stands for that.",
+)
 KINDS = ("auction", "switchback", "cluster", "budget-split")
+
+_LEAST_FRACTION = 1e-5  # that --max-loss and --lift accept
+_MOST_MULTIPLES = 8
+_SAME_FLOOR = 1e-3  # the relative difference within which a logged floor is today's
+_SHORTEST_LOG = 1 / 24  # days; a shorter log counts as this long
+
+# The search for the arms' shares.
+_SCALES = np.geomspace(0.2, 1e-4, 300)  # of the test arms' shares, from the largest down
+_CANDIDATE_PRIORITY = 2.0  # at equal loss, the candidate gets this many times the share of one of its multiples
+_LOSS_OFFSET = 0.02  # added to each loss, so that an arm which loses nothing does not take all the traffic
+_NEGLIGIBLE_LOSS = 1e-9
+_LEAST_TEST_SHARE = 0.002
+_LEAST_CONTROL_SHARE = 0.01
+_LEAST_TOTAL_SHARE = 0.005  # of the test arms and the control together
 
 
 @dataclass(frozen=True)
@@ -112,10 +135,32 @@ class Design:
         if self.multiples and self.kind != "auction":
             raise InputError("bad-option", f"--design {self.kind} has just two arms. Leave out --multiples.")
         for option, value in (("max-loss", self.max_loss), ("lift", self.lift)):
-            if not 1e-5 <= value <= 1:
+            if not _LEAST_FRACTION <= value <= 1:
                 raise InputError("bad-option", f"--{option} is {value}. Write a fraction, such as 0.02 for 2%.")
-        if self.multiples and (len(self.multiples) > 8 or not all(0 < factor < math.inf for factor in self.multiples)):
-            raise InputError("bad-option", "--multiples takes up to 8 numbers above 0, such as 0.75,1.25.")
+        multiples = self.multiples or ()
+        if len(multiples) > _MOST_MULTIPLES or not all(0 < factor < math.inf for factor in multiples):
+            raise InputError(
+                "bad-option", f"--multiples takes up to {_MOST_MULTIPLES} numbers above 0, such as 0.75,1.25."
+            )
+
+
+class _Allocation(NamedTuple):
+    """The arms that fit within the limit on the loss.
+
+    Attributes
+    ----------
+    tests : list
+        The candidate, and those of its multiples that fit.
+    shares, losses
+        For each of ``tests``, then for the current floors if there are any, and last for the control.
+    dropped : list of str
+        The names of the multiples that do not fit.
+    """
+
+    tests: list[RuleTable]
+    shares: Floats
+    losses: list[float]
+    dropped: list[str]
 
 
 def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem, design: Design) -> Plan:
@@ -126,64 +171,127 @@ def plan_test(candidate: RuleTable, current: RuleTable | None, problem: Problem,
     tests = [
         within_terms(as_arm(candidate, CANDIDATE, multiple), seller) for multiple in dict.fromkeys([1.0, *multiples])
     ]
-    kept = [] if current is None else [as_arm(current, CURRENT)]
-    least = seller.least(problem.columns)
-    today = (
-        priced_by(kept[0], problem)
-        if kept
-        else for_all(np.maximum(volume.control_floors(problem.auctions.floors), least))[0]
-    )
+    in_force = [] if current is None else [as_arm(current, CURRENT)]
+
+    findings = []
+    if in_force:
+        today = priced_by(in_force[0], problem)
+    else:
+        least = seller.least(problem.columns)
+        today = for_all(np.maximum(volume.control_floors(problem.auctions.floors), least))[0]
+        if (today.floors > least).any():
+            findings.append(_CONTROL_AS_TODAY)
+
     replay = replay_under(today, problem)
     losses = [likely_loss(replay, table, today, problem) for table in tests]
-    control_loss = likely_loss(replay, within_terms(RuleTable.constant(0.0), seller), today, problem) if kept else 0.0
-    findings = []
-    if not kept and (today.floors > least).any():
-        template = (
-            "Give the {auctions} in the control the reserve that they would have had anyway. The file's 0 stands for "
-            "that."
-        )
-        findings.append(Finding("control-as-today", template))
-    while (shares := _shares(losses, control_loss if kept else None, design.max_loss, design.control)) is None:
-        if len(tests) == 1:
-            raise InputError(
-                "limits-conflict",
-                f"If nobody reacts, these floors may lose {losses[0]:.0%} of their arm's revenue, and the control "
-                f"{control_loss:.0%} of its own. Even the smallest arms then lose over {design.max_loss:g}. Raise "
-                "--max-loss.",
-            )
-        dearest = 1 + int(np.argmax(losses[1:]))
-        findings.append(
-            Finding("arm-dropped", "{arm} does not fit within --max-loss.", {"arm": tests.pop(dearest).name})
-        )
-        losses.pop(dearest)
-    tables = [table.changed(share=share) for table, share in zip([*tests, *kept], shares.tolist(), strict=False)]
-    costs = [*losses, *(0.0 for _ in kept), control_loss]
-    names = [*(table.name for table in tables), CONTROL]
-    arms = [PlannedArm(*arm) for arm in zip(names, shares.round(6).tolist(), costs, strict=True)]
+    control_loss = None
+    if in_force:
+        control_loss = likely_loss(replay, within_terms(RuleTable.constant(0.0), seller), today, problem)
 
+    allocation = _allocate(tests, losses, control_loss, design)
+    for name in allocation.dropped:
+        findings.append(Finding("arm-dropped", "{arm} does not fit within --max-loss.", {"arm": name}))
+    shares = allocation.shares
+    floored = zip([*allocation.tests, *in_force], shares[:-1].tolist(), strict=True)
+    tables = [table.changed(share=share) for table, share in floored]
+    names = [*(table.name for table in tables), CONTROL]
+    arms = zip(names, shares.round(6).tolist(), allocation.losses, strict=True)
+
+    # Every table is compared with the control, and every test arm with the current floors too.
+    test_count = len(allocation.tests)
+    comparisons = len(tables) + test_count * len(in_force)
+    candidate_and_base = shares[[0, test_count]]
     revenue = replay.outcome(today.reserves).earned
-    comparisons = len(tables) + len(tests) * len(kept)
-    needed = auctions_needed(problem, revenue, design.lift, shares[[0, len(tests)]], comparisons)
+    needed = auctions_needed(problem, revenue, design.lift, candidate_and_base, comparisons)
     daily = daily_auctions(problem)
     days = math.ceil(needed / daily) if daily else None
     if volume.is_out_of_reach(needed, len(problem), days):
         values = {"lift": design.lift, "needed": needed, "logged": len(problem)}
-        findings.append(Finding(OUT_OF_REACH, _INSTEAD, values))
+        findings.append(Finding(OUT_OF_REACH, _OUT_OF_REACH_ADVICE, values))
     elif days and days > SLOW_DAYS:
         findings.append(SLOW_TEST)
-    worst_loss = float(shares @ costs)
-    money_each = as_money(float(revenue.mean() * problem.auctions.weights.mean()), problem.price_unit)
-    worst_cost = worst_loss * money_each * (days * daily if days and daily else needed)
-    warnings = [finding.notice(problem.words) for finding in findings]
+
+    worst_loss = float(shares @ allocation.losses)
+    auctions_run = days * daily if days and daily else needed
     return Plan(
-        tables, arms, design.lift, needed, days, worst_loss, worst_cost, problem.currency, problem.price_unit, warnings
+        tables=tables,
+        arms=[PlannedArm(name, share, loss) for name, share, loss in arms],
+        lift=design.lift,
+        auctions_needed=needed,
+        days_needed=days,
+        worst_loss=worst_loss,
+        worst_cost=worst_loss * money_per_auction(problem, revenue) * auctions_run,
+        currency=problem.currency,
+        price_unit=problem.price_unit,
+        warnings=[finding.notice(problem.words) for finding in findings],
     )
+
+
+def _allocate(tests: list[RuleTable], losses: list[float], control_loss: float | None, design: Design) -> _Allocation:
+    """Share out the traffic, dropping the dearest multiple until the arms fit within ``max_loss``.
+
+    ``control_loss`` is None if there are no current floors, so that the control is what runs today.
+    """
+    tests = list(tests)
+    losses = list(losses)
+    dropped: list[str] = []
+    while True:
+        shares = _largest_shares(losses, control_loss, design)
+        if shares is not None:
+            return _Allocation(tests, shares, _losses_of_all_arms(losses, control_loss), dropped)
+        if len(tests) == 1:
+            raise InputError(
+                "limits-conflict",
+                f"If nobody reacts, these floors may lose {losses[0]:.0%} of their arm's revenue, and the control "
+                f"{control_loss or 0:.0%} of its own. Even the smallest arms then lose over {design.max_loss:g}. Raise "
+                "--max-loss.",
+            )
+        dearest = 1 + int(np.argmax(losses[1:]))  # never the candidate itself
+        dropped.append(tests.pop(dearest).name)
+        losses.pop(dearest)
+
+
+def _losses_of_all_arms(losses: list[float], control_loss: float | None) -> list[float]:
+    """Add to the test arms' losses that of what runs today, which is 0, and that of a control beside it."""
+    return [*losses, 0.0] if control_loss is None else [*losses, 0.0, control_loss]
+
+
+def _largest_shares(losses: list[float], control_loss: float | None, design: Design) -> Floats | None:
+    """Return the largest shares that Prebid can draw within ``max_loss``, or None if even the smallest lose more.
+
+    For a given cost, variance is least with shares in inverse proportion to the root of each arm's loss.
+    """
+    all_losses = np.array(_losses_of_all_arms(losses, control_loss))
+    priority = np.ones(len(losses))
+    priority[0] = _CANDIDATE_PRIORITY
+    proportions = priority / np.sqrt(np.array(losses) + _LOSS_OFFSET)
+
+    control_share = 0.0
+    if control_loss is not None:
+        affordable = design.max_loss / 2 / (control_loss or _NEGLIGIBLE_LOSS)  # for half of what may be lost
+        control_share = max(min(design.control, affordable), _LEAST_CONTROL_SHARE)
+
+    for scale in _SCALES:
+        test_shares = np.maximum(scale * proportions, _LEAST_TEST_SHARE).tolist()
+        taken = sum(test_shares) + control_share
+        base_share = 1 - taken
+        if base_share < test_shares[0] or taken < _LEAST_TOTAL_SHARE:
+            continue
+        drawn = draws(test_shares if control_loss is None else [*test_shares, base_share])
+        if (drawn @ all_losses).max() <= design.max_loss:
+            return drawn[0]
+    return None
+
+
+def money_per_auction(problem: Problem, revenue: Floats) -> float:
+    """Return what a logged auction brings in on average, in money and not in the log's unit of price."""
+    return as_money(float(revenue.mean() * problem.auctions.weights.mean()), problem.price_unit)
 
 
 def replay_under(today: Priced, problem: Problem) -> Replay:
     """Return the auctions that ran under today's floors, if those are enough. Bids made under others are no guide."""
     replay = Replay.of(problem)
-    usual = np.isclose(problem.auctions.floors, today.floors, rtol=1e-3)
+    usual = np.isclose(problem.auctions.floors, today.floors, rtol=_SAME_FLOOR)
     return replace(replay, weight=replay.weight * usual) if usual.sum() >= MIN_AUCTIONS else replay
 
 
@@ -198,31 +306,14 @@ def likely_loss(replay: Replay, table: RuleTable, today: Priced, problem: Proble
 def daily_auctions(problem: Problem) -> float | None:
     """Return how many auctions a day has, if the log has times."""
     days = 0.0 if problem.time is None else float(np.ptp(problem.auctions.timestamps)) / DAY
-    return len(problem) / problem.sample_share / max(days, 1 / 24) if days else None
+    return len(problem) / problem.sample_share / max(days, _SHORTEST_LOG) if days else None
 
 
 def auctions_needed(problem: Problem, revenue: Floats, lift: float, shares: Floats, comparisons: int) -> int:
     """Return the auctions, in all arms, that show the lift between two arms with these ``shares``."""
-    variance = (revenue - expected_revenue(problem, revenue)).var() / revenue.mean() ** 2 * (1 / shares).sum()
+    adjusted = revenue - expected_revenue(problem, revenue)
+    variance = adjusted.var() / revenue.mean() ** 2 * (1 / shares).sum()  # of the lift, times the number of auctions
     daily = daily_auctions(problem)
     tightest_at = max(TIGHTEST_DAYS * daily, SMALLEST_TEST) if daily else len(problem)
     needed = auctions_to_see(lift, variance, tightest_at, ALPHA / comparisons)
     return math.ceil(max(needed, problem.stated.volume.fewest_in_arm / shares.min()))
-
-
-def _shares(losses: list[float], control_loss: float | None, budget: float, control: float) -> Floats | None:
-    """Return the largest shares that Prebid can draw within the budget: the tests', the current's, the control's.
-
-    For a given cost, variance is least with shares in inverse proportion to the root of each arm's loss.
-    """
-    costs = np.array([*losses, 0.0] if control_loss is None else [*losses, 0.0, control_loss])
-    appetite = np.array([2.0, *[1.0] * (len(losses) - 1)]) / np.sqrt(np.array(losses) + 0.02)
-    control = 0.0 if control_loss is None else max(min(control, budget / 2 / (control_loss or 1e-9)), 0.01)
-    for scale in np.geomspace(0.2, 1e-4, 300):
-        tests = np.maximum(scale * appetite, 0.002).tolist()
-        rest = sum(tests) + control
-        if 1 - rest >= tests[0] and rest >= 0.005:
-            real = draws(tests if control_loss is None else [*tests, 1 - rest])
-            if (real @ costs).max() <= budget:
-                return real[0]
-    return None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,18 @@ from floorwise.experiments.sequences import ALPHA, ArmDays
 from floorwise.experiments.units import AUCTION
 
 Interval = tuple[float, float]
+
+
+class Lift(NamedTuple):
+    """One arm's lift over another, and its interval. Each is None where the auctions cannot give it."""
+
+    estimate: float | None = None
+    interval: Interval | None = None
+
+    @property
+    def is_significant_gain(self) -> bool:
+        """Whether the whole interval lies above 0."""
+        return self.interval is not None and self.interval[0] > 0
 
 
 @dataclass(frozen=True)
@@ -50,7 +64,7 @@ class LiveTest:
     baseline_money : float
         What all these auctions would have brought in under ``baseline``.
     unit, units
-        What was drawn at random, and how many of those the intervals count.
+        The randomisation unit, and how many of those the intervals count.
     """
 
     control: str
@@ -82,42 +96,57 @@ class Measurement:
 
     @property
     def alpha(self) -> float:
-        """Each interval's share of the chance of being wrong. Arms are compared with the control and with the base."""
-        challengers = len(self.assignment.names) - 1
-        return ALPHA / (2 * challengers - 1 if self.assignment.base else challengers)
+        """Each interval's chance of being wrong, by Bonferroni's correction.
+
+        Every arm is compared with the control. If the base is another arm, the rest are compared with that too.
+        """
+        comparisons = len(self.assignment.names) - 1
+        if self.assignment.base != 0:
+            comparisons += len(self.assignment.names) - 2
+        return ALPHA / comparisons
 
     @cached_property
     def summary(self) -> ArmDays | UnitSums:
         """The sums from which arms are compared."""
-        return self.outcomes.summary()
+        return self.outcomes.summarise()
 
     @cached_property
     def arms(self) -> list[Arm]:
         """Each arm over the whole test."""
-        return self.compared(self.summary, self.assignment.base, self.outcomes.errors(self.alpha))
+        return self.compare_arms(self.summary, self.assignment.base, self.outcomes.critical_value(self.alpha))
 
     @property
     def evidence(self) -> Evidence:
         """What the verdict rests on."""
-        intervals = [self.over_base(arm)[1] or (-math.inf, math.inf) for arm in self._challengers]
+        intervals = [self.over_base(arm).interval or (-math.inf, math.inf) for arm in self._challengers]
         return Evidence(self.findings, len(self.assignment.problem), arms=intervals)
 
     @property
-    def least_gain(self) -> float:
+    def best_lower_bound(self) -> float:
         """The highest low end among the challengers' intervals."""
         return max(low for low, _ in self.evidence.arms)
+
+    @property
+    def best(self) -> Arm:
+        """The challenger with the highest lift. Those whose gain is significant come before all others."""
+
+        def standing(arm: Arm) -> tuple[bool, float]:
+            lift = self.over_base(arm)
+            return lift.is_significant_gain, lift.estimate or -1.0
+
+        return max(self._challengers, key=standing)
+
+    @property
+    def best_number(self) -> int:
+        """The best challenger's place among the arms."""
+        return self.assignment.names.index(self.best.name)
 
     @property
     def test(self) -> LiveTest:
         """The figures that a result shows."""
         problem = self.assignment.problem
         base = self.arms[self.assignment.base]
-
-        def standing(arm: Arm) -> tuple[bool, float]:
-            lift, interval = self.over_base(arm)
-            return interval is not None and interval[0] > 0, lift or -1.0
-
-        best = max(self._challengers, key=standing)
+        best = self.best
         lift, interval = self.over_base(best)
         first_time, last_time = period(problem.time)
         weight = float(problem.auctions.weights.sum()) / problem.sample_share
@@ -142,39 +171,53 @@ class Measurement:
             traffic=traffic,
         )
 
-    def compared(
-        self, summary: ArmDays | UnitSums, base: int, errors: float, rows: Mask | slice = slice(None)
+    def compare_arms(
+        self, summary: ArmDays | UnitSums, base: int, z: float, rows: Mask | slice = slice(None)
     ) -> list[Arm]:
-        """Compare the arms on those auctions, with intervals that reach so many standard errors."""
+        """Compare the arms on the ``rows`` that ``summary`` sums up. Intervals reach ``z`` standard errors."""
         outcomes = self.outcomes
-        arm = outcomes.arm[rows]
-        weight = outcomes.weight[rows]
-        counts = np.bincount(arm, weight if self.assignment.problem.terms.is_totals else None, outcomes.arms)
-        total = np.maximum(np.bincount(arm, weight, outcomes.arms), 1e-300)
-        revenue = (np.bincount(arm, weight * outcomes.revenue[rows], outcomes.arms) / total).tolist()
-        rates = np.bincount(arm, weight * outcomes.sold[rows], outcomes.arms) / total
-        sold = [None if math.isnan(rate) else rate for rate in rates.tolist()]
+        requests = outcomes.weight[rows] if self.assignment.problem.terms.is_totals else None
+        counts = np.bincount(outcomes.arm[rows], requests, outcomes.arm_count)
+        revenues = outcomes.mean_by_arm(outcomes.revenue, rows).tolist()
+        sell_rates = outcomes.mean_by_arm(outcomes.sold, rows).tolist()
 
-        def over(index: int, other: int) -> tuple[float | None, Interval | None]:
-            contrast = outcomes.contrast(summary, index, other)
+        def lift_over(arm: int, other: int) -> Lift:
+            contrast = outcomes.contrast(summary, arm, other)
             if contrast is None:
-                return None, None
-            if index == other:
-                return 0.0, (0.0, 0.0)
-            has_enough = counts[[index, other]].min() >= outcomes.fewest and math.isfinite(contrast.error)
-            return contrast.lift, contrast.interval(errors) if has_enough else None
+                return Lift()
+            if arm == other:
+                return Lift(0.0, (0.0, 0.0))
+            if counts[[arm, other]].min() >= outcomes.fewest_in_arm and math.isfinite(contrast.error):
+                return Lift(contrast.lift, contrast.interval(z))
+            return Lift(contrast.lift)
 
-        return [
-            Arm(name, int(counts[at]), revenue[at], sold[at], *over(at, 0), *(over(at, base) if base else (None, None)))
-            for at, name in enumerate(self.assignment.names)
-        ]
+        arms = []
+        for number, name in enumerate(self.assignment.names):
+            over_control = lift_over(number, 0)
+            over_current = Lift() if base == 0 else lift_over(number, base)
+            arm = Arm(
+                name=name,
+                auctions=int(counts[number]),
+                revenue=revenues[number],
+                sell_rate=None if math.isnan(sell_rates[number]) else sell_rates[number],
+                lift=over_control.estimate,
+                lift_interval=over_control.interval,
+                lift_over_current=over_current.estimate,
+                lift_over_current_interval=over_current.interval,
+            )
+            arms.append(arm)
+        return arms
 
     @property
     def _challengers(self) -> list[Arm]:
         return [arm for at, arm in enumerate(self.arms) if at != self.assignment.base]
 
-    def over_base(self, arm: Arm) -> tuple[float | None, Interval | None]:
-        """Return an arm's lift over what runs today, and its interval."""
-        if self.assignment.base:
-            return arm.lift_over_current, arm.lift_over_current_interval
-        return arm.lift, arm.lift_interval
+    def over_base(self, arm: Arm) -> Lift:
+        """Return an arm's lift over what runs today."""
+        if self.assignment.base == 0:
+            return Lift(arm.lift, arm.lift_interval)
+        return Lift(arm.lift_over_current, arm.lift_over_current_interval)
+
+    def noting(self, findings: Iterable[Finding]) -> Measurement:
+        """Return the measurement with these findings too."""
+        return replace(self, findings=[*self.findings, *findings])

@@ -1,22 +1,32 @@
-"""What was drawn at random in a live test: each auction, each page, each value of a column, or each period.
+"""A live test's randomisation unit: each auction, each page, each value of a column, or each period.
 
-An interval must count those draws. Twenty-four categories with a million auctions are still twenty-four draws.
+An interval must count the units that were drawn at random. Twenty-four categories with a million auctions are still
+twenty-four draws.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import NamedTuple, NoReturn
+from dataclasses import dataclass
 
 import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, Mask, number_rows
-from floorwise.core.columns import Categories, fold, is_times
+from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
+from floorwise.experiments.timeline import (
+    Runs,
+    determines_arm,
+    find_runs,
+    find_switches,
+    first_rows,
+    number_groups,
+    number_pages,
+    number_spans,
+    on_weekend,
+)
 from floorwise.replay.problem import Problem
 
 AUCTION = "auction"
@@ -28,19 +38,19 @@ VISITOR_COLUMNS = ("user_id", "visitor_id", "device_id", "session_id", "client_i
 _SET_BY_THE_ARM = re.compile(
     "floor|reserve|ceiling|rule|arm|group|variant|version|model|test|experiment|treat|control|bucket|skip|waterfall"
 )
-_LARGEST_PAGE = 20  # with more auctions at each time, the clock is too coarse to tell which shared a page
-_BLOCK = 40  # auctions in each arm; a day with fewer cannot show their spread, so such days are joined
-_ALIKE = 0.8  # the correlation of arms within a group, from which the group is taken to have drawn one
-_ENOUGH_PAIRS = 30
-_STRETCH = 20  # pages in a row, by whose arms a period is recognised
-_PARTS_OF_A_RUN = 4  # an arm that is seen in each is no mere leftover of a switch
-_SHARES_CHANGED = 36.0  # a chi-squared statistic that chance hardly ever reaches, wherever a day is cut
+
+_EARLY_SHARE = 0.9  # if more of a column's values are seen in the first half of a log, they are a fixed set
 _HOUR = DAY // 24
+# A switchback is stratified by the hour, or by the weekend, once each has come round about twice.
+_DAYS_FOR_HOURS = 2
+_DAYS_FOR_WEEKENDS = 13
+_WASHOUT = DAY - _HOUR // 2  # after a switch, in which bidders who react settle
+_ABOUT_A_DAY = 0.9 * DAY
 
 
 @dataclass(frozen=True)
 class Units:
-    """The draws of a test.
+    """The randomisation units of a test.
 
     Attributes
     ----------
@@ -49,9 +59,10 @@ class Units:
     number : array
         Each auction's unit, from 0.
     span : array
-        Each auction's stretch of time over which the arms' shares held, from 0. None is longer than a day.
+        Each auction's stretch of time over which the arms' shares held, from 0. It is a day or less, unless days
+        have few auctions.
     stratum : array or None
-        For units that outlast a span: each auction's group, within which arms are compared.
+        For units that outlast a span: each auction's stratum, within which arms are compared.
     exposure : array or None
         For those units: how long each one ran, or 1 if all ran alike.
     are_fixed : bool
@@ -67,62 +78,53 @@ class Units:
 
     @property
     def count(self) -> int:
-        """How many there are."""
+        """How many units there are."""
         return int(self.number.max(initial=-1)) + 1
 
 
-class _Runs(NamedTuple):
-    """The stretches of time in each of which one arm, its leader, had nearly all the traffic.
-
-    ``edges`` has the time at which each begins, and then the end of the last. ``beside`` lists the arms that ran all
-    through some run that another led.
-    """
-
-    edges: Ints
-    leaders: Ints
-    beside: Ints
-
-    @property
-    def take_turns(self) -> bool:
-        """Whether they look like a switchback: each arm ran alone, or several led more than once."""
-        return bool(not len(self.beside) or np.count_nonzero(np.bincount(self.leaders) > 1) > 1)
-
-    @property
-    def follow_each_other(self) -> bool:
-        """Whether each leader took the last one's place for good, while other arms ran beside them."""
-        return bool(np.bincount(self.leaders).max() == 1 and not np.isin(self.beside, self.leaders).any())
-
-
-def units_of(problem: Problem, arm: Ints, named: str | None) -> Units:
+def find_units(problem: Problem, arm: Ints, named: str | None) -> Units:
     """Return the unit that is ``named``, or else the largest one whose auctions share their arm."""
-    page = _pages(problem)
-    span = _spans(problem, arm, page)
-    pages = Units(PAGE if _fixes_arm(page, arm) else AUCTION, page, span)
-    if named in (AUCTION, PAGE) and not problem.terms.is_totals:
-        return replace(pages, name=named)
-    if named == PERIOD:
-        return _periods(problem, _runs(problem, arm, page) or _refuse_periods(problem), span)
-    if named is not None and named not in (AUCTION, PAGE):
-        return _by_column(named, _numbered(problem.columns.categories(named).codes), span)
-    if named is None and (found := _larger_than_pages(problem, arm, page, span)):
-        return min(found, key=lambda units: units.count)
-    return _days_of_report(problem) if problem.terms.is_totals else pages
+    page = number_pages(problem)
+    span = number_spans(problem, arm, page)
+
+    if named is None:
+        larger = _units_larger_than_pages(problem, arm, page, span)
+        if larger:
+            return min(larger, key=lambda units: units.count)
+    elif named == PERIOD:
+        runs = find_runs(problem, arm, page)
+        if runs is None:
+            raise InputError(
+                "bad-option",
+                f"--unit is 'period', but {problem.name} has no times, or its arms ran side by side. Check --time and "
+                "--arm, or name the column of periods with --unit.",
+            )
+        return _period_units(problem, runs, span)
+    elif named not in (AUCTION, PAGE):
+        return _column_units(named, number_groups(problem.columns.categories(named).codes), span)
+
+    if problem.terms.is_totals:
+        return _report_units(problem)
+    if named is None:
+        named = PAGE if determines_arm(page, arm) else AUCTION
+    return Units(named, page, span)
 
 
-def _larger_than_pages(problem: Problem, arm: Ints, page: Ints, span: Ints) -> list[Units]:
+def _units_larger_than_pages(problem: Problem, arm: Ints, page: Ints, span: Ints) -> list[Units]:
     """Return the periods and the columns whose auctions share their arm.
 
     A split with one large arm seems to have periods if that arm changes overnight. Where the log could as well be the
     start of a switchback whose switches miss some traffic, it is refused.
     """
-    runs = _runs(problem, arm, page)
+    runs = find_runs(problem, arm, page)
     if runs is None:
-        return [*_columns_that_fix_arm(problem, arm, page, span)]
-    if runs.take_turns:
-        return [_periods(problem, runs, span), *_columns_that_fix_arm(problem, arm, page, span)]
-    if runs.follow_each_other:  # as one arm, the leaders no longer hide a column that decides who gets the others
+        return list(_columns_that_determine_arm(problem, arm, page, span))
+    if runs.is_switchback:
+        return [_period_units(problem, runs, span), *_columns_that_determine_arm(problem, arm, page, span)]
+    if runs.is_succession:
+        # As one arm, the leaders do not hide a column that decides who gets the others.
         merged = np.where(np.isin(arm, runs.leaders), runs.leaders[0], arm)
-        return [*_columns_that_fix_arm(problem, merged, page, span)]
+        return list(_columns_that_determine_arm(problem, merged, page, span))
     raise InputError(
         "unit-unclear",
         f"In {problem.name} the arm with nearly all the traffic changes over time, as in a switchback, yet arms also "
@@ -131,210 +133,114 @@ def _larger_than_pages(problem: Problem, arm: Ints, page: Ints, span: Ints) -> l
     )
 
 
-def _numbered(*columns: np.ndarray) -> Ints:
-    return number_rows(columns, len(columns[0]))
+def _columns_that_determine_arm(problem: Problem, arm: Ints, page: Ints, span: Ints) -> Iterator[Units]:
+    """Yield the units of each column whose values keep one arm: for good, or each day, as in a rollout by stages."""
+    firsts = first_rows(page)
+    day = None if problem.terms.is_totals else problem.auctions.day
+    if day is not None and determines_arm(number_groups(day[firsts]), arm[firsts]):
+        day = None  # together with such a day, any column would pass
 
-
-def _firsts(page: Ints) -> Ints:
-    """Return each page's first auction."""
-    return np.flatnonzero(np.diff(page, prepend=-1))
-
-
-def _pages(problem: Problem) -> Ints:
-    """Number the pages. The slots of one share a time, and draw one arm."""
-    if problem.time is not None and not problem.terms.is_totals:
-        timestamps = problem.auctions.timestamps
-        same = np.cumsum(np.diff(timestamps, prepend=timestamps[0]) > 0, dtype=np.int64)
-        if same[-1] * _LARGEST_PAGE >= len(problem):
-            return same
-    return np.arange(len(problem))
-
-
-def _fixes_arm(group: Ints, arm: Ints) -> bool:
-    """Return whether two auctions of one group nearly always share their arm, where chance would often part them."""
-    arms = int(arm.max()) + 1
-    counts = np.bincount(group * arms + arm, minlength=(int(group.max()) + 1) * arms).reshape(-1, arms)
-    counts = counts[counts.any(axis=1)]
-    sizes = counts.sum(axis=1)
-    by_chance = (1 - ((counts.sum(axis=0) / len(arm)) ** 2).sum()) * (sizes - 1).sum()
-    apart = (sizes - (counts**2).sum(axis=1) / sizes).sum()
-    return bool(by_chance >= _ENOUGH_PAIRS / 2 and apart <= (1 - _ALIKE) * by_chance)
-
-
-def _spans(problem: Problem, arm: Ints, page: Ints) -> Ints:
-    """Cut the test into days, and cut a day again wherever the arms' shares changed."""
-    if problem.time is None:
-        return np.zeros(len(problem), np.int64)
-    firsts = _firsts(page)
-    timestamps = problem.auctions.timestamps[firsts]
-    day = _blocks_of_days(timestamps, _BLOCK * (int(arm.max()) + 1))
-    is_start = np.diff(day, prepend=-1) > 0
-    pending = list(pairwise([*np.flatnonzero(is_start).tolist(), len(day)]))
-    while pending:
-        start, stop = pending.pop()
-        if cut := _change_of_shares(arm[firsts[start:stop]], timestamps[start:stop]):
-            is_start[start + cut] = True
-            pending += [(start, start + cut), (start + cut, stop)]
-    return (np.cumsum(is_start) - 1)[page]
-
-
-def _blocks_of_days(timestamps: Ints, size: int) -> Ints:
-    """Number each auction's day from 0. If days have under ``size`` auctions, join them into blocks that have."""
-    day = np.cumsum(np.diff(timestamps // DAY, prepend=timestamps[0] // DAY) > 0, dtype=np.int64)
-    if len(timestamps) >= size * (day[-1] + 1):
-        return day
-    blocks = np.minimum(np.searchsorted(day, day) // size, max(len(timestamps) // size - 1, 0))
-    return np.unique(blocks, return_inverse=True)[1]
-
-
-def _change_of_shares(arm: Ints, timestamps: Ints) -> int | None:
-    """Return the place at which the shares before and after differ most, if chance cannot explain it."""
-    count = len(arm)
-    places = np.flatnonzero(np.diff(timestamps) > 0) + 1
-    places = places[(places >= _BLOCK) & (places <= count - _BLOCK)]
-    statistic = np.zeros(len(places))
-    for number in np.unique(arm):
-        seen = np.cumsum(arm == number)
-        expected = seen[-1] * places / count
-        statistic += (seen[places - 1] - expected) ** 2 / (expected * (1 - places / count) + 1)
-    return int(places[statistic.argmax()]) if statistic.max(initial=0) > _SHARES_CHANGED else None
-
-
-def _by_column(name: str, number: Ints, span: Ints) -> Units:
-    arrivals = np.unique(number, return_index=True)[1]
-    are_fixed = bool(np.mean(arrivals < len(number) / 2) > 0.9)
-    return Units(name, number, span, span, np.ones(len(arrivals)), are_fixed)
-
-
-def _columns_that_fix_arm(problem: Problem, arm: Ints, page: Ints, span: Ints) -> Iterator[Units]:
-    """A column counts also if its values changed arms between days, as in a rollout by stages."""
-    firsts = _firsts(page)
-    day = problem.auctions.day
-    by_day = day is not None and not problem.terms.is_totals and not _fixes_arm(_numbered(day[firsts]), arm[firsts])
     for name, column in problem.columns.columns.items():
-        is_label = isinstance(column, Categories) or not (
-            problem.terms.is_totals or is_times(column) or (np.nan_to_num(column) % 1).any()
-        )
-        if not is_label or _SET_BY_THE_ARM.search(fold(name)):
+        if not _holds_labels(column, problem) or _SET_BY_THE_ARM.search(fold(name)):
             continue
         codes = problem.columns.categories(name).codes
-        number = _numbered(codes)
         known = firsts[codes[firsts] >= 0]
         if len(known) < len(firsts) / 2:
             continue
-        if _fixes_arm(number[known], arm[known]) or (
-            by_day and day is not None and _fixes_arm(_numbered(number, day - day[0])[known], arm[known])
-        ):
-            yield _by_column(name, _numbered(np.where(codes < 0, codes.max() + 1 + page, codes)), span)
+
+        value = number_groups(codes)
+        is_unit = determines_arm(value[known], arm[known])
+        if not is_unit and day is not None:
+            value_and_day = number_groups(value, day - day[0])
+            is_unit = determines_arm(value_and_day[known], arm[known])
+        if is_unit:
+            # A page that lacks a value is a unit of its own.
+            completed = np.where(codes < 0, codes.max() + 1 + page, codes)
+            yield _column_units(name, number_groups(completed), span)
 
 
-def _runs(problem: Problem, arm: Ints, page: Ints) -> _Runs | None:
-    """Return the runs, if nearly all traffic had one arm at a time."""
-    if problem.time is None:
-        return None
-    firsts = _firsts(page)
-    timestamps = problem.auctions.timestamps[firsts]
-    arm = arm[firsts]
-    stretch = np.searchsorted(timestamps, timestamps) // _STRETCH
-    group = next((group for group in map(_numbered, (timestamps // DAY, stretch)) if _fixes_arm(group, arm)), None)
-    if group is None:
-        return None
-    starts, leaders = _switches(group, arm)
-    beside = [
-        other
-        for run, leader in zip(np.split(arm, starts[1:]), leaders, strict=True)
-        for other in set.intersection(*(set(np.unique(part)) for part in np.array_split(run, _PARTS_OF_A_RUN)))
-        if other != leader
-    ]
-    return _Runs(np.append(timestamps[starts], timestamps[-1] + 1), leaders, np.array(beside, np.int64))
+def _holds_labels(column: Column, problem: Problem) -> bool:
+    """Return whether a column holds text, or whole numbers that may be ids. A report's numbers are never ids."""
+    if isinstance(column, Categories):
+        return True
+    if problem.terms.is_totals or is_times(column):
+        return False
+    return not (np.nan_to_num(column) % 1).any()
 
 
-def _switches(group: Ints, arm: Ints) -> tuple[Ints, Ints]:
-    """Given groups that follow each other, return the places at which their commonest arm changes, and the new arms."""
-    counts = np.zeros((group.max() + 1, arm.max() + 1))
-    np.add.at(counts, (group, arm), 1)
-    commonest = counts.argmax(axis=1)
-    changes = np.flatnonzero(np.diff(commonest, prepend=-1))
-    return np.searchsorted(group, changes), commonest[changes]
+def _column_units(name: str, number: Ints, span: Ints) -> Units:
+    """Return a column's values as units, which are compared within each span."""
+    arrivals = np.unique(number, return_index=True)[1]
+    early_share = np.mean(arrivals < len(number) / 2)
+    are_fixed = bool(early_share > _EARLY_SHARE)
+    return Units(name, number, span, stratum=span, exposure=np.ones(len(arrivals)), are_fixed=are_fixed)
 
 
-def _periods(problem: Problem, runs: _Runs, span: Ints) -> Units:
-    """Return the periods of a switchback. Like hours and days are compared."""
+def _period_units(problem: Problem, runs: Runs, span: Ints) -> Units:
+    """Return the periods of a switchback, stratified so that like hours and like days are compared."""
     timestamps = problem.auctions.timestamps
-    edges = _cut_into_periods(runs.edges)
-    used, number = np.unique(np.searchsorted(edges, timestamps, "right") - 1, return_inverse=True)
+    edges = runs.period_edges()
+    period = np.searchsorted(edges, timestamps, "right") - 1
+    used, number = np.unique(period, return_inverse=True)
+
     days = (timestamps[-1] - timestamps[0]) / DAY
-    hour = timestamps % DAY // _HOUR * (days >= 2)
-    is_weekend = on_weekend(timestamps // DAY) * (days >= 13)
-    exposure = np.diff(edges)[used] / np.median(np.diff(edges)) if (timestamps % DAY).any() else np.ones(len(used))
-    return Units(PERIOD, number, span, _numbered(hour, is_weekend.astype(np.int64)), exposure)
+    time_of_day = timestamps % DAY
+    unstratified = np.zeros(len(timestamps), np.int64)
+    hour = time_of_day // _HOUR if days >= _DAYS_FOR_HOURS else unstratified
+    weekend = on_weekend(timestamps // DAY).astype(np.int64) if days >= _DAYS_FOR_WEEKENDS else unstratified
+
+    # Dates alone do not show how long a period ran.
+    lengths = np.diff(edges)
+    exposure = lengths[used] / np.median(lengths) if time_of_day.any() else np.ones(len(used))
+    return Units(PERIOD, number, span, stratum=number_groups(hour, weekend), exposure=exposure)
 
 
-def on_weekend(day: Ints) -> Mask:
-    """Mark Saturdays and Sundays among days that are counted from 1 January 1970, a Thursday."""
-    return (day + 3) % 7 >= 5
+def _report_units(problem: Problem) -> Units:
+    """Return the days of a report of totals as units, or its rows if it has only one day.
 
-
-def _cut_into_periods(edges: Ints) -> Ints:
-    """Given the times at which the arm changed, add those at which the same arm was drawn again.
-
-    Random draws change the arm about every other period. With far fewer changes, each run counts as one draw.
+    A row of totals hides its auctions' spread, so the days show it. Arms are compared within each day and cell.
     """
-    runs = np.diff(edges)
-    if len(runs) < 4:
-        return edges
-    inner = runs[1:-1]
-    length = np.median(inner[inner <= 1.5 * np.quantile(inner, 0.15, method="lower")])
-    parts = np.maximum(np.round(runs / length), 1).astype(np.int64)
-    if parts.sum() > 4 * len(runs):
-        return edges
-    cuts = (start + np.arange(count) * (run // count) for start, run, count in zip(edges, runs, parts, strict=False))
-    return np.concatenate([*cuts, edges[-1:]])
+    day = problem.auctions.day
+    span = np.zeros(len(problem), np.int64) if day is None else number_groups(day - day[0])
+    shared = [name for name in problem.audit.features if not _SET_BY_THE_ARM.search(fold(name))]
+    stratum = number_groups(span, number_cells(problem.with_features(shared)))
+    if span.any():
+        return Units(PERIOD, number=span, span=span, stratum=stratum)
+    return Units("row", number=stratum, span=span, stratum=stratum)
 
 
-def _refuse_periods(problem: Problem) -> NoReturn:
-    raise InputError(
-        "bad-option",
-        f"--unit is 'period', but {problem.name} has no times, or its arms ran side by side. Check --time and --arm, "
-        "or name the column of periods with --unit.",
-    )
-
-
-def cells_of(problem: Problem) -> Ints:
+def number_cells(problem: Problem) -> Ints:
     """Number the combinations of the features that are labels, such as each ad unit in each country."""
     columns = [problem.columns.column(name) for name in problem.audit.features]
     return number_rows([column.codes for column in columns if isinstance(column, Categories)], len(problem))
 
 
-def _days_of_report(problem: Problem) -> Units:
-    """A row of totals hides its auctions' spread, so the days show it. Arms are compared within each day and cell."""
-    day = problem.auctions.day
-    span = np.zeros(len(problem), np.int64) if day is None else _numbered(day - day[0])
-    shared = problem.with_features([name for name in problem.audit.features if not _SET_BY_THE_ARM.search(fold(name))])
-    stratum = _numbered(span, cells_of(shared))
-    return Units(PERIOD if span.any() else "row", span if span.any() else stratum, span, stratum)
-
-
-def after_settling(problem: Problem, arm: Ints, unit: str | None) -> Mask:
+def after_washout(problem: Problem, arm: Ints, unit: str | None) -> Mask:
     """Mark the auctions that count. In a switchback among bidders who react, the day after each switch does not."""
+    everything = np.ones(len(arm), np.bool_)
     if problem.campaigns is None or problem.time is None:
-        return np.ones(len(arm), np.bool_)
-    units = units_of(problem, arm, unit)
-    if units.name != PERIOD or not periods_last_days(problem, units):
-        return np.ones(len(arm), np.bool_)
+        return everything
+    units = find_units(problem, arm, unit)
+    if not has_daylong_periods(problem, units):
+        return everything
+
     timestamps = problem.auctions.timestamps
-    switches = timestamps[_switches(units.number, arm)[0]]
-    counts = np.asarray(timestamps - switches[np.searchsorted(switches, timestamps, "right") - 1] >= DAY - DAY // 48)
-    settled = problem.take(counts)
-    if not counts.any() or not _runs(settled, arm[counts], _pages(settled)):  # it would pass for a split by auction
+    switch_rows, _ = find_switches(units.number, arm)
+    switches = timestamps[switch_rows]
+    latest_switch = switches[np.searchsorted(switches, timestamps, "right") - 1]
+    is_settled = np.asarray(timestamps - latest_switch >= _WASHOUT)
+
+    # Unless its runs can still be found, what is left would pass for a split by auction.
+    settled = problem.take(is_settled)
+    if not is_settled.any() or find_runs(settled, arm[is_settled], number_pages(settled)) is None:
         raise InputError(
             "empty-log",
             f"{problem.name} is a switchback among bidders who react, and too little is left of it once each period "
             "has had a day to settle. Let it run, with periods of two days.",
         )
-    return counts
+    return is_settled
 
 
-def periods_last_days(problem: Problem, units: Units) -> bool:
-    """Return whether periods are long enough for daily budgets to start anew in each."""
-    return bool(np.ptp(problem.auctions.timestamps) / units.count > 0.9 * DAY)
+def has_daylong_periods(problem: Problem, units: Units) -> bool:
+    """Return whether the units are periods that are long enough for daily budgets to start anew in each."""
+    return units.name == PERIOD and bool(np.ptp(problem.auctions.timestamps) / units.count > _ABOUT_A_DAY)
