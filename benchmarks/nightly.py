@@ -57,7 +57,7 @@ class World:
         prices = np.tile(PRICES, (len(codes), 1))
         revenue, sells = np.zeros((2, len(first), len(PRICES)))
         np.add.at(revenue, segment, sample.demand.revenue(prices) / len(codes))
-        np.add.at(sells, segment, sample.demand.reach(prices)[0])
+        np.add.at(sells, segment, sample.demand.top_two_survival(prices)[0])
         return cls(market, seed, sample.features.take(first), revenue, sells / sells[:, :1])
 
     def factor(self, rows: Table, night: int) -> Floats:

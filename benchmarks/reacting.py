@@ -22,7 +22,7 @@ import floorwise as fw
 from benchmarks.harness import Results, best_times
 from benchmarks.trials import fit_table, frame_of
 from floorwise.core.arrays import Floats
-from floorwise.simulate.paced import USUAL_MIX, WORDS, PacedMarket, by_segment
+from floorwise.simulate.paced import STRATEGIES, USUAL_MIX, PacedMarket, by_segment
 
 MARKETS = 20
 MORE_MARKETS = 20  # for the verdicts alone
@@ -35,7 +35,7 @@ def drawn(index: int, mix: Sequence[float] | None = None, daily: int = DAILY) ->
     """Return a market, and the generator that goes on with it."""
     rng = np.random.default_rng([SEED, index])
     shares = rng.dirichlet([1.5, 1.2, 0.5, 1.2, 0.2]).tolist()
-    return PacedMarket.drawn(rng, daily, SLOTS[index % 2], mix or shares), rng
+    return PacedMarket.draw(rng, daily, SLOTS[index % 2], mix or shares), rng
 
 
 def rules_of(market: PacedMarket) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def mislabelled(rows: pd.DataFrame, rng: Generator) -> pd.DataFrame:
     """Give a fifth of the campaigns another strategy."""
     own = rows.dropna(subset="strategy").groupby("bidder", observed=True).strategy.first().astype(str)
     for name in rng.choice(own.index, len(own) // 5, replace=False):
-        own[name] = rng.choice(WORDS[own[name] != WORDS])
+        own[name] = rng.choice(STRATEGIES[own[name] != STRATEGIES])
     return rows.assign(strategy=rows.bidder.astype(object).map(own))
 
 
@@ -93,7 +93,7 @@ def measure(index: int) -> dict[str, Any]:
     lift = truth_of(market)
     found: dict[str, Any] = {
         "slots": len(market.slots),
-        "mix": " ".join(map(str, np.bincount(market.kind, minlength=5))),
+        "mix": " ".join(map(str, np.bincount(market.strategy, minlength=5))),
     }
     logs = {"known": rows, "unknown": rows.drop(columns=["strategy", "daily_budget"]), "wrong": mislabelled(rows, rng)}
     floors = {}

@@ -67,8 +67,8 @@ def start_of(index: int, has_clusters: bool) -> tuple[PacedMarket, Generator, pd
     """Return a market after two weeks with no floor, its generator, its log, the floors to test and their true lift."""
     market, rng = drawn(2000 + index, daily=3000)
     if has_clusters:
-        own = np.arange(len(market.kind)) % len(market.sizes) == np.arange(len(market.sizes))[:, None]
-        market = PacedMarket.drawn(rng, 3000, market.slots.tolist(), presence=0.6 * own)
+        own = np.arange(len(market.strategy)) % len(market.sizes) == np.arange(len(market.sizes))[:, None]
+        market = PacedMarket.draw(rng, 3000, market.slots.tolist(), presence=0.6 * own)
     before = ran(market, rng, 14, RuleTable.constant(0.0), always(CONTROL))
     floors = fitted(market, before.drop(columns=["strategy", "daily_budget", "arm"]), strategy="fixed")[1]
     return market, rng, before, floors, truth_of(market, days=16)(floors)

@@ -107,7 +107,7 @@ def test_the_settled_replay_matches_bidders_who_aim_at_a_return(by_bid, rng):
 
 def simulated(seed, slots=(1.0,), mix=(0.4, 0.25, 0.1, 0.2, 0.05), days=14, shock=0.04):
     rng = np.random.default_rng(seed)
-    market = PacedMarket.drawn(rng, 2500, slots, mix)
+    market = PacedMarket.draw(rng, 2500, slots, mix)
     market.shock = shock
     rows = frame_of(market.rows(list(market.run(rng, days, by_segment(np.zeros(8))))))
     return market, rows, {"auction": "position", "slots": slots} if len(slots) > 1 else S

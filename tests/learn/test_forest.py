@@ -129,7 +129,9 @@ def test_curves_match_the_truth(campaigns):
     revenue, sell_rate = model.predict_curve(week.x, prices)
     table = np.tile(prices, (len(week.x), 1))
     assert revenue.mean(axis=0) == pytest.approx(week.sample.demand.revenue(table).mean(axis=0), abs=0.06)
-    assert sell_rate.mean(axis=0)[1:] == pytest.approx(week.sample.demand.reach(table)[0].mean(axis=0)[1:], abs=0.03)
+    assert sell_rate.mean(axis=0)[1:] == pytest.approx(
+        week.sample.demand.top_two_survival(table)[0].mean(axis=0)[1:], abs=0.03
+    )
     assert (np.diff(sell_rate) <= 1e-9).all()
     assert np.corrcoef(revenue[:, 3], week.sample.demand.revenue(table)[:, 3])[0, 1] > 0.9
 

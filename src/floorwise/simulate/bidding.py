@@ -14,7 +14,7 @@ from floorwise.core.columns import BIDDER, Categories, Table
 from floorwise.core.errors import InputError
 from floorwise.policy.rules import RuleTable
 from floorwise.simulate.demand import Demand
-from floorwise.simulate.sample import Sample
+from floorwise.simulate.sample import LEAST_BID, Sample
 
 Behaviour = Literal["adjust", "ignore", "partial"]
 
@@ -22,40 +22,57 @@ Behaviour = Literal["adjust", "ignore", "partial"]
 PARTIAL_SHARE = 0.6
 PARTIAL_DAYS = 7.0
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
-_ROWS = 1 << 15
+_CHUNK = 1 << 15  # bidders at a time, which bounds the memory
+_TINY = 1e-300  # stands in for a divisor of 0
 
 
 def equilibrium_bids(sample: Sample, floor: Floats, rivals_known: bool = False) -> Floats:
     """Return each bidder's first-price bid, v - (the integral of H from the floor to v) / H(v).
 
     H(t) is the chance that no rival's value reaches t. A bidder whose value is under the floor bids that value.
+    This is the symmetric equilibrium of risk-neutral bidders with independent private values. With ``rivals_known``,
+    they know how many rivals came.
     """
-    buyers = sample.demand.buyers
-    if any(buyer.law == "fixed" for buyer in buyers) or (
-        len(buyers) > 1 and (rivals_known or any(b.seats for b in buyers))
-    ):
+    _check_symmetric(sample.demand, rivals_known)
+    rivals = np.bincount(sample.auction)[sample.auction] - 1
+    # Gauss-Legendre in u from 0 to 1, with t = low + (v - low) u^2. So the nodes crowd towards the floor, where a long
+    # tail's integral lies.
+    u = (_NODES + 1) / 2
+
+    bids = np.empty(len(sample.value))
+    for start in range(0, len(bids), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        value = sample.value[rows]
+        auction = sample.auction[rows]
+        low = np.minimum(floor[auction], value)
+        prices = np.column_stack([low[:, None] + (value - low)[:, None] * u**2, value])
+        wins = _chance_of_winning(sample.demand.take(auction), prices, rivals[rows] if rivals_known else None)
+        integrand = 1 - wins[:, :-1] / np.maximum(wins[:, -1:], _TINY)
+        bids[rows] = low + (value - low) * (integrand * _WEIGHTS * u).sum(axis=1)
+    return np.maximum(bids, LEAST_BID)
+
+
+def _check_symmetric(demand: Demand, rivals_known: bool) -> None:
+    """Refuse a market for which the symmetric equilibrium does not hold.
+
+    Several kinds of buyer are fine if they come in unknown Poisson numbers, since all then face the same rivals.
+    """
+    buyers = demand.buyers
+    has_fixed_values = any(buyer.distribution == "fixed" for buyer in buyers)
+    face_other_rivals = len(buyers) > 1 and (rivals_known or any(buyer.seats for buyer in buyers))
+    if has_fixed_values or face_other_rivals:
         raise InputError(
             "bad-option", "This market's bidders are not alike, so their first-price bids are not known. Choose level."
         )
-    rivals = np.bincount(sample.auction)[sample.auction] - 1
-    share = (_NODES + 1) / 2  # the nodes crowd towards the floor, where a long tail's integral lies
-    bids = np.empty(len(sample.value))
-    for start in range(0, len(bids), _ROWS):
-        rows = slice(start, start + _ROWS)
-        value = sample.value[rows]
-        demand = sample.demand.take(sample.auction[rows])
-        low = np.minimum(floor[sample.auction[rows]], value)
-        prices = np.column_stack([low[:, None] + (value - low)[:, None] * share**2, value])
-        if rivals_known:
-            wins = (1 - demand.buyers[0].survival(prices)) ** rivals[rows, None]
-        else:
-            others = [
-                buyer if buyer.seats is None else replace(buyer, seats=buyer.seats - 1) for buyer in demand.buyers
-            ]
-            wins = 1 - Demand(others).reach(prices)[0]
-        losing = 1 - wins[:, :-1] / np.maximum(wins[:, -1:], 1e-300)
-        bids[rows] = low + (value - low) * (losing * _WEIGHTS * share).sum(axis=1)
-    return np.maximum(bids, 1e-6)
+
+
+def _chance_of_winning(demand: Demand, prices: Floats, rivals: Ints | None) -> Floats:
+    """Return H at a row of prices for each bidder. ``rivals`` has the number of each one's, if it knows that."""
+    if rivals is not None:
+        return (1 - demand.buyers[0].survival(prices)) ** rivals[:, None]
+    others = [buyer if buyer.seats is None else replace(buyer, seats=buyer.seats - 1) for buyer in demand.buyers]
+    top_rival_reaches, _ = Demand(others).top_two_survival(prices)
+    return 1 - top_rival_reaches
 
 
 def as_logged(
@@ -72,20 +89,35 @@ def as_logged(
     floor of its own.
     """
     floors = np.full(len(sample.ids), floor, np.float64)
-    bids = sample.value
-    if behaviour is not None:
-        bids = equilibrium_bids(sample, floors * (behaviour != "ignore"), rivals_known)
-    if behaviour == "partial":
-        days = (sample.time - sample.time[0])[sample.auction] / np.timedelta64(1, "D")
-        aware = np.random.default_rng(sample.ids[0]).random(len(bids)) < PARTIAL_SHARE * -np.expm1(-days / PARTIAL_DAYS)
-        bids = np.where(aware, bids, equilibrium_bids(sample, 0 * floors, rivals_known))
-    order = np.lexsort((-bids, sample.auction))
-    order = order[rejected_too | (bids >= (floors[sample.auction] if by_bid is None else by_bid))[order]]
+    bids = _make_bids(sample, floors, behaviour, rivals_known)
+
+    kept = np.lexsort((-bids, sample.auction))
+    if not rejected_too:
+        floor_of_bid = floors[sample.auction] if by_bid is None else by_bid
+        kept = kept[bids[kept] >= floor_of_bid[kept]]
+
     features = sample.features.with_columns({"floor": floors}) if floors.any() else sample.features
-    per_bid = {
-        name: column[order] for name, column in (sample.per_bid | ({} if by_bid is None else {"floor": by_bid})).items()
-    }
-    return replace(sample, features=features, auction=sample.auction[order], value=bids[order], per_bid=per_bid)
+    per_bid = {name: column[kept] for name, column in sample.per_bid.items()}
+    if by_bid is not None:
+        per_bid["floor"] = by_bid[kept]
+    return replace(sample, features=features, auction=sample.auction[kept], value=bids[kept], per_bid=per_bid)
+
+
+def _make_bids(sample: Sample, floors: Floats, behaviour: Behaviour | None, rivals_known: bool) -> Floats:
+    """Return each bidder's bid: its value at second price, and else as if it did or did not know the floor."""
+    if behaviour is None:
+        return sample.value
+    no_floors = np.zeros(len(floors))
+    if behaviour == "ignore":
+        return equilibrium_bids(sample, no_floors, rivals_known)
+    adjusted = equilibrium_bids(sample, floors, rivals_known)
+    if behaviour != "partial":
+        return adjusted
+
+    days = (sample.time - sample.time[0])[sample.auction] / np.timedelta64(1, "D")
+    share_aware = PARTIAL_SHARE * -np.expm1(-days / PARTIAL_DAYS)
+    is_aware = np.random.default_rng(sample.ids[0]).random(len(adjusted)) < share_aware
+    return np.where(is_aware, adjusted, equilibrium_bids(sample, no_floors, rivals_known))
 
 
 def served(
@@ -98,19 +130,22 @@ def served(
 
     ``as_reserves`` translates the tables' prices, if those are in other terms than the values.
     """
-    arm = np.searchsorted(
-        np.cumsum([table.share for table in tables]), uniform(sample.ids.astype(np.uint64), 0), "right"
-    )
+    cumulative_shares = np.cumsum([table.share for table in tables])
+    arm = np.searchsorted(cumulative_shares, uniform(sample.ids.astype(np.uint64), 0), "right")
 
-    def drawn(rows: Table, arm: Ints) -> Floats:
-        return np.stack([*(table.predict(rows) for table in tables), np.zeros(len(arm))])[arm, np.arange(len(arm))]
+    def floors_in_arm(rows: Table, arm: Ints) -> Floats:
+        by_arm = np.stack([*(table.predict(rows) for table in tables), np.zeros(len(arm))])
+        return by_arm[arm, np.arange(len(arm))]
 
-    floors = drawn(sample.features.with_columns({BIDDER: np.full(len(arm), np.nan)}), arm)
+    # An auction's own floor is that of a bidder whom no rule names.
+    floors = floors_in_arm(sample.features.with_columns({BIDDER: np.full(len(arm), np.nan)}), arm)
     by_bid = None
     if any(BIDDER in table.used for table in tables):
-        by_bid = drawn(sample.features.take(sample.auction).with_columns(sample.per_bid), arm[sample.auction])
+        bid_rows = sample.features.take(sample.auction).with_columns(sample.per_bid)
+        by_bid = floors_in_arm(bid_rows, arm[sample.auction])
     if as_reserves:
         floors = as_reserves(floors)
+
     logged = as_logged(sample, floors, behaviour, by_bid=by_bid)
     names = Categories.from_codes(arm, [*(table.name or "(unnamed)" for table in tables), CONTROL])
     return replace(logged, features=logged.features.with_columns({"floor": floors, "arm": names}))

@@ -1,4 +1,11 @@
-"""Who bids in each auction, and from that the exact expected revenue of any reserve."""
+"""Who bids in each auction, and from that the exact expected revenue of any reserve.
+
+In a second-price auction whose bidders bid their values, a reserve r earns on average
+
+    r P[top >= r] + the integral of P[second > t] from r upward.
+
+Both chances follow from the buyers' value distributions, since buyers are independent given the auction.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +17,13 @@ from scipy.special import ndtr, ndtri
 
 from floorwise.core.arrays import Floats, Ints
 
-_MULTIPLES = np.geomspace(0.004, 250, 140)
-_GAUSS = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)
-_ROWS = 2048
+Distribution = Literal["lognormal", "uniform", "lomax", "fixed"]
+
+_KNOT_MULTIPLES = np.geomspace(0.004, 250, 140)  # of the first buyer's price
+_KNOT_Z_SCORES = np.linspace(-3.5, 3.5, 15)  # of each lognormal buyer, whose values may lie between two of those
+_GAUSS_NODES = 0.5 + np.array([-0.5, 0.5]) / np.sqrt(3)  # the two-point Gauss-Legendre rule, on 0 to 1
+_REFINEMENTS = 8  # of the best reserve, each on a grid four times as fine
+_CHUNK = 2048  # auctions at a time, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -21,7 +32,7 @@ class Buyers:
 
     Attributes
     ----------
-    law : str
+    distribution : str
         How values spread around ``price``: ``lognormal`` (its median, with sd ``spread`` in logs),
         ``uniform`` (within ``spread`` times it either way), ``lomax`` (its scale, with tail index
         1 / ``spread``) or ``fixed``.
@@ -31,7 +42,7 @@ class Buyers:
         What the log calls this buyer, if it is one that comes again and again.
     """
 
-    law: Literal["lognormal", "uniform", "lomax", "fixed"]
+    distribution: Distribution
     price: Floats
     spread: Floats
     presence: Floats
@@ -46,11 +57,11 @@ class Buyers:
         """Return P[value >= price], for a row of prices per auction."""
         ratio = prices / self.price[:, None]
         spread = self.spread[:, None]
-        if self.law == "lognormal":
+        if self.distribution == "lognormal":
             return ndtr(-np.log(np.maximum(ratio, 1e-300)) / spread)
-        if self.law == "uniform":
+        if self.distribution == "uniform":
             return np.clip((1 + spread - ratio) / (2 * spread), 0, 1)
-        if self.law == "lomax":
+        if self.distribution == "lomax":
             return (1 + ratio) ** (-1 / spread)
         return (prices <= self.price[:, None]).astype(np.float64)
 
@@ -63,23 +74,26 @@ class Buyers:
         return (1 - chance) ** self.seats, self.seats * chance * (1 - chance) ** (self.seats - 1)
 
     def kinks(self) -> list[Floats]:
-        """Return the prices at which the law jumps or bends."""
-        if self.law == "uniform":
+        """Return the prices at which the survival function jumps or bends."""
+        if self.distribution == "uniform":
             return [self.price * (1 - self.spread), self.price * (1 + self.spread)]
-        return [self.price] if self.law == "fixed" else []
+        return [self.price] if self.distribution == "fixed" else []
 
     def draw(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """Return the auction and the value of each buyer who turns up."""
         counts = rng.poisson(self.presence) if self.seats is None else rng.binomial(self.seats, self.presence)
         auction = np.repeat(np.arange(len(counts)), counts)
+        # Each value is drawn by inverting the survival function.
         chance = 1 - rng.random(len(auction))
         price = self.price[auction]
         spread = self.spread[auction]
-        if self.law == "lognormal":
+        if self.distribution == "lognormal":
             return auction, price * np.exp(-spread * ndtri(chance))
-        if self.law == "uniform":
+        if self.distribution == "uniform":
             return auction, price * (1 + spread - 2 * spread * chance)
-        return auction, price * (chance**-spread - 1) if self.law == "lomax" else price
+        if self.distribution == "lomax":
+            return auction, price * (chance**-spread - 1)
+        return auction, price
 
 
 @dataclass(frozen=True)
@@ -95,65 +109,91 @@ class Demand:
         """Return the demand in those auctions."""
         return Demand([buyer.take(rows) for buyer in self.buyers])
 
-    def reach(self, prices: Floats) -> tuple[Floats, Floats]:
+    def draw(self, rng: np.random.Generator) -> tuple[Ints, Floats, Ints]:
+        """Return the auction, the value and the kind of each buyer who turns up."""
+        auctions = []
+        values = []
+        for buyer in self.buyers:
+            auction, value = buyer.draw(rng)
+            auctions.append(auction)
+            values.append(value)
+        kind = np.repeat(np.arange(len(self.buyers)), [len(auction) for auction in auctions])
+        return np.concatenate(auctions), np.concatenate(values), kind
+
+    def top_two_survival(self, prices: Floats) -> tuple[Floats, Floats]:
         """Return P[top >= price] and P[second >= price], for a row of prices per auction."""
+        # The chances that no value, and that exactly one, reaches the price among the buyers so far.
         none = np.ones_like(prices)
         one = np.zeros_like(prices)
         for buyer in self.buyers:
             its_none, its_one = buyer.none_or_one(prices)
-            none, one = none * its_none, none * its_one + one * its_none
+            one = none * its_one + one * its_none
+            none = none * its_none
         return 1 - none, np.maximum(1 - none - one, 0.0)
 
     def revenue(self, reserves: Floats) -> Floats:
-        """Return expected revenue by appendix A.1, for one reserve per auction or a row of them."""
+        """Return the expected revenue of one reserve per auction or a row of them."""
         table = np.asarray(reserves, np.float64).reshape(len(self), -1)
-        parts = [_Integral(self.take(rows)).revenue(table[rows]) for rows in self._parts()]
+        parts = [_RevenueCurve(self.take(rows)).revenue(table[rows]) for rows in self._chunks()]
         return np.concatenate(parts).reshape(np.shape(reserves))
 
     def best_reserves(self) -> Floats:
         """Return the reserve that earns most in each auction."""
-        return np.concatenate([_Integral(self.take(rows)).peak() for rows in self._parts()])
+        return np.concatenate([_RevenueCurve(self.take(rows)).peak() for rows in self._chunks()])
 
-    def _parts(self) -> list[slice]:
-        return [slice(start, start + _ROWS) for start in range(0, len(self), _ROWS)]
+    def _chunks(self) -> list[slice]:
+        return [slice(start, start + _CHUNK) for start in range(0, len(self), _CHUNK)]
 
 
-class _Integral:
-    """The integral of P[second > t], by Gauss' rule between knots that include every kink."""
+class _RevenueCurve:
+    """Each auction's expected revenue, as a function of the reserve.
+
+    P[second > t] is integrated by Gauss' rule, between knots that include every kink. ``above`` has the integral from
+    each knot upward.
+    """
 
     def __init__(self, demand: Demand) -> None:
         self.demand = demand
         level = demand.buyers[0].price
-        knots = [np.zeros(len(level)), *(level * multiple for multiple in _MULTIPLES)]
+        zeros = np.zeros(len(level))
+        knots = [zeros, *(level * multiple for multiple in _KNOT_MULTIPLES)]
         for buyer in demand.buyers:
             knots += buyer.kinks()
-            if buyer.law == "lognormal":  # narrow laws need knots of their own
-                knots += [buyer.price * np.exp(buyer.spread * z) for z in np.linspace(-3.5, 3.5, 15)]
+            if buyer.distribution == "lognormal":
+                knots += [buyer.price * np.exp(buyer.spread * z) for z in _KNOT_Z_SCORES]
         self.knots = np.sort(np.column_stack(knots), axis=1)
-        pieces = self._between(self.knots[:, :-1], self.knots[:, 1:])
-        self.above = np.column_stack([np.cumsum(pieces[:, ::-1], axis=1)[:, ::-1], np.zeros(len(level))])
 
-    def _between(self, low: Floats, high: Floats) -> Floats:
-        return (high - low) * sum(self.demand.reach(low + node * (high - low))[1] for node in _GAUSS) / 2
+        pieces = self._integrate(self.knots[:, :-1], self.knots[:, 1:])
+        from_the_top = np.cumsum(pieces[:, ::-1], axis=1)
+        self.above = np.column_stack([from_the_top[:, ::-1], zeros])
+
+    def _integrate(self, low: Floats, high: Floats) -> Floats:
+        width = high - low
+        heights = [self.demand.top_two_survival(low + node * width)[1] for node in _GAUSS_NODES]
+        return width * sum(heights) / 2
+
+    def _sell_rate(self, reserves: Floats) -> Floats:
+        return self.demand.top_two_survival(reserves)[0]
 
     def revenue(self, reserves: Floats) -> Floats:
+        """Return the expected revenue of a row of reserves per auction."""
         reserves = np.maximum(reserves, 0.0)
-        inside = np.minimum(reserves, self.knots[:, -1:])
-        after = (self.knots[:, None, :] < inside[:, :, None]).sum(axis=2)
-        excess = np.take_along_axis(self.above, after, 1)
-        excess += self._between(inside, np.take_along_axis(self.knots, after, 1))
-        return excess + reserves * self.demand.reach(reserves)[0]
+        within_knots = np.minimum(reserves, self.knots[:, -1:])
+        next_knot = (self.knots[:, None, :] < within_knots[:, :, None]).sum(axis=2)
+        integral = np.take_along_axis(self.above, next_knot, 1)
+        integral += self._integrate(within_knots, np.take_along_axis(self.knots, next_knot, 1))
+        return integral + reserves * self._sell_rate(reserves)
 
     def peak(self) -> Floats:
-        """Take the best knot, then close in on the best price around it."""
+        """Return each auction's best reserve: take the best knot, then close in between its neighbours."""
         prices = self.knots
-        earned = self.above + self.knots * self.demand.reach(self.knots)[0]
+        earned = self.above + self.knots * self._sell_rate(self.knots)
         rows = np.arange(len(prices))
-        for _ in range(8):
-            at = earned.argmax(axis=1)
-            best = prices[rows, at]
-            low = np.where(prices < best[:, None], prices, 0.0).max(axis=1)
-            high = np.where(prices > best[:, None], prices, prices[:, -1:]).min(axis=1)
-            prices = np.column_stack([*np.linspace(low, best, 5)[:-1], *np.linspace(best, high, 5)])
+        for _ in range(_REFINEMENTS):
+            best = prices[rows, earned.argmax(axis=1)]
+            below = np.where(prices < best[:, None], prices, 0.0).max(axis=1)
+            above = np.where(prices > best[:, None], prices, prices[:, -1:]).min(axis=1)
+            # The best price so far stays on the grid, since a peak may be a jump.
+            prices = np.column_stack([*np.linspace(below, best, 5)[:-1], *np.linspace(best, above, 5)])
             earned = self.revenue(prices)
         return prices[rows, earned.argmax(axis=1)]

@@ -1,7 +1,12 @@
 """A market of campaigns that correct their bids through the day, by feedback.
 
-It shares no code with the settled replay, and its campaigns have habits which that does not model. They see their
-results an hour late and with noise. Budgets run out, targets are missed, and campaigns join and leave.
+A campaign bids its value times a pacing factor, or if it throttles, takes part with that chance. Each hour it moves
+the factor by an integral controller:
+
+    log factor += gain * (goal / recent result - 1) + noise.
+
+The market shares no code with the settled replay, and its campaigns have habits which that does not model. They see
+their results an hour late and with noise. Budgets run out, targets are missed, and campaigns join and leave.
 """
 
 from __future__ import annotations
@@ -9,7 +14,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,22 +21,44 @@ from numpy.random import Generator
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.core.columns import BIDDER, Categories, Table
+from floorwise.core.columns import BIDDER, Categories, Column, Table
 from floorwise.policy.rules import RuleTable
 from floorwise.simulate.markets import named
 from floorwise.simulate.sample import START
 
-#: The shares of campaigns that are fixed, keep a budget, throttle, keep a target, and must deliver a volume.
+#: Campaigns bid their value, pace a budget, throttle to a budget, keep a target cost, or must deliver a volume.
+STRATEGIES = np.array(["fixed", "budget", "throttle", "target", "volume"])
+_FIXED, _BUDGET, _THROTTLE, _TARGET, _VOLUME = range(len(STRATEGIES))
+#: The share of campaigns with each strategy.
 USUAL_MIX = (0.4, 0.25, 0.1, 0.2, 0.05)
-WORDS = np.array(["fixed", "budget", "throttle", "target", "volume"])
-_FIXED, _BUDGET, _THROTTLE, _TARGET, _VOLUME = range(5)
+#: The time that campaigns are given to settle under new floors.
+SETTLING_DAYS = 3
+
+_SEGMENTS = 8
+_MOST_PRESENCE = 0.6
+_QUALITY_SPREAD = 0.3  # in logs
+_UNPACED_DAYS = 3  # whose results the goals are made to suit
+_BURN_IN_DAYS = 4
 _HOURS = 24
-_TRAFFIC = 1 + 0.5 * np.sin(2 * np.pi * (np.arange(_HOURS) - 9) / _HOURS)
+_HOURLY_TRAFFIC = 1 + 0.5 * np.sin(2 * np.pi * (np.arange(_HOURS) - 9) / _HOURS)  # peaks at 15:00
+_TRAFFIC_SHOCK = 0.05  # the sd of a day's traffic, in logs
+_LEAVING = 0.004  # the chance that a campaign leaves on a day
+_RETURNING = 25 * _LEAVING
+
+# The controllers.
 _MEMORY = 0.93  # of what a campaign knows of its results lasts from one hour to the next
+_GAIN = 0.05
+_TARGET_GAIN = 0.12
+_LARGEST_ERROR = 0.5
 _NOISE = 0.02  # of each correction, in logs
-_TURNOVER = 0.004  # the chance that a campaign leaves on a day, or comes back
+_LOWEST_FACTOR = 0.05
+_HIGHEST_FACTOR = 2.0  # for a target or a volume; other campaigns never bid above their value
+_TINY = 1e-9  # stands in for a divisor of 0
+
 #: Given each auction's segment, the day and a generator, return floors (one for each auction, or each bid) and arms.
 Pricing = Callable[[Ints, int, Generator], tuple[Floats, Any]]
+#: Given each auction's segment and the day, return the name of each auction's arm.
+Schedule = Callable[[Ints, int], Any]
 
 
 class Hour(NamedTuple):
@@ -53,14 +79,27 @@ class PacedMarket:
 
     Attributes
     ----------
+    daily : int
+        The mean number of auctions in a day.
+    slots, sizes : arrays
+        Each slot's relative click rate, and each segment's share of the auctions.
     presence, worth : arrays
         By segment and campaign: the chance that it takes part, and its median value.
+    spread : float
+        The sd of values around that median, in logs.
+    strategy : array
+        Each campaign's place in ``STRATEGIES``.
     goal : array
-        A day's budget, the share of value to pay, or a day's wins, as the campaign's ``kind`` has it.
-    recent : array
-        Each campaign's recent spending, value won and wins, and the traffic that those came from.
+        A day's budget, the share of value to pay, or a day's wins, as the strategy has it.
+    budget, factor : arrays
+        The spending at which a campaign stops for the day, and its pacing factor.
+    recent, last_hour : arrays
+        Four rows: each campaign's spending, value won and wins, and the share of a day's traffic that those came
+        from. ``recent`` is a decaying sum of the hours before the last.
     world : Generator
         Draws each day's prices and traffic, and who joins or leaves. A copy of the market has the same future.
+    shock : float
+        The sd of a day's price level, in logs.
     """
 
     daily: int
@@ -69,7 +108,7 @@ class PacedMarket:
     presence: Floats
     worth: Floats
     spread: float
-    kind: Ints
+    strategy: Ints
     goal: Floats
     budget: Floats
     factor: Floats
@@ -81,7 +120,7 @@ class PacedMarket:
     shock: float = 0.04
 
     @classmethod
-    def drawn(
+    def draw(
         cls,
         rng: Generator,
         daily: int,
@@ -90,21 +129,22 @@ class PacedMarket:
         count: int = 30,
         presence: Floats | None = None,
     ) -> PacedMarket:
-        """Draw the campaigns, give them goals that suit what they would win unpaced, and let them settle."""
-        segments = 8
-        kind = rng.permutation(np.searchsorted(np.cumsum(mix) / sum(mix), (np.arange(count) + 0.5) / count))
-        taste = rng.gamma(0.7, 1, (segments, count))
-        crowd = (1.2 + 0.9 * len(slots)) * rng.lognormal(0, 0.2, (segments, 1))
+        """Draw ``count`` campaigns, give them goals that suit what they would win unpaced, and let them settle."""
+        quantiles = (np.arange(count) + 0.5) / count
+        strategy = rng.permutation(np.searchsorted(np.cumsum(mix) / sum(mix), quantiles))
+        taste = rng.gamma(0.7, 1, (_SEGMENTS, count))
+        mean_bidders = (1.2 + 0.9 * len(slots)) * rng.lognormal(0, 0.2, (_SEGMENTS, 1))
+        if presence is None:
+            presence = np.minimum(mean_bidders * taste / taste.sum(axis=1, keepdims=True), _MOST_PRESENCE)
+
         market = cls(
             daily=daily,
             slots=np.array(slots, np.float64),
-            sizes=rng.dirichlet(np.full(segments, 4.0)),
-            presence=np.minimum(crowd * taste / taste.sum(axis=1, keepdims=True), 0.6)
-            if presence is None
-            else presence,
-            worth=rng.lognormal(0, 0.4, (segments, 1)) * rng.lognormal(0, 0.25, count),
+            sizes=rng.dirichlet(np.full(_SEGMENTS, 4.0)),
+            presence=presence,
+            worth=rng.lognormal(0, 0.4, (_SEGMENTS, 1)) * rng.lognormal(0, 0.25, count),
             spread=rng.uniform(0.35, 0.6),
-            kind=np.zeros(count, np.int64),
+            strategy=np.full(count, _FIXED, np.int64),
             goal=np.ones(count),
             budget=np.full(count, np.inf),
             factor=np.ones(count),
@@ -113,137 +153,194 @@ class PacedMarket:
             last_hour=np.zeros((4, count)),
             world=rng.spawn(1)[0],
         )
-        spend, value, wins = np.sum([market._auctions(rng, daily, 1.0, _no_floors, True)[1] for _ in range(3)], 0) / 3
-        market.kind = kind
-        market.budget = np.where(np.isin(kind, [_BUDGET, _THROTTLE]), spend * rng.uniform(0.45, 1.15, count), np.inf)
-        ratio = spend / np.maximum(value, 1e-9) * rng.uniform(0.85, 1.1, count)
-        market.goal = np.select(
-            [kind == _TARGET, kind == _VOLUME],
-            [ratio, wins * rng.uniform(0.6, 1, count)],
-            np.nan_to_num(market.budget, posinf=0),
-        )
-        for _ in market.run(rng, 4, _no_floors):
-            pass
+        market._set_goals(rng, strategy)
+        market.settle(rng, _BURN_IN_DAYS, _no_floors)
         market.day = 0
         return market
 
+    def _set_goals(self, rng: Generator, strategy: Ints) -> None:
+        """Run some days unpaced. Then give the campaigns their strategies, and goals near what they won."""
+        unpaced = []
+        for _ in range(_UNPACED_DAYS):
+            _, results = self._run_auctions(rng, self.daily, level=1.0, pricing=_no_floors, may_bid=True)
+            unpaced.append(results)
+        spend, value, wins = np.sum(unpaced, axis=0) / _UNPACED_DAYS
+
+        count = len(strategy)
+        budget = spend * rng.uniform(0.45, 1.15, count)
+        target = spend / np.maximum(value, _TINY) * rng.uniform(0.85, 1.1, count)
+        volume = wins * rng.uniform(0.6, 1, count)
+        self.strategy = strategy
+        self.budget = np.where(self._has_budget, budget, np.inf)
+        self.goal = np.select([self._has_budget, strategy == _TARGET, strategy == _VOLUME], [budget, target, volume])
+
+    @property
+    def _has_budget(self) -> Mask:
+        return np.isin(self.strategy, [_BUDGET, _THROTTLE])
+
     def run(self, rng: Generator, days: int, pricing: Pricing) -> Iterator[Hour]:
         """Yield the next days' hours."""
+        campaigns = len(self.strategy)
         for _ in range(days):
-            self.is_active ^= self.world.random(len(self.kind)) < np.where(self.is_active, _TURNOVER, 25 * _TURNOVER)
-            level, traffic = self.world.lognormal(0, [self.shock, 0.05])
-            spent = np.zeros(len(self.kind))
-            for hour, share in enumerate(_TRAFFIC / _TRAFFIC.sum()):
+            self.is_active ^= self.world.random(campaigns) < np.where(self.is_active, _LEAVING, _RETURNING)
+            level, traffic = self.world.lognormal(0, [self.shock, _TRAFFIC_SHOCK])
+            spent = np.zeros(campaigns)
+            for hour, share in enumerate(_HOURLY_TRAFFIC / _HOURLY_TRAFFIC.sum()):
                 count = rng.poisson(self.daily * traffic * share)
-                auctions, results = self._auctions(rng, count, level, pricing, self.is_active & (spent < self.budget))
+                may_bid = self.is_active & (spent < self.budget)
+                auctions, results = self._run_auctions(rng, count, level, pricing, may_bid)
                 spent += results[0]
-                self._correct(rng, np.vstack([results, np.full(len(spent), share)]))
+                self._correct_factors(rng)
+                self.last_hour = np.vstack([results, np.full(campaigns, share)])
                 yield auctions._replace(seconds=(self.day * _HOURS + hour + auctions.seconds) * 3600)
             self.day += 1
 
-    def _auctions(
+    def settle(self, rng: Generator, days: int, pricing: Pricing) -> None:
+        """Run some days, and keep nothing of them but where the controllers stand."""
+        for _ in self.run(rng, days, pricing):
+            pass
+
+    def _run_auctions(
         self, rng: Generator, count: int, level: float, pricing: Pricing, may_bid: Mask | bool
     ) -> tuple[Hour, Floats]:
-        """Run some auctions. Also return each campaign's spending, value won and wins."""
-        shape = (count, len(self.kind))
+        """Run some auctions, whose times are fractions of the hour.
+
+        Also return three rows: each campaign's spending, value won and wins.
+        """
+        shape = (count, len(self.strategy))
         segment = rng.choice(len(self.sizes), count, p=self.sizes)
-        throttles = self.kind == _THROTTLE
-        takes_part = rng.random(shape) < self.presence[segment] * np.where(throttles, self.factor, 1.0) * may_bid
+        throttles = self.strategy == _THROTTLE
+        chance = self.presence[segment] * np.where(throttles, self.factor, 1.0) * may_bid
+        takes_part = rng.random(shape) < chance
         values = level * self.worth[segment] * np.exp(self.spread * rng.standard_normal(shape, np.float32))
         bids = takes_part * values * np.where(throttles, 1.0, self.factor)
-        quality = np.exp(0.3 * rng.standard_normal(shape, np.float32)) if len(self.slots) > 1 else np.ones(shape)
-        floors, arm = pricing(segment, self.day, np.random.default_rng(rng.integers(2**32)))
-        least = np.broadcast_to(floors.reshape(count, -1) if count else 0.0, shape)
-        scores = np.where(bids >= least, bids * quality, 0.0)
-        order = np.argsort(-scores, axis=1)
-        rows = np.arange(count)
-        paid = np.zeros(shape)
-        clicks = np.zeros(shape)
-        for place, weight in enumerate(self.slots):
-            winner = rows, order[:, place]
-            clicks[winner] = weight * quality[winner] * (scores[winner] > 0)
-            paid[winner] = clicks[winner] * np.maximum(
-                scores[rows, order[:, place + 1]] / quality[winner], least[winner]
-            )
-        results = np.array([paid.sum(axis=0), (clicks * values).sum(axis=0), clicks.sum(axis=0)])
-        return Hour(np.sort(rng.random(count)), segment, floors, arm, bids, quality, paid), results
+        if len(self.slots) > 1:
+            quality = np.exp(_QUALITY_SPREAD * rng.standard_normal(shape, np.float32))
+        else:
+            quality = np.ones(shape)
 
-    def _correct(self, rng: Generator, results: Floats) -> None:
-        """Move each factor by what its campaign knew an hour ago."""
+        # The pricing has a generator of its own, so that its draws do not change the auctions that follow.
+        floors, arm = pricing(segment, self.day, np.random.default_rng(rng.integers(2**32)))
+        floor_of_bid = np.broadcast_to(floors.reshape(count, -1) if count else 0.0, shape)
+        clicks, paid = self._clear(bids, quality, floor_of_bid)
+
+        results = np.array([paid.sum(axis=0), (clicks * values).sum(axis=0), clicks.sum(axis=0)])
+        times = np.sort(rng.random(count))
+        return Hour(times, segment, floors, arm, bids, quality, paid), results
+
+    def _clear(self, bids: Floats, quality: Floats, floors: Floats) -> tuple[Floats, Floats]:
+        """Return each bid's expected clicks and payment, in generalised second-price auctions."""
+        scores = np.where(bids >= floors, bids * quality, 0.0)
+        ranking = np.argsort(-scores, axis=1)
+        rows = np.arange(len(bids))
+        clicks = np.zeros(bids.shape)
+        paid = np.zeros(bids.shape)
+        for place, click_rate in enumerate(self.slots):
+            winner = rows, ranking[:, place]
+            runner_up = rows, ranking[:, place + 1]
+            price = np.maximum(scores[runner_up] / quality[winner], floors[winner])
+            clicks[winner] = click_rate * quality[winner] * (scores[winner] > 0)
+            paid[winner] = clicks[winner] * price
+        return clicks, paid
+
+    def _correct_factors(self, rng: Generator) -> None:
+        """Move each pacing factor by what its campaign knew an hour ago."""
         self.recent = _MEMORY * self.recent + self.last_hour
-        spend, value, wins, share = self.recent
-        errors = [
-            self.goal * share / np.maximum(spend, 1e-9) - 1,
-            self.goal * value / np.maximum(spend, 1e-9) - 1,
-            self.goal * share / np.maximum(wins, 1e-9) - 1,
-        ]
-        is_paced = np.isin(self.kind, [_BUDGET, _THROTTLE])
-        error = np.select([is_paced, (self.kind == _TARGET) & (spend > 0), self.kind == _VOLUME], errors, 0.0)
-        gain = np.where(self.kind == _TARGET, 0.12, 0.05)
-        move = gain * np.clip(error, -0.5, 0.5) + _NOISE * rng.standard_normal(len(error)) * (self.kind != _FIXED)
-        highest = np.where(is_paced | (self.kind == _FIXED), 1.0, 2.0)
-        self.factor = np.where(self.is_active, np.clip(self.factor * np.exp(move), 0.05, highest), self.factor)
-        self.last_hour = results
+        spend, value, wins, share_of_day = self.recent
+        has_budget = self._has_budget
+        has_target = self.strategy == _TARGET
+        has_volume = self.strategy == _VOLUME
+
+        # An error is positive where a campaign should bid more.
+        budget_error = self.goal * share_of_day / np.maximum(spend, _TINY) - 1
+        target_error = self.goal * value / np.maximum(spend, _TINY) - 1
+        volume_error = self.goal * share_of_day / np.maximum(wins, _TINY) - 1
+        error = np.select(
+            [has_budget, has_target & (spend > 0), has_volume], [budget_error, target_error, volume_error], 0.0
+        )
+
+        gain = np.where(has_target, _TARGET_GAIN, _GAIN)
+        noise = _NOISE * rng.standard_normal(len(error)) * (self.strategy != _FIXED)
+        move = gain * np.clip(error, -_LARGEST_ERROR, _LARGEST_ERROR) + noise
+        highest = np.where(has_target | has_volume, _HIGHEST_FACTOR, 1.0)
+        moved = np.clip(self.factor * np.exp(move), _LOWEST_FACTOR, highest)
+        self.factor = np.where(self.is_active, moved, self.factor)
 
     def settled_revenue(self, pricing: Pricing, seed: int = 0, days: int = 6) -> float:
-        """Return the mean revenue of an auction once the campaigns have had three days. The market stays as it is."""
+        """Return the mean revenue of an auction once the campaigns have settled. The market stays as it is."""
         market = deepcopy(self)
-        hours = list(islice(market.run(np.random.default_rng(seed), 3 + days, pricing), 3 * _HOURS, None))
-        return float(sum(hour.paid.sum() for hour in hours) / max(sum(len(hour.segment) for hour in hours), 1))
+        rng = np.random.default_rng(seed)
+        market.settle(rng, SETTLING_DAYS, pricing)
+        hours = list(market.run(rng, days, pricing))
+        revenue = sum(hour.paid.sum() for hour in hours)
+        auctions = sum(len(hour.segment) for hour in hours)
+        return float(revenue / max(auctions, 1))
 
     def rows(self, hours: Sequence[Hour], keeps_low_bids: bool = False) -> Table:
         """Return the log of those hours: a row for each bid, and an empty one where nobody bid."""
-        seconds, segment, floors, bids, quality = (
-            np.concatenate([getattr(hour, name) for hour in hours])
-            for name in ("seconds", "segment", "floors", "bids", "quality")
-        )
-        least = np.broadcast_to(floors.reshape(len(segment), -1), bids.shape)
-        is_bid = (bids > 0) & ((bids >= least) | keeps_low_bids)
+        seconds = np.concatenate([hour.seconds for hour in hours])
+        segment = np.concatenate([hour.segment for hour in hours])
+        floors = np.concatenate([hour.floors for hour in hours])
+        bids = np.concatenate([hour.bids for hour in hours])
+        floor_of_bid = np.broadcast_to(floors.reshape(len(segment), -1), bids.shape)
+
+        is_bid = bids > 0
+        if not keeps_low_bids:
+            is_bid &= bids >= floor_of_bid
         is_row = is_bid.copy()
         is_row[~is_bid.any(axis=1), 0] = True
         auction, campaign = np.nonzero(is_row)
-        who = np.where(is_bid[is_row], campaign, -1)
+        is_empty = ~is_bid[is_row]
+        budget = self.budget.round(2)[campaign]
+
         columns: dict[str, Any] = {
             "auction_id": int(seconds[0]) * 10**6 + auction,
             "time": (START + (seconds * 1e6).astype("m8[us]"))[auction],
             "category": named(segment[auction], "category", len(self.sizes)),
-            BIDDER: named(who, "campaign", len(self.kind)),
-            "bid": np.where(who < 0, np.nan, bids[is_row].round(6)),
-            "strategy": Categories.from_codes(np.where(who < 0, -1, self.kind[campaign]), WORDS.tolist()),
-            "daily_budget": np.where(
-                (who < 0) | np.isinf(self.budget[campaign]), np.nan, self.budget.round(2)[campaign]
-            ),
+            BIDDER: named(np.where(is_empty, -1, campaign), "campaign", len(self.strategy)),
+            "bid": np.where(is_empty, np.nan, bids[is_row].round(6)),
+            "strategy": Categories.from_codes(np.where(is_empty, -1, self.strategy[campaign]), STRATEGIES.tolist()),
+            "daily_budget": np.where(is_empty | np.isinf(budget), np.nan, budget),
         }
         if len(self.slots) > 1:
+            quality = np.concatenate([hour.quality for hour in hours])
             columns["quality"] = quality[is_row].round(5).astype(np.float64)
-        if floors.any() or hours[0].arm is not None:
-            columns["floor"] = least[is_row]
-        if hours[0].arm is not None:
-            columns["arm"] = Categories.from_values(np.concatenate([hour.arm for hour in hours]).tolist())[auction]
+        has_arms = hours[0].arm is not None
+        if floors.any() or has_arms:
+            columns["floor"] = floor_of_bid[is_row]
+        if has_arms:
+            arms = np.concatenate([hour.arm for hour in hours])
+            columns["arm"] = Categories.from_values(arms.tolist())[auction]
         return Table(len(auction), columns)
 
-    def priced_by(self, tables: Sequence[RuleTable], schedule: Callable[[Ints, int], Any] | None = None) -> Pricing:
+    def priced_by(self, tables: Sequence[RuleTable], schedule: Schedule | None = None) -> Pricing:
         """Return the pricing under which each auction draws a table or the control, or gets the ``schedule``'s arm."""
-        segments, count = self.presence.shape
-        pairs = np.indices((segments, count)).reshape(2, -1)
-        contexts = Table(
-            segments * count,
-            {"category": named(pairs[0], "category", segments), BIDDER: named(pairs[1], "campaign", count)},
-        )
-        floors = np.array([*(table.predict(contexts) for table in tables), np.zeros(len(contexts))])
-        floors = floors.reshape(-1, segments, count)[:, :, slice(None) if any(BIDDER in t.used for t in tables) else 0]
+        floors = self._floors_by_arm(tables)
         names = [*(table.name or "(unnamed)" for table in tables), CONTROL]
-        places = {name: at for at, name in enumerate(names)}
-        shares = np.cumsum([table.share for table in tables])
+        arm_named = {name: arm for arm, name in enumerate(names)}
+        cumulative_shares = np.cumsum([table.share for table in tables])
 
         def pricing(segment: Ints, day: int, rng: Generator) -> tuple[Floats, Any]:
             if schedule:
-                arm = np.array([places.get(name, -1) for name in schedule(segment, day)], np.int64)
+                arm = np.array([arm_named.get(name, -1) for name in schedule(segment, day)], np.int64)
             else:
-                arm = np.searchsorted(shares, rng.random(len(segment)), "right")
+                arm = np.searchsorted(cumulative_shares, rng.random(len(segment)), "right")
             return floors[arm, segment], np.array(names)[arm]
 
         return pricing
+
+    def _floors_by_arm(self, tables: Sequence[RuleTable]) -> Floats:
+        """Return floors by arm and segment, and also by campaign if a table needs that. The control comes last."""
+        segments, campaigns = self.presence.shape
+        segment, campaign = np.indices((segments, campaigns)).reshape(2, -1)
+        columns: dict[str, Column] = {
+            "category": named(segment, "category", segments),
+            BIDDER: named(campaign, "campaign", campaigns),
+        }
+        contexts = Table(segments * campaigns, columns)
+        floors = np.array([*(table.predict(contexts) for table in tables), np.zeros(len(contexts))])
+        floors = floors.reshape(-1, segments, campaigns)
+        return floors if any(BIDDER in table.used for table in tables) else floors[:, :, 0]
 
 
 def _no_floors(segment: Ints, day: int, rng: Generator) -> tuple[Floats, Any]:

@@ -12,9 +12,12 @@ from floorwise.core.columns import BIDDER, Categories, Column, Table, take_or_mi
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 from floorwise.simulate.demand import Demand
-from floorwise.simulate.markets import MARKETS, Market, Setting
+from floorwise.simulate.markets import MARKETS, Market, Setting, named
 
 START = np.datetime64("2026-01-01", "us")
+LEAST_BID = 1e-6  # values have six decimals, and none is 0
+_MINUTES_IN_A_DAY = 1440
+_SECONDS_IN_A_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -43,23 +46,29 @@ class Sample:
         """The top two values of each auction, as an (n, 2) array."""
         pairs = np.zeros((len(self.ids), 2))
         rank = self.rank
-        pairs[self.auction[rank < 2], rank[rank < 2]] = self.value[rank < 2]
+        in_top_two = rank < 2
+        pairs[self.auction[in_top_two], rank[in_top_two]] = self.value[in_top_two]
         return pairs
 
     def rows(self) -> Table:
         """Return the log as a seller would have it: a row per bid, and an empty one where nobody bid."""
-        silent = np.setdiff1d(np.arange(len(self.ids)), self.auction)
-        auction = np.concatenate([self.auction, silent])
+        without_bids = np.setdiff1d(np.arange(len(self.ids)), self.auction)
+        missing = np.full(len(without_bids), -1)
+        auction = np.concatenate([self.auction, without_bids])
         order = np.argsort(auction, kind="stable")
-        rank = np.concatenate([self.rank, np.full(len(silent), -1)])[order]
+        auction = auction[order]
+        bid = np.concatenate([np.arange(len(self.value)), missing])[order]
+        rank = np.concatenate([self.rank, missing])[order]
+
+        # Unless the market names its buyers, names rotate from one auction to the next, so that none tells a rank.
         seats = int(rank.max()) + 1
-        seat = np.where(rank < 0, -1, (rank + auction[order]) % max(seats, 1))
+        seat = np.where(rank < 0, -1, (rank + auction) % max(seats, 1))
+        bid_columns: dict[str, Column] = {BIDDER: named(seat, "buyer", seats)}
+        for name, column in (self.per_bid | {"bid": self.value}).items():
+            bid_columns[name] = take_or_missing(column, bid)
+
         head: dict[str, Column] = {"auction_id": self.ids, "time": self.time}  # type: ignore[dict-item]
-        table = Table(len(self.ids), head | self.features.columns).take(auction[order])
-        bid = np.append(np.arange(len(self.value)), np.full(len(silent), -1))[order]
-        seats_named = Categories.from_codes(seat, (f"buyer-{index}" for index in range(seats)))
-        own = {name: take_or_missing(column, bid) for name, column in (self.per_bid | {"bid": self.value}).items()}
-        return table.with_columns({BIDDER: seats_named} | own)
+        return Table(len(self.ids), head | self.features.columns).take(auction).with_columns(bid_columns)
 
 
 def draw(
@@ -73,20 +82,31 @@ def draw(
         if market not in MARKETS:
             raise InputError("bad-option", f"There is no market {market!r}. {suggestion(market, MARKETS)}")
         market = MARKETS[market]
-    rng = np.random.default_rng([seed, round(first_day * 1440)])
-    seconds = np.sort(np.floor((first_day + days * rng.random(auctions)) * 86_400))
-    world = np.random.default_rng(zlib.crc32(market.__name__.encode()))
-    columns, demand = market(Setting(world, rng, seconds / 86_400))
+
+    rng = np.random.default_rng([seed, round(first_day * _MINUTES_IN_A_DAY)])
+    world = np.random.default_rng(zlib.crc32(market.__name__.encode()))  # the same for every seed
+    seconds = np.sort(np.floor((first_day + days * rng.random(auctions)) * _SECONDS_IN_A_DAY))
+    columns, demand = market(Setting(world, rng, seconds / _SECONDS_IN_A_DAY))
     if shock:
         factor = rng.lognormal(0, shock, auctions)
         demand = Demand([replace(buyer, price=buyer.price * factor) for buyer in demand.buyers])
-    drawn = [buyers.draw(rng) for buyers in demand.buyers]
-    auction, value = (np.concatenate(part) for part in zip(*drawn, strict=True))
-    value = np.maximum(value.round(6), 1e-6)
+
+    auction, value, kind = demand.draw(rng)
+    value = np.maximum(value.round(6), LEAST_BID)
     order = np.lexsort((-value, auction))
-    ids = int(rng.integers(1, 9000)) * 10**11 + np.arange(auctions)
-    time = START + (seconds.astype(np.int64) * (DAY // 86_400)).astype("m8[us]")
-    kind = np.repeat(np.arange(len(drawn)), [len(owners) for owners, _ in drawn])
+    per_bid: dict[str, Column] = {}
     names = [buyer.name for buyer in demand.buyers]
-    per_bid: dict[str, Column] = {BIDDER: Categories.from_codes(kind[order], names)} if any(names) else {}
-    return Sample(ids, time, Table(auctions, columns), demand, auction[order], value[order], per_bid)
+    if any(names):
+        per_bid[BIDDER] = Categories.from_codes(kind[order], names)
+
+    first_id = int(rng.integers(1, 9000)) * 10**11  # so that two samples seldom share an id
+    microseconds = seconds.astype(np.int64) * (DAY // _SECONDS_IN_A_DAY)
+    return Sample(
+        ids=first_id + np.arange(auctions),
+        time=START + microseconds.astype("m8[us]"),
+        features=Table(auctions, columns),
+        demand=demand,
+        auction=auction[order],
+        value=value[order],
+        per_bid=per_bid,
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,14 +25,21 @@ from floorwise.simulate.bidding import Behaviour, as_logged, served
 from floorwise.simulate.sample import Sample
 
 #: The kind of auction that a market is made for, if that is not second price.
-USUAL: dict[str, dict[str, Any]] = {
+_USUAL_AUCTIONS: dict[str, dict[str, Any]] = {
     "listings": {"auction": "position"},
     "lots": {"auction": "ascending"},
     "tenders": {"winner": "lowest"},
 }
-SLOTS = (1.0, 0.55, 0.3)
-_CLICK_RATE = 0.04
-_QUALITY_SPREAD = 0.4
+_MOST_AUCTIONS = 5000  # over which expected revenue is averaged
+_OPENING_SHARE = 0.3  # of a lot's usual value, at which it opens if no floor is given
+
+# Position auctions.
+_USUAL_SLOTS = (1.0, 0.55, 0.3)
+_CLICK_RATE = 0.04  # the median, in the top slot
+_QUALITY_SPREAD = 0.4  # in logs
+_TRIAL_AUCTIONS = 200_000
+_TRIAL_MULTIPLES = np.append(0.0, np.geomspace(0.5, 2, 71))  # of the best reserve for one item; the first is none
+_MOST_CONTEXTS = 50  # that each get a multiple of their own
 
 
 @dataclass(frozen=True)
@@ -69,32 +76,37 @@ class Venue:
 
     def revenues(self, sample: Sample) -> tuple[float, float]:
         """Return the expected revenue per auction with no reserve, and with the best."""
-        demand = sample.demand.take(slice(None, None, 1 + len(sample.ids) // 5001))
-        return tuple(
-            demand.revenue(np.column_stack([np.zeros(len(demand)), demand.best_reserves()])).mean(axis=0).tolist()
-        )
+        stride = 1 + len(sample.ids) // (_MOST_AUCTIONS + 1)
+        demand = sample.demand.take(slice(None, None, stride))
+        reserves = np.column_stack([np.zeros(len(demand)), demand.best_reserves()])
+        without_reserve, best = demand.revenue(reserves).mean(axis=0).tolist()
+        return without_reserve, best
 
 
 class Saleroom(Venue):
-    """An ascending auction, of which the log is a results table. With no floor given, lots open at a fraction of their
-    usual value."""
+    """An ascending auction, of which the log is a results table."""
 
     def logged(self, sample: Sample, floor: float, tables: list[RuleTable] | None, bidders: Behaviour) -> Sample:
-        ran = super().logged(sample, floor, tables, bidders)
-        has_estimate = "estimate" in sample.features.columns
-        usual = 0.3 * (sample.features.numbers("estimate") if has_estimate else np.median(sample.value))
-        own = ran.features.numbers("floor") if "floor" in ran.features.columns else np.zeros(len(sample.ids))
-        return as_logged(replace(sample, features=ran.features), np.where(own > 0, own, usual).round(2))
+        features = super().logged(sample, floor, tables, bidders).features
+        usual_value = features.numbers("estimate") if "estimate" in features.columns else np.median(sample.value)
+        given = features.numbers("floor") if "floor" in features.columns else np.zeros(len(sample.ids))
+        opening = np.where(given > 0, given, _OPENING_SHARE * usual_value)
+        return as_logged(replace(sample, features=features), opening.round(2))
 
     def rows(self, sample: Sample) -> Table:
         top, second = sample.bids.T
-        columns = dict(sample.features.columns)
-        opening = columns.pop("floor")
-        hammer = np.where(top > 0, np.maximum(second.round(2), sample.features.numbers("floor")), np.nan)
-        head: dict[str, Any] = {"auction_id": sample.ids, "time": sample.time}
-        return Table(
-            len(top), head | columns | {"opening_price": opening, "hammer": hammer, "sold": (top > 0).astype(np.int64)}
-        )
+        is_sold = top > 0
+        opening = sample.features.numbers("floor")
+        features = {name: column for name, column in sample.features.columns.items() if name != "floor"}
+        columns: dict[str, Any] = {
+            "auction_id": sample.ids,
+            "time": sample.time,
+            **features,
+            "opening_price": opening,
+            "hammer": np.where(is_sold, np.maximum(second.round(2), opening), np.nan),
+            "sold": is_sold.astype(np.int64),
+        }
+        return Table(len(top), columns)
 
 
 @dataclass(frozen=True)
@@ -111,7 +123,10 @@ class Tendering(Venue):
         behaviour = bidders if isinstance(self.mechanism.sale, FirstPrice) else None
         as_savings = partial(self.mechanism.side.as_reserves, outside=self._outside_cost(sample))
         ran = served(sample, tables or [RuleTable.constant(floor)], behaviour, as_savings)
-        return ran if tables else replace(ran, features=ran.features.only([*sample.features.columns, "floor"]))
+        if tables:
+            return ran
+        without_arm = ran.features.only([*sample.features.columns, "floor"])
+        return replace(ran, features=without_arm)
 
     def rows(self, sample: Sample) -> Table:
         rows = sample.rows()
@@ -129,6 +144,14 @@ class Tendering(Venue):
         return sample.features.numbers("outside_cost")
 
 
+class _BestReserves(NamedTuple):
+    """Each auction's best reserve, and the mean revenue without and with them."""
+
+    reserves: Floats
+    no_reserve_revenue: float
+    best_revenue: float
+
+
 @dataclass(frozen=True)
 class Listings(Venue):
     """A position auction in which advertisers bid their value for a click. Its best reserves are found by trial."""
@@ -137,70 +160,73 @@ class Listings(Venue):
 
     @property
     def flags(self) -> str:
-        return f"{super().flags} --slots {','.join(f'{slot:g}' for slot in self.mechanism.slots)} --quality quality"
+        slots = ",".join(f"{slot:g}" for slot in self.mechanism.slots)
+        return f"{super().flags} --slots {slots} --quality quality"
 
     def rows(self, sample: Sample) -> Table:
         rng = np.random.default_rng(sample.ids[0])
         bids = _with_qualities(sample.auction, sample.value, len(sample.ids), rng)
         quality = bids.numbers["quality"]
         sales = self.mechanism.clear(bids, np.zeros(len(bids)))
+
+        # Positions count from 1, and a bid that is not shown has 0.
+        first_of_auction = np.searchsorted(sales.auction, sales.auction)
         position = np.zeros(len(bids.amount))
-        position[sales.winners] = 1 + np.arange(len(sales.winners)) - np.searchsorted(sales.auction, sales.auction)
-        chance = quality * np.array([0.0, *self.mechanism.slots])[position.astype(np.int64)]
-        shown = {"quality": quality, "position": position, "clicks": (rng.random(len(chance)) < chance) * 1.0}
+        position[sales.winners] = 1 + np.arange(len(sales.winners)) - first_of_auction
+        click_rate = quality * np.array([0.0, *self.mechanism.slots])[position.astype(np.int64)]
+        clicks = (rng.random(len(click_rate)) < click_rate).astype(np.float64)
+        shown = {"quality": quality, "position": position, "clicks": clicks}
         return replace(sample, per_bid=sample.per_bid | shown).rows()
 
     def best_reserves(self, sample: Sample) -> Floats:
-        return self._searched(sample)[0]
+        return self._search_reserves(sample).reserves
 
     def revenues(self, sample: Sample) -> tuple[float, float]:
-        return self._searched(sample)[1:]
+        found = self._search_reserves(sample)
+        return found.no_reserve_revenue, found.best_revenue
 
-    def _searched(self, sample: Sample, trials: int = 200_000) -> tuple[Floats, float, float]:
+    def _search_reserves(self, sample: Sample) -> _BestReserves:
         """Try multiples of the best reserve for one item on fresh auctions: for each context, if there are few."""
         rng = np.random.default_rng(0)
-        rows = np.resize(np.arange(len(sample.ids)), trials)
-        auction, value = map(
-            np.concatenate, zip(*(buyer.draw(rng) for buyer in sample.demand.take(rows).buyers), strict=True)
-        )
+        rows = np.resize(np.arange(len(sample.ids)), _TRIAL_AUCTIONS)
+        auction, value, _ = sample.demand.take(rows).draw(rng)
         order = np.lexsort((-value, auction))
-        start = sample.demand.best_reserves()
-        curves = self.mechanism.gain_curves(_with_qualities(auction[order], value[order], trials, rng))
-        context = np.unique(start, return_inverse=True)[1]
-        context = context * (context.max() < 50)
-        multiples = np.append(0.0, np.geomspace(0.5, 2, 71))
-        earned = (
-            np.array(
-                [
-                    np.bincount(context[rows], curves.earned(multiple * start[rows]), context.max() + 1)
-                    for multiple in multiples
-                ]
-            )
-            / trials
-        )
-        return (
-            start * multiples[earned.argmax(axis=0)][context],
-            float(earned[0].sum()),
-            float(earned.max(axis=0).sum()),
+        curves = self.mechanism.gain_curves(_with_qualities(auction[order], value[order], _TRIAL_AUCTIONS, rng))
+
+        for_one_item = sample.demand.best_reserves()
+        distinct, context = np.unique(for_one_item, return_inverse=True)
+        if len(distinct) > _MOST_CONTEXTS:
+            context = np.zeros_like(context)
+
+        totals = [
+            np.bincount(context[rows], curves.earned(multiple * for_one_item[rows]), context.max() + 1)
+            for multiple in _TRIAL_MULTIPLES
+        ]
+        earned = np.array(totals) / _TRIAL_AUCTIONS  # by multiple and context
+        best_multiple = _TRIAL_MULTIPLES[earned.argmax(axis=0)]
+        return _BestReserves(
+            reserves=for_one_item * best_multiple[context],
+            no_reserve_revenue=float(earned[0].sum()),
+            best_revenue=float(earned.max(axis=0).sum()),
         )
 
 
 def _with_qualities(auction: Ints, value: Floats, count: int, rng: np.random.Generator) -> Bids:
+    """Return the values as bids in ``count`` auctions, each with a random quality, which is its click rate."""
     quality = (_CLICK_RATE * rng.lognormal(0, _QUALITY_SPREAD, len(value))).round(5)
     return Bids(value, starts_of(np.bincount(auction, minlength=count)), numbers={"quality": quality})
 
 
 def venue_for(market: str, given: Mapping[str, Any]) -> Venue:
     """Return the venue that these options of ``read_log`` describe. Those that are None follow the market."""
-    chosen = (
-        {"auction": SecondPrice.name}
-        | USUAL.get(market, {})
-        | {name: value for name, value in given.items() if value is not None}
-    )
-    mechanism = log_options(chosen).mechanism
+    stated = {name: value for name, value in given.items() if value is not None}
+    options = {"auction": SecondPrice.name} | _USUAL_AUCTIONS.get(market, {}) | stated
+    mechanism = log_options(options).mechanism
     assert mechanism is not None
     if isinstance(mechanism, Position):
-        return Listings(replace(mechanism, slots=mechanism.slots or SLOTS))
+        return Listings(replace(mechanism, slots=mechanism.slots or _USUAL_SLOTS))
     if isinstance(mechanism, Procurement):
         return Tendering(mechanism)
-    return Saleroom(mechanism) if isinstance(mechanism, Ascending) else Venue(mechanism)
+    if isinstance(mechanism, Ascending):
+        return Saleroom(mechanism)
+    return Venue(mechanism)

@@ -34,5 +34,12 @@ def write_simulation(sample: Sample, venue: Venue, output: Output, truth: Output
     if truth is not None:
         columns = {"auction_id": sample.ids, "best_reserve": venue.best_reserves(sample).round(6)}
         write_table(Table(len(sample.ids), columns), truth)  # type: ignore[arg-type]
-    plain, best = venue.revenues(sample)
-    return Simulation(len(sample.ids), len(rows), plain, best, best / plain - 1 if plain else 0.0, venue.flags)
+    without_reserve, best = venue.revenues(sample)
+    return Simulation(
+        auctions=len(sample.ids),
+        rows=len(rows),
+        no_reserve_revenue=without_reserve,
+        best_revenue=best,
+        attainable_lift=best / without_reserve - 1 if without_reserve else 0.0,
+        fit_options=venue.flags,
+    )
