@@ -9,7 +9,7 @@ import pytest
 
 import floorwise as fw
 from floorwise.policy.rules import RulesModel, RuleTable
-from floorwise.serve.events import kept_of
+from floorwise.serve.events import prune
 
 HERE = Path(__file__).parent
 VALUES = {
@@ -109,7 +109,7 @@ def test_events_read_back_to_the_bids_that_went_in(prebid, write, collector):
     skipping = page | {"floors": {"data": floors["data"] | {"skipRate": 100}}}
     events, skipped = prebid([page, skipping])
     if collector:
-        events = [kept_of(each) | {"domain": "www.example.com"} for each in events]
+        events = [prune(each) | {"domain": "www.example.com"} for each in events]
     log = fw.read_log(write("events.jsonl", "\n".join(map(json.dumps, events))), auction="first-price")
 
     def net(bid):

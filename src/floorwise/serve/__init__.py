@@ -1,1 +1,9 @@
-"""``floorwise serve``: the live floors file for pages and servers, and a collector of auction events."""
+"""``floorwise serve``: the live floors file for pages and servers, and a collector of auction events.
+
+- ``running``: opens the port and starts the server.
+- ``app``: the routes, and the files that they hand out.
+- ``collector``: takes posts of events, or refuses them.
+- ``events``: the fields of an event that are kept.
+- ``journal``: stores events until they become a log file.
+- ``floorwise.js``: the script for the page, which applies the floors and posts the events.
+"""

@@ -7,7 +7,10 @@
   const pbjs = (window.pbjs = window.pbjs || {});
   const googletag = (window.googletag = window.googletag || {});
   const PREBID_FIELDS = ["adUnitCode", "gptSlot", "domain", "mediaType", "size"];
-  const [CONTROL, NOT_FLOORED] = ["(control)", "(not floored)"];
+  const CONTROL = "(control)";
+  const NOT_FLOORED = "(not floored)";
+  const SHARED_DRAW_MS = 2000; // within which requests to Prebid and Amazon count as one auction
+  const MOST_REFRESHES = 5; // later refreshes of a slot get this number too
   const isSampled = Math.random() < sample;
 
   // The floors
@@ -16,13 +19,20 @@
   let hasWaited = false;
   const fetched = fetch(new URL("floors.json", home))
     .then((reply) => reply.json())
-    .then((data) => (file = data.modelGroups[0].modelVersion === NOT_FLOORED ? undefined : data))
+    .then((data) => {
+      if (data.modelGroups[0].modelVersion !== NOT_FLOORED) file = data;
+    })
     .catch(() => {});
   const timeout = () => new Promise((resolve) => setTimeout(resolve, patience));
   // The first auction waits for the floors, but never longer than `patience`, and no later one waits at all.
   let waiting;
-  const whenReady = (work) =>
-    file || hasWaited ? work() : (waiting ??= Promise.race([fetched, timeout()]).then(() => (hasWaited = true))).then(work);
+  const whenReady = (work) => {
+    if (file || hasWaited) return work();
+    waiting ??= Promise.race([fetched, timeout()]).then(() => {
+      hasWaited = true;
+    });
+    return waiting.then(work);
+  };
 
   // The control is a group with no floor, and not a skipped auction, so that the page's own floorMin holds in it.
   const drawGroup = () => {
@@ -31,13 +41,17 @@
       return { modelVersion: CONTROL, schema: { fields: ["adUnitCode"] }, values: { "*": 0 } };
     }
     let left = Math.random() * groups.reduce((sum, group) => sum + group.modelWeight, 0);
-    return groups.find((group) => (left -= group.modelWeight) < 0) || groups[0];
+    for (const group of groups) {
+      left -= group.modelWeight;
+      if (left < 0) return group;
+    }
+    return groups[0];
   };
 
   // Prebid and Amazon are asked at about the same time, and share one draw.
   let draw;
   const groupFor = (asker) => {
-    if (!draw || draw.askers.has(asker) || Date.now() - draw.time > 2000) {
+    if (!draw || draw.askers.has(asker) || Date.now() - draw.time > SHARED_DRAW_MS) {
       draw = { group: drawGroup(), time: Date.now(), askers: new Set() };
     }
     draw.askers.add(asker);
@@ -49,20 +63,32 @@
   const refreshes = {};
   const pageFunctions = {};
   const agent = navigator.userAgent;
-  const BROWSERS = { edge: /Edg/, opera: /OPR/, samsung: /Samsung/, firefox: /Firefox|FxiOS/, chrome: /Chrome|CriOS/, safari: /Safari/ };
+  // The first match counts, since most browsers also call themselves Chrome or Safari.
+  const BROWSERS = {
+    edge: /Edg/,
+    opera: /OPR/,
+    samsung: /Samsung/,
+    firefox: /Firefox|FxiOS/,
+    chrome: /Chrome|CriOS/,
+    safari: /Safari/,
+  };
   const builtIn = {
     hourOfDay: () => new Date().getUTCHours(),
     dayOfWeek: () => ["sun", "mon", "tue", "wed", "thu", "fri", "sat"][new Date().getUTCDay()],
     browser: () => Object.keys(BROWSERS).find((name) => BROWSERS[name].test(agent)) || "other",
-    deviceType: () => (/iPad|Tablet|Android(?!.*Mobi)/.test(agent) ? "tablet" : /Mobi/.test(agent) ? "phone" : "desktop"),
-    refresh: (bid) => Math.min((refreshes[bid.adUnitCode] || 0) + 1, 5),
+    deviceType: () => {
+      if (/iPad|Tablet|Android(?!.*Mobi)/.test(agent)) return "tablet";
+      return /Mobi/.test(agent) ? "phone" : "desktop";
+    },
+    refresh: (bid) => Math.min((refreshes[bid.adUnitCode] || 0) + 1, MOST_REFRESHES),
     hasUserId: (bid) => (pbjs.getUserIdsAsEids?.() || bid.userIdAsEids || []).length > 0,
   };
 
   // A value is always text, since Prebid drops every bid of an auction in which a field gives a number.
   const valueOf = (name, bid, response = {}) => {
     try {
-      const value = (pageFunctions[name] ? pageFunctions[name](bid, response) : window.floorwise?.[name]) ?? builtIn[name]?.(bid);
+      const fromPage = pageFunctions[name] ? pageFunctions[name](bid, response) : window.floorwise?.[name];
+      const value = fromPage ?? builtIn[name]?.(bid);
       return value === undefined || value === null || value === "" ? undefined : String(value);
     } catch {
       return undefined;
@@ -72,7 +98,8 @@
   const slotsOf = (code) => {
     const custom = pbjs.getConfig?.("customGptSlotMatching") || window.floorwise?.customSlotMatching;
     const slots = googletag.pubads?.().getSlots?.() || [];
-    return slots.filter((slot) => [slot.getSlotElementId(), slot.getAdUnitPath()].includes(code) || custom?.(slot)?.(code));
+    const isNamed = (slot) => [slot.getSlotElementId(), slot.getAdUnitPath()].includes(code);
+    return slots.filter((slot) => isNamed(slot) || custom?.(slot)?.(code));
   };
 
   const hostOf = (url) => (url && URL.canParse?.(url) !== false ? new URL(url).hostname : location.hostname);
@@ -81,11 +108,14 @@
   const fieldsOf = (bid, url, matched = {}) => {
     const server = bid.ortb2Imp?.ext?.data?.adserver;
     const gptSlot = server?.name === "gam" ? server.adslot : slotsOf(bid.adUnitCode)[0]?.getAdUnitPath();
-    const own = [...new Set([...Object.keys(builtIn), "country", ...customFields])].map((name) => [name, valueOf(name, bid)]);
-    const fields = { adUnitCode: bid.adUnitCode, gptSlot, domain: hostOf(url), ...Object.fromEntries(own) };
+    const fields = { adUnitCode: bid.adUnitCode, gptSlot, domain: hostOf(url) };
+    for (const name of new Set([...Object.keys(builtIn), "country", ...customFields])) {
+      fields[name] = valueOf(name, bid);
+    }
     for (const [name, value] of Object.entries(matched)) {
       const field = name.replace(/^fw_/, "");
-      if (field in fields && value.toLowerCase() !== fields[field]?.toLowerCase()) fields[field] = value === "*" ? undefined : value;
+      const differs = field in fields && value.toLowerCase() !== fields[field]?.toLowerCase();
+      if (differs) fields[field] = value === "*" ? undefined : value;
     }
     return fields;
   };
@@ -94,10 +124,12 @@
   const floorOf = (group, fields) => {
     let keys = [[]];
     for (const name of group.schema.fields) {
-      keys = keys.flatMap((key) => [fields[name]?.toLowerCase(), "*"].filter(Boolean).map((part) => [...key, part]));
+      const parts = [fields[name]?.toLowerCase(), "*"].filter(Boolean);
+      keys = keys.flatMap((key) => parts.map((part) => [...key, part]));
     }
-    const wild = (key) => key.filter((part) => part === "*").length;
-    const floors = keys.sort((a, b) => wild(a) - wild(b)).map((key) => group.values[key.join(group.schema.delimiter || "|")]);
+    const wildcards = (key) => key.filter((part) => part === "*").length;
+    keys.sort((a, b) => wildcards(a) - wildcards(b));
+    const floors = keys.map((key) => group.values[key.join(group.schema.delimiter || "|")]);
     return floors.find((floor) => typeof floor === "number") ?? group.default ?? 0;
   };
 
@@ -106,9 +138,14 @@
   // This is done before every auction, since each setConfig by the page replaces the whole configuration. Our fields get
   // names of their own, since Prebid keeps only the first function that it is given for a name.
   const giveToPrebid = () => {
-    const { endpoint, data, skipRate, auctionDelay, additionalSchemaFields = {}, ...own } = pbjs.getConfig("floors") || {};
-    Object.entries(additionalSchemaFields).forEach(([name, work]) => name.startsWith("fw_") || (pageFunctions[name] ??= work));
+    // The first four settings are named only to leave them out of `own`.
+    const config = pbjs.getConfig("floors") || {};
+    const { endpoint, data, skipRate, auctionDelay, additionalSchemaFields = {}, ...own } = config;
+    for (const [name, work] of Object.entries(additionalSchemaFields)) {
+      if (!name.startsWith("fw_")) pageFunctions[name] ??= work;
+    }
     if (!file) return;
+
     const group = JSON.parse(JSON.stringify(groupFor("prebid")));
     const ours = group.schema.fields.filter((name) => !PREBID_FIELDS.includes(name));
     const functions = ours.map((name) => [`fw_${name}`, (bid, response) => valueOf(name, bid || response, response)]);
@@ -143,7 +180,7 @@
     return name.startsWith("candidate") ? "candidate" : "current";
   };
 
-  const mark = (code, targeting) =>
+  const setTargeting = (code, targeting) =>
     (googletag.cmd = googletag.cmd || []).push(() => {
       for (const slot of slotsOf(code)) {
         if (slot.setConfig && slot.getConfig) slot.setConfig({ targeting });
@@ -151,34 +188,49 @@
       }
     });
 
+  // Tell the ad server which arm a slot ran in, and with a ladder of prices, under which floor.
+  const tellAdServer = (code, arm, fields) => {
+    const group = file?.modelGroups.find((each) => each.modelVersion === arm);
+    const isOurs = group || arm === CONTROL;
+    const targeting = { fw_arm: roleOf(isOurs ? arm : undefined) };
+    if (file?.fwLadder) targeting.fw_floor = (group ? floorOf(group, fields) : 0).toFixed(2);
+    setTargeting(code, targeting);
+  };
+
   const onAuctionEnd = (event) => {
     const url = event.bidderRequests?.[0]?.refererInfo?.topmostLocation;
-    const asked = (event.bidderRequests || []).flatMap((request) => request.bids || []);
+    const requests = (event.bidderRequests || []).flatMap((request) => request.bids || []);
+    const requestOfSlot = new Map(requests.map((request) => [request.adUnitCode, request]));
     const bids = [...(event.bidsReceived || []), ...(event.bidsRejected || [])];
-    const slots = [...new Map(asked.map((bid) => [bid.adUnitCode, bid])).values()].map((bid) => {
-      const code = bid.adUnitCode;
-      const fields = fieldsOf(bid, url, bids.find((each) => each.adUnitCode === code && each.floorData)?.floorData.matchedFields);
-      const name = file && !bid.floorData?.skipped ? bid.floorData?.modelVersion : undefined;
-      const group = file?.modelGroups.find((each) => each.modelVersion === name);
-      const floor = group && file.fwLadder ? floorOf(group, fields) : 0;
-      armOfAuction[event.auctionId] = armOfSlot[code] = name;
-      mark(code, { fw_arm: roleOf(group || name === CONTROL ? name : undefined), ...(file?.fwLadder && { fw_floor: floor.toFixed(2) }) });
+
+    const slots = [];
+    for (const [code, request] of requestOfSlot) {
+      const flooredBid = bids.find((bid) => bid.adUnitCode === code && bid.floorData);
+      const fields = fieldsOf(request, url, flooredBid?.floorData.matchedFields);
+      const arm = file && !request.floorData?.skipped ? request.floorData?.modelVersion : undefined;
+      armOfAuction[event.auctionId] = arm;
+      armOfSlot[code] = arm;
+      tellAdServer(code, arm, fields);
       refreshes[code] = (refreshes[code] || 0) + 1;
-      return { ...bid, fields };
-    });
-    if (isSampled) post(kept({ ...event, bidderRequests: [{ bids: slots }], sampled: sample < 1 ? sample : undefined }, shape));
+      slots.push({ ...request, fields });
+    }
+
+    if (!isSampled) return;
+    const sampled = sample < 1 ? sample : undefined;
+    post(prune({ ...event, bidderRequests: [{ bids: slots }], sampled }, shape));
   };
 
   // The collector
 
   // Only the fields in the shape leave the page.
-  const kept = (value, form) => {
+  const prune = (value, form) => {
     if (form === 1) return typeof value === "object" ? undefined : value;
-    if (Array.isArray(form)) return Array.isArray(value) ? value.map((each) => kept(each, form[0])) : undefined;
-    return value ? Object.fromEntries(Object.keys(form).map((key) => [key, kept(value[key], form[key])])) : undefined;
+    if (Array.isArray(form)) return Array.isArray(value) ? value.map((each) => prune(each, form[0])) : undefined;
+    if (!value) return undefined;
+    return Object.fromEntries(Object.keys(form).map((key) => [key, prune(value[key], form[key])]));
   };
 
-  const only = (event, codes) => {
+  const onlySlots = (event, codes) => {
     const own = (bids) => (bids || []).filter((bid) => codes.includes(bid.adUnitCode));
     const bidderRequests = (event.bidderRequests || []).map((request) => ({ bids: own(request.bids) }));
     const bids = { bidsReceived: own(event.bidsReceived), bidsRejected: own(event.bidsRejected) };
@@ -191,30 +243,34 @@
     const codes = event.adUnitCodes || [];
     if (body.size > largestPost && codes.length > 1) {
       const half = codes.length >> 1;
-      [codes.slice(0, half), codes.slice(half)].forEach((some) => post(only(event, some)));
+      post(onlySlots(event, codes.slice(0, half)));
+      post(onlySlots(event, codes.slice(half)));
     } else if (!navigator.sendBeacon(new URL("events", home), body)) {
       fetch(new URL("events", home), { method: "POST", body, mode: "no-cors" }).catch(() => {});
     }
   };
 
   // Amazon's tag takes a floor for each slot, in cents of dollars or euros.
-  let amazonsOwn;
+  let wrappedFetchBids;
   const giveToAmazon = () => {
     const tag = window.apstag;
-    if (!tag?.fetchBids || tag.fetchBids === amazonsOwn) return;
+    if (!tag?.fetchBids || tag.fetchBids === wrappedFetchBids) return;
     const fetchBids = tag.fetchBids;
     const floored = (request) => {
       if (!file || !["USD", "EUR"].includes(file.currency) || !Array.isArray(request?.slots)) return request;
       const group = groupFor("amazon");
       const slots = request.slots.map((slot) => {
         if (!slot.slotID) return slot;
-        const fields = fieldsOf({ adUnitCode: slot.slotID }, location.ancestorOrigins?.[location.ancestorOrigins.length - 1]);
+        const topOrigin = location.ancestorOrigins?.[location.ancestorOrigins.length - 1];
+        const fields = fieldsOf({ adUnitCode: slot.slotID }, topOrigin);
         const value = Math.round(100 * floorOf(group, { ...fields, gptSlot: fields.gptSlot || slot.slotName }));
         return value > (slot.floor?.value || 0) ? { ...slot, floor: { value, currency: file.currency } } : slot;
       });
       return { ...request, slots };
     };
-    tag.fetchBids = amazonsOwn = (request, ...rest) => whenReady(() => fetchBids.call(tag, safely(floored, request) || request, ...rest));
+    wrappedFetchBids = (request, ...rest) =>
+      whenReady(() => fetchBids.call(tag, safely(floored, request) || request, ...rest));
+    tag.fetchBids = wrappedFetchBids;
   };
 
   // No failure of ours may stop the page's auction.

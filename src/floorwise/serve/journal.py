@@ -17,8 +17,8 @@ from filelock import FileLock, Timeout
 
 from floorwise.core.errors import CheckFailed
 
-_OPEN = ".collecting"
-_LOCK = ".collector-lock"
+_OPEN_FILE = ".collecting"
+_LOCK_FILE = ".collector-lock"
 
 
 class Journal:
@@ -27,15 +27,16 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            self._lock = FileLock(folder / _LOCK, thread_local=False).acquire(blocking=False).lock
+            self._lock = FileLock(folder / _LOCK_FILE, thread_local=False).acquire(blocking=False).lock
         except Timeout:
             raise CheckFailed(
                 "already-running", f"Another server collects into {folder}. Stop it, or set [serve] events."
             ) from None
-        self._path = folder / _OPEN
+        self._path = folder / _OPEN_FILE
         self._file = self._path.open("ab", buffering=0)
-        with self._path.open("rb") as left:  # by a server that was killed, perhaps in mid-line
-            self._size = sum(len(line) for line in left if line.endswith(b"\n"))
+        # A server that was killed leaves its file behind, perhaps in mid-line. Only its whole lines are kept.
+        with self._path.open("rb") as leftover:
+            self._size = sum(len(line) for line in leftover if line.endswith(b"\n"))
         self.rotate()
 
     def append(self, lines: list[str]) -> None:
@@ -64,7 +65,7 @@ class Journal:
         try:
             following = self._path.open("ab", buffering=0)
         except OSError:
-            done.replace(self._path)
+            done.replace(self._path)  # the open file is still written to, so it must stay hidden
             raise
         self._file.close()
         self._file = following

@@ -15,6 +15,9 @@ from floorwise.read.files.stores import in_store
 from floorwise.serve.journal import Journal, file_name
 
 _IDLE_SECONDS = 120  # proxies keep a connection for 60 or 75, and answer 502 if it is closed under them
+_SHUTDOWN_SECONDS = 5  # for requests that are under way
+_BACKLOG = 2048  # connections that may wait to be accepted
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
@@ -30,42 +33,51 @@ def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
     from floorwise.serve.app import ImpatientProtocol, make_app
 
     host = settings.serve.host
-    port = settings.serve.port
-    folder = events_folder(settings)
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
-    except OSError as error:
-        raise InputError(
-            "bad-option", f"Cannot listen on {host}, port {port}: {error.strerror}. Pass another --host or --port."
-        ) from None
-    with listener:
+    folder = _events_folder(settings)
+    with _listen(host, settings.serve.port) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         config = uvicorn.Config(
             make_app(settings, Journal(folder)),
             access_log=False,
             log_level="error",
             server_header=False,
-            timeout_graceful_shutdown=5,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             timeout_keep_alive=_IDLE_SECONDS,
             http=ImpatientProtocol,
             forwarded_allow_ips=settings.serve.proxies,
         )
-        on_start(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        url_host = f"[{host}]" if _is_ipv6(host) else host
+        port = listener.getsockname()[1]  # the system chooses one if the settings say 0
+        on_start(f"http://{url_host}:{port}")
         with suppress(KeyboardInterrupt):  # which is how a server is meant to end
             uvicorn.Server(config).run([listener])
 
 
-def events_folder(settings: Settings) -> Path:
+def _is_ipv6(host: str) -> bool:
+    return ":" in host
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if _is_ipv6(host) else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise InputError(
+            "bad-option", f"Cannot listen on {host}, port {port}: {error.strerror}. Pass another --host or --port."
+        ) from None
+
+
+def _events_folder(settings: Settings) -> Path:
     """Return where events go, which must be a place that the nightly job reads."""
     if settings.serve.events:
         return Path(settings.serve.events)
-    for name in (Path(log) for log in settings.logs if "://" not in log):
-        if not re.search(r"[*?\[]", str(name)) and not name.suffix:
-            return name
-        if fnmatch(file_name(), name.name) and not re.search(r"[*?\[]", str(name.parent)):
-            return name.parent
+    local_logs = [Path(log) for log in settings.logs if "://" not in log]
+    for path in local_logs:
+        is_folder = not path.suffix and not _WILDCARD.search(str(path))
+        if is_folder:
+            return path
+        if fnmatch(file_name(), path.name) and not _WILDCARD.search(str(path.parent)):
+            return path.parent
     raise InputError(
         "bad-option",
         'No entry of `logs` would match files of events. Add a folder, like logs = "logs", or set [serve] events.',
