@@ -27,20 +27,14 @@ def _no_trees(*arguments, grow=correction.grow_forest):
     return grown._replace(forest=grown.forest.model_copy(update={"values": 0 * grown.forest.values}))
 
 
-def _plain_logits(targeting, _):
-    targeting.outside, targeting.inside = 0 * targeting.outside, 1 + 0 * targeting.inside
-
-
 NO_CURVES = {"learn.forest.correction._trust": lambda *_: 0.0}
 PARTS = {
     "nothing": {},
     "campaigns": {"learn.forest.stages.CampaignPrices.of": lambda _: CampaignPrices(np.empty(0), np.empty(0))},
     "their blur": {"learn.campaigns._peaks": lambda _: []},
-    "their two rates": {"learn.forest.targeting.Targeting._update_rates": _plain_logits},
-    "rivalry": {"learn.forest.arrivals._RIVALRY": (1.0, 1.0)},
     "the demand model's curves": NO_CURVES,
     "those, and all but one step of its fit": NO_CURVES
-    | {"learn.forest.arrivals.Arrivals.steps": 1, "learn.forest.targeting.Targeting.steps": 1},
+    | {"learn.forest.likelihoods.Arrivals.steps": 1, "learn.forest.likelihoods.PeakBids.steps": 1},
     "pairs of features": {"learn.forest.demand.informative_pairs": lambda *_: []},
     "the trees": {"learn.forest.correction.grow_forest": _no_trees},
     "the level's booster": {"bidders.level.booster._boost": lambda *_: []},

@@ -14,10 +14,9 @@ from floorwise.bidders.level.booster import _convert
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
 from floorwise.learn.campaigns import CampaignPrices
-from floorwise.learn.forest.arrivals import Arrivals
 from floorwise.learn.forest.grid import Grid
+from floorwise.learn.forest.likelihoods import Arrivals
 from floorwise.learn.forest.prices import choose_prices
-from floorwise.learn.forest.targeting import Targeting
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
 from floorwise.policy.forest.demand import DemandModel, between_knots
 from floorwise.policy.forest.kernels import leaves_of
@@ -279,32 +278,22 @@ def test_the_slopes_of_arrivals_are_those_of_the_likelihood(rng):
     bids = np.sort(rng.uniform(0, 11, (30, 2)))[:, ::-1]
     is_used = rng.random((30, 2)) < 0.7
     arrivals = Arrivals(bids, is_used, bids[:, 1], weight, multiples)
-    rates, rivalry, (knot, share) = arrivals.rates, arrivals.rivalry, between_knots(10, 12)
-    top = np.where(is_used[:, 0], bids[:, 0], bids[:, 1])
-    above_top, in_all = (np.clip(multiples + 1 - end[:, None], 0, 1) for end in (top, bids[:, 1]))
+    rates, (knot, share) = arrivals.rates, between_knots(10, 12)
+    observed = np.clip(multiples + 1 - bids[:, 1:], 0, 1)
 
     def likelihood(logits):
         means = rates * ((1 - share) * np.exp(logits[:, knot]) + share * np.exp(logits[:, knot + 1]))
         seen = np.log(np.take_along_axis(means, bids.astype(int), 1)) * is_used
-        return weight * (seen.sum(axis=1) - (means * (above_top + rivalry * (in_all - above_top))).sum(axis=1))
+        return weight * (seen.sum(axis=1) - (means * observed).sum(axis=1))
 
     logits = rng.normal(size=(30, 10))
     steps = np.array([likelihood(logits + step) - likelihood(logits - step) for step in 1e-5 * np.eye(10)]).T
     assert arrivals.newton(logits.astype(np.float32))[0] == pytest.approx(steps / 2e-5, abs=1e-4)
 
 
-@pytest.mark.parametrize(("bidders", "rivalry"), [(2, 1 / 2), (4, 3 / 4), (None, 1)])
-def test_rivalry_tells_a_fixed_number_of_bidders_from_independent_ones(rng, bidders, rivalry):
-    values = rng.lognormal(0, 0.5, (8000, 12)) * (np.arange(12) < (bidders or rng.poisson(3, (8000, 1))))
-    model = fw.ForestReserve().fit(rng.random((8000, 1)), np.sort(values)[:, :-3:-1])
-    assert model.policy_.model.demand.rivalry == pytest.approx(rivalry, abs=0.05)
-
-
-def test_a_campaigns_rates_inside_and_outside_its_targets_are_found(rng):
-    targeted = rng.random((20_000, 1)) < 0.3
-    targeting = Targeting(rng.random(targeted.shape) < np.where(targeted, 0.4, 0.02), np.ones_like(targeted, "f4"))
-    targeting.newton(np.where(targeted, 20, -20).astype(np.float32))
-    assert (targeting.inside, targeting.outside) == (pytest.approx(0.4, abs=0.02), pytest.approx(0.02, abs=0.004))
+def test_a_fit_stores_independent_bidders_and_plain_logits(campaigns):
+    demand = campaigns[0].policy_.model.demand
+    assert (demand.rivalry, set(demand.outside), set(demand.inside)) == (1, {0}, {1})
 
 
 def test_two_narrow_peaks_are_not_taken_for_one_wide_one(rng):

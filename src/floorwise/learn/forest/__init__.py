@@ -11,8 +11,8 @@ what a model file holds and what predicts. The first and the third also give the
 2. ``choose_prices`` takes the auctions, their levels and the campaigns. It gives a ``PriceList`` of a few dozen prices:
    multiples of the level, the campaigns' prices, and multiples of any column such as an appraisal.
 3. ``fit_demand`` takes the auctions, their features and levels, the level's multiples and the campaigns. It gives a
-   ``DemandModel``, and each auction's logits: how many bids come at each multiple (``arrivals.py``), and whether each
-   campaign targets it (``targeting.py``). A guess at the revenue curve follows from them by formula.
+   ``DemandModel``, and each auction's logits: how many bids come at each multiple, and whether each
+   campaign bids (``likelihoods.py``). A guess at the revenue curve follows from them by formula.
 4. ``fit_correction`` takes the price list, the demand model, the ``Contexts`` (each auction's bins, levels and
    logits), and the auctions' own curves (``grid.py``). It gives a ``Correction``: how far to trust the guess, and trees
    whose leaves hold what it misses (``curves.py``, ``trees.py``). If the auctions are a sample of a larger log, the

@@ -15,10 +15,9 @@ from floorwise.core.columns import Table
 from floorwise.core.draws import Draw
 from floorwise.core.threads import chunks, in_threads
 from floorwise.learn.campaigns import CampaignPrices, running
-from floorwise.learn.forest.arrivals import Arrivals
 from floorwise.learn.forest.crosses import coarse_of, cross_term, informative_pairs
 from floorwise.learn.forest.grid import CHUNK
-from floorwise.learn.forest.targeting import Targeting
+from floorwise.learn.forest.likelihoods import Arrivals, PeakBids
 from floorwise.policy.forest.demand import COARSE, NOT_RUNNING, DemandModel
 
 _MOST_PAIRS = 8  # of features that are crossed; each adds 1,024 rows to the model
@@ -95,8 +94,8 @@ def _fit(evidence: Evidence, multiples: Floats, prices: Floats, spans: Floats) -
     is_loose = (bids > 0) & (bids >= seen_from[:, None]) & ~np.isin(bids, prices)
     arrivals = Arrivals(bids / level[:, None], is_loose, seen_from / level, weight, multiples)
     is_seen = (prices >= seen_from[:, None]) & running(spans, auctions)
-    targeting = Targeting((bids[:, :1] == prices) | (bids[:, 1:] == prices), is_seen * weight[:, None])
-    likelihoods: list[Arrivals | Targeting] = [arrivals, targeting] if len(prices) else [arrivals]
+    targeting = PeakBids((bids[:, :1] == prices) | (bids[:, 1:] == prices), is_seen * weight[:, None])
+    likelihoods: list[Arrivals | PeakBids] = [arrivals, targeting] if len(prices) else [arrivals]
     fits = in_threads(lambda likelihood: _additive(inputs, fold, likelihood), likelihoods)
 
     pairs = sorted({pair for fit in fits for pair in fit.crosses})
@@ -108,17 +107,16 @@ def _fit(evidence: Evidence, multiples: Floats, prices: Floats, spans: Floats) -
         row_of=np.concatenate([*rows, np.arange(starts[-1], len(table))]),
         table=table.astype(np.float32),
         rates=arrivals.rates,
-        rivalry=arrivals.rivalry,
         knots=len(arrivals.start),
-        outside=targeting.outside,
-        inside=targeting.inside,
+        outside=np.zeros(len(prices)),
+        inside=np.ones(len(prices)),
         pairs=pairs,
         coarse_of=np.concatenate([*map(coarse_of, inputs), np.zeros(1, np.uint8)]),
     )
     return DemandFit(model, np.hstack([fit.held_out for fit in fits]))
 
 
-def _additive(inputs: list[Input], fold: Codes, likelihood: Arrivals | Targeting) -> _Tables:
+def _additive(inputs: list[Input], fold: Codes, likelihood: Arrivals | PeakBids) -> _Tables:
     """Climb the likelihood by a few steps of Newton's method."""
     terms = [*(feature.band_term() for feature in inputs), Term(np.zeros(len(fold), np.int32), 1, [Part()])]
     for term in terms:
