@@ -17,8 +17,8 @@ from benchmarks.other_markets import OTHERS
 from benchmarks.random_markets import TUNING, random_market
 from benchmarks.rough_markets import RoughMarket, SimulatedWeek
 from benchmarks.trials import Week, features_of
-from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest import correction
+from floorwise.learn.price_peaks import PricePeaks
 from floorwise.simulate.sample import draw
 
 
@@ -27,11 +27,11 @@ def _no_trees(*arguments, grow=correction.grow_forest):
     return grown._replace(forest=grown.forest.model_copy(update={"values": 0 * grown.forest.values}))
 
 
-NO_CURVES = {"learn.forest.correction._trust": lambda *_: 0.0}
+NO_CURVES = {"learn.forest.correction._estimate_trust": lambda *_: 0.0}
 PARTS = {
     "nothing": {},
-    "campaigns": {"learn.forest.stages.CampaignPrices.of": lambda _: CampaignPrices(np.empty(0), np.empty(0))},
-    "their blur": {"learn.campaigns._peaks": lambda _: []},
+    "price peaks": {"learn.forest.stages.PricePeaks.find": lambda _: PricePeaks.none()},
+    "their width": {"learn.price_peaks.find_peaks": lambda _: []},
     "the demand model's curves": NO_CURVES,
     "those, and all but one step of its fit": NO_CURVES
     | {"learn.forest.likelihoods.Arrivals.steps": 1, "learn.forest.likelihoods.PeakBids.steps": 1},

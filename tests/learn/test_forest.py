@@ -13,11 +13,11 @@ from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.booster import _convert
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
-from floorwise.learn.campaigns import CampaignPrices
-from floorwise.learn.forest.grid import Grid
+from floorwise.learn.forest.grid import CurveGrid
 from floorwise.learn.forest.likelihoods import Arrivals
 from floorwise.learn.forest.prices import choose_prices
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
+from floorwise.learn.price_peaks import PricePeaks
 from floorwise.policy.forest.demand import DemandModel, between_knots
 from floorwise.policy.forest.kernels import leaves_of
 from floorwise.policy.forest.prices import PriceList, bases_of
@@ -80,18 +80,18 @@ def test_group_curves_match_direct_averaging():
     rng = np.random.default_rng(0)
     auctions = from_arrays(Table(900), draw("campaigns", 900).bids, rng.uniform(0.5, 2, 900), None, None, 0)
     bases = bases_of(rng.uniform(0.5, 2, 900), rng.uniform(0.5, 2, 900))
-    listed = choose_prices(auctions, auctions.top, bases[:, 0], CampaignPrices.of(auctions).low, [])
+    listed = choose_prices(auctions, auctions.top, bases[:, 0], PricePeaks.find(auctions).low, [])
     listed = PriceList(base_of=np.append(listed.base_of, [2, 2]), multiples=np.append(listed.multiples, [0.7, 1.3]))
-    grid, group = Grid.at(listed, auctions, bases), rng.integers(0, 3, 900).astype(np.int32)
+    grid, group = CurveGrid.at(listed, auctions, bases), rng.integers(0, 3, 900).astype(np.int32)
     assert set(listed.base_of) == {0, 1, 2}
     prices = listed.multiples * bases[:, listed.base_of]
     gains = np.array([auctions.payoff(each) - auctions.second for each in prices.T]).T / bases[:, :1]
     sold = (prices <= auctions.top[:, None]) & (auctions.top[:, None] > 0)
     direct = np.column_stack([gains, sold, auctions.second / bases[:, 0], np.ones(900)]) * auctions.weight[:, None]
     expected = np.array([direct[group == each].sum(axis=0) for each in range(3)])
-    assert grid.sums(np.arange(900, dtype=np.int32), group, 3) == pytest.approx(expected, abs=1e-3)
+    assert grid.curves.sums(np.arange(900, dtype=np.int32), group, 3) == pytest.approx(expected, abs=1e-3)
     directions = rng.normal(size=(len(listed.multiples), 2))
-    assert grid.projected(directions) == pytest.approx(gains @ directions, abs=1e-3)
+    assert grid.project_residuals(directions) == pytest.approx(gains @ directions, abs=1e-3)
 
 
 def test_additive_model_learns_the_spread_of_effects_and_does_not_leak():
@@ -186,7 +186,7 @@ def test_the_demand_model_gives_the_curves_of_auctions_drawn_from_it(rng, crowd)
         rivalry=1 if crowd == "independent" else 2 / 3, outside=[0.1, 0], inside=[0.9, 0.4],
     )  # fmt: skip
     prices = PriceList(base_of=np.repeat([0, 1], [31, 2]), multiples=np.append(edges, fixed))
-    (curves,) = demand.guess(np.zeros((1, 4), np.float32), np.array([[2.0, 1, 2]]), prices).curves
+    (curves,) = demand.predict(np.zeros((1, 4), np.float32), np.array([[2.0, 1, 2]]), prices).curves
     cell = rng.integers(0, 31, (200_000, 12))
     loose = 2 * np.where(cell < 30, (cell + rng.random(cell.shape)) / 10, rng.uniform(3, 6, cell.shape))
     loose *= np.arange(12) < (rng.poisson(rates.sum(), (200_000, 1)) if crowd == "independent" else 3)
@@ -242,12 +242,12 @@ def test_a_campaign_is_a_peak_whose_width_may_be_zero(rng, blur, decimals):
 @pytest.mark.parametrize("decimals", [2, 6])
 def test_smooth_bids_have_no_campaigns(rng, decimals):
     bids = np.sort(rng.lognormal(1, 0.5, (50_000, 2)).round(decimals))[:, ::-1]
-    assert not len(CampaignPrices.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
+    assert not len(PricePeaks.find(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
 
 
 def test_a_plateau_is_no_campaign(rng):
     bids = np.column_stack([rng.uniform(1, 1.5, 20_000) * rng.choice([1, 4, 9], 20_000), np.zeros(20_000)])
-    assert not len(CampaignPrices.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
+    assert not len(PricePeaks.find(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low)
 
 
 def test_floors_follow_a_campaign_that_changed_its_price(rng):
@@ -299,5 +299,5 @@ def test_a_fit_stores_independent_bidders_and_plain_logits(campaigns):
 def test_two_narrow_peaks_are_not_taken_for_one_wide_one(rng):
     top = np.where(rng.random(20_000) < 0.3, rng.choice([1.14, 1.21], 20_000), rng.lognormal(0, 0.6, 20_000))
     bids = np.column_stack([top * rng.lognormal(0, 0.005, 20_000), 0 * top])
-    low = CampaignPrices.of(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low
+    low = PricePeaks.find(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low
     assert low == pytest.approx([1.14 * 0.986, 1.21 * 0.986], rel=0.004)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from floorwise.core.columns import Categories
-from floorwise.learn.rules.cells import FEWEST, Candidates, Cells
+from floorwise.learn.rules.cells import FEWEST_AUCTIONS, Candidates, Cells
 from floorwise.learn.rules.search import Search
 from floorwise.policy.rules import precedence
 
@@ -74,7 +74,7 @@ def test_the_rule_that_is_added_gains_most(seed):
     gains = {}
     for rule in set(range(len(search.price))) - set(before):
         own = winners(search, [*before, rule]) == rule
-        if search.count[own].sum() >= FEWEST:
+        if search.count[own].sum() >= FEWEST_AUCTIONS:
             gains[rule] = search.curves[own, best_price(search, own)].sum(dtype=float) - today[own].sum(dtype=float)
     search.grow(len(before) + 1)
     (added,) = set(search.rules.tolist()) - set(before)

@@ -8,7 +8,7 @@ import floorwise as fw
 from floorwise.auction.losses import second_price_revenue
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
-from floorwise.learn.rules.curves import Grid
+from floorwise.learn.rules.curves import PriceGrid
 from floorwise.policy.rules import RulesModel, RuleTable
 
 LEVELS = {"site": ["a", "b", "c", "d"], "size": ["s", "l"], "noise": ["p", "q", "r"]}
@@ -32,7 +32,7 @@ def test_curves_equal_direct_sums():
         for price in prices
     ]
     naive = np.transpose([np.bincount(group, each) for each in gains])
-    assert Grid(prices, np.array([3.0]), 0.0).curves(auctions, group, 4) == pytest.approx(naive, abs=1e-4)
+    assert PriceGrid(prices, np.array([3.0]), 0.0).gains(auctions, group, 4) == pytest.approx(naive, abs=1e-4)
 
 
 def test_finds_the_fields_and_the_few_rules_that_matter():

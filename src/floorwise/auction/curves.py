@@ -1,26 +1,43 @@
 """Gain curves: what each auction earns and sells, as a function of its reserve r.
 
-Any curve of straight pieces is a sum over *knots* of (level + slope r) [r <= at]. A second-price
-auction needs only two: r [r <= top] + (second - r) [r <= second]. That pair is the fast path, on which the paper's
-algorithms work.
+Any curve of straight pieces is a sum over *knots*::
+
+    revenue(r) = sum of (level + slope * r) over the knots with r <= at
+
+``KnottedCurves`` holds curves in that form. A second-price auction needs only two knots::
+
+    revenue(r) = r [r <= top] + (second - r) [r <= second]
+
+``GainCurves`` holds just those two bids. It is the fast path, and the form on which the algorithms of Mohri and
+Muñoz Medina (2014) work. Both classes have the same methods, so a learner need not know which it was given.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from floorwise.auction import curve_sums
+from floorwise.auction.curve_sums import Groups, PlacedCurves, PlacedKnots, PlacedPairs
 from floorwise.auction.losses import second_price_revenue, sells
+from floorwise.auction.sweep import best_reserve
 from floorwise.core.arrays import Floats, Ints, Mask, Rows, owners, starts_of, take_runs
 from floorwise.core.compiled import kernel
 
 #: Where a knot lies that holds at any reserve, however high. It is the most that ``in_units`` keeps.
 ENDLESS = 1e30
+
+_SAME_KINK = 1e-9  # kinks that differ by less than this share are taken for one
+# With more knots than this, the mean curve is smooth. Its peak is then sought only near the best of a coarse grid.
+_MOST_KNOTS_TO_TRY = 200_000
+_COARSE_PRICES = 500
+_BEST_COARSE_PRICES = 5
 
 
 def weight_at_or_above(values: Floats, weight: Floats, prices: Floats) -> Floats:
@@ -49,14 +66,31 @@ def in_units(prices: Floats, unit: float) -> Floats:
 
 
 class Knots(NamedTuple):
-    """Up to the reserve ``at``, a knot adds ``level + slope * reserve`` to its auction's revenue, and ``sales`` to
-    the share sold. The knots of auction i lie from ``starts[i]`` up to ``starts[i + 1]``."""
+    """The knots of many auctions. Those of auction i lie from ``starts[i]`` up to ``starts[i + 1]``.
+
+    At any reserve up to and including ``at``, a knot adds ``level + slope * reserve`` to its auction's revenue, and
+    ``sales`` to the share sold.
+    """
 
     starts: Ints
     at: Floats
     level: Floats
     slope: Floats
     sales: Floats
+
+    def select(self, positions: Ints | Mask, starts: Ints) -> Knots:
+        """Return the knots at those positions, parted into auctions by new ``starts``."""
+        return Knots(starts, self.at[positions], self.level[positions], self.slope[positions], self.sales[positions])
+
+    def join(self, other: Knots) -> Knots:
+        """Return the knots of these auctions, and after them those of the other's."""
+        return Knots(
+            starts=np.append(self.starts[:-1], other.starts + self.starts[-1]),
+            at=np.append(self.at, other.at),
+            level=np.append(self.level, other.level),
+            slope=np.append(self.slope, other.slope),
+            sales=np.append(self.sales, other.sales),
+        )
 
 
 @dataclass(frozen=True)
@@ -65,6 +99,9 @@ class GainCurves:
 
     top: Floats
     second: Floats
+
+    #: Whether the two bids say all there is to say, so that a model of bids, or a change to them, gives the curves.
+    follows_from_two_bids: ClassVar[bool] = True
 
     def earned(self, floors: Floats | float) -> Floats:
         """Return each auction's revenue under its floor."""
@@ -82,6 +119,34 @@ class GainCurves:
         """Return the weight that sells at each of these single floors."""
         auction, at, share = self.sale_points()
         return weight_at_or_above(at, weight[auction] * share, prices)
+
+    def best_reserve(self, weight: Floats, cap: float = math.inf) -> float:
+        """Return the single reserve, of at most ``cap``, that earns most."""
+        return best_reserve(self.top, self.second, sample_weight=weight, cap=cap).reserve
+
+    def add_gains(self, sums: np.ndarray, groups: Groups, prices: Floats, worth: Floats) -> None:
+        """Add each auction's gain over no reserve to ``sums``, which has a row per group and a column per price.
+
+        ``worth`` is what the seller gets from each auction if it does not sell.
+        """
+        curve_sums.add_pair_gains(groups, self.top, self.second, worth, prices, sums)
+
+    def add_sales(self, sums: np.ndarray, group: Ints, weight: Floats, prices: Floats) -> None:
+        """Add the weight that sells to ``sums``, which has a row per group and a column per price."""
+        auction, at, share = self.sale_points()
+        curve_sums.add_sales(group[auction], weight[auction] * share, at, prices, sums)
+
+    def place(self, multiples: list[Floats], bases: Floats, weight: Floats) -> PlacedCurves:
+        """Place the curves among lists of ``multiples``, each of one column of ``bases``, to sum them many times."""
+        has_bid = self.top > 0
+        return PlacedPairs(
+            multiples=multiples,
+            relative_bases=curve_sums.relative_bases(bases),
+            weight=weight.astype(np.float32),
+            top_cells=curve_sums.find_cells(self.top, has_bid, multiples, bases),
+            second_cells=curve_sums.find_cells(self.second, has_bid, multiples, bases),
+            second=curve_sums.relative_amounts(self.second, bases),
+        )
 
     def sale_points(self) -> tuple[Rows, Floats, Floats | Mask]:
         """Return the points past which sales are lost: each one's auction, its reserve, and the share at stake."""
@@ -139,6 +204,8 @@ class KnottedCurves(GainCurves):
 
     knots: Knots
 
+    follows_from_two_bids: ClassVar[bool] = False
+
     @classmethod
     def traced(
         cls, top: Floats, second: Floats, kinks: list[Floats], outcome: Callable[[Floats], tuple[Floats, Floats]]
@@ -147,24 +214,32 @@ class KnottedCurves(GainCurves):
 
         ``outcome`` gives each auction's revenue and its share sold, under a reserve for each.
         """
-        points = -np.sort(-np.column_stack([*kinks, np.zeros(len(top))]), axis=1)
-        line = np.zeros((3, len(top)))
-        steps = list[Floats]()
-        for high, low in pairwise(points.T):
-            is_wide = high > low * (1 + 1e-9)
-            gap = (high - low) / 4
-            upper, sold = outcome(high - gap)
-            lower, _ = outcome(low + gap)
-            slope = (upper - lower) / np.where(is_wide, 2 * gap, 1.0)
-            below = np.where(is_wide, [upper - slope * (high - gap), slope, sold], line)
-            line, steps = below, [*steps, below - line]
-        return cls.of_rows(top, second, points[:, :-1], *np.stack(steps, axis=2))
+        falling = -np.sort(-np.column_stack([*kinks, np.zeros(len(top))]), axis=1)
+
+        # A piece is a level, a slope and a share sold. A knot is the change from the piece above it to the one below.
+        piece_above = np.zeros((3, len(top)))
+        changes = list[Floats]()
+        for high, low in pairwise(falling.T):
+            has_width = high > low * (1 + _SAME_KINK)
+            quarter = (high - low) / 4
+            upper_revenue, sold = outcome(high - quarter)
+            lower_revenue, _ = outcome(low + quarter)
+            slope = (upper_revenue - lower_revenue) / np.where(has_width, 2 * quarter, 1.0)
+            level = upper_revenue - slope * (high - quarter)
+            piece = np.where(has_width, [level, slope, sold], piece_above)
+            changes.append(piece - piece_above)
+            piece_above = piece
+
+        levels, slopes, sales = np.stack(changes, axis=2)
+        return cls.of_rows(top, second, falling[:, :-1], levels, slopes, sales)
 
     @classmethod
     def of_rows(cls, top: Floats, second: Floats, *columns: Floats) -> KnottedCurves:
         """Build from the knots' ``at``, ``level``, ``slope`` and ``sales``, each with a row for each auction."""
-        used = (columns[0] > 0) & np.any(columns[1:], axis=0)
-        return cls(top, second, Knots(starts_of(used.sum(axis=1)), *(column[used] for column in columns)))
+        at, level, slope, sales = columns
+        used = (at > 0) & np.any([level, slope, sales], axis=0)
+        starts = starts_of(used.sum(axis=1))
+        return cls(top, second, Knots(starts, at[used], level[used], slope[used], sales[used]))
 
     @cached_property
     def auction(self) -> Ints:
@@ -172,28 +247,61 @@ class KnottedCurves(GainCurves):
         return owners(self.knots.starts)
 
     def earned(self, floors: Floats | float) -> Floats:
-        return self._summed(self.knots.level, self.knots.slope, floors)
+        return self._sum_at(self.knots.level, self.knots.slope, floors)
 
     def sold(self, floors: Floats | float) -> Floats:
-        return self._summed(self.knots.sales, np.empty(0), floors)
+        return self._sum_at(self.knots.sales, np.empty(0), floors)
 
     def mean_earned(self, prices: Floats, weight: Floats) -> Floats:
-        level, slope = self._reaching(prices, weight, self.knots.level, self.knots.slope)
+        level, slope = self._sums_at_or_above(prices, weight, self.knots.level, self.knots.slope)
         return (level + slope * prices) / weight.sum()
 
     def total_sold(self, prices: Floats, weight: Floats) -> Floats:
-        return self._reaching(prices, weight, self.knots.sales)[0]
+        return self._sums_at_or_above(prices, weight, self.knots.sales)[0]
 
-    def _reaching(self, prices: Floats, weight: Floats, *values: Floats) -> list[Floats]:
+    def _sums_at_or_above(self, prices: Floats, weight: Floats, *values: Floats) -> list[Floats]:
         """Return, for each price, the weighted sums of these values over the knots at or above it."""
+        # Knots are counted into the gaps between the prices, since there are far too many to sort.
         ordered = np.sort(prices)
-        own = weight[self.auction]
-        place = np.searchsorted(ordered, self.knots.at, "right")
-        asked = np.searchsorted(ordered, prices, "right")
-        return [
-            np.cumsum(np.bincount(place, own * value, len(prices) + 1)[::-1], dtype=float)[::-1][asked]
-            for value in values
-        ]
+        gap_of_knot = np.searchsorted(ordered, self.knots.at, "right")
+        gap_of_price = np.searchsorted(ordered, prices, "right")
+        knot_weight = weight[self.auction]
+
+        sums = []
+        for value in values:
+            in_gap = np.bincount(gap_of_knot, knot_weight * value, len(prices) + 1)
+            from_gap_up = np.cumsum(in_gap[::-1], dtype=float)[::-1]
+            sums.append(from_gap_up[gap_of_price])
+        return sums
+
+    def best_reserve(self, weight: Floats, cap: float = math.inf) -> float:
+        prices = np.append(0.0, np.clip(self.knots.at, 0.0, cap))
+        if len(prices) > _MOST_KNOTS_TO_TRY:
+            coarse = np.unique(prices[:: len(prices) // _COARSE_PRICES])
+            is_promising_gap = np.zeros(len(coarse) + 1, np.bool_)
+            for best in np.argsort(-self.mean_earned(coarse, weight))[:_BEST_COARSE_PRICES]:
+                is_promising_gap[best : best + 2] = True
+            prices = prices[is_promising_gap[np.searchsorted(coarse, prices)]]
+        prices = np.unique(prices)
+        return float(prices[np.argmax(self.mean_earned(prices, weight))])
+
+    def add_gains(self, sums: np.ndarray, groups: Groups, prices: Floats, worth: Floats) -> None:
+        starts, at, level, slope, sales = self.knots
+        curve_sums.add_knot_gains(groups, starts, at, level, slope, sales, worth, prices, sums)
+
+    def place(self, multiples: list[Floats], bases: Floats, weight: Floats) -> PlacedCurves:
+        knots = self.knots
+        knot_bases = bases[self.auction]
+        return PlacedKnots(
+            multiples=multiples,
+            relative_bases=curve_sums.relative_bases(bases),
+            weight=weight.astype(np.float32),
+            cells=curve_sums.find_cells(knots.at, knots.at > 0, multiples, knot_bases),
+            starts=knots.starts,
+            level=curve_sums.relative_amounts(knots.level, knot_bases),
+            slope=knots.slope,
+            sales=knots.sales,
+        )
 
     def sale_points(self) -> tuple[Rows, Floats, Floats]:
         return self.auction, self.knots.at, self.knots.sales
@@ -203,7 +311,8 @@ class KnottedCurves(GainCurves):
         starts = self.knots.starts[:-1]
         counts = np.diff(self.knots.starts)
         ranks = np.arange(counts.max(initial=0))[:, None]
-        return list(at[np.minimum(starts + ranks, len(at) - 1)] * (ranks < counts))
+        positions = np.minimum(starts + ranks, len(at) - 1)
+        return list(at[positions] * (ranks < counts))  # an auction with fewer knots is padded with 0
 
     @property
     def peaks(self) -> Floats:
@@ -214,21 +323,19 @@ class KnottedCurves(GainCurves):
 
     def take(self, rows: Rows) -> KnottedCurves:
         positions, starts = take_runs(self.knots.starts, rows)
-        return self._with(super().take(rows), Knots(starts, *(knot[positions] for knot in self.knots[1:])))
+        return self._with(super().take(rows), self.knots.select(positions, starts))
 
     def where(self, chosen: Mask, other: GainCurves) -> GainCurves:
         assert isinstance(other, KnottedCurves)
-        ours = self.knots
-        theirs = other.knots
+        both = self.knots.join(other.knots)
         count = len(self.top)
-        both = np.append(ours.starts[:-1], theirs.starts + ours.starts[-1])
-        positions, starts = take_runs(both, np.arange(count) + count * ~chosen)
-        arrays = (np.append(a, b)[positions] for a, b in zip(ours[1:], theirs[1:], strict=True))
-        return self._with(super().where(chosen, other), Knots(starts, *arrays))
+        rows = np.arange(count) + np.where(chosen, 0, count)
+        positions, starts = take_runs(both.starts, rows)
+        return self._with(super().where(chosen, other), both.select(positions, starts))
 
     def without(self, void: Mask) -> KnottedCurves:
         kept = ~void[self.auction]
-        knots = Knots(starts_of(kept)[self.knots.starts], *(knot[kept] for knot in self.knots[1:]))
+        knots = self.knots.select(kept, starts_of(kept)[self.knots.starts])
         return self._with(super().without(void), knots)
 
     def over(self, size: Floats) -> KnottedCurves:
@@ -257,11 +364,9 @@ class KnottedCurves(GainCurves):
         sizes = size[self.auction]
         return replace(self, knots=self.knots._replace(level=self.knots.level / sizes, slope=self.knots.slope / sizes))
 
-    def _summed(self, level: Floats, slope: Floats, floors: Floats | float) -> Floats:
-        from floorwise.auction.curves import sum_knots
-
+    def _sum_at(self, level: Floats, slope: Floats, floors: Floats | float) -> Floats:
         reserves = np.maximum(floors, np.zeros(len(self.top)))
-        return sum_knots(self.knots.starts, self.knots.at, level, slope, reserves)
+        return _sum_knots(self.knots.starts, self.knots.at, level, slope, reserves)
 
     @staticmethod
     def _with(summary: GainCurves, knots: Knots) -> KnottedCurves:
@@ -269,10 +374,11 @@ class KnottedCurves(GainCurves):
 
 
 @kernel
-def sum_knots(starts: Ints, at: Floats, level: Floats, slope: Floats, reserves: Floats) -> Floats:
+def _sum_knots(starts: Ints, at: Floats, level: Floats, slope: Floats, reserves: Floats) -> Floats:
     """Add up the knots that each auction's reserve does not pass. An empty ``slope`` is 0."""
     total = np.zeros(len(reserves))
     for i in range(len(reserves)):
         for j in range(starts[i], starts[i + 1]):
-            total[i] += (level[j] + (slope[j] * reserves[i] if len(slope) else 0.0)) * (reserves[i] <= at[j])
+            rise = slope[j] * reserves[i] if len(slope) else 0.0
+            total[i] += (level[j] + rise) * (reserves[i] <= at[j])  # a product, as a branch would be mispredicted
     return total

@@ -7,22 +7,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
-from floorwise.bidders.level.features import usable_features
 from floorwise.core.arrays import Ints
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
-from floorwise.learn.contest import Candidate, unless_beaten
-from floorwise.learn.forest.stages import fit_forest
+from floorwise.learn.contest import (
+    Candidate,
+    Contest,
+    can_compare_features,
+    compare_forest_with_linear,
+    keep_unless_beaten,
+)
 from floorwise.learn.linear.selection import Request, fit_linear
 from floorwise.learn.scaling import steady_scale
-from floorwise.learn.screening import says_something
+from floorwise.learn.screening import any_feature_moves_prices
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.linear import ConstantModel
 from floorwise.policy.seller import Limits
 
-_FEWEST = 60  # with fewer auctions, features are not tried
+# The standard errors by which one method must lead another.
+_CONSTANT_OVER_NONE_Z = 1.0
+_LINEAR_OVER_FOREST_Z = 0.7
+_FEATURES_OVER_PLAIN_Z = 1.5  # the best of several, with settings chosen on these same auctions, flatters a little
+
+_CONSTANT_FOLDS = 5
+_MOST_FOR_CONSTANT_FOLDS = 100_000  # auctions
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -41,48 +51,61 @@ class AutoReserve(ReserveEstimator):
     """
 
     def uses_features(self, auctions: TrainingSet) -> bool:
-        return says_something(auctions)
+        return any_feature_moves_prices(auctions)
 
     def _solve(self, task: Task) -> Solution:
         auctions = task.auctions
         limits = task.limits
-        rows, learned = _with_features(auctions, limits)
-        held = auctions.take(rows)
-        plain = [
-            Candidate("none", ConstantModel(reserve=limits.lowest), np.full(len(rows), limits.lowest)),
-            _constant(auctions, limits, rows),
-        ]
-        self.scores_ = {candidate.name: held.mean(held.payoff(candidate.floors)) for candidate in (*plain, *learned)}
-        best = unless_beaten(plain[0], plain[1], held, 1.0)
-        if learned:
-            leader = unless_beaten(learned[-1], learned[0], held, 0.7)
-            # The best of several, with settings chosen on these same auctions, flatters a little.
-            best = unless_beaten(best, leader, held, 1.5)
+        contest = _fit_with_features(auctions, limits)
+        rows = contest.rows if contest else np.arange(len(auctions))
+        with_features = contest.candidates if contest else []
+        held_out = auctions.take(rows)
+
+        no_floor = Candidate("none", ConstantModel(reserve=limits.lowest), np.full(len(rows), limits.lowest))
+        constant = _fit_constant(auctions, limits, held_out)
+        self.scores_ = {
+            candidate.name: held_out.mean(held_out.payoff(candidate.floors))
+            for candidate in (no_floor, constant, *with_features)
+        }
+
+        best = keep_unless_beaten(no_floor, constant, held_out, _CONSTANT_OVER_NONE_Z)
+        if contest:
+            best = keep_unless_beaten(best, contest.winner, held_out, _FEATURES_OVER_PLAIN_Z)
         self.method_ = best.name
-        return Solution(best.name, best.model, {candidate.name: candidate.model for candidate in learned})
+        return Solution(best.name, best.model, {candidate.name: candidate.model for candidate in with_features})
 
 
-def _with_features(auctions: TrainingSet, limits: Limits) -> tuple[Ints, list[Candidate]]:
-    """Return the auctions to compare on, and the candidates that use features, simplest first."""
-    is_sparse = auctions.features.sparse is not None
-    if len(auctions) < _FEWEST or not (is_sparse or usable_features(auctions)):
-        return np.arange(len(auctions)), []
+def _fit_with_features(auctions: TrainingSet, limits: Limits) -> Contest | None:
+    """Fit and compare the methods that use features, if any can be tried."""
+    if not can_compare_features(auctions):
+        return None
     step("Fitting linear floors")
-    linear = fit_linear(auctions, limits, Request(quick=not is_sparse))
-    rows, floors = linear.held_out
-    candidates = [Candidate("linear", linear.model, floors)]
-    if not is_sparse:
-        forest = fit_forest(auctions, limits)
-        candidates.append(Candidate("forest", forest.model, forest.held_out(auctions, limits, rows).floors))
-    return rows, candidates
+    if auctions.features.sparse is None:
+        contest, _ = compare_forest_with_linear(auctions, limits, _LINEAR_OVER_FOREST_Z)
+        return contest
+
+    # The forest takes no sparse input, so linear floors get their full search.
+    fit = fit_linear(auctions, limits, Request(quick=False))
+    linear = Candidate("linear", fit.model, fit.held_out.floors)
+    return Contest(fit.held_out.rows, [linear], winner=linear)
 
 
-def _constant(auctions: TrainingSet, limits: Limits, rows: Ints) -> Candidate:
-    sample = auctions.at_most(100_000, Draw.CONSTANT_SAMPLE)
-    fold, own = ((part.draw(Draw.CONSTANT_FOLDS) * 5).astype(np.int64) for part in (sample, auctions.take(rows)))
-    rests = [sample.take(fold != index) for index in range(5)]
-    reserves = np.array([_steady_constant(rest, limits) if len(rest) else limits.lowest for rest in rests])
-    return Candidate("constant", ConstantModel(reserve=_steady_constant(auctions, limits)), reserves[own])
+def _fit_constant(auctions: TrainingSet, limits: Limits, held_out: TrainingSet) -> Candidate:
+    """Fit one floor. Each of the ``held_out`` auctions gets the floor that was fitted without its fold."""
+    sample = auctions.at_most(_MOST_FOR_CONSTANT_FOLDS, Draw.CONSTANT_SAMPLE)
+    sample_fold = _fold_of(sample)
+    fold_reserves = np.full(_CONSTANT_FOLDS, limits.lowest, np.float64)
+    for fold in range(_CONSTANT_FOLDS):
+        others = sample.take(sample_fold != fold)
+        if len(others):
+            fold_reserves[fold] = _steady_constant(others, limits)
+
+    model = ConstantModel(reserve=_steady_constant(auctions, limits))
+    return Candidate("constant", model, fold_reserves[_fold_of(held_out)])
+
+
+def _fold_of(auctions: TrainingSet) -> Ints:
+    return (auctions.draw(Draw.CONSTANT_FOLDS) * _CONSTANT_FOLDS).astype(np.int64)
 
 
 def _steady_constant(auctions: TrainingSet, limits: Limits) -> float:

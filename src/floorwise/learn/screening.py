@@ -10,7 +10,11 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Column, Table, is_times
 from floorwise.read.log import AuctionLog
 
-_ALWAYS_KEPT = 100
+_ALWAYS_KEPT = 100  # features
+_P_TO_KEEP = 1e-4  # under which a further feature is kept
+_P_TO_USE_FEATURES = 1e-3  # which one feature at least must be under
+_MOST_ROWS = 50_000
+_DECILES = np.linspace(0.1, 0.9, 9)
 
 
 def informative_features(log: AuctionLog) -> list[str]:
@@ -18,32 +22,40 @@ def informative_features(log: AuctionLog) -> list[str]:
     names = log.audit.features
     if len(names) <= _ALWAYS_KEPT:
         return names
-    chances = _chances(log.columns.only(names), log.top, log.second)
-    kept = (np.argsort(np.argsort(chances, kind="stable")) < _ALWAYS_KEPT) | (chances < 1e-4)
+    p_values = _p_values(log.columns.only(names), log.top, log.second)
+    rank = np.argsort(np.argsort(p_values, kind="stable"))
+    kept = (rank < _ALWAYS_KEPT) | (p_values < _P_TO_KEEP)
     return [name for name, is_kept in zip(names, kept, strict=True) if is_kept]
 
 
-def says_something(auctions: TrainingSet) -> bool:
-    """Return whether any feature clearly moves prices."""
-    untimed = auctions.features.only(name for name, column in auctions.features.columns.items() if not is_times(column))
-    has_clock = any(feature.is_clock for feature in usable_features(auctions))
-    return has_clock or bool((_chances(untimed, auctions.top, auctions.second) < 1e-3).any())
+def any_feature_moves_prices(auctions: TrainingSet) -> bool:
+    """Return whether any feature clearly moves prices. A usable hour or weekday is taken to."""
+    if any(feature.is_clock for feature in usable_features(auctions)):
+        return True
+    untimed = [name for name, column in auctions.features.columns.items() if not is_times(column)]
+    p_values = _p_values(auctions.features.only(untimed), auctions.top, auctions.second)
+    return bool((p_values < _P_TO_USE_FEATURES).any())
 
 
-def _chances(table: Table, top: Floats, second: Floats) -> Floats:
-    """Return, for each column, how likely it is that a useless one would part prices as well."""
-    rows = slice(None, None, 1 + len(top) // 50_000)
+def _p_values(table: Table, top: Floats, second: Floats) -> Floats:
+    """Return, for each column, how likely it is that a useless one would part either bid as well. Times get 0."""
+    rows = slice(None, None, 1 + len(top) // _MOST_ROWS)
+    # Bids are squeezed into [0, 1), so that a few huge ones cannot decide the test.
     unit = float(np.mean(top[rows])) or 1.0
-    prices = [bids[rows] / (bids[rows] + unit) for bids in (top, second)]
+    squeezed = [bids[rows] / (bids[rows] + unit) for bids in (top, second)]
 
-    def chance(column: Column) -> float:
-        if isinstance(column, Categories):
-            groups: np.ndarray = column.codes + 1
-        elif is_times(column):
+    def p_value(column: Column) -> float:
+        if is_times(column):
             return 0.0
-        else:
-            values = np.nan_to_num(np.asarray(column, np.float64), nan=-np.inf)
-            groups = np.searchsorted(np.quantile(values, np.linspace(0.1, 0.9, 9), method="nearest"), values)
-        return min(chance_of_spread(price, groups) for price in prices)
+        groups = _groups_of(column)
+        return min(chance_of_spread(bids, groups) for bids in squeezed)
 
-    return np.array([chance(column[rows]) for column in table.columns.values()])
+    return np.array([p_value(column[rows]) for column in table.columns.values()])
+
+
+def _groups_of(column: Column) -> np.ndarray:
+    """Return each row's category, or the tenth of the numbers that it is in. Missing values come first."""
+    if isinstance(column, Categories):
+        return column.codes + 1
+    values = np.nan_to_num(np.asarray(column, np.float64), nan=-np.inf)
+    return np.searchsorted(np.quantile(values, _DECILES, method="nearest"), values)

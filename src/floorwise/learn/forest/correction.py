@@ -1,4 +1,8 @@
-"""Fitting the last stage: how far to trust the demand model's guess, and trees on what it misses."""
+"""Fitting the last stage: how far to trust the demand model's curves, and trees on what they miss.
+
+The model is ``curve = trust * the demand model's curve + the mean of the trees' leaves``. The trees split on the raw
+features, and on *derived features* from the earlier stages, such as the price level and the logits.
+"""
 
 from __future__ import annotations
 
@@ -9,26 +13,26 @@ import numpy as np
 
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.inputs import quantile_edges
-from floorwise.core.arrays import Bytes, Codes, Floats, Rows, Singles, Sums
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
 from floorwise.core.threads import chunks, in_threads
-from floorwise.learn.campaigns import CampaignPrices
-from floorwise.learn.forest.curves import Grown, grow_forest, informative_directions, leaf_totals, refilled
-from floorwise.learn.forest.grid import CHUNK, Grid
-from floorwise.policy.forest.demand import DemandModel, Guess
+from floorwise.learn.forest.ensemble import GrownForest, grow_forest, informative_directions, leaf_totals, refill_leaves
+from floorwise.learn.forest.grid import CHUNK, CurveGrid
+from floorwise.learn.price_peaks import PricePeaks
+from floorwise.policy.forest.demand import DemandModel, DemandPrediction
 from floorwise.policy.forest.model import Contexts, Correction, ForestModel
 from floorwise.policy.forest.prices import LEVEL, PriceList
 from floorwise.policy.forest.trees import binned
 
-_MOST_KEPT = 300_000  # auctions whose guessed curves stay in memory, at about 600 bytes each
-_FOR_EDGES = 20_000  # auctions, which are plenty for the quantiles of a few dozen bins
-_FOR_TRUST = 50_000  # auctions, which are plenty for one slope
-_LEAST_SLOPE = 0.3  # a guess that the curves follow less than this would only add its own errors
-#: The share of the guess that is used at best. The rest leaves the trees a signal to split on, and they then mend the
-#  formula's bias too. That costs about 3% more regret where bidders are as the formula has them, and saves 10%
-# elsewhere.
+_MOST_CACHED = 300_000  # auctions whose predicted curves stay in memory, at about 600 bytes each
+_ROWS_FOR_EDGES = 20_000  # which are plenty for the quantiles of a few dozen bins
+_ROWS_FOR_TRUST = 50_000  # which are plenty for one slope
+_LEAST_SLOPE = 0.3  # a prediction that the curves follow less than this would only add its own errors
+#: The share of the prediction that is used at best. The rest leaves the trees a signal to split on, and they then mend
+#: the formula's bias too. That costs about 3% more regret where bidders are as the formula has them, and saves 10%
+#: elsewhere.
 _MOST_TRUST = 0.85
-_FOR_DRIFT = 200_000  # auctions, which are plenty to show how the level moved during a large log
-_DRIFT_STEPS = 32  # periods of such a log, or about one a day in a month
+_ROWS_FOR_DRIFT = 200_000  # which are plenty to show how the level moved during a large log
+_DRIFT_PERIODS = 32  # of such a log, or about one a day in a month
 
 
 @dataclass(frozen=True)
@@ -36,99 +40,120 @@ class CorrectionFit:
     """The model; and its trees as they were grown, the ``bins`` that they split on, and the curves that filled them."""
 
     model: Correction
-    grown: Grown
+    grown: GrownForest
     bins: Bytes
-    grid: Grid
+    grid: CurveGrid
 
     @property
-    def unseen(self) -> list[Correction]:
+    def out_of_fold(self) -> list[Correction]:
         """For each fold, the model with only the trees that never saw it."""
-        return [self.model.model_copy(update={"trees": trees}) for trees in self.grown.unseen]
+        return [self.model.model_copy(update={"trees": trees}) for trees in self.grown.out_of_fold]
 
 
 def fit_correction(
     auctions: TrainingSet, contexts: Contexts, prices: PriceList, demand: DemandModel, fold: Codes
 ) -> CorrectionFit:
-    """Grow trees on what the guess leaves unexplained. The ``contexts`` are out of fold."""
-
-    def guess(rows: Rows) -> Guess:
-        return demand.guess(
-            np.ascontiguousarray(contexts.logits[rows]), np.ascontiguousarray(contexts.bases[rows]), prices
-        )
-
+    """Grow trees on what the demand model leaves unexplained. The ``contexts`` are out of fold."""
     count = len(auctions)
-    grid = Grid.at(prices, auctions, contexts.bases)
-    edges = quantile_edges(guess(slice(None, None, 1 + count // _FOR_EDGES)).guides)
+    # The demand model's curves are a second-price auction's. Curves of another shape use only its derived features.
+    uses_curves = auctions.curves.follows_from_two_bids
+    cache = None
+    if uses_curves and count <= _MOST_CACHED:
+        cache = np.empty((count, prices.curve_width), np.float32)
+
+    def predict(rows: slice) -> DemandPrediction:
+        logits = np.ascontiguousarray(contexts.logits[rows])
+        bases = np.ascontiguousarray(contexts.bases[rows])
+        return demand.predict(logits, bases, prices)
+
+    def predicted_curves(rows: slice) -> Singles:
+        return predict(rows).curves if cache is None else cache[rows]
+
+    edges = quantile_edges(predict(slice(None, None, 1 + count // _ROWS_FOR_EDGES)).derived_features)
     bins = np.empty((count, contexts.raw_bins.shape[1] + len(edges)), np.uint8)
-    # The guess is a second-price auction's. Curves of another shape use only its guides.
-    is_usable = grid.knots is None
-    kept = np.empty((count if is_usable and count <= _MOST_KEPT else 0, 2 * len(prices.multiples) + 1), np.float32)
 
-    def place(rows: slice) -> None:
-        guides, curves = guess(rows)
-        bins[rows] = binned(contexts.raw_bins[rows], guides, edges)
-        if len(kept):
-            kept[rows] = curves
+    def bin_and_cache(rows: slice) -> None:
+        prediction = predict(rows)
+        bins[rows] = binned(contexts.raw_bins[rows], prediction.derived_features, edges)
+        if cache is not None:
+            cache[rows] = prediction.curves
 
-    def guessed(rows: slice) -> Singles:
-        return kept[rows] if len(kept) else guess(rows).curves
+    in_threads(bin_and_cache, chunks(count, CHUNK))
 
-    in_threads(place, chunks(count, CHUNK))
+    grid = CurveGrid.at(prices, auctions, contexts.bases)
     directions = informative_directions(bins, grid)
-    trust = _trust(grid, guessed, directions) if is_usable else 0.0
-    if trust:
-        grid = replace(grid, guess=lambda rows: guessed(rows) * np.float32(trust))
-    grown = grow_forest(bins, grid, directions, fold, int(auctions.keys[0] >> np.uint64(33)))
+    trust = 0.0
+    if uses_curves:
+        rows = slice(None, None, 1 + count // _ROWS_FOR_TRUST)
+        sample = CurveGrid.at(prices, auctions.take(rows), contexts.bases[rows])
+        trust = _estimate_trust(sample, predicted_curves(rows), directions)
+
+    grid = grid.with_offset(predicted_curves, trust)
+    seed = int(auctions.keys[0] >> np.uint64(33))  # the keys hold the user's seed already
+    grown = grow_forest(bins, grid, directions, fold, seed)
     return CorrectionFit(Correction(trust=trust, edges=edges, trees=grown.forest), grown, bins, grid)
 
 
-def _trust(grid: Grid, guessed: Callable[[slice], Singles], directions: Floats) -> float:
-    """Return how much of the guess to use, from the slope of the auctions' own curves on their out-of-fold guesses."""
-    rows = slice(None, None, 1 + len(grid.weight) // _FOR_TRUST)
-    some = replace(
-        grid, cells=grid.cells[rows], stakes=grid.stakes[rows], paid=grid.paid[rows], weight=grid.weight[rows]
-    )
-    guess = guessed(rows)[:, : len(directions)] @ directions
-    weight = some.weight[:, None].astype(np.float64)
-    guess -= (weight * guess).sum(axis=0) / weight.sum()
-    slope = float((weight * guess * some.projected(directions)).sum() / ((weight * guess**2).sum() + 1e-300))
+def _estimate_trust(grid: CurveGrid, predicted_curves: Singles, directions: Floats) -> float:
+    """Return how much of the prediction to use, from the least-squares slope of the auctions' own curves on it."""
+    weight = grid.weight[:, None].astype(np.float64)
+    observed = grid.curves.project(directions)
+    predicted = predicted_curves[:, : len(directions)] @ directions
+    predicted -= (weight * predicted).sum(axis=0) / weight.sum()
+
+    covariance = (weight * predicted * observed).sum()
+    variance = (weight * predicted**2).sum() + 1e-300  # it is 0 if all contexts are alike
+    slope = float(covariance / variance)
     return _MOST_TRUST * min(slope, 1.0) if slope > _LEAST_SLOPE else 0.0
 
 
-def from_every_auction(
-    model: ForestModel, fit: CorrectionFit, level: Floats, campaigns: CampaignPrices, sample: TrainingSet
+def refill_from_whole_log(
+    model: ForestModel, fit: CorrectionFit, level: Floats, peaks: PricePeaks, sample: TrainingSet
 ) -> Correction:
-    """Fill the leaves from the sample, out of fold, and from all other auctions, which the model has never seen."""
+    """Fill the leaves from the sample, out of fold, and from all other auctions, which the model has never seen.
+
+    ``level`` is the sample's price level, out of fold.
+    """
     assert sample.whole is not None
     trees = fit.grown.trees
     correction = fit.model
-    shift_of = _drift(model, level, sample)
+    drift_of = _estimate_drift(model, level, sample)
 
     def tally(part: TrainingSet) -> Sums:
-        contexts = model.contexts(part.features, shift_of(part))
-        guides, curves = model.demand.guess(contexts.logits, contexts.bases, model.prices)
-        scaled = campaigns.with_cliffs(replace(part, curves=part.curves.in_units(model.unit)))
-        grid = Grid.at(model.prices, scaled, contexts.bases)
-        if correction.trust:
-            grid = replace(grid, guess=lambda rows: curves[rows] * np.float32(correction.trust))
-        return {"leaves": leaf_totals(trees, binned(contexts.raw_bins, guides, correction.edges), grid)}
+        contexts = model.contexts(part.features, drift_of(part))
+        prediction = model.demand.predict(contexts.logits, contexts.bases, model.prices)
+        bins = binned(contexts.raw_bins, prediction.derived_features, correction.edges)
+        scaled = peaks.snap_top_bids(replace(part, curves=part.curves.in_units(model.unit)))
+        grid = CurveGrid.at(model.prices, scaled, contexts.bases)
+        grid = grid.with_offset(lambda rows: prediction.curves[rows], correction.trust)
+        return {"leaves": leaf_totals(trees, bins, grid)}
 
+    # The sample's weights make it stand for the whole log. Here each of its auctions must stand only for itself.
     chance = sample.whole.chance
-    drawn = leaf_totals(trees, fit.bins, replace(fit.grid, weight=(fit.grid.weight * chance).astype(np.float32)))
-    rest = sample.whole.undrawn.total(tally).get("leaves", 0.0)
+    drawn = leaf_totals(trees, fit.bins, fit.grid.with_weight(fit.grid.weight * chance))
+    undrawn = sample.whole.undrawn.total(tally).get("leaves", 0.0)
+
     scale = float((1 / chance).mean())  # so that an auction weighs about 1, as the shrinkage supposes
-    forest = refilled(fit.grown, fit.grid, (drawn + rest) * scale, len(sample) * scale)
+    forest = refill_leaves(fit.grown, model.prices, (drawn + undrawn) * scale, len(sample) * scale)
     return correction.model_copy(update={"trees": forest})
 
 
-def _drift(model: ForestModel, level: Floats, sample: TrainingSet) -> Callable[[TrainingSet], Floats | float]:
+def _estimate_drift(model: ForestModel, level: Floats, sample: TrainingSet) -> Callable[[TrainingSet], Floats | float]:
     """Return what gives each auction's log level in its own day, less the model's, which is that of the days ahead."""
     if sample.time is None:
         return lambda part: 0.0
-    rows = np.arange(0, len(sample), 1 + len(sample) // _FOR_DRIFT)
+    rows = np.arange(0, len(sample), 1 + len(sample) // _ROWS_FOR_DRIFT)
     rows = rows[np.argsort(sample.time[rows], kind="stable")]
-    gaps = np.log(level[rows] / model.contexts(sample.features.take(rows)).bases[:, LEVEL])
-    steps = min(_DRIFT_STEPS, len(rows))
-    timestamps = [period.mean() for period in np.array_split(sample.time[rows].astype(np.float64), steps)]
-    shifts = [period.mean() for period in np.array_split(gaps, steps)]
-    return lambda part: 0.0 if part.time is None else np.interp(part.time.astype(np.float64), timestamps, shifts)
+    level_ahead = model.contexts(sample.features.take(rows)).bases[:, LEVEL]
+    gaps = np.log(level[rows] / level_ahead)
+
+    periods = min(_DRIFT_PERIODS, len(rows))
+    mean_times = [period.mean() for period in np.array_split(sample.time[rows].astype(np.float64), periods)]
+    mean_gaps = [period.mean() for period in np.array_split(gaps, periods)]
+
+    def drift_of(part: TrainingSet) -> Floats | float:
+        if part.time is None:
+            return 0.0
+        return np.interp(part.time.astype(np.float64), mean_times, mean_gaps)
+
+    return drift_of

@@ -1,4 +1,8 @@
-"""Pairs of features that say more together than their sum does."""
+"""Interactions: pairs of features that say more together than their sum does.
+
+Each pair is judged by a score test. The slopes of the log-likelihood are summed in each cell of the pair's table, and
+the sums are compared with what chance would give, as a chi-squared statistic.
+"""
 
 from __future__ import annotations
 
@@ -8,52 +12,73 @@ import numpy as np
 
 from floorwise.bidders.level.additive import Part, Term, totals_by_code
 from floorwise.bidders.level.inputs import Input
-from floorwise.core.arrays import Bytes, Floats, Singles
-from floorwise.policy.forest.demand import COARSE
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles
+from floorwise.policy.forest.demand import COARSE_BINS, PAIR_CELLS
 
 _MOST_INPUTS = 16  # which make 120 pairs to try
 _MOST_ROWS = 100_000  # a pair that does not show in these is too weak to move a floor
 _NUMBER_BINS = 8  # a number's effect is smooth, so a few bins hold it
-_CHANCE = 2.0  # standard deviations of a target's chi-squared that are put down to luck, since many pairs are tried
+_FIRST_VARIANCE = 0.01  # of a pair's effects, until it is learned
+
+_CHANCE_Z = 2.0  # standard deviations of a logit's chi-squared that are put down to luck, since many pairs are tried
+_LEAST_EXCESS = 1  # standard deviations beyond that, over all logits
+# Each cell's variance is raised by that of a few auctions with very large slopes, so an outlier counts for little.
+_DAMPING_AUCTIONS = 3
+_DAMPING_QUANTILE = 0.995
+_TINY = 1e-30  # keeps an empty cell from giving 0 / 0
 
 
-def coarse_of(feature: Input) -> Bytes:
+def coarse_bins(feature: Input) -> Bytes:
     """Return each slot's coarse bin: a category's commonest levels and the rest, or eighths of a number."""
     bins = feature.bin_of.astype(np.int64)
-    return (np.minimum(bins, COARSE - 1) if feature.is_category else _NUMBER_BINS * bins // (bins.max() + 1)).astype(
-        np.uint8
-    )
+    if feature.is_category:
+        return np.minimum(bins, COARSE_BINS - 1).astype(np.uint8)
+    return (_NUMBER_BINS * bins // (bins.max() + 1)).astype(np.uint8)
 
 
 def cross_term(inputs: list[Input], pair: tuple[int, int], correlation: float) -> Term:
-    """Return the term with a code for each pair of coarse bins."""
-    first, second = (coarse_of(inputs[at])[inputs[at].slots].astype(np.int32) for at in pair)
-    return Term(first * COARSE + second, COARSE**2, [Part(scale=0.01, correlation=correlation)])
+    """Return the additive model's term with a code for each pair of coarse bins."""
+    first, second = pair
+    cells = _bins_of_rows(inputs[first]) * COARSE_BINS + _bins_of_rows(inputs[second])
+    return Term(cells, PAIR_CELLS, [Part(scale=_FIRST_VARIANCE, correlation=correlation)])
 
 
-def informative_pairs(inputs: list[Input], strength: Floats, slope: Singles, most: int) -> list[tuple[int, int]]:
-    """Return the pairs in whose cells the residuals clearly add up to more than chance, best first.
+def informative_pairs(inputs: list[Input], importance: Floats, slope: Singles, most: int) -> list[tuple[int, int]]:
+    """Return the pairs in whose cells the slopes clearly add up to more than chance, best first.
 
-    Of many inputs, only those of the greatest ``strength`` are tried.
+    Of many inputs, only those of the greatest ``importance`` are tried.
     """
     rows = slice(None, None, 1 + len(slope) // _MOST_ROWS)
-    tried = sorted(np.argsort(-strength, kind="stable")[:_MOST_INPUTS].tolist())
+    tried = sorted(np.argsort(-importance, kind="stable")[:_MOST_INPUTS].tolist())
+    bins = {index: _bins_of_rows(inputs[index], rows) for index in tried}
     slope = np.ascontiguousarray(slope[rows])
-    bins = {at: coarse_of(inputs[at])[inputs[at].slots[rows]].astype(np.int32) for at in tried}
-    noise = slope**2
-    largest = 3 * np.quantile(noise, 0.995, axis=0)  # so that a cell with one freak auction counts for little
+    squared_slope = slope**2
+    damping = _DAMPING_AUCTIONS * np.quantile(squared_slope, _DAMPING_QUANTILE, axis=0)
 
-    def excess(pair: tuple[int, int]) -> float:
-        score, spread = totals_by_code(bins[pair[0]] * COARSE + bins[pair[1]], COARSE**2, slope, noise)
-        score, spread = (array.reshape(COARSE, COARSE, -1) for array in (score, spread))
-        for axis in (0, 1):  # what one feature explains alone is no cross
-            score = score - spread * score.sum(axis, keepdims=True) / (spread.sum(axis, keepdims=True) + 1e-30)
-        damped = spread + largest + 1e-30
-        # Each target's chi-squared, in its own standard deviations above what chance gives.
-        surprise = ((score**2 - spread) / damped).sum(axis=(0, 1)) / np.sqrt(
-            2 * ((spread / damped) ** 2).sum(axis=(0, 1)) + 1e-9
-        )
-        return float(np.maximum(surprise - _CHANCE, 0).sum())
+    excess = {}
+    for first, second in combinations(tried, 2):
+        cells = bins[first] * COARSE_BINS + bins[second]
+        score, variance = totals_by_code(cells, PAIR_CELLS, slope, squared_slope)
+        z = _interaction_z(score, variance, damping)
+        excess[first, second] = float(np.maximum(z - _CHANCE_Z, 0).sum())
 
-    excesses = {pair: excess(pair) for pair in combinations(tried, 2)}
-    return [pair for pair in sorted(excesses, key=excesses.__getitem__, reverse=True)[:most] if excesses[pair] > 1]
+    best_first = sorted(excess, key=lambda pair: excess[pair], reverse=True)
+    return [pair for pair in best_first[:most] if excess[pair] > _LEAST_EXCESS]
+
+
+def _bins_of_rows(feature: Input, rows: slice = slice(None)) -> Codes:
+    return coarse_bins(feature)[feature.slots[rows]].astype(np.int32)
+
+
+def _interaction_z(score: Floats, variance: Floats, damping: Singles) -> Floats:
+    """Return each logit's chi-squared over a pair's cells, in standard deviations above what chance gives."""
+    score = score.reshape(COARSE_BINS, COARSE_BINS, -1)
+    variance = variance.reshape(COARSE_BINS, COARSE_BINS, -1)
+    for axis in (0, 1):  # what one feature explains alone is no interaction
+        score = score - variance * score.sum(axis, keepdims=True) / (variance.sum(axis, keepdims=True) + _TINY)
+
+    damped = variance + damping + _TINY
+    above_chance = ((score**2 - variance) / damped).sum(axis=(0, 1))
+    standard_deviation = np.sqrt(2 * ((variance / damped) ** 2).sum(axis=(0, 1)) + 1e-9)
+    z: Floats = above_chance / standard_deviation
+    return z

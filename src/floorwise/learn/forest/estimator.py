@@ -1,4 +1,4 @@
-"""``ForestReserve``."""
+"""``ForestReserve``, the forest as a scikit-learn estimator."""
 
 from __future__ import annotations
 
@@ -10,18 +10,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from floorwise.auction.pairs import as_floats
-from floorwise.bidders.level.features import usable_features
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.learn.base import ReserveEstimator
-from floorwise.learn.contest import Candidate, unless_beaten
+from floorwise.learn.contest import can_compare_features, compare_forest_with_linear
 from floorwise.learn.forest.stages import fit_forest
-from floorwise.learn.linear.selection import Request, fit_linear
 from floorwise.learn.task import Solution, Task
 
-_FEWEST, _SMALL = 60, 5000  # auctions. On more, trees can follow a smooth law about as well as a formula does
-_CLEARLY = 1.5  # standard errors
+_MOST_FOR_LINEAR = 5000  # auctions. On more, trees can follow a smooth law about as well as a formula does
+_LINEAR_OVER_FOREST_Z = 1.5  # standard errors by which linear floors must lead, given that a forest was asked for
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -43,15 +41,11 @@ class ForestReserve(ReserveEstimator):
                 "The forest does not take sparse input. Give it the raw categories, or use LinearReserve.",
             )
         auctions = task.auctions
-        forest = fit_forest(auctions, task.limits)
-        self._forest = forest.model
-        if not _FEWEST <= len(auctions) <= _SMALL or not usable_features(auctions):
-            return Solution("forest", forest.model)
-        linear = fit_linear(auctions, task.limits, Request(quick=True))
-        rows, floors = linear.held_out
-        own = Candidate("forest", forest.model, forest.held_out(auctions, task.limits, rows).floors)
-        best = unless_beaten(own, Candidate("linear", linear.model, floors), auctions.take(rows), _CLEARLY)
-        return Solution(best.name, best.model)
+        if len(auctions) <= _MOST_FOR_LINEAR and can_compare_features(auctions):
+            contest, self._forest = compare_forest_with_linear(auctions, task.limits, _LINEAR_OVER_FOREST_Z)
+            return Solution(contest.winner.name, contest.winner.model)
+        self._forest = fit_forest(auctions, task.limits).model
+        return Solution("forest", self._forest)
 
     def predict_curve(self, X: Any, prices: ArrayLike) -> tuple[Floats, Floats]:
         """Return expected revenue and sell rate, each of shape (rows, prices).
@@ -59,10 +53,12 @@ class ForestReserve(ReserveEstimator):
         ``prices`` is one list for all rows, or a list for each. Revenue leaves out the worth of unsold items.
         """
         check_is_fitted(self)
-        policy = self.policy_
-        table = as_table(X, [feature.column for feature in self._forest.features], policy.positions)
+        columns = [feature.column for feature in self._forest.features]
+        table = as_table(X, columns, self.policy_.positions)
+
         asked = np.atleast_1d(as_floats(prices, "prices"))
-        if asked.shape[:-1] not in ((), (len(table),)) or not (asked >= 0).all():
+        fits_the_rows = asked.shape[:-1] in ((), (len(table),))
+        if not fits_the_rows or not (asked >= 0).all():
             raise InputError("bad-option", "prices must be at least 0: one list for all rows, or one for each row.")
         return self._forest.curve(table, np.broadcast_to(asked, (len(table), asked.shape[-1])))
 

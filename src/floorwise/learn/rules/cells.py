@@ -12,7 +12,7 @@ from floorwise.core.columns import Categories, Table, join_columns
 from floorwise.policy.rules import WILDCARD, Key, as_values, precedence
 
 #: A rule must win this many auctions with a bid. Thinner segments stay pooled under a wider rule.
-FEWEST = 30
+FEWEST_AUCTIONS = 30
 
 
 @dataclass(frozen=True)
@@ -23,29 +23,32 @@ class Cells:
     ----------
     table : Table
         A row for each cell.
-    of : array
+    of_auction : array
         Each auction's cell.
     """
 
     table: Table
-    of: Ints
+    of_auction: Ints
 
     @classmethod
     def over(cls, columns: dict[str, Categories], length: int) -> Cells:
         """Group auctions by their values in the columns."""
-        of = number_rows([column.codes for column in columns.values()], length)
-        example = np.empty(of.max(initial=-1) + 1, np.int64)
-        example[of] = np.arange(length)
-        return cls(Table(length, dict(columns)).take(example), of)
+        cell = number_rows([column.codes for column in columns.values()], length)
+        example_auction = np.empty(cell.max(initial=-1) + 1, np.int64)
+        example_auction[cell] = np.arange(length)
+        return cls(Table(length, dict(columns)).take(example_auction), cell)
 
-    @staticmethod
-    def find(cells: Table, rows: Table) -> Ints:
-        """Return each row's place in a table of cells, or -1."""
-        both = [join_columns([own, as_values(rows.categories(name))]).codes for name, own in cells.columns.items()]
-        numbers = number_rows(both, len(cells) + len(rows))
-        place = np.full(len(numbers), -1)
-        place[numbers[: len(cells)]] = np.arange(len(cells))
-        return place[numbers[len(cells) :]]
+    def find(self, rows: Table) -> Ints:
+        """Return the cell of each of some other rows, or -1 if its values make none of these."""
+        # Number the cells and the rows together, so that equal values get equal numbers.
+        codes = [
+            join_columns([column, as_values(rows.categories(name))]).codes
+            for name, column in self.table.columns.items()
+        ]
+        numbers = number_rows(codes, len(self) + len(rows))
+        cell_of_number = np.full(len(numbers), -1)
+        cell_of_number[numbers[: len(self)]] = np.arange(len(self))
+        return cell_of_number[numbers[len(self) :]]
 
     def __len__(self) -> int:
         return len(self.table)
@@ -57,6 +60,8 @@ class Candidates:
 
     Attributes
     ----------
+    patterns : list
+        Every way to make some of the fields wildcards, in order of precedence.
     covering : array of shape (cells, patterns)
         The candidate of each pattern that matches each cell, or -1.
     members, starts : arrays
@@ -77,19 +82,26 @@ class Candidates:
         covering = np.full((len(cells), len(patterns)), -1, np.int32)
         members = []
         sizes = []
-        total = 0
-        for index, wild in enumerate(patterns):
-            exact = [column for column, is_wild in zip(codes, wild, strict=True) if not is_wild]
-            group = number_rows(exact, len(cells))
-            known = np.all([column >= 0 for column in exact], axis=0) if exact else True
-            enough = (np.bincount(group, count * known) >= FEWEST) | (not exact)
-            rows = np.flatnonzero(enough[group])
-            own = (np.cumsum(enough) - 1)[group[rows]]
-            covering[rows, index] = total + own
-            members.append(rows[np.argsort(own, kind="stable")].astype(np.int32))
-            sizes.append(np.bincount(own))
-            total += int(enough.sum())
-        return cls(cells, patterns, covering, np.concatenate(members), np.append(0, np.cumsum(np.concatenate(sizes))))
+        candidate_count = 0
+        for index, pattern in enumerate(patterns):
+            # The cells that agree on the pattern's named fields make one group, which may become a candidate.
+            named = [column for column, is_wild in zip(codes, pattern, strict=True) if not is_wild]
+            group = number_rows(named, len(cells))
+            if named:
+                can_be_named = np.all([column >= 0 for column in named], axis=0)  # no rule names a missing value
+                is_candidate = np.bincount(group, count * can_be_named) >= FEWEST_AUCTIONS
+            else:
+                is_candidate = np.ones(group.max(initial=-1) + 1, np.bool_)  # the catch-all
+
+            covered = np.flatnonzero(is_candidate[group])
+            candidate = (np.cumsum(is_candidate) - 1)[group[covered]]
+            covering[covered, index] = candidate_count + candidate
+            members.append(covered[np.argsort(candidate, kind="stable")].astype(np.int32))
+            sizes.append(np.bincount(candidate))
+            candidate_count += int(is_candidate.sum())
+
+        starts = np.append(0, np.cumsum(np.concatenate(sizes)))
+        return cls(cells, patterns, covering, np.concatenate(members), starts)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -98,6 +110,9 @@ class Candidates:
         """Return a candidate's key."""
         cell = self.members[self.starts[candidate]]
         table = self.cells.table
-        wild = self.patterns[self.covering[cell].tolist().index(candidate)]
-        columns = (table.categories(name) for name in table.columns)
-        return tuple(WILDCARD if is_wild else c.levels[c.codes[cell]] for c, is_wild in zip(columns, wild, strict=True))
+        pattern = self.patterns[self.covering[cell].tolist().index(candidate)]
+        key = []
+        for name, is_wild in zip(table.columns, pattern, strict=True):
+            column = table.categories(name)
+            key.append(WILDCARD if is_wild else column.levels[column.codes[cell]])
+        return tuple(key)

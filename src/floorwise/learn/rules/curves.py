@@ -8,14 +8,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from floorwise.auction.curves import KnottedCurves
+from floorwise.auction.curve_sums import Groups
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats, Ints, Mask, Singles
-from floorwise.core.compiled import kernel
+from floorwise.core.arrays import Floats, Ints, Singles
 from floorwise.core.errors import InputError
 from floorwise.core.prices import PRICE_STEP, round_down, round_up
 from floorwise.core.threads import chunks
+from floorwise.learn.rules.cells import FEWEST_AUCTIONS
 from floorwise.policy.seller import Limits
+
+#: The share by which two prices may differ through rounding alone.
+ROUNDING = 1e-12
+
+_MOST_BIDS = 200_000  # from which a grid's prices are chosen
+# A top bid is a fixed price if it has both this share of all top bids, and this count.
+_FIXED_SHARE = 0.002
+_FIXED_COUNT = 5
+
+_MANY_GROUPS = 20_000  # from which sums are kept in single precision, to save memory
+_SMOOTHED_AT_ONCE = 1 << 16  # groups, which bounds the size of a temporary copy
+_FARTHEST_GAP = 30  # bandwidths. A price that is farther has no weight either way, but must not underflow to 0
+_RIDGE = 1e-3  # added to the local variance, for a price with no near neighbour
+
+_SMALL_GROUP = 3  # a group with no more bids says little of their spread
+_DEFAULT_BANDWIDTH = 0.1  # where all groups are that small
+_MAD_TO_DEVIATION = 1.48  # for a normal distribution
 
 
 @dataclass(frozen=True)
@@ -29,7 +46,10 @@ class Menu:
     @classmethod
     def of(cls, limits: Limits, step: float | None, ladder: Sequence[float] | None, unit: float) -> Menu:
         """Return the menu. With no step given it is Prebid's, or finer where a typical bid of ``unit`` is tiny."""
-        return cls(limits, step or min(PRICE_STEP, 10.0 ** (math.floor(math.log10(unit)) - 2)), ladder)
+        if not step:
+            third_digit = 10.0 ** (math.floor(math.log10(unit)) - 2)
+            step = min(PRICE_STEP, third_digit)
+        return cls(limits, step, ladder)
 
     def near(self, prices: Iterable[float]) -> Floats:
         """Return the allowed price at or under each of these, and the lowest allowed, in order."""
@@ -40,7 +60,9 @@ class Menu:
             allowed = np.array([round_up(low, self.step), *(round_down(price, self.step) for price in wanted)])
         else:
             rungs = np.sort([0.0, *self.ladder])
-            allowed = np.append(rungs[np.searchsorted(rungs, wanted, "right") - 1], rungs[rungs >= low][:1])
+            rounded_down = rungs[np.searchsorted(rungs, wanted, "right") - 1]
+            allowed = np.append(rounded_down, rungs[rungs >= low][:1])
+
         allowed = np.unique(allowed[(allowed >= low) & (allowed <= high)])
         if not len(allowed):
             raise InputError(
@@ -48,126 +70,117 @@ class Menu:
             )
         return allowed
 
-    def lowest_from(self, least: float, most: float) -> float:
+    def lowest_from(self, least: float, most: float = math.inf) -> float:
         """Return the lowest allowed price from ``least`` up, or ``most`` if none is under that."""
         least = max(least, self.limits.lowest)
-        return min(
-            [most, *(rung for rung in self.ladder or [round_up(least, self.step)] if rung >= least * (1 - 1e-12))]
-        )
+        options = self.ladder or [round_up(least, self.step)]
+        high_enough = [price for price in options if price >= least * (1 - ROUNDING)]
+        return min([most, *high_enough])
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Prices to try, the fixed prices that many bids share, and how far in logs the other bids' curves are smoothed."""
+class PriceGrid:
+    """The prices to try.
+
+    Attributes
+    ----------
+    fixed : array
+        Top bids that many auctions share. Those auctions' curves are not smoothed, so that they keep their cliff.
+    bandwidth : float
+        How far in logs the other auctions' curves are smoothed.
+    """
 
     prices: Floats
     fixed: Floats
-    blur: float
+    bandwidth: float = 0.0
 
     @classmethod
-    def of(cls, auctions: TrainingSet, menu: Menu, size: int, blur: float, extra: Iterable[float] = ()) -> Grid:
-        """Spread about ``size`` round prices over the top bids, more closely where the bids are."""
-        top = auctions.top[:: 1 + len(auctions) // 200_000]
+    def of(cls, auctions: TrainingSet, menu: Menu, size: int, extra: Iterable[float] = ()) -> PriceGrid:
+        """Return about ``size`` prices over the top bids; and the fixed prices, some unsold values, and ``extra``."""
+        top = auctions.top[:: 1 + len(auctions) // _MOST_BIDS]
         top = top[top > 0] if top.any() else np.ones(1)
-        values, counts = np.unique(top, return_counts=True)
-        common = np.argsort(-counts, kind="stable")[: size // 3]
-        fixed = np.sort(values[common[counts[common] >= max(0.002 * len(top), 5)]])
-        low, high = np.quantile(top, [0.002, 0.999])
-        even = np.linspace(math.log(low / 1.5), math.log(high), size)
-        spread = np.exp((even + np.quantile(np.log(top), np.linspace(0.001, 0.995, size))) / 2)
-        worth = np.quantile(auctions.unsold, np.linspace(0, 1, 5))
-        return cls(menu.near([*(float(f"{values:.3g}") for values in spread), *fixed, *worth, *extra]), fixed, blur)
+        fixed = np.sort(commonest(top, most=size // 3, least_count=max(_FIXED_SHARE * len(top), _FIXED_COUNT)))
+        unsold_quartiles = np.quantile(auctions.unsold, np.linspace(0, 1, 5))
+        return cls(menu.near([*_round_prices(top, size), *fixed, *unsold_quartiles, *extra]), fixed)
 
-    def curves(
-        self, auctions: TrainingSet, group: Ints, groups: int, bonus: float = 0.0, sales: bool = False
-    ) -> Singles:
-        """Return, for each group and price, the gain over no floor; or with ``sales``, the weight that sells.
+    def gains(self, auctions: TrainingSet, group: Ints, groups: int, bonus: float = 0.0) -> Singles:
+        """Return each group's gain over no floor, at each price. ``bonus`` is a sale's worth beyond its price.
 
-        ``bonus`` is what a sale is deemed to be worth beyond its price. Gains leave out the second bids, which are
-        the same at every price and would drown the rest in single precision.
+        Revenue with no floor is left out. It is the same at every price, and would drown the rest in single precision.
         """
-        sums = np.zeros((groups, len(self.prices)), np.float64 if groups < 20_000 else np.float32)
-        sharp = np.isin(auctions.top, self.fixed) | sales
-        curves = auctions.curves
-        terms = (group, auctions.unsold - bonus, auctions.weight)
+        sums = self._empty_sums(groups)
+        worth = auctions.unsold - bonus
+        is_fixed = np.isin(auctions.top, self.fixed)
 
-        def add(chosen: Mask) -> None:
-            if isinstance(curves, KnottedCurves):
-                starts, at, level, slope, share = curves.knots
-                _add_knots(*terms, starts, at, level, slope, share, chosen, self.prices, sales, sums)
-            else:
-                _add_pairs(*terms, curves.top, curves.second, chosen, self.prices, sales, sums)
-
-        add(~sharp)
-        if self.blur and not sales:
+        auctions.curves.add_gains(sums, Groups(group, auctions.weight, ~is_fixed), self.prices, worth)
+        if self.bandwidth:
             smoother = self._smoother().astype(sums.dtype)
-            for rows in chunks(groups, 1 << 16):
+            for rows in chunks(groups, _SMOOTHED_AT_ONCE):
                 sums[rows] = sums[rows] @ smoother
-        add(sharp)
+        auctions.curves.add_gains(sums, Groups(group, auctions.weight, is_fixed), self.prices, worth)
         return sums.astype(np.float32, copy=False)
 
+    def sales(self, auctions: TrainingSet, group: Ints, groups: int) -> Singles:
+        """Return the weight that sells in each group, at each price."""
+        sums = self._empty_sums(groups)
+        auctions.curves.add_sales(sums, group, auctions.weight, self.prices)
+        return sums.astype(np.float32, copy=False)
+
+    def _empty_sums(self, groups: int) -> np.ndarray:
+        return np.zeros((groups, len(self.prices)), np.float64 if groups < _MANY_GROUPS else np.float32)
+
     def _smoother(self) -> Floats:
-        """Return weights for a local linear fit in log prices, which neither an uneven grid nor its ends can bias."""
-        logs = np.log(np.maximum(self.prices, 1e-300))
-        gap = np.clip((logs[:, None] - logs) / self.blur, -30, 30)
-        weights = (
-            np.exp(-(gap**2) / 2) * np.minimum(np.gradient(logs) if len(logs) > 1 else np.ones(1), self.blur)[:, None]
-        )
+        """Return weights for a local linear fit in log prices, which neither an uneven grid nor its ends can bias.
+
+        Column k gives the smoothed value at price k.
+        """
+        logs = np.log(np.maximum(self.prices, 1e-300))  # the lowest price may be 0
+        gap = np.clip((logs[:, None] - logs) / self.bandwidth, -_FARTHEST_GAP, _FARTHEST_GAP)
+
+        # A price weighs by the stretch that it stands for, so that a crowd of prices does not outvote the others.
+        spacing = np.gradient(logs) if len(logs) > 1 else np.ones(1)
+        weights = np.exp(-(gap**2) / 2) * np.minimum(spacing, self.bandwidth)[:, None]
         weights /= weights.sum(axis=0)
+
         mean = (weights * gap).sum(axis=0)
-        return weights * (1 - (gap - mean) * mean / ((weights * (gap - mean) ** 2).sum(axis=0) + 1e-3))
+        variance = (weights * (gap - mean) ** 2).sum(axis=0)
+        return weights * (1 - (gap - mean) * mean / (variance + _RIDGE))
 
 
-@kernel
-def _add_pairs(
-    group: Ints,
-    worth: Floats,
-    weight: Floats,
-    top: Floats,
-    second: Floats,
-    chosen: np.ndarray,
-    prices: Floats,
-    sales: bool,
-    sums: np.ndarray,
-) -> None:
-    for i in range(len(top)):
-        if chosen[i] and top[i] > 0:
-            row = sums[group[i]]
-            w = weight[i]
-            high = top[i]
-            low = second[i]
-            if sales:
-                for k in range(len(prices)):
-                    row[k] += w * (prices[k] <= high)
-            else:
-                lost = worth[i] - low
-                for k in range(len(prices)):
-                    row[k] += w * (max(prices[k] - low, 0.0) if prices[k] <= high else lost)
+def choose_bandwidth(auctions: TrainingSet, group: Ints, auctions_per_rule: float) -> float:
+    """Return how far in logs to smooth curves, by Silverman's rule: 0.9 * spread * n ** (-1/5).
+
+    The spread is that of the log top bids within their groups, and n is the number of auctions that a rule wins.
+    """
+    has_bid = auctions.top > 0
+    logs = np.log(auctions.top[has_bid])
+    group = group[has_bid]
+    sizes = np.bincount(group)
+    is_in_large_group = sizes[group] > _SMALL_GROUP
+    if not is_in_large_group.any():
+        return _DEFAULT_BANDWIDTH
+
+    means = np.bincount(group, logs) / np.maximum(sizes, 1)
+    deviations = np.abs(logs - means[group])
+    spread = _MAD_TO_DEVIATION * np.median(deviations[is_in_large_group])
+    return float(0.9 * spread * max(auctions_per_rule, FEWEST_AUCTIONS) ** -0.2)
 
 
-@kernel
-def _add_knots(
-    group: Ints,
-    worth: Floats,
-    weight: Floats,
-    starts: Ints,
-    at: Floats,
-    level: Floats,
-    slope: Floats,
-    share: Floats,
-    chosen: np.ndarray,
-    prices: Floats,
-    sales: bool,
-    sums: np.ndarray,
-) -> None:
-    for i in range(len(group)):
-        row = sums[group[i]]
-        w = weight[i]
-        for j in range(starts[i], starts[i + 1] if chosen[i] else 0):
-            if sales:
-                for k in range(len(prices)):
-                    row[k] += w * share[j] * (prices[k] <= at[j])
-            else:
-                lost = worth[i] * share[j] - level[j]
-                for k in range(len(prices)):
-                    row[k] += w * (slope[j] * prices[k] if prices[k] <= at[j] else lost)
+def auctions_per_row(auctions: TrainingSet) -> float:
+    """Return how many auctions of the whole log each one in memory stands for."""
+    return float((1 / auctions.whole.chance).mean()) if auctions.whole else 1.0
+
+
+def commonest(values: Floats, most: int, least_count: float) -> Floats:
+    """Return the commonest values that occur at least ``least_count`` times, commonest first."""
+    distinct, counts = np.unique(values, return_counts=True)
+    order = np.argsort(-counts, kind="stable")[:most]
+    return distinct[order[counts[order] >= least_count]]
+
+
+def _round_prices(top: Floats, size: int) -> list[float]:
+    """Return prices of three digits over nearly all top bids, halfway between even steps in logs and in ranks."""
+    low, high = np.quantile(top, [0.002, 0.999])
+    by_logs = np.linspace(math.log(low / 1.5), math.log(high), size)
+    by_ranks = np.quantile(np.log(top), np.linspace(0.001, 0.995, size))
+    return [float(f"{price:.3g}") for price in np.exp((by_logs + by_ranks) / 2)]

@@ -1,10 +1,10 @@
-"""``RuleReserve``."""
+"""``RuleReserve``, a table of rules as a scikit-learn estimator."""
 
 from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -16,11 +16,12 @@ from floorwise.core.names import as_names
 from floorwise.core.prebid_fields import CLOCK_FIELDS
 from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
-from floorwise.learn.campaigns import CampaignPrices
 from floorwise.learn.forest.estimator import ForestReserve
+from floorwise.learn.price_peaks import PricePeaks
 from floorwise.learn.rules.curves import Menu
-from floorwise.learn.rules.steps import Step
-from floorwise.learn.rules.table import Request, choose_fields, field_columns, fit_table
+from floorwise.learn.rules.fields import choose_fields, possible_fields
+from floorwise.learn.rules.request import ChangeLimit, TableRequest
+from floorwise.learn.rules.table import fit_table
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.destination import Destination
 from floorwise.policy.loading import PolicyLike, as_policy
@@ -28,8 +29,7 @@ from floorwise.policy.policy import as_rules
 from floorwise.policy.scale import Scale
 from floorwise.policy.steps import Steps, plain_menu, steps_text
 
-_MOST_FIELDS = 6
-_CHOSEN_FIELDS = 3  # which is as many as Prebid Server takes
+_MOST_FIELDS = 6  # each doubles the patterns of wildcards that are searched
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -77,24 +77,24 @@ class RuleReserve(ReserveEstimator):
         return replace(self, fields=self.fields_, price_step=None, price_ladder=None)
 
     def _solve(self, task: Task) -> Solution:
-        moved = CampaignPrices.of(task.auctions).at_todays_prices(task.auctions)
-        whole = task.auctions.whole
-        task = replace(task, auctions=replace(moved(task.auctions), whole=whole and whole.then(moved)))
+        # A table prices the days ahead, so bids at a price peak count as what their buyer bids at the end of the log.
+        peaks = PricePeaks.find(task.auctions)
+        move_bids = partial(peaks.move_bids, prices=peaks.latest_prices(task.auctions))
+        task = replace(task, auctions=_apply_to_whole_log(move_bids, task.auctions))
+
         destination = task.destination
-        request = self._request(task)
-        auctions = _nameable(destination, task.auctions)
-        auctions = replace(auctions, whole=auctions.whole and auctions.whole.then(partial(_nameable, destination)))
+        request = self._make_request(task)
+        auctions = _apply_to_whole_log(partial(_drop_unnameable_labels, destination), task.auctions)
         if self.fields is None:
-            destination.check_table(request.needed, request.max_rules)
-            self.fields_ = choose_fields(
-                auctions, destination.visible(field_columns(auctions)), _CHOSEN_FIELDS, request
-            )
+            destination.check_table(request.needed_fields, request.max_rules)
+            self.fields_ = choose_fields(auctions, destination.visible(possible_fields(auctions)), request)
         else:
             self.fields_ = self._named_fields(task, request)
         return Solution("rules", destination.labelled(fit_table(auctions, self.fields_, request)))
 
     def _rounding(self, task: Task) -> PriceMenu | str:
-        return self._menus(task)[1]
+        _, rounding = self._menus(task)
+        return rounding
 
     def _menus(self, task: Task) -> tuple[PriceMenu, PriceMenu | str]:
         """Return the numbers to choose among, and what to round to afterwards. A multiple is no price, and is free."""
@@ -108,53 +108,66 @@ class RuleReserve(ReserveEstimator):
         menu = task.destination.menu(plain_menu(self.price_step, self.price_ladder))
         return task.seller.side.split_menu(menu)
 
-    def _request(self, task: Task) -> Request:
-        """Return the arguments, checked."""
+    def _make_request(self, task: Task) -> TableRequest:
+        """Check the options, and return what they and the task demand of the table."""
         auctions = task.auctions
         if auctions.features.sparse is not None:
             raise InputError("bad-feature", "Rules do not take sparse input. Give them the raw categories.")
+        self._check_numbers()
+        change_limit = self._change_limit(task)
+
+        choices, _ = self._menus(task)
+        price_step, ladder = choices
+        contract_fields = [_find_column(auctions, name) for name in task.seller.contracts.fields]
+        return TableRequest(
+            menu=Menu.of(task.limits, price_step, ladder, auctions.price_unit()),
+            max_rules=int(self.max_rules),
+            change_limit=change_limit,
+            needed_fields=tuple(dict.fromkeys([*contract_fields, *task.needed])),
+            contracts=task.seller.contracts,
+            # A limited change starts from today's floors, which may be lower.
+            censoring_floors=None if change_limit else task.blind_under,
+        )
+
+    def _check_numbers(self) -> None:
         if not isinstance(self.max_rules, numbers.Integral) or self.max_rules < 1:
             raise InputError("bad-option", f"--max-rules is {self.max_rules!r}. Give a whole number, at least 1.")
-        amounts = [
-            ("max-change", self.max_change),
-            ("price-step", None if isinstance(self.price_step, str) else self.price_step),
-        ]
-        for option, value in [*amounts, *(("price-ladder", rung) for rung in self.price_ladder or ())]:
-            if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
-                raise InputError("bad-option", f"--{option} has {value!r}. It must be a number, at least 0.")
+        _check_amount("max-change", self.max_change)
+        if not isinstance(self.price_step, str):
+            _check_amount("price-step", self.price_step)
+        for rung in self.price_ladder or ():
+            _check_amount("price-ladder", rung)
         if self.price_step and self.price_ladder:
             raise InputError("bad-option", "Give --price-step or --price-ladder, but not both.")
-        step = None
-        if self.max_change is not None:
-            if not (task.seller.scale or Scale()).is_plain:
-                raise InputError(
-                    "bad-option", "--max-change works only on plain floors, not on multiples or ceilings. Leave it out."
-                )
-            if self.current is None:
-                raise InputError("bad-option", "--max-change needs the current floors. Name them with --against.")
-            table = as_rules(as_policy(self.current), "--max-change").main
-            names = [_column(auctions, field) if field in table.used else field for field in table.fields]
-            step = Step(table.changed(fields=names), self.max_change)
-        menu = Menu.of(task.limits, *self._menus(task)[0], auctions.price_unit())
-        needed = tuple(
-            dict.fromkeys([*(_column(auctions, name) for name in task.seller.contracts.fields), *task.needed])
-        )
-        blind_under = None if step else task.blind_under  # a step starts from today's floors, which may be lower
-        return Request(menu, int(self.max_rules), step, needed, task.seller.contracts, blind_under)
 
-    def _named_fields(self, task: Task, request: Request) -> list[str]:
-        """The current table's fields come first, in their order, since that order decides which of its rules win."""
-        names = as_names(self.fields)
-        needed = [name for name in request.needed if fold(name) not in map(fold, names)]
-        names = list(
-            {
-                fold(name): name for name in (*(request.step.current.used if request.step else ()), *needed, *names)
-            }.values()
-        )
+    def _change_limit(self, task: Task) -> ChangeLimit | None:
+        """Return the limit that ``max_change`` sets, with the current table's fields spelled as the log spells them."""
+        if self.max_change is None:
+            return None
+        if not (task.seller.scale or Scale()).is_plain:
+            raise InputError(
+                "bad-option", "--max-change works only on plain floors, not on multiples or ceilings. Leave it out."
+            )
+        if self.current is None:
+            raise InputError("bad-option", "--max-change needs the current floors. Name them with --against.")
+        table = as_rules(as_policy(self.current), "--max-change").main
+        names = [_find_column(task.auctions, field) if field in table.used else field for field in table.fields]
+        return ChangeLimit(table.changed(fields=names), self.max_change)
+
+    def _named_fields(self, task: Task, request: TableRequest) -> list[str]:
+        """Return the fields that the user named, after any others that the table must have.
+
+        The current table's fields come first, in their order, since that order decides which of its rules win.
+        """
+        named = as_names(self.fields)
+        unnamed = [name for name in request.needed_fields if fold(name) not in map(fold, named)]
+        by_folded_name = {fold(name): name for name in (*request.current_fields, *unnamed, *named)}
+        names = list(by_folded_name.values())
+
         task.destination.check_table(names, int(self.max_rules))
         if len(names) > _MOST_FIELDS:
             raise InputError("bad-option", f"--fields names {len(names)} columns. Name at most {_MOST_FIELDS}.")
-        return [_column(task.auctions, name) for name in names]
+        return [_find_column(task.auctions, name) for name in names]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -162,26 +175,39 @@ class RuleReserve(ReserveEstimator):
         return tags
 
 
-def _nameable(destination: Destination, auctions: TrainingSet) -> TrainingSet:
-    """Count as missing the labels that no rule there can name."""
-    columns: dict[str, Column] = {
-        name: Categories.from_codes(
-            column.codes, (text if destination.can_name(text) else None for text in column.levels)
-        )
-        for name, column in auctions.features.columns.items()
-        if isinstance(column, Categories) and not all(map(destination.can_name, column.levels))
-    }
-    return replace(auctions, features=auctions.features.with_columns(columns))
+def _check_amount(option: str, value: object) -> None:
+    if value is None:
+        return
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+        raise InputError("bad-option", f"--{option} has {value!r}. It must be a number, at least 0.")
 
 
-def _column(auctions: TrainingSet, name: str) -> str:
-    """Return the feature of that name."""
-    names = [values for values, column in auctions.features.columns.items() if not is_times(column)]
-    names += CLOCK_FIELDS if len(names) < len(auctions.features.columns) else ()
-    for wanted in names:
-        if fold(wanted) == fold(name):
-            return wanted
+def _apply_to_whole_log(change: Callable[[TrainingSet], TrainingSet], auctions: TrainingSet) -> TrainingSet:
+    """Apply a change to the auctions in memory, and to any larger log that they are a sample of."""
+    whole = None if auctions.whole is None else auctions.whole.then(change)
+    return replace(change(auctions), whole=whole)
+
+
+def _drop_unnameable_labels(destination: Destination, auctions: TrainingSet) -> TrainingSet:
+    """Count as missing the labels that no rule at the destination can name."""
+    changed: dict[str, Column] = {}
+    for name, column in auctions.features.columns.items():
+        if isinstance(column, Categories) and not all(map(destination.can_name, column.levels)):
+            levels = [label if destination.can_name(label) else None for label in column.levels]
+            changed[name] = Categories.from_codes(column.codes, levels)
+    return replace(auctions, features=auctions.features.with_columns(changed))
+
+
+def _find_column(auctions: TrainingSet, name: str) -> str:
+    """Return the feature of that name, as the log spells it. A time offers the clock's fields in place of itself."""
+    columns = auctions.features.columns
+    known = [feature for feature, column in columns.items() if not is_times(column)]
+    if any(map(is_times, columns.values())):
+        known += CLOCK_FIELDS
+    for feature in known:
+        if fold(feature) == fold(name):
+            return feature
     raise InputError(
         "missing-column",
-        f"The field {name!r} is not among the features. {suggestion(name, names)} `floorwise audit` says why not.",
+        f"The field {name!r} is not among the features. {suggestion(name, known)} `floorwise audit` says why not.",
     )

@@ -1,21 +1,48 @@
 """The search for the best few rules under Prebid's precedence: add the best, reprice, drop the weakest, and again.
 
-Candidates are numbered in order of precedence, so a cell's rule is the lowest-numbered one in use that covers it.
+Candidates are numbered in order of precedence, so a cell's rule is the lowest-numbered one in use that covers it. A
+price is an index into the grid's prices throughout.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.core.arrays import Codes, Floats, Ints, Singles
+from floorwise.core.arrays import Codes, Floats, Ints, Mask, Singles
 from floorwise.core.compiled import kernel
-from floorwise.learn.rules.cells import FEWEST, Candidates
+from floorwise.learn.rules.cells import FEWEST_AUCTIONS, Candidates
 
-_ROUNDS = 4
-_SPARE = 0.3  # the share by which a table outgrows its budget before it is cut back
-_DOUBT = 1.5  # a rule must gain what this many sales at its price are worth
+#: Of growing and shrinking the table.
+ROUNDS = 4
+#: The price of a candidate that is not in the table.
+UNUSED = -1
+
+_OVERSHOOT = 0.3  # the share by which a table outgrows its budget before it is cut back
+# A rule must gain what this many sales at its price are worth to be added, and half of that to stay.
+_SALES_TO_ENTER = 1.5
+_SALES_TO_STAY = 0.75
+
+# With many cells, rules are added and dropped several at a time, since each pass reads every cell.
+_MANY_CELLS = 3000
+_BATCHES_TO_GROW = 40  # over the whole budget
+_BATCHES_TO_SHRINK = 8  # each drop takes this part of the excess
+_TRIES_PER_PLACE = 3  # candidates that are looked at again for each place in a batch
+_LEAST_GAIN_LEFT = 0.8  # of a candidate's gain, which the earlier rules of its batch must have left it
+
+
+class _State(NamedTuple):
+    """The arrays that the kernels need of a ``Search`` and its ``Candidates``."""
+
+    members: Codes
+    starts: Ints
+    winner: Codes
+    price: Codes
+    curves: Singles
+    bid_count: Floats
+    allowed: Codes
 
 
 @dataclass
@@ -25,89 +52,110 @@ class Search:
     Attributes
     ----------
     curves : array of shape (cells, prices)
+        Each cell's gain at each price.
     count : array of shape (cells,)
         The auctions with a bid.
     allowed : array of shape (cells, 2)
         The first and last price that each cell may have.
-    stake : array of shape (prices,)
+    sale_worth : array of shape (prices,)
         What one sale at each price is worth.
     price : array of shape (candidates,)
-        Each rule's price, or -1 if it is not in use.
+        Each rule's price, or ``UNUSED``.
+    winner : array of shape (cells,)
+        The rule that sets each cell's floor.
     """
 
     candidates: Candidates
     curves: Singles
     count: Floats
     allowed: Codes
-    stake: Floats
+    sale_worth: Floats
     price: Codes
 
     def __post_init__(self) -> None:
-        self.banned = np.zeros(len(self.price), np.bool_)
+        self._is_banned = np.zeros(len(self.price), np.bool_)
         self.reprice()
 
     @property
     def rules(self) -> Ints:
         """The candidates in use."""
-        return np.flatnonzero(self.price >= 0)
+        return np.flatnonzero(self.price != UNUSED)
+
+    def run(self, budget: int, held_out_curves: Singles, held_out_count: Floats, rounds: int = ROUNDS) -> None:
+        """Find somewhat more rules than the budget, each of which earns on the held-out curves."""
+
+        def failing_rules() -> Ints:
+            worth, _ = self.worth(held_out_curves, held_out_count)
+            return self.rules[worth <= 0]
+
+        wide_budget = round(budget * (1 + _OVERSHOOT))
+        self.grow(wide_budget)
+        self.shrink(wide_budget)
+        for _ in range(rounds - 1):
+            self.grow(round(wide_budget * (1 + _OVERSHOOT)))
+            self.shrink(wide_budget)
+            failing = failing_rules()
+            self._is_banned[failing] = True
+            self.drop(failing)
+
+        # Dropping a rule changes what the others are worth.
+        while len(failing := failing_rules()):
+            self.drop(failing)
+
+    def grow(self, budget: int) -> None:
+        """Add rules, in batches that are small beside the table, until the budget or the gains run out."""
+        batch = max(budget // _BATCHES_TO_GROW, 1) if len(self.curves) > _MANY_CELLS else 1
+        hurdle = _SALES_TO_ENTER * self.sale_worth
+        while len(self.rules) < budget:
+            room = budget - len(self.rules)
+            added = _add_best(self._state(), min(batch, room), self._is_banned, hurdle)
+            if not added:
+                return
+            self.reprice()
+
+    def shrink(self, budget: int) -> None:
+        """Drop the weakest rules until the rest fit the budget, each gains, and none wins too few auctions."""
+        while True:
+            rules = self.rules
+            worth, count = self.worth(self.curves, self.count)
+            can_go = worth < np.inf
+            net_worth = worth - _SALES_TO_STAY * self.sale_worth[self.price[rules]]
+            net_worth[can_go & (count < FEWEST_AUCTIONS)] = -np.inf
+
+            should_go = max(len(rules) - budget, int((net_worth <= 0).sum()))
+            excess = min(should_go, int(can_go.sum()))
+            if excess <= 0:
+                return
+            weakest_first = rules[np.argsort(net_worth, kind="stable")]
+            self.drop(weakest_first[: max(excess // _BATCHES_TO_SHRINK, 1)])
+
+    def drop(self, rules: Ints) -> None:
+        """Take rules out."""
+        self.price[rules] = UNUSED
+        self.reprice()
 
     def reprice(self) -> None:
         """Give each rule the best price for the cells that it wins."""
         self.winner = _winners(self.candidates.covering, self.price)
-        _reprice(self.rules, self.candidates.members, self.candidates.starts, *self._state())
-
-    def _state(self) -> tuple[Codes, Codes, Singles, Floats, Codes]:
-        return self.winner, self.price, self.curves, self.count, self.allowed
+        _reprice(self._state(), self.rules)
 
     def total(self, curves: Singles) -> float:
         """Return what the table earns on these curves."""
         return float(curves[np.arange(len(curves)), self.price[self.winner]].sum(dtype=np.float64))
 
     def worth(self, curves: Singles, count: Floats) -> tuple[Floats, Floats]:
-        """Return what each rule in use earns on these curves over those beneath it, and the auctions that it wins."""
-        worth = _worth(self.candidates.covering, self.winner, self.price, curves, count, self.allowed)
-        return worth[self.rules, 0], worth[self.rules, 1]
+        """Return what each rule in use earns on these curves over those beneath it, and the auctions that it wins.
 
-    def grow(self, budget: int) -> None:
-        """Add rules, in batches that are small beside the table, until the budget or the gains run out."""
-        batch = max(budget // 40, 1) if len(self.curves) > 3000 else 1
-        members = self.candidates.members
-        starts = self.candidates.starts
-        while (room := budget - len(self.rules)) > 0:
-            if not _add_best(min(batch, room), self.banned, _DOUBT * self.stake, members, starts, *self._state()):
-                return
-            self.reprice()
+        A rule that cannot go is worth infinity. That is the catch-all, and any rule over a price that is not allowed.
+        """
+        worth, won = _worth(self._state()._replace(curves=curves, bid_count=count), self.candidates.covering)
+        return worth[self.rules], won[self.rules]
 
-    def shrink(self, budget: int) -> None:
-        """Drop the weakest rules until the rest fit the budget, each gains, and none is thin."""
-        while True:
-            rules = self.rules
-            worth, count = self.worth(self.curves, self.count)
-            worth = np.where(
-                (count < FEWEST) & np.isfinite(worth), -np.inf, worth - _DOUBT / 2 * self.stake[self.price[rules]]
-            )
-            excess = min(max(len(rules) - budget, int((worth <= 0).sum())), int((worth < np.inf).sum()))
-            if excess <= 0:
-                return
-            self.drop(rules[np.argsort(worth, kind="stable")[: max(excess // 8, 1)]])
-
-    def drop(self, rules: Ints) -> None:
-        """Take rules out."""
-        self.price[rules] = -1
-        self.reprice()
-
-    def run(self, budget: int, held_out: Singles, held_count: Floats, rounds: int = _ROUNDS) -> None:
-        """Find somewhat more rules than the budget, each of which earns on the held-out curves."""
-        wide = round(budget * (1 + _SPARE))
-        for turn in range(rounds):
-            self.grow(round(wide * (1 + _SPARE)) if turn else wide)
-            self.shrink(wide)
-            if turn:
-                failed = self.rules[self.worth(held_out, held_count)[0] <= 0]
-                self.banned[failed] = True
-                self.drop(failed)
-        while len(failed := self.rules[self.worth(held_out, held_count)[0] <= 0]):
-            self.drop(failed)
+    def _state(self) -> _State:
+        candidates = self.candidates
+        return _State(
+            candidates.members, candidates.starts, self.winner, self.price, self.curves, self.count, self.allowed
+        )
 
 
 @kernel
@@ -115,106 +163,93 @@ def _winners(covering: Codes, price: Codes) -> Codes:
     winner = np.empty(len(covering), np.int32)
     for cell in range(len(covering)):
         for rule in covering[cell]:
-            if rule >= 0 and price[rule] >= 0:
+            if rule >= 0 and price[rule] != UNUSED:
                 winner[cell] = rule
                 break
     return winner
 
 
 @kernel
-def _best_price(
-    rule: int, cells: Codes, winner: Codes, price: Codes, curves: Singles, count: Floats, allowed: Codes, sums: Floats
-) -> tuple[int, float, float]:
-    """Return a rule's best price (-1 if none is allowed), its gain over today, and the auctions that it would win."""
+def _best_price(state: _State, rule: int, sums: Floats) -> tuple[int, float, float]:
+    """Return a rule's best price, its gain over the table as it stands, and the auctions that it would win.
+
+    The price is ``UNUSED`` if none is allowed in all of its cells. ``sums`` is scratch space, one entry for each price.
+    """
+    members, starts, winner, price, curves, bid_count, allowed = state
     sums[:] = 0.0
-    today = 0.0
+    earned_now = 0.0
     won = 0.0
     first = 0
     last = len(sums) - 1
-    for cell in cells:
-        if winner[cell] >= rule:
+    for cell in members[starts[rule] : starts[rule + 1]]:
+        if winner[cell] >= rule:  # no stronger rule holds the cell
             row = curves[cell]
             for k in range(len(sums)):
                 sums[k] += row[k]
-            today += row[price[winner[cell]]]
-            won += count[cell]
+            earned_now += row[price[winner[cell]]]
+            won += bid_count[cell]
             first = max(first, allowed[cell, 0])
             last = min(last, allowed[cell, 1])
+
     if first > last:
-        return -1, -np.inf, won
+        return UNUSED, -np.inf, won
     best = first + int(np.argmax(sums[first : last + 1]))
-    return best, sums[best] - today, won
+    return best, sums[best] - earned_now, won
 
 
 @kernel
-def _reprice(
-    rules: Ints,
-    members: Codes,
-    starts: Ints,
-    winner: Codes,
-    price: Codes,
-    curves: Singles,
-    count: Floats,
-    allowed: Codes,
-) -> None:
-    sums = np.empty(curves.shape[1])
+def _reprice(state: _State, rules: Ints) -> None:
+    sums = np.empty(state.curves.shape[1])
     for rule in rules:
-        cells = members[starts[rule] : starts[rule + 1]]
-        best, _, _ = _best_price(rule, cells, winner, price, curves, count, allowed, sums)
-        if best >= 0:
-            price[rule] = best
+        best, _, _ = _best_price(state, rule, sums)
+        if best != UNUSED:
+            state.price[rule] = best
 
 
 @kernel
-def _add_best(
-    most: int,
-    banned: np.ndarray,
-    uncertainty: Floats,
-    members: Codes,
-    starts: Ints,
-    winner: Codes,
-    price: Codes,
-    curves: Singles,
-    count: Floats,
-    allowed: Codes,
-) -> int:
-    """Add the best candidates, passing over any whose gain those before it have mostly taken. Return how many."""
+def _add_best(state: _State, most: int, is_banned: Mask, hurdle: Floats) -> int:
+    """Add the candidates that gain most over the ``hurdle`` at their price, and return how many were added."""
+    members, starts, winner, price, curves, _, _ = state
     sums = np.empty(curves.shape[1])
-    gains = np.zeros(len(price))
+    net_gains = np.zeros(len(price))
     for rule in range(len(price)):
-        if price[rule] < 0 and not banned[rule]:
-            cells = members[starts[rule] : starts[rule + 1]]
-            best, gain, won = _best_price(rule, cells, winner, price, curves, count, allowed, sums)
-            gains[rule] = gain - uncertainty[best] if won >= FEWEST else 0.0
+        if price[rule] == UNUSED and not is_banned[rule]:
+            best, gain, won = _best_price(state, rule, sums)
+            if won >= FEWEST_AUCTIONS:
+                net_gains[rule] = gain - hurdle[best]
+
     added = 0
-    for rule in np.argsort(-gains, kind="mergesort")[: 3 * most]:
-        if added == most or gains[rule] <= 0:
+    for rule in np.argsort(-net_gains, kind="mergesort")[: _TRIES_PER_PLACE * most]:
+        if added == most or net_gains[rule] <= 0:
             break
-        cells = members[starts[rule] : starts[rule + 1]]
-        best, gain, won = _best_price(rule, cells, winner, price, curves, count, allowed, sums)
-        if won >= FEWEST and gain - uncertainty[best] >= 0.8 * gains[rule]:
+        # The rules that were added before this one may have taken most of its gain.
+        best, gain, won = _best_price(state, rule, sums)
+        if won >= FEWEST_AUCTIONS and gain - hurdle[best] >= _LEAST_GAIN_LEFT * net_gains[rule]:
             price[rule] = best
-            added = added + 1
-            for cell in cells:
+            added += 1
+            for cell in members[starts[rule] : starts[rule + 1]]:
                 winner[cell] = min(winner[cell], rule)
     return added
 
 
 @kernel
-def _worth(covering: Codes, winner: Codes, price: Codes, curves: Singles, count: Floats, allowed: Codes) -> Floats:
-    """A rule that cannot go, being the catch-all or above a price that is not allowed, is worth infinity."""
-    totals = np.zeros((len(price), 2))
+def _worth(state: _State, covering: Codes) -> tuple[Floats, Floats]:
+    """Return what ``Search.worth`` does, for every candidate."""
+    _, _, winner, price, curves, bid_count, allowed = state
+    worth = np.zeros(len(price))
+    won = np.zeros(len(price))
     for cell in range(len(covering)):
         rule = winner[cell]
-        beneath = -1
+        price_beneath = UNUSED
         for other in covering[cell]:
-            if other > rule and price[other] >= 0:
-                beneath = price[other]
+            if other > rule and price[other] != UNUSED:
+                price_beneath = price[other]
                 break
-        if allowed[cell, 0] <= beneath <= allowed[cell, 1]:
-            totals[rule, 0] += curves[cell, price[rule]] - curves[cell, beneath]
+
+        if allowed[cell, 0] <= price_beneath <= allowed[cell, 1]:
+            worth[rule] += curves[cell, price[rule]] - curves[cell, price_beneath]
         else:
-            totals[rule, 0] = np.inf
-        totals[rule, 1] += count[cell]
-    totals[-1, 0] = np.inf
-    return totals
+            worth[rule] = np.inf
+        won[rule] += bid_count[cell]
+    worth[-1] = np.inf
+    return worth, won

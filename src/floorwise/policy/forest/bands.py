@@ -8,12 +8,17 @@ import numpy as np
 
 from floorwise.core.arrays import Floats, Singles
 from floorwise.core.records import Vector
-from floorwise.policy.forest.demand import Guess, Logits
+from floorwise.policy.forest.demand import LEAST_BEST_GAIN, DemandPrediction, Logits
 from floorwise.policy.forest.level import LevelModel
 from floorwise.policy.forest.prices import PriceList
 
 #: No band's logit counts for more.
 HIGHEST_BAND_LOGIT = 12.0
+#: The best cut is a mean of all cuts. Softly, each weighs its share of the best gain to this power, plus a little.
+SOFT_POWER = 4
+LEAST_CUT_WEIGHT = 1e-9
+#: Sharply, each weighs its soft weight to this power.
+SHARP_POWER = 8
 
 
 class Bands(Logits):
@@ -24,25 +29,38 @@ class Bands(Logits):
     absolute_cuts: bool
 
     def check(self, level: LevelModel, prices: PriceList) -> int:
-        """Refuse tables that do not fit the earlier stages. Return the number of guides."""
+        """Refuse tables that do not fit the earlier stages. Return the number of derived features."""
         self._check_tables(level.size, len(self.cuts))
         return 5 + 2 * len(self.cuts)
 
-    def guess(self, logits: Singles, bases: Floats, prices: PriceList) -> Guess:
-        """Were the bands independent, the gain of a floor at each cut would follow by formula A.1.
+    def predict(self, logits: Singles, bases: Floats, prices: PriceList) -> DemandPrediction:
+        """Return derived features, and no curves.
 
-        The guides are the log level, the anchor over it, the chance of no bid, the best cut (chosen sharply, then
-        softly), the logits, and each cut's share of the best gain.
+        They are the log level, the anchor over it, the chance of no bid, the best cut (chosen sharply, then softly),
+        the logits, and each cut's share of the best gain.
         """
-        odds = np.exp(np.minimum(logits, HIGHEST_BAND_LOGIT), dtype=np.float64)[:, ::-1]
-        none = np.cumprod(1 / (1 + odds), axis=1)[:, ::-1]
-        contested = 1 - none * (1 + np.cumsum(odds, axis=1)[:, ::-1])
-        heights = contested[:, 1:] if self.absolute_cuts else (contested[:, 1:] + contested[:, :-1]) / 2
-        gain = self.cuts * (1 - none)
-        gain[:, 1:] -= np.cumsum(np.diff(self.cuts) * heights, axis=1)
-        shares = gain / np.maximum(gain.max(axis=1, keepdims=True), 1e-12)
-        near = np.maximum(shares, 0.0) ** 4 + 1e-9
-        best = [(weights * np.arange(len(self.cuts))).sum(axis=1) / weights.sum(axis=1) for weights in (near**8, near)]
+        no_bid, gain = self._gains(logits)
+        shares = gain / np.maximum(gain.max(axis=1, keepdims=True), LEAST_BEST_GAIN)
+
+        def mean_cut(weights: Floats) -> Floats:
+            return (weights * np.arange(len(self.cuts))).sum(axis=1) / weights.sum(axis=1)
+
+        soft_weights = np.maximum(shares, 0.0) ** SOFT_POWER + LEAST_CUT_WEIGHT
+        best_cuts = [mean_cut(soft_weights**SHARP_POWER), mean_cut(soft_weights)]
         level, _, anchor = bases.T
-        guides = np.column_stack([np.log(level), anchor / level, none[:, 0], *best, logits, shares])
-        return Guess(guides.astype(np.float32), np.zeros((len(logits), 1), np.float32))
+        derived = np.column_stack([np.log(level), anchor / level, no_bid[:, 0], *best_cuts, logits, shares])
+        return DemandPrediction(derived.astype(np.float32), curves=np.zeros((len(logits), 1), np.float32))
+
+    def _gains(self, logits: Singles) -> tuple[Floats, Floats]:
+        """Return the chance of no bid from each cut up, and the gain of a floor there, were the bands independent."""
+        odds_from_top = np.exp(np.minimum(logits, HIGHEST_BAND_LOGIT), dtype=np.float64)[:, ::-1]
+        no_bid = np.cumprod(1 / (1 + odds_from_top), axis=1)[:, ::-1]
+        several_bids = 1 - no_bid * (1 + np.cumsum(odds_from_top, axis=1)[:, ::-1])
+
+        # A floor r gains r P[top >= r], less the integral up to r of P[second >= t].
+        heights = several_bids[:, 1:]
+        if not self.absolute_cuts:
+            heights = (heights + several_bids[:, :-1]) / 2
+        gain = self.cuts * (1 - no_bid)
+        gain[:, 1:] -= np.cumsum(np.diff(self.cuts) * heights, axis=1)
+        return no_bid, gain

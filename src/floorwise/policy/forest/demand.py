@@ -1,4 +1,10 @@
-"""The third stage of a forest: a model of who bids, and the first guess at each revenue curve that follows."""
+"""The third stage of a forest: a model of who bids, and the revenue curve that follows from it.
+
+Bids come from two sources, which are taken to be independent given the context. Each price peak is bid or not, by a
+logistic model. All other bids arrive as a Poisson process, at a rate for each cell between the level's multiples::
+
+    rate(cell) = rates[cell] * (exp(logit) at the knots on either side, interpolated)
+"""
 
 from __future__ import annotations
 
@@ -13,14 +19,17 @@ from floorwise.core.records import PackedBytes, PackedCodes, PackedSingles, Reco
 from floorwise.policy.forest.level import LevelModel
 from floorwise.policy.forest.prices import LEVEL, UNIT, PriceList
 
-#: A feature has at most this many coarse bins.
-COARSE = 32
-#: No logit counts for more. It stands for 400 times the usual bids, or for a campaign that all but always bids.
+#: A feature has at most this many coarse bins, and so a pair of features has their square as cells.
+COARSE_BINS = 32
+PAIR_CELLS = COARSE_BINS**2
+#: No logit counts for more. It stands for 400 times the usual bids, or for a peak that is all but always bid.
 HIGHEST_LOGIT = 6.0
-#: Added to the logit of a campaign that is not running. Under half of this, it never bids.
-NOT_RUNNING = -1000.0
+#: Added to the logit of a peak that is not being bid at the time. Under half of this, its chance is exactly 0.
+INACTIVE_LOGIT = -1000.0
 #: With this many bids expected, a sale is certain, and more could only overflow.
-SURE_REACH = 50.0
+MOST_EXPECTED_BIDS = 50.0
+#: A curve's best gain counts as at least this, so that it can be divided by.
+LEAST_BEST_GAIN = 1e-12
 
 
 def between_knots(knots: int, cells: int) -> tuple[Ints, Floats]:
@@ -30,10 +39,10 @@ def between_knots(knots: int, cells: int) -> tuple[Ints, Floats]:
     return knot, place - knot
 
 
-class Guess(NamedTuple):
+class DemandPrediction(NamedTuple):
     """What the trees split on besides the raw features; and curves, in the layout of their leaves, or else 0."""
 
-    guides: Singles
+    derived_features: Singles
     curves: Singles
 
 
@@ -57,18 +66,21 @@ class Logits(Record):
 
 
 class DemandModel(Logits):
-    """Bids arrive in the cells between the level's multiples, and campaigns bid the unit's multiples.
+    """Demand in each context. It has a logit for each of the ``knots``, and then one for each price peak.
 
-    A context has a logit for each of the ``knots``, which are spread over the cells, and then one for each campaign.
+    A fit leaves ``rivalry``, ``outside`` and ``inside`` at 1, 0 and 1, where they have no effect. A model file may hold
+    other values, and prediction honours them.
 
     Attributes
     ----------
     rates : array
         The bids expected in each cell, before the factor that the knots on either side give it.
+    knots : int
+        How many knots are spread evenly over the cells.
     rivalry : float
         The rate of the second bid, under the top one, over the top bid's own rate. Independent bidders give 1.
     outside, inside : arrays
-        Each campaign's chance of a bid at a very low logit, and at a very high one.
+        Each peak's chance of a bid at a very low logit, and at a very high one.
     pairs, coarse_of
         Inputs that are crossed, and each slot's coarse bin. The cells of each pair follow the last slot in ``row_of``.
     """
@@ -83,65 +95,78 @@ class DemandModel(Logits):
     coarse_of: PackedBytes
 
     def check(self, level: LevelModel, prices: PriceList) -> int:
-        """Refuse tables that do not fit the earlier stages. Return the number of guides."""
-        campaigns = len(prices.of(UNIT))
-        sizes = [len(self.rates), len(self.outside), len(self.inside)]
-        require(
-            sizes == [len(prices.of(LEVEL)), campaigns, campaigns] and sizes[0] > 1, "demand does not fit the prices"
-        )
+        """Refuse tables that do not fit the earlier stages. Return the number of derived features."""
+        peak_count = len(prices.of(UNIT))
+        do_cells_fit = len(self.rates) == len(prices.of(LEVEL)) > 1
+        do_peaks_fit = len(self.outside) == len(self.inside) == peak_count
+        require(do_cells_fit and do_peaks_fit, "demand does not fit the prices")
+
         chances = np.append(self.outside, self.inside)
         require(((chances >= 0) & (chances <= 1)).all() and (self.outside < 1).all(), "a chance is out of range")
-        require(self.coarse_of.shape == (level.size,) and self.coarse_of.max() < COARSE, "coarse_of is not valid")
-        require(all(0 <= at < len(level.inputs) for pair in self.pairs for at in pair), "a pair names no input")
-        self._check_tables(level.size + COARSE**2 * len(self.pairs), self.knots + campaigns)
-        return 2 + 2 * (self.knots + campaigns)
+        require(self.coarse_of.shape == (level.size,) and self.coarse_of.max() < COARSE_BINS, "coarse_of is not valid")
+        require(all(0 <= index < len(level.inputs) for pair in self.pairs for index in pair), "a pair names no input")
+
+        logit_count = self.knots + peak_count
+        self._check_tables(level.size + PAIR_CELLS * len(self.pairs), logit_count)
+        return 2 + logit_count + len(self.landmark_prices)
 
     @cached_property
-    def between(self) -> tuple[Ints, Floats]:
+    def interpolation(self) -> tuple[Ints, Floats]:
         """The knot before each cell, and how far the cell lies towards the next."""
         return between_knots(self.knots, len(self.rates))
 
-    def logits(self, slots: Codes) -> Singles:
-        return super().logits(self._crossed(slots))
+    @cached_property
+    def landmark_prices(self) -> Ints:
+        """The prices whose gains are derived features: as many of the level's multiples as knots, and each peak."""
+        cells = len(self.rates)
+        spread_out = np.linspace(0, cells - 1, self.knots + 2)[1:-1].astype(np.int64)
+        return np.append(spread_out, cells + np.arange(len(self.inside)))
 
-    def _crossed(self, slots: Codes) -> Codes:
+    @property
+    def pair_offsets(self) -> Ints:
+        """Where each pair's cells start in ``row_of``."""
+        return len(self.coarse_of) + PAIR_CELLS * np.arange(len(self.pairs))
+
+    def logits(self, slots: Codes) -> Singles:
+        return super().logits(self._with_pair_cells(slots))
+
+    def _with_pair_cells(self, slots: Codes) -> Codes:
         """Return the rows' slots, and after them the cell of each pair."""
         if not self.pairs:
             return slots
         bins = self.coarse_of[slots].astype(np.int32)
         first, second = np.array(self.pairs).T
-        cells = bins[:, first] * COARSE + bins[:, second] + len(self.coarse_of) + COARSE**2 * np.arange(len(self.pairs))
+        cells = bins[:, first] * COARSE_BINS + bins[:, second] + self.pair_offsets
         return np.hstack([slots, cells.astype(np.int32)])
 
-    def guess(self, logits: Singles, bases: Floats, prices: PriceList) -> Guess:
-        """Return the curves that follow by formula, and the guides.
+    def predict(self, logits: Singles, bases: Floats, prices: PriceList) -> DemandPrediction:
+        """Return the curves that follow by formula, and the derived features.
 
-        Those are the log level, the anchor over the level, the logits, and how the gain at each knot and each fixed
-        price compares with the best.
+        Those are the log level, the anchor over the level, the logits, and each landmark's share of the best gain.
         """
         from floorwise.policy.forest.kernels import demand_curves
 
-        bidders = (self._factors(logits), *self.between, self.rates, self.rivalry)
-        curves = demand_curves(*bidders, bases, prices.base_of, prices.multiples)
+        knot, share = self.interpolation
+        factors = self._factors(logits)
+        curves = demand_curves(factors, knot, share, self.rates, self.rivalry, bases, prices.base_of, prices.multiples)
+
         gains = curves[:, : len(prices.multiples)]
-        shares = gains[:, self.guiding_prices] / np.maximum(gains.max(axis=1, keepdims=True), np.float32(1e-12))
+        best_gain = np.maximum(gains.max(axis=1, keepdims=True), np.float32(LEAST_BEST_GAIN))
         level, _, anchor = bases.T
-        return Guess(
-            np.hstack([np.log(level)[:, None], (anchor / level)[:, None], logits, shares], dtype=np.float32), curves
-        )
+        derived = [
+            np.log(level)[:, None],
+            (anchor / level)[:, None],
+            logits,
+            gains[:, self.landmark_prices] / best_gain,
+        ]
+        return DemandPrediction(np.hstack(derived, dtype=np.float32), curves)
 
     def _factors(self, logits: Singles) -> Floats:
-        """Return the factor at each knot, and then the odds that each campaign bids."""
+        """Return the factor at each knot, and then the odds that each peak is bid."""
         factors = np.exp(np.minimum(logits, HIGHEST_LOGIT), dtype=np.float64)
-        odds = factors[:, self.knots :]
-        odds[:] = (self.outside + self.inside * odds) / (1 - self.outside + (1 - self.inside) * odds)
-        odds *= logits[:, self.knots :] > NOT_RUNNING / 2
+        plain_odds = factors[:, self.knots :]
+        # These are the odds of the chance outside + (inside - outside) * expit(logit).
+        odds = (self.outside + self.inside * plain_odds) / (1 - self.outside + (1 - self.inside) * plain_odds)
+        is_active = logits[:, self.knots :] > INACTIVE_LOGIT / 2
+        factors[:, self.knots :] = np.where(is_active, odds, 0.0)
         return factors
-
-    @cached_property
-    def guiding_prices(self) -> Ints:
-        """The prices whose gains are guides."""
-        cells = len(self.rates)
-        return np.append(
-            np.linspace(0, cells - 1, self.knots + 2)[1:-1].astype(np.int64), cells + np.arange(len(self.inside))
-        )

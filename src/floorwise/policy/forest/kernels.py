@@ -9,8 +9,10 @@ import numpy as np
 from floorwise.core.arrays import Bytes, Codes, Floats, Ints, Singles
 from floorwise.core.compiled import kernel
 from floorwise.core.simd import add_row
-from floorwise.policy.forest.demand import SURE_REACH
+from floorwise.policy.forest.demand import MOST_EXPECTED_BIDS
 from floorwise.policy.forest.prices import LEVEL, UNIT
+
+_BATCH = 256  # rows that walk down a tree together
 
 
 @kernel
@@ -37,92 +39,112 @@ def demand_curves(
 ) -> Singles:
     """Return each row's gain at each price over its level, then its sell rates, then its revenue with no reserve.
 
-    Let H be the other bids' rates at or above a price, and q the chances of the campaigns above it. No bid reaches it
-    with the chance exp(-H) times the product of (1 - q). Exactly one does with that times (G + the sum of their odds),
-    where G = (1 - exp(-aH)) / a for a = rivalry - 1, which is H for independent bidders.
-    Revenue follows by formula A.1, in one walk down the prices.
+    At a price r, let H be the Poisson bids expected at or above it, and q the chance of each peak at or above it::
+
+        P[no bid]   = exp(-H) * product of (1 - q)
+        P[one bid]  = P[no bid] * (G + sum of q / (1 - q))
+        revenue(r)  = r * (1 - P[no bid]) + integral from r up of P[several bids]
+
+    G is H for independent bidders, and otherwise (1 - exp(-aH)) / a for a = rivalry - 1. The last line is formula A.1
+    of Mohri and Muñoz Medina (2014). Its integral is taken by trapezoids, in one walk down the prices.
     """
     count = len(multiples)
     cells = len(rates)
     knots = knot[-1] + 2
-    out = np.empty((len(all_factors), 2 * count + 1), np.float32)
-    excess = rivalry - 1
-    above = np.zeros(cells + 1)
+    extra_rivalry = rivalry - 1
+    curves = np.empty((len(all_factors), 2 * count + 1), np.float32)
+    from_cell_up = np.zeros(cells + 1)
     price = np.empty(count)
     order = np.empty(count, np.int64)
-    earned = np.empty(count)
+    revenue = np.empty(count)
     for i in range(len(all_factors)):
         factors = all_factors[i]
         for cell in range(cells - 1, -1, -1):
-            k = knot[cell]
-            above[cell] = above[cell + 1] + rates[cell] * (
-                (1 - share[cell]) * factors[k] + share[cell] * factors[k + 1]
-            )
-        for k in range(count):  # the level's multiples come first, and in order already
+            factor = (1 - share[cell]) * factors[knot[cell]] + share[cell] * factors[knot[cell] + 1]
+            from_cell_up[cell] = from_cell_up[cell + 1] + rates[cell] * factor
+
+        # An insertion sort is quick here, since the level's multiples come first and are in order already.
+        for k in range(count):
             price[k] = multiples[k] * (bases[i, base_of[k]] / bases[i, LEVEL])
-            at = k
-            while at and price[order[at - 1]] > price[k]:
-                order[at] = order[at - 1]
-                at = at - 1
-            order[at] = k
-        absent = 1.0
-        odds = 0.0
-        paid = 0.0
-        several = 0.0
-        before = price[order[-1]]
+            place = k
+            while place and price[order[place - 1]] > price[k]:
+                order[place] = order[place - 1]
+                place = place - 1
+            order[place] = k
+
+        no_peak_bid = 1.0
+        peak_odds = 0.0
+        integral = 0.0
+        several_bids = 0.0
+        previous_price = price[order[-1]]
         cell = cells - 1
         for k in order[::-1]:
             while cell and multiples[cell] > price[k]:
                 cell -= 1
-            end = multiples[cell + 1] if cell + 1 < cells else 2 * multiples[cell]
-            reach = above[cell] + min((price[k] - multiples[cell]) / (end - multiples[cell]), 1.0) * (
-                above[cell + 1] - above[cell]
-            )
-            none = math.exp(-reach)
-            reach = -math.expm1(-excess * min(reach, SURE_REACH)) / excess if excess else reach
-            paid += (before - price[k]) * (several + 1 - none * absent * (1 + reach + odds)) / 2
+            cell_end = multiples[cell + 1] if cell + 1 < cells else 2 * multiples[cell]
+            passed = min((price[k] - multiples[cell]) / (cell_end - multiples[cell]), 1.0)
+            expected = from_cell_up[cell] + passed * (from_cell_up[cell + 1] - from_cell_up[cell])
+            no_arrival = math.exp(-expected)
+            arrival_odds = expected
+            if extra_rivalry:
+                arrival_odds = -math.expm1(-extra_rivalry * min(expected, MOST_EXPECTED_BIDS)) / extra_rivalry
+
+            # The trapezoid ends just above this price, so a peak at the price joins only after it.
+            at_most_one = no_arrival * no_peak_bid * (1 + arrival_odds + peak_odds)
+            integral += (previous_price - price[k]) * (several_bids + 1 - at_most_one) / 2
             if base_of[k] == UNIT:
-                absent = absent / (1 + factors[knots + k - cells])
-                odds = odds + factors[knots + k - cells]
-            several = 1 - none * absent * (1 + reach + odds)
-            before = price[k]
-            earned[k] = paid + price[k] * (1 - none * absent)
-            out[i, count + k] = 1 - none * absent
+                odds = factors[knots + k - cells]
+                no_peak_bid = no_peak_bid / (1 + odds)
+                peak_odds = peak_odds + odds
+
+            no_bid = no_arrival * no_peak_bid
+            several_bids = 1 - no_bid * (1 + arrival_odds + peak_odds)
+            previous_price = price[k]
+            revenue[k] = integral + price[k] * (1 - no_bid)
+            curves[i, count + k] = 1 - no_bid
+
+        # The walk ends at a price of 0, where the integral is the revenue with no reserve.
         for k in range(count):
-            out[i, k] = earned[k] - paid
-        out[i, -1] = paid
-    return out
+            curves[i, k] = revenue[k] - integral
+        curves[i, -1] = integral
+    return curves
 
 
 @kernel
 def leaves_of(bins: Bytes, roots: Codes, nodes: Codes, sides: Bytes) -> Codes:
-    """Return the leaf that each auction reaches in each tree.
+    """Return the leaf that each row reaches in each tree. ``Trees`` describes the arrays.
 
-    A node is (column, left, right); a negative child c is the leaf ~c. Bit b of a node's ``sides`` is set if
-    the bin b goes right, which serves numbers, categories and missing values alike.
+    The rows of a batch take one step each in turn, so that their reads from memory overlap. Unsigned indices spare
+    numba its check for negative ones.
     """
     leaves = np.empty((len(bins), len(roots)), np.int32)
-    moving = np.empty((2, 256), np.uint32)
-    for start in range(0, len(bins), 256):
-        size = min(256, len(bins) - start)
+    walking_rows = np.empty(_BATCH, np.uint32)
+    walking_nodes = np.empty(_BATCH, np.uint32)
+    for start in range(0, len(bins), _BATCH):
+        size = min(_BATCH, len(bins) - start)
         for tree in range(len(roots)):
-            for at in range(size):
-                moving[0, at] = start + at
-                moving[1, at] = roots[tree]
-                leaves[start + at, tree] = ~roots[tree]
+            for place in range(size):
+                walking_rows[place] = start + place
+                walking_nodes[place] = roots[tree]
+                leaves[start + place, tree] = ~roots[tree]  # which stands if the tree is a single leaf
+
             count = size if roots[tree] >= 0 else 0
-            while count:  # a step for each auction in turn, so that their memory reads overlap
-                left = np.uint64(0)
-                for at in range(count):
-                    i = moving[0, at]
-                    node = moving[1, at]
-                    slot = bins[i, np.uint32(nodes[node, 0])]
-                    child = nodes[node, np.uint32(1 + ((sides[node, slot >> 3] >> (slot & 7)) & 1))]
+            while count:
+                still_walking = np.uint64(0)
+                for place in range(count):
+                    i = walking_rows[place]
+                    node = walking_nodes[place]
+                    value = bins[i, np.uint32(nodes[node, 0])]
+                    goes_right = (sides[node, value >> 3] >> (value & 7)) & 1
+                    child = nodes[node, np.uint32(1 + goes_right)]
+
+                    # To avoid a branch, the row is written both as finished and as walking on. The wrong one of the
+                    # two is overwritten later.
                     leaves[i, tree] = ~child
-                    moving[0, left] = i
-                    moving[1, left] = child
-                    left += np.uint64(child >= 0)
-                count = int(np.int64(left))
+                    walking_rows[still_walking] = i
+                    walking_nodes[still_walking] = child
+                    still_walking += np.uint64(child >= 0)
+                count = int(np.int64(still_walking))
     return leaves
 
 
@@ -142,44 +164,48 @@ def best_prices(
     bases: Floats,
     base_of: Codes,
     multiples: Floats,
-    keep: Floats,
+    sale_cost: Floats,
     lowest: float,
     highest: float,
 ) -> Floats:
-    """Return the price with the highest payoff, between ``lowest`` and ``highest``.
+    """Return each row's price with the highest payoff, from ``lowest`` to ``highest``.
 
     ``curves`` hold the gain at each price in units of the level, then the sell rates. Price k is
-    ``multiples[k] * bases[base_of[k]]``, and each sale forgoes ``keep``. The level's own multiples come first,
-    from 0, and lie on a smooth curve: the limits are read off it, and its peak is refined by a parabola.
+    ``multiples[k] * bases[base_of[k]]``, and each sale forgoes ``sale_cost``. The level's own multiples come first,
+    from 0, and lie on a smooth curve: the limits are read off it, and its maximum is refined by a parabola.
     """
     count = len(multiples)
-    smooth = 0
+    cells = 0
     for base in base_of:
-        smooth += base == LEVEL
+        cells += base == LEVEL
     floors = np.empty(len(curves))
-    value = np.empty(count)
+    payoff = np.empty(count)
     for i in range(len(curves)):
         level = bases[i, LEVEL]
         for k in range(count):
-            value[k] = curves[i, k] - keep[i] / level * curves[i, count + k]
-        start = min(max(lowest, keep[i]), highest)  # a floor under the worth of keeping the item never pays
+            payoff[k] = curves[i, k] - sale_cost[i] / level * curves[i, count + k]
+
+        # Try the lowest price that makes sense, each listed price within the limits, and the highest.
+        start = min(max(lowest, sale_cost[i]), highest)  # a floor under the worth of keeping the item never pays
         price = start
-        best = _between(start / level, multiples, value, smooth)
-        at = -1
+        best_payoff = _interpolate(start / level, multiples, payoff, cells)
+        best = -1
         for k in range(count):
-            if value[k] > best and start <= multiples[k] * bases[i, base_of[k]] <= highest:
+            if payoff[k] > best_payoff and start <= multiples[k] * bases[i, base_of[k]] <= highest:
                 price = multiples[k] * bases[i, base_of[k]]
-                best = value[k]
-                at = k
-        capped = highest < level * multiples[smooth - 1]
-        if capped and _between(highest / level, multiples, value, smooth) > best:
+                best_payoff = payoff[k]
+                best = k
+        is_capped = highest < level * multiples[cells - 1]
+        if is_capped and _interpolate(highest / level, multiples, payoff, cells) > best_payoff:
             price = highest
-            at = -1
-        if 1 < at < smooth - 1 and value[at] >= max(value[at - 1], value[at + 1]):
-            left = multiples[at] - multiples[at - 1]
-            right = multiples[at + 1] - multiples[at]
-            rise = (value[at] - value[at - 1]) / left
-            fall = (value[at] - value[at + 1]) / right
+            best = -1
+
+        # Move to the vertex of the parabola through the best multiple and its two neighbours.
+        if 1 < best < cells - 1 and payoff[best] >= max(payoff[best - 1], payoff[best + 1]):
+            left = multiples[best] - multiples[best - 1]
+            right = multiples[best + 1] - multiples[best]
+            rise = (payoff[best] - payoff[best - 1]) / left
+            fall = (payoff[best] - payoff[best + 1]) / right
             if rise + fall > 0:
                 price += level * ((left + right) * rise / (rise + fall) - left) / 2
         floors[i] = min(max(price, start), highest)
@@ -187,9 +213,10 @@ def best_prices(
 
 
 @kernel
-def _between(at: float, places: Floats, values: Floats, count: int) -> float:
+def _interpolate(at: float, places: Floats, values: Floats, count: int) -> float:
     """Read a value off the line through the first ``count`` points, which is flat after the last."""
     for k in range(1, count):
         if at < places[k]:
-            return values[k - 1] + (at - places[k - 1]) * ((values[k] - values[k - 1]) / (places[k] - places[k - 1]))
+            slope = (values[k] - values[k - 1]) / (places[k] - places[k - 1])
+            return values[k - 1] + (at - places[k - 1]) * slope
     return values[count - 1]

@@ -14,9 +14,11 @@ from floorwise.core.records import PackedBytes, PackedSingles, Record, require
 from floorwise.policy.features import Feature, Vocabulary
 from floorwise.policy.forest.trees import Trees, binned
 
+#: The equal steps into which a number is cut.
 NUMERIC_SLOTS = 1024
 #: The logarithm of a level stays within this, so that single precision can carry it.
 WIDEST_LOG = 40.0
+_LARGEST_NUMBER = 1e100  # so that dividing by the knee cannot overflow
 
 
 class NumericBinner(Record):
@@ -40,7 +42,8 @@ class NumericBinner(Record):
     def slots(self, table: Table) -> Codes:
         """Return each row's slot."""
         values = self.feature.numbers(table)
-        values = values if self.knee is None else np.arcsinh(np.clip(values, -1e100, 1e100) / self.knee)
+        if self.knee is not None:
+            values = np.arcsinh(np.clip(values, -_LARGEST_NUMBER, _LARGEST_NUMBER) / self.knee)
         inside = np.minimum(np.maximum(values, self.low), self.high)
         steps = (inside - self.low) * ((NUMERIC_SLOTS - 1) / (self.high - self.low)) + 0.5
         return np.where(np.isnan(steps), NUMERIC_SLOTS, steps).astype(np.int32)
@@ -49,7 +52,8 @@ class NumericBinner(Record):
 class LevelModel(Record):
     """A sum of one effect for each input, and a ``booster`` on what that misses.
 
-    A *slot* is one value of one input. Slots are numbered through all inputs, and every row also has one last slot.
+    A *slot* is one value of one input, like a column of a one-hot encoding. Slots are numbered through all inputs.
+    Every row also has the last slot, which is the intercept's.
 
     Attributes
     ----------
@@ -69,16 +73,16 @@ class LevelModel(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        scores = self.scores_of.shape[-1] if self.scores_of.ndim == 2 else 0
-        shapes = (self.bin_of.shape, self.scores_of.shape)
-        require(scores and shapes == ((self.size,), (self.size, scores)), "the tables have the wrong shapes")
+        score_count = self.scores_of.shape[-1] if self.scores_of.ndim == 2 else 0
+        has_row_per_slot = self.bin_of.shape == (self.size,) and self.scores_of.shape == (self.size, score_count)
+        require(score_count > 0 and has_row_per_slot, "the tables have the wrong shapes")
         require(np.isfinite(self.scores_of).all(), "a table is not finite")
-        self.booster.check(len(self.inputs), self.edges, scores, 1)
+        self.booster.check(self.edges, raw_count=len(self.inputs), derived_count=score_count, width=1)
         return self
 
     @cached_property
     def offsets(self) -> list[int]:
-        """Where each input's slots start, and then where the slot of all rows is."""
+        """Where each input's slots start, and then where the intercept's is."""
         return np.cumsum([0, *(feature.size for feature in self.inputs)]).tolist()
 
     @property

@@ -12,7 +12,7 @@ from floorwise.core.columns import Table
 from floorwise.core.records import PackedSingles, Price, Record
 from floorwise.policy.features import Feature
 from floorwise.policy.forest.bands import Bands
-from floorwise.policy.forest.demand import DemandModel, Guess
+from floorwise.policy.forest.demand import DemandModel, DemandPrediction
 from floorwise.policy.forest.level import LevelModel
 from floorwise.policy.forest.prices import LEVEL, PriceList, bases_of
 from floorwise.policy.forest.trees import Trees, binned
@@ -20,6 +20,9 @@ from floorwise.policy.model import FloorModel
 from floorwise.policy.seller import Limits
 
 _CHUNK = 4096  # rows, whose curves fit in a processor's cache
+#: Listed prices lie a millionth under the bids that they stand for. An asked price is lowered by twice that, so that
+#: the bid itself is read on the near side of its cliff.
+_ASKED_SHADE = 1 - 2e-6
 
 
 class Contexts(NamedTuple):
@@ -42,23 +45,23 @@ class Curves(NamedTuple):
 
 
 class Correction(Record):
-    """The last stage. A curve is ``trust`` times the guess, plus the sum of the leaves that it reaches in ``trees``.
+    """The last stage. A curve is ``trust`` times the demand model's, plus the leaves that it reaches in ``trees``.
 
-    The guides are cut into bins at the ``edges``.
+    The derived features are cut into bins at the ``edges``.
     """
 
     trust: float = Field(ge=0, le=1)
     edges: PackedSingles
     trees: Trees
 
-    def curves(self, contexts: Contexts, guess: Guess) -> Curves:
+    def curves(self, contexts: Contexts, prediction: DemandPrediction) -> Curves:
         """Return the finished curves."""
-        leaves = self.trees.total(binned(contexts.raw_bins, guess.guides, self.edges))
-        return Curves(contexts.bases, leaves + guess.curves * np.float32(self.trust))
+        leaves = self.trees.total(binned(contexts.raw_bins, prediction.derived_features, self.edges))
+        return Curves(contexts.bases, leaves + prediction.curves * np.float32(self.trust))
 
 
 class ForestModel(FloorModel):
-    """A ``level``, ``prices`` that follow it, a guess at their curve from ``demand``, and a ``correction`` of that.
+    """A ``level``, ``prices`` that follow it, a first curve from ``demand``, and a ``correction`` of that.
 
     Attributes
     ----------
@@ -79,14 +82,18 @@ class ForestModel(FloorModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        guides = self.demand.check(self.level, self.prices)
-        width = 2 * len(self.prices.multiples) + 1
-        self.correction.trees.check(len(self.level.inputs), self.correction.edges, guides, width)
+        derived_count = self.demand.check(self.level, self.prices)
+        self.correction.trees.check(
+            self.correction.edges,
+            raw_count=len(self.level.inputs),
+            derived_count=derived_count,
+            width=self.prices.curve_width,
+        )
         return self
 
     @property
     def features(self) -> list[Feature]:
-        """What it reads."""
+        """The features that it reads."""
         anchor = [] if self.prices.anchor is None else [Feature(column=self.prices.anchor, kind="number")]
         return [*(feature.feature for feature in self.level.inputs), *anchor]
 
@@ -97,12 +104,13 @@ class ForestModel(FloorModel):
         slots = self.level.slots(table)
         anchors = self.prices.anchors(table)
 
-        def part(rows: slice) -> Floats:
-            return self.peaks(self.curves_of(self._contexts(slots[rows], anchors[rows])), unsold[rows], limits)
+        def floors_of(rows: slice) -> Floats:
+            curves = self.curves_of(self._contexts(slots[rows], anchors[rows]))
+            return self.best_floors(curves, unsold[rows], limits)
 
         if len(table) <= _CHUNK:
-            return part(slice(None))
-        return np.concatenate(in_threads(part, chunks(len(table), _CHUNK)))
+            return floors_of(slice(None))
+        return np.concatenate(in_threads(floors_of, chunks(len(table), _CHUNK)))
 
     def contexts(self, table: Table, shift: Floats | float = 0.0) -> Contexts:
         """Take rows through the first three stages. ``shift`` is added to the logarithm of their level."""
@@ -114,37 +122,57 @@ class ForestModel(FloorModel):
 
     def curves_of(self, contexts: Contexts) -> Curves:
         """Return the contexts' curves."""
-        return self.correction.curves(contexts, self.demand.guess(contexts.logits, contexts.bases, self.prices))
+        prediction = self.demand.predict(contexts.logits, contexts.bases, self.prices)
+        return self.correction.curves(contexts, prediction)
 
-    def peaks(self, curves: Curves, unsold: Floats, limits: Limits) -> Floats:
+    def highest_floor(self, limits: Limits) -> float:
+        """Return the lower of the seller's highest floor and the model's cap. The seller's lowest outranks the cap."""
+        if self.cap is None:
+            return limits.highest
+        return max(min(limits.highest, self.cap), limits.lowest)
+
+    def best_floors(self, curves: Curves, unsold: Floats, limits: Limits) -> Floats:
         """Return the best floor on each curve."""
         from floorwise.policy.forest.kernels import best_prices
 
-        highest = limits.highest if self.cap is None else max(min(limits.highest, self.cap), limits.lowest)
-        keep = (unsold - self.sale_bonus) / self.unit
+        highest = self.highest_floor(limits)
         low = limits.lowest / self.unit
         high = highest / self.unit
-        prices = best_prices(curves.values, curves.bases, self.prices.base_of, self.prices.multiples, keep, low, high)
+        sale_cost = (unsold - self.sale_bonus) / self.unit
+        prices = self.prices
+        best = best_prices(curves.values, curves.bases, prices.base_of, prices.multiples, sale_cost, low, high)
+
         # Dividing by the unit and multiplying again must not lift a limit over a bid that equals it.
-        return np.where(prices == high, highest, np.where(prices == low, limits.lowest, prices * self.unit))
+        floors = best * self.unit
+        floors[best == low] = limits.lowest
+        floors[best == high] = highest
+        return floors
 
     def curve(self, table: Table, prices: Floats) -> tuple[Floats, Floats]:
         """Return expected revenue and sell rate, for a row of prices per row of the table."""
         curves = self.curves_of(self.contexts(table))
-        count = len(self.prices.multiples)
         revenue = np.empty(prices.shape)
         sell_rate = np.empty(prices.shape)
         for row, (bases, values) in enumerate(zip(curves.bases, curves.values.astype(np.float64), strict=True)):
-            known = self.prices.multiples * bases[self.prices.base_of] * self.unit
-            order = np.argsort(known, kind="stable")
-            earned = np.maximum(values[:count] + values[-1], 0.0) * bases[LEVEL] * self.unit
-            sold = np.clip(values[count:-1][order], 0, 1)
-            # The level's multiples blur the cliff at a fixed price. They must not drag that price's rate down.
-            fixed = np.maximum.accumulate(np.where(self.prices.base_of[order] != LEVEL, sold, 0.0)[::-1])[::-1]
-            sold = np.minimum.accumulate(np.maximum(sold, fixed))
-            # Past the dearest known price, both fall to nothing by twice that price.
-            known = np.append(known[order], 2 * known.max())
-            asked = prices[row] * (1 - 2e-6)
-            revenue[row] = np.interp(asked, known, np.append(earned[order], 0.0))
-            sell_rate[row] = np.interp(asked, known, np.append(sold, 0.0))
+            listed, earned, sold = self._points_of_curve(bases, values)
+            asked = prices[row] * _ASKED_SHADE
+            revenue[row] = np.interp(asked, listed, earned)
+            sell_rate[row] = np.interp(asked, listed, sold)
         return revenue, sell_rate
+
+    def _points_of_curve(self, bases: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return one row's prices in rising order, and its revenue and sell rate at each, in the log's units."""
+        count = len(self.prices.multiples)
+        listed = self.prices.multiples * bases[self.prices.base_of] * self.unit
+        order = np.argsort(listed, kind="stable")
+        earned = np.maximum(values[:count] + values[-1], 0.0) * bases[LEVEL] * self.unit
+        sold = np.clip(values[count:-1][order], 0, 1)
+
+        # A sell rate must fall with the price. But the level's multiples smooth over the cliff at a fixed price, and
+        # must not drag that price's rate down. So each rate is first raised to that of any dearer fixed price.
+        is_fixed = self.prices.base_of[order] != LEVEL
+        sold_at_dearer_fixed = np.maximum.accumulate(np.where(is_fixed, sold, 0.0)[::-1])[::-1]
+        sold = np.minimum.accumulate(np.maximum(sold, sold_at_dearer_fixed))
+
+        # Past the dearest listed price, both fall to nothing by twice that price.
+        return np.append(listed[order], 2 * listed.max()), np.append(earned[order], 0.0), np.append(sold, 0.0)

@@ -11,7 +11,7 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.core.records import PackedCodes, Record, Vector, require
 
-#: The bases, of which a price is a multiple. The multiples of the unit are the campaigns' fixed prices.
+#: The bases, of which a price is a multiple. The multiples of the unit are the price peaks, which are fixed.
 LEVEL, UNIT, ANCHOR = range(3)
 #: An anchor counts for no more, so that single precision can carry it.
 HIGHEST_ANCHOR = 1e30
@@ -32,10 +32,16 @@ class PriceList(Record):
     def _check(self) -> Self:
         base_of = self.base_of
         require(len(self.multiples) and base_of.shape == self.multiples.shape, "the prices have the wrong shapes")
-        is_ordered = base_of[0] == LEVEL and (np.diff(base_of) >= 0).all() and base_of[-1] <= ANCHOR
-        require(is_ordered and (self.multiples >= 0).all(), "the prices are not valid")
+
+        are_bases_in_order = base_of[0] == LEVEL and (np.diff(base_of) >= 0).all() and base_of[-1] <= ANCHOR
+        require(are_bases_in_order and (self.multiples >= 0).all(), "the prices are not valid")
         require((np.diff(self.of(LEVEL)) > 0).all(), "the multiples must rise")
         return self
+
+    @property
+    def curve_width(self) -> int:
+        """The length of a curve: the gain at each price, the sell rate at each, and the revenue with no reserve."""
+        return 2 * len(self.multiples) + 1
 
     def of(self, base: int) -> Floats:
         """Return the multiples of one base."""
