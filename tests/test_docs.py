@@ -29,8 +29,8 @@ from floorwise.checks.agreement import Agreement
 from floorwise.core.findings import Finding
 from floorwise.core.results import PART, UNLISTED
 from floorwise.experiments.jobs import Reading
+from floorwise.experiments.measurement import Arm
 from floorwise.experiments.plan import Plan, PlannedArm
-from floorwise.experiments.reading import Arm
 from floorwise.learn.theory import Bound
 from floorwise.nightly.result import Night
 from floorwise.policy.changes import Change

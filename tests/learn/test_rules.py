@@ -8,7 +8,7 @@ import floorwise as fw
 from floorwise.auction.losses import second_price_revenue
 from floorwise.core.columns import Table
 from floorwise.learn.arrays import from_arrays
-from floorwise.learn.rules.curves import PriceGrid
+from floorwise.learn.rules.prices import PriceGrid
 from floorwise.policy.rules import RulesModel, RuleTable
 
 LEVELS = {"site": ["a", "b", "c", "d"], "size": ["s", "l"], "noise": ["p", "q", "r"]}

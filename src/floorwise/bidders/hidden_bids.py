@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
-from floorwise.auction.curves import GainCurves, KnottedCurves
+from floorwise.auction.curves import GainCurves
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.additive import fold_of
 from floorwise.bidders.level.estimate import fit_level
@@ -61,7 +61,7 @@ def depends_on(marked: Mask, groups: np.ndarray) -> bool:
 def with_hidden_bids(auctions: TrainingSet) -> TrainingSet:
     """Fill in the hidden bids from floor-free auctions of a like price level, if there are enough of those."""
     is_free = auctions.floor == 0
-    if isinstance(auctions.curves, KnottedCurves):  # two borrowed bids would not make their curves
+    if not auctions.curves.follows_from_two_bids:  # two borrowed bids would not make their curves
         return auctions
     if is_free.sum() < FEWEST_FREE or not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return auctions

@@ -9,7 +9,6 @@ from floorwise.auction.ascending import Ascending
 from floorwise.auction.first_price import FirstPrice
 from floorwise.auction.lower_limit import MovingLimit
 from floorwise.auction.position import Position
-from floorwise.auction.procurement import Procurement
 from floorwise.auction.second_price import SecondPrice
 from floorwise.bidders.automatic.scenarios import BiddersMayReact, BiddersReact
 from floorwise.bidders.bids_stay import BiddersIgnore, BidsStay
@@ -34,7 +33,7 @@ def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
     match pricing:
         case FirstPrice(rivals=rivals):
             # Too little is known of how firms meet a ceiling for any replay of tenders to prove a saving.
-            can_prove = not isinstance(problem.stated, Procurement)
+            can_prove = not problem.stated.side.capabilities.reserve_is_ceiling
             adjusting = BiddersAdjust(
                 problem, excerpt, SecondPrice(), sees_rivals=rivals == "known", can_prove=can_prove
             )
@@ -59,7 +58,8 @@ def hides_values(problem: Problem) -> bool:
 
 def sells_lots(problem: Problem) -> bool:
     """Return whether a seller's auctions are ascending, so that a catalogue can be priced from them."""
-    return isinstance(problem.stated, Ascending)
+    rules = problem.stated
+    return not rules.capabilities.shows_winning_bid and not rules.side.capabilities.reserve_is_ceiling
 
 
 def _campaign_scenarios(problem: Problem) -> Iterator[Scenario]:

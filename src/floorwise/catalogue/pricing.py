@@ -10,7 +10,7 @@ import numpy as np
 
 from floorwise.auction.ascending import buy_now_column
 from floorwise.backtesting.steps import check_usable, problem_of
-from floorwise.bidders.lots.sightings import reserves_of
+from floorwise.bidders.lots.observations import reserves_of
 from floorwise.bidders.lots.upcoming import Upcoming
 from floorwise.bidders.registry import sells_lots
 from floorwise.catalogue.sale import SaleForecast, forecast_sale

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.payoff import Payoff
-from floorwise.bidders.lots.bidding import ACCOUNTS, Bidding, margins
+from floorwise.bidders.lots.ensemble import ACCOUNTS, Bidding, margins
 from floorwise.bidders.lots.prospects import Prospect, prospects
 from floorwise.bidders.lots.upcoming import Upcoming, with_upcoming
 from floorwise.core.arrays import Floats, Mask

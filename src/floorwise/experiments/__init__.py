@@ -8,7 +8,7 @@
 - ``outcomes``: each auction's revenue, and its prediction for a CUPED-like adjustment.
 - ``opportunities``: logs that lack some revenue, or the auctions that went unfilled.
 - ``sequences`` and ``clusters``: confidence sequences for small units, and a jackknife for large ones.
-- ``reading``: each arm's lift and interval.
+- ``measurement``: each arm's lift and interval.
 - ``measuring``: runs those steps, and checks the test, as for a sample-ratio mismatch.
 - ``reactions``: a correction for arms that share bidders' budgets.
 - ``detail`` and ``response``: the test by day and by segment, and the floors to try next.

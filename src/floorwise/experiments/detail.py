@@ -10,8 +10,8 @@ import numpy as np
 from floorwise.auction.auctions import CONTROL
 from floorwise.backtesting.figures.segments import Segments
 from floorwise.core.results import UNLISTED
+from floorwise.experiments.measurement import Measurement
 from floorwise.experiments.measuring import SPLIT_MISMATCH
-from floorwise.experiments.reading import Measurement
 from floorwise.experiments.response import propose_floors
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.rules import RuleTable

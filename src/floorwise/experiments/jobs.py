@@ -19,9 +19,9 @@ from floorwise.core.words import Words
 from floorwise.experiments.arms import ArmNaming
 from floorwise.experiments.designs import plan_design
 from floorwise.experiments.detail import LiveDetail, break_down
+from floorwise.experiments.measurement import Arm, LiveTest
 from floorwise.experiments.measuring import measure_arms
 from floorwise.experiments.plan import Design, Plan
-from floorwise.experiments.reading import Arm, LiveTest
 from floorwise.exports.csv_table import as_csv
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.target import Target

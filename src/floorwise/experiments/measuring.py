@@ -19,6 +19,7 @@ from floorwise.core.findings import Finding
 from floorwise.core.words import percent
 from floorwise.experiments.arms import ArmNaming, assign_arms
 from floorwise.experiments.clusters import FEWEST_UNITS
+from floorwise.experiments.measurement import Measurement
 from floorwise.experiments.opportunities import (
     FILLED_ONLY,
     interpret_blanks,
@@ -28,7 +29,6 @@ from floorwise.experiments.opportunities import (
 )
 from floorwise.experiments.outcomes import TINY, Outcomes, PlannedFloors, can_replay, floors_that_ran, outcome_of
 from floorwise.experiments.reactions import allow_for_reactions
-from floorwise.experiments.reading import Measurement
 from floorwise.experiments.sequences import split_fits
 from floorwise.policy.arms import draws
 from floorwise.policy.rules import RuleTable

@@ -18,7 +18,7 @@ from floorwise.bidders.registry import hides_values
 from floorwise.core.arrays import Floats
 from floorwise.core.findings import Finding
 from floorwise.core.words import percent
-from floorwise.experiments.reading import Measurement
+from floorwise.experiments.measurement import Measurement
 from floorwise.experiments.units import has_daylong_periods
 from floorwise.replay.campaigns import Campaigns
 

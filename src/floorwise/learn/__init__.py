@@ -4,7 +4,8 @@ What every method shares:
 
 - ``task``: what an estimator is asked for, and what it gives back.
 - ``base``: the scikit-learn estimator that every method extends. ``arrays`` checks what a user passes to it.
-- ``scaling``: how high to set floors of a given shape, within the seller's limits.
+- ``scaling``: how high to set floors of a given shape, within the seller's limits and ``sell_rate``.
+- ``price_peaks`` and ``peak_search``: prices at which many bids gather.
 
 The methods, simplest first:
 
@@ -12,7 +13,7 @@ The methods, simplest first:
 - ``linear``: linear and kernel floors, with the DC algorithm of Mohri and Muñoz Medina (2014).
 - ``rules``: tables of rules.
 - ``forest``: forests of revenue curves.
-- ``auto``: the choice among those.
+- ``auto``: the choice among those, by ``contest``. ``screening`` thins out a very wide log first.
 - ``buyers``: a reserve for each buyer, by any of them.
 - ``foreign``: a user's own estimator.
 

@@ -19,12 +19,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from floorwise.auction.curves import KnottedCurves
 from floorwise.auction.training import FullLog, TrainingSet
 from floorwise.core.arrays import Floats, Ints, Mask, Sums
 from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import SELL_RATE_SLACK, ReserveEstimator
-from floorwise.learn.scaling import exact_peak
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.linear import ConstantModel
 from floorwise.policy.policy import Policy
@@ -75,12 +73,12 @@ def best_constant(auctions: TrainingSet, limits: Limits) -> float:
     """Return the best single floor that meets the limits. If none sells enough, return the lowest allowed."""
     whole = auctions.whole
     if whole is None and not (limits.lowest or limits.min_sell_rate or auctions.unsold.any()):
-        return exact_peak(auctions.curves, auctions.weight, limits.highest)
+        return auctions.curves.best_reserve(auctions.weight, limits.highest)
 
     prices = _candidates(auctions, limits)
     if whole is not None:
         prices = _thin(prices, _MAX_PRICES)
-        if not isinstance(auctions.curves, KnottedCurves):
+        if auctions.curves.follows_from_two_bids:
             return _branch_and_bound(whole, prices, limits)
     return _scan(auctions, prices, limits)
 

@@ -92,11 +92,6 @@ def _bandwidth(top: Floats, weight: Floats) -> float:
     return float(0.5 * (median - lowest_decile) * effective_size**-0.2)
 
 
-def exact_peak(curves: GainCurves, weight: Floats, cap: float = math.inf) -> float:
-    """Return the single reserve, of at most ``cap``, that earns most."""
-    return curves.best_reserve(weight, cap)
-
-
 def wanted_sell_rate(auctions: TrainingSet, limits: Limits) -> float:
     """Return the sell rate to aim for on these auctions, so that new ones meet the limit too."""
     rate = limits.min_sell_rate or 0.0

@@ -41,7 +41,7 @@ def limits_with_margin(policy: Policy, problem: Problem) -> Limits | None:
 
     auctions = scenarios_of(problem).guide.auctions()
     floors = priced(policy, problem)[0].floors
-    # A dip of prices costs the same sales as a rise of floors. Campaigns that bid a fixed price do not dip.
+    # A dip of prices costs the same sales as a rise of floors. Bids at a fixed price do not dip.
     is_fixed = np.isin(problem.top, fixed_prices(problem.top, _MOST_FIXED_PRICES)[0])
     dip = np.where(is_fixed, 1.0, math.exp(max(_LEAST_DIP, problem.daily_spread)))
     after_a_dip = auctions.sell_rate(floors * dip)

@@ -6,15 +6,14 @@ import math
 from dataclasses import replace
 
 from floorwise.core.prebid_fields import LADDER_KEY
-from floorwise.core.prices import PRICE_STEP
+from floorwise.core.prices import PriceMenu
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.targets import TARGETS
-from floorwise.learn.rules.curves import Menu
 from floorwise.nightly.settings import Settings
 from floorwise.policy.arms import CURRENT
 from floorwise.policy.policy import within_terms
 from floorwise.policy.rules import RuleTable
-from floorwise.policy.seller import Limits, Seller
+from floorwise.policy.seller import Seller
 
 NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
 
@@ -67,10 +66,10 @@ def _step_towards(floor: float, limit: float, settings: Settings) -> float:
     return floor
 
 
-def _menu_of(settings: Settings) -> Menu:
+def _menu_of(settings: Settings) -> PriceMenu:
     """Return the prices that the job may publish, whatever its range."""
-    return Menu(Limits(), settings.price_step or PRICE_STEP, settings.price_ladder)
+    return PriceMenu(settings.price_step, settings.price_ladder)
 
 
-def _highest_up_to(menu: Menu, price: float) -> float:
-    return float(menu.near([price])[-1])
+def _highest_up_to(menu: PriceMenu, price: float) -> float:
+    return float(menu.candidates([price])[-1])

@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import exprel, ive, ndtr, ndtri
 
-from floorwise.bidders.lots.sightings import AT_LEAST_ONE, AT_LEAST_TWO
+from floorwise.bidders.lots.observations import AT_LEAST_ONE, AT_LEAST_TWO
 from floorwise.core.arrays import Floats, Ints
 
 STEP = 0.08

@@ -13,7 +13,7 @@ from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.additive import fold_of
 from floorwise.bidders.level.estimate import fit_level
 from floorwise.bidders.level.inputs import Input, make_inputs
-from floorwise.bidders.lots.sightings import LogScale, Observations
+from floorwise.bidders.lots.observations import LogScale, Observations
 from floorwise.core.arrays import Floats, Ints, Mask, Rows
 from floorwise.core.columns import Categories, is_times
 

@@ -27,7 +27,7 @@ from floorwise.bidders.lots.distribution import (
     shock_matrix,
 )
 from floorwise.bidders.lots.levels import Levels
-from floorwise.bidders.lots.sightings import Observations
+from floorwise.bidders.lots.observations import Observations
 from floorwise.core.arrays import Floats, Ints
 
 _BY_GROUP = 3  # the first so many differ by group

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.curves import KnottedCurves
-from floorwise.bidders.lots.bidding import ACCOUNTS, Bidding
 from floorwise.bidders.lots.distribution import (
     GRID,
     SHOCKS,
@@ -16,6 +15,7 @@ from floorwise.bidders.lots.distribution import (
     locate_on_grid,
     shock_probabilities,
 )
+from floorwise.bidders.lots.ensemble import ACCOUNTS, Bidding
 from floorwise.bidders.lots.likelihood import parameters_by_group
 from floorwise.core.arrays import Floats
 

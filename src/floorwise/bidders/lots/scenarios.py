@@ -14,9 +14,9 @@ from floorwise.auction.curves import GainCurves
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.bids_stay import BidsStay
 from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues
-from floorwise.bidders.lots.bidding import ACCOUNTS, Bidding, cluster_weights, margins
+from floorwise.bidders.lots.ensemble import ACCOUNTS, Bidding, cluster_weights, margins
+from floorwise.bidders.lots.observations import LogScale, Observations
 from floorwise.bidders.lots.prospects import cautious_curves
-from floorwise.bidders.lots.sightings import LogScale, Observations
 from floorwise.bidders.lots.varied import ReserveVariation
 from floorwise.bidders.scenario import Role, Scenario
 from floorwise.core.arrays import Floats, Rows

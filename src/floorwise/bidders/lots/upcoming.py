@@ -8,9 +8,9 @@ import numpy as np
 
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.training import TrainingSet
-from floorwise.bidders.lots.bidding import Bidding
+from floorwise.bidders.lots.ensemble import Bidding
+from floorwise.bidders.lots.observations import LogScale, Observations
 from floorwise.bidders.lots.scenarios import lots_of
-from floorwise.bidders.lots.sightings import LogScale, Observations
 from floorwise.core.arrays import Floats, Keys
 from floorwise.core.columns import Table, join_columns
 from floorwise.replay.problem import Problem

@@ -19,8 +19,8 @@ from floorwise.auction.curves import weight_at_or_above
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.hidden_bids import depends_on
 from floorwise.bidders.level.inputs import make_inputs
-from floorwise.bidders.lots.bidding import Bidding
-from floorwise.bidders.lots.sightings import AT_LEAST_ONE, TIE
+from floorwise.bidders.lots.ensemble import Bidding
+from floorwise.bidders.lots.observations import AT_LEAST_ONE, TIE
 from floorwise.core.arrays import Floats, Ints, Mask
 
 _FEWEST = 40  # lots at each end of the range

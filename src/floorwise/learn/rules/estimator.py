@@ -18,7 +18,6 @@ from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.price_peaks import PricePeaks
-from floorwise.learn.rules.curves import Menu
 from floorwise.learn.rules.fields import choose_fields, possible_fields
 from floorwise.learn.rules.request import ChangeLimit, TableRequest
 from floorwise.learn.rules.table import fit_table
@@ -120,7 +119,8 @@ class RuleReserve(ReserveEstimator):
         price_step, ladder = choices
         contract_fields = [_find_column(auctions, name) for name in task.seller.contracts.fields]
         return TableRequest(
-            menu=Menu.of(task.limits, price_step, ladder, auctions.price_unit()),
+            menu=PriceMenu(price_step, ladder).with_default_step(auctions.price_unit()),
+            limits=task.limits,
             max_rules=int(self.max_rules),
             change_limit=change_limit,
             needed_fields=tuple(dict.fromkeys([*contract_fields, *task.needed])),

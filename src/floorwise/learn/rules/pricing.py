@@ -17,8 +17,8 @@ from floorwise.core.arrays import Floats, Ints, Mask, Sums
 from floorwise.core.errors import InputError
 from floorwise.core.prices import PRICE_STEP
 from floorwise.learn.rules.cells import FEWEST_AUCTIONS
-from floorwise.learn.rules.curves import ROUNDING, PriceGrid, auctions_per_row, choose_bandwidth, commonest
-from floorwise.learn.rules.request import TableRequest
+from floorwise.learn.rules.prices import PriceGrid, auctions_per_row, choose_bandwidth, commonest
+from floorwise.learn.rules.request import ROUNDING, TableRequest
 from floorwise.learn.scaling import wanted_sell_rate
 from floorwise.learn.sell_rate import least_bonus
 from floorwise.policy.contracts import Contracts
@@ -58,7 +58,7 @@ def price_rules(table: RuleTable, auctions: TrainingSet, request: TableRequest) 
         allowed[is_thin] = _only_nearest(before.predict(table.own_contexts), grid.prices, allowed)[is_thin]
     allowed &= ~_no_better_than_logged_floors(auctions, rule, grid, logged_floors, allowed)
 
-    limits = request.menu.limits
+    limits = request.limits
     total_weight = auctions.weight.sum()
     wanted_sales = wanted_sell_rate(auctions, limits) * total_weight if limits.min_sell_rate else 0.0
     if request.censoring_floors:
@@ -114,14 +114,13 @@ def _common_logged_floors(auctions: TrainingSet) -> list[float]:
 
 def _fine_grid(auctions: TrainingSet, request: TableRequest, logged_floors: list[float]) -> PriceGrid:
     """Return a fine grid that also holds the prices at which a limit may bind."""
-    menu = request.menu
     contract_prices = request.contracts.prices[:_MOST_EXTRA_PRICES]
     lower_bounds = [*contract_prices, *logged_floors]
     if request.censoring_floors:
         lower_bounds += np.unique(request.censoring_floors.prices)[:_MOST_EXTRA_PRICES].tolist()
 
     # The grid rounds down, which suits an upper bound. A contract's price may be either kind.
-    extra = [menu.lowest_from(price) for price in lower_bounds]
+    extra = [request.lowest_price_from(price) for price in lower_bounds]
     extra += contract_prices
 
     limit = request.change_limit
@@ -129,9 +128,9 @@ def _fine_grid(auctions: TrainingSet, request: TableRequest, logged_floors: list
         today = np.unique(limit.current.prices)
         today = today[:: 1 + len(today) // _MOST_EXTRA_PRICES]
         highest = today * (1 + limit.share)
-        lowest = today * max(1 - limit.share, 0) + menu.step * _NEARLY_A_STEP
+        lowest = today * max(1 - limit.share, 0) + (request.menu.step or 0.0) * _NEARLY_A_STEP
         extra += [*today, *highest, *lowest]
-    return PriceGrid.of(auctions, menu, _FINE_PRICES, filter(math.isfinite, extra))
+    return PriceGrid.of(auctions, request, _FINE_PRICES, filter(math.isfinite, extra))
 
 
 def _with_feasible_keys(table: RuleTable, prices: Floats, request: TableRequest) -> RuleTable:
@@ -159,7 +158,7 @@ def _allowed_prices(table: RuleTable, prices: Floats, request: TableRequest) -> 
     # A contract outranks the limit on change. Its least floor may lie between two allowed prices, and then rounds up.
     contract_low, contract_high = request.contracts.ranges(table)
     low, high = np.clip([low, high], contract_low, contract_high)
-    rounded_up = [request.menu.lowest_from(price) for price in contract_low]
+    rounded_up = [request.lowest_price_from(price) for price in contract_low]
     high = np.maximum(high, np.where(contract_low > 0, rounded_up, 0))
 
     allowed: Mask = (prices >= low[:, None] * (1 - ROUNDING)) & (prices <= high[:, None] * (1 + ROUNDING))

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
-from floorwise.learn.rules.curves import ROUNDING, Menu
+from floorwise.core.prices import PriceMenu
 from floorwise.policy.contracts import Contracts
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between
+from floorwise.policy.seller import Limits
+
+#: The share by which two prices may differ through rounding alone.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -19,20 +24,27 @@ class TableRequest:
 
     Attributes
     ----------
-    menu : Menu
-        The allowed prices, and the seller's range and sell rate.
+    menu : PriceMenu
+        The allowed prices. It always has a step.
+    limits : Limits
+        The seller's range and sell rate.
     needed_fields : tuple of str
         Fields that the table must have.
     censoring_floors : RuleTable or None
         The floors under which the log hides bids, and which the table should not go under.
     """
 
-    menu: Menu
+    menu: PriceMenu
+    limits: Limits
     max_rules: int
     change_limit: ChangeLimit | None = None
     needed_fields: tuple[str, ...] = ()
     contracts: Contracts = field(default_factory=Contracts)
     censoring_floors: RuleTable | None = None
+
+    def lowest_price_from(self, least: float) -> float:
+        """Return the lowest allowed price from ``least`` up, or infinity if the ladder ends before that."""
+        return self.menu.lowest_from(max(least, self.limits.lowest), math.inf)
 
     @property
     def current_fields(self) -> list[str]:

@@ -13,7 +13,7 @@ from floorwise.core.arrays import Codes, Floats, Ints, Mask, Singles, Sums
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
 from floorwise.learn.rules.cells import Candidates, Cells
-from floorwise.learn.rules.curves import PriceGrid, auctions_per_row, choose_bandwidth
+from floorwise.learn.rules.prices import PriceGrid, auctions_per_row, choose_bandwidth
 from floorwise.learn.rules.pricing import price_rules
 from floorwise.learn.rules.request import ChangeLimit, TableRequest
 from floorwise.learn.rules.search import ROUNDS, UNUSED, Search
@@ -126,7 +126,7 @@ def _coarse_grid(auctions: TrainingSet, cells: Cells, request: TableRequest, auc
     if request.change_limit:
         ranks = np.linspace(0, 1, _CURRENT_PRICES)
         current_prices = np.quantile(request.change_limit.current.prices, ranks, method="nearest")
-    grid = PriceGrid.of(auctions, request.menu, _SEARCH_PRICES, current_prices)
+    grid = PriceGrid.of(auctions, request, _SEARCH_PRICES, current_prices)
     return replace(grid, bandwidth=choose_bandwidth(auctions, cells.of_auction, auctions_per_rule))
 
 

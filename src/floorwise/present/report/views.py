@@ -13,7 +13,7 @@ from floorwise.backtesting.figures.statement import Segment, at_each_end
 from floorwise.backtesting.results import Backtest
 from floorwise.core.words import Words, amount, period_text, price, unit
 from floorwise.experiments.jobs import Reading
-from floorwise.experiments.reading import LiveTest
+from floorwise.experiments.measurement import LiveTest
 from floorwise.policy.changes import Change
 from floorwise.present.seasons import season_lines
 from floorwise.read.audit import audit_facts

@@ -132,7 +132,7 @@ class Measurement:
 
         def standing(arm: Arm) -> tuple[bool, float]:
             lift = self.over_base(arm)
-            return lift.is_significant_gain, lift.estimate or -1.0
+            return lift.is_significant_gain, -1.0 if lift.estimate is None else lift.estimate
 
         return max(self._challengers, key=standing)
 

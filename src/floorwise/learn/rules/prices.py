@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +11,9 @@ import numpy as np
 from floorwise.auction.curve_sums import Groups
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Singles
-from floorwise.core.errors import InputError
-from floorwise.core.prices import PRICE_STEP, round_down, round_up
 from floorwise.core.threads import chunks
 from floorwise.learn.rules.cells import FEWEST_AUCTIONS
-from floorwise.policy.seller import Limits
-
-#: The share by which two prices may differ through rounding alone.
-ROUNDING = 1e-12
+from floorwise.learn.rules.request import TableRequest
 
 _MOST_BIDS = 200_000  # from which a grid's prices are chosen
 # A top bid is a fixed price if it has both this share of all top bids, and this count.
@@ -33,49 +28,6 @@ _RIDGE = 1e-3  # added to the local variance, for a price with no near neighbour
 _SMALL_GROUP = 3  # a group with no more bids says little of their spread
 _DEFAULT_BANDWIDTH = 0.1  # where all groups are that small
 _MAD_TO_DEVIATION = 1.48  # for a normal distribution
-
-
-@dataclass(frozen=True)
-class Menu:
-    """Which prices are allowed: the rungs of a ladder, or multiples of a step; within the seller's range."""
-
-    limits: Limits
-    step: float
-    ladder: Sequence[float] | None = None
-
-    @classmethod
-    def of(cls, limits: Limits, step: float | None, ladder: Sequence[float] | None, unit: float) -> Menu:
-        """Return the menu. With no step given it is Prebid's, or finer where a typical bid of ``unit`` is tiny."""
-        if not step:
-            third_digit = 10.0 ** (math.floor(math.log10(unit)) - 2)
-            step = min(PRICE_STEP, third_digit)
-        return cls(limits, step, ladder)
-
-    def near(self, prices: Iterable[float]) -> Floats:
-        """Return the allowed price at or under each of these, and the lowest allowed, in order."""
-        low = self.limits.lowest
-        high = self.limits.highest
-        wanted = np.minimum(np.fromiter(prices, np.float64), high)
-        if self.ladder is None:
-            allowed = np.array([round_up(low, self.step), *(round_down(price, self.step) for price in wanted)])
-        else:
-            rungs = np.sort([0.0, *self.ladder])
-            rounded_down = rungs[np.searchsorted(rungs, wanted, "right") - 1]
-            allowed = np.append(rounded_down, rungs[rungs >= low][:1])
-
-        allowed = np.unique(allowed[(allowed >= low) & (allowed <= high)])
-        if not len(allowed):
-            raise InputError(
-                "limits-conflict", "No price on the ladder or step lies from --min-floor to --max-floor. Change one."
-            )
-        return allowed
-
-    def lowest_from(self, least: float, most: float = math.inf) -> float:
-        """Return the lowest allowed price from ``least`` up, or ``most`` if none is under that."""
-        least = max(least, self.limits.lowest)
-        options = self.ladder or [round_up(least, self.step)]
-        high_enough = [price for price in options if price >= least * (1 - ROUNDING)]
-        return min([most, *high_enough])
 
 
 @dataclass(frozen=True)
@@ -95,13 +47,14 @@ class PriceGrid:
     bandwidth: float = 0.0
 
     @classmethod
-    def of(cls, auctions: TrainingSet, menu: Menu, size: int, extra: Iterable[float] = ()) -> PriceGrid:
+    def of(cls, auctions: TrainingSet, request: TableRequest, size: int, extra: Iterable[float] = ()) -> PriceGrid:
         """Return about ``size`` prices over the top bids; and the fixed prices, some unsold values, and ``extra``."""
         top = auctions.top[:: 1 + len(auctions) // _MOST_BIDS]
         top = top[top > 0] if top.any() else np.ones(1)
         fixed = np.sort(commonest(top, most=size // 3, least_count=max(_FIXED_SHARE * len(top), _FIXED_COUNT)))
         unsold_quartiles = np.quantile(auctions.unsold, np.linspace(0, 1, 5))
-        return cls(menu.near([*_round_prices(top, size), *fixed, *unsold_quartiles, *extra]), fixed)
+        wanted = [*_round_prices(top, size), *fixed, *unsold_quartiles, *extra]
+        return cls(request.menu.candidates(wanted, request.limits.lowest, request.limits.highest), fixed)
 
     def gains(self, auctions: TrainingSet, group: Ints, groups: int, bonus: float = 0.0) -> Singles:
         """Return each group's gain over no floor, at each price. ``bonus`` is a sale's worth beyond its price.

@@ -38,7 +38,7 @@ from floorwise.bidders.lots.likelihood import (
     covariate_slopes,
     parameters_by_group,
 )
-from floorwise.bidders.lots.sightings import AT_LEAST_ONE, LogScale, Observations
+from floorwise.bidders.lots.observations import AT_LEAST_ONE, LogScale, Observations
 from floorwise.core.arrays import Floats, Keys, Rows
 from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
