@@ -32,7 +32,7 @@ def test_the_solver_equals_one_large_regression(rng, cells, days):
     steps = np.linalg.solve(information, design.T @ (weight * residual).ravel() + precision @ pull)
     assert np.concatenate([found.own.ravel(), found.shared, *found.daily]) == pytest.approx(steps)
     least = np.sqrt(np.linalg.inv(information).diagonal()[: 3 * cells])
-    assert (found.errors(rng, 4000)[0].std(axis=2).ravel() > 0.94 * least).all()
+    assert (found.draw_errors(rng, 4000)[0].std(axis=2).ravel() > 0.94 * least).all()
 
 
 def test_the_first_two_shapes_are_second_price_revenue_if_bidders_come_at_random(rng):
@@ -40,9 +40,9 @@ def test_the_first_two_shapes_are_second_price_revenue_if_bidders_come_at_random
     own = np.array([[np.log(0.8), 0, 0, 0, 0.3, -0.2, 0.1, 0.4, -0.3, 0.2]])
     fill = FillCurves(np.zeros(1), np.ones(1), own, np.array([0, 0, *[1.1] * 6]), np.zeros(1), np.zeros(1))
     grid = np.linspace(-8, 4, 3000)
-    rivals_above = -np.log1p(-0.8 * fill.kept(grid[None])[0])
+    rivals_above = -np.log1p(-0.8 * fill.survival(grid[None])[0])
     arrivals = np.cumsum(rng.exponential(size=(400_000, 2)), axis=1)
     top, second = np.interp(arrivals, rivals_above[::-1], np.exp(grid[::-1]), right=0).T
     floors = np.array([[0, 0.3, 0.7, 1.0, 1.6]])
     gains = [np.mean(np.maximum(second, floor) * (top >= floor) - second) for floor in floors[0]]
-    assert shapes_at(fill, fill.place(floors, 0.0))[0, :, :2].sum(axis=1) == pytest.approx(gains, abs=0.003)
+    assert shapes_at(fill, fill.position(floors, 0.0))[0, :, :2].sum(axis=1) == pytest.approx(gains, abs=0.003)

@@ -17,14 +17,14 @@ from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller
 from floorwise.read.reports.report import Report
-from floorwise.totals.choice import Choice
-from floorwise.totals.history import History, floor_history
+from floorwise.totals.choice import Choice, vary_around
+from floorwise.totals.history import History, read_floor_history
 from floorwise.totals.projection import check_history, check_sell_rate, check_tried, has_varied
 from floorwise.totals.response import Response
 from floorwise.totals.result import HistoryResult
 
-_FIRST_LOSS = 0.02  # the share of revenue that a first plan may cost
-_ANY_CHANGE = 1e9
+_FIRST_PLAN_MAX_LOSS = 0.02  # the share of revenue that a first plan may cost
+_ANY_CHANGE = 1e9  # finite, so that it can multiply a floor of 0
 
 
 class HistoryOptions(NamedTuple):
@@ -43,7 +43,7 @@ def history_of(report: Report, fields: Sequence[str] | None, dated_floors: Any) 
         raise InputError(
             "bad-option", f"{report.name} has floors of its own. Pass --floor none, or no --floor-history."
         )
-    return history.under(floor_history(dated_floors, report.terms, list(report.labels.columns)))
+    return history.under(read_floor_history(dated_floors, report.terms, list(report.labels.columns)))
 
 
 def fit_history(
@@ -62,36 +62,52 @@ def fit_history(
     before = history.last_floors if current is None else current.predict(history.cells)
     if report.floor is None and options.floor_history is None and current is not None:
         history = history.under({0: current})
-    place = table.destination(report, baseline)
-    place.check_table(list(history.cells.columns), len(history) + 1)
+    destination = table.destination(report, baseline)
+    destination.check_table(list(history.cells.columns), len(history) + 1)
 
     step("Fitting each cell's curves")
     response = Response.of(history, half_life)
     if options.floor_history is not None:
         response = response.checked(half_life)
-    outlook = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
-    choice = Choice(response.history, outlook, seller, place.menu(table.menu) if place.extras else table.menu)
-    reach = _reach(before, table.max_change)
-    if has_varied(history):
-        low, high = (np.clip(end, *reach) for end in response.history.tried)
-        floors = choice.allowed(choice.best(choice.candidates(low, high), before), low, high)
-    else:
-        floors = choice.varied(before, _FIRST_LOSS, np.random.default_rng(seed))
-        floors = choice.allowed(floors, *reach)
+    forecast = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
+    menu = destination.menu(table.menu) if destination.extras else table.menu
+    choice = Choice(response.history, forecast, seller, menu)
 
-    findings = [*check_history(history, options.varied_at_random), *check_sell_rate(choice, floors)]
-    findings += check_tried(choice, floors, before)
+    least, most = _range_of_change(before, table.max_change)
+    if has_varied(history):
+        floors = _best_within_tried(choice, before, least, most)
+    else:
+        plan = vary_around(choice, before, _FIRST_PLAN_MAX_LOSS, np.random.default_rng(seed))
+        floors = choice.allowed(plan, least, most)
+
+    findings = [
+        *check_history(history, options.varied_at_random),
+        *check_sell_rate(choice, floors),
+        *check_tried(choice, floors, before),
+    ]
     result = HistoryResult.of(report, choice, floors, before, findings)
-    model = place.labelled(history.table(floors, current)).model_copy(
-        update={"currency": report.currency, "price_unit": "cpm"}
-    )
-    result = replace(result, baseline="against") if current else result
+    if current:
+        result = replace(result, baseline="against")
+
+    rules = destination.labelled(history.table(floors, current))
+    model = rules.model_copy(update={"currency": report.currency, "price_unit": "cpm"})
     return Policy(method="rules", model=model, seller=seller, advice=advice_of(result)), result
 
 
-def _reach(before: Floats, max_change: float | None) -> tuple[Floats, Floats]:
+def _best_within_tried(choice: Choice, before: Floats, least: Floats, most: Floats) -> Floats:
+    """Return the best floors from ``least`` to ``most``, and as far as those allow, within the range that has run."""
+    lowest_tried, highest_tried = choice.history.floor_range
+    low = np.clip(lowest_tried, least, most)
+    high = np.clip(highest_tried, least, most)
+    best = choice.best(choice.candidates(low, high), before)
+    return choice.allowed(best, low, high)
+
+
+def _range_of_change(before: Floats, max_change: float | None) -> tuple[Floats, Floats]:
     """Return the lowest and the highest floor that each cell may move to. One with no floor may get any."""
-    most = _ANY_CHANGE if max_change is None else max_change
-    if not 0 <= most < np.inf:
-        raise InputError("bad-option", f"--max-change has {most!r}. It must be a number, at least 0.")
-    return max(1 - most, 0) * before, np.where(before > 0, (1 + most) * before, np.inf)
+    change = _ANY_CHANGE if max_change is None else max_change
+    if not 0 <= change < np.inf:
+        raise InputError("bad-option", f"--max-change has {change!r}. It must be a number, at least 0.")
+    least = max(1 - change, 0) * before
+    most = np.where(before > 0, (1 + change) * before, np.inf)
+    return least, most

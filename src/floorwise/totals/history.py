@@ -19,8 +19,18 @@ from floorwise.read.options import SPELLING, log_options
 from floorwise.read.reports.report import Report
 from floorwise.read.reports.rows import dated_rows
 
-MOST_DAYS = 400
+PER_MILLE = 1000  # prices are CPM: the money for a thousand
+TINY = 1e-300  # stands in for 0 under a logarithm or in a divisor
+
+MOST_DAYS = 400  # of a report are read, the latest
 _MOST_CELL_DAYS = 10**7
+_IDLE_DAYS = 3  # a cell with no requests on so many of the last days is out of use
+_RECENT_DAYS = 7  # a whole week, so that each weekday counts once
+_FLOOR_DECIMALS = 9
+
+# Impressions sold under their floor if there were enough to judge, and they earned less of it than any fee explains.
+_MIN_IMPRESSIONS = 20
+_MIN_SHARE_AFTER_FEES = 0.6
 
 
 @dataclass(frozen=True)
@@ -57,29 +67,34 @@ class History:
             raise InputError(
                 "too-large", f"{rows.name} has over {caps.FIELDS} labels. Choose among them with --fields."
             )
+
         cell = number_rows([as_values(labels.categories(name)).codes for name in labels.columns], len(rows))
         days, day = np.unique(rows.timestamps // DAY, return_inverse=True)
-        shape = int(cell.max()) + 1, len(days)
-        if shape[0] > caps.RULES or shape[0] * shape[1] > _MOST_CELL_DAYS:
-            raise InputError("too-large", f"{rows.name} has {shape[0]:,} cells. Name fewer labels with --fields.")
+        n_cells, n_days = int(cell.max()) + 1, len(days)
+        if n_cells > caps.RULES or n_cells * n_days > _MOST_CELL_DAYS:
+            raise InputError("too-large", f"{rows.name} has {n_cells:,} cells. Name fewer labels with --fields.")
         if not rows.revenue.any():
             raise InputError("empty-log", f"{rows.name} has no revenue at all. Name its column with --revenue.")
-        place = cell * len(days) + day
+
+        grid_index = cell * n_days + day
 
         def total(values: Floats) -> Floats:
-            return np.bincount(place, values, shape[0] * shape[1]).astype(np.float64).reshape(shape)
+            return np.bincount(grid_index, values, n_cells * n_days).astype(np.float64).reshape(n_cells, n_days)
 
         requests = total(rows.requests)
-        some_requests = np.maximum(requests, 1e-300)
+        divisor = np.maximum(requests, TINY)
+        fill = None
+        if rows.impressions is not None:
+            fill = total(np.minimum(rows.impressions, rows.requests)) / divisor
+
+        _, first_rows = np.unique(cell, return_index=True)
         return cls(
-            cells=labels.take(np.unique(cell, return_index=True)[1]),
+            cells=labels.take(first_rows),
             days=days,
             requests=requests,
-            revenue=1000 * total(rows.revenue) / some_requests,
-            floor=_one_floor_each(rows, place, requests.size).reshape(shape),
-            fill=None
-            if rows.impressions is None
-            else total(np.minimum(rows.impressions, rows.requests)) / some_requests,
+            revenue=PER_MILLE * total(rows.revenue) / divisor,
+            floor=_floors_on_grid(rows, grid_index, requests.size).reshape(n_cells, n_days),
+            fill=fill,
         )
 
     def __len__(self) -> int:
@@ -101,8 +116,8 @@ class History:
     @property
     def daily_requests(self) -> Floats:
         """Each cell's mean over the last week, or 0 if it has had none for three days."""
-        is_in_use = self.requests[:, -3:].any(axis=1)
-        return is_in_use * self.requests[:, self.days > self.days[-1] - 7].mean(axis=1)
+        is_in_use = self.requests[:, -_IDLE_DAYS:].any(axis=1)
+        return is_in_use * self.requests[:, self.days > self.days[-1] - _RECENT_DAYS].mean(axis=1)
 
     @property
     def last_floors(self) -> Floats:
@@ -111,24 +126,28 @@ class History:
         return self.floor[np.arange(len(self)), last]
 
     @property
-    def tried(self) -> tuple[Floats, Floats]:
+    def floor_range(self) -> tuple[Floats, Floats]:
         """Each cell's lowest and highest floor."""
         is_known = self.requests > 0
-        return np.where(is_known, self.floor, np.inf).min(axis=1), np.where(is_known, self.floor, 0.0).max(axis=1)
+        lowest = np.where(is_known, self.floor, np.inf).min(axis=1)
+        highest = np.where(is_known, self.floor, 0.0).max(axis=1)
+        return lowest, highest
 
     @property
     def sold_under_floor(self) -> Mask:
         """Mark the rows whose impressions earned less than their floor, by more than any fee explains."""
         fill = 0.0 if self.fill is None else self.fill
-        return (self.revenue < 0.6 * self.floor * fill) & (self.requests * fill >= 20)
+        is_too_cheap = self.revenue < _MIN_SHARE_AFTER_FEES * self.floor * fill
+        return is_too_cheap & (self.requests * fill >= _MIN_IMPRESSIONS)
 
     def under(self, schedule: Mapping[int, RuleTable]) -> History:
         """Return the history with each table in force from its day until the next one's."""
         floor = self.floor.copy()
         starts = sorted(schedule)
         for start, stop in zip(starts, [*starts[1:], np.inf], strict=False):
-            if (days := (self.days >= start) & (self.days < stop)).any():
-                floor[:, days] = schedule[start].predict(self.cells)[:, None]
+            is_in_force = (self.days >= start) & (self.days < stop)
+            if is_in_force.any():
+                floor[:, is_in_force] = schedule[start].predict(self.cells)[:, None]
         return replace(self, floor=floor)
 
     def table(self, floors: Floats, others: RuleTable | None = None) -> RuleTable:
@@ -143,23 +162,27 @@ class History:
         return RuleTable(fields=fields, keys=list(rules), floors=list(rules.values())).with_catch_all()
 
 
-def _one_floor_each(rows: Report, place: Ints, count: int) -> Floats:
-    """Return the floor of each cell and day. The mean of several floors earns something else than they do."""
+def _floors_on_grid(rows: Report, grid_index: Ints, count: int) -> Floats:
+    """Return the floor of each cell and day. Several are refused, since their mean would not earn what they did."""
     floors = np.zeros(count)
     if rows.floor is None:
         return floors
-    floors[place] = rows.floor
-    for row in np.flatnonzero(~np.isclose(floors[place], rows.floor))[:1]:
+
+    floors[grid_index] = rows.floor
+    kept = floors[grid_index]
+    differs = ~np.isclose(kept, rows.floor)
+    if differs.any():
+        row = differs.argmax()
         day = np.datetime64(int(rows.timestamps[row] // DAY), "D")
         raise InputError(
             "mixed-floors",
-            f"On {day}, {rows.name} has the floors {rows.floor[row]:g} and {floors[place[row]]:g} in one cell, and "
+            f"On {day}, {rows.name} has the floors {rows.floor[row]:g} and {kept[row]:g} in one cell, and "
             "they cannot be averaged. Keep every label that floors depend on, or leave out such days with --where.",
         )
-    return floors.round(9)
+    return floors.round(_FLOOR_DECIMALS)
 
 
-def floor_history(source: Any, terms: Terms, fields: Collection[str]) -> dict[int, RuleTable]:
+def read_floor_history(source: Any, terms: Terms, fields: Collection[str]) -> dict[int, RuleTable]:
     """Return the table that is in force from each of the file's days. ``fields`` are the report's labels.
 
     A row holds until a later one has its labels.
@@ -167,15 +190,19 @@ def floor_history(source: Any, terms: Terms, fields: Collection[str]) -> dict[in
     options = log_options({name: terms.spelling.get(name) for name in SPELLING})
     with dated_rows(source, options, {"floor": None}, ("floor",), codes=[*fields, "currency"]) as rows:
         rows.check_readable()
-    source = rows.raw.name
-    floors = rows.numbers["floor"][rows.used] * terms.rate_of(rows.stated_currency, source)
+
+    file_name = rows.raw.name
+    floors = rows.numbers["floor"][rows.used] * terms.rate_of(rows.stated_currency, file_name)
     if np.isnan(floors).any():
-        raise InputError("bad-column", f"{source} has a row with no floor. Write 0 where there was none.")
+        raise InputError("bad-column", f"{file_name} has a row with no floor. Write 0 where there was none.")
+
     labels = {name: rows.texts[name][rows.used] for name in rows.labels.cells}
-    if named_in := next((name for name in labels if fold(name) == "currency"), None):
-        currencies = labels.pop(named_in).compacted()
-        rates = [terms.rate_of(code.upper(), source) for code in currencies.levels]
-        floors = floors * np.array([*rates, 1.0])[currencies.codes]
+    currency_column = next((name for name in labels if fold(name) == "currency"), None)
+    if currency_column:
+        currencies = labels.pop(currency_column).compacted()
+        rates = [terms.rate_of(code.upper(), file_name) for code in currencies.levels]
+        floors = floors * np.array([*rates, 1.0])[currencies.codes]  # a missing currency has the code -1
+
     keys = [tuple(map(str.lower, key)) for key in keys_of(list(labels.values()), len(floors))]
     days = rows.timestamps[rows.used] // DAY
     rules: dict[Key, float] = {}

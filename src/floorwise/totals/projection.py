@@ -12,11 +12,23 @@ from floorwise.core.arrays import Floats
 from floorwise.core.dates import DAYS_IN_A_MONTH
 from floorwise.core.findings import Finding
 from floorwise.totals.choice import Choice
-from floorwise.totals.history import History
+from floorwise.totals.history import PER_MILLE, TINY, History
 
-_CURVES = 200  # of the largest cells
-_IN_STEP = 0.5  # of the floors' movement is common to all cells
-_FEWEST_CHANGES = 20
+_MAX_CURVES = 200  # are drawn, those of the largest cells
+_CURVE_POINTS = 40
+_CURVE_DECIMALS = 5
+
+# Floors have varied if cells with this share of the revenue have had floors this far apart.
+_MIN_VARIED_SHARE = 0.1
+_MIN_FLOOR_RATIO = 1.02
+
+_MAX_UNENFORCED_SHARE = 0.05  # of the requests
+_MIN_CHANGES = 20  # to judge whether floors moved independently
+_MAX_COMMON_MOVEMENT = 0.5  # the share of the floors' squared steps that all cells may have in common
+
+# A floor is untried beyond these multiples of a cell's lowest and highest.
+_UNTRIED_BELOW, _UNTRIED_ABOVE = 0.9, 1.1
+_MAX_UNTRIED_SHARE = 0.05  # of the revenue
 
 
 @dataclass(frozen=True)
@@ -37,7 +49,7 @@ class CellResult:
 
 @dataclass(frozen=True)
 class Projection:
-    """Each field is a key of the JSON. ``cells`` has the largest gain first."""
+    """What new floors would earn in all. Each field is a key of the JSON. ``cells`` has the largest gain first."""
 
     lift: float | None
     lift_interval: tuple[float, float] | None
@@ -51,35 +63,44 @@ class Projection:
     @classmethod
     def of(cls, choice: Choice, floors: Floats, before: Floats) -> Projection:
         """Compare new floors with those before, on the last week's requests."""
+        requests = choice.requests
         both = np.column_stack([floors, before])
-        requests = choice.requests[:, 0]
-        payoff = choice.outlook.payoff(both)
-        sold = choice.outlook.sold(both)
-        monthly = requests * DAYS_IN_A_MONTH / 1000
-        gains = monthly * (payoff[:, 0] - payoff[:, 1])
-        halves = monthly * choice.outlook.reach(both[:, :1], both[:, 1:])[:, 0]
+        payoffs = choice.forecast.payoff(both)
+        sell_rates = choice.forecast.sell_rate(both)
+        has_fill = choice.history.fill is not None
+
+        monthly_thousands = requests * DAYS_IN_A_MONTH / PER_MILLE
+        gains = monthly_thousands * (payoffs[:, 0] - payoffs[:, 1])
+        margins = monthly_thousands * choice.forecast.margin_of_error(floors[:, None], before[:, None])[:, 0]
         names = choice.history.names
+        cells = [
+            CellResult(
+                name=names[cell],
+                floor=float(floors[cell]),
+                before=float(before[cell]),
+                requests=float(requests[cell]),
+                revenue=float(payoffs[cell, 0]),
+                baseline_revenue=float(payoffs[cell, 1]),
+                sell_rate=float(sell_rates[cell, 0]) if has_fill else None,
+                baseline_sell_rate=float(sell_rates[cell, 1]) if has_fill else None,
+                monthly_gain=float(gains[cell]),
+                monthly_gain_interval=(float(gains[cell] - margins[cell]), float(gains[cell] + margins[cell])),
+            )
+            for cell in np.argsort(-gains, kind="stable")
+        ]
 
-        def rates(values: Floats) -> list[float | None]:
-            return [None, None] if choice.history.fill is None else values.tolist()
-
-        cells = []
-        for at in np.argsort(-gains, kind="stable"):
-            figures = [*both[at].tolist(), float(requests[at]), *payoff[at].tolist(), *rates(sold[at])]
-            interval = (float(gains[at] - halves[at]), float(gains[at] + halves[at]))
-            cells.append(CellResult(names[at], *figures, float(gains[at]), interval))  # type: ignore[call-arg,arg-type]
-        gain, half = np.array(choice.gain(floors, before)) / max(choice.money(before).sum(), 1e-300)
-        revenue, baseline_revenue = (requests @ payoff / requests.sum()).tolist()
-        sell_rate, baseline_sell_rate = rates(requests @ sold / requests.sum())
-        is_known = has_varied(choice.history)
+        lift, margin = np.array(choice.gain(floors, before)) / max(choice.earnings(before).sum(), TINY)
+        revenue, baseline_revenue = (requests @ payoffs / requests.sum()).tolist()
+        sell_rate, baseline_sell_rate = (requests @ sell_rates / requests.sum()).tolist()
+        is_identified = has_varied(choice.history)  # or else the lift would be the prior's alone
         return cls(
-            lift=float(gain) if is_known else None,
-            lift_interval=(float(gain - half), float(gain + half)) if is_known else None,
+            lift=float(lift) if is_identified else None,
+            lift_interval=(float(lift - margin), float(lift + margin)) if is_identified else None,
             revenue=revenue,
             baseline_revenue=baseline_revenue,
-            sell_rate=sell_rate,
-            baseline_sell_rate=baseline_sell_rate,
-            monthly_gain=float(gains.sum()) if is_known else None,
+            sell_rate=sell_rate if has_fill else None,
+            baseline_sell_rate=baseline_sell_rate if has_fill else None,
+            monthly_gain=float(gains.sum()) if is_identified else None,
             cells=cells,
         )
 
@@ -90,25 +111,37 @@ class Projection:
 
 
 def has_varied(history: History) -> bool:
-    """Return whether cells with a tenth of the revenue have had more than one floor."""
-    low, high = history.tried
-    money = (history.requests * history.revenue).sum(axis=1)
-    return bool(money[high > 1.02 * low].sum() >= 0.1 * money.sum())
+    """Return whether enough of the revenue comes from cells that have had more than one floor."""
+    low, high = history.floor_range
+    earnings = (history.requests * history.revenue).sum(axis=1)
+    is_varied = high > _MIN_FLOOR_RATIO * low
+    return bool(earnings[is_varied].sum() >= _MIN_VARIED_SHARE * earnings.sum())
 
 
 def cell_curves(choice: Choice, floors: Floats, before: Floats) -> list[dict[str, Any]]:
     """Return the largest cells' curves for the report, each over the range of floors that it has had or will have."""
-    low, high = choice.history.tried
-    prices = np.linspace(np.minimum(low, floors), np.maximum(high, floors), 40).T
-    prices = np.column_stack([prices, before, floors])
-    points = np.dstack([prices, choice.outlook.payoff(prices), choice.outlook.sold(prices)]).round(5)
+    low, high = choice.history.floor_range
+    grid = np.linspace(np.minimum(low, floors), np.maximum(high, floors), _CURVE_POINTS).T
+    prices = np.column_stack([grid, before, floors])
+    points = np.dstack([prices, choice.forecast.payoff(prices), choice.forecast.sell_rate(prices)])
+
     names = choice.history.names
-    return [
-        dict(zip(("prices", "revenue", "sell_rate"), points[at, :-2].T.tolist(), strict=True))
-        | {"name": names[at], "today": points[at, -2].tolist(), "proposed": points[at, -1].tolist()}
-        | {"revenue_if_adjusted": None, "logged": 0}
-        for at in np.argsort(-choice.money(before))[:_CURVES]
-    ]
+    curves = []
+    for cell in np.argsort(-choice.earnings(before))[:_MAX_CURVES]:
+        *line, today, proposed = points[cell].round(_CURVE_DECIMALS).tolist()
+        curves.append(
+            {
+                "prices": [price for price, _, _ in line],
+                "revenue": [revenue for _, revenue, _ in line],
+                "sell_rate": [sell_rate for _, _, sell_rate in line],
+                "name": names[cell],
+                "today": today,
+                "proposed": proposed,
+                "revenue_if_adjusted": None,
+                "logged": 0,
+            }
+        )
+    return curves
 
 
 def check_history(history: History, is_random: bool) -> Iterator[Finding]:
@@ -124,7 +157,7 @@ def check_history(history: History, is_random: bool) -> Iterator[Finding]:
         )
     else:
         share = (history.requests * history.sold_under_floor).sum() / history.requests.sum()
-        if share > 0.05:
+        if share > _MAX_UNENFORCED_SHARE:
             yield Finding(
                 "floors-not-enforced",
                 "On {share:.0%} of the requests, impressions sold for far less than the floor. Check that those floors "
@@ -132,9 +165,8 @@ def check_history(history: History, is_random: bool) -> Iterator[Finding]:
                 {"share": share},
                 allows="keep",
             )
-    why = _not_random(history) or (
-        None if is_random else "nothing says that these were. If so, pass --varied-at-random"
-    )
+
+    why = _why_not_random(history, is_random)
     if why and has_varied(history):
         yield Finding(
             "floors-not-random",
@@ -145,16 +177,22 @@ def check_history(history: History, is_random: bool) -> Iterator[Finding]:
         )
 
 
-def _not_random(history: History) -> str | None:
-    """Look for floors that moved together."""
+def _why_not_random(history: History, is_random: bool) -> str | None:
+    """Return why the floors cannot be taken to have varied at random, or None if they can."""
+    # Put all cells' floors on one scale, which is like a logarithm but finite at a floor of 0.
+    _, highest = history.floor_range
+    scaled = history.floor / np.maximum(history.floor + highest[:, None] / 2, TINY)
     is_known = history.requests > 0
-    size = history.floor / np.maximum(history.floor + history.tried[1][:, None] / 2, 1e-300)
-    steps = np.diff(size) * (is_known[:, 1:] & is_known[:, :-1])
-    if np.count_nonzero(steps) < _FEWEST_CHANGES:
+    steps = np.diff(scaled) * (is_known[:, 1:] & is_known[:, :-1])
+    if np.count_nonzero(steps) < _MIN_CHANGES:
         return "these changed too seldom to tell"
+
     moving = steps[steps.any(axis=1)]
-    if len(moving) * (moving.mean(axis=0) ** 2).sum() > _IN_STEP * (moving**2).sum():
+    common_movement = len(moving) * (moving.mean(axis=0) ** 2).sum()
+    if common_movement > _MAX_COMMON_MOVEMENT * (moving**2).sum():
         return "these moved together"
+    if not is_random:
+        return "nothing says that these were. If so, pass --varied-at-random"
     return None
 
 
@@ -171,12 +209,13 @@ def check_sell_rate(choice: Choice, floors: Floats) -> Iterator[Finding]:
 
 def check_tried(choice: Choice, floors: Floats, before: Floats) -> Iterator[Finding]:
     """Yield a finding if old or new floors lie beyond what was tried."""
-    low, high = choice.history.tried
-    is_untried = (floors != before) & (
-        (np.minimum(floors, before) < 0.9 * low) | (np.maximum(floors, before) > 1.1 * high)
-    )
-    money = choice.money(before)
-    if has_varied(choice.history) and money[is_untried].sum() > 0.05 * money.sum():
+    low, high = choice.history.floor_range
+    is_below = np.minimum(floors, before) < _UNTRIED_BELOW * low
+    is_above = np.maximum(floors, before) > _UNTRIED_ABOVE * high
+    is_untried = (floors != before) & (is_below | is_above)
+
+    earnings = choice.earnings(before)
+    if has_varied(choice.history) and earnings[is_untried].sum() > _MAX_UNTRIED_SHARE * earnings.sum():
         yield Finding(
             "untried-floors",
             "In {count:,} cells, your limits or today's floors lie outside the range that the report has seen.",

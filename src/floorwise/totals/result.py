@@ -46,9 +46,10 @@ class HistoryResult(FlatResult):
         """Judge new floors against those before."""
         findings = [*report.findings, *findings]
         projection = Projection.of(choice, floors, before)
+        evidence = evidence_of(projection.lift_interval, int(report.requests.sum()), findings)
         return cls(
-            decide(evidence_of(projection.lift_interval, int(report.requests.sum()), findings), Words()),
-            projection,
+            decision=decide(evidence, Words()),
+            projection=projection,
             baseline="logged-floors" if before.any() else "no-reserve",
             currency=report.currency,
             price_unit="cpm",
@@ -83,4 +84,5 @@ def evidence_of(interval: tuple[float, float] | None, requests: int, findings: l
     if interval is None:
         return Evidence(findings, requests, unproven=NEVER_VARIED)
     low, high = interval
-    return Evidence(findings, requests, [Outlook(Estimate(gain=(low + high) / 2, low=low, high=high, baseline=1.0))])
+    lift = Estimate(gain=(low + high) / 2, low=low, high=high, baseline=1.0)
+    return Evidence(findings, requests, [Outlook(lift)])

@@ -1,9 +1,24 @@
 """Each cell's revenue curve, built on its fill curve.
 
-Raising a floor a little does two things. It loses the sales that fall away, each of which paid just that floor. And it
-raises the price of the sales that sit on the floor. The fill curve gives the first, and the shapes that the second can
-have. So revenue, which is far noisier than fill, has only to show how much there is of each shape. If bidders pay their
-own bids and ignore floors, there is none.
+For cell c on day t, the revenue of a thousand requests is::
+
+    revenue = exp(level[c, t]) * (base[c] + sum over j of amount[c, j] * shape_j(floor / exp(level[c, t])))
+
+where *base* is the revenue with no floor. Raising a floor a little does two things. It loses the sales that fall away,
+each of which paid just that floor. And it raises the price of the sales that sit on the floor. With q(p) the fill under
+a floor p, and every integral taken from 0 to the floor, the shapes are::
+
+    shape_0 = integral of p dq(p)                      the lost sales, which is negative
+    shape_1 = integral of -(1 - q) log(1 - q) dp       the gain from lone bidders, if bidders come at random (Poisson)
+    shape_2 = integral of q (1 - q / q(0)) dp          a gain on the sales near the floor
+    shape_3 = integral of q dp                         a gain on all sales
+
+A second-price auction among such bidders has the amounts (1, 1, 0, 0). If bidders pay their own bids and ignore floors,
+they are (1, 0, 0, 0). The fill gives the shapes, so revenue, which is far noisier, has only to show the amounts.
+
+The cells share the amounts, though each may have more or less of the first two. The level is an effect for the day,
+plus a slow drift of the cell's own. Every coefficient has a normal prior. The fit assumes that floors were not changed
+in step with prices, or else a season can pass for their effect.
 """
 
 from __future__ import annotations
@@ -18,33 +33,85 @@ from scipy.special import xlogy
 from floorwise.core.arrays import Floats
 from floorwise.totals.fill import NO_FLOOR, FillCurves
 from floorwise.totals.history import History
-from floorwise.totals.panel import Block, Solution, independent, robust_weights, scale_of, solve
+from floorwise.totals.panel import (
+    Block,
+    Solution,
+    diagonal_precision,
+    dispersion,
+    effective_coefficients,
+    robust_weights,
+    solve,
+)
 
-_PLACES = np.linspace(-4, 3, 176)
-# The four shapes are the lost sales, the gain from lone bidders if bidders come at random, the gain on sales near the
-# floor, and the gain on all sales.
-_PRIOR = np.array([1.0, 0.6, 0.0, 0.0])
-_SDS = np.array([0.15, 0.35, 0.3, 0.05])
-_WITHOUT_FILL = 3  # times as unsure, since the shapes then rest on a supposed fill curve
-_OWN_SHAPES = 2  # a cell may have more or less of the first two
-_KNOTS = 5  # of a cell's own drift
-_DRIFT = 0.02  # its standard deviation over one day
+LOST_SALES = 0  # the index of that shape
+_GAIN_SHAPES = slice(1, 3)  # the gains from lone bidders and on sales near the floor
+_GRID = np.linspace(-4, 3, 176)  # the positions on the fill curve at which the shapes are tabulated
+_LAST_INDEX = len(_GRID) - 1.001  # just short of the end, so that there is a next point to interpolate towards
+
+# The columns of a cell's own coefficients.
+_N_OWN_AMOUNTS = 2
+_N_RAMPS = 4  # the pieces of its piecewise linear drift
+_OWN_BASE = 0
+_OWN_AMOUNTS = slice(1, 1 + _N_OWN_AMOUNTS)
+_OWN_DRIFT = slice(1 + _N_OWN_AMOUNTS, None)
+
+# The prior of the shared amounts.
+_AMOUNT_MEANS = np.array([1.0, 0.6, 0.0, 0.0])
+_AMOUNT_SDS = np.array([0.15, 0.35, 0.3, 0.05])
+_SD_FACTOR_WITHOUT_FILL = 3  # since the shapes then rest on a supposed fill curve
+
+# The prior of a cell's own coefficients.
+_LOG_BASE_SD = 2.0
+_OWN_LOSS_SD = 0.1
+_MIN_OWN_GAIN_SD = 0.03
+_OWN_GAIN_SD_PER_AMOUNT = 0.12  # of the shared gains, since cells differ only where floors do something
+_DAILY_DRIFT_SD = 0.02  # of a random walk
+
+# The prior of the days' levels has a slow season, a weekday's effect and noise.
+_SEASON_SD = 0.3
+_SEASON_DAYS = 30  # over which its correlation falls by a factor of e
+_WEEKDAY_SD = 0.1
+_DAY_SD = 0.04
+_ZERO_MEAN_PRECISION = 1e6  # holds the levels' mean at 0, which the bases could otherwise trade against
+
+# A row's relative variance.
+_FIRST_SHOCK_VARIANCE = 0.07**2
+_MIN_SHOCK_VARIANCE = 0.015**2
+_FIRST_SALE_VARIANCE = 1.5
+_SALE_VARIANCE_RANGE = (0.2, 50)
+_MIN_SALES = 0.1  # keeps it finite in a row with no requests
+
+_MIN_SCALE = 0.5  # residuals are shares of the predicted revenue, or of this much of the base if that is more
+_MAX_RESIDUAL = 3
+_MAX_STEP = 0.5  # of a coefficient in one round, since the linearised model holds only nearby
 
 
-def shapes_at(fill: FillCurves, place: Floats) -> Floats:
-    """Return each shape at these places on each cell's fill curve, as CPM."""
-    prices = np.exp(fill.midpoint[:, None] + _PLACES)
-    kept = fill.kept(_PLACES[None])
-    sold = fill.height[:, None] * kept
-    slopes = np.dstack([-xlogy(1 - sold, 1 - sold), sold * (1 - kept), sold])
-    gained = cumulative_trapezoid(slopes, prices[:, :, None], axis=1, initial=0) + slopes[:, :1] * prices[:, :1, None]
-    table = np.dstack([cumulative_trapezoid(prices, sold, axis=1, initial=0), gained])
-    at = np.clip((place - _PLACES[0]) / (_PLACES[1] - _PLACES[0]), 0, len(_PLACES) - 1.001)
-    cell = np.arange(len(place))[:, None]
-    low = at.astype(np.int64)
-    share = (at - low)[:, :, None]
-    below_the_table = np.exp(np.minimum(place - _PLACES[0], 0)) * (place > NO_FLOOR)
-    return (table[cell, low] * (1 - share) + table[cell, low + 1] * share) * below_the_table[:, :, None]
+def shapes_at(fill: FillCurves, position: Floats) -> Floats:
+    """Return the shapes at these positions on each cell's fill curve, as CPM, by cell, position and shape."""
+    table = _tabulate_shapes(fill)
+
+    index = np.clip((position - _GRID[0]) / (_GRID[1] - _GRID[0]), 0, _LAST_INDEX)
+    left = index.astype(np.int64)
+    fraction = (index - left)[:, :, None]
+    cell = np.arange(len(position))[:, None]
+    interpolated = table[cell, left] * (1 - fraction) + table[cell, left + 1] * fraction
+
+    # Under the grid the fill is all but flat, so the shapes shrink in proportion to the floor.
+    shrinkage = np.exp(np.minimum(position - _GRID[0], 0)) * (position > NO_FLOOR)
+    return interpolated * shrinkage[:, :, None]
+
+
+def _tabulate_shapes(fill: FillCurves) -> Floats:
+    """Return the integrals of the module's docstring, by cell, point of the grid and shape."""
+    prices = np.exp(fill.midpoint[:, None] + _GRID)
+    survival = fill.survival(_GRID[None])
+    sold = fill.height[:, None] * survival
+    lost_sales = cumulative_trapezoid(prices, sold, axis=1, initial=0)
+
+    integrands = np.dstack([-xlogy(1 - sold, 1 - sold), sold * (1 - survival), sold])
+    under_the_grid = integrands[:, :1] * prices[:, :1, None]
+    gains = cumulative_trapezoid(integrands, prices[:, :, None], axis=1, initial=0) + under_the_grid
+    return np.dstack([lost_sales, gains])
 
 
 @dataclass(frozen=True)
@@ -54,109 +121,137 @@ class RevenueCurves:
     Attributes
     ----------
     own : array
-        For each cell: the logarithm of its revenue with no floor, its own amounts of the shapes, and its drift.
+        For each cell: the logarithm of its base, what it adds to the first amounts, and its drift.
     shared, daily : arrays
-        How much there is of each shape, and the logarithm of each day's price level.
-    shocks, sampling : float
-        A row's relative variance is the first, plus the second over its impressions.
+        The amount of each shape, and each day's price level.
+    shock_variance, sale_variance : float
+        A row's relative variance is about the first, plus the second over its impressions.
     last_step : Solution or None
-        It knows how sure the coefficients are.
+        It holds the coefficients' covariance.
     """
 
     own: Floats
     shared: Floats
     daily: Floats
-    shocks: float = 0.07**2
-    sampling: float = 1.5
+    shock_variance: float = _FIRST_SHOCK_VARIANCE
+    sale_variance: float = _FIRST_SALE_VARIANCE
     last_step: Solution | None = None
 
     @classmethod
     def first_guess(cls, history: History, fill: FillCurves) -> RevenueCurves:
         """Return the curves that are supposed before any floor has been seen to pay."""
-        own = np.zeros((len(history), _OWN_SHAPES + _KNOTS))
-        own[:, 0] = fill.price + np.log(fill.plain_fill)
-        return cls(own, _PRIOR, np.zeros(len(history.days)))
+        return cls(own=_own_prior_mean(fill), shared=_AMOUNT_MEANS, daily=np.zeros(len(history.days)))
 
     @property
-    def plain(self) -> Floats:
+    def base(self) -> Floats:
         """Each cell's revenue with no floor."""
-        return np.exp(self.own[:, 0])
+        return np.exp(self.own[:, _OWN_BASE])
 
     @property
     def amounts(self) -> Floats:
         """How much each cell has of each shape."""
-        return self.shared + _padded(self.own[:, 1 : 1 + _OWN_SHAPES])
+        return self.shared + _pad_to_all_shapes(self.own[:, _OWN_AMOUNTS])
 
-    def drawn_amounts(self, rng: np.random.Generator, count: int) -> Floats:
-        """Draw amounts that fit the report, by cell, shape and draw. They come in opposite pairs."""
+    def draw_amounts(self, rng: np.random.Generator, count: int) -> Floats:
+        """Draw amounts from the posterior in antithetic pairs, by cell, shape and draw."""
         assert self.last_step is not None
-        own, shared = self.last_step.errors(rng, count // 2)
-        errors = shared + _padded(own[:, 1 : 1 + _OWN_SHAPES])
+        own, shared = self.last_step.draw_errors(rng, count // 2)
+        errors = shared + _pad_to_all_shapes(own[:, _OWN_AMOUNTS])
         return self.amounts[:, :, None] + np.concatenate([errors, -errors], axis=2)
 
     def levels(self, history: History) -> Floats:
         """Return the price level of each cell and day."""
-        return self.daily + self.own[:, 1 + _OWN_SHAPES :] @ _drift_shapes(history).T
+        return self.daily + self.own[:, _OWN_DRIFT] @ _drift_ramps(history).T
 
-    def refined(self, history: History, fill: FillCurves, counts: Floats) -> RevenueCurves:
-        """Take one step towards the curves that fit best."""
+    def refine(self, history: History, fill: FillCurves, recency: Floats) -> RevenueCurves:
+        """Return the curves after one Gauss-Newton step. ``recency`` is how much each row counts."""
         levels = self.levels(history)
-        expected = fill.expected(history, levels)
-        shapes = shapes_at(fill, expected.place)
-        plain = self.plain[:, None]
-        mean = plain + np.einsum("ctj,cj->ct", shapes, self.amounts)
-        scale = np.maximum(mean, plain / 2)  # residuals are shares of this
-        residual = np.clip((history.revenue / np.exp(levels) - mean) / scale, -3, 3)
-        by_shape = shapes / scale[:, :, None]
-        by_level = np.maximum(mean, 0) / scale
-        # A day's prices move revenue all the more where the floor costs many sales.
-        of_shocks = 1 + (history.floor / np.exp(levels) * expected.by_price * (1 - expected.kept) / scale) ** 2
-        of_sampling = 1 / np.maximum(history.requests * fill.height[:, None], 0.1)
-        variance = self.shocks * of_shocks + self.sampling * of_sampling
+        predicted = fill.predict(history, levels)
+        shapes = shapes_at(fill, predicted.position)
+        base = self.base[:, None]
+        mean = base + np.einsum("ctj,cj->ct", shapes, self.amounts)
+        scale = np.maximum(mean, _MIN_SCALE * base)
+        residual = np.clip((history.revenue / np.exp(levels) - mean) / scale, -_MAX_RESIDUAL, _MAX_RESIDUAL)
 
-        own = np.dstack([plain / scale, by_shape[:, :, :_OWN_SHAPES], by_level[:, :, None] * _drift_shapes(history)])
-        own_prior = np.zeros_like(self.own)
-        own_prior[:, 0] = fill.price + np.log(fill.plain_fill)
-        doubt = _WITHOUT_FILL if history.fill is None else 1
-        differences = 0.03 + 0.12 * abs(self.shared[1:3].sum())  # cells differ only where floors do something
-        drift_sd = _DRIFT * np.sqrt(max(int(np.ptp(history.days)), 1) / (_KNOTS - 1))
-        own_precision = block_diag(independent(2.0, 0.1 * doubt, differences), np.eye(_KNOTS - 1) / drift_sd**2)
+        # A shock to prices moves revenue all the more where the floor costs many sales.
+        leverage = history.floor / np.exp(levels) * predicted.level_slope * (1 - predicted.survival) / scale
+        from_shocks = self.shock_variance * (1 + leverage**2)
+        sales = np.maximum(history.requests * fill.height[:, None], _MIN_SALES)
+        from_sampling = self.sale_variance * (1 / sales)
+        variance = from_shocks + from_sampling
+
+        # The derivatives of the scaled revenue, in the order of the coefficients.
+        amount_slopes = shapes / scale[:, :, None]
+        level_slope = np.maximum(mean, 0) / scale
+        drift_slopes = level_slope[:, :, None] * _drift_ramps(history)
+        own_slopes = np.dstack([base / scale, amount_slopes[:, :, :_N_OWN_AMOUNTS], drift_slopes])
+
+        sd_factor = _SD_FACTOR_WITHOUT_FILL if history.fill is None else 1
         step = solve(
             residual,
-            robust_weights(residual, variance, counts),
-            Block(own, own_prior - self.own, own_precision),
-            Block(by_shape, _PRIOR - self.shared, independent(*doubt * _SDS)),
-            [Block(by_level, -self.daily, _daily_precision(history))],
+            robust_weights(residual, variance, recency),
+            own=Block(own_slopes, _own_prior_mean(fill) - self.own, self._own_precision(history, sd_factor)),
+            shared=Block(amount_slopes, _AMOUNT_MEANS - self.shared, diagonal_precision(*sd_factor * _AMOUNT_SDS)),
+            daily=[Block(level_slope, -self.daily, _daily_precision(history))],
         )
 
-        def rescaled(part: Floats) -> float:
-            rows = counts * (2 * part > variance)
-            fitted = (2 * len(history) + len(history.days)) * np.count_nonzero(rows) / np.count_nonzero(counts)
-            return scale_of(residual, variance, rows, round(fitted))
-
+        shock_variance = self.shock_variance * _dispersion_of_part(from_shocks, residual, variance, recency)
+        sale_variance = self.sale_variance * _dispersion_of_part(from_sampling, residual, variance, recency)
         return replace(
             self,
-            own=self.own + np.clip(step.own, -0.5, 0.5),
+            own=self.own + np.clip(step.own, -_MAX_STEP, _MAX_STEP),
             shared=self.shared + step.shared,
-            daily=self.daily + np.clip(step.daily[0], -0.5, 0.5),
-            shocks=max(self.shocks * rescaled(self.shocks * of_shocks), 0.015**2),
-            sampling=float(np.clip(self.sampling * rescaled(self.sampling * of_sampling), 0.2, 50)),
+            daily=self.daily + np.clip(step.daily[0], -_MAX_STEP, _MAX_STEP),
+            shock_variance=max(shock_variance, _MIN_SHOCK_VARIANCE),
+            sale_variance=float(np.clip(sale_variance, *_SALE_VARIANCE_RANGE)),
             last_step=step,
         )
 
+    def _own_precision(self, history: History, sd_factor: float) -> Floats:
+        """Return the prior precision of a cell's own coefficients."""
+        gain_sd = _MIN_OWN_GAIN_SD + _OWN_GAIN_SD_PER_AMOUNT * abs(self.shared[_GAIN_SHAPES].sum())
+        ramp_sd = _DAILY_DRIFT_SD * np.sqrt(_span_in_days(history) / _N_RAMPS)
+        of_curve = diagonal_precision(_LOG_BASE_SD, _OWN_LOSS_SD * sd_factor, gain_sd)
+        return block_diag(of_curve, np.eye(_N_RAMPS) / ramp_sd**2)
 
-def _padded(own: Floats) -> Floats:
-    return np.concatenate([own, np.zeros((len(own), len(_PRIOR) - _OWN_SHAPES, *own.shape[2:]))], axis=1)
+
+def _dispersion_of_part(part: Floats, residual: Floats, variance: Floats, recency: Floats) -> float:
+    """Return the factor that corrects one part of the variance, judged on the rows where it is the larger part."""
+    rows = recency * (2 * part > variance)
+    n_fitted = effective_coefficients(*residual.shape) * np.count_nonzero(rows) / np.count_nonzero(recency)
+    return dispersion(residual, variance, rows, round(n_fitted))
 
 
-def _drift_shapes(history: History) -> Floats:
+def _own_prior_mean(fill: FillCurves) -> Floats:
+    """Return the coefficients of cells whose base is what their lowest floors earned, and which are otherwise alike."""
+    own = np.zeros((len(fill.base_fill), 1 + _N_OWN_AMOUNTS + _N_RAMPS))
+    own[:, _OWN_BASE] = fill.log_price + np.log(fill.base_fill)
+    return own
+
+
+def _pad_to_all_shapes(own_amounts: Floats) -> Floats:
+    """Append zeros for the shapes of which a cell has no amount of its own."""
+    zeros = np.zeros((len(own_amounts), len(_AMOUNT_MEANS) - _N_OWN_AMOUNTS, *own_amounts.shape[2:]))
+    return np.concatenate([own_amounts, zeros], axis=1)
+
+
+def _span_in_days(history: History) -> int:
+    return max(int(np.ptp(history.days)), 1)
+
+
+def _drift_ramps(history: History) -> Floats:
     """Return ramps, each of which rises by 1 over one stretch of the days, going back from the last."""
-    stretches = (history.days[-1] - history.days) / max(int(np.ptp(history.days)), 1) * (_KNOTS - 1)
-    return np.clip(stretches[:, None] - np.arange(_KNOTS - 1), 0, 1)
+    stretches_back = (history.days[-1] - history.days) / _span_in_days(history) * _N_RAMPS
+    return np.clip(stretches_back[:, None] - np.arange(_N_RAMPS), 0, 1)
 
 
 def _daily_precision(history: History) -> Floats:
-    """Days that are close or share a weekday are alike, but so loosely that a season is not put down to floors."""
-    apart = np.abs(history.days[:, None] - history.days)
-    covariance = 0.3**2 * np.exp(-apart / 30) + 0.1**2 * (apart % 7 == 0) + 0.04**2 * (apart == 0)
-    return np.linalg.inv(covariance) + 1e6 / len(apart)  # the last term holds their mean at 0
+    """Return the prior precision of the days' levels.
+
+    Days that are close or share a weekday are alike, but so loosely that a season is not put down to floors.
+    """
+    days_apart = np.abs(history.days[:, None] - history.days)
+    season = _SEASON_SD**2 * np.exp(-days_apart / _SEASON_DAYS)
+    weekday = _WEEKDAY_SD**2 * (days_apart % 7 == 0)
+    noise = _DAY_SD**2 * (days_apart == 0)
+    return np.linalg.inv(season + weekday + noise) + _ZERO_MEAN_PRECISION / len(history.days)
