@@ -1,1 +1,15 @@
-"""Argument parsing and printing only. Commands import what they need when they run."""
+"""The command line: argument parsing and printing only. In reading order:
+
+entry       The entry point.
+main        Runs a command, and turns a failure into a message and an exit status.
+app         The list of commands.
+options     Options that several commands share.
+outputs     The files that a command writes.
+learning    demo, audit, fit, backtest and what-if. The demo's data and runs are in ``demo``.
+simulating  simulate.
+applying    explain, predict, catalogue, export and lint.
+live        experiment plan and experiment read.
+loop        init, run and serve.
+
+Commands import what is slow only when they run, so that ``--help`` is quick.
+"""

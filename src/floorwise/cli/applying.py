@@ -16,7 +16,6 @@ from floorwise.cli.options import (
     Force,
     Json,
     Logs,
-    Outputs,
     Overwrite,
     PolicyName,
     Seed,
@@ -26,34 +25,36 @@ from floorwise.cli.options import (
     reads_logs,
     takes_terms,
 )
+from floorwise.cli.outputs import Outputs, write_report
 from floorwise.core.errors import InputError, redacted
 from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.names import as_names
 from floorwise.policy.loading import as_policy
-from floorwise.present import show
 from floorwise.present.catalogue import print_catalogue
+from floorwise.present.show import print_explanation
 from floorwise.present.terminal import print_json, print_notes, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
 
-
-@reads_logs(
-    only=(
-        "currency",
-        "currency_column",
-        "rate",
-        "price_unit",
-        "decimal",
-        "date_order",
-        "columns",
-        "sheet",
-        "table",
-        "query",
-        "encoding",
-        "overwrite",
-        "memory_limit",
-        "engine",
-    )
+#: The log options that also apply to rows to price.
+_ROW_OPTIONS = (
+    "currency",
+    "currency_column",
+    "rate",
+    "price_unit",
+    "decimal",
+    "date_order",
+    "columns",
+    "sheet",
+    "table",
+    "query",
+    "encoding",
+    "overwrite",
+    "memory_limit",
+    "engine",
 )
+
+
+@reads_logs(only=_ROW_OPTIONS)
 def predict(
     context: typer.Context,
     policy: PolicyName,
@@ -69,7 +70,10 @@ def predict(
     from floorwise.predict.files import price_rows
 
     chosen = as_policy(policy, field_map, options.files.spelling)
-    notices = [*chosen.model.caveats(), *(chosen.advice.check_sound(force) if chosen.advice else ())]
+    notices = list(chosen.model.caveats())
+    if chosen.advice:
+        notices += chosen.advice.check_sound(force)
+
     with showing_progress():
         if options.resources.engine == "spark":
             from floorwise.predict.spark import price_on_spark
@@ -79,6 +83,7 @@ def predict(
             written = price_rows(chosen, rows, Outputs(context, options).file(priced), options)
             count = written.count
             notices += written.warnings
+
     if as_json:
         print_json({"rows": count, "output": redacted(priced), "warnings": [*map(asdict, notices)]})
     else:
@@ -120,12 +125,17 @@ def catalogue(
     page = outputs.optional(report, REPORT_KIND)
     ladder = number_list(price_ladder, "--price-ladder")
     multiples = number_list(vary, "--vary") or None
+
     with showing_progress():
         log = read_with(logs, options, [*as_names(fields), *limit_columns(terms, options)])
         request = Request(seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force)
         result = price_file(lots, log, request, sheet)
-    show.report(result, page)
-    print_json(result.to_dict()) if as_json else print_catalogue(result, priced)
+
+    write_report(result, page)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_catalogue(result, priced)
     print_notes(result.notes)
     print_warnings(result.warnings)
 
@@ -140,7 +150,10 @@ def explain(
         if "=" not in pair:
             raise InputError("usage", f"{pair!r} is not a feature and its value. Write it like site=example.com.")
     explanation = floorwise.explain(policy, dict(pair.split("=", 1) for pair in pairs or ()))
-    print_json(explanation.to_dict()) if as_json else show.explanation(explanation)
+    if as_json:
+        print_json(explanation.to_dict())
+    else:
+        print_explanation(explanation)
     print_warnings(explanation.warnings)
 
 
@@ -195,12 +208,13 @@ def lint(
 ) -> None:
     """Find what Prebid would drop or misread in a floors file. Exit 1 if there is any."""
     findings = floorwise.lint(floors, target=target, custom_fields=custom_fields)
-    errors, warnings = (
-        [{"code": finding.code, "message": finding.message} for finding in findings if finding.level == level]
-        for level in ("error", "warning")
-    )
+
+    def at_level(level: str) -> list[dict[str, str]]:
+        return [{"code": finding.code, "message": finding.message} for finding in findings if finding.level == level]
+
+    errors = at_level("error")
     if as_json:
-        print_json({"ok": not errors, "errors": errors, "warnings": warnings})
+        print_json({"ok": not errors, "errors": errors, "warnings": at_level("warning")})
     else:
         for finding in findings:
             say(f"{finding.level}: {finding.message} [{finding.code}]", "red" if finding.level == "error" else "yellow")

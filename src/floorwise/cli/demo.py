@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from floorwise.backtesting.results import FitResult
+from floorwise.backtesting.results import Backtest, FitResult
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.outputs import Output
 from floorwise.fitting import fit
 from floorwise.present.report.page import view_of, write_page
+from floorwise.present.show import print_fit, print_lifts
+from floorwise.present.terminal import say
 from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
 from floorwise.read.reading import read_log
@@ -63,7 +65,8 @@ def _timber() -> DemoRun:
         "than it makes up for, and a lower one would change almost nothing. Keeping what you have is a normal answer."
     )
     title = "Real bids: US Forest Service timber sales, 1973-93"
-    return DemoRun("timber", title, about, False, log.audit, fit(log, multiple_of="adv_value"), meaning)
+    result = fit(log, multiple_of="adv_value")
+    return DemoRun("timber", title, about, simulated=False, audit=log.audit, result=result, meaning=meaning)
 
 
 def _tsuchiura() -> DemoRun:
@@ -79,7 +82,8 @@ def _tsuchiura() -> DemoRun:
         "independent firms' would not. Japanese law also forbids a ceiling under the costed estimate."
     )
     title = "Real bids: public works tenders in Tsuchiura, 2007-15"
-    return DemoRun("tsuchiura", title, about, False, log.audit, fit(log, unsold_value_column="reserveprice"), meaning)
+    result = fit(log, unsold_value_column="reserveprice")
+    return DemoRun("tsuchiura", title, about, simulated=False, audit=log.audit, result=result, meaning=meaning)
 
 
 def _simulated(market: str, title: str, count: int, stands_for: int, reading: dict[str, Any], **limits: Any) -> DemoRun:
@@ -92,33 +96,72 @@ def _simulated(market: str, title: str, count: int, stands_for: int, reading: di
         write_table(rows.with_columns({"stands_for": np.full(len(rows), float(stands_for))}), Output(path))
         options = {"auction": venue.mechanism.name, **venue.mechanism.options, "price_unit": "item"} | reading
         log = read_log(path, currency="USD", weight="stands_for", **options)
+
     rules = f" --auction {reading['auction']}" if "auction" in reading else ""
     about = f"`floorwise simulate {market}{rules} -o bids.csv` writes a log like it."
     if stands_for > 1:
         about = f"Each auction stands for {stands_for:,}, as in a sampled log. {about}"
-    return DemoRun(market, f"Simulated bids: four weeks of {title}", about, True, log.audit, fit(log, **limits))
+    title = f"Simulated bids: four weeks of {title}"
+    return DemoRun(market, title, about, simulated=True, audit=log.audit, result=fit(log, **limits))
 
 
 #: The runs for each kind of auction. The last of them gets the report.
 DEMOS: dict[str, list[Callable[[], DemoRun]]] = {
     "second-price": [
         _timber,
-        partial(_simulated, "exchange", "a second-price ad exchange", 60_000, 5000, {"price_unit": "cpm"}),
+        partial(
+            _simulated,
+            "exchange",
+            "a second-price ad exchange",
+            count=60_000,
+            stands_for=5000,
+            reading={"price_unit": "cpm"},
+        ),
     ],
     "first-price": [
         _timber,
-        partial(_simulated, "level", "first-price ads", 40_000, 5000, {"auction": "first-price", "price_unit": "cpm"}),
+        partial(
+            _simulated,
+            "level",
+            "first-price ads",
+            count=40_000,
+            stands_for=5000,
+            reading={"auction": "first-price", "price_unit": "cpm"},
+        ),
     ],
-    "position": [partial(_simulated, "listings", "sponsored listings", 40_000, 500, {})],
+    "position": [partial(_simulated, "listings", "sponsored listings", count=40_000, stands_for=500, reading={})],
     "per-buyer": [
-        partial(_simulated, "buyers", "eight unequal buyers", 40_000, 5000, {"price_unit": "cpm", "per_buyer": "eager"})
+        partial(
+            _simulated,
+            "buyers",
+            "eight unequal buyers",
+            count=40_000,
+            stands_for=5000,
+            reading={"price_unit": "cpm", "per_buyer": "eager"},
+        )
     ],
     "ascending": [
-        partial(_simulated, "lots", "an auction house", 10_000, 1, {"floor": "opening_price"}, multiple_of="estimate")
+        partial(
+            _simulated,
+            "lots",
+            "an auction house",
+            count=10_000,
+            stands_for=1,
+            reading={"floor": "opening_price"},
+            multiple_of="estimate",
+        )
     ],
     "procurement": [
         _tsuchiura,
-        partial(_simulated, "tenders", "second-price tenders", 10_000, 1, {}, unsold_value_column="outside_cost"),
+        partial(
+            _simulated,
+            "tenders",
+            "second-price tenders",
+            count=10_000,
+            stands_for=1,
+            reading={},
+            unsold_value_column="outside_cost",
+        ),
     ],
 }
 
@@ -139,3 +182,21 @@ def default_report() -> Path:
 def write_demo_report(run: DemoRun, output: Output) -> None:
     """Write a run's report, which says what data it shows."""
     write_page(view_of(run.result) | {"note": run.title}, output)
+
+
+def print_demo(runs: list[DemoRun], report: Path) -> None:
+    """Print the demo. Warnings stay beside the run that they belong to."""
+    for run in runs:
+        say(run.title, "bold underline")
+        say(run.about)
+        say()
+        if run.meaning:
+            print_lifts(cast(Backtest, run.result.backtest))
+            say(run.meaning)
+        else:
+            print_fit(run.result, None)
+            for notice in run.result.backtest.warnings:
+                say(f"Warning: {notice.message}", "yellow")
+        say()
+    say("To try your own log: floorwise fit bids.csv --auction second-price --report report.html")
+    say(f"Open the report on these last bids: {report}", "bold")

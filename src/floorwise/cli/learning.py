@@ -14,7 +14,6 @@ from floorwise.cli.options import (
     FieldMap,
     Json,
     Logs,
-    Outputs,
     Overwrite,
     PolicyName,
     Report,
@@ -28,14 +27,15 @@ from floorwise.cli.options import (
     takes_table,
     takes_terms,
 )
+from floorwise.cli.outputs import Outputs, write_report, write_statement
 from floorwise.core.errors import InputError
 from floorwise.core.file_kinds import MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_field_map, as_names
 from floorwise.core.outputs import Output
 from floorwise.exports.csv_table import as_csv
 from floorwise.policy.loading import as_policy
-from floorwise.present import show
-from floorwise.present import totals as history
+from floorwise.present import totals
+from floorwise.present.show import print_audit, print_backtest, print_fit, raise_only_path
 from floorwise.present.terminal import print_json, print_notes, print_warnings, showing_progress
 from floorwise.read.options import LogOptions
 
@@ -59,22 +59,29 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Learn floors from bundled data, real and simulated, and write a report."""
-    from floorwise.cli.demo import default_report, run_demo, write_demo_report
+    from floorwise.cli.demo import default_report, print_demo, run_demo, write_demo_report
 
     report = report or default_report()
     page = Outputs(context).file(report, REPORT_KIND)
+
     with showing_progress():
         runs = run_demo(kind)
         write_demo_report(runs[-1], page)
+
     if as_json:
         documents = {
-            run.name: {"title": run.title, "about": run.about, "simulated": run.simulated}
-            | {"audit": run.audit.to_dict(), "fit": run.result.to_dict()}
+            run.name: {
+                "title": run.title,
+                "about": run.about,
+                "simulated": run.simulated,
+                "audit": run.audit.to_dict(),
+                "fit": run.result.to_dict(),
+            }
             for run in runs
         }
         print_json(documents | {"report": str(report)})
     else:
-        show.demo(runs, report)
+        print_demo(runs, report)
 
 
 @reads_logs()
@@ -97,16 +104,18 @@ def audit(
     from floorwise.backtesting.steps import audit_under
     from floorwise.read.reading import read_input
 
-    Outputs(context, options)
+    Outputs(context, options)  # which checks --rejects
     baseline = named_policy(against, field_map, options)
+
     with showing_progress():
-        log = read_input(
-            logs,
-            options,
-            [*code_columns(baseline), *limit_columns(terms, options), *as_names(fields), *as_field_map(field_map)],
-        )
+        codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(fields), *as_field_map(field_map)]
+        log = read_input(logs, options, codes)
         counts = audit_under(log, seller_of(terms, log.terms))
-    print_json(counts.to_dict()) if as_json else show.audit(counts)
+
+    if as_json:
+        print_json(counts.to_dict())
+    else:
+        print_audit(counts)
     print_notes(counts.notes)
     print_warnings(counts.warnings)
 
@@ -158,15 +167,15 @@ def fit(
     outputs = Outputs(context, options)
     outputs.optional(model, MODEL_KIND)
     page = outputs.optional(report, REPORT_KIND)
-    sheet = outputs.optional(statement)
-    to_do = outputs.optional(checklist)
+    statement_file = outputs.optional(statement)
+    checklist_file = outputs.optional(checklist)
     baseline = named_policy(against, field_map, options)
     codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by)]
+
     with showing_progress():
-        log = read_input(
-            logs, options, [*codes, *as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
-        )
-        if to_do and not log.audit.totals:
+        codes += [*as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
+        log = read_input(logs, options, codes)
+        if checklist_file and not log.audit.totals:
             raise InputError("bad-option", "--checklist is for a report of totals. Leave it out.")
         result = floorwise.fit(
             log,
@@ -185,15 +194,20 @@ def fit(
             **table,
             **terms,
         )
+
     if model:
         result.policy.save(model, overwrite=options.files.overwrite)
     if model and result.raise_only:
-        result.raise_only.policy.save(show.raise_only_path(model), overwrite=options.files.overwrite)
-    if to_do:
-        to_do.write(as_csv(history.checklist(cast("HistoryResult", result.backtest))))
-    show.statement(result.backtest, sheet)
-    show.report(result, page)
-    print_json(result.to_dict()) if as_json else show.fit(result, model, by is not None)
+        result.raise_only.policy.save(raise_only_path(model), overwrite=options.files.overwrite)
+    if checklist_file:
+        checklist_file.write(as_csv(totals.checklist(cast("HistoryResult", result.backtest))))
+
+    write_statement(result.backtest, statement_file)
+    write_report(result, page)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_fit(result, model, lists_segments=by is not None)
     print_notes(result.backtest.notes)
     print_warnings(result.backtest.warnings)
 
@@ -221,18 +235,18 @@ def backtest(
 
     outputs = Outputs(context, options)
     page = outputs.optional(report, REPORT_KIND)
-    sheet = outputs.optional(statement)
+    statement_file = outputs.optional(statement)
     chosen = as_policy(policy, field_map, options.files.spelling)
     baseline = named_policy(against, field_map, options)
+
     with showing_progress():
-        log = read_with(
-            logs,
-            as_fitted(options, chosen),
-            [*code_columns(chosen, baseline), *limit_columns(terms, options), *as_names(by)],
-        )
+        options = as_fitted(options, chosen)
+        codes = [*code_columns(chosen, baseline), *limit_columns(terms, options), *as_names(by)]
+        log = read_with(logs, options, codes)
         result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, prices=prices, by=by, **terms)
-    show.statement(result, sheet)
-    _show_backtest(result, page, as_json, by is not None)
+
+    write_statement(result, statement_file)
+    _show_backtest(result, page, as_json, lists_segments=by is not None)
 
 
 @reads_logs()
@@ -258,25 +272,32 @@ def what_if(
     from floorwise.read.reading import read_with
 
     page = Outputs(context, options).optional(report, REPORT_KIND)
+    segments = _parse_segments(only or [])
+    baseline = named_policy(against, field_map, options)
+
+    with showing_progress():
+        codes = [*code_columns(baseline), *limit_columns(terms, options), *segments, *as_names(by)]
+        log = read_with(logs, options, codes)
+        result = floorwise.what_if(log, times, only=segments, against=baseline, by=by, **terms)
+    _show_backtest(result, page, as_json, lists_segments=bool(by or segments))
+
+
+def _parse_segments(conditions: list[str]) -> dict[str, list[str]]:
+    """Return the values that ``--only`` gives for each column."""
     segments: dict[str, list[str]] = {}
-    for name, is_pair, values in (condition.partition("=") for condition in only or ()):
-        if not (is_pair and values):
+    for condition in conditions:
+        name, _, values = condition.partition("=")
+        if not values:
             raise InputError("usage", f"--only has {name!r}. Write a column and its value, like device=phone.")
         segments.setdefault(name, []).extend(as_names(values))
-    baseline = named_policy(against, field_map, options)
-    with showing_progress():
-        log = read_with(
-            logs, options, [*code_columns(baseline), *limit_columns(terms, options), *segments, *as_names(by)]
-        )
-        result = floorwise.what_if(log, times, only=segments, against=baseline, by=by, **terms)
-    _show_backtest(result, page, as_json, bool(by or segments))
+    return segments
 
 
 def _show_backtest(result: Backtest, page: Output | None, as_json: bool, lists_segments: bool) -> None:
-    show.report(result, page)
+    write_report(result, page)
     if as_json:
         print_json(result.to_dict())
     else:
-        show.backtest(result, "best constant, with hindsight", lists_segments=lists_segments)
+        print_backtest(result, "best constant, with hindsight", lists_segments=lists_segments)
     print_notes(result.notes)
     print_warnings(result.warnings)

@@ -16,7 +16,6 @@ from floorwise.cli.options import (
     Force,
     Json,
     Logs,
-    Outputs,
     PolicyName,
     Report,
     Seed,
@@ -29,12 +28,13 @@ from floorwise.cli.options import (
     reads_logs,
     takes_payoff,
 )
+from floorwise.cli.outputs import Outputs, write_report
 from floorwise.core.errors import InputError
 from floorwise.core.file_kinds import FLOORS_KIND, MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_field_map, as_names
 from floorwise.policy.destination import Destination
 from floorwise.policy.loading import as_policy
-from floorwise.present import show, show_live
+from floorwise.present.show_live import print_plan, print_reading
 from floorwise.present.terminal import print_json, print_notes, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
 
@@ -56,11 +56,15 @@ Multiples = Annotated[
 ]
 
 
-def _multiples(given: str | None) -> list[float] | None:
+#: What draws an arm in each design. A cluster's column is named by --unit.
+_UNIT_OF_DESIGN = {"auction": "page", "budget-split": "page", "switchback": "period"}
+
+
+def _parse_multiples(given: str | None) -> list[float] | None:
     return None if given is None else number_list(given, "--multiples")
 
 
-def _shares(given: str | None) -> dict[str, float] | None:
+def _parse_shares(given: str | None) -> dict[str, float] | None:
     if given is None:
         return None
     pairs = [pair.rpartition("=") for pair in as_names(given)]
@@ -70,11 +74,7 @@ def _shares(given: str | None) -> dict[str, float] | None:
     return {name.strip(): share for (name, _, _), share in zip(pairs, shares, strict=True)}
 
 
-def _unit_of(design: str | None) -> str | None:
-    return {"auction": "page", "budget-split": "page", "switchback": "period"}.get(design or "")
-
-
-def _document(plan: Plan) -> dict[str, Any]:
+def _plan_as_json(plan: Plan) -> dict[str, Any]:
     return {name: value for name, value in asdict(plan).items() if name not in ("tables", "schedule")}
 
 
@@ -120,24 +120,27 @@ def plan(
     if csv:
         files.append((outputs.file(csv, FLOORS_KIND), target_for(csv, "csv")))
     naming = Destination(as_field_map(field_map), as_names(custom_fields))
-    wanted = Design(max_loss, lift, _multiples(multiples), kind=design, unit=unit, seed=seed)
+    wanted = Design(max_loss, lift, _parse_multiples(multiples), kind=design, unit=unit, seed=seed)
     if design != "auction":
         schedule = schedule or floors.with_name(f"{floors.stem}-schedule.csv")
     elif schedule:
         raise InputError("usage", "A test that is split by auction has no schedule. Pass --design, or leave it out.")
-    timetable = outputs.optional(schedule)
+    schedule_file = outputs.optional(schedule)
     chosen = as_policy(policy, field_map, options.files.spelling)
     baseline = named_policy(against, field_map, options)
+
     with showing_progress():
-        log = read_with(
-            logs,
-            as_fitted(options, chosen),
-            [*code_columns(chosen, baseline), *limit_columns(terms, options), *filter(None, [unit])],
-        )
-        request = PlanRequest(wanted, seller_of(terms, log.terms), naming, files, force, timetable)
+        options = as_fitted(options, chosen)
+        codes = [*code_columns(chosen, baseline), *limit_columns(terms, options), *filter(None, [unit])]
+        log = read_with(logs, options, codes)
+        request = PlanRequest(wanted, seller_of(terms, log.terms), naming, files, force, schedule_file)
         test = write_plan(chosen, log, baseline, request)
+
     written = {"output": str(floors), "schedule": schedule and str(schedule)}
-    print_json(_document(test) | written) if as_json else show_live.plan(test, floors, schedule)
+    if as_json:
+        print_json(_plan_as_json(test) | written)
+    else:
+        print_plan(test, floors, schedule)
     print_warnings(test.warnings)
 
 
@@ -189,34 +192,40 @@ def read(
     files = [(outputs.file(next_plan, FLOORS_KIND), target_for(next_plan, target))] if next_plan else []
     if plan is None and (model or next_plan):
         raise InputError("usage", "--output and --next need the arms' floors. Name the file that ran with --plan.")
-    wanted = Design(max_loss, multiples=_multiples(multiples))
-    unit = unit or _unit_of(Design(kind=design or "auction").kind if design else None)
-    ran = named_policy(plan, field_map, options)
-    following = None
+    wanted = Design(max_loss, multiples=_parse_multiples(multiples))
+    if design and not unit:
+        unit = _UNIT_OF_DESIGN.get(Design(kind=design).kind)  # Design refuses an unknown kind
+    planned = named_policy(plan, field_map, options)
+    next_test = None
+
     with showing_progress():
-        codes = [*code_columns(ran), *limit_columns(terms, options), *VISITOR_COLUMNS, *filter(None, [by, unit])]
-        read = (read_with if next_plan else read_outcomes)(logs, options, codes)
-        log = mean_requests(read, options.mechanism) if isinstance(read, Report) else read
+        codes = [*code_columns(planned), *limit_columns(terms, options), *VISITOR_COLUMNS, *filter(None, [by, unit])]
+        reader = read_with if next_plan else read_outcomes
+        source = reader(logs, options, codes)
+        log = mean_requests(source, options.mechanism) if isinstance(source, Report) else source
+
         seller = seller_of(terms, log.terms)
-        rules = None if ran is None else tables_for(ran, log, "--plan")
+        rules = None if planned is None else tables_for(planned, log, "--plan")
         arms = ArmNaming(
-            rules.tables if rules else None, control, current, unit, _shares(shares), design == "budget-split"
+            rules.tables if rules else None, control, current, unit, _parse_shares(shares), design == "budget-split"
         )
         reading = read_test(problem_of(log, seller), arms, by)
         if rules and next_plan:
             naming = Destination(as_field_map(field_map), as_names(custom_fields))
             request = PlanRequest(wanted, seller, naming, files)
-            following = write_next_plan(reading, rules, log, request)
+            next_test = write_next_plan(reading, rules, log, request)
+
     if rules and model:
         leader(reading, rules).save(model, overwrite=options.files.overwrite)
-    show.report(reading, page)
+
+    write_report(reading, page)
     if as_json:
-        print_json(reading.to_dict() | {"next_plan": following and _document(following)})
+        print_json(reading.to_dict() | {"next_plan": next_test and _plan_as_json(next_test)})
     else:
-        show_live.reading(reading)
+        print_reading(reading)
         if model:
             say(f"Saved the floors of {reading.best} to {model}.")
-        if following and next_plan:
-            show_live.plan(following, next_plan)
+        if next_test and next_plan:
+            print_plan(next_test, next_plan)
     print_notes(reading.notes)
-    print_warnings([*reading.warnings, *(following.warnings if following else ())])
+    print_warnings([*reading.warnings, *(next_test.warnings if next_test else ())])

@@ -10,7 +10,8 @@ from typing import Annotated
 
 import typer
 
-from floorwise.cli.options import Json, Outputs, output, reads_logs
+from floorwise.cli.options import Json, output, reads_logs
+from floorwise.cli.outputs import Outputs
 from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
 from floorwise.nightly.settings import NO_ORIGINS
@@ -45,8 +46,10 @@ def init(
     file = Outputs(context, options).file(path)
     if path.exists() and not file.overwrite:
         raise InputError("bad-output", f"{path} exists, and was left as it is. Edit it, or name another file with -o.")
+
     with showing_progress():
         log = read_input(logs, options) if logs else None
+
     has_server = not isinstance(log, Report)
     if has_server and origins is None and sys.stdin.isatty() and not as_json:
         origins = typer.prompt("Which sites may post auction events, such as https://www.example.com", default="")
@@ -85,6 +88,7 @@ def run(
 
     with showing_progress():
         night = run_night(settings, dry_run, rollback, resume, as_of, rebuild)
+
     if as_json:
         print_json(night.to_dict())
     else:
@@ -103,14 +107,16 @@ def serve(
     from floorwise.serve import running
 
     stored = read_settings(settings)
-    own = stored.serve.model_copy(
-        update={name: value for name, value in (("host", host), ("port", port)) if value is not None}
-    )
+    given = {"host": host, "port": port}
+    server = stored.serve.model_copy(update={name: value for name, value in given.items() if value is not None})
 
     def announce(url: str) -> None:
-        print_json({"url": url}) if as_json else say(f"Serving on {url}. Load {url}/floorwise.js in your page.")
+        if as_json:
+            print_json({"url": url})
+        else:
+            say(f"Serving on {url}. Load {url}/floorwise.js in your page.")
         sys.stdout.flush()
-        if not own.origins:
+        if not server.origins:
             print_warnings([NO_ORIGINS])
 
-    running.serve(stored.model_copy(update={"serve": own}), announce)
+    running.serve(stored.model_copy(update={"serve": server}), announce)

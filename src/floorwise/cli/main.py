@@ -11,27 +11,31 @@ from floorwise.cli.app import app
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.present.terminal import print_error
 
+_DONE, _CHECK_FAILED, _BAD_INPUT, _SYSTEM_FAILURE = range(4)
+_INTERRUPTED = 130  # as a shell reports SIGINT
+
 
 def run(arguments: list[str]) -> int:
     """Run a command. Return 0 if done, 1 for a failed check, 2 for bad input, 3 for a system failure."""
     as_json = "--json" in arguments
     try:
         status = app(arguments or ["--help"], prog_name="floorwise", standalone_mode=False)
-        if status == 130:
+        if status == _INTERRUPTED:  # Typer turns Ctrl-C into this status
             raise KeyboardInterrupt
-        return status or 0
+        return status or _DONE
     except InputError as error:
         print_error(error.code, error.message, as_json)
-        return 1 if isinstance(error, CheckFailed) else 2
+        return _CHECK_FAILED if isinstance(error, CheckFailed) else _BAD_INPUT
     except (KeyboardInterrupt, typer.Abort):
         print_error("interrupted", "Interrupted. No output was left half written.", as_json)
-        return 130
+        return _INTERRUPTED
     except typer.TyperException as error:
         print_error("usage", f"{error.format_message()} Add --help to see the options.", as_json)
-        return 2
+        return _BAD_INPUT
     except BrokenPipeError:
+        # The reader has gone. Python would fail again when it flushes standard output on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 3
+        return _SYSTEM_FAILURE
     except Exception as error:
         if os.environ.get("FLOORWISE_DEBUG"):
             raise
@@ -40,4 +44,4 @@ def run(arguments: list[str]) -> int:
         else:
             cause = f"{type(error).__name__}: {error}"
             print_error("internal", f"{cause}. This is a bug; set FLOORWISE_DEBUG=1 to see where.", as_json)
-        return 3
+        return _SYSTEM_FAILURE

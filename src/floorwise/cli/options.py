@@ -11,14 +11,11 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from floorwise.core.errors import InputError
-from floorwise.core.file_kinds import FileKind
 from floorwise.core.names import as_names
 from floorwise.core.numbers import plain_float
-from floorwise.core.outputs import Output, PathLike, check_apart
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import Policy
 from floorwise.read.options import GROUP_OF, OPTION_GROUPS, OVERWRITE_HELP, LogOptions, log_options
-from floorwise.read.sources.paths import local_files
 
 Command = Callable[..., None]
 
@@ -47,6 +44,7 @@ CustomFields = Annotated[
 ]
 For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, gam, csv, sql or onnx.")]
 
+#: The type and help of each option of a table of rules, and then of the seller's terms.
 _TABLE: dict[str, tuple[Any, str]] = {
     "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),
     "max_rules": (int, "How many rules, the catch-all included. Default: 100."),
@@ -87,6 +85,10 @@ _PANELS = {
 }
 
 
+#: The log options that are not one string.
+_LOG_OPTION_TYPES = {"rate": list[str], "status_map": list[str], "overwrite": bool}
+
+
 class _Option(NamedTuple):
     kind: Any
     help: str
@@ -102,8 +104,12 @@ def _flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 
 
-def _gathered(command: Command, name: str, options: dict[str, _Option], build: Callable[..., Any]) -> Command:
-    """Show Typer ``options`` in place of the command's parameter ``name``, which gets ``build`` of them."""
+def _with_option_group(command: Command, name: str, options: dict[str, _Option], build: Callable[..., Any]) -> Command:
+    """Return the command with a group of ``options`` in place of its parameter ``name``.
+
+    Typer reads a command's options from its signature, so the wrapper is given one that lists them. When it runs, it
+    collects their values in a dict, and passes ``build`` of that as ``name``.
+    """
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
@@ -132,16 +138,15 @@ def reads_logs(only: Iterable[str] = GROUP_OF) -> Callable[[Command], Command]:
     for name in only:
         group = GROUP_OF[name]
         description = OPTION_GROUPS[group].model_fields[name].description or ""
-        options[name] = _Option(
-            {"rate": list[str], "status_map": list[str], "overwrite": bool}.get(name, str), description, _PANELS[group]
-        )
+        options[name] = _Option(_LOG_OPTION_TYPES.get(name, str), description, _PANELS[group])
     options["settings"] = _Option(Path, "A TOML file of these options.", _PANELS["files"])
 
     def build(values: dict[str, Any]) -> LogOptions:
         settings = values.pop("settings")
-        return log_options(values | {name: values.get(name) or None for name in ("rate", "status_map")}, settings)
+        repeated = {name: values.get(name) or None for name in ("rate", "status_map")}  # an empty list is not given
+        return log_options(values | repeated, settings)
 
-    return lambda command: _gathered(command, "options", options, build)
+    return lambda command: _with_option_group(command, "options", options, build)
 
 
 def _seller_options(names: Iterable[str]) -> dict[str, _Option]:
@@ -150,7 +155,7 @@ def _seller_options(names: Iterable[str]) -> dict[str, _Option]:
 
 def takes_terms(command: Command) -> Command:
     """Give a command all the seller's terms. It gets them as the dict ``terms``."""
-    return _gathered(command, "terms", _seller_options(_LIMITS), dict)
+    return _with_option_group(command, "terms", _seller_options(_LIMITS), dict)
 
 
 def takes_payoff(command: Command) -> Command:
@@ -166,7 +171,7 @@ def takes_payoff(command: Command) -> Command:
         "min_floor",
         "max_floor",
     )
-    return _gathered(command, "terms", _seller_options(names), dict)
+    return _with_option_group(command, "terms", _seller_options(names), dict)
 
 
 def takes_table(command: Command) -> Command:
@@ -180,7 +185,7 @@ def takes_table(command: Command) -> Command:
         }
 
     options = {name: _Option(*option, "A table of rules") for name, option in _TABLE.items()}
-    return _gathered(command, "table", options, build)
+    return _with_option_group(command, "table", options, build)
 
 
 def code_columns(*policies: Policy | None) -> list[str]:
@@ -208,48 +213,6 @@ def number_list(given: str | None, option: str) -> list[float]:
         return [float(number) for number in as_names(given)]
     except ValueError:
         raise InputError("bad-option", f"{option} is {given!r}. List numbers, like 0.5,1.25.") from None
-
-
-class Outputs:
-    """A command's outputs. Each is checked as it is named, so that a refusal comes before any work."""
-
-    def __init__(self, context: typer.Context, options: LogOptions | None = None) -> None:
-        given = context.params
-        self._overwrite = options.files.overwrite if options else given["overwrite"]
-        self._sources = given.get("logs") or given.get("rows") or ()
-        self._other_inputs = [
-            *filter(
-                None,
-                map(
-                    given.get,
-                    (
-                        "policy",
-                        "lots",
-                        "against",
-                        "plan",
-                        "settings",
-                        "under",
-                        "min_floor",
-                        "max_floor",
-                        "floor_history",
-                    ),
-                ),
-            )
-        ]
-        self._named: list[Output] = []
-        self.optional(options.files.rejects if options else None)
-
-    def file(self, path: PathLike, kind: FileKind | None = None) -> Output:
-        """Return the output of that name."""
-        output = Output(path, self._overwrite, [*local_files(self._sources), *self._other_inputs])
-        output.check(kind)
-        self._named.append(output)
-        check_apart(self._named)
-        return output
-
-    def optional(self, path: PathLike | None, kind: FileKind | None = None) -> Output | None:
-        """Return the same, if it has a name."""
-        return self.file(path, kind) if path else None
 
 
 def as_fitted(options: LogOptions, policy: Policy) -> LogOptions:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from floorwise.cli.options import FieldMap, Json, Outputs, Overwrite, Seed, output
+from floorwise.cli.options import FieldMap, Json, Overwrite, Seed, output
+from floorwise.cli.outputs import Outputs
 from floorwise.core.errors import InputError
+from floorwise.core.words import price
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import as_rules
 from floorwise.policy.rules import RuleTable
-from floorwise.present import show
-from floorwise.present.terminal import print_json, showing_progress
+from floorwise.present.terminal import print_json, say, showing_progress
+
+if TYPE_CHECKING:
+    from floorwise.simulate.writing import Simulation
 
 
 def simulate(
@@ -60,25 +64,40 @@ def simulate(
     from floorwise.simulate.writing import write_simulation
 
     outputs = Outputs(context)
-    files = outputs.file(log), outputs.optional(truth)
+    log_file = outputs.file(log)
+    truth_file = outputs.optional(truth)
     for path in filter(None, [log, truth]):
-        copy_options(path)
+        copy_options(path)  # refuses an unknown format before any work
+
     with showing_progress():
         venue = venue_for(market, {"auction": auction, "winner": winner, "slots": slots})
         tables = None if under is None else as_rules(as_policy(under, field_map), "--under").tables
         if market == PACED:
             if truth or shock:
                 raise InputError("usage", "The market paced has no --truth and no --shock. Leave them out.")
-            run = PacedRun(
-                auctions, days, first_day, seed, tables or ([RuleTable.constant(floor)] if floor else None), schedule
-            )
-            written = write_paced(run, venue.slots_for_campaigns(), venue.flags, files[0])
+            if not tables:
+                tables = [RuleTable.constant(floor)] if floor else None
+            run = PacedRun(auctions, days, first_day, seed, tables, schedule)
+            written = write_paced(run, venue.slots_for_campaigns(), venue.flags, log_file)
         elif schedule:
             raise InputError("usage", "Only the market paced follows a --schedule. Leave it out.")
         else:
             sample = draw(market, auctions, seed, days, first_day, shock)
-            written = write_simulation(venue.logged(sample, floor, tables, bidders), venue, *files)
+            written = write_simulation(venue.logged(sample, floor, tables, bidders), venue, log_file, truth_file)
+
     if as_json:
         print_json({"market": market, "output": str(log)} | asdict(written))
     else:
-        show.simulation(written, log)
+        _print_simulation(written, log)
+
+
+def _print_simulation(written: Simulation, path: Path) -> None:
+    """Print what a simulation wrote."""
+    if written.settled_lift is not None:
+        say(f"Once the campaigns have settled, the floors that ran earn {written.settled_lift:+.1%} over no floor.")
+    say(f"Wrote {written.auctions:,} simulated auctions in {written.rows:,} rows to {path}.")
+    say(
+        f"No floor earns {price(written.no_reserve_revenue)} per auction, and the best floors "
+        f"{price(written.best_revenue)} ({written.attainable_lift:+.1%})."
+    )
+    say(f"To learn from it: floorwise fit {path} {written.fit_options}")

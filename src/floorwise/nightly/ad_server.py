@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from floorwise.core.arrays import Ints, number_rows
+from floorwise.core.arrays import Floats, Ints, number_rows
 from floorwise.core.columns import Categories, fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
@@ -27,16 +27,18 @@ from floorwise.replay.replay import Outcome
 NOT_REPORTED = "The ad server's report lacks this day."
 _EMPTY_REVENUE = "The report has an empty revenue. Export it again once that is in, or write 0 if there was none."
 _SLOT_COLUMNS = ("adunitcode", "gptslot", "adunit")
-_FEWEST = 100  # auctions of an arm, which must have earned something
-_PLAUSIBLE = 20  # times what the bids would have paid, or that many times less
-_UNMATCHED = 0.02  # of a day's money
+_MIN_AUCTIONS = 100  # an arm with so many must have earned something
+_MAX_RATIO = 20  # of the report's money to what the bids would have paid, either way
+_MAX_UNMATCHED_SHARE = 0.02  # of a day's money, beyond which ad units that the log lacks get a remark
+_MIN_BASIS = 1e-9  # of the mean payment, so that money can be shared even among auctions that no bid won
+_QUARTER_HOUR = 900  # seconds. Every time zone's offset is a multiple of it
 
 
 class Doubtful(Exception):
     """Why a day's report cannot be used."""
 
 
-class Shared(NamedTuple):
+class Allocation(NamedTuple):
     """A day's money by auction, a factor on its variance for the luck that this smooths over, and a remark."""
 
     outcome: Outcome
@@ -64,49 +66,74 @@ class RevenueReport:
         if self.settings.time_zone is None:
             return (timestamps + round(self.settings.utc_offset * DAY / 24)) // DAY
         zone = ZoneInfo(self.settings.time_zone)
-        quarters, index = np.unique(timestamps // (DAY // 96), return_inverse=True)
-        local = (datetime.fromtimestamp(900 * quarter, zone).date() for quarter in quarters.tolist())
-        return np.array(list(local), "M8[D]").astype(np.int64)[index]
+        quarters, index = np.unique(timestamps // (_QUARTER_HOUR * 10**6), return_inverse=True)
+        dates = [datetime.fromtimestamp(_QUARTER_HOUR * quarter, zone).date() for quarter in quarters.tolist()]
+        return np.array(dates, "M8[D]").astype(np.int64)[index]
 
-    def shared_out(self, log: AuctionLog, day: int, replayed: Outcome) -> Shared:
+    def shared_out(self, log: AuctionLog, day: int, replayed: Outcome) -> Allocation:
         """Share a day's money among its auctions, in proportion to what the bids would have paid."""
-        if why := self.fault or self.faults.get(day) or (day not in self.days and NOT_REPORTED):
-            raise Doubtful(why)
-        assert log.auctions.arm is not None
+        fault = self.fault or self.faults.get(day)
+        if fault:
+            raise Doubtful(fault)
+        if day not in self.days:
+            raise Doubtful(NOT_REPORTED)
+
         money = self.days[day]
-        weight = log.auctions.weights * as_money(1 / log.sample_share, log.price_unit)
-        arms = Categories.from_codes(log.auctions.arm.codes, map(arm_value, log.auctions.arm.levels)).compacted()
-        units = _units(log, {unit for _, unit in money})
-        basis = replayed.earned + 1e-9 * (replayed.earned.mean() or 1.0)
-        earned = np.zeros(len(log))
-        unmatched = 0.0
-        for at, arm in enumerate(arms.levels):
-            rows = arms.codes == at
-            own = {unit: amount for (value, unit), amount in money.items() if value == arm}
-            if not own and rows.sum() >= _FEWEST:
-                raise Doubtful(
-                    f"The report has no row for {ARM_KEY}={arm}. Check that this value is defined in the ad server."
-                )
-            unit = units.codes[rows] + 1
-            bases = np.bincount(unit, weight[rows] * basis[rows], len(units.levels) + 1)
-            amounts = np.array([0.0, *(own.get(name, 0.0) for name in units.levels)]) * (bases > 0)
-            rest = sum(own.values()) - amounts.sum()
-            unmatched += rest * bool(units.levels)
-            earned[rows] = basis[rows] * ((amounts / np.maximum(bases, 1e-300))[unit] + rest / bases.sum())
+        basis = replayed.earned + _MIN_BASIS * (replayed.earned.mean() or 1.0)
+        earned, unmatched = _allocate(money, log, basis)
         ratio = float(earned.sum() / basis.sum())
-        if not 1 / _PLAUSIBLE < ratio < _PLAUSIBLE:
+        if not 1 / _MAX_RATIO < ratio < _MAX_RATIO:
             raise Doubtful(
                 f"The report has {ratio:.3g} times what the bids would have paid. Check its unit and currency."
             )
+
+        remark = None
         share = unmatched / sum(money.values())
-        remark = f"{share:.0%} of the report's money is for ad units that the log lacks, and was spread over each arm."
+        if share > _MAX_UNMATCHED_SHARE:
+            remark = (
+                f"{share:.0%} of the report's money is for ad units that the log lacks, and was spread over each arm."
+            )
+
+        # If each winning bid is served with the chance `ratio`, that luck adds this to the variance of the bids.
         extra_variance = 1 + abs(1 - ratio) / ratio * float(np.mean(basis**2) / (basis.var() or math.inf))
-        return Shared(Outcome(earned, replayed.sold), extra_variance, remark if share > _UNMATCHED else None)
+        return Allocation(Outcome(earned, replayed.sold), extra_variance, remark)
 
 
-def _units(log: AuctionLog, known: set[str]) -> Categories:
+def _allocate(money: dict[tuple[str, str], float], log: AuctionLog, basis: Floats) -> tuple[Floats, float]:
+    """Return each auction's part of its arm's and ad unit's money, and the sum that matched no ad unit of the log.
+
+    Parts are in proportion to ``basis``. Money that matches no ad unit is spread over its whole arm.
+    """
+    assert log.auctions.arm is not None
+    weight = log.auctions.weights * as_money(1 / log.sample_share, log.price_unit)
+    arms = Categories.from_codes(log.auctions.arm.codes, map(arm_value, log.auctions.arm.levels)).compacted()
+    units = _ad_units(log, {unit for _, unit in money})
+
+    earned = np.zeros(len(log))
+    unmatched = 0.0
+    for code, arm in enumerate(arms.levels):
+        rows = arms.codes == code
+        by_unit = {unit: amount for (value, unit), amount in money.items() if value == arm}
+        if not by_unit and rows.sum() >= _MIN_AUCTIONS:
+            raise Doubtful(
+                f"The report has no row for {ARM_KEY}={arm}. Check that this value is defined in the ad server."
+            )
+
+        unit = units.codes[rows] + 1  # 0 stands for no ad unit
+        bases = np.bincount(unit, weight[rows] * basis[rows], len(units.levels) + 1)
+        amounts = np.array([0.0, *(by_unit.get(name, 0.0) for name in units.levels)]) * (bases > 0)
+        rates = amounts / np.maximum(bases, 1e-300)
+        rest = sum(by_unit.values()) - amounts.sum()
+        earned[rows] = basis[rows] * (rates[unit] + rest / bases.sum())
+        if units.levels:
+            unmatched += rest
+    return earned, unmatched
+
+
+def _ad_units(log: AuctionLog, known: set[str]) -> Categories:
     """Return the log's ad units as the report names them, from whichever column matches."""
-    for name in (name for name in log.columns.columns if fold(name) in _SLOT_COLUMNS):
+    candidates = [name for name in log.columns.columns if fold(name) in _SLOT_COLUMNS]
+    for name in candidates:
         column = log.columns.categories(name)
         units = Categories.from_codes(column.codes, map(_unit_name, column.levels))
         if known & set(units.levels):
@@ -115,14 +142,18 @@ def _units(log: AuctionLog, known: set[str]) -> Categories:
 
 
 def _unit_name(text: str) -> str:
-    """A report writes the path /123/news/top as "news » top", perhaps with ids in brackets."""
-    return re.sub(r"\s*[»>]\s*", "/", re.sub(r"^/\d+/|\s*\(\d+\)", "", text.lower()))
+    """Return an ad unit's name in one spelling. A report writes /123/news/top as "news » top", perhaps with ids."""
+    without_ids = re.sub(r"^/\d+/|\s*\(\d+\)", "", text.lower())
+    return re.sub(r"\s*[»>]\s*", "/", without_ids)
 
 
-def _own_value(cell: str) -> str:
+def _arm_in(cell: str) -> str:
     """Return the arm in a cell such as ``layout=wide;fw_arm=control``, or nothing if it has only other keys."""
-    pairs = (pair.strip().rpartition("=") for pair in cell.split(";"))
-    return next((arm_value(value) for key, _, value in pairs if key.lower() in ("", ARM_KEY) and value.strip("-")), "")
+    for pair in cell.split(";"):
+        key, _, value = pair.strip().rpartition("=")
+        if key.lower() in ("", ARM_KEY) and value.strip("-"):
+            return arm_value(value)
+    return ""
 
 
 def revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
@@ -139,18 +170,24 @@ def revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueRepo
         units = table.categories(unit) if unit else Categories(np.full(len(table), -1, np.int32), [])
     except InputError as error:
         return RevenueReport(settings, fault=error.message)
-    values = [*map(_own_value, arms.levels), ""]
-    places = [*map(_unit_name, units.levels), ""]
+
+    # The last entry of each list serves the code -1 of an empty cell.
+    arm_names = [*map(_arm_in, arms.levels), ""]
+    unit_names = [*map(_unit_name, units.levels), ""]
     timestamps = rows.timestamps[rows.used]
     revenue = rows.numbers["revenue"][rows.used]
-    day = RevenueReport(settings).days_of(timestamps) if (timestamps % DAY).any() else timestamps // DAY
-    is_ours = np.array(list(map(bool, values)))[arms.codes]
-    not_in_yet = dict.fromkeys(day[np.isnan(revenue) & is_ours].tolist(), _EMPTY_REVENUE)
-    result = RevenueReport(settings, faults=not_in_yet | rows.faults())
+    has_times = (timestamps % DAY).any()  # plain dates are the report's days already
+    day = RevenueReport(settings).days_of(timestamps) if has_times else timestamps // DAY
+
+    has_arm = np.array([bool(name) for name in arm_names])[arms.codes]
+    not_in_yet = dict.fromkeys(day[np.isnan(revenue) & has_arm].tolist(), _EMPTY_REVENUE)
+    report = RevenueReport(settings, faults=not_in_yet | rows.faults())
+
     group = number_rows([day - day.min(), arms.codes, units.codes], len(table))
-    for row, amount in zip(np.unique(group, return_index=True)[1], np.bincount(group, revenue).tolist(), strict=True):
-        if value := values[arms.codes[row]]:
-            sums = result.days.setdefault(int(day[row]), {})
-            key = value, places[units.codes[row]]
+    _, first_rows = np.unique(group, return_index=True)
+    for row, amount in zip(first_rows, np.bincount(group, revenue).tolist(), strict=True):
+        if has_arm[row]:
+            sums = report.days.setdefault(int(day[row]), {})
+            key = arm_names[arms.codes[row]], unit_names[units.codes[row]]
             sums[key] = sums.get(key, 0.0) + amount
-    return result
+    return report

@@ -18,6 +18,10 @@ from floorwise.read.options import LogOptions
 from floorwise.read.reports.report import Report
 from floorwise.read.sources.paths import is_local
 
+#: How the events of the page's script are read.
+_PAGE_DEFAULTS = {"format": "prebid-js", "auction": "first-price", "currency": "USD"}
+_NAMES_SHOWN = 10
+
 
 def first_settings(
     log: AuctionLog | Report | None,
@@ -31,49 +35,82 @@ def first_settings(
 
     With none, the settings are for a page whose events are yet to be collected.
     """
-    given = options.changed(rejects=None, overwrite=None).given
+    log_table = options.changed(rejects=None, overwrite=None).given
+    log_paths = [_relative(name, path) for name in logs]
     if isinstance(log, Report):
-        given |= {"requests": next(column.name for column in log.audit.columns if column.role == "requests")}
-        return _for_a_report(log, logs, given, path, target_named(target or "csv")), list(log.audit.warnings)
+        log_table |= {"requests": next(column.name for column in log.audit.columns if column.role == "requests")}
+        return _text_for_report(log, log_paths, log_table, target_named(target or "csv")), list(log.audit.warnings)
+
     if log is None:
-        given = {"format": "prebid-js", "auction": "first-price", "currency": "USD"} | given
+        log_table = _PAGE_DEFAULTS | log_table
     else:
-        detected = {
-            "auction": log.need_mechanism().name,
-            "currency": log.currency,
-            "price_unit": options.money.price_unit or log.price_unit,
-        }
-        given |= {name: value for name, value in detected.items() if value}
-        if log.time is None:
-            raise InputError(
-                "missing-column",
-                f"The nightly job needs times, and {log.name} has none. Name their column with --time.",
-            )
-    format = log.audit.format if log else "prebid-js"
-    place = target_named(target or (format if format in TARGETS else "csv"))
-    if place.reads_cpm and "currency" not in given:
+        log_table |= _detect_options(log, options)
+    log_format = log.audit.format if log else "prebid-js"
+    chosen = target_named(target or (log_format if log_format in TARGETS else "csv"))
+    if chosen.reads_cpm and "currency" not in log_table:
         raise InputError("missing-currency", "Prebid takes floors with no currency for dollars. Pass --currency.")
     if log:
-        place.check_unit(log.price_unit)
-    names = [name for name in log.audit.features if isinstance(log.columns.column(name), Categories)] if log else []
-    seen = [name for name in names if place.field_for(name, {})]
+        chosen.check_unit(log.price_unit)
+
+    return _text_for_bids(log, log_paths, log_table, chosen, origins), _warnings(log, chosen, origins)
+
+
+def _detect_options(log: AuctionLog, options: LogOptions) -> dict[str, Any]:
+    """Return what reading the log found out, so that every night reads it alike. A log with no times is refused."""
+    detected = {
+        "auction": log.need_mechanism().name,
+        "currency": log.currency,
+        "price_unit": options.money.price_unit or log.price_unit,
+    }
+    if log.time is None:
+        raise InputError(
+            "missing-column", f"The nightly job needs times, and {log.name} has none. Name their column with --time."
+        )
+    return {name: value for name, value in detected.items() if value}
+
+
+def _categories(log: AuctionLog | None) -> list[str]:
+    """Return the log's features that a rule could name."""
+    if not log:
+        return []
+    return [name for name in log.audit.features if isinstance(log.columns.column(name), Categories)]
+
+
+def _warnings(log: AuctionLog | None, target: Target, origins: list[str]) -> list[Notice]:
+    notices = list(log.audit.warnings) if log else []
+    if not origins:
+        notices.append(NO_ORIGINS)
+    unseen = [name for name in _categories(log) if not target.field_for(name, {})]
+    if unseen:
+        names = ", ".join(unseen[:_NAMES_SHOWN])
+        message = f"{target.name} cannot see {names}. To use one, set field_map or custom_fields."
+        notices.append(Notice("unknown-field", message))
+    return notices
+
+
+def _text_for_bids(
+    log: AuctionLog | None, log_paths: list[str], log_table: dict[str, Any], target: Target, origins: list[str]
+) -> str:
     lines = [
         "# Settings for `floorwise run` and `floorwise serve`. Paths are relative to this file.",
-        f"logs = {_toml([_relative(log, path) for log in logs] or 'logs')}",
-        f"live = {_toml('floors.json' if place.reads_cpm else 'floors.csv')}  # the file that your auctions run on",
-        f"target = {_toml(place.name)}",
+        f"logs = {_toml(log_paths or 'logs')}",
+        f"live = {_toml(_live_file(target))}  # the file that your auctions run on",
+        f"target = {_toml(target.name)}",
         'report = "last-night.html"',
         "",
         "# What rules may name. By default, the job picks the best three of the target's standard fields.",
-        _fields_line(names, seen, place),
+        _fields_line(_categories(log), target),
         "# What an unsold impression earns elsewhere, in the unit of the bids. Floors depend on it.",
         "# unsold_value = 0.3",
-        *([f"custom_fields = {_toml(PAGE_FIELDS)}  # what the page's script supplies"] if log is None else ()),
+    ]
+    if log is None:
+        lines.append(f"custom_fields = {_toml(PAGE_FIELDS)}  # what the page's script supplies")
+    lines += [
         "max_change = 0.2  # how far any floor may move in a night",
         "max_loss = 0.02  # the share of revenue that a live test may lose",
         "",
         "[log]",
-        *(f"{name} = {_toml(value)}" for name, value in given.items()),
+        *(f"{name} = {_toml(value)}" for name, value in log_table.items()),
         "",
         "[serve]",
         f"origins = {_toml(origins)}  # the sites that may post events, such as https://www.example.com",
@@ -83,27 +120,16 @@ def first_settings(
         "# [revenue]",
         '# files = "reports/*.csv"',
     ]
-    notices = list(log.audit.warnings) if log else []
-    if not origins:
-        notices.append(NO_ORIGINS)
-    if unseen := [name for name in names if name not in seen]:
-        notices.append(
-            Notice(
-                "unknown-field",
-                f"{place.name} cannot see {', '.join(unseen[:10])}. To use one, set field_map or custom_fields.",
-            )
-        )
-    return "\n".join(lines) + "\n", notices
+    return "\n".join(lines) + "\n"
 
 
-def _for_a_report(log: Report, logs: list[str], given: dict[str, Any], path: Path, place: Target) -> str:
-    place.need_fields(log.audit.features, {})
+def _text_for_report(log: Report, log_paths: list[str], log_table: dict[str, Any], target: Target) -> str:
+    target.need_fields(log.audit.features, {})
     lines = [
         "# Settings for `floorwise run`. Paths are relative to this file.",
-        f"logs = {_toml([_relative(name, path) for name in logs])}  # keep earlier exports, as they hold its history",
-        f"live = {_toml('floors.json' if place.reads_cpm else 'floors.csv')}  # put today's floors here, if you have "
-        "any",
-        f"target = {_toml(place.name)}",
+        f"logs = {_toml(log_paths)}  # keep earlier exports, as they hold its history",
+        f"live = {_toml(_live_file(target))}  # put today's floors here, if you have any",
+        f"target = {_toml(target.name)}",
         'report = "last-night.html"',
         f"fields = {_toml(log.audit.features)}  # each combination gets a floor",
         "",
@@ -116,13 +142,18 @@ def _for_a_report(log: Report, logs: list[str], given: dict[str, Any], path: Pat
         "max_loss = 0.02  # the share of revenue that varying the floors may cost",
         "",
         "[log]",
-        *(f"{name} = {_toml(value)}" for name, value in given.items()),
+        *(f"{name} = {_toml(value)}" for name, value in log_table.items()),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _fields_line(names: list[str], seen: list[str], target: Target) -> str:
-    """Given the log's categories and those that the target can see, return the setting or else a comment on it."""
+def _live_file(target: Target) -> str:
+    return "floors.json" if target.reads_cpm else "floors.csv"
+
+
+def _fields_line(names: list[str], target: Target) -> str:
+    """Given the log's categories, return the setting ``fields``, or else a comment that suggests it."""
+    seen = [name for name in names if target.field_for(name, {})]
     if names and not seen:
         return "fields = []  # the target can see none of your columns. Set field_map, and then remove this line"
     if not all(target.is_standard(name, {}) for name in seen):
@@ -135,9 +166,10 @@ def _relative(name: str, settings: Path) -> str:
     if not is_local(name):
         return redacted(name, "")
     path = Path(os.path.relpath(name, settings.parent))
-    return (
-        path.with_name("*" + "".join(path.suffixes[-2:])) if Path(name).is_file() and path.parent.name else path
-    ).as_posix()
+    if Path(name).is_file() and path.parent.name:
+        extension = "".join(path.suffixes[-2:])  # such as .csv.gz
+        path = path.with_name(f"*{extension}")
+    return path.as_posix()
 
 
 def _toml(value: Any) -> str:

@@ -21,7 +21,7 @@ from floorwise.read.files.settings import read_toml, validated
 from floorwise.read.options import GROUP_OF, LogOptions, Names, log_options, sorted_options
 
 
-def _span(text: str) -> str:
+def _check_span(text: str) -> str:
     try:
         seconds(text, "")
     except InputError:
@@ -29,25 +29,27 @@ def _span(text: str) -> str:
     return text
 
 
-def _zone(name: str | None) -> str | None:
+def _check_zone(name: str | None) -> str | None:
     if name is not None and name not in available_timezones():
         raise ValueError("no time zone has that name. Write it like Europe/Berlin")
     return name
 
 
-def _days(changes: dict[str, float]) -> dict[str, float]:
+def _normalise_days(changes: dict[str, float]) -> dict[str, float]:
     return {date.fromisoformat(day).isoformat(): factor for day, factor in changes.items()}
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _field_map(value: Any) -> Any:
+def _parse_field_map(value: Any) -> Any:
     return as_field_map(value) if isinstance(value, str | list) else value
 
 
-Span = Annotated[str, AfterValidator(_span)]
+_STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+
+Span = Annotated[str, AfterValidator(_check_span)]
 Name = Annotated[str, Field(min_length=1, max_length=4000, pattern=r"^[^\x00]*$")]
 
 
@@ -57,7 +59,7 @@ class ReportSettings(BaseModel):
     A report with a row for each day, ad unit and arm, or a log with one for each impression.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+    model_config = _STRICT
 
     files: str = Field(description="The report: a file, folder or pattern.")
     day: str | None = Field(None, description="Its column of days or times. Default: a usual heading.")
@@ -68,7 +70,7 @@ class ReportSettings(BaseModel):
     micros: bool | None = Field(None, description="Whether that money is in millionths. Default: as its heading shows.")
     ad_unit: str | None = Field(None, description="Its column of ad units, if it has one.")
     utc_offset: float = Field(0.0, ge=-14, le=14, description="The hours by which its days are ahead of UTC.")
-    time_zone: Annotated[str | None, AfterValidator(_zone)] = Field(
+    time_zone: Annotated[str | None, AfterValidator(_check_zone)] = Field(
         None, description="In place of that, the zone of its days, such as America/New_York."
     )
 
@@ -76,11 +78,11 @@ class ReportSettings(BaseModel):
 class ServerSettings(BaseModel):
     """The table ``[serve]``."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+    model_config = _STRICT
 
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8080, ge=0, le=65_535, description="The port. With 0, the system picks one.")
-    origins: Annotated[list[str], BeforeValidator(_listed)] = Field(
+    origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(
         [], description="The sites that may post events, such as https://www.example.com. Default: none."
     )
     events: Name | None = Field(None, description="The folder for events. Default: that of the first of the logs.")
@@ -91,7 +93,7 @@ class ServerSettings(BaseModel):
     wait: Span = Field("0.2s", description="How long a page's first auction may wait for the floors.")
     sample: float = Field(1.0, ge=0.001, le=1, description="The share of page views that post their auctions.")
     keep: Span | None = Field(None, description="How long to keep collected events. Default: for ever.")
-    proxies: Annotated[list[str], BeforeValidator(_listed)] = Field(
+    proxies: Annotated[list[str], BeforeValidator(_as_list)] = Field(
         ["127.0.0.1"], description="The addresses of the proxies whose X-Forwarded-For is believed."
     )
 
@@ -102,9 +104,9 @@ NO_ORIGINS = Notice("no-origins", "No site may post events yet. List yours in [s
 class Settings(BaseModel):
     """Every setting. Paths are relative to the file's folder."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
+    model_config = _STRICT
 
-    logs: Annotated[list[Name], BeforeValidator(_listed)] = Field(description="The logs: files, folders or patterns.")
+    logs: Annotated[list[Name], BeforeValidator(_as_list)] = Field(description="The logs: files, folders or patterns.")
     live: Name = Field(description="The floors file that your auctions run on: a path, or a URL in an object store.")
     target: Literal["prebid-js", "prebid-server", "gam", "csv"] = Field(
         description="prebid-js, prebid-server, gam or csv."
@@ -114,7 +116,7 @@ class Settings(BaseModel):
     window: Span = Field("7d", description="How far back to read, and how long a live test may run.")
     half_life: Span = Field("3d", description="The age at which an auction counts half.")
     max_change: float = Field(0.2, gt=0, le=1, description="How far any floor may move in a day.")
-    calendar: Annotated[dict[str, Annotated[float, Field(gt=0)]], AfterValidator(_days)] = Field(
+    calendar: Annotated[dict[str, Annotated[float, Field(gt=0)]], AfterValidator(_normalise_days)] = Field(
         {}, description="What all prices are expected to be multiplied by from each day on, like { 2027-01-01 = 0.7 }."
     )
     explore: float | None = Field(None, ge=0.01, le=0.5, description="The share of traffic that runs with no floor.")
@@ -134,7 +136,7 @@ class Settings(BaseModel):
     max_rules: int = Field(100, ge=1, description="As in fit.")
     price_step: Price | None = Field(None, description="As in fit.")
     price_ladder: list[Price] | None = Field(None, description="As in fit.")
-    field_map: Annotated[dict[str, str], BeforeValidator(_field_map)] = Field({}, description="As in fit.")
+    field_map: Annotated[dict[str, str], BeforeValidator(_parse_field_map)] = Field({}, description="As in fit.")
     custom_fields: Names = Field(None, description="As in fit.")
     unsold_value: Price | None = Field(None, description="As in fit.")
     unsold_value_column: str | None = Field(None, description="As in fit.")
@@ -162,7 +164,11 @@ class Settings(BaseModel):
 
 
 #: The defaults that differ for a report of totals, which teaches far less in a day and may come late.
-_FOR_REPORTS = {"window": "120d", "half_life": "42d", "max_age": "4d", "explore": 0.02}
+_REPORT_DEFAULTS = {"window": "120d", "half_life": "42d", "max_age": "4d", "explore": 0.02}
+#: The settings that only a report of totals takes.
+_ONLY_FOR_REPORTS = {"cadence", "max_changes", "floor_history"}
+#: The settings that are paths when they are text. A limit on floors may also be a number.
+_PATHS = ("live", "state", "report", "floor_history", "min_floor", "max_floor")
 #: The settings that belong in each table of the file.
 _TABLES: dict[str, Collection[str]] = {
     "log": GROUP_OF,
@@ -173,20 +179,17 @@ _TABLES: dict[str, Collection[str]] = {
 
 def read_settings(path: Path) -> Settings:
     """Read the file, and resolve its paths."""
-    settings = settings_of(read_toml(path), f"{path}: ")
+    settings = validate_settings(read_toml(path), f"{path}: ")
 
     def resolved(name: str) -> str:
         return name if "://" in name else str(path.parent / os.path.expanduser(name))  # noqa: PTH111
 
     changes: dict[str, Any] = {"logs": [resolved(name) for name in settings.logs]}
-    changes |= {
-        name: resolved(value)
-        for name in ("live", "state", "report", "floor_history")
-        if (value := getattr(settings, name))
-    }
-    for name in ("min_floor", "max_floor"):
-        if isinstance(limit := getattr(settings, name), str):
-            changes[name] = resolved(limit)
+    for name in _PATHS:
+        value = getattr(settings, name)
+        if isinstance(value, str):
+            changes[name] = resolved(value)
+
     if settings.log.files.rejects:
         changes["log"] = settings.log.changed(rejects=resolved(settings.log.files.rejects))
     if settings.serve.events:
@@ -196,28 +199,39 @@ def read_settings(path: Path) -> Settings:
     return settings.model_copy(update=changes)
 
 
-def settings_of(stored: dict[str, Any], place: str) -> Settings:
-    """Check each table of a settings file. An error names the setting after ``place``."""
-    for name in stored.keys() - Settings.model_fields.keys():
-        for table in (table for table, names in _TABLES.items() if name in names):
-            raise InputError("bad-option", f"{place}{name} is not an option. It belongs under [{table}].")
+def validate_settings(stored: dict[str, Any], prefix: str) -> Settings:
+    """Return the settings that a file holds. An error's message starts with ``prefix``, and names the setting."""
+    _check_layout(stored, prefix)
+
     checked = dict(stored)
-    for table in _TABLES.keys() & stored.keys():
-        if not isinstance(stored[table], dict):
-            raise InputError("bad-option", f"{place}{table} is {stored[table]!r}. Write it as a table: [{table}].")
     if "log" in stored:
-        checked["log"] = sorted_options(stored["log"], f"{place}[log] ")
+        checked["log"] = sorted_options(stored["log"], f"{prefix}[log] ")
     for table, schema in (("serve", ServerSettings), ("revenue", ReportSettings)):
         if table in stored:
-            checked[table] = validated(schema, stored[table], f"{place}[{table}] ")
-    if "log" in stored and checked["log"].columns.requests:
+            checked[table] = validated(schema, stored[table], f"{prefix}[{table}] ")
+
+    reads_totals = "log" in stored and checked["log"].columns.requests
+    report_settings = stored.keys() & _ONLY_FOR_REPORTS
+    if reads_totals:
         if "no_other_floors" in stored:
-            raise InputError("bad-option", f"{place}no_other_floors is for logs of bids. Remove it.")
-        checked = _FOR_REPORTS | checked
-    elif names := stored.keys() & {"cadence", "max_changes", "floor_history"}:
-        raise InputError("bad-option", f"{place}{min(names)} is for a report of totals. Set [log] requests.")
-    settings = validated(Settings, checked, place)
+            raise InputError("bad-option", f"{prefix}no_other_floors is for logs of bids. Remove it.")
+        checked = _REPORT_DEFAULTS | checked
+    elif report_settings:
+        raise InputError("bad-option", f"{prefix}{min(report_settings)} is for a report of totals. Set [log] requests.")
+
+    settings = validated(Settings, checked, prefix)
     needed = seconds(settings.window, "") + seconds(settings.max_age, "")
     if settings.serve.keep and seconds(settings.serve.keep, "") < needed:
-        raise InputError("bad-option", f"{place}[serve] keep is shorter than window and max_age together. Raise it.")
+        raise InputError("bad-option", f"{prefix}[serve] keep is shorter than window and max_age together. Raise it.")
     return settings
+
+
+def _check_layout(stored: dict[str, Any], prefix: str) -> None:
+    """Refuse a setting that stands outside its table, and a table that is written as one value."""
+    for name in stored.keys() - Settings.model_fields.keys():
+        for table, names in _TABLES.items():
+            if name in names:
+                raise InputError("bad-option", f"{prefix}{name} is not an option. It belongs under [{table}].")
+    for table in _TABLES.keys() & stored.keys():
+        if not isinstance(stored[table], dict):
+            raise InputError("bad-option", f"{prefix}{table} is {stored[table]!r}. Write it as a table: [{table}].")

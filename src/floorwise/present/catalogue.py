@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from floorwise.catalogue.pricing import PricedCatalogue, PricedLot
     from floorwise.catalogue.sale import SaleTotals
 
-_AT_RISK = 15
+_AT_RISK = 15  # lots are listed
+_NOTICES_SHOWN = 50
+_ROUNDING_ERROR = 1e-9  # relative
 _HEADLINES = {
     "learned": "Reserves for the next sale",
     "usual": "Keep your usual reserves",
@@ -43,7 +45,11 @@ def catalogue_view(result: PricedCatalogue) -> dict[str, Any]:
         figure = ("Expected hammer total", amount(forecast.proposed.hammer, result.currency), f"{low} to {high}")
     else:
         span = "{:+.1%} to {:+.1%}".format(*forecast.lift_interval)
-        figure = (f"Expected change in {_earned(result)}, against your usual reserves", f"{forecast.lift:+.1%}", span)
+        figure = (
+            f"Expected change in {_income_name(result)}, against your usual reserves",
+            f"{forecast.lift:+.1%}",
+            span,
+        )
     return {
         "page": "catalogue.html",
         "advice": _HEADLINES[result.reserves],
@@ -57,13 +63,18 @@ def catalogue_view(result: PricedCatalogue) -> dict[str, Any]:
         "currency": result.currency,
         "past_lots": result.past_lots,
         "next_step": _next_step(result),
-        "warnings": [*result.notes, *result.warnings][:50],
+        "warnings": [*result.notes, *result.warnings][:_NOTICES_SHOWN],
     }
 
 
-def _earned(result: PricedCatalogue) -> str:
+def _income_name(result: PricedCatalogue) -> str:
+    """Return what to call the money that the reserves aim at."""
+    return "the hammer total" if _income_is_hammer(result) else "your income"
+
+
+def _income_is_hammer(result: PricedCatalogue) -> bool:
     totals = result.forecast.proposed
-    return "the hammer total" if abs(totals.income - totals.hammer) < 1e-9 * totals.hammer else "your income"
+    return abs(totals.income - totals.hammer) < _ROUNDING_ERROR * totals.hammer
 
 
 def _why(result: PricedCatalogue) -> str:
@@ -71,7 +82,7 @@ def _why(result: PricedCatalogue) -> str:
         return f"{counted(result.past_lots, 'past lot')} do not show that any others would earn more."
     low, high = result.forecast.lift_interval
     return (
-        f"Against your usual reserves, expect {_earned(result)} to change by {result.forecast.lift:+.1%} "
+        f"Against your usual reserves, expect {_income_name(result)} to change by {result.forecast.lift:+.1%} "
         f"({low:+.1%} to {high:+.1%})."
     )
 
@@ -82,7 +93,7 @@ def _columns(result: PricedCatalogue) -> list[str]:
 
 def _totals(result: PricedCatalogue) -> Iterator[list[str]]:
     forecast = result.forecast
-    sides = (forecast.usual, forecast.proposed)[: len(_columns(result)) - 1]
+    sides = [forecast.usual] if result.reserves == "usual" else [forecast.usual, forecast.proposed]
 
     def row(name: str, figure: Callable[[SaleTotals], str]) -> list[str]:
         return [name, *map(figure, sides)]
@@ -93,7 +104,7 @@ def _totals(result: PricedCatalogue) -> Iterator[list[str]]:
     yield row("expected hammer total", lambda side: money(side.hammer))
     yield row("19 sales in 20 end within", lambda side: " to ".join(amount(end, None) for end in side.hammer_range))
     yield row("share of lots sold", lambda side: f"{side.sell_rate:.0%}")
-    if _earned(result) == "your income":
+    if not _income_is_hammer(result):
         yield row("your income", lambda side: money(side.income))
     if forecast.proposed.consignors is not None:
         yield row("paid to consignors", lambda side: money(side.consignors))
@@ -101,8 +112,12 @@ def _totals(result: PricedCatalogue) -> Iterator[list[str]]:
 
 def _at_risk(result: PricedCatalogue) -> list[PricedLot]:
     """Return the lots whose failure is likely to cost most."""
-    priced = (lot for lot in result.lots if lot.chance_of_selling is not None)
-    return sorted(priced, key=lambda lot: ((lot.chance_of_selling or 0.0) - 1) * (lot.estimate or 0.0))[:_AT_RISK]
+
+    def expected_loss(lot: PricedLot) -> float:
+        return (1 - (lot.chance_of_selling or 0.0)) * (lot.estimate or 0.0)
+
+    priced = [lot for lot in result.lots if lot.chance_of_selling is not None]
+    return sorted(priced, key=expected_loss, reverse=True)[:_AT_RISK]
 
 
 def _next_step(result: PricedCatalogue) -> str:

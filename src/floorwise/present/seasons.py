@@ -19,11 +19,13 @@ def season_lines(result: Backtest) -> Iterator[str]:
         if case.monthly_gain is not None and result.decision.verdict != "keep":
             condition = f", {case.phrase}" if result.scenarios else ""
             yield f"The gain is about {amount(case.monthly_gain, result.scope.currency)} a month{condition}."
-    if not seasons.price_changes or not any(change.lift for change in seasons.price_changes):
+
+    if not any(change.lift for change in seasons.price_changes):
         return
-    _, third, fifth, _, up_fifth, up_third = (change.lift for change in seasons.price_changes)
+    _, down_third, down_fifth, _, up_fifth, up_third = (change.lift for change in seasons.price_changes)
     condition = f", and {result.detail.at_other_prices.phrase}" if result.scenarios else ""
-    falls = f"If prices fall by a fifth or a third{condition}, the lift is {percent(fifth)} or {percent(third)}."
+    lifts = f"{percent(down_fifth)} or {percent(down_third)}"
+    falls = f"If prices fall by a fifth or a third{condition}, the lift is {lifts}."
     if up_fifth is None or up_third is None:
         yield say("{falls} The log lacks the bids under its {floors}, so it cannot say what a rise does.", falls=falls)
     else:

@@ -1,33 +1,23 @@
-"""Results as people read them."""
+"""An audit, a backtest, a fit and an explanation, as the terminal shows them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-import floorwise
 from floorwise.auction.sides import SIDES
-from floorwise.core.errors import InputError
-from floorwise.core.outputs import Output
 from floorwise.core.words import Words, lift_text, period_text, price, unit
-from floorwise.exports.csv_table import as_csv
 from floorwise.present.seasons import season_lines
 from floorwise.present.terminal import print_table, say
-from floorwise.present.totals import print_result
+from floorwise.present.totals import print_history_result
 from floorwise.read.audit import audit_facts
 
 if TYPE_CHECKING:
     from floorwise.backtesting.explain import Explanation
     from floorwise.backtesting.results import Backtest, FitResult
     from floorwise.backtesting.verdict import Decision
-    from floorwise.catalogue.pricing import PricedCatalogue
-    from floorwise.cli.demo import DemoRun
-    from floorwise.experiments.jobs import Reading
     from floorwise.read.audit import Audit
-    from floorwise.simulate.writing import Simulation
-    from floorwise.totals.result import HistoryResult
 
 
 _NEXT_STEPS = {
@@ -40,48 +30,57 @@ _LEARNED = {
     "rules": "a table of rules",
     "constant": "one {floor} for all",
 }
-_RULES_SHOWN = 10
+_ROWS_SHOWN = 10  # of a table of rules, segments or campaigns
+_DEAD_RULES_SHOWN = 3
+_BUYERS_SHOWN = 5
+_MIN_BUYER_SHARE = 0.005  # a smaller one would print as 0%
 _FEW_WINS = 10  # a buyer who won fewer auctions than this may drop out by chance
 
 
-def audit(counts: Audit) -> None:
+def print_audit(counts: Audit) -> None:
     """Print an audit."""
     print_table(("", ""), audit_facts(counts), numeric=False)
 
 
-def advice(decision: Decision, words: Words, step: str | None = None) -> None:
+def print_advice(decision: Decision, words: Words, step: str | None = None) -> None:
     """Open a result with what to do next, and why."""
     say(f"Verdict: {decision.verdict}. {step or words.say(_NEXT_STEPS[decision.verdict])}", "bold")
     say(decision.why)
     say()
 
 
-def backtest(result: Backtest, constant: str, facts: Sequence[str] = (), lists_segments: bool = False) -> None:
+def print_backtest(result: Backtest, constant: str, facts: Sequence[str] = (), lists_segments: bool = False) -> None:
     """Print a backtest. ``constant`` says where the best constant came from, and ``facts`` what was learned."""
     words = result.detail.words
     scope = result.scope
-    _lifts(result)
+    print_lifts(result)
     for line in facts:
         say(line)
     scored = words.say("Scored on {count:,} {kind} {auctions}", count=scope.test_auctions, kind=scope.auction)
     say(f"{scored}{period_text(scope.first_time, scope.last_time)}.")
     say()
-    _revenues(result, constant)
-    _other_means(result)
-    _rules(result)
+
+    _print_revenues(result, constant)
+    _print_outcomes(result)
+    _print_rules(result)
     if lists_segments:
-        _segments(result)
+        _print_segments(result)
+
     for line in season_lines(result):
         say(line)
     if scope.replay_check:
         say(f"The replay {scope.replay_check.summary(words)}.")
-    _campaigns(result) if result.breakdown.campaigns else _buyers(result)
-    _bound(result)
+    if result.breakdown.campaigns:
+        _print_campaigns(result)
+    else:
+        _print_buyers(result)
+    _print_bound(result)
 
 
-def _lifts(result: Backtest) -> None:
+def print_lifts(result: Backtest) -> None:
+    """Print the verdict, and the lift in each scenario that it rests on."""
     gain = result.gain
-    advice(result.decision, result.detail.words)
+    print_advice(result.decision, result.detail.words)
     for scenario in result.headlines:
         lift = lift_text(scenario.lift, scenario.lift_interval)
         say(f"Lift over {result.baseline_in_words} {scenario.phrase}: {lift}")
@@ -92,7 +91,8 @@ def _lifts(result: Backtest) -> None:
     say()
 
 
-def _revenues(result: Backtest, constant: str) -> None:
+def _print_revenues(result: Backtest, constant: str) -> None:
+    """Print the revenue of these floors, beside the baseline, the best constant and the most possible."""
     words = result.detail.words
     gain = result.gain
     yardsticks = result.yardsticks
@@ -118,6 +118,7 @@ def _revenues(result: Backtest, constant: str) -> None:
         rows.append(row(these, gain.revenue, gain.sell_rate))
     if is_replayed:
         rows.append(row(words.say("the most possible: every {top_bid}"), yardsticks.ceiling_revenue, None))
+
     prices_in = unit(result.scope.currency, result.scope.price_unit)
     print_table(("", words.say("{revenue} per {auction}, in {unit}", unit=prices_in), "lift", words.sell_rate), rows)
     say()
@@ -128,7 +129,7 @@ def _if_replayed(result: Backtest) -> str:
     return f", {result.detail.replayed.phrase}" if result.scenarios else ""
 
 
-def _other_means(result: Backtest) -> None:
+def _print_outcomes(result: Backtest) -> None:
     words = result.detail.words
     means = result.breakdown.outcomes
     if means:
@@ -137,10 +138,12 @@ def _other_means(result: Backtest) -> None:
         say()
 
 
-def _rules(result: Backtest) -> None:
+def _print_rules(result: Backtest) -> None:
     use = result.table_use
-    if not use.rules or (len(use.rules) == 1 and use.rules[0].floor == 1):  # floors that are a column as it is
+    only_copies_a_column = len(use.rules) == 1 and use.rules[0].floor == 1
+    if not use.rules or only_copies_a_column:
         return
+
     words = result.detail.words
     has_groups = len({rule.group for rule in use.rules}) > 1
     rows = (
@@ -150,50 +153,36 @@ def _rules(result: Backtest) -> None:
             f"{rule.traffic_share:.1%}",
             f"{rule.revenue_share:.1%}",
         )
-        for rule in sorted(use.rules, key=lambda rule: -rule.revenue_share)[:_RULES_SHOWN]
+        for rule in sorted(use.rules, key=lambda rule: -rule.revenue_share)[:_ROWS_SHOWN]
     )
     multiple_of = result.yardsticks.multiple_of
     floor = f"{words.floor}, times {multiple_of}" if multiple_of else words.floor
     print_table(("rule", floor, "traffic", words.revenue), rows)
+
     summary = f"The default takes {use.default_share:.1%} of traffic."
-    if len(use.rules) > _RULES_SHOWN:
+    if len(use.rules) > _ROWS_SHOWN:
         summary = f"These are the largest of {len(use.rules):,} rules. --json and --report list all. {summary}"
     say(summary)
     if use.dead_rules:
-        more = ", ..." if len(use.dead_rules) > 3 else ""
-        say(f"{len(use.dead_rules):,} rules never applied ({', '.join(use.dead_rules[:3])}{more}).")
+        more = ", ..." if len(use.dead_rules) > _DEAD_RULES_SHOWN else ""
+        say(f"{len(use.dead_rules):,} rules never applied ({', '.join(use.dead_rules[:_DEAD_RULES_SHOWN])}{more}).")
     say()
 
 
-def _segments(result: Backtest) -> None:
+def _print_segments(result: Backtest) -> None:
     from floorwise.backtesting.figures.statement import at_each_end  # it is slow to import
 
     words = result.detail.words
-    segments = at_each_end(result.breakdown.segments, _RULES_SHOWN // 2)
+    segments = at_each_end(result.breakdown.segments, _ROWS_SHOWN // 2)
     if len(segments) < len(result.breakdown.segments):
         say("Those that gain and lose most. --statement FILE writes all.")
-    rows = (
-        (own.name, lift_text(own.lift, own.lift_interval), f"{own.baseline_sell_rate:.1%}", f"{own.sell_rate:.1%}")
-        for own in segments
-    )
-    lift = f"lift (95%), {result.detail.broken_down.phrase}" if result.scenarios else "lift (95%)"
-    print_table((result.breakdown.segment_column or "", lift, f"{words.sell_rate} before", "after"), rows)
-    say()
-
-
-def statement(result: Backtest | HistoryResult, output: Output | None) -> None:
-    """Write each segment's figures as CSV, if they are wanted."""
-    if output is None:
-        return
-    if getattr(result, "segment_column", None) is None:
-        raise InputError("missing-column", "--statement needs a column to give statements for. Name it with --by.")
     rows = []
-    for segment in result.breakdown.segments:
-        figures = asdict(segment)
-        low, high = figures.pop("lift_interval") or (None, None)
-        rows.append({result.segment_column: figures.pop("name"), **figures, "lift_low": low, "lift_high": high})
-    output.write(as_csv([list(rows[0]), *([*row.values()] for row in rows)]))
-    say(f"Wrote the statements {output.path}.", stderr=True)
+    for segment in segments:
+        lift = lift_text(segment.lift, segment.lift_interval)
+        rows.append((segment.name, lift, f"{segment.baseline_sell_rate:.1%}", f"{segment.sell_rate:.1%}"))
+    title = f"lift (95%), {result.detail.broken_down.phrase}" if result.scenarios else "lift (95%)"
+    print_table((result.breakdown.segment_column or "", title, f"{words.sell_rate} before", "after"), rows)
+    say()
 
 
 def raise_only_path(model: Path) -> Path:
@@ -201,27 +190,29 @@ def raise_only_path(model: Path) -> Path:
     return model.with_stem(f"{model.stem}-raise-only")
 
 
-def _campaigns(result: Backtest) -> None:
+def _print_campaigns(result: Backtest) -> None:
     def change(after: float, before: float) -> str:
         return f"{after / before - 1:+.0%}" if before else ""
 
     rows = (
         (
             campaign.name,
-            campaign.strategy + " (spent)" * campaign.at_budget,
+            f"{campaign.strategy} (spent)" if campaign.at_budget else campaign.strategy,
             change(campaign.spend, campaign.baseline_spend),
             change(campaign.wins, campaign.baseline_wins),
             f"{campaign.bid_change:+.0%}",
         )
-        for campaign in result.breakdown.campaigns[:_RULES_SHOWN]
+        for campaign in result.breakdown.campaigns[:_ROWS_SHOWN]
     )
     print_table(("campaign, once settled", "strategy", "pays", "wins", "bids"), rows)
 
 
-def _buyers(result: Backtest) -> None:
+def _print_buyers(result: Backtest) -> None:
     buyers = result.breakdown.buyers
     if buyers and buyers[0].share:
-        shares = (f"{buyer.name} {buyer.share:.0%}" for buyer in buyers[:5] if buyer.share >= 0.005)
+        shares = (
+            f"{buyer.name} {buyer.share:.0%}" for buyer in buyers[:_BUYERS_SHOWN] if buyer.share >= _MIN_BUYER_SHARE
+        )
         say(f"Who pays the gain: {', '.join(shares)}.")
     auctions = result.scope.test_auctions
     gone = [buyer.name for buyer in buyers if not buyer.wins and buyer.baseline_wins * auctions >= _FEW_WINS]
@@ -229,7 +220,7 @@ def _buyers(result: Backtest) -> None:
         say(f"Who no longer wins anything: {', '.join(gone)}.")
 
 
-def _bound(result: Backtest) -> None:
+def _print_bound(result: Backtest) -> None:
     bound = result.bound
     if bound and bound.vacuous:
         say(f"The best bound that applies ({bound.name}) says nothing: there are too few auctions for --max-bid.")
@@ -240,14 +231,14 @@ def _bound(result: Backtest) -> None:
         )
 
 
-def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> None:
+def print_fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> None:
     """Print a fit."""
-    from floorwise.learn.learning import FREE_PRICES
-    from floorwise.totals.result import HistoryResult  # these are slow to import
+    from floorwise.totals.result import HistoryResult  # it is slow to import
 
     if isinstance(result.backtest, HistoryResult):
-        print_result(result.backtest, saved)
+        print_history_result(result.backtest, saved)
         return
+
     policy = result.policy
     assert policy.training is not None and policy.advice is not None
     words = result.backtest.detail.words
@@ -258,15 +249,9 @@ def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> 
         f"{policy.training.auctions:,} of them.",
         f"Features used: {', '.join(policy.features) or 'none'}.",
     ]
-    backtest(result.backtest, "best constant", facts, lists_segments)
-    lifts = {method.method: method.lift for method in result.methods}
-    if lifts.get("rules") is not None and lifts.get("forest") is not None:
-        say(
-            f"This table gains {lifts['rules']:+.1%}. The forest, which is not limited to rules, gains "
-            f"{lifts['forest']:+.1%}."
-        )
-    if (free := lifts.get(FREE_PRICES)) is not None:
-        say(f"With free prices in place of the ladder, it would gain {free:+.1%}.")
+    print_backtest(result.backtest, "best constant", facts, lists_segments)
+
+    _print_cost_of_limits(result)
     if policy.advice.refit:
         say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
     if result.raise_only:
@@ -280,7 +265,22 @@ def fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> 
         say(f"Saved {saved}, marked as not advised." if policy.advice.verdict == "keep" else f"Saved {saved}.")
 
 
-def explanation(why: Explanation) -> None:
+def _print_cost_of_limits(result: FitResult) -> None:
+    """Print what floors would gain if they were not limited to a table, or to a ladder of prices."""
+    from floorwise.learn.learning import FREE_PRICES  # it is slow to import
+
+    lifts = {method.method: method.lift for method in result.methods}
+    if lifts.get("rules") is not None and lifts.get("forest") is not None:
+        say(
+            f"This table gains {lifts['rules']:+.1%}. The forest, which is not limited to rules, gains "
+            f"{lifts['forest']:+.1%}."
+        )
+    free = lifts.get(FREE_PRICES)
+    if free is not None:
+        say(f"With free prices in place of the ladder, it would gain {free:+.1%}.")
+
+
+def print_explanation(why: Explanation) -> None:
     """Print an explanation."""
     words = SIDES[why.winner].words
     if why.floor is None:
@@ -288,6 +288,7 @@ def explanation(why: Explanation) -> None:
         losses = ((name, f"{loss:.2%}") for name, loss in why.earnings.items())
         print_table(("feature", words.say("{revenue} lost if shuffled")), losses)
         return
+
     say(words.say("{Floor}: {price}", price=price(why.floor)), "bold")
     if why.rule is not None:
         say(f"The rule that wins: {why.rule}")
@@ -304,40 +305,3 @@ def explanation(why: Explanation) -> None:
             say(words.say("The curve of the held-out {auctions} that met this rule:"))
         points = ((price(point["floor"]), price(point["revenue"]), f"{point['sell_rate']:.1%}") for point in why.curve)
         print_table((words.floor, words.revenue, words.sell_rate), points)
-
-
-def simulation(written: Simulation, path: Path) -> None:
-    """Print what a simulation wrote."""
-    if written.settled_lift is not None:
-        say(f"Once the campaigns have settled, the floors that ran earn {written.settled_lift:+.1%} over no floor.")
-    say(f"Wrote {written.auctions:,} simulated auctions in {written.rows:,} rows to {path}.")
-    say(
-        f"No floor earns {price(written.no_reserve_revenue)} per auction, and the best floors "
-        f"{price(written.best_revenue)} ({written.attainable_lift:+.1%})."
-    )
-    say(f"To learn from it: floorwise fit {path} {written.fit_options}")
-
-
-def demo(runs: list[DemoRun], report: Path) -> None:
-    """Print the demo. Warnings stay beside the run that they belong to."""
-    for run in runs:
-        say(run.title, "bold underline")
-        say(run.about)
-        say()
-        if run.meaning:
-            _lifts(cast("Backtest", run.result.backtest))
-            say(run.meaning)
-        else:
-            fit(run.result, None)
-            for notice in run.result.backtest.warnings:
-                say(f"Warning: {notice.message}", "yellow")
-        say()
-    say("To try your own log: floorwise fit bids.csv --auction second-price --report report.html")
-    say(f"Open the report on these last bids: {report}", "bold")
-
-
-def report(result: FitResult | Backtest | Reading | PricedCatalogue, output: Output | None) -> None:
-    """Write the HTML report, if one is wanted, and say so."""
-    if output:
-        floorwise.write_report(result, output.path, overwrite=output.overwrite)
-        say(f"Wrote the report {output.path}.", stderr=True)

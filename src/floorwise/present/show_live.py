@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from floorwise.core.words import amount, counted, lift_text, price
-from floorwise.present.show import advice
+from floorwise.present.show import print_advice
 from floorwise.present.terminal import print_table, say
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _CHANGES_SHOWN = 10
 
 
-def plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
+def print_plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
     """Print a plan."""
     if test.is_out_of_reach:
         say(
@@ -30,6 +30,7 @@ def plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
     rows = ((arm.name, f"{arm.share:.1%}", f"{arm.worst_loss:.1%}") for arm in test.arms)
     print_table(("arm", "traffic", "may lose" if schedule else "may lose, if nobody reacts"), rows)
     say()
+
     days = f", or {counted(test.days_needed, 'day')} like the log's" if test.days_needed else ""
     if test.auctions_needed:
         say(f"To see a lift of {test.lift:.1%} takes about {test.auctions_needed:,} auctions in all{days}.")
@@ -37,6 +38,7 @@ def plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
         say(f"This test cannot be counted on to see a lift of {test.lift:.1%}, however long it runs.")
     in_money = f", or {amount(test.worst_cost, test.currency)} over the test" if test.price_unit else ""
     say(f"Worst likely cost: {test.worst_loss:.2%} of revenue{in_money}.")
+
     if schedule:
         say(f"Wrote the arms to {path}. Run them as {schedule} says.")
         unit = f" --unit {shlex.quote(str(test.schedule[0][0]))}" if test.design == "cluster" else ""
@@ -45,17 +47,18 @@ def plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
         say(f"Wrote {path}. Serve it, then: floorwise experiment read LOG... --plan {path}")
 
 
-def reading(result: Reading) -> None:
+def print_reading(result: Reading) -> None:
     """Print a live test so far."""
     words = result.words
     test = result.test
     steps = {"adopt": f"Roll out the arm '{test.best}'.", "experiment": "Let the test run."}
-    advice(result.decision, words, steps.get(result.decision.verdict))
+    print_advice(result.decision, words, steps.get(result.decision.verdict))
     say(f"{test.best} over {test.baseline}: {lift_text(test.lift, test.lift_interval)}")
     say(f"Read {test.auctions:,} {words.auction}s. The features removed {test.variance_removed:.0%} of the variance.")
     if test.units < test.auctions:
         say(f"Each {test.unit} drew its arm, so the interval counts those: {test.units:,}.")
     say()
+
     rows = (
         (
             arm.name,
@@ -68,14 +71,14 @@ def reading(result: Reading) -> None:
     )
     titles = ("arm", "{auctions}", "{revenue} each", "{sell_rate}", "lift over the control (95%)")
     print_table([words.say(title) for title in titles], rows)
+
     if result.detail.segments:
         say()
         lifts = ((name, lift_text(arm.lift, arm.lift_interval)) for name, arm in result.best_by_segment)
         print_table((result.detail.segment_column or "", f"{test.best} over {test.baseline}"), lifts)
     say()
-    print_rule_changes(
-        result.detail.next_floors, words.say("The measured response points to these next {floors}"), "candidate"
-    )
+    title = words.say("The measured response points to these next {floors}")
+    print_rule_changes(result.detail.next_floors, title, before="candidate")
 
 
 def print_rule_changes(changes: list[Change], title: str, before: str) -> None:

@@ -19,6 +19,10 @@ from rich.text import Text
 from floorwise.core.errors import Notice, redacted
 from floorwise.core.progress import LOGGER
 
+_PIPED_WIDTH = 120  # of a table, at least, where there is no terminal to fit
+_QUIET_SECONDS = 3  # before steps are printed as lines
+
+# Control codes, marks that reorder text, and lone surrogates.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -43,7 +47,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric
         table.add_row(*map(plain, row))
     console = Console()
     if not console.is_terminal:
-        console.width = max(console.width, 120)
+        console.width = max(console.width, _PIPED_WIDTH)
     console.print(table)
 
 
@@ -85,7 +89,7 @@ def showing_progress() -> Iterator[None]:
         def emit(self, record: logging.LogRecord) -> None:
             if console.is_terminal:
                 status.update(plain(record.getMessage()))
-            elif time.monotonic() - started > 3 and record.getMessage() != self.last:
+            elif time.monotonic() - started > _QUIET_SECONDS and record.getMessage() != self.last:
                 self.last = record.getMessage()
                 say(f"{record.getMessage()} ...", stderr=True)
 

@@ -12,7 +12,7 @@ from floorwise.read.audit import audit_facts
 if TYPE_CHECKING:
     from floorwise.totals.result import HistoryResult
 
-_SHOWN = 10
+_CHANGES_SHOWN = 10
 _ADVICE = {"adopt": "Adopt these floors", "keep": "Keep the floors that you have", "experiment": "Try these floors"}
 _NEXT_STEPS = {
     "adopt": "Adopt these floors: --checklist or `floorwise export` writes them.",
@@ -21,8 +21,8 @@ _NEXT_STEPS = {
 }
 
 
-def print_result(result: HistoryResult, saved: Path | None) -> None:
-    """Print a fit."""
+def print_history_result(result: HistoryResult, saved: Path | None) -> None:
+    """Print a fit on a report of totals."""
     say(f"Verdict: {result.verdict}. {_NEXT_STEPS[result.verdict]}", "bold")
     say(result.why)
     say()
@@ -37,17 +37,19 @@ def print_result(result: HistoryResult, saved: Path | None) -> None:
 
 
 def _title(result: HistoryResult) -> str:
-    is_doubtful = any(warning.code == "floors-not-random" for warning in result.warnings)
-    return "Lift over today's floors" + " if no season has passed for their effect" * is_doubtful
+    """Return what the lift is called, with its condition if floors may have moved with the season."""
+    if any(warning.code == "floors-not-random" for warning in result.warnings):
+        return "Lift over today's floors if no season has passed for their effect"
+    return "Lift over today's floors"
 
 
 def print_changes(result: HistoryResult) -> None:
     """Print the changes that gain most."""
     header, *rows = checklist(result)
     if rows:
-        cut = f", of which the first {_SHOWN}" if len(rows) > _SHOWN else ""
+        cut = f", of which the first {_CHANGES_SHOWN}" if len(rows) > _CHANGES_SHOWN else ""
         say(f"{counted(len(rows), 'floor')} to change{cut}:")
-        print_table(header, ([name, f"{old:g}", f"{new:g}", gain] for name, old, new, gain in rows[:_SHOWN]))
+        print_table(header, ([name, f"{old:g}", f"{new:g}", gain] for name, old, new, gain in rows[:_CHANGES_SHOWN]))
         say()
 
 
@@ -55,13 +57,13 @@ def checklist(result: HistoryResult) -> list[list[Any]]:
     """Return a header, and then each change of floor, the largest gain first. A first plan has no gains to show."""
     rows: list[list[Any]] = [[" | ".join(result.features) or "cell", "from", "to", "gain a month"]]
     for cell in result.projection.changes:
-        gain = "" if result.lift is None else round(cell.monthly_gain, 2) + 0.0
+        gain = "" if result.lift is None else round(cell.monthly_gain, 2) + 0.0  # never -0
         rows.append([cell.name, cell.before, cell.floor, gain])
     return rows
 
 
 def history_view(result: HistoryResult) -> dict[str, Any]:
-    """Return what the report says."""
+    """Return what the HTML report says of a fit on totals."""
     prices_in = unit(result.currency, "cpm")
     card = {"title": _title(result), "lift": result.lift, "interval": result.lift_interval}
     if result.monthly_gain is not None:
@@ -77,8 +79,12 @@ def history_view(result: HistoryResult) -> dict[str, Any]:
         ],
         "curves_note": "Each line is one cell's curve, over the floors that it has had.",
         "rules": [
-            {"rule": cell.name, "floor": cell.floor, "before": cell.before}
-            | {"change": "same" if cell.floor == cell.before else "changed"}
+            {
+                "rule": cell.name,
+                "floor": cell.floor,
+                "before": cell.before,
+                "change": "same" if cell.floor == cell.before else "changed",
+            }
             for cell in result.projection.cells
         ],
         "rules_title": "The floors",

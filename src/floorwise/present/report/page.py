@@ -22,7 +22,8 @@ from floorwise.present.report.views import View, backtest_view, experiment_view
 from floorwise.present.totals import history_view
 from floorwise.totals.result import HistoryResult
 
-_MOST_BYTES = 2_900_000
+_MOST_BYTES = 2_900_000  # of a page
+_MOST_RULES = 3000
 _LONGEST = 600  # characters of any one text
 
 
@@ -43,20 +44,21 @@ def render(view: View) -> str:
         "share": "{:.1%}".format,
     }
     template = environment.get_template(view.get("page", "report.html"))
+
     rules = view.get("rules", [])
-    view = (
-        {"words": Words().terms}
-        | view
-        | {
-            "charts": _clipped(view.get("charts", {})),
-            "rule_count": len(rules),
-            "version": floorwise.__version__,
-        }
-    )
-    shown = min(len(rules), 3000)
-    while len((text := template.render(view, rules=rules[:shown], plotly=_plotly)).encode()) > _MOST_BYTES and shown:
+    context = {
+        "words": Words().terms,
+        **view,
+        "charts": _clipped(view.get("charts", {})),
+        "rule_count": len(rules),
+        "version": floorwise.__version__,
+    }
+    shown = min(len(rules), _MOST_RULES)
+    while True:
+        text = template.render(context, rules=rules[:shown], plotly=_plotly)
+        if len(text.encode()) <= _MOST_BYTES or shown == 0:
+            return text
         shown = shown * 3 // 4
-    return text
 
 
 @cache
@@ -72,7 +74,9 @@ def _clipped(value: Any) -> Any:
         return {key: _clipped(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [_clipped(inner) for inner in value]
-    return value[:_LONGEST] + "..." if type(value) is str and len(value) > _LONGEST else value
+    if type(value) is str and len(value) > _LONGEST:  # not a subclass, since Markup must stay whole
+        return value[:_LONGEST] + "..."
+    return value
 
 
 def write_report(
@@ -97,6 +101,8 @@ def view_of(result: FitResult | Backtest | HistoryResult | Reading) -> View:
     result = result.backtest if isinstance(result, FitResult) else result
     if isinstance(result, HistoryResult):
         return history_view(result)
-    if not isinstance(result, Backtest | Reading):
-        raise InputError("bad-option", f"A report needs the result of fit or backtest, not a {type(result).__name__}.")
-    return backtest_view(result, methods) if isinstance(result, Backtest) else experiment_view(result)
+    if isinstance(result, Backtest):
+        return backtest_view(result, methods)
+    if isinstance(result, Reading):
+        return experiment_view(result)
+    raise InputError("bad-option", f"A report needs the result of fit or backtest, not a {type(result).__name__}.")

@@ -24,7 +24,12 @@ _ADVICE = {
     "keep": "Keep the {floors} that you have",
     "experiment": "Test these {floors} live first",
 }
+
+# How much a page shows.
 _MOST_DAYS = 400
+_MOST_ARMS = 8
+_MOST_AUDIT_FACTS = 100
+_MOST_NOTICES = 50
 _SEGMENTS_AT_EACH_END = 7
 
 
@@ -32,22 +37,17 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     """Describe a backtest, and the methods that its fit compared."""
     detail = result.detail
     words = detail.words
-    gain = result.gain
-    lifts = [_scenario_lift(case.phrase.capitalize(), case, result) for case in result.headlines]
+    lifts = [_scenario_card(case.phrase.capitalize(), case, result) for case in result.headlines]
     if not lifts:
-        lifts = [_scenario_lift(f"Lift over {result.baseline_in_words}", detail.replayed, result)]
+        lifts = [_scenario_card(f"Lift over {result.baseline_in_words}", detail.replayed, result)]
     if not methods and detail.inferred is None:
-        constant = result.yardsticks.constant_revenue
-        constant_lift = constant / gain.baseline_revenue - 1 if gain.baseline_revenue else None
-        methods = [
-            Method("best constant, with hindsight", constant, constant_lift),
-            Method(words.say("these {floors}"), gain.revenue, gain.lift),
-        ]
+        methods = _against_best_constant(result)
+
     replayed = (detail.leading or detail.replayed).phrase if result.scenarios else ""
     condition = f", {detail.broken_down.phrase}" if result.scenarios else ""
     inferred = detail.inferred.phrase if detail.inferred else ""
     blind = (words.say("Scored {auctions} that are blind"), f"{result.scope.blind_share:.1%}")
-    return _common(result, words, [*audit_facts(detail.audit), blind]) | {
+    return _common_view(result, words, [*audit_facts(detail.audit), blind]) | {
         "advice": words.say(_ADVICE[result.decision.verdict]),
         "lifts": lifts,
         "rests_on": list(_rests_on(result)),
@@ -68,7 +68,19 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     }
 
 
+def _against_best_constant(result: Backtest) -> list[Method]:
+    """Return the comparison to show where no fit compared methods."""
+    gain = result.gain
+    constant = result.yardsticks.constant_revenue
+    constant_lift = constant / gain.baseline_revenue - 1 if gain.baseline_revenue else None
+    return [
+        Method("best constant, with hindsight", constant, constant_lift),
+        Method(result.detail.words.say("these {floors}"), gain.revenue, gain.lift),
+    ]
+
+
 def _rests_on(result: Backtest) -> Iterator[str]:
+    """Yield the sentences that say what a backtest's lift rests on."""
     say = result.detail.words.say
     scope = result.scope
     gain = result.gain
@@ -110,7 +122,8 @@ def _rules(result: Backtest) -> list[View]:
 
 def _charts(result: Backtest, replayed: str, inferred: str) -> View:
     say = result.detail.words.say
-    if multiple_of := result.yardsticks.multiple_of:
+    multiple_of = result.yardsticks.multiple_of
+    if multiple_of:
         axis = say("{Floor}, as a multiple of '{column}'", column=multiple_of)
     else:
         axis = say("{Floor}, in {unit}", unit=unit(result.scope.currency, result.scope.price_unit))
@@ -125,7 +138,9 @@ def _charts(result: Backtest, replayed: str, inferred: str) -> View:
 
 
 def _at_each_end(result: Backtest) -> list[Segment]:
-    return at_each_end((own for own in result.breakdown.segments if own.lift is not None), _SEGMENTS_AT_EACH_END)
+    return at_each_end(
+        (segment for segment in result.breakdown.segments if segment.lift is not None), _SEGMENTS_AT_EACH_END
+    )
 
 
 def experiment_view(result: Reading) -> View:
@@ -143,11 +158,17 @@ def experiment_view(result: Reading) -> View:
     ]
     if test.price_unit:
         rests_on.append("The money is what that lift comes to on all of this traffic.")
-    days = [{"day": day["day"], "arms": [asdict(arm) for arm in day["arms"][1:9]]} for day in result.detail.days]
+
+    days = []
+    for day in result.detail.days:
+        arms = day["arms"][1:]
+        days.append({"day": day["day"], "arms": [asdict(arm) for arm in arms[:_MOST_ARMS]]})
     segments = [asdict(arm) | {"name": name} for name, arm in result.best_by_segment if arm.lift is not None]
-    return _common(result, result.words, audit_facts(result.audit)) | {
+    return _common_view(result, result.words, audit_facts(result.audit)) | {
         "advice": advice[result.decision.verdict],
-        "lifts": [_lift(f"{test.best} over {test.baseline}", test, test.baseline_revenue, test.traffic, test.currency)],
+        "lifts": [
+            _lift_card(f"{test.best} over {test.baseline}", test, test.baseline_revenue, test.traffic, test.currency)
+        ],
         "rests_on": rests_on,
         "arms": test.arms,
         "control": test.control,
@@ -158,25 +179,25 @@ def experiment_view(result: Reading) -> View:
     }
 
 
-def _common(result: Backtest | Reading, words: Words, audit: list[tuple[str, Any]]) -> View:
+def _common_view(result: Backtest | Reading, words: Words, audit: list[tuple[str, Any]]) -> View:
     return {
         "words": words.terms,
         "verdict": result.decision.verdict,
         "why": result.decision.why,
         "unit": unit(result.currency, result.price_unit),
         "segment_column": result.segment_column,
-        "audit": audit[:100],
-        "warnings": result.warnings[:50],
-        "notes": result.notes[:50],
+        "audit": audit[:_MOST_AUDIT_FACTS],
+        "warnings": result.warnings[:_MOST_NOTICES],
+        "notes": result.notes[:_MOST_NOTICES],
     }
 
 
-def _scenario_lift(title: str, case: ScenarioResult, result: Backtest) -> View:
-    """A scenario's lift is over what the baseline earns in that same scenario."""
-    return _lift(title, case, case.baseline_revenue, result.detail.traffic, result.scope.currency)
+def _scenario_card(title: str, case: ScenarioResult, result: Backtest) -> View:
+    """Describe a scenario's lift, which is over what the baseline earns in that same scenario."""
+    return _lift_card(title, case, case.baseline_revenue, result.detail.traffic, result.scope.currency)
 
 
-def _lift(
+def _lift_card(
     title: str, figures: ScenarioResult | LiveTest, baseline: float, traffic: Traffic, currency: str | None
 ) -> View:
     """Give a lift in percent and in money: a day's, if the log has a day or more. Money needs a known unit."""
