@@ -27,7 +27,7 @@ from benchmarks.trials import frame_of, next_move
 from floorwise.auction.auctions import CONTROL
 from floorwise.backtesting.steps import problem_of
 from floorwise.core.arrays import Floats, Ints
-from floorwise.experiments.arms import ArmNaming
+from floorwise.experiments.arms import ArmOptions
 from floorwise.experiments.designs import plan_design
 from floorwise.experiments.jobs import read_test
 from floorwise.experiments.plan import KINDS, Design
@@ -101,7 +101,7 @@ def tested(index: int, kind: str) -> tuple[bool, float]:
     else:
         rows = ran(market, rng, 28, table, None)
     unit = {"cluster": "category", "switchback": "period"}.get(kind)
-    naming = ArmNaming(unit=unit, splits_budgets=kind == "budget-split")
+    naming = ArmOptions(unit=unit, splits_budgets=kind == "budget-split")
     low, high = read_test(problem_from(market, rows), naming, in_detail=False).test.lift_interval or (-1, math.inf)
     return low <= truth <= high, plan.days_needed or math.inf
 

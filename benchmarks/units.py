@@ -20,7 +20,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.core.arrays import starts_of
 from floorwise.core.columns import Categories, Table
-from floorwise.experiments.arms import ArmNaming
+from floorwise.experiments.arms import ArmOptions
 from floorwise.experiments.jobs import read_test
 from floorwise.policy.seller import Seller
 from floorwise.read.log import AuctionLog
@@ -66,7 +66,7 @@ def drawn_test(rng: Generator, unit: str, count: int, spread: float, days: int, 
 
 def read(problem: Problem, unit: str | None = None) -> tuple[bool, str]:
     """Return whether the new arm won on any day, and the unit that was counted."""
-    result = read_test(problem, ArmNaming(unit=unit))
+    result = read_test(problem, ArmOptions(unit=unit))
     intervals = [day["arms"][1].lift_interval for day in result.detail.days]
     return any(interval[0] > 0 for interval in intervals if interval), result.test.unit
 

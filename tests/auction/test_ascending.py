@@ -8,7 +8,7 @@ import pytest
 import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.auction.increments import increments
-from floorwise.experiments.arms import ArmNaming
+from floorwise.experiments.arms import ArmOptions
 from floorwise.experiments.jobs import read_test
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.scale import Scale
@@ -87,7 +87,7 @@ def test_live_tests_of_hundreds_of_lots_find_a_large_gain_and_no_false_one():
             sample, venue = draw("lots", 800, seed, days=200), venue_for("lots", {})
             rows = venue.rows(venue.logged(sample, 0.0, [table], "adjust"))
             log = fw.read_log(frame_of(rows), auction="ascending", floor="opening_price")
-            reading = read_test(pose(log, Seller()), ArmNaming([table]))
+            reading = read_test(pose(log, Seller()), ArmOptions([table]))
             yield reading.verdict, reading.lift_interval
 
     assert all(verdict == "experiment" and low < 0 < high for verdict, (low, high) in verdicts(0.3, 8))

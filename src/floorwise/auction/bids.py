@@ -14,7 +14,6 @@ import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, Mask, Rows, owners, starts_of, take_runs
 from floorwise.core.columns import BIDDER, Categories, Column, Table, join_columns, take_or_missing
-from floorwise.core.compiled import kernel
 from floorwise.core.threads import chunks, in_threads
 
 _AT_ONCE = 1 << 18  # auctions for each thread
@@ -203,6 +202,7 @@ class Bids:
         """Return the bids at other amounts, in order again, and the position that each had before."""
         order = np.arange(len(amount))
         if not self._is_falling(amount):
+            from floorwise.auction.bid_order import falling_order
             from floorwise.auction.bids import falling_order
 
             order = falling_order(np.require(amount, None, ["C", "W"]), np.require(self.starts, None, ["C", "W"]))
@@ -239,17 +239,3 @@ class Bids:
             numbers={name: change(values) for name, values in self.numbers.items()},
             **{name: change(values) for name, values in self._arrays().items()},
         )
-
-
-@kernel
-def falling_order(amount: Floats, starts: Ints) -> Ints:
-    """Return the positions of each auction's bids from the highest down, by insertion sort. Ties keep their order."""
-    order = np.empty(len(amount), np.int64)
-    for auction in range(len(starts) - 1):
-        for bid in range(starts[auction], starts[auction + 1]):
-            at = bid
-            while at > starts[auction] and amount[order[at - 1]] < amount[bid]:
-                order[at] = order[at - 1]
-                at -= 1
-            order[at] = bid
-    return order

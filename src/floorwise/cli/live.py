@@ -178,8 +178,8 @@ def read(
     """Compare a live test's arms. It may be read every day."""
     from floorwise.backtesting.price_files import seller_of
     from floorwise.backtesting.steps import problem_of, tables_for
-    from floorwise.experiments.arms import ArmNaming
-    from floorwise.experiments.jobs import PlanRequest, leader, read_test, target_for, write_next_plan
+    from floorwise.experiments.arms import ArmOptions
+    from floorwise.experiments.jobs import PlanRequest, best_challenger, read_test, target_for, write_next_plan
     from floorwise.experiments.plan import Design
     from floorwise.experiments.totals import mean_requests
     from floorwise.experiments.units import VISITOR_COLUMNS
@@ -206,7 +206,7 @@ def read(
 
         seller = seller_of(terms, log.terms)
         rules = None if planned is None else tables_for(planned, log, "--plan")
-        arms = ArmNaming(
+        arms = ArmOptions(
             rules.tables if rules else None, control, current, unit, _parse_shares(shares), design == "budget-split"
         )
         reading = read_test(problem_of(log, seller), arms, by)
@@ -216,7 +216,7 @@ def read(
             next_test = write_next_plan(reading, rules, log, request)
 
     if rules and model:
-        leader(reading, rules).save(model, overwrite=options.files.overwrite)
+        best_challenger(reading, rules).save(model, overwrite=options.files.overwrite)
 
     write_report(reading, page)
     if as_json:

@@ -26,7 +26,7 @@ _GAPS_OF_SLACK = 10
 _MOST_SLACK = DAY // 24
 
 
-class ArmNaming(NamedTuple):
+class ArmOptions(NamedTuple):
     """What the user says of the arms.
 
     Attributes
@@ -82,7 +82,7 @@ class Assignment:
         return None if self.tables is None else PlannedFloors(self.tables, self.arm)
 
 
-def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
+def assign_arms(problem: Problem, naming: ArmOptions) -> Assignment:
     """Number each auction's arm. Leave out the auctions that were no part of the test, and note how many those are."""
     labels = problem.auctions.arm
     if labels is None:
@@ -112,7 +112,7 @@ def assign_arms(problem: Problem, naming: ArmNaming) -> Assignment:
     return Assignment(recognise_totals(problem, arm, shares), names, arm, base, shares, tables)
 
 
-def _arm_names(naming: ArmNaming, logged: list[str], source: str) -> list[str]:
+def _arm_names(naming: ArmOptions, logged: list[str], source: str) -> list[str]:
     """Return the arms of the plan, or else those of the log, with the control first."""
     if naming.plan is None:
         control = _find_control(naming.control, logged, source)
@@ -138,7 +138,7 @@ def _tables_by_arm(plan: list[RuleTable], names: list[str]) -> list[RuleTable]:
     return [by_name.get(name, no_floor) for name in names]
 
 
-def _planned_shares(naming: ArmNaming, names: list[str], tables: list[RuleTable] | None) -> Floats | None:
+def _planned_shares(naming: ArmOptions, names: list[str], tables: list[RuleTable] | None) -> Floats | None:
     if naming.shares is None:
         return None if tables is None else np.array([table.share for table in tables])
     if set(naming.shares) != set(names):

@@ -11,7 +11,7 @@ from floorwise.auction.auctions import CONTROL
 from floorwise.backtesting.figures.segments import Segments
 from floorwise.core.results import UNLISTED
 from floorwise.experiments.measurement import Measurement
-from floorwise.experiments.measuring import SPLIT_MISMATCH
+from floorwise.experiments.measuring import SAMPLE_RATIO_MISMATCH
 from floorwise.experiments.response import propose_floors
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.rules import RuleTable
@@ -54,7 +54,7 @@ def break_down(measured: Measurement, plan: list[RuleTable] | None, by: str | No
         return detail
     floored = [table for table in plan if table.name != CONTROL]
     has_control = len(floored) < measured.outcomes.arm_count
-    ran_as_planned = all(finding.code != SPLIT_MISMATCH for finding in measured.findings)
+    ran_as_planned = all(finding.code != SAMPLE_RATIO_MISMATCH for finding in measured.findings)
     if has_control and ran_as_planned:
         tested, proposal = propose_floors(floored, problem, measured.outcomes)
         detail = replace(detail, next_floors=changes(tested, proposal), proposal=proposal)

@@ -16,7 +16,7 @@ from floorwise.core.outputs import Output
 from floorwise.core.progress import step
 from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words
-from floorwise.experiments.arms import ArmNaming
+from floorwise.experiments.arms import ArmOptions
 from floorwise.experiments.designs import plan_design
 from floorwise.experiments.detail import LiveDetail, break_down
 from floorwise.experiments.measurement import Arm, LiveTest
@@ -61,7 +61,7 @@ class Reading(FlatResult):
         return best
 
 
-def read_test(problem: Problem, naming: ArmNaming, by: str | None = None, in_detail: bool = True) -> Reading:
+def read_test(problem: Problem, naming: ArmOptions, by: str | None = None, in_detail: bool = True) -> Reading:
     """Compare a log's arms and give the verdict. ``by`` names the column to break the result down by."""
     measured = measure_arms(problem, naming)
     evidence = measured.evidence
@@ -76,7 +76,7 @@ def read_test(problem: Problem, naming: ArmNaming, by: str | None = None, in_det
     )
 
 
-def leader(reading: Reading, plan: RulesModel) -> Policy:
+def best_challenger(reading: Reading, plan: RulesModel) -> Policy:
     """Return the floors of the best challenger, as a model that carries the test's verdict."""
     table = as_arm(_table_named(reading.test.best, plan), CURRENT).changed(share=1.0)
     return Policy(method="rules", model=plan.model_copy(update={"tables": [table]}), advice=advice_of(reading))

@@ -17,7 +17,7 @@ from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.words import percent
-from floorwise.experiments.arms import ArmNaming, assign_arms
+from floorwise.experiments.arms import ArmOptions, assign_arms
 from floorwise.experiments.clusters import FEWEST_UNITS
 from floorwise.experiments.measurement import Measurement
 from floorwise.experiments.opportunities import (
@@ -27,7 +27,7 @@ from floorwise.experiments.opportunities import (
     shows_only_sales,
     with_unfilled,
 )
-from floorwise.experiments.outcomes import TINY, Outcomes, PlannedFloors, can_replay, floors_that_ran, outcome_of
+from floorwise.experiments.outcomes import TINY, Outcomes, PlannedFloors, can_replay, floors_that_ran, realised_outcome
 from floorwise.experiments.reactions import allow_for_reactions
 from floorwise.experiments.sequences import split_fits
 from floorwise.policy.arms import draws
@@ -36,12 +36,12 @@ from floorwise.replay.paired import PairedReplay
 from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Replay, for_all
 
-SPLIT_MISMATCH = "split-mismatch"
+SAMPLE_RATIO_MISMATCH = "split-mismatch"
 #: Findings on which auctions a log has, and not on how they were priced.
 _SAMPLE_FINDINGS = {"several-slots", "ids-unclear", "no-unsold-lots", "time-unclear"}
 
 
-def measure_arms(problem: Problem, naming: ArmNaming) -> Measurement:
+def measure_arms(problem: Problem, naming: ArmOptions) -> Measurement:
     """Work out what each auction of a test earned. Where the log allows two readings, the less hopeful one counts."""
     assignment = assign_arms(problem, naming)
     problem = assignment.problem
@@ -52,7 +52,7 @@ def measure_arms(problem: Problem, naming: ArmNaming) -> Measurement:
             f"{problem.name} has no floors, so which bids won and what they paid is unknown. Name the floors' column "
             "with --floor, the file that ran with --plan, or the booked revenue with --revenue.",
         )
-    outcome = outcome_of(problem, assignment.planned)
+    outcome = realised_outcome(problem, assignment.planned)
     outcomes = Outcomes.of(problem, assignment.arm, len(assignment.names), outcome, naming.unit)
     findings = _relevant_findings(problem)
 
@@ -127,7 +127,7 @@ def _check_sample_ratio(measured: Measurement, plan: list[RuleTable] | None) -> 
     seen = np.bincount(outcomes.arm, minlength=outcomes.arm_count) / len(outcomes.arm)
     pairs = zip(assignment.names, seen, intended, strict=True)
     yield Finding(
-        SPLIT_MISMATCH,
+        SAMPLE_RATIO_MISMATCH,
         "The arms' shares do not match the plan, so they may differ in more than {floors}: {listing}. Check that this "
         "is the file that ran, and that {auctions} with no bid are logged.",
         {"listing": "; ".join(f"{name} {share:.1%} for {planned:.1%}" for name, share, planned in pairs)},

@@ -241,7 +241,7 @@ class PlannedFloors(NamedTuple):
         return np.array(by_arm)[self.arm, np.arange(len(self.arm))]
 
 
-def outcome_of(problem: Problem, planned: PlannedFloors | None = None) -> Outcome:
+def realised_outcome(problem: Problem, planned: PlannedFloors | None = None) -> Outcome:
     """Return what was booked, or else what the bids brought. An auction that earned nothing has the unsold value."""
     auctions = problem.auctions
     booked = auctions.cleared if auctions.booked is None else auctions.booked

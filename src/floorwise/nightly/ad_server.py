@@ -34,7 +34,7 @@ _MIN_BASIS = 1e-9  # of the mean payment, so that money can be shared even among
 _QUARTER_HOUR = 900  # seconds. Every time zone's offset is a multiple of it
 
 
-class Doubtful(Exception):
+class UnusableDay(Exception):
     """Why a day's report cannot be used."""
 
 
@@ -70,20 +70,20 @@ class RevenueReport:
         dates = [datetime.fromtimestamp(_QUARTER_HOUR * quarter, zone).date() for quarter in quarters.tolist()]
         return np.array(dates, "M8[D]").astype(np.int64)[index]
 
-    def shared_out(self, log: AuctionLog, day: int, replayed: Outcome) -> Allocation:
+    def allocate(self, log: AuctionLog, day: int, replayed: Outcome) -> Allocation:
         """Share a day's money among its auctions, in proportion to what the bids would have paid."""
         fault = self.fault or self.faults.get(day)
         if fault:
-            raise Doubtful(fault)
+            raise UnusableDay(fault)
         if day not in self.days:
-            raise Doubtful(NOT_REPORTED)
+            raise UnusableDay(NOT_REPORTED)
 
         money = self.days[day]
         basis = replayed.earned + _MIN_BASIS * (replayed.earned.mean() or 1.0)
         earned, unmatched = _allocate(money, log, basis)
         ratio = float(earned.sum() / basis.sum())
         if not 1 / _MAX_RATIO < ratio < _MAX_RATIO:
-            raise Doubtful(
+            raise UnusableDay(
                 f"The report has {ratio:.3g} times what the bids would have paid. Check its unit and currency."
             )
 
@@ -115,7 +115,7 @@ def _allocate(money: dict[tuple[str, str], float], log: AuctionLog, basis: Float
         rows = arms.codes == code
         by_unit = {unit: amount for (value, unit), amount in money.items() if value == arm}
         if not by_unit and rows.sum() >= _MIN_AUCTIONS:
-            raise Doubtful(
+            raise UnusableDay(
                 f"The report has no row for {ARM_KEY}={arm}. Check that this value is defined in the ad server."
             )
 
@@ -156,7 +156,7 @@ def _arm_in(cell: str) -> str:
     return ""
 
 
-def revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
+def read_revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
     """Read the report, and add it up by day, arm and ad unit. One that cannot be read has a ``fault``."""
     names = {"time": settings.day, "arm": settings.arm, "revenue": settings.revenue}
     spelling = log_options(options.files.spelling)

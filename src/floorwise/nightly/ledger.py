@@ -24,9 +24,9 @@ from floorwise.core.dates import DAY
 from floorwise.core.errors import CheckFailed
 from floorwise.core.prices import as_money
 from floorwise.core.records import Record
-from floorwise.experiments.outcomes import Outcomes, outcome_of
+from floorwise.experiments.outcomes import Outcomes, realised_outcome
 from floorwise.experiments.units import PAGE
-from floorwise.nightly.ad_server import Doubtful, RevenueReport
+from floorwise.nightly.ad_server import RevenueReport, UnusableDay
 from floorwise.nightly.outliers import winsorise
 from floorwise.policy.arms import CURRENT
 from floorwise.read.log import Input
@@ -207,7 +207,7 @@ def _work_out(log: Problem, day: int, report: RevenueReport | None, running: Run
         expected |= {arm.name: arm.expected for arm in old.arms if arm.expected}
     try:
         entry = _compare_arms(log, day, report, expected)
-    except Doubtful as doubt:
+    except UnusableDay as doubt:
         return Day.left_out(day, str(doubt))
 
     shares: tuple[float, float] | None
@@ -222,16 +222,16 @@ def _work_out(log: Problem, day: int, report: RevenueReport | None, running: Run
 
 
 def _arms_to_compare(log: Problem) -> Categories:
-    """Return each auction's arm, or raise ``Doubtful`` if the day has nothing to compare with the control."""
+    """Return each auction's arm, or raise ``UnusableDay`` if the day has nothing to compare with the control."""
     if not len(log):
-        raise Doubtful(_NO_LOG)
+        raise UnusableDay(_NO_LOG)
     if log.floor is not None and not log.floor.any():
-        raise Doubtful(NO_FLOORS_RAN)
+        raise UnusableDay(NO_FLOORS_RAN)
     if log.auctions.arm is None or log.auctions.in_arms(CONTROL).sum() < _FEWEST:
-        raise Doubtful("The log has too few auctions of the control.")
+        raise UnusableDay("The log has too few auctions of the control.")
     arms = log.auctions.arm.compacted()
     if len(arms.levels) < 2:
-        raise Doubtful(NO_FLOORS_RAN)
+        raise UnusableDay(NO_FLOORS_RAN)
     return arms
 
 
@@ -241,12 +241,12 @@ def _compare_arms(log: Problem, day: int, report: RevenueReport | None, expected
     counts = np.bincount(arms.codes)
     control = arms.levels.index(CONTROL)
 
-    outcome = outcome_of(log)
+    outcome = realised_outcome(log)
     outcome = outcome._replace(earned=winsorise(outcome.earned))
     extra_variance = 1.0
     remark = None
     if report is not None:
-        outcome, extra_variance, remark = report.shared_out(log, day, outcome)
+        outcome, extra_variance, remark = report.allocate(log, day, outcome)
 
     outcomes = Outcomes.of(log, arms.codes.astype(np.int64), len(counts), outcome, PAGE)
     as_one_span = replace(outcomes.units, span=np.zeros_like(outcomes.units.span))
@@ -254,7 +254,7 @@ def _compare_arms(log: Problem, day: int, report: RevenueReport | None, expected
     mean = summary.mean[0]
     variance = summary.variance[0] * extra_variance
     if mean[control] <= 0:
-        raise Doubtful("The control earned nothing.")
+        raise UnusableDay("The control earned nothing.")
 
     # An arm's size is the money that a mean revenue of 1 comes to.
     size = summary.weight[0] * as_money(1 / log.sample_share, log.price_unit)

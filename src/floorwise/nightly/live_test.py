@@ -11,7 +11,7 @@ from floorwise.backtesting.steps import advice_of
 from floorwise.backtesting.verdict import UNDECIDED, decide
 from floorwise.bidders.level.forecast import BREAK
 from floorwise.core.dates import DAY
-from floorwise.experiments.measuring import SPLIT_MISMATCH
+from floorwise.experiments.measuring import SAMPLE_RATIO_MISMATCH
 from floorwise.nightly.estimates import lift_between
 from floorwise.nightly.limits import step_towards_limits
 from floorwise.nightly.machine import Step
@@ -68,7 +68,7 @@ def wait_for_auctions(tonight: Tonight) -> Step | None:
 def end_faulty_test(tonight: Tonight) -> Step | None:
     """End a test whose log cannot be believed."""
     reading = tonight.reading
-    has_moved_the_split_itself = reading.reason == SPLIT_MISMATCH and tonight.test.is_resized
+    has_moved_the_split_itself = reading.reason == SAMPLE_RATIO_MISMATCH and tonight.test.is_resized
     if not advice_of(reading).is_for_a_fault or has_moved_the_split_itself:
         return None
     memory = tonight.memory.entering(Resting(until=tonight.now + DAY))

@@ -14,7 +14,7 @@ from floorwise.core.errors import CheckFailed, InputError
 from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.outputs import Output, check_apart
 from floorwise.core.prices import PriceMenu
-from floorwise.nightly.ad_server import revenue_report
+from floorwise.nightly.ad_server import read_revenue_report
 from floorwise.nightly.commands import Command
 from floorwise.nightly.gathering import gather
 from floorwise.nightly.guards import check_norms, norms_of, timestamps_of
@@ -41,7 +41,7 @@ from floorwise.read.files.text import read_small
 from floorwise.read.log import AuctionLog
 from floorwise.read.reports.report import Report
 from floorwise.read.sources.paths import local_files
-from floorwise.totals.fit import history_of
+from floorwise.totals.fit import build_history
 
 _USUAL = 14 * DAY  # the most days that the last one is compared with
 _MOST_MISSED = 35 * DAY  # of nights on which the job did not run, which the ledger still fills in
@@ -182,7 +182,7 @@ def _live_file(
 def _decide(live: LiveFile, log: AuctionLog | Report, memory: Memory, settings: Settings, run: Run) -> Move:
     if isinstance(log, Report):
         return move_with_a_report(_report_night(live, log, memory, settings, run.now))
-    revenue = revenue_report(settings.revenue, settings.log) if settings.revenue else None
+    revenue = read_revenue_report(settings.revenue, settings.log) if settings.revenue else None
     return move_with_bids(gather(problem_of(log, settings.seller), live.arms, memory, settings, revenue))
 
 
@@ -190,7 +190,7 @@ def _report_night(live: LiveFile, report: Report, memory: Memory, settings: Sett
     """Gather the floors that ran on a report's days, from the copies of the job's releases."""
     if settings.revenue:
         raise InputError("bad-option", "These logs are already a report of revenue. Remove the table [revenue].")
-    stated = history_of(report, settings.fields, settings.floor_history)
+    stated = build_history(report, settings.fields, settings.floor_history)
     live.place.check_table(list(stated.cells.columns), len(stated) + 1)
 
     def floors_of(release: int) -> RuleTable:

@@ -19,7 +19,7 @@ from floorwise.bidders.automatic.steering import unblinded
 from floorwise.bidders.registry import hides_values
 from floorwise.core.dates import DAY, microseconds
 from floorwise.core.errors import InputError
-from floorwise.experiments.arms import ArmNaming
+from floorwise.experiments.arms import ArmOptions
 from floorwise.experiments.jobs import Reading, read_test
 from floorwise.experiments.plan import Design, Plan, plan_test
 from floorwise.experiments.units import PAGE
@@ -257,7 +257,7 @@ class Tonight:
         # Once the shares have changed, the plan no longer describes the log. Its own floors then stand in.
         has_outgrown_its_plan = self.test.is_resized and self.test_log.floor is not None
         plan = None if has_outgrown_its_plan else self.running
-        naming = ArmNaming(plan, CONTROL, self.current.name if self.current else None, PAGE)
+        naming = ArmOptions(plan, CONTROL, self.current.name if self.current else None, PAGE)
         return read_test(self.test_log, naming, in_detail=self.settings.report is not None)
 
     # For the ledger

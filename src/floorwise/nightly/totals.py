@@ -28,10 +28,10 @@ from floorwise.nightly.states import Memory, Varying
 from floorwise.policy.policy import within_terms
 from floorwise.policy.rules import RuleTable
 from floorwise.read.reports.report import Report
-from floorwise.totals.choice import Choice, Pace, next_floors
+from floorwise.totals.choice import CellProblem, Pace, next_floors
 from floorwise.totals.history import History
 from floorwise.totals.projection import check_sell_rate, has_varied
-from floorwise.totals.response import Response
+from floorwise.totals.response import FittedCurves
 from floorwise.totals.result import HistoryResult
 
 _SETTLED_DAYS = 56  # after which a day of the ledger is no longer worked out again
@@ -88,11 +88,11 @@ class ReportNight:
         return self.stated.under({**({} if self._has_floors else {0: self.replaced}), **self.schedule})
 
     @cached_property
-    def response(self) -> Response:
+    def response(self) -> FittedCurves:
         half_life = microseconds(self.settings.half_life) / DAY
         if self.report.floor is not None:
-            return Response.of(self.stated, half_life)
-        return Response.of(self.planned, half_life).checked(half_life)
+            return FittedCurves.of(self.stated, half_life)
+        return FittedCurves.of(self.planned, half_life).without_missed_changes(half_life)
 
     def after(self, step: Step) -> ReportNight:
         """Return the night once a step has been taken."""
@@ -125,12 +125,12 @@ class ReportNight:
         return float(np.mean([self.forecast.on(day) for day in range(today, today + self.cadence)]))
 
     @cached_property
-    def choice(self) -> Choice:
+    def choice(self) -> CellProblem:
         """What floors would earn on those days, and which are allowed."""
         settings = self.settings
         outlook = self.response.at(self.level, settings.unsold_value or 0.0)
         menu = PriceMenu(settings.price_step, settings.price_ladder)
-        return Choice(self.response.history, outlook, settings.seller, menu)
+        return CellProblem(self.response.history, outlook, settings.seller, menu)
 
     @cached_property
     def old_floors(self) -> Floats:
@@ -197,7 +197,7 @@ class ReportNight:
         known = {entry.day: entry for entry in self.memory.ledger}
         if not self.schedule or not has_varied(history):
             return self.memory.ledger
-        outlook = self.response.as_it_was(self.settings.unsold_value or 0.0)
+        outlook = self.response.hindcast(self.settings.unsold_value or 0.0)
         before = np.broadcast_to(old[:, None], history.floor.shape)
         gains, halves = outlook.gain(history.floor, before, history.requests)
         best = np.broadcast_to((old if guess is None else guess)[:, None], before.shape)

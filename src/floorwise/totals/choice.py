@@ -57,7 +57,7 @@ _CHANGE_OPTIMISM = 2  # standard errors that are added to a change's gain, where
 
 
 @dataclass(frozen=True)
-class Choice:
+class CellProblem:
     """The problem of choosing a floor for each cell: what floors would earn, and which are allowed."""
 
     history: History
@@ -228,7 +228,7 @@ def _round_to_steps(floors: Floats, step: float, least: Floats, most: Floats) ->
     return np.round(step * chosen, _DECIMALS) + 0.0  # never -0
 
 
-def vary_around(choice: Choice, guess: Floats, max_loss: float, rng: np.random.Generator) -> Floats:
+def vary_around(choice: CellProblem, guess: Floats, max_loss: float, rng: np.random.Generator) -> Floats:
     """Return floors that lie above the guess in a random half of the cells, and below it in the others.
 
     A cell with no floor tries the one that might earn most. Together they risk at most the share ``max_loss``.
@@ -247,7 +247,7 @@ def vary_around(choice: Choice, guess: Floats, max_loss: float, rng: np.random.G
     return choice.allowed(choice.lower_to_sell_rate(floors))
 
 
-def _widths(choice: Choice, guess: Floats) -> Floats:
+def _widths(choice: CellProblem, guess: Floats) -> Floats:
     """Return how far to vary each floor: about as far as its best value is uncertain."""
     forecast = choice.forecast
     nearby = guess[:, None] * np.exp(_PEAK_GRID)
@@ -292,7 +292,7 @@ class Pace:
 
 
 def next_floors(
-    choice: Choice, old: Floats, guess: Floats | None, live: Floats, pace: Pace, rng: np.random.Generator
+    choice: CellProblem, old: Floats, guess: Floats | None, live: Floats, pace: Pace, rng: np.random.Generator
 ) -> tuple[Floats | None, Floats]:
     """Return the new best guess, and the floors to run.
 
@@ -316,7 +316,7 @@ def next_floors(
     return guess, floors
 
 
-def _update_guess(choice: Choice, old: Floats, guess: Floats | None, pace: Pace) -> Floats | None:
+def _update_guess(choice: CellProblem, old: Floats, guess: Floats | None, pace: Pace) -> Floats | None:
     """Return the guess after one step towards the best floors, or None if there is no reason yet to leave the old."""
     start = old if guess is None else guess
     target = choice.best(choice.nearby_candidates, start)
@@ -338,7 +338,7 @@ def _draw_controls(earnings: Floats, share: float, rng: np.random.Generator) -> 
     return rng.random(len(earnings)) * np.maximum(earnings, large) < share * large
 
 
-def _keep_best_changes(choice: Choice, floors: Floats, live: Floats, count: int) -> Floats:
+def _keep_best_changes(choice: CellProblem, floors: Floats, live: Floats, count: int) -> Floats:
     """Keep the ``count`` changes that may gain most, and all that bring a floor into its range."""
     errors = choice.requests * choice.forecast.standard_error(floors[:, None], live[:, None])[:, 0] / PER_MILLE
     upper_bound = choice.earnings(floors) - choice.earnings(live) + _CHANGE_OPTIMISM * errors

@@ -17,10 +17,10 @@ from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller
 from floorwise.read.reports.report import Report
-from floorwise.totals.choice import Choice, vary_around
+from floorwise.totals.choice import CellProblem, vary_around
 from floorwise.totals.history import History, read_floor_history
 from floorwise.totals.projection import check_history, check_sell_rate, check_tried, has_varied
-from floorwise.totals.response import Response
+from floorwise.totals.response import FittedCurves
 from floorwise.totals.result import HistoryResult
 
 _FIRST_PLAN_MAX_LOSS = 0.02  # the share of revenue that a first plan may cost
@@ -34,7 +34,7 @@ class HistoryOptions(NamedTuple):
     varied_at_random: bool = False
 
 
-def history_of(report: Report, fields: Sequence[str] | None, dated_floors: Any) -> History:
+def build_history(report: Report, fields: Sequence[str] | None, dated_floors: Any) -> History:
     """Return a report's history, with the floors of a dated file if it has none of its own."""
     history = History.of(report, fields)
     if dated_floors is None:
@@ -57,7 +57,7 @@ def fit_history(
 ) -> tuple[Policy, HistoryResult]:
     """Return the best floors within the range that each cell has tried; or if none varied, a first plan."""
     fields = None if table.fields is None else as_names(table.fields)
-    history = history_of(report, fields, options.floor_history)
+    history = build_history(report, fields, options.floor_history)
     current = None if baseline is None else tables_for(baseline, report, "A report").main
     before = history.last_floors if current is None else current.predict(history.cells)
     if report.floor is None and options.floor_history is None and current is not None:
@@ -66,12 +66,12 @@ def fit_history(
     destination.check_table(list(history.cells.columns), len(history) + 1)
 
     step("Fitting each cell's curves")
-    response = Response.of(history, half_life)
+    response = FittedCurves.of(history, half_life)
     if options.floor_history is not None:
-        response = response.checked(half_life)
+        response = response.without_missed_changes(half_life)
     forecast = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
     menu = destination.menu(table.menu) if destination.extras else table.menu
-    choice = Choice(response.history, forecast, seller, menu)
+    choice = CellProblem(response.history, forecast, seller, menu)
 
     least, most = _range_of_change(before, table.max_change)
     if has_varied(history):
@@ -94,7 +94,7 @@ def fit_history(
     return Policy(method="rules", model=model, seller=seller, advice=advice_of(result)), result
 
 
-def _best_within_tried(choice: Choice, before: Floats, least: Floats, most: Floats) -> Floats:
+def _best_within_tried(choice: CellProblem, before: Floats, least: Floats, most: Floats) -> Floats:
     """Return the best floors from ``least`` to ``most``, and as far as those allow, within the range that has run."""
     lowest_tried, highest_tried = choice.history.floor_range
     low = np.clip(lowest_tried, least, most)

@@ -11,7 +11,7 @@ import numpy as np
 from floorwise.core.arrays import Floats
 from floorwise.core.dates import DAYS_IN_A_MONTH
 from floorwise.core.findings import Finding
-from floorwise.totals.choice import Choice
+from floorwise.totals.choice import CellProblem
 from floorwise.totals.history import PER_MILLE, TINY, History
 
 _MAX_CURVES = 200  # are drawn, those of the largest cells
@@ -61,7 +61,7 @@ class Projection:
     cells: list[CellResult]
 
     @classmethod
-    def of(cls, choice: Choice, floors: Floats, before: Floats) -> Projection:
+    def of(cls, choice: CellProblem, floors: Floats, before: Floats) -> Projection:
         """Compare new floors with those before, on the last week's requests."""
         requests = choice.requests
         both = np.column_stack([floors, before])
@@ -118,7 +118,7 @@ def has_varied(history: History) -> bool:
     return bool(earnings[is_varied].sum() >= _MIN_VARIED_SHARE * earnings.sum())
 
 
-def cell_curves(choice: Choice, floors: Floats, before: Floats) -> list[dict[str, Any]]:
+def cell_curves(choice: CellProblem, floors: Floats, before: Floats) -> list[dict[str, Any]]:
     """Return the largest cells' curves for the report, each over the range of floors that it has had or will have."""
     low, high = choice.history.floor_range
     grid = np.linspace(np.minimum(low, floors), np.maximum(high, floors), _CURVE_POINTS).T
@@ -196,7 +196,7 @@ def _why_not_random(history: History, is_random: bool) -> str | None:
     return None
 
 
-def check_sell_rate(choice: Choice, floors: Floats) -> Iterator[Finding]:
+def check_sell_rate(choice: CellProblem, floors: Floats) -> Iterator[Finding]:
     """Yield a finding if the floors miss the least sell rate."""
     if choice.misses_sell_rate(floors):
         yield Finding(
@@ -207,7 +207,7 @@ def check_sell_rate(choice: Choice, floors: Floats) -> Iterator[Finding]:
         )
 
 
-def check_tried(choice: Choice, floors: Floats, before: Floats) -> Iterator[Finding]:
+def check_tried(choice: CellProblem, floors: Floats, before: Floats) -> Iterator[Finding]:
     """Yield a finding if old or new floors lie beyond what was tried."""
     low, high = choice.history.floor_range
     is_below = np.minimum(floors, before) < _UNTRIED_BELOW * low

@@ -98,7 +98,7 @@ class CellForecast:
 
 
 @dataclass(frozen=True)
-class Response:
+class FittedCurves:
     """A history, and the curves that fit it."""
 
     history: History
@@ -106,7 +106,7 @@ class Response:
     revenue: RevenueCurves
 
     @classmethod
-    def of(cls, history: History, half_life: float | None = None) -> Response:
+    def of(cls, history: History, half_life: float | None = None) -> FittedCurves:
         """Fit the fill and the revenue in turns, since each needs the price level that the other finds."""
         decay = np.exp2((history.days - history.days[-1]) / (half_life or HALF_LIFE))
         recency = (history.requests > 0) * decay
@@ -136,11 +136,11 @@ class Response:
         level_errors = (-_LEVEL_ERROR, _LEVEL_ERROR)
         return CellForecast(self.fill, self.revenue, self._amount_draws, level, level_errors, unsold)
 
-    def as_it_was(self, unsold: float) -> CellForecast:
+    def hindcast(self, unsold: float) -> CellForecast:
         """Return the hindcast, in which each column of floors meets the prices of its own day in the history."""
         return CellForecast(self.fill, self.revenue, self._amount_draws, self._levels, (0.0,), unsold)
 
-    def checked(self, half_life: float | None = None) -> Response:
+    def without_missed_changes(self, half_life: float | None = None) -> FittedCurves:
         """Return the curves refitted without the changes of floor that were planned but not made.
 
         This is for floors that come from a schedule, and that the report itself does not state.
@@ -148,7 +148,7 @@ class Response:
         floors = self._infer_floors_that_ran()
         if (floors == self.history.floor).all():
             return self
-        return Response.of(replace(self.history, floor=floors), half_life)
+        return FittedCurves.of(replace(self.history, floor=floors), half_life)
 
     def _infer_floors_that_ran(self) -> Floats:
         """Return the floors, but with the earlier one wherever the report shows that a change was not made.

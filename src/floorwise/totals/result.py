@@ -18,7 +18,7 @@ from floorwise.core.words import Words, lift_text
 from floorwise.read.audit import Audit
 from floorwise.read.reports.report import Report
 from floorwise.replay.paired import Estimate
-from floorwise.totals.choice import Choice
+from floorwise.totals.choice import CellProblem
 from floorwise.totals.projection import Projection, cell_curves
 
 
@@ -41,7 +41,7 @@ class HistoryResult(FlatResult):
 
     @classmethod
     def of(
-        cls, report: Report, choice: Choice, floors: Floats, before: Floats, findings: Iterable[Finding]
+        cls, report: Report, choice: CellProblem, floors: Floats, before: Floats, findings: Iterable[Finding]
     ) -> HistoryResult:
         """Judge new floors against those before."""
         findings = [*report.findings, *findings]
