@@ -203,7 +203,6 @@ class Bids:
         order = np.arange(len(amount))
         if not self._is_falling(amount):
             from floorwise.auction.bid_order import falling_order
-            from floorwise.auction.bids import falling_order
 
             order = falling_order(np.require(amount, None, ["C", "W"]), np.require(self.starts, None, ["C", "W"]))
         return replace(self, amount=amount)._picked(order, self.starts), order

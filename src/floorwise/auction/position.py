@@ -260,7 +260,7 @@ class Ads(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """The rules as the compiled loops take them: each auction's number of slots, and the increments' ``IncrementSchedule``."""
+    """The rules as the compiled loops take them: each auction's number of slots, and the schedule of increments."""
 
     weights: Floats
     offered: Ints
