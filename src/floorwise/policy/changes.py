@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from floorwise.core.columns import Categories, fold
-from floorwise.policy.rules import WILDCARD, RuleTable
+from floorwise.policy.rules import WILDCARD, Key, RuleTable
 
 
 @dataclass(frozen=True)
@@ -22,24 +23,49 @@ class Change:
 
 def changes(old: RuleTable, new: RuleTable) -> list[Change]:
     """List the new table's rules, and then the old ones that it lacks."""
-    old = old.with_catch_all()
-    new = new.with_catch_all()
+    # With no scale, the tables' own numbers are compared, and not the prices that they give.
+    old = old.with_catch_all().changed(scale=None)
+    new = new.with_catch_all().changed(scale=None)
 
-    def meanings(table: RuleTable) -> list[frozenset[tuple[str, str]]]:
-        pairs = (zip(map(fold, table.fields), key, strict=True) for key in table.keys)
-        return [frozenset(pair for pair in overlap if pair[1] != WILDCARD) for overlap in pairs]
+    result = []
+    for rule in _compare(new, old):
+        if not rule.is_in_both:
+            change = "added"
+        elif rule.floor == rule.other_floor:
+            change = "same"
+        else:
+            change = "changed"
+        result.append(Change(rule.name, change, before=rule.other_floor, after=rule.floor))
 
-    old, new = (table.changed(scale=None) for table in (old, new))  # their own numbers are compared
+    for rule in _compare(old, new):
+        if not rule.is_in_both:
+            result.append(Change(rule.name, "removed", before=rule.floor, after=rule.other_floor))
+    return result
 
-    def listed(own: RuleTable, other: RuleTable) -> list[tuple[str, bool, float, float]]:
-        nothing = Categories(np.full(len(own.keys), -1, np.int32), [])
-        known = set(meanings(other))
-        absent = [field for field in other.fields if fold(field) not in map(fold, own.fields)]
-        theirs = other.predict(own.own_contexts.with_columns(dict.fromkeys(absent, nothing))).tolist()
-        return list(zip(own.names, (meaning in known for meaning in meanings(own)), own.floors, theirs, strict=False))
 
-    result = [
-        Change(rule, "added" if not shared else "same" if before == after else "changed", before, after)
-        for rule, shared, after, before in listed(new, old)
+class _ComparedRule(NamedTuple):
+    """A rule of one table, and the floor that the other gives in that rule's own context."""
+
+    name: str
+    is_in_both: bool
+    floor: float
+    other_floor: float
+
+
+def _compare(table: RuleTable, other: RuleTable) -> list[_ComparedRule]:
+    own_fields = {fold(field) for field in table.fields}
+    all_missing = Categories(np.full(len(table.keys), -1, np.int32), [])
+    lacking = {field: all_missing for field in other.fields if fold(field) not in own_fields}
+    other_floors = other.predict(table.own_contexts.with_columns(lacking)).tolist()
+
+    other_conditions = {_conditions(other, key) for key in other.keys}
+    names = table.names
+    return [
+        _ComparedRule(names[at], _conditions(table, key) in other_conditions, table.floors[at], other_floors[at])
+        for at, key in enumerate(table.keys)
     ]
-    return result + [Change(rule, "removed", *floors) for rule, shared, *floors in listed(old, new) if not shared]
+
+
+def _conditions(table: RuleTable, key: Key) -> frozenset[tuple[str, str]]:
+    """Return the values that a rule names, in a form that does not depend on the table's fields or their order."""
+    return frozenset((fold(field), value) for field, value in zip(table.fields, key, strict=True) if value != WILDCARD)

@@ -1,4 +1,9 @@
-"""Limits that differ by segment, such as the minimum in each publisher's contract."""
+"""Limits that differ by segment, such as the minimum in each publisher's contract.
+
+The limits are tables of rules, like floors. A row's floor is simply clipped to them. A table of floors is harder, since
+it runs where nothing clips it, and one of its rules may span segments with different limits. So such a rule is split,
+or else takes the strictest of those limits. A *context* is a row of field values, on which two tables are compared.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,9 @@ from floorwise.core.prices import round_down, round_up
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between, keys_of
 from floorwise.read.files import caps
 
-_ROUNDS = 6  # of splitting; each makes rules exact in one more field
+#: How often a table is split against each table of limits. Each round makes rules exact in one more field.
+_SPLIT_ROUNDS = 6
+#: Stands in for "no maximum" while maximums are combined, since a table holds only finite prices.
 _NO_LIMIT = 1e30
 #: A maximum that allows no floor at all, since 0 stands for no limit.
 SMALLEST = 1e-12
@@ -21,7 +28,7 @@ SMALLEST = 1e-12
 
 @dataclass(frozen=True)
 class Contracts:
-    """A table of the lowest floors allowed, and one of the highest, in which 0 is no limit. The lowest outranks."""
+    """A table of minimum floors and one of maximums, in which 0 is no limit. A minimum outranks a maximum."""
 
     min_floors: RuleTable | None = None
     max_floors: RuleTable | None = None
@@ -43,30 +50,35 @@ class Contracts:
         """Every limit."""
         return sorted({price for table in self._tables for price in table.prices.tolist()})
 
-    def least(self, rows: Table) -> Floats:
+    def lowest(self, rows: Table) -> Floats:
         """Return each row's lowest floor."""
         return np.zeros(len(rows)) if self.min_floors is None else self.min_floors.predict(rows)
 
-    def most(self, rows: Table) -> Floats:
+    def highest(self, rows: Table) -> Floats:
         """Return each row's highest floor."""
-        most = np.zeros(len(rows)) if self.max_floors is None else self.max_floors.predict(rows)
-        return np.where(most > 0, most, np.inf)
+        maximums = np.zeros(len(rows)) if self.max_floors is None else self.max_floors.predict(rows)
+        return np.where(maximums > 0, maximums, np.inf)
 
     def clip(self, floors: Floats, rows: Table) -> Floats:
         """Bring each row's floor within its limits."""
-        return np.maximum(np.minimum(floors, self.most(rows)), self.least(rows)) if self else floors
+        if not self:
+            return floors
+        return np.maximum(np.minimum(floors, self.highest(rows)), self.lowest(rows))
 
     def ranges(self, table: RuleTable) -> tuple[Floats, Floats]:
-        """Return the range of each rule of a table that has a catch-all, in every context in which it wins."""
+        """Return each rule's lowest and highest floor: those allowed in every context in which the rule wins.
+
+        The table must have a catch-all.
+        """
         low = np.zeros(len(table.keys))
+        if self.min_floors is not None:
+            contexts = _shared_contexts(table, self.min_floors)
+            np.maximum.at(low, table.match(contexts), self.lowest(contexts))
+
         high = np.full(len(table.keys), np.inf)
-        for limits, is_least in ((self.min_floors, True), (self.max_floors, False)):
-            if limits is not None:
-                contexts = contexts_between(table, _named_as_in(limits, table))
-                bound = self.least if is_least else self.most
-                (np.maximum if is_least else np.minimum).at(
-                    low if is_least else high, table.match(contexts), bound(contexts)
-                )
+        if self.max_floors is not None:
+            contexts = _shared_contexts(table, self.max_floors)
+            np.minimum.at(high, table.match(contexts), self.highest(contexts))
         return low, np.maximum(high, low)
 
     def bind(self, table: RuleTable, budget: int = caps.RULES) -> RuleTable:
@@ -80,40 +92,48 @@ class Contracts:
         table = self.split(table.with_catch_all(), budget)
         low, high = self.ranges(table)
         floors = [
-            round_up(least) if floor < least else max(round_down(most), least) if floor > most else floor
-            for floor, least, most in zip(table.floors, low.tolist(), high.tolist(), strict=True)
+            _round_into_range(floor, lowest, highest)
+            for floor, lowest, highest in zip(table.floors, low.tolist(), high.tolist(), strict=True)
         ]
         return table.changed(floors=floors).with_catch_all()
 
     def split(self, table: RuleTable, budget: int) -> RuleTable:
         """Add a rule, with the floor that its limits allow, for each context in which the table breaks one."""
-        for limits in self._tables * _ROUNDS:
-            contexts = contexts_between(table, _named_as_in(limits, table))
-            floors = table.predict(contexts)
-            allowed = Contracts(*(own if own is limits else None for own in (self.min_floors, self.max_floors))).clip(
-                floors, contexts
-            )
-            broken = np.flatnonzero(allowed != floors)
-            if not len(broken):
-                continue
-            fields = list(contexts.columns)
-            rules = dict(zip(table.keys_over(fields), table.floors, strict=True))
-            keys = dict(zip(broken.tolist(), _keys_of(contexts.take(broken)), strict=True))
-            widest_first = sorted(keys, key=lambda row: -keys[row].count(WILDCARD))
-            for row in widest_first:
-                key = keys[row]
-                if key in rules or len(rules) < budget:
-                    rules[key] = float(allowed[row])
-            table = table.changed(fields=fields, keys=list(rules), floors=list(rules.values()))
+        for _ in range(_SPLIT_ROUNDS):
+            for limits in self._tables:
+                table = self._split_once(table, limits, budget)
         return table
 
+    def _split_once(self, table: RuleTable, limits: RuleTable, budget: int) -> RuleTable:
+        """Split a table against ``limits``, which is either the minimums or the maximums."""
+        only_these = Contracts(
+            min_floors=limits if limits is self.min_floors else None,
+            max_floors=limits if limits is self.max_floors else None,
+        )
+        contexts = _shared_contexts(table, limits)
+        floors = table.predict(contexts)
+        allowed = only_these.clip(floors, contexts)
+        broken = np.flatnonzero(allowed != floors)
+        if not len(broken):
+            return table
+
+        fields = list(contexts.columns)
+        rules = dict(zip(table.keys_over(fields), table.floors, strict=True))
+        mended = zip(_keys_of(contexts.take(broken)), allowed[broken].tolist(), strict=True)
+        # The widest rules come first, in case the budget runs out.
+        for key, floor in sorted(mended, key=lambda rule: -rule[0].count(WILDCARD)):
+            if key in rules or len(rules) < budget:
+                rules[key] = floor
+        return table.changed(fields=fields, keys=list(rules), floors=list(rules.values()))
+
     def with_max_floors(self, table: RuleTable) -> Contracts:
-        """Return the limits with further maximums."""
-        endless = table.with_catch_all()
-        endless = endless.changed(floors=[floor or _NO_LIMIT for floor in endless.floors]).with_catch_all()
-        bound = Contracts(None, self.max_floors).bind(endless)
-        floors = [0.0 if floor == _NO_LIMIT else max(floor, SMALLEST) for floor in bound.floors]
-        return replace(self, max_floors=bound.changed(floors=floors).with_catch_all())
+        """Return the limits with further maximums. In each segment, the lower maximum holds."""
+        # Binding the new maximums to the old, as if they were floors, takes the lower of the two.
+        maximums = table.with_catch_all()
+        maximums = maximums.changed(floors=[floor or _NO_LIMIT for floor in maximums.floors]).with_catch_all()
+        combined = Contracts(max_floors=self.max_floors).bind(maximums)
+        floors = [0.0 if floor == _NO_LIMIT else max(floor, SMALLEST) for floor in combined.floors]
+        return replace(self, max_floors=combined.changed(floors=floors).with_catch_all())
 
 
 def binding_all(limits: RuleTable, are_minimums: bool) -> RuleTable:
@@ -156,9 +176,17 @@ def _keys_of(contexts: Table) -> list[Key]:
     return keys_of([contexts.categories(name) for name in contexts.columns], len(contexts))
 
 
-def _named_as_in(limits: RuleTable, table: RuleTable) -> RuleTable:
-    """Return the limits over just the fields that they use, spelled as the table spells them."""
+def _shared_contexts(table: RuleTable, limits: RuleTable) -> Table:
+    """Return the contexts in which a table's rules meet those of the limits, under the table's names for the fields."""
     names = {fold(name): name for name in table.fields}
-    return limits.changed(
-        fields=[names.get(fold(name), name) for name in limits.used], keys=limits.keys_over(limits.used)
-    )
+    fields = [names.get(fold(name), name) for name in limits.used]
+    return contexts_between(table, limits.changed(fields=fields, keys=limits.keys_over(limits.used)))
+
+
+def _round_into_range(floor: float, lowest: float, highest: float) -> float:
+    """Move a floor that is out of range to the nearer end, rounded inwards."""
+    if floor < lowest:
+        return round_up(lowest)
+    if floor > highest:
+        return max(round_down(highest), lowest)
+    return floor

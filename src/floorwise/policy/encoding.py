@@ -78,12 +78,14 @@ class Encoder(Record):
         if self.sparse_spread is not None:
             return self._sparse(table) @ coef
         total = np.zeros(len(table))
-        at = 0
-        for at, column in enumerate(self._dense_columns(table), 1):
-            total += coef[at - 1] * column
+        dense = self._dense_columns(table)
+        for at, column in enumerate(dense):
+            total += coef[at] * column
+
+        start = len(dense)
         for category in self.categories:
-            total += coef[at + category.slots(table)]
-            at += category.size
+            total += coef[start + category.slots(table)]
+            start += category.size
         return total
 
     def matrix(self, table: Table) -> Any:

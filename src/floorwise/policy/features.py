@@ -13,6 +13,8 @@ from floorwise.core.dates import DAY
 from floorwise.core.records import Record
 
 Kind = Literal["number", "category", "hour", "weekday"]
+#: Time is counted from 1 January 1970, which was a Thursday.
+EPOCH_WEEKDAY = 3
 
 
 class Feature(Record):
@@ -37,7 +39,8 @@ class Feature(Record):
             return table.numbers(self.column)
         times = table.times(self.column)
         timestamps = times.view(np.int64)
-        part = timestamps % DAY // (DAY // 24) if self.kind == "hour" else (timestamps // DAY + 3) % 7
+        days, time_of_day = np.divmod(timestamps, DAY)
+        part = time_of_day // (DAY // 24) if self.kind == "hour" else (days + EPOCH_WEEKDAY) % 7
         return np.where(np.isnat(times), np.nan, part)
 
     def categories(self, table: Table) -> Categories:
@@ -73,4 +76,5 @@ class Vocabulary(Record):
         other = len(self.levels)
         known = self._slot
         lookup = [look_up(known, level, self.slot_in_lower_case.get(level.lower(), other)) for level in column.levels]
-        return np.array([*lookup, other + 1], np.int32)[column.codes]
+        missing = other + 1
+        return np.array([*lookup, missing], np.int32)[column.codes]  # a missing value has the code -1

@@ -19,7 +19,12 @@ from floorwise.policy.seller import Limits
 
 Link = Literal["identity", "log"]
 Kernel = Literal["rbf", "laplacian"]
+#: Under the log link, a score is capped here, so that its exponential stays finite.
+MAX_LOG_SCORE = 100.0
+#: A kernel model prices this many rows at a time, which bounds the matrix of similarities.
 _KERNEL_ROWS = 8192
+#: Stands in for a scale of 0, which has no logarithm.
+_TINY = 1e-300
 
 
 class ConstantModel(FloorModel):
@@ -43,7 +48,7 @@ class ConstantModel(FloorModel):
 
 def through_link(score: Floats, link: Link) -> Floats:
     """Turn linear scores into prices."""
-    return np.maximum(score, 0.0) if link == "identity" else np.exp(np.minimum(score, 100.0))
+    return np.maximum(score, 0.0) if link == "identity" else np.exp(np.minimum(score, MAX_LOG_SCORE))
 
 
 class Landmarks(Record):
@@ -105,26 +110,39 @@ class LinearModel(FloorModel):
         return np.minimum(self.unsold_share * unsold + markup, np.inf if self.cap is None else self.cap)
 
     def in_own_units(self, first: list[str]) -> tuple[float, dict[str, float]]:
-        """Return the intercept and each column's coefficient by name, with no standardising. The ``first`` lead."""
+        """Return the intercept and the named coefficients, with the standardising and the ``scale`` folded in.
+
+        The names in ``first`` come first, with a coefficient of 0 if the model does not use them.
+        """
+        if self.link == "identity":
+            coef = self.coef * self.scale
+            intercept = self.intercept * self.scale
+        else:
+            coef = self.coef
+            intercept = self.intercept + math.log(max(self.scale, _TINY))
+
         encoder = self.encoder
-        factor = self.scale if self.link == "identity" else 1.0
-        coef = self.coef * factor
-        intercept = self.intercept * factor + (math.log(max(self.scale, 1e-300)) if self.link == "log" else 0.0)
         if encoder.sparse_spread is not None:
             return intercept, {f"x{at}": weight for at, weight in enumerate((coef / encoder.sparse_spread).tolist())}
+
+        # w * (x - center) / spread is a slope of w / spread, less an offset that moves into the intercept.
+        weights = iter(coef.tolist())  # in the order of the encoder's columns
         named = dict.fromkeys(first, 0.0)
-        centred = dict.fromkeys(encoder.gaps, 0.0)
-        values = iter(coef.tolist())
-        for term, value in zip(encoder.numbers, values, strict=False):
-            named[term.column if term.knee is None else f"asinh({term.column} / {term.knee!r})"] = value / term.spread
-            centred[term.column] = centred.get(term.column, 0.0) + value / term.spread * term.center
-        named |= {f"{name} is missing": next(values) + centred[name] for name in encoder.gaps}
+        offsets = dict.fromkeys(encoder.gaps, 0.0)
+        for term in encoder.numbers:
+            slope = next(weights) / term.spread
+            name = term.column if term.knee is None else f"asinh({term.column} / {term.knee!r})"
+            named[name] = slope
+            offsets[term.column] = offsets.get(term.column, 0.0) + slope * term.center
+
+        # A missing number adds nothing to the score, so its flag gives the offset back.
+        for column in encoder.gaps:
+            named[f"{column} is missing"] = next(weights) + offsets[column]
+
         for category in encoder.categories:
-            named |= {
-                f"{category.feature.name} = {level}": next(values)
-                for level in (*category.levels, "(other)", "(missing)")
-            }
-        return intercept - sum(centred.values()), named
+            for level in (*category.levels, "(other)", "(missing)"):
+                named[f"{category.feature.name} = {level}"] = next(weights)
+        return intercept - sum(offsets.values()), named
 
     def _scores(self, table: Table) -> Floats:
         if self.landmarks is None:

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap, as_field_map
@@ -22,6 +22,8 @@ from floorwise.read.files.spreadsheet import is_spreadsheet
 from floorwise.read.files.text import encoding_beside, read_small
 
 PolicyLike = Policy | PathLike | float
+#: A model file, as it is written, names its format within this many characters.
+_HEADER_LENGTH = 200
 
 
 def load(path: PathLike) -> Policy:
@@ -37,7 +39,7 @@ def load(path: PathLike) -> Policy:
 
 def _load(path: PathLike, spelling: Mapping[str, str]) -> Policy:
     text = read_small(path, caps.MODEL_BYTES, spelling.get("encoding"))
-    is_model = MODEL_FILE.name in text[:200]
+    is_model = MODEL_FILE.name in text[:_HEADER_LENGTH]
     if not is_model and len(text) > caps.SMALL_FILE_BYTES and MODEL_FILE.name not in text:
         raise InputError("too-large", f"{path} is no model, and is over the limit of a floors file. Check the path.")
     if text.lstrip().startswith(("{", "[")):
@@ -46,12 +48,11 @@ def _load(path: PathLike, spelling: Mapping[str, str]) -> Policy:
             return MODEL_FILE.read(Policy, document, path)
         layers = layers_of(document)
         rules = None if layers is None else rules_from_prebid(layers, path)
-    elif "\0" in text:
+    elif "\0" in text:  # a binary file
         rules = None
     else:
-        from floorwise.policy.table_file import (
-            read_floors_table,  # the reader is slow to import, and a model needs none
-        )
+        # The reader of tables is slow to import, and a model needs none.
+        from floorwise.policy.table_file import read_floors_table
 
         encoding = None if is_spreadsheet(Path(path)) else encoding_beside(Path(path), spelling.get("encoding"))
         rules = read_floors_table(Path(path), encoding, cast("Mark | None", spelling.get("decimal")))
@@ -70,20 +71,30 @@ def as_policy(source: PolicyLike, field_map: FieldMap = None, spelling: Mapping[
     ``field_map`` says which column holds each field of a floors file. ``spelling`` has the ``encoding`` and the
     ``decimal`` mark of the log that it comes with, which settle what the file leaves unclear.
     """
-    policy = getattr(source, "policy_", source)
-    if not isinstance(policy, Policy):
-        try:
-            reserve = float(policy)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
-            if not isinstance(policy, str | os.PathLike):
-                raise InputError(
-                    "bad-policy", f"A {type(policy).__name__} is no policy. Give a fitted model, a file or one number."
-                ) from None
-            policy = _load(policy, spelling or {})
-        else:
-            if not 0 <= reserve < math.inf:
-                raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a file.")
-            policy = Policy(method="constant", model=ConstantModel(reserve=reserve))
+    policy = _resolve(source, spelling or {})
     if field_map:
         return policy.model_copy(update={"model": policy.model.on_columns(as_field_map(field_map))})
     return policy
+
+
+def _resolve(source: PolicyLike, spelling: Mapping[str, str]) -> Policy:
+    given = getattr(source, "policy_", source)
+    if isinstance(given, Policy):
+        return given
+
+    reserve = _as_number(given)
+    if reserve is not None:
+        if not 0 <= reserve < math.inf:
+            raise InputError("bad-policy", f"{source} cannot be a floor. Give a number, at least 0, or a file.")
+        return Policy(method="constant", model=ConstantModel(reserve=reserve))
+
+    if isinstance(given, str | os.PathLike):
+        return _load(given, spelling)
+    raise InputError("bad-policy", f"A {type(given).__name__} is no policy. Give a fitted model, a file or one number.")
+
+
+def _as_number(value: Any) -> float | None:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return None

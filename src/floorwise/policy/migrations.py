@@ -6,6 +6,7 @@ from typing import Any
 
 from floorwise.policy.stored_file import Document, StoredFormat
 
+#: The keys under which text is not a label, such as the name of a column, and so keeps its spaces.
 _COLUMN_NAMES = (
     "column",
     "anchor",
@@ -45,7 +46,9 @@ def _into_stages(forest: Document) -> None:
     """Sort a forest's flat keys into its stages."""
 
     def moved(*kept: str, **renamed: str) -> Document:
-        return {new: forest.pop(old) for new, old in ({key: key for key in kept} | renamed).items() if old in forest}
+        """Take keys out of the forest: some under their own names, and others given as ``new="old"``."""
+        old_names = {key: key for key in kept} | renamed
+        return {new: forest.pop(old) for new, old in old_names.items() if old in forest}
 
     bands = moved("cuts", "absolute_cuts")
     if demand := forest.pop("demand", None):
@@ -60,7 +63,7 @@ def _into_stages(forest: Document) -> None:
 
 
 def _with_plain_spaces(value: Any) -> Any:
-    """Labels are now read with a plain space for a no-break one.
+    """Put a plain space for each no-break one in labels, since version 3 reads them so.
 
     Where a list has both spellings, the plain one wins.
     """

@@ -1,8 +1,11 @@
-"""A policy: something that gives each auction a floor."""
+"""A policy gives each auction a floor: its model proposes a number, and the seller's terms turn that into a price.
+
+A table of rules also runs outside floorwise, where no terms are applied. So ``as_rules`` and ``within_terms`` write
+the limits into the table itself.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
@@ -66,11 +69,15 @@ class Policy(Record):
         names = [feature.column for feature in self.model.features]
         if not self.is_table:
             names += self.seller.scale.columns if self.seller.scale else self.seller.columns
-        return list({fold(name): name for name in reversed([*names, *self.seller.contracts.fields])}.values())[::-1]
+        names += self.seller.contracts.fields
+
+        # A column may be named twice, in two spellings. The first spelling is kept, at the place of the last.
+        distinct = {fold(name): name for name in reversed(names)}
+        return list(reversed(distinct.values()))
 
     @property
     def money_columns(self) -> list[str]:
-        """Those of them that hold money, such as an estimate or a cap."""
+        """The features that hold money, such as an estimate or a cap."""
         tables = self.rules.tables if self.rules else ()
         named = [*self.seller.columns, *(name for table in tables if table.scale for name in table.scale.columns)]
         return [name for name in self.features if name in named]
@@ -104,29 +111,36 @@ class Policy(Record):
         return self.seller.contracts.clip(self._floors(table), table)
 
     def _floors(self, table: Table) -> Floats:
+        """Return each row's floor under all the terms but the contracts."""
         if rules := self.model.as_tables():
             return rules.main.within(rules.main.predict(table), self.seller.limits)
+
         if self.buyers is not None and BIDDER in self.features:
             table = table.with_columns({BIDDER: table.categories(BIDDER).keeping(self.buyers)})
         terms = self.seller.for_learner
         numbers = self.model.floors(table, terms.fallback.values(table), terms.limits)
+
         scale = self.seller.scale
-        return terms.limits.clip(numbers) if scale is None else scale.prices(scale.side.inverted(numbers), table)
+        if scale is None:
+            return terms.limits.clip(numbers)
+        return scale.prices(scale.side.inverted(numbers), table)
 
     def under(self, seller: Seller) -> Policy:
         """Return the policy with its floors kept to other terms. Fees change what floors earn, and never the floors."""
         seller = replace(seller, fees=self.seller.fees)
-        old = self.seller.scale
-        new = seller.scale
-        is_plain_table = self.is_table and old is None
-        if not is_plain_table and (old and [old.multiple_of]) != (new and [new.multiple_of]):
+        is_plain_table = self.is_table and self.seller.scale is None
+        if not is_plain_table and not _have_same_basis(self.seller.scale, seller.scale):
             raise InputError(
                 "bad-option",
                 "This model was not fitted with that --multiple-of, cap or cost column. Leave the option out, "
                 "or fit again with it.",
             )
-        if not self.is_table or (new is None and not seller.contracts and not self.money_columns):
+
+        needs_only_a_range = seller.scale is None and not seller.contracts and not self.money_columns
+        if not self.is_table or needs_only_a_range:
             return self.model_copy(update={"seller": seller})
+
+        # A table is priced by its own scale and not by the seller's, so the new terms are written into it.
         rules = as_rules(self.model_copy(update={"seller": Seller()}), "A table")
         tables = [within_terms(_on_basis(table, seller), seller) for table in rules.tables]
         return self.model_copy(update={"seller": seller, "model": rules.model_copy(update={"tables": tables})})
@@ -185,11 +199,19 @@ def as_rules(policy: Policy, needed_by: str) -> RulesModel:
     return model.model_copy(update={"tables": tables, "currency": currency, "price_unit": price_unit})
 
 
+def _have_same_basis(old: Scale | None, new: Scale | None) -> bool:
+    """Return whether a model's numbers mean the same on both scales."""
+    if old is None or new is None:
+        return old is new
+    return old.multiple_of == new.multiple_of
+
+
 def _on_basis(table: RuleTable, seller: Seller) -> RuleTable:
     """Return a table that also keeps to the seller's cap, and whose plain numbers are on the seller's basis."""
     scale = table.scale or Scale(winner=seller.side.winner)
-    caps = list(dict.fromkeys(filter(None, [*scale.capped_by, seller.basis.max_floor_column])))
-    scale = scale.model_copy(update={"multiple_of": scale.multiple_of or seller.basis.multiple_of, "capped_by": caps})
+    multiple_of = scale.multiple_of or seller.basis.multiple_of
+    caps = [name for name in (*scale.capped_by, seller.basis.max_floor_column) if name]
+    scale = scale.model_copy(update={"multiple_of": multiple_of, "capped_by": list(dict.fromkeys(caps))})
     return table.changed(scale=None if scale == Scale() else scale)
 
 
@@ -199,7 +221,7 @@ def within_terms(table: RuleTable, seller: Seller) -> RuleTable:
         raise InputError(
             "bad-option", "Limits for each segment need a table of plain floors, and these follow a column."
         )
-    return seller.contracts.bind(_within(table, seller.limits))
+    return seller.contracts.bind(_within_range(table, seller.limits))
 
 
 def with_control(tables: Sequence[RuleTable], seller: Seller) -> list[RuleTable]:
@@ -208,22 +230,20 @@ def with_control(tables: Sequence[RuleTable], seller: Seller) -> list[RuleTable]
     # The arms share one file, so the control lists its fields in their order.
     fields = max((table.fields for table in tables), key=len, default=[])
     control = within_terms(RuleTable(fields=fields, keys=[(WILDCARD,) * len(fields)], floors=[0.0]), seller)
-    if rest <= 0 or not control.prices.any() or not (seller.scale or Scale()).is_plain:
+    if rest <= 0 or not control.prices.any() or not seller.has_plain_floors:
         return list(tables)
     return [*tables, control.changed(name=CONTROL, share=rest)]
 
 
-def _within(table: RuleTable, limits: Limits) -> RuleTable:
+def _within_range(table: RuleTable, limits: Limits) -> RuleTable:
     """Return a table that keeps to the seller's range by itself."""
-    if table.scale is not None and table.scale.columns:
-        own = table.scale
-        highest = (
-            own.highest
-            if limits.max_floor is None
-            else min(math.inf if own.highest is None else own.highest, limits.highest)
-        )
-        return table.changed(
-            scale=own.model_copy(update={"lowest": max(own.lowest, limits.lowest), "highest": highest})
-        )
-    *floors, default = limits.clip(table.prices).tolist()
-    return table.changed(floors=floors, default=default)
+    scale = table.scale
+    if scale is None or not scale.columns:
+        return table.with_prices(limits.clip(table.prices).tolist())
+
+    # The price depends on each row's columns, so the range must go into the scale.
+    highest = scale.highest
+    if limits.max_floor is not None:
+        highest = limits.highest if highest is None else min(highest, limits.highest)
+    lowest = max(scale.lowest, limits.lowest)
+    return table.changed(scale=scale.model_copy(update={"lowest": lowest, "highest": highest}))

@@ -1,4 +1,9 @@
-"""A Prebid floors file as a policy: schema 1 or 2, bare or wrapped. Where programs differ, the browser rules."""
+"""Reading a Prebid floors file as tables of rules.
+
+A file has up to three layers. An optional *wrapper* holds settings, and within it a *data* object holds *groups*, each
+of which is a table. Under schema 1 the data object is itself the only group. Where the browser and the servers would
+read a file differently, it is read as the browser reads it.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +30,12 @@ _MANAGED = {
     "values",
     "default",
 }
+#: The usual letter case of each of Prebid's keys.
 _CASES = {key.lower(): key for key in (*_MANAGED, "data", "enabled", "fields", "delimiter", "floorMinCur")}
+#: Where floors may lie in a document: at its top, or in a configuration or a bid request.
+_PATHS = ((), ("floors",), ("prebid", "floors"), ("ext", "prebid", "floors"))
+#: An object with any of these keys is a data object.
+_DATA_MARKERS = {"modelGroups", "values", "schema", "default"}
 
 
 class Layers(NamedTuple):
@@ -41,27 +51,33 @@ def layers_of(document: Any) -> Layers | None:
     """Find the layers, or return None if this is no floors file."""
     miscased: list[str] = []
     document = _recased(document, miscased)
-    for path in ((), ("floors",), ("prebid", "floors"), ("ext", "prebid", "floors")):
+    for path in _PATHS:
         outer = dig(document, *path)
-        for wrapper, data in (({}, outer), (outer, dig(outer, "data"))):
-            if isinstance(data, dict) and data.keys() & {"modelGroups", "values", "schema", "default"}:
-                groups = data.get("modelGroups")
-                is_first = "modelGroups" not in data or ("values" in data and data.get("floorsSchemaVersion") != 2)
-                return Layers(
-                    wrapper,
-                    data,
-                    [data] if is_first else groups if isinstance(groups, list) else [],
-                    tuple(dict.fromkeys(miscased)),
-                )
+        bare: tuple[Json, Any] = ({}, outer)
+        wrapped = (outer, dig(outer, "data"))
+        for wrapper, data in (bare, wrapped):
+            if isinstance(data, dict) and data.keys() & _DATA_MARKERS:
+                return Layers(wrapper, data, _groups_of(data), miscased=tuple(dict.fromkeys(miscased)))
     return None
+
+
+def _groups_of(data: Json) -> list[Any]:
+    is_schema_1 = "modelGroups" not in data or ("values" in data and data.get("floorsSchemaVersion") != 2)
+    if is_schema_1:
+        return [data]
+    groups = data["modelGroups"]
+    return groups if isinstance(groups, list) else []
 
 
 def _recased(node: Any, miscased: list[str]) -> Any:
     """Return a document with Prebid's keys in their usual case, and note those that were not."""
+    if isinstance(node, list):
+        return [_recased(item, miscased) for item in node]
     if not isinstance(node, dict):
-        return [_recased(item, miscased) for item in node] if isinstance(node, list) else node
+        return node
     usual = {key: _CASES.get(key.lower(), key) for key in node}
     miscased += [key for key in node if usual[key] != key]
+    # The keys under "values" are the user's rules, and not Prebid's words.
     return {usual[key]: inner if usual[key] == "values" else _recased(inner, miscased) for key, inner in node.items()}
 
 
@@ -77,69 +93,100 @@ def delimiter_of(group: Any) -> str:
 
 
 def rules_from_prebid(layers: Layers, name: object) -> RulesModel:
-    """Return the floors that the file sets."""
-    wrapper, data, groups, miscased = layers
-
-    def refuse(cause: str) -> InputError:
-        return InputError("bad-floors", f"{name} cannot be scored: {cause}. `floorwise lint` shows every fault.")
-
+    """Return the floors that the file sets. ``name`` is what messages call the file."""
+    groups = layers.groups
     if not groups or not all(isinstance(group, dict) for group in groups):
-        raise refuse("modelGroups must be a list of one or more groups")
+        raise _refusal(name, "modelGroups must be a list of one or more groups")
     if sum(len(group["values"]) for group in groups if isinstance(group.get("values"), dict)) > caps.RULES:
-        raise refuse(f"it is over the limit of {caps.RULES:,} rules")
+        raise _refusal(name, f"it is over the limit of {caps.RULES:,} rules")
     weights = [group.get("modelWeight", 1) for group in groups]
     if not all(is_number(weight) and weight >= 0 for weight in weights) or not sum(weights):
-        raise refuse("each modelWeight must be a number, and not all 0")
-    currencies = {str(group.get("currency") or data.get("currency") or "USD").upper() for group in groups}
-    if len(currencies | {str(wrapper.get("floorMinCur") or min(currencies)).upper()}) > 1:
-        raise refuse("its groups, or its floorMin, are in different currencies")
-    least: Any = wrapper.get("floorMin", data.get("floorMin"))
+        raise _refusal(name, "each modelWeight must be a number, and not all 0")
+    currency = _currency(layers, name)
+    floor_min = _floor_min(layers)
+    is_enabled = layers.wrapper.get("enabled") is not False
+
     tables = []
     notes = []
     for number, (group, weight) in enumerate(zip(groups, weights, strict=True), 1):
         fields = fields_of(group)
         values = group.get("values") or {}
         if fields is None or len(fields) > caps.FIELDS or not isinstance(values, dict):
-            raise refuse(f"group {number} needs a list of at most {caps.FIELDS} schema.fields, and an object of values")
-        skip = next((layer["skipRate"] for layer in (group, data, wrapper) if layer.get("skipRate") is not None), 0)
-        if not is_number(skip) or not 0 <= skip <= 100:
-            raise refuse(f"skipRate is {skip!r}, and must be a number from 0 to 100")
-        table, dropped = _table(group, fields, values, max(least, 0.0) if is_number(least) else 0.0)
-        share = weight / sum(weights) * (1 - skip / 100) * (wrapper.get("enabled") is not False)
-        tables.append(
-            table.changed(
-                name=str(group.get("modelVersion") or ""), share=share, extras={} if group is data else _extras(group)
+            raise _refusal(
+                name, f"group {number} needs a list of at most {caps.FIELDS} schema.fields, and an object of values"
             )
-        )
+        skip_rate = _skip_rate(group, layers, name)
+        share = weight / sum(weights) * (1 - skip_rate / 100) if is_enabled else 0.0
+        extras = {} if group is layers.data else _extras(group)
+
+        table, dropped = _table(group, fields, values, floor_min)
+        tables.append(table.changed(name=str(group.get("modelVersion") or ""), share=share, extras=extras))
         if dropped:
             notes.append(f"{name} has {len(dropped):,} rules that Prebid drops, such as {dropped[0]!r}. So did we.")
-    if miscased:
-        notes.append(
-            f"{name} has keys in another letter case, such as {miscased[0]!r}. Only the Go server reads those."
-        )
-    if wrapper.get("enabled") is False:
+
+    notes += _notes_on_settings(layers, name)
+    return RulesModel(tables=tables, currency=currency, price_unit="cpm", notes=notes, extras=_extras(layers.data))
+
+
+def _refusal(name: object, cause: str) -> InputError:
+    return InputError("bad-floors", f"{name} cannot be scored: {cause}. `floorwise lint` shows every fault.")
+
+
+def _currency(layers: Layers, name: object) -> str:
+    """Return the one currency of the file. Prebid's default is dollars."""
+    stated = [group.get("currency") or layers.data.get("currency") or "USD" for group in layers.groups]
+    if layers.wrapper.get("floorMinCur"):
+        stated.append(layers.wrapper["floorMinCur"])
+    currencies = {str(currency).upper() for currency in stated}
+    if len(currencies) > 1:
+        raise _refusal(name, "its groups, or its floorMin, are in different currencies")
+    return currencies.pop()
+
+
+def _floor_min(layers: Layers) -> float:
+    stated: Any = layers.wrapper.get("floorMin", layers.data.get("floorMin"))
+    return max(stated, 0.0) if is_number(stated) else 0.0
+
+
+def _skip_rate(group: Json, layers: Layers, name: object) -> float:
+    """Return the percentage of a group's auctions that run with no floor. The innermost layer that states it counts."""
+    stated = [layer["skipRate"] for layer in (group, layers.data, layers.wrapper) if layer.get("skipRate") is not None]
+    rate = stated[0] if stated else 0
+    if not is_number(rate) or not 0 <= rate <= 100:
+        raise _refusal(name, f"skipRate is {rate!r}, and must be a number from 0 to 100")
+    return rate
+
+
+def _notes_on_settings(layers: Layers, name: object) -> list[str]:
+    notes = []
+    if layers.miscased:
+        example = layers.miscased[0]
+        notes.append(f"{name} has keys in another letter case, such as {example!r}. Only the Go server reads those.")
+    if layers.wrapper.get("enabled") is False:
         notes.append(f"{name} has enabled set to false, so it sets no floors.")
-    if dig(wrapper, "enforcement", "enforceJS") is False:
+    if dig(layers.wrapper, "enforcement", "enforceJS") is False:
         notes.append(f"{name} has enforceJS set to false, but was scored as if its floors were enforced.")
-    return RulesModel(tables=tables, currency=currencies.pop(), price_unit="cpm", notes=notes, extras=_extras(data))
+    return notes
 
 
 def _extras(layer: Json) -> Json:
     return {key: value for key, value in layer.items() if key not in _MANAGED}
 
 
-def _table(group: Json, fields: list[str], values: Json, least: float) -> tuple[RuleTable, list[str]]:
+def _table(group: Json, fields: list[str], values: Json, floor_min: float) -> tuple[RuleTable, list[str]]:
+    """Return a group as a table, and the keys of the rules that Prebid drops."""
     rules: dict[Key, float] = {}
     dropped = []
-    everything = (WILDCARD,) * len(fields)
-    default = max(group["default"], least) if is_number(group.get("default")) else 0.0
+    catch_all = (WILDCARD,) * len(fields)
+    default = max(group["default"], floor_min) if is_number(group.get("default")) else 0.0
     for text, price in values.items():
         key = tuple(part.lower() for part in text.split(delimiter_of(group)))
         if len(key) != len(fields) or not (price is None or is_number(price)):
             dropped.append(text)
-            default = 0.0 if key == everything else default  # the browser keeps the default in the catch-all
+            if key == catch_all:  # the browser keeps the default in the catch-all, so both are lost
+                default = 0.0
         elif price is not None:
-            rules[key] = max(price, least)
+            rules[key] = max(price, floor_min)
         else:  # null is no floor, whatever floorMin says; but the browser puts the default in a null catch-all
-            rules[key] = default if key == everything else 0.0
+            rules[key] = default if key == catch_all else 0.0
     return RuleTable(fields=fields, keys=list(rules), floors=list(rules.values()), default=default), dropped

@@ -14,9 +14,11 @@ from floorwise.core.errors import CheckFailed, Notice
 from floorwise.core.findings import Verdict
 from floorwise.core.records import PackedKeys, Record, Vector, require
 
+#: How many hashes a fingerprint keeps.
 _KEPT = 2048
 #: The reasons to keep today's floors that say nothing against the log.
 _ON_THEIR_MERITS = ("no-gain", "not-enough-data", "limit-not-met", "live-loss", "shown-to-lose")
+#: What to do in place of exporting, for each verdict.
 _INSTEAD = {
     "experiment": "It needs a live test first: see `floorwise experiment plan` and `experiment read`.",
     "keep": "Keep the floors that you have, or fit again on more auctions.",
@@ -26,8 +28,8 @@ _INSTEAD = {
 class Fingerprint(Record):
     """Enough to recognise the training auctions in another log, in any order or format, and no more.
 
-    ``marks`` are the lowest hashes of the auctions that had a bid. Another log's hashes up to the last of
-    them are a fair sample of it, for which membership is known exactly. ``digest`` sums hashes of the bids
+    It is a bottom-k sketch: ``marks`` are the lowest hashes of the auctions that had a bid. Another log's hashes up to
+    the last of them are a fair sample of it, for which membership is known exactly. ``digest`` sums hashes of the bids
     alone over the whole source log, which recognises that log even when read without its ids or times.
     """
 
@@ -60,8 +62,9 @@ def lowest_marks(marks: Keys) -> Keys:
 def bid_hashes(top: Floats, second: Floats) -> Keys:
     """Hash each auction's bids, at single precision so that a change of file format does not matter."""
     with np.errstate(over="ignore"):
-        high, low = (float_bits(bids.astype(np.float32).astype(np.float64)) for bids in (top, second))
-    return mix(mix(high), mix(low, 1))
+        top_bits = float_bits(top.astype(np.float32).astype(np.float64))
+        second_bits = float_bits(second.astype(np.float32).astype(np.float64))
+    return mix(mix(top_bits), mix(second_bits, 1))
 
 
 def bid_digest(top: Floats, second: Floats) -> str:
@@ -109,14 +112,12 @@ class Advice(Record):
             return []
         verdict = f"This model's verdict was {self.verdict} ({self.reason})"
         if not force:
-            instead = (
-                _INSTEAD[self.verdict] if not self.is_for_a_fault else "Mend what the fit warned of, and fit again."
-            )
+            instead = "Mend what the fit warned of, and fit again." if self.is_for_a_fault else _INSTEAD[self.verdict]
             raise CheckFailed("not-advised", f"{verdict}, so nothing was written. {instead} Or pass --force.")
         return [Notice("not-advised", f"{verdict}.")]
 
     def check_sound(self, force: bool) -> list[Notice]:
-        """Do the same, but refuse only floors that came from a faulty log. Others may be tried or tested."""
+        """Refuse floors that came from a faulty log, unless ``force``. Others not to be adopted get a warning."""
         return self.check_adopted(force or not self.is_for_a_fault)
 
     @property

@@ -1,16 +1,22 @@
-"""Floors as tables of rules with wildcards."""
+"""Floors as tables of rules with wildcards.
+
+A rule has a key, such as ``("news", "*")`` over the fields ``site`` and ``device``, and a floor. Of the rules that
+match a row, the one with the fewest wildcards wins, as in Prebid. The *catch-all* is the rule with only wildcards.
+A rule's *pattern* says which of its fields are wildcards. A row matches at most one rule of each pattern, so matching
+takes one look-up for each pattern, however many rules there are.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
 from floorwise.auction.sides import Side
-from floorwise.core.arrays import Floats, Ints, mix
+from floorwise.core.arrays import Floats, Ints, Keys, mix
 from floorwise.core.columns import Categories, Table, look_up
 from floorwise.core.errors import Notice
 from floorwise.core.prices import at_rate
@@ -25,11 +31,13 @@ if TYPE_CHECKING:
 
 WILDCARD = "*"
 DEFAULT = "(default)"
+#: Shares that add up to 1 may pass it by this much, through rounding.
+SHARE_TOLERANCE = 1e-9
 Key = tuple[str, ...]
 
 
 def precedence(wild: Sequence[bool]) -> tuple[int, tuple[bool, ...]]:
-    """Sort rules so that the winner is first: the fewest wildcards, then exact in the leftmost differing field."""
+    """Return the sort key that puts the winner first: fewest wildcards, then exact in the leftmost differing field."""
     return sum(wild), tuple(wild)
 
 
@@ -45,6 +53,14 @@ def as_values(column: Categories) -> Categories:
         column.codes,
         (level.lower() if WILDCARD not in level and level.isprintable() else None for level in column.levels),
     )
+
+
+class _PatternIndex(NamedTuple):
+    """The rules of one pattern: the fields in which they name a value, their keys' sorted hashes, and their places."""
+
+    exact_fields: list[int]
+    hashes: Keys
+    rules: Ints
 
 
 class RuleTable(Record):
@@ -91,9 +107,11 @@ class RuleTable(Record):
 
     @property
     def own_contexts(self) -> Table:
-        """For each rule, the context with just the values that it names."""
-        values = ([None if key[at] == WILDCARD else key[at] for key in self.keys] for at in range(len(self.fields)))
-        return Table(len(self.keys), dict(zip(self.fields, map(Categories.from_values, values), strict=True)))
+        """A row for each rule, which has just the values that the rule names."""
+        columns = {}
+        for at, field in enumerate(self.fields):
+            columns[field] = Categories.from_values([None if key[at] == WILDCARD else key[at] for key in self.keys])
+        return Table(len(self.keys), columns)
 
     def keys_over(self, fields: Sequence[str]) -> list[Key]:
         """Return the rules' keys over other fields, which include those that it uses."""
@@ -104,6 +122,10 @@ class RuleTable(Record):
         """Return a copy with these attributes changed."""
         return RuleTable(**{name: getattr(self, name) for name in RuleTable.model_fields} | changes)
 
+    def with_prices(self, prices: Sequence[float]) -> RuleTable:
+        """Return a copy with other ``prices``: each rule's floor, and then the default."""
+        return self.changed(floors=list(prices[:-1]), default=prices[-1])
+
     def with_prices_times(self, rate: float) -> RuleTable:
         """Return the same floors in another currency or unit. Multiples of a column stay as they are."""
         if rate == 1:
@@ -111,8 +133,7 @@ class RuleTable(Record):
         table = self.changed(scale=self.scale and self.scale.with_prices_times(rate))
         if self.scale and self.scale.multiple_of:
             return table
-        *floors, default = (at_rate(price, rate) for price in self.prices.tolist())
-        return table.changed(floors=floors, default=default)
+        return table.with_prices([at_rate(price, rate) for price in self.prices.tolist()])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RuleTable) and self.model_dump() == other.model_dump()
@@ -129,36 +150,42 @@ class RuleTable(Record):
         return self.changed(keys=list(rules), floors=list(rules.values()), default=default)
 
     @cached_property
-    def _lookup(self) -> tuple[list[dict[str, int]], list[tuple[list[int], np.ndarray, Ints]]]:
-        """Each field's codes; and, weakest pattern first, its exact fields, its keys' sorted hashes and its rules."""
+    def _index(self) -> tuple[list[dict[str, int]], list[_PatternIndex]]:
+        """Each field's code for each value, from 1 up; and an index of each pattern, the weakest first."""
         codes: list[dict[str, int]] = [{} for _ in self.fields]
-        patterns: dict[tuple[bool, ...], list[int]] = {}
-        coded = np.zeros((len(self.fields), len(self.keys)), np.uint64)
-        for index, key in enumerate(self.keys):
-            patterns.setdefault(tuple(part == WILDCARD for part in key), []).append(index)
-            coded[:, index] = [known.setdefault(part, len(known) + 1) for known, part in zip(codes, key, strict=True)]
-        lookups = []
-        for wild in sorted(patterns, key=precedence, reverse=True):
-            exact = [at for at, is_wild in enumerate(wild) if not is_wild]
-            rules = np.array(patterns[wild])
-            hashes = _hashes([coded[at, rules] for at in exact], len(rules))
-            lookups.append((exact, np.sort(hashes), rules[np.argsort(hashes)]))
-        return codes, lookups
+        coded_keys = np.zeros((len(self.fields), len(self.keys)), np.uint64)
+        rules_by_pattern: dict[tuple[bool, ...], list[int]] = {}
+        for rule, key in enumerate(self.keys):
+            pattern = tuple(part == WILDCARD for part in key)
+            rules_by_pattern.setdefault(pattern, []).append(rule)
+            coded_keys[:, rule] = [
+                known.setdefault(part, len(known) + 1) for known, part in zip(codes, key, strict=True)
+            ]
+
+        indexes = []
+        for pattern in sorted(rules_by_pattern, key=precedence, reverse=True):
+            exact_fields = [at for at, is_wild in enumerate(pattern) if not is_wild]
+            rules = np.array(rules_by_pattern[pattern])
+            hashes = _hash_rows([coded_keys[at, rules] for at in exact_fields], len(rules))
+            order = np.argsort(hashes)
+            indexes.append(_PatternIndex(exact_fields, hashes[order], rules[order]))
+        return codes, indexes
 
     def match(self, table: Table) -> Ints:
         """Return each row's winning rule, or -1 for the default. A missing value matches only ``*``."""
-        codes, lookups = self._lookup
-        columns = {}
-        for at in {at for exact, _, _ in lookups for at in exact}:
+        codes, indexes = self._index
+        coded_rows = {}
+        for at in {at for index in indexes for at in index.exact_fields}:
             column = table.categories(self.fields[at])
-            columns[at] = np.array([*(look_up(codes[at], level.lower(), 0) for level in column.levels), 0], np.uint64)[
-                column.codes
-            ]
+            # The code 0 matches no rule. It stands for a value that no rule names and, at the end, for a missing one.
+            level_codes = [look_up(codes[at], level.lower(), 0) for level in column.levels]
+            coded_rows[at] = np.array([*level_codes, 0], np.uint64)[column.codes]
+
         winner = np.full(len(table), -1)
-        for exact, known, rules in lookups:
-            hashes = _hashes([columns[at] for at in exact], len(table))
-            place = np.minimum(np.searchsorted(known, hashes), len(known) - 1)
-            winner = np.where(known[place] == hashes, rules[place], winner)
+        for index in indexes:  # a stronger pattern comes later, and overwrites
+            hashes = _hash_rows([coded_rows[at] for at in index.exact_fields], len(table))
+            place = np.minimum(np.searchsorted(index.hashes, hashes), len(index.hashes) - 1)
+            winner = np.where(index.hashes[place] == hashes, index.rules[place], winner)
         return winner
 
     def predict(self, table: Table) -> Floats:
@@ -176,7 +203,7 @@ class RuleTable(Record):
         return (self.scale or Scale()).side
 
 
-def _hashes(columns: list[np.ndarray], length: int) -> np.ndarray:
+def _hash_rows(columns: list[Keys], length: int) -> Keys:
     hashes = np.zeros(length, np.uint64)
     for column in columns:
         hashes = mix(hashes, column)
@@ -190,23 +217,31 @@ def contexts_between(first: RuleTable, second: RuleTable) -> Table:
     So whatever holds between the two tables' floors on these rows holds everywhere.
     """
     fields = list(dict.fromkeys([*first.fields, *second.fields]))
-    levels = [
-        sorted({key[t.fields.index(f)] for t in (first, second) if f in t.fields for key in t.keys}) for f in fields
-    ]
+    levels = [sorted(_values_in(first, field) | _values_in(second, field)) for field in fields]
 
-    def coded(table: RuleTable) -> Ints:
+    def encode(table: RuleTable) -> Ints:
+        """Return a row of codes for each rule, with -1 for a wildcard. A last row of wildcards is the default."""
         codes = np.full((len(table.keys) + 1, len(fields)), -1)
         for at, field in enumerate(table.fields):
             index = fields.index(field)
-            code = {value: number for number, value in enumerate(levels[index])} | {WILDCARD: -1}
-            codes[:-1, index] = [code[key[at]] for key in table.keys]
+            code_of = {value: code for code, value in enumerate(levels[index])} | {WILDCARD: -1}
+            codes[:-1, index] = [code_of[key[at]] for key in table.keys]
         return codes
 
-    theirs = coded(second)
-    joined = np.concatenate(
-        [np.maximum(own, theirs[((own == theirs) | (own < 0) | (theirs < 0)).all(axis=1)]) for own in coded(first)]
-    ).astype(np.int32)
-    return Table(len(joined), {field: Categories(joined[:, at], levels[at]) for at, field in enumerate(fields)})
+    others = encode(second)
+    overlaps = []
+    for rule in encode(first):
+        can_meet = ((rule == others) | (rule < 0) | (others < 0)).all(axis=1)
+        overlaps.append(np.maximum(rule, others[can_meet]))  # a named value takes the place of a wildcard
+    contexts = np.concatenate(overlaps).astype(np.int32)
+    return Table(len(contexts), {field: Categories(contexts[:, at], levels[at]) for at, field in enumerate(fields)})
+
+
+def _values_in(table: RuleTable, field: str) -> set[str]:
+    if field not in table.fields:
+        return set()
+    at = table.fields.index(field)
+    return {key[at] for key in table.keys}
 
 
 class RulesModel(FloorModel):
@@ -237,7 +272,7 @@ class RulesModel(FloorModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        require(sum(table.share for table in self.tables) <= 1 + 1e-9, "the shares add up to more than 1")
+        require(sum(table.share for table in self.tables) <= 1 + SHARE_TOLERANCE, "the shares add up to more than 1")
         return self
 
     @property
@@ -276,5 +311,8 @@ class RulesModel(FloorModel):
 
     def on_columns(self, field_map: Mapping[str, str]) -> RulesModel:
         column_of = {field.casefold(): column for column, field in field_map.items()}
-        tables = [t.changed(fields=[column_of.get(f.casefold(), f) for f in t.fields]) for t in self.tables]
+        tables = [
+            table.changed(fields=[column_of.get(field.casefold(), field) for field in table.fields])
+            for table in self.tables
+        ]
         return self.model_copy(update={"tables": tables, "field_map": self.field_map | dict(field_map)})

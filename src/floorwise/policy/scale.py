@@ -66,9 +66,10 @@ class Scale(Record):
         if self.highest is not None:
             changes["highest"] = at_rate(self.highest, rate)
         if self.steps:
-            bands = zip(*(prices.tolist() for prices in Steps.of(self.steps)), strict=True)
+            steps = Steps.of(self.steps)
             changes["steps"] = ",".join(
-                ":".join(plain_number(at_rate(price, rate)) for price in band) for band in bands
+                f"{plain_number(at_rate(start, rate))}:{plain_number(at_rate(size, rate))}"
+                for start, size in zip(steps.starts.tolist(), steps.sizes.tolist(), strict=True)
             )
         return self.model_copy(update=changes)
 
@@ -77,17 +78,24 @@ class Scale(Record):
         return np.ones(len(table)) if self.multiple_of is None else np.fmax(table.numbers(self.multiple_of), 0.0)
 
     def prices(self, numbers: Floats | float, table: Table) -> Floats:
-        """Return each row's reserve. A ceiling that nothing bounds is NaN."""
+        """Return each row's reserve. A ceiling that nothing bounds is NaN.
+
+        ``exports/sql_tree.py`` and ``exports/onnx/models.py`` take the same steps, and must change with this.
+        """
         steps = Steps.of(self.steps) if self.steps else None
         prices = numbers * self.base(table)
         if self.multiple_of and not steps:
             prices = np.where(numbers == 1, prices, _without_float_error(prices))
         if steps and self.side.capabilities.reserve_is_ceiling:
             prices = steps.up(prices)
-        prices = np.maximum(np.where(prices > 0, prices, self.side.no_reserve), self.lowest)
+        prices = np.where(prices > 0, prices, self.side.no_reserve)
+
+        # The caps come last, so they outrank the lowest price.
+        prices = np.maximum(prices, self.lowest)
         prices = np.minimum(prices, np.inf if self.highest is None else self.highest)
         for name in self.capped_by:
             prices = np.fmin(prices, np.maximum(table.numbers(name), 0.0))
+
         prices = np.where(np.isinf(prices), np.nan, prices)
         return steps.down(prices) if steps else prices
 

@@ -1,6 +1,27 @@
 """The seller's terms: its limits, what outcomes are worth to it, and what its prices are measured against.
 
-Users give them as one flat list of options, and a model file stores them so.
+Users give them as one flat list of options. ``Seller.of`` sorts that list into five parts, by the names of their
+fields: ``Limits``, ``Fallback``, ``Fees``, ``PriceBasis`` and ``Contracts``.
+
+To add a limit
+--------------
+1. **Declare** it as a field, with the default None, of the part that it belongs to, and under the same name in
+   ``SellerOptions``. Its flag goes in ``cli/options.py``, and its key in ``nightly/settings.py``. If it names a column,
+   list that in ``Seller.columns`` or ``Seller.other_columns``.
+2. **Check** it in that part's ``__post_init__``, and against other parts in ``Seller.__post_init__``. These run on
+   options and on model files alike.
+3. **Storing** takes no work: a model file holds ``Seller.options``. A name that ends in ``column``, ``_of`` or ``_by``
+   is checked to be text.
+4. **Apply** it where limits of its kind are applied:
+
+   - One bound for all floors: ``Limits.lowest`` and ``Limits.highest``, which ``Limits.clip`` applies.
+   - A cap for each row, from a column: ``Seller.scale``, which ``Scale.prices`` applies and the exports copy. Also
+     ``Seller.allowed``, for prices that no model gave, and ``policy._on_basis``, for tables that were not fitted.
+   - A bound for each segment: ``Contracts.clip`` for rows, and ``Contracts.bind`` for tables.
+   - A bound on outcomes, such as a sell rate: no row can enforce it, so the learners meet it. Hand it to them in
+     ``Seller.for_learner``.
+
+Where limits disagree, a cap from a column outranks the range, and a contract's minimum outranks every maximum.
 """
 
 from __future__ import annotations
@@ -23,7 +44,12 @@ from floorwise.policy.contracts import Contracts
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.scale import Scale
 
-_TABLES = ("min_floors", "max_floors")
+#: The options that take a number or a table, and the field of ``Contracts`` that holds the table.
+_TABLE_FIELD_OF = {"min_floor": "min_floors", "max_floor": "max_floors"}
+#: ``Fallback.next_sale`` is solved for under these terms, so it is stale once one of them changes.
+_NEXT_SALE_DEPENDS_ON = {"acts_as", "commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}
+#: How the names of the terms that name a column end.
+_COLUMN_SUFFIXES = ("column", "_of", "_by")
 
 
 class SellerOptions(TypedDict, total=False):
@@ -46,21 +72,26 @@ class SellerOptions(TypedDict, total=False):
     relist: float | None
 
 
-def _check_amounts(record: object, *names: str) -> None:
-    for name in names:
-        value = getattr(record, name)
-        if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
-            raise InputError("bad-option", f"--{name.replace('_', '-')} is {value!r}. It must be a number, at least 0.")
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
-def _check_shares(record: object, *names: str, may_be_whole: bool = True) -> None:
-    _check_amounts(record, *names)
+def _check_amounts(part: object, *names: str) -> None:
+    """Refuse any of these fields that is set to something other than a finite number of at least 0."""
     for name in names:
-        value = getattr(record, name) or 0
+        value = getattr(part, name)
+        is_amount = isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
+        if value is not None and not is_amount:
+            raise InputError("bad-option", f"{_flag(name)} is {value!r}. It must be a number, at least 0.")
+
+
+def _check_shares(part: object, *names: str, may_be_whole: bool = True) -> None:
+    """Refuse any of these fields that is set to something other than a fraction."""
+    _check_amounts(part, *names)
+    for name in names:
+        value = getattr(part, name) or 0
         if value > 1 or (value == 1 and not may_be_whole):
-            raise InputError(
-                "bad-option", f"--{name.replace('_', '-')} is {value}. Write it as a fraction: 0.8 for 80%."
-            )
+            raise InputError("bad-option", f"{_flag(name)} is {value}. Write it as a fraction: 0.8 for 80%.")
 
 
 @dataclass(frozen=True)
@@ -179,15 +210,17 @@ class Fees:
 
     def given_up(self, table: Table) -> Floats | float:
         """Return the share of each auction's price that goes to its publisher or consignor."""
-        return 1 - self._commissions(table) if self.acts_as == "agent" else self._commissions(table)
+        commissions = self._commissions(table)
+        return 1 - commissions if self.acts_as == "agent" else commissions
 
     def _commissions(self, table: Table) -> Floats | float:
         if self.commission_column is None:
             return self.commission or 0.0
         shares = table.numbers(self.commission_column)
-        for fault in shares[(shares < 0) | (shares > 1)][:1]:
+        invalid = shares[(shares < 0) | (shares > 1)]
+        if len(invalid):
             raise InputError(
-                "bad-feature", f"The column {self.commission_column!r} has {fault:g}. Write a share: 0.8 for 80%."
+                "bad-feature", f"The column {self.commission_column!r} has {invalid[0]:g}. Write a share: 0.8 for 80%."
             )
         if self.commission is None and np.isnan(shares).any():
             raise InputError(
@@ -223,26 +256,32 @@ class Seller:
                 "limits-conflict",
                 "--min-click-share cannot be combined with --min-sell-rate or an unsold value. Give one.",
             )
-        if self.contracts and not (self.scale or Scale()).is_plain:
+        if self.contracts and not self.has_plain_floors:
             raise InputError(
                 "bad-option", "Limits for each segment work only on plain floors, not on multiples, caps or ceilings."
             )
 
     @classmethod
     def of(cls, **options: Any) -> Seller:
-        """Sort a flat list of options by purpose. A ``min_floor`` or ``max_floor`` may be a table."""
-        for name in ("min_floor", "max_floor"):
-            limit = options.pop(name, None)
-            options[f"{name}s" if isinstance(limit, RuleTable) else name] = limit
-        parts: list[Any] = [
-            part(**{term.name: options.pop(term.name, None) for term in fields(part)})
-            for part in (Limits, Fallback, Fees, PriceBasis, Contracts)
-        ]
-        for name in options:
-            raise InputError(
-                "bad-option", f"{name} is not an option. {suggestion(name, SellerOptions.__annotations__)}"
-            )
-        return cls(*parts)
+        """Sort a flat list of options into the parts. A ``min_floor`` or ``max_floor`` may be a table."""
+        for name, table_field in _TABLE_FIELD_OF.items():
+            if isinstance(options.get(name), RuleTable):
+                options[table_field] = options.pop(name)
+
+        def take_options(part: type) -> dict[str, Any]:
+            return {term.name: options.pop(term.name, None) for term in fields(part)}
+
+        limits = Limits(**take_options(Limits))
+        fallback = Fallback(**take_options(Fallback))
+        fees = Fees(**take_options(Fees))
+        basis = PriceBasis(**take_options(PriceBasis))
+        contracts = Contracts(**take_options(Contracts))
+
+        if options:
+            unknown = next(iter(options))
+            hint = suggestion(unknown, SellerOptions.__annotations__)
+            raise InputError("bad-option", f"{unknown} is not an option. {hint}")
+        return cls(limits, fallback, fees, basis, contracts)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -251,16 +290,23 @@ class Seller:
 
     def overridden_by(self, other: Seller) -> Seller:
         """Return these terms, with those that ``other`` sets in their place."""
+        own = self.options
         changes = other.options
+
+        # A new unsold value would count for little if the old column still outranked it.
         if "unsold_value" in changes:
             changes.setdefault("unsold_value_column", None)
-        differing = {name for name, value in changes.items() if value != self.options.get(name)}
-        if differing & {"acts_as", "commission", "buyers_premium", "listing_fee", "relist", "multiple_of"}:
+
+        differing = {name for name, value in changes.items() if value != own.get(name)}
+        if differing & _NEXT_SALE_DEPENDS_ON:
             changes.setdefault("next_sale", None)
-        for name in ("min_floor", "max_floor"):
-            if changes.keys() & {name, f"{name}s"}:
-                changes = dict.fromkeys((name, f"{name}s")) | changes
-        return Seller.of(**self.options | changes)
+
+        # A number and a table are two forms of one option, so either replaces both.
+        for name, table_field in _TABLE_FIELD_OF.items():
+            if name in changes or table_field in changes:
+                changes.setdefault(name, None)
+                changes.setdefault(table_field, None)
+        return Seller.of(**own | changes)
 
     @property
     def side(self) -> Side:
@@ -269,40 +315,56 @@ class Seller:
 
     @property
     def columns(self) -> list[str]:
-        """The columns that the terms name."""
+        """The columns of money that the terms name."""
         names = (self.fallback.unsold_value_column, self.basis.multiple_of, self.basis.max_floor_column)
         return list(dict.fromkeys(filter(None, names)))
 
     @property
     def other_columns(self) -> list[str]:
-        """Those that hold no money."""
+        """The columns that the terms name and that hold no money."""
         return [*filter(None, (self.fees.commission_column, self.limits.sell_rate_by)), *self.contracts.fields]
 
+    @property
+    def has_plain_floors(self) -> bool:
+        """Whether floors are a seller's prices that follow no column: not multiples, capped prices or ceilings."""
+        scale = self.scale
+        return scale is None or scale.is_plain
+
     def least(self, table: Table) -> Floats:
-        """Return the lowest floor that each row may have, even in a test's control. Lots and tenders have no such."""
-        return np.maximum(self.contracts.least(table), self.limits.lowest * (self.scale or Scale()).is_plain)
+        """Return the lowest floor that each row may have, even in a test's control.
+
+        ``min_floor`` counts here only for plain floors. Lots and tenders may go with no reserve.
+        """
+        lowest = self.limits.lowest if self.has_plain_floors else 0.0
+        return np.maximum(self.contracts.lowest(table), lowest)
 
     def allowed(self, prices: Floats, table: Table) -> Floats:
-        """Bring prices that no learner chose within the range, the contracts and the cap."""
-        prices = self.contracts.clip(self.limits.clip(prices), table)
-        cap = self.basis.max_floor_column
-        return prices if cap is None else np.fmin(prices, np.maximum(table.numbers(cap), 0.0))
+        """Bring prices that no model gave within the range, then the contracts, and then the cap."""
+        prices = self.limits.clip(prices)
+        prices = self.contracts.clip(prices, table)
+        if self.basis.max_floor_column is None:
+            return prices
+        caps = np.maximum(table.numbers(self.basis.max_floor_column), 0.0)
+        return np.fmin(prices, caps)  # fmin, since an empty cell is no cap
 
     @property
     def scale(self) -> Scale | None:
         """How a model's numbers become prices, or None if they are prices already and earn just what is paid."""
-        column, amount = self.side.bounds(self.fallback.unsold_value_column, self.fallback.unsold_value)
+        # A buyer never pays more than it costs to buy elsewhere, so its fallback is a cap too. A seller's is none.
+        cost_column, cost = self.side.bounds(self.fallback.unsold_value_column, self.fallback.unsold_value)
         scale = Scale(
-            multiple_of=self.basis.multiple_of or column,
-            capped_by=list(filter(None, (self.basis.max_floor_column, column))),
+            multiple_of=self.basis.multiple_of or cost_column,
+            capped_by=[name for name in (self.basis.max_floor_column, cost_column) if name],
             winner=self.side.winner,
         )
         if scale == Scale() and not self.fees:
             return None
-        highest = self.limits.highest if amount is None else min(self.limits.highest, float(amount))
-        return scale.model_copy(
-            update={"lowest": self.limits.lowest, "highest": highest if highest < math.inf else None}
-        )
+
+        highest = self.limits.highest
+        if cost is not None:
+            highest = min(highest, float(cost))
+        bounds = {"lowest": self.limits.lowest, "highest": highest if highest < math.inf else None}
+        return scale.model_copy(update=bounds)
 
     @property
     def for_learner(self) -> Seller:
@@ -323,28 +385,37 @@ class Seller:
         if fallback.relist and fallback.next_sale and self.basis.multiple_of:
             relisted = fallback.next_sale * table.numbers(self.basis.multiple_of) - fee
             unsold = np.fmax(unsold, fallback.relist * relisted)
-        return Payoff(unsold, 1 - self.fees.given_up(table) + (self.fees.buyers_premium or 0.0), fee)
+        share_kept = 1 - self.fees.given_up(table) + (self.fees.buyers_premium or 0.0)
+        return Payoff(unsold, share_kept, fee)
 
 
-def _from_file(value: Any) -> Seller:
-    if isinstance(value, Seller):
-        return value
-    require(isinstance(value, dict) and all(map(_is_stored_term, value.items())), "must list the seller's terms")
-    return Seller.of(**value | {name: RuleTable.model_validate(value[name]) for name in _TABLES if name in value})
+def _from_file(stored: Any) -> Seller:
+    """Read the flat list of options that a model file holds."""
+    if isinstance(stored, Seller):
+        return stored
+    is_valid = isinstance(stored, dict) and all(_is_valid_term(name, value) for name, value in stored.items())
+    require(is_valid, "must list the seller's terms")
+    tables = {name: RuleTable.model_validate(stored[name]) for name in _TABLE_FIELD_OF.values() if name in stored}
+    return Seller.of(**stored | tables)
 
 
 def _to_file(seller: Seller) -> dict[str, Any]:
-    return {name: value.model_dump(mode="json") if name in _TABLES else value for name, value in seller.options.items()}
+    options = seller.options
+    for name in _TABLE_FIELD_OF.values():
+        if name in options:
+            options[name] = options[name].model_dump(mode="json")
+    return options
 
 
-def _is_stored_term(term: tuple[str, Any]) -> bool:
-    """Numbers are checked by the records that hold them."""
-    name, value = term
+def _is_valid_term(name: str, value: Any) -> bool:
+    """Return whether a stored term has the right type. Numbers are checked by the parts that hold them."""
     if name == "winner":
         return value in (None, *SIDES)
-    if name in ("min_floor", "max_floor"):  # a model file never names another file
+    if name in _TABLE_FIELD_OF:  # a model file never names another file
         return not isinstance(value, str)
-    return isinstance(value, str | None) or not name.endswith(("column", "_of", "_by"))
+    if name.endswith(_COLUMN_SUFFIXES):
+        return isinstance(value, str | None)
+    return True
 
 
 #: A seller in a stored record.

@@ -1,8 +1,10 @@
-"""Reading a floors table: a column for each field, then ``floor``, and perhaps ``currency``, ``price_unit``, ``arm``
-and ``share``.
+"""Reading a table of floors from a CSV file or a spreadsheet.
 
-A buyer's has ``ceiling`` in place of ``floor``. Multiples of a column are under ``floor_multiple`` or
+It has a column for each field, then ``floor``, and perhaps ``currency``, ``price_unit``, ``arm`` and ``share``. A
+buyer's has ``ceiling`` in place of ``floor``. Multiples of a column are under ``floor_multiple`` or
 ``ceiling_multiple``, so that no program takes them for prices, and the columns of their scale follow.
+
+Headings are compared in their folded form, in which ``price_unit`` is ``priceunit``. A *title* is a heading as written.
 """
 
 from __future__ import annotations
@@ -20,7 +22,7 @@ from floorwise.auction.sides import SIDES
 from floorwise.core.columns import fold, label, unguarded
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import Mark, currency_of_sign, currency_sign, decimal_mark, read_number
-from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
+from floorwise.policy.rules import SHARE_TOLERANCE, WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.steps import Steps
 from floorwise.read.files import caps
@@ -29,7 +31,9 @@ from floorwise.read.typed_rows import text_rows
 
 #: Each heading that prices can have, and whose reserves they are.
 _PRICES = {side.words.floor + end: side for end in ("", "multiple") for side in SIDES.values()}
+#: The headings of columns that are for people, and are no fields.
 _NOTES = re.compile("(note|comment|remark)s?|description|memo|reason|(last)?(updated|modified|changed)(at|on|by)?")
+#: The headings of the columns that describe a ``Scale``.
 _SCALE = ("multipleof", "cappedby", "atleast", "atmost", "pricesteps")
 
 
@@ -80,15 +84,15 @@ def _price_unit(rows: list[_Row]) -> tuple[str | None, float]:
 
 def _currency(rows: list[_Row], price: str) -> str:
     """Return the currency that a column names, or that the prices carry. A $ may be any of many, so it names none."""
-    signs = (currency_of_sign(currency_sign(row.cells[price])) for row in rows)
-    codes = [
-        row.cells.get("currency") or (sign if sign.isalpha() else "") for row, sign in zip(rows, signs, strict=True)
-    ]
+    codes = []
+    for row in rows:
+        from_sign = currency_of_sign(currency_sign(row.cells[price]))
+        codes.append(row.cells.get("currency") or (from_sign if from_sign.isalpha() else ""))
     return _one_for_all(rows, codes, "currencies")
 
 
 def _one_for_all(rows: list[_Row], cells: list[str], plural: str) -> str:
-    """Return what the rows' cells say, in capitals. Any of them may be empty."""
+    """Return the one value, in capitals, on which all the cells that are not empty must agree."""
     stated = ""
     for row, own in zip(rows, map(str.upper, cells), strict=True):
         if own and stated and own != stated:
@@ -121,12 +125,19 @@ def _check_fields(rows: list[_Row], titles: Mapping[str, str], fields: list[str]
     That is one which stands apart from the fields, beyond the price, and which neither has a wildcard nor tells any
     two rules apart.
     """
-    before = list(titles)[: list(titles).index(price)]
-    for column in (column for column in fields if column not in before and set(before) & set(fields)):
-        others = [other for other in (*fields, *(["arm"] if has_arms else [])) if other != column]
+    headings = list(titles)
+    left_of_price = headings[: headings.index(price)]
+    suspects = [column for column in fields if column not in left_of_price]
+    if len(suspects) == len(fields):  # the price comes first, so no field stands apart
+        return
+
+    key_columns = [*fields, "arm"] if has_arms else fields
+    for column in suspects:
+        others = [other for other in key_columns if other != column]
+        tells_rules_apart = len({row.key(others) for row in rows}) < len({row.key(key_columns) for row in rows})
         filled = [row for row in rows if row.cells[column]]
-        is_needed = len({row.key(others) for row in rows}) < len({row.key([*others, column]) for row in rows})
-        if filled and not is_needed and all(row.cells[column] != WILDCARD for row in filled):
+        has_wildcard = any(row.cells[column] == WILDCARD for row in filled)
+        if filled and not tells_rules_apart and not has_wildcard:
             raise filled[0].refusal(
                 f"the column {titles[column]!r} may hold notes. If so, rename it to notes. If it is a field, move it "
                 f"to the left of {titles[price]!r}"
@@ -151,26 +162,34 @@ def _tables(
         arm = unguarded(row.cells["arm"]) if has_arms else ""
         share = row.number("share", mark) if has_arms else 1.0
         rules = arms.setdefault((arm, share or 0.0), {})
-        if share is None or (not rules and sum(own for _, own in arms) > 1 + 1e-9):
+        is_new_arm = not rules
+        if share is None or (is_new_arm and sum(arm_share for _, arm_share in arms) > 1 + SHARE_TOLERANCE):
             raise row.refusal("each arm needs one share, and the shares must add up to at most 1")
         scales[arm] = _scale(row, price, floor, mark)
         key = row.key(fields)
         if rules.setdefault(key, floor) != floor:
             raise row.refusal(f"the rule {'|'.join(key)} already has another floor. Remove one")
-    everything = (WILDCARD,) * len(fields)
-    return [
-        RuleTable(
+
+    catch_all = (WILDCARD,) * len(fields)
+    tables = []
+    for (arm, share), rules in arms.items():
+        if arm == CONTROL and len(arms) > 1 and not any(rules.values()):
+            continue
+        table = RuleTable(
             fields=list(fields.values()),
             keys=list(rules),
             floors=list(rules.values()),
-            default=rules.get(everything, 0.0),
-        ).changed(name=arm, scale=scales[arm], share=min(share, 1.0))
-        for (arm, share), rules in arms.items()
-        if arm != CONTROL or len(arms) == 1 or any(rules.values())
-    ]
+            default=rules.get(catch_all, 0.0),
+            name=arm,
+            share=min(share, 1.0),
+            scale=scales[arm],
+        )
+        tables.append(table)
+    return tables
 
 
 def _scale(row: _Row, price: str, floor: float, mark: Mark | None) -> Scale | None:
+    """Return the scale that a row describes, or None if its floor is a plain price."""
     if any(row.cells.get(column) and row.number(column, mark) is None for column in ("atleast", "atmost")):
         raise row.refusal("at_least and at_most must be empty, or numbers of at least 0")
     if steps := row.cells.get("pricesteps"):
