@@ -44,5 +44,6 @@ def predict(policy: PolicyLike, frame: Any, *, field_map: FieldMap = None, **opt
 
 
 def _read(frame: Any, options: dict[str, Any]) -> tuple[AuctionLog, dict[str, Any]]:
+    """Read a DataFrame with the options that are for reading, and return the log and the other options."""
     own = {name: value for name, value in options.items() if name in (*GROUP_OF, "settings")}
     return read_log(frame, **own), {name: value for name, value in options.items() if name not in own}

@@ -28,9 +28,15 @@ from floorwise.policy.steps import Steps, steps_text, usual_steps
 from floorwise.read.log import AuctionLog
 from floorwise.replay.problem import Problem, pose
 
-_LATEST = 4  # the usual reserves are those of the last such part of the log
-_CUSTOMARY = (0.5, 0.9)  # multiples, for a house that has had no reserves
-_LEAST_RANGE = 1.5  # from the lowest multiple to the highest: less would teach little
+#: The usual reserves are those of the last of this many equal parts of the log.
+_LATEST = 4
+#: The multiples of the estimate to vary between, for a house that has had no reserves.
+_CUSTOMARY = (0.5, 0.9)
+#: The least ratio of the highest multiple to the lowest. Less would teach little.
+_LEAST_RANGE = 1.5
+#: The range to vary takes in the multiples between these quantiles.
+_LOW_QUANTILE = 0.05
+_HIGH_QUANTILE = 0.95
 
 
 @dataclass(frozen=True)
@@ -128,17 +134,37 @@ class PastSales:
         shared = [name for name in columns if fold(name) in map(fold, headings) and not is_times(columns[name])]
         numeric = [name for name in shared if not isinstance(columns[name], Categories)]
 
-        def holding(prices: Floats | None) -> str | None:
-            """Return the column that these prices were read from."""
-            if prices is None or not (is_set := (prices > 0) & np.isfinite(prices)).any():
-                return None
-            same = (name for name in numeric if np.isclose(log.auctions.money(name), prices)[is_set].mean() > 1 / 2)
-            return min(same, key=lambda name: name in log.audit.features, default=None)
-
         features = [name for name in log.audit.features if name in shared]
         left_out = [name for name in log.audit.features if name not in shared and not is_times(columns[name])]
         narrowed = replace(log, audit=replace(log.audit, features=features))
-        return cls(narrowed, holding(reserves_of(problem)), buy_now_column(problem.stated, headings), left_out)
+        usual_column = _column_holding(reserves_of(problem), numeric, log)
+        return cls(narrowed, usual_column, buy_now_column(problem.stated, headings), left_out)
+
+
+def _column_holding(prices: Floats, candidates: list[str], log: AuctionLog) -> str | None:
+    """Return the column that these prices were read from: one that equals most of them, and by choice no feature."""
+    is_set = (prices > 0) & np.isfinite(prices)
+    if not is_set.any():
+        return None
+    matching = [name for name in candidates if np.isclose(log.auctions.money(name), prices)[is_set].mean() > 1 / 2]
+    return min(matching, key=lambda name: name in log.audit.features, default=None)
+
+
+def _optional_numbers(table: Table, column: str | None) -> Floats:
+    return np.full(len(table), np.nan) if column is None else table.numbers(column)
+
+
+def _check_no_fault(problem: Problem) -> None:
+    """Refuse past sales with a finding that rules out new reserves."""
+    faults = [finding for finding in problem.findings if finding.allows == "keep"]
+    if faults:
+        raise CheckFailed(faults[0].code, f"No lot was priced. {faults[0].notice(problem.words).message}")
+
+
+def _choose_steps(request: Request, estimates: Floats) -> str:
+    """Return the price steps that were asked for, or else a saleroom's usual ones around these estimates."""
+    known = estimates[estimates > 0]
+    return steps_text(request.price_step, request.price_ladder) or usual_steps(known.min() / 2, known.max() * 2)
 
 
 def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, request: Request) -> PricedCatalogue:
@@ -149,12 +175,12 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
     is_priced = estimates > 0
     if not is_priced.any():
         raise InputError("empty-log", f"No lot of the catalogue has an estimate in {seller.basis.multiple_of!r}.")
+
+    # Learn a table of multiples from the past sales.
     problem = problem_of(past.log, seller)
-    for fault in [finding for finding in problem.findings if finding.allows == "keep" and not request.force][:1]:
-        raise CheckFailed(fault.code, f"No lot was priced. {fault.notice(problem.words).message}")
-    known = np.append(estimates, problem.columns.numbers(seller.basis.multiple_of))
-    known = known[known > 0]
-    steps = steps_text(request.price_step, request.price_ladder) or usual_steps(known.min() / 2, known.max() * 2)
+    if not request.force:
+        _check_no_fault(problem)
+    steps = _choose_steps(request, np.append(estimates, problem.columns.numbers(seller.basis.multiple_of)))
     result = fit(
         past.log, "rules", fields=request.fields, price_step=steps, refit=True, seed=request.seed, **seller.options
     )
@@ -163,29 +189,43 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
     scale = as_rules(result.policy, "A catalogue").main.scale
     assert scale is not None
 
+    # A lot's usual reserve is the catalogue's own, or else the house's median multiple of its estimate.
     multiples = _past_multiples(problem)
-    usual = np.full(len(table), np.nan) if past.usual_column is None else table.numbers(past.usual_column)
-    usual = np.where(usual >= 0, usual, Steps.of(steps).nearest(np.fmax(np.median(multiples) * estimates, 0.0)))
+    stated = _optional_numbers(table, past.usual_column)
+    customary = Steps.of(steps).nearest(np.fmax(np.median(multiples) * estimates, 0.0))
+    usual = np.where(stated >= 0, stated, customary)
+
     if request.vary:
+        kind = "varied"
         low, high = request.vary
-        kind, reserves = (
-            "varied",
-            scale.prices(low + (high - low) * Draw.VARIED_RESERVE.of(keys, seed=request.seed), table),
-        )
+        drawn = low + (high - low) * Draw.VARIED_RESERVE.of(keys, seed=request.seed)
+        reserves = scale.prices(drawn, table)
     elif advice.verdict == "keep":
+        kind = "usual"
         usual = seller.allowed(usual, table)
-        kind, reserves = "usual", usual
+        reserves = usual
     else:
-        kind, reserves = "learned", result.policy.predict(table)
-    buy_now = np.full(len(table), np.nan) if past.buy_now_column is None else table.numbers(past.buy_now_column)
+        kind = "learned"
+        reserves = result.policy.predict(table)
+
+    buy_now = _optional_numbers(table, past.buy_now_column)
     buy_now = np.where(buy_now > 0, buy_now, np.inf)
     reserves = np.minimum(reserves, buy_now)
-
     highest = seller.allowed(buy_now, table)
+    range_to_vary = _range_to_vary(
+        usual=multiples,
+        proposed=reserves[is_priced] / estimates[is_priced],
+        caps=highest[is_priced] / estimates[is_priced],
+    )
 
     step("Forecasting the sale")
     forecast, by_lot = forecast_sale(problem, Upcoming(table, usual, buy_now, keys), reserves, is_priced)
     figures = np.column_stack([estimates, reserves, by_lot.chance, by_lot.hammer, usual, by_lot.usual_chance])
+    lots = []
+    for name, row, has_price in zip(names, figures.tolist(), is_priced, strict=True):
+        values = row if has_price else [None] * len(row)
+        lots.append(PricedLot(name, *values))
+
     return PricedCatalogue(
         reserves=kind,
         verdict=advice.verdict,
@@ -194,13 +234,8 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
         past_lots=problem.audit.auctions,
         multiple_of=seller.basis.multiple_of,
         currency=problem.currency,
-        range_to_vary=_range_to_vary(
-            multiples, *(own[is_priced] / estimates[is_priced] for own in (reserves, highest))
-        ),
-        lots=[
-            PricedLot(name, *(own.tolist() if has_price else [None] * len(own)))
-            for name, own, has_price in zip(names, figures, is_priced, strict=True)
-        ],
+        range_to_vary=range_to_vary,
+        lots=lots,
         warnings=[*result.backtest.warnings, *_notices(past, int(np.count_nonzero(~is_priced)))],
         notes=result.backtest.notes,
         policy=result.policy,
@@ -209,20 +244,23 @@ def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, requ
 
 
 def _past_multiples(problem: Problem) -> Floats:
-    """Return the reserves of late over their estimates."""
+    """Return the recent lots' reserves, as multiples of their estimates."""
     assert problem.seller.basis.multiple_of is not None
     estimates = problem.columns.numbers(problem.seller.basis.multiple_of)
     multiples = reserves_of(problem)[estimates > 0] / estimates[estimates > 0]
-    return multiples if problem.time is None else multiples[-(1 + len(multiples) // _LATEST) :]
+    if problem.time is None:
+        return multiples
+    recent = 1 + len(multiples) // _LATEST
+    return multiples[-recent:]
 
 
 def _range_to_vary(usual: Floats, proposed: Floats, caps: Floats) -> tuple[float, float]:
     """Widen the usual multiples until they take in the proposed ones and teach something, but not past the caps."""
     if not np.median(usual):
         return _CUSTOMARY
-    low, middle, high = np.quantile(usual[usual > 0], [0.05, 0.5, 0.95]).tolist()
+    low, middle, high = np.quantile(usual[usual > 0], [_LOW_QUANTILE, 0.5, _HIGH_QUANTILE]).tolist()
     if proposed.any():
-        lowest, highest = np.quantile(proposed[proposed > 0], [0.05, 0.95]).tolist()
+        lowest, highest = np.quantile(proposed[proposed > 0], [_LOW_QUANTILE, _HIGH_QUANTILE]).tolist()
         low = min(low, lowest)
         high = max(high, highest)
     high = min(max(high, middle * _LEAST_RANGE**0.5), float(np.median(caps)))

@@ -1,4 +1,12 @@
-"""What the next sale can expect, lot by lot and in all, under new reserves and under the house's usual ones."""
+"""What the next sale can expect, lot by lot and in all, under new reserves and under the house's usual ones.
+
+The model of the bidders is an ensemble, and each figure is a mean over its members. The total hammer price H is taken
+to be log-normal, with three independent sources of variance::
+
+    Var(log H) = (variance between members + sum of the lots' own variances) / E[H]^2 + variance of the sale effect
+
+The sale effect is a shock that all the lots of one sale share. It is estimated from past sales, each day being one.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +20,15 @@ from floorwise.auction.payoff import Payoff
 from floorwise.bidders.lots.ensemble import ACCOUNTS, Bidding, margins
 from floorwise.bidders.lots.prospects import Prospect, prospects
 from floorwise.bidders.lots.upcoming import Upcoming, with_upcoming
-from floorwise.core.arrays import Floats, Mask
+from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.replay.problem import Problem
 
+#: The normal quantile of a two-sided 95% interval.
 _Z = 1.96
-_FEWEST_SALES = 8  # from which to tell how much whole sales differ
+#: The fewest past sales from which to tell how much whole sales differ.
+_FEWEST_SALES = 8
+#: Keeps the mean price of a lot that cannot sell from being 0 / 0.
+_LEAST_CHANCE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -52,53 +64,79 @@ class LotForecasts(NamedTuple):
 
 
 def forecast_sale(
-    problem: Problem, upcoming: Upcoming, reserves: Floats, counts: Mask
+    problem: Problem, upcoming: Upcoming, reserves: Floats, is_counted: Mask
 ) -> tuple[SaleForecast, LotForecasts]:
-    """Forecast the upcoming lots from the problem's. Only those that ``counts`` marks are in the totals."""
+    """Forecast the upcoming lots from the problem's. Only those that ``is_counted`` marks are in the totals."""
     everything = with_upcoming(problem, upcoming)
-    mood = _mood(everything.take(slice(len(problem))), problem)
+    sale_variance = _sale_effect_variance(everything.take(slice(len(problem))), problem)
     bidding = everything.take(slice(len(problem), None))
     both = bidding.strengths.of_prices(np.array([reserves, upcoming.usual_reserves]))
-    by_account = np.array([prospects(bidding, account, both) for account in range(ACCOUNTS)])
-    own, usual = (Prospect(*np.moveaxis(by_account[:, :, side], 0, 1)) for side in range(2))
+    by_member = np.array([prospects(bidding, account, both) for account in range(ACCOUNTS)])
+    # Its axes are member, figure, side and lot. A ``Prospect`` has an array of members by lots for each figure.
+    proposed = Prospect(*np.moveaxis(by_member[:, :, 0], 0, 1))
+    usual = Prospect(*np.moveaxis(by_member[:, :, 1], 0, 1))
+
     fees = problem.seller.fees
     payoff = problem.seller.payoff(upcoming.table)
     passed_on = fees.given_up(upcoming.table) if fees.acts_as == "agent" else None
-    incomes = [payoff.of(side.paid, side.sold) @ counts for side in (own, usual)]
-    lifts = (incomes[0] - incomes[1]) / (abs(incomes[1].mean()) or math.inf)  # fees may make the income a loss
+    income = payoff.of(proposed.paid, proposed.sold) @ is_counted
+    usual_income = payoff.of(usual.paid, usual.sold) @ is_counted
+    lifts = (income - usual_income) / (abs(usual_income.mean()) or math.inf)  # fees may make the income a loss
     lift = float(lifts.mean())
     below, above = margins(lifts)
-    totals = [_totals(side, counts, payoff, passed_on, mood) for side in (own, usual)]
-    chance = own.sold.mean(axis=0)
-    by_lot = LotForecasts(chance, own.paid.mean(axis=0) / np.maximum(chance, 1e-9), usual.sold.mean(axis=0))
-    return SaleForecast(lift, (lift - below, lift + above), totals[0], totals[1]), by_lot
+    forecast = SaleForecast(
+        lift=lift,
+        lift_interval=(lift - below, lift + above),
+        proposed=_totals(proposed, is_counted, payoff, passed_on, sale_variance),
+        usual=_totals(usual, is_counted, payoff, passed_on, sale_variance),
+    )
+
+    chance = proposed.sold.mean(axis=0)
+    hammer = proposed.paid.mean(axis=0) / np.maximum(chance, _LEAST_CHANCE)
+    return forecast, LotForecasts(chance, hammer, usual_chance=usual.sold.mean(axis=0))
 
 
-def _totals(lots: Prospect, counts: Mask, payoff: Payoff, passed_on: Floats | float | None, mood: float) -> SaleTotals:
-    """The total is in doubt by which account is right, by each lot's luck, and by the mood of the whole sale."""
-    totals = lots.paid @ counts
+def _totals(
+    lots: Prospect, is_counted: Mask, payoff: Payoff, passed_on: Floats | float | None, sale_variance: float
+) -> SaleTotals:
+    """Return one side's totals. ``passed_on`` is the share of each price that an agent gives to the consignor."""
+    totals = lots.paid @ is_counted
     hammer = float(totals.mean())
-    luck = ((lots.squared - lots.paid**2) @ counts).mean()
-    spread = _Z * math.sqrt((totals.var() + luck) / hammer**2 + mood) if hammer else 0.0
+    lot_variance = ((lots.squared - lots.paid**2) @ is_counted).mean()
+    spread = _Z * math.sqrt((totals.var() + lot_variance) / hammer**2 + sale_variance) if hammer else 0.0
     return SaleTotals(
         hammer=hammer,
         hammer_range=(hammer * math.exp(-spread), hammer * math.exp(spread)),
-        sell_rate=float(lots.sold[:, counts].mean()),
-        income=float((payoff.of(lots.paid, lots.sold) @ counts).mean()),
-        consignors=None if passed_on is None else float(((passed_on * lots.paid) @ counts).mean()),
+        sell_rate=float(lots.sold[:, is_counted].mean()),
+        income=float((payoff.of(lots.paid, lots.sold) @ is_counted).mean()),
+        consignors=None if passed_on is None else float(((passed_on * lots.paid) @ is_counted).mean()),
     )
 
 
-def _mood(past: Bidding, problem: Problem) -> float:
-    """Return the variance, beyond luck, of what a day's sale fetched over what it could expect."""
+def _sale_effect_variance(past: Bidding, problem: Problem) -> float:
+    """Return a cautious estimate of the variance of the sale effect, by the method of moments.
+
+    If a sale multiplies its lots' expected prices m by 1 + e, the residuals r of two of its lots have
+    E[r_i r_j] = Var(e) m_i m_j. So Var(e) is the sum of r_i r_j over all such pairs, over the sum of m_i m_j.
+    """
     day = problem.auctions.day
     if day is None or len(np.unique(day)) < _FEWEST_SALES:
         return 0.0
     size = past.strengths.prices(past.levels.level)
     expected = prospects(past, 0, past.sightings.reserve).paid / size
-    surprise = problem.logged_curves.earned(problem.auctions.floors) / size - expected
-    surprise -= surprise.mean()
+    residuals = problem.logged_curves.earned(problem.auctions.floors) / size - expected
+    residuals -= residuals.mean()
     sale = np.unique(day, return_inverse=True)[1]
-    together, scale = (np.bincount(sale, own) ** 2 - np.bincount(sale, own**2) for own in (surprise, expected))
-    error = together.std() * math.sqrt(len(together))  # a few dozen sales show it only roughly, so allow for that
-    return float((max(together.sum(), 0.0) + error) / scale.sum()) if scale.sum() > 0 else 0.0
+    products = _sum_over_pairs(residuals, sale)
+    total_weight = _sum_over_pairs(expected, sale).sum()
+
+    # A few dozen sales show the effect only roughly, so one standard error is added.
+    standard_error = products.std() * math.sqrt(len(products))
+    return float((max(products.sum(), 0.0) + standard_error) / total_weight) if total_weight > 0 else 0.0
+
+
+def _sum_over_pairs(values: Floats, sale: Ints) -> Floats:
+    """Return, for each sale, the sum of x_i x_j over the ordered pairs of its different lots."""
+    sums = np.bincount(sale, values)
+    sums_of_squares = np.bincount(sale, values**2)
+    return np.asarray(sums**2 - sums_of_squares, np.float64)

@@ -26,9 +26,13 @@ from floorwise.read.typed_rows import RowReader, rows_of
 from floorwise.read.writers import copy_options, write_batches
 
 _MOST_LOTS = 50_000
+#: The headings under which a lot's number and its title are looked for, the likeliest first.
 _LOT_NAMES = ("lot", "lot_no", "lot_number", "lot_id", "auction_id", "id")
 _TITLES = ("title", "description", "name")
 _LONGEST_TITLE = 60
+#: The decimals of a reserve in the sheet, and those of a forecast.
+_RESERVE_DECIMALS = 9
+_FORECAST_DECIMALS = 2
 
 
 def price_catalogue(
@@ -70,30 +74,26 @@ def price_catalogue(
 
 
 def price_file(catalogue: Any, log: AuctionLog, request: Request, sheet: Output | None) -> PricedCatalogue:
-    """Do the same, once the options have been checked. The catalogue is taken to be written as the log is."""
+    """Price a catalogue under checked options. It is taken to be written as the log is, in encoding and numbers."""
     options = log_options({"format": "table", "encoding": log.terms.spelling.get("encoding"), "rate": log.terms.rates})
     if sheet:
         copy_options(sheet.path)
     with opened(catalogue, options, skip_copies=False) as raw:
-        cells = _lots(raw)
+        cells = _read_lots(raw)
         past = PastSales.of(log, [column.name for column in raw.columns], request.seller)
-        table = _table(raw, cells, past, request.seller)
+        table = _read_columns(raw, cells, past, request.seller)
         kept = [column for column in raw.columns if not column.is_inner]
         keys = hash_together((cells[column] for column in kept), len(cells))
-        result = price_lots(past, table, _names(raw, cells), keys, request)
+        result = price_lots(past, table, _name_lots(raw, cells), keys, request)
         if sheet:
-            figures = {
-                "proposed_reserve" if raw.get("reserve") else "reserve": ("reserve", 9),
-                "chance_of_selling": ("chance_of_selling", 2),
-                "expected_hammer": ("expected_hammer", 2),
-            }
-            added = [_rounded([getattr(lot, name) for lot in result.lots], digits) for name, digits in figures.values()]
-            names = [*(column.name for column in kept), *figures]
-            write_batches(raw.db, names, [[*(cells[column] for column in kept), *added]], sheet)
+            added = _added_columns(result, "proposed_reserve" if raw.get("reserve") else "reserve")
+            headings = [column.name for column in kept] + list(added)
+            batch = [cells[column] for column in kept] + list(added.values())
+            write_batches(raw.db, headings, [batch], sheet)
         return result
 
 
-def _lots(raw: RawTable) -> Cells:
+def _read_lots(raw: RawTable) -> Cells:
     if raw.get("chance_of_selling"):
         raise InputError("bad-file", f"{raw.name} has been priced already. Give the catalogue that it was made from.")
     chunks = []
@@ -106,7 +106,7 @@ def _lots(raw: RawTable) -> Cells:
     return Cells.joined(chunks)
 
 
-def _table(raw: RawTable, cells: Cells, past: PastSales, seller: Seller) -> Table:
+def _read_columns(raw: RawTable, cells: Cells, past: PastSales, seller: Seller) -> Table:
     """Read each column that matters as the log's column of that name was read."""
     log = past.log
     money = [*seller.columns, *filter(None, [past.usual_column, past.buy_now_column])]
@@ -124,14 +124,23 @@ def _table(raw: RawTable, cells: Cells, past: PastSales, seller: Seller) -> Tabl
     return RowReader.of(sample, kinds, money, log.currency, "a reserve").read(cells)
 
 
-def _names(raw: RawTable, cells: Cells) -> list[str]:
+def _name_lots(raw: RawTable, cells: Cells) -> list[str]:
     """Call each lot by its number, or else by its place in the catalogue, and add its title if it has one."""
-    number, title = (next(filter(None, map(raw.get, names)), None) for names in (_LOT_NAMES, _TITLES))
+    number = next((raw.get(name) for name in _LOT_NAMES if raw.get(name)), None)
+    title = next((raw.get(name) for name in _TITLES if raw.get(name)), None)
     numbers = as_text(cells[number]).to_pylist() if number else range(1, len(cells) + 1)
     titles = as_text(cells[title]).to_pylist() if title else [None] * len(cells)
     return [
         f"{own or ''}: {(text or '')[:_LONGEST_TITLE]}".strip(": ") for own, text in zip(numbers, titles, strict=True)
     ]
+
+
+def _added_columns(result: PricedCatalogue, reserve_heading: str) -> dict[str, pa.Array]:
+    return {
+        reserve_heading: _rounded([lot.reserve for lot in result.lots], _RESERVE_DECIMALS),
+        "chance_of_selling": _rounded([lot.chance_of_selling for lot in result.lots], _FORECAST_DECIMALS),
+        "expected_hammer": _rounded([lot.expected_hammer for lot in result.lots], _FORECAST_DECIMALS),
+    }
 
 
 def _rounded(values: list[float | None], digits: int) -> pa.Array:

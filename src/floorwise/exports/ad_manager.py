@@ -30,10 +30,17 @@ FLOOR_KEY = "fw_floor"
 ARM_KEY = "fw_arm"
 #: Every value that the page's script gives ``fw_arm``.
 ARM_VALUES = ("control", "current", "candidate", "lower", "higher", "notfloored")
-_STEPS = 50
+#: The most prices on a ladder that floorwise chooses, and the most pricing rules that Ad Manager takes.
+_MOST_RUNGS = 50
 _MOST_RULES = 200
-_BUCKET = 0.10  # Prebid's usual one. It rounds bids down to a bucket, so a floor between two would void good bids
-_OUT_OF_REACH = 0.2  # of the top bids' sum may come from bids of over twice the highest rung
+#: Prebid's usual price bucket. It rounds bids down to a bucket, so a floor between two would void good bids.
+_BUCKET = 0.10
+#: A ladder runs from half the first of these quantiles of the top bids to the second.
+_LADDER_QUANTILES = (0.02, 0.995)
+#: The finest grid that is tried for a ladder.
+_MOST_GRID_POINTS = 20 * _MOST_RUNGS
+#: A ladder is too low once bids of over twice its highest rung make up more than this share of the top bids' sum.
+_OUT_OF_REACH = 0.2
 
 
 def arm_value(name: str) -> str:
@@ -41,7 +48,9 @@ def arm_value(name: str) -> str:
     name = name.strip("() ").lower().replace(" ", "")
     if multiple := re.match(r"candidate-x(\d[\d.]*)-", name):
         return "lower" if multiple[1].startswith("0") else "higher"
-    return name if name in ARM_VALUES else "candidate" if name.startswith(CANDIDATE) else "current"
+    if name in ARM_VALUES:
+        return name
+    return "candidate" if name.startswith(CANDIDATE) else "current"
 
 
 @dataclass(frozen=True)
@@ -62,12 +71,16 @@ class AdManagerTarget(PrebidTarget):
         return {LADDER_KEY: ladder_for(log.prices, menu.step or _BUCKET), **extras}
 
     def menu(self, wanted: PriceMenu, extras: Mapping[str, Any]) -> PriceMenu:
-        return PriceMenu(ladder=_checked(extras[LADDER_KEY]))
+        return PriceMenu(ladder=_checked_ladder(extras[LADDER_KEY]))
 
     def check_fit(self, log: AuctionLog, extras: Mapping[str, Any]) -> Iterator[Notice]:
         ladder = extras[LADDER_KEY]
         top = log.top[log.top > 0]
-        if len(top) and (top[top > 2 * ladder[-1]].sum() > _OUT_OF_REACH * top.sum() or np.median(top) < 2 * ladder[0]):
+        if not len(top):
+            return
+        is_too_low = top[top > 2 * ladder[-1]].sum() > _OUT_OF_REACH * top.sum()
+        is_too_high = np.median(top) < 2 * ladder[0]
+        if is_too_low or is_too_high:
             yield Notice(
                 "ladder-unfit",
                 f"The ladder runs from {ladder[0]:g} to {ladder[-1]:g}, and many bids now lie beyond it. Set a new "
@@ -79,7 +92,7 @@ class AdManagerTarget(PrebidTarget):
 
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
         ladder = _ladder_of(rules)
-        tables = [_onto(ladder, table) for table in rules.tables]
+        tables = [_round_to_ladder(ladder, table) for table in rules.tables]
         return super().render(
             rules.model_copy(update={"tables": tables, "extras": rules.extras | {LADDER_KEY: ladder}})
         )
@@ -105,15 +118,17 @@ Do this once, before the floors go live. The rules never change afterwards.
 
 def ladder_for(top: Floats, bucket: float) -> list[float]:
     """Return up to 50 multiples of the bucket, spread evenly in logs over the range in which good floors lie."""
-    low, high = np.quantile(top[top > 0], [0.02, 0.995]) if top.any() else (bucket, bucket)
-    for count in range(20 * _STEPS, _STEPS - 1, -1):
-        rungs = np.unique(np.maximum(np.round(np.geomspace(low / 2, high, count) / bucket), 1))
-        if len(rungs) <= _STEPS:
+    low, high = np.quantile(top[top > 0], _LADDER_QUANTILES) if top.any() else (bucket, bucket)
+    # Low points of a grid round to the same bucket, so take the finest grid that leaves few enough rungs.
+    for count in range(_MOST_GRID_POINTS, _MOST_RUNGS - 1, -1):
+        grid = np.geomspace(low / 2, high, count)
+        rungs = np.unique(np.maximum(np.round(grid / bucket), 1))
+        if len(rungs) <= _MOST_RUNGS:
             break
     return [round(rung * bucket, 4) for rung in rungs.tolist()]
 
 
-def _checked(ladder: Any) -> list[float]:
+def _checked_ladder(ladder: Any) -> list[float]:
     is_sound = isinstance(ladder, list) and all(is_number(price) and 0 < price == round(price, 2) for price in ladder)
     if not is_sound or len(ladder) > _MOST_RULES:
         raise InputError(
@@ -125,19 +140,17 @@ def _checked(ladder: Any) -> list[float]:
 
 def _ladder_of(rules: RulesModel) -> list[float]:
     own = sorted({price for table in rules.tables for price in table.prices.tolist() if price})
-    return _checked(rules.extras.get(LADDER_KEY, own))
+    return _checked_ladder(rules.extras.get(LADDER_KEY, own))
 
 
-def _onto(ladder: list[float], table: RuleTable) -> RuleTable:
+def _round_to_ladder(ladder: list[float], table: RuleTable) -> RuleTable:
     """Round down to a rung. The control's floors are the seller's minimums, so they round up."""
     rungs = np.array([0.0, *ladder])
-    at = (
-        np.searchsorted(rungs, table.prices)
-        if table.name == CONTROL
-        else np.searchsorted(rungs, table.prices, "right") - 1
-    )
-    *floors, default = rungs.take(at, mode="clip").tolist()
-    return table.changed(floors=floors, default=default)
+    if table.name == CONTROL:
+        places = np.searchsorted(rungs, table.prices)
+    else:
+        places = np.searchsorted(rungs, table.prices, "right") - 1
+    return table.with_prices(rungs.take(places, mode="clip").tolist())
 
 
 AD_MANAGER = AdManagerTarget("gam", ("adUnitCode", "gptSlot", "domain", *PAGE_FIELDS, *CLOCK_FIELDS))

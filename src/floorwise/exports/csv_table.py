@@ -11,8 +11,11 @@ from floorwise.core.columns import FORMULA
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.words import plain_number
 from floorwise.exports.target import Target
-from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
+from floorwise.policy.rules import SHARE_TOLERANCE, WILDCARD, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
+
+#: A share is rounded to this many decimals, which hides the error of adding shares up.
+_SHARE_DECIMALS = 10
 
 
 def as_csv(rows: Iterable[Sequence[object]]) -> str:
@@ -28,65 +31,79 @@ class CsvTarget(Target):
 
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
         tables = self.renamed(rules)
-        header, *rows = _arms_rows(tables, rules.currency) if rules.is_split else _table_rows(tables[0], rules.currency)
+        if rules.is_split:
+            header, *rows = _rows_of_arms(tables, rules.currency)
+        else:
+            header, *rows = _rows_of_table(tables[0], rules.currency)
         if rules.price_unit:
-            return as_csv([[*header, "price_unit"], *([*row, rules.price_unit] for row in rows)]), []
+            header.append("price_unit")
+            rows = [[*row, rules.price_unit] for row in rows]
         return as_csv([header, *rows]), []
 
 
-def _table_rows(table: RuleTable, currency: str | None) -> list[list[str]]:
-    """Return a row for each rule. The last is the catch-all."""
-    price, terms = _headings([table])
-    rows = ([*key, plain_number(floor), currency or "", *_terms(table, terms)] for key, floor in table.ranked())
-    return [[*table.fields, price, "currency", *terms], *rows]
+def _rows_of_table(table: RuleTable, currency: str | None) -> list[list[str]]:
+    """Return a header, and a row for each rule. The last is the catch-all."""
+    price_heading, scale_headings = _headings([table])
+    scale_cells = [_scale_cells(table)[heading] for heading in scale_headings]
+    rows = [[*table.fields, price_heading, "currency", *scale_headings]]
+    for key, floor in table.ranked():
+        rows.append([*key, plain_number(floor), currency or "", *scale_cells])
+    return rows
+
+
+def _rows_of_arms(tables: list[RuleTable], currency: str | None) -> list[list[str]]:
+    """Return a header, and each arm's rules after its name and share. The control is an arm with a floor of 0."""
+    fields = _common_fields(tables)
+    price_heading, scale_headings = _headings(tables)
+    if "multiple_of" in scale_headings and not all(_scale_cells(table)["multiple_of"] for table in tables):
+        raise InputError("several-groups", "One CSV cannot hold both prices and multiples. Leave out --against.")
+
+    arms = list(tables)
+    control_share = 1 - sum(table.share for table in tables)
+    if control_share > SHARE_TOLERANCE:
+        arms.append(RuleTable.constant(0.0).changed(name=CONTROL, share=control_share))
+
+    rows = [["arm", "share", *fields, price_heading, "currency", *scale_headings]]
+    for number, table in enumerate(arms, 1):
+        name = table.name or f"group-{number}"
+        share = plain_number(round(table.share, _SHARE_DECIMALS))
+        scale_cells = [_scale_cells(table)[heading] for heading in scale_headings]
+        for key, floor in table.ranked():
+            named = dict(zip(table.fields, key, strict=True))
+            values = [named.get(field, WILDCARD) for field in fields]
+            rows.append([name, share, *values, plain_number(floor), currency or "", *scale_cells])
+    return rows
+
+
+def _common_fields(tables: list[RuleTable]) -> list[str]:
+    """Return all the tables' fields. Each table must keep its own order, since that breaks ties between its rules."""
+    longest = max((table.fields for table in tables), key=len)
+    fields = list(dict.fromkeys([*longest, *(field for table in tables for field in table.fields)]))
+    for table in tables:
+        if [field for field in fields if field in table.fields] != table.fields:
+            raise InputError(
+                "several-groups", "These groups order their fields differently, which one CSV cannot hold."
+            )
+    return fields
 
 
 def _headings(tables: list[RuleTable]) -> tuple[str, list[str]]:
     """Return the heading of the prices, and those of the scale's columns that any table needs."""
-    terms = [
-        name
-        for name in ("multiple_of", "capped_by", "at_least", "at_most", "price_steps")
-        if any(_terms(table, [name])[0] for table in tables)
-    ]
-    price = tables[0].side.words.floor
-    return f"{price}_multiple" if "multiple_of" in terms else price, terms
+    cells = [_scale_cells(table) for table in tables]
+    scale_headings = [heading for heading in cells[0] if any(own[heading] for own in cells)]
+    price_heading = tables[0].side.words.floor
+    if "multiple_of" in scale_headings:
+        price_heading += "_multiple"
+    return price_heading, scale_headings
 
 
-def _terms(table: RuleTable, names: list[str]) -> list[str]:
+def _scale_cells(table: RuleTable) -> dict[str, str]:
+    """Return the cells that describe a table's scale, by their headings."""
     scale = table.scale or Scale()
-    cells = {"multiple_of": scale.multiple_of or "", "capped_by": "|".join(scale.capped_by)}
-    cells |= {
-        "price_steps": scale.steps or "",
+    return {
+        "multiple_of": scale.multiple_of or "",
+        "capped_by": "|".join(scale.capped_by),
         "at_least": plain_number(scale.lowest) if scale.lowest else "",
         "at_most": "" if scale.highest is None else plain_number(scale.highest),
+        "price_steps": scale.steps or "",
     }
-    return [cells[name] for name in names]
-
-
-def _arms_rows(tables: list[RuleTable], currency: str | None) -> list[list[str]]:
-    """Return each arm's rules, after its name and share. The control is an arm with a floor of 0."""
-    fields = max((table.fields for table in tables), key=len)
-    fields = list(dict.fromkeys([*fields, *(field for table in tables for field in table.fields)]))
-    if any([field for field in fields if field in table.fields] != table.fields for table in tables):
-        raise InputError("several-groups", "These groups order their fields differently, which one CSV cannot hold.")
-    control = RuleTable.constant(0.0).changed(name=CONTROL, share=max(1 - sum(table.share for table in tables), 0.0))
-    price, terms = _headings(tables)
-    if "multiple_of" in terms and not all(_terms(table, terms)[0] for table in tables):
-        raise InputError("several-groups", "One CSV cannot hold both prices and multiples. Leave out --against.")
-    rows = [["arm", "share", *fields, price, "currency", *terms]]
-    for number, table in enumerate([*tables, control][: len(tables) + (control.share > 1e-9)], 1):
-        for key, floor in table.ranked():
-            named = dict(zip(table.fields, key, strict=True))
-            values = [named.get(field, WILDCARD) for field in fields]
-            share = plain_number(round(table.share, 10))
-            rows.append(
-                [
-                    table.name or f"group-{number}",
-                    share,
-                    *values,
-                    plain_number(floor),
-                    currency or "",
-                    *_terms(table, terms),
-                ]
-            )
-    return rows

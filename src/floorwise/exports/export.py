@@ -53,17 +53,19 @@ def export(
         For SQL: the engine, such as ``postgres``; and a table to price by a query that joins, in place of a CASE.
     """
     chosen = as_policy(policy)
-    place = target_named(target)
-    if isinstance(place, SqlTarget):
-        place = replace(place, dialect=dialect, join=join)
+    exporter = target_named(target)
+    if isinstance(exporter, SqlTarget):
+        exporter = replace(exporter, dialect=dialect, join=join)
     elif dialect or join:
         raise InputError("bad-option", "--dialect and --join need --for sql. Leave them out.")
     output = Output(path, overwrite, [policy] if isinstance(policy, str | os.PathLike) else [])
     if not in_store(path):
         output.check()
+
     naming = Naming(as_field_map(field_map), as_names(custom_fields), currency, price_unit)
-    content, notices = place.export(chosen, naming)
-    if chosen.training and chosen.training.rules and chosen.training.rules.options.get("per_buyer") == "lazy":
+    content, notices = exporter.export(chosen, naming)
+    mechanism = chosen.training.rules if chosen.training else None
+    if mechanism and mechanism.options.get("per_buyer") == "lazy":
         message = (
             "These floors were fitted for the lazy rule, in which only the top bidder's floor counts. If your "
             "auction rejects every bid under its own floor, as Prebid does, fit with --per-buyer eager."
@@ -71,10 +73,16 @@ def export(
         notices.append(Notice("lazy-floors", message))
     if chosen.advice:
         notices += chosen.advice.check_adopted(force)
-    steps = place.instructions(place.named(chosen, naming)) if place.needs_table else None
-    put_checked(output, content) if in_store(path) else output.write(content)
+    steps = exporter.instructions(exporter.named(chosen, naming)) if exporter.needs_table else None
+
+    if in_store(path):
+        put_checked(output, content)
+    else:
+        output.write(content)
     if steps:
-        notices.append(write_instructions(steps, Path(str(path).rpartition("/")[2] if in_store(path) else path)))
+        # The steps are for a person, so those of a file in a store go to the working folder.
+        local_path = str(path).rpartition("/")[2] if in_store(path) else path
+        notices.append(write_instructions(steps, Path(local_path)))
     return notices
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Iterable
 
 from floorwise.core.errors import InputError
@@ -12,22 +13,27 @@ from floorwise.exports.prebid.target import PrebidTarget
 from floorwise.exports.targets import target_named
 from floorwise.read.files.text import read_small
 
+_MOST_BYTES_PER_CHARACTER = 4
+
 
 def lint(path: PathLike, *, target: str, custom_fields: Iterable[str] | str | None = None) -> list[LintFinding]:
     """Return what ``prebid-js`` or ``prebid-server`` would drop or misread in a floors file, errors first.
 
     ``custom_fields`` are those that the page declares to Prebid.js in ``additionalSchemaFields``.
     """
-    place = target_named(target)
-    if not isinstance(place, PrebidTarget):
+    program = target_named(target)
+    if not isinstance(program, PrebidTarget):
         raise InputError("bad-option", "Lint checks Prebid files. Pass --for prebid-js or --for prebid-server.")
     text = read_small(path)
-    findings = place.lint(text, str(path), as_names(custom_fields))
+    findings = program.lint(text, str(path), as_names(custom_fields))
+
+    # The text was decoded leniently. If it differs from the bytes read as UTF-8, a target would misread the file.
     with open(path, "rb") as file:  # noqa: PTH123
-        data = file.read(len(text) * 4 + 4)
-    if data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n") != text:
+        data = file.read((len(text) + 1) * _MOST_BYTES_PER_CHARACTER)
+    as_utf8 = data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    if as_utf8 != text:
         # A browser strips a UTF-8 byte-order mark, and Go's parser does not.
-        is_harmless = place.is_browser and data.startswith(b"\xef\xbb\xbf")
+        is_harmless = program.is_browser and data.startswith(codecs.BOM_UTF8)
         findings.append(
             LintFinding(
                 "warning" if is_harmless else "error",

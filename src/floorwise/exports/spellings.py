@@ -10,7 +10,12 @@ import numpy as np
 
 from floorwise.core.columns import respelled
 
-_MOST_LETTERS = 4  # with more letters outside ASCII, not every mix of cases is listed
+#: With more letters outside ASCII than this, not every mix of cases is listed.
+_MOST_LETTERS = 4
+#: What Python lowers İ to.
+_DOTTED_I = "i\N{COMBINING DOT ABOVE}"
+#: A whole number of 8 to 15 digits, which Java writes in scientific notation if it is a double.
+_LARGE_NUMBER = re.compile(r"-?[1-9]\d{7,14}")
 
 
 def spellings(label: str, others: Collection[str], lowers_only_ascii: bool = False) -> list[str]:
@@ -19,19 +24,29 @@ def spellings(label: str, others: Collection[str], lowers_only_ascii: bool = Fal
     Programs lower İ and a final Σ differently, write 7 as 7.0, and keep no-break spaces. A spelling that is among the
     ``others`` is theirs.
     """
-    plain = label.replace("i\u0307", "i")
-    variants = [plain.replace("\u03c2", "\u03c3"), plain, respelled(label), label.replace(" ", "\N{NO-BREAK SPACE}")]
-    if re.fullmatch(r"-?[1-9]\d{7,14}", label):
+    no_dot = label.replace(_DOTTED_I, "i")
+    variants = [
+        no_dot.replace("\N{GREEK SMALL LETTER FINAL SIGMA}", "\N{GREEK SMALL LETTER SIGMA}"),
+        no_dot,
+        respelled(label),
+        label.replace(" ", "\N{NO-BREAK SPACE}"),
+    ]
+    if _LARGE_NUMBER.fullmatch(label):
         variants.append(scientific(float(label)))
     if lowers_only_ascii and not label.isascii():
-        cases = [label.upper(), label.title(), label.capitalize()]
-        if sum(not letter.isascii() for letter in label) <= _MOST_LETTERS:
-            cases += map(
-                "".join, product(*({letter, letter if letter.isascii() else letter.upper()} for letter in label))
-            )
-        cases += [case.replace("I\u0307", "\u0130") for case in cases]
-        variants += sorted(case.encode().lower().decode() for case in cases if case.lower() == label)
+        variants += _with_capitals_left(label)
     return list(dict.fromkeys([label, *(variant for variant in variants if variant not in others)]))
+
+
+def _with_capitals_left(label: str) -> list[str]:
+    """Return what is left of the label's capitalised forms by a program that lowers only ASCII letters."""
+    cases = [label.upper(), label.title(), label.capitalize()]
+    if sum(not letter.isascii() for letter in label) <= _MOST_LETTERS:
+        choices = [{letter} if letter.isascii() else {letter, letter.upper()} for letter in label]
+        cases += ["".join(letters) for letters in product(*choices)]
+    cases += [case.replace(_DOTTED_I.upper(), "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}") for case in cases]
+    # Lowering bytes touches only ASCII.
+    return sorted(case.encode().lower().decode() for case in cases if case.lower() == label)
 
 
 def scientific(number: float) -> str:

@@ -8,9 +8,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
-from functools import reduce
 from itertools import groupby, product
-from typing import cast
 
 from sqlglot import exp
 
@@ -23,6 +21,7 @@ from floorwise.policy.steps import SLACK, Steps
 Node = exp.Expression
 _SPACES = " \t\n\r\u00a0"
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?")
+#: How SQLite and MySQL write booleans.
 _AS_DIGITS = {"true": "1", "false": "0"}
 
 
@@ -56,11 +55,16 @@ class _Engine:
 
 
 class _Standard(_Engine):
+    """No engine in particular, for a user who names no dialect."""
+
     def literal(self, text: str) -> Node:
         """A backslash is spelled out, since some engines take it for an escape."""
         first, *rest = map(exp.Literal.string, text.split("\\"))
-        parts = (node for part in rest for node in (exp.Anonymous(this="CHR", expressions=[exp.convert(92)]), part))
-        return reduce(lambda left, right: exp.DPipe(this=left, expression=right), parts, cast(Node, first))
+        joined: Node = first
+        for part in rest:
+            backslash = exp.Anonymous(this="CHR", expressions=[exp.convert(ord("\\"))])
+            joined = exp.DPipe(this=exp.DPipe(this=joined, expression=backslash), expression=part)
+        return joined
 
     def text(self, column: Node) -> Node:
         return exp.Lower(this=exp.Trim(this=exp.cast(column, "varchar")))
@@ -112,7 +116,9 @@ def _label(table: RuleTable, at: int, column: Node, engine: _Engine) -> Node:
     """Return a field's cell as rules see it. Where they name numbers, a decimal such as 7.50 loses its last zeros."""
     labels = {key[at] for key in table.keys}
     text = engine.text(column)
-    if any(map(_NUMBER.fullmatch, labels)) and not any("." in label and label[-1] in "0." for label in labels):
+    names_numbers = any(map(_NUMBER.fullmatch, labels))
+    names_trailing_zeros = any("." in label and label[-1] in "0." for label in labels)
+    if names_numbers and not names_trailing_zeros:
         is_decimal = exp.and_(text.like("%.%"), text.like("%e%").not_())
         short = text
         for end in "0.":
@@ -125,7 +131,7 @@ def _number(value: float) -> Node:
     return exp.Literal.number(plain_number(value))
 
 
-def _spelled(table: RuleTable, engine: _Engine) -> Iterator[tuple[dict[int, list[str]], float]]:
+def _spell_rules(table: RuleTable, engine: _Engine) -> Iterator[tuple[dict[int, list[str]], float]]:
     """Yield each rule but the catch-all, strongest first: the texts that match in each field, and its price."""
     labels = [{key[at] for key in table.keys} for at in range(len(table.fields))]
     for key, floor in table.ranked()[:-1]:
@@ -133,16 +139,18 @@ def _spelled(table: RuleTable, engine: _Engine) -> Iterator[tuple[dict[int, list
 
 
 def _expression(table: RuleTable, engine: _Engine) -> Node:
+    """Return a CASE that tries the rules in the order in which they win."""
+
     def column(name: str) -> Node:
         return exp.Column(this=engine.name(name))
 
     labels = [_label(table, at, column(name), engine) for at, name in enumerate(table.fields)]
     cases = []
-    for parts, floor in _spelled(table, engine):
+    for parts, floor in _spell_rules(table, engine):
         tests = (exp.In(this=labels[at].copy(), expressions=[*map(engine.literal, parts[at])]) for at in parts)
         cases.append(exp.If(this=exp.and_(*tests, copy=False), true=_number(floor)))
     number = exp.Case(ifs=cases, default=_number(table.default)) if cases else _number(table.default)
-    return _priced(exp.cast(number, "double", copy=False), table.scale, column)
+    return _apply_scale(exp.cast(number, "double", copy=False), table.scale, column)
 
 
 def _query(table: RuleTable, engine: _Engine, source: str) -> Node:
@@ -151,26 +159,32 @@ def _query(table: RuleTable, engine: _Engine, source: str) -> Node:
     def column(name: str) -> Node:
         return exp.Column(this=engine.name(name), table=exp.to_identifier("priced"))
 
-    parts = dict(zip(("this", "db", "catalog"), map(engine.name, source.split(".", 2)[::-1]), strict=False))
-    query = exp.select("priced.*").from_(exp.Table(**parts, alias=exp.TableAlias(this=exp.to_identifier("priced"))))
+    # The source is "table", "db.table" or "catalog.db.table".
+    innermost_first = [engine.name(part) for part in reversed(source.split(".", 2))]
+    qualified = dict(zip(("this", "db", "catalog"), innermost_first, strict=False))
+    priced = exp.Table(**qualified, alias=exp.TableAlias(this=exp.to_identifier("priced")))
+    query = exp.select("priced.*").from_(priced)
+
     prices = []
-    for index, (exact, rules) in enumerate(groupby(_spelled(table, engine), lambda rule: list(rule[0]))):
+    for index, (exact, rules) in enumerate(groupby(_spell_rules(table, engine), lambda rule: list(rule[0]))):
         name = f"rules{index}"
         floors = {keys: floor for parts, floor in rules for keys in product(*parts.values())}
         rows = [(*map(engine.literal, keys), _number(floor)) for keys, floor in floors.items()]
         names = [*(f"key{at}" for at in exact), "price"]
         values = exp.select("*").from_(exp.values(rows, "rules", names), copy=False)
-        query.with_(
-            exp.TableAlias(this=exp.to_identifier(name), columns=[*map(exp.to_identifier, names)]), values, copy=False
-        )
+        alias = exp.TableAlias(this=exp.to_identifier(name), columns=[*map(exp.to_identifier, names)])
+        query.with_(alias, values, copy=False)
+
         tests = (exp.column(f"key{at}", name).eq(_label(table, at, column(table.fields[at]), engine)) for at in exact)
         query.join(name, on=exp.and_(*tests), join_type="left", copy=False)
         prices.append(exp.column("price", name))
     number = exp.Coalesce(this=exp.null(), expressions=[*prices, _number(table.default)])
-    return query.select(exp.alias_(_priced(exp.cast(number, "double"), table.scale, column), "reserve"), copy=False)
+    return query.select(
+        exp.alias_(_apply_scale(exp.cast(number, "double"), table.scale, column), "reserve"), copy=False
+    )
 
 
-def _priced(price: Node, scale: Scale | None, column: Callable[[str], Node]) -> Node:
+def _apply_scale(price: Node, scale: Scale | None, column: Callable[[str], Node]) -> Node:
     """Apply a scale. LEAST and GREATEST are avoided, since engines disagree on what they make of NULL."""
     if scale is None:
         return price
@@ -178,14 +192,16 @@ def _priced(price: Node, scale: Scale | None, column: Callable[[str], Node]) -> 
         price = price * exp.case().when(column(scale.multiple_of) > 0, column(scale.multiple_of)).else_("0")
         price = price if scale.steps else _without_float_error(price)
     if math.isinf(scale.side.no_reserve):
-        price = _stepped(price, scale.steps, is_upwards=True)
+        price = _round_to_steps(price, scale.steps, is_upwards=True)
         price = exp.Nullif(this=price, expression=_number(0))
     if scale.lowest:
         price = exp.case().when(price < _number(scale.lowest), _number(scale.lowest)).else_(price)
-    caps = [exp.case().when(column(name) < 0, "0").else_(column(name)) for name in scale.capped_by]
-    for cap in [*([] if scale.highest is None else [_number(scale.highest)]), *caps]:
+
+    caps = [] if scale.highest is None else [_number(scale.highest)]
+    caps += [exp.case().when(column(name) < 0, "0").else_(column(name)) for name in scale.capped_by]
+    for cap in caps:
         price = exp.case().when(exp.or_(price <= cap, cap.is_(exp.null())), price).else_(cap)
-    return _stepped(price, scale.steps, is_upwards=False)
+    return _round_to_steps(price, scale.steps, is_upwards=False)
 
 
 def _without_float_error(product: Node) -> Node:
@@ -194,17 +210,19 @@ def _without_float_error(product: Node) -> Node:
     return exp.case().when(exp.Abs(this=clean - product) <= product * _number(FLOAT_ERROR), clean).else_(product)
 
 
-def _stepped(price: Node, text: str | None, is_upwards: bool) -> Node:
+def _round_to_steps(price: Node, text: str | None, is_upwards: bool) -> Node:
     """Round as ``Steps`` does."""
     if text is None:
         return price
     steps = Steps.of(text)
     price = exp.paren(price) * _number(1 - SLACK if is_upwards else 1 + SLACK)
     bands = exp.case().when(price <= 0, "0")
-    for start, size, end in zip(*(values[::-1].tolist() for values in (*steps, steps.ends)), strict=True):
+    lowest_first = list(zip(steps.starts.tolist(), steps.sizes.tolist(), steps.ends.tolist(), strict=True))
+    for start, size, end in reversed(lowest_first):
         rounded = _number(end if is_upwards and not size else start)
         if size:
-            count = (exp.Ceil if is_upwards else exp.Floor)(this=exp.paren(price - _number(start)) / _number(size))
+            to_whole = exp.Ceil if is_upwards else exp.Floor
+            count = to_whole(this=exp.paren(price - _number(start)) / _number(size))
             rounded = rounded + count * _number(size)
             if is_upwards and (end - start) % size > 0:  # the last step of the band would pass its end
                 rounded = exp.case().when(rounded > _number(end), _number(end)).else_(rounded)

@@ -1,4 +1,8 @@
-"""A place where floors run. A new one subclasses ``Target``, writes ``render``, and is named in ``targets.py``."""
+"""A place where floors run. A new one subclasses ``Target``, writes ``render``, and is named in ``targets.py``.
+
+An export calls ``named``, which turns a policy into tables that the target can read, and then ``render``. The other
+methods say what the target can see and hold. Learners ask them too, so that a fitted table can always be exported.
+"""
 
 from __future__ import annotations
 
@@ -59,22 +63,31 @@ class Target(ABC):
                 f"These floors are in {rules.currency}, not {currency}. Fit again with --rate to convert.",
             )
         rules = _in_known_unit(rules, naming.price_unit)
+        self._check_prices(rules, policy)
+
+        # A model's own field map has Prebid's names, which are of no use to a CSV or a database.
+        field_map = dict(rules.field_map) if self.reads_cpm else {}
+        field_map.update(naming.field_map)
+        custom = [*rules.custom_fields, *naming.custom_fields]
+        return rules.model_copy(
+            update={"currency": rules.currency or currency, "field_map": field_map, "custom_fields": custom}
+        )
+
+    def _check_prices(self, rules: RulesModel, policy: Policy) -> None:
+        """Refuse a policy's tables if the target would take their numbers for something else."""
         is_typed_in = policy.training is None and policy.rules is None  # one floor for all, in the target's own unit
         if not is_typed_in:
             self.check_unit(rules.price_unit)
+
         mechanism = policy.training.rules if self.reads_cpm and policy.training else None
         if mechanism and mechanism.capabilities.sells_clicks:
             raise InputError(
                 "price-unit-mismatch",
                 f"{self.name} reads floors as CPM, and these are for clicks on ad slots. Pass --for csv, sql or onnx.",
             )
+
         for table in rules.tables:
             self.check_scale(table.scale)
-        names = {**(rules.field_map if self.reads_cpm else {}), **naming.field_map}
-        custom = [*rules.custom_fields, *naming.custom_fields]
-        return rules.model_copy(
-            update={"currency": rules.currency or currency, "field_map": names, "custom_fields": custom}
-        )
 
     def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
         """Return what the target calls a column, or None if it cannot see it."""

@@ -27,7 +27,9 @@ class BlendModel(FloorModel):
 
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
-        return (limits.clip(self.linear.floors(table, unsold, limits)) + self.forest.floors(table, unsold, limits)) / 2
+        linear = limits.clip(self.linear.floors(table, unsold, limits))
+        forest = self.forest.floors(table, unsold, limits)
+        return (linear + forest) / 2
 
     def curve(self, table: Table, prices: Floats) -> tuple[Floats, Floats]:
         return self.forest.curve(table, prices)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.core.columns import Categories, fold
+from floorwise.core.columns import Categories, Column, fold
 from floorwise.policy.rules import WILDCARD, Key, RuleTable
 
 
@@ -55,7 +55,7 @@ class _ComparedRule(NamedTuple):
 def _compare(table: RuleTable, other: RuleTable) -> list[_ComparedRule]:
     own_fields = {fold(field) for field in table.fields}
     all_missing = Categories(np.full(len(table.keys), -1, np.int32), [])
-    lacking = {field: all_missing for field in other.fields if fold(field) not in own_fields}
+    lacking: dict[str, Column] = {field: all_missing for field in other.fields if fold(field) not in own_fields}
     other_floors = other.predict(table.own_contexts.with_columns(lacking)).tolist()
 
     other_conditions = {_conditions(other, key) for key in other.keys}

@@ -34,19 +34,19 @@ class ForeignModel(FloorModel):
     @property
     def features(self) -> list[Feature]:
         """What it reads."""
-        return [own.feature if isinstance(own, Vocabulary) else own for own in self.inputs]
+        return [given.feature if isinstance(given, Vocabulary) else given for given in self.inputs]
 
     def frame(self, table: Table) -> Any:
         """Return rows as the estimator takes them. Categories always have the levels that it was fitted on."""
 
-        def column(own: Vocabulary | Feature) -> Column:
-            if isinstance(own, Feature):
-                return own.numbers(table)
-            slots = own.slots(table)
-            return Categories(np.where(slots < len(own.levels), slots, -1).astype(np.int32), own.levels)
+        def column(given: Vocabulary | Feature) -> Column:
+            if isinstance(given, Feature):
+                return given.numbers(table)
+            slots = given.slots(table)
+            return Categories(np.where(slots < len(given.levels), slots, -1).astype(np.int32), given.levels)
 
-        names = (feature.name for feature in self.features)
-        return table_as_frame(Table(len(table), dict(zip(names, map(column, self.inputs), strict=True))))
+        columns = {feature.name: column(given) for feature, given in zip(self.features, self.inputs, strict=True)}
+        return table_as_frame(Table(len(table), columns))
 
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""

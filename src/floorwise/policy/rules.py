@@ -17,7 +17,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from floorwise.auction.sides import Side
 from floorwise.core.arrays import Floats, Ints, Keys, mix
-from floorwise.core.columns import Categories, Table, look_up
+from floorwise.core.columns import Categories, Column, Table, look_up
 from floorwise.core.errors import Notice
 from floorwise.core.prices import at_rate
 from floorwise.core.records import Price, Record, require
@@ -108,7 +108,7 @@ class RuleTable(Record):
     @property
     def own_contexts(self) -> Table:
         """A row for each rule, which has just the values that the rule names."""
-        columns = {}
+        columns: dict[str, Column] = {}
         for at, field in enumerate(self.fields):
             columns[field] = Categories.from_values([None if key[at] == WILDCARD else key[at] for key in self.keys])
         return Table(len(self.keys), columns)

@@ -6,8 +6,8 @@ fields: ``Limits``, ``Fallback``, ``Fees``, ``PriceBasis`` and ``Contracts``.
 To add a limit
 --------------
 1. **Declare** it as a field, with the default None, of the part that it belongs to, and under the same name in
-   ``SellerOptions``. Its flag goes in ``cli/options.py``, and its key in ``nightly/settings.py``. If it names a column,
-   list that in ``Seller.columns`` or ``Seller.other_columns``.
+   ``SellerOptions``. Its flag goes in ``cli/options.py`` and, if the nightly job is to take it, its key in
+   ``nightly/settings.py``. If it names a column, list that in ``Seller.columns`` or ``Seller.other_columns``.
 2. **Check** it in that part's ``__post_init__``, and against other parts in ``Seller.__post_init__``. These run on
    options and on model files alike.
 3. **Storing** takes no work: a model file holds ``Seller.options``. A name that ends in ``column``, ``_of`` or ``_by``

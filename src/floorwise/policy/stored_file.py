@@ -20,6 +20,7 @@ R = TypeVar("R", bound=Record)
 
 def checksum(body: dict[str, Any]) -> str:
     """Hash the content, so that indenting, reordering keys or writing 1.0 as 1 changes nothing."""
+    # Adding 0.0 turns -0.0 into 0.0.
     plain = json.loads(json.dumps(body), parse_int=float, parse_float=lambda text: float(text) + 0.0)
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()
 

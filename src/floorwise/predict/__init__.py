@@ -1,1 +1,1 @@
-"""Adding floors to files of rows."""
+"""Adding floors to rows. ``files`` prices a file in chunks, and ``spark`` prices a DataFrame in the same way."""

@@ -26,6 +26,7 @@ from floorwise.read.sources.opening import opened
 from floorwise.read.typed_rows import CHUNK_ROWS, RowReader, rows_of
 from floorwise.read.writers import copy_options, write_batches
 
+#: How many of the rows that got no reserve the warning names.
 _NAMED_ROWS = 10
 
 
@@ -89,27 +90,23 @@ class Pricing:
             raise InputError("empty-log", f"{raw.name} is empty. It needs a header row.")
         if raw.get("reserve"):
             raise InputError("bad-file", f"{raw.name} already has a column 'reserve'. Rename or remove it.")
-        kinds: dict[str, Kind] = dict.fromkeys(policy.seller.contracts.fields, "category")
-        for feature in policy.model.features:
-            if feature.is_clock or feature.kind == "category":
-                kinds[feature.column] = "time" if feature.is_clock else "category"
-        kinds |= dict.fromkeys(policy.money_columns, "number")
-        sample.spelling |= policy.training.spelling if policy.training else {}
-        names = policy.features
-        clocks = [name for name in names if fold(name) in map(fold, CLOCK_FIELDS) and not raw.get(name)]
-        if clocks and (time := raw.get("time") or time_column(sample, raw.columns)):
-            names = [*(name for name in names if name not in clocks), time.name]
-            kinds[time.name] = "time"
+        if policy.training:
+            sample.spelling |= policy.training.spelling
+
         added = ["reserve"]
         if policy.rules:
             added.append("reserve_rule" if raw.get("rule") else "rule")
+
+        wanted = _columns_to_read(sample, policy)
+        money = policy.money_columns
+        mechanism = policy.training.rules if policy.training else None
+        cap = buy_now_column(mechanism, [column.name for column in raw.columns]) if mechanism else None
+        if cap:
+            wanted[cap] = "number"
+            money = list(dict.fromkeys([*money, cap]))
+
         currency = (policy.rules and policy.rules.currency) or (policy.training and policy.training.currency) or None
-        wanted = {name: kinds.get(name) for name in names}
-        rules = policy.training.rules if policy.training else None
-        cap = buy_now_column(rules, [column.name for column in raw.columns]) if rules else None
-        money = [*policy.money_columns, *filter(None, [cap])]
-        wanted |= {cap: "number"} if cap else {}
-        return cls(policy, RowReader.of(sample, wanted, list(dict.fromkeys(money)), currency, "the model"), added, cap)
+        return cls(policy, RowReader.of(sample, wanted, money, currency, "the model"), added, cap)
 
     @property
     def size_column(self) -> str | None:
@@ -130,5 +127,30 @@ class Pricing:
             reserves = np.where(np.isnan(read.numbers(self.size_column)) & (reserves == 0), np.nan, reserves)
         added = [pa.array(reserves, from_pandas=True)]
         if rules := self.policy.rules:
-            added.append(pa.array(rules.main.names).take(rules.main.match(table) % len(rules.main.names)))
+            names = rules.main.names
+            winners = rules.main.match(table) % len(names)  # -1 is the default, whose name comes last
+            added.append(pa.array(names).take(winners))
         return added
+
+
+def _columns_to_read(sample: Sample, policy: Policy) -> dict[str, Kind | None]:
+    """Return the columns that a policy needs, and the kind of each, or None where the policy does not say."""
+    kinds: dict[str, Kind] = dict.fromkeys(policy.seller.contracts.fields, "category")
+    for feature in policy.model.features:
+        if feature.is_clock:
+            kinds[feature.column] = "time"
+        elif feature.kind == "category":
+            kinds[feature.column] = "category"
+    kinds |= dict.fromkeys(policy.money_columns, "number")
+
+    # A field such as the hour, if the rows lack it, comes from their time.
+    raw = sample.raw
+    names = policy.features
+    clock_fields = {fold(name) for name in CLOCK_FIELDS}
+    lacking = [name for name in names if fold(name) in clock_fields and not raw.get(name)]
+    if lacking:
+        time = raw.get("time") or time_column(sample, raw.columns)
+        if time:
+            names = [name for name in names if name not in lacking] + [time.name]
+            kinds[time.name] = "time"
+    return {name: kinds.get(name) for name in names}

@@ -1,1 +1,7 @@
-"""Any model as an ONNX file, which runtimes in most languages can score."""
+"""Any model as an ONNX file, which runtimes in most languages can score.
+
+- ``target``: builds the file, and checks it against the policy on sample rows.
+- ``graph``: writing a graph as arithmetic.
+- ``columns``: reading numbers, times and labels as a model's features do.
+- ``models``, ``forest``: ``Policy.predict`` once more, as a graph.
+"""

@@ -9,8 +9,11 @@ import numpy as np
 from floorwise.core.columns import BIDDER, respelled
 from floorwise.exports.onnx.graph import DOUBLE, INT, STRING, Graph, Value
 from floorwise.exports.spellings import spellings
-from floorwise.policy.features import Feature, Vocabulary
+from floorwise.policy.features import EPOCH_WEEKDAY, Feature, Vocabulary
 from floorwise.policy.forest.level import NUMERIC_SLOTS, NumericBinner
+
+#: ``Value.asinh`` squares its input, which is clipped here so that the square stays finite.
+_LARGEST = 1e100
 
 
 class Columns:
@@ -31,8 +34,11 @@ class Columns:
 
     def clock(self, feature: Feature) -> Value:
         """Return the hour or the weekday of a time in seconds, or 24 if it is missing."""
-        length, start, count = (3600.0, 0.0, 24) if feature.kind == "hour" else (86_400.0, 3.0, 7)
-        steps = (self.numbers(feature.column) / length + start).then("Floor")
+        if feature.kind == "hour":
+            seconds, start, count = 3600.0, 0.0, 24
+        else:
+            seconds, start, count = 86_400.0, float(EPOCH_WEEKDAY), 7
+        steps = (self.numbers(feature.column) / seconds + start).then("Floor")
         return steps.then("IsNaN").choose(24, steps.otherwise(0.0).to(INT).then("Mod", count))
 
     def coded(self, name: str, codes: Mapping[str, int], other: int, lowered: bool = False) -> Value:
@@ -50,24 +56,28 @@ class Columns:
         """Return each row's slot in a vocabulary, plus ``offset``."""
         feature = vocabulary.feature
         other = len(vocabulary.levels)
+        missing = other + 1
         known = {level: index for index, level in enumerate(vocabulary.levels)}
         if feature.is_clock:
-            return self.clock(feature).pick(
-                offset + np.array([*(known.get(str(hour), other) for hour in range(24)), other + 1])
-            )
+            by_hour = [known.get(str(hour), other) for hour in range(24)]
+            return self.clock(feature).pick(offset + np.array([*by_hour, missing]))
+
+        lowered = vocabulary.slot_in_lower_case
         if feature.column == BIDDER and self._buyers is not None:
+            # Only an exact name has a reserve of its own. Any other buyer counts as missing, as in ``Policy``.
             known = {buyer: known.get(buyer, other) for buyer in self._buyers}
-            other = other + 1
-        variants = {respelled(label): slot for label, slot in known.items()}
-        codes = variants | known | {"": len(vocabulary.levels) + 1}
+            other = missing
+            lowered = {}
+
+        # A label is looked up as it is written, and failing that, in lower case.
+        codes = {respelled(label): slot for label, slot in known.items()} | known | {"": missing}
         exact = self.coded(feature.column, {label: offset + slot for label, slot in codes.items()}, -1)
-        lowered = {} if feature.column == BIDDER and self._buyers is not None else vocabulary.slot_in_lower_case
         in_any_case = {"": offset + other} | {
             spelling: offset + slot
             for label, slot in lowered.items()
             for spelling in spellings(label, lowered, lowers_only_ascii=True)
         }
-        return exact.equals(-1).choose(self.coded(feature.column, in_any_case, offset + other, True), exact)
+        return exact.equals(-1).choose(self.coded(feature.column, in_any_case, offset + other, lowered=True), exact)
 
     def binners(self, binners: list[NumericBinner], offsets: list[int]) -> Value:
         """Return each row's slot in each of these binners, plus its offset."""
@@ -77,12 +87,14 @@ class Columns:
             for binner in binners
             if binner.feature.is_clock
         ]
-        first, *rest = [*([self.numbers(*plain)] if plain else []), *hours]
-        values = first.beside(*rest)
+        blocks = [self.numbers(*plain)] if plain else []
+        blocks += hours
+        values = blocks[0].beside(*blocks[1:])
+
         low, high, knee = np.array([(binner.low, binner.high, binner.knee or 0.0) for binner in binners]).T
         is_missing = values.then("IsNaN")
         if knee.any():
-            bent = (values.then("Clip", -1e100, 1e100) / np.where(knee > 0, knee, 1.0)).asinh()
-            values = self.graph.op("Where", knee > 0, bent, values)
+            compressed = (values.then("Clip", -_LARGEST, _LARGEST) / np.where(knee > 0, knee, 1.0)).asinh()
+            values = self.graph.op("Where", knee > 0, compressed, values)
         steps = ((values - low) * ((NUMERIC_SLOTS - 1) / (high - low)) + 0.5).then("Clip", 0.0, NUMERIC_SLOTS - 0.5)
         return is_missing.choose(float(NUMERIC_SLOTS), steps).to(INT) + np.array(offsets)

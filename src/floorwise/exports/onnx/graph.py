@@ -15,6 +15,7 @@ DOUBLE = TensorProto.DOUBLE
 FLOAT = TensorProto.FLOAT
 INT = TensorProto.INT64
 STRING = TensorProto.STRING
+#: The operators that belong to the domain ``ai.onnx.ml``.
 _ML = ("LabelEncoder", "TreeEnsemble")
 
 
@@ -53,6 +54,8 @@ class Graph:
     def model(self, reserve: Value, metadata: dict[str, str]) -> bytes:
         """Return the file, with one output."""
         nodes = [*self._nodes, helper.make_node("Reshape", [reserve.name, self.constant([-1]).name], ["reserve"])]
+
+        # Walk back from the output, and keep only the nodes and constants that it depends on.
         needed = {"reserve"}
         kept = []
         for node in nodes[::-1]:
@@ -84,13 +87,20 @@ class Value:
     __add__ = _operator("Add")
     __radd__ = _operator("Add")
     __sub__ = _operator("Sub")
-    __rsub__ = _operator("Sub", True)
+    __rsub__ = _operator("Sub", is_swapped=True)
     __mul__ = _operator("Mul")
     __rmul__ = _operator("Mul")
     __truediv__ = _operator("Div")
-    __rtruediv__ = _operator("Div", True)
-    __gt__, __ge__, __lt__, __le__ = map(_operator, ("Greater", "GreaterOrEqual", "Less", "LessOrEqual"))
-    __and__, __matmul__, equals, at_least, at_most = map(_operator, ("And", "MatMul", "Equal", "Max", "Min"))
+    __rtruediv__ = _operator("Div", is_swapped=True)
+    __gt__ = _operator("Greater")
+    __ge__ = _operator("GreaterOrEqual")
+    __lt__ = _operator("Less")
+    __le__ = _operator("LessOrEqual")
+    __and__ = _operator("And")
+    __matmul__ = _operator("MatMul")
+    equals = _operator("Equal")
+    at_least = _operator("Max")
+    at_most = _operator("Min")
 
     def __init__(self, graph: Graph, name: str) -> None:
         self.graph = graph

@@ -15,7 +15,11 @@ from floorwise.exports.target import Naming, Target
 from floorwise.policy.policy import Policy
 from floorwise.policy.rules import RulesModel
 
+#: How far the file's floors may differ from the model's, as a share.
 _TOLERANCE = 1e-6
+#: About how many of a table's rules are checked.
+_RULES_CHECKED = 500
+_ONE_GROUP_ONLY = "An ONNX file cannot hold several groups or a skip rate. Pass --for csv."
 
 
 class OnnxTarget(Target):
@@ -24,7 +28,7 @@ class OnnxTarget(Target):
     needs_table: ClassVar[bool] = False
 
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
-        raise InputError("several-groups", "An ONNX file cannot hold several groups or a skip rate. Pass --for csv.")
+        raise InputError("several-groups", _ONE_GROUP_ONLY)
 
     def export(self, policy: Policy, naming: Naming) -> tuple[bytes, list[Notice]]:
         need_extra("onnx", "onnx", "onnxruntime")
@@ -35,15 +39,17 @@ class OnnxTarget(Target):
         from floorwise.exports.onnx.models import reserves_of
 
         if policy.rules and policy.rules.is_split:
-            self.render(policy.rules)
+            raise InputError("several-groups", _ONE_GROUP_ONLY)
         graph = Graph()
         content = graph.model(reserves_of(policy, graph), _metadata(policy, naming))
+
         rows = _samples(policy)
-        (computed,) = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"]).run(
-            None, inputs_of(policy, rows)
-        )
-        expected = policy.predict(rows)[: len(computed)]
-        for row in np.flatnonzero(~np.isclose(computed, expected, _TOLERANCE, 0, equal_nan=True))[:1]:
+        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        (computed,) = session.run(None, inputs_of(policy, rows))
+        expected = policy.predict(rows)[: len(computed)]  # a graph with no inputs gives one row
+        differing = np.flatnonzero(~np.isclose(computed, expected, rtol=_TOLERANCE, atol=0, equal_nan=True))
+        if len(differing):
+            row = differing[0]
             raise CheckFailed(
                 "onnx-mismatch",
                 f"ONNX Runtime {onnxruntime.__version__} gives {computed[row]:.8g} where the model gives "
@@ -65,9 +71,9 @@ def inputs_of(policy: Policy, rows: Table) -> dict[str, Any]:
     def column(name: str) -> Any:
         if name in texts:
             return np.array([*rows.categories(name).levels, ""], object)[rows.categories(name).codes]
-        return (
-            (rows.times(name) - np.datetime64(0, "s")) / np.timedelta64(1, "s") if name in times else rows.numbers(name)
-        )
+        if name in times:
+            return (rows.times(name) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        return rows.numbers(name)
 
     return {name: column(name) for name in policy.features}
 
@@ -81,10 +87,8 @@ def _samples(policy: Policy) -> Table:
     contexts: list[Any] = [{}, *(policy.profile.contexts if policy.profile else ())]
     if policy.rules:
         table = policy.rules.main
-        contexts += [
-            contexts[-1] | dict(zip(table.fields, key, strict=True))
-            for key in table.keys[:: 1 + len(table.keys) // 500]
-        ]
+        stride = 1 + len(table.keys) // _RULES_CHECKED
+        contexts += [contexts[-1] | dict(zip(table.fields, key, strict=True)) for key in table.keys[::stride]]
     return as_table([dict.fromkeys(policy.features or [""]) | context for context in contexts])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -16,11 +16,19 @@ from floorwise.policy.prebid_file import Json, Layers, delimiter_of, fields_of, 
 from floorwise.policy.rules import WILDCARD
 from floorwise.read.files.documents import dig, is_number, parse
 
+#: The media types that each program can see.
 _MEDIA = {
     "prebid-js": "banner|video|native|audio",
     "prebid-server": "banner|video|video-outstream|video-instream|native|audio",
 }
+#: The largest file that Go fetches, in bytes.
 _MOST_FETCHED = 100 * 1024
+#: From this many fields up, Go breaks ties between rules wrongly.
+_GO_MISRANKS_FROM = 6
+#: Go gives the lightest group one more than its weight. Under this sum of weights, that is an error and not a risk.
+_LEAST_TOTAL_WEIGHT = 20
+#: How many of the keys at fault a finding names.
+_NAMES_SHOWN = 3
 _GROUP_KEYS = ("modelVersion", "modelWeight", "schema", "values", "default", "currency", "skipRate")
 _DATA_KEYS = ("floorsSchemaVersion", "modelGroups", "modelTimestamp", "floorProvider", "floorMin", "useFetchDataRate")
 
@@ -42,6 +50,13 @@ class Capacity:
     rules: int | None = None
     size: int | None = None
 
+    def exceeded_by(self, fields: int, rules: int) -> Iterator[tuple[str, int, int]]:
+        """Yield what a table of this size has too many of, how many it has, and the most that it may have."""
+        if self.fields is not None and fields > self.fields:
+            yield "fields", fields, self.fields
+        if self.rules is not None and rules > self.rules:
+            yield "rules", rules, self.rules
+
 
 class Program(NamedTuple):
     """The program that will read the file."""
@@ -60,13 +75,24 @@ def _warning(code: str, message: str) -> LintFinding:
     return LintFinding("warning", code, message)
 
 
+def _listing(level: Callable[[str, str], LintFinding], code: str, what: str, names: list[str]) -> list[LintFinding]:
+    """Return one finding that lists the ``names`` at fault, or none if there are none. ``what`` follows "These"."""
+    if not names:
+        return []
+    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+    if len(names) > _NAMES_SHOWN:
+        shown += f" and {len(names) - _NAMES_SHOWN:,} more"
+    return [level(code, f"These {what}: {shown}.")]
+
+
 def lint_text(text: str, name: str, target: Program, custom: Collection[str] = ()) -> list[LintFinding]:
-    """Check a file's text."""
+    """Return the faults in a file's text: first those of the whole file, and then those of each group."""
     repeated: list[str] = []
-    literals: list[str] = []
+    literals: list[str] = []  # such as NaN, which Python parses though it is not JSON
 
     def note_repeats(pairs: list[tuple[str, Any]]) -> Json:
-        repeated.extend(key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
+        counts = Counter(key for key, _ in pairs)
+        repeated.extend(key for key, count in counts.items() if count > 1)
         return dict(pairs)
 
     try:
@@ -75,204 +101,300 @@ def lint_text(text: str, name: str, target: Program, custom: Collection[str] = (
         return [_error("bad-json", error.message)]
     if layers is None:
         return [_error("not-floors", f"{name} has no modelGroups or values, so it sets no floors.")]
-    findings = [*_file(layers, target), *_weights(layers, target), *_skip_rates(layers, target)]
-    findings += _some(_error, "bad-json", "values are not JSON, so the whole file fails to parse", literals)
-    findings += _some(_error, "duplicate-key", "keys are written twice, and only the last counts", repeated)
-    compact = len(json.dumps(layers.data, separators=(",", ":"), ensure_ascii=False).encode())
-    if target.limits.size and (compact > target.limits.size or len(text.encode()) > _MOST_FETCHED):
-        findings.append(
-            _error(
-                "file-too-large",
-                f"Go ignores floors over about {target.limits.size >> 10} KiB of compact JSON, and fetches at "
-                f"most {_MOST_FETCHED >> 10} KiB. Cut rules.",
-            )
-        )
+
+    findings = [
+        *_check_wrapper(layers, target),
+        *_check_version(layers.data, target),
+        *_check_layout(layers),
+        *_check_settings(layers, target),
+        *_check_weights(layers, target),
+        *_check_skip_rates(layers, target),
+        *_listing(_error, "bad-json", "values are not JSON, so the whole file fails to parse", literals),
+        *_listing(_error, "duplicate-key", "keys are written twice, and only the last counts", repeated),
+        *_check_size(text, layers, target),
+    ]
     for number, group in enumerate(layers.groups, 1):
         where = f"Group {number}: " if len(layers.groups) > 1 else ""
-        findings += [
-            LintFinding(finding.level, finding.code, where + finding.message)
-            for finding in _group(group, layers, target, custom)
-        ]
+        for finding in _check_group(group, layers, target, custom):
+            findings.append(LintFinding(finding.level, finding.code, where + finding.message))
     return findings
 
 
-def _some(level: Any, code: str, what: str, names: list[str]) -> list[LintFinding]:
-    shown = ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-    return [level(code, f"These {what}: {shown}.")] if names else []
+def _check_wrapper(layers: Layers, target: Program) -> Iterator[LintFinding]:
+    """Check the letter case of the keys, and the settings around the data object."""
+    level = _error if target.is_browser else _warning
+    what = "keys are in another letter case, which only the Go server reads"
+    yield from _listing(level, "key-case", what, list(layers.miscased))
 
-
-def _file(layers: Layers, target: Program) -> Iterator[LintFinding]:
-    wrapper, data, groups, miscased = layers
-    browser = target.is_browser
-    version = data.get("floorsSchemaVersion")
-    is_second = "modelGroups" in data
-    yield from _some(
-        _error if browser else _warning,
-        "key-case",
-        "keys are in another letter case, which only the Go server reads",
-        list(miscased),
-    )
-    if wrapper:
+    if layers.wrapper:
         yield _warning("wrapped", "The rules are wrapped in settings. A floors URL must return the bare data object.")
-    if wrapper.get("enabled") is False:
+    if layers.wrapper.get("enabled") is False:
         yield _error("disabled", "enabled is false, so no floor is set.")
-    if browser and dig(wrapper, "enforcement", "enforceJS") is False:
+    if target.is_browser and dig(layers.wrapper, "enforcement", "enforceJS") is False:
         yield _warning("not-enforced", "enforceJS is false, so floors are signalled and not enforced.")
-    if not is_second and not browser:
+
+
+def _check_version(data: Json, target: Program) -> Iterator[LintFinding]:
+    version = data.get("floorsSchemaVersion")
+    if "modelGroups" in data:
+        # The browser needs the version, and takes 2.0 for 2. A server can do without it, but takes only an integer.
+        suits_servers = version is None or (type(version) is int and version == 2)
+        is_read = version == 2 if target.is_browser else suits_servers
+        if not is_read:
+            yield _error(
+                "schema-version", f"floorsSchemaVersion is {version!r}, so floors are off. Write the number 2."
+            )
+    elif not target.is_browser:
         yield _error("schema-version", "Only the browser reads schema 1. Put the rules in modelGroups.")
-    elif not is_second and version not in (None, 1, "1"):
+    elif version not in (None, 1, "1"):
         yield _error("schema-version", f"floorsSchemaVersion is {version!r} with no modelGroups, so floors are off.")
-    elif is_second and not (version == 2 and (browser or type(version) is int)) and (browser or version is not None):
-        yield _error("schema-version", f"floorsSchemaVersion is {version!r}, so floors are off. Write the number 2.")
-    if not groups:
+
+
+def _check_layout(layers: Layers) -> Iterator[LintFinding]:
+    """Check that there are groups, and that each key is known and in its place."""
+    if not layers.groups:
         yield _error("no-groups", "modelGroups must be a list of one or more groups.")
-    if is_second:
-        misplaced: list[str] = [key for key in ("default", "values", "schema") if key in data]
-        yield from _some(_error, "outside-group", "keys are ignored outside a group, so move them in", misplaced)
+    if "modelGroups" in layers.data:
+        misplaced: list[str] = [key for key in ("default", "values", "schema") if key in layers.data]
+        yield from _listing(_error, "outside-group", "keys are ignored outside a group, so move them in", misplaced)
+
     known = {*_GROUP_KEYS, *_DATA_KEYS, "noFloorSignalBidders", LADDER_KEY}
-    strange = [key for layer in (data, *groups) if isinstance(layer, dict) for key in layer if key not in known]
-    yield from _some(_warning, "unknown-key", "keys mean nothing to Prebid", list(dict.fromkeys(strange)))
-    if "floorMin" in data and not browser:
+    objects = [layer for layer in (layers.data, *layers.groups) if isinstance(layer, dict)]
+    unknown = dict.fromkeys(key for layer in objects for key in layer if key not in known)
+    yield from _listing(_warning, "unknown-key", "keys mean nothing to Prebid", list(unknown))
+
+
+def _check_settings(layers: Layers, target: Program) -> Iterator[LintFinding]:
+    """Check the minimum floor and the timestamp."""
+    wrapper = layers.wrapper
+    data = layers.data
+    if "floorMin" in data and not target.is_browser:
         yield _error("floor-min", "Servers ignore floorMin in the data object. Put it in the request's settings.")
     if not all(is_number(layer.get("floorMin", 0)) for layer in (wrapper, data)):
         yield _error("floor-min", "floorMin must be a number.")
-    if browser and wrapper.get("floorMinCur") not in (None, data.get("currency", "USD")):
+    if target.is_browser and wrapper.get("floorMinCur") not in (None, data.get("currency", "USD")):
         yield _error("floor-min", "The browser ignores floorMinCur, and reads floorMin in the rules' currency.")
-    if not browser and type(data.get("modelTimestamp", 0)) is not int:
+    if not target.is_browser and type(data.get("modelTimestamp", 0)) is not int:
         yield _error("timestamp", "modelTimestamp must be a whole number, or Go fails to parse the file.")
 
 
-def _weights(layers: Layers, target: Program) -> Iterator[LintFinding]:
-    weights = [dig(group, "modelWeight") for group in layers.groups] if "modelGroups" in layers.data else []
+def _check_weights(layers: Layers, target: Program) -> Iterator[LintFinding]:
+    if "modelGroups" not in layers.data:
+        return
+    weights = [dig(group, "modelWeight") for group in layers.groups]
+
     if target.is_browser:
         if not all(map(is_number, weights)):
             yield _error("model-weight", "A modelWeight is missing or no number, which turns off every group.")
         elif any(weight < 1 or weight % 1 for weight in weights):
             yield _error("model-weight", "The browser draws groups fairly only with whole weights of at least 1.")
-    elif not all(weight is None or (type(weight) is int and 1 <= weight <= 100) for weight in weights):
+        return
+
+    if not all(weight is None or _is_integer_in(weight, 1, 100) for weight in weights):
         yield _error("model-weight", "Servers drop a group whose modelWeight is not a whole number from 1 to 100.")
-    elif len(weights) > 1 and (total := sum(weight or 1 for weight in weights)) < 100:
-        level = _error if total < 20 else _warning
+        return
+    total = sum(weight or 1 for weight in weights)
+    if len(weights) > 1 and total < 100:
+        level = _error if total < _LEAST_TOTAL_WEIGHT else _warning
         yield level("uneven-draw", f"The weights sum to {total}, and Go gives the lightest group one more. Sum to 100.")
 
 
-def _skip_rates(layers: Layers, target: Program) -> Iterator[LintFinding]:
+def _is_integer_in(value: Any, lowest: int, highest: int) -> bool:
+    """Return whether a value was written as an integer, and so not as 2.0 or true, and lies in this range."""
+    return type(value) is int and lowest <= value <= highest
+
+
+def _check_skip_rates(layers: Layers, target: Program) -> Iterator[LintFinding]:
+    """Yield the first fault only, since groups share the outer layers' rates."""
     for group in layers.groups:
-        levels = (layers.data, layers.wrapper) if group is layers.data else (group, layers.data, layers.wrapper)
-        rates = [rate for level in levels if (rate := dig(level, "skipRate")) is not None]
-        whole = target.is_browser or all(type(rate) is int for rate in rates)
-        if not (whole and all(is_number(rate) and 0 <= rate <= 100 for rate in rates)):
-            yield _error("skip-rate", f"skipRate is {rates!r}. Write a whole percentage from 0 to 100.")
-        elif rates and rates[0] == 0 and any(rates) and not target.is_browser:
-            yield _error("skip-rate", "Go takes a skipRate of 0 as unset, and uses the outer one. Set it in one place.")
-        elif rates and (0 < rates[0] < 1 or rates[0] == 100):
-            yield _warning("skip-rate", f"skipRate is a percentage, so {rates[0]}% of auctions run with no floor.")
-        else:
-            continue
-        return
+        inner_to_outer = [layers.data, layers.wrapper]
+        if group is not layers.data:
+            inner_to_outer.insert(0, group)
+        rates = [dig(layer, "skipRate") for layer in inner_to_outer]
+        fault = _skip_rate_fault([rate for rate in rates if rate is not None], target)
+        if fault:
+            yield fault
+            return
 
 
-def _group(group: Any, layers: Layers, target: Program, custom: Collection[str]) -> Iterator[LintFinding]:
+def _skip_rate_fault(rates: list[Any], target: Program) -> LintFinding | None:
+    """Return what is wrong with the skip rates that apply to one group, of which the first is the innermost."""
+    if not rates:
+        return None
+    are_percentages = all(is_number(rate) and 0 <= rate <= 100 for rate in rates)
+    are_parsed = target.is_browser or all(type(rate) is int for rate in rates)
+    if not (are_percentages and are_parsed):
+        return _error("skip-rate", f"skipRate is {rates!r}. Write a whole percentage from 0 to 100.")
+    if rates[0] == 0 and any(rates) and not target.is_browser:
+        return _error("skip-rate", "Go takes a skipRate of 0 as unset, and uses the outer one. Set it in one place.")
+    if 0 < rates[0] < 1 or rates[0] == 100:
+        return _warning("skip-rate", f"skipRate is a percentage, so {rates[0]}% of auctions run with no floor.")
+    return None
+
+
+def _check_size(text: str, layers: Layers, target: Program) -> Iterator[LintFinding]:
+    compact = json.dumps(layers.data, separators=(",", ":"), ensure_ascii=False).encode()
+    limit = target.limits.size
+    if limit and (len(compact) > limit or len(text.encode()) > _MOST_FETCHED):
+        yield _error(
+            "file-too-large",
+            f"Go ignores floors over about {limit // 1024} KiB of compact JSON, and fetches at "
+            f"most {_MOST_FETCHED // 1024} KiB. Cut rules.",
+        )
+
+
+def _check_group(group: Any, layers: Layers, target: Program, custom: Collection[str]) -> Iterator[LintFinding]:
     fields = fields_of(group)
     values = dig(group, "values") or {}
-    browser = target.is_browser
-    default = dig(group, "default")
-    if fields is None or not isinstance(values, dict) or not ((fields and values) or (browser and is_number(default))):
+    default_suffices = target.is_browser and is_number(dig(group, "default"))
+    if fields is None or not isinstance(values, dict) or not ((fields and values) or default_suffices):
         yield _error("bad-group", "It needs schema.fields and one or more values, or it is discarded.")
         return
-    tiers = dig(layers.wrapper, "userIds")
-    declared = [*custom, *(f"userId.{tier}" for tier in (tiers if isinstance(tiers, dict) else ()))]
-    declared = declared if browser else [name for name in custom if name == BIDDER]  # Java has that field
-    unknown = [field for field in fields if field not in (*target.fields, *declared)]
-    fate = "the browser discards the whole file, unless the page declares them" if browser else "Go discards the group"
-    yield from _some(_error, "unknown-field", f"fields are unknown, so {fate}", unknown)
-    for count, most, what in (
-        (len(fields), target.limits.fields, "fields"),
-        (len(values), target.limits.rules, "rules"),
-    ):
-        if most and count > most:
-            yield _error(
-                f"too-many-{what}", f"It has {count:,} {what}. By default, servers reject a group over {most}."
-            )
-    if not browser and len(fields) >= 6:
+
+    delimiter = delimiter_of(group)
+    catch_all = values.get(delimiter.join([WILDCARD] * len(fields)))
+    yield from _check_fields_known(fields, layers, target, custom)
+    yield from _check_server_limits(fields, len(values), target)
+    yield from _check_currency(group.get("currency", layers.data.get("currency")))
+    yield from _check_default(group.get("default"), catch_all)
+    yield from _check_keys(list(values), fields, delimiter, target)
+    yield from _check_prices(values, target, has_minimum=bool(layers.wrapper.get("floorMin")))
+
+
+def _check_fields_known(
+    fields: list[str], layers: Layers, target: Program, custom: Collection[str]
+) -> Iterator[LintFinding]:
+    if target.is_browser:
+        declared = list(custom)
+        tiers = layers.wrapper.get("userIds")
+        if isinstance(tiers, dict):
+            declared += [f"userId.{tier}" for tier in tiers]
+        fate = "the browser discards the whole file, unless the page declares them"
+    else:
+        declared = [name for name in custom if name == BIDDER]  # Java has that field
+        fate = "Go discards the group"
+    unknown = [field for field in fields if field not in target.fields and field not in declared]
+    yield from _listing(_error, "unknown-field", f"fields are unknown, so {fate}", unknown)
+
+
+def _check_server_limits(fields: list[str], rules: int, target: Program) -> Iterator[LintFinding]:
+    if target.is_browser:
+        return
+    for what, count, most in target.limits.exceeded_by(len(fields), rules):
+        yield _error(f"too-many-{what}", f"It has {count:,} {what}. By default, servers reject a group over {most}.")
+    if len(fields) >= _GO_MISRANKS_FROM:
         yield _error("precedence", "From six fields up, Go breaks ties between rules wrongly.")
-    if not browser and "deviceType" in fields:
+    if "deviceType" in fields:
         yield _warning(
             "device-type",
             "With no user agent, only * matches deviceType in Go. Java appears to take ordinary phones for desktop.",
         )
-    currency = group.get("currency", layers.data.get("currency"))
+
+
+def _check_currency(currency: Any) -> Iterator[LintFinding]:
     if currency is None:
         yield _warning("no-currency", "No currency is stated, so these floors are US dollars.")
     elif not re.fullmatch("[A-Z]{3}", str(currency)):
         yield _error("bad-currency", f"The currency {currency!r} has no rate, so floors fail. Write a code like USD.")
+
+
+def _check_default(default: Any, catch_all: Any) -> Iterator[LintFinding]:
     if default is not None and not (is_number(default) and default >= 0):
         yield _error("bad-default", f"The default is {default!r}. Write a number, at least 0.")
-    catch_all = values.get(delimiter_of(group).join([WILDCARD] * len(fields)))
     if default is None and catch_all is None:
         yield _warning(
             "no-catch-all", "With no default or all-wildcard rule, other traffic has no floor, even floorMin."
         )
     elif is_number(default) and is_number(catch_all) and default != catch_all:
         yield _warning("unused-default", f"The all-wildcard rule ({catch_all}) always beats the default ({default}).")
-    yield from _keys(list(values), fields, delimiter_of(group), target)
-    yield from _prices(values, bool(layers.wrapper.get("floorMin")), browser)
 
 
-def _keys(keys: list[str], fields: list[str], delimiter: str, target: Program) -> Iterator[LintFinding]:
-    parts = {key: key.lower().split(delimiter) for key in keys}
-    wrong = [key for key in keys if len(parts[key]) != len(fields)]
-    yield from _some(_error, "wrong-parts", f"rules are dropped, as they need {len(fields)} parts", wrong)
-    cases = Counter(key.lower() for key in keys)
-    yield from _some(
-        _error, "case-collision", "rules collide, as case is ignored", [k for k in keys if cases[k.lower()] > 1]
-    )
-    cells = [
-        (k, f, part) for k in keys if len(parts[k]) == len(fields) for f, part in zip(fields, parts[k], strict=True)
-    ]
-    cells = [cell for cell in cells if cell[2] != WILDCARD]
-    patterns = [key for key, _, part in cells if WILDCARD in part]
-    yield from _some(_error, "partial-wildcard", "rules never match, as * stands only for a whole part", patterns)
-    possible = {"mediaType": _MEDIA[target.name], "size": r"\d+x\d+", "domain": r"[^/:\s]+"}
-    possible |= {"deviceType": "phone|tablet|desktop"} if not target.is_browser else {}
-    never = [
-        key
-        for key, field, part in cells
-        if WILDCARD not in part and (part != part.strip() or not re.fullmatch(possible.get(field, "(?s).+"), part))
-    ]
-    yield from _some(_error, "never-matches", f"rules have a value that {target.name} never sees", never)
+class _Part(NamedTuple):
+    """The value, in lower case, that the rule with this key names for one field."""
+
+    key: str
+    field: str
+    value: str
+
+
+def _check_keys(keys: list[str], fields: list[str], delimiter: str, target: Program) -> Iterator[LintFinding]:
+    malformed = []
+    parts = []
+    for key in keys:
+        values = key.lower().split(delimiter)
+        if len(values) == len(fields):
+            parts += [
+                _Part(key, field, value) for field, value in zip(fields, values, strict=True) if value != WILDCARD
+            ]
+        else:
+            malformed.append(key)
+    yield from _listing(_error, "wrong-parts", f"rules are dropped, as they need {len(fields)} parts", malformed)
+
+    counts = Counter(key.lower() for key in keys)
+    colliding = [key for key in keys if counts[key.lower()] > 1]
+    yield from _listing(_error, "case-collision", "rules collide, as case is ignored", colliding)
+
+    partial = [part.key for part in parts if WILDCARD in part.value]
+    yield from _listing(_error, "partial-wildcard", "rules never match, as * stands only for a whole part", partial)
+
+    impossible = [part.key for part in parts if WILDCARD not in part.value and not _can_occur(part, target)]
+    yield from _listing(_error, "never-matches", f"rules have a value that {target.name} never sees", impossible)
+
     if not target.is_browser:
-        short = [key for key, field, part in cells if field == "country" and len(part) != 3]
-        yield from _some(_warning, "country-code", "rules need three-letter countries, like usa", short)
-        video = [key for key, field, part in cells if field == "mediaType" and part in ("video", "video-outstream")]
-        yield from _some(
-            _warning,
-            "video-placement",
-            "rules differ for video with no placement, which is video-outstream in Go and video in Java",
-            video,
-        )
-        java = [key for key, _, part in cells if part == "video-instream"]
-        yield from _some(_warning, "java-only", "rules match only in Java; Go calls it video", java)
+        yield from _check_server_values(parts)
     elif fields and fields[-1] in ("adUnitCode", "gptSlot"):
-        last = {part for _, field, part in cells if field == fields[-1]}
-        nested = sorted({part[: dot.start()] for part in last for dot in re.finditer(r"\.", part)} & last)
-        what = "lose their floor when auctioned with one whose name adds a dot. Put another field last, or rename"
-        yield from _some(_warning, "dotted-names", f"slots can {what}", nested)
+        yield from _check_dotted_names({part.value for part in parts if part.field == fields[-1]})
 
 
-def _prices(values: Json, has_minimum: bool, browser: bool) -> Iterator[LintFinding]:
+def _can_occur(part: _Part, target: Program) -> bool:
+    """Return whether the program could ever see this value in this field."""
+    patterns = {"mediaType": _MEDIA[target.name], "size": r"\d+x\d+", "domain": r"[^/:\s]+"}
+    if not target.is_browser:
+        patterns["deviceType"] = "phone|tablet|desktop"
+    if not part.value or part.value != part.value.strip():
+        return False
+    return part.field not in patterns or bool(re.fullmatch(patterns[part.field], part.value))
+
+
+def _check_server_values(parts: list[_Part]) -> Iterator[LintFinding]:
+    countries = [part.key for part in parts if part.field == "country" and len(part.value) != len("usa")]
+    yield from _listing(_warning, "country-code", "rules need three-letter countries, like usa", countries)
+
+    video = [part.key for part in parts if part.field == "mediaType" and part.value in ("video", "video-outstream")]
+    what = "rules differ for video with no placement, which is video-outstream in Go and video in Java"
+    yield from _listing(_warning, "video-placement", what, video)
+
+    instream = [part.key for part in parts if part.value == "video-instream"]
+    yield from _listing(_warning, "java-only", "rules match only in Java; Go calls it video", instream)
+
+
+def _check_dotted_names(slots: set[str]) -> Iterator[LintFinding]:
+    """Warn of a slot such as ``top``, where another is called ``top.left``."""
+    prefixes = {slot[: dot.start()] for slot in slots for dot in re.finditer(r"\.", slot)}
+    what = "slots can lose their floor when auctioned with one whose name adds a dot. Put another field last, or rename"
+    yield from _listing(_warning, "dotted-names", what, sorted(prefixes & slots))
+
+
+def _check_prices(values: Json, target: Program, has_minimum: bool) -> Iterator[LintFinding]:
     numbers = {key: price for key, price in values.items() if is_number(price)}
-    fate = "they are dropped" if browser else "Go fails to parse the file"
-    words = [key for key, price in values.items() if price is not None and key not in numbers]
-    yield from _some(_error, "price-not-a-number", f"rules' prices are not numbers, so {fate}", words)
+
+    not_numbers = [key for key, price in values.items() if price is not None and key not in numbers]
+    fate = "they are dropped" if target.is_browser else "Go fails to parse the file"
+    yield from _listing(_error, "price-not-a-number", f"rules' prices are not numbers, so {fate}", not_numbers)
+
     nulls = [key for key, price in values.items() if price is None]
     what = "rules are null: no floor in the browser and Go, but the default in Java. Write a number"
-    yield from _some(_warning if browser else _error, "null-price", what, nulls)
-    yield from _some(_error, "negative-price", "rules' prices are negative", [k for k, p in numbers.items() if p < 0])
-    fine = [key for key, price in numbers.items() if round(price, 4) != price]
-    yield from _some(_error, "too-many-decimals", "rules' prices get rounded to four decimals, perhaps up", fine)
-    zeros = [key for key, price in numbers.items() if price == 0 and not browser]
-    what = "rules are 0, for which Go leaves the request's own floor in force"
-    if has_minimum:
-        what += ", and does not apply floorMin"
-    yield from _some(_error if has_minimum else _warning, "zero-price", what, zeros)
+    yield from _listing(_warning if target.is_browser else _error, "null-price", what, nulls)
+
+    negative = [key for key, price in numbers.items() if price < 0]
+    yield from _listing(_error, "negative-price", "rules' prices are negative", negative)
+
+    too_fine = [key for key, price in numbers.items() if round(price, 4) != price]
+    yield from _listing(_error, "too-many-decimals", "rules' prices get rounded to four decimals, perhaps up", too_fine)
+
+    if not target.is_browser:
+        zeros = [key for key, price in numbers.items() if price == 0]
+        what = "rules are 0, for which Go leaves the request's own floor in force"
+        if has_minimum:
+            what += ", and does not apply floorMin"
+        yield from _listing(_error if has_minimum else _warning, "zero-price", what, zeros)

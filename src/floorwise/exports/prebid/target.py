@@ -19,7 +19,9 @@ from floorwise.policy.policy import Policy
 from floorwise.policy.prebid_file import Json
 from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
 
+#: A file's keys are joined by the first of these that no value holds.
 _DELIMITERS = "|^~;#"
+#: The fields that mean one thing in the browser and another on a server.
 _MEANINGS = {
     "adUnitCode": "In the browser, adUnitCode is the ad unit's code. On a server it is the gpid, or else the tag id.",
     "domain": (
@@ -70,13 +72,14 @@ class PrebidTarget(Target):
         return _DELIMITERS[0] not in label
 
     def check_size(self, fields: int, rules: int) -> None:
-        for count, most, what in ((fields, self.limits.fields, "fields"), (rules, self.limits.rules, "rules")):
-            if most is not None and count > most:
-                raise InputError(
-                    "over-target-limit",
-                    f"{self.name} rejects a table with over {most} {what}, and this has {count:,}. "
-                    f"`floorwise fit --for {self.name}` keeps within its limits.",
-                )
+        exceeded = next(self.limits.exceeded_by(fields, rules), None)
+        if exceeded:
+            what, count, most = exceeded
+            raise InputError(
+                "over-target-limit",
+                f"{self.name} rejects a table with over {most} {what}, and this has {count:,}. "
+                f"`floorwise fit --for {self.name}` keeps within its limits.",
+            )
 
     def export(self, policy: Policy, naming: Naming) -> tuple[bytes, list[Notice]]:
         content, notices = super().export(policy, naming)
@@ -86,8 +89,9 @@ class PrebidTarget(Target):
             )
         source = policy.training and policy.training.log_format
         rules = self.named(policy, naming)
-        fields = {self.field_for(name, rules.field_map) for table in rules.tables for name in table.used}
-        if source in (("prebid-server", "openrtb") if self.is_browser else ("prebid-js",)):
+        fields = self._fields_used(rules)
+        other_programs = ("prebid-server", "openrtb") if self.is_browser else ("prebid-js",)
+        if source in other_programs:
             notices += [
                 Notice(
                     "field-meaning",
@@ -125,11 +129,12 @@ class PrebidTarget(Target):
             for table, weight in zip(rules.tables, weights, strict=True)
         ]
         text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+
         findings = self.lint(text, "the file", rules.custom_fields)
         if too_large := next((finding for finding in findings if finding.code == "file-too-large"), None):
             raise InputError("over-target-limit", f"{too_large.message} Lower --max-rules.")
         notices = [Notice(finding.code, finding.message) for finding in findings]
-        if any(self.field_for(name, rules.field_map) == "size" for table in rules.tables for name in table.used):
+        if "size" in self._fields_used(rules):
             notices.append(
                 Notice(
                     "size-rules",
@@ -143,27 +148,38 @@ class PrebidTarget(Target):
         """Check a file's text."""
         return lint_text(text, name, Program(self.name, self.is_browser, self.fields, self.limits), custom)
 
+    def _fields_used(self, rules: RulesModel) -> set[str | None]:
+        return {self.field_for(name, rules.field_map) for table in rules.tables for name in table.used}
+
     def _group(self, table: RuleTable, rules: RulesModel) -> Json:
+        """Return a table as one of the file's ``modelGroups``."""
         table = table.with_catch_all()
         # A field that no rule uses is kept only if the target knows it. Dropping it changes no rule's precedence.
         known = [field for field in table.fields if self.field_for(field, rules.field_map, rules.custom_fields)]
         kept = [at for at, field in enumerate(table.fields) if field in known or field in table.used]
         fields = self.need_fields([table.fields[at] for at in kept], rules.field_map, rules.custom_fields)
         self.check_size(len(fields), len(table.keys))
-        parts = {part for key in table.keys for part in key} - {WILDCARD}
-        delimiter = next(
-            (delimiter for delimiter in _DELIMITERS if not any(delimiter in part for part in parts)), _DELIMITERS[0]
-        )
-        for part in sorted(parts):
-            if delimiter in part or WILDCARD in part:
-                raise InputError(
-                    "bad-floors", f"Prebid cannot match the value {part!r}, which holds | or *. Remove its rule."
-                )
+
+        delimiter = _choose_delimiter(table)
         values = {
             delimiter.join(key[at] for at in kept) or WILDCARD: round_down(floor) for key, floor in table.ranked()
         }
+        # A group needs a field, so a single floor is written as a wildcard over one.
         schema = {"fields": fields or ["mediaType"], "delimiter": delimiter}
         return {"schema": schema, "values": values, "default": round_down(table.default)}
+
+
+def _choose_delimiter(table: RuleTable) -> str:
+    """Return a delimiter that none of the table's values holds, and refuse a value that Prebid could not match."""
+    parts = {part for key in table.keys for part in key} - {WILDCARD}
+    unused = [delimiter for delimiter in _DELIMITERS if not any(delimiter in part for part in parts)]
+    delimiter = unused[0] if unused else _DELIMITERS[0]
+    for part in sorted(parts):
+        if delimiter in part or WILDCARD in part:
+            raise InputError(
+                "bad-floors", f"Prebid cannot match the value {part!r}, which holds | or *. Remove its rule."
+            )
+    return delimiter
 
 
 BROWSER = PrebidTarget("prebid-js", SHARED_FIELDS)
