@@ -13,7 +13,7 @@ from floorwise.backtesting.figures.profile import profile_of
 from floorwise.backtesting.figures.rivals import compare_methods
 from floorwise.backtesting.learners import Learner, TableOptions, choose_learner
 from floorwise.backtesting.matching import training_record
-from floorwise.backtesting.own_floors import on_baseline
+from floorwise.backtesting.own_floors import resolve_baseline
 from floorwise.backtesting.price_files import load_prices, seller_of
 from floorwise.backtesting.results import FitResult, LogSplit
 from floorwise.backtesting.steps import advice_of, check_usable, judge, problem_of
@@ -27,16 +27,17 @@ from floorwise.core.progress import step
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.learning import learn, learn_policy
 from floorwise.learn.screening import informative_features
-from floorwise.policy.seller import SellerOptions
+from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.log import AuctionLog
 from floorwise.read.reports.report import Report
 from floorwise.replay.holdout import Split, hold_out
-from floorwise.replay.problem import Excerpt
+from floorwise.replay.problem import Excerpt, Problem
 from floorwise.replay.shocks import unseen_shock
 from floorwise.totals.fit import HistoryOptions, fit_history
 
+#: The share of the auctions that is kept for the verdict, by default.
 HOLDOUT = 0.25
-
+_SECONDS_IN_A_DAY = 86_400
 
 _RANDOM_SPLIT = Finding(
     "no-time",
@@ -111,9 +112,22 @@ def fit(
         As in ``export``. The model remembers them.
     floor_history, varied_at_random
         For a report of totals: a file or dataframe of dated floors, and whether its floors were drawn by chance.
+
+    Returns
+    -------
+    FitResult
+        The ``policy``, and its ``backtest`` on the held-out auctions, which has the verdict.
     """
-    table = TableOptions(target, fields, max_rules, max_change, price_step, price_ladder, field_map, custom_fields)
-    of_reports = HistoryOptions(floor_history, varied_at_random)
+    table = TableOptions(
+        target=target,
+        fields=fields,
+        max_rules=max_rules,
+        max_change=max_change,
+        price_step=price_step,
+        price_ladder=price_ladder,
+        field_map=field_map,
+        custom_fields=custom_fields,
+    )
     if isinstance(log, Report):
         if method not in ("auto", "rules") or per_buyer or max_rules or by or refit or holdout != HOLDOUT:
             raise InputError(
@@ -122,26 +136,24 @@ def fit(
                 "--holdout and --refit.",
             )
         baseline = None if against is None else load_prices(against, log.terms, field_map)
-        days = None if half_life is None else seconds(half_life, "--half-life") / 86_400
-        return FitResult(
-            *fit_history(log, seller_of(terms, log.terms), baseline, table, of_reports, days, seed), methods=[]
-        )
+        half_life_days = None if half_life is None else seconds(half_life, "--half-life") / _SECONDS_IN_A_DAY
+        history = HistoryOptions(floor_history, varied_at_random)
+        seller = seller_of(terms, log.terms)
+        policy, projection = fit_history(log, seller, baseline, table, history, half_life_days, seed)
+        return FitResult(policy, projection, methods=[])
+
     if floor_history is not None or varied_at_random:
         raise InputError(
             "bad-option", "--floor-history and --varied-at-random are for a report of totals. Leave them out."
         )
     check_usable(log)
-    baseline, log = on_baseline(against, log, field_map)
+    baseline, log = resolve_baseline(against, log, field_map)
     if per_buyer is not None:
         log = log.under(with_buyer_rule(log.need_mechanism(), per_buyer))
     learner = choose_learner(method, table, log, baseline, half_life=half_life, seed=seed)
 
-    problem = problem_of(log, learner.estimator.terms().overridden_by(seller_of(terms, log.terms)))
-    if (scale := problem.seller.scale) and not scale.is_plain:
-        learner.destination.check_scale(scale)
-    if problem.time is None:
-        problem = problem.noting([_RANDOM_SPLIT])
-    split = _screened(hold_out(problem, holdout, seed), learner.estimator)
+    problem = _pose_for(learner, log, seller_of(terms, log.terms))
+    split = _screen_features(hold_out(problem, holdout, seed), learner.estimator)
     setup = Setup(
         against=baseline,
         shock=unseen_shock(split.test.auctions, problem.auctions),  # a shift of prices that few days could hide
@@ -149,38 +161,63 @@ def fit(
         levels=DailyLevels.of(problem),
         by=by,
     )
-    result, scenarios = _fitted(log, split, learner, setup, refit)
-    alone = scenarios.gaining_alone(result.backtest.reason)
-    if alone is None or (is_kept := alone.for_raise_only) is None:
+    result, scenarios = _learn_and_judge(log, split, learner, setup, refit)
+
+    # If the floors gain only by being lower than today's, which takes a live test to confirm, offer a second policy.
+    # It is learned without the auctions that teach lower floors.
+    only_gaining = scenarios.gaining_alone(result.backtest.reason)
+    is_kept = only_gaining.for_raise_only if only_gaining else None
+    if is_kept is None:
         return result
-    fewer = replace(split, train=split.train.where(is_kept), excerpt=Excerpt(split.excerpt.whole.where(is_kept)))
-    raise_only, _ = _fitted(log, fewer, learner, replace(setup, excerpt=None), refit)
+    narrowed = replace(split, train=split.train.where(is_kept), excerpt=Excerpt(split.excerpt.whole.where(is_kept)))
+    raise_only, _ = _learn_and_judge(log, narrowed, learner, replace(setup, excerpt=None), refit)
     return replace(result, raise_only=raise_only)
 
 
-def _fitted(log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit: bool) -> tuple[FitResult, Scenarios]:
-    """Learn, score and judge. Return the scenarios that the floors were scored in too."""
+def _pose_for(learner: Learner, log: AuctionLog, given: Seller) -> Problem:
+    """Pose the log under the estimator's own terms, with the ``given`` ones in their place."""
+    problem = problem_of(log, learner.estimator.terms().overridden_by(given))
+    scale = problem.seller.scale
+    if scale and not scale.is_plain:
+        learner.destination.check_scale(scale)
+    if problem.time is None:
+        problem = problem.noting([_RANDOM_SPLIT])
+    return problem
+
+
+def _learn_and_judge(
+    log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit: bool
+) -> tuple[FitResult, Scenarios]:
+    """Learn on the training auctions and judge on the others. Return the scenarios that were scored too."""
     step("Learning floors")
-    lesson = learn(at_expected_level(split.train, DailyLevels.of(split.train)), learner.estimator, learner.destination)
-    policy = lesson.policy
+    train = at_expected_level(split.train, DailyLevels.of(split.train))
+    learned = learn(train, learner.estimator, learner.destination)
+
+    shipped = learned.policy
     if refit:
         step("Fitting again on every auction")
         whole = at_expected_level(split.excerpt.whole, setup.levels)
-        policy = learn_policy(whole, learner.estimator, learner.destination)
+        shipped = learn_policy(whole, learner.estimator, learner.destination)
+
     step("Scoring on the held-out auctions")
-    # The best single floor is a yardstick, and must not see the held-out auctions.
-    evaluation = evaluate(lesson.policy, split.test, replace(setup, constant=lesson.constant, shipped=policy))
-    result = judge(evaluation)
-    parts = LogSplit(log.where(split.is_learned_from), log.where(lambda part: ~split.is_learned_from(part)))
-    remembered = {
+    # The best single floor is a benchmark, so it too must not have seen the held-out auctions.
+    setup = replace(setup, constant=learned.constant, shipped=shipped)
+    evaluation = evaluate(learned.policy, split.test, setup)
+    backtest = judge(evaluation)
+
+    parts = LogSplit(train=log.where(split.is_learned_from), test=log.where(lambda part: ~split.is_learned_from(part)))
+    provenance = {
         "training": training_record(log if refit else parts.train, log),
-        "advice": advice_of(result, refit),
+        "advice": advice_of(backtest, refit),
         "profile": profile_of(evaluation),
     }
-    methods = compare_methods(evaluation, lesson.rivals)
-    return FitResult(policy.model_copy(update=remembered), result, methods, split=parts), evaluation.scenarios
+    methods = compare_methods(evaluation, learned.rivals)
+    result = FitResult(shipped.model_copy(update=provenance), backtest, methods, split=parts)
+    return result, evaluation.scenarios
 
 
-def _screened(split: Split, estimator: ReserveEstimator) -> Split:
+def _screen_features(split: Split, estimator: ReserveEstimator) -> Split:
     """Keep a very wide log to the features that say something of prices in the training auctions."""
-    return split if estimator.names_features() else split.with_features(informative_features(split.train))
+    if estimator.names_features():
+        return split
+    return split.with_features(informative_features(split.train))

@@ -5,18 +5,18 @@ import pytest
 from scipy import stats
 
 from benchmarks.intervals import market, rare_loss, rates, true_lift
-from floorwise.replay.intervals import Paired, daily_spread, gain_interval, spreads, totals
+from floorwise.replay.intervals import PairedEarnings, daily_spread, daily_totals, gain_interval, residual_moments
 
 
 def pairs(earned, baseline):
     nothing = np.zeros(len(earned))
-    return Paired(earned, baseline, nothing > 0, nothing, nothing)
+    return PairedEarnings(earned, baseline, nothing > 0, nothing, nothing)
 
 
 def interval(found, day=None):
     day = np.zeros(len(found.earned), int) if day is None else day
-    whole = totals(found, day, day.max() + 1)
-    return gain_interval(whole, spreads(found, whole))
+    whole = daily_totals(found, day, day.max() + 1)
+    return gain_interval(whole, residual_moments(found, whole))
 
 
 def test_with_plenty_of_light_data_it_is_the_normal_interval():
@@ -68,7 +68,7 @@ def naive_interval(found, day, slump):
 
     below = above = 0.0
     for (is_up, flipped), sizes in kinds.items():
-        unseen = max(typical(sizes), typical(found.at_hand if is_up == flipped else found.at_risk))
+        unseen = max(typical(sizes), typical(found.to_win if is_up == flipped else found.at_risk))
         more, fewer = gamma_limit(sizes, 0.975, unseen), gamma_limit(sizes, 0.025)
         below += (fewer if is_up else more) ** 2
         above += (more if is_up else fewer) ** 2
@@ -92,9 +92,11 @@ def test_the_interval_equals_a_naive_one(seed):
     baseline[0] *= rng.choice([1, 1000])
     earned = baseline * rng.uniform(0, 2, count) + rng.random(count) * rng.choice([1, 10]) ** (day % 2)
     stakes = rng.lognormal(1, 1, (2, count)) * rng.integers(2, size=(2, 1))
-    found = Paired(earned, baseline, rng.random(count) < 0.3, *stakes)
-    whole = totals(found, day, 10)
-    assert gain_interval(whole, spreads(found, whole), 5.0) == pytest.approx(naive_interval(found, day, 5.0), rel=1e-5)
+    found = PairedEarnings(earned, baseline, rng.random(count) < 0.3, *stakes)
+    whole = daily_totals(found, day, 10)
+    assert gain_interval(whole, residual_moments(found, whole), 5.0) == pytest.approx(
+        naive_interval(found, day, 5.0), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize(

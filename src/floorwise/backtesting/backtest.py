@@ -12,21 +12,23 @@ from floorwise.backtesting.evaluation import Setup, evaluate
 from floorwise.backtesting.figures.guarantee import revenue_bound
 from floorwise.backtesting.foresight import check_foresight
 from floorwise.backtesting.matching import seen_before
-from floorwise.backtesting.own_floors import OWN, column_policy, on_baseline, on_log, with_column
+from floorwise.backtesting.own_floors import OWN, column_policy, resolve_baseline, resolve_policy, with_column
 from floorwise.backtesting.price_files import seller_of
 from floorwise.backtesting.results import Backtest
 from floorwise.backtesting.steps import check_usable, judge, problem_for, problem_of
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.names import FieldMap
-from floorwise.learn.theory import Bound
+from floorwise.policy.policy import Policy
 from floorwise.policy.seller import SellerOptions
 from floorwise.read.log import AuctionLog
 from floorwise.replay.pricing import stated_prices
+from floorwise.replay.problem import Problem
 from floorwise.replay.replay import largest
 from floorwise.replay.shocks import unseen_shock
 from floorwise.replay.what_if import WhatIf
 
+#: The column that ``what_if`` adds to the log.
 _CHANGED = "the changed floors"
 
 
@@ -66,24 +68,39 @@ def backtest(
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
     min_click_share, multiple_of, max_floor_column, acts_as, commission, buyers_premium, listing_fee, relist
         The seller's terms, as in ``fit``. They take the place of those that the policy was fitted under.
+
+    Returns
+    -------
+    Backtest
+        The ``verdict``, the ``lift`` with its interval, and the breakdowns.
     """
     check_usable(log)
-    chosen, log = on_log(policy, log, field_map, "your floors")
-    baseline, log = on_baseline(against, log, field_map)
-    problem = problem_for(chosen, log, seller_of(terms, log.terms)).noting(seen_before(chosen, log))
-    if chosen.method == OWN:
+    chosen, log = resolve_policy(policy, log, field_map, "your floors")
+    baseline, log = resolve_baseline(against, log, field_map)
+
+    problem = problem_for(chosen, log, seller_of(terms, log.terms))
+    problem = problem.noting(seen_before(chosen, log))
+    if chosen.method == OWN:  # such floors have no record of what they were trained on
         problem = problem.noting(check_foresight(chosen, problem, held_out))
     chosen = chosen.under(problem.seller)
     if prices != 1:
-        if not 0 < prices < math.inf or problem.seller.side.capabilities.reserve_is_ceiling:
-            raise InputError("bad-option", f"--prices is {prices}. It takes a number above 0, and a seller's log.")
-        problem = replace(problem, dataset=problem.dataset.then(lambda part: part.with_prices_times(prices)))
+        problem = _with_prices_times(problem, prices)
+
     bound = None if max_bid is None else revenue_bound(chosen, problem, max_bid)
-    if isinstance(bound, Finding):
+    if isinstance(bound, Finding):  # the reason why no bound applies
         problem = problem.noting([bound])
-    setup = Setup(against=baseline, shock=unseen_shock(problem.auctions, problem.auctions), by=by)
-    result = judge(evaluate(chosen, problem, setup))
-    return replace(result, bound=bound) if isinstance(bound, Bound) else result
+        bound = None
+
+    shock = unseen_shock(scored=problem.auctions, known=problem.auctions)
+    evaluation = evaluate(chosen, problem, Setup(against=baseline, shock=shock, by=by))
+    return replace(judge(evaluation), bound=bound)
+
+
+def _with_prices_times(problem: Problem, multiple: float) -> Problem:
+    """Return the problem with every bid and logged floor multiplied."""
+    if not 0 < multiple < math.inf or problem.seller.side.capabilities.reserve_is_ceiling:
+        raise InputError("bad-option", f"--prices is {multiple}. It takes a number above 0, and a seller's log.")
+    return replace(problem, dataset=problem.dataset.then(lambda part: part.with_prices_times(multiple)))
 
 
 def what_if(
@@ -111,7 +128,7 @@ def what_if(
         ``min_floor`` hold for the floors that change, and what they earn or cost is part of the lift.
     """
     check_usable(log)
-    baseline, log = on_baseline(against, log, field_map)
+    baseline, log = resolve_baseline(against, log, field_map)
     if baseline is None and not log.auctions.had_reserve.any():
         raise InputError(
             "missing-against", f"{log.name} has no floors to change. Name today's with --against or --floor."
@@ -119,14 +136,23 @@ def what_if(
     change = WhatIf.of(times, only or {}, log.columns)
     seller = seller_of(terms, log.terms)
     problem = problem_of(log, seller) if baseline is None else problem_for(baseline, log, seller)
-    empty = problem.emptied()
+    problem = _with_changed_floors(problem, baseline, change)
 
-    def with_changed(part: Auctions) -> Auctions:
+    if not by and only:
+        by = next(iter(only))
+    shock = unseen_shock(scored=problem.auctions, known=problem.auctions)
+    setup = Setup(against=baseline, shock=shock, by=by or None, change=change)
+    policy = column_policy(_CHANGED, problem.seller.side)
+    return judge(evaluate(policy, problem, setup))
+
+
+def _with_changed_floors(problem: Problem, baseline: Policy | None, change: WhatIf) -> Problem:
+    """Return the problem with a column that holds each auction's floor after the change."""
+    empty = problem.emptied()  # the function below may be sent to another process, so it must hold no auctions
+
+    def add_column(part: Auctions) -> Auctions:
         posed = empty.with_auctions(part)
         today = part.stated_floors if baseline is None else largest(list(stated_prices(baseline, posed))).floors
         return with_column(_CHANGED, change.prices(today, part.columns, posed.seller), part)
 
-    problem = replace(problem, dataset=problem.dataset.then(with_changed))
-    shock = unseen_shock(problem.auctions, problem.auctions)
-    setup = Setup(against=baseline, shock=shock, by=by or next(iter(only or ()), None), change=change)
-    return judge(evaluate(column_policy(_CHANGED, problem.seller.side), problem, setup))
+    return replace(problem, dataset=problem.dataset.then(add_column))

@@ -1,9 +1,18 @@
-"""``evaluate``: a policy against a baseline on every auction of a problem, in each of its scenarios."""
+"""Score a policy against a baseline on every auction of a problem, in each scenario of how bidders behave.
+
+``evaluate`` takes four steps:
+
+1. Pair the policy with its baseline, so that both run on the same auctions.
+2. Choose the scenarios.
+3. Replay the bids as they were logged. The same pass adds up the sums behind the breakdowns.
+4. Ask each scenario for its forecast.
+
+The result is figures alone. ``findings`` turns them into evidence, and ``verdict`` turns that into advice.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +20,7 @@ import numpy as np
 
 from floorwise.backtesting.figures.money import Traffic
 from floorwise.backtesting.figures.price_changes import PriceTrials, Seasons, seasons_of
+from floorwise.backtesting.figures.segments import COUNT
 from floorwise.backtesting.figures.slices import find_slice
 from floorwise.backtesting.figures.tally import Tallier, Tally
 from floorwise.backtesting.gain_sources import BuyerGain, gain_by_buyer
@@ -28,12 +38,15 @@ from floorwise.replay.replay import lowest
 from floorwise.replay.shocks import Shock
 from floorwise.replay.what_if import WhatIf
 
-_HARDLY_LOWER = 0.02  # of a floor, or of the auctions
+#: A floor counts as lower than the logged one only if it is lower by more than this share.
+_MIN_FLOOR_CUT = 0.02
+#: A policy counts as lowering floors only if it does so, where bids may be missing, in over this share of auctions.
+_MIN_SHARE_LOWERED = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """What a caller knows beyond the policy and the problem.
+    """The options of ``evaluate``: what a caller knows beyond the policy and the problem.
 
     Attributes
     ----------
@@ -50,7 +63,7 @@ class Setup:
     levels : DailyLevels or None
         The price level on each day of the whole log.
     shipped : Policy or None
-        The floors that will run, if they are not quite those that are scored. It is they that meet other prices.
+        The floors that will run, if they were fitted again after scoring. The trials at other price levels use them.
     by : str or None
         The column that gets a statement for each of its values.
     change : WhatIf or None
@@ -73,7 +86,21 @@ class Setup:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What a policy comes to: a forecast for each scenario by its name, and the sums behind the breakdowns."""
+    """The figures of a policy against its baseline.
+
+    Attributes
+    ----------
+    forecasts : dict
+        Each scenario's forecast, by the scenario's name.
+    tallier, tally
+        What the result is broken down by, and the sums for those breakdowns.
+    weight : float
+        The total weight of the auctions, which turns a sum into a mean for an auction.
+    auction_count : int
+        How many auctions were scored.
+    time_range : array or None
+        Times that include the first auction's and the last's, if the log has times.
+    """
 
     comparison: Comparison
     scenarios: Scenarios
@@ -81,7 +108,8 @@ class Evaluation:
     tallier: Tallier
     tally: Tally
     weight: float
-    extent: tuple[int, Times | None]
+    auction_count: int
+    time_range: Times | None
     setup: Setup
 
     @property
@@ -107,12 +135,15 @@ class Evaluation:
     @property
     def days(self) -> int | None:
         """On how many days there were auctions, if they have times."""
-        return None if self.problem.time is None else int(np.count_nonzero(self.tally.by_day[:, 0]))
+        if self.problem.time is None:
+            return None
+        auctions_by_day = self.tally.by_day[:, COUNT]
+        return int(np.count_nonzero(auctions_by_day))
 
     @cached_property
     def traffic(self) -> Traffic:
         """What turns a mean for an auction into money."""
-        return Traffic.of(self.tally.traffic, self.extent[1], self.problem.price_unit)
+        return Traffic.of(self.tally.traffic, self.time_range, self.problem.price_unit)
 
     @cached_property
     def trials(self) -> PriceTrials:
@@ -126,8 +157,10 @@ class Evaluation:
         """How the result depends on the price level."""
         levels = self.setup.levels
         day = self.problem.auctions.day
-        level = None if levels is None or day is None else math.exp(levels.on(day).mean())
-        return seasons_of(self.trials, level)
+        if levels is None or day is None:
+            return seasons_of(self.trials, level=None)
+        mean_log_level = levels.on(day).mean()
+        return seasons_of(self.trials, level=math.exp(mean_log_level))
 
     @cached_property
     def buyers(self) -> list[BuyerGain]:
@@ -146,40 +179,92 @@ class Evaluation:
 
 def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
     """Replay the auctions under the policy and the baseline, and ask each scenario for its forecast."""
-    scenarios = scenarios_of(problem, setup.excerpt)
-    count, ends = problem.extent()
-    free = setup.free or find_slice(problem)
-    pairing = Pairing(policy, setup.against, free, setup.shock, _days_spanned(ends), setup.change)
-    comparison = Comparison(pairing, problem)
-    chosen = (scenario.for_comparison(comparison) for scenario in scenarios.all)
-    scenarios = Scenarios([*chosen, *_by_accident(comparison, scenarios, setup.excerpt)])
-    tallier = Tallier.of(
-        policy,
-        setup.constant or single_floor(scenarios.guide.auctions(), replace(problem.seller, contracts=Contracts())),
-        problem,
-        setup.by,
+    auction_count, time_range = problem.extent()
+    pairing = Pairing(
+        policy=policy,
+        against=setup.against,
+        free=setup.free or find_slice(problem),
+        shock=setup.shock,
+        days=_days_spanned(time_range),
+        change=setup.change,
     )
+    comparison = Comparison(pairing, problem)
+    scenarios = _choose_scenarios(comparison, setup.excerpt)
+
+    constant = setup.constant or _best_constant_in_hindsight(problem, scenarios.guide)
+    tallier = Tallier.of(policy, constant, problem, setup.by)
     replayed, sums = comparison.replayed(also=tallier)
+
     forecasts = {scenario.name: scenario.forecast(comparison, replayed) for scenario in scenarios.all}
+
+    # Where a replay's days and segments would mislead, those of the guiding scenario take their place.
     tally = Tally.among(sums)
     if scenarios.broken_down is not scenarios.replay:
-        tally = tally.broken_down_as(scenarios.broken_down.outcomes(comparison), tallier.segments)
-    return Evaluation(comparison, scenarios, forecasts, tallier, tally, float(sums["weight"]), (count, ends), setup)
+        outcomes = scenarios.broken_down.outcomes(comparison)
+        tally = tally.broken_down_as(outcomes, tallier.segments)
+
+    return Evaluation(
+        comparison=comparison,
+        scenarios=scenarios,
+        forecasts=forecasts,
+        tallier=tallier,
+        tally=tally,
+        weight=float(sums["weight"]),
+        auction_count=auction_count,
+        time_range=time_range,
+        setup=setup,
+    )
 
 
-def _by_accident(comparison: Comparison, scenarios: Scenarios, excerpt: Excerpt | None) -> Iterator[Scenario]:
-    """Yield a scenario if floors go where the scored auctions are blind, and some days without floors are not."""
+def _choose_scenarios(comparison: Comparison, excerpt: Excerpt | None) -> Scenarios:
+    """Return the scenarios of the problem, suited to the floors that are compared."""
+    general = scenarios_of(comparison.problem, excerpt)
+    chosen = [scenario.for_comparison(comparison) for scenario in general.all]
+
+    # The unfloored auctions are replayed with their bids as logged, so they add nothing where floors are learned from
+    # a model of how bids change.
+    if general.guide is general.replay:
+        unfloored = _unfloored_scenario(comparison, excerpt)
+        if unfloored is not None:
+            chosen.append(unfloored)
+    return Scenarios(chosen)
+
+
+def _best_constant_in_hindsight(problem: Problem, guide: Scenario) -> Policy:
+    """Return the single floor that earns most on the scored auctions. One floor cannot follow a table of limits."""
+    seller = replace(problem.seller, contracts=Contracts())
+    return single_floor(guide.auctions(), seller)
+
+
+def _unfloored_scenario(comparison: Comparison, excerpt: Excerpt | None) -> Scenario | None:
+    """Return the scenario that scores lower floors on auctions which happened to have none, as in an outage.
+
+    Return None if the policy hardly lowers floors, or if the log has no such auctions.
+    """
     problem = comparison.problem
-    if comparison.pairing.free or scenarios.guide is not scenarios.replay or problem.floor is None:
-        return
-    whole = excerpt.whole if excerpt else problem
+    has_random_slice = comparison.pairing.free is not None  # which is better evidence, and is in the replay already
+    if has_random_slice or problem.floor is None:
+        return None
+
     paired = comparison.sample
-    is_lower = paired.replay.blind(lowest(paired.floors) * (1 + _HARDLY_LOWER))
-    if is_lower.mean() > _HARDLY_LOWER and (accident := find_slice(whole, must_be_random=False)):
-        yield UnflooredSpeak(problem, whole.take(whole.hiding_floors == 0), accident.usual_floors)
+    is_lowered = paired.replay.blind(lowest(paired.floors) * (1 + _MIN_FLOOR_CUT))
+    lowers_floors = is_lowered.mean() > _MIN_SHARE_LOWERED
+    if not lowers_floors:
+        return None
+
+    # The outage may lie in the training days, so look in the whole log.
+    whole = excerpt.whole if excerpt else problem
+    outage = find_slice(whole, must_be_random=False)
+    if outage is None:
+        return None
+    unfloored = whole.take(whole.hiding_floors == 0)
+    return UnflooredSpeak(problem, unfloored, outage.usual_floors)
 
 
-def _days_spanned(ends: Times | None) -> Times:
-    if ends is None:
-        return np.zeros(1, "M8[D]")
-    return np.arange(ends.min().astype("M8[D]"), ends.max().astype("M8[D]") + 1)
+def _days_spanned(time_range: Times | None) -> Times:
+    """Return every day from the first to the last. A log without times counts as one day."""
+    if time_range is None:
+        return np.zeros(1, "datetime64[D]")
+    first = time_range.min().astype("datetime64[D]")
+    last = time_range.max().astype("datetime64[D]")
+    return np.arange(first, last + 1)

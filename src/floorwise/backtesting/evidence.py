@@ -11,7 +11,7 @@ from floorwise.replay.paired import LEAST_LIFT, Estimate
 
 
 class Outlook(NamedTuple):
-    """A policy's gain in one scenario that has a say.
+    """A policy's gain in one of the scenarios that decide the verdict.
 
     Attributes
     ----------

@@ -42,7 +42,7 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
         findings += _sensitivity(evaluation)
     return Evidence(
         findings=findings,
-        auctions=evaluation.extent[0],
+        auctions=evaluation.auction_count,
         outlooks=[
             Outlook(
                 evaluation.forecasts[scenario.name].estimate,

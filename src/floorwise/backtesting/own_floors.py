@@ -42,7 +42,7 @@ _PRICE_NAMES = ("floor", "reserve", "ceiling")
 _Z = 4.0  # floors whose ranks go with the top bids' by so many standard errors are in the right order
 
 
-def on_log(source: Any, log: AuctionLog, field_map: FieldMap, name: str) -> tuple[Policy, AuctionLog]:
+def resolve_policy(source: Any, log: AuctionLog, field_map: FieldMap, name: str) -> tuple[Policy, AuctionLog]:
     """Return the policy that ``source`` stands for, and the log with any column, called ``name``, that it needs."""
     if isinstance(source, str) and fold(source) in map(fold, log.columns.columns) and not Path(source).exists():
         return with_floors(_explained(log, source), source, partial(Auctions.money, name=source))
@@ -179,6 +179,6 @@ def _readings(floors: Floats, log: AuctionLog) -> list[Floats]:
     return readings
 
 
-def on_baseline(against: Any, log: AuctionLog, field_map: FieldMap) -> tuple[Policy | None, AuctionLog]:
-    """Do as ``on_log`` does for what runs today, if that is given."""
-    return (None, log) if against is None else on_log(against, log, field_map, "today's floors")
+def resolve_baseline(against: Any, log: AuctionLog, field_map: FieldMap) -> tuple[Policy | None, AuctionLog]:
+    """Do as ``resolve_policy`` does for what runs today, if that is given."""
+    return (None, log) if against is None else resolve_policy(against, log, field_map, "today's floors")

@@ -18,7 +18,7 @@ from floorwise.core.results import FlatResult
 from floorwise.learn.relisting import with_next_sale
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.provenance import Advice
-from floorwise.policy.rules import RulesModel
+from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.seller import Seller
 from floorwise.read.audit import Audit
 from floorwise.read.columns.features import POSSIBLE_LEAK
@@ -49,13 +49,26 @@ def problem_for(policy: Policy, log: AuctionLog, terms: Seller) -> Problem:
     findings = check_terms(policy, log)
     if policy.training:
         log = log.under(remembering(log.need_mechanism(), policy.training.rules))
-    seller = policy.seller.overridden_by(terms)
-    caps = policy.seller.contracts.max_floors
-    if policy.seller.limits.sell_rate_by and caps and caps != seller.contracts.max_floors:
-        # The caps that meet each segment's sell rate were learned, so other maximums do not replace them.
-        seller = replace(seller, contracts=seller.contracts.with_max_floors(caps))
-    problem = problem_of(log, seller)
+    problem = problem_of(log, _terms_for(policy, terms))
     return problem.noting(findings).waiving(POSSIBLE_LEAK)  # the policy's features were not chosen from this log
+
+
+def _terms_for(policy: Policy, given: Seller) -> Seller:
+    """Return the policy's own terms, with the ``given`` ones in their place.
+
+    A user's maximum floors replace those that the policy was fitted under. Caps that the fit learned are part of the
+    policy, so they hold as well.
+    """
+    seller = policy.seller.overridden_by(given)
+    caps = _learned_caps(policy)
+    if not caps or caps == seller.contracts.max_floors:
+        return seller
+    return replace(seller, contracts=seller.contracts.with_max_floors(caps))
+
+
+def _learned_caps(policy: Policy) -> RuleTable | None:
+    """Return the caps by which a fit met each segment's sell rate. A model file keeps them as its maximum floors."""
+    return policy.seller.contracts.max_floors if policy.seller.limits.sell_rate_by else None
 
 
 def audit_under(log: AuctionLog | Report, seller: Seller) -> Audit:
@@ -64,7 +77,7 @@ def audit_under(log: AuctionLog | Report, seller: Seller) -> Audit:
         return log.audit
     problem = pose(log, seller)
     for name in seller.columns:
-        problem.columns.numbers(name)
+        problem.columns.numbers(name)  # raises unless the column is there and holds numbers
     return problem.audit.listing(problem.findings, problem.words)
 
 

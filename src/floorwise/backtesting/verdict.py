@@ -29,8 +29,10 @@ GRAVEST = (
     "ceiling-above-cost",
     "seen-in-training",
 )
-_PROMISING = 0.01  # a lift that more data might show to be real
-_WORTHWHILE = 0.005  # the least lift for which a live test should go on
+#: A lift above this is worth a longer log, even if its interval includes zero.
+_PROMISING_LIFT = 0.01
+#: A live test goes on while some arm's lift may be this large.
+_WORTHWHILE_LIFT = 0.005
 
 GAIN = Finding("gain", "These {floors} {earn} more than what runs today, by more than luck can explain.")
 NO_GAIN = Finding("no-gain", "These {floors} show no gain over what runs today.")
@@ -86,31 +88,34 @@ def _finding_that_allows(verdict: Verdict, evidence: Evidence) -> Finding | None
 
 
 def _no_scenario_gains(evidence: Evidence) -> Finding | None:
+    # Where some scenarios are likely enough to rule floors out, a gain in the others is not worth a test.
     decisive = [outlook for outlook in evidence.outlooks if outlook.rules_out] or evidence.outlooks
     estimates = [outlook.estimate for outlook in decisive]
     if not estimates or any(estimate.is_a_gain for estimate in estimates):
         return None
-    is_promising = any(estimate.gain > _PROMISING * estimate.baseline for estimate in estimates)
+    is_promising = any(estimate.gain > _PROMISING_LIFT * estimate.baseline for estimate in estimates)
     if is_promising:
         return NOT_ENOUGH_DATA
     return CANNOT_SHOW if evidence.is_blind else NO_GAIN
 
 
-def _gains(interval: tuple[float, float]) -> bool:
+def _arm_gains(interval: tuple[float, float]) -> bool:
     low, high = interval
     return low > 0 and (low + high) / 2 >= LEAST_LIFT
 
 
 def _no_arm_can_gain(evidence: Evidence) -> Finding | None:
-    hopeful = [(low, high) for low, high in evidence.arms if _gains((low, high)) or high >= _WORTHWHILE]
+    hopeful = [(low, high) for low, high in evidence.arms if _arm_gains((low, high)) or high >= _WORTHWHILE_LIFT]
     return LIVE_LOSS if evidence.arms and not hopeful else None
 
 
 def _stake_is_not_worth_it(evidence: Evidence) -> Finding | None:
     stake = evidence.stake
-    if stake is None or (stake.lift > stake.least_lift and stake.worst_lift > -stake.allowed_loss):
+    if stake is None:
         return None
-    return NO_GAIN
+    gains_enough = stake.lift > stake.least_lift
+    risk_is_allowed = stake.worst_lift > -stake.allowed_loss
+    return None if gains_enough and risk_is_allowed else NO_GAIN
 
 
 def _stake_is_unproven(evidence: Evidence) -> Finding | None:
@@ -118,7 +123,7 @@ def _stake_is_unproven(evidence: Evidence) -> Finding | None:
 
 
 def _no_arm_gains_yet(evidence: Evidence) -> Finding | None:
-    return UNDECIDED if evidence.arms and not any(map(_gains, evidence.arms)) else None
+    return UNDECIDED if evidence.arms and not any(map(_arm_gains, evidence.arms)) else None
 
 
 def _not_every_scenario_gains(evidence: Evidence) -> Finding | None:
@@ -126,7 +131,9 @@ def _not_every_scenario_gains(evidence: Evidence) -> Finding | None:
     failing = [outlook for outlook in evidence.outlooks if not outlook.estimate.is_a_gain]
     if not (gaining and failing):
         return None
-    return gaining[0].if_only_here if len(gaining) == 1 else failing[0].if_not_here
+    if len(gaining) == 1:
+        return gaining[0].if_only_here
+    return failing[0].if_not_here
 
 
 def _replay_cannot_prove(evidence: Evidence) -> Finding | None:

@@ -10,6 +10,7 @@ import numpy as np
 from floorwise.auction.bids import Bids
 from floorwise.auction.strategies import Strategy
 from floorwise.core.arrays import Floats, Ints
+from floorwise.core.columns import Categories
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,16 @@ def places_among(names: list[str], bids: Bids) -> Ints:
     """Return the place of each bid's bidder among the names, or the place after the last."""
     if bids.bidder is None:
         return np.full(len(bids.amount), len(names))
-    place = {name: at for at, name in enumerate(names)}
-    return np.array([*(place.get(level, len(names)) for level in bids.bidder.levels), len(names)])[bids.bidder.codes]
+    return places_in(names, bids.bidder)
+
+
+def places_in(names: list[str], labels: Categories) -> Ints:
+    """Return the place of each label among the names. Any other, or a missing one, gets the place after the last."""
+    other = len(names)
+    place_of_name = {name: place for place, name in enumerate(names)}
+    place_of_code = [place_of_name.get(level, other) for level in labels.levels]
+    place_of_code.append(other)  # a missing label has the code -1
+    return np.array(place_of_code)[labels.codes]
 
 
 @dataclass(frozen=True)

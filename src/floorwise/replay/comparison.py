@@ -40,7 +40,8 @@ class FreeSlice(NamedTuple):
     def weights(self, floor: Floats, usual: Floats, lowest: Floats) -> Floats:
         """Return how much each auction counts when the ``lowest`` floor tried on it is compared.
 
-        Where that is under the usual floor, the slice stands in for everyone. Elsewhere all auctions count alike.
+        Where that is under the usual floor, only the slice shows the bids. It stands in for everyone, by inverse
+        probability weighting. Elsewhere all auctions count alike.
         """
         return np.where(lowest < usual, (floor == 0) / self.share, 1.0)
 
@@ -53,6 +54,10 @@ class Pairing:
     ----------
     against : Policy or None
         The baseline, if it is not the logged floors.
+    free : FreeSlice or None
+        The random share of the auctions that ran with no floor, if there is one.
+    shock : Shock or None
+        With few days, a shift of prices that the gain must survive.
     days : array
         Every day from the problem's first to its last.
     change : WhatIf or None
@@ -73,17 +78,18 @@ class Pairing:
         usual = self.free.usual_floors(part) if self.free else logged
         baseline = as_logged(part, usual) if self.against is None else priced(self.against, part)
         floors = self.change.applied(baseline, part) if self.change else priced(self.policy, part)
+
         if self.free:
-            replay = replace(
-                replay, weight=replay.weight * self.free.weights(part.hiding_floors, usual, lowest(floors, baseline))
-            )
+            slice_weights = self.free.weights(part.hiding_floors, usual, lowest(floors, baseline))
+            replay = replace(replay, weight=replay.weight * slice_weights)
+
         day = part.auctions.day
         index = np.zeros(len(part), np.int64) if day is None else day - self.days[0].astype(np.int64)
-        return PairedReplay(replay, floors, baseline, index, len(self.days), self.shock)
+        return PairedReplay(replay, floors, baseline, day=index, days=len(self.days), shock=self.shock)
 
 
 class Forecast(NamedTuple):
-    """What a policy comes to in one scenario.
+    """What a policy is expected to earn and sell in one scenario.
 
     Attributes
     ----------
@@ -109,19 +115,18 @@ class Forecast(NamedTuple):
     def of(cls, estimate: Estimate, sums: Sums) -> Forecast:
         """Build from the sums of ``PairedReplay.first_pass``."""
         weight = float(sums["weight"])
-        revenue = (estimate.baseline + estimate.gain) / weight
         return cls(
-            estimate,
-            revenue,
-            estimate.baseline / weight,
-            float(sums["sold"]) / weight,
-            weight**2 / float(sums["squared_weight"]),
+            estimate=estimate,
+            revenue=(estimate.baseline + estimate.gain) / weight,
+            baseline_revenue=estimate.baseline / weight,
+            sell_rate=float(sums["sold"]) / weight,
+            effective_size=weight**2 / float(sums["squared_weight"]),
         )
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A pairing on a problem."""
+    """A policy and its baseline, together with the problem on whose auctions they are compared."""
 
     pairing: Pairing
     problem: Problem
@@ -141,14 +146,14 @@ class Comparison:
     def forecast(self, adapt: Callable[[Problem, PairedReplay], PairedReplay]) -> Forecast:
         """Estimate from every auction, with each part's paired replay put through ``adapt`` first."""
         sums = self.total(lambda part, paired: adapt(part, paired).first_pass())
-        spread = self.total(lambda part, paired: adapt(part, paired).second_pass(sums))
-        return Forecast.of(Estimate.of_passes(sums, spread), sums)
+        residuals = self.total(lambda part, paired: adapt(part, paired).second_pass(sums))
+        return Forecast.of(Estimate.of_passes(sums, residuals), sums)
 
     def replayed(self, also: PartWork) -> tuple[Forecast, Sums]:
         """Estimate with the bids as they were. ``also`` shares the first pass, and its sums are returned too."""
         sums = self.total(lambda part, paired: also(part, paired) | paired.first_pass())
-        spread = self.total(lambda _, paired: paired.second_pass(sums))
-        return Forecast.of(Estimate.of_passes(sums, spread), sums), sums
+        residuals = self.total(lambda _, paired: paired.second_pass(sums))
+        return Forecast.of(Estimate.of_passes(sums, residuals), sums), sums
 
 
 def _on_part(pairing: Pairing, empty: Problem, work: PartWork, auctions: Auctions) -> Sums:

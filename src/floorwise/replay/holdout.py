@@ -48,10 +48,17 @@ def held_out(log: AuctionLog, share: float, seed: int) -> Callable[[Auctions], M
     """Return what marks the held-out auctions in any part of the log."""
     if not 0 < share < 1:
         raise InputError("bad-option", f"--holdout is {share}. Give a fraction between 0 and 1, such as 0.25.")
-    kept = min(max(round(len(log) * (1 - share)), 1), max(len(log) - 1, 1))
+    train_size = round(len(log) * (1 - share))
+    train_size = max(min(train_size, len(log) - 1), 1)  # an auction on each side, if there are two
+
     if log.time is not None and log.time[0] != log.time[-1]:
-        starts = np.flatnonzero(log.time[1:] != log.time[:-1]) + 1
-        first = log.auctions.timestamps[starts[np.argmin(np.abs(starts - kept))]]
-        return lambda part: part.timestamps >= first
-    last = np.partition(Draw.HOLD_OUT.of(log.auctions.keys, seed=seed), kept - 1)[kept - 1]
-    return lambda part: Draw.HOLD_OUT.of(part.keys, seed=seed) > last
+        # Cut at the nearest change of time, so that auctions with equal times stay together.
+        cuts = np.flatnonzero(log.time[1:] != log.time[:-1]) + 1
+        cut = cuts[np.argmin(np.abs(cuts - train_size))]
+        first_held_time = log.auctions.timestamps[cut]
+        return lambda part: part.timestamps >= first_held_time
+
+    # Each auction's draw follows from its key, so any part of the log can be split by itself.
+    draws = Draw.HOLD_OUT.of(log.auctions.keys, seed=seed)
+    last_train_draw = np.partition(draws, train_size - 1)[train_size - 1]
+    return lambda part: Draw.HOLD_OUT.of(part.keys, seed=seed) > last_train_draw

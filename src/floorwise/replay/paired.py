@@ -11,7 +11,15 @@ import numpy as np
 from floorwise.auction.bids import Bids
 from floorwise.auction.sales import Reserves
 from floorwise.core.arrays import Floats, Ints, Sums
-from floorwise.replay.intervals import MIN_DAYS, Paired, daily_spread, gain_interval, spreads, totals
+from floorwise.replay.intervals import (
+    MIN_DAYS,
+    PairedEarnings,
+    daily_moments,
+    daily_spread,
+    daily_totals,
+    gain_interval,
+    residual_moments,
+)
 from floorwise.replay.replay import Mixture, Priced, Replay, largest
 from floorwise.replay.shocks import Shock
 
@@ -19,7 +27,13 @@ from floorwise.replay.shocks import Shock
 MIN_AUCTIONS = 200
 #: No smaller lift is worth a change of floors.
 LEAST_LIFT = 0.001
-_BAD_DAY = 2.5  # sds of the daily price level: how far off a day not yet seen may be
+#: How far off the price level of a day not yet seen may be, in standard deviations of the daily level.
+_BAD_DAY_SDS = 2.5
+#: The shifts of prices at which both sides are replayed: down, none and up.
+_SHOCK_SIGNS = (-1, 0, 1)
+_UNSHOCKED = _SHOCK_SIGNS.index(0)
+#: A shift is taken to divide the baseline's revenue by at most this, so that the lift under it stays finite.
+_MAX_BASELINE_FALL = 100
 
 
 @dataclass(frozen=True)
@@ -45,7 +59,7 @@ class PairedReplay:
     offset: Floats | float = 0.0
 
     @cached_property
-    def pairs(self) -> Paired:
+    def pairs(self) -> PairedEarnings:
         """What each side earns on each auction."""
         compared = self.replay.compare(self.floors, self.baseline)
         return replace(compared, earned=compared.earned + self.offset, baseline=compared.baseline + self.offset)
@@ -60,52 +74,68 @@ class PairedReplay:
 
         Where floors differ by bid, each bid keeps its own. A new one, at -1, gets its auction's.
         """
-        floors, baseline = (
-            [Priced(group.reserves.following(bids, before), group.share) for group in side]
-            for side in (self.floors, self.baseline)
-        )
-        return replace(self, replay=replace(self.replay, bids=bids), floors=floors, baseline=baseline)
+
+        def follow(side: Mixture) -> Mixture:
+            return [Priced(group.reserves.following(bids, before), group.share) for group in side]
+
+        replay = replace(self.replay, bids=bids)
+        return replace(self, replay=replay, floors=follow(self.floors), baseline=follow(self.baseline))
 
     @property
     def blind_share(self) -> float:
         """Of the auctions in which the two sides' floors differ, the share in which a missing bid could matter."""
-        ours, theirs = (largest(side).floors for side in (self.floors, self.baseline))
+        ours = largest(self.floors).floors
+        theirs = largest(self.baseline).floors
         differs = ~np.isclose(ours, theirs)
-        return float(self.replay.blind(np.minimum(ours, theirs))[differs].mean()) if differs.any() else 0.0
+        if not differs.any():
+            return 0.0
+        is_blind = self.replay.blind(np.minimum(ours, theirs))
+        return float(is_blind[differs].mean())
 
     def sold(self, side: Mixture) -> float:
         """Return the weight of the auctions that sell."""
         return sum(group.share * float(self.replay.weight @ self.replay.outcome(group.reserves).sold) for group in side)
 
     @cached_property
-    def _main(self) -> tuple[Replay, Reserves, Reserves]:
+    def _worst_case(self) -> tuple[Replay, Reserves, Reserves]:
         """The bids at their worst, and the floors of each side's largest group."""
         return self.replay.at_worst(Reserves(largest(self.floors).floors), Reserves(largest(self.baseline).floors))
 
     def first_pass(self) -> Sums:
-        """Return the weight, the sales, each day's earnings, and with enough days their levels of bids."""
+        """Return the weight, the sales and each day's earnings; and with enough days, each day's price level."""
         weight = self.replay.weight
         day = np.zeros(len(weight), np.int64) if self.day is None else self.day
-        sums = totals(self.pairs, day, self.days)
+        sums = daily_totals(self.pairs, day, self.days)
         sums |= {"weight": weight.sum(), "squared_weight": (weight * weight).sum(), "sold": self.sold(self.floors)}
         if self.days >= MIN_DAYS and not self.shock:
-            worst, ours, theirs = self._main
-            top = worst.bids.top
-            level = np.maximum(ours.floors, theirs.floors)
-            priced = (top > 0) & (level > 0)
-            logs = np.log(top[priced] / level[priced])
-            sums["levels"] = np.array([np.bincount(day[priced], logs**power, self.days) for power in range(3)], float)
+            sums["levels"] = self._daily_levels(day)
         return sums
 
-    def second_pass(self, whole: Sums) -> Sums:
-        """Return the gains' spread; and each side's earnings with prices lower, unmoved, and higher."""
-        shock = Shock(_BAD_DAY * daily_spread(*whole["levels"]), np.empty(0)) if "levels" in whole else self.shock
-        if shock is None:
-            return spreads(self.pairs, whole)
-        worst, *sides = self._main
-        moved = [replace(worst, bids=shock.moved(worst.bids.distinct, sign)) for sign in (-1, 0, 1)]
-        shocked = [[replay.weight @ replay.outcome(side).earned for replay in moved] for side in sides]
-        return spreads(self.pairs, whole) | {"shocked": np.array(shocked)}
+    def _daily_levels(self, day: Ints) -> Floats:
+        """Return the ``daily_moments`` of log(top bid / floor), with the higher of the two sides' floors."""
+        worst, ours, theirs = self._worst_case
+        top = worst.bids.top
+        floor = np.maximum(ours.floors, theirs.floors)
+        has_both = (top > 0) & (floor > 0)
+        return daily_moments(day[has_both], np.log(top[has_both] / floor[has_both]), self.days)
+
+    def second_pass(self, totals: Sums) -> Sums:
+        """Return the residuals' moments and the earnings at shifted prices, given the first pass over all auctions."""
+        sums = residual_moments(self.pairs, totals)
+        shock = self.shock
+        if "levels" in totals:
+            shock = Shock(size=_BAD_DAY_SDS * daily_spread(*totals["levels"]), fixed=np.empty(0))
+        if shock is not None:
+            sums["shocked"] = self._earnings_under(shock)
+        return sums
+
+    def _earnings_under(self, shock: Shock) -> Floats:
+        """Return a row for the policy and one for the baseline, with a column for each of ``_SHOCK_SIGNS``."""
+        worst, ours, theirs = self._worst_case
+        replays = [replace(worst, bids=shock.moved(worst.bids.distinct, sign)) for sign in _SHOCK_SIGNS]
+        earned = [replay.weight @ replay.outcome(ours).earned for replay in replays]
+        baseline = [replay.weight @ replay.outcome(theirs).earned for replay in replays]
+        return np.array([earned, baseline])
 
 
 @dataclass(frozen=True)
@@ -124,18 +154,27 @@ class Estimate:
         return cls.of_passes(sums, paired.second_pass(sums))
 
     @classmethod
-    def of_passes(cls, whole: Sums, spread: Sums) -> Estimate:
-        """Estimate from the sums of both passes over all the auctions."""
-        base = float(whole["baseline"].sum())
-        if "shocked" not in spread or not spread["shocked"][1, 1]:
-            return cls(*gain_interval(whole, spread), base)
-        earned, other = spread["shocked"]
-        if "levels" in whole:
-            slump = max(float((earned[1] / other[1] * other - earned).max()), 0.0)
-            return cls(*gain_interval(whole, spread, slump), base)
-        gain, low, high = gain_interval(whole, spread)
-        moved = gain + base * ((earned - other) / np.maximum(other, other[1] / 100) - (earned[1] / other[1] - 1))
-        return cls(gain, min(low, float(moved.min())), max(high, float(moved.max())), base)
+    def of_passes(cls, totals: Sums, residuals: Sums) -> Estimate:
+        """Estimate from the sums of the first and the second pass over all the auctions."""
+        baseline = float(totals["baseline"].sum())
+        if "shocked" not in residuals or not residuals["shocked"][1, _UNSHOCKED]:
+            return cls(*gain_interval(totals, residuals), baseline)
+
+        shocked_policy, shocked_baseline = residuals["shocked"]
+        usual_ratio = shocked_policy[_UNSHOCKED] / shocked_baseline[_UNSHOCKED]
+
+        # With many days, the shock stands for one bad day that the log has not seen.
+        if "levels" in totals:
+            shortfalls = usual_ratio * shocked_baseline - shocked_policy
+            bad_day_loss = max(float(shortfalls.max()), 0.0)
+            return cls(*gain_interval(totals, residuals, bad_day_loss), baseline)
+
+        # With few days, all of them may be off. The interval stretches to hold the gain at either shift.
+        gain, low, high = gain_interval(totals, residuals)
+        least_baseline = shocked_baseline[_UNSHOCKED] / _MAX_BASELINE_FALL
+        shocked_lifts = (shocked_policy - shocked_baseline) / np.maximum(shocked_baseline, least_baseline)
+        shocked_gains = gain + baseline * (shocked_lifts - (usual_ratio - 1))
+        return cls(gain, min(low, float(shocked_gains.min())), max(high, float(shocked_gains.max())), baseline)
 
     def widened(self, below: float, above: float) -> Estimate:
         """Return the estimate with a further, independent error on each side."""
@@ -156,4 +195,6 @@ class Estimate:
     @property
     def interval(self) -> tuple[float, float] | None:
         """The lift's interval. No policy can lose more than everything."""
-        return (max(self.low / self.baseline, -1.0), self.high / self.baseline) if self.baseline > 0 else None
+        if self.baseline > 0:
+            return max(self.low / self.baseline, -1.0), self.high / self.baseline
+        return None

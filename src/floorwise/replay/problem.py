@@ -20,19 +20,19 @@ from floorwise.checks.agreement import OTHER_DEMAND, UNEXPLAINED
 from floorwise.checks.bids import NO_SECOND_BIDS
 from floorwise.core.arrays import Floats, Rows
 from floorwise.core.columns import fold
-from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.prices import PRICE_STEP
 from floorwise.core.words import Words
-from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
-from floorwise.read.columns.features import LEAKS, POSSIBLE_LEAK, VARIES
+from floorwise.read.columns.features import LEAKS, POSSIBLE_LEAK
 from floorwise.read.log import AuctionLog
 from floorwise.replay.campaigns import Campaigns
-from floorwise.replay.contract_check import check_contracts
-from floorwise.replay.scale_check import check_scales
+from floorwise.replay.terms_checks import check_contracts, check_scales, check_seller
 
 Result = TypeVar("Result")
+
+#: The relative error that rounding may leave in a price.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +72,9 @@ class Problem(AuctionLog):
     def raised_floors(self) -> Floats:
         """Each auction's logged floor, or 0 if that was the least allowed: no floor could let in what it kept out."""
         floors = self.auctions.floors
-        least = self.seller.least(self.columns) * (1 + 1e-9) + PRICE_STEP * bool(self.seller.contracts)
+        least = self.seller.least(self.columns) * (1 + _ROUNDING)
+        if self.seller.contracts:  # a contract's minimum may have been rounded up to a whole step
+            least = least + PRICE_STEP
         return np.where(floors > least, floors, 0.0)
 
     @property
@@ -85,9 +87,9 @@ class Problem(AuctionLog):
         """What the outcomes of the auctions in memory are worth. Where no bid wins, a deal may still take the slot."""
         payoff = self.seller.payoff(self.columns)
         deal = self.auctions.deal
-        return (
-            payoff if deal is None else replace(payoff, unsold=np.where(deal > 0, payoff.share * deal, payoff.unsold))
-        )
+        if deal is None:
+            return payoff
+        return replace(payoff, unsold=np.where(deal > 0, payoff.share * deal, payoff.unsold))
 
     @cached_property
     def as_bid(self) -> Problem:
@@ -138,9 +140,13 @@ class Problem(AuctionLog):
         return replace(self, findings=findings)
 
     def for_a_test(self) -> Problem:
-        """Return the problem in which nothing is learned, so that a leak does no harm, and only prices need rivals."""
-        needs_no_rivals = not self.need_mechanism().capabilities.rivals_affect_revenue
-        return self.waiving(POSSIBLE_LEAK, *([NO_SECOND_BIDS] if needs_no_rivals else []))
+        """Return the problem as a live test sees it.
+
+        Nothing is learned, so a leak does no harm. Second bids are needed only where they set prices.
+        """
+        if self.need_mechanism().capabilities.rivals_affect_revenue:
+            return self.waiving(POSSIBLE_LEAK)
+        return self.waiving(POSSIBLE_LEAK, NO_SECOND_BIDS)
 
     def with_features(self, features: list[str]) -> Problem:
         """Return the problem in which floors may depend on just these columns."""
@@ -151,76 +157,50 @@ def pose(log: AuctionLog, seller: Seller) -> Problem:
     """Return the log as a sale under these terms. This is the one place where tenders are translated."""
     stated = log.mechanism or PLAIN_SALE
     seller = replace(seller, basis=replace(seller.basis, winner=stated.side.winner))
-    _check_terms(seller, stated, log)
-    log = _trusting(log, [*seller.columns, *seller.other_columns])
+    check_seller(seller, stated, log)
+    log = _clear_leak_suspicion(log, [*seller.columns, *seller.other_columns])
     dataset = log.dataset.then(lambda part: part.with_money(seller.columns))
-    findings = [*(_weighed(finding, seller) for finding in log.findings), *check_scales(dataset.sample, seller)]
+
+    findings = [_waive_if_explained(finding, seller) for finding in log.findings]
+    findings += check_scales(dataset.sample, seller)
     findings += check_contracts(seller.contracts, log.columns)
+
     sale, translate = stated.as_sale(seller.fallback.values, dataset.sample)
-    mechanism = sale if log.mechanism else None
     return Problem(
-        dataset.then(translate),
-        mechanism,
-        log.terms,
-        log.audit,
-        findings,
-        seller,
-        stated,
+        dataset=dataset.then(translate),
+        mechanism=sale if log.mechanism else None,
+        terms=log.terms,
+        audit=log.audit,
+        findings=findings,
+        seller=seller,
+        stated=stated,
         gaps=log.gaps,
         unfiltered=log.unfiltered,
     )
 
 
-def _weighed(finding: Finding, seller: Seller) -> Finding:
-    """Revenue from other demand is explained by a column of unsold values, or by one value that gives its total."""
-    if finding.code != OTHER_DEMAND or not seller.fallback.is_stated:
+def _waive_if_explained(finding: Finding, seller: Seller) -> Finding:
+    """Waive a finding of revenue from other demand, if the seller's unsold values account for that revenue.
+
+    A column of them always does. One value for all auctions does if it gives nearly the same total.
+    """
+    fallback = seller.fallback
+    if finding.code != OTHER_DEMAND or not fallback.is_stated:
         return finding
-    share, mean = (cast(float, finding.values[name]) for name in ("share", "mean"))
-    is_explained = (
-        seller.fallback.unsold_value_column
-        or share * abs((seller.fallback.unsold_value or 0) / mean - 1) <= UNEXPLAINED
-    )
-    return replace(finding, allows="adopt") if is_explained else finding
+    if fallback.unsold_value_column:
+        return replace(finding, allows="adopt")
+
+    share = cast(float, finding.values["share"])
+    mean = cast(float, finding.values["mean"])
+    unexplained = share * abs((fallback.unsold_value or 0) / mean - 1)
+    return replace(finding, allows="adopt") if unexplained <= UNEXPLAINED else finding
 
 
-def _check_terms(seller: Seller, stated: Mechanism, log: AuctionLog) -> None:
-    varying = {fold(name) for name, why in log.audit.not_features.items() if why == VARIES}
-    for name in seller.columns:
-        if fold(name) in varying - set(map(fold, log.columns.columns)):
-            several = log.finding("several-slots")
-            advice = several.notice(stated.words).message if several else "Check --auction-id."
-            raise InputError("bad-feature", f"The column {name!r} varies within an auction. {advice}")
-    worth_column = seller.fallback.unsold_value_column
-    has_no_default = seller.side.capabilities.keeps_the_item and seller.fallback.unsold_value is None
-    if worth_column and has_no_default and np.isnan(log.columns.numbers(worth_column)).any():
-        raise InputError(
-            "bad-feature",
-            f"The column {worth_column!r} has empty cells. Give the worth of those items with --unsold-value, which "
-            "may be 0.",
-        )
-    if seller.limits.sell_rate_by and not seller.limits.min_sell_rate:
-        raise InputError("bad-option", "--sell-rate-by needs --min-sell-rate, to say how much of each value must sell.")
-    if seller.limits.sell_rate_by and not (seller.scale or Scale()).is_plain:
-        raise InputError(
-            "bad-option", "--sell-rate-by works only on plain floors, not on multiples, caps or ceilings. Leave it out."
-        )
-    if seller.limits.min_click_share:
-        stated.counting_clicks(log.auctions)
-    if seller.fallback.relist and not seller.basis.multiple_of:
-        raise InputError(
-            "bad-option", "--relist needs to know how large each lot is. Name its estimate with --multiple-of."
-        )
-    fees = seller.fees
-    if fees.acts_as == "agent" and not (fees.commission or fees.commission_column or fees.buyers_premium):
-        raise InputError("bad-option", "--acts-as agent needs what you keep. Give --commission or --buyers-premium.")
-    if (fees or seller.fallback.relist) and not stated.side.capabilities.has_selling_terms:
-        raise InputError(
-            "bad-option", "Commission, premium, fee and relisting are a seller's terms. Leave them out of tenders."
-        )
+def _clear_leak_suspicion(log: AuctionLog, columns: list[str]) -> AuctionLog:
+    """Return the log with these columns as features, even if they follow the prices closely enough to seem leaks.
 
-
-def _trusting(log: AuctionLog, columns: list[str]) -> AuctionLog:
-    """A column that the seller's terms name is known beforehand, however closely it follows the prices."""
+    A column that the seller's terms name is known before the auction.
+    """
     named = set(map(fold, columns))
     cleared = [name for name, why in log.audit.not_features.items() if why == LEAKS and fold(name) in named]
     audit = replace(
@@ -235,9 +215,8 @@ def _trusting(log: AuctionLog, columns: list[str]) -> AuctionLog:
 def _training_set(log: AuctionLog, seller: Seller, curves: GainCurves) -> TrainingSet:
     auctions = log.auctions
     names = [*log.audit.features, *seller.columns]
-    table = auctions.columns.only(
-        [*names, *(name for name in seller.other_columns if fold(name) not in map(fold, names))]
-    )
+    others = [name for name in seller.other_columns if fold(name) not in map(fold, names)]
+    table = auctions.columns.only([*names, *others])
     unsold = seller.payoff(table).unsold
     return TrainingSet(table, curves, auctions.weights, auctions.floors, unsold, auctions.keys, auctions.time)
 

@@ -1,4 +1,9 @@
-"""What floors would have earned on a log's auctions, claiming nothing that the log cannot show."""
+"""What floors would have earned on a log's auctions, claiming nothing that the log cannot show.
+
+A log that was made under a floor may lack the bids below it. A lower floor is then *blind*: what it earns depends on
+bids that nobody saw. Two policies are compared there with whichever missing bids would be worst for the new one, so
+the gain is a lower bound. Throughout, ``ours`` is the new policy and ``theirs`` is the baseline.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +19,7 @@ from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.payoff import Payoff
 from floorwise.auction.sales import Reserves
 from floorwise.core.arrays import Floats, Ints, Mask
-from floorwise.replay.intervals import Paired
+from floorwise.replay.intervals import PairedEarnings
 from floorwise.replay.problem import Problem
 
 
@@ -74,8 +79,14 @@ class Replay:
         floor = np.maximum(auctions.floors - problem.terms.slack, 0.0)
         if auctions.is_void is not None:  # no missing bid could have changed what those earn
             floor = floor * ~auctions.is_void
-        is_whole = problem.terms.keeps_rejected_bids
-        return cls(problem.need_mechanism(), auctions.demand, floor, problem.payoff, auctions.weights, is_whole)
+        return cls(
+            mechanism=problem.need_mechanism(),
+            bids=auctions.demand,
+            floor=floor,
+            payoff=problem.payoff,
+            weight=auctions.weights,
+            keeps_rejected_bids=problem.terms.keeps_rejected_bids,
+        )
 
     def outcome(self, reserves: Reserves) -> Outcome:
         """Run the auctions on the bids that the log shows."""
@@ -89,36 +100,52 @@ class Replay:
 
     @cached_property
     def _has_room(self) -> Mask:
+        """Where so few bids passed the logged floor that one under it could win or set a price."""
         if self.keeps_rejected_bids:
             return np.zeros(len(self.floor), np.bool_)
         bids = self.bids.distinct
         return bids.at_rank(self.mechanism.depth - 1, bids.amount) < self.floor
 
-    def compare(self, policy: Mixture, baseline: Mixture) -> Paired:
-        """Pair two policies' expected payoffs."""
-        parts = [(a.share * b.share, self._pair(a.reserves, b.reserves)) for a in policy for b in baseline]
-        if len(parts) == 1:
-            return parts[0][1]
-        names = ("earned", "baseline", "at_risk", "at_hand")
-        means: dict[str, Any] = {name: sum(share * getattr(part, name) for share, part in parts) for name in names}
-        return Paired(flipped=np.any([part.flipped for _, part in parts], axis=0), **means)
+    def compare(self, policy: Mixture, baseline: Mixture) -> PairedEarnings:
+        """Return two policies' expected payoffs, over every pair of groups that an auction could draw."""
+        pairs = [
+            (ours.share * theirs.share, self._pair(ours.reserves, theirs.reserves))
+            for ours, theirs in product(policy, baseline)
+        ]
+        if len(pairs) == 1:
+            return pairs[0][1]
+        names = ("earned", "baseline", "at_risk", "to_win")
+        means: dict[str, Any] = {name: sum(share * getattr(pair, name) for share, pair in pairs) for name in names}
+        return PairedEarnings(flipped=np.any([pair.flipped for _, pair in pairs], axis=0), **means)
 
-    def _pair(self, ours: Reserves, theirs: Reserves) -> Paired:
+    def _pair(self, ours: Reserves, theirs: Reserves) -> PairedEarnings:
+        """Compare two sets of reserves, in the worst case for ``ours``."""
         worst, ours, theirs = self.at_worst(ours, theirs)
-        own = worst.outcome(ours)
-        other = worst.outcome(theirs)
-        if (might_sell := self.mechanism.might_sell(worst.bids, ours.floors)).any():  # which can be worse than no sale
+        our_earnings, our_sales = worst.outcome(ours)
+        their_earnings, their_sales = worst.outcome(theirs)
+
+        # A sale at the floor that the log cannot rule out may be worth less than keeping the item.
+        might_sell = self.mechanism.might_sell(worst.bids, ours.floors)
+        if might_sell.any():
             if_sold = self.payoff.of(ours.floors, np.ones(len(might_sell)))
-            own = Outcome(np.where(might_sell, np.minimum(own.earned, if_sold), own.earned), own.sold)
-        # A lost sale was worth less than the floor that lost it, and on average what a sale is worth now.
-        higher = np.minimum(np.maximum(ours.floors, theirs.floors), worst.bids.top)
-        sales = self.mechanism.clear(worst.bids.distinct, higher)
-        stake = self.weight * np.maximum(
-            self.payoff.share * higher * sales.by_auction(sales.units) - self.payoff.unsold * sales.sold, 0.0
+            our_earnings = np.where(might_sell, np.minimum(our_earnings, if_sold), our_earnings)
+
+        stake = worst._worth_of_sale(np.maximum(ours.floors, theirs.floors))
+        return PairedEarnings(
+            earned=self.weight * our_earnings,
+            baseline=self.weight * their_earnings,
+            flipped=our_sales != their_sales,
+            at_risk=stake * (ours.floors > theirs.floors),
+            to_win=stake * (ours.floors < theirs.floors),
         )
-        at_risk = stake * (ours.floors > theirs.floors)
-        at_hand = stake * (ours.floors < theirs.floors)
-        return Paired(self.weight * own.earned, self.weight * other.earned, own.sold != other.sold, at_risk, at_hand)
+
+    def _worth_of_sale(self, floors: Floats) -> Floats:
+        """Return the weighted loss in each auction, were these floors to cost it its sale."""
+        # A lost sale was worth less than the floor that lost it, and on average what a sale is worth now.
+        price = np.minimum(floors, self.bids.top)
+        sales = self.mechanism.clear(self.bids.distinct, price)
+        revenue = self.payoff.share * price * sales.by_auction(sales.units)
+        return self.weight * np.maximum(revenue - self.payoff.unsold * sales.sold, 0.0)
 
     def at_worst(self, ours: Reserves, theirs: Reserves) -> tuple[Replay, Reserves, Reserves]:
         """Add whichever missing bids would be worst for ``ours``, and return both sides' reserves for the new bids.
@@ -126,31 +153,53 @@ class Replay:
         Payoffs are piecewise linear in a missing bid, so the worst case puts it at a breakpoint: at either side's floor
         or just under it, or just under the logged floor.
         """
-        rows = np.flatnonzero((self.blind(ours.floors) | self.blind(theirs.floors)) & (ours.floors != theirs.floors))
+        is_blind = self.blind(ours.floors) | self.blind(theirs.floors)
+        rows = np.flatnonzero(is_blind & (ours.floors != theirs.floors))
         if not len(rows):
             return self, ours, theirs
-        unsure = Replay(
+
+        blind = Replay(
             self.mechanism, self.bids.take(rows), self.floor[rows], self.payoff.take(rows), self.weight[rows]
         )
-        sides = (ours.take(self.bids, rows), theirs.take(self.bids, rows))
-        ceiling = np.nextafter(unsure.floor, 0)
-        least = unsure.outcome(sides[0]).earned - unsure.outcome(sides[1]).earned
         amounts = np.zeros(len(self.bids))
         counts = np.zeros(len(self.bids), np.int64)
-        points = [ceiling, *(side.floors for side in sides), *(np.nextafter(side.floors, 0) for side in sides)]
-        for point, count in product(points, sorted({1, self.mechanism.depth})):
-            amount = np.minimum(point, ceiling)
-            tried, own, other = unsure._with_added(amount, count, *sides)
-            edge = tried.outcome(own).earned - tried.outcome(other).earned
-            worse = edge < least
-            least = np.minimum(edge, least)
-            amounts[rows[worse]] = amount[worse]
-            counts[rows[worse]] = count
+        amounts[rows], counts[rows] = blind._worst_missing_bids(
+            ours.take(self.bids, rows), theirs.take(self.bids, rows)
+        )
         return self._with_added(amounts, counts, ours, theirs)
+
+    def _worst_missing_bids(self, ours: Reserves, theirs: Reserves) -> tuple[Floats, Ints]:
+        """Return for each auction the amount and the number of the missing bids that make our gain least."""
+        highest_missing = np.nextafter(self.floor, 0)
+        breakpoints = [
+            highest_missing,
+            ours.floors,
+            theirs.floors,
+            np.nextafter(ours.floors, 0),
+            np.nextafter(theirs.floors, 0),
+        ]
+        one_or_all = sorted({1, self.mechanism.depth})
+
+        least_gain = self._gain(ours, theirs)
+        amounts = np.zeros(len(self.bids))
+        counts = np.zeros(len(self.bids), np.int64)
+        for point, count in product(breakpoints, one_or_all):
+            amount = np.minimum(point, highest_missing)
+            tried, our_reserves, their_reserves = self._with_added(amount, count, ours, theirs)
+            gain = tried._gain(our_reserves, their_reserves)
+            is_worse = gain < least_gain
+            least_gain = np.minimum(gain, least_gain)
+            amounts[is_worse] = amount[is_worse]
+            counts[is_worse] = count
+        return amounts, counts
+
+    def _gain(self, ours: Reserves, theirs: Reserves) -> Floats:
+        return self.outcome(ours).earned - self.outcome(theirs).earned
 
     def _with_added(
         self, amount: Floats, count: Ints | int, ours: Reserves, theirs: Reserves
     ) -> tuple[Replay, Reserves, Reserves]:
         by_bid = ours.by_bid is not None or theirs.by_bid is not None
-        bids, before = (self.bids if by_bid else self.bids.distinct).with_added(amount, count)
+        logged = self.bids if by_bid else self.bids.distinct
+        bids, before = logged.with_added(amount, count)
         return replace(self, bids=bids), ours.following(bids, before), theirs.following(bids, before)

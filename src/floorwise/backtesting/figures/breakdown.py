@@ -110,14 +110,13 @@ class Scope:
     def of(cls, evaluation: Evaluation) -> Scope:
         """Take the figures from an evaluation."""
         problem = evaluation.problem
-        count, ends = evaluation.extent
-        first_time, last_time = period(ends)
+        first_time, last_time = period(evaluation.time_range)
         return cls(
             auction=problem.stated.name,
             winner=problem.stated.side.winner,
             currency=problem.currency,
             price_unit=problem.price_unit,
-            test_auctions=count,
+            test_auctions=evaluation.auction_count,
             test_days=evaluation.days,
             first_time=first_time,
             last_time=last_time,

@@ -11,7 +11,12 @@ from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Categories, fold
 from floorwise.core.personal import is_personal_column
 from floorwise.read.log import AuctionLog
+from floorwise.replay.campaigns import places_in
 from floorwise.replay.outcomes import PairedOutcomes
+
+#: The first two columns of the sums for days and for segments: the number of auctions, and their weight.
+COUNT = 0
+WEIGHT = 1
 
 
 @dataclass(frozen=True)
@@ -31,12 +36,17 @@ class Segments:
             for name, values in log.columns.only(log.audit.features).columns.items()
             if isinstance(values, Categories) and not is_personal_column(name, values)
         }
-        column = column or next((known[name] for name in (*map(fold, preferred), *known) if name in known), None)
-        if column is None:
-            return None
+        if not column:
+            if not known:
+                return None
+            candidates = [name for name in map(fold, preferred) if name in known] or list(known)
+            column = known[candidates[0]]
+
         labels = log.columns.categories(column)
+        # A missing value has the code -1, and its bin is dropped.
         worth = np.bincount(labels.codes + 1, log.top * log.auctions.weights, len(labels.levels) + 1)[1:]
-        return cls(column, [labels.levels[at] for at in np.argsort(-worth, kind="stable")[:most] if worth[at]])
+        largest = np.argsort(-worth, kind="stable")[:most]
+        return cls(column, [labels.levels[code] for code in largest if worth[code]])
 
     @property
     def names(self) -> list[str]:
@@ -46,9 +56,7 @@ class Segments:
     def index(self, log: AuctionLog) -> Ints:
         """Return each auction's segment."""
         labels = log.columns.categories(self.column)
-        place = {v: at for at, v in enumerate(self.values)}
-        rest = len(self.values)
-        return np.array([*(place.get(level, rest) for level in labels.levels), rest])[labels.codes]
+        return places_in(self.values, labels)
 
 
 @dataclass(frozen=True)

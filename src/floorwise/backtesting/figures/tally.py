@@ -8,7 +8,7 @@ import numpy as np
 
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales
-from floorwise.backtesting.figures.segments import Segments, day_sums
+from floorwise.backtesting.figures.segments import COUNT, WEIGHT, Segments, day_sums
 from floorwise.backtesting.figures.statement import statement_sums
 from floorwise.backtesting.gain_sources import buyer_sums
 from floorwise.core.arrays import Floats, Sums
@@ -19,8 +19,9 @@ from floorwise.replay.pricing import priced, rule_use
 from floorwise.replay.problem import Problem
 from floorwise.replay.replay import largest, lowest
 
-_SEGMENTS = 50  # the most that a result lists
-_NAMED_SEGMENTS = 10_000  # or if their column is asked for
+#: The most segments that a result lists: by default, and if the user names their column.
+_MAX_SEGMENTS = 50
+_MAX_NAMED_SEGMENTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,13 @@ class Tally:
 
     def broken_down_as(self, outcomes: PairedOutcomes, segments: Segments | None) -> Tally:
         """Return the tally with the days, segments and commission of another scenario, which may be of a sample."""
-        weight = float(self.by_day[:, 1].sum())
+        weight = float(self.by_day[:, WEIGHT].sum())
         by_day = day_sums(outcomes)
-        by_day[:, 0] = self.by_day[:, 0]
+        by_day[:, COUNT] = self.by_day[:, COUNT]
         by_segment = None
         if segments and self.by_segment is not None:
             by_segment = statement_sums(outcomes, segments)
-            by_segment[:, 0] = self.by_segment[:, 0]
+            by_segment[:, COUNT] = self.by_segment[:, COUNT]
         paid_out = outcomes.paid_out.sum(axis=1) * weight / outcomes.weight.sum()
         blind = self.blind if outcomes.paired.replay.floor.any() else 0.0  # a model's values reach under the floors
         return replace(self, blind=blind, by_day=by_day, by_segment=by_segment, paid_out=paid_out)
@@ -107,8 +108,10 @@ class Tallier:
     def of(cls, policy: Policy, constant: Policy, problem: Problem, by: str | None) -> Tallier:
         """Choose the segments and buyers from the auctions in memory."""
         mechanism = problem.need_mechanism()
-        measures = mechanism.measures(mechanism.clear(problem.auctions.bids.take(np.arange(0)), np.zeros(0)))
-        segments = Segments.of(problem, _NAMED_SEGMENTS if by else _SEGMENTS, by, policy.features)
+        # Clearing no auctions at all gives the names of the mechanism's measures.
+        no_bids = problem.auctions.bids.take(np.arange(0))
+        measures = mechanism.measures(mechanism.clear(no_bids, np.zeros(0)))
+        segments = Segments.of(problem, _MAX_NAMED_SEGMENTS if by else _MAX_SEGMENTS, by, policy.features)
         buyers = _payers(problem)
         return cls(policy, constant, segments, buyers, [*measures, "paid"] if measures else [])
 
@@ -119,8 +122,11 @@ class Tallier:
         traffic = part.auctions.weights
         constant = replay.outcome(priced(self.constant, part)[0].reserves)
         unfloored = replay.mechanism.clear(replay.bids.distinct, np.zeros(len(part)))
-        as_bid = _whole_bids(replay.mechanism, unfloored)
+        if_bids_are_paid = replay.payoff.of(_whole_bids(replay.mechanism, unfloored), unfloored.sold)
+        most_possible = np.maximum(if_bids_are_paid, replay.payoff.unsold)
+        is_blind = replay.blind(lowest(paired.floors, paired.baseline))
         outcomes = PairedOutcomes.as_replayed(part, paired)
+
         tally = Tally(
             traffic=float(traffic.sum()),
             floored=float(traffic[part.auctions.floors > 0].sum()),
@@ -128,10 +134,8 @@ class Tallier:
             baseline_sold=float(outcomes.theirs.sold.sum()),
             constant=float((weight * constant.earned).sum()),
             constant_sold=float((weight * constant.sold).sum()),
-            most_possible=float(
-                (weight * np.maximum(replay.payoff.of(as_bid, unfloored.sold), replay.payoff.unsold)).sum()
-            ),
-            blind=float((weight * replay.blind(lowest(paired.floors, paired.baseline))).sum()),
+            most_possible=float((weight * most_possible).sum()),
+            blind=float((weight * is_blind).sum()),
             outside=float((weight * part.outside).sum()),
             paid_out=outcomes.paid_out.sum(axis=1),
             by_day=day_sums(outcomes),
