@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
+
+
+from floorwise.bidders import registry
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.frames import as_table
 
@@ -141,6 +144,23 @@ def test_a_further_scenario_leaves_the_table_that_only_raises_on_offer(market, m
     assert [scenario.name for scenario in result.backtest.scenarios] == ["bids-stay", "prices-fall", "unfloored-days"]
     assert (result.backtest.verdict, result.backtest.reason) == ("experiment", "no-gain-if-bids-stay")
     assert (floors_of(result.raise_only.policy) >= 0.9 * np.array([*LEVELS.values()]) - 1e-9).all()
+
+
+class BidsDip(Scenario):
+    name = "bids-dip"
+    phrase = "if every bid falls by a hundredth"
+
+    def forecast(self, comparison, replayed):
+        return comparison.forecast(lambda part, paired: paired.with_amounts(0.99 * paired.replay.bids.amount))
+
+
+def test_an_added_scenario_leaves_that_of_the_days_without_floors_in_place(market, monkeypatch):
+    monkeypatch.setattr(registry, "FOR_EVERY_AUCTION", [BidsDip])
+    log = read(market(floor=lambda day: np.where((day > 5) & (day < 7), 0, 0.9)))
+    result = fw.fit(log, fields=["publisher"])
+    assert [scenario.name for scenario in result.backtest.scenarios] == ["bids-stay", "bids-dip", "unfloored-days"]
+    assert result.backtest.reason == "gain-if-unfloored-days"
+    assert result.raise_only is not None
 
 
 def test_ad_managers_floors_lie_on_a_ladder_that_the_steps_list(market, cli):

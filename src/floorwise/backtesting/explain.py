@@ -63,7 +63,7 @@ def explain(policy: PolicyLike, context: Mapping[str, Any] | None = None) -> Exp
     earnings = _largest_first(chosen.profile.earnings) if chosen.profile else {}
     whole = Explanation(chosen.method, earnings, winner=(chosen.side or chosen.seller.side).winner)
     if context or not chosen.features:
-        return _for_context(whole, chosen, context or {})
+        return _explain_context(whole, chosen, context or {})
     if chosen.profile is None:
         raise InputError(
             "not-profiled",
@@ -73,14 +73,20 @@ def explain(policy: PolicyLike, context: Mapping[str, Any] | None = None) -> Exp
     return whole
 
 
-def _for_context(whole: Explanation, policy: Policy, context: Mapping[str, Any]) -> Explanation:
-    row, warnings = _checked(policy, context)
-    table = as_table([row or {"": 0}])
+def _explain_context(whole: Explanation, policy: Policy, context: Mapping[str, Any]) -> Explanation:
+    row, warnings = _complete_context(policy, context)
+    table = as_table([row or {"": 0}])  # a table needs a column in order to have a row
     floor = float(policy.predict(table)[0])
     if math.isnan(floor):
         column = policy.seller.fallback.unsold_value_column
         raise InputError("missing-column", f"A ceiling needs the cost of buying elsewhere. Give {column}=AMOUNT.")
-    typical, moves = _moves(policy, row, policy.profile.contexts if policy.profile else [{}]) if row else (floor, {})
+
+    typical = floor
+    moves: dict[str, float] = {}
+    if row:
+        typical_contexts = policy.profile.contexts if policy.profile else [{}]
+        typical, moves = _shapley_values(policy, row, typical_contexts)
+
     explanation = replace(
         whole, floor=floor, typical_floor=typical, moves=moves, warnings=[*warnings, *policy.model.caveats()]
     )
@@ -95,9 +101,12 @@ def _with_curve(explanation: Explanation, policy: Policy, table: Table, floor: f
     profile = policy.profile
     prices = CURVE_MULTIPLES * (floor or (profile.typical_price if profile else 1.0))
     is_plain = policy.seller.scale is None and policy.buyers is None and not policy.seller.limits.min_click_share
-    if is_plain and (own_curve := policy.model.curve(table, prices[None])):
+    own_curve = policy.model.curve(table, prices[None]) if is_plain else None
+
+    if own_curve:
         curve_of = "this-context"
-        revenue, sold = (rows[0] for rows in own_curve)
+        revenue = own_curve[0][0]
+        sold = own_curve[1][0]
     elif profile and explanation.rule in profile.by_rule:
         curve_of = "this-rule"
         revenue, sold = profile.by_rule[explanation.rule].reshape(2, -1)
@@ -120,7 +129,7 @@ def _largest_first(values: dict[str, float]) -> dict[str, float]:
     return dict(sorted(values.items(), key=lambda pair: -abs(pair[1])))
 
 
-def _checked(policy: Policy, context: Mapping[str, Any]) -> tuple[dict[str, Any], list[Notice]]:
+def _complete_context(policy: Policy, context: Mapping[str, Any]) -> tuple[dict[str, Any], list[Notice]]:
     """Return a value for every feature, with warnings of those not given, not used, or never seen."""
     names = {name.casefold(): name for name in policy.features}
     row = dict.fromkeys(policy.features)
@@ -137,8 +146,14 @@ def _checked(policy: Policy, context: Mapping[str, Any]) -> tuple[dict[str, Any]
     return row, warnings
 
 
-def _moves(policy: Policy, row: dict[str, Any], contexts: list[dict[str, Any]]) -> tuple[float, dict[str, float]]:
-    """Turn each typical context into this one, a feature at a time, in a random order and its reverse."""
+def _shapley_values(
+    policy: Policy, row: dict[str, Any], contexts: list[dict[str, Any]]
+) -> tuple[float, dict[str, float]]:
+    """Return the mean floor of the typical ``contexts``, and each feature's part in the move from that to this row's.
+
+    The Shapley values are sampled. Each typical context is turned into this one a feature at a time, in a random order
+    and in its reverse. A feature's value is the mean change of the floor at its step.
+    """
     names = list(row)
     rng = np.random.default_rng(0)
     orders = []

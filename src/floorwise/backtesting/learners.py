@@ -74,7 +74,7 @@ class TableOptions(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """An estimator of one's own, which has every argument that it needs, and where its floors are going."""
+    """A fresh estimator with all its arguments set, and the place where its floors are going."""
 
     estimator: ReserveEstimator
     destination: Destination
@@ -94,12 +94,14 @@ def choose_learner(
         check_terms(baseline, log)
     destination = table.destination(log, baseline)
     arguments = table.arguments
+
     wants_rules = bool(arguments) or isinstance(destination, TargetDestination)
-    estimator = _estimator("rules" if wants_rules and method == "auto" else method)
+    estimator = _make_estimator("rules" if wants_rules and method == "auto" else method)
     if isinstance(estimator, RuleReserve):
         destination.check_log(log)
     elif wants_rules:
         raise InputError("bad-option", "--for, --fields and the other options of a table need --method rules.")
+
     if baseline and table.max_change is not None:
         if baseline.money_columns:
             raise InputError("bad-option", "--max-change needs today's floors as a table of rules. Give them so.")
@@ -111,7 +113,7 @@ def choose_learner(
     return Learner(estimator.set_params(**arguments), destination)
 
 
-def _estimator(method: str | ReserveEstimator) -> ReserveEstimator:
+def _make_estimator(method: str | ReserveEstimator) -> ReserveEstimator:
     if isinstance(method, ReserveEstimator):
         return clone(method)
     if not isinstance(method, str):

@@ -10,7 +10,7 @@ import numpy as np
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sides import SIDES
-from floorwise.core.arrays import Floats, Keys, mix
+from floorwise.core.arrays import Floats, Keys, Sums, mix
 from floorwise.core.columns import period
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -26,6 +26,16 @@ _TERMS = (
     ("currency", "currency", "currency"),
     ("price_unit", "price unit", "price-unit"),
 )
+#: If the model has seen more than this share of a log, the message speaks of the whole log.
+_NEARLY_ALL = 0.99
+#: A log counts as seen only if it matches this many times as often as its own repeated bids would explain.
+_CHANCE_FACTOR = 3
+#: A further share of matches that is put down to chance where only bids are compared.
+_CHANCE_OF_BIDS_ALONE = 0.02
+#: The most that is ever put down to chance, without and with auction ids.
+_MAX_CHANCE = 0.99
+_MAX_CHANCE_WITH_IDS = 0.5
+_MICROSECONDS_IN_A_SECOND = 10**6
 
 
 def check_terms(policy: Policy, log: Input) -> list[Finding]:
@@ -41,8 +51,14 @@ def check_terms(policy: Policy, log: Input) -> list[Finding]:
         return findings
     if policy.training.rules and isinstance(log, AuctionLog) and log.mechanism:
         _check_reserve_on(policy.training.rules, log.mechanism)
+    return findings + _check_training(policy.training, log)
+
+
+def _check_training(training: Training, log: Input) -> list[Finding]:
+    """Check the auction type, currency and unit that a model was fitted under against the log's."""
+    findings = []
     for option, term, code in _TERMS:
-        fitted = getattr(policy.training, option)
+        fitted = getattr(training, option)
         logged = getattr(log, option, None)
         flag = f"--{option.replace('_', '-')}"
         if fitted and logged and fitted != logged:
@@ -81,7 +97,9 @@ def _check_file(rules: RulesModel, log: Input) -> list[Finding]:
 
 def digest_of(log: AuctionLog) -> str:
     """Hash all the log's bids together."""
-    return f"{sum(log.dataset.map(lambda part: int(bid_digest(*_highest_two(part)), 16))) % 2**64:016x}"
+    # Digests add up modulo 2^64, so the result does not depend on how the log is parted.
+    digests = log.dataset.map(lambda part: int(bid_digest(*_highest_two(part)), 16))
+    return f"{sum(digests) % 2**64:016x}"
 
 
 def training_record(train: AuctionLog, source: AuctionLog) -> Training:
@@ -110,10 +128,10 @@ def seen_before(policy: Policy, log: AuctionLog) -> Iterator[Finding]:
     share = _share_seen(policy.training.fingerprint, log)
     if share is None and _overlaps(policy.training, log):
         cause = "This log falls within the model's training period, and is too small to tell from its training data"
-    elif share is not None and share > _chance_matches(log, True):
+    elif share is not None and share > _chance_matches(log, bids_alone=False):
         cause = (
             "The model was fitted on these {auctions}"
-            if share > 0.99
+            if share > _NEARLY_ALL
             else "The model was fitted on some of these {auctions}"
         )
     else:
@@ -125,9 +143,15 @@ def _share_seen(known: Fingerprint, log: AuctionLog) -> float | None:
     """Return the share of the log's auctions that were trained on, or None if the fingerprint cannot tell for any."""
     if digest_of(log) == known.digest:
         return 1.0
-    sums = log.dataset.total(lambda part: {"marks": np.array([*map(known.overlap, _marks(part))])})
-    (seen, testable), (seen_by_bids, testable_by_bids) = sums["marks"]
-    if seen_by_bids and seen_by_bids / testable_by_bids > _chance_matches(log, False):
+
+    def count_overlap(part: Auctions) -> Sums:
+        in_full, by_bids = _marks(part)
+        return {"in_full": np.array(known.overlap(in_full)), "by_bids": np.array(known.overlap(by_bids))}
+
+    sums = log.dataset.total(count_overlap)
+    seen, testable = sums["in_full"]
+    seen_by_bids, testable_by_bids = sums["by_bids"]
+    if seen_by_bids and seen_by_bids / testable_by_bids > _chance_matches(log, bids_alone=True):
         return float(seen_by_bids / testable_by_bids)
     return float(seen / testable) if testable else None
 
@@ -152,21 +176,29 @@ def _marks(part: Auctions) -> tuple[Keys, Keys]:
     if part.id_hash is not None:
         full = mix(full, part.id_hash)
     if part.time is not None:
-        full = mix(full, (part.timestamps // 10**6).view(np.uint64))
+        full = mix(full, (part.timestamps // _MICROSECONDS_IN_A_SECOND).view(np.uint64))
     return full[top > 0], plain[top > 0]
 
 
-def _chance_matches(log: AuctionLog, in_full: bool) -> float:
-    """Return a share of marks that an unrelated log could match: without times, round bids repeat."""
-    if in_full and log.time is not None:
-        return 0.0
-    bid = log.top > 0
-    _, counts = np.unique(log.top[bid] + 1j * log.second[bid], return_counts=True)
+def _chance_matches(log: AuctionLog, *, bids_alone: bool) -> float:
+    """Return the share of marks that an unrelated log could match, since round bids repeat."""
+    if not bids_alone and log.time is not None:
+        return 0.0  # marks that include a time do not repeat
+
+    # As one complex number, each pair of a top and a second bid can be counted by ``unique``.
+    has_bid = log.top > 0
+    _, counts = np.unique(log.top[has_bid] + 1j * log.second[has_bid], return_counts=True)
     if not len(counts):
         return 0.0
-    if log.auctions.id_hash is None or not in_full:
-        return min(3 * float(counts[counts > 1].sum() / counts.sum()) + 0.02 * (not in_full), 0.99)
-    return min(3 * float((counts * (counts - 1)).sum() / counts.sum() ** 2), 0.5)
+
+    share_repeated = float(counts[counts > 1].sum() / counts.sum())
+    if bids_alone:
+        return min(_CHANCE_FACTOR * share_repeated + _CHANCE_OF_BIDS_ALONE, _MAX_CHANCE)
+    if log.auctions.id_hash is None:
+        return min(_CHANCE_FACTOR * share_repeated, _MAX_CHANCE)
+    # Two logs may number their auctions alike. A match then needs the two with the same id to have the same bids.
+    collision_rate = float((counts * (counts - 1)).sum() / counts.sum() ** 2)
+    return min(_CHANCE_FACTOR * collision_rate, _MAX_CHANCE_WITH_IDS)
 
 
 def _check_reserve_on(fitted_under: Mechanism, scored_under: Mechanism) -> None:

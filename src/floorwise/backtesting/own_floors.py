@@ -39,30 +39,63 @@ from floorwise.read.writers import as_arrow
 #: The method of a policy whose floors are a column as it is.
 OWN = "your own"
 _PRICE_NAMES = ("floor", "reserve", "ceiling")
-_Z = 4.0  # floors whose ranks go with the top bids' by so many standard errors are in the right order
+#: Floors whose ranks go with the top bids' by this many standard errors are in the right order.
+_Z = 4.0
+#: A column of a dataframe holds auction ids if it has more than this share of the log's.
+_MIN_ID_SHARE = 0.5
+
+_ORDER_UNCLEAR = Finding(
+    "order-unclear",
+    "The array of {floors} does not go with the bids in any order, so it was taken in that of `log.to_frame()`. If it "
+    "is in the order of your rows, add it to them as a column, and give that column's name.",
+    allows="keep",
+)
 
 
 def resolve_policy(source: Any, log: AuctionLog, field_map: FieldMap, name: str) -> tuple[Policy, AuctionLog]:
     """Return the policy that ``source`` stands for, and the log with any column, called ``name``, that it needs."""
-    if isinstance(source, str) and fold(source) in map(fold, log.columns.columns) and not Path(source).exists():
-        return with_floors(_explained(log, source), source, partial(Auctions.money, name=source))
-    if getattr(getattr(source, "index", None), "name", None):  # pandas has ids or a field in its index
-        source = (source if hasattr(source, "columns") else source.rename("floor")).reset_index()
-    if hasattr(source, "columns") and not hasattr(source, "policy_"):
+    names_a_column = isinstance(source, str) and fold(source) in map(fold, log.columns.columns)
+    if names_a_column and not Path(source).exists():
+        return with_floors(_without_floor_warning(log, source), source, partial(Auctions.money, name=source))
+
+    source = _with_index_as_column(source)
+    is_dataframe = hasattr(source, "columns") and not hasattr(source, "policy_")
+    if is_dataframe:
         return _from_frame(as_table(source), log, field_map, name)
-    if callable(predict := source if callable(source) else _foreign_predict(source)):
-        return with_floors(log, name, partial(_called, predict, log.audit.features))
+
+    predict = source if callable(source) else _foreign_predict(source)
+    if callable(predict):
+        return with_floors(log, name, partial(_call_on_features, predict, log.audit.features))
+
     if np.ndim(source) and not isinstance(source, Policy):
         return _from_array(as_floats(source, "The floors"), log, name)
     return load_prices(source, log.terms, field_map), log
 
 
-def _explained(log: AuctionLog, column: str) -> AuctionLog:
-    """A column that is named like a floor raises no doubt about today's, once the user has said what it is."""
-    doubts = [
-        own for own in log.findings if own.code == "floor-unclear" and fold(str(own.values["column"])) == fold(column)
-    ]
-    return replace(log, findings=[own for own in log.findings if own not in doubts])
+def resolve_baseline(against: Any, log: AuctionLog, field_map: FieldMap) -> tuple[Policy | None, AuctionLog]:
+    """Do as ``resolve_policy`` does for what runs today, if that is given."""
+    if against is None:
+        return None, log
+    return resolve_policy(against, log, field_map, "today's floors")
+
+
+def _with_index_as_column(source: Any) -> Any:
+    """Turn a pandas object whose named index holds ids or a field into a plain dataframe. Leave all else alone."""
+    index = getattr(source, "index", None)
+    if not getattr(index, "name", None):
+        return source
+    if not hasattr(source, "columns"):  # a series
+        source = source.rename("floor")
+    return source.reset_index()
+
+
+def _without_floor_warning(log: AuctionLog, column: str) -> AuctionLog:
+    """Drop the warning that this column may hold today's floors, since the user has said what it is."""
+
+    def is_about_column(finding: Finding) -> bool:
+        return finding.code == "floor-unclear" and fold(str(finding.values["column"])) == fold(column)
+
+    return replace(log, findings=[finding for finding in log.findings if not is_about_column(finding)])
 
 
 def column_policy(name: str, side: Side) -> Policy:
@@ -88,17 +121,21 @@ def _checked(floors: Floats, count: int) -> Floats:
         raise InputError(
             "bad-policy", f"There are {count:,} auctions, and floors of shape {floors.shape}. Give one each."
         )
-    for fault in floors[(floors < 0) | np.isinf(floors)][:1]:
-        raise InputError("bad-policy", f"One of the floors is {fault:g}. Give numbers of at least 0, or NaN for none.")
+    invalid = floors[(floors < 0) | np.isinf(floors)]
+    if len(invalid):
+        raise InputError(
+            "bad-policy", f"One of the floors is {invalid[0]:g}. Give numbers of at least 0, or NaN for none."
+        )
     return floors
 
 
 def _foreign_predict(source: Any) -> Any:
+    """Return the ``predict`` method of another library's model, or None for anything else."""
     return None if isinstance(source, Policy) or hasattr(source, "terms") else getattr(source, "predict", None)
 
 
-def _called(predict: Callable[[Any], Any], features: list[str], part: Auctions) -> Floats:
-    """A function sees only the features, so that it cannot look at the bids."""
+def _call_on_features(predict: Callable[[Any], Any], features: list[str], part: Auctions) -> Floats:
+    """Return a function's floors. It sees only the features, so that it cannot look at the bids."""
     if not len(part):
         return np.zeros(0)
     with features_explained():
@@ -107,25 +144,31 @@ def _called(predict: Callable[[Any], Any], features: list[str], part: Auctions) 
 
 
 def _from_frame(table: Table, log: AuctionLog, field_map: FieldMap, name: str) -> tuple[Policy, AuctionLog]:
-    """It lists the auctions by their ids; or it has a row for each, with no way to tell them apart; or it has rules."""
-    price = next((own for own in table.columns if fold(own) in _PRICE_NAMES), None)
+    """Read a dataframe as floors by auction id; else as a floor for each auction, in order; else as rules."""
+    price = next((heading for heading in table.columns if fold(heading) in _PRICE_NAMES), None)
     if price is None:
         raise InputError("bad-policy", f"The dataframe has no column 'floor', only {', '.join(table.columns)}. Add it.")
-    others = {own: column for own, column in table.columns.items() if own != price}
-    for ids in map(_hashes, others.values()) if log.auctions.id_hash is not None else ():
-        if np.isin(cast(Keys, log.auctions.id_hash), ids).mean() > 1 / 2:
-            order = np.argsort(ids)
-            return with_floors(log, name, partial(_by_id, ids[order], table.numbers(price)[order]))
+    others = {heading: column for heading, column in table.columns.items() if heading != price}
+
+    logged_ids = log.auctions.id_hash
+    if logged_ids is not None:
+        for column in others.values():
+            ids = _hash_as_ids(column)
+            if np.isin(logged_ids, ids).mean() > _MIN_ID_SHARE:
+                order = np.argsort(ids)
+                return with_floors(log, name, partial(_by_id, ids[order], table.numbers(price)[order]))
+
     if len(table) in (log.audit.auctions, log.audit.rows):
         return _from_array(table.numbers(price), log, name)
-    heading = log.need_mechanism().side.words.floor
-    columns = others | {heading: table.columns[price]}
-    rules = read_floors_table(pa.table({own: as_arrow(column) for own, column in columns.items()}))
+
+    floor_heading = log.need_mechanism().side.words.floor
+    columns = others | {floor_heading: table.columns[price]}
+    rules = read_floors_table(pa.table({heading: as_arrow(column) for heading, column in columns.items()}))
     assert rules is not None
     return load_prices(Policy(method="rules", model=rules), log.terms, field_map), log
 
 
-def _hashes(column: Column) -> Keys:
+def _hash_as_ids(column: Column) -> Keys:
     is_whole = not (isinstance(column, Categories) or is_times(column)) and (cast(Floats, column) % 1 == 0).all()
     return hash_array(as_arrow(column).cast(pa.int64() if is_whole else pa.string()))
 
@@ -141,44 +184,44 @@ def _by_id(ids: Keys, floors: Floats, part: Auctions) -> Floats:
 
 
 def _from_array(floors: Floats, log: AuctionLog, name: str) -> tuple[Policy, AuctionLog]:
-    """A log is in order of time, and the user's rows may not be. Floors go with the bids only in their true order."""
+    """Match an array of floors to the auctions.
+
+    A log is in order of time, and the user's rows may not be. So where the order matters, take the one in which the
+    floors correlate best with the top bids.
+    """
     if log.dataset.parts:
         raise InputError("bad-policy", "This log is not all in memory. Give the floors as a column or as a function.")
-    readings = _readings(floors, log)
-    if not readings:
+    orderings = _possible_orderings(floors, log)
+    if not orderings:
         raise InputError(
             "bad-policy",
             f"The floors have shape {floors.shape}. Give one for each of the log's {len(log):,} auctions, or for "
             f"each of its {log.audit.rows:,} rows.",
         )
-    first, *others = (np.nan_to_num(own) for own in readings)
-    if all(np.array_equal(first, other) for other in others) and (others or np.ptp(first) == 0):
-        return with_floors(log, name, lambda _: readings[0])
-    fits = [abs(spearmanr(np.nan_to_num(own), log.top).statistic) * math.sqrt(len(log)) for own in readings]
-    if max(fits) < _Z:
+
+    filled = [np.nan_to_num(ordering) for ordering in orderings]
+    if len(filled) == 1:
+        order_is_irrelevant = np.ptp(filled[0]) == 0
+    else:
+        order_is_irrelevant = all(np.array_equal(filled[0], other) for other in filled[1:])
+    if order_is_irrelevant:
+        return with_floors(log, name, lambda _: orderings[0])
+
+    z_scores = [abs(spearmanr(ordering, log.top).statistic) * math.sqrt(len(log)) for ordering in filled]
+    best = int(np.argmax(z_scores)) if max(z_scores) >= _Z else 0
+    if max(z_scores) < _Z:
         log = replace(log, findings=[*log.findings, _ORDER_UNCLEAR])
-    return with_floors(log, name, lambda _: readings[int(np.argmax(fits)) if max(fits) >= _Z else 0])
+    return with_floors(log, name, lambda _: orderings[best])
 
 
-_ORDER_UNCLEAR = Finding(
-    "order-unclear",
-    "The array of {floors} does not go with the bids in any order, so it was taken in that of `log.to_frame()`. If it "
-    "is in the order of your rows, add it to them as a column, and give that column's name.",
-    allows="keep",
-)
-
-
-def _readings(floors: Floats, log: AuctionLog) -> list[Floats]:
+def _possible_orderings(floors: Floats, log: AuctionLog) -> list[Floats]:
     """Return the floors in the log's order, for each way in which they may have been meant."""
     row = log.auctions.row
-    readings = [floors] if floors.shape == (len(log),) else []
-    if row is not None and readings:
-        readings.append(floors[np.argsort(np.argsort(row))])
+    orderings = []
+    if floors.shape == (len(log),):
+        orderings.append(floors)  # one for each auction, in the log's order
+        if row is not None:
+            orderings.append(floors[np.argsort(np.argsort(row))])  # or in the order of the user's rows
     if row is not None and floors.shape == (log.audit.rows,):
-        readings.append(floors[row])
-    return readings
-
-
-def resolve_baseline(against: Any, log: AuctionLog, field_map: FieldMap) -> tuple[Policy | None, AuctionLog]:
-    """Do as ``resolve_policy`` does for what runs today, if that is given."""
-    return (None, log) if against is None else resolve_policy(against, log, field_map, "today's floors")
+        orderings.append(floors[row])
+    return orderings

@@ -44,7 +44,10 @@ def limit_fields(options: Mapping[str, Any], spelling: Mapping[str, str]) -> lis
     """Return the columns that the seller's limits take for categories, which must be known before the log is read."""
     limits = (options.get(name) for name in ("min_floor", "max_floor"))
     files = [as_policy(limit, spelling=spelling) for limit in limits if isinstance(limit, str)]
-    return [*(name for file in files for name in file.features), *filter(None, [options.get("sell_rate_by")])]
+    fields = [name for file in files for name in file.features]
+    if options.get("sell_rate_by"):
+        fields.append(options["sell_rate_by"])
+    return fields
 
 
 def _limit(source: Any, name: str, terms: Terms) -> Any:

@@ -27,6 +27,7 @@ from floorwise.read.log import AuctionLog
 from floorwise.totals.result import HistoryResult
 
 _BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
+#: The keys of the JSON that ``to_frame`` can give.
 _TABLES = (
     "days",
     "segments",
@@ -125,13 +126,13 @@ class Backtest(FlatResult):
             traffic=evaluation.traffic,
         )
         return cls(
-            decision,
-            Gain.of(evaluation),
-            Yardsticks.of(evaluation),
-            Scope.of(evaluation),
-            Breakdown.of(evaluation),
-            evaluation.seasons,
-            TableUse.of(evaluation),
+            decision=decision,
+            gain=Gain.of(evaluation),
+            yardsticks=Yardsticks.of(evaluation),
+            scope=Scope.of(evaluation),
+            breakdown=Breakdown.of(evaluation),
+            seasons=evaluation.seasons,
+            table_use=TableUse.of(evaluation),
             scenarios=list(results.values()) if len(results) > 1 else [],
             warnings=warnings_among(evidence.findings, problem.words),
             notes=notes_among(evidence.findings, problem.words),
@@ -219,12 +220,13 @@ class FitResult:
     backtest : Backtest
         Or for a report of totals, what its curves say of the policy.
     methods : list
-        The ``method``, ``revenue`` and ``lift`` of the policy and its rivals on those auctions. A table's rival is
-        the forest, which shows what the rule budget costs. At first price, these suppose that bidders adjust.
+        The ``method``, ``revenue`` and ``lift`` of the policy and of simpler or freer methods on those auctions. A
+        table is compared with the forest, which shows what the rule budget costs. At first price, these suppose that
+        bidders adjust.
     raise_only : FitResult or None
         If only a test can confirm these floors because some are lower than today's: floors that are nowhere lower.
     split : LogSplit or None
-        The ``train`` and ``test`` parts of the log, on which to fit and score a rival. A report of totals has none.
+        The ``train`` and ``test`` parts of the log, on which to fit and score another model. A report has none.
     """
 
     policy: Policy

@@ -141,7 +141,7 @@ def gain_interval(totals: Sums, residuals: Sums, bad_day_loss: float = 0.0) -> t
     gain, _, scale = _gain_baseline_and_scale(totals)
     below, above = _squared_margins(residuals["moments"])
 
-    days = np.count_nonzero(totals["count"])
+    days = int(np.count_nonzero(totals["count"]))
     if days >= MIN_DAYS:
         t = float(stdtrit(days - 1, 1 - _TAIL))
         z = float(ndtri(1 - _TAIL))

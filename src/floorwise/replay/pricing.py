@@ -19,12 +19,19 @@ from floorwise.read.columns.features import VARIES
 from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Mixture, Priced, Replay, for_all
 
+#: A group with no more than this share of the traffic is a rounding error.
+_NEGLIGIBLE_SHARE = 1e-9
+
 
 def priced(policy: Policy, problem: Problem) -> Mixture:
     """Return the policy's reserves for each auction: as a sale's, and as the seller's stack would enforce them."""
     mixture = [Priced(_in_force(group.reserves, problem), group.share) for group in stated_prices(policy, problem)]
-    mixture.append(Priced(Reserves(np.zeros(len(problem))), 1 - sum(group.share for group in mixture)))
-    return [Priced(_enforced(group.reserves, problem), group.share) for group in mixture if group.share > 1e-9]
+    # Traffic that draws none of the policy's groups runs with no floor.
+    skipped_share = 1 - sum(group.share for group in mixture)
+    mixture.append(Priced(Reserves(np.zeros(len(problem))), skipped_share))
+    return [
+        Priced(_enforced(group.reserves, problem), group.share) for group in mixture if group.share > _NEGLIGIBLE_SHARE
+    ]
 
 
 def stated_prices(policy: Policy, problem: Problem) -> Iterator[Priced]:
@@ -32,8 +39,9 @@ def stated_prices(policy: Policy, problem: Problem) -> Iterator[Priced]:
     try:
         if policy.rules is None:
             yield Priced(_by_model(policy, problem))
-        for table in policy.rules.tables if policy.rules else ():
-            yield Priced(_by_rules(policy, table, problem).prices, table.share)
+        else:
+            for table in policy.rules.tables:
+                yield Priced(_by_rules(policy, table, problem).prices, table.share)
     except InputError as error:
         remedy = "" if policy.training else " If a column holds that field, pass --field-map COLUMN=FIELD."
         raise InputError(error.code, f"{problem.name}: {error}{remedy}") from None
@@ -75,12 +83,15 @@ def rule_use(policy: Policy, problem: Problem, replay: Replay) -> Floats:
             left = replay.bids.where(passed)
             rule = np.where(left.counts > 0, left.at_rank(0, bid_rules[passed]), rule)
         size = len(table.names)
-        amounts = (replay.weight, replay.weight * replay.outcome(reserves).earned)
-        parts.append(table.share * np.column_stack([np.bincount(rule % size, amount, size) for amount in amounts]))
+        rule = rule % size  # the default is matched as -1, and listed last
+        weight = np.bincount(rule, replay.weight, size)
+        revenue = np.bincount(rule, replay.weight * replay.outcome(reserves).earned, size)
+        parts.append(table.share * np.column_stack([weight, revenue]))
     return np.concatenate(parts)
 
 
 def _in_force(prices: Reserves, problem: Problem) -> Reserves:
+    """Return the prices as a sale's reserves, raised to any minimum that is set outside the policy."""
     reserves = problem.as_reserves(prices)
     least = problem.auctions.least_floor
     return reserves if least is None else reserves.at_least(least, problem.auctions.demand)
@@ -100,6 +111,7 @@ def _columns(policy: Policy, problem: Problem) -> Table:
                 "bad-feature",
                 f"The model needs the column {name!r}, which varies within an auction. Check --auction-id.",
             )
+
     scales = [table.scale for table in (policy.rules.tables if policy.rules else ()) if table.scale]
     posed = set(map(fold, problem.seller.columns))  # which are converted already
     money = [name for scale in scales for name in scale.columns if fold(name) not in posed]
@@ -123,7 +135,8 @@ def _by_model(policy: Policy, problem: Problem) -> Reserves:
     bids = problem.auctions.demand
     if policy.buyers is None or bids.bidder is None:
         return Reserves(policy.predict(columns))
-    return Reserves(*map(policy.predict, _contexts(columns, bids, policy.features, [BIDDER])))
+    of_top_bids, of_all_bids = _contexts(columns, bids, policy.features, [BIDDER])
+    return Reserves(policy.predict(of_top_bids), policy.predict(of_all_bids))
 
 
 def _by_rules(policy: Policy, table: RuleTable, problem: Problem) -> _Matched:
@@ -143,7 +156,9 @@ def _by_rules(policy: Policy, table: RuleTable, problem: Problem) -> _Matched:
         prices, rule = matched(columns)
         return _Matched(Reserves(prices), rule)
     used = [*table.used, *(scale.columns if scale else ())]
-    (prices, rule), (bid_prices, bid_rules) = map(matched, _contexts(columns, bids, used, by_bid))
+    of_top_bids, of_all_bids = _contexts(columns, bids, used, by_bid)
+    prices, rule = matched(of_top_bids)
+    bid_prices, bid_rules = matched(of_all_bids)
     return _Matched(Reserves(prices, bid_prices), rule, bid_rules)
 
 

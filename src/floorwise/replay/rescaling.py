@@ -22,8 +22,12 @@ from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
 from floorwise.policy.steps import Steps
 
-_SHADE = 1 - 1e-9  # so that rounding cannot lift a price over the bid that it came from
-_BEYOND = 4  # times the highest kink: how far curves are traced where a cap keeps the sale at any number
+#: Numbers are lowered by this factor, so that rounding cannot lift a price over the bid that it came from.
+_JUST_UNDER = 1 - 1e-9
+#: Where a cap keeps the sale at any number, curves are traced out to this many times the highest kink.
+_TRACE_BEYOND = 4
+#: A number so large that its price is whatever the caps allow.
+_HUGE = 1e100
 
 
 def on_scale(auctions: TrainingSet, seller: Seller) -> TrainingSet:
@@ -39,7 +43,7 @@ def on_scale(auctions: TrainingSet, seller: Seller) -> TrainingSet:
 
     def number_of_price(prices: Floats) -> Floats:
         multiples = np.divide(prices, base, out=np.zeros(len(base)), where=(base > 0) & (prices > 0))
-        return side.inverted(multiples) * _SHADE
+        return side.inverted(multiples) * _JUST_UNDER
 
     def number_of(reserves: Floats) -> Floats:
         return number_of_price(side.mirrored(reserves, outside))
@@ -49,14 +53,21 @@ def on_scale(auctions: TrainingSet, seller: Seller) -> TrainingSet:
         sold = curves.sold(reserves).astype(np.float64)
         return payoff.share * curves.earned(reserves) - payoff.unsold * sold, sold
 
-    top, second, floor = (number_of(prices) * (prices > 0) for prices in (curves.top, curves.second, auctions.floor))
+    def number_or_zero(amounts: Floats) -> Floats:
+        return number_of(amounts) * (amounts > 0)
+
+    top = number_or_zero(curves.top)
+    second = number_or_zero(curves.second)
+    floor = number_or_zero(auctions.floor)
+
+    # The new curves are traced through their kinks: those of the old curves, and where a limit on prices sets in.
     lowest = number_of_price(np.full(len(base), scale.lowest))
-    highest = number_of_price(scale.prices(1e100, table))
+    highest = number_of_price(scale.prices(_HUGE, table))
     kinks = [number_of(reserves) for reserves in curves.kinks()]
     kinks += [np.minimum(bound, np.max(kinks, axis=0, initial=0)) for bound in (lowest, highest)]
     top, second, bends = side.straightened(top, second, highest)
     kinks += bends
-    kinks.append(np.full(len(base), _BEYOND * np.max(kinks, initial=0)))
+    kinks.append(np.full(len(base), _TRACE_BEYOND * np.max(kinks, initial=0)))
     traced = KnottedCurves.traced(top, second, kinks, outcome)
     return replace(auctions, curves=traced, floor=floor, unsold=np.zeros(len(base)), whole=None)
 
@@ -72,7 +83,9 @@ def for_learning(auctions: TrainingSet, seller: Seller, by_size: bool) -> Traini
     curves = cast(KnottedCurves, scaled.curves)
     base = seller.scale.base(auctions.features)
     size = np.where(base > 0, base, 1.0) if by_size else np.ones(len(base))
-    size *= (np.abs(curves.at_stake(curves.top)) / size).sum() / (curves.top.sum() or 1.0) or 1.0
+    total_gain = (np.abs(curves.at_stake(curves.top)) / size).sum()
+    gain_per_number = total_gain / (curves.top.sum() or 1.0)
+    size *= gain_per_number or 1.0
     return replace(scaled, curves=curves.gains_over(size))
 
 

@@ -31,15 +31,16 @@ class WhatIf:
         """Refuse a value that the log lacks, since nothing would change."""
         if not (isinstance(times, numbers.Real) and 0 <= times < math.inf):
             raise InputError("bad-option", f"The multiple is {times!r}. Give a number, such as 1.1 for 10% higher.")
-        wanted = {
-            name: {
-                str(label(value)).lower() for value in (values if isinstance(values, list | tuple | set) else [values])
-            }
-            for name, values in only.items()
-        }
-        for name, values in wanted.items():
+
+        wanted = {}
+        for name, given in only.items():
+            values = given if isinstance(given, list | tuple | set) else [given]
+            wanted[name] = {str(label(value)).lower() for value in values}
+
             known = [level.lower() for level in columns.categories(name).levels]
-            for value in sorted(values.difference(known)):
+            unknown = wanted[name].difference(known)
+            if unknown:
+                value = min(unknown)
                 raise InputError("bad-option", f"No auction has {value!r} as its {name!r}. {suggestion(value, known)}")
         return cls(times, wanted)
 
@@ -48,7 +49,9 @@ class WhatIf:
         is_changed = np.ones(len(columns), np.bool_)
         for name, values in self.only.items():
             labels = columns.categories(name)
-            is_changed &= np.array([*(level.lower() in values for level in labels.levels), False])[labels.codes]
+            is_wanted = [level.lower() in values for level in labels.levels]
+            is_wanted.append(False)  # a missing value has the code -1
+            is_changed &= np.array(is_wanted)[labels.codes]
         return np.where(is_changed, self.times, 1.0)
 
     def prices(self, today: Floats, columns: Table, seller: Seller) -> Floats:
@@ -68,8 +71,9 @@ class WhatIf:
             allowed = np.maximum(side.mirrored(after, outside), 0.0 if least is None else least[rows])
             return np.where(after == before, reserves, allowed)
 
-        auction = part.auctions.demand.auction
-        return [
-            Priced(Reserves(changed(floors, slice(None)), None if by_bid is None else changed(by_bid, auction)), share)
-            for (floors, by_bid), share in today
-        ]
+        mixture = []
+        for (floors, by_bid), share in today:
+            new_floors = changed(floors, slice(None))
+            new_by_bid = None if by_bid is None else changed(by_bid, part.auctions.demand.auction)
+            mixture.append(Priced(Reserves(new_floors, new_by_bid), share))
+        return mixture

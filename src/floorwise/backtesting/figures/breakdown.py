@@ -24,6 +24,9 @@ from floorwise.policy.rules import DEFAULT, WILDCARD
 from floorwise.policy.scale import Scale
 from floorwise.replay.campaigns import CampaignChange
 
+#: Keeps the price of a click defined where there are no clicks.
+_TINY = 1e-300
+
 
 @dataclass(frozen=True)
 class Gain:
@@ -185,13 +188,14 @@ class Breakdown:
         """Take the figures from an evaluation."""
         tally = evaluation.tally
         segments = evaluation.tallier.segments
+        rows = []
+        if segments and tally.by_segment is not None:
+            rows = statement(segments, tally.by_segment, evaluation.traffic, _error_of_model(evaluation))
         return cls(
             breakdown_scenario=evaluation.scenarios.broken_down.name,
             days=[] if evaluation.days is None else groups(evaluation.comparison.pairing.days, tally.by_day),
             segment_column=segments.column if segments else None,
-            segments=statement(segments, tally.by_segment, evaluation.traffic, _error_of_model(evaluation))
-            if segments and tally.by_segment is not None
-            else [],
+            segments=rows,
             buyers=evaluation.buyers,
             campaigns=list(evaluation.believed.campaigns),
             outcomes=_other_means(evaluation),
@@ -199,10 +203,13 @@ class Breakdown:
 
 
 def _error_of_model(evaluation: Evaluation) -> float:
-    """Return how far the lift may be off if segments follow a model, whose doubt their own auctions do not show."""
+    """Return how far the lift may be off if segments follow a model, whose error their own auctions do not show."""
     scenario = evaluation.scenarios.broken_down
     interval = evaluation.forecasts[scenario.name].estimate.interval
-    return 0.0 if scenario is evaluation.scenarios.replay or interval is None else (interval[1] - interval[0]) / 2
+    if scenario is evaluation.scenarios.replay or interval is None:
+        return 0.0
+    low, high = interval
+    return (high - low) / 2
 
 
 def _outcomes(mechanism: Mechanism, means: dict[str, Floats]) -> dict[str, Floats]:
@@ -210,7 +217,7 @@ def _outcomes(mechanism: Mechanism, means: dict[str, Floats]) -> dict[str, Float
     if mechanism.side.capabilities.reserve_is_ceiling:
         return {"cost": means["outside"] - means["earned"], "failed_tenders": 1 - means["sold"]}
     if mechanism.capabilities.sells_clicks:
-        price = means["paid"] / np.maximum(means["clicks"], 1e-300)
+        price = means["paid"] / np.maximum(means["clicks"], _TINY)
         return {"filled_slots": means["filled_slots"], "clicks": means["clicks"], "price_per_click": price}
     return {}
 

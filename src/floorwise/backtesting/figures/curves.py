@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,17 @@ from floorwise.core.errors import InputError
 from floorwise.core.notebook import line_chart
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
-from floorwise.replay.replay import largest
+from floorwise.replay.replay import Mixture, largest
 from floorwise.replay.rescaling import on_scale
 
-_DRAWN = 60_000  # auctions enough for any curve
-_SEGMENTS = 12  # the most that get a curve of their own
+#: Curves are drawn from a sample of about this many auctions, which is enough for any chart.
+_SAMPLE_SIZE = 60_000
+#: The most segments that get a curve of their own.
+_MAX_SEGMENTS = 12
+#: The number of prices on each curve.
 _POINTS = 81
+#: The quantiles of the top bids that set a chart's range.
+_RANGE_QUANTILES = (0.05, 0.9)
 _LINES = ("revenue", "sell_rate", "revenue_if_adjusted", "sell_rate_if_adjusted")
 
 
@@ -44,6 +49,18 @@ class Curve:
     logged: float
 
 
+class _Replayed(NamedTuple):
+    """A policy's floor on each auction, as a chart shows it, and what it earns and sells there."""
+
+    floors: Floats
+    earned: Floats
+    sold: Floats
+
+    def point(self, rows: Ints, auctions: TrainingSet) -> tuple[float, float, float]:
+        """Return the median floor, the revenue and the sell rate in these ``rows``, which are the ``auctions``."""
+        return float(np.median(self.floors[rows])), auctions.mean(self.earned[rows]), auctions.mean(self.sold[rows])
+
+
 def curves_of(evaluation: Evaluation) -> list[Curve]:
     """Return a curve for all auctions, and then one for each large segment."""
     problem = evaluation.problem
@@ -55,29 +72,50 @@ def curves_of(evaluation: Evaluation) -> list[Curve]:
     as_valued = inferred.auctions() if inferred and inferred is not shown else None
     base = (seller.scale or Scale()).base(as_bid.features)
 
-    def numbers(reserves: Floats) -> Floats:
+    def on_axis(reserves: Floats) -> Floats:
+        """Translate a sale's reserves into the numbers of the user's table."""
         return seller.side.mirrored(reserves, problem.outside) / np.where(base > 0, base, np.inf)
 
-    mains = [largest(side).reserves for side in (paired.baseline, paired.floors)]
-    sides = [(numbers(reserves.floors), *paired.replay.outcome(reserves)) for reserves in mains]
-    best = numbers(as_bid.top)
-    logged = numbers(as_bid.floor)
+    def replay(side: Mixture) -> _Replayed:
+        reserves = largest(side).reserves
+        earned, sold = paired.replay.outcome(reserves)
+        return _Replayed(on_axis(reserves.floors), earned, sold)
+
+    baseline = replay(paired.baseline)
+    policy = replay(paired.floors)
+    top_bids = on_axis(as_bid.top)
+    logged_floors = on_axis(as_bid.floor)
+    is_sampled = as_bid.draw(Draw.CHART_SAMPLE) < _SAMPLE_SIZE / len(as_bid)
+
     curves = []
-    for name, rows in _segments(evaluation, as_bid.draw(Draw.CHART_SAMPLE) < _DRAWN / len(as_bid)):
+    for name, rows in _segments(evaluation, is_sampled):
         auctions = as_bid.take(rows)
         if not auctions.top.any():
             continue
-        today, proposed = (
-            (float(np.median(floors[rows])), auctions.mean(earned[rows]), auctions.mean(sold[rows]))
-            for floors, earned, sold in sides
-        )
-        low, high = np.quantile(best[rows][auctions.top > 0], [0.05, 0.9])
-        start, end, blind = seller.side.chart_range(low, high, (today[0], proposed[0]), float(np.median(logged[rows])))
+        today = baseline.point(rows, auctions)
+        proposed = policy.point(rows, auctions)
+
+        low, high = np.quantile(top_bids[rows][auctions.top > 0], _RANGE_QUANTILES)
+        median_logged = float(np.median(logged_floors[rows]))
+        start, end, logged = seller.side.chart_range(low, high, (today[0], proposed[0]), median_logged)
         prices = np.linspace(start, end, _POINTS)
+
         revenue, sell_rate = _lines(prices, auctions, seller)
-        adjusted = (None, None) if as_valued is None else _lines(prices, as_valued.take(rows), seller)
+        revenue_if_adjusted = sell_rate_if_adjusted = None
+        if as_valued is not None:
+            revenue_if_adjusted, sell_rate_if_adjusted = _lines(prices, as_valued.take(rows), seller)
         curves.append(
-            Curve(name, prices.tolist(), revenue, sell_rate, adjusted[0], adjusted[1], today, proposed, blind)
+            Curve(
+                name=name,
+                prices=prices.tolist(),
+                revenue=revenue,
+                sell_rate=sell_rate,
+                revenue_if_adjusted=revenue_if_adjusted,
+                sell_rate_if_adjusted=sell_rate_if_adjusted,
+                today=today,
+                proposed=proposed,
+                logged=logged,
+            )
         )
     return curves
 
@@ -86,14 +124,14 @@ def _segments(evaluation: Evaluation, drawn: Mask) -> Iterator[tuple[str, Ints]]
     yield evaluation.problem.words.say("All {auctions}"), np.flatnonzero(drawn)
     if segments := evaluation.tallier.segments:
         index = segments.index(evaluation.problem)
-        for at, name in enumerate(segments.values[:_SEGMENTS]):
+        for at, name in enumerate(segments.values[:_MAX_SEGMENTS]):
             yield name, np.flatnonzero(drawn & (index == at))
 
 
 def _lines(prices: Floats, auctions: TrainingSet, seller: Seller) -> tuple[list[float], list[float]]:
     """Return the seller's payoff and the sell rate at each price."""
     if_all_fail = 0.0
-    if seller.scale:
+    if seller.scale:  # curves on a scale give only what is gained over no sale
         nothing = np.zeros(len(auctions))
         if_all_fail = auctions.mean(seller.payoff(auctions.features).of(nothing, nothing))
         auctions = on_scale(auctions, seller)

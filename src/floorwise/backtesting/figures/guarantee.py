@@ -19,6 +19,7 @@ from floorwise.replay.pricing import priced
 from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Replay
 
+#: The chance that a bound fails.
 DELTA = 0.05
 
 
@@ -37,12 +38,17 @@ def revenue_bound(policy: Policy, problem: Problem, max_bid: float) -> Bound | F
     groups = priced(policy, problem)
     replay = replace(Replay.of(problem), payoff=Payoff(np.zeros(len(problem))))
     earned = np.sum([group.share * replay.outcome(group.reserves).earned for group in groups], axis=0)
-    if cause := _why_not_under(problem.stated) or _why_not_on_these(problem, earned, max_bid):
+    cause = _why_not_under(problem.stated) or _why_not_on_these(problem, earned, max_bid)
+    if cause:
         return _refused(cause)
+
     if not problem.finding(SEEN_IN_TRAINING):
+        # Taking the better of two bounds splits the chance of failure between them.
         both = [bound(earned, max_bid=max_bid, delta=DELTA / 2) for bound in (empirical_bernstein, hoeffding)]
         best = max(both, key=lambda bound: bound.value)
         return Bound(best.name, max(best.value, 0.0), DELTA, best.vacuous)
+
+    # On its own training auctions, only a single floor has a bound: a uniform one, over all floors up to the limit.
     dimension = problem.stated.capabilities.pseudo_dimension
     if dimension is None or policy.features or groups[0].floors[0] > max_bid:
         return _refused(

@@ -21,9 +21,14 @@ from floorwise.replay.paired import PairedReplay
 from floorwise.replay.problem import Problem
 from floorwise.replay.replay import largest
 
+#: The price levels that are tried, as multiples of the one that was scored.
 MULTIPLES = (0.5, 2 / 3, 0.8, 1.0, 1.2, 4 / 3)
-_MOST_AUCTIONS = 100_000
-_HARDLY_BLINDER = 0.05  # of the auctions whose floors differ
+#: A larger log is thinned to this many auctions.
+_MAX_AUCTIONS = 100_000
+#: No lift is given at higher prices if they add more than this to the blind share of the auctions whose floors differ.
+_MAX_ADDED_BLIND_SHARE = 0.05
+#: How often the gap between two of the multiples is halved, to find where floors break even.
+_BISECTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,13 @@ class PriceTrials:
     def of(cls, comparison: Comparison, scenario: Scenario, policy: Policy, stated: float | None) -> PriceTrials:
         """Set up the auctions in memory, or a sample of them."""
         problem = comparison.problem
-        step = 1 if isinstance(scenario, InferredValues) else 1 + len(problem) // _MOST_AUCTIONS
+        step = 1 if isinstance(scenario, InferredValues) else 1 + len(problem) // _MAX_AUCTIONS
         part = problem.take(slice(None, None, step))
         trials = cls(part, scenario.adapted(replace(comparison.pairing, policy=policy).on(part)))
-        own = trials.lift(1.0)
-        return trials if own is None or stated is None else replace(trials, offset=stated - own)
+        unmoved = trials.lift(1.0)
+        if unmoved is None or stated is None:
+            return trials
+        return replace(trials, offset=stated - unmoved)
 
     def at(self, multiple: float) -> PairedReplay:
         """Return the replay with every bid multiplied. Both sides keep their floors."""
@@ -78,15 +85,19 @@ class PriceTrials:
     def lift(self, multiple: float) -> float | None:
         """Return the lift at those prices, or None if bids that the log lacks would decide it."""
         moved = self.at(multiple)
-        if multiple > 1 and _blind_share(moved) > _blind_share(self.paired) + _HARDLY_BLINDER:
+        if multiple > 1 and _blind_share(moved) > _blind_share(self.paired) + _MAX_ADDED_BLIND_SHARE:
             return None
         baseline = moved.pairs.baseline.sum()
         return float(moved.pairs.earned.sum() / baseline - 1) + self.offset if baseline > 0 else None
 
 
 def _blind_share(paired: PairedReplay) -> float:
-    """Count each side apart. Higher prices lift hidden bids over today's floors, even if the new ones are lower."""
-    ours, theirs = (largest(side).floors for side in (paired.floors, paired.baseline))
+    """Return the mean number of sides that are blind, over the auctions whose floors differ.
+
+    Each side counts, because higher prices lift hidden bids over today's floors, even if the new ones are lower.
+    """
+    ours = largest(paired.floors).floors
+    theirs = largest(paired.baseline).floors
     differs = ~np.isclose(ours, theirs)
     blind_sides = sum(np.count_nonzero(paired.replay.blind(floors) & differs) for floors in (ours, theirs))
     return blind_sides / max(int(np.count_nonzero(differs)), 1)
@@ -105,13 +116,19 @@ def _break_even(trials: PriceTrials, changes: list[PriceChange]) -> float | None
     """Return the fall of prices at which floors start to lose, or None if they still gain when prices halve."""
     falls = [change for change in reversed(changes) if change.prices <= 1]
     losing = next((at for at, change in enumerate(falls) if (change.lift or 0.0) < 0), None)
-    if not losing:
-        return None if losing is None else 0.0
+    if losing is None:
+        return None
+    if losing == 0:  # they lose at the scored prices already
+        return 0.0
+
     low = falls[losing].prices
     high = falls[losing - 1].prices
-    for _ in range(4):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        low, high = (middle, high) if (trials.lift(middle) or 0.0) < 0 else (low, middle)
+        if (trials.lift(middle) or 0.0) < 0:
+            low = middle
+        else:
+            high = middle
     return 1 - (low + high) / 2
 
 
@@ -125,8 +142,7 @@ def check_season(seasons: Seasons) -> Iterator[Finding]:
     yield Finding(
         "unusual-prices",
         "Prices on the scored days are {change:.0%} {way} than is usual in this log. At the usual prices these "
-        "{floors} "
-        "have a lift of {lift:+.1%}. `backtest --prices` tries any other level.",
+        "{floors} have a lift of {lift:+.1%}. `backtest --prices` tries any other level.",
         {"change": abs(level - 1), "way": "higher" if level > 1 else "lower", "lift": lift},
         allows="experiment" if pays_only_at_a_peak else "adopt",
         is_remark=not pays_only_at_a_peak,

@@ -18,9 +18,14 @@ from floorwise.policy.provenance import Profile
 
 #: The multiples of a floor at which a curve is shown.
 CURVE_MULTIPLES = np.array([0, 0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2])
+#: How many typical contexts a model keeps, as the starting points of Shapley values.
 _CONTEXTS = 32
-_FEWEST = 30  # auctions of a rule, for it to have a curve
-_AUCTIONS = 30_000  # enough to rank the features
+#: A rule gets a curve only if it met this many auctions.
+_MIN_RULE_AUCTIONS = 30
+#: The size of the sample, which is enough to rank the features.
+_SAMPLE_SIZE = 30_000
+#: Keeps a ratio defined for a rule that met no auction.
+_TINY = 1e-300
 
 
 def profile_of(evaluation: Evaluation) -> Profile:
@@ -31,7 +36,7 @@ def profile_of(evaluation: Evaluation) -> Profile:
     shipped = evaluation.setup.shipped or policy
     by_bid = [name for name in (*policy.features, *shipped.features) if name in bids.described]
     auctions = with_bid_columns(evaluation.scenarios.guide.auctions(), bids, by_bid)
-    sample = auctions.at_most(_AUCTIONS, Draw.PROFILE_SAMPLE)
+    sample = auctions.at_most(_SAMPLE_SIZE, Draw.PROFILE_SAMPLE)
     table = sample.features.only(policy.features)
     floors = policy.predict(table)
     shuffle = np.argsort(sample.draw(Draw.PROFILE_SHUFFLE))
@@ -44,7 +49,7 @@ def profile_of(evaluation: Evaluation) -> Profile:
 
     earned = sample.mean(payoff.of(*outcome(floors)))
 
-    def loss_without(name: str) -> float:
+    def permutation_importance(name: str) -> float:
         shuffled = policy.predict(table.with_columns({name: table.column(name)[shuffle]}))
         return 1 - sample.mean(payoff.of(*outcome(shuffled))) / earned if earned > 0 else 0.0
 
@@ -52,7 +57,7 @@ def profile_of(evaluation: Evaluation) -> Profile:
     tried = [outcome(multiple * size) for multiple in CURVE_MULTIPLES]
     return Profile(
         contexts=_records(table.take(shuffle[:_CONTEXTS])),
-        earnings={name: loss_without(name) for name in policy.features},
+        earnings={name: permutation_importance(name) for name in policy.features},
         typical_price=sample.price_unit(),
         multiples=CURVE_MULTIPLES,
         revenue=np.array([sample.mean(revenue) for revenue, _ in tried]) / sample.mean(size),
@@ -62,7 +67,7 @@ def profile_of(evaluation: Evaluation) -> Profile:
 
 
 def _by_rule(policy: Policy, sample: TrainingSet) -> dict[str, Floats]:
-    """Return the curves of the auctions that each rule of a table met."""
+    """Return each large rule's curve: its revenue at each multiple of its floor, and then its sell rate at each."""
     assert policy.rules is not None
     table = policy.rules.main
     rule = table.match(sample.features) % len(table.names)
@@ -72,16 +77,17 @@ def _by_rule(policy: Policy, sample: TrainingSet) -> dict[str, Floats]:
     reserves = [policy.seller.side.mirrored(multiple * size, outside) for multiple in CURVE_MULTIPLES]
 
     def means(values: Floats | Mask, over: Floats | float) -> Floats:
-        return np.bincount(rule, sample.weight * values) / np.maximum(np.bincount(rule, sample.weight * over), 1e-300)
+        return np.bincount(rule, sample.weight * values) / np.maximum(np.bincount(rule, sample.weight * over), _TINY)
 
-    curves = [
-        *(means(sample.curves.earned(own), size) for own in reserves),
-        *(means(sample.curves.sold(own), 1.0) for own in reserves),
-    ]
-    return {table.names[at]: np.array(curves)[:, at].copy() for at in np.flatnonzero(np.bincount(rule) >= _FEWEST)}
+    revenues = [means(sample.curves.earned(reserve), size) for reserve in reserves]
+    sell_rates = [means(sample.curves.sold(reserve), 1.0) for reserve in reserves]
+    curves = np.array(revenues + sell_rates)
+    large_rules = np.flatnonzero(np.bincount(rule) >= _MIN_RULE_AUCTIONS)
+    return {table.names[index]: curves[:, index].copy() for index in large_rules}
 
 
 def _records(table: Table) -> list[dict[str, float | str | None]]:
+    """Return the rows as plain values for a model file, with personal columns left empty."""
     cells: dict[str, list[Any]] = {}
     for name, column in table.columns.items():
         if is_personal_column(name, column):

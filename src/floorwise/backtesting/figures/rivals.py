@@ -1,4 +1,4 @@
-"""The methods that a fit compared, each scored as the chosen one was."""
+"""The baseline methods of a fit, each scored as the chosen one was."""
 
 from __future__ import annotations
 
@@ -20,24 +20,32 @@ class Method:
     lift: float | None
 
 
-def compare_methods(evaluation: Evaluation, rivals: Sequence[Policy]) -> list[Method]:
-    """List the rivals and then the evaluated policy, all in the scenario that floors are learned from.
+def compare_methods(evaluation: Evaluation, baselines: Sequence[Policy]) -> list[Method]:
+    """List the baseline methods and then the evaluated policy, all in the scenario that floors are learned from.
 
-    Rivals are scored on the auctions in memory. Each keeps its distance there from the policy, whose figure comes from
-    every auction.
+    Baselines are scored on the auctions in memory. Each keeps its distance there from the policy, whose figure comes
+    from every auction.
     """
     believed = evaluation.believed
     chosen = Method(evaluation.policy.method, believed.revenue, believed.estimate.lift)
-    others = {rival.method: _scored(evaluation, rival) for rival in rivals if rival.method != chosen.method}
-    if chosen.lift is None or chosen.lift <= -1 or not others:
-        return [*(Method(name, revenue, None) for name, (revenue, _) in others.items()), chosen]
-    baseline = chosen.revenue / (1 + chosen.lift)
-    shift = chosen.lift - _scored(evaluation, evaluation.policy)[1]
-    lifts = {name: max(lift + shift, -1.0) for name, (_, lift) in others.items()}
-    return [*(Method(name, baseline * (1 + lift), lift) for name, lift in lifts.items()), chosen]
+    scores = {other.method: _score(evaluation, other) for other in baselines if other.method != chosen.method}
+    if not scores:
+        return [chosen]
+    if chosen.lift is None or chosen.lift <= -1:  # one side earns nothing, so lifts cannot be compared
+        methods = [Method(name, revenue, None) for name, (revenue, _) in scores.items()]
+        return [*methods, chosen]
+
+    revenue_today = chosen.revenue / (1 + chosen.lift)
+    _, chosen_lift_in_memory = _score(evaluation, evaluation.policy)
+    shift = chosen.lift - chosen_lift_in_memory
+    methods = []
+    for name, (_, lift_in_memory) in scores.items():
+        lift = max(lift_in_memory + shift, -1.0)
+        methods.append(Method(name, revenue_today * (1 + lift), lift))
+    return [*methods, chosen]
 
 
-def _scored(evaluation: Evaluation, policy: Policy) -> tuple[float, float]:
+def _score(evaluation: Evaluation, policy: Policy) -> tuple[float, float]:
     """Return a policy's mean revenue and its lift on the auctions in memory."""
     comparison = Comparison(replace(evaluation.comparison.pairing, policy=policy), evaluation.problem)
     earned, baseline = evaluation.scenarios.guide.earnings(comparison)

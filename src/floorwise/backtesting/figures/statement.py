@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from floorwise.backtesting.figures.money import Traffic
-from floorwise.backtesting.figures.segments import Segments
+from floorwise.backtesting.figures.segments import WEIGHT, Segments
 from floorwise.core.arrays import Floats
 from floorwise.replay.outcomes import PairedOutcomes
 
+#: The half width of a 95% interval, in standard errors.
 _Z = 1.96
+#: An interval allows for this many lost sales that the segment happened not to show.
+_UNSEEN_LOSSES = 2
 
 
 @dataclass(frozen=True)
@@ -34,50 +38,87 @@ class Segment:
     monthly_paid_out_gain: float | None
 
 
+class _SegmentSums(NamedTuple):
+    """One row of ``statement_sums``. The last five fields serve the lift's interval."""
+
+    auctions: float
+    weight: float
+    earned: float
+    baseline: float
+    sold: float
+    baseline_sold: float
+    paid_out: float
+    baseline_paid_out: float
+    gain_squared: float
+    gain_times_baseline: float
+    baseline_squared: float
+    at_risk: float
+    at_risk_squared: float
+
+
 def statement_sums(outcomes: PairedOutcomes, segments: Segments) -> Floats:
-    """Return a row of sums for each segment, in the order in which ``statement`` takes them."""
+    """Return a row for each segment, with the fields of ``_SegmentSums`` as columns."""
     ours = outcomes.ours
     theirs = outcomes.theirs
     gain = ours.earned - theirs.earned
     at_risk = outcomes.paired.pairs.at_risk
-    moments = (gain**2, gain * theirs.earned, theirs.earned**2, at_risk, at_risk**2)
-    columns = (None, outcomes.weight, ours.earned, theirs.earned, ours.sold, theirs.sold, *outcomes.paid_out, *moments)
-    index = segments.index(outcomes.part)
-    return np.column_stack([np.bincount(index, values, len(segments.names)) for values in columns])
+    paid_out, baseline_paid_out = outcomes.paid_out
+    by_auction = {
+        "auctions": np.ones(len(gain)),
+        "weight": outcomes.weight,
+        "earned": ours.earned,
+        "baseline": theirs.earned,
+        "sold": ours.sold,
+        "baseline_sold": theirs.sold,
+        "paid_out": paid_out,
+        "baseline_paid_out": baseline_paid_out,
+        "gain_squared": gain**2,
+        "gain_times_baseline": gain * theirs.earned,
+        "baseline_squared": theirs.earned**2,
+        "at_risk": at_risk,
+        "at_risk_squared": at_risk**2,
+    }
+    segment = segments.index(outcomes.part)
+    columns = [np.bincount(segment, by_auction[name], len(segments.names)) for name in _SegmentSums._fields]
+    return np.column_stack(columns)
 
 
-def statement(segments: Segments, sums: Floats, traffic: Traffic, least_error: float) -> list[Segment]:
-    """Name the rows that have auctions. ``least_error`` is the part of each interval that is a model's own doubt."""
-    whole_weight = float(sums[:, 1].sum())
+def statement(segments: Segments, sums: Floats, traffic: Traffic, model_error: float) -> list[Segment]:
+    """Return the segments that have auctions. ``model_error`` is a further, independent error of every lift."""
+    total_weight = float(sums[:, WEIGHT].sum())
     rows = []
-    for name, own in zip(segments.names, sums.tolist(), strict=True):
-        count, weight, earned, base, sold, sold_before, paid, paid_before, *moments = own
-        if weight:
-            lift = earned / base - 1 if base > 0 else None
-            half = 0.0 if lift is None else math.hypot(_half_width(lift, *moments) / base, least_error)
-            rows.append(
-                Segment(
-                    name=name,
-                    auctions=round(count),
-                    revenue=earned / weight,
-                    baseline_revenue=base / weight,
-                    lift=lift,
-                    lift_interval=None if lift is None else (max(lift - half, -1.0), lift + half),
-                    sell_rate=sold / weight,
-                    baseline_sell_rate=sold_before / weight,
-                    paid_out=paid / weight,
-                    baseline_paid_out=paid_before / weight,
-                    monthly_gain=traffic.monthly((earned - base) / whole_weight),
-                    monthly_paid_out_gain=traffic.monthly((paid - paid_before) / whole_weight),
-                )
+    for name, row in zip(segments.names, sums.tolist(), strict=True):
+        total = _SegmentSums(*row)
+        if not total.weight:
+            continue
+        lift = total.earned / total.baseline - 1 if total.baseline > 0 else None
+        rows.append(
+            Segment(
+                name=name,
+                auctions=round(total.auctions),
+                revenue=total.earned / total.weight,
+                baseline_revenue=total.baseline / total.weight,
+                lift=lift,
+                lift_interval=None if lift is None else _lift_interval(lift, total, model_error),
+                sell_rate=total.sold / total.weight,
+                baseline_sell_rate=total.baseline_sold / total.weight,
+                paid_out=total.paid_out / total.weight,
+                baseline_paid_out=total.baseline_paid_out / total.weight,
+                monthly_gain=traffic.monthly((total.earned - total.baseline) / total_weight),
+                monthly_paid_out_gain=traffic.monthly((total.paid_out - total.baseline_paid_out) / total_weight),
             )
+        )
     return rows
 
 
-def _half_width(lift: float, gains: float, products: float, bases: float, at_risk: float, squared_risk: float) -> float:
-    """Allow for two lost sales that the segment happened not to show."""
-    unseen = squared_risk / at_risk if at_risk else 0.0
-    return _Z * math.sqrt(max(gains - 2 * lift * products + lift**2 * bases, 0.0) + 2 * unseen**2)
+def _lift_interval(lift: float, total: _SegmentSums, model_error: float) -> tuple[float, float]:
+    """Return the delta method's interval for a ratio of sums, widened for unseen losses and for a model's error."""
+    # This is the sum of (gain - lift * baseline)^2 over the auctions.
+    squared_residuals = total.gain_squared - 2 * lift * total.gain_times_baseline + lift**2 * total.baseline_squared
+    typical_loss = total.at_risk_squared / total.at_risk if total.at_risk else 0.0
+    variance = max(squared_residuals, 0.0) + _UNSEEN_LOSSES * typical_loss**2
+    half_width = math.hypot(_Z * math.sqrt(variance) / total.baseline, model_error)
+    return max(lift - half_width, -1.0), lift + half_width
 
 
 def at_each_end(segments: Iterable[Segment], count: int) -> list[Segment]:
