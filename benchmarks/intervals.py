@@ -17,7 +17,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.payoff import Payoff
 from floorwise.auction.second_price import SecondPrice
-from floorwise.backtesting.evidence import Evidence, Outlook
+from floorwise.backtesting.evidence import Evidence, ScenarioGain
 from floorwise.backtesting.verdict import GAIN, decide
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.columns import Table
@@ -85,7 +85,7 @@ def rates(draw: Draw, truth: float, runs: int = RUNS) -> Floats:
         outcomes.append(
             (
                 found.low <= truth * found.baseline <= found.high,
-                decide(Evidence([], len(top), [Outlook(found, GAIN, GAIN)]), Words()).verdict == "adopt",
+                decide(Evidence([], len(top), [ScenarioGain(found, GAIN, GAIN)]), Words()).verdict == "adopt",
                 abs(found.gain - truth * found.baseline) <= half,
                 found.gain > half,
             )

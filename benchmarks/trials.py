@@ -11,10 +11,10 @@ import pandas as pd
 import floorwise as fw
 from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
-from floorwise.backtesting.results import FitResult
 from floorwise.bidders.registry import scenarios_of
 from floorwise.core.arrays import Floats, starts_of
 from floorwise.core.columns import Categories, Table
+from floorwise.fitting import FitResult
 from floorwise.nightly.gathering import gather
 from floorwise.nightly.machine import Step
 from floorwise.nightly.settings import Settings
@@ -91,7 +91,7 @@ def log_of(sample: Sample, auction: str) -> AuctionLog:
 
 def fit_table(log: AuctionLog, **options: Any) -> FitResult:
     """Return ``fw.fit``'s result without the forest that it shows beside a table, which changes no floor or verdict."""
-    with patch.object(fw.RuleReserve, "yardstick", lambda _: None):
+    with patch.object(fw.RuleReserve, "benchmark", lambda _: None):
         return fw.fit(log, **options)
 
 

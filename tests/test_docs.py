@@ -18,8 +18,8 @@ import pytest
 import floorwise as fw
 from floorwise.backtesting import verdict
 from floorwise.backtesting.explain import Explanation
+from floorwise.backtesting.figures.baselines import Method
 from floorwise.backtesting.figures.breakdown import OtherMean, RuleUse, ScenarioResult
-from floorwise.backtesting.figures.rivals import Method
 from floorwise.backtesting.figures.segments import Group
 from floorwise.backtesting.gain_sources import BuyerGain
 from floorwise.backtesting.results import Backtest

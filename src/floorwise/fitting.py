@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from floorwise.auction.mechanisms import with_buyer_rule
-from floorwise.backtesting.evaluation import Setup, evaluate
+from floorwise.backtesting.evaluation import EvaluationOptions, evaluate
+from floorwise.backtesting.figures.baselines import Method, compare_methods
 from floorwise.backtesting.figures.profile import profile_of
-from floorwise.backtesting.figures.rivals import compare_methods
 from floorwise.backtesting.learners import Learner, TableOptions, choose_learner
 from floorwise.backtesting.matching import training_record
 from floorwise.backtesting.own_floors import resolve_baseline
 from floorwise.backtesting.price_files import load_prices, seller_of
-from floorwise.backtesting.results import FitResult, LogSplit
+from floorwise.backtesting.results import Backtest
 from floorwise.backtesting.steps import advice_of, check_usable, judge, problem_of
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
 from floorwise.bidders.registry import Scenarios
@@ -23,17 +23,21 @@ from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.names import FieldMap
+from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.progress import step
+from floorwise.core.words import price
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.learning import learn, learn_policy
 from floorwise.learn.screening import informative_features
+from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.log import AuctionLog
 from floorwise.read.reports.report import Report
 from floorwise.replay.holdout import Split, hold_out
-from floorwise.replay.problem import Excerpt, Problem
+from floorwise.replay.problem import ParentProblem, Problem
 from floorwise.replay.shocks import unseen_shock
-from floorwise.totals.fit import HistoryOptions, fit_history
+from floorwise.totals.fit import TotalsOptions, fit_history
+from floorwise.totals.result import HistoryResult
 
 #: The share of the auctions that is kept for the verdict, by default.
 HOLDOUT = 0.25
@@ -45,6 +49,68 @@ _RANDOM_SPLIT = Finding(
     "a column holds times, name it with --time.",
     is_remark=True,
 )
+
+
+class LogSplit(NamedTuple):
+    """The auctions that floors were learned from, and those that they were scored on."""
+
+    train: AuctionLog
+    test: AuctionLog
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A policy, and how it did on auctions that played no part in fitting or choosing it.
+
+    Attributes
+    ----------
+    policy : Policy
+    backtest : Backtest
+        Or for a report of totals, what its curves say of the policy.
+    methods : list
+        The ``method``, ``revenue`` and ``lift`` of the policy and of simpler or freer methods on those auctions. A
+        table is compared with the forest, which shows what the rule budget costs. At first price, these suppose that
+        bidders adjust.
+    raise_only : FitResult or None
+        If only a test can confirm these floors because some are lower than today's: floors that are nowhere lower.
+    split : LogSplit or None
+        The ``train`` and ``test`` parts of the log, on which to fit and score another model. A report has none.
+    """
+
+    policy: Policy
+    backtest: Backtest | HistoryResult
+    methods: list[Method]
+    raise_only: FitResult | None = None
+    split: LogSplit | None = field(default=None, repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what ``fit --json`` prints."""
+        assert self.policy.advice is not None
+        advice = self.raise_only.policy.advice if self.raise_only else None
+        return self.backtest.to_dict() | {
+            "method": self.policy.method,
+            "train_auctions": self.policy.training and self.policy.training.auctions,
+            "refit": self.policy.advice.refit,
+            "methods": [asdict(method) for method in self.methods],
+            "raise_only": advice.model_dump(exclude={"refit"}) if advice else None,
+        }
+
+    def to_frame(self, table: str, library: str | None = None) -> Any:
+        """Return ``methods``, or a table of the backtest, as a pandas or else Polars dataframe."""
+        if table == "methods":
+            return as_frame({table: self.methods}, table, library)
+        return self.backtest.to_frame(table, library)
+
+    def plot(self, line: str | None = None) -> Any:
+        """Return a Plotly figure of the backtest's curves."""
+        return self.backtest.plot(line)
+
+    def _repr_html_(self) -> str:
+        if not self.methods:
+            return self.backtest._repr_html_() + self.policy._repr_html_()
+        title = self.backtest.detail.words.say("{Revenue} per {auction}, by method")
+        methods = summary_html(title, {method.method: price(method.revenue) for method in self.methods})
+        return self.backtest._repr_html_() + methods + self.policy._repr_html_()
 
 
 def fit(
@@ -137,7 +203,7 @@ def fit(
             )
         baseline = None if against is None else load_prices(against, log.terms, field_map)
         half_life_days = None if half_life is None else seconds(half_life, "--half-life") / _SECONDS_IN_A_DAY
-        history = HistoryOptions(floor_history, varied_at_random)
+        history = TotalsOptions(floor_history, varied_at_random)
         seller = seller_of(terms, log.terms)
         policy, projection = fit_history(log, seller, baseline, table, history, half_life_days, seed)
         return FitResult(policy, projection, methods=[])
@@ -154,10 +220,10 @@ def fit(
 
     problem = _pose_for(learner, log, seller_of(terms, log.terms))
     split = _screen_features(hold_out(problem, holdout, seed), learner.estimator)
-    setup = Setup(
+    setup = EvaluationOptions(
         against=baseline,
         shock=unseen_shock(split.test.auctions, problem.auctions),  # a shift of prices that few days could hide
-        excerpt=split.excerpt,  # price levels may be judged from the whole log
+        parent=split.parent,  # price levels may be judged from the whole log
         levels=DailyLevels.of(problem),
         by=by,
     )
@@ -165,12 +231,12 @@ def fit(
 
     # If the floors gain only by being lower than today's, which takes a live test to confirm, offer a second policy.
     # It is learned without the auctions that teach lower floors.
-    only_gaining = scenarios.gaining_alone(result.backtest.reason)
+    only_gaining = scenarios.offering_raise_only(result.backtest.reason)
     is_kept = only_gaining.for_raise_only if only_gaining else None
     if is_kept is None:
         return result
-    narrowed = replace(split, train=split.train.where(is_kept), excerpt=Excerpt(split.excerpt.whole.where(is_kept)))
-    raise_only, _ = _learn_and_judge(log, narrowed, learner, replace(setup, excerpt=None), refit)
+    narrowed = replace(split, train=split.train.where(is_kept), parent=ParentProblem(split.parent.whole.where(is_kept)))
+    raise_only, _ = _learn_and_judge(log, narrowed, learner, replace(setup, parent=None), refit)
     return replace(result, raise_only=raise_only)
 
 
@@ -186,7 +252,7 @@ def _pose_for(learner: Learner, log: AuctionLog, given: Seller) -> Problem:
 
 
 def _learn_and_judge(
-    log: AuctionLog, split: Split, learner: Learner, setup: Setup, refit: bool
+    log: AuctionLog, split: Split, learner: Learner, setup: EvaluationOptions, refit: bool
 ) -> tuple[FitResult, Scenarios]:
     """Learn on the training auctions and judge on the others. Return the scenarios that were scored too."""
     step("Learning floors")
@@ -196,7 +262,7 @@ def _learn_and_judge(
     shipped = learned.policy
     if refit:
         step("Fitting again on every auction")
-        whole = at_expected_level(split.excerpt.whole, setup.levels)
+        whole = at_expected_level(split.parent.whole, setup.levels)
         shipped = learn_policy(whole, learner.estimator, learner.destination)
 
     step("Scoring on the held-out auctions")
@@ -211,7 +277,7 @@ def _learn_and_judge(
         "advice": advice_of(backtest, refit),
         "profile": profile_of(evaluation),
     }
-    methods = compare_methods(evaluation, learned.rivals)
+    methods = compare_methods(evaluation, learned.baselines)
     result = FitResult(shipped.model_copy(update=provenance), backtest, methods, split=parts)
     return result, evaluation.scenarios
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import floorwise
-from floorwise.backtesting.results import Backtest, FitResult
+from floorwise.backtesting.results import Backtest
 from floorwise.core.names import FieldMap
+from floorwise.fitting import FitResult
 from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.predict.spark import priced_frame
 from floorwise.read.audit import Audit

@@ -144,7 +144,7 @@ def tonight(stand_in):
         stated = {
             "learn_candidate": lambda *_: Candidate(NEW, result, hoped, by_goal) if candidate else None,
             "read_test": lambda *_, **__: Stated(reason=fault, why="As the reading says."),
-            "advice_of": lambda reading: Stated(is_for_a_fault=reading.reason is not None),
+            "advice_of": lambda reading: Stated(blames_the_log=reading.reason is not None),
             "lift_between": lambda *_: Stated(interval=trial_lift),
             "lift_of_floors": lambda *_: Stated(interval=floors_lift),
             "reaction_of": lambda *_: reaction,

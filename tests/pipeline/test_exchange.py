@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-
-
 from floorwise.bidders import registry
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.frames import as_table

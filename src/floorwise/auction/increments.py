@@ -18,7 +18,7 @@ class IncrementSchedule(NamedTuple):
     shares: Floats
 
 
-def ladder_of(rule: float | str) -> IncrementSchedule:
+def read_increments(rule: float | str) -> IncrementSchedule:
     """Read an amount, a percentage such as ``5%``, or a ladder such as ``0:1,100:5``.
 
     That ladder means a step of 1 from a price of 0, and of 5 from 100.
@@ -47,14 +47,14 @@ def _read_bands(text: str) -> tuple[Floats, Floats]:
 
 def increments(rule: float | str, prices: Floats) -> Floats:
     """Return the step at each price. Under the first band, it is that band's."""
-    schedule = ladder_of(rule)
+    schedule = read_increments(rule)
     band = np.maximum(np.searchsorted(schedule.starts, prices, "right") - 1, 0)
     return schedule.amounts[band] + schedule.shares[band] * prices
 
 
 def _checked(rule: float | str) -> float | str:
     """Refuse a rule that cannot be read, and return a plain amount as a number."""
-    ladder_of(rule)
+    read_increments(rule)
     return rule if isinstance(rule, str) and ("%" in rule or ":" in rule) else float(rule)
 
 

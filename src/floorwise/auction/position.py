@@ -18,7 +18,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.bids import Bids
 from floorwise.auction.capabilities import Capabilities
 from floorwise.auction.curves import GainCurves, Knots, KnottedCurves
-from floorwise.auction.increments import Increment, ladder_of
+from floorwise.auction.increments import Increment, read_increments
 from floorwise.auction.mechanism import BidColumn, Mechanism
 from floorwise.auction.sales import Sales
 from floorwise.core.arrays import Floats, Ints
@@ -215,7 +215,7 @@ class Position(Mechanism):
             factor=_for_kernel(self._factor(bids)),
             quality=_for_kernel(_quality(bids)),
         )
-        step_starts, step_amounts, step_shares = ladder_of(self.increment)
+        step_starts, step_amounts, step_shares = read_increments(self.increment)
         weights = np.array(self.slots, np.float64)
         return ads, Slots(weights, offered, int(self._pricing), step_starts, step_amounts, step_shares)
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from floorwise.auction.auctions import Auctions
-from floorwise.backtesting.evaluation import Setup, evaluate
+from floorwise.backtesting.evaluation import EvaluationOptions, evaluate
 from floorwise.backtesting.figures.guarantee import revenue_bound
 from floorwise.backtesting.foresight import check_foresight
 from floorwise.backtesting.matching import seen_before
@@ -92,7 +92,7 @@ def backtest(
         bound = None
 
     shock = unseen_shock(scored=problem.auctions, known=problem.auctions)
-    evaluation = evaluate(chosen, problem, Setup(against=baseline, shock=shock, by=by))
+    evaluation = evaluate(chosen, problem, EvaluationOptions(against=baseline, shock=shock, by=by))
     return replace(judge(evaluation), bound=bound)
 
 
@@ -141,7 +141,7 @@ def what_if(
     if not by and only:
         by = next(iter(only))
     shock = unseen_shock(scored=problem.auctions, known=problem.auctions)
-    setup = Setup(against=baseline, shock=shock, by=by or None, change=change)
+    setup = EvaluationOptions(against=baseline, shock=shock, by=by or None, change=change)
     policy = column_policy(_CHANGED, problem.seller.side)
     return judge(evaluate(policy, problem, setup))
 

@@ -27,13 +27,13 @@ from floorwise.backtesting.gain_sources import BuyerGain, gain_by_buyer
 from floorwise.bidders.level.daily import DailyLevels
 from floorwise.bidders.registry import Scenarios, scenarios_of
 from floorwise.bidders.scenario import Scenario
-from floorwise.bidders.unfloored import UnflooredSpeak
+from floorwise.bidders.unfloored import UnflooredAreTypical
 from floorwise.core.arrays import Floats, Times
 from floorwise.learn.constant import single_floor
 from floorwise.policy.contracts import Contracts
 from floorwise.policy.policy import Policy
 from floorwise.replay.comparison import Comparison, Forecast, FreeSlice, Pairing
-from floorwise.replay.problem import Excerpt, Problem
+from floorwise.replay.problem import ParentProblem, Problem
 from floorwise.replay.replay import lowest
 from floorwise.replay.shocks import Shock
 from floorwise.replay.what_if import WhatIf
@@ -45,7 +45,7 @@ _MIN_SHARE_LOWERED = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class EvaluationOptions:
     """The options of ``evaluate``: what a caller knows beyond the policy and the problem.
 
     Attributes
@@ -54,7 +54,7 @@ class Setup:
         The baseline, if it is not the logged floors.
     shock : Shock or None
         The shift of prices that a gain must survive. ``unseen_shock`` gives it.
-    excerpt : Excerpt or None
+    parent : ParentProblem or None
         The larger problem that these auctions were held out of.
     free : FreeSlice or None
         The floor-free slice, if it is known and need not be looked for.
@@ -74,7 +74,7 @@ class Setup:
 
     against: Policy | None = None
     shock: Shock | None = None
-    excerpt: Excerpt | None = None
+    parent: ParentProblem | None = None
     free: FreeSlice | None = None
     constant: Policy | None = None
     levels: DailyLevels | None = None
@@ -110,7 +110,7 @@ class Evaluation:
     weight: float
     auction_count: int
     time_range: Times | None
-    setup: Setup
+    setup: EvaluationOptions
 
     @property
     def problem(self) -> Problem:
@@ -177,7 +177,7 @@ class Evaluation:
         return dict(zip(self.tallier.measures, self.tally.measures / self.weight, strict=True))
 
 
-def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
+def evaluate(policy: Policy, problem: Problem, setup: EvaluationOptions) -> Evaluation:
     """Replay the auctions under the policy and the baseline, and ask each scenario for its forecast."""
     auction_count, time_range = problem.extent()
     pairing = Pairing(
@@ -189,7 +189,7 @@ def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
         change=setup.change,
     )
     comparison = Comparison(pairing, problem)
-    scenarios = _choose_scenarios(comparison, setup.excerpt)
+    scenarios = _choose_scenarios(comparison, setup.parent)
 
     constant = setup.constant or _best_constant_in_hindsight(problem, scenarios.guide)
     tallier = Tallier.of(policy, constant, problem, setup.by)
@@ -216,15 +216,15 @@ def evaluate(policy: Policy, problem: Problem, setup: Setup) -> Evaluation:
     )
 
 
-def _choose_scenarios(comparison: Comparison, excerpt: Excerpt | None) -> Scenarios:
+def _choose_scenarios(comparison: Comparison, parent: ParentProblem | None) -> Scenarios:
     """Return the scenarios of the problem, suited to the floors that are compared."""
-    general = scenarios_of(comparison.problem, excerpt)
+    general = scenarios_of(comparison.problem, parent)
     chosen = [scenario.for_comparison(comparison) for scenario in general.all]
 
     # The unfloored auctions are replayed with their bids as logged, so they add nothing where floors are learned from
     # a model of how bids change.
     if general.guide is general.replay:
-        unfloored = _unfloored_scenario(comparison, excerpt)
+        unfloored = _unfloored_scenario(comparison, parent)
         if unfloored is not None:
             chosen.append(unfloored)
     return Scenarios(chosen)
@@ -236,7 +236,7 @@ def _best_constant_in_hindsight(problem: Problem, guide: Scenario) -> Policy:
     return single_floor(guide.auctions(), seller)
 
 
-def _unfloored_scenario(comparison: Comparison, excerpt: Excerpt | None) -> Scenario | None:
+def _unfloored_scenario(comparison: Comparison, parent: ParentProblem | None) -> Scenario | None:
     """Return the scenario that scores lower floors on auctions which happened to have none, as in an outage.
 
     Return None if the policy hardly lowers floors, or if the log has no such auctions.
@@ -253,12 +253,12 @@ def _unfloored_scenario(comparison: Comparison, excerpt: Excerpt | None) -> Scen
         return None
 
     # The outage may lie in the training days, so look in the whole log.
-    whole = excerpt.whole if excerpt else problem
+    whole = parent.whole if parent else problem
     outage = find_slice(whole, must_be_random=False)
     if outage is None:
         return None
     unfloored = whole.take(whole.hiding_floors == 0)
-    return UnflooredSpeak(problem, unfloored, outage.usual_floors)
+    return UnflooredAreTypical(problem, unfloored, outage.usual_floors)
 
 
 def _days_spanned(time_range: Times | None) -> Times:

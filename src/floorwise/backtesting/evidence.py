@@ -10,7 +10,7 @@ from floorwise.core.findings import Finding
 from floorwise.replay.paired import LEAST_LIFT, Estimate
 
 
-class Outlook(NamedTuple):
+class ScenarioGain(NamedTuple):
     """A policy's gain in one of the scenarios that decide the verdict.
 
     Attributes
@@ -50,7 +50,7 @@ class Stake:
 class Evidence:
     """What evaluating floors found.
 
-    A backtest or a report has ``outlooks``, a live test ``arms``, and a job a ``stake``.
+    A backtest or a report has ``scenario_gains``, a live test ``arms``, and a job a ``stake``.
 
     Attributes
     ----------
@@ -66,7 +66,7 @@ class Evidence:
 
     findings: Sequence[Finding]
     auctions: int = 0
-    outlooks: Sequence[Outlook] = ()
+    scenario_gains: Sequence[ScenarioGain] = ()
     arms: Sequence[tuple[float, float]] = ()
     unproven: Finding | None = None
     is_blind: bool = False

@@ -13,12 +13,12 @@ from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Reserves
 from floorwise.auction.strategies import Strategy
 from floorwise.backtesting.evaluation import Evaluation
-from floorwise.backtesting.evidence import SHOWING_UNKNOWN, Evidence, Outlook
+from floorwise.backtesting.evidence import SHOWING_UNKNOWN, Evidence, ScenarioGain
 from floorwise.backtesting.figures.price_changes import check_season
 from floorwise.backtesting.gain_sources import check_gain_sources
 from floorwise.backtesting.matching import check_terms
 from floorwise.bidders.scenario import Role
-from floorwise.checks.sensitivity.weighing import check_outliers, check_sensitivity
+from floorwise.checks.sensitivity.analyses import check_outliers, check_sensitivity
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import BIDDER
 from floorwise.core.findings import Finding
@@ -47,7 +47,7 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
     """Return the gain in each scenario that has a say, and everything that may hold the verdict back."""
     deciding = [scenario for scenario in evaluation.scenarios.all if scenario.role is not Role.SHOWN]
     gains = [
-        Outlook(
+        ScenarioGain(
             estimate=evaluation.forecasts[scenario.name].estimate,
             if_only_here=scenario.if_gain_is_only_here,
             if_not_here=scenario.if_gain_is_not_here,
@@ -67,7 +67,7 @@ def evidence_of(evaluation: Evaluation) -> Evidence:
     return Evidence(
         findings=findings,
         auctions=evaluation.auction_count,
-        outlooks=gains,
+        scenario_gains=gains,
         unproven=unproven,
         is_blind=not always_gains and _is_mostly_blind(evaluation),
     )

@@ -11,7 +11,7 @@ from typing import Any
 
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap
-from floorwise.policy.contracts import binding_all
+from floorwise.policy.contracts import resolve_overlaps
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import RuleTable
@@ -66,5 +66,5 @@ def _limit(source: Any, name: str, terms: Terms) -> Any:
             "Check --price-unit.",
         )
     table = rules.main.with_prices_times(terms.rate_of(rules.currency, option))
-    table = binding_all(table, are_minimums=name == "min_floor")
+    table = resolve_overlaps(table, are_minimums=name == "min_floor")
     return table if table.used else table.default

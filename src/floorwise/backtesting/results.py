@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 from floorwise.backtesting.evaluation import Evaluation
 from floorwise.backtesting.evidence import Evidence
-from floorwise.backtesting.figures.breakdown import Breakdown, Gain, ScenarioResult, Scope, TableUse, Yardsticks
+from floorwise.backtesting.figures.breakdown import Benchmarks, Breakdown, Gain, ScenarioResult, Scope, TableUse
 from floorwise.backtesting.figures.curves import Curve, curve_points, curves_of, plot_curves
 from floorwise.backtesting.figures.money import Traffic
 from floorwise.backtesting.figures.price_changes import Seasons
-from floorwise.backtesting.figures.rivals import Method
 from floorwise.backtesting.verdict import Decision
 from floorwise.bidders.registry import WITH_OWN_KEYS
 from floorwise.core.errors import Notice
@@ -23,8 +22,6 @@ from floorwise.learn.theory import Bound
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.read.audit import Audit
-from floorwise.read.log import AuctionLog
-from floorwise.totals.result import HistoryResult
 
 _BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
 #: The keys of the JSON that ``to_frame`` can give.
@@ -96,7 +93,7 @@ class Backtest(FlatResult):
 
     decision: Decision = field(metadata=PART)
     gain: Gain = field(metadata=PART)
-    yardsticks: Yardsticks = field(metadata=PART)
+    benchmarks: Benchmarks = field(metadata=PART)
     scope: Scope = field(metadata=PART)
     breakdown: Breakdown = field(metadata=PART)
     seasons: Seasons = field(metadata=PART)
@@ -128,7 +125,7 @@ class Backtest(FlatResult):
         return cls(
             decision=decision,
             gain=Gain.of(evaluation),
-            yardsticks=Yardsticks.of(evaluation),
+            benchmarks=Benchmarks.of(evaluation),
             scope=Scope.of(evaluation),
             breakdown=Breakdown.of(evaluation),
             seasons=evaluation.seasons,
@@ -201,65 +198,3 @@ def _changes(policy: Policy, against: Policy | None) -> list[Change]:
     if against is None or not (policy.rules and against.is_table):
         return []
     return changes(as_rules(against, "A comparison").main, as_rules(policy, "A comparison").main)
-
-
-class LogSplit(NamedTuple):
-    """The auctions that floors were learned from, and those that they were scored on."""
-
-    train: AuctionLog
-    test: AuctionLog
-
-
-@dataclass(frozen=True)
-class FitResult:
-    """A policy, and how it did on auctions that played no part in fitting or choosing it.
-
-    Attributes
-    ----------
-    policy : Policy
-    backtest : Backtest
-        Or for a report of totals, what its curves say of the policy.
-    methods : list
-        The ``method``, ``revenue`` and ``lift`` of the policy and of simpler or freer methods on those auctions. A
-        table is compared with the forest, which shows what the rule budget costs. At first price, these suppose that
-        bidders adjust.
-    raise_only : FitResult or None
-        If only a test can confirm these floors because some are lower than today's: floors that are nowhere lower.
-    split : LogSplit or None
-        The ``train`` and ``test`` parts of the log, on which to fit and score another model. A report has none.
-    """
-
-    policy: Policy
-    backtest: Backtest | HistoryResult
-    methods: list[Method]
-    raise_only: FitResult | None = None
-    split: LogSplit | None = field(default=None, repr=False, compare=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what ``fit --json`` prints."""
-        assert self.policy.advice is not None
-        advice = self.raise_only.policy.advice if self.raise_only else None
-        return self.backtest.to_dict() | {
-            "method": self.policy.method,
-            "train_auctions": self.policy.training and self.policy.training.auctions,
-            "refit": self.policy.advice.refit,
-            "methods": [asdict(method) for method in self.methods],
-            "raise_only": advice.model_dump(exclude={"refit"}) if advice else None,
-        }
-
-    def to_frame(self, table: str, library: str | None = None) -> Any:
-        """Return ``methods``, or a table of the backtest, as a pandas or else Polars dataframe."""
-        if table == "methods":
-            return as_frame({table: self.methods}, table, library)
-        return self.backtest.to_frame(table, library)
-
-    def plot(self, line: str | None = None) -> Any:
-        """Return a Plotly figure of the backtest's curves."""
-        return self.backtest.plot(line)
-
-    def _repr_html_(self) -> str:
-        if not self.methods:
-            return self.backtest._repr_html_() + self.policy._repr_html_()
-        title = self.backtest.detail.words.say("{Revenue} per {auction}, by method")
-        methods = summary_html(title, {method.method: price(method.revenue) for method in self.methods})
-        return self.backtest._repr_html_() + methods + self.policy._repr_html_()

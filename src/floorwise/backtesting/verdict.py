@@ -80,7 +80,7 @@ def _grave_finding(evidence: Evidence) -> Finding | None:
 
 
 def _too_few_replayed(evidence: Evidence) -> Finding | None:
-    return NOT_ENOUGH_DATA if evidence.outlooks and evidence.auctions < MIN_AUCTIONS else None
+    return NOT_ENOUGH_DATA if evidence.scenario_gains and evidence.auctions < MIN_AUCTIONS else None
 
 
 def _finding_that_allows(verdict: Verdict, evidence: Evidence) -> Finding | None:
@@ -89,7 +89,7 @@ def _finding_that_allows(verdict: Verdict, evidence: Evidence) -> Finding | None
 
 def _no_scenario_gains(evidence: Evidence) -> Finding | None:
     # Where some scenarios are likely enough to rule floors out, a gain in the others is not worth a test.
-    decisive = [outlook for outlook in evidence.outlooks if outlook.rules_out] or evidence.outlooks
+    decisive = [outlook for outlook in evidence.scenario_gains if outlook.rules_out] or evidence.scenario_gains
     estimates = [outlook.estimate for outlook in decisive]
     if not estimates or any(estimate.is_a_gain for estimate in estimates):
         return None
@@ -127,8 +127,8 @@ def _no_arm_gains_yet(evidence: Evidence) -> Finding | None:
 
 
 def _not_every_scenario_gains(evidence: Evidence) -> Finding | None:
-    gaining = [outlook for outlook in evidence.outlooks if outlook.estimate.is_a_gain]
-    failing = [outlook for outlook in evidence.outlooks if not outlook.estimate.is_a_gain]
+    gaining = [outlook for outlook in evidence.scenario_gains if outlook.estimate.is_a_gain]
+    failing = [outlook for outlook in evidence.scenario_gains if not outlook.estimate.is_a_gain]
     if not (gaining and failing):
         return None
     if len(gaining) == 1:

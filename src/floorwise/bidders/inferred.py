@@ -18,7 +18,7 @@ from floorwise.core.arrays import Floats, Keys
 from floorwise.core.draws import Draw
 from floorwise.core.findings import Finding
 from floorwise.replay.paired import PairedReplay
-from floorwise.replay.problem import Excerpt
+from floorwise.replay.problem import ParentProblem
 from floorwise.replay.replay import Mixture, Priced
 
 #: The reason for a live test where a replay cannot prove any gain.
@@ -39,10 +39,10 @@ def bootstrap_weights(keys: Keys, turn: int) -> Floats:
 class InferredValues(Scenario):
     """Floors earn what they would if bidders bid these values under the rules ``on_values``.
 
-    ``excerpt`` says where the problem lies in a larger one, whose price levels have less noise.
+    ``parent`` says where the problem lies in a larger one, whose price levels have less noise.
     """
 
-    excerpt: Excerpt
+    parent: ParentProblem
     on_values: Mechanism
 
     @cached_property

@@ -16,7 +16,7 @@ from floorwise.bidders.first_price.scenarios import AdvertisersAdjust, BiddersAd
 from floorwise.bidders.inferred import InferredValues
 from floorwise.bidders.lots.scenarios import ModelHolds, WorstCase
 from floorwise.bidders.scenario import Role, Scenario
-from floorwise.replay.problem import Excerpt, Problem
+from floorwise.replay.problem import ParentProblem, Problem
 
 #: Scenarios that apply under any rules.
 FOR_EVERY_AUCTION: list[Callable[[Problem], Scenario]] = []
@@ -24,9 +24,9 @@ FOR_EVERY_AUCTION: list[Callable[[Problem], Scenario]] = []
 WITH_OWN_KEYS: list[type[Scenario]] = [BiddersAdjust]
 
 
-def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
+def scenarios_of(problem: Problem, parent: ParentProblem | None = None) -> Scenarios:
     """Return a problem's scenarios, in the order in which results list them. One must be a ``BidsStay``."""
-    excerpt = excerpt or Excerpt(problem)
+    parent = parent or ParentProblem(problem)
     scenarios: list[Scenario]
     sale = problem.need_mechanism()
     pricing = sale.pricing_rules if isinstance(sale, MovingLimit) else sale
@@ -35,14 +35,14 @@ def scenarios_of(problem: Problem, excerpt: Excerpt | None = None) -> Scenarios:
             # Too little is known of how firms meet a ceiling for any replay of tenders to prove a saving.
             can_prove = not problem.stated.side.capabilities.reserve_is_ceiling
             adjusting = BiddersAdjust(
-                problem, excerpt, SecondPrice(), sees_rivals=rivals == "known", can_prove=can_prove
+                problem, parent, SecondPrice(), sees_rivals=rivals == "known", can_prove=can_prove
             )
             scenarios = [BiddersIgnore(problem), adjusting]
         case Position(pricing="own") as rules:
             truthful = rules.at_vickrey_prices()
-            scenarios = [BiddersIgnore(problem), AdvertisersAdjust(problem, excerpt, truthful, ranking=rules)]
+            scenarios = [BiddersIgnore(problem), AdvertisersAdjust(problem, parent, truthful, ranking=rules)]
         case Ascending():
-            model = ModelHolds(problem, excerpt, SecondPrice())
+            model = ModelHolds(problem, parent, SecondPrice())
             scenarios = [model, WorstCase(problem, model)]
         case _:
             scenarios = [*_campaign_scenarios(problem), BidsStay(problem)]
@@ -107,7 +107,7 @@ class Scenarios:
         """The one that floors are learned from. Of several that would guide, it is the last."""
         return next((scenario for scenario in reversed(self.all) if scenario.role is Role.GUIDES), self.replay)
 
-    def gaining_alone(self, reason: str) -> Scenario | None:
+    def offering_raise_only(self, reason: str) -> Scenario | None:
         """Return the one that offers floors which are nowhere lower, if a verdict's ``reason`` calls for those.
 
         It does where floors gain in that scenario alone, or in several and not in the replay. So adding a scenario

@@ -16,7 +16,7 @@ from floorwise.replay.problem import Problem
 
 
 @dataclass(frozen=True)
-class UnflooredSpeak(Scenario):
+class UnflooredAreTypical(Scenario):
     """The auctions that ran with no floor, as in an outage, are taken for a random slice of the traffic.
 
     That is no test, since their days may be unlike the rest. But it is all that shows what lower floors earn.

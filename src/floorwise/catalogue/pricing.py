@@ -40,7 +40,7 @@ _HIGH_QUANTILE = 0.95
 
 
 @dataclass(frozen=True)
-class Request:
+class CatalogueRequest:
     """What a user asks for. ``vary`` has the lowest and the highest multiple to draw each reserve between."""
 
     seller: Seller
@@ -161,13 +161,15 @@ def _check_no_fault(problem: Problem) -> None:
         raise CheckFailed(faults[0].code, f"No lot was priced. {faults[0].notice(problem.words).message}")
 
 
-def _choose_steps(request: Request, estimates: Floats) -> str:
+def _choose_steps(request: CatalogueRequest, estimates: Floats) -> str:
     """Return the price steps that were asked for, or else a saleroom's usual ones around these estimates."""
     known = estimates[estimates > 0]
     return steps_text(request.price_step, request.price_ladder) or usual_steps(known.min() / 2, known.max() * 2)
 
 
-def price_lots(past: PastSales, table: Table, names: list[str], keys: Keys, request: Request) -> PricedCatalogue:
+def price_lots(
+    past: PastSales, table: Table, names: list[str], keys: Keys, request: CatalogueRequest
+) -> PricedCatalogue:
     """Price the lots of ``table``, which has the columns of the past sales that matter."""
     seller = request.seller
     assert seller.basis.multiple_of is not None

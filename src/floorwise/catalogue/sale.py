@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.payoff import Payoff
-from floorwise.bidders.lots.ensemble import ACCOUNTS, Bidding, margins
+from floorwise.bidders.lots.ensemble import ENSEMBLE_SIZE, Ensemble, margins
 from floorwise.bidders.lots.prospects import Prospect, prospects
 from floorwise.bidders.lots.upcoming import Upcoming, with_upcoming
 from floorwise.core.arrays import Floats, Ints, Mask
@@ -70,8 +70,8 @@ def forecast_sale(
     everything = with_upcoming(problem, upcoming)
     sale_variance = _sale_effect_variance(everything.take(slice(len(problem))), problem)
     bidding = everything.take(slice(len(problem), None))
-    both = bidding.strengths.of_prices(np.array([reserves, upcoming.usual_reserves]))
-    by_member = np.array([prospects(bidding, account, both) for account in range(ACCOUNTS)])
+    both = bidding.log_scale.of_prices(np.array([reserves, upcoming.usual_reserves]))
+    by_member = np.array([prospects(bidding, account, both) for account in range(ENSEMBLE_SIZE)])
     # Its axes are member, figure, side and lot. A ``Prospect`` has an array of members by lots for each figure.
     proposed = Prospect(*np.moveaxis(by_member[:, :, 0], 0, 1))
     usual = Prospect(*np.moveaxis(by_member[:, :, 1], 0, 1))
@@ -113,7 +113,7 @@ def _totals(
     )
 
 
-def _sale_effect_variance(past: Bidding, problem: Problem) -> float:
+def _sale_effect_variance(past: Ensemble, problem: Problem) -> float:
     """Return a cautious estimate of the variance of the sale effect, by the method of moments.
 
     If a sale multiplies its lots' expected prices m by 1 + e, the residuals r of two of its lots have
@@ -122,8 +122,8 @@ def _sale_effect_variance(past: Bidding, problem: Problem) -> float:
     day = problem.auctions.day
     if day is None or len(np.unique(day)) < _FEWEST_SALES:
         return 0.0
-    size = past.strengths.prices(past.levels.level)
-    expected = prospects(past, 0, past.sightings.reserve).paid / size
+    size = past.log_scale.prices(past.levels.level)
+    expected = prospects(past, 0, past.observations.reserve).paid / size
     residuals = problem.logged_curves.earned(problem.auctions.floors) / size - expected
     residuals -= residuals.mean()
     sale = np.unique(day, return_inverse=True)[1]

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.backtesting.price_files import seller_of
-from floorwise.catalogue.pricing import PastSales, PricedCatalogue, Request, price_lots
+from floorwise.catalogue.pricing import CatalogueRequest, PastSales, PricedCatalogue, price_lots
 from floorwise.core.columns import Categories, Table, fold
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output, PathLike
@@ -68,12 +68,12 @@ def price_catalogue(
     multiple_of, max_floor_column, acts_as, commission, buyers_premium
         These and the seller's other terms are as in ``fit``. ``multiple_of`` names the estimate, and is needed.
     """
-    request = Request(seller_of(terms, log.terms), fields, price_step, price_ladder, vary, seed, force)
+    request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, price_ladder, vary, seed, force)
     output = None if sheet is None else Output(sheet, overwrite, log.audit.files)
     return price_file(catalogue, log, request, output)
 
 
-def price_file(catalogue: Any, log: AuctionLog, request: Request, sheet: Output | None) -> PricedCatalogue:
+def price_file(catalogue: Any, log: AuctionLog, request: CatalogueRequest, sheet: Output | None) -> PricedCatalogue:
     """Price a catalogue under checked options. It is taken to be written as the log is, in encoding and numbers."""
     options = log_options({"format": "table", "encoding": log.terms.spelling.get("encoding"), "rate": log.terms.rates})
     if sheet:

@@ -116,7 +116,7 @@ def catalogue(
 ) -> None:
     """Learn from past sales, and give each lot of the next one a reserve, a chance of selling and an expected price."""
     from floorwise.backtesting.price_files import seller_of
-    from floorwise.catalogue.pricing import Request
+    from floorwise.catalogue.pricing import CatalogueRequest
     from floorwise.catalogue.sheet import price_file
     from floorwise.read.reading import read_with
 
@@ -128,7 +128,7 @@ def catalogue(
 
     with showing_progress():
         log = read_with(logs, options, [*as_names(fields), *limit_columns(terms, options)])
-        request = Request(seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force)
+        request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force)
         result = price_file(lots, log, request, sheet)
 
     write_report(result, page)

@@ -13,10 +13,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from floorwise.backtesting.results import Backtest, FitResult
+from floorwise.backtesting.results import Backtest
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.outputs import Output
-from floorwise.fitting import fit
+from floorwise.fitting import FitResult, fit
 from floorwise.present.report.page import view_of, write_page
 from floorwise.present.show import print_fit, print_lifts
 from floorwise.present.terminal import say

@@ -17,9 +17,10 @@ from floorwise.read.options import LogOptions
 from floorwise.read.sources.paths import local_files
 
 if TYPE_CHECKING:
-    from floorwise.backtesting.results import Backtest, FitResult
+    from floorwise.backtesting.results import Backtest
     from floorwise.catalogue.pricing import PricedCatalogue
     from floorwise.experiments.jobs import Reading
+    from floorwise.fitting import FitResult
     from floorwise.totals.result import HistoryResult
 
 #: The parameters of any command, besides its logs or rows, that may name a file which it reads.

@@ -147,7 +147,7 @@ def _check_believable(problem: Problem, policy: Policy, force: bool) -> list[Not
         fault = faults[0].notice(problem.words)
         raise CheckFailed(fault.code, f"No test was planned, since its cost cannot be known. {fault.message}")
     warnings = list(warnings_among(problem.findings, problem.words))
-    if policy.advice and policy.advice.is_for_a_fault:
+    if policy.advice and policy.advice.blames_the_log:
         warnings += policy.advice.check_sound(force)
     return warnings
 

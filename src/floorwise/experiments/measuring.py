@@ -11,7 +11,7 @@ import numpy as np
 from floorwise.backtesting.evidence import SHOWING_UNKNOWN
 from floorwise.bidders.hidden_bids import depends_on
 from floorwise.checks.agreement import NOT_ENFORCED
-from floorwise.checks.sensitivity.weighing import doubted_rows, doubts_of
+from floorwise.checks.sensitivity.analyses import open_suppositions, sensitivity_sample
 from floorwise.core.arrays import number_rows
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
@@ -193,14 +193,14 @@ def _analyse_sensitivity(measured: Measurement, lift: float, lower_bound: float)
     """Yield each possible fault of the log under which the winner's replayed gain would not be significant."""
     assignment = measured.assignment
     arm_count = len(assignment.names)
-    rows = doubted_rows(assignment.problem)
+    rows = sensitivity_sample(assignment.problem)
     sample = assignment.problem.take(rows)
     arm = assignment.arm[rows]
     planned = None if assignment.tables is None else PlannedFloors(assignment.tables, arm)
     floors = floors_that_ran(sample, planned)
     paired = PairedReplay(Replay.of(sample), for_all(floors), for_all(floors))
 
-    for fault in doubts_of(sample, paired, knows_floors=True):
+    for fault in open_suppositions(sample, paired, knows_floors=True):
         as_logged = np.bincount(arm, paired.pairs.earned, arm_count)
         with_fault = np.bincount(arm, fault.suppose(paired).pairs.earned, arm_count)
         ratios = with_fault / np.maximum(as_logged, TINY)

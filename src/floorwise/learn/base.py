@@ -191,11 +191,11 @@ class ReserveEstimator(BaseEstimator):
         """Return whether its arguments name features, so that none may be screened out beforehand."""
         return False
 
-    def yardstick(self) -> ReserveEstimator | None:
+    def benchmark(self) -> ReserveEstimator | None:
         """Return a less restricted method, as a benchmark that shows what this one's restrictions cost."""
         return None
 
-    def off_the_ladder(self) -> ReserveEstimator | None:
+    def at_free_prices(self) -> ReserveEstimator | None:
         """Return the method as it was last fitted, but free to choose any prices, if it keeps to a ladder."""
         return None
 

@@ -54,8 +54,8 @@ class ConstantReserve(ReserveEstimator):
 
     def _solve(self, task: Task) -> Solution:
         self.reserve_ = best_constant(task.auctions, task.limits)
-        if task.blind_under is not None:
-            lowest_logged = float(task.blind_under.prices.min())
+        if task.censoring_floors is not None:
+            lowest_logged = float(task.censoring_floors.prices.min())
             self.reserve_ = min(max(self.reserve_, lowest_logged), task.limits.highest)
         return Solution("constant", ConstantModel(reserve=self.reserve_))
 

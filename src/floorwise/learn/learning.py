@@ -40,7 +40,7 @@ class LearningResult(NamedTuple):
 
     policy: Policy
     constant: Policy
-    rivals: list[Policy]
+    baselines: list[Policy]
 
 
 class _Fit(NamedTuple):
@@ -96,7 +96,9 @@ def _fit_with_segment_caps(
     censoring_floors = floors_that_hide_bids(problem)
 
     for attempt in range(_MAX_SEGMENT_FITS):
-        task = replace(_make_task(training_problem, estimator, destination, reaction), blind_under=censoring_floors)
+        task = replace(
+            _make_task(training_problem, estimator, destination, reaction), censoring_floors=censoring_floors
+        )
         policy, baselines = _run_estimator(task, training_problem, estimator)
         if not problem.seller.limits.sell_rate_by:
             break
@@ -140,12 +142,12 @@ def _run_estimator(task: Task, problem: Problem, estimator: ReserveEstimator) ->
 def _fit_benchmarks(task: Task, problem: Problem, estimator: ReserveEstimator) -> Iterator[Policy]:
     """Yield the floors of less restricted methods, which show what the estimator's restrictions cost."""
     has_ladder = task.destination.menu(PriceMenu()).ladder
-    at_free_prices = estimator.off_the_ladder() if has_ladder else None
+    at_free_prices = estimator.at_free_prices() if has_ladder else None
     if at_free_prices is not None:
         policy = at_free_prices.learn(replace(task, destination=Destination(task.destination.field_map))).policy
         yield policy.model_copy(update={"method": FREE_PRICES})
 
-    benchmark = estimator.yardstick()
+    benchmark = estimator.benchmark()
     if benchmark is not None and len(problem) >= MIN_AUCTIONS:
         # For a comparison, the auctions in memory and their own columns will do.
         features = task.auctions.features

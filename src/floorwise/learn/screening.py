@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
-from floorwise.bidders.level.features import chance_of_spread, usable_features
+from floorwise.bidders.level.features import anova_p_value, usable_features
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Column, Table, is_times
 from floorwise.read.log import AuctionLog
@@ -48,7 +48,7 @@ def _p_values(table: Table, top: Floats, second: Floats) -> Floats:
         if is_times(column):
             return 0.0
         groups = _groups_of(column)
-        return min(chance_of_spread(bids, groups) for bids in squeezed)
+        return min(anova_p_value(bids, groups) for bids in squeezed)
 
     return np.array([p_value(column[rows]) for column in table.columns.values()])
 

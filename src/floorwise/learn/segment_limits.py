@@ -11,7 +11,7 @@ from floorwise.bidders.hidden_bids import FEWEST_FREE, hides_low_bids
 from floorwise.core.arrays import Floats
 from floorwise.learn.scaling import wanted_sell_rate
 from floorwise.learn.task import Task
-from floorwise.policy.contracts import SMALLEST
+from floorwise.policy.contracts import NO_FLOOR_ALLOWED
 from floorwise.policy.policy import Policy, within_terms
 from floorwise.policy.rules import Key, RuleTable, as_values
 from floorwise.policy.scale import Scale
@@ -43,10 +43,10 @@ def floors_that_hide_bids(problem: Problem) -> RuleTable | None:
 
 def above_hidden_bids(policy: Policy, task: Task) -> Policy:
     """Keep a model from going under the floors that hide bids. A table sees to that as it is learned."""
-    if policy.is_table or task.blind_under is None:
+    if policy.is_table or task.censoring_floors is None:
         return policy
     seller = policy.seller
-    least = within_terms(task.blind_under, seller)
+    least = within_terms(task.censoring_floors, seller)
     return policy.under(replace(seller, contracts=replace(seller.contracts, min_floors=least)))
 
 
@@ -89,4 +89,4 @@ def _highest_cap(segment: TrainingSet, floors: Floats, wanted: float, for_any_fl
         capped = cap if for_any_floors else np.minimum(floors, cap)
         if cap > 0 and segment.sell_rate(capped) >= wanted:
             return float(cap)
-    return SMALLEST
+    return NO_FLOOR_ALLOWED

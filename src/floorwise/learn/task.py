@@ -32,7 +32,7 @@ class Task:
     seller: Seller = field(default_factory=Seller)
     destination: Destination = field(default_factory=Destination)
     needed: tuple[str, ...] = ()
-    blind_under: RuleTable | None = None
+    censoring_floors: RuleTable | None = None
 
     @property
     def limits(self) -> Limits:

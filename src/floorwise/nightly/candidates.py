@@ -11,7 +11,7 @@ import numpy as np
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.auction.strategies import Strategy
-from floorwise.backtesting.evaluation import Evaluation, Setup, evaluate
+from floorwise.backtesting.evaluation import Evaluation, EvaluationOptions, evaluate
 from floorwise.backtesting.results import Backtest
 from floorwise.backtesting.steps import advice_of, judge
 from floorwise.backtesting.verdict import NO_GAIN, NOT_ENOUGH_DATA, Decision
@@ -97,7 +97,7 @@ class Candidate:
 
 def faults_of(result: Backtest) -> list[Finding]:
     """Return what kept a backtest's log from being believed, for a further verdict on the same floors."""
-    if not advice_of(result).is_for_a_fault:
+    if not advice_of(result).blames_the_log:
         return []
     return [Finding(code=result.reason, template="{why}", values={"why": result.why}, allows="keep")]
 
@@ -197,7 +197,7 @@ def backtest_table(
     """Score a table against the floors in force, and give the verdict on it."""
     baseline = table_policy(current or RuleTable.constant(0.0))
     is_logged = current is None or np.allclose(priced_by(current, test).floors, test.auctions.floors)
-    setup = Setup(
+    setup = EvaluationOptions(
         against=None if is_logged else baseline,
         free=_control_slice(test, baseline),
         shock=shock,

@@ -69,7 +69,7 @@ def end_faulty_test(tonight: Tonight) -> Step | None:
     """End a test whose log cannot be believed."""
     reading = tonight.reading
     has_moved_the_split_itself = reading.reason == SAMPLE_RATIO_MISMATCH and tonight.test.is_resized
-    if not advice_of(reading).is_for_a_fault or has_moved_the_split_itself:
+    if not advice_of(reading).blames_the_log or has_moved_the_split_itself:
         return None
     memory = tonight.memory.entering(Resting(until=tonight.now + DAY))
     return tonight.serving(tonight.current, reading.why, memory, reading)

@@ -15,7 +15,7 @@ import numpy as np
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.backtesting.verdict import Decision
-from floorwise.bidders.automatic.steering import unblinded
+from floorwise.bidders.automatic.steering import uncensored_rows
 from floorwise.bidders.registry import hides_values
 from floorwise.core.dates import DAY, microseconds
 from floorwise.core.errors import InputError
@@ -271,7 +271,7 @@ class Tonight:
             low, likely, high = (self._forecast_over(replaced, reaction) for reaction in self.reaction)
             return likely, abs(high - low) / 2
 
-        part = day.take(unblinded(day, MIN_AUCTIONS // 4))
+        part = day.take(uncensored_rows(day, MIN_AUCTIONS // 4))
         arms = with_control(self.running, day.seller) or [replaced]
         ours = priced(Policy(method="rules", model=RulesModel(tables=arms)), part)
         pairs = PairedReplay(Replay.of(part), ours, [priced_by(replaced, part)]).pairs

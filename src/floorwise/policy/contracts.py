@@ -23,7 +23,7 @@ _SPLIT_ROUNDS = 6
 #: Stands in for "no maximum" while maximums are combined, since a table holds only finite prices.
 _NO_LIMIT = 1e30
 #: A maximum that allows no floor at all, since 0 stands for no limit.
-SMALLEST = 1e-12
+NO_FLOOR_ALLOWED = 1e-12
 
 
 @dataclass(frozen=True)
@@ -132,11 +132,11 @@ class Contracts:
         maximums = table.with_catch_all()
         maximums = maximums.changed(floors=[floor or _NO_LIMIT for floor in maximums.floors]).with_catch_all()
         combined = Contracts(max_floors=self.max_floors).bind(maximums)
-        floors = [0.0 if floor == _NO_LIMIT else max(floor, SMALLEST) for floor in combined.floors]
+        floors = [0.0 if floor == _NO_LIMIT else max(floor, NO_FLOOR_ALLOWED) for floor in combined.floors]
         return replace(self, max_floors=combined.changed(floors=floors).with_catch_all())
 
 
-def binding_all(limits: RuleTable, are_minimums: bool) -> RuleTable:
+def resolve_overlaps(limits: RuleTable, are_minimums: bool) -> RuleTable:
     """Return a table in which the rule that wins has the strictest of all the limits that match.
 
     Only the most exact rule of a floors table applies, but contracts do not outrank each other. So where two overlap

@@ -28,7 +28,7 @@ class NumberTerm(Record):
     center: float = 0.0
     spread: float = Field(default=1.0, gt=0)
 
-    def bent(self, values: Floats) -> Floats:
+    def compress(self, values: Floats) -> Floats:
         """Return the values clipped and compressed, before standardising."""
         if self.low is not None or self.high is not None:
             values = np.clip(values, self.low, self.high)
@@ -36,7 +36,7 @@ class NumberTerm(Record):
 
     def read(self, table: Table) -> Floats:
         """Return the term's column."""
-        values = (self.bent(table.numbers(self.column)) - self.center) / self.spread
+        values = (self.compress(table.numbers(self.column)) - self.center) / self.spread
         return np.where(np.isnan(values), 0.0, values)
 
 

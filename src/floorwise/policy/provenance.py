@@ -112,16 +112,16 @@ class Advice(Record):
             return []
         verdict = f"This model's verdict was {self.verdict} ({self.reason})"
         if not force:
-            instead = "Mend what the fit warned of, and fit again." if self.is_for_a_fault else _INSTEAD[self.verdict]
+            instead = "Mend what the fit warned of, and fit again." if self.blames_the_log else _INSTEAD[self.verdict]
             raise CheckFailed("not-advised", f"{verdict}, so nothing was written. {instead} Or pass --force.")
         return [Notice("not-advised", f"{verdict}.")]
 
     def check_sound(self, force: bool) -> list[Notice]:
         """Refuse floors that came from a faulty log, unless ``force``. Others not to be adopted get a warning."""
-        return self.check_adopted(force or not self.is_for_a_fault)
+        return self.check_adopted(force or not self.blames_the_log)
 
     @property
-    def is_for_a_fault(self) -> bool:
+    def blames_the_log(self) -> bool:
         """Whether the floors were turned down because their log could not be believed."""
         return self.verdict == "keep" and self.reason not in _ON_THEIR_MERITS
 

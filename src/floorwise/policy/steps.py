@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.auction.increments import ladder_of
+from floorwise.auction.increments import read_increments
 from floorwise.core.arrays import Floats, Ints
 from floorwise.core.errors import InputError
 from floorwise.core.prices import PriceMenu
@@ -33,7 +33,7 @@ class Steps(NamedTuple):
     @classmethod
     def of(cls, text: str) -> Steps:
         """Read a step such as ``50``, or ``0:10,200:20`` for steps of 10 up to 200 and of 20 from there."""
-        bands = ladder_of(text)
+        bands = read_increments(text)
         if bands.shares.any() or bands.starts[0]:
             raise ValueError("write an amount, or amounts from a price of 0 up, like 0:10,200:20")
         return cls(bands.starts, bands.amounts)

@@ -15,8 +15,9 @@ from floorwise.read.audit import audit_facts
 
 if TYPE_CHECKING:
     from floorwise.backtesting.explain import Explanation
-    from floorwise.backtesting.results import Backtest, FitResult
+    from floorwise.backtesting.results import Backtest
     from floorwise.backtesting.verdict import Decision
+    from floorwise.fitting import FitResult
     from floorwise.read.audit import Audit
 
 
@@ -95,7 +96,7 @@ def _print_revenues(result: Backtest, constant: str) -> None:
     """Print the revenue of these floors, beside the baseline, the best constant and the most possible."""
     words = result.detail.words
     gain = result.gain
-    yardsticks = result.yardsticks
+    benchmarks = result.benchmarks
     these = words.say("these {floors}")
 
     def row(
@@ -107,17 +108,17 @@ def _print_revenues(result: Backtest, constant: str) -> None:
     rows = [row(f"baseline: {result.baseline_in_words}", gain.baseline_revenue, gain.baseline_sell_rate)]
     is_replayed = result.detail.inferred is None  # or else a replay says little of any other floors
     if is_replayed:
-        single = f"{constant}: {price(yardsticks.constant_reserve)}"
-        if yardsticks.multiple_of:
-            single += f" times '{yardsticks.multiple_of}'"
+        single = f"{constant}: {price(benchmarks.constant_reserve)}"
+        if benchmarks.multiple_of:
+            single += f" times '{benchmarks.multiple_of}'"
         single += _if_replayed(result)
-        rows.append(row(single, yardsticks.constant_revenue, yardsticks.constant_sell_rate))
+        rows.append(row(single, benchmarks.constant_revenue, benchmarks.constant_sell_rate))
     for case in result.headlines:
         rows.append(row(f"{these}, {case.phrase}", case.revenue, case.sell_rate, case.baseline_revenue))
     if not result.scenarios:
         rows.append(row(these, gain.revenue, gain.sell_rate))
     if is_replayed:
-        rows.append(row(words.say("the most possible: every {top_bid}"), yardsticks.ceiling_revenue, None))
+        rows.append(row(words.say("the most possible: every {top_bid}"), benchmarks.ceiling_revenue, None))
 
     prices_in = unit(result.scope.currency, result.scope.price_unit)
     print_table(("", words.say("{revenue} per {auction}, in {unit}", unit=prices_in), "lift", words.sell_rate), rows)
@@ -155,7 +156,7 @@ def _print_rules(result: Backtest) -> None:
         )
         for rule in sorted(use.rules, key=lambda rule: -rule.revenue_share)[:_ROWS_SHOWN]
     )
-    multiple_of = result.yardsticks.multiple_of
+    multiple_of = result.benchmarks.multiple_of
     floor = f"{words.floor}, times {multiple_of}" if multiple_of else words.floor
     print_table(("rule", floor, "traffic", words.revenue), rows)
 

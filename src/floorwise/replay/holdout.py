@@ -12,7 +12,7 @@ from floorwise.core.arrays import Mask
 from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError
 from floorwise.read.log import AuctionLog
-from floorwise.replay.problem import Excerpt, Problem
+from floorwise.replay.problem import ParentProblem, Problem
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,14 @@ class Split:
 
     train: Problem
     test: Problem
-    excerpt: Excerpt
+    parent: ParentProblem
     is_learned_from: Callable[[Auctions], Mask]
 
     def with_features(self, features: list[str]) -> Split:
         """Return the split in which floors may depend on just these columns."""
-        excerpt = self.excerpt._replace(whole=self.excerpt.whole.with_features(features))
+        parent = self.parent._replace(whole=self.parent.whole.with_features(features))
         train = self.train.with_features(features)
-        return replace(self, train=train, test=self.test.with_features(features), excerpt=excerpt)
+        return replace(self, train=train, test=self.test.with_features(features), parent=parent)
 
 
 def hold_out(problem: Problem, share: float, seed: int) -> Split:
@@ -36,12 +36,12 @@ def hold_out(problem: Problem, share: float, seed: int) -> Split:
     is_held = held_out(problem, share, seed)
     held = is_held(problem.auctions)
     if not held.any():  # one auction is scored on itself, and the verdict is that the data is too little
-        return Split(problem, problem, Excerpt(problem), lambda part: np.ones(len(part), np.bool_))
+        return Split(problem, problem, ParentProblem(problem), lambda part: np.ones(len(part), np.bool_))
 
     def is_learned_from(part: Auctions) -> Mask:
         return ~is_held(part)
 
-    return Split(problem.where(is_learned_from), problem.where(is_held), Excerpt(problem, held), is_learned_from)
+    return Split(problem.where(is_learned_from), problem.where(is_held), ParentProblem(problem, held), is_learned_from)
 
 
 def held_out(log: AuctionLog, share: float, seed: int) -> Callable[[Auctions], Mask]:

@@ -221,7 +221,7 @@ def _training_set(log: AuctionLog, seller: Seller, curves: GainCurves) -> Traini
     return TrainingSet(table, curves, auctions.weights, auctions.floors, unsold, auctions.keys, auctions.time)
 
 
-class Excerpt(NamedTuple):
+class ParentProblem(NamedTuple):
     """Where some auctions lie in a larger problem, from which price levels can be judged with less noise."""
 
     whole: Problem

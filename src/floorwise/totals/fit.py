@@ -27,7 +27,7 @@ _FIRST_PLAN_MAX_LOSS = 0.02  # the share of revenue that a first plan may cost
 _ANY_CHANGE = 1e9  # finite, so that it can multiply a floor of 0
 
 
-class HistoryOptions(NamedTuple):
+class TotalsOptions(NamedTuple):
     """The options of ``fit`` that only a report takes."""
 
     floor_history: Any = None
@@ -51,7 +51,7 @@ def fit_history(
     seller: Seller,
     baseline: Policy | None,
     table: TableOptions,
-    options: HistoryOptions,
+    options: TotalsOptions,
     half_life: float | None,
     seed: int,
 ) -> tuple[Policy, HistoryResult]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from floorwise.backtesting.evidence import Evidence, Outlook
+from floorwise.backtesting.evidence import Evidence, ScenarioGain
 from floorwise.backtesting.figures.curves import curve_points, plot_curves
 from floorwise.backtesting.verdict import NEVER_VARIED, Decision, decide
 from floorwise.core.arrays import Floats
@@ -85,4 +85,4 @@ def evidence_of(interval: tuple[float, float] | None, requests: int, findings: l
         return Evidence(findings, requests, unproven=NEVER_VARIED)
     low, high = interval
     lift = Estimate(gain=(low + high) / 2, low=low, high=high, baseline=1.0)
-    return Evidence(findings, requests, [Outlook(lift)])
+    return Evidence(findings, requests, [ScenarioGain(lift)])

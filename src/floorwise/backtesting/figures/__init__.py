@@ -12,7 +12,7 @@ Worked out from an evaluation:
 - ``money``: from a mean for an auction to a sum of money.
 - ``price_changes``: the lift if all prices fall or rise.
 - ``curves``: revenue and sell rate against the floor.
-- ``rivals``: the baseline methods that a fit compared.
+- ``baselines``: the baseline methods that a fit compared.
 - ``profile``: what a model keeps for ``explain``.
 - ``guarantee``: a lower bound on revenue.
 """

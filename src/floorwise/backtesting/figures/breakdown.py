@@ -70,7 +70,7 @@ def _baseline_name(evaluation: Evaluation) -> str:
 
 
 @dataclass(frozen=True)
-class Yardsticks:
+class Benchmarks:
     """The best single floor, and the most that any floors could earn."""
 
     constant_reserve: float
@@ -80,7 +80,7 @@ class Yardsticks:
     multiple_of: str | None
 
     @classmethod
-    def of(cls, evaluation: Evaluation) -> Yardsticks:
+    def of(cls, evaluation: Evaluation) -> Benchmarks:
         """Take the figures from an evaluation."""
         tally = evaluation.tally
         return cls(

@@ -82,7 +82,7 @@ def for_settled_market(problem: Problem, campaigns: Campaigns, fit: Callable[[Pr
     worths = _estimate_worths(market, scaled)
 
     def surrogate(part: Problem, multiple: float) -> Problem:
-        uncensored = part.take(unblinded(part))
+        uncensored = part.take(uncensored_rows(part))
         return with_prices_times(_with_worths(uncensored, campaigns, scaled.settled, worths), multiple)
 
     pilot = fit(surrogate(training, 1.0))
@@ -92,7 +92,7 @@ def for_settled_market(problem: Problem, campaigns: Campaigns, fit: Callable[[Pr
     return plain if scaled.multiple == 1 else with_prices_times(plain, scaled.multiple)
 
 
-def unblinded(problem: Problem, fewest: int = _ENOUGH_FREE) -> Mask:
+def uncensored_rows(problem: Problem, fewest: int = _ENOUGH_FREE) -> Mask:
     """Mark the control's auctions if only they show every bid, and there are enough. Or else mark all."""
     control = problem.auctions.in_arms(CONTROL)
     is_needed = control.sum() >= fewest and hides_low_bids(problem.top, problem.second, problem.auctions.floors)
@@ -102,7 +102,7 @@ def unblinded(problem: Problem, fewest: int = _ENOUGH_FREE) -> Mask:
 def _uncensored_market(problem: Problem, campaigns: Campaigns) -> ReactingMarket:
     """Return the market, in which the control stands for all the traffic if floors hide the others' low bids."""
     weight = problem.auctions.weights
-    seen = weight * unblinded(problem)
+    seen = weight * uncensored_rows(problem)
     return ReactingMarket.of(problem, campaigns).weighted(seen * weight.sum() / seen.sum())
 
 

@@ -87,7 +87,7 @@ class BiddersAdjust(InferredValues):
         return RecoveredValues(as_logged_for_prices(self.problem), bids, self._context(), self.sees_rivals)
 
     def _context(self) -> Context:
-        whole, rows = self.excerpt
+        whole, rows = self.parent
         context = fit_context(as_logged_for_prices(whole), whole.auctions.bids.distinct, self.sees_rivals)
         return context.take(rows)
 

@@ -58,12 +58,12 @@ def _moves_bids(feature: Feature, auctions: TrainingSet) -> bool:
     unit = auctions.price_unit()
     for bids in (auctions.top, auctions.second):
         bounded = bids / (bids + unit)  # so that no outlier decides
-        if chance_of_spread(bounded, groups) < _SIGNIFICANCE:
+        if anova_p_value(bounded, groups) < _SIGNIFICANCE:
             return True
     return False
 
 
-def chance_of_spread(values: Floats, groups: np.ndarray) -> float:
+def anova_p_value(values: Floats, groups: np.ndarray) -> float:
     """Return the p-value of a one-way analysis of variance between the groups, in its chi-squared form."""
     counts = np.bincount(groups)
     sums = np.bincount(groups, values - values.mean())

@@ -45,7 +45,7 @@ from floorwise.core.draws import Draw
 from floorwise.core.threads import in_threads
 
 #: The number of members in the ensemble.
-ACCOUNTS = 32
+ENSEMBLE_SIZE = 32
 _T = 2.04  # Student's t at 97.5% for that many
 _PAST_THE_LAST = 1.5  # an interval reaches at most this many times as far as the furthest member
 _MOST_WIDENING = 2.0  # what passes a high reserve spreads about a third as widely as all second values do
@@ -57,18 +57,18 @@ _MOST_SHOCKS = 40  # sizes among which a lot's shock is drawn
 
 
 @dataclass(frozen=True)
-class Bidding:
+class Ensemble:
     """Some lots, and the fitted vector of each member of the ensemble."""
 
-    strengths: LogScale
-    sightings: Observations
+    log_scale: LogScale
+    observations: Observations
     levels: Levels
     members: list[Floats]
 
     @classmethod
     def fit(
         cls, lots: TrainingSet, observations: Observations, log_scale: LogScale, multiple_of: str | None
-    ) -> Bidding:
+    ) -> Ensemble:
         """Fit the ensemble to those of the lots that have a weight."""
         levels = Levels.of(lots, observations, log_scale, multiple_of)
         rows = (lots.weight > 0) & (lots.draw(Draw.LOTS_SAMPLE) < _MOST_LOTS / len(lots))
@@ -78,7 +78,7 @@ class Bidding:
         prior = Prior.of(groups=int(levels.group.max()) + 1)
 
         # A Latin hypercube: each entry's prior means are spread evenly, and paired at random with those of the others.
-        scores = ndtri((np.arange(ACCOUNTS) + 0.5) / ACCOUNTS)
+        scores = ndtri((np.arange(ENSEMBLE_SIZE) + 0.5) / ENSEMBLE_SIZE)
         offsets = np.random.default_rng(0).permuted(np.tile(scores, (len(prior.mean), 1)), axis=1).T
 
         with threadpool_limits(1, "blas"):  # which would add up in an order that depends on its threads
@@ -92,12 +92,14 @@ class Bidding:
                 own_weight = weight * cluster_weights(used, member)
                 return truncation.likelihood.maximise(own_weight, own_prior, truncation.peaks).vector
 
-            return cls(log_scale, observations, levels, in_threads(fit_member, range(ACCOUNTS)))
+            return cls(log_scale, observations, levels, in_threads(fit_member, range(ENSEMBLE_SIZE)))
 
-    def take(self, rows: Rows) -> Bidding:
+    def take(self, rows: Rows) -> Ensemble:
         """Return the same members with those lots."""
-        log_scale = self.strengths._replace(outside=self.strengths.outside[rows])
-        return replace(self, strengths=log_scale, sightings=self.sightings.take(rows), levels=self.levels.take(rows))
+        log_scale = self.log_scale._replace(outside=self.log_scale.outside[rows])
+        return replace(
+            self, log_scale=log_scale, observations=self.observations.take(rows), levels=self.levels.take(rows)
+        )
 
     @property
     def shock_sds(self) -> Floats:
@@ -111,7 +113,7 @@ class Bidding:
 
     def draw_values(self, member: int, keys: Keys, repeats: int) -> tuple[Floats, Floats]:
         """Draw each lot's two highest values, given how it ended. Each array has a row for each repeat."""
-        observed = self.sightings
+        observed = self.observations
         unit = self.levels.unit
         distribution = ValueDistribution.of(parameters_by_group(self.members[member])).take(self.levels.group)
 
@@ -156,7 +158,7 @@ class Bidding:
         likely = np.flatnonzero(prior > _NEGLIGIBLE * prior.max())
         candidates = likely[:: 1 + len(likely) // _MOST_SHOCKS]
 
-        patterns, pattern = censoring_patterns(self.sightings, self.levels.unit)
+        patterns, pattern = censoring_patterns(self.observations, self.levels.unit)
         table = ValueDistribution.of(parameters_by_group(vector)[..., None, None]).likelihoods(patterns)
         step, along = locate_on_grid(positions - SHOCKS[candidates, None])
         nearest = step + (along > 0.5)

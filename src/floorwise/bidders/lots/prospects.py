@@ -15,7 +15,7 @@ from floorwise.bidders.lots.distribution import (
     locate_on_grid,
     shock_probabilities,
 )
-from floorwise.bidders.lots.ensemble import ACCOUNTS, Bidding
+from floorwise.bidders.lots.ensemble import ENSEMBLE_SIZE, Ensemble
 from floorwise.bidders.lots.likelihood import parameters_by_group
 from floorwise.core.arrays import Floats
 
@@ -35,10 +35,10 @@ class Prospect(NamedTuple):
     squared: Floats
 
 
-def prospects(bidding: Bidding, member: int, reserves: Floats) -> Prospect:
+def prospects(bidding: Ensemble, member: int, reserves: Floats) -> Prospect:
     """Return each lot's prospect under these reserves, which are log prices with the lots on their last axis."""
     levels = bidding.levels
-    buy_now = bidding.sightings.buy_now
+    buy_now = bidding.observations.buy_now
     centre = bidding.centres(member)
 
     # Lots share a table if they have the same group and a like buy-now price. A complex number sorts such pairs.
@@ -58,7 +58,7 @@ def prospects(bidding: Bidding, member: int, reserves: Floats) -> Prospect:
     def interpolate(table: Floats) -> Floats:
         return table.take(step) * (1 - along) + table.take(step + 1) * along
 
-    price = bidding.strengths.prices(centre)
+    price = bidding.log_scale.prices(centre)
     return Prospect(
         sold=interpolate(tables.sold),
         paid=interpolate(tables.paid) * price,
@@ -66,7 +66,7 @@ def prospects(bidding: Bidding, member: int, reserves: Floats) -> Prospect:
     )
 
 
-def _tabulate(bidding: Bidding, member: int, groups: np.ndarray, buy_now: Floats) -> Prospect:
+def _tabulate(bidding: Ensemble, member: int, groups: np.ndarray, buy_now: Floats) -> Prospect:
     """Simulate a lot of each cell, and return its prospect at each position of the grid, in prices over its centre."""
     vector = bidding.members[member]
     distribution = ValueDistribution.of(parameters_by_group(vector)[..., None])
@@ -81,7 +81,7 @@ def _tabulate(bidding: Bidding, member: int, groups: np.ndarray, buy_now: Floats
     second = np.where(is_bought, buy_now[:, None], second)
 
     def price(positions: Floats) -> Floats:
-        return bidding.strengths.prices(bidding.levels.unit * np.clip(positions, GRID[0], GRID[-1]))
+        return bidding.log_scale.prices(bidding.levels.unit * np.clip(positions, GRID[0], GRID[-1]))
 
     def survival(values: Floats, weight: Floats | None = None) -> Floats:
         """Return the mean of weight * (value ≥ t), for each cell and each t of the grid."""
@@ -100,7 +100,7 @@ def _tabulate(bidding: Bidding, member: int, groups: np.ndarray, buy_now: Floats
     )
 
 
-def cautious_curves(bidding: Bidding, unsold: Floats, offsets: Floats, values: tuple[Floats, Floats]) -> KnottedCurves:
+def cautious_curves(bidding: Ensemble, unsold: Floats, offsets: Floats, values: tuple[Floats, Floats]) -> KnottedCurves:
     """Return each lot's mean revenue over the members, less a margin for their disagreement.
 
     They all agree that today's reserve gains nothing over itself. So the margin is 0 there and grows with the change,
@@ -115,11 +115,11 @@ def cautious_curves(bidding: Bidding, unsold: Floats, offsets: Floats, values: t
     values : pair of arrays
         One draw of the top two values, from which learners judge the level of prices.
     """
-    log_scale = bidding.strengths
+    log_scale = bidding.log_scale
     levels = bidding.levels
     knot_positions = _KNOTS[:, None] + offsets * (_KNOTS[1] - _KNOTS[0])
     knots = log_scale.amounts(levels.level + levels.unit * knot_positions)
-    reserves = np.vstack([log_scale.amounts(bidding.sightings.reserve), np.zeros(len(offsets)), knots])
+    reserves = np.vstack([log_scale.amounts(bidding.observations.reserve), np.zeros(len(offsets)), knots])
     payoff, sold = _cautious_payoffs(bidding, log_scale.of(reserves), unsold)
 
     order = np.argsort(reserves, axis=0)
@@ -141,16 +141,16 @@ def cautious_curves(bidding: Bidding, unsold: Floats, offsets: Floats, values: t
     return KnottedCurves.of_rows(top, second, reserves[1:].T, drops(intercept), drops(slope), drops(sales))
 
 
-def _cautious_payoffs(bidding: Bidding, reserves: Floats, unsold: Floats) -> tuple[Floats, Floats]:
+def _cautious_payoffs(bidding: Ensemble, reserves: Floats, unsold: Floats) -> tuple[Floats, Floats]:
     """Return the mean payoff less its margin, and the chance of a sale. The first row of reserves is today's."""
     sums = np.zeros((3, *reserves.shape))
-    for member in range(ACCOUNTS):
+    for member in range(ENSEMBLE_SIZE):
         prospect = prospects(bidding, member, reserves)
-        payoff = bidding.strengths.revenue(prospect.sold, prospect.paid) - unsold * prospect.sold
+        payoff = bidding.log_scale.revenue(prospect.sold, prospect.paid) - unsold * prospect.sold
         sums[0] += prospect.sold
         sums[1] += payoff
         sums[2] += (payoff - payoff[0]) ** 2
 
-    sold, payoff, squared_gain = sums / ACCOUNTS
+    sold, payoff, squared_gain = sums / ENSEMBLE_SIZE
     gain_sd = np.sqrt(np.maximum(squared_gain - (payoff - payoff[0]) ** 2, 0.0))
     return payoff - _CAUTION * gain_sd, sold

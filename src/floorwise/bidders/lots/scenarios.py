@@ -14,7 +14,7 @@ from floorwise.auction.curves import GainCurves
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.bids_stay import BidsStay
 from floorwise.bidders.inferred import IF_MODEL_HOLDS, InferredValues
-from floorwise.bidders.lots.ensemble import ACCOUNTS, Bidding, cluster_weights, margins
+from floorwise.bidders.lots.ensemble import ENSEMBLE_SIZE, Ensemble, cluster_weights, margins
 from floorwise.bidders.lots.observations import LogScale, Observations
 from floorwise.bidders.lots.prospects import cautious_curves
 from floorwise.bidders.lots.varied import ReserveVariation
@@ -35,12 +35,12 @@ _DRAWS = 16_000  # of values under each member, over all the lots, which leaves 
 _MOST_REPEATS = 16
 
 
-def fit_ensemble(problem: Problem) -> Bidding:
+def fit_ensemble(problem: Problem) -> Ensemble:
     """Fit the ensemble of models of a problem's bidders."""
     step("Inferring bidders' values")
     log_scale = LogScale(problem.seller.side, problem.outside)
     multiple_of = (problem.seller.scale or Scale()).multiple_of
-    return Bidding.fit(lots_of(problem), Observations.of(problem, log_scale), log_scale, multiple_of)
+    return Ensemble.fit(lots_of(problem), Observations.of(problem, log_scale), log_scale, multiple_of)
 
 
 def lots_of(problem: Problem) -> TrainingSet:
@@ -66,14 +66,14 @@ class ModelHolds(InferredValues):
         return Role.GUIDES
 
     @cached_property
-    def whole(self) -> Bidding:
+    def whole(self) -> Ensemble:
         """The ensemble, with every lot that it was fitted to. A refit and the scoring share it."""
-        return self.excerpt.whole.once(fit_ensemble)
+        return self.parent.whole.once(fit_ensemble)
 
     @cached_property
-    def bidding(self) -> Bidding:
+    def bidding(self) -> Ensemble:
         """The same with this problem's lots."""
-        return self.whole.take(self.excerpt.rows)
+        return self.whole.take(self.parent.rows)
 
     @cached_property
     def _logged(self) -> GainCurves:
@@ -85,20 +85,20 @@ class ModelHolds(InferredValues):
         bidding = self.bidding.take(rows)
         log_top, log_second = bidding.draw_values(member, auctions.keys[rows], repeats)
         logged = self._logged.take(rows)
-        top = np.maximum(bidding.strengths.amounts(log_top), logged.top)
-        second = np.minimum(bidding.strengths.amounts(log_second), top)
+        top = np.maximum(bidding.log_scale.amounts(log_top), logged.top)
+        second = np.minimum(bidding.log_scale.amounts(log_second), top)
         drawn = GainCurves(top, np.where(logged.second > 0, logged.second, second))
         return drawn if auctions.is_void is None else drawn.without(auctions.is_void[rows])
 
     @cached_property
     def _draws(self) -> list[GainCurves]:
         repeats = int(np.clip(_DRAWS / len(self.problem), 1, _MOST_REPEATS))
-        return in_threads(lambda member: self._draw(member, slice(None), repeats), range(ACCOUNTS))
+        return in_threads(lambda member: self._draw(member, slice(None), repeats), range(ENSEMBLE_SIZE))
 
     @cached_property
     def values(self) -> Bids:
         """One draw for each lot, under a member picked at random."""
-        members = (Draw.LOT_ACCOUNT.of(self.problem.auctions.keys) * ACCOUNTS).astype(np.int64)
+        members = (Draw.LOT_ACCOUNT.of(self.problem.auctions.keys) * ENSEMBLE_SIZE).astype(np.int64)
         values = np.zeros((2, len(members)))
         for member in np.unique(members).tolist():
             drawn = self._draw(member, members == member, 1)
@@ -162,7 +162,7 @@ class ModelHolds(InferredValues):
         lots = lots_of(self.problem)
         lot_gains = earned - baseline
         # Each member's total is resampled too, so that the spread holds both the model's doubt and the lots' luck.
-        gains = [lots.weight * cluster_weights(lots, member) @ lot_gains[member] for member in range(ACCOUNTS)]
+        gains = [lots.weight * cluster_weights(lots, member) @ lot_gains[member] for member in range(ENSEMBLE_SIZE)]
         return _summarise(lots, earned.mean(axis=0), baseline.mean(axis=0), sold.mean(axis=0), np.array(gains))
 
     def findings(self) -> Iterator[Finding]:
@@ -189,7 +189,7 @@ class ModelHolds(InferredValues):
     def varies_at_random(self) -> bool:
         """Whether the reserves of the whole log vary, and seem to do so by chance."""
         variation = ReserveVariation(self.whole)
-        return variation.range is not None and variation.looks_random(lots_of(self.excerpt.whole))
+        return variation.range is not None and variation.looks_random(lots_of(self.parent.whole))
 
     @property
     def if_gain_is_only_here(self) -> Finding:
@@ -214,7 +214,7 @@ class WorstCase(BidsStay):
         """Where reserves like both sides' were tried at random, the log shows more than the worst case."""
         paired = comparison.sample
         variation = ReserveVariation(self.model.bidding)
-        reserves = (variation.bidding.strengths.of(group.floors) for group in (*paired.floors, *paired.baseline))
+        reserves = (variation.bidding.log_scale.of(group.floors) for group in (*paired.floors, *paired.baseline))
         if all(map(variation.covers, reserves)) and self.model.varies_at_random:
             return ReservesVaried(self.problem, self.model)
         return self
@@ -240,7 +240,7 @@ class ReservesVaried(WorstCase):
         def outcome(side: Mixture, weight: Floats) -> tuple[Floats, Floats]:
             means = np.zeros((2, len(lots)))
             for group in side:
-                log_reserves = variation.bidding.strengths.of(group.floors)
+                log_reserves = variation.bidding.log_scale.of(group.floors)
                 means += group.share * np.array(variation.outcome(log_reserves, weight))
             if is_void is not None:
                 means *= ~is_void
@@ -251,7 +251,7 @@ class ReservesVaried(WorstCase):
             return float(weight @ (outcome(paired.floors, weight)[0] - outcome(paired.baseline, weight)[0]))
 
         earned, sold = outcome(paired.floors, lots.weight)
-        gains = np.array([gain(lots.weight * cluster_weights(lots, turn)) for turn in range(ACCOUNTS)])
+        gains = np.array([gain(lots.weight * cluster_weights(lots, turn)) for turn in range(ENSEMBLE_SIZE)])
         forecast = _summarise(lots, earned, outcome(paired.baseline, lots.weight)[0], sold, gains)
         return forecast._replace(findings=[_SHOWN_TO_LOSE] if forecast.estimate.high < 0 else [])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.training import TrainingSet
-from floorwise.bidders.lots.ensemble import Bidding
+from floorwise.bidders.lots.ensemble import Ensemble
 from floorwise.bidders.lots.observations import LogScale, Observations
 from floorwise.bidders.lots.scenarios import lots_of
 from floorwise.core.arrays import Floats, Keys
@@ -25,7 +25,7 @@ class Upcoming(NamedTuple):
     keys: Keys
 
 
-def with_upcoming(problem: Problem, upcoming: Upcoming) -> Bidding:
+def with_upcoming(problem: Problem, upcoming: Upcoming) -> Ensemble:
     """Return the past lots and then the upcoming ones. Those have no weight, so they get levels and change none."""
     past = lots_of(problem)
     nothing = np.zeros(len(upcoming.table))
@@ -54,4 +54,4 @@ def with_upcoming(problem: Problem, upcoming: Upcoming) -> Bidding:
     )
     joined = [np.concatenate(fields) for fields in zip(observed, unobserved, strict=True)]
     log_scale = log_scale._replace(outside=np.append(problem.outside, nothing))
-    return Bidding.fit(lots, Observations(*joined), log_scale, problem.seller.basis.multiple_of)
+    return Ensemble.fit(lots, Observations(*joined), log_scale, problem.seller.basis.multiple_of)

@@ -19,7 +19,7 @@ from floorwise.auction.curves import weight_at_or_above
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.hidden_bids import depends_on
 from floorwise.bidders.level.inputs import make_inputs
-from floorwise.bidders.lots.ensemble import Bidding
+from floorwise.bidders.lots.ensemble import Ensemble
 from floorwise.bidders.lots.observations import AT_LEAST_ONE, TIE
 from floorwise.core.arrays import Floats, Ints, Mask
 
@@ -37,12 +37,12 @@ _Z = 2.58  # a difference of so many standard errors is no chance
 class ReserveVariation:
     """Lots, and how their reserves vary."""
 
-    bidding: Bidding
+    bidding: Ensemble
 
     @property
     def multiples(self) -> Floats:
         """The log of each reserve over its lot's size, which is minus infinity for a lot with no reserve."""
-        return self.bidding.sightings.reserve - self.bidding.levels.size
+        return self.bidding.observations.reserve - self.bidding.levels.size
 
     @property
     def range(self) -> tuple[float, float] | None:
@@ -82,7 +82,7 @@ class ReserveVariation:
     def outcome(self, reserves: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """Return each lot's mean revenue and its chance of selling at these log reserves, going by its group."""
         levels = self.bidding.levels
-        log_scale = self.bidding.strengths
+        log_scale = self.bidding.log_scale
         logged = self.multiples
         seconds = self._seconds
         bands = self._bands()
@@ -115,15 +115,15 @@ class ReserveVariation:
 
     @property
     def _has_sold(self) -> Mask:
-        sightings = self.bidding.sightings
-        return (sightings.seen != 0) & (sightings.at >= sightings.reserve - TIE)
+        observations = self.bidding.observations
+        return (observations.seen != 0) & (observations.at >= observations.reserve - TIE)
 
     @property
     def _seconds(self) -> Floats:
         """The price over the lot's size where a rival or a buy-now price set it, and else minus infinity."""
-        sightings = self.bidding.sightings
-        is_set = self._has_sold & (sightings.is_contested | (sightings.seen == AT_LEAST_ONE))
-        return np.where(is_set, sightings.at - self.bidding.levels.size, -np.inf)
+        observations = self.bidding.observations
+        is_set = self._has_sold & (observations.is_contested | (observations.seen == AT_LEAST_ONE))
+        return np.where(is_set, observations.at - self.bidding.levels.size, -np.inf)
 
     def _bands(self) -> Ints:
         """Sort the lots by their multiple. The bands at both ends are narrow, so that their means lie near the ends."""

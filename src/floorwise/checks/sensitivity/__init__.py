@@ -3,7 +3,7 @@
 Each analysis supposes one fault in the log, as large as the data allow, and replays the auctions as they would then
 have run. The lift that a result shows stays the plain one. In reading order:
 
-weighing        The list of analyses, and how a gain is tested against them. Start here to add one.
+analyses        The list of analyses, and how a gain is tested against them. Start here to add one.
 supposition     What an analysis returns.
 unread_rows     Rows that could not be read may go against the gain.
 missing_rivals  Some auctions may have been logged without their losing bids.

@@ -27,7 +27,7 @@ from floorwise.policy.steps import SLACK, Steps
 _TINY = 1e-300
 
 
-def reserves_of(policy: Policy, graph: Graph) -> Value:
+def build_reserves(policy: Policy, graph: Graph) -> Value:
     """Return what ``predict`` gives."""
     policy.model.check_is_data()
     columns = Columns(graph, policy.buyers)

@@ -36,12 +36,12 @@ class OnnxTarget(Target):
         import onnxruntime
 
         from floorwise.exports.onnx.graph import Graph
-        from floorwise.exports.onnx.models import reserves_of
+        from floorwise.exports.onnx.models import build_reserves
 
         if policy.rules and policy.rules.is_split:
             raise InputError("several-groups", _ONE_GROUP_ONLY)
         graph = Graph()
-        content = graph.model(reserves_of(policy, graph), _metadata(policy, naming))
+        content = graph.model(build_reserves(policy, graph), _metadata(policy, naming))
 
         rows = _samples(policy)
         session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])

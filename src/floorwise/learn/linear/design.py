@@ -116,7 +116,7 @@ def fit_encoder(auctions: TrainingSet, link: Link, plain: bool = False) -> Encod
             gaps.append(feature.column)
         forms = [NumberTerm(column=feature.column)] if plain else _forms(feature.column, values[known], link)
         for form in forms:
-            transformed = form.bent(values[known])
+            transformed = form.compress(values[known])
             spread = float(transformed.std())
             if spread:
                 numbers.append(form.model_copy(update={"center": float(transformed.mean()), "spread": spread}))

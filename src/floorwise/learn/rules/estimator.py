@@ -69,10 +69,10 @@ class RuleReserve(ReserveEstimator):
     def names_features(self) -> bool:
         return bool(self.fields or self.current)
 
-    def yardstick(self) -> ReserveEstimator:
+    def benchmark(self) -> ReserveEstimator:
         return ForestReserve(half_life=self.half_life, random_state=self.random_state)
 
-    def off_the_ladder(self) -> ReserveEstimator:
+    def at_free_prices(self) -> ReserveEstimator:
         return replace(self, fields=self.fields_, price_step=None, price_ladder=None)
 
     def _solve(self, task: Task) -> Solution:
@@ -126,7 +126,7 @@ class RuleReserve(ReserveEstimator):
             needed_fields=tuple(dict.fromkeys([*contract_fields, *task.needed])),
             contracts=task.seller.contracts,
             # A limited change starts from today's floors, which may be lower.
-            censoring_floors=None if change_limit else task.blind_under,
+            censoring_floors=None if change_limit else task.censoring_floors,
         )
 
     def _check_numbers(self) -> None:

@@ -11,12 +11,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 import floorwise
-from floorwise.backtesting.results import Backtest, FitResult
+from floorwise.backtesting.results import Backtest
 from floorwise.catalogue.pricing import PricedCatalogue
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output, PathLike
 from floorwise.core.words import Words, amount, lift_text, price
 from floorwise.experiments.jobs import Reading
+from floorwise.fitting import FitResult
 from floorwise.present.catalogue import catalogue_view
 from floorwise.present.report.views import View, backtest_view, experiment_view
 from floorwise.present.totals import history_view

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from floorwise.backtesting.figures.baselines import Method
 from floorwise.backtesting.figures.breakdown import ScenarioResult
 from floorwise.backtesting.figures.money import Traffic
-from floorwise.backtesting.figures.rivals import Method
 from floorwise.backtesting.figures.statement import Segment, at_each_end
 from floorwise.backtesting.results import Backtest
 from floorwise.core.words import Words, amount, period_text, price, unit
@@ -61,7 +61,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
         "seasons": list(season_lines(result)),
         "statements": _at_each_end(result),
         "currency": result.scope.currency,
-        "multiple_of": result.yardsticks.multiple_of,
+        "multiple_of": result.benchmarks.multiple_of,
         "rules": _rules(result),
         "rules_title": "The rules",
         "charts": _charts(result, replayed, inferred),
@@ -71,7 +71,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
 def _against_best_constant(result: Backtest) -> list[Method]:
     """Return the comparison to show where no fit compared methods."""
     gain = result.gain
-    constant = result.yardsticks.constant_revenue
+    constant = result.benchmarks.constant_revenue
     constant_lift = constant / gain.baseline_revenue - 1 if gain.baseline_revenue else None
     return [
         Method("best constant, with hindsight", constant, constant_lift),
@@ -122,7 +122,7 @@ def _rules(result: Backtest) -> list[View]:
 
 def _charts(result: Backtest, replayed: str, inferred: str) -> View:
     say = result.detail.words.say
-    multiple_of = result.yardsticks.multiple_of
+    multiple_of = result.benchmarks.multiple_of
     if multiple_of:
         axis = say("{Floor}, as a multiple of '{column}'", column=multiple_of)
     else:

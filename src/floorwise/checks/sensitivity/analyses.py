@@ -46,7 +46,7 @@ ANALYSES = (
 )
 
 
-def doubts_of(problem: Problem, paired: PairedReplay, knows_floors: bool) -> list[Supposition]:
+def open_suppositions(problem: Problem, paired: PairedReplay, knows_floors: bool) -> list[Supposition]:
     """Return the suppositions that the log leaves open. With ``knows_floors``, the user has stated today's."""
     # Where rivals do not affect revenue, the top bid is the price.
     knows_prices = problem.has_prices_paid or not paired.replay.mechanism.capabilities.rivals_affect_revenue
@@ -61,7 +61,7 @@ def doubts_of(problem: Problem, paired: PairedReplay, knows_floors: bool) -> lis
     return suppositions
 
 
-def doubted_rows(problem: Problem) -> Mask:
+def sensitivity_sample(problem: Problem) -> Mask:
     """Mark a random sample of the auctions in memory, on which to run the analyses."""
     is_covered = problem.gaps.covers(problem.auctions)
     uniform = Draw.DOUBTS_SAMPLE.of(problem.auctions.keys)
@@ -75,9 +75,9 @@ def check_sensitivity(
 
     ``estimate`` is of the whole log. ``pair`` replays the new floors and the baseline on some of its auctions.
     """
-    sample = problem.take(doubted_rows(problem))
+    sample = problem.take(sensitivity_sample(problem))
     paired = pair(sample)
-    suppositions = doubts_of(sample, paired, knows_floors)
+    suppositions = open_suppositions(sample, paired, knows_floors)
     if not suppositions:
         return
 

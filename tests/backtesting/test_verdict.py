@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from floorwise.backtesting.evidence import Evidence, Outlook, Stake
+from floorwise.backtesting.evidence import Evidence, ScenarioGain, Stake
 from floorwise.backtesting.verdict import GRAVEST, decide
 from floorwise.core.findings import Finding
 from floorwise.core.words import Words
@@ -18,15 +18,15 @@ UNPROVEN = Finding("unproven", "")
 
 def scenario(low, lift, high, name="", rules_out=False):
     estimate = Estimate(1000 * lift, 1000 * low, 1000 * high, 1000.0)
-    return Outlook(estimate, Finding(f"only-{name}", ""), Finding(f"not-{name}", ""), rules_out)
+    return ScenarioGain(estimate, Finding(f"only-{name}", ""), Finding(f"not-{name}", ""), rules_out)
 
 
 def found(code, allows):
     return Finding(code, "", allows=allows)
 
 
-def verdict(*outlooks, findings=(), auctions=200, **rest):
-    decision = decide(Evidence(findings, auctions, outlooks, **rest), Words())
+def verdict(*scenario_gains, findings=(), auctions=200, **rest):
+    decision = decide(Evidence(findings, auctions, scenario_gains, **rest), Words())
     return decision.verdict, decision.reason
 
 
