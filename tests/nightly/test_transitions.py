@@ -84,8 +84,15 @@ def memory_of(state=None, floors_level=None, seen_until=None, **record):
 
 def backtest(verdict, reason="no-gain"):
     why = "As the backtest says."
+    detail = Stated(findings=[Finding(reason, why, allows="keep")])
     return Stated(
-        verdict=verdict, reason=reason, why=why, decision=Decision(verdict, reason, why), lift=None, lift_interval=None
+        verdict=verdict,
+        reason=reason,
+        why=why,
+        decision=Decision(verdict, reason, why),
+        lift=None,
+        lift_interval=None,
+        detail=detail,
     )
 
 

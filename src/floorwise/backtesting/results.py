@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ from floorwise.backtesting.figures.price_changes import Seasons
 from floorwise.backtesting.verdict import Decision
 from floorwise.bidders.registry import WITH_OWN_KEYS
 from floorwise.core.errors import Notice
-from floorwise.core.findings import notes_among, warnings_among
+from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.results import PART, UNLISTED, FlatResult
 from floorwise.core.words import Words, lift_text, price, unit
@@ -55,6 +56,8 @@ class Detail:
         The scenario that the days and the segments follow, and the one that was run again at other prices.
     traffic : Traffic
         What turns a mean for an auction into money.
+    findings : sequence of Finding
+        What its warnings and notes were made from.
     """
 
     audit: Audit
@@ -67,6 +70,7 @@ class Detail:
     broken_down: ScenarioResult
     at_other_prices: ScenarioResult
     traffic: Traffic
+    findings: Sequence[Finding]
 
 
 @dataclass(frozen=True, repr=False)
@@ -121,6 +125,7 @@ class Backtest(FlatResult):
             broken_down=results[scenarios.broken_down.name],
             at_other_prices=results[scenarios.at_other_prices.name],
             traffic=evaluation.traffic,
+            findings=evidence.findings,
         )
         return cls(
             decision=decision,

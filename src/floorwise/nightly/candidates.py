@@ -99,7 +99,7 @@ def faults_of(result: Backtest) -> list[Finding]:
     """Return what kept a backtest's log from being believed, for a further verdict on the same floors."""
     if not advice_of(result).blames_the_log:
         return []
-    return [Finding(code=result.reason, template="{why}", values={"why": result.why}, allows="keep")]
+    return [finding for finding in result.detail.findings if finding.allows == "keep"]
 
 
 def learn_candidate(
