@@ -46,7 +46,7 @@ def test_the_kernels_equal_naive_loops(rows, hashed):
 def test_bids_follow_their_auctions(counts, random):
     order = random.sample(range(len(counts)), len(counts))
     old = starts_of(np.array(counts, np.int64))
-    places, _ = merging._places(np.array(counts, np.int64), np.array(order, np.int64))
+    places, _ = merging._bid_places(np.array(counts, np.int64), np.array(order, np.int64))
     assert places.tolist() == [place for auction in order for place in range(old[auction], old[auction + 1])]
 
 
@@ -82,7 +82,7 @@ def test_any_order_gives_the_same_log(rows, monkeypatch, late):
     monkeypatch.setattr(engine, "_CHUNK_ROWS", 6000)
     monkeypatch.setattr(merging, "_AT_ONCE", 3000)
     calls = []
-    monkeypatch.setattr(collectors, "merged", lambda *given: calls.append(1) or merging.merged(*given))
+    monkeypatch.setattr(collectors, "merge_chunks", lambda *given: calls.append(1) or merging.merge_chunks(*given))
     rows = pd.concat([rows, rows.iloc[late].assign(bid=20, bidder="e", floor=7 if late == [59_999] else 2)])
     in_order = contents(fw.read_log(rows))
     assert len(calls) == (late != [59_999])

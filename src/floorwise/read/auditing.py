@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,19 +24,28 @@ from floorwise.core.columns import period
 from floorwise.core.dataset import Dataset, Parts
 from floorwise.core.findings import Finding
 from floorwise.read.audit import Audit
-from floorwise.read.columns.features import column_roles, features_of, varying_item_columns, without_personal_labels
-from floorwise.read.columns.roles import OFF, looks_like_price_paid, prices_paid_only
-from floorwise.read.columns.schema import EXCLUDED, LogSchema
+from floorwise.read.columns.bid_columns import looks_like_price_paid, prices_paid_only
+from floorwise.read.columns.candidates import EXCLUDED
+from floorwise.read.columns.features import (
+    Features,
+    choose_features,
+    column_roles,
+    varying_item_columns,
+    without_personal_labels,
+)
+from floorwise.read.columns.roles import OFF
+from floorwise.read.columns.schema import LogSchema
 from floorwise.read.columns.survey import ids_by_hash
 from floorwise.read.gaps import SOLD_WITHOUT_PRICE, Gaps, rows_dropped
 from floorwise.read.grouping.grouping import Grouping
 from floorwise.read.grouping.scanning import Scan
-from floorwise.read.grouping.settling import settled
+from floorwise.read.grouping.settling import settle
 from floorwise.read.log import AuctionLog, Terms
 from floorwise.read.options import PRICE_UNITS
 from floorwise.read.sources.raw_table import RawTable
 
 _CHECKED = 200_000  # auctions enough for any warning
+_EARLIEST_DATE = np.datetime64("1971")  # times before this were small numbers, read as seconds since 1970
 
 
 @dataclass(frozen=True)
@@ -62,8 +72,13 @@ class Totals:
 
         def totals(part: Auctions) -> Sums:
             bids = part.bids
-            sums = (bids.top.sum(), bids.second.sum(), bids.by_amount.top.sum())
-            return vars(cls(int(np.count_nonzero(bids.top)), int(np.count_nonzero(bids.second)), *sums))
+            return {
+                "bid_on": int(np.count_nonzero(bids.top)),
+                "contested": int(np.count_nonzero(bids.second)),
+                "top": bids.top.sum(),
+                "second": bids.second.sum(),
+                "highest": bids.by_amount.top.sum(),
+            }
 
         return cls(**parts.total(totals))
 
@@ -76,80 +91,61 @@ class Counts(NamedTuple):
     totals: Totals
 
 
-def audited(
+class _LargestBids(NamedTuple):
+    """The highest bid; the highest that is no freak, if some are; and the freaks."""
+
+    highest: float
+    highest_sane: float | None
+    freaks: list[FreakBid]
+
+
+def audit_log(
     dataset: Dataset[Auctions], unfiltered: Dataset[Auctions] | None, raw: RawTable, schema: LogSchema, counts: Counts
 ) -> AuctionLog:
-    """Check the auctions, and return them as a log."""
+    """Check the auctions, and return them as a log. ``unfiltered`` samples them as they were before ``--where``."""
     scan, grouping, totals = counts
     roles = schema.roles
-    options = schema.options
-    mechanism = options.mechanism
-    count = grouping.auctions
-    price_unit = PRICE_UNITS[options.money.price_unit][0]
-    if roles.bid and looks_like_price_paid(roles.bid.name) and 1 < count == scan.survey.rows:
-        raise prices_paid_only(raw, roles.bid.name)
+    mechanism = schema.options.mechanism
     rules = mechanism or PLAIN_SALE
-    minimum = None
-    if not roles.floor and options.columns.floor != OFF:
-        minimum = find_reserve_column(dataset.sample, rules)
+    has_one_row_each = 1 < grouping.auctions == scan.survey.rows
+    if roles.bid and has_one_row_each and looks_like_price_paid(roles.bid.name):
+        raise prices_paid_only(raw, roles.bid.name)
 
-    def as_replayed(read: Dataset[Auctions]) -> Dataset[Auctions]:
-        if minimum:
-            read = read.then(partial(_under_floor, minimum))
-        if isinstance(weight := options.columns.weight, float):
-            read = read.then(lambda part: replace(part, weight=np.full(len(part), weight)))
-        return settled(read, rules, scan.dropped[SOLD_WITHOUT_PRICE])
+    found_reserve = None
+    if not roles.floor and schema.options.columns.floor != OFF:
+        found_reserve = find_reserve_column(dataset.sample, rules)
+    dataset = _prepare_for_replay(dataset, schema, scan, found_reserve)
 
-    dataset = as_replayed(dataset)
-    some = dataset.sample.thinned(_CHECKED)
-    is_whole = keeps_rejected_bids(some, rules)
-    may_be_blind = some.floor is not None and not is_whole
-    blind = dataset.total(lambda part: {"blind": part.is_blind.sum()})["blind"] if may_be_blind else 0
+    checked = dataset.sample.thinned(_CHECKED)
+    has_rejected_bids = keeps_rejected_bids(checked, rules)
+    may_hide_bids = checked.floor is not None and not has_rejected_bids
+    blind = dataset.total(lambda part: {"blind": part.is_blind.sum()})["blind"] if may_hide_bids else 0
     replay = check_replay(dataset, mechanism, schema.layout.slack, partial(ids_by_hash, raw, scan.survey, roles.ids))
-    features = features_of(dataset.sample, schema, grouping, minimum)
+    largest = _largest_bids(raw, scan, totals)
+
+    features = choose_features(dataset.sample, schema, grouping, found_reserve)
     dataset = replace(dataset, sample=without_personal_labels(dataset.sample, features.names, schema))
-    copied = sum(raw.counts[index] for index in raw.copies.values())
-    first_time, last_time = period(extent_of(dataset)[1])
-    highest, highest_sane, freak_bids = _largest_bids(raw, scan, totals)
-    audit = Audit(
-        files=raw.files,
-        rows=scan.survey.rows + copied,
-        auctions=count,
-        no_bid_auctions=count - int(totals.bid_on),
-        one_bid_auctions=int(totals.bid_on - totals.contested),
+
+    audit = replace(
+        _audit_of_counts(dataset, raw, schema, counts, features),
+        columns=list(column_roles(raw, schema, features, found_reserve)),
         blind_auctions=int(blind),
-        top_sum=float(totals.top),
-        second_sum=float(totals.second),
-        dropped=dict(sorted((scan.dropped + grouping.dropped).items()))
-        | ({"duplicate-file": copied} if copied else {}),
-        repeat_bids=grouping.repeat_bids,
-        auction=mechanism.name if mechanism else None,
-        winner=rules.side.winner,
-        currency=schema.money.currency,
-        price_unit=price_unit,
-        first_time=first_time,
-        last_time=last_time,
-        columns=list(column_roles(raw, schema, features, minimum)),
-        features=features.names,
-        not_features=features.left_out,
         booked=replay.booked,
         replay_check=replay.agreement,
-        format=raw.format,
-        encoding=raw.encodings,
-        highest_bid=highest,
-        highest_sane_bid=highest_sane,
+        highest_bid=largest.highest,
+        highest_sane_bid=largest.highest_sane,
     )
     facts = LogFacts(
-        auctions=some,
+        auctions=checked,
         mechanism=rules,
         replay=replay,
-        found_reserve=minimum,
-        explained_columns=_explained_columns(some, schema, minimum),
-        may_hide_bids=may_be_blind,
+        found_reserve=found_reserve,
+        explained_columns=_explained_columns(checked, schema, found_reserve),
+        may_hide_bids=may_hide_bids,
         id_columns=[column.name for column in roles.ids],
-        varying_item_columns=varying_item_columns(some, schema, grouping),
+        varying_item_columns=varying_item_columns(checked, schema, grouping),
         void_bids=grouping.void_bids,
-        freak_bids=freak_bids,
+        freak_bids=largest.freaks,
     )
     findings = [
         *_reading_findings(raw, schema, grouping, audit),
@@ -158,26 +154,85 @@ def audited(
         *schema.findings,
     ]
     audit = audit.listing(findings, rules.words)
-    spelling = schema.spelling | options.files.spelling
-    if options.money.price_unit and options.money.price_unit != price_unit:
-        spelling["price_unit"] = options.money.price_unit
-    terms = Terms(
-        currency=audit.currency,
-        price_unit=price_unit,
-        rates=options.money.rate,
-        slack=replay.slack,
-        spelling=spelling,
-        hides_showing=schema.layout.hides_showing,
-        keeps_rejected_bids=is_whole,
-    )
-    if options.columns.strategy in STRATEGY_WORDS:
-        terms = replace(terms, strategy=strategy_named(options.columns.strategy))
-    gaps = Gaps.of(dataset, scan.unreadable if roles.bid else None, audit.dropped, audit.rows, count)
-    log = AuctionLog(
-        dataset, mechanism, terms, audit, findings, gaps=gaps, unfiltered=unfiltered and as_replayed(unfiltered)
-    )
+
+    terms = _terms_of(schema, slack=replay.slack, has_rejected_bids=has_rejected_bids)
+    gaps = Gaps.of(dataset, scan.unreadable if roles.bid else None, audit.dropped, audit.rows, grouping.auctions)
+    if unfiltered:
+        unfiltered = _prepare_for_replay(unfiltered, schema, scan, found_reserve)
+    log = AuctionLog(dataset, mechanism, terms, audit, findings, gaps=gaps, unfiltered=unfiltered)
     log.check_bidders()
     return log
+
+
+def _prepare_for_replay(
+    dataset: Dataset[Auctions], schema: LogSchema, scan: Scan, found_reserve: str | None
+) -> Dataset[Auctions]:
+    """Return the auctions with the floor that was found, the weight that was stated, and what came of each."""
+    if found_reserve:
+        dataset = dataset.then(partial(_under_floor, found_reserve))
+    weight = schema.options.columns.weight
+    if isinstance(weight, float):
+        dataset = dataset.then(lambda part: replace(part, weight=np.full(len(part), weight)))
+    return settle(dataset, schema.options.mechanism or PLAIN_SALE, unpriced=scan.dropped[SOLD_WITHOUT_PRICE])
+
+
+def _audit_of_counts(
+    dataset: Dataset[Auctions], raw: RawTable, schema: LogSchema, counts: Counts, features: Features
+) -> Audit:
+    """Return the audit as far as it needs no check of the content."""
+    scan, grouping, totals = counts
+    mechanism = schema.options.mechanism
+    first_time, last_time = period(extent_of(dataset)[1])
+    dropped = dict(sorted((scan.dropped + grouping.dropped).items()))
+    copied_rows = sum(raw.counts[index] for index in raw.copies.values())
+    if copied_rows:
+        dropped["duplicate-file"] = copied_rows
+
+    return Audit(
+        files=raw.files,
+        rows=scan.survey.rows + copied_rows,
+        auctions=grouping.auctions,
+        no_bid_auctions=grouping.auctions - int(totals.bid_on),
+        one_bid_auctions=int(totals.bid_on - totals.contested),
+        top_sum=float(totals.top),
+        second_sum=float(totals.second),
+        dropped=dropped,
+        repeat_bids=grouping.repeat_bids,
+        auction=mechanism.name if mechanism else None,
+        winner=(mechanism or PLAIN_SALE).side.winner,
+        currency=schema.money.currency,
+        price_unit=PRICE_UNITS[schema.options.money.price_unit][0],
+        first_time=first_time,
+        last_time=last_time,
+        columns=[],
+        features=features.names,
+        not_features=features.left_out,
+        format=raw.format,
+        encoding=raw.encodings,
+    )
+
+
+def _terms_of(schema: LogSchema, *, slack: float, has_rejected_bids: bool) -> Terms:
+    """Return what later steps must know of how the log was written."""
+    options = schema.options
+    stated_unit = options.money.price_unit
+    price_unit = PRICE_UNITS[stated_unit][0]
+    spelling = schema.spelling | options.files.spelling
+    if stated_unit and stated_unit != price_unit:
+        spelling["price_unit"] = stated_unit
+
+    terms = Terms(
+        currency=schema.money.currency,
+        price_unit=price_unit,
+        rates=options.money.rate,
+        slack=slack,
+        spelling=spelling,
+        hides_showing=schema.layout.hides_showing,
+        keeps_rejected_bids=has_rejected_bids,
+    )
+    if options.columns.strategy in STRATEGY_WORDS:
+        return replace(terms, strategy=strategy_named(options.columns.strategy))
+    return terms
 
 
 def _under_floor(column: str, part: Auctions) -> Auctions:
@@ -195,26 +250,28 @@ def _explained_columns(auctions: Auctions, schema: LogSchema, found_reserve: str
     return explained
 
 
-def _largest_bids(raw: RawTable, scan: Scan, totals: Totals) -> tuple[float, float | None, list[FreakBid]]:
-    """Return the highest bid; the highest that is no freak, if some are; and the freaks."""
-    largest = sorted({key: (bid, name) for bid, key, name in scan.largest[::-1]}.values(), key=lambda pair: -pair[0])
-    bids = np.array([bid for bid, _ in largest])
+def _largest_bids(raw: RawTable, scan: Scan, totals: Totals) -> _LargestBids:
+    """Tell the freaks among the log's highest bids from the others."""
+    best_by_auction = {large.auction: large for large in reversed(scan.largest)}  # each auction's highest comes last
+    largest = sorted(best_by_auction.values(), key=lambda large: -large.bid)
+    bids = np.array([large.bid for large in largest])
     total = float(totals.highest)
-    freak = dominant_bids(bids, total, int(totals.bid_on)) & (bids <= total)
+    is_freak = dominant_bids(bids, total, int(totals.bid_on)) & (bids <= total)
+
     freaks = [
-        FreakBid(_named(raw, name), bid, bid / total)
-        for (bid, name), is_freak in zip(largest, freak, strict=True)
-        if is_freak
+        FreakBid(_name_auction(raw, large.name), large.bid, large.bid / total) for large in compress(largest, is_freak)
     ]
-    return float(bids.max(initial=0)), float(bids[~freak].max()) if freak.any() and not freak.all() else None, freaks
+    highest_sane = float(bids[~is_freak].max()) if is_freak.any() and not is_freak.all() else None
+    return _LargestBids(float(bids.max(initial=0)), highest_sane, freaks)
 
 
-def _named(raw: RawTable, name: str | int) -> str:
+def _name_auction(raw: RawTable, name: str | int) -> str:
     """Name an auction by its id, or else by its row's number among all."""
     return name if isinstance(name, str) else f"at {raw.place(name)}"
 
 
 def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audit: Audit) -> Iterator[Finding]:
+    """Yield what reading itself found: rows left out, copied files, reused ids, and times that are no dates."""
     roles = schema.roles
     yield from rows_dropped(audit.dropped, audit.rows)
     for copy, index in raw.copies.items():
@@ -234,7 +291,7 @@ def _reading_findings(raw: RawTable, schema: LogSchema, grouping: Grouping, audi
             "Give them real ids, or check --auction-id.",
             {"count": audit.dropped["placeholder-id"], "ids": ids},
         )
-    if roles.time and audit.last_time and np.datetime64(audit.last_time[:-1]) < np.datetime64("1971"):
+    if roles.time and audit.last_time and np.datetime64(audit.last_time[:-1]) < _EARLIEST_DATE:
         yield Finding(
             "times-not-dates",
             "The column {column!r} holds small numbers, which were read as seconds. They put the {auctions} in order, "

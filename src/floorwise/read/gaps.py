@@ -45,7 +45,7 @@ _INTENDED = (
 )
 _OF_NO_KNOWN_AUCTION = ("missing-auction-id", "placeholder-id", "unmatched-bid")
 SOLD_WITHOUT_PRICE = "sold-without-price"
-_MOST_IDS = 200_000
+_MOST_IDS = 200_000  # of unreadable bids; beyond so many, a sample stands for all
 
 
 def rows_dropped(dropped: Mapping[str, int], rows: int) -> Iterator[Finding]:
@@ -96,12 +96,14 @@ class Gaps:
         auctions = max(auctions, 1)
         if ids is None:
             return cls(lost_auctions=(unreadable + untimed + dropped.get(SOLD_WITHOUT_PRICE, 0)) / auctions)
+
         lost = untimed / max(rows - sum(dropped.values()), 1)
-        if len(ids):
+        if len(ids):  # an id that no auction has is that of an auction which lost all its rows
             distinct = np.unique(ids)
             known = dataset.total(lambda part: {"known": np.isin(distinct, _ids_of(part)).sum()})["known"]
             lost += float(len(distinct) - known) * unreadable / len(ids) / auctions
-        return cls(ids, sum(dropped.get(reason, 0) for reason in _OF_NO_KNOWN_AUCTION) / auctions, lost)
+        strays = sum(dropped.get(reason, 0) for reason in _OF_NO_KNOWN_AUCTION)
+        return cls(ids, stray_bids=strays / auctions, lost_auctions=lost)
 
     def covers(self, auctions: Auctions) -> Mask:
         """Mark the auctions whose unreadable bids are all among ``ids``."""

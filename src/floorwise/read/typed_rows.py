@@ -31,11 +31,12 @@ CHUNK_ROWS = 1 << 16
 def rows_of(raw: RawTable) -> Iterator[Cells]:
     """Yield the rows in order, without repeated headers and totals. A blank row stays, as one with nothing known."""
     for cells in raw.chunks(CHUNK_ROWS):
-        nothing = np.zeros(len(cells), np.bool_)
-        fillers = filler_rows(cells, raw.columns, [], ~nothing) if len(raw.columns) > 1 else {}
-        yield cells.take(
-            np.flatnonzero(~(fillers.get("repeated-header", nothing) | fillers.get("totals-row", nothing)))
-        )
+        is_kept = np.ones(len(cells), np.bool_)
+        fillers = filler_rows(cells, raw.columns, [], suspects=is_kept) if len(raw.columns) > 1 else {}
+        for reason, rows in fillers.items():
+            if reason != "blank-row":
+                is_kept &= ~rows
+        yield cells.take(np.flatnonzero(is_kept))
 
 
 def text_rows(

@@ -114,14 +114,13 @@ def write_batches(
     with pq.ParquetWriter(staged, first.schema, compression="lz4", use_dictionary=False) as writer:
         for batch in chain([first], rows):
             writer.write_batch(batch)
+
     selected = []
     for name, column in zip(names, first.schema, strict=True):
         sql = column.name
         if "csv" in options:
             name = f"'{name}" if name.startswith(tuple("=+-@")) else name
-            if is_text(column.type):
-                formula = f"regexp_matches({sql}, '^[=+@\\t\\r-]') AND NOT regexp_full_match({sql}, '[+-][\\d.,eE+-]*')"
-                sql = f"CASE WHEN {formula} THEN '''' || {sql} ELSE {sql} END"
+            sql = _quote_formulas(sql) if is_text(column.type) else sql
         selected.append(f"{sql} AS {identifier(name)}")
     source = f"read_parquet({file_literal(staged)}, hive_partitioning = false) AS staged"
     if sorted_by:
@@ -131,3 +130,10 @@ def write_batches(
             db.run(f"COPY (SELECT {', '.join(selected)} FROM {source}) TO {literal(scratch)} ({options})")
         except duckdb.IOException as error:
             raise OSError(f"Cannot write {output.path}: {str(error).rpartition(': ')[2]}") from None
+
+
+def _quote_formulas(column: str) -> str:
+    """Return SQL that puts a quote before text that a spreadsheet would run as a formula. A signed number is none."""
+    starts_like_formula = f"regexp_matches({column}, '^[=+@\\t\\r-]')"
+    is_number = f"regexp_full_match({column}, '[+-][\\d.,eE+-]*')"
+    return f"CASE WHEN {starts_like_formula} AND NOT {is_number} THEN '''' || {column} ELSE {column} END"

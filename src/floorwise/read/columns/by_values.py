@@ -8,21 +8,22 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from floorwise.core.arrays import Ints
 from floorwise.core.dates import DAY, NOT_A_TIME, read_time
 from floorwise.core.names import words_in
 from floorwise.read.columns.headings import heading, which_one
-from floorwise.read.columns.readers import as_labels
-from floorwise.read.columns.survey import Sample
+from floorwise.read.columns.readers import label_codes
+from floorwise.read.columns.survey import Sample, count_distinct
 from floorwise.read.columns.times import share_of_dates, time_format
-from floorwise.read.sources.cells import Field, as_text, is_time
+from floorwise.read.sources.cells import Field, is_time
 
 #: Among several columns of dates, the first with one of these names is the time.
 _USUAL_TIMES: tuple[str, ...] = ("timestamp", "datetime", "eventtime", "auctiontime", "createdat", "ts", "date", "day")
 _USUAL_TIMES += ("saledate", "closingdate", "auctiondate")
 _SPEAKS_OF_TIME = re.compile("time(stamp)?|date|ts|epoch|fecha|datum|zeit(stempel)?|data|日付|日時|日期")
 _MOSTLY = 0.9  # of the rows must have a date for a column to be the time
-_RUN_LENGTHS = (1.2, 100)  # the mean number of bids in an auction
+_LEAST_RUNS = 20  # of equal values, for a column to be taken for the id
+_SHORTEST_RUN, _LONGEST_RUN = 1.2, 100  # the range of the mean number of bids in an auction
+_NEW_BIDDER_SHARE = 0.1  # of an auction's further rows must bring a new label, for a column to name bidders
 
 
 def time_column(sample: Sample, columns: Iterable[Field], least_share: float = _MOSTLY) -> Field | None:
@@ -72,10 +73,11 @@ def likely_ids(first_rows: Sample, columns: Iterable[Field]) -> list[Field]:
     times = possible_times(first_rows, columns)
     by_partition: dict[bytes, Field] = {}
     for column in (column for column in columns if column not in times):
-        codes = _codes_of(first_rows, column)[in_order]
+        codes = label_codes(first_rows, column)[in_order]
         starts = np.diff(codes, prepend=-2) != 0
-        is_one_run_each = starts.sum() == len(np.unique(codes)) >= 20 and codes.min() >= 0
-        if is_one_run_each and _RUN_LENGTHS[0] <= len(codes) / starts.sum() <= _RUN_LENGTHS[1]:
+        runs = starts.sum()
+        is_one_run_each = runs >= _LEAST_RUNS and runs == len(np.unique(codes)) and codes.min() >= 0
+        if is_one_run_each and _SHORTEST_RUN <= len(codes) / runs <= _LONGEST_RUN:
             by_partition.setdefault(starts.tobytes(), column)
     return list(by_partition.values())
 
@@ -83,18 +85,9 @@ def likely_ids(first_rows: Sample, columns: Iterable[Field]) -> list[Field]:
 def bidder_column(sample: Sample, columns: Iterable[Field]) -> Field | None:
     """Return the one of these columns that tells an auction's bidders apart, or ask if several do so differently."""
     auctions = len(np.unique(sample.auction))
-    bidders = {column: len(values_by_auction(sample, column)) for column in columns}
-    varying = [column for column, count in bidders.items() if count - auctions > 0.1 * (len(sample) - auctions)]
+    further_rows = len(sample) - auctions  # beyond each auction's first
+    bidders = {column: int(count_distinct(sample.auction, label_codes(sample, column)).sum()) for column in columns}
+    varying = [column for column, count in bidders.items() if count - auctions > _NEW_BIDDER_SHARE * further_rows]
     if len({bidders[column] for column in varying}) > 1:
         raise which_one(sample.raw.name, "bidder", [column.name for column in varying])
     return next(iter(varying), None)
-
-
-def values_by_auction(sample: Sample, column: Field) -> Ints:
-    """Return each distinct pair of an auction and a value that the column has in it."""
-    return np.unique(np.column_stack([sample.auction, _codes_of(sample, column)]), axis=0)
-
-
-def _codes_of(sample: Sample, column: Field) -> Ints:
-    """Number each row's value. An empty cell is -1."""
-    return as_labels([as_text(sample[column])]).codes.astype(np.int64)

@@ -13,11 +13,12 @@ from floorwise.auction.strategies import STRATEGY_WORDS, Strategy, strategy_name
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
-from floorwise.read.columns.readers import as_labels
+from floorwise.read.columns.finder import existing_columns
+from floorwise.read.columns.readers import label_codes
 from floorwise.read.columns.roles import OFF, Roles
-from floorwise.read.columns.survey import Sample
-from floorwise.read.options import LogOptions
-from floorwise.read.sources.cells import Field, as_text, by_text
+from floorwise.read.columns.survey import Sample, count_distinct
+from floorwise.read.options import ColumnOptions, LogOptions
+from floorwise.read.sources.cells import Field, by_text
 
 _STRATEGY_NAMES = ("strategy", "bid_strategy", "bidding_strategy")
 _BUDGET_NAMES = ("daily_budget", "budget")
@@ -25,60 +26,70 @@ _BUDGET_NAMES = ("daily_budget", "budget")
 
 def with_campaign_columns(sample: Sample, roles: Roles, free: list[Field], options: LogOptions) -> Roles:
     """Add the columns of strategies and budgets: as the options name them, or else from the ``free`` ones."""
-    raw = sample.raw
     named = options.columns
-    if named.strategy not in (None, OFF) or named.budget not in (None, OFF):
-        if not (options.mechanism or PLAIN_SALE).volume.has_campaigns:
-            raise InputError(
-                "bad-option", "--strategy and --budget are for ad auctions, not lots or tenders. Leave them out."
-            )
-        if roles.bidder is None and (named.strategy not in (None, OFF, "fixed") or named.budget not in (None, OFF)):
-            raise InputError(
-                "missing-column",
-                f"--strategy and --budget need to know who made each bid, and {raw.name} has no column 'bidder'. "
-                "Export one row for each bid, and name the campaign's column with --bidder.",
-            )
-    if roles.bidder is None or not (options.mechanism or PLAIN_SALE).volume.has_campaigns:
+    has_campaigns = (options.mechanism or PLAIN_SALE).volume.has_campaigns
+    names_strategy = named.strategy not in (None, OFF)
+    names_budget = named.budget not in (None, OFF)
+    if (names_strategy or names_budget) and not has_campaigns:
+        raise InputError(
+            "bad-option", "--strategy and --budget are for ad auctions, not lots or tenders. Leave them out."
+        )
+    needs_bidders = names_budget or (names_strategy and named.strategy != "fixed")
+    if needs_bidders and roles.bidder is None:
+        raise InputError(
+            "missing-column",
+            f"--strategy and --budget need to know who made each bid, and {sample.raw.name} has no column 'bidder'. "
+            "Export one row for each bid, and name the campaign's column with --bidder.",
+        )
+
+    if roles.bidder is None or not has_campaigns:
         return roles
+    return replace(roles, strategy=_find_strategy(sample, named, free), budget=_find_budget(sample, named, free))
 
-    def plain(names: tuple[str, ...]) -> Field | None:
-        return next((column for column in map(raw.get, names) if column in free), None)
 
-    strategy = None
+def _find_strategy(sample: Sample, named: ColumnOptions, free: list[Field]) -> Field | None:
     if named.strategy is None:
-        strategy = plain(_STRATEGY_NAMES)
-        if strategy and all(strategy_named(text) is Strategy.UNKNOWN for text in sample.texts(strategy)):
-            strategy = None
-    elif named.strategy not in (OFF, *STRATEGY_WORDS):
-        strategy = raw.need(named.strategy, f"--strategy, unless it is one of {', '.join(STRATEGY_WORDS)}")
-        _check_words(sample, strategy)
-    budget = None
-    if named.budget is None and named.strategy != "fixed":
-        budget = plain(_BUDGET_NAMES)
-        budget = budget if budget and _holds_budgets(sample, budget) else None
-    elif named.budget not in (None, OFF):
-        budget = raw.need(named.budget, "--budget")
-    return replace(roles, strategy=strategy, budget=budget)
+        column = _first_free(sample, _STRATEGY_NAMES, free)
+        if column and any(strategy_named(text) is not Strategy.UNKNOWN for text in sample.texts(column)):
+            return column
+        return None
+    if named.strategy in (OFF, *STRATEGY_WORDS):  # the option may name one strategy for all, and not a column
+        return None
+    column = sample.raw.need(named.strategy, f"--strategy, unless it is one of {', '.join(STRATEGY_WORDS)}")
+    _check_words(sample, column)
+    return column
+
+
+def _find_budget(sample: Sample, named: ColumnOptions, free: list[Field]) -> Field | None:
+    if named.budget is not None:
+        return None if named.budget == OFF else sample.raw.need(named.budget, "--budget")
+    if named.strategy == "fixed":
+        return None
+    column = _first_free(sample, _BUDGET_NAMES, free)
+    return column if column and _holds_budgets(sample, column) else None
+
+
+def _first_free(sample: Sample, names: tuple[str, ...], free: list[Field]) -> Field | None:
+    return next((column for column in existing_columns(sample.raw, names) if column in free), None)
 
 
 def _check_words(sample: Sample, column: Field) -> None:
     known = ("unknown", column.name.lower())  # the second is a repeated header
-    if found := sample.first(
-        column, lambda text: strategy_named(text) is Strategy.UNKNOWN and text.lower() not in known
-    ):
+    found = sample.first(column, lambda text: strategy_named(text) is Strategy.UNKNOWN and text.lower() not in known)
+    if found:
+        place, cell = found
         raise InputError(
             "bad-column",
-            f"{found[0]}: {column.name} is {found[1][:60]!r}. Write one of {', '.join(STRATEGY_WORDS)}, or leave the "
+            f"{place}: {column.name} is {cell[:60]!r}. Write one of {', '.join(STRATEGY_WORDS)}, or leave the "
             "cell empty if the strategy is unknown.",
         )
 
 
 def _holds_budgets(sample: Sample, column: Field) -> bool:
-    """A plain ``budget`` that all of an auction's bids share is a trait of the item."""
-    codes = as_labels([as_text(sample[column])]).codes
-    pairs = np.unique(np.column_stack([sample.auction, codes]), axis=0)
+    """Return whether a column holds bidders' budgets. A plain ``budget`` that all bids share describes the item."""
     has_numbers = any(re.search(r"\d", text) for text in sample.texts(column))
-    return has_numbers and (fold(column.name) != "budget" or len(pairs) > len(np.unique(sample.auction)))
+    varies = count_distinct(sample.auction, label_codes(sample, column)) > 1
+    return has_numbers and (fold(column.name) != "budget" or bool(varies.any()))
 
 
 def read_strategies(array: pa.Array) -> Floats:

@@ -15,10 +15,9 @@ import pyarrow as pa
 
 from floorwise.core.arrays import Mask
 from floorwise.core.errors import InputError
-from floorwise.read.columns.by_values import values_by_auction
 from floorwise.read.columns.numbers import NumberFormat
-from floorwise.read.columns.readers import ColumnReader, reader_of
-from floorwise.read.columns.survey import Sample
+from floorwise.read.columns.readers import ColumnReader, label_codes, reader_of
+from floorwise.read.columns.survey import Sample, count_distinct
 from floorwise.read.columns.times import share_of_dates
 from floorwise.read.sources.cells import Cells, Field, by_text, decoded
 
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
 
 _FREAKS = 0.02  # of the auctions: so few may be left out for their bids, as mistakes are
 _ALWAYS_FEW = 3  # auctions, however short the log
+_MOSTLY_DATES = 0.9  # of its cells must be dates for a column of text to be compared as times
 _SEALED = {"enable_external_access": False, "autoinstall_known_extensions": False, "threads": 1}
 
 
@@ -92,16 +92,18 @@ class Condition:
 
     def holds(self, cells: Cells) -> Mask:
         """Return which rows meet it. Where an empty cell leaves it unknown it is not met, unless that is an outcome."""
-        return self._evaluated(self.sql, cells)
+        return self._evaluate(self.sql, cells)
 
     def check_not_on_outcomes(self, sample: Sample, counts: Mask) -> None:
         """Refuse a condition that leaves many auctions out for how they went. Only rows that ``counts`` marks can."""
         if not any(self.is_outcome):
             return
-        fails, fails_beforehand = (
-            np.bincount(sample.auction, counts & ~self._evaluated(sql, sample.cells)) > 0
-            for sql in (self.sql, self.sql_beforehand)
-        )
+
+        def failing_auctions(sql: str) -> Mask:
+            return np.bincount(sample.auction, counts & ~self._evaluate(sql, sample.cells)) > 0
+
+        fails = failing_auctions(self.sql)
+        fails_beforehand = failing_auctions(self.sql_beforehand)
         for_outcome = np.count_nonzero(fails & ~fails_beforehand)
         candidates = np.count_nonzero(~fails_beforehand)
         if for_outcome > max(_FREAKS * candidates, _ALWAYS_FEW):
@@ -112,7 +114,7 @@ class Condition:
                 "auctions by what is known beforehand. To mark bids that took no part, use --status or --deal.",
             )
 
-    def _evaluated(self, sql: str, cells: Cells) -> Mask:
+    def _evaluate(self, sql: str, cells: Cells) -> Mask:
         rows = pa.table({f"c{index}": _typed(reader, cells) for index, reader in enumerate(self.readers)})
         filled = [f"c{index} IS NOT NULL" for index, is_outcome in enumerate(self.is_outcome) if not is_outcome]
         if_unknown = " AND ".join([str(any(self.is_outcome)), *filled])
@@ -126,15 +128,18 @@ class Condition:
 
 
 def _reader(sample: Sample, column: Field, numbers: NumberFormat) -> ColumnReader:
-    is_time = column.type == pa.string() and share_of_dates(sample, column) > 0.9 and not numbers.holds_numbers(column)
+    is_time = (
+        column.type == pa.string()
+        and share_of_dates(sample, column) > _MOSTLY_DATES
+        and not numbers.holds_numbers(column)
+    )
     return reader_of(sample, column, numbers, "time" if is_time else None)
 
 
 def _share_varying(sample: Sample, column: Field) -> float:
     """Return the share of the auctions with several rows in which a column has several values."""
-    pairs = values_by_auction(sample, column)
-    with_several_rows = np.count_nonzero(np.bincount(sample.auction) > 1)
-    return int(np.count_nonzero(np.bincount(pairs[:, 0]) > 1)) / max(int(with_several_rows), 1)
+    varies = count_distinct(sample.auction, label_codes(sample, column)) > 1
+    return int(varies.sum()) / max(int(sample.has_several_rows.sum()), 1)
 
 
 def _is_outcome(column: Field, share_varying: float, roles: Roles) -> bool:

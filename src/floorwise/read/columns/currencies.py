@@ -15,11 +15,13 @@ from floorwise.core.numbers import currency_of_sign
 from floorwise.read.columns.layouts import Layout
 from floorwise.read.columns.numbers import NumberFormat, sign_of_number
 from floorwise.read.columns.roles import Roles
-from floorwise.read.columns.survey import Sample
+from floorwise.read.columns.survey import Sample, count_distinct
 from floorwise.read.options import MoneyOptions
 from floorwise.read.sources.cells import Cells, Field, by_text, count_texts
 
 _STRAY = 0.01  # of the prices may be in currencies that have no rate. Those are left out, where more are refused
+_MIXED_AUCTIONS = 0.02  # of the auctions may have bids in several currencies, in a log that has one for each auction
+_TEXTS_CHECKED = 200  # a column's commonest, to tell whether it holds money
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,10 @@ class Conversion:
     def rates_for(self, cells: Cells, prices: Field | None, is_floor: bool = False) -> Floats | float:
         """Return each row's rate for a column of prices. It is NaN where the currency has none."""
         if self.column is None:
-            return (
-                by_text(cells[prices], self._by_sign, np.float64)
-                if prices in self.signed and prices
-                else self.rates[""]
-            )
+            if prices and prices in self.signed:
+                return by_text(cells[prices], self._by_sign, np.float64)
+            return self.rates[""]
+
         rates = by_text(cells[self.column], self._by_code, np.float64)
         if is_floor and self.floor_column:
             own = cells[self.floor_column]
@@ -68,30 +69,37 @@ class Conversion:
         return self.rates.get(currency_of_sign(sign), math.nan)
 
 
-def conversion(sample: Sample, roles: Roles, layout: Layout, numbers: NumberFormat, columns: list[Field]) -> Conversion:
-    """Find the log's currencies, and refuse any for which the user gave no rate.
-
-    Any of the ``columns`` may be money.
-    """
+def infer_conversion(
+    sample: Sample, roles: Roles, layout: Layout, numbers: NumberFormat, columns: list[Field]
+) -> Conversion:
+    """Find the log's currencies, and refuse any for which the user gave no rate. Any ``columns`` may be money too."""
     options = layout.options.money
-    prices = [*filter(None, (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.paid))]
-    others = (column for column in columns if options.rate and column.untyped and column not in roles.taken())
-    prices += [column for column in others if not roles.currency and _holds_money(sample, column, options)]
+    prices = [
+        column for column in (roles.bid, roles.top, roles.second, roles.floor, roles.revenue, roles.paid) if column
+    ]
+    if options.rate and not roles.currency:
+        others = [column for column in columns if column.untyped and column not in roles.taken()]
+        prices += [column for column in others if _holds_money(sample, column, options)]
+
     money = conversion_of(sample, layout, numbers, roles.currency, prices)
-    if not layout.options.money.rate:
-        return money
-    rates = np.broadcast_to(money.rates_for(sample.cells, roles.bid or roles.top), len(sample))
-    known = rates > 0
-    kinds = np.bincount(np.unique(np.column_stack([sample.auction, rates])[known], axis=0)[:, 0].astype(np.int64))
-    return replace(
-        money, is_by_auction=not roles.bid or bool(np.count_nonzero(kinds > 1) <= 0.02 * np.count_nonzero(kinds))
-    )
+    if options.rate and roles.bid:
+        return replace(money, is_by_auction=_bids_share_a_currency(sample, roles.bid, money))
+    return money
+
+
+def _bids_share_a_currency(sample: Sample, bid: Field, money: Conversion) -> bool:
+    """Return whether nearly every auction has all its bids in one currency."""
+    rates = np.broadcast_to(money.rates_for(sample.cells, bid), len(sample))
+    is_known = rates > 0
+    rate_codes = np.unique(rates[is_known], return_inverse=True)[1]
+    currencies = count_distinct(sample.auction[is_known], rate_codes)
+    return bool(np.count_nonzero(currencies > 1) <= _MIXED_AUCTIONS * np.count_nonzero(currencies))
 
 
 def conversion_of(
     sample: Sample, layout: Layout, numbers: NumberFormat, named_in: Field | None, prices: list[Field]
 ) -> Conversion:
-    """Do the same for these columns of ``prices``. Their currency is ``named_in`` a column, or else in their cells."""
+    """Return how to convert some ``prices``. Their currency is ``named_in`` a column, or else in their cells."""
     money = layout.options.money
     if money.rate and not money.currency:
         raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
@@ -103,23 +111,31 @@ def conversion_of(
         for text, count in count_texts(sample[column].filter(used)).items():
             counts[text.upper()] += count
     del counts[named_in.name.upper()]  # a repeated header
-    codes = sorted(counts, key=lambda code: (-counts[code], code))
-    currency = money.currency or next(iter(codes), None)
+
+    currency = money.currency or next(iter(_commonest_first(counts)), None)
     rates = money.rate | ({currency: 1.0} if currency else {})
     codes = _without_strays(counts, rates)
     if unknown := [code for code in codes if code not in rates]:
-        flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in unknown[:5])
         raise InputError(
             "mixed-currencies",
             f"{sample.raw.name} has prices in {', '.join(codes[:10])} (column {named_in.name!r}), and no rate "
-            f"is ever guessed. Pass --currency {currency} {flags}.",
+            f"is ever guessed. {_ask_for_rates(currency, unknown)}",
         )
     return Conversion(currency, rates | {"": _unnamed_rate(codes, rates)}, named_in, layout.floor_currency)
 
 
+def _ask_for_rates(currency: str | None, codes: list[str]) -> str:
+    flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in codes[:5])
+    return f"Pass --currency {currency} {flags}."
+
+
+def _commonest_first(counts: Counter[str]) -> list[str]:
+    return sorted(counts, key=lambda code: (-counts[code], code))
+
+
 def _without_strays(counts: Counter[str], known: Collection[str]) -> list[str]:
     """Return the currencies, the commonest first, without those that have no rate if they are only a few strays."""
-    codes = sorted(counts, key=lambda code: (-counts[code], code))
+    codes = _commonest_first(counts)
     strays = sum(counts[code] for code in codes if code not in known)
     return [code for code in codes if code in known] if strays <= _STRAY * counts.total() else codes
 
@@ -127,16 +143,18 @@ def _without_strays(counts: Counter[str], known: Collection[str]) -> list[str]:
 def _holds_money(sample: Sample, column: Field, money: MoneyOptions) -> bool:
     """Return whether most of a column's cells are sums in currencies that the user named."""
     known = (money.currency, *money.rate)
-    signs = [(sign_of_number(text), count) for text, count in sample.texts(column).most_common(200)]
-    return 2 * sum(count for sign, count in signs if currency_of_sign(sign) in known) > sum(count for _, count in signs)
+    texts = sample.texts(column).most_common(_TEXTS_CHECKED)
+    sums = sum(count for text, count in texts if currency_of_sign(sign_of_number(text)) in known)
+    return 2 * sums > sum(count for _, count in texts)
 
 
 def _unnamed_rate(codes: Collection[str], rates: Mapping[str, float]) -> float:
-    """A price that names no currency is in the log's, if that has only one."""
+    """Return the rate of a price that names no currency: the log's, or 0 if the log has several."""
     return 0.0 if len(codes) > 1 else next((rates[code] for code in codes), 1.0)
 
 
 def _from_signs(signs: Mapping[Field, Counter[str]], money: MoneyOptions, name: str) -> Conversion:
+    """Return the conversion of prices whose own cells carry a symbol or a code, given each column's count of those."""
     counts = sum(signs.values(), Counter[str]())
     rates = money.rate | ({money.currency: 1.0} if money.currency else {})
     commonest = [code for code, _ in counts.most_common(1)]
@@ -145,18 +163,17 @@ def _from_signs(signs: Mapping[Field, Counter[str]], money: MoneyOptions, name: 
         rates |= {codes[0]: 1.0}
     if unknown := [code for code in codes if code not in rates]:
         currency = money.currency or "<a currency>"
-        flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in unknown[:5])
         raise InputError(
             "mixed-currencies",
-            f"The prices in {name} are marked {', '.join(codes[:10])}, and no rate is ever guessed. Pass --currency "
-            f"{currency} {flags}.",
+            f"The prices in {name} are marked {', '.join(codes[:10])}, and no rate is ever guessed. "
+            f"{_ask_for_rates(currency, unknown)}",
         )
     signed = tuple(column for column, own in signs.items() if own)
     return Conversion(money.currency, rates | {"": _unnamed_rate(codes, rates)}, signed=signed)
 
 
 def _is_foreign(sign: str, currency: str | None) -> bool:
-    """A symbol such as $ may stand for any currency that has none of its own."""
+    """Return whether a sign rules out a currency. A symbol such as $ may stand for any that has none of its own."""
     if currency is None:
         return False
     return sign != currency if sign.isalpha() else currency in ("EUR", "GBP", "INR")

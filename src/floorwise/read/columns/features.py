@@ -19,17 +19,36 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.personal import holds_ids, is_personal_label
 from floorwise.read.audit import UNUSED, ColumnRole, why_found
+from floorwise.read.columns.candidates import EXCLUDED, NEARLY_UNIQUE, NEARLY_UNIQUE_SHARE
 from floorwise.read.columns.headings import suits
-from floorwise.read.columns.schema import EXCLUDED, NEARLY_UNIQUE, LogSchema
+from floorwise.read.columns.schema import LogSchema
 from floorwise.read.formats.events import EVENT_FORMATS
 from floorwise.read.grouping.grouping import Grouping
 from floorwise.read.sources.raw_table import RawTable
 
-_NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)
 VARIES = "varies within an auction"
 LEAKS = "seems to give away the outcome"
 POSSIBLE_LEAK = "possible-leak"
+
+_NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?", re.IGNORECASE)
 _ITEM = re.compile(r"adunit|slot|placement|^(imp|tag|lot|item)(id|no|number)?$")
+_FEW_VARYING = 0.1  # of the auctions with several rows; a column that varies in no more may be a dirty feature
+_FEW_LABELS = 50  # so many are never called nearly unique
+_MANY_NUMBERS = 20  # a column with more labels, nearly all numbers, may be a measure
+_FEW_WORDS = 0.05  # of those labels may be words
+
+_NEARLY_A_FEATURE = (
+    "The column {column!r} is no feature because it varies within {count:,} {auctions}. If it should be one, mend "
+    "those rows, check --auction-id, or name it in --features."
+)
+_UNEVEN_FEATURE = (
+    "The column {column!r} differs between the rows of {count:,} {auctions}. The last of its values in sorted order "
+    "was used."
+)
+_GIVES_AWAY = (
+    "The column {column!r} seems to give away the outcome: {why}. It was not used, and the verdict will be keep until "
+    "you decide. If it is known before the {auction}, name it in --features; if not, pass --exclude {option}."
+)
 
 
 class Features(NamedTuple):
@@ -40,17 +59,18 @@ class Features(NamedTuple):
     findings: list[Finding]
 
 
-def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minimum: str | None) -> Features:
-    """Sort the columns that have no role. ``minimum`` is one that turned out to be the floor in force."""
+def choose_features(auctions: Auctions, schema: LogSchema, grouping: Grouping, found_reserve: str | None) -> Features:
+    """Sort the columns that have no role. ``found_reserve`` is one that turned out to be the floor in force."""
     left_out = dict(schema.unwanted)
     names = []
     findings = []
     outcomes = Endings.of(auctions, schema.options.mechanism or PLAIN_SALE)
-    for column in (reader.column for reader in schema.columns):
-        name = column.name
-        values = auctions.columns.columns.get(column.name)
+    for reader in schema.columns:
+        name = reader.column.name
+        is_named = reader.column in schema.named
+        values = auctions.columns.columns.get(name)  # None if it describes bids and not auctions
         varying = grouping.varying[name]
-        if values is None and column in schema.named:
+        if values is None and is_named:
             raise InputError(
                 "bad-feature",
                 f"{name!r} varies within an auction, so it cannot be known when the floor is set. Remove it from "
@@ -58,42 +78,44 @@ def features_of(auctions: Auctions, schema: LogSchema, grouping: Grouping, minim
             )
         if name in left_out:
             continue
-        if values is None or (varying and column not in schema.named):
+
+        if values is None or (varying and not is_named):
             left_out[name] = VARIES
-            if varying <= 0.1 * grouping.several_rows:
-                template = (
-                    "The column {column!r} is no feature because it varies within {count:,} {auctions}. If it should "
-                    "be one, mend those rows, check --auction-id, or name it in --features."
-                )
-                findings.append(Finding("nearly-a-feature", template, {"column": name, "count": varying}))
-        elif column not in schema.named and (why := _unfit(name, values, auctions.bids.top, schema, minimum)):
-            left_out[name] = why
-        elif not schema.named and (why := gives_away(name, values, outcomes)):
+            if varying <= _FEW_VARYING * grouping.several_rows:
+                findings.append(Finding("nearly-a-feature", _NEARLY_A_FEATURE, {"column": name, "count": varying}))
+            continue
+
+        why_unfit = None if is_named else _why_unfit(name, values, auctions.bids.top, schema, found_reserve)
+        if why_unfit:
+            left_out[name] = why_unfit
+            continue
+
+        leak = None if schema.named else gives_away(name, values, outcomes)
+        if leak:
             left_out[name] = LEAKS
-            template = (
-                "The column {column!r} seems to give away the outcome: {why}. It was not used, and the verdict will be "
-                "keep until you decide. If it is known before the {auction}, name it in --features; if not, pass "
-                "--exclude {option}."
-            )
-            values_of = {"column": name, "why": why, "option": shlex.quote(name)}
-            findings.append(Finding(POSSIBLE_LEAK, template, values_of, allows="keep"))
-        else:
-            names.append(name)
-            findings += check_stray_text(name, values)
-            if varying:
-                template = (
-                    "The column {column!r} differs between the rows of {count:,} {auctions}. The last of its values "
-                    "in sorted order was used."
-                )
-                findings.append(Finding("uneven-feature", template, {"column": name, "count": varying}))
-    if (time := schema.roles.time) and (schema.options.inputs.features is None or time in schema.named):
+            details = {"column": name, "why": leak, "option": shlex.quote(name)}
+            findings.append(Finding(POSSIBLE_LEAK, _GIVES_AWAY, details, allows="keep"))
+            continue
+
+        names.append(name)
+        findings += _check_stray_text(name, values)
+        if varying:
+            findings.append(Finding("uneven-feature", _UNEVEN_FEATURE, {"column": name, "count": varying}))
+
+    time = schema.roles.time
+    if time and (schema.options.inputs.features is None or time in schema.named):
         names.append(time.name)
     return Features(names, left_out, findings)
 
 
-def column_roles(raw: RawTable, schema: LogSchema, features: Features, minimum: str | None) -> Iterator[ColumnRole]:
+def column_roles(
+    raw: RawTable, schema: LogSchema, features: Features, found_reserve: str | None
+) -> Iterator[ColumnRole]:
     """Account for every column of the input. A log of events has the columns that it was flattened to."""
-    role_of = schema.roles.by_column() | ({schema.layout.deal: "deal"} if schema.layout.deal else {})
+    role_of = schema.roles.by_column()
+    if schema.layout.deal:
+        role_of[schema.layout.deal] = "deal"
+
     for column in raw.columns:
         name = column.name
         if column in schema.layout.hidden and raw.format in EVENT_FORMATS:
@@ -103,7 +125,7 @@ def column_roles(raw: RawTable, schema: LogSchema, features: Features, minimum: 
             is_inferred = role == "auction-id" and not raw.options.columns.auction_id and not suits(role, name)
             why = "repeats in runs" if is_inferred and raw.format == "table" else why_found(role, raw.options)
             yield ColumnRole(name, role, why)
-        elif name == minimum:
+        elif name == found_reserve:
             yield ColumnRole(name, "floor", "no bid or price lies under it")
         elif name in features.names:
             why = "named by --features" if column in schema.named else "seems to be known before the auction"
@@ -140,23 +162,24 @@ def without_personal_labels(auctions: Auctions, features: list[str], schema: Log
     return replace(auctions, columns=auctions.columns.with_columns(blanked)) if blanked else auctions
 
 
-def _unfit(name: str, values: Column, top: Floats, schema: LogSchema, minimum: str | None) -> str | None:
-    if name == minimum:
+def _why_unfit(name: str, values: Column, top: Floats, schema: LogSchema, found_reserve: str | None) -> str | None:
+    """Return why a column that the user did not name is no feature, or None if it may be one."""
+    if name == found_reserve:
         return "the floor in force"
     if schema.options.mechanism and (role := schema.options.mechanism.role_of(name)):
         return role
     if schema.options.inputs.features is not None:
         return "not named in --features"
-    if isinstance(values, Categories) and len(values.levels) > max(50, 0.95 * len(values)):
+    if isinstance(values, Categories) and len(values.levels) > max(_FEW_LABELS, NEARLY_UNIQUE_SHARE * len(values)):
         return NEARLY_UNIQUE
     return "looks like ids" if holds_ids(name, values, top) else None
 
 
-def check_stray_text(name: str, column: Column) -> Iterator[Finding]:
+def _check_stray_text(name: str, column: Column) -> Iterator[Finding]:
     """Warn of a measure that a few cells of text have turned into categories."""
-    if isinstance(column, Categories) and len(column.levels) > 20:
+    if isinstance(column, Categories) and len(column.levels) > _MANY_NUMBERS:
         words = [level for level in column.levels if not _NUMBER.fullmatch(level)]
-        if 0 < len(words) <= 0.05 * len(column.levels):
+        if 0 < len(words) <= _FEW_WORDS * len(column.levels):
             yield Finding(
                 "text-among-numbers",
                 "The column {column!r} holds numbers, but also much text, such as {text!r}, so it was read as "

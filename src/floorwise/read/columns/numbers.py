@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple, cast
@@ -32,6 +33,8 @@ from floorwise.read.sources.cells import Field, as_text, by_text, decoded, is_am
 NO_PRICE = (*(word for word in MISSING_NUMBER if not word.endswith("!")), "unsold", "not sold", "passed", "bought in")
 
 _STRAY = 0.02  # the share of a measure's cells that may hold words
+_LEAST_CELLS = 20  # among fewer, none may
+#: Digits that are no measure: with a leading zero, too many for a float, or joined by underscores.
 _CODE = re.compile(r"0\d+|-?\d{16,}|\d+(_\d+)+")
 _IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 _BRACKETS = str.maketrans("", "", "[](){}\"'")
@@ -73,19 +76,20 @@ def _as_floats(array: pa.Array, mark: Mark, missing: tuple[str, ...] = MISSING_N
         if pc.any(pc.match_substring(text, ".")).as_py():
             return None
         text = pc.replace_substring(text, ",", ".")
-    for cells in (
-        text.slice(0, 20),
-        text,
-    ):  # Arrow is slow to fail, and most columns of words give themselves away at once
-        try:
-            floats = cells.cast(pa.float64())
-        except pa.ArrowInvalid:
-            is_missing = pc.is_in(pc.ascii_lower(cells), pa.array(missing))
-            try:
-                floats = pc.if_else(is_missing, None, cells).cast(pa.float64())
-            except pa.ArrowInvalid:
-                return None
-    return floats
+    # Arrow is slow to fail, and most columns of words give themselves away at once.
+    if _cast_to_floats(text.slice(0, 20), missing) is None:
+        return None
+    return _cast_to_floats(text, missing)
+
+
+def _cast_to_floats(text: pa.Array, missing: tuple[str, ...]) -> pa.Array | None:
+    """Return text as floats, or None if some cell is neither a plain number nor a word for a missing one."""
+    with suppress(pa.ArrowInvalid):
+        return text.cast(pa.float64())
+    is_missing = pc.is_in(pc.ascii_lower(text), pa.array(missing))
+    with suppress(pa.ArrowInvalid):
+        return pc.if_else(is_missing, None, text).cast(pa.float64())
+    return None
 
 
 @dataclass(frozen=True)
@@ -136,8 +140,10 @@ class NumberFormat:
         if usual := self._shown or sample.spelling.get("decimal"):
             return cast(Mark, usual)
         unclear = sample.first(column, lambda text: "," in text and len(marks_of(text)) == 2)
-        if unclear := unclear or self._point_for_thousands(column):
-            raise _ambiguous(f"{unclear[0]}: {column.name} is {unclear[1]!r}")
+        unclear = unclear or self._point_for_thousands(column)
+        if unclear:
+            place, cell = unclear
+            raise _ambiguous(f"{place}: {column.name} is {cell!r}")
         return "point"
 
     def of_lists(self, column: Field) -> ListFormat:
@@ -166,10 +172,11 @@ class NumberFormat:
             text: count for text, count in self._sample.texts(column).items() if text.lower() not in MISSING_NUMBER
         }
         cells = sum(texts.values())
-        allowed = max(_STRAY * cells, 1) if cells >= 20 else 0
+        allowed = max(_STRAY * cells, 1) if cells >= _LEAST_CELLS else 0
         words = 0
         for text, count in texts.items():
-            words += count if _is_word(text) else 0
+            if _is_word(text):
+                words += count
             if words > allowed or _CODE.fullmatch(text):
                 return False
         if words:
@@ -186,6 +193,7 @@ class NumberFormat:
         return counts
 
     def _reads_as_it_is(self, column: Field) -> bool:
+        """Return whether every cell is a number as programs write them, or a word for a missing one."""
         examples = self._sample.examples(column)
         are_plain = all(plain_float(text) is not None or text.lower() in MISSING_NUMBER for text in examples)
         return are_plain and _as_floats(self._sample[column], "point") is not None
@@ -219,7 +227,7 @@ def sign_of_number(text: str) -> str:
 
 
 def _is_word(text: str) -> bool:
-    """A label such as TOP 10 is no sum of money, though TOP is a currency."""
+    """Return whether a cell is no number. A label such as TOP 10 is no sum of money, though TOP is a currency."""
     return plain_float(text) is None and (not marks_of(text) or currency_sign(text)[-1:].isalpha())
 
 

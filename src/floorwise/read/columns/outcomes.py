@@ -15,12 +15,13 @@ from floorwise.core.arrays import Floats, Mask
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import plain_float
+from floorwise.read.columns.bid_columns import result_price_names
 from floorwise.read.columns.numbers import read_numbers
-from floorwise.read.columns.readers import as_labels
-from floorwise.read.columns.roles import OFF, Roles, result_price_names
-from floorwise.read.columns.survey import Sample
+from floorwise.read.columns.readers import label_codes
+from floorwise.read.columns.roles import OFF, Roles
+from floorwise.read.columns.survey import Sample, count_distinct
 from floorwise.read.options import LogOptions
-from floorwise.read.sources.cells import Cells, Field, as_text, by_text, count_texts, is_among
+from floorwise.read.sources.cells import Cells, Field, by_text, count_texts, is_among
 
 _WON = ("won", "winner", "win", "iswinner", "iswin", "iswon", "iswinningbid", "winning", "winflag", "awarded")
 _POSITION = ("position", "adposition", "slotposition")
@@ -41,6 +42,10 @@ _NO = {"", "0", "0.0", "false", "f", "no", "n", "lost", "loss", "lose", "loser",
 _NO |= {"unsold", "not sold", "passed", "bought in", "reserve not met"}
 _FLAGS = _YES | _NO
 _ENOUGH = 30  # auctions with several bids, in which a column under any name can be seen to mark the winner
+_MARKED_SHARE = 0.9  # of those must then have one mark, and that on the best bid
+_FLAG_SHARE = 0.98  # of a column's cells must say yes or no for it to hold flags
+_PLACE_SHARE = 0.9  # and so many must be small whole numbers for it to hold places
+_MOST_PLACES = 1000
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,9 @@ def with_outcomes(sample: Sample, roles: Roles, free: list[Field], options: LogO
         is_table_of_results = not roles.bid and not mechanism.capabilities.shows_winning_bid
         words = _WON + _POSITION + (_SOLD if is_table_of_results else ())
         candidates = (column for column in free if fold(column.name) in words and winner_column(sample, roles, column))
-        won = next(candidates, None) or next((column for column in free if _marks_an_end(sample, roles, column)), None)
+        won = next(candidates, None) or next(
+            (column for column in free if _marks_best_bids(sample, roles, column)), None
+        )
     elif named.won != OFF:
         won = raw.need(named.won, "--won")
         if not winner_column(sample, roles, won):
@@ -99,10 +106,10 @@ def winner_column(sample: Sample, roles: Roles, column: Field) -> WinnerColumn |
     def share(test: Callable[[str], bool]) -> float:
         return sum(count for text, count in texts.items() if test(text.lower())) / texts.total()
 
-    holds_places = share(_is_place) > 0.9
+    holds_places = share(_is_place) > _PLACE_SHARE
     if fold(column.name) in _POSITION:
         return WinnerColumn(column, "place") if holds_places and _describes_bids(sample, roles, column) else None
-    if share(_FLAGS.__contains__) > 0.98:
+    if share(_FLAGS.__contains__) > _FLAG_SHARE:
         return WinnerColumn(column, "flags")
     bidders = {name.lower() for name in sample.texts(roles.bidder)} if roles.bidder else set()
     if share(bidders.__contains__) > 0.5 and not _describes_bids(sample, roles, column):
@@ -112,28 +119,27 @@ def winner_column(sample: Sample, roles: Roles, column: Field) -> WinnerColumn |
 
 def _is_place(text: str) -> bool:
     number = plain_float(text)
-    return number is not None and number.is_integer() and number < 1000
+    return number is not None and number.is_integer() and number < _MOST_PLACES
 
 
 def _describes_bids(sample: Sample, roles: Roles, column: Field) -> bool:
     """Return whether a column differs within most auctions. A ``position`` that does not is a place on the page."""
-    has_several = np.bincount(sample.auction) > 1
+    has_several = sample.has_several_rows
     if roles.bid is None or not has_several.any():
         return False
-    codes = as_labels([as_text(sample[column])]).codes
+    codes = label_codes(sample, column)
     is_filled = codes >= 0
-    pairs = np.unique(np.column_stack([sample.auction, codes])[is_filled], axis=0)
-    differs = np.bincount(pairs[:, 0], minlength=len(has_several)) > 1
+    differs = count_distinct(sample.auction[is_filled], codes[is_filled], len(has_several)) > 1
     if fold(column.name) in _POSITION:  # it may be filled in for the winner alone
         differs |= np.bincount(sample.auction, is_filled) == 1
     return bool(differs[has_several].mean() > 0.5)
 
 
-def _marks_an_end(sample: Sample, roles: Roles, column: Field) -> bool:
+def _marks_best_bids(sample: Sample, roles: Roles, column: Field) -> bool:
     """Return whether a column, under any name, has flags that mark each auction's highest bid, or else its lowest."""
     if roles.bid is None or not all(text.lower() in _FLAGS for text in _some_texts(sample, column)):
         return False
-    has_several = np.bincount(sample.auction) > 1
+    has_several = sample.has_several_rows
     if has_several.sum() < _ENOUGH or not is_among(sample[column], _FLAGS).all():
         return False
     bids = read_numbers(sample[roles.bid]).values
@@ -143,7 +149,7 @@ def _marks_an_end(sample: Sample, roles: Roles, column: Field) -> bool:
         best = np.full(len(has_several), np.nan)
         best_of.at(best, sample.auction, bids)
         is_best = np.bincount(sample.auction, is_marked & (bids == best[sample.auction])) > 0
-        if (has_one & is_best).sum() >= 0.9 * has_several.sum():
+        if (has_one & is_best).sum() >= _MARKED_SHARE * has_several.sum():
             return True
     return False
 
@@ -158,7 +164,7 @@ def _holds_prices(sample: Sample, column: Field) -> bool:
     return any(re.search(r"\d", text) and text.lower() not in _FLAGS for text in sample.texts(column))
 
 
-def for_review(sample: Sample, roles: Roles) -> dict[str, Floats]:
+def read_mechanism_columns(sample: Sample, roles: Roles) -> dict[str, Floats]:
     """Return the mechanism's columns and the winners' ``place`` as numbers, for ``check_slot_weights``."""
     columns = roles.numbers | roles.outcomes
     if columns and roles.won:

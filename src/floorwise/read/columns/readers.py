@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from floorwise.core.arrays import Ints
 from floorwise.core.columns import Categories, Column
 from floorwise.core.numbers import Mark
 from floorwise.read.columns.numbers import NumberFormat, read_numbers
@@ -37,6 +38,11 @@ class ColumnReader:
     mark: Mark = "point"
     times: TimeFormat = field(default_factory=TimeFormat)
     drops_point_zero: bool = False
+
+    @property
+    def key(self) -> str:
+        """What cleaned rows call the column."""
+        return f"column{self.column.index}"
 
     def read(self, cells: Cells) -> pa.Array:
         """Return the column as floats, as timestamps, or as text with a dictionary."""
@@ -74,6 +80,11 @@ def _was_floated(sample: Sample, column: Field) -> bool:
     if not all(re.fullmatch(r"\d+(\.0)?", text) for text in texts):
         return False
     return texts.total() < len(sample) or not all(text.endswith(".0") for text in texts)
+
+
+def label_codes(sample: Sample, column: Field) -> Ints:
+    """Return a number for each sampled row's label. An empty cell is -1."""
+    return as_labels([as_text(sample[column])]).codes.astype(np.int64)
 
 
 def as_column(chunks: list[pa.Array], kind: Kind) -> Column:

@@ -11,7 +11,7 @@ import numpy as np
 
 from floorwise.core.arrays import Mask
 from floorwise.core.errors import InputError
-from floorwise.read.columns.survey import Sample
+from floorwise.read.columns.survey import Sample, count_distinct
 from floorwise.read.sources.cells import Cells, Field, by_text, count_texts
 
 #: A bid or a lot with one of these is left out, and counted under it.
@@ -67,10 +67,10 @@ class Statuses:
         if not has_bid_rows:
             tells_of_sales = statuses.having(sample.cells, "sold", "unpaid", "unsold").any()
             return cls(column, words, tells_of_sales=bool(tells_of_sales))
-        meanings = np.unique(statuses.read(sample.cells), return_inverse=True)[1]
-        kinds = np.bincount(np.unique(np.column_stack([sample.auction, meanings]), axis=0)[:, 0])
-        several = np.bincount(sample.auction) > 1
-        return cls(column, words, bool(several.any() and np.mean(kinds[several] == 1) > _OF_A_LOT))
+        has_one_status = count_distinct(sample.auction, statuses.read(sample.cells)) == 1
+        has_several = sample.has_several_rows
+        is_of_lots = has_several.any() and np.mean(has_one_status[has_several]) > _OF_A_LOT
+        return cls(column, words, is_of_lots=bool(is_of_lots))
 
     def read(self, cells: Cells) -> np.ndarray:
         """Return each row's meaning, as its place in ``MEANINGS``; or -1 for an unknown word."""
@@ -91,10 +91,9 @@ class Statuses:
         counts = count_texts(cells[self.column].filter(is_used & (self.read(cells) < 0)))
         if not counts:
             return None
-        listed = ", ".join(
-            f"{word[:40]!r}" for word, _ in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:12]
-        )
-        example = shlex.quote(f"{min(counts, key=lambda word: (-counts[word], word))[:40]}=valid")
+        commonest = sorted(counts, key=lambda word: (-counts[word], word))
+        listed = ", ".join(repr(word[:40]) for word in commonest[:12])
+        example = shlex.quote(f"{commonest[0][:40]}=valid")
         return (
             f"the column {self.column.name!r} has words whose meaning is unknown: {listed}. Explain each, like "
             f"--status-map {example}, as one of {', '.join(MEANINGS)}. If the column is no status of a bid or a lot, "

@@ -1,7 +1,8 @@
-"""The rows and cells from which it is decided how to read a log. The order of the log's rows cannot change them.
+"""The sample from which a log's schema is inferred. The order of the log's rows cannot change it.
 
-A survey keeps the auctions whose ids have the lowest hashes, which in a small log is all of them. For each column of
-text it also keeps one example of each shape of cell, so that a single 007 or $5 among millions of numbers is seen.
+A ``Survey`` draws the sample as the chunks go by, and a ``Sample`` answers questions about the result. It is a bottom-k
+sample: the auctions whose ids have the lowest hashes, which in a small log is all of them. For each column of text it
+also keeps one example of each shape of cell, so that a single 007 or $5 among millions of numbers is seen.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from floorwise.core.arrays import Bytes, Codes, Ints, Keys
+from floorwise.core.arrays import Bytes, Codes, Ints, Keys, Mask
 from floorwise.core.compiled import kernel
 from floorwise.read.grouping.hashing import hash_ids, hash_together
 from floorwise.read.sources.cells import Cells, Field, as_text, by_text, count_texts, text_at, text_buffers
@@ -22,8 +23,20 @@ from floorwise.read.sources.raw_table import RawTable
 
 MOST_ROWS = 50_000
 _MOST_CELLS = 5_000_000  # so a very wide log gives fewer rows
-_CROWD = 1000  # rows; an id that has fewer is never taken for a placeholder
-_LONGEST_EXAMPLE = 255
+_LONGEST_EXAMPLE = 255  # characters
+
+# An id is a placeholder for a missing one if its rows reach all three of these.
+_PLACEHOLDER_ROWS = 1000
+_PLACEHOLDER_SHARE = 0.01  # of the log's rows
+_PLACEHOLDER_MULTIPLE = 20  # of the median auction's rows
+
+# A chunk counts an id's rows only if a thinned look at it suggests that they reach both of these.
+_CROWDED_ROWS = 10
+_CROWDED_SHARE = 0.003  # of the chunk's rows
+_THINNED_ROWS = 4000
+
+_ZERO = ord("0")
+_EXACT_DIGITS = 15  # a float holds so many
 
 # A cell's shape is a sum of these. The first six say which characters it has.
 _DIGIT = 1
@@ -77,7 +90,8 @@ class Survey:
     @classmethod
     def of(cls, cells: Cells, columns: list[Field], ids: list[Field], keys: Keys, cutoff: int) -> Survey:
         """Survey some rows. ``keys`` hash their ``ids``, and ``cutoff`` is that of the survey which this will join."""
-        ranks = keys - np.uint64(1) if ids else hash_together(cells.columns, len(cells))  # a missing id, 0, comes last
+        # Taking 1 away wraps a missing id, 0, round to the highest rank.
+        ranks = keys - np.uint64(1) if ids else hash_together(cells.columns, len(cells))
         rows = np.flatnonzero(ranks <= cutoff)
         rows = rows[_lowest(ranks[rows], survey_size(len(columns)))]
         examples = {
@@ -86,13 +100,20 @@ class Survey:
             if column.untyped and column not in ids
             for shape, example in examples_in(cells[column]).items()
         }
-        return cls(len(cells), [(ranks[rows], cells.take(rows))], cutoff, examples, _crowded(cells, ids, keys))
+        return cls(
+            rows=len(cells),
+            pieces=[(ranks[rows], cells.take(rows))],
+            cutoff=cutoff,
+            examples=examples,
+            crowded=_count_crowded_ids(cells, ids, keys),
+        )
 
     def add(self, other: Survey) -> None:
         """Take in the survey of other rows."""
         self.rows += other.rows
         self.crowded += other.crowded
-        self.examples |= {key: max(self.examples.get(key, example), example) for key, example in other.examples.items()}
+        for key, example in other.examples.items():
+            self.examples[key] = max(self.examples.get(key, example), example)
         self.pieces += other.pieces
         if self.pieces and sum(len(ranks) for ranks, _ in self.pieces) > 2 * self._size:
             self.thin()
@@ -122,13 +143,16 @@ def _lowest(ranks: Keys, count: int) -> Ints:
     return np.sort(np.concatenate([np.flatnonzero(ranks < last), np.flatnonzero(ranks == last)[:count]]))
 
 
-def _crowded(cells: Cells, ids: list[Field], keys: Keys) -> Counter[tuple[int, str]]:
-    stride = 1 + len(keys) // 4000
-    some, firsts, counts = np.unique(keys[::stride], return_index=True, return_counts=True)
+def _count_crowded_ids(cells: Cells, ids: list[Field], keys: Keys) -> Counter[tuple[int, str]]:
+    """Count the rows of each id that fills much of a chunk, by its hash and its text."""
+    stride = 1 + len(keys) // _THINNED_ROWS
+    seen, firsts, counts = np.unique(keys[::stride], return_index=True, return_counts=True)
+    is_crowded = (counts * stride >= max(_CROWDED_SHARE * len(keys), _CROWDED_ROWS)) & (seen != 0)
+
     crowded = Counter[tuple[int, str]]()
-    for at in np.flatnonzero((counts * stride >= max(0.003 * len(keys), 10)) & (some != 0)):
-        text = " / ".join(text_at(cells[column], firsts[at] * stride) for column in ids)
-        crowded[int(some[at]), text] = int(np.count_nonzero(keys == some[at]))
+    for key, first in zip(seen[is_crowded], firsts[is_crowded], strict=True):
+        text = " / ".join(text_at(cells[column], first * stride) for column in ids)
+        crowded[int(key), text] = int(np.count_nonzero(keys == key))
     return crowded
 
 
@@ -161,9 +185,9 @@ def _find_examples(starts: Codes, data: Bytes, shapes: Bytes, rows: Ints, ranks:
         for at in range(first, stop):
             shape |= shapes[data[at]]
             total = total * 2 + data[at]
-        if shape == _DIGIT and (length > 15 or (length > 1 and data[first] == 48)):
+        if shape == _DIGIT and (length > _EXACT_DIGITS or (length > 1 and data[first] == _ZERO)):
             shape |= _LIKE_A_CODE
-        if length > 4 and shapes[data[stop - np.uint32(4)]] & (_POINT | _COMMA) and data[first] != 48:
+        if length > 4 and shapes[data[stop - np.uint32(4)]] & (_POINT | _COMMA) and data[first] != _ZERO:
             shape |= _LIKE_THOUSANDS
         rank = (length << 32) | (total & 0xFFFFFFFF)
         if rank > ranks[shape]:
@@ -201,6 +225,11 @@ class Sample:
     def __getitem__(self, column: Field) -> pa.Array:
         return self.cells[column]
 
+    @property
+    def has_several_rows(self) -> Mask:
+        """Which auctions have more than one row."""
+        return np.bincount(self.auction) > 1
+
     def examples(self, column: Field) -> list[str]:
         """Return a cell of each shape that the column has."""
         if column.index in self._examples:
@@ -215,7 +244,9 @@ class Sample:
 
     def first(self, column: Field, test: Callable[[str], bool]) -> tuple[str, str] | None:
         """Return the place and the text of the first cell that passes a test, if any does."""
-        for row in np.flatnonzero(by_text(self[column], lambda text: bool(text) and test(text)))[:1]:
+        passes = by_text(self[column], lambda text: bool(text) and test(text))
+        if passes.any():
+            row = int(np.argmax(passes))
             return self.raw.place(self.cells.numbers[row]), text_at(self[column], row)
         return next(((self.raw.name, text) for text in self.examples(column) if test(text)), None)
 
@@ -223,7 +254,7 @@ class Sample:
     def placeholders(self) -> dict[int, str]:
         """The ids, by their hashes, that are on far too many rows to be one auction's."""
         usual = float(np.median(np.bincount(self.auction))) if len(self) else 0.0
-        least = max(_CROWD, 0.01 * self._survey.rows, 20 * usual)
+        least = max(_PLACEHOLDER_ROWS, _PLACEHOLDER_SHARE * self._survey.rows, _PLACEHOLDER_MULTIPLE * usual)
         return dict(key for key, count in self._survey.crowded.items() if count >= least)
 
 
@@ -237,7 +268,20 @@ def sample_of(raw: RawTable, chunks: Iterable[Cells], ids: list[Field]) -> Sampl
 
 def ids_by_hash(raw: RawTable, survey: Survey, ids: list[Field], keys: Keys, most: int) -> list[str]:
     """Return the ids that the first few of these hashes stand for, of those that the survey has kept."""
+    if not ids:
+        return []
     cells = Sample(raw, survey).cells
     known, rows = np.unique(hash_ids(cells, ids), return_index=True)
-    wanted = rows[np.searchsorted(known, keys[np.isin(keys, known)][:most])] if ids else ()
+    wanted = rows[np.searchsorted(known, keys[np.isin(keys, known)][:most])]
     return [" / ".join(text_at(cells[column], row)[:40] for column in ids) for row in wanted]
+
+
+def pair_codes(groups: Ints, labels: np.ndarray) -> Ints:
+    """Return a number for each row's pair of a group and a label. Groups count from 0, and labels from -1."""
+    return groups * (int(labels.max(initial=0)) + 2) + labels + 1
+
+
+def count_distinct(groups: Ints, labels: np.ndarray, least_groups: int = 0) -> Ints:
+    """Return how many different labels each group has."""
+    first_of_each_pair = np.unique(pair_codes(groups, labels), return_index=True)[1]
+    return np.bincount(groups[first_of_each_pair], minlength=least_groups)

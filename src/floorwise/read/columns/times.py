@@ -20,7 +20,7 @@ from floorwise.read.sources.cells import Field, as_text, by_text, decoded, is_ti
 
 _EARLIEST = -5 * 10**15  # about the year 1811
 _LATEST = 10**16  # about 2286
-_YEAR = 365 * DAY
+_EARLIEST_EPOCH = 10 * 365 * DAY  # a number that counts less time since 1970 is not clearly a date
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,17 @@ class TimeFormat:
         """Return each cell's timestamp. They are ``NOT_A_TIME`` if it is empty, or is no time that a log could have."""
         timestamps = _from_iso(array) if self.count is None else None
         if timestamps is None:
-            numbers = read_numbers(array) if self.count else None
-            if numbers is None or numbers.is_unreadable.any():
-                timestamps = by_text(array, partial(read_time, date_order=self.date_order), np.int64)
-            else:
-                timestamps = np.full(len(array), NOT_A_TIME)
-            if numbers and self.count:
-                timestamps = np.where(np.isnan(numbers.values), timestamps, from_counts(numbers.values, self.count))
+            timestamps = self._read_cells(array)
         return np.where((timestamps >= _EARLIEST) & (timestamps <= _LATEST), timestamps, NOT_A_TIME)
+
+    def _read_cells(self, array: pa.Array) -> Ints:
+        """Read plain numbers by what they count, and any other cell as text."""
+        read_text = partial(read_time, date_order=self.date_order)
+        if self.count is None:
+            return by_text(array, read_text, np.int64)
+        numbers = read_numbers(array)
+        from_text = by_text(array, read_text, np.int64) if numbers.is_unreadable.any() else NOT_A_TIME
+        return np.where(np.isnan(numbers.values), from_text, from_counts(numbers.values, self.count))
 
 
 def _from_iso(array: pa.Array) -> Ints | None:
@@ -69,10 +72,11 @@ def share_of_dates(sample: Sample, column: Field) -> float:
     """Return the share of the rows in which a column clearly holds a date. A small number is none."""
     count = None if is_time(column.type) else _count(sample, column)
     timestamps = [TimeFormat(order, count).read(sample[column]) for order in ("dmy", "mdy")]
-    return float(np.mean(np.maximum(*timestamps) > (10 * _YEAR if count == "epoch" else _EARLIEST)))
+    return float(np.mean(np.maximum(*timestamps) > (_EARLIEST_EPOCH if count == "epoch" else _EARLIEST)))
 
 
 def _count(sample: Sample, column: Field) -> Count | None:
+    """Return what a column's plain numbers count, or None if it has none."""
     examples = [number for number in map(plain_float, sample.examples(column)) if number is not None]
     if not examples:
         return None
@@ -82,6 +86,7 @@ def _count(sample: Sample, column: Field) -> Count | None:
 
 
 def _date_order(sample: Sample, column: Field) -> str | None:
+    """Return the order of day and month that a column's cells prove, or else that of the log's other columns."""
     if column.is_numeric:
         return None
     is_iso = _from_iso(sample[column]) is not None

@@ -16,7 +16,7 @@ from floorwise.core.arrays import Codes, Ints, Keys
 from floorwise.core.compiled import kernel
 from floorwise.read.columns.schema import LogSchema
 from floorwise.read.grouping.grouping import Grouping, alike_in_every_part, group
-from floorwise.read.grouping.merging import merged
+from floorwise.read.grouping.merging import merge_chunks
 from floorwise.read.grouping.parts import LocalStore, each_part
 from floorwise.read.grouping.ranking import rows_by_id
 from floorwise.read.sources.cells import decoded
@@ -49,9 +49,11 @@ class RunsCollector:
             self._ends.append(rows)
             return
         ids = rows["id"].to_numpy()
-        at_ends = np.sort(np.concatenate([ids[:_EDGE], ids[-_EDGE:]]))
+        end_ids = np.sort(np.concatenate([ids[:_EDGE], ids[-_EDGE:]]))
         near_ends = np.r_[:_REACH, len(ids) - _REACH : len(ids)]
-        waiting = near_ends[at_ends.take(np.searchsorted(at_ends, ids[near_ends]), mode="clip") == ids[near_ends]]
+        near_ids = ids[near_ends]
+        has_end_id = end_ids.take(np.searchsorted(end_ids, near_ids), mode="clip") == near_ids
+        waiting = near_ends[has_end_id]
         self._ends.append(rows.take(waiting))
         self._chunks.append(group([rows], self._schema, without=waiting))
 
@@ -61,7 +63,7 @@ class RunsCollector:
         groupings = [grouping for _, grouping in self._chunks]
         if any(grouping.by_bid != groupings[0].by_bid for grouping in groupings):
             return None
-        whole, ids_in_further_chunks = merged([auctions for auctions, _ in self._chunks], self._workers)
+        whole, ids_in_further_chunks = merge_chunks([auctions for auctions, _ in self._chunks], self._workers)
         return None if ids_in_further_chunks else (LocalStore.of(whole), groupings)
 
 
@@ -92,16 +94,17 @@ class RangeCollector:
 
     def grouped(self, schema: LogSchema) -> tuple[LocalStore, list[Grouping]]:
         """Return the auctions and what grouping found. Those that are in memory make one part."""
-        store, groupings = alike_in_every_part(partial(self._grouped, schema))
+        store, groupings = alike_in_every_part(partial(self._group_parts, schema))
         self._ranges.clear()
-        return LocalStore.of(
-            Auctions.joined(list(store.map(lambda part: part)))
-        ) if self._spill is None else store, groupings
+        if self._spill is None:
+            parts = list(store.map(lambda part: part))
+            store = LocalStore.of(Auctions.joined(parts))
+        return store, groupings
 
-    def _grouped(self, schema: LogSchema, by_bid: frozenset[str]) -> tuple[LocalStore, list[Grouping]]:
+    def _group_parts(self, schema: LogSchema, by_bid: frozenset[str]) -> tuple[LocalStore, list[Grouping]]:
         store = LocalStore(self._parts, self._workers, on_disk=self._spill is not None)
 
-        def one(index: int) -> Grouping:
+        def group_part(index: int) -> Grouping:
             pieces = self._ranges[index]
             if self._spill is not None:
                 pieces = [pa.ipc.open_stream(block).read_next_batch() for block in self._spill.read(index)]
@@ -109,7 +112,7 @@ class RangeCollector:
             store.keep(index, part)
             return grouping
 
-        return store, list(each_part(one, self._parts, self._workers, _GROUPING))
+        return store, list(each_part(group_part, self._parts, self._workers, _GROUPING))
 
 
 def _compact(rows: pa.RecordBatch) -> pa.RecordBatch:

@@ -21,6 +21,20 @@ from floorwise.read.options import LogOptions
 from floorwise.read.sources.cells import Cells
 from floorwise.read.sources.raw_table import RawTable
 
+# Bytes that grouping needs for a row, and that a row needs while it waits for that.
+_GROUPED_ROW_BYTES, _GROUPED_CELL_BYTES = 1500, 60
+_WAITING_ROW_BYTES, _WAITING_CELL_BYTES = 20, 20
+# Bytes that a grouped auction takes up.
+_STORED_AUCTION_BYTES, _STORED_CELL_BYTES, _STORED_BID_BYTES = 16, 8, 12
+_STORED_FRACTION = 6  # stored auctions may take one part in so many of the memory, since a fit's sample wants the rest
+
+# What a second-price fit needs for an auction.
+_AUCTION_BYTES = 700  # with up to _USUAL_BIDS bids
+_USUAL_BIDS = 4
+_FURTHER_BID_BYTES = 60
+_FEATURE_BYTES = 40
+_PER_BID_RULES_BYTES = 200  # if rules may apply to each bid
+
 # What a fit needs beyond a second-price fit.
 _INFERENCE_BYTES = 500  # for each auction, to infer values from bids that are paid as they stand
 _LOT_BYTES = 6000  # for each lot: its values under each model of the bidders, and a curve with a few dozen knots
@@ -28,10 +42,14 @@ _AD_CURVE_BYTES = 120  # for each bid, since every ad that enters or leaves adds
 _TENDER_CURVE_BYTES = 100  # for each bid, since a curve in ceilings has several knots
 
 _CHUNK_ROWS = 1 << 17
+_LEAST_PART_ROWS, _MOST_PART_ROWS = 2000, 1 << 20
+_MOST_SMALL_PARTS = 64
+_WORKER_BYTES = 10**9  # of the memory limit for each chunk that is worked on at once
+_CHUNKS_PER_REPORT = 32  # of progress
 
 
 class Engine(Protocol):
-    """The two steps of reading."""
+    """The steps of reading that depend on where the rows lie."""
 
     def first_rows(self, count: int) -> Cells:
         """Return about so many of the log's first rows."""
@@ -45,15 +63,18 @@ class Engine(Protocol):
 
 def rows_per_part(options: LogOptions, columns: int) -> int:
     """Return how many rows to group at once."""
-    return int(np.clip(options.resources.memory_limit // (1500 + 60 * columns), 2000, 1 << 20))
+    row_bytes = _GROUPED_ROW_BYTES + _GROUPED_CELL_BYTES * columns
+    return int(np.clip(options.resources.memory_limit // row_bytes, _LEAST_PART_ROWS, _MOST_PART_ROWS))
 
 
 def capacity(schema: LogSchema, bids_each: float) -> int:
     """Return how many auctions a fit can hold within the memory limit. It does not depend on the machine."""
-    size = 700 + 40 * len(schema.columns) + 60 * max(round(bids_each) - 4, 0) + (200 if schema.per_bid else 0)
-    return schema.options.resources.memory_limit // (
-        size + _extra_fit_bytes(schema.options.mechanism or PLAIN_SALE, bids_each)
-    )
+    size = _AUCTION_BYTES + _FEATURE_BYTES * len(schema.columns)
+    size += _FURTHER_BID_BYTES * max(round(bids_each) - _USUAL_BIDS, 0)
+    if schema.per_bid:
+        size += _PER_BID_RULES_BYTES
+    size += _extra_fit_bytes(schema.options.mechanism or PLAIN_SALE, bids_each)
+    return schema.options.resources.memory_limit // size
 
 
 class LocalEngine:
@@ -65,9 +86,9 @@ class LocalEngine:
         size = rows_per_part(raw.options, len(raw.columns))
         self._chunk_rows = min(size, _CHUNK_ROWS)
         # Small parts are quicker to group, as long as each chunk still gives each of them a good many rows.
-        self._parts = 1 + max(raw.expected_rows // size, min(raw.expected_rows // _CHUNK_ROWS, 64))
-        self._workers = max(limit // 10**9, 2)
-        self._fits = raw.expected_rows * (20 + 20 * len(raw.columns)) <= limit
+        self._parts = 1 + max(raw.expected_rows // size, min(raw.expected_rows // _CHUNK_ROWS, _MOST_SMALL_PARTS))
+        self._workers = max(limit // _WORKER_BYTES, 2)
+        self._fits = raw.expected_rows * (_WAITING_ROW_BYTES + _WAITING_CELL_BYTES * len(raw.columns)) <= limit
         self._first_rows: Cells | None = None
         self._may_be_in_runs = self._fits and self._parts > 1
 
@@ -89,7 +110,7 @@ class LocalEngine:
 
         for index, scan in enumerate(in_order(take, self._raw.chunks(self._chunk_rows), self._workers), 1):
             tally.add(scan)
-            if index % 32 == 0:
+            if index % _CHUNKS_PER_REPORT == 0:
                 step(f"Read {tally.survey.rows:,} rows")
         return tally
 
@@ -112,8 +133,11 @@ class LocalEngine:
         bids = sum(grouping.bids for grouping in groupings)
         if auctions <= capacity(schema, bids / max(auctions, 1)):
             return store, groupings
-        size = (16 + 8 * len(self._raw.columns)) * auctions + 12 * bids  # a fit's sample will want the memory
-        return store.cut(self._parts, self._workers, size > schema.options.resources.memory_limit / 6), groupings
+
+        auction_bytes = _STORED_AUCTION_BYTES + _STORED_CELL_BYTES * len(self._raw.columns)
+        size = auction_bytes * auctions + _STORED_BID_BYTES * bids
+        on_disk = size > schema.options.resources.memory_limit / _STORED_FRACTION
+        return store.cut(self._parts, self._workers, on_disk), groupings
 
 
 def _extra_fit_bytes(mechanism: Mechanism, bids_each: float) -> int:

@@ -16,6 +16,11 @@ from floorwise.read.sources.cells import Cells, Field, as_text, text_buffers
 
 _SPACE, _MINUS, _ZERO, _NINE = b" -09"  # as numbers, since compiling ``ord`` takes a second
 
+_MOST_LABELS = 1024  # a column with more gets no dictionary
+_SLOT_BITS = 13  # so the table of labels is at most an eighth full
+_SLOTS = 1 << _SLOT_BITS
+_INTEGER_DIGITS = 19  # so many always fit in 64 bits
+
 
 def hash_array(array: pa.Array) -> Keys:
     """Hash each cell's value. One that is missing or blank gives 0."""
@@ -40,7 +45,8 @@ def hash_ids(cells: Cells, ids: list[Field]) -> Keys:
     parts = [hash_array(as_text(cells[part]) if pa.types.is_floating(part.type) else cells[part]) for part in ids]
     joined = parts[0] if parts else np.zeros(len(cells), np.uint64)
     for part in parts[1:]:
-        joined = mix(joined, part) * ((joined != 0) & (part != 0))
+        is_complete = (joined != 0) & (part != 0)
+        joined = np.where(is_complete, mix(joined, part), np.uint64(0))
     return joined
 
 
@@ -70,15 +76,16 @@ def coded_if_few(array: pa.Array) -> pa.Array:
 def _encode(starts: Codes, data: Bytes) -> tuple[Codes, Codes]:
     """Return each text's code, and each code's first row, or none if there are too many. It goes by 64-bit hashes."""
     codes = np.empty(len(starts) - 1, np.int32)
-    firsts = np.empty(1024, np.int32)
+    firsts = np.empty(_MOST_LABELS, np.int32)
     count = 0
-    slots = np.full(8192, -1, np.int16)
-    keys = np.empty(8192, np.uint64)
+    slots = np.full(_SLOTS, -1, np.int16)
+    keys = np.empty(_SLOTS, np.uint64)
     for row in range(len(codes)):
         key = _fnv(data, np.uint32(starts[row]), np.uint32(starts[row + 1]))
-        slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(51)
+        # Fibonacci hashing, with linear probing.
+        slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - _SLOT_BITS)
         while slots[slot] >= 0 and keys[slot] != key:
-            slot = (slot + np.uint64(1)) & np.uint64(8191)
+            slot = (slot + np.uint64(1)) & np.uint64(_SLOTS - 1)
         if slots[slot] < 0:
             if count == len(firsts):
                 return codes, firsts[:0]
@@ -101,7 +108,7 @@ def _fnv(data: Bytes, first: Any, stop: Any) -> np.uint64:
 
 @kernel
 def _mixed(value: np.uint64) -> np.uint64:
-    """Return what ``mix`` does with no salt."""
+    """Return what ``mix`` does with no salt: a step of SplitMix64."""
     value += np.uint64(0x9E3779B97F4A7C15)
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -131,7 +138,7 @@ def _hash_texts(starts: Codes, data: Bytes) -> Keys:
         if first == stop:
             continue
         digits = first + np.uint64(data[first] == _MINUS)
-        is_plain = 0 < stop - digits <= 19 and (data[digits] != _ZERO or stop - first == 1)
+        is_plain = 0 < stop - digits <= _INTEGER_DIGITS and (data[digits] != _ZERO or stop - first == 1)
         value = np.uint64(0)
         at = digits
         while is_plain and at < stop:

@@ -21,32 +21,32 @@ from floorwise.read.grouping.ranking import rows_by_id
 _AT_ONCE = 1 << 17  # auctions
 
 
-def merged(chunks: list[Auctions], workers: int) -> tuple[Auctions, int]:
+def merge_chunks(chunks: list[Auctions], workers: int) -> tuple[Auctions, int]:
     """Return the whole, and how often one of its ids is in a further chunk."""
     ids = [cast(Keys, chunk.id_hash) for chunk in chunks]
     ranges = 1 + sum(map(len, ids)) // _AT_ONCE
     edges = np.arange(ranges, dtype=np.uint64) * np.uint64((2**64 - 1) // ranges)
     auction_cuts = np.array([[*np.searchsorted(own, edges), len(own)] for own in ids])
     bid_cuts = np.array([chunk.bids.starts[cuts] for chunk, cuts in zip(chunks, auction_cuts, strict=True)])
-    for_auctions = _Columns([_collected(partial(chunk.mapped, bids=chunk.bids)) for chunk in chunks], auction_cuts)
+    for_auctions = _Columns([_list_columns(partial(chunk.mapped, bids=chunk.bids)) for chunk in chunks], auction_cuts)
     for_bids = _Columns(
-        [_collected(partial(chunk.bids.mapped, starts=chunk.bids.starts)) for chunk in chunks], bid_cuts
+        [_list_columns(partial(chunk.bids.mapped, starts=chunk.bids.starts)) for chunk in chunks], bid_cuts
     )
     starts = np.zeros(for_auctions.starts[-1] + 1, np.int64)
 
     def merge(index: int) -> int:
+        """Fill in one range of hashes, and return how many of its auctions repeat an id."""
         cuts = auction_cuts[:, index : index + 2].tolist()
         own_ids = np.concatenate([own[first:stop] for own, (first, stop) in zip(ids, cuts, strict=True)])
         order, runs = rows_by_id(own_ids)
         counts = [
             np.diff(chunk.bids.starts[first : stop + 1]) for chunk, (first, stop) in zip(chunks, cuts, strict=True)
         ]
-        places, own_starts = _places(np.concatenate(counts), order)
+        places, own_starts = _bid_places(np.concatenate(counts), order)
         for_auctions.fill(index, order)
         for_bids.fill(index, places)
-        starts[for_auctions.starts[index] + 1 : for_auctions.starts[index + 1] + 1] = (
-            own_starts[1:] + for_bids.starts[index]
-        )
+        first, stop = for_auctions.starts[index : index + 2]
+        starts[first + 1 : stop + 1] = own_starts[1:] + for_bids.starts[index]
         return len(order) - (len(runs) - 1)
 
     repeats = sum(in_order(merge, range(ranges), workers))
@@ -55,7 +55,7 @@ def merged(chunks: list[Auctions], workers: int) -> tuple[Auctions, int]:
     return chunks[0].mapped(for_auctions.in_turn(), bids), repeats - repeats_within_chunks
 
 
-def _collected(mapped: Callable[[Callable[[Column], Column]], object]) -> list[Column]:
+def _list_columns(mapped: Callable[[Callable[[Column], Column]], object]) -> list[Column]:
     """Return the columns that a ``mapped`` method goes through, in its order."""
     columns: list[Column] = []
 
@@ -80,12 +80,19 @@ class _Columns:
         self._arrays: list[Any] = []
         self._columns: list[Column] = []
         for pieces in zip(*by_chunk, strict=True):
-            labels = (
-                on_shared_levels(cast(list[Categories], list(pieces))) if isinstance(pieces[0], Categories) else None
-            )
-            self._pieces.append([piece.codes for piece in labels] if labels else list(pieces))
-            self._arrays.append(np.empty(self.starts[-1], self._pieces[-1][0].dtype))
-            self._columns.append(Categories(self._arrays[-1], labels[0].levels) if labels else self._arrays[-1])
+            if isinstance(pieces[0], Categories):
+                labels = on_shared_levels(cast(list[Categories], list(pieces)))
+                codes = self._allocate([piece.codes for piece in labels])
+                self._columns.append(Categories(codes, labels[0].levels))
+            else:
+                self._columns.append(self._allocate(list(pieces)))
+
+    def _allocate(self, pieces: list[Any]) -> Any:
+        """Return an empty array for the whole of a column, which ``fill`` will make from these pieces."""
+        whole = np.empty(self.starts[-1], pieces[0].dtype)
+        self._pieces.append(pieces)
+        self._arrays.append(whole)
+        return whole
 
     def fill(self, index: int, order: Ints) -> None:
         """Put one range in place, given the order of its rows once the chunks' are laid end to end."""
@@ -101,7 +108,7 @@ class _Columns:
 
 
 @kernel
-def _places(counts: Ints, order: Ints) -> tuple[Ints, Ints]:
+def _bid_places(counts: Ints, order: Ints) -> tuple[Ints, Ints]:
     """Return the positions of the bids of auctions with these counts once they are in that order, and their starts."""
     old = np.zeros(len(counts) + 1, np.int64)
     new = np.zeros(len(counts) + 1, np.int64)

@@ -17,6 +17,9 @@ from floorwise.read.sources.spill import Spill
 
 T = TypeVar("T")
 
+_FEW_PARTS = 50  # so many go by without a report of progress
+_REPORTS = 5  # in a pass over more
+
 
 class LocalStore:
     """Parts that are kept by their numbers, from any thread, and then visited in order."""
@@ -39,7 +42,7 @@ class LocalStore:
         if self._spill is None:
             self._parts[index] = part
         else:
-            self._spill.add(index, pickle.dumps(part, 5))
+            self._spill.add(index, pickle.dumps(part, protocol=5))
 
     def cut(self, count: int, workers: int, on_disk: bool) -> LocalStore:
         """Return a store of the same auctions, in which one part in memory has become ``count``."""
@@ -67,6 +70,7 @@ class LocalStore:
 def each_part(work: Callable[[int], T], count: int, workers: int, what: str) -> Iterator[T]:
     """Yield each part's result in order, with only a few in memory at once. ``what`` names the work as it goes on."""
     for index, result in enumerate(in_order(work, range(count), workers)):
-        if count > 50 and index * 5 // count < (index + 1) * 5 // count:
+        is_report_due = index * _REPORTS // count < (index + 1) * _REPORTS // count
+        if count > _FEW_PARTS and is_report_due:
             step(f"{what}: {(index + 1) / count:.0%}")
         yield result

@@ -4,24 +4,34 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from floorwise.core.arrays import Ints, Keys
-from floorwise.read.columns.cleaning import Fault, clean
+from floorwise.core.arrays import Floats, Ints, Keys
+from floorwise.read.columns.cleaning import clean
+from floorwise.read.columns.faults import Fault
 from floorwise.read.columns.schema import LogSchema
 from floorwise.read.columns.survey import Survey
 from floorwise.read.gaps import UNREADABLE, lowest_ids
 from floorwise.read.grouping.hashing import coded_if_few, hash_ids
 from floorwise.read.sources.cells import Cells, Field, text_at
 
-_LARGEST_KEPT = 40
+_LARGEST_KEPT = 40  # bids, among which the audit looks for freaks
+
+
+class LargeBid(NamedTuple):
+    """One of a log's highest bids, with its ``auction``'s hash, and as a ``name`` its id or else its row's number."""
+
+    bid: float
+    auction: int
+    name: str | int
 
 
 @dataclass
 class Scan:
-    """A tally that merges.
+    """A tally of some rows. Those of a log's chunks add up to that of the whole.
 
     Attributes
     ----------
@@ -32,7 +42,7 @@ class Scan:
     unreadable : array
         The hashed ids of rows that could not be read.
     largest : list
-        The highest bids, each with its auction's hash, and its id or else its row's number.
+        The highest bids, from the top down.
     fault : Fault or None
         The first row that stops the reading. It is only noted, since the schema may yet turn out to be wrong.
     """
@@ -41,7 +51,7 @@ class Scan:
     dropped: Counter[str] = field(default_factory=Counter)
     rejected: list[tuple[str, Ints]] = field(default_factory=list)
     unreadable: Keys = field(default_factory=lambda: np.empty(0, np.uint64))
-    largest: list[tuple[float, int, str | int]] = field(default_factory=list)
+    largest: list[LargeBid] = field(default_factory=list)
     fault: Fault | None = None
 
     def add(self, other: Scan) -> Scan:
@@ -51,7 +61,8 @@ class Scan:
         self.rejected += other.rejected
         if len(other.unreadable):
             self.unreadable = lowest_ids(self.unreadable, other.unreadable)
-        self.largest = sorted([*self.largest, *other.largest], key=lambda bid: bid[:2], reverse=True)[:_LARGEST_KEPT]
+        largest = sorted(self.largest + other.largest, key=lambda large: (large.bid, large.auction), reverse=True)
+        self.largest = largest[:_LARGEST_KEPT]
         self.fault = min(filter(None, (self.fault, other.fault)), default=None)
         return self
 
@@ -82,12 +93,19 @@ class Scanner:
             if self.schema.options.files.rejects:
                 scan.rejected.append((reason, cells.numbers[rows]))
         scan.fault = min(cleaned.faults, default=None)
-        least = so_far.largest[-1][0] if len(so_far.largest) == _LARGEST_KEPT else 0.0
-        high = np.flatnonzero(cleaned.top >= least)
-        if len(high) > _LARGEST_KEPT:
-            high = high[np.argpartition(cleaned.top[high], -_LARGEST_KEPT)[-_LARGEST_KEPT:]]
-        for row in high.tolist():
+        least = so_far.largest[-1].bid if len(so_far.largest) == _LARGEST_KEPT else 0.0
+        scan.largest = self._largest_bids(cells, keys, cleaned.top, least)
+        return cleaned.rows, scan
+
+    def _largest_bids(self, cells: Cells, keys: Keys, bids: Floats, least: float) -> list[LargeBid]:
+        """Return a chunk's highest bids, of those that reach ``least``."""
+        rows = np.flatnonzero(bids >= least)
+        if len(rows) > _LARGEST_KEPT:
+            rows = rows[np.argpartition(bids[rows], -_LARGEST_KEPT)[-_LARGEST_KEPT:]]
+
+        largest = []
+        for row in rows.tolist():
             number = int(cells.numbers[row])
             name = " / ".join(text_at(cells[part], row) for part in self.ids)
-            scan.largest.append((float(cleaned.top[row]), int(keys[row]) or number, name or number))
-        return cleaned.rows, scan
+            largest.append(LargeBid(float(bids[row]), auction=int(keys[row]) or number, name=name or number))
+        return largest

@@ -27,41 +27,47 @@ def with_void_sales(auctions: Auctions, shown: Mask | None, unpaid: Mask | None,
         return replace(auctions, is_void=unpaid)
     has_cleared = np.bincount(bids.auction, bids.amount >= bids.floors_in_force(auctions.floors), len(bids)) > 0
     has_winner = None if bids.won is None else bids.marked_winners > 0
+
     causes = [] if unpaid is None else [unpaid]
     if deal is not None:
-        causes.append(
-            (deal > 0) & (deal >= bids.top if has_winner is None else ~has_winner & (has_cleared | (deal >= bids.top)))
-        )
-    if has_winner is not None and lists_every_winner:
+        deal_won = deal >= bids.top
+        if has_winner is not None:
+            deal_won = ~has_winner & (has_cleared | deal_won)
+        causes.append((deal > 0) & deal_won)
+    if has_winner is not None and lists_every_winner:  # the impression went to demand that the log does not list
         causes.append(has_cleared & ~has_winner)
     if shown is not None:
-        causes.append(~shown & (has_cleared if deal is None else has_cleared | (deal > 0)))
-        deal = None if deal is None else deal * shown
+        has_buyer = has_cleared
+        if deal is not None:
+            has_buyer = has_cleared | (deal > 0)
+            deal = deal * shown
+        causes.append(has_buyer & ~shown)
     return replace(auctions, deal=deal, is_void=np.any(causes, axis=0) if causes else None)
 
 
-def settled(dataset: Dataset[Auctions], rules: Mechanism, unpriced: int) -> Dataset[Auctions]:
+def settle(dataset: Dataset[Auctions], rules: Mechanism, unpriced: int) -> Dataset[Auctions]:
     """Return the auctions as a replay takes them. So many were left out as ``unpriced``, though they sold."""
-    dataset = dataset.then(_with_sales_accepted).then(rules.prepared)
+    dataset = dataset.then(_accept_paid_bids).then(rules.prepared)
     if unpriced:
         priced = dataset.total(lambda part: {"sales": np.count_nonzero(part.bids.top)})["sales"]
-        dataset = dataset.then(partial(_standing_for, 1 + unpriced / max(float(priced), 1.0)))
+        dataset = dataset.then(partial(_scale_up_sales, 1 + unpriced / max(float(priced), 1.0)))
     sample = dataset.sample
-    if sample.is_void is not None and (rates := _rates_of_failure(sample, rules)):
-        dataset = dataset.then(partial(_with_likely_failures, rules, rates))
+    rates = {} if sample.is_void is None else _failure_rates(sample, rules)
+    if rates:
+        dataset = dataset.then(partial(_impute_failures, rules, rates))
     return dataset
 
 
-def _with_sales_accepted(part: Auctions) -> Auctions:
-    """A price paid shows that the top bid was let in, whatever its floor."""
+def _accept_paid_bids(part: Auctions) -> Auctions:
+    """Mark the top bid as accepted, whatever its floor, where a price was paid."""
     bids = part.bids
     if part.paid is None or bids.accepted is not None or bids.won is not None:
         return part
     return replace(part, bids=replace(bids, accepted=(part.paid > 0)[bids.auction] & (bids.rank == 0)))
 
 
-def _standing_for(sales: float, part: Auctions) -> Auctions:
-    """A sale with no price is no failure, so each one with a price stands for some of those too."""
+def _scale_up_sales(sales: float, part: Auctions) -> Auctions:
+    """Let each sale with a price stand for so many ``sales``, since those without a price were no failures."""
     return replace(part, weight=part.weights * np.where(part.bids.top > 0, sales, 1.0))
 
 
@@ -74,14 +80,16 @@ def _would_sell(auctions: Auctions, rules: Mechanism) -> Mask:
     return as_it_ran(replace(auctions, is_void=None), rules).sold > 0
 
 
-def _rates_of_failure(auctions: Auctions, rules: Mechanism) -> dict[str | None, float]:
+def _failure_rates(auctions: Auctions, rules: Mechanism) -> dict[str | None, float]:
     """Return the share of sales that fell through: in each slot with enough of them, and under None in all."""
     assert auctions.is_void is not None
     slots = _slots(auctions)
-    sells = _would_sell(auctions, rules) & (True if auctions.deal is None else auctions.deal == 0)
-    sales, failures = (
-        np.bincount(slots.codes + 1, marked, len(slots.levels) + 1) for marked in (sells, sells & auctions.is_void)
-    )
+    sells = _would_sell(auctions, rules)
+    if auctions.deal is not None:
+        sells &= auctions.deal == 0
+    bins = len(slots.levels) + 1  # the first is for auctions without a slot
+    sales = np.bincount(slots.codes + 1, sells, bins)
+    failures = np.bincount(slots.codes + 1, sells & auctions.is_void, bins)
     if sales.sum() < _ENOUGH or not failures.any():
         return {}
     own: dict[str | None, float] = {
@@ -90,9 +98,11 @@ def _rates_of_failure(auctions: Auctions, rules: Mechanism) -> dict[str | None, 
     return {None: failures.sum() / sales.sum(), **own}
 
 
-def _with_likely_failures(rules: Mechanism, rates: dict[str | None, float], part: Auctions) -> Auctions:
-    """A sale that a lower floor would have made falls through as often as the others did."""
+def _impute_failures(rules: Mechanism, rates: dict[str | None, float], part: Auctions) -> Auctions:
+    """Void the sales that a lower floor would have made, at random, as often as real sales fell through."""
     assert part.is_void is not None
     slots = _slots(part)
-    rate: Floats = np.array([*(rates.get(level, rates[None]) for level in slots.levels), rates[None]])[slots.codes]
-    return replace(part, is_void=part.is_void | (~_would_sell(part, rules) & (Draw.FALLS_THROUGH.of(part.keys) < rate)))
+    by_slot = [rates.get(level, rates[None]) for level in slots.levels]
+    rate: Floats = np.array([*by_slot, rates[None]])[slots.codes]  # a missing slot, -1, takes the last
+    fails = ~_would_sell(part, rules) & (Draw.FALLS_THROUGH.of(part.keys) < rate)
+    return replace(part, is_void=part.is_void | fails)
