@@ -15,7 +15,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.outputs import Output, PathLike
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.columns.readers import Kind
-from floorwise.read.columns.survey import sample_of
+from floorwise.read.columns.survey import draw_sample
 from floorwise.read.grouping.hashing import hash_together
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import log_options
@@ -118,7 +118,7 @@ def _read_columns(raw: RawTable, cells: Cells, past: PastSales, seller: Seller) 
     }
     if past.buy_now_column and fold(past.buy_now_column) not in map(fold, kinds):  # past sales may have had none
         kinds[past.buy_now_column] = "number"
-    sample = sample_of(raw, [cells], [])
+    sample = draw_sample(raw, [cells], [])
     sample.spelling |= log.terms.spelling
     money = [name for name in kinds if fold(name) in map(fold, money)]
     return RowReader.of(sample, kinds, money, log.currency, "a reserve").read(cells)

@@ -19,7 +19,7 @@ from floorwise.core.words import counted
 from floorwise.policy.policy import Policy
 from floorwise.read.columns.by_values import time_column
 from floorwise.read.columns.readers import Kind
-from floorwise.read.columns.survey import Sample, sample_of
+from floorwise.read.columns.survey import Sample, draw_sample
 from floorwise.read.options import LogOptions
 from floorwise.read.sources.cells import Cells
 from floorwise.read.sources.opening import opened
@@ -42,7 +42,7 @@ def price_rows(policy: Policy, source: Any, output: Output, options: LogOptions)
     """Write the rows of ``source``, in order and as they came, with a column ``reserve``."""
     copy_options(output.path)
     with opened(source, options.changed(format="table"), skip_copies=False) as raw:
-        pricing = Pricing.of(sample_of(raw, raw.chunks(CHUNK_ROWS), []), policy)
+        pricing = Pricing.of(draw_sample(raw, raw.chunks(CHUNK_ROWS), []), policy)
         kept = [column for column in raw.columns if not column.is_inner]
         count = 0
         unpriced_count = 0

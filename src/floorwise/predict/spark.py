@@ -13,7 +13,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
 from floorwise.policy.policy import Policy
 from floorwise.predict.files import Pricing
-from floorwise.read.columns.survey import MOST_ROWS, sample_of
+from floorwise.read.columns.survey import MOST_ROWS, draw_sample
 from floorwise.read.options import LogOptions
 from floorwise.read.sources.duck import database
 from floorwise.read.spark.frames import open_on_spark, spark_session
@@ -23,7 +23,7 @@ def priced_frame(policy: Policy, source: Any, options: LogOptions) -> Any:
     """Return the rows of a DataFrame or paths, with a column ``reserve``, and for a table ``rule``."""
     with database(options.resources.memory_limit) as db, spark_session(source):
         frame = open_on_spark(db, source, options)
-        pricing = Pricing.of(sample_of(frame.raw, frame.raw.chunks(MOST_ROWS), []), policy)
+        pricing = Pricing.of(draw_sample(frame.raw, frame.raw.chunks(MOST_ROWS), []), policy)
     as_cells = frame.as_cells
 
     def price(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -21,7 +21,7 @@ from floorwise.read.columns.cleaning import clean
 from floorwise.read.columns.inference import infer_schema
 from floorwise.read.columns.layouts import WHERE, Layout, table_layout
 from floorwise.read.columns.schema import LogSchema
-from floorwise.read.columns.survey import Sample, sample_of, survey_size
+from floorwise.read.columns.survey import Sample, draw_sample, survey_size
 from floorwise.read.formats.ad_manager import ad_manager_layout, is_ad_manager
 from floorwise.read.formats.event_layout import event_layout
 from floorwise.read.formats.events import EVENT_FORMATS
@@ -87,12 +87,12 @@ def _look_at_first_rows(raw: RawTable, engine: Engine) -> tuple[Layout, list[Fie
     layout = _layout_of(raw)
     first_rows = engine.first_rows(survey_size(len(raw.columns)))
     ids = id_columns(raw, layout)
-    first = sample_of(raw, [first_rows], ids)
+    first = draw_sample(raw, [first_rows], ids)
     if not ids:
         layout = with_likely_id(first, layout)
         ids = id_columns(raw, layout)
         if ids:
-            first = sample_of(raw, [first_rows], ids)
+            first = draw_sample(raw, [first_rows], ids)
     return layout, ids, first
 
 

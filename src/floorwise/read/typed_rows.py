@@ -13,11 +13,11 @@ import pyarrow as pa
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError
-from floorwise.read.columns.currencies import Conversion, conversion_of
+from floorwise.read.columns.currencies import Conversion, infer_price_conversion
 from floorwise.read.columns.filler import filler_rows
 from floorwise.read.columns.layouts import Layout
 from floorwise.read.columns.numbers import NumberFormat
-from floorwise.read.columns.readers import ColumnReader, Kind, as_column, reader_of
+from floorwise.read.columns.readers import ColumnReader, Kind, as_column, choose_reader
 from floorwise.read.columns.survey import Sample
 from floorwise.read.options import PRICE_UNITS, log_options
 from floorwise.read.sources.batches import open_file, open_frame
@@ -88,7 +88,9 @@ class RowReader:
         """Decide from a sample how to read each column as that kind, or with None, as whatever it holds."""
         raw = sample.raw
         numbers = NumberFormat(sample, raw.options.files.decimal)
-        readers = {name: reader_of(sample, raw.need(name, needed_by), numbers, kind) for name, kind in kinds.items()}
+        readers = {
+            name: choose_reader(sample, raw.need(name, needed_by), numbers, kind) for name, kind in kinds.items()
+        }
         unit = raw.options.money.price_unit or sample.spelling.get("price_unit")
         money = _conversion(sample, currency, numbers, [readers[name].column for name in money_columns])
         return cls(readers, money_columns, money, PRICE_UNITS[unit][1])
@@ -113,6 +115,6 @@ def _conversion(sample: Sample, own: str | None, numbers: NumberFormat, columns:
         return Conversion(own, {"": 1.0})
     named = options.money.currency_column
     currency = sample.raw.need(named, "--currency-column") if named else sample.raw.get("currency")
-    return conversion_of(
+    return infer_price_conversion(
         sample, Layout(options.changed(currency=own or options.money.currency)), numbers, currency, columns
     )

@@ -13,7 +13,7 @@ from floorwise.core.names import words_in
 from floorwise.read.columns.headings import heading, which_one
 from floorwise.read.columns.readers import label_codes
 from floorwise.read.columns.survey import Sample, count_distinct
-from floorwise.read.columns.times import share_of_dates, time_format
+from floorwise.read.columns.times import infer_time_format, share_of_dates
 from floorwise.read.sources.cells import Field, is_time
 
 #: Among several columns of dates, the first with one of these names is the time.
@@ -32,7 +32,7 @@ def time_column(sample: Sample, columns: Iterable[Field], least_share: float = _
     if len(dated) <= 1 or is_usual_time(dated[0]):
         return next(iter(dated), None)
     order = sample.raw.options.files.date_order
-    first, *others = (time_format(sample, column, order).read(sample[column]) // DAY for column in dated)
+    first, *others = (infer_time_format(sample, column, order).read(sample[column]) // DAY for column in dated)
     if any(np.mean(days == first) < _MOSTLY for days in others):
         raise which_one(sample.raw.name, "time", [column.name for column in dated])
     return dated[0]

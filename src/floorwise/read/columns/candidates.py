@@ -14,7 +14,7 @@ from floorwise.checks.leaks import is_about_the_winner
 from floorwise.core.personal import is_personal, names_people
 from floorwise.read.columns.finder import existing_columns
 from floorwise.read.columns.numbers import NumberFormat
-from floorwise.read.columns.readers import ColumnReader, Kind, reader_of
+from floorwise.read.columns.readers import ColumnReader, Kind, choose_reader
 from floorwise.read.columns.roles import Roles
 from floorwise.read.columns.survey import Sample
 from floorwise.read.sources.cells import Field, as_text, decoded, is_text
@@ -59,7 +59,7 @@ def choose_readers(
             if is_optional:
                 continue
 
-        reader = reader_of(sample, column, numbers, kinds.get(column))
+        reader = choose_reader(sample, column, numbers, kinds.get(column))
         holds_labels = reader.kind == "category"
         if is_screened and names_people(name):  # it is still read, for statements and contracts
             unwanted.setdefault(name, "names people")

@@ -16,7 +16,7 @@ import pyarrow as pa
 from floorwise.core.arrays import Mask
 from floorwise.core.errors import InputError
 from floorwise.read.columns.numbers import NumberFormat
-from floorwise.read.columns.readers import ColumnReader, label_codes, reader_of
+from floorwise.read.columns.readers import ColumnReader, choose_reader, label_codes
 from floorwise.read.columns.survey import Sample, count_distinct
 from floorwise.read.columns.times import share_of_dates
 from floorwise.read.sources.cells import Cells, Field, by_text, decoded
@@ -133,7 +133,7 @@ def _reader(sample: Sample, column: Field, numbers: NumberFormat) -> ColumnReade
         and share_of_dates(sample, column) > _MOSTLY_DATES
         and not numbers.holds_numbers(column)
     )
-    return reader_of(sample, column, numbers, "time" if is_time else None)
+    return choose_reader(sample, column, numbers, "time" if is_time else None)
 
 
 def _share_varying(sample: Sample, column: Field) -> float:

@@ -81,7 +81,7 @@ def infer_conversion(
         others = [column for column in columns if column.untyped and column not in roles.taken()]
         prices += [column for column in others if _holds_money(sample, column, options)]
 
-    money = conversion_of(sample, layout, numbers, roles.currency, prices)
+    money = infer_price_conversion(sample, layout, numbers, roles.currency, prices)
     if options.rate and roles.bid:
         return replace(money, is_by_auction=_bids_share_a_currency(sample, roles.bid, money))
     return money
@@ -96,7 +96,7 @@ def _bids_share_a_currency(sample: Sample, bid: Field, money: Conversion) -> boo
     return bool(np.count_nonzero(currencies > 1) <= _MIXED_AUCTIONS * np.count_nonzero(currencies))
 
 
-def conversion_of(
+def infer_price_conversion(
     sample: Sample, layout: Layout, numbers: NumberFormat, named_in: Field | None, prices: list[Field]
 ) -> Conversion:
     """Return how to convert some ``prices``. Their currency is ``named_in`` a column, or else in their cells."""

@@ -35,7 +35,7 @@ from floorwise.read.columns.schema import LogSchema
 from floorwise.read.columns.spans import infer_span
 from floorwise.read.columns.statuses import Statuses
 from floorwise.read.columns.survey import Sample
-from floorwise.read.columns.times import share_of_dates, time_format
+from floorwise.read.columns.times import infer_time_format, share_of_dates
 from floorwise.read.formats.events import EVENT_FORMATS
 from floorwise.read.options import LogOptions
 from floorwise.read.sources.cells import Field, text_at
@@ -86,7 +86,7 @@ def infer_schema(sample: Sample, layout: Layout, codes: Collection[str]) -> LogS
 
     # How the columns with a role are written, and how long an auction lasts.
     marks = {column: numbers.mark(column) for column in _number_columns(roles)}
-    times = time_format(sample, roles.time, options.files.date_order) if roles.time else None
+    times = infer_time_format(sample, roles.time, options.files.date_order) if roles.time else None
     winners = winner_column(sample, roles, roles.won) if roles.won else None
     span = infer_span(sample, roles, options, times=times, winners=winners, others=other_columns)
     findings += span.findings

@@ -16,7 +16,7 @@ from floorwise.core.columns import Categories, Column
 from floorwise.core.numbers import Mark
 from floorwise.read.columns.numbers import NumberFormat, read_numbers
 from floorwise.read.columns.survey import Sample
-from floorwise.read.columns.times import TimeFormat, time_format
+from floorwise.read.columns.times import TimeFormat, infer_time_format
 from floorwise.read.sources.cells import Cells, Field, as_text, decoded, is_time
 
 Kind = Literal["number", "category", "time"]
@@ -56,10 +56,12 @@ class ColumnReader:
         return as_text(array).dictionary_encode()
 
 
-def reader_of(sample: Sample, column: Field, numbers: NumberFormat, kind: Kind | None = None) -> ColumnReader:
+def choose_reader(sample: Sample, column: Field, numbers: NumberFormat, kind: Kind | None = None) -> ColumnReader:
     """Read a column as that ``kind``; or else as what it was stored as, or as numbers if its cells are such."""
     if kind == "time" or (kind is None and is_time(column.type)):
-        return ColumnReader(column, "time", times=time_format(sample, column, sample.raw.options.files.date_order))
+        return ColumnReader(
+            column, "time", times=infer_time_format(sample, column, sample.raw.options.files.date_order)
+        )
     if kind is None and column.is_numeric and not _holds_ids(sample, column):
         return ColumnReader(column, "number")
     if kind == "number" or (kind is None and column.untyped and numbers.holds_numbers(column)):

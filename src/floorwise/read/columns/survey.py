@@ -258,7 +258,7 @@ class Sample:
         return dict(key for key, count in self._survey.crowded.items() if count >= least)
 
 
-def sample_of(raw: RawTable, chunks: Iterable[Cells], ids: list[Field]) -> Sample:
+def draw_sample(raw: RawTable, chunks: Iterable[Cells], ids: list[Field]) -> Sample:
     """Survey these rows alone."""
     survey = Survey()
     for cells in chunks:

@@ -59,7 +59,7 @@ def _from_iso(array: pa.Array) -> Ints | None:
     return None
 
 
-def time_format(sample: Sample, column: Field, stated_order: str | None) -> TimeFormat:
+def infer_time_format(sample: Sample, column: Field, stated_order: str | None) -> TimeFormat:
     """Decide how a column's times are spelled, or ask whether its days or its months come first."""
     if is_time(column.type):
         return TimeFormat()

@@ -15,7 +15,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.core.arrays import Codes, Ints, Keys
 from floorwise.core.compiled import kernel
 from floorwise.read.columns.schema import LogSchema
-from floorwise.read.grouping.grouping import Grouping, alike_in_every_part, group
+from floorwise.read.grouping.grouping import Grouping, group, group_consistently
 from floorwise.read.grouping.merging import merge_chunks
 from floorwise.read.grouping.parts import LocalStore, each_part
 from floorwise.read.grouping.ranking import rows_by_id
@@ -94,7 +94,7 @@ class RangeCollector:
 
     def grouped(self, schema: LogSchema) -> tuple[LocalStore, list[Grouping]]:
         """Return the auctions and what grouping found. Those that are in memory make one part."""
-        store, groupings = alike_in_every_part(partial(self._group_parts, schema))
+        store, groupings = group_consistently(partial(self._group_parts, schema))
         self._ranges.clear()
         if self._spill is None:
             parts = list(store.map(lambda part: part))

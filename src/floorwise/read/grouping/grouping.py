@@ -67,7 +67,7 @@ class Grouping:
         return Grouping(by_bid=self.by_bid | other.by_bid, **sums)
 
 
-def alike_in_every_part(grouped: Callable[[frozenset[str]], tuple[S, list[Grouping]]]) -> tuple[S, list[Grouping]]:
+def group_consistently(grouped: Callable[[frozenset[str]], tuple[S, list[Grouping]]]) -> tuple[S, list[Grouping]]:
     """Group a log's parts. If some kept a column for each bid and others did not, group them again so that all do."""
     store, groupings = grouped(frozenset())
     by_bid = sum(groupings, Grouping()).by_bid

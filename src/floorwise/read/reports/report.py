@@ -21,7 +21,7 @@ from floorwise.core.personal import is_personal_column
 from floorwise.core.words import Words
 from floorwise.read.audit import UNUSED, Audit, ColumnRole, why_found
 from floorwise.read.columns.conditions import Condition
-from floorwise.read.columns.currencies import conversion_of
+from floorwise.read.columns.currencies import infer_price_conversion
 from floorwise.read.columns.headings import counts_a_part, suits
 from floorwise.read.columns.layouts import WHERE, Layout
 from floorwise.read.columns.roles import Roles
@@ -192,7 +192,7 @@ def _convert_money(rows: DatedRows) -> Terms:
 
     priced = {role: rows.roles[role] for role in MONEY if role in rows.roles}
     options = raw.options.changed(currency=stated, rate=None) if stated else raw.options
-    conversion = conversion_of(rows.sample, Layout(options), rows.spelling, column, list(priced.values()))
+    conversion = infer_price_conversion(rows.sample, Layout(options), rows.spelling, column, list(priced.values()))
     spelling = rows.sample.spelling | raw.options.files.spelling
     terms = Terms(money.currency or conversion.currency, "cpm", money.rate, spelling=spelling)
 

@@ -19,8 +19,8 @@ from floorwise.read.columns.cleaning import Reasons
 from floorwise.read.columns.filler import filler_rows
 from floorwise.read.columns.numbers import NumberFormat, read_numbers
 from floorwise.read.columns.readers import ColumnReader, as_labels
-from floorwise.read.columns.survey import Sample, sample_of
-from floorwise.read.columns.times import time_format
+from floorwise.read.columns.survey import Sample, draw_sample
+from floorwise.read.columns.times import infer_time_format
 from floorwise.read.grouping.hashing import hash_together
 from floorwise.read.options import LogOptions
 from floorwise.read.reports.labels import Labels, classify_columns
@@ -189,10 +189,10 @@ def _read_dates(raw: RawTable, named: Mapping[str, str | None], needed: tuple[st
     if not len(cells):
         raise _no_rows(raw.name, {})
 
-    sample = sample_of(raw, [cells], [])
+    sample = draw_sample(raw, [cells], [])
     spelling = NumberFormat(sample, raw.options.files.decimal)
     roles = find_roles(sample, named, needed)
-    times = time_format(sample, roles["time"], raw.options.files.date_order)
+    times = infer_time_format(sample, roles["time"], raw.options.files.date_order)
     return DatedRows(
         raw=raw,
         cells=cells,

@@ -20,7 +20,7 @@ from floorwise.core.progress import step
 from floorwise.read.assembly import assemble
 from floorwise.read.columns.schema import LogSchema
 from floorwise.read.grouping.engine import rows_per_part
-from floorwise.read.grouping.grouping import Grouping, alike_in_every_part, group
+from floorwise.read.grouping.grouping import Grouping, group, group_consistently
 from floorwise.read.grouping.parts import LocalStore
 from floorwise.read.grouping.scanning import Scan, Scanner
 from floorwise.read.log import AuctionLog
@@ -97,7 +97,7 @@ class SparkEngine:
         return tally
 
     def group(self, schema: LogSchema) -> tuple[Store, list[Grouping]]:
-        return alike_in_every_part(partial(self._group_parts, schema))
+        return group_consistently(partial(self._group_parts, schema))
 
     def _group_parts(self, schema: LogSchema, by_bid: frozenset[str]) -> tuple[Store, list[Grouping]]:
         """Shuffle the rows into parts, and group each part. A part is kept as one row, with its pickled auctions."""
