@@ -59,6 +59,7 @@ def _replay_findings(log: LogFacts) -> list[Finding]:
 
 
 #: In the order in which the user reads their findings.
+#: The first finding that holds the verdict back becomes its reason, so the likelier causes come first.
 CHECKS = (
     Check(bids.check_freak_bids),
     # Is the log of this kind of auction, and is all of it there?

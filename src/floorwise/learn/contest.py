@@ -61,7 +61,8 @@ def keep_unless_beaten(default: Candidate, challenger: Candidate, held_out: Trai
     """Return the default, unless the challenger earns more by ``z`` standard errors of the paired differences.
 
     A higher floor wins a little often and loses much rarely, so a small sample may hold none of its losses. Where the
-    challenger raises any floor, it is therefore charged for one more lost sale.
+    challenger raises any floor, it is therefore judged as if the sample had held one more lost sale. That sale would
+    both widen the standard error and lower the mean, so it enters the required lead twice.
     """
     differences = held_out.weight * (held_out.payoff(challenger.floors) - held_out.payoff(default.floors))
     lost_sale = 0.0

@@ -6,6 +6,7 @@ the limits into the table itself.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
@@ -136,6 +137,7 @@ class Policy(Record):
                 "or fit again with it.",
             )
 
+        # ``predict`` applies the seller's range to any model, and its other terms to every model but a table.
         needs_only_a_range = seller.scale is None and not seller.contracts and not self.money_columns
         if not self.is_table or needs_only_a_range:
             return self.model_copy(update={"seller": seller})
@@ -243,7 +245,7 @@ def _within_range(table: RuleTable, limits: Limits) -> RuleTable:
 
     # The price depends on each row's columns, so the range must go into the scale.
     highest = scale.highest
-    if limits.max_floor is not None:
+    if limits.highest < math.inf:
         highest = limits.highest if highest is None else min(highest, limits.highest)
     lowest = max(scale.lowest, limits.lowest)
     return table.changed(scale=scale.model_copy(update={"lowest": lowest, "highest": highest}))

@@ -7,7 +7,9 @@ To add a limit
 --------------
 1. **Declare** it as a field, with the default None, of the part that it belongs to, and under the same name in
    ``SellerOptions``. Its flag goes in ``cli/options.py`` and, if the nightly job is to take it, its key in
-   ``nightly/settings.py``. If it names a column, list that in ``Seller.columns`` or ``Seller.other_columns``.
+   ``nightly/settings.py``. If it names a column, list that in ``Seller.columns`` or ``Seller.other_columns``. A fit on
+   a report refuses it until it is in ``_SELLER_OPTIONS`` in ``totals/choice.py``. The estimators need no argument for
+   it, since ``fit`` hands them the seller's terms.
 2. **Check** it in that part's ``__post_init__``, and against other parts in ``Seller.__post_init__``. These run on
    options and on model files alike.
 3. **Storing** takes no work: a model file holds ``Seller.options``. A name that ends in ``column``, ``_of`` or ``_by``
@@ -20,6 +22,9 @@ To add a limit
    - A bound for each segment: ``Contracts.clip`` for rows, and ``Contracts.bind`` for tables.
    - A bound on outcomes, such as a sell rate: no row can enforce it, so the learners meet it. Hand it to them in
      ``Seller.for_learner``.
+
+``Limits.min_floor`` is not always the number that the user gave. A file of minimums goes to ``Contracts`` instead, and
+the nightly job raises the minimum to the unsold value, in ``nightly/limits.py``.
 
 Where limits disagree, a cap from a column outranks the range, and a contract's minimum outranks every maximum.
 """

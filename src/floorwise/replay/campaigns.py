@@ -28,7 +28,8 @@ class Campaigns:
     signs : str
         In words, the signs that those of unknown strategy are automatic. It is empty if there are none.
     headroom_if_sampled : array or None
-        If no budget is nearly spent, the log may be a sample. This is the headroom if it is as thin a one as can be.
+        If no budget is nearly spent, the log may be a sample. This is the headroom if it is the smallest sample
+        that the budgets allow: all spending is scaled up until the tightest budget is spent.
     """
 
     names: list[str]

@@ -105,7 +105,8 @@ def _estimate_supposing(suppositions: list[Supposition], paired: PairedReplay, w
     cost = baseline_rise - earned_rise
     shifted = Estimate(whole.gain - cost, whole.low - cost, whole.high - cost, whole.baseline + baseline_rise)
 
-    # If that leaves no gain, the sample alone may still show one.
+    # The shift keeps the plain interval's width, though a higher baseline often takes noise away with the gain. The
+    # sample's own interval is worked out under the suppositions, so a gain that it shows stands as well.
     return shifted if shifted.is_a_gain else Estimate.of(supposed)
 
 
