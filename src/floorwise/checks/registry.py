@@ -58,8 +58,7 @@ def _replay_findings(log: LogFacts) -> list[Finding]:
     return log.replay.findings
 
 
-#: In the order in which the user reads their findings.
-#: The first finding that holds the verdict back becomes its reason, so the likelier causes come first.
+#: In the order in which the user reads their findings. The first that holds the verdict back becomes its reason.
 CHECKS = (
     Check(bids.check_freak_bids),
     # Is the log of this kind of auction, and is all of it there?

@@ -11,12 +11,15 @@ To add a limit
    a report refuses it until it is in ``_SELLER_OPTIONS`` in ``totals/choice.py``. The estimators need no argument for
    it, since ``fit`` hands them the seller's terms.
 2. **Check** it in that part's ``__post_init__``, and against other parts in ``Seller.__post_init__``. These run on
-   options and on model files alike.
+   options and on model files alike, and on partial terms that are merged later. So a check that one option needs
+   another goes in ``replay/terms_checks.py``, which sees the merged terms.
 3. **Storing** takes no work: a model file holds ``Seller.options``. A name that ends in ``column``, ``_of`` or ``_by``
    is checked to be text.
 4. **Apply** it where limits of its kind are applied:
 
-   - One bound for all floors: ``Limits.lowest`` and ``Limits.highest``, which ``Limits.clip`` applies.
+   - One bound for all floors: ``Limits.lowest`` and ``Limits.highest``, which ``Limits.clip`` applies. They see only
+     their own part. Work out a bound that depends on another part in ``pose``, in ``replay/problem.py``, which has
+     the merged terms, and put it into ``Limits`` there.
    - A cap for each row, from a column: ``Seller.scale``, which ``Scale.prices`` applies and the exports copy. Also
      ``Seller.allowed``, for prices that no model gave, and ``policy._on_basis``, for tables that were not fitted.
    - A bound for each segment: ``Contracts.clip`` for rows, and ``Contracts.bind`` for tables.
