@@ -22,7 +22,7 @@ from floorwise.bidders.registry import Scenarios
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
-from floorwise.core.names import FieldMap
+from floorwise.core.names import FieldMap, as_names
 from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.progress import step
 from floorwise.core.words import price
@@ -134,6 +134,7 @@ def fit(
     custom_fields: Iterable[str] | str | None = None,
     floor_history: Any = None,
     varied_at_random: bool = False,
+    groups: Sequence[Sequence[str] | str] = (),
     **terms: Unpack[SellerOptions],
 ) -> FitResult:
     """Learn floors from a log, and say whether to adopt them.
@@ -178,6 +179,8 @@ def fit(
         As in ``export``. The model remembers them.
     floor_history, varied_at_random
         For a report of totals: a file or dataframe of dated floors, and whether its floors were drawn by chance.
+    groups : list of lists
+        For a report of totals: labels that must share a floor, such as ``[["US", "CA"], ["DE", "AT"]]``.
 
     Returns
     -------
@@ -203,14 +206,14 @@ def fit(
             )
         baseline = None if against is None else load_prices(against, log.terms, field_map)
         half_life_days = None if half_life is None else seconds(half_life, "--half-life") / _SECONDS_IN_A_DAY
-        history = TotalsOptions(floor_history, varied_at_random)
+        history = TotalsOptions(floor_history, varied_at_random, [as_names(group) for group in groups])
         seller = seller_of(terms, log.terms)
         policy, projection = fit_history(log, seller, baseline, table, history, half_life_days, seed)
         return FitResult(policy, projection, methods=[])
 
-    if floor_history is not None or varied_at_random:
+    if floor_history is not None or varied_at_random or groups:
         raise InputError(
-            "bad-option", "--floor-history and --varied-at-random are for a report of totals. Leave them out."
+            "bad-option", "--floor-history, --varied-at-random and --groups are for a report of totals. Leave them out."
         )
     check_usable(log)
     baseline, log = resolve_baseline(against, log, field_map)

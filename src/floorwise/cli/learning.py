@@ -151,6 +151,10 @@ def fit(
     floor_history: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For a report with no floors: a file of dates and floors.")
     ] = None,
+    groups: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="With a report: labels, such as countries, that share a floor. Repeatable."),
+    ] = None,
     varied_at_random: Annotated[
         bool, typer.Option("--varied-at-random", help="For a report: its floors were drawn by chance.")
     ] = False,
@@ -191,6 +195,7 @@ def fit(
             custom_fields=custom_fields,
             floor_history=floor_history,
             varied_at_random=varied_at_random,
+            groups=groups or (),
             **table,
             **terms,
         )

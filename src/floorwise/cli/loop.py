@@ -39,7 +39,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write a commented settings file for `run` and `serve`, from a look at your logs."""
-    from floorwise.nightly.init import first_settings
+    from floorwise.nightly.init import cron_line, first_settings
     from floorwise.read.reading import read_input
     from floorwise.read.reports.report import Report
 
@@ -60,7 +60,7 @@ def init(
     else:
         first = f"start `floorwise serve {path}`" if has_server else f"run `floorwise run {path}`"
         say(f"Wrote {path}. Read it over, then {first}, and add this line to cron:")
-        say(f"30 3 * * * floorwise run {path.resolve()}")
+        say(cron_line(path))
     print_warnings(notices)
 
 
@@ -69,7 +69,10 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and write nothing.")] = False,
     rollback: Annotated[bool, typer.Option("--rollback", help="Restore the file before, and hold it.")] = False,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Lift a rollback, and accept the live file and logs as they are now.")
+        bool,
+        typer.Option(
+            "--resume", help="Lift a rollback or --settle, and accept the live file and logs as they are now."
+        ),
     ] = False,
     as_of: Annotated[
         datetime | None,
@@ -80,6 +83,9 @@ def run(
         ),
     ] = None,
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Work the ledger out again, from every log.")] = False,
+    settle: Annotated[
+        bool, typer.Option("--settle", help="With a report: stop varying the floors, and give the best ones.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """The nightly job: read recent logs, check them, and change the live floors only on evidence."""
@@ -87,7 +93,7 @@ def run(
     from floorwise.nightly.show import print_night
 
     with showing_progress():
-        night = run_night(settings, dry_run, rollback, resume, as_of, rebuild)
+        night = run_night(settings, dry_run, rollback, resume, as_of, rebuild, settle)
 
     if as_json:
         print_json(night.to_dict())

@@ -9,6 +9,7 @@ import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from dateutil import parser, tz
@@ -196,3 +197,11 @@ def seconds(span: str | timedelta, option: str) -> float:
 def microseconds(span: str) -> int:
     """Return the length of a span that is known to be valid, in the unit of a log's times."""
     return round(seconds(span, "A span") * 1e6)
+
+
+def on_local_clock(timestamp: int, zone: str | None) -> int:
+    """Return a time as the clocks of a zone show it, so that dividing by ``DAY`` gives the day there. None is UTC."""
+    if zone is None:
+        return timestamp
+    offset = datetime.fromtimestamp(timestamp / 1e6, ZoneInfo(zone)).utcoffset() or timedelta()
+    return timestamp + offset // timedelta(microseconds=1)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -135,9 +137,11 @@ def _text_for_report(log: Report, log_paths: list[str], log_table: dict[str, Any
         "",
         "# What an unfilled request earns elsewhere, as a CPM. Floors depend on it.",
         "# unsold_value = 0.3",
-        "# If you set floors by hand, ask for fewer changes.",
-        '# cadence = "7d"',
-        "# max_changes = 20",
+        "# These suit someone who sets floors by hand. If a program sets them, remove both, and see [push].",
+        'cadence = "7d"',
+        "max_changes = 12",
+        '# groups = [["US", "CA"], ["DE", "AT", "CH"]]  # labels that must share a floor',
+        _zone_line(log),
         "max_change = 0.2  # how far the best guess may move in a day",
         "max_loss = 0.02  # the share of revenue that varying the floors may cost",
         "",
@@ -145,6 +149,18 @@ def _text_for_report(log: Report, log_paths: list[str], log_table: dict[str, Any
         *(f"{name} = {_toml(value)}" for name, value in log_table.items()),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _zone_line(report: Report) -> str:
+    if report.time_zone:
+        return f"# The report says that its days are those of {_toml(report.time_zone)}."
+    return '# time_zone = "America/Los_Angeles"  # the zone of the report\'s days, unless that is UTC'
+
+
+def cron_line(path: Path) -> str:
+    """Return a line for cron. That has a bare PATH, so the line names this very Python, in its virtual environment."""
+    command = shlex.join([sys.executable, "-m", "floorwise", "run", str(path.resolve())])
+    return "30 3 * * * " + command.replace("%", "\\%")  # cron takes a bare % for the end of the command
 
 
 def _live_file(target: Target) -> str:

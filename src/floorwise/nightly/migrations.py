@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from floorwise.core.dates import DAY
 from floorwise.policy.stored_file import Document, StoredFormat
 
 #: For each part of version 4's memory: its keys, and what version 3 called them.
 _PARTS = {
-    "releases": {"live_hash": "live_hash", "stack": "releases", "highest": "last_release", "schedule": "schedule"},
+    "releases": {"live_hash": "live_hash", "stack": "releases", "highest": "last_release"},
     "logs": {"until": "seen_until", "usual_since": "usual_since", "norms": "norms"},
     "record": {
         name: name for name in ("replaced", "changed_at", "has_gained", "lost_tests", "stepped_down", "probe_cost")
@@ -31,6 +32,8 @@ def _in_parts(flat: Document) -> Document:
     memory: Document = {"state": _implied_state(flat), "ledger": flat.get("ledger", [])}
     for part, old_names in _PARTS.items():
         memory[part] = {name: flat[old_name] for name, old_name in old_names.items() if old_name in flat}
+    schedule = flat.get("schedule", {})  # by day, where version 4 has times
+    memory["releases"]["schedule"] = {int(day) * DAY: release for day, release in schedule.items()}
     return memory
 
 

@@ -23,12 +23,13 @@ from floorwise.nightly.guards import norms_of, timestamps_of
 from floorwise.nightly.ledger import NO_FLOORS_RAN, Day, statement
 from floorwise.nightly.limits import NO_FLOORS
 from floorwise.nightly.machine import Action, Move
+from floorwise.nightly.pushing import push_floors
+from floorwise.nightly.report_night import NOT_SHOWN_TO_RUN, scheduled
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.settings import Settings
 from floorwise.nightly.show import render_page
 from floorwise.nightly.states import Memory
 from floorwise.nightly.store import Store, Writes
-from floorwise.nightly.totals import scheduled
 from floorwise.policy.arms import in_force
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.policy import with_control
@@ -93,7 +94,11 @@ def publish(live: LiveFile, before: Memory, move: Move, settings: Settings, run:
     store = live.store
     if not run.dry_run:
         content = text.encode() if is_changed else None
-        memory = _with_releases(live, memory, content, run.now)
+        set_at = run.now
+        if is_changed and settings.push:
+            old = live.arms[0] if live.arms else memory.record.replaced or NO_FLOORS
+            set_at = push_floors(settings.push, old, move.step.tables[0], live.currency, run)
+        memory = _with_releases(live, memory, content, set_at)
         night, files = _other_files(live, night, tables, memory, settings)
         if is_changed or files or memory != before or store.is_damaged:
             store.commit(before, Writes(memory, content, files))
@@ -129,7 +134,8 @@ def _other_files(
             path, notice = instructions_for(folder / "floors")
             files[path] = steps
             night = replace(night, warnings=[*night.warnings, notice])
-    if night.action is Action.PUBLISH and isinstance(night.evidence, HistoryResult):
+    is_by_hand = night.action is Action.PUBLISH and settings.push is None
+    if is_by_hand and isinstance(night.evidence, HistoryResult):
         path = folder / "checklist.csv"
         files[path] = as_csv(checklist(night.evidence))
         night = replace(night, checklist=str(path))
@@ -177,7 +183,7 @@ def _ledger_notices(ledger: list[Day], today: int) -> Iterator[Notice]:
         when = np.datetime64(day.day, "D")
         if day.auctions:
             yield Notice("unmatched-revenue", f"On {when}: {remark}")
-        elif remark not in (NO_FLOORS_RAN, NOT_REPORTED):
+        elif remark not in (NO_FLOORS_RAN, NOT_REPORTED, NOT_SHOWN_TO_RUN):
             yield Notice("day-left-out", f"The ledger leaves out {when}. {remark}")
     if any(day.remark == NOT_REPORTED and day.day <= today - _REPORT_DELAY for day in recent):
         yield Notice(

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from zoneinfo import available_timezones
 
 from floorwise.backtesting.price_files import seller_of
 from floorwise.checks.agreement import MISMATCH
-from floorwise.core.dates import DAY, microseconds
+from floorwise.core.dates import DAY, microseconds, on_local_clock
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.nightly.outliers import without_outliers
 from floorwise.nightly.result import Run
@@ -80,6 +81,8 @@ def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
     """Return the finished days of a report of totals, as far back as the window goes."""
     with as_guard():
         report = read_report(settings.logs, settings.log, codes)
+    _check_zone(report, settings)
+    now = on_local_clock(now, zone_of(report, settings))
     timestamps = report.timestamps // DAY * DAY
     last = timestamps[timestamps <= now - DAY].max(initial=0)
     if last + DAY < now - microseconds(settings.max_age):
@@ -89,6 +92,23 @@ def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
             "pass --as-of for an old report.",
         )
     return report.take((timestamps <= last) & (timestamps > last - microseconds(settings.window)))
+
+
+def zone_of(report: Report, settings: Settings) -> str | None:
+    """Return the time zone of a report's days: that of the settings, or the one that it names. None is UTC."""
+    return settings.time_zone or report.time_zone
+
+
+def _check_zone(report: Report, settings: Settings) -> None:
+    named = report.time_zone
+    if named is not None and settings.time_zone is None and named not in available_timezones():
+        raise CheckFailed(
+            "bad-column", f"{report.name} names the time zone {named!r}, which is unknown. Set time_zone."
+        )
+    if named is not None and settings.time_zone not in (None, named) and named in available_timezones():
+        raise InputError(
+            "bad-option", f"time_zone is {settings.time_zone}, but {report.name} is in {named}. Remove it."
+        )
 
 
 def _read_recent(local: Fetched, settings: Settings, since: int, codes: Collection[str]) -> AuctionLog | None:

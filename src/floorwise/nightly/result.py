@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from floorwise.core.errors import Notice
@@ -20,6 +21,8 @@ class Run:
         The time that it runs at.
     is_replay : bool
         Whether that is a time past, after which nothing counts.
+    folder : Path
+        That of the settings file.
     """
 
     now: int
@@ -27,6 +30,8 @@ class Run:
     dry_run: bool = False
     resume: bool = False
     rebuild: bool = False
+    settle: bool = False
+    folder: Path = Path()
 
 
 @dataclass(frozen=True)

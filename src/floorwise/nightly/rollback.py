@@ -8,17 +8,19 @@ from floorwise.auction.auctions import CONTROL
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.nightly.limits import NO_FLOORS, destination
 from floorwise.nightly.machine import Action, Step
+from floorwise.nightly.pushing import push_floors
 from floorwise.nightly.reading import with_limits_loaded
+from floorwise.nightly.report_night import scheduled
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.settings import Settings
 from floorwise.nightly.states import Memory, Releases
 from floorwise.nightly.store import Store, Writes
-from floorwise.nightly.totals import scheduled
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import as_rules, with_control, within_terms
 from floorwise.policy.rules import Key, RulesModel, RuleTable
 from floorwise.read.log import Terms
 from floorwise.read.options import PRICE_UNITS
+from floorwise.read.sources.spill import scratch_folder
 
 
 def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: Settings, run: Run) -> Night:
@@ -35,7 +37,8 @@ def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: S
         after = store.take_over(step.memory) if is_edited else step.memory  # so that the edited file is not lost
         after = replace(after, releases=replace(after.releases, stack=stack))
         if is_for_a_report:
-            after = scheduled(after, run.now)
+            set_at = _push(store, content, before, settings, run) if settings.push else run.now
+            after = scheduled(after, set_at)
         store.commit(before, Writes(after, content))
 
     if release:
@@ -47,9 +50,20 @@ def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: S
     if is_adjusted:
         restored += ", brought within today's limits"
     message = f"Went back to {restored}. {step.why}"
-    if is_for_a_report:
+    if is_for_a_report and not settings.push:
         message += " If you set floors by hand, set those of the live file now, and pass over the last checklist."
     return Night(Action.ROLLBACK, message, changed=True, dry_run=run.dry_run, warnings=store.notices)
+
+
+def _push(store: Store, content: bytes, memory: Memory, settings: Settings, run: Run) -> int:
+    """Have the user's program set the floors of this file, and return when it did."""
+    assert settings.push is not None
+    with scratch_folder() as scratch:
+        restored = scratch / store.live.name
+        restored.write_bytes(content)
+        new = as_rules(as_policy(restored, settings.field_map), "A rollback")
+    old = as_rules(as_policy(store.kept(memory.releases.stack[-1]), settings.field_map), "A rollback")
+    return push_floors(settings.push, old.main, new.main, new.currency, run)
 
 
 def _content_to_restore(store: Store, release: int, memory: Memory, settings: Settings) -> tuple[bytes, bool]:

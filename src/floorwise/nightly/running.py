@@ -23,12 +23,12 @@ from floorwise.nightly.limits import NO_FLOORS, destination
 from floorwise.nightly.machine import Action, Move, walk
 from floorwise.nightly.publishing import LiveFile, publish
 from floorwise.nightly.reading import as_guard, read_days, read_window, with_limits_loaded
+from floorwise.nightly.report_night import ReportNight
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.rollback import memory_for_rollback, restore_earlier_floors
 from floorwise.nightly.settings import Settings, read_settings
 from floorwise.nightly.states import Memory
 from floorwise.nightly.store import Store
-from floorwise.nightly.totals import ReportNight
 from floorwise.nightly.transitions import BEFORE_READING, move_with_a_report, move_with_bids
 from floorwise.policy.arms import in_force
 from floorwise.policy.loading import as_policy
@@ -41,7 +41,7 @@ from floorwise.read.files.text import read_small
 from floorwise.read.log import AuctionLog
 from floorwise.read.reports.report import Report
 from floorwise.read.sources.paths import local_files
-from floorwise.totals.fit import build_history
+from floorwise.totals.fit import TotalsOptions, build_history
 
 _USUAL = 14 * DAY  # the most days that the last one is compared with
 _MOST_MISSED = 35 * DAY  # of nights on which the job did not run, which the ledger still fills in
@@ -55,15 +55,28 @@ def run_night(
     resume: bool = False,
     as_of: datetime | None = None,
     rebuild: bool = False,
+    settle: bool = False,
 ) -> Night:
     """Run the job that a settings file describes. With ``rebuild``, every log is read again for the ledger."""
     settings = read_settings(path)
     _check_outputs(settings, path)
-    if rollback and resume:
-        raise InputError("usage", "Give --rollback or --resume, but not both.")
+    if rollback and (resume or settle):
+        raise InputError("usage", "Give --rollback alone, without --resume or --settle.")
+    if settle and not settings.log.columns.requests:
+        raise InputError(
+            "usage", "--settle is for a report of totals. With logs of bids, the job does not vary floors."
+        )
     if dry_run:
         settings = settings.model_copy(update={"log": settings.log.changed(rejects=None)})
-    run = Run(_timestamp(as_of), is_replay=as_of is not None, dry_run=dry_run, resume=resume, rebuild=rebuild)
+    run = Run(
+        now=_timestamp(as_of),
+        is_replay=as_of is not None,
+        dry_run=dry_run,
+        resume=resume,
+        rebuild=rebuild,
+        settle=settle,
+        folder=path.parent,
+    )
 
     with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
         stored = memory_for_rollback(store) if rollback else store.memory()
@@ -181,17 +194,17 @@ def _live_file(
 
 def _decide(live: LiveFile, log: AuctionLog | Report, memory: Memory, settings: Settings, run: Run) -> Move:
     if isinstance(log, Report):
-        return move_with_a_report(_report_night(live, log, memory, settings, run.now))
+        return move_with_a_report(_report_night(live, log, memory, settings, run))
     revenue = read_revenue_report(settings.revenue, settings.log) if settings.revenue else None
     return move_with_bids(gather(problem_of(log, settings.seller), live.arms, memory, settings, revenue))
 
 
-def _report_night(live: LiveFile, report: Report, memory: Memory, settings: Settings, now: int) -> ReportNight:
+def _report_night(live: LiveFile, report: Report, memory: Memory, settings: Settings, run: Run) -> ReportNight:
     """Gather the floors that ran on a report's days, from the copies of the job's releases."""
     if settings.revenue:
         raise InputError("bad-option", "These logs are already a report of revenue. Remove the table [revenue].")
-    stated = build_history(report, settings.fields, settings.floor_history)
-    live.place.check_table(list(stated.cells.columns), len(stated) + 1)
+    stated = build_history(report, settings.fields, TotalsOptions(settings.floor_history, groups=settings.groups))
+    live.place.check_table(list(stated.cells.columns), sum(map(len, stated.keys)) + 1)
 
     def floors_of(release: int) -> RuleTable:
         if not release:
@@ -199,7 +212,8 @@ def _report_night(live: LiveFile, report: Report, memory: Memory, settings: Sett
         return tables_for(as_policy(live.store.kept(release), settings.field_map), report, _JOB).main
 
     releases = memory.releases.schedule
-    first = max((day for day in releases if day <= stated.days[0]), default=0)
-    schedule = {day: floors_of(release) for day, release in releases.items() if day >= first}
+    well_before_the_report = (stated.days[0] - 1) * DAY  # in any time zone
+    first = max((time for time in releases if time <= well_before_the_report), default=0)
+    schedule = {time: floors_of(release) for time, release in releases.items() if time >= first}
     table = in_force(live.arms) or next(iter(live.arms), None)
-    return ReportNight(report, stated, schedule, table, memory, settings, now)
+    return ReportNight(report, stated, schedule, table, memory, settings, run)

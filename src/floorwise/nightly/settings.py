@@ -75,6 +75,17 @@ class ReportSettings(BaseModel):
     )
 
 
+class PushSettings(BaseModel):
+    """The table ``[push]``."""
+
+    model_config = _STRICT
+
+    command: list[Name] = Field(
+        min_length=1, description='Your program and its arguments, like ["python", "set_floors.py"]. No shell is used.'
+    )
+    timeout: Span = Field("10m", description="How long it may take.")
+
+
 class ServerSettings(BaseModel):
     """The table ``[serve]``."""
 
@@ -119,7 +130,12 @@ class Settings(BaseModel):
     calendar: Annotated[dict[str, Annotated[float, Field(gt=0)]], AfterValidator(_normalise_days)] = Field(
         {}, description="What all prices are expected to be multiplied by from each day on, like { 2027-01-01 = 0.7 }."
     )
-    explore: float | None = Field(None, ge=0.01, le=0.5, description="The share of traffic that runs with no floor.")
+    explore: float | None = Field(
+        None,
+        ge=0.01,
+        le=0.5,
+        description="The share of traffic that runs with no floor, or of a report's cells that run as before the job.",
+    )
     max_loss: float = Field(0.02, gt=0, le=1, description="What a live test may lose if nobody reacts.")
     max_age: Span = Field("2d", description="Logs whose last auction is older are stale.")
     min_volume: float = Field(0.4, ge=0, le=1, description="The least share of a usual day's auctions.")
@@ -130,6 +146,12 @@ class Settings(BaseModel):
     cadence: Span = Field("1d", description="For a report of totals: how often floors may change.")
     max_changes: int | None = Field(
         None, ge=1, description="For a report of totals: the most floors to change at once."
+    )
+    time_zone: Annotated[str | None, AfterValidator(_check_zone)] = Field(
+        None, description="For a report of totals: the zone of its days. Default: the one that it names, or UTC."
+    )
+    groups: list[Annotated[list[str], Field(min_length=1)]] = Field(
+        [], description='For a report of totals: labels that share a floor, like [["US", "CA"], ["DE", "AT"]].'
     )
     floor_history: Name | None = Field(None, description="As in fit, for the days before the job began.")
     fields: Names = Field(None, description="As in fit.")
@@ -150,6 +172,9 @@ class Settings(BaseModel):
         default_factory=partial(log_options, {}), description="A table of the options for reading a log."
     )
     revenue: ReportSettings | None = Field(None, description="A table that names the ad server's revenue report.")
+    push: PushSettings | None = Field(
+        None, description="For a report of totals: a table for the command that sets floors."
+    )
     serve: ServerSettings = Field(ServerSettings.model_validate({}), description="A table of the server's settings.")
 
     @property
@@ -164,9 +189,9 @@ class Settings(BaseModel):
 
 
 #: The defaults that differ for a report of totals, which teaches far less in a day and may come late.
-_REPORT_DEFAULTS = {"window": "120d", "half_life": "42d", "max_age": "4d", "explore": 0.02}
+_REPORT_DEFAULTS = {"window": "120d", "half_life": "42d", "max_age": "4d"}
 #: The settings that only a report of totals takes.
-_ONLY_FOR_REPORTS = {"cadence", "max_changes", "floor_history"}
+_ONLY_FOR_REPORTS = {"cadence", "max_changes", "floor_history", "time_zone", "groups", "push"}
 #: The settings that are paths when they are text. A limit on floors may also be a number.
 _PATHS = ("live", "state", "report", "floor_history", "min_floor", "max_floor")
 #: The settings that belong in each table of the file.
@@ -174,6 +199,7 @@ _TABLES: dict[str, Collection[str]] = {
     "log": GROUP_OF,
     "serve": ServerSettings.model_fields,
     "revenue": ReportSettings.model_fields,
+    "push": PushSettings.model_fields,
 }
 
 
@@ -206,7 +232,7 @@ def validate_settings(stored: dict[str, Any], prefix: str) -> Settings:
     checked = dict(stored)
     if "log" in stored:
         checked["log"] = sorted_options(stored["log"], f"{prefix}[log] ")
-    for table, schema in (("serve", ServerSettings), ("revenue", ReportSettings)):
+    for table, schema in (("serve", ServerSettings), ("revenue", ReportSettings), ("push", PushSettings)):
         if table in stored:
             checked[table] = validated(schema, stored[table], f"{prefix}[{table}] ")
 

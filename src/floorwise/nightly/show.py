@@ -11,10 +11,12 @@ from floorwise.nightly.result import Night
 from floorwise.present.report.page import render, view_of
 from floorwise.present.show_live import print_rule_changes
 from floorwise.present.terminal import print_table, say
-from floorwise.present.totals import print_changes
+from floorwise.present.totals import checklist, print_changes
 from floorwise.totals.result import HistoryResult
 
 _DAYS_SHOWN = 3
+#: The warnings that ask for a step in the routine of someone who has a report.
+_ASKING = ("floors-not-set", "change-not-made", "time-to-settle", "floors-stale")
 #: For each action: the verdict whose colour the page takes, and its headline.
 _HEADLINES = {
     Action.PUBLISH: ("adopt", "New floors are live"),
@@ -38,8 +40,44 @@ def render_page(night: Night) -> str:
     if to_do:
         headline = _WAITING.get(night.action, headline)
     why = " ".join([night.message, *to_do])
-    own = {"verdict": verdict, "advice": headline, "why": why, "note": "the nightly job", "ledger": night.ledger}
+    own: dict[str, Any] = {
+        "verdict": verdict,
+        "advice": headline,
+        "why": why,
+        "note": "the nightly job",
+        "ledger": night.ledger,
+    }
+    if isinstance(night.evidence, HistoryResult):
+        own |= _lead_of_a_report(night, night.evidence, headline, why)
     return render(view | own)
+
+
+def _lead_of_a_report(night: Night, result: HistoryResult, headline: str, why: str) -> dict[str, Any]:
+    """Return the top of the page: the money so far, and then what to do now.
+
+    The lift of one night's random changes is near 0 by design, and is not shown.
+    """
+    asked = [warning.message for warning in night.warnings if warning.code in _ASKING]
+    changes = checklist(result)
+    lead: dict[str, Any] = {"lifts": [], "to_do": asked, "checklist": changes if len(changes) > 1 else None}
+    if not (asked or lead["checklist"]):
+        lead["to_do"] = ["Nothing, but to run the job again with the next report."]
+    if night.action is Action.PUBLISH and not night.checklist:  # the user's program has set them
+        lead["checklist"] = None
+        lead["to_do"] = asked or ["Nothing. Your program has set the new floors."]
+    if not (night.ledger and night.ledger["days"]):
+        return lead
+
+    total = night.ledger["total"]
+    currency = night.ledger["currency"]
+    low, high = (amount(end, currency) for end in total["gain_interval"])
+    did = "earned" if total["gain"] >= 0 else "cost"
+    days = counted(len(night.ledger["days"]), "day")
+    return lead | {
+        "advice": f"The floors have {did} {amount(abs(total['gain']), currency)} so far",
+        "why": f"That is over those that you had before, in {days}. The 95% interval of the gain is {low} to {high}.",
+        "to_do": [f"{headline}. {why}", *lead["to_do"]],
+    }
 
 
 def _left_to_do(night: Night) -> list[str]:
@@ -62,7 +100,10 @@ def print_night(night: Night) -> None:
     evidence = night.evidence
     if night.checklist and isinstance(evidence, HistoryResult):
         print_changes(evidence)
-        say("These floors run only once you have set them in your ad network. Do that before the next day's traffic.")
+        say(
+            "These floors run only once you have set them in your ad network. Set them now, since the job counts "
+            "them from now."
+        )
         say(f"Checklist: {night.checklist}")
     else:
         print_rule_changes(night.changes, "Floors that change", "before")

@@ -68,6 +68,14 @@ class Varying:
 
 
 @dataclass(frozen=True)
+class Settled:
+    """The job reads a report of totals, and has kept the best floors still ``since`` then."""
+
+    since: int
+    name: Literal["settled"] = "settled"
+
+
+@dataclass(frozen=True)
 class Held:
     """A rollback holds. A rest or a probe that it interrupted goes on ``afterwards``."""
 
@@ -75,7 +83,7 @@ class Held:
     name: Literal["held"] = "held"
 
 
-State = Steady | Testing | Resting | Probing | Varying | Held
+State = Steady | Testing | Resting | Probing | Varying | Settled | Held
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ class Releases:
     highest : int
         The highest number that has been given out.
     schedule : dict
-        For a report of totals: the one that went live on each day.
+        For a report of totals: the one that was set at each time.
     """
 
     live_hash: str | None = None

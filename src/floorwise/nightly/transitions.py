@@ -2,7 +2,7 @@
 
 Each row names the function that tests its condition and proposes the step. New floors are published only under a
 verdict from ``backtesting/verdict.py``, which the row names too. The rows that publish with none only move the floors
-in force, with prices or into the seller's limits.
+in force, with prices or into the seller's limits, or bring back the seller's own.
 
 ``docs/nightly.md`` shows this table, and ``tests/nightly/test_transitions.py`` has a case for each row.
 """
@@ -14,17 +14,18 @@ from dataclasses import replace
 from floorwise.nightly import campaigns, commands, live_test, new_floors, totals, upkeep
 from floorwise.nightly.commands import Command
 from floorwise.nightly.machine import Action, Move, Transition, walk
-from floorwise.nightly.states import Held, Probing, Resting, Steady, Testing, Varying
+from floorwise.nightly.report_night import ReportNight
+from floorwise.nightly.states import Held, Probing, Resting, Settled, Steady, Testing, Varying
 from floorwise.nightly.tonight import Tonight
-from floorwise.nightly.totals import ReportNight
 
 _NOT_TESTING = (Steady, Resting, Probing)
 _ANY_WITH_BIDS = (*_NOT_TESTING, Testing)
+_ANY_WITH_A_REPORT = (Varying, Settled)
 
 #: Before anything is read. If none of these ends the run, it goes on with one of the other two parts.
 BEFORE_READING: tuple[Transition[Command], ...] = (
     Transition(
-        sources=(*_ANY_WITH_BIDS, Varying, Held),
+        sources=(*_ANY_WITH_BIDS, *_ANY_WITH_A_REPORT, Held),
         when="You pass `--rollback`",
         propose=commands.roll_back,
         action=Action.ROLLBACK,
@@ -55,7 +56,7 @@ BEFORE_READING: tuple[Transition[Command], ...] = (
         goes_on=True,
     ),
     Transition(
-        sources=(Varying,),
+        sources=_ANY_WITH_A_REPORT,
         when="The settings name logs of bids",
         propose=commands.turn_to_bids,
         action=None,
@@ -220,11 +221,47 @@ WITH_BIDS: tuple[Transition[Tonight], ...] = (
 
 WITH_A_REPORT: tuple[Transition[ReportNight], ...] = (
     Transition(
-        sources=(Varying,),
+        sources=(Settled,),
+        when="You pass `--resume`",
+        propose=totals.explore_again,
+        action=None,
+        target=Varying,
+        goes_on=True,
+    ),
+    Transition(
+        sources=_ANY_WITH_A_REPORT,
+        when="The report cannot be believed",
+        propose=totals.keep_floors_of_a_faulty_report,
+        action=Action.KEEP,
+    ),
+    Transition(
+        sources=_ANY_WITH_A_REPORT,
+        when="You pass `--settle`, and the best floors beat those from before the job",
+        propose=totals.settle_on_the_best,
+        verdicts=("adopt",),
+        action=Action.PUBLISH,
+        target=Settled,
+    ),
+    Transition(
+        sources=_ANY_WITH_A_REPORT,
+        when="You pass `--settle`, and they do not. The earlier floors come back",
+        propose=totals.settle_on_the_old,
+        action=Action.PUBLISH,
+        target=Settled,
+    ),
+    Transition(
+        sources=(Settled,),
+        when="The floors lie outside your limits",
+        propose=totals.meet_new_limits,
+        action=Action.PUBLISH,
+    ),
+    Transition(
+        sources=_ANY_WITH_A_REPORT,
         when="The report has no new day, and the floors are within your limits",
         propose=totals.find_no_new_day,
         action=Action.NOTHING_NEW,
     ),
+    Transition(sources=(Settled,), when="Otherwise", propose=totals.keep_settled_floors, action=Action.KEEP),
     Transition(
         sources=(Varying,),
         when="No change is due by `cadence`, and the floors are within your limits",
@@ -233,12 +270,11 @@ WITH_A_REPORT: tuple[Transition[ReportNight], ...] = (
     ),
     Transition(
         sources=(Varying,),
-        when="The report has no fault. The floors vary, at a likely cost of under `max_loss`",
+        when="Otherwise. The floors vary, at a likely cost of under `max_loss`",
         propose=totals.vary_floors,
         verdicts=("experiment",),
         action=Action.PUBLISH,
     ),
-    Transition(sources=(Varying,), when="Otherwise", propose=totals.keep_floors_of_a_report, action=Action.KEEP),
 )
 
 TRANSITIONS = (*BEFORE_READING, *WITH_BIDS, *WITH_A_REPORT)

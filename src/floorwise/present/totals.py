@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from floorwise.core.columns import fold
 from floorwise.core.words import amount, counted, lift_text, period_text, unit
 from floorwise.present.terminal import print_table, say
 from floorwise.read.audit import audit_facts
 
 if TYPE_CHECKING:
+    from floorwise.totals.projection import CellResult
     from floorwise.totals.result import HistoryResult
 
-_CHANGES_SHOWN = 10
+_CHANGES_SHOWN = 12
+_AS_IT_WAS = "as it was"
+_AD_UNIT = re.compile("adunit|placement|slot|zone")
 _ADVICE = {"adopt": "Adopt these floors", "keep": "Keep the floors that you have", "experiment": "Try these floors"}
 _NEXT_STEPS = {
     "adopt": "Adopt these floors: --checklist or `floorwise export` writes them.",
@@ -44,21 +50,43 @@ def _title(result: HistoryResult) -> str:
 
 
 def print_changes(result: HistoryResult) -> None:
-    """Print the changes that gain most."""
+    """Print the first changes of the checklist."""
     header, *rows = checklist(result)
     if rows:
         cut = f", of which the first {_CHANGES_SHOWN}" if len(rows) > _CHANGES_SHOWN else ""
         say(f"{counted(len(rows), 'floor')} to change{cut}:")
-        print_table(header, ([name, f"{old:g}", f"{new:g}", gain] for name, old, new, gain in rows[:_CHANGES_SHOWN]))
+        print_table(header, ([_as_text(cell) for cell in row] for row in rows[:_CHANGES_SHOWN]))
         say()
 
 
+def _as_text(cell: object) -> str:
+    return f"{cell:g}" if isinstance(cell, float) else str(cell)
+
+
 def checklist(result: HistoryResult) -> list[list[Any]]:
-    """Return a header, and then each change of floor, the largest gain first. A first plan has no gains to show."""
-    rows: list[list[Any]] = [[" | ".join(result.features) or "cell", "from", "to", "gain a month"]]
-    for cell in result.projection.changes:
+    """Return a header, and then each change of floor. A first plan has no gains to show.
+
+    Vendors' screens list the countries within each ad unit. So the changes of one ad unit stand together, in the order
+    of the alphabet, and the ad unit whose changes gain most comes first.
+    """
+    features = result.features
+    unit = next((at for at, name in enumerate(features) if _AD_UNIT.search(fold(name))), 0)
+    changes = result.projection.changes
+    gain_of_unit = defaultdict[tuple[str, ...], float](float)
+    for cell in changes:
+        gain_of_unit[tuple(cell.labels[unit : unit + 1])] += cell.monthly_gain
+
+    def place(cell: CellResult) -> tuple[float, list[str], list[str]]:
+        own_unit = cell.labels[unit : unit + 1]
+        return -gain_of_unit[tuple(own_unit)], own_unit, [label.casefold() for label in cell.labels]
+
+    def shown(floor: float) -> float | str:
+        return _AS_IT_WAS if result.is_optimized and not floor else floor
+
+    rows: list[list[Any]] = [[*features, "from", "to", "gain a month"]]
+    for cell in sorted(changes, key=place):
         gain = "" if result.lift is None else round(cell.monthly_gain, 2) + 0.0  # never -0
-        rows.append([cell.name, cell.before, cell.floor, gain])
+        rows.append([*cell.labels, shown(cell.before), shown(cell.floor), gain])
     return rows
 
 

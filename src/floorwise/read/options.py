@@ -88,6 +88,15 @@ class ColumnOptions(_Group):
     budget: str | None = Field(None, description="The column of each bidder's daily budget, or none.")
     requests: str | None = Field(None, description="In a report of totals: the column of each row's requests.")
     impressions: str | None = Field(None, description="In a report of totals: the column of each row's impressions.")
+    per: str | None = Field(
+        None,
+        description="In a report of totals: a count that floors cannot move, such as active users, to judge money by.",
+    )
+    baseline: Literal["as-it-was", "no-floor"] | None = Field(
+        None,
+        description="In a report of totals: as-it-was if a cell with no floor runs on the vendor's own floors, as in "
+        "AdMob, or else no-floor. Default: as its headings suggest.",
+    )
     status: str | None = Field(None, description="The column of what became of each bid or lot, or none.")
     status_map: Annotated[dict[str, str], BeforeValidator(_pairs)] = Field(
         default_factory=dict, description='What unusual statuses mean, such as "Bid to=unsold,DQ=disqualified".'

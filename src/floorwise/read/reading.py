@@ -51,7 +51,7 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
 
 def read_input(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog | Report:
     """Read a log or a report, whichever the source is."""
-    if options.columns.requests:
+    if options.columns.requests or options.columns.per or options.columns.baseline:
         return read_report(source, options, codes)
     with _on_this_machine(source, options) as local:
         try:
@@ -68,8 +68,9 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
     """Read a log. ``codes`` name further columns to read as categories, if they are there."""
     if options.columns.requests:
         raise SeemsAReport.called("A table with --requests")
-    if options.columns.impressions:
-        raise InputError("bad-option", "--impressions is for a report of totals. Name its requests with --requests.")
+    for name in ("impressions", "per", "baseline"):
+        if getattr(options.columns, name):
+            raise InputError("bad-option", f"--{name} is for a report of totals. Name its requests with --requests.")
     with _on_this_machine(source, options) as local:
         try:
             return _read(local, options, codes)
@@ -84,7 +85,7 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
 def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog | Report:
     """Read a live test's bids, or a report of its totals, or the revenue that each of its auctions booked."""
     with _on_this_machine(source, options) as local:
-        if options.columns.requests:
+        if options.columns.requests or options.columns.per or options.columns.baseline:
             return read_report(local, options, codes, by_arm=True)
         try:
             return _read(local, options, codes)

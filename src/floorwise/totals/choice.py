@@ -1,4 +1,4 @@
-"""Floors from a report: the best guess for each cell, and how to vary it so that later days teach more."""
+"""Floors from a report: the best for each cell, within the seller's limits."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.prices import PRICE_STEP, PriceMenu
 from floorwise.policy.seller import Seller
 from floorwise.totals.history import PER_MILLE, History
-from floorwise.totals.response import CellForecast
+from floorwise.totals.response import CellForecast, Traffic
 
 _SELLER_OPTIONS = (
     "unsold_value",
@@ -42,18 +42,12 @@ _MAX_SHADOW_PRICE = 10  # times the highest candidate
 _BISECTIONS = 30
 _SELL_RATE_SLACK = 0.005  # a smaller miss is not reported
 
-# Varying the floors. A width is the logarithm of a floor over the guess.
-_MIN_WIDTH, _MAX_WIDTH = 0.07, 0.25
-_WIDTH_PER_SD = 1.2  # of the best floor's logarithm, over draws from the posterior
-_PEAK_DRAWS = 12
-_PEAK_GRID = np.linspace(-0.6, 0.6, 25)  # where each draw's best floor is sought
-_PEAK_GRID_STEP = 0.05
-_OPTIMISM = 1.0  # standard errors that are added to the gain of a cell's first floor
-_SHRINKAGES = 0.85 ** np.arange(30)  # of the widths, tried in turn until the risk is small enough
+# What further variation may teach.
+PEAK_DRAWS = 12
+PEAK_GRID = np.linspace(-0.6, 0.6, 25)  # where each draw's best floor is sought
 _LOWERING, _MAX_LOWERINGS = 0.97, 8  # enough to undo the variation. A larger miss is for the best guess to mend
-_PAIRING_NOISE = 0.3  # in the logarithm of a cell's size, so that the pairs differ from day to day
-_LARGE_CELL = 2  # times the mean cell's earnings
-_CHANGE_OPTIMISM = 2  # standard errors that are added to a change's gain, where only some changes may be made
+CHANGE_OPTIMISM = 2  # standard errors that are added to a change's gain, where only some changes may be made
+_NEGLIGIBLE_STAKE = 0.01  # of all that a list of changes puts at stake
 
 
 @dataclass(frozen=True)
@@ -83,12 +77,31 @@ class CellProblem:
         return self.history.daily_requests
 
     def earnings(self, floors: Floats) -> Floats:
-        """Return the money that each cell earns in a day."""
+        """Return the money that each cell's requests earn in a day, there or further down a waterfall."""
         return self.requests * self.forecast.payoff(floors[:, None])[:, 0] / PER_MILLE
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        """A day like those of the last week."""
+        return Traffic(self.requests[:, None], self.history.recent_fill[:, None])
+
+    def total(self, floors: Floats) -> float:
+        """Return the money that all cells earn in a day."""
+        no_floors = np.zeros_like(floors)
+        at_the_top = self.earnings(no_floors)[~self.forecast.flow.is_second]
+        return float(at_the_top.sum() + self.cell_gains(floors, no_floors).sum())
+
+    def cell_gains(self, floors: Floats, baseline: Floats) -> Floats:
+        """Return what each cell's floor earns in a day over ``baseline``."""
+        return self.forecast.cell_gains(floors[:, None], baseline[:, None], self.traffic)[:, 0]
+
+    def cell_errors(self, floors: Floats, baseline: Floats) -> Floats:
+        """Return the standard errors of those gains."""
+        return self.requests * self.forecast.standard_error(floors[:, None], baseline[:, None])[:, 0] / PER_MILLE
 
     def gain(self, floors: Floats, baseline: Floats) -> tuple[float, float]:
         """Return what all cells earn in a day over ``baseline``, and half its 95% interval."""
-        gain, margin = self.forecast.gain(floors[:, None], baseline[:, None], self.requests[:, None])
+        gain, margin = self.forecast.gain(floors[:, None], baseline[:, None], self.traffic)
         return float(gain[0]), float(margin[0])
 
     # Which floors are allowed
@@ -155,6 +168,7 @@ class CellProblem:
         errors = self.forecast.standard_error(candidates, baseline[:, None])
         worth = self.forecast.payoff(candidates) - caution * errors
         sell_rate = self.forecast.sell_rate(candidates)
+        worth += (1 - sell_rate) * self._added_below(baseline)[:, None]
 
         def best_at(shadow_price: Floats) -> Floats:
             column = (worth + shadow_price[self._groups, None] * sell_rate).argmax(axis=1)
@@ -172,6 +186,34 @@ class CellProblem:
             low = np.where(is_short, middle, low)
             high = np.where(is_short, high, middle)
         return best_at(high)
+
+    def _added_below(self, floors: Floats) -> Floats:
+        """Return what the floors further down a waterfall add to each request that a cell leaves unfilled, as a CPM."""
+        effect = self.forecast.effect(floors[:, None])[:, 0]
+        added = np.zeros(len(floors))
+        for link in self.forecast.flow.links:
+            added[link.first] += max(link.share - link.persistence, 0.0) * effect[link.second]
+        return added
+
+    def worthwhile(self, floors: Floats, live: Floats) -> Floats:
+        """Return the floors without the smallest changes, which together can neither earn nor teach anything."""
+        at_stake = np.abs(self.cell_gains(floors, live)) + CHANGE_OPTIMISM * self.cell_errors(floors, live)
+        order = np.argsort(at_stake, kind="stable")
+        is_negligible = np.zeros(len(floors), np.bool_)
+        is_negligible[order] = np.cumsum(at_stake[order]) < _NEGLIGIBLE_STAKE * at_stake.sum()
+        return np.where(is_negligible & ~self.is_out_of_range(live), live, floors)
+
+    def is_out_of_range(self, floors: Floats) -> Mask:
+        """Mark the floors that the seller's limits do not allow."""
+        lowest, highest = self.bounds
+        return (floors < lowest) | (floors > highest)
+
+    def value_of_learning(self, guess: Floats) -> float:
+        """Return what knowing the curves exactly would earn in a day over the guess, as far as the posterior says."""
+        nearby = np.column_stack([guess, guess[:, None] * np.exp(PEAK_GRID)])
+        payoffs = [self.forecast.payoff(nearby, self.forecast.amount_draws[:, :, draw]) for draw in range(PEAK_DRAWS)]
+        regret = np.mean([payoff.max(axis=1) - payoff[:, 0] for payoff in payoffs], axis=0)
+        return float(self.requests @ regret / PER_MILLE)
 
     # A least sell rate
 
@@ -226,124 +268,3 @@ def _round_to_steps(floors: Floats, step: float, least: Floats, most: Floats) ->
     last = np.floor(most / step + _STEP_TOLERANCE)
     chosen = np.maximum(np.minimum(np.round(floors / step), last), first)
     return np.round(step * chosen, _DECIMALS) + 0.0  # never -0
-
-
-def vary_around(choice: CellProblem, guess: Floats, max_loss: float, rng: np.random.Generator) -> Floats:
-    """Return floors that lie above the guess in a random half of the cells, and below it in the others.
-
-    A cell with no floor tries the one that might earn most. Together they risk at most the share ``max_loss``.
-    """
-    earnings = choice.earnings(guess)
-    is_up = _randomise_in_pairs(earnings, rng)
-    widths = np.where(is_up, 1, -1) * _widths(choice, guess)
-    first_floors = choice.best(choice.nearby_candidates, guess, caution=-_OPTIMISM)
-
-    for shrinkage in _SHRINKAGES:
-        floors = np.where(guess > 0, guess * np.exp(shrinkage * widths), shrinkage * is_up * first_floors)
-        gain, margin = choice.gain(choice.allowed(floors), choice.allowed(guess))
-        worst_loss = margin - gain
-        if worst_loss <= max_loss * earnings.sum():
-            break
-    return choice.allowed(choice.lower_to_sell_rate(floors))
-
-
-def _widths(choice: CellProblem, guess: Floats) -> Floats:
-    """Return how far to vary each floor: about as far as its best value is uncertain."""
-    forecast = choice.forecast
-    nearby = guess[:, None] * np.exp(_PEAK_GRID)
-    peaks = [forecast.payoff(nearby, forecast.amount_draws[:, :, draw]).argmax(axis=1) for draw in range(_PEAK_DRAWS)]
-    widths = np.clip(_WIDTH_PER_SD * _PEAK_GRID_STEP * np.std(peaks, axis=0), _MIN_WIDTH, _MAX_WIDTH)
-
-    low, high = choice.history.floor_range
-    return np.where(high > low, widths, _MAX_WIDTH)
-
-
-def _randomise_in_pairs(sizes: Floats, rng: np.random.Generator) -> Mask:
-    """Mark one at random of each two cells of like size, so that a day's prices cannot pass for a floor's effect."""
-    rank = _rank_from_largest(sizes * rng.lognormal(0, _PAIRING_NOISE, len(sizes)))
-    pair, member = np.divmod(rank, 2)
-    coins = rng.integers(2, size=len(sizes))
-    return coins[pair] == member
-
-
-def _rank_from_largest(values: Floats) -> Ints:
-    return np.argsort(np.argsort(-values))
-
-
-@dataclass(frozen=True)
-class Pace:
-    """How fast floors may change.
-
-    Attributes
-    ----------
-    rise, fall : float
-        What the best guess may be multiplied by, at most and at least.
-    max_loss, explore : float
-        The share of revenue that varying may cost, and the share of cells that go back to the old floors.
-    max_changes : int or None
-        How many cells may get a new floor at once.
-    """
-
-    rise: float
-    fall: float
-    max_loss: float
-    explore: float
-    max_changes: int | None = None
-
-
-def next_floors(
-    choice: CellProblem, old: Floats, guess: Floats | None, live: Floats, pace: Pace, rng: np.random.Generator
-) -> tuple[Floats | None, Floats]:
-    """Return the new best guess, and the floors to run.
-
-    ``old`` are the floors from before the loop. There is no guess until other floors have clearly beaten them.
-    """
-    guess = _update_guess(choice, old, guess, pace)
-    varied = vary_around(choice, old if guess is None else guess, pace.max_loss, rng)
-
-    is_control = _draw_controls(choice.earnings(varied), pace.explore, rng)
-    floors = np.where(is_control, choice.allowed(old), varied)
-    floors = np.where(choice.requests > 0, floors, np.clip(live, *choice.bounds))  # an idle cell keeps its floor
-    if pace.max_changes is not None:
-        floors = _keep_best_changes(choice, floors, live, pace.max_changes)
-
-    # A least sell rate outranks the control and the limit on changes. The busiest cells give way first.
-    for cell in np.argsort(-choice.requests):
-        if floors[cell] > varied[cell]:
-            if not choice.needs_lowering(floors):
-                break
-            floors[cell] = varied[cell]
-    return guess, floors
-
-
-def _update_guess(choice: CellProblem, old: Floats, guess: Floats | None, pace: Pace) -> Floats | None:
-    """Return the guess after one step towards the best floors, or None if there is no reason yet to leave the old."""
-    start = old if guess is None else guess
-    target = choice.best(choice.nearby_candidates, start)
-    gain, margin = choice.gain(target, start)
-    should_move = guess is not None or gain > margin or choice.needs_lowering(start)
-    if not should_move:
-        return None
-
-    moved = np.where(start > 0, np.clip(target, pace.fall * start, pace.rise * start), target)
-    return np.where(choice.allowed(moved) > 0, moved, 0.0)
-
-
-def _draw_controls(earnings: Floats, share: float, rng: np.random.Generator) -> Mask:
-    """Mark about this share of the cells, to run on their old floors.
-
-    A very large cell is drawn less often. A day on the old floor teaches little more there, and costs far more.
-    """
-    large = _LARGE_CELL * earnings.mean()
-    return rng.random(len(earnings)) * np.maximum(earnings, large) < share * large
-
-
-def _keep_best_changes(choice: CellProblem, floors: Floats, live: Floats, count: int) -> Floats:
-    """Keep the ``count`` changes that may gain most, and all that bring a floor into its range."""
-    errors = choice.requests * choice.forecast.standard_error(floors[:, None], live[:, None])[:, 0] / PER_MILLE
-    upper_bound = choice.earnings(floors) - choice.earnings(live) + _CHANGE_OPTIMISM * errors
-    is_promising = _rank_from_largest(np.where(floors != live, upper_bound, -np.inf)) < count
-
-    lowest, highest = choice.bounds
-    is_out_of_range = (live < lowest) | (live > highest)
-    return np.where(is_promising | is_out_of_range, floors, live)

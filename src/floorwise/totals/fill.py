@@ -15,6 +15,7 @@ can have a plateau or a cliff. The cells are partly pooled::
     midpoint[c]      = log price[c] + shared offset + shared slope * (1 - base fill[c]) + own offset[c]
     log steepness[c] = shared steepness + own steepness[c]
 
+Where a floor of 0 stands for the vendor's own floors, the log height has one more term there, partly shared.
 Every coefficient has a normal prior. So until a cell's own floors have shown its curve, it is like the other cells',
 scaled to the cell's price for an impression. The model assumes that a change in prices slides a curve along without
 changing its shape, and that a day's fill depends on that day's floor alone.
@@ -42,10 +43,10 @@ _LOG_STEEPNESS_RANGE = (-1.0, 3.2)
 _DAYS_PER_AGE = 30  # so that a drift is a change in a month
 
 # The columns of a cell's own coefficients, and the entries of the shared ones.
-_OWN_HEIGHT, _OWN_OFFSET, _OWN_HEIGHT_DRIFT, _OWN_LEVEL_DRIFT = range(4)
-_OWN_STEEPNESS = slice(4, None)
-_SHARED_OFFSET, _SHARED_SLOPE = range(2)
-_SHARED_STEEPNESS = slice(2, None)
+_OWN_HEIGHT, _OWN_OFFSET, _OWN_HEIGHT_DRIFT, _OWN_LEVEL_DRIFT, _OWN_OPTIMIZED = range(5)
+_OWN_STEEPNESS = slice(5, None)
+_SHARED_OFFSET, _SHARED_SLOPE, _SHARED_OPTIMIZED = range(3)
+_SHARED_STEEPNESS = slice(3, None)
 
 
 def _steepness_precision(overall_sd: float, local_sd: float) -> Floats:
@@ -57,10 +58,10 @@ def _steepness_precision(overall_sd: float, local_sd: float) -> Floats:
 
 # The priors, in the same order.
 _OWN_PRECISION = block_diag(
-    diagonal_precision(1.0, 0.4, 0.04, 0.08), _steepness_precision(overall_sd=0.2, local_sd=0.25)
+    diagonal_precision(1.0, 0.4, 0.04, 0.08, 0.07), _steepness_precision(overall_sd=0.2, local_sd=0.25)
 )
-_SHARED_MEAN = np.array([0.1, 0.0, *[np.log(3)] * _SEGMENTS])
-_SHARED_PRECISION = block_diag(diagonal_precision(0.6, 0.8), _steepness_precision(overall_sd=0.35, local_sd=0.3))
+_SHARED_MEAN = np.array([0.1, 0.0, 0.0, *[np.log(3)] * _SEGMENTS])
+_SHARED_PRECISION = block_diag(diagonal_precision(0.6, 0.8, 0.1), _steepness_precision(overall_sd=0.35, local_sd=0.3))
 _DAILY_SD = 0.06  # of a day's height, and of its prices beyond what revenue shows
 
 # The first guess.
@@ -84,7 +85,6 @@ class FillPrediction(NamedTuple):
 
     fill: Floats
     survival: Floats
-    position: Floats
     level_slope: Floats
     variance: Floats
 
@@ -161,6 +161,11 @@ class FillCurves:
         integral = _segment_lengths(position) @ self.steepness[:, :, None]
         return expit(-integral[:, :, 0])
 
+    def share_sold(self, floors: Floats, level: Floats | float) -> Floats:
+        """Return the share of the height that sells under these floors."""
+        under_the_vendors = np.exp(self.shared[_SHARED_OPTIMIZED] + self.own[:, _OWN_OPTIMIZED, None])
+        return np.where(floors > 0, self.survival(self.position(floors, level)), under_the_vendors)
+
     def levels(self, history: History, revenue_levels: Floats) -> Floats:
         """Return the price level of each cell and day, given the one that revenue shows."""
         return revenue_levels + self.daily_shift + self.own[:, _OWN_LEVEL_DRIFT, None] * _age(history)
@@ -172,29 +177,37 @@ class FillCurves:
 
     def predict(self, history: History, revenue_levels: Floats) -> FillPrediction:
         """Return what the curves say of each cell and day, under the floor that it had."""
-        position = self.position(history.floor, self.levels(history, revenue_levels))
-        survival = self.survival(position)
+        levels = self.levels(history, revenue_levels)
+        survival = history.over_the_day(lambda floor: self.share_sold(floor, levels))
+        if_dearer = history.over_the_day(lambda floor: self.share_sold(floor, levels + _FINITE_DIFFERENCE))
         heights = self.heights(history)
         fill = heights * survival
-        level_slope = heights * (self.survival(position - _FINITE_DIFFERENCE) - survival) / _FINITE_DIFFERENCE
+        level_slope = heights * (if_dearer - survival) / _FINITE_DIFFERENCE
 
         request_variance = fill * np.maximum(1 - fill, _MIN_UNFILLED) + _MIN_REQUEST_VARIANCE
         sampling = request_variance / np.maximum(history.requests, 1)
         shocks = (_PRICE_SHOCK_SD * level_slope) ** 2 + (_HEIGHT_SHOCK_SD * self.base_fill[:, None]) ** 2
-        return FillPrediction(fill, survival, position, level_slope, sampling + self.shock_scale * shocks)
+        return FillPrediction(fill, survival, level_slope, sampling + self.shock_scale * shocks)
 
     def refine(self, history: History, revenue_levels: Floats, recency: Floats) -> FillCurves:
         """Return the curves after one Gauss-Newton step. ``recency`` is how much each row counts."""
         if history.fill is None:
             return self
-        fill, survival, position, level_slope, variance = self.predict(history, revenue_levels)
+        fill, _, level_slope, variance = self.predict(history, revenue_levels)
         residual = history.fill - fill
 
         # The fill's derivatives, in the order of the coefficients. That in the log height is the fill itself.
         age = _age(history)
-        steepness_slopes = -(fill * (1 - survival))[:, :, None] * _segment_lengths(position) * self.steepness[:, None]
-        own_slopes = np.dstack([fill, level_slope, fill * age, level_slope * age, steepness_slopes])
-        shared_slopes = np.dstack([level_slope, level_slope * (1 - self.base_fill[:, None]), steepness_slopes])
+        levels = self.levels(history, revenue_levels)
+        per_height = history.over_the_day(lambda floor: self._steepness_slopes(self.position(floor, levels)))
+        steepness_slopes = self.heights(history)[:, :, None] * per_height
+        optimized_slope = np.zeros_like(fill)
+        if history.is_optimized:
+            optimized_slope = history.over_the_day(lambda floor: fill * (floor == 0))
+        own_slopes = np.dstack([fill, level_slope, fill * age, level_slope * age, optimized_slope, steepness_slopes])
+        shared_slopes = np.dstack(
+            [level_slope, level_slope * (1 - self.base_fill[:, None]), optimized_slope, steepness_slopes]
+        )
 
         daily_precision = np.eye(len(history.days)) / _DAILY_SD**2
         step = solve(
@@ -219,6 +232,11 @@ class FillCurves:
             daily_shift=self.daily_shift + shift_step,
             shock_scale=float(np.clip(shock_scale, *_SHOCK_SCALE_RANGE)),
         )
+
+    def _steepness_slopes(self, position: Floats) -> Floats:
+        """Return the survival's derivative in the log steepness of each segment."""
+        survival = self.survival(position)
+        return -(survival * (1 - survival))[:, :, None] * _segment_lengths(position) * self.steepness[:, None]
 
 
 def _own_prior_mean(base_fill: Floats) -> Floats:

@@ -17,11 +17,14 @@ from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller
 from floorwise.read.reports.report import Report
-from floorwise.totals.choice import CellProblem, vary_around
+from floorwise.totals.choice import CellProblem
+from floorwise.totals.findings import check_history, check_money, check_sell_rate, check_tried
 from floorwise.totals.history import History, read_floor_history
-from floorwise.totals.projection import check_history, check_sell_rate, check_tried, has_varied
+from floorwise.totals.missed_changes import fit_floors_that_ran
+from floorwise.totals.projection import has_varied
 from floorwise.totals.response import FittedCurves
 from floorwise.totals.result import HistoryResult
+from floorwise.totals.varying import vary_around
 
 _FIRST_PLAN_MAX_LOSS = 0.02  # the share of revenue that a first plan may cost
 _ANY_CHANGE = 1e9  # finite, so that it can multiply a floor of 0
@@ -32,11 +35,13 @@ class TotalsOptions(NamedTuple):
 
     floor_history: Any = None
     varied_at_random: bool = False
+    groups: Sequence[Sequence[str]] = ()
 
 
-def build_history(report: Report, fields: Sequence[str] | None, dated_floors: Any) -> History:
+def build_history(report: Report, fields: Sequence[str] | None, options: TotalsOptions) -> History:
     """Return a report's history, with the floors of a dated file if it has none of its own."""
-    history = History.of(report, fields)
+    history = History.of(report, fields, options.groups)
+    dated_floors = options.floor_history
     if dated_floors is None:
         return history
     if report.floor is not None:
@@ -57,18 +62,18 @@ def fit_history(
 ) -> tuple[Policy, HistoryResult]:
     """Return the best floors within the range that each cell has tried; or if none varied, a first plan."""
     fields = None if table.fields is None else as_names(table.fields)
-    history = build_history(report, fields, options.floor_history)
+    history = build_history(report, fields, options)
     current = None if baseline is None else tables_for(baseline, report, "A report").main
     before = history.last_floors if current is None else current.predict(history.cells)
     if report.floor is None and options.floor_history is None and current is not None:
         history = history.under({0: current})
     destination = table.destination(report, baseline)
-    destination.check_table(list(history.cells.columns), len(history) + 1)
+    destination.check_table(list(history.cells.columns), sum(map(len, history.keys)) + 1)
 
     step("Fitting each cell's curves")
-    response = FittedCurves.of(history, half_life)
-    if options.floor_history is not None:
-        response = response.without_missed_changes(half_life)
+    fit_curves = FittedCurves.of if options.floor_history is None else fit_floors_that_ran
+    response = fit_curves(history, half_life)
+    history = response.reported
     forecast = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
     menu = destination.menu(table.menu) if destination.extras else table.menu
     choice = CellProblem(response.history, forecast, seller, menu)
@@ -81,6 +86,7 @@ def fit_history(
         floors = choice.allowed(plan, least, most)
 
     findings = [
+        *check_money(response),
         *check_history(history, options.varied_at_random),
         *check_sell_rate(choice, floors),
         *check_tried(choice, floors, before),
@@ -100,7 +106,9 @@ def _best_within_tried(choice: CellProblem, before: Floats, least: Floats, most:
     low = np.clip(lowest_tried, least, most)
     high = np.clip(highest_tried, least, most)
     best = choice.best(choice.candidates(low, high), before)
-    return choice.allowed(best, low, high)
+    floors = choice.allowed(best, low, high)
+    fewer_changes = choice.worthwhile(floors, before)
+    return floors if choice.needs_lowering(fewer_changes) else fewer_changes
 
 
 def _range_of_change(before: Floats, max_change: float | None) -> tuple[Floats, Floats]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from floorwise.core.arrays import Floats, Ints, Mask, number_rows
 from floorwise.core.columns import Categories, Table, fold
 from floorwise.core.dates import DAY
-from floorwise.core.errors import InputError
+from floorwise.core.errors import InputError, suggestion
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, keys_of
 from floorwise.read.files import caps
 from floorwise.read.log import Terms
@@ -47,6 +49,14 @@ class History:
         As CPM. The revenue is that of a thousand requests, filled or not.
     fill : array or None
         Impressions over requests, if the report counts them.
+    earlier_share : array
+        For each day, the share of it that still ran on the floors of the day before. ``floor`` is that of the rest.
+    per : array or None
+        A count that floors cannot move, such as that of active users, if the user named one.
+    groups : dict
+        Labels that share a floor, by the one of them that stands for all in ``cells``.
+    is_optimized : bool
+        Whether a floor of 0 stands for whatever the vendor does unasked, which may be floors of its own.
     """
 
     cells: Table
@@ -55,14 +65,22 @@ class History:
     revenue: Floats
     floor: Floats
     fill: Floats | None
+    earlier_share: Floats
+    per: Floats | None = None
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    is_optimized: bool = False
 
     @classmethod
-    def of(cls, report: Report, fields: Sequence[str] | None = None) -> History:
-        """Add up the latest days of a report by these fields, or else by all its labels."""
+    def of(cls, report: Report, fields: Sequence[str] | None = None, groups: Sequence[Sequence[str]] = ()) -> History:
+        """Add up the latest days of a report by these fields, or else by all its labels.
+
+        The labels in each of the ``groups`` count as one.
+        """
         rows = report.take(report.timestamps > report.timestamps[-1] - MOST_DAYS * DAY)
         names = report.audit.features if fields is None else fields
         dated = rows.labels.with_columns({"(date)": rows.timestamps.view("M8[us]")})  # which gives dayOfWeek
-        labels = Table(len(rows), {name: dated.categories(name) for name in names})
+        by_leader = _by_leader(groups, [dated.categories(name) for name in names], rows.name)
+        labels = Table(len(rows), {name: _merge_groups(dated.categories(name), by_leader) for name in names})
         if len(labels.columns) > caps.FIELDS:
             raise InputError(
                 "too-large", f"{rows.name} has over {caps.FIELDS} labels. Choose among them with --fields."
@@ -95,20 +113,32 @@ class History:
             revenue=PER_MILLE * total(rows.revenue) / divisor,
             floor=_floors_on_grid(rows, grid_index, requests.size).reshape(n_cells, n_days),
             fill=fill,
+            earlier_share=np.zeros(n_days),
+            per=None if rows.per is None else total(rows.per),
+            groups=by_leader,
+            is_optimized=report.is_optimized,
         )
 
     def __len__(self) -> int:
         return len(self.cells)
 
     @property
-    def keys(self) -> list[Key]:
-        """The rule that stands for each cell. A cell with a missing label shares its rule with unseen ones."""
-        return self._labels(lambda name: as_values(self.cells.categories(name)))
+    def keys(self) -> list[list[Key]]:
+        """The rules that stand for each cell. A cell with a missing label shares its rule with unseen ones."""
+        members = {leader.lower(): [label.lower() for label in group] for leader, group in self.groups.items()}
+        own_keys = self._labels(lambda name: as_values(self.cells.categories(name)))
+        return [list(product(*(members.get(label, [label]) for label in key))) for key in own_keys]
+
+    @property
+    def labels(self) -> list[list[str]]:
+        """Each cell's labels, as the report spells them. A group's are listed together."""
+        keys = self._labels(self.cells.categories)
+        return [[", ".join(self.groups.get(label, [label])) for label in key] for key in keys]
 
     @property
     def names(self) -> list[str]:
         """What each cell is called, as the report spells it."""
-        return [" | ".join(key) or WILDCARD for key in self._labels(self.cells.categories)]
+        return [" | ".join(labels) or WILDCARD for labels in self.labels]
 
     def _labels(self, column_of: Callable[[str], Categories]) -> list[Key]:
         return keys_of([column_of(name) for name in self.cells.columns], len(self))
@@ -117,7 +147,17 @@ class History:
     def daily_requests(self) -> Floats:
         """Each cell's mean over the last week, or 0 if it has had none for three days."""
         is_in_use = self.requests[:, -_IDLE_DAYS:].any(axis=1)
-        return is_in_use * self.requests[:, self.days > self.days[-1] - _RECENT_DAYS].mean(axis=1)
+        return is_in_use * self.requests[:, self._is_recent].mean(axis=1)
+
+    @property
+    def recent_fill(self) -> Floats:
+        """Each cell's fill over the last week."""
+        requests = self.requests[:, self._is_recent]
+        return (requests * self.known_fill[:, self._is_recent]).sum(axis=1) / np.maximum(requests.sum(axis=1), TINY)
+
+    @property
+    def _is_recent(self) -> Mask:
+        return self.days > self.days[-1] - _RECENT_DAYS
 
     @property
     def last_floors(self) -> Floats:
@@ -134,21 +174,49 @@ class History:
         return lowest, highest
 
     @property
+    def earlier_floor(self) -> Floats:
+        """The floor that each day began with."""
+        the_day_before = np.column_stack([self.floor[:, 0], self.floor[:, :-1]])
+        return np.where(self.earlier_share > 0, the_day_before, self.floor)
+
+    def over_the_day(self, under_floor: Callable[[Floats], Floats]) -> Floats:
+        """Return the mean of a figure over each day's floors. It is by cell and day, and may have more axes."""
+        later = under_floor(self.floor)
+        if not self.earlier_share.any():
+            return later
+        share = self.earlier_share.reshape(-1, *[1] * (later.ndim - 2))
+        return (1 - share) * later + share * under_floor(self.earlier_floor)
+
+    @cached_property
+    def scaled_floor(self) -> Floats:
+        """Each row's floor on one scale from 0 to 1 for all cells, like a logarithm but finite with no floor."""
+        _, highest = self.floor_range
+        return self.over_the_day(lambda floor: floor / np.maximum(floor + highest[:, None], TINY))
+
+    @property
+    def known_fill(self) -> Floats:
+        """The fill, or if the report has none, a stand-in that falls with the floor."""
+        return 1 - self.scaled_floor if self.fill is None else self.fill
+
+    @property
     def sold_under_floor(self) -> Mask:
         """Mark the rows whose impressions earned less than their floor, by more than any fee explains."""
         fill = 0.0 if self.fill is None else self.fill
-        is_too_cheap = self.revenue < _MIN_SHARE_AFTER_FEES * self.floor * fill
+        is_too_cheap = self.revenue < _MIN_SHARE_AFTER_FEES * np.minimum(self.floor, self.earlier_floor) * fill
         return is_too_cheap & (self.requests * fill >= _MIN_IMPRESSIONS)
 
     def under(self, schedule: Mapping[int, RuleTable]) -> History:
-        """Return the history with each table in force from its day until the next one's."""
+        """Return the history with each table in force from its time, on the report's own clock, until the next."""
         floor = self.floor.copy()
+        earlier_share = self.earlier_share.copy()
         starts = sorted(schedule)
         for start, stop in zip(starts, [*starts[1:], np.inf], strict=False):
-            is_in_force = (self.days >= start) & (self.days < stop)
-            if is_in_force.any():
-                floor[:, is_in_force] = schedule[start].predict(self.cells)[:, None]
-        return replace(self, floor=floor)
+            day, time_of_day = divmod(start, DAY)
+            ends_the_day = (self.days >= day) & ((self.days + 1) * DAY <= stop)
+            if ends_the_day.any():
+                floor[:, ends_the_day] = schedule[start].predict(self.cells)[:, None]
+                earlier_share[self.days == day] = time_of_day / DAY
+        return replace(self, floor=floor, earlier_share=earlier_share)
 
     def table(self, floors: Floats, others: RuleTable | None = None) -> RuleTable:
         """Return a rule for each cell. Any other context keeps its floor in ``others``, or has none."""
@@ -158,8 +226,31 @@ class History:
             names = {fold(name): name for name in fields}
             others = others.with_catch_all().changed(fields=[names.get(fold(name), name) for name in others.fields])
             rules |= dict(zip(others.keys_over(fields), others.floors, strict=True))
-        rules |= dict(zip(self.keys, floors.tolist(), strict=True))
+        for keys, floor in zip(self.keys, floors.tolist(), strict=True):
+            rules |= dict.fromkeys(keys, floor)
         return RuleTable(fields=fields, keys=list(rules), floors=list(rules.values())).with_catch_all()
+
+
+def _by_leader(groups: Sequence[Sequence[str]], columns: list[Categories], source: str) -> dict[str, list[str]]:
+    """Return each group by its first label that the report has, with its labels spelled as there."""
+    spelled = {label.lower(): label for column in columns for label in column.levels}
+    listed = [label.lower() for group in groups for label in group]
+    by_leader = {}
+    for group in groups:
+        repeated = [label for label in group if listed.count(label.lower()) > 1]
+        if repeated:
+            raise InputError("bad-option", f"{repeated[0]!r} is in the groups twice. List each label once.")
+        known = [spelled[label.lower()] for label in group if label.lower() in spelled]
+        if not known:
+            hint = suggestion(group[0], spelled.values())
+            raise InputError("bad-option", f"{source} has no label of the group {', '.join(group)}. {hint}")
+        by_leader[known[0]] = [spelled.get(label.lower(), label) for label in group]
+    return by_leader
+
+
+def _merge_groups(column: Categories, groups: Mapping[str, Sequence[str]]) -> Categories:
+    leader_of = {label: leader for leader, group in groups.items() for label in group}
+    return Categories.from_codes(column.codes, [leader_of.get(label, label) for label in column.levels])
 
 
 def _floors_on_grid(rows: Report, grid_index: Ints, count: int) -> Floats:
@@ -183,7 +274,7 @@ def _floors_on_grid(rows: Report, grid_index: Ints, count: int) -> Floats:
 
 
 def read_floor_history(source: Any, terms: Terms, fields: Collection[str]) -> dict[int, RuleTable]:
-    """Return the table that is in force from each of the file's days. ``fields`` are the report's labels.
+    """Return the table that is in force from each of the file's times. ``fields`` are the report's labels.
 
     A row holds until a later one has its labels.
     """
@@ -204,10 +295,10 @@ def read_floor_history(source: Any, terms: Terms, fields: Collection[str]) -> di
         floors = floors * np.array([*rates, 1.0])[currencies.codes]  # a missing currency has the code -1
 
     keys = [tuple(map(str.lower, key)) for key in keys_of(list(labels.values()), len(floors))]
-    days = rows.timestamps[rows.used] // DAY
+    times = rows.timestamps[rows.used]
     rules: dict[Key, float] = {}
     schedule = {}
-    for day in np.unique(days).tolist():
-        rules |= {keys[row]: float(floors[row]) for row in np.flatnonzero(days == day)}
-        schedule[day] = RuleTable(fields=list(labels), keys=list(rules), floors=list(rules.values()))
+    for time in np.unique(times).tolist():
+        rules |= {keys[row]: float(floors[row]) for row in np.flatnonzero(times == time)}
+        schedule[time] = RuleTable(fields=list(labels), keys=list(rules), floors=list(rules.values()))
     return schedule

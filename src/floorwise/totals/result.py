@@ -36,6 +36,7 @@ class HistoryResult(FlatResult):
     features: list[str]
     warnings: list[Notice]
     notes: list[Notice]
+    is_optimized: bool = field(metadata=UNLISTED)
     audit: Audit = field(metadata=UNLISTED, compare=False)
     curves: list[dict[str, Any]] = field(metadata=UNLISTED, compare=False)
 
@@ -50,7 +51,7 @@ class HistoryResult(FlatResult):
         return cls(
             decision=decide(evidence, Words()),
             projection=projection,
-            baseline="logged-floors" if before.any() else "no-reserve",
+            baseline=_baseline_of(choice, before),
             currency=report.currency,
             price_unit="cpm",
             first_time=report.audit.first_time,
@@ -58,6 +59,7 @@ class HistoryResult(FlatResult):
             features=list(choice.history.cells.columns),
             warnings=warnings_among(findings, Words()),
             notes=notes_among(findings, Words()),
+            is_optimized=choice.history.is_optimized,
             audit=report.audit,
             curves=cell_curves(choice, floors, before),
         )
@@ -77,6 +79,12 @@ class HistoryResult(FlatResult):
     def _repr_html_(self) -> str:
         facts = {"Lift": lift_text(self.lift, self.lift_interval), "Floors that change": len(self.projection.changes)}
         return summary_html(f"Verdict: {self.verdict}. {self.why}", facts, (own.message for own in self.warnings))
+
+
+def _baseline_of(choice: CellProblem, before: Floats) -> str:
+    if before.any():
+        return "logged-floors"
+    return "as-it-was" if choice.history.is_optimized else "no-reserve"
 
 
 def evidence_of(interval: tuple[float, float] | None, requests: int, findings: list[Finding]) -> Evidence:

@@ -12,13 +12,17 @@ a floor p, and every integral taken from 0 to the floor, the shapes are::
     shape_1 = integral of -(1 - q) log(1 - q) dp       the gain from lone bidders, if bidders come at random (Poisson)
     shape_2 = integral of q (1 - q / q(0)) dp          a gain on the sales near the floor
     shape_3 = integral of q dp                         a gain on all sales
+    shape_4 = (q(0) - q) * what a request earns        what refused requests earn when they are made again
+    shape_5 = base, under any floor above 0            what is lost with the vendor's own floors, if it had any
 
-A second-price auction among such bidders has the amounts (1, 1, 0, 0). If bidders pay their own bids and ignore floors,
-they are (1, 0, 0, 0). The fill gives the shapes, so revenue, which is far noisier, has only to show the amounts.
+A second-price auction among such bidders has the amounts (1, 1, 0, 0, 0, 0). If bidders pay their own bids and ignore
+floors, they are (1, 0, 0, 0, 0, 0). The fill gives the shapes, so revenue, which is far noisier, has only to show the
+amounts.
 
-The cells share the amounts, though each may have more or less of the first two. The level is an effect for the day,
-plus a slow drift of the cell's own. Every coefficient has a normal prior. The fit assumes that floors were not changed
-in step with prices, or else a season can pass for their effect.
+Where requests are made again (see ``flow.py``), a cell's revenue is all the money that its floor moves. Cells that
+have the same part in that flow share the amounts, though each may have more or less. The level is an effect for the
+day, plus a slow drift of the cell's own. Every coefficient has a normal prior. The fit assumes that floors were not
+changed in step with prices, or else a season can pass for their effect.
 """
 
 from __future__ import annotations
@@ -30,7 +34,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.linalg import block_diag
 from scipy.special import xlogy
 
-from floorwise.core.arrays import Floats
+from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.totals.fill import NO_FLOOR, FillCurves
 from floorwise.totals.history import History
 from floorwise.totals.panel import (
@@ -49,20 +53,25 @@ _GRID = np.linspace(-4, 3, 176)  # the positions on the fill curve at which the 
 _LAST_INDEX = len(_GRID) - 1.001  # just short of the end, so that there is a next point to interpolate towards
 
 # The columns of a cell's own coefficients.
-_N_OWN_AMOUNTS = 2
+_N_SHAPES = 6
 _N_RAMPS = 4  # the pieces of its piecewise linear drift
 _OWN_BASE = 0
-_OWN_AMOUNTS = slice(1, 1 + _N_OWN_AMOUNTS)
-_OWN_DRIFT = slice(1 + _N_OWN_AMOUNTS, None)
+_OWN_AMOUNTS = slice(1, 1 + _N_SHAPES)
+_OWN_DRIFT = slice(1 + _N_SHAPES, None)
 
-# The prior of the shared amounts.
-_AMOUNT_MEANS = np.array([1.0, 0.6, 0.0, 0.0])
-_AMOUNT_SDS = np.array([0.15, 0.35, 0.3, 0.05])
+# The prior of the shared amounts: where requests stand still, and where floors move them.
+_AMOUNT_MEANS = np.array([1.0, 0.6, 0.0, 0.0, 0.0, -0.05])
+_AMOUNT_SDS = np.array([0.15, 0.35, 0.3, 0.05, 1.0, 0.1])
+_MOVED_MEANS = np.array([1.0, 0.6, 0.0, 0.0, 1.0, -0.05])
+_MOVED_SDS = np.array([0.5, 0.6, 0.5, 0.1, 0.7, 0.1])
 _SD_FACTOR_WITHOUT_FILL = 3  # since the shapes then rest on a supposed fill curve
 
 # The prior of a cell's own coefficients.
 _LOG_BASE_SD = 2.0
 _OWN_LOSS_SD = 0.1
+_OWN_RECOVERY_SD = 0.15
+_OWN_OPTIMIZED_SD = 0.05
+_ONLY_SHARED_SD = 1e-4  # of the amounts that cells may not differ in
 _MIN_OWN_GAIN_SD = 0.03
 _OWN_GAIN_SD_PER_AMOUNT = 0.12  # of the shared gains, since cells differ only where floors do something
 _DAILY_DRIFT_SD = 0.02  # of a random walk
@@ -86,8 +95,48 @@ _MAX_RESIDUAL = 3
 _MAX_STEP = 0.5  # of a coefficient in one round, since the linearised model holds only nearby
 
 
-def shapes_at(fill: FillCurves, position: Floats) -> Floats:
-    """Return the shapes at these positions on each cell's fill curve, as CPM, by cell, position and shape."""
+@dataclass(frozen=True)
+class Roles:
+    """Each cell's part in the flow of requests.
+
+    Attributes
+    ----------
+    number : array
+        Cells with the same number share their amounts.
+    is_moved : array
+        For each of those numbers, whether its cells' floors move requests.
+    recovery : array
+        For each cell, about what a refused request earns once it is made again, as a CPM.
+    vendors_stake : array
+        For each cell, its revenue under the vendor's own floors, or 0 if there are none.
+    """
+
+    number: Ints
+    is_moved: Mask
+    recovery: Floats
+    vendors_stake: Floats
+
+    @property
+    def prior_means(self) -> Floats:
+        """The prior's amounts, by number and shape."""
+        return np.where(self.is_moved[:, None], _MOVED_MEANS, _AMOUNT_MEANS)
+
+    @property
+    def prior_sds(self) -> Floats:
+        """Their standard deviations."""
+        return np.where(self.is_moved[:, None], _MOVED_SDS, _AMOUNT_SDS)
+
+
+def shapes_at(fill: FillCurves, roles: Roles, floors: Floats, level: Floats | float) -> Floats:
+    """Return the shapes under these floors at that price level, as CPM at a level of 0, by cell, floor and shape."""
+    position = fill.position(floors, level)
+    refused = fill.height[:, None] * (1 - fill.survival(position))
+    recovered = roles.recovery[:, None] * refused
+    return np.dstack([_auction_shapes(fill, position), recovered, roles.vendors_stake[:, None] * (floors > 0)])
+
+
+def _auction_shapes(fill: FillCurves, position: Floats) -> Floats:
+    """Return the first four shapes at these positions on the fill curves, as CPM, by cell, position and shape."""
     table = _tabulate_shapes(fill)
 
     index = np.clip((position - _GRID[0]) / (_GRID[1] - _GRID[0]), 0, _LAST_INDEX)
@@ -121,15 +170,16 @@ class RevenueCurves:
     Attributes
     ----------
     own : array
-        For each cell: the logarithm of its base, what it adds to the first amounts, and its drift.
+        For each cell: the logarithm of its base, what it adds to the amounts, and its drift.
     shared, daily : arrays
-        The amount of each shape, and each day's price level.
+        The amount of each shape in each role, and each day's price level.
     shock_variance, sale_variance : float
         A row's relative variance is about the first, plus the second over its impressions.
     last_step : Solution or None
         It holds the coefficients' covariance.
     """
 
+    roles: Roles
     own: Floats
     shared: Floats
     daily: Floats
@@ -138,9 +188,9 @@ class RevenueCurves:
     last_step: Solution | None = None
 
     @classmethod
-    def first_guess(cls, history: History, fill: FillCurves) -> RevenueCurves:
+    def first_guess(cls, history: History, fill: FillCurves, roles: Roles) -> RevenueCurves:
         """Return the curves that are supposed before any floor has been seen to pay."""
-        return cls(own=_own_prior_mean(fill), shared=_AMOUNT_MEANS, daily=np.zeros(len(history.days)))
+        return cls(roles=roles, own=_own_prior_mean(fill), shared=roles.prior_means, daily=np.zeros(len(history.days)))
 
     @property
     def base(self) -> Floats:
@@ -150,24 +200,34 @@ class RevenueCurves:
     @property
     def amounts(self) -> Floats:
         """How much each cell has of each shape."""
-        return self.shared + _pad_to_all_shapes(self.own[:, _OWN_AMOUNTS])
+        return self.shared[self.roles.number] + self.own[:, _OWN_AMOUNTS]
 
     def draw_amounts(self, rng: np.random.Generator, count: int) -> Floats:
         """Draw amounts from the posterior in antithetic pairs, by cell, shape and draw."""
         assert self.last_step is not None
         own, shared = self.last_step.draw_errors(rng, count // 2)
-        errors = shared + _pad_to_all_shapes(own[:, _OWN_AMOUNTS])
+        errors = shared.reshape(*self.shared.shape, -1)[self.roles.number] + own[:, _OWN_AMOUNTS]
         return self.amounts[:, :, None] + np.concatenate([errors, -errors], axis=2)
 
     def levels(self, history: History) -> Floats:
         """Return the price level of each cell and day."""
         return self.daily + self.own[:, _OWN_DRIFT] @ _drift_ramps(history).T
 
+    def shapes_as_run(self, history: History, fill: FillCurves) -> Floats:
+        """Return the shapes under the floors of each cell and day."""
+        levels = fill.levels(history, self.levels(history))
+        return history.over_the_day(lambda floor: shapes_at(fill, self.roles, floor, levels))
+
+    def effects(self, history: History, fill: FillCurves) -> Floats:
+        """Return what the floors of each cell and day added to its revenue."""
+        at_level_0 = np.einsum("ctj,cj->ct", self.shapes_as_run(history, fill), self.amounts)
+        return at_level_0 * np.exp(self.levels(history))
+
     def refine(self, history: History, fill: FillCurves, recency: Floats) -> RevenueCurves:
         """Return the curves after one Gauss-Newton step. ``recency`` is how much each row counts."""
         levels = self.levels(history)
         predicted = fill.predict(history, levels)
-        shapes = shapes_at(fill, predicted.position)
+        shapes = self.shapes_as_run(history, fill)
         base = self.base[:, None]
         mean = base + np.einsum("ctj,cj->ct", shapes, self.amounts)
         scale = np.maximum(mean, _MIN_SCALE * base)
@@ -184,14 +244,17 @@ class RevenueCurves:
         amount_slopes = shapes / scale[:, :, None]
         level_slope = np.maximum(mean, 0) / scale
         drift_slopes = level_slope[:, :, None] * _drift_ramps(history)
-        own_slopes = np.dstack([base / scale, amount_slopes[:, :, :_N_OWN_AMOUNTS], drift_slopes])
+        own_slopes = np.dstack([base / scale, amount_slopes, drift_slopes])
+        has_role = self.roles.number[:, None] == np.arange(len(self.shared))
+        shared_slopes = (has_role[:, None, :, None] * amount_slopes[:, :, None]).reshape(*residual.shape, -1)
 
         sd_factor = _SD_FACTOR_WITHOUT_FILL if history.fill is None else 1
+        shared_precision = diagonal_precision(*sd_factor * self.roles.prior_sds.ravel())
         step = solve(
             residual,
             robust_weights(residual, variance, recency),
             own=Block(own_slopes, _own_prior_mean(fill) - self.own, self._own_precision(history, sd_factor)),
-            shared=Block(amount_slopes, _AMOUNT_MEANS - self.shared, diagonal_precision(*sd_factor * _AMOUNT_SDS)),
+            shared=Block(shared_slopes, (self.roles.prior_means - self.shared).ravel(), shared_precision),
             daily=[Block(level_slope, -self.daily, _daily_precision(history))],
         )
 
@@ -200,7 +263,7 @@ class RevenueCurves:
         return replace(
             self,
             own=self.own + np.clip(step.own, -_MAX_STEP, _MAX_STEP),
-            shared=self.shared + step.shared,
+            shared=self.shared + step.shared.reshape(self.shared.shape),
             daily=self.daily + np.clip(step.daily[0], -_MAX_STEP, _MAX_STEP),
             shock_variance=max(shock_variance, _MIN_SHOCK_VARIANCE),
             sale_variance=float(np.clip(sale_variance, *_SALE_VARIANCE_RANGE)),
@@ -209,9 +272,11 @@ class RevenueCurves:
 
     def _own_precision(self, history: History, sd_factor: float) -> Floats:
         """Return the prior precision of a cell's own coefficients."""
-        gain_sd = _MIN_OWN_GAIN_SD + _OWN_GAIN_SD_PER_AMOUNT * abs(self.shared[_GAIN_SHAPES].sum())
+        gain_sd = _MIN_OWN_GAIN_SD + _OWN_GAIN_SD_PER_AMOUNT * np.abs(self.shared[:, _GAIN_SHAPES].sum(axis=1)).max()
         ramp_sd = _DAILY_DRIFT_SD * np.sqrt(_span_in_days(history) / _N_RAMPS)
-        of_curve = diagonal_precision(_LOG_BASE_SD, _OWN_LOSS_SD * sd_factor, gain_sd)
+        only_shared = (_ONLY_SHARED_SD, _ONLY_SHARED_SD)
+        amount_sds = (_OWN_LOSS_SD * sd_factor, gain_sd, *only_shared, _OWN_RECOVERY_SD, _OWN_OPTIMIZED_SD)
+        of_curve = diagonal_precision(_LOG_BASE_SD, *amount_sds)
         return block_diag(of_curve, np.eye(_N_RAMPS) / ramp_sd**2)
 
 
@@ -224,15 +289,9 @@ def _dispersion_of_part(part: Floats, residual: Floats, variance: Floats, recenc
 
 def _own_prior_mean(fill: FillCurves) -> Floats:
     """Return the coefficients of cells whose base is what their lowest floors earned, and which are otherwise alike."""
-    own = np.zeros((len(fill.base_fill), 1 + _N_OWN_AMOUNTS + _N_RAMPS))
+    own = np.zeros((len(fill.base_fill), 1 + _N_SHAPES + _N_RAMPS))
     own[:, _OWN_BASE] = fill.log_price + np.log(fill.base_fill)
     return own
-
-
-def _pad_to_all_shapes(own_amounts: Floats) -> Floats:
-    """Append zeros for the shapes of which a cell has no amount of its own."""
-    zeros = np.zeros((len(own_amounts), len(_AMOUNT_MEANS) - _N_OWN_AMOUNTS, *own_amounts.shape[2:]))
-    return np.concatenate([own_amounts, zeros], axis=1)
 
 
 def _span_in_days(history: History) -> int:

@@ -35,6 +35,9 @@ _RATE = re.compile(r"[%/]|(\b|_)(rate|ctr|per|por|par|pro|avg|average|e?cpm|rpm)
 _PART = re.compile(
     "matched|filled|response|viewable|measurable|eligible|coincid|correspond|corrispond|überein|一致|匹配"
 )
+_ADMOBS_REVENUE = re.compile(
+    "(estimated|est)earnings|(ingresos|ganhos)estimados|revenusestimés|geschätzteeinnahmen|entratestimate|推定収益額?"
+)
 _FAMILY = re.compile("adexchange|adserver|adsense|admobnetwork|yieldgroup|mediation|programmatic")
 _STYLE = re.compile(r"^(row\.)?(dimension|column|metric)(values|attribute)?s?\.|\(.*\)|\.(\w*value)$|['’]", re.I)  # noqa: RUF001
 
@@ -50,6 +53,11 @@ def suits(role: str, name: str) -> bool:
         return bool(re.fullmatch(_WHOLE[role], heading(name)))
     is_the_sum = not (counts_a_part(name) or _RATE.search(_STYLE.sub("", name)))
     return is_the_sum and bool(re.search(_WORD[role], heading(name)))
+
+
+def is_admobs_revenue(name: str) -> bool:
+    """Return whether a heading is what AdMob calls its revenue, on its screens or in its API."""
+    return bool(_ADMOBS_REVENUE.fullmatch(heading(name)))
 
 
 def counts_a_part(name: str) -> bool:

@@ -22,14 +22,14 @@ from floorwise.core.words import Words
 from floorwise.read.audit import UNUSED, Audit, ColumnRole, why_found
 from floorwise.read.columns.conditions import Condition
 from floorwise.read.columns.currencies import infer_price_conversion
-from floorwise.read.columns.headings import counts_a_part, suits
+from floorwise.read.columns.headings import counts_a_part, is_admobs_revenue, suits
 from floorwise.read.columns.layouts import WHERE, Layout
 from floorwise.read.columns.roles import Roles
 from floorwise.read.gaps import rows_dropped
 from floorwise.read.log import Input, Terms
 from floorwise.read.options import LogOptions
 from floorwise.read.reports.repeats import splits_by_network
-from floorwise.read.reports.roles import COUNTS, MONEY, SUMS
+from floorwise.read.reports.roles import COUNTS, MONEY, PER, SUMS
 from floorwise.read.reports.rows import ABOUT_THE_FILE, DatedRows, dated_rows
 from floorwise.read.writers import write_rejects
 
@@ -50,6 +50,10 @@ class Report(Input):
         Each row's labels. ``audit.features`` names those that floors may depend on.
     requests, impressions, revenue, floor : arrays
         The revenue is money, and the floor is a CPM. A report need not have impressions or floors.
+    per : array or None
+        The count that ``--per`` names.
+    is_optimized : bool
+        Whether a cell with no floor runs on the vendor's own floors.
     """
 
     timestamps: Ints
@@ -61,6 +65,8 @@ class Report(Input):
     terms: Terms
     audit: Audit
     findings: list[Finding]
+    per: Floats | None = None
+    is_optimized: bool = False
 
     def __len__(self) -> int:
         return len(self.timestamps)
@@ -100,6 +106,10 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = (), b
     """
     _check_options(options)
     named = {role: getattr(options.columns, role) for role in ("time", *COUNTS, *MONEY)}
+    if by_arm and (options.columns.per or options.columns.baseline):
+        raise InputError("bad-option", "--per and --baseline do not apply to a live test. Leave them out.")
+    if options.columns.per:  # never found by its heading, since only the user knows that floors cannot move it
+        named[PER] = options.columns.per
     if by_arm:
         named["arm"] = options.columns.arm
     micros = True if options.money.price_unit == "micros" else None
@@ -129,7 +139,15 @@ def read_report(source: Any, options: LogOptions, codes: Collection[str] = (), b
         terms=terms,
         audit=audit.listing(findings, Words()),
         findings=findings,
+        per=numbers.get(PER),
+        is_optimized=_is_optimized(rows),
     )
+
+
+def _is_optimized(rows: DatedRows) -> bool:
+    """Every ad unit in AdMob starts with Google's optimized floors."""
+    stated = rows.raw.options.columns.baseline
+    return is_admobs_revenue(rows.roles["revenue"].name) if stated is None else stated == "as-it-was"
 
 
 def _check_options(options: LogOptions) -> None:
@@ -214,7 +232,7 @@ def _leave_out_unknown(rows: DatedRows) -> Iterator[Finding]:
         if role in rows.numbers and np.isnan(rows.numbers[role]).all():
             del rows.numbers[role]
 
-    for role in ("revenue", "floor", "impressions"):
+    for role in ("revenue", "floor", "impressions", PER):
         if role not in rows.numbers:
             continue
         used = rows.used

@@ -20,6 +20,8 @@ from floorwise.read.sources.cells import Field
 
 COUNTS = ("requests", "impressions")
 MONEY = ("revenue", "floor")
+#: A count that floors cannot move. It need not add up over rows, as one user sees several ad units.
+PER = "per"
 #: The roles that add up over rows.
 SUMS = (*COUNTS, "revenue")
 _LEAST_DATED_SHARE = 0.25  # in a short report, the other rows may be its header, footer and totals

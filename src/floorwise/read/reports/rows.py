@@ -25,7 +25,7 @@ from floorwise.read.grouping.hashing import hash_together
 from floorwise.read.options import LogOptions
 from floorwise.read.reports.labels import Labels, classify_columns
 from floorwise.read.reports.repeats import Exports, mark_repeated, mark_restated, mark_subtotals
-from floorwise.read.reports.roles import COUNTS, MONEY, SUMS, find_roles, is_in_micros, mark_of_counts
+from floorwise.read.reports.roles import COUNTS, MONEY, PER, SUMS, find_roles, is_in_micros, mark_of_counts
 from floorwise.read.sources.cells import Cells, Field, text_at
 from floorwise.read.sources.opening import opened
 from floorwise.read.sources.raw_table import RawTable
@@ -218,12 +218,12 @@ def _leave_out_undated(rows: DatedRows) -> None:
 
 def _read_amounts(rows: DatedRows, micros: bool | None) -> None:
     """Fill in ``numbers`` and ``unreadable``. The counts come first, because reading the revenue draws on them."""
-    for role in (*COUNTS, *MONEY):
+    for role in (*COUNTS, PER, *MONEY):
         column = rows.roles.get(role)
         if column is None:
             continue
 
-        mark = mark_of_counts(rows.sample, column) if role in COUNTS else rows.spelling.mark(column)
+        mark = mark_of_counts(rows.sample, column) if role in (*COUNTS, PER) else rows.spelling.mark(column)
         read = read_numbers(rows.cells[column], mark, _EMPTY)
         is_amount = (read.values >= 0) & (read.values < _LARGEST_AMOUNT)
         values = np.where(is_amount, read.values, np.nan)

@@ -1,0 +1,109 @@
+"""Finding the changes of floor that were planned but not made.
+
+This is for floors that come from a schedule, and that the report itself does not state.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from floorwise.core.arrays import Floats
+from floorwise.totals.history import TINY, History
+from floorwise.totals.response import FittedCurves
+
+# One change was not made if the day's fill suits the earlier floor, and suits the new one far worse.
+_MAX_Z_SQUARED_OF_EARLIER = 6
+_MIN_Z_SQUARED_GAP = 20
+# None of a day's was if they are more likely all missed than all made, by a log-likelihood ratio of half of this.
+_MIN_TOTAL_GAP = 12
+_MIN_Z = 3.5  # of a report's answer to its floors
+_FILL_NOISE = 0.01  # beyond what counting explains. It decides how much more a large cell weighs
+_PRICE_NOISE = 0.05
+_DEMEANING_ROUNDS = 5
+_REFITS = 2
+
+
+def fit_floors_that_ran(planned: History, half_life: float | None) -> FittedCurves:
+    """Return the curves, fitted without the changes that the report shows were not made.
+
+    If nothing in the report answers to the floors, no change is taken to have been made. Curves that were fitted to
+    them would find that floors cost no sales, and would credit them with the gain that is usual.
+    """
+    if not _answers_to_floors(planned):
+        unchanged = np.repeat(planned.floor[:, :1], len(planned.days), axis=1)
+        return FittedCurves.of(replace(planned, floor=unchanged), half_life)
+
+    curves = FittedCurves.of(planned, half_life)
+    for _ in range(_REFITS):
+        floors = _infer_floors(curves, planned)
+        if (floors == curves.reported.floor).all():
+            break
+        curves = FittedCurves.of(replace(planned, floor=floors), half_life)
+    return curves
+
+
+def _answers_to_floors(history: History) -> bool:
+    """Return whether higher floors go with a lower fill, or with dearer impressions. A report with no fill passes."""
+    if history.fill is None:
+        return True
+    has_requests = history.requests > 0
+    fill_weight = has_requests / (_FILL_NOISE**2 + 0.25 / np.maximum(history.requests, 1))  # binomial, at its widest
+    impressions = history.requests * history.fill
+    has_sales = (impressions > 0) & (history.revenue > 0)
+    price_weight = has_sales / (_PRICE_NOISE**2 + 1 / np.maximum(impressions, 1))
+    log_price = np.log(np.where(has_sales, history.revenue / np.maximum(history.fill, TINY), 1.0))
+    floor = history.scaled_floor
+    return max(_z_of_slope(-history.fill, floor, fill_weight), _z_of_slope(log_price, floor, price_weight)) > _MIN_Z
+
+
+def _z_of_slope(outcome: Floats, floor: Floats, weight: Floats) -> float:
+    """Return the z of an outcome's slope in the floor, with an effect for each cell and, if there are several, day."""
+    axes = (1, 0) if len(outcome) > 1 else (1,)
+    for axis in axes * _DEMEANING_ROUNDS:
+        total = np.maximum(weight.sum(axis=axis, keepdims=True), TINY)
+        outcome = outcome - (weight * outcome).sum(axis=axis, keepdims=True) / total
+        floor = floor - (weight * floor).sum(axis=axis, keepdims=True) / total
+    information = (weight * floor**2).sum()
+    if information < 1e-9:
+        return 0.0
+    slope = (weight * floor * outcome).sum() / information
+    degrees_of_freedom = max(np.count_nonzero(weight) - sum(weight.shape), 1)
+    variance = (weight * (outcome - slope * floor) ** 2).sum() / degrees_of_freedom
+    return float(slope * np.sqrt(information / max(variance, TINY)))
+
+
+def _infer_floors(curves: FittedCurves, planned: History) -> Floats:
+    """Return the planned floors, but with the earlier one wherever a change was not made.
+
+    That shows in a fill which suits only the earlier floor, or in impressions that sold for far under the new one.
+    """
+    history = curves.history
+    floors = planned.floor.copy()
+    if history.fill is None:
+        return floors
+    variance = curves.fill.predict(history, curves.revenue.levels(history)).variance
+    heights = curves.fill.heights(history)
+    sold_under_floor = planned.sold_under_floor
+    # The fill of a cell that meets the same bids as the one above it depends on both floors, and shows neither alone.
+    shows_its_floor = curves.flow.persistence == 0
+
+    for day in range(1, len(history.days)):
+        earlier = floors[:, day - 1]
+        shares = curves.fill.share_sold(np.column_stack([earlier, floors[:, day]]), curves.levels[:, day, None])
+        if_missed, under_the_new = heights[:, day] * shares.T
+        if_made = under_the_new + planned.earlier_share[day] * (if_missed - under_the_new)
+        z_squared = (history.fill[:, day] - if_missed) ** 2 / variance[:, day]
+        gap = (history.fill[:, day] - if_made) ** 2 / variance[:, day] - z_squared
+        is_due = (floors[:, day] != earlier) & (planned.requests[:, day] > 0)
+
+        suits_earlier = z_squared < _MAX_Z_SQUARED_OF_EARLIER
+        was_missed = (gap > _MIN_Z_SQUARED_GAP) & suits_earlier & shows_its_floor
+        was_missed |= sold_under_floor[:, day] & (floors[:, day] > earlier)
+        # No one cell may decide for all.
+        total_gap = np.clip(gap, -_MIN_TOTAL_GAP / 2, _MIN_TOTAL_GAP / 2)[is_due & shows_its_floor].sum()
+        if total_gap > _MIN_TOTAL_GAP:
+            was_missed |= gap > -_MIN_Z_SQUARED_GAP
+        floors[:, day] = np.where(was_missed & is_due, earlier, floors[:, day])
+    return floors
