@@ -26,6 +26,10 @@ from floorwise.replay.replay import Outcome
 
 NOT_REPORTED = "The ad server's report lacks this day."
 _EMPTY_REVENUE = "The report has an empty revenue. Export it again once that is in, or write 0 if there was none."
+_NO_UNIT_MATCHES = (
+    "None of the report's ad units matches one in the log, so its money was spread over each arm. Check that both "
+    "name them alike."
+)
 _SLOT_COLUMNS = ("adunitcode", "gptslot", "adunit")
 _MIN_AUCTIONS = 100  # an arm with so many must have earned something
 _MAX_RATIO = 20  # of the report's money to what the bids would have paid, either way
@@ -80,7 +84,9 @@ class RevenueReport:
 
         money = self.days[day]
         basis = replayed.earned + _MIN_BASIS * (replayed.earned.mean() or 1.0)
-        earned, unmatched = _allocate(money, log, basis)
+        reported_units = {unit for _, unit in money if unit}
+        units = _ad_units(log, reported_units)
+        earned, unmatched = _allocate(money, log, units, basis)
         ratio = float(earned.sum() / basis.sum())
         if not 1 / _MAX_RATIO < ratio < _MAX_RATIO:
             raise UnusableDay(
@@ -89,7 +95,9 @@ class RevenueReport:
 
         remark = None
         share = unmatched / sum(money.values())
-        if share > _MAX_UNMATCHED_SHARE:
+        if reported_units and not units.levels:
+            remark = _NO_UNIT_MATCHES
+        elif share > _MAX_UNMATCHED_SHARE:
             remark = (
                 f"{share:.0%} of the report's money is for ad units that the log lacks, and was spread over each arm."
             )
@@ -99,7 +107,9 @@ class RevenueReport:
         return Allocation(Outcome(earned, replayed.sold), extra_variance, remark)
 
 
-def _allocate(money: dict[tuple[str, str], float], log: AuctionLog, basis: Floats) -> tuple[Floats, float]:
+def _allocate(
+    money: dict[tuple[str, str], float], log: AuctionLog, units: Categories, basis: Floats
+) -> tuple[Floats, float]:
     """Return each auction's part of its arm's and ad unit's money, and the sum that matched no ad unit of the log.
 
     Parts are in proportion to ``basis``. Money that matches no ad unit is spread over its whole arm.
@@ -107,7 +117,6 @@ def _allocate(money: dict[tuple[str, str], float], log: AuctionLog, basis: Float
     assert log.auctions.arm is not None
     weight = log.auctions.weights * as_money(1 / log.sample_share, log.price_unit)
     arms = Categories.from_codes(log.auctions.arm.codes, map(arm_value, log.auctions.arm.levels)).compacted()
-    units = _ad_units(log, {unit for _, unit in money})
 
     earned = np.zeros(len(log))
     unmatched = 0.0
@@ -142,8 +151,11 @@ def _ad_units(log: AuctionLog, known: set[str]) -> Categories:
 
 
 def _unit_name(text: str) -> str:
-    """Return an ad unit's name in one spelling. A report writes /123/news/top as "news » top", perhaps with ids."""
-    without_ids = re.sub(r"^/\d+/|\s*\(\d+\)", "", text.lower())
+    """Return an ad unit's name in one spelling. A report writes /123/news/top as "news » top", perhaps with ids.
+
+    A child publisher's path starts with two network codes, as in /123,456/news/top.
+    """
+    without_ids = re.sub(r"^/\d+(?:,\d+)?/|\s*\(\d+\)", "", text.lower())
     return re.sub(r"\s*[»>]\s*", "/", without_ids)
 
 
