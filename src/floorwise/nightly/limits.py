@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from floorwise.core.prebid_fields import LADDER_KEY
 from floorwise.core.prices import PriceMenu
+from floorwise.exports.ad_manager import AD_MANAGER, check_minimums, with_listed_ladder
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.targets import TARGETS
 from floorwise.nightly.settings import Settings
@@ -20,7 +20,9 @@ NO_FLOORS = RuleTable.constant(0.0).changed(name=f"{CURRENT}-none")
 
 def destination(settings: Settings) -> TargetDestination:
     """Return where the job's tables go."""
-    extras = {LADDER_KEY: settings.price_ladder} if settings.price_ladder else {}
+    extras = {}
+    if settings.target == AD_MANAGER.name and settings.price_ladder:
+        extras = with_listed_ladder({}, settings.price_ladder)
     return TargetDestination(settings.field_map, settings.custom_fields or (), extras, target=TARGETS[settings.target])
 
 
@@ -43,11 +45,17 @@ def multiply_floors(table: RuleTable, factor: float, settings: Settings) -> Rule
 def step_towards_limits(table: RuleTable, settings: Settings) -> RuleTable:
     """Return a table that meets every minimum at once, and has taken a step towards every maximum.
 
+    A floor above the top of Ad Manager's ladder comes down to that at once, since no pricing rule may lie higher.
     It is the very same object if no floor moves.
     """
-    bound = within_terms(table.with_catch_all(), for_tables(settings.seller))
+    seller = for_tables(settings.seller)
+    bound = within_terms(table.with_catch_all(), seller)
     before = table.predict(bound.own_contexts).tolist()
     floors = [_step_towards(old, limit, settings) for old, limit in zip(before, bound.floors, strict=True)]
+    if settings.target == AD_MANAGER.name and settings.price_ladder:
+        check_minimums(seller, settings.price_ladder)
+        top_rung = max(settings.price_ladder)
+        floors = [min(floor, top_rung) for floor in floors]
     return table if floors == before else bound.changed(floors=floors).with_catch_all()
 
 

@@ -29,6 +29,8 @@ _GO_MISRANKS_FROM = 6
 _LEAST_TOTAL_WEIGHT = 20
 #: How many of the keys at fault a finding names.
 _NAMES_SHOWN = 3
+#: A key of floorwise's own, beside the ladder: the publisher's highest price bucket, if that is above Prebid's default.
+TOP_BUCKET_KEY = "fwTopBucket"
 _GROUP_KEYS = ("modelVersion", "modelWeight", "schema", "values", "default", "currency", "skipRate")
 _DATA_KEYS = ("floorsSchemaVersion", "modelGroups", "modelTimestamp", "floorProvider", "floorMin", "useFetchDataRate")
 
@@ -158,7 +160,7 @@ def _check_layout(layers: Layers) -> Iterator[LintFinding]:
         misplaced: list[str] = [key for key in ("default", "values", "schema") if key in layers.data]
         yield from _listing(_error, "outside-group", "keys are ignored outside a group, so move them in", misplaced)
 
-    known = {*_GROUP_KEYS, *_DATA_KEYS, "noFloorSignalBidders", LADDER_KEY}
+    known = {*_GROUP_KEYS, *_DATA_KEYS, "noFloorSignalBidders", LADDER_KEY, TOP_BUCKET_KEY}
     objects = [layer for layer in (layers.data, *layers.groups) if isinstance(layer, dict)]
     unknown = dict.fromkeys(key for layer in objects for key in layer if key not in known)
     yield from _listing(_warning, "unknown-key", "keys mean nothing to Prebid", list(unknown))
