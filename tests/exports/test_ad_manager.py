@@ -70,6 +70,7 @@ def test_a_fit_refuses_a_minimum_above_the_ladder(high_bids, cli, minimum):
     done = cli(f"{FIT} --min-floor {minimum}")
     assert done.json["error"]["code"] == "limits-conflict"
     assert "ladder" in done.json["error"]["message"]
+    assert "--max-change" not in done.json["error"]["message"]
     assert not Path("model.json").exists()
 
 

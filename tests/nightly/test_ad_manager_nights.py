@@ -50,6 +50,16 @@ def test_a_listed_ladder_may_go_higher(publisher):
     assert (live_ladder(), highest_floor(publisher)) == ([10, 30], 30)
 
 
+def test_a_live_ladder_above_the_bucket_is_cut_and_stays_cut_in_a_rollback(publisher):
+    group = {"modelVersion": "current", "modelWeight": 100, "schema": {"fields": ["adUnitCode"]}, "values": {"*": 40}}
+    live = {"floorsSchemaVersion": 2, "currency": "USD", "fwLadder": [5, 18, 40], "skipRate": 20}
+    Path("floors.json").write_text(json.dumps(live | {"modelGroups": [group]}))
+    assert trade(publisher, HIGH).run().json["changed"]
+    assert (live_ladder(), highest_floor(publisher)) == ([5, 18], 18)
+    assert publisher.run("--rollback").status == 0
+    assert (live_ladder(), highest_floor(publisher)) == ([5, 18], 18)
+
+
 def test_a_floor_above_the_ladder_comes_down_at_once(publisher):
     set_also("price_ladder = [5, 18]")
     settings = read_settings(Path("floorwise.toml"))

@@ -79,7 +79,10 @@ def publish(live: LiveFile, before: Memory, move: Move, settings: Settings, run:
     assert move.action is not None
     tables = with_control(move.step.tables, settings.seller)
     text, notices = live.text_of(tables)
-    differs = text != live.text_of(live.tables)[0] if live.tables else bool(tables)
+    differs = bool(tables)
+    if live.tables:
+        # Both texts would be on tonight's ladder, so comparing them cannot show that the live file has another.
+        differs = live.has_new_ladder or text != live.text_of(live.tables)[0]
     is_changed = differs and move.action is not Action.NOTHING_NEW
 
     memory = move.step.memory
@@ -89,7 +92,8 @@ def publish(live: LiveFile, before: Memory, move: Move, settings: Settings, run:
     night = _describe(live, before, move, settings, notices)
     night = replace(night, changed=is_changed, dry_run=run.dry_run)
     if is_changed and move.action is Action.KEEP:
-        night = replace(night, message=f"{night.message} The file gains an exploring slice.")
+        gain = "a new ladder of prices" if live.tables and live.has_new_ladder else "an exploring slice"
+        night = replace(night, message=f"{night.message} The file gains {gain}.")
 
     store = live.store
     if not run.dry_run:

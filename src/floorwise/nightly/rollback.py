@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.errors import CheckFailed, InputError, Notice
+from floorwise.exports.ad_manager import AD_MANAGER, exceeds_buckets
 from floorwise.nightly.limits import NO_FLOORS, destination
 from floorwise.nightly.machine import Action, Step
 from floorwise.nightly.pushing import push_floors
@@ -84,9 +85,12 @@ def _content_to_restore(store: Store, release: int, memory: Memory, settings: Se
     arms = [within_terms(table, seller) for table in tables if table.name != CONTROL]
     allowed = with_control(arms, seller)
     is_adjusted = _floors_of(allowed) != _floors_of(tables)
+    extras = place.extras | earlier.extras
+    if place.target is AD_MANAGER and exceeds_buckets(allowed, extras):
+        is_adjusted = True
     if release and not is_adjusted:
         return store.kept(release).read_bytes(), False
-    text, _ = replace(place, extras=earlier.extras or place.extras).text(allowed, terms.currency, terms.price_unit)
+    text, _ = replace(place, extras=extras).text(allowed, terms.currency, terms.price_unit)
     return text.encode(), is_adjusted
 
 

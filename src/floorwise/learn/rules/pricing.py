@@ -159,6 +159,12 @@ def _allowed_prices(table: RuleTable, prices: Floats, request: TableRequest) -> 
     contract_low, contract_high = request.contracts.ranges(table)
     low, high = np.clip([low, high], contract_low, contract_high)
     rounded_up = [request.lowest_price_from(price) for price in contract_low]
+    if not np.isfinite(rounded_up).all():
+        raise InputError(
+            "limits-conflict",
+            f"A minimum floor of {contract_low.max():g} is above the top of the ladder of prices. Lower the minimum, "
+            "or list higher prices with --price-ladder.",
+        )
     high = np.maximum(high, np.where(contract_low > 0, rounded_up, 0))
 
     allowed: Mask = (prices >= low[:, None] * (1 - ROUNDING)) & (prices <= high[:, None] * (1 + ROUNDING))
