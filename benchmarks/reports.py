@@ -28,12 +28,12 @@ import pandas as pd
 import floorwise as fw
 from benchmarks.harness import Results, in_own_process, timed
 from benchmarks.peers.reports import Steering, Thompson
-from benchmarks.report_markets import KINDS, ReportMarket
+from benchmarks.report_markets import KINDS, ReportMarket, Waterfall
 from floorwise.core.arrays import Floats
 from floorwise.nightly.running import run_night
 
 DAYS = 60
-SETTINGS = 'logs = "report.csv"\nlive = "floors.csv"\ntarget = "csv"\n{}\n[log]\nrequests = "requests"\n'
+SETTINGS = 'logs = "report.csv"\nlive = "floors.csv"\ntarget = "csv"\n{}\n[log]\nrequests = "requests"\n{}\n'
 PEERS: dict[str, tuple[Callable[..., Any], list[tuple[float, float]]]] = {
     "a Thompson bandit for each cell": (Thompson, [*product((2.0, 2.5, 3.0, 4.0), (0.02, 0.05, 0.1))]),
     "steering by fill": (Steering, [*product((0.7, 0.77, 0.84, 0.9), (0.4, 0.8, 1.5))]),
@@ -46,22 +46,29 @@ def shares(truths: Floats) -> Floats:
     return (ours - plain) / (best - plain)
 
 
-def through_run(market: ReportMarket, settings: str = "") -> tuple[Floats, bool]:
-    """Return each day's true revenues, and whether the last ledger's interval holds the true gain."""
+def through_run(
+    market: ReportMarket | Waterfall, settings: str = "", log: str = "", hour: float = 0.0, every: int = 1
+) -> tuple[Floats, bool]:
+    """Return each day's true revenues, and whether the last ledger's interval holds the true gain.
+
+    The job runs at that ``hour``, once in so many days. ``settings`` and ``log`` are lines for its settings file.
+    """
     floors = np.zeros(market.count)
     truths = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "floorwise.toml").write_text(SETTINGS.format(settings))
+        (folder / "floorwise.toml").write_text(SETTINGS.format(settings, log))
         for day in range(DAYS):
             report, truth = market.trade(floors)
             truths.append(truth)
-            report.drop(columns="floor").to_csv(folder / "report.csv", mode="a", header=not day, index=False)
-            if day >= 6:
-                night = run_night(folder / "floorwise.toml", as_of=datetime(2026, 1, 2) + timedelta(day))
+            report = report.drop(columns=["floor"] if "users" in log else ["floor", "users"], errors="ignore")
+            report.to_csv(folder / "report.csv", mode="a", header=not day, index=False)
+            if day >= 6 and ((day - 6) % every == 0 or day == DAYS - 1):
+                night = run_night(folder / "floorwise.toml", as_of=datetime(2026, 1, 2) + timedelta(day, hours=hour))
                 floors = fw.load(folder / "floors.csv").predict(market.labels)
     plain, ours, _ = np.sum(truths[7:], axis=0)
     low, high = night.ledger["total"]["gain_interval"]
+    print(f"   {low:.0f} {ours-plain:.0f} {high:.0f}",end="") #DBG
     return np.array(truths), bool(low <= ours - plain <= high)
 
 

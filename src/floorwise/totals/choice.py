@@ -36,6 +36,7 @@ _CANDIDATE_POSITIONS = np.linspace(-3, 1.2, 141)  # logarithms of a floor over t
 _CAUTION = 0.3  # standard errors that are taken off a floor's gain
 _MAX_EXTRAPOLATION = 2.0  # times the highest floor that a cell has had
 _MAX_FIRST_FLOOR = 0.5  # times its price for an impression, if it has had none
+_MAX_FIRST_FLOOR_IF_OPTIMIZED = 0.9  # since a low floor would only undo what the vendor's own have gained
 
 # A least sell rate.
 _MAX_SHADOW_PRICE = 10  # times the highest candidate
@@ -156,7 +157,8 @@ class CellProblem:
         """The candidates that are not far above any floor that has run."""
         _, highest_tried = self.history.floor_range
         price = np.exp(self.forecast.fill.log_price)
-        highest = np.maximum(_MAX_EXTRAPOLATION * highest_tried, _MAX_FIRST_FLOOR * price)
+        first_floor = _MAX_FIRST_FLOOR_IF_OPTIMIZED if self.history.is_optimized else _MAX_FIRST_FLOOR
+        highest = np.maximum(_MAX_EXTRAPOLATION * highest_tried, first_floor * price)
         return self.candidates(np.zeros(len(highest)), highest)
 
     def best(self, candidates: Floats, baseline: Floats, caution: float = _CAUTION) -> Floats:

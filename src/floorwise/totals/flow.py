@@ -98,14 +98,12 @@ class Flow:
     @classmethod
     def of(cls, history: History) -> Flow:
         """Test whether each cell's requests answer to its own floor, or to another's."""
-        changes = _Changes.of(history)
+        links = _find_links(history)
+
+        # A lower unit's requests swing with the floor above it, so its own floor's effect shows in what it is passed.
+        changes = _Changes.of(history, links)
         every_cell = np.ones(len(history), np.bool_)
         is_shrinking = _cells_with_slope(history, changes, every_cell, sign=-1)
-        # Beside a cell whose requests shrink, every other would seem to receive them.
-        links = [] if is_shrinking.any() else _find_links(history, changes)
-
-        # A lower unit's requests swing with the floor above it, so its retries show in what it is passed.
-        changes = _Changes.of(history, links)
         retries = np.zeros(len(history))
         is_retried = _cells_with_slope(history, changes, every_cell, sign=1)
         if is_retried.any():
@@ -217,10 +215,10 @@ class _Changes:
     has_changed: Mask
 
     @classmethod
-    def of(cls, history: History, links: list[Link] | None = None) -> _Changes:
+    def of(cls, history: History, links: list[Link]) -> _Changes:
         requests = history.requests
         expected = np.ones_like(requests) if history.per is None else history.per.copy()
-        for link in links or ():
+        for link in links:
             expected[link.second] = (requests * (1 - history.known_fill))[link.first]
         is_known = (requests > 0) & (expected > 0)
         log_requests = np.log(np.maximum(requests, 1.0) / np.where(is_known, expected, 1.0))
@@ -228,7 +226,7 @@ class _Changes:
         weight = (is_known[:, 1:] & is_known[:, :-1]) / (noise[:, 1:] + noise[:, :-1])
 
         # Cells that are passed requests have had the day's effect divided out.
-        has_day_effect = ~_is_second(links or [], len(history))[:, None]
+        has_day_effect = ~_is_second(links, len(history))[:, None]
 
         def change(values: Floats) -> Floats:
             steps = np.diff(values)
@@ -295,9 +293,9 @@ def _busiest_values(history: History) -> Iterator[Mask]:
         yield codes == busiest[np.isin(busiest, codes), None]
 
 
-def _find_links(history: History, changes: _Changes) -> list[Link]:
+def _find_links(history: History) -> list[Link]:
     """Return the links of the waterfalls, from the top down."""
-    if np.count_nonzero(changes.has_changed) < _MIN_CHANGES:
+    if np.count_nonzero(np.diff(history.floor)) < _MIN_CHANGES:
         return []
     found = [link for grid in _unit_grids(history) for link in _links_in(history, grid)]
     kept: list[Link] = []
@@ -347,30 +345,37 @@ def _links_in(history: History, grid: Ints) -> Iterator[tuple[float, Link]]:
     """Yield each pair of rows of which the first passes requests to the second, with the z of that.
 
     In one place, the second's requests over the first's are a constant plus the share passed on times the first's
-    unfilled share. The second's own floor is held equal, since it may move its own requests.
+    unfilled share. The instrument is the size of a step in that share, with the sign of the floor's step. The second's
+    own floor is held equal, since it may move its own requests.
     """
     tested = grid[:, :_MAX_PLACES]
     days = slice(-_MAX_DAYS, None)
     requests = history.requests[tested, days] * (tested >= 0)[:, :, None]
-    floor_steps = np.diff(history.scaled_floor[tested, days])
     unfilled_steps = -np.diff(history.known_fill[tested, days])
+    floor_steps = np.diff(history.scaled_floor[tested, days])
+    pushes = np.sign(floor_steps) * np.abs(unfilled_steps)
 
     def sums(*factors: Floats) -> Floats:
         return np.prod(np.broadcast_arrays(*factors), axis=0).sum(axis=(1, 2))
 
+    def by_row(values: Floats) -> Floats:
+        return values[:, None, None]
+
     for row in range(len(grid)):
         is_known = (requests[row, :, 1:] > 0) & (requests[row, :, :-1] > 0) & (tested >= 0)[:, :, None]
+        count = np.maximum(is_known.sum(axis=2, keepdims=True), 1)
         ratio_steps = np.diff(requests / np.maximum(requests[row], 1.0)) * is_known
-        spread = (ratio_steps**2).sum(axis=2, keepdims=True) / np.maximum(is_known.sum(axis=2, keepdims=True), 1)
-        weight = is_known / (spread + _TRAFFIC_NOISE**4)
+        weight = is_known / ((ratio_steps**2).sum(axis=2, keepdims=True) / count + _TRAFFIC_NOISE**4)
 
-        overlap = sums(weight, floor_steps[row], floor_steps) / np.maximum(sums(weight, floor_steps**2), TINY)
-        instrument = floor_steps[row] - overlap[:, None, None] * floor_steps
-        information = np.maximum(sums(weight, instrument**2), TINY)
-        slope = sums(weight, instrument, ratio_steps) / information
-        scores = weight * instrument * (ratio_steps - slope[:, None, None] * instrument)
-        z = slope * information / np.sqrt(np.maximum(2 * sums(scores**2), TINY))  # twice, for the overlap of steps
-        share = slope * information / np.maximum(sums(weight, instrument, unfilled_steps[row]), TINY)
+        overlap = sums(weight, pushes[row], floor_steps) / np.maximum(sums(weight, floor_steps**2), TINY)
+        instrument = weight * (pushes[row] - by_row(overlap) * floor_steps)
+        effect = sums(instrument, ratio_steps)
+        share = effect / np.maximum(sums(instrument, unfilled_steps[row]), TINY)
+
+        # A few changes may fit by chance, so no step is taken to be less noisy than its place's usually are.
+        squares = (ratio_steps - by_row(np.clip(share, 0, _PASSED_ON[1])) * unfilled_steps[row]) ** 2 * is_known
+        noise = np.maximum(squares, squares.sum(axis=2, keepdims=True) / count)
+        z = effect / np.sqrt(np.maximum(2 * sums(instrument**2, noise), TINY))  # twice, for the overlap of steps
 
         has_changed = np.count_nonzero(is_known & (floor_steps[row] != 0), axis=(1, 2)) >= _MIN_CHANGES
         is_link = has_changed & (z > _MIN_LINK_Z) & (share > _PASSED_ON[0]) & (share < _PASSED_ON[1])

@@ -10,7 +10,7 @@ a floor p, and every integral taken from 0 to the floor, the shapes are::
 
     shape_0 = integral of p dq(p)                      the lost sales, which is negative
     shape_1 = integral of -(1 - q) log(1 - q) dp       the gain from lone bidders, if bidders come at random (Poisson)
-    shape_2 = integral of q (1 - q / q(0)) dp          a gain on the sales near the floor
+    shape_2 = the same for q / q(0), times q(0)        that gain, if what goes unfilled with no floor had bidders too
     shape_3 = integral of q dp                         a gain on all sales
     shape_4 = (q(0) - q) * what a request earns        what refused requests earn when they are made again
     shape_5 = base, under any floor above 0            what is lost with the vendor's own floors, if it had any
@@ -48,7 +48,7 @@ from floorwise.totals.panel import (
 )
 
 LOST_SALES = 0  # the index of that shape
-_GAIN_SHAPES = slice(1, 3)  # the gains from lone bidders and on sales near the floor
+_GAIN_SHAPES = slice(1, 3)  # the two forms of the gain from lone bidders
 _GRID = np.linspace(-4, 3, 176)  # the positions on the fill curve at which the shapes are tabulated
 _LAST_INDEX = len(_GRID) - 1.001  # just short of the end, so that there is a next point to interpolate towards
 
@@ -60,9 +60,9 @@ _OWN_AMOUNTS = slice(1, 1 + _N_SHAPES)
 _OWN_DRIFT = slice(1 + _N_SHAPES, None)
 
 # The prior of the shared amounts: where requests stand still, and where floors move them.
-_AMOUNT_MEANS = np.array([1.0, 0.6, 0.0, 0.0, 0.0, -0.05])
-_AMOUNT_SDS = np.array([0.15, 0.35, 0.3, 0.05, 1.0, 0.1])
-_MOVED_MEANS = np.array([1.0, 0.6, 0.0, 0.0, 1.0, -0.05])
+_AMOUNT_MEANS = np.array([1.0, 0.35, 0.35, 0.0, 0.0, -0.1])
+_AMOUNT_SDS = np.array([0.15, 0.5, 0.5, 0.05, 1.0, 0.1])
+_MOVED_MEANS = np.array([1.0, 0.35, 0.35, 0.0, 1.0, -0.1])
 _MOVED_SDS = np.array([0.5, 0.6, 0.5, 0.1, 0.7, 0.1])
 _SD_FACTOR_WITHOUT_FILL = 3  # since the shapes then rest on a supposed fill curve
 
@@ -157,7 +157,9 @@ def _tabulate_shapes(fill: FillCurves) -> Floats:
     sold = fill.height[:, None] * survival
     lost_sales = cumulative_trapezoid(prices, sold, axis=1, initial=0)
 
-    integrands = np.dstack([-xlogy(1 - sold, 1 - sold), sold * (1 - survival), sold])
+    alone_if_thin = -xlogy(1 - sold, 1 - sold)
+    alone_if_dense = -fill.height[:, None] * xlogy(1 - survival, 1 - survival)
+    integrands = np.dstack([alone_if_thin, alone_if_dense, sold])
     under_the_grid = integrands[:, :1] * prices[:, :1, None]
     gains = cumulative_trapezoid(integrands, prices[:, :, None], axis=1, initial=0) + under_the_grid
     return np.dstack([lost_sales, gains])
