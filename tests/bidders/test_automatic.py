@@ -8,11 +8,12 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
-from floorwise.auction.bids import Bids, falling_order
+from floorwise.auction.bid_order import falling_order
+from floorwise.auction.bids import PAID_WORTH, WON_WORTH, Bids
 from floorwise.auction.buyer_rules import BUYER_RULES
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.strategies import Strategy
-from floorwise.auction.worth import PAID_WORTH, WON_WORTH, curves_of_worth
+from floorwise.auction.worth import curves_of_worth
 from floorwise.bidders.automatic.responses import Response, strategies_shown
 from floorwise.simulate.paced import PacedMarket, by_segment
 

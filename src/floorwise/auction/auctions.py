@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from floorwise.auction.bids import Bids
-from floorwise.auction.worth import WON_WORTH
+from floorwise.auction.bids import WON_WORTH, Bids
 from floorwise.core.arrays import Floats, Ints, Keys, Mask, Rows, Times, mix
 from floorwise.core.columns import Categories, Column, Table, fold, join_columns
 from floorwise.core.dataset import Dataset

@@ -19,6 +19,10 @@ from floorwise.core.threads import chunks, in_threads
 _AT_ONCE = 1 << 18  # auctions for each thread
 _PER_BID = ("amount", "bidder", "won", "accepted", "floor", "merit")
 
+#: The keys in ``Bids.numbers`` of what a unit that is paid, and one that is won, are worth. See ``worth.py``.
+PAID_WORTH = "paid_worth"
+WON_WORTH = "won_worth"
+
 
 @dataclass(frozen=True)
 class Bids:

@@ -309,3 +309,14 @@ def _project_knots(
             for k in range(total.shape[1]):
                 up_to_knot = per_slope[0, k] - per_slope[cells[j], k]
                 total[i, k] += base[i] * slope[j] * up_to_knot - level[j] * per_level[cells[j], k]
+
+
+@kernel
+def sum_knots(starts: Ints, at: Floats, level: Floats, slope: Floats, reserves: Floats) -> Floats:
+    """Add up the knots that each auction's reserve does not pass. An empty ``slope`` is 0."""
+    total = np.zeros(len(reserves))
+    for i in range(len(reserves)):
+        for j in range(starts[i], starts[i + 1]):
+            rise = slope[j] * reserves[i] if len(slope) else 0.0
+            total[i] += (level[j] + rise) * (reserves[i] <= at[j])  # a product, as a branch would be mispredicted
+    return total

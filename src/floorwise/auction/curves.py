@@ -19,16 +19,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
-from floorwise.auction import curve_sums
-from floorwise.auction.curve_sums import Groups, PlacedCurves, PlacedKnots, PlacedPairs
 from floorwise.auction.losses import second_price_revenue, sells
-from floorwise.auction.sweep import best_reserve
 from floorwise.core.arrays import Floats, Ints, Mask, Rows, owners, starts_of, take_runs
-from floorwise.core.compiled import kernel
+
+if TYPE_CHECKING:  # the methods import the compiled loops themselves, so that loading a model needs no numba
+    from floorwise.auction.curve_sums import Groups, PlacedCurves
 
 #: Where a knot lies that holds at any reserve, however high. It is the most that ``in_units`` keeps.
 ENDLESS = 1e30
@@ -122,6 +121,8 @@ class GainCurves:
 
     def best_reserve(self, weight: Floats, cap: float = math.inf) -> float:
         """Return the single reserve, of at most ``cap``, that earns most."""
+        from floorwise.auction.sweep import best_reserve
+
         return best_reserve(self.top, self.second, sample_weight=weight, cap=cap).reserve
 
     def add_gains(self, sums: np.ndarray, groups: Groups, prices: Floats, worth: Floats) -> None:
@@ -129,17 +130,23 @@ class GainCurves:
 
         ``worth`` is what the seller gets from each auction if it does not sell.
         """
+        from floorwise.auction import curve_sums
+
         curve_sums.add_pair_gains(groups, self.top, self.second, worth, prices, sums)
 
     def add_sales(self, sums: np.ndarray, group: Ints, weight: Floats, prices: Floats) -> None:
         """Add the weight that sells to ``sums``, which has a row per group and a column per price."""
+        from floorwise.auction import curve_sums
+
         auction, at, share = self.sale_points()
         curve_sums.add_sales(group[auction], weight[auction] * share, at, prices, sums)
 
     def place(self, multiples: list[Floats], bases: Floats, weight: Floats) -> PlacedCurves:
         """Place the curves among lists of ``multiples``, each of one column of ``bases``, to sum them many times."""
+        from floorwise.auction import curve_sums
+
         has_bid = self.top > 0
-        return PlacedPairs(
+        return curve_sums.PlacedPairs(
             multiples=multiples,
             relative_bases=curve_sums.relative_bases(bases),
             weight=weight.astype(np.float32),
@@ -286,13 +293,17 @@ class KnottedCurves(GainCurves):
         return float(prices[np.argmax(self.mean_earned(prices, weight))])
 
     def add_gains(self, sums: np.ndarray, groups: Groups, prices: Floats, worth: Floats) -> None:
+        from floorwise.auction import curve_sums
+
         starts, at, level, slope, sales = self.knots
         curve_sums.add_knot_gains(groups, starts, at, level, slope, sales, worth, prices, sums)
 
     def place(self, multiples: list[Floats], bases: Floats, weight: Floats) -> PlacedCurves:
+        from floorwise.auction import curve_sums
+
         knots = self.knots
         knot_bases = bases[self.auction]
-        return PlacedKnots(
+        return curve_sums.PlacedKnots(
             multiples=multiples,
             relative_bases=curve_sums.relative_bases(bases),
             weight=weight.astype(np.float32),
@@ -365,20 +376,11 @@ class KnottedCurves(GainCurves):
         return replace(self, knots=self.knots._replace(level=self.knots.level / sizes, slope=self.knots.slope / sizes))
 
     def _sum_at(self, level: Floats, slope: Floats, floors: Floats | float) -> Floats:
+        from floorwise.auction import curve_sums
+
         reserves = np.maximum(floors, np.zeros(len(self.top)))
-        return _sum_knots(self.knots.starts, self.knots.at, level, slope, reserves)
+        return curve_sums.sum_knots(self.knots.starts, self.knots.at, level, slope, reserves)
 
     @staticmethod
     def _with(summary: GainCurves, knots: Knots) -> KnottedCurves:
         return KnottedCurves(summary.top, summary.second, knots)
-
-
-@kernel
-def _sum_knots(starts: Ints, at: Floats, level: Floats, slope: Floats, reserves: Floats) -> Floats:
-    """Add up the knots that each auction's reserve does not pass. An empty ``slope`` is 0."""
-    total = np.zeros(len(reserves))
-    for i in range(len(reserves)):
-        for j in range(starts[i], starts[i + 1]):
-            rise = slope[j] * reserves[i] if len(slope) else 0.0
-            total[i] += (level[j] + rise) * (reserves[i] <= at[j])  # a product, as a branch would be mispredicted
-    return total

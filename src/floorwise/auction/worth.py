@@ -11,16 +11,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from floorwise.auction.bids import Bids
+from floorwise.auction.bids import PAID_WORTH, WON_WORTH, Bids
 from floorwise.auction.curves import GainCurves, KnottedCurves
 from floorwise.core.arrays import Floats
 
 if TYPE_CHECKING:
     from floorwise.auction.mechanism import Mechanism
-
-#: The keys of those two numbers in ``Bids.numbers``.
-PAID_WORTH = "paid_worth"
-WON_WORTH = "won_worth"
 
 
 def worths(bids: Bids) -> tuple[Floats, Floats]:

@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.auctions import CONTROL
+from floorwise.auction.bids import PAID_WORTH, WON_WORTH
 from floorwise.auction.sales import Reserves
 from floorwise.auction.strategies import Strategy
-from floorwise.auction.worth import PAID_WORTH, WON_WORTH
 from floorwise.bidders.automatic.settling import ReactingMarket, Settled
 from floorwise.bidders.hidden_bids import hides_low_bids
 from floorwise.core.arrays import Floats, Mask
