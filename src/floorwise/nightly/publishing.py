@@ -23,7 +23,7 @@ from floorwise.nightly.guards import norms_of, timestamps_of
 from floorwise.nightly.ledger import NO_FLOORS_RAN, Day, statement
 from floorwise.nightly.limits import NO_FLOORS
 from floorwise.nightly.machine import Action, Move
-from floorwise.nightly.pushing import push_floors
+from floorwise.nightly.pushing import push_floors, read_last_set
 from floorwise.nightly.report_night import NOT_SHOWN_TO_RUN, scheduled
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.settings import Settings
@@ -99,9 +99,10 @@ def publish(live: LiveFile, before: Memory, move: Move, settings: Settings, run:
     if not run.dry_run:
         content = text.encode() if is_changed else None
         set_at = run.now
-        if is_changed and settings.push:
-            old = live.arms[0] if live.arms else memory.record.replaced or NO_FLOORS
-            set_at = push_floors(settings.push, old, move.step.tables[0], live.currency, run)
+        was_edited = bool(before.releases.stack) and store.is_edited(before)
+        if settings.push and (is_changed or was_edited):
+            old = live.arms[0] if live.arms and not was_edited else read_last_set(store, memory, settings)
+            set_at = push_floors(settings.push, old, tables[0] if tables else NO_FLOORS, live.currency, run)
         memory = _with_releases(live, memory, content, set_at)
         night, files = _other_files(live, night, tables, memory, settings)
         if is_changed or files or memory != before or store.is_damaged:

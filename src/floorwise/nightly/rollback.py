@@ -9,7 +9,7 @@ from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.exports.ad_manager import AD_MANAGER, exceeds_buckets
 from floorwise.nightly.limits import NO_FLOORS, destination
 from floorwise.nightly.machine import Action, Step
-from floorwise.nightly.pushing import push_floors
+from floorwise.nightly.pushing import push_floors, read_last_set
 from floorwise.nightly.reading import with_limits_loaded
 from floorwise.nightly.report_night import scheduled
 from floorwise.nightly.result import Night, Run
@@ -32,7 +32,7 @@ def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: S
         raise CheckFailed("nothing-to-roll-back", f"{store.folder} holds no earlier version of {store.live}.")
     release = stack[-1]
     content, is_adjusted = _content_to_restore(store, release, before, settings)
-    is_for_a_report = bool(before.releases.schedule)
+    is_for_a_report = bool(before.releases.schedule or settings.log.columns.requests)
 
     if not run.dry_run:
         after = store.take_over(step.memory) if is_edited else step.memory  # so that the edited file is not lost
@@ -63,8 +63,9 @@ def _push(store: Store, content: bytes, memory: Memory, settings: Settings, run:
         restored = scratch / store.live.name
         restored.write_bytes(content)
         new = as_rules(as_policy(restored, settings.field_map), "A rollback")
-    old = as_rules(as_policy(store.kept(memory.releases.stack[-1]), settings.field_map), "A rollback")
-    return push_floors(settings.push, old.main, new.main, new.currency, run)
+    old = read_last_set(store, memory, settings)
+    currency = new.currency or (memory.logs.norms and memory.logs.norms.currency)
+    return push_floors(settings.push, old, new.main, currency, run)
 
 
 def _content_to_restore(store: Store, release: int, memory: Memory, settings: Settings) -> tuple[bytes, bool]:
