@@ -6,6 +6,8 @@ import sys
 import traceback
 from datetime import date, datetime
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import google.auth
 import numpy as np
@@ -17,10 +19,12 @@ from googleapiclient import discovery
 
 import floorwise as fw
 from floorwise.core.errors import CheckFailed, InputError
+from floorwise.nightly import running
 from floorwise.nightly.pull import ad_manager, admob
 from floorwise.nightly.pull.fetching import fetch_report
 from floorwise.nightly.pull.settings import DIMENSIONS, PullSettings, log_options_for
 from floorwise.nightly.pull.vendor import Span
+from floorwise.nightly.store import Store
 from floorwise.read.files.settings import validated
 from tests.nightly.google_stand_in import (
     ADMOB_ACCOUNT,
@@ -144,13 +148,88 @@ def test_the_first_fetch_is_read_as_a_report(source, pull, folder):
     assert not any(TOKEN in path.read_text() for path in folder.iterdir())
 
 
-@both
-def test_the_job_runs_on_what_was_fetched(source, pull, cli, write):
-    pull(source, 12)
-    log = "\n".join(f"{name} = {value!r}" for name, value in log_options_for(settings_for(source)).items())
-    write("floorwise.toml", f'logs = "reports"\nlive = "floors.csv"\ntarget = "csv"\n[log]\n{log}\n')
-    done = cli("run floorwise.toml --as-of 2026-03-12")
-    assert done.status == 0 and done.out.startswith("publish"), done.err
+@pytest.fixture
+def night(cli, write, monkeypatch):
+    """Run the job with ``[pull]``, at a time on the clock. 20:00 in UTC is about noon in Los Angeles."""
+
+    def run(source, flags="", when="2026-03-12T20:00Z", logs='"reports"', settings="", tables=""):
+        monkeypatch.setattr(running, "time", SimpleNamespace(time=datetime.fromisoformat(when).timestamp))
+        pull = f'[pull]\nsource = "{source}"\naccount = "{ACCOUNTS[source]}"\nFirst-Days = 7\n'
+        write("floorwise.toml", f'logs = {logs}\nlive = "floors.csv"\ntarget = "csv"\n{settings}\n{pull}{tables}')
+        return cli(f"run floorwise.toml --json {flags}")
+
+    return run
+
+
+@pytest.mark.parametrize(("source", "baseline"), [("admob", "as-it-was"), ("ad-manager", "no-reserve")])
+def test_a_night_fetches_its_report_and_publishes(source, baseline, night, folder):
+    first = night(source).json
+    check_holds(folder, march(5, 11))
+    assert (first["action"], first["evidence"]["baseline"], first["evidence"]["currency"]) == (
+        "publish",
+        baseline,
+        "EUR",
+    )
+    assert fw.load("floors.csv").model.currency == "EUR"
+    assert Path(first["checklist"]).read_text().startswith("ad_unit,country,from,to")
+
+    assert night(source).json["action"] == "nothing-new"
+    assert night(source, when="2026-03-13T20:00Z").json["evidence"]["last_time"].startswith("2026-03-12")
+    check_holds(folder, march(5, 12))
+
+
+@pytest.mark.parametrize("flags", ["", "--dry-run"])
+def test_a_nights_days_are_those_of_the_account(night, vendor, pull, flags):
+    vendor.zone = "Asia/Tokyo"
+    when = "2026-03-11T20:00Z"  # 11 March is over there, but not in UTC
+    pull("admob", when)
+    evidence = night("admob", flags, when).json["evidence"]
+    assert (evidence["last_time"][:10], evidence["currency"]) == ("2026-03-11", "EUR")
+    refusal = night("admob", flags, when, settings='time_zone = "Europe/Berlin"').json["error"]
+    assert refusal["code"] == "bad-option" and "Asia/Tokyo" in refusal["message"]
+
+
+def test_only_a_real_night_fetches(night, vendor, folder):
+    for flags in ("--dry-run", "--as-of 2026-03-12"):
+        assert "No day has been fetched" in night("admob", flags).json["error"]["message"]
+    assert not vendor.paths and not folder.exists()
+
+    night("admob")
+    vendor.paths.clear()
+    actions = [night("admob", flags).json["action"] for flags in ("--dry-run", "--as-of 2026-03-13", "--rollback", "")]
+    assert (actions, vendor.paths) == (["nothing-new", "nothing-new", "rollback", "held"], [])
+
+
+def test_a_night_fetches_only_under_the_lock(night, vendor, tmp_path):
+    with Store(tmp_path / "floors.csv", tmp_path / "floorwise-state").locked():
+        assert (night("admob").json["error"]["code"], vendor.paths) == ("already-running", [])
+
+
+def test_a_night_passes_on_the_vendors_warnings(night, vendor):
+    vendor.warn = lambda first, last: [{"type": "OTHER", "description": "Figures are odd."}]
+    for action in ("publish", "nothing-new"):
+        done = night("admob").json
+        assert done["action"] == action
+        assert [warning["code"] for warning in done["warnings"] if "are odd" in warning["message"]] == [
+            "vendor-warning"
+        ]
+
+
+def test_a_night_stops_if_the_vendor_fails(night, vendor):
+    vendor.failures[":generate"] = [503] * 50
+    done = night("admob")
+    assert (done.status, done.json["error"]["code"], Path("floors.csv").exists()) == (1, "source-unavailable", False)
+
+
+def test_the_table_log_outranks_what_pull_implies(night):
+    evidence = night("admob", tables='[log]\nbaseline = "no-floor"\nfeatures = ["country"]').json["evidence"]
+    assert (evidence["baseline"], evidence["features"]) == ("no-reserve", ["country"])
+
+
+@pytest.mark.parametrize("logs", ['"reports/*.csv"', '["one", "two"]', "[]", '"sqlite:///reports.db"'])
+def test_pull_needs_one_local_folder(night, vendor, logs):
+    done = night("admob", logs=logs)
+    assert (done.status, vendor.paths) == (2, []) and "one local folder" in done.json["error"]["message"]
 
 
 @both

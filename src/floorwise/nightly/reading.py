@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from zoneinfo import available_timezones
 
@@ -12,6 +13,7 @@ from floorwise.checks.agreement import MISMATCH
 from floorwise.core.dates import DAY, microseconds, on_local_clock
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.nightly.outliers import without_outliers
+from floorwise.nightly.pull.folder import DayFolder
 from floorwise.nightly.result import Run
 from floorwise.nightly.settings import Settings
 from floorwise.read.files.text import is_packed
@@ -80,18 +82,36 @@ def _check_believable(log: AuctionLog) -> None:
 def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
     """Return the finished days of a report of totals, as far back as the window goes."""
     with as_guard():
-        report = read_report(settings.logs, settings.log, codes)
+        report = _read_report(settings, codes)
     _check_zone(report, settings)
     now = on_local_clock(now, zone_of(report, settings))
     timestamps = report.timestamps // DAY * DAY
     last = timestamps[timestamps <= now - DAY].max(initial=0)
     if last + DAY < now - microseconds(settings.max_age):
+        remedy = "Export the latest days, or pass --as-of for an old report."
+        if settings.pull:
+            remedy = "Check that the vendor has later figures. A run with --dry-run or --as-of does not fetch them."
         raise CheckFailed(
-            "stale-logs",
-            f"The report has no finished day within max_age, which is {settings.max_age}. Export the latest days, or "
-            "pass --as-of for an old report.",
+            "stale-logs", f"The report has no finished day within max_age, which is {settings.max_age}. {remedy}"
         )
     return report.take((timestamps <= last) & (timestamps > last - microseconds(settings.window)))
+
+
+def _read_report(settings: Settings, codes: Collection[str]) -> Report:
+    """Read the report. If it was fetched, the folder's note has the zone of its days."""
+    if settings.pull is None:
+        return read_report(settings.logs, settings.log, codes)
+
+    folder = DayFolder(Path(settings.logs[0]), settings.pull)
+    progress = folder.read_progress()
+    if not any(folder.path.glob("*.csv")):
+        raise InputError(
+            "missing-file",
+            f"No day has been fetched into {folder.path} yet. Run without --dry-run and --as-of, or again later if the "
+            "vendor's figures are delayed.",
+        )
+    report = read_report(settings.logs, settings.log, codes)
+    return replace(report, audit=replace(report.audit, time_zone=progress.time_zone))
 
 
 def zone_of(report: Report, settings: Settings) -> str | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from floorwise.backtesting.price_files import limit_fields
 from floorwise.backtesting.steps import problem_of, tables_for
 from floorwise.core.dates import DAY, microseconds
-from floorwise.core.errors import CheckFailed, InputError
+from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.outputs import Output, check_apart
 from floorwise.core.prices import PriceMenu
@@ -22,6 +22,7 @@ from floorwise.nightly.ledger import in_currency
 from floorwise.nightly.limits import NO_FLOORS, destination
 from floorwise.nightly.machine import Action, Move, walk
 from floorwise.nightly.publishing import LiveFile, publish
+from floorwise.nightly.pull.fetching import fetch_report
 from floorwise.nightly.reading import as_guard, read_days, read_window, with_limits_loaded
 from floorwise.nightly.report_night import ReportNight
 from floorwise.nightly.result import Night, Run
@@ -95,12 +96,14 @@ def run_night(
             )
 
         live_policy = _live_policy(store.live, settings)
+        vendors_notices = _fetch(settings, run)
         log, memory = _read_and_check(live_policy, command.memory, settings, run)
         settings = with_limits_loaded(settings, log.terms)
         live, settings = _live_file(store, live_policy, log, settings)
         with as_guard():
             move = _decide(live, log, memory, settings, run)
-        return publish(live, stored, move, settings, run)
+        night = publish(live, stored, move, settings, run)
+        return replace(night, warnings=[*vendors_notices, *night.warnings])
 
 
 def _timestamp(as_of: datetime | None) -> int:
@@ -138,6 +141,16 @@ def _live_policy(path: Path, settings: Settings) -> Policy | None:
             f"with `floorwise export {path} --for {settings.target}`, and keep the settings in your page or request.",
         )
     return policy
+
+
+def _fetch(settings: Settings, run: Run) -> list[Notice]:
+    """Bring the folder of reports up to date, if the settings ask for that, and return any warnings.
+
+    A dry run writes nothing, and a replay's clock would make the wrong days final.
+    """
+    if settings.pull is None or run.dry_run or run.is_replay:
+        return []
+    return fetch_report(settings.pull, Path(settings.logs[0]), run.now).notices
 
 
 def _read_and_check(

@@ -16,9 +16,11 @@ from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import as_field_map
 from floorwise.core.records import Price
+from floorwise.nightly.pull.settings import PullSettings, log_options_for
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.files.settings import read_toml, validated
 from floorwise.read.options import GROUP_OF, LogOptions, Names, log_options, sorted_options
+from floorwise.read.sources.paths import is_local
 
 
 def _check_span(text: str) -> str:
@@ -172,6 +174,7 @@ class Settings(BaseModel):
         default_factory=partial(log_options, {}), description="A table of the options for reading a log."
     )
     revenue: ReportSettings | None = Field(None, description="A table that names the ad server's revenue report.")
+    pull: PullSettings | None = Field(None, description="A table that has the job fetch a report of totals itself.")
     push: PushSettings | None = Field(
         None, description="For a report of totals: a table for the command that sets floors."
     )
@@ -191,16 +194,18 @@ class Settings(BaseModel):
 #: The defaults that differ for a report of totals, which teaches far less in a day and may come late.
 _REPORT_DEFAULTS = {"window": "120d", "half_life": "42d", "max_age": "4d"}
 #: The settings that only a report of totals takes.
-_ONLY_FOR_REPORTS = {"cadence", "max_changes", "floor_history", "time_zone", "groups", "push"}
+_ONLY_FOR_REPORTS = {"cadence", "max_changes", "floor_history", "time_zone", "groups", "pull", "push"}
 #: The settings that are paths when they are text. A limit on floors may also be a number.
 _PATHS = ("live", "state", "report", "floor_history", "min_floor", "max_floor")
-#: The settings that belong in each table of the file.
-_TABLES: dict[str, Collection[str]] = {
-    "log": GROUP_OF,
-    "serve": ServerSettings.model_fields,
-    "revenue": ReportSettings.model_fields,
-    "push": PushSettings.model_fields,
+#: The schema of each table of the file but ``[log]``, whose options have several.
+SCHEMAS: dict[str, type[BaseModel]] = {
+    "revenue": ReportSettings,
+    "pull": PullSettings,
+    "push": PushSettings,
+    "serve": ServerSettings,
 }
+#: The settings that belong in each table.
+_TABLES: dict[str, Collection[str]] = {"log": GROUP_OF} | {name: own.model_fields for name, own in SCHEMAS.items()}
 
 
 def read_settings(path: Path) -> Settings:
@@ -230,13 +235,13 @@ def validate_settings(stored: dict[str, Any], prefix: str) -> Settings:
     _check_layout(stored, prefix)
 
     checked = dict(stored)
-    if "log" in stored:
-        checked["log"] = sorted_options(stored["log"], f"{prefix}[log] ")
-    for table, schema in (("serve", ServerSettings), ("revenue", ReportSettings), ("push", PushSettings)):
+    for table, schema in SCHEMAS.items():
         if table in stored:
             checked[table] = validated(schema, stored[table], f"{prefix}[{table}] ")
+    for_fetched_files = log_options_for(checked["pull"]) if "pull" in stored else {}
+    checked["log"] = sorted_options(for_fetched_files | stored.get("log", {}), f"{prefix}[log] ")
 
-    reads_totals = "log" in stored and checked["log"].columns.requests
+    reads_totals = checked["log"].columns.requests
     report_settings = stored.keys() & _ONLY_FOR_REPORTS
     if reads_totals:
         if "no_other_floors" in stored:
@@ -246,10 +251,17 @@ def validate_settings(stored: dict[str, Any], prefix: str) -> Settings:
         raise InputError("bad-option", f"{prefix}{min(report_settings)} is for a report of totals. Set [log] requests.")
 
     settings = validated(Settings, checked, prefix)
+    if settings.pull and not _is_one_folder(settings.logs):
+        raise InputError("bad-option", f'{prefix}with [pull], logs must be one local folder, like logs = "reports".')
     needed = seconds(settings.window, "") + seconds(settings.max_age, "")
     if settings.serve.keep and seconds(settings.serve.keep, "") < needed:
         raise InputError("bad-option", f"{prefix}[serve] keep is shorter than window and max_age together. Raise it.")
     return settings
+
+
+def _is_one_folder(logs: list[str]) -> bool:
+    """Return whether these can name one local folder, which need not exist yet."""
+    return len(logs) == 1 and is_local(logs[0]) and not set(logs[0]) & set("*?[")
 
 
 def _check_layout(stored: dict[str, Any], prefix: str) -> None:

@@ -86,7 +86,9 @@ def fetch_report(settings: PullSettings, folder: Path, now: int) -> Fetched:
     awaited = [day for day in usable if day not in filled and (day > last_filled or files.file_of(day).exists())]
     final = {day: len(rows) for day, rows in usable.items() if day <= download.last_final_day and day not in awaited}
 
-    progress = Progress(query=progress.query, first_day=first_day, final=progress.final | final)
+    progress = Progress(
+        query=progress.query, time_zone=account.time_zone, first_day=first_day, final=progress.final | final
+    )
     paths = files.write(filled, account.currency, progress)
     return Fetched(paths, account.time_zone, account.currency, list(_notices(download, awaited)))
 

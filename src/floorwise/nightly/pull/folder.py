@@ -33,6 +33,8 @@ class Progress(BaseModel):
     ----------
     query : dict
         The settings that decide what a day's file holds.
+    time_zone : str or None
+        The zone of the days, such as ``America/New_York``.
     first_day : date or None
         The day from which the folder should have no gap.
     final : dict
@@ -40,6 +42,7 @@ class Progress(BaseModel):
     """
 
     query: dict[str, Any]
+    time_zone: str | None = None
     first_day: date | None = None
     final: dict[date, int] = {}
 

@@ -93,5 +93,7 @@ def log_options_for(settings: PullSettings) -> dict[str, Any]:
     """Return the options of the table ``[log]`` with which the job reads the fetched files.
 
     The labels are named as features, so that the reader need not guess. None of them splits one request in several.
+    In AdMob, an ad unit with no floor runs on Google's optimized ones.
     """
-    return {"requests": "requests", "features": list(settings.labels)}
+    baseline = "as-it-was" if settings.source == "admob" else "no-floor"
+    return {"requests": "requests", "features": list(settings.labels), "baseline": baseline}

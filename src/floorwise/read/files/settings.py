@@ -17,7 +17,7 @@ from floorwise.read.files.text import read_small
 M = TypeVar("M", bound=BaseModel)
 
 #: The tables whose keys are options too. The keys of any other table are left as they were written.
-_TABLES_OF_OPTIONS = ("log", "serve", "revenue")
+_TABLES_OF_OPTIONS = ("log", "serve", "revenue", "pull", "push")
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
