@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
+from floorwise.core.dates import DAY
 from floorwise.core.outputs import Output
 from floorwise.nightly import states
 from floorwise.nightly.migrations import STATE_FILE
@@ -32,13 +33,28 @@ def test_a_released_job_on_a_report_goes_on(cli):
     old = json.loads(Path("floorwise-state/state.json").read_text())["memory"]
     memory = stored_memory("floors.csv")
     assert isinstance(memory.state, states.Varying)
-    assert (memory.releases.stack, len(memory.releases.schedule)) == (old["releases"], len(old["schedule"]))
+    assert memory.releases.stack == old["releases"]
+    assert memory.releases.schedule == {int(day) * DAY: release for day, release in old["schedule"].items()}
     assert [day.gain for day in memory.ledger] == [day["gain"] for day in old["ledger"]]
 
     night = cli(NEXT_NIGHT).json
     printed = json.loads(Path("printed-ledger.json").read_text())
     assert night["action"] == "publish"
     assert [day["day"] for day in night["ledger"]["days"][:-1]] == [day["day"] for day in printed["days"]]
+    assert list(pd.read_csv(OUTPUTS[1])) == ["ad_unit", "country", "from", "to", "gain a month"]
+    after = stored_memory("floors.csv").releases
+    assert after.schedule == memory.releases.schedule | {pd.Timestamp("2026-01-10").value // 1000: after.stack[-1]}
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("nightly-*/floorwise-state/state.json")), ids=lambda path: path.parts[-3]
+)
+def test_the_state_of_every_release_opens(path):
+    stored = json.loads(path.read_text())
+    store = Store(path.parents[1] / Path(stored["live"]).name, path.parent)
+    memory = store.memory()
+    assert memory.releases.stack and not store.is_edited(memory) and not store.notices
+    assert len(memory.ledger) == len(stored["memory"].get("ledger", []))
 
 
 def test_a_released_job_goes_on_with_its_live_test(cli):

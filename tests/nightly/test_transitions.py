@@ -23,11 +23,23 @@ from floorwise.nightly.estimates import Reaction
 from floorwise.nightly.ledger import ExpectedLift
 from floorwise.nightly.level import LevelOutlook
 from floorwise.nightly.machine import Action, walk
+from floorwise.nightly.report_night import ReportNight
+from floorwise.nightly.result import Run
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.states import Held, LogsSeen, Memory, PriceLevels, Probing, Resting, Steady, TrackRecord, Varying
+from floorwise.nightly.states import (
+    Held,
+    LogsSeen,
+    Memory,
+    PriceLevels,
+    Probing,
+    Resting,
+    Settled,
+    Steady,
+    TrackRecord,
+    Varying,
+)
 from floorwise.nightly.states import Testing as InTest
 from floorwise.nightly.tonight import Tonight
-from floorwise.nightly.totals import ReportNight
 from floorwise.nightly.transitions import BEFORE_READING, TRANSITIONS, move_with_a_report, move_with_bids
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm
 from floorwise.policy.rules import RuleTable
@@ -537,17 +549,93 @@ def command():
     return move
 
 
+def report_of(days, spread):
+    """Return a report that ends at NOW, whose floors vary at random up to ``spread`` times the best."""
+    market = ReportMarket("second price", 0, count=8)
+    market.sizes[:] = 20_000
+    rng = np.random.default_rng(0)
+    best = market.best_floors * market.scale
+    rows = pd.concat(market.trade(np.round(best * rng.uniform(0, spread, 8), 2))[0] for _ in range(days))
+    rows["date"] -= pd.Timedelta(days=days - 7)
+    return fw.read_log(rows, requests="requests"), best
+
+
+UNFLOORED, _ = report_of(7, 0.0)
+VARIED, BEST = report_of(28, 1.5)
+NO_FLOOR = RuleTable.constant(0.0)
+
+
 @pytest.fixture
 def with_a_report():
-    def move(findings=(), **memory):
-        market = ReportMarket("second price", 0, count=4)
-        report = fw.read_log(pd.concat(market.trade(np.zeros(4))[0] for _ in range(7)), requests="requests")
+    """Return the move on a report. The live floors are ``live`` times the best, and there were none before the job."""
+
+    def move(report=UNFLOORED, state=None, live=None, findings=(), settings=None, asked=None, **memory):
         report = replace(report, findings=list(findings))
-        night = ReportNight(report, History.of(report), {}, None, memory_of(Varying(), **memory), settings_of(), NOW)
+        history = History.of(report)
+        table = None if live is None else history.table(np.round(live * BEST, 2))
+        memory = memory_of(state or Varying(), **{"replaced": NO_FLOOR} | memory)
+        night = ReportNight(
+            report, history, {}, table, memory, settings_of(**(settings or {})), Run(NOW, **(asked or {}))
+        )
         found = move_with_a_report(night)
-        return Stated(action=found.action, taken=found.taken, memory=found.step.memory)
+        step = found.step
+        return Stated(
+            action=found.action,
+            taken=found.taken,
+            memory=step.memory,
+            floors=step.tables[0].predict(history.cells) if step.tables else None,
+            live=night.live_floors,
+            codes=[notice.code for notice in step.evidence.warnings] if step.evidence else [],
+        )
 
     return move
+
+
+SETTLE = {"asked": {"settle": True}}
+SETTLED = {"report": VARIED, "state": Settled(NOW - DAY), "live": 1.0, "changed_at": NOW - DAY}
+FAULTY = {"findings": [Finding("cut", "", allows="keep")]}
+
+
+def test_settling_gives_floors_near_the_best(with_a_report):
+    move = with_a_report(VARIED, live=0.3, **SETTLE)
+    assert np.median(move.floors / BEST) == pytest.approx(1, abs=0.25)
+    assert move.memory.record.changed_at == NOW
+
+
+def test_settling_without_evidence_brings_back_the_old_floors_within_the_limits(with_a_report):
+    assert not with_a_report(live=0.3, **SETTLE).floors.any()
+    assert set(with_a_report(live=0.3, settings={"min_floor": 0.05}, **SETTLE).floors) == {0.05}
+
+
+def test_a_faulty_report_is_never_settled_on(with_a_report):
+    move = with_a_report(VARIED, live=0.3, **SETTLE, **FAULTY)
+    assert (move.action, move.memory.state, list(move.floors)) == ("keep", Varying(), list(move.live))
+
+
+def test_settled_floors_move_only_to_meet_a_limit(with_a_report):
+    kept = with_a_report(**SETTLED)
+    assert list(kept.floors) == list(kept.live)
+    limit = round(float(np.median(kept.live)), 2)
+    capped = with_a_report(**SETTLED, settings={"max_floor": limit}, seen_until=NOW)
+    assert list(capped.floors) == list(np.minimum(kept.live, limit))
+
+
+@pytest.mark.parametrize(("days", "live", "is_stale"), [(90, 1.0, False), (91, 1.0, True), (1, 0.4, True)])
+def test_settled_floors_go_stale_with_age_or_once_others_would_earn_more(with_a_report, days, live, is_stale):
+    move = with_a_report(**SETTLED | {"state": Settled(NOW - days * DAY), "live": live})
+    assert (move.action, "floors-stale" in move.codes) == ("keep", is_stale)
+
+
+def test_exploring_resumes_at_once_and_from_the_settled_floors(with_a_report):
+    move = with_a_report(**SETTLED, seen_until=NOW, settings={"cadence": "7d"}, asked={"resume": True})
+    assert (move.taken, move.action) == (("explore_again", "vary_floors"), "publish")
+    guess = move.memory.state.guess.predict(History.of(VARIED).cells)
+    assert np.median(guess / move.live) == pytest.approx(1, abs=0.25)
+
+
+@pytest.mark.parametrize(("days", "action"), [(6, "keep"), (7, "publish")])
+def test_varied_floors_change_only_as_often_as_the_cadence_allows(with_a_report, days, action):
+    assert with_a_report(settings={"cadence": "7d"}, changed_at=NOW - days * DAY).action == action
 
 
 WORTH_A_TEST = {"verdict": "experiment", "hoped": 0.05}
@@ -583,10 +671,20 @@ ROWS = {
     "publish_gain_given_reaction": ("tonight", WORTH_A_TEST | MEASURED, "publish", Steady()),
     "start_test": ("tonight", WORTH_A_TEST, "start-test", InTest(NOW)),
     "keep_floors": ("tonight", {}, "keep", Steady()),
+    "explore_again": (
+        "with_a_report",
+        SETTLED | FAULTY | {"asked": {"resume": True}},
+        "keep",
+        Varying(History.of(VARIED).table(np.round(BEST, 2))),
+    ),
+    "keep_floors_of_a_faulty_report": ("with_a_report", FAULTY, "keep", Varying()),
+    "settle_on_the_best": ("with_a_report", SETTLE | {"report": VARIED, "live": 0.3}, "publish", Settled(NOW)),
+    "settle_on_the_old": ("with_a_report", SETTLE, "publish", Settled(NOW)),
+    "meet_new_limits": ("with_a_report", SETTLED | {"settings": {"max_floor": 0.5}}, "publish", Settled(NOW - DAY)),
     "find_no_new_day": ("with_a_report", {"seen_until": NOW, "changed_at": NOW - 3 * DAY}, "nothing-new", Varying()),
+    "keep_settled_floors": ("with_a_report", SETTLED, "keep", Settled(NOW - DAY)),
     "wait_until_due": ("with_a_report", {"changed_at": NOW}, "keep", Varying()),
     "vary_floors": ("with_a_report", {}, "publish", Varying()),
-    "keep_floors_of_a_report": ("with_a_report", {"findings": [Finding("cut", "", allows="keep")]}, "keep", Varying()),
 }
 
 
@@ -600,5 +698,5 @@ def test_each_row_of_the_table(request, row):
 
 def test_only_the_upkeep_of_old_floors_is_published_without_a_verdict():
     unjudged = [row.propose.__name__ for row in TRANSITIONS if row.action is Action.PUBLISH and not row.verdicts]
-    assert unjudged == ["follow_a_fall", "follow_prices", "meet_limits"]
+    assert unjudged == ["follow_a_fall", "follow_prices", "meet_limits", "settle_on_the_old", "meet_new_limits"]
     assert not [row for row in TRANSITIONS if "keep" in row.verdicts]
