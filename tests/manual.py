@@ -6,7 +6,7 @@ import typer
 from pydantic import BaseModel
 
 from floorwise.cli.app import app
-from floorwise.nightly.settings import ReportSettings, ServerSettings, Settings
+from floorwise.nightly.settings import SCHEMAS, Settings
 from floorwise.nightly.transitions import BEFORE_READING, WITH_A_REPORT, WITH_BIDS
 
 
@@ -48,7 +48,7 @@ def options_page():
         "## Nightly settings",
         "Paths are relative to the settings file. The table `[log]` takes the options above for reading a log.",
     ]
-    for table, model in (("", Settings), ("[revenue] ", ReportSettings), ("[serve] ", ServerSettings)):
+    for table, model in [("", Settings), *((f"[{name}] ", schema) for name, schema in SCHEMAS.items())]:
         fields = model.model_fields.items()
         parts.append(
             _table(
