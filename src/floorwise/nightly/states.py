@@ -60,10 +60,12 @@ class Probing:
 class Varying:
     """The job reads a report of totals, and varies each cell's floor at random around the best ``guess``.
 
-    There is no guess until other floors have clearly beaten the old ones.
+    There is no guess until other floors have clearly beaten the old ones. ``resumed_at`` is when it last left settled
+    floors.
     """
 
     guess: RuleTable | None = None
+    resumed_at: int | None = None
     name: Literal["varying"] = "varying"
 
 
