@@ -203,7 +203,10 @@ class CellProblem:
         order = np.argsort(at_stake, kind="stable")
         is_negligible = np.zeros(len(floors), np.bool_)
         is_negligible[order] = np.cumsum(at_stake[order]) < _NEGLIGIBLE_STAKE * at_stake.sum()
-        return np.where(is_negligible & ~self.is_out_of_range(live), live, floors)
+        may_stay = ~self.is_out_of_range(live)
+        if self.menu != PriceMenu():
+            may_stay &= np.isclose(self.allowed(live), live)
+        return np.where(is_negligible & may_stay, live, floors)
 
     def is_out_of_range(self, floors: Floats) -> Mask:
         """Mark the floors that the seller's limits do not allow."""
