@@ -100,7 +100,9 @@ def next_floors(
     floors = np.where(choice.requests > 0, floors, np.clip(live, *choice.bounds))  # an idle cell keeps its floor
     floors = choice.worthwhile(floors, live)
     if pace.max_changes is not None:
-        floors = _keep_best_changes(choice, floors, live, pace.max_changes)
+        # A control shows a loss, but nothing else shows what the vendor's own floors earn today.
+        is_needed = is_control & choice.history.is_optimized
+        floors = _keep_best_changes(choice, floors, live, pace.max_changes, is_needed)
 
     # A least sell rate outranks the control and the limit on changes. The busiest cells give way first.
     for cell in np.argsort(-choice.requests):
@@ -133,8 +135,14 @@ def _draw_controls(earnings: Floats, share: float, rng: np.random.Generator) -> 
     return rng.random(len(earnings)) * np.maximum(earnings, large) < share * large
 
 
-def _keep_best_changes(choice: CellProblem, floors: Floats, live: Floats, count: int) -> Floats:
-    """Keep the ``count`` changes that may gain most, and all that bring a floor into its range."""
+def _keep_best_changes(choice: CellProblem, floors: Floats, live: Floats, count: int, is_needed: Mask) -> Floats:
+    """Keep the ``count`` changes that may gain most, and all that bring a floor into its range.
+
+    The best of those that are marked as needed is among them.
+    """
     upper_bound = choice.cell_gains(floors, live) + CHANGE_OPTIMISM * choice.cell_errors(floors, live)
+    needed = np.flatnonzero(is_needed & (floors != live))
+    if len(needed) and count > 1:
+        upper_bound[needed[upper_bound[needed].argmax()]] = np.inf
     is_promising = _rank_from_largest(np.where(floors != live, upper_bound, -np.inf)) < count
     return np.where(is_promising | choice.is_out_of_range(live), floors, live)
