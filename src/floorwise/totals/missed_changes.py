@@ -6,8 +6,10 @@ This is for floors that come from a schedule, and that the report itself does no
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
+from scipy.special import fdtrc, ndtri
 
 from floorwise.core.arrays import Floats
 from floorwise.totals.history import TINY, History
@@ -22,8 +24,10 @@ _MIN_TOTAL_GAP = 12
 _MIN_Z = 3.5  # of a report's answer to its floors
 _FILL_NOISE = 0.01  # beyond what counting explains. It decides how much more a large cell weighs
 _PRICE_NOISE = 0.05
+_MAX_JUMP_SQUARED = 25  # in variances, so that one outage cannot pass for a change of floor
 _DEMEANING_ROUNDS = 5
 _REFITS = 2
+_MIN_SPELL, _MAX_SPELL = 3, 7  # days on the same floors, which are compared with the spell before
 
 
 def fit_floors_that_ran(planned: History, half_life: float | None) -> FittedCurves:
@@ -36,13 +40,52 @@ def fit_floors_that_ran(planned: History, half_life: float | None) -> FittedCurv
         unchanged = np.repeat(planned.floor[:, :1], len(planned.days), axis=1)
         return FittedCurves.of(replace(planned, floor=unchanged), half_life)
 
-    curves = FittedCurves.of(planned, half_life)
+    shown = _without_silent_changes(planned)
+    has_begun = np.logical_or.accumulate((shown.floor != shown.floor[:, :1]).any(axis=0))
+    if has_begun.any():  # the same goes for the days before the first change that shows
+        planned = replace(planned, floor=np.where(has_begun, planned.floor, shown.floor))
+
+    curves = FittedCurves.of(shown, half_life)
     for _ in range(_REFITS):
         floors = _infer_floors(curves, planned)
         if (floors == curves.reported.floor).all():
             break
         curves = FittedCurves.of(replace(planned, floor=floors), half_life)
     return curves
+
+
+def _without_silent_changes(planned: History) -> History:
+    """Return the history with the earlier floors kept through each spell of days that shows no answer to its new ones.
+
+    Where floors change seldom, a cell has had so few that its curve can bend to fit one that never ran. So the search
+    for missed changes starts from curves that were not fitted to these.
+    """
+    floors = planned.floor.copy()
+    changes = np.flatnonzero(np.diff(floors).any(axis=0)) + 1
+    spells = [
+        (start, min(start + _MAX_SPELL, end))
+        for first, end in pairwise([0, *changes, len(planned.days)])
+        for start in range(first, end, _MAX_SPELL)
+    ]
+    for (earlier, _), (start, stop) in pairwise(spells):
+        if stop - start < _MIN_SPELL or (floors[:, start] == floors[:, start - 1]).all():
+            continue
+        if not _answers_to_floors(_on_days(replace(planned, floor=floors), slice(earlier, stop))):
+            floors[:, start:stop] = floors[:, start - 1, None]
+    return replace(planned, floor=floors)
+
+
+def _on_days(history: History, days: slice) -> History:
+    return replace(
+        history,
+        days=history.days[days],
+        requests=history.requests[:, days],
+        revenue=history.revenue[:, days],
+        floor=history.floor[:, days],
+        fill=None if history.fill is None else history.fill[:, days],
+        earlier_share=history.earlier_share[days],
+        per=None if history.per is None else history.per[:, days],
+    )
 
 
 def _answers_to_floors(history: History) -> bool:
@@ -58,7 +101,34 @@ def _answers_to_floors(history: History) -> bool:
     if history.is_optimized and _z_of_switching(history, fill_weight) > _MIN_Z:
         return True
     floor = history.scaled_floor
-    return max(_z_of_slope(-history.fill, floor, fill_weight), _z_of_slope(log_price, floor, price_weight)) > _MIN_Z
+    z = max(_z_of_slope(-history.fill, floor, fill_weight), _z_of_slope(log_price, floor, price_weight))
+    if history.is_optimized:  # a floor may lie above the vendor's own or below it, so the fill may move either way
+        z = max(z, _z_of_jumps(history.fill, history.floor, fill_weight))
+    return z > _MIN_Z
+
+
+def _z_of_jumps(outcome: Floats, floor: Floats, weight: Floats) -> float:
+    """Return the z of an F-test that an outcome jumps more where the floor changed than in that day's other cells.
+
+    A jump is from the day before a change to the day after it, since the day itself may have had both floors.
+    """
+    before, after = weight[:, :-2], weight[:, 2:]
+    precision = before * after / np.maximum(before + after, TINY)
+    has_changed = (floor[:, 1:-1] != floor[:, :-2]) & (precision > 0)
+    is_steady = (floor[:, 1:-1] == floor[:, :-2]) & (floor[:, 2:] == floor[:, :-2]) & (precision > 0)
+    is_steady &= has_changed.any(axis=0)
+    has_changed &= is_steady.any(axis=0)
+    degrees_of_freedom = is_steady.sum() - is_steady.any(axis=0).sum()
+    if degrees_of_freedom < 1:
+        return 0.0
+
+    jump = outcome[:, 2:] - outcome[:, :-2]
+    steady_weight = precision * is_steady
+    jump -= (steady_weight * jump).sum(axis=0) / np.maximum(steady_weight.sum(axis=0), TINY)
+    squares = precision * jump**2
+    variance = max(squares[is_steady].sum() / degrees_of_freedom, TINY)
+    ratio = np.minimum(squares[has_changed], _MAX_JUMP_SQUARED * variance).mean() / variance
+    return float(-ndtri(fdtrc(has_changed.sum(), degrees_of_freedom, ratio)))
 
 
 def _z_of_switching(history: History, weight: Floats) -> float:
