@@ -1,6 +1,5 @@
 """Floors from daily totals: reading reports, fitting a history, and the loop."""
 
-import json
 import os
 from pathlib import Path
 
@@ -9,10 +8,11 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
-from benchmarks.report_markets import START, ReportMarket
+from benchmarks.report_markets import ReportMarket
 from benchmarks.trials import frame_of
 from floorwise.simulate.bidding import as_logged
 from floorwise.simulate.sample import draw
+from tests.totals.owner import Owner, admob_api
 
 FIT = "fit report.csv --requests requests --currency USD --json"
 
@@ -52,26 +52,6 @@ def interface(rows):
     rows = rows.assign(**{"Match rate": "93.1%"}, requests=rows.requests.map("{:,}".format))
     total = pd.DataFrame({"ad_unit": ["Total"], "revenue": [rows.revenue.sum()]})
     return "Report,Daily\n\n" + pd.concat([rows, total]).rename(columns=titles).to_csv(index=False)
-
-
-def admob_api(rows):
-    entries = [
-        {
-            "dimensionValues": {
-                "DATE": {"value": f"{row.date:%Y%m%d}"},
-                "AD_UNIT": {"value": row.ad_unit},
-                "COUNTRY": {"value": row.country},
-            },
-            "metricValues": {
-                "AD_REQUESTS": {"integerValue": str(row.requests)},
-                "IMPRESSIONS": {"integerValue": str(row.impressions)},
-                "ESTIMATED_EARNINGS": {"microsValue": str(round(1e6 * row.revenue))},
-            },
-        }
-        for row in rows.itertuples()
-    ]
-    header = {"header": {"localizationSettings": {"currencyCode": "USD"}}}
-    return json.dumps([header, *({"row": entry} for entry in entries), {"footer": {"matchingRowCount": "9"}}])
 
 
 def applovin(rows):
@@ -121,7 +101,7 @@ def test_a_random_history_gives_good_floors_within_the_range_that_was_tried(cli,
     (plain, new, best), (plain_too, old, _) = market.trade(floors)[1], market.trade(tried[-1])[1]
     assert (new - plain) / (best - plain) > 0.85
     assert result["lift_interval"][0] < new / plain / (old / plain_too) - 1 < result["lift_interval"][1]
-    assert pd.read_csv("do.csv")["gain a month"].is_monotonic_decreasing
+    assert pd.read_csv("do.csv").groupby("ad_unit", sort=False)["gain a month"].sum().is_monotonic_decreasing
     assert "Unit 0 | C0" in Path("r.html").read_text() and cli("export m.json --for csv -o f.csv").status == 0
 
 
@@ -155,45 +135,6 @@ def test_floors_that_never_varied_get_a_first_plan(cli, varied):
     result = cli(FIT).json
     assert (result["verdict"], result["reason"], result["lift"]) == ("experiment", "floors-never-varied", None)
     assert sum(cell["floor"] > 0 for cell in result["cells"]) == 8
-
-
-class Owner:
-    """Runs the job's floors, and exports reports that lack them."""
-
-    def __init__(self, cli, settings="", late=0, **market):
-        self.cli, self.late, self.market = (
-            cli,
-            late,
-            ReportMarket(**{"kind": "second price", "seed": 0, "count": 16} | market),
-        )
-        self.reports, self.truths = [], []
-        Path("reports").mkdir()
-        for _ in range(7 + late):
-            self.trade()
-        assert cli("init reports --requests requests --currency USD").status == 0
-        Path("floorwise.toml").write_text(f"{settings}\n" + Path("floorwise.toml").read_text())
-
-    @property
-    def floors(self):
-        return fw.load("floors.csv").predict(self.market.labels) if Path("floors.csv").exists() else np.zeros(16)
-
-    def trade(self, floors=None):
-        report, truth = self.market.trade(self.floors if floors is None else floors)
-        self.reports.append(report.drop(columns="floor"))
-        self.truths.append(truth)
-        if arrived := self.reports[: len(self.reports) - self.late]:
-            pd.concat(arrived).to_csv("reports/all.csv", index=False)
-        return self
-
-    def run(self, *more):
-        return self.cli(f"run floorwise.toml --json --as-of {START + self.market.day}T03:30:00", *more).json
-
-    def nights(self, count):
-        for _ in range(count):
-            night = self.run()
-            assert night["action"] == "publish"
-            self.trade()
-        return night
 
 
 def test_the_loop_earns_though_reports_come_late_and_its_ledger_holds_the_truth(cli):

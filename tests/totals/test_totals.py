@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 
 from floorwise.totals.fill import FillCurves
 from floorwise.totals.panel import Block, solve
-from floorwise.totals.revenue import shapes_at
+from floorwise.totals.revenue import Roles, shapes_at
 
 
 @pytest.mark.parametrize(("cells", "days"), [(1, 3), (4, 1), (5, 6)])
@@ -37,12 +37,13 @@ def test_the_solver_equals_one_large_regression(rng, cells, days):
 
 def test_the_first_two_shapes_are_second_price_revenue_if_bidders_come_at_random(rng):
     """Draw bidders whose top bid has the fill curve. Their revenue must then follow from that curve alone."""
-    own = np.array([[np.log(0.8), 0, 0, 0, 0.3, -0.2, 0.1, 0.4, -0.3, 0.2]])
-    fill = FillCurves(np.zeros(1), np.ones(1), own, np.array([0, 0, *[1.1] * 6]), np.zeros(1), np.zeros(1))
+    own = np.array([[np.log(0.8), 0, 0, 0, 0, 0.3, -0.2, 0.1, 0.4, -0.3, 0.2]])
+    fill = FillCurves(np.zeros(1), np.ones(1), own, np.array([0, 0, 0, *[1.1] * 6]), np.zeros(1), np.zeros(1))
     grid = np.linspace(-8, 4, 3000)
     rivals_above = -np.log1p(-0.8 * fill.survival(grid[None])[0])
     arrivals = np.cumsum(rng.exponential(size=(400_000, 2)), axis=1)
     top, second = np.interp(arrivals, rivals_above[::-1], np.exp(grid[::-1]), right=0).T
     floors = np.array([[0, 0.3, 0.7, 1.0, 1.6]])
     gains = [np.mean(np.maximum(second, floor) * (top >= floor) - second) for floor in floors[0]]
-    assert shapes_at(fill, fill.position(floors, 0.0))[0, :, :2].sum(axis=1) == pytest.approx(gains, abs=0.003)
+    alone = Roles(np.zeros(1, int), np.zeros(1, bool), recovery=np.zeros(1), vendors_stake=np.zeros(1))
+    assert shapes_at(fill, alone, floors, 0.0)[0, :, :2].sum(axis=1) == pytest.approx(gains, abs=0.003)

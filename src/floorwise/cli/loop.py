@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from dataclasses import asdict
 from datetime import datetime
@@ -58,8 +59,12 @@ def init(
     if as_json:
         print_json({"output": str(path), "warnings": [*map(asdict, notices)]})
     else:
-        first = f"start `floorwise serve {path}`" if has_server else f"run `floorwise run {path}`"
-        say(f"Wrote {path}. Read it over, then {first}, and add this line to cron:")
+        quoted = shlex.quote(str(path))
+        if has_server:
+            say(f"Wrote {path}. Read it over, then start `floorwise serve {quoted}`, and add this line to cron:")
+        else:
+            say(f"Wrote {path}. Read it over. Once a week, export the report and run `floorwise run {quoted}`.")
+            say("If the report arrives by itself and a program sets the floors, add this line to cron instead:")
         say(cron_line(path))
     print_warnings(notices)
 

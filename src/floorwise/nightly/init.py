@@ -137,7 +137,7 @@ def _text_for_report(log: Report, log_paths: list[str], log_table: dict[str, Any
         "",
         "# What an unfilled request earns elsewhere, as a CPM. Floors depend on it.",
         "# unsold_value = 0.3",
-        "# These suit someone who sets floors by hand. If a program sets them, remove both, and see [push].",
+        "# These suit someone who sets floors by hand. If a program sets them, remove both, and add [push].",
         'cadence = "7d"',
         "max_changes = 12",
         '# groups = [["US", "CA"], ["DE", "AT", "CH"]]  # labels that must share a floor',
@@ -148,7 +148,15 @@ def _text_for_report(log: Report, log_paths: list[str], log_table: dict[str, Any
         "[log]",
         *(f"{name} = {_toml(value)}" for name, value in log_table.items()),
     ]
+    if "baseline" not in log_table:
+        lines.append(_baseline_line(log))
     return "\n".join(lines) + "\n"
+
+
+def _baseline_line(report: Report) -> str:
+    if report.is_optimized:
+        return 'baseline = "as-it-was"  # a cell with no floor runs on the vendor\'s own. If not, write "no-floor"'
+    return '# baseline = "as-it-was"  # if a cell with no floor runs on the vendor\'s own floors, as in AdMob'
 
 
 def _zone_line(report: Report) -> str:

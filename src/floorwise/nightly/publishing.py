@@ -139,11 +139,13 @@ def _other_files(
             path, notice = instructions_for(folder / "floors")
             files[path] = steps
             night = replace(night, warnings=[*night.warnings, notice])
-    is_by_hand = night.action is Action.PUBLISH and settings.push is None
-    if is_by_hand and isinstance(night.evidence, HistoryResult):
+    if settings.push is None and isinstance(night.evidence, HistoryResult):
         path = folder / "checklist.csv"
-        files[path] = as_csv(checklist(night.evidence))
-        night = replace(night, checklist=str(path))
+        has_changes = bool(night.evidence.projection.changes)
+        if has_changes or night.action is Action.PUBLISH:  # an empty list replaces one that no longer holds
+            files[path] = as_csv(checklist(night.evidence))
+        if has_changes:
+            night = replace(night, checklist=str(path))
     if settings.report and night.action is not Action.NOTHING_NEW:
         files[Path(settings.report)] = render_page(night)
         night = replace(night, report=settings.report)

@@ -37,6 +37,7 @@ from floorwise.totals.result import HistoryResult
 _FINAL_DAYS = 56  # after which a day of the ledger is no longer worked out again
 _HALF_A_CENT = 0.005  # by which a floor that was set by hand may differ
 _NAMES_SHOWN = 5
+_ONE_SITTING = DAY // 2
 NOT_SHOWN_TO_RUN = "The report does not show that the job's floors ran."
 _NOT_BELIEVED = "The report does not show what the floors earned."
 
@@ -95,7 +96,16 @@ class ReportNight:
     @property
     def due(self) -> int:
         """The day from which the floors may change again."""
-        return self.first_day_under(self.memory.record.changed_at or 0) + self.cadence
+        return self._day_of_change(self.memory.record.changed_at or 0) + self.cadence
+
+    @property
+    def is_due(self) -> bool:
+        """Whether that day has come."""
+        return self._day_of_change(self.run.now) >= self.due
+
+    def _day_of_change(self, time: int) -> int:
+        """Return the day that a change counts for. Someone who comes each Monday may come at any hour of it."""
+        return self.first_day_under(time) if self.cadence == 1 else self._local(time) // DAY
 
     @property
     def has_new_day(self) -> bool:
@@ -162,6 +172,19 @@ class ReportNight:
         """Each cell's floor in the ad network, as far as is known."""
         return np.where(self.is_behind, self.curves.reported.last_floors, self.live_floors)
 
+    def changed_from(self, floors: Floats) -> Floats:
+        """Return the floors that a checklist starts from, so that it lists every cell which may be on another floor.
+
+        A person who runs the job twice in one sitting may or may not have made the changes of the first run. And a
+        change that seems to have been missed may have been made, and been too small to show.
+        """
+        likely = self.set_floors
+        earlier = [time for time in self.schedule if time <= self.run.now - _ONE_SITTING]
+        if len(earlier) < len(self.schedule) and self.settings.push is None:
+            before_the_sitting = self.schedule[max(earlier)] if earlier else self.replaced
+            likely = np.where(self.is_behind, likely, before_the_sitting.predict(self.stated.cells))
+        return np.where(floors == likely, self.live_floors, likely)
+
     # The floors to come
 
     @cached_property
@@ -211,11 +234,11 @@ class ReportNight:
         yield from self._money_findings
         if not self.was_missed.any():
             return
-        if not self._has_any_change_run:
+        if not self.has_any_change_run:
             yield Finding(
                 "floors-not-set",
                 "Nothing in the report answers to the job's floors, so they seem not to have been set, and nothing is "
-                "credited to them. Set those of the checklist. If you have, they are too low to matter so far.",
+                "credited to them. Make the changes of the checklist. If you did, they were too small to show.",
             )
             return
         names = np.array(self.stated.names)[self.was_missed]
@@ -244,7 +267,8 @@ class ReportNight:
         return Step(why, [self.live] if self.live else [], self.updated_memory, result)
 
     @property
-    def _has_any_change_run(self) -> bool:
+    def has_any_change_run(self) -> bool:
+        """Whether the report shows more than one floor in any cell."""
         lowest, highest = self.curves.reported.floor_range
         return bool((highest > lowest).any())
 
@@ -270,7 +294,7 @@ class ReportNight:
         days = history.days.tolist()
         if any(finding.allows == "keep" for finding in self._money_findings):
             return [Day.left_out(day, _NOT_BELIEVED) for day in days]
-        if not self._has_any_change_run:  # a gain would be the prior's alone
+        if not self.has_any_change_run:  # a gain would be the prior's alone
             return [Day.left_out(day, NOT_SHOWN_TO_RUN) for day in days]
 
         hindcast = self.curves.hindcast(self.settings.unsold_value or 0.0)

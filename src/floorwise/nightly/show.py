@@ -11,12 +11,12 @@ from floorwise.nightly.result import Night
 from floorwise.present.report.page import render, view_of
 from floorwise.present.show_live import print_rule_changes
 from floorwise.present.terminal import print_table, say
-from floorwise.present.totals import checklist, print_changes
+from floorwise.present.totals import checklist_as_text, print_changes
 from floorwise.totals.result import HistoryResult
 
 _DAYS_SHOWN = 3
 #: The warnings that ask for a step in the routine of someone who has a report.
-_ASKING = ("floors-not-set", "change-not-made", "time-to-settle", "floors-stale")
+_ASKING = ("setup-needed", "floors-not-set", "change-not-made", "nothing-to-try", "time-to-settle", "floors-stale")
 #: For each action: the verdict whose colour the page takes, and its headline.
 _HEADLINES = {
     Action.PUBLISH: ("adopt", "New floors are live"),
@@ -36,35 +36,41 @@ def render_page(night: Night) -> str:
     """Return the night's HTML report."""
     view = view_of(night.evidence) if night.evidence else {}
     verdict, headline = _HEADLINES[night.action]
+    if _changes_no_cell(night):
+        verdict, headline = _HEADLINES[Action.KEEP]
     to_do = _left_to_do(night)
-    if to_do:
+    if to_do or night.checklist:
         headline = _WAITING.get(night.action, headline)
-    why = " ".join([night.message, *to_do])
     own: dict[str, Any] = {
         "verdict": verdict,
         "advice": headline,
-        "why": why,
+        "why": " ".join([night.message, *to_do]),
         "note": "the nightly job",
         "ledger": night.ledger,
     }
     if isinstance(night.evidence, HistoryResult):
-        own |= _lead_of_a_report(night, night.evidence, headline, why)
+        own |= _lead_of_a_report(night, night.evidence, headline)
     return render(view | own)
 
 
-def _lead_of_a_report(night: Night, result: HistoryResult, headline: str, why: str) -> dict[str, Any]:
+def _lead_of_a_report(night: Night, result: HistoryResult, headline: str) -> dict[str, Any]:
     """Return the top of the page: the money so far, and then what to do now.
 
     The lift of one night's random changes is near 0 by design, and is not shown.
     """
-    asked = [warning.message for warning in night.warnings if warning.code in _ASKING]
-    changes = checklist(result)
-    lead: dict[str, Any] = {"lifts": [], "to_do": asked, "checklist": changes if len(changes) > 1 else None}
-    if not (asked or lead["checklist"]):
-        lead["to_do"] = ["Nothing, but to run the job again with the next report."]
-    if night.action is Action.PUBLISH and not night.checklist:  # the user's program has set them
-        lead["checklist"] = None
-        lead["to_do"] = asked or ["Nothing. Your program has set the new floors."]
+    steps = [warning.message for warning in night.warnings if warning.code in _ASKING]
+    if result.verdict == "keep" and any(warning.code == result.reason for warning in night.warnings):
+        steps.append("Mend the report, and run the job again.")
+    if night.checklist:
+        steps.append(
+            f"Make these changes in your ad network now.{_on_losses(result)} They are also in {night.checklist}."
+        )
+    lead: dict[str, Any] = {
+        "lifts": [],
+        "why": night.message,
+        "to_do": steps or ["Nothing needs doing until the next report."],
+        "checklist": checklist_as_text(result) if night.checklist else None,
+    }
     if not (night.ledger and night.ledger["days"]):
         return lead
 
@@ -76,16 +82,24 @@ def _lead_of_a_report(night: Night, result: HistoryResult, headline: str, why: s
     return lead | {
         "advice": f"The floors have {did} {amount(abs(total['gain']), currency)} so far",
         "why": f"That is over those that you had before, in {days}. The 95% interval of the gain is {low} to {high}.",
-        "to_do": [f"{headline}. {why}", *lead["to_do"]],
+        "to_do": [f"{headline}. {night.message}", *lead["to_do"]],
     }
+
+
+def _changes_no_cell(night: Night) -> bool:
+    return isinstance(night.evidence, HistoryResult) and not night.evidence.projection.changes
+
+
+def _on_losses(result: HistoryResult) -> str:
+    """Return a sentence to add, if the checklist shows a change that loses."""
+    if result.lift is None or all(cell.monthly_gain >= 0 for cell in result.projection.changes):
+        return ""
+    return " Make even those that show a loss, since the job learns from them or your limits need them."
 
 
 def _left_to_do(night: Night) -> list[str]:
     """Return a sentence for each thing that a person must do before the live file has any effect."""
-    steps = [warning.message for warning in night.warnings if warning.code == "setup-needed"]
-    if night.checklist:
-        steps.append(f"They run once you have made the changes that {night.checklist} lists.")
-    return steps
+    return [warning.message for warning in night.warnings if warning.code == "setup-needed"]
 
 
 def print_night(night: Night) -> None:
@@ -100,12 +114,9 @@ def print_night(night: Night) -> None:
     evidence = night.evidence
     if night.checklist and isinstance(evidence, HistoryResult):
         print_changes(evidence)
-        say(
-            "These floors run only once you have set them in your ad network. Set them now, since the job counts "
-            "them from now."
-        )
+        say(f"Make these changes in your ad network now, since the job counts them from now.{_on_losses(evidence)}")
         say(f"Checklist: {night.checklist}")
-    else:
+    elif not _changes_no_cell(night):
         print_rule_changes(night.changes, "Floors that change", "before")
     if evidence and not isinstance(evidence, HistoryResult):
         name = evidence.best if isinstance(evidence, Reading) else "the candidate"

@@ -18,6 +18,7 @@ from floorwise.nightly.machine import Step
 from floorwise.nightly.report_night import ReportNight
 from floorwise.nightly.states import Settled, State, Varying
 from floorwise.policy.policy import within_terms
+from floorwise.totals.choice import CellProblem
 from floorwise.totals.findings import check_sell_rate
 from floorwise.totals.varying import Pace, next_floors
 
@@ -25,8 +26,15 @@ _CONTROL_SHARE = 0.02  # of the cells go back to their old floors at each change
 _CONTROL_SHARE_IF_OPTIMIZED = 0.1  # since only the control shows what the vendor's own floors earn
 _WEEK = 7  # days, whose price level is the usual one
 _MIN_EXPLORING = 28 * DAY  # before settling is advised
-_STALE_LIFT = 0.01  # that other floors would earn over settled ones
+_MAX_DRAWS = 10  # of first floors. A draw that begins with a large cell risks too much, and so changes nothing
+_LEAST_NEW_SHARE = 0.25  # of max_changes. Changes that are wrongly taken for missed must not stop all learning
+_STALE_LIFT = 0.02  # that other floors would earn over settled ones
 _STALE_AGE = 90 * DAY  # after which the days with varied floors are too old to tell
+_NOTHING_TO_TRY = Finding(
+    "nothing-to-try",
+    "No other floor can be tried within your limits, at a likely cost of under max_loss. Raise max_loss, or split the "
+    "report into more cells, and run the job again.",
+)
 
 
 def explore_again(tonight: ReportNight) -> Step | None:
@@ -34,7 +42,8 @@ def explore_again(tonight: ReportNight) -> Step | None:
     if not tonight.run.resume:
         return None
     memory = tonight.memory
-    memory = replace(memory, state=Varying(tonight.live), record=replace(memory.record, changed_at=None))
+    state = Varying(tonight.live, resumed_at=tonight.run.now)
+    memory = replace(memory, state=state, record=replace(memory.record, changed_at=None))
     return Step("", [], memory)
 
 
@@ -85,7 +94,7 @@ def keep_settled_floors(tonight: ReportNight) -> Step:
 
 def wait_until_due(tonight: ReportNight) -> Step | None:
     """Keep the floors for as long as the cadence asks."""
-    if tonight.today >= tonight.due or not tonight.meets_limits:
+    if tonight.is_due or not tonight.meets_limits:
         return None
     return _keeping(tonight, f"The next change is due on {np.datetime64(tonight.due, 'D')}.")
 
@@ -95,18 +104,43 @@ def vary_floors(tonight: ReportNight) -> Step:
     choice = tonight.choice
     live = tonight.live_floors
     rng = np.random.default_rng(tonight.today)
-    guess, floors = next_floors(choice, tonight.old_floors, tonight.guess, live, _pace(tonight), rng)
-    floors = np.where(tonight.is_behind, choice.allowed(live), floors)  # these wait until their change is made
+    for _ in range(_MAX_DRAWS):
+        guess, floors = next_floors(choice, tonight.old_floors, tonight.guess, live, _pace(tonight), rng)
+        if guess is not None or (floors != live).any():
+            break
+    floors = _after_missed_changes(tonight, floors)
 
-    if guess is None:
-        step = _publishing(
-            tonight, floors, Varying(), "These floors vary at random, to find out what other floors earn."
-        )
+    state = tonight.memory.state
+    assert isinstance(state, Varying)
+    if guess is None and (floors == tonight.old_floors).all():
+        step = _publishing(tonight, floors, state, "The floors stay as they were before the job.", _NOTHING_TO_TRY)
+        step = replace(step, memory=replace(step.memory, record=tonight.updated_memory.record))  # a change stays due
+    elif guess is None:
+        step = _publishing(tonight, floors, state, "These floors vary at random, to find out what other floors earn.")
     else:
         why = "These floors vary at random around the best guess, to keep it up to date."
-        state = Varying(choice.history.table(guess))
-        step = _publishing(tonight, floors, state, why, *_check_time_to_settle(tonight, guess, floors))
+        advice = _check_time_to_settle(tonight, state, guess, floors)
+        step = _publishing(tonight, floors, replace(state, guess=choice.history.table(guess)), why, *advice)
     return replace(step, decision=tonight.decision)
+
+
+def _after_missed_changes(tonight: ReportNight, floors: Floats) -> Floats:
+    """Return the floors with each change that is yet to be made as it was asked for. Those count towards the most."""
+    choice = tonight.choice
+    live = tonight.live_floors
+    floors = np.where(tonight.is_behind, choice.allowed(live), floors)
+    most = tonight.settings.max_changes
+    if most is None or not tonight.is_behind.any():
+        return floors
+
+    is_new = (floors != live) & ~tonight.is_behind & ~choice.is_out_of_range(live)
+    by_gain = np.argsort(-choice.cell_gains(floors, live))
+    least = math.ceil(_LEAST_NEW_SHARE * most) if tonight.has_any_change_run else 0
+    room = max(most - int(tonight.is_behind.sum()), least)
+    put_off = by_gain[is_new[by_gain]][room:]
+    fewer_changes = floors.copy()
+    fewer_changes[put_off] = live[put_off]
+    return floors if choice.needs_lowering(fewer_changes) else fewer_changes
 
 
 def _keeping(tonight: ReportNight, why: str, *findings: Finding) -> Step:
@@ -115,7 +149,7 @@ def _keeping(tonight: ReportNight, why: str, *findings: Finding) -> Step:
 
 def _publishing(tonight: ReportNight, floors: Floats, state: State, why: str, *findings: Finding) -> Step:
     choice = tonight.choice
-    result = tonight.result(floors, tonight.set_floors, *check_sell_rate(choice, floors), *findings)
+    result = tonight.result(floors, tonight.changed_from(floors), *check_sell_rate(choice, floors), *findings)
     table = choice.history.table(floors, tonight.live or tonight.replaced)
     table = within_terms(table, for_tables(tonight.settings.seller))
     memory = tonight.updated_memory
@@ -137,16 +171,21 @@ def _best_floors(tonight: ReportNight) -> Floats:
     return floors if choice.needs_lowering(fewer_changes) else fewer_changes
 
 
-def _check_time_to_settle(tonight: ReportNight, guess: Floats, varied: Floats) -> Iterator[Finding]:
+def _check_time_to_settle(tonight: ReportNight, state: Varying, guess: Floats, varied: Floats) -> Iterator[Finding]:
     """Yield a finding once varying the floors costs more than all that is left to learn is worth."""
-    if tonight.run.now - min(tonight.memory.releases.schedule, default=tonight.run.now) < _MIN_EXPLORING:
+    began = state.resumed_at or min(tonight.memory.releases.schedule, default=tonight.run.now)
+    if tonight.run.now - began < _MIN_EXPLORING:
         return
-    cost, _ = tonight.choice.gain(guess, varied)
-    if cost > tonight.choice.value_of_learning(guess):
+    choice = tonight.choice
+    best = _best_floors(tonight)
+    cost, _ = choice.gain(best, varied)
+    untried_gain, _ = _gain_of_others(choice, best)
+    would_soon_be_stale = untried_gain > _STALE_LIFT / 2 * choice.total(best)
+    if cost > choice.value_of_learning(guess) and not would_soon_be_stale:
         yield Finding(
             "time-to-settle",
-            "Varying the floors now costs about {cost} a month, which is more than it can still teach. Run once with "
-            "--settle to get the best floors and keep them.",
+            "Varying the floors costs about {cost} a month, which is more than it can still teach. To get the best "
+            "floors in place of these, and keep them, run once more with --settle.",
             {"cost": amount(cost * DAYS_IN_A_MONTH, tonight.report.currency)},
         )
 
@@ -157,7 +196,7 @@ def _check_staleness(tonight: ReportNight) -> Iterator[Finding]:
     choice = tonight.choice
     live = tonight.live_floors
     age = tonight.run.now - state.since
-    gain, margin = choice.gain(choice.allowed(choice.best(choice.nearby_candidates, live)), live)
+    gain, margin = _gain_of_others(choice, live)
     lift = gain / choice.total(live)
     if age > _STALE_AGE:
         cause = f"They are {age // DAY} days old"
@@ -167,6 +206,11 @@ def _check_staleness(tonight: ReportNight) -> Iterator[Finding]:
         return
     template = "The settled floors have gone stale. {cause}. Run once with --resume to explore again."
     yield Finding("floors-stale", template, {"cause": cause})
+
+
+def _gain_of_others(choice: CellProblem, floors: Floats) -> tuple[float, float]:
+    """Return what the best floors, tried or not, would earn in a day over these, and its margin of error."""
+    return choice.gain(choice.allowed(choice.best(choice.nearby_candidates, floors)), floors)
 
 
 def _pace(tonight: ReportNight) -> Pace:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _CHANGES_SHOWN = 12
 _AS_IT_WAS = "as it was"
 _AD_UNIT = re.compile("adunit|placement|slot|zone")
+_API_WRAPPING = re.compile(r"^(row\.dimensionValues|Dimension)\.|\.value$")  # around a label's name, in Google's APIs
 _ADVICE = {"adopt": "Adopt these floors", "keep": "Keep the floors that you have", "experiment": "Try these floors"}
 _NEXT_STEPS = {
     "adopt": "Adopt these floors: --checklist or `floorwise export` writes them.",
@@ -51,16 +52,23 @@ def _title(result: HistoryResult) -> str:
 
 def print_changes(result: HistoryResult) -> None:
     """Print the first changes of the checklist."""
-    header, *rows = checklist(result)
+    header, *rows = checklist_as_text(result)
     if rows:
         cut = f", of which the first {_CHANGES_SHOWN}" if len(rows) > _CHANGES_SHOWN else ""
         say(f"{counted(len(rows), 'floor')} to change{cut}:")
-        print_table(header, ([_as_text(cell) for cell in row] for row in rows[:_CHANGES_SHOWN]))
+        print_table(header, rows[:_CHANGES_SHOWN])
         say()
 
 
+def checklist_as_text(result: HistoryResult) -> list[list[str]]:
+    """Return the checklist with its numbers as money is written."""
+    return [[_as_text(cell) for cell in row] for row in checklist(result)]
+
+
 def _as_text(cell: object) -> str:
-    return f"{cell:g}" if isinstance(cell, float) else str(cell)
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{cell:.2f}" if round(cell, 2) == cell else f"{cell:g}"
 
 
 def checklist(result: HistoryResult) -> list[list[Any]]:
@@ -69,8 +77,8 @@ def checklist(result: HistoryResult) -> list[list[Any]]:
     Vendors' screens list the countries within each ad unit. So the changes of one ad unit stand together, in the order
     of the alphabet, and the ad unit whose changes gain most comes first.
     """
-    features = result.features
-    unit = next((at for at, name in enumerate(features) if _AD_UNIT.search(fold(name))), 0)
+    headings = [_API_WRAPPING.sub("", name) for name in result.features]
+    unit = next((at for at, name in enumerate(headings) if _AD_UNIT.search(fold(name))), 0)
     changes = result.projection.changes
     gain_of_unit = defaultdict[tuple[str, ...], float](float)
     for cell in changes:
@@ -83,7 +91,7 @@ def checklist(result: HistoryResult) -> list[list[Any]]:
     def shown(floor: float) -> float | str:
         return _AS_IT_WAS if result.is_optimized and not floor else floor
 
-    rows: list[list[Any]] = [[*features, "from", "to", "gain a month"]]
+    rows: list[list[Any]] = [[*headings, "from", "to", "gain a month"]]
     for cell in sorted(changes, key=place):
         gain = "" if result.lift is None else round(cell.monthly_gain, 2) + 0.0  # never -0
         rows.append([*cell.labels, shown(cell.before), shown(cell.floor), gain])
