@@ -55,7 +55,7 @@ def test_settings_with_no_cadence_change_any_number_of_floors_each_day(cli):
 def test_weeks_of_exploring_then_settling_then_going_stale(cli):
     owner = Owner(cli, weekly=True, count=24)
     floors = owner.floors
-    for _ in range(12):
+    for _ in range(16):
         night = owner.run()
         if "time-to-settle" in codes(night):
             break
