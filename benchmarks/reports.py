@@ -11,7 +11,14 @@ level but not the day's jump. Shares are means over two seeds of each kind, none
 
 Each peer gets the one setting, of twelve, that is best over all these markets in hindsight. The ledger's interval is
 checked after 60 days, in three more seeds of each kind, whose prices fall by 35% on day 40. For `fit`, each cell's
-floor is drawn anew each week, around 0.8 times its best, with a spread of 0.5 in logs.
+floor is drawn anew each week, around 0.8 times its best, with a spread of 0.5 in logs. With eight bidders in every
+auction, where no floor gains, it is drawn around half the usual price.
+
+The markets in which floors move more than prices have one seed of each kind. With retries, an app asks up to three
+times and meets new bids. A backfill meets the same bids in two of the markets, and new ones 70% of the time in the
+others. Three tiers meet the same bids 70% of the time. The report does not count users. A vendor's own floors are about
+0.6 times the best. By hand, the job runs once a week with the settings that `init` writes, on two seeds of each kind,
+and its weeks count from its first run.
 """
 
 import copy
@@ -28,7 +35,7 @@ import pandas as pd
 import floorwise as fw
 from benchmarks.harness import Results, in_own_process, timed
 from benchmarks.peers.reports import Steering, Thompson
-from benchmarks.report_markets import KINDS, ReportMarket, Waterfall
+from benchmarks.report_markets import DENSE, KINDS, ReportMarket, Waterfall
 from floorwise.core.arrays import Floats
 from floorwise.nightly.running import run_night
 
@@ -47,7 +54,12 @@ def shares(truths: Floats) -> Floats:
 
 
 def through_run(
-    market: ReportMarket | Waterfall, settings: str = "", log: str = "", hour: float = 0.0, every: int = 1
+    market: ReportMarket | Waterfall,
+    settings: str = "",
+    log: str = "",
+    hour: float = 0.0,
+    every: int = 1,
+    days: int = DAYS,
 ) -> tuple[Floats, bool]:
     """Return each day's true revenues, and whether the last ledger's interval holds the true gain.
 
@@ -58,17 +70,16 @@ def through_run(
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "floorwise.toml").write_text(SETTINGS.format(settings, log))
-        for day in range(DAYS):
+        for day in range(days):
             report, truth = market.trade(floors)
             truths.append(truth)
-            report = report.drop(columns=["floor"] if "users" in log else ["floor", "users"], errors="ignore")
+            report = report.drop(columns=["floor", "users"], errors="ignore")
             report.to_csv(folder / "report.csv", mode="a", header=not day, index=False)
-            if day >= 6 and ((day - 6) % every == 0 or day == DAYS - 1):
+            if day >= 6 and (day - 6) % every == 0:
                 night = run_night(folder / "floorwise.toml", as_of=datetime(2026, 1, 2) + timedelta(day, hours=hour))
                 floors = fw.load(folder / "floors.csv").predict(market.labels)
     plain, ours, _ = np.sum(truths[7:], axis=0)
     low, high = night.ledger["total"]["gain_interval"]
-    print(f"   {low:.0f} {ours-plain:.0f} {high:.0f}",end="") #DBG
     return np.array(truths), bool(low <= ours - plain <= high)
 
 
@@ -86,7 +97,8 @@ def through_peer(market: ReportMarket, kind: Callable[..., Any], setting: tuple[
 def weekly_history(market: ReportMarket, weeks: int) -> pd.DataFrame:
     """Return a report whose floors changed at random each week."""
     rng = np.random.default_rng(market.seed)
-    floors = ((0.8 * market.best_floors * market.scale * rng.lognormal(0, 0.5, market.count)) for _ in range(weeks))
+    centre = 0.75 if market.kind == DENSE else 0.8 * market.best_floors
+    floors = ((centre * market.scale * rng.lognormal(0, 0.5, market.count)) for _ in range(weeks))
     return pd.concat([market.trade(each.round(2))[0] for each in floors for _ in range(7)], ignore_index=True)
 
 
@@ -102,7 +114,54 @@ def one_fit(market: ReportMarket) -> tuple[float, bool]:
         )
     )
     low, high = result.backtest.lift_interval
-    return (new[1] - new[0]) / (new[2] - new[0]), bool(low <= new[1] / old[1] - 1 <= high)
+    return (new[1] - new[0]) / max(new[2] - new[0], 1e-9), bool(low <= new[1] / old[1] - 1 <= high)
+
+
+def moving_markets() -> dict[str, list[tuple[Floats, bool]]]:
+    """Return the runs in each sort of market where floors move more than one cell's price on one day."""
+    persistences = (1.0, 0.3, 0.3, 1.0)
+    return {
+        "Retries": [through_run(Waterfall(kind, 1, tries=3)) for kind in KINDS],
+        "A backfill": [
+            through_run(Waterfall(kind, 1, tiers=2, persistence=persistence))
+            for kind, persistence in zip(KINDS, persistences, strict=True)
+        ],
+        "Floors set at any hour": [
+            through_run(ReportMarket(kind, 1, hour=hour), hour=hour)
+            for kind, hour in zip(KINDS, (5, 11, 16, 21), strict=True)
+        ],
+        "Three tiers": [through_run(Waterfall(kind, 1, tiers=3, persistence=0.7)) for kind in KINDS],
+        "Against a vendor's own floors": [
+            through_run(ReportMarket(kind, 1, is_optimized=True), log='baseline = "as-it-was"') for kind in KINDS
+        ],
+    }
+
+
+def by_hand(market: ReportMarket) -> tuple[float, bool]:
+    """Return the share of the attainable lift in weeks five to eight, and whether the ledger's interval holds."""
+    truths, holds = through_run(market, 'cadence = "7d"\nmax_changes = 12', every=7, days=63)
+    plain, ours, best = truths[35:].sum(axis=0)
+    return (ours - plain) / (best - plain), holds
+
+
+def measure_money(results: Results) -> None:
+    """Measure the markets in which floors move requests, the weekly routine, and strong competition."""
+    runs = moving_markets()
+    late_share = {name: np.mean([shares(truths)[1] for truths, _ in own]) for name, own in runs.items()}
+    held = {name: [holds for _, holds in own] for name, own in runs.items()}
+    rows = [(name, f"{late_share[name]:.2f}", f"{sum(held[name])} of {len(held[name])}") for name in runs]
+    weekly = np.array([by_hand(ReportMarket(*case)) for case in product(KINDS, (1, 2))])
+    rows.append(("By hand, in weeks five to eight", f"{weekly[:, 0].mean():.2f}", f"{weekly[:, 1].sum():.0f} of 8"))
+    results.table("Where floors move more than prices", ("", "share in days 29 to 60", "ledgers that hold"), rows)
+
+    for name in ("Retries", "A backfill", "Floors set at any hour"):
+        results.at_least(f"{name}: share in days 29 to 60", late_share[name], 0.85)
+    results.at_least(
+        "Runs in those markets in which the ledger's interval holds, of 20", np.mean([*held.values()]), 0.9
+    )
+    results.at_least("By hand: share in weeks five to eight", weekly[:, 0].mean(), 0.9)
+    dense = [one_fit(ReportMarket(DENSE, seed, count=24))[1] for seed in range(1, 16)]
+    results.at_least("Eight bidders: fits whose interval holds, of 15", float(np.mean(dense)), 0.9)
 
 
 def seconds_to_fit(path: str) -> float:
@@ -168,5 +227,6 @@ def run(results: Results) -> None:
     results.at_most("Share lost where bidders ignore floors", max(1 - each[1] / each[0] for each in ignoring), 0.01)
     results.at_least("Runs in which the ledger's interval holds, of 12", float(np.mean(held)), 0.9)
     results.at_least("One fit: share of the attainable lift", fits[:, :, 0].mean(), 0.9)
+    measure_money(results)
     results.at_most("Time for ten times the cells", sizes[1, 0] / sizes[0, 0], 12)
     results.at_most("Memory for ten times the cells", sizes[1, 1] / sizes[0, 1], 12)

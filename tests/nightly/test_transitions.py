@@ -675,7 +675,7 @@ ROWS = {
         "with_a_report",
         SETTLED | FAULTY | {"asked": {"resume": True}},
         "keep",
-        Varying(History.of(VARIED).table(np.round(BEST, 2))),
+        Varying(History.of(VARIED).table(np.round(BEST, 2)), resumed_at=NOW),
     ),
     "keep_floors_of_a_faulty_report": ("with_a_report", FAULTY, "keep", Varying()),
     "settle_on_the_best": ("with_a_report", SETTLE | {"report": VARIED, "live": 0.3}, "publish", Settled(NOW)),

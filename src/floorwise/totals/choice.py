@@ -13,6 +13,7 @@ from floorwise.core.prices import PRICE_STEP, PriceMenu
 from floorwise.policy.seller import Seller
 from floorwise.totals.history import PER_MILLE, History
 from floorwise.totals.response import CellForecast, Traffic
+from floorwise.totals.revenue import LOST_SALES
 
 _SELLER_OPTIONS = (
     "unsold_value",
@@ -35,8 +36,7 @@ _DECIMALS = 10
 _CANDIDATE_POSITIONS = np.linspace(-3, 1.2, 141)  # logarithms of a floor over the one that halves the fill
 _CAUTION = 0.3  # standard errors that are taken off a floor's gain
 _MAX_EXTRAPOLATION = 2.0  # times the highest floor that a cell has had
-_MAX_FIRST_FLOOR = 0.5  # times its price for an impression, if it has had none
-_MAX_FIRST_FLOOR_IF_OPTIMIZED = 0.9  # since a low floor would only undo what the vendor's own have gained
+_MAX_FIRST_FLOOR = 0.8  # times its price for an impression, if it has had none
 
 # A least sell rate.
 _MAX_SHADOW_PRICE = 10  # times the highest candidate
@@ -95,6 +95,11 @@ class CellProblem:
     def cell_gains(self, floors: Floats, baseline: Floats) -> Floats:
         """Return what each cell's floor earns in a day over ``baseline``."""
         return self.forecast.cell_gains(floors[:, None], baseline[:, None], self.traffic)[:, 0]
+
+    def refused_money(self, floors: Floats) -> Floats:
+        """Return the most that the sales which each cell's floor refuses would have paid in a day."""
+        lost_sales = self.forecast.shapes(floors[:, None])[:, 0, LOST_SALES]
+        return -self.requests * lost_sales / PER_MILLE
 
     def cell_errors(self, floors: Floats, baseline: Floats) -> Floats:
         """Return the standard errors of those gains."""
@@ -157,8 +162,10 @@ class CellProblem:
         """The candidates that are not far above any floor that has run."""
         _, highest_tried = self.history.floor_range
         price = np.exp(self.forecast.fill.log_price)
-        first_floor = _MAX_FIRST_FLOOR_IF_OPTIMIZED if self.history.is_optimized else _MAX_FIRST_FLOOR
-        highest = np.maximum(_MAX_EXTRAPOLATION * highest_tried, first_floor * price)
+        # The curves are pooled, so a multiple of the price that has run on half of the money is known in every cell.
+        money = self.requests * self.forecast.revenue.base
+        widely_tried = np.quantile(highest_tried / price, 1 / 2, weights=money, method="inverted_cdf")
+        highest = np.maximum(_MAX_EXTRAPOLATION * highest_tried, max(_MAX_FIRST_FLOOR, widely_tried) * price)
         return self.candidates(np.zeros(len(highest)), highest)
 
     def best(self, candidates: Floats, baseline: Floats, caution: float = _CAUTION) -> Floats:
@@ -194,7 +201,7 @@ class CellProblem:
         effect = self.forecast.effect(floors[:, None])[:, 0]
         added = np.zeros(len(floors))
         for link in self.forecast.flow.links:
-            added[link.first] += max(link.share - link.persistence, 0.0) * effect[link.second]
+            added[link.first] += link.new_share * effect[link.second]
         return added
 
     def worthwhile(self, floors: Floats, live: Floats) -> Floats:

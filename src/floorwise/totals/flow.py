@@ -73,6 +73,27 @@ class Link:
     share: float
     persistence: float
 
+    @property
+    def new_share(self) -> float:
+        """The second's requests that meet new bids, for each that the first leaves unfilled."""
+        return self.share * (1 - self.persistence)
+
+    @property
+    def repeated(self) -> float:
+        """The share of the first's sales that the second would have made too, on the same bids."""
+        return self.persistence * min(self.share, 1.0)
+
+    def with_sales_above(self, requests: Floats, impressions: Floats) -> tuple[Floats, Floats]:
+        """Return the second's requests and impressions, with those that the first took from it on the same bids.
+
+        Where not every sale becomes an impression, each impression stands for more than one request.
+        """
+        sold_above = impressions[self.first]
+        return (
+            requests[self.second] + self.persistence * self.share * sold_above,
+            impressions[self.second] + self.repeated * sold_above,
+        )
+
 
 @dataclass(frozen=True)
 class Flow:
@@ -149,9 +170,7 @@ class Flow:
         impressions = history.requests * history.known_fill
         floor = history.floor.copy()
         for link in self.links:
-            sold_above = link.persistence * impressions[link.first]
-            requests[link.second] += sold_above
-            impressions[link.second] += sold_above
+            requests[link.second], impressions[link.second] = link.with_sales_above(requests, impressions)
             if link.persistence >= _SAME_BIDS:
                 floor[link.second] = np.minimum(floor[link.second], floor[link.first])
         fill = impressions / np.maximum(requests, TINY)
@@ -175,8 +194,7 @@ class Flow:
         moved = requests.copy()
         for link in self.links:
             # What the second's count already holds, as sales of the same bids above it, does not move.
-            share = max(link.share - link.persistence, 0.0)
-            moved[link.second] += share * requests[link.first] * more_unfilled[link.first]
+            moved[link.second] += link.new_share * requests[link.first] * more_unfilled[link.first]
         return np.maximum(moved, 0.0)
 
 
@@ -398,13 +416,13 @@ def _with_persistence(history: History, links: list[Link]) -> list[Link]:
         is_usable = is_usable[:, 1:] & is_usable[:, :-1]
         design = np.column_stack([first_steps[is_usable], second_steps[is_usable]])
 
+        candidates = [replace(link, persistence=float(persistence)) for persistence in _PERSISTENCES]
         slopes = []
-        for persistence in _PERSISTENCES:
-            sold_above = persistence * impressions[link.first]
-            fill = (impressions[link.second] + sold_above) / np.maximum(requests[link.second] + sold_above, 1.0)
-            slopes.append(np.linalg.lstsq(design, np.diff(fill)[is_usable], rcond=None)[0][0])
-        persistence = float(_PERSISTENCES[np.abs(slopes).argmin()])
-        measured.append(replace(link, persistence=persistence))
-        requests[link.second] += persistence * impressions[link.first]
-        impressions[link.second] += persistence * impressions[link.first]
+        for candidate in candidates:
+            asked, sold = candidate.with_sales_above(requests, impressions)
+            fill_steps = np.diff(sold / np.maximum(asked, 1.0))
+            slopes.append(np.linalg.lstsq(design, fill_steps[is_usable], rcond=None)[0][0])
+        best = candidates[np.abs(slopes).argmin()]
+        measured.append(best)
+        requests[link.second], impressions[link.second] = best.with_sales_above(requests, impressions)
     return measured

@@ -14,7 +14,6 @@ from scipy.special import fdtrc, ndtri
 from floorwise.core.arrays import Floats
 from floorwise.totals.history import TINY, History
 from floorwise.totals.response import FittedCurves
-from scipy.stats import rankdata
 
 # One change was not made if the day's fill suits the earlier floor, and suits the new one far worse.
 _MAX_Z_SQUARED_OF_EARLIER = 6
@@ -98,8 +97,6 @@ def _answers_to_floors(history: History) -> bool:
     has_sales = (impressions > 0) & (history.revenue > 0)
     price_weight = has_sales / (_PRICE_NOISE**2 + 1 / np.maximum(impressions, 1))
     log_price = np.log(np.where(has_sales, history.revenue / np.maximum(history.fill, TINY), 1.0))
-    if history.is_optimized and _z_of_switching(history, fill_weight) > _MIN_Z:
-        return True
     floor = history.scaled_floor
     z = max(_z_of_slope(-history.fill, floor, fill_weight), _z_of_slope(log_price, floor, price_weight))
     if history.is_optimized:  # a floor may lie above the vendor's own or below it, so the fill may move either way
@@ -129,22 +126,6 @@ def _z_of_jumps(outcome: Floats, floor: Floats, weight: Floats) -> float:
     variance = max(squares[is_steady].sum() / degrees_of_freedom, TINY)
     ratio = np.minimum(squares[has_changed], _MAX_JUMP_SQUARED * variance).mean() / variance
     return float(-ndtri(fdtrc(has_changed.sum(), degrees_of_freedom, ratio)))
-
-
-def _z_of_switching(history: History, weight: Floats) -> float:
-    """Return how much further the fill moves on the days on which the vendor's own floors are turned off or on.
-
-    Nobody knows whether those lay above or below the new floor, so the fill may move either way. The z is that of
-    the ranks of these steps among all of the same cell's, which are uniform if nothing was changed.
-    """
-    is_known = (weight[:, 1:] > 0) & (weight[:, :-1] > 0)
-    steps = np.diff(history.known_fill) * is_known
-    steps = np.where(is_known, np.abs(steps - np.median(steps, axis=0)), np.nan)
-    ranks = (rankdata(steps, axis=1, nan_policy="omit") - 1 / 2) / np.maximum(is_known.sum(axis=1, keepdims=True), 1)
-    is_switch = np.diff(history.floor > 0) & is_known
-    if not is_switch.any():
-        return 0.0
-    return float((ranks[is_switch] - 1 / 2).sum() / np.sqrt(is_switch.sum() / 12))
 
 
 def _z_of_slope(outcome: Floats, floor: Floats, weight: Floats) -> float:

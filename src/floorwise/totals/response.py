@@ -207,7 +207,7 @@ def _with_money_moved(history: History, flow: Flow, effects: Floats) -> History:
     from_above = np.zeros_like(own)
     for link in flow.links:
         unexplained = own[link.first] - from_floor[link.first] + from_above[link.first]
-        from_above[link.second] += link.persistence * unexplained
+        from_above[link.second] += link.repeated * unexplained
     revenue = np.maximum(money + from_above, 0.0) / np.maximum(history.requests, TINY)
     return replace(history, revenue=revenue * (history.requests > 0))
 
@@ -218,7 +218,7 @@ def _roles_of(history: History, flow: Flow, fill: FillCurves) -> Roles:
     recovery = np.minimum(flow.retries, 1.0) * base
     for link in flow.links:
         # New bids earn what the second's requests usually do. The same bids earn a share of the floor that they missed.
-        recovery[link.first] += link.share * (1 - link.persistence) * base[link.second]
+        recovery[link.first] += link.new_share * base[link.second]
 
     is_judged_by_count = np.full(len(history), history.per is not None) & ~flow.is_second
     traits = [flow.retries > 0, flow.is_first, flow.persistence > 0, is_judged_by_count]

@@ -15,6 +15,7 @@ _WIDTH_PER_SD = 1.2  # of the best floor's logarithm, over draws from the poster
 _PEAK_GRID_STEP = 0.05
 _OPTIMISM = 1.0  # standard errors that are added to the gain of a cell's first floor
 _SHRINKAGES = 0.85 ** np.arange(30)  # of the widths, tried in turn until the risk is small enough
+_REFUSAL_PESSIMISM = 2.0  # times the sales that a first floor is expected to refuse
 _PAIRING_NOISE = 0.3  # in the logarithm of a cell's size, so that the pairs differ from day to day
 _LARGE_CELL = 2  # times the mean cell's earnings
 
@@ -34,11 +35,23 @@ def vary_around(choice: CellProblem, guess: Floats, max_loss: float, rng: np.ran
         # Even a low floor turns the vendor's own off. So there, less is risked by trying fewer cells.
         first_sizes = is_up & (turn < shrinkage) if choice.history.is_optimized else shrinkage * is_up
         floors = np.where(guess > 0, guess * np.exp(shrinkage * widths), first_sizes * first_floors)
-        gain, margin = choice.gain(choice.allowed(floors), choice.allowed(guess))
-        worst_loss = margin - gain
-        if worst_loss <= max_loss * choice.total(guess):
+        if _worst_loss(choice, choice.allowed(floors), choice.allowed(guess)) <= max_loss * choice.total(guess):
             break
     return choice.allowed(choice.lower_to_sell_rate(floors))
+
+
+def _worst_loss(choice: CellProblem, floors: Floats, guess: Floats) -> float:
+    """Return what the floors may lose in a day against the guess, at the bad end of the interval.
+
+    Where there was no floor, one can lose no more than the sales that it refuses, however little is known of its gain.
+    """
+    gain, margin = choice.gain(floors, guess)
+    is_first = (guess == 0) & (floors > 0)
+    if choice.history.is_optimized or not is_first.any():
+        return margin - gain
+    others_gain, others_margin = choice.gain(np.where(is_first, 0.0, floors), guess)
+    refused = _REFUSAL_PESSIMISM * choice.refused_money(floors)[is_first].sum()
+    return min(margin - gain, others_margin - others_gain + refused)
 
 
 def _widths(choice: CellProblem, guess: Floats) -> Floats:
