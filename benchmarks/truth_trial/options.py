@@ -198,6 +198,8 @@ OPTIONS: dict[str, Option] = {
     "strategy": Option(_strategy, SALES),
     "requests": Option(names("requests", "calls"), (REPORT,)),
     "impressions": Option(names("impressions", "views"), (REPORT,)),
+    "per": Option(names("users", "people"), (REPORT,)),
+    "baseline": Option(one_of("as-it-was", "no-floor"), (REPORT,)),
     "status": Option(names("status", "fate"), LOGS),
     "status_map": Option(given("struck=cancelled"), LOGS, ("status",)),
     "where": Option(one_of("weather = 'dry'", "weather <> 'wet' AND estimate < 1e9")),
@@ -261,6 +263,7 @@ OPTIONS: dict[str, Option] = {
     "refit": Option(given(True), LOGS),
     "seed": Option(one_of(1, 2, 3)),
     "floor_history": Option(given("history.csv"), (REPORT,)),
+    "groups": Option(given("news,games"), (REPORT,)),
     "varied_at_random": Option(given(True), (REPORT,)),
     # What to write
     "model": Option(given("model.json")),

@@ -19,18 +19,27 @@ _RULES = Rules("second-price")
 _CELL = ["site", "device"]
 _REQUESTS = 500_000
 _EACH = 20  # requests that one simulated auction stands for
+_RETRIED_SHARE = 0.5  # of the reports
 _SELL_RATE_NOISE = 0.02
 
 
-def report_of(case: Case, auctions: Auctions) -> pd.DataFrame:
-    """Return the totals of each cell and day, with revenue as money."""
+def report_of(case: Case, auctions: Auctions, is_retried: bool) -> pd.DataFrame:
+    """Return the totals of each cell and day, with revenue as money.
+
+    If it ``is_retried``, a refused request is made once more, and the same bids refuse it again.
+    """
     known = auctions.known.assign(time=auctions.known.time.dt.floor("D"))
-    row = known.groupby(["time", *_CELL]).ngroup().to_numpy()
+    sharing = known.replace({"site": {"games": "news"}}) if "groups" in case.flags else known
+    row = sharing.groupby(["time", *_CELL]).ngroup().to_numpy()
     floors = case.rng.uniform(0.25, 1.1, row.max() + 1).round(2)[row]
     sales = _RULES.sales(auctions, floors)
-    known = known.assign(floor=floors, requests=_EACH, impressions=_EACH * sales.sold.astype(int))
+    sold = sales.sold.astype(int)
+    tries = 2 - sold if is_retried else 1
+    known = known.assign(floor=floors, requests=_EACH * tries, impressions=_EACH * sold, users=_EACH)
     known["revenue"] = _EACH * sales.paid.sum(axis=1) / 1000
     sums = {"floor": "first", "requests": "sum", "impressions": "sum", "revenue": "sum"}
+    if "per" in case.flags:
+        sums["users"] = "sum"
     return known.groupby(["time", *_CELL], as_index=False).agg(sums).round({"revenue": 4})
 
 
@@ -39,7 +48,9 @@ def check_report(case: Case, score: Score) -> None:
     flags = case.flags
     if "where" in flags:
         flags["where"] = "site <> 'mail'"
-    report = report_of(case, case.market.auctions(case.rng, _REQUESTS))
+    # With retries, a sell rate or an unsold value would be that of requests, which the truth does not count.
+    is_retried = case.rng.random() < _RETRIED_SHARE and not flags.keys() & {"min_sell_rate", "unsold_value"}
+    report = report_of(case, case.market.auctions(case.rng, _REQUESTS), is_retried)
     rows = in_logged_money(case, as_saved(report, case.rng), case.rate)
     if "floor_history" in flags:
         save_text(case, in_logged_money(case, report[["time", *_CELL, "floor"]], case.rate), "history.csv")
@@ -64,10 +75,11 @@ def check_report(case: Case, score: Score) -> None:
     score.true_lift = revenue / baseline - 1
     score.interval("reports' lifts", result["lift_interval"], score.true_lift)
     daily_requests = len(fresh) / 300_000 * _REQUESTS * _EACH / DAYS
-    score.same(
-        "the requests of a day", sum(cell["requests"] for cell in result["cells"]), daily_requests, relative=0.02
-    )
-    score.same("the baseline's revenue", result["baseline_revenue"], baseline, relative=0.15)
+    requests = sum(cell["requests"] for cell in result["cells"])
+    if not is_retried:
+        score.same("the requests of a day", requests, daily_requests, relative=0.02)
+    money = requests * result["baseline_revenue"]
+    score.same("the baseline's revenue", money, daily_requests * baseline, relative=0.15)
     check_floors(case, fresh, floors, score)
     if result["verdict"] == "adopt" and "min_sell_rate" in flags:
         score.limit(ours.sold.mean() >= flags["min_sell_rate"] - _SELL_RATE_NOISE, f"only {ours.sold.mean():.3f} sell")

@@ -35,6 +35,7 @@ _DECIMALS = 10
 # The best guess.
 _CANDIDATE_POSITIONS = np.linspace(-3, 1.2, 141)  # logarithms of a floor over the one that halves the fill
 _CAUTION = 0.3  # standard errors that are taken off a floor's gain
+_OPTIMISM_DRAWS = 16
 _MAX_EXTRAPOLATION = 2.0  # times the highest floor that a cell has had
 _MAX_FIRST_FLOOR = 0.8  # times its price for an impression, if it has had none
 
@@ -226,6 +227,27 @@ class CellProblem:
         payoffs = [self.forecast.payoff(nearby, self.forecast.amount_draws[:, :, draw]) for draw in range(PEAK_DRAWS)]
         regret = np.mean([payoff.max(axis=1) - payoff[:, 0] for payoff in payoffs], axis=0)
         return float(self.requests @ regret / PER_MILLE)
+
+    def optimism(self, floors: Floats, baseline: Floats) -> float:
+        """Return by how much the gain of the best floors is overstated in a day, since the same curves chose them.
+
+        This is a parametric bootstrap. Each draw from the posterior chooses floors within the range that has run, and
+        is asked how much more it expects of them than the fitted curves do. Cells that keep their floor add nothing.
+        """
+        candidates = np.column_stack([baseline, self.candidates(*self.history.floor_range)])
+        shapes = self.forecast.shapes(candidates)
+        changes = shapes - shapes[:, :1]
+        fitted = np.einsum("cgj,cj->cg", changes, self.forecast.revenue.amounts)
+        cells = np.arange(len(floors))
+
+        overstated = np.zeros(len(floors))
+        for draw in range(_OPTIMISM_DRAWS):
+            drawn = np.einsum("cgj,cj->cg", changes, self.forecast.amount_draws[:, :, draw])
+            overstated += (drawn - fitted)[cells, drawn.argmax(axis=1)]
+            mirrored = 2 * fitted - drawn  # so that the errors which have nothing to do with choosing cancel
+            overstated += (mirrored - fitted)[cells, mirrored.argmax(axis=1)]
+        per_request = overstated / (2 * _OPTIMISM_DRAWS) * (floors != baseline)
+        return float(self.requests @ per_request / PER_MILLE)
 
     # A least sell rate
 

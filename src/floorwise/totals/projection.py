@@ -82,14 +82,16 @@ class Projection:
             for cell in np.argsort(-gains, kind="stable")
         ]
 
-        lift, margin = np.array(choice.gain(floors, before)) / max(choice.total(before), TINY)
+        earned_before = max(choice.total(before), TINY)
+        lift, margin = np.array(choice.gain(floors, before)) / earned_before
+        least_lift = lift - margin - choice.optimism(floors, before) / earned_before
         first_requests = max(requests[~choice.forecast.flow.is_second].sum(), TINY)
         revenue, baseline_revenue = (float(PER_MILLE * choice.total(own) / first_requests) for own in (floors, before))
         sell_rate, baseline_sell_rate = (requests @ sell_rates / requests.sum()).tolist()
         is_identified = has_varied(choice.history)  # or else the lift would be the prior's alone
         return cls(
             lift=float(lift) if is_identified else None,
-            lift_interval=(float(lift - margin), float(lift + margin)) if is_identified else None,
+            lift_interval=(float(least_lift), float(lift + margin)) if is_identified else None,
             revenue=revenue,
             baseline_revenue=baseline_revenue,
             sell_rate=sell_rate if has_fill else None,
