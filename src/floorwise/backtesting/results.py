@@ -14,6 +14,7 @@ from floorwise.backtesting.figures.money import Traffic
 from floorwise.backtesting.figures.price_changes import Seasons
 from floorwise.backtesting.verdict import Decision
 from floorwise.bidders.registry import WITH_OWN_KEYS
+from floorwise.core.choices import Choice
 from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.notebook import as_frame, summary_html
@@ -27,6 +28,7 @@ from floorwise.read.audit import Audit
 _BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
 #: The keys of the JSON that ``to_frame`` can give.
 _TABLES = (
+    "choices",
     "days",
     "segments",
     "rules",
@@ -89,6 +91,8 @@ class Backtest(FlatResult):
     scenarios : list
         Where bidders may not keep their bids: each scenario's ``name``, ``lift``, ``lift_interval``, ``revenue`` and
         ``sell_rate``.
+    choices : list
+        After a fit: how its ``careful``, ``balanced`` and ``most`` floors did, in that order.
     days, segments, buyers, rules, outcomes : lists
         The result broken down. ``to_frame`` gives each as a dataframe.
     warnings, notes : lists
@@ -107,6 +111,7 @@ class Backtest(FlatResult):
     notes: list[Notice]
     detail: Detail = field(metadata=UNLISTED, compare=False)
     bound: Bound | None = None
+    choices: list[Choice] = field(default_factory=list)
 
     @classmethod
     def of(cls, evaluation: Evaluation, evidence: Evidence, decision: Decision) -> Backtest:

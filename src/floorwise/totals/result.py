@@ -10,6 +10,7 @@ from floorwise.backtesting.evidence import Evidence, ScenarioGain
 from floorwise.backtesting.figures.curves import curve_points, plot_curves
 from floorwise.backtesting.verdict import NEVER_VARIED, Decision, decide
 from floorwise.core.arrays import Floats
+from floorwise.core.choices import Choice
 from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.notebook import as_frame, summary_html
@@ -39,6 +40,7 @@ class HistoryResult(FlatResult):
     is_optimized: bool = field(metadata=UNLISTED)
     audit: Audit = field(metadata=UNLISTED, compare=False)
     curves: list[dict[str, Any]] = field(metadata=UNLISTED, compare=False)
+    choices: list[Choice] = field(default_factory=list)
 
     @classmethod
     def of(
