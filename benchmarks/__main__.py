@@ -19,6 +19,7 @@ SHARING = (
     "ascending",
     "paper",
     "reports",
+    "choices",
     "damaged",
     "seasons",
     "reacting",

@@ -90,6 +90,7 @@ def check_log(case: Case, score: Score, count: int) -> None:
         score.warnings += [own["code"] for own in result["warnings"] if own["code"] not in _OF_EQUILIBRIUM]
 
     check_consistent(result, score, "fit")
+    check_choices(case, result, score)
     if "refit" not in flags:  # or else the floors that were scored are not those that were saved
         scored = _scored(case, auctions, result)
         check_replay(case, scored, floors_of(policy, case, scored), result, score, "fit")
@@ -99,6 +100,16 @@ def check_log(case: Case, score: Score, count: int) -> None:
         check_statement(result, score)
     check_against_the_market(case, policy, auctions, result, score)
     check_later_log(case, policy, score, count // 3)
+
+
+def check_choices(case: Case, result: Result, score: Score) -> None:
+    """Check that the three choices are listed, and that the one which was asked for is the one that was judged."""
+    names = [choice["name"] for choice in result["choices"]]
+    score.require(names == ["careful", "balanced", "most"], f"the choices are {names}")
+    (chosen,) = (choice for choice in result["choices"] if choice["is_chosen"])
+    score.require(chosen["name"] == case.flags.get("choose", "most"), f"{chosen['name']} was chosen")
+    judged = [(own["lift"], own["sell_rate"]) for own in (result, *result.get("scenarios", ()))]
+    score.require((chosen["lift"], chosen["sell_rate"]) in judged, "the chosen floors' figures are not those judged")
 
 
 def floors_of(policy: Any, case: Case, auctions: Auctions) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.truth_trial.case import KINDS, Case
 from benchmarks.truth_trial.habits import speak_a_language
-from benchmarks.truth_trial.options import ALWAYS, OPTIONS, REFUSED
+from benchmarks.truth_trial.options import ALWAYS, OPTIONS, REFUSED, cannot_share_a_table
 
 Pair = frozenset[str]
 _OPTIONS_IN_A_RUN = (8, 30)
@@ -24,7 +24,8 @@ def with_needs(names: Iterable[str]) -> set[str]:
 
 def may_be_combined(names: set[str], kind: str) -> bool:
     """Return whether a log of this kind can be fitted with all these options."""
-    return all(kind in OPTIONS[name].kinds for name in names) and not any(pair <= names for pair in REFUSED)
+    is_refused = any(pair <= names for pair in REFUSED) or cannot_share_a_table(names)
+    return all(kind in OPTIONS[name].kinds for name in names) and not is_refused
 
 
 def pairs_that_must_work() -> set[Pair]:

@@ -13,7 +13,7 @@ from benchmarks.truth_trial.limits import check_floors
 from benchmarks.truth_trial.market import START, Auctions
 
 #: The options of ``fit`` that the job takes too, outside its table ``[log]`` and within it.
-SETTINGS = ("min_floor", "max_floor", "unsold_value", "commission_column", "price_step", "max_rules")
+SETTINGS = ("min_floor", "max_floor", "unsold_value", "commission_column", "price_step", "max_rules", "choose")
 OF_THE_LOG = ("increment", "weight", "currency", "rate", "price_unit", "decimal", "encoding", "bid", "time")
 _CONTROL = "(control)"
 _NIGHTS = 5

@@ -20,11 +20,14 @@ def check_floors(case: Case, auctions: Auctions, floors: np.ndarray, score: Scor
     lowest, highest = (limit[:, None] for limit in case.allowed(auctions))
     score.limit((floors >= lowest - 1e-9) | ~_has_a_price(flags, lowest, highest), "a floor lies under its minimum")
     score.limit(floors <= highest + 1e-9, "a floor lies above its maximum")
+    is_kept = "protect" in flags and np.isclose(
+        floors, np.clip(case.baseline(auctions)[:, None], lowest, highest), atol=2e-4
+    )
     if "price_step" in flags:
         steps = floors / flags["price_step"]
-        score.limit(np.isclose(steps, steps.round()), "a floor is off the step")
+        score.limit(np.isclose(steps, steps.round()) | is_kept, "a floor is off the step")
     if "price_ladder" in flags:
-        score.limit(np.isin(floors.round(9), [0.0, *LADDER]), "a floor is off the ladder")
+        score.limit(np.isin(floors.round(9), [0.0, *LADDER]) | is_kept, "a floor is off the ladder")
     if "max_change" in flags:
         today = case.baseline(auctions)[:, None]
         is_within_reach = np.abs(floors - today) <= flags["max_change"] * today + 1e-9

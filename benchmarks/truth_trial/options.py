@@ -16,6 +16,7 @@ ADS = ("second-price", "position")
 SELLERS = (*SALES, "ascending")
 SEALED = (*SALES, "tender")
 WITH_REPORTS = (*SALES, REPORT)
+_OF_A_TABLE = {"target", "fields", "max_rules", "max_change", "price_step", "price_ladder"}
 LADDER = [0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.5]
 
 
@@ -72,8 +73,15 @@ def _target(case: Case) -> str:
 
 
 def _method(case: Case) -> str:
-    wants_rules = case.flags.keys() & {"target", "fields", "max_rules", "max_change", "price_step", "price_ladder"}
-    return "rules" if wants_rules or case.kind == REPORT else one_of("constant", "linear", "forest", "rules")(case)
+    if case.flags.keys() & _OF_A_TABLE or case.kind == REPORT:
+        return "rules"
+    may_be_rules = not cannot_share_a_table({*case.flags, "fields"})
+    return one_of("constant", "linear", "forest", *(["rules"] if may_be_rules else []))(case)
+
+
+def cannot_share_a_table(names: set[str]) -> bool:
+    """Return whether these options ask for one table that holds both today's prices and new multiples or caps."""
+    return "protect" in names and bool(names & _OF_A_TABLE) and bool(names & set(_ON_A_SCALE))
 
 
 def _has_plain_floors(case: Case) -> bool:
@@ -258,6 +266,8 @@ OPTIONS: dict[str, Option] = {
     "price_step": Option(given(0.05)),
     "price_ladder": Option(given(",".join(map(str, LADDER)))),
     "method": Option(_method),
+    "choose": Option(one_of("careful", "balanced")),
+    "protect": Option(given("site"), WITH_REPORTS),
     "holdout": Option(one_of(0.3, 0.4), LOGS),
     "half_life": Option(given("14d")),
     "refit": Option(given(True), LOGS),
@@ -296,6 +306,7 @@ REFUSED = {
         *product(("min_click_share",), ("min_sell_rate", "unsold_value", "unsold_value_column")),
         *product(("per_buyer", "max_change", "sell_rate_by", "custom_fields"), _ON_A_SCALE),
         *product(("per_buyer",), _FEES),
+        *product(("protect",), ("per_buyer", "max_change")),
         ("floor_history", "floor"),
     )
 }

@@ -7,7 +7,7 @@ import pandas as pd
 
 import floorwise as fw
 from benchmarks.truth_trial.case import Case
-from benchmarks.truth_trial.checking import DAYS_IN_A_MONTH
+from benchmarks.truth_trial.checking import DAYS_IN_A_MONTH, check_choices
 from benchmarks.truth_trial.commands import Score, call
 from benchmarks.truth_trial.exporting import in_logged_money, save, save_prices, save_text
 from benchmarks.truth_trial.habits import as_saved
@@ -64,6 +64,7 @@ def check_report(case: Case, score: Score) -> None:
     is_whole = score.can_be_adopted and not (rows.duplicated().any() or rows.revenue.isna().any())
     score.warnings += [own["code"] for own in result["warnings"] if is_whole]
     _check_consistent(result, score)
+    check_choices(case, result, score)
 
     fresh = case.market.auctions(case.rng, 300_000, DAYS - 7, 7)
     fresh = fresh.take((fresh.known.site != "mail").to_numpy() | ("where" not in flags))

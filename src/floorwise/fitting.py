@@ -10,15 +10,18 @@ from typing import Any, NamedTuple, Unpack
 from floorwise.auction.mechanisms import with_buyer_rule
 from floorwise.backtesting.evaluation import EvaluationOptions, evaluate
 from floorwise.backtesting.figures.baselines import Method, compare_methods
+from floorwise.backtesting.figures.choices import score_choices
 from floorwise.backtesting.figures.profile import profile_of
 from floorwise.backtesting.learners import Learner, TableOptions, choose_learner
 from floorwise.backtesting.matching import training_record
 from floorwise.backtesting.own_floors import resolve_baseline
 from floorwise.backtesting.price_files import load_prices, seller_of
+from floorwise.backtesting.protecting import Protector
 from floorwise.backtesting.results import Backtest
 from floorwise.backtesting.steps import advice_of, check_usable, judge, problem_of
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
 from floorwise.bidders.registry import Scenarios
+from floorwise.core.choices import ChoiceName, check_choice
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -27,7 +30,7 @@ from floorwise.core.notebook import as_frame, summary_html
 from floorwise.core.progress import step
 from floorwise.core.words import price
 from floorwise.learn.base import ReserveEstimator
-from floorwise.learn.learning import learn, learn_policy
+from floorwise.learn.learning import learn, learn_choices
 from floorwise.learn.screening import informative_features
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller, SellerOptions
@@ -122,6 +125,8 @@ def fit(
     refit: bool = False,
     seed: int = 0,
     by: str | None = None,
+    choose: str = "most",
+    protect: str | None = None,
     per_buyer: str | None = None,
     half_life: str | timedelta | None = None,
     target: str | None = None,
@@ -155,6 +160,10 @@ def fit(
     seed : int
     by : str, optional
         The column each of whose values gets an entry in ``segments``.
+    choose : {"most", "balanced", "careful"}
+        Which of the three choices between revenue and sales to judge and return. ``choices`` has the figures of all.
+    protect : str, optional
+        A column, such as the publisher. Each of its values keeps today's floors unless it is expected to gain.
     unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life
         The seller's limits, as in the estimators. ``min_floor`` and ``max_floor`` may also be floors files or tables.
     sell_rate_by, commission_column : str, optional
@@ -187,6 +196,7 @@ def fit(
     FitResult
         The ``policy``, and its ``backtest`` on the held-out auctions, which has the verdict.
     """
+    chosen = check_choice(choose)
     table = TableOptions(
         target=target,
         fields=fields,
@@ -206,7 +216,7 @@ def fit(
             )
         baseline = None if against is None else load_prices(against, log.terms, field_map)
         half_life_days = None if half_life is None else seconds(half_life, "--half-life") / _SECONDS_IN_A_DAY
-        history = TotalsOptions(floor_history, varied_at_random, [as_names(group) for group in groups])
+        history = TotalsOptions(floor_history, varied_at_random, [as_names(group) for group in groups], chosen, protect)
         seller = seller_of(terms, log.terms)
         policy, projection = fit_history(log, seller, baseline, table, history, half_life_days, seed)
         return FitResult(policy, projection, methods=[])
@@ -230,7 +240,9 @@ def fit(
         levels=DailyLevels.of(problem),
         by=by,
     )
-    result, scenarios = _learn_and_judge(log, split, learner, setup, refit)
+    protector = Protector.of(protect, learner, log, problem, baseline, max_rules) if protect else None
+    plan = _Plan(learner, chosen, protector, refit)
+    result, scenarios = _learn_and_judge(log, split, plan, setup)
 
     # If the floors gain only by being lower than today's, which takes a live test to confirm, offer a second policy.
     # It is learned without the auctions that teach lower floors.
@@ -239,7 +251,7 @@ def fit(
     if is_kept is None:
         return result
     narrowed = replace(split, train=split.train.where(is_kept), parent=ParentProblem(split.parent.whole.where(is_kept)))
-    raise_only, _ = _learn_and_judge(log, narrowed, learner, replace(setup, parent=None), refit)
+    raise_only, _ = _learn_and_judge(log, narrowed, plan, replace(setup, parent=None))
     return replace(result, raise_only=raise_only)
 
 
@@ -254,30 +266,45 @@ def _pose_for(learner: Learner, log: AuctionLog, given: Seller) -> Problem:
     return problem
 
 
+class _Plan(NamedTuple):
+    """How to learn floors, which choice to keep, whom to protect, and whether to fit again after scoring."""
+
+    learner: Learner
+    choose: ChoiceName
+    protector: Protector | None
+    refit: bool
+
+    def protected(self, choices: dict[ChoiceName, Policy], problem: Problem) -> dict[ChoiceName, Policy]:
+        return self.protector.protect(choices, problem) if self.protector else choices
+
+
 def _learn_and_judge(
-    log: AuctionLog, split: Split, learner: Learner, setup: EvaluationOptions, refit: bool
+    log: AuctionLog, split: Split, plan: _Plan, setup: EvaluationOptions
 ) -> tuple[FitResult, Scenarios]:
     """Learn on the training auctions and judge on the others. Return the scenarios that were scored too."""
     step("Learning floors")
+    estimator, destination = plan.learner.estimator, plan.learner.destination
     train = at_expected_level(split.train, DailyLevels.of(split.train))
-    learned = learn(train, learner.estimator, learner.destination)
+    learned = learn(train, estimator, destination, setup.against)
+    choices = plan.protected(learned.choices, train)
+    policy = choices[plan.choose]
 
-    shipped = learned.policy
-    if refit:
+    shipped = policy
+    if plan.refit:
         step("Fitting again on every auction")
-        whole = at_expected_level(split.parent.whole, setup.levels)
-        shipped = learn_policy(whole, learner.estimator, learner.destination)
+        train = at_expected_level(split.parent.whole, setup.levels)
+        shipped = plan.protected(learn_choices(train, estimator, destination, setup.against), train)[plan.choose]
 
     step("Scoring on the held-out auctions")
+    test = split.test.noting([plan.protector.remark(shipped, train)]) if plan.protector else split.test
     # The best single floor is a benchmark, so it too must not have seen the held-out auctions.
-    setup = replace(setup, constant=learned.constant, shipped=shipped)
-    evaluation = evaluate(learned.policy, split.test, setup)
-    backtest = judge(evaluation)
+    evaluation = evaluate(policy, test, replace(setup, constant=learned.constant, shipped=shipped))
+    backtest = replace(judge(evaluation), choices=score_choices(evaluation, choices, plan.choose))
 
     parts = LogSplit(train=log.where(split.is_learned_from), test=log.where(lambda part: ~split.is_learned_from(part)))
     provenance = {
-        "training": training_record(log if refit else parts.train, log),
-        "advice": advice_of(backtest, refit),
+        "training": training_record(log if plan.refit else parts.train, log),
+        "advice": advice_of(backtest, plan.refit),
         "profile": profile_of(evaluation),
     }
     methods = compare_methods(evaluation, learned.baselines)

@@ -15,7 +15,7 @@ import pytest
 
 from floorwise.exports.ad_manager import arm_value
 from floorwise.nightly.settings import read_settings
-from floorwise.serve import app
+from floorwise.serve import app, collector
 from floorwise.serve.journal import Journal
 from tests.nightly.test_nightly import KILLED
 
@@ -70,7 +70,7 @@ class Site:
         self.rng = rng
         self.now = 0.0
         self.earned = []
-        monkeypatch.setattr(app, "time", SimpleNamespace(time=lambda: self.now))
+        monkeypatch.setattr(collector, "time", SimpleNamespace(time=lambda: self.now))
         self.journal = Journal(Path("logs"))
         self.routes = app.make_app(read_settings(Path("floorwise.toml")), self.journal)
 

@@ -180,15 +180,7 @@ class Evaluation:
 def evaluate(policy: Policy, problem: Problem, setup: EvaluationOptions) -> Evaluation:
     """Replay the auctions under the policy and the baseline, and ask each scenario for its forecast."""
     auction_count, time_range = problem.extent()
-    pairing = Pairing(
-        policy=policy,
-        against=setup.against,
-        free=setup.free or find_slice(problem),
-        shock=setup.shock,
-        days=_days_spanned(time_range),
-        change=setup.change,
-    )
-    comparison = Comparison(pairing, problem)
+    comparison = compare(policy, problem, setup, time_range)
     scenarios = _choose_scenarios(comparison, setup.parent)
 
     constant = setup.constant or _best_constant_in_hindsight(problem, scenarios.guide)
@@ -214,6 +206,19 @@ def evaluate(policy: Policy, problem: Problem, setup: EvaluationOptions) -> Eval
         time_range=time_range,
         setup=setup,
     )
+
+
+def compare(policy: Policy, problem: Problem, setup: EvaluationOptions, time_range: Times | None) -> Comparison:
+    """Pair the policy with its baseline, on auctions whose times lie in that range."""
+    pairing = Pairing(
+        policy=policy,
+        against=setup.against,
+        free=setup.free or find_slice(problem),
+        shock=setup.shock,
+        days=_days_spanned(time_range),
+        change=setup.change,
+    )
+    return Comparison(pairing, problem)
 
 
 def _choose_scenarios(comparison: Comparison, parent: ParentProblem | None) -> Scenarios:

@@ -143,6 +143,12 @@ def fit(
     against: Against = None,
     field_map: FieldMap = None,
     custom_fields: CustomFields = None,
+    choose: Annotated[
+        str, typer.Option(metavar="NAME", help="Which floors to judge and save: careful, balanced or most.")
+    ] = "most",
+    protect: Annotated[
+        str | None, typer.Option(metavar="COL", help="Each value of this column keeps today's floors unless it gains.")
+    ] = None,
     holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
     half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
     refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
@@ -174,7 +180,7 @@ def fit(
     statement_file = outputs.optional(statement)
     checklist_file = outputs.optional(checklist)
     baseline = named_policy(against, field_map, options)
-    codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by)]
+    codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by), *as_names(protect)]
 
     with showing_progress():
         codes += [*as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
@@ -189,6 +195,8 @@ def fit(
             refit=refit,
             seed=seed,
             by=by,
+            choose=choose,
+            protect=protect,
             half_life=half_life,
             target=target,
             field_map=field_map,

@@ -21,6 +21,10 @@ class TargetDestination(Destination):
 
     target: Target
 
+    @property
+    def most_rules(self) -> int:
+        return self.target.most_rules or super().most_rules
+
     def check_log(self, log: AuctionLog) -> None:
         super().check_log(log)
         self.target.check_unit(log.price_unit)

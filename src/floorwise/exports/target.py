@@ -139,6 +139,11 @@ class Target(ABC):
         """Return, as Markdown, what a person must set up before the floors can run, if anything."""
         return None
 
+    @property
+    def most_rules(self) -> int | None:
+        """How many rules it takes, if it has a limit."""
+        return None
+
     def check_size(self, fields: int, rules: int) -> None:
         """Refuse a table that the target would reject."""
 

@@ -22,6 +22,7 @@ Learning from a log:
 - ``learning``: the whole step from a problem to a policy.
 - ``training``: the auctions and gain curves that a learner is given.
 - ``segment_limits`` and ``sell_margin``: the further limits under which the seller's own will hold.
+- ``easing``: the three choices between revenue and sales.
 - ``relisting``: what an unsold lot is worth if it can be listed again.
 
 For researchers:

@@ -167,8 +167,12 @@ class ReserveEstimator(BaseEstimator):
             policy = Policy(method=method, model=model, seller=seller.for_learner)
             return in_prices(policy, seller, self._rounding(task))
 
+        def eased(easing: float) -> Model:
+            lower = solution.eased or solution.model.eased
+            return as_policy(solution.method, lower(easing)).model
+
         baselines = [as_policy(method, model) for method, model in solution.tried.items()]
-        return Learned(as_policy(solution.method, solution.model), baselines)
+        return Learned(as_policy(solution.method, solution.model), eased, baselines)
 
     def prepare(self, auctions: TrainingSet, seller: Seller) -> TrainingSet:
         """Return the auctions weighted by recency, with their unsold values, and the seed mixed into their keys."""

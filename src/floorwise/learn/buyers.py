@@ -54,7 +54,12 @@ def learn_for_buyers(task: Task, estimator: ReserveEstimator, bids: Bids, rule: 
     bids = replace(bids, amount=np.minimum(bids.amount, task.auctions.top.max()))
     if not estimator.uses_features(task.auctions):
         table = best_table(estimator.prepare(task.auctions, seller), bids, rule, seller.limits)
-        return Learned(Policy(method="rules", model=RulesModel(tables=[table]), seller=seller).under(seller))
+
+        def as_policy(easing: float) -> Policy:
+            model = RulesModel(tables=[table]).eased(easing)
+            return Policy(method="rules", model=model, seller=seller).under(seller)
+
+        return Learned(as_policy(0.0), lambda easing: as_policy(easing).model)
 
     if seller.limits.min_sell_rate:
         # The learner sees only auctions with a bid, so its limit is a share of those.
@@ -67,7 +72,7 @@ def learn_for_buyers(task: Task, estimator: ReserveEstimator, bids: Bids, rule: 
     learned = _learn_with_features(replace(task, needed=(BIDDER,)), estimator, bids, rule)
     terms = {"seller": seller, "buyers": cast(Categories, bids.bidder).levels}
     baselines = [baseline.model_copy(update=terms) for baseline in learned.baselines]
-    return Learned(learned.policy.model_copy(update=terms), baselines)
+    return Learned(learned.policy.model_copy(update=terms), learned.eased, baselines)
 
 
 def _drop_rare_names(bids: Bids) -> Bids:

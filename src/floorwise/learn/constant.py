@@ -53,11 +53,16 @@ class ConstantReserve(ReserveEstimator):
         return False
 
     def _solve(self, task: Task) -> Solution:
-        self.reserve_ = best_constant(task.auctions, task.limits)
+        lowest = 0.0
         if task.censoring_floors is not None:
-            lowest_logged = float(task.censoring_floors.prices.min())
-            self.reserve_ = min(max(self.reserve_, lowest_logged), task.limits.highest)
-        return Solution("constant", ConstantModel(reserve=self.reserve_))
+            lowest = min(float(task.censoring_floors.prices.min()), task.limits.highest)
+        reserve = max(best_constant(task.auctions, task.limits), lowest)
+        self.reserve_ = reserve
+
+        def eased(easing: float) -> ConstantModel:
+            return ConstantModel(reserve=max((1 - easing) * reserve, lowest))
+
+        return Solution("constant", ConstantModel(reserve=reserve), eased=eased)
 
 
 def single_floor(auctions: TrainingSet, seller: Seller) -> Policy:

@@ -14,14 +14,16 @@ from sklearn.base import clone
 
 from floorwise.auction.curve_check import check_curves
 from floorwise.bidders.registry import scenarios_of
+from floorwise.core.choices import ChoiceName
 from floorwise.core.errors import InputError
 from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.buyers import learn_for_buyers
 from floorwise.learn.constant import single_floor
+from floorwise.learn.easing import make_choices
 from floorwise.learn.segment_limits import above_hidden_bids, caps_for_sales, floors_that_hide_bids
 from floorwise.learn.sell_margin import limits_with_margin
-from floorwise.learn.task import Learned, Task
+from floorwise.learn.task import Easing, Learned, Task
 from floorwise.learn.training import to_learn_from
 from floorwise.policy.contracts import Contracts
 from floorwise.policy.destination import Destination
@@ -36,34 +38,54 @@ _MAX_SEGMENT_FITS = 3
 
 
 class LearningResult(NamedTuple):
-    """A policy; the best single floor for the same auctions; and every baseline to compare with, that floor first."""
+    """Each choice's floors; the best single floor; and every baseline to compare with, that floor first."""
 
-    policy: Policy
+    choices: dict[ChoiceName, Policy]
     constant: Policy
     baselines: list[Policy]
 
 
 class _Fit(NamedTuple):
-    """A policy, the other methods that its estimator tried, and the task that it was last given."""
+    """A policy, what eases it, the other methods that its estimator tried, and the task that it was last given."""
 
     policy: Policy
+    eased: Easing
     baselines: Sequence[Policy]
     task: Task
 
 
-def learn(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> LearningResult:
-    """Learn floors, and the baselines that show what they are worth."""
+def learn(
+    problem: Problem, estimator: ReserveEstimator, destination: Destination, against: Policy | None = None
+) -> LearningResult:
+    """Learn floors, and the baselines that show what they are worth. Today's are ``against``, or the logged ones."""
     fit = _fit_with_sell_margin(problem, estimator, destination, reaction=1.0)
     constant = single_floor(fit.task.auctions, replace(fit.task.seller, contracts=Contracts()))
     baselines = [constant, *fit.baselines, *_fit_benchmarks(fit.task, problem, estimator)]
-    return LearningResult(fit.policy, constant, baselines)
+    return LearningResult(make_choices(fit.policy, fit.eased, problem, against), constant, baselines)
 
 
 def learn_policy(
-    problem: Problem, estimator: ReserveEstimator, destination: Destination, reaction: float = 1.0
+    problem: Problem,
+    estimator: ReserveEstimator,
+    destination: Destination,
+    reaction: float = 1.0,
+    *,
+    choose: ChoiceName = "most",
+    against: Policy | None = None,
 ) -> Policy:
     """Learn floors alone. ``reaction`` is the share of auctions in which bidders act as the guiding scenario says."""
-    return _fit_with_sell_margin(problem, estimator, destination, reaction).policy
+    fit = _fit_with_sell_margin(problem, estimator, destination, reaction)
+    if choose == "most":
+        return fit.policy
+    return make_choices(fit.policy, fit.eased, problem, against)[choose]
+
+
+def learn_choices(
+    problem: Problem, estimator: ReserveEstimator, destination: Destination, against: Policy | None
+) -> dict[ChoiceName, Policy]:
+    """Learn each choice's floors, and no baselines."""
+    fit = _fit_with_sell_margin(problem, estimator, destination, reaction=1.0)
+    return make_choices(fit.policy, fit.eased, problem, against)
 
 
 def _fit_with_sell_margin(
@@ -99,7 +121,7 @@ def _fit_with_segment_caps(
         task = replace(
             _make_task(training_problem, estimator, destination, reaction), censoring_floors=censoring_floors
         )
-        policy, baselines = _run_estimator(task, training_problem, estimator)
+        policy, eased, baselines = _run_estimator(task, training_problem, estimator)
         if not problem.seller.limits.sell_rate_by:
             break
         # The first caps are as mild as these floors allow. If a refit still falls short, the next suit any floors.
@@ -109,7 +131,7 @@ def _fit_with_segment_caps(
         seller = training_problem.seller
         capped = replace(seller, contracts=seller.contracts.with_max_floors(caps))
         training_problem = replace(training_problem, seller=capped)
-    return _Fit(above_hidden_bids(policy, task), baselines, task)
+    return _Fit(above_hidden_bids(policy, task), eased, baselines, task)
 
 
 def _problem_to_train_on(problem: Problem, estimator: ReserveEstimator, destination: Destination) -> Problem:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +11,9 @@ from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Model, Policy
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Limits, Seller
+
+#: Gives a model at an easing, which ``core.choices`` explains.
+Easing = Callable[[float], Model]
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,20 @@ class Task:
 
 
 class Solution(NamedTuple):
-    """What one method found: its name, its model, and the other models that it tried, by name."""
+    """What one method found: its name, its model, and the other models that it tried, by name.
+
+    ``eased`` takes the place of the model's own method of that name, where lower floors have limits to keep to.
+    """
 
     method: str
     model: Model
     tried: Mapping[str, Model] = {}
+    eased: Easing | None = None
 
 
 class Learned(NamedTuple):
-    """A policy, and the baselines that are worth scoring beside it."""
+    """A policy, what gives its model with lower floors, and the baselines that are worth scoring beside it."""
 
     policy: Policy
+    eased: Easing
     baselines: Sequence[Policy] = ()

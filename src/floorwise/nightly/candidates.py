@@ -187,7 +187,10 @@ def learn_table(train: Problem, current: RuleTable | None, settings: Settings, r
     )
     place = destination(settings)
     place.check_log(train)
-    policy = learn_policy(replace(train, seller=for_tables(train.seller)), estimator, place, reaction)
+    problem = replace(train, seller=for_tables(train.seller))
+    # Against last night's floors, each night would take most of what was left, and every choice would end as `most`.
+    no_floors = table_policy(RuleTable.constant(0.0))
+    policy = learn_policy(problem, estimator, place, reaction, choose=settings.choose, against=no_floors)
     return as_rules(policy, "The nightly job").main
 
 

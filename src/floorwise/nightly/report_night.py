@@ -203,7 +203,11 @@ class ReportNight:
         settings = self.settings
         forecast = self.curves.at(self.level, settings.unsold_value or 0.0)
         menu = PriceMenu(settings.price_step, settings.price_ladder)
-        return CellProblem(self.curves.history, forecast, settings.seller, menu)
+        problem = CellProblem(self.curves.history, forecast, settings.seller, menu)
+        if settings.choose == "most":
+            return problem
+        old = self.old_floors
+        return problem.for_each_choice(lambda eased: eased.best(eased.nearby_candidates, old), old)[settings.choose]
 
     @cached_property
     def guess(self) -> Floats | None:

@@ -12,6 +12,7 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
+from floorwise.core.choices import ChoiceName
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import as_field_map
@@ -156,6 +157,7 @@ class Settings(BaseModel):
         [], description='For a report of totals: labels that share a floor, like [["US", "CA"], ["DE", "AT"]].'
     )
     floor_history: Name | None = Field(None, description="As in fit, for the days before the job began.")
+    choose: ChoiceName = Field("most", description="As in fit: careful, balanced or most.")
     fields: Names = Field(None, description="As in fit.")
     max_rules: int = Field(100, ge=1, description="As in fit.")
     price_step: Price | None = Field(None, description="As in fit.")

@@ -16,6 +16,8 @@ from floorwise.policy.scale import Scale
 if TYPE_CHECKING:
     from floorwise.read.log import AuctionLog, Input
 
+_MOST_RULES = 5000
+
 
 @dataclass(frozen=True)
 class Destination:
@@ -32,6 +34,11 @@ class Destination:
     field_map: dict[str, str] = field(default_factory=dict)
     custom_fields: Sequence[str] = ()
     extras: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def most_rules(self) -> int:
+        """How many rules a table may have there, unless the user asks for more."""
+        return _MOST_RULES
 
     def check_log(self, log: AuctionLog) -> None:
         """Refuse a log from which no table for this place can be learned."""

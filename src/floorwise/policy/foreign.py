@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import field_validator
@@ -19,11 +19,12 @@ from floorwise.policy.seller import Limits
 
 
 class ForeignModel(FloorModel):
-    """A fitted ``estimator``, and the columns that it takes, in order."""
+    """A fitted ``estimator``, the columns that it takes, in order, and what its predictions are multiplied by."""
 
     kind: Literal["foreign"] = "foreign"
     estimator: Any
     inputs: list[Vocabulary | Feature]
+    scale: float = 1.0
 
     @field_validator("estimator")
     @classmethod
@@ -59,7 +60,10 @@ class ForeignModel(FloorModel):
                 f"{type(self.estimator).__name__}.predict must give one finite floor for each of {len(table):,} "
                 f"rows, and gave an array of shape {floors.shape}.",
             )
-        return floors.ravel()
+        return self.scale * floors.ravel()
+
+    def eased(self, easing: float) -> Self:
+        return self.model_copy(update={"scale": (1 - easing) * self.scale})
 
     def check_is_data(self) -> None:
         raise InputError(

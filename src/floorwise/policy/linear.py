@@ -42,6 +42,9 @@ class ConstantModel(FloorModel):
         """Return each row's floor."""
         return np.full(len(table), self.reserve)
 
+    def eased(self, easing: float) -> Self:
+        return self.model_copy(update={"reserve": (1 - easing) * self.reserve})
+
     def as_tables(self) -> RulesModel:
         return RulesModel(tables=[RuleTable.constant(self.reserve)])
 
@@ -108,6 +111,9 @@ class LinearModel(FloorModel):
         """Return each row's floor."""
         markup = self.scale * through_link(self.intercept + self._scores(table), self.link)
         return np.minimum(self.unsold_share * unsold + markup, np.inf if self.cap is None else self.cap)
+
+    def eased(self, easing: float) -> Self:
+        return self.model_copy(update={"scale": (1 - easing) * self.scale})
 
     def in_own_units(self, first: list[str]) -> tuple[float, dict[str, float]]:
         """Return the intercept and the named coefficients, with the standardising and the ``scale`` folded in.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table
@@ -28,6 +28,10 @@ class FloorModel(Record):
     @abstractmethod
     def floors(self, table: Table, unsold: Floats, limits: Limits) -> Floats:
         """Return each row's floor."""
+
+    def eased(self, easing: float) -> Self:
+        """Return the model with lower floors, which sell more. ``core.choices`` says what an easing is."""
+        raise NotImplementedError(f"{type(self).__name__} is never fitted, and so never eased")
 
     def as_tables(self) -> RulesModel | None:
         """Return the same floors as tables of rules, if there are such."""

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import AliasChoices, Field
 
 from floorwise.auction.auctions import CONTROL
@@ -28,6 +29,7 @@ from floorwise.policy.foreign import ForeignModel
 from floorwise.policy.forest.model import ForestModel
 from floorwise.policy.linear import ConstantModel, LinearModel
 from floorwise.policy.migrations import MODEL_FILE
+from floorwise.policy.protection import Protection
 from floorwise.policy.provenance import Advice, Profile, Training
 from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
@@ -63,6 +65,7 @@ class Policy(Record):
     profile: Profile | None = None
     training: Training | None = None
     buyers: list[str] | None = None
+    protection: Protection | None = None
 
     @property
     def features(self) -> list[str]:
@@ -71,6 +74,7 @@ class Policy(Record):
         if not self.is_table:
             names += self.seller.scale.columns if self.seller.scale else self.seller.columns
         names += self.seller.contracts.fields
+        names += self.protection.columns if self.protection else []
 
         # A column may be named twice, in two spellings. The first spelling is kept, at the place of the last.
         distinct = {fold(name): name for name in reversed(names)}
@@ -79,19 +83,24 @@ class Policy(Record):
     @property
     def money_columns(self) -> list[str]:
         """The features that hold money, such as an estimate or a cap."""
-        tables = self.rules.tables if self.rules else ()
-        named = [*self.seller.columns, *(name for table in tables if table.scale for name in table.scale.columns)]
+        named = [*self.seller.columns, *(name for table in self.tables if table.scale for name in table.scale.columns)]
         return [name for name in self.features if name in named]
+
+    @property
+    def tables(self) -> list[RuleTable]:
+        """Every table of rules that it holds: as its model, or as the floors that protected rows keep."""
+        own = self.model.tables if isinstance(self.model, RulesModel) else []
+        return [*own, self.protection.today] if self.protection else own
 
     @property
     def is_table(self) -> bool:
         """Whether the floors are a table of rules, or one for all."""
-        return self.model.as_tables() is not None
+        return self.model.as_tables() is not None and self.protection is None
 
     @property
     def rules(self) -> RulesModel | None:
         """The model, if it was made as rules: by fitting a table, or from a floors file."""
-        return self.model if isinstance(self.model, RulesModel) else None
+        return self.model if isinstance(self.model, RulesModel) and self.protection is None else None
 
     @property
     def side(self) -> Side | None:
@@ -109,7 +118,14 @@ class Policy(Record):
             Other columns are ignored. Missing values and unseen categories get a fallback.
         """
         table = as_table(rows, self.features, self.positions, count_only=self.is_table and not self.features)
-        return self.seller.contracts.clip(self._floors(table), table)
+        floors = self._floors(table)
+        if self.protection:
+            todays = self.protection.today.predict(table)
+            # A lot that has no reserve today keeps none. A plain floor must still be within the seller's range.
+            is_bound = (todays > 0) | self.seller.has_plain_floors
+            todays = np.where(is_bound, self.seller.allowed(todays, table), todays)
+            floors = np.where(self.protection.covers(table), floors, todays)
+        return self.seller.contracts.clip(floors, table)
 
     def _floors(self, table: Table) -> Floats:
         """Return each row's floor under all the terms but the contracts."""
@@ -189,7 +205,7 @@ def table_policy(table: RuleTable) -> Policy:
 def as_rules(policy: Policy, needed_by: str) -> RulesModel:
     """Return a policy as tables with its limits applied, or say how to fit one. ``needed_by`` opens that message."""
     model = policy.model.as_tables()
-    if model is None:
+    if model is None or policy.protection:
         raise InputError(
             "not-a-table",
             f"{needed_by} needs a table of rules, and this is a {policy.method} model. Fit a table with "

@@ -299,6 +299,10 @@ class RulesModel(FloorModel):
         """Return each row's floor."""
         return self.main.predict(table)
 
+    def eased(self, easing: float) -> Self:
+        tables = [table.with_prices(((1 - easing) * table.prices).tolist()) for table in self.tables]
+        return self.model_copy(update={"tables": tables})
+
     def as_tables(self) -> RulesModel:
         return self
 

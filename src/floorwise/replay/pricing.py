@@ -112,9 +112,8 @@ def _columns(policy: Policy, problem: Problem) -> Table:
                 f"The model needs the column {name!r}, which varies within an auction. Check --auction-id.",
             )
 
-    scales = [table.scale for table in (policy.rules.tables if policy.rules else ()) if table.scale]
     posed = set(map(fold, problem.seller.columns))  # which are converted already
-    money = [name for scale in scales for name in scale.columns if fold(name) not in posed]
+    money = [name for table in policy.tables if table.scale for name in table.scale.columns if fold(name) not in posed]
     table = problem.auctions.with_money(money).columns
     for feature in policy.model.features:
         if feature.is_clock and problem.time is not None and feature.column not in table.columns:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.choices import ChoiceName, Point, find_easings, sale_bonus
 from floorwise.core.errors import InputError
 from floorwise.core.prices import PRICE_STEP, PriceMenu
 from floorwise.policy.seller import Seller
@@ -54,12 +56,16 @@ _NEGLIGIBLE_STAKE = 0.01  # of all that a list of changes puts at stake
 
 @dataclass(frozen=True)
 class CellProblem:
-    """The problem of choosing a floor for each cell: what floors would earn, and which are allowed."""
+    """The problem of choosing a floor for each cell: what floors would earn, and which are allowed.
+
+    The best floors count each sale as worth ``sale_bonus`` more than it is, as a CPM.
+    """
 
     history: History
     forecast: CellForecast
     seller: Seller
     menu: PriceMenu
+    sale_bonus: float = 0.0
 
     def __post_init__(self) -> None:
         unsupported = [name for name in self.seller.options if name not in _SELLER_OPTIONS]
@@ -178,7 +184,7 @@ class CellProblem:
         errors = self.forecast.standard_error(candidates, baseline[:, None])
         worth = self.forecast.payoff(candidates) - caution * errors
         sell_rate = self.forecast.sell_rate(candidates)
-        worth += (1 - sell_rate) * self._added_below(baseline)[:, None]
+        worth += (1 - sell_rate) * self._added_below(baseline)[:, None] + self.sale_bonus * sell_rate
 
         def best_at(shadow_price: Floats) -> Floats:
             column = (worth + shadow_price[self._groups, None] * sell_rate).argmax(axis=1)
@@ -196,6 +202,25 @@ class CellProblem:
             low = np.where(is_short, middle, low)
             high = np.where(is_short, high, middle)
         return best_at(high)
+
+    def for_each_choice(
+        self, best_floors: Callable[[CellProblem], Floats], today: Floats
+    ) -> dict[ChoiceName, CellProblem]:
+        """Return the problem with the bonus of each choice between revenue and fill."""
+        typical_price = float(np.exp(np.average(self.forecast.fill.log_price, weights=self.requests)))
+
+        def eased(easing: float) -> CellProblem:
+            return replace(self, sale_bonus=sale_bonus(easing, typical_price))
+
+        def measure(easing: float) -> Point:
+            floors = best_floors(eased(easing))
+            return Point(float(self.cell_gains(floors, today).sum()), self.sell_rate(floors))
+
+        return {name: eased(easing) for name, easing in find_easings(measure, self.sell_rate(today)).items()}
+
+    def sell_rate(self, floors: Floats) -> float:
+        """Return the fill of all requests."""
+        return float(np.average(self.forecast.sell_rate(floors[:, None])[:, 0], weights=self.requests))
 
     def _added_below(self, floors: Floats) -> Floats:
         """Return what the floors further down a waterfall add to each request that a cell leaves unfilled, as a CPM."""

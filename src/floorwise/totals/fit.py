@@ -10,8 +10,10 @@ import numpy as np
 
 from floorwise.backtesting.learners import TableOptions
 from floorwise.backtesting.steps import advice_of, tables_for
-from floorwise.core.arrays import Floats
-from floorwise.core.errors import InputError
+from floorwise.core.arrays import Floats, Ints
+from floorwise.core.choices import Choice, ChoiceName
+from floorwise.core.columns import fold
+from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import as_names
 from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
@@ -21,21 +23,24 @@ from floorwise.totals.choice import CellProblem
 from floorwise.totals.findings import check_history, check_money, check_sell_rate, check_tried
 from floorwise.totals.history import History, read_floor_history
 from floorwise.totals.missed_changes import fit_floors_that_ran
-from floorwise.totals.projection import has_varied
+from floorwise.totals.projection import Projection, has_varied
 from floorwise.totals.response import FittedCurves
 from floorwise.totals.result import HistoryResult
 from floorwise.totals.varying import vary_around
 
 _FIRST_PLAN_MAX_LOSS = 0.02  # the share of revenue that a first plan may cost
+_PROTECTION_Z = 1.28  # standard errors by which a protected value must gain
 _ANY_CHANGE = 1e9  # finite, so that it can multiply a floor of 0
 
 
 class TotalsOptions(NamedTuple):
-    """The options of ``fit`` that only a report takes."""
+    """The options of ``fit`` for a report, besides the seller's terms and those of a table."""
 
     floor_history: Any = None
     varied_at_random: bool = False
     groups: Sequence[Sequence[str]] = ()
+    choose: ChoiceName = "most"
+    protect: str | None = None
 
 
 def build_history(report: Report, fields: Sequence[str] | None, options: TotalsOptions) -> History:
@@ -79,11 +84,22 @@ def fit_history(
     choice = CellProblem(response.history, forecast, seller, menu)
 
     least, most = _range_of_change(before, table.max_change)
+    protected = None if options.protect is None else _codes_to_protect(history, options.protect)
+
+    def best_floors(problem: CellProblem) -> Floats:
+        best = _best_within_tried(problem, before, least, most)
+        return best if protected is None else _only_where_gaining(problem, best, before, protected)
+
+    choices = []
     if has_varied(history):
-        floors = _best_within_tried(choice, before, least, most)
-    else:
+        floors_of = {name: best_floors(eased) for name, eased in choice.for_each_choice(best_floors, before).items()}
+        choices = [_score(choice, name, own, before, options.choose) for name, own in floors_of.items()]
+        floors = floors_of[options.choose]
+    elif protected is None:
         plan = vary_around(choice, before, _FIRST_PLAN_MAX_LOSS, np.random.default_rng(seed))
         floors = choice.allowed(plan, least, most)
+    else:
+        raise InputError("bad-option", "These floors never varied, so none can be shown to gain. Leave out --protect.")
 
     findings = [
         *check_money(response),
@@ -91,7 +107,7 @@ def fit_history(
         *check_sell_rate(choice, floors),
         *check_tried(choice, floors, before),
     ]
-    result = HistoryResult.of(report, choice, floors, before, findings)
+    result = replace(HistoryResult.of(report, choice, floors, before, findings), choices=choices)
     if current:
         result = replace(result, baseline="against")
 
@@ -109,6 +125,29 @@ def _best_within_tried(choice: CellProblem, before: Floats, least: Floats, most:
     floors = choice.allowed(best, low, high)
     fewer_changes = choice.worthwhile(floors, before)
     return floors if choice.needs_lowering(fewer_changes) else fewer_changes
+
+
+def _score(choice: CellProblem, name: ChoiceName, floors: Floats, before: Floats, chosen: ChoiceName) -> Choice:
+    own = Projection.of(choice, floors, before)
+    return Choice(name, own.lift, own.lift_interval, own.sell_rate, own.monthly_gain, is_chosen=name == chosen)
+
+
+def _codes_to_protect(history: History, name: str) -> Ints:
+    """Return the number of each cell's value in that column."""
+    labels = list(history.cells.columns)
+    if fold(name) not in map(fold, labels):
+        raise InputError(
+            "missing-column", f"--protect names {name!r}, which is no label of this report. {suggestion(name, labels)}"
+        )
+    return history.cells.categories(name).codes.astype(np.int64) + 1  # a missing label has the code -1
+
+
+def _only_where_gaining(choice: CellProblem, floors: Floats, before: Floats, value: Ints) -> Floats:
+    """Return the floors, but with those ``before`` for each value whose cells together are not shown to gain."""
+    gain = np.bincount(value, choice.cell_gains(floors, before))
+    error = np.bincount(value, choice.cell_errors(floors, before))  # cells share coefficients, so errors may add up
+    keeps = (gain <= _PROTECTION_Z * error)[value] & ~choice.is_out_of_range(before)
+    return np.where(keeps, before, floors)
 
 
 def _range_of_change(before: Floats, max_change: float | None) -> tuple[Floats, Floats]:

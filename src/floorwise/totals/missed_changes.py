@@ -35,7 +35,10 @@ def fit_floors_that_ran(planned: History, half_life: float | None) -> FittedCurv
     If nothing in the report answers to the floors, no change is taken to have been made. Curves that were fitted to
     them would find that floors cost no sales, and would credit them with the gain that is usual.
     """
-    if not _answers_to_floors(planned):
+    # A large change that was missed of late must not hide that earlier ones were made.
+    count = len(planned.days)
+    lengths = {count, max(count - 1, 1), max(3 * count // 4, 1)}
+    if not any(_answers_to_floors(_on_days(planned, slice(length))) for length in sorted(lengths, reverse=True)):
         unchanged = np.repeat(planned.floor[:, :1], len(planned.days), axis=1)
         return FittedCurves.of(replace(planned, floor=unchanged), half_life)
 

@@ -71,6 +71,10 @@ class PrebidTarget(Target):
     def can_name(self, label: str) -> bool:
         return _DELIMITERS[0] not in label
 
+    @property
+    def most_rules(self) -> int | None:
+        return self.limits.rules
+
     def check_size(self, fields: int, rules: int) -> None:
         exceeded = next(self.limits.exceeded_by(fields, rules), None)
         if exceeded:

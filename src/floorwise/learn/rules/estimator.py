@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from floorwise.auction.training import TrainingSet
+from floorwise.core.choices import sale_bonus
 from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import as_names
@@ -25,6 +26,7 @@ from floorwise.learn.task import Solution, Task
 from floorwise.policy.destination import Destination
 from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.policy.policy import as_rules
+from floorwise.policy.rules import RulesModel
 from floorwise.policy.scale import Scale
 from floorwise.policy.steps import Steps, plain_menu, steps_text
 
@@ -89,7 +91,13 @@ class RuleReserve(ReserveEstimator):
             self.fields_ = choose_fields(auctions, destination.visible(possible_fields(auctions)), request)
         else:
             self.fields_ = self._named_fields(task, request)
-        return Solution("rules", destination.labelled(fit_table(auctions, self.fields_, request)))
+        priced = fit_table(auctions, self.fields_, request)
+        typical_price = auctions.price_unit()
+
+        def eased(easing: float) -> RulesModel:
+            return destination.labelled(priced.with_bonus(sale_bonus(easing, typical_price)))
+
+        return Solution("rules", destination.labelled(priced.table), eased=eased)
 
     def _rounding(self, task: Task) -> PriceMenu | str:
         _, rounding = self._menus(task)

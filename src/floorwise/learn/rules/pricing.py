@@ -7,7 +7,7 @@ a bonus for each sale if the table would otherwise sell too little.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,8 +37,34 @@ _MOST_SLACK_MOVES = 20
 _SALES_TOLERANCE = 1e-5  # sales are summed in single precision
 
 
-def price_rules(table: RuleTable, auctions: TrainingSet, request: TableRequest) -> tuple[RuleTable, float]:
-    """Return the table at its final prices, and the bonus per sale that meeting the sell rate took."""
+@dataclass(frozen=True)
+class PricedRules:
+    """A table at its final prices, and the ``bonus`` per sale that meeting the sell rate took.
+
+    ``gains`` and ``sales`` have a row for each rule and a column for each of the ``prices``. A price that is not
+    allowed has a gain of minus infinity.
+    """
+
+    rules: RuleTable
+    bonus: float
+    prices: Floats
+    gains: Floats
+    sales: Floats
+
+    @property
+    def table(self) -> RuleTable:
+        """The rules, with a catch-all."""
+        return self.rules.with_catch_all()
+
+    def with_bonus(self, bonus: float) -> RuleTable:
+        """Return the table at the prices that are best if each sale is worth that much more, and that are no higher."""
+        worth = self.gains + (self.bonus + bonus) * self.sales
+        worth[self.prices > np.array(self.rules.floors)[:, None]] = -np.inf
+        return self.rules.changed(floors=self.prices[worth.argmax(axis=1)].tolist()).with_catch_all()
+
+
+def price_rules(table: RuleTable, auctions: TrainingSet, request: TableRequest) -> PricedRules:
+    """Give each rule its final price."""
     coarse = _split_by_censoring_floors(_split_by_contracts(table, request), request)
     logged_floors = _common_logged_floors(auctions)
     grid = _fine_grid(auctions, request, logged_floors)
@@ -67,12 +93,13 @@ def price_rules(table: RuleTable, auctions: TrainingSet, request: TableRequest) 
         if most_sales >= wanted_sales * (1 - _SALES_TOLERANCE):  # a limit on sales comes first
             allowed = uncensored
 
-    chosen, bonus = _choose_prices(np.where(allowed, gains, -np.inf), sales, wanted_sales, auctions.price_unit())
+    gains = np.where(allowed, gains, -np.inf)
+    chosen, bonus = _choose_prices(gains, sales, wanted_sales, auctions.price_unit())
     if _total_at(sales, chosen) < (limits.min_sell_rate or 0) * total_weight * (1 - _SALES_TOLERANCE):
         raise InputError(
             "limits-conflict", "--min-sell-rate cannot be met within --max-change or the ladder. Ease one."
         )
-    return table.changed(floors=grid.prices[chosen].tolist()).with_catch_all(), bonus
+    return PricedRules(table.changed(floors=grid.prices[chosen].tolist()), bonus, grid.prices, gains, sales)
 
 
 def _split_by_contracts(table: RuleTable, request: TableRequest) -> RuleTable:

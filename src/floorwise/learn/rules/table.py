@@ -14,7 +14,7 @@ from floorwise.core.draws import Draw
 from floorwise.core.progress import step
 from floorwise.learn.rules.cells import Candidates, Cells
 from floorwise.learn.rules.prices import PriceGrid, auctions_per_row, choose_bandwidth
-from floorwise.learn.rules.pricing import price_rules
+from floorwise.learn.rules.pricing import PricedRules, price_rules
 from floorwise.learn.rules.request import ChangeLimit, TableRequest
 from floorwise.learn.rules.search import ROUNDS, UNUSED, Search
 from floorwise.policy.rules import RuleTable, as_values
@@ -40,16 +40,16 @@ class _CellSums:
     typical_weight: float
 
 
-def fit_table(auctions: TrainingSet, fields: list[str], request: TableRequest) -> RuleTable:
+def fit_table(auctions: TrainingSet, fields: list[str], request: TableRequest) -> PricedRules:
     """Return the best table over these fields."""
     step("Searching for rules")
-    table, bonus = price_rules(search_rules(auctions, fields, request), auctions, request)
-    if not bonus:
-        return table
+    first = price_rules(search_rules(auctions, fields, request), auctions, request)
+    if not first.bonus:
+        return first
 
     # The sell rate binds. With each sale worth that bonus, other rules may be the best.
-    other, _ = price_rules(search_rules(auctions, fields, request, bonus=bonus), auctions, request)
-    return max(table, other, key=lambda option: auctions.mean(auctions.payoff(option.predict(auctions.features))))
+    other = price_rules(search_rules(auctions, fields, request, bonus=first.bonus), auctions, request)
+    return max(first, other, key=lambda option: auctions.mean(auctions.payoff(option.table.predict(auctions.features))))
 
 
 def search_rules(

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from floorwise.core.arrays import Bytes, Codes, Floats, Rows, Singles
+from floorwise.core.choices import sale_bonus
 from floorwise.core.columns import Table
 from floorwise.core.records import PackedSingles, Price, Record
 from floorwise.policy.features import Feature
@@ -111,6 +112,9 @@ class ForestModel(FloorModel):
         if len(table) <= _CHUNK:
             return floors_of(slice(None))
         return np.concatenate(in_threads(floors_of, chunks(len(table), _CHUNK)))
+
+    def eased(self, easing: float) -> Self:
+        return self.model_copy(update={"sale_bonus": self.sale_bonus + sale_bonus(easing, self.unit)})
 
     def contexts(self, table: Table, shift: Floats | float = 0.0) -> Contexts:
         """Take rows through the first three stages. ``shift`` is added to the logarithm of their level."""
