@@ -50,6 +50,8 @@ class Detail:
     ----------
     replayed, inferred : ScenarioResult
         The scenario in which bids stay, and the first that infers values if there is one.
+    guide : ScenarioResult
+        The one that floors are learned from.
     leading : ScenarioResult or None
         The one figure to show first, where a replay gives only a bound.
     changes : list
@@ -66,6 +68,7 @@ class Detail:
     words: Words
     replayed: ScenarioResult
     inferred: ScenarioResult | None
+    guide: ScenarioResult
     leading: ScenarioResult | None
     curves: list[Curve]
     changes: list[Change]
@@ -124,6 +127,7 @@ class Backtest(FlatResult):
             words=problem.words,
             replayed=results[scenarios.replay.name],
             inferred=results[scenarios.inferred.name] if scenarios.inferred else None,
+            guide=results[scenarios.guide.name],
             leading=results[scenarios.shown.name] if scenarios.shown.leads else None,
             curves=curves_of(evaluation),
             changes=_changes(evaluation.policy, evaluation.comparison.pairing.against),
