@@ -9,6 +9,8 @@ from floorwise.cli.app import app
 from floorwise.nightly.settings import SCHEMAS, Settings
 from floorwise.nightly.transitions import BEFORE_READING, WITH_A_REPORT, WITH_BIDS
 
+EVERYWHERE = ("as_json", "help_all")  # options of every command, which the reference explains once
+
 
 def commands(group=None, prefix=""):
     for name, command in (group or typer.main.get_command(app)).commands.items():
@@ -28,9 +30,12 @@ def _options(options):
 
 
 def options_page():
-    parts, panels = ["# Options\n\nThis page is written from the code. `floorwise COMMAND --help` shows the same."], {}
+    parts, panels = (
+        ["# Options\n\nThis page is written from the code. `floorwise COMMAND --help-all` shows the same."],
+        {},
+    )
     for name, command in commands():
-        options = [each for each in command.params if each.opts[0].startswith("-") and each.name != "as_json"]
+        options = [each for each in command.params if each.opts[0].startswith("-") and each.name not in EVERYWHERE]
         shared = [each for each in options if each.rich_help_panel]
         for each in shared:
             panels.setdefault(each.rich_help_panel, {})[each.name] = each

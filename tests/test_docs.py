@@ -81,8 +81,10 @@ def test_what_a_page_shows_runs(cli, page, request, monkeypatch):
             subprocess.run([sys.executable, "-c", block], check=True, env=os.environ | local)
         elif language == "python":
             exec(block, {})
-        elif language == "text":  # the start of what the last command printed
-            printed = "".join(f"{line.rstrip()}\n" for line in done.out.splitlines()[: block.count("\n")])
+        elif language == "text":  # the start of what the last command printed, or all of a fit's one screen
+            is_one_screen = "Add --verbose for" in done.out
+            lines = done.out.splitlines()[: None if is_one_screen else block.count("\n")]
+            printed = "".join(f"{line.rstrip()}\n" for line in lines)
             if request.config.getoption("--update-golden"):
                 PAGES[page].write_text(
                     PAGES[page].read_text("utf-8").replace(f"```text\n{block}```", f"```text\n{printed}```", 1), "utf-8"

@@ -284,6 +284,9 @@ OPTIONS: dict[str, Option] = {
     "as_json": Option(given(True)),
 }
 
+#: The options of ``fit`` that are never drawn, since they change nothing in its JSON or its files.
+OF_THE_TERMINAL = {"verbose", "help_all"}
+
 #: Every run of a kind has these.
 ALWAYS = dict.fromkeys(LOGS, ("auction", "model", "as_json")) | {REPORT: ("requests", "model", "as_json")}
 ALWAYS["position"] += ("slots",)

@@ -68,10 +68,10 @@ def test_real_tenders_go_from_the_file_to_a_report_in_a_buyers_words(cli, tmp_pa
         "--unsold-value-column reserveprice --report report.html"
     )
     path = Path(fw.__file__).parent / "data" / "tsuchiura.csv.xz"
-    found, shown = cli(f"{line} --json", path).json, cli(line, path)
+    found, short, full = cli(f"{line} --json", path).json, cli(line, path), cli(f"{line} --verbose", path)
     assert found["verdict"] != "adopt" and found["replay_check"]["winners"] > 0.98
     page = re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", (tmp_path / "report.html").read_text())
-    for text in (shown.out + shown.err, page):
+    for text in (short.out + short.err, full.out + full.err, page):
         assert not re.findall(r"(?i)(?<![-\w])(?:floors?|revenue|sell rate)\b", text)
 
 

@@ -113,7 +113,7 @@ def test_real_prebid_server_accepts_bids_just_under_the_floor(cli, shared_data):
 
 def test_the_agreement_is_shown_everywhere(cli, by_bid, bids):
     by_bid(bids, won=marks(bids)).to_csv("bids.csv", index=False)
-    for command in ("audit", "backtest 0.8", "fit --method constant --report report.html"):
+    for command in ("audit", "backtest 0.8", "fit --method constant --report report.html --verbose"):
         assert "100.0% the same winners" in " ".join(cli(f"{command} bids.csv --auction second-price").out.split())
         assert cli(f"{command} bids.csv --auction second-price --json").json["replay_check"]["winners"] == 1
     assert "100.0% the same winners" in Path("report.html").read_text()

@@ -9,7 +9,7 @@ from benchmarks.truth import FITS, SEED
 from benchmarks.truth_trial.case import KINDS
 from benchmarks.truth_trial.commands import flags_of
 from benchmarks.truth_trial.drawing import cases, pairs_that_must_work
-from benchmarks.truth_trial.options import OPTIONS, REFUSED
+from benchmarks.truth_trial.options import OF_THE_TERMINAL, OPTIONS, REFUSED
 from benchmarks.truth_trial.running import run_catalogue, run_fit, run_ledger, run_refused
 
 SLICE = 12
@@ -21,7 +21,7 @@ def assert_all_is_true(score):
 
 
 def test_the_trial_draws_every_option_of_fit():
-    assert set(OPTIONS) == set(flags_of("fit"))
+    assert set(OPTIONS) | OF_THE_TERMINAL == set(flags_of("fit"))
 
 
 def test_the_whole_trial_has_every_pair_meet_and_the_slice_every_kind():

@@ -9,6 +9,7 @@ import typer
 
 import floorwise
 from floorwise.cli import applying, learning, live, loop, simulating
+from floorwise.cli.help import ShortHelpCommand, with_help_all
 from floorwise.present.terminal import say
 
 app = typer.Typer(
@@ -33,7 +34,8 @@ def _root(
 
 
 def _add(group: typer.Typer, command: Callable[..., None], panel: str | None, example: str) -> None:
-    group.command(rich_help_panel=panel, epilog=f"Example: `floorwise {example}`")(command)
+    register = group.command(cls=ShortHelpCommand, rich_help_panel=panel, epilog=f"Example: `floorwise {example}`")
+    register(with_help_all(command))
 
 
 _LEARN = "Learn floors"

@@ -18,7 +18,8 @@ from floorwise.core.errors import InputError, suggestion
 from floorwise.core.outputs import Output
 from floorwise.fitting import FitResult, fit
 from floorwise.present.report.page import view_of, write_page
-from floorwise.present.show import print_fit, print_lifts
+from floorwise.present.show import print_advice, print_lifts
+from floorwise.present.summary import print_example
 from floorwise.present.terminal import say
 from floorwise.read.audit import Audit
 from floorwise.read.log import AuctionLog
@@ -191,12 +192,12 @@ def print_demo(runs: list[DemoRun], report: Path) -> None:
         say(run.about)
         say()
         if run.meaning:
-            print_lifts(cast(Backtest, run.result.backtest))
+            scored = cast(Backtest, run.result.backtest)
+            print_advice(scored.decision, scored.detail.words)
+            print_lifts(scored)
             say(run.meaning)
         else:
-            print_fit(run.result, None)
-            for notice in run.result.backtest.warnings:
-                say(f"Warning: {notice.message}", "yellow")
+            print_example(run.result)
         say()
     say("To try your own log: floorwise fit bids.csv --auction second-price --report report.html")
     say(f"Open the report on these last bids: {report}", "bold")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 import floorwise
+from floorwise.cli.next_step import next_step
 from floorwise.cli.options import (
     Against,
     CustomFields,
@@ -35,7 +36,7 @@ from floorwise.core.outputs import Output
 from floorwise.exports.csv_table import as_csv
 from floorwise.policy.loading import as_policy
 from floorwise.present import totals
-from floorwise.present.show import print_audit, print_backtest, print_fit, raise_only_path
+from floorwise.present.show import print_audit, print_backtest, raise_only_path
 from floorwise.present.terminal import print_json, print_notes, print_warnings, showing_progress
 from floorwise.read.options import LogOptions
 
@@ -169,9 +170,11 @@ def fit(
     ] = None,
     report: Report = None,
     seed: Seed = 0,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Print every figure, warning and note.")] = False,
     as_json: Json = False,
 ) -> None:
     """Learn floors, test them on held-out auctions, and advise."""
+    from floorwise.present.summary import print_in_full, print_summary
     from floorwise.read.reading import read_input
 
     outputs = Outputs(context, options)
@@ -182,7 +185,7 @@ def fit(
     baseline = named_policy(against, field_map, options)
     codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by), *as_names(protect)]
 
-    with showing_progress():
+    with showing_progress(verbose):
         codes += [*as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
         log = read_input(logs, options, codes)
         if checklist_file and not log.audit.totals:
@@ -215,14 +218,16 @@ def fit(
     if checklist_file:
         checklist_file.write(as_csv(totals.checklist(cast("HistoryResult", result.backtest))))
 
-    write_statement(result.backtest, statement_file)
-    write_report(result, page)
+    write_statement(result.backtest, statement_file, quiet=not as_json)
+    write_report(result, page, quiet=not as_json)
     if as_json:
         print_json(result.to_dict())
+        print_notes(result.backtest.notes)
+        print_warnings(result.backtest.warnings)
     else:
-        print_fit(result, model, lists_segments=by is not None)
-    print_notes(result.backtest.notes)
-    print_warnings(result.backtest.warnings)
+        written = [path for path in (report, statement, checklist) if path]
+        print_fit = print_in_full if verbose else print_summary
+        print_fit(result, model, written, next_step(context, result), lists_segments=by is not None)
 
 
 @reads_logs()
@@ -311,6 +316,6 @@ def _show_backtest(result: Backtest, page: Output | None, as_json: bool, lists_s
     if as_json:
         print_json(result.to_dict())
     else:
-        print_backtest(result, "best constant, with hindsight", lists_segments=lists_segments)
+        print_backtest(result, lists_segments)
     print_notes(result.notes)
-    print_warnings(result.warnings)
+    print_warnings(result.warnings, said="" if as_json else result.decision.why)

@@ -228,4 +228,5 @@ def read(
         if next_test and next_plan:
             print_plan(next_test, next_plan)
     print_notes(reading.notes)
-    print_warnings([*reading.warnings, *(next_test.warnings if next_test else ())])
+    warnings = [*reading.warnings, *(next_test.warnings if next_test else ())]
+    print_warnings(warnings, said="" if as_json else reading.decision.why)

@@ -104,7 +104,7 @@ def run(
         print_json(night.to_dict())
     else:
         print_night(night)
-    print_warnings(night.warnings)
+    print_warnings(night.warnings, said="" if as_json else night.message)
 
 
 def serve(

@@ -57,7 +57,7 @@ _LIMITS: dict[str, tuple[Any, str]] = {
         float,
         "What an item is worth to you if it does not sell. In tenders, the cost of buying elsewhere.",
     ),
-    "unsold_value_column": (str, "The column that holds that worth for each item."),
+    "unsold_value_column": (str, "The column of each item's worth to you unsold, or of the cost of buying elsewhere."),
     "min_sell_rate": (float, "The share of all auctions that must sell, such as 0.8."),
     "min_click_share": (float, "In a position auction, the share of the clicks that must remain."),
     "sell_rate_by": (str, "The column for each of whose values --min-sell-rate must hold."),
@@ -100,36 +100,41 @@ def output(help: str) -> Any:
     return typer.Option("--output", "-o", metavar="FILE", help=help)
 
 
-def _flag(option: str) -> str:
+def flag(option: str) -> str:
+    """Return how the command line spells an option."""
     return f"--{option.replace('_', '-')}"
 
 
 def _with_option_group(command: Command, name: str, options: dict[str, _Option], build: Callable[..., Any]) -> Command:
     """Return the command with a group of ``options`` in place of its parameter ``name``.
 
-    Typer reads a command's options from its signature, so the wrapper is given one that lists them. When it runs, it
-    collects their values in a dict, and passes ``build`` of that as ``name``.
+    When it runs, it collects their values in a dict, and passes ``build`` of that as ``name``.
     """
 
-    @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
+    def run(**given: Any) -> None:
         values = {option: given.pop(option) for option in options}
         command(**given, **{name: build(values)})
 
-    own = inspect.signature(command, eval_str=True).parameters
-    added = [
-        inspect.Parameter(
-            option,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind | None, typer.Option(_flag(option), help=text, rich_help_panel=panel)],
-        )
+    added = {
+        option: Annotated[kind | None, typer.Option(flag(option), help=text, rich_help_panel=panel)]
         for option, (kind, text, panel) in options.items()
-    ]
-    parameters = [*(parameter for parameter in own.values() if parameter.name != name), *added]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+    }
+    return in_place_of(command, run, added, dropped=name)
+
+
+def in_place_of(command: Command, run: Command, added: dict[str, Any], dropped: str | None = None) -> Command:
+    """Return ``run`` with the command's name, help and parameters, but for those ``added`` and the one ``dropped``.
+
+    Typer reads a command's options from its signature, so ``run`` is given one that lists them.
+    """
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [parameter for parameter in own.values() if parameter.name != dropped]
+    for name, annotation in added.items():
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+    functools.update_wrapper(run, command)
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
 
 
 def reads_logs(only: Iterable[str] = GROUP_OF) -> Callable[[Command], Command]:

@@ -35,6 +35,7 @@ _INPUT_PARAMETERS = (
     "max_floor",
     "floor_history",
 )
+_SIX_DIGITS_WITH_CENTS = 1000
 
 
 class Outputs:
@@ -61,15 +62,18 @@ class Outputs:
         return self.file(path, kind) if path else None
 
 
-def write_report(result: FitResult | Backtest | Reading | PricedCatalogue, output: Output | None) -> None:
-    """Write the HTML report, if one is wanted, and say so."""
+def write_report(
+    result: FitResult | Backtest | Reading | PricedCatalogue, output: Output | None, quiet: bool = False
+) -> None:
+    """Write the HTML report, if one is wanted, and say so unless ``quiet``."""
     if output:
         floorwise.write_report(result, output.path, overwrite=output.overwrite)
+    if output and not quiet:
         say(f"Wrote the report {output.path}.", stderr=True)
 
 
-def write_statement(result: Backtest | HistoryResult, output: Output | None) -> None:
-    """Write each segment's figures as CSV, if they are wanted."""
+def write_statement(result: Backtest | HistoryResult, output: Output | None, quiet: bool = False) -> None:
+    """Write each segment's figures as CSV, if they are wanted, and say so unless ``quiet``."""
     if output is None:
         return
     if getattr(result, "segment_column", None) is None:
@@ -80,5 +84,13 @@ def write_statement(result: Backtest | HistoryResult, output: Output | None) -> 
         figures = asdict(segment)
         low, high = figures.pop("lift_interval") or (None, None)
         rows.append({result.segment_column: figures.pop("name"), **figures, "lift_low": low, "lift_high": high})
-    output.write(as_csv([list(rows[0]), *([*row.values()] for row in rows)]))
-    say(f"Wrote the statements {output.path}.", stderr=True)
+    output.write(as_csv([list(rows[0]), *([*map(_rounded, row.values())] for row in rows)]))
+    if not quiet:
+        say(f"Wrote the statements {output.path}.", stderr=True)
+
+
+def _rounded(cell: object) -> object:
+    """Return a figure with six significant digits, or to the cent if that is finer."""
+    if not isinstance(cell, float):
+        return cell
+    return round(cell, 2) if abs(cell) >= _SIX_DIGITS_WITH_CENTS else float(f"{cell:.6g}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from floorwise.auction.sides import SIDES
 from floorwise.core.words import Words, lift_text, period_text, price, unit
@@ -50,8 +50,14 @@ def print_advice(decision: Decision, words: Words, step: str | None = None) -> N
     say()
 
 
-def print_backtest(result: Backtest, constant: str, facts: Sequence[str] = (), lists_segments: bool = False) -> None:
-    """Print a backtest. ``constant`` says where the best constant came from, and ``facts`` what was learned."""
+def print_backtest(result: Backtest, lists_segments: bool = False) -> None:
+    """Print a backtest."""
+    print_advice(result.decision, result.detail.words)
+    _print_figures(result, "best constant, with hindsight", (), lists_segments)
+
+
+def _print_figures(result: Backtest, constant: str, facts: Sequence[str], lists_segments: bool) -> None:
+    """Print every figure. ``constant`` says where the best constant came from, and ``facts`` what was learned."""
     words = result.detail.words
     scope = result.scope
     print_lifts(result)
@@ -78,15 +84,18 @@ def print_backtest(result: Backtest, constant: str, facts: Sequence[str] = (), l
     _print_bound(result)
 
 
-def print_lifts(result: Backtest) -> None:
-    """Print the verdict, and the lift in each scenario that it rests on."""
-    gain = result.gain
-    print_advice(result.decision, result.detail.words)
-    for scenario in result.headlines:
-        lift = lift_text(scenario.lift, scenario.lift_interval)
-        say(f"Lift over {result.baseline_in_words} {scenario.phrase}: {lift}")
+def lift_lines(result: Backtest) -> list[str]:
+    """Return the lift in each scenario that the verdict rests on."""
+    over = f"Lift over {result.baseline_in_words}"
     if not result.scenarios:
-        say(f"Lift over {result.baseline_in_words}, with its 95% interval: {lift_text(gain.lift, gain.lift_interval)}")
+        return [f"{over}, with its 95% interval: {lift_text(result.gain.lift, result.gain.lift_interval)}"]
+    return [f"{over} {case.phrase}: {lift_text(case.lift, case.lift_interval)}" for case in result.headlines]
+
+
+def print_lifts(result: Backtest) -> None:
+    """Print those lifts, and what the log shows by itself."""
+    for line in lift_lines(result):
+        say(line)
     if result.aside:
         say(result.aside)
     say()
@@ -232,38 +241,52 @@ def _print_bound(result: Backtest) -> None:
         )
 
 
-def print_fit(result: FitResult, saved: Path | None, lists_segments: bool = False) -> None:
-    """Print a fit."""
+def print_fit_in_full(result: FitResult, saved: Path | None, lists_segments: bool) -> None:
+    """Print every figure of a fit."""
     from floorwise.totals.result import HistoryResult  # it is slow to import
 
     if isinstance(result.backtest, HistoryResult):
-        print_history_result(result.backtest, saved)
+        print_history_result(result.backtest)
         return
 
     policy = result.policy
-    assert policy.training is not None and policy.advice is not None
+    assert policy.training is not None
     words = result.backtest.detail.words
     counts = result.backtest.detail.audit
-    learned = words.say(_LEARNED.get(policy.method, "{method} {floors}"), method=policy.method)
     facts = [
-        f"Read {counts.auctions:,} {words.auction}s from {counts.rows:,} rows, and learned {learned} from "
-        f"{policy.training.auctions:,} of them.",
+        f"Read {counts.auctions:,} {words.auction}s from {counts.rows:,} rows, and learned {learned_in_words(result)} "
+        f"from {policy.training.auctions:,} of them.",
         f"Features used: {', '.join(policy.features) or 'none'}.",
     ]
-    print_backtest(result.backtest, "best constant", facts, lists_segments)
+    _print_figures(result.backtest, "best constant", facts, lists_segments)
 
     _print_cost_of_limits(result)
-    if policy.advice.refit:
-        say("The model was then fitted again on every auction, so it is not quite the one that was scored.")
-    if result.raise_only:
-        other = result.raise_only.backtest
-        where = f" They are in {raise_only_path(saved)}." if saved else ""
-        lift = lift_text(other.lift, other.lift_interval)
-        say(
-            f"Floors that are nowhere lower than today's need no test: {lift}, with the verdict {other.verdict}.{where}"
-        )
-    if saved:
-        say(f"Saved {saved}, marked as not advised." if policy.advice.verdict == "keep" else f"Saved {saved}.")
+    for line in filter(None, [refit_line(result), raise_only_line(result, saved)]):
+        say(line)
+
+
+def learned_in_words(result: FitResult) -> str:
+    """Return what a fit on a log learned, such as ``a table of rules``."""
+    method = result.policy.method
+    words = cast("Backtest", result.backtest).detail.words
+    return words.say(_LEARNED.get(method, "{method} {floors}"), method=method)
+
+
+def refit_line(result: FitResult) -> str | None:
+    """Return the caveat on a model that was fitted again after it was scored."""
+    if result.policy.advice and result.policy.advice.refit:
+        return "The model was then fitted again on every auction, so it is not quite the one that was scored."
+    return None
+
+
+def raise_only_line(result: FitResult, saved: Path | None) -> str | None:
+    """Return the offer of floors that are nowhere lower than today's, if there is one."""
+    if result.raise_only is None:
+        return None
+    other = result.raise_only.backtest
+    where = f" They are in {raise_only_path(saved)}." if saved else ""
+    lift = lift_text(other.lift, other.lift_interval)
+    return f"Floors that are nowhere lower than today's need no test: {lift}, with the verdict {other.verdict}.{where}"
 
 
 def _print_cost_of_limits(result: FitResult) -> None:

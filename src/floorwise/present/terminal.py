@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import re
 import sys
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -20,7 +20,8 @@ from floorwise.core.errors import Notice, redacted
 from floorwise.core.progress import LOGGER
 
 _PIPED_WIDTH = 120  # of a table, at least, where there is no terminal to fit
-_QUIET_SECONDS = 3  # before steps are printed as lines
+_SCREEN_WIDTH = 80  # at which lines are counted, so that what is printed does not depend on the window
+_SPINNER_WIDTH = 2  # with its space
 
 # Control codes, marks that reorder text, and lone surrogates.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,21 +35,38 @@ def plain(value: object, style: str = "") -> Text:
 
 
 def say(value: object = "", style: str = "", stderr: bool = False) -> None:
-    """Print a line. The terminal wraps it, so that a path or command stays whole when copied."""
-    Console(stderr=stderr).print(plain(value, style), soft_wrap=True)
+    """Print a line."""
+    show(plain(value, style), stderr)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: bool = True) -> None:
-    """Print rows under a header, or without one if it is blank."""
+def show(item: Text | Table, stderr: bool = False) -> None:
+    """Print a line or a table. The terminal wraps a line, so that a path or command stays whole when copied."""
+    console = Console(stderr=stderr)
+    if not console.is_terminal:
+        console.width = max(console.width, _PIPED_WIDTH)
+    console.print(item, soft_wrap=isinstance(item, Text))
+
+
+def height(item: Text | Table) -> int:
+    """Return how many lines ``show`` fills on a narrow screen."""
+    if isinstance(item, Text):
+        return max(1, math.ceil(item.cell_len / _SCREEN_WIDTH))
+    return len(Console(width=_SCREEN_WIDTH).render_lines(item))
+
+
+def table_of(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: bool = True) -> Table:
+    """Return rows under a header, or without one if it is blank."""
     table = Table(box=box.SIMPLE_HEAD, show_header=any(header), show_edge=False, pad_edge=False)
     for index, title in enumerate(header):
         table.add_column(plain(title), justify="right" if index and numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*map(plain, row))
-    console = Console()
-    if not console.is_terminal:
-        console.width = max(console.width, _PIPED_WIDTH)
-    console.print(table)
+    return table
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: bool = True) -> None:
+    """Print such a table."""
+    show(table_of(header, rows, numeric))
 
 
 def print_json(document: Any) -> None:
@@ -56,16 +74,32 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
 
 
-def print_warnings(notices: Iterable[Notice]) -> None:
-    """Print warnings on standard error."""
-    for notice in notices:
-        say(f"Warning: {notice.message}", "yellow", stderr=True)
+def unsaid(notices: Iterable[Notice], said: str = "") -> list[Notice]:
+    """Return one notice for each message, but none whose message is part of what is ``said`` elsewhere."""
+    by_message = {notice.message: notice for notice in notices}
+    return [notice for message, notice in by_message.items() if message not in said]
+
+
+def warning_text(notice: Notice) -> Text:
+    """Return a warning's line."""
+    return plain(f"Warning: {notice.message}", "yellow")
+
+
+def note_text(notice: Notice) -> Text:
+    """Return a note's line."""
+    return plain(f"Note: {notice.message}", "dim")
+
+
+def print_warnings(notices: Iterable[Notice], said: str = "") -> None:
+    """Print warnings on standard error, other than those in ``said``, such as a verdict's reason."""
+    for notice in unsaid(notices, said):
+        show(warning_text(notice), stderr=True)
 
 
 def print_notes(notices: Iterable[Notice]) -> None:
     """Print notes on standard error."""
-    for notice in notices:
-        say(f"Note: {notice.message}", "dim", stderr=True)
+    for notice in unsaid(notices):
+        show(note_text(notice), stderr=True)
 
 
 def print_error(code: str, message: str, as_json: bool) -> None:
@@ -77,21 +111,26 @@ def print_error(code: str, message: str, as_json: bool) -> None:
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
-    """Show each step on standard error: by a spinner on a terminal, else as lines once the work runs long."""
+def showing_progress(verbose: bool = False) -> Iterator[None]:
+    """Show the current step on standard error, in one line that goes away.
+
+    A file or a pipe cannot take a line back. So it gets nothing, or if ``verbose``, a line for each step.
+    """
     console = Console(stderr=True)
-    started = time.monotonic()
     status = console.status("Starting")
 
     class Steps(logging.Handler):
         last = ""
 
         def emit(self, record: logging.LogRecord) -> None:
+            message = record.getMessage()
             if console.is_terminal:
-                status.update(plain(record.getMessage()))
-            elif time.monotonic() - started > _QUIET_SECONDS and record.getMessage() != self.last:
-                self.last = record.getMessage()
-                say(f"{record.getMessage()} ...", stderr=True)
+                line = plain(message)
+                line.truncate(console.width - _SPINNER_WIDTH, overflow="ellipsis")
+                status.update(line)
+            elif verbose and message != self.last:
+                self.last = message
+                say(f"{message} ...", stderr=True)
 
     handler = Steps()
     level = LOGGER.level

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from floorwise.core.columns import fold
@@ -21,26 +20,28 @@ _AS_IT_WAS = "as it was"
 _AD_UNIT = re.compile("adunit|placement|slot|zone")
 _API_WRAPPING = re.compile(r"^(row\.dimensionValues|Dimension)\.|\.value$")  # around a label's name, in Google's APIs
 _ADVICE = {"adopt": "Adopt these floors", "keep": "Keep the floors that you have", "experiment": "Try these floors"}
-_NEXT_STEPS = {
-    "adopt": "Adopt these floors: --checklist or `floorwise export` writes them.",
-    "keep": "Keep the floors that you have.",
-    "experiment": "Let `floorwise run` try floors at random: `floorwise init` sets that up.",
-}
 
 
-def print_history_result(result: HistoryResult, saved: Path | None) -> None:
-    """Print a fit on a report of totals."""
-    say(f"Verdict: {result.verdict}. {_NEXT_STEPS[result.verdict]}", "bold")
-    say(result.why)
-    say()
-    if result.lift is not None:
-        say(f"{_title(result)}, with its 95% interval: {lift_text(result.lift, result.lift_interval)}")
-        say(f"That comes to {amount(result.monthly_gain, result.currency)} a month.")
-    say(f"Read {counted(len(result.cells), 'cell')}{period_text(result.first_time, result.last_time)}.")
-    say()
+def print_history_result(result: HistoryResult) -> None:
+    """Print the figures of a fit on a report of totals."""
+    for line in [*lift_lines(result), read_line(result), ""]:
+        say(line)
     print_changes(result)
-    if saved:
-        say(f"Saved {saved}.")
+
+
+def lift_lines(result: HistoryResult) -> list[str]:
+    """Return the lift and the gain in money, if the report can show them."""
+    if result.lift is None:
+        return []
+    return [
+        f"{_title(result)}, with its 95% interval: {lift_text(result.lift, result.lift_interval)}",
+        f"That comes to {amount(result.monthly_gain, result.currency)} a month.",
+    ]
+
+
+def read_line(result: HistoryResult) -> str:
+    """Return what the report holds."""
+    return f"Read {counted(len(result.cells), 'cell')}{period_text(result.first_time, result.last_time)}."
 
 
 def _title(result: HistoryResult) -> str:
@@ -54,10 +55,15 @@ def print_changes(result: HistoryResult) -> None:
     """Print the first changes of the checklist."""
     header, *rows = checklist_as_text(result)
     if rows:
-        cut = f", of which the first {_CHANGES_SHOWN}" if len(rows) > _CHANGES_SHOWN else ""
-        say(f"{counted(len(rows), 'floor')} to change{cut}:")
+        say(changes_title(len(rows), _CHANGES_SHOWN))
         print_table(header, rows[:_CHANGES_SHOWN])
         say()
+
+
+def changes_title(count: int, most: int) -> str:
+    """Return the line above a table of at ``most`` so many of the changes."""
+    cut = f", of which the first {most}" if count > most else ""
+    return f"{counted(count, 'floor')} to change{cut}:"
 
 
 def checklist_as_text(result: HistoryResult) -> list[list[str]]:
