@@ -68,7 +68,7 @@ def test_each_kind_of_sale_takes_one_screen_and_its_next_command_runs(cli, alter
     market, options, expected = SALES[kind]
     cli(f"simulate {market} -o bids.csv")
     if kind == "lots":
-        pd.read_csv("bids.csv").drop_duplicates("auction_id").head(20)[["estimate", "category"]].to_csv("NEXT-SALE.csv")
+        pd.read_csv("bids.csv").drop_duplicates("auction_id").head(20).to_csv("NEXT-SALE.csv", index=False)
     alter(lambda scored: {"choices": THREE, "warnings": [*scored.warnings, *MANY]})
 
     done = cli(f"fit bids.csv {options} --report report.html -o", "my model.json")
@@ -147,3 +147,22 @@ def test_progress_on_a_terminal_is_one_line_that_goes_away(monkeypatch):
         step("Reading " + "a long name " * 40)
     up_and_erase = "\x1b[1A\x1b[2K"
     assert terminal.getvalue().count("\n") == 1 and terminal.getvalue().endswith(up_and_erase)
+
+
+def test_a_statement_has_no_long_tails_of_digits(cli):
+    cli("simulate exchange -n 2000 -o bids.csv")
+    found = cli("backtest 0.5 bids.csv --auction second-price --by device --statement out.csv --json").json
+    written = pd.read_csv("out.csv", dtype=str).revenue
+    assert written.str.len().max() <= len("0.12345678")
+    assert written.astype(float).tolist() == pytest.approx([own["revenue"] for own in found["segments"]], rel=1e-7)
+
+
+def test_the_next_command_repeats_no_password_and_no_endless_list(cli, monkeypatch):
+    cli("simulate exchange -n 4000 -o bids.csv")
+    log = fw.read_log("bids.csv", auction="second-price")
+    monkeypatch.setattr("floorwise.read.reading.read_input", lambda *_: log)
+    line = "fit --auction second-price --method constant"
+
+    from_database = cli(line, "postgresql://me:hunter2@localhost/ads", "--table", "bids")
+    assert "hunter2" not in from_database.out and "--table" in assert_one_screen(from_database)
+    assert "LOG..." in assert_one_screen(cli(line, *(f"day-{day}.csv" for day in range(300))))

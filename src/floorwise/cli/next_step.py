@@ -38,7 +38,7 @@ def next_step(context: typer.Context, result: FitResult) -> str:
     if not model:
         return _fit_again(context, f"-o {_MODEL}")
     target = context.params["target"] or ("csv" if result.policy.is_table else "onnx")
-    name = "ceilings" if _is_a_buyers(result) else "floors"
+    name = "new-ceilings" if _is_a_buyers(result) else "new-floors"  # not a name that the live file is likely to have
     return f"floorwise export {shlex.quote(str(model))} --for {target} -o {name}.{_SUFFIXES.get(target, 'json')}"
 
 

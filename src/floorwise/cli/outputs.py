@@ -35,7 +35,7 @@ _INPUT_PARAMETERS = (
     "max_floor",
     "floor_history",
 )
-_SIX_DIGITS_WITH_CENTS = 1000
+_EIGHT_DIGITS_WITH_CENTS = 100_000
 
 
 class Outputs:
@@ -90,7 +90,7 @@ def write_statement(result: Backtest | HistoryResult, output: Output | None, qui
 
 
 def _rounded(cell: object) -> object:
-    """Return a figure with six significant digits, or to the cent if that is finer."""
+    """Return a figure with eight significant digits, or to the cent if that is finer, so that sums still agree."""
     if not isinstance(cell, float):
         return cell
-    return round(cell, 2) if abs(cell) >= _SIX_DIGITS_WITH_CENTS else float(f"{cell:.6g}")
+    return round(cell, 2) if abs(cell) >= _EIGHT_DIGITS_WITH_CENTS else float(f"{cell:.8g}")
