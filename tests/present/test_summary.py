@@ -128,12 +128,10 @@ def test_a_repeated_warning_is_printed_once(capsys):
     assert capsys.readouterr().err.splitlines() == [f"Warning: {warning.message}" for warning in MANY[:2]]
 
 
-@pytest.mark.parametrize("verbose, expected", [(False, ""), (True, "Reading ...\n")])
-def test_a_pipe_gets_progress_only_if_asked(capsys, verbose, expected):
-    with showing_progress(verbose):
+def test_a_pipe_gets_no_progress(capsys):
+    with showing_progress():
         step("Reading")
-        step("Reading")
-    assert capsys.readouterr().err == expected
+    assert capsys.readouterr() == ("", "")
 
 
 def test_progress_on_a_terminal_is_one_line_that_goes_away(monkeypatch):

@@ -185,7 +185,7 @@ def fit(
     baseline = named_policy(against, field_map, options)
     codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by), *as_names(protect)]
 
-    with showing_progress(verbose):
+    with showing_progress():
         codes += [*as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
         log = read_input(logs, options, codes)
         if checklist_file and not log.audit.totals:

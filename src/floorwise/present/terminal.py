@@ -111,26 +111,16 @@ def print_error(code: str, message: str, as_json: bool) -> None:
 
 
 @contextmanager
-def showing_progress(verbose: bool = False) -> Iterator[None]:
-    """Show the current step on standard error, in one line that goes away.
-
-    A file or a pipe cannot take a line back. So it gets nothing, or if ``verbose``, a line for each step.
-    """
+def showing_progress() -> Iterator[None]:
+    """Show the current step on standard error, in one line that goes away. A file or a pipe gets nothing."""
     console = Console(stderr=True)
     status = console.status("Starting")
 
     class Steps(logging.Handler):
-        last = ""
-
         def emit(self, record: logging.LogRecord) -> None:
-            message = record.getMessage()
-            if console.is_terminal:
-                line = plain(message)
-                line.truncate(console.width - _SPINNER_WIDTH, overflow="ellipsis")
-                status.update(line)
-            elif verbose and message != self.last:
-                self.last = message
-                say(f"{message} ...", stderr=True)
+            line = plain(record.getMessage())
+            line.truncate(console.width - _SPINNER_WIDTH, overflow="ellipsis")
+            status.update(line)
 
     handler = Steps()
     level = LOGGER.level
