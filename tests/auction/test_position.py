@@ -108,14 +108,14 @@ def test_a_bad_quality_is_an_error_with_its_place(ads, tmp_path, cell):
     ("options", "words"),
     [
         ({"auction": "position", "slots": "0.5,1"}, "must not rise"),
-        ({"auction": "position"}, "--slots"),
-        ({"auction": "second-price", "slots": "1,0.5"}, "needs --auction position"),
+        ({"auction": "position"}, "slots="),
+        ({"auction": "second-price", "slots": "1,0.5"}, 'needs auction="position"'),
         ({"auction": "position", "slots": "1,0.5", "slot_count": "shown"}, "count slots"),
-        ({"auction": "position", "slots": "1,0.5", "pricing": "own", "increment": 0.1}, "Leave out --increment"),
-        ({"auction": "first-price", "increment": 0.1}, "--increment needs --auction second-price or position or asc"),
-        ({"auction": "second-price", "rivals": "known"}, "--rivals needs --auction first-price"),
-        ({"auction": "second-price", "lower_limit": "ctr"}, "--lower-limit needs --winner lowest"),
-        ({"increment": 0.1}, "--increment needs --auction"),
+        ({"auction": "position", "slots": "1,0.5", "pricing": "own", "increment": 0.1}, "Leave out increment="),
+        ({"auction": "first-price", "increment": 0.1}, 'increment= needs auction="second-price" or position or asc'),
+        ({"auction": "second-price", "rivals": "known"}, 'rivals= needs auction="first-price"'),
+        ({"auction": "second-price", "lower_limit": "ctr"}, 'lower_limit= needs winner="lowest"'),
+        ({"increment": 0.1}, "increment= needs auction="),
     ],
 )
 def test_bad_options(ads, options, words):
@@ -139,5 +139,5 @@ def test_slot_weights_are_suggested_from_clicks_however_those_are_spelled(spelle
         for auction in range(80)
         for place, clicked in ((1, auction % 2 == 0), (2, auction % 8 == 0))
     ]
-    with pytest.raises(fw.InputError, match=r"--slots 1,0\.25\."):
+    with pytest.raises(fw.InputError, match=r"slots=\[1, 0\.25\]\."):
         fw.read_log(pd.DataFrame(rows), auction="position")

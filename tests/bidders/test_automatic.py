@@ -160,7 +160,7 @@ def test_strategies_are_refused_where_they_cannot_apply_and_left_out_at_first_pr
     for options, words in [
         ({"auction": "ascending", "strategy": "target"}, "not lots"),
         ({**S, "strategy": "bidder"}, "Write one of"),
-        ({**S, "strategy": "tragte"}, "--strategy"),
+        ({**S, "strategy": "tragte"}, "strategy="),
     ]:
         with pytest.raises(fw.InputError, match=words):
             fw.read_log(rows, **options)

@@ -46,12 +46,12 @@ def test_a_log_that_agrees_is_adopted(by_bid, bids, form):
         (lambda b: {"winner": marks(b, np.min) * 1}, "not the top bid, but the lowest"),
         (lambda b: {"adjudicado": marks(b, np.min) * 1}, "not the top bid, but the lowest"),
         (lambda b: {"position": 2 - marks(b)}, "several bids win"),
-        (lambda b: {"won": marks(b) & (b > 1.2)}, "--floor"),
+        (lambda b: {"won": marks(b) & (b > 1.2)}, "floor="),
         (lambda b: {"won": marks(b * [1, 2])}, "ranked by something besides"),
-        (lambda b: {"paid": b.max(axis=1)}, "--auction first-price"),
+        (lambda b: {"paid": b.max(axis=1)}, 'auction="first-price"'),
         (lambda b: {"paid": 0.8 * b.min(axis=1)}, "0.8 times"),
-        (lambda b: {"paid": b.min(axis=1) + 0.1}, "--increment 0.1"),
-        (lambda b: {"paid": np.maximum(b.min(axis=1), 1) * (b.max(axis=1) > 1)}, "--floor"),
+        (lambda b: {"paid": b.min(axis=1) + 0.1}, "increment=0.1"),
+        (lambda b: {"paid": np.maximum(b.min(axis=1), 1) * (b.max(axis=1) > 1)}, "floor="),
     ],
 )
 def test_a_mismatch_withholds_adopt_and_names_its_cause(by_bid, bids, outcome, words):

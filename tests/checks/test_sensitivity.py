@@ -52,7 +52,7 @@ def test_a_floor_that_runs_upstream(by_bid, rng, two, leak):
     rows = by_bid(np.where((two >= 1) | (rng.random(two.shape) < leak), two, np.nan), time=TIMES)
     result = judged(rows)
     assert (result.verdict, result.reason, result.lift > 1) == ("keep", "unlogged-floor", True)
-    assert "typically 1." in result.why and "--against" in result.why
+    assert "typically 1." in result.why and "against=" in result.why
     assert judged(rows, against=1).lift == pytest.approx(0, abs=0.01)
     assert judged(rows, against=0).verdict == "adopt"
 

@@ -115,11 +115,11 @@ def test_exports_and_refusals(frame, tmp_path):
         fw.read_log(frame, auction="second-price", currency="USD", price_unit="cpm", per_buyer="eager"), "constant"
     ).policy
     for target in ("prebid-js", "prebid-server"):
-        with pytest.raises(fw.InputError, match="--custom-fields"):
+        with pytest.raises(fw.InputError, match="custom_fields="):
             fw.export(policy, tmp_path / "floors.json", target=target)
         fw.export(policy, tmp_path / "floors.json", target=target, custom_fields="bidder")
         assert fw.load(tmp_path / "floors.json").predict({"bidder": "buyer-5"}) == pytest.approx(
             policy.predict({"bidder": "buyer-5"}), abs=1e-4
         )
-    with pytest.raises(fw.InputError, match="--bidder"):
+    with pytest.raises(fw.InputError, match="bidder="):
         fw.read_log(frame.drop(columns="bidder"), auction="second-price", per_buyer="eager")

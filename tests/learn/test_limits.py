@@ -81,12 +81,12 @@ def test_half_life_favours_recent_auctions(learner):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"min_floor": 2, "max_floor": 1}, "above --max-floor"),
+        ({"min_floor": 2, "max_floor": 1}, "above max_floor="),
         ({"min_floor": 1, "min_sell_rate": 0.5}, "cannot be met"),
         ({"min_sell_rate": 80}, "fraction"),
         ({"unsold_value": -1}, "at least 0"),
         ({"unsold_value_column": "wroth"}, "Did you mean 'worth'"),
-        ({"half_life": "7d"}, "--time"),
+        ({"half_life": "7d"}, "time="),
         ({"half_life": "7"}, "unit"),
     ],
 )

@@ -62,10 +62,10 @@ def test_the_audit_lists_every_column_with_its_reason(cli, rows):
 @pytest.mark.parametrize(
     ("change", "option"),
     [
-        (lambda rows: rows.rename(columns={"time": "opened"}).assign(born="2020-01-01"), "--time opened"),
-        (lambda rows: rows.rename(columns={"bid": "Bid CPM"}).assign(**{"Bid price": 1}), "--bid 'Bid CPM'"),
-        (lambda rows: rows.rename(columns={"auction_id": "ref"}).assign(page=rows.auction_id // 2), "--auction-id ref"),
-        (lambda rows: rows.rename(columns={"bidder": "seat"}).assign(dsp=rows.bid > 1.6), "--bidder seat"),
+        (lambda rows: rows.rename(columns={"time": "opened"}).assign(born="2020-01-01"), 'time="opened"'),
+        (lambda rows: rows.rename(columns={"bid": "Bid CPM"}).assign(**{"Bid price": 1}), 'bid="Bid CPM"'),
+        (lambda rows: rows.rename(columns={"auction_id": "ref"}).assign(page=rows.auction_id // 2), 'auction_id="ref"'),
+        (lambda rows: rows.rename(columns={"bidder": "seat"}).assign(dsp=rows.bid > 1.6), 'bidder="seat"'),
     ],
 )
 def test_two_readings_that_differ_are_a_question(rows, change, option):

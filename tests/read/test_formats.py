@@ -106,7 +106,7 @@ def test_ad_manager(write):
         "k^1767225600000002^u^7^0.002^Outbid^0.001^2",
     ]
     paths = [write("a", "\n".join(rows)), write("idle", rows[0])]
-    with pytest.raises(fw.InputError, match="--price-unit"):
+    with pytest.raises(fw.InputError, match="price_unit="):
         fw.read_log(paths)
     log = fw.read_log(paths, price_unit="impression")
     assert (pairs(log), log.auction, log.audit.features) == ([(2, 2), (3, 0.5)], None, ["AdUnitId", "TimeUsec2"])
@@ -116,7 +116,7 @@ def test_real_events(shared_data):
     floored = fw.read_log(shared_data / "prebid-events" / "v11-floor-rejection.json")
     assert (floored.auctions.bids.amount.tolist(), floored.floor.tolist()) == ([1.5, 1.49], [1.5])
     old = shared_data / "prebid-events" / "2019-two-currencies.json"
-    with pytest.raises(fw.InputError, match="--rate"):
+    with pytest.raises(fw.InputError, match="rate="):
         fw.read_log(old)
     assert fw.read_log(old, currency="USD", rate="GBP=1.25").audit.rows >= 2
 

@@ -108,7 +108,7 @@ def test_a_surprise_long_after_the_first_rows(write, monkeypatch, last, options)
     ("first", "last", "words"),
     [
         ("1,3,2,2026-01-01,USD", "2,1,5,2026-01-01,USD", "row 3001: the second bid"),
-        ("1,3,2,01/01/2026,USD", "2,3,2,01/02/2026,USD", "--date-order"),
+        ("1,3,2,01/01/2026,USD", "2,3,2,01/02/2026,USD", "date_order="),
         ("1,3,2,2026-01-01,USD", "2,3", "cut short"),
         ("1,3,2,2026-01-01,USD", "1.23457E+18,3,2,2026-01-01,USD", "rounded"),
     ],

@@ -73,12 +73,12 @@ def test_retracted_bids_earn_nothing(by_bid, rng):
 def test_unknown_statuses_are_asked_about_and_where_counts_what_it_leaves_out(by_bid):
     bids = np.tile([9.0, 2.0, 1.0], (40, 1))
     rows = by_bid(bids, status=np.tile(["DQ", "ok", "ok"], (40, 1)), country=np.tile(["de", "fr"], 20))
-    with pytest.raises(fw.InputError, match=r"'DQ'.*--status-map"):
+    with pytest.raises(fw.InputError, match=r"'DQ'.*status_map="):
         fw.read_log(rows)
     audit = fw.read_log(rows, status_map="DQ=disqualified", where="country = 'de'").audit
     assert (audit.auctions, audit.top_sum, audit.dropped) == (20, 40, {"disqualified": 20, "where": 60})
     for condition in ("country =", "(SELECT 1) = bid", "planet = 3"):
-        with pytest.raises(fw.InputError, match="--where"):
+        with pytest.raises(fw.InputError, match="where="):
             fw.read_log(rows, status="none", where=condition)
 
 
@@ -159,7 +159,7 @@ def test_mixed_tax_another_scale_and_a_copy_of_the_winning_bid_are_not_adopted(b
 
 def test_several_lots_get_the_advice_of_the_audit(by_bid, tenders):
     rows = by_bid(tenders[1], cost=tenders[0], lot=np.tile(["one", "two"], 1000))
-    with pytest.raises(fw.InputError, match="--auction-id auction_id,lot"):
+    with pytest.raises(fw.InputError, match='auction_id="auction_id,lot"'):
         tender_fit(rows.assign(auction_id=rows.auction_id // 2))
 
 

@@ -34,7 +34,7 @@ def event(bids, timestamp=1767225600000):
 @pytest.mark.parametrize("sign", [" €", ""])
 def test_a_point_that_may_part_thousands_is_asked_about(write, sign):
     path = write("a.csv", "auction_id;bid\n1;1.250 €\n1;990 €\n2;2.400 €\n2;1.100 €\n".replace(" €", sign))
-    with pytest.raises(fw.InputError, match="--decimal"):
+    with pytest.raises(fw.InputError, match="decimal="):
         audit(path)
     assert audit(path, decimal="comma").top_sum == 3650
     assert audit(write("b.csv", "auction_id,bid\n1,1.250\n2,2.400\n")).top_sum == 3.65
@@ -54,7 +54,7 @@ def test_a_bidder_may_be_called_total(write, last):
 
 def test_a_file_with_no_header(write):
     path = write("a.tsv", "a1\t300\t41\na2\t300\t77\na3\t280\t12\n")
-    with pytest.raises(fw.InputError, match=r"no header.*--columns"):
+    with pytest.raises(fw.InputError, match=r"no header.*columns="):
         audit(path)
     assert audit(path, columns="auction_id,top,second").top_sum == 880
 
@@ -106,7 +106,7 @@ def test_each_amp_request_is_an_auction(shared_data):
 
 def test_an_id_that_covers_several_items(write):
     found = audit(write("a.csv", "auction_id,ad_unit,bidder,bid\n1,top,a,5\n1,side,b,4\n2,top,a,3\n2,side,b,2\n"))
-    assert "--auction-id auction_id,ad_unit" in found.warning("several-slots").message
+    assert 'auction_id="auction_id,ad_unit"' in found.warning("several-slots").message
 
 
 @pytest.mark.parametrize(

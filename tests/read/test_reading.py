@@ -167,7 +167,7 @@ def test_one_row_per_auction(write):
 
 def test_currencies_and_units(write):
     path = write("log.csv", "auction_id,bid,currency,floor\n1,10,usd,1\n1,9,EUR,\n2,5,,\n3,,,\n")
-    assert "--rate USD=" in refused(path, "mixed-currencies")
+    assert 'rate="USD=' in refused(path, "mixed-currencies")
     log = fw.read_log(path, currency="USD", rate={"EUR": 1.25})
     assert (sorted(log.top), sorted(log.second), log.currency) == ([0, 11.25], [0, 10], "USD")
     assert log.audit.dropped == {"missing-currency": 1}
@@ -178,8 +178,8 @@ def test_currencies_and_units(write):
 
 def test_ambiguity_names_the_option_that_settles_it(write):
     path = write("log.csv", 'top,second,time\n"1,234",0,03/04/2026\n')
-    assert "--decimal" in refused(path, "ambiguous-number")
-    assert "--date-order" in refused(path, "ambiguous-date", decimal="point")
+    assert "decimal=" in refused(path, "ambiguous-number")
+    assert "date_order=" in refused(path, "ambiguous-date", decimal="point")
     log = fw.read_log(path, decimal="comma", date_order="dmy")
     assert (log.top[0], log.audit.first_time) == (1.234, "2026-04-03T00:00:00Z")
 
@@ -188,11 +188,11 @@ def test_ambiguity_names_the_option_that_settles_it(write):
     ("content", "options", "code", "words"),
     [
         ("auction_id,cpm\n1,2\n", {"bid": "cmp"}, "missing-column", "Did you mean 'cpm'"),
-        ("auction_id,cpm\n1,2\n", {}, "missing-column", "--bid"),
+        ("auction_id,cpm\n1,2\n", {}, "missing-column", "bid="),
         ("auction_idx,bid\n1,2\n", {}, "missing-column", "Did you mean 'auction_idx'"),
         ("auction_id,clearing_price\n1,2\n", {}, "prices-paid-only", "clearing_price"),
         ("auction_id,price\n1,2\n2,3\n", {"bid": "price"}, "prices-paid-only", "second bid"),
-        ("top\n1\n", {}, "prices-paid-only", "--second"),
+        ("top\n1\n", {}, "prices-paid-only", "second="),
         ("top,second\n3,1\n1,2\n", {}, "second-above-top", "log.csv, row 2"),
         ("auction_id,bid\n1,2\n1,2,3\n1,4\n", {}, "bad-file", "log.csv, line 3"),
         ("auction_id,bid,site\n1,2,a\n2,3,a\n1,2", {}, "bad-file", "log.csv, line 4"),
@@ -203,7 +203,7 @@ def test_ambiguity_names_the_option_that_settles_it(write):
         (bytes(range(256)), {}, "bad-file", "not text"),
         ("", {}, "empty-log", "no rows"),
         ("bid,Bid\n1,2\n", {}, "bad-file", "two columns"),
-        ("auction_id,bid\n1,x\n", {"auction": "dutch"}, "bad-option", "--auction"),
+        ("auction_id,bid\n1,x\n", {"auction": "dutch"}, "bad-option", "auction="),
         ("auction_id,bid\n1,x\n", {}, "bad-column", "row 1"),
         ("top,second,time\n1,0,noon\n", {}, "bad-column", "noon"),
         ("auction_id,bid,n\n1,2,1\n1,3,2\n", {"features": "n"}, "bad-feature", "varies within"),

@@ -91,16 +91,16 @@ def test_revenue_and_impressions_are_of_the_same_demand_as_the_requests(write):
     exchange = dict(zip(SUMS, ["Ad Exchange requests", "Ad Exchange impressions", "Ad Exchange revenue"], strict=True))
     rows = CLEAN.rename(columns=exchange).assign(**{"Total impressions": 10**6, "Total revenue": 99.0})
     assert list(read(write, rows).audit.totals.values()) == pytest.approx(CLEAN[SUMS].sum().tolist())
-    with pytest.raises(fw.InputError, match="--revenue 'Total revenue', if your floors act on all of it"):
+    with pytest.raises(fw.InputError, match='revenue="Total revenue", if your floors act on all of it'):
         read(write, rows.drop(columns="Ad Exchange revenue"))
 
 
 @pytest.mark.parametrize(
     ("rows", "words"),
     [
-        (CLEAN.assign(**{"Net revenue": 1.0}), "several columns that could be meant by --revenue"),
+        (CLEAN.assign(**{"Net revenue": 1.0}), "several columns that could be meant by revenue="),
         (pd.concat([CLEAN.assign(Quelle=name, **{EARNINGS: len(name)}) for name in ("A", "BB")]), "split by 'Quelle'"),
-        (HABITS["numbered"](CLEAN[IS_LAST]), "--categorical Slot"),
+        (HABITS["numbered"](CLEAN[IS_LAST]), 'categorical="Slot"'),
     ],
 )
 def test_a_report_that_could_be_misread_is_a_question(write, rows, words):
@@ -153,7 +153,7 @@ def test_a_vendors_json_keeps_its_currency_its_zone_and_its_warnings(write):
     report = fw.read_log(write("report.json", json.dumps(entries)))
     assert (report.currency, report.time_zone, len(report.audit.features)) == ("JPY", "Asia/Tokyo", 2)
     assert "DATA_DELAYED" in report.audit.warning("vendor-warning").message
-    with pytest.raises(fw.InputError, match="--rate JPY"):
+    with pytest.raises(fw.InputError, match='rate="JPY'):
         fw.read_log(write("report.json", json.dumps(entries)), currency="USD")
 
 

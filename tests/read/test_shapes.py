@@ -80,7 +80,7 @@ def test_xlsx(tmp_path):
     )
     assert log.audit.dropped == {"totals-row": 1}
     both = workbook(tmp_path / "b.xlsx", notes=[["hello"]], bids=rows)
-    with pytest.raises(fw.InputError, match="--sheet"):
+    with pytest.raises(fw.InputError, match="sheet="):
         fw.read_log(both)
     assert fw.read_log(both, sheet="bids").audit.top_sum == 4
     with pytest.raises(fw.InputError, match="rounded"):
@@ -161,8 +161,8 @@ def test_prices_that_are_easily_misread(write, content, options, tops):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("site;bids\na;1,250|990", "--decimal"),
-        ("top,second\n€2,€1", "--rate EUR"),
+        ("site;bids\na;1,250|990", "decimal="),
+        ("top,second\n€2,€1", 'rate="EUR'),
         ("top,second,floor\n$2,$1,£1", "no rate is ever guessed"),
     ],
 )
@@ -194,4 +194,4 @@ def test_a_spreadsheets_error_is_an_unknown_bid(write):
 
 def test_slots_merged_by_a_pages_id_are_noticed(write):
     audit = fw.read_log(write("log.csv", "auctionId,adUnitCode,bid\n1,top,2\n1,side,3")).audit
-    assert "--auction-id auctionId,adUnitCode" in audit.warnings[0].message
+    assert 'auction_id="auctionId,adUnitCode"' in audit.warnings[0].message

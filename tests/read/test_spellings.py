@@ -55,7 +55,7 @@ def test_a_column_called_date_is_the_time_in_any_spelling(write, spelling):
 
 
 def test_dates_that_cannot_be_the_time_are_not_passed_over(write):
-    with pytest.raises(fw.InputError, match="--date-order"):
+    with pytest.raises(fw.InputError, match="date_order="):
         fw.read_log(write("a.csv", "date,top,second\n01/02/2026,2,1\n"))
     audit = fw.read_log(write("b.csv", "date,top,second\n2026-02-01,2,1\nsoon,2,1\n")).audit
     assert (audit.first_time, [warning.code for warning in audit.warnings]) == (None, ["time-unclear"])
@@ -80,7 +80,7 @@ def test_an_encoding_can_be_named(write):
     path = write("log.csv", "top,second,place\n2,1,Győr\n".encode("cp1250"))
     assert fw.read_log(path, encoding="cp1250").columns.column("place").levels == ["Győr"]
     for name in ("utf-8", "nonsense"):
-        with pytest.raises(fw.InputError, match="--encoding"):
+        with pytest.raises(fw.InputError, match="encoding="):
             fw.read_log(path, encoding=name)
 
 

@@ -17,6 +17,7 @@ from floorwise.auction.position import Position
 from floorwise.auction.procurement import Procurement
 from floorwise.auction.second_price import SecondPrice
 from floorwise.auction.sides import Winner
+from floorwise.core.callers import flag_of
 from floorwise.core.errors import InputError
 
 MECHANISMS: dict[str, type[Mechanism]] = {kind.name: kind for kind in (SecondPrice, FirstPrice, Position, Ascending)}
@@ -76,7 +77,7 @@ def mechanism_of(options: Mapping[str, Any]) -> Mechanism | None:
 
     if given:
         name = next(iter(given))
-        flag = "--" + name.replace("_", "-")
+        flag = flag_of(name)
         raise InputError("bad-option", f"{flag} needs {_options_that_allow(name)}. Pass that, or leave the option out.")
     return mechanism
 

@@ -106,6 +106,8 @@ def choose_learner(
         if baseline.money_columns:
             raise InputError("bad-option", "--max-change needs today's floors as a table of rules. Give them so.")
         arguments["current"] = table_policy(tables_for(baseline, log, "--max-change").main)
+    elif table.max_change is not None and estimator.get_params()["current"] is None:
+        raise InputError("bad-option", "--max-change needs the current floors. Name them with --against.")
     if half_life is not None:
         arguments["half_life"] = half_life
     if estimator.random_state is None:

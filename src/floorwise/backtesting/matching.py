@@ -11,6 +11,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sides import SIDES
 from floorwise.core.arrays import Floats, Keys, Sums, mix
+from floorwise.core.callers import flag_of
 from floorwise.core.columns import period
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -60,7 +61,7 @@ def _check_training(training: Training, log: Input) -> list[Finding]:
     for option, term, code in _TERMS:
         fitted = getattr(training, option)
         logged = getattr(log, option, None)
-        flag = f"--{option.replace('_', '-')}"
+        flag = flag_of(option)
         if fitted and logged and fitted != logged:
             convert = ", convert with --rate," if option == "currency" else ""
             raise InputError(

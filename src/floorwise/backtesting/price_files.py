@@ -9,6 +9,7 @@ import numbers
 from collections.abc import Mapping
 from typing import Any
 
+from floorwise.core.callers import flag_of
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap
 from floorwise.policy.contracts import resolve_overlaps
@@ -54,7 +55,7 @@ def _limit(source: Any, name: str, terms: Terms) -> Any:
     """Return a limit as one number for all auctions, or as a table."""
     if source is None or isinstance(source, numbers.Real | RuleTable):
         return source
-    option = f"--{name.replace('_', '-')}"
+    option = flag_of(name)
     rules = as_rules(as_policy(source, spelling=terms.spelling), option)
     if rules.is_split or rules.main.scale:
         raise InputError("bad-option", f"{option} takes one table of plain floors, and this is not.")

@@ -15,6 +15,7 @@ from floorwise.bidders.lots.upcoming import Upcoming
 from floorwise.bidders.registry import sells_lots
 from floorwise.catalogue.sale import SaleForecast, forecast_sale
 from floorwise.core.arrays import Floats, Keys
+from floorwise.core.callers import without_options
 from floorwise.core.columns import Categories, Table, fold, is_times
 from floorwise.core.draws import Draw
 from floorwise.core.errors import CheckFailed, InputError, Notice
@@ -167,6 +168,7 @@ def _choose_steps(request: CatalogueRequest, estimates: Floats) -> str:
     return steps_text(request.price_step, request.price_ladder) or usual_steps(known.min() / 2, known.max() * 2)
 
 
+@without_options("--against")
 def price_lots(
     past: PastSales, table: Table, names: list[str], keys: Keys, request: CatalogueRequest
 ) -> PricedCatalogue:

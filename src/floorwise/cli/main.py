@@ -8,6 +8,7 @@ import sys
 import typer
 
 from floorwise.cli.app import app
+from floorwise.core.callers import TERMINAL, called_by
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.present.terminal import print_error
 
@@ -15,6 +16,7 @@ _DONE, _CHECK_FAILED, _BAD_INPUT, _SYSTEM_FAILURE = range(4)
 _INTERRUPTED = 130  # as a shell reports SIGINT
 
 
+@called_by(TERMINAL)
 def run(arguments: list[str]) -> int:
     """Run a command. Return 0 if done, 1 for a failed check, 2 for bad input, 3 for a system failure."""
     as_json = "--json" in arguments

@@ -16,6 +16,7 @@ Reading what people wrote:
 Saying what happened:
 
 - ``errors`` and ``findings``: what stops a run, and what a user should know of one.
+- ``callers``: naming an option as the terminal, Python or a settings file does.
 - ``prices`` and ``words``: rounding prices, and writing figures.
 - ``results``, ``notebook`` and ``progress``: results as JSON and in notebooks, and the steps of long work.
 - ``outputs``: writing files safely. ``file_kinds`` tells what a file that would be replaced holds.

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from urllib.parse import unquote
 
+from floorwise.core.callers import as_typed
+
 #: Each has two groups: what leads up to a secret, and the secret.
 _SECRETS = [
     re.compile(pattern, re.IGNORECASE)
@@ -56,7 +58,7 @@ class InputError(ValueError):
     """
 
     def __init__(self, code: str, message: str) -> None:
-        message = redacted(message)
+        message = as_typed(redacted(message))
         super().__init__(code, message)
         self.code = code
         self.message = message
@@ -75,6 +77,9 @@ class Notice:
 
     code: str
     message: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", as_typed(self.message))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

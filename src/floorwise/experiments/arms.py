@@ -10,6 +10,7 @@ import numpy as np
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
 from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.callers import can_pass
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.findings import Finding
@@ -156,10 +157,11 @@ def _find_control(named: str | None, logged: list[str], source: str) -> str:
     usual = CONTROL if CONTROL in logged else next(called_control, None)
     control = named or usual
     if control is None or control not in logged:
+        remedy = "Set a skipRate, or name the arm with --control." if can_pass("--control") else "Log every arm."
         raise InputError(
             "missing-control",
-            f"{source} has no control: auctions chosen at random to run with no floor. Set a skipRate, or name the arm "
-            f"with --control. {suggestion(control or 'control', logged)}",
+            f"{source} has no control: auctions chosen at random to run with no floor. {remedy} "
+            f"{suggestion(control or 'control', logged)}",
         )
     return control
 

@@ -13,6 +13,7 @@ from floorwise.bidders.hidden_bids import depends_on
 from floorwise.checks.agreement import NOT_ENFORCED
 from floorwise.checks.sensitivity.analyses import open_suppositions, sensitivity_sample
 from floorwise.core.arrays import number_rows
+from floorwise.core.callers import can_pass
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -21,7 +22,7 @@ from floorwise.experiments.arms import ArmOptions, assign_arms
 from floorwise.experiments.clusters import FEWEST_UNITS
 from floorwise.experiments.measurement import Measurement
 from floorwise.experiments.opportunities import (
-    FILLED_ONLY,
+    filled_only,
     interpret_blanks,
     sales_by_unit,
     shows_only_sales,
@@ -94,7 +95,7 @@ def _per_opportunity(measured: Measurement, plan: list[RuleTable] | None) -> Mea
     if sales is None:
         completed = with_unfilled(outcomes, assignment.shares)
         if completed is None:
-            return measured.noting([FILLED_ONLY])
+            return measured.noting([filled_only()])
         return replace(measured, outcomes=completed)
 
     # The lift is only that of the price. A gain stands if it outweighs the change in the number of sales.
@@ -104,7 +105,7 @@ def _per_opportunity(measured: Measurement, plan: list[RuleTable] | None) -> Mea
     fill = sales.contrast(measured.best_number, assignment.base)
     if fill is not None and (1 + price_gain) * (1 + fill.lift) > 1:
         return measured
-    return measured.noting([FILLED_ONLY])
+    return measured.noting([filled_only()])
 
 
 def _check_sample_ratio(measured: Measurement, plan: list[RuleTable] | None) -> Iterator[Finding]:
@@ -142,8 +143,10 @@ def _check_unit_count(measured: Measurement) -> Iterator[Finding]:
         return
     template = (
         "The arms were drawn for each {unit}, and there are only {count:,}. An interval needs {fewest} in each arm, "
-        "at like times. If single {auctions} drew their arms, pass --unit auction."
+        "at like times."
     )
+    if can_pass("--unit"):
+        template += " If single {auctions} drew their arms, pass --unit auction."
     values = {"unit": units.name, "count": units.count, "fewest": FEWEST_UNITS}
     yield Finding("few-units", template, values, allows="keep" if units.are_fixed else "experiment")
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, number_rows
+from floorwise.core.callers import can_pass
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -19,17 +20,24 @@ from floorwise.experiments.outcomes import TINY, Outcomes, can_replay
 from floorwise.experiments.units import number_cells
 from floorwise.replay.problem import Problem
 
-FILLED_ONLY = Finding(
-    "filled-only",
-    "Every row of this log is a sale, so it seems to lack the {auctions} that went unfilled, and the lift is only that "
-    "of the price. Log those too. If single {auctions} drew their arms, it is enough to give the planned shares, like "
-    "--shares control=0.5,test=0.5.",
-    allows="keep",
-)
 _CHANCE_Z = 3.5  # standard errors, within which two arms' numbers of rows may differ by chance
 _PAIRED_SHARE = 0.8  # of the rows, if they are totals, have just one counterpart in every other arm
 _LEAST_SHARE = 1e-9  # stands in for a planned share of 0
 _SALES_IN_A_LARGE_UNIT = 20  # on average
+
+
+def filled_only() -> Finding:
+    """Return the finding for a log that has only the auctions that sold."""
+    template = (
+        "Every row of this log is a sale, so it seems to lack the {auctions} that went unfilled, and the lift is only "
+        "that of the price. Log those too."
+    )
+    if can_pass("--shares"):
+        template += (
+            " If single {auctions} drew their arms, it is enough to give the planned shares, like "
+            "--shares control=0.5,test=0.5."
+        )
+    return Finding("filled-only", template, allows="keep")
 
 
 def interpret_blanks(outcomes: Outcomes, problem: Problem, has_plan: bool) -> list[Outcomes]:

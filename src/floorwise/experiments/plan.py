@@ -15,6 +15,7 @@ import numpy as np
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.arrays import Floats
+from floorwise.core.callers import can_pass
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.core.findings import Finding
@@ -30,7 +31,9 @@ from floorwise.replay.problem import Problem
 from floorwise.replay.replay import Priced, Replay, for_all
 
 SLOW_DAYS = 60
-SLOW_TEST = Finding("slow-test", "This test is slow. Raise --max-loss or --lift, or try fewer --multiples.")
+SLOW_TEST = Finding(
+    "slow-test", "This test is slow. Raise --max-loss, try fewer --multiples, or plan for a larger lift."
+)
 OUT_OF_REACH = "test-out-of-reach"
 _OUT_OF_REACH_ADVICE = (
     "To see a lift of {lift:.0%}, this test needs {needed:,} {auctions}, and the whole log has {logged:,}. So it "
@@ -299,7 +302,8 @@ def likely_loss(replay: Replay, table: RuleTable, today: Priced, problem: Proble
     """Return the low end of a table's lift over today's floors, as a loss."""
     interval = Estimate.of(PairedReplay(replay, [priced_by(table, problem)], [today])).interval
     if interval is None:
-        raise InputError("empty-log", f"The current floors earn nothing in {problem.name}. Check --against.")
+        source = "--against" if can_pass("--against") else "their file"
+        raise InputError("empty-log", f"The current floors earn nothing in {problem.name}. Check {source}.")
     return max(-interval[0], 0.0)
 
 

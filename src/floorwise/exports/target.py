@@ -152,7 +152,7 @@ class Target(ABC):
         if self.reads_cpm and scale is not None:
             raise InputError(
                 "not-plain-floors",
-                f"{self.name} takes only plain floors, not ceilings or those of --multiple-of and --max-floor-column. "
+                f"{self.name} takes only plain floors, not ceilings, multiples, or floors that a column caps. "
                 "Pass --for csv or sql.",
             )
 

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, number_rows
+from floorwise.core.callers import Caller, called_by, keys_of
 from floorwise.core.columns import Categories, fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
@@ -20,7 +21,7 @@ from floorwise.exports.ad_manager import ARM_KEY, arm_value
 from floorwise.nightly.settings import ReportSettings
 from floorwise.read.columns.headings import heading
 from floorwise.read.log import AuctionLog
-from floorwise.read.options import LogOptions, log_options
+from floorwise.read.options import SPELLING, LogOptions, log_options
 from floorwise.read.reports.rows import dated_rows
 from floorwise.replay.replay import Outcome
 
@@ -168,6 +169,11 @@ def _arm_in(cell: str) -> str:
     return ""
 
 
+#: The revenue report has keys of its own for its columns, and shares only its spelling with the logs.
+_REVENUE_TABLE = Caller(keys_of(SPELLING, "log") | keys_of(("arm", "revenue"), "revenue") | {"--time": "[revenue] day"})
+
+
+@called_by(_REVENUE_TABLE)
 def read_revenue_report(settings: ReportSettings, options: LogOptions) -> RevenueReport:
     """Read the report, and add it up by day, arm and ad unit. One that cannot be read has a ``fault``."""
     names = {"time": settings.day, "arm": settings.arm, "revenue": settings.revenue}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from floorwise.backtesting.price_files import limit_fields
 from floorwise.backtesting.steps import problem_of, tables_for
+from floorwise.core.callers import called_by
 from floorwise.core.dates import DAY, microseconds
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.file_kinds import REPORT_KIND
@@ -27,7 +28,7 @@ from floorwise.nightly.reading import as_guard, read_days, read_window, with_lim
 from floorwise.nightly.report_night import ReportNight
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.rollback import memory_for_rollback, restore_earlier_floors
-from floorwise.nightly.settings import Settings, read_settings
+from floorwise.nightly.settings import SETTINGS_FILE, Settings, read_settings
 from floorwise.nightly.states import Memory
 from floorwise.nightly.store import Store
 from floorwise.nightly.transitions import BEFORE_READING, move_with_a_report, move_with_bids
@@ -49,6 +50,7 @@ _MOST_MISSED = 35 * DAY  # of nights on which the job did not run, which the led
 _JOB = "The nightly job"
 
 
+@called_by(SETTINGS_FILE)
 def run_night(
     path: Path,
     dry_run: bool = False,

@@ -13,6 +13,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
 from floorwise.core.choices import ChoiceName
+from floorwise.core.callers import Caller, keys_of
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import as_field_map
@@ -208,6 +209,8 @@ SCHEMAS: dict[str, type[BaseModel]] = {
 }
 #: The settings that belong in each table.
 _TABLES: dict[str, Collection[str]] = {"log": GROUP_OF} | {name: own.model_fields for name, own in SCHEMAS.items()}
+#: How the job's messages name options. The flags of ``run`` itself stay as they are.
+SETTINGS_FILE = Caller(keys_of(Settings.model_fields) | keys_of(GROUP_OF, "log"))
 
 
 def read_settings(path: Path) -> Settings:

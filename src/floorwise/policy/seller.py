@@ -45,6 +45,7 @@ from pydantic import PlainSerializer, PlainValidator
 from floorwise.auction.payoff import Payoff
 from floorwise.auction.sides import SIDES, Side, Winner
 from floorwise.core.arrays import Floats
+from floorwise.core.callers import can_pass, flag_of
 from floorwise.core.columns import Table
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.records import require
@@ -80,17 +81,13 @@ class SellerOptions(TypedDict, total=False):
     relist: float | None
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _check_amounts(part: object, *names: str) -> None:
     """Refuse any of these fields that is set to something other than a finite number of at least 0."""
     for name in names:
         value = getattr(part, name)
         is_amount = isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
         if value is not None and not is_amount:
-            raise InputError("bad-option", f"{_flag(name)} is {value!r}. It must be a number, at least 0.")
+            raise InputError("bad-option", f"{flag_of(name)} is {value!r}. It must be a number, at least 0.")
 
 
 def _check_shares(part: object, *names: str, may_be_whole: bool = True) -> None:
@@ -99,7 +96,7 @@ def _check_shares(part: object, *names: str, may_be_whole: bool = True) -> None:
     for name in names:
         value = getattr(part, name) or 0
         if value > 1 or (value == 1 and not may_be_whole):
-            raise InputError("bad-option", f"{_flag(name)} is {value}. Write it as a fraction: 0.8 for 80%.")
+            raise InputError("bad-option", f"{flag_of(name)} is {value}. Write it as a fraction: 0.8 for 80%.")
 
 
 @dataclass(frozen=True)
@@ -231,10 +228,8 @@ class Fees:
                 "bad-feature", f"The column {self.commission_column!r} has {invalid[0]:g}. Write a share: 0.8 for 80%."
             )
         if self.commission is None and np.isnan(shares).any():
-            raise InputError(
-                "bad-feature",
-                f"The column {self.commission_column!r} has empty cells. Give their share with --commission.",
-            )
+            remedy = "Give their share with --commission." if can_pass("--commission") else "Fill them in."
+            raise InputError("bad-feature", f"The column {self.commission_column!r} has empty cells. {remedy}")
         return np.where(np.isnan(shares), self.commission or 0.0, shares)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from floorwise.auction.sides import SIDES
 from floorwise.checks.agreement import Agreement
+from floorwise.core.callers import as_typed
 from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.words import Words, price, unit
@@ -108,7 +109,7 @@ def why_found(role: str, options: LogOptions) -> str:
     """Return how a column came by its role, if that was in the usual way."""
     option = {"currency": "currency-column"}.get(role, role)
     if options.given.get(option.replace("-", "_")):
-        return f"named by --{option}"
+        return as_typed(f"named by --{option}")
     return "holds dates" if role == "time" else "known by its name"
 
 
@@ -121,7 +122,7 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
         facts.append(("  read as", audit.encoding))
     facts.append(("Rows", f"{audit.rows:,}"))
     facts += [(f"  left out: {reason}", f"{count:,}") for reason, count in audit.dropped.items()]
-    period = "unknown. If a column holds times, name it with --time"
+    period = as_typed("unknown. If a column holds times, name it with --time")
     last_facts = [
         ("Period", f"{audit.first_time} to {audit.last_time}" if audit.first_time else period),
         *([("  in the zone", audit.time_zone)] if audit.time_zone else []),

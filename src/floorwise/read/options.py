@@ -16,7 +16,7 @@ from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import split_names
 from floorwise.core.numbers import plain_float
 from floorwise.core.outputs import PathLike
-from floorwise.read.files.settings import read_toml, setting_name, validated
+from floorwise.read.files.settings import read_toml, validated
 
 PriceUnit = Literal["cpm", "micros", "impression", "impression-micros", "item"]
 
@@ -249,10 +249,11 @@ def log_options(given: Mapping[str, Any], settings: PathLike | None = None) -> L
 
 def sorted_options(options: Mapping[str, Any], place: str, flags: Collection[str] = ()) -> LogOptions:
     """Sort options by purpose. An error names an option after ``place``, unless it is among the ``flags``."""
-    for name in (name for name in options if name not in GROUP_OF):
-        raise InputError(
-            "bad-option", f"{setting_name(name, place, flags)} is not an option. {suggestion(name, GROUP_OF)}"
-        )
+    unknown = [name for name in options if name not in GROUP_OF]
+    if unknown:
+        name = unknown[0]
+        written = f"{name}=" if name in flags else f"{place}{name}"  # the command line refuses an unknown flag itself
+        raise InputError("bad-option", f"{written} is not an option. {suggestion(name, GROUP_OF)}")
     groups: dict[str, Any] = {}
     for group, schema in OPTION_GROUPS.items():
         own = {name: value for name, value in options.items() if GROUP_OF[name] == group}

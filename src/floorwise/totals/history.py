@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from floorwise.core.arrays import Floats, Ints, Mask, number_rows
+from floorwise.core.callers import without_options
 from floorwise.core.columns import Categories, Table, fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
@@ -273,6 +274,7 @@ def _floors_on_grid(rows: Report, grid_index: Ints, count: int) -> Floats:
     return floors.round(_FLOOR_DECIMALS)
 
 
+@without_options("--time", "--floor", "--categorical", "--sheet")  # those are for the report
 def read_floor_history(source: Any, terms: Terms, fields: Collection[str]) -> dict[int, RuleTable]:
     """Return the table that is in force from each of the file's times. ``fields`` are the report's labels.
 

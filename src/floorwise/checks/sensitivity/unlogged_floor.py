@@ -18,6 +18,7 @@ import numpy as np
 from floorwise.checks.sensitivity.segments import MOST_VALUES, best_segments, known_beforehand
 from floorwise.checks.sensitivity.supposition import Supposition
 from floorwise.core.arrays import Floats, Ints
+from floorwise.core.callers import can_pass
 from floorwise.core.columns import Categories, Column, is_times
 from floorwise.core.findings import Finding
 from floorwise.replay.paired import PairedReplay
@@ -33,6 +34,7 @@ SUPPOSED_FLOOR = (
 )
 _NAME_THEM = "Name today's {floors} with --floor or --against, or pass --against 0 if there are none."
 _CONFIRM_THEM = "A column of {floors} does not rule that out. Name all that run today with --against."
+_LOG_THEM = "If one does, log it in the column that --floor names."
 
 _SMALLEST = 60  # auctions; in fewer, the lowest bid is high by luck, so the segment is pooled
 _MOST_UNDER = 0.1  # the largest share of the auctions that may have a bid under an edge
@@ -79,6 +81,8 @@ def suppose_unlogged_floor(problem: Problem, paired: PairedReplay) -> Suppositio
     edge = _edge_of_each_auction(problem, paired, rows)
 
     remedy = _CONFIRM_THEM if problem.auctions.floors.any() else _NAME_THEM
+    if not can_pass("--against"):
+        remedy = _LOG_THEM
     template = f"{SUPPOSED_FLOOR} {remedy} A column of prices paid would settle it too."
     typical = float(np.median(problem.seller.side.mirrored(edge, problem.outside)[rows]))
     finding = Finding(UNLOGGED_FLOOR, template, {"edge": typical}, allows="keep")

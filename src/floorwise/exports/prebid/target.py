@@ -60,8 +60,7 @@ class PrebidTarget(Target):
         return (
             f"{self.name} cannot see the field {field!r}, and would ignore the whole file. It sees "
             f"{', '.join(self.fields)}. "
-            f"If the column is one of those, pass --field-map {shlex.quote(f'{column}=FIELD')}, or set field_map "
-            "in a settings file. "
+            f"If the column is one of those, pass --field-map {shlex.quote(f'{column}=FIELD')}. "
             f"{declared}Otherwise fit a table without it, using --exclude or --fields."
         )
 
@@ -136,7 +135,9 @@ class PrebidTarget(Target):
 
         findings = self.lint(text, "the file", rules.custom_fields)
         if too_large := next((finding for finding in findings if finding.code == "file-too-large"), None):
-            raise InputError("over-target-limit", f"{too_large.message} Lower --max-rules.")
+            raise InputError(
+                "over-target-limit", f"{too_large.message} Keep fewer rules, as `floorwise fit --max-rules` does."
+            )
         notices = [Notice(finding.code, finding.message) for finding in findings]
         if "size" in self._fields_used(rules):
             notices.append(

@@ -157,7 +157,7 @@ class RuleReserve(ReserveEstimator):
                 "bad-option", "--max-change works only on plain floors, not on multiples or ceilings. Leave it out."
             )
         if self.current is None:
-            raise InputError("bad-option", "--max-change needs the current floors. Name them with --against.")
+            raise InputError("bad-option", "--max-change needs the current floors. Give them as current=.")
         table = as_rules(as_policy(self.current), "--max-change").main
         names = [_find_column(task.auctions, field) if field in table.used else field for field in table.fields]
         return ChangeLimit(table.changed(fields=names), self.max_change)

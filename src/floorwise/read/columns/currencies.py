@@ -125,8 +125,8 @@ def infer_price_conversion(
 
 
 def _ask_for_rates(currency: str | None, codes: list[str]) -> str:
-    flags = " ".join(f"--rate {code}=<its worth in {currency}>" for code in codes[:5])
-    return f"Pass --currency {currency} {flags}."
+    rates = ",".join(f"{code}=<its worth in {currency}>" for code in codes[:5])
+    return f"Pass --currency {currency} --rate {rates}."
 
 
 def _commonest_first(counts: Counter[str]) -> list[str]:

@@ -14,6 +14,7 @@ from floorwise.auction.auctions import Auctions
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.checks.leaks import Endings, gives_away
 from floorwise.core.arrays import Floats
+from floorwise.core.callers import as_typed
 from floorwise.core.columns import Categories, Column, fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -128,7 +129,7 @@ def column_roles(
         elif name == found_reserve:
             yield ColumnRole(name, "floor", "no bid or price lies under it")
         elif name in features.names:
-            why = "named by --features" if column in schema.named else "seems to be known before the auction"
+            why = as_typed("named by --features") if column in schema.named else "seems to be known before the auction"
             yield ColumnRole(name, "feature", why)
         elif name in features.left_out:
             yield ColumnRole(name, UNUSED, features.left_out[name])
@@ -169,7 +170,7 @@ def _why_unfit(name: str, values: Column, top: Floats, schema: LogSchema, found_
     if schema.options.mechanism and (role := schema.options.mechanism.role_of(name)):
         return role
     if schema.options.inputs.features is not None:
-        return "not named in --features"
+        return as_typed("not named in --features")
     if isinstance(values, Categories) and len(values.levels) > max(_FEW_LABELS, NEARLY_UNIQUE_SHARE * len(values)):
         return NEARLY_UNIQUE
     return "looks like ids" if holds_ids(name, values, top) else None

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from floorwise.core.callers import can_pass
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
 
@@ -79,8 +80,13 @@ def of_the_family(names: Sequence[str], requests: str) -> list[str]:
 
 def which_one(source: str, option: str, names: Sequence[str]) -> InputError:
     """Return the question to ask where several columns could have a role, and would give different results."""
+    listed = ", ".join(map(repr, names[:8]))
+    if not can_pass(f"--{option}"):
+        return InputError(
+            "ambiguous-column", f"{source} has several columns that could be the {option}: {listed}. Keep one."
+        )
     return InputError(
         "ambiguous-column",
-        f"{source} has several columns that could be meant by --{option}: {', '.join(map(repr, names[:8]))}. Name the "
+        f"{source} has several columns that could be meant by --{option}: {listed}. Name the "
         f"right one, like --{option} {shlex.quote(names[0])}.",
     )

@@ -217,7 +217,7 @@ def _check_readable(sample: Sample, schema: LogSchema) -> None:
     _refuse_if_mostly(is_unreadable & is_used, sample, bids, "numbers. Check --bid, or --top and --second")
     if roles.time and schema.times:
         is_untimed = schema.times.read(sample[roles.time]) == NOT_A_TIME
-        remedy = "times. Write them like 2026-03-04T15:00:00Z, or --exclude the column"
+        remedy = "times. Write them like 2026-03-04T15:00:00Z, or name the column in --exclude"
         _refuse_if_mostly(is_untimed & is_readable, sample, roles.time, remedy)
 
 

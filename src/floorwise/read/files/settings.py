@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from floorwise.core.callers import flag_of
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.outputs import PathLike
 from floorwise.read.files import caps
@@ -44,9 +45,9 @@ def _normalise_keys(table: dict[str, Any], path: PathLike) -> dict[str, Any]:
     return normalised
 
 
-def setting_name(name: str, place: str, flags: Collection[str]) -> str:
+def _setting_name(name: str, place: str, flags: Collection[str]) -> str:
     """Name a setting as the user gave it: as one of the ``flags``, or at a ``place`` such as ``floorwise.toml: ``."""
-    return f"--{name.replace('_', '-')}" if name in flags else f"{place}{name}"
+    return flag_of(name) if name in flags else f"{place}{name}"
 
 
 def validated(schema: type[M], values: Mapping[str, Any], place: str, flags: Collection[str] = ()) -> M:
@@ -58,7 +59,7 @@ def validated(schema: type[M], values: Mapping[str, Any], place: str, flags: Col
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
 
     name = str(fault["loc"][0])
-    setting = setting_name(name, place, flags)
+    setting = _setting_name(name, place, flags)
     if fault["type"] == "extra_forbidden":
         raise InputError("bad-option", f"{setting} is not an option. {suggestion(name, schema.model_fields)}")
     if fault["type"] == "missing":

@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
+from floorwise.core.callers import can_pass
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.numbers import Mark, with_mark
 from floorwise.read.files import caps
@@ -49,7 +50,7 @@ def write_sheet(path: Path, sheet: str | None, text: IO[str], decimal: Mark | No
                 raise InputError("bad-option", f"{path} has no sheet {sheet!r}. {suggestion(sheet, names)}")
             filled = [name for name in ([sheet] if sheet else names) if book.get_sheet_by_name(name).height]
             if len(filled) > 1:
-                remedy = "Name one with --sheet, or save it alone."
+                remedy = "Name one with --sheet, or save it alone." if can_pass("--sheet") else "Save one alone."
                 raise InputError("ambiguous-sheet", f"{path} has data in the sheets {', '.join(filled)}. {remedy}")
             if filled:
                 writer = csv.writer(text, lineterminator="\n")

@@ -13,6 +13,7 @@ from itertools import permutations
 import numpy as np
 
 from floorwise.core.arrays import Codes, Floats, Ints, number_rows
+from floorwise.core.callers import can_pass
 from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
@@ -106,10 +107,12 @@ def _add_numeric_labels(
         if count_distinct([*known, name], moment) < _LEAST_SPLIT * count_distinct(known, moment):
             continue
         if not has_several_days:
+            remedy = "Export it without that column."
+            if can_pass("--categorical"):
+                column = shlex.quote(name)
+                remedy = f"If those are labels, pass --categorical {column}. If not, pass --exclude {column}."
             raise InputError(
-                "ambiguous-column",
-                f"{source} has rows that only the numbers in {name!r} tell apart. If those are labels, pass "
-                f"--categorical {shlex.quote(name)}. If not, pass --exclude {shlex.quote(name)}.",
+                "ambiguous-column", f"{source} has rows that only the numbers in {name!r} tell apart. {remedy}"
             )
         if count_distinct([*labels.cells, name]) <= _CHURN * np.bincount(moment).max():
             labels.add(name, "tells rows apart, with the same numbers each day")

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.core.arrays import Floats, Ints, Mask
+from floorwise.core.callers import as_typed
 from floorwise.core.columns import Column, Table, period
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
@@ -289,7 +290,7 @@ def _column_roles(rows: DatedRows) -> Iterator[ColumnRole]:
         elif name not in rows.labels.cells:
             yield ColumnRole(name, UNUSED, rows.labels.why[name])
         elif named and column not in named:
-            yield ColumnRole(name, UNUSED, "not named in --features")
+            yield ColumnRole(name, UNUSED, as_typed("not named in --features"))
         elif not named and is_personal_column(name, rows.texts[name]):
             yield ColumnRole(name, UNUSED, "looks like personal data")
         else:

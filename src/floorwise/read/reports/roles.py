@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.core.arrays import Floats
+from floorwise.core.callers import can_pass
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import Mark
 from floorwise.read.columns.by_values import time_column
@@ -88,9 +89,10 @@ def _holds_percentages(sample: Sample, column: Field) -> bool:
 def _missing_role(source: str, role: str, names: list[str]) -> InputError:
     likely = [name for name in names if role in MONEY and suits(role, name)]
     example = f", like --{role} {shlex.quote(likely[0])}, if your floors act on all of it" if likely else ""
+    remedy = f"Name it with --{role}{example}." if can_pass(f"--{role}") else f"Give it the heading {role!r}."
     return InputError(
         "missing-column",
-        f"{source} has no column that is clearly a report's {role}. Name it with --{role}{example}. There are: "
+        f"{source} has no column that is clearly a report's {role}. {remedy} There are: "
         f"{', '.join(names[:_LISTED_COLUMNS])}.",
     )
 

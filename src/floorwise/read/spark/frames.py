@@ -36,7 +36,7 @@ except ImportError:
     ) from None
 
 _NANOSECONDS = "spark.sql.legacy.parquet.nanosAsLong"
-_LOCALLY = "Convert it to Parquet or plain UTF-8 CSV, or leave out --engine spark."
+_LOCALLY = "Convert it to Parquet or plain UTF-8 CSV, or read it without Spark."
 #: The words by which Spark's errors blame the input.
 _INPUT_FAULTS = ("FAILED_READ_FILE", "PATH_NOT_FOUND", "MALFORMED", "CANNOT_READ", "UNABLE_TO_INFER")
 _QUOTED_CHARACTERS = 400  # of Spark's own message
@@ -84,7 +84,7 @@ def open_on_spark(db: Database, source: Any, options: LogOptions) -> SparkFrame:
     """Open a DataFrame, or paths."""
     if options.files.rejects or options.files.format not in (None, "table", "gam"):
         raise InputError(
-            "bad-option", "On Spark, logs are tables, and --rejects is not written. Leave out --engine spark."
+            "bad-option", "On Spark, logs are tables, and --rejects is not written. Read the log without Spark."
         )
 
     name = "the DataFrame"
@@ -210,7 +210,7 @@ def _first_line(spark: Any, name: str) -> str:
     if "\N{REPLACEMENT CHARACTER}" in "".join(lines) or dialect_of("\n".join(lines), name).skip > 1:
         raise InputError("bad-file", f"{name} is not UTF-8, or has rows above its header. {_LOCALLY}")
     if not is_remote and _ends_in_totals(Path(name), dialect_of(lines[0], name).delimiter):
-        raise InputError("bad-file", f"{name} ends in a row of totals. Remove it, or leave out --engine spark.")
+        raise InputError("bad-file", f"{name} ends in a row of totals. Remove it, or read the file without Spark.")
     return lines[0]
 
 
