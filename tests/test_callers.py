@@ -25,8 +25,8 @@ FLAG = r"(?<![\w-])--[a-z]+(?:-[a-z]+)*(?![\w{-])"
 FOR_THE_TERMINAL = ("cli", "nightly", "present", "serve", "simulate")
 #: The plain words that messages give as an option's value.
 VALUES = """
-    agent ascending auction bidder budget cluster comma control cpm csv dmy eager first fixed impression keep known
-    lowest mdy no none outside own period point position prebid quality rules second sql yes
+    agent ascending auction bidder budget cluster comma control cpm csv dmy eager first fixed floors impression keep
+    known lowest mdy no none outside own period point position prebid quality rules second sql yes
 """
 NO_TIMES = "auction_id,bid\n" + "".join(f"{row // 2},{1 + row % 7}\n" for row in range(400))
 
@@ -102,6 +102,18 @@ def test_an_option_is_spelled_for_each_caller(written, in_python, in_settings):
         with called_by(caller):
             assert Notice("code", written).message == str(fw.InputError("code", written)) == expected
             assert as_typed(expected) == expected
+
+
+def test_shares_are_a_dict_in_python():
+    assert as_typed("like --shares control=0.1,test=0.9.") == 'like shares={"control": 0.1, "test": 0.9}.'
+
+
+def test_a_limit_on_change_asks_for_the_floors_by_the_name_that_the_call_has(exchange):
+    log = fw.read_log(exchange, auction="second-price")
+    with pytest.raises(fw.InputError, match=r"^max_change= needs the current floors\. Name them with against=\.$"):
+        fw.fit(log, max_change=0.2)
+    with pytest.raises(fw.InputError, match=r"Give them as current=\.$"):
+        fw.fit(log, fw.RuleReserve(max_change=0.2))
 
 
 @pytest.mark.parametrize(

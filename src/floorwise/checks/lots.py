@@ -8,6 +8,7 @@ import numpy as np
 
 from floorwise.checks.agreement import MISMATCH
 from floorwise.checks.facts import LogFacts
+from floorwise.core.callers import can_pass
 from floorwise.core.findings import Finding
 
 _ENOUGH_LOTS = 30  # with a price and a reserve, to look for a premium
@@ -54,11 +55,12 @@ def check_premium(log: LogFacts) -> Iterator[Finding]:
     is_large = size >= max(_MANY_LOTS * len(ratios), _ENOUGH_LOTS / 2)
     is_at_low_end = start <= _FEW_LOTS * len(ratios)
     if is_large and is_at_low_end and ratio > _LEAST_PREMIUM:
+        premium_too = ", and give the premium with --buyers-premium" if can_pass("--buyers-premium") else ""
         yield Finding(
             "premium-in-price",
             "{share:.0%} of the {auctions} that sold fetched {ratio:.3g} times their {floor}, and hardly any fetched "
-            "the {floor} itself. The prices seem to include a buyer's premium of {premium:.0%}. Export hammer prices, "
-            "and give the premium with --buyers-premium.",
+            "the {floor} itself. The prices seem to include a buyer's premium of {premium:.0%}. Export hammer prices"
+            f"{premium_too}.",
             {"share": size / len(ratios), "ratio": ratio, "premium": ratio - 1},
             allows="keep",
         )

@@ -17,21 +17,24 @@ from dataclasses import dataclass, replace
 #: The options that Python shares with the command line. They are listed here since their owners are slow to import.
 _IN_PYTHON = """
     acts_as against arm auction auction_id auction_span baseline bid bidder bids budget buy_now buyers_premium by
-    categorical choose clicks columns commission commission_column control currency currency_column current
-    custom_fields date_order deal deals decimal design dialect encoding engine exclude features field_map fields floor
-    floor_history force format groups half_life holdout impressions increment join lift limit_moves listing_fee
-    lower_limit max_bid max_change max_floor max_floor_column max_loss max_rules memory_limit method min_click_share
-    min_floor min_sell_rate multiple_of multiples only overwrite paid per per_buyer plan price_ladder price_step
-    price_unit prices pricing protect quality query rate refit rejects relist requests reserve_on revenue rivals second
-    secret_reserve seed sell_rate_by settings shares sheet slot_count slots status status_map strategy table target time
-    top unit unsold_value unsold_value_column varied_at_random vary weight where winner won
+    categorical choose clicks columns commission commission_column control csv currency currency_column
+    current custom_fields date_order deal deals decimal design dialect encoding engine exclude features field_map
+    fields floor floor_history force format groups half_life holdout impressions increment join lift limit_moves
+    listing_fee lower_limit max_bid max_change max_floor max_floor_column max_loss max_rules memory_limit method
+    min_click_share min_floor min_sell_rate multiple_of multiples next_plan only overwrite paid per per_buyer plan
+    price_ladder price_step price_unit prices pricing protect quality query rate refit rejects relist requests
+    reserve_on revenue rivals schedule second secret_reserve seed sell_rate_by settings shares sheet slot_count slots
+    status status_map strategy table target time top unit unsold_value unsold_value_column varied_at_random vary weight
+    where winner won
 """
+#: The options whose flag is not their name.
+_OTHER_FLAGS = {"target": "--for", "next_plan": "--next"}
 #: The flags that take no value.
 _SWITCHES = {"--force", "--overwrite", "--refit", "--varied-at-random"}
 #: The words that go on with the sentence after a flag. Any other word there is the flag's value.
 _PROSE = """
     and apply are as can cannot chooses column do does for from gives has if in is keeps lists makes may misses must
-    name names need needs of on or out picks takes that to was when with without works would
+    name names need needs of on or out picks takes that the to was when with without works would
 """
 PROSE = frozenset(_PROSE.split())
 
@@ -46,7 +49,7 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?|AMOUNT")
 
 def flag_of(name: str) -> str:
     """Return the flag for an option's name in Python or in settings."""
-    return "--for" if name == "target" else f"--{name.replace('_', '-')}"
+    return _OTHER_FLAGS.get(name, f"--{name.replace('_', '-')}")
 
 
 def keys_of(names: Iterable[str], table: str | None = None) -> dict[str, str]:
@@ -89,7 +92,8 @@ class Caller:
         if word is None or word in PROSE:
             return self.alone.format(key=key) + rest
         comma = "" if mention["more"] is None else ","  # another option follows at once
-        return self.with_value.format(key=key, value=_literal(word)) + comma
+        value = _mapping(word) if flag == "--shares" else _literal(word)
+        return self.with_value.format(key=key, value=value) + comma
 
 
 TERMINAL = Caller({})
@@ -127,6 +131,12 @@ def can_pass(flag: str) -> bool:
     caller = _callers[-1]
     is_terminal = not caller.keys
     return (is_terminal or flag in caller.keys) and flag not in caller.lacks
+
+
+def _mapping(word: str) -> str:
+    """Write ``a=0.1,b=0.9`` as a dict."""
+    pairs = (pair.partition("=") for pair in word.split(","))
+    return "{" + ", ".join(f'"{name}": {number}' for name, _, number in pairs) + "}"
 
 
 def _literal(word: str) -> str:

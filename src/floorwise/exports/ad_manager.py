@@ -45,9 +45,7 @@ _BUCKET = 0.10
 #: Prebid's highest bucket in every built-in granularity but "low". Only a ``granularityMultiplier`` scales it, and the
 #: currency by itself does not.
 _DEFAULT_TOP_BUCKET = 20.0
-_HOW_TO_GO_HIGHER = (
-    "If your Prebid price buckets go higher, list the prices with `fit --price-ladder`, or in the setting price_ladder."
-)
+_HOW_TO_GO_HIGHER = "If your Prebid price buckets go higher, fit with the prices listed in --price-ladder."
 #: A ladder runs from half the first of these quantiles of the top bids to the second.
 _LADDER_QUANTILES = (0.02, 0.995)
 #: The finest grid that is tried for a ladder.
@@ -103,8 +101,8 @@ class AdManagerTarget(PrebidTarget):
         if is_too_low or is_too_high:
             yield Notice(
                 "ladder-unfit",
-                f"The ladder runs from {ladder[0]:g} to {ladder[-1]:g}, and many bids now lie beyond it. Set a new "
-                "price_ladder, within your Prebid price buckets, and make its pricing rules in Ad Manager first.",
+                f"The ladder runs from {ladder[0]:g} to {ladder[-1]:g}, and many bids now lie beyond it. Fit with a "
+                "new --price-ladder, within your Prebid price buckets, and make its pricing rules in Ad Manager first.",
             )
 
     def lint(self, text: str, name: str, custom: Collection[str]) -> list[LintFinding]:

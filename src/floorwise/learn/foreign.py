@@ -45,7 +45,9 @@ class ForeignReserve(ReserveEstimator):
     def _solve(self, task: Task) -> Solution:
         auctions = task.auctions
         if self.half_life and not has_fit_parameter(self.estimator, "sample_weight"):
-            raise InputError("bad-option", "half_life needs an estimator whose fit takes sample_weight. Leave it out.")
+            raise InputError(
+                "bad-option", "--half-life needs an estimator whose fit takes sample_weight. Leave it out."
+            )
 
         inputs: list[Vocabulary | Feature] = []
         for name, column in auctions.features.columns.items():

@@ -149,7 +149,7 @@ class Policy(Record):
         if not is_plain_table and not _have_same_basis(self.seller.scale, seller.scale):
             raise InputError(
                 "bad-option",
-                "This model was not fitted with that --multiple-of, cap or cost column. Leave the option out, "
+                "This model was not fitted with that column of estimates, caps or costs. Leave the option out, "
                 "or fit again with it.",
             )
 

@@ -88,7 +88,7 @@ class PrebidTarget(Target):
         content, notices = super().export(policy, naming)
         if policy.training and policy.training.price_unit is None:
             notices.append(
-                Notice("price-unit-unstated", "Prebid reads floors as CPM. Confirm with `fit --price-unit cpm`.")
+                Notice("price-unit-unstated", "Prebid reads floors as CPM. To confirm that, fit with --price-unit cpm.")
             )
         source = policy.training and policy.training.log_format
         rules = self.named(policy, naming)
@@ -135,9 +135,7 @@ class PrebidTarget(Target):
 
         findings = self.lint(text, "the file", rules.custom_fields)
         if too_large := next((finding for finding in findings if finding.code == "file-too-large"), None):
-            raise InputError(
-                "over-target-limit", f"{too_large.message} Keep fewer rules, as `floorwise fit --max-rules` does."
-            )
+            raise InputError("over-target-limit", f"{too_large.message} Fit fewer rules with --max-rules.")
         notices = [Notice(finding.code, finding.message) for finding in findings]
         if "size" in self._fields_used(rules):
             notices.append(
