@@ -47,7 +47,7 @@ def resigned(change):
         (resigned(lambda d: d["model"]["coef"].pop()), "coef"),
         (resigned(lambda d: d["model"].update(scale=float("nan"))), "scale"),
         (resigned(lambda d: d["model"].update(kind="pickle")), "pickle"),
-        (resigned(lambda d: d["limits"].update(min_floor=-1)), "min-floor"),
+        (resigned(lambda d: d["limits"].update(min_floor=-1)), "min_floor"),
         (resigned(lambda d: d["training"]["fingerprint"]["marks"].update(shape=[3])), "marks"),
     ],
 )
