@@ -131,7 +131,9 @@ def _checked(floors: Floats, count: int) -> Floats:
 
 def _foreign_predict(source: Any) -> Any:
     """Return the ``predict`` method of another library's model, or None for anything else."""
-    return None if isinstance(source, Policy) or hasattr(source, "terms") else getattr(source, "predict", None)
+    # Our own floors must stay a policy, which remembers the auctions that it was fitted on.
+    is_ours = isinstance(getattr(source, "policy_", source), Policy) or hasattr(source, "terms")
+    return None if is_ours else getattr(source, "predict", None)
 
 
 def _call_on_features(predict: Callable[[Any], Any], features: list[str], part: Auctions) -> Floats:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from floorwise.core.errors import InputError
@@ -22,7 +23,14 @@ def is_local(name: object) -> bool:
 
 def expand(sources: PathLike | Iterable[PathLike]) -> list[Path]:
     """Return the files that ``sources`` name, sorted. A file that several of them match is listed once."""
-    names = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    names: list[Any] = [sources]
+    if isinstance(sources, Iterable) and not isinstance(sources, str):
+        names = list(sources)
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        raise InputError(
+            "bad-option",
+            f"This {type(sources).__name__} is not a log. Give a path, a list of paths, or a dataframe.",
+        )
     found: dict[object, Path] = {}
     for name in names:
         for path in _matches(Path(name).expanduser(), os.fspath(name)):
