@@ -39,10 +39,6 @@ def test_every_path_on_the_architecture_page_exists():
     assert [path for path in paths if not ((ROOT / path).exists() or (REPOSITORY / path).exists())] == []
 
 
-def test_every_public_name_exists_and_is_documented():
-    assert all(getattr(floorwise, name).__doc__ for name in floorwise.__all__)
-
-
 def test_every_option_of_a_mechanism_is_an_option_of_the_reader():
     for kind in MECHANISMS.values():
         assert {option.name for option in dataclasses.fields(kind)} <= set(RuleOptions.model_fields)

@@ -1,16 +1,18 @@
-"""The synthetic sets of two papers, reconstructed from their descriptions.
-
-Each function returns features of shape (n, d), and bids of shape (n, 2) with the top bid first. ``random_state`` is a
-seed or a NumPy generator, and draws only the auctions. Sets that have coefficients draw those from the seed ``market``.
-"""
+"""Data to try things on: a simulated log, and the synthetic sets of two papers, as those describe them."""
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from floorwise.core.arrays import Floats
+from floorwise.core.errors import InputError
 
-__all__ = ["make_absolute_sum", "make_huchette", "make_lognormal"]
+if TYPE_CHECKING:
+    from floorwise.policy.loading import PolicyLike
+
+__all__ = ["make_absolute_sum", "make_bids", "make_huchette", "make_lognormal"]
 Seed = int | np.random.Generator
 
 #: The numbers of features in the two papers.
@@ -20,10 +22,72 @@ _HUCHETTE_FEATURES = 50
 _LOG_SD = 0.5
 
 
+def make_bids(n: int = 2000, market: str = "level", *, under: PolicyLike | None = None, random_state: int = 0) -> Any:
+    """Draw four weeks of a simulated market's log, as ``floorwise simulate`` writes it.
+
+    Parameters
+    ----------
+    n : int
+        The number of auctions.
+    market : str
+        One of the markets of ``floorwise simulate``, except ``paced``. Most run second-price auctions.
+    under : Policy, path of a floors file, or one floor for all, optional
+        The floors in force. If they have arms, each auction draws one, which is logged.
+    random_state : int
+        Seeds the auctions.
+
+    Returns
+    -------
+    dataframe
+        In pandas or else Polars, with a row for each bid. The market ``lots`` has a row for each lot.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> list(fw.datasets.make_bids(100, "uniform").columns)
+    ['auction_id', 'time', 'bidder', 'bid']
+    """
+    # The simulator is slow to import, and the papers' sets do not need it.
+    from floorwise.core.notebook import table_as_frame
+    from floorwise.policy.loading import as_policy
+    from floorwise.policy.policy import as_rules
+    from floorwise.simulate.sample import draw
+    from floorwise.simulate.venues import venue_for
+
+    if n < 1:
+        raise InputError("bad-option", f"n is {n}. Ask for at least one auction.")
+    venue = venue_for(market, {})
+    tables = None if under is None else as_rules(as_policy(under), "A simulation").tables
+    sample = venue.logged(draw(market, n, random_state), floor=0.0, tables=tables, bidders="adjust")
+    return table_as_frame(venue.rows(sample))
+
+
 def make_absolute_sum(n: int, noise: float = 0.25, random_state: Seed = 0) -> tuple[Floats, Floats]:
     """Draw the first set of Mohri and Muñoz Medina (2014).
 
     The bids are |s| and |s / 2|, each plus normal ``noise``, where s is 1 plus the sum of 20 normal features.
+
+    Parameters
+    ----------
+    n : int
+        The number of auctions.
+    noise : float
+        The standard deviation of that noise.
+    random_state : int or NumPy generator
+        Draws only the auctions.
+
+    Returns
+    -------
+    X : array of shape (n, 20)
+    bids : array of shape (n, 2)
+        The top bid comes first.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> X, bids = fw.datasets.make_absolute_sum(100)
+    >>> X.shape, bids.shape
+    ((100, 20), (100, 2))
     """
     rng = np.random.default_rng(random_state)
     x = rng.normal(size=(n, _MOHRI_FEATURES))
@@ -35,6 +99,28 @@ def make_lognormal(n: int, random_state: Seed = 0, market: int = 0) -> tuple[Flo
     """Draw the second set of Mohri and Muñoz Medina (2014).
 
     The bids are lognormal with locations x . w and x . w / 2, for a random w of about unit length.
+
+    Parameters
+    ----------
+    n : int
+        The number of auctions.
+    random_state : int or NumPy generator
+        Draws only the auctions.
+    market : int
+        Seeds the coefficients.
+
+    Returns
+    -------
+    X : array of shape (n, 20)
+    bids : array of shape (n, 2)
+        The top bid comes first.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> X, bids = fw.datasets.make_lognormal(100)
+    >>> X.shape, bids.shape
+    ((100, 20), (100, 2))
     """
     rng = np.random.default_rng(random_state)
     w = _coefficients(market, _MOHRI_FEATURES + 1) / np.sqrt(_MOHRI_FEATURES + 1)
@@ -48,8 +134,31 @@ def make_huchette(
 ) -> tuple[Floats, Floats]:
     """Draw the set of Huchette, Lu, Esfandiari and Mirrokni (2020).
 
-    Two buyers have tastes over 50 features that correlate by ``rho``. ``sigma`` scales the noise in their bids, which
-    are then pushed apart by the ``margin``.
+    Parameters
+    ----------
+    n : int
+        The number of auctions.
+    rho : float
+        The correlation of the two buyers' tastes over the features.
+    sigma, margin : float
+        The scale of the noise in their bids, and how far those are then pushed apart.
+    random_state : int or NumPy generator
+        Draws only the auctions.
+    market : int
+        Seeds the coefficients.
+
+    Returns
+    -------
+    X : array of shape (n, 50)
+    bids : array of shape (n, 2)
+        The top bid comes first.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> X, bids = fw.datasets.make_huchette(100)
+    >>> X.shape, bids.shape
+    ((100, 50), (100, 2))
     """
     rng = np.random.default_rng(random_state)
     first, other = _coefficients(market, 2, _HUCHETTE_FEATURES) / np.sqrt(_HUCHETTE_FEATURES)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 from floorwise.auction.mechanisms import with_buyer_rule
 from floorwise.backtesting.evaluation import EvaluationOptions, evaluate
@@ -18,22 +18,26 @@ from floorwise.backtesting.own_floors import resolve_baseline
 from floorwise.backtesting.price_files import load_prices, seller_of
 from floorwise.backtesting.protecting import Protector
 from floorwise.backtesting.results import Backtest
+from floorwise.backtesting.sources import log_to_fit, split_options
 from floorwise.backtesting.steps import advice_of, check_usable, judge, problem_of
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
 from floorwise.bidders.registry import Scenarios
 from floorwise.core.choices import ChoiceName, check_choice
+from floorwise.core.arrays import Floats
+from floorwise.core.choices import Choice
 from floorwise.core.dates import seconds
-from floorwise.core.errors import InputError
-from floorwise.core.findings import Finding
+from floorwise.core.errors import InputError, Notice
+from floorwise.core.findings import Finding, Verdict
 from floorwise.core.names import FieldMap, as_names
 from floorwise.core.notebook import as_frame, summary_html
+from floorwise.core.outputs import Output, PathLike
 from floorwise.core.progress import step
 from floorwise.core.words import price
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.learning import learn, learn_choices
 from floorwise.learn.screening import informative_features
 from floorwise.policy.policy import Policy
-from floorwise.policy.seller import Seller, SellerOptions
+from floorwise.policy.seller import Seller
 from floorwise.read.log import AuctionLog
 from floorwise.read.reports.report import Report
 from floorwise.replay.holdout import Split, hold_out
@@ -61,15 +65,26 @@ class LogSplit(NamedTuple):
     test: AuctionLog
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FitResult:
     """A policy, and how it did on auctions that played no part in fitting or choosing it.
 
     Attributes
     ----------
+    verdict : {"adopt", "keep", "experiment"}
+    why : str
+        The reason for that verdict, in words.
+    lift, lift_interval
+        Over today's floors, 0.05 being 5%, with its 95% interval. For a log, they are with the bids as they were, and
+        ``backtest.scenarios`` has the lifts if bidders react.
+    choices : list of Choice
+        How the ``careful``, ``balanced`` and ``most`` floors did.
+    warnings : list
+        Each has a ``code`` and a ``message``.
     policy : Policy
-    backtest : Backtest
-        Or for a report of totals, what its curves say of the policy.
+        The floors, which ``predict`` and ``save`` use whatever the verdict.
+    backtest : Backtest or HistoryResult
+        Every figure. For a report of totals, it is what its curves say of the policy.
     methods : list
         The ``method``, ``revenue`` and ``lift`` of the policy and of simpler or freer methods on those auctions. A
         table is compared with the forest, which shows what the rule budget costs. At first price, these suppose that
@@ -78,6 +93,16 @@ class FitResult:
         If only a test can confirm these floors because some are lower than today's: floors that are nowhere lower.
     split : LogSplit or None
         The ``train`` and ``test`` parts of the log, on which to fit and score another model. A report has none.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> result = fw.fit(fw.datasets.make_bids(), "constant", auction="second-price")
+    >>> low, high = result.lift_interval
+    >>> low < result.lift < high
+    True
+    >>> result.to_frame().shape
+    (1, 10)
     """
 
     policy: Policy
@@ -85,6 +110,51 @@ class FitResult:
     methods: list[Method]
     raise_only: FitResult | None = None
     split: LogSplit | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether to ``adopt`` these floors, ``keep`` today's, or ``experiment`` first."""
+        return self.backtest.verdict
+
+    @property
+    def why(self) -> str:
+        """The reason for the verdict, in words."""
+        return self.backtest.why
+
+    @property
+    def lift(self) -> float | None:
+        """The gain as a share of what today's floors earn, or None if it cannot be known."""
+        return self.backtest.lift
+
+    @property
+    def lift_interval(self) -> tuple[float, float] | None:
+        """The lift's 95% interval."""
+        return self.backtest.lift_interval
+
+    @property
+    def choices(self) -> list[Choice]:
+        """How the ``careful``, ``balanced`` and ``most`` floors did."""
+        return self.backtest.choices
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """What needs your attention."""
+        return self.backtest.warnings
+
+    @property
+    def policy_(self) -> Policy:
+        """The floors, under an estimator's name for them, so that a result serves wherever a policy does."""
+        return self.policy
+
+    def predict(self, rows: Any) -> Floats:
+        """Return a floor for each auction of a log, or for each row of whatever ``Policy.predict`` takes."""
+        return self.policy.predict(rows.columns if isinstance(rows, AuctionLog) else rows)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model file. It replaces a file that is no model only with ``overwrite``, and never the log."""
+        audit = self.backtest.detail.audit if isinstance(self.backtest, Backtest) else self.backtest.audit
+        Output(path, overwrite, audit.files).check()
+        self.policy.save(path, overwrite=overwrite)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``fit --json`` prints."""
@@ -98,18 +168,30 @@ class FitResult:
             "raise_only": advice.model_dump(exclude={"refit"}) if advice else None,
         }
 
-    def to_frame(self, table: str, library: str | None = None) -> Any:
-        """Return ``methods``, or a table of the backtest, as a pandas or else Polars dataframe."""
+    def to_frame(self, table: str = "summary", library: str | None = None) -> Any:
+        """Return the ``summary``, ``methods``, or a table of the backtest, as a pandas or else Polars dataframe."""
         if table == "methods":
             return as_frame({table: self.methods}, table, library)
         return self.backtest.to_frame(table, library)
 
-    def plot(self, line: str | None = None) -> Any:
-        """Return a Plotly figure of the backtest's curves."""
-        return self.backtest.plot(line)
+    def plot(self, line: str | None = None, segments: Sequence[str] | str | None = None) -> Any:
+        """Return a Plotly figure of a few curves, with today's and the new floors marked.
+
+        Parameters
+        ----------
+        line : str, optional
+            A column of the table ``curves``, such as ``sell_rate``. The default is the revenue that floors are learned
+            from.
+        segments : list of str, optional
+            The names of the curves to draw. The default is the four largest.
+        """
+        return self.backtest.plot(line, segments)
+
+    def __repr__(self) -> str:
+        return f"FitResult({self.policy!r}, {self.backtest!r})"
 
     def _repr_html_(self) -> str:
-        if not self.methods:
+        if not isinstance(self.backtest, Backtest):
             return self.backtest._repr_html_() + self.policy._repr_html_()
         title = self.backtest.detail.words.say("{Revenue} per {auction}, by method")
         methods = summary_html(title, {method.method: price(method.revenue) for method in self.methods})
@@ -117,7 +199,7 @@ class FitResult:
 
 
 def fit(
-    log: AuctionLog | Report,
+    log: Any,
     method: Any = "auto",
     *,
     against: Any = None,
@@ -140,13 +222,14 @@ def fit(
     floor_history: Any = None,
     varied_at_random: bool = False,
     groups: Sequence[Sequence[str] | str] = (),
-    **terms: Unpack[SellerOptions],
+    **options: Any,
 ) -> FitResult:
     """Learn floors from a log, and say whether to adopt them.
 
     Parameters
     ----------
-    log : AuctionLog or Report
+    log : AuctionLog, Report, or anything that ``read_log`` takes
+        A file or a dataframe is read first.
     method : str or estimator
         ``auto``, ``constant``, ``linear``, ``kernel``, ``forest`` or ``rules``; one of floorwise's estimators; or any
         other with ``fit`` and ``predict``. That gets a dataframe of features and the top two bids, or if it is a
@@ -190,13 +273,29 @@ def fit(
         For a report of totals: a file or dataframe of dated floors, and whether its floors were drawn by chance.
     groups : list of lists
         For a report of totals: labels that must share a floor, such as ``[["US", "CA"], ["DE", "AT"]]``.
+    **options
+        Beside the seller's terms above: those of ``read_log``, such as ``auction="second-price"``.
 
     Returns
     -------
     FitResult
-        The ``policy``, and its ``backtest`` on the held-out auctions, which has the verdict.
+        The ``verdict`` and the ``lift`` on the held-out auctions, with ``predict`` and ``save`` for the floors.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> bids = fw.datasets.make_bids()
+    >>> result = fw.fit(bids, auction="second-price", fields="size")
+    >>> result.verdict, result.lift > 0.05
+    ('adopt', True)
+    >>> result.predict(bids[:3]).shape
+    (3,)
+    >>> result.save("model.json")
     """
     chosen = check_choice(choose)
+    reading, terms = split_options(options, fit)
+    labels = [by, protect, fields, custom_fields]
+    log = log_to_fit(log, reading, terms, labels=labels, against=against, field_map=field_map, per_buyer=per_buyer)
     table = TableOptions(
         target=target,
         fields=fields,

@@ -11,6 +11,7 @@ import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.simulate.sample import draw
 from floorwise.simulate.venues import venue_for
+from tests.docstrings import PUBLIC, run_example
 from tests.exports.test_sql import ROWS, check
 from tests.read.test_large import same
 
@@ -116,3 +117,8 @@ def test_nanosecond_times_are_read_and_no_setting_is_left_changed(spark, tmp_pat
     before = dict(spark.conf.getAll)
     assert (fw.read_log(tmp_path / "a.parquet", engine="spark").time == times).all()
     assert dict(spark.conf.getAll) == before
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name.startswith("spark.")])
+def test_the_example_runs(spark, name):
+    run_example(name, spark=spark)

@@ -26,6 +26,16 @@ def revenue(reserve: ArrayLike, top: ArrayLike, second: ArrayLike) -> Floats:
     reserve : float or array of shape (n,)
     top, second : arrays of shape (n,)
         The two highest bids. A missing bid is 0.
+
+    Returns
+    -------
+    array of shape (n,)
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> fw.revenue(2.0, top=[1.0, 3.0, 5.0], second=[0.5, 1.0, 4.0]).tolist()
+    [0.0, 2.0, 4.0]
     """
     high, low = checked_bids(top, second)
     floors = as_floats(reserve, "reserve")
@@ -42,7 +52,22 @@ def revenue(reserve: ArrayLike, top: ArrayLike, second: ArrayLike) -> Floats:
 def surrogate_loss(reserve: ArrayLike, top: ArrayLike, second: ArrayLike, gamma: float) -> Floats:
     """Return each auction's surrogate loss: minus revenue, with the cliff at the top bid replaced by a ramp.
 
-    The ramp ends at ``(1 + gamma) top``, and a ``gamma`` of 0 gives the true loss. The rest is as in ``revenue``.
+    Parameters
+    ----------
+    reserve, top, second
+        As in ``revenue``.
+    gamma : float
+        The ramp ends at ``(1 + gamma) top``. A ``gamma`` of 0 gives the true loss.
+
+    Returns
+    -------
+    array of shape (n,)
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> fw.surrogate_loss(2.5, top=[2.0], second=[1.0], gamma=0.5).tolist()
+    [-1.0]
     """
     if not 0 <= gamma < math.inf:
         raise InputError("bad-option", f"gamma is {gamma}. It must be finite and at least 0.")

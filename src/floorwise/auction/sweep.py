@@ -32,6 +32,13 @@ class BestReserve:
         Real mean revenue per auction at that reserve.
     objective : float
         The mean that was maximised: ``revenue`` when gamma is 0, else the surrogate's, which is no lower.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> best = fw.best_reserve(top=[1.0, 4.0], second=[0.5, 1.0])
+    >>> best.reserve, best.revenue
+    (4.0, 2.0)
     """
 
     reserve: float
@@ -59,6 +66,16 @@ def best_reserve(
         How much each auction counts. With ``gamma > 0`` these make the paper's v-functions.
     cap : float, optional
         The highest reserve allowed.
+
+    Returns
+    -------
+    BestReserve
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> fw.best_reserve(top=[1.0, 3.0, 5.0], second=[0.5, 1.0, 4.0]).reserve
+    3.0
     """
     high, low = paired(top, second)
     if high.ndim != 1 or not len(high):

@@ -7,10 +7,11 @@ The main line, in reading order:
 - ``evaluation``: the policy against its baseline, in each scenario.
 - ``findings``: what may hold the verdict back. It gathers the ``evidence``.
 - ``verdict``: the table of rules that turns evidence into adopt, keep or experiment.
-- ``results``: what the user gets. ``figures`` works out all but the lift.
+- ``results``: what the user gets. ``figures`` works out all but the lift, and ``keys`` declares the types.
 
 The inputs:
 
+- ``sources``: the log, which ``fit`` reads if it is given a file or a dataframe.
 - ``price_files`` and ``own_floors``: floors from a file, a column, an array, a dataframe or a function.
 - ``learners``: the estimator that the options of ``fit`` ask for.
 

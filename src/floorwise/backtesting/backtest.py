@@ -65,14 +65,22 @@ def backtest(
         The column each of whose values gets an entry in ``segments``.
     held_out : bool
         Your word that your own floors were not fitted on these auctions, where they look as if they had been.
-    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor
-    min_click_share, multiple_of, max_floor_column, acts_as, commission, buyers_premium, listing_fee, relist
+    **terms
         The seller's terms, as in ``fit``. They take the place of those that the policy was fitted under.
 
     Returns
     -------
     Backtest
         The ``verdict``, the ``lift`` with its interval, and the breakdowns.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> log = fw.read_log(fw.datasets.make_bids(), auction="second-price")
+    >>> fw.backtest(0.5, log).verdict
+    'adopt'
+    >>> fw.backtest(50, log, against=0.5).verdict
+    'keep'
     """
     check_usable(log)
     chosen, log = resolve_policy(policy, log, field_map, "your floors")
@@ -123,9 +131,21 @@ def what_if(
     only : dict, optional
         Where floors change, such as ``{"device": "phone"}``. A list stands for any of its values. The lift is still
         that of all the auctions, and ``segments`` has that of each value.
-    against, field_map, by, and the seller's terms
+    against, field_map, by, **terms
         As in ``backtest``. Today's floors are ``against``, or else those in the log. Limits such as
         ``min_floor`` hold for the floors that change, and what they earn or cost is part of the lift.
+
+    Returns
+    -------
+    Backtest
+        Its ``lift`` is that of the changed floors over today's.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> log = fw.read_log(fw.datasets.make_bids(), auction="second-price")
+    >>> fw.what_if(log, 2, only={"device": "phone"}, against=0.2).lift > 0
+    True
     """
     check_usable(log)
     baseline, log = resolve_baseline(against, log, field_map)

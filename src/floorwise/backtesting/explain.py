@@ -37,6 +37,12 @@ class Explanation:
         A forest knows each context's curve, a table each large rule's, and a single floor that of all auctions.
     rule : str
         For a table, the rule that wins.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> fw.explain(0.5).floor
+    0.5
     """
 
     method: str
@@ -58,7 +64,26 @@ class Explanation:
 
 
 def explain(policy: PolicyLike, context: Mapping[str, Any] | None = None) -> Explanation:
-    """Explain the floor for a ``context``, such as ``{"site": "a.com"}``; or, without one, the whole model."""
+    """Explain the floor for a context; or, without one, the whole model.
+
+    Parameters
+    ----------
+    policy : Policy, path of a model or floors file, or one floor for all
+    context : dict, optional
+        A value for each feature, such as ``{"site": "a.com"}``.
+
+    Returns
+    -------
+    Explanation
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> result = fw.fit(fw.datasets.make_bids(), auction="second-price", fields="size")
+    >>> why = fw.explain(result.policy, {"size": "300x250"})
+    >>> [why.floor] == result.predict({"size": "300x250"}).tolist()
+    True
+    """
     chosen = as_policy(policy)
     earnings = _largest_first(chosen.profile.earnings) if chosen.profile else {}
     whole = Explanation(chosen.method, earnings, winner=(chosen.side or chosen.seller.side).winner)

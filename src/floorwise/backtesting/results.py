@@ -9,16 +9,18 @@ from typing import Any
 from floorwise.backtesting.evaluation import Evaluation
 from floorwise.backtesting.evidence import Evidence
 from floorwise.backtesting.figures.breakdown import Benchmarks, Breakdown, Gain, ScenarioResult, Scope, TableUse
-from floorwise.backtesting.figures.curves import Curve, curve_points, curves_of, plot_curves
+from floorwise.backtesting.figures.curve_plot import plot_curves
+from floorwise.backtesting.figures.curves import Curve, curve_points, curves_of
 from floorwise.backtesting.figures.money import Traffic
 from floorwise.backtesting.figures.price_changes import Seasons
+from floorwise.backtesting.keys import BacktestKeys
 from floorwise.backtesting.verdict import Decision
 from floorwise.bidders.registry import WITH_OWN_KEYS
 from floorwise.core.choices import Choice
 from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.notebook import as_frame, summary_html
-from floorwise.core.results import PART, UNLISTED, FlatResult
+from floorwise.core.results import PART, UNLISTED, summary_row
 from floorwise.core.words import Words, lift_text, price, unit
 from floorwise.learn.theory import Bound
 from floorwise.policy.changes import Change, changes
@@ -79,7 +81,7 @@ class Detail:
 
 
 @dataclass(frozen=True, repr=False)
-class Backtest(FlatResult):
+class Backtest(BacktestKeys):
     """How a policy did on held-out auctions. Every key of its JSON is an attribute; docs/json.md lists them all.
 
     Attributes
@@ -100,6 +102,14 @@ class Backtest(FlatResult):
         The result broken down. ``to_frame`` gives each as a dataframe.
     warnings, notes : lists
         Each has a ``code`` and a ``message``. A warning asks for something, and a note says how a figure came about.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> log = fw.read_log(fw.datasets.make_bids(), auction="second-price")
+    >>> scored = fw.backtest(0.5, log)
+    >>> scored.baseline, scored.test_auctions, len(scored.to_frame("days"))
+    ('no-reserve', 2000, 28)
     """
 
     decision: Decision = field(metadata=PART)
@@ -168,15 +178,24 @@ class Backtest(FlatResult):
             return None
         return f"With no model, and {replayed.phrase}, the lift is {lift_text(replayed.lift, replayed.lift_interval)}."
 
-    def to_frame(self, table: str, library: str | None = None) -> Any:
-        """Return ``curves``, or a list such as ``days`` or ``rules``, as a pandas or else Polars dataframe."""
+    def to_frame(self, table: str = "summary", library: str | None = None) -> Any:
+        """Return the ``summary``, ``curves``, or a list such as ``days``, as a pandas or else Polars dataframe."""
         keys = self.to_dict()
-        curves = curve_points(map(vars, self.detail.curves))
-        return as_frame({name: keys[name] for name in _TABLES} | {"curves": curves}, table, library)
+        tables = {"summary": [summary_row(self)], "curves": curve_points(map(vars, self.detail.curves))}
+        return as_frame(tables | {name: keys[name] for name in _TABLES}, table, library)
 
-    def plot(self, line: str | None = None) -> Any:
-        """Return a Plotly figure of a column of ``curves``. The default is the revenue that floors are learned from."""
-        return plot_curves(map(vars, self.detail.curves), line)
+    def plot(self, line: str | None = None, segments: Sequence[str] | str | None = None) -> Any:
+        """Return a Plotly figure of a few curves, with today's and the new floors marked.
+
+        Parameters
+        ----------
+        line : str, optional
+            A column of the table ``curves``, such as ``sell_rate``. The default is the revenue that floors are learned
+            from.
+        segments : list of str, optional
+            The names of the curves to draw. The default is the four largest.
+        """
+        return plot_curves(map(vars, self.detail.curves), self.detail.words, line, segments)
 
     def _keys(self) -> dict[str, Any]:
         results = {result.name: result for result in self.scenarios}

@@ -14,7 +14,7 @@ from floorwise.backtesting.results import Backtest
 from floorwise.backtesting.verdict import decide
 from floorwise.bidders.automatic.profiles import with_campaigns
 from floorwise.core.errors import InputError
-from floorwise.core.results import FlatResult
+from floorwise.core.results import JudgedResult
 from floorwise.learn.relisting import with_next_sale
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.provenance import Advice
@@ -102,7 +102,7 @@ def tables_for(policy: Policy, log: Input, needed_by: str) -> RulesModel:
     return rules.model_copy(update=terms)
 
 
-def advice_of(result: FlatResult, refit: bool = False) -> Advice:
+def advice_of(result: JudgedResult, refit: bool = False) -> Advice:
     """Return what a model remembers of the backtest or the live test that judged it."""
     return Advice(
         verdict=result.verdict, reason=result.reason, lift=result.lift, lift_interval=result.lift_interval, refit=refit

@@ -13,7 +13,7 @@ from floorwise.backtesting.steps import check_usable, problem_of
 from floorwise.bidders.lots.observations import reserves_of
 from floorwise.bidders.lots.upcoming import Upcoming
 from floorwise.bidders.registry import sells_lots
-from floorwise.catalogue.sale import SaleForecast, forecast_sale
+from floorwise.catalogue.sale import SaleForecast, SaleTotals, forecast_sale
 from floorwise.core.arrays import Floats, Keys
 from floorwise.core.callers import without_options
 from floorwise.core.columns import Categories, Table, fold, is_times
@@ -74,8 +74,17 @@ class PricedLot:
     usual_chance_of_selling: float | None
 
 
+class _CatalogueKeys(FlatResult):
+    """The keys that come from the forecast."""
+
+    lift: float
+    lift_interval: tuple[float, float]
+    proposed: SaleTotals
+    usual: SaleTotals
+
+
 @dataclass(frozen=True, repr=False)
-class PricedCatalogue(FlatResult):
+class PricedCatalogue(_CatalogueKeys):
     """The next sale. Every key of its JSON is an attribute.
 
     Attributes
@@ -89,6 +98,15 @@ class PricedCatalogue(FlatResult):
     range_to_vary : pair of float
         The multiples of the estimate between which ``vary`` would teach something. They take in past practice and the
         reserves that are proposed.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> past = fw.read_log(fw.datasets.make_bids(1000, "lots"), auction="ascending", floor="opening_price")
+    >>> lots = fw.datasets.make_bids(20, "lots", random_state=1)[["department", "estimate"]]
+    >>> sale = fw.price_catalogue(lots, past, multiple_of="estimate")
+    >>> list(sale.to_frame().columns)[:4]
+    ['name', 'estimate', 'reserve', 'chance_of_selling']
     """
 
     reserves: str

@@ -63,10 +63,27 @@ def price_catalogue(
         As in ``fit``. With no step or ladder, reserves are on the usual bid steps.
     vary : pair of float, optional
         Draw each reserve at random between these multiples of the estimate, so that the sale teaches something.
+    seed : int
+        Seeds those draws.
+    overwrite : bool
+        Whether the sheet may replace a file of another kind.
     force : bool
         Whether to go on if the log has a fault.
     multiple_of, max_floor_column, acts_as, commission, buyers_premium
         These and the seller's other terms are as in ``fit``. ``multiple_of`` names the estimate, and is needed.
+
+    Returns
+    -------
+    PricedCatalogue
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> past = fw.read_log(fw.datasets.make_bids(1000, "lots"), auction="ascending", floor="opening_price")
+    >>> lots = fw.datasets.make_bids(20, "lots", random_state=1)[["department", "estimate"]]
+    >>> sale = fw.price_catalogue(lots, past, multiple_of="estimate")
+    >>> len(sale.lots)
+    20
     """
     request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, price_ladder, vary, seed, force)
     output = None if sheet is None else Output(sheet, overwrite, log.audit.files)

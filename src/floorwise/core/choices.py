@@ -39,6 +39,14 @@ class Choice:
         sells as much as today's floors if it can still gain, and otherwise keeps about two thirds of the gain.
     is_chosen : bool
         Whether these are the floors that were judged and saved.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> result = fw.fit(fw.datasets.make_bids(), "constant", auction="second-price")
+    >>> sell_rates = {choice.name: choice.sell_rate for choice in result.choices}
+    >>> set(sell_rates) <= {"careful", "balanced", "most"}
+    True
     """
 
     name: ChoiceName

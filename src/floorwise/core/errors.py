@@ -55,6 +55,15 @@ class InputError(ValueError):
     ----------
     code : str
         A stable name for the kind of fault, such as ``missing-column``.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> try:
+    ...     fw.fit(fw.datasets.make_bids(100))
+    ... except fw.InputError as error:
+    ...     print(error.code)
+    missing-auction-type
     """
 
     def __init__(self, code: str, message: str) -> None:

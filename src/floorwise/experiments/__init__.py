@@ -1,6 +1,6 @@
 """Planning and reading live tests, in which traffic is split at random between arms that have different floors.
 
-``jobs`` has the two entry points. Reading a test goes through these files, in order:
+``jobs`` has the two jobs that ``floorwise.experiment`` calls. Reading a test goes through these files, in order:
 
 - ``totals``: turns a report of each arm's totals into a log.
 - ``arms``: which arm each auction ran in.

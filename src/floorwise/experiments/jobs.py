@@ -12,10 +12,11 @@ from floorwise.backtesting.steps import advice_of, check_usable, problem_for, ta
 from floorwise.backtesting.verdict import Decision, decide
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.findings import notes_among, warnings_among
+from floorwise.core.notebook import as_frame
 from floorwise.core.outputs import Output
 from floorwise.core.progress import step
-from floorwise.core.results import PART, UNLISTED, FlatResult
-from floorwise.core.words import Words
+from floorwise.core.results import PART, UNLISTED, JudgedResult
+from floorwise.core.words import Words, lift_text
 from floorwise.experiments.arms import ArmOptions
 from floorwise.experiments.designs import plan_design
 from floorwise.experiments.detail import LiveDetail, break_down
@@ -27,6 +28,7 @@ from floorwise.exports.destination import TargetDestination
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS
 from floorwise.policy.arms import CURRENT, as_arm
+from floorwise.policy.changes import Change
 from floorwise.policy.destination import Destination
 from floorwise.policy.policy import Policy, table_policy, with_control, within_terms
 from floorwise.policy.rules import RulesModel, RuleTable
@@ -36,9 +38,55 @@ from floorwise.read.log import AuctionLog
 from floorwise.replay.problem import Problem
 
 
+class _ReadingKeys(JudgedResult):
+    """The keys that come from the test and from its breakdown."""
+
+    control: str
+    baseline: str
+    best: str
+    baseline_money: float
+    arms: list[Arm]
+    auctions: int
+    unit: str
+    units: int
+    variance_removed: float
+    currency: str | None
+    price_unit: str | None
+    first_time: str | None
+    last_time: str | None
+    segment_column: str | None
+    segments: list[dict[str, Any]]
+    days: list[dict[str, Any]]
+    next_floors: list[Change]
+
+
 @dataclass(frozen=True, repr=False)
-class Reading(FlatResult):
-    """A live test so far, and the verdict on it. Every key of its JSON is an attribute."""
+class Reading(_ReadingKeys):
+    """A live test so far, and the verdict on it. Every key of its JSON is an attribute.
+
+    Attributes
+    ----------
+    verdict, reason, why, warnings, notes
+        As in ``Backtest``.
+    best, baseline : str
+        The challenger that does best, and the arm that stands for what runs today.
+    lift, lift_interval
+        Of ``best`` over ``baseline``.
+    arms : list
+        Each arm's figures. ``to_frame`` gives them as a dataframe.
+    policy : Policy or None
+        If the plan was given: the floors of ``best``, as a model that carries this verdict.
+    next_plan : Plan or None
+        The next test, if one was asked for.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> plan = fw.experiment.plan(0.5, fw.datasets.make_bids(), "plan.csv", auction="second-price", multiples=[])
+    >>> reading = fw.experiment.read(fw.datasets.make_bids(under="plan.csv"), plan="plan.csv", auction="second-price")
+    >>> reading.verdict, len(reading.to_frame())
+    ('experiment', 2)
+    """
 
     decision: Decision = field(metadata=PART)
     test: LiveTest = field(metadata=PART)
@@ -47,6 +95,16 @@ class Reading(FlatResult):
     notes: list[Notice]
     audit: Audit = field(metadata=UNLISTED)
     words: Words = field(metadata=UNLISTED)
+    policy: Policy | None = field(default=None, metadata=UNLISTED)
+    next_plan: Plan | None = field(default=None, metadata=UNLISTED)
+
+    def to_frame(self, table: str = "arms", library: str | None = None) -> Any:
+        """Return the ``arms``, ``next_floors``, ``warnings`` or ``notes``, as a pandas or else Polars dataframe."""
+        keys = self.to_dict()
+        return as_frame({name: keys[name] for name in ("arms", "next_floors", "warnings", "notes")}, table, library)
+
+    def __repr__(self) -> str:
+        return f"Reading({self.verdict}: {self.reason}, {self.best} lift {lift_text(self.lift, self.lift_interval)})"
 
     @property
     def best_by_segment(self) -> list[tuple[str, Arm]]:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.core.findings import Finding
 from floorwise.core.prices import as_money
+from floorwise.core.results import UNLISTED
 from floorwise.experiments.outcomes import SMALLEST_TEST, TIGHTEST_DAYS, expected_revenue
 from floorwise.experiments.sequences import ALPHA, auctions_to_see
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm, draws
@@ -84,9 +86,18 @@ class Plan:
         What draws the arms, and what the log suggests.
     schedule : list
         Unless auctions draw them: which arm runs when or where, as rows under a header.
+    schedule_path : Path or None
+        Where those rows were written.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> plan = fw.experiment.plan(0.5, fw.datasets.make_bids(), "plan.csv", auction="second-price", multiples=[])
+    >>> plan.design, plan.worst_loss <= 0.02
+    ('auction', True)
     """
 
-    tables: list[RuleTable]
+    tables: list[RuleTable] = field(repr=False)
     arms: list[PlannedArm]
     lift: float
     auctions_needed: int | None
@@ -98,7 +109,8 @@ class Plan:
     warnings: list[Notice]
     design: str = "auction"
     recommended: str = "auction"
-    schedule: Sequence[Sequence[object]] = ()
+    schedule: Sequence[Sequence[object]] = field(default=(), repr=False)
+    schedule_path: Path | None = field(default=None, metadata=UNLISTED)
 
     @property
     def is_out_of_reach(self) -> bool:

@@ -31,7 +31,7 @@ def export(
     dialect: str | None = None,
     join: str | None = None,
 ) -> list[Notice]:
-    """Write floors for a target, atomically, and return any warnings.
+    """Write floors for a target, atomically.
 
     Parameters
     ----------
@@ -51,6 +51,18 @@ def export(
         Whether to replace a file that holds something else than such floors.
     dialect, join : str, optional
         For SQL: the engine, such as ``postgres``; and a table to price by a query that joins, in place of a CASE.
+
+    Returns
+    -------
+    list
+        Any warnings, each with a ``code`` and a ``message``.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> warnings = fw.export(0.5, "floors.json", target="prebid-js", currency="USD", price_unit="cpm")
+    >>> [warning.code for warning in warnings]
+    ['replaces-ad-unit-floors']
     """
     chosen = as_policy(policy)
     exporter = target_named(target)

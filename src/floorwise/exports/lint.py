@@ -17,9 +17,26 @@ _MOST_BYTES_PER_CHARACTER = 4
 
 
 def lint(path: PathLike, *, target: str, custom_fields: Iterable[str] | str | None = None) -> list[LintFinding]:
-    """Return what ``prebid-js`` or ``prebid-server`` would drop or misread in a floors file, errors first.
+    """Find what Prebid would drop or misread in a floors file.
 
-    ``custom_fields`` are those that the page declares to Prebid.js in ``additionalSchemaFields``.
+    Parameters
+    ----------
+    path : path
+    target : {"prebid-js", "prebid-server"}
+    custom_fields : names, optional
+        Fields that the page declares to Prebid.js in ``additionalSchemaFields``.
+
+    Returns
+    -------
+    list
+        Each finding has a ``level`` (``error`` or ``warning``), a ``code`` and a ``message``. Errors come first.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> warnings = fw.export(0.5, "floors.json", target="prebid-js", currency="USD", price_unit="cpm")
+    >>> fw.lint("floors.json", target="prebid-js")
+    []
     """
     program = target_named(target)
     if not isinstance(program, PrebidTarget):

@@ -40,7 +40,12 @@ class AutoReserve(ReserveEstimator):
     """Chooses among no reserve, a constant, linear floors and the forest.
 
     All are scored on the same auctions, by fits that did not see them, and a plain floor wins a tie. Of the other two,
-    the forest does. It takes the seller's limits and the ``random_state`` that every estimator does.
+    the forest does.
+
+    Parameters
+    ----------
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life, random_state
+        As in ``ConstantReserve``.
 
     Attributes
     ----------
@@ -48,6 +53,13 @@ class AutoReserve(ReserveEstimator):
     scores_ : dict
         Each candidate's held-out revenue per auction.
     policy_ : Policy
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> X, bids = fw.datasets.make_absolute_sum(300)
+    >>> fw.AutoReserve().fit(X, bids).predict(X).shape
+    (300,)
     """
 
     def uses_features(self, auctions: TrainingSet) -> bool:

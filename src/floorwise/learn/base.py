@@ -40,20 +40,7 @@ _MAX_HALVINGS = 40
 class ReserveEstimator(BaseEstimator):
     """A learner of second-price reserves.
 
-    Parameters
-    ----------
-    unsold_value : float
-        What an item is worth to the seller if it does not sell.
-    unsold_value_column : str
-        The column of X that holds that worth for each item.
-    min_sell_rate : float
-        The share of all auctions that must sell.
-    min_floor, max_floor : float
-        The range that every floor lies in.
-    half_life : str or timedelta
-        The age, such as ``"7d"``, at which an auction counts half. Needs times.
-    random_state : int
-        Seeds the hash that holds auctions out. None means 0: a fit always repeats.
+    The docstring of ``ConstantReserve`` describes the parameters that every estimator takes.
 
     Attributes
     ----------

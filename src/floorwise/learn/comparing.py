@@ -48,7 +48,23 @@ class Summary:
 
 @dataclass(frozen=True, repr=False)
 class LearningCurves:
-    """What ``compare`` found."""
+    """What ``compare`` found.
+
+    Attributes
+    ----------
+    summary : list
+        For each ``estimator`` and ``size``: the mean ``revenue``, and its ``difference`` from the baseline's.
+    scores : list
+        The ``revenue`` in each repeat.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> estimators = {"constant": fw.ConstantReserve(), "ridge": fw.LinearReserve(solver="ridge")}
+    >>> curves = fw.compare(estimators, *fw.datasets.make_absolute_sum(400), sizes=[100, 200], repeats=2)
+    >>> len(curves.to_frame("scores"))
+    8
+    """
 
     summary: list[Summary]
     scores: list[Score]
@@ -124,11 +140,25 @@ def compare(
         The default is a quarter of the auctions, or 5,000 fresh ones.
     baseline : str, optional
         The estimator that differences are taken from. The default is the first.
+    random_state : int
+        Seeds the splits.
+
+    Returns
+    -------
+    LearningCurves
 
     Notes
     -----
     Splits of one data set share auctions, so more repeats cannot bring an error under that of the data itself. The
     errors allow for that.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> estimators = {"constant": fw.ConstantReserve(), "ridge": fw.LinearReserve(solver="ridge")}
+    >>> curves = fw.compare(estimators, *fw.datasets.make_absolute_sum(400), sizes=[100, 200], repeats=2)
+    >>> len(curves.summary)
+    4
     """
     names = list(estimators) if isinstance(estimators, Mapping) else []
     if not names or not (isinstance(repeats, numbers.Integral) and repeats >= 2):

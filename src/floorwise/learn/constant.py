@@ -38,13 +38,32 @@ _MAX_PRICES_PER_PART = 1000
 class ConstantReserve(ReserveEstimator):
     """The single reserve that earns most on the training auctions, found exactly. X is not looked at.
 
-    It takes the seller's limits that every estimator does: ``unsold_value``, ``unsold_value_column``,
-    ``min_sell_rate``, ``min_floor``, ``max_floor`` and ``half_life``.
+    Parameters
+    ----------
+    unsold_value : float
+        What an item is worth to the seller if it does not sell.
+    unsold_value_column : str
+        The column of X that holds that worth for each item.
+    min_sell_rate : float
+        The share of all auctions that must sell.
+    min_floor, max_floor : float
+        The range that every floor lies in.
+    half_life : str or timedelta
+        The age, such as ``"7d"``, at which an auction counts half. Needs times.
+    random_state : int
+        Seeds the hash that holds auctions out. None means 0: a fit always repeats.
 
     Attributes
     ----------
     reserve_ : float
     policy_ : Policy
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> bids = [[1.0, 0.5], [3.0, 1.0], [5.0, 4.0]]
+    >>> fw.ConstantReserve().fit(None, bids).reserve_
+    3.0
     """
 
     tells_sizes_apart: ClassVar[bool] = False

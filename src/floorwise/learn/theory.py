@@ -59,6 +59,12 @@ class Bound:
     delta : float
     vacuous : bool
         Whether it says no more than that revenue lies between 0 and ``max_bid``.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> fw.bounds.hoeffding([0.4, 0.6], max_bid=1.0).vacuous
+    True
     """
 
     name: str
@@ -107,9 +113,15 @@ def rademacher_linear(X: ArrayLike, norm: float, *, draws: int | None = None, se
     seed : int
         Seeds those draws.
 
+    Returns
+    -------
+    float
+
     Examples
     --------
-    >>> rademacher_linear(np.ones((100, 1)), norm=2.0)
+    >>> import floorwise as fw
+    >>> import numpy as np
+    >>> fw.bounds.rademacher_linear(np.ones((100, 1)), norm=2.0)
     0.2
     """
     matrix, trace = _gram_trace(X)
@@ -134,6 +146,17 @@ def rademacher_kernel(K: ArrayLike, norm: float, *, draws: int | None = None, se
         The kernel matrix of the sample.
     norm, draws, seed
         As in ``rademacher_linear``.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> import numpy as np
+    >>> fw.bounds.rademacher_kernel(np.eye(100), norm=2.0)
+    0.2
     """
     gram = np.asarray(K, np.float64)
     _assume(gram.ndim == 2 and gram.size and gram.shape[0] == gram.shape[1], "a square kernel matrix")
@@ -149,6 +172,21 @@ def proposition_9(rademacher: float) -> float:
 
     ``l1 = -clip(r, b2, b1)`` is 1-Lipschitz in the floor r. So by the contraction lemma (Lemma 8, appendix A.2), its
     complexity is at most that of the floors themselves, and the bound is ``rademacher`` unchanged.
+
+    Parameters
+    ----------
+    rademacher : float
+        The Rademacher complexity of the floors.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> fw.bounds.proposition_9(0.2)
+    0.2
     """
     _assume(rademacher >= 0, "a Rademacher complexity of at least 0")
     return rademacher
@@ -163,6 +201,21 @@ def proposition_10(auctions: int, pseudo_dimension: int, max_bid: float) -> floa
         M sqrt(2 d log(e m / d) / m)
 
     The appendix prints it without the factor M, which is needed whenever bids can exceed 1.
+
+    Parameters
+    ----------
+    auctions, pseudo_dimension, max_bid
+        As in ``theorem_1``.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> round(fw.bounds.proposition_10(10_000, pseudo_dimension=5, max_bid=1.0), 3)
+    0.093
     """
     _assume(1 <= pseudo_dimension <= auctions, "a pseudo-dimension between 1 and the number of auctions")
     _assume(0 < max_bid < math.inf, "a finite max_bid above 0")
@@ -241,7 +294,8 @@ def theorem_1(
 
     Examples
     --------
-    >>> bound = theorem_1(-0.5, rademacher=0.001, auctions=1_000_000, pseudo_dimension=5, max_bid=1.0)
+    >>> import floorwise as fw
+    >>> bound = fw.bounds.theorem_1(-0.5, rademacher=0.001, auctions=1_000_000, pseudo_dimension=5, max_bid=1.0)
     >>> round(-bound.value, 2)
     0.47
     """
@@ -281,6 +335,18 @@ def theorem_5(
         ``surrogate_loss`` must then be the sample's mean at gamma / 2.
     rademacher, auctions, max_bid, delta, empirical
         As in ``theorem_1``.
+
+    Returns
+    -------
+    Bound
+        Its value is the right-hand side.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> bound = fw.bounds.theorem_5(-0.5, rademacher=0.001, auctions=1_000_000, gamma=0.1, max_bid=1.0)
+    >>> round(bound.value, 2)
+    -0.48
     """
     _assume(-max_bid <= surrogate_loss <= 0, "a loss, which is minus revenue, between -max_bid and 0")
     ramp, share = _gamma_on_grid(gamma, all_gammas)
@@ -326,6 +392,13 @@ def theorem_11(
     -------
     Bound
         Its value is the right-hand side: the most revenue per auction that may be given up.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> bound = fw.bounds.theorem_11(rademacher=0.001, auctions=1_000_000, pseudo_dimension=5, gamma=0.1, max_bid=1.0)
+    >>> round(bound.value, 2)
+    0.15
     """
     _assume(0 < delta < 1, "delta between 0 and 1")
     ramp, share = _gamma_on_grid(gamma, all_gammas)
@@ -361,6 +434,17 @@ def auctions_needed(
         Left unset, it is the best for each m, sqrt(2 R / M), which shrinks like m^(-1/4).
     max_bid, pseudo_dimension, delta
         As in ``theorem_1``.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> needed = fw.bounds.auctions_needed(0.1, max_bid=1.0, pseudo_dimension=5, norm=1.0, radius=1.0)
+    >>> needed > 100_000
+    True
     """
     _assume(0 < max_bid < math.inf and norm > 0 and radius > 0, "max_bid, norm and radius above 0")
     _assume(accuracy > max((gamma or 0) * max_bid, 0), "an accuracy above gamma * max_bid, which no sample removes")
@@ -414,6 +498,17 @@ def empirical_bernstein(revenue: ArrayLike, *, max_bid: float, delta: float = 0.
         What the policy earned in each of some auctions that played no part in fitting or choosing it.
     max_bid, delta
         As in ``theorem_1``.
+
+    Returns
+    -------
+    Bound
+        Its value is the least expected revenue per auction.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> round(fw.bounds.empirical_bernstein([0.4, 0.6] * 500, max_bid=1.0).value, 2)
+    0.48
     """
     values = _check_revenue(revenue, max_bid, delta)
     count = len(values)
@@ -430,8 +525,24 @@ def hoeffding(revenue: ArrayLike, *, max_bid: float, delta: float = 0.05) -> Bou
 
         E revenue >= mean - M sqrt(log(1 / delta) / 2m)
 
-    It takes the arguments of ``empirical_bernstein``, and is the tighter of the two if revenue swings over its whole
-    range. To take the better of both, give each half of delta.
+    It is tighter than ``empirical_bernstein`` if revenue swings over its whole range.
+    To take the better of both, give each half of delta.
+
+    Parameters
+    ----------
+    revenue, max_bid, delta
+        As in ``empirical_bernstein``.
+
+    Returns
+    -------
+    Bound
+        Its value is the least expected revenue per auction.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> round(fw.bounds.hoeffding([0.4, 0.6] * 500, max_bid=1.0).value, 2)
+    0.46
     """
     values = _check_revenue(revenue, max_bid, delta)
     value = float(values.mean()) - _deviation(len(values), max_bid, delta, empirical=False)

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap, as_field_map
@@ -21,7 +21,18 @@ from floorwise.read.files.documents import dig, parse
 from floorwise.read.files.spreadsheet import is_spreadsheet
 from floorwise.read.files.text import encoding_beside, read_small
 
-PolicyLike = Policy | PathLike | float
+if TYPE_CHECKING:
+    from floorwise.read.options import LogOptions
+
+
+class Fitted(Protocol):
+    """A fitted estimator, or the result of ``fit``."""
+
+    @property
+    def policy_(self) -> Policy: ...
+
+
+PolicyLike = Policy | Fitted | PathLike | float
 #: A model file, as it is written, names its format within this many characters.
 _HEADER_LENGTH = 200
 
@@ -29,10 +40,26 @@ _HEADER_LENGTH = 200
 def load(path: PathLike) -> Policy:
     """Read a model file, a Prebid floors file or a floors CSV, and check all of it.
 
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    Policy
+
     Raises
     ------
     InputError
         If the file is missing, damaged, or from a newer floorwise.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> result = fw.fit(fw.datasets.make_bids(), "constant", auction="second-price")
+    >>> result.save("model.json")
+    >>> fw.load("model.json") == result.policy
+    True
     """
     return _load(path, {})
 
@@ -98,3 +125,18 @@ def _as_number(value: Any) -> float | None:
         return float(value)
     except (TypeError, ValueError):
         return None
+
+
+def code_columns(*policies: Policy | None) -> list[str]:
+    """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
+    features = (feature for policy in policies if policy for feature in policy.model.features)
+    limits = (name for policy in policies if policy for name in policy.seller.contracts.fields)
+    return [*(feature.column for feature in features if feature.kind == "category"), *limits]
+
+
+def as_fitted(options: LogOptions, policy: Policy) -> LogOptions:
+    """Return the options with the rules of the auction that a model was fitted for, unless they give others."""
+    training = policy.training
+    if training is None or training.auction != options.rules.get("auction"):
+        return options
+    return options.with_defaults(**training.mechanism)

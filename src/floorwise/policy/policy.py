@@ -53,6 +53,15 @@ class Policy(Record):
         What it was fitted on (``auction``, ``currency``, ``price_unit``, ``first_time``, ``last_time``).
     buyers : list of str, or None
         With a reserve for each buyer: those who have their own. Any other gets the common floor.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> result = fw.fit(fw.datasets.make_bids(), auction="second-price", fields="size")
+    >>> result.policy.features
+    ['size']
+    >>> result.policy.predict([{"size": "300x250"}, {"size": "unheard of"}]).shape
+    (2,)
     """
 
     method: str

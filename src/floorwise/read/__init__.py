@@ -4,8 +4,8 @@ In reading order:
 
 reading
     ``read_log``, which opens a source and chooses the engine.
-options
-    Everything that the user can say about a log.
+options, option_list
+    Everything that the user can say about a log, and the list of that in the docstring of ``read_log``.
 assembly
     The steps that every log goes through: scan, group, sample, audit.
 sources, files, formats

@@ -60,6 +60,13 @@ class Audit:
         For a report: its ``requests``, ``impressions`` and ``revenue``; and the zone of its days, if it names one.
     highest_bid, highest_sane_bid : float
         The second is the highest once freak bids are set aside, and None if there are none.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> log = fw.read_log(fw.datasets.make_bids(), auction="second-price")
+    >>> log.audit.auctions, log.audit.dropped
+    (2000, {})
     """
 
     files: list[str]

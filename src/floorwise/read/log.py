@@ -123,6 +123,13 @@ class AuctionLog(Input):
         ``fit`` and ``backtest`` reach the other auctions on disk or in Spark.
     unfiltered : Dataset or None
         If ``where`` left auctions out: a sample of all of them, which shows what each bidder spent.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> log = fw.read_log(fw.datasets.make_bids(), auction="second-price")
+    >>> log.auction, log.top.shape
+    ('second-price', (2000,))
     """
 
     dataset: Dataset[Auctions]

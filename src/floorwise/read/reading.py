@@ -15,6 +15,7 @@ from floorwise.read.assembly import assemble
 from floorwise.read.columns.roles import NoBids, OnlyPrices, SeemsAReport
 from floorwise.read.grouping.engine import LocalEngine
 from floorwise.read.log import AuctionLog, with_finding
+from floorwise.read.option_list import lists_options
 from floorwise.read.options import LogOptions, log_options
 from floorwise.read.reports.report import Report, read_report
 from floorwise.read.sources.opening import opened
@@ -30,7 +31,9 @@ _PRICES_ALONE = Finding(
 )
 
 
-def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -> Any:
+# The source decides whether the result is a ``Report``. ``Any`` stands for that, so that a log needs no cast.
+@lists_options
+def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -> AuctionLog | Any:
     """Read auction logs into one row per auction, or a report of totals into one row per cell and day.
 
     Parameters
@@ -40,11 +43,19 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
     settings : path, optional
         A TOML file of options.
     **options
-        The command line's log options, with underscores: ``auction="second-price", bid="cpm"``.
+        Those below, such as ``auction="second-price", bid="cpm"``. Several columns may be given as a list.
 
     Returns
     -------
     AuctionLog or Report
+        Its ``audit`` says how each column was read, and what was left out.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> log = fw.read_log(fw.datasets.make_bids(), auction="second-price", features=["device", "size"])
+    >>> len(log), log.audit.features
+    (2000, ['device', 'size'])
     """
     return read_input(source, log_options(options, settings))
 

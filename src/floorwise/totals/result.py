@@ -2,30 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from floorwise.backtesting.evidence import Evidence, ScenarioGain
-from floorwise.backtesting.figures.curves import curve_points, plot_curves
+from floorwise.backtesting.figures.curve_plot import plot_curves
+from floorwise.backtesting.figures.curves import curve_points
 from floorwise.backtesting.verdict import NEVER_VARIED, Decision, decide
 from floorwise.core.arrays import Floats
 from floorwise.core.choices import Choice
 from floorwise.core.errors import Notice
 from floorwise.core.findings import Finding, notes_among, warnings_among
 from floorwise.core.notebook import as_frame, summary_html
-from floorwise.core.results import PART, UNLISTED, FlatResult
+from floorwise.core.results import PART, UNLISTED, JudgedResult, summary_row
 from floorwise.core.words import Words, lift_text
 from floorwise.read.audit import Audit
 from floorwise.read.reports.report import Report
 from floorwise.replay.paired import Estimate
 from floorwise.totals.choice import CellProblem
-from floorwise.totals.projection import Projection, cell_curves
+from floorwise.totals.projection import CellResult, Projection, cell_curves
+
+
+class _HistoryKeys(JudgedResult):
+    """The keys that come from the projection."""
+
+    revenue: float
+    sell_rate: float | None
+    baseline_sell_rate: float | None
+    monthly_gain: float | None
+    cells: list[CellResult]
 
 
 @dataclass(frozen=True, repr=False)
-class HistoryResult(FlatResult):
-    """What floors would earn by a report's curves. Every key of its JSON is an attribute, as in a backtest."""
+class HistoryResult(_HistoryKeys):
+    """What floors would earn by a report's curves. Every key of its JSON is an attribute, as in a backtest.
+
+    Attributes
+    ----------
+    verdict, reason, why, lift, lift_interval, choices, warnings, notes
+        As in ``Backtest``. The lift is None if the report's floors never varied.
+    cells : list
+        Each cell's new ``floor``, its floor ``before`` and its ``monthly_gain``, the largest gain first.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> import pandas as pd
+    >>> days = pd.date_range("2026-03-01", periods=28)
+    >>> totals = pd.DataFrame({"date": days, "country": "US", "requests": 50_000, "revenue": 60.0, "floor": 0.5})
+    >>> projection = fw.fit(totals, requests="requests").backtest
+    >>> projection.verdict, projection.lift
+    ('experiment', None)
+    """
 
     decision: Decision = field(metadata=PART)
     projection: Projection = field(metadata=PART)
@@ -66,14 +95,15 @@ class HistoryResult(FlatResult):
             curves=cell_curves(choice, floors, before),
         )
 
-    def to_frame(self, table: str, library: str | None = None) -> Any:
-        """Return ``cells``, ``curves`` or ``warnings`` as a pandas or else Polars dataframe."""
-        curves = curve_points(self.curves)
-        return as_frame({"cells": self.projection.cells, "curves": curves, "warnings": self.warnings}, table, library)
+    def to_frame(self, table: str = "summary", library: str | None = None) -> Any:
+        """Return the ``summary``, ``curves``, or a list such as ``cells``, as a pandas or else Polars dataframe."""
+        tables = {"summary": [summary_row(self)], "curves": curve_points(self.curves)}
+        lists = {name: getattr(self, name) for name in ("cells", "choices", "warnings", "notes")}
+        return as_frame(tables | lists, table, library)
 
-    def plot(self, line: str | None = None) -> Any:
-        """Return a Plotly figure of the largest cells' ``revenue`` or ``sell_rate`` against the floor."""
-        return plot_curves(self.curves, line)
+    def plot(self, line: str | None = None, segments: Sequence[str] | str | None = None) -> Any:
+        """Return a Plotly figure of a few cells' ``revenue`` or ``sell_rate``, as a backtest's ``plot`` does."""
+        return plot_curves(self.curves, Words(), line, segments)
 
     def __repr__(self) -> str:
         return f"HistoryResult({self.verdict}: {self.reason}, lift {lift_text(self.lift, self.lift_interval)})"

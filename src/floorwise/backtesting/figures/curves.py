@@ -12,8 +12,6 @@ from floorwise.auction.training import TrainingSet
 from floorwise.backtesting.evaluation import Evaluation
 from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.draws import Draw
-from floorwise.core.errors import InputError
-from floorwise.core.notebook import line_chart
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
 from floorwise.replay.replay import Mixture, largest
@@ -146,13 +144,3 @@ def curve_points(curves: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         for curve in curves
         for at, floor in enumerate(curve["prices"])
     ]
-
-
-def plot_curves(curves: Iterable[Mapping[str, Any]], line: str | None) -> Any:
-    """Draw one of their lines against the floor, for each segment."""
-    points = curve_points(curves)
-    lines = [name for name in _LINES if points and name in points[0]]
-    line = line or ("revenue_if_adjusted" if "revenue_if_adjusted" in lines else "revenue")
-    if points and line not in lines:
-        raise InputError("bad-option", f"There is no line {line!r}. Choose from {', '.join(lines)}.")
-    return line_chart(points, "floor", line, by="segment")

@@ -26,12 +26,24 @@ _LINEAR_OVER_FOREST_Z = 1.5  # standard errors by which linear floors must lead,
 class ForestReserve(ReserveEstimator):
     """Estimates each context's whole revenue curve, and takes its peak. There is nothing to tune.
 
-    On up to 5,000 auctions it also fits linear floors, and gives those if they clearly earn more. It takes the seller's
-    limits and the ``random_state`` that every estimator does.
+    On up to 5,000 auctions it also fits linear floors, and gives those if they clearly earn more.
+
+    Parameters
+    ----------
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life, random_state
+        As in ``ConstantReserve``.
 
     Attributes
     ----------
     policy_ : Policy
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> X, bids = fw.datasets.make_absolute_sum(300)
+    >>> floors = fw.ForestReserve(max_floor=3.0).fit(X, bids).predict(X)
+    >>> float(floors.max())
+    3.0
     """
 
     def _solve(self, task: Task) -> Solution:

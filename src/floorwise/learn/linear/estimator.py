@@ -27,8 +27,7 @@ class LinearReserve(ReserveEstimator):
     """Floors that are linear in the features, or whose logarithm is.
 
     An argument left unset is chosen on held-out auctions. With ``solver="dc"``, ``gamma``, ``alpha`` and
-    ``calibrate=False``, this is the algorithm of Mohri and Muñoz Medina (2014) and nothing else. It also
-    takes the seller's limits and the ``random_state`` that every estimator does.
+    ``calibrate=False``, this is the algorithm of Mohri and Muñoz Medina (2014) and nothing else.
 
     Parameters
     ----------
@@ -50,6 +49,8 @@ class LinearReserve(ReserveEstimator):
         own units. The start is first multiplied by its best scale.
     max_iter, tol : int and float
         ``dc`` stops after so many rounds, or once a round gains less than that share of the objective.
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life, random_state
+        As in ``ConstantReserve``.
 
     Attributes
     ----------
@@ -66,11 +67,11 @@ class LinearReserve(ReserveEstimator):
 
     Examples
     --------
-    >>> from floorwise.datasets import make_absolute_sum
-    >>> X, bids = make_absolute_sum(500)
-    >>> paper = LinearReserve(solver="dc", gamma=0.1, alpha=1.0, calibrate=False).fit(X, bids)
+    >>> import floorwise as fw
+    >>> X, bids = fw.datasets.make_absolute_sum(300)
+    >>> paper = fw.LinearReserve(solver="dc", gamma=0.1, alpha=1.0, calibrate=False).fit(X, bids)
     >>> paper.predict(X).shape
-    (500,)
+    (300,)
     """
 
     solver: str = "auto"

@@ -38,7 +38,7 @@ _MIN_EIGENVALUE = 1e-9
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class KernelReserve(LinearReserve):
-    """Floors that are a smooth function of the features. It takes every argument of ``LinearReserve``.
+    """Floors that are a smooth function of the features.
 
     Parameters
     ----------
@@ -48,11 +48,22 @@ class KernelReserve(LinearReserve):
         h. Left unset, it is chosen among multiples of the median distance.
     rank : int
         How many training rows serve as landmarks. Left unset: one in ten, from 20 to 200.
+    solver, link, gamma, alpha, convex_mix, calibrate, init, max_iter, tol
+        As in ``LinearReserve``.
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life, random_state
+        As in ``ConstantReserve``.
 
     Attributes
     ----------
     bandwidth_, rank_
         What was used.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> X, bids = fw.datasets.make_absolute_sum(300)
+    >>> fw.KernelReserve(solver="ridge", bandwidth=5.0, rank=20).fit(X, bids).rank_
+    20
     """
 
     kernel: str = "rbf"

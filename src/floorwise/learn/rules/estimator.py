@@ -37,8 +37,6 @@ _MOST_FIELDS = 6  # each doubles the patterns of wildcards that are searched
 class RuleReserve(ReserveEstimator):
     """A small table of rules with wildcards, matched as Prebid matches them.
 
-    It takes the seller's limits and the ``random_state`` that every estimator does.
-
     Parameters
     ----------
     fields : list of str, optional
@@ -51,11 +49,21 @@ class RuleReserve(ReserveEstimator):
         Every floor is a multiple of this. Floors that follow a column may have steps that grow: ``"0:10,200:20"``.
     price_ladder : list of float, optional
         Every floor is one of these, or 0.
+    unsold_value, unsold_value_column, min_sell_rate, min_floor, max_floor, half_life, random_state
+        As in ``ConstantReserve``.
 
     Attributes
     ----------
     fields_ : list of str
     policy_ : Policy
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> rows = fw.read_log(fw.datasets.make_bids()).to_frame()
+    >>> table = fw.RuleReserve(fields=["size"], max_rules=3).fit(rows[["size"]], rows[["top", "second"]])
+    >>> list(table.policy_.to_frame().columns)
+    ['size', 'floor']
     """
 
     fields: Sequence[str] | str | None = None

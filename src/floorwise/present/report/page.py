@@ -83,9 +83,25 @@ def _clipped(value: Any) -> Any:
 def write_report(
     result: FitResult | Backtest | HistoryResult | Reading | PricedCatalogue, path: PathLike, *, overwrite: bool = False
 ) -> None:
-    """Write what ``fit``, ``backtest`` or ``price_catalogue`` returned as one HTML file, which opens offline.
+    """Write a result as one HTML file, which opens offline.
 
-    It replaces a file that is no report only with ``overwrite``, and never the log that the result came from.
+    Parameters
+    ----------
+    result : FitResult, Backtest, HistoryResult, Reading or PricedCatalogue
+    path : path
+        It may never be the log that the result came from.
+    overwrite : bool
+        Whether to replace a file that is no report.
+
+    Returns
+    -------
+    None
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> result = fw.fit(fw.datasets.make_bids(), "constant", auction="second-price")
+    >>> fw.write_report(result, "report.html")
     """
     if isinstance(result, PricedCatalogue):
         write_page(catalogue_view(result), Output(path, overwrite, result.files))

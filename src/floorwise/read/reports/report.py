@@ -55,6 +55,15 @@ class Report(Input):
         The count that ``--per`` names.
     is_optimized : bool
         Whether a cell with no floor runs on the vendor's own floors.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> import pandas as pd
+    >>> days = pd.date_range("2026-03-01", periods=28)
+    >>> totals = pd.DataFrame({"date": days, "country": "US", "requests": 50_000, "revenue": 60.0, "floor": 0.5})
+    >>> fw.read_log(totals, requests="requests")
+    Report(28 rows, labels=['country'])
     """
 
     timestamps: Ints
