@@ -19,8 +19,6 @@ from floorwise.cli.options import (
     PolicyName,
     Report,
     Seed,
-    as_fitted,
-    code_columns,
     limit_columns,
     named_policy,
     output,
@@ -34,7 +32,7 @@ from floorwise.core.file_kinds import MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_field_map, as_names
 from floorwise.core.outputs import Output
 from floorwise.exports.csv_table import as_csv
-from floorwise.policy.loading import as_policy
+from floorwise.policy.loading import as_fitted, as_policy, code_columns
 from floorwise.present import totals
 from floorwise.present.show import print_audit, print_backtest, raise_only_path
 from floorwise.present.terminal import print_json, print_notes, print_warnings, showing_progress

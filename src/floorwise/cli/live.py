@@ -19,10 +19,6 @@ from floorwise.cli.options import (
     PolicyName,
     Report,
     Seed,
-    as_fitted,
-    code_columns,
-    limit_columns,
-    named_policy,
     number_list,
     output,
     reads_logs,
@@ -31,9 +27,7 @@ from floorwise.cli.options import (
 from floorwise.cli.outputs import Outputs, write_report
 from floorwise.core.errors import InputError
 from floorwise.core.file_kinds import FLOORS_KIND, MODEL_KIND, REPORT_KIND
-from floorwise.core.names import as_field_map, as_names
-from floorwise.policy.destination import Destination
-from floorwise.policy.loading import as_policy
+from floorwise.core.names import as_names
 from floorwise.present.show_live import print_plan, print_reading
 from floorwise.present.terminal import print_json, print_notes, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
@@ -56,10 +50,6 @@ Multiples = Annotated[
 ]
 
 
-#: What draws an arm in each design. A cluster's column is named by --unit.
-_UNIT_OF_DESIGN = {"auction": "page", "budget-split": "page", "switchback": "period"}
-
-
 def _parse_multiples(given: str | None) -> list[float] | None:
     return None if given is None else number_list(given, "--multiples")
 
@@ -75,7 +65,7 @@ def _parse_shares(given: str | None) -> dict[str, float] | None:
 
 
 def _plan_as_json(plan: Plan) -> dict[str, Any]:
-    return {name: value for name, value in asdict(plan).items() if name not in ("tables", "schedule")}
+    return {name: value for name, value in asdict(plan).items() if name not in ("tables", "schedule", "schedule_path")}
 
 
 @reads_logs()
@@ -110,32 +100,36 @@ def plan(
     context: typer.Context,
 ) -> None:
     """Write a floors file with arms and a control, and say how long the test will take and what it may cost."""
-    from floorwise.backtesting.price_files import seller_of
-    from floorwise.experiments.jobs import PlanRequest, target_for, write_plan
-    from floorwise.experiments.plan import Design
-    from floorwise.read.reading import read_with
+    from floorwise import experiment
 
     outputs = Outputs(context, options)
-    files = [(outputs.file(floors, FLOORS_KIND), target_for(floors, target))]
-    if csv:
-        files.append((outputs.file(csv, FLOORS_KIND), target_for(csv, "csv")))
-    naming = Destination(as_field_map(field_map), as_names(custom_fields))
-    wanted = Design(max_loss, lift, _parse_multiples(multiples), kind=design, unit=unit, seed=seed)
-    if design != "auction":
-        schedule = schedule or floors.with_name(f"{floors.stem}-schedule.csv")
-    elif schedule:
-        raise InputError("usage", "A test that is split by auction has no schedule. Pass --design, or leave it out.")
-    schedule_file = outputs.optional(schedule)
-    chosen = as_policy(policy, field_map, options.files.spelling)
-    baseline = named_policy(against, field_map, options)
+    for path in (floors, csv):
+        outputs.optional(path, FLOORS_KIND)
+    outputs.optional(schedule)
 
     with showing_progress():
-        options = as_fitted(options, chosen)
-        codes = [*code_columns(chosen, baseline), *limit_columns(terms, options), *filter(None, [unit])]
-        log = read_with(logs, options, codes)
-        request = PlanRequest(wanted, seller_of(terms, log.terms), naming, files, force, schedule_file)
-        test = write_plan(chosen, log, baseline, request)
+        test = experiment.plan(
+            policy,
+            logs,
+            floors,
+            csv=csv,
+            target=target,
+            against=against,
+            design=design,
+            unit=unit,
+            schedule=schedule,
+            seed=seed,
+            max_loss=max_loss,
+            lift=lift,
+            multiples=_parse_multiples(multiples),
+            field_map=field_map,
+            custom_fields=custom_fields,
+            force=force,
+            **options.given,
+            **terms,
+        )
 
+    schedule = test.schedule_path
     written = {"output": str(floors), "schedule": schedule and str(schedule)}
     if as_json:
         print_json(_plan_as_json(test) | written)
@@ -176,47 +170,38 @@ def read(
     context: typer.Context,
 ) -> None:
     """Compare a live test's arms. It may be read every day."""
-    from floorwise.backtesting.price_files import seller_of
-    from floorwise.backtesting.steps import problem_of, tables_for
-    from floorwise.experiments.arms import ArmOptions
-    from floorwise.experiments.jobs import PlanRequest, best_challenger, read_test, target_for, write_next_plan
-    from floorwise.experiments.plan import Design
-    from floorwise.experiments.totals import mean_requests
-    from floorwise.experiments.units import VISITOR_COLUMNS
-    from floorwise.read.reading import read_outcomes, read_with
-    from floorwise.read.reports.report import Report
+    from floorwise import experiment
 
     outputs = Outputs(context, options)
     outputs.optional(model, MODEL_KIND)
     page = outputs.optional(report, REPORT_KIND)
-    files = [(outputs.file(next_plan, FLOORS_KIND), target_for(next_plan, target))] if next_plan else []
+    outputs.optional(next_plan, FLOORS_KIND)
     if plan is None and (model or next_plan):
         raise InputError("usage", "--output and --next need the arms' floors. Name the file that ran with --plan.")
-    wanted = Design(max_loss, multiples=_parse_multiples(multiples))
-    if design and not unit:
-        unit = _UNIT_OF_DESIGN.get(Design(kind=design).kind)  # Design refuses an unknown kind
-    planned = named_policy(plan, field_map, options)
-    next_test = None
 
     with showing_progress():
-        codes = [*code_columns(planned), *limit_columns(terms, options), *VISITOR_COLUMNS, *filter(None, [by, unit])]
-        reader = read_with if next_plan else read_outcomes
-        source = reader(logs, options, codes)
-        log = mean_requests(source, options.mechanism) if isinstance(source, Report) else source
-
-        seller = seller_of(terms, log.terms)
-        rules = None if planned is None else tables_for(planned, log, "--plan")
-        arms = ArmOptions(
-            rules.tables if rules else None, control, current, unit, _parse_shares(shares), design == "budget-split"
+        reading = experiment.read(
+            logs,
+            plan=plan,
+            control=control,
+            current=current,
+            unit=unit,
+            design=design,
+            shares=_parse_shares(shares),
+            by=by,
+            next_plan=next_plan,
+            target=target,
+            max_loss=max_loss,
+            multiples=_parse_multiples(multiples),
+            field_map=field_map,
+            custom_fields=custom_fields,
+            **options.given,
+            **terms,
         )
-        reading = read_test(problem_of(log, seller), arms, by)
-        if rules and next_plan:
-            naming = Destination(as_field_map(field_map), as_names(custom_fields))
-            request = PlanRequest(wanted, seller, naming, files)
-            next_test = write_next_plan(reading, rules, log, request)
 
-    if rules and model:
-        best_challenger(reading, rules).save(model, overwrite=options.files.overwrite)
+    next_test = reading.next_plan
+    if reading.policy and model:
+        reading.policy.save(model, overwrite=options.files.overwrite)
 
     write_report(reading, page)
     if as_json:

@@ -193,13 +193,6 @@ def takes_table(command: Command) -> Command:
     return _with_option_group(command, "table", options, build)
 
 
-def code_columns(*policies: Policy | None) -> list[str]:
-    """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
-    features = (feature for policy in policies if policy for feature in policy.model.features)
-    limits = (name for policy in policies if policy for name in policy.seller.contracts.fields)
-    return [*(feature.column for feature in features if feature.kind == "category"), *limits]
-
-
 def limit_columns(terms: dict[str, Any], options: LogOptions) -> list[str]:
     """Return the columns that the seller's limits take for categories."""
     from floorwise.backtesting.price_files import limit_fields
@@ -218,11 +211,3 @@ def number_list(given: str | None, option: str) -> list[float]:
         return [float(number) for number in as_names(given)]
     except ValueError:
         raise InputError("bad-option", f"{option} is {given!r}. List numbers, like 0.5,1.25.") from None
-
-
-def as_fitted(options: LogOptions, policy: Policy) -> LogOptions:
-    """Return the options with the rules of the auction that a model was fitted for, unless they give others."""
-    training = policy.training
-    if training is None or training.auction != options.rules.get("auction"):
-        return options
-    return options.with_defaults(**training.mechanism)

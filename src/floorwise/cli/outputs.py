@@ -76,7 +76,7 @@ def write_statement(result: Backtest | HistoryResult, output: Output | None, qui
     """Write each segment's figures as CSV, if they are wanted, and say so unless ``quiet``."""
     if output is None:
         return
-    if getattr(result, "segment_column", None) is None:
+    if not isinstance(result, floorwise.Backtest) or result.segment_column is None:
         raise InputError("missing-column", "--statement needs a column to give statements for. Name it with --by.")
 
     rows = []
