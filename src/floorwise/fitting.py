@@ -22,9 +22,8 @@ from floorwise.backtesting.sources import log_to_fit, split_options
 from floorwise.backtesting.steps import advice_of, check_usable, judge, problem_of
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
 from floorwise.bidders.registry import Scenarios
-from floorwise.core.choices import ChoiceName, check_choice
 from floorwise.core.arrays import Floats
-from floorwise.core.choices import Choice
+from floorwise.core.choices import Choice, ChoiceName, check_choice
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.findings import Finding, Verdict

@@ -28,7 +28,7 @@ def test_help_is_short_and_help_all_has_the_rest(cli, name, monkeypatch):
     assert full == accepted - OUT_OF_PLACE.get(command.name, set())
     assert OUT_OF_PLACE.get(command.name, set()) <= accepted
     assert set(re.findall(r"--[a-z-]+", command.epilog)) <= short
-    assert set(FIRST_OPTIONS.get(command.name, "").split()) - {"--choose", "--protect"} <= short
+    assert set(FIRST_OPTIONS.get(command.name, "").split()) <= short
     page = options_page()
     assert all(f"`{flag}`" in page for flag in accepted - {"--help", "--help-all", "--json"})
 

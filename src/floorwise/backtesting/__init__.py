@@ -13,7 +13,7 @@ The inputs:
 
 - ``sources``: the log, which ``fit`` reads if it is given a file or a dataframe.
 - ``price_files`` and ``own_floors``: floors from a file, a column, an array, a dataframe or a function.
-- ``learners``: the estimator that the options of ``fit`` ask for.
+- ``learners``: the estimator that the options of ``fit`` ask for. ``protecting`` keeps today's floors for some.
 
 Checks that a gain can be trusted:
 

@@ -44,9 +44,9 @@ class Choice:
     --------
     >>> import floorwise as fw
     >>> result = fw.fit(fw.datasets.make_bids(), "constant", auction="second-price")
-    >>> sell_rates = {choice.name: choice.sell_rate for choice in result.choices}
-    >>> set(sell_rates) <= {"careful", "balanced", "most"}
-    True
+    >>> careful, balanced, most = result.choices
+    >>> balanced.sell_rate > most.sell_rate, most.is_chosen
+    (True, True)
     """
 
     name: ChoiceName

@@ -12,8 +12,8 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
 
-from floorwise.core.choices import ChoiceName
 from floorwise.core.callers import Caller, keys_of
+from floorwise.core.choices import ChoiceName
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import as_field_map

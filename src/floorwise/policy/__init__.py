@@ -7,6 +7,7 @@ In reading order:
 - ``scale``, ``steps``: how a model's numbers become prices, and how those are rounded.
 - ``model``, ``features``: what every kind of model can do, and what it reads from a row.
 - The kinds of model: ``rules`` (tables), ``linear`` with its ``encoding``, ``forest``, ``blend`` and ``foreign``.
+- ``protection``: the values of a column that keep today's floors.
 - ``provenance``: the training log's fingerprint, and the fit's verdict.
 - ``loading``: a policy from whatever a user names. It reads model files (``stored_file``, ``migrations``), floors
   CSVs (``table_file``) and Prebid files (``prebid_file``).

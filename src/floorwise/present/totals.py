@@ -31,7 +31,7 @@ def print_history_result(result: HistoryResult) -> None:
 
 def lift_lines(result: HistoryResult) -> list[str]:
     """Return the lift and the gain in money, if the report can show them."""
-    if result.lift is None:
+    if result.monthly_gain is None:
         return []
     return [
         f"{_title(result)}, with its 95% interval: {lift_text(result.lift, result.lift_interval)}",

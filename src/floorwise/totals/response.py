@@ -224,4 +224,5 @@ def _roles_of(history: History, flow: Flow, fill: FillCurves) -> Roles:
     traits = [flow.retries > 0, flow.is_first, flow.persistence > 0, is_judged_by_count]
     number = number_rows([trait.astype(np.int64) for trait in traits], len(history))
     is_moved = np.bincount(number, np.any(traits, axis=0)) > 0
-    return Roles(number, is_moved, recovery, vendors_stake=base if history.is_optimized else np.zeros(len(history)))
+    has_vendors_floors = history.is_optimized and not history.floor_range[0].all()  # if none ran, they change nothing
+    return Roles(number, is_moved, recovery, vendors_stake=base if has_vendors_floors else np.zeros(len(history)))

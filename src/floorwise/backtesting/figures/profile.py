@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,9 @@ def profile_of(evaluation: Evaluation) -> Profile:
     shipped = evaluation.setup.shipped or policy
     by_bid = [name for name in (*policy.features, *shipped.features) if name in bids.described]
     auctions = with_bid_columns(evaluation.scenarios.guide.auctions(), bids, by_bid)
+    if policy.protection:  # today's floors may follow a column that is no feature
+        columns = evaluation.problem.columns.only(policy.protection.columns).columns
+        auctions = replace(auctions, features=auctions.features.with_columns(columns))
     sample = auctions.at_most(_SAMPLE_SIZE, Draw.PROFILE_SAMPLE)
     table = sample.features.only(policy.features)
     floors = policy.predict(table)
