@@ -43,6 +43,12 @@ def test_finds_the_fields_and_the_few_rules_that_matter():
     assert len(fw.RuleReserve(max_rules=2).fit(x, bids).policy_.model.main.keys) == 2
 
 
+@pytest.mark.parametrize("columns", [["site", "size"], ["size", "site"]])
+def test_chosen_fields_keep_the_order_of_the_logs_columns(columns):
+    x, bids, _ = market(4000)
+    assert fw.RuleReserve().fit(x[columns], bids).fields_ == columns
+
+
 def test_noise_and_thin_segments_get_no_rule():
     x, bids, level = market()
     bids /= level[:, None]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import permutations
 
 import numpy as np
 
@@ -45,7 +44,7 @@ def _can_be_field(column: Column) -> bool:
 
 
 def choose_fields(auctions: TrainingSet, options: Sequence[str], request: TableRequest) -> list[str]:
-    """Add the field that earns most on held-out auctions while one helps, and then find the fields' best order."""
+    """Add the field that earns most on held-out auctions while one helps. Return the fields in the log's order."""
     sample = auctions.at_most(_MOST_AUCTIONS, Draw.FIELDS_SAMPLE)
     is_held_out = sample.draw(Draw.FIELDS_HOLD_OUT) < _HELD_OUT_SHARE
     training = sample.take(~is_held_out)
@@ -76,7 +75,9 @@ def choose_fields(auctions: TrainingSet, options: Sequence[str], request: TableR
         chosen.append(best)
         payoffs = trials[best]
 
-    # The order decides which rule wins. A current table's order must stay, and many fields have too many orders.
-    if request.current_fields or len(chosen) > _MOST_CHOSEN:
+    # The order decides which of two rules wins, so a current table's must stay. Otherwise the search suits its rules to
+    # any order, and the log's own keeps a table's columns in their places from one fit to the next.
+    if request.current_fields:
         return chosen
-    return list(max(permutations(chosen), key=lambda order: payoffs_with(order).sum()))
+    place = {name: at for at, name in enumerate(auctions.features.columns)}
+    return sorted(chosen, key=lambda name: place.get(name, len(place)))
