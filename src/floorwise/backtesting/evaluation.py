@@ -193,7 +193,7 @@ def evaluate(policy: Policy, problem: Problem, setup: EvaluationOptions) -> Eval
     tally = Tally.among(sums)
     if scenarios.broken_down is not scenarios.replay:
         outcomes = scenarios.broken_down.outcomes(comparison)
-        tally = tally.broken_down_as(outcomes, tallier.segments)
+        tally = tally.broken_down_as(outcomes, tallier)
 
     return Evaluation(
         comparison=comparison,

@@ -14,6 +14,7 @@ from floorwise.backtesting.figures.curves import Curve, curve_points, curves_of
 from floorwise.backtesting.figures.money import Traffic
 from floorwise.backtesting.figures.price_changes import Seasons
 from floorwise.backtesting.keys import BacktestKeys
+from floorwise.backtesting.figures.rule_effects import RuleEffect, rule_effects
 from floorwise.backtesting.verdict import Decision
 from floorwise.bidders.registry import WITH_OWN_KEYS
 from floorwise.core.choices import Choice
@@ -25,6 +26,7 @@ from floorwise.core.words import Words, lift_text, price, unit
 from floorwise.learn.theory import Bound
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.policy import Policy, as_rules
+from floorwise.policy.rules import RuleTable
 from floorwise.read.audit import Audit
 
 _BASELINES = {"no-reserve": "no {floor}", "logged-floors": "the logged {floors}", "against": "the current {floors}"}
@@ -52,12 +54,14 @@ class Detail:
     ----------
     replayed, inferred : ScenarioResult
         The scenario in which bids stay, and the first that infers values if there is one.
-    guide : ScenarioResult
-        The one that floors are learned from.
     leading : ScenarioResult or None
         The one figure to show first, where a replay gives only a bound.
-    changes : list
-        How a table differs from the current one, if there is one.
+    guide : ScenarioResult
+        The scenario that floors are learned from.
+    current, changes
+        The current table, if the floors are a table too, and how they differ from it.
+    rule_effects : list
+        What each rule changes, in the scenario that the segments follow.
     broken_down, at_other_prices : ScenarioResult
         The scenario that the days and the segments follow, and the one that was run again at other prices.
     traffic : Traffic
@@ -70,10 +74,12 @@ class Detail:
     words: Words
     replayed: ScenarioResult
     inferred: ScenarioResult | None
-    guide: ScenarioResult
     leading: ScenarioResult | None
+    guide: ScenarioResult
     curves: list[Curve]
+    current: RuleTable | None
     changes: list[Change]
+    rule_effects: list[RuleEffect]
     broken_down: ScenarioResult
     at_other_prices: ScenarioResult
     traffic: Traffic
@@ -132,15 +138,19 @@ class Backtest(BacktestKeys):
         problem = evaluation.problem
         scenarios = evaluation.scenarios
         results = {scenario.name: ScenarioResult.of(evaluation, scenario) for scenario in scenarios.all}
+        policy = evaluation.policy
+        current = _current_table(policy, evaluation.comparison.pairing.against)
         detail = Detail(
             audit=problem.audit,
             words=problem.words,
             replayed=results[scenarios.replay.name],
             inferred=results[scenarios.inferred.name] if scenarios.inferred else None,
-            guide=results[scenarios.guide.name],
             leading=results[scenarios.shown.name] if scenarios.shown.leads else None,
+            guide=results[scenarios.guide.name],
             curves=curves_of(evaluation),
-            changes=_changes(evaluation.policy, evaluation.comparison.pairing.against),
+            current=current,
+            changes=changes(current, as_rules(policy, "A comparison").main) if current else [],
+            rule_effects=rule_effects(policy, evaluation.tally.rule_effects),
             broken_down=results[scenarios.broken_down.name],
             at_other_prices=results[scenarios.at_other_prices.name],
             traffic=evaluation.traffic,
@@ -227,7 +237,7 @@ class Backtest(BacktestKeys):
         return summary_html(title, facts, (warning.message for warning in self.warnings))
 
 
-def _changes(policy: Policy, against: Policy | None) -> list[Change]:
+def _current_table(policy: Policy, against: Policy | None) -> RuleTable | None:
     if against is None or not (policy.rules and against.is_table):
-        return []
-    return changes(as_rules(against, "A comparison").main, as_rules(policy, "A comparison").main)
+        return None
+    return as_rules(against, "A comparison").main

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from floorwise.core.arrays import Floats
 from floorwise.core.dates import DAYS_IN_A_MONTH
+from floorwise.core.results import UNLISTED
 from floorwise.totals.choice import CellProblem
 from floorwise.totals.history import PER_MILLE, TINY, History
 
@@ -40,7 +41,7 @@ class CellResult:
 
 @dataclass(frozen=True)
 class Projection:
-    """What new floors would earn in all. Each field is a key of the JSON. ``cells`` has the largest gain first."""
+    """What new floors would earn in all. Listed fields are keys of the JSON. ``cells`` has the largest gain first."""
 
     lift: float | None
     lift_interval: tuple[float, float] | None
@@ -50,6 +51,7 @@ class Projection:
     baseline_sell_rate: float | None
     monthly_gain: float | None
     cells: list[CellResult]
+    monthly_baseline: float = field(metadata=UNLISTED)
 
     @classmethod
     def of(cls, choice: CellProblem, floors: Floats, before: Floats) -> Projection:
@@ -98,6 +100,7 @@ class Projection:
             baseline_sell_rate=baseline_sell_rate if has_fill else None,
             monthly_gain=float(gains.sum()) if is_identified else None,
             cells=cells,
+            monthly_baseline=DAYS_IN_A_MONTH * choice.total(before),
         )
 
     @property

@@ -4,6 +4,7 @@ Added up while the auctions are replayed:
 
 - ``tally``: all the sums of that pass.
 - ``segments`` and ``statement``: the sums and the rows for each day and each segment.
+- ``rule_effects``: the same for each rule of a table, with the floor that its auctions had before.
 - ``slices``: finding the auctions that ran with no floor, on which lower floors are scored.
 
 Worked out from an evaluation:

@@ -17,6 +17,8 @@ from floorwise.replay.outcomes import PairedOutcomes
 #: The first two columns of the sums for days and for segments: the number of auctions, and their weight.
 COUNT = 0
 WEIGHT = 1
+#: The segment of all the values that have none of their own.
+ALL_OTHERS = "(all others)"
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Segments:
     @property
     def names(self) -> list[str]:
         """What each segment is called."""
-        return [*self.values, "(all others)"]
+        return [*self.values, ALL_OTHERS]
 
     def index(self, log: AuctionLog) -> Ints:
         """Return each auction's segment."""

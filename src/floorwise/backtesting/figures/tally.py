@@ -8,6 +8,7 @@ import numpy as np
 
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.sales import Sales
+from floorwise.backtesting.figures.rule_effects import effect_sums, sole_table
 from floorwise.backtesting.figures.segments import COUNT, WEIGHT, Segments, day_sums
 from floorwise.backtesting.figures.statement import statement_sums
 from floorwise.backtesting.gain_sources import buyer_sums
@@ -48,6 +49,8 @@ class Tally:
         For each of the mechanism's measures and then the money paid: both sides, and then with no floor.
     by_buyer, by_rule, by_rules_total
         The ``buyer_sums`` of both sides, the policy's ``rule_use``, and what all its rules earn.
+    rule_effects : array
+        The ``effect_sums`` of a policy that is one table.
     """
 
     traffic: float
@@ -66,14 +69,16 @@ class Tally:
     by_buyer: Floats | None = None
     by_rule: Floats | None = None
     by_rules_total: float = 0.0
+    rule_effects: Floats | None = None
 
     @classmethod
     def among(cls, sums: Sums) -> Tally:
         """Pick the tally out of the sums of a whole pass."""
         return cls(**{member.name: sums[member.name] for member in fields(cls) if member.name in sums})
 
-    def broken_down_as(self, outcomes: PairedOutcomes, segments: Segments | None) -> Tally:
-        """Return the tally with the days, segments and commission of another scenario, which may be of a sample."""
+    def broken_down_as(self, outcomes: PairedOutcomes, tallier: Tallier) -> Tally:
+        """Return the tally with the breakdowns and commission of another scenario, which may be of a sample."""
+        segments = tallier.segments
         weight = float(self.by_day[:, WEIGHT].sum())
         by_day = day_sums(outcomes)
         by_day[:, COUNT] = self.by_day[:, COUNT]
@@ -83,7 +88,9 @@ class Tally:
             by_segment[:, COUNT] = self.by_segment[:, COUNT]
         paid_out = outcomes.paid_out.sum(axis=1) * weight / outcomes.weight.sum()
         blind = self.blind if outcomes.paired.replay.floor.any() else 0.0  # a model's values reach under the floors
-        return replace(self, blind=blind, by_day=by_day, by_segment=by_segment, paid_out=paid_out)
+        table = sole_table(tallier.policy)
+        effects = effect_sums(outcomes, table) if table else None
+        return replace(self, blind=blind, by_day=by_day, by_segment=by_segment, paid_out=paid_out, rule_effects=effects)
 
 
 @dataclass(frozen=True)
@@ -147,6 +154,8 @@ class Tallier:
         if self.policy.rules:
             total = sum(group.share * weight @ replay.outcome(group.reserves).earned for group in paired.floors)
             tally = replace(tally, by_rule=rule_use(self.policy, part, replay), by_rules_total=float(total))
+        if table := sole_table(self.policy):
+            tally = replace(tally, rule_effects=effect_sums(outcomes, table))
         return {name: value for name, value in vars(tally).items() if value is not None}
 
     def _with_sales(self, tally: Tally, paired: PairedReplay, unfloored: Sales) -> Tally:
