@@ -13,18 +13,20 @@ from jinja2 import Environment, PackageLoader
 import floorwise
 from floorwise.backtesting.results import Backtest
 from floorwise.catalogue.pricing import PricedCatalogue
-from floorwise.core.errors import InputError
+from floorwise.core.errors import InputError, Notice
 from floorwise.core.outputs import Output, PathLike
-from floorwise.core.words import Words, amount, lift_text, price
+from floorwise.core.words import Words, amount, lift_text
 from floorwise.experiments.jobs import Reading
 from floorwise.fitting import FitResult
 from floorwise.present.catalogue import catalogue_view
+from floorwise.present.report.history import history_view
 from floorwise.present.report.views import View, backtest_view, experiment_view
-from floorwise.present.totals import history_view
+from floorwise.present.report.wording import floor_text, gain_in_column, largest_size, price_text, range_text
 from floorwise.totals.result import HistoryResult
 
 _MOST_BYTES = 2_900_000  # of a page
 _MOST_RULES = 3000
+_MOST_WARNINGS = 50
 _LONGEST = 600  # characters of any one text
 
 
@@ -34,10 +36,14 @@ def write_page(view: View, output: Output) -> None:
 
 
 def render(view: View) -> str:
-    """Return the report's HTML. If it would be too large, the rules that earn least are left out."""
+    """Return the report's HTML. If it would be too large, the rules that matter least are left out."""
     environment = Environment(loader=PackageLoader("floorwise.present.report"), autoescape=True, finalize=_clipped)
     environment.filters |= {
-        "price": price,
+        "price": price_text,
+        "floor": floor_text,
+        "gain": gain_in_column,
+        "largest": largest_size,
+        "range": range_text,
         "amount": amount,
         "round_sum": lambda value: amount(value, None).removesuffix(".00"),
         "lift": lift_text,
@@ -51,6 +57,7 @@ def render(view: View) -> str:
         "words": Words().terms,
         **view,
         "charts": _clipped(view.get("charts", {})),
+        "warnings": _not_yet_said(view)[:_MOST_WARNINGS],
         "rule_count": len(rules),
         "version": floorwise.__version__,
     }
@@ -60,6 +67,17 @@ def render(view: View) -> str:
         if len(text.encode()) <= _MOST_BYTES or shown == 0:
             return text
         shown = shown * 3 // 4
+
+
+def _not_yet_said(view: View) -> list[Notice]:
+    """Return each warning once, and none that the top of the page already gives as its reason or as a step."""
+    said = [view.get("why") or "", *view.get("to_do", ())]
+    by_message = {warning.message: warning for warning in view.get("warnings", ())}
+    return [
+        warning
+        for message, warning in by_message.items()
+        if not any(message == text or message in _clipped(text) for text in said)
+    ]
 
 
 @cache
@@ -115,11 +133,12 @@ def write_report(
 def view_of(result: FitResult | Backtest | HistoryResult | Reading) -> View:
     """Return what the report says of a result."""
     methods = result.methods if isinstance(result, FitResult) else ()
+    advice = result.policy.advice if isinstance(result, FitResult) else None
     result = result.backtest if isinstance(result, FitResult) else result
     if isinstance(result, HistoryResult):
         return history_view(result)
     if isinstance(result, Backtest):
-        return backtest_view(result, methods)
+        return backtest_view(result, methods) | {"is_refitted": bool(advice and advice.refit)}
     if isinstance(result, Reading):
         return experiment_view(result)
     raise InputError("bad-option", f"A report needs the result of fit or backtest, not a {type(result).__name__}.")

@@ -9,12 +9,16 @@ from typing import Any
 from floorwise.backtesting.figures.baselines import Method
 from floorwise.backtesting.figures.breakdown import ScenarioResult
 from floorwise.backtesting.figures.money import Traffic
+from floorwise.backtesting.figures.segments import ALL_OTHERS
 from floorwise.backtesting.figures.statement import Segment, at_each_end
 from floorwise.backtesting.results import Backtest
-from floorwise.core.words import Words, amount, period_text, price, unit
+from floorwise.core.words import Words, amount, period_text, unit
 from floorwise.experiments.jobs import Reading
 from floorwise.experiments.measurement import LiveTest
-from floorwise.policy.changes import Change
+from floorwise.present.report.changes import backtest_changes, proposed_changes
+from floorwise.present.report.choices import choices_table, trade_chart
+from floorwise.present.report.winners import Party, winners_bars, winners_sentence
+from floorwise.present.report.wording import gain_text, price_text, readers_words
 from floorwise.present.seasons import season_lines
 from floorwise.read.audit import audit_facts
 
@@ -29,43 +33,77 @@ _ADVICE = {
 _MOST_DAYS = 400
 _MOST_ARMS = 8
 _MOST_AUDIT_FACTS = 100
-_MOST_NOTICES = 50
+_MOST_NOTES = 50
 _SEGMENTS_AT_EACH_END = 7
 
 
 def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     """Describe a backtest, and the methods that its fit compared."""
     detail = result.detail
-    words = detail.words
-    lifts = [_scenario_card(case.phrase.capitalize(), case, result) for case in result.headlines]
+    scope = result.scope
+    words = readers_words(detail.words, scope.price_unit)
+    lifts = [_scenario_card(f"Gain, {case.phrase}", case, result) for case in result.headlines]
     if not lifts:
-        lifts = [_scenario_card(f"Lift over {result.baseline_in_words}", detail.replayed, result)]
+        lifts = [_scenario_card("Gain", detail.replayed, result)]
     if not methods and detail.inferred is None:
         methods = _against_best_constant(result)
 
-    replayed = (detail.leading or detail.replayed).phrase if result.scenarios else ""
-    condition = f", {detail.broken_down.phrase}" if result.scenarios else ""
+    def condition(case: ScenarioResult) -> str:
+        return case.phrase if result.scenarios else ""
+
+    replayed = condition(detail.leading or detail.replayed)
     inferred = detail.inferred.phrase if detail.inferred else ""
-    blind = (words.say("Scored {auctions} that are blind"), f"{result.scope.blind_share:.1%}")
-    return _common_view(result, words, [*audit_facts(detail.audit), blind]) | {
+    parties = _parties(result.breakdown.segments)
+    multiple_of = result.benchmarks.multiple_of
+    hidden = (words.say("{Auctions} in which a hidden bid could matter"), f"{scope.blind_share:.1%}")
+    common = _common_view(result, words, [*audit_facts(detail.audit), hidden])
+    return {
+        **common,
+        **backtest_changes(result),
         "advice": words.say(_ADVICE[result.decision.verdict]),
+        "today": _today_card(result),
         "lifts": lifts,
-        "rests_on": list(_rests_on(result)),
+        "choices": choices_table(result.choices, result.gain.baseline_sell_rate),
+        "trade_condition": condition(detail.guide),
+        "floor_unit": f"multiples of '{multiple_of}'" if multiple_of else common["unit"],
+        "gains_condition": condition(detail.broken_down),
+        "winners": winners_sentence(parties) if parties else None,
+        "has_others": any(party.name == ALL_OTHERS for party in parties),
+        "rests_on": list(_rests_on(result, words)),
         "methods": methods,
         "buyers": result.breakdown.buyers,
         "campaigns": result.breakdown.campaigns,
-        "segments_note": f"The large segments that gain most and least money{condition}.",
         "replayed": replayed,
         "inferred": inferred,
         "outcomes": result.breakdown.outcomes,
         "seasons": list(season_lines(result)),
         "statements": _at_each_end(result),
-        "currency": result.scope.currency,
-        "multiple_of": result.benchmarks.multiple_of,
-        "rules": _rules(result),
-        "rules_title": "The rules",
-        "charts": _charts(result, replayed, inferred),
+        "charts": _charts(result, words, replayed, inferred)
+        | {"segments": winners_bars(parties), "currency": scope.currency},
     }
+
+
+def _today_card(result: Backtest) -> View:
+    """Give today's revenue for a month, or else for the auctions that were scored, or else for one of them."""
+    say = result.detail.words.say
+    scope = result.scope
+    traffic = result.detail.traffic
+    revenue = (result.detail.leading or result.detail.replayed).baseline_revenue
+    note = f"With {result.baseline_in_words}"
+    if traffic.price_unit is None:
+        each = " ".join(filter(None, [price_text(revenue), scope.currency]))
+        return {"figure": say("{each} per {auction}", each=each), "note": note}
+    return {"figure": _for_a_period(amount(_money(revenue, traffic), scope.currency), traffic), "note": note}
+
+
+def _parties(segments: Sequence[Segment]) -> list[Party]:
+    return [
+        Party(
+            own.name, own.lift, own.lift_interval, (own.revenue - own.baseline_revenue) * own.auctions, own.monthly_gain
+        )
+        for own in segments
+        if own.lift is not None
+    ]
 
 
 def _against_best_constant(result: Backtest) -> list[Method]:
@@ -74,14 +112,14 @@ def _against_best_constant(result: Backtest) -> list[Method]:
     constant = result.benchmarks.constant_revenue
     constant_lift = constant / gain.baseline_revenue - 1 if gain.baseline_revenue else None
     return [
-        Method("best constant, with hindsight", constant, constant_lift),
+        Method(result.detail.words.say("the best single {floor}, with hindsight"), constant, constant_lift),
         Method(result.detail.words.say("these {floors}"), gain.revenue, gain.lift),
     ]
 
 
-def _rests_on(result: Backtest) -> Iterator[str]:
+def _rests_on(result: Backtest, words: Words) -> Iterator[str]:
     """Yield the sentences that say what a backtest's lift rests on."""
-    say = result.detail.words.say
+    say = words.say
     scope = result.scope
     gain = result.gain
     shown = result.scenarios[0] if result.scenarios else result.detail.replayed
@@ -97,8 +135,8 @@ def _rests_on(result: Backtest) -> Iterator[str]:
     yield say(
         "{Revenue} per {auction} goes from {before} to {after}, in {unit}, and the share {sold} from {old_rate:.1%} to "
         "{new_rate:.1%}{condition}.",
-        before=price(shown.baseline_revenue),
-        after=price(shown.revenue),
+        before=price_text(shown.baseline_revenue),
+        after=price_text(shown.revenue),
         unit=unit(scope.currency, scope.price_unit),
         old_rate=gain.baseline_sell_rate,
         new_rate=shown.sell_rate,
@@ -112,16 +150,8 @@ def _rests_on(result: Backtest) -> Iterator[str]:
         )
 
 
-def _rules(result: Backtest) -> list[View]:
-    """List the rules that earn most first, and at the end those of the current table that are gone."""
-    moved = {change.rule: change for change in result.detail.changes}
-    used = sorted(result.table_use.rules, key=lambda use: -use.revenue_share)
-    removed = [change for change in result.detail.changes if change.change == "removed"]
-    return [*(asdict(use) | _change(moved.get(use.rule)) for use in used), *map(_changed_rule, removed)]
-
-
-def _charts(result: Backtest, replayed: str, inferred: str) -> View:
-    say = result.detail.words.say
+def _charts(result: Backtest, words: Words, replayed: str, inferred: str) -> View:
+    say = words.say
     multiple_of = result.benchmarks.multiple_of
     if multiple_of:
         axis = say("{Floor}, as a multiple of '{column}'", column=multiple_of)
@@ -132,7 +162,8 @@ def _charts(result: Backtest, replayed: str, inferred: str) -> View:
         "labels": [axis, say("{Revenue} per {auction}"), say("{Sell_rate}"), line, inferred.capitalize()],
         "curves": [asdict(curve) for curve in result.detail.curves],
         "days": [] if result.detail.leading else [asdict(day) for day in result.breakdown.days[-_MOST_DAYS:]],
-        "segments": [asdict(segment) for segment in _at_each_end(result)],
+        "trade": trade_chart(result),
+        "trade_labels": [say("{Sell_rate}"), say("Gain in {revenue}")],
         "price_changes": [asdict(change) for change in result.seasons.price_changes if change.lift is not None],
     }
 
@@ -145,7 +176,8 @@ def _at_each_end(result: Backtest) -> list[Segment]:
 
 def experiment_view(result: Reading) -> View:
     """Describe a live test."""
-    say = result.words.say
+    words = readers_words(result.words, result.price_unit)
+    say = words.say
     test = result.test
     advice = {"adopt": f"Roll out {test.best}", "keep": say(_ADVICE["keep"]), "experiment": "Let the test run"}
     rests_on = [
@@ -154,17 +186,21 @@ def experiment_view(result: Reading) -> View:
             count=test.auctions,
             period=period_text(test.first_time, test.last_time),
         ),
-        "The intervals hold for all arms together, however often the test is read.",
+        "The likely ranges hold all together, however often the test is read.",
     ]
     if test.price_unit:
-        rests_on.append("The money is what that lift comes to on all of this traffic.")
+        rests_on.append("The money is what that gain comes to on all of this traffic.")
 
     days = []
     for day in result.detail.days:
         arms = day["arms"][1:]
         days.append({"day": day["day"], "arms": [asdict(arm) for arm in arms[:_MOST_ARMS]]})
-    segments = [asdict(arm) | {"name": name} for name, arm in result.best_by_segment if arm.lift is not None]
-    return _common_view(result, result.words, audit_facts(result.audit)) | {
+    segments = [{"name": name, "lift": arm.lift} for name, arm in result.best_by_segment if arm.lift is not None]
+    today = _for_a_period(amount(_money(test.baseline_revenue, test.traffic), test.currency), test.traffic)
+    return {
+        **_common_view(result, words, audit_facts(result.audit)),
+        **proposed_changes(result.detail.next_floors, result.detail.proposal),
+        "today": {"figure": today, "note": f"With {test.baseline}"} if test.price_unit else None,
         "advice": advice[result.decision.verdict],
         "lifts": [
             _lift_card(f"{test.best} over {test.baseline}", test, test.baseline_revenue, test.traffic, test.currency)
@@ -172,9 +208,9 @@ def experiment_view(result: Reading) -> View:
         "rests_on": rests_on,
         "arms": test.arms,
         "control": test.control,
-        "segments_note": f"{test.best} over {test.baseline}, in the largest segments.",
-        "rules": [_changed_rule(change) for change in result.detail.next_floors],
-        "rules_title": say("The {floors} to test next"),
+        "winners": f"{test.best} over {test.baseline}, for the largest." if segments else None,
+        "floor_unit": unit(result.currency, result.price_unit),
+        "changes_title": say("The {floors} to test next"),
         "charts": {"arm_days": days, "segments": segments},
     }
 
@@ -185,43 +221,36 @@ def _common_view(result: Backtest | Reading, words: Words, audit: list[tuple[str
         "verdict": result.decision.verdict,
         "why": result.decision.why,
         "unit": unit(result.currency, result.price_unit),
+        "currency": result.currency,
         "segment_column": result.segment_column,
         "audit": audit[:_MOST_AUDIT_FACTS],
-        "warnings": result.warnings[:_MOST_NOTICES],
-        "notes": result.notes[:_MOST_NOTICES],
+        "warnings": result.warnings,
+        "notes": result.notes[:_MOST_NOTES],
     }
 
 
 def _scenario_card(title: str, case: ScenarioResult, result: Backtest) -> View:
     """Describe a scenario's lift, which is over what the baseline earns in that same scenario."""
-    return _lift_card(title, case, case.baseline_revenue, result.detail.traffic, result.scope.currency)
+    card = _lift_card(title, case, case.baseline_revenue, result.detail.traffic, result.scope.currency)
+    return card | {"sell_rates": (result.gain.baseline_sell_rate, case.sell_rate)}
 
 
 def _lift_card(
     title: str, figures: ScenarioResult | LiveTest, baseline: float, traffic: Traffic, currency: str | None
 ) -> View:
-    """Give a lift in percent and in money: a day's, if the log has a day or more. Money needs a known unit."""
-    lift = figures.lift
-    interval = figures.lift_interval
-    if lift is None or traffic.price_unit is None:
-        return {"title": title, "lift": lift, "interval": interval}
-
-    def money(share: float) -> str:
-        gain = traffic.in_all(share * baseline) / (traffic.days or 1)
-        return f"{'+' if gain >= 0 else ''}{amount(gain, currency)}"
-
-    return {
-        "title": title,
-        "lift": lift,
-        "interval": interval,
-        "money": f"{money(lift)} {'a day' if traffic.days else 'in all'}",
-        "money_interval": interval and f"{money(interval[0])} to {money(interval[1])}",
-    }
+    """Give a lift in percent, and in money if the price unit is known."""
+    card = {"title": title, "lift": figures.lift, "interval": figures.lift_interval}
+    if figures.lift is None or traffic.price_unit is None:
+        return card
+    gain = _money(figures.lift * baseline, traffic)
+    return card | {"money": _for_a_period(gain_text(gain, currency), traffic)}
 
 
-def _changed_rule(change: Change) -> View:
-    return {"rule": change.rule, "floor": change.after} | _change(change)
+def _money(mean: float, traffic: Traffic) -> float:
+    """Return what a mean for an auction comes to in a month, or in all if the log spans less than a day."""
+    monthly = traffic.monthly(mean)
+    return traffic.in_all(mean) if monthly is None else monthly
 
 
-def _change(change: Change | None) -> View:
-    return {} if change is None else {"before": change.before, "change": change.change}
+def _for_a_period(money: str, traffic: Traffic) -> str:
+    return f"{money} a month" if traffic.days else f"{money} in all"

@@ -45,29 +45,69 @@ function drawCurves() {
     return draw(id, [...lines, ...marks], { xaxis: { ...x.axis }, yaxis: { ...y.axis }, shapes });
   };
   const { floor, revenue, sold } = quantities;
-  return Promise.all([plot("revenue", floor, revenue), plot("sell-rate", floor, sold), plot("trade", sold, revenue)]);
+  return Promise.all([plot("revenue", floor, revenue), plot("sell-rate", floor, sold)]);
+}
+
+function drawTrade() {
+  const { today, points, curve } = figures.trade;
+  const [soldName, gainName] = figures.trade_labels.map(label);
+  const [x, y] = [points.map((point) => point.sell_rate), points.map((point) => point.lift)];
+  // The chart closes in on today and the choices, since the far end of the curve is of no use to anyone.
+  const around = (values, margin, least) => {
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    const room = Math.max(margin * (high - low), least);
+    return [low - room, high + room];
+  };
+  const [left, right] = around([today, ...x], 0.45, 0.04);
+  // Each label takes another side, so that those of close points do not meet.
+  const textposition = ["middle right", "bottom left", "top center"].slice(-points.length);
+  const marker = {
+    color: BLUE, opacity: 1, symbol: points.map((point) => (point.is_saved ? "star" : "circle")), size: points.map((point) => (point.is_saved ? 18 : 10)),
+  };
+  const labelled = { cliponaxis: false, showlegend: false, hoverinfo: "x+y+text" };
+  const traces = [
+    { ...labelled, x, y, text: points.map((point) => point.name), textposition, mode: "lines+markers+text", line: { color: BLUE }, marker },
+    { ...labelled, x: [today], y: [0], text: ["today"], textposition: "bottom left", mode: "markers+text",
+      marker: { symbol: "circle-open", size: 12, color: INK, line: { width: 2 } } },
+  ];
+  if (curve) traces.push({ name: label(curve.name), x: curve.sell_rate, y: curve.lift, mode: "lines", line: { color: SOFT, dash: "dash" }, zorder: -1 });
+  const nearby = curve?.lift.filter((_, at) => curve.sell_rate[at] >= left && curve.sell_rate[at] <= right) ?? [];
+  return draw("trade", traces, {
+    xaxis: axis(soldName, { tickformat: ".1~%", hoverformat: ".1%", range: [Math.max(left, 0), Math.min(right, 1.02)] }),
+    yaxis: lifts(gainName, { range: around([0, ...y, Math.max(0, ...nearby)], 0.2, 0.005), zerolinecolor: SOFT }),
+    showlegend: Boolean(curve),
+    margin: { t: curve ? 30 : 10, r: 10, b: 40, l: 50 },
+  });
 }
 
 const bars = (values) => ({ color: values.map((lift) => (lift < 0 ? RUST : BLUE)) });
 
 function drawDays() {
   const [x, y] = [figures.days.map((day) => day.name), figures.days.map((day) => day.lift)];
-  return draw("days", [{ type: "bar", name: "", x, y, marker: bars(y) }], { xaxis: dates(x), yaxis: lifts("Lift"), bargap: 0.35 });
+  return draw("days", [{ type: "bar", name: "", x, y, marker: bars(y) }], { xaxis: dates(x), yaxis: lifts("Gain"), bargap: 0.35 });
 }
 
 function drawPriceChanges() {
   const [x, y] = [figures.price_changes.map((each) => each.prices - 1), figures.price_changes.map((each) => each.lift)];
   const trace = { name: "", x, y, mode: "lines+markers", line: { color: BLUE } };
-  return draw("price-changes", [trace], { xaxis: lifts("Change of all prices", { tickformat: "+.0%" }), yaxis: lifts("Lift") });
+  return draw("price-changes", [trace], { xaxis: lifts("Change of all prices", { tickformat: "+.0%" }), yaxis: lifts("Gain") });
 }
 
 function drawSegments() {
   const segments = [...figures.segments].sort((a, b) => a.lift - b.lift);
   const [x, y] = [segments.map((each) => each.lift), segments.map((_, at) => at)];
   const ticktext = segments.map(({ name }) => label(name.length > 22 ? `${name.slice(0, 21)}…` : name));
-  const hovertext = segments.map((each) => `${label(each.name)}<br>${each.auctions.toLocaleString("en")} in the log`);
+  const hovertext = segments.map((each) => label(each.name));
   const trace = { type: "bar", orientation: "h", name: "", x, y, marker: bars(x), hovertext, hoverinfo: "x+text" };
-  return draw("segments", [trace], { xaxis: lifts("Lift"), yaxis: axis("", { tickvals: y, ticktext, showgrid: false, zeroline: false, ticklabelstandoff: 6 }) });
+  const layout = { xaxis: lifts("Gain"), yaxis: axis("", { tickvals: y, ticktext, showgrid: false, zeroline: false, ticklabelstandoff: 6 }) };
+  if (!segments[0].money) return draw("segments", [trace], layout);
+  // The money stands in a column at the right, clear of bars that point either way.
+  const atRight = { xref: "paper", x: 1, xshift: 84, xanchor: "right", showarrow: false };
+  const annotations = [
+    ...segments.map((each, at) => ({ ...atRight, y: at, text: each.money })),
+    { ...atRight, yref: "paper", y: 1, yanchor: "bottom", text: `<b>${label(figures.currency ?? "Gain")} a month</b>` },
+  ];
+  return draw("segments", [trace], { ...layout, annotations, margin: { t: 22, r: 88, b: 40, l: 50 } });
 }
 
 function drawArms() {
@@ -81,7 +121,7 @@ function drawArms() {
       marker: { symbol, size: 8 }, offsetgroup: at, error_y: { array: reach(1), arrayminus: reach(0), thickness: 1, color },
     };
   });
-  return draw("arm-days", traces, { xaxis: dates(x), yaxis: lifts("Lift over the control"), scattermode: "group", scattergap: 0.7, showlegend: true });
+  return draw("arm-days", traces, { xaxis: dates(x), yaxis: lifts("Gain"), scattermode: "group", scattergap: 0.7, showlegend: true });
 }
 
 function workRules() {
@@ -95,7 +135,7 @@ function workRules() {
     heads.forEach((each) => each.removeAttribute("aria-sort"));
     head.ariaSort = sign > 0 ? "ascending" : "descending";
     const text = (row) => row.cells[column].textContent;
-    const number = (row) => (column && parseFloat(text(row).replaceAll(",", ""))) || 0;
+    const number = (row) => (!head.matches(".field") && parseFloat(text(row).replace(/[,~]/g, ""))) || 0;
     body.append(...[...body.rows].sort((a, b) => sign * (number(a) - number(b) || text(a).localeCompare(text(b)))));
   }));
 }
@@ -107,10 +147,15 @@ async function start() {
   script.textContent = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
   document.head.append(script);
   $("segment")?.addEventListener("change", drawCurves);
-  const charts = { revenue: drawCurves, days: drawDays, segments: drawSegments, "arm-days": drawArms, "price-changes": drawPriceChanges };
-  await Promise.all(Object.entries(charts).filter(([id]) => $(id)).map(([, chart]) => chart()));
+  const charts = { trade: drawTrade, revenue: drawCurves, days: drawDays, segments: drawSegments, "arm-days": drawArms, "price-changes": drawPriceChanges };
+  // A chart in a closed section has no width, so it is drawn when that opens.
+  const drawShown = (within) => Promise.all(
+    Object.entries(charts).filter(([id]) => within.contains($(id)) && !$(id).closest("details:not([open])")).map(([, chart]) => chart()),
+  );
+  for (const section of document.querySelectorAll("details")) section.addEventListener("toggle", () => drawShown(section));
+  await drawShown(document.body);
   // Plotly resizes after a delay, which printing does not wait for.
-  matchMedia("print").addEventListener("change", () => document.querySelectorAll(".chart").forEach((chart) => {
+  matchMedia("print").addEventListener("change", () => document.querySelectorAll(".js-plotly-plot").forEach((chart) => {
     Plotly.relayout(chart, { autosize: true });
   }));
   document.body.dataset.ready = "true";
