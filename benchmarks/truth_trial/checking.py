@@ -325,13 +325,13 @@ def check_terminal(printed: str, result: Result, score: Score) -> None:
 
 
 def check_page(result: Result, score: Score) -> None:
-    """So does the report, whose money is for a day."""
+    """So does the report."""
     page = html.unescape(Path("report.html").read_text(encoding="utf-8"))
     headlines = _headlines(result)
     lifts = re.findall(r'<strong class="lift">(\S+)%', page)
     _same_as_printed(score, "the report's lifts", lifts, [100 * own["lift"] for own in headlines], 0.051)
-    daily = [own["monthly_gain"] / DAYS_IN_A_MONTH for own in headlines if own["monthly_gain"] is not None]
-    _same_as_printed(score, "the report's daily gains", re.findall(r'"money">(\S+)(?: USD)? a day', page), daily)
+    gains = [own["monthly_gain"] for own in headlines if own["monthly_gain"] is not None]
+    _same_as_printed(score, "the report's gains", re.findall(r'"money">(\S+)(?: USD)? a month', page), gains)
 
 
 def check_statement(result: Result, score: Score) -> None:

@@ -102,7 +102,10 @@ def test_a_random_history_gives_good_floors_within_the_range_that_was_tried(cli,
     assert (new - plain) / (best - plain) > 0.85
     assert result["lift_interval"][0] < new / plain / (old / plain_too) - 1 < result["lift_interval"][1]
     assert pd.read_csv("do.csv").groupby("ad_unit", sort=False)["gain a month"].sum().is_monotonic_decreasing
-    assert "Unit 0 | C0" in Path("r.html").read_text() and cli("export m.json --for csv -o f.csv").status == 0
+    assert (
+        '>Unit 0<td class="field">C0<' in Path("r.html").read_text()
+        and cli("export m.json --for csv -o f.csv").status == 0
+    )
 
 
 def test_a_dated_file_of_floors_serves_as_the_column_would(cli, varied):
@@ -147,7 +150,7 @@ def test_the_loop_earns_though_reports_come_late_and_its_ledger_holds_the_truth(
         len(ledger["days"]) == 21
         and ledger["total"]["gain_interval"][0] < ours - plain < ledger["total"]["gain_interval"][1]
     )
-    assert "one cell&#39;s curve" in Path("last-night.html").read_text()
+    assert "the estimate for one row of the table" in Path("last-night.html").read_text()
 
 
 def test_the_loop_costs_little_where_floors_cannot_pay(cli):

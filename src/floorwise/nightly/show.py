@@ -47,6 +47,8 @@ def render_page(night: Night) -> str:
         "why": " ".join([night.message, *to_do]),
         "note": "the nightly job",
         "ledger": night.ledger,
+        "warnings": night.warnings,
+        "how_to_choose": 'choose = "NAME" in the settings',
     }
     if isinstance(night.evidence, HistoryResult):
         own |= _lead_of_a_report(night, night.evidence, headline)
@@ -66,7 +68,7 @@ def _lead_of_a_report(night: Night, result: HistoryResult, headline: str) -> dic
             f"Make these changes in your ad network now.{_on_losses(result)} They are also in {night.checklist}."
         )
     lead: dict[str, Any] = {
-        "lifts": [],
+        "is_routine": True,
         "why": night.message,
         "to_do": steps or ["Nothing needs doing until the next report."],
         "checklist": checklist_as_text(result) if night.checklist else None,
@@ -81,7 +83,7 @@ def _lead_of_a_report(night: Night, result: HistoryResult, headline: str) -> dic
     days = counted(len(night.ledger["days"]), "day")
     return lead | {
         "advice": f"The floors have {did} {amount(abs(total['gain']), currency)} so far",
-        "why": f"That is over those that you had before, in {days}. The 95% interval of the gain is {low} to {high}.",
+        "why": f"That is over those that you had before, in {days}. The gain is likely to be from {low} to {high}.",
         "to_do": [f"{headline}. {night.message}", *lead["to_do"]],
     }
 

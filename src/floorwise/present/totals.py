@@ -1,4 +1,4 @@
-"""Floors from a report, as people read them: in the terminal, as a checklist, and on a page."""
+"""Floors from a report, as people read them: in the terminal, and as a checklist."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from floorwise.core.columns import fold
-from floorwise.core.words import amount, counted, lift_text, period_text, unit
+from floorwise.core.words import amount, counted, lift_text, period_text
 from floorwise.present.terminal import print_table, say
-from floorwise.read.audit import audit_facts
 
 if TYPE_CHECKING:
     from floorwise.totals.projection import CellResult
@@ -19,7 +18,6 @@ _CHANGES_SHOWN = 12
 _AS_IT_WAS = "as it was"
 _AD_UNIT = re.compile("adunit|placement|slot|zone")
 _API_WRAPPING = re.compile(r"^(row\.dimensionValues|Dimension)\.|\.value$")  # around a label's name, in Google's APIs
-_ADVICE = {"adopt": "Adopt these floors", "keep": "Keep the floors that you have", "experiment": "Try these floors"}
 
 
 def print_history_result(result: HistoryResult) -> None:
@@ -77,13 +75,18 @@ def _as_text(cell: object) -> str:
     return f"{cell:.2f}" if round(cell, 2) == cell else f"{cell:g}"
 
 
+def field_headings(result: HistoryResult) -> list[str]:
+    """Return what the report's fields are called, without the wrapping that an API puts around their names."""
+    return [_API_WRAPPING.sub("", name) for name in result.features]
+
+
 def checklist(result: HistoryResult) -> list[list[Any]]:
     """Return a header, and then each change of floor. A first plan has no gains to show.
 
     Vendors' screens list the countries within each ad unit. So the changes of one ad unit stand together, in the order
     of the alphabet, and the ad unit whose changes gain most comes first.
     """
-    headings = [_API_WRAPPING.sub("", name) for name in result.features]
+    headings = field_headings(result)
     unit = next((at for at, name in enumerate(headings) if _AD_UNIT.search(fold(name))), 0)
     changes = result.projection.changes
     gain_of_unit = defaultdict[tuple[str, ...], float](float)
@@ -102,38 +105,3 @@ def checklist(result: HistoryResult) -> list[list[Any]]:
         gain = "" if result.lift is None else round(cell.monthly_gain, 2) + 0.0  # never -0
         rows.append([*cell.labels, shown(cell.before), shown(cell.floor), gain])
     return rows
-
-
-def history_view(result: HistoryResult) -> dict[str, Any]:
-    """Return what the HTML report says of a fit on totals."""
-    prices_in = unit(result.currency, "cpm")
-    card = {"title": _title(result), "lift": result.lift, "interval": result.lift_interval}
-    if result.monthly_gain is not None:
-        card["money"] = f"{amount(result.monthly_gain, result.currency)} a month"
-    return {
-        "verdict": result.verdict,
-        "advice": _ADVICE[result.verdict],
-        "why": result.why,
-        "lifts": [] if result.lift is None else [card],
-        "rests_on": [
-            f"Daily totals for {counted(len(result.cells), 'cell')}{period_text(result.first_time, result.last_time)}.",
-            "Curves that are fitted to those totals, and that the cells partly share. No auction was replayed.",
-        ],
-        "curves_note": "Each line is one cell's curve, over the floors that it has had.",
-        "rules": [
-            {
-                "rule": cell.name,
-                "floor": cell.floor,
-                "before": cell.before,
-                "change": "same" if cell.floor == cell.before else "changed",
-            }
-            for cell in result.projection.cells
-        ],
-        "rules_title": "The floors",
-        "audit": audit_facts(result.audit),
-        "warnings": result.warnings,
-        "charts": {
-            "labels": [f"Floor, in {prices_in}", "Revenue per thousand requests", "Fill", "The fitted curve", ""],
-            "curves": [] if result.lift is None else result.curves,
-        },
-    }
