@@ -126,6 +126,14 @@ def test_the_choices_are_a_table_and_a_line_of_points(cli, two_sites, show):
     assert max(drawn(page, "trade", trace=2)) == pytest.approx(2 / 3, abs=0.04)
 
 
+def test_one_floor_for_all_changes_something_only_if_it_is_new(cli, write, show):
+    log = fw.read_log(write("log.csv", "top,second\n3,1\n5,1\n"), auction="second-price")
+    fw.write_report(fw.backtest(2, log, against=1), "report.html")
+    assert rows_of(show(), "changes") == [["Old floor", "New floor", "Gain"], ["1.00", "2.00", "+100.0%"]]
+    fw.write_report(fw.backtest(2, log, against=2), "report.html")
+    assert show().inner_text("#no-change") == "No typical floor changes."
+
+
 def test_each_warning_is_in_view_once(cli, two_sites, show):
     reason, other = Notice("one", "This is the reason."), Notice("two", "This is another matter.")
     decision = replace(two_sites.decision, why=reason.message)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from floorwise.backtesting.figures.breakdown import RuleUse
+from floorwise.backtesting.figures.breakdown import RuleUse, ScenarioResult
+from floorwise.backtesting.figures.curves import Curve
 from floorwise.backtesting.figures.rule_effects import RuleEffect, named_values
+from floorwise.backtesting.figures.statement import Segment
 from floorwise.backtesting.results import Backtest
 from floorwise.core.columns import fold
 from floorwise.policy.changes import Change
@@ -128,26 +130,24 @@ def _segment_rows(result: Backtest) -> list[FloorRow]:
     segments = {segment.name: segment for segment in result.breakdown.segments}
     if column is None:
         whole = result.detail.broken_down
-        return [
-            FloorRow({}, own.proposed[0], own.today[0], True, lift=whole.lift, monthly_gain=whole.monthly_gain)
-            for own in curves[:1]
-        ]
+        return [_typical_row({}, curve, whole) for curve in curves[:1]]
     rows = []
     for curve in curves[1:]:
-        segment = segments.get(curve.name)
-        if segment is None:  # a model's sample may lack it
-            continue
-        row = FloorRow(
-            values={column: segment.name},
-            floor=curve.proposed[0],
-            before=curve.today[0],
-            is_changed=True,
-            lift=segment.lift,
-            monthly_gain=segment.monthly_gain,
-            importance=abs(segment.revenue - segment.baseline_revenue) * segment.auctions,
-        )
-        rows.append(row)
+        if segment := segments.get(curve.name):  # a model's sample may lack it
+            row = _typical_row({column: segment.name}, curve, segment)
+            rows.append(replace(row, importance=abs(segment.revenue - segment.baseline_revenue) * segment.auctions))
     return rows
+
+
+def _typical_row(values: Mapping[str, str], curve: Curve, figures: Segment | ScenarioResult) -> FloorRow:
+    return FloorRow(
+        values=values,
+        floor=curve.proposed[0],
+        before=curve.today[0],
+        is_changed=curve.proposed != curve.today,
+        lift=figures.lift,
+        monthly_gain=figures.monthly_gain,
+    )
 
 
 def proposed_changes(changes: Sequence[Change], proposal: RuleTable | None) -> dict[str, Any]:
