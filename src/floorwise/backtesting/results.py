@@ -13,8 +13,8 @@ from floorwise.backtesting.figures.curve_plot import plot_curves
 from floorwise.backtesting.figures.curves import Curve, curve_points, curves_of
 from floorwise.backtesting.figures.money import Traffic
 from floorwise.backtesting.figures.price_changes import Seasons
-from floorwise.backtesting.keys import BacktestKeys
 from floorwise.backtesting.figures.rule_effects import RuleEffect, rule_effects
+from floorwise.backtesting.keys import BacktestKeys
 from floorwise.backtesting.verdict import Decision
 from floorwise.bidders.registry import WITH_OWN_KEYS
 from floorwise.core.choices import Choice

@@ -18,6 +18,7 @@ from floorwise.totals.response import FittedCurves
 # One change was not made if the day's fill suits the earlier floor, and suits the new one far worse.
 _MAX_Z_SQUARED_OF_EARLIER = 6
 _MIN_Z_SQUARED_GAP = 20
+_MAX_SHARE_OF_GAP = 0.1  # a fill may suit the earlier floor less well, if the new one is that much further off
 # None of a day's was if they are more likely all missed than all made, by a log-likelihood ratio of half of this.
 _MIN_TOTAL_GAP = 12
 _MIN_Z = 3.5  # of a report's answer to its floors
@@ -171,7 +172,7 @@ def _infer_floors(curves: FittedCurves, planned: History) -> Floats:
         gap = (history.fill[:, day] - if_made) ** 2 / variance[:, day] - z_squared
         is_due = (floors[:, day] != earlier) & (planned.requests[:, day] > 0)
 
-        suits_earlier = z_squared < _MAX_Z_SQUARED_OF_EARLIER
+        suits_earlier = z_squared < np.maximum(_MAX_Z_SQUARED_OF_EARLIER, _MAX_SHARE_OF_GAP * gap)
         was_missed = (gap > _MIN_Z_SQUARED_GAP) & suits_earlier & shows_its_floor
         was_missed |= sold_under_floor[:, day] & (floors[:, day] > earlier)
         # No one cell may decide for all.

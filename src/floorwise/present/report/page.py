@@ -23,6 +23,7 @@ from floorwise.present.report.history import history_view
 from floorwise.present.report.views import View, backtest_view, experiment_view
 from floorwise.present.report.wording import floor_text, gain_in_column, largest_size, price_text, range_text
 from floorwise.totals.result import HistoryResult
+from floorwise.core.callers import as_typed
 
 _MOST_BYTES = 2_900_000  # of a page
 _MOST_RULES = 3000
@@ -39,6 +40,7 @@ def render(view: View) -> str:
     """Return the report's HTML. If it would be too large, the rules that matter least are left out."""
     environment = Environment(loader=PackageLoader("floorwise.present.report"), autoescape=True, finalize=_clipped)
     environment.filters |= {
+        "as_typed": as_typed,
         "price": price_text,
         "floor": floor_text,
         "gain": gain_in_column,
