@@ -10,6 +10,7 @@ import pytest
 import floorwise as fw
 from floorwise.core.errors import InputError
 from floorwise.exports.ad_manager import ladder_for
+from floorwise.policy.seller import Seller
 
 TERMS = "--auction second-price --currency USD --price-unit cpm --against 0"
 FIT = f"fit bids.csv {TERMS} --for gam -o model.json --json"
@@ -113,3 +114,19 @@ def test_the_steps_say_what_overrides_the_rules_and_what_they_bind(cli):
     steps = Path("floors-setup.md").read_text()
     for fact in ("optimized floor prices overrides", "Optimized pricing", "Network and Bulk", "AdSense backfill"):
         assert fact in steps
+
+
+def lowest_floor():
+    return min(table.prices.min() for table in fw.load("floors.json").model.tables)
+
+
+def test_a_minimum_between_two_rungs_holds_in_a_plan_and_in_an_export(high_bids, cli):
+    write_floors(10, fwLadder=[5, 10, 18])
+    plan = f"experiment plan old.json bids.csv {TERMS} --max-loss 0.2 --for gam -o floors.json --json"
+    assert cli(f"{plan} --min-floor 7").status == 0
+    assert lowest_floor() == 10
+
+    Path("floors.json").unlink()
+    fw.load("old.json").under(Seller.of(min_floor=7)).save("model.json")
+    assert cli(EXPORT).status == 0
+    assert lowest_floor() == 10

@@ -1,7 +1,7 @@
 """Loops that sum gain curves by group, for the methods of ``curves.py``.
 
-Each job has two loops: a fast one for second-price curves, which follow from two bids, and one for knots. The curves
-choose between them, so that a learner never has to.
+Each job has two loops: a fast one for second-price curves, which follow from two bids, and one for any others,
+which are given as ``Knots``. The curves choose between them, so that a learner never has to.
 
 There are two ways to sum. Where all auctions share one list of prices, ``add_pair_gains`` and its like add each curve
 to its group's, price by price. Where the prices are multiples of something that varies between auctions,

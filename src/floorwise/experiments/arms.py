@@ -194,7 +194,9 @@ def _while_on_trial(timestamps: Ints, arm: Ints, names: list[str]) -> Mask:
 
 def _note_left_out(problem: Problem, took_part: Mask) -> Iterator[Finding]:
     if not took_part.all():
-        template = "{count:,} {auctions} were left out: they had no arm or no {floors}, or ran under another file."
+        template = (
+            "Of the {auctions}, {count:,} had no arm or no {floors}, or ran under another file, and did not count."
+        )
         yield Finding("outside-experiment", template, {"count": int((~took_part).sum())})
     if problem.sample_share < 1:
         template = "A random {share:.1%} of the {auctions} was read. Raise --memory-limit."

@@ -189,7 +189,10 @@ def write_plan(policy: Policy, log: AuctionLog, against: Policy | None, request:
 
     # All texts are made before any is written, so that a refusal leaves no files behind.
     tables = with_control(plan.tables, problem.seller)
-    texts = [destination.text(tables, rules.currency, rules.price_unit) for destination in destinations]
+    texts = []
+    for destination in destinations:
+        arms = destination.target.within_minimums(RulesModel(tables=tables, extras=extras), problem.seller)
+        texts.append(destination.text(arms, rules.currency, rules.price_unit))
     for (output, _), (text, notices) in zip(request.outputs, texts, strict=True):
         output.write(text)
         warnings += notices

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ from floorwise.exports.prebid.lint import TOP_BUCKET_KEY, LintFinding
 from floorwise.exports.prebid.target import BROWSER, PrebidTarget
 from floorwise.exports.target import Naming
 from floorwise.policy.arms import CANDIDATE
-from floorwise.policy.policy import Policy
+from floorwise.policy.policy import Policy, within_terms
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.seller import Seller
 from floorwise.read.files.documents import is_number
@@ -88,8 +88,13 @@ class AdManagerTarget(PrebidTarget):
 
     def named(self, policy: Policy, naming: Naming) -> RulesModel:
         rules = super().named(policy, naming)
-        check_minimums(policy.seller, _ladder_of(rules))
-        return rules
+        return rules.model_copy(update={"tables": self.within_minimums(rules, policy.seller)})
+
+    def within_minimums(self, rules: RulesModel, seller: Seller) -> list[RuleTable]:
+        on_rungs = with_minimums_on(_ladder_of(rules), seller)
+        if LADDER_KEY not in rules.extras:  # the tables' own prices become the ladder
+            return rules.tables
+        return [within_terms(table, on_rungs) for table in rules.tables]
 
     def check_fit(self, log: AuctionLog, extras: Mapping[str, Any]) -> Iterator[Notice]:
         ladder = extras[LADDER_KEY]
@@ -189,11 +194,22 @@ def exceeds_buckets(tables: Sequence[RuleTable], extras: Mapping[str, Any]) -> b
     return any(table.prices.max(initial=0.0) > _top_bucket(extras) for table in tables)
 
 
-def check_minimums(seller: Seller, ladder: Sequence[float]) -> None:
-    """Refuse a seller's minimums, for all floors or for a segment, if no rung meets one of them."""
-    _check_minimum(seller.limits.lowest, ladder)
-    if seller.contracts.min_floors is not None:
-        _check_minimum(seller.contracts.min_floors.prices.max(initial=0.0), ladder)
+def with_minimums_on(ladder: Sequence[float], seller: Seller) -> Seller:
+    """Return the terms with each minimum raised to a rung, so that rounding floors down cannot break one.
+
+    A minimum that no rung meets is refused.
+    """
+    rungs = np.array([0.0, *sorted(ladder)])
+
+    def raised(minimum: float) -> float:
+        _check_minimum(minimum, ladder)
+        return float(rungs[np.searchsorted(rungs, minimum)])
+
+    limits = replace(seller.limits, min_floor=raised(seller.limits.lowest) or None)
+    minimums = seller.contracts.min_floors
+    if minimums is not None:
+        minimums = minimums.with_prices([raised(price) for price in minimums.prices.tolist()])
+    return replace(seller, limits=limits, contracts=replace(seller.contracts, min_floors=minimums))
 
 
 def _check_minimum(minimum: float, ladder: Sequence[float]) -> None:

@@ -18,6 +18,7 @@ from floorwise.core.prices import PRICE_STEP, PriceMenu, round_down
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
+from floorwise.policy.seller import Seller
 from floorwise.read.options import PRICE_UNITS
 
 if TYPE_CHECKING:
@@ -130,6 +131,10 @@ class Target(ABC):
         if any(round_down(price) != price for price in (wanted.step or 0, *(wanted.ladder or ()))):
             raise InputError("bad-option", f"{self.name} keeps four decimals. Give a coarser price step or ladder.")
         return wanted if wanted.step or wanted.ladder else PriceMenu(PRICE_STEP)
+
+    def within_minimums(self, rules: RulesModel, seller: Seller) -> list[RuleTable]:
+        """Return tables that meet the seller's minimums as ones that still do once they are written for this target."""
+        return rules.tables
 
     def check_fit(self, log: AuctionLog, extras: Mapping[str, Any]) -> Iterator[Notice]:
         """Yield a warning if what was set up for a file no longer suits this log."""

@@ -9,6 +9,7 @@ import numpy as np
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Ints
 from floorwise.core.draws import Draw
+from floorwise.core.prices import PRICE_STEP, PriceMenu, round_down
 from floorwise.core.progress import step
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
@@ -20,7 +21,7 @@ from floorwise.learn.contest import (
     keep_unless_beaten,
 )
 from floorwise.learn.linear.selection import Request, fit_linear
-from floorwise.learn.scaling import steady_scale
+from floorwise.learn.scaling import SHADE, steady_scale
 from floorwise.learn.screening import any_feature_moves_prices
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.linear import ConstantModel
@@ -124,4 +125,6 @@ def _steady_constant(auctions: TrainingSet, limits: Limits) -> float:
     """Return the peak of the smoothed curve where no limit binds. The exact peak is noisier on new auctions."""
     if limits != Limits() or auctions.unsold.any() or auctions.whole:
         return best_constant(auctions, limits)
-    return steady_scale(np.ones(len(auctions)), auctions.curves, auctions.weight)
+    peak = steady_scale(np.ones(len(auctions)), auctions.curves, auctions.weight)
+    # Rounding down keeps every sale, so the shading that guards against a float's error is not needed.
+    return round_down(peak / SHADE, PriceMenu().with_default_step(auctions.price_unit()).step or PRICE_STEP)

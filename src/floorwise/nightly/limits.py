@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from floorwise.core.prices import PriceMenu
-from floorwise.exports.ad_manager import AD_MANAGER, check_minimums, with_listed_ladder
+from floorwise.exports.ad_manager import AD_MANAGER, with_listed_ladder, with_minimums_on
 from floorwise.exports.destination import TargetDestination
 from floorwise.exports.targets import TARGETS
 from floorwise.nightly.settings import Settings
@@ -49,13 +49,14 @@ def step_towards_limits(table: RuleTable, settings: Settings) -> RuleTable:
     It is the very same object if no floor moves.
     """
     seller = for_tables(settings.seller)
+    ladder = settings.price_ladder if settings.target == AD_MANAGER.name else None
+    if ladder:
+        seller = with_minimums_on(ladder, seller)
     bound = within_terms(table.with_catch_all(), seller)
     before = table.predict(bound.own_contexts).tolist()
     floors = [_step_towards(old, limit, settings) for old, limit in zip(before, bound.floors, strict=True)]
-    if settings.target == AD_MANAGER.name and settings.price_ladder:
-        check_minimums(seller, settings.price_ladder)
-        top_rung = max(settings.price_ladder)
-        floors = [min(floor, top_rung) for floor in floors]
+    if ladder:
+        floors = [min(floor, max(ladder)) for floor in floors]
     return table if floors == before else bound.changed(floors=floors).with_catch_all()
 
 

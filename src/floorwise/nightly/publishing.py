@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -74,8 +74,10 @@ class LiveFile:
         return self.place.text(tables or [NO_FLOORS], self.currency, self.log.price_unit)
 
 
-def publish(live: LiveFile, before: Memory, move: Move, settings: Settings, run: Run) -> Night:
-    """Write what a night has decided, unless it is a dry run, and return its result."""
+def publish(
+    live: LiveFile, before: Memory, move: Move, settings: Settings, run: Run, earlier: Sequence[Notice]
+) -> Night:
+    """Write what a night has decided, unless it is a dry run. Return its result, with the ``earlier`` warnings."""
     assert move.action is not None
     tables = with_control(move.step.tables, settings.seller)
     text, notices = live.text_of(tables)
@@ -89,7 +91,7 @@ def publish(live: LiveFile, before: Memory, move: Move, settings: Settings, run:
     if move.action is not Action.NOTHING_NEW:
         last = int(timestamps_of(live.log)[-1])
         memory = replace(memory, logs=replace(memory.logs, until=last, norms=norms_of(live.log, last - DAY, last)))
-    night = _describe(live, before, move, settings, notices)
+    night = _describe(live, before, move, settings, [*earlier, *notices])
     night = replace(night, changed=is_changed, dry_run=run.dry_run)
     if is_changed and move.action is Action.KEEP:
         gain = "a new ladder of prices" if live.tables and live.has_new_ladder else "an exploring slice"

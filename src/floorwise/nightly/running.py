@@ -104,8 +104,7 @@ def run_night(
         live, settings = _live_file(store, live_policy, log, settings)
         with as_guard():
             move = _decide(live, log, memory, settings, run)
-        night = publish(live, stored, move, settings, run)
-        return replace(night, warnings=[*vendors_notices, *night.warnings])
+        return publish(live, stored, move, settings, run, vendors_notices)
 
 
 def _timestamp(as_of: datetime | None) -> int:

@@ -183,6 +183,7 @@ class RecoveredValues:
         if len(seconds) < _FEWEST_CONTESTED or np.ptp(seconds) < 1e-9:
             return None
 
+        # H is the distribution of a bidder's best rival bid, and h is its density.
         if self._sees_rivals:
             # H = G^(n - 1), so every bid is evidence on G, the distribution of one bid.
             return ReverseHazard.of(u, np.ones(len(u)), auction)

@@ -8,8 +8,6 @@ and related targets share their evidence. The model assumes that features do not
 
 Fitting is by backfitting on a quadratic model of the log-likelihood: ``slope`` and ``curvature``, with a row per
 auction and a column per target. Their sums by code are the *score* and the *information*.
-
-Sources: backfitting is from Hastie and Tibshirani (1990), and the update of a prior's size from MacKay (1992).
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ model is fitted many times. Member m maximises::
 with random weights w, and a prior mean that is itself drawn from the prior. The members then approximate draws from
 the posterior: where the log settles a question they agree, and where it does not they range over the answers.
 
-Source: the weighted likelihood bootstrap (Newton and Raftery, 1994), here with a randomised prior.
+This is the weighted likelihood bootstrap, here with a randomised prior.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ L_i is the lot's likelihood, averaged over the hidden shock. Lots are taken to b
 shared parameters, a slope for each of the ``Levels.covariates``, and then each group's offsets to the first three
 parameters. Its normal prior decides whatever the log cannot.
 
-Source: the curvature is the outer product of the scores (Berndt, Hall, Hall and Hausman, 1974).
+The curvature is taken to be the outer product of the scores.
 """
 
 from __future__ import annotations

@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader
 import floorwise
 from floorwise.backtesting.results import Backtest
 from floorwise.catalogue.pricing import PricedCatalogue
+from floorwise.core.callers import as_typed
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.outputs import Output, PathLike
 from floorwise.core.words import Words, amount, lift_text
@@ -23,7 +24,6 @@ from floorwise.present.report.history import history_view
 from floorwise.present.report.views import View, backtest_view, experiment_view
 from floorwise.present.report.wording import floor_text, gain_in_column, largest_size, price_text, range_text
 from floorwise.totals.result import HistoryResult
-from floorwise.core.callers import as_typed
 
 _MOST_BYTES = 2_900_000  # of a page
 _MOST_RULES = 3000

@@ -100,7 +100,7 @@ def _empty_columns(db: Database, names: list[str]) -> set[str]:
 
 
 def _leave_out_duplicates(db: Database) -> None:
-    """Keep only the delivery of each event that sorts first, which is its fullest."""
+    """Keep only the fullest delivery of each event. ``flat.py`` names deliveries so that it sorts first."""
     repeats = "SELECT event AS repeated, min(delivery) AS first FROM events GROUP BY 1 HAVING first <> max(delivery)"
     db.run(
         f"UPDATE events SET left_out = 'duplicate-event' FROM ({repeats}) "
@@ -126,7 +126,8 @@ def _ad_options(raw: RawTable) -> LogOptions:
     if options.money.price_unit not in (None, "cpm"):
         raise InputError("bad-option", f"Prices in a {raw.format} log are CPM. Leave out --price-unit.")
     auction = _auction_type(raw, options.mechanism if "auction" in options.rules else None)
-    span = None if raw.format == "openrtb" else "0.0001s"  # elsewhere one event is one auction, whatever its id
+    # Outside OpenRTB one event is one auction. So bids of another instant are another's, even under the same id.
+    span = None if raw.format == "openrtb" else "0.0001s"
     return options.with_defaults(price_unit="cpm", auction=auction, auction_span=span)
 
 
