@@ -165,8 +165,8 @@ def measure_money(results: Results) -> None:
 
 
 def seconds_to_fit(path: str) -> float:
-    """Read a report, and fit it."""
-    return timed(lambda: fw.fit(fw.read_log(path, requests="requests")))[0]
+    """Read a report, and fit it. Its apps are copies, so their labels are named, or they would pass for networks."""
+    return timed(lambda: fw.fit(fw.read_log(path, requests="requests", features="app,ad_unit,country")))[0]
 
 
 def growth() -> Floats:

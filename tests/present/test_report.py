@@ -118,7 +118,7 @@ def test_the_choices_are_a_table_and_a_line_of_points(cli, two_sites, show):
         ["careful", "95.0%", "+20.0%+10.0% to +30.0%", "+2,000"],
     ]
     assert page.inner_text("#choices .chosen td") == "balanced (saved)"
-    assert "--choose NAME" in page.inner_text("#how-to-choose")
+    assert 'choose="NAME"' in page.inner_text("#how-to-choose")
     assert (drawn(page, "trade", "x"), drawn(page, "trade")) == ([0.95, 0.75], [0.2, 0.5])
     assert drawn(page, "trade", "text") == ["careful", "balanced (saved), most"]
     assert drawn(page, "trade", "marker.symbol") == ["circle", "star"]

@@ -95,8 +95,8 @@ class Protector:
             if not _fits_in_one_table(today, problem):
                 raise InputError(
                     "bad-option",
-                    "--protect puts today's floors and the new ones in one table, so both must be plain prices. Give "
-                    "--method forest or linear, and no option of a table.",
+                    "With --protect, today's floors and the new ones share one table, so both must be plain prices. "
+                    "Give --method linear, and no option of a table.",
                 )
         return cls(column, learner, against, today, budget or learner.destination.most_rules)
 
