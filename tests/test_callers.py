@@ -26,7 +26,7 @@ FOR_THE_TERMINAL = ("cli", "nightly", "present", "serve", "simulate")
 #: The plain words that messages give as an option's value.
 VALUES = """
     agent ascending auction bidder budget cluster comma control cpm csv dmy eager first fixed floors impression keep
-    known lowest mdy no none outside own period point position prebid quality rules second sql yes
+    known linear lowest mdy no none outside own period point position prebid quality rules second sql yes
 """
 NO_TIMES = "auction_id,bid\n" + "".join(f"{row // 2},{1 + row % 7}\n" for row in range(400))
 
