@@ -13,23 +13,23 @@ from benchmarks.truth_trial.options import LADDER
 _ROUNDING = 1e-4  # an exported price has four decimals
 
 
-def check_floors(case: Case, auctions: Auctions, floors: np.ndarray, score: Score) -> None:
-    """Check the limits that hold for each auction, or for each bid."""
+def check_floors(
+    case: Case, auctions: Auctions, floors: np.ndarray, score: Score, last: np.ndarray | None = None
+) -> None:
+    """Check the limits that hold for each auction, or for each bid. A report's ``last`` floors are today's."""
     flags = case.flags
     floors = floors if floors.ndim == 2 else floors[:, None]
     lowest, highest = (limit[:, None] for limit in case.allowed(auctions))
     score.limit((floors >= lowest - 1e-9) | ~_has_a_price(flags, lowest, highest), "a floor lies under its minimum")
     score.limit(floors <= highest + 1e-9, "a floor lies above its maximum")
-    is_kept = "protect" in flags and np.isclose(
-        floors, np.clip(case.baseline(auctions)[:, None], lowest, highest), atol=2e-4
-    )
+    today = (case.baseline(auctions) if last is None else last)[:, None]
+    is_kept = "protect" in flags and np.isclose(floors, np.clip(today, lowest, highest), atol=2 * _ROUNDING)
     if "price_step" in flags:
         steps = floors / flags["price_step"]
         score.limit(np.isclose(steps, steps.round()) | is_kept, "a floor is off the step")
     if "price_ladder" in flags:
         score.limit(np.isin(floors.round(9), [0.0, *LADDER]) | is_kept, "a floor is off the ladder")
     if "max_change" in flags:
-        today = case.baseline(auctions)[:, None]
         is_within_reach = np.abs(floors - today) <= flags["max_change"] * today + 1e-9
         score.limit(is_within_reach | np.isclose(floors, lowest, atol=0.1), "a floor moves too far")
 

@@ -81,7 +81,7 @@ def check_report(case: Case, score: Score) -> None:
         score.same("the requests of a day", requests, daily_requests, relative=0.02)
     money = requests * result["baseline_revenue"]
     score.same("the baseline's revenue", money, daily_requests * baseline, relative=0.15)
-    check_floors(case, fresh, floors, score)
+    check_floors(case, fresh, floors, score, before)
     if result["verdict"] == "adopt" and "min_sell_rate" in flags:
         score.limit(ours.sold.mean() >= flags["min_sell_rate"] - _SELL_RATE_NOISE, f"only {ours.sold.mean():.3f} sell")
 

@@ -91,7 +91,7 @@ class Protector:
 
         today = _todays_table(log, problem, against)
         if is_table:
-            learner.destination.check_table([column, *today.used], len(today.keys))
+            learner.destination.check_table(_distinct([*today.used, column]), len(today.keys))
             if not _fits_in_one_table(today, problem):
                 raise InputError(
                     "bad-option",
@@ -173,10 +173,10 @@ class Protector:
         """
         new = as_rules(policy, "--protect").main.with_catch_all()
         today = within_terms(self.today, policy.seller).with_catch_all()
-        spelled = {fold(name): name for name in (*today.used, self.column, *new.used)}
-        fields = list(spelled.values())
+        fields = _distinct([*today.used, self.column, *new.used])
+        self.learner.destination.check_table(fields, len(today.keys))
         new_keys, old_keys = (_keys_over(table, fields) for table in (new, today))
-        at = list(spelled).index(fold(self.column))
+        at = list(map(fold, fields)).index(fold(self.column))
 
         outcomes = self._outcomes(policy, train)
         part = outcomes.part
@@ -203,6 +203,11 @@ class Protector:
         table = RuleTable(fields=fields, keys=list(rules), floors=list(rules.values())).with_catch_all()
         model = self.learner.destination.labelled(policy.seller.contracts.bind(table, self.max_rules))
         return policy.model_copy(update={"method": "rules", "model": model})
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Return each column once, at its first place and in its last spelling."""
+    return list({fold(name): name for name in names}.values())
 
 
 def _keys_over(table: RuleTable, fields: list[str]) -> list[Key]:
