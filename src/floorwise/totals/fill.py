@@ -89,7 +89,7 @@ class FillPrediction(NamedTuple):
     variance: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FillCurves:
     """The curves on the last day, at a price level of 0.
 

@@ -28,6 +28,7 @@ changed in step with prices, or else a season can pass for their effect.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
@@ -150,6 +151,7 @@ def _auction_shapes(fill: FillCurves, position: Floats) -> Floats:
     return interpolated * shrinkage[:, :, None]
 
 
+@lru_cache(maxsize=1)  # every forecast asks for it, with the same curves
 def _tabulate_shapes(fill: FillCurves) -> Floats:
     """Return the integrals of the module's docstring, by cell, point of the grid and shape."""
     prices = np.exp(fill.midpoint[:, None] + _GRID)
