@@ -9,7 +9,7 @@ and so does a value that the log has not seen.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from floorwise.backtesting.steps import tables_for
 from floorwise.bidders.registry import scenarios_of
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.choices import CHOICES, ChoiceName
-from floorwise.core.columns import Categories, fold
+from floorwise.core.columns import Categories, distinct_names, fold
 from floorwise.core.draws import Draw
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.findings import Finding
@@ -30,7 +30,7 @@ from floorwise.core.progress import step
 from floorwise.learn.learning import learn_choices
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.policy.policy import Policy, as_rules, within_terms
-from floorwise.policy.protection import Protection
+from floorwise.policy.protection import PROTECTION_Z, Protection
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values
 from floorwise.read.log import AuctionLog
 from floorwise.replay.logged_floors import logged_table
@@ -38,7 +38,6 @@ from floorwise.replay.outcomes import PairedOutcomes
 from floorwise.replay.pricing import winning_rules
 from floorwise.replay.problem import Problem
 
-_Z = 1.28  # by which a value's lift must be above 0, which leaves a chance of a tenth that it is not
 _FEWEST_AUCTIONS = 20  # of a value that gets new floors
 _FEWEST_TO_POOL = 8  # values. With fewer, they say little of each other
 _LEAST_SPREAD = 0.03  # of the values' true lifts, however alike they seem
@@ -91,7 +90,7 @@ class Protector:
 
         today = _todays_table(log, problem, against)
         if is_table:
-            learner.destination.check_table(_distinct([*today.used, column]), len(today.keys))
+            learner.destination.check_table(distinct_names([*today.used, column]), len(today.keys))
             if not _fits_in_one_table(today, problem):
                 raise InputError(
                     "bad-option",
@@ -159,29 +158,29 @@ class Protector:
 
         # A table that is cut to its budget is not quite what was scored, so each value must still be seen to gain.
         values = list(filter(self.learner.destination.can_name, values))
-        merged = self._merge(policy, values, train)
+        outcomes = self._outcomes(policy, train)
+        merged = self._merge(policy, values, outcomes)
         gains = self._sum_by_value(self._outcomes(merged, train), values).gain
         if (gains >= 0).all():
             return merged
-        return self._merge(policy, np.array(values, object)[gains > 0].tolist(), train)
+        return self._merge(policy, np.array(values, object)[gains > 0].tolist(), outcomes)
 
-    def _merge(self, policy: Policy, values: Iterable[str], train: Problem) -> Policy:
+    def _merge(self, policy: Policy, values: list[str], outcomes: PairedOutcomes) -> Policy:
         """Return today's table with further rules, each of which names one of these values.
 
         Where a new rule meets one of today's, the added rule names all that either does, and so outranks today's. If
-        there is not room for all, those that gain most are kept.
+        there is not room for all, those that matter most to the policy's ``outcomes`` are kept.
         """
         new = as_rules(policy, "--protect").main.with_catch_all()
         today = within_terms(self.today, policy.seller).with_catch_all()
-        fields = _distinct([*today.used, self.column, *new.used])
+        fields = distinct_names([*today.used, self.column, *new.used])
         self.learner.destination.check_table(fields, len(today.keys))
         new_keys, old_keys = (_keys_over(table, fields) for table in (new, today))
         at = list(map(fold, fields)).index(fold(self.column))
 
-        outcomes = self._outcomes(policy, train)
         part = outcomes.part
         labels = as_values(part.columns.categories(self.column))
-        is_wanted = np.append(np.isin(labels.levels, list(values)), False)[labels.codes]
+        is_wanted = Protection(column=self.column, values=values, today=today).covers(part.columns)
         meetings = np.column_stack([labels.codes, winning_rules(new, part), winning_rules(today, part)])[is_wanted]
         distinct, meeting = np.unique(meetings, axis=0, return_inverse=True)
         gains = np.bincount(meeting.ravel(), (outcomes.ours.earned - outcomes.theirs.earned)[is_wanted], len(distinct))
@@ -203,11 +202,6 @@ class Protector:
         table = RuleTable(fields=fields, keys=list(rules), floors=list(rules.values())).with_catch_all()
         model = self.learner.destination.labelled(policy.seller.contracts.bind(table, self.max_rules))
         return policy.model_copy(update={"method": "rules", "model": model})
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """Return each column once, at its first place and in its last spelling."""
-    return list({fold(name): name for name in names}.values())
 
 
 def _keys_over(table: RuleTable, fields: list[str]) -> list[Key]:
@@ -260,7 +254,7 @@ def _expected_to_gain(sums: _Sums) -> Mask:
         error = np.sqrt(own_share * variance)
 
     is_expected = is_known.copy()
-    is_expected[is_known] = (lift > 0) & (mean > _Z * error)
+    is_expected[is_known] = (lift > 0) & (mean > PROTECTION_Z * error)
     return is_expected
 
 

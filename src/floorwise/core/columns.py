@@ -291,3 +291,8 @@ def period(time: Times | None) -> tuple[str | None, str | None]:
 def unguarded(cell: str) -> str:
     """Return a CSV cell without the quote that keeps a spreadsheet from running it."""
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Return each column's name once, at its first place and in its last spelling."""
+    return list({fold(name): name for name in names}.values())

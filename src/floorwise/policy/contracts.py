@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from floorwise.core.arrays import Floats
-from floorwise.core.columns import Table, fold
+from floorwise.core.columns import Table, distinct_names, fold
 from floorwise.core.errors import InputError
 from floorwise.core.prices import round_down, round_up
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between, keys_of
@@ -43,7 +43,7 @@ class Contracts:
     @property
     def fields(self) -> list[str]:
         """The columns that the limits depend on."""
-        return list({fold(name): name for table in self._tables for name in table.used}.values())
+        return distinct_names(name for table in self._tables for name in table.used)
 
     @property
     def prices(self) -> list[float]:

@@ -9,6 +9,9 @@ from floorwise.core.columns import Table
 from floorwise.core.records import Record
 from floorwise.policy.rules import RuleTable, as_values
 
+#: The standard errors by which a protected value must gain, which leaves a chance of a tenth that it does not.
+PROTECTION_Z = 1.28
+
 
 class Protection(Record):
     """Only rows with one of these ``values`` in the ``column``, in lower case, leave the floors of ``today``."""

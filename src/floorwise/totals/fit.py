@@ -17,6 +17,7 @@ from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import as_names
 from floorwise.core.progress import step
 from floorwise.policy.policy import Policy
+from floorwise.policy.protection import PROTECTION_Z
 from floorwise.policy.seller import Seller
 from floorwise.read.reports.report import Report
 from floorwise.totals.choice import CellProblem
@@ -29,7 +30,6 @@ from floorwise.totals.result import HistoryResult
 from floorwise.totals.varying import vary_around
 
 _FIRST_PLAN_MAX_LOSS = 0.02  # the share of revenue that a first plan may cost
-_PROTECTION_Z = 1.28  # standard errors by which a protected value must gain
 _ANY_CHANGE = 1e9  # finite, so that it can multiply a floor of 0
 
 
@@ -146,7 +146,7 @@ def _only_where_gaining(choice: CellProblem, floors: Floats, before: Floats, val
     """Return the floors, but with those ``before`` for each value whose cells together are not shown to gain."""
     gain = np.bincount(value, choice.cell_gains(floors, before))
     error = np.bincount(value, choice.cell_errors(floors, before))  # cells share coefficients, so errors may add up
-    keeps = (gain <= _PROTECTION_Z * error)[value] & ~choice.is_out_of_range(before)
+    keeps = (gain <= PROTECTION_Z * error)[value] & ~choice.is_out_of_range(before)
     return np.where(keeps, before, floors)
 
 

@@ -123,10 +123,9 @@ class Flow:
 
         # A lower unit's requests swing with the floor above it, so its own floor's effect shows in what it is passed.
         changes = _Changes.of(history, links)
-        every_cell = np.ones(len(history), np.bool_)
-        is_shrinking = _cells_with_slope(history, changes, every_cell, sign=-1)
+        is_shrinking = _cells_with_slope(history, changes, sign=-1)
         retries = np.zeros(len(history))
-        is_retried = _cells_with_slope(history, changes, every_cell, sign=1)
+        is_retried = _cells_with_slope(history, changes, sign=1)
         if is_retried.any():
             retries[is_retried] = max(changes.in_unfilled(is_retried).value, 0.0)
 
@@ -279,7 +278,7 @@ class _Changes:
         return Slope(requests.value / unfilled.value, requests.error / unfilled.value)
 
 
-def _cells_with_slope(history: History, changes: _Changes, cells: Mask, sign: int) -> Mask:
+def _cells_with_slope(history: History, changes: _Changes, sign: int) -> Mask:
     """Mark the cells whose requests rise with their floor, or with a ``sign`` of -1, fall.
 
     One cell seldom has the evidence. So all are tested together, and then those of each value of each label, such as
@@ -294,12 +293,13 @@ def _cells_with_slope(history: History, changes: _Changes, cells: Mask, sign: in
         found = slope(among)
         return found.z > _MIN_Z and found.value > _MIN_SLOPE
 
-    parts = [part & cells for codes in _busiest_values(history) for part in codes]
-    overall = slope(cells)
-    if not moves(cells):
-        return np.any([np.zeros(len(history), np.bool_), *filter(moves, parts)], axis=0)
+    every_cell = np.ones(len(history), np.bool_)
+    parts = [part for codes in _busiest_values(history) for part in codes]
+    if not moves(every_cell):
+        return np.any([~every_cell, *filter(moves, parts)], axis=0)
+    overall = slope(every_cell)
     steady = [part for part in parts if slope(part).value + 2 * slope(part).error < overall.value / 2]
-    return cells & ~np.any([np.zeros(len(history), np.bool_), *(part for part in steady if not moves(part))], axis=0)
+    return ~np.any([~every_cell, *(part for part in steady if not moves(part))], axis=0)
 
 
 def _busiest_values(history: History) -> Iterator[Mask]:
