@@ -11,6 +11,7 @@ from floorwise.core.arrays import Floats
 
 TUNING, UNSEEN = range(4), range(3001, 3005)
 _BIDDERS = 20
+_WILDEST = 3.0  # in logs, or twenty times a bidder's usual bid. With no bound, such tails would have no mean
 
 
 class WideMarket:
@@ -67,7 +68,7 @@ class WideMarket:
 
         context, draw, bidder = np.nonzero(rng.random((len(x), draws, _BIDDERS), np.float32) < chance[:, None])
         shock = rng.normal(0, self._shock, (len(x), draws))
-        noise = self._bidder_spread[bidder] * rng.standard_t(self.tail, len(bidder))
+        noise = np.minimum(self._bidder_spread[bidder] * rng.standard_t(self.tail, len(bidder)), _WILDEST)
         bids = np.zeros((len(x), draws, _BIDDERS))
         bids[context, draw, bidder] = np.exp(log_price[context, bidder] + shock[context, draw] + noise).round(4)
         return bids
