@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.columns import FORMULA
@@ -28,6 +29,8 @@ def as_csv(rows: Iterable[Sequence[object]]) -> str:
 
 class CsvTarget(Target):
     """A spreadsheet, or any program that reads one."""
+
+    takes_bands: ClassVar[bool] = True
 
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:
         tables = self.renamed(rules)

@@ -25,6 +25,10 @@ class TargetDestination(Destination):
     def most_rules(self) -> int:
         return self.target.most_rules or super().most_rules
 
+    @property
+    def takes_bands(self) -> bool:
+        return self.target.takes_bands
+
     def check_log(self, log: AuctionLog) -> None:
         super().check_log(log)
         self.target.check_unit(log.price_unit)

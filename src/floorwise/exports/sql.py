@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.exports.target import Target
@@ -22,6 +23,7 @@ class SqlTarget(Target):
 
     dialect: str | None = None
     join: str | None = None
+    takes_bands: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.dialect not in (None, *DIALECTS):

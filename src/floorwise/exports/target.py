@@ -44,6 +44,8 @@ class Target(ABC):
     reads_cpm: ClassVar[bool] = False
     #: Whether it runs only tables of rules.
     needs_table: ClassVar[bool] = True
+    #: Whether its rules can name bands of a number.
+    takes_bands: ClassVar[bool] = False
 
     @abstractmethod
     def render(self, rules: RulesModel) -> tuple[str, list[Notice]]:

@@ -40,6 +40,11 @@ class Destination:
         """How many rules a table may have there, unless the user asks for more."""
         return _MOST_RULES
 
+    @property
+    def takes_bands(self) -> bool:
+        """Whether rules there can name bands of a number. A table with no target may yet go to one that cannot."""
+        return False
+
     def check_log(self, log: AuctionLog) -> None:
         """Refuse a log from which no table for this place can be learned."""
         known = set(map(fold, (*log.audit.features, *log.audit.not_features)))

@@ -4,12 +4,15 @@ A rule has a key, such as ``("news", "*")`` over the fields ``site`` and ``devic
 match a row, the one with the fewest wildcards wins, as in Prebid. The *catch-all* is the rule with only wildcards.
 A rule's *pattern* says which of its fields are wildcards. A row matches at most one rule of each pattern, so matching
 takes one look-up for each pattern, however many rules there are.
+
+In a field of numbers, rules may name bands. These do not overlap, so a row has one value in that field too.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import islice, product
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -17,10 +20,11 @@ from pydantic import Field, JsonValue, model_validator
 
 from floorwise.auction.sides import Side
 from floorwise.core.arrays import Floats, Ints, Keys, mix
-from floorwise.core.columns import Categories, Column, Table, look_up
-from floorwise.core.errors import Notice
+from floorwise.core.columns import Categories, Column, Table, fold, look_up
+from floorwise.core.errors import InputError, Notice
 from floorwise.core.prices import at_rate
 from floorwise.core.records import Price, Record, require
+from floorwise.policy.bands import Bands
 from floorwise.policy.features import Feature
 from floorwise.policy.model import FloorModel
 from floorwise.policy.scale import Scale
@@ -66,8 +70,8 @@ class _PatternIndex(NamedTuple):
 class RuleTable(Record):
     """Rules over some fields, and the share of traffic that runs on them.
 
-    A key has a lower-case value or ``*`` for each field. ``default`` serves where no rule matches. With a ``scale``,
-    the numbers in the table are turned into prices by it.
+    A key has a lower-case value, the label of a band or ``*`` for each field. ``default`` serves where no rule matches.
+    With a ``scale``, the numbers in the table are turned into prices by it.
     """
 
     fields: list[str] = Field(max_length=caps.FIELDS)
@@ -83,6 +87,8 @@ class RuleTable(Record):
     def _check(self) -> Self:
         require(len(set(self.keys)) == len(self.keys) == len(self.floors), "each rule needs its own key and a floor")
         require(all(len(key) == len(self.fields) for key in self.keys), "each key needs a value for each field")
+        for field, bands in self.bands.items():
+            require(self.values_in(field) <= bands.by_label.keys(), f"the bands of {field!r} overlap")
         return self
 
     @classmethod
@@ -94,6 +100,19 @@ class RuleTable(Record):
     def used(self) -> list[str]:
         """The fields in which some rule names a value. The others need no column."""
         return [field for at, field in enumerate(self.fields) if any(key[at] != WILDCARD for key in self.keys)]
+
+    def values_in(self, field: str) -> set[str]:
+        """Return the values that rules name in a field. There are none in a field that the table lacks."""
+        if field not in self.fields:
+            return set()
+        at = self.fields.index(field)
+        return {key[at] for key in self.keys} - {WILDCARD}
+
+    @cached_property
+    def bands(self) -> dict[str, Bands]:
+        """The bands of each field in which rules name bands and nothing else."""
+        found = {field: Bands.named_by(self.values_in(field)) for field in self.fields}
+        return {field: bands for field, bands in found.items() if bands}
 
     @property
     def names(self) -> list[str]:
@@ -171,12 +190,16 @@ class RuleTable(Record):
             indexes.append(_PatternIndex(exact_fields, hashes[order], rules[order]))
         return codes, indexes
 
+    def labels(self, table: Table, field: str) -> Categories:
+        """Return each row's value in a field: its band, if the rules name bands, and otherwise its label."""
+        return self.bands[field].cut(table, field) if field in self.bands else table.categories(field)
+
     def match(self, table: Table) -> Ints:
         """Return each row's winning rule, or -1 for the default. A missing value matches only ``*``."""
         codes, indexes = self._index
         coded_rows = {}
         for at in {at for index in indexes for at in index.exact_fields}:
-            column = table.categories(self.fields[at])
+            column = self.labels(table, self.fields[at])
             # The code 0 matches no rule. It stands for a value that no rule names and, at the end, for a missing one.
             level_codes = [look_up(codes[at], level.lower(), 0) for level in column.levels]
             coded_rows[at] = np.array([*level_codes, 0], np.uint64)[column.codes]
@@ -210,14 +233,51 @@ def _hash_rows(columns: list[Keys], length: int) -> Keys:
     return hashes
 
 
+def on_same_bands(*tables: RuleTable) -> list[RuleTable]:
+    """Return the same floors with each band split at all the tables' edges, so that their keys can be compared."""
+    edges: dict[str, list[float]] = {}
+    for table in tables:
+        for field, bands in table.bands.items():
+            edges.setdefault(fold(field), []).extend(bands.edges)
+    shared = {name: Bands.at(own) for name, own in edges.items()}
+    return [_split_bands(table, shared) for table in tables] if shared else list(tables)
+
+
+def _split_bands(table: RuleTable, finer: Mapping[str, Bands]) -> RuleTable:
+    """Replace each rule by one for each of the finer bands within its own. ``finer`` has folded names."""
+    parts: dict[tuple[str, str], list[str]] = {}
+    for field in table.used:
+        if fold(field) not in finer:
+            continue
+        if field not in table.bands:
+            raise InputError(
+                "bad-floors",
+                f"One table cuts {field!r} into bands, and another names single values of it. Write bands, such as "
+                "1 <= x < 2, in both.",
+            )
+        for label, band in table.bands[field].by_label.items():
+            parts[field, label] = [name for name, part in finer[fold(field)].by_label.items() if band.holds(part)]
+
+    rules: dict[Key, float] = {}
+    for key, floor in zip(table.keys, table.floors, strict=True):
+        values = (parts.get((field, value), [value]) for field, value in zip(table.fields, key, strict=True))
+        rules |= dict.fromkeys(islice(product(*values), caps.RULES + 1), floor)
+        if len(rules) > caps.RULES:
+            raise InputError(
+                "too-large", f"These tables' bands cut each other into over {caps.RULES:,} rules. Give them like edges."
+            )
+    return table.changed(keys=list(rules), floors=list(rules.values()))
+
+
 def contexts_between(first: RuleTable, second: RuleTable) -> Table:
     """Return a context for each way in which a rule of one table can meet a rule of the other.
 
     Wherever two rules win in any context at all, they both win in the one that has just the values that they name.
     So whatever holds between the two tables' floors on these rows holds everywhere.
     """
+    first, second = on_same_bands(first, second)
     fields = list(dict.fromkeys([*first.fields, *second.fields]))
-    levels = [sorted(_values_in(first, field) | _values_in(second, field)) for field in fields]
+    levels = [sorted(first.values_in(field) | second.values_in(field)) for field in fields]
 
     def encode(table: RuleTable) -> Ints:
         """Return a row of codes for each rule, with -1 for a wildcard. A last row of wildcards is the default."""
@@ -235,13 +295,6 @@ def contexts_between(first: RuleTable, second: RuleTable) -> Table:
         overlaps.append(np.maximum(rule, others[can_meet]))  # a named value takes the place of a wildcard
     contexts = np.concatenate(overlaps).astype(np.int32)
     return Table(len(contexts), {field: Categories(contexts[:, at], levels[at]) for at, field in enumerate(fields)})
-
-
-def _values_in(table: RuleTable, field: str) -> set[str]:
-    if field not in table.fields:
-        return set()
-    at = table.fields.index(field)
-    return {key[at] for key in table.keys}
 
 
 class RulesModel(FloorModel):
@@ -288,8 +341,9 @@ class RulesModel(FloorModel):
     @property
     def features(self) -> list[Feature]:
         """What it reads."""
-        names = dict.fromkeys(field for table in self.tables for field in table.used)
-        numbers = dict.fromkeys(name for table in self.tables if table.scale for name in table.scale.columns)
+        names = dict.fromkeys(field for table in self.tables for field in table.used if field not in table.bands)
+        numbers = dict.fromkeys(field for table in self.tables for field in table.bands)
+        numbers |= dict.fromkeys(name for table in self.tables if table.scale for name in table.scale.columns)
         return [
             *(Feature(column=name, kind="category") for name in names),
             *(Feature(column=name, kind="number") for name in numbers),
