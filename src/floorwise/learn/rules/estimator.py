@@ -19,6 +19,7 @@ from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.forest.estimator import ForestReserve
 from floorwise.learn.price_peaks import PricePeaks
+from floorwise.learn.rules.bands import choose_bands, in_bands
 from floorwise.learn.rules.fields import choose_fields, possible_fields
 from floorwise.learn.rules.request import ChangeLimit, TableRequest
 from floorwise.learn.rules.table import fit_table
@@ -94,6 +95,8 @@ class RuleReserve(ReserveEstimator):
         destination = task.destination
         request = self._make_request(task)
         auctions = _apply_to_whole_log(partial(_drop_unnameable_labels, destination), task.auctions)
+        bands = choose_bands(task, request.change_limit.current if request.change_limit else None)
+        auctions = _apply_to_whole_log(partial(in_bands, bands), auctions)
         if self.fields is None:
             destination.check_table(request.needed_fields, request.max_rules)
             self.fields_ = choose_fields(auctions, destination.visible(possible_fields(auctions)), request)
