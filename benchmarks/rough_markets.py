@@ -136,12 +136,21 @@ class SimulatedWeek:
         x = market.contexts(_CONTEXTS, rng, (28, 35))
         return cls(x, market.bids(x, rng, _DRAWS))
 
+    @cached_property
+    def attainable_lift(self) -> float:
+        """The lift over no floor, if each context had its best."""
+        best = np.mean([_best_revenue(*own.T) for own in self.bids])
+        return float(best / self.bids[:, :, 1].mean() - 1)
+
+    def lifts(self, floors: list[Floats]) -> Floats:
+        """Return the lift over no floor of each set of floors."""
+        top, second = self.bids[:, :, 0], self.bids[:, :, 1]
+        earned = [np.mean((top >= own[:, None]) * np.maximum(second, own[:, None])) for own in floors]
+        return np.array(earned) / second.mean() - 1
+
     def regrets(self, floors: list[Floats]) -> Floats:
         """Return the share of the attainable lift that each set of floors leaves behind."""
-        top, second = self.bids[:, :, 0], self.bids[:, :, 1]
-        best = np.mean([_best_revenue(*own.T) for own in self.bids])
-        earned = [np.mean((top >= own[:, None]) * np.maximum(second, own[:, None])) for own in floors]
-        return (best - np.array(earned)) / (best - second.mean())
+        return 1 - self.lifts(floors) / self.attainable_lift
 
 
 def _best_revenue(top: Floats, second: Floats) -> float:

@@ -15,7 +15,7 @@ def random_search(seed):
     rng = np.random.default_rng(seed)
     columns = {name: Categories.from_codes(rng.integers(-1, 3, 60), "xyz") for name in "abc"}
     cells = Cells.over(columns, 60)
-    count = rng.integers(5, 40, len(cells)).astype(float)
+    count = rng.integers(1, 5, len(cells)).astype(float)
     candidates = Candidates.over(cells, count)
     curves = rng.normal(size=(len(cells), PRICES)).astype(np.float32)
     allowed = np.column_stack([rng.random(len(cells)) < 0.05, PRICES - 1 - (rng.random(len(cells)) < 0.05)])
@@ -55,12 +55,12 @@ def test_each_cell_gets_its_strongest_rule_at_that_rules_best_price(seed):
 def test_a_rule_is_worth_what_dropping_it_loses(seed):
     search = random_search(seed)
     cells = np.arange(len(search.curves))
-    worth, count = search.worth(search.curves, search.count)
+    worth, count = search.worth()
     for at, rule in enumerate(search.rules[:-1]):
         own = search.winner == rule
         without = search.price[winners(search, search.rules[search.rules != rule])]
         is_allowed = ((search.allowed[:, 0] <= without) & (without <= search.allowed[:, 1]))[own].all()
-        loss = search.total(search.curves) - search.curves[cells, without].sum(dtype=float)
+        loss = search.total() - search.curves[cells, without].sum(dtype=float)
         assert worth[at] == pytest.approx(loss if is_allowed else np.inf, abs=1e-4)
         assert count[at] == search.count[own].sum()
     assert worth[-1] == np.inf

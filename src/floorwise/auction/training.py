@@ -86,6 +86,10 @@ class TrainingSet:
             time=None if self.time is None else self.time[rows],
         )
 
+    def then(self, step: Callable[[TrainingSet], TrainingSet]) -> TrainingSet:
+        """Return the auctions put through ``step``, and likewise any larger log that they are a sample of."""
+        return replace(step(self), whole=None if self.whole is None else self.whole.then(step))
+
     def draw(self, draw: Draw) -> Floats:
         """Return a number from [0, 1) for each auction. Those of different draws are independent."""
         return draw.of(self.keys)

@@ -47,7 +47,7 @@ For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, pr
 #: The type and help of each option of a table of rules, and then of the seller's terms.
 _TABLE: dict[str, tuple[Any, str]] = {
     "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),
-    "max_rules": (int, "How many rules, the catch-all included. Default: 100."),
+    "max_rules": (int, "How many rules, the catch-all included. Default: 100, or more where --for has room."),
     "max_change": (float, "How far any floor may move from --against, such as 0.2."),
     "price_step": (str, "Make every floor a multiple of this. With --multiple-of, steps may grow: 0:10,200:20."),
     "price_ladder": (str, "Make every floor one of these, such as 0.1,0.25,0.5."),

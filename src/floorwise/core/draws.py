@@ -43,7 +43,7 @@ class Draw(IntEnum):
     LOTS_SAMPLE = 65
     LOT_VALUES = 66  # and the two turns after it
     VARIED_RESERVE = 69
-    RULES_HOLD_OUT = 71
+    RULES_SAMPLE = 71
     FIELDS_SAMPLE = 72
     FIELDS_HOLD_OUT = 73
     NIGHTLY_SAMPLE = 81

@@ -27,6 +27,7 @@ from floorwise.exports.prebid.lint import TOP_BUCKET_KEY, LintFinding
 from floorwise.exports.prebid.target import BROWSER, PrebidTarget
 from floorwise.exports.target import Naming
 from floorwise.policy.arms import CANDIDATE
+from floorwise.policy.destination import Room
 from floorwise.policy.policy import Policy, within_terms
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.seller import Seller
@@ -67,6 +68,10 @@ def arm_value(name: str) -> str:
 @dataclass(frozen=True)
 class AdManagerTarget(PrebidTarget):
     """A slot has one floor, whatever the size of its bids. The script supplies its fields."""
+
+    @property
+    def room(self) -> Room:
+        return Room()
 
     @property
     def is_browser(self) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from floorwise.core.errors import Notice
 from floorwise.core.prices import PriceMenu
 from floorwise.exports.target import Naming, Target
-from floorwise.policy.destination import Destination
+from floorwise.policy.destination import Destination, Room
 from floorwise.policy.policy import Policy
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
@@ -20,6 +20,10 @@ class TargetDestination(Destination):
     """A table for this target keeps within its fields, its size and its precision."""
 
     target: Target
+
+    @property
+    def room(self) -> Room:
+        return self.target.room
 
     @property
     def most_rules(self) -> int:

@@ -15,6 +15,7 @@ from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, Notice, suggestion
 from floorwise.core.prebid_fields import USUAL_FIELDS
 from floorwise.core.prices import PRICE_STEP, PriceMenu, round_down
+from floorwise.policy.destination import AMPLE_ROOM, Room
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import RulesModel, RuleTable
 from floorwise.policy.scale import Scale
@@ -145,6 +146,11 @@ class Target(ABC):
     def instructions(self, rules: RulesModel) -> str | None:
         """Return, as Markdown, what a person must set up before the floors can run, if anything."""
         return None
+
+    @property
+    def room(self) -> Room:
+        """How large a table may grow by default."""
+        return AMPLE_ROOM
 
     @property
     def most_rules(self) -> int | None:

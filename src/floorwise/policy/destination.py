@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
@@ -17,6 +17,17 @@ if TYPE_CHECKING:
     from floorwise.read.log import AuctionLog, Input
 
 _MOST_RULES = 5000
+
+
+class Room(NamedTuple):
+    """The most fields and rules that a table is given by default. The defaults are what every target takes."""
+
+    fields: int = 3
+    rules: int = 100
+
+
+#: For a table that is looked up in a spreadsheet or a database. Five fields make 32 patterns of wildcards.
+AMPLE_ROOM = Room(fields=5, rules=_MOST_RULES)
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,11 @@ class Destination:
     field_map: dict[str, str] = field(default_factory=dict)
     custom_fields: Sequence[str] = ()
     extras: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def room(self) -> Room:
+        """How large a table may grow there by default. One with no target may yet go to any."""
+        return Room()
 
     @property
     def most_rules(self) -> int:

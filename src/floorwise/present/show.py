@@ -290,16 +290,18 @@ def raise_only_line(result: FitResult, saved: Path | None) -> str | None:
 
 
 def _print_cost_of_limits(result: FitResult) -> None:
-    """Print what floors would gain if they were not limited to a table, or to a ladder of prices."""
+    """Print what floors would gain with another budget of rules, with no table, or with no ladder of prices."""
     from floorwise.learn.learning import FREE_PRICES  # it is slow to import
 
-    lifts = {method.method: method.lift for method in result.methods}
-    if lifts.get("rules") is not None and lifts.get("forest") is not None:
-        say(
-            f"This table gains {lifts['rules']:+.1%}. The forest, which is not limited to rules, gains "
-            f"{lifts['forest']:+.1%}."
-        )
-    free = lifts.get(FREE_PRICES)
+    lifts = {method.method: method.lift for method in result.methods if method.lift is not None}
+    free = lifts.pop(FREE_PRICES, None)
+    if "rules" in lifts and "forest" in lifts:
+        own = lifts.pop("rules")
+        forest = lifts.pop("forest")
+        lifts.pop("constant", None)
+        others = "".join(f"{size} would gain {lift:+.1%}, " for size, lift in lifts.items())
+        joint = "and " if others else ""
+        say(f"This table gains {own:+.1%}; {others}{joint}the forest, which needs no table, gains {forest:+.1%}.")
     if free is not None:
         say(f"With free prices in place of the ladder, it would gain {free:+.1%}.")
 

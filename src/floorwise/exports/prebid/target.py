@@ -15,11 +15,13 @@ from floorwise.core.prices import round_down
 from floorwise.exports.prebid.lint import Capacity, LintFinding, Program, lint_text
 from floorwise.exports.target import Naming, Target
 from floorwise.policy.arms import whole_percents
+from floorwise.policy.destination import AMPLE_ROOM, Room
 from floorwise.policy.policy import Policy
 from floorwise.policy.prebid_file import Json
 from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
 
 #: A file's keys are joined by the first of these that no value holds.
+_RULES_FOR_A_BROWSER = 1000  # about 50 kB, which every visitor downloads before the first auction
 _DELIMITERS = "|^~;#"
 #: The fields that mean one thing in the browser and another on a server.
 _MEANINGS = {
@@ -69,6 +71,10 @@ class PrebidTarget(Target):
 
     def can_name(self, label: str) -> bool:
         return _DELIMITERS[0] not in label
+
+    @property
+    def room(self) -> Room:
+        return Room(self.limits.fields or AMPLE_ROOM.fields, self.limits.rules or _RULES_FOR_A_BROWSER)
 
     @property
     def most_rules(self) -> int | None:

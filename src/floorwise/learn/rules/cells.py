@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
 
@@ -11,8 +12,13 @@ from floorwise.core.arrays import Codes, Floats, Ints, number_rows
 from floorwise.core.columns import Categories, Table, join_columns
 from floorwise.policy.rules import WILDCARD, Key, as_values, precedence
 
-#: A rule must win this many auctions with a bid. Thinner segments stay pooled under a wider rule.
-FEWEST_AUCTIONS = 30
+#: A rule must win this many auctions with a bid. It is so few since a thin rule's price comes from the forest.
+FEWEST_AUCTIONS = 3
+
+
+def labels_of(features: Table, fields: Iterable[str]) -> dict[str, Categories]:
+    """Return the fields' values, as rules see them."""
+    return {name: as_values(features.categories(name)) for name in fields}
 
 
 @dataclass(frozen=True)

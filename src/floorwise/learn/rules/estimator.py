@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -18,11 +18,10 @@ from floorwise.core.prebid_fields import CLOCK_FIELDS
 from floorwise.core.prices import PriceMenu
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.forest.estimator import ForestReserve
-from floorwise.learn.price_peaks import PricePeaks
 from floorwise.learn.rules.bands import choose_bands, in_bands
 from floorwise.learn.rules.fields import choose_fields, possible_fields
 from floorwise.learn.rules.request import ChangeLimit, TableRequest
-from floorwise.learn.rules.table import fit_table
+from floorwise.learn.rules.table import fit_tables
 from floorwise.learn.task import Solution, Task
 from floorwise.policy.destination import Destination
 from floorwise.policy.loading import PolicyLike, as_policy
@@ -41,9 +40,10 @@ class RuleReserve(ReserveEstimator):
     Parameters
     ----------
     fields : list of str, optional
-        The columns that rules may name, in the table's order. By default, the best three or fewer.
-    max_rules : int
-        The budget, catch-all included.
+        The columns that rules may name, in the table's order. By default, those that pay: at most three, or
+        five for a target with room.
+    max_rules : int, optional
+        The budget, catch-all included. The default is 100, or more for a target with room.
     current, max_change : policy and float, optional
         A table in force, and the share by which any context's floor may move from it.
     price_step : float or str, optional
@@ -68,7 +68,7 @@ class RuleReserve(ReserveEstimator):
     """
 
     fields: Sequence[str] | str | None = None
-    max_rules: int = 100
+    max_rules: int | None = None
     current: PolicyLike | None = None
     max_change: float | None = None
     price_step: float | str | None = None
@@ -87,28 +87,28 @@ class RuleReserve(ReserveEstimator):
         return replace(self, fields=self.fields_, price_step=None, price_ladder=None)
 
     def _solve(self, task: Task) -> Solution:
-        # A table prices the days ahead, so bids at a price peak count as what their buyer bids at the end of the log.
-        peaks = PricePeaks.find(task.auctions)
-        move_bids = partial(peaks.move_bids, prices=peaks.latest_prices(task.auctions))
-        task = replace(task, auctions=_apply_to_whole_log(move_bids, task.auctions))
-
         destination = task.destination
         request = self._make_request(task)
-        auctions = _apply_to_whole_log(partial(_drop_unnameable_labels, destination), task.auctions)
+        auctions = task.auctions.then(partial(_drop_unnameable_labels, destination))
         bands = choose_bands(task, request.change_limit.current if request.change_limit else None)
-        auctions = _apply_to_whole_log(partial(in_bands, bands), auctions)
+        auctions = auctions.then(partial(in_bands, bands))
         if self.fields is None:
             destination.check_table(request.needed_fields, request.max_rules)
             self.fields_ = choose_fields(auctions, destination.visible(possible_fields(auctions)), request)
         else:
             self.fields_ = self._named_fields(task, request)
-        priced = fit_table(auctions, self.fields_, request)
+        priced, other_sizes = fit_tables(auctions, self.fields_, request)
         typical_price = auctions.price_unit()
 
         def eased(easing: float) -> RulesModel:
             return destination.labelled(priced.with_bonus(sale_bonus(easing, typical_price)))
 
-        return Solution("rules", destination.labelled(priced.table), eased=eased)
+        tried = {
+            f"{len(table.keys):,} rules": destination.labelled(table)
+            for table in other_sizes
+            if len(priced.table.keys) != len(table.keys) <= destination.most_rules
+        }
+        return Solution("rules", destination.labelled(priced.table), tried, eased)
 
     def _rounding(self, task: Task) -> PriceMenu | str:
         _, rounding = self._menus(task)
@@ -137,10 +137,12 @@ class RuleReserve(ReserveEstimator):
         choices, _ = self._menus(task)
         price_step, ladder = choices
         contract_fields = [_find_column(auctions, name) for name in task.seller.contracts.fields]
+        room = task.destination.room
         return TableRequest(
             menu=PriceMenu(price_step, ladder).with_default_step(auctions.price_unit()),
             limits=task.limits,
-            max_rules=int(self.max_rules),
+            max_rules=int(self.max_rules or room.rules),
+            most_fields=room.fields,
             change_limit=change_limit,
             needed_fields=tuple(dict.fromkeys([*contract_fields, *task.needed])),
             contracts=task.seller.contracts,
@@ -149,7 +151,7 @@ class RuleReserve(ReserveEstimator):
         )
 
     def _check_numbers(self) -> None:
-        if not isinstance(self.max_rules, numbers.Integral) or self.max_rules < 1:
+        if self.max_rules is not None and (not isinstance(self.max_rules, numbers.Integral) or self.max_rules < 1):
             raise InputError("bad-option", f"--max-rules is {self.max_rules!r}. Give a whole number, at least 1.")
         _check_amount("max-change", self.max_change)
         if not isinstance(self.price_step, str):
@@ -183,7 +185,7 @@ class RuleReserve(ReserveEstimator):
         by_folded_name = {fold(name): name for name in (*request.current_fields, *unnamed, *named)}
         names = list(by_folded_name.values())
 
-        task.destination.check_table(names, int(self.max_rules))
+        task.destination.check_table(names, request.max_rules)
         if len(names) > _MOST_FIELDS:
             raise InputError("bad-option", f"--fields names {len(names)} columns. Name at most {_MOST_FIELDS}.")
         return [_find_column(task.auctions, name) for name in names]
@@ -199,12 +201,6 @@ def _check_amount(option: str, value: object) -> None:
         return
     if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
         raise InputError("bad-option", f"--{option} has {value!r}. It must be a number, at least 0.")
-
-
-def _apply_to_whole_log(change: Callable[[TrainingSet], TrainingSet], auctions: TrainingSet) -> TrainingSet:
-    """Apply a change to the auctions in memory, and to any larger log that they are a sample of."""
-    whole = None if auctions.whole is None else auctions.whole.then(change)
-    return replace(change(auctions), whole=whole)
 
 
 def _drop_unnameable_labels(destination: Destination, auctions: TrainingSet) -> TrainingSet:

@@ -1,31 +1,32 @@
-"""Choosing the columns that a table's rules may name, by forward selection on held-out auctions."""
+"""Choosing the columns that a table's rules may name, by forward selection."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Column, is_times
 from floorwise.core.draws import Draw
 from floorwise.core.progress import step
-from floorwise.learn.rules.cells import FEWEST_AUCTIONS
+from floorwise.core.threads import in_threads
+from floorwise.learn.rules.cells import Cells, labels_of
+from floorwise.learn.rules.predicted import PredictedCurves
+from floorwise.learn.rules.prices import PriceGrid
 from floorwise.learn.rules.request import TableRequest
-from floorwise.learn.rules.table import search_rules
+from floorwise.learn.rules.table import SEARCH_PRICES, CellCurves
 
-_MOST_CHOSEN = 3  # fields, which is as many as Prebid Server takes
 _MOST_VALUES = 50  # of a numeric column that can serve as a field
 _ROWS_TO_COUNT_VALUES = 100_000
 
-# Many tables are fitted, so each gets a sample, a small budget and one round of the search.
-_MOST_AUCTIONS = 80_000
-_MOST_RULES = 100
-_HELD_OUT_SHARE = 0.35
-_FIRST_FIELD_Z = 1.0  # standard errors by which the first field must beat a single floor. Later ones need only gain
+_FEWEST_AUCTIONS = 90  # from which any field is tried
+_MOST_FOR_FOREST = 100_000  # auctions. A field that does not show in these is too weak to be among the best few
+# Many tables are fitted, so each gets a sample, a limited budget and one pass of the search.
+_MOST_FOR_TRIALS = 40_000
+_MOST_RULES = 1000
+_HELD_OUT_SHARE = 0.25
+_LEAST_SHARE_ADDED = 0.01  # to what the table gains over one floor, by a further field
 
 
 def possible_fields(auctions: TrainingSet) -> list[str]:
@@ -44,36 +45,26 @@ def _can_be_field(column: Column) -> bool:
 
 
 def choose_fields(auctions: TrainingSet, options: Sequence[str], request: TableRequest) -> list[str]:
-    """Add the field that earns most on held-out auctions while one helps. Return the fields in the log's order."""
-    sample = auctions.at_most(_MOST_AUCTIONS, Draw.FIELDS_SAMPLE)
-    is_held_out = sample.draw(Draw.FIELDS_HOLD_OUT) < _HELD_OUT_SHARE
-    training = sample.take(~is_held_out)
-    held_out = sample.take(is_held_out)
+    """Add the field that earns most while one helps. Return the fields in the log's order."""
     chosen = list(dict.fromkeys([*request.current_fields, *request.needed_fields]))
-    if len(training) < 2 * FEWEST_AUCTIONS or not len(held_out):
+    others = [name for name in options if name not in chosen]
+    if len(auctions) < _FEWEST_AUCTIONS or not others or len(chosen) >= request.most_fields:
         return chosen
 
-    quick_request = replace(request, change_limit=None, max_rules=min(request.max_rules, _MOST_RULES))
+    predicted = PredictedCurves.fit(auctions, [*chosen, *others], _MOST_FOR_FOREST)
+    if not predicted.beats_one_floor(request.limits):
+        return chosen
 
-    def payoffs_with(fields: Sequence[str]) -> Floats:
-        table = search_rules(training, list(fields), quick_request, rounds=1)
-        return held_out.weight * held_out.payoff(table.predict(held_out.features))
-
-    payoffs = payoffs_with(chosen)
-    while len(chosen) < _MOST_CHOSEN:
-        others = [name for name in options if name not in chosen]
-        if not others:
-            break
+    trial = _FieldTrial(predicted, request)
+    gain_of_one_floor = trial.gain([])
+    gain = trial.gain(chosen)
+    while others and len(chosen) < request.most_fields:
         step(f"Choosing field {len(chosen) + 1}")
-        trials = {name: payoffs_with([*chosen, name]) for name in others}
-        best = max(others, key=lambda name: trials[name].sum())
-
-        gains = trials[best] - payoffs
-        required = 0.0 if chosen else _FIRST_FIELD_Z * math.sqrt((gains**2).sum())
-        if gains.sum() <= required:
+        gains = in_threads(lambda name: trial.gain([*chosen, name]), others)
+        if max(gains) - gain <= _LEAST_SHARE_ADDED * (gain - gain_of_one_floor):
             break
-        chosen.append(best)
-        payoffs = trials[best]
+        gain = max(gains)
+        chosen.append(others.pop(gains.index(gain)))
 
     # The order decides which of two rules wins, so a current table's must stay. Otherwise the search suits its rules to
     # any order, and the log's own keeps a table's columns in their places from one fit to the next.
@@ -81,3 +72,34 @@ def choose_fields(auctions: TrainingSet, options: Sequence[str], request: TableR
         return chosen
     place = {name: at for at, name in enumerate(auctions.features.columns)}
     return sorted(chosen, key=lambda name: place.get(name, len(place)))
+
+
+class _FieldTrial:
+    """Scores sets of fields on the forest's curves for a sample of contexts, which are free of the bids' noise.
+
+    Rules are found on some of the contexts and scored on the others, so that cutting them finely earns nothing itself.
+    """
+
+    def __init__(self, predicted: PredictedCurves, request: TableRequest) -> None:
+        sample = predicted.sample.at_most(_MOST_FOR_TRIALS, Draw.FIELDS_SAMPLE)
+        is_held_out = sample.draw(Draw.FIELDS_HOLD_OUT) < _HELD_OUT_SHARE
+        self._prices = PriceGrid.of(sample, request, SEARCH_PRICES).prices
+        self._typical_price = sample.price_unit()
+        self._budget = min(request.max_rules, _MOST_RULES)
+
+        def contexts_of(auctions: TrainingSet) -> CellCurves:
+            cells = Cells.over(labels_of(auctions.features, predicted.fields), len(auctions))
+            gains = predicted.by_group(auctions, cells.of_auction, len(cells), self._prices).gains
+            bid_count = np.bincount(cells.of_auction, auctions.top > 0).astype(np.float64)
+            return CellCurves(cells, self._prices, gains, bid_count, float(auctions.weight.mean()))
+
+        self._training = contexts_of(sample.take(~is_held_out))
+        self._held_out = contexts_of(sample.take(is_held_out))
+
+    def gain(self, fields: list[str]) -> float:
+        """Return what a quick search's table over these fields gains on the held-out contexts."""
+        search = self._training.merged(fields).start_search(self._typical_price)
+        search.grow(self._budget)
+        floors = search.table(self._prices).predict(self._held_out.cells.table)
+        places = np.searchsorted(self._prices, floors)
+        return float(self._held_out.gains[np.arange(len(places)), places].sum(dtype=np.float64))

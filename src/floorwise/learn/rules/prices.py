@@ -12,7 +12,6 @@ from floorwise.auction.curve_sums import Groups
 from floorwise.auction.training import TrainingSet
 from floorwise.core.arrays import Floats, Ints, Singles
 from floorwise.core.threads import chunks
-from floorwise.learn.rules.cells import FEWEST_AUCTIONS
 from floorwise.learn.rules.request import TableRequest
 
 _MOST_BIDS = 200_000  # from which a grid's prices are chosen
@@ -27,6 +26,7 @@ _RIDGE = 1e-3  # added to the local variance, for a price with no near neighbour
 
 _SMALL_GROUP = 3  # a group with no more bids says little of their spread
 _DEFAULT_BANDWIDTH = 0.1  # where all groups are that small
+_FEWEST_FOR_BANDWIDTH = 30  # auctions. Smoothing more would bias the large rules of a table with many thin ones
 _MAD_TO_DEVIATION = 1.48  # for a normal distribution
 
 
@@ -116,7 +116,7 @@ def choose_bandwidth(auctions: TrainingSet, group: Ints, auctions_per_rule: floa
     means = np.bincount(group, logs) / np.maximum(sizes, 1)
     deviations = np.abs(logs - means[group])
     spread = _MAD_TO_DEVIATION * np.median(deviations[is_in_large_group])
-    return float(0.9 * spread * max(auctions_per_rule, FEWEST_AUCTIONS) ** -0.2)
+    return float(0.9 * spread * max(auctions_per_rule, _FEWEST_FOR_BANDWIDTH) ** -0.2)
 
 
 def auctions_per_row(auctions: TrainingSet) -> float:

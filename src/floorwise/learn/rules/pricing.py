@@ -17,6 +17,7 @@ from floorwise.core.arrays import Floats, Ints, Mask, Sums
 from floorwise.core.errors import InputError
 from floorwise.core.prices import PRICE_STEP
 from floorwise.learn.rules.cells import FEWEST_AUCTIONS
+from floorwise.learn.rules.predicted import PredictedCurves, blend
 from floorwise.learn.rules.prices import PriceGrid, auctions_per_row, choose_bandwidth, commonest
 from floorwise.learn.rules.request import ROUNDING, TableRequest
 from floorwise.learn.scaling import wanted_sell_rate
@@ -29,6 +30,7 @@ _FINE_PRICES = 240
 _MOST_EXTRA_PRICES = 300  # that join the grid from the contracts, from the censoring floors, or from a current table
 _NEARLY_A_STEP = 0.999  # added to a price, it turns the grid's rounding down into rounding up
 _BANDWIDTH_SHARE = 0.8  # of Silverman's bandwidth, for the final curves
+_FEWEST_AT_A_FLOOR = 30  # auctions, for a logged floor to count as a common one
 _CENSORED_SHARE = 0.25  # of a rule's auctions, which a logged floor must cover to count as that rule's
 
 _HIGHEST_LOG_BONUS = 16.0  # over a typical bid
@@ -63,7 +65,9 @@ class PricedRules:
         return self.rules.changed(floors=self.prices[worth.argmax(axis=1)].tolist()).with_catch_all()
 
 
-def price_rules(table: RuleTable, auctions: TrainingSet, request: TableRequest) -> PricedRules:
+def price_rules(
+    table: RuleTable, auctions: TrainingSet, predicted: PredictedCurves | None, request: TableRequest
+) -> PricedRules:
     """Give each rule its final price."""
     coarse = _split_by_censoring_floors(_split_by_contracts(table, request), request)
     logged_floors = _common_logged_floors(auctions)
@@ -73,9 +77,15 @@ def price_rules(table: RuleTable, auctions: TrainingSet, request: TableRequest) 
 
     rule = table.match(auctions.features)
     bid_counts = np.bincount(rule, auctions.top > 0, len(table.keys))
-    auctions_per_rule = float(np.median(bid_counts)) * auctions_per_row(auctions)
+    whole_log_counts = bid_counts * auctions_per_row(auctions)
+    auctions_per_rule = float(np.median(whole_log_counts))
     grid = replace(grid, bandwidth=_BANDWIDTH_SHARE * choose_bandwidth(auctions, rule, auctions_per_rule))
     gains, sales = _sum_by_rule(table, auctions, grid)
+    expected_sales = sales
+    if predicted:
+        expected = predicted.by_group(auctions, rule, len(table.keys), grid.prices)
+        gains = blend(gains, expected.gains, whole_log_counts)
+        expected_sales = blend(sales, expected.sales, whole_log_counts)
 
     # The limits can add rules with too few auctions to judge by. Those stay as near as they may to where they were.
     if request.change_limit or request.contracts:
@@ -94,12 +104,12 @@ def price_rules(table: RuleTable, auctions: TrainingSet, request: TableRequest) 
             allowed = uncensored
 
     gains = np.where(allowed, gains, -np.inf)
-    chosen, bonus = _choose_prices(gains, sales, wanted_sales, auctions.price_unit())
+    chosen, bonus = _choose_prices(gains, expected_sales, sales, wanted_sales, auctions.price_unit())
     if _total_at(sales, chosen) < (limits.min_sell_rate or 0) * total_weight * (1 - _SALES_TOLERANCE):
         raise InputError(
             "limits-conflict", "--min-sell-rate cannot be met within --max-change or the ladder. Ease one."
         )
-    return PricedRules(table.changed(floors=grid.prices[chosen].tolist()), bonus, grid.prices, gains, sales)
+    return PricedRules(table.changed(floors=grid.prices[chosen].tolist()), bonus, grid.prices, gains, expected_sales)
 
 
 def _split_by_contracts(table: RuleTable, request: TableRequest) -> RuleTable:
@@ -135,7 +145,7 @@ def _common_logged_floors(auctions: TrainingSet) -> list[float]:
     """Return the commonest logged floors, if the log hides the bids under them."""
     if not hides_low_bids(auctions.top, auctions.second, auctions.floor):
         return []
-    floors: list[float] = commonest(auctions.floor[auctions.floor > 0], _FINE_PRICES, FEWEST_AUCTIONS).tolist()
+    floors: list[float] = commonest(auctions.floor[auctions.floor > 0], _FINE_PRICES, _FEWEST_AT_A_FLOOR).tolist()
     return floors
 
 
@@ -264,11 +274,16 @@ def _uncensored_prices(censoring_floors: Floats, rule: Ints, prices: Floats, all
     return np.where(allows_that_floor, allowed & is_high_enough, allowed)
 
 
-def _choose_prices(gains: Floats, sales: Floats, wanted_sales: float, unit: float) -> tuple[Ints, float]:
-    """Return the index of each rule's price, and the least bonus per sale under which enough sell."""
+def _choose_prices(
+    gains: Floats, expected_sales: Floats, sales: Floats, wanted_sales: float, unit: float
+) -> tuple[Ints, float]:
+    """Return the index of each rule's price, and the least bonus per sale under which enough of the log sells.
+
+    The bonus is paid on the expected sales. On the log's own, a thin rule would settle just under one of its few bids.
+    """
 
     def best_prices(bonus: float) -> Ints:
-        return np.argmax(gains + bonus * sales, axis=1)
+        return np.argmax(gains + bonus * expected_sales, axis=1)
 
     def sells_enough(bonus: float) -> bool:
         return _total_at(sales, best_prices(bonus)) >= wanted_sales

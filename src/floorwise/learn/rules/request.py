@@ -28,6 +28,8 @@ class TableRequest:
         The allowed prices. It always has a step.
     limits : Limits
         The seller's range and sell rate.
+    most_fields : int
+        How many fields may be chosen for it.
     needed_fields : tuple of str
         Fields that the table must have.
     censoring_floors : RuleTable or None
@@ -37,6 +39,7 @@ class TableRequest:
     menu: PriceMenu
     limits: Limits
     max_rules: int
+    most_fields: int
     change_limit: ChangeLimit | None = None
     needed_fields: tuple[str, ...] = ()
     contracts: Contracts = field(default_factory=Contracts)

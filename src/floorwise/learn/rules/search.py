@@ -11,22 +11,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floorwise.core.arrays import Codes, Floats, Ints, Mask, Singles
+from floorwise.core.arrays import Codes, Floats, Ints, Singles
 from floorwise.core.compiled import kernel
 from floorwise.learn.rules.cells import FEWEST_AUCTIONS, Candidates
+from floorwise.policy.rules import RuleTable
 
-#: Of growing and shrinking the table.
-ROUNDS = 4
 #: The price of a candidate that is not in the table.
 UNUSED = -1
 
-_OVERSHOOT = 0.3  # the share by which a table outgrows its budget before it is cut back
+_ROUNDS = 2  # of outgrowing the budget and cutting back
+_OVERSHOOT = 2  # times the budget
 # A rule must gain what this many sales at its price are worth to be added, and half of that to stay.
-_SALES_TO_ENTER = 1.5
-_SALES_TO_STAY = 0.75
+_SALES_TO_ENTER = 0.03
+_SALES_TO_STAY = 0.015
+#: With room to spare, the weakest rules go if together they add less than this share of what the search gained.
+_NEGLIGIBLE_SHARE = 0.005
 
-# With many cells, rules are added and dropped several at a time, since each pass reads every cell.
+# With many cells or a large budget, rules are added and dropped several at a time, since each pass reads every cell.
 _MANY_CELLS = 3000
+_MANY_RULES = 200
 _BATCHES_TO_GROW = 40  # over the whole budget
 _BATCHES_TO_SHRINK = 8  # each drop takes this part of the excess
 _TRIES_PER_PLACE = 3  # candidates that are looked at again for each place in a batch
@@ -73,42 +76,37 @@ class Search:
     price: Codes
 
     def __post_init__(self) -> None:
-        self._is_banned = np.zeros(len(self.price), np.bool_)
         self.reprice()
+        self._first_total = self.total()
 
     @property
     def rules(self) -> Ints:
         """The candidates in use."""
         return np.flatnonzero(self.price != UNUSED)
 
-    def run(self, budget: int, held_out_curves: Singles, held_out_count: Floats, rounds: int = ROUNDS) -> None:
-        """Find somewhat more rules than the budget, each of which earns on the held-out curves."""
+    def run(self, budget: int) -> bool:
+        """Find the best rules that fit the budget. Return whether more would earn more."""
+        for _ in range(_ROUNDS):
+            self.grow(_OVERSHOOT * budget)
+            is_full = len(self.rules) > budget
+            self.shrink(budget)
+            if not is_full:
+                self._drop_negligible()
+                break
+        return is_full
 
-        def failing_rules() -> Ints:
-            worth, _ = self.worth(held_out_curves, held_out_count)
-            return self.rules[worth <= 0]
-
-        wide_budget = round(budget * (1 + _OVERSHOOT))
-        self.grow(wide_budget)
-        self.shrink(wide_budget)
-        for _ in range(rounds - 1):
-            self.grow(round(wide_budget * (1 + _OVERSHOOT)))
-            self.shrink(wide_budget)
-            failing = failing_rules()
-            self._is_banned[failing] = True
-            self.drop(failing)
-
-        # Dropping a rule changes what the others are worth.
-        while len(failing := failing_rules()):
-            self.drop(failing)
+    def _drop_negligible(self) -> None:
+        worth, _ = self.worth()
+        negligible = _NEGLIGIBLE_SHARE * (self.total() - self._first_total)
+        self.shrink(int((np.cumsum(np.sort(worth)) > negligible).sum()))
 
     def grow(self, budget: int) -> None:
         """Add rules, in batches that are small beside the table, until the budget or the gains run out."""
-        batch = max(budget // _BATCHES_TO_GROW, 1) if len(self.curves) > _MANY_CELLS else 1
+        batch = max(budget // _BATCHES_TO_GROW, 1) if len(self.curves) > _MANY_CELLS or budget > _MANY_RULES else 1
         hurdle = _SALES_TO_ENTER * self.sale_worth
         while len(self.rules) < budget:
             room = budget - len(self.rules)
-            added = _add_best(self._state(), min(batch, room), self._is_banned, hurdle)
+            added = _add_best(self._state(), min(batch, room), hurdle)
             if not added:
                 return
             self.reprice()
@@ -117,7 +115,7 @@ class Search:
         """Drop the weakest rules until the rest fit the budget, each gains, and none wins too few auctions."""
         while True:
             rules = self.rules
-            worth, count = self.worth(self.curves, self.count)
+            worth, count = self.worth()
             can_go = worth < np.inf
             net_worth = worth - _SALES_TO_STAY * self.sale_worth[self.price[rules]]
             net_worth[can_go & (count < FEWEST_AUCTIONS)] = -np.inf
@@ -139,17 +137,25 @@ class Search:
         self.winner = _winners(self.candidates.covering, self.price)
         _reprice(self._state(), self.rules)
 
-    def total(self, curves: Singles) -> float:
-        """Return what the table earns on these curves."""
-        return float(curves[np.arange(len(curves)), self.price[self.winner]].sum(dtype=np.float64))
+    def total(self) -> float:
+        """Return what the table gains over no floor."""
+        return float(self.curves[np.arange(len(self.curves)), self.price[self.winner]].sum(dtype=np.float64))
 
-    def worth(self, curves: Singles, count: Floats) -> tuple[Floats, Floats]:
-        """Return what each rule in use earns on these curves over those beneath it, and the auctions that it wins.
+    def worth(self) -> tuple[Floats, Floats]:
+        """Return what each rule in use earns over those beneath it, and the auctions that it wins.
 
         A rule that cannot go is worth infinity. That is the catch-all, and any rule over a price that is not allowed.
         """
-        worth, won = _worth(self._state()._replace(curves=curves, bid_count=count), self.candidates.covering)
+        worth, won = _worth(self._state(), self.candidates.covering)
         return worth[self.rules], won[self.rules]
+
+    def table(self, prices: Floats) -> RuleTable:
+        """Return the rules at these prices, the most valuable first."""
+        worth, _ = self.worth()
+        rules = self.rules[np.argsort(-worth, kind="stable")].tolist()
+        keys = [self.candidates.key(rule) for rule in rules]
+        fields = list(self.candidates.cells.table.columns)
+        return RuleTable(fields=fields, keys=keys, floors=prices[self.price[rules]].tolist())
 
     def _state(self) -> _State:
         candidates = self.candidates
@@ -207,13 +213,13 @@ def _reprice(state: _State, rules: Ints) -> None:
 
 
 @kernel
-def _add_best(state: _State, most: int, is_banned: Mask, hurdle: Floats) -> int:
+def _add_best(state: _State, most: int, hurdle: Floats) -> int:
     """Add the candidates that gain most over the ``hurdle`` at their price, and return how many were added."""
     members, starts, winner, price, curves, _, _ = state
     sums = np.empty(curves.shape[1])
     net_gains = np.zeros(len(price))
     for rule in range(len(price)):
-        if price[rule] == UNUSED and not is_banned[rule]:
+        if price[rule] == UNUSED:
             best, gain, won = _best_price(state, rule, sums)
             if won >= FEWEST_AUCTIONS:
                 net_gains[rule] = gain - hurdle[best]

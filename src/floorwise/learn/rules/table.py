@@ -2,136 +2,133 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Codes, Floats, Ints, Mask, Singles, Sums
-from floorwise.core.draws import Draw
+from floorwise.core.arrays import Codes, Floats, Ints, Singles, Sums
+from floorwise.core.errors import InputError
 from floorwise.core.progress import step
-from floorwise.learn.rules.cells import Candidates, Cells
+from floorwise.learn.price_peaks import PricePeaks
+from floorwise.learn.rules.cells import Candidates, Cells, labels_of
+from floorwise.learn.rules.predicted import PredictedCurves, add_to_groups, blend
 from floorwise.learn.rules.prices import PriceGrid, auctions_per_row, choose_bandwidth
 from floorwise.learn.rules.pricing import PricedRules, price_rules
 from floorwise.learn.rules.request import ChangeLimit, TableRequest
-from floorwise.learn.rules.search import ROUNDS, UNUSED, Search
-from floorwise.policy.rules import RuleTable, as_values
+from floorwise.learn.rules.search import UNUSED, Search
+from floorwise.policy.rules import RuleTable
 
-_HELD_OUT_SHARE = 0.25
+#: The budgets that a search passes through, so that the user can be told what each would earn.
+_USUAL_BUDGETS = (100, 1000)
+
+SEARCH_PRICES = 48
 _MOST_CELLS = 200_000  # with more, a large log's rules are found on its sample, and only priced on every auction
-_SEARCH_PRICES = 48
 _CURRENT_PRICES = 12  # of a current table, which join those of the search
 _LEAST_SALE_WORTH = 0.25  # of a typical bid, so that a rule at a very low price still has a bar to clear
-# The first rules, by which it is judged whether a table beats one floor: two, and one more for each so many auctions.
-_FIRST_RULES = 2
-_AUCTIONS_PER_FIRST_RULE = 2000
+
+
+class FittedTables(NamedTuple):
+    """The table that was asked for, and those of other usual sizes."""
+
+    priced: PricedRules
+    others: list[RuleTable]
 
 
 @dataclass(frozen=True)
-class _CellSums:
-    """Each cell's gain curve and its auctions with a bid, apart for those that are searched and those held out."""
+class CellCurves:
+    """Each cell's gain at each of the ``prices``, its auctions with a bid, and the weight of a typical auction."""
 
-    curves: Singles
-    count: Floats
-    held_out_curves: Singles
-    held_out_count: Floats
+    cells: Cells
+    prices: Floats
+    gains: Singles
+    bid_count: Floats
     typical_weight: float
 
+    def merged(self, fields: list[str]) -> CellCurves:
+        """Return the curves of the coarser cells that some of the fields make."""
+        coarser = Cells.over(labels_of(self.cells.table, fields), len(self.cells))
+        gains = np.zeros((len(coarser), len(self.prices)), np.float32)
+        add_to_groups(coarser.of_auction, self.gains, gains)
+        bid_count = np.bincount(coarser.of_auction, self.bid_count).astype(np.float64)
+        return replace(self, cells=coarser, gains=gains, bid_count=bid_count)
 
-def fit_table(auctions: TrainingSet, fields: list[str], request: TableRequest) -> PricedRules:
-    """Return the best table over these fields."""
+    def start_search(self, typical_price: float, limit: ChangeLimit | None = None) -> Search:
+        """Return a search that starts from the catch-all, and from any current rules."""
+        candidates = Candidates.over(self.cells, self.bid_count)
+        price, allowed = _starting_table(candidates, self.prices, limit)
+        sale_worth = self.typical_weight * np.maximum(self.prices, typical_price * _LEAST_SALE_WORTH)
+        return Search(candidates, self.gains, self.bid_count, allowed, sale_worth, price)
+
+
+def fit_tables(auctions: TrainingSet, fields: list[str], request: TableRequest) -> FittedTables:
+    """Return the best table over these fields, and what the same search finds with other budgets."""
+    predicted = PredictedCurves.fit(auctions, fields) if fields else None
+
+    # A table prices the days ahead, so bids at a price peak count as what their buyer bids at the end of the log.
+    peaks = PricePeaks.find(auctions)
+    auctions = auctions.then(partial(peaks.move_bids, prices=peaks.latest_prices(auctions)))
+
+    def search_and_price(bonus: float) -> tuple[PricedRules, dict[int, RuleTable]]:
+        tables = dict(_search_rules(auctions, predicted, request, bonus))
+        wanted = tables.pop(max(budget for budget in tables if budget <= request.max_rules))
+        return price_rules(wanted, auctions, predicted, request), tables
+
+    def mean_payoff(priced: PricedRules) -> float:
+        return auctions.mean(auctions.payoff(priced.table.predict(auctions.features)))
+
     step("Searching for rules")
-    first = price_rules(search_rules(auctions, fields, request), auctions, request)
-    if not first.bonus:
-        return first
+    priced, coarse_tables = search_and_price(bonus=0.0)
+    if priced.bonus:  # the sell rate binds. With each sale worth that bonus, other rules may be the best
+        options = [(priced, coarse_tables), search_and_price(priced.bonus)]
+        priced, coarse_tables = max(options, key=lambda option: mean_payoff(option[0]))
 
-    # The sell rate binds. With each sale worth that bonus, other rules may be the best.
-    other = price_rules(search_rules(auctions, fields, request, bonus=first.bonus), auctions, request)
-    return max(first, other, key=lambda option: auctions.mean(auctions.payoff(option.table.predict(auctions.features))))
+    others = []
+    for budget, table in coarse_tables.items():
+        with suppress(InputError):  # the contracts may need more rules than a smaller budget allows
+            others.append(price_rules(table, auctions, predicted, replace(request, max_rules=budget)).table)
+    return FittedTables(priced, others)
 
 
-def search_rules(
-    auctions: TrainingSet, fields: list[str], request: TableRequest, *, bonus: float = 0.0, rounds: int = ROUNDS
-) -> RuleTable:
-    """Return the rules, most valuable first, at coarse prices. ``bonus`` is a sale's worth beyond its price."""
-    cells = Cells.over({name: as_values(auctions.features.categories(name)) for name in fields}, len(auctions))
+def _search_rules(
+    auctions: TrainingSet, predicted: PredictedCurves | None, request: TableRequest, bonus: float
+) -> Iterator[tuple[int, RuleTable]]:
+    """Yield rising budgets, each with its rules at coarse prices, until the rules that pay run out.
+
+    ``bonus`` is a sale's worth beyond its price.
+    """
+    curves = _cell_curves(auctions, predicted, request, bonus)
+    search = curves.start_search(auctions.price_unit(), request.change_limit)
+
+    # Today's rules and the contracts' fields are there to stay. Any others must show that they are more than noise.
+    is_obliged = request.change_limit or request.needed_fields
+    if predicted is None or not (is_obliged or predicted.beats_one_floor(request.limits, bonus)):
+        yield 1, search.table(curves.prices)
+        return
+
+    # A table that may move only a little from today's has no choice of size.
+    usual = () if request.change_limit else _USUAL_BUDGETS
+    for budget in sorted({request.max_rules, *usual}):
+        needs_more_room = search.run(budget)
+        yield budget, search.table(curves.prices)
+        if not needs_more_room:
+            return
+
+
+def _cell_curves(
+    auctions: TrainingSet, predicted: PredictedCurves | None, request: TableRequest, bonus: float
+) -> CellCurves:
+    """Return the cells' own curves, over the whole log if these auctions are a sample, blended with the forest's."""
+    fields = predicted.fields if predicted else []
+    cells = Cells.over(labels_of(auctions.features, fields), len(auctions))
     if len(cells) > _MOST_CELLS:
         auctions = replace(auctions, whole=None)
-    bid_count = auctions_per_row(auctions) * (auctions.top > 0).sum()
-    grid = _coarse_grid(auctions, cells, request, bid_count / request.max_rules)
-    sums = _sum_by_cell(auctions, cells, grid, bonus)
+    grid = _coarse_grid(auctions, cells, request)
 
-    candidates = Candidates.over(cells, sums.count)
-    price, allowed = _starting_table(candidates, grid.prices, request.change_limit)
-    sale_worth = sums.typical_weight * np.maximum(grid.prices, auctions.price_unit() * _LEAST_SALE_WORTH)
-    search = Search(candidates, sums.curves, sums.count, allowed, sale_worth, price)
-
-    # The first few rules are judged before the held-out auctions have had any say, so noise cannot pass for them.
-    judge = _HeldOutJudge(auctions, search, grid.prices, sums.held_out_curves, bonus)
-    search.grow(min(request.max_rules, _FIRST_RULES + int(bid_count) // _AUCTIONS_PER_FIRST_RULE))
-    if request.change_limit or request.needed_fields or judge.has_clearly_gained():
-        search.run(request.max_rules, sums.held_out_curves, sums.held_out_count, rounds)
-    else:
-        search.drop(search.rules[:-1])  # all but the catch-all
-
-    # The held-out auctions have done their job, and can help to price and rank the rules.
-    search.curves += sums.held_out_curves
-    search.count += sums.held_out_count
-    search.reprice()
-    search.shrink(request.max_rules)
-
-    worth, _ = search.worth(search.curves, search.count)
-    rules = search.rules[np.argsort(-worth, kind="stable")].tolist()
-    floors = grid.prices[search.price[rules]].tolist()
-    return RuleTable(fields=fields, keys=[candidates.key(rule) for rule in rules], floors=floors)
-
-
-class _HeldOutJudge:
-    """Compares a search's table, on the held-out auctions, with the table that it had when this was made."""
-
-    def __init__(self, auctions: TrainingSet, search: Search, prices: Floats, curves: Singles, bonus: float) -> None:
-        is_held_out = _is_held_out(auctions)
-        held_out = auctions.take(is_held_out)
-        self._held_out = replace(held_out, unsold=held_out.unsold - bonus)
-        self._cells = search.candidates.cells.of_auction[is_held_out]
-        self._is_sample = auctions.whole is not None
-        self._auctions_per_row = auctions_per_row(auctions)
-        self._search = search
-        self._prices = prices
-        self._curves = curves
-        self._first_payoffs = self._payoffs()
-        self._first_total = search.total(curves)
-
-    def has_clearly_gained(self) -> bool:
-        """Return whether the table has gained more than one standard error."""
-        differences = self._payoffs() - self._first_payoffs
-        standard_error = math.sqrt((differences**2).sum() / self._auctions_per_row)
-        if self._is_sample:  # the curves were summed over the whole log, and so know more
-            return self._search.total(self._curves) - self._first_total > standard_error
-        return bool(differences.sum() > standard_error)
-
-    def _payoffs(self) -> Floats:
-        rule = self._search.winner[self._cells]
-        return self._held_out.weight * self._held_out.payoff(self._prices[self._search.price[rule]])
-
-
-def _is_held_out(auctions: TrainingSet) -> Mask:
-    return auctions.draw(Draw.RULES_HOLD_OUT) < _HELD_OUT_SHARE
-
-
-def _coarse_grid(auctions: TrainingSet, cells: Cells, request: TableRequest, auctions_per_rule: float) -> PriceGrid:
-    current_prices: Iterable[float] = ()
-    if request.change_limit:
-        ranks = np.linspace(0, 1, _CURRENT_PRICES)
-        current_prices = np.quantile(request.change_limit.current.prices, ranks, method="nearest")
-    grid = PriceGrid.of(auctions, request, _SEARCH_PRICES, current_prices)
-    return replace(grid, bandwidth=choose_bandwidth(auctions, cells.of_auction, auctions_per_rule))
-
-
-def _sum_by_cell(auctions: TrainingSet, cells: Cells, grid: PriceGrid, bonus: float) -> _CellSums:
-    """Sum over these auctions, or over the whole log if they are a sample. Curves are scaled to their own weight."""
     if auctions.whole is None:
         sums = _sum_part(auctions, cells.of_auction, len(cells), grid, bonus)
     else:
@@ -141,27 +138,39 @@ def _sum_by_cell(auctions: TrainingSet, cells: Cells, grid: PriceGrid, bonus: fl
             lambda part: _sum_part(part, known.find(part.features), len(known), grid, bonus)
         )
 
-    scale = np.float32(auctions.weight.sum() / sums["weight"])
-    curves = sums.pop("curves").astype(np.float32, copy=False)
-    held_out_curves = sums.pop("held_out_curves").astype(np.float32, copy=False)
-    curves *= scale
-    held_out_curves *= scale
+    scale = np.float32(auctions.weight.sum() / sums["weight"])  # to the weight of the auctions in memory
+    gains = sums.pop("gains").astype(np.float32, copy=False)
+    gains *= scale
+    if predicted:
+        with_bonus = replace(auctions, unsold=auctions.unsold - bonus)
+        expected = predicted.by_group(with_bonus, cells.of_auction, len(cells), grid.prices).gains
+        gains = blend(gains, expected, sums["bid_count"])
     typical_weight = float(scale * sums["squared_weight"] / sums["weight"])
-    return _CellSums(curves, sums["count"], held_out_curves, sums["held_out_count"], typical_weight)
+    return CellCurves(cells, grid.prices, gains, sums["bid_count"], typical_weight)
+
+
+def _coarse_grid(auctions: TrainingSet, cells: Cells, request: TableRequest) -> PriceGrid:
+    current_prices: Iterable[float] = ()
+    if request.change_limit:
+        ranks = np.linspace(0, 1, _CURRENT_PRICES)
+        current_prices = np.quantile(request.change_limit.current.prices, ranks, method="nearest")
+    grid = PriceGrid.of(auctions, request, SEARCH_PRICES, current_prices)
+
+    # Only large rules lean on their own curves, so those are smoothed as suits the smallest usual table.
+    bid_count = auctions_per_row(auctions) * (auctions.top > 0).sum()
+    return replace(grid, bandwidth=choose_bandwidth(auctions, cells.of_auction, bid_count / _USUAL_BUDGETS[0]))
 
 
 def _sum_part(auctions: TrainingSet, cell: Ints, cell_count: int, grid: PriceGrid, bonus: float) -> Sums:
     """Return the sums over some auctions. Those whose cell is -1 add only to the weights."""
-    is_held_out = _is_held_out(auctions)
     has_cell = cell >= 0
     cell = np.maximum(cell, 0)
-
-    sums: Sums = {"weight": auctions.weight.sum(), "squared_weight": (auctions.weight**2).sum()}
-    for prefix, is_counted in (("", has_cell & ~is_held_out), ("held_out_", has_cell & is_held_out)):
-        counted = replace(auctions, weight=auctions.weight * is_counted)
-        sums[f"{prefix}curves"] = grid.gains(counted, cell, cell_count, bonus)
-        sums[f"{prefix}count"] = np.bincount(cell, is_counted & (auctions.top > 0), cell_count).astype(np.float64)
-    return sums
+    return {
+        "weight": auctions.weight.sum(),
+        "squared_weight": (auctions.weight**2).sum(),
+        "gains": grid.gains(replace(auctions, weight=auctions.weight * has_cell), cell, cell_count, bonus),
+        "bid_count": np.bincount(cell, has_cell & (auctions.top > 0), cell_count).astype(np.float64),
+    }
 
 
 def _starting_table(candidates: Candidates, prices: Floats, limit: ChangeLimit | None) -> tuple[Codes, Codes]:

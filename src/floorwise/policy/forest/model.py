@@ -23,7 +23,7 @@ from floorwise.policy.seller import Limits
 _CHUNK = 4096  # rows, whose curves fit in a processor's cache
 #: Listed prices lie a millionth under the bids that they stand for. An asked price is lowered by twice that, so that
 #: the bid itself is read on the near side of its cliff.
-_ASKED_SHADE = 1 - 2e-6
+ASKED_SHADE = 1 - 2e-6
 
 
 class Contexts(NamedTuple):
@@ -159,7 +159,7 @@ class ForestModel(FloorModel):
         sell_rate = np.empty(prices.shape)
         for row, (bases, values) in enumerate(zip(curves.bases, curves.values.astype(np.float64), strict=True)):
             listed, earned, sold = self._points_of_curve(bases, values)
-            asked = prices[row] * _ASKED_SHADE
+            asked = prices[row] * ASKED_SHADE
             revenue[row] = np.interp(asked, listed, earned)
             sell_rate[row] = np.interp(asked, listed, sold)
         return revenue, sell_rate
