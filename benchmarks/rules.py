@@ -64,40 +64,48 @@ class Shares(NamedTuple):
     kept: int
 
 
-def markets() -> Iterator[tuple[str, str, pd.DataFrame, Floats, pd.DataFrame, Callable[[list[Floats]], Floats]]]:
-    """Yield each market's family, name and log; and later contexts, with what scores floors for them."""
-    for market in map(random_market, random_markets.UNSEEN):
-        sample, week = draw(market, AUCTIONS), Week.of(market)
-        yield (
-            "smooth",
-            market.__name__,
-            features_of(sample),
-            sample.bids,
-            week.x,
-            lambda floors, week=week: 1 - week.regrets(floors),
-        )
+class Trial(NamedTuple):
+    """A market's log; and later contexts, with what gives each set of floors for them its share."""
 
-    families = {"rough": map(RoughMarket, rough_markets.UNSEEN), "wide": map(WideMarket, wide_markets.UNSEEN)}
-    for family, members in families.items():
-        for market in members:
-            rng = np.random.default_rng(AUCTIONS)
-            x = market.contexts(AUCTIONS, rng, (0, 28))
-            bids = market.bids(x, rng)[:, 0]
-            later = market.contexts(40_000, rng, (28, 35))
-            fresh = SimulatedWeek(later, market.bids(later, rng, 25))
-            attainable = SimulatedWeek.of(market).attainable_lift
-            yield (
-                family,
-                f"{market.name}: {market.habits}",
-                x,
-                bids,
-                later,
-                lambda floors, fresh=fresh, most=attainable: fresh.lifts(floors) / most,
-            )
+    family: str
+    name: str
+    x: pd.DataFrame
+    bids: Floats
+    later: pd.DataFrame
+    score: Callable[[list[Floats]], Floats]
 
 
-def shares(x: pd.DataFrame, bids: Floats, later: pd.DataFrame, score: Callable[[list[Floats]], Floats]) -> Shares:
+def smooth_trial(seed: int) -> Trial:
+    """Draw a market of the smooth family."""
+    market = random_market(seed)
+    sample, week = draw(market, AUCTIONS), Week.of(market)
+    return Trial(
+        "smooth", market.__name__, features_of(sample), sample.bids, week.x, lambda floors: 1 - week.regrets(floors)
+    )
+
+
+def simulated_trial(family: str, market: RoughMarket | WideMarket) -> Trial:
+    """Draw a market whose revenue has no formula."""
+    rng = np.random.default_rng(AUCTIONS)
+    x = market.contexts(AUCTIONS, rng, (0, 28))
+    bids = market.bids(x, rng)[:, 0]
+    later = market.contexts(40_000, rng, (28, 35))
+    fresh = SimulatedWeek(later, market.bids(later, rng, 25))
+    attainable = SimulatedWeek.of(market).attainable_lift
+    name = f"{market.name}: {market.habits}"
+    return Trial(family, name, x, bids, later, lambda floors: fresh.lifts(floors) / attainable)
+
+
+def trials() -> Iterator[Trial]:
+    """Yield the markets that tuning never saw."""
+    yield from map(smooth_trial, random_markets.UNSEEN)
+    yield from (simulated_trial("rough", RoughMarket(seed)) for seed in rough_markets.UNSEEN)
+    yield from (simulated_trial("wide", WideMarket(seed)) for seed in wide_markets.UNSEEN)
+
+
+def shares(trial: Trial) -> Shares:
     """Fit every method on one market's three largest categories."""
+    _, _, x, bids, later, score = trial
     fields = list(x.select_dtypes("category").nunique().nlargest(3).index)
     methods = [fw.RuleReserve(fields=fields, max_rules=rules) for rules in (100, 5000)] + [fw.ForestReserve()]
     ours = [method.fit(x[fields], bids, time=x.time).predict(later[fields]) for method in methods]
@@ -108,7 +116,7 @@ def shares(x: pd.DataFrame, bids: Floats, later: pd.DataFrame, score: Callable[[
 
 def three_families(results: Results) -> None:
     """Measure on markets that tuning never saw."""
-    found = [(family, name, shares(*rest)) for family, name, *rest in markets()]
+    found = [(trial.family, trial.name, shares(trial)) for trial in trials()]
     results.table(
         "Share of the attainable lift, in three families",
         ("market", "GROUP BY", "100 rules", "up to 5,000", "the forest", "rules kept"),

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from floorwise.auction.sides import SIDES
-from floorwise.core.words import Words, lift_text, period_text, price, unit
+from floorwise.core.words import Words, counted, lift_text, period_text, price, unit
 from floorwise.present.seasons import season_lines
 from floorwise.present.terminal import print_table, say
 from floorwise.present.totals import print_history_result
@@ -260,8 +260,8 @@ def print_fit_in_full(result: FitResult, saved: Path | None, lists_segments: boo
     ]
     _print_figures(result.backtest, "best constant", facts, lists_segments)
 
-    _print_cost_of_limits(result)
-    for line in filter(None, [refit_line(result), raise_only_line(result, saved)]):
+    lines = [table_sizes_line(result), _free_prices_line(result), refit_line(result), raise_only_line(result, saved)]
+    for line in filter(None, lines):
         say(line)
 
 
@@ -289,21 +289,24 @@ def raise_only_line(result: FitResult, saved: Path | None) -> str | None:
     return f"Floors that are nowhere lower than today's need no test: {lift}, with the verdict {other.verdict}.{where}"
 
 
-def _print_cost_of_limits(result: FitResult) -> None:
-    """Print what floors would gain with another budget of rules, with no table, or with no ladder of prices."""
+def table_sizes_line(result: FitResult) -> str | None:
+    """Return what a table gains, beside tables of other sizes and the forest."""
+    lifts = {method.method: method.lift for method in result.methods if method.lift is not None}
+    tables = result.policy.model.as_tables()
+    if tables is None or "rules" not in lifts or "forest" not in lifts:
+        return None
+    sizes = [f"{method} {lift:+.1%}" for method, lift in lifts.items() if method.endswith(" rules")]
+    others = ", ".join([*sizes, f"the forest with no table {lifts['forest']:+.1%}"])
+    own = counted(len(tables.main.keys), "rule")
+    return f"Lift of this table's {own}: {lifts['rules']:+.1%}. For comparison: {others}."
+
+
+def _free_prices_line(result: FitResult) -> str | None:
+    """Return what a table would gain if it did not keep to a ladder of prices."""
     from floorwise.learn.learning import FREE_PRICES  # it is slow to import
 
-    lifts = {method.method: method.lift for method in result.methods if method.lift is not None}
-    free = lifts.pop(FREE_PRICES, None)
-    if "rules" in lifts and "forest" in lifts:
-        own = lifts.pop("rules")
-        forest = lifts.pop("forest")
-        lifts.pop("constant", None)
-        others = "".join(f"{size} would gain {lift:+.1%}, " for size, lift in lifts.items())
-        joint = "and " if others else ""
-        say(f"This table gains {own:+.1%}; {others}{joint}the forest, which needs no table, gains {forest:+.1%}.")
-    if free is not None:
-        say(f"With free prices in place of the ladder, it would gain {free:+.1%}.")
+    lift = next((method.lift for method in result.methods if method.method == FREE_PRICES), None)
+    return None if lift is None else f"With free prices in place of the ladder, it would gain {lift:+.1%}."
 
 
 def print_explanation(why: Explanation) -> None:

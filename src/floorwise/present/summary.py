@@ -19,7 +19,14 @@ from floorwise.backtesting.results import Backtest
 from floorwise.core.errors import Notice
 from floorwise.core.words import Words, amount, counted, lift_text, period_text, price, unit
 from floorwise.present import totals
-from floorwise.present.show import learned_in_words, lift_lines, print_fit_in_full, raise_only_line, refit_line
+from floorwise.present.show import (
+    learned_in_words,
+    lift_lines,
+    print_fit_in_full,
+    raise_only_line,
+    refit_line,
+    table_sizes_line,
+)
 from floorwise.present.terminal import (
     height,
     note_text,
@@ -190,6 +197,8 @@ def _figures(result: FitResult, saved: Path | None = None, lists_segments: bool 
     for caveat in filter(None, [scored.aside, refit_line(result)]):
         yield Part.of(Rank.CAVEAT, caveat)
     yield Part.of(Rank.OUTCOME, *_outcome_lines(scored))
+    if sizes := table_sizes_line(result):
+        yield Part.of(Rank.BACKGROUND, sizes)
     if offer := raise_only_line(result, saved):
         yield Part.of(Rank.OUTCOME, offer)
     if lists_segments:
