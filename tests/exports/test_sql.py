@@ -33,17 +33,27 @@ ROWS = pa.table(
         "estimate": np.resize(np.array([100.0, None, 3.0, 900.0, -5.0]), len(CELLS)).tolist(),
     }
 )
+BANDED = RuleTable(
+    fields=["site", "seen"],
+    keys=[("é", "x >= 0.7"), ("é", "*"), ("*", "x < -0.5"), ("*", "0 <= x < 0.30000000000000004"), ("*", "x >= 0.7")],
+    floors=[1.0, 2.0, 3.0, 4.0, 5.0],
+    default=0.25,
+)
+EDGES = BANDED.bands["seen"].edges
+SEEN = [*EDGES, *np.nextafter(EDGES, -1), None, np.nan, np.inf, -np.inf, 1e300]
+ROWS = ROWS.append_column("seen", pa.array(itertools.islice(itertools.cycle(SEEN), len(ROWS)), pa.float64()))
 
 
 def check(dialect, query, folder):
-    """Run both forms, with plain floors and with capped multiples. ``query`` gives rows of an id and a reserve."""
+    """Run both forms, with plain floors, capped multiples and bands. ``query`` gives rows of an id and a reserve."""
     scales = (
         None,
         Scale(multiple_of="estimate", lowest=1, highest=50),
         Scale(multiple_of="estimate", capped_by=["estimate"], winner="lowest"),
     )
-    for scale, join in itertools.product(scales, (None, "contexts")):
-        policy = table_policy(TABLE.changed(scale=scale))
+    tables = [*(TABLE.changed(scale=scale) for scale in scales), BANDED]
+    for table, join in itertools.product(tables, (None, "contexts")):
+        policy = table_policy(table)
         fw.export(policy, folder / "out.sql", target="sql", dialect=dialect, join=join)
         text = (folder / "out.sql").read_bytes().decode()
         found = query(
@@ -81,6 +91,26 @@ def test_other_dialects_parse_with_their_names_and_labels_whole(dialect, join, t
     in_bytes = {bytes.fromhex(each.this).decode() for each in tree.find_all(sqlglot.exp.HexString)}
     assert set(NAMES) <= {each.this for each in tree.find_all(sqlglot.exp.Literal)} | in_bytes
     assert ("'7.0e0'" in tree.sql()) == (dialect == "trino")
+
+
+@pytest.mark.parametrize("join", [None, "contexts"])
+@pytest.mark.parametrize("dialect", [None, "bigquery", "snowflake", "mysql", "trino", "spark"])
+def test_bands_in_other_dialects_give_the_same_floors_once_translated(dialect, join, tmp_path):
+    policy = table_policy(RuleTable(fields=["seen"], keys=BANDED.keys_over(["seen"])[2:], floors=[3.0, 4.0, 5.0]))
+    fw.export(policy, tmp_path / "out.sql", target="sql", dialect=dialect, join=join)
+    (text,) = sqlglot.transpile((tmp_path / "out.sql").read_text(), read=dialect, write="duckdb")
+    with duckdb.connect() as connection:
+        connection.register("contexts", ROWS)
+        query = f"SELECT reserve FROM ({text}) ORDER BY id" if join else f"SELECT {text} FROM contexts ORDER BY id"
+        assert [floor for (floor,) in connection.execute(query).fetchall()] == policy.predict(ROWS).tolist()
+
+
+def test_an_empty_cell_that_sqlite_imported_is_in_no_band(tmp_path):
+    fw.export(table_policy(BANDED), tmp_path / "out.sql", target="sql", dialect="sqlite")
+    rows = "SELECT 'a' AS site, column1 AS seen FROM (VALUES (''), ('0'), ('0.7'))"
+    with closing(sqlite3.connect(":memory:")) as connection:
+        found = connection.execute(f"SELECT {(tmp_path / 'out.sql').read_text()} FROM ({rows})").fetchall()
+    assert found == [(0.25,), (4.0,), (5.0,)]
 
 
 @pytest.mark.parametrize("dialect", [None, "duckdb", "sqlite"])

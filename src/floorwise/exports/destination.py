@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from floorwise.core.errors import Notice
@@ -43,6 +43,9 @@ class TargetDestination(Destination):
     def check_table(self, fields: Sequence[str], rules: int) -> None:
         self.target.need_fields(fields, self.field_map, self.custom_fields)
         self.target.check_size(len(fields), rules)
+
+    def check_bands(self, fields: Collection[str]) -> None:
+        self.target.check_bands(fields)
 
     def visible(self, columns: list[str]) -> list[str]:
         seen = [name for name in columns if self.target.field_for(name, self.field_map, self.custom_fields)]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Callable, Collection, Iterator
 from itertools import groupby, product
 
@@ -14,6 +15,7 @@ from sqlglot import exp
 
 from floorwise.core.words import plain_number
 from floorwise.exports.spellings import scientific, spellings
+from floorwise.policy.bands import Band
 from floorwise.policy.rules import WILDCARD, RuleTable
 from floorwise.policy.scale import FLOAT_ERROR, MILLIONTHS, Scale
 from floorwise.policy.steps import SLACK, Steps
@@ -44,6 +46,10 @@ class _Engine:
     def text(self, column: Node) -> Node:
         """Return a cell as text, trimmed and in lower case."""
         return exp.Lower(this=exp.Trim(this=exp.cast(column, "text"), expression=self.literal(_SPACES)))
+
+    def number(self, column: Node) -> Node:
+        """Return a cell as a double."""
+        return exp.cast(column, "double")
 
     def exact(self, text: Node) -> Node:
         """Return text that equals only the very same text."""
@@ -80,6 +86,10 @@ class _Sqlite(_Engine):
         """In double quotes, the name of a missing column would pass for text."""
         return exp.var(super().name(text).sql("mysql"))
 
+    def number(self, column: Node) -> Node:
+        """It imports an empty cell as empty text, which would be cast to 0."""
+        return super().number(exp.Nullif(this=column, expression=self.literal("")))
+
     def spellings(self, label: str, others: Collection[str]) -> list[str]:
         return [*spellings(label, others, lowers_only_ascii=True), *{_AS_DIGITS.get(label, label)} - {*others}]
 
@@ -114,7 +124,14 @@ _ENGINES = {None: _Standard, "postgres": _Postgres, "sqlite": _Sqlite, "mysql": 
 
 def _label(table: RuleTable, at: int, column: Node, engine: _Engine) -> Node:
     """Return a field's cell as rules see it. Where they name numbers, a decimal such as 7.50 loses its last zeros."""
-    labels = {key[at] for key in table.keys}
+    labels = table.values_in(table.fields[at])
+    if bands := table.bands.get(table.fields[at]):
+        named = {label: band for label, band in bands.by_label.items() if label in labels}
+        cases = [
+            exp.If(this=_is_in(named[label], engine.number(column)), true=engine.literal(label)) for label in named
+        ]
+        return engine.exact(exp.Case(ifs=cases))
+
     text = engine.text(column)
     names_numbers = any(map(_NUMBER.fullmatch, labels))
     names_trailing_zeros = any("." in label and label[-1] in "0." for label in labels)
@@ -127,6 +144,19 @@ def _label(table: RuleTable, at: int, column: Node, engine: _Engine) -> Node:
     return engine.exact(text)
 
 
+def _is_in(band: Band, number: Node) -> Node:
+    """Return whether a number lies in a band. NaN and infinity lie in none, so both ends are always tested."""
+    largest = exp.Literal.number(repr(sys.float_info.max))
+    from_low = number >= (-largest if math.isinf(band.low) else _edge(band.low))
+    to_high = number <= largest if math.isinf(band.high) else number < _edge(band.high)
+    return exp.And(this=from_low, expression=to_high)
+
+
+def _edge(value: float) -> Node:
+    """A long decimal gets an exponent. Without one, an engine may read it as another double than Python does."""
+    return _number(value) if len(plain_number(value)) <= sys.float_info.dig else exp.Literal.number(f"{value:.16e}")
+
+
 def _number(value: float) -> Node:
     return exp.Literal.number(plain_number(value))
 
@@ -134,8 +164,12 @@ def _number(value: float) -> Node:
 def _spell_rules(table: RuleTable, engine: _Engine) -> Iterator[tuple[dict[int, list[str]], float]]:
     """Yield each rule but the catch-all, strongest first: the texts that match in each field, and its price."""
     labels = [{key[at] for key in table.keys} for at in range(len(table.fields))]
+
+    def texts(at: int, label: str) -> list[str]:
+        return [label] if table.fields[at] in table.bands else engine.spellings(label, labels[at])
+
     for key, floor in table.ranked()[:-1]:
-        yield {at: engine.spellings(part, labels[at]) for at, part in enumerate(key) if part != WILDCARD}, floor
+        yield {at: texts(at, part) for at, part in enumerate(key) if part != WILDCARD}, floor
 
 
 def _expression(table: RuleTable, engine: _Engine) -> Node:
@@ -145,9 +179,16 @@ def _expression(table: RuleTable, engine: _Engine) -> Node:
         return exp.Column(this=engine.name(name))
 
     labels = [_label(table, at, column(name), engine) for at, name in enumerate(table.fields)]
+
+    def matches(at: int, texts: list[str]) -> Node:
+        field = table.fields[at]
+        if field in table.bands:
+            return _is_in(table.bands[field].by_label[texts[0]], engine.number(column(field)))
+        return exp.In(this=labels[at].copy(), expressions=[*map(engine.literal, texts)])
+
     cases = []
     for parts, floor in _spell_rules(table, engine):
-        tests = (exp.In(this=labels[at].copy(), expressions=[*map(engine.literal, parts[at])]) for at in parts)
+        tests = (matches(at, texts) for at, texts in parts.items())
         cases.append(exp.If(this=exp.and_(*tests, copy=False), true=_number(floor)))
     number = exp.Case(ifs=cases, default=_number(table.default)) if cases else _number(table.default)
     return _apply_scale(exp.cast(number, "double", copy=False), table.scale, column)

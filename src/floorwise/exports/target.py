@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, Notice, suggestion
+from floorwise.core.names import CodesIfWhole
 from floorwise.core.prebid_fields import USUAL_FIELDS
 from floorwise.core.prices import PRICE_STEP, PriceMenu, round_down
 from floorwise.policy.destination import AMPLE_ROOM, Room
@@ -67,6 +68,7 @@ class Target(ABC):
                 f"These floors are in {rules.currency}, not {currency}. Fit again with --rate to convert.",
             )
         rules = _in_known_unit(rules, naming.price_unit)
+        self.check_bands([field for table in rules.tables for field in table.bands])
         self._check_prices(rules, policy)
 
         # A model's own field map has Prebid's names, which are of no use to a CSV or a database.
@@ -119,6 +121,10 @@ class Target(ABC):
         """Return whether rules may name a column though nobody has asked for it by name, or looked at its values."""
         return fold(column) in map(fold, (*USUAL_FIELDS, *field_map, *custom))
 
+    def codes(self, columns: Iterable[str]) -> list[str]:
+        """Return the columns that rules are to name, for a log's reader. Where bands can be, decimals stay numbers."""
+        return list(map(CodesIfWhole if self.takes_bands else str, columns))
+
     def can_name(self, label: str) -> bool:
         """Return whether a rule can safely name this value."""
         return True
@@ -159,6 +165,15 @@ class Target(ABC):
 
     def check_size(self, fields: int, rules: int) -> None:
         """Refuse a table that the target would reject."""
+
+    def check_bands(self, fields: Collection[str]) -> None:
+        """Refuse a table that cuts these columns into bands, if the target matches only labels."""
+        if fields and not self.takes_bands:
+            raise InputError(
+                "unknown-field",
+                f"{self.name} matches only labels, and these floors or their limits cut {min(fields)!r} into bands. "
+                f"Fit again with --for {self.name} and no table that has bands, or pass --for csv or sql.",
+            )
 
     def check_scale(self, scale: Scale | None) -> None:
         """Refuse floors whose numbers are not the prices themselves, if the target reads them as such."""

@@ -19,6 +19,7 @@ import numpy as np
 
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Table
+from floorwise.core.prices import at_rate
 from floorwise.core.words import plain_number
 
 _EDGE = r"(-?(?:\d+\.?\d*|\.\d+))"
@@ -51,9 +52,14 @@ class Band(NamedTuple):
             return f"x >= {low}"
         return f"{low} <= x < {high}"
 
-    def holds(self, other: Band) -> bool:
-        """Return whether all of another band lies within this one."""
-        return self.low <= other.low and other.high <= self.high
+    @property
+    def example(self) -> float:
+        """A number in it."""
+        return self.low if math.isfinite(self.low) else math.nextafter(self.high, -math.inf)
+
+    def times(self, rate: float) -> Band:
+        """Return a band of money in another currency or unit."""
+        return Band(*(at_rate(edge, rate) if math.isfinite(edge) else edge for edge in self))
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,10 @@ class Bands:
         bands = (Band(low, high) for low, high in pairwise([-math.inf, *self.edges, math.inf]))
         return {band.label: band for band in bands}
 
+    def within(self, band: Band) -> list[str]:
+        """Return the labels of those that lie within a wider band."""
+        return [label for label, part in self.by_label.items() if band.low <= part.low and part.high <= band.high]
+
     def cut(self, rows: Table, name: str) -> Categories:
         """Return the label of each row's band in a column. A number that is missing or infinite has none."""
         numbers = _as_numbers(rows, name)
@@ -92,9 +102,9 @@ class Bands:
 
 
 def _as_numbers(rows: Table, name: str) -> Floats:
-    """Return a column as numbers. If it has been cut already, each band's lower edge stands for the band."""
+    """Return a column as numbers. If it has been cut already, a number in each band stands for it."""
     column = rows.column(name)
     if isinstance(column, Categories) and Bands.named_by(column.levels):
-        lower_edges = [band.low for band in map(Band.read, column.levels) if band]
-        return np.array([*lower_edges, np.nan])[column.codes]
+        examples = [band.example for band in map(Band.read, column.levels) if band]
+        return np.array([*examples, np.nan])[column.codes]
     return rows.numbers(name)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.core.columns import Categories, Column, fold
+from floorwise.core.numbers import read_number
 from floorwise.policy.rules import WILDCARD, Key, RuleTable
 
 
@@ -44,7 +45,10 @@ def changes(old: RuleTable, new: RuleTable) -> list[Change]:
 
 
 class _ComparedRule(NamedTuple):
-    """A rule of one table, and the floor that the other gives in that rule's own context."""
+    """A rule of one table, and the floor that the other gives in that rule's own context.
+
+    If the other cuts the rule's band in two, that is its floor for one of the parts.
+    """
 
     name: str
     is_in_both: bool
@@ -56,7 +60,11 @@ def _compare(table: RuleTable, other: RuleTable) -> list[_ComparedRule]:
     own_fields = {fold(field) for field in table.fields}
     all_missing = Categories(np.full(len(table.keys), -1, np.int32), [])
     lacking: dict[str, Column] = {field: all_missing for field in other.fields if fold(field) not in own_fields}
-    other_floors = other.predict(table.own_contexts.with_columns(lacking)).tolist()
+    contexts = table.own_contexts.with_columns(lacking)
+    for field in table.labelled_fields:
+        if fold(field) in map(fold, other.bands):
+            contexts = contexts.with_columns({field: _numbers_among(contexts.categories(field))})
+    other_floors = other.predict(contexts).tolist()
 
     other_conditions = {_conditions(other, key) for key in other.keys}
     names = table.names
@@ -64,6 +72,11 @@ def _compare(table: RuleTable, other: RuleTable) -> list[_ComparedRule]:
         _ComparedRule(names[at], _conditions(table, key) in other_conditions, table.floors[at], other_floors[at])
         for at, key in enumerate(table.keys)
     ]
+
+
+def _numbers_among(labels: Categories) -> Categories:
+    """Count as missing the labels that are no numbers, and so lie in no band."""
+    return labels.keeping(label for label in labels.levels if read_number(label, None) is not None).compacted()
 
 
 def _conditions(table: RuleTable, key: Key) -> frozenset[tuple[str, str]]:

@@ -15,7 +15,7 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Table, distinct_names, fold
 from floorwise.core.errors import InputError
 from floorwise.core.prices import round_down, round_up
-from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between, keys_of
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, contexts_between, keys_of, on_same_bands
 from floorwise.read.files import caps
 
 #: How often a table is split against each table of limits. Each round makes rules exact in one more field.
@@ -46,6 +46,11 @@ class Contracts:
         return distinct_names(name for table in self._tables for name in table.used)
 
     @property
+    def labelled_fields(self) -> list[str]:
+        """Those of the columns that hold labels. The others hold numbers, which the limits cut into bands."""
+        return distinct_names(name for table in self._tables for name in table.labelled_fields)
+
+    @property
     def prices(self) -> list[float]:
         """Every limit."""
         return sorted({price for table in self._tables for price in table.prices.tolist()})
@@ -64,6 +69,10 @@ class Contracts:
         if not self:
             return floors
         return np.maximum(np.minimum(floors, self.highest(rows)), self.lowest(rows))
+
+    def cut(self, table: RuleTable) -> RuleTable:
+        """Return the same floors with each band split at the limits' edges."""
+        return on_same_bands(table, *self._tables)[0]
 
     def ranges(self, table: RuleTable) -> tuple[Floats, Floats]:
         """Return each rule's lowest and highest floor: those allowed in every context in which the rule wins.
@@ -117,6 +126,7 @@ class Contracts:
         if not len(broken):
             return table
 
+        table = only_these.cut(table)  # as it is in the contexts
         fields = list(contexts.columns)
         rules = dict(zip(table.keys_over(fields), table.floors, strict=True))
         mended = zip(_keys_of(contexts.take(broken)), allowed[broken].tolist(), strict=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -58,7 +58,7 @@ class Destination:
 
     @property
     def takes_bands(self) -> bool:
-        """Whether rules there can name bands of a number. A table with no target may yet go to one that cannot."""
+        """Whether to cut numbers into bands unasked. A table with no target may yet go to one that takes none."""
         return False
 
     def check_log(self, log: AuctionLog) -> None:
@@ -73,6 +73,9 @@ class Destination:
 
     def check_table(self, fields: Sequence[str], rules: int) -> None:
         """Refuse a table on these columns, or with this many rules, if it could not run there."""
+
+    def check_bands(self, fields: Collection[str]) -> None:
+        """Refuse a table that cuts these columns into bands, if it could not run there."""
 
     def visible(self, columns: list[str]) -> list[str]:
         """Return those of the columns that a rule can name there."""

@@ -130,7 +130,7 @@ def _as_number(value: Any) -> float | None:
 def code_columns(*policies: Policy | None) -> list[str]:
     """Return the columns that the policies know as categories, so that a log's codes are read as they were."""
     features = (feature for policy in policies if policy for feature in policy.model.features)
-    limits = (name for policy in policies if policy for name in policy.seller.contracts.fields)
+    limits = (name for policy in policies if policy for name in policy.seller.contracts.labelled_fields)
     return [*(feature.column for feature in features if feature.kind == "category"), *limits]
 
 

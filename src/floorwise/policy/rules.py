@@ -115,6 +115,11 @@ class RuleTable(Record):
         return {field: bands for field, bands in found.items() if bands}
 
     @property
+    def labelled_fields(self) -> list[str]:
+        """The fields in which rules name labels, and not bands."""
+        return [field for field in self.used if field not in self.bands]
+
+    @property
     def names(self) -> list[str]:
         """What each rule is called, and then the default."""
         return [*("|".join(key) or WILDCARD for key in self.keys), DEFAULT]
@@ -146,13 +151,21 @@ class RuleTable(Record):
         return self.changed(floors=list(prices[:-1]), default=prices[-1])
 
     def with_prices_times(self, rate: float) -> RuleTable:
-        """Return the same floors in another currency or unit. Multiples of a column stay as they are."""
+        """Return the same floors in another currency or unit. Multiples stay as they are, and bands of money move."""
         if rate == 1:
             return self
         table = self.changed(scale=self.scale and self.scale.with_prices_times(rate))
+        money = set(map(fold, self.scale.columns if self.scale else ()))
+        for field, bands in self.bands.items():
+            if fold(field) in money:
+                table = table._relabelled(field, {old: band.times(rate).label for old, band in bands.by_label.items()})
         if self.scale and self.scale.multiple_of:
             return table
         return table.with_prices([at_rate(price, rate) for price in self.prices.tolist()])
+
+    def _relabelled(self, field: str, labels: Mapping[str, str]) -> RuleTable:
+        at = self.fields.index(field)
+        return self.changed(keys=[(*key[:at], labels.get(key[at], key[at]), *key[at + 1 :]) for key in self.keys])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RuleTable) and self.model_dump() == other.model_dump()
@@ -190,7 +203,7 @@ class RuleTable(Record):
             indexes.append(_PatternIndex(exact_fields, hashes[order], rules[order]))
         return codes, indexes
 
-    def labels(self, table: Table, field: str) -> Categories:
+    def _labels(self, table: Table, field: str) -> Categories:
         """Return each row's value in a field: its band, if the rules name bands, and otherwise its label."""
         return self.bands[field].cut(table, field) if field in self.bands else table.categories(field)
 
@@ -199,7 +212,7 @@ class RuleTable(Record):
         codes, indexes = self._index
         coded_rows = {}
         for at in {at for index in indexes for at in index.exact_fields}:
-            column = self.labels(table, self.fields[at])
+            column = self._labels(table, self.fields[at])
             # The code 0 matches no rule. It stands for a value that no rule names and, at the end, for a missing one.
             level_codes = [look_up(codes[at], level.lower(), 0) for level in column.levels]
             coded_rows[at] = np.array([*level_codes, 0], np.uint64)[column.codes]
@@ -256,7 +269,7 @@ def _split_bands(table: RuleTable, finer: Mapping[str, Bands]) -> RuleTable:
                 "1 <= x < 2, in both.",
             )
         for label, band in table.bands[field].by_label.items():
-            parts[field, label] = [name for name, part in finer[fold(field)].by_label.items() if band.holds(part)]
+            parts[field, label] = finer[fold(field)].within(band)
 
     rules: dict[Key, float] = {}
     for key, floor in zip(table.keys, table.floors, strict=True):
@@ -341,7 +354,7 @@ class RulesModel(FloorModel):
     @property
     def features(self) -> list[Feature]:
         """What it reads."""
-        names = dict.fromkeys(field for table in self.tables for field in table.used if field not in table.bands)
+        names = dict.fromkeys(field for table in self.tables for field in table.labelled_fields)
         numbers = dict.fromkeys(field for table in self.tables for field in table.bands)
         numbers |= dict.fromkeys(name for table in self.tables if table.scale for name in table.scale.columns)
         return [

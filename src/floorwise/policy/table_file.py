@@ -11,7 +11,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from floorwise.auction.sides import SIDES
 from floorwise.core.columns import fold, label, unguarded
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import Mark, currency_of_sign, currency_sign, decimal_mark, read_number
+from floorwise.policy.bands import Band, Bands
 from floorwise.policy.rules import SHARE_TOLERANCE, WILDCARD, Key, RulesModel, RuleTable
 from floorwise.policy.scale import Scale
 from floorwise.policy.steps import Steps
@@ -35,6 +37,8 @@ _PRICES = {side.words.floor + end: side for end in ("", "multiple") for side in 
 _NOTES = re.compile("(note|comment|remark)s?|description|memo|reason|(last)?(updated|modified|changed)(at|on|by)?")
 #: The headings of the columns that describe a ``Scale``.
 _SCALE = ("multipleof", "cappedby", "atleast", "atmost", "pricesteps")
+#: A cell that is meant for a band, even if it is not written as one must be.
+_COMPARISON = re.compile(r"([-\d.,e]+ *[<>≤≥]=? *)?x *[<>≤≥]=? *[-\d.,e]+|[-\d.,e]+ *[<>≤≥]=? *x")
 
 
 def read_floors_table(
@@ -115,8 +119,19 @@ class _Row(NamedTuple):
         number = read_number(self.cells.get(column, ""), mark)
         return number if number is not None and 0 <= number < math.inf else None
 
+    def arm(self, has_arms: bool) -> str:
+        return unguarded(self.cells["arm"]) if has_arms else ""
+
     def key(self, fields: Iterable[str]) -> Key:
         return tuple((label(unguarded(self.cells[column])) or WILDCARD).lower() for column in fields)
+
+    def keys(self, fields: Collection[str], bands: Mapping[str, Bands]) -> Iterator[Key]:
+        """Yield its key, or several if other rules have edges within its bands."""
+        values = []
+        for column, value in zip(fields, self.key(fields), strict=True):
+            band = Band.read(value) if column in bands else None
+            values.append(bands[column].within(band) if band else [value])
+        return product(*values)
 
 
 def _check_fields(rows: list[_Row], titles: Mapping[str, str], fields: list[str], price: str, has_arms: bool) -> None:
@@ -151,6 +166,11 @@ def _tables(
 
     ``fields`` has each field's title by its folded heading.
     """
+    rows_by_arm: dict[str, list[_Row]] = {}
+    for row in rows:
+        rows_by_arm.setdefault(row.arm(has_arms), []).append(row)
+    bands = {arm: _bands(own, fields) for arm, own in rows_by_arm.items()}
+
     arms: dict[tuple[str, float], dict[Key, float]] = {}
     scales: dict[str, Scale | None] = {}
     for row in rows:
@@ -159,16 +179,18 @@ def _tables(
             raise row.refusal(
                 f"the floor {row.cells[price]!r} is not clearly a number, at least 0. Write it like 1234.5"
             )
-        arm = unguarded(row.cells["arm"]) if has_arms else ""
+        arm = row.arm(has_arms)
         share = row.number("share", mark) if has_arms else 1.0
         rules = arms.setdefault((arm, share or 0.0), {})
         is_new_arm = not rules
         if share is None or (is_new_arm and sum(arm_share for _, arm_share in arms) > 1 + SHARE_TOLERANCE):
             raise row.refusal("each arm needs one share, and the shares must add up to at most 1")
         scales[arm] = _scale(row, price, floor, mark)
-        key = row.key(fields)
-        if rules.setdefault(key, floor) != floor:
-            raise row.refusal(f"the rule {'|'.join(key)} already has another floor. Remove one")
+        for key in row.keys(fields, bands[arm]):
+            if rules.setdefault(key, floor) != floor:
+                raise row.refusal(f"the rule {'|'.join(key)} already has another floor. Remove one")
+            if len(rules) > caps.RULES:
+                raise row.refusal(f"the bands cut each other into over {caps.RULES:,} rules. Give them like edges")
 
     catch_all = (WILDCARD,) * len(fields)
     tables = []
@@ -186,6 +208,25 @@ def _tables(
         )
         tables.append(table)
     return tables
+
+
+def _bands(rows: list[_Row], fields: Mapping[str, str]) -> dict[str, Bands]:
+    """Return the bands of each column that has any. It must have nothing else, or its rules would never match."""
+    found = {}
+    for column, title in fields.items():
+        named = [(row, value) for row in rows for value in row.key([column]) if value != WILDCARD]
+        if not any(_COMPARISON.fullmatch(value) for _, value in named):
+            continue
+        edges: list[float] = []
+        for row, value in named:
+            band = Band.read(value)
+            if band is None:
+                raise row.refusal(
+                    f"{title!r} is cut into bands, and {value!r} is not one. Write x < 0.3, 0.3 <= x < 0.6 or x >= 0.6"
+                )
+            edges += band
+        found[column] = Bands.at(edges)
+    return found
 
 
 def _scale(row: _Row, price: str, floor: float, mark: Mark | None) -> Scale | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -40,6 +40,11 @@ class Columns:
             seconds, start, count = 86_400.0, float(EPOCH_WEEKDAY), 7
         steps = (self.numbers(feature.column) / seconds + start).then("Floor")
         return steps.then("IsNaN").choose(24, steps.otherwise(0.0).to(INT).then("Mod", count))
+
+    def band(self, name: str, edges: Sequence[float]) -> Value:
+        """Return the place of each number's band, from 1 up, or 0 if the number is missing."""
+        edges_reached = self.numbers(name).then("GreaterOrEqual", np.array([-np.inf, *edges]))
+        return edges_reached.to(INT).then("ReduceSum", [1])
 
     def coded(self, name: str, codes: Mapping[str, int], other: int, lowered: bool = False) -> Value:
         """Return the code of each label, once the spaces around it are gone."""

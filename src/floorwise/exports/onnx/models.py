@@ -74,7 +74,7 @@ def build_reserves(policy: Policy, graph: Graph) -> Value:
 def labelled(policy: Policy) -> set[str]:
     """Return the columns whose inputs are strings."""
     categories = {feature.column for feature in policy.model.features if feature.kind == "category"}
-    return categories | set(policy.seller.contracts.fields)
+    return categories | set(policy.seller.contracts.labelled_fields)
 
 
 def sparse_width(policy: Policy) -> int | None:
@@ -108,7 +108,10 @@ def _table(table: RuleTable, columns: Columns, zeros: Value) -> Value:
     codes = {}  # for each field in use, the code of each label; 0 is any other
     row_codes = {}
     for at, field in enumerate(table.fields):
-        if field in table.used:
+        if field in table.bands:
+            codes[at] = {label: code for code, label in enumerate(table.bands[field].by_label, 1)}
+            row_codes[at] = columns.band(field, table.bands[field].edges)
+        elif field in table.used:
             labels = sorted({key[at] for key in keys} - {WILDCARD})
             codes[at] = {label: code for code, label in enumerate(labels, 1)}
             by_spelling = {

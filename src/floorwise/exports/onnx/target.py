@@ -13,7 +13,7 @@ from floorwise.core.errors import CheckFailed, InputError, Notice, need_extra
 from floorwise.core.frames import as_table
 from floorwise.exports.target import Naming, Target
 from floorwise.policy.policy import Policy
-from floorwise.policy.rules import RulesModel
+from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 
 #: How far the file's floors may differ from the model's, as a share.
 _TOLERANCE = 1e-6
@@ -88,8 +88,16 @@ def _samples(policy: Policy) -> Table:
     if policy.rules:
         table = policy.rules.main
         stride = 1 + len(table.keys) // _RULES_CHECKED
-        contexts += [contexts[-1] | dict(zip(table.fields, key, strict=True)) for key in table.keys[::stride]]
+        contexts += [contexts[-1] | _context_of(table, key) for key in table.keys[::stride]]
     return as_table([dict.fromkeys(policy.features or [""]) | context for context in contexts])
+
+
+def _context_of(table: RuleTable, key: Key) -> dict[str, Any]:
+    """Return a row that a rule matches."""
+    context: dict[str, Any] = dict(zip(table.fields, key, strict=True))
+    for field, bands in table.bands.items():
+        context[field] = None if context[field] == WILDCARD else bands.by_label[context[field]].example
+    return context
 
 
 def _metadata(policy: Policy, naming: Naming) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -14,7 +14,7 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, Column, fold, is_times
 from floorwise.learn.rules.fields import possible_fields
 from floorwise.learn.task import Task
-from floorwise.policy.bands import Bands
+from floorwise.policy.bands import Band, Bands
 from floorwise.policy.rules import RuleTable
 
 _BANDS = 5
@@ -27,21 +27,22 @@ def choose_bands(task: Task, current: RuleTable | None) -> dict[str, Bands]:
     """Return the bands of each column that is to be cut.
 
     A column that the ``current`` table cuts keeps those bands, so that a table changes little from one fit to the
-    next. The edges of the contracts and of the censoring floors are added, so that each band lies on one side of them.
+    next. The contracts' edges are added, so that each band lies on one side of them.
     """
     auctions = task.auctions
     contracts = task.seller.contracts
-    tables = list(filter(None, (current, contracts.min_floors, contracts.max_floors, task.censoring_floors)))
-    named_as_labels = [field for table in tables for field in table.used if field not in table.bands]
+    tables = list(filter(None, (current, contracts.min_floors, contracts.max_floors)))
+    task.destination.check_bands([field for table in tables for field in table.bands])
+    named_as_labels = [field for table in tables for field in table.labelled_fields]
     stays_whole = set(map(fold, (*possible_fields(auctions), *task.needed, *named_as_labels)))
 
     chosen = {}
     for name, column in auctions.features.columns.items():
-        edges = _edges_in(tables, name)
+        edges = [edge for table in tables for band in _named_bands(table, name) for edge in band]
         is_number = not isinstance(column, Categories) and not is_times(column)
         if task.destination.takes_bands and is_number and fold(name) not in stays_whole:
-            fresh = round_edges(auctions.features.numbers(name), auctions.weight)
-            edges += _outside_named_bands(fresh, current, name) if current else fresh
+            kept = _named_bands(current, name) if current else []
+            edges += _further_edges(auctions.features.numbers(name), auctions.weight, kept)
         if edges:
             chosen[name] = Bands.at(edges)
     return chosen
@@ -93,18 +94,18 @@ def _roundest(low: float, high: float, aim: float) -> float:
     return high
 
 
-def _edges_in(tables: Sequence[RuleTable], name: str) -> list[float]:
-    """Return the edges at which any of the tables cuts a column."""
-    own = (bands for table in tables for field, bands in table.bands.items() if fold(field) == fold(name))
-    return [edge for bands in own for edge in bands.edges]
+def _named_bands(table: RuleTable, name: str) -> list[Band]:
+    """Return the bands that a table's rules name in a column."""
+    own = {field: bands for field, bands in table.bands.items() if fold(field) == fold(name)}
+    return [bands.by_label[label] for field, bands in own.items() for label in table.values_in(field)]
 
 
-def _outside_named_bands(edges: Collection[float], table: RuleTable, name: str) -> list[float]:
-    """Return those of the edges that would split no band that the table's rules name in a column."""
-    named = [
-        bands.by_label[label]
-        for field, bands in table.bands.items()
-        if fold(field) == fold(name)
-        for label in table.values_in(field)
-    ]
-    return [edge for edge in edges if not any(band.low < edge < band.high for band in named)]
+def _further_edges(numbers: Floats, weight: Floats, kept: Sequence[Band]) -> list[float]:
+    """Return the round edges that split none of the ``kept`` bands, and leave at least half a band beside each."""
+    least_weight = weight[~np.isnan(numbers)].sum() / _BANDS / 2
+
+    def is_clear_of(band: Band, edge: float) -> bool:
+        is_between = ((edge <= numbers) & (numbers < band.low)) | ((band.high <= numbers) & (numbers < edge))
+        return bool(weight[is_between].sum() >= least_weight)
+
+    return [edge for edge in round_edges(numbers, weight) if all(is_clear_of(band, edge) for band in kept)]
