@@ -173,7 +173,7 @@ class RuleReserve(ReserveEstimator):
             raise InputError("bad-option", "--max-change needs the current floors. Give them as current=.")
         table = as_rules(as_policy(self.current), "--max-change").main
         names = [_find_column(task.auctions, field) if field in table.used else field for field in table.fields]
-        return ChangeLimit(table.changed(fields=names), self.max_change)
+        return ChangeLimit(task.seller.contracts.cut(table.changed(fields=names)), self.max_change)
 
     def _named_fields(self, task: Task, request: TableRequest) -> list[str]:
         """Return the fields that the user named, after any others that the table must have.
