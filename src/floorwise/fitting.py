@@ -18,7 +18,7 @@ from floorwise.backtesting.own_floors import resolve_baseline
 from floorwise.backtesting.price_files import load_prices, seller_of
 from floorwise.backtesting.protecting import Protector
 from floorwise.backtesting.results import Backtest
-from floorwise.backtesting.sources import log_to_fit, split_options
+from floorwise.backtesting.sources import field_codes, log_to_fit, split_options
 from floorwise.backtesting.steps import advice_of, check_usable, judge, problem_of
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
 from floorwise.bidders.registry import Scenarios
@@ -293,8 +293,8 @@ def fit(
     """
     chosen = check_choice(choose)
     reading, terms = split_options(options, fit)
-    labels = [by, protect, fields, custom_fields]
-    log = log_to_fit(log, reading, terms, labels=labels, against=against, field_map=field_map, per_buyer=per_buyer)
+    codes = [*as_names(by), *as_names(protect), *as_names(custom_fields), *field_codes(target, fields, field_map)]
+    log = log_to_fit(log, reading, terms, codes=codes, against=against, field_map=field_map, per_buyer=per_buyer)
     table = TableOptions(
         target=target,
         fields=fields,

@@ -103,7 +103,7 @@ def choose_learner(
         raise InputError("bad-option", "--for, --fields and the other options of a table need --method rules.")
 
     if baseline and table.max_change is not None:
-        if baseline.money_columns:
+        if baseline.money_columns and (baseline.rules is None or baseline.rules.main.scale):
             raise InputError("bad-option", "--max-change needs today's floors as a table of rules. Give them so.")
         arguments["current"] = table_policy(tables_for(baseline, log, "--max-change").main)
     elif table.max_change is not None and estimator.get_params()["current"] is None:

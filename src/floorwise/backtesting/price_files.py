@@ -13,7 +13,7 @@ from floorwise.core.callers import flag_of
 from floorwise.core.errors import InputError
 from floorwise.core.names import FieldMap
 from floorwise.policy.contracts import resolve_overlaps
-from floorwise.policy.loading import as_policy
+from floorwise.policy.loading import as_policy, code_columns
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.seller import Seller
@@ -45,7 +45,7 @@ def limit_fields(options: Mapping[str, Any], spelling: Mapping[str, str]) -> lis
     """Return the columns that the seller's limits take for categories, which must be known before the log is read."""
     limits = (options.get(name) for name in ("min_floor", "max_floor"))
     files = [as_policy(limit, spelling=spelling) for limit in limits if isinstance(limit, str)]
-    fields = [name for file in files for name in file.features]
+    fields = code_columns(*files)
     if options.get("sell_rate_by"):
         fields.append(options["sell_rate_by"])
     return fields

@@ -31,7 +31,7 @@ from floorwise.learn.learning import learn_choices
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.policy.policy import Policy, as_rules, within_terms
 from floorwise.policy.protection import PROTECTION_Z, Protection
-from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, on_same_bands
 from floorwise.read.log import AuctionLog
 from floorwise.replay.logged_floors import logged_table
 from floorwise.replay.outcomes import PairedOutcomes
@@ -91,6 +91,9 @@ class Protector:
         today = _todays_table(log, problem, against)
         if is_table:
             learner.destination.check_table(distinct_names([*today.used, column]), len(today.keys))
+            learner.destination.check_bands(today.bands)
+            if fold(column) in map(fold, today.bands):
+                raise InputError("bad-option", f"Today's floors cut {column!r} into bands. Protect another column.")
             if not _fits_in_one_table(today, problem):
                 raise InputError(
                     "bad-option",
@@ -173,6 +176,7 @@ class Protector:
         """
         new = as_rules(policy, "--protect").main.with_catch_all()
         today = within_terms(self.today, policy.seller).with_catch_all()
+        new, today = on_same_bands(new, today)
         fields = distinct_names([*today.used, self.column, *new.used])
         self.learner.destination.check_table(fields, len(today.keys))
         new_keys, old_keys = (_keys_over(table, fields) for table in (new, today))

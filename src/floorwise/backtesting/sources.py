@@ -11,6 +11,7 @@ from typing import Any
 from floorwise.backtesting.price_files import limit_fields
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import FieldMap, as_field_map, as_names
+from floorwise.exports.targets import target_named
 from floorwise.policy.loading import as_policy, code_columns
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import SellerOptions
@@ -48,19 +49,25 @@ def refuse_reading_again(reading: Iterable[str]) -> None:
         )
 
 
+def field_codes(target: str | None, fields: Iterable[str] | str | None, field_map: FieldMap) -> list[str]:
+    """Return the columns that a table's options name, as the log's reader is to be told of them."""
+    names = [*as_names(fields), *as_field_map(field_map)]
+    return target_named(target).codes(names) if target else names
+
+
 def log_to_fit(
     source: Any,
     reading: Mapping[str, Any],
     terms: Mapping[str, Any],
     *,
-    labels: Iterable[Iterable[str] | str | None],
+    codes: Iterable[str],
     against: Any,
     field_map: FieldMap,
     per_buyer: str | None,
 ) -> AuctionLog | Report:
     """Return the log that a fit learns from, which is read unless ``source`` is one.
 
-    ``labels`` are the fit's options that name columns of categories. Those columns, and any that today's floors or
+    ``codes`` are the columns of categories that the fit's options name. Those, and any whose labels today's floors or
     the seller's limits go by, are read as categories even if they hold numbers.
     """
     if isinstance(source, AuctionLog | Report):
@@ -68,8 +75,7 @@ def log_to_fit(
         return source
 
     how = as_log_options({**reading, "per_buyer": per_buyer})
-    codes = [name for option in labels for name in as_names(option)]
-    codes += [*as_field_map(field_map), *limit_fields(terms, how.files.spelling)]
+    codes = [*codes, *limit_fields(terms, how.files.spelling)]
     if _is_stored(against):
         codes += code_columns(as_policy(against, field_map, how.files.spelling))
     return read_input(source, how, codes)

@@ -172,6 +172,7 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Learn floors, test them on held-out auctions, and advise."""
+    from floorwise.backtesting.sources import field_codes
     from floorwise.present.summary import print_in_full, print_summary
     from floorwise.read.reading import read_input
 
@@ -184,7 +185,7 @@ def fit(
     codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by), *as_names(protect)]
 
     with showing_progress():
-        codes += [*as_names(table["fields"]), *as_names(custom_fields), *as_field_map(field_map)]
+        codes += [*as_names(custom_fields), *field_codes(target, table["fields"], field_map)]
         log = read_input(logs, options, codes)
         if checklist_file and not log.audit.totals:
             raise InputError("bad-option", "--checklist is for a report of totals. Leave it out.")

@@ -11,6 +11,12 @@ from floorwise.core.errors import InputError
 FieldMap = Mapping[str, str] | Iterable[str] | str | None
 
 
+class CodesIfWhole(str):
+    """The name of a column whose numbers are codes, unless some have decimals. It then measures something."""
+
+    __slots__ = ()
+
+
 def as_field_map(given: FieldMap) -> dict[str, str]:
     """Read ``{"site": "domain"}``, ``"site=domain,slot=adUnitCode"`` or a list of such pairs."""
     if given is None or isinstance(given, Mapping):

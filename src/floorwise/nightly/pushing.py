@@ -16,7 +16,7 @@ from floorwise.nightly.states import Memory
 from floorwise.nightly.store import Store
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import as_rules
-from floorwise.policy.rules import RuleTable
+from floorwise.policy.rules import RuleTable, on_same_bands
 
 _STANDARD_ERROR = 2  # where the program's output goes, so that the job's own JSON stays whole
 
@@ -64,6 +64,7 @@ def _request(old: RuleTable, new: RuleTable) -> dict[str, object]:
     jobs_own = max(new, old, key=lambda table: len(table.keys))
     spelled = {fold(name): name for name in jobs_own.fields}
     old, new = (own.changed(fields=[spelled.get(fold(name), name) for name in own.fields]) for own in (old, new))
+    old, new = on_same_bands(old, new)
     fields = list(dict.fromkeys([*old.used, *new.fields]))
     keys = list(dict.fromkeys([*new.with_catch_all().keys_over(fields), *old.keys_over(fields)]))
     contexts = RuleTable(fields=fields, keys=keys, floors=[0.0] * len(keys)).own_contexts

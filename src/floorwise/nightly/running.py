@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from floorwise.backtesting.price_files import limit_fields
+from floorwise.backtesting.sources import field_codes
 from floorwise.backtesting.steps import problem_of, tables_for
 from floorwise.core.callers import called_by
 from floorwise.core.dates import DAY, microseconds
@@ -33,7 +34,7 @@ from floorwise.nightly.states import Memory
 from floorwise.nightly.store import Store
 from floorwise.nightly.transitions import BEFORE_READING, move_with_a_report, move_with_bids
 from floorwise.policy.arms import in_force
-from floorwise.policy.loading import as_policy
+from floorwise.policy.loading import as_policy, code_columns
 from floorwise.policy.policy import Policy, as_rules
 from floorwise.policy.prebid_file import layers_of
 from floorwise.policy.rules import RulesModel, RuleTable
@@ -158,12 +159,10 @@ def _read_and_check(
     live: Policy | None, memory: Memory, settings: Settings, run: Run
 ) -> tuple[AuctionLog | Report, Memory]:
     """Read the window and any nights that were missed, put it past the guards, and bring the ledger to its currency."""
-    fields = [
-        *(settings.fields or ()),
-        *(live.features if live else ()),
-        *limit_fields(settings.seller_options, settings.log.files.spelling),
-    ]
-    codes = [*fields, *settings.field_map, *(settings.custom_fields or ())]
+    of_limits = limit_fields(settings.seller_options, settings.log.files.spelling)
+    fields = [*(settings.fields or ()), *(live.features if live else ()), *of_limits]
+    named = field_codes(settings.target, settings.fields, settings.field_map)
+    codes = [*named, *code_columns(live), *of_limits, *(settings.custom_fields or ())]
     log: AuctionLog | Report
     if settings.log.columns.requests:
         log = read_days(settings, run.now, codes)

@@ -135,7 +135,7 @@ class Pricing:
 
 def _columns_to_read(sample: Sample, policy: Policy) -> dict[str, Kind | None]:
     """Return the columns that a policy needs, and the kind of each, or None where the policy does not say."""
-    kinds: dict[str, Kind] = dict.fromkeys(policy.seller.contracts.fields, "category")
+    kinds: dict[str, Kind] = dict.fromkeys(policy.seller.contracts.labelled_fields, "category")
     for feature in policy.model.features:
         if feature.is_clock:
             kinds[feature.column] = "time"

@@ -20,7 +20,6 @@ from floorwise.core.columns import Table, fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.policy.contracts import Contracts
-from floorwise.policy.rules import WILDCARD
 from floorwise.policy.scale import Scale
 from floorwise.policy.seller import Seller
 from floorwise.read.columns.features import VARIES
@@ -145,10 +144,10 @@ def _describe_mismatch(log_ratios: Floats, may_be_small: bool, may_be_large: boo
 def check_contracts(contracts: Contracts, columns: Table) -> Iterator[Finding]:
     """Yield a finding for each field in which a limit names values that no auction has."""
     for table in filter(None, (contracts.min_floors, contracts.max_floors)):
-        for field in table.used:
+        for field in table.labelled_fields:
             if fold(field) not in map(fold, columns.columns):
                 continue  # it describes a bid or the clock
-            named = {key[table.fields.index(field)] for key in table.keys} - {WILDCARD}
+            named = table.values_in(field)
             logged = {level.lower() for level in columns.categories(field).levels}
             if unmatched := sorted(named - logged):
                 yield _unmatched_limit(field, unmatched, sorted(logged - named))

@@ -15,7 +15,7 @@ from floorwise.core.callers import without_options
 from floorwise.core.columns import Categories, Table, fold
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
-from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, keys_of
+from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, keys_of, on_same_bands
 from floorwise.read.files import caps
 from floorwise.read.log import Terms
 from floorwise.read.options import SPELLING, log_options
@@ -222,13 +222,15 @@ class History:
     def table(self, floors: Floats, others: RuleTable | None = None) -> RuleTable:
         """Return a rule for each cell. Any other context keeps its floor in ``others``, or has none."""
         fields = list(self.cells.columns)
+        own_rules = {key: floor for keys, floor in zip(self.keys, floors.tolist(), strict=True) for key in keys}
+        own = RuleTable(fields=fields, keys=list(own_rules), floors=list(own_rules.values()))
         rules = {(WILDCARD,) * len(fields): 0.0}
         if others is not None:
+            own, others = on_same_bands(own, others)
             names = {fold(name): name for name in fields}
             others = others.with_catch_all().changed(fields=[names.get(fold(name), name) for name in others.fields])
             rules |= dict(zip(others.keys_over(fields), others.floors, strict=True))
-        for keys, floor in zip(self.keys, floors.tolist(), strict=True):
-            rules |= dict.fromkeys(keys, floor)
+        rules |= dict(zip(own.keys, own.floors, strict=True))
         return RuleTable(fields=fields, keys=list(rules), floors=list(rules.values())).with_catch_all()
 
 

@@ -16,6 +16,7 @@ from floorwise.core.arrays import Mask
 from floorwise.core.dates import NOT_A_TIME
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
+from floorwise.core.names import CodesIfWhole
 from floorwise.core.prebid_fields import BID_FIELDS, PAGE_FIELDS, SERVER_FIELDS
 from floorwise.read.columns.assigning import assign_roles
 from floorwise.read.columns.by_values import is_usual_time, possible_times
@@ -29,7 +30,7 @@ from floorwise.read.columns.flags import check_flags
 from floorwise.read.columns.layouts import Layout
 from floorwise.read.columns.numbers import NO_PRICE, NumberFormat, read_numbers
 from floorwise.read.columns.outcomes import read_mechanism_columns, winner_column, with_outcomes
-from floorwise.read.columns.readers import Kind
+from floorwise.read.columns.readers import Kind, choose_reader
 from floorwise.read.columns.roles import Roles
 from floorwise.read.columns.schema import LogSchema
 from floorwise.read.columns.spans import infer_span
@@ -67,11 +68,12 @@ def infer_schema(sample: Sample, layout: Layout, codes: Collection[str]) -> LogS
         with suppress(InputError):  # prices have the first say on the decimal mark, but a later column may settle it
             numbers.mark(column)
     layout = _add_filters(layout, sample, roles, numbers)
-    categorical = _categorical_columns(raw, options, codes)
+    measures = _measures_among(sample, options, codes, numbers)
+    categorical = _categorical_columns(raw, options, codes) - measures
     money = infer_conversion(sample, roles, layout, numbers, _without(visible, categorical))
 
     # The columns that may become features.
-    asked_for = {*named, *categorical}
+    asked_for = {*named, *categorical, *measures}
     kinds: dict[Field, Kind] = {**dict.fromkeys(money.signed, "number"), **dict.fromkeys(categorical, "category")}
     readers, unwanted = choose_readers(sample, visible, roles, asked_for=asked_for, kinds=kinds, numbers=numbers)
     unwanted |= {raw.need(name, "--exclude").name: EXCLUDED for name in options.inputs.exclude or ()}
@@ -157,6 +159,18 @@ def _categorical_columns(raw: RawTable, options: LogOptions, codes: Collection[s
     if raw.format in EVENT_FORMATS:
         columns.update(existing_columns(raw, (*SERVER_FIELDS, *PAGE_FIELDS)))
     return columns
+
+
+def _measures_among(sample: Sample, options: LogOptions, codes: Collection[str], numbers: NumberFormat) -> set[Field]:
+    """Return the columns that are codes only if they are whole numbers, and that have decimals."""
+    raw = sample.raw
+    certain = _categorical_columns(raw, options, [name for name in codes if not isinstance(name, CodesIfWhole)])
+    return {
+        column
+        for column in _without(existing_columns(raw, codes), certain)
+        if (reader := choose_reader(sample, column, numbers)).kind == "number"
+        and (read_numbers(sample[column], reader.mark).values % 1 > 0).any()
+    }
 
 
 def _lists_in_one_cell(roles: Roles) -> bool:
