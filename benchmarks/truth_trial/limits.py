@@ -55,7 +55,16 @@ def check_export(case: Case, policy: Any, auctions: Auctions, floors: np.ndarray
     for rule in rules.to_dict("records"):  # the first that matches wins
         matches = np.isnan(exported)
         for field in policy.features:
-            matches &= (auctions.known[field].astype(str) == rule[field]).to_numpy() | (rule[field] == "*")
+            matches &= _matches(auctions.known[field], rule[field])
         exported[matches] = float(rule["floor"])
     score.same("the exported floors", exported, floors, _ROUNDING)
     check_floors(case, auctions, exported, score)
+
+
+def _matches(values: pd.Series, key: str) -> np.ndarray:
+    """Mark the values that one cell of a floors CSV covers: a wildcard, a label, or a band such as ``1 <= x < 2``."""
+    if key == "*":
+        return np.ones(len(values), bool)
+    if "<" in key or ">" in key:
+        return np.asarray(pd.DataFrame({"x": values}).eval(key))
+    return (values.astype(str) == key).to_numpy()

@@ -23,7 +23,7 @@ def publisher(cli):
 
 
 def trade(publisher, scale=1.0, path="/123/news/"):
-    return publisher.trade(scale, spoil=lambda rows: rows.assign(adUnitCode=path + rows.pop("size").astype(str)))
+    return publisher.trade(scale, unit_path=path)
 
 
 def highest_floor(publisher):

@@ -13,6 +13,7 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import frame_of
+from floorwise.core.columns import Categories
 from floorwise.core.frames import as_table
 from floorwise.nightly.estimates import RunningMean
 from floorwise.nightly.migrations import STATE_FILE
@@ -45,9 +46,13 @@ class Seller:
     def tables(self):
         return fw.load("floors.json").model.tables if Path("floors.json").exists() else []
 
-    def trade(self, scale=1.0, spoil=lambda rows: rows, auctions=6000):
+    def trade(self, scale=1.0, spoil=lambda rows: rows, auctions=6000, unit_path=None):
+        """Run a day under the live floors. With a ``unit_path``, each size is an ad unit under that path."""
         sample = draw("level", auctions, days=1, first_day=self.day)
         sample.value[:] *= scale
+        if unit_path is not None:
+            size = sample.features.columns.pop("size")
+            sample.features.columns["adUnitCode"] = Categories(size.codes, [unit_path + each for each in size.levels])
         rows = frame_of(served(sample, self.tables, self.behaviour).rows()).assign(currency="USD")
         spoil(rows.drop(columns=["site", "country", "visits"])).to_csv(f"logs/{self.day}.csv", index=False)
         self.day += 1
@@ -192,7 +197,7 @@ def test_floors_for_ad_manager_are_live_only_after_the_night_of_its_setup(cli):
     Path("floorwise.toml").write_text('report = "night.html"\n' + settings)
     pages = []
     for scale in (1.0, 0.4):
-        seller.trade(scale, spoil=lambda rows: rows.rename(columns={"size": "adUnitCode"}))
+        seller.trade(scale, unit_path="")
         assert seller.run().json["action"] == "publish"
         pages.append(Path("night.html").read_text())
     assert "<h1>New floors are ready for you to set</h1>" in pages[0] and "floors-setup.md" in pages[0]
