@@ -47,6 +47,8 @@ def compare_methods(evaluation: Evaluation, baselines: Sequence[Policy]) -> list
 
 def _score(evaluation: Evaluation, policy: Policy) -> tuple[float, float]:
     """Return a policy's mean revenue and its lift on the auctions in memory."""
-    comparison = Comparison(replace(evaluation.comparison.pairing, policy=policy), evaluation.problem)
+    comparison = evaluation.comparison
+    if policy is not comparison.pairing.policy:  # whose floors are worked out already
+        comparison = Comparison(replace(comparison.pairing, policy=policy), evaluation.problem)
     earned, baseline = evaluation.scenarios.guide.earnings(comparison)
     return earned, earned / (baseline or math.inf) - 1
