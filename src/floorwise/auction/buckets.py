@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.pairs import checked_bids
+from floorwise.core.allocation import empty
 from floorwise.core.arrays import Floats
 from floorwise.core.compiled import kernel
 from floorwise.core.threads import chunks, in_threads
@@ -140,8 +141,8 @@ def _tally(top: Floats, second: Floats, weight: Floats | None, shift: int, first
     """Add up, per bucket, the weight of tops, the weight of seconds and their sum. False on a bad bid."""
     last = len(sums) - 1
     faults = 0
-    top_bucket = np.empty(_BLOCK, np.uint32)
-    second_bucket = np.empty(_BLOCK, np.uint32)
+    top_bucket = empty(_BLOCK, np.uint32)
+    second_bucket = empty(_BLOCK, np.uint32)
     for start in range(0, len(top), _BLOCK):
         high = top[start : start + _BLOCK]
         low = second[start : start + _BLOCK]
@@ -162,11 +163,11 @@ def _tally(top: Floats, second: Floats, weight: Floats | None, shift: int, first
 @kernel
 def _between(values: Floats, low: float, high: float, source: Floats) -> Floats:
     """Return ``source`` where the values lie in [low, high), without a branch to mispredict."""
-    picked = np.empty(2 * _PICK_BLOCK)
+    picked = empty(2 * _PICK_BLOCK, np.float64)
     filled = 0
     for start in range(0, len(values), _PICK_BLOCK):
         if len(picked) - filled <= _PICK_BLOCK:
-            picked = np.concatenate((picked, np.empty(len(picked))))
+            picked = np.concatenate((picked, empty(len(picked), np.float64)))
         block = values[start : start + _PICK_BLOCK]
         taken = source[start : start + _PICK_BLOCK]
         for i in range(len(block)):

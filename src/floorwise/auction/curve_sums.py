@@ -17,6 +17,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from floorwise.core.allocation import zeros
 from floorwise.core.arrays import Codes, Floats, Ints, Mask, Singles
 from floorwise.core.compiled import kernel
 
@@ -314,7 +315,7 @@ def _project_knots(
 @kernel
 def sum_knots(starts: Ints, at: Floats, level: Floats, slope: Floats, reserves: Floats) -> Floats:
     """Add up the knots that each auction's reserve does not pass. An empty ``slope`` is 0."""
-    total = np.zeros(len(reserves))
+    total = zeros(len(reserves), np.float64)
     for i in range(len(reserves)):
         for j in range(starts[i], starts[i + 1]):
             rise = slope[j] * reserves[i] if len(slope) else 0.0

@@ -172,6 +172,11 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Learn floors, test them on held-out auctions, and advise."""
+    from floorwise.learn.forest.precompiling import precompiling
+
+    if method in ("auto", "forest"):
+        context.with_resource(precompiling())  # before the slow imports, which it then overlaps
+
     from floorwise.backtesting.sources import field_codes
     from floorwise.present.summary import print_in_full, print_summary
     from floorwise.read.reading import read_input

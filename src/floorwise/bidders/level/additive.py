@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
+from floorwise.core.allocation import zeros
 from floorwise.core.arrays import Codes, Floats, Singles
 from floorwise.core.compiled import kernel
 from floorwise.core.draws import Draw
@@ -227,8 +228,13 @@ def _sweep(
 @kernel
 def totals_by_code(codes: Codes, size: int, slope: Singles, curvature: Singles) -> tuple[Floats, Floats]:
     """Add up both arrays' rows by code."""
-    score = np.zeros((size, slope.shape[1]))
-    information = np.zeros((size, slope.shape[1]))
+    score = zeros((size, slope.shape[1]), np.float64)
+    information = zeros((size, slope.shape[1]), np.float64)
+    if slope.shape[1] == 1:  # as for the level. Setting up vectors would take longer than the sums
+        for i in range(len(codes)):
+            score[np.uint32(codes[i]), 0] += slope[i, 0]
+            information[np.uint32(codes[i]), 0] += curvature[i, 0]
+        return score, information
     for i in range(len(codes)):
         add_row(score, codes[i], slope, i, 1.0)
         add_row(information, codes[i], curvature, i, 1.0)
@@ -237,6 +243,10 @@ def totals_by_code(codes: Codes, size: int, slope: Singles, curvature: Singles) 
 
 @kernel
 def _add_weighted(total: Singles, weight: Singles, codes: Codes, table: Singles) -> None:
+    if table.shape[1] == 1:
+        for i in range(len(codes)):
+            total[i, 0] += weight[i, 0] * table[np.uint32(codes[i]), 0]
+        return
     for i in range(len(codes)):
         add_product(total, i, weight, i, table, codes[i])
 

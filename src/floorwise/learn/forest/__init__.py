@@ -18,6 +18,7 @@ The files, in reading order:
 - ``demand.py``: stage 3, with its ``likelihoods.py``, and ``crosses.py`` for pairs of features.
 - ``correction.py``: stage 4. ``grid.py`` gives the curves to learn, ``ensemble.py`` the forest, ``trees.py`` one tree.
 - ``held_out.py``: floors for the training auctions, and lowering the floors to meet a sell rate.
+- ``precompiling.py``: compiling the slowest kernels in a second process, during a first fit.
 
 ``ForestModel.curves_of`` turns contexts into curves, and ``best_floors`` turns those into floors. New rows take that
 path, and so do the training auctions. The only other copy is the graph in ``exports/onnx/forest.py``, which tests hold

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from floorwise.core.allocation import empty, zeros
 from floorwise.core.arrays import Bytes, Codes, Floats, Singles
 from floorwise.core.compiled import kernel
 from floorwise.core.simd import add_row
@@ -47,8 +48,8 @@ def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_l
     The error falls as the score rises, which is the sum over both sides and all targets of (sum of w y)² / (sum of w).
     """
     # One histogram for each column. Unsigned indices spare numba its check for negative ones.
-    cells = np.zeros((len(columns) * BINS, LANES), np.float32)
-    counts = np.zeros(len(columns) * BINS, np.int32)
+    cells = zeros((len(columns) * BINS, LANES), np.float32)
+    counts = zeros(len(columns) * BINS, np.int32)
     for row in rows:
         i = np.uint32(row)
         for j in range(len(columns)):
@@ -57,7 +58,7 @@ def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_l
             add_row(cells, cell, targets, i, 1.0)
 
     # Any column's histogram adds up to the node's totals.
-    total = np.zeros(LANES)
+    total = zeros(LANES, np.float64)
     for lane in range(LANES):
         for place in range(BINS):
             total[lane] += cells[place, lane]
@@ -68,9 +69,10 @@ def best_split(bins: Bytes, targets: Singles, rows: Codes, columns: Codes, min_l
     best_score = unsplit_squares / total[0] + _LEAST_GAIN
     best_column = -1
     best_bin = -1
-    left = np.empty(LANES)
+    left = empty(LANES, np.float64)
     for j in range(len(columns)):
-        left[:] = 0.0
+        for lane in range(LANES):
+            left[lane] = 0.0
         left_count = 0
         for last in range(BINS - 1):
             place = j * BINS + last
@@ -103,7 +105,7 @@ def _grow(
 
     Each pending entry is a range of ``rows``, its parent, and which child it is.
     """
-    right_rows = np.empty(len(bins), np.int32)
+    right_rows = empty(len(bins), np.int32)
     pending = [(0, len(rows), -1, 0)]
     node_count = leaf_count = 0
     while pending:

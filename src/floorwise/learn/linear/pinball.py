@@ -13,6 +13,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import minimize
 
+from floorwise.core.allocation import zeros
 from floorwise.core.arrays import Floats
 from floorwise.core.compiled import kernel
 from floorwise.learn.linear.design import LinearProblem
@@ -118,8 +119,8 @@ def _interior_point(x: Floats, knee: Floats, jump: Floats, linear: Floats, penal
     tolerance = _GAP_TOLERANCE * (jump * (np.abs(knee) + 1e-3)).sum()
     infeasibility = 1.0
 
-    curvature, offset, d_over, d_under, d_dual = np.zeros((5, rows))
-    target_over, target_under = np.zeros((2, rows))
+    curvature, offset, d_over, d_under, d_dual = zeros((5, rows), np.float64)
+    target_over, target_under = zeros((2, rows), np.float64)
     weighted_x = np.empty_like(x)
 
     for _ in range(_MAX_NEWTON_STEPS):

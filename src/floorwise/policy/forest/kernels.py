@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from floorwise.core.allocation import empty, zeros
 from floorwise.core.arrays import Bytes, Codes, Floats, Ints, Singles
 from floorwise.core.compiled import kernel
 from floorwise.core.simd import add_row
@@ -20,9 +21,9 @@ def to_bins(values: Singles, edges: Singles, bins: Bytes, start: int) -> None:
     """Write into ``bins[:, start:]`` how many of each column's sorted edges lie below the value."""
     for i in range(len(values)):
         for j in range(values.shape[1]):
-            count = 0
+            count = np.int32(0)  # as wide as a single, so that a vector of comparisons adds up as it is
             for k in range(edges.shape[1]):
-                count += edges[j, k] < values[i, j]
+                count = np.int32(count + (edges[j, k] < values[i, j]))
             bins[i, start + j] = count
 
 
@@ -52,11 +53,11 @@ def demand_curves(
     cells = len(rates)
     knots = knot[-1] + 2
     extra_rivalry = rivalry - 1
-    curves = np.empty((len(all_factors), 2 * count + 1), np.float32)
-    from_cell_up = np.zeros(cells + 1)
-    price = np.empty(count)
-    order = np.empty(count, np.int64)
-    revenue = np.empty(count)
+    curves = empty((len(all_factors), 2 * count + 1), np.float32)
+    from_cell_up = zeros(cells + 1, np.float64)
+    price = empty(count, np.float64)
+    order = empty(count, np.int64)
+    revenue = empty(count, np.float64)
     for i in range(len(all_factors)):
         factors = all_factors[i]
         for cell in range(cells - 1, -1, -1):
@@ -117,9 +118,9 @@ def leaves_of(bins: Bytes, roots: Codes, nodes: Codes, sides: Bytes) -> Codes:
     The rows of a batch take one step each in turn, so that their reads from memory overlap. Unsigned indices spare
     numba its check for negative ones.
     """
-    leaves = np.empty((len(bins), len(roots)), np.int32)
-    walking_rows = np.empty(_BATCH, np.uint32)
-    walking_nodes = np.empty(_BATCH, np.uint32)
+    leaves = empty((len(bins), len(roots)), np.int32)
+    walking_rows = empty(_BATCH, np.uint32)
+    walking_nodes = empty(_BATCH, np.uint32)
     for start in range(0, len(bins), _BATCH):
         size = min(_BATCH, len(bins) - start)
         for tree in range(len(roots)):
@@ -151,7 +152,7 @@ def leaves_of(bins: Bytes, roots: Codes, nodes: Codes, sides: Bytes) -> Codes:
 @kernel
 def leaf_sums(leaves: Codes, values: Singles) -> Singles:
     """Sum the rows of ``values`` that each auction's leaves point to."""
-    total = np.zeros((len(leaves), values.shape[1]), np.float32)
+    total = zeros((len(leaves), values.shape[1]), np.float32)
     for i in range(len(leaves)):
         for leaf in leaves[i]:
             add_row(total, i, values, leaf, 1.0)
@@ -178,8 +179,8 @@ def best_prices(
     cells = 0
     for base in base_of:
         cells += base == LEVEL
-    floors = np.empty(len(curves))
-    payoff = np.empty(count)
+    floors = empty(len(curves), np.float64)
+    payoff = empty(count, np.float64)
     for i in range(len(curves)):
         level = bases[i, LEVEL]
         for k in range(count):

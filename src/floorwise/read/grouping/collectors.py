@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.auction.auctions import Auctions
+from floorwise.core.allocation import empty, zeros
 from floorwise.core.arrays import Codes, Ints, Keys
 from floorwise.core.compiled import kernel
 from floorwise.read.columns.schema import LogSchema
@@ -130,9 +131,9 @@ def _compact(rows: pa.RecordBatch) -> pa.RecordBatch:
 @kernel
 def _by_range(ids: Keys, parts: int) -> tuple[Codes, Ints]:
     """Return the rows range by range, and where each range starts."""
-    part = np.empty(len(ids), np.uint32)
-    order = np.empty(len(ids), np.int32)
-    starts = np.zeros(parts + 2, np.int64)
+    part = empty(len(ids), np.uint32)
+    order = empty(len(ids), np.int32)
+    starts = zeros(parts + 2, np.int64)
     for row in range(len(ids)):
         part[row] = ((ids[row] >> np.uint64(32)) * np.uint64(parts)) >> np.uint64(32)
         starts[part[row] + 2] += 1

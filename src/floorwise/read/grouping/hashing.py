@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from floorwise.core.allocation import empty, zeros
 from floorwise.core.arrays import Bytes, Codes, Keys, float_bits, mix
 from floorwise.core.columns import Categories
 from floorwise.core.compiled import kernel
@@ -75,25 +76,25 @@ def coded_if_few(array: pa.Array) -> pa.Array:
 @kernel
 def _encode(starts: Codes, data: Bytes) -> tuple[Codes, Codes]:
     """Return each text's code, and each code's first row, or none if there are too many. It goes by 64-bit hashes."""
-    codes = np.empty(len(starts) - 1, np.int32)
-    firsts = np.empty(_MOST_LABELS, np.int32)
+    codes = empty(len(starts) - 1, np.int32)
+    firsts = empty(_MOST_LABELS, np.int32)
     count = 0
-    slots = np.full(_SLOTS, -1, np.int16)
-    keys = np.empty(_SLOTS, np.uint64)
+    slots = zeros(_SLOTS, np.int16)  # each holds its label's code plus 1, or 0 while it is free
+    keys = empty(_SLOTS, np.uint64)
     for row in range(len(codes)):
         key = _fnv(data, np.uint32(starts[row]), np.uint32(starts[row + 1]))
         # Fibonacci hashing, with linear probing.
         slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - _SLOT_BITS)
-        while slots[slot] >= 0 and keys[slot] != key:
+        while slots[slot] and keys[slot] != key:
             slot = (slot + np.uint64(1)) & np.uint64(_SLOTS - 1)
-        if slots[slot] < 0:
+        if not slots[slot]:
             if count == len(firsts):
                 return codes, firsts[:0]
-            slots[slot] = count
+            slots[slot] = count + 1
             keys[slot] = key
             firsts[count] = row
             count += 1
-        codes[row] = slots[slot]
+        codes[row] = slots[slot] - 1
     return codes, firsts[:count]
 
 
@@ -117,7 +118,7 @@ def _mixed(value: np.uint64) -> np.uint64:
 
 @kernel
 def _hash_integers(values: Keys) -> Keys:
-    hashes = np.empty(len(values), np.uint64)
+    hashes = empty(len(values), np.uint64)
     for row in range(len(values)):
         hashes[row] = _mixed(values[row])
     return hashes
@@ -126,7 +127,7 @@ def _hash_integers(values: Keys) -> Keys:
 @kernel
 def _hash_texts(starts: Codes, data: Bytes) -> Keys:
     """Hash each trimmed text: by its value if it is a plain integer, and else by its bytes. A blank one gives 0."""
-    hashes = np.zeros(len(starts) - 1, np.uint64)
+    hashes = zeros(len(starts) - 1, np.uint64)
     one = np.uint64(1)
     for row in range(len(hashes)):
         first = np.uint64(starts[row])

@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from floorwise.auction.auctions import Auctions
+from floorwise.core.allocation import zeros
 from floorwise.core.arrays import Ints, Keys
 from floorwise.core.columns import Categories, Column, on_shared_levels
 from floorwise.core.compiled import kernel
@@ -110,8 +111,8 @@ class _Columns:
 @kernel
 def _bid_places(counts: Ints, order: Ints) -> tuple[Ints, Ints]:
     """Return the positions of the bids of auctions with these counts once they are in that order, and their starts."""
-    old = np.zeros(len(counts) + 1, np.int64)
-    new = np.zeros(len(counts) + 1, np.int64)
+    old = zeros(len(counts) + 1, np.int64)
+    new = zeros(len(counts) + 1, np.int64)
     for at in range(len(counts)):
         old[at + 1] = old[at] + counts[at]
         new[at + 1] = new[at] + counts[np.uint64(order[at])]

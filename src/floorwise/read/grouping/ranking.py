@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from floorwise.core.allocation import empty, zeros
 from floorwise.core.arrays import Codes, Floats, Ints, Keys, Mask, owners, take_runs
 from floorwise.core.compiled import kernel
 
@@ -30,13 +31,13 @@ def rows_by_id(ids: Keys, without: Ints | None = None) -> tuple[Ints, Ints]:
 def _sorted_runs(ids: Keys, is_used: Mask, lowest: np.uint64, shift: np.uint64, buckets: int) -> tuple[Ints, Ints]:
     """Hashes are spread evenly, so dealing them into as many buckets as there are rows leaves few out of order."""
     one = np.uint64(1)
-    places = np.zeros(buckets + 2, np.uint32)
+    places = zeros(buckets + 2, np.uint32)
     for row in range(len(ids)):
         places[((ids[row] - lowest) >> shift) + one] += is_used[row]
     for bucket in range(1, len(places)):
         places[bucket] += places[bucket - 1]
-    order = np.empty(places[-1], np.int64)
-    keys = np.empty(places[-1], np.uint64)
+    order = empty(places[-1], np.int64)
+    keys = empty(places[-1], np.uint64)
     for row in range(len(ids)):
         if is_used[row]:
             own = (ids[row] - lowest) >> shift
@@ -54,7 +55,7 @@ def _sorted_runs(ids: Keys, is_used: Mask, lowest: np.uint64, shift: np.uint64, 
                 to -= one
             keys[to] = key
             order[to] = moved
-    starts = np.zeros(len(keys) + 1, np.int64)
+    starts = zeros(len(keys) + 1, np.int64)
     runs = np.uint64(min(len(keys), 1))
     for at in range(1, len(keys)):
         starts[runs] = at
@@ -72,7 +73,7 @@ def count_varying(values: np.ndarray, order: Ints, starts: Ints) -> int:
 @kernel
 def _changes_before(values: np.ndarray, order: Ints) -> Codes:
     """Count, up to each place, the values that differ from the one before."""
-    changes = np.zeros(len(order), np.int32)
+    changes = zeros(len(order), np.int32)
     count = 0
     for at in range(1, len(order)):
         count += values[np.uint64(order[at])] != values[np.uint64(order[at - 1])]
@@ -96,7 +97,7 @@ def rank_bids(order: Ints, starts: Ints, bid: Floats, bidder: Codes, ties: Keys)
 def _insert(order: Ints, starts: Ints, bids: Floats, ties: Keys) -> Codes:
     """Sort by insertion, and return each row's auction. One loop over all rows suits the processor better than two."""
     one = np.uint64(1)
-    auction = np.zeros(len(order) + 1, np.int32)
+    auction = zeros(len(order) + 1, np.int32)
     for start in starts[1:]:
         auction[start] += 1
     for at in range(1, len(order)):
@@ -118,27 +119,27 @@ def _insert(order: Ints, starts: Ints, bids: Floats, ties: Keys) -> Codes:
 @kernel
 def _mark_best(auction: Codes, bids: Floats, bidder: Codes, bidders: int) -> Mask:
     """Mark each bidder's first bid in each auction. A bid with no bidder, -1, is its own bidder's."""
-    is_best = np.empty(len(bids), np.bool_)
-    last_seen = np.full(bidders + 1, -1, np.int32)
+    is_best = empty(len(bids), np.bool_)
+    last_seen = zeros(bidders + 1, np.int32)  # auctions are counted from 1 here
     for at in range(len(bids)):
         slot = np.uint64(bidder[at] + 1)
-        is_best[at] = (bids[at] > 0) & ((slot == 0) | (last_seen[slot] != auction[at]))
-        last_seen[slot] = auction[at]
+        is_best[at] = (bids[at] > 0) & ((slot == 0) | (last_seen[slot] != auction[at] + 1))
+        last_seen[slot] = auction[at] + 1
     return is_best
 
 
 @kernel
 def kept_rows(order: Ints, starts: Ints, is_kept: Mask) -> tuple[Ints, Ints]:
     """Return the order and the starts without the places that are not kept."""
-    kept = np.empty(len(order) + 1, np.int64)
-    before = np.empty(len(order) + 1, np.int64)
+    kept = empty(len(order) + 1, np.int64)
+    before = empty(len(order) + 1, np.int64)
     count = np.uint64(0)
     for at in range(len(order)):
         before[at] = count
         kept[count] = order[at]
         count += np.uint64(is_kept[at])
     before[len(order)] = count
-    new_starts = np.empty(len(starts), np.int64)
+    new_starts = empty(len(starts), np.int64)
     for run in range(len(starts)):
         new_starts[run] = before[np.uint64(starts[run])]
     return kept[:count], new_starts
