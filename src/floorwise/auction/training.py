@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -120,7 +121,7 @@ class TrainingSet:
         """Return the share that sells at each of these single floors."""
         return self.curves.total_sold(prices, self.weight) / self.weight.sum()
 
-    @property
+    @cached_property
     def effective_size(self) -> float:
         """Kish's effective sample size: how many equally weighted auctions would say as much."""
         return float(self.weight.sum() ** 2 / (self.weight**2).sum())

@@ -48,7 +48,8 @@ def float_bits(values: Floats) -> Keys:
 
 def weighted_quantile(values: Floats, weight: Floats, share: float) -> float:
     """Return the lowest value at or below which lies at least ``share`` of the weight."""
-    return float(np.quantile(values, share, weights=weight, method="inverted_cdf"))
+    are_equal = weight.min() == weight.max()  # a quantile then needs no sorting
+    return float(np.quantile(values, share, weights=None if are_equal else weight, method="inverted_cdf"))
 
 
 def quick_order(keys: Ints) -> Ints:

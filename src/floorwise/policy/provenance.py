@@ -56,7 +56,10 @@ class Fingerprint(Record):
 
 def lowest_marks(marks: Keys) -> Keys:
     """Return as many of the lowest marks as a fingerprint needs to see."""
-    return np.unique(marks)[: _KEPT + 1].copy()
+    ordered = np.sort(marks)  # many times quicker than ``np.unique``, which hashes
+    is_first = np.ones(len(ordered), np.bool_)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_first][: _KEPT + 1].copy()
 
 
 def bid_hashes(top: Floats, second: Floats) -> Keys:

@@ -82,15 +82,18 @@ def is_packed(path: Path) -> bool:
 
 def encoding_of(path: Path) -> str:
     """Return the encoding that the start of a file suggests."""
-    import chardet  # which is slow to import
-
     with open_bytes(path) as stream:
         head = stream.read(_HEAD) + stream.readline(BLOCK)
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
+    if head.isascii():
+        return "utf-8"
+
+    import chardet  # which is slow to import
+
     # A detector is made for prose. Among a table's digits and repeats, it takes a lone £ for a Polish letter.
     # So it is shown only the distinct words that are not ASCII.
-    matches = [] if head.isascii() else islice(_FOREIGN_WORD.finditer(head), _MOST_WORDS)
+    matches = islice(_FOREIGN_WORD.finditer(head), _MOST_WORDS)
     words = dict.fromkeys(match[0] for match in matches)
     found = chardet.detect(b" ".join(words), encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     return str(found["encoding"]).lower().removesuffix("-sig")
