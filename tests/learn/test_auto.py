@@ -3,6 +3,7 @@ import pytest
 
 import floorwise as fw
 from benchmarks.trials import Week, features_of
+from floorwise.learn.linear.selection import fit_linear
 from floorwise.simulate.sample import draw
 
 
@@ -35,3 +36,44 @@ def test_linear_wins_where_bids_are_linear():
     x = rng.random((3000, 5))
     top = x @ [1, 2, 3, 4, 5] + rng.uniform(0, 0.1, 3000)
     assert fw.AutoReserve().fit(x, np.column_stack([top, top / 2])).method_ == "linear"
+
+
+@pytest.fixture
+def linear_sizes(monkeypatch):
+    """Lower the size of the contest's sample, and list how many auctions each linear fit is given."""
+    sizes = []
+
+    def counted(auctions, *others):
+        sizes.append(len(auctions))
+        return fit_linear(auctions, *others)
+
+    monkeypatch.setattr("floorwise.learn.contest._MOST_FOR_LINEAR", 1000)
+    monkeypatch.setattr("floorwise.learn.contest.fit_linear", counted)
+    return sizes
+
+
+def test_linear_floors_that_win_on_a_sample_learn_from_every_auction(linear_sizes):
+    rng = np.random.default_rng(0)
+    x = rng.random((3000, 5))
+    top = x @ [1, 2, 3, 4, 5] + rng.uniform(0, 0.1, 3000)
+    assert fw.AutoReserve().fit(x, np.column_stack([top, top / 2])).method_ == "linear"
+    assert linear_sizes == [pytest.approx(1000, abs=100), 3000]
+
+
+def test_linear_floors_that_lose_on_a_sample_are_not_fitted_again(linear_sizes):
+    sample = draw("campaigns", 8000)
+    assert fw.AutoReserve().fit(features_of(sample), sample.bids).method_ == "forest"
+    assert linear_sizes == [pytest.approx(1000, abs=100)]
+
+
+@pytest.mark.usefixtures("linear_sizes")
+def test_the_samples_depend_on_neither_the_order_of_rows_nor_the_threads(monkeypatch):
+    monkeypatch.setattr("floorwise.learn.forest.correction._MOST_ROWS", 3000)
+    sample = draw("campaigns", 8000)
+    x = features_of(sample)
+    monkeypatch.setenv("FLOORWISE_THREADS", "1")
+    first = fw.AutoReserve().fit(x, sample.bids)
+    monkeypatch.setenv("FLOORWISE_THREADS", "3")
+    second = fw.AutoReserve().fit(x[::-1], sample.bids[::-1])
+    assert first.scores_ == second.scores_
+    assert np.array_equal(first.predict(x), second.predict(x))

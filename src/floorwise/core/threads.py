@@ -6,6 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 R = TypeVar("R")
@@ -34,6 +35,17 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(function, work))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def alongside(work: Callable[[], R]) -> Iterator[Callable[[], R]]:
+    """Do ``work`` on another core while the block runs, and yield what waits for its result. One core does it first."""
+    if thread_count() == 1:
+        result = work()
+        yield lambda: result
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            yield pool.submit(work).result
 
 
 def in_order(function: Callable[[T], R], items: Iterable[T], most: int) -> Iterator[R]:

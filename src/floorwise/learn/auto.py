@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from floorwise.auction.training import TrainingSet
-from floorwise.core.arrays import Ints
+from floorwise.core.arrays import Floats, Ints
 from floorwise.core.draws import Draw
 from floorwise.core.prices import PRICE_STEP, PriceMenu, round_down
 from floorwise.core.progress import step
+from floorwise.core.threads import alongside
 from floorwise.learn.base import ReserveEstimator
 from floorwise.learn.constant import best_constant
 from floorwise.learn.contest import (
@@ -69,13 +70,15 @@ class AutoReserve(ReserveEstimator):
     def _solve(self, task: Task) -> Solution:
         auctions = task.auctions
         limits = task.limits
-        contest = _fit_with_features(auctions, limits)
+        with alongside(lambda: _fit_constant(auctions, limits)) as fitted_constant:
+            contest = _fit_with_features(auctions, limits)
+            constant_model, fold_reserves = fitted_constant()
         rows = contest.rows if contest else np.arange(len(auctions))
         with_features = contest.candidates if contest else []
         held_out = auctions.take(rows)
 
         no_floor = Candidate("none", ConstantModel(reserve=limits.lowest), np.full(len(rows), limits.lowest))
-        constant = _fit_constant(auctions, limits, held_out)
+        constant = Candidate("constant", constant_model, fold_reserves[_fold_of(held_out)])
         self.scores_ = {
             candidate.name: held_out.mean(held_out.payoff(candidate.floors))
             for candidate in (no_floor, constant, *with_features)
@@ -92,19 +95,19 @@ def _fit_with_features(auctions: TrainingSet, limits: Limits) -> Contest | None:
     """Fit and compare the methods that use features, if any can be tried."""
     if not can_compare_features(auctions):
         return None
-    step("Fitting linear floors")
     if auctions.features.sparse is None:
         contest, _ = compare_forest_with_linear(auctions, limits, _LINEAR_OVER_FOREST_Z)
         return contest
 
     # The forest takes no sparse input, so linear floors get their full search.
+    step("Fitting linear floors")
     fit = fit_linear(auctions, limits, Request(quick=False))
     linear = Candidate("linear", fit.model, fit.held_out.floors)
     return Contest(fit.held_out.rows, [linear], winner=linear)
 
 
-def _fit_constant(auctions: TrainingSet, limits: Limits, held_out: TrainingSet) -> Candidate:
-    """Fit one floor. Each of the ``held_out`` auctions gets the floor that was fitted without its fold."""
+def _fit_constant(auctions: TrainingSet, limits: Limits) -> tuple[ConstantModel, Floats]:
+    """Fit one floor. Return it, and for each fold the floor that was fitted without that fold."""
     sample = auctions.at_most(_MOST_FOR_CONSTANT_FOLDS, Draw.CONSTANT_SAMPLE)
     sample_fold = _fold_of(sample)
     fold_reserves = np.full(_CONSTANT_FOLDS, limits.lowest, np.float64)
@@ -113,8 +116,7 @@ def _fit_constant(auctions: TrainingSet, limits: Limits, held_out: TrainingSet) 
         if len(others):
             fold_reserves[fold] = _steady_constant(others, limits)
 
-    model = ConstantModel(reserve=_steady_constant(auctions, limits))
-    return Candidate("constant", model, fold_reserves[_fold_of(held_out)])
+    return ConstantModel(reserve=_steady_constant(auctions, limits)), fold_reserves
 
 
 def _fold_of(auctions: TrainingSet) -> Ints:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import chdtrc
 
@@ -20,19 +22,22 @@ _SIGNIFICANCE = 1e-3
 
 def usable_features(auctions: TrainingSet) -> list[Feature]:
     """Return a feature for each column that varies; for a column of times, its hour and weekday."""
-    informative = []
+    return list(each_usable_feature(auctions))
+
+
+def each_usable_feature(auctions: TrainingSet) -> Iterator[Feature]:
+    """Yield the usable features, and look at no column before it is needed."""
     for name, column in auctions.features.columns.items():
         if isinstance(column, Categories):
             if column.codes.min() != column.codes.max():
-                informative.append(Feature(column=name, kind="category"))
+                yield Feature(column=name, kind="category")
         elif is_times(column):
-            informative += _clock_features(name, auctions)
+            yield from _clock_features(name, auctions)
         else:
             values = auctions.features.numbers(name)
             known = ~np.isnan(values)
             if known.any() and (not known.all() or values.min() < values.max()):
-                informative.append(Feature(column=name, kind="number"))
-    return informative
+                yield Feature(column=name, kind="number")
 
 
 def _clock_features(name: str, auctions: TrainingSet) -> list[Feature]:

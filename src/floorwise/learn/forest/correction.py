@@ -13,7 +13,8 @@ import numpy as np
 
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.inputs import quantile_edges
-from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
+from floorwise.core.arrays import Codes, Floats, Singles, Sums
+from floorwise.core.draws import Draw
 from floorwise.core.threads import chunks, in_threads
 from floorwise.learn.forest.ensemble import GrownForest, grow_forest, informative_directions, leaf_totals, refill_leaves
 from floorwise.learn.forest.grid import CHUNK, CurveGrid
@@ -23,7 +24,9 @@ from floorwise.policy.forest.model import Contexts, Correction, ForestModel
 from floorwise.policy.forest.prices import LEVEL, PriceList
 from floorwise.policy.forest.trees import binned
 
-_MOST_CACHED = 300_000  # auctions whose predicted curves stay in memory, at about 600 bytes each
+#: The trees learn from at most this many auctions, whose predicted curves take about 600 bytes each. They mend only
+#: what the demand model misses, and four times as many auctions add about a thousandth to the lift.
+_MOST_ROWS = 300_000
 _ROWS_FOR_EDGES = 20_000  # which are plenty for the quantiles of a few dozen bins
 _ROWS_FOR_TRUST = 50_000  # which are plenty for one slope
 _LEAST_SLOPE = 0.3  # a prediction that the curves follow less than this would only add its own errors
@@ -37,12 +40,10 @@ _DRIFT_PERIODS = 32  # of such a log, or about one a day in a month
 
 @dataclass(frozen=True)
 class CorrectionFit:
-    """The model; and its trees as they were grown, the ``bins`` that they split on, and the curves that filled them."""
+    """The model; and its trees as they were grown."""
 
     model: Correction
     grown: GrownForest
-    bins: Bytes
-    grid: CurveGrid
 
     @property
     def out_of_fold(self) -> list[Correction]:
@@ -54,31 +55,30 @@ def fit_correction(
     auctions: TrainingSet, contexts: Contexts, prices: PriceList, demand: DemandModel, fold: Codes
 ) -> CorrectionFit:
     """Grow trees on what the demand model leaves unexplained. The ``contexts`` are out of fold."""
+    if len(auctions) > _MOST_ROWS:
+        drawn = np.flatnonzero(auctions.draw(Draw.TREES_SAMPLE) < _MOST_ROWS / len(auctions))
+        auctions, contexts, fold = auctions.take(drawn), contexts.take(drawn), fold[drawn]
+
     count = len(auctions)
     # The demand model's curves are a second-price auction's. Curves of another shape use only its derived features.
     uses_curves = auctions.curves.follows_from_two_bids
-    cache = None
-    if uses_curves and count <= _MOST_CACHED:
-        cache = np.empty((count, prices.curve_width), np.float32)
+    predicted_curves = np.empty((count if uses_curves else 0, prices.curve_width), np.float32)
 
     def predict(rows: slice) -> DemandPrediction:
         logits = np.ascontiguousarray(contexts.logits[rows])
         bases = np.ascontiguousarray(contexts.bases[rows])
         return demand.predict(logits, bases, prices)
 
-    def predicted_curves(rows: slice) -> Singles:
-        return predict(rows).curves if cache is None else cache[rows]
-
     edges = quantile_edges(predict(slice(None, None, 1 + count // _ROWS_FOR_EDGES)).derived_features)
     bins = np.empty((count, contexts.raw_bins.shape[1] + len(edges)), np.uint8)
 
-    def bin_and_cache(rows: slice) -> None:
+    def bin_and_keep(rows: slice) -> None:
         prediction = predict(rows)
         bins[rows] = binned(contexts.raw_bins[rows], prediction.derived_features, edges)
-        if cache is not None:
-            cache[rows] = prediction.curves
+        if uses_curves:
+            predicted_curves[rows] = prediction.curves
 
-    in_threads(bin_and_cache, chunks(count, CHUNK))
+    in_threads(bin_and_keep, chunks(count, CHUNK))
 
     grid = CurveGrid.at(prices, auctions, contexts.bases)
     directions = informative_directions(bins, grid)
@@ -86,12 +86,12 @@ def fit_correction(
     if uses_curves:
         rows = slice(None, None, 1 + count // _ROWS_FOR_TRUST)
         sample = CurveGrid.at(prices, auctions.take(rows), contexts.bases[rows])
-        trust = _estimate_trust(sample, predicted_curves(rows), directions)
+        trust = _estimate_trust(sample, predicted_curves[rows], directions)
 
-    grid = grid.with_offset(predicted_curves, trust)
+    grid = grid.with_offset(lambda rows: predicted_curves[rows], trust)
     seed = int(auctions.keys[0] >> np.uint64(33))  # the keys hold the user's seed already
     grown = grow_forest(bins, grid, directions, fold, seed)
-    return CorrectionFit(Correction(trust=trust, edges=edges, trees=grown.forest), grown, bins, grid)
+    return CorrectionFit(Correction(trust=trust, edges=edges, trees=grown.forest), grown)
 
 
 def _estimate_trust(grid: CurveGrid, predicted_curves: Singles, directions: Floats) -> float:
@@ -108,29 +108,32 @@ def _estimate_trust(grid: CurveGrid, predicted_curves: Singles, directions: Floa
 
 
 def refill_from_whole_log(
-    model: ForestModel, fit: CorrectionFit, level: Floats, peaks: PricePeaks, sample: TrainingSet
+    model: ForestModel, fit: CorrectionFit, held_out: Contexts, peaks: PricePeaks, sample: TrainingSet
 ) -> Correction:
     """Fill the leaves from the sample, out of fold, and from all other auctions, which the model has never seen.
 
-    ``level`` is the sample's price level, out of fold.
+    ``held_out`` are the sample's contexts, out of fold.
     """
     assert sample.whole is not None
     trees = fit.grown.trees
     correction = fit.model
-    drift_of = _estimate_drift(model, level, sample)
+    drift_of = _estimate_drift(model, held_out.bases[:, LEVEL], sample)
 
-    def tally(part: TrainingSet) -> Sums:
-        contexts = model.contexts(part.features, drift_of(part))
+    def totals_of(part: TrainingSet, contexts: Contexts) -> Floats:
         prediction = model.demand.predict(contexts.logits, contexts.bases, model.prices)
         bins = binned(contexts.raw_bins, prediction.derived_features, correction.edges)
         scaled = peaks.snap_top_bids(replace(part, curves=part.curves.in_units(model.unit)))
         grid = CurveGrid.at(model.prices, scaled, contexts.bases)
         grid = grid.with_offset(lambda rows: prediction.curves[rows], correction.trust)
-        return {"leaves": leaf_totals(trees, bins, grid)}
+        return leaf_totals(trees, bins, grid)
+
+    def tally(part: TrainingSet) -> Sums:
+        return {"leaves": totals_of(part, model.contexts(part.features, drift_of(part)))}
 
     # The sample's weights make it stand for the whole log. Here each of its auctions must stand only for itself.
     chance = sample.whole.chance
-    drawn = leaf_totals(trees, fit.bins, fit.grid.with_weight(fit.grid.weight * chance))
+    unweighted = replace(sample, weight=sample.weight * chance)
+    drawn = sum(totals_of(unweighted.take(rows), held_out.take(rows)) for rows in chunks(len(sample), _MOST_ROWS))
     undrawn = sample.whole.undrawn.total(tally).get("leaves", 0.0)
 
     scale = float((1 / chance).mean())  # so that an auction weighs about 1, as the shrinkage supposes

@@ -24,7 +24,6 @@ from floorwise.policy.forest.trees import Tree, Trees, join_trees
 _TREES = 30
 _TREES_FOR_LARGE_LOG = 20
 _LARGE_LOG = 50_000  # auctions
-_MOST_ROWS = 300_000  # to grow one tree on; its leaves are filled from all
 _ROW_SHARE = 0.4  # for each tree: half of the folds that it may see, so that the other half steadies its leaves
 _COLUMN_SHARE = 0.4  # tried at each node, so that the trees differ and their mean is smooth
 _LEAF_FACTOR = 0.6  # a leaf holds at least this times the square root of its tree's rows
@@ -69,7 +68,7 @@ class _ForestSize(NamedTuple):
         if has_offset:
             trees //= 2
             leaf_factor = _LEAF_FACTOR_WITH_OFFSET
-        rows = min(int(count * _ROW_SHARE) + 1, _MOST_ROWS)
+        rows = int(count * _ROW_SHARE) + 1
         return cls(trees, rows, max(int(leaf_factor * rows**0.5), _SMALLEST_LEAF))
 
 

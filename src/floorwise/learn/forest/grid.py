@@ -51,10 +51,6 @@ class CurveGrid:
         """Each auction's weight."""
         return self.curves.weight
 
-    def with_weight(self, weight: Floats) -> CurveGrid:
-        """Return the same auctions with other weights."""
-        return replace(self, curves=replace(self.curves, weight=weight.astype(np.float32)))
-
     def with_offset(self, curves_of: Callable[[slice], Singles], share: float) -> CurveGrid:
         """Return the grid with that share of some predicted curves as its offset."""
         if not share:
@@ -70,7 +66,7 @@ class CurveGrid:
 
         all_sums = in_threads(sum_curves, groupings)
         if self.offset is not None:
-            # Offsets are dear to compute and to keep, so each chunk of them serves all groupings at once.
+            # Each chunk of offsets serves all groupings while it is in the processor's cache.
             parts = chunks(len(self.weight), CHUNK)
             for rows, offsets in zip(parts, in_order(self.offset, parts, 2), strict=True):
                 for grouping, sums in zip(groupings, all_sums, strict=True):

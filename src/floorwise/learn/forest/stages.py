@@ -48,7 +48,7 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
     model = ForestModel(unit=unit, level=level.model, prices=prices, demand=demand.model, correction=correction.model)
     if auctions.whole is not None:
         step("Filling the forest's leaves from every auction")
-        refilled = refill_from_whole_log(model, correction, level.held_out, peaks, auctions)
+        refilled = refill_from_whole_log(model, correction, contexts, peaks, auctions)
         model = model.model_copy(update={"correction": refilled})
 
     fit = ForestFit(model, contexts, fold, correction.out_of_fold)
