@@ -43,6 +43,7 @@ ALONE = (
     "sparse",
     "forest_time",
     "startup",
+    "whole_job",
     "scoring",
     "sources",
     "scale",

@@ -1,5 +1,6 @@
 """Timing, and writing results with the method and machine that gave them."""
 
+import compileall
 import json
 import platform
 import subprocess
@@ -10,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
+import floorwise
 from floorwise.core.threads import thread_count
 from floorwise.core.words import counted
 
@@ -40,6 +42,11 @@ def in_own_process(module: str, function: str, *arguments: object) -> tuple[Any,
     output = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True).stdout
     result, peak = json.loads(output.splitlines()[-1])
     return result, peak
+
+
+def compile_bytecode() -> None:
+    """Compile floorwise's Python files, as pip does on installing. Otherwise a checkout may do so in every run."""
+    compileall.compile_dir(Path(floorwise.__file__).parent, quiet=1)
 
 
 class Results:

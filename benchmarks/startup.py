@@ -15,7 +15,7 @@ from importlib import metadata
 
 from packaging.requirements import Requirement
 
-from benchmarks.harness import best_times, timed
+from benchmarks.harness import best_times, compile_bytecode, timed
 from benchmarks.trials import frame_of
 from floorwise.simulate.sample import draw
 
@@ -60,6 +60,7 @@ def _seconds(without):
 
 
 def run(results):
+    compile_bytecode()
     found = {"categories": _seconds(["time", "viewability", "visits"]), "numbers and times too": _seconds([])}
     rows = ((name, *(f"{seconds:.1f}" for seconds in own)) for name, own in found.items())
     results.table("Seconds for a small fit", ("features", "with nothing compiled", "warm", "the peer"), rows)
