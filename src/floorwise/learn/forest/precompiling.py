@@ -17,7 +17,7 @@ from numba import float32, float64, int32, int64, uint8
 
 from floorwise.core.compiled import awaits_caching
 from floorwise.core.threads import thread_count
-from floorwise.learn.forest import trees
+from floorwise.learn.forest import grid, trees
 from floorwise.policy.forest import kernels
 
 _FLOATS, _CODES, _INTS = float64[::1], int32[::1], int64[::1]
@@ -29,6 +29,7 @@ _CODE_TABLE, _BYTE_TABLE = int32[:, ::1], uint8[:, ::1]
 SIGNATURES: dict[Any, tuple[Any, ...]] = {
     kernels.best_prices: (_SINGLE_TABLE, _FLOAT_TABLE, _CODES, _FLOATS, _FLOATS, float64, float64),
     trees._step_down: (_CODE_TABLE, _FLOAT_TABLE, float64, _FLOAT_TABLE),
+    grid._subtract_by_group: (_CODES, float32[::1], _SINGLE_TABLE, _FLOAT_TABLE),
     trees._grow: (_BYTE_TABLE, _SINGLE_TABLE, _CODES, int64, _CODE_TABLE, _CODE_TABLE, _CODES),
     kernels.demand_curves: (_FLOAT_TABLE, _INTS, _FLOATS, _FLOATS, float64, _FLOAT_TABLE, _CODES, _FLOATS),
     kernels.leaf_sums: (_CODE_TABLE, _SINGLE_TABLE),

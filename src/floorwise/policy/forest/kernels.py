@@ -176,7 +176,7 @@ def best_prices(
     from 0, and lie on a smooth curve: the limits are read off it, and its maximum is refined by a parabola.
     """
     count = len(multiples)
-    cells = 0
+    cells = np.int64(0)  # with a plain 0, numba would compile ``_interpolate`` for that constant too
     for base in base_of:
         cells += base == LEVEL
     floors = empty(len(curves), np.float64)

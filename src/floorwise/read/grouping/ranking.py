@@ -66,6 +66,8 @@ def _sorted_runs(ids: Keys, is_used: Mask, lowest: np.uint64, shift: np.uint64, 
 
 def count_varying(values: np.ndarray, order: Ints, starts: Ints) -> int:
     """Return in how many auctions the values differ."""
+    values = values.view()
+    values.flags.writeable = False  # as Arrow's are, or numba would compile for both kinds
     changes = _changes_before(values, order)
     return int(np.count_nonzero(changes.take(starts[1:] - 1) != changes.take(starts[:-1]))) if len(order) else 0
 
