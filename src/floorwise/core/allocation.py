@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from numba.core import cgutils, types
+from numba.core.types.containers import BaseTuple
 from numba.extending import intrinsic
 
 _ALIGNMENT = 32  # bytes, as in numba's own arrays
@@ -28,7 +29,7 @@ def zeros(_: Any, shape: Any, dtype: Any) -> Any:
 
 def _allocator(shape: Any, dtype: Any, is_zeroed: bool) -> Any:
     """Return the signature, and what emits the code, for these numba types of a shape and a dtype."""
-    is_tuple = isinstance(shape, types.BaseTuple)
+    is_tuple = isinstance(shape, BaseTuple)
     length_kinds = list(shape) if is_tuple else [shape]
     kind = types.Array(dtype.dtype, len(length_kinds), "C")
 

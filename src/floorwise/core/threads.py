@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import TypeVar
 
 R = TypeVar("R")
@@ -45,7 +46,7 @@ def alongside(work: Callable[[], R]) -> Iterator[Callable[[], R]]:
         yield lambda: result
     else:
         with ThreadPoolExecutor(1) as pool:
-            yield pool.submit(work).result
+            yield pool.submit(copy_context().run, work).result
 
 
 def in_order(function: Callable[[T], R], items: Iterable[T], most: int) -> Iterator[R]:

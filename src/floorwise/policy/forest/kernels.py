@@ -214,7 +214,7 @@ def best_prices(
 
 
 @kernel
-def _interpolate(at: float, places: Floats, values: Floats, count: int) -> float:
+def _interpolate(at: float, places: Floats, values: Floats, count: np.int64) -> float:
     """Read a value off the line through the first ``count`` points, which is flat after the last."""
     for k in range(1, count):
         if at < places[k]:
