@@ -1,4 +1,4 @@
-"""The search for the best few rules under Prebid's precedence: add the best, reprice, drop the weakest, and again.
+"""The search for the best few rules under Prebid's precedence: add the best, reprice, and at last drop the weakest.
 
 Candidates are numbered in order of precedence, so a cell's rule is the lowest-numbered one in use that covers it. A
 price is an index into the grid's prices throughout.
@@ -19,8 +19,7 @@ from floorwise.policy.rules import RuleTable
 #: The price of a candidate that is not in the table.
 UNUSED = -1
 
-_ROUNDS = 2  # of outgrowing the budget and cutting back
-_OVERSHOOT = 2  # times the budget
+_OVERSHOOT = 2  # times its budget, to which a table grows before it is cut back. A second round earns nothing
 # A rule must gain what this many sales at its price are worth to be added, and half of that to stay.
 _SALES_TO_ENTER = 0.03
 _SALES_TO_STAY = 0.015
@@ -30,7 +29,7 @@ _NEGLIGIBLE_SHARE = 0.005
 # With many cells or a large budget, rules are added and dropped several at a time, since each pass reads every cell.
 _MANY_CELLS = 3000
 _MANY_RULES = 200
-_BATCHES_TO_GROW = 40  # over the whole budget
+_BATCHES_TO_GROW = 25  # over the whole budget
 _BATCHES_TO_SHRINK = 8  # each drop takes this part of the excess
 _TRIES_PER_PLACE = 3  # candidates that are looked at again for each place in a batch
 _LEAST_GAIN_LEFT = 0.8  # of a candidate's gain, which the earlier rules of its batch must have left it
@@ -86,13 +85,11 @@ class Search:
 
     def run(self, budget: int) -> bool:
         """Find the best rules that fit the budget. Return whether more would earn more."""
-        for _ in range(_ROUNDS):
-            self.grow(_OVERSHOOT * budget)
-            is_full = len(self.rules) > budget
-            self.shrink(budget)
-            if not is_full:
-                self._drop_negligible()
-                break
+        self.grow(_OVERSHOOT * budget)
+        is_full = len(self.rules) > budget
+        self.shrink(budget)
+        if not is_full:
+            self._drop_negligible()
         return is_full
 
     def _drop_negligible(self) -> None:
