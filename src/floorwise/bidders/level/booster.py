@@ -24,7 +24,7 @@ from floorwise.policy.forest.trees import Tree, Trees, binned, join_trees
 _MOST_ROWS = 500_000  # in each half; more cost time and no longer move the level
 _FEWEST_ROWS = 200  # in each half
 _MANY_ROWS = 40_000  # on so many, long steps do as well in half the time
-_ROWS_PER_LEAF = 600
+_ROWS_PER_LEAF = 900
 _MOST_TREES = 300
 _LEAST_GAIN = 3  # the trees are dropped unless they save the squared error of so many average rows
 _BINS = 256  # that a byte can hold
@@ -100,8 +100,13 @@ def _boost(data: _Data, own: Mask, other: Mask) -> list[Tree]:
         "min_data_in_leaf": 30,
         "min_data_per_group": 30,
         "lambda_l2": 30,
+        # The additive level has each category's own effect already. What is left of a rare one is mostly noise, and
+        # trees that fit it are stopped before they have found the interactions.
         "cat_l2": 30,
-        "max_cat_threshold": 64,
+        "cat_smooth": 60,
+        "max_cat_threshold": 24,
+        "max_cat_to_onehot": 8,
+        "path_smooth": 100,
         "boost_from_average": False,
         "early_stopping_round": 8,
         "bin_construct_sample_cnt": 50_000,

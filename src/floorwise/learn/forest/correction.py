@@ -13,16 +13,17 @@ import numpy as np
 
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.inputs import quantile_edges
-from floorwise.core.arrays import Codes, Floats, Singles, Sums
+from floorwise.core.arrays import Bytes, Codes, Floats, Singles, Sums
 from floorwise.core.draws import Draw
 from floorwise.core.threads import chunks, in_threads
 from floorwise.learn.forest.ensemble import GrownForest, grow_forest, informative_directions, leaf_totals, refill_leaves
 from floorwise.learn.forest.grid import CHUNK, CurveGrid
+from floorwise.learn.forest.stacking import formula_share, with_formula
 from floorwise.learn.price_peaks import PricePeaks
 from floorwise.policy.forest.demand import DemandModel, DemandPrediction
 from floorwise.policy.forest.model import Contexts, Correction, ForestModel
 from floorwise.policy.forest.prices import LEVEL, PriceList
-from floorwise.policy.forest.trees import binned
+from floorwise.policy.forest.trees import Trees, binned
 
 #: The trees learn from at most this many auctions, whose predicted curves take about 600 bytes each. They mend only
 #: what the demand model misses, and four times as many auctions add about a thousandth to the lift.
@@ -30,9 +31,8 @@ _MOST_ROWS = 300_000
 _ROWS_FOR_EDGES = 20_000  # which are plenty for the quantiles of a few dozen bins
 _ROWS_FOR_TRUST = 50_000  # which are plenty for one slope
 _LEAST_SLOPE = 0.3  # a prediction that the curves follow less than this would only add its own errors
-#: The share of the prediction that is used at best. The rest leaves the trees a signal to split on, and they then mend
-#: the formula's bias too. That costs about 3% more regret where bidders are as the formula has them, and saves 10%
-#: elsewhere.
+#: The share of the prediction that is taken off the trees' targets at best. The rest leaves them a signal to split on,
+#: and they then mend the formula's bias too. Where it has none, stacking gives the formula its full say.
 _MOST_TRUST = 0.85
 _ROWS_FOR_DRIFT = 200_000  # which are plenty to show how the level moved during a large log
 _DRIFT_PERIODS = 32  # of such a log, or about one a day in a month
@@ -40,15 +40,25 @@ _DRIFT_PERIODS = 32  # of such a log, or about one a day in a month
 
 @dataclass(frozen=True)
 class CorrectionFit:
-    """The model; and its trees as they were grown."""
+    """The correction before stacking; the ``formula_share`` that stacking mixes into it; and its trees one by one."""
 
-    model: Correction
+    unstacked: Correction
+    formula_share: float
     grown: GrownForest
+
+    @property
+    def model(self) -> Correction:
+        """The finished model."""
+        return with_formula(self.unstacked, self.formula_share)
+
+    def with_trees(self, trees: Trees) -> Correction:
+        """Return the finished model, with other trees in place of those that were grown."""
+        return with_formula(self.unstacked.model_copy(update={"trees": trees}), self.formula_share)
 
     @property
     def out_of_fold(self) -> list[Correction]:
         """For each fold, the model with only the trees that never saw it."""
-        return [self.model.model_copy(update={"trees": trees}) for trees in self.grown.out_of_fold]
+        return [self.with_trees(trees) for trees in self.grown.out_of_fold]
 
 
 def fit_correction(
@@ -82,24 +92,39 @@ def fit_correction(
 
     grid = CurveGrid.at(prices, auctions, contexts.bases)
     directions = informative_directions(bins, grid)
+    rows = slice(None, None, 1 + count // _ROWS_FOR_TRUST)
     trust = 0.0
     if uses_curves:
-        rows = slice(None, None, 1 + count // _ROWS_FOR_TRUST)
         sample = CurveGrid.at(prices, auctions.take(rows), contexts.bases[rows])
-        trust = _estimate_trust(sample, predicted_curves[rows], directions)
+        observed = sample.curves.project(directions)
+        formula = predicted_curves[rows, : len(directions)] @ directions
+        trust = _estimate_trust(observed, formula, sample.weight)
 
     grid = grid.with_offset(lambda rows: predicted_curves[rows], trust)
     seed = int(auctions.keys[0] >> np.uint64(33))  # the keys hold the user's seed already
     grown = grow_forest(bins, grid, directions, fold, seed)
-    return CorrectionFit(Correction(trust=trust, edges=edges, trees=grown.forest), grown)
+
+    share = 0.0
+    if uses_curves:
+        corrected = trust * formula + _project_out_of_fold(grown, bins[rows], fold[rows], directions)
+        share = formula_share(observed, formula, corrected, sample.weight)
+    return CorrectionFit(Correction(trust=trust, edges=edges, trees=grown.forest), share, grown)
 
 
-def _estimate_trust(grid: CurveGrid, predicted_curves: Singles, directions: Floats) -> float:
+def _project_out_of_fold(grown: GrownForest, bins: Bytes, fold: Codes, directions: Floats) -> Floats:
+    """Return what the trees that never saw each auction add to its gain curve, times the matrix ``directions``."""
+    projections = np.empty((len(bins), directions.shape[1]))
+    for index, trees in enumerate(grown.out_of_fold):
+        in_fold = fold == index
+        values = trees.values[:, : len(directions)] @ directions
+        projections[in_fold] = trees.model_copy(update={"values": values.astype(np.float32)}).total(bins[in_fold])
+    return projections
+
+
+def _estimate_trust(observed: Singles, formula: Floats, weights: Singles) -> float:
     """Return how much of the prediction to use, from the least-squares slope of the auctions' own curves on it."""
-    weight = grid.weight[:, None].astype(np.float64)
-    observed = grid.curves.project(directions)
-    predicted = predicted_curves[:, : len(directions)] @ directions
-    predicted -= (weight * predicted).sum(axis=0) / weight.sum()
+    weight = weights[:, None].astype(np.float64)
+    predicted = formula - (weight * formula).sum(axis=0) / weight.sum()
 
     covariance = (weight * predicted * observed).sum()
     variance = (weight * predicted**2).sum() + 1e-300  # it is 0 if all contexts are alike
@@ -116,7 +141,7 @@ def refill_from_whole_log(
     """
     assert sample.whole is not None
     trees = fit.grown.trees
-    correction = fit.model
+    correction = fit.unstacked
     drift_of = _estimate_drift(model, held_out.bases[:, LEVEL], sample)
 
     def totals_of(part: TrainingSet, contexts: Contexts) -> Floats:
@@ -138,7 +163,7 @@ def refill_from_whole_log(
 
     scale = float((1 / chance).mean())  # so that an auction weighs about 1, as the shrinkage supposes
     forest = refill_leaves(fit.grown, model.prices, (drawn + undrawn) * scale, len(sample) * scale)
-    return correction.model_copy(update={"trees": forest})
+    return fit.with_trees(forest)
 
 
 def _estimate_drift(model: ForestModel, level: Floats, sample: TrainingSet) -> Callable[[TrainingSet], Floats | float]:
