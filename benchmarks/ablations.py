@@ -37,6 +37,7 @@ PARTS = {
     | {"learn.forest.likelihoods.Arrivals.steps": 1, "learn.forest.likelihoods.PeakBids.steps": 1},
     "pairs of features": {"learn.forest.demand.informative_pairs": lambda *_: []},
     "the trees": {"learn.forest.correction.grow_forest": _no_trees},
+    "stacking": {"learn.forest.correction.formula_share": lambda *_: 0.0},
     "the level's booster": {"bidders.level.booster._boost": lambda *_: []},
     "drift": {"bidders.level.estimate._drift_terms": lambda *_: ([], [])},
 }

@@ -32,6 +32,8 @@ from floorwise.policy.seller import Limits
 _CONSTANT_OVER_NONE_Z = 1.0
 _LINEAR_OVER_FOREST_Z = 0.7
 _FEATURES_OVER_PLAIN_Z = 1.5  # the best of several, with settings chosen on these same auctions, flatters a little
+#: Where a constant pays and a feature clearly moves prices, floors that follow it are likely to pay more.
+_MOVING_FEATURES_OVER_CONSTANT_Z = 0.5
 
 _CONSTANT_FOLDS = 5
 _MOST_FOR_CONSTANT_FOLDS = 100_000  # auctions
@@ -86,7 +88,10 @@ class AutoReserve(ReserveEstimator):
 
         best = keep_unless_beaten(no_floor, constant, held_out, _CONSTANT_OVER_NONE_Z)
         if contest:
-            best = keep_unless_beaten(best, contest.winner, held_out, _FEATURES_OVER_PLAIN_Z)
+            z = _FEATURES_OVER_PLAIN_Z
+            if best is constant and any_feature_moves_prices(held_out):
+                z = _MOVING_FEATURES_OVER_CONSTANT_Z
+            best = keep_unless_beaten(best, contest.winner, held_out, z)
         self.method_ = best.name
         return Solution(best.name, best.model, {candidate.name: candidate.model for candidate in with_features})
 

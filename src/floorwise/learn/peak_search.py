@@ -33,7 +33,7 @@ _FLANK = (1.5, 3)  # from the centre, where a true peak has fallen away
 
 # What a bump needs to count as a peak.
 _LEAST_Z = 5.0  # standard errors above the ground, since thousands of places are tried
-_LEAST_HEIGHT = 1.3  # times the ground; a lower bump is mostly other bidders
+_LEAST_HEIGHT = 1.15  # times the ground; a lower bump is mostly other bidders
 _LEAST_SHARE = 0.002  # of all bids
 _FEWEST_PRICES = 5  # distinct ones in its body. On a grid of cents, every price is a peak if one looks closely enough
 _WIDEST = 1.25  # times the width that found it; a wider peak is left to a larger one, or is no peak

@@ -78,7 +78,7 @@ class PricePeaks:
                 peaks = peaks._with_wide_peak(peak, other_bids)
 
         peaks = peaks._with_exact_prices(recurring[~stands_alone])
-        other_count = (~peaks._contains(bids)).sum()
+        other_count = (~peaks.contains(bids)).sum()
         return peaks if other_count > _LEAST_OTHER_SHARE * len(bids) else cls.none()
 
     def _with_wide_peak(self, peak: Peak, bids: Floats) -> PricePeaks:
@@ -98,7 +98,7 @@ class PricePeaks:
 
     def _with_exact_prices(self, prices: Floats) -> PricePeaks:
         """Add those of the prices that no peak covers, while there is room."""
-        added = prices[~self._contains(prices)][: _MOST_PEAKS - len(self.low)]
+        added = prices[~self.contains(prices)][: _MOST_PEAKS - len(self.low)]
         return PricePeaks(np.sort(np.append(self.low, added)), np.sort(np.append(self.high, added)))
 
     def _snap(self, bids: Floats) -> Floats:
@@ -108,16 +108,18 @@ class PricePeaks:
         is_inside = bids <= np.append(self.high, -1.0)[peak]
         return np.where(is_inside, np.append(self.low, 0.0)[peak], bids)
 
-    def _contains(self, bids: Floats) -> Mask:
+    def contains(self, bids: Floats) -> Mask:
+        """Mark the bids that lie in a peak."""
         return np.isin(self._snap(bids), self.low)
 
     @property
-    def _are_all_exact(self) -> bool:
+    def are_all_exact(self) -> bool:
+        """Whether no peak has any width."""
         return bool((self.low == self.high).all())
 
     def snap_bids(self, auctions: TrainingSet) -> TrainingSet:
         """Return the auctions with both bids, where they lie in a peak, at its lowest price."""
-        if self._are_all_exact:
+        if self.are_all_exact:
             return auctions
         return replace(auctions, curves=GainCurves(self._snap(auctions.top), self._snap(auctions.second)))
 
@@ -126,15 +128,15 @@ class PricePeaks:
 
         Second bids stay, since lowering them would understate what is earned with no floor.
         """
-        if self._are_all_exact:
+        if self.are_all_exact:
             return auctions
         top = np.maximum(self._snap(auctions.top), auctions.second)
         return replace(auctions, curves=GainCurves(top, auctions.second))
 
     def remove_bids(self, auctions: TrainingSet) -> TrainingSet:
         """Return the auctions with only those of their top two bids that lie in no peak."""
-        top = np.where(self._contains(auctions.top), 0.0, auctions.top)
-        second = np.where(self._contains(auctions.second), 0.0, auctions.second)
+        top = np.where(self.contains(auctions.top), 0.0, auctions.top)
+        second = np.where(self.contains(auctions.second), 0.0, auctions.second)
         return replace(auctions, curves=GainCurves(np.maximum(top, second), np.minimum(top, second)))
 
     def active_spans(self, auctions: TrainingSet) -> ActiveSpans:

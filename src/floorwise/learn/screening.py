@@ -13,6 +13,7 @@ from floorwise.read.log import AuctionLog
 _ALWAYS_KEPT = 100  # features
 _P_TO_KEEP = 1e-4  # under which a further feature is kept
 _P_TO_USE_FEATURES = 1e-3  # which one feature at least must be under
+_P_FOR_ALL_FEATURES = 1e-2  # shared among many features, one of which would else pass by luck (Bonferroni)
 _MOST_ROWS = 50_000
 _DECILES = np.linspace(0.1, 0.9, 9)
 
@@ -34,7 +35,8 @@ def any_feature_moves_prices(auctions: TrainingSet) -> bool:
         return True
     untimed = [name for name, column in auctions.features.columns.items() if not is_times(column)]
     p_values = _p_values(auctions.features.only(untimed), auctions.top, auctions.second)
-    return bool((p_values < _P_TO_USE_FEATURES).any())
+    threshold = min(_P_TO_USE_FEATURES, _P_FOR_ALL_FEATURES / max(len(p_values), 1))
+    return bool((p_values < threshold).any())
 
 
 def _p_values(table: Table, top: Floats, second: Floats) -> Floats:

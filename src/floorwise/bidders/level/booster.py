@@ -24,7 +24,7 @@ from floorwise.policy.forest.trees import Tree, Trees, binned, join_trees
 _MOST_ROWS = 500_000  # in each half; more cost time and no longer move the level
 _FEWEST_ROWS = 200  # in each half
 _MANY_ROWS = 40_000  # on so many, long steps do as well in half the time
-_ROWS_PER_LEAF = 900
+_LEAVES_PER_ROOT = 0.07  # times the square root of the rows. Larger trees fit noise, and so are stopped too soon
 _MOST_TREES = 300
 _LEAST_GAIN = 3  # the trees are dropped unless they save the squared error of so many average rows
 _BINS = 256  # that a byte can hold
@@ -96,7 +96,7 @@ def _boost(data: _Data, own: Mask, other: Mask) -> list[Tree]:
     settings = {
         "objective": "l2",
         "learning_rate": 0.15 if count < _MANY_ROWS else 0.27,
-        "num_leaves": int(np.clip(count // _ROWS_PER_LEAF, 6, 40)),
+        "num_leaves": int(np.clip(_LEAVES_PER_ROOT * count**0.5, 6, 40)),
         "min_data_in_leaf": 30,
         "min_data_per_group": 30,
         "lambda_l2": 30,

@@ -14,9 +14,10 @@ The files, in reading order:
 
 - ``estimator.py``: ``ForestReserve``.
 - ``stages.py``: ``fit_forest``, which runs the stages.
-- ``prices.py``: stage 2.
+- ``prices.py``: stage 2. ``plain_prices.py`` adds fixed prices where blurred peaks have merged.
 - ``demand.py``: stage 3, with its ``likelihoods.py``, and ``crosses.py`` for pairs of features.
 - ``correction.py``: stage 4. ``grid.py`` gives the curves to learn, ``ensemble.py`` the forest, ``trees.py`` one tree.
+  ``stacking.py`` then mixes in the formula's own curves, as far as they predict better.
 - ``held_out.py``: floors for the training auctions, and lowering the floors to meet a sell rate.
 - ``precompiling.py``: compiling the slowest kernels in a second process, during a first fit.
 

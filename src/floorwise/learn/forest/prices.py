@@ -31,15 +31,15 @@ _BUNCH_SHADE = 1 - 1e-5  # keeps a floor under the bids that were rounded up to 
 
 
 def choose_prices(
-    auctions: TrainingSet, off_peak_top: Floats, level: Floats, peak_prices: Floats, numeric_columns: list[str]
+    auctions: TrainingSet, off_peak_top: Floats, level: Floats, fixed: Floats, numeric_columns: list[str]
 ) -> PriceList:
-    """Return multiples of the level, the peaks' prices, and multiples of any numeric column that makes a good floor.
+    """Return multiples of the level, the ``fixed`` prices, and multiples of any numeric column that makes a good floor.
 
     ``off_peak_top`` is each auction's highest bid that lies in no price peak.
     """
     ratios = (off_peak_top / level)[off_peak_top > 0]
     ratios = ratios[:: 1 + len(auctions) // _MOST_BIDS]
-    multiples_by_base = [np.append(0.0, _level_multiples(ratios)), peak_prices * SHADE]
+    multiples_by_base = [np.append(0.0, _level_multiples(ratios)), fixed * SHADE]
 
     anchor, anchor_unit = _find_anchor(auctions, numeric_columns, level)
     if anchor is not None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from floorwise.auction.curves import in_units
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.level.additive import fold_of
@@ -14,6 +16,7 @@ from floorwise.core.progress import step
 from floorwise.learn.forest.correction import fit_correction, refill_from_whole_log
 from floorwise.learn.forest.demand import DemandData, fit_demand
 from floorwise.learn.forest.held_out import ForestFit, meet_sell_rate
+from floorwise.learn.forest.plain_prices import plain_prices, with_unbid_prices
 from floorwise.learn.forest.prices import choose_prices
 from floorwise.learn.price_peaks import PricePeaks
 from floorwise.policy.forest.model import Contexts, ForestModel
@@ -35,11 +38,14 @@ def fit_forest(auctions: TrainingSet, limits: Limits) -> ForestFit:
 
     features = [each.coding.feature for each in inputs]
     numeric_columns = [feature.column for feature in features if feature.kind == "number"]
-    prices = choose_prices(scaled, off_peak.top, level.held_out, peaks.low, numeric_columns)
+    plain = plain_prices(scaled, peaks, level.held_out)
+    fixed = np.union1d(peaks.low, plain)
+    prices = choose_prices(scaled, off_peak.top, level.held_out, fixed, numeric_columns)
     bases = bases_of(level.held_out, prices.anchors(auctions.features))
 
     step("Fitting the chance of a bid at each price")
     demand = fit_demand(DemandData(peaks.snap_bids(scaled), inputs, level.held_out, fold), prices.of(LEVEL), peaks)
+    demand = with_unbid_prices(demand, np.searchsorted(peaks.low, plain))
     contexts = Contexts(level.raw_bins, bases, demand.held_out)
     del inputs, off_peak  # they hold a slot for each auction and feature, and a copy of the bids
 
