@@ -1,9 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import floorwise as fw
+from benchmarks.rough_markets import RoughMarket
 from benchmarks.trials import Week, features_of
+from floorwise.core.frames import as_table
+from floorwise.learn.arrays import from_arrays
 from floorwise.learn.linear.selection import fit_linear
+from floorwise.learn.screening import any_feature_moves_prices
 from floorwise.simulate.sample import draw
 
 
@@ -77,3 +82,15 @@ def test_the_samples_depend_on_neither_the_order_of_rows_nor_the_threads(monkeyp
     second = fw.AutoReserve().fit(x[::-1], sample.bids[::-1])
     assert first.scores_ == second.scores_
     assert np.array_equal(first.predict(x), second.predict(x))
+
+
+def test_features_that_plainly_move_bids_need_only_a_small_lead_over_a_constant():
+    market, rng = RoughMarket(90), np.random.default_rng([2000, 14])  # two bidders with heavy tails
+    x = market.contexts(2000, rng, (0, 28))
+    assert fw.AutoReserve().fit(x, market.bids(x, rng)[:, 0]).method_ == "forest"
+
+
+def test_one_lucky_column_among_many_is_not_taken_to_move_prices(rng):
+    bids = np.sort(rng.lognormal(0, 0.5, (1000, 2)))[:, ::-1]
+    noise = as_table(pd.DataFrame(rng.random((1000, 2000))).add_prefix("x"))
+    assert not any_feature_moves_prices(from_arrays(noise, bids, None, None, None, 0))

@@ -7,20 +7,23 @@ from hypothesis import strategies as st
 
 import floorwise as fw
 from benchmarks.forest import thin_timber
+from benchmarks.rough_markets import RoughMarket
 from benchmarks.trials import Week, features_of
 from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.bidders.level.additive import Additive, Part, Term
 from floorwise.bidders.level.booster import _convert
 from floorwise.core.columns import Table
+from floorwise.core.frames import as_table
 from floorwise.learn.arrays import from_arrays
 from floorwise.learn.forest.grid import CurveGrid
 from floorwise.learn.forest.likelihoods import Arrivals
 from floorwise.learn.forest.prices import choose_prices
+from floorwise.learn.forest.stacking import formula_share
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
 from floorwise.learn.price_peaks import PricePeaks
 from floorwise.policy.forest.demand import DemandModel, between_knots
 from floorwise.policy.forest.kernels import leaves_of
-from floorwise.policy.forest.prices import PriceList, bases_of
+from floorwise.policy.forest.prices import UNIT, PriceList, bases_of
 from floorwise.policy.forest.trees import join_trees
 from floorwise.simulate.sample import draw
 
@@ -301,3 +304,53 @@ def test_two_narrow_peaks_are_not_taken_for_one_wide_one(rng):
     bids = np.column_stack([top * rng.lognormal(0, 0.005, 20_000), 0 * top])
     low = PricePeaks.find(from_arrays(Table(len(bids)), bids, None, None, None, 0)).low
     assert low == pytest.approx([1.14 * 0.986, 1.21 * 0.986], rel=0.004)
+
+
+@pytest.mark.parametrize("truth", [-0.5, 0.3, 1.5])
+def test_the_formulas_share_matches_trying_every_share(rng, truth):
+    formula, corrected, noise = rng.normal(size=(3, 200, 4))
+    observed, weight = truth * formula + (1 - truth) * corrected + noise, rng.random(200)
+
+    def error(share):
+        return weight @ ((share * formula + (1 - share) * corrected - observed) ** 2).sum(axis=1)
+
+    best = min(np.linspace(0, 1, 1001), key=error)
+    assert formula_share(observed, formula, corrected, weight) == pytest.approx(best, abs=1e-3)
+
+
+def test_the_formula_has_the_whole_say_only_where_bidders_follow_it(campaigns, rng):
+    market = RoughMarket(90)  # always two bidders, who are not independent arrivals
+    x = market.contexts(8000, rng, (0, 28))
+    unlike = fw.ForestReserve().fit(x, market.bids(x, rng)[:, 0])
+    assert campaigns[0].policy_.model.correction.trust > 0.95
+    assert unlike.policy_.model.correction.trust < 0.88
+
+
+def test_the_booster_finds_interactions_among_many_rare_levels(rng):
+    market = RoughMarket(103)
+    x, later = market.contexts(20_000, rng, (0, 28)), market.contexts(2000, rng, (28, 35))
+    model = fw.ForestReserve().fit(x, market.bids(x, rng)[:, 0]).policy_.model
+    level = model.contexts(as_table(later)).bases[:, 0]
+    true_level = np.log(market.bids(later, rng, 400)).mean(axis=(1, 2))
+    print("VAR", np.var(np.log(level) - true_level))
+    assert np.var(np.log(level) - true_level) < 0.019
+
+
+def test_floors_find_the_edge_of_blurred_prices_that_have_merged(rng, monkeypatch, tmp_path):
+    market = RoughMarket(42)  # eight campaigns, each blurred by 5%
+    x, later = market.contexts(10_000, rng, (0, 28)), market.contexts(30_000, rng, (28, 35))
+    bids, later_bids = market.bids(x, rng)[:, 0], market.bids(later, rng)[:, 0]
+    fw.ForestReserve().fit(x, bids).policy_.save(tmp_path / "model.json")
+    monkeypatch.setattr("floorwise.learn.forest.stages.plain_prices", lambda *_: np.empty(0))
+    without = fw.ForestReserve().fit(x, bids)
+
+    def gain(model):
+        return (fw.revenue(model.predict(later), *later_bids.T) - later_bids[:, 1]).mean()
+
+    print("GAIN", gain(fw.load(tmp_path / "model.json")) / gain(without))
+    assert gain(fw.load(tmp_path / "model.json")) > 1.05 * gain(without)
+
+
+def test_a_lone_blurred_price_brings_no_other_fixed_prices(rng):
+    model = fw.ForestReserve().fit(*campaign_market(rng, 20_000, blur=0.05)).policy_.model
+    assert len(model.prices.of(UNIT)) == 1
