@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 
 import floorwise as fw
+from benchmarks.rough_markets import RoughMarket
 from benchmarks.trials import frame_of
 from floorwise.core.frames import as_table
 from floorwise.exports.onnx.models import labelled
@@ -103,3 +104,14 @@ def test_node_gives_the_same_floors(program, exchange, tmp_path):
         check=True,
     )
     assert json.loads(printed.stdout) == pytest.approx(policy.predict(rows), rel=1e-6)
+
+
+def test_a_forest_with_fixed_prices_that_nobody_bids(rng, tmp_path):
+    market = RoughMarket(42)  # its blurred prices merge, so the forest lists plain ones
+    x = market.contexts(10_000, rng, (0, 28)).assign(time=np.datetime64("2026-01-01", "us"))
+    policy = fw.ForestReserve().fit(x, market.bids(x, rng)[:, 0]).policy_
+    assert len(policy.model.demand.inside) > 8
+
+    policy.save(tmp_path / "m.json")
+    fw.export(tmp_path / "m.json", tmp_path / "m.onnx", target="onnx", force=True)
+    assert run(tmp_path / "m.onnx", policy, x[:300]) == pytest.approx(policy.predict(x[:300]), rel=1e-4)

@@ -94,3 +94,10 @@ def test_one_lucky_column_among_many_is_not_taken_to_move_prices(rng):
     bids = np.sort(rng.lognormal(0, 0.5, (1000, 2)))[:, ::-1]
     noise = as_table(pd.DataFrame(rng.random((1000, 2000))).add_prefix("x"))
     assert not any_feature_moves_prices(from_arrays(noise, bids, None, None, None, 0))
+
+
+@pytest.mark.parametrize("seed", range(3, 7))
+def test_useless_features_do_not_beat_a_constant_that_pays(seed):
+    rng = np.random.default_rng(seed)
+    x = pd.DataFrame({"site": rng.integers(0, 40, 1000).astype(str)} | {f"x{at}": rng.random(1000) for at in range(6)})
+    assert fw.AutoReserve().fit(x, np.sort(rng.random((1000, 2)))[:, ::-1]).method_ == "constant"

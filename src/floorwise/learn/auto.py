@@ -34,6 +34,10 @@ _LINEAR_OVER_FOREST_Z = 0.7
 _FEATURES_OVER_PLAIN_Z = 1.5  # the best of several, with settings chosen on these same auctions, flatters a little
 #: Where a constant pays and a feature clearly moves prices, floors that follow it are likely to pay more.
 _MOVING_FEATURES_OVER_CONSTANT_Z = 0.5
+#: Where none does, floors that hardly vary are a constant whose height was chosen on these same auctions. On pure noise
+#: they often lead the constant, which is scored out of fold, by two or three standard errors.
+_FLAT_FLOORS_OVER_CONSTANT_Z = 4.0
+_FLAT_SPREAD = 0.1  # the floors' standard deviation over their mean
 
 _CONSTANT_FOLDS = 5
 _MOST_FOR_CONSTANT_FOLDS = 100_000  # auctions
@@ -88,12 +92,21 @@ class AutoReserve(ReserveEstimator):
 
         best = keep_unless_beaten(no_floor, constant, held_out, _CONSTANT_OVER_NONE_Z)
         if contest:
-            z = _FEATURES_OVER_PLAIN_Z
-            if best is constant and any_feature_moves_prices(held_out):
-                z = _MOVING_FEATURES_OVER_CONSTANT_Z
-            best = keep_unless_beaten(best, contest.winner, held_out, z)
+            best = _keep_unless_features_pay(best, contest.winner, held_out)
         self.method_ = best.name
         return Solution(best.name, best.model, {candidate.name: candidate.model for candidate in with_features})
+
+
+def _keep_unless_features_pay(plain: Candidate, with_features: Candidate, held_out: TrainingSet) -> Candidate:
+    """Return no floor or the constant, unless the floors that use features lead it by enough."""
+    floors = with_features.floors
+    z = _FEATURES_OVER_PLAIN_Z
+    if plain.name == "constant":
+        if any_feature_moves_prices(held_out):
+            z = _MOVING_FEATURES_OVER_CONSTANT_Z
+        elif floors.std() < _FLAT_SPREAD * floors.mean():
+            z = _FLAT_FLOORS_OVER_CONSTANT_Z
+    return keep_unless_beaten(plain, with_features, held_out, z)
 
 
 def _fit_with_features(auctions: TrainingSet, limits: Limits) -> Contest | None:
