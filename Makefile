@@ -27,7 +27,7 @@ bench: setup
 
 # Needs uv. Rewrites the pinned versions from pyproject.toml.
 pins:
-	uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra serve --extra spark --no-header --no-annotate \
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra spark --no-header --no-annotate \
 		pyproject.toml -o constraints.txt
 
 $(BIN)/python:
@@ -38,5 +38,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: .venv/.product
-	$(INSTALL) --editable '.[dev,serve,spark]'
+	$(INSTALL) --editable '.[dev,spark]'
 	touch $@

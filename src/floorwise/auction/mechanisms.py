@@ -82,6 +82,14 @@ def mechanism_of(options: Mapping[str, Any]) -> Mechanism | None:
     return mechanism
 
 
+def rule_options(auction: str | None, winner: str) -> list[str]:
+    """Return the options that state further rules of this kind of auction."""
+    kinds = [MECHANISMS[auction]] if auction else []
+    if winner == "lowest":
+        kinds.append(Procurement)
+    return [name for kind in kinds for name in _option_names(kind)]
+
+
 def _option_names(kind: type[Mechanism]) -> list[str]:
     return [option.name for option in fields(kind)]
 

@@ -51,6 +51,7 @@ class CatalogueRequest:
     vary: Sequence[float] | None = None
     seed: int = 0
     force: bool = False
+    choose: str = "most"
 
     def __post_init__(self) -> None:
         if not self.seller.basis.multiple_of:
@@ -204,7 +205,7 @@ def price_lots(
         _check_no_fault(problem)
     steps = _choose_steps(request, np.append(estimates, problem.columns.numbers(seller.basis.multiple_of)))
     result = fit(
-        past.log, "rules", fields=request.fields, price_step=steps, refit=True, seed=request.seed, **seller.options
+        past.log, "rules", fields=request.fields, price_step=steps, refit=True, seed=request.seed, choose=request.choose, **seller.options
     )
     advice = result.policy.advice
     assert advice is not None

@@ -43,6 +43,7 @@ def price_catalogue(
     fields: Sequence[str] | str | None = None,
     price_step: float | str | None = None,
     price_ladder: Sequence[float] | None = None,
+    choose: str = "most",
     vary: Sequence[float] | None = None,
     seed: int = 0,
     force: bool = False,
@@ -59,7 +60,7 @@ def price_catalogue(
         Past ascending auctions.
     sheet : path, optional
         Where to write the catalogue with those three columns added.
-    fields, price_step, price_ladder
+    fields, price_step, price_ladder, choose
         As in ``fit``. With no step or ladder, reserves are on the usual bid steps.
     vary : pair of float, optional
         Draw each reserve at random between these multiples of the estimate, so that the sale teaches something.
@@ -85,7 +86,7 @@ def price_catalogue(
     >>> len(sale.lots)
     20
     """
-    request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, price_ladder, vary, seed, force)
+    request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, price_ladder, vary, seed, force, choose)
     output = None if sheet is None else Output(sheet, overwrite, log.audit.files)
     return price_file(catalogue, log, request, output)
 

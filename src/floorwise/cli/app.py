@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import floorwise
-from floorwise.cli import applying, learning, live, loop, simulating
+from floorwise.cli import applying, learning, live, loop, page, simulating
 from floorwise.cli.help import ShortHelpCommand, with_help_all
 from floorwise.present.terminal import say
 
@@ -30,7 +30,7 @@ def _print_version(wanted: bool) -> None:
 def _root(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Learn reserve prices from auction logs, and say how sure the gain is. Start with `floorwise demo`."""
+    """Learn reserve prices from auction logs, and say how sure the gain is. Start with `floorwise ui`."""
 
 
 def _add(group: typer.Typer, command: Callable[..., None], panel: str | None, example: str) -> None:
@@ -42,6 +42,7 @@ _LEARN = "Learn floors"
 _USE = "Put them to use"
 _KEEP = "Test them live, and keep them fresh"
 experiment = typer.Typer(help="Plan a live test of floors, and read its result.")
+_add(app, page.ui, _LEARN, "ui results.xlsx")
 _add(app, learning.demo, _LEARN, "demo position")
 _add(app, simulating.simulate, _LEARN, "simulate exchange -n 20000 -o bids.csv")
 _add(app, learning.audit, _LEARN, "audit bids.csv --rejects left-out.csv")

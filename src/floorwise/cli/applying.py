@@ -34,6 +34,8 @@ from floorwise.present.catalogue import print_catalogue
 from floorwise.present.show import print_explanation
 from floorwise.present.terminal import print_json, print_notes, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
+from floorwise.cli.options import Choose
+from floorwise.policy.options import FIT_OPTIONS
 
 #: The log options that also apply to rows to price.
 _ROW_OPTIONS = (
@@ -107,6 +109,7 @@ def catalogue(
         str | None, typer.Option(help="Your bid steps, such as 50 or 0:10,200:20,500:50. Default: the usual ones.")
     ] = None,
     price_ladder: Annotated[str | None, typer.Option(help="Or every price allowed, such as 50,80,100,150.")] = None,
+    choose: Choose = "most",
     vary: Annotated[
         str | None, typer.Option(metavar="LOW,HIGH", help="Draw reserves at random between these multiples.")
     ] = None,
@@ -128,7 +131,7 @@ def catalogue(
 
     with showing_progress():
         log = read_with(logs, options, [*as_names(fields), *limit_columns(terms, options)])
-        request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force)
+        request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force, choose)
         result = price_file(lots, log, request, sheet)
 
     write_report(result, page)
@@ -163,7 +166,7 @@ def export(
     target: For,
     floors: Annotated[str, output("Where to write the floors: a file, or a URL such as s3://bucket/floors.json.")],
     dialect: Annotated[
-        str | None, typer.Option(help="For SQL: duckdb, postgres, sqlite, spark, bigquery, snowflake, mysql or trino.")
+        str | None, typer.Option(help=FIT_OPTIONS["dialect"].help)
     ] = None,
     join: Annotated[
         str | None, typer.Option(metavar="TABLE", help="For SQL: write a query that prices this table by joins.")

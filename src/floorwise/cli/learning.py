@@ -37,6 +37,8 @@ from floorwise.present import totals
 from floorwise.present.show import print_audit, print_backtest, raise_only_path
 from floorwise.present.terminal import print_json, print_notes, print_warnings, showing_progress
 from floorwise.read.options import LogOptions
+from floorwise.cli.options import Choose
+from floorwise.policy.options import FIT_OPTIONS
 
 if TYPE_CHECKING:
     from floorwise.backtesting.results import Backtest
@@ -142,14 +144,10 @@ def fit(
     against: Against = None,
     field_map: FieldMap = None,
     custom_fields: CustomFields = None,
-    choose: Annotated[
-        str, typer.Option(metavar="NAME", help="Which floors to judge and save: careful, balanced or most.")
-    ] = "most",
-    protect: Annotated[
-        str | None, typer.Option(metavar="COL", help="Each value of this column keeps today's floors unless it gains.")
-    ] = None,
+    choose: Choose = "most",
+    protect: Annotated[str | None, typer.Option(metavar="COL", help=FIT_OPTIONS["protect"].help)] = None,
     holdout: Annotated[float, typer.Option(help="The share of auctions kept for the verdict.")] = 0.25,
-    half_life: Annotated[str | None, typer.Option(help="The age, such as 7d, at which an auction counts half.")] = None,
+    half_life: Annotated[str | None, typer.Option(help=FIT_OPTIONS["half_life"].help)] = None,
     refit: Annotated[bool, typer.Option("--refit", help="After scoring, fit again on every auction.")] = False,
     by: By = None,
     statement: Statement = None,

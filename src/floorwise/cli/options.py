@@ -16,6 +16,7 @@ from floorwise.core.numbers import plain_float
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import Policy
 from floorwise.read.options import GROUP_OF, OPTION_GROUPS, OVERWRITE_HELP, LogOptions, log_options
+from floorwise.policy.options import FIT_OPTIONS, SELLER_OPTIONS, TABLE_OPTIONS
 
 Command = Callable[..., None]
 
@@ -33,46 +34,17 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help=OVERWRITE_HELP)]
 Force = Annotated[bool, typer.Option("--force", help="Go on even if the log had a fault when it was fitted.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
 Against = Annotated[
-    str | None, typer.Option(metavar="POLICY", help="What runs today. Default: the logged floors, else none.")
+    str | None, typer.Option(metavar="POLICY", help=FIT_OPTIONS["against"].help)
 ]
 
 FieldMap = Annotated[
-    str | None, typer.Option(metavar="COLUMN=FIELD,...", help="What Prebid calls a column, such as site=domain.")
+    str | None, typer.Option(metavar="COLUMN=FIELD,...", help=FIT_OPTIONS["field_map"].help)
 ]
 CustomFields = Annotated[
-    str | None, typer.Option(metavar="A,B", help="Fields that the page declares in additionalSchemaFields.")
+    str | None, typer.Option(metavar="A,B", help=FIT_OPTIONS["custom_fields"].help)
 ]
+Choose = Annotated[str, typer.Option(metavar="NAME", help=FIT_OPTIONS["choose"].help)]
 For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, gam, csv, sql or onnx.")]
-
-#: The type and help of each option of a table of rules, and then of the seller's terms.
-_TABLE: dict[str, tuple[Any, str]] = {
-    "fields": (str, "The columns A,B,C that rules may name. Default: the best three."),
-    "max_rules": (int, "How many rules, the catch-all included. Default: 100, or more where --for has room."),
-    "max_change": (float, "How far any floor may move from --against, such as 0.2."),
-    "price_step": (str, "Make every floor a multiple of this. With --multiple-of, steps may grow: 0:10,200:20."),
-    "price_ladder": (str, "Make every floor one of these, such as 0.1,0.25,0.5."),
-}
-_LIMITS: dict[str, tuple[Any, str]] = {
-    "unsold_value": (
-        float,
-        "What an item is worth to you if it does not sell. In tenders, the cost of buying elsewhere.",
-    ),
-    "unsold_value_column": (str, "The column of each item's worth to you unsold, or of the cost of buying elsewhere."),
-    "min_sell_rate": (float, "The share of all auctions that must sell, such as 0.8."),
-    "min_click_share": (float, "In a position auction, the share of the clicks that must remain."),
-    "sell_rate_by": (str, "The column for each of whose values --min-sell-rate must hold."),
-    "min_floor": (str, "The lowest floor allowed, or a floors file of those for each segment."),
-    "max_floor": (str, "The highest floor allowed, or a floors file of those for each segment."),
-    "multiple_of": (str, "Make floors multiples of this column, such as an estimate."),
-    "max_floor_column": (str, "The column that no floor may exceed, such as the low estimate."),
-    "acts_as": (str, "owner (the default), or agent if you sell for others and keep the commission and the premium."),
-    "commission": (float, "The share of each price that you give up, or as an agent keep, such as 0.1."),
-    "commission_column": (str, "The column of that share for each auction, such as the publisher's."),
-    "buyers_premium": (float, "The share of each price that you get on top of it."),
-    "listing_fee": (float, "What you pay for each auction, sold or not."),
-    "relist": (float, "What listing an unsold lot again is worth, as a share of listing it today, such as 0.8."),
-}
-
 
 #: The heading of each group of log options in a command's help.
 _PANELS = {
@@ -155,12 +127,12 @@ def reads_logs(only: Iterable[str] = GROUP_OF) -> Callable[[Command], Command]:
 
 
 def _seller_options(names: Iterable[str]) -> dict[str, _Option]:
-    return {name: _Option(*_LIMITS[name], "The seller's limits") for name in names}
+    return {name: _Option(*SELLER_OPTIONS[name], "The seller's limits") for name in names}
 
 
 def takes_terms(command: Command) -> Command:
     """Give a command all the seller's terms. It gets them as the dict ``terms``."""
-    return _with_option_group(command, "terms", _seller_options(_LIMITS), dict)
+    return _with_option_group(command, "terms", _seller_options(SELLER_OPTIONS), dict)
 
 
 def takes_payoff(command: Command) -> Command:
@@ -189,7 +161,7 @@ def takes_table(command: Command) -> Command:
             "price_ladder": number_list(values["price_ladder"], "--price-ladder") or None,
         }
 
-    options = {name: _Option(*option, "A table of rules") for name, option in _TABLE.items()}
+    options = {name: _Option(*option, "A table of rules") for name, option in TABLE_OPTIONS.items()}
     return _with_option_group(command, "table", options, build)
 
 

@@ -66,7 +66,8 @@ class Caller:
     keys : dict
         What the caller writes in place of each flag. Any other flag stays as it is.
     alone, with_value : str
-        How it writes a ``{key}`` that is only named, and one that is given a ``{value}``.
+        How it writes a ``{key}`` that is only named, and one that is given a value: a literal ``{value}``, or the bare
+        ``{word}``.
     true : str
         The value that turns a switch on.
     lacks : tuple of str
@@ -88,12 +89,16 @@ class Caller:
         key = self.keys[flag]
         rest = f" {word}" if word else ""
         if flag in _SWITCHES:
-            return self.with_value.format(key=key, value=self.true) + rest
+            return self.with_value.format(key=key, value=self.true, word=self.true) + rest
         if word is None or word in PROSE:
             return self.alone.format(key=key) + rest
         comma = "" if mention["more"] is None else ","  # another option follows at once
         value = _mapping(word) if flag == "--shares" else _literal(word)
-        return self.with_value.format(key=key, value=value) + comma
+        return self.with_value.format(key=key, value=value, word=word) + comma
+
+    def respell(self, message: str) -> str:
+        """Return a message with its flags as this caller would type them."""
+        return _MENTION.sub(self.spell, message) if "--" in message else message
 
 
 TERMINAL = Caller({})
@@ -123,7 +128,12 @@ def without_options(*flags: str) -> Iterator[None]:
 
 def as_typed(message: str) -> str:
     """Return a message with its flags as the caller would type them."""
-    return _MENTION.sub(_callers[-1].spell, message) if "--" in message else message
+    return _callers[-1].respell(message)
+
+
+def flags_in(message: str) -> list[str]:
+    """Return the flags that a message names, in order."""
+    return list(dict.fromkeys(mention["flag"] for mention in _MENTION.finditer(message) if mention["flag"]))
 
 
 def can_pass(flag: str) -> bool:

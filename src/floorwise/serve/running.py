@@ -22,7 +22,6 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
     """Serve until told to stop. ``on_start`` gets the address, once it is listening."""
-    need_extra("serve", "starlette", "uvicorn")
     if in_store(settings.live):
         raise InputError(
             "bad-option",

@@ -24,10 +24,13 @@ from floorwise.present.report.history import history_view
 from floorwise.present.report.views import View, backtest_view, experiment_view
 from floorwise.present.report.wording import floor_text, gain_in_column, largest_size, price_text, range_text
 from floorwise.totals.result import HistoryResult
+from collections.abc import Callable
 
 _MOST_BYTES = 2_900_000  # of a page
 _MOST_RULES = 3000
 _MOST_WARNINGS = 50
+#: The parts of a view that may name an option.
+_MESSAGES = ("why", "to_do", "warnings", "notes", "rests_on", "next_step", "seasons", "audit")
 _LONGEST = 600  # characters of any one text
 
 
@@ -57,6 +60,7 @@ def render(view: View) -> str:
     rules = view.get("rules", [])
     context = {
         "words": Words().terms,
+        "layout": "base.html",
         **view,
         "charts": _clipped(view.get("charts", {})),
         "warnings": _not_yet_said(view)[:_MOST_WARNINGS],
@@ -144,3 +148,17 @@ def view_of(result: FitResult | Backtest | HistoryResult | Reading) -> View:
     if isinstance(result, Reading):
         return experiment_view(result)
     raise InputError("bad-option", f"A report needs the result of fit or backtest, not a {type(result).__name__}.")
+
+def render_embedded(result: FitResult | PricedCatalogue, reword: Callable[[str], str]) -> str:
+    """Return a report's body, for a page that has its styles. Its messages are put in that page's terms by ``reword``."""
+    view = catalogue_view(result) if isinstance(result, PricedCatalogue) else view_of(result)
+
+    def reworded(message: Any) -> Any:
+        if isinstance(message, list | tuple):
+            return [reworded(each) for each in message]
+        if isinstance(message, Notice):
+            return Notice(message.code, reword(message.message))
+        return reword(message) if isinstance(message, str) else message
+
+    messages = {name: reworded(view[name]) for name in _MESSAGES if name in view}
+    return render(view | messages | {"layout": "embedded.html", "is_embedded": True})

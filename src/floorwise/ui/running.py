@@ -1,0 +1,76 @@
+"""Starting the page's server."""
+
+from __future__ import annotations
+
+import secrets
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import uvicorn
+
+from floorwise.core.errors import InputError
+from floorwise.ui.app import make_app
+from floorwise.ui.workspace import Workspace
+
+_LOOPBACK = "127.0.0.1"
+_SHUTDOWN_SECONDS = 2  # for requests that are under way
+
+
+def serve_page(
+    files: Sequence[Path],
+    jobs: Path,
+    port: int,
+    on_start: Callable[[str], None],
+    clock: Callable[[], datetime | None] = lambda: None,
+) -> None:
+    """Serve until told to stop, and then remove all uploads but those of the saved ``jobs``.
+
+    ``on_start`` gets the address to open, which begins with the ``files`` if there are any. ``clock`` gives the time at
+    which a job is to run, or None for now.
+    """
+    # uvicorn raises a signal again once it has stopped. By default this one would then skip the clearing up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with (
+        _listen(port) as listener,
+        tempfile.TemporaryDirectory(prefix="floorwise-", ignore_cleanup_errors=True) as scratch,
+        Workspace(Path(scratch), jobs.resolve(), clock) as workspace,
+    ):
+        port = listener.getsockname()[1]
+        key = secrets.token_urlsafe(24)
+        first_page = _start_study(workspace, files) if files else ""
+        config = uvicorn.Config(
+            make_app(workspace, key, port),
+            access_log=False,
+            log_level="error",
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
+        on_start(f"http://{_LOOPBACK}:{port}/{key}/{first_page}")
+        with suppress(KeyboardInterrupt):  # which is how a server is meant to end
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server((_LOOPBACK, port))
+    except OSError as error:
+        raise InputError("bad-option", f"Cannot listen on port {port}: {error.strerror}. Pass another --port.") from None
+
+
+def _start_study(workspace: Workspace, files: Sequence[Path]) -> str:
+    """Begin with copies of these files, and return the address of the first question."""
+    study = workspace.study(workspace.new_id())
+    for path in files:
+        try:
+            study.add_file("logs", Path(shutil.copyfile(path, study.place_for(path.name))))
+        except OSError as error:
+            raise InputError("bad-file", f"Cannot read {path}: {error.strerror}. Name a file.") from None
+    return f"study/{study.id}/sale"

@@ -1,0 +1,241 @@
+"""What the page's work processes run. Each task calls the public functions, and returns what the page is to show.
+
+Messages keep the command line's flags here, so that every file is the one that the command would write.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import floorwise as fw
+from floorwise import guide
+from floorwise.core.callers import TERMINAL, called_by
+from floorwise.core.errors import InputError, Notice
+from floorwise.core.progress import LOGGER, step
+from floorwise.ui.uploads import free_place
+from floorwise.ui.wording import Wording
+from floorwise.ui.work import FILES, OUTCOME, STEP, TASK
+import inspect
+from floorwise.policy.options import SELLER_OPTIONS
+from floorwise.ui.workspace import REPORTS, SETTINGS
+
+Options = dict[str, Any]
+Outcome = dict[str, Any]
+
+_MOST_VALUES = 2000  # that are offered for a column when a segment is looked up
+
+
+@dataclass
+class _Files:
+    """The files that a task offers, the commands that write the same, and what it warned of."""
+
+    downloads: list[dict[str, str]] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def offer(self, name: str, title: str) -> None:
+        self.downloads.append({"name": name, "title": title})
+
+    def warn(self, notices: list[Notice]) -> None:
+        self.warnings += [notice.message for notice in notices]
+
+    def write_settings(self, reading: Options) -> str:
+        name = _free_name("settings.toml")
+        Path(name).write_text(guide.settings_text(reading), "utf-8")
+        return name
+
+
+def _free_name(wanted: str) -> str:
+    """Return a name for an output that no input has, since today's floors may be last month's download."""
+    return free_place(Path(), wanted).name
+
+
+def preview(logs: list[str], reading: Options) -> Outcome:
+    """Take a first look at the files."""
+    return asdict(guide.preview(logs, **reading))
+
+
+def fit(logs: list[str], reading: Options, options: Options) -> Outcome:
+    """Learn floors, and write what the verdict calls for: the floors, or a live test of them."""
+    sale = guide.Sale(reading["auction"], reading.get("winner", "highest"))
+    options = {"target": "csv"} | options
+    dialect = options.pop("dialect", None)
+    if dialect and options["target"] != "sql":
+        raise InputError("bad-option", "--dialect needs --for sql. Leave it empty.")
+
+    files = _Files()
+    settings = files.write_settings(reading)
+    result = fw.fit(logs, settings=settings, **options)
+    step("Writing the report")
+    model = _free_name("model.json")
+    report = _free_name("report.html")
+    result.save(model)
+    fw.write_report(result, report)
+    outputs = {"output": model, "report": report}
+    files.commands.append(guide.command_line(["fit", *logs], {"settings": settings, **options, **outputs}))
+
+    test = None
+    if result.verdict == "adopt":
+        _export(model, options["target"], dialect, sale, files)
+    elif result.verdict == "experiment" and not sale.is_of_lots:
+        test = _plan_test(model, logs, settings, options, files)
+    files.offer(report, "The report")
+    files.offer(settings, "The settings")
+    files.offer(model, "The model")
+
+    assert result.policy.advice is not None
+    return asdict(files) | {
+        "report": _embedded(result, sale),
+        "verdict": result.verdict,
+        "blames_the_log": result.policy.advice.blames_the_log,
+        "choices": [asdict(choice) for choice in result.choices],
+        "test": test,
+        "model": model,
+        "segments": _values_to_look_up(result.policy),
+    }
+
+
+def _suffix(target: str) -> str:
+    return target if target in ("csv", "sql") else "json"
+
+
+def _export(model: str, target: str, dialect: str | None, sale: guide.Sale, files: _Files) -> None:
+    name = _free_name(sale.words.say("new-{floors}.{suffix}", suffix=_suffix(target)))
+    before = set(Path().iterdir())
+    files.warn(fw.export(model, name, target=target, dialect=dialect))
+    files.commands.append(guide.command_line(["export", model], {"target": target, "dialect": dialect, "output": name}))
+    files.offer(name, sale.words.say("The new {floors}"))
+    _offer_steps(before | {Path(name)}, files)
+
+
+def _offer_steps(known: set[Path], files: _Files) -> None:
+    """Offer the instructions that some targets write beside their floors."""
+    for path in sorted(set(Path().iterdir()) - known):
+        files.offer(path.name, "The steps to set them up")
+
+
+def _plan_test(model: str, logs: list[str], settings: str, options: Options, files: _Files) -> Outcome | None:
+    """Write the arms of a live test, and return how long it would take. If none can be planned, warn of why."""
+    step("Planning a live test")
+    target = "csv" if options["target"] == "sql" else options["target"]  # SQL cannot split traffic
+    name = _free_name(f"test-plan.{_suffix(target)}")
+    taken = {*SELLER_OPTIONS, *inspect.signature(fw.experiment.plan).parameters}
+    shared = {option: value for option, value in options.items() if option in taken} | {"target": target}
+    before = set(Path().iterdir())
+    try:
+        plan = fw.experiment.plan(model, logs, name, settings=settings, **shared)
+    except InputError as error:
+        files.warnings.append(error.message)
+        return None
+
+    files.warn(plan.warnings)
+    if plan.is_out_of_reach:
+        return None
+    words = ["experiment", "plan", model, *logs]
+    files.commands.append(guide.command_line(words, {"settings": settings, **shared, "output": name}))
+    files.offer(name, "The test plan")
+    _offer_steps(before | {Path(name)}, files)
+    reading = guide.command_line(["experiment", "read", "NEW-LOG.csv"], {"settings": settings, "plan": name})
+    return {
+        "days": plan.days_needed,
+        "auctions": plan.auctions_needed,
+        "lift": plan.lift,
+        "worst_loss": plan.worst_loss,
+        "reading": reading,
+    }
+
+
+def _values_to_look_up(policy: fw.Policy) -> dict[str, list[str]]:
+    """Return each column that the floors go by, with the labels that their rules name."""
+    tables = policy.model.as_tables()
+    values: dict[str, list[str]] = {name: [] for name in policy.features}
+    for name in values:
+        if tables and name not in tables.main.bands:
+            values[name] = sorted(tables.main.values_in(name))[:_MOST_VALUES]
+    return values
+
+
+def _embedded(result: fw.FitResult | fw.PricedCatalogue, sale: guide.Sale) -> str:
+    from floorwise.present.report.page import render_embedded  # a preview need not wait for it
+
+    return render_embedded(result, Wording(sale).of)
+
+
+def price_catalogue(catalogue: str, logs: list[str], reading: Options, options: Options) -> Outcome:
+    """Price a saleroom's next catalogue."""
+    files = _Files()
+    settings = files.write_settings(reading)
+    sheet = _free_name("priced-catalogue.csv")
+    report = _free_name("sale.html")
+    result = fw.price_catalogue(catalogue, fw.read_log(logs, settings=settings), sheet=sheet, **options)
+    fw.write_report(result, report)
+
+    outputs = {"output": sheet, "report": report}
+    files.commands.append(guide.command_line(["catalogue", catalogue, *logs], {"settings": settings, **options, **outputs}))
+    files.offer(sheet, "The priced catalogue")
+    files.offer(report, "The page on this sale")
+    files.offer(settings, "The settings")
+    return asdict(files) | {"report": _embedded(result, guide.Sale("ascending"))}
+
+
+def start_job(folder: str, logs: list[str], reading: Options, options: Options, now: str | None) -> Outcome:
+    """Make a weekly job in a new folder, and run it once. If that fails, nothing is left of it."""
+    home = Path(folder)
+    home.mkdir(parents=True)
+    try:
+        (home / REPORTS).mkdir()
+        for name in logs:
+            shutil.copy2(name, home / REPORTS)
+        current = options.pop("against", None)
+        for name in ("min_floor", "max_floor"):
+            if isinstance(options.get(name), str):  # a file of contracts
+                options[name] = Path(shutil.copy2(options[name], free_place(home, f"{name}-{options[name]}"))).name
+        fw.job.init(str(home / REPORTS), home / SETTINGS, current=current, settings=options, **reading)
+        run_job(str(home / SETTINGS), now)
+    except BaseException:
+        shutil.rmtree(home)
+        raise
+    return {"job": home.name}
+
+
+def run_job(settings: str, now: str | None, settle: bool = False, resume: bool = False, nonce: str = "") -> Outcome:
+    """Run a saved job. The ``nonce`` only tells one run from the next."""
+    os.chdir(Path(settings).parent)
+    fw.job.run(Path(settings).name, settle=settle, resume=resume, as_of=datetime.fromisoformat(now) if now else None)
+    return {}
+
+
+_TASKS: dict[str, Callable[..., Outcome]] = {
+    task.__name__: task for task in (preview, fit, price_catalogue, start_job, run_job)
+}
+
+
+def main(folder: Path) -> None:
+    """Do the task that lies in a folder, as ``work.py`` describes."""
+    name, arguments = json.loads((folder / TASK).read_bytes())
+    LOGGER.addHandler(logging.FileHandler(folder / STEP, encoding="utf-8"))
+    LOGGER.setLevel(logging.INFO)
+    os.chdir(folder / FILES)
+    with called_by(TERMINAL):
+        try:
+            outcome = _TASKS[name](**arguments)
+        except InputError as error:
+            outcome = {"error": error.message, "code": error.code}
+        except OSError as error:
+            outcome = {"error": f"{error.filename or 'A file'} could not be used: {error.strerror or error}."}
+    (folder / OUTCOME).write_text(json.dumps(outcome), "utf-8")
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):  # Ctrl-C in the server's terminal reaches this process too
+        main(Path(sys.argv[1]))
