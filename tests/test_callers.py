@@ -54,11 +54,15 @@ def flags():
     return {flag for _, command in commands() for option in command.params for flag in option.opts}
 
 
-def test_every_flag_in_the_source_is_an_option_of_some_command(texts, flags):
+def test_every_flag_in_the_source_is_an_option_of_some_command_or_of_the_job(texts, flags):
     real = flags | {"--help", "--help-all", "--version"}
     named = {(str(path), flag) for path, text in texts for flag in re.findall(FLAG, re.sub("pip install .*", "", text))}
     assert len(named) > 200
-    assert [(path, flag) for path, flag in named if flag not in real] == []
+    unknown = [(path, flag) for path, flag in named if flag not in real]
+    # The job writes its own settings as flags too, which reach its user as the keys of its file.
+    assert [
+        (path, flag) for path, flag in unknown if not (path.startswith("nightly") and flag in SETTINGS_FILE.keys)
+    ] == []
 
 
 def test_python_has_every_option_that_a_shared_message_names(shared_texts):

@@ -41,7 +41,7 @@ def test_a_released_job_on_a_report_goes_on(cli):
     printed = json.loads(Path("printed-ledger.json").read_text())
     assert night["action"] == "publish"
     assert [day["day"] for day in night["ledger"]["days"][:-1]] == [day["day"] for day in printed["days"]]
-    assert list(pd.read_csv(OUTPUTS[1])) == ["ad_unit", "country", "from", "to", "gain a month"]
+    assert list(pd.read_csv(OUTPUTS[1])) == ["ad_unit", "country", "from", "to", "gain a month", "made"]
     after = stored_memory("floors.csv").releases
     assert after.schedule == memory.releases.schedule | {pd.Timestamp("2026-01-10").value // 1000: after.stack[-1]}
 

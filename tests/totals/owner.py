@@ -75,6 +75,17 @@ class Owner:
             Path("reports/all.json").write_text(admob_api(arrived, **self.admob))
         return self
 
+    def make_changes(self, floors, made):
+        """Return the ad network's floors, once the checklist's changes at these positions have been made to them."""
+        floors = floors.copy()
+        labels = self.market.labels
+        checklist = fw.job.status("floorwise.toml").checklist
+        for position in made:
+            unit, countries, _, floor, _ = checklist[position].cells
+            cells = (labels.ad_unit == unit) & labels.country.isin(countries.split(", "))
+            floors[cells] = 0.0 if floor == "as it was" else float(floor)
+        return floors
+
     def run(self, *more, at="03:30:00"):
         return self.cli(f"run floorwise.toml --json --as-of {START + self.market.day}T{at}", *more).json
 

@@ -102,7 +102,7 @@ def test_the_checklist_is_by_ad_unit_and_a_group_is_one_row(cli):
     for _ in range(3):
         owner.nights(1, days=7)
         rows = pd.read_csv(CHECKLIST)
-        assert list(rows) == ["ad_unit", "country", "from", "to", "gain a month"]
+        assert list(rows) == ["ad_unit", "country", "from", "to", "gain a month", "made"]
         assert (rows.ad_unit != rows.ad_unit.shift()).sum() == rows.ad_unit.nunique()
         assert all(own.is_monotonic_increasing for _, own in rows.groupby("ad_unit").country)
         assert not rows.country.isin(["C0", "C1", "C2"]).any()

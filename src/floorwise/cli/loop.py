@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -40,22 +42,28 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write a commented settings file for `run` and `serve`, from a look at your logs."""
-    from floorwise.nightly.init import cron_line, first_settings
-    from floorwise.read.reading import read_input
-    from floorwise.read.reports.report import Report
+    from floorwise import job
+    from floorwise.nightly.init import cron_line
+    from floorwise.nightly.settings import read_settings
 
     file = Outputs(context, options).file(path)
     if path.exists() and not file.overwrite:
         raise InputError("bad-output", f"{path} exists, and was left as it is. Edit it, or name another file with -o.")
 
-    with showing_progress():
-        log = read_input(logs, options) if logs else None
+    with ExitStack() as progress:
+        progress.enter_context(showing_progress())
 
-    has_server = not isinstance(log, Report)
-    if has_server and origins is None and sys.stdin.isatty() and not as_json:
-        origins = typer.prompt("Which sites may post auction events, such as https://www.example.com", default="")
-    text, notices = first_settings(log, logs or [], options, path, target, as_names(origins))
-    file.write(text)
+        def ask_for_origins() -> Iterator[str]:
+            """Ask only once the sites are needed, which they are not for a report."""
+            progress.close()
+            question = "Which sites may post auction events, such as https://www.example.com"
+            yield from as_names(typer.prompt(question, default=""))
+
+        may_ask = origins is None and sys.stdin.isatty() and not as_json
+        sites = ask_for_origins() if may_ask else as_names(origins)
+        notices = job.init(logs, path, target=target, origins=sites, **options.given)
+
+    has_server = not read_settings(path).log.columns.requests
     if as_json:
         print_json({"output": str(path), "warnings": [*map(asdict, notices)]})
     else:
@@ -94,11 +102,13 @@ def run(
     as_json: Json = False,
 ) -> None:
     """The nightly job: read recent logs, check them, and change the live floors only on evidence."""
-    from floorwise.nightly.running import run_night
+    from floorwise import job
     from floorwise.nightly.show import print_night
 
     with showing_progress():
-        night = run_night(settings, dry_run, rollback, resume, as_of, rebuild, settle)
+        night = job.run(
+            settings, dry_run=dry_run, rollback=rollback, resume=resume, as_of=as_of, rebuild=rebuild, settle=settle
+        )
 
     if as_json:
         print_json(night.to_dict())

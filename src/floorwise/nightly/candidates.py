@@ -61,8 +61,8 @@ _LATER_PROBES = (1.0, 0.5)  # times max_change
 #: The findings whose usual remedy is an option that the job lacks.
 _TEMPLATES = {
     UNLOGGED_FLOOR: SUPPOSED_FLOOR
-    + " If one does, log it in the column that [log] floor names. If none runs but those in the logs and the live "
-    "file, set no_other_floors = true. A column of prices paid, named by [log] paid, would settle it too."
+    + " If one does, log it in the column that --floor names. If none runs but those in the logs and the live "
+    "file, set no_other_floors = true. A column of prices paid, named by --paid, would settle it too."
 }
 
 

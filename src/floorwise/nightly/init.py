@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import sys
+import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from floorwise.core.columns import Categories
-from floorwise.core.errors import InputError, Notice, redacted
+from floorwise.core.errors import InputError, Notice, redacted, suggestion
 from floorwise.core.prebid_fields import PAGE_FIELDS
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS, target_named
-from floorwise.nightly.settings import NO_ORIGINS
+from floorwise.nightly.settings import NO_ORIGINS, Settings
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions
 from floorwise.read.reports.report import Report
@@ -23,6 +26,8 @@ from floorwise.read.sources.paths import is_local
 #: How the events of the page's script are read.
 _PAGE_DEFAULTS = {"format": "prebid-js", "auction": "first-price", "currency": "USD"}
 _NAMES_SHOWN = 10
+#: The keys that are written from arguments of their own, and which those are.
+_OWN_ARGUMENTS = {"logs": "logs", "target": "target", "log": "the options for reading a log", "serve": "origins"}
 
 
 def first_settings(
@@ -55,6 +60,35 @@ def first_settings(
         chosen.check_unit(log.price_unit)
 
     return _text_for_bids(log, log_paths, log_table, chosen, origins), _warnings(log, chosen, origins)
+
+
+def with_settings(text: str, settings: Mapping[str, Any], path: Path) -> str:
+    """Return a first file's text with these top-level keys. Each takes the place of a line that sets or suggests it."""
+    top, _, tables = text.partition("\n\n[log]\n")
+    lines = top.split("\n")
+    for name, value in settings.items():
+        line = _setting_line(name, value, path)
+        places = [at for at, old in enumerate(lines) if re.match(f"(# )?{name} = ", old)]
+        if places:
+            lines[places[0]] = line
+        else:
+            lines.append(line)
+    return "\n".join([*lines, "", "[log]", tables])
+
+
+def _setting_line(name: str, value: Any, path: Path) -> str:
+    if name in _OWN_ARGUMENTS:
+        raise InputError("bad-option", f"{name} cannot be among the further settings. Give {_OWN_ARGUMENTS[name]}.")
+    if name not in Settings.model_fields:
+        raise InputError("bad-option", f"{name} is not an option. {suggestion(name, Settings.model_fields)}")
+    if isinstance(value, os.PathLike):
+        value = Path(os.path.relpath(value, path.parent)).as_posix()
+    try:
+        line = f"{name} = {_toml(value)}"
+        tomllib.loads(line)
+    except (TypeError, ValueError):
+        raise InputError("bad-option", f"{name} is {value!r}. Give text, a finite number or a list of those.") from None
+    return line
 
 
 def _detect_options(log: AuctionLog, options: LogOptions) -> dict[str, Any]:

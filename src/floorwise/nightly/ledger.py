@@ -315,7 +315,7 @@ def in_currency(ledger: list[Day], was: str | None, log: Input) -> list[Day]:
                 raise CheckFailed(
                     "new-currency",
                     f"The ledger is in {own}, and the logs are now in {log.currency}. To convert it, give what one is "
-                    f"worth under [log], like rate = {{ {own} = 1.1 }}.",
+                    f"worth, like --rate {own}=1.1.",
                 )
             days.append(day.converted(log.terms.rates[own], log.currency))
         else:

@@ -84,7 +84,7 @@ def _plan_or_reason(tonight: Tonight) -> Plan | str:
     if not isinstance(tonight.memory.state, Steady):
         return "The last live test lost, so the next one waits."
     if tonight.recent.auctions.arm is None and tonight.running:
-        raise InputError("missing-column", "These floors need live tests. Name the arms' column: [log] arm.")
+        raise InputError("missing-column", "These floors need live tests. Name the arms' column: --arm.")
 
     try:
         plan = tonight.plan_for(candidate.table, lift)
@@ -94,7 +94,7 @@ def _plan_or_reason(tonight: Tonight) -> Plan | str:
     if needed_each_day > tonight.daily_auctions:
         return (
             f"New floors may gain {lift:.1%}, but a live test could not show that within the window. It would take "
-            f"about {needed_each_day:,.0f} auctions a day. Raise max_loss or window."
+            f"about {needed_each_day:,.0f} auctions a day. Raise --max-loss or --window."
         )
     return plan
 

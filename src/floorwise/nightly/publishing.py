@@ -19,6 +19,7 @@ from floorwise.exports.destination import TargetDestination
 from floorwise.exports.export import instructions_for
 from floorwise.nightly.ad_server import NOT_REPORTED
 from floorwise.nightly.candidates import publishable
+from floorwise.nightly.checklist import CHECKLIST_FILE, checklist_text, new_checklist, without_checklist
 from floorwise.nightly.guards import norms_of, timestamps_of
 from floorwise.nightly.ledger import NO_FLOORS_RAN, Day, statement
 from floorwise.nightly.limits import NO_FLOORS
@@ -28,19 +29,19 @@ from floorwise.nightly.report_night import NOT_SHOWN_TO_RUN, scheduled
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.settings import Settings
 from floorwise.nightly.show import render_page
-from floorwise.nightly.states import Memory
+from floorwise.nightly.states import Checklist, LastRun, Memory, Settled
 from floorwise.nightly.store import Store, Writes
 from floorwise.policy.arms import in_force
 from floorwise.policy.changes import Change, changes
 from floorwise.policy.policy import with_control
 from floorwise.policy.rules import RuleTable
-from floorwise.present.totals import checklist
 from floorwise.read.log import AuctionLog
 from floorwise.read.reports.report import Report
 from floorwise.totals.result import HistoryResult
 
 _REMARKED_DAYS = 7  # the user is told of what is odd in so many of the ledger's last days
 _REPORT_DELAY = 2  # days, by which an ad server's report may be late
+_LAST_LIST_STAYS = 6 * DAY  # until the next week's run, which may come at an earlier hour
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,11 @@ def publish(
             old = live.arms[0] if live.arms and not was_edited else read_last_set(store, memory, settings)
             set_at = push_floors(settings.push, old, tables[0] if tables else NO_FLOORS, live.currency, run)
         memory = _with_releases(live, memory, content, set_at)
-        night, files = _other_files(live, night, tables, memory, settings)
+        listed = _next_checklist(night, before, memory, settings, run.now)
+        if listed is not None:
+            memory = replace(without_checklist(memory, run.now), checklist=listed)
+        night, files = _other_files(live, night, tables, memory, listed, settings)
+        memory = _with_last_run(live, night, memory, run.now)
         if is_changed or files or memory != before or store.is_damaged:
             store.commit(before, Writes(memory, content, files))
     return replace(night, warnings=[*night.warnings, *store.notices])
@@ -125,8 +130,37 @@ def _with_releases(live: LiveFile, memory: Memory, content: bytes | None, now: i
     return memory
 
 
+def _next_checklist(night: Night, before: Memory, memory: Memory, settings: Settings, now: int) -> Checklist | None:
+    """Return the checklist that takes the place of the last, or None if that one stays, with its ticks."""
+    if settings.push is not None or not isinstance(night.evidence, HistoryResult):
+        return None
+    listed = new_checklist(night.evidence, now)
+    if night.action is Action.PUBLISH:  # even an empty list replaces one that no longer holds
+        return listed
+    last = memory.checklist
+    if last is None or not last.changes:
+        return listed if listed.changes else None
+    has_new_day = memory.logs.until != before.logs.until
+    # No later change of floors will end the list that settled them.
+    is_done = isinstance(memory.state, Settled) and now - last.since >= _LAST_LIST_STAYS
+    return listed if has_new_day and (listed.changes or is_done) else None
+
+
+def _with_last_run(live: LiveFile, night: Night, memory: Memory, now: int) -> Memory:
+    """Return the memory with what the night said. With no new auction, a night on bids leaves no trace."""
+    log = live.log
+    if night.action is Action.NOTHING_NEW and not isinstance(log, Report):
+        return memory
+    should_settle = any(warning.code == "time-to-settle" for warning in night.warnings)
+    if night.action is not Action.PUBLISH and memory.last_run is not None:
+        should_settle = memory.last_run.should_settle
+    zone = log.time_zone if isinstance(log, Report) else None
+    warnings = [*night.warnings, *live.store.notices]
+    return replace(memory, last_run=LastRun(now, night.message, warnings, should_settle, zone))
+
+
 def _other_files(
-    live: LiveFile, night: Night, tables: list[RuleTable], memory: Memory, settings: Settings
+    live: LiveFile, night: Night, tables: list[RuleTable], memory: Memory, listed: Checklist | None, settings: Settings
 ) -> tuple[Night, dict[Path, bytes]]:
     """Return the files that go with the live one, and the result that names them."""
     folder = live.store.folder
@@ -141,13 +175,10 @@ def _other_files(
             path, notice = instructions_for(folder / "floors")
             files[path] = steps
             night = replace(night, warnings=[*night.warnings, notice])
-    if settings.push is None and isinstance(night.evidence, HistoryResult):
-        path = folder / "checklist.csv"
-        has_changes = bool(night.evidence.projection.changes)
-        if has_changes or night.action is Action.PUBLISH:  # an empty list replaces one that no longer holds
-            files[path] = as_csv(checklist(night.evidence))
-        if has_changes:
-            night = replace(night, checklist=str(path))
+    if listed is not None:
+        files[folder / CHECKLIST_FILE] = checklist_text(listed)
+        if listed.changes:
+            night = replace(night, checklist=str(folder / CHECKLIST_FILE))
     if settings.report and night.action is not Action.NOTHING_NEW:
         files[Path(settings.report)] = render_page(night)
         night = replace(night, report=settings.report)
@@ -209,7 +240,8 @@ def _unused_columns(log: AuctionLog, current: RuleTable | None, settings: Settin
     if unused := [name for name in labels if name not in allowed]:
         names = ", ".join(unused[:10])
         yield Notice(
-            "not-published", f"No rule may name {names}, since anyone can read a floors file. To allow it, set fields."
+            "not-published",
+            f"No rule may name {names}, since anyone can read a floors file. To allow it, set --fields.",
         )
 
 

@@ -10,12 +10,13 @@ from zoneinfo import available_timezones
 
 from floorwise.backtesting.price_files import seller_of
 from floorwise.checks.agreement import MISMATCH
+from floorwise.core.callers import spelled_as
 from floorwise.core.dates import DAY, microseconds, on_local_clock
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.nightly.outliers import without_outliers
 from floorwise.nightly.pull.folder import DayFolder
 from floorwise.nightly.result import Run
-from floorwise.nightly.settings import Settings
+from floorwise.nightly.settings import SETTINGS_FILE, Settings
 from floorwise.read.files.text import is_packed
 from floorwise.read.gaps import is_intended
 from floorwise.read.log import AuctionLog, Terms
@@ -49,7 +50,7 @@ def read_window(settings: Settings, run: Run, codes: Collection[str], since: int
     if log is None:
         raise _stale("have no recent auction", settings)
     if log.time is None:
-        raise CheckFailed("missing-column", f"{log.name} has no times. Name their column: [log] time.")
+        raise CheckFailed("missing-column", f"{log.name} has no times. Name their column: --time.")
 
     timestamps = log.auctions.timestamps
     past = timestamps[timestamps <= (run.now if run.is_replay else run.now + _CLOCK_SLACK)]
@@ -65,7 +66,7 @@ def read_window(settings: Settings, run: Run, codes: Collection[str], since: int
 
 def _stale(cause: str, settings: Settings) -> CheckFailed:
     remedy = "Check their delivery, or pass --as-of for old logs."
-    return CheckFailed("stale-logs", f"The logs {cause}, and max_age is {settings.max_age}. {remedy}")
+    return CheckFailed("stale-logs", f"The logs {cause}, and --max-age is {settings.max_age}. {remedy}")
 
 
 def _check_believable(log: AuctionLog) -> None:
@@ -83,7 +84,7 @@ def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
     """Return the finished days of a report of totals, as far back as the window goes."""
     with as_guard():
         report = _read_report(settings, codes)
-    _check_zone(report, settings)
+    check_zone(report, settings)
     now = on_local_clock(now, zone_of(report, settings))
     timestamps = report.timestamps // DAY * DAY
     last = timestamps[timestamps <= now - DAY].max(initial=0)
@@ -92,7 +93,7 @@ def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
         if settings.pull:
             remedy = "Check that the vendor has later figures. A run with --dry-run or --as-of does not fetch them."
         raise CheckFailed(
-            "stale-logs", f"The report has no finished day within max_age, which is {settings.max_age}. {remedy}"
+            "stale-logs", f"The report has no finished day within --max-age, which is {settings.max_age}. {remedy}"
         )
     return report.take((timestamps <= last) & (timestamps > last - microseconds(settings.window)))
 
@@ -119,15 +120,17 @@ def zone_of(report: Report, settings: Settings) -> str | None:
     return settings.time_zone or report.time_zone
 
 
-def _check_zone(report: Report, settings: Settings) -> None:
+@spelled_as(SETTINGS_FILE)
+def check_zone(report: Report, settings: Settings) -> None:
+    """Refuse a report whose time zone is unknown, or is not that of the settings."""
     named = report.time_zone
     if named is not None and settings.time_zone is None and named not in available_timezones():
         raise CheckFailed(
-            "bad-column", f"{report.name} names the time zone {named!r}, which is unknown. Set time_zone."
+            "bad-column", f"{report.name} names the time zone {named!r}, which is unknown. Set --time-zone."
         )
     if named is not None and settings.time_zone not in (None, named) and named in available_timezones():
         raise InputError(
-            "bad-option", f"time_zone is {settings.time_zone}, but {report.name} is in {named}. Remove it."
+            "bad-option", f"--time-zone is {settings.time_zone}, but {report.name} is in {named}. Remove it."
         )
 
 

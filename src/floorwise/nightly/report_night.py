@@ -19,12 +19,13 @@ from floorwise.core.dates import DAY, microseconds, on_local_clock
 from floorwise.core.findings import Finding
 from floorwise.core.prices import PriceMenu
 from floorwise.core.words import Words, counted
+from floorwise.nightly.checklist import unmade_changes, without_checklist
 from floorwise.nightly.ledger import Day, with_gaps
 from floorwise.nightly.machine import Step
 from floorwise.nightly.reading import zone_of
 from floorwise.nightly.result import Run
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.states import Memory, Varying
+from floorwise.nightly.states import Memory, UnmadeChange, Varying
 from floorwise.policy.rules import RuleTable
 from floorwise.read.reports.report import Report
 from floorwise.totals.choice import CellProblem
@@ -43,9 +44,25 @@ _NOT_BELIEVED = "The report does not show what the floors earned."
 
 
 def scheduled(memory: Memory, time: int) -> Memory:
-    """Return the memory with a note that the live release was set at this time."""
+    """Return the memory with a note that the live release was set at this time, which ends the last checklist."""
+    memory = without_checklist(memory, time)
     releases = memory.releases
     return replace(memory, releases=replace(releases, schedule=releases.schedule | {time: releases.stack[-1]}))
+
+
+def due_day(changed_at: int, settings: Settings, zone: str | None) -> int:
+    """Return the day from which floors that were changed at this time may change again."""
+    return _day_of_change(changed_at, settings, zone) + _cadence(settings)
+
+
+def _cadence(settings: Settings) -> int:
+    return max(microseconds(settings.cadence) // DAY, 1)
+
+
+def _day_of_change(time: int, settings: Settings, zone: str | None) -> int:
+    """Return the day that a change counts for. Someone who comes each Monday may come at any hour of it."""
+    local = on_local_clock(time, zone)
+    return (local + DAY // 2) // DAY if _cadence(settings) == 1 else local // DAY
 
 
 @dataclass(frozen=True)
@@ -76,8 +93,12 @@ class ReportNight:
 
     # Days, which are the report's own
 
+    @property
+    def _zone(self) -> str | None:
+        return zone_of(self.report, self.settings)
+
     def _local(self, time: int) -> int:
-        return on_local_clock(time, zone_of(self.report, self.settings))
+        return on_local_clock(time, self._zone)
 
     def first_day_under(self, time: int) -> int:
         """Return the first day that mostly runs on floors which are set at this time."""
@@ -91,21 +112,17 @@ class ReportNight:
     @property
     def cadence(self) -> int:
         """The days between two changes."""
-        return max(microseconds(self.settings.cadence) // DAY, 1)
+        return _cadence(self.settings)
 
     @property
     def due(self) -> int:
         """The day from which the floors may change again."""
-        return self._day_of_change(self.memory.record.changed_at or 0) + self.cadence
+        return due_day(self.memory.record.changed_at or 0, self.settings, self._zone)
 
     @property
     def is_due(self) -> bool:
         """Whether that day has come."""
-        return self._day_of_change(self.run.now) >= self.due
-
-    def _day_of_change(self, time: int) -> int:
-        """Return the day that a change counts for. Someone who comes each Monday may come at any hour of it."""
-        return self.first_day_under(time) if self.cadence == 1 else self._local(time) // DAY
+        return _day_of_change(self.run.now, self.settings, self._zone) >= self.due
 
     @property
     def has_new_day(self) -> bool:
@@ -128,10 +145,42 @@ class ReportNight:
         return self.live
 
     @cached_property
+    def _unmade(self) -> list[tuple[int, UnmadeChange]]:
+        """The changes that were said not to be made, each with its cell. A report's own floors outrank that word."""
+        if self.report.floor is not None:
+            return []
+        cells = {tuple(map(str.casefold, labels)): cell for cell, labels in enumerate(self.stated.labels)}
+        found = [(cells.get(tuple(map(str.casefold, own.labels))), own) for own in unmade_changes(self.memory)]
+        return [(cell, change) for cell, change in found if cell is not None]
+
+    @cached_property
+    def _floors_left(self) -> Floats:
+        """The floor that each cell was left on, if its change on the latest checklist was not made. Otherwise NaN."""
+        floors = np.full(len(self.stated), np.nan)
+        for cell, change in self._unmade:
+            if change.until is None:
+                floors[cell] = change.floor
+        return floors
+
+    @property
+    def _is_left(self) -> Mask:
+        return ~np.isnan(self._floors_left)
+
+    @cached_property
     def planned(self) -> History:
-        """The report, with the floors that should have run."""
+        """The report, with the floors that should have run, but for the changes that were said not to be made."""
         before_the_job = {} if self._states_floors else {0: self.replaced}
-        return self.stated.under(before_the_job | {self._local(time): table for time, table in self.schedule.items()})
+        history = self.stated.under(before_the_job | {self._local(time): own for time, own in self.schedule.items()})
+        floor = history.floor.copy()
+        earlier_share = history.earlier_share.copy()
+        for cell, change in self._unmade:
+            ends_the_day = history.days >= self._local(change.since) // DAY
+            if change.until is not None:
+                day, time_of_day = divmod(self._local(change.until), DAY)
+                ends_the_day &= history.days < day
+                earlier_share[(history.days == day) & (earlier_share == 0)] = time_of_day / DAY
+            floor[cell, ends_the_day] = change.floor
+        return replace(history, floor=floor, earlier_share=earlier_share)
 
     @cached_property
     def curves(self) -> FittedCurves:
@@ -165,25 +214,28 @@ class ReportNight:
     @cached_property
     def is_behind(self) -> Mask:
         """Marks the cells whose floor in the live file has yet to be set."""
-        return self.was_missed & (self.planned.last_floors == self.live_floors)
+        seems_behind = self.was_missed & (self.planned.last_floors == self.live_floors)
+        return np.where(self._is_left, self._floors_left != self.live_floors, seems_behind)
 
     @property
     def set_floors(self) -> Floats:
         """Each cell's floor in the ad network, as far as is known."""
-        return np.where(self.is_behind, self.curves.reported.last_floors, self.live_floors)
+        inferred = np.where(self.is_behind, self.curves.reported.last_floors, self.live_floors)
+        return np.where(self._is_left, self._floors_left, inferred)
 
     def changed_from(self, floors: Floats) -> Floats:
         """Return the floors that a checklist starts from, so that it lists every cell which may be on another floor.
 
         A person who runs the job twice in one sitting may or may not have made the changes of the first run. And a
-        change that seems to have been missed may have been made, and been too small to show.
+        change that seems to have been missed may have been made, and been too small to show. Only a person's
+        word that a change was not made leaves no doubt.
         """
         likely = self.set_floors
         earlier = [time for time in self.schedule if time <= self.run.now - _ONE_SITTING]
         if len(earlier) < len(self.schedule) and self.settings.push is None:
             before_the_sitting = self.schedule[max(earlier)] if earlier else self.replaced
             likely = np.where(self.is_behind, likely, before_the_sitting.predict(self.stated.cells))
-        return np.where(floors == likely, self.live_floors, likely)
+        return np.where(self._is_left, self._floors_left, np.where(floors == likely, self.live_floors, likely))
 
     # The floors to come
 
@@ -236,6 +288,13 @@ class ReportNight:
     def findings(self) -> Iterator[Finding]:
         """Yield what the report shows of its money, and of changes that were not made."""
         yield from self._money_findings
+        if self._is_left.any():
+            left = np.array(self.stated.names)[self._is_left]
+            yield Finding(
+                "change-not-made",
+                "You did not make the change for {cells}, so the job counts the earlier floor there: {names}.",
+                {"cells": counted(len(left), "cell"), "names": "; ".join(left[:_NAMES_SHOWN])},
+            )
         if not self.was_missed.any():
             return
         if not self.has_any_change_run:

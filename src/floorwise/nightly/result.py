@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from floorwise.core.callers import as_typed
 from floorwise.core.errors import Notice
 from floorwise.nightly.machine import Action, Result
 from floorwise.policy.changes import Change
@@ -51,6 +52,9 @@ class Night:
     warnings: list[Notice] = field(default_factory=list)
     ledger: dict[str, Any] | None = None
     reaction: dict[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", as_typed(self.message))
 
     def to_dict(self) -> dict[str, Any]:
         """Return what ``run --json`` prints."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from floorwise.auction.auctions import CONTROL
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.exports.ad_manager import AD_MANAGER, exceeds_buckets
+from floorwise.nightly.checklist import with_ticks
 from floorwise.nightly.limits import NO_FLOORS, destination
 from floorwise.nightly.machine import Action, Step
 from floorwise.nightly.pushing import push_floors, read_last_set
@@ -14,7 +15,7 @@ from floorwise.nightly.reading import with_limits_loaded
 from floorwise.nightly.report_night import scheduled
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.settings import Settings
-from floorwise.nightly.states import Memory, Releases
+from floorwise.nightly.states import LastRun, Memory, Releases
 from floorwise.nightly.store import Store, Writes
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import as_rules, with_control, within_terms
@@ -34,14 +35,6 @@ def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: S
     content, is_adjusted = _content_to_restore(store, release, before, settings)
     is_for_a_report = bool(before.releases.schedule or settings.log.columns.requests)
 
-    if not run.dry_run:
-        after = store.take_over(step.memory) if is_edited else step.memory  # so that the edited file is not lost
-        after = replace(after, releases=replace(after.releases, stack=stack))
-        if is_for_a_report:
-            set_at = _push(store, content, before, settings, run) if settings.push else run.now
-            after = scheduled(after, set_at)
-        store.commit(before, Writes(after, content))
-
     if release:
         restored = str(store.kept(release))
     elif before.record.replaced:
@@ -53,7 +46,25 @@ def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: S
     message = f"Went back to {restored}. {step.why}"
     if is_for_a_report and not settings.push:
         message += " If you set floors by hand, set those of the live file now, and pass over the last checklist."
+
+    if not run.dry_run:
+        after = store.take_over(step.memory) if is_edited else step.memory  # so that the edited file is not lost
+        after = replace(after, releases=replace(after.releases, stack=stack))
+        if is_for_a_report:
+            set_at = _push(store, content, before, settings, run) if settings.push else run.now
+            after = scheduled(_with_any_ticks(store, after), set_at)
+        after = replace(after, last_run=LastRun(run.now, message, store.notices))
+        store.commit(before, Writes(after, content))
     return Night(Action.ROLLBACK, message, changed=True, dry_run=run.dry_run, warnings=store.notices)
+
+
+def _with_any_ticks(store: Store, memory: Memory) -> Memory:
+    """Return the memory with the checklist's ticks. A fault in those must not stand in the way of a rollback."""
+    try:
+        return with_ticks(memory, store.folder)
+    except InputError as error:
+        store.notices.append(Notice(error.code, f"The checklist's ticks were passed over. {error.message}"))
+        return memory
 
 
 def _push(store: Store, content: bytes, memory: Memory, settings: Settings, run: Run) -> int:

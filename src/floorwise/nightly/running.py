@@ -10,13 +10,14 @@ from pathlib import Path
 from floorwise.backtesting.price_files import limit_fields
 from floorwise.backtesting.sources import field_codes
 from floorwise.backtesting.steps import problem_of, tables_for
-from floorwise.core.callers import called_by
+from floorwise.core.callers import spelled_as
 from floorwise.core.dates import DAY, microseconds
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.outputs import Output, check_apart
 from floorwise.core.prices import PriceMenu
 from floorwise.nightly.ad_server import read_revenue_report
+from floorwise.nightly.checklist import with_ticks
 from floorwise.nightly.commands import Command
 from floorwise.nightly.gathering import gather
 from floorwise.nightly.guards import check_norms, norms_of, timestamps_of
@@ -51,7 +52,7 @@ _MOST_MISSED = 35 * DAY  # of nights on which the job did not run, which the led
 _JOB = "The nightly job"
 
 
-@called_by(SETTINGS_FILE)
+@spelled_as(SETTINGS_FILE)
 def run_night(
     path: Path,
     dry_run: bool = False,
@@ -65,7 +66,7 @@ def run_night(
     settings = read_settings(path)
     _check_outputs(settings, path)
     if rollback and (resume or settle):
-        raise InputError("usage", "Give --rollback alone, without --resume or --settle.")
+        raise InputError("usage", "Give --rollback without --resume or --settle.")
     if settle and not settings.log.columns.requests:
         raise InputError(
             "usage", "--settle is for a report of totals. With logs of bids, the job does not vary floors."
@@ -100,7 +101,7 @@ def run_night(
 
         live_policy = _live_policy(store.live, settings)
         vendors_notices = _fetch(settings, run)
-        log, memory = _read_and_check(live_policy, command.memory, settings, run)
+        log, memory = _read_and_check(live_policy, with_ticks(command.memory, store.folder), settings, run)
         settings = with_limits_loaded(settings, log.terms)
         live, settings = _live_file(store, live_policy, log, settings)
         with as_guard():

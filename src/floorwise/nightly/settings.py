@@ -215,7 +215,11 @@ SETTINGS_FILE = Caller(keys_of(Settings.model_fields) | keys_of(GROUP_OF, "log")
 
 def read_settings(path: Path) -> Settings:
     """Read the file, and resolve its paths."""
-    settings = validate_settings(read_toml(path), f"{path}: ")
+    return with_paths_resolved(validate_settings(read_toml(path), f"{path}: "), path)
+
+
+def with_paths_resolved(settings: Settings, path: Path) -> Settings:
+    """Return the settings of the file at ``path``, with their paths as seen from the working folder."""
 
     def resolved(name: str) -> str:
         return name if "://" in name else str(path.parent / os.path.expanduser(name))  # noqa: PTH111

@@ -48,7 +48,6 @@ def render_page(night: Night) -> str:
         "note": "the nightly job",
         "ledger": night.ledger,
         "warnings": night.warnings,
-        "how_to_choose": 'choose = "NAME" in the settings',
     }
     if isinstance(night.evidence, HistoryResult):
         own |= _lead_of_a_report(night, night.evidence, headline)
@@ -117,7 +116,7 @@ def print_night(night: Night) -> None:
     if night.checklist and isinstance(evidence, HistoryResult):
         print_changes(evidence)
         say(f"Make these changes in your ad network now, since the job counts them from now.{_on_losses(evidence)}")
-        say(f"Checklist: {night.checklist}")
+        say(f"Checklist: {night.checklist}. If you leave a change out, write no in its column made.")
     elif not _changes_no_cell(night):
         print_rule_changes(night.changes, "Floors that change", "before")
     if evidence and not isinstance(evidence, HistoryResult):

@@ -6,12 +6,14 @@ change to the state file, and needs a step in ``migrations.py``.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from floorwise.bidders.automatic.responses import Response
+from floorwise.core.errors import Notice
 from floorwise.nightly.ledger import Day
 from floorwise.policy.rules import RuleTable
 
@@ -184,6 +186,58 @@ class CampaignsSeen:
 
 
 @dataclass(frozen=True)
+class ListedChange:
+    """A ``row`` of the checklist, with its cell's ``labels`` and floor ``before``, and whether it was ``made``."""
+
+    row: list[str | float]
+    labels: list[str]
+    before: float
+    made: bool | None = None
+
+
+@dataclass(frozen=True)
+class Checklist:
+    """The changes that a person has been asked to make ``since`` then."""
+
+    since: int
+    header: list[str]
+    changes: list[ListedChange]
+
+    def ticked(self, ticks: Sequence[bool | None]) -> Checklist:
+        """Return the list with a tick for each change."""
+        return replace(self, changes=[replace(own, made=made) for own, made in zip(self.changes, ticks, strict=True)])
+
+
+@dataclass(frozen=True)
+class UnmadeChange:
+    """A person's word that a cell stayed on this ``floor``. ``until`` is None while its checklist is the latest."""
+
+    labels: list[str]
+    floor: float
+    since: int
+    until: int | None
+
+
+@dataclass(frozen=True)
+class LastRun:
+    """What the last run said.
+
+    Attributes
+    ----------
+    should_settle : bool
+        Whether the advice to settle came with the floors that are live.
+    time_zone : str or None
+        The one that the report named.
+    """
+
+    time: int
+    message: str
+    warnings: list[Notice] = field(default_factory=list)
+    should_settle: bool = False
+    time_zone: str | None = None
+
+
+@dataclass(frozen=True)
 class Memory:
     """The job's state, and what it knows in every state. All running estimates are worked out from the ``ledger``."""
 
@@ -194,6 +248,9 @@ class Memory:
     levels: PriceLevels = PriceLevels()
     campaigns: CampaignsSeen = CampaignsSeen()
     ledger: list[Day] = field(default_factory=list)
+    checklist: Checklist | None = None
+    unmade: list[UnmadeChange] = field(default_factory=list)
+    last_run: LastRun | None = None
 
     def entering(self, state: State) -> Memory:
         """Return the memory in another state."""

@@ -248,7 +248,7 @@ class Tonight:
     def test_log(self) -> Problem:
         """The auctions of the running test."""
         if self.recent.auctions.arm is None:
-            raise InputError("missing-column", "The logs do not name the running test's arms. Set [log] arm.")
+            raise InputError("missing-column", "The logs do not name the running test's arms. Set --arm.")
         return self.recent.take(self.recent.auctions.timestamps > self.test.since)
 
     @cached_property

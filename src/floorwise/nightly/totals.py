@@ -32,8 +32,8 @@ _STALE_LIFT = 0.02  # that other floors would earn over settled ones
 _STALE_AGE = 90 * DAY  # after which the days with varied floors are too old to tell
 _NOTHING_TO_TRY = Finding(
     "nothing-to-try",
-    "No other floor can be tried within your limits, at a likely cost of under max_loss. Raise max_loss, or split the "
-    "report into more cells, and run the job again.",
+    "No other floor can be tried within your limits, at a likely cost of under --max-loss. Raise --max-loss, or split "
+    "the report into more cells, and run the job again.",
 )
 
 

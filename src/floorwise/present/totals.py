@@ -66,10 +66,11 @@ def changes_title(count: int, most: int) -> str:
 
 def checklist_as_text(result: HistoryResult) -> list[list[str]]:
     """Return the checklist with its numbers as money is written."""
-    return [[_as_text(cell) for cell in row] for row in checklist(result)]
+    return [[cell_as_text(cell) for cell in row] for row in checklist(result)]
 
 
-def _as_text(cell: object) -> str:
+def cell_as_text(cell: object) -> str:
+    """Return a cell of the checklist, with a number as money is written."""
     if not isinstance(cell, float):
         return str(cell)
     return f"{cell:.2f}" if round(cell, 2) == cell else f"{cell:g}"
