@@ -15,11 +15,11 @@ from floorwise.nightly.result import Night
 from floorwise.nightly.running import run_night
 from floorwise.nightly.settings import read_settings
 from floorwise.nightly.starting import NewJob, start_job
-from floorwise.nightly.status import ChecklistRow, Earned, Status, read_status
+from floorwise.nightly.status import Status, read_status
 from floorwise.nightly.store import Store
 from floorwise.read import options
 
-__all__ = ["ChecklistRow", "Earned", "Night", "Status", "init", "run", "status", "tick_off"]
+__all__ = ["Night", "Status", "init", "run", "status", "tick_off"]
 
 
 def init(
@@ -163,6 +163,11 @@ def tick_off(path: PathLike, made: Collection[int]) -> None:
         The job's settings file.
     made : collection of int
         The positions in ``status(path).checklist`` of the changes that were made. All others were not.
+
+    Returns
+    -------
+    None
+        The ticks are in the column ``made`` of the checklist's file, where the next run reads them.
 
     Examples
     --------

@@ -37,7 +37,30 @@ class Run:
 
 @dataclass(frozen=True)
 class Night:
-    """What a run did: its ``action``, whether that ``changed`` the live file, and why."""
+    """What a run did. Every key of ``run --json`` is an attribute.
+
+    Attributes
+    ----------
+    action, message, changed
+        What it did, why, and whether that changed the live file.
+    diff, report, checklist : str or None
+        Where those files were written.
+    ledger : dict or None
+        What the floors have earned, by day and in all.
+    warnings : list of Notice
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> import pandas as pd
+    >>> days = pd.date_range("2026-03-01", periods=7)
+    >>> totals = pd.DataFrame({"date": days, "country": "US", "requests": 9000, "impressions": 8000, "revenue": 9.5})
+    >>> totals.to_csv("report.csv", index=False)
+    >>> warnings = fw.job.init("report.csv", "job.toml", currency="USD", overwrite=True)
+    >>> night = fw.job.run("job.toml", as_of=pd.Timestamp("2026-03-08"), dry_run=True)
+    >>> night.dry_run, night.report
+    (True, None)
+    """
 
     action: Action
     message: str

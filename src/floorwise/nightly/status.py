@@ -55,13 +55,20 @@ class Status:
     checklist : list of ChecklistRow
         The changes that are to be made, each with its ``cells`` and whether it was ``made``.
     earned : Earned or None
-        The ledger's total, once it has a day.
+        The ledger's ``gain``, ``gain_interval``, ``lift``, ``lift_interval``, ``currency`` and number of ``days``.
     next_change : date or None
         While a report's floors vary: the day from which they may change again.
     is_settled, should_settle : bool
         Whether the floors have been settled, and whether the job advises that.
     live, report, checklist_file : Path or None
         Those files, where they exist on this machine.
+
+    Examples
+    --------
+    >>> import floorwise as fw
+    >>> warnings = fw.job.init(None, "page.toml", settings={"state": "page-state"}, overwrite=True)
+    >>> fw.job.status("page.toml").is_settled
+    False
     """
 
     message: str | None
