@@ -8,7 +8,7 @@ import floorwise as fw
 
 PUBLIC = {name: getattr(fw, name) for name in fw.__all__} | {
     f"{module}.{name}": getattr(getattr(fw, module), name)
-    for module in ("bounds", "datasets", "experiment", "job", "spark")
+    for module in ("bounds", "datasets", "experiment", "guide", "job", "spark")
     for name in getattr(fw, module).__all__
 }
 

@@ -1,8 +1,8 @@
 """Reserve prices learned from auction logs, with an honest verdict.
 
-The names here, and those in the modules ``bounds``, ``datasets``, ``experiment``, ``job`` and ``spark``, are the
-public interface; the rest is not. Each is imported on first use, so that the command line starts quickly and loading a
-model needs no numba, scikit-learn or DuckDB. Start with ``fit``.
+The names here, and those in the modules ``bounds``, ``datasets``, ``experiment``, ``guide``, ``job`` and ``spark``,
+are the public interface; the rest is not. Each is imported on first use, so that the command line starts quickly and
+loading a model needs no numba, scikit-learn or DuckDB. Start with ``fit``.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from floorwise import bounds as bounds
     from floorwise import datasets as datasets
     from floorwise import experiment as experiment
+    from floorwise import guide as guide
     from floorwise import job as job
     from floorwise import spark as spark
     from floorwise.auction.losses import revenue as revenue
@@ -93,7 +94,7 @@ __all__ = list(_HOMES)
 if not TYPE_CHECKING:  # a type checker would take any name for a public one
 
     def __getattr__(name: str) -> Any:
-        if name in ("bounds", "datasets", "experiment", "job", "spark"):
+        if name in ("bounds", "datasets", "experiment", "guide", "job", "spark"):
             return importlib.import_module(f"floorwise.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'floorwise' has no attribute {name!r}")
@@ -102,4 +103,4 @@ if not TYPE_CHECKING:  # a type checker would take any name for a public one
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "bounds", "datasets", "experiment", "job"]
+    return [*__all__, "__version__", "bounds", "datasets", "experiment", "guide", "job"]

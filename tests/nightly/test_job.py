@@ -11,14 +11,12 @@ import pytest
 
 import floorwise as fw
 from floorwise import job
-from floorwise.core.callers import Caller, called_by
 from floorwise.nightly import report_night
 from floorwise.nightly.store import Store
 from tests.totals.owner import Owner
 
 JOB = "floorwise.toml"
 CHECKLIST = Path("floorwise-state/checklist.csv")
-PAGE = Caller({"--resume": "Go on", "--max-age": "the longest delay"}, keeps_spelling=True)
 
 
 def ticks():
@@ -218,11 +216,6 @@ def test_ticks_that_cannot_be_read_stop_a_run_but_no_rollback(owner, edit, said)
     assert not job.status(JOB).checklist and job.status(JOB).message.startswith("Went back")
 
 
-def test_a_caller_may_keep_its_own_spelling(owner):
+def test_a_run_names_an_option_as_its_settings_do(owner):
     with pytest.raises(fw.InputError, match="within max_age,"):
         job.run(JOB, as_of=datetime(2026, 6, 1))
-    with called_by(PAGE), pytest.raises(fw.InputError, match="within the longest delay,"):
-        job.run(JOB, as_of=datetime(2026, 6, 1))
-    owner.run()
-    with called_by(PAGE):
-        assert "until you run with Go on." in job.run(JOB, rollback=True).message

@@ -205,7 +205,14 @@ def price_lots(
         _check_no_fault(problem)
     steps = _choose_steps(request, np.append(estimates, problem.columns.numbers(seller.basis.multiple_of)))
     result = fit(
-        past.log, "rules", fields=request.fields, price_step=steps, refit=True, seed=request.seed, choose=request.choose, **seller.options
+        past.log,
+        "rules",
+        fields=request.fields,
+        price_step=steps,
+        refit=True,
+        seed=request.seed,
+        choose=request.choose,
+        **seller.options,
     )
     advice = result.policy.advice
     assert advice is not None

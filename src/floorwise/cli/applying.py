@@ -10,6 +10,7 @@ import typer
 
 import floorwise
 from floorwise.cli.options import (
+    Choose,
     CustomFields,
     FieldMap,
     For,
@@ -30,12 +31,11 @@ from floorwise.core.errors import InputError, redacted
 from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.names import as_names
 from floorwise.policy.loading import as_policy
+from floorwise.policy.options import FIT_OPTIONS
 from floorwise.present.catalogue import print_catalogue
 from floorwise.present.show import print_explanation
 from floorwise.present.terminal import print_json, print_notes, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
-from floorwise.cli.options import Choose
-from floorwise.policy.options import FIT_OPTIONS
 
 #: The log options that also apply to rows to price.
 _ROW_OPTIONS = (
@@ -131,7 +131,9 @@ def catalogue(
 
     with showing_progress():
         log = read_with(logs, options, [*as_names(fields), *limit_columns(terms, options)])
-        request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force, choose)
+        request = CatalogueRequest(
+            seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force, choose
+        )
         result = price_file(lots, log, request, sheet)
 
     write_report(result, page)
@@ -165,9 +167,7 @@ def export(
     *,
     target: For,
     floors: Annotated[str, output("Where to write the floors: a file, or a URL such as s3://bucket/floors.json.")],
-    dialect: Annotated[
-        str | None, typer.Option(help=FIT_OPTIONS["dialect"].help)
-    ] = None,
+    dialect: Annotated[str | None, typer.Option(help=FIT_OPTIONS["dialect"].help)] = None,
     join: Annotated[
         str | None, typer.Option(metavar="TABLE", help="For SQL: write a query that prices this table by joins.")
     ] = None,

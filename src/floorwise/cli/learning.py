@@ -11,6 +11,7 @@ import floorwise
 from floorwise.cli.next_step import next_step
 from floorwise.cli.options import (
     Against,
+    Choose,
     CustomFields,
     FieldMap,
     Json,
@@ -33,12 +34,11 @@ from floorwise.core.names import as_field_map, as_names
 from floorwise.core.outputs import Output
 from floorwise.exports.csv_table import as_csv
 from floorwise.policy.loading import as_fitted, as_policy, code_columns
+from floorwise.policy.options import FIT_OPTIONS
 from floorwise.present import totals
 from floorwise.present.show import print_audit, print_backtest, raise_only_path
 from floorwise.present.terminal import print_json, print_notes, print_warnings, showing_progress
 from floorwise.read.options import LogOptions
-from floorwise.cli.options import Choose
-from floorwise.policy.options import FIT_OPTIONS
 
 if TYPE_CHECKING:
     from floorwise.backtesting.results import Backtest

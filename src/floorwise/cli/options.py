@@ -14,9 +14,9 @@ from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
 from floorwise.core.numbers import plain_float
 from floorwise.policy.loading import as_policy
+from floorwise.policy.options import FIT_OPTIONS, SELLER_OPTIONS, TABLE_OPTIONS
 from floorwise.policy.policy import Policy
 from floorwise.read.options import GROUP_OF, OPTION_GROUPS, OVERWRITE_HELP, LogOptions, log_options
-from floorwise.policy.options import FIT_OPTIONS, SELLER_OPTIONS, TABLE_OPTIONS
 
 Command = Callable[..., None]
 
@@ -33,16 +33,10 @@ Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Where to writ
 Overwrite = Annotated[bool, typer.Option("--overwrite", help=OVERWRITE_HELP)]
 Force = Annotated[bool, typer.Option("--force", help="Go on even if the log had a fault when it was fitted.")]
 Seed = Annotated[int, typer.Option(min=0, help="Seeds every random choice.")]
-Against = Annotated[
-    str | None, typer.Option(metavar="POLICY", help=FIT_OPTIONS["against"].help)
-]
+Against = Annotated[str | None, typer.Option(metavar="POLICY", help=FIT_OPTIONS["against"].help)]
 
-FieldMap = Annotated[
-    str | None, typer.Option(metavar="COLUMN=FIELD,...", help=FIT_OPTIONS["field_map"].help)
-]
-CustomFields = Annotated[
-    str | None, typer.Option(metavar="A,B", help=FIT_OPTIONS["custom_fields"].help)
-]
+FieldMap = Annotated[str | None, typer.Option(metavar="COLUMN=FIELD,...", help=FIT_OPTIONS["field_map"].help)]
+CustomFields = Annotated[str | None, typer.Option(metavar="A,B", help=FIT_OPTIONS["custom_fields"].help)]
 Choose = Annotated[str, typer.Option(metavar="NAME", help=FIT_OPTIONS["choose"].help)]
 For = Annotated[str, typer.Option("--for", metavar="TARGET", help="prebid-js, prebid-server, gam, csv, sql or onnx.")]
 

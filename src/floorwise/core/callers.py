@@ -72,8 +72,6 @@ class Caller:
         The value that turns a switch on.
     lacks : tuple of str
         The flags that are of no use in the step at hand.
-    keeps_spelling : bool
-        Whether its spelling also holds in a step that has one of its own, as the nightly job does.
     """
 
     keys: Mapping[str, str]
@@ -81,7 +79,6 @@ class Caller:
     with_value: str = "{key} = {value}"
     true: str = "true"
     lacks: tuple[str, ...] = ()
-    keeps_spelling: bool = False
 
     def spell(self, mention: re.Match[str]) -> str:
         """Write a flag, and the word after it, in this caller's way."""
@@ -119,13 +116,6 @@ def called_by(caller: Caller) -> Iterator[None]:
         yield
     finally:
         _callers.pop()
-
-
-@contextmanager
-def spelled_as(caller: Caller) -> Iterator[None]:
-    """Write the messages of a step for this caller, unless the one at hand keeps its spelling."""
-    with called_by(_callers[-1] if _callers[-1].keeps_spelling else caller):
-        yield
 
 
 @contextmanager

@@ -16,7 +16,14 @@ from floorwise.simulate.sample import draw
 from floorwise.simulate.venues import venue_for
 
 _AD_UNITS = {"Banner": (90_000, 1.2), "Interstitial": (20_000, 7.0), "Rewarded": (9000, 14.0)}  # requests and CPM
-_COUNTRIES = {"US": (1.0, 1.0), "DE": (0.3, 0.7), "GB": (0.3, 0.8), "JP": (0.2, 0.9), "BR": (0.6, 0.2), "IN": (0.9, 0.1)}
+_COUNTRIES = {
+    "US": (1.0, 1.0),
+    "DE": (0.3, 0.7),
+    "GB": (0.3, 0.8),
+    "JP": (0.2, 0.9),
+    "BR": (0.6, 0.2),
+    "IN": (0.9, 0.1),
+}
 _REPORT_DAYS = 14
 _FILL = 0.88
 _DAILY_NOISE = 0.04
@@ -33,11 +40,23 @@ EXAMPLES = {
     "daily-report": Example("An app's daily report", {"baseline": "no-floor"}),
     "saleroom": Example(
         "A saleroom's results",
-        {"auction": "ascending", "currency": "GBP", "price_unit": "item", "floor": "opening_price", "multiple_of": "estimate"},
+        {
+            "auction": "ascending",
+            "currency": "GBP",
+            "price_unit": "item",
+            "floor": "opening_price",
+            "multiple_of": "estimate",
+        },
     ),
     "tenders": Example(
         "A buyer's tenders",
-        {"auction": "second-price", "winner": "lowest", "currency": "EUR", "price_unit": "item", "unsold_value_column": "outside_cost"},
+        {
+            "auction": "second-price",
+            "winner": "lowest",
+            "currency": "EUR",
+            "price_unit": "item",
+            "unsold_value_column": "outside_cost",
+        },
     ),
     "exchange": Example("An ad exchange's bids", {"auction": "second-price", "currency": "USD", "price_unit": "cpm"}),
 }

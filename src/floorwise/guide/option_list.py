@@ -6,6 +6,8 @@ a kind of control, and the sales for which it is worth showing.
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args, get_origin
@@ -90,7 +92,7 @@ class Option:
         Its name in Python and in settings files.
     title, help : str
     kind : {"role", "column", "choice", "amount", "share", "count", "floors", "text"}
-        A ``role`` says what a column is, and a ``column`` picks one of the others. ``floors`` are one amount, or a file.
+        A ``role`` says what a column is, and a ``column`` picks one of the others. ``floors`` are an amount or a file.
     stage : {"sale", "reading", "limits", "destination"}
         When it is best asked for.
     is_usual : bool
@@ -129,9 +131,8 @@ class Option:
 
         is_percent = self.kind == "share" and text.endswith("%")
         number = plain_float(text.removesuffix("%").strip() if is_percent else text)
-        if number is None or not 0 <= number < float("inf") or (self.kind == "count" and number % 1):
-            raise InputError("bad-option", f"“{self.title}” is {text!r}. Write it like {_EXAMPLES[self.kind]}.")
-        if self.kind == "share" and number > 1 and not is_percent:
+        highest = 1 if self.kind == "share" and not is_percent else sys.float_info.max
+        if number is None or not 0 <= number <= highest or (self.kind == "count" and number % 1):
             raise InputError("bad-option", f"“{self.title}” is {text!r}. Write it like {_EXAMPLES[self.kind]}.")
         if self.kind == "count":
             return int(number)
@@ -228,19 +229,41 @@ _TARGETS = {
     "gam": "Google Ad Manager",
     "sql": "A database (SQL)",
 }
+_FOR_A_SELLER = {
+    "Unsold_value": "Worth of what goes unsold",
+    "unsold_help": "What it earns elsewhere. The default is 0.",
+}
+_FOR_A_BUYER = {"Unsold_value": "Cost of buying elsewhere", "unsold_help": "What you pay if the tender fails."}
 _BASELINES = {"as-it-was": "The network's own floors, as with AdMob's optimized ones", "no-floor": "No floor at all"}
 
 _ENTRIES: dict[Stage, dict[str, _Entry]] = {
     "sale": {
-        "baseline": _Entry("What runs where you have set no floor", "choice", _reports, _always, _BASELINES, "Gains are counted over this."),
+        "baseline": _Entry(
+            "What runs where you have set no floor",
+            "choice",
+            _reports,
+            _always,
+            _BASELINES,
+            "Gains are counted over this.",
+        ),
         "slots": _Entry("Each slot's clicks", "text", _logs, _always),
-        "pricing": _Entry("Whose bid sets a slot's price", "choice", _logs, _always, {"next": "The next bidder's", "own": "The winner's own"}),
+        "pricing": _Entry(
+            "Whose bid sets a slot's price",
+            "choice",
+            _logs,
+            _always,
+            {"next": "The next bidder's", "own": "The winner's own"},
+        ),
         "currency": _Entry("Currency", "text", _always, _always),
-        "price_unit": _Entry("What a price is for", "choice", _always, _logs, _UNITS, "With this, gains are shown in money."),
+        "price_unit": _Entry(
+            "What a price is for", "choice", _always, _logs, _UNITS, "With this, gains are shown in money."
+        ),
         "reserve_on": _Entry("What a floor applies to", "choice", _logs),
         "increment": _Entry("Step above the runner-up's bid", "text", _logs),
         "rivals": _Entry("Whether bidders know how many rivals they have", "choice", _logs),
-        "limit_moves": _Entry("Lower limit moves with the ceiling", "choice", _logs, _never, {"yes": "Yes", "no": "No"}),
+        "limit_moves": _Entry(
+            "Lower limit moves with the ceiling", "choice", _logs, _never, {"yes": "Yes", "no": "No"}
+        ),
     },
     "reading": {
         "auction_id": _Entry("Id of the {auction}", "role", _logs),
@@ -270,8 +293,18 @@ _ENTRIES: dict[Stage, dict[str, _Entry]] = {
         "secret_reserve": _Entry("Secret reserve", "role", _logs),
         "buy_now": _Entry("Buy-now price", "role", _logs),
         "lower_limit": _Entry("Lower limit for bids", "role", _logs),
-        "date_order": _Entry("Order of dates", "choice", choices={"dmy": "Day first", "mdy": "Month first"}, help="Whether 03/04/2026 is in April or in March."),
-        "decimal": _Entry("Decimal mark", "choice", choices={"point": "A point: 1,234.5", "comma": "A comma: 1.234,5"}, help="Only needed if the numbers leave it open."),
+        "date_order": _Entry(
+            "Order of dates",
+            "choice",
+            choices={"dmy": "Day first", "mdy": "Month first"},
+            help="Whether 03/04/2026 is in April or in March.",
+        ),
+        "decimal": _Entry(
+            "Decimal mark",
+            "choice",
+            choices={"point": "A point: 1,234.5", "comma": "A comma: 1.234,5"},
+            help="Only needed if the numbers leave it open.",
+        ),
         "sheet": _Entry("Sheet", "text"),
         "encoding": _Entry("Text encoding", "text"),
         "format": _Entry("Format", "choice", _logs),
@@ -285,9 +318,15 @@ _ENTRIES: dict[Stage, dict[str, _Entry]] = {
     },
     "limits": {
         "multiple_of": _Entry("Estimate that {floors} follow", "column", _logs, _lots_or_purchases),
-        "against": _Entry("Today's {floors}", "floors", _not_lots, _always, help="Leave this empty if your file shows them, or if you have none."),
-        "unsold_value_column": _Entry("{Unsold_value}, as a column", "column", _logs, _purchases),
-        "unsold_value": _Entry("{Unsold_value}", "amount", _always, _not_lots),
+        "against": _Entry(
+            "Today's {floors}",
+            "floors",
+            _not_lots,
+            _always,
+            help="Leave this empty if your file shows them, or if you have none.",
+        ),
+        "unsold_value_column": _Entry("{Unsold_value}, as a column", "column", _logs, _purchases, help="{unsold_help}"),
+        "unsold_value": _Entry("{Unsold_value}", "amount", _always, _not_lots, help="{unsold_help}"),
         "min_floor": _Entry("Lowest {floor} allowed", "floors", _always, _ads),
         "max_floor": _Entry("Highest {floor} allowed", "floors", _always, _ads),
         "max_floor_column": _Entry("Column that no {floor} may exceed", "column", _logs, _lots),
@@ -295,7 +334,13 @@ _ENTRIES: dict[Stage, dict[str, _Entry]] = {
         "min_click_share": _Entry("Least share of clicks", "share", _clicks, _always),
         "sell_rate_by": _Entry("Hold that {sell_rate} for each", "column", _logs_but_lots),
         "protect": _Entry("Let none lose among", "column", _logs_but_lots),
-        "acts_as": _Entry("Whose items you sell", "choice", _sales, _lots, {"owner": "My own", "agent": "Consignors', for a commission"}),
+        "acts_as": _Entry(
+            "Whose items you sell",
+            "choice",
+            _sales,
+            _lots,
+            {"owner": "My own", "agent": "Consignors', for a commission"},
+        ),
         "commission": _Entry("Commission", "share", _sales, _lots),
         "buyers_premium": _Entry("Buyer's premium", "share", _sales, _lots),
         "commission_column": _Entry("Commission, as a column", "column", _sales),
@@ -307,7 +352,14 @@ _ENTRIES: dict[Stage, dict[str, _Entry]] = {
         "max_changes": _Entry("Most changes in a week", "count", _reports, help="The default is 12."),
     },
     "destination": {
-        "target": _Entry("Where the {floors} will run", "choice", _sealed_sales, _always, _TARGETS, "You get a file that it can run. The default is a spreadsheet."),
+        "target": _Entry(
+            "Where the {floors} will run",
+            "choice",
+            _sealed_sales,
+            _always,
+            _TARGETS,
+            "You get a file that it can run. The default is a spreadsheet.",
+        ),
         "price_step": _Entry("Round {floors} to steps of", "text", _always, _lots),
         "fields": _Entry("Columns that {floors} go by", "text", _logs),
         "max_rules": _Entry("Most rules", "count", _logs_but_lots),
@@ -337,7 +389,7 @@ def options_for(sale: Sale) -> dict[str, Option]:
     False
     """
     words = sale.words
-    unsold_value = "Cost of buying elsewhere" if sale.is_a_purchase else "Worth of what goes unsold"
+    unsold = _FOR_A_BUYER if sale.is_a_purchase else _FOR_A_SELLER
     own_rules = rule_options(sale.auction, sale.winner)
     options = {}
     for stage, entries in _ENTRIES.items():
@@ -345,10 +397,11 @@ def options_for(sale: Sale) -> dict[str, Option]:
             is_another_auctions = GROUP_OF.get(name) == "rules" and name not in own_rules
             if is_another_auctions or not entry.applies(sale):
                 continue
+            help_text = entry.help.format(**unsold) if entry.help else _declared_help(name)
             options[name] = Option(
                 name=name,
-                title=words.say(entry.title, Unsold_value=unsold_value),
-                help=(entry.help or _declared_help(name)).replace("floor", words.floor).replace(f"-{words.floor}", "-floor"),
+                title=words.say(entry.title, **unsold),
+                help=re.sub(r"(?<!-)floor", words.floor, help_text),  # but not in a flag
                 kind=entry.kind,
                 stage=stage,
                 is_usual=entry.is_usual(sale),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from floorwise.core.errors import InputError, Notice
@@ -100,7 +100,8 @@ def preview(source: Any, **options: Any) -> Preview:
             suggested={} if "auction" in options else _suggested_by_headings(list(cells)),
         )
 
-    facts = [(name, str(value)) for name, value in audit_facts(audit)]
+    in_days = replace(audit, first_time=_day_of(audit.first_time), last_time=_day_of(audit.last_time))
+    facts = [(name, str(value)) for name, value in audit_facts(in_days)]
     names = [name for name, _ in facts]
     is_report = bool(audit.totals)
     return Preview(
@@ -112,6 +113,10 @@ def preview(source: Any, **options: Any) -> Preview:
         suggested={} if how.mechanism or is_report else _suggest_rules(source, how, audit),
         warnings=list(audit.warnings),
     )
+
+
+def _day_of(time: str | None) -> str | None:
+    return time and time.partition("T")[0]
 
 
 def _first_cells(source: Any, how: LogOptions) -> dict[str, list[str]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shlex
@@ -18,6 +17,7 @@ from floorwise.core.prebid_fields import PAGE_FIELDS
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS, target_named
 from floorwise.nightly.settings import NO_ORIGINS, Settings
+from floorwise.read.files.settings import as_toml
 from floorwise.read.log import AuctionLog
 from floorwise.read.options import LogOptions
 from floorwise.read.reports.report import Report
@@ -84,7 +84,7 @@ def _setting_line(name: str, value: Any, path: Path) -> str:
     if isinstance(value, os.PathLike):
         value = Path(os.path.relpath(value, path.parent)).as_posix()
     try:
-        line = f"{name} = {_toml(value)}"
+        line = f"{name} = {as_toml(value)}"
         tomllib.loads(line)
     except (TypeError, ValueError):
         raise InputError("bad-option", f"{name} is {value!r}. Give text, a finite number or a list of those.") from None
@@ -129,9 +129,9 @@ def _text_for_bids(
 ) -> str:
     lines = [
         "# Settings for `floorwise run` and `floorwise serve`. Paths are relative to this file.",
-        f"logs = {_toml(log_paths or 'logs')}",
-        f"live = {_toml(_live_file(target))}  # the file that your auctions run on",
-        f"target = {_toml(target.name)}",
+        f"logs = {as_toml(log_paths or 'logs')}",
+        f"live = {as_toml(_live_file(target))}  # the file that your auctions run on",
+        f"target = {as_toml(target.name)}",
         'report = "last-night.html"',
         "",
         "# What rules may name. By default, the job picks the best three of the target's standard fields.",
@@ -140,16 +140,16 @@ def _text_for_bids(
         "# unsold_value = 0.3",
     ]
     if log is None:
-        lines.append(f"custom_fields = {_toml(PAGE_FIELDS)}  # what the page's script supplies")
+        lines.append(f"custom_fields = {as_toml(PAGE_FIELDS)}  # what the page's script supplies")
     lines += [
         "max_change = 0.2  # how far any floor may move in a night",
         "max_loss = 0.02  # the share of revenue that a live test may lose",
         "",
         "[log]",
-        *(f"{name} = {_toml(value)}" for name, value in log_table.items()),
+        *(f"{name} = {as_toml(value)}" for name, value in log_table.items()),
         "",
         "[serve]",
-        f"origins = {_toml(origins)}  # the sites that may post events, such as https://www.example.com",
+        f"origins = {as_toml(origins)}  # the sites that may post events, such as https://www.example.com",
         "port = 8080",
         "",
         "# To judge floors on the ad server's money, name its report by day and by the key-value fw_arm.",
@@ -163,11 +163,11 @@ def _text_for_report(log: Report, log_paths: list[str], log_table: dict[str, Any
     target.need_fields(log.audit.features, {})
     lines = [
         "# Settings for `floorwise run`. Paths are relative to this file.",
-        f"logs = {_toml(log_paths)}  # keep earlier exports, as they hold its history",
-        f"live = {_toml(_live_file(target))}  # put today's floors here, if you have any",
-        f"target = {_toml(target.name)}",
+        f"logs = {as_toml(log_paths)}  # keep earlier exports, as they hold its history",
+        f"live = {as_toml(_live_file(target))}  # put today's floors here, if you have any",
+        f"target = {as_toml(target.name)}",
         'report = "last-night.html"',
-        f"fields = {_toml(log.audit.features)}  # each combination gets a floor",
+        f"fields = {as_toml(log.audit.features)}  # each combination gets a floor",
         "",
         "# What an unfilled request earns elsewhere, as a CPM. Floors depend on it.",
         "# unsold_value = 0.3",
@@ -180,7 +180,7 @@ def _text_for_report(log: Report, log_paths: list[str], log_table: dict[str, Any
         "max_loss = 0.02  # the share of revenue that varying the floors may cost",
         "",
         "[log]",
-        *(f"{name} = {_toml(value)}" for name, value in log_table.items()),
+        *(f"{name} = {as_toml(value)}" for name, value in log_table.items()),
     ]
     if "baseline" not in log_table:
         lines.append(_baseline_line(log))
@@ -195,7 +195,7 @@ def _baseline_line(report: Report) -> str:
 
 def _zone_line(report: Report) -> str:
     if report.time_zone:
-        return f"# The report says that its days are those of {_toml(report.time_zone)}."
+        return f"# The report says that its days are those of {as_toml(report.time_zone)}."
     return '# time_zone = "America/Los_Angeles"  # the zone of the report\'s days, unless that is UTC'
 
 
@@ -215,8 +215,8 @@ def _fields_line(names: list[str], target: Target) -> str:
     if names and not seen:
         return "fields = []  # the target can see none of your columns. Set field_map, and then remove this line"
     if not all(target.is_standard(name, {}) for name in seen):
-        return f"# fields = {_toml(seen)}  # not all are standard, so check that their values may be published"
-    return f"# fields = {_toml(seen or ['adUnitCode', 'domain'])}"
+        return f"# fields = {as_toml(seen)}  # not all are standard, so check that their values may be published"
+    return f"# fields = {as_toml(seen or ['adUnitCode', 'domain'])}"
 
 
 def _relative(name: str, settings: Path) -> str:
@@ -228,9 +228,3 @@ def _relative(name: str, settings: Path) -> str:
         extension = "".join(path.suffixes[-2:])  # such as .csv.gz
         path = path.with_name(f"*{extension}")
     return path.as_posix()
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(inner)}" for key, inner in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)

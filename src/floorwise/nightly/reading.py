@@ -10,7 +10,7 @@ from zoneinfo import available_timezones
 
 from floorwise.backtesting.price_files import seller_of
 from floorwise.checks.agreement import MISMATCH
-from floorwise.core.callers import spelled_as
+from floorwise.core.callers import called_by
 from floorwise.core.dates import DAY, microseconds, on_local_clock
 from floorwise.core.errors import CheckFailed, InputError
 from floorwise.nightly.outliers import without_outliers
@@ -120,7 +120,7 @@ def zone_of(report: Report, settings: Settings) -> str | None:
     return settings.time_zone or report.time_zone
 
 
-@spelled_as(SETTINGS_FILE)
+@called_by(SETTINGS_FILE)
 def check_zone(report: Report, settings: Settings) -> None:
     """Refuse a report whose time zone is unknown, or is not that of the settings."""
     named = report.time_zone

@@ -10,7 +10,7 @@ from pathlib import Path
 from floorwise.backtesting.price_files import limit_fields
 from floorwise.backtesting.sources import field_codes
 from floorwise.backtesting.steps import problem_of, tables_for
-from floorwise.core.callers import spelled_as
+from floorwise.core.callers import called_by
 from floorwise.core.dates import DAY, microseconds
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.file_kinds import REPORT_KIND
@@ -52,7 +52,7 @@ _MOST_MISSED = 35 * DAY  # of nights on which the job did not run, which the led
 _JOB = "The nightly job"
 
 
-@spelled_as(SETTINGS_FILE)
+@called_by(SETTINGS_FILE)
 def run_night(
     path: Path,
     dry_run: bool = False,

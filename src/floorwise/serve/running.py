@@ -9,7 +9,7 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
-from floorwise.core.errors import InputError, need_extra
+from floorwise.core.errors import InputError
 from floorwise.nightly.settings import Settings
 from floorwise.read.files.stores import in_store
 from floorwise.serve.journal import Journal, file_name

@@ -88,4 +88,6 @@ async def _download(request: Request) -> Response:
 
 
 async def _not_found(request: Request, _: Exception) -> Response:
-    return page(request, "missing.html", status=404)
+    response = page(request, "missing.html")
+    response.status_code = 404
+    return response

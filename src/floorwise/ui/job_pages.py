@@ -57,11 +57,11 @@ def _show(request: Request, error: str | None = None) -> Response:
         status = fw.job.status(folder / SETTINGS)
         downloads = _downloads(folder)
     except InputError as fault:
-        return page(request, "job.html", status_of_job=None, error=fault.message, **shared)
+        return page(request, "job.html", job=None, error=fault.message, **shared)
     return page(
         request,
         "job.html",
-        status_of_job=status,
+        job=status,
         error=error or outcome.get("error"),
         exports=_exports(folder),
         downloads=downloads,

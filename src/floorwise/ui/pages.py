@@ -34,10 +34,10 @@ def workspace_of(request: Request) -> Workspace:
     return request.app.state.workspace
 
 
-def page(request: Request, template: str, status: int = 200, **context: Any) -> Response:
+def page(request: Request, template: str, **context: Any) -> Response:
     """Return a page. Its templates get ``root``, with which every address begins."""
-    text = _templates().get_template(template).render(context, root=request.app.state.root, most_bytes=uploads.MOST_BYTES, size_limit=uploads.LIMIT_IN_WORDS)
-    return HTMLResponse(text, status)
+    limit = {"most_bytes": uploads.MOST_BYTES, "size_limit": uploads.LIMIT_IN_WORDS}
+    return HTMLResponse(_templates().get_template(template).render(context | limit, root=request.app.state.root))
 
 
 def go_to(request: Request, address: str) -> Response:

@@ -62,7 +62,9 @@ def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server((_LOOPBACK, port))
     except OSError as error:
-        raise InputError("bad-option", f"Cannot listen on port {port}: {error.strerror}. Pass another --port.") from None
+        raise InputError(
+            "bad-option", f"Cannot listen on port {port}: {error.strerror}. Pass another --port."
+        ) from None
 
 
 def _start_study(workspace: Workspace, files: Sequence[Path]) -> str:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -16,14 +16,13 @@ from starlette.routing import Route
 
 import floorwise as fw
 from floorwise import guide
-from floorwise.core.callers import TERMINAL, flag_of, flags_in
+from floorwise.core.callers import flag_of, flags_in
 from floorwise.core.errors import InputError
 from floorwise.ui.pages import form_of, go_to, page, take_upload, workspace_of
 from floorwise.ui.study import Study
 from floorwise.ui.uploads import free_place
 from floorwise.ui.wording import Wording
 from floorwise.ui.work import Work
-from contextlib import suppress
 
 #: A form's field for a column's role has this before the column's name.
 _ROLE = "role:"
@@ -88,6 +87,7 @@ def _sale(visit: Visit) -> Response:
 
 def _columns(visit: Visit) -> Response:
     study = visit.study
+    seen: dict[str, Any]
     try:
         work = visit.preview(study.reading())
     except InputError as error:
@@ -114,7 +114,11 @@ def _columns(visit: Visit) -> Response:
         seen=seen,
         columns=list(dict.fromkeys([*seen.get("cells", ()), *roles])),
         question=question,
-        asked=[option for option in options if flag_of(option.name) in flags and option.kind != "role" and option.is_for_reading],
+        asked=[
+            option
+            for option in options
+            if flag_of(option.name) in flags and option.kind != "role" and option.is_for_reading
+        ],
         missing=[own for own in options if own.kind == "role" and own.is_usual and roles and _lacks(own.name, roles)],
     )
 
@@ -165,6 +169,7 @@ def _main_work(visit: Visit) -> Work:
 
 
 def _result(visit: Visit) -> Response:
+    assert visit.study.sale is not None
     try:
         work = _main_work(visit)
     except InputError as error:

@@ -5,6 +5,7 @@ Messages keep the command line's flags here, so that every file is the one that 
 
 from __future__ import annotations
 
+import inspect
 import json
 import logging
 import os
@@ -22,11 +23,10 @@ from floorwise import guide
 from floorwise.core.callers import TERMINAL, called_by
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.progress import LOGGER, step
+from floorwise.policy.options import SELLER_OPTIONS
 from floorwise.ui.uploads import free_place
 from floorwise.ui.wording import Wording
 from floorwise.ui.work import FILES, OUTCOME, STEP, TASK
-import inspect
-from floorwise.policy.options import SELLER_OPTIONS
 from floorwise.ui.workspace import REPORTS, SETTINGS
 
 Options = dict[str, Any]
@@ -130,7 +130,8 @@ def _plan_test(model: str, logs: list[str], settings: str, options: Options, fil
     target = "csv" if options["target"] == "sql" else options["target"]  # SQL cannot split traffic
     name = _free_name(f"test-plan.{_suffix(target)}")
     taken = {*SELLER_OPTIONS, *inspect.signature(fw.experiment.plan).parameters}
-    shared = {option: value for option, value in options.items() if option in taken} | {"target": target}
+    shared = {option: value for option, value in options.items() if option in taken}
+    shared["target"] = target
     before = set(Path().iterdir())
     try:
         plan = fw.experiment.plan(model, logs, name, settings=settings, **shared)
@@ -181,7 +182,9 @@ def price_catalogue(catalogue: str, logs: list[str], reading: Options, options: 
     fw.write_report(result, report)
 
     outputs = {"output": sheet, "report": report}
-    files.commands.append(guide.command_line(["catalogue", catalogue, *logs], {"settings": settings, **options, **outputs}))
+    files.commands.append(
+        guide.command_line(["catalogue", catalogue, *logs], {"settings": settings, **options, **outputs})
+    )
     files.offer(sheet, "The priced catalogue")
     files.offer(report, "The page on this sale")
     files.offer(settings, "The settings")
@@ -200,7 +203,7 @@ def start_job(folder: str, logs: list[str], reading: Options, options: Options, 
         for name in ("min_floor", "max_floor"):
             if isinstance(options.get(name), str):  # a file of contracts
                 options[name] = Path(shutil.copy2(options[name], free_place(home, f"{name}-{options[name]}"))).name
-        fw.job.init(str(home / REPORTS), home / SETTINGS, current=current, settings=options, **reading)
+        fw.job.init(home / REPORTS, home / SETTINGS, current=current, settings=options, **reading)
         run_job(str(home / SETTINGS), now)
     except BaseException:
         shutil.rmtree(home)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from floorwise import guide
 from floorwise.core.callers import Caller, flag_of, flags_in
-from dataclasses import replace
 
 #: The controls that are not made from the list of options.
 _OWN_CONTROLS = {
@@ -26,18 +26,25 @@ class Wording:
     """Rewrites messages that were made for the command line."""
 
     def __init__(self, sale: guide.Sale) -> None:
-        titles = {flag_of(name): option.title for name, option in guide.options_for(sale).items()}
+        options = guide.options_for(sale)
+        titles = {flag_of(name): option.title for name, option in options.items()}
+        self._menu_entries = {
+            f"“{option.title}: {value}”": f"“{option.title}: {entry}”"
+            for option in options.values()
+            for value, entry in option.choices.items()
+        }
         self._caller = Caller(titles | _OWN_CONTROLS, alone="“{key}”", with_value="“{key}: {word}”", true="yes")
 
     def of(self, message: str) -> str:
-        """Return a message with controls for its flags. A later sentence that only a terminal can follow is left out."""
+        """Return a message with controls for its flags. A later sentence that needs a terminal is left out."""
         first, *later = _SENTENCE_BREAK.split(message)
         text = " ".join([first, *filter(self._can_be_followed, later)])
         text = _PASS.sub(lambda match: "Set " if match[1] == "P" else "set ", text)
 
         # The first sentence gives the cause and must stay, so a flag in it that has no control becomes plain words.
         in_words = {flag: flag.removeprefix("--").replace("-", " ") for flag in flags_in(text)}
-        return replace(self._caller, keys=in_words | dict(self._caller.keys)).respell(text)
+        text = replace(self._caller, keys=in_words | dict(self._caller.keys)).respell(text)
+        return re.sub("“[^”]*”", lambda control: self._menu_entries.get(control[0], control[0]), text)
 
     def _can_be_followed(self, sentence: str) -> bool:
         return "`floorwise" not in sentence and all(flag in self._caller.keys for flag in flags_in(sentence))

@@ -1,7 +1,7 @@
 """A task that runs in a process of its own, so that the page stays alive and the task can be cancelled.
 
 The two processes share only a folder. ``task.json`` says what to do, ``step.txt`` how far it has got, and
-``outcome.json`` what came of it. The task works in ``files``, where its inputs lie under their plain names. It therefore
+``outcome.json`` what came of it. The task works in ``files``, where its inputs lie under their plain names. So it
 writes just what the same command would in a folder of the user's.
 """
 
@@ -87,9 +87,15 @@ class Work:
             os.link(path, self.folder / FILES / path.name)
         (self.folder / TASK).write_text(json.dumps([self.task, self.arguments]), "utf-8")
 
-        # What a cancelled task has spilled to disk must lie where it is cleared away. -P keeps uploads from being imported.
+        # What a cancelled task has spilled to disk must lie where it is cleared away.
         environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.folder))
-        command = [sys.executable, "-P", "-m", "floorwise.ui.tasks", str(self.folder)]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "floorwise.ui.tasks",
+            str(self.folder),
+        ]  # -P imports no file of the user's
         self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
         self._started_at = time.monotonic()
         self.was_cancelled = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import gzip
+from collections.abc import Callable
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -24,7 +25,6 @@ from floorwise.present.report.history import history_view
 from floorwise.present.report.views import View, backtest_view, experiment_view
 from floorwise.present.report.wording import floor_text, gain_in_column, largest_size, price_text, range_text
 from floorwise.totals.result import HistoryResult
-from collections.abc import Callable
 
 _MOST_BYTES = 2_900_000  # of a page
 _MOST_RULES = 3000
@@ -149,8 +149,9 @@ def view_of(result: FitResult | Backtest | HistoryResult | Reading) -> View:
         return experiment_view(result)
     raise InputError("bad-option", f"A report needs the result of fit or backtest, not a {type(result).__name__}.")
 
+
 def render_embedded(result: FitResult | PricedCatalogue, reword: Callable[[str], str]) -> str:
-    """Return a report's body, for a page that has its styles. Its messages are put in that page's terms by ``reword``."""
+    """Return a report's body, for a page that has its styles. ``reword`` puts its messages in that page's terms."""
     view = catalogue_view(result) if isinstance(result, PricedCatalogue) else view_of(result)
 
     def reworded(message: Any) -> Any:

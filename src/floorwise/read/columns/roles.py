@@ -70,4 +70,6 @@ class Roles:
         """Return each such column's role, as the option that names it is called."""
         singles = {role: column for role, column in vars(self).items() if isinstance(column, Field)}
         roles = {column: role for role, column in (singles | self.numbers | self.outcomes).items()}
+        if self.top and self.top == self.second:  # a table of results has one price, which stands in for both bids
+            roles[self.top] = "paid"
         return dict.fromkeys(self.ids, "auction-id") | dict.fromkeys(self.bids, "bids") | roles

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import tomllib
 from collections.abc import Collection, Mapping
@@ -65,3 +66,10 @@ def validated(schema: type[M], values: Mapping[str, Any], place: str, flags: Col
     if fault["type"] == "missing":
         raise InputError("bad-option", f"{setting} is missing. {schema.model_fields[name].description}")
     raise InputError("bad-option", f"{setting} is {fault['input']!r}: {fault['msg'].removeprefix('Value error, ')}.")
+
+
+def as_toml(value: Any) -> str:
+    """Return a value as a settings file writes it."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{as_toml(key)} = {as_toml(inner)}" for key, inner in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)
