@@ -16,7 +16,7 @@ from benchmarks.report_markets import START, ReportMarket
 from floorwise.cli.main import run
 from tests.ui.served import served
 
-PATIENCE = int(os.environ.get("PAT", 120_000))
+PATIENCE = 90_000
 FITS_THE_WINDOW = """async () => {
     const fits = () => document.documentElement.scrollWidth <= innerWidth;
     for (let tries = 50; tries && !fits(); tries--) await new Promise((go) => setTimeout(go, 100));  // charts redraw
@@ -217,7 +217,7 @@ def test_a_saleroom_by_keyboard_up_to_its_priced_catalogue(visitor):
     assert pd.read_csv("priced-catalogue.csv").reserve.notna().sum() == 50
 
 
-def test_a_buyer_is_asked_for_the_cost_of_buying_elsewhere_and_gets_a_test_plan(visitor):
+def test_a_buyer_is_asked_for_the_cost_of_buying_elsewhere_and_told_that_no_test_is_feasible(visitor):
     assert run(shlex.split("simulate tenders -n 10000 --auction first-price -o tenders.csv")) == 0
     page = visitor.page
     visitor.drop("tenders.csv")
@@ -237,7 +237,20 @@ def test_a_buyer_is_asked_for_the_cost_of_buying_elsewhere_and_gets_a_test_plan(
     visitor.control("Cost of buying elsewhere, as a column").select_option("outside_cost")
     visitor.press("Find the best ceilings")
     visitor.at("Test these ceilings")
-    expect(page.get_by_role("region", name="What to do next")).to_contain_text("Do not use these ceilings everywhere")
+    expect(page.get_by_role("region", name="What to do next")).to_contain_text("Keep today's ceilings for now")
+    visitor.assert_downloads_are_what_the_commands_write("report.html", "settings.toml", "model.json")
+
+
+def test_first_price_floors_come_only_as_the_plan_of_a_live_test(visitor):
+    assert run(shlex.split("simulate level -n 20000 --days 2 --auction first-price -o bids.csv")) == 0
+    visitor.drop("bids.csv")
+    visitor.answer("Its own sealed bid")
+    visitor.answer("The highest bid")
+    visitor.press("Continue")
+    visitor.at("Is this read correctly?")
+    visitor.press("Continue")
+    visitor.press("Find the best floors")
+    visitor.at("Test these floors")
     visitor.assert_downloads_are_what_the_commands_write("test-plan.csv", "report.html", "settings.toml", "model.json")
 
 
