@@ -109,3 +109,12 @@ def test_the_real_crawl_is_too_small(shared_data):
     options = {"auction_id": "auctionId,adUnitCode", "bid": "cpm", "currency": "USD", "rate": "EUR=1.1"}
     found = fw.read_log(shared_data / "prebid-crawl" / "bids.csv", auction="first-price", floor="none", **options)
     assert (len(found), fw.fit(found).backtest.reason) == (69, "not-enough-data")
+
+
+def test_a_single_ceiling_lies_on_the_curve_of_single_ceilings_if_bidders_adjust(cli):
+    cli("simulate tenders -n 6000 --auction first-price -o tenders.csv")
+    rules = {"auction": "first-price", "winner": "lowest", "unsold_value_column": "outside_cost"}
+    result = fw.fit("tenders.csv", "constant", **rules).backtest
+    curve = result.detail.curves[0]
+    on_the_curve = np.interp(curve.proposed[0], curve.prices, curve.revenue_if_adjusted)
+    assert on_the_curve == pytest.approx(result.revenue_if_bidders_adjust, rel=0.01)

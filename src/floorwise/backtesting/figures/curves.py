@@ -67,7 +67,12 @@ def curves_of(evaluation: Evaluation) -> list[Curve]:
     paired = shown.adapted(evaluation.comparison.sample)
     as_bid = shown.auctions()
     inferred = evaluation.scenarios.inferred
-    as_valued = inferred.auctions() if inferred and inferred is not shown else None
+    as_valued = None
+    anchor = np.zeros(len(as_bid))
+    if inferred and inferred is not shown:
+        as_valued = inferred.auctions()
+        # That scenario adds only differences to what the log really earned, and its curve must agree with its lift.
+        anchor += inferred.adapted(evaluation.comparison.sample).offset
     base = (seller.scale or Scale()).base(as_bid.features)
 
     def on_axis(reserves: Floats) -> Floats:
@@ -101,7 +106,9 @@ def curves_of(evaluation: Evaluation) -> list[Curve]:
         revenue, sell_rate = _lines(prices, auctions, seller)
         revenue_if_adjusted = sell_rate_if_adjusted = None
         if as_valued is not None:
-            revenue_if_adjusted, sell_rate_if_adjusted = _lines(prices, as_valued.take(rows), seller)
+            on_values, sell_rate_if_adjusted = _lines(prices, as_valued.take(rows), seller)
+            shift = float(anchor[rows].sum() / paired.replay.weight[rows].sum())
+            revenue_if_adjusted = [each + shift for each in on_values]
         curves.append(
             Curve(
                 name=name,
