@@ -190,8 +190,6 @@ def test_a_saleroom_by_keyboard_up_to_its_priced_catalogue(visitor):
     expect(page.locator(".remark")).to_contain_text(
         "Set “Reserve that was in force: Start” to confirm", timeout=PATIENCE
     )
-    visitor.control("Start").select_option(label="Reserve that was in force")
-    visitor.press("Continue")
     expect(page.locator("#totals")).to_contain_text("3,000", timeout=PATIENCE)
     visitor.at("Is this read correctly?")
     visitor.press("Continue")
@@ -217,7 +215,7 @@ def test_a_saleroom_by_keyboard_up_to_its_priced_catalogue(visitor):
     assert pd.read_csv("priced-catalogue.csv").reserve.notna().sum() == 50
 
 
-def test_a_buyer_is_asked_for_the_cost_of_buying_elsewhere_and_told_that_no_test_is_feasible(visitor):
+def test_a_buyer_is_asked_for_the_cost_of_buying_elsewhere_and_is_told_what_a_test_takes(visitor):
     assert run(shlex.split("simulate tenders -n 10000 --auction first-price -o tenders.csv")) == 0
     page = visitor.page
     visitor.drop("tenders.csv")
@@ -237,8 +235,8 @@ def test_a_buyer_is_asked_for_the_cost_of_buying_elsewhere_and_told_that_no_test
     visitor.control("Cost of buying elsewhere, as a column").select_option("outside_cost")
     visitor.press("Find the best ceilings")
     visitor.at("Test these ceilings")
-    expect(page.get_by_role("region", name="What to do next")).to_contain_text("Keep today's ceilings for now")
-    visitor.assert_downloads_are_what_the_commands_write("report.html", "settings.toml", "model.json")
+    expect(page.get_by_role("region", name="What to do next")).to_contain_text("Do not use these ceilings everywhere")
+    visitor.assert_downloads_are_what_the_commands_write("test-plan.csv", "report.html", "settings.toml", "model.json")
 
 
 def test_first_price_floors_come_only_as_the_plan_of_a_live_test(visitor):
@@ -300,6 +298,13 @@ def test_an_app_owner_comes_back_for_three_weeks(visitor, server):
         visitor.drop("report.csv")
         expect(page.locator(".card.gain")).to_contain_text(f"In {7 * week} days", timeout=PATIENCE)
     visitor.at("Chess & co")
+
+    Path("payments.csv").write_text("paid on,amount\n2026-01-21,840\n")
+    visitor.drop("payments.csv")
+    expect(page.get_by_role("alert")).to_contain_text("payments.csv", timeout=PATIENCE)
+    expect(page.get_by_role("button", name="Leave out payments.csv")).to_be_visible()
+    page.get_by_role("button", name="Remove payments.csv").click()
+    expect(page.get_by_role("alert")).to_have_count(0)
 
     shutil.copy("report.csv", "twin-3/reports/report-4.csv")
     assert page.locator("#commands").text_content() == shlex.join(["floorwise", "run", str(plan / "floorwise.toml")])

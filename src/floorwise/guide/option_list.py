@@ -233,7 +233,10 @@ _FOR_A_SELLER = {
     "Unsold_value": "Worth of what goes unsold",
     "unsold_help": "What it earns elsewhere. The default is 0.",
 }
-_FOR_A_BUYER = {"Unsold_value": "Cost of buying elsewhere", "unsold_help": "What you pay if the tender fails."}
+_FOR_A_BUYER = {
+    "Unsold_value": "Cost of buying elsewhere",
+    "unsold_help": "What you pay if the tender fails. A tender whose bids were all above it counts as failed.",
+}
 _BASELINES = {"as-it-was": "The network's own floors, as with AdMob's optimized ones", "no-floor": "No floor at all"}
 
 _ENTRIES: dict[Stage, dict[str, _Entry]] = {
@@ -340,6 +343,7 @@ _ENTRIES: dict[Stage, dict[str, _Entry]] = {
             _sales,
             _lots,
             {"owner": "My own", "agent": "Consignors', for a commission"},
+            "For consignors, you keep only the commission and the premium.",
         ),
         "commission": _Entry("Commission", "share", _sales, _lots),
         "buyers_premium": _Entry("Buyer's premium", "share", _sales, _lots),

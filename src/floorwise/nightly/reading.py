@@ -89,7 +89,7 @@ def read_days(settings: Settings, now: int, codes: Collection[str]) -> Report:
     timestamps = report.timestamps // DAY * DAY
     last = timestamps[timestamps <= now - DAY].max(initial=0)
     if last + DAY < now - microseconds(settings.max_age):
-        remedy = "Export the latest days, or pass --as-of for an old report."
+        remedy = "Export it again, up to yesterday. To try the job on an old report, pass --as-of."
         if settings.pull:
             remedy = "Check that the vendor has later figures. A run with --dry-run or --as-of does not fetch them."
         raise CheckFailed(

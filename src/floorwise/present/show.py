@@ -295,6 +295,9 @@ def table_sizes_line(result: FitResult) -> str | None:
     tables = result.policy.model.as_tables()
     if tables is None or "rules" not in lifts or "forest" not in lifts:
         return None
+    training = result.policy.training
+    if training and training.rules and training.rules.buyer_rule:  # the forest has one floor for all buyers
+        return None
     sizes = [f"{method} {lift:+.1%}" for method, lift in lifts.items() if method.endswith(" rules")]
     others = ", ".join([*sizes, f"the forest with no table {lifts['forest']:+.1%}"])
     own = counted(len(tables.main.keys), "rule")

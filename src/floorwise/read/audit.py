@@ -152,18 +152,24 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
         ("  with one bid", f"{audit.one_bid_auctions:,}"),
     ]
     if audit.blind_auctions:
-        facts.append((say("  blind {under} a {floor}"), f"{audit.blind_auctions:,}"))
+        facts.append((say("  whose {floor} may hide bids"), f"{audit.blind_auctions:,}"))
     replay = "not possible, since the log has no outcomes beside its bids"
     return [
         *facts,
         (say("{Auction} type"), f"{audit.auction or 'not stated'}; the {audit.winner} bid wins"),
         ("Prices in", unit(audit.currency, audit.price_unit)),
-        (say("Sum of {top_bids}"), price(audit.top_sum)),
-        ("Sum of second bids", price(audit.second_sum)),
+        *_sums(audit, words),
         *_booked(audit.booked),
         ("Replay check", audit.replay_check.summary(words) if audit.replay_check else replay),
         *last_facts,
     ]
+
+
+def _sums(audit: Audit, words: Words) -> list[tuple[str, str]]:
+    roles = {column.role for column in audit.columns}
+    if "paid" in roles and not roles & {"bid", "bids", "top"}:  # a table of results has one price for each lot
+        return [("Sum of prices", price(audit.top_sum))]
+    return [(words.say("Sum of {top_bids}"), price(audit.top_sum)), ("Sum of second bids", price(audit.second_sum))]
 
 
 def _booked(check: dict[str, float] | None) -> list[tuple[str, str]]:

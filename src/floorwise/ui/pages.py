@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -26,6 +27,7 @@ def _templates() -> Environment:
     loader = ChoiceLoader([PackageLoader("floorwise.ui"), PackageLoader("floorwise.present.report")])
     environment = Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters |= {"amount": amount, "price": price, "percent": "{:+.1%}".format, "share": "{:.1%}".format}
+    environment.tests["contains"] = operator.contains
     return environment
 
 

@@ -29,6 +29,8 @@ class Study:
         The text of each control, by the name of its option. Those that do not apply to the sale are kept but not used.
     corrections, found : dict
         The roles that the user has given to columns, and those that the reader found for them by itself.
+    guessed_floors : str or None
+        A column that the reader took for the floors in force, and wants confirmed.
     job_folder : Path or None
         For a report, where these answers are to become a weekly job.
     """
@@ -40,6 +42,7 @@ class Study:
     answers: dict[str, str] = field(default_factory=dict)
     corrections: dict[str, str] = field(default_factory=dict)
     found: dict[str, str] = field(default_factory=dict)
+    guessed_floors: str | None = None
     job_folder: Path | None = None
     is_example: bool = False
 
@@ -97,6 +100,12 @@ class Study:
         """Which of the three choices is wanted."""
         wanted = self.answers.get("choose")
         return wanted if wanted in CHOICES else "most"
+
+    def confirm_floors(self) -> None:
+        """Take going on from the columns for the confirmation that the reader asked for, unless it was corrected."""
+        if self.guessed_floors and "floor" not in self.corrections.values():
+            self.corrections.setdefault(self.guessed_floors, "floor")
+        self.guessed_floors = None
 
     def reading(self) -> dict[str, Any]:
         """Return the options of ``read_log`` that the answers stand for."""

@@ -100,6 +100,8 @@ def _columns(visit: Visit) -> Response:
         return visit.show("waiting.html", work=work, title="Reading your file")
 
     roles = seen.get("roles", {})
+    if any(warning["code"] == "floor-found" for warning in seen.get("warnings", ())):
+        study.guessed_floors = next(column for column, role in roles.items() if role == "floor")
     if roles and "features" not in work.arguments["reading"]:
         study.found |= {column: role for column, role in roles.items() if column not in study.corrections}
     question = seen.get("error") or (seen.get("question") or {}).get("message")
@@ -140,13 +142,15 @@ def _limits(visit: Visit, error: str | None = None) -> Response:
         work = visit.preview(study.reading())
     except InputError:
         return visit.go_to("columns")
+    if work.is_running:
+        return visit.show("waiting.html", work=work, title="Reading your file")
     seen = work.outcome or {}
     assert study.sale is not None
     if not seen.get("roles") or seen["is_report"] != study.sale.is_report:
         return visit.go_to("columns")
     return visit.show(
         "limits.html",
-        columns=list(seen["roles"]),
+        columns=[name for name, role in seen["roles"].items() if role in ("feature", "unused", "floor")],
         error=error,
         asked=[name for name in study.options if flag_of(name) in flags_in(error or "")],
         jobs=workspace_of(visit.request).jobs,
@@ -268,6 +272,8 @@ async def _save_step(request: Request) -> Response:
     if "go" not in form:
         return Response(status_code=204)
 
+    if (visit.step, form["go"]) == ("columns", "limits"):
+        study.confirm_floors()
     following = Visit(request, study, form["go"])
     if not _earlier_step(following, following.step):
         with suppress(InputError):  # the step shows it

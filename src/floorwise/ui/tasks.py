@@ -8,6 +8,7 @@ from __future__ import annotations
 import inspect
 import json
 import logging
+import math
 import os
 import shutil
 import sys
@@ -88,7 +89,7 @@ def fit(logs: list[str], reading: Options, options: Options) -> Outcome:
     if result.verdict == "adopt":
         _export(model, options["target"], dialect, sale, files)
     elif result.verdict == "experiment" and not sale.is_of_lots:
-        test = _plan_test(model, logs, settings, options, files)
+        test = _plan_test(model, logs, settings, options, _least_gain(result), files)
     files.offer(report, "The report")
     files.offer(settings, "The settings")
     files.offer(model, "The model")
@@ -124,7 +125,15 @@ def _offer_steps(known: set[Path], files: _Files) -> None:
         files.offer(path.name, "The steps to set them up")
 
 
-def _plan_test(model: str, logs: list[str], settings: str, options: Options, files: _Files) -> Outcome | None:
+def _least_gain(result: fw.FitResult) -> float:
+    """Return the low end of the gain that the floors are hoped to bring, in whole percents."""
+    lows = [choice.lift_interval[0] for choice in result.choices if choice.is_chosen and choice.lift_interval]
+    return math.floor(100 * min(lows, default=0.0)) / 100
+
+
+def _plan_test(
+    model: str, logs: list[str], settings: str, options: Options, least_gain: float, files: _Files
+) -> Outcome | None:
     """Write the arms of a live test, and return how long it would take. If none can be planned, warn of why."""
     step("Planning a live test")
     target = "csv" if options["target"] == "sql" else options["target"]  # SQL cannot split traffic
@@ -135,6 +144,9 @@ def _plan_test(model: str, logs: list[str], settings: str, options: Options, fil
     before = set(Path().iterdir())
     try:
         plan = fw.experiment.plan(model, logs, name, settings=settings, **shared)
+        if plan.is_out_of_reach and least_gain > plan.lift:  # a larger gain shows in a shorter test
+            shared["lift"] = least_gain
+            plan = fw.experiment.plan(model, logs, name, settings=settings, **shared)
     except InputError as error:
         files.warnings.append(error.message)
         return None
@@ -156,13 +168,13 @@ def _plan_test(model: str, logs: list[str], settings: str, options: Options, fil
     }
 
 
-def _values_to_look_up(policy: fw.Policy) -> dict[str, list[str]]:
-    """Return each column that the floors go by, with the labels that their rules name."""
+def _values_to_look_up(policy: fw.Policy) -> dict[str, list[str] | None]:
+    """Return each column that the floors go by, with the labels that their rules name, or None if it has numbers."""
     tables = policy.model.as_tables()
-    values: dict[str, list[str]] = {name: [] for name in policy.features}
-    for name in values:
-        if tables and name not in tables.main.bands:
-            values[name] = sorted(tables.main.values_in(name))[:_MOST_VALUES]
+    values: dict[str, list[str] | None] = dict.fromkeys(policy.features)
+    if tables:
+        table = tables.main
+        values |= {name: sorted(table.values_in(name))[:_MOST_VALUES] for name in table.used if name not in table.bands}
     return values
 
 

@@ -19,6 +19,7 @@ _OWN_CONTROLS = {
     "--resume": "Explore again",
 }
 _SENTENCE_BREAK = re.compile(r"(?<=[.?]) (?=[A-Z`-])")
+_PLACEHOLDER = re.compile(": (COLUMN|AMOUNT|NAME|FILE)”")
 _PASS = re.compile(r"\b([Pp])ass (?=--)")
 
 
@@ -44,6 +45,7 @@ class Wording:
         # The first sentence gives the cause and must stay, so a flag in it that has no control becomes plain words.
         in_words = {flag: flag.removeprefix("--").replace("-", " ") for flag in flags_in(text)}
         text = replace(self._caller, keys=in_words | dict(self._caller.keys)).respell(text)
+        text = _PLACEHOLDER.sub("”", text)
         return re.sub("“[^”]*”", lambda control: self._menu_entries.get(control[0], control[0]), text)
 
     def _can_be_followed(self, sentence: str) -> bool:
