@@ -16,6 +16,7 @@ from floorwise.core.threads import thread_count
 from floorwise.core.words import counted
 
 RESULTS = Path(__file__).parent / "results"
+MISSED = RESULTS / "missed.md"
 T = TypeVar("T")
 
 
@@ -92,6 +93,17 @@ class Results:
             f"with Python {platform.python_version()}, {packages}."
         )
         (RESULTS / f"{self._name}.md").write_text("\n\n".join(self._parts) + "\n", encoding="utf-8")
+        MISSED.write_text(missed_targets(), encoding="utf-8")
+
+
+def missed_targets() -> str:
+    """Return a page of the targets that any other page marks as missed."""
+    lines = ["# Missed targets", "", "Each page has the method, and the targets that are met.", ""]
+    lines += ["| Page | Target | Measured | Wanted |", "| --- | --- | --- | --- |"]
+    for page in sorted(set(RESULTS.glob("*.md")) - {MISSED}):
+        rows = [row for row in page.read_text(encoding="utf-8").splitlines() if row.endswith(" **missed** |")]
+        lines += [f"| [`{page.stem}`]({page.name}) {row.removesuffix(' **missed** |')}" for row in rows]
+    return "\n".join(lines) + "\n"
 
 
 def _commit() -> str:

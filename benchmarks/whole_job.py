@@ -8,6 +8,9 @@ mean, audits the log, compares methods, and gives an interval and three choices.
 reads them with pandas' pyarrow engine, as categories, and takes the top two bids. It then fits one early-stopped
 LightGBM to the log of the top bid, and tunes one multiplier.
 
+On the smallest file, two tables are measured as well: ours with `--for csv`, and that of a script which groups by the
+best one or two labels, and gives each large segment its best floor.
+
 The two run in turns, and the quicker of two runs is shown. Memory is the process's peak, and the cores that it kept
 busy are its processor time over its time on the clock.
 """
@@ -33,6 +36,7 @@ from benchmarks.wide_markets import WideMarket
 TARGETS = {200_000: 1.5, 1_000_000: 1.0, 2_000_000: 0.8}
 _REPEATS = 2
 _SCRIPT = Path(__file__).parent / "peers" / "whole_job.py"
+_GROUP_BY = _SCRIPT.with_name("whole_group_by.py")
 
 
 class Run(NamedTuple):
@@ -72,10 +76,12 @@ def _measure(*arguments: str) -> Run:
     return Run(seconds, gib=usage.ru_maxrss / 2**20, lift=json.loads(output)["lift"], cores=cores)
 
 
-def _both(path: str) -> tuple[Run, Run]:
-    """Return our run, and the script's."""
-    ours = _measure("-m", "floorwise", "fit", path, "--auction", "second-price", "--json")
-    return ours, _measure(str(_SCRIPT), path)
+def _both(path: str, script: Path, *options: str) -> tuple[Run, Run]:
+    """Return our quicker run, and the script's."""
+    fit = ("-m", "floorwise", "fit", path, "--auction", "second-price", "--json", *options)
+    runs = [(_measure(*fit), _measure(str(script), path)) for _ in range(_REPEATS)]
+    ours, theirs = map(min, zip(*runs, strict=True))
+    return ours, theirs
 
 
 def run(results: Results, seed: int = wide_markets.UNSEEN[0]) -> None:
@@ -86,9 +92,10 @@ def run(results: Results, seed: int = wide_markets.UNSEEN[0]) -> None:
         path = f"{folder}/bids.csv"
         for count in TARGETS:
             _write_in_own_process(seed, count, path)
-            if not ours:
-                _both(path)  # which compiles the kernels
-            ours[count], script[count] = map(min, zip(*(_both(path) for _ in range(_REPEATS)), strict=True))
+            if not ours:  # the first of these runs also compiles the kernels
+                tables = _both(path, _GROUP_BY, "--for", "csv")
+                _both(path, _SCRIPT)
+            ours[count], script[count] = _both(path, _SCRIPT)
 
     sides = {"floorwise": ours, "the script": script}
     results.table(
@@ -97,6 +104,11 @@ def run(results: Results, seed: int = wide_markets.UNSEEN[0]) -> None:
         [(f"{count:,}", name, *runs[count].cells()) for count in TARGETS for name, runs in sides.items()],
     )
     small, large = min(TARGETS), max(TARGETS)
+    results.table(
+        f"Tables, from {small:,} auctions",
+        ("", "seconds", "peak GiB", "lift", "cores busy"),
+        [(name, *run.cells()) for name, run in zip(("floorwise", "GROUP BY"), tables, strict=True)],
+    )
     results.table(
         f"At {large // small} times the size",
         ("", "times the seconds", "times the memory"),

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import floorwise
+from benchmarks.harness import MISSED, missed_targets
 from floorwise.auction.mechanisms import MECHANISMS, RuleOptions
 from floorwise.core.draws import Draw
 
@@ -47,3 +48,7 @@ def test_every_option_of_a_mechanism_is_an_option_of_the_reader():
 def test_no_two_random_draws_share_a_salt():
     salts = [draw + turn for draw in Draw for turn in range(41 if draw >= Draw.DONORS else 1)]
     assert len(set(salts)) == len(salts) == len(Draw.__members__) + 80
+
+
+def test_the_page_of_missed_targets_is_current():
+    assert MISSED.read_text(encoding="utf-8") == missed_targets()
