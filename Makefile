@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test setup lint bench pins
+.PHONY: demo test setup lint docs bench pins
 
 demo: .venv/.product
 	$(BIN)/floorwise demo
@@ -22,12 +22,17 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Fails on a broken link or anchor.
+docs: .venv/.docs
+	$(BIN)/mkdocs build
+	@echo "To read and search it, run: $(BIN)/mkdocs serve --open"
+
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # Needs uv. Rewrites the pinned versions from pyproject.toml.
 pins:
-	uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra spark --no-header --no-annotate \
+	uv pip compile --quiet --universal --python-version 3.11 --extra dev --extra docs --extra spark --no-header --no-annotate \
 		pyproject.toml -o constraints.txt
 
 $(BIN)/python:
@@ -35,6 +40,10 @@ $(BIN)/python:
 
 .venv/.product: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
+	touch $@
+
+.venv/.docs: .venv/.product
+	$(INSTALL) --editable '.[docs]'
 	touch $@
 
 .venv/.dev: .venv/.product

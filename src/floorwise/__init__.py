@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from floorwise.read.reports.report import Report as Report
     from floorwise.totals.result import HistoryResult as HistoryResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "AuctionLog": "read.log",
