@@ -65,7 +65,6 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
-      toc_depth: 2
       slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } } # the anchors of a code host
 
 plugins:
@@ -78,12 +77,13 @@ plugins:
             extensions: [docs/site_pages.py:RuntimeDocstrings]
             docstring_style: numpy
             docstring_options: { warnings: false } # they fault options in **options; tests/test_public_names.py checks
-            docstring_section_style: list
+            docstring_section_style: spacy # tables, so that a search result quotes one row
             inherited_members: true
             # A result's other methods serve floorwise itself.
             filters: ["^(fit|parse|plot|predict|predict_curve|save|score|to_dict|to_frame)$"]
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false

@@ -6,6 +6,7 @@ Each page keeps its path in the repository, so one relative link serves both the
 import importlib
 import inspect
 import pkgutil
+import re
 from pathlib import Path
 
 import griffe
@@ -19,6 +20,9 @@ MODULES = (
     "floorwise",
     *(f"floorwise.{name}" for name in ("bounds", "datasets", "experiment", "guide", "job", "spark")),
 )
+
+ENTRY = re.compile(r"^(?P<names>\w+(, \w+)*)(?P<type> : .*)?$", re.MULTILINE)  # as in "top, second : arrays"
+JOINT = "__and__"
 
 
 def on_config(config):
@@ -56,4 +60,21 @@ class RuntimeDocstrings(griffe.Extension):
         for module in MODULES:
             for name in importlib.import_module(module).__all__:
                 path = f"{module}.{name}"
-                pkg.modules_collection[path].docstring.value = inspect.getdoc(pkgutil.resolve_name(path))
+                rewrite(pkg.modules_collection[path].docstring, inspect.getdoc(pkgutil.resolve_name(path)))
+
+
+def rewrite(docstring, text):
+    """Give a docstring a new text, and keep Griffe from stating false defaults.
+
+    Griffe takes the first choice in braces for the default. It also gives every name in a line such as
+    ``min_floor, random_state`` the type and default of the first, so such names pass through its parser as one.
+    """
+
+    def plain_entry(match):
+        return match["names"].replace(", ", JOINT) + re.sub("[`{}]", "", match["type"] or "")
+
+    docstring.value = ENTRY.sub(plain_entry, text)
+    for section in docstring.parsed:
+        if section.kind.value in ("parameters", "attributes", "returns"):
+            for entry in section.value:
+                entry.name = entry.name.replace(JOINT, ", ")
