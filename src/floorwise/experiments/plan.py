@@ -78,6 +78,8 @@ class Plan:
 
     Attributes
     ----------
+    arms : list
+        Each arm's ``name``, ``share`` of traffic and ``worst_loss``.
     auctions_needed, days_needed
         In all arms together, to see the candidate gain ``lift`` four times in five.
     worst_loss, worst_cost
@@ -88,6 +90,7 @@ class Plan:
         Unless auctions draw them: which arm runs when or where, as rows under a header.
     schedule_path : Path or None
         Where those rows were written.
+    warnings : list
 
     Examples
     --------

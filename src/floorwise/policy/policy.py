@@ -47,6 +47,8 @@ class Policy(Record):
     ----------
     method : str
         What kind of floors these are, such as ``constant`` or ``linear``.
+    features : list of str
+        The columns that the floors depend on.
     advice
         The fit's verdict (``verdict``, ``reason``, ``lift``, ``lift_interval``), or None if it was never backtested.
     training

@@ -51,6 +51,8 @@ class Report(Input):
         Each row's labels. ``audit.features`` names those that floors may depend on.
     requests, impressions, revenue, floor : arrays
         The revenue is money, and the floor is a CPM. A report need not have impressions or floors.
+    currency, time_zone : str or None
+    audit : Audit
     per : array or None
         The count that ``--per`` names.
     is_optimized : bool
