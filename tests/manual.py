@@ -1,6 +1,7 @@
 """The parts of the manual that are written from the code: the page of options, and the nightly job's table."""
 
 import re
+from collections import Counter
 
 import typer
 from pydantic import BaseModel
@@ -10,6 +11,7 @@ from floorwise.nightly.settings import SCHEMAS, Settings
 from floorwise.nightly.transitions import BEFORE_READING, WITH_A_REPORT, WITH_BIDS
 
 EVERYWHERE = ("as_json", "help_all")  # options of every command, which the reference explains once
+REPEATED = 3  # an option that this many commands have is explained once too
 
 
 def commands(group=None, prefix=""):
@@ -25,8 +27,21 @@ def _meaning(text, default):
     return text + (f" Default: `{default}`." if default not in (None, False, "", [], {}) else "")
 
 
-def _options(options):
-    return _table((", ".join(f"`{flag}`" for flag in each.opts), _meaning(each.help, each.default)) for each in options)
+def _row(option):
+    return ", ".join(f"`{flag}`" for flag in option.opts), _meaning(option.help, option.default)
+
+
+def _options_of(command):
+    return [each for each in command.params if each.opts[0].startswith("-") and each.name not in EVERYWHERE]
+
+
+def _own_rows(command):
+    return [_row(each) for each in _options_of(command) if not each.rich_help_panel]
+
+
+def _common_rows():
+    counts = Counter(row for _, command in commands() for row in _own_rows(command))
+    return sorted(row for row, count in counts.items() if count >= REPEATED)
 
 
 def options_page():
@@ -34,9 +49,9 @@ def options_page():
         ["# Options\n\nThis page is written from the code. `floorwise COMMAND --help-all` shows the same."],
         {},
     )
+    common = _common_rows()
     for name, command in commands():
-        options = [each for each in command.params if each.opts[0].startswith("-") and each.name not in EVERYWHERE]
-        shared = [each for each in options if each.rich_help_panel]
+        shared = [each for each in _options_of(command) if each.rich_help_panel]
         for each in shared:
             panels.setdefault(each.rich_help_panel, {})[each.name] = each
         links = (
@@ -44,11 +59,16 @@ def options_page():
             for panel in dict.fromkeys(each.rich_help_panel for each in shared)
         )
         parts += [f"## {name}", f"{command.help}\n{command.epilog}"]
-        parts += [_options(own)] if (own := [each for each in options if each not in shared]) else []
+        rows = _own_rows(command)
+        if own := [row for row in rows if row not in common]:
+            parts.append(_table(own))
+        if flags := [row[0] for row in rows if row in common]:
+            parts.append(f"Of [the common options](#common-options), it takes {', '.join(flags)}.")
         if shared:
             parts.append(f"It also takes options from these groups: {'; '.join(links)}.")
+    parts += ["## Common options", _table(common)]
     for panel, options in panels.items():
-        parts += [f"## {panel}", _options(options.values())]
+        parts += [f"## {panel}", _table(map(_row, options.values()))]
     parts += [
         "## Nightly settings",
         "Paths are relative to the settings file. The table `[log]` takes the options above for reading a log.",
