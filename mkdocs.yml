@@ -74,7 +74,7 @@ plugins:
         python:
           paths: [src]
           options:
-            extensions: [docs/site_pages.py:RuntimeDocstrings]
+            extensions: [dataclasses, docs/site_pages.py:RuntimeDocstrings] # the first finds the estimators' defaults
             docstring_style: numpy
             docstring_options: { warnings: false } # they fault options in **options; tests/test_public_names.py checks
             docstring_section_style: spacy # tables, so that a search result quotes one row
