@@ -65,6 +65,31 @@ def postgres_server(initdb):
 
 
 @contextmanager
+def mysql_server(mysqld, mysql):
+    """Yield a function that runs SQL in an empty database with MySQL's own client, and returns the rows as text."""
+    (port,) = free_ports(1)
+    client = [mysql, "--no-defaults", "--host=127.0.0.1", f"--port={port}", "--user=root", "--skip-column-names"]
+
+    def query(sql, character_set="utf8mb4"):
+        command = [*client, f"--default-character-set={character_set}", "shop"]
+        done = subprocess.run(command, input=sql, capture_output=True, encoding="utf-8")
+        assert done.returncode == 0, done.stderr
+        return [line.split("\t") for line in done.stdout.splitlines()]
+
+    def is_ready():
+        return subprocess.run([*client, "--execute=CREATE DATABASE shop"], capture_output=True).returncode == 0
+
+    with tempfile.TemporaryDirectory() as folder:
+        server = [mysqld, "--no-defaults", f"--datadir={folder}/data", "--skip-log-bin"]
+        if os.geteuid() == 0:
+            server.append("--user=root")
+        subprocess.run([*server, "--initialize-insecure"], check=True, capture_output=True)
+        address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket", "--mysqlx=OFF"]
+        with running([*server, *address], is_ready):
+            yield query
+
+
+@contextmanager
 def s3_server(weed):
     """Yield the file system of a store with the bucket ``logs``, and its port. The environment then leads to it
     alone."""

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -28,7 +27,7 @@ def test_an_unwritable_output_is_refused_before_any_work(cli, monkeypatch):
     def refuse(**_):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
+    monkeypatch.setattr(Path, "touch", refuse)
     Path("empty.csv").touch()
     assert cli("fit empty.csv -o model.json --json").json["error"]["code"] == "bad-output"
 

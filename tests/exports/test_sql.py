@@ -3,6 +3,7 @@
 import itertools
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import adbc_driver_postgresql.dbapi
 import duckdb
@@ -15,6 +16,7 @@ import floorwise as fw
 from floorwise.policy.policy import table_policy
 from floorwise.policy.rules import RuleTable
 from floorwise.policy.scale import Scale
+from tests.servers import mysql_server
 
 NAMES = ["o'neil", 'a"b', "back\\", "a\\nb", "*/ 1 --", "é", "москва", "東京", "`x`", "100%", "007"]
 ODD = 'odd "`name'
@@ -82,12 +84,45 @@ def test_postgres(postgres, tmp_path):
         check("postgres", lambda sql: (cursor.execute(sql), cursor.fetchall())[1], tmp_path)
 
 
+@pytest.mark.slow
+def test_mysql(program, tmp_path):
+    """Its default collation takes é for e, and a client may talk to it in latin1."""
+
+    def literal(cell):
+        if isinstance(cell, str):
+            return f"x'{cell.encode().hex()}'"
+        return repr(cell) if cell is not None and np.isfinite(cell) else "NULL"  # it has neither NaN nor infinity
+
+    columns = 'id INT, site VARCHAR(40), `odd "``name` DOUBLE, estimate DOUBLE, seen DOUBLE'
+    rows = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in ROWS.to_pylist())
+    with mysql_server(program("mysqld"), program("mysql")) as query:
+
+        def reserves(sql, character_set):
+            return [(key, None if cell == "NULL" else float(cell)) for key, cell in query(sql, character_set)]
+
+        query(f"CREATE TABLE contexts ({columns}); INSERT INTO contexts VALUES {rows}")
+        for character_set in ("utf8mb4", "latin1"):
+            check("mysql", partial(reserves, character_set=character_set), tmp_path)
+
+
+def test_snowflake_gets_names_in_capitals_unless_they_need_quotes_or_are_given_in_them(tmp_path):
+    table = RuleTable(fields=["adUnit", "order", "ad size", "geo"], keys=[("a", "b", "c", "d")], floors=[1.0])
+    policy = table_policy(table.changed(scale=Scale(multiple_of="estimate")))
+    options = {"dialect": "snowflake", "join": 'shop."Raw".contexts', "field_map": {"geo": '"geo"'}}
+    fw.export(policy, tmp_path / "out.sql", target="sql", **options)
+    tree = sqlglot.parse_one((tmp_path / "out.sql").read_text(), "snowflake")
+    quoted = {each.name for each in tree.find_all(sqlglot.exp.Identifier) if each.quoted}
+    assert quoted == {"ADUNIT", "ORDER", "ad size", "geo", "ESTIMATE", "SHOP", "Raw", "CONTEXTS"}
+
+
 @pytest.mark.parametrize("join", [None, "shop.contexts"])
 @pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "mysql", "trino"])
 def test_other_dialects_parse_with_their_names_and_labels_whole(dialect, join, tmp_path):
     fw.export(table_policy(TABLE), tmp_path / "out.sql", target="sql", dialect=dialect, join=join)
     tree = sqlglot.parse_one((tmp_path / "out.sql").read_bytes().decode(), dialect)
-    assert {"site", ODD} <= {each.name for each in tree.find_all(sqlglot.exp.Column)}
+    assert {"SITE" if dialect == "snowflake" else "site", ODD} <= {
+        each.name for each in tree.find_all(sqlglot.exp.Column)
+    }
     in_bytes = {bytes.fromhex(each.this).decode() for each in tree.find_all(sqlglot.exp.HexString)}
     assert set(NAMES) <= {each.this for each in tree.find_all(sqlglot.exp.Literal)} | in_bytes
     assert ("'7.0e0'" in tree.sql()) == (dialect == "trino")

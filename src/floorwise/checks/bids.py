@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +13,7 @@ from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories
 from floorwise.core.findings import Finding
 from floorwise.core.personal import masked
+from floorwise.core.shell import shell_word
 
 BIDDERS_IGNORE_FLOORS = "bidders-ignore-floors"
 NO_SECOND_BIDS = "no-second-bids"
@@ -216,6 +216,6 @@ def check_one_item(log: LogFacts) -> Iterator[Finding]:
             "several-slots",
             "One id seems to cover several items, since {column} varies within {count:,} {auctions}. If each is "
             "{sold} apart, pass --auction-id {ids}. If it only describes a bid, pass --exclude {option}.",
-            {"column": column, "count": count, "ids": shlex.quote(ids), "option": shlex.quote(column)},
+            {"column": column, "count": count, "ids": shell_word(ids), "option": shell_word(column)},
             allows="keep",
         )

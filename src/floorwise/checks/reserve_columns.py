@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import re
-import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,6 +19,7 @@ from floorwise.checks.facts import LogFacts
 from floorwise.core.arrays import Floats
 from floorwise.core.columns import Categories, fold, is_times
 from floorwise.core.findings import Finding
+from floorwise.core.shell import shell_word
 
 _FLOOR_NAME = re.compile(r"floor|reserve|minimum|^min(bid|price|cpm)|(open|opening|start|starting)(bid|price|$)")
 _CEILING_NAME = re.compile(r"reserve|ceiling|budget")
@@ -132,7 +132,7 @@ def _unclear(column: str) -> Finding:
 
 def _naming(column: str) -> dict[str, str]:
     """Return a column's name as a message shows it, and as a shell takes it."""
-    return {"column": column, "option": shlex.quote(column)}
+    return {"column": column, "option": shell_word(column)}
 
 
 def _is_soft(column: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from floorwise.cli.options import Json, output, reads_logs
 from floorwise.cli.outputs import Outputs
 from floorwise.core.errors import InputError
 from floorwise.core.names import as_names
+from floorwise.core.shell import shell_word
 from floorwise.nightly.settings import NO_ORIGINS
 from floorwise.present.terminal import print_json, print_warnings, say, showing_progress
 from floorwise.read.options import LogOptions
@@ -43,7 +43,7 @@ def init(
 ) -> None:
     """Write a commented settings file for `run` and `serve`, from a look at your logs."""
     from floorwise import job
-    from floorwise.nightly.init import cron_line
+    from floorwise.nightly.init import nightly_schedule
     from floorwise.nightly.settings import read_settings
 
     file = Outputs(context, options).file(path)
@@ -67,13 +67,14 @@ def init(
     if as_json:
         print_json({"output": str(path), "warnings": [*map(asdict, notices)]})
     else:
-        quoted = shlex.quote(str(path))
+        quoted = shell_word(str(path))
+        advice, line = nightly_schedule(path)
         if has_server:
-            say(f"Wrote {path}. Read it over, then start `floorwise serve {quoted}`, and add this line to cron:")
+            say(f"Wrote {path}. Read it over, then start `floorwise serve {quoted}`, and {advice}:")
         else:
             say(f"Wrote {path}. Read it over. Once a week, export the report and run `floorwise run {quoted}`.")
-            say("If the report arrives by itself and a program sets the floors, add this line to cron instead:")
-        say(cron_line(path))
+            say(f"If the report arrives by itself and a program sets the floors, {advice} instead:")
+        say(line)
     print_warnings(notices)
 
 

@@ -9,7 +9,7 @@ import typer
 
 from floorwise.cli.app import app
 from floorwise.core.callers import TERMINAL, called_by
-from floorwise.core.errors import CheckFailed, InputError
+from floorwise.core.errors import CheckFailed, InputError, MissingLibrary
 from floorwise.present.terminal import print_error
 
 _DONE, _CHECK_FAILED, _BAD_INPUT, _SYSTEM_FAILURE = range(4)
@@ -28,6 +28,9 @@ def run(arguments: list[str]) -> int:
     except InputError as error:
         print_error(error.code, error.message, as_json)
         return _CHECK_FAILED if isinstance(error, CheckFailed) else _BAD_INPUT
+    except MissingLibrary as error:
+        print_error("missing-library", str(error), as_json)
+        return _SYSTEM_FAILURE
     except (KeyboardInterrupt, typer.Abort):
         print_error("interrupted", "Interrupted. No output was left half written.", as_json)
         return _INTERRUPTED

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import typer
 from floorwise.auction.sides import SIDES
 from floorwise.cli.help import OUT_OF_PLACE
 from floorwise.core.errors import redacted
+from floorwise.core.shell import shell_line, shell_word
 
 if TYPE_CHECKING:
     from floorwise.fitting import FitResult
@@ -39,7 +39,7 @@ def next_step(context: typer.Context, result: FitResult) -> str:
         return _fit_again(context, f"-o {_MODEL}")
     target = context.params["target"] or ("csv" if result.policy.is_table else "onnx")
     name = "new-ceilings" if _is_a_buyers(result) else "new-floors"  # not a name that the live file is likely to have
-    return f"floorwise export {shlex.quote(str(model))} --for {target} -o {name}.{_SUFFIXES.get(target, 'json')}"
+    return f"floorwise export {shell_word(str(model))} --for {target} -o {name}.{_SUFFIXES.get(target, 'json')}"
 
 
 def _experiment(context: typer.Context, result: FitResult) -> str:
@@ -58,12 +58,12 @@ def _experiment(context: typer.Context, result: FitResult) -> str:
         return f"floorwise catalogue NEXT-SALE.csv {_repeated(context, ['catalogue'])} -o sheet.csv"
 
     if not result.policy.is_table:  # a test's arms are tables
-        return _fit_again(context, f"--for csv -o {shlex.quote(str(model or _MODEL))}", ["method", "target", "model"])
+        return _fit_again(context, f"--for csv -o {shell_word(str(model or _MODEL))}", ["method", "target", "model"])
     if not model:
         return _fit_again(context, f"-o {_MODEL}")
     suffix = "csv" if target in (None, "csv") or unusable else "json"
     inputs = _repeated(context, ["experiment", "plan"], unusable)
-    return f"floorwise experiment plan {shlex.quote(str(model))} {inputs} -o plan.{suffix}"
+    return f"floorwise experiment plan {shell_word(str(model))} {inputs} -o plan.{suffix}"
 
 
 def _is_a_buyers(result: FitResult) -> bool:
@@ -94,5 +94,5 @@ def _repeated(context: typer.Context, path: list[str], without: Collection[str] 
         for each in value if isinstance(value, list | tuple) else [value]:
             words += [option.opts[0], str(each)]
 
-    line = shlex.join(map(redacted, words))
+    line = shell_line(map(redacted, words))
     return line if len(line) <= _LONGEST else "LOG... [the same options for the log]"

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import json
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+
+from floorwise.core.shell import text_of_word
 
 #: The options that Python shares with the command line. They are listed here since their owners are slow to import.
 _IN_PYTHON = """
@@ -39,8 +40,8 @@ _PROSE = """
 PROSE = frozenset(_PROSE.split())
 
 _QUOTED = r"""`[^`]*`|(?<!\w)(?P<quote>['"])(?:\\.|[^\\])*?(?P=quote)(?!\w)"""
-#: One word as ``shlex.quote`` writes it, or with a <placeholder>. Punctuation at its end belongs to the sentence.
-_VALUE = r"""(?!--)(?:[\w@%+=/-]|[.,:](?=[\w<])|'[^']*'|"'"|<[^>]*>)+"""
+#: One word as ``shell_word`` writes it, or with a <placeholder>. Punctuation at its end belongs to the sentence.
+_VALUE = r"""(?!--)(?:[\w@%+=/-]|[.,:](?=[\w<])|'[^']*'|"[^"]*"|<[^>]*>)+"""
 _MENTION = re.compile(
     rf"{_QUOTED}|(?<![^\s(])(?P<flag>--[a-z]+(?:-[a-z]+)*)(?![\w=/-]|\.\w)(?: (?P<word>{_VALUE}))?(?P<more>(?= --))?"
 )
@@ -154,5 +155,4 @@ def _literal(word: str) -> str:
     parts = word.split(",")
     if all(map(_NUMBER.fullmatch, parts)):
         return word if len(parts) == 1 else f"[{', '.join(parts)}]"
-    text = " ".join(shlex.split(word)) if word.startswith("'") else word
-    return json.dumps(text, ensure_ascii=False)
+    return json.dumps(text_of_word(word), ensure_ascii=False)

@@ -203,5 +203,6 @@ def on_local_clock(timestamp: int, zone: str | None) -> int:
     """Return a time as the clocks of a zone show it, so that dividing by ``DAY`` gives the day there. None is UTC."""
     if zone is None:
         return timestamp
-    offset = datetime.fromtimestamp(timestamp / 1e6, ZoneInfo(zone)).utcoffset() or timedelta()
+    moment = _EPOCH + timedelta(seconds=timestamp / 1e6)  # on Windows, fromtimestamp fails before 1970
+    offset = moment.astimezone(ZoneInfo(zone)).utcoffset() or timedelta()
     return timestamp + offset // timedelta(microseconds=1)

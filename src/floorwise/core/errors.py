@@ -19,8 +19,8 @@ _SECRETS = [
         r"([?&][\w-]*(?:password|secret|token|sig|key)[\w-]*=)((?:[^&\n]*?(?=&|: |\. |\.?$))|[^&\s]*)",
         # In a connection string: password=...
         r"((?<![?&\w])(?:\w*password|passwd|pwd) *= *)('(?:\\.|[^'])*'|\"[^\"]*\"|.*?(?=[ ;]+\w+ *=|: |\. |\.?$))",
-        # Before a URL's host: scheme://user:...@host
-        r"(\w:/{1,2}[^/:\s]*:)(?!\d+(?:/[^@\s]*)?(?:[:.,]? |$))((?:(?!://).)*)(?=@)",
+        # Before a URL's host: scheme://user:...@host. A single letter is a drive, and no scheme.
+        r"(\w\w:/{1,2}[^/:\s]*:)(?!\d+(?:/[^@\s]*)?(?:[:.,]? |$))((?:(?!://).)*)(?=@)",
     )
 ]
 #: A shorter piece of a secret is left in a message, where it would match innocent text.
@@ -78,6 +78,10 @@ class InputError(ValueError):
 
 class CheckFailed(InputError):
     """The input was understood, and a guard refused it. The command line exits with 1."""
+
+
+class MissingLibrary(ImportError):
+    """A library of the system is not installed. The input is not at fault, so no step may carry on in another way."""
 
 
 @dataclass(frozen=True)

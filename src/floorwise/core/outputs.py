@@ -7,7 +7,6 @@ import os
 import re
 import secrets
 import shutil
-import tempfile
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +22,8 @@ PathLike = str | os.PathLike[str]
 _SCRATCH_NAME_LENGTH = 50
 #: Where a writer's process cannot be asked after, its scratch file counts as abandoned after a day.
 _ABANDONED_AFTER_SECONDS = 86_400
+#: Windows cannot replace a file that is open. A server or a virus scanner lets go of it within these pauses.
+_PAUSES_SECONDS = (0.05, 0.2, 0.75)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,10 @@ class Output:
         if not target.parent.is_dir():
             raise InputError("bad-output", f"Cannot write {target}: create the folder {target.parent} first.")
         try:
-            tempfile.TemporaryFile(dir=target.resolve().parent).close()
+            # On Windows, tempfile would try billions of names in a folder that it may not write to.
+            probe = _scratch_beside(target.resolve())
+            probe.touch()
+            probe.unlink(missing_ok=True)
         except OSError as error:
             raise InputError("bad-output", f"Cannot write {target}: {error.strerror}. Choose another place.") from None
 
@@ -81,7 +85,7 @@ class Output:
         self.check()
         target = Path(self.path).resolve()
         remove_leftovers(target)
-        scratch = target.with_name(f".{target.name[:_SCRATCH_NAME_LENGTH]}.{os.getpid()}-{secrets.token_hex(4)}.part")
+        scratch = _scratch_beside(target)
         try:
             yield scratch
             with scratch.open("rb+") as written:
@@ -89,7 +93,7 @@ class Output:
             if target.exists():
                 self.check(kind_of(scratch))
                 shutil.copymode(target, scratch)
-            scratch.replace(target)
+            _replace(scratch, target)
         finally:
             scratch.unlink(missing_ok=True)
 
@@ -99,10 +103,36 @@ class Output:
             scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def _scratch_beside(target: Path) -> Path:
+    return target.with_name(f".{target.name[:_SCRATCH_NAME_LENGTH]}.{os.getpid()}-{secrets.token_hex(4)}.part")
+
+
+def _replace(scratch: Path, target: Path) -> None:
+    for pause in (0, *_PAUSES_SECONDS):
+        time.sleep(pause)
+        with suppress(PermissionError):
+            scratch.replace(target)
+            return
+    raise InputError(
+        "bad-output",
+        f"Cannot replace {target}: it is open in another program, such as Excel, or is protected. Close it there, or "
+        "name another output.",
+    )
+
+
+def seen_from(folder: PathLike, path: PathLike) -> Path:
+    """Return a path relative to a folder. If it is on another of Windows's drives, it can only be absolute."""
+    try:
+        return Path(os.path.relpath(path, folder))
+    except ValueError:
+        return Path(path).absolute()
+
+
 def check_apart(outputs: Collection[Output]) -> None:
-    """Refuse outputs of which two are one file."""
+    """Refuse outputs of which two are one file. On macOS and Windows, names that differ only in case are."""
     paths = [Path(output.path).resolve() for output in outputs]
-    repeated = [path for path in paths if paths.count(path) > 1]
+    folded = [str(path).casefold() for path in paths]
+    repeated = [path for path, name in zip(paths, folded, strict=True) if folded.count(name) > 1]
     if repeated:
         raise InputError("bad-output", f"{repeated[0].name} is named for two outputs. Give two files.")
 

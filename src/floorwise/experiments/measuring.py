@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,6 +16,7 @@ from floorwise.core.callers import can_pass
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
+from floorwise.core.shell import shell_word
 from floorwise.core.words import percent
 from floorwise.experiments.arms import ArmOptions, assign_arms
 from floorwise.experiments.clusters import FEWEST_UNITS
@@ -242,6 +242,6 @@ def _find_imbalance(measured: Measurement) -> Finding | None:
                 "The arms got other mixes of {column!r}, and like for like the lift is only {lift:+.1%}. Check how "
                 "arms are drawn. If the arm itself changes that column, pass --exclude {option}."
             )
-            values = {"column": name, "lift": contrast.lift, "option": shlex.quote(name)}
+            values = {"column": name, "lift": contrast.lift, "option": shell_word(name)}
             return Finding("arms-unlike", template, values, allows="keep")
     return None

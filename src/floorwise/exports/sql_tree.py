@@ -119,7 +119,26 @@ class _Trino(_Engine):
         return list(dict.fromkeys([*spellings(label, others), *doubles - {*others}]))
 
 
-_ENGINES = {None: _Standard, "postgres": _Postgres, "sqlite": _Sqlite, "mysql": _MySql, "trino": _Trino}
+class _Snowflake(_Engine):
+    def name(self, text: str) -> Node:
+        """It stores a name that was created without quotes in capitals, and matches a quoted one exactly.
+
+        So a name that needs no quotes is written in capitals, unless the user has put it in quotes.
+        """
+        if own_case := re.fullmatch(r'"([^"]+)"', text):
+            return super().name(own_case[1])
+        needs_no_quotes = re.fullmatch(r"[A-Za-z_][A-Za-z0-9_$]*", text)
+        return super().name(text.upper() if needs_no_quotes else text)
+
+
+_ENGINES = {
+    None: _Standard,
+    "postgres": _Postgres,
+    "sqlite": _Sqlite,
+    "mysql": _MySql,
+    "trino": _Trino,
+    "snowflake": _Snowflake,
+}
 
 
 def _label(table: RuleTable, at: int, column: Node, engine: _Engine) -> Node:

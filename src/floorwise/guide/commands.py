@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-import shlex
-import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from floorwise.core.callers import flag_of
+from floorwise.core.shell import shell_line
 from floorwise.read.files.settings import as_toml
 
 
@@ -38,7 +36,7 @@ def command_line(words: Sequence[str], options: Mapping[str, Any]) -> str:
             line.append(flag_of(name))
         elif value is not None:
             line += [flag_of(name), _as_word(value)]
-    return subprocess.list2cmdline(line) if os.name == "nt" else shlex.join(line)
+    return shell_line(line)
 
 
 def _as_word(value: Any) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import sys
 import tomllib
 from collections.abc import Mapping
@@ -13,7 +12,9 @@ from typing import Any
 
 from floorwise.core.columns import Categories
 from floorwise.core.errors import InputError, Notice, redacted, suggestion
+from floorwise.core.outputs import seen_from
 from floorwise.core.prebid_fields import PAGE_FIELDS
+from floorwise.core.shell import is_windows, shell_line
 from floorwise.exports.target import Target
 from floorwise.exports.targets import TARGETS, target_named
 from floorwise.nightly.settings import NO_ORIGINS, Settings
@@ -82,7 +83,7 @@ def _setting_line(name: str, value: Any, path: Path) -> str:
     if name not in Settings.model_fields:
         raise InputError("bad-option", f"{name} is not an option. {suggestion(name, Settings.model_fields)}")
     if isinstance(value, os.PathLike):
-        value = Path(os.path.relpath(value, path.parent)).as_posix()
+        value = seen_from(path.parent, value).as_posix()
     try:
         line = f"{name} = {as_toml(value)}"
         tomllib.loads(line)
@@ -199,10 +200,20 @@ def _zone_line(report: Report) -> str:
     return '# time_zone = "America/Los_Angeles"  # the zone of the report\'s days, unless that is UTC'
 
 
-def cron_line(path: Path) -> str:
-    """Return a line for cron. That has a bare PATH, so the line names this very Python, in its virtual environment."""
-    command = shlex.join([sys.executable, "-m", "floorwise", "run", str(path.resolve())])
-    return "30 3 * * * " + command.replace("%", "\\%")  # cron takes a bare % for the end of the command
+def nightly_schedule(path: Path) -> tuple[str, str]:
+    """Return what to do so that this system runs the job each night, and the line to do it with.
+
+    A scheduler has a bare PATH, so the line names this very Python, in its virtual environment.
+    """
+    settings = path.resolve()
+    if is_windows():
+        task = f"'{sys.executable}' -m floorwise run '{settings}'"  # schtasks turns these quotes into double ones
+        name = f"floorwise {settings.parent.name} {settings.stem}"
+        words = ["schtasks", "/create", "/sc", "daily", "/st", "03:30", "/tn", name, "/tr", task]
+        return "schedule it with this command", shell_line(words)
+    command = shell_line([sys.executable, "-m", "floorwise", "run", str(settings)])
+    escaped = command.replace("%", "\\%")  # cron takes a bare % for the end of the command
+    return "add this line to cron", f"30 3 * * * {escaped}"
 
 
 def _live_file(target: Target) -> str:
@@ -223,7 +234,7 @@ def _relative(name: str, settings: Path) -> str:
     """Return a log's name as seen from the settings file. One file stands for all that are like it in its folder."""
     if not is_local(name):
         return redacted(name, "")
-    path = Path(os.path.relpath(name, settings.parent))
+    path = seen_from(settings.parent, name)
     if Path(name).is_file() and path.parent.name:
         extension = "".join(path.suffixes[-2:])  # such as .csv.gz
         path = path.with_name(f"*{extension}")

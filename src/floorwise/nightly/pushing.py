@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import shutil
 import subprocess
 import time
+from pathlib import Path
 
 from floorwise.core.columns import fold
 from floorwise.core.dates import seconds
@@ -30,7 +32,7 @@ def push_floors(push: PushSettings, old: RuleTable, new: RuleTable, currency: st
     program = push.command[0]  # the arguments are never shown, since they may hold a key
     try:
         status = subprocess.run(
-            push.command,
+            [_find_program(program, run.folder), *push.command[1:]],
             input=request.encode(),
             stdout=_STANDARD_ERROR,
             cwd=run.folder,
@@ -44,6 +46,13 @@ def push_floors(push: PushSettings, old: RuleTable, new: RuleTable, currency: st
     if status:
         raise _failure(f"{program} ended with the status {status}")
     return run.now if run.is_replay else round(1e6 * time.time())
+
+
+def _find_program(program: str, folder: Path) -> str:
+    """Return a program's path. By itself, Windows would neither start from the job's folder nor find a ``.cmd``."""
+    is_bare_name = Path(program).name == program
+    place = program if is_bare_name else str(folder.absolute() / program)
+    return shutil.which(place) or place
 
 
 def read_last_set(store: Store, memory: Memory, settings: Settings) -> RuleTable:

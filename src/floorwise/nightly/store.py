@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from floorwise.core.errors import CheckFailed, InputError, Notice, redacted
-from floorwise.core.outputs import Output, remove_leftovers
+from floorwise.core.outputs import Output, remove_leftovers, seen_from
 from floorwise.core.records import Record
 from floorwise.nightly.migrations import STATE_FILE
 from floorwise.nightly.states import Memory
@@ -71,7 +71,7 @@ class Store:
         self.notices: list[Notice] = []
         self.is_damaged = False
         self._url = url
-        self._name = redacted(url) if url else Path(os.path.relpath(live, folder)).as_posix()
+        self._name = redacted(url) if url else seen_from(folder, live).as_posix()
 
     @classmethod
     @contextmanager
@@ -176,7 +176,7 @@ class Store:
         for path, content in change.files.items():
             name = _STAGED + secrets.token_hex(8)  # unlike any that an earlier night's state may still name
             _own(self.folder / name).write(content)
-            staged[name] = os.path.relpath(path, self.folder)
+            staged[name] = seen_from(self.folder, path).as_posix()
         pending = StateFile(live=self._name, memory=before, pending=after, staged=staged)
         self._write(pending)
 

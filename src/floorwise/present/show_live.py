@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from floorwise.core.shell import shell_word
 from floorwise.core.words import amount, counted, lift_text, price
 from floorwise.present.show import print_advice
 from floorwise.present.terminal import print_table, say
@@ -41,7 +41,7 @@ def print_plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
 
     if schedule:
         say(f"Wrote the arms to {path}. Run them as {schedule} says.")
-        unit = f" --unit {shlex.quote(str(test.schedule[0][0]))}" if test.design == "cluster" else ""
+        unit = f" --unit {shell_word(str(test.schedule[0][0]))}" if test.design == "cluster" else ""
         say(f"Then: floorwise experiment read LOG... --plan {path} --design {test.design}{unit}")
     else:
         say(f"Wrote {path}. Serve it, then: floorwise experiment read LOG... --plan {path}")

@@ -42,6 +42,7 @@ class Journal:
     def append(self, lines: list[str]) -> None:
         """Write all the lines or none. If the disk is full, raise OSError."""
         data = "".join(lines).encode()
+        self._open()
         try:
             if self._file.write(data) != len(data):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -52,24 +53,25 @@ class Journal:
 
     def sync(self) -> None:
         """Push what is written to the disk, so that it also survives a loss of power."""
+        self._open()
         os.fsync(self._file.fileno())
 
     def rotate(self) -> None:
         """Turn what has been collected into a log file."""
+        self._open()
         self._file.truncate(self._size)
         if not self._size:
             return
         self.sync()
-        done = self._path.with_name(file_name())
-        self._path.replace(done)
-        try:
-            following = self._path.open("ab", buffering=0)
-        except OSError:
-            done.replace(self._path)  # the open file is still written to, so it must stay hidden
-            raise
-        self._file.close()
-        self._file = following
+        self._file.close()  # Windows cannot rename a file that is open
+        self._path.replace(self._path.with_name(file_name()))
         self._size = 0
+        self._open()
+
+    def _open(self) -> None:
+        """Open the hidden file if it is closed, as it stays when a rotation fails."""
+        if self._file.closed:
+            self._file = self._path.open("ab", buffering=0)
 
     def forget(self, age: float) -> None:
         """Delete the files of events that the collector wrote more than so many seconds ago."""

@@ -13,6 +13,7 @@ from starlette.routing import Route
 import floorwise as fw
 from floorwise import guide
 from floorwise.core.errors import InputError
+from floorwise.read.sources.paths import local_files
 from floorwise.ui.pages import form_of, go_to, page, take_upload, workspace_of
 from floorwise.ui.uploads import free_place
 from floorwise.ui.wording import Wording
@@ -25,7 +26,7 @@ def _folder_of(request: Request) -> Path:
 
 def _exports(folder: Path) -> list[Path]:
     """Return the job's reports, the newest first."""
-    return sorted((folder / REPORTS).glob("*"), key=lambda path: path.stat().st_mtime, reverse=True)
+    return sorted(local_files([str(folder / REPORTS)]), key=lambda path: path.stat().st_mtime, reverse=True)
 
 
 def _downloads(folder: Path) -> dict[str, tuple[str, Path]]:
@@ -87,7 +88,10 @@ async def _act(request: Request) -> Response:
             return Response(status_code=204)
     for path in _exports(folder):
         if path.name == form.get("remove"):
-            path.unlink()
+            try:
+                path.unlink()
+            except PermissionError:
+                return _show(request, f"{path.name} is in use. Close it, or let the run finish, and remove it then.")
             workspace_of(request).job_runs.pop(folder.name, None)  # its error may have been about that file
     if "run" in form:
         _run(request, folder, form["run"])

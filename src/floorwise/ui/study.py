@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -58,14 +59,14 @@ class Study:
             self.logs.append(path)
             return
         if slot in self.files:
-            self.files[slot].unlink()
+            _discard(self.files[slot])
         self.files[slot] = path
 
     def remove_file(self, name: str) -> None:
         """Forget the file of that name, if there is one."""
         for path in [*self.logs, *self.files.values()]:
             if path.name == name:
-                path.unlink()
+                _discard(path)
         self.logs = [path for path in self.logs if path.name != name]
         self.files = {slot: path for slot, path in self.files.items() if path.name != name}
 
@@ -133,3 +134,8 @@ class Study:
             elif typed and option.kind != "role":
                 values[option.name] = option.parse(typed)
         return values
+
+
+def _discard(path: Path) -> None:
+    with suppress(PermissionError):  # Windows keeps a file that a task is reading, until the scratch folder goes
+        path.unlink()

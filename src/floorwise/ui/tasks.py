@@ -13,7 +13,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import chdir, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -22,7 +22,7 @@ from typing import Any
 import floorwise as fw
 from floorwise import guide
 from floorwise.core.callers import TERMINAL, called_by
-from floorwise.core.errors import InputError, Notice
+from floorwise.core.errors import InputError, MissingLibrary, Notice
 from floorwise.core.progress import LOGGER, step
 from floorwise.policy.options import SELLER_OPTIONS
 from floorwise.ui.uploads import free_place
@@ -52,7 +52,7 @@ class _Files:
 
     def write_settings(self, reading: Options) -> str:
         name = _free_name("settings.toml")
-        Path(name).write_text(guide.settings_text(reading), "utf-8")
+        Path(name).write_bytes(guide.settings_text(reading).encode())
         return name
 
 
@@ -225,8 +225,9 @@ def start_job(folder: str, logs: list[str], reading: Options, options: Options, 
 
 def run_job(settings: str, now: str | None, settle: bool = False, resume: bool = False, nonce: str = "") -> Outcome:
     """Run a saved job. The ``nonce`` only tells one run from the next."""
-    os.chdir(Path(settings).parent)
-    fw.job.run(Path(settings).name, settle=settle, resume=resume, as_of=datetime.fromisoformat(now) if now else None)
+    as_of = datetime.fromisoformat(now) if now else None
+    with chdir(Path(settings).parent):  # Windows cannot remove a job's folder while a process is in it
+        fw.job.run(Path(settings).name, settle=settle, resume=resume, as_of=as_of)
     return {}
 
 
@@ -246,6 +247,8 @@ def main(folder: Path) -> None:
             outcome = _TASKS[name](**arguments)
         except InputError as error:
             outcome = {"error": error.message, "code": error.code}
+        except MissingLibrary as error:
+            outcome = {"error": str(error)}
         except OSError as error:
             outcome = {"error": f"{error.filename or 'A file'} could not be used: {error.strerror or error}."}
     (folder / OUTCOME).write_text(json.dumps(outcome), "utf-8")

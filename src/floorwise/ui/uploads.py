@@ -26,6 +26,8 @@ def free_place(folder: Path, wanted: str) -> Path:
     name = _UNSAFE.sub("_", wanted)[-_LONGEST_NAME:].strip(" .-~") or "file"
     if _DEVICES_OF_WINDOWS.match(name):
         name = f"_{name}"
+    if name.startswith("_"):  # a job passes over such a name among its reports
+        name = f"file{name}"
     stem, dot, suffixes = name.partition(".")
     place = folder / name
     copies = 1

@@ -8,6 +8,8 @@ the other half. That also gives every auction a prediction from trees that were 
 
 from __future__ import annotations
 
+import sys
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +19,16 @@ from floorwise.bidders.level.estimate import Level
 from floorwise.bidders.level.inputs import Input, quantile_edges
 from floorwise.core.arrays import Bytes, Floats, Mask
 from floorwise.core.draws import Draw
+from floorwise.core.errors import MissingLibrary
 from floorwise.core.threads import in_threads
 from floorwise.policy.forest.level import LevelModel, level_from
 from floorwise.policy.forest.trees import Tree, Trees, binned, join_trees
 
+_OPENMP_REMEDIES = {
+    "darwin": "Run `brew install libomp`",
+    "linux": "Install libgomp, as with `apt install libgomp1` or `dnf install libgomp`",
+    "win32": "Install the Microsoft Visual C++ Redistributable",
+}
 _MOST_ROWS = 500_000  # in each half; more cost time and no longer move the level
 _FEWEST_ROWS = 200  # in each half
 _MANY_ROWS = 40_000  # on so many, long steps do as well in half the time
@@ -87,10 +95,22 @@ def _fit_halves(data: _Data, uniform: Floats) -> tuple[Trees, Floats]:
     return join_trees(first + second, 1, 0.5), held_out
 
 
+def _import_lightgbm() -> Any:
+    """Import LightGBM, whose wheels leave it to the system to provide OpenMP."""
+    try:
+        # If two threads import it at once and it fails, the statement ``import`` may give one of them half a module.
+        return import_module("lightgbm")
+    except OSError as error:
+        remedy = _OPENMP_REMEDIES.get(sys.platform, _OPENMP_REMEDIES["linux"])
+        cause = str(error).partition("\n")[0].rstrip(".")  # macOS goes on to list every place where it looked
+        raise MissingLibrary(
+            f"LightGBM cannot start without the OpenMP library. {remedy}, and try again. The system said: {cause}."
+        ) from error
+
+
 def _boost(data: _Data, own: Mask, other: Mask) -> list[Tree]:
     """Return trees fitted to the rows ``own``, or none if they hardly help on the ``other`` rows."""
-    import lightgbm
-
+    lightgbm = _import_lightgbm()
     bins, categories, target, weight = data
     count = int(own.sum())
     settings = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -12,6 +11,7 @@ from floorwise.core.columns import BIDDER, fold
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.prebid_fields import SERVER_FIELDS, SHARED_FIELDS
 from floorwise.core.prices import round_down
+from floorwise.core.shell import shell_word
 from floorwise.exports.prebid.lint import Capacity, LintFinding, Program, lint_text
 from floorwise.exports.target import Naming, Target
 from floorwise.policy.arms import whole_percents
@@ -62,7 +62,7 @@ class PrebidTarget(Target):
         return (
             f"{self.name} cannot see the field {field!r}, and would ignore the whole file. It sees "
             f"{', '.join(self.fields)}. "
-            f"If the column is one of those, pass --field-map {shlex.quote(f'{column}=FIELD')}. "
+            f"If the column is one of those, pass --field-map {shell_word(f'{column}=FIELD')}. "
             f"{declared}Otherwise fit a table without it, using --exclude or --fields."
         )
 

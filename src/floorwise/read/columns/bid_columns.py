@@ -7,7 +7,6 @@ bids, or with only the price that it fetched.
 from __future__ import annotations
 
 import re
-import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +16,7 @@ from floorwise.auction.mechanism import Mechanism
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.numbers import plain_float
+from floorwise.core.shell import shell_word
 from floorwise.read.columns.by_values import bidder_column
 from floorwise.read.columns.finder import ColumnFinder
 from floorwise.read.columns.headings import suits
@@ -129,7 +129,7 @@ def _refuse_bid_history(sample: Sample, hammer: Field) -> None:
             "missing-column",
             f"{sample.raw.name} looks like a bid history, since most rows repeat the {hammer.name!r} of the "
             "row before. Name its columns with --auction-id, --bid and --bidder. If each row really is one lot, pass "
-            f"--top {shlex.quote(hammer.name)}.",
+            f"--top {shell_word(hammer.name)}.",
         )
 
 

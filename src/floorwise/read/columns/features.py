@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from floorwise.core.columns import Categories, Column, fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.personal import holds_ids, is_personal_label
+from floorwise.core.shell import shell_word
 from floorwise.read.audit import UNUSED, ColumnRole, why_found
 from floorwise.read.columns.candidates import EXCLUDED, NEARLY_UNIQUE, NEARLY_UNIQUE_SHARE
 from floorwise.read.columns.headings import suits
@@ -94,7 +94,7 @@ def choose_features(auctions: Auctions, schema: LogSchema, grouping: Grouping, f
         leak = None if schema.named else gives_away(name, values, outcomes)
         if leak:
             left_out[name] = LEAKS
-            details = {"column": name, "why": leak, "option": shlex.quote(name)}
+            details = {"column": name, "why": leak, "option": shell_word(name)}
             findings.append(Finding(POSSIBLE_LEAK, _GIVES_AWAY, details, allows="keep"))
             continue
 

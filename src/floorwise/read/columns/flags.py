@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterator
 
 from floorwise.core.columns import fold
 from floorwise.core.findings import Finding
 from floorwise.core.names import words_in
+from floorwise.core.shell import shell_word
 from floorwise.read.columns.layouts import NO_DEAL, Layout
 from floorwise.read.columns.survey import Sample
 from floorwise.read.sources.cells import Field, count_texts
@@ -27,7 +27,7 @@ def check_flags(sample: Sample, layout: Layout, free: list[Field]) -> Iterator[F
             continue
         counts = count_texts(sample[column].filter(layout.used(sample.cells)))
         words = {word.lower() for word in counts}
-        values = {"column": column.name, "option": shlex.quote(column.name)}
+        values = {"column": column.name, "option": shell_word(column.name)}
         if is_deal and words - {*NO_DEAL}:
             template = (
                 "The column {column!r} seems to mark deals, which a {floor} does not reach. Pass --deal {option}, or "

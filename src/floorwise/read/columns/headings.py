@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Sequence
 
 from floorwise.core.callers import can_pass
 from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
+from floorwise.core.shell import shell_word
 
 _PRICE = "(e?cpm|cpc|price|amount|value)?"
 #: The whole heading of each role, once folded.
@@ -88,5 +88,5 @@ def which_one(source: str, option: str, names: Sequence[str]) -> InputError:
     return InputError(
         "ambiguous-column",
         f"{source} has several columns that could be meant by --{option}: {listed}. Name the "
-        f"right one, like --{option} {shlex.quote(names[0])}.",
+        f"right one, like --{option} {shell_word(names[0])}.",
     )

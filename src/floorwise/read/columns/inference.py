@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +17,7 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.names import CodesIfWhole
 from floorwise.core.prebid_fields import BID_FIELDS, PAGE_FIELDS, SERVER_FIELDS
+from floorwise.core.shell import shell_word
 from floorwise.read.columns.assigning import assign_roles
 from floorwise.read.columns.by_values import is_usual_time, possible_times
 from floorwise.read.columns.campaigns import with_campaign_columns
@@ -206,7 +206,7 @@ def _check_partly_dated(sample: Sample, columns: list[Field]) -> Iterator[Findin
                 "time-unclear",
                 "The column {column!r} has a date in only {share:.0%} of the rows, so it was not taken for the time. "
                 "Mend its other cells, or pass --time {option} to leave those rows out, or --exclude {option}.",
-                {"column": column.name, "share": share, "option": shlex.quote(column.name)},
+                {"column": column.name, "share": share, "option": shell_word(column.name)},
                 allows="keep",
             )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from floorwise.core.arrays import Mask
 from floorwise.core.errors import InputError
+from floorwise.core.shell import shell_word
 from floorwise.read.columns.survey import Sample, count_distinct
 from floorwise.read.sources.cells import Cells, Field, by_text, count_texts
 
@@ -93,7 +93,7 @@ class Statuses:
             return None
         commonest = sorted(counts, key=lambda word: (-counts[word], word))
         listed = ", ".join(repr(word[:40]) for word in commonest[:12])
-        example = shlex.quote(f"{commonest[0][:40]}=valid")
+        example = shell_word(f"{commonest[0][:40]}=valid")
         return (
             f"the column {self.column.name!r} has words whose meaning is unknown: {listed}. Explain each, like "
             f"--status-map {example}, as one of {', '.join(MEANINGS)}. If the column is no status of a bid or a lot, "

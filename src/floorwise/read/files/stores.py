@@ -12,10 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from floorwise.core.errors import InputError, without_secrets
 from floorwise.core.file_kinds import BYTES_TO_TELL, kind_of
 from floorwise.core.outputs import Output
+from floorwise.core.shell import is_windows
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
@@ -51,15 +53,29 @@ def download(url: str, folder: Path, since: float = -math.inf) -> list[Path]:
             raise InputError("missing-file", f"No object matches {url}. Check the bucket and the path.")
 
         def fetch(key: str) -> Path:
-            parts = re.split(r"[/\\]", key.replace("..", "__"))  # so that no key leads out of the folder
-            copy = folder.joinpath(*parts)
-            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy = _new_copy(key, folder)
             store.get_file(key, str(copy))
             os.utime(copy, (changed[key], changed[key]))
             return copy
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             return list(pool.map(fetch, [key for key, time in changed.items() if time > since]))
+
+
+def _new_copy(key: str, folder: Path) -> Path:
+    """Make an empty file for an object, at its key's path under the folder."""
+    name = key.replace("..", "__")  # so that no key leads out of the folder
+    if is_windows():  # whose names cannot hold the colons of a time; Hive's folders are escaped in the same way
+        name = re.sub(r'[<>:"|?*]', lambda match: quote(match[0]), name)
+    copy = folder.joinpath(*re.split(r"[/\\]", name))
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        copy.touch(exist_ok=False)
+    except FileExistsError:
+        raise InputError(
+            "bad-source", f"This computer cannot tell {key} from another object's name, as by its case. Rename one."
+        ) from None
+    return copy
 
 
 def _raise_unless_missing(error: OSError) -> None:
@@ -79,8 +95,9 @@ def get(url: str, most: int | None = None) -> bytes | None:
 
 def put(url: str, content: bytes) -> None:
     """Write an object. Readers see the old content or the new, and never a part."""
+    types = mimetypes.MimeTypes()  # Python's own table, since Windows's calls a CSV file a workbook
     headers = {
-        "Content-Type": mimetypes.guess_type(url.partition("?")[0])[0] or "application/octet-stream",
+        "Content-Type": types.guess_type(url.partition("?")[0])[0] or "application/octet-stream",
         "Cache-Control": "public, max-age=600",  # or a CDN may keep it for a day
     }
     with _opened(url) as (system, path), system.open_output_stream(path, compression=None, metadata=headers) as stream:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import calendar
 import re
-import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from floorwise.core.columns import Categories
 from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import marks_of
+from floorwise.core.shell import shell_word
 from floorwise.read.columns.headings import suits
 
 _NAMES_IDS = re.compile(r"(\b|_|(?<=[a-z])(?=[A-Z]))(?i:id|(ad)?unit|code|placement|zone|cell)(\.value)?$")
@@ -109,7 +109,7 @@ def _add_numeric_labels(
         if not has_several_days:
             remedy = "Export it without that column."
             if can_pass("--categorical"):
-                column = shlex.quote(name)
+                column = shell_word(name)
                 remedy = f"If those are labels, pass --categorical {column}. If not, pass --exclude {column}."
             raise InputError(
                 "ambiguous-column", f"{source} has rows that only the numbers in {name!r} tell apart. {remedy}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,6 +12,7 @@ from floorwise.core.arrays import Floats
 from floorwise.core.callers import can_pass
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import Mark
+from floorwise.core.shell import shell_word
 from floorwise.read.columns.by_values import time_column
 from floorwise.read.columns.headings import heading, of_the_family, suits, which_one
 from floorwise.read.columns.roles import OFF
@@ -88,7 +88,7 @@ def _holds_percentages(sample: Sample, column: Field) -> bool:
 
 def _missing_role(source: str, role: str, names: list[str]) -> InputError:
     likely = [name for name in names if role in MONEY and suits(role, name)]
-    example = f", like --{role} {shlex.quote(likely[0])}, if your floors act on all of it" if likely else ""
+    example = f", like --{role} {shell_word(likely[0])}, if your floors act on all of it" if likely else ""
     remedy = f"Name it with --{role}{example}." if can_pass(f"--{role}") else f"Give it the heading {role!r}."
     return InputError(
         "missing-column",

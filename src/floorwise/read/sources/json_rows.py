@@ -66,18 +66,18 @@ class JsonTable:
     @contextmanager
     def _objects(self) -> Iterator[str]:
         """Yield SQL for the rows. DuckDB needs them in a plain UTF-8 file, with none over the limit."""
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.db.scratch) as copy:
-            with self.file.open() as text:
+        with tempfile.TemporaryDirectory(dir=self.db.scratch, ignore_cleanup_errors=True) as folder:
+            path = Path(folder) / "rows"  # it is closed before DuckDB opens it, as Windows requires
+            with self.file.open() as text, path.open("w", encoding="utf-8", newline="") as copy:
                 if self.is_array:
                     shutil.copyfileobj(text, copy)
                 else:
                     copy.writelines(line for _, line in lines(text, self.file.name))
-            copy.flush()
 
             layout = "array" if self.is_array else "newline_delimited"
             settings = f"hive_partitioning = false, format = '{layout}', maximum_object_size = {caps.LINE_BYTES}"
             with reading(self.file.name):
-                yield f"read_json_objects({file_literal(Path(copy.name))}, {settings})"
+                yield f"read_json_objects({file_literal(path)}, {settings})"
 
 
 def _as_text(structure: Any, depth: int) -> Any:

@@ -15,6 +15,9 @@ from urllib.parse import unquote
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
 
+#: What Windows leaves in a folder, and what Excel puts beside a workbook while it is open.
+_OF_THE_DESKTOP = re.compile(r"desktop\.ini|thumbs\.db|~\$.*", re.IGNORECASE)
+
 
 def is_local(name: object) -> bool:
     """Return whether a log's name is a path or a pattern, and not a URL or standard input."""
@@ -56,7 +59,7 @@ def _matches(path: Path, name: str) -> list[Path]:
         )
     else:
         candidates = [Path(file) for file in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    files = [candidate for candidate in candidates if candidate.is_file()]
+    files = [file for file in candidates if file.is_file() and not _OF_THE_DESKTOP.fullmatch(file.name)]
     if not files:
         raise InputError("missing-file", f"No file matches {name}. Check the path.")
     return files

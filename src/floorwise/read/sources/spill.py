@@ -23,7 +23,11 @@ _GRACE_SECONDS = 2  # a newer lock file may be one that its owner is about to ta
 def scratch_folder() -> Iterator[Path]:
     """Yield an empty folder, and delete it afterwards."""
     _remove_abandoned_folders()
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, FileLock(Path(folder) / _LOCK):
+    # Windows cannot delete a file that a failed read has left open, and that must not hide the read's own error.
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder,
+        FileLock(Path(folder) / _LOCK),
+    ):
         yield Path(folder)
 
 
@@ -33,7 +37,8 @@ def _remove_abandoned_folders() -> None:
         with suppress(OSError):  # it is in use, or somebody else's
             if lock.stat().st_mtime < time.time() - _GRACE_SECONDS and not lock.parent.is_symlink():
                 with FileLock(lock).acquire(blocking=False):
-                    shutil.rmtree(lock.parent)
+                    pass  # Windows cannot delete a lock that is held
+                shutil.rmtree(lock.parent)
 
 
 class Spill:
