@@ -6,7 +6,6 @@ There it runs without ``conftest.py``, and with no package beside floorwise's ow
 import http.client
 import json
 import os
-import re
 import sqlite3
 import subprocess
 import sys
@@ -72,7 +71,8 @@ def test_the_default_fit_finds_the_gain_and_its_floors_price_a_file():
     result = fw.fit("bids.parquet", auction="second-price")
     assert "lightgbm" in sys.modules and result.verdict != "keep"
     fw.write_report(result, "report.html")
-    assert "Plotly.newPlot" in Path("report.html").read_text(encoding="utf-8")
+    assert Path("report.html").stat().st_size > 10**6  # with plotly.js in it
+    assert result.backtest.plot().data
 
     result.save("model.json")
     assert run(["predict", "model.json", "bids.parquet", "-o", "priced.parquet"]) == 0
@@ -143,7 +143,7 @@ def test_the_page_takes_a_file_and_reads_it(tmp_path):
         assert ask(server.url)[0] == 200 and ask(f"{server.url}nothing")[0] == 404
         study = f"{server.url}study/0123456789abcdef"
         assert ask(f"{study}/files/logs?name=bids.csv", "PUT", CSV.encode())[0] == 200
-        assert ask(f"{study}/limits", "POST", "auction=second-price&winner=highest")[0] == 303
+        assert ask(f"{study}/limits", "POST", "auction=second-price&winner=highest")[0] == 204
         while 'id="waiting"' in (text := ask(f"{study}/columns")[1]):
             time.sleep(0.2)
         assert "Москва" in text
@@ -151,11 +151,15 @@ def test_the_page_takes_a_file_and_reads_it(tmp_path):
 
 def test_the_collector_stores_an_event():
     site = "https://shop.example"
-    Path("job.toml").write_text(f'logs = "logs"\nlive = "floors.json"\n[serve]\norigins = ["{site}"]\n')
+    Path("job.toml").write_text(
+        f'logs = "logs"\nlive = "floors.json"\ntarget = "prebid-js"\n[serve]\norigins = ["{site}"]\n'
+    )
     event = (Path(__file__).parent / "fixtures" / "events-v1" / "events.jsonl").read_bytes().splitlines()[0]
-    with subprocess.Popen([*COMMAND, "serve", "job.toml", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [*COMMAND, "serve", "job.toml", "--port", "0", "--json"], stdout=subprocess.PIPE, text=True
+    ) as server:
         try:
-            url = re.search(r"http://[\d.:]+\d", server.stdout.readline())[0]
+            url = json.loads(server.stdout.readline())["url"]
             assert ask(f"{url}/events", "POST", event, site)[0] == 204
         finally:
             server.terminate()

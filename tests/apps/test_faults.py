@@ -24,11 +24,11 @@ def test_a_damaged_cache_of_compiled_code_is_made_again(tmp_path):
 
 
 def test_an_unwritable_output_is_refused_before_any_work(cli, monkeypatch):
-    def refuse(**_):
+    def refuse(_):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr(Path, "touch", refuse)
     Path("empty.csv").touch()
+    monkeypatch.setattr(Path, "touch", refuse)
     assert cli("fit empty.csv -o model.json --json").json["error"]["code"] == "bad-output"
 
 
