@@ -272,4 +272,4 @@ def _days_spanned(time_range: Times | None) -> Times:
         return np.zeros(1, "datetime64[D]")
     first = time_range.min().astype("datetime64[D]")
     last = time_range.max().astype("datetime64[D]")
-    return np.arange(first, last + 1)
+    return np.arange(first, last + np.timedelta64(1, "D"))
