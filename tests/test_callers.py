@@ -21,8 +21,8 @@ from tests.manual import commands
 
 SOURCE = Path(fw.__file__).parent
 FLAG = r"(?<![\w-])--[a-z]+(?:-[a-z]+)*(?![\w{-])"
-#: What prints or runs only from the command line.
-FOR_THE_TERMINAL = ("cli", "nightly", "present", "serve", "simulate")
+#: What prints or runs only from the command line. The page turns flags into its own controls.
+FOR_THE_TERMINAL = ("cli", "nightly", "present", "serve", "simulate", "ui")
 #: The plain words that messages give as an option's value.
 VALUES = """
     agent ascending auction bidder budget cluster comma control cpm csv dmy eager first fixed floors impression keep
