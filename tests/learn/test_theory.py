@@ -1,4 +1,4 @@
-"""Every numbered statement of the paper's appendix. docs/paper.md maps them to these tests."""
+"""Every numbered statement of the paper's appendix. docs/researcher.md maps them to these tests."""
 
 import itertools
 import math

@@ -135,7 +135,7 @@ def _text_for_bids(
         f"target = {as_toml(target.name)}",
         'report = "last-night.html"',
         "",
-        "# What rules may name. By default, the job picks the best three of the target's standard fields.",
+        "# What rules may name. By default, the job picks those of the target's standard fields that pay.",
         _fields_line(_categories(log), target),
         "# What an unsold impression earns elsewhere, in the unit of the bids. Floors depend on it.",
         "# unsold_value = 0.3",

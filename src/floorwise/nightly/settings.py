@@ -160,7 +160,7 @@ class Settings(BaseModel):
     floor_history: Name | None = Field(None, description="As in fit, for the days before the job began.")
     choose: ChoiceName = Field("most", description="As in fit: careful, balanced or most.")
     fields: Names = Field(None, description="As in fit.")
-    max_rules: int = Field(100, ge=1, description="As in fit.")
+    max_rules: int = Field(100, ge=1, description="How many rules, the catch-all included.")
     price_step: Price | None = Field(None, description="As in fit.")
     price_ladder: list[Price] | None = Field(None, description="As in fit.")
     field_map: Annotated[dict[str, str], BeforeValidator(_parse_field_map)] = Field({}, description="As in fit.")
