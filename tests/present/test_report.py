@@ -234,5 +234,6 @@ def test_notebooks_get_summaries_and_dataframes(exchange, library):
         assert "&lt;img" in each._repr_html_()
         assert "<img" not in each._repr_html_()
     assert list(result.to_frame("days", library)["lift"]) == [day.lift for day in result.backtest.days]
-    assert list(result.to_frame("methods", library)["method"]) == ["constant", "forest", "rules"]
+    constant, larger_table, *others = result.to_frame("methods", library)["method"]
+    assert (constant, others) == ("constant", ["forest", "rules"]) and re.fullmatch(r"\d+ rules", larger_table)
     assert list(result.policy.to_frame(library).columns) == [HOSTILE, "floor"]

@@ -88,7 +88,7 @@ def test_the_command_line_takes_paths(spark, rows, cli, write):
 
 
 def test_exported_sql_runs_on_spark(spark, tmp_path):
-    spark.createDataFrame(ROWS.rename_columns(list("abcd"))).toDF(*ROWS.column_names).createOrReplaceTempView(
+    spark.createDataFrame(ROWS.rename_columns(list("abcde"))).toDF(*ROWS.column_names).createOrReplaceTempView(
         "contexts"
     )
     check("spark", lambda sql: spark.sql(sql).collect(), tmp_path)
