@@ -30,6 +30,8 @@ Stage = Literal["sale", "reading", "limits", "destination"]
 FEATURE = "feature"
 #: Roles that are found by a column's name, and that can be turned off.
 _OPTIONAL_ROLES = ("floor", "won", "paid", "status", "budget", "secret_reserve", "buy_now", "lower_limit", "quality")
+#: A log has a row for each bid, or else an auction's bids side by side.
+_ROLES_WITH_BIDS = {"bid", "top", "bids"}
 _ROLES_OF_SEVERAL_COLUMNS = ("auction_id", "bids")
 
 
@@ -120,6 +122,11 @@ class Option:
     def is_for_reading(self) -> bool:
         """Whether it is an option of ``read_log``."""
         return self.name in GROUP_OF
+
+    def is_missing_from(self, roles: Mapping[str, str]) -> bool:
+        """Return whether it is a role that such a sale usually has, and that no column has in ``Preview.roles``."""
+        serving = _ROLES_WITH_BIDS if self.name == "bid" else {self.name}
+        return self.kind == "role" and self.is_usual and serving.isdisjoint(roles.values())
 
     def parse(self, typed: str) -> Any:
         """Return the value that some typed text stands for. A number is never taken for the name of a file."""

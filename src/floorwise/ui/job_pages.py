@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 
 from starlette.exceptions import HTTPException
@@ -29,9 +28,8 @@ def _exports(folder: Path) -> list[Path]:
     return sorted(local_files([str(folder / REPORTS)]), key=lambda path: path.stat().st_mtime, reverse=True)
 
 
-def _downloads(folder: Path) -> dict[str, tuple[str, Path]]:
+def _downloads(folder: Path, status: fw.job.Status) -> dict[str, tuple[str, Path]]:
     """Return the title and the file of each download that exists."""
-    status = fw.job.status(folder / SETTINGS)
     files = {
         "checklist": ("The checklist", status.checklist_file),
         "floors": ("All the floors", status.live),
@@ -56,7 +54,6 @@ def _show(request: Request, error: str | None = None) -> Response:
     outcome = (run and run.outcome) or {}
     try:
         status = fw.job.status(folder / SETTINGS)
-        downloads = _downloads(folder)
     except InputError as fault:
         return page(request, "job.html", job=None, error=fault.message, **shared)
     return page(
@@ -65,7 +62,7 @@ def _show(request: Request, error: str | None = None) -> Response:
         job=status,
         error=error or outcome.get("error"),
         exports=_exports(folder),
-        downloads=downloads,
+        downloads=_downloads(folder, status),
         command=guide.command_line(["run", str(folder / SETTINGS)], {}),
         **shared,
     )
@@ -126,15 +123,19 @@ async def _upload(request: Request) -> Response:
     folder = _folder_of(request)
 
     def keep(path: Path, name: str) -> None:
-        # The scratch folder may be on another disk, and a run must never meet half a file among the reports.
-        arrived = Path(shutil.move(path, free_place(folder, "arriving")))
-        arrived.rename(free_place(folder / REPORTS, name))
+        path.rename(free_place(folder / REPORTS, name))
 
-    return await take_upload(request, keep)
+    # It arrives on the same disk as the reports, so that it joins them in one step, and a run never meets half of it.
+    return await take_upload(request, folder, keep)
 
 
 async def _download(request: Request) -> Response:
-    found = _downloads(_folder_of(request)).get(request.path_params["kind"])
+    folder = _folder_of(request)
+    try:
+        status = fw.job.status(folder / SETTINGS)
+    except InputError:  # the job's own page says what is wrong
+        raise HTTPException(404) from None
+    found = _downloads(folder, status).get(request.path_params["kind"])
     if found is None:
         raise HTTPException(404)
     _, path = found

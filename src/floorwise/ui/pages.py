@@ -57,10 +57,10 @@ async def form_of(request: Request) -> dict[str, str]:
     return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
-async def take_upload(request: Request, keep: Callable[[Path, str], None]) -> Response:
-    """Receive a file, and answer the page's script with any error."""
+async def take_upload(request: Request, folder: Path, keep: Callable[[Path, str], None]) -> Response:
+    """Receive a file within a folder, and answer the page's script with any error."""
     try:
-        await uploads.receive(request, workspace_of(request).scratch, keep)
+        await uploads.receive(request, folder, keep)
     except InputError as error:
         return JSONResponse({"error": error.message}, 400)
     return JSONResponse({})

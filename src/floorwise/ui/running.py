@@ -35,8 +35,7 @@ def serve_page(
     ``on_start`` gets the address to open, which begins with the ``files`` if there are any. ``clock`` gives the time at
     which a job is to run, or None for now.
     """
-    # uvicorn raises a signal again once it has stopped. By default this one would then skip the clearing up.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    _clear_up_on_signals()
     with (
         _listen(port) as listener,
         tempfile.TemporaryDirectory(prefix="floorwise-", ignore_cleanup_errors=True) as scratch,
@@ -56,6 +55,15 @@ def serve_page(
         on_start(f"http://{_LOOPBACK}:{port}/{key}/{first_page}")
         with suppress(KeyboardInterrupt):  # which is how a server is meant to end
             uvicorn.Server(config).run([listener])
+
+
+def _clear_up_on_signals() -> None:
+    """Have the signals that would end the process at once unwind it, so that the uploads are removed."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises the signal again once it has stopped
+
+    # Closing the terminal sends SIGHUP, which uvicorn does not watch for. Under nohup it stays ignored.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 def _listen(port: int) -> socket.socket:

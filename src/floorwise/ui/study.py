@@ -32,8 +32,6 @@ class Study:
         The roles that the user has given to columns, and those that the reader found for them by itself.
     guessed_floors : str or None
         A column that the reader took for the floors in force, and wants confirmed.
-    job_folder : Path or None
-        For a report, where these answers are to become a weekly job.
     """
 
     id: str
@@ -44,7 +42,6 @@ class Study:
     corrections: dict[str, str] = field(default_factory=dict)
     found: dict[str, str] = field(default_factory=dict)
     guessed_floors: str | None = None
-    job_folder: Path | None = None
     is_example: bool = False
 
     # Files
@@ -102,6 +99,19 @@ class Study:
         wanted = self.answers.get("choose")
         return wanted if wanted in CHOICES else "most"
 
+    @property
+    def job_name(self) -> str:
+        """For a report, what its weekly job is to be called."""
+        return self.answers.get("job_name", "").strip() or self.logs[0].stem
+
+    def correct_roles(self, roles: Mapping[str, str]) -> None:
+        """Take the role that was chosen for each column, or "" where there is none.
+
+        All other columns are forgotten. They are those of a file that has gone, and have no menu to be mended in.
+        """
+        self.corrections = {column: role for column, role in roles.items() if role}
+        self.found = {column: role for column, role in self.found.items() if column in roles}
+
     def confirm_floors(self) -> None:
         """Take going on from the columns for the confirmation that the reader asked for, unless it was corrected."""
         if self.guessed_floors and "floor" not in self.corrections.values():
@@ -118,8 +128,11 @@ class Study:
 
     def terms(self) -> dict[str, Any]:
         """Return the other options. A file is given by its plain name."""
-        choice = {} if self.choice == "most" else {"choose": self.choice}
-        return self._values(option for option in self.options.values() if not option.is_for_reading) | choice
+        assert self.sale is not None
+        terms = self._values(option for option in self.options.values() if not option.is_for_reading)
+        if self.choice != "most" and not self.sale.is_report:
+            terms["choose"] = self.choice
+        return terms
 
     def inputs(self) -> list[Path]:
         """Return the logs, and the files that ``terms`` names."""

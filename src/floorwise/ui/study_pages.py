@@ -20,7 +20,6 @@ from floorwise.core.callers import flag_of, flags_in
 from floorwise.core.errors import InputError
 from floorwise.ui.pages import form_of, go_to, page, take_upload, workspace_of
 from floorwise.ui.study import Study
-from floorwise.ui.uploads import free_place
 from floorwise.ui.wording import Wording
 from floorwise.ui.work import Work
 
@@ -85,23 +84,28 @@ def _sale(visit: Visit) -> Response:
     return visit.show("sale.html", first_look=first_look, fault=fault)
 
 
+def _columns_work(visit: Visit) -> tuple[Work, str | None]:
+    """Return the reading under the study's answers. If those cannot be used, return the first look, and why not."""
+    try:
+        reading = visit.study.reading()
+    except InputError as error:
+        return visit.preview({}), error.message
+    return visit.preview(reading), None
+
+
 def _columns(visit: Visit) -> Response:
     study = visit.study
-    seen: dict[str, Any]
-    try:
-        work = visit.preview(study.reading())
-    except InputError as error:
-        # The answers cannot be used as they stand, so the columns are shown as they were first seen.
-        work = visit.preview({})
-        seen = (work.outcome or {}) | {"question": {"message": error.message}, "asks_about": [], "roles": {}}
-    else:
-        seen = work.outcome or {}
+    work, fault = _columns_work(visit)
     if work.is_running or work.was_cancelled:
         return visit.show("waiting.html", work=work, title="Reading your file")
+    seen = work.outcome or {}
+    if fault:
+        seen |= {"question": {"message": fault}, "asks_about": [], "roles": {}}
 
     roles = seen.get("roles", {})
-    if any(warning["code"] == "floor-found" for warning in seen.get("warnings", ())):
-        study.guessed_floors = next(column for column, role in roles.items() if role == "floor")
+    is_guessed = any(warning["code"] == "floor-found" for warning in seen.get("warnings", ()))
+    floor_column = next((column for column, role in roles.items() if role == "floor"), None)
+    study.guessed_floors = floor_column if is_guessed else None
     if roles and "features" not in work.arguments["reading"]:
         study.found |= {column: role for column, role in roles.items() if column not in study.corrections}
     question = seen.get("error") or (seen.get("question") or {}).get("message")
@@ -111,17 +115,14 @@ def _columns(visit: Visit) -> Response:
 
     options = study.options.values()
     flags = flags_in(question or "")
+    controls = [option for option in options if option.is_for_reading and option.kind != "role"]
     return visit.show(
         "columns.html",
         seen=seen,
         columns=list(dict.fromkeys([*seen.get("cells", ()), *roles])),
         question=question,
-        asked=[
-            option
-            for option in options
-            if flag_of(option.name) in flags and option.kind != "role" and option.is_for_reading
-        ],
-        missing=[own for own in options if own.kind == "role" and own.is_usual and roles and _lacks(own.name, roles)],
+        asked=[option for option in controls if flag_of(option.name) in flags],
+        missing=[option for option in options if roles and option.is_missing_from(roles)],
     )
 
 
@@ -130,10 +131,6 @@ _OTHER_KIND = {
     False: "This file was read as a log of bids. If it is a daily report, choose “Requests” for that column. "
     "Otherwise go back to “The sale”, and say what the winner pays.",
 }
-
-
-def _lacks(role: str, roles: dict[str, str]) -> bool:
-    return role not in roles.values() and not (role == "bid" and {"top", "bids"} & set(roles.values()))
 
 
 def _limits(visit: Visit, error: str | None = None) -> Response:
@@ -166,10 +163,9 @@ def _main_work(visit: Visit) -> Work:
         return visit.work("fit", study.inputs(), **given)
 
     workspace = workspace_of(visit.request)
-    if study.job_folder is None:
-        study.job_folder = free_place(workspace.jobs, study.answers.get("job_name", "").strip() or study.logs[0].stem)
     now = workspace.clock()
-    return visit.work("start_job", study.inputs(), folder=str(study.job_folder), now=now and now.isoformat(), **given)
+    job = {"jobs": str(workspace.jobs), "name": study.job_name, "now": now and now.isoformat()}
+    return visit.work("start_job", study.inputs(), **job, **given)
 
 
 def _result(visit: Visit) -> Response:
@@ -282,13 +278,12 @@ async def _save_step(request: Request) -> Response:
 
 
 def _keep_answers(study: Study, form: dict[str, str]) -> None:
-    before = (dict(study.answers), dict(study.corrections))
     study.answers |= {name: text for name, text in form.items() if name in _OWN_ANSWERS}
+    # Which options apply depends on the answers above.
     study.answers |= {name: text for name, text in form.items() if name in study.options}
     roles = {name.removeprefix(_ROLE): role for name, role in form.items() if name.startswith(_ROLE)}
-    study.corrections = {column: role for column, role in (study.corrections | roles).items() if role}
-    if (study.answers, study.corrections) != before:
-        study.job_folder = None  # other answers make another job
+    if roles:
+        study.correct_roles(roles)
 
 
 def _start(visit: Visit) -> None:
@@ -298,7 +293,7 @@ def _start(visit: Visit) -> None:
     elif visit.step == "catalogue" and "catalogue" in visit.study.files:
         work = _catalogue_work(visit)
     elif visit.step == "columns":
-        work = visit.preview(visit.study.reading())
+        work, _ = _columns_work(visit)
     else:
         return
     for other in workspace_of(visit.request).works.values():
@@ -313,7 +308,11 @@ async def _upload(request: Request) -> Response:
     takes_a_file = [name for name, option in study.options.items() if option.kind == "floors"]
     if slot not in ("logs", "catalogue", *takes_a_file):
         raise HTTPException(404)
-    return await take_upload(request, lambda path, name: study.add_file(slot, path.rename(study.place_for(name))))
+
+    def keep(path: Path, name: str) -> None:
+        study.add_file(slot, path.rename(study.place_for(name)))
+
+    return await take_upload(request, study.folder, keep)
 
 
 ROUTES = [

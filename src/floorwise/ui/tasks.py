@@ -12,6 +12,7 @@ import math
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import chdir, suppress
 from dataclasses import asdict, dataclass, field
@@ -24,6 +25,7 @@ from floorwise import guide
 from floorwise.core.callers import TERMINAL, called_by
 from floorwise.core.errors import InputError, MissingLibrary, Notice
 from floorwise.core.progress import LOGGER, step
+from floorwise.core.words import plain_number
 from floorwise.policy.options import SELLER_OPTIONS
 from floorwise.ui.uploads import free_place
 from floorwise.ui.wording import Wording
@@ -203,30 +205,43 @@ def price_catalogue(catalogue: str, logs: list[str], reading: Options, options: 
     return asdict(files) | {"report": _embedded(result, guide.Sale("ascending"))}
 
 
-def start_job(folder: str, logs: list[str], reading: Options, options: Options, now: str | None) -> Outcome:
-    """Make a weekly job in a new folder, and run it once. If that fails, nothing is left of it."""
-    home = Path(folder)
-    home.mkdir(parents=True)
-    try:
-        (home / REPORTS).mkdir()
-        for name in logs:
-            shutil.copy2(name, home / REPORTS)
-        current = options.pop("against", None)
-        for name in ("min_floor", "max_floor"):
-            if isinstance(options.get(name), str):  # a file of contracts
-                options[name] = Path(shutil.copy2(options[name], free_place(home, f"{name}-{options[name]}"))).name
-        fw.job.init(home / REPORTS, home / SETTINGS, current=current, settings=options, **reading)
-        run_job(str(home / SETTINGS), now)
-    except BaseException:
-        shutil.rmtree(home)
-        raise
-    return {"job": home.name}
+def start_job(jobs: str, name: str, logs: list[str], reading: Options, options: Options, now: str | None) -> Outcome:
+    """Make a weekly job, and run it once. Only then does it join the saved ``jobs``, so a cancel leaves none behind."""
+    home = Path(_free_name("plan"))
+    (home / REPORTS).mkdir(parents=True)
+    for log in logs:
+        Path(log).rename(home / REPORTS / log)
+    for option in ("min_floor", "max_floor"):
+        if isinstance(options.get(option), str):  # a file of contracts
+            contracts = Path(options[option])
+            options[option] = contracts.rename(free_place(home, f"{option}-{contracts}")).name
+
+    current = options.pop("against", None)
+    if isinstance(current, float):  # a job starts from a file, even if today's floor is the same everywhere
+        current = _write_one_floor(current)
+    fw.job.init(home / REPORTS, home / SETTINGS, current=current, settings=options, **reading)
+    run_job(str(home / SETTINGS), now)
+    return {"job": _save_job(home, Path(jobs), name).name}
+
+
+def _write_one_floor(floor: float) -> str:
+    name = _free_name("todays-floor.csv")
+    Path(name).write_text(f"floor\n{plain_number(floor)}\n", "utf-8")
+    return name
+
+
+def _save_job(home: Path, jobs: Path, name: str) -> Path:
+    """Copy a job's folder to a free place among the ``jobs``, where it appears in one step."""
+    jobs.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".arriving-", dir=jobs) as arriving:
+        copy = shutil.copytree(home, Path(arriving, home.name))
+        return copy.rename(free_place(jobs, name))
 
 
 def run_job(settings: str, now: str | None, settle: bool = False, resume: bool = False, nonce: str = "") -> Outcome:
     """Run a saved job. The ``nonce`` only tells one run from the next."""
     as_of = datetime.fromisoformat(now) if now else None
-    with chdir(Path(settings).parent):  # Windows cannot remove a job's folder while a process is in it
+    with chdir(Path(settings).parent):  # so that no message names the place where the folder happens to be
         fw.job.run(Path(settings).name, settle=settle, resume=resume, as_of=as_of)
     return {}
 

@@ -37,7 +37,7 @@ def free_place(folder: Path, wanted: str) -> Path:
     return place
 
 
-async def receive(request: Request, scratch: Path, keep: Callable[[Path, str], None]) -> None:
+async def receive(request: Request, folder: Path, keep: Callable[[Path, str], None]) -> None:
     """Stream a request's body to disk. Only if all of it arrives is ``keep`` given that file, and its own name."""
     name = request.query_params.get("name", "")
     too_large = InputError(
@@ -47,16 +47,16 @@ async def receive(request: Request, scratch: Path, keep: Callable[[Path, str], N
     if stated.isdecimal() and int(stated) > MOST_BYTES:
         raise too_large
 
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        arriving = Path(folder) / "upload"
-        try:
+    try:
+        with tempfile.TemporaryDirectory(prefix=".arriving-", dir=folder) as scratch:
+            arriving = Path(scratch) / "upload"
             with arriving.open("wb") as file:
                 async for chunk in request.stream():
                     if file.tell() + len(chunk) > MOST_BYTES:
                         raise too_large
                     file.write(chunk)
             keep(arriving, name)
-        except ClientDisconnect:
-            raise InputError("bad-file", f"{name} did not arrive whole. Add it again.") from None
-        except OSError as error:
-            raise InputError("bad-file", f"{name} could not be stored: {error.strerror}. Free some space.") from None
+    except ClientDisconnect:
+        raise InputError("bad-file", f"{name} did not arrive whole. Add it again.") from None
+    except OSError as error:
+        raise InputError("bad-file", f"{name} could not be stored: {error.strerror}. Free some space.") from None

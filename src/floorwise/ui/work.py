@@ -21,7 +21,10 @@ from typing import Any
 
 TASK, STEP, OUTCOME, FILES = "task.json", "step.txt", "outcome.json", "files"
 
-_DIED = "The work stopped unexpectedly, perhaps for lack of memory. Close other programs, or try a smaller file."
+_DIED = (
+    "The work stopped unexpectedly. If the window in which floorwise runs shows an error, please report it. Otherwise "
+    "memory may have run out, so close other programs, or try a smaller file."
+)
 
 
 @dataclass
@@ -89,13 +92,8 @@ class Work:
 
         # What a cancelled task has spilled to disk must lie where it is cleared away.
         environment = os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.folder))
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "floorwise.ui.tasks",
-            str(self.folder),
-        ]  # -P imports no file of the user's
+        # -P keeps the user's files from being imported.
+        command = [sys.executable, "-P", "-m", "floorwise.ui.tasks", str(self.folder)]
         self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment)
         self._started_at = time.monotonic()
         self.was_cancelled = False

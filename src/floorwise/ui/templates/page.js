@@ -6,12 +6,23 @@
 
   // Every change is sent to the server at once, and in order, so that reloading or a second tab loses nothing.
   let saving = Promise.resolve();
+  const otherTabs = new BroadcastChannel(location.pathname);
   function save(form) {
     const body = new URLSearchParams(new FormData(form));
     const send = () => fetch(form.getAttribute("action"), { method: "POST", body, keepalive: true });
-    saving = saving.then(send).then((response) => response.status === 204 || location.reload(), warnOfLostServer);
+    const follow = ({ status }) => status === 204 ? otherTabs.postMessage(`${body}`) : location.reload();
+    saving = saving.then(send).then(follow, warnOfLostServer);
     return saving;
   }
+
+  // A form is saved whole, so a tab that lagged behind would undo what was entered in another.
+  otherTabs.onmessage = ({ data }) => {
+    const saved = new URLSearchParams(data);
+    for (const control of all("form[data-saves] :is(input, select)[name]:not([type=hidden])")) {
+      if (["checkbox", "radio"].includes(control.type)) control.checked = saved.get(control.name) === control.value;
+      else if (saved.has(control.name)) control.value = saved.get(control.name);
+    }
+  };
 
   // Which questions follow depends on the first answers. They are fetched without moving the keyboard's focus.
   async function showFollowingQuestions() {
