@@ -91,7 +91,7 @@ def read_status(settings: Settings) -> Status:
         memory = store.memory()
     last = memory.last_run
     warnings = [*(last.warnings if last else ()), *store.notices]
-    listed = memory.checklist or Checklist(0, [], [])
+    listed = memory.checklist or Checklist(since=0, header=[], changes=[])
     try:
         listed = with_ticks(memory, store.folder).checklist or listed
     except InputError as error:

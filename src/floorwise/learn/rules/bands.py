@@ -71,7 +71,9 @@ def round_edges(numbers: Floats, weight: Floats) -> list[float]:
         # Where many rows have one value, no gap is near the quantile, and the nearest serves.
         miss = np.abs(below - quantile)
         gaps = np.flatnonzero(miss <= max(_SLACK, miss.min()))
-        edge = _roundest(float(values[gaps[0]]), float(values[gaps[-1] + 1]), float(values[miss.argmin() + 1]))
+        low = float(values[gaps[0]])
+        high = float(values[gaps[-1] + 1])
+        edge = _roundest(low, high, aim=float(values[miss.argmin() + 1]))
         share = below[np.searchsorted(values, edge) - 1]
         if last_share + _THINNEST <= share <= 1 - _THINNEST:
             edges.append(edge)

@@ -103,11 +103,11 @@ class RuleReserve(ReserveEstimator):
         def eased(easing: float) -> RulesModel:
             return destination.labelled(priced.with_bonus(sale_bonus(easing, typical_price)))
 
-        tried = {
-            f"{len(table.keys):,} rules": destination.labelled(table)
-            for table in other_sizes
-            if len(priced.table.keys) != len(table.keys) <= destination.most_rules
-        }
+        tried = {}
+        for table in other_sizes:
+            size = len(table.keys)
+            if size != len(priced.table.keys) and size <= destination.most_rules:
+                tried[f"{size:,} rules"] = destination.labelled(table)
         return Solution("rules", destination.labelled(priced.table), tried, eased)
 
     def _rounding(self, task: Task) -> PriceMenu | str:

@@ -31,6 +31,7 @@ from floorwise.policy.seller import Limits
 MOST_AUCTIONS = 500_000
 
 _CHUNK = 8192  # cells whose curves are predicted at once
+_CHUNKS_AHEAD = 2  # that are being predicted at a time, which bounds the memory
 _OVER_ONE_FLOOR_Z = 1.0  # standard errors by which the forest must beat a single floor
 
 # A group's own curve has at most half of the say, since it shows the past and the forest prices the days ahead.
@@ -103,7 +104,7 @@ class PredictedCurves:
             return GroupCurves(gains, sell_rates)
 
         parts = chunks(len(cells), _CHUNK)
-        for rows, predicted in zip(parts, in_order(predict, parts, 2), strict=True):
+        for rows, predicted in zip(parts, in_order(predict, parts, _CHUNKS_AHEAD), strict=True):
             add_to_groups(group_of_cell[rows], predicted.gains, sums.gains)
             add_to_groups(group_of_cell[rows], predicted.sales, sums.sales)
         return sums

@@ -75,7 +75,9 @@ def fit_tables(auctions: TrainingSet, fields: list[str], request: TableRequest) 
 
     def search_and_price(bonus: float) -> tuple[PricedRules, dict[int, RuleTable]]:
         tables = dict(_search_rules(auctions, predicted, request, bonus))
-        wanted = tables.pop(max(budget for budget in tables if budget <= request.max_rules))
+        # The search stops short of the budget that was asked for if no further rule pays.
+        reached = max(budget for budget in tables if budget <= request.max_rules)
+        wanted = tables.pop(reached)
         return price_rules(wanted, auctions, predicted, request), tables
 
     def mean_payoff(priced: PricedRules) -> float:
