@@ -113,3 +113,10 @@ def test_few_days_are_said(exchange):
         fw.backtest(1, fw.read_log(exchange[exchange.time < "2026-01-07"], auction="second-price"))
     )
     assert "few-days" not in codes(fw.backtest(1, fw.read_log(exchange, auction="second-price")))
+
+
+def test_a_backtest_reads_a_dataframe_as_a_fit_does(exchange):
+    log = fw.read_log(exchange, auction="second-price")
+    assert fw.backtest(0.5, exchange, auction="second-price").to_dict() == fw.backtest(0.5, log).to_dict()
+    with pytest.raises(fw.InputError, match="already read"):
+        fw.backtest(0.5, log, auction="second-price")

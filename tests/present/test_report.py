@@ -15,6 +15,7 @@ from floorwise.nightly.result import Night
 from floorwise.nightly.show import render_page
 from floorwise.policy.policy import table_policy
 from floorwise.policy.rules import RuleTable
+from floorwise.present.report.winners import Party, winners_sentence
 from floorwise.present.report.wording import price_text
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -237,3 +238,16 @@ def test_notebooks_get_summaries_and_dataframes(exchange, library):
     constant, larger_table, *others = result.to_frame("methods", library)["method"]
     assert (constant, others) == ("constant", ["forest", "rules"]) and re.fullmatch(r"\d+ rules", larger_table)
     assert list(result.policy.to_frame(library).columns) == [HOSTILE, "floor"]
+
+
+@pytest.mark.parametrize(
+    ("highs", "ending"),
+    [
+        ((0.1, 0.1), "No loss is more than luck can explain."),
+        ((-0.1, 0.1), "all but 1 of the losses."),
+        ((-0.1, -0.1), "%)."),
+    ],
+)
+def test_losses_that_may_be_luck_are_called_so(highs, ending):
+    parties = [Party(name, -0.2, (-0.5, high), -1.0, None) for name, high in zip("ab", highs, strict=True)]
+    assert winners_sentence(parties).endswith(ending)

@@ -15,6 +15,7 @@ from floorwise.backtesting.matching import seen_before
 from floorwise.backtesting.own_floors import OWN, column_policy, resolve_baseline, resolve_policy, with_column
 from floorwise.backtesting.price_files import seller_of
 from floorwise.backtesting.results import Backtest
+from floorwise.backtesting.sources import log_to_score, split_options
 from floorwise.backtesting.steps import check_usable, judge, problem_for, problem_of
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
@@ -34,7 +35,7 @@ _CHANGED = "the changed floors"
 
 def backtest(
     policy: Any,
-    log: AuctionLog,
+    log: Any,
     *,
     against: Any = None,
     field_map: FieldMap = None,
@@ -42,7 +43,7 @@ def backtest(
     prices: float = 1.0,
     by: str | None = None,
     held_out: bool = False,
-    **terms: Unpack[SellerOptions],
+    **options: Any,
 ) -> Backtest:
     """Score a policy on a log, and say whether to adopt it.
 
@@ -51,7 +52,7 @@ def backtest(
     policy : Policy, path of a model or floors file, one floor for all, or your own floors
         Those may be the name of a column of the log; an array with a floor for each auction or each row; a dataframe
         of rules, or of auction ids, with a column ``floor``; or a function from a dataframe of features to floors.
-    log : AuctionLog
+    log : AuctionLog, or anything that ``read_log`` takes
         Auctions that the policy was not fitted on. If it was, the verdict cannot be ``adopt``.
     against : as ``policy``, optional
         What runs today. The default is the logged floors if there are any, else no reserve.
@@ -65,8 +66,9 @@ def backtest(
         The column each of whose values gets an entry in ``segments``.
     held_out : bool
         Your word that your own floors were not fitted on these auctions, where they look as if they had been.
-    **terms
-        The seller's terms, as in ``fit``. They take the place of those that the policy was fitted under.
+    **options
+        The seller's terms, as in ``fit``, which take the place of those that the policy was fitted under. For a file
+        or a dataframe, also the options of ``read_log``.
 
     Returns
     -------
@@ -82,6 +84,8 @@ def backtest(
     >>> fw.backtest(50, log, against=0.5).verdict
     'keep'
     """
+    reading, terms = split_options(options, backtest)
+    log = log_to_score(log, reading, terms, policies=[policy, against], by=by, field_map=field_map)
     check_usable(log)
     chosen, log = resolve_policy(policy, log, field_map, "your floors")
     baseline, log = resolve_baseline(against, log, field_map)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from floorwise.backtesting.price_files import limit_fields
 from floorwise.core.errors import InputError, suggestion
 from floorwise.core.names import FieldMap, as_field_map, as_names
 from floorwise.exports.targets import target_named
-from floorwise.policy.loading import as_policy, code_columns
+from floorwise.policy.loading import as_fitted, as_policy, code_columns
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import SellerOptions
 from floorwise.read.log import AuctionLog
@@ -79,6 +79,28 @@ def log_to_fit(
     if _is_stored(against):
         codes += code_columns(as_policy(against, field_map, how.files.spelling))
     return read_input(source, how, codes)
+
+
+def log_to_score(
+    source: Any,
+    reading: Mapping[str, Any],
+    terms: Mapping[str, Any],
+    *,
+    policies: Sequence[Any],
+    by: str | None,
+    field_map: FieldMap,
+) -> Any:
+    """Return the log that a backtest scores on. A file is read under the rules that the first policy was fitted for."""
+    if isinstance(source, AuctionLog | Report):
+        refuse_reading_again(reading)
+        return source
+
+    how = as_log_options(reading)
+    spelling = how.files.spelling
+    stored = [as_policy(each, field_map, spelling) if _is_stored(each) else None for each in policies]
+    if stored[0]:
+        how = as_fitted(how, stored[0])
+    return read_input(source, how, [*code_columns(*stored), *limit_fields(terms, spelling), *as_names(by)])
 
 
 def _is_stored(floors: Any) -> bool:

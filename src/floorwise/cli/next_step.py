@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from floorwise.fitting import FitResult
 
 _LONGEST = 220  # characters of logs and options that are worth repeating
+_USUAL_LIFT = 0.02  # that a test is planned to see
 _MODEL = "model.json"
 _SUFFIXES = {"csv": "csv", "sql": "sql", "onnx": "onnx"}  # every other target reads JSON
 #: The parameters of ``fit`` that say what to write or print, which another command must not inherit.
@@ -63,6 +64,8 @@ def _experiment(context: typer.Context, result: FitResult) -> str:
         return _fit_again(context, f"-o {_MODEL}")
     suffix = "csv" if target in (None, "csv") or unusable else "json"
     inputs = _repeated(context, ["experiment", "plan"], unusable)
+    if _is_a_buyers(result) and result.least_gain > _USUAL_LIFT:  # tenders are too few to show a small gain
+        inputs += f" --lift {result.least_gain:g}"
     return f"floorwise experiment plan {shell_word(str(model))} {inputs} -o plan.{suffix}"
 
 

@@ -39,8 +39,9 @@ SLOW_TEST = Finding(
 OUT_OF_REACH = "test-out-of-reach"
 _OUT_OF_REACH_ADVICE = (
     "To see a lift of {lift:.0%}, this test needs {needed:,} {auctions}, and the whole log has {logged:,}. So it "
-    "cannot be done. Instead, vary {floors} at random within your usual range, and fit again as results come in. "
-    "For a sale, `floorwise catalogue --vary` draws them."
+    "cannot be done. If you expect a larger gain, plan for that with --lift. Otherwise, vary {floors} at random "
+    "within your usual range, and fit again as results come in. For a saleroom, `floorwise catalogue --vary` draws "
+    "them."
 )
 _CONTROL_AS_TODAY = Finding(
     "control-as-today",

@@ -8,7 +8,6 @@ from __future__ import annotations
 import inspect
 import json
 import logging
-import math
 import os
 import shutil
 import sys
@@ -91,7 +90,7 @@ def fit(logs: list[str], reading: Options, options: Options) -> Outcome:
     if result.verdict == "adopt":
         _export(model, options["target"], dialect, sale, files)
     elif result.verdict == "experiment" and not sale.is_of_lots:
-        test = _plan_test(model, logs, settings, options, _least_gain(result), files)
+        test = _plan_test(model, logs, settings, options, result.least_gain, files)
     files.offer(report, "The report")
     files.offer(settings, "The settings")
     files.offer(model, "The model")
@@ -125,12 +124,6 @@ def _offer_steps(known: set[Path], files: _Files) -> None:
     """Offer the instructions that some targets write beside their floors."""
     for path in sorted(set(Path().iterdir()) - known):
         files.offer(path.name, "The steps to set them up")
-
-
-def _least_gain(result: fw.FitResult) -> float:
-    """Return the low end of the gain that the floors are hoped to bring, in whole percents."""
-    lows = [choice.lift_interval[0] for choice in result.choices if choice.is_chosen and choice.lift_interval]
-    return math.floor(100 * min(lows, default=0.0)) / 100
 
 
 def _plan_test(

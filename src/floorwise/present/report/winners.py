@@ -30,7 +30,14 @@ def winners_sentence(parties: Sequence[Party]) -> str:
         return sentence
     worst = min(parties, key=lambda party: party.lift)
     likely = f" (likely {range_text(worst.lift_interval)})" if worst.lift_interval else ""
-    return f"{sentence} The worst off is {worst.name}, at {worst.lift:+.1%}{likely}."
+    sentence += f" The worst off is {worst.name}, at {worst.lift:+.1%}{likely}."
+
+    clear_losses = sum(party.lift_interval is not None and party.lift_interval[1] < 0 for party in parties)
+    if not clear_losses:
+        return f"{sentence} No loss is more than luck can explain."
+    if clear_losses < losing:
+        return f"{sentence} Luck can explain all but {clear_losses:,} of the losses."
+    return sentence
 
 
 def _so_many(count: int, verb: str) -> str:

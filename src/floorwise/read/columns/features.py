@@ -48,7 +48,8 @@ _UNEVEN_FEATURE = (
 )
 _GIVES_AWAY = (
     "The column {column!r} seems to give away the outcome: {why}. It was not used, and the verdict will be keep until "
-    "you decide. If it is known before the {auction}, name it in --features; if not, pass --exclude {option}."
+    "you decide. If it is known before the {auction}, name it in --features; if not, pass --exclude {option}. "
+    "If it is the price that was paid, name it with --paid, which also checks the auction's rules."
 )
 
 
