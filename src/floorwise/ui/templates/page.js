@@ -10,7 +10,7 @@
   function save(form) {
     const body = new URLSearchParams(new FormData(form));
     const send = () => fetch(form.getAttribute("action"), { method: "POST", body, keepalive: true });
-    const follow = ({ status }) => status === 204 ? otherTabs.postMessage(`${body}`) : location.reload();
+    const follow = ({ status }) => status === 204 ? otherTabs.postMessage(`${body}`) : form.submit();  // which shows why not
     saving = saving.then(send).then(follow, warnOfLostServer);
     return saving;
   }
