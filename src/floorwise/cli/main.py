@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
+from functools import cache
 
 import typer
 
@@ -16,12 +18,18 @@ _DONE, _CHECK_FAILED, _BAD_INPUT, _SYSTEM_FAILURE = range(4)
 _INTERRUPTED = 130  # as a shell reports SIGINT
 
 
+@cache
+def _program() -> Callable[..., int | None]:
+    """Return the tree of commands. Calling ``app`` would build it again for each run, from hundreds of options."""
+    return typer.main.get_command(app)
+
+
 @called_by(TERMINAL)
 def run(arguments: list[str]) -> int:
     """Run a command. Return 0 if done, 1 for a failed check, 2 for bad input, 3 for a system failure."""
     as_json = "--json" in arguments
     try:
-        status = app(arguments or ["--help"], prog_name="floorwise", standalone_mode=False)
+        status = _program()(arguments or ["--help"], prog_name="floorwise", standalone_mode=False)
         if status == _INTERRUPTED:  # Typer turns Ctrl-C into this status
             raise KeyboardInterrupt
         return status or _DONE

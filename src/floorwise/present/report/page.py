@@ -41,21 +41,7 @@ def write_page(view: View, output: Output) -> None:
 
 def render(view: View) -> str:
     """Return the report's HTML. If it would be too large, the rules that matter least are left out."""
-    environment = Environment(loader=PackageLoader("floorwise.present.report"), autoescape=True, finalize=_clipped)
-    environment.filters |= {
-        "as_typed": as_typed,
-        "price": price_text,
-        "floor": floor_text,
-        "gain": gain_in_column,
-        "largest": largest_size,
-        "range": range_text,
-        "amount": amount,
-        "round_sum": lambda value: amount(value, None).removesuffix(".00"),
-        "lift": lift_text,
-        "percent": "{:+.1%}".format,
-        "share": "{:.1%}".format,
-    }
-    template = environment.get_template(view.get("page", "report.html"))
+    template = _environment().get_template(view.get("page", "report.html"))
 
     rules = view.get("rules", [])
     context = {
@@ -73,6 +59,26 @@ def render(view: View) -> str:
         if len(text.encode()) <= _MOST_BYTES or shown == 0:
             return text
         shown = shown * 3 // 4
+
+
+@cache
+def _environment() -> Environment:
+    """Return the templates and their filters. Each template is compiled once, when it is first used."""
+    environment = Environment(loader=PackageLoader("floorwise.present.report"), autoescape=True, finalize=_clipped)
+    environment.filters |= {
+        "as_typed": as_typed,
+        "price": price_text,
+        "floor": floor_text,
+        "gain": gain_in_column,
+        "largest": largest_size,
+        "range": range_text,
+        "amount": amount,
+        "round_sum": lambda value: amount(value, None).removesuffix(".00"),
+        "lift": lift_text,
+        "percent": "{:+.1%}".format,
+        "share": "{:.1%}".format,
+    }
+    return environment
 
 
 def _not_yet_said(view: View) -> list[Notice]:
