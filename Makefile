@@ -1,14 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Threads that spin would stall the other worker. Without bytecode, each process that a test starts compiles the package.
+PYTEST := OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 2
 
-.PHONY: demo test setup lint docs bench pins
+.PHONY: demo test test-slow setup lint docs bench pins
 
 demo: .venv/.product
 	$(BIN)/floorwise demo
 
 test: setup
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2
+	$(PYTEST) -m 'not slow'
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 # Real Prebid.js is the tests' oracle, where there is Node to run it.
 setup: .venv/.dev $(if $(shell command -v npm),tests/prebid/node_modules)

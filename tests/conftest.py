@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -10,7 +11,10 @@ import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
+import floorwise as fw
 from benchmarks.trials import frame_of
+from floorwise.bidders.lots import ensemble, prospects, scenarios
+from floorwise.catalogue import sale
 from floorwise.cli.main import run
 from floorwise.simulate.sample import draw
 from tests.servers import postgres_server
@@ -22,6 +26,33 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="Store new golden results.")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses by the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "program" in item.fixturenames:
+            item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from searching every imported module and collected test again and again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="module")
+def no_comparison_forest():
+    """Fit tables without the forest that is shown beside them, which changes no floor or verdict."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fw.RuleReserve, "benchmark", lambda _: None)
+        yield
+
+
+@pytest.fixture
+def small_ensemble(monkeypatch):
+    """Model an ascending auction's bidders with few members. Not for a test of the model's figures or intervals."""
+    for module in (ensemble, prospects, scenarios, sale):
+        monkeypatch.setattr(module, "ENSEMBLE_SIZE", 4)
 
 
 @pytest.fixture(scope="session")
@@ -93,7 +124,7 @@ def rng():
 
 @pytest.fixture(scope="session")
 def program():
-    """Find an outside program by any of its names. Without it a test skips, except in CI."""
+    """Find an outside program by any of its names. Without it a test skips, except in CI. Such a test is slow."""
 
     def find(*names):
         if path := next(filter(None, map(shutil.which, names)), None):

@@ -11,6 +11,8 @@ from benchmarks.salerooms import Saleroom
 from floorwise.catalogue.pricing import PastSales
 from floorwise.policy.seller import Seller
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 HOUSE = Saleroom(1, 0.35, False)
 OPTIONS = "--auction ascending --floor opening --multiple-of estimate"
 
@@ -55,6 +57,7 @@ def test_with_no_gain_the_houses_own_reserves_stay(past):
     assert {"no-estimate", "not-in-catalogue"} <= {warning.code for warning in result.warnings}
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_varied_reserves_fill_their_range_keep_to_the_cap_and_ignore_the_order(past):
     catalogue = HOUSE.lots(400, 3).catalogue.assign(lot=np.arange(400))
     log = fw.read_log(past.head(600), auction="ascending", floor="opening")
@@ -64,6 +67,7 @@ def test_varied_reserves_fill_their_range_keep_to_the_cap_and_ignore_the_order(p
     assert np.quantile(first.reserve / first.estimate, [0, 0.4, 1]) == pytest.approx([0.6, 0.8, 1], abs=0.04)
 
 
+@pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize(
     ("catalogue", "options", "message"),
     [
@@ -82,6 +86,7 @@ def test_bad_input_gets_a_remedy(cli, past, catalogue, options, message):
     assert refused.status == 2 and message in refused.err
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_a_live_test_that_would_never_end_is_called_that(cli, past):
     past.to_csv("past.csv", index=False)
     printed = cli("experiment plan 0.8 past.csv --auction ascending --floor opening -o plan.csv")

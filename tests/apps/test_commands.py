@@ -31,6 +31,7 @@ def test_the_whole_job(cli):
     assert priced.drop(columns="reserve").equals(duckdb.read_parquet("later.parquet").df())
 
 
+@pytest.mark.slow
 def test_demo(cli):
     found = cli("demo --json").json
     assert Path(found["report"]).stat().st_size < 3e6
@@ -106,6 +107,7 @@ def test_help_and_loading_stay_light():
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "verdicts"),
     [

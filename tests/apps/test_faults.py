@@ -12,6 +12,7 @@ from floorwise.core.errors import redacted, without_secrets
 SWEEP = "import numpy as np, floorwise as fw; print(fw.best_reserve(np.arange(9.0), np.zeros(9)).reserve)"
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_of_compiled_code_is_made_again(tmp_path):
     def run():
         env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

@@ -10,13 +10,18 @@ from tests.manual import commands, options_page
 COMMANDS = dict(commands())
 
 
+@pytest.fixture(scope="module")
+def page():
+    return options_page()
+
+
 def options_in(done):
     assert done.status == 0
     return set(re.findall(r"^│ (?:\*  |   )?(--[a-z-]+)", done.out, re.MULTILINE))
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_help_is_short_and_help_all_has_the_rest(cli, name, monkeypatch):
+def test_help_is_short_and_help_all_has_the_rest(cli, page, name, monkeypatch):
     monkeypatch.setattr("typer.rich_utils.MAX_WIDTH", 200)
     monkeypatch.setenv("COLUMNS", "200")
     command = COMMANDS[name]
@@ -29,7 +34,6 @@ def test_help_is_short_and_help_all_has_the_rest(cli, name, monkeypatch):
     assert OUT_OF_PLACE.get(command.name, set()) <= accepted
     assert set(re.findall(r"--[a-z-]+", command.epilog)) <= short
     assert set(FIRST_OPTIONS.get(command.name, "").split()) <= short
-    page = options_page()
     assert all(f"`{flag}`" in page for flag in accepted - {"--help", "--help-all", "--json"})
 
 

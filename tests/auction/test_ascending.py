@@ -17,6 +17,8 @@ from floorwise.replay.problem import pose
 from floorwise.simulate.sample import draw
 from floorwise.simulate.venues import venue_for
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 
 def results(count, **options):
     sample, venue = draw("lots", count, **options), venue_for("lots", {})
@@ -56,6 +58,7 @@ def test_the_verdict_is_at_best_a_test_and_the_models_figure_leads(frame):
     assert f"{model.lift:+.1%}" in repr(result)
 
 
+@pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize("method", ["constant", "linear", "forest", "rules"])
 def test_a_cap_holds_for_every_method(frame, method):
     frame = frame.assign(low=0.5 * frame.estimate)
@@ -94,12 +97,14 @@ def test_live_tests_of_hundreds_of_lots_find_a_large_gain_and_no_false_one():
     assert all(verdict == "keep" for verdict, _ in verdicts(2.0, 2))
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_real_proxy_bids_go_from_the_file_to_a_report(cli, shared_data):
     found = cli("fit --auction ascending --report report.html --json", shared_data / "ebay-proxy" / "bids.csv").json
     assert found["verdict"] != "adopt" and found["replay_check"]["prices"] > 0.99
     assert "no-unsold-lots" in [each["code"] for each in found["warnings"]]
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_a_cap_outranks_the_lowest_floor_wherever_floors_are_worked_out(frame, tmp_path):
     frame = frame.assign(cap=0.8 * frame.estimate)
     policy = fw.fit(
@@ -115,6 +120,7 @@ def test_a_cap_outranks_the_lowest_floor_wherever_floors_are_worked_out(frame, t
     )
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_a_backtest_with_fees_keeps_the_floors_and_one_with_a_cap_obeys_it(frame):
     frame = frame.head(500)
     log = fw.read_log(frame.assign(cap=1.0), auction="ascending")
@@ -142,6 +148,7 @@ def test_a_history_with_other_names_is_not_read_as_results(frame):
         fw.read_log(frame.loc[frame.index.repeat(4)].assign(offer=1.0), auction="ascending")
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_an_agent_keeps_the_commission_and_the_premium_and_the_consignors_get_the_rest(frame):
     log = fw.read_log(frame.head(600), auction="ascending")
     hammer = fw.backtest(100, log).scenarios[0].revenue
@@ -152,6 +159,7 @@ def test_an_agent_keeps_the_commission_and_the_premium_and_the_consignors_get_th
         fw.backtest(100, log, acts_as="agent")
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_the_worst_case_counts_a_sale_that_is_worth_less_than_keeping_the_lot():
     lots = pd.DataFrame({"reserve": 1.0, "price": np.resize([1.0, 3.0], 400)})
     log = fw.read_log(lots, auction="ascending", floor="reserve")

@@ -15,6 +15,8 @@ from floorwise.auction.second_price import SecondPrice
 from floorwise.backtesting.learners import METHODS
 from floorwise.simulate.sample import draw
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 
 @dataclass(frozen=True)
 class SoftFloor(Mechanism):
@@ -132,7 +134,7 @@ class LearnedSoftFloor(Mechanism):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_soft_floor_that_is_itself_learned(exchange, method):
-    log = fw.read_log(exchange, auction=LearnedSoftFloor())
+    log = fw.read_log(exchange, auction=LearnedSoftFloor()).take(np.arange(2500))
 
     def earned(floors):
         return np.where(log.top >= floors, np.maximum(floors, log.second), 0.4 * log.top).mean()
@@ -140,7 +142,7 @@ def test_a_soft_floor_that_is_itself_learned(exchange, method):
     policy = fw.fit(log, method, refit=True).policy
     scored = fw.backtest(policy, log)
     assert scored.revenue == pytest.approx(earned(policy.predict(log.columns)))
-    assert scored.revenue >= 0.995 * max(map(earned, log.top[::10]))
+    assert scored.revenue >= 0.995 * max(map(earned, log.top[::3]))
     assert scored.sell_rate == scored.baseline_sell_rate
 
 

@@ -17,6 +17,8 @@ from floorwise.auction.worth import curves_of_worth
 from floorwise.bidders.automatic.responses import Response, strategies_shown
 from floorwise.simulate.paced import PacedMarket, by_segment
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 S = {"auction": "second-price"}
 TIMES = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(14_000) * 86.4, "s")
 
@@ -122,6 +124,7 @@ def true_lift(market, policy):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("slots", "options"), [((1.0,), {}), ((1.0, 0.5), {}), ((1.0,), {"per_buyer": "eager"})])
 def test_floors_for_the_settled_market_beat_plain_ones_in_the_simulator(slots, options):
     market, rows, rules = simulated(3, slots, (0.3, 0.2, 0.1, 0.4, 0))

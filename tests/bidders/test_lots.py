@@ -21,6 +21,8 @@ from floorwise.bidders.lots.scenarios import fit_ensemble
 from floorwise.policy.seller import Seller
 from floorwise.replay.problem import pose
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 
 def read(frame, **options):
     return fw.read_log(frame, auction="ascending", **{"floor": "opening"} | options)
@@ -178,6 +180,7 @@ def test_bids_under_a_secret_reserve_show_what_a_lower_one_would_earn(last_bid, 
     assert result.verdict == "experiment"
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_a_column_of_reserves_above_the_opening_price_is_a_secret_one():
     frame = pd.DataFrame({"opening": 10, "reserve": [50, 50, 50, np.nan], "hammer": [70, 50, 40, 20]})
     log = read(frame)
@@ -203,6 +206,7 @@ def test_a_lot_that_is_bought_outright_gains_nothing_from_a_reserve(is_history):
     assert_holds(result.scenarios[0], hammer(future, 0.9).sum() / hammer(future, 0.4).sum() - 1, 0.04)
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_a_buy_now_price_that_bids_pass_is_refused():
     lots = Saleroom(2, 0.1, False).lots(400, 1)
     frame = lots.results(0.4 * lots.estimate).assign(buy_now_price=lots.estimate)

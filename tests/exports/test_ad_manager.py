@@ -12,6 +12,8 @@ from floorwise.core.errors import InputError
 from floorwise.exports.ad_manager import ladder_for
 from floorwise.policy.seller import Seller
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 TERMS = "--auction second-price --currency USD --price-unit cpm --against 0"
 FIT = f"fit bids.csv {TERMS} --for gam -o model.json --json"
 EXPORT = "export model.json --for gam -o floors.json --force --json"

@@ -18,6 +18,8 @@ from floorwise.exports.onnx.target import inputs_of
 from floorwise.simulate.sample import draw
 from floorwise.simulate.venues import venue_for
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 TESTS = Path(__file__).parents[1]
 
 
@@ -38,6 +40,7 @@ def test_stored_models(path, tmp_path):
     )
 
 
+@pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize(
     ("market", "method", "options"),
     [

@@ -103,7 +103,7 @@ auction = "{}"
 def logs():
     sample = draw("exchange", 4000, seed=5)
     features = frame_of(sample.features)
-    return {
+    frames = {
         "exchange.csv": frame_of(sample.rows()),
         "pairs.csv": features.assign(top=sample.bids[:, 0], second=sample.bids[:, 1]),
         "floored.csv": frame_of(as_logged(sample, 0.5).rows()),
@@ -111,6 +111,7 @@ def logs():
         "rows.csv": features[:12].assign(time=sample.time[:12]),
         "table.csv": pd.DataFrame({"size": ["300x250", "728x90", "*"], "floor": [0.9, 0.4, 0.7]}),
     }
+    return {name: frame.to_csv(index=False).encode() for name, frame in frames.items()}
 
 
 def differences(stored, found, place=""):
@@ -136,8 +137,8 @@ def shortened(result):
 
 @pytest.mark.parametrize("case", CASES)
 def test_nothing_moved(cli, logs, request, case):
-    for name, frame in logs.items():
-        frame.to_csv(name, index=False)
+    for name, content in logs.items():
+        Path(name).write_bytes(content)
     for auction in ("second-price", "first-price"):
         Path(f"{auction}.toml").write_text(SETTINGS.format(auction))
     results = [cli(f"{line} --json").json for line in CASES[case]]

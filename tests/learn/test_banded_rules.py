@@ -12,6 +12,8 @@ from floorwise.core.errors import InputError
 from floorwise.core.frames import as_table
 from floorwise.learn.rules.bands import round_edges
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 READING = {"auction": "second-price", "top": "top", "second": "second", "currency": "USD", "price_unit": "cpm"}
 OPTIONS = "--auction second-price --top top --second second --currency USD --price-unit cpm"
 GRID = pd.DataFrame([{"site": site, "seen": seen} for site in "abz" for seen in [*np.arange(101) / 100, np.nan]])

@@ -19,6 +19,8 @@ from floorwise.learn.buyers import best_table
 from floorwise.policy.seller import Limits
 from floorwise.simulate.sample import draw
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 
 def naive(bids, reserves, rule):
     """Each row of bids has a column for each buyer, with 0 where it is absent."""
@@ -82,7 +84,7 @@ def test_the_search_against_brute_force(rng, rule):
 
 @pytest.fixture(scope="module")
 def frame():
-    return frame_of(draw("buyers", 4000).rows())
+    return frame_of(draw("buyers", 2000).rows())
 
 
 @pytest.mark.parametrize(

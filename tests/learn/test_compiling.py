@@ -41,6 +41,7 @@ def test_the_signatures_compiled_ahead_are_those_that_a_fit_calls():
         assert signature in kernel.signatures
 
 
+@pytest.mark.slow
 def test_the_second_process_fills_the_cache_and_is_then_not_started_again(tmp_path):
     code = """
 import subprocess

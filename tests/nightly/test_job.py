@@ -173,6 +173,7 @@ def test_the_status_and_its_ticks_outlast_a_second_run(owner):
     assert ticks()[:3] == [False, True, False]
 
 
+@pytest.mark.slow
 def test_the_advice_to_settle_stays_until_it_is_taken(owner):
     for _ in range(16):
         owner.run()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import floorwise as fw
@@ -54,7 +55,8 @@ class Seller:
             size = sample.features.columns.pop("size")
             sample.features.columns["adUnitCode"] = Categories(size.codes, [unit_path + each for each in size.levels])
         rows = frame_of(served(sample, self.tables, self.behaviour).rows()).assign(currency="USD")
-        spoil(rows.drop(columns=["site", "country", "visits"])).to_csv(f"logs/{self.day}.csv", index=False)
+        rows = pl.from_pandas(spoil(rows.drop(columns=["site", "country", "visits"])))  # which writes far faster
+        rows.write_csv(f"logs/{self.day}.csv", datetime_format="%F %T%.6f")
         self.day += 1
         return self
 
@@ -365,7 +367,13 @@ run(sys.argv[2:])
 """
 
 
-@pytest.mark.parametrize(("how", "write"), [*(("disk", each) for each in range(1, 6)), ("kill", 4), ("kill", 5)])
+@pytest.mark.parametrize(
+    ("how", "write"),
+    [
+        *(("disk", each) for each in range(1, 6)),
+        *(pytest.param("kill", each, marks=pytest.mark.slow) for each in (4, 5)),
+    ],
+)
 def test_failing_at_any_write_leaves_a_whole_file_and_a_job_that_goes_on(seller, monkeypatch, how, write):
     old = Path("floors.json").read_bytes()
     planned = seller.trade(0.4).run("--dry-run").json["arms"]
@@ -390,6 +398,7 @@ def test_failing_at_any_write_leaves_a_whole_file_and_a_job_that_goes_on(seller,
     assert not list(Path().rglob("*.part"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("behaviour", "second", "third"), [("adjust", "publish", None), ("ignore", "end-test", "keep")]
 )
@@ -520,6 +529,7 @@ def test_init_writes_settings_that_run(cli):
     assert seller.run().json["action"] == "publish"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["min_floor = 3", "calendar = { 2026-01-03 = 0.7 }"])
 def test_a_test_ends_when_its_floors_are_outdated(cli, setting):
     seller = Seller(cli, "adjust")

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.report_markets import START, ReportMarket
+from benchmarks.report_markets import START
 from floorwise.nightly.store import Store
+from tests.totals.owner import new_market
 
 #: Notes what it was given and when it ended, and then ends as the file ``ending`` says.
 PROGRAM = """
@@ -33,7 +34,7 @@ STATE = JOB / "floorwise-state"
 
 def write_report(countries=4):
     """Write a week without floors that ended last midnight."""
-    market = ReportMarket("second price", 0, count=countries)
+    market = new_market(count=countries)
     rows = pd.concat(market.trade(np.zeros(countries))[0] for _ in range(7)).drop(columns="floor")
     rows["date"] += np.datetime64(datetime.now(UTC).date() - timedelta(7)) - START
     rows.to_csv(JOB / "report.csv", index=False)

@@ -123,6 +123,7 @@ class Site:
             Path(f"reports/{day - 1}.csv").unlink()
 
 
+@pytest.mark.slow
 def test_sixty_nights(cli, monkeypatch, rng):
     Path("floorwise.toml").write_text(SETTINGS)
     Path("reports").mkdir()

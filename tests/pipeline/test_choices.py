@@ -12,6 +12,8 @@ from floorwise.core.choices import Point, find_easings
 from floorwise.core.errors import InputError
 from tests.totals.test_money import varied_report
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 
 def trade(easing):
     """The gain falls with the square of the easing, and the sell rate rises in proportion."""

@@ -8,6 +8,8 @@ from benchmarks.trials import frame_of
 from floorwise.bidders.scenario import Scenario
 from floorwise.simulate.sample import draw
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 KINDS = {
     "listings": "--auction position --slots 1,0.55,0.3",
     "buyers": "--auction second-price --per-buyer eager",
@@ -31,6 +33,7 @@ def test_fit_backtest_and_explain(cli, market, method):
     assert found["floor"] > 0 and (found["curve_of"] is None or 0.3 < found["sell_rate"] < 1)
 
 
+@pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize("market", KINDS)
 def test_a_table_is_exported_and_tested_live(cli, market):
     cli(f"simulate {market} -n 8000 -o bids.csv")
@@ -45,6 +48,7 @@ def test_a_table_is_exported_and_tested_live(cli, market):
     assert found["verdict"] == "adopt"
 
 
+@pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize("market", KINDS)
 def test_a_log_too_large_for_memory_gets_the_same_score(cli, market):
     cli(f"simulate {market} -n 12000 -o bids.parquet")

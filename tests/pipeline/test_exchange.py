@@ -12,6 +12,8 @@ from floorwise.bidders import registry
 from floorwise.bidders.scenario import Scenario
 from floorwise.core.frames import as_table
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 LEVELS = {"a": 1.0, "b": 2.0, "c": 4.0}
 
 

@@ -9,6 +9,8 @@ import pytest
 
 import floorwise as fw
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 FIT = "fit log.csv --auction second-price --json"
 IN_DOLLARS = "--currency USD --price-unit cpm"
 LOTS = "--auction ascending --floor reserve --multiple-of estimate"
@@ -181,6 +183,7 @@ def save_lots(premium=0.0):
     pd.DataFrame({"estimate": estimate, "reserve": reserve, "price": price}).to_csv("lots.csv", index=False)
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_prices_that_include_a_premium_are_noticed(cli):
     save_lots(premium=0.26)
     result = cli(f"fit lots.csv {LOTS} --method constant --json").json
@@ -188,6 +191,7 @@ def test_prices_that_include_a_premium_are_noticed(cli):
     assert "26%" in result["why"]
 
 
+@pytest.mark.usefixtures("small_ensemble")
 def test_a_lot_gets_no_reserve_without_an_estimate_and_none_above_its_buy_now_price(cli, write):
     save_lots()
     write("next.csv", "lot,estimate,buy_now_price\n1,400,100\n2,POA,\n3,,\n4,400,\n")

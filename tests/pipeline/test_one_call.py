@@ -12,6 +12,8 @@ import floorwise as fw
 from floorwise.policy.seller import SellerOptions
 from floorwise.read.options import GROUP_OF
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 RULES = {"auction": "second-price"}
 
 

@@ -30,6 +30,7 @@ def test_the_whole_trial_has_every_pair_meet_and_the_slice_every_kind():
     assert {case.kind for case in islice(cases(0), SLICE)} == set(KINDS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", range(SLICE))
 def test_a_fit_and_all_that_follows_from_it(number):
     case = next(islice(cases(0), number, None))

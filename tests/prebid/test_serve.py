@@ -18,6 +18,8 @@ from benchmarks.serving import EVENT
 from floorwise.core.frames import as_table
 from floorwise.exports.ad_manager import arm_value
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 SITE = "https://www.example.com"
 

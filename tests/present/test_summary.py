@@ -63,6 +63,7 @@ def assert_one_screen(done):
     return shlex.split(last.partition("floorwise ")[2])
 
 
+@pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize("kind", SALES)
 def test_each_kind_of_sale_takes_one_screen_and_its_next_command_runs(cli, alter, kind):
     market, options, expected = SALES[kind]

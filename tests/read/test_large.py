@@ -15,6 +15,8 @@ from benchmarks.trials import Week, frame_of
 from floorwise.read.columns import survey
 from floorwise.simulate.sample import draw
 
+pytestmark = pytest.mark.usefixtures("no_comparison_forest")
+
 SMALL = {"auction": "second-price", "memory_limit": "6MB"}
 
 
@@ -126,6 +128,7 @@ def test_a_later_file_with_another_column_or_type(rows, tmp_path):
     assert (audit.rows, audit.top_sum) == (6000, pytest.approx(fw.read_log(rows[:6000]).audit.top_sum))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_nothing_is_left_behind(rows, tmp_path, stop):
     pd.concat([rows] * 5).to_parquet(tmp_path / "log.parquet")

@@ -158,6 +158,7 @@ def test_hive_folders_give_their_column(tmp_path):
     assert (len(log), log.columns.column("geo").levels) == (3, ["a b", "de"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "content",
     [

@@ -116,6 +116,7 @@ for line in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps on memory and time are Linux's")
 def test_past_a_limit_is_a_quick_and_clear_refusal(write, tmp_path):
     far = openpyxl.Workbook()

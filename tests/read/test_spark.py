@@ -16,7 +16,7 @@ from tests.exports.test_sql import ROWS, check
 from tests.read.test_large import same
 
 OPTIONS = {"auction": "second-price", "memory_limit": "18MB"}
-pytestmark = pytest.mark.xdist_group("spark")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("spark"), pytest.mark.usefixtures("no_comparison_forest")]
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,8 @@
 """An app owner on a simulated market."""
 
+import copy
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,15 @@ import pandas as pd
 
 import floorwise as fw
 from benchmarks.report_markets import START, ReportMarket
+
+_built_market = cache(ReportMarket)
+
+
+def new_market(kind="second price", seed=0, count=16, **traits):
+    """Return a market on its first day. Finding its best floors is slow, so each is built once and then copied."""
+    built = _built_market(kind, seed, count, **traits)
+    never_changed = {id(built.cells): built.cells}
+    return copy.deepcopy(built, never_changed)
 
 
 def admob_api(rows, **header):
@@ -44,7 +55,7 @@ class Owner:
         self.cli = cli
         self.late = late
         self.admob = admob
-        self.market = ReportMarket(**{"kind": "second price", "seed": 0, "count": 16} | market)
+        self.market = new_market(**market)
         self.reports = []
         self.truths = []
         Path("reports").mkdir()

@@ -52,6 +52,7 @@ def test_settings_with_no_cadence_change_any_number_of_floors_each_day(cli):
     assert len(pd.read_csv(CHECKLIST)) > 12
 
 
+@pytest.mark.slow
 def test_weeks_of_exploring_then_settling_then_going_stale(cli):
     owner = Owner(cli, weekly=True, count=24)
     floors = owner.floors
@@ -177,6 +178,7 @@ def test_floors_that_are_set_in_mid_day_are_credited_for_the_rest_of_it(cli, zon
     assert not codes(night) & {"floors-not-set", "change-not-made"}
 
 
+@pytest.mark.slow
 def test_admob_is_compared_with_its_own_floors_and_keeps_a_control_on_them(cli):
     owner = Owner(cli, weekly=True, admob={}, is_optimized=True, count=24)
     assert tomllib.loads(Path("floorwise.toml").read_text())["log"]["baseline"] == "as-it-was"

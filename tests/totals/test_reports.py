@@ -140,6 +140,7 @@ def test_floors_that_never_varied_get_a_first_plan(cli, varied):
     assert sum(cell["floor"] > 0 for cell in result["cells"]) == 8
 
 
+@pytest.mark.slow
 def test_the_loop_earns_though_reports_come_late_and_its_ledger_holds_the_truth(cli):
     owner = Owner(cli, late=2)
     ledger = owner.nights(24)["ledger"]
@@ -153,6 +154,7 @@ def test_the_loop_earns_though_reports_come_late_and_its_ledger_holds_the_truth(
     assert "the estimate for one row of the table" in Path("last-night.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_loop_costs_little_where_floors_cannot_pay(cli):
     owner = Owner(cli, kind="first price", bidders="never")
     owner.nights(14)
@@ -178,6 +180,7 @@ def test_by_hand_once_a_week(cli):
         owner.trade()
 
 
+@pytest.mark.slow
 def test_a_change_that_was_not_made_is_noticed(cli):
     owner = Owner(cli)
     owner.nights(10)

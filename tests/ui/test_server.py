@@ -14,6 +14,8 @@ import pytest
 from floorwise.ui.uploads import MOST_BYTES, free_place
 from tests.ui.served import served
 
+pytestmark = pytest.mark.slow
+
 STUDY = "study/0123456789abcdef"
 BIDS = "auction_id,bid\n" + "".join(f"{row // 2},{1 + row % 7}\n" for row in range(400))
 
