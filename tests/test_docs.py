@@ -65,6 +65,7 @@ def test_a_figure_that_moved_is_noticed():
     assert not any(says_the_same(f"Lift: {lift}", "Lift: +81.3%") for lift in ("-8.3%", "-81.3%", "+82.3%", ""))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if re.search("```(sh|python)", text)])
 def test_what_a_page_shows_runs(cli, page, request, monkeypatch):
     monkeypatch.setattr("floorwise.bidders.registry.FOR_EVERY_AUCTION", [])  # a page adds to it
