@@ -67,7 +67,16 @@ def test_recovered_values_are_near_the_true_ones(sample, case):
     assert ("top-two-only" in {notice.code for notice in recovery.findings()}) == (case == "top-two")
 
 
-@pytest.mark.parametrize("method", ["constant", "linear", "kernel", "forest", "auto"])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "constant",
+        "linear",
+        pytest.param("kernel", marks=pytest.mark.slow),
+        "forest",
+        pytest.param("auto", marks=pytest.mark.slow),
+    ],
+)
 def test_every_learner_is_told_apart_by_the_two_scenarios(sample, log, method):
     result = fw.fit(log, method)
     test, held = result.backtest, slice(result.policy.training.auctions, None)

@@ -239,6 +239,7 @@ def test_a_switchback_leaves_out_the_day_after_each_switch(cli):
     assert (found["unit"], found["lift_interval"] is not None) == ("period", True)
 
 
+@pytest.mark.slow
 def test_the_nightly_job_goes_by_the_settled_figure(cli, write):
     Path("logs").mkdir()
     write(

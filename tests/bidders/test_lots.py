@@ -88,6 +88,7 @@ def test_a_draw_past_the_last_of_rare_and_crowded_bidders_does_not_overflow():
     assert np.mean(law.position(top) == -np.inf) == pytest.approx(no_bidder[0], abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shock", "is_fixed"), [(0.4, False), (0.0, False), (0.25, True)])
 def test_the_interval_holds_the_lift_of_higher_and_of_lower_reserves(shock, is_fixed):
     house = Saleroom(3, shock, is_fixed)

@@ -72,7 +72,11 @@ def test_careful_sells_as_much_as_today_and_keeps_to_a_tables_limits(sites):
     assert floors.min() >= 0.1 and np.allclose(floors / 0.05, np.round(floors / 0.05))
 
 
-@pytest.mark.parametrize("options", [{"method": "linear"}, {"target": "csv"}, {"max_rules": 25}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [pytest.param({"method": "linear"}, marks=pytest.mark.slow), {"target": "csv"}, {"max_rules": 25}],
+    ids=str,
+)
 def test_a_protected_site_that_would_lose_keeps_todays_floors(options, tmp_path):
     market = UnevenSites(0, sites=30)
     market.traffic[:3] = np.median(market.traffic)

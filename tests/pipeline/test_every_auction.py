@@ -22,7 +22,7 @@ def gain(found):
     return (found["scenarios"] or [found])[0]["lift"]
 
 
-@pytest.mark.parametrize("method", ["auto", "linear", "kernel"])
+@pytest.mark.parametrize("method", ["auto", "linear", pytest.param("kernel", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("market", ["listings", "lots", "tenders"])
 def test_fit_backtest_and_explain(cli, market, method):
     cli(f"simulate {market} -n 4000 -o bids.csv")
@@ -33,6 +33,7 @@ def test_fit_backtest_and_explain(cli, market, method):
     assert found["floor"] > 0 and (found["curve_of"] is None or 0.3 < found["sell_rate"] < 1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize("market", KINDS)
 def test_a_table_is_exported_and_tested_live(cli, market):

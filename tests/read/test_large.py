@@ -64,6 +64,7 @@ def test_the_constant_is_exact(logs, limits):
     assert fw.backtest(found[0], logs[1]).reason == "seen-in-training"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["forest", "rules"])
 def test_the_other_auctions_improve_on_the_sample(logs, method):
     week, parts = Week.of("exchange"), logs[1]
