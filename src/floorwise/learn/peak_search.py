@@ -31,6 +31,8 @@ _EXTENT = 3.5  # from the centre, past which there is only ground
 _BODY = 2.5  # from the centre, within which nearly all of its bids lie
 _FLANK = (1.5, 3)  # from the centre, where a true peak has fallen away
 
+_KERNEL_RADIUS = 4.0  # bandwidths, at which the smoothing is cut off
+
 # What a bump needs to count as a peak.
 _LEAST_Z = 5.0  # standard errors above the ground, since thousands of places are tried
 _LEAST_HEIGHT = 1.15  # times the ground; a lower bump is mostly other bidders
@@ -117,9 +119,13 @@ class _Histogram(NamedTuple):
     def falls_on_both_sides(self, centre: float, width: float) -> bool:
         """Tell a peak from the edge of a plateau."""
         bins = width / _BIN
-        summit = round((centre - self.start) / _BIN)
-        smooth = gaussian_filter1d(self.counts, _BANDWIDTH * bins)
         nearest, farthest = _FLANK
+        # Only the bins that can reach the flanks are smoothed.
+        reach = math.ceil((farthest + _KERNEL_RADIUS * _BANDWIDTH) * bins) + 2
+        place = round((centre - self.start) / _BIN)
+        first = max(place - reach, 0)
+        smooth = gaussian_filter1d(self.counts[first : place + reach + 1], _BANDWIDTH * bins, truncate=_KERNEL_RADIUS)
+        summit = place - first
         flank = np.arange(round(nearest * bins), round(farthest * bins) + 1)
         left = smooth.take(summit - flank, mode="clip").min()
         right = smooth.take(summit + flank, mode="clip").min()
@@ -134,14 +140,15 @@ def _fit_bump(log_bids: Floats, centre: float, width: float) -> tuple[float, flo
 
     share = 0.5
     for _ in range(_EM_ROUNDS):
-        bump_density = share * np.exp(-0.5 * ((near - centre) / width) ** 2) / (width * np.sqrt(2 * np.pi))
+        bump_density = share * np.exp(-0.5 * ((near - centre) / width) ** 2) / (width * math.sqrt(2 * math.pi))
         ground_density = (1 - share) / (2 * extent)
         responsibility = bump_density / (bump_density + ground_density)
 
-        share = min(float(responsibility.mean()), _EM_HIGHEST_SHARE)
-        centre = float(np.average(near, weights=responsibility))
-        variance = np.average((near - centre) ** 2, weights=responsibility)
-        width = float(np.clip(np.sqrt(variance), _BIN, extent / 2))
+        total = float(responsibility.sum())
+        share = min(total / len(near), _EM_HIGHEST_SHARE)
+        centre = float((near * responsibility).sum()) / total
+        variance = float(((near - centre) ** 2 * responsibility).sum()) / total
+        width = min(max(math.sqrt(variance), _BIN), extent / 2)
     return centre, width
 
 
