@@ -103,7 +103,7 @@ def test_what_a_page_shows_runs(cli, page, request, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links(page):
-    for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", TEXTS[page]):
+    for target, heading in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", TEXTS[page]):
         path = PAGES[page].parent / (target or page)
         assert path.exists(), target
         titles = re.findall("^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE) if heading else [""]
