@@ -176,3 +176,11 @@ def test_a_remedy_is_left_out_for_a_caller_that_lacks_its_option():
         assert filled_only().template.endswith("Log those too.")
     with called_by(TERMINAL), without_options("--shares"):
         assert filled_only().template.endswith("Log those too.")
+
+
+def test_each_report_spells_options_for_its_own_caller(exchange, tmp_path):
+    result = fw.fit(exchange, "constant", auction="second-price")
+    for caller, spelled in [(PYTHON, "pass price_unit="), (TERMINAL, "pass --price-unit")]:
+        with called_by(caller):
+            fw.write_report(result, tmp_path / "report.html")
+        assert spelled in (tmp_path / "report.html").read_text("utf-8")

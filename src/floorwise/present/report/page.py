@@ -9,7 +9,7 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, pass_context
 
 import floorwise
 from floorwise.backtesting.results import Backtest
@@ -66,7 +66,8 @@ def _environment() -> Environment:
     """Return the templates and their filters. Each template is compiled once, when it is first used."""
     environment = Environment(loader=PackageLoader("floorwise.present.report"), autoescape=True, finalize=_clipped)
     environment.filters |= {
-        "as_typed": as_typed,
+        # Jinja would otherwise spell a constant once, for whichever caller first needed the template.
+        "as_typed": pass_context(lambda _, message: as_typed(message)),
         "price": price_text,
         "floor": floor_text,
         "gain": gain_in_column,
