@@ -16,9 +16,7 @@ if TYPE_CHECKING:
     from floorwise.fitting import FitResult
 
 _LONGEST = 220  # characters of logs and options that are worth repeating
-_USUAL_LIFT = 0.02  # that a test is planned to see
 _MODEL = "model.json"
-_SUFFIXES = {"csv": "csv", "sql": "sql", "onnx": "onnx"}  # every other target reads JSON
 #: The parameters of ``fit`` that say what to write or print, which another command must not inherit.
 _OF_OUTPUTS = ("model", "report", "statement", "checklist", "rejects", "overwrite", "by", "verbose")
 _CANNOT_RUN_A_TEST = ("sql", "onnx")
@@ -38,14 +36,18 @@ def next_step(context: typer.Context, result: FitResult) -> str:
     model = context.params["model"]
     if not model:
         return _fit_again(context, f"-o {_MODEL}")
+    from floorwise.exports.targets import file_suffix
+
     target = context.params["target"] or ("csv" if result.policy.is_table else "onnx")
     name = "new-ceilings" if _is_a_buyers(result) else "new-floors"  # not a name that the live file is likely to have
-    return f"floorwise export {shell_word(str(model))} --for {target} -o {name}.{_SUFFIXES.get(target, 'json')}"
+    return f"floorwise export {shell_word(str(model))} --for {target} -o {name}.{file_suffix(target)}"
 
 
 def _experiment(context: typer.Context, result: FitResult) -> str:
     """Return the command that tries floors out, in the way that suits the kind of sale."""
-    from floorwise.totals.result import HistoryResult  # it is slow to import
+    # These are slow to import.
+    from floorwise.experiments.plan import Design
+    from floorwise.totals.result import HistoryResult
 
     model = context.params["model"]
     target = context.params["target"]
@@ -64,7 +66,7 @@ def _experiment(context: typer.Context, result: FitResult) -> str:
         return _fit_again(context, f"-o {_MODEL}")
     suffix = "csv" if target in (None, "csv") or unusable else "json"
     inputs = _repeated(context, ["experiment", "plan"], unusable)
-    if _is_a_buyers(result) and result.least_gain > _USUAL_LIFT:  # tenders are too few to show a small gain
+    if _is_a_buyers(result) and result.least_gain > Design.lift:  # tenders are too few to show a small gain
         inputs += f" --lift {result.least_gain:g}"
     return f"floorwise experiment plan {shell_word(str(model))} {inputs} -o plan.{suffix}"
 

@@ -21,3 +21,8 @@ def target_named(name: str) -> Target:
     if name not in TARGETS:
         raise InputError("bad-option", f"There is no target {name!r}. {suggestion(str(name), TARGETS)}")
     return TARGETS[name]
+
+
+def file_suffix(target: str) -> str:
+    """Return how the name of a target's file usually ends. Those that are not named after a format read JSON."""
+    return target if target in ("csv", "sql", "onnx") else "json"

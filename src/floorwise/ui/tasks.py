@@ -25,6 +25,7 @@ from floorwise.core.callers import TERMINAL, called_by
 from floorwise.core.errors import InputError, MissingLibrary, Notice
 from floorwise.core.progress import LOGGER, step
 from floorwise.core.words import plain_number
+from floorwise.exports.targets import file_suffix
 from floorwise.policy.options import SELLER_OPTIONS
 from floorwise.ui.uploads import free_place
 from floorwise.ui.wording import Wording
@@ -107,12 +108,8 @@ def fit(logs: list[str], reading: Options, options: Options) -> Outcome:
     }
 
 
-def _suffix(target: str) -> str:
-    return target if target in ("csv", "sql") else "json"
-
-
 def _export(model: str, target: str, dialect: str | None, sale: guide.Sale, files: _Files) -> None:
-    name = _free_name(sale.words.say("new-{floors}.{suffix}", suffix=_suffix(target)))
+    name = _free_name(sale.words.say("new-{floors}.{suffix}", suffix=file_suffix(target)))
     before = set(Path().iterdir())
     files.warn(fw.export(model, name, target=target, dialect=dialect))
     files.commands.append(guide.command_line(["export", model], {"target": target, "dialect": dialect, "output": name}))
@@ -132,7 +129,7 @@ def _plan_test(
     """Write the arms of a live test, and return how long it would take. If none can be planned, warn of why."""
     step("Planning a live test")
     target = "csv" if options["target"] == "sql" else options["target"]  # SQL cannot split traffic
-    name = _free_name(f"test-plan.{_suffix(target)}")
+    name = _free_name(f"test-plan.{file_suffix(target)}")
     taken = {*SELLER_OPTIONS, *inspect.signature(fw.experiment.plan).parameters}
     shared = {option: value for option, value in options.items() if option in taken}
     shared["target"] = target

@@ -103,12 +103,13 @@ class RuleReserve(ReserveEstimator):
         def eased(easing: float) -> RulesModel:
             return destination.labelled(priced.with_bonus(sale_bonus(easing, typical_price)))
 
+        chosen = priced.table
         tried = {}
         for table in other_sizes:
             size = len(table.keys)
-            if size != len(priced.table.keys) and size <= destination.most_rules:
+            if size != len(chosen.keys) and size <= destination.most_rules:
                 tried[f"{size:,} rules"] = destination.labelled(table)
-        return Solution("rules", destination.labelled(priced.table), tried, eased)
+        return Solution("rules", destination.labelled(chosen), tried, eased)
 
     def _rounding(self, task: Task) -> PriceMenu | str:
         _, rounding = self._menus(task)
