@@ -224,3 +224,11 @@ def test_floors_by_buyer_keep_the_buyer_and_survive_bids_of_zero(cli, by_bid):
     assert found["lift"] > 0.5
     by_bid(np.zeros((400, 2))).to_csv("zeros.csv", index=False)
     assert cli(f"fit zeros.csv {line}").json["verdict"] == "keep"
+
+
+@pytest.mark.parametrize("rows", ["bid_1,bid_2\n€2,€1\n€4,€3\n", "lot,bids\n1,€2;€1\n2,€4;€3\n"])
+def test_the_currency_of_bids_side_by_side_is_read(write, rows):
+    log = fw.read_log(write("bids.csv", rows), currency="USD", rate="EUR=2", encoding="utf-8")
+    assert (log.top.tolist(), log.second.tolist()) == ([4, 8], [2, 6])
+    with pytest.raises(fw.InputError, match="marked EUR, GBP"):
+        fw.read_log(write("bids.csv", rows.replace("€1", "£1")), encoding="utf-8")

@@ -44,6 +44,11 @@ def currency_sign(cell: str) -> str:
     return match[0] if match else ""
 
 
+def currency_signs_in(cell: str) -> list[str]:
+    """Return every symbol or code of a currency in a cell that lists several prices."""
+    return _SIGN.findall(cell)
+
+
 def currency_of_sign(sign: str) -> str:
     """Return the code that a symbol stands for. One that may stand for several, as $ does, is returned as it is."""
     return _CODES_OF_SYMBOLS.get(sign, sign)

@@ -8,10 +8,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
-from floorwise.core.numbers import currency_of_sign
+from floorwise.core.numbers import currency_of_sign, currency_signs_in
 from floorwise.read.columns.layouts import Layout
 from floorwise.read.columns.numbers import NumberFormat, sign_of_number
 from floorwise.read.columns.roles import Roles
@@ -22,6 +23,7 @@ from floorwise.read.sources.cells import Cells, Field, by_text, count_texts
 _STRAY = 0.01  # of the prices may be in currencies that have no rate. Those are left out, where more are refused
 _MIXED_AUCTIONS = 0.02  # of the auctions may have bids in several currencies, in a log that has one for each auction
 _TEXTS_CHECKED = 200  # a column's commonest, to tell whether it holds money
+_NAMED_CODES = 10  # in a message
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,34 @@ def infer_conversion(
         others = [column for column in columns if column.untyped and column not in roles.taken()]
         prices += [column for column in others if _holds_money(sample, column, options)]
 
-    money = infer_price_conversion(sample, layout, numbers, roles.currency, prices)
+    if roles.currency:
+        money = _from_column(sample, layout, roles.currency)
+    else:
+        signs = {column: numbers.currency_signs(column) for column in prices}
+        signs |= _signs_of_listed_bids(sample, [column for column in roles.bids if column not in signs])
+        money = _from_signs(signs, options, sample.raw.name)
+
     if options.rate and roles.bid:
         return replace(money, is_by_auction=_bids_share_a_currency(sample, roles.bid, money))
     return money
+
+
+def _signs_of_listed_bids(sample: Sample, columns: list[Field]) -> dict[Field, Counter[str]]:
+    """Count the currencies of bids that lie side by side. They are ranked as they are written, so must share one."""
+    signs = {column: Counter[str]() for column in columns if column.type == pa.string()}
+    for column, counts in signs.items():
+        for text, count in sample.texts(column).items():
+            for sign in currency_signs_in(text):
+                counts[currency_of_sign(sign)] += count
+
+    codes = sorted(set().union(*signs.values()))
+    if len(codes) > 1:
+        raise InputError(
+            "mixed-currencies",
+            f"The bids in {sample.raw.name} are marked {', '.join(codes[:_NAMED_CODES])}, and bids that share a row "
+            "cannot be converted one by one. Export one row for each bid, or give each row's currency a column.",
+        )
+    return signs
 
 
 def _bids_share_a_currency(sample: Sample, bid: Field, money: Conversion) -> bool:
@@ -101,10 +127,22 @@ def infer_price_conversion(
 ) -> Conversion:
     """Return how to convert some ``prices``. Their currency is ``named_in`` a column, or else in their cells."""
     money = layout.options.money
+    if named_in:
+        return _from_column(sample, layout, named_in)
+    return _from_signs({column: numbers.currency_signs(column) for column in prices}, money, sample.raw.name)
+
+
+def _stated_rates(money: MoneyOptions) -> dict[str, float]:
+    """Return the worth of each currency that the user named, that of the results among them."""
     if money.rate and not money.currency:
         raise InputError("bad-option", "--rate needs --currency, to say what the rates convert to.")
-    if named_in is None:
-        return _from_signs({column: numbers.currency_signs(column) for column in prices}, money, sample.raw.name)
+    return money.rate | ({money.currency: 1.0} if money.currency else {})
+
+
+def _from_column(sample: Sample, layout: Layout, named_in: Field) -> Conversion:
+    """Return the conversion of prices whose currency is ``named_in`` a column."""
+    money = layout.options.money
+    rates = _stated_rates(money)
     used = layout.used(sample.cells)
     counts = Counter[str]()
     for column in filter(None, (named_in, layout.floor_currency)):
@@ -113,13 +151,14 @@ def infer_price_conversion(
     del counts[named_in.name.upper()]  # a repeated header
 
     currency = money.currency or next(iter(_commonest_first(counts)), None)
-    rates = money.rate | ({currency: 1.0} if currency else {})
+    if currency:
+        rates[currency] = 1.0
     codes = _without_strays(counts, rates)
     if unknown := [code for code in codes if code not in rates]:
         raise InputError(
             "mixed-currencies",
-            f"{sample.raw.name} has prices in {', '.join(codes[:10])} (column {named_in.name!r}), and no rate "
-            f"is ever guessed. {_ask_for_rates(currency, unknown)}",
+            f"{sample.raw.name} has prices in {', '.join(codes[:_NAMED_CODES])} (column {named_in.name!r}), and no "
+            f"rate is ever guessed. {_ask_for_rates(currency, unknown)}",
         )
     return Conversion(currency, rates | {"": _unnamed_rate(codes, rates)}, named_in, layout.floor_currency)
 
@@ -156,7 +195,7 @@ def _unnamed_rate(codes: Collection[str], rates: Mapping[str, float]) -> float:
 def _from_signs(signs: Mapping[Field, Counter[str]], money: MoneyOptions, name: str) -> Conversion:
     """Return the conversion of prices whose own cells carry a symbol or a code, given each column's count of those."""
     counts = sum(signs.values(), Counter[str]())
-    rates = money.rate | ({money.currency: 1.0} if money.currency else {})
+    rates = _stated_rates(money)
     commonest = [code for code, _ in counts.most_common(1)]
     codes = sorted(_without_strays(counts, [*rates, *commonest]))
     if len(codes) == 1 and not _is_foreign(codes[0], money.currency):
@@ -165,7 +204,7 @@ def _from_signs(signs: Mapping[Field, Counter[str]], money: MoneyOptions, name: 
         currency = money.currency or "<a currency>"
         raise InputError(
             "mixed-currencies",
-            f"The prices in {name} are marked {', '.join(codes[:10])}, and no rate is ever guessed. "
+            f"The prices in {name} are marked {', '.join(codes[:_NAMED_CODES])}, and no rate is ever guessed. "
             f"{_ask_for_rates(currency, unknown)}",
         )
     signed = tuple(column for column, own in signs.items() if own)
