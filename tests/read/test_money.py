@@ -232,3 +232,10 @@ def test_the_currency_of_bids_side_by_side_is_read(write, rows):
     assert (log.top.tolist(), log.second.tolist()) == ([4, 8], [2, 6])
     with pytest.raises(fw.InputError, match="marked EUR, GBP"):
         fw.read_log(write("bids.csv", rows.replace("€1", "£1")), encoding="utf-8")
+
+
+def test_an_empty_estimate_needs_no_currency(cli, write):
+    write("floors.csv", "kind,floor_multiple,multiple_of,currency\n*,0.5,estimate,USD\n")
+    write("lots.csv", "kind,estimate,currency\na,100,USD\na,,\na,15000,JPY\n")
+    assert cli("predict floors.csv lots.csv -o out.csv --rate JPY=0.01").status == 0
+    assert pd.read_csv("out.csv").reserve.tolist() == pytest.approx([50, np.nan, 75], nan_ok=True)

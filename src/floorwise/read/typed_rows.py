@@ -99,10 +99,11 @@ class RowReader:
         """Return the columns of these rows."""
         columns = {name: as_column([reader.read(cells)], reader.kind) for name, reader in self.readers.items()}
         for name in self.money_columns:
+            amounts = cast(Floats, columns[name])
             rates = self.money.rates_for(cells, self.readers[name].column)
-            if not np.all(rates > 0):
+            if not np.all((rates > 0) | np.isnan(amounts)):  # an empty cell needs no currency
                 raise InputError("mixed-currencies", f"Some rows' {name!r} is in an unknown currency. Pass its --rate.")
-            columns[name] = cast(Floats, columns[name]) * rates / self.unit
+            columns[name] = amounts * rates / self.unit
         return Table(len(cells), columns)
 
 
