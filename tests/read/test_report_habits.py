@@ -160,3 +160,9 @@ def test_a_vendors_json_keeps_its_currency_its_zone_and_its_warnings(write):
 def test_rows_left_out_of_a_report_can_be_listed(write, tmp_path):
     read(write, HABITS["pasted twice"](CLEAN), where="Country = 'DE'", rejects=tmp_path / "rejects.csv")
     assert pd.read_csv(tmp_path / "rejects.csv").reason.value_counts().to_dict() == {"where": 42, "duplicate-row": 20}
+
+
+@pytest.mark.parametrize(("cells", "counts"), [(["12.345", "12.5"], [12.345, 12.5]), (["12.345", "950"], [12345, 950])])
+def test_a_count_with_decimals_is_not_read_in_thousands(write, cells, counts):
+    rows = pd.DataFrame({"date": ["2026-01-01", "2026-01-02"], "requests": 100, "revenue": 1, "hours": cells})
+    assert read(write, rows, per="hours").per.tolist() == counts

@@ -17,6 +17,8 @@ _FORMATS: dict[Mark, re.Pattern[str]] = {
     "point": re.compile(r"[+-]?(?=\.?\d)([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][+-]?\d+)?"),
     "comma": re.compile(r"[+-]?(?=,?\d)([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?"),
 }
+#: A whole number with points between its thousands, such as 1.250.
+POINT_FOR_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 #: The codes of ISO 4217, and RMB. Any other word beside a number, as in ERR 404, makes the cell no number.
 _CURRENCY_CODE = r"\b(?:{})\b".format(
     "AED AFN ALL AMD ANG AOA ARS AUD AWG AZN BAM BBD BDT BGN BHD BIF BMD BND BOB BRL BSD BTN BWP BYN BZD CAD CDF CHF "

@@ -17,6 +17,7 @@ from floorwise.core.arrays import Floats, Ints, Mask
 from floorwise.core.errors import InputError
 from floorwise.core.numbers import (
     MISSING_NUMBER,
+    POINT_FOR_THOUSANDS,
     Mark,
     bare,
     currency_of_sign,
@@ -36,7 +37,6 @@ _STRAY = 0.02  # the share of a measure's cells that may hold words
 _LEAST_CELLS = 20  # among fewer, none may
 #: Digits that are no measure: with a leading zero, too many for a float, or joined by underscores.
 _CODE = re.compile(r"0\d+|-?\d{16,}|\d+(_\d+)+")
-_IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 _BRACKETS = str.maketrans("", "", "[](){}\"'")
 
 
@@ -210,10 +210,10 @@ class NumberFormat:
         """Return a cell whose point may part thousands, as in 1.250 beside 990 or 1.250 €, unless one rules it out."""
         sample = self._sample
         pointed = [text for text in sample.examples(column) if "." in text]
-        if not pointed or not all(_IN_THOUSANDS.fullmatch(bare(text)) for text in pointed):
+        if not pointed or not all(POINT_FOR_THOUSANDS.fullmatch(bare(text)) for text in pointed):
             return None
         texts = sample.texts(column)
-        if not all(_IN_THOUSANDS.fullmatch(bare(text)) for text in texts if "." in text):
+        if not all(POINT_FOR_THOUSANDS.fullmatch(bare(text)) for text in texts if "." in text):
             return None
         has_whole = any(re.fullmatch(r"[1-9]\d*", bare(text)) for text in texts)
         giveaway = r"0\D*$|\d\s*€" if has_whole else r"\d\s*€"  # who writes 990 does not write 1.25 with a last 0

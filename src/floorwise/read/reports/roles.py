@@ -11,7 +11,7 @@ import pyarrow as pa
 from floorwise.core.arrays import Floats
 from floorwise.core.callers import can_pass
 from floorwise.core.errors import InputError
-from floorwise.core.numbers import Mark
+from floorwise.core.numbers import POINT_FOR_THOUSANDS, Mark, decimal_mark
 from floorwise.core.shell import shell_word
 from floorwise.read.columns.by_values import time_column
 from floorwise.read.columns.headings import heading, of_the_family, suits, which_one
@@ -27,7 +27,6 @@ PER = "per"
 SUMS = (*COUNTS, "revenue")
 _LEAST_DATED_SHARE = 0.25  # in a short report, the other rows may be its header, footer and totals
 _LISTED_COLUMNS = 20  # in a message
-_POINT_FOR_THOUSANDS = re.compile(r"[1-9]\d{0,2}(\.\d{3})+")
 #: Amounts are large enough for micros if one reaches the first of these, and their mean per request passes the second.
 _LEAST_LARGEST_MICROS = 10_000
 _LEAST_MICROS_PER_REQUEST = 20
@@ -98,8 +97,14 @@ def _missing_role(source: str, role: str, names: list[str]) -> InputError:
 
 
 def mark_of_counts(sample: Sample, column: Field) -> Mark:
-    """Return the decimal mark of a column of counts. Counts are whole, so 4.922 and 4,922 are both thousands."""
-    return "comma" if any(map(_POINT_FOR_THOUSANDS.fullmatch, sample.texts(column))) else "point"
+    """Return the decimal mark of a column of counts.
+
+    Most counts are whole, so 4.922 and 4,922 are both thousands, unless a cell such as 12.5 shows the mark.
+    """
+    texts = sample.texts(column)
+    if shown := decimal_mark(texts):
+        return shown
+    return "comma" if any(map(POINT_FOR_THOUSANDS.fullmatch, texts)) else "point"
 
 
 def is_in_micros(column: Field, values: Floats, requests: Floats | None) -> bool:
