@@ -239,3 +239,9 @@ def test_an_empty_estimate_needs_no_currency(cli, write):
     write("lots.csv", "kind,estimate,currency\na,100,USD\na,,\na,15000,JPY\n")
     assert cli("predict floors.csv lots.csv -o out.csv --rate JPY=0.01").status == 0
     assert pd.read_csv("out.csv").reserve.tolist() == pytest.approx([50, np.nan, 75], nan_ok=True)
+
+
+def test_a_column_that_where_names_is_warned_of_once(write):
+    rows = "top,second,visits\n" + "".join(f"2,1,{visits}\n" for visits in [*range(60), "many"])
+    log = fw.read_log(write("bids.csv", rows), where="visits > 3")
+    assert codes(log.audit).count("text-among-numbers") == 1

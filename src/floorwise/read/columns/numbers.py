@@ -179,7 +179,7 @@ class NumberFormat:
                 words += count
             if words > allowed or _CODE.fullmatch(text):
                 return False
-        if words:
+        if words and column.name not in self.strays:  # ``--where`` may have asked about it already
             self.strays.append(column.name)
         return bool(cells)
 
