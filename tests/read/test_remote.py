@@ -22,7 +22,7 @@ import floorwise as fw
 from benchmarks.trials import frame_of
 from floorwise.core.frames import as_table
 from floorwise.exports.onnx.target import inputs_of
-from floorwise.read.files.stores import get
+from floorwise.read.files.stores import get, is_hidden
 from floorwise.simulate.sample import draw
 from tests.servers import KEY, PASSWORD, SECRET, s3_server
 
@@ -216,3 +216,8 @@ def test_googles_store_gives_up(monkeypatch):
                 fw.read_log(f"gs://anonymous@logs/a.csv?endpoint_override=127.0.0.1:{server.server_port}&scheme=http")
         finally:
             server.shutdown()
+
+
+@pytest.mark.parametrize("path", ["logs/_raw", "logs/_raw/*", "logs/_raw/**"])
+def test_a_folder_that_is_named_is_not_hidden(path):
+    assert [is_hidden(f"logs/_raw/{name}", path) for name in ("a.csv", "_SUCCESS")] == [False, True]

@@ -22,6 +22,7 @@ from floorwise.core.shell import is_windows
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
 
+_WILDCARD = re.compile(r"[*\[]")
 _PARALLEL_DOWNLOADS = 16
 _QUOTED_CHARACTERS = 400  # of the client's own message
 #: Google's client would otherwise retry for 15 minutes, even when the login is wrong.
@@ -42,12 +43,12 @@ def download(url: str, folder: Path, since: float = -math.inf) -> list[Path]:
 
     with _opened(url) as (system, path):
         store = ArrowFSWrapper(system)
-        search = store.glob if re.search(r"[*\[]", path) else store.find
+        search = store.glob if _WILDCARD.search(path) else store.find
         listed = search(path, detail=True, on_error=_raise_unless_missing)
-        changed = {  # as in a local folder, names that start with . or _ are passed over
+        changed = {
             key: facts["mtime"].timestamp()
             for key, facts in listed.items()
-            if facts["type"] == "file" and not re.search("/[._]", key.removeprefix(path))
+            if facts["type"] == "file" and not is_hidden(key, path)
         }
         if not changed:
             raise InputError("missing-file", f"No object matches {url}. Check the bucket and the path.")
@@ -60,6 +61,14 @@ def download(url: str, folder: Path, since: float = -math.inf) -> list[Path]:
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             return list(pool.map(fetch, [key for key, time in changed.items() if time > since]))
+
+
+def is_hidden(key: str, path: str) -> bool:
+    """Return whether an object has a name that starts with . or _, beyond the folders that the ``path`` spells out."""
+    spelled_out = path
+    if wildcard := _WILDCARD.search(path):
+        spelled_out = path[: wildcard.start()].rpartition("/")[0]
+    return bool(re.search("/[._]", key.removeprefix(spelled_out)))
 
 
 def _new_copy(key: str, folder: Path) -> Path:
