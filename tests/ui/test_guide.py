@@ -91,3 +91,12 @@ def test_settings_keep_any_column_name():
 )
 def test_a_message_names_the_pages_controls(message, on_the_page):
     assert Wording(guide.Sale("first-price", "lowest")).of(message) == on_the_page
+
+
+def test_a_column_that_is_marked_unused_loses_its_role(by_bid, rng):
+    bids = np.sort(rng.uniform(1, 2, (100, 2)))
+    rows = by_bid(bids, floor=0.9, paid=bids[:, 0])
+    found = guide.preview(rows).roles
+    corrections = {"floor": "unused", "paid": "unused"}
+    assert (found["floor"], found["paid"]) == ("floor", "paid")
+    assert guide.preview(rows, **guide.options_of_roles(corrections, found)).roles == found | corrections

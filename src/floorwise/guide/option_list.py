@@ -473,12 +473,13 @@ def options_of_roles(corrections: Mapping[str, str], found: Mapping[str, str]) -
         elif role != FEATURE:
             options[role] = column
 
-    # A role that was found for a column must be turned off, or the column would keep it beside its new one.
-    for column, role in corrections.items():
-        if role != UNUSED and found.get(column) in _OPTIONAL_ROLES:
+    # A role that was found for a column must be turned off, or the column would keep it. Excluding a column only
+    # keeps it from being a feature.
+    for column in corrections:
+        if found.get(column) in _OPTIONAL_ROLES:
             options.setdefault(found[column], OFF)
 
     # Naming one feature leaves out all that are not named.
-    if any(role == FEATURE != found.get(column) for column, role in corrections.items()):
+    if any(role == FEATURE and found.get(column) != FEATURE for column, role in corrections.items()):
         options["features"] = [column for column, role in {**found, **corrections}.items() if role == FEATURE]
     return options
