@@ -100,3 +100,12 @@ def test_a_column_that_is_marked_unused_loses_its_role(by_bid, rng):
     corrections = {"floor": "unused", "paid": "unused"}
     assert (found["floor"], found["paid"]) == ("floor", "paid")
     assert guide.preview(rows, **guide.options_of_roles(corrections, found)).roles == found | corrections
+
+
+def test_any_option_of_python_becomes_a_command_or_a_setting(write):
+    options = {"rate": {"EUR": 1.1, "GBP": 2.0}, "overwrite": False, "refit": True, "limit_moves": False, "bid": None}
+    line = guide.command_line(["fit"], options)
+    assert line.replace('"', "") == "floorwise fit --rate EUR=1.1,GBP=2 --refit --limit-moves no"
+
+    settings = write("log.toml", guide.settings_text({"bid": "cpm", "floor": None}))
+    assert guide.preview(write("bids.csv", "auction_id,cpm\n1,2\n1,1\n"), settings=settings).roles["cpm"] == "bid"

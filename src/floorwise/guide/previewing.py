@@ -9,6 +9,7 @@ from typing import Any
 
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import words_in
+from floorwise.core.outputs import PathLike
 from floorwise.guide.option_list import Sale, role_name
 from floorwise.read.audit import Audit, audit_facts
 from floorwise.read.options import LogOptions, log_options
@@ -67,12 +68,14 @@ class Preview:
     warnings: list[Notice] = field(default_factory=list)
 
 
-def preview(source: Any, **options: Any) -> Preview:
+def preview(source: Any, *, settings: PathLike | None = None, **options: Any) -> Preview:
     """Read a file as ``read_log`` would, and describe it. Bad input is not raised, but becomes the ``question``.
 
     Parameters
     ----------
     source : anything that ``read_log`` takes
+    settings : path, optional
+        A TOML file of options.
     **options
         Those of ``read_log``.
 
@@ -88,8 +91,10 @@ def preview(source: Any, **options: Any) -> Preview:
     'ascending'
     """
     cells: dict[str, list[str]] = {}
+    has_rules = "auction" in options
     try:
-        how = log_options(options)
+        how = log_options(options, settings)
+        has_rules = "auction" in how.rules
         cells = _first_cells(source, how)
         audit = read_input(source, how).audit
     except InputError as error:
@@ -97,7 +102,7 @@ def preview(source: Any, **options: Any) -> Preview:
             cells=cells,
             question=Notice(error.code, error.message),
             asks_about=[name for name in cells if _is_named_in(error.message, name)],
-            suggested={} if "auction" in options else _suggested_by_headings(list(cells)),
+            suggested={} if has_rules else _suggested_by_headings(list(cells)),
         )
 
     in_days = replace(audit, first_time=_day_of(audit.first_time), last_time=_day_of(audit.last_time))
