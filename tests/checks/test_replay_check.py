@@ -49,6 +49,7 @@ def test_a_log_that_agrees_is_adopted(by_bid, bids, form):
         (lambda b: {"won": marks(b) & (b > 1.2)}, "floor="),
         (lambda b: {"won": marks(b * [1, 2])}, "ranked by something besides"),
         (lambda b: {"paid": b.max(axis=1)}, 'auction="first-price"'),
+        (lambda b: {"final_price": b.sum(axis=1)}, 'paid="none"'),
         (lambda b: {"paid": 0.8 * b.min(axis=1)}, "0.8 times"),
         (lambda b: {"paid": b.min(axis=1) + 0.1}, "increment=0.1"),
         (lambda b: {"paid": np.maximum(b.min(axis=1), 1) * (b.max(axis=1) > 1)}, "floor="),

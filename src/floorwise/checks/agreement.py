@@ -18,7 +18,7 @@ from floorwise.auction.enforcement import as_it_ran, shown_as_accepted
 from floorwise.auction.mechanism import Mechanism
 from floorwise.auction.mechanisms import PLAIN_SALE
 from floorwise.auction.sales import Sales
-from floorwise.checks.diagnosis import Diagnosis, why_prices_differ, why_winners_differ
+from floorwise.checks.diagnosis import OTHER_PRICES, OTHER_PRICES_PAID, Diagnosis, why_prices_differ, why_winners_differ
 from floorwise.checks.replay_sums import (
     CLOSE,
     compare_with_replay,
@@ -244,7 +244,8 @@ class _Comparison:
             self.figures["unexplained"] = unexplained
 
         if error > MATERIAL or share_same < 1 - MATERIAL or unexplained > UNEXPLAINED:
-            self._add_money_mismatch(replayed, paid, prices_paid(self.sample), lambda sales: sales.highest_prices)
+            why = self._explain_money(prices_paid(self.sample), lambda sales: sales.highest_prices, OTHER_PRICES_PAID)
+            self._add_mismatch(why, replayed=replayed, total=paid)
 
     def check_booked_revenue(self) -> dict[str, float] | None:
         """Note whether the replay gives the revenue that was booked. Return the totals that the audit shows."""
@@ -263,7 +264,8 @@ class _Comparison:
 
         if gap > UNEXPLAINED * booked:
             logged = np.nan_to_num(self.sample.booked) - revenue_from_deals(self.sample, self._sample_sales)
-            self._add_money_mismatch(replayed, from_these_bids, logged, lambda sales: sales.revenue)
+            why = self._explain_money(logged, lambda sales: sales.revenue, OTHER_PRICES)
+            self._add_mismatch(why, replayed=replayed, total=from_these_bids)
         elif from_other_demand > UNEXPLAINED * booked:
             template = (
                 "{share:.0%} of the booked {revenue} comes from {auctions} that these bids did not win, about "
@@ -275,18 +277,18 @@ class _Comparison:
         share_same = float(self.sums["same_revenue"] / self.sums["auctions"])
         return {"booked": booked, "replayed": replayed, "within_1_percent": share_same}
 
-    def _add_money_mismatch(
-        self, replayed_total: float, logged_total: float, logged: Floats, measure: Callable[[Sales], Floats]
-    ) -> None:
-        """Report totals that differ. For each auction of the sample, ``logged`` should be the replay's ``measure``."""
-        why = why_prices_differ(self.sample, self.mechanism, np.nan_to_num(logged), measure)
+    def _explain_money(self, logged: Floats, measure: Callable[[Sales], Floats], otherwise: Diagnosis) -> Diagnosis:
+        """Say why the sample's ``logged`` money is not the replay's ``measure``, or if no cause shows, ``otherwise``.
+
+        The caller gives the two sums that the sentence quotes, ``replayed`` and ``total``.
+        """
+        why = why_prices_differ(self.sample, self.mechanism, np.nan_to_num(logged), measure) or otherwise
         errors = np.nan_to_num(np.abs(measure(self._sample_sales) - logged))
         is_close = errors <= CLOSE * np.nan_to_num(logged)
         worst = self._describe_worst(np.where(is_close, 0.0, errors))
 
         template = why.template + " The replay gives {replayed:,.6g} where the log has {total:,.6g}{rows}."
-        values = {"replayed": replayed_total, "total": logged_total, "rows": worst, **why.values}
-        self._add_mismatch(Diagnosis(template, values))
+        return Diagnosis(template, {"rows": worst, **why.values})
 
     def _describe_worst(self, errors: Floats) -> str:
         """Return a clause that says how many of the sample's auctions have an error, and names the worst."""
@@ -302,6 +304,6 @@ class _Comparison:
             examples = f"with the best bids {top_bids}"
         return f", in {len(worst) / len(errors):.1%} of the cases, such as those {examples}"
 
-    def _add_mismatch(self, why: Diagnosis) -> None:
+    def _add_mismatch(self, why: Diagnosis, **sums: float) -> None:
         template = "A replay does not reproduce this log: " + why.template
-        self.findings.append(Finding(MISMATCH, template, why.values, allows="keep"))
+        self.findings.append(Finding(MISMATCH, template, {**sums, **why.values}, allows="keep"))

@@ -36,6 +36,15 @@ class Diagnosis(NamedTuple):
     values: Mapping[str, object] = {}
 
 
+#: What is said of money that no pattern explains.
+OTHER_PRICES = Diagnosis(
+    "winners pay other prices. Check --auction, --floor, the price unit and fees, and whether other demand takes "
+    "some sales."
+)
+#: A column may have been taken for the prices paid by its name alone.
+OTHER_PRICES_PAID = Diagnosis(OTHER_PRICES.template + " If the column does not hold prices paid, pass --paid none.")
+
+
 def why_winners_differ(auctions: Auctions, mechanism: Mechanism) -> Diagnosis:
     """Name the commonest way in which the logged winners differ from the replay's."""
     bids = auctions.demand
@@ -79,8 +88,8 @@ def why_winners_differ(auctions: Auctions, mechanism: Mechanism) -> Diagnosis:
 
 def why_prices_differ(
     auctions: Auctions, mechanism: Mechanism, logged: Floats, measure: Callable[[Sales], Floats]
-) -> Diagnosis:
-    """Find what would explain the ``logged`` prices, which are the ``measure`` of what each auction came to."""
+) -> Diagnosis | None:
+    """Find any cause that would explain the ``logged`` prices, which are the ``measure`` of what each auction came to."""
     sales = as_it_ran(auctions, mechanism)
     is_sold = sales.sold > 0
     for name, kind in MECHANISMS.items():
@@ -89,10 +98,7 @@ def why_prices_differ(
         if name != mechanism.name and error < _OTHER_RULES_ERROR * logged[is_sold].sum():
             return Diagnosis("the prices are those of {name} {auctions}. Pass --auction {name}.", {"name": name})
 
-    return _pattern_in_prices(auctions, logged, measure(sales)) or Diagnosis(
-        "winners pay other prices. Check --auction, --floor, the price unit and fees, and whether other demand takes "
-        "some sales."
-    )
+    return _pattern_in_prices(auctions, logged, measure(sales))
 
 
 def _pattern_in_prices(auctions: Auctions, logged: Floats, replayed: Floats) -> Diagnosis | None:
