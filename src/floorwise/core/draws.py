@@ -35,7 +35,7 @@ class Draw(IntEnum):
     CHART_SAMPLE = 53
     SLICE_CHECK = 54
     CURVE_CHECK = 55
-    DOUBTS_SAMPLE = 56
+    SENSITIVITY_SAMPLE = 56
     FALLS_THROUGH = 57
     MISSING_RIVALS = 58  # and the turn after it
     LOT_ACCOUNT = 61
@@ -59,7 +59,6 @@ class Draw(IntEnum):
     SETTLED_SAMPLE = 102
     SETTLED_GROUPS = 103
     PILOT_SAMPLE = 104
-    TEST_UNITS = 105
     DONORS = 1000  # and the 40 turns after it
     BOOTSTRAP = 7000  # and the 40 turns after it
 

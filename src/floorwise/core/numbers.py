@@ -9,6 +9,8 @@ from typing import Literal
 
 Mark = Literal["point", "comma"]
 
+#: Beyond this a number is a placeholder for infinity, and its square could overflow.
+LARGEST_NUMBER = 1e100
 #: What files write where a number is missing. A category keeps these as text: NA is Namibia.
 MISSING_NUMBER = ("", "na", "n/a", "null", "none", "\\n", "-", "#n/a", "#div/0!", "#value!", "#ref!", "#num!")
 

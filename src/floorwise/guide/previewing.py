@@ -11,7 +11,7 @@ from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import words_in
 from floorwise.core.outputs import PathLike
 from floorwise.guide.option_list import Sale, role_name
-from floorwise.read.audit import Audit, audit_facts
+from floorwise.read.audit import Audit, content_facts
 from floorwise.read.options import LogOptions, log_options
 from floorwise.read.reading import read_input
 from floorwise.read.sources.cells import as_text
@@ -106,14 +106,12 @@ def preview(source: Any, *, settings: PathLike | None = None, **options: Any) ->
         )
 
     in_days = replace(audit, first_time=_day_of(audit.first_time), last_time=_day_of(audit.last_time))
-    facts = [(name, str(value)) for name, value in audit_facts(in_days)]
-    names = [name for name, _ in facts]
     is_report = bool(audit.totals)
     return Preview(
         cells=cells,
         roles={column.name: role_name(column.role) for column in audit.columns},
         reasons={column.name: column.why for column in audit.columns},
-        facts=facts[: names.index("Features")],  # the rest are about the columns
+        facts=[(name, str(value)) for name, value in content_facts(in_days)],
         is_report=is_report,
         suggested={} if how.mechanism or is_report else _suggest_rules(source, how, audit),
         warnings=list(audit.warnings),

@@ -105,8 +105,7 @@ class Pricing:
             wanted[cap] = "number"
             money = list(dict.fromkeys([*money, cap]))
 
-        currency = (policy.rules and policy.rules.currency) or (policy.training and policy.training.currency) or None
-        return cls(policy, RowReader.of(sample, wanted, money, currency, "the model"), added, cap)
+        return cls(policy, RowReader.of(sample, wanted, money, _currency_of(policy), "the model"), added, cap)
 
     @property
     def size_column(self) -> str | None:
@@ -131,6 +130,13 @@ class Pricing:
             winners = rules.main.match(table) % len(names)  # -1 is the default, whose name comes last
             added.append(pa.array(names).take(winners))
         return added
+
+
+def _currency_of(policy: Policy) -> str | None:
+    """Return the currency that a table of floors states, or else that of the log which the policy was fitted on."""
+    if policy.rules and policy.rules.currency:
+        return policy.rules.currency
+    return policy.training.currency if policy.training else None
 
 
 def _columns_to_read(sample: Sample, policy: Policy) -> dict[str, Kind | None]:

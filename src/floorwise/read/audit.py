@@ -122,28 +122,37 @@ def why_found(role: str, options: LogOptions) -> str:
 
 def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     """Return an audit as people read it. An indented line belongs to the one above."""
-    words = SIDES[audit.winner].words
-    say = words.say
+    return [*content_facts(audit), *_column_facts(audit)]
+
+
+def content_facts(audit: Audit) -> list[tuple[str, object]]:
+    """Return the lines that count what a log holds, without those on its columns."""
     facts: list[tuple[str, object]] = [("Files", len(audit.files))]
     if audit.encoding:
         facts.append(("  read as", audit.encoding))
     facts.append(("Rows", f"{audit.rows:,}"))
     facts += [(f"  left out: {reason}", f"{count:,}") for reason, count in audit.dropped.items()]
-    period = as_typed("unknown. If a column holds times, name it with --time")
-    last_facts = [
-        ("Period", f"{audit.first_time} to {audit.last_time}" if audit.first_time else period),
-        *([("  in the zone", audit.time_zone)] if audit.time_zone else []),
-        ("Features", ", ".join(audit.features) or "none"),
-        ("Columns", len(audit.columns)),
-        *(
-            (f"  {column.name}", f"{column.role.replace('floor', words.floor)}: {column.why}")
-            for column in audit.columns
-        ),
-    ]
+
     if audit.totals:
-        counts = ((name.capitalize(), total) for name, total in audit.totals.items() if total is not None)
-        facts += [(name, f"{total:,.2f}".removesuffix(".00")) for name, total in counts]
-        return [*facts, ("Currency", audit.currency or "not stated"), *last_facts]
+        totals = {name: total for name, total in audit.totals.items() if total is not None}
+        facts += [(name.capitalize(), f"{total:,.2f}".removesuffix(".00")) for name, total in totals.items()]
+        facts.append(("Currency", audit.currency or "not stated"))
+    else:
+        facts += _auction_facts(audit)
+
+    if audit.first_time:
+        facts.append(("Period", f"{audit.first_time} to {audit.last_time}"))
+    else:
+        facts.append(("Period", as_typed("unknown. If a column holds times, name it with --time")))
+    if audit.time_zone:
+        facts.append(("  in the zone", audit.time_zone))
+    return facts
+
+
+def _auction_facts(audit: Audit) -> list[tuple[str, str]]:
+    words = SIDES[audit.winner].words
+    say = words.say
+    facts = []
     if audit.repeat_bids:
         facts.append(("  beaten by the same bidder", f"{audit.repeat_bids:,}"))
     facts += [
@@ -153,16 +162,21 @@ def audit_facts(audit: Audit) -> list[tuple[str, object]]:
     ]
     if audit.blind_auctions:
         facts.append((say("  whose {floor} may hide bids"), f"{audit.blind_auctions:,}"))
-    replay = "not possible, since the log has no outcomes beside its bids"
+    no_replay = "not possible, since the log has no outcomes beside its bids"
     return [
         *facts,
         (say("{Auction} type"), f"{audit.auction or 'not stated'}; the {audit.winner} bid wins"),
         ("Prices in", unit(audit.currency, audit.price_unit)),
         *_sums(audit, words),
         *_booked(audit.booked),
-        ("Replay check", audit.replay_check.summary(words) if audit.replay_check else replay),
-        *last_facts,
+        ("Replay check", audit.replay_check.summary(words) if audit.replay_check else no_replay),
     ]
+
+
+def _column_facts(audit: Audit) -> list[tuple[str, object]]:
+    floor = SIDES[audit.winner].words.floor
+    roles = [(f"  {column.name}", f"{column.role.replace('floor', floor)}: {column.why}") for column in audit.columns]
+    return [("Features", ", ".join(audit.features) or "none"), ("Columns", len(audit.columns)), *roles]
 
 
 def _sums(audit: Audit, words: Words) -> list[tuple[str, str]]:

@@ -110,6 +110,11 @@ class ColumnOptions(_Group):
         None, description="How far apart one auction's bids can lie, such as 7d. Default: what the log shows."
     )
 
+    @property
+    def are_of_a_report(self) -> bool:
+        """Whether they say that the source is a report of totals."""
+        return bool(self.requests or self.per or self.baseline)
+
     @field_validator("weight")
     @classmethod
     def _number_or_name(cls, value: str | float | None) -> str | float | None:
@@ -228,6 +233,12 @@ class LogOptions:
         for group in (self.columns, self.money, self.inputs, self.files, self.resources):
             options |= group.model_dump(exclude_defaults=True)
         return options
+
+    @property
+    def given_texts(self) -> list[str]:
+        """Each text that an option was given, which may be the name of a column."""
+        values = (value if isinstance(value, list) else [value] for value in self.given.values())
+        return [item for items in values for item in items if isinstance(item, str)]
 
     def changed(self, **options: Any) -> LogOptions:
         """Return these options with some replaced. None brings back the default."""

@@ -62,7 +62,7 @@ def read_log(source: Any, *, settings: PathLike | None = None, **options: Any) -
 
 def read_input(source: Any, options: LogOptions, codes: Collection[str] = ()) -> AuctionLog | Report:
     """Read a log or a report, whichever the source is."""
-    if options.columns.requests or options.columns.per or options.columns.baseline:
+    if options.columns.are_of_a_report:
         return read_report(source, options, codes)
     with _on_this_machine(source, options) as local:
         try:
@@ -96,7 +96,7 @@ def read_with(source: Any, options: LogOptions, codes: Collection[str] = ()) -> 
 def read_outcomes(source: Any, options: LogOptions, codes: Collection[str]) -> AuctionLog | Report:
     """Read a live test's bids, or a report of its totals, or the revenue that each of its auctions booked."""
     with _on_this_machine(source, options) as local:
-        if options.columns.requests or options.columns.per or options.columns.baseline:
+        if options.columns.are_of_a_report:
             return read_report(local, options, codes, by_arm=True)
         try:
             return _read(local, options, codes)

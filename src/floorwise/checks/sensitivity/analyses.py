@@ -64,7 +64,7 @@ def open_suppositions(problem: Problem, paired: PairedReplay, knows_floors: bool
 def sensitivity_sample(problem: Problem) -> Mask:
     """Mark a random sample of the auctions in memory, on which to run the analyses."""
     is_covered = problem.gaps.covers(problem.auctions)
-    uniform = Draw.DOUBTS_SAMPLE.of(problem.auctions.keys)
+    uniform = Draw.SENSITIVITY_SAMPLE.of(problem.auctions.keys)
     return is_covered & (uniform * is_covered.sum() < _MOST_AUCTIONS)
 
 

@@ -12,12 +12,13 @@ import pyarrow as pa
 
 from floorwise.auction.strategies import BUDGET, STRATEGY
 from floorwise.core.arrays import Floats, Keys, Mask
+from floorwise.core.numbers import LARGEST_NUMBER
 from floorwise.read.columns.campaigns import read_strategies
 from floorwise.read.columns.faults import Fault, check_bids, check_ids, check_statuses
 from floorwise.read.columns.filler import filler_rows
 from floorwise.read.columns.layouts import WHERE
 from floorwise.read.columns.numbers import read_numbers
-from floorwise.read.columns.prices import LARGEST_NUMBER, Prices
+from floorwise.read.columns.prices import Prices
 from floorwise.read.columns.roles import Roles
 from floorwise.read.columns.schema import LogSchema
 from floorwise.read.columns.statuses import VOID, Statuses

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from floorwise.core.arrays import Mask
-from floorwise.read.columns.prices import LARGEST_NUMBER
+from floorwise.core.numbers import LARGEST_NUMBER
 from floorwise.read.columns.roles import Roles
 from floorwise.read.columns.statuses import Statuses
 from floorwise.read.sources.cells import Cells, Field, by_text, decoded, text_at, text_buffers

@@ -51,9 +51,8 @@ class ColumnFinder:
     @property
     def free(self) -> list[Field]:
         """The columns that no option names."""
-        given = self.raw.options.changed(columns=None).given.values()  # --columns only supplies the headings
-        names = [name for value in given for name in (value if isinstance(value, list) else [value])]
-        spoken_for = {self.raw.get(name) for name in names if isinstance(name, str)}
+        options = self.raw.options.changed(columns=None)  # --columns only supplies the headings
+        spoken_for = set(existing_columns(self.raw, options.given_texts))
         return [column for column in self.raw.columns if column not in self.hidden and column not in spoken_for]
 
 

@@ -15,6 +15,7 @@ from floorwise.read.sources.cells import Field, count_texts
 
 _TAX = re.compile(r"\b(vat|tax(es)?|gst|iva|tva|mwst)\b")
 _INCLUDED = re.compile(r"\b(inc|ex|excl\w*|incl\w*|inkl\w*|with|gross|net)\b")
+_MOST_TAX_WORDS = 3  # a column with more different cells holds rates or amounts, and is no flag
 _DEAL = ("dealid", "deal", "isdeal")
 
 
@@ -34,7 +35,7 @@ def check_flags(sample: Sample, layout: Layout, free: list[Field]) -> Iterator[F
                 "--deals keep if they compete like other bids."
             )
             yield Finding("deals-unclear", template, values, allows="keep")
-        elif not is_deal and 1 < len(words) <= 3 and any(map(_INCLUDED.search, (name, *words))):
+        elif not is_deal and 1 < len(words) <= _MOST_TAX_WORDS and any(map(_INCLUDED.search, (name, *words))):
             template = (
                 "The column {column!r} says that only some prices include tax, so they cannot be compared. Take the "
                 "tax off those prices at its rate, and remove the column."

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from floorwise.auction.bids import Bids
 from floorwise.core.arrays import Floats, Ints, Mask, starts_of
+from floorwise.core.numbers import LARGEST_NUMBER
 from floorwise.read.columns.numbers import NO_PRICE, Numbers, read_numbers
 from floorwise.read.columns.schema import LogSchema
 from floorwise.read.options import PRICE_UNITS
@@ -17,8 +18,6 @@ from floorwise.read.sources.cells import Cells, Field, is_among
 
 #: What ad SDKs give as the precision of a revenue that the network withheld, and that they then write as 0.
 WITHHELD = ("unknown", "precision_unknown", "undefined", "0")
-#: Beyond this a number is a placeholder for infinity, and its square would overflow.
-LARGEST_NUMBER = 1e100
 
 
 class ListedBids(NamedTuple):

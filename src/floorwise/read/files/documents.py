@@ -7,9 +7,9 @@ import re
 from typing import Any
 
 from floorwise.core.errors import InputError
+from floorwise.core.numbers import LARGEST_NUMBER
 from floorwise.read.files import caps
 
-_LARGEST_NUMBER = 1e100
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -66,4 +66,4 @@ def objects(value: Any, *keys: str | int) -> list[dict[str, Any]]:
 
 def is_number(value: Any) -> bool:
     """Return whether a JSON value is a finite number."""
-    return type(value) in (int, float) and abs(value) < _LARGEST_NUMBER
+    return type(value) in (int, float) and abs(value) < LARGEST_NUMBER

@@ -13,7 +13,6 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.read.columns.layouts import Layout
 from floorwise.read.columns.numbers import Numbers
-from floorwise.read.options import LogOptions
 from floorwise.read.sources.cells import Cells, Field, is_among
 from floorwise.read.sources.raw_table import RawTable
 
@@ -77,7 +76,7 @@ def ad_manager_layout(raw: RawTable) -> Layout:
     )
     options = options.changed(categorical=[*(options.inputs.categorical or ()), *filter(raw.get, _FEATURES)])
 
-    named = set(map(raw.get, _texts_among(options)))
+    named = set(map(raw.get, options.given_texts))
     return AdManagerLayout(
         options,
         hidden=frozenset(column for column in raw.columns if column not in named),
@@ -85,13 +84,6 @@ def ad_manager_layout(raw: RawTable) -> Layout:
         outcome=raw.need("BidRejectionReason", "telling demand from blocked bids"),
         deal_columns=tuple(filter(None, map(raw.get, ("BidDealId", "BidDealType")))),
     )
-
-
-def _texts_among(options: LogOptions) -> Iterator[str]:
-    """Yield each text that an option was given, which may be the name of a column."""
-    for value in options.given.values():
-        items = value if isinstance(value, list) else [value]
-        yield from (item for item in items if isinstance(item, str))
 
 
 def _findings(raw: RawTable) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from floorwise.auction.auctions import CONTROL, NOT_FLOORED
+from floorwise.core.numbers import LARGEST_NUMBER
 from floorwise.read.files.documents import dig, objects
 from floorwise.read.files.entries import entries
 from floorwise.read.files.text import TextFile
@@ -30,7 +31,6 @@ from floorwise.read.formats.flat import (
 
 _UNDER_FLOOR = "Bid does not meet price floor"
 _MOST_FAULTY = 10  # bids that are no price, in an event that is still believed
-_LARGEST_BID = 1e100
 _LEAST_SAMPLED_SHARE = 0.001  # an event that claims a smaller one is given no weight of its own
 _CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _EVENT_KEYS = {"adUnitCodes", "adUnits", "bidsReceived", "bidderRequests"}
@@ -64,7 +64,7 @@ def read(file: TextFile) -> Iterator[Event]:
 def _is_odd(rows: list[Row]) -> bool:
     """Return whether no page could have meant an event: it has a control character in a name, or a heap of bad bids."""
     names = "".join(value for row in rows for value in row.values() if type(value) is str)
-    faulty = sum(not 0 <= float(row["bid"]) < _LARGEST_BID for row in rows if row.get("bid"))
+    faulty = sum(not 0 <= float(row["bid"]) < LARGEST_NUMBER for row in rows if row.get("bid"))
     return faulty > _MOST_FAULTY or bool(_CONTROL_CHARACTER.search(names))
 
 

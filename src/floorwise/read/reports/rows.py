@@ -15,6 +15,7 @@ from floorwise.core.arrays import Floats, Ints, Mask, number_rows
 from floorwise.core.columns import Categories, Table
 from floorwise.core.dates import DAY, NOT_A_TIME
 from floorwise.core.errors import InputError
+from floorwise.core.numbers import LARGEST_NUMBER
 from floorwise.read.columns.cleaning import Reasons
 from floorwise.read.columns.filler import filler_rows
 from floorwise.read.columns.numbers import NumberFormat, read_numbers
@@ -35,7 +36,6 @@ from floorwise.read.sources.remote import fetched
 ABOUT_THE_FILE = ("header.", "footer.")
 _CHUNK_ROWS = 1 << 18
 _EMPTY = ("", "-")
-_LARGEST_AMOUNT = 1e100
 _QUOTED_CHARACTERS = 60  # of a cell, in a message
 _WHOLE = re.compile(r"\d+(\.0)?")  # as a dataframe may write a whole number
 _CURRENCY_IN_HEADING = re.compile(r"\((?!CP)([A-Z]{3})\)")  # (EUR), but not (CPM)
@@ -225,7 +225,7 @@ def _read_amounts(rows: DatedRows, micros: bool | None) -> None:
 
         mark = mark_of_counts(rows.sample, column) if role in (*COUNTS, PER) else rows.spelling.mark(column)
         read = read_numbers(rows.cells[column], mark, _EMPTY)
-        is_amount = (read.values >= 0) & (read.values < _LARGEST_AMOUNT)
+        is_amount = (read.values >= 0) & (read.values < LARGEST_NUMBER)
         values = np.where(is_amount, read.values, np.nan)
 
         if role == "revenue" and "impressions" in rows.numbers:  # nothing was shown, so nothing can still come in
