@@ -89,7 +89,7 @@ def why_winners_differ(auctions: Auctions, mechanism: Mechanism) -> Diagnosis:
 def why_prices_differ(
     auctions: Auctions, mechanism: Mechanism, logged: Floats, measure: Callable[[Sales], Floats]
 ) -> Diagnosis | None:
-    """Find any cause that would explain the ``logged`` prices, which are the ``measure`` of what each auction came to."""
+    """Find any cause of the ``logged`` prices, which are the ``measure`` of what each auction came to."""
     sales = as_it_ran(auctions, mechanism)
     is_sold = sales.sold > 0
     for name, kind in MECHANISMS.items():

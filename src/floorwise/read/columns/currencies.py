@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from floorwise.core.arrays import Floats
 from floorwise.core.errors import InputError
-from floorwise.core.numbers import currency_of_sign, currency_signs_in
+from floorwise.core.numbers import currency_of_sign, currency_signs_in, plain_float
 from floorwise.read.columns.layouts import Layout
 from floorwise.read.columns.numbers import NumberFormat, sign_of_number
 from floorwise.read.columns.roles import Roles
@@ -99,6 +99,8 @@ def _signs_of_listed_bids(sample: Sample, columns: list[Field]) -> dict[Field, C
     """Count the currencies of bids that lie side by side. They are ranked as they are written, so must share one."""
     signs = {column: Counter[str]() for column in columns if column.type == pa.string()}
     for column, counts in signs.items():
+        if all(plain_float(text) is not None for text in sample.examples(column)):
+            continue  # most columns are ruled out at once
         for text, count in sample.texts(column).items():
             for sign in currency_signs_in(text):
                 counts[currency_of_sign(sign)] += count
