@@ -37,7 +37,6 @@ from benchmarks.harness import Results, in_own_process, timed
 from benchmarks.peers.reports import Steering, Thompson
 from benchmarks.report_markets import DENSE, KINDS, ReportMarket, Waterfall
 from floorwise.core.arrays import Floats
-from floorwise.nightly.running import run_night
 
 DAYS = 60
 SETTINGS = 'logs = "report.csv"\nlive = "floors.csv"\ntarget = "csv"\n{}\n[log]\nrequests = "requests"\n{}\n'
@@ -76,7 +75,7 @@ def through_run(
             report = report.drop(columns=["floor", "users"], errors="ignore")
             report.to_csv(folder / "report.csv", mode="a", header=not day, index=False)
             if day >= 6 and (day - 6) % every == 0:
-                night = run_night(folder / "floorwise.toml", as_of=datetime(2026, 1, 2) + timedelta(day, hours=hour))
+                night = fw.job.run(folder / "floorwise.toml", as_of=datetime(2026, 1, 2) + timedelta(day, hours=hour))
                 floors = fw.load(folder / "floors.csv").predict(market.labels)
     plain, ours, _ = np.sum(truths[7:], axis=0)
     low, high = night.ledger["total"]["gain_interval"]

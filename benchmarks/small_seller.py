@@ -20,7 +20,6 @@ import floorwise as fw
 from benchmarks.harness import Results
 from floorwise.core.arrays import Floats
 from floorwise.core.outputs import Output
-from floorwise.nightly.running import run_night
 from floorwise.policy.rules import RuleTable
 from floorwise.read.writers import write_table
 from floorwise.simulate.bidding import equilibrium_bids, served
@@ -94,7 +93,7 @@ def simulate(bidders: str, seed: int) -> tuple[float, float]:
             columns = served(sample, tables).features.only(["country", "device", "floor", "arm"])
             logged = replace(bids_under(sample, columns.numbers("floor"), share), features=columns)
             write_table(logged.rows(), Output(folder / "logs" / f"{night}.parquet"))
-            run_night(folder / "floorwise.toml", as_of=datetime(2026, 1, 2) + timedelta(night))
+            fw.job.run(folder / "floorwise.toml", as_of=datetime(2026, 1, 2) + timedelta(night))
             tables = fw.load(folder / "floors.csv").model.tables if (folder / "floors.csv").exists() else []
     options = [0 * best + FALLBACK, *(np.maximum(each * best, FALLBACK) for each in (0.5, 0.6, 0.7, 0.8, 0.9, 1.0))]
     attainable = max(worth(each, BIDDERS[bidders](NIGHTS)) for each in options) / base - 1
