@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from floorwise.core.dates import timestamps_of
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.outputs import Output, PathLike
 from floorwise.nightly.checklist import CHECKLIST_FILE, checklist_text
-from floorwise.nightly.result import Night
+from floorwise.nightly.result import Night, Run
 from floorwise.nightly.running import run_night
 from floorwise.nightly.settings import read_settings
 from floorwise.nightly.starting import NewJob, start_job
@@ -125,7 +127,17 @@ def run(
     >>> print(fw.job.run("job.toml", as_of=pd.Timestamp("2026-03-08"), dry_run=True).action)
     publish
     """
-    return run_night(Path(path), dry_run, rollback, resume, as_of, rebuild, settle)
+    asked = Run(
+        now=round(1e6 * time.time()) if as_of is None else timestamps_of(as_of),
+        is_replay=as_of is not None,
+        dry_run=dry_run,
+        rollback=rollback,
+        resume=resume,
+        rebuild=rebuild,
+        settle=settle,
+        folder=Path(path).parent,
+    )
+    return run_night(Path(path), asked)
 
 
 def status(path: PathLike) -> Status:

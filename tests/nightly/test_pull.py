@@ -19,7 +19,6 @@ from googleapiclient import discovery
 
 import floorwise as fw
 from floorwise.core.errors import CheckFailed, InputError
-from floorwise.nightly import running
 from floorwise.nightly.pull import ad_manager, admob
 from floorwise.nightly.pull.fetching import fetch_report
 from floorwise.nightly.pull.settings import DIMENSIONS, PullSettings, log_options_for
@@ -153,7 +152,7 @@ def night(cli, write, monkeypatch):
     """Run the job with ``[pull]``, at a time on the clock. 20:00 in UTC is about noon in Los Angeles."""
 
     def run(source, flags="", when="2026-03-12T20:00Z", logs='"reports"', settings="", tables=""):
-        monkeypatch.setattr(running, "time", SimpleNamespace(time=datetime.fromisoformat(when).timestamp))
+        monkeypatch.setattr(fw.job, "time", SimpleNamespace(time=datetime.fromisoformat(when).timestamp))
         pull = f'[pull]\nsource = "{source}"\naccount = "{ACCOUNTS[source]}"\nFirst-Days = 7\n'
         write("floorwise.toml", f'logs = {logs}\nlive = "floors.csv"\ntarget = "csv"\n{settings}\n{pull}{tables}')
         return cli(f"run floorwise.toml --json {flags}")

@@ -14,12 +14,12 @@ from floorwise.policy.changes import Change
 
 @dataclass(frozen=True)
 class Run:
-    """The options of one run.
+    """The options of one run. ``job.run`` describes the switches.
 
     Attributes
     ----------
     now : int
-        The time that it runs at.
+        The time that it runs at, in microseconds since 1970.
     is_replay : bool
         Whether that is a time past, after which nothing counts.
     folder : Path
@@ -29,6 +29,7 @@ class Run:
     now: int
     is_replay: bool = False
     dry_run: bool = False
+    rollback: bool = False
     resume: bool = False
     rebuild: bool = False
     settle: bool = False

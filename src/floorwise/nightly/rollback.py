@@ -33,7 +33,7 @@ def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: S
         raise CheckFailed("nothing-to-roll-back", f"{store.folder} holds no earlier version of {store.live}.")
     release = stack[-1]
     content, is_adjusted = _content_to_restore(store, release, before, settings)
-    is_for_a_report = bool(before.releases.schedule or settings.log.columns.requests)
+    is_for_a_report = bool(before.releases.schedule or settings.reads_a_report)
 
     if release:
         restored = str(store.kept(release))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from floorwise.backtesting.price_files import limit_fields
@@ -53,46 +51,24 @@ _JOB = "The nightly job"
 
 
 @called_by(SETTINGS_FILE)
-def run_night(
-    path: Path,
-    dry_run: bool = False,
-    rollback: bool = False,
-    resume: bool = False,
-    as_of: datetime | None = None,
-    rebuild: bool = False,
-    settle: bool = False,
-) -> Night:
-    """Run the job that a settings file describes. With ``rebuild``, every log is read again for the ledger."""
+def run_night(path: Path, run: Run) -> Night:
+    """Run the job that a settings file describes."""
     settings = read_settings(path)
     _check_outputs(settings, path)
-    if rollback and (resume or settle):
-        raise InputError("usage", "Give --rollback without --resume or --settle.")
-    if settle and not settings.log.columns.requests:
-        raise InputError(
-            "usage", "--settle is for a report of totals. With logs of bids, the job does not vary floors."
-        )
-    if dry_run:
+    _check_switches(run, settings)
+    if run.dry_run:
         settings = settings.model_copy(update={"log": settings.log.changed(rejects=None)})
-    run = Run(
-        now=_timestamp(as_of),
-        is_replay=as_of is not None,
-        dry_run=dry_run,
-        resume=resume,
-        rebuild=rebuild,
-        settle=settle,
-        folder=path.parent,
-    )
 
-    with Store.opened(settings.live, Path(settings.state), lock=not dry_run) as store:
-        stored = memory_for_rollback(store) if rollback else store.memory()
+    with Store.opened(settings.live, Path(settings.state), lock=not run.dry_run) as store:
+        stored = memory_for_rollback(store) if run.rollback else store.memory()
         is_edited = store.is_edited(stored)
-        command = Command(stored, rollback, resume, is_edited, reads_a_report=bool(settings.log.columns.requests))
+        command = Command(stored, run.rollback, run.resume, is_edited, settings.reads_a_report)
         move, command = walk(BEFORE_READING, command)
         if move is not None and move.action is Action.ROLLBACK:
             return restore_earlier_floors(store, stored, move.step, settings, run)
         if move is not None and move.action is Action.HELD:
             return Night(Action.HELD, move.step.why, warnings=store.notices)
-        if is_edited and stored.releases.stack and not resume:
+        if is_edited and stored.releases.stack and not run.resume:
             raise CheckFailed(
                 "live-file-edited",
                 f"{store.live} is not as the job left it. To go on from the file as it is now, run once with --resume. "
@@ -109,10 +85,13 @@ def run_night(
         return publish(live, stored, move, settings, run, vendors_notices)
 
 
-def _timestamp(as_of: datetime | None) -> int:
-    if as_of is None:
-        return round(1e6 * time.time())
-    return round(1e6 * as_of.replace(tzinfo=as_of.tzinfo or UTC).timestamp())
+def _check_switches(run: Run, settings: Settings) -> None:
+    if run.rollback and (run.resume or run.settle):
+        raise InputError("usage", "Give --rollback without --resume or --settle.")
+    if run.settle and not settings.reads_a_report:
+        raise InputError(
+            "usage", "--settle is for a report of totals. With logs of bids, the job does not vary floors."
+        )
 
 
 def _check_outputs(settings: Settings, path: Path) -> None:
@@ -165,7 +144,7 @@ def _read_and_check(
     named = field_codes(settings.target, settings.fields, settings.field_map)
     codes = [*named, *code_columns(live), *of_limits, *(settings.custom_fields or ())]
     log: AuctionLog | Report
-    if settings.log.columns.requests:
+    if settings.reads_a_report:
         log = read_days(settings, run.now, codes)
     else:
         since = 0 if run.rebuild else max(memory.logs.until or run.now, run.now - _MOST_MISSED)

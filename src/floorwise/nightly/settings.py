@@ -184,6 +184,11 @@ class Settings(BaseModel):
     serve: ServerSettings = Field(ServerSettings.model_validate({}), description="A table of the server's settings.")
 
     @property
+    def reads_a_report(self) -> bool:
+        """Whether the logs are a report of totals, and not of bids."""
+        return bool(self.log.columns.requests)
+
+    @property
     def seller_options(self) -> dict[str, Any]:
         """The seller's terms as they are written."""
         return {name: value for name, value in self if name in SellerOptions.__annotations__}
