@@ -1,6 +1,6 @@
 """``floorwise serve``: the live floors file for pages and servers, and a collector of auction events.
 
-- ``running``: opens the port and starts the server.
+- ``running``: starts the server, on a port that ``listening`` opens.
 - ``app``: the routes, and the files that they hand out.
 - ``collector``: takes posts of events, or refuses them.
 - ``events``: the fields of an event that are kept.

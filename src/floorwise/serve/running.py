@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 import socket
 from collections.abc import Callable
-from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
 from floorwise.core.errors import InputError
 from floorwise.nightly.settings import Settings
 from floorwise.read.files.stores import in_store
+from floorwise.read.sources.paths import is_local
 from floorwise.serve.journal import Journal, file_name
+from floorwise.serve.listening import listen, serve_until_stopped
 
 _IDLE_SECONDS = 120  # proxies keep a connection for 60 or 75, and answer 502 if it is closed under them
 _SHUTDOWN_SECONDS = 5  # for requests that are under way
-_BACKLOG = 2048  # connections that may wait to be accepted
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -27,50 +27,31 @@ def serve(settings: Settings, on_start: Callable[[str], None]) -> None:
             "bad-option",
             f"The server hands out a local file, and live is {settings.live}. Give it settings with a path there.",
         )
-    import uvicorn
-
     from floorwise.serve.app import ImpatientProtocol, make_app
 
     host = settings.serve.host
     folder = _events_folder(settings)
-    with _listen(host, settings.serve.port) as listener:
+    with listen(host, settings.serve.port, remedy="Pass another --host or --port.") as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        config = uvicorn.Config(
-            make_app(settings, Journal(folder)),
-            access_log=False,
-            log_level="error",
-            server_header=False,
+        app = make_app(settings, Journal(folder))
+        url_host = f"[{host}]" if listener.family == socket.AF_INET6 else host
+        port = listener.getsockname()[1]  # the system chooses one if the settings say 0
+        on_start(f"http://{url_host}:{port}")
+        serve_until_stopped(
+            app,
+            listener,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             timeout_keep_alive=_IDLE_SECONDS,
             http=ImpatientProtocol,
             forwarded_allow_ips=settings.serve.proxies,
         )
-        url_host = f"[{host}]" if _is_ipv6(host) else host
-        port = listener.getsockname()[1]  # the system chooses one if the settings say 0
-        on_start(f"http://{url_host}:{port}")
-        with suppress(KeyboardInterrupt):  # which is how a server is meant to end
-            uvicorn.Server(config).run([listener])
-
-
-def _is_ipv6(host: str) -> bool:
-    return ":" in host
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if _is_ipv6(host) else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise InputError(
-            "bad-option", f"Cannot listen on {host}, port {port}: {error.strerror}. Pass another --host or --port."
-        ) from None
 
 
 def _events_folder(settings: Settings) -> Path:
     """Return where events go, which must be a place that the nightly job reads."""
     if settings.serve.events:
         return Path(settings.serve.events)
-    local_logs = [Path(log) for log in settings.logs if "://" not in log]
+    local_logs = [Path(log) for log in settings.logs if is_local(log)]
     for path in local_logs:
         is_folder = not path.suffix and not _WILDCARD.search(str(path))
         if is_folder:

@@ -5,17 +5,14 @@ from __future__ import annotations
 import secrets
 import shutil
 import signal
-import socket
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-import uvicorn
-
 from floorwise.core.errors import InputError
+from floorwise.serve.listening import listen, serve_until_stopped
 from floorwise.ui.app import make_app
 from floorwise.ui.workspace import Workspace
 
@@ -37,24 +34,16 @@ def serve_page(
     """
     _clear_up_on_signals()
     with (
-        _listen(port) as listener,
+        listen(_LOOPBACK, port, remedy="Pass another --port.") as listener,
         tempfile.TemporaryDirectory(prefix="floorwise-", ignore_cleanup_errors=True) as scratch,
         Workspace(Path(scratch), jobs.resolve(), clock) as workspace,
     ):
         port = listener.getsockname()[1]
         key = secrets.token_urlsafe(24)
         first_page = _start_study(workspace, files) if files else ""
-        config = uvicorn.Config(
-            make_app(workspace, key, port),
-            access_log=False,
-            log_level="error",
-            server_header=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-        )
+        app = make_app(workspace, key, port)
         on_start(f"http://{_LOOPBACK}:{port}/{key}/{first_page}")
-        with suppress(KeyboardInterrupt):  # which is how a server is meant to end
-            uvicorn.Server(config).run([listener])
+        serve_until_stopped(app, listener, proxy_headers=False, timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
 
 
 def _clear_up_on_signals() -> None:
@@ -64,15 +53,6 @@ def _clear_up_on_signals() -> None:
     # Closing the terminal sends SIGHUP, which uvicorn does not watch for. Under nohup it stays ignored.
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server((_LOOPBACK, port))
-    except OSError as error:
-        raise InputError(
-            "bad-option", f"Cannot listen on port {port}: {error.strerror}. Pass another --port."
-        ) from None
 
 
 def _start_study(workspace: Workspace, files: Sequence[Path]) -> str:
