@@ -73,10 +73,6 @@ class AdManagerTarget(PrebidTarget):
     def room(self) -> Room:
         return Room()
 
-    @property
-    def is_browser(self) -> bool:
-        return True
-
     def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
         field = super().field_for(column, field_map, custom)
         return None if field in (*BID_FIELDS, BIDDER) else field
@@ -278,4 +274,4 @@ def _round_to_ladder(ladder: list[float], table: RuleTable) -> RuleTable:
     return table.with_prices(rungs[places].tolist())
 
 
-AD_MANAGER = AdManagerTarget("gam", ("adUnitCode", "gptSlot", "domain", *PAGE_FIELDS, *CLOCK_FIELDS))
+AD_MANAGER = AdManagerTarget("gam", ("adUnitCode", "gptSlot", "domain", *PAGE_FIELDS, *CLOCK_FIELDS), is_browser=True)

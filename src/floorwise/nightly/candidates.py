@@ -30,7 +30,7 @@ from floorwise.learn.learning import learn_policy
 from floorwise.learn.rules.estimator import RuleReserve
 from floorwise.nightly.ledger import ExpectedLift
 from floorwise.nightly.limits import destination, for_tables
-from floorwise.nightly.settings import Settings
+from floorwise.nightly.settings import JOB_NAME, Settings
 from floorwise.nightly.window import floor_free, latest, thinned
 from floorwise.policy.changes import changes
 from floorwise.policy.policy import Policy, as_rules, table_policy
@@ -191,7 +191,7 @@ def learn_table(train: Problem, current: RuleTable | None, settings: Settings, r
     # Against last night's floors, each night would take most of what was left, and every choice would end as `most`.
     no_floors = table_policy(RuleTable.constant(0.0))
     policy = learn_policy(problem, estimator, place, reaction, choose=settings.choose, against=no_floors)
-    return as_rules(policy, "The nightly job").main
+    return as_rules(policy, JOB_NAME).main
 
 
 def backtest_table(

@@ -22,7 +22,7 @@ _BUSY_QUANTILE = 0.9
 _BURST = 10  # times the auctions of a busy spell
 _BURST_SHARE = 0.02  # of the new auctions. A smaller burst cannot move floors
 _BURST_AUCTIONS = 100  # nor can one of fewer auctions
-_SHORTEST_SPAN = 1 / 24  # days, from which the traffic of a day is worked out
+SHORTEST_SPAN = 1 / 24  # days, from which the traffic of a day is worked out
 _LEAST_TO_COMPARE = DAY // 2  # of logs before the last day
 _IN_USE = 0.05  # of the auctions must have had a column for it to be missed
 _ALL_BUT_GONE = 0.1  # times that share
@@ -53,7 +53,7 @@ def norms_of(log: AuctionLog | Report, start: int, stop: int) -> Norms | None:
         present = {"second bid": part.second > 0} | present
     for name, column in columns.items():
         present[name] = column.codes >= 0 if isinstance(column, Categories) else column == column  # not NaN or NaT
-    days = max(min(stop - start, stop - first) / DAY, _SHORTEST_SPAN)
+    days = max(min(stop - start, stop - first) / DAY, SHORTEST_SPAN)
     prices = part.prices[part.prices > 0]
     return Norms(
         daily_auctions=float(traffic / days),

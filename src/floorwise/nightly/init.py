@@ -16,7 +16,7 @@ from floorwise.core.outputs import seen_from
 from floorwise.core.prebid_fields import PAGE_FIELDS
 from floorwise.core.shell import is_windows, shell_line
 from floorwise.exports.target import Target
-from floorwise.exports.targets import TARGETS, target_named
+from floorwise.exports.targets import TARGETS, file_suffix, target_named
 from floorwise.nightly.settings import NO_ORIGINS, Settings
 from floorwise.read.files.settings import as_toml
 from floorwise.read.log import AuctionLog
@@ -217,7 +217,7 @@ def nightly_schedule(path: Path) -> tuple[str, str]:
 
 
 def _live_file(target: Target) -> str:
-    return "floors.json" if target.reads_cpm else "floors.csv"
+    return f"floors.{file_suffix(target.name)}"
 
 
 def _fields_line(names: list[str], target: Target) -> str:

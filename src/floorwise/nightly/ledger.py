@@ -34,7 +34,7 @@ from floorwise.replay.problem import Problem
 
 NO_FLOORS_RAN = "No floors ran."
 _NO_LOG = "No log of this day was read."
-_Z = 1.96
+_Z_95 = 1.96
 _FEWEST = 30  # auctions of an arm on a day
 _NEARLY_ALL = 0.99  # of a day's auctions. With fewer, the window's first day was only read in part
 
@@ -121,8 +121,8 @@ class Day(Record):
         """Return the day in another currency, of which one of its own is worth ``rate``."""
         sums = {name: rate * getattr(self, name) for name in ("baseline", "gain", "error", "exploring_cost")}
         over = self.over_replaced and tuple(rate * value for value in self.over_replaced)
-        doubt = self.model_error and rate * self.model_error
-        return self.model_copy(update=sums | {"currency": currency, "over_replaced": over, "model_error": doubt})
+        of_model = self.model_error and rate * self.model_error
+        return self.model_copy(update=sums | {"currency": currency, "over_replaced": over, "model_error": of_model})
 
 
 @dataclass(frozen=True)
@@ -207,8 +207,8 @@ def _work_out(log: Problem, day: int, report: RevenueReport | None, running: Run
         expected |= {arm.name: arm.expected for arm in old.arms if arm.expected}
     try:
         entry = _compare_arms(log, day, report, expected)
-    except UnusableDay as doubt:
-        return Day.left_out(day, str(doubt))
+    except UnusableDay as fault:
+        return Day.left_out(day, str(fault))
 
     shares: tuple[float, float] | None
     if old is not None and old.over_replaced and old.earned:
@@ -329,7 +329,7 @@ def statement(ledger: list[Day], currency: str | None, price_unit: str | None) -
     def line(days: list[Day]) -> dict[str, Any]:
         gain = sum(day.gain for day in days)
         base = sum(day.baseline for day in days)
-        half = _Z * math.hypot(*(day.error for day in days)) + sum(day.model_error or 0.0 for day in days)
+        half = _Z_95 * math.hypot(*(day.error for day in days)) + sum(day.model_error or 0.0 for day in days)
         return {
             "auctions": sum(day.auctions for day in days),
             "gain": gain,
@@ -360,5 +360,5 @@ def _over_replaced(days: list[Day]) -> dict[str, Any] | None:
     if base <= 0:
         return None
     gain = float(gains.sum())
-    half = _Z * math.hypot(*errors)
+    half = _Z_95 * math.hypot(*errors)
     return {"gain": gain, "lift": gain / base, "lift_interval": ((gain - half) / base, (gain + half) / base)}

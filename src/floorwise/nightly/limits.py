@@ -34,7 +34,7 @@ def for_tables(seller: Seller) -> Seller:
 
 def multiply_floors(table: RuleTable, factor: float, settings: Settings) -> RuleTable:
     """Return a table with each floor multiplied, at the allowed price that moves it no further than that."""
-    menu = _menu_of(settings)
+    menu = settings.menu
     if factor < 1:
         floors = [menu.lowest_from(floor * factor, floor) for floor in table.floors]
     else:
@@ -61,7 +61,7 @@ def step_towards_limits(table: RuleTable, settings: Settings) -> RuleTable:
 
 
 def _step_towards(floor: float, limit: float, settings: Settings) -> float:
-    menu = _menu_of(settings)
+    menu = settings.menu
     if limit > floor:
         allowed = menu.lowest_from(limit, math.inf)
         if settings.price_ladder and limit > max(settings.price_ladder):  # a minimum outranks the ladder
@@ -73,11 +73,6 @@ def _step_towards(floor: float, limit: float, settings: Settings) -> float:
             return max(_highest_up_to(menu, limit), one_step_down)
         return _highest_up_to(menu, limit)  # no allowed price lies within a step, and the floor must not stay for ever
     return floor
-
-
-def _menu_of(settings: Settings) -> PriceMenu:
-    """Return the prices that the job may publish, whatever its range."""
-    return PriceMenu(settings.price_step, settings.price_ladder)
 
 
 def _highest_up_to(menu: PriceMenu, price: float) -> float:

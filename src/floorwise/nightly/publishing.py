@@ -39,6 +39,7 @@ from floorwise.read.log import AuctionLog
 from floorwise.read.reports.report import Report
 from floorwise.totals.result import HistoryResult
 
+_NAMES_SHOWN = 10
 _REMARKED_DAYS = 7  # the user is told of what is odd in so many of the ledger's last days
 _REPORT_DELAY = 2  # days, by which an ad server's report may be late
 _LAST_LIST_STAYS = 6 * DAY  # until the next week's run, which may come at an earlier hour
@@ -238,7 +239,7 @@ def _unused_columns(log: AuctionLog, current: RuleTable | None, settings: Settin
     allowed = publishable(log, current, settings)
     labels = [name for name in log.audit.features if isinstance(log.columns.column(name), Categories)]
     if unused := [name for name in labels if name not in allowed]:
-        names = ", ".join(unused[:10])
+        names = ", ".join(unused[:_NAMES_SHOWN])
         yield Notice(
             "not-published",
             f"No rule may name {names}, since anyone can read a floors file. To allow it, set --fields.",

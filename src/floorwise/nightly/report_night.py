@@ -17,7 +17,6 @@ from floorwise.bidders.level.forecast import LevelForecast
 from floorwise.core.arrays import Floats, Mask
 from floorwise.core.dates import DAY, microseconds, on_local_clock
 from floorwise.core.findings import Finding
-from floorwise.core.prices import PriceMenu
 from floorwise.core.words import Words, counted
 from floorwise.nightly.checklist import unmade_changes, without_checklist
 from floorwise.nightly.ledger import Day, with_gaps
@@ -254,8 +253,7 @@ class ReportNight:
         """What floors would earn on those days, and which are allowed."""
         settings = self.settings
         forecast = self.curves.at(self.level, settings.unsold_value or 0.0)
-        menu = PriceMenu(settings.price_step, settings.price_ladder)
-        problem = CellProblem(self.curves.history, forecast, settings.seller, menu)
+        problem = CellProblem(self.curves.history, forecast, settings.seller, settings.menu)
         if settings.choose == "most":
             return problem
         old = self.old_floors

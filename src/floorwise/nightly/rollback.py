@@ -75,7 +75,7 @@ def _push(store: Store, content: bytes, memory: Memory, settings: Settings, run:
         restored.write_bytes(content)
         new = as_rules(as_policy(restored, settings.field_map), "A rollback")
     old = read_last_set(store, memory, settings)
-    currency = new.currency or (memory.logs.norms.currency if memory.logs.norms else None)
+    currency = new.currency or memory.logs.currency
     return push_floors(settings.push, old, new.main, currency, run)
 
 

@@ -13,7 +13,6 @@ from floorwise.core.dates import DAY, microseconds
 from floorwise.core.errors import CheckFailed, InputError, Notice
 from floorwise.core.file_kinds import REPORT_KIND
 from floorwise.core.outputs import Output, check_apart
-from floorwise.core.prices import PriceMenu
 from floorwise.nightly.ad_server import read_revenue_report
 from floorwise.nightly.checklist import with_ticks
 from floorwise.nightly.commands import Command
@@ -28,7 +27,7 @@ from floorwise.nightly.reading import as_guard, read_days, read_window, with_lim
 from floorwise.nightly.report_night import ReportNight
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.rollback import memory_for_rollback, restore_earlier_floors
-from floorwise.nightly.settings import SETTINGS_FILE, Settings, read_settings
+from floorwise.nightly.settings import JOB_NAME, SETTINGS_FILE, Settings, read_settings
 from floorwise.nightly.states import Memory
 from floorwise.nightly.store import Store
 from floorwise.nightly.transitions import BEFORE_READING, move_with_a_report, move_with_bids
@@ -47,7 +46,6 @@ from floorwise.totals.fit import TotalsOptions, build_history
 
 _USUAL = 14 * DAY  # the most days that the last one is compared with
 _MOST_MISSED = 35 * DAY  # of nights on which the job did not run, which the ledger still fills in
-_JOB = "The nightly job"
 
 
 @called_by(SETTINGS_FILE)
@@ -150,13 +148,13 @@ def _read_and_check(
         since = 0 if run.rebuild else max(memory.logs.until or run.now, run.now - _MOST_MISSED)
         log = read_window(settings, run, codes, since)
         log.need_mechanism().volume.check_nightly()
-        if live is not None and in_force(as_rules(live, _JOB).tables) is not None:
+        if live is not None and in_force(as_rules(live, JOB_NAME).tables) is not None:
             fields.append("floor")
 
     timestamps = timestamps_of(log)
     last = int(timestamps[-1])
     seen = memory.logs
-    old_currency = seen.norms.currency if seen.norms else None
+    old_currency = seen.currency
     if run.resume:
         seen = replace(seen, usual_since=last - DAY, norms=norms_of(log, last - DAY, last))
     else:
@@ -173,14 +171,13 @@ def _live_file(
     store: Store, policy: Policy | None, log: AuctionLog | Report, settings: Settings
 ) -> tuple[LiveFile, Settings]:
     """Return the live file in the log's terms, and the settings with any ladder of prices that its target needs."""
-    rules = as_rules(policy, _JOB) if policy else RulesModel(tables=[NO_FLOORS])
-    menu = PriceMenu(settings.price_step, settings.price_ladder)
-    place = replace(destination(settings), extras=rules.extras).for_log(log, menu)
-    ladder = place.menu(menu).ladder
+    rules = as_rules(policy, JOB_NAME) if policy else RulesModel(tables=[NO_FLOORS])
+    place = replace(destination(settings), extras=rules.extras).for_log(log, settings.menu)
+    ladder = place.menu(settings.menu).ladder
     if ladder:
         settings = settings.model_copy(update={"price_ladder": list(ladder), "price_step": None})
     with as_guard():
-        tables = tables_for(policy, log, _JOB).tables if policy else []
+        tables = tables_for(policy, log, JOB_NAME).tables if policy else []
     currency = log.currency or rules.currency
     return LiveFile(store, log, tables, place, currency, has_new_ladder=place.extras != rules.extras), settings
 
@@ -197,12 +194,12 @@ def _report_night(live: LiveFile, report: Report, memory: Memory, settings: Sett
     if settings.revenue:
         raise InputError("bad-option", "These logs are already a report of revenue. Remove the table [revenue].")
     stated = build_history(report, settings.fields, TotalsOptions(settings.floor_history, groups=settings.groups))
-    live.place.check_table(list(stated.cells.columns), sum(map(len, stated.keys)) + 1)
+    live.place.check_table(list(stated.cells.columns), stated.rule_count)
 
     def floors_of(release: int) -> RuleTable:
         if not release:
             return memory.record.replaced or NO_FLOORS
-        return tables_for(as_policy(live.store.kept(release), settings.field_map), report, _JOB).main
+        return tables_for(as_policy(live.store.kept(release), settings.field_map), report, JOB_NAME).main
 
     releases = memory.releases.schedule
     well_before_the_report = (stated.days[0] - 1) * DAY  # in any time zone

@@ -17,6 +17,7 @@ from floorwise.core.choices import ChoiceName
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError, Notice
 from floorwise.core.names import as_field_map
+from floorwise.core.prices import PriceMenu
 from floorwise.core.records import Price
 from floorwise.nightly.pull.settings import PullSettings, log_options_for
 from floorwise.policy.seller import Seller, SellerOptions
@@ -33,8 +34,8 @@ def _check_span(text: str) -> str:
     return text
 
 
-def _check_zone(name: str | None) -> str | None:
-    if name is not None and name not in available_timezones():
+def _check_zone(name: str) -> str:
+    if name not in available_timezones():
         raise ValueError("no time zone has that name. Write it like Europe/Berlin")
     return name
 
@@ -54,6 +55,7 @@ def _parse_field_map(value: Any) -> Any:
 _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
 Span = Annotated[str, AfterValidator(_check_span)]
+Zone = Annotated[str, AfterValidator(_check_zone)]
 Name = Annotated[str, Field(min_length=1, max_length=4000, pattern=r"^[^\x00]*$")]
 
 
@@ -74,7 +76,7 @@ class ReportSettings(BaseModel):
     micros: bool | None = Field(None, description="Whether that money is in millionths. Default: as its heading shows.")
     ad_unit: str | None = Field(None, description="Its column of ad units, if it has one.")
     utc_offset: float = Field(0.0, ge=-14, le=14, description="The hours by which its days are ahead of UTC.")
-    time_zone: Annotated[str | None, AfterValidator(_check_zone)] = Field(
+    time_zone: Zone | None = Field(
         None, description="In place of that, the zone of its days, such as America/New_York."
     )
 
@@ -151,7 +153,7 @@ class Settings(BaseModel):
     max_changes: int | None = Field(
         None, ge=1, description="For a report of totals: the most floors to change at once."
     )
-    time_zone: Annotated[str | None, AfterValidator(_check_zone)] = Field(
+    time_zone: Zone | None = Field(
         None, description="For a report of totals: the zone of its days. Default: the one that it names, or UTC."
     )
     groups: list[Annotated[list[str], Field(min_length=1)]] = Field(
@@ -189,6 +191,11 @@ class Settings(BaseModel):
         return bool(self.log.columns.requests)
 
     @property
+    def menu(self) -> PriceMenu:
+        """The prices that the job may publish, whatever its range."""
+        return PriceMenu(self.price_step, self.price_ladder)
+
+    @property
     def seller_options(self) -> dict[str, Any]:
         """The seller's terms as they are written."""
         return {name: value for name, value in self if name in SellerOptions.__annotations__}
@@ -199,6 +206,8 @@ class Settings(BaseModel):
         return Seller.of(**self.seller_options)
 
 
+#: What a message calls the job, where it starts a sentence.
+JOB_NAME = "The nightly job"
 #: The defaults that differ for a report of totals, which teaches far less in a day and may come late.
 _REPORT_DEFAULTS = {"window": "120d", "half_life": "42d", "max_age": "4d"}
 #: The settings that only a report of totals takes.

@@ -13,11 +13,10 @@ from floorwise.core.errors import InputError, Notice
 from floorwise.core.file_kinds import FLOORS_KIND
 from floorwise.core.names import as_names
 from floorwise.core.outputs import Output, PathLike, check_apart
-from floorwise.core.prices import PriceMenu
 from floorwise.nightly.init import first_settings, with_settings
 from floorwise.nightly.limits import destination
 from floorwise.nightly.reading import check_zone, with_limits_loaded
-from floorwise.nightly.settings import Settings, validate_settings, with_paths_resolved
+from floorwise.nightly.settings import JOB_NAME, Settings, validate_settings, with_paths_resolved
 from floorwise.policy.loading import as_policy, code_columns
 from floorwise.policy.policy import as_rules
 from floorwise.read.files.stores import in_store
@@ -27,8 +26,6 @@ from floorwise.read.reading import read_input
 from floorwise.read.reports.report import Report
 from floorwise.read.sources.paths import local_files
 from floorwise.totals.fit import TotalsOptions, build_history
-
-_JOB = "The nightly job"
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ def start_job(job: NewJob, current: PathLike | None) -> list[Notice]:
 
 def _check_against(log: AuctionLog | Report, settings: Settings) -> None:
     """Refuse settings that contradict each other or the log, as the first run would."""
-    destination(settings).menu(PriceMenu(settings.price_step, settings.price_ladder))
+    destination(settings).menu(settings.menu)
     _ = with_limits_loaded(settings, log.terms).seller
     if isinstance(log, Report):
         check_zone(log, settings)
@@ -105,10 +102,10 @@ def _live_output(settings: Settings, current: PathLike, inputs: list[Path]) -> O
 def _as_live_file(current: PathLike, log: AuctionLog | Report | None, settings: Settings) -> tuple[str, list[Notice]]:
     """Return today's floors as the job's target takes them, and any warnings."""
     policy = as_policy(current, settings.field_map, settings.log.files.spelling)
-    rules = as_rules(policy, _JOB) if log is None else tables_for(policy, log, _JOB)
+    rules = as_rules(policy, JOB_NAME) if log is None else tables_for(policy, log, JOB_NAME)
     if isinstance(log, Report):  # this refuses floors by a label that the report lacks
         rules.main.predict(build_history(log, settings.fields, TotalsOptions(groups=settings.groups)).cells)
     place = replace(destination(settings), extras=rules.extras)
     if log is not None:
-        place = place.for_log(log, PriceMenu(settings.price_step, settings.price_ladder))
+        place = place.for_log(log, settings.menu)
     return place.text(rules.tables, rules.currency, rules.price_unit)

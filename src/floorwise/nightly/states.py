@@ -140,6 +140,11 @@ class LogsSeen:
     usual_since: int | None = None
     norms: Norms | None = None
 
+    @property
+    def currency(self) -> str | None:
+        """That of the last good night, if it is known."""
+        return self.norms.currency if self.norms else None
+
 
 @dataclass(frozen=True)
 class TrackRecord:
@@ -255,3 +260,7 @@ class Memory:
     def entering(self, state: State) -> Memory:
         """Return the memory in another state."""
         return replace(self, state=state)
+
+    def with_last_change(self, time: int | None) -> Memory:
+        """Return the memory in which the floors took a step at this time. With None, the next is due at once."""
+        return replace(self, record=replace(self.record, changed_at=time))

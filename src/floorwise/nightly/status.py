@@ -115,8 +115,7 @@ def read_status(settings: Settings) -> Status:
 
 
 def _earned(memory: Memory) -> Earned | None:
-    norms = memory.logs.norms
-    ledger = statement(memory.ledger, norms.currency if norms else None, price_unit=None)
+    ledger = statement(memory.ledger, memory.logs.currency, price_unit=None)
     if not ledger["days"]:
         return None
     figures = {name: ledger["total"][name] for name in ("gain", "gain_interval", "lift", "lift_interval")}

@@ -25,6 +25,7 @@ from floorwise.experiments.plan import Design, Plan, plan_test
 from floorwise.experiments.units import PAGE
 from floorwise.nightly.candidates import Candidate, Forecaster, SettledSearch, learn_candidate
 from floorwise.nightly.estimates import Reaction, reaction_of
+from floorwise.nightly.guards import SHORTEST_SPAN
 from floorwise.nightly.level import LevelOutlook
 from floorwise.nightly.machine import Result, Step
 from floorwise.nightly.settings import Settings
@@ -41,7 +42,6 @@ _BETWEEN_STEPS = 20 * DAY // 24  # a day, with room for a job that runs late
 _CONTROL_AUCTIONS = 2500  # a day. A larger control costs more than it teaches
 _CONTROL_SHARES = (0.01, 0.05)  # the least and the most
 _WINDOWS_IN_A_HALF_LIFE = 2  # of the ledger's evidence
-_SHORTEST_SPAN = 1 / 24  # days, from which the traffic of a day is worked out
 _LEAST_RELATIVE_REVENUE = 0.01  # keeps a lift finite where the floors in force earn next to nothing
 
 
@@ -122,7 +122,7 @@ class Tonight:
     def daily_auctions(self) -> float:
         """The number of auctions in a day."""
         days = (self.now - self.window.auctions.timestamps[0]) / DAY
-        return len(self.window) / self.window.sample_share / max(days, _SHORTEST_SPAN)
+        return len(self.window) / self.window.sample_share / max(days, SHORTEST_SPAN)
 
     @property
     def control_share(self) -> float:

@@ -41,10 +41,8 @@ def explore_again(tonight: ReportNight) -> Step | None:
     """Take up exploring again, from the floors that were settled on."""
     if not tonight.run.resume:
         return None
-    memory = tonight.memory
     state = Varying(tonight.live, resumed_at=tonight.run.now)
-    memory = replace(memory, state=state, record=replace(memory.record, changed_at=None))
-    return Step("", [], memory)
+    return Step("", [], tonight.memory.entering(state).with_last_change(None))
 
 
 def keep_floors_of_a_faulty_report(tonight: ReportNight) -> Step | None:
@@ -152,8 +150,7 @@ def _publishing(tonight: ReportNight, floors: Floats, state: State, why: str, *f
     result = tonight.result(floors, tonight.changed_from(floors), *check_sell_rate(choice, floors), *findings)
     table = choice.history.table(floors, tonight.live or tonight.replaced)
     table = within_terms(table, for_tables(tonight.settings.seller))
-    memory = tonight.updated_memory
-    memory = replace(memory, state=state, record=replace(memory.record, changed_at=tonight.run.now))
+    memory = tonight.updated_memory.entering(state).with_last_change(tonight.run.now)
     return Step(why, [table], memory, result)
 
 

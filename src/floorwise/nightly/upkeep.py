@@ -48,7 +48,7 @@ def follow_prices(tonight: Tonight) -> Step | None:
     moved = multiply_floors(tonight.current, math.exp(shift), tonight.settings)
     memory = tonight.at_new_level(tonight.memory)
     if shift > 0:
-        memory = replace(memory, record=replace(memory.record, changed_at=tonight.now))
+        memory = memory.with_last_change(tonight.now)
     why = f"The price level is expected to change by {math.expm1(shift):+.0%}, and the floors follow it."
     return tonight.serving(within_limits(tonight, moved), why, memory)
 
@@ -60,7 +60,7 @@ def meet_limits(tonight: Tonight) -> Step | None:
     bound = within_limits(tonight, tonight.current)
     if bound is tonight.current:
         return None
-    memory = replace(tonight.memory, record=replace(tonight.memory.record, changed_at=tonight.now))
+    memory = tonight.memory.with_last_change(tonight.now)
     return tonight.serving(bound, "The floors move to meet your limits.", memory)
 
 

@@ -23,6 +23,7 @@ _UNTRIED_BELOW, _UNTRIED_ABOVE = 0.9, 1.1
 _MAX_UNTRIED_SHARE = 0.05  # of the revenue
 # A cell's revenue is booked at the floor if most of its days' prices are this near to one multiple of their floors.
 _BOOKING_TOLERANCE = 0.01
+_MIN_SHARE_OF_DAYS = 0.8
 _MIN_BOOKED_IMPRESSIONS = 100  # in a row. With fewer, rounding to cents hides the price
 _MIN_BOOKED_DAYS = 2
 _MIN_FLOOR_MOVE = 0.1  # in logs. A multiple other than 1 shows only where floors have moved so far
@@ -91,7 +92,7 @@ def _is_booked_at_floor(history: History) -> Mask:
         log_multiple = np.log(history.revenue[cell, days] / history.fill[cell, days]) - log_floor
         has_moved = np.ptp(log_floor) > _MIN_FLOOR_MOVE and len(np.unique(log_floor)) > _MIN_BOOKED_DAYS
         usual = np.median(log_multiple) if has_moved else 0.0
-        is_booked[cell] = np.quantile(np.abs(log_multiple - usual), 0.8) < _BOOKING_TOLERANCE
+        is_booked[cell] = np.quantile(np.abs(log_multiple - usual), _MIN_SHARE_OF_DAYS) < _BOOKING_TOLERANCE
     return is_booked
 
 

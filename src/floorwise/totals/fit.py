@@ -73,15 +73,15 @@ def fit_history(
     if report.floor is None and options.floor_history is None and current is not None:
         history = history.under({0: current})
     destination = table.destination(report, baseline)
-    destination.check_table(list(history.cells.columns), sum(map(len, history.keys)) + 1)
+    destination.check_table(list(history.cells.columns), history.rule_count)
 
     step("Fitting each cell's curves")
     fit_curves = FittedCurves.of if options.floor_history is None else fit_floors_that_ran
-    response = fit_curves(history, half_life)
-    history = response.reported
-    forecast = response.at(response.forecast({}).steady, seller.fallback.unsold_value or 0.0)
+    curves = fit_curves(history, half_life)
+    history = curves.reported
+    forecast = curves.at(curves.forecast({}).steady, seller.fallback.unsold_value or 0.0)
     menu = destination.menu(table.menu) if destination.extras else table.menu
-    choice = CellProblem(response.history, forecast, seller, menu)
+    choice = CellProblem(curves.history, forecast, seller, menu)
 
     least, most = _range_of_change(before, table.max_change)
     protected = None if options.protect is None else _codes_to_protect(history, options.protect)
@@ -102,7 +102,7 @@ def fit_history(
         raise InputError("bad-option", "These floors never varied, so none can be shown to gain. Leave out --protect.")
 
     findings = [
-        *check_money(response),
+        *check_money(curves),
         *check_history(history, options.varied_at_random),
         *check_sell_rate(choice, floors),
         *check_tried(choice, floors, before),

@@ -131,6 +131,11 @@ class History:
         return [list(product(*(members.get(label, [label]) for label in key))) for key in own_keys]
 
     @property
+    def rule_count(self) -> int:
+        """How many rules a table of the cells has, with its catch-all."""
+        return sum(map(len, self.keys)) + 1
+
+    @property
     def labels(self) -> list[list[str]]:
         """Each cell's labels, as the report spells them. A group's are listed together."""
         keys = self._labels(self.cells.categories)

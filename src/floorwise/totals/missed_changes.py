@@ -26,6 +26,7 @@ _FILL_NOISE = 0.01  # beyond what counting explains. It decides how much more a 
 _PRICE_NOISE = 0.05
 _MAX_JUMP_SQUARED = 25  # in variances, so that one outage cannot pass for a change of floor
 _DEMEANING_ROUNDS = 5
+_MIN_INFORMATION = 1e-9  # with less, all floors moved as one, and what is left of them is rounding
 _REFITS = 2
 _MIN_SPELL, _MAX_SPELL = 3, 7  # days on the same floors, which are compared with the spell before
 
@@ -140,7 +141,7 @@ def _z_of_slope(outcome: Floats, floor: Floats, weight: Floats) -> float:
         outcome = outcome - (weight * outcome).sum(axis=axis, keepdims=True) / total
         floor = floor - (weight * floor).sum(axis=axis, keepdims=True) / total
     information = (weight * floor**2).sum()
-    if information < 1e-9:
+    if information < _MIN_INFORMATION:
         return 0.0
     slope = (weight * floor * outcome).sum() / information
     degrees_of_freedom = max(np.count_nonzero(weight) - sum(weight.shape), 1)

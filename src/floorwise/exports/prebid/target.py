@@ -20,8 +20,8 @@ from floorwise.policy.policy import Policy
 from floorwise.policy.prebid_file import Json
 from floorwise.policy.rules import WILDCARD, RulesModel, RuleTable
 
-#: A file's keys are joined by the first of these that no value holds.
 _RULES_FOR_A_BROWSER = 1000  # about 50 kB, which every visitor downloads before the first auction
+#: A file's keys are joined by the first of these that no value holds.
 _DELIMITERS = "|^~;#"
 #: The fields that mean one thing in the browser and another on a server.
 _MEANINGS = {
@@ -34,16 +34,12 @@ _MEANINGS = {
 
 @dataclass(frozen=True)
 class PrebidTarget(Target):
-    """The fields that a Prebid program can see, and its default limits."""
+    """The fields that a Prebid program can see, its default limits, and whether it is Prebid.js."""
 
     reads_cpm: ClassVar[bool] = True
     fields: tuple[str, ...] = ()
     limits: Capacity = field(default_factory=Capacity)
-
-    @property
-    def is_browser(self) -> bool:
-        """Whether it is Prebid.js."""
-        return self.fields is SHARED_FIELDS
+    is_browser: bool = False
 
     def field_for(self, column: str, field_map: Mapping[str, str], custom: Collection[str] = ()) -> str | None:
         name = super().field_for(column, field_map) or column
@@ -191,6 +187,6 @@ def _choose_delimiter(table: RuleTable) -> str:
     return delimiter
 
 
-BROWSER = PrebidTarget("prebid-js", SHARED_FIELDS)
+BROWSER = PrebidTarget("prebid-js", SHARED_FIELDS, is_browser=True)
 #: The limits are the tighter of Go's and Java's.
 SERVER = PrebidTarget("prebid-server", SERVER_FIELDS, Capacity(fields=3, rules=100, size=63 * 1024))

@@ -15,8 +15,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from floorwise.core.errors import InputError, Notice, need_extra
 from floorwise.nightly.pull.folder import DayFolder, Progress
-from floorwise.nightly.pull.settings import MAX_DAYS, PullSettings
+from floorwise.nightly.pull.settings import PullSettings
 from floorwise.nightly.pull.vendor import Row, Span, Vendor
+from floorwise.totals.history import MOST_DAYS
 
 _ONE_DAY = timedelta(days=1)
 #: A day counts as finished so long after its midnight, since a vendor's figures trail the traffic.
@@ -28,7 +29,7 @@ _NOTABLE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class Fetched:
+class FetchResult:
     """What a fetch did.
 
     Attributes
@@ -47,7 +48,7 @@ class Fetched:
     notices: list[Notice]
 
 
-def fetch_report(settings: PullSettings, folder: Path, now: int) -> Fetched:
+def fetch_report(settings: PullSettings, folder: Path, now: int) -> FetchResult:
     """Fetch the finished days that a folder lacks, or that the vendor may have revised.
 
     Nothing is written until every reply is in, so a failure at the vendor leaves the folder as it was.
@@ -90,7 +91,7 @@ def fetch_report(settings: PullSettings, folder: Path, now: int) -> Fetched:
         query=progress.query, time_zone=account.time_zone, first_day=first_day, final=progress.final | final
     )
     paths = files.write(filled, account.currency, progress)
-    return Fetched(paths, account.time_zone, account.currency, list(_notices(download, awaited)))
+    return FetchResult(paths, account.time_zone, account.currency, list(_notices(download, awaited)))
 
 
 def _connect(settings: PullSettings) -> Vendor:
@@ -121,7 +122,7 @@ def _first_day(settings: PullSettings, progress: Progress, last_day: date) -> da
     first_day = last_day - timedelta(settings.first_days - 1)
     if progress.first_day is not None:
         first_day = min(first_day, progress.first_day)
-    return max(first_day, last_day - timedelta(MAX_DAYS - 1))
+    return max(first_day, last_day - timedelta(MOST_DAYS - 1))  # a history is cut to those
 
 
 def _is_due(day: date, progress: Progress, files: DayFolder) -> bool:

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
+from floorwise.totals.history import MOST_DAYS
+
 #: Each vendor's dimension for each label. It is an id or a code wherever a name could be edited.
 DIMENSIONS = {
     "admob": {"ad_unit": "AD_UNIT", "app": "APP", "country": "COUNTRY", "format": "FORMAT", "platform": "PLATFORM"},
@@ -20,8 +22,6 @@ DIMENSIONS = {
         "site": "SITE",
     },
 }
-#: A history is cut to so many days, so earlier ones are never fetched.
-MAX_DAYS = 400
 
 _AD_MANAGER_ID = "[0-9]{1,18}"  # fits a signed integer of 64 bits
 
@@ -50,7 +50,7 @@ class PullSettings(BaseModel):
     filters: dict[str, _Texts] = Field(
         {}, description='The values to keep of any label, like { country = ["US", "DE"] }. Default: all.'
     )
-    first_days: int = Field(28, ge=1, le=MAX_DAYS, description="How many days to fetch the first time.")
+    first_days: int = Field(28, ge=1, le=MOST_DAYS, description="How many days to fetch the first time.")
 
     @field_validator("account")
     @classmethod
