@@ -6,6 +6,8 @@ import socket
 from contextlib import suppress
 from typing import Any
 
+import uvicorn
+
 from floorwise.core.errors import InputError
 
 _BACKLOG = 2048  # connections that may wait to be accepted
@@ -22,8 +24,6 @@ def listen(host: str, port: int, remedy: str) -> socket.socket:
 
 def serve_until_stopped(app: Any, listener: socket.socket, **options: Any) -> None:
     """Serve an ASGI application, and log only its errors. The ``options`` are those of ``uvicorn.Config``."""
-    import uvicorn
-
     config = uvicorn.Config(app, access_log=False, log_level="error", server_header=False, **options)
     with suppress(KeyboardInterrupt):  # which is how a server is meant to end
         uvicorn.Server(config).run([listener])
