@@ -11,8 +11,16 @@ import pytest
 
 import floorwise as fw
 from floorwise import job
+from floorwise.core.dates import DAY
 from floorwise.nightly import report_night
+from floorwise.nightly.ledger import Day
+from floorwise.nightly.result import Run
+from floorwise.nightly.settings import read_settings
+from floorwise.nightly.states import Memory
 from floorwise.nightly.store import Store
+from floorwise.policy.rules import RuleTable
+from floorwise.serve.running import _events_folder
+from floorwise.totals.history import History
 from tests.totals.owner import Owner
 
 JOB = "floorwise.toml"
@@ -220,3 +228,69 @@ def test_ticks_that_cannot_be_read_stop_a_run_but_no_rollback(owner, edit, said)
 def test_a_run_names_an_option_as_its_settings_do(owner):
     with pytest.raises(fw.InputError, match="within max_age,"):
         job.run(JOB, as_of=datetime(2026, 6, 1))
+
+
+def write_report(path, days=7):
+    dates = pd.date_range("2026-03-01", periods=days)
+    rows = pd.DataFrame({"date": dates, "country": "US", "requests": 9000, "impressions": 8000, "revenue": 9.5})
+    Path(path).parent.mkdir(exist_ok=True)
+    rows.to_csv(path, index=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [("admob.2026-03-07.csv", "*.csv"), ("admob.march.csv", "*.csv"), ("admob.2026.03.07.csv.gz", "*.csv.gz")],
+)
+def test_init_names_the_later_files_too_though_a_name_has_dots(cli, name, pattern):
+    write_report(f"reports/{name}")
+    job.init(f"reports/{name}", currency="USD")
+    assert tomllib.loads(Path(JOB).read_text())["logs"] == [f"reports/{pattern}"]
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ('protect = "site"', "protect is not an option"),
+        ('[log]\nprotect = "site"', "protect is not an option"),
+        ('state = "s3://bucket/state"', "cannot be a URL"),
+        ('[serve]\nevents = "s3://bucket/events"', "cannot be a URL"),
+    ],
+)
+def test_a_setting_that_the_job_cannot_follow_is_refused(cli, line, said):
+    Path(JOB).write_text(f'logs = "logs"\nlive = "floors.csv"\ntarget = "csv"\n{line}\n')
+    with pytest.raises(fw.InputError, match=said):
+        job.run(JOB)
+    assert list(Path().iterdir()) == [Path(JOB)]
+
+
+def test_no_option_of_a_job_with_a_report_is_passed_over_in_silence(cli):
+    write_report("reports/report.csv")
+    job.init("reports", settings={"max_rules": 5, "min_floor": 0.2}, currency="USD")
+    assert "setting-unused" in [warning.code for warning in job.run(JOB, as_of=datetime(2026, 3, 8)).warnings]
+    with pytest.raises(fw.InputError, match="--rebuild"):
+        job.run(JOB, rollback=True, rebuild=True)
+    job.run(JOB, rollback=True)
+    held = job.run(JOB, dry_run=True)
+    assert (held.action, held.dry_run) == ("held", True)
+
+
+@pytest.mark.parametrize("rebuild", [False, True])
+def test_only_a_rebuild_works_out_the_old_days_of_a_report_again(cli, rebuild):
+    write_report("reports/report.csv", days=60)
+    job.init("reports", currency="USD")
+    report = fw.read_log("reports", requests="requests")
+    history = History.of(report)
+    first_day = int(history.days[0])
+    old = Day.left_out(first_day, "As it was.").model_copy(update={"auctions": 1})
+    schedule = {first_day * DAY: RuleTable.constant(0.0)}
+    run = Run(now=(first_day + 60) * DAY, rebuild=rebuild)
+    night = report_night.ReportNight(
+        report, history, schedule, None, Memory(ledger=[old]), read_settings(Path(JOB)), run
+    )
+    assert (night.updated_memory.ledger[0] == old) is not rebuild
+
+
+def test_events_go_to_a_folder_of_logs_whose_name_has_a_dot(cli):
+    Path("example.com").mkdir()
+    Path(JOB).write_text('logs = "example.com"\nlive = "floors.csv"\ntarget = "csv"\n')
+    assert _events_folder(read_settings(Path(JOB))) == Path("example.com")

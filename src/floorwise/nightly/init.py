@@ -27,6 +27,8 @@ from floorwise.read.sources.paths import is_local
 #: How the events of the page's script are read.
 _PAGE_DEFAULTS = {"format": "prebid-js", "auction": "first-price", "currency": "USD"}
 _NAMES_SHOWN = 10
+#: What later files' names end in too: ``.csv`` or ``.csv.gz``, but not the date in ``bids.2026-03-01.csv``.
+_EXTENSION = re.compile(r"\.[a-z]+\.(gz|zst|bz2|xz|zip)$|\.[a-z]\w*$", re.IGNORECASE)
 #: The keys that are written from arguments of their own, and which those are.
 _OWN_ARGUMENTS = {"logs": "logs", "target": "target", "log": "the options for reading a log", "serve": "origins"}
 
@@ -236,6 +238,6 @@ def _relative(name: str, settings: Path) -> str:
         return redacted(name, "")
     path = seen_from(settings.parent, name)
     if Path(name).is_file() and path.parent.name:
-        extension = "".join(path.suffixes[-2:])  # such as .csv.gz
-        path = path.with_name(f"*{extension}")
+        extension = _EXTENSION.search(path.name)
+        path = path.with_name(f"*{extension[0]}" if extension else "*")
     return path.as_posix()

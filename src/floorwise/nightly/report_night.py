@@ -34,7 +34,7 @@ from floorwise.totals.missed_changes import fit_floors_that_ran
 from floorwise.totals.response import FittedCurves, Traffic
 from floorwise.totals.result import HistoryResult
 
-_FINAL_DAYS = 56  # after which a day of the ledger is no longer worked out again
+_FINAL_DAYS = 56  # after which a day of the ledger is worked out again only under --rebuild
 _HALF_A_CENT = 0.005  # by which a floor that was set by hand may differ
 _NAMES_SHOWN = 5
 _ONE_SITTING = DAY // 2
@@ -343,7 +343,7 @@ class ReportNight:
         for entry in self._days():
             old = known.get(entry.day)
             is_final = old is not None and old.auctions and entry.day < last_day - _FINAL_DAYS
-            if entry.day < first_day or is_final:
+            if entry.day < first_day or (is_final and not self.run.rebuild):
                 continue
             if old is not None and old.auctions and entry.auctions:  # what the best guess was then is no longer known
                 entry = entry.model_copy(update={"exploring_cost": old.exploring_cost})

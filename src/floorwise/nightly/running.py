@@ -65,7 +65,7 @@ def run_night(path: Path, run: Run) -> Night:
         if move is not None and move.action is Action.ROLLBACK:
             return restore_earlier_floors(store, stored, move.step, settings, run)
         if move is not None and move.action is Action.HELD:
-            return Night(Action.HELD, move.step.why, warnings=store.notices)
+            return Night(Action.HELD, move.step.why, dry_run=run.dry_run, warnings=store.notices)
         if is_edited and stored.releases.stack and not run.resume:
             raise CheckFailed(
                 "live-file-edited",
@@ -74,22 +74,28 @@ def run_night(path: Path, run: Run) -> Night:
             )
 
         live_policy = _live_policy(store.live, settings)
-        vendors_notices = _fetch(settings, run)
+        notices = [*_unused_settings(settings), *_fetch(settings, run)]
         log, memory = _read_and_check(live_policy, with_ticks(command.memory, store.folder), settings, run)
         settings = with_limits_loaded(settings, log.terms)
         live, settings = _live_file(store, live_policy, log, settings)
         with as_guard():
             move = _decide(live, log, memory, settings, run)
-        return publish(live, stored, move, settings, run, vendors_notices)
+        return publish(live, stored, move, settings, run, notices)
 
 
 def _check_switches(run: Run, settings: Settings) -> None:
-    if run.rollback and (run.resume or run.settle):
-        raise InputError("usage", "Give --rollback without --resume or --settle.")
+    if run.rollback and (run.resume or run.settle or run.rebuild):
+        raise InputError("usage", "Give --rollback without --resume, --settle or --rebuild.")
     if run.settle and not settings.reads_a_report:
         raise InputError(
             "usage", "--settle is for a report of totals. With logs of bids, the job does not vary floors."
         )
+
+
+def _unused_settings(settings: Settings) -> list[Notice]:
+    if settings.reads_a_report and "max_rules" in settings.model_fields_set:
+        return [Notice("setting-unused", "A report gets a floor for each cell, so max_rules has no effect. Remove it.")]
+    return []
 
 
 def _check_outputs(settings: Settings, path: Path) -> None:

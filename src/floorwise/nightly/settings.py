@@ -40,6 +40,12 @@ def _check_zone(name: str) -> str:
     return name
 
 
+def _check_local(folder: str) -> str:
+    if not is_local(folder):
+        raise ValueError("this cannot be a URL. Name a folder on this machine")
+    return folder
+
+
 def _normalise_days(changes: dict[str, float]) -> dict[str, float]:
     return {date.fromisoformat(day).isoformat(): factor for day, factor in changes.items()}
 
@@ -57,6 +63,7 @@ _STRICT = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=Tr
 Span = Annotated[str, AfterValidator(_check_span)]
 Zone = Annotated[str, AfterValidator(_check_zone)]
 Name = Annotated[str, Field(min_length=1, max_length=4000, pattern=r"^[^\x00]*$")]
+LocalFolder = Annotated[Name, AfterValidator(_check_local)]
 
 
 class ReportSettings(BaseModel):
@@ -102,7 +109,9 @@ class ServerSettings(BaseModel):
     origins: Annotated[list[str], BeforeValidator(_as_list)] = Field(
         [], description="The sites that may post events, such as https://www.example.com. Default: none."
     )
-    events: Name | None = Field(None, description="The folder for events. Default: that of the first of the logs.")
+    events: LocalFolder | None = Field(
+        None, description="The folder for events. Default: that of the first of the logs."
+    )
     rotate: Span = Field("10m", description="How often collected events become a file that the job reads.")
     max_event_bytes: int = Field(1 << 18, ge=1000, le=1 << 24, description="The largest post.")
     max_rate: int = Field(1000, ge=1, description="The events a second from one address. Each ad unit counts as one.")
@@ -128,7 +137,9 @@ class Settings(BaseModel):
     target: Literal["prebid-js", "prebid-server", "gam", "csv"] = Field(
         description="prebid-js, prebid-server, gam or csv."
     )
-    state: Name = Field("floorwise-state", description="The folder for the job's state, diffs and earlier files.")
+    state: LocalFolder = Field(
+        "floorwise-state", description="The folder for the job's state, diffs and earlier files."
+    )
     report: Name | None = Field(None, description="Where to write each night's HTML report.")
     window: Span = Field("7d", description="How far back to read, and how long a live test may run.")
     half_life: Span = Field("3d", description="The age at which an auction counts half.")

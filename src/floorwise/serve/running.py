@@ -53,7 +53,7 @@ def _events_folder(settings: Settings) -> Path:
         return Path(settings.serve.events)
     local_logs = [Path(log) for log in settings.logs if is_local(log)]
     for path in local_logs:
-        is_folder = not path.suffix and not _WILDCARD.search(str(path))
+        is_folder = path.is_dir() or not (path.suffix or _WILDCARD.search(str(path)))
         if is_folder:
             return path
         if fnmatch(file_name(), path.name) and not _WILDCARD.search(str(path.parent)):
