@@ -118,3 +118,15 @@ def test_a_forest_with_fixed_prices_that_nobody_bids(rng, tmp_path):
     policy.save(tmp_path / "m.json")
     fw.export(tmp_path / "m.json", tmp_path / "m.onnx", target="onnx", force=True)
     assert run(tmp_path / "m.onnx", policy, x[:300]) == pytest.approx(policy.predict(x[:300]), rel=1e-4)
+
+
+def test_what_is_stated_of_the_floors_is_recorded_or_refused(write, tmp_path):
+    table = write("floors.csv", "site,floor,currency\nnews,1,EUR\n*,0.5,EUR\n")
+    path = tmp_path / "m.onnx"
+    with pytest.raises(fw.InputError, match="in EUR, not USD"):
+        fw.export(table, path, target="onnx", currency="usd")
+    with pytest.raises(fw.InputError, match="named as the columns"):
+        fw.export(table, path, target="onnx", field_map={"site": "domain"})
+    fw.export(table, path, target="onnx", price_unit="cpm")
+    metadata = {each.key: each.value for each in onnx.load(path).metadata_props}
+    assert (metadata["currency"], metadata["price_unit"]) == ("EUR", "cpm")

@@ -61,12 +61,7 @@ class Target(ABC):
     def named(self, policy: Policy, naming: Naming) -> RulesModel:
         """Return a policy's tables with the names and the currency that they will be written with."""
         rules = as_rules(policy, f"An export for {self.name}")
-        currency = naming.currency and naming.currency.upper()
-        if currency and rules.currency and currency != rules.currency:
-            raise InputError(
-                "currency-mismatch",
-                f"These floors are in {rules.currency}, not {currency}. Fit again with --rate to convert.",
-            )
+        currency = agreed_currency(rules.currency, naming.currency)
         rules = _in_known_unit(rules, naming.price_unit)
         self.check_bands([field for table in rules.tables for field in table.bands])
         self._check_prices(rules, policy)
@@ -75,9 +70,7 @@ class Target(ABC):
         field_map = dict(rules.field_map) if self.reads_cpm else {}
         field_map.update(naming.field_map)
         custom = [*rules.custom_fields, *naming.custom_fields]
-        return rules.model_copy(
-            update={"currency": rules.currency or currency, "field_map": field_map, "custom_fields": custom}
-        )
+        return rules.model_copy(update={"currency": currency, "field_map": field_map, "custom_fields": custom})
 
     def _check_prices(self, rules: RulesModel, policy: Policy) -> None:
         """Refuse a policy's tables if the target would take their numbers for something else."""
@@ -205,17 +198,32 @@ class Target(ABC):
         ]
 
 
+def agreed_currency(known: str | None, stated: str | None) -> str | None:
+    """Return the currency that floors are ``known`` or ``stated`` to be in. The two must not differ."""
+    stated = stated and stated.upper()
+    if known and stated and known != stated:
+        raise InputError(
+            "currency-mismatch", f"These floors are in {known}, not {stated}. Fit again with --rate to convert."
+        )
+    return known or stated
+
+
+def agreed_unit(known: str | None, stated: str | None) -> str | None:
+    """Return the price unit that floors are ``known`` or ``stated`` to be in. The two must not differ."""
+    if stated is None:
+        return known
+    if stated not in PRICE_UNITS:
+        raise InputError("bad-option", f"--price-unit is {stated!r}. {suggestion(stated, filter(None, PRICE_UNITS))}")
+    if known not in (None, stated):
+        raise InputError("price-unit-mismatch", f"These floors are known to be {known}. Leave out --price-unit.")
+    return stated
+
+
 def _in_known_unit(rules: RulesModel, stated: str | None) -> RulesModel:
     """Return tables whose numbers were in the ``stated`` unit, as CPM or per item."""
     if stated is None:
         return rules
-    if stated not in PRICE_UNITS:
-        raise InputError("bad-option", f"--price-unit is {stated!r}. {suggestion(stated, filter(None, PRICE_UNITS))}")
-    if rules.price_unit not in (None, stated):
-        raise InputError(
-            "price-unit-mismatch", f"These floors are known to be {rules.price_unit}. Leave out --price-unit."
-        )
-    unit, per_unit = PRICE_UNITS[stated]
+    unit, per_unit = PRICE_UNITS[agreed_unit(rules.price_unit, stated)]
     if per_unit != 1 and any(table.scale for table in rules.tables):
         raise InputError("bad-option", "Only plain floors can be converted. Fit again with that --price-unit.")
     tables = [table.with_prices_times(1 / per_unit) for table in rules.tables]

@@ -11,7 +11,7 @@ import numpy as np
 from floorwise.core.columns import Table
 from floorwise.core.errors import CheckFailed, InputError, Notice, need_extra
 from floorwise.core.frames import as_table
-from floorwise.exports.target import Naming, Target
+from floorwise.exports.target import Naming, Target, agreed_currency, agreed_unit
 from floorwise.policy.policy import Policy
 from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 
@@ -40,6 +40,8 @@ class OnnxTarget(Target):
 
         if policy.rules and policy.rules.is_split:
             raise InputError("several-groups", _ONE_GROUP_ONLY)
+        if naming.field_map:
+            raise InputError("bad-option", "An ONNX file's inputs are named as the columns. Leave out --field-map.")
         graph = Graph()
         content = graph.model(build_reserves(policy, graph), _metadata(policy, naming))
 
@@ -102,10 +104,11 @@ def _context_of(table: RuleTable, key: Key) -> dict[str, Any]:
 
 def _metadata(policy: Policy, naming: Naming) -> dict[str, str]:
     training = policy.training
-    known = policy.rules and policy.rules.currency
+    currency = (policy.rules and policy.rules.currency) or (training and training.currency)
+    price_unit = (policy.rules and policy.rules.price_unit) or (training and training.price_unit)
     facts = {
-        "currency": known or (training and training.currency) or naming.currency,
-        "price_unit": training and training.price_unit,
+        "currency": agreed_currency(currency or None, naming.currency),
+        "price_unit": agreed_unit(price_unit or None, naming.price_unit),
         "auction": training and training.auction,
         "mechanism": training and json.dumps(training.mechanism),
         "winner": (policy.side or policy.seller.side).winner,

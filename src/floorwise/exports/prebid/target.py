@@ -88,10 +88,6 @@ class PrebidTarget(Target):
 
     def export(self, policy: Policy, naming: Naming) -> tuple[bytes, list[Notice]]:
         content, notices = super().export(policy, naming)
-        if policy.training and policy.training.price_unit is None:
-            notices.append(
-                Notice("price-unit-unstated", "Prebid reads floors as CPM. To confirm that, fit with --price-unit cpm.")
-            )
         source = policy.training and policy.training.log_format
         rules = self.named(policy, naming)
         fields = self._fields_used(rules)
