@@ -223,7 +223,8 @@ def _in_known_unit(rules: RulesModel, stated: str | None) -> RulesModel:
     """Return tables whose numbers were in the ``stated`` unit, as CPM or per item."""
     if stated is None:
         return rules
-    unit, per_unit = PRICE_UNITS[agreed_unit(rules.price_unit, stated)]
+    old_unit = agreed_unit(rules.price_unit, stated)
+    unit, per_unit = PRICE_UNITS[old_unit]
     if per_unit != 1 and any(table.scale for table in rules.tables):
         raise InputError("bad-option", "Only plain floors can be converted. Fit again with that --price-unit.")
     tables = [table.with_prices_times(1 / per_unit) for table in rules.tables]
