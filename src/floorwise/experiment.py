@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from floorwise.backtesting.price_files import limit_fields, seller_of
-from floorwise.backtesting.sources import as_log_options, refuse_reading_again, split_options
+from floorwise.backtesting.price_files import seller_of
+from floorwise.backtesting.sources import as_log_options, read_for_job, refuse_reading_again, split_options
 from floorwise.backtesting.steps import problem_of, tables_for
 from floorwise.core.errors import InputError
 from floorwise.core.file_kinds import FLOORS_KIND, FileKind
@@ -30,7 +30,7 @@ from floorwise.experiments.plan import Design, Plan
 from floorwise.experiments.totals import mean_requests
 from floorwise.experiments.units import VISITOR_COLUMNS
 from floorwise.policy.destination import Destination
-from floorwise.policy.loading import PolicyLike, as_fitted, as_policy, code_columns
+from floorwise.policy.loading import PolicyLike, as_policy
 from floorwise.read.log import AuctionLog, Input
 from floorwise.read.reading import read_outcomes, read_with
 from floorwise.read.reports.report import Report
@@ -132,8 +132,7 @@ def plan(
     if isinstance(source, Input):
         refuse_reading_again(reading)
     else:
-        codes = [*code_columns(chosen, baseline), *limit_fields(terms, spelling), *filter(None, [unit])]
-        log = read_with(source, as_fitted(how, chosen), codes)
+        log = read_for_job(read_with, source, how, terms, policy=chosen, against=baseline, codes=filter(None, [unit]))
 
     request = PlanRequest(wanted, seller_of(terms, log.terms), naming, files, force, schedule_file)
     return replace(write_plan(chosen, log, baseline, request), schedule_path=Path(schedule) if schedule else None)
@@ -215,9 +214,9 @@ def read(
         unit = _UNIT_OF_DESIGN.get(Design(kind=design).kind)  # Design refuses an unknown kind
 
     planned = None if plan is None else as_policy(plan, field_map, how.files.spelling)
-    codes = [*code_columns(planned), *limit_fields(terms, how.files.spelling), *VISITOR_COLUMNS]
+    codes = [*VISITOR_COLUMNS, *filter(None, [by, unit])]
     reader = read_with if next_plan else read_outcomes  # sizing the next test takes bids
-    outcomes = reader(source, how, [*codes, *filter(None, [by, unit])])
+    outcomes = read_for_job(reader, source, how, terms, against=planned, codes=codes)
     log = mean_requests(outcomes, how.mechanism) if isinstance(outcomes, Report) else outcomes
 
     seller = seller_of(terms, log.terms)

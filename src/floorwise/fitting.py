@@ -19,7 +19,7 @@ from floorwise.backtesting.own_floors import resolve_baseline
 from floorwise.backtesting.price_files import load_prices, seller_of
 from floorwise.backtesting.protecting import Protector
 from floorwise.backtesting.results import Backtest
-from floorwise.backtesting.sources import field_codes, log_to_fit, split_options
+from floorwise.backtesting.sources import as_log, fit_codes, split_options
 from floorwise.backtesting.steps import advice_of, check_usable, judge, problem_of
 from floorwise.bidders.level.daily import DailyLevels, at_expected_level
 from floorwise.bidders.registry import Scenarios
@@ -38,7 +38,7 @@ from floorwise.learn.learning import learn, learn_choices
 from floorwise.learn.screening import informative_features
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import Seller
-from floorwise.read.log import AuctionLog
+from floorwise.read.log import AuctionLog, Input
 from floorwise.read.reports.report import Report
 from floorwise.replay.holdout import Split, hold_out
 from floorwise.replay.problem import ParentProblem, Problem
@@ -300,8 +300,12 @@ def fit(
     """
     chosen = check_choice(choose)
     reading, terms = split_options(options, fit)
-    codes = [*as_names(by), *as_names(protect), *as_names(custom_fields), *field_codes(target, fields, field_map)]
-    log = log_to_fit(log, reading, terms, codes=codes, against=against, field_map=field_map, per_buyer=per_buyer)
+    if per_buyer is not None and not isinstance(log, Input):
+        reading["per_buyer"] = per_buyer  # it is an option of the reader too
+    codes = fit_codes(
+        by=by, protect=protect, target=target, fields=fields, field_map=field_map, custom_fields=custom_fields
+    )
+    log = as_log(log, reading, terms, against=against, field_map=field_map, codes=codes)
     table = TableOptions(
         target=target,
         fields=fields,

@@ -120,3 +120,12 @@ def test_a_backtest_reads_a_dataframe_as_a_fit_does(exchange):
     assert fw.backtest(0.5, exchange, auction="second-price").to_dict() == fw.backtest(0.5, log).to_dict()
     with pytest.raises(fw.InputError, match="already read"):
         fw.backtest(0.5, log, auction="second-price")
+
+
+def test_a_limit_named_by_a_path_has_its_codes_read_as_they_are_written(write):
+    log = write("log.csv", "site,top,second\n" + "007,5,1\n7,5,1\n" * 100)
+    contracts = write("contracts.csv", "site,floor\n007,3\n")
+    by_path, by_name = (
+        fw.backtest(0, log, auction="second-price", min_floor=own) for own in (contracts, str(contracts))
+    )
+    assert by_path.to_dict() == by_name.to_dict()

@@ -11,7 +11,7 @@ The main line, in reading order:
 
 The inputs:
 
-- ``sources``: the log, which ``fit`` reads if it is given a file or a dataframe.
+- ``sources``: the log, read as a job's floors, limits and options need it.
 - ``price_files`` and ``own_floors``: floors from a file, a column, an array, a dataframe or a function.
 - ``learners``: the estimator that the options of ``fit`` ask for. ``protecting`` keeps today's floors for some.
 

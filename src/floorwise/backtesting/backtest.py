@@ -15,11 +15,11 @@ from floorwise.backtesting.matching import seen_before
 from floorwise.backtesting.own_floors import OWN, column_policy, resolve_baseline, resolve_policy, with_column
 from floorwise.backtesting.price_files import seller_of
 from floorwise.backtesting.results import Backtest
-from floorwise.backtesting.sources import log_to_score, split_options
+from floorwise.backtesting.sources import as_log, split_options
 from floorwise.backtesting.steps import check_usable, judge, problem_for, problem_of
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
-from floorwise.core.names import FieldMap
+from floorwise.core.names import FieldMap, as_names
 from floorwise.policy.policy import Policy
 from floorwise.policy.seller import SellerOptions
 from floorwise.read.log import AuctionLog
@@ -85,7 +85,7 @@ def backtest(
     'keep'
     """
     reading, terms = split_options(options, backtest)
-    log = log_to_score(log, reading, terms, policies=[policy, against], by=by, field_map=field_map)
+    log = as_log(log, reading, terms, policy=policy, against=against, field_map=field_map, codes=as_names(by))
     check_usable(log)
     chosen, log = resolve_policy(policy, log, field_map, "your floors")
     baseline, log = resolve_baseline(against, log, field_map)

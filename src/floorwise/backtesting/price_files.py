@@ -6,6 +6,7 @@ Each is loaded here, as the log was read, and is brought to the log's currency a
 from __future__ import annotations
 
 import numbers
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -44,7 +45,7 @@ def seller_of(options: Mapping[str, Any], terms: Terms) -> Seller:
 def limit_fields(options: Mapping[str, Any], spelling: Mapping[str, str]) -> list[str]:
     """Return the columns that the seller's limits take for categories, which must be known before the log is read."""
     limits = (options.get(name) for name in ("min_floor", "max_floor"))
-    files = [as_policy(limit, spelling=spelling) for limit in limits if isinstance(limit, str)]
+    files = [as_policy(limit, spelling=spelling) for limit in limits if isinstance(limit, str | os.PathLike)]
     fields = code_columns(*files)
     if options.get("sell_rate_by"):
         fields.append(options["sell_rate_by"])

@@ -1,12 +1,12 @@
-"""The log that a Python call works on, which it may first have to read."""
+"""Reading the log that a job works on, as its floors, limits and options need it."""
 
 from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from floorwise.backtesting.price_files import limit_fields
 from floorwise.core.errors import InputError, suggestion
@@ -19,6 +19,8 @@ from floorwise.read.log import AuctionLog
 from floorwise.read.options import GROUP_OF, LogOptions, log_options
 from floorwise.read.reading import read_input
 from floorwise.read.reports.report import Report
+
+Log = TypeVar("Log")
 
 _FOR_READING = (*GROUP_OF, "settings")
 _FOR_THE_SELLER = tuple(SellerOptions.__annotations__)
@@ -55,52 +57,74 @@ def field_codes(target: str | None, fields: Iterable[str] | str | None, field_ma
     return target_named(target).codes(names) if target else names
 
 
-def log_to_fit(
+def fit_codes(
+    *,
+    by: str | None,
+    protect: str | None,
+    target: str | None,
+    fields: Iterable[str] | str | None,
+    field_map: FieldMap,
+    custom_fields: Iterable[str] | str | None,
+) -> list[str]:
+    """Return all the columns of categories that a fit's options name."""
+    return [*as_names(by), *as_names(protect), *as_names(custom_fields), *field_codes(target, fields, field_map)]
+
+
+def read_for_job(
+    read: Callable[[Any, LogOptions, Collection[str]], Log],
+    source: Any,
+    how: LogOptions,
+    terms: Mapping[str, Any],
+    *,
+    policy: Policy | None = None,
+    against: Policy | None = None,
+    codes: Iterable[str] = (),
+) -> Log:
+    """Read a log so that a job's floors and limits can be applied to it.
+
+    Every column whose labels they go by is read as a category, even if it holds numbers. Otherwise the site ``007``
+    would become 7, and match no rule.
+
+    Parameters
+    ----------
+    read : function
+        One of those in ``read/reading.py``. It decides whether a report of totals is accepted too.
+    terms : dict
+        The seller's options.
+    policy : Policy, optional
+        The floors to score or to test. The auction's rules default to those that it was fitted for.
+    against : Policy, optional
+        Floors that ran, or that run today.
+    codes : names
+        Further columns of categories, which the job's options name.
+    """
+    categories = [*code_columns(policy, against), *limit_fields(terms, how.files.spelling), *codes]
+    if policy is not None:
+        how = as_fitted(how, policy)
+    return read(source, how, categories)
+
+
+def as_log(
     source: Any,
     reading: Mapping[str, Any],
     terms: Mapping[str, Any],
     *,
-    codes: Iterable[str],
+    policy: Any = None,
     against: Any,
     field_map: FieldMap,
-    per_buyer: str | None,
+    codes: Iterable[str],
 ) -> AuctionLog | Report:
-    """Return the log that a fit learns from, which is read unless ``source`` is one.
-
-    ``codes`` are the columns of categories that the fit's options name. Those, and any whose labels today's floors or
-    the seller's limits go by, are read as categories even if they hold numbers.
-    """
-    if isinstance(source, AuctionLog | Report):
-        refuse_reading_again(reading)
-        return source
-
-    how = as_log_options({**reading, "per_buyer": per_buyer})
-    codes = [*codes, *limit_fields(terms, how.files.spelling)]
-    if _is_stored(against):
-        codes += code_columns(as_policy(against, field_map, how.files.spelling))
-    return read_input(source, how, codes)
-
-
-def log_to_score(
-    source: Any,
-    reading: Mapping[str, Any],
-    terms: Mapping[str, Any],
-    *,
-    policies: Sequence[Any],
-    by: str | None,
-    field_map: FieldMap,
-) -> Any:
-    """Return the log that a backtest scores on. A file is read under the rules that the first policy was fitted for."""
+    """Return the log of a Python call, which is read unless ``source`` is one. Floors are as the user gave them."""
     if isinstance(source, AuctionLog | Report):
         refuse_reading_again(reading)
         return source
 
     how = as_log_options(reading)
-    spelling = how.files.spelling
-    stored = [as_policy(each, field_map, spelling) if _is_stored(each) else None for each in policies]
-    if stored[0]:
-        how = as_fitted(how, stored[0])
-    return read_input(source, how, [*code_columns(*stored), *limit_fields(terms, spelling), *as_names(by)])
+
+    def load(floors: Any) -> Policy | None:
+        return as_policy(floors, field_map, how.files.spelling) if _is_stored(floors) else None
+
+    return read_for_job(read_input, source, how, terms, policy=load(policy), against=load(against), codes=codes)
 
 
 def _is_stored(floors: Any) -> bool:

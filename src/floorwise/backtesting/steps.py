@@ -28,7 +28,7 @@ from floorwise.read.reports.report import Report
 from floorwise.replay.problem import Problem, pose
 
 
-def check_usable(log: AuctionLog) -> None:
+def check_usable(log: AuctionLog | Report) -> None:
     """Refuse a log that cannot be fitted or scored."""
     if isinstance(log, Report) or (isinstance(log, AuctionLog) and not log.terms.has_bids):
         raise SeemsAReport.called(log.name)

@@ -20,7 +20,6 @@ from floorwise.cli.options import (
     Overwrite,
     PolicyName,
     Seed,
-    limit_columns,
     number_list,
     output,
     reads_logs,
@@ -119,6 +118,7 @@ def catalogue(
 ) -> None:
     """Learn from past sales, and give each lot of the next one a reserve, a chance of selling and an expected price."""
     from floorwise.backtesting.price_files import seller_of
+    from floorwise.backtesting.sources import read_for_job
     from floorwise.catalogue.pricing import CatalogueRequest
     from floorwise.catalogue.sheet import price_file
     from floorwise.read.reading import read_with
@@ -130,9 +130,16 @@ def catalogue(
     multiples = number_list(vary, "--vary") or None
 
     with showing_progress():
-        log = read_with(logs, options, [*as_names(fields), *limit_columns(terms, options)])
+        log = read_for_job(read_with, logs, options, terms, codes=as_names(fields))
         request = CatalogueRequest(
-            seller_of(terms, log.terms), fields, price_step, ladder, multiples, seed, force, choose
+            seller=seller_of(terms, log.terms),
+            fields=fields,
+            price_step=price_step,
+            price_ladder=ladder,
+            vary=multiples,
+            seed=seed,
+            force=force,
+            choose=choose,
         )
         result = price_file(lots, log, request, sheet)
 

@@ -20,7 +20,6 @@ from floorwise.cli.options import (
     PolicyName,
     Report,
     Seed,
-    limit_columns,
     named_policy,
     output,
     reads_logs,
@@ -30,10 +29,10 @@ from floorwise.cli.options import (
 from floorwise.cli.outputs import Outputs, write_report, write_statement
 from floorwise.core.errors import InputError
 from floorwise.core.file_kinds import MODEL_KIND, REPORT_KIND
-from floorwise.core.names import as_field_map, as_names
+from floorwise.core.names import as_names
 from floorwise.core.outputs import Output
 from floorwise.exports.csv_table import as_csv
-from floorwise.policy.loading import as_fitted, as_policy, code_columns
+from floorwise.policy.loading import as_policy
 from floorwise.policy.options import FIT_OPTIONS
 from floorwise.present import totals
 from floorwise.present.show import print_audit, print_backtest, raise_only_path
@@ -102,6 +101,7 @@ def audit(
 ) -> None:
     """Show what a log holds, what was left out, and why. It reads the log as `fit` would with the same options."""
     from floorwise.backtesting.price_files import seller_of
+    from floorwise.backtesting.sources import field_codes, read_for_job
     from floorwise.backtesting.steps import audit_under
     from floorwise.read.reading import read_input
 
@@ -109,8 +109,8 @@ def audit(
     baseline = named_policy(against, field_map, options)
 
     with showing_progress():
-        codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(fields), *as_field_map(field_map)]
-        log = read_input(logs, options, codes)
+        codes = field_codes(None, fields, field_map)
+        log = read_for_job(read_input, logs, options, terms, against=baseline, codes=codes)
         counts = audit_under(log, seller_of(terms, log.terms))
 
     if as_json:
@@ -175,7 +175,7 @@ def fit(
     if method in ("auto", "forest"):
         context.with_resource(precompiling())  # before the slow imports, which it then overlaps
 
-    from floorwise.backtesting.sources import field_codes
+    from floorwise.backtesting.sources import fit_codes, read_for_job
     from floorwise.present.summary import print_in_full, print_summary
     from floorwise.read.reading import read_input
 
@@ -185,11 +185,12 @@ def fit(
     statement_file = outputs.optional(statement)
     checklist_file = outputs.optional(checklist)
     baseline = named_policy(against, field_map, options)
-    codes = [*code_columns(baseline), *limit_columns(terms, options), *as_names(by), *as_names(protect)]
+    codes = fit_codes(
+        by=by, protect=protect, target=target, fields=table["fields"], field_map=field_map, custom_fields=custom_fields
+    )
 
     with showing_progress():
-        codes += [*as_names(custom_fields), *field_codes(target, table["fields"], field_map)]
-        log = read_input(logs, options, codes)
+        log = read_for_job(read_input, logs, options, terms, against=baseline, codes=codes)
         if checklist_file and not log.audit.totals:
             raise InputError("bad-option", "--checklist is for a report of totals. Leave it out.")
         result = floorwise.fit(
@@ -251,6 +252,7 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """Score a policy on a log, against what runs today."""
+    from floorwise.backtesting.sources import read_for_job
     from floorwise.read.reading import read_with
 
     outputs = Outputs(context, options)
@@ -260,9 +262,7 @@ def backtest(
     baseline = named_policy(against, field_map, options)
 
     with showing_progress():
-        options = as_fitted(options, chosen)
-        codes = [*code_columns(chosen, baseline), *limit_columns(terms, options), *as_names(by)]
-        log = read_with(logs, options, codes)
+        log = read_for_job(read_with, logs, options, terms, policy=chosen, against=baseline, codes=as_names(by))
         result = floorwise.backtest(chosen, log, against=baseline, max_bid=max_bid, prices=prices, by=by, **terms)
 
     write_statement(result, statement_file)
@@ -289,6 +289,7 @@ def what_if(
     as_json: Json = False,
 ) -> None:
     """Score today's floors made higher or lower, everywhere or in some segments."""
+    from floorwise.backtesting.sources import read_for_job
     from floorwise.read.reading import read_with
 
     page = Outputs(context, options).optional(report, REPORT_KIND)
@@ -296,8 +297,7 @@ def what_if(
     baseline = named_policy(against, field_map, options)
 
     with showing_progress():
-        codes = [*code_columns(baseline), *limit_columns(terms, options), *segments, *as_names(by)]
-        log = read_with(logs, options, codes)
+        log = read_for_job(read_with, logs, options, terms, against=baseline, codes=[*segments, *as_names(by)])
         result = floorwise.what_if(log, times, only=segments, against=baseline, by=by, **terms)
     _show_backtest(result, page, as_json, lists_segments=bool(by or segments))
 

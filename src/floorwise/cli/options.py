@@ -159,13 +159,6 @@ def takes_table(command: Command) -> Command:
     return _with_option_group(command, "table", options, build)
 
 
-def limit_columns(terms: dict[str, Any], options: LogOptions) -> list[str]:
-    """Return the columns that the seller's limits take for categories."""
-    from floorwise.backtesting.price_files import limit_fields
-
-    return limit_fields(terms, options.files.spelling)
-
-
 def named_policy(source: str | None, field_map: Any, options: LogOptions) -> Policy | None:
     """Load the floors that an option names, if it is given, as the log's options say that files are written."""
     return None if source is None else as_policy(source, field_map, options.files.spelling)

@@ -23,6 +23,7 @@ import floorwise as fw
 from floorwise import guide
 from floorwise.core.callers import TERMINAL, called_by
 from floorwise.core.errors import InputError, MissingLibrary, Notice
+from floorwise.core.names import as_names
 from floorwise.core.progress import LOGGER, step
 from floorwise.core.words import plain_number
 from floorwise.exports.targets import file_suffix
@@ -178,11 +179,17 @@ def _embedded(result: fw.FitResult | fw.PricedCatalogue, sale: guide.Sale) -> st
 
 def price_catalogue(catalogue: str, logs: list[str], reading: Options, options: Options) -> Outcome:
     """Price a saleroom's next catalogue."""
+    # A preview need not wait for these.
+    from floorwise.backtesting.sources import as_log_options, read_for_job
+    from floorwise.read.reading import read_with
+
     files = _Files()
     settings = files.write_settings(reading)
     sheet = _free_name("priced-catalogue.csv")
     report = _free_name("sale.html")
-    result = fw.price_catalogue(catalogue, fw.read_log(logs, settings=settings), sheet=sheet, **options)
+    how = as_log_options({"settings": settings})
+    log = read_for_job(read_with, logs, how, options, codes=as_names(options.get("fields")))
+    result = fw.price_catalogue(catalogue, log, sheet=sheet, **options)
     fw.write_report(result, report)
 
     outputs = {"output": sheet, "report": report}
