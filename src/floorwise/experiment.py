@@ -26,7 +26,7 @@ from floorwise.experiments.jobs import (
     write_next_plan,
     write_plan,
 )
-from floorwise.experiments.plan import Design, Plan
+from floorwise.experiments.plan import USUAL_LIFT, Design, Plan
 from floorwise.experiments.totals import mean_requests
 from floorwise.experiments.units import VISITOR_COLUMNS
 from floorwise.policy.destination import Destination
@@ -55,7 +55,7 @@ def plan(
     schedule: PathLike | None = None,
     seed: int = 0,
     max_loss: float = 0.02,
-    lift: float = 0.02,
+    lift: float = USUAL_LIFT,
     multiples: Sequence[float] | None = None,
     field_map: FieldMap = None,
     custom_fields: Iterable[str] | str | None = None,

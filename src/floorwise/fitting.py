@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
@@ -135,12 +134,6 @@ class FitResult:
     def choices(self) -> list[Choice]:
         """How the ``careful``, ``balanced`` and ``most`` floors did."""
         return self.backtest.choices
-
-    @property
-    def least_gain(self) -> float:
-        """The low end of the chosen floors' gain in ``choices``, in whole percents, for a live test to look for."""
-        lows = [choice.lift_interval[0] for choice in self.choices if choice.is_chosen and choice.lift_interval]
-        return math.floor(100 * min(lows, default=0.0)) / 100
 
     @property
     def warnings(self) -> list[Notice]:

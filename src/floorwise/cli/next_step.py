@@ -19,7 +19,6 @@ _LONGEST = 220  # characters of logs and options that are worth repeating
 _MODEL = "model.json"
 #: The parameters of ``fit`` that say what to write or print, which another command must not inherit.
 _OF_OUTPUTS = ("model", "report", "statement", "checklist", "rejects", "overwrite", "by", "verbose")
-_CANNOT_RUN_A_TEST = ("sql", "onnx")
 
 
 def next_step(context: typer.Context, result: FitResult) -> str:
@@ -46,12 +45,13 @@ def next_step(context: typer.Context, result: FitResult) -> str:
 def _experiment(context: typer.Context, result: FitResult) -> str:
     """Return the command that tries floors out, in the way that suits the kind of sale."""
     # These are slow to import.
-    from floorwise.experiments.plan import Design
+    from floorwise.experiments.follow_up import lift_to_plan_for, target_to_test_on
+    from floorwise.exports.targets import file_suffix
     from floorwise.totals.result import HistoryResult
 
     model = context.params["model"]
-    target = context.params["target"]
-    unusable = ["target"] if target in _CANNOT_RUN_A_TEST else []
+    target = target_to_test_on(context.params["target"])
+    unusable = [] if target == context.params["target"] else ["target"]
     if isinstance(result.backtest, HistoryResult):
         return f"floorwise init {_repeated(context, ['init'], unusable)}"
 
@@ -64,11 +64,10 @@ def _experiment(context: typer.Context, result: FitResult) -> str:
         return _fit_again(context, f"--for csv -o {shell_word(str(model or _MODEL))}", ["method", "target", "model"])
     if not model:
         return _fit_again(context, f"-o {_MODEL}")
-    suffix = "csv" if target in (None, "csv") or unusable else "json"
     inputs = _repeated(context, ["experiment", "plan"], unusable)
-    if _is_a_buyers(result) and result.least_gain > Design.lift:  # tenders are too few to show a small gain
-        inputs += f" --lift {result.least_gain:g}"
-    return f"floorwise experiment plan {shell_word(str(model))} {inputs} -o plan.{suffix}"
+    if lift := lift_to_plan_for(result.choices, result.policy.side):
+        inputs += f" --lift {lift:g}"
+    return f"floorwise experiment plan {shell_word(str(model))} {inputs} -o plan.{file_suffix(target)}"
 
 
 def _is_a_buyers(result: FitResult) -> bool:

@@ -13,8 +13,9 @@
 - ``reactions``: a correction for arms that share bidders' budgets.
 - ``detail`` and ``response``: the test by day and by segment, and the floors to try next.
 
-Planning a test takes two:
+Planning a test takes these:
 
 - ``plan``: the arms' shares and the sample size, when each auction draws its arm.
 - ``designs``: a switchback, clusters and a budget split, for bidders who react.
+- ``follow_up``: the target and the lift of the test that is offered after a fit.
 """

@@ -234,10 +234,15 @@ def _destination(target: Target, rules: RulesModel, naming: Destination, extras:
     return TargetDestination(field_map, [*rules.custom_fields, *naming.custom_fields], extras, target=target)
 
 
+def can_run_a_test(target: str) -> bool:
+    """Return whether there is such a target, and its file can split traffic between arms."""
+    return target in TARGETS and target not in ("sql", "onnx")
+
+
 def target_for(path: Path, name: str | None) -> Target:
     """Return the target named, or else CSV or the browser, as the file's name implies."""
     name = name or ("csv" if path.suffix.lower() == ".csv" else "prebid-js")
-    if name not in TARGETS or name in ("sql", "onnx"):
+    if not can_run_a_test(name):
         raise InputError("bad-option", f"--for is {name!r}. A test runs on prebid-js, prebid-server, gam or csv.")
     return TARGETS[name]
 

@@ -47,6 +47,9 @@ _CONTROL_AS_TODAY = Finding(
     "control-as-today",
     "Give the {auctions} in the control the reserve that they would have had anyway. The file's 0 stands for that.",
 )
+#: The lift that a test is sized to see, by default.
+USUAL_LIFT = 0.02
+
 KINDS = ("auction", "switchback", "cluster", "budget-split")
 
 _LEAST_FRACTION = 1e-5  # that --max-loss and --lift accept
@@ -139,7 +142,7 @@ class Design:
     """
 
     max_loss: float = 0.02
-    lift: float = 0.02
+    lift: float = USUAL_LIFT
     multiples: Sequence[float] | None = None
     control: float = 0.05
     kind: str = "auction"

@@ -27,7 +27,6 @@ from floorwise.core.names import as_names
 from floorwise.core.progress import LOGGER, step
 from floorwise.core.words import plain_number
 from floorwise.exports.targets import file_suffix
-from floorwise.policy.options import SELLER_OPTIONS
 from floorwise.ui.uploads import free_place
 from floorwise.ui.wording import Wording
 from floorwise.ui.work import FILES, OUTCOME, STEP, TASK
@@ -92,7 +91,7 @@ def fit(logs: list[str], reading: Options, options: Options) -> Outcome:
     if result.verdict == "adopt":
         _export(model, options["target"], dialect, sale, files)
     elif result.verdict == "experiment" and not sale.is_of_lots:
-        test = _plan_test(model, logs, settings, options, result.least_gain, files)
+        test = _plan_test(model, logs, settings, _test_options(result, options), files)
     files.offer(report, "The report")
     files.offer(settings, "The settings")
     files.offer(model, "The model")
@@ -124,22 +123,26 @@ def _offer_steps(known: set[Path], files: _Files) -> None:
         files.offer(path.name, "The steps to set them up")
 
 
-def _plan_test(
-    model: str, logs: list[str], settings: str, options: Options, least_gain: float, files: _Files
-) -> Outcome | None:
+def _test_options(result: fw.FitResult, options: Options) -> Options:
+    """Return the options of the test that follows a fit. The seller's terms need none, since the model has them."""
+    from floorwise.experiments.follow_up import lift_to_plan_for, target_to_test_on  # a preview need not wait for it
+
+    taken = inspect.signature(fw.experiment.plan).parameters
+    shared = {option: value for option, value in options.items() if option in taken}
+    shared["target"] = target_to_test_on(options["target"])
+    if lift := lift_to_plan_for(result.choices, result.policy.side):
+        shared["lift"] = lift
+    return shared
+
+
+def _plan_test(model: str, logs: list[str], settings: str, options: Options, files: _Files) -> Outcome | None:
     """Write the arms of a live test, and return how long it would take. If none can be planned, warn of why."""
     step("Planning a live test")
-    target = "csv" if options["target"] == "sql" else options["target"]  # SQL cannot split traffic
-    name = _free_name(f"test-plan.{file_suffix(target)}")
-    taken = {*SELLER_OPTIONS, *inspect.signature(fw.experiment.plan).parameters}
-    shared = {option: value for option, value in options.items() if option in taken}
-    shared["target"] = target
+    name = _free_name(f"test-plan.{file_suffix(options['target'])}")
+
     before = set(Path().iterdir())
     try:
-        plan = fw.experiment.plan(model, logs, name, settings=settings, **shared)
-        if plan.is_out_of_reach and least_gain > plan.lift:  # a larger gain shows in a shorter test
-            shared["lift"] = least_gain
-            plan = fw.experiment.plan(model, logs, name, settings=settings, **shared)
+        plan = fw.experiment.plan(model, logs, name, settings=settings, **options)
     except InputError as error:
         files.warnings.append(error.message)
         return None
@@ -148,7 +151,7 @@ def _plan_test(
     if plan.is_out_of_reach:
         return None
     words = ["experiment", "plan", model, *logs]
-    files.commands.append(guide.command_line(words, {"settings": settings, **shared, "output": name}))
+    files.commands.append(guide.command_line(words, {"settings": settings, **options, "output": name}))
     files.offer(name, "The test plan")
     _offer_steps(before | {Path(name)}, files)
     reading = guide.command_line(["experiment", "read", "NEW-LOG.csv"], {"settings": settings, "plan": name})
