@@ -128,6 +128,27 @@ def seen_from(folder: PathLike, path: PathLike) -> Path:
         return Path(path).absolute()
 
 
+class OutputSet:
+    """One job's outputs. Each is checked as it is named, so that a refusal comes before any work."""
+
+    def __init__(self, overwrite: bool, inputs: Collection[PathLike]) -> None:
+        self._overwrite = overwrite
+        self._inputs = inputs
+        self._named: list[Output] = []
+
+    def file(self, path: PathLike, kind: FileKind | None = None) -> Output:
+        """Return the output of that name, once it is sure to replace no input and no other output."""
+        output = Output(path, self._overwrite, self._inputs)
+        output.check(kind)
+        self._named.append(output)
+        check_apart(self._named)
+        return output
+
+    def optional(self, path: PathLike | None, kind: FileKind | None = None) -> Output | None:
+        """Return the same, if it has a name."""
+        return self.file(path, kind) if path else None
+
+
 def check_apart(outputs: Collection[Output]) -> None:
     """Refuse outputs of which two are one file. On macOS and Windows, names that differ only in case are."""
     paths = [Path(output.path).resolve() for output in outputs]
