@@ -13,9 +13,9 @@ from floorwise.backtesting.price_files import seller_of
 from floorwise.backtesting.sources import as_log_options, read_for_job, refuse_reading_again, split_options
 from floorwise.backtesting.steps import problem_of, tables_for
 from floorwise.core.errors import InputError
-from floorwise.core.file_kinds import FLOORS_KIND, FileKind
+from floorwise.core.file_kinds import FLOORS_KIND
 from floorwise.core.names import FieldMap, as_field_map, as_names
-from floorwise.core.outputs import Output, PathLike, check_apart
+from floorwise.core.outputs import OutputSet, PathLike
 from floorwise.experiments.arms import ArmOptions
 from floorwise.experiments.jobs import (
     PlanRequest,
@@ -26,7 +26,7 @@ from floorwise.experiments.jobs import (
     write_next_plan,
     write_plan,
 )
-from floorwise.experiments.plan import USUAL_LIFT, Design, Plan
+from floorwise.experiments.plan import USUAL_LIFT, Design, Plan, check_design
 from floorwise.experiments.totals import mean_requests
 from floorwise.experiments.units import VISITOR_COLUMNS
 from floorwise.policy.destination import Destination
@@ -118,11 +118,11 @@ def plan(
     elif schedule:
         raise InputError("usage", "A test that is split by auction has no schedule. Pass --design, or leave it out.")
 
-    outputs = _Outputs(how.files.overwrite, source, [policy, against, *options.values()])
+    outputs = OutputSet(how.files.overwrite, _inputs(source, [policy, against, *options.values()]))
     files = [(outputs.file(path, FLOORS_KIND), target_for(path, target))]
     if csv:
         files.append((outputs.file(csv, FLOORS_KIND), target_for(Path(csv), "csv")))
-    schedule_file = outputs.file(schedule) if schedule else None
+    schedule_file = outputs.optional(schedule)
     naming = Destination(as_field_map(field_map), as_names(custom_fields))
 
     spelling = source.terms.spelling if isinstance(source, Input) else how.files.spelling
@@ -207,11 +207,12 @@ def read(
         raise InputError("bad-option", "Each arm's share in --shares must be a number above 0.")
     given, terms = split_options(options, read)
     how = as_log_options(given)
-    outputs = _Outputs(how.files.overwrite, source, [plan, *options.values()])
+    outputs = OutputSet(how.files.overwrite, _inputs(source, [plan, *options.values()]))
     files = [(outputs.file(next_plan, FLOORS_KIND), target_for(Path(next_plan), target))] if next_plan else []
     wanted = Design(max_loss, multiples=multiples)
-    if design and not unit:
-        unit = _UNIT_OF_DESIGN.get(Design(kind=design).kind)  # Design refuses an unknown kind
+    if design:
+        check_design(design)
+        unit = unit or _UNIT_OF_DESIGN.get(design)
 
     planned = None if plan is None else as_policy(plan, field_map, how.files.spelling)
     codes = [*VISITOR_COLUMNS, *filter(None, [by, unit])]
@@ -234,24 +235,12 @@ def read(
     return replace(reading, policy=best_challenger(reading, rules), next_plan=next_test)
 
 
-class _Outputs:
-    """A call's outputs. None may replace another, its log, or a file that one of its other ``arguments`` names."""
-
-    def __init__(self, overwrite: bool, source: Any, arguments: Iterable[Any]) -> None:
-        if isinstance(source, Input):
-            source = source.audit.files
-        sources = source if isinstance(source, list | tuple) else [source]
-        self._inputs: list[PathLike] = [*local_files(_paths_among(sources)), *_paths_among(arguments)]
-        self._overwrite = overwrite
-        self._named: list[Output] = []
-
-    def file(self, path: PathLike, kind: FileKind | None = None) -> Output:
-        """Return the output of that name, checked at once so that a refusal comes before any work."""
-        output = Output(path, self._overwrite, self._inputs)
-        output.check(kind)
-        self._named.append(output)
-        check_apart(self._named)
-        return output
+def _inputs(source: Any, arguments: Iterable[Any]) -> list[PathLike]:
+    """Return the files that no output may replace: the log's, and any that the call's other ``arguments`` name."""
+    if isinstance(source, Input):
+        source = source.audit.files
+    sources = source if isinstance(source, list | tuple) else [source]
+    return [*local_files(_paths_among(sources)), *_paths_among(arguments)]
 
 
 def _paths_among(values: Iterable[Any]) -> list[str]:

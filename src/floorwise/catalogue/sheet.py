@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -12,7 +13,7 @@ from floorwise.backtesting.price_files import seller_of
 from floorwise.catalogue.pricing import CatalogueRequest, PastSales, PricedCatalogue, price_lots
 from floorwise.core.columns import Categories, Table, fold
 from floorwise.core.errors import InputError
-from floorwise.core.outputs import Output, PathLike
+from floorwise.core.outputs import Output, OutputSet, PathLike
 from floorwise.policy.seller import Seller, SellerOptions
 from floorwise.read.columns.readers import Kind
 from floorwise.read.columns.survey import draw_sample
@@ -86,8 +87,19 @@ def price_catalogue(
     >>> len(sale.lots)
     20
     """
-    request = CatalogueRequest(seller_of(terms, log.terms), fields, price_step, price_ladder, vary, seed, force, choose)
-    output = None if sheet is None else Output(sheet, overwrite, log.audit.files)
+    request = CatalogueRequest(
+        seller=seller_of(terms, log.terms),
+        fields=fields,
+        price_step=price_step,
+        price_ladder=price_ladder,
+        vary=vary,
+        seed=seed,
+        force=force,
+        choose=choose,
+    )
+    inputs: list[PathLike] = [*log.audit.files]
+    inputs += [given for given in (catalogue, *terms.values()) if isinstance(given, str | os.PathLike)]
+    output = OutputSet(overwrite, inputs).optional(sheet)
     return price_file(catalogue, log, request, output)
 
 

@@ -41,6 +41,7 @@ from floorwise.read.options import LogOptions
 
 if TYPE_CHECKING:
     from floorwise.backtesting.results import Backtest
+    from floorwise.fitting import FitResult
     from floorwise.totals.result import HistoryResult
 
 By = Annotated[
@@ -180,7 +181,7 @@ def fit(
     from floorwise.read.reading import read_input
 
     outputs = Outputs(context, options)
-    outputs.optional(model, MODEL_KIND)
+    model_file = outputs.optional(model, MODEL_KIND)
     page = outputs.optional(report, REPORT_KIND)
     statement_file = outputs.optional(statement)
     checklist_file = outputs.optional(checklist)
@@ -193,6 +194,8 @@ def fit(
         log = read_for_job(read_input, logs, options, terms, against=baseline, codes=codes)
         if checklist_file and not log.audit.totals:
             raise InputError("bad-option", "--checklist is for a report of totals. Leave it out.")
+        if statement_file and log.audit.totals:
+            raise InputError("bad-option", "--statement is for a log of auctions. For a report, use --checklist.")
         result = floorwise.fit(
             log,
             method,
@@ -214,10 +217,8 @@ def fit(
             **terms,
         )
 
-    if model:
-        result.policy.save(model, overwrite=options.files.overwrite)
-    if model and result.raise_only:
-        result.raise_only.policy.save(raise_only_path(model), overwrite=options.files.overwrite)
+    if model_file:
+        _save_models(result, model_file, outputs)
     if checklist_file:
         checklist_file.write(as_csv(totals.checklist(cast("HistoryResult", result.backtest))))
 
@@ -231,6 +232,14 @@ def fit(
         written = [path for path in (report, statement, checklist) if path]
         print_fit = print_in_full if verbose else print_summary
         print_fit(result, model, written, next_step(context, result), lists_segments=by is not None)
+
+
+def _save_models(result: FitResult, model: Output, outputs: Outputs) -> None:
+    """Save the floors, and beside them any that are nowhere lower. Neither is written unless both may be."""
+    if result.raise_only:
+        beside = outputs.file(raise_only_path(Path(model.path)), MODEL_KIND)
+        result.raise_only.policy.save(beside.path, overwrite=beside.overwrite)
+    result.policy.save(model.path, overwrite=model.overwrite)
 
 
 @reads_logs()

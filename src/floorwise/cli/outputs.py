@@ -9,8 +9,7 @@ import typer
 
 import floorwise
 from floorwise.core.errors import InputError
-from floorwise.core.file_kinds import FileKind
-from floorwise.core.outputs import Output, PathLike, check_apart
+from floorwise.core.outputs import Output, OutputSet
 from floorwise.exports.csv_table import as_csv
 from floorwise.present.terminal import say
 from floorwise.read.options import LogOptions
@@ -38,28 +37,17 @@ _INPUT_PARAMETERS = (
 _EIGHT_DIGITS_WITH_CENTS = 100_000
 
 
-class Outputs:
-    """A command's outputs. Each is checked as it is named, so that a refusal comes before any work."""
+class Outputs(OutputSet):
+    """A command's outputs, none of which may replace a file that it reads. The file of ``--rejects`` is one."""
 
     def __init__(self, context: typer.Context, options: LogOptions | None = None) -> None:
         given = context.params
-        self._overwrite = options.files.overwrite if options else given["overwrite"]
-        self._sources = given.get("logs") or given.get("rows") or ()
-        self._other_inputs = [given[name] for name in _INPUT_PARAMETERS if given.get(name)]
-        self._named: list[Output] = []
-        self.optional(options.files.rejects if options else None)
-
-    def file(self, path: PathLike, kind: FileKind | None = None) -> Output:
-        """Return the output of that name, once it is sure to replace no input and no other output."""
-        output = Output(path, self._overwrite, [*local_files(self._sources), *self._other_inputs])
-        output.check(kind)
-        self._named.append(output)
-        check_apart(self._named)
-        return output
-
-    def optional(self, path: PathLike | None, kind: FileKind | None = None) -> Output | None:
-        """Return the same, if it has a name."""
-        return self.file(path, kind) if path else None
+        overwrite = options.files.overwrite if options else given["overwrite"]
+        sources = given.get("logs") or given.get("rows") or ()
+        other_inputs = [given[name] for name in _INPUT_PARAMETERS if given.get(name)]
+        super().__init__(overwrite, [*local_files(sources), *other_inputs])
+        if options:
+            self.optional(options.files.rejects)
 
 
 def write_report(

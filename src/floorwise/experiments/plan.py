@@ -125,6 +125,12 @@ class Plan:
         return any(warning.code == OUT_OF_REACH for warning in self.warnings)
 
 
+def check_design(kind: str) -> None:
+    """Refuse an unknown design."""
+    if kind not in KINDS:
+        raise InputError("bad-option", f"There is no design {kind!r}. {suggestion(kind, KINDS)}")
+
+
 @dataclass(frozen=True)
 class Design:
     """What a user asks of a test.
@@ -150,8 +156,7 @@ class Design:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS:
-            raise InputError("bad-option", f"There is no design {self.kind!r}. {suggestion(self.kind, KINDS)}")
+        check_design(self.kind)
         if self.unit and self.kind != "cluster":
             raise InputError("bad-option", "--unit names the clusters of --design cluster. Pass that, or leave it out.")
         if self.multiples and self.kind != "auction":
