@@ -123,3 +123,11 @@ def test_the_demo_of_each_kind(cli, kind, verdicts):
     runs = cli(f"demo {kind} --json").json
     assert Path(runs.pop("report")).is_file()
     assert {name: (run["simulated"], run["fit"]["verdict"]) for name, run in runs.items()} == verdicts
+
+
+def test_running_out_of_memory_is_called_so(cli, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("floorwise.read.reading.read_with", fail)
+    assert cli("audit log.csv").err.startswith("Error: Out of memory.")

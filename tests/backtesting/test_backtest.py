@@ -7,6 +7,7 @@ from benchmarks.trials import frame_of
 from floorwise.auction.bids import Bids
 from floorwise.auction.payoff import Payoff
 from floorwise.auction.second_price import SecondPrice
+from floorwise.backtesting.figures.statement import at_each_end
 from floorwise.replay.replay import Replay, for_all
 from floorwise.simulate.sample import draw
 
@@ -129,3 +130,9 @@ def test_a_limit_named_by_a_path_has_its_codes_read_as_they_are_written(write):
         fw.backtest(0, log, auction="second-price", min_floor=own) for own in (contracts, str(contracts))
     )
     assert by_path.to_dict() == by_name.to_dict()
+
+
+def test_segments_are_ranked_by_money_in_a_weighted_log():
+    log = log_of(site=["a", "b"], top=[5, 5], second=[1, 2], n=[1, 100], options={"weight": "n"})
+    ranked = at_each_end(fw.backtest(3, log, by="site").segments, 1)
+    assert [segment.name for segment in ranked] == ["b", "a"]

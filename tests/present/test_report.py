@@ -251,3 +251,8 @@ def test_notebooks_get_summaries_and_dataframes(exchange, library):
 def test_losses_that_may_be_luck_are_called_so(highs, ending):
     parties = [Party(name, -0.2, (-0.5, high), -1.0, None) for name, high in zip("ab", highs, strict=True)]
     assert winners_sentence(parties).endswith(ending)
+
+
+def test_losses_with_no_interval_are_not_called_luck():
+    parties = [Party("a", -0.2, None, -1.0, -1.0), Party("b", 0.1, None, 1.0, 1.0)]
+    assert winners_sentence(parties).endswith("The worst off is a, at -20.0%.")

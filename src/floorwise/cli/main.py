@@ -52,8 +52,10 @@ def run(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("FLOORWISE_DEBUG"):
             raise
-        if isinstance(error, OSError | MemoryError):
-            print_error("system", f"{error or 'Out of memory'}. Check free space and permissions.", as_json)
+        if isinstance(error, MemoryError):
+            print_error("system", "Out of memory. Close other programs, or set a lower --memory-limit.", as_json)
+        elif isinstance(error, OSError):
+            print_error("system", f"{error}. Check free space and permissions.", as_json)
         else:
             cause = f"{type(error).__name__}: {error}"
             print_error("internal", f"{cause}. This is a bug; set FLOORWISE_DEBUG=1 to see where.", as_json)

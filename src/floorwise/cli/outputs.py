@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -67,14 +66,18 @@ def write_statement(result: Backtest | HistoryResult, output: Output | None, qui
     if not isinstance(result, floorwise.Backtest) or result.segment_column is None:
         raise InputError("missing-column", "--statement needs a column to give statements for. Name it with --by.")
 
-    rows = []
-    for segment in result.breakdown.segments:
-        figures = asdict(segment)
-        low, high = figures.pop("lift_interval") or (None, None)
-        rows.append({result.segment_column: figures.pop("name"), **figures, "lift_low": low, "lift_high": high})
-    output.write(as_csv([list(rows[0]), *([*map(_rounded, row.values())] for row in rows)]))
+    rows = [_statement_row(segment) for segment in result.to_dict()["segments"]]
+    header = [result.segment_column, *list(rows[0])[1:]]
+    output.write(as_csv([header, *(list(row.values()) for row in rows)]))
     if not quiet:
         say(f"Wrote the statements {output.path}.", stderr=True)
+
+
+def _statement_row(segment: dict[str, Any]) -> dict[str, object]:
+    """Return a segment's name and then its figures, with a column for each end of the lift's interval."""
+    figures = dict(segment)
+    figures["lift_low"], figures["lift_high"] = figures.pop("lift_interval") or (None, None)
+    return {name: _rounded(figure) for name, figure in figures.items()}
 
 
 def _rounded(cell: object) -> object:

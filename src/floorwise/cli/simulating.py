@@ -11,6 +11,7 @@ import typer
 from floorwise.cli.options import FieldMap, Json, Overwrite, Seed, output
 from floorwise.cli.outputs import Outputs
 from floorwise.core.errors import InputError
+from floorwise.core.shell import shell_word
 from floorwise.core.words import price
 from floorwise.policy.loading import as_policy
 from floorwise.policy.policy import as_rules
@@ -100,4 +101,4 @@ def _print_simulation(written: Simulation, path: Path) -> None:
         f"No floor earns {price(written.no_reserve_revenue)} per auction, and the best floors "
         f"{price(written.best_revenue)} ({written.attainable_lift:+.1%})."
     )
-    say(f"To learn from it: floorwise fit {path} {written.fit_options}")
+    say(f"To learn from it: floorwise fit {shell_word(str(path))} {written.fit_options}")

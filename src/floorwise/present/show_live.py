@@ -39,12 +39,13 @@ def print_plan(test: Plan, path: Path, schedule: Path | None = None) -> None:
     in_money = f", or {amount(test.worst_cost, test.currency)} over the test" if test.price_unit else ""
     say(f"Worst likely cost: {test.worst_loss:.2%} of revenue{in_money}.")
 
+    reading = f"floorwise experiment read LOG... --plan {shell_word(str(path))}"
     if schedule:
         say(f"Wrote the arms to {path}. Run them as {schedule} says.")
         unit = f" --unit {shell_word(str(test.schedule[0][0]))}" if test.design == "cluster" else ""
-        say(f"Then: floorwise experiment read LOG... --plan {path} --design {test.design}{unit}")
+        say(f"Then: {reading} --design {test.design}{unit}")
     else:
-        say(f"Wrote {path}. Serve it, then: floorwise experiment read LOG... --plan {path}")
+        say(f"Wrote {path}. Serve it, then: {reading}")
 
 
 def print_reading(result: Reading) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from floorwise.backtesting.figures.money import Traffic
 from floorwise.backtesting.figures.segments import WEIGHT, Segments
 from floorwise.core.arrays import Floats
+from floorwise.core.results import UNLISTED
 from floorwise.replay.outcomes import PairedOutcomes
 
 #: The half width of a 95% interval, in standard errors.
@@ -36,6 +37,8 @@ class Segment:
     baseline_paid_out: float
     monthly_gain: float | None
     monthly_paid_out_gain: float | None
+    #: What it gains in all, in the log's unit of price. Unlike ``auctions``, this counts their weights.
+    total_gain: float = field(metadata=UNLISTED, repr=False)
 
 
 class _SegmentSums(NamedTuple):
@@ -106,6 +109,7 @@ def statement(segments: Segments, sums: Floats, traffic: Traffic, model_error: f
                 baseline_paid_out=total.baseline_paid_out / total.weight,
                 monthly_gain=traffic.monthly((total.earned - total.baseline) / total_weight),
                 monthly_paid_out_gain=traffic.monthly((total.paid_out - total.baseline_paid_out) / total_weight),
+                total_gain=total.earned - total.baseline,
             )
         )
     return rows
@@ -123,5 +127,5 @@ def _lift_interval(lift: float, total: _SegmentSums, model_error: float) -> tupl
 
 def at_each_end(segments: Iterable[Segment], count: int) -> list[Segment]:
     """Return so many segments that gain most money, and then as many that gain least."""
-    ordered = sorted(segments, key=lambda segment: (segment.baseline_revenue - segment.revenue) * segment.auctions)
+    ordered = sorted(segments, key=lambda segment: -segment.total_gain)
     return ordered if len(ordered) <= 2 * count else [*ordered[:count], *ordered[-count:]]

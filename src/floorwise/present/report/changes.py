@@ -135,7 +135,7 @@ def _segment_rows(result: Backtest) -> list[FloorRow]:
     for curve in curves[1:]:
         if segment := segments.get(curve.name):  # a model's sample may lack it
             row = _typical_row({column: segment.name}, curve, segment)
-            rows.append(replace(row, importance=abs(segment.revenue - segment.baseline_revenue) * segment.auctions))
+            rows.append(replace(row, importance=abs(segment.total_gain)))
     return rows
 
 

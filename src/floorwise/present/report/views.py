@@ -98,9 +98,7 @@ def _today_card(result: Backtest) -> View:
 
 def _parties(segments: Sequence[Segment]) -> list[Party]:
     return [
-        Party(
-            own.name, own.lift, own.lift_interval, (own.revenue - own.baseline_revenue) * own.auctions, own.monthly_gain
-        )
+        Party(own.name, own.lift, own.lift_interval, own.total_gain, own.monthly_gain)
         for own in segments
         if own.lift is not None
     ]

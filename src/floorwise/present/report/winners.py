@@ -29,8 +29,10 @@ def winners_sentence(parties: Sequence[Party]) -> str:
     if not losing:
         return sentence
     worst = min(parties, key=lambda party: party.lift)
-    likely = f" (likely {range_text(worst.lift_interval)})" if worst.lift_interval else ""
-    sentence += f" The worst off is {worst.name}, at {worst.lift:+.1%}{likely}."
+    sentence += f" The worst off is {worst.name}, at {worst.lift:+.1%}"
+    if worst.lift_interval is None:  # as for a report of totals, so nothing can be said of luck
+        return f"{sentence}."
+    sentence += f" (likely {range_text(worst.lift_interval)})."
 
     clear_losses = sum(party.lift_interval is not None and party.lift_interval[1] < 0 for party in parties)
     if not clear_losses:
