@@ -52,7 +52,7 @@ def test_the_jackknife_is_that_of_leaving_each_unit_out(rng):
     without = np.array([lift(unit != each) for each in range(12)])
     assert found.lift == pytest.approx(lift(unit >= 0))
     assert found.error == pytest.approx((11 / 12 * ((without - lift(unit >= 0)) ** 2).sum()) ** 0.5)
-    assert 9 < found.freedom <= 10
+    assert 9 < found.degrees_of_freedom <= 10
 
 
 @pytest.mark.parametrize("column", ["category", "user_id", "shop"])

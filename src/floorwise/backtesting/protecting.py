@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ from floorwise.policy.policy import Policy, as_rules, within_terms
 from floorwise.policy.protection import PROTECTION_Z, Protection
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, on_same_bands
 from floorwise.read.log import AuctionLog
+from floorwise.replay.campaigns import places_in
 from floorwise.replay.logged_floors import logged_table
 from floorwise.replay.outcomes import PairedOutcomes
 from floorwise.replay.pricing import winning_rules
@@ -109,7 +111,7 @@ class Protector:
         protected: dict[int, Policy] = {}
         for name, policy in choices.items():
             if id(policy) not in protected:
-                gaining = np.array(values, object)[_expected_to_gain(sums[name])].tolist()
+                gaining = list(compress(values, _expected_to_gain(sums[name])))
                 protected[id(policy)] = self._only_for(policy, gaining, train)
         return {name: protected[id(policy)] for name, policy in choices.items()}
 
@@ -147,8 +149,7 @@ class Protector:
 
     def _sum_by_value(self, outcomes: PairedOutcomes, values: list[str]) -> _Sums:
         labels = as_values(outcomes.part.columns.categories(self.column))
-        place = {value: at for at, value in enumerate(values)}
-        index = np.array([*(place.get(label, len(values)) for label in labels.levels), len(values)])[labels.codes]
+        index = places_in(values, labels)
         gain = outcomes.ours.earned - outcomes.theirs.earned
         terms = (outcomes.weight > 0, np.abs(outcomes.theirs.earned), gain, gain**2)
         return _Sums(*(np.bincount(index, term, len(values) + 1)[:-1].astype(np.float64) for term in terms))
@@ -166,7 +167,7 @@ class Protector:
         gains = self._sum_by_value(self._outcomes(merged, train), values).gain
         if (gains >= 0).all():
             return merged
-        return self._merge(policy, np.array(values, object)[gains > 0].tolist(), outcomes)
+        return self._merge(policy, list(compress(values, gains > 0)), outcomes)
 
     def _merge(self, policy: Policy, values: list[str], outcomes: PairedOutcomes) -> Policy:
         """Return today's table with further rules, each of which names one of these values.

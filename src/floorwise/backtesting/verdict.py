@@ -89,8 +89,8 @@ def _finding_that_allows(verdict: Verdict, evidence: Evidence) -> Finding | None
 
 def _no_scenario_gains(evidence: Evidence) -> Finding | None:
     # Where some scenarios are likely enough to rule floors out, a gain in the others is not worth a test.
-    decisive = [outlook for outlook in evidence.scenario_gains if outlook.rules_out] or evidence.scenario_gains
-    estimates = [outlook.estimate for outlook in decisive]
+    decisive = [scenario for scenario in evidence.scenario_gains if scenario.rules_out] or evidence.scenario_gains
+    estimates = [scenario.estimate for scenario in decisive]
     if not estimates or any(estimate.is_a_gain for estimate in estimates):
         return None
     is_promising = any(estimate.gain > _PROMISING_LIFT * estimate.baseline for estimate in estimates)
@@ -127,8 +127,8 @@ def _no_arm_gains_yet(evidence: Evidence) -> Finding | None:
 
 
 def _not_every_scenario_gains(evidence: Evidence) -> Finding | None:
-    gaining = [outlook for outlook in evidence.scenario_gains if outlook.estimate.is_a_gain]
-    failing = [outlook for outlook in evidence.scenario_gains if not outlook.estimate.is_a_gain]
+    gaining = [scenario for scenario in evidence.scenario_gains if scenario.estimate.is_a_gain]
+    failing = [scenario for scenario in evidence.scenario_gains if not scenario.estimate.is_a_gain]
     if not (gaining and failing):
         return None
     if len(gaining) == 1:

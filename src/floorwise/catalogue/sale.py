@@ -71,7 +71,7 @@ def forecast_sale(
     sale_variance = _sale_effect_variance(everything.take(slice(len(problem))), problem)
     bidding = everything.take(slice(len(problem), None))
     both = bidding.log_scale.of_prices(np.array([reserves, upcoming.usual_reserves]))
-    by_member = np.array([prospects(bidding, account, both) for account in range(ENSEMBLE_SIZE)])
+    by_member = np.array([prospects(bidding, member, both) for member in range(ENSEMBLE_SIZE)])
     # Its axes are member, figure, side and lot. A ``Prospect`` has an array of members by lots for each figure.
     proposed = Prospect(*np.moveaxis(by_member[:, :, 0], 0, 1))
     usual = Prospect(*np.moveaxis(by_member[:, :, 1], 0, 1))

@@ -12,6 +12,7 @@ simulating  simulate.
 applying    explain, predict, catalogue, export and lint.
 live        experiment plan and experiment read.
 loop        init, run and serve.
+page        ui.
 
 Commands import what is slow only when they run, so that ``--help`` is quick.
 """

@@ -83,44 +83,44 @@ class Assignment:
         return None if self.tables is None else PlannedFloors(self.tables, self.arm)
 
 
-def assign_arms(problem: Problem, naming: ArmOptions) -> Assignment:
+def assign_arms(problem: Problem, options: ArmOptions) -> Assignment:
     """Number each auction's arm. Leave out the auctions that were no part of the test, and note how many those are."""
     labels = problem.auctions.arm
     if labels is None:
         raise InputError(
             "missing-column", f"{problem.name} does not say which arm each auction ran in. Pass --arm COLUMN."
         )
-    names = _arm_names(naming, labels.compacted().levels, problem.name)
-    base = _find_base(naming.current, names)
+    names = _arm_names(options, labels.compacted().levels, problem.name)
+    base = _find_base(options.current, names)
     if len(names) < 2:
         raise InputError("one-arm", f"{problem.name} has only the arm {names[0]!r}. Give the logs of a live test.")
 
     arm_of_level = [names.index(name) if name in names else -1 for name in labels.levels]
     arm = np.array([*arm_of_level, -1])[labels.codes]  # a missing label has the code -1, and so gets the last entry
     took_part = arm >= 0
-    if problem.time is not None and naming.plan is not None and naming.unit in (None, AUCTION, PAGE):
+    if problem.time is not None and options.plan is not None and options.unit in (None, AUCTION, PAGE):
         took_part &= _while_on_trial(problem.auctions.timestamps, arm, names)
     problem = problem.take(took_part).noting(_note_left_out(problem, took_part))
     arm = arm[took_part]
 
-    is_settled = after_washout(problem, arm, naming.unit)
+    is_settled = after_washout(problem, arm, options.unit)
     if not is_settled.all():
         problem = problem.take(is_settled)
         arm = arm[is_settled]
 
-    tables = _tables_by_arm(naming.plan, names) if naming.plan else None
-    shares = _planned_shares(naming, names, tables)
+    tables = _tables_by_arm(options.plan, names) if options.plan else None
+    shares = _planned_shares(options, names, tables)
     return Assignment(recognise_totals(problem, arm, shares), names, arm, base, shares, tables)
 
 
-def _arm_names(naming: ArmOptions, logged: list[str], source: str) -> list[str]:
+def _arm_names(options: ArmOptions, logged: list[str], source: str) -> list[str]:
     """Return the arms of the plan, or else those of the log, with the control first."""
-    if naming.plan is None:
-        control = _find_control(naming.control, logged, source)
+    if options.plan is None:
+        control = _find_control(options.control, logged, source)
         others = [name for name in logged if name != NOT_FLOORED]
     else:
-        control = _find_control(naming.control or _stand_in_control(naming.plan), logged, source)
-        others = [table.name for table in naming.plan]
+        control = _find_control(options.control or _stand_in_control(options.plan), logged, source)
+        others = [table.name for table in options.plan]
     return [control, *(name for name in others if name != control)]
 
 
@@ -139,12 +139,12 @@ def _tables_by_arm(plan: list[RuleTable], names: list[str]) -> list[RuleTable]:
     return [by_name.get(name, no_floor) for name in names]
 
 
-def _planned_shares(naming: ArmOptions, names: list[str], tables: list[RuleTable] | None) -> Floats | None:
-    if naming.shares is None:
+def _planned_shares(options: ArmOptions, names: list[str], tables: list[RuleTable] | None) -> Floats | None:
+    if options.shares is None:
         return None if tables is None else np.array([table.share for table in tables])
-    if set(naming.shares) != set(names):
+    if set(options.shares) != set(names):
         raise InputError("bad-option", f"--shares needs a share for each arm, and no other: {', '.join(names)}.")
-    return np.array([naming.shares[name] for name in names]) / sum(naming.shares.values())
+    return np.array([options.shares[name] for name in names]) / sum(options.shares.values())
 
 
 def _find_control(named: str | None, logged: list[str], source: str) -> str:

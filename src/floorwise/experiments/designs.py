@@ -38,7 +38,7 @@ from floorwise.experiments.plan import (
     replay_under,
 )
 from floorwise.experiments.reactions import MAX_CROSSING, crossing_finding
-from floorwise.experiments.sequences import ALPHA, POWER, Contrast, auctions_to_see
+from floorwise.experiments.sequences import ALPHA, POWER_Z, Contrast, auctions_to_see
 from floorwise.experiments.timeline import on_weekend
 from floorwise.experiments.units import AUCTION
 from floorwise.policy.arms import CANDIDATE, CURRENT, as_arm
@@ -164,7 +164,7 @@ def _days_for_clusters(money: np.ndarray, sizes: np.ndarray, lift: float) -> int
 
     z = float(-ndtri(ALPHA / 2 / LOOKS_AT_FIXED_UNITS))
     _, student_t = Contrast(0.0, 1.0, count - 2).interval(z)
-    allowed_variance = (lift / (student_t + POWER)) ** 2
+    allowed_variance = (lift / (student_t + POWER_Z)) ** 2
     left_for_the_test = allowed_variance - daily_variance / past_days
     if left_for_the_test > 0 and past_days > 1:
         return max(math.ceil(daily_variance / left_for_the_test), _SHORTEST_TEST)

@@ -119,14 +119,14 @@ class Reading(_ReadingKeys):
         return best
 
 
-def read_test(problem: Problem, naming: ArmOptions, by: str | None = None, in_detail: bool = True) -> Reading:
+def read_test(problem: Problem, options: ArmOptions, by: str | None = None, in_detail: bool = True) -> Reading:
     """Compare a log's arms and give the verdict. ``by`` names the column to break the result down by."""
-    measured = measure_arms(problem, naming)
+    measured = measure_arms(problem, options)
     evidence = measured.evidence
     return Reading(
         decision=decide(evidence, problem.words),
         test=measured.test,
-        detail=break_down(measured, naming.plan, by) if in_detail else LiveDetail(),
+        detail=break_down(measured, options.plan, by) if in_detail else LiveDetail(),
         warnings=warnings_among(evidence.findings, problem.words),
         notes=notes_among(evidence.findings, problem.words),
         audit=problem.audit,

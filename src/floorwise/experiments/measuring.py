@@ -42,11 +42,11 @@ SAMPLE_RATIO_MISMATCH = "split-mismatch"
 _SAMPLE_FINDINGS = {"several-slots", "ids-unclear", "no-unsold-lots", "time-unclear"}
 
 
-def measure_arms(problem: Problem, naming: ArmOptions) -> Measurement:
+def measure_arms(problem: Problem, options: ArmOptions) -> Measurement:
     """Work out what each auction of a test earned. Where the log allows two readings, the less hopeful one counts."""
-    assignment = assign_arms(problem, naming)
+    assignment = assign_arms(problem, options)
     problem = assignment.problem
-    plan = naming.plan
+    plan = options.plan
     if problem.auctions.booked is None and problem.floor is None and plan is None:
         raise InputError(
             "floors-unknown",
@@ -54,7 +54,7 @@ def measure_arms(problem: Problem, naming: ArmOptions) -> Measurement:
             "with --floor, the file that ran with --plan, or the booked revenue with --revenue.",
         )
     outcome = realised_outcome(problem, assignment.planned)
-    outcomes = Outcomes.of(problem, assignment.arm, len(assignment.names), outcome, naming.unit)
+    outcomes = Outcomes.of(problem, assignment.arm, len(assignment.names), outcome, options.unit)
     findings = _relevant_findings(problem)
 
     has_plan = plan is not None
@@ -67,7 +67,7 @@ def measure_arms(problem: Problem, naming: ArmOptions) -> Measurement:
         [*_check_unit_count(measured), *_check_blanks(measured, readings), *_check_winner(measured)]
     )
 
-    if naming.splits_budgets or not can_replay(problem, has_plan):
+    if options.splits_budgets or not can_replay(problem, has_plan):
         return measured
     return allow_for_reactions(measured, floors_that_ran(problem, assignment.planned))
 

@@ -17,7 +17,15 @@ from scipy.special import ndtr, ndtri, stdtrit
 from floorwise.core.arrays import Floats, Ints
 
 ALPHA = 0.05
-POWER = 0.84  # the normal quantile at 80%
+POWER_Z = 0.84  # the normal quantile of a power of 80%
+
+_FIXED_POINT_STEPS = 30
+_TINY = 1e-300  # stands in for a divisor of 0
+#: The level of the test for a sample-ratio mismatch, and the auctions by which any arm may be off besides.
+_SPLIT_ALPHA = 0.001
+_SPLIT_SLACK = 3
+#: With fewer effects than this, their spread is unknown, and each gets their mean.
+_FEWEST_FOR_SPREAD = 3
 
 
 def boundary(progress: float, alpha: float) -> float:
@@ -37,9 +45,12 @@ def z_at_look(look: int) -> float:
 
 def auctions_to_see(lift: float, variance: float, tightest_at: float, alpha: float) -> float:
     """Return the auctions that show a lift four times in five, where its variance is ``variance`` over their number."""
+    # The boundary depends on the count itself. So solve for a fixed point, with each step damped by a geometric mean.
     count = tightest_at
-    for _ in range(30):
-        count = math.sqrt(count * max(variance * ((boundary(count / tightest_at, alpha) + POWER) / lift) ** 2, 1))
+    for _ in range(_FIXED_POINT_STEPS):
+        z = boundary(count / tightest_at, alpha) + POWER_Z
+        needed = max(variance * (z / lift) ** 2, 1)
+        count = math.sqrt(count * needed)
     return count
 
 
@@ -48,12 +59,12 @@ class Contrast(NamedTuple):
 
     lift: float
     error: float
-    freedom: float = math.inf
+    degrees_of_freedom: float = math.inf
 
-    def interval(self, errors: float) -> tuple[float, float]:
-        """Return the ends that are as unlikely as so many standard errors of a normal variable."""
-        reach = errors if math.isinf(self.freedom) else -float(stdtrit(self.freedom, ndtr(-errors)))
-        return max(self.lift - reach * self.error, -1.0), self.lift + reach * self.error
+    def interval(self, z: float) -> tuple[float, float]:
+        """Return Student's interval with the coverage that ``z`` standard errors have for a normal variable."""
+        t = z if math.isinf(self.degrees_of_freedom) else -float(stdtrit(self.degrees_of_freedom, ndtr(-z)))
+        return max(self.lift - t * self.error, -1.0), self.lift + t * self.error
 
 
 @dataclass(frozen=True)
@@ -75,20 +86,26 @@ class ArmDays:
         def sums(values: np.ndarray, cells: Ints = cell) -> np.ndarray:
             return np.bincount(cells, values, shape[0] * arms).reshape(shape)
 
-        def over(top: Floats, bottom: Floats) -> Floats:
+        def ratio(top: Floats, bottom: Floats) -> Floats:
             return top / np.where(bottom > 0, bottom, 1.0)
 
         total = sums(weight)
-        squares = sums(weight**2)
-        mean = over(sums(weight * (revenue - expected)), total)
-        errors = weight * (revenue - expected - mean.ravel()[cell])
+        squared_weight = sums(weight**2)
+        mean_residual = ratio(sums(weight * (revenue - expected)), total)
+        errors = weight * (revenue - expected - mean_residual.ravel()[cell])
+
+        # The sum of squares is the cluster-robust one, or that of independent auctions if it is larger.
         cluster_cell = np.zeros(int(cluster.max(initial=0)) + 1, np.int64)
         cluster_cell[cluster] = cell
-        own = np.maximum(sums(errors**2), sums(np.bincount(cluster, errors, len(cluster_cell)) ** 2, cluster_cell))
+        cluster_errors = np.bincount(cluster, errors, len(cluster_cell))
+        own_squares = np.maximum(sums(errors**2), sums(cluster_errors**2, cluster_cell))
+
         # A small arm that happens to miss the rare large prices looks both low and sure. Its day knows better.
-        pooled = squares * over(own.sum(axis=1), squares.sum(axis=1))[:, None]
-        usual = over(sums(weight * expected).sum(axis=1), total.sum(axis=1))
-        return cls(total, mean + usual[:, None], over(np.maximum(own, pooled), total**2))
+        day_variance = ratio(own_squares.sum(axis=1), squared_weight.sum(axis=1))
+        squares = np.maximum(own_squares, squared_weight * day_variance[:, None])
+
+        day_expected = ratio(sums(weight * expected).sum(axis=1), total.sum(axis=1))
+        return cls(weight=total, mean=mean_residual + day_expected[:, None], variance=ratio(squares, total**2))
 
     def until(self, day: int) -> ArmDays:
         """Return the days up to and including that one."""
@@ -98,7 +115,7 @@ class ArmDays:
         """Compare two arms on the days that they share. None if there are none, or the base earned nothing."""
         ours = self.weight[:, arm]
         theirs = self.weight[:, base]
-        counts = ours * theirs / np.maximum(ours + theirs, 1e-300)
+        counts = ours * theirs / np.maximum(ours + theirs, _TINY)
         earned = float(counts @ self.mean[:, arm])
         baseline = float(counts @ self.mean[:, base])
         if baseline <= 0:
@@ -110,29 +127,39 @@ class ArmDays:
 
 def split_fits(arm: Ints, unit: Ints, shares: Floats, progress: float) -> bool:
     """Test, at the 0.1% level, whether arms were drawn with these shares. One ``unit``'s may be drawn together."""
-    sizes = np.bincount(unit)
-    limit = boundary(progress, 0.001 / len(shares))
-    for index, share in enumerate(shares):
-        own = np.bincount(unit, arm == index)
-        plain = len(arm) * share * (1 - share)
-        seen = own.sum() / len(arm)
-        together = ((own - seen * sizes) ** 2).sum() / max(len(arm) * seen * (1 - seen), 1.0)
-        if abs(own.sum() - share * len(arm)) > limit * math.sqrt(plain * max(together, 1.0)) + 3:
+    count = len(arm)
+    unit_sizes = np.bincount(unit)
+    z = boundary(progress, _SPLIT_ALPHA / len(shares))
+
+    for number, share in enumerate(shares):
+        by_unit = np.bincount(unit, arm == number)
+        seen_share = by_unit.sum() / count
+        binomial_variance = count * share * (1 - share)
+        # Auctions that draw together multiply that variance by the design effect.
+        between_units = ((by_unit - seen_share * unit_sizes) ** 2).sum()
+        design_effect = between_units / max(count * seen_share * (1 - seen_share), 1.0)
+
+        allowed = z * math.sqrt(binomial_variance * max(design_effect, 1.0)) + _SPLIT_SLACK
+        if abs(by_unit.sum() - share * count) > allowed:
             return False
     return True
 
 
 def pooled(effects: Floats, variances: Floats) -> Floats:
-    """Draw each segment's effect toward the mean of all, by as much as noise explains their spread."""
-    known = np.isfinite(variances) & (variances > 0)
-    if not known.any():
+    """Shrink each segment's effect toward the mean of all, by as much as noise explains their spread.
+
+    The variance between the true effects is DerSimonian and Laird's estimate.
+    """
+    is_known = np.isfinite(variances) & (variances > 0)
+    if not is_known.any():
         return np.zeros(len(effects))
-    precision = np.where(known, 1 / np.where(known, variances, 1.0), 0.0)
+
+    precision = np.where(is_known, 1 / np.where(is_known, variances, 1.0), 0.0)
     mean = precision @ effects / precision.sum()
-    excess = precision @ (effects - mean) ** 2 - (known.sum() - 1)
-    spread = max(excess, 0.0) / max(precision.sum() - precision @ precision / precision.sum(), 1e-300)
-    return (
-        mean + (effects - mean) * spread * precision / (1 + spread * precision)
-        if known.sum() > 2
-        else mean + 0 * effects
-    )
+    if is_known.sum() < _FEWEST_FOR_SPREAD:
+        return np.full(len(effects), mean)
+
+    cochrans_q = precision @ (effects - mean) ** 2
+    excess = max(cochrans_q - (is_known.sum() - 1), 0.0)
+    between = excess / max(precision.sum() - precision @ precision / precision.sum(), _TINY)
+    return np.asarray(mean + (effects - mean) * between * precision / (1 + between * precision))

@@ -21,10 +21,15 @@ if TYPE_CHECKING:
     from floorwise.read.audit import Audit
 
 
+ADVICE = {
+    "adopt": "Adopt these {floors}",
+    "keep": "Keep the {floors} that you have",
+    "experiment": "Test these {floors} live first",
+}
 _NEXT_STEPS = {
-    "adopt": "Adopt these {floors}: `floorwise export` writes them for your {auction}.",
-    "keep": "Keep the {floors} that you have.",
-    "experiment": "Test these {floors} live first: `floorwise experiment plan` sets that up.",
+    "adopt": ADVICE["adopt"] + ": `floorwise export` writes them for your {auction}.",
+    "keep": ADVICE["keep"] + ".",
+    "experiment": ADVICE["experiment"] + ": `floorwise experiment plan` sets that up.",
 }
 _LEARNED = {
     "none": "that it is best to have no {floor}",

@@ -20,6 +20,7 @@ from floorwise.core.errors import Notice
 from floorwise.core.words import Words, amount, counted, lift_text, period_text, price, unit
 from floorwise.present import totals
 from floorwise.present.show import (
+    ADVICE,
     learned_in_words,
     lift_lines,
     print_fit_in_full,
@@ -46,11 +47,6 @@ if TYPE_CHECKING:
 
 MOST_LINES = 25
 _CHANGES_SHOWN = (10, 6, 3)  # of a report's floors: the first of these counts that fits
-_ADVICE = {
-    "adopt": "Adopt these {floors}.",
-    "keep": "Keep the {floors} that you have.",
-    "experiment": "Test these {floors} live first.",
-}
 
 
 class Rank(IntEnum):
@@ -169,8 +165,8 @@ def _words(scored: Backtest | HistoryResult) -> Words:
 
 
 def _verdict(scored: Backtest | HistoryResult) -> list[Text]:
-    advice = _words(scored).say(_ADVICE[scored.verdict])
-    return [plain(f"Verdict: {scored.verdict}. {advice}", "bold"), plain(scored.why)]
+    advice = _words(scored).say(ADVICE[scored.verdict])
+    return [plain(f"Verdict: {scored.verdict}. {advice}.", "bold"), plain(scored.why)]
 
 
 def _ending(scored: Backtest | HistoryResult, next_step: str) -> Part:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from floorwise.totals.result import HistoryResult
 
 _CHANGES_SHOWN = 12
-_AS_IT_WAS = "as it was"
+AS_IT_WAS = "as it was"
 _AD_UNIT = re.compile("adunit|placement|slot|zone")
 _API_WRAPPING = re.compile(r"^(row\.dimensionValues|Dimension)\.|\.value$")  # around a label's name, in Google's APIs
 
@@ -42,9 +42,14 @@ def read_line(result: HistoryResult) -> str:
     return f"Read {counted(len(result.cells), 'cell')}{period_text(result.first_time, result.last_time)}."
 
 
+def may_be_seasonal(result: HistoryResult) -> bool:
+    """Return whether floors may have moved with the season, whose effect would then pass for theirs."""
+    return any(warning.code == "floors-not-random" for warning in result.warnings)
+
+
 def _title(result: HistoryResult) -> str:
     """Return what the lift is called, with its condition if floors may have moved with the season."""
-    if any(warning.code == "floors-not-random" for warning in result.warnings):
+    if may_be_seasonal(result):
         return "Lift over today's floors if no season has passed for their effect"
     return "Lift over today's floors"
 
@@ -99,7 +104,7 @@ def checklist(result: HistoryResult) -> list[list[Any]]:
         return -gain_of_unit[tuple(own_unit)], own_unit, [label.casefold() for label in cell.labels]
 
     def shown(floor: float) -> float | str:
-        return _AS_IT_WAS if result.is_optimized and not floor else floor
+        return AS_IT_WAS if result.is_optimized and not floor else floor
 
     rows: list[list[Any]] = [[*headings, "from", "to", "gain a month"]]
     for cell in sorted(changes, key=place):

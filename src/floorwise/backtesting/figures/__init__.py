@@ -12,7 +12,8 @@ Worked out from an evaluation:
 - ``breakdown``: the records whose fields are the keys of the JSON.
 - ``money``: from a mean for an auction to a sum of money.
 - ``price_changes``: the lift if all prices fall or rise.
-- ``curves``: revenue and sell rate against the floor.
+- ``curves``: revenue and sell rate against the floor. ``curve_plot`` draws them.
+- ``choices``: the careful, balanced and most floors of a fit.
 - ``baselines``: the baseline methods that a fit compared.
 - ``profile``: what a model keeps for ``explain``.
 - ``guarantee``: a lower bound on revenue.

@@ -11,7 +11,7 @@ from floorwise.present.report.choices import choice_points, choices_table
 from floorwise.present.report.views import View
 from floorwise.present.report.winners import Party, winners_bars, winners_sentence
 from floorwise.present.report.wording import gain_text, readers_words
-from floorwise.present.totals import field_headings
+from floorwise.present.totals import AS_IT_WAS, field_headings, may_be_seasonal
 from floorwise.read.audit import audit_facts
 from floorwise.totals.history import PER_MILLE
 from floorwise.totals.projection import CellResult
@@ -39,7 +39,7 @@ def history_view(result: HistoryResult) -> View:
         "choices": choices_table(result.choices, projection.baseline_sell_rate),
         "currency": result.currency,
         "floor_unit": unit(result.currency, "cpm"),
-        "no_floor": "as it was" if result.is_optimized else "none",
+        "no_floor": AS_IT_WAS if result.is_optimized else "none",
         "segment_column": fields[0] if fields else None,
         "winners": winners_sentence(parties) if len(parties) > 1 else None,
         "rests_on": [
@@ -71,7 +71,7 @@ def history_view(result: HistoryResult) -> View:
 def _gain_card(result: HistoryResult) -> View:
     projection = result.projection
     title = "Gain"
-    if any(warning.code == "floors-not-random" for warning in result.warnings):
+    if may_be_seasonal(result):
         title = "Gain, if it is due to the floors and not to the season"
     card: View = {
         "title": title,

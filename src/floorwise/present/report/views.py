@@ -20,15 +20,10 @@ from floorwise.present.report.choices import choices_table, trade_chart
 from floorwise.present.report.winners import Party, winners_bars, winners_sentence
 from floorwise.present.report.wording import gain_text, price_text, readers_words
 from floorwise.present.seasons import season_lines
+from floorwise.present.show import ADVICE
 from floorwise.read.audit import audit_facts
 
 View = dict[str, Any]
-_ADVICE = {
-    "adopt": "Adopt these {floors}",
-    "keep": "Keep the {floors} that you have",
-    "experiment": "Test these {floors} live first",
-}
-
 # How much a page shows.
 _MOST_DAYS = 400
 _MOST_ARMS = 8
@@ -60,7 +55,7 @@ def backtest_view(result: Backtest, methods: Sequence[Method] = ()) -> View:
     return {
         **common,
         **backtest_changes(result),
-        "advice": words.say(_ADVICE[result.decision.verdict]),
+        "advice": words.say(ADVICE[result.decision.verdict]),
         "today": _today_card(result),
         "lifts": lifts,
         "choices": choices_table(result.choices, result.gain.baseline_sell_rate),
@@ -177,7 +172,7 @@ def experiment_view(result: Reading) -> View:
     words = readers_words(result.words, result.price_unit)
     say = words.say
     test = result.test
-    advice = {"adopt": f"Roll out {test.best}", "keep": say(_ADVICE["keep"]), "experiment": "Let the test run"}
+    advice = {"adopt": f"Roll out {test.best}", "keep": say(ADVICE["keep"]), "experiment": "Let the test run"}
     rests_on = [
         say(
             "A live test on {count:,} {auctions}{period}, {unsold} ones included, so bidders' reactions are in it.",
