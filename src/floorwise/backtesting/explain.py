@@ -155,7 +155,7 @@ def _largest_first(values: dict[str, float]) -> dict[str, float]:
 
 
 def _complete_context(policy: Policy, context: Mapping[str, Any]) -> tuple[dict[str, Any], list[Notice]]:
-    """Return a value for every feature, with warnings of the features that are not given and the names that are none."""
+    """Return a value for every feature, with warnings of those not given, and of names that the model lacks."""
     names = {name.casefold(): name for name in policy.features}
     row = dict.fromkeys(policy.features)
     warnings = []
