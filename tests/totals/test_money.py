@@ -105,3 +105,9 @@ def test_strong_competition_is_not_credited_with_the_gain_of_lone_bidders():
         low, high = result.backtest.lift_interval
         holds.append(low <= true_lift(market, rows, result) <= high)
     assert sum(holds) >= 3
+
+
+def test_a_waterfalls_links_are_listed_from_the_top_though_the_lower_is_clearer():
+    market = Waterfall("second price", 2, count=6, tiers=3, persistence=0.7)
+    upper, lower = flow_of(varied_report(market, 0.6 * market.best_floors)).links
+    assert list(upper.second) == list(lower.first)

@@ -324,8 +324,8 @@ def _find_links(history: History) -> list[Link]:
     direct = [
         link for link in kept if not _leads_to([own for own in kept if own is not link], link.first[0], link.second[0])
     ]
-    direct.sort(key=lambda link: sum(_leads_to(direct, own.first[0], link.first[0]) for own in direct))
-    return _with_persistence(history, direct)
+    top_down = sorted(direct, key=lambda link: sum(_leads_to(direct, own.first[0], link.first[0]) for own in direct))
+    return _with_persistence(history, top_down)
 
 
 def _leads_to(links: list[Link], start: int, end: int) -> bool:
