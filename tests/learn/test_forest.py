@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
 
 import floorwise as fw
 from benchmarks.forest import thin_timber
@@ -20,6 +21,7 @@ from floorwise.learn.forest.likelihoods import Arrivals
 from floorwise.learn.forest.prices import choose_prices
 from floorwise.learn.forest.stacking import formula_share
 from floorwise.learn.forest.trees import LANES, best_split, grow_tree, shrunk_leaves
+from floorwise.learn.peak_search import smoothed
 from floorwise.learn.price_peaks import PricePeaks
 from floorwise.policy.forest.demand import DemandModel, between_knots
 from floorwise.policy.forest.kernels import leaves_of
@@ -352,3 +354,9 @@ def test_floors_find_the_edge_of_blurred_prices_that_have_merged(rng, monkeypatc
 def test_a_lone_blurred_price_brings_no_other_fixed_prices(rng):
     model = fw.ForestReserve().fit(*campaign_market(rng, 20_000, blur=0.05)).policy_.model
     assert len(model.prices.of(UNIT)) == 1
+
+
+@pytest.mark.parametrize(("bins", "bandwidth"), [(5000, 2.8), (5000, 115.7), (30, 40.0), (1, 3.0)])
+def test_smoothing_by_fft_equals_the_direct_sum(rng, bins, bandwidth):
+    counts = rng.poisson(3, bins).astype(float)
+    assert smoothed(counts, bandwidth) == pytest.approx(gaussian_filter1d(counts, bandwidth), abs=1e-12)

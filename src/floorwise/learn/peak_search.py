@@ -11,7 +11,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, grey_opening
+from scipy.fft import irfft, next_fast_len, rfft
+from scipy.ndimage import grey_opening
 
 from floorwise.core.arrays import Floats
 
@@ -101,8 +102,8 @@ class _Histogram(NamedTuple):
     def bumps(self, width: float, bid_count: int) -> list[tuple[float, float]]:
         """Return the z and the position of each bump of about this width that stands out."""
         bins = width / _BIN
-        smooth = gaussian_filter1d(self.counts, _BANDWIDTH * bins)
-        ground = gaussian_filter1d(grey_opening(smooth, 2 * round(_EXTENT * bins) + 1), bins)
+        smooth = smoothed(self.counts, _BANDWIDTH * bins)
+        ground = smoothed(grey_opening(smooth, 2 * round(_EXTENT * bins) + 1), bins)
         excess = smooth - ground
 
         # Counts are Poisson, and this smoothing averages 2 sqrt(pi) * 0.7, or about 2.5, widths of them.
@@ -124,12 +125,22 @@ class _Histogram(NamedTuple):
         reach = math.ceil((farthest + _KERNEL_RADIUS * _BANDWIDTH) * bins) + 2
         place = round((centre - self.start) / _BIN)
         first = max(place - reach, 0)
-        smooth = gaussian_filter1d(self.counts[first : place + reach + 1], _BANDWIDTH * bins, truncate=_KERNEL_RADIUS)
+        smooth = smoothed(self.counts[first : place + reach + 1], _BANDWIDTH * bins)
         summit = place - first
         flank = np.arange(round(nearest * bins), round(farthest * bins) + 1)
         left = smooth.take(summit - flank, mode="clip").min()
         right = smooth.take(summit + flank, mode="clip").min()
         return bool(_LEAST_HEIGHT * max(left, right) < smooth[summit])
+
+
+def smoothed(counts: Floats, bandwidth: float) -> Floats:
+    """Return what SciPy's ``gaussian_filter1d`` does, by FFT, which is far quicker for a kernel of hundreds of bins."""
+    radius = int(_KERNEL_RADIUS * bandwidth + 0.5)
+    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / bandwidth) ** 2)
+    mirrored = np.pad(counts, radius, "symmetric")
+    length = next_fast_len(len(mirrored), real=True)
+    convolved: Floats = irfft(rfft(mirrored, length) * rfft(kernel / kernel.sum(), length), length)
+    return convolved[2 * radius : len(mirrored)]  # what comes before has wrapped around
 
 
 def _fit_bump(log_bids: Floats, centre: float, width: float) -> tuple[float, float]:
