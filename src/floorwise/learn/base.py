@@ -11,13 +11,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from floorwise.auction.curves import GainCurves
 from floorwise.auction.pairs import checked_weights
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.hidden_bids import with_hidden_bids
 from floorwise.core.arrays import Floats, Times, mix
+from floorwise.core.blas import one_blas_thread
 from floorwise.core.columns import Table, period
 from floorwise.core.dates import seconds
 from floorwise.core.errors import InputError
@@ -144,8 +144,7 @@ class ReserveEstimator(BaseEstimator):
             auctions = for_learning(with_hidden_bids(auctions), seller, self.tells_sizes_apart)
         auctions = self.prepare(auctions, seller.for_learner)
 
-        # BLAS adds up in an order that depends on its threads, and these objectives amplify any difference.
-        with ThreadpoolController().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             auctions = with_hidden_bids(auctions)
             _check_reachable(auctions, task.limits)
             solution = self._solve(replace(task, auctions=auctions))

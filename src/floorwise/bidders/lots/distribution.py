@@ -19,6 +19,7 @@ Quint (2013), give bounds for ascending auctions that assume less.
 from __future__ import annotations
 
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -203,11 +204,18 @@ def hidden_variance(parameters: Floats) -> Floats:
 
 def shock_probabilities(parameters: Floats) -> Floats:
     """Return the probability of each of the ``SHOCKS``: a discrete Gaussian convolved with a geometric tail."""
-    normal = ive(np.abs(_SHOCK_STEPS), parameters[Parameter.HIDDEN_VARIANCE] / STEP**2)
+    normal = _discrete_gaussian(float(parameters[Parameter.HIDDEN_VARIANCE]))
     tail_mean = parameters[Parameter.HIDDEN_TAIL]
     ratio = tail_mean / (tail_mean + STEP)
     geometric = (1 - ratio) * ratio ** np.arange(len(GRID))
     return np.convolve(normal, geometric)[: len(SHOCKS)]
+
+
+@lru_cache(maxsize=64)  # each step of a fit asks for the same variance several times
+def _discrete_gaussian(variance: float) -> Floats:
+    """Return the probability of each of the ``SHOCKS`` under the shock's normal part alone."""
+    by_distance: Floats = ive(np.arange(len(GRID)), variance / STEP**2)
+    return by_distance[np.abs(_SHOCK_STEPS)]
 
 
 def shock_matrix(parameters: Floats) -> Floats:

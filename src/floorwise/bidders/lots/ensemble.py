@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
-from threadpoolctl import threadpool_limits
 
 from floorwise.auction.training import TrainingSet
 from floorwise.bidders.inferred import bootstrap_weights
@@ -40,6 +39,7 @@ from floorwise.bidders.lots.likelihood import (
 )
 from floorwise.bidders.lots.observations import AT_LEAST_ONE, LogScale, Observations
 from floorwise.core.arrays import Floats, Keys, Rows
+from floorwise.core.blas import one_blas_thread
 from floorwise.core.dates import DAY
 from floorwise.core.draws import Draw
 from floorwise.core.threads import in_threads
@@ -81,7 +81,7 @@ class Ensemble:
         scores = ndtri((np.arange(ENSEMBLE_SIZE) + 0.5) / ENSEMBLE_SIZE)
         offsets = np.random.default_rng(0).permuted(np.tile(scores, (len(prior.mean), 1)), axis=1).T
 
-        with threadpool_limits(1, "blas"):  # which would add up in an order that depends on its threads
+        with one_blas_thread():
             centre, sd = _second_value_moments(observed, levels.take(rows), weight, prior)
             levels = levels.rescaled(centre, sd)
             truncations = _plausible_truncations(observed, levels.take(rows), weight, prior)
