@@ -72,10 +72,21 @@ def files():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
+@pytest.fixture(scope="session")
+def after_the_first_night(tmp_path_factory):
+    return tmp_path_factory.mktemp("first-night") / "job"
+
+
 @pytest.fixture
-def seller(cli):
-    found = Seller(cli).trade()
-    assert found.run().json["action"] == "publish"
+def seller(cli, after_the_first_night):
+    """A seller whose first night has published floors. That night runs once, and other tests get a copy of it."""
+    found = Seller(cli)
+    if after_the_first_night.exists():
+        shutil.copytree(after_the_first_night, ".", dirs_exist_ok=True)
+        found.day = 1
+    else:
+        assert found.trade().run().json["action"] == "publish"
+        shutil.copytree(".", after_the_first_night)
     return found
 
 

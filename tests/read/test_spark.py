@@ -31,8 +31,10 @@ def spark(tmp_path_factory):
             patch.setenv(name, value)
         config = {"spark.ui.enabled": False, "spark.sql.shuffle.partitions": 2, "spark.ui.showConsoleProgress": False}
         config |= dict.fromkeys(
-            ("spark.executor.extraJavaOptions", "spark.driver.extraJavaOptions"), "-XX:TieredStopAtLevel=1"
+            ("spark.executor.extraJavaOptions", "spark.driver.extraJavaOptions"),
+            "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         )
+        config |= {"spark.locality.wait": 0, "spark.sql.codegen.wholeStage": False}  # neither pays on so few rows
         config["spark.sql.warehouse.dir"] = str(tmp_path_factory.mktemp("warehouse"))
         session = pyspark.sql.SparkSession.builder.master("local-cluster[2,1,1024]").config(map=config).getOrCreate()
         yield session
