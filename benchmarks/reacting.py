@@ -100,7 +100,10 @@ def measure(index: int) -> dict[str, Any]:
     for name, log in logs.items():
         result, floors[name] = fitted(market, log)
         found[name] = (result.verdict, lift(floors[name]))
-        found.setdefault("stated", result.scenarios[0].lift if result.scenarios else result.lift)
+        if name == "known":
+            settled = result.scenarios[0] if result.scenarios else result
+            found["stated"] = settled.lift
+            found["interval"] = settled.lift_interval
     if index < MARKETS:
         found["plain"] = lift(floors["unknown"])
         found["single"], found["best"] = map(lift, searched(market, floors["unknown"]))
@@ -159,6 +162,11 @@ def run(results: Results) -> None:
     }
     header = ("strategies", "adopted", "floors that lose", "both")
     results.table(f"Verdicts in {len(found)} markets", header, ((name, *own) for name, own in counts.items()))
+    truths = np.array([row["known"][1] for row in found])
+    low, high = np.transpose([row["interval"] for row in found])
+    holds = (low <= truths) & (truths <= high)
+    places = [((truths < low).sum(), holds.sum(), (truths > high).sum())]
+    results.table("Strategies known: where the true lift lies", ("under the 95% interval", "in it", "over it"), places)
     best = sum(max(row["best"], row["single"], 0.0) for row in full)
     ours, peer = (sum(lifts) / best for lifts in ([row["known"][1] for row in full], [row["single"] for row in full]))
     results.at_least(
@@ -166,6 +174,7 @@ def run(results: Results) -> None:
         np.mean([abs(row["stated"] - row["known"][1]) <= 0.015 for row in found]),
         0.9,
     )
+    results.at_least("Markets in which the settled lift's interval holds", holds.mean(), 0.9)
     results.at_least("Share of the best settled lift", ours, 0.85)
     results.at_least("The same, beside the peer's share", ours, round(peer, 3))
     for name, (_, _, both) in counts.items():
