@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import floorwise as fw
+from floorwise.present.show import raise_only_line
 
 
 def test_a_priced_sheet_never_replaces_its_catalogue(write):
@@ -38,3 +40,11 @@ def test_a_report_has_no_statements(cli, write):
 def test_a_misspelled_design_is_refused_even_beside_a_unit():
     with pytest.raises(fw.InputError, match="no design 'budget_split'"):
         fw.experiment.read("live.csv", design="budget_split", unit="page")
+
+
+@pytest.mark.parametrize("verdict", ["adopt", "experiment", "keep"])
+def test_floors_that_are_nowhere_lower_are_recommended_only_by_their_own_verdict(verdict):
+    scored = SimpleNamespace(verdict=verdict, lift=0.02, lift_interval=(0.01, 0.03))
+    line = raise_only_line(SimpleNamespace(raise_only=SimpleNamespace(backtest=scored)), Path("model.json"))
+    assert ("need no test" in line, "not shown to be safe" in line) == (verdict == "adopt", verdict != "adopt")
+    assert f"verdict {verdict}. They are in model-raise-only.json" in line

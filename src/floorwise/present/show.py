@@ -285,13 +285,14 @@ def refit_line(result: FitResult) -> str | None:
 
 
 def raise_only_line(result: FitResult, saved: Path | None) -> str | None:
-    """Return the offer of floors that are nowhere lower than today's, if there is one."""
+    """Return what floors that are nowhere lower than today's come to. Only their own verdict can recommend them."""
     if result.raise_only is None:
         return None
     other = result.raise_only.backtest
     where = f" They are in {raise_only_path(saved)}." if saved else ""
     lift = lift_text(other.lift, other.lift_interval)
-    return f"Floors that are nowhere lower than today's need no test: {lift}, with the verdict {other.verdict}.{where}"
+    advice = "need no test" if other.verdict == "adopt" else "are not shown to be safe either"
+    return f"Floors that are nowhere lower than today's {advice}: {lift}, with the verdict {other.verdict}.{where}"
 
 
 def table_sizes_line(result: FitResult) -> str | None:
