@@ -179,3 +179,19 @@ def test_a_live_file_that_was_edited_is_pushed_on_resume(night):
 def test_a_command_is_a_list_of_words(night, command):
     done = night(command=command)
     assert done.status == 2 and "[push] command" in done.json["error"]["message"]
+
+
+@pytest.mark.parametrize("own_file", [None, "country,floor\n*,0.25\n"])
+def test_floors_that_a_rollback_adjusted_are_the_ones_on_record(night, own_file):
+    if own_file:
+        LIVE.write_text(own_file)
+    night()
+    limit = "min_floor = 0.4"
+    assert "within today's limits" in night("--rollback", settings=limit).json["message"]
+    schedule = memory().releases.schedule
+    assert Store(LIVE, STATE).kept(schedule[max(schedule)]).read_bytes() == LIVE.read_bytes()
+    assert night("--rollback", settings=limit).json["error"]["code"] == "nothing-to-roll-back"
+
+    LIVE.write_text("country,floor\n*,0.7\n")
+    assert night("--resume", settings=limit).status == 0
+    assert {entry["before"] for entry in calls()[-1]["floors"]} == {0.4}

@@ -48,14 +48,23 @@ def restore_earlier_floors(store: Store, before: Memory, step: Step, settings: S
         message += " If you set floors by hand, set those of the live file now, and pass over the last checklist."
 
     if not run.dry_run:
+        set_at = _push(store, content, before, settings, run) if settings.push else run.now
         after = store.take_over(step.memory) if is_edited else step.memory  # so that the edited file is not lost
-        after = replace(after, releases=replace(after.releases, stack=stack))
+        if is_adjusted:
+            # The floors that run need a copy of their own. It takes the place of the release that it was made from,
+            # so that a further rollback still goes back one more.
+            after = store.keep_release(_with_stack(after, stack[:-1]), content)
+        else:
+            after = _with_stack(after, stack)
         if is_for_a_report:
-            set_at = _push(store, content, before, settings, run) if settings.push else run.now
             after = scheduled(_with_any_ticks(store, after), set_at)
         after = replace(after, last_run=LastRun(run.now, message, store.notices))
         store.commit(before, Writes(after, content))
     return Night(Action.ROLLBACK, message, changed=True, dry_run=run.dry_run, warnings=store.notices)
+
+
+def _with_stack(memory: Memory, stack: list[int]) -> Memory:
+    return replace(memory, releases=replace(memory.releases, stack=stack))
 
 
 def _with_any_ticks(store: Store, memory: Memory) -> Memory:
