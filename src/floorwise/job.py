@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from floorwise.nightly.checklist import CHECKLIST_FILE, checklist_text
 from floorwise.nightly.result import Night, Run
 from floorwise.nightly.running import run_night
 from floorwise.nightly.settings import read_settings
-from floorwise.nightly.starting import NewJob, start_job
+from floorwise.nightly.starting import NewJob, Origins, start_job
 from floorwise.nightly.status import Status, read_status
 from floorwise.nightly.store import Store
 from floorwise.read import options
@@ -29,7 +29,7 @@ def init(
     path: PathLike = "floorwise.toml",
     *,
     target: str | None = None,
-    origins: Iterable[str] | str = (),
+    origins: Origins = (),
     current: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     **log_options: Any,
@@ -44,8 +44,9 @@ def init(
         Where to write the settings. A file that is there already is replaced only with ``overwrite=True``.
     target : {"prebid-js", "prebid-server", "gam", "csv"}, optional
         The kind of live file. The default is the logs' own format if that is one of these, and otherwise ``csv``.
-    origins : list of str
-        For logs of bids: the sites that may post events to ``floorwise serve``.
+    origins : list of str, or function
+        For logs of bids: the sites that may post events to ``floorwise serve``. A report refuses them. A function
+        that returns them is called only if they are needed.
     current : path, optional
         A file of today's floors, which become the first live file.
     settings : dict, optional

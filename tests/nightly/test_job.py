@@ -294,3 +294,21 @@ def test_events_go_to_a_folder_of_logs_whose_name_has_a_dot(cli):
     Path("example.com").mkdir()
     Path(JOB).write_text('logs = "example.com"\nlive = "floors.csv"\ntarget = "csv"\n')
     assert _events_folder(read_settings(Path(JOB))) == Path("example.com")
+
+
+def test_origins_are_refused_for_a_report_and_asked_for_only_with_bids(cli, write):
+    days = "".join(f"2026-03-{day:02},US,50000,40000,60\n" for day in range(1, 8))
+    write("report.csv", f"date,country,requests,impressions,revenue\n{days}")
+    refused = cli("init report.csv --currency USD --origins https://www.example.com")
+    assert (refused.status, "Leave out --origins" in refused.err, Path(JOB).exists()) == (2, True, False)
+
+    job.init("report.csv", origins=lambda: pytest.fail("A report needs no sites"), currency="USD")
+    job.init(None, "page.toml", origins=lambda: ["https://www.example.com"])
+    assert read_settings(Path("page.toml")).serve.origins == ["https://www.example.com"]
+
+
+def test_a_revenue_report_has_an_offset_or_a_zone(write):
+    text = 'logs = "logs"\nlive = "floors.csv"\ntarget = "csv"\n[revenue]\nfiles = "a.csv"\ntime_zone = "Asia/Tokyo"\n'
+    assert read_settings(write(JOB, text)).revenue.time_zone == "Asia/Tokyo"
+    with pytest.raises(fw.InputError, match="both utc_offset and time_zone"):
+        read_settings(write(JOB, f"{text}utc_offset = 0\n"))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import datetime
@@ -53,14 +52,14 @@ def init(
     with ExitStack() as progress:
         progress.enter_context(showing_progress())
 
-        def ask_for_origins() -> Iterator[str]:
+        def ask_for_origins() -> list[str]:
             """Ask only once the sites are needed, which they are not for a report."""
             progress.close()
             question = "Which sites may post auction events, such as https://www.example.com"
-            yield from as_names(typer.prompt(question, default=""))
+            return as_names(typer.prompt(question, default=""))
 
         may_ask = origins is None and sys.stdin.isatty() and not as_json
-        sites = ask_for_origins() if may_ask else as_names(origins)
+        sites = ask_for_origins if may_ask else as_names(origins)
         notices = job.init(logs, path, target=target, origins=sites, **options.given)
 
     has_server = not read_settings(path).log.columns.requests

@@ -22,8 +22,8 @@ _IN_PYTHON = """
     current custom_fields date_order deal deals decimal design dialect encoding engine exclude features field_map
     fields floor floor_history force format groups half_life holdout impressions increment join lift limit_moves
     listing_fee lower_limit max_bid max_change max_floor max_floor_column max_loss max_rules memory_limit method
-    min_click_share min_floor min_sell_rate multiple_of multiples next_plan only overwrite paid per per_buyer plan
-    price_ladder price_step price_unit prices pricing protect quality query rate refit rejects relist requests
+    min_click_share min_floor min_sell_rate multiple_of multiples next_plan only origins overwrite paid per per_buyer
+    plan price_ladder price_step price_unit prices pricing protect quality query rate refit rejects relist requests
     reserve_on revenue rivals schedule second secret_reserve seed sell_rate_by settings shares sheet slot_count slots
     status status_map strategy table target time top unit unsold_value unsold_value_column varied_at_random vary weight
     where winner won

@@ -287,6 +287,8 @@ def validate_settings(stored: dict[str, Any], prefix: str) -> Settings:
     settings = validated(Settings, checked, prefix)
     if settings.pull and not _is_one_folder(settings.logs):
         raise InputError("bad-option", f'{prefix}with [pull], logs must be one local folder, like logs = "reports".')
+    if settings.revenue and settings.revenue.time_zone and "utc_offset" in settings.revenue.model_fields_set:
+        raise InputError("bad-option", f"{prefix}[revenue] has both utc_offset and time_zone. Remove one.")
     needed = seconds(settings.window, "") + seconds(settings.max_age, "")
     if settings.serve.keep and seconds(settings.serve.keep, "") < needed:
         raise InputError("bad-option", f"{prefix}[serve] keep is shorter than window and max_age together. Raise it.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -27,16 +27,19 @@ from floorwise.read.reports.report import Report
 from floorwise.read.sources.paths import local_files
 from floorwise.totals.fit import TotalsOptions, build_history
 
+#: The sites that may post events, or a function that asks for them.
+Origins = Iterable[str] | str | Callable[[], Iterable[str] | str]
+
 
 @dataclass(frozen=True)
 class NewJob:
-    """The arguments of ``job.init``. ``origins`` is gone through only once the logs have turned out to be of bids."""
+    """The arguments of ``job.init``."""
 
     logs: list[str]
     options: LogOptions
     path: Path
     target: str | None
-    origins: Iterable[str] | str
+    origins: Origins
     settings: Mapping[str, Any]
 
 
@@ -53,7 +56,7 @@ def start_job(job: NewJob, current: PathLike | None) -> list[Notice]:
 
     codes = [] if current is None else code_columns(as_policy(current, spelling=files.spelling))
     log = read_input(job.logs, job.options, codes) if job.logs else None
-    origins = [] if isinstance(log, Report) else as_names(job.origins)
+    origins = _sites(job.origins, log)
     text, notices = first_settings(log, job.logs, job.options, job.path, job.target, origins)
     text = with_settings(text, job.settings, job.path)
     settings = with_paths_resolved(validate_settings(tomllib.loads(text), ""), job.path)
@@ -71,6 +74,15 @@ def start_job(job: NewJob, current: PathLike | None) -> list[Notice]:
         if not _is_same_file(settings.live, current):
             live.write(floors)
     return [*notices, *on_the_floors]
+
+
+def _sites(origins: Origins, log: AuctionLog | Report | None) -> list[str]:
+    """Return the sites that may post events. A job on a report collects none, so nobody is asked for them."""
+    if not isinstance(log, Report):
+        return as_names(origins() if callable(origins) else origins)
+    if not callable(origins) and as_names(origins):
+        raise InputError("bad-option", f"{log.name} is a report of totals, which needs no events. Leave out --origins.")
+    return []
 
 
 def _check_against(log: AuctionLog | Report, settings: Settings) -> None:
