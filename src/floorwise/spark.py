@@ -129,7 +129,8 @@ def predict(policy: PolicyLike, frame: Any, *, field_map: FieldMap = None, **opt
     Returns
     -------
     pyspark.sql.DataFrame
-        It has a further column ``reserve``, and for a table of rules a column ``rule``.
+        It has a further column ``reserve``, and for a table of rules a column ``rule``. Where reserves are
+        multiples of a column, a row with no number there has a null.
 
     Examples
     --------

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from pathlib import PurePosixPath, PureWindowsPath
 
 import pandas as pd
 import pytest
@@ -86,6 +87,12 @@ def test_the_command_line_takes_paths(spark, rows, cli, write):
     assert same(cli(line, "--engine", "spark").json, cli(line).json)
     assert cli("predict floors.csv a.csv -o priced.parquet --engine spark --json").json["rows"] == 4000
     assert set(pd.read_parquet("priced.parquet").rule) == {"phone", "*"}
+    write("bare.csv", "a;1,5\nb;\nc;2,5\n")
+    write("lots.csv", "lot,floor_multiple,multiple_of\n*,0.5,estimate\n")
+    bare = cli("predict lots.csv bare.csv --columns lot,estimate -o lots.parquet --engine spark --json").json
+    assert (bare["rows"], [warning["code"] for warning in bare["warnings"]]) == (3, ["no-estimate"])
+    assert pd.read_parquet("lots.parquet").set_index("lot").reserve.dropna().to_dict() == {"a": 0.75, "c": 1.25}
+    assert "names its own" in cli("audit lots.parquet --columns a,b --engine spark --json").json["error"]["message"]
     write("cut.csv", "auction_id,site,bid\n1,a,2\n2,b")
     assert cli("audit cut.csv --engine spark --json").json["error"]["code"] == "bad-file"
 
@@ -107,6 +114,13 @@ def test_slots_and_buyers_score_as_on_one_machine(spark):
         there = fw.spark.fit(spark.createDataFrame(frame), "constant", memory_limit="4MB", **options)
         here = fw.fit(fw.read_log(frame, memory_limit="4MB", **options), "constant")
         assert there.backtest.revenue == pytest.approx(here.backtest.revenue)
+
+
+def test_a_local_path_is_written_as_hadoop_takes_it():
+    from floorwise.read.spark.frames import file_url
+
+    assert file_url(PurePosixPath("/logs/a b.csv")) == "file:/logs/a b.csv"
+    assert file_url(PureWindowsPath(r"C:\logs\a b.csv")) == "file:/C:/logs/a b.csv"
 
 
 def test_spark_connect_is_refused(monkeypatch):

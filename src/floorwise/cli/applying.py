@@ -79,16 +79,15 @@ def predict(
         if options.resources.engine == "spark":
             from floorwise.predict.spark import price_on_spark
 
-            count = price_on_spark(chosen, rows, priced, options)
+            written = price_on_spark(chosen, rows, priced, options)
         else:
             written = price_rows(chosen, rows, Outputs(context, options).file(priced), options)
-            count = written.count
-            notices += written.warnings
+    notices += written.warnings
 
     if as_json:
-        print_json({"rows": count, "output": redacted(priced), "warnings": [*map(asdict, notices)]})
+        print_json({"rows": written.count, "output": redacted(priced), "warnings": [*map(asdict, notices)]})
     else:
-        say(f"Wrote {count:,} rows to {redacted(priced)}.")
+        say(f"Wrote {written.count:,} rows to {redacted(priced)}.")
     print_warnings(notices)
 
 

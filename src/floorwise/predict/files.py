@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,21 @@ class PricedRows:
     count: int
     warnings: list[Notice]
 
+    @classmethod
+    def of(cls, policy: Policy, count: int, unpriced: int, places: Sequence[str] = ()) -> PricedRows:
+        """``places`` are those of the first rows that got no reserve, if their places are known."""
+        size_column = _size_column(policy)
+        if not (unpriced and size_column):
+            return cls(count, [])
+        where = ""
+        if places:
+            where = ": " + "; ".join(places) + ("; ..." if unpriced > len(places) else "")
+        message = (
+            f"{counted(unpriced, 'row')} got no reserve, since {size_column!r} is no number there{where}. "
+            "Write one number in each such cell, or price those rows by hand."
+        )
+        return cls(count, [Notice("no-estimate", message)])
+
 
 def price_rows(policy: Policy, source: Any, output: Output, options: LogOptions) -> PricedRows:
     """Write the rows of ``source``, in order and as they came, with a column ``reserve``."""
@@ -60,14 +75,7 @@ def price_rows(policy: Policy, source: Any, output: Output, options: LogOptions)
                 yield [*(cells[column] for column in kept), *added]
 
         write_batches(raw.db, [*(column.name for column in kept), *pricing.added], batches(), output)
-        if not (unpriced_count and pricing.size_column):
-            return PricedRows(count, [])
-        places = "; ".join(map(raw.place, first_unpriced)) + ("; ..." if unpriced_count > _NAMED_ROWS else "")
-        message = (
-            f"{counted(unpriced_count, 'row')} got no reserve, since {pricing.size_column!r} is no number there: "
-            f"{places}. Write one number in each such cell, or price those rows by hand."
-        )
-        return PricedRows(count, [Notice("no-estimate", message)])
+        return PricedRows.of(policy, count, unpriced_count, [*map(raw.place, first_unpriced)])
 
 
 @dataclass(frozen=True)
@@ -107,13 +115,6 @@ class Pricing:
 
         return cls(policy, RowReader.of(sample, wanted, money, _currency_of(policy), "the model"), added, cap)
 
-    @property
-    def size_column(self) -> str | None:
-        """The column that reserves are multiples of, if there is one."""
-        rules = self.policy.rules
-        scale = (rules and rules.main.scale) or self.policy.seller.scale
-        return scale.multiple_of if scale else None
-
     def price(self, cells: Cells) -> list[pa.Array]:
         """Return the added columns for these rows."""
         read = self.reader.read(cells)
@@ -122,14 +123,21 @@ class Pricing:
         if self.cap:
             caps = read.numbers(self.cap)
             reserves = np.where(caps > 0, np.minimum(reserves, caps), reserves)
-        if self.size_column:  # a multiple of an unknown size is unknown, unless a limit gives it a value
-            reserves = np.where(np.isnan(read.numbers(self.size_column)) & (reserves == 0), np.nan, reserves)
+        if size := _size_column(self.policy):  # a multiple of an unknown size is unknown, unless a limit sets it
+            reserves = np.where(np.isnan(read.numbers(size)) & (reserves == 0), np.nan, reserves)
         added = [pa.array(reserves, from_pandas=True)]
         if rules := self.policy.rules:
             names = rules.main.names
             winners = rules.main.match(table) % len(names)  # -1 is the default, whose name comes last
             added.append(pa.array(names).take(winners))
         return added
+
+
+def _size_column(policy: Policy) -> str | None:
+    """Return the column that reserves are multiples of, if there is one."""
+    rules = policy.rules
+    scale = (rules and rules.main.scale) or policy.seller.scale
+    return scale.multiple_of if scale else None
 
 
 def _currency_of(policy: Policy) -> str | None:

@@ -12,11 +12,11 @@ import pyarrow as pa
 from floorwise.core.errors import InputError
 from floorwise.core.outputs import PathLike
 from floorwise.policy.policy import Policy
-from floorwise.predict.files import Pricing
+from floorwise.predict.files import PricedRows, Pricing
 from floorwise.read.columns.survey import MOST_ROWS, draw_sample
 from floorwise.read.options import LogOptions
 from floorwise.read.sources.duck import database
-from floorwise.read.spark.frames import open_on_spark, spark_session
+from floorwise.read.spark.frames import file_url, open_on_spark, spark_session
 
 
 def priced_frame(policy: Policy, source: Any, options: LogOptions) -> Any:
@@ -38,15 +38,16 @@ def priced_frame(policy: Policy, source: Any, options: LogOptions) -> Any:
     return frame.rows.mapInArrow(price, schema).toDF(*frame.as_cells.names, *pricing.added)
 
 
-def price_on_spark(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> int:
-    """Write the priced rows as a folder of Parquet files, which Spark commits as a whole. Return their count."""
+def price_on_spark(policy: Policy, source: Any, output: PathLike, options: LogOptions) -> PricedRows:
+    """Write the priced rows as a folder of Parquet files, which Spark commits as a whole."""
     path = os.fspath(output)
-    if not path.rstrip("/").endswith(".parquet") or Path(path).exists():
+    if not Path(path).name.endswith(".parquet") or Path(path).exists():
         raise InputError(
             "bad-output", f"Spark writes a new folder of Parquet files. In place of {path}, name one *.parquet."
         )
-    path = path if "://" in path else f"file:{Path(path).resolve()}"
+    path = path if "://" in path else file_url(Path(path).resolve())
     with spark_session(source):
         frame = priced_frame(policy, source, options)
         frame.write.parquet(path)
-        return int(frame.sparkSession.read.parquet(path).count())
+        count, priced = frame.sparkSession.read.parquet(path).selectExpr("count(*)", "count(reserve)").first()
+    return PricedRows.of(policy, count, unpriced=count - priced)

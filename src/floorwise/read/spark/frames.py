@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import reduce
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from floorwise.core.errors import InputError, redacted
 from floorwise.read.columns.survey import survey_size
-from floorwise.read.files.delimited import TOTAL, dialect_of
+from floorwise.read.files.delimited import TOTAL, dialect_of, sniff
 from floorwise.read.files.text import open_bytes
 from floorwise.read.options import LogOptions
 from floorwise.read.sources.batches import Source
@@ -36,6 +36,7 @@ except ImportError:
     ) from None
 
 _NANOSECONDS = "spark.sql.legacy.parquet.nanosAsLong"
+_ONLY_CSV_HAS_NO_HEADER = "--columns is for a CSV file with no header, and {name} names its own. Leave it out."
 _LOCALLY = "Convert it to Parquet or plain UTF-8 CSV, or read it without Spark."
 #: The words by which Spark's errors blame the input.
 _INPUT_FAULTS = ("FAILED_READ_FILE", "PATH_NOT_FOUND", "MALFORMED", "CANNOT_READ", "UNABLE_TO_INFER")
@@ -92,7 +93,9 @@ def open_on_spark(db: Database, source: Any, options: LogOptions) -> SparkFrame:
     if not isinstance(source, DataFrame):
         paths = [os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
         name = redacted(paths[0])
-        source, is_text = _open_paths(paths)
+        source, is_text = _open_paths(paths, options.files.columns)
+    elif options.files.columns:
+        raise InputError("bad-option", _ONLY_CSV_HAS_NO_HEADER.format(name=name))
 
     frame = source.toDF(*(f"c{index}" for index in range(len(source.columns))))
     head = frame.limit(survey_size(len(source.columns))).toArrow()
@@ -148,19 +151,32 @@ def plain_errors() -> Iterator[None]:
         raise OSError(f"Spark failed: {cause}") from None
 
 
-def _open_paths(paths: list[str]) -> tuple[Any, bool]:
-    """Return the files' rows, and whether they were text. A remote path's files must all have one header."""
+def file_url(path: PurePath) -> str:
+    """Return an absolute path as Hadoop takes it: ``file:/logs/a b.csv``, or ``file:/C:/logs/a b.csv``.
+
+    ``Path.as_uri`` would not do, since Hadoop does not decode its ``%20``.
+    """
+    return f"file:/{path.as_posix().removeprefix('/')}"
+
+
+def _open_paths(paths: list[str], columns: list[str] | None) -> tuple[Any, bool]:
+    """Return the files' rows, and whether they were text. A remote path's files must all have one header.
+
+    ``columns`` are the names for CSV files that have no header.
+    """
     spark = SparkSession.builder.getOrCreate()
     remote = [path for path in paths if "://" in path]
-    local = _distinct_files(spark, [path for path in paths if "://" not in path])
+    local = _distinct_files(spark, [path for path in paths if "://" not in path], columns)
 
     urls = defaultdict[_FileKind, list[str]](list)
     for name in (*remote, *local):
-        header = _first_line(spark, name)
+        header = _header_of(spark, name, columns)
         if header:
             kind = _FileKind(_JSON if header.startswith(_JSON) else header, tuple(partition_of(Path(name)).items()))
-            urls[kind].append(name if "://" in name else f"file:{Path(name).resolve()}")
-    frames = [_read_alike(spark, kind, of_kind) for kind, of_kind in urls.items()]
+            urls[kind].append(name if "://" in name else file_url(Path(name).resolve()))
+    if columns and urls and all(kind.header in (_PARQUET, _JSON) for kind in urls):
+        raise InputError("bad-option", _ONLY_CSV_HAS_NO_HEADER.format(name=redacted(paths[0])))
+    frames = [_read_alike(spark, kind, of_kind, columns) for kind, of_kind in urls.items()]
 
     are_text = {kind.header != _PARQUET for kind in urls}
     if len(are_text) != 1:
@@ -168,23 +184,26 @@ def _open_paths(paths: list[str]) -> tuple[Any, bool]:
     return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames), are_text.pop()
 
 
-def _distinct_files(spark: Any, paths: list[str]) -> list[str]:
+def _distinct_files(spark: Any, paths: list[str], columns: list[str] | None) -> list[str]:
     """Return the files that local paths name. A copy is refused, unless it holds no more than a header."""
     distinct, copies = without_copies(expand(paths) if paths else [])
     for copy, index in copies.items():
-        header = _first_line(spark, copy)
-        if header and distinct[index].stat().st_size > len(header) + _HEADER_PADDING:
+        header = _header_of(spark, copy, columns)
+        if header and (columns or distinct[index].stat().st_size > len(header) + _HEADER_PADDING):
             raise InputError("bad-file", f"{copy} is a copy of {distinct[index]}. Leave it out.")
     return list(map(str, distinct))
 
 
-def _read_alike(spark: Any, kind: _FileKind, urls: list[str]) -> Any:
+def _read_alike(spark: Any, kind: _FileKind, urls: list[str], columns: list[str] | None) -> Any:
     """Return one DataFrame for files of one kind, with the columns that their folders give them."""
     reader = spark.read.options(mode="FAILFAST", columnPruning=False)  # or a cut line would pass
     if kind.header == _PARQUET:
         frame = reader.option("mergeSchema", True).parquet(*urls)
     elif kind.header == _JSON:
         frame = reader.json(urls, primitivesAsString=True)
+    elif columns:
+        delimiter = dialect_of(kind.header, urls[0], width=len(columns)).delimiter
+        frame = reader.csv(urls, header=False, sep=delimiter, escape='"').toDF(*columns)
     else:
         delimiter = dialect_of(kind.header, urls[0]).delimiter
         frame = reader.csv(urls, header=True, sep=delimiter, escape='"', enforceSchema=False)
@@ -194,8 +213,11 @@ def _read_alike(spark: Any, kind: _FileKind, urls: list[str]) -> Any:
     return frame.withColumns(constants)
 
 
-def _first_line(spark: Any, name: str) -> str:
-    """Return a CSV file's header, or how Parquet or JSON starts. Refuse a CSV file that Spark would misread."""
+def _header_of(spark: Any, name: str, columns: list[str] | None) -> str:
+    """Return a CSV file's header, or how Parquet or JSON starts. Refuse a CSV file that Spark would misread.
+
+    With ``columns``, the header is the line that the file would have if it named them itself.
+    """
     is_remote = "://" in name
     if is_remote:
         lines = [row.value for row in spark.read.text(name).head(_HEAD_LINES)]
@@ -207,11 +229,16 @@ def _first_line(spark: Any, name: str) -> str:
     if lines[0].startswith((_PARQUET, _JSON)):
         return lines[0][: len(_PARQUET)]
 
-    if "\N{REPLACEMENT CHARACTER}" in "".join(lines) or dialect_of("\n".join(lines), name).skip > 1:
-        raise InputError("bad-file", f"{name} is not UTF-8, or has rows above its header. {_LOCALLY}")
-    if not is_remote and _ends_in_totals(Path(name), dialect_of(lines[0], name).delimiter):
+    opening = "\n".join(lines)
+    if "\N{REPLACEMENT CHARACTER}" in opening:
+        raise InputError("bad-file", f"{name} is not UTF-8. {_LOCALLY}")
+    dialect = sniff(opening, name, columns)
+    header_rows = 0 if columns else 1
+    if dialect.skip > header_rows:
+        raise InputError("bad-file", f"{name} has rows above its table. {_LOCALLY}")
+    if not is_remote and _ends_in_totals(Path(name), dialect.delimiter):
         raise InputError("bad-file", f"{name} ends in a row of totals. Remove it, or read the file without Spark.")
-    return lines[0]
+    return dialect.delimiter.join(dialect.header) if columns else lines[0]
 
 
 def _ends_in_totals(path: Path, delimiter: str) -> bool:
