@@ -126,3 +126,25 @@ def test_booked_revenue_is_checked_against_a_replay(write):
     audit = fw.read_log(path, auction="second-price", revenue="booked").audit
     assert audit.booked == {"booked": 9, "replayed": 10, "within_1_percent": 0.75}
     assert "replay-mismatch" in [each.code for each in audit.warnings]
+
+
+def test_a_named_column_marks_further_deals_in_ad_manager(write):
+    rows = [
+        "KeyPart^TimeUsec2^BidPrice^BidRejectionReason^BidDealId^Direct",
+        "k^1767225600000001^9^Winner^^true",
+        "k^1767225600000001^8^Outbid^77^false",
+        "k^1767225600000001^3^Outbid^^false",
+        "k^1767225600000001^2^Outbid^^false",
+    ]
+    path = write("bids", "\n".join(rows))
+    log = fw.read_log(path, price_unit="cpm", deal="Direct")
+    assert (pairs(log), log.audit.dropped, "Direct" in log.columns.columns) == ([(3, 2)], {"deal": 2}, False)
+    with pytest.raises(fw.InputError, match="no column 'Drect'"):
+        fw.read_log(path, price_unit="cpm", deal="Drect")
+
+
+def test_only_the_deal_id_marks_deals_in_events(write):
+    path = write("events.json", lines(EVENT))
+    assert fw.read_log(path, deal="dealId").audit.dropped["deal"] == 1
+    with pytest.raises(fw.InputError, match="Leave out deal="):
+        fw.read_log(path, deal="mediaType")

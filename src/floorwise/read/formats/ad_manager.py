@@ -11,14 +11,14 @@ import numpy as np
 from floorwise.core.arrays import Mask
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
-from floorwise.read.columns.layouts import Layout
+from floorwise.read.columns.layouts import NO_DEAL, Layout
 from floorwise.read.columns.numbers import Numbers
 from floorwise.read.sources.cells import Cells, Field, is_among
 from floorwise.read.sources.raw_table import RawTable
 
 #: The outcomes of bids that could have won. Any other bid was blocked.
 _DEMAND = ("winner", "outbid", "floor", "optimized pricing")
-_NO_DEAL = ("", "0", "none", "open auction", "open_auction")
+_NO_DEAL = (*NO_DEAL, "open auction", "open_auction")
 _FEATURES = ("AdUnitId", "Country", "MobileAppId", "Domain", "DeviceCategory", "Browser", "OS", "Region", "Metro")
 
 
@@ -76,13 +76,16 @@ def ad_manager_layout(raw: RawTable) -> Layout:
     )
     options = options.changed(categorical=[*(options.inputs.categorical or ()), *filter(raw.get, _FEATURES)])
 
-    named = set(map(raw.get, options.given_texts))
+    # A column that --deal names marks further deals, since those that the file marks are no open demand either.
+    deal = None if options.columns.deal is None else raw.need(options.columns.deal, "--deal")
+    named = set(map(raw.get, options.given_texts)) - {deal}
     return AdManagerLayout(
         options,
         hidden=frozenset(column for column in raw.columns if column not in named),
+        deal=deal,
         findings=list(_findings(raw)),
         outcome=raw.need("BidRejectionReason", "telling demand from blocked bids"),
-        deal_columns=tuple(filter(None, map(raw.get, ("BidDealId", "BidDealType")))),
+        deal_columns=tuple(filter(None, (raw.get("BidDealId"), raw.get("BidDealType"), deal))),
     )
 
 

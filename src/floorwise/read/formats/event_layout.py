@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from floorwise.auction.mechanism import Mechanism
 from floorwise.core.arrays import Mask
+from floorwise.core.columns import fold
 from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.prebid_fields import BID_FIELDS
@@ -21,6 +22,7 @@ from floorwise.read.sources.raw_table import RawTable
 
 _AUCTION_TYPES: dict[str | None, str] = {"1": "first-price", "2": "second-price"}  # by OpenRTB's ``at``
 _PREBID_FORMATS = ("prebid-js", "prebid-server")
+_DEAL_NAMES = ("dealid", "deal")  # the field that marks deals, in the events and once they are flattened
 _NEGLIGIBLE_SHARE = 0.01  # of bids or auctions. The fees on so few bids cannot move a lift by a tenth of a point
 _STRAY_SHARE = 0.002  # of the events, which may be left out for their currency
 _EVENTS_FOR_ONE_STRAY = 20  # with this many events, a single one may be left out too
@@ -60,6 +62,12 @@ class EventLayout(Layout):
 
 def event_layout(raw: RawTable) -> Layout:
     """Mark repeated events, fill in what they leave out, and return the layout."""
+    deal = raw.options.columns.deal
+    if deal is not None and fold(deal) not in _DEAL_NAMES:
+        raise InputError(
+            "bad-option", f"In a log of events only a bid's deal id marks a deal, so {deal!r} cannot. Leave out --deal."
+        )
+
     db = raw.db
     _leave_out_duplicates(db)
     options = _tender_options(raw.options) if raw.format == "ocds" else _ad_options(raw)
