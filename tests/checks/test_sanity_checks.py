@@ -101,3 +101,10 @@ def test_ids_stay_out_of_the_model(rng, name, signal, kept):
 def test_real_logs_of_another_kind_of_auction(shared_data, file, options, words):
     result = fitted(shared_data / file, **options)
     assert (result.verdict, "another kind of auction" in result.why, words in result.why) == ("keep", True, True)
+
+
+def test_a_ceiling_gives_a_tender_away_even_if_it_is_excluded(by_bid, rng):
+    ceiling = rng.uniform(50, 150, 200)
+    frame = by_bid(ceiling[:, None] * rng.uniform(0.7, 0.99, (200, 3)), ceiling=ceiling)
+    audit = fw.read_log(frame, auction="first-price", exclude="ceiling").audit
+    assert "remove the column" in audit.warning("replay-mismatch").message

@@ -80,13 +80,17 @@ def check_found_ceiling(log: LogFacts) -> Iterator[Finding]:
 
 
 def check_no_ceiling(log: LogFacts) -> Iterator[Finding]:
-    """Yield a finding if a log that is read as a sale has a buyer's ceiling among its columns."""
+    """Yield a finding if a log that is read as a sale has a buyer's ceiling among its columns.
+
+    An excluded column counts too. To exclude it says that floors may not depend on it, and not that these are sales.
+    """
     column = _find_ceiling(log.auctions)
     if column:
         yield Finding(
             MISMATCH,
             "Bids crowd under the column {column!r} and do not pass it. This looks like another kind of auction: a "
-            "tender, in which a buyer looks for the lowest price. If so, pass --winner lowest.",
+            "tender, in which a buyer looks for the lowest price. If so, pass --winner lowest. If the highest bid does "
+            "win, remove the column from the log.",
             {"column": column},
             allows="keep",
         )
