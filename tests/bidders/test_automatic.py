@@ -266,3 +266,12 @@ def test_many_small_campaigns_react_as_a_few_large_ones_do(by_bid, rng, strategy
     assert (small.verdict, small.lift > 0.008) == ("keep", True)
     assert scenario(small).lift == pytest.approx(scenario(large).lift, abs=0.002)
     assert sum(each.bid_change != 0 for each in small.campaigns) > 15
+
+
+def test_a_budget_split_is_sized_in_auctions_if_the_log_has_no_times(cli, by_bid, rng):
+    by_bid(rng.uniform(0, 1, (1000, 3))).to_csv("log.csv", index=False)
+    line = "experiment plan 0.4 log.csv --auction second-price --design budget-split -o plan.csv"
+    found = cli(f"{line} --json").json
+    assert found["auctions_needed"] > 1000 and found["days_needed"] is None and found["worst_loss"] < 0.02
+    assert "slow-test" not in [warning["code"] for warning in found["warnings"]]
+    assert f"takes about {found['auctions_needed']:,} auctions" in cli(line).out

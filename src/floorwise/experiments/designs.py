@@ -61,11 +61,15 @@ Schedule = Sequence[Sequence[object]]
 
 
 class Arrangement(NamedTuple):
-    """The days that a design takes, if that can be told; the rows of its schedule, under a header; and warnings."""
+    """The days that a design takes, if that can be told; the rows of its schedule, under a header; and warnings.
+
+    ``auctions`` is how many it takes, where that is known and the days are not.
+    """
 
     days: int | None
     schedule: Schedule
     findings: list[Finding]
+    auctions: int | None = None
 
 
 @dataclass(frozen=True)
@@ -182,10 +186,12 @@ def _arrange_budget_split(arms: TwoArms) -> Arrangement:
         raise InputError("missing-column", "--design budget-split needs each bid's campaign. Pass --bidder.")
     needed = auctions_needed(problem, arms.revenue, arms.design.lift, shares=np.array([0.5, 0.5]), comparisons=1)
     daily = daily_auctions(problem)
-    # Campaigns take some days to settle, and those count for little.
-    days = max(math.ceil(needed / daily), _SHORTEST_TEST) if daily else None
     rows: Schedule = [[name, arm, 0.5] for name in bidder.compacted().levels for arm in arms.names]
-    return Arrangement(days, [[BIDDER, "arm", "budget_share"], *rows], [])
+    schedule = [[BIDDER, "arm", "budget_share"], *rows]
+    if not daily:
+        return Arrangement(None, schedule, [], auctions=needed)
+    # Campaigns take some days to settle, and those count for little.
+    return Arrangement(max(math.ceil(needed / daily), _SHORTEST_TEST), schedule, [])
 
 
 _ARRANGE: dict[str, Callable[[TwoArms], Arrangement]] = {
@@ -256,9 +262,10 @@ def _plan_two_arms(candidate: RuleTable, current: RuleTable | None, problem: Pro
 
     revenue = replay.outcome(today.reserves).earned
     arrangement = _ARRANGE[design.kind](TwoArms(problem, revenue, (tested.name, base_name), design))
-    auctions = round((arrangement.days or 0) * (daily_auctions(problem) or 0))
+    auctions = arrangement.auctions or round((arrangement.days or 0) * (daily_auctions(problem) or 0))
     findings = list(arrangement.findings)
-    if arrangement.days is None or arrangement.days > SLOW_DAYS:
+    is_endless = arrangement.days is None and arrangement.auctions is None
+    if is_endless or (arrangement.days or 0) > SLOW_DAYS:
         findings.append(SLOW_TEST)
     return Plan(
         tables=[table.changed(share=0.5) for table in tables],
