@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import floorwise as fw
+from floorwise.core.frames import as_table
 
 COUNT = 2000
 
@@ -192,3 +194,27 @@ def test_a_log_without_the_bids_under_its_floors_says_what_it_cannot_show(rows):
     higher = fw.what_if(log, 1.1)
     assert "cannot show" not in higher.why
     assert [change.lift is None for change in higher.price_changes] == [False] * 4 + [True] * 2
+
+
+def test_long_ids_keep_their_digits_in_nullable_columns(rows):
+    long = rows.assign(auction_id=(rows.auction_id + 2**60).astype("Int64"))
+    floors = long[["auction_id"]].assign(floor=rows.mine)
+    assert fw.backtest(floors, long, auction="second-price").revenue == earned(rows.mine, rows)
+
+    ids = [2**60, 2**60 + 1, None]
+    for frame in (
+        pd.DataFrame({"id": ids, "n": [1, 2, None]}, dtype="Int64"),
+        pa.table({"id": ids, "n": [1, 2, None]}),
+    ):
+        columns = as_table(frame).columns
+        assert (columns["id"].levels, columns["id"].codes.tolist()) == ([str(2**60), str(2**60 + 1)], [0, 1, -1])
+        np.testing.assert_array_equal(columns["n"], [1, 2, np.nan])
+
+
+def test_what_if_reads_a_file(rows, tmp_path):
+    path = tmp_path / "bids.csv"
+    rows.assign(site=np.where(rows.device == "phone", "007", "7")).to_csv(path, index=False)
+    result = fw.what_if(path, 1.1, only={"site": "007"}, auction="second-price", floor="mine")
+    assert result.revenue == earned(rows.mine * np.where(rows.device == "phone", 1.1, 1), rows)
+    with pytest.raises(fw.InputError, match="already read"):
+        fw.what_if(fw.read_log(path, auction="second-price"), 1.1, floor="mine")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 from floorwise.auction.auctions import Auctions
 from floorwise.backtesting.evaluation import EvaluationOptions, evaluate
@@ -21,8 +21,6 @@ from floorwise.core.errors import InputError
 from floorwise.core.findings import Finding
 from floorwise.core.names import FieldMap, as_names
 from floorwise.policy.policy import Policy
-from floorwise.policy.seller import SellerOptions
-from floorwise.read.log import AuctionLog
 from floorwise.replay.pricing import stated_prices
 from floorwise.replay.problem import Problem
 from floorwise.replay.replay import largest
@@ -116,26 +114,26 @@ def _with_prices_times(problem: Problem, multiple: float) -> Problem:
 
 
 def what_if(
-    log: AuctionLog,
+    log: Any,
     times: float,
     *,
     only: Mapping[str, Any] | None = None,
     against: Any = None,
     field_map: FieldMap = None,
     by: str | None = None,
-    **terms: Unpack[SellerOptions],
+    **options: Any,
 ) -> Backtest:
     """Score today's floors multiplied by a number, against today's floors as they are.
 
     Parameters
     ----------
-    log : AuctionLog
+    log : AuctionLog, or anything that ``read_log`` takes
     times : float
         Such as 1.1 for floors that are 10% higher.
     only : dict, optional
         Where floors change, such as ``{"device": "phone"}``. A list stands for any of its values. The lift is still
         that of all the auctions, and ``segments`` has that of each value.
-    against, field_map, by, **terms
+    against, field_map, by, **options
         As in ``backtest``. Today's floors are ``against``, or else those in the log. Limits such as
         ``min_floor`` hold for the floors that change, and what they earn or cost is part of the lift.
 
@@ -151,6 +149,8 @@ def what_if(
     >>> fw.what_if(log, 2, only={"device": "phone"}, against=0.2).lift > 0
     True
     """
+    reading, terms = split_options(options, what_if)
+    log = as_log(log, reading, terms, against=against, field_map=field_map, codes=[*(only or ()), *as_names(by)])
     check_usable(log)
     baseline, log = resolve_baseline(against, log, field_map)
     if baseline is None and not log.auctions.had_reserve.any():

@@ -109,6 +109,9 @@ def _from_narwhals(series: Any) -> Any:
 
     if series.dtype == narwhals.Datetime:
         return series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+    if series.dtype.is_integer():
+        whole = series.to_numpy()  # floats, if any is missing
+        return whole if _fit_floats(whole) else Categories.from_values(series.to_list())
     if series.dtype.is_numeric() or series.dtype == narwhals.Date:
         return series.to_numpy()
     return Categories.from_values(series.to_list())
@@ -122,7 +125,10 @@ def as_column(values: Any, name: str) -> Column:
         if values.dtype.kind == "M":
             return values.to_numpy("M8[us]")
         is_nullable_integer = values.dtype.kind in "iu" and not isinstance(values.dtype, np.dtype)
-        if values.dtype.kind == "f" or is_nullable_integer:
+        if is_nullable_integer:
+            floats = values.to_numpy(np.float64, na_value=np.nan)
+            return floats if _fit_floats(floats) else Categories.from_codes(*values.factorize())
+        if values.dtype.kind == "f":
             return values.to_numpy(np.float64, na_value=np.nan)
         if values.dtype.kind in "Ob" and values.dtype != object:  # booleans, and pandas' own text and categories
             return Categories.from_codes(*values.factorize())
@@ -133,9 +139,14 @@ def as_column(values: Any, name: str) -> Column:
         raise InputError("bad-feature", f"Complex data not supported, in the column {name!r}.")
     if kind == "M":
         return array.astype("M8[us]")
-    if kind == "f" or (kind in "ium" and np.abs(array.astype(np.float64)).max(initial=0) < _MAX_EXACT_INTEGER):
+    if kind == "f" or (kind in "ium" and _fit_floats(array)):
         return array.astype(np.float64, copy=False)
     return _from_objects(array.tolist(), name)
+
+
+def _fit_floats(whole: np.ndarray) -> bool:
+    """Return whether floats hold all these whole numbers exactly. A NaN among them stands for a missing one."""
+    return not (np.abs(whole.astype(np.float64)) >= _MAX_EXACT_INTEGER).any()
 
 
 def _from_objects(cells: list[Any], name: str) -> Column:
