@@ -271,3 +271,8 @@ def test_audit_takes_the_options_that_fit_reads_with(cli, write):
     write("a.csv", "auction_id,bid,cost,zone\n1,80,100,7\n1,90,100,7\n")
     line = "audit a.csv --auction second-price --winner lowest --fields zone --json --unsold-value-column"
     assert (cli(line, "cost").json["top_sum"], cli(line, "absent").json["error"]["code"]) == (80, "missing-column")
+
+
+def test_a_file_with_no_header_keeps_its_first_rows_though_they_are_nearly_empty(write):
+    path = write("log.csv", "1,,,\n2,,,\n3,a,top,2.5\n3,b,top,1.5\n")
+    assert len(fw.read_log(path, columns="auction_id,bidder,site,bid")) == 3

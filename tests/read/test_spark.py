@@ -97,6 +97,12 @@ def test_the_command_line_takes_paths(spark, rows, cli, write):
     assert cli("audit cut.csv --engine spark --json").json["error"]["code"] == "bad-file"
 
 
+@pytest.mark.parametrize("option", ["table", "query", "sheet"])
+def test_options_for_databases_and_workbooks_are_refused(spark, option):
+    with pytest.raises(fw.InputError, match=f"leave out .*--{option}"):
+        fw.read_log("bids.csv", engine="spark", **{option: "bids"})
+
+
 def test_exported_sql_runs_on_spark(spark, tmp_path):
     spark.createDataFrame(ROWS.rename_columns(list("abcde"))).toDF(*ROWS.column_names).createOrReplaceTempView(
         "contexts"

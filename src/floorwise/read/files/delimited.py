@@ -53,7 +53,10 @@ def sniff(sample: str, name: str, names: Sequence[str] | None = None, delimiters
                 "bad-option",
                 f"--columns has {len(names)} names, and {name} has {len(dialect.header)} columns. Name each.",
             )
-        return Dialect(dialect.delimiter, tuple(names), dialect.skip - 1)
+        # With no header to mark the start, a row of mostly empty cells is data, and not a padded title.
+        records = csv.reader(io.StringIO(sample), delimiter=dialect.delimiter)
+        skip = next(at for at, cells in enumerate(records) if len(cells) == len(names) and not _is_hint(cells))
+        return Dialect(dialect.delimiter, tuple(names), skip)
     if _header_is_data(sample, dialect):
         raise InputError(
             "no-header",

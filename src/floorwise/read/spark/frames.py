@@ -88,6 +88,11 @@ def open_on_spark(db: Database, source: Any, options: LogOptions) -> SparkFrame:
             "bad-option", "On Spark, logs are tables, and --rejects is not written. Read the log without Spark."
         )
 
+    if options.files.table or options.files.query or options.files.sheet:
+        raise InputError(
+            "bad-option", "Spark reads no database or workbook, so leave out --table, --query and --sheet."
+        )
+
     name = "the DataFrame"
     is_text = False
     if not isinstance(source, DataFrame):
