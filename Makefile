@@ -13,7 +13,7 @@ test: setup
 	$(PYTEST) -m 'not slow'
 
 test-slow: setup
-	$(PYTEST) -m 'slow$(if $(EXCEPT), and not $(EXCEPT))'
+	$(PYTEST) -m slow
 
 # Real Prebid.js is the tests' oracle, where there is Node to run it.
 setup: .venv/.dev $(if $(shell command -v npm),tests/prebid/node_modules)

@@ -32,7 +32,7 @@ from floorwise.policy.scale import Scale
 from floorwise.read.files import stores
 from tests.ui.served import served
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = pytest.mark.slow
 
 COMMAND = [sys.executable, "-m", "floorwise"]
 CITIES = ["Москва", "Санкт-Петербург", "Новосибирск", "Екатеринбург"]

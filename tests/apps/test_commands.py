@@ -32,7 +32,6 @@ def test_the_whole_job(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_demo(cli):
     found = cli("demo --json").json
     assert Path(found["report"]).stat().st_size < 3e6
@@ -118,7 +117,6 @@ def test_help_and_loading_stay_light():
         ("procurement", {"tsuchiura": (False, "keep"), "tenders": (True, "adopt")}),
     ],
 )
-@pytest.mark.long
 def test_the_demo_of_each_kind(cli, kind, verdicts):
     runs = cli(f"demo {kind} --json").json
     assert Path(runs.pop("report")).is_file()

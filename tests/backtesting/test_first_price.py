@@ -77,7 +77,6 @@ def test_recovered_values_are_near_the_true_ones(sample, case):
         pytest.param("auto", marks=pytest.mark.slow),
     ],
 )
-@pytest.mark.long
 def test_every_learner_is_told_apart_by_the_two_scenarios(sample, log, method):
     result = fw.fit(log, method)
     test, held = result.backtest, slice(result.policy.training.auctions, None)

@@ -126,7 +126,6 @@ def true_lift(market, policy):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("slots", "options"), [((1.0,), {}), ((1.0, 0.5), {}), ((1.0,), {"per_buyer": "eager"})])
-@pytest.mark.long
 def test_floors_for_the_settled_market_beat_plain_ones_in_the_simulator(slots, options):
     market, rows, rules = simulated(3, slots, (0.3, 0.2, 0.1, 0.4, 0))
     settled, plain = (

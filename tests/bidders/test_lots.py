@@ -90,7 +90,6 @@ def test_a_draw_past_the_last_of_rare_and_crowded_bidders_does_not_overflow():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("shock", "is_fixed"), [(0.4, False), (0.0, False), (0.25, True)])
-@pytest.mark.long
 def test_the_interval_holds_the_lift_of_higher_and_of_lower_reserves(shock, is_fixed):
     house = Saleroom(3, shock, is_fixed)
     past = house.lots(6000, 1)

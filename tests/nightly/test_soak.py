@@ -124,7 +124,6 @@ class Site:
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_sixty_nights(cli, monkeypatch, rng):
     Path("floorwise.toml").write_text(SETTINGS)
     Path("reports").mkdir()

@@ -36,7 +36,6 @@ def test_fit_backtest_and_explain(cli, market, method):
 @pytest.mark.slow
 @pytest.mark.usefixtures("small_ensemble")
 @pytest.mark.parametrize("market", KINDS)
-@pytest.mark.long
 def test_a_table_is_exported_and_tested_live(cli, market):
     cli(f"simulate {market} -n 8000 -o bids.csv")
     cli(f"fit bids.csv {KINDS[market]} --for csv -o model.json")

@@ -50,7 +50,6 @@ def rows():
     return pd.concat([plain, skewed, plain[:5].assign(bid=-1.0)]).sample(frac=1, random_state=0)
 
 
-@pytest.mark.long
 def test_results_equal_the_local_ones(spark, rows, tmp_path):
     rows.to_parquet(tmp_path / "log.parquet", index=False)
     mark = str(tmp_path / "failed")
@@ -110,7 +109,6 @@ def test_exported_sql_runs_on_spark(spark, tmp_path):
     check("spark", lambda sql: spark.sql(sql).collect(), tmp_path)
 
 
-@pytest.mark.long
 def test_slots_and_buyers_score_as_on_one_machine(spark):
     frame = frame_of(venue_for("buyers", {"auction": "position"}).rows(draw("buyers", 6000)))
     for options in (

@@ -53,7 +53,6 @@ def test_settings_with_no_cadence_change_any_number_of_floors_each_day(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_weeks_of_exploring_then_settling_then_going_stale(cli):
     owner = Owner(cli, weekly=True, count=24)
     floors = owner.floors
@@ -180,7 +179,6 @@ def test_floors_that_are_set_in_mid_day_are_credited_for_the_rest_of_it(cli, zon
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_admob_is_compared_with_its_own_floors_and_keeps_a_control_on_them(cli):
     owner = Owner(cli, weekly=True, admob={}, is_optimized=True, count=24)
     assert tomllib.loads(Path("floorwise.toml").read_text())["log"]["baseline"] == "as-it-was"

@@ -141,7 +141,6 @@ def test_floors_that_never_varied_get_a_first_plan(cli, varied):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_the_loop_earns_though_reports_come_late_and_its_ledger_holds_the_truth(cli):
     owner = Owner(cli, late=2)
     ledger = owner.nights(24)["ledger"]
@@ -156,7 +155,6 @@ def test_the_loop_earns_though_reports_come_late_and_its_ledger_holds_the_truth(
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_the_loop_costs_little_where_floors_cannot_pay(cli):
     owner = Owner(cli, kind="first price", bidders="never")
     owner.nights(14)
@@ -183,7 +181,6 @@ def test_by_hand_once_a_week(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_a_change_that_was_not_made_is_noticed(cli):
     owner = Owner(cli)
     owner.nights(10)

@@ -215,7 +215,6 @@ def test_a_saleroom_by_keyboard_up_to_its_priced_catalogue(visitor):
     assert pd.read_csv("priced-catalogue.csv").reserve.notna().sum() == 50
 
 
-@pytest.mark.long
 def test_a_buyer_is_asked_for_the_cost_of_buying_elsewhere_and_is_told_what_a_test_takes(visitor):
     assert run(shlex.split("simulate tenders -n 10000 --auction first-price -o tenders.csv")) == 0
     page = visitor.page
@@ -240,7 +239,6 @@ def test_a_buyer_is_asked_for_the_cost_of_buying_elsewhere_and_is_told_what_a_te
     visitor.assert_downloads_are_what_the_commands_write("test-plan.csv", "report.html", "settings.toml", "model.json")
 
 
-@pytest.mark.long
 def test_first_price_floors_come_only_as_the_plan_of_a_live_test(visitor):
     assert run(shlex.split("simulate level -n 20000 --days 2 --auction first-price -o bids.csv")) == 0
     visitor.drop("bids.csv")
@@ -322,7 +320,6 @@ def test_an_app_owner_comes_back_for_three_weeks(visitor, server):
     ("example", "last_button", "heading"),
     [("An app's", "Start the weekly plan", "simulated-report"), ("A buyer's", "Find the best", "Adopt")],
 )
-@pytest.mark.long
 def test_an_example_needs_nothing_but_its_buttons(visitor, example, last_button, heading):
     visitor.press(example)
     for step in ("How does the sale work?", "Is this read correctly?"):
