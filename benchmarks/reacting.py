@@ -3,7 +3,8 @@
 Each market has 30 simulated campaigns in eight categories, with a mix of strategies drawn at random, and one slot or
 three. The campaigns correct their bids by feedback, and share no code with the settled replay. `fit` learns a table
 from two weeks of 5,000 auctions a day with no floor. The truth is what the simulator then earns over 24 days, once the
-campaigns have had three days to settle.
+campaigns have had three days to settle. Campaigns come and go in those days, which no log can foresee, so the interval
+is also checked against a twin of the market in which none does.
 
 The best settled lift comes from a search in the simulator, one category's floor at a time, scored on fresh auctions.
 The peer is the best single multiple of the floors that are learned as if bids stayed, also found in the simulator.
@@ -11,6 +12,7 @@ Shares are sums over the markets. Floors lose if their true lift is under zero.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -104,6 +106,7 @@ def measure(index: int) -> dict[str, Any]:
             settled = result.scenarios[0] if result.scenarios else result
             found["stated"] = settled.lift
             found["interval"] = settled.lift_interval
+    found["if none leaves"] = truth_of(replace(market, leaving=0.0))(floors["known"])
     if index < MARKETS:
         found["plain"] = lift(floors["unknown"])
         found["single"], found["best"] = map(lift, searched(market, floors["unknown"]))
@@ -162,11 +165,16 @@ def run(results: Results) -> None:
     }
     header = ("strategies", "adopted", "floors that lose", "both")
     results.table(f"Verdicts in {len(found)} markets", header, ((name, *own) for name, own in counts.items()))
-    truths = np.array([row["known"][1] for row in found])
     low, high = np.transpose([row["interval"] for row in found])
-    holds = (low <= truths) & (truths <= high)
-    places = [((truths < low).sum(), holds.sum(), (truths > high).sum())]
-    results.table("Strategies known: where the true lift lies", ("under the 95% interval", "in it", "over it"), places)
+    truths = {
+        "the same campaigns": np.array([row["if none leaves"] for row in found]),
+        "campaigns that come and go": np.array([row["known"][1] for row in found]),
+    }
+    holds = {name: (low <= truth) & (truth <= high) for name, truth in truths.items()}
+    places = ((name, (truth < low).sum(), holds[name].sum(), (truth > high).sum()) for name, truth in truths.items())
+    results.table(
+        "Strategies known: where the true lift lies", ("among", "under the interval", "in it", "over it"), places
+    )
     best = sum(max(row["best"], row["single"], 0.0) for row in full)
     ours, peer = (sum(lifts) / best for lifts in ([row["known"][1] for row in full], [row["single"] for row in full]))
     results.at_least(
@@ -174,7 +182,8 @@ def run(results: Results) -> None:
         np.mean([abs(row["stated"] - row["known"][1]) <= 0.015 for row in found]),
         0.9,
     )
-    results.at_least("Markets in which the settled lift's interval holds", holds.mean(), 0.9)
+    for name, own in holds.items():
+        results.at_least(f"The settled lift's interval holds, among {name}", own.mean(), 0.9)
     results.at_least("Share of the best settled lift", ours, 0.85)
     results.at_least("The same, beside the peer's share", ours, round(peer, 3))
     for name, (_, _, both) in counts.items():

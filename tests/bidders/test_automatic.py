@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import floorwise as fw
+from benchmarks.reacting import drawn, fitted, history, truth_of
 from benchmarks.trials import frame_of
 from floorwise.auction.bid_order import falling_order
 from floorwise.auction.bids import PAID_WORTH, WON_WORTH, Bids
@@ -274,3 +275,11 @@ def test_a_budget_split_is_sized_in_auctions_if_the_log_has_no_times(cli, by_bid
     assert found["auctions_needed"] > 1000 and found["days_needed"] is None and found["worst_loss"] < 0.02
     assert "slow-test" not in [warning["code"] for warning in found["warnings"]]
     assert f"takes about {found['auctions_needed']:,} auctions" in cli(line).out
+
+
+def test_the_interval_holds_the_lift_of_campaigns_that_take_back_less_than_the_model_does():
+    market, rng = drawn(111)
+    result, floors = fitted(market, history(market, rng))
+    market.leaving = 0.0
+    low, high = scenario(result).lift_interval
+    assert low < scenario(result).lift < truth_of(market, days=16)(floors) < high

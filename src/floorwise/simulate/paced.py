@@ -42,8 +42,7 @@ _BURN_IN_DAYS = 4
 _HOURS = 24
 _HOURLY_TRAFFIC = 1 + 0.5 * np.sin(2 * np.pi * (np.arange(_HOURS) - 9) / _HOURS)  # peaks at 15:00
 _TRAFFIC_SHOCK = 0.05  # the sd of a day's traffic, in logs
-_LEAVING = 0.004  # the chance that a campaign leaves on a day
-_RETURNING = 25 * _LEAVING
+_RETURNING = 25  # times as likely as leaving
 
 # The controllers.
 _MEMORY = 0.93  # of what a campaign knows of its results lasts from one hour to the next
@@ -100,6 +99,8 @@ class PacedMarket:
         Draws each day's prices and traffic, and who joins or leaves. A copy of the market has the same future.
     shock : float
         The sd of a day's price level, in logs.
+    leaving : float
+        The chance that a campaign leaves on a day. At 0, none leaves or returns.
     """
 
     daily: int
@@ -118,6 +119,7 @@ class PacedMarket:
     world: Generator
     day: int = 0
     shock: float = 0.04
+    leaving: float = 0.004
 
     @classmethod
     def draw(
@@ -182,7 +184,7 @@ class PacedMarket:
         """Yield the next days' hours."""
         campaigns = len(self.strategy)
         for _ in range(days):
-            self.is_active ^= self.world.random(campaigns) < np.where(self.is_active, _LEAVING, _RETURNING)
+            self.is_active ^= self.world.random(campaigns) < self.leaving * np.where(self.is_active, 1, _RETURNING)
             level, traffic = self.world.lognormal(0, [self.shock, _TRAFFIC_SHOCK])
             spent = np.zeros(campaigns)
             for hour, share in enumerate(_HOURLY_TRAFFIC / _HOURLY_TRAFFIC.sum()):

@@ -4,6 +4,8 @@ Both sides' floors are run through the settled replay of ``settling.py``. The li
 if they were independent::
 
     margin² = sampling error² + (effect of how far bids can rise)² + error of the model²
+
+Real campaigns lag and miss, and so take back less of a gain than the model's do. The upper end allows for that too.
 """
 
 from __future__ import annotations
@@ -39,6 +41,7 @@ _MOST_BIDS_FOR_RANKING = 100_000
 _GROUPS = 8  # of auctions that settle apart, to measure the sampling error
 _WARM_ROUNDS = 12  # for a search that starts from an equilibrium nearby
 _CAUTIOUS_RISE = 1.2  # in place of ``MOST_RISE``, to see how much that matters
+_NOT_TAKEN_BACK = 0.13  # the share of what reactions take away that real campaigns may leave to the seller
 _LISTED = 20  # campaigns in a result
 _NAMED = 5  # campaigns in a message
 
@@ -114,6 +117,8 @@ class BiddersReact(Scenario):
         pair = _SettledPair.of_sample(comparison, self.campaigns)
         lift = pair.earned / pair.baseline - 1 if pair.baseline > 0 else 0.0
         margin = math.hypot(_sampling_margin(pair), _sensitivity_to_rise(pair), model_error(lift, pair.plain_lift))
+        taken_back = max(pair.plain_lift - lift, 0.0)
+        highest = lift + math.hypot(margin, _NOT_TAKEN_BACK * taken_back)
 
         findings = []
         if not (pair.new.is_at_rest and pair.old.is_at_rest):
@@ -126,7 +131,7 @@ class BiddersReact(Scenario):
         total = replayed.estimate.baseline * settled_over_plain
         baseline_revenue = replayed.baseline_revenue * settled_over_plain
         return Forecast(
-            estimate=Estimate(lift * total, low=(lift - margin) * total, high=(lift + margin) * total, baseline=total),
+            estimate=Estimate(lift * total, low=(lift - margin) * total, high=highest * total, baseline=total),
             revenue=baseline_revenue * (1 + lift),
             baseline_revenue=baseline_revenue,
             sell_rate=float(pair.new.takings.sold[0]) / pair.weight,
