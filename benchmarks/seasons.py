@@ -9,10 +9,8 @@ lack the bids under its floors, and its control counts against it. The attainabl
 floors. In the run with contracts, a third of the countries have a minimum that lies above their best floor.
 """
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -83,15 +81,13 @@ def traffic_under_contracts(world: World) -> float:
     least = {
         countries.levels[code]: round(1.2 * world.best(0)[countries.codes == code].max(), 2) for code in range(0, 30, 3)
     }
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "least.csv"
-        path.write_text("country,floor\n" + "".join(f"{name},{price}\n" for name, price in least.items()))
-        settings = SETTINGS.model_copy(update={"min_floor": str(path)})
-        shares = []
-        for night, live in enumerate(nights(world, settings, FALL + 4)):
-            logged = served(world.sample(night, AUCTIONS), live).features
-            minimum = settings.seller.least(logged)
-            shares.append(float(np.mean(logged.numbers("floor") < minimum)))
+    contracts = RuleTable(fields=["country"], keys=[(name,) for name in least], floors=list(least.values()))
+    settings = SETTINGS.model_copy(update={"min_floor": contracts})
+    shares = []
+    for night, live in enumerate(nights(world, settings, FALL + 4)):
+        logged = served(world.sample(night, AUCTIONS), live).features
+        minimum = settings.seller.least(logged)
+        shares.append(float(np.mean(logged.numbers("floor") < minimum)))
     return max(shares)
 
 
