@@ -57,6 +57,15 @@ def test_a_floor_that_runs_upstream(by_bid, rng, two, leak):
     assert judged(rows, against=0).verdict == "adopt"
 
 
+def test_only_the_sales_of_a_floor_among_fixed_prices(by_bid, rng):
+    bids = np.where(rng.random((3 * N, 5)) < 0.4, [0.4, 0.7, 2.0, 2.1, 2.2], np.nan)
+    meets_the_floor = (bids >= 2).any(axis=1)
+    sales = judged(by_bid(bids[meets_the_floor][:N], time=TIMES))
+    assert (sales.verdict, sales.reason) == ("keep", "unlogged-floor")
+    has_a_bid = (bids > 0).any(axis=1)
+    assert judged(by_bid(bids[has_a_bid][:N], time=TIMES)).verdict == "adopt"
+
+
 @pytest.mark.parametrize("kind", ["by site", "a share of the estimate", "raised lately", "only sales are logged"])
 @pytest.mark.parametrize("method", ["constant", "auto"])
 def test_unlogged_floors_of_any_shape(by_bid, rng, two, kind, method):

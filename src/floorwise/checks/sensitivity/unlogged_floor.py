@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from floorwise.auction.bids import Bids
+from floorwise.auction.fixed_prices import fixed_prices
 from floorwise.checks.sensitivity.segments import MOST_VALUES, best_segments, known_beforehand
 from floorwise.checks.sensitivity.supposition import Supposition
 from floorwise.core.arrays import Floats, Ints
@@ -59,10 +61,13 @@ class _Steepness(NamedTuple):
 
     At most ``share_under`` of the values lie under it. Those just above it spread at most ``spread`` times as far as
     the four times as many that follow. An even density gives 0.25, and the end of a smooth tail over 1.
+
+    With ``may_be_fixed_price``, the lowest of a few prices that are bid again and again passes too.
     """
 
     share_under: float
     spread: float
+    may_be_fixed_price: bool = False
 
 
 _AMONG_ALL_BIDS = _Steepness(_FEW_UNDER, 0.45)
@@ -70,6 +75,8 @@ _AMONG_ALL_BIDS = _Steepness(_FEW_UNDER, 0.45)
 _AMONG_TOP_BIDS = _Steepness(0.005, 0.45)
 #: If it has no auction without a bid, it may well have dropped those, so a less clear edge counts.
 _AMONG_SALES = _Steepness(0.005, 0.55)
+#: Where campaigns with fixed prices lose too, those that never win may only have failed to meet the floor.
+_AMONG_SALES_TO_CAMPAIGNS = _AMONG_SALES._replace(may_be_fixed_price=True)
 _HARDLY_ANY = 0.0005  # of the auctions
 
 
@@ -97,18 +104,26 @@ def _edge_of_each_auction(problem: Problem, paired: PairedReplay, rows: Ints) ->
     scales = _logs_of_prices(columns.values(), rows)
     log_lowest = np.log(bids.lowest[rows])
     log_top = np.log(bids.top[rows])
-    of_top_bids = _AMONG_SALES if np.mean(bids.top == 0) < _HARDLY_ANY else _AMONG_TOP_BIDS
 
     log_edges = [
         _search_edges(log_lowest, [], labels, rows, steep=None),
         # Numbers can cut a log so finely that any segment's bids lie close together. So these floors must show.
         _search_edges(log_lowest, scales, columns, rows, steep=_AMONG_ALL_BIDS),
         # Some logs lose only the auctions in which no bid met the floor, and keep low bids in the others.
-        _search_edges(log_top, scales, columns, rows, steep=of_top_bids),
+        _search_edges(log_top, scales, columns, rows, steep=_steepness_of_top_bids(bids)),
     ]
     edge = np.zeros(len(bids))
     edge[rows] = np.exp(np.max(log_edges, axis=0)) * (1 - _SAME_PRICE)  # so that a bid at the edge still meets it
     return edge
+
+
+def _steepness_of_top_bids(bids: Bids) -> _Steepness:
+    """Return how clear an edge of the top bids must be, given how likely the log is to have dropped unsold auctions."""
+    if np.mean(bids.top == 0) >= _HARDLY_ANY:
+        return _AMONG_TOP_BIDS
+    losing = bids.second[(bids.second > 0) & (bids.second < bids.top)]
+    recurring, _ = fixed_prices(losing, 1)
+    return _AMONG_SALES_TO_CAMPAIGNS if len(recurring) else _AMONG_SALES
 
 
 def _with_baseline_raised(edge: Floats, paired: PairedReplay) -> PairedReplay:
@@ -210,7 +225,10 @@ def _edges(values: Floats, segment: Ints, steep: _Steepness | None, order: Ints 
     if steep:
         has_every_window = end - at == _WINDOWS_COMPARED * window
         is_dense = width < steep.spread * (keys[end] - keys[at + window])
-        is_edge &= is_smooth & (rank <= steep.share_under * size) & has_every_window & is_dense
+        stands_out = is_smooth & has_every_window & is_dense
+        if steep.may_be_fixed_price:
+            stands_out |= ~is_smooth
+        is_edge &= stands_out & (rank <= steep.share_under * size)
     else:
         is_edge &= is_smooth | (rank <= _FEW_UNDER * size)
 
