@@ -32,7 +32,6 @@ from floorwise.core.file_kinds import MODEL_KIND, REPORT_KIND
 from floorwise.core.names import as_names
 from floorwise.core.outputs import Output
 from floorwise.exports.csv_table import as_csv
-from floorwise.policy.loading import as_policy
 from floorwise.policy.options import FIT_OPTIONS
 from floorwise.present import totals
 from floorwise.present.show import print_audit, print_backtest, raise_only_path
@@ -262,6 +261,7 @@ def backtest(
 ) -> None:
     """Score a policy on a log, against what runs today."""
     from floorwise.backtesting.sources import read_for_job
+    from floorwise.policy.loading import as_policy
     from floorwise.read.reading import read_with
 
     outputs = Outputs(context, options)

@@ -17,6 +17,7 @@ from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, keys_of, on_same_bands
 from floorwise.read.files import caps
+from floorwise.read.files.caps import MOST_REPORT_DAYS
 from floorwise.read.log import Terms
 from floorwise.read.options import SPELLING, log_options
 from floorwise.read.reports.report import Report
@@ -25,7 +26,6 @@ from floorwise.read.reports.rows import dated_rows
 PER_MILLE = 1000  # prices are CPM: the money for a thousand
 TINY = 1e-300  # stands in for 0 under a logarithm or in a divisor
 
-MOST_DAYS = 400  # of a report are read, the latest
 _MOST_CELL_DAYS = 10**7
 _IDLE_DAYS = 3  # a cell with no requests on so many of the last days is out of use
 _RECENT_DAYS = 7  # a whole week, so that each weekday counts once
@@ -77,7 +77,7 @@ class History:
 
         The labels in each of the ``groups`` count as one.
         """
-        rows = report.take(report.timestamps > report.timestamps[-1] - MOST_DAYS * DAY)
+        rows = report.take(report.timestamps > report.timestamps[-1] - MOST_REPORT_DAYS * DAY)
         names = report.audit.features if fields is None else fields
         dated = rows.labels.with_columns({"(date)": rows.timestamps.view("M8[us]")})  # which gives dayOfWeek
         by_leader = _by_leader(groups, [dated.categories(name) for name in names], rows.name)

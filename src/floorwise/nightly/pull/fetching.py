@@ -17,7 +17,7 @@ from floorwise.core.errors import InputError, Notice, need_extra
 from floorwise.nightly.pull.folder import DayFolder, Progress
 from floorwise.nightly.pull.settings import PullSettings
 from floorwise.nightly.pull.vendor import Row, Span, Vendor
-from floorwise.totals.history import MOST_DAYS
+from floorwise.read.files.caps import MOST_REPORT_DAYS
 
 _ONE_DAY = timedelta(days=1)
 #: A day counts as finished so long after its midnight, since a vendor's figures trail the traffic.
@@ -122,7 +122,7 @@ def _first_day(settings: PullSettings, progress: Progress, last_day: date) -> da
     first_day = last_day - timedelta(settings.first_days - 1)
     if progress.first_day is not None:
         first_day = min(first_day, progress.first_day)
-    return max(first_day, last_day - timedelta(MOST_DAYS - 1))  # a history is cut to those
+    return max(first_day, last_day - timedelta(MOST_REPORT_DAYS - 1))  # a history is cut to those
 
 
 def _is_due(day: date, progress: Progress, files: DayFolder) -> bool:

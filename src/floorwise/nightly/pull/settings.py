@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
-from floorwise.totals.history import MOST_DAYS
+from floorwise.read.files.caps import MOST_REPORT_DAYS
 
 #: Each vendor's dimension for each label. It is an id or a code wherever a name could be edited.
 DIMENSIONS = {
@@ -50,7 +50,7 @@ class PullSettings(BaseModel):
     filters: dict[str, _Texts] = Field(
         {}, description='The values to keep of any label, like { country = ["US", "DE"] }. Default: all.'
     )
-    first_days: int = Field(28, ge=1, le=MOST_DAYS, description="How many days to fetch the first time.")
+    first_days: int = Field(28, ge=1, le=MOST_REPORT_DAYS, description="How many days to fetch the first time.")
 
     @field_validator("account")
     @classmethod

@@ -13,3 +13,4 @@ SETTINGS_BYTES = 1 << 20
 CSV_LINE_BYTES = 2 << 20
 SHEET_BYTES = 1 << 30  # a spreadsheet, unpacked
 SHEET_CELLS = 30_000_000
+MOST_REPORT_DAYS = 400  # of a report are read, the latest
