@@ -53,7 +53,9 @@ class Case:
             if self.top_two
             else frame_of(bids.rows())
         )
-        return fw.read_log(rows, auction="first-price", rivals="known" if self.known else "hidden")
+        # The learner with the true values has every column, even one such as `seller` that must be named to be used.
+        features = list(sample.features.columns)
+        return fw.read_log(rows, auction="first-price", rivals="known" if self.known else "hidden", features=features)
 
 
 CASES = {

@@ -1,6 +1,6 @@
 """What Ad Manager's ladder of prices costs
 
-`fit` learns a table by site, country and device from 100,000 simulated second-price auctions: once for `gam`, which
+`fit` learns 100 rules by site, country and device from 100,000 simulated second-price auctions: once for `gam`, which
 chooses a ladder of up to 50 prices, and once with free prices. Each lift is the exact expectation in the week after,
 as a mean over three seeds. Buckets of 0.10 are Prebid's usual ones, and its `high` granularity has buckets of 0.01.
 """
@@ -27,7 +27,9 @@ def lifts_in(market: str) -> list[float]:
     logs = [log_of(draw(market, 100_000, seed), "second-price") for seed in range(3)]
     lifts = []
     for options in TABLES.values():
-        floors = [fw.fit(log, fields=FIELDS, against=0, **options).policy.predict(week.x) for log in logs]
+        floors = [
+            fw.fit(log, fields=FIELDS, max_rules=100, against=0, **options).policy.predict(week.x) for log in logs
+        ]
         lifts.append(float(week.sample.demand.revenue(np.column_stack(floors)).mean() / week.ends[0] - 1))
     return lifts
 
