@@ -54,7 +54,7 @@ class Case:
             else frame_of(bids.rows())
         )
         # The learner with the true values has every column, even one such as `seller` that must be named to be used.
-        features = list(sample.features.columns)
+        features = list(features_of(sample).columns)
         return fw.read_log(rows, auction="first-price", rivals="known" if self.known else "hidden", features=features)
 
 
