@@ -98,7 +98,7 @@ def test_the_command_line_takes_paths(spark, rows, cli, write):
 
 @pytest.mark.parametrize("option", ["table", "query", "sheet"])
 def test_options_for_databases_and_workbooks_are_refused(spark, option):
-    with pytest.raises(fw.InputError, match=f"leave out .*--{option}"):
+    with pytest.raises(fw.InputError, match=f"leave out .*{option}="):
         fw.read_log("bids.csv", engine="spark", **{option: "bids"})
 
 
