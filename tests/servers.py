@@ -124,11 +124,15 @@ def s3_server(weed):
             region="us-east-1",
             endpoint_override=settings["ENDPOINT_URL"],
             allow_bucket_creation=True,
+            request_timeout=60,  # the first write waits for the server to make its volumes
         )
 
         def is_ready():
             with suppress(OSError), socket.create_connection(("127.0.0.1", ports["s3.port"])):
                 system.create_dir("logs")
+                with system.open_output_stream("logs/ready") as stream:
+                    stream.write(b"ready")
+                system.delete_file("logs/ready")
                 return True
 
         command = [
