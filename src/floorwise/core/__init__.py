@@ -25,5 +25,5 @@ Saying what happened:
 Speed:
 
 - ``compiled``, ``allocation`` and ``simd``: numba kernels, their new arrays, and vector instructions.
-- ``threads``: thread pools.
+- ``threads``: thread pools. ``blas`` keeps BLAS to one thread.
 """

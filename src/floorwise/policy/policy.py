@@ -276,3 +276,10 @@ def _within_range(table: RuleTable, limits: Limits) -> RuleTable:
         highest = limits.highest if highest is None else min(highest, limits.highest)
     lowest = max(scale.lowest, limits.lowest)
     return table.changed(scale=scale.model_copy(update={"lowest": lowest, "highest": highest}))
+
+
+def currency_of(policy: Policy) -> str | None:
+    """Return the currency that a table of floors states, or else that of the log which the policy was fitted on."""
+    if policy.rules and policy.rules.currency:
+        return policy.rules.currency
+    return policy.training.currency if policy.training else None

@@ -16,7 +16,7 @@ from floorwise.core.outputs import Output
 from floorwise.core.prebid_fields import CLOCK_FIELDS
 from floorwise.core.progress import step
 from floorwise.core.words import counted
-from floorwise.policy.policy import Policy
+from floorwise.policy.policy import Policy, currency_of
 from floorwise.read.columns.by_values import time_column
 from floorwise.read.columns.readers import Kind
 from floorwise.read.columns.survey import Sample, draw_sample
@@ -113,7 +113,7 @@ class Pricing:
             wanted[cap] = "number"
             money = list(dict.fromkeys([*money, cap]))
 
-        return cls(policy, RowReader.of(sample, wanted, money, _currency_of(policy), "the model"), added, cap)
+        return cls(policy, RowReader.of(sample, wanted, money, currency_of(policy), "the model"), added, cap)
 
     def price(self, cells: Cells) -> list[pa.Array]:
         """Return the added columns for these rows."""
@@ -138,13 +138,6 @@ def _size_column(policy: Policy) -> str | None:
     rules = policy.rules
     scale = (rules and rules.main.scale) or policy.seller.scale
     return scale.multiple_of if scale else None
-
-
-def _currency_of(policy: Policy) -> str | None:
-    """Return the currency that a table of floors states, or else that of the log which the policy was fitted on."""
-    if policy.rules and policy.rules.currency:
-        return policy.rules.currency
-    return policy.training.currency if policy.training else None
 
 
 def _columns_to_read(sample: Sample, policy: Policy) -> dict[str, Kind | None]:

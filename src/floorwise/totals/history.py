@@ -17,7 +17,6 @@ from floorwise.core.dates import DAY
 from floorwise.core.errors import InputError, suggestion
 from floorwise.policy.rules import WILDCARD, Key, RuleTable, as_values, keys_of, on_same_bands
 from floorwise.read.files import caps
-from floorwise.read.files.caps import MOST_REPORT_DAYS
 from floorwise.read.log import Terms
 from floorwise.read.options import SPELLING, log_options
 from floorwise.read.reports.report import Report
@@ -77,7 +76,7 @@ class History:
 
         The labels in each of the ``groups`` count as one.
         """
-        rows = report.take(report.timestamps > report.timestamps[-1] - MOST_REPORT_DAYS * DAY)
+        rows = report.take(report.timestamps > report.timestamps[-1] - caps.MOST_REPORT_DAYS * DAY)
         names = report.audit.features if fields is None else fields
         dated = rows.labels.with_columns({"(date)": rows.timestamps.view("M8[us]")})  # which gives dayOfWeek
         by_leader = _by_leader(groups, [dated.categories(name) for name in names], rows.name)

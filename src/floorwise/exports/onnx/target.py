@@ -12,7 +12,7 @@ from floorwise.core.columns import Table
 from floorwise.core.errors import CheckFailed, InputError, Notice, need_extra
 from floorwise.core.frames import as_table
 from floorwise.exports.target import Naming, Target, agreed_currency, agreed_unit
-from floorwise.policy.policy import Policy
+from floorwise.policy.policy import Policy, currency_of
 from floorwise.policy.rules import WILDCARD, Key, RulesModel, RuleTable
 
 #: How far the file's floors may differ from the model's, as a share.
@@ -104,10 +104,9 @@ def _context_of(table: RuleTable, key: Key) -> dict[str, Any]:
 
 def _metadata(policy: Policy, naming: Naming) -> dict[str, str]:
     training = policy.training
-    currency = (policy.rules and policy.rules.currency) or (training and training.currency)
     price_unit = (policy.rules and policy.rules.price_unit) or (training and training.price_unit)
     facts = {
-        "currency": agreed_currency(currency or None, naming.currency),
+        "currency": agreed_currency(currency_of(policy), naming.currency),
         "price_unit": agreed_unit(price_unit or None, naming.price_unit),
         "auction": training and training.auction,
         "mechanism": training and json.dumps(training.mechanism),
